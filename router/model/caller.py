@@ -1,0 +1,29 @@
+"""Who is calling."""
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any
+
+from router.model.errors import InvalidArguments
+
+
+@dataclass(frozen=True, kw_only=True)
+class Caller:
+    """An agent, and the user it acts for. The host that embeds the router vouches for both."""
+
+    agent: str
+    user: str | None = None
+    roles: Set[str] = frozenset()
+    attributes: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """Facts such as a tenant or a customer, for `bind` values and policies."""
+
+    def __post_init__(self) -> None:
+        hint = 'Write Caller(agent="advisor", user="u17", roles={"advisor"}).'
+        for name, value in (("agent", self.agent), ("user", "-" if self.user is None else self.user)):
+            if not isinstance(value, str) or not value.strip() or not value.isprintable():
+                raise InvalidArguments(f"A caller's {name} must be printable text, not empty.", hint=hint)
+        if isinstance(self.roles, str) or not all(isinstance(role, str) for role in self.roles):
+            raise InvalidArguments("A caller's roles must be a set of names.", hint=hint)
+        object.__setattr__(self, "roles", frozenset(self.roles))
+        object.__setattr__(self, "attributes", MappingProxyType(dict(self.attributes)))

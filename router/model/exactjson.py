@@ -1,0 +1,45 @@
+"""JSON that keeps every digit: a number with a fraction or an exponent is a `Decimal`."""
+
+from collections.abc import Mapping, Set
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+
+def _fallback(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Set):
+        return sorted(value)
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
+
+
+_decoder = msgspec.json.Decoder(float_hook=Decimal)
+_encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=_fallback)
+_sorted_encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=_fallback, order="sorted")
+
+
+def loads(text: bytes | str) -> Any:
+    """Parse JSON. Raises ValueError if it is malformed or nested too deeply."""
+    try:
+        return _decoder.decode(text)
+    except (msgspec.DecodeError, RecursionError, ArithmeticError) as error:
+        raise ValueError(str(error)) from None
+
+
+def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
+    """Compact UTF-8 JSON. Dataclasses become objects, times ISO 8601 text, and bytes Base64 text."""
+    return (_sorted_encoder if sort_keys else _encoder).encode(value)
+
+
+def text(value: Any, *, indent: int = 0) -> str:
+    """JSON for a person or a model to read: on one line, or indented."""
+    return msgspec.json.format(dumps(value), indent=indent).decode()
+
+
+def plain(value: Any) -> Any:
+    """The value as dicts, lists and JSON scalars alone, with exact numbers."""
+    return loads(dumps(value))

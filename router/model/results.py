@@ -1,0 +1,111 @@
+"""What the tools return."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Effect = Literal["read", "write"]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Operation:
+    """One callable operation of the catalog."""
+
+    id: str
+    """Such as `accounts/listAccounts`. Assigned once and never reused."""
+    api: str
+    version: int
+    """The router's own count of this API's versions, from 1."""
+    method: str
+    path: str
+    """As the spec writes it."""
+    summary: str
+    effect: Effect
+    deprecated: bool
+    provides: tuple[str, ...]
+    """The capabilities that a manifest declares for it."""
+
+    def __str__(self) -> str:
+        return self.id
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """An operation that may serve an intent."""
+
+    operation: Operation
+    score: float
+    why: str
+    """The path through the graph, and the words that matched."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """The answer to `find`, best first."""
+
+    candidates: tuple[Candidate, ...]
+    confident: bool
+    """False when nothing seems to serve the intent."""
+    concepts: tuple[str, ...]
+    """The ontology's terms that were recognised in the intent."""
+    revision: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """What a model needs in order to make one call. `str()` gives the text."""
+
+    id: str
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """One provider that was tried or passed over."""
+
+    operation: str
+    outcome: str
+    """`ok`, a kind of failure such as `throttled`, or the code of the error that kept it from being sent."""
+    reason: str
+    sent: bool
+    status: int | None = None
+    latency_ms: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallResult:
+    """A successful call."""
+
+    status: int
+    data: Any
+    """JSON with exact numbers, text, bytes, or None for an empty reply."""
+    operation: str
+    """The id of the operation that answered."""
+    attempts: tuple[Attempt, ...]
+    audit_id: str
+    """The id that all audit records of this call share."""
+    media_type: str | None
+    headers: Mapping[str, str]
+    """The reply's headers, with names in lower case and without cookies."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """One turn of the agent."""
+
+    code: str
+    output: str
+    error: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """What the agent made of a question."""
+
+    answer: Any
+    run_id: str
+    """The id on every audit record of this run."""
+    steps: tuple[Step, ...]

@@ -1,0 +1,113 @@
+"""A deployment's settings: `router.toml` in its home, overridden by `ROUTER_` variables."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError
+
+from router.model.errors import InvalidSettings
+from router.model.strict import Strict, explain
+
+DEV = "dev"
+
+_VARIABLES = {
+    "ROUTER_ENVIRONMENT": ("environment",),
+    "ROUTER_DATABASE_URL": ("database_url",),
+    "ROUTER_AGENT_PROVIDER": ("agent", "provider"),
+    "ROUTER_AGENT_MODEL": ("agent", "model"),
+    "ROUTER_AGENT_BASE_URL": ("agent", "base_url"),
+    "ROUTER_AGENT_CREDENTIAL": ("agent", "credential"),
+}
+
+_STARTER = """\
+# Settings of this router; docs/settings.md lists them all.
+# The database records the environment when it is made, and refuses any other.
+environment = "{environment}"
+
+# The language model behind `router ask`:
+# [agent]
+# provider = "openai"                 # any OpenAI-compatible endpoint; or "huggingface", "litellm"
+# model = "MODEL-NAME"
+# base_url = "http://127.0.0.1:8080/v1"
+# credential = "env:OPENAI_API_KEY"
+"""
+
+
+class AgentSettings(Strict):
+    """The language model that `ask` uses when it is given none."""
+
+    provider: Literal["openai", "huggingface", "litellm"] = "openai"
+    model: str | None = None
+    base_url: str | None = None
+    credential: str | None = None
+    """A reference such as `env:OPENAI_API_KEY`, never the key."""
+    max_steps: int = Field(default=8, ge=1, le=100)
+    timeout_s: float = Field(default=120, gt=0)
+
+
+class GatewaySettings(Strict):
+    """Bounds on every call."""
+
+    timeout_s: float = Field(default=30, gt=0)
+    """The total deadline of a call, over all its attempts."""
+    max_reply_bytes: int = Field(default=20_000_000, gt=0)
+    """Counted after decompression."""
+
+
+class Settings(Strict):
+    """Everything that `router.toml` can say."""
+
+    environment: str = Field(default=DEV, pattern=r"^[a-z][a-z0-9_-]{0,31}$")
+    database_url: str | None = Field(default=None, repr=False)
+    agent: AgentSettings = AgentSettings()
+    gateway: GatewaySettings = GatewaySettings()
+
+
+def default_home() -> Path:
+    """`ROUTER_HOME`, or `.router` in the working folder."""
+    return Path(os.environ.get("ROUTER_HOME") or ".router")
+
+
+def load_settings(home: Path) -> Settings:
+    """Read a home's settings. The first use makes the folder and its `router.toml`."""
+    file = home / "router.toml"
+    values = _read(file) if file.exists() else {}
+    for variable, (*tables, key) in _VARIABLES.items():
+        if value := os.environ.get(variable):
+            table = values.setdefault(tables[0], {}) if tables else values
+            if isinstance(table, dict):
+                table[key] = value
+    if values.get("database_url") and "environment" not in values:
+        raise InvalidSettings(
+            "A database URL needs an explicit environment, so that a shared database is never taken for dev.",
+            hint="Set ROUTER_ENVIRONMENT, or `environment` in router.toml.",
+        )
+    try:
+        settings = Settings.model_validate(values)
+    except ValidationError as error:
+        raise InvalidSettings(f"{file}: {explain(error, Settings)}") from None
+    if not file.exists():
+        _create(file, settings.environment)
+    return settings
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        data = file.read_bytes()
+        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        return tomllib.loads(data.decode(encoding))
+    except (OSError, ValueError) as error:
+        raise InvalidSettings(f"{file} cannot be read: {error}") from None
+
+
+def _create(file: Path, environment: str) -> None:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        file.write_text(_STARTER.format(environment=environment), encoding="utf-8")
+    except OSError as error:
+        raise InvalidSettings(
+            f"The home {file.parent} cannot be made: {error.strerror}.",
+            hint="Name a folder that you can write to, with --home or ROUTER_HOME.",
+        ) from None

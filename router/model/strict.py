@@ -1,0 +1,38 @@
+"""The base of everything that people write by hand, and plain words for their mistakes."""
+
+from collections.abc import Iterator
+from typing import Any, get_args
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from router.model.errors import did_you_mean
+
+
+class Strict(BaseModel):
+    """Immutable, and refuses keys that it does not know."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> str:
+    """Name each key that is wrong, and why. Values are left out: one may be a misplaced secret."""
+    problems = []
+    for problem in error.errors(include_input=False)[:8]:
+        where = " > ".join(str(part) for part in problem["loc"])
+        if problem["type"] == "extra_forbidden":
+            problems.append(f"unknown key `{where}`.{did_you_mean(str(problem['loc'][-1]), _keys(model))}")
+        elif problem["type"] == "missing":
+            problems.append(f"`{where}` is required.")
+        else:
+            message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+            problems.append(f"`{where}`: {message}." if where else f"{message}.")
+    return " ".join(problems)
+
+
+def _keys(annotation: Any) -> Iterator[str]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for name, field in annotation.model_fields.items():
+            yield name
+            yield from _keys(field.annotation)
+    for argument in get_args(annotation):
+        yield from _keys(argument)

@@ -1,0 +1,18 @@
+"""What an agent can do. Implemented by the toolbox, used by everything that drives one."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from router.model.results import CallResult, Description, Selection
+
+
+class Tools(Protocol):
+    """The catalog and the gateway, as one caller sees them. Failures are `RouterError`s."""
+
+    def find(self, intent: str, *, limit: int = 10) -> Selection: ...
+
+    def describe(self, name: str, path: str | None = None) -> Description: ...
+
+    def call_api(
+        self, name: str, arguments: Mapping[str, Any] | None = None, *, timeout_s: float | None = None
+    ) -> CallResult: ...
