@@ -1,7 +1,8 @@
 """JSON that keeps every digit: a number with a fraction or an exponent is a `Decimal`."""
 
+import hashlib
 from collections.abc import Mapping, Set
-from decimal import Decimal
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from typing import Any
 
 import msgspec
@@ -17,7 +18,14 @@ def _fallback(value: Any) -> Any:
     raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
 
 
+def _normalised(text: str) -> Decimal | int:
+    number = Decimal(text).normalize(_UNROUNDED)
+    return int(number) if number.adjusted() < 100 and number == number.to_integral_value() else number
+
+
+_UNROUNDED = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 _decoder = msgspec.json.Decoder(float_hook=Decimal)
+_normalising_decoder = msgspec.json.Decoder(float_hook=_normalised)
 _encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=_fallback)
 _sorted_encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=_fallback, order="sorted")
 
@@ -43,3 +51,8 @@ def text(value: Any, *, indent: int = 0) -> str:
 def plain(value: Any) -> Any:
     """The value as dicts, lists and JSON scalars alone, with exact numbers."""
     return loads(dumps(value))
+
+
+def content_hash(value: Any) -> str:
+    """SHA-256 that ignores the order of keys and the spelling of numbers."""
+    return hashlib.sha256(dumps(_normalising_decoder.decode(dumps(value)), sort_keys=True)).hexdigest()

@@ -1,0 +1,59 @@
+"""What the catalog keeps of an operation, so that search and the graph never open its spec."""
+
+from dataclasses import dataclass
+
+from router.model.results import Operation
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Input:
+    """One parameter that a caller supplies."""
+
+    name: str
+    required: bool = False
+    in_path: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Feed:
+    """An OpenAPI link: the reply holds a value for another operation of the same API."""
+
+    operation: str
+    argument: str
+    expression: str
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Card:
+    """The words and names that a spec gives for one operation."""
+
+    spec_id: str = ""
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    inputs: tuple[Input, ...] = ()
+    body_fields: tuple[str, ...] = ()
+    reply_fields: tuple[str, ...] = ()
+    reply_names: tuple[str, ...] = ()
+    feeds: tuple[Feed, ...] = ()
+    secured: bool = False
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Tags:
+    """Names of concepts in the vocabulary."""
+
+    domain: str | None = None
+    delivers: tuple[str, ...] = ()
+    supports: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Profile:
+    """What decides whether an operation is eligible. Declared and inferred facts stay apart."""
+
+    operation: Operation
+    declared: Tags
+    inferred: Tags
+    environments: tuple[str, ...] = ()
+    """Where it is allowed; empty means everywhere."""

@@ -1,0 +1,184 @@
+"""The manifest: what a spec does not say about an API. docs/manifest.md describes each key."""
+
+import re
+from collections.abc import Mapping
+from datetime import date
+from typing import Annotated, Any, Literal, Self, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from router.model import paths
+from router.model.results import Effect
+from router.model.strict import Strict
+from router.model.units import DurationText, MoneyText, RateText
+
+FailureKind = Literal["no_data", "throttled", "unauthorized", "invalid", "unavailable"]
+T = TypeVar("T")
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"[^/@\s](?:[^/@]{0,198}[^/@\s])?", name) or not name.isprintable():
+        raise ValueError('a name has 1 to 200 printable characters, and no "/" or "@"')
+    return name
+
+
+def _reference(text: str) -> str:
+    if not re.fullmatch(r"env:[A-Za-z_]\w*|file:.+", text):
+        raise ValueError("write a reference, `env:NAME` or `file:PATH`, never the secret itself")
+    return text
+
+
+def _url(text: str) -> str:
+    parts = urlsplit(text)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or " " in text:
+        raise ValueError("write an absolute http or https URL")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise ValueError("a server's URL has no user, password, query or fragment")
+    return text.rstrip("/")
+
+
+def _origin(text: str) -> str:
+    if urlsplit(text := _url(text)).path:
+        raise ValueError("an origin has no path; use `server` to replace the base path too")
+    return text
+
+
+def _each(check: Any) -> Any:
+    """Check a value, or every value of a map of them. A union would report each mistake twice."""
+
+    def validate(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: validate(item) for key, item in value.items()}
+        return value if value is None else check(str(value).strip())
+
+    return BeforeValidator(validate)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _folded(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+Expression = Annotated[str, AfterValidator(paths.check)]
+Name = Annotated[str, AfterValidator(check_name)]
+
+
+class Failure(Strict):
+    """A reply that fails without saying so, or means something other than its status."""
+
+    kind: Annotated[FailureKind, BeforeValidator(_folded)]
+    when: Expression | None = None
+    status: Many[int] = ()
+    text: str | None = None
+
+    @model_validator(mode="after")
+    def _has_a_condition(self) -> Self:
+        if not (self.when or self.status or self.text):
+            raise ValueError("give `when`, `status` or `text`")
+        return self
+
+
+class Provision(Strict):
+    """How one operation serves one capability."""
+
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    each: Expression | None = None
+    result: dict[str, Expression]
+
+
+class Fact(Strict):
+    """A typed value, drawn from a call's arguments, for policy and audit."""
+
+    money: Expression | None = None
+    currency: Expression | None = None
+    string: Expression | None = None
+    integer: Expression | None = None
+    boolean: Expression | None = None
+
+    @model_validator(mode="after")
+    def _has_one_type(self) -> Self:
+        if sum(path is not None for path in (self.money, self.string, self.integer, self.boolean)) != 1:
+            raise ValueError("give exactly one of `money`, `string`, `integer` and `boolean`")
+        if (self.money is None) != (self.currency is None):
+            raise ValueError("`money` and `currency` go together")
+        return self
+
+
+class Terms(Strict):
+    """The keys that hold for a whole API, and that an entry under `operations` may override."""
+
+    server: Annotated[str | dict[str, str] | None, _each(_url)] = None
+    origin: Annotated[str | dict[str, str] | None, _each(_origin)] = None
+    owner: str | None = None
+    domain: str | None = None
+    delivers: Many[str] = ()
+    supports: Many[str] = ()
+    effect: Annotated[Effect | None, BeforeValidator(_folded)] = None
+    credential: Annotated[str | dict[str, str | dict[str, str]] | None, _each(_reference)] = None
+    credential_owner: str | None = None
+    rate_limits: Many[RateText] = ()
+    cost_per_request: MoneyText | None = None
+    typical_latency_ms: int | None = Field(default=None, ge=0)
+    data_delay: DurationText | None = None
+    license: str | None = None
+    allowed_environments: Many[str] | None = Field(default=None, min_length=1)
+    data_classification: str | None = None
+    data_retention: DurationText | None = None
+    deprecated: bool | None = None
+    sunset: date | None = None
+    bind: dict[str, Any] = Field(default_factory=dict)
+    facts: dict[str, Fact] = Field(default_factory=dict)
+    failures: Many[Failure] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_absent(cls, values: Any) -> Any:
+        if values is None:
+            return {}
+        if isinstance(values, Mapping):
+            return {key: value for key, value in values.items() if value is not None}
+        return values
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if self.server and self.origin:
+            raise ValueError("give `server` or `origin`, not both")
+        return self
+
+    def allows(self, environment: str) -> bool:
+        return self.allowed_environments is None or environment in self.allowed_environments
+
+
+class OperationTerms(Terms):
+    """An entry under `operations`; or, from `Manifest.terms_for`, all that holds for one operation."""
+
+    provides: dict[str, Provision] = Field(default_factory=dict)
+
+
+class Manifest(Terms):
+    """One API's manifest."""
+
+    name: Name
+    spec: str
+    root: str | None = None
+    supersedes: Name | None = None
+    operations: dict[str, OperationTerms] = Field(default_factory=dict)
+
+    def terms_for(self, method: str, path: str) -> OperationTerms:
+        """The API's terms under one operation's. Entries must be keyed `METHOD path`, as stored ones are."""
+        terms = {name: getattr(self, name) for name in Terms.model_fields}
+        own = self.operations.get(f"{method} {path}")
+        if own is not None:
+            terms |= {name: getattr(own, name) for name in own.model_fields_set}
+            terms["bind"] = self.bind | own.bind
+            terms["facts"] = self.facts | own.facts
+            terms["failures"] = own.failures + self.failures
+            terms["rate_limits"] = self.rate_limits + own.rate_limits
+            if own.server or own.origin:
+                terms["server"], terms["origin"] = own.server, own.origin
+        return OperationTerms.model_construct(**{"provides": {}, **terms})

@@ -1,0 +1,95 @@
+"""The ontology as plain values, so that opening, describing and calling need no graph."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+Kind = Literal["domain", "type", "input", "action"]
+Datatype = Literal["string", "decimal", "integer", "boolean", "date", "dateTime"]
+
+GENERAL_DOMAIN = "General"
+UNCLASSIFIED_TYPE = "Resource"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Concept:
+    """A domain, data type, input type or action. Other concepts are referred to by name."""
+
+    name: str
+    iri: str
+    kind: Kind
+    labels: tuple[str, ...] = ()
+    """The preferred label first."""
+    parent: str | None = None
+    related: tuple[str, ...] = ()
+    domain: str | None = None
+    parameter_names: tuple[str, ...] = ()
+    pattern: str | None = None
+    effect: str | None = None
+    methods: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slot:
+    """An input or a result field of a capability."""
+
+    name: str
+    datatype: Datatype = "string"
+    required: bool = False
+    input_type: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capability:
+    """A data type that can be called by name, whoever provides it."""
+
+    name: str
+    comment: str = ""
+    inputs: tuple[Slot, ...] = ()
+    fields: tuple[Slot, ...] = ()
+    many: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vocabulary:
+    """Every concept and capability of one revision's ontology."""
+
+    concepts: dict[str, Concept] = field(default_factory=dict)
+    capabilities: dict[str, Capability] = field(default_factory=dict)
+    former_names: dict[str, str] = field(default_factory=dict)
+    """A renamed concept's old name, to its present one."""
+
+    def concept(self, name: str, kind: Kind) -> Concept | None:
+        found = self.concepts.get(self.former_names.get(name, name))
+        return found if found and found.kind == kind else None
+
+    def capability(self, name: str) -> Capability | None:
+        return self.capabilities.get(self.former_names.get(name, name))
+
+    def names(self, kind: Kind) -> list[str]:
+        return [name for name, concept in self.concepts.items() if concept.kind == kind]
+
+    def ancestors(self, name: str) -> list[str]:
+        """Nearest first."""
+        parent = self.concepts[name].parent
+        return [parent, *self.ancestors(parent)] if parent else []
+
+    def children(self, name: str) -> list[str]:
+        return self._children.get(name, [])
+
+    def family(self, name: str) -> list[str]:
+        """The concept and all that are kinds of it."""
+        return [name, *(member for child in self.children(name) for member in self.family(child))]
+
+    def domain_of(self, name: str) -> str | None:
+        domains = (self.concepts[one].domain for one in [name, *self.ancestors(name)])
+        return next((domain for domain in domains if domain), None)
+
+    @cached_property
+    def _children(self) -> dict[str, list[str]]:
+        children = defaultdict(list)
+        for concept in self.concepts.values():
+            if concept.parent:
+                children[concept.parent].append(concept.name)
+        return dict(children)

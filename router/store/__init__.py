@@ -1,0 +1,1 @@
+"""Tables and transactions. Upper layers open a transaction and pass it down."""

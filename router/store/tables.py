@@ -1,0 +1,150 @@
+"""The schema. Times are integer microseconds since 1970 in UTC; a test holds the migrations to this file."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+# SQLite counts up by itself only in a column declared INTEGER, which has 64 bits there.
+Serial = BigInteger().with_variant(Integer, "sqlite")
+
+deployment = Table(
+    "deployment",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("uuid", Text, nullable=False),
+    Column("environment", Text, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("key_id", Text),
+    Column("created_at", BigInteger, nullable=False),
+)
+
+documents = Table(
+    "documents",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("api", Text, nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("content_hash", Text, nullable=False),
+    Column("spec_hash", ForeignKey("documents.hash"), nullable=False),
+    Column("manifest", LargeBinary, nullable=False),
+    Column("served_from", Text),
+    Column("title", Text, nullable=False),
+    Column("description", Text, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("proposed_by", Text),
+    Column("created_at", BigInteger, nullable=False),
+    UniqueConstraint("api", "number"),
+    UniqueConstraint("api", "content_hash"),
+)
+
+operations = Table(
+    "operations",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("version_id", ForeignKey("versions.id"), nullable=False),
+    Column("name", Text, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("spec_id", Text),
+    Column("method", Text, nullable=False),
+    Column("path", Text, nullable=False),
+    Column("summary", Text, nullable=False),
+    Column("effect", Text, nullable=False),
+    Column("deprecated", Boolean, nullable=False),
+    Column("provides", Text, nullable=False),
+    Column("card", LargeBinary, nullable=False),
+    UniqueConstraint("version_id", "name"),
+)
+
+aliases = Table(
+    "aliases",
+    metadata,
+    Column("api", Text, primary_key=True),
+    Column("alias", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+)
+
+provisions = Table(
+    "provisions",
+    metadata,
+    Column("capability", Text, primary_key=True),
+    Column("version_id", ForeignKey("versions.id"), primary_key=True),
+    Column("name", Text, primary_key=True),
+)
+
+revisions = Table(
+    "revisions",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("ontology_hash", ForeignKey("documents.hash"), nullable=False),
+    Column("vocabulary_hash", ForeignKey("documents.hash"), nullable=False),
+    Column("actor", Text),
+    Column("note", Text, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+)
+
+memberships = Table(
+    "memberships",
+    metadata,
+    Column("api", Text, primary_key=True),
+    Column("from_revision", ForeignKey("revisions.number"), primary_key=True),
+    # The first revision without it, or null while it is served.
+    Column("to_revision", ForeignKey("revisions.number")),
+    Column("version_id", ForeignKey("versions.id"), nullable=False, index=True),
+)
+
+# `body` is the record. The other columns repeat parts of it for queries.
+audit_records = Table(
+    "audit_records",
+    metadata,
+    Column("seq", Serial, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("at", BigInteger, nullable=False, index=True),
+    Column("kind", Text, nullable=False),
+    Column("call_id", Text, index=True),
+    Column("run_id", Text, index=True),
+    Column("agent", Text),
+    Column("user_id", Text),
+    Column("api", Text),
+    Column("version", Integer),
+    Column("operation", Text),
+    Column("outcome", Text),
+    Column("body", LargeBinary, nullable=False),
+    Index(None, "agent", "at"),
+    Index(None, "user_id", "at"),
+    Index(None, "api", "at"),
+    sqlite_autoincrement=True,
+)
+
+audit_values = Table(
+    "audit_values",
+    metadata,
+    Column("record_id", Text, primary_key=True),
+    Column("key_id", Text, nullable=False),
+    Column("ciphertext", LargeBinary, nullable=False),
+)
