@@ -1,0 +1,139 @@
+"""smolagents' CodeAgent, fitted with our tools, prompt, sandbox and deadline."""
+
+import contextvars
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, wait
+from typing import Any
+
+from smolagents.agents import EMPTY_PROMPT_TEMPLATES, CodeAgent
+from smolagents.local_python_executor import CodeOutput, PythonExecutor
+from smolagents.memory import ActionStep
+from smolagents.models import ChatMessage, Model
+from smolagents.monitoring import LogLevel
+from smolagents.tools import Tool
+
+from router.agent.definitions import ToolDefinition
+from router.agent.limits import Deadline, Stopped
+from router.agent.models import explain_failure
+from router.agent.prompt import system_prompt
+from router.agent.sandbox import Execution, Sandbox
+from router.model.results import Step
+
+
+def take_steps(
+    question: str, *, tools: Sequence[ToolDefinition], model: Any, deadline: Deadline, max_steps: int
+) -> Iterator[tuple[Step, Execution | None]]:
+    """Yield each step as it ends, with what its code did, up to the answer. Raises Stopped without one."""
+    with Sandbox(deadline) as sandbox:
+        executor = MontyExecutor(sandbox)
+        agent = CodeAgent(
+            tools=[_SmolTool(tool) for tool in tools],
+            model=_BoundedModel(model, deadline),
+            executor=executor,
+            prompt_templates={**EMPTY_PROMPT_TEMPLATES, "system_prompt": "{{ custom_instructions }}"},
+            instructions=system_prompt(tools, max_steps=max_steps),
+            max_steps=max_steps,
+            verbosity_level=LogLevel.OFF,
+        )
+        events: Any = agent.run(question, stream=True)
+        for event in events:
+            # A step has no model message when the model failed; the next turn of this loop raises why.
+            if not isinstance(event, ActionStep) or event.model_output_message is None:
+                continue
+            execution = executor.take_execution()
+            error = str(event.error) if event.error else None
+            if execution is None and error is None:
+                yield Step(code=event.code_action or "", output="", error="Stopped before its end."), None
+                continue
+            output = execution.output if execution else ""
+            yield Step(code=event.code_action or "", output=output, error=error), execution
+            if event.is_final_answer:
+                return
+            # Left to itself, smolagents would now have the model make up an answer without running code.
+            if event.step_number == max_steps:
+                raise Stopped(
+                    f"The agent had no answer after {max_steps} steps.",
+                    hint="Ask a narrower question, or raise `max_steps` under [agent] in router.toml.",
+                )
+
+
+class MontyExecutor(PythonExecutor):
+    """Gives a CodeAgent's code to the sandbox."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._functions: dict[str, Any] = {}
+        self._execution: Execution | None = None
+        self.state: dict[str, str] = {}
+
+    def send_tools(self, tools: dict[str, Tool]) -> None:
+        self._functions = {name: tool.forward for name, tool in tools.items()}
+
+    def send_variables(self, variables: dict[str, Any]) -> None:
+        """Nothing of the host's goes into the sandbox."""
+
+    def __call__(self, code_action: str) -> CodeOutput:
+        execution = self._execution = self._sandbox.run(code_action, self._functions)
+        # Where smolagents looks for what a failed step printed.
+        self.state["_print_outputs"] = execution.output
+        if execution.error is not None:
+            raise RuntimeError(execution.error)
+        return CodeOutput(output=None, logs=execution.output, is_final_answer=execution.answered)
+
+    def take_execution(self) -> Execution | None:
+        """What the code did in the step just ended; None if none ran to its end."""
+        execution, self._execution = self._execution, None
+        return execution
+
+
+class _SmolTool(Tool):  # type: ignore[no-untyped-call]
+    output_type = "any"
+    skip_forward_signature_validation = True
+
+    def __init__(self, definition: ToolDefinition) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._definition = definition
+        self.name = definition.name
+        self.description = definition.description
+        self.inputs = {
+            name: {**schema} if name in definition.required else {**schema, "nullable": True}
+            for name, schema in definition.properties.items()
+        }
+
+    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._definition(*args, **kwargs)
+
+
+class _BoundedModel(Model):
+    """Waits for any model no longer than the deadline, and keeps the text of its failures out of ours."""
+
+    def __init__(self, model: Any, deadline: Deadline) -> None:
+        super().__init__(model_id=getattr(model, "model_id", None))
+        self._model = model
+        self._deadline = deadline
+
+    def generate(self, *args: Any, **kwargs: Any) -> ChatMessage:
+        self._deadline.check()
+        reply: Future[ChatMessage] = Future()
+
+        def ask() -> None:
+            try:
+                reply.set_result(self._model.generate(*args, **kwargs))
+            except BaseException as error:
+                reply.set_exception(error)
+
+        # A daemon, not a pool's thread: a model that never answers must not keep the process alive.
+        threading.Thread(target=contextvars.copy_context().run, args=(ask,), daemon=True).start()
+        while not reply.done():
+            wait([reply], timeout=min(self._deadline.remaining_s(), threading.TIMEOUT_MAX))
+        if error := reply.exception():
+            self._deadline.check()
+            raise explain_failure(error)
+        message = reply.result()
+        if not isinstance(message, ChatMessage) or not isinstance(message.content, str | None):
+            raise Stopped(
+                "The model's reply is not a text message.",
+                hint="Use a smolagents model, whose `generate` returns a ChatMessage with text.",
+            )
+        return message

@@ -1,0 +1,152 @@
+"""The agent's tools, defined once and for no framework: a name, a JSON Schema, and plain data in and out."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from router.agent.values import as_data
+from router.model import exactjson
+from router.model.errors import InvalidArguments, OutcomeUnknown, RouterError
+from router.model.tools import Tools
+
+_PYTHON_TYPES = {"string": str, "integer": int, "object": dict}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolDefinition:
+    """One tool. Calling it checks the arguments and runs it; every failure is a `RouterError`."""
+
+    name: str
+    description: str
+    properties: Mapping[str, Mapping[str, str]]
+    """The JSON Schema of each parameter. The function gives their order and defaults."""
+    function: Callable[..., Any]
+
+    @property
+    def required(self) -> list[str]:
+        """The parameters that have no default."""
+        parameters = inspect.signature(self.function).parameters.values()
+        return [parameter.name for parameter in parameters if parameter.default is parameter.empty]
+
+    @property
+    def usage(self) -> str:
+        """Such as `find_tools(intent, limit=5)`."""
+        parameters = inspect.signature(self.function).parameters.values()
+        return f"{self.name}({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})"
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        hint = f"Write {self.usage}."
+        try:
+            given = inspect.signature(self.function).bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise InvalidArguments(f"{self.name}: {error}.", hint=hint) from None
+        values = {name: as_data(v) for name, v in given.items() if v is not None or name in self.required}
+        for name, value in values.items():
+            expected = _PYTHON_TYPES[self.properties[name]["type"]]
+            if type(value) is not expected:
+                raise InvalidArguments(
+                    f"{self.name}: `{name}` must be of type {expected.__name__}.", hint=hint
+                )
+        return self.function(**values)
+
+
+def define_tools(
+    tools: Tools, *, remaining_s: Callable[[], float | None] = lambda: None
+) -> tuple[ToolDefinition, ...]:
+    """The tools of one run. `remaining_s` gives each call its deadline."""
+    functions = _Functions(tools, remaining_s)
+    name = {"type": "string", "description": "An operation's id or a capability's name."}
+    return (
+        ToolDefinition(
+            name="find_tools",
+            description=(
+                'Finds operations for an intent in plain words. Returns {"confident", "candidates": '
+                '[{"name", "summary", "effect", "capabilities", "why"}]}, best first. '
+                "If confident is false, probably nothing serves the intent."
+            ),
+            properties={
+                "intent": {"type": "string", "description": "What you need, in plain words."},
+                "limit": {"type": "integer", "description": "The most candidates to return."},
+            },
+            function=functions.find_tools,
+        ),
+        ToolDefinition(
+            name="describe_tool",
+            description=(
+                "Returns text that says what an operation or a capability takes and gives. "
+                "Where the text says that a part was left out, pass its path to see it."
+            ),
+            properties={
+                "name": name,
+                "path": {"type": "string", "description": "One part of a large schema."},
+            },
+            function=functions.describe_tool,
+        ),
+        ToolDefinition(
+            name="call_api",
+            description=(
+                "Calls an operation or a capability. Arguments are one dict: parameters by name, a request "
+                'body under "body". Returns {"data", "status", "headers", "operation", "audit_id"}: '
+                "data is the reply, and operation is the one that answered."
+            ),
+            properties={
+                "name": name,
+                "arguments": {"type": "object", "description": 'Parameters by name; the body under "body".'},
+            },
+            function=functions.call_api,
+        ),
+    )
+
+
+def error_text(error: RouterError) -> str:
+    """A failure as JSON for a model: code, message and hint first, then the details."""
+    try:
+        return exactjson.text(error.to_dict())
+    except TypeError:
+        return exactjson.text({"code": error.code, "message": error.message, "hint": error.hint})
+
+
+class _Functions:
+    def __init__(self, tools: Tools, remaining_s: Callable[[], float | None]) -> None:
+        self._tools = tools
+        self._remaining_s = remaining_s
+        self._unsettled: list[tuple[str, dict[str, Any], OutcomeUnknown]] = []
+
+    def find_tools(self, intent: str, limit: int = 5) -> dict[str, Any]:
+        selection = self._tools.find(intent, limit=limit)
+        return {
+            "confident": selection.confident,
+            "candidates": [
+                {
+                    "name": candidate.operation.id,
+                    "summary": candidate.operation.summary,
+                    "effect": candidate.operation.effect,
+                    "capabilities": list(candidate.operation.provides),
+                    "why": candidate.why,
+                }
+                for candidate in selection.candidates
+            ],
+        }
+
+    def describe_tool(self, name: str, path: str | None = None) -> str:
+        return str(self._tools.describe(name, path))
+
+    def call_api(self, name: str, arguments: dict[str, Any] | None = None) -> dict[str, Any]:
+        arguments = arguments or {}
+        # A retry loop is the first thing that a model writes, and the money may already have moved.
+        for earlier_name, earlier_arguments, earlier_error in self._unsettled:
+            if (earlier_name, earlier_arguments) == (name, arguments):
+                raise earlier_error
+        try:
+            result = self._tools.call_api(name, arguments, timeout_s=self._remaining_s())
+        except OutcomeUnknown as error:
+            self._unsettled.append((name, arguments, error))
+            raise
+        return {
+            "data": result.data,
+            "status": result.status,
+            "headers": dict(result.headers),
+            "operation": result.operation,
+            "audit_id": result.audit_id,
+        }

@@ -1,0 +1,110 @@
+"""The language model that the settings name, and plain words for its failures."""
+
+import os
+from importlib.util import find_spec
+from typing import Any
+from urllib.parse import urlsplit
+
+from router.agent.limits import Stopped
+from router.model.errors import InvalidSettings
+from router.model.settings import AgentSettings
+
+_SET_CREDENTIAL = (
+    'Set ROUTER_AGENT_CREDENTIAL, or `credential` under [agent], to a reference such as "env:NAME".'
+)
+_CHECK_ADDRESS = "Check `model` and `base_url` under [agent] in router.toml, and that the endpoint is up."
+_HINTS_BY_STATUS = {
+    400: "Check `model` under [agent] in router.toml; the run may also have outgrown the model's context.",
+    401: f"The endpoint refused the key. {_SET_CREDENTIAL}",
+    403: f"The key may not use this model. {_SET_CREDENTIAL}",
+    404: "Check `model` and `base_url` under [agent] in router.toml; most base URLs end in /v1.",
+    429: "The model's rate limit or quota is used up. Wait, then ask again.",
+}
+
+
+def build_model(settings: AgentSettings, api_key: str | None) -> Any:
+    """A smolagents model. Connects to nothing yet; raises InvalidSettings if something is missing."""
+    if not settings.model:
+        raise InvalidSettings(
+            "No language model is set.",
+            hint=(
+                "Set ROUTER_AGENT_MODEL to the model's name, and either ROUTER_AGENT_BASE_URL to an "
+                "OpenAI-compatible endpoint (such as http://127.0.0.1:8080/v1) or ROUTER_AGENT_CREDENTIAL "
+                "to env:OPENAI_API_KEY. ROUTER_AGENT_PROVIDER may also be huggingface or litellm. "
+                "The same settings can go under [agent] in router.toml."
+            ),
+        )
+    if settings.base_url and not _is_http_url(settings.base_url):
+        raise InvalidSettings(
+            "The agent's `base_url` is not an http or https URL.",
+            hint="Set ROUTER_AGENT_BASE_URL, or `base_url` under [agent], like http://127.0.0.1:8080/v1.",
+        )
+    if settings.base_url and not api_key:
+        # Given no key, each library would send the one in its own variable to this other endpoint.
+        api_key = "none"
+    build = {"openai": _openai, "huggingface": _huggingface, "litellm": _litellm}[settings.provider]
+    # smolagents' own retry waits a minute or more, which is most of a run's time.
+    return build(settings, model_id=settings.model, api_key=api_key, retry=False)
+
+
+def explain_failure(error: BaseException) -> Stopped:
+    """Names the kind of failure and never quotes it: endpoints echo keys and prompts in their errors."""
+    status = getattr(error, "status_code", None) or getattr(
+        getattr(error, "response", None), "status_code", None
+    )
+    if isinstance(status, int):
+        hint = _HINTS_BY_STATUS.get(status, _CHECK_ADDRESS)
+        return Stopped(f"The model's endpoint answered with HTTP {status}.", hint=hint)
+    return Stopped(f"The model failed with {type(error).__name__}.", hint=_CHECK_ADDRESS)
+
+
+def _openai(settings: AgentSettings, **common: Any) -> Any:
+    _require("openai")
+    if not common["api_key"] and not os.environ.get("OPENAI_API_KEY"):
+        raise InvalidSettings(
+            "The model has neither a key nor an endpoint of its own.",
+            hint=f"{_SET_CREDENTIAL} For a local model, set ROUTER_AGENT_BASE_URL instead.",
+        )
+    from smolagents.models import OpenAIModel
+
+    return OpenAIModel(api_base=settings.base_url, client_kwargs={"timeout": settings.timeout_s}, **common)
+
+
+def _huggingface(settings: AgentSettings, **common: Any) -> Any:
+    from huggingface_hub import InferenceClient, constants
+    from smolagents.models import InferenceClientModel
+
+    # Its telemetry would contact the Hub even when the endpoint is the deployment's own.
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+    # The client takes a model or an address, never both; with an address, the model is named per request.
+    client = InferenceClient(
+        settings.base_url or settings.model, token=common["api_key"], timeout=settings.timeout_s
+    )
+    return InferenceClientModel(client=client, model=settings.model, **common)
+
+
+def _litellm(settings: AgentSettings, **common: Any) -> Any:
+    _require("litellm")
+    # Otherwise importing LiteLLM downloads a price list.
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    from smolagents.models import LiteLLMModel
+
+    model = LiteLLMModel(api_base=settings.base_url, timeout=settings.timeout_s, **common)
+    model.client.suppress_debug_info = True
+    return model
+
+
+def _require(library: str) -> None:
+    if find_spec(library) is None:
+        raise InvalidSettings(
+            f"The {library} provider needs the {library} library, which is not installed.",
+            hint=f'Run `pip install {library}`, or `pip install ".[{library}]"` in the checkout.',
+        )
+
+
+def _is_http_url(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

@@ -1,0 +1,40 @@
+"""One question, from the first step to an answer or a failure."""
+
+from typing import Any
+
+from router.agent.definitions import define_tools
+from router.agent.limits import Deadline, Stopped
+from router.model.errors import AgentFailed, InvalidArguments
+from router.model.results import Answer, Step
+from router.model.settings import AgentSettings
+from router.model.tools import Tools
+
+
+def run_agent(tools: Tools, question: str, *, model: Any, run_id: str, settings: AgentSettings) -> Answer:
+    """Let a smolagents model answer the question with these tools.
+
+    Raises AgentFailed, with `run_id` and the `steps` so far, if the model fails or a limit is reached.
+    """
+    if not isinstance(question, str) or not question.strip():
+        raise InvalidArguments("The question is empty.", hint='Ask in words: "How did Apple close?"')
+    if not callable(getattr(model, "generate", None)):
+        raise InvalidArguments(
+            f"A {type(model).__name__} is not a model.",
+            hint="Pass a smolagents model, or name one under [agent] in router.toml and pass none.",
+        )
+    # smolagents takes about a second to import.
+    from router.agent.code_agent import take_steps
+
+    deadline = Deadline(settings.timeout_s)
+    definitions = define_tools(tools, remaining_s=deadline.remaining_s)
+    steps: list[Step] = []
+    answer = None
+    try:
+        for step, execution in take_steps(
+            question, tools=definitions, model=model, deadline=deadline, max_steps=settings.max_steps
+        ):
+            steps.append(step)
+            answer = execution.answer if execution else None
+    except Stopped as stop:
+        raise AgentFailed(stop.message, hint=stop.hint, run_id=run_id, steps=tuple(steps)) from stop.__cause__
+    return Answer(answer=answer, run_id=run_id, steps=tuple(steps))

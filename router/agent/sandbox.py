@@ -1,0 +1,219 @@
+"""Runs model-written code in Monty: another process, which can reach only the functions given to it."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic_monty import (
+    ExternalResult,
+    FunctionSnapshot,
+    Monty,
+    MontyComplete,
+    MontyError,
+    MontyRuntimeError,
+    MontySession,
+    MontySyntaxError,
+)
+
+from router.agent.definitions import error_text
+from router.agent.limits import Deadline, Stopped
+from router.agent.output import Output, trimmed
+from router.agent.values import as_data
+from router.model import exactjson
+from router.model.errors import InvalidArguments, RouterError
+
+_FINAL_ANSWER = "final_answer"
+_RESTARTED = "The sandbox was restarted and its variables are gone. Calls already made are not undone."
+_USE_DECIMAL = 'Write the float as Decimal("1.5"), after `from decimal import Decimal`.'
+_ADVICE = {
+    "Decimal is not JSON serializable": "Write json.dumps(value, default=str).",
+    "'decimal.Decimal' and 'float'": _USE_DECIMAL,
+    "'float' and 'decimal.Decimal'": _USE_DECIMAL,
+    "ModuleNotFoundError": "Only a few standard modules exist here. Reach APIs with call_api.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SandboxLimits:
+    """Bounds on the code itself. Time spent waiting for a tool counts only against the run's deadline."""
+
+    step_s: float = 10
+    memory_bytes: int = 512 * 1024 * 1024
+    host_requests: int = 1000
+    """How often a run's code may turn to the host. It ends a loop that calls an API for ever."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution:
+    """What one block of code did."""
+
+    output: str
+    """What it printed, then the value of its last expression; trimmed."""
+    error: str | None = None
+    answered: bool = False
+    answer: Any = None
+
+
+class Sandbox:
+    """One run's interpreter. Variables last from one `run` to the next, until the code has answered."""
+
+    def __init__(self, deadline: Deadline, limits: SandboxLimits | None = None) -> None:
+        self._deadline = deadline
+        self._limits = limits or SandboxLimits()
+        self._resources = ExitStack()
+        self._session: MontySession | None = None
+        self._host_requests = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._discard()
+
+    def run(self, code: str, functions: Mapping[str, Callable[..., Any]]) -> Execution:
+        """Run a block. A fault of the code is in the result; raises Stopped if the run must end."""
+        session = self._session or self._start()
+        output = Output()
+        try:
+            with _killed_after(self._deadline.remaining_s(), session.worker_pid):
+                return self._drive(session, code, functions, output)
+        except (MontyError, ValueError) as error:
+            self._deadline.check()
+            return Execution(output=str(output), error=self._recover(error))
+
+    def _start(self) -> MontySession:
+        try:
+            pool = self._resources.enter_context(Monty(min_processes=0, max_processes=1))
+            self._session = self._resources.enter_context(
+                pool.checkout(
+                    limits={
+                        "max_feed_duration_secs": self._limits.step_s,
+                        "max_memory": self._limits.memory_bytes,
+                        # Ours is reached first: past Monty's, even `final_answer` would fail, step after step.
+                        "max_suspensions": 2 * self._limits.host_requests,
+                    },
+                    os_policy={"sleep": "call_host"},
+                )
+            )
+        except (MontyError, OSError, RuntimeError) as error:
+            raise Stopped(
+                f"The sandbox could not be started: {error}",
+                hint="Reinstall it with `pip install --force-reinstall pydantic-monty`.",
+            ) from None
+        return self._session
+
+    def _discard(self) -> None:
+        self._session = None
+        self._resources.close()
+
+    def _drive(
+        self, session: MontySession, code: str, functions: Mapping[str, Callable[..., Any]], output: Output
+    ) -> Execution:
+        # Resumed by hand, so that an answer or the deadline ends the code where no `except` can see it.
+        callable_here = {**functions, _FINAL_ANSWER: _final_answer}
+        state = session.feed_start(
+            code,
+            external_lookup={name: _placeholder(name) for name in callable_here},
+            print_callback=lambda _stream, text: output.write(text),
+        )
+        while not isinstance(state, MontyComplete):
+            self._admit_request()
+            if not isinstance(state, FunctionSnapshot):
+                state = state.resume_auto()
+            elif state.is_os_function and state.function_name == "time.sleep":
+                time.sleep(min(state.args[0], self._deadline.remaining_s()))
+                self._deadline.check()
+                state = state.resume({"return_value": None})
+            elif state.is_os_function or state.function_name not in callable_here:
+                state = state.resume_auto()
+            else:
+                result = _call(callable_here[state.function_name], state)
+                if state.function_name == _FINAL_ANSWER and "return_value" in result:
+                    self._discard()
+                    return Execution(output=str(output), answered=True, answer=result.get("return_value"))
+                state = state.resume(result)
+        output.write(_shown(state.output))
+        return Execution(output=str(output))
+
+    def _admit_request(self) -> None:
+        self._deadline.check()
+        self._host_requests += 1
+        if self._host_requests > self._limits.host_requests:
+            raise Stopped(
+                f"The agent's code made more than {self._limits.host_requests:,} calls.",
+                hint="Ask a narrower question.",
+            )
+
+    def _recover(self, error: Exception) -> str:
+        if isinstance(error, MontyRuntimeError | MontySyntaxError):
+            text = trimmed(error.display())
+            if not isinstance(error.exception(), TimeoutError | MemoryError):
+                last_line = text.rpartition("\n")[2]
+                return "\n".join([text, *(advice for sign, advice in _ADVICE.items() if sign in last_line)])
+        else:
+            text = trimmed(f"The code could not be run to its end: {error}")
+        # Monty promises nothing about a heap that a limit has interrupted.
+        self._discard()
+        return f"{text}\n{_RESTARTED}"
+
+
+def _call(function: Callable[..., Any], request: FunctionSnapshot) -> ExternalResult:
+    try:
+        return {"return_value": function(*request.args, **request.kwargs)}
+    except RouterError as error:
+        # Raised, not returned: code that ignores a result must not go on as if a payment had been made.
+        return {"exception": RuntimeError(error_text(error))}
+    except Exception as error:
+        # Its text was not written for a model to see, and what the tool did before it is unknown.
+        raise Stopped(
+            f"{request.function_name} failed unexpectedly, with {type(error).__name__}.",
+            hint="Read this run's audit records for what was called, and report the fault.",
+        ) from error
+
+
+def _final_answer(*args: Any, **kwargs: Any) -> Any:
+    values = [*args, *kwargs.values()]
+    if len(values) != 1:
+        raise InvalidArguments("final_answer takes one value.", hint="Write final_answer(answer).")
+    return as_data(values[0])
+
+
+def _placeholder(name: str) -> Callable[..., None]:
+    """Lets code read a tool's name as a value, as in `call = call_api`. `_drive` takes the call."""
+
+    def placeholder() -> None: ...
+
+    placeholder.__name__ = name
+    return placeholder
+
+
+def _shown(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    try:
+        return exactjson.text(as_data(value))
+    except (RouterError, ValueError):
+        return "[The last value cannot be shown. Print a part of it.]"
+
+
+@contextmanager
+def _killed_after(delay_s: float, pid: int | None) -> Iterator[None]:
+    """Monty's own clock stops while a tool runs and restarts with each step, so it cannot keep a deadline."""
+
+    def kill() -> None:
+        if pid is not None:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGTERM)
+
+    timer = threading.Timer(min(delay_s, threading.TIMEOUT_MAX), kill)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
