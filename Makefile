@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: help demo test lint conformance
+
+help:
+	@echo "make demo         the tour, with simulated providers; needs no key or model"
+	@echo "make test         the tests; they stay on loopback"
+	@echo "make lint         format, lint, types and import layers"
+	@echo "make conformance  our requests, judged by Prism; needs Node.js and SPECS=folder"
+
+demo: .venv/.installed
+	@$(BIN)/router demo
+
+test: .venv/.installed-dev
+	$(BIN)/pytest -n 2 --ignore tests/conformance
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+conformance: .venv/.installed-dev
+	@test -d "$(SPECS)" || { echo "Name the folder of published specs: make conformance SPECS=folder"; exit 2; }
+	prism=$$(.ci/install-prism) && ROUTER_TEST_PRISM="$$prism" ROUTER_TEST_SPECS="$(SPECS)" \
+		$(BIN)/pytest -n 2 -rP --show-capture=stdout tests/conformance
+
+# pip is the target because it comes last: a venv that failed half-way is made again.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Python 3.11 or later is needed. Name one: make $(MAKECMDGOALS) PYTHON=python3.11"; exit 2; }
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e '.[dev]'
+	@touch $@ .venv/.installed
