@@ -1,0 +1,26 @@
+"""OpenAPI documents: read leniently, and turned into requests that follow the specification exactly."""
+
+from router.openapi.bundling import bundle
+from router.openapi.describe import describe_operation
+from router.openapi.document import is_spec, parse_document
+from router.openapi.operation import OperationSpec
+from router.openapi.reply import decode_reply
+from router.openapi.request import build_request
+from router.openapi.spec import Spec
+from router.openapi.values import Body, Link, Parameter, Request, SecurityScheme
+
+__all__ = [
+    "Body",
+    "Link",
+    "OperationSpec",
+    "Parameter",
+    "Request",
+    "SecurityScheme",
+    "Spec",
+    "build_request",
+    "bundle",
+    "decode_reply",
+    "describe_operation",
+    "is_spec",
+    "parse_document",
+]

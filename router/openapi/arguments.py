@@ -1,0 +1,207 @@
+"""The caller's arguments and the router's bound values, brought together and checked."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from router.model.errors import InvalidArguments, did_you_mean
+from router.openapi.bodies import is_ready_made
+from router.openapi.dialect import typed_choice
+from router.openapi.inputs import Place, place_of
+from router.openapi.lenient import shorten
+from router.openapi.operation import OperationSpec
+from router.openapi.plain import map_leaves, to_plain, to_text
+from router.openapi.shapes import Shapes, is_nullable
+from router.openapi.validation import Validator, refusal, refuse
+
+SET_BY_ROUTER = "it is set by the router, so leave it out"
+
+
+@dataclass(slots=True)
+class Withheld:
+    """What a caller may not supply, sorted by where it goes."""
+
+    arguments: set[str] = field(default_factory=set)
+    places: set[Place] = field(default_factory=set)
+    """Of values for which the spec declares no parameter."""
+    body_paths: set[tuple[str, ...]] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, operation: OperationSpec, names: Collection[str]) -> "Withheld":
+        withheld = cls()
+        for name in names:
+            head, _, rest = name.partition(".")
+            if argument := _argument(operation, name):
+                withheld.arguments.add(argument)
+            elif head == "body":
+                withheld.body_paths.add(tuple(rest.split(".")))
+            elif head in ("header", "query", "cookie") and rest:
+                withheld.places.add(place_of(head, rest))
+            else:
+                # A plain name that several parameters share hides them all.
+                withheld.arguments.update(each.argument for each in operation.parameters if each.name == name)
+                withheld.places.update(place_of(location, name) for location in ("header", "query", "cookie"))
+        return withheld
+
+    def covers_undeclared(self, name: str) -> bool:
+        location, _, rest = name.partition(".")
+        candidates = {place_of(location, rest), place_of("header", name), ("query", name), ("cookie", name)}
+        return not self.places.isdisjoint(candidates)
+
+
+@dataclass(slots=True)
+class Values:
+    """Plain data that is ready to be written."""
+
+    withheld: Withheld
+    by_argument: dict[str, Any] = field(default_factory=dict)
+    undeclared: list[tuple[str, str, Any]] = field(default_factory=list)
+    """The location, name and value of each bound value that has no parameter."""
+
+
+def gather(
+    operation: OperationSpec, arguments: Mapping[str, Any], bound: Mapping[str, Any], hidden: Collection[str]
+) -> Values:
+    """Raises InvalidArguments unless the values together fit the operation."""
+    if not isinstance(arguments, Mapping):
+        raise InvalidArguments("The arguments must be an object of names and values.")
+    values = Values(Withheld.of(operation, [*bound, *hidden]))
+    for name, value in arguments.items():
+        _take(operation, values, str(name), value)
+    for path in values.withheld.body_paths:
+        if _reaches(values.by_argument.get("body"), path):
+            raise refuse(".".join(("body", *path)), SET_BY_ROUTER)
+    # Sorted, so that a whole body is in place before its fields.
+    for name in sorted(bound):
+        if bound[name] is not None:
+            _bind(operation, values, name, to_plain(bound[name], name))
+    problems = _settle_parameters(operation, values) + _settle_body(operation, values.by_argument)
+    if problems:
+        raise refusal(problems)
+    return values
+
+
+def _argument(operation: OperationSpec, name: str) -> str | None:
+    return name if name == "body" else operation.argument_for(name)
+
+
+def _take(operation: OperationSpec, values: Values, name: str, value: Any) -> None:
+    argument = _argument(operation, name)
+    if argument in values.withheld.arguments or (not argument and values.withheld.covers_undeclared(name)):
+        raise refuse(name, SET_BY_ROUTER)
+    if argument is None or (argument == "body" and operation.body is None):
+        repeats_the_path = isinstance(value, str) and operation.template.fixed_values().get(name) == value
+        if repeats_the_path or (argument == "body" and value is None):
+            return
+        raise _unknown(operation, name, values.withheld)
+    if argument in values.by_argument:
+        raise refuse(argument, "it is given twice, under two names")
+    values.by_argument[argument] = to_plain(value, argument)
+
+
+def _unknown(operation: OperationSpec, name: str, withheld: Withheld) -> InvalidArguments:
+    known = [each.argument for each in operation.parameters] + ["body"] * (operation.body is not None)
+    known = [argument for argument in known if argument not in withheld.arguments]
+    clashing = [argument for argument in known if argument.partition(".")[2] == name]
+    if clashing:
+        advice = f" Write {' or '.join(clashing)}."
+    elif operation.body and name in operation.context.shapes.members(operation.body.written_schema):
+        advice = " It is a field of the request body, which goes whole under 'body'."
+    else:
+        advice = did_you_mean(name, known) or f" It takes {shorten(', '.join(known), 400) or 'none'}."
+    return InvalidArguments(f"Unknown argument {shorten(name, 80)!r}.{advice}", argument=shorten(name, 80))
+
+
+def _reaches(value: Any, path: tuple[str, ...]) -> bool:
+    """Whether a body has a field. Case is ignored, as it is by the JSON readers of Go and .NET."""
+    if not path:
+        return True
+    if isinstance(value, list):
+        return any(_reaches(item, path) for item in value)
+    members = value.items() if isinstance(value, dict) else ()
+    return any(key.casefold() == path[0].casefold() and _reaches(item, path[1:]) for key, item in members)
+
+
+def _bind(operation: OperationSpec, values: Values, name: str, value: Any) -> None:
+    argument, (head, _, rest) = _argument(operation, name), name.partition(".")
+    shapes = operation.context.shapes
+    parameter = next((each for each in operation.parameters if each.argument == argument), None)
+    if parameter:
+        values.by_argument[parameter.argument] = _converted(value, parameter.written_schema, shapes)
+    elif head == "body" and operation.body:
+        path, body = rest.split(".") if rest else [], values.by_argument.get("body")
+        values.by_argument["body"] = _with_field(body, path, value, operation.body.written_schema, shapes)
+    elif head in ("header", "query", "cookie") and rest:
+        values.undeclared.append((head, rest, value))
+    else:
+        raise InvalidArguments(
+            f"The bound value {name!r} has no place in this operation.",
+            hint="In the manifest, name a parameter, or write header.NAME, query.NAME or body.FIELD.",
+            argument=name,
+        )
+
+
+def _with_field(holder: Any, path: list[str], value: Any, schema: Any, shapes: Shapes) -> Any:
+    if not path:
+        return _converted(value, schema, shapes)
+    if isinstance(holder, list):
+        items = shapes.of(schema).keywords.get("items")
+        return [_with_field(item, path, value, items, shapes) for item in holder]
+    if not isinstance(holder, dict | None):
+        raise refuse("body", f"an object is needed where the router sets {path[0]!r}")
+    holder, child = holder or {}, shapes.members(schema).get(path[0])
+    if any(key != path[0] and key.casefold() == path[0].casefold() for key in holder):
+        raise refuse("body", f"write {path[0]!r} in exactly that case")
+    return holder | {path[0]: _with_field(holder.get(path[0]), path[1:], value, child, shapes)}
+
+
+def _converted(value: Any, schema: Any, shapes: Shapes) -> Any:
+    """A bound value in the type of its schema: a manifest's templates yield only text."""
+    types = [name for shape in shapes.variants(schema) for name in shape.types if name != "null"]
+    if types == ["array"] and not isinstance(value, list):
+        return [typed_choice(value, shapes.of(shapes.of(schema).keywords.get("items")).types)]
+    return typed_choice(value, types)
+
+
+def _settle_parameters(operation: OperationSpec, values: Values) -> list[tuple[str, str]]:
+    problems = []
+    for parameter in operation.parameters:
+        argument, value = parameter.argument, values.by_argument.pop(parameter.argument, None)
+        if value is None and not parameter.required:
+            continue
+        shape = operation.context.shapes.of(parameter.written_schema)
+        if value is None and len(shape.choices) == 1:
+            value = _converted(shape.choices[0], parameter.written_schema, operation.context.shapes)
+        if isinstance(value, Decimal) and "integer" in shape.types and value == value.to_integral_value():
+            value = int(value)
+        found = [(argument, "it is required")]
+        if value is not None:
+            found = _problems(operation, argument, parameter.written_schema, value)
+        if argument in values.withheld.arguments:
+            found = [(where, f"{what} (the manifest sets it, not the caller)") for where, what in found]
+        problems += found
+        values.by_argument[argument] = value
+    return problems
+
+
+def _settle_body(operation: OperationSpec, by_argument: dict[str, Any]) -> list[tuple[str, str]]:
+    body, value, shapes = operation.body, by_argument.get("body"), operation.context.shapes
+    if body is None:
+        return []
+    if value is not None:
+        ready_made = is_ready_made(body, value, shapes)
+        return [] if ready_made else _problems(operation, "body", body.written_schema, value)
+    if not body.required:
+        by_argument.pop("body", None)
+        return []
+    takes_null = any(
+        "null" in each.types or is_nullable(each.keywords) for each in shapes.variants(body.written_schema)
+    )
+    return [] if "body" in by_argument and takes_null else [("body", "it is required")]
+
+
+def _problems(operation: OperationSpec, argument: str, schema: Any, value: Any) -> list[tuple[str, str]]:
+    if argument not in operation.validators:
+        operation.validators[argument] = Validator(schema, operation.context)
+    return operation.validators[argument].problems(argument, map_leaves(value, bytes, to_text))

@@ -1,0 +1,174 @@
+"""A spec in many files to one document whose references are all internal."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from pathlib import PurePosixPath
+from typing import Any
+
+from router.model.errors import InvalidSpec, RouterError
+from router.openapi import refs
+from router.openapi.boundary import Boundary
+from router.openapi.document import parse_document
+from router.openapi.lenient import Node, as_mapping
+from router.openapi.limits import MAX_DOCUMENT_BYTES, MAX_FILES
+from router.openapi.refs import BUNDLED, MISSING, UNRESOLVED, Resolver, ref_of
+
+_OUTSIDE = "leads outside the source's folder or origin and was not read; the manifest's `root` widens that"
+_PROSE = re.compile(r"\.(md|markdown|txt)$", re.IGNORECASE)
+
+
+def bundle(document: Any, location: str, read: Callable[[str], bytes], root: str | None = None) -> Node:
+    """The spec with all that it uses from other files copied in. `document` itself is not changed.
+
+    `location` is the spec's absolute path or URL. Nothing outside its folder or origin is read, unless `root`
+    covers it. A broken reference becomes a warning on the operations that use it; one that hides operations
+    raises InvalidSpec.
+    """
+    if not isinstance(document, dict):
+        raise InvalidSpec(f"{location} is not an OpenAPI document: its top level is not a mapping.")
+    if not all(ref.startswith("#") for ref in refs.written_refs(document)):
+        document = _Bundler(document, Boundary(location, root), read).run()
+    _refuse_lost_paths(Resolver(document), location)
+    return document
+
+
+def _refuse_lost_paths(resolver: Resolver, location: str) -> None:
+    paths = resolver.document.get("paths")
+    items = {f"the path {path}": item for path, item in resolver.mapping(paths).items() if path[:2] != "x-"}
+    for what, node in {"its paths": paths, **items}.items():
+        if (ref := ref_of(node)) is not None and (fault := resolver.fault(ref)):
+            raise InvalidSpec(
+                f"{location} would lose {what}. {fault}",
+                hint="Correct the reference, or name a wider folder or URL as the manifest's `root`.",
+                source=location,
+            )
+
+
+class _Broken(Exception):
+    """Why a reference leads nowhere, in words that do not depend on where the spec is kept."""
+
+
+class _Bundler:
+    def __init__(self, document: Node, boundary: Boundary, read: Callable[[str], bytes]) -> None:
+        self._boundary = boundary
+        self._source = boundary.source
+        self._read = read
+        self._files: dict[str, Any] = {self._source: document}
+        self._bytes_read = 0
+        self._entries: Node = {}
+        self._pending: list[tuple[str, Any, str, str, bool]] = []
+        self._rewritten: dict[tuple[str, str], str] = {}
+
+    def run(self) -> Node:
+        result: Node = self._copy(self._files[self._source], self._source, "", named=False)
+        while self._pending:
+            entry, node, base, key, named = self._pending.pop()
+            self._entries[entry] = self._copy(node, base, key, named)
+        if self._entries:
+            result[BUNDLED] = as_mapping(result.get(BUNDLED)) | dict(sorted(self._entries.items()))
+        return result
+
+    def _copy(self, node: Any, base: str, key: str, named: bool) -> Any:
+        """`key` is the nearest keyword above the node; `named` says that the node's own keys are names."""
+        if isinstance(node, list):
+            return [self._copy(item, base, key, False) for item in node]
+        if not isinstance(node, dict):
+            return node
+        copy: Node = {}
+        for name, value in node.items():
+            if name == "$ref" and isinstance(value, str):
+                copy[name] = self._rewrite(value, base, key, named)
+            elif named:
+                copy[name] = self._copy(value, base, key, False)
+            elif refs.is_data(name, value, key):
+                copy[name] = value
+            elif name == "mapping" and key == "discriminator" and isinstance(value, dict):
+                copy[name] = {tag: self._mapped(target, base) for tag, target in value.items()}
+            else:
+                copy[name] = self._copy(value, base, name, name in refs.NAME_MAPS)
+        return copy
+
+    def _mapped(self, target: Any, base: str) -> Any:
+        is_ref = isinstance(target, str) and re.search(r"[#/]|\.(ya?ml|json)$", target)
+        return self._rewrite(target, base, "schema", False) if is_ref else target
+
+    def _rewrite(self, ref: str, base: str, key: str, named: bool) -> str:
+        if base == self._source and ref.startswith("#"):
+            return ref
+        if ref in as_mapping(self._files[self._source].get("definitions")):
+            # Early Swagger tools wrote a model's bare name.
+            return f"#/definitions/{ref}"
+        if (base, ref) not in self._rewritten:
+            try:
+                self._rewritten[base, ref] = self._take(ref, base, key, named)
+            except _Broken as cause:
+                fault = f"The reference {ref!r} {cause}."
+                entry = _entry_name("unresolved", fault)
+                self._entries[entry] = {UNRESOLVED: fault}
+                self._rewritten[base, ref] = f"#/{BUNDLED}/{entry}"
+        return self._rewritten[base, ref]
+
+    def _take(self, ref: str, base: str, key: str, named: bool) -> str:
+        location, fragment = self._locate(ref, base)
+        if location == self._source:
+            return f"#{fragment}"
+        relative, tokens = self._boundary.relative(location), refs.tokens_of(fragment)
+        name = tokens[-1] if tokens else fragment or PurePosixPath(relative).stem
+        entry = _entry_name(name, f"{relative}#{tokens or fragment}")
+        if entry not in self._entries:
+            node, holder = self._find(location, fragment)
+            self._entries[entry] = None
+            self._pending.append((entry, node, holder, key, named))
+        return f"#/{BUNDLED}/{entry}"
+
+    def _locate(self, ref: str, base: str) -> tuple[str, str]:
+        address, _, fragment = ref.strip().partition("#")
+        location = self._boundary.locate(address, base) if address else base
+        if location is None:
+            raise _Broken(_OUTSIDE)
+        return location, fragment.removesuffix("/") if fragment == "/" else fragment
+
+    def _find(self, location: str, fragment: str) -> tuple[Any, str]:
+        """The node at a fragment, and the file that holds it: a pointer may pass through a reference."""
+        node, tokens, hops = self._file(location), refs.tokens_of(fragment), 0
+        if fragment and not fragment.startswith("/"):
+            node, tokens = refs.find_anchor(node, fragment), []
+        while tokens:
+            if refs.step(node, tokens[0]) is MISSING and (via := ref_of(node)) and hops < 40:
+                location, fragment = self._locate(via, location)
+                node, tokens, hops = self._file(location), refs.tokens_of(fragment) + tokens, hops + 1
+            else:
+                node = refs.step(node, tokens.pop(0))
+        if node is MISSING:
+            raise _Broken("points at nothing")
+        return node, location
+
+    def _file(self, location: str) -> Any:
+        if location not in self._files:
+            self._files[location] = self._load(location)
+            if len(self._files) > MAX_FILES or self._bytes_read > MAX_DOCUMENT_BYTES:
+                limits = f"{MAX_FILES:,} files or {MAX_DOCUMENT_BYTES // 1_000_000} MB"
+                raise InvalidSpec(f"{self._source} refers to more than the limit of {limits}.")
+        if isinstance(content := self._files[location], _Broken):
+            raise content
+        return content
+
+    def _load(self, location: str) -> Any:
+        try:
+            data = self._read(location)
+        except (RouterError, OSError):
+            return _Broken("names a file that could not be read")
+        self._bytes_read += len(data)
+        if _PROSE.search(location):
+            return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        try:
+            return parse_document(data, self._boundary.relative(location))
+        except InvalidSpec as error:
+            return _Broken(f"is broken, because {error.message.removesuffix('.')}")
+
+
+def _entry_name(name: str, identity: str) -> str:
+    """Readable, safe in a pointer, and independent of the order in which references are met."""
+    digest = hashlib.sha256(identity.encode()).hexdigest()[:12]
+    return f"{re.sub(r'[^A-Za-z0-9_.-]', '_', name)}.{digest}"

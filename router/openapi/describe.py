@@ -1,0 +1,185 @@
+"""What a model needs to call an operation, within a budget of characters."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from router.model.errors import InvalidArguments, did_you_mean
+from router.openapi import media
+from router.openapi.arguments import Withheld
+from router.openapi.lenient import as_text, shorten
+from router.openapi.notation import Detail, Notation, Path, prose
+from router.openapi.operation import OperationSpec
+from router.openapi.values import Parameter
+
+_ARGUMENT_DETAILS = (
+    Detail(4, 4, choices=60, note_length=240),
+    Detail(3, 2, choices=20, note_length=120),
+    Detail(2, 1, choices=12, note_length=50),
+    Detail(1, 1, width=8, choices=6),
+    Detail(0, 0, width=2, choices=3),
+)
+
+
+def describe_operation(
+    operation: OperationSpec, *, hidden: Collection[str] = (), path: str | None = None, budget: int = 5000
+) -> str:
+    """The operation, or the part of it at `path`, in at most `budget` characters.
+
+    A path starts with `body`, `reply`, `arguments`, `description` or the name of an argument, as in
+    `body.Data.Initiation`. An unknown one raises InvalidArguments, which lists what is there.
+    """
+    describer = _Describer(operation, Withheld.of(operation, hidden))
+    return shorten(describer.part(path, budget) if path else describer.whole(budget), budget)
+
+
+class _Describer:
+    def __init__(self, operation: OperationSpec, withheld: Withheld) -> None:
+        self._operation = operation
+        self._shapes = shapes = operation.context.shapes
+        visible = (each for each in operation.parameters if each.argument not in withheld.arguments)
+        self._parameters = sorted(visible, key=lambda parameter: not parameter.required)
+        self._body = None if "body" in withheld.arguments else operation.body
+        self._request = Notation(
+            shapes, request=True, hidden={("body", *path) for path in withheld.body_paths}
+        )
+        self._reply = Notation(shapes, request=False)
+
+    def whole(self, budget: int) -> str:
+        head, advice = self._head(budget // 7), self._advice()
+        room = budget - len(head) - len(advice) - 4
+        # What the caller must send comes first, but leaves the later parts as much as they need of a share.
+        reply_share = len(self._reply_line(room // 4))
+        body_share = len(self._body_line(room * 2 // 5))
+        arguments = self._arguments(room - reply_share - body_share)
+        body = self._body_line(room - reply_share - len(arguments))
+        reply = self._reply_line(room - len(arguments) - len(body))
+        text = "\n".join(filter(None, (head, arguments, body, reply)))
+        return f"{text}\n{advice}" if "…" in text else text
+
+    def part(self, path: str, budget: int) -> str:
+        roots = self._roots()
+        if path == "arguments" and path not in roots:
+            return self._arguments(budget)
+        if path == "description" and path not in roots:
+            return self._head(budget)
+        schema, steps = self._walk(roots, re.sub(r"\[\d*\]", "", path.strip()) if path not in roots else path)
+        parameter = next((each for each in self._parameters if (each.argument,) == steps), None)
+        written = (parameter and parameter.description) or self._shapes.of(schema).keywords.get("description")
+        note, label = prose(written, budget // 4), ".".join(steps)
+        advice = f'To see what "…" leaves out, add a field to the path: "{label}.NAME".'
+        notation = self._reply if steps[0] == "reply" else self._request
+        shape = notation.fit(schema, budget - len(label) - len(note) - len(advice) - 4, steps)
+        has_more = "…" in shape and self._children(schema, steps)
+        return "\n".join(filter(None, (f"{label}: {shape}", note, advice if has_more else "")))
+
+    def _head(self, room: int) -> str:
+        operation = self._operation
+        summary = prose(operation.summary, min(room, 200))
+        description = prose(operation.description, max(room - len(summary), 0))
+        lines = [description] if description.startswith(summary) else [summary, description]
+        return "\n".join(filter(None, lines))
+
+    def _advice(self) -> str:
+        example = "arguments"
+        for root, schema in self._roots().items():
+            children = self._children(schema, (root,)) if root in ("body", "reply") else {}
+            nested = (name for name, child in children.items() if self._children(child, (root, name)))
+            if children:
+                example = shorten(f"{root}.{next(nested, next(iter(children)))}", 60)
+                break
+        return f'To see what "…" leaves out, describe again with a path, such as path="{example}".'
+
+    def _arguments(self, room: int) -> str:
+        if not self._parameters:
+            return "" if self._body else "Arguments: none"
+        for detail in _ARGUMENT_DETAILS:
+            lines = [
+                "Arguments (? = optional):",
+                *(self._argument(each, detail) for each in self._parameters),
+            ]
+            if len(text := "\n".join(lines)) <= room:
+                return text
+        required = sum(parameter.required for parameter in self._parameters)
+        optional = ", ".join(parameter.argument for parameter in self._parameters[required:])
+        return shorten("\n".join([*lines[: required + 1], f"  optional…: {optional}"]), room)
+
+    def _argument(self, parameter: Parameter, detail: Detail) -> str:
+        shape = self._shapes.of(parameter.written_schema)
+        # One that has a single allowed value is filled in when absent.
+        mark = "" if parameter.required and len(shape.choices) != 1 else "?"
+        written = self._request.attempt(parameter.written_schema, detail, 900)
+        written = written or self._request.fit(parameter.written_schema, 300)
+        description = parameter.description or as_text(shape.keywords.get("description"))
+        note = prose(description, detail.note_length) if detail.note_length else ""
+        return f"  {parameter.argument}{mark}: {written}" + (note and f"  // {note}")
+
+    def _body_line(self, room: int) -> str:
+        if self._body is None:
+            return ""
+        kind = "" if media.essence(self._body.media_type) == media.JSON else f" ({self._body.media_type})"
+        label = f"body{'' if self._body.required else '?'}{kind}: "
+        return label + self._request.fit(self._body.written_schema, max(room - len(label), 1), ("body",))
+
+    def _reply_line(self, room: int) -> str:
+        reply = self._operation.reply
+        if reply is None:
+            return ""
+        is_json = reply.media_type is None or media.kind_of(reply.media_type) in ("json", "any")
+        label = f"reply ({reply.status}{'' if is_json else f', {reply.media_type}'}): "
+        if reply.written_schema is None:
+            return label + (prose(reply.description, 120) or "not described")
+        return label + self._reply.fit(reply.written_schema, max(room - len(label), 1), ("reply",))
+
+    def _roots(self) -> dict[str, Any]:
+        roots = {parameter.argument: parameter.written_schema for parameter in self._parameters}
+        if self._body:
+            roots["body"] = self._body.written_schema
+        if self._operation.reply:
+            roots["reply"] = self._operation.reply.written_schema
+        return roots
+
+    def _elements(self, schema: Any) -> list[Any]:
+        """What a value lists or maps to."""
+        keywords = [shape.keywords for shape in self._shapes.variants(schema)]
+        found = (each.get(key) for each in keywords for key in ("items", "additionalProperties"))
+        return [element for element in found if isinstance(element, dict)]
+
+    def _children(self, schema: Any, steps: Path) -> dict[str, Any]:
+        """The fields of a value, or of what it lists: a path need not mention arrays."""
+        level, members = [schema], self._shapes.members(schema)
+        for _ in range(3):
+            level = [element for each in level for element in self._elements(each)]
+            for element in level:
+                members = members | {
+                    k: v for k, v in self._shapes.members(element).items() if k not in members
+                }
+        notation = self._reply if steps[0] == "reply" else self._request
+        return {name: child for name, child in members.items() if notation.shows((*steps, name), child)}
+
+    def _walk(self, children: dict[str, Any], rest: str) -> tuple[Any, Path]:
+        schema: Any = None
+        steps: Path = ()
+        while rest or not steps:
+            # The longest match, because a name may hold dots itself.
+            name = max(
+                (each for each in children if f"{rest}.".startswith(f"{each}.")), key=len, default=None
+            )
+            if name is not None:
+                schema, steps = children[name], (*steps, name)
+            elif rest.partition(".")[0] == "items" and (elements := self._elements(schema)):
+                schema, name = elements[0], "items"
+            else:
+                raise _no_such_part(steps, rest.partition(".")[0], children)
+            children, rest = self._children(schema, steps), rest[len(name) + 1 :]
+        return schema, steps
+
+
+def _no_such_part(steps: Path, name: str, there: Collection[str]) -> InvalidArguments:
+    listed = shorten(", ".join(there), 1500) or "no parts"
+    return InvalidArguments(
+        f"{'.'.join(steps) or 'The operation'} has no part {shorten(name, 80)!r}."
+        f"{did_you_mean(name, there)} It has {listed}.",
+        hint="Use one of those names in the path, or describe the operation without a path.",
+        argument="path",
+    )

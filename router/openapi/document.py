@@ -1,0 +1,85 @@
+"""Bytes, as people save them, to plain data."""
+
+import codecs
+import re
+from typing import Any
+
+from router.model.errors import InvalidSpec
+from router.openapi.jsontext import parse_json
+from router.openapi.limits import MAX_DOCUMENT_BYTES, Unreadable
+
+# UTF-32 comes first because its little-endian mark begins with that of UTF-16.
+_WIDE_STARTS = (
+    (re.compile(rb"\xff\xfe\0\0|\0\0\xfe\xff"), "utf-32"),
+    (re.compile(rb"\xff\xfe|\xfe\xff"), "utf-16"),
+    (re.compile(rb"[^\0]\0[^\0]\0"), "utf-16-le"),
+    (re.compile(rb"\0[^\0]\0[^\0]"), "utf-16-be"),
+)
+_CONTROLS = bytes(set(range(32)) - set(b"\t\n\r")) + b"\x7f"
+_UNPRINTABLE = re.compile(rb"\xc2[\x80-\x84\x86-\x9f]|\xef(?:\xbb\xbf|\xbf[\xbe\xbf])")
+_MARKUP = re.compile(rb"\s*<[!?a-zA-Z]")
+_JSON_START = re.compile(rb"\s*[{\[]")
+_ARCHIVES = {b"PK\x03\x04": "a ZIP archive", b"\x1f\x8b": "a gzip archive", b"%PDF-": "a PDF file"}
+
+
+def parse_document(data: bytes, source: str, *, strict: bool = False) -> Any:
+    """Read JSON or YAML 1.2 as dicts with text keys, lists, str, int, Decimal, bool and None.
+
+    Of two equal keys the last wins, unless `strict` makes them an error. YAML aliases share one object,
+    so copy before changing the result. Raises InvalidSpec, with `source` and `line` as details.
+    """
+    try:
+        return _parse(_clean_utf8(data), strict)
+    except Unreadable as error:
+        where = f" (line {error.line})" if error.line else ""
+        message = f"{source} cannot be read{where}: {error.cause}."
+        raise InvalidSpec(message, source=source, line=error.line) from None
+
+
+def is_spec(value: Any) -> bool:
+    """Whether a parsed document says that it is an API description."""
+    return isinstance(value, dict) and ("openapi" in value or "swagger" in value)
+
+
+def _parse(data: bytes, strict: bool) -> Any:
+    from router.openapi.yamltext import parse_yaml
+
+    if markup := _MARKUP.match(data):
+        cause = "it is an HTML or XML page, such as a sign-in page, and not JSON or YAML"
+        raise Unreadable(cause, markup[0].count(b"\n") + 1)
+    if not _JSON_START.match(data):
+        return parse_yaml(data, strict)
+    try:
+        return parse_json(data, strict)
+    except ValueError as json_error:
+        # YAML's flow style starts the same way, and forgives a trailing comma.
+        try:
+            return parse_yaml(data, strict)
+        except Unreadable as yaml_error:
+            if not hasattr(json_error, "lineno") or not yaml_error.cause.startswith("it is not valid"):
+                raise
+            cause = getattr(json_error, "msg", "").removesuffix(" at").removesuffix(" starting")
+            raise Unreadable(f"it is not valid JSON: {cause}", json_error.lineno) from None
+
+
+def _clean_utf8(data: bytes) -> bytes:
+    if len(data) > MAX_DOCUMENT_BYTES:
+        raise Unreadable(f"it is larger than the limit of {MAX_DOCUMENT_BYTES // 1_000_000} MB")
+    for start, kind in _ARCHIVES.items():
+        if data.startswith(start):
+            raise Unreadable(f"it is {kind}, and not JSON or YAML", 1)
+    encoding = next((name for start, name in _WIDE_STARTS if start.match(data)), "utf-8")
+    if encoding != "utf-8" or not data.isascii():
+        text = _decode(data, encoding)
+        data = data.removeprefix(codecs.BOM_UTF8) if encoding == "utf-8" else text.encode()
+        if b"\xc2" in data or b"\xef" in data:
+            data = _UNPRINTABLE.sub(b"", data)
+    return data.translate(None, _CONTROLS)
+
+
+def _decode(data: bytes, encoding: str) -> str:
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        cause = f"it is not valid {encoding.upper()} text; save it as UTF-8"
+        raise Unreadable(cause, data.count(b"\n", 0, error.start) + 1) from None

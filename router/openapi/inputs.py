@@ -1,0 +1,233 @@
+"""The parameters and the body of an operation, read from either Swagger 2 or OpenAPI 3."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from router.openapi import media
+from router.openapi.lenient import Node, as_flag, as_list, as_mapping, as_text
+from router.openapi.refs import Resolver
+from router.openapi.template import PLACEHOLDER, PathTemplate, parameter_name
+from router.openapi.values import Body, FieldEncoding, Parameter, SecurityScheme, Style
+
+Place = tuple[str, str]
+
+PROTECTED_HEADERS = frozenset(
+    {"host", "authorization", "proxy-authorization", "content-length", "transfer-encoding"}
+    | {"connection", "upgrade", "te", "trailer", "expect", "accept-encoding"}
+)
+"""Set by the credential and the transport alone."""
+
+TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+
+_STYLES = {
+    "path": ("simple", "label", "matrix"),
+    "query": ("form", "spaceDelimited", "pipeDelimited", "deepObject"),
+    "header": ("simple",),
+    "cookie": ("form", "cookie"),
+    "querystring": ("form",),
+}
+_SEPARATORS = {"spaceDelimited": " ", "pipeDelimited": "|", "ssv": " ", "tsv": "\t", "pipes": "|"}
+_NOT_SCHEMA = frozenset({"name", "in", "required", "description", "collectionFormat", "allowEmptyValue"})
+
+
+def place_of(location: str, name: str) -> Place:
+    """Where a value goes. Header names have no case."""
+    return location, name.lower() if location == "header" else name
+
+
+@dataclass(frozen=True, slots=True)
+class Inputs:
+    parameters: tuple[Parameter, ...]
+    body: Body | None
+    warnings: tuple[str, ...]
+
+
+class InputReader:
+    """Reads the inputs of the operations of one document, and each shared parameter only once."""
+
+    def __init__(self, resolver: Resolver, schemes: Iterable[SecurityScheme], *, swagger: bool) -> None:
+        self._resolver = resolver
+        self._swagger = swagger
+        self._shared: dict[str, Parameter | Node | str] = {}
+        self.key_places = frozenset(
+            place_of(scheme.location, scheme.parameter)
+            for scheme in schemes
+            if scheme.location and scheme.parameter
+        )
+        # The specification says to ignore Accept and Content-Type as parameters.
+        ignored = {("header", name) for name in (*PROTECTED_HEADERS, "accept", "content-type")}
+        self._reserved = self.key_places | ignored
+
+    def read(self, template: PathTemplate, path_item: Node, operation: Node) -> Inputs:
+        warnings: list[str] = []
+        declared: dict[Place, Parameter] = {}
+        body_parts: list[Node] = []
+        for level in (path_item, operation):
+            for written in as_list(self._resolver.follow(level.get("parameters"))):
+                found = self._entry(written)
+                if isinstance(found, Parameter):
+                    declared[place_of(found.location, found.name)] = found
+                elif isinstance(found, str):
+                    warnings.append(found)
+                else:
+                    body_parts.append(found)
+        _fit_to_template(declared, template, warnings)
+        parameters = [parameter for place, parameter in declared.items() if place not in self._reserved]
+        body = self._body(operation, body_parts, warnings)
+        return Inputs(_with_distinct_arguments(parameters), body, tuple(warnings))
+
+    def _entry(self, written: Any) -> Parameter | Node | str:
+        """A parameter, a part of a Swagger body, or a warning."""
+        ref = written.get("$ref") if isinstance(written, dict) and len(written) == 1 else None
+        if not isinstance(ref, str):
+            return self._read_entry(self._resolver.mapping(written))
+        if ref not in self._shared:
+            self._shared[ref] = self._read_entry(self._resolver.mapping(written))
+        return self._shared[ref]
+
+    def _read_entry(self, node: Node) -> Parameter | Node | str:
+        name, location = as_text(node.get("name")).strip(), as_text(node.get("in")).lower()
+        if location == "body" or (location == "formdata" and name):
+            return node
+        if not name:
+            return "A parameter that has no name, or could not be read, was left out."
+        if location not in _STYLES:
+            return f"The parameter {name!r} has no known location (`in`) and was left out."
+        if location in ("header", "cookie") and not TOKEN.fullmatch(name):
+            return f"The parameter {name!r} is not a legal {location} name and was left out."
+        content = as_mapping(node.get("content"))
+        media_type = media.preferred(content) if content else None
+        written = self._resolver.mapping(content[media_type]).get("schema") if media_type else _schema(node)
+        return Parameter(
+            name=name,
+            location=location,
+            argument=name,
+            required=location == "path" or as_flag(node.get("required")),
+            description=as_text(node.get("description")),
+            schema=self._resolver.mapping(written),
+            style=self._style(node, location),
+            media_type=media_type or (media.FORM if location == "querystring" else None),
+            written_schema=written,
+        )
+
+    def _style(self, node: Node, location: str) -> Style:
+        allowed = _STYLES[location]
+        if "style" not in node and (self._swagger or "collectionFormat" in node):
+            written = as_text(node.get("collectionFormat"))
+            explode = location == "query" and (written == "multi" or node.get("type") == "object")
+            return Style(allowed[0], explode, _SEPARATORS.get(written, ","))
+        name = node["style"] if node.get("style") in allowed else allowed[0]
+        explode = name in ("form", "cookie") if node.get("explode") is None else as_flag(node["explode"])
+        return Style(name, explode, _SEPARATORS.get(name, ","), as_flag(node.get("allowReserved")))
+
+    def _body(self, operation: Node, parts: list[Node], warnings: list[str]) -> Body | None:
+        if operation.get("requestBody") is not None:
+            return self._request_body(self._resolver.mapping(operation["requestBody"]))
+        if not parts:
+            return None
+        written = operation.get("consumes") or self._resolver.document.get("consumes")
+        consumes = [as_text(name) for name in as_list(written)]
+        whole = [part for part in parts if part["in"].lower() == "body"]
+        if not whole:
+            return self._form_body(parts, consumes)
+        if len(whole) < len(parts):
+            warnings.append("It has both a body and form parameters; the form parameters were left out.")
+        return self._build_body(whole[-1], media.preferred(consumes), _schema(whole[-1]), {})
+
+    def _request_body(self, node: Node) -> Body:
+        content = self._resolver.mapping(node.get("content"))
+        media_type = media.preferred(content)
+        chosen = self._resolver.mapping(content.get(media_type or ""))
+        encodings = {
+            name: self._encoding(as_mapping(encoding))
+            for name, encoding in as_mapping(chosen.get("encoding")).items()
+        }
+        written = {"type": "array", "items": chosen["itemSchema"]} if "itemSchema" in chosen else None
+        return self._build_body(node, media_type, chosen.get("schema", written), encodings)
+
+    def _encoding(self, node: Node) -> FieldEncoding:
+        styled = not node.keys().isdisjoint(("style", "explode", "allowReserved"))
+        first = as_text(node.get("contentType")).partition(",")[0].strip()
+        media_type = media.concrete(first, binary=True) if first else None
+        return FieldEncoding(self._style(node, "query") if styled else None, media_type)
+
+    def _form_body(self, parts: list[Node], consumes: list[str]) -> Body:
+        fields = {as_text(part["name"]): part for part in parts}
+        required = [name for name, part in fields.items() if as_flag(part.get("required"))]
+        properties = {
+            name: as_mapping(_schema(part)) | {"description": as_text(part.get("description"))}
+            for name, part in fields.items()
+        }
+        kinds = {media.kind_of(name) for name in consumes}
+        has_file = any(part.get("type") == "file" for part in parts)
+        multipart = has_file or ("multipart" in kinds and "form" not in kinds)
+        return self._build_body(
+            {"required": bool(required)},
+            media.MULTIPART if multipart else media.FORM,
+            {"type": "object", "properties": properties, "required": required},
+            {name: FieldEncoding(self._style(part, "query")) for name, part in fields.items()},
+        )
+
+    def _build_body(
+        self, node: Node, media_type: str | None, written: Any, encodings: dict[str, FieldEncoding]
+    ) -> Body:
+        schema = self._resolver.mapping(written)
+        return Body(
+            required=as_flag(node.get("required")),
+            media_type=media.concrete(media_type or "*/*", binary=schema.get("format") == "binary"),
+            schema=schema,
+            description=as_text(node.get("description")),
+            encodings=encodings,
+            written_schema=written,
+        )
+
+
+def _schema(parameter: Node) -> Any:
+    """Swagger writes a parameter's schema among its other keys."""
+    if "schema" in parameter:
+        return parameter["schema"]
+    return {key: value for key, value in parameter.items() if key not in _NOT_SCHEMA}
+
+
+def _fit_to_template(declared: dict[Place, Parameter], template: PathTemplate, warnings: list[str]) -> None:
+    """Make the path parameters those of the path key, which is what must be filled in."""
+    names = [parameter_name(name) for name in PLACEHOLDER.findall(template.path)]
+    for pair in template.query:
+        if ("query", pair.partition("=")[0]) not in declared:
+            names += map(parameter_name, PLACEHOLDER.findall(pair))
+    for name in template.fixed_values() if template.query else ():
+        declared.pop(("query", name), None)
+    for location, name in list(declared):
+        if location == "path" and name not in names:
+            stray, plain = declared.pop((location, name)), parameter_name(name)
+            if plain in names:
+                declared[location, plain] = replace(stray, name=plain, argument=plain)
+            else:
+                warnings.append(f"The path parameter {name!r} is not in the path and was left out.")
+    for name in names:
+        if ("path", name) not in declared:
+            warnings.append(f"The placeholder {{{name}}} is not declared; it takes any text.")
+            declared["path", name] = Parameter(
+                name=name,
+                location="path",
+                argument=name,
+                required=True,
+                description="",
+                schema={},
+                style=Style("simple"),
+            )
+
+
+def _with_distinct_arguments(parameters: list[Parameter]) -> tuple[Parameter, ...]:
+    names = ["body", *(parameter.name for parameter in parameters)]
+    if len(set(names)) == len(names):
+        return tuple(parameters)
+    uses = Counter(names)
+    uses.update(f"{each.location}.{each.name}" for each in parameters if uses[each.name] > 1)
+    return tuple(
+        replace(each, argument=f"{each.location}.{each.name}") if uses[each.name] > 1 else each
+        for each in parameters
+    )

@@ -1,0 +1,24 @@
+"""What a document may cost. Each limit is well above the largest published spec (47 MB)."""
+
+MAX_DOCUMENT_BYTES = 128_000_000
+"""For one file, and for all the files that one spec refers to."""
+
+MAX_NESTING = 200
+
+MAX_ALIAS_BYTES = 64_000_000
+"""About how much YAML aliases may add to a document when they are written out."""
+
+MAX_FILES = 10_000
+
+
+class Unreadable(Exception):
+    """A cause and its line, raised where the name of the source is not known."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.line = line
+
+
+def too_deep(line: int | None = None) -> Unreadable:
+    return Unreadable(f"it is nested more than {MAX_NESTING} levels deep", line)

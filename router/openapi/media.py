@@ -1,0 +1,79 @@
+"""Media types: what kind each is, and which to prefer."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Literal
+
+JSON = "application/json"
+FORM = "application/x-www-form-urlencoded"
+MULTIPART = "multipart/form-data"
+BINARY = "application/octet-stream"
+
+Kind = Literal["json", "any", "form", "multipart", "lines", "xml", "text", "binary"]
+
+_PREFERENCE: tuple[Kind, ...] = ("json", "form", "multipart", "any", "lines", "xml", "text", "binary")
+_WELL_FORMED = re.compile(r"[\w.+*!#$&^-]+/[\w.+*!#$&^-]+( *;[ -~]*)?", re.ASCII)
+_CHARSET = re.compile(r';\s*charset\s*=\s*"?([\w.:-]+)', re.IGNORECASE)
+_TEXTUAL = re.compile(r"text/.*|application/(.*yaml|javascript|graphql|sql|csv|jwt|jose.*|.*\+jwt|json-seq)")
+
+
+def essence(media_type: str) -> str:
+    return media_type.partition(";")[0].strip().lower()
+
+
+def is_well_formed(media_type: str) -> bool:
+    return _WELL_FORMED.fullmatch(media_type) is not None
+
+
+@lru_cache(maxsize=1024)
+def kind_of(media_type: str) -> Kind:
+    name = essence(media_type)
+    if name.endswith(("/json", "+json", "/x-json")) or "/x-amz-json" in name:
+        return "json"
+    if name in ("*/*", "application/*") or "/" not in name:
+        return "any"
+    if name == FORM:
+        return "form"
+    if name.startswith("multipart/"):
+        return "multipart"
+    if name.endswith(("ndjson", "jsonl", "jsonlines")):
+        return "lines"
+    if name.endswith(("/xml", "+xml")):
+        return "xml"
+    return "text" if _TEXTUAL.fullmatch(name) else "binary"
+
+
+@lru_cache(maxsize=1024)
+def _rank(media_type: str) -> tuple[int, bool, bool, str]:
+    # The name settles ties, so that the order of keys in a spec never changes a request.
+    kind = _PREFERENCE.index(kind_of(media_type))
+    return kind, essence(media_type) not in (JSON, "text/plain"), "*" in media_type, media_type
+
+
+def preferred(media_types: Iterable[str]) -> str | None:
+    return min(media_types, key=_rank, default=None)
+
+
+def concrete(media_type: str, *, binary: bool) -> str:
+    """A type that can be sent as Content-Type, for one that may be a range such as `*/*`."""
+    if "*" not in media_type and is_well_formed(media_type.strip()):
+        return media_type.strip()
+    kind = kind_of(media_type)
+    if kind == "any":
+        return BINARY if binary else JSON
+    by_kind = {"json": JSON, "form": FORM, "multipart": MULTIPART, "xml": "application/xml"}
+    return by_kind.get(kind, "text/plain" if kind == "text" else BINARY)
+
+
+def accept_header(media_types: Iterable[str]) -> str | None:
+    """JSON alone where it is offered, since many servers ignore weights; otherwise all that is offered."""
+    offered = sorted({name for name in media_types if is_well_formed(name)}, key=_rank)
+    if offered and kind_of(offered[0]) == "json":
+        return concrete(offered[0], binary=False)
+    return ", ".join(offered) or None
+
+
+def charset_of(media_type: str) -> str | None:
+    match = _CHARSET.search(media_type)
+    return match[1] if match else None

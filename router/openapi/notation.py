@@ -1,0 +1,193 @@
+"""A schema in a terse form like TypeScript's, in as much detail as there is room for."""
+
+import html
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+from router.model import exactjson
+from router.openapi.dialect import typed_choice
+from router.openapi.lenient import as_text, shorten
+from router.openapi.shapes import Shape, Shapes, is_nullable
+
+Path = tuple[str, ...]
+
+_ALL = 10_000
+_TAGS = re.compile(r"</?(?:p|br|a|b|i|em|strong|code|pre|ul|ol|li|div|span|h\d|t[rdh]|table)\b[^<>]*>", re.I)
+_LINK = re.compile(r"\[([^\[\]]*)\]\([^()\s]*\)")
+
+
+@dataclass(frozen=True, slots=True)
+class Detail:
+    """How much of a schema is shown."""
+
+    required_depth: int
+    optional_depth: int
+    width: int = _ALL
+    """How many optional fields of one object, or alternatives of one choice."""
+    choices: int = 12
+    note_length: int = 0
+    note_depth: int = _ALL
+
+
+_DETAILS = (
+    Detail(12, 12, choices=400, note_length=200),
+    Detail(12, 12, choices=40, note_length=70),
+    Detail(12, 12, choices=30, note_length=70, note_depth=1),
+    Detail(12, 12, choices=30),
+    *(Detail(12, depth) for depth in (6, 5, 4, 3, 2)),
+    Detail(12, 1, note_length=50, note_depth=1),
+    Detail(12, 1),
+    *(Detail(depth, 1, width=40, choices=6) for depth in (12, 4, 3, 2)),
+    Detail(1, 1, choices=4),
+    *(Detail(1, 1, width=width, choices=4) for width in (120, 80, 50, 30, 15, 6, 0)),
+)
+
+
+def prose(text: Any, length: int) -> str:
+    """A spec's text on one line, without its markup."""
+    text = _LINK.sub(r"\1", _TAGS.sub(" ", as_text(text)[: length * 4 + 200]))
+    return shorten(" ".join(html.unescape(text).replace("**", "").split()), length)
+
+
+class _TooLong(Exception):
+    """Ends an attempt early: a schema written out in full can be exponentially long."""
+
+
+class Notation:
+    """Writes the schemas of a request, or of a reply, leaving out the fields at `hidden` paths."""
+
+    def __init__(self, shapes: Shapes, *, request: bool, hidden: Collection[Path] = ()) -> None:
+        self._shapes = shapes
+        self._other_way = "readOnly" if request else "writeOnly"
+        self._hidden = hidden
+        self._detail = _DETAILS[0]
+        self._room = 0
+        self._open: list[Shape] = []
+
+    def fit(self, schema: Any, room: int, path: Path = ()) -> str:
+        """The fullest form that is no longer than `room`. What is left out is marked with an ellipsis."""
+        for detail in _DETAILS:
+            if (text := self.attempt(schema, detail, room, path)) is not None:
+                return text
+        return shorten(self.attempt(schema, _DETAILS[-1], room * 20, path) or "…", room)
+
+    def attempt(self, schema: Any, detail: Detail, room: int, path: Path = ()) -> str | None:
+        self._detail, self._room, self._open = detail, room, []
+        try:
+            text = self._write(schema, path, 1, True)
+        except _TooLong:
+            return None
+        return text if len(text) <= room else None
+
+    def shows(self, path: Path, schema: Any) -> bool:
+        return path not in self._hidden and not self._shapes.of(schema).flag(self._other_way)
+
+    def _spend(self, text: str) -> str:
+        self._room -= len(text) or 1
+        if self._room < 0:
+            raise _TooLong
+        return text
+
+    def _write(self, schema: Any, path: Path, depth: int, needed: bool) -> str:
+        shape = self._shapes.of(schema)
+        if any(shape is outer for outer in self._open) or len(self._open) > 40:
+            return self._spend(f"{shape.name or 'object'} (recursive)")
+        self._open.append(shape)
+        own = self._own(shape, path, depth, needed)
+        choice = self._alternatives(shape, path, depth, needed)
+        self._open.pop()
+        text = f"{own} & ({choice})" if own and choice else own or choice or self._spend("any")
+        return (
+            f"{text}|null"
+            if is_nullable(shape.keywords) or ("null" in shape.types and shape.types[1:])
+            else text
+        )
+
+    def _own(self, shape: Shape, path: Path, depth: int, needed: bool) -> str:
+        types, words = shape.types, shape.keywords
+        if "array" in types or (not types and "items" in words):
+            item = self._write(words.get("items"), path, depth, needed)
+            if item == "string" and shape.choices:
+                item = self._spend(self._choices(shape))
+            simple = re.fullmatch(r"\w+|\{.*\}", item, re.DOTALL)
+            return (f"{item}[]" if simple else f"({item})[]") + self._spend(_limits(shape))
+        if shape.properties:
+            return self._object(shape, path, depth, needed)
+        if isinstance(others := words.get("additionalProperties"), dict) and others:
+            return f"{{[key]: {self._write(others, (*path, '*'), depth + 1, needed)}}}"
+        if shape.alternatives:
+            return ""
+        if shape.choices:
+            return self._spend(self._choices(shape) + _limits(replace(shape, keywords=_default_only(shape))))
+        if shape.required and not types:
+            return self._spend(f"needs {', '.join(sorted(shape.required))}")
+        names = "|".join(name for name in types if name != "null" or len(types) == 1)
+        return self._spend(("bytes" if shape.is_binary else names or "any") + _limits(shape))
+
+    def _choices(self, shape: Shape) -> str:
+        shown = shape.choices[: self._detail.choices]
+        text = "|".join(shorten(exactjson.text(typed_choice(each, shape.types)), 80) for each in shown)
+        return text + (f"|…{len(shape.choices) - len(shown)} more" if len(shown) < len(shape.choices) else "")
+
+    def _alternatives(self, shape: Shape, path: Path, depth: int, needed: bool) -> str:
+        # A child that extends its parent inherits the parent's list of children.
+        if any(outer.alternatives == shape.alternatives for outer in self._open[-2:-1] if shape.name):
+            return ""
+        shown = shape.alternatives[: max(self._detail.width, 2)]
+        texts = dict.fromkeys(self._write(each, path, depth, needed) for each in shown)
+        rest = len(shape.alternatives) - len(shown)
+        return " | ".join([*texts, f"…{rest} more"] if rest else texts)
+
+    def _object(self, shape: Shape, path: Path, depth: int, needed: bool) -> str:
+        detail = self._detail
+        if depth > (detail.required_depth if needed else detail.optional_depth):
+            return self._spend("{…}")
+        names = [name for name, child in shape.properties.items() if self.shows((*path, name), child)]
+        shown = [name for name in names if name in shape.required]
+        if depth <= detail.optional_depth or not shown:
+            width = detail.width if depth <= detail.optional_depth else 0
+            shown += [name for name in names if name not in shape.required][:width]
+        fields = [self._field(shape, name, path, depth, needed) for name in shown]
+        if len(shown) < len(names):
+            fields.append(self._spend(f"…{len(names) - len(shown)} optional"))
+        return "{" + ", ".join(fields) + "}"
+
+    def _field(self, shape: Shape, name: str, path: Path, depth: int, needed: bool) -> str:
+        child, required = shape.properties[name], name in shape.required
+        text = self._spend(f"{name}: " if required else f"{name}?: ")
+        text += self._write(child, (*path, name), depth + 1, needed and required)
+        if self._detail.note_length and depth <= self._detail.note_depth:
+            note = prose(self._shapes.of(child).keywords.get("description"), self._detail.note_length)
+            text += self._spend(f" /* {note} */") if note else ""
+        return text
+
+
+def _default_only(shape: Shape) -> dict[str, Any]:
+    return {key: shape.keywords[key] for key in ("default", "deprecated") if key in shape.keywords}
+
+
+def _limits(shape: Shape) -> str:
+    words = shape.keywords
+    notes = [as_text(words.get("format")) if not shape.is_binary else ""]
+    for bound, exclusive, sign in (
+        ("minimum", "exclusiveMinimum", ">"),
+        ("maximum", "exclusiveMaximum", "<"),
+    ):
+        if as_text(words.get(exclusive)) not in ("", "true", "false"):
+            notes.append(f"{sign}{words[exclusive]}")
+        elif bound in words:
+            notes.append(f"{sign}{'' if shape.flag(exclusive) else '='}{as_text(words[bound])}")
+    for low, high, unit in (("minLength", "maxLength", "chars"), ("minItems", "maxItems", "items")):
+        if words.get(low) or high in words:
+            notes.append(f"{as_text(words.get(low, 0))}..{as_text(words.get(high))} {unit}")
+    if "multipleOf" in words:
+        notes.append(f"step {as_text(words['multipleOf'])}")
+    if pattern := as_text(words.get("pattern")).strip():
+        notes.append(f"/{pattern}/" if len(pattern) <= 80 else "must match a pattern")
+    if words.get("default") is not None:
+        notes.append(f"default {shorten(exactjson.text(words['default']), 40)}")
+    if shape.flag("deprecated"):
+        notes.append("deprecated")
+    return f"({text})" if (text := ", ".join(filter(None, notes))) else ""

@@ -1,0 +1,179 @@
+"""One operation of a spec."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from router.model import exactjson
+from router.openapi import media
+from router.openapi.context import Context, operations_in
+from router.openapi.lenient import Node, as_flag, as_list, as_mapping, as_text
+from router.openapi.refs import tokens_of
+from router.openapi.security import Security, read_security
+from router.openapi.servers import read_servers, swagger_servers
+from router.openapi.template import PathTemplate
+from router.openapi.values import Link, Parameter, Reply
+
+if TYPE_CHECKING:
+    from router.openapi.validation import Validator
+
+
+class OperationSpec:
+    """What a spec says about one method on one path. Treat it as read-only."""
+
+    def __init__(self, context: Context, method: str, path: str, path_item: Node, written: Any) -> None:
+        self.context = context
+        self.method = method
+        self.path = path
+        """The key as written, with any fixed query or fragment."""
+        self.template = PathTemplate.parse(path)
+        self._path_item = path_item
+        self._written = written
+        self._node = node = context.resolver.mapping(written)
+        self.operation_id = as_text(node.get("operationId")).strip() or None
+        self.summary = self._prose("summary")
+        self.description = self._prose("description")
+        self.tags = tuple(name for tag in as_list(node.get("tags")) if (name := _tag_name(tag)))
+        self.deprecated = as_flag(node.get("deprecated"))
+        self.extensions: Mapping[str, Any] = {key: value for key, value in node.items() if key[:2] == "x-"}
+        self._inputs = context.inputs.read(self.template, path_item, node)
+        self.parameters = self._inputs.parameters
+        self.body = self._inputs.body
+        self.servers = self._servers()
+        self.security = self._security()
+        """Alternatives, each of schemes needed together. None if the spec is silent; empty if it says none."""
+        self._successes = self._success_responses()
+        self.reply = self._reply()
+        self.validators: dict[str, Validator] = {}
+        """Compiled at the first call that needs each."""
+
+    def __repr__(self) -> str:
+        return f"<OperationSpec {self.method} {self.path}>"
+
+    @property
+    def key(self) -> str:
+        """What identifies the operation across versions. It is unique within a spec."""
+        identity = self.template.identity()
+        for twin in self.context.twins.get(identity, ()):
+            if twin == self.path:
+                break
+            if self.method in operations_in(self.context.resolver.mapping(self.context.paths[twin])):
+                return f"{self.method} {identity} {self.path}"
+        return f"{self.method} {identity}"
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Flaws that were worked around. The first use looks over the whole document for broken references."""
+        found = sorted(self.context.resolver.faults_under([self._written, self._path_item.get("parameters")]))
+        if not isinstance(self._written, dict):
+            found.append("The operation is not a mapping, so nothing is known of it but its path.")
+        unknown = {each.name for option in self.security or () for each in option} - set(self.context.schemes)
+        found += [f"The security scheme {name!r} is not defined." for name in sorted(unknown)]
+        return (*found, *dict.fromkeys(self._inputs.warnings))
+
+    @property
+    def links(self) -> tuple[Link, ...]:
+        resolver = self.context.resolver
+        declared = (resolver.mapping(node["links"]) for node in self._successes.values() if "links" in node)
+        links = (_link(resolver.mapping(link)) for by_name in declared for link in by_name.values())
+        return tuple(link for link in links if link.operation_id or link.path)
+
+    @property
+    def accept(self) -> str | None:
+        """The Accept header that fits the declared successes."""
+        content = (self.context.resolver.mapping(node.get("content")) for node in self._successes.values())
+        return media.accept_header([name for by_type in content for name in by_type] or self._produces())
+
+    def body_fields(self) -> tuple[str, ...]:
+        """Property names of the request body, breadth first and bounded, for search."""
+        return self.context.shapes.field_names(self.body.written_schema) if self.body else ()
+
+    def reply_fields(self) -> tuple[str, ...]:
+        """Property names of the success reply, breadth first and bounded, for search."""
+        return self.context.shapes.field_names(self.reply.written_schema) if self.reply else ()
+
+    def reply_schema_names(self) -> tuple[str, ...]:
+        """The names of the schemas that the success reply is, lists, or wraps in a small envelope."""
+        return self.context.shapes.schema_names(self.reply.written_schema) if self.reply else ()
+
+    def argument_for(self, name: str) -> str | None:
+        """The `argument` of the parameter called `name` or `location.name`; None if none, or several, are."""
+        for parameter in self.parameters:
+            if parameter.argument == name:
+                return name
+        matches = [parameter for parameter in self.parameters if _answers_to(parameter, name)]
+        return matches[0].argument if len(matches) == 1 and name != "body" else None
+
+    def _prose(self, key: str) -> str:
+        written = self._node.get(key) or self._path_item.get(key)
+        return (
+            written if isinstance(written, str) else as_text(self.context.resolver.follow(written))
+        ).strip()
+
+    def _servers(self) -> tuple[str, ...]:
+        for level in (self._node, self._path_item):
+            if "servers" in level and (servers := read_servers(self.context.resolver, level["servers"])):
+                return servers
+        if self._node.get("schemes") and self.context.dialect == "2.0":
+            return swagger_servers(self.context.document, self._node["schemes"])
+        return self.context.servers
+
+    def _security(self) -> Security | None:
+        written = self.context.resolver.follow(self._node.get("security"))
+        return self.context.security if written is None else read_security(written, self.context.schemes)
+
+    def _success_responses(self) -> dict[str, Node]:
+        responses = self.context.resolver.mapping(self._node.get("responses"))
+        statuses = sorted(status for status in responses if status[:1] == "2")
+        if not statuses and "default" in responses:
+            statuses = ["default"]
+        return {status: self.context.resolver.mapping(responses[status]) for status in statuses}
+
+    def _produces(self) -> list[str]:
+        written = self._node.get("produces") or self.context.document.get("produces")
+        return [as_text(name) for name in as_list(written)]
+
+    def _reply(self) -> Reply | None:
+        """The first success that has content, or else the first."""
+        if not self._successes:
+            return None
+        filled = (
+            status for status, node in self._successes.items() if node.get("content") or "schema" in node
+        )
+        status = next(filled, next(iter(self._successes)))
+        node = holder = self._successes[status]
+        content = self.context.resolver.mapping(node.get("content"))
+        media_type = media.preferred(content or (self._produces() if "schema" in node else ()))
+        if content:
+            holder = self.context.resolver.mapping(content.get(media_type or ""))
+        return Reply(
+            status=status,
+            media_type=media_type,
+            description=as_text(node.get("description")),
+            written_schema=holder.get("schema", holder.get("itemSchema")),
+        )
+
+
+def _answers_to(parameter: Parameter, name: str) -> bool:
+    forms = (parameter.name, f"{parameter.location}.{parameter.name}")
+    if parameter.location == "header":
+        return name.lower() in (forms[0].lower(), forms[1].lower())
+    return name in forms
+
+
+def _tag_name(tag: Any) -> str:
+    return as_text(tag.get("name") if isinstance(tag, dict) else tag).strip()
+
+
+def _link(node: Node) -> Link:
+    ref = as_text(node.get("operationRef"))
+    tokens = tokens_of(ref) if ref.startswith("#/paths/") else []
+    parameters = {
+        name: value if isinstance(value, str) else exactjson.text(value)
+        for name, value in as_mapping(node.get("parameters")).items()
+    }
+    return Link(
+        operation_id=as_text(node.get("operationId")) or None,
+        method=tokens[-1].upper() if len(tokens) > 2 else None,
+        path=tokens[1] if len(tokens) > 2 else None,
+        parameters=parameters,
+    )

@@ -1,0 +1,104 @@
+"""A caller's Python values to JSON data with exact numbers, and such data to text."""
+
+import base64
+import dataclasses
+import datetime
+import enum
+import re
+import uuid
+from collections.abc import Callable, Mapping, Set
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from router.model import exactjson
+from router.openapi.lenient import shorten
+from router.openapi.validation import refuse
+
+_MAX_DEPTH = 64
+_MAX_DIGITS = 400
+_EXPONENT = re.compile(rb"E[-+]")
+
+
+def to_plain(value: Any, where: str, depth: int = 0) -> Any:
+    """A copy made of dicts, lists, str, int, Decimal, bool, None and bytes. Raises InvalidArguments."""
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, enum.Enum):
+        return to_plain(value.value, where, depth)
+    if isinstance(value, str):
+        return _text(value, where)
+    if isinstance(value, int | float | Decimal):
+        return _number(value, where)
+    if depth > _MAX_DEPTH:
+        raise refuse(where, f"it is nested more than {_MAX_DEPTH} levels deep")
+    if isinstance(value, Mapping):
+        keys = [_key(key, where) for key in value]
+        items = zip(keys, value.values(), strict=True)
+        return {key: to_plain(item, f"{where}.{shorten(key, 60)}", depth + 1) for key, item in items}
+    if isinstance(value, list | tuple | Set):
+        listed = sorted(value, key=str) if isinstance(value, Set) else value
+        return [to_plain(item, f"{where}[{index}]", depth + 1) for index, item in enumerate(listed)]
+    return _other(value, where, depth)
+
+
+def _other(value: Any, where: str, depth: int) -> Any:
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, uuid.UUID):
+        return str(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return to_plain(fields, where, depth + 1)
+    raise refuse(where, f"a value of type {type(value).__name__} cannot be sent")
+
+
+def _key(key: Any, where: str) -> str:
+    return _text(key, where) if type(key) is str else to_text(to_plain(key, where))
+
+
+def _text(value: str, where: str) -> str:
+    try:
+        return value if type(value) is str and value.isascii() else value.encode().decode()
+    except UnicodeError:
+        raise refuse(where, "it is not valid Unicode text") from None
+
+
+def _number(value: int | float | Decimal, where: str) -> int | Decimal:
+    number = Decimal(float.__repr__(value)) if isinstance(value, float) else Decimal(value)
+    if not number.is_finite():
+        raise refuse(where, "NaN and Infinity cannot be sent")
+    if abs(number.adjusted()) > _MAX_DIGITS:
+        raise refuse(where, f"it has more than {_MAX_DIGITS} digits")
+    return int(value) if isinstance(value, int) else number
+
+
+def map_leaves(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
+    """A copy of plain data in which each value of one type is changed."""
+    if isinstance(value, dict):
+        return {key: map_leaves(item, kind, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_leaves(item, kind, change) for item in value]
+    return change(value) if isinstance(value, kind) else value
+
+
+def to_json(value: Any) -> bytes:
+    """Numbers are written out in full, since many providers do not read `1E-8` as an amount."""
+    data = exactjson.dumps(value)
+    if not _EXPONENT.search(data):
+        return data
+    return exactjson.dumps(map_leaves(value, Decimal, lambda number: msgspec.Raw(format(number, "f"))))
+
+
+def to_text(value: Any) -> str:
+    """One value as it is written in a URL, a header or a form. What no style covers goes as JSON."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return "" if value is None else to_json(value).decode()

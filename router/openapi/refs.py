@@ -1,0 +1,177 @@
+"""Following `$ref` inside one document, on demand."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+from router.model import exactjson
+from router.openapi.lenient import Node, as_mapping
+
+BUNDLED = "x-bundled"
+"""The top-level key under which bundling keeps what it took from other files."""
+
+UNRESOLVED = "x-unresolved"
+"""The only key of a bundled entry that could not be read. Its value says why."""
+
+MISSING: Any = object()
+
+_LONGEST_CHAIN = 40
+_WRITTEN_REF = re.compile(rb'"\$ref":("(?:[^"\\]|\\.)*+")')
+_DATA_KEYS = frozenset(
+    {"example", "default", "enum", "const", "value", "dataValue"}
+    | {"x-example", "x-examples", "x-codeSamples", "x-code-samples", "x-ms-examples"}
+)
+NAME_MAPS = frozenset(
+    {"properties", "patternProperties", "dependentSchemas", "definitions", "$defs", "schemas", "paths"}
+    | {"parameters", "responses", "headers", "content", "requestBodies", "links", "callbacks", "encoding"}
+    | {"securitySchemes", "securityDefinitions", "pathItems", "webhooks", "variables", "examples", BUNDLED}
+)
+"""Keywords whose own keys are chosen by the author, so that `example` or `default` there is only a name."""
+
+
+def is_data(key: str, value: Any, parent_key: str) -> bool:
+    """Whether a keyword holds a literal value, in which `$ref` means nothing."""
+    if key == "examples":
+        return not isinstance(value, dict) or any("/" in name for name in value)
+    return key in _DATA_KEYS and (key != "value" or parent_key == "examples")
+
+
+def ref_of(node: Any) -> str | None:
+    """The reference that a node is. A property that is merely called `$ref` holds a schema, not text."""
+    ref = node.get("$ref") if isinstance(node, dict) else None
+    return ref if isinstance(ref, str) else None
+
+
+def written_refs(document: Any) -> set[str]:
+    """Every `$ref` text, also those in examples: a quick way to rule out a careful walk."""
+    return {exactjson.loads(ref) for ref in set(_WRITTEN_REF.findall(exactjson.dumps(document)))}
+
+
+def refs_under(node: Any) -> Iterator[str]:
+    """The references in a node that bear on a call, without following them."""
+    pending = [(node, False)]
+    while pending:
+        node, named = pending.pop()
+        if isinstance(node, list):
+            pending.extend((item, False) for item in node)
+        elif isinstance(node, dict):
+            if (ref := ref_of(node)) is not None:
+                yield ref
+            for key, value in node.items():
+                if named or not (key in _DATA_KEYS or key == "examples" or key.startswith("x-")):
+                    pending.append((value, not named and key in NAME_MAPS))
+
+
+def tokens_of(fragment: str) -> list[str]:
+    return [token.replace("~1", "/").replace("~0", "~") for token in unquote(fragment).split("/")[1:]]
+
+
+def step(node: Any, token: str) -> Any:
+    if isinstance(node, dict):
+        return node.get(token, MISSING)
+    if isinstance(node, list) and re.fullmatch("[0-9]{1,9}", token) and int(token) < len(node):
+        return node[int(token)]
+    return MISSING
+
+
+def find_anchor(document: Any, name: str) -> Any:
+    pending = [document]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            if node.get("$anchor") == name:
+                return node
+            pending.extend(node.values())
+        elif isinstance(node, list):
+            pending.extend(node)
+    return MISSING
+
+
+def name_of(ref: str) -> str:
+    """The name that the author gave to what a reference points at."""
+    name = (tokens_of(ref) or [ref.lstrip("#")])[-1]
+    return name.rpartition(".")[0] if ref.startswith(f"#/{BUNDLED}/") else name
+
+
+class Resolver:
+    """Looks up references, each once. Threads may share it: a race only repeats a look-up."""
+
+    def __init__(self, document: Node) -> None:
+        self.document = document
+        self._targets: dict[str, Any] = {}
+
+    def target(self, ref: str, hops: int = 0) -> Any:
+        """What one reference points at, which may be another; MISSING if nothing."""
+        if ref not in self._targets:
+            if hops > _LONGEST_CHAIN:
+                return MISSING
+            self._targets[ref] = self._look_up(ref, hops)
+        return self._targets[ref]
+
+    def follow(self, node: Any) -> Any:
+        """The end of a chain of references, under any keys written beside them; None if it is broken."""
+        for _ in range(_LONGEST_CHAIN):
+            if (ref := ref_of(node)) is None:
+                return None if isinstance(node, dict) and UNRESOLVED in node else node
+            target = self.target(ref)
+            if target is MISSING:
+                return None
+            if len(node) > 1 and isinstance(target, dict):
+                target = target | {key: value for key, value in node.items() if key != "$ref"}
+            node = target
+        return None
+
+    def mapping(self, node: Any) -> Node:
+        if isinstance(node, dict) and "$ref" not in node:
+            return node
+        return as_mapping(self.follow(node))
+
+    def fault(self, ref: str) -> str | None:
+        """Why a reference leads nowhere, if it does not."""
+        for _ in range(_LONGEST_CHAIN):
+            target = self.target(ref)
+            if target is MISSING:
+                return f"The reference {ref!r} points at nothing."
+            if (onward := ref_of(target)) is None:
+                return str(target[UNRESOLVED]) if UNRESOLVED in as_mapping(target) else None
+            ref = onward
+        return "A reference leads only back to itself."
+
+    def faults_under(self, node: Any) -> set[str]:
+        """Why each broken reference that a node uses, however indirectly, is broken."""
+        if not self._faults:
+            return set()
+        return {fault for ref in refs_under(node) for fault in self._faults.get(ref, ())}
+
+    @cached_property
+    def _faults(self) -> dict[str, set[str]]:
+        refs = written_refs(self.document)
+        pending = [(ref, fault) for ref in sorted(refs) if (fault := self.fault(ref))]
+        users: dict[str, list[str]] = {}
+        for ref in refs if pending else ():
+            for used in set(refs_under(self.target(ref))):
+                users.setdefault(used, []).append(ref)
+        faults: dict[str, set[str]] = {}
+        while pending:
+            ref, fault = pending.pop()
+            known = faults.setdefault(ref, set())
+            # A few are enough to act on, and all of them could be quadratic.
+            if fault not in known and len(known) < 5:
+                known.add(fault)
+                pending.extend((user, fault) for user in sorted(users.get(ref, ())))
+        return faults
+
+    def _look_up(self, ref: str, hops: int) -> Any:
+        if not ref.startswith("#/"):
+            return find_anchor(self.document, ref[1:]) if ref.startswith("#") else MISSING
+        node: Any = self.document
+        for token in tokens_of(ref):
+            while step(node, token) is MISSING and (via := ref_of(node)) and hops <= _LONGEST_CHAIN:
+                hops += 1
+                node = self.target(via, hops)
+            if UNRESOLVED in as_mapping(node):
+                break
+            node = step(node, token)
+        return node

@@ -1,0 +1,58 @@
+"""A reply's bytes to data. It is never checked against its schema: the call has already been made."""
+
+import codecs
+import re
+from typing import Any
+
+from router.model import exactjson
+from router.openapi import media
+
+_XML_ENCODING = re.compile(rb"<\?xml[^>]{0,100}encoding=[\"']([\w.-]+)")
+_CONTAINER = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
+
+
+def decode_reply(media_type: str | None, body: bytes) -> Any:
+    """None if empty, exact data for JSON, str for text and XML, and otherwise the bytes.
+
+    `media_type` is the whole Content-Type header. Raises ValueError for malformed JSON that is labelled JSON.
+    """
+    if not body:
+        return None
+    # A header that was sent twice arrives joined by a comma.
+    label = (media_type or "").partition(",")[0]
+    kind = media.kind_of(label)
+    if kind == "json":
+        return _json(label, body)
+    if kind == "any":
+        return _unlabelled(body)
+    if kind in ("text", "xml", "form", "lines"):
+        return _text(label, body)
+    return body
+
+
+def _json(media_type: str, body: bytes) -> Any:
+    try:
+        return exactjson.loads(body)
+    except ValueError:
+        text = _text(media_type, body, errors="strict")
+        return exactjson.loads(text) if text.strip() else None
+
+
+def _unlabelled(body: bytes) -> Any:
+    try:
+        return _json("", body) if _CONTAINER.match(body) else body
+    except ValueError:
+        return body
+
+
+def _text(media_type: str, body: bytes, errors: str = "replace") -> str:
+    if body.startswith(codecs.BOM_UTF8):
+        return body.decode("utf-8-sig", errors)
+    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return body.decode("utf-16", errors)
+    declared = _XML_ENCODING.match(body)
+    charset = media.charset_of(media_type) or (declared[1].decode() if declared else "utf-8")
+    try:
+        return body.decode(charset, errors)
+    except (LookupError, UnicodeError):
+        return body.decode("utf-8", errors)

@@ -1,0 +1,99 @@
+"""The parts of an operation, in one form for every version of the specification."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+SchemeKind = Literal["apiKey", "basic", "bearer", "oauth2", "openIdConnect", "mutualTLS", "other"]
+
+
+@dataclass(frozen=True, slots=True)
+class Style:
+    """How a value is written as text. Swagger's collection formats are given in these terms too."""
+
+    name: str
+    explode: bool = False
+    separator: str = ","
+    allow_reserved: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Parameter:
+    name: str
+    location: str
+    """One of path, query, header, cookie and querystring."""
+    argument: str
+    """What a caller writes: the name, or `location.name` where names clash."""
+    required: bool
+    description: str
+    schema: Mapping[str, Any]
+    """With a reference at its top followed; those deeper down are left."""
+    style: Style
+    media_type: str | None = None
+    """Set when the value is sent as a document of this type, in place of a style."""
+    written_schema: Any = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class FieldEncoding:
+    """How one field of a form or multipart body is written."""
+
+    style: Style | None = None
+    media_type: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Body:
+    required: bool
+    media_type: str
+    """The one that is sent, of those declared: JSON where there is a choice."""
+    schema: Mapping[str, Any]
+    description: str = ""
+    encodings: Mapping[str, FieldEncoding] = field(default_factory=dict)
+    written_schema: Any = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reply:
+    """A declared success."""
+
+    status: str
+    media_type: str | None
+    description: str
+    written_schema: Any
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SecurityScheme:
+    name: str
+    kind: SchemeKind
+    location: str | None = None
+    """Where an API key goes: header, query or cookie."""
+    parameter: str | None = None
+    """The name that an API key goes under."""
+    scopes: tuple[str, ...] = ()
+    """On an operation, those that it needs; on the spec, all that are declared."""
+    token_url: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Link:
+    """An operation that a reply feeds, named by its id or by its method and path."""
+
+    operation_id: str | None
+    method: str | None
+    path: str | None
+    parameters: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What goes on the wire, short of the server and the credential."""
+
+    method: str
+    path: str
+    """Percent-encoded, starting with a slash, and relative to the server URL."""
+    query: str
+    """Percent-encoded, without the question mark."""
+    headers: tuple[tuple[str, str], ...]
+    body: bytes | None
