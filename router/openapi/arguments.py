@@ -14,6 +14,7 @@ from router.openapi.operation import OperationSpec
 from router.openapi.plain import map_leaves, to_plain, to_text
 from router.openapi.shapes import Shapes, is_nullable
 from router.openapi.validation import Validator, refusal, refuse
+from router.openapi.values import Body
 
 SET_BY_ROUTER = "it is set by the router, so leave it out"
 
@@ -70,7 +71,7 @@ def gather(
     for name, value in arguments.items():
         _take(operation, values, str(name), value)
     for path in values.withheld.body_paths:
-        if _reaches(values.by_argument.get("body"), path):
+        if _reaches(_with_exploded_fields(operation.body, values.by_argument.get("body")), path):
             raise refuse(".".join(("body", *path)), SET_BY_ROUTER)
     # Sorted, so that a whole body is in place before its fields.
     for name in sorted(bound):
@@ -119,8 +120,22 @@ def _reaches(value: Any, path: tuple[str, ...]) -> bool:
         return True
     if isinstance(value, list):
         return any(_reaches(item, path) for item in value)
-    members = value.items() if isinstance(value, dict) else ()
-    return any(key.casefold() == path[0].casefold() and _reaches(item, path[1:]) for key, item in members)
+    for key, item in value.items() if isinstance(value, dict) else ():
+        # In a form, the key `a[b]` is the field b of a.
+        steps = [step for step in key.casefold().replace("]", "").split("[") if step] or [key]
+        if all(step == wanted.casefold() for step, wanted in zip(steps, path, strict=False)) and _reaches(
+            item, path[len(steps) :]
+        ):
+            return True
+    return False
+
+
+def _with_exploded_fields(body: Body | None, value: Any) -> list[Any]:
+    """A body, and those of its objects whose keys are sent as if they were the body's own."""
+    encodings = body.encodings if body and isinstance(value, dict) else {}
+    styles = {name: encoding.style for name, encoding in encodings.items() if encoding.style}
+    exploded = [name for name, style in styles.items() if style.explode and style.name != "deepObject"]
+    return [value, *(value.get(name) for name in exploded)]
 
 
 def _bind(operation: OperationSpec, values: Values, name: str, value: Any) -> None:

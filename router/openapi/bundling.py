@@ -30,7 +30,7 @@ def bundle(document: Any, location: str, read: Callable[[str], bytes], root: str
     if not all(ref.startswith("#") for ref in refs.written_refs(document)):
         document = _Bundler(document, Boundary(location, root), read).run()
     _refuse_lost_paths(Resolver(document), location)
-    return document
+    return as_mapping(document)
 
 
 def _refuse_lost_paths(resolver: Resolver, location: str) -> None:

@@ -12,6 +12,7 @@ from router.openapi.notation import Detail, Notation, Path, prose
 from router.openapi.operation import OperationSpec
 from router.openapi.values import Parameter
 
+_LEFT_OUT = re.compile(r"…(?! \*/)")
 _ARGUMENT_DETAILS = (
     Detail(4, 4, choices=60, note_length=240),
     Detail(3, 2, choices=20, note_length=120),
@@ -66,11 +67,11 @@ class _Describer:
         schema, steps = self._walk(roots, re.sub(r"\[\d*\]", "", path.strip()) if path not in roots else path)
         parameter = next((each for each in self._parameters if (each.argument,) == steps), None)
         written = (parameter and parameter.description) or self._shapes.of(schema).keywords.get("description")
-        note, label = prose(written, budget // 4), ".".join(steps)
-        advice = f'To see what "…" leaves out, add a field to the path: "{label}.NAME".'
+        note, label = prose(written, budget // 4), shorten(path.strip(), 200)
+        advice = f'To see what "…" leaves out, add a field or a type to the path: "{label}.NAME".'
         notation = self._reply if steps[0] == "reply" else self._request
         shape = notation.fit(schema, budget - len(label) - len(note) - len(advice) - 4, steps)
-        has_more = "…" in shape and self._children(schema, steps)
+        has_more = _LEFT_OUT.search(shape) and self._children(schema, steps)
         return "\n".join(filter(None, (f"{label}: {shape}", note, advice if has_more else "")))
 
     def _head(self, room: int) -> str:
@@ -157,6 +158,14 @@ class _Describer:
         notation = self._reply if steps[0] == "reply" else self._request
         return {name: child for name, child in members.items() if notation.shows((*steps, name), child)}
 
+    def _views(self, schema: Any) -> dict[str, Any]:
+        """Steps that enter no field: `items` for what a value lists, and the names of its alternatives."""
+        elements = self._elements(schema)
+        shapes = [shape for each in (schema, *elements) for shape in self._shapes.variants(each)]
+        named = {self._shapes.of(each).name: each for shape in shapes for each in shape.alternatives}
+        named.pop("", None)
+        return named | {"items": elements[0]} if elements else named
+
     def _walk(self, children: dict[str, Any], rest: str) -> tuple[Any, Path]:
         schema: Any = None
         steps: Path = ()
@@ -167,10 +176,10 @@ class _Describer:
             )
             if name is not None:
                 schema, steps = children[name], (*steps, name)
-            elif rest.partition(".")[0] == "items" and (elements := self._elements(schema)):
-                schema, name = elements[0], "items"
+            elif (name := rest.partition(".")[0]) in (views := self._views(schema)):
+                schema = views[name]
             else:
-                raise _no_such_part(steps, rest.partition(".")[0], children)
+                raise _no_such_part(steps, name, [*children, *views])
             children, rest = self._children(schema, steps), rest[len(name) + 1 :]
         return schema, steps
 

@@ -55,7 +55,7 @@ class _Translator:
         return {"allOf": [root], "$defs": definitions}
 
     def _child(self, schema: Any, scope: _Scope) -> Any:
-        """A schema for a part of the value. Only from here down may the result refer, so cycles use up input."""
+        """A schema for a part of the value. The result refers only from here down, so cycles use up input."""
         wrapped = _wrapped_refs(schema, self._siblings_apply) if isinstance(schema, dict) else []
         if not wrapped:
             return self._translate(schema, _Scope(scope.depth + 1, outer=scope.outer | scope.refs))
@@ -77,7 +77,7 @@ class _Translator:
         if scope.depth > _MAX_DEPTH or self._nodes > _MAX_NODES:
             return self._anything()
         result = self._keywords(schema, self._widen(scope, schema))
-        if not is_nullable(schema):
+        if not is_nullable(self._shapes.of(schema).keywords if "allOf" in schema else schema):
             return result
         if result.keys().isdisjoint(("allOf", "anyOf", "enum", "not")):
             return result | {"type": sorted({*result["type"], "null"})} if "type" in result else result

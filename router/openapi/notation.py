@@ -3,7 +3,7 @@
 import html
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from router.model import exactjson
@@ -14,6 +14,7 @@ from router.openapi.shapes import Shape, Shapes, is_nullable
 Path = tuple[str, ...]
 
 _ALL = 10_000
+_FEW = 6
 _TAGS = re.compile(r"</?(?:p|br|a|b|i|em|strong|code|pre|ul|ol|li|div|span|h\d|t[rdh]|table)\b[^<>]*>", re.I)
 _LINK = re.compile(r"\[([^\[\]]*)\]\([^()\s]*\)")
 
@@ -65,6 +66,8 @@ class Notation:
         self._detail = _DETAILS[0]
         self._room = 0
         self._open: list[Shape] = []
+        self._notes: dict[tuple[Shape, int], str] = {}
+        self._leaves: dict[tuple[Shape, int], str] = {}
 
     def fit(self, schema: Any, room: int, path: Path = ()) -> str:
         """The fullest form that is no longer than `room`. What is left out is marked with an ellipsis."""
@@ -92,7 +95,7 @@ class Notation:
 
     def _write(self, schema: Any, path: Path, depth: int, needed: bool) -> str:
         shape = self._shapes.of(schema)
-        if any(shape is outer for outer in self._open) or len(self._open) > 40:
+        if shape in self._open or len(self._open) > 40:
             return self._spend(f"{shape.name or 'object'} (recursive)")
         self._open.append(shape)
         own = self._own(shape, path, depth, needed)
@@ -119,12 +122,18 @@ class Notation:
             return f"{{[key]: {self._write(others, (*path, '*'), depth + 1, needed)}}}"
         if shape.alternatives:
             return ""
+        key = shape, self._detail.choices if shape.choices else 0
+        if key not in self._leaves:
+            self._leaves[key] = self._leaf(shape)
+        return self._spend(self._leaves[key])
+
+    def _leaf(self, shape: Shape) -> str:
         if shape.choices:
-            return self._spend(self._choices(shape) + _limits(replace(shape, keywords=_default_only(shape))))
-        if shape.required and not types:
-            return self._spend(f"needs {', '.join(sorted(shape.required))}")
-        names = "|".join(name for name in types if name != "null" or len(types) == 1)
-        return self._spend(("bytes" if shape.is_binary else names or "any") + _limits(shape))
+            return self._choices(shape) + _limits(Shape(keywords=_default_only(shape)))
+        if shape.required and not shape.types:
+            return f"needs {', '.join(sorted(shape.required))}"
+        names = "|".join(name for name in shape.types if name != "null" or len(shape.types) == 1)
+        return ("bytes" if shape.is_binary else names or "any") + _limits(shape)
 
     def _choices(self, shape: Shape) -> str:
         shown = shape.choices[: self._detail.choices]
@@ -136,9 +145,19 @@ class Notation:
         if any(outer.alternatives == shape.alternatives for outer in self._open[-2:-1] if shape.name):
             return ""
         shown = shape.alternatives[: max(self._detail.width, 2)]
-        texts = dict.fromkeys(self._write(each, path, depth, needed) for each in shown)
+        by_name = len(shape.alternatives) > _FEW and depth >= self._detail.optional_depth
+        texts = dict.fromkeys(self._alternative(each, by_name, path, depth, needed) for each in shown)
         rest = len(shape.alternatives) - len(shown)
         return " | ".join([*texts, f"…{rest} more"] if rest else texts)
+
+    def _alternative(self, schema: Any, by_name: bool, path: Path, depth: int, needed: bool) -> str:
+        """An object keeps its name, by which it can be asked for."""
+        shape = self._shapes.of(schema)
+        if not (shape.name and shape.properties) or shape in self._open:
+            return self._write(schema, path, depth, needed)
+        return self._spend(shape.name) + (
+            self._spend("{…}") if by_name else self._write(schema, path, depth, needed)
+        )
 
     def _object(self, shape: Shape, path: Path, depth: int, needed: bool) -> str:
         detail = self._detail
@@ -152,6 +171,7 @@ class Notation:
         fields = [self._field(shape, name, path, depth, needed) for name in shown]
         if len(shown) < len(names):
             fields.append(self._spend(f"…{len(names) - len(shown)} optional"))
+        self._room -= 2 * len(fields)
         return "{" + ", ".join(fields) + "}"
 
     def _field(self, shape: Shape, name: str, path: Path, depth: int, needed: bool) -> str:
@@ -159,13 +179,19 @@ class Notation:
         text = self._spend(f"{name}: " if required else f"{name}?: ")
         text += self._write(child, (*path, name), depth + 1, needed and required)
         if self._detail.note_length and depth <= self._detail.note_depth:
-            note = prose(self._shapes.of(child).keywords.get("description"), self._detail.note_length)
-            text += self._spend(f" /* {note} */") if note else ""
+            text += self._note(self._shapes.of(child))
         return text
+
+    def _note(self, shape: Shape) -> str:
+        key = shape, self._detail.note_length
+        if key not in self._notes:
+            self._notes[key] = prose(shape.keywords.get("description"), self._detail.note_length)
+        return self._notes[key] and self._spend(f" /* {self._notes[key]} */")
 
 
 def _default_only(shape: Shape) -> dict[str, Any]:
-    return {key: shape.keywords[key] for key in ("default", "deprecated") if key in shape.keywords}
+    keys = ("default", "deprecated") if len(shape.choices) > 1 else ("deprecated",)
+    return {key: shape.keywords[key] for key in keys if key in shape.keywords}
 
 
 def _limits(shape: Shape) -> str:

@@ -40,7 +40,7 @@ class OperationSpec:
         self.body = self._inputs.body
         self.servers = self._servers()
         self.security = self._security()
-        """Alternatives, each of schemes needed together. None if the spec is silent; empty if it says none."""
+        """Alternatives, each of schemes needed together. None if the spec is silent; empty for `[]`."""
         self._successes = self._success_responses()
         self.reply = self._reply()
         self.validators: dict[str, Validator] = {}
@@ -62,7 +62,7 @@ class OperationSpec:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """Flaws that were worked around. The first use looks over the whole document for broken references."""
+        """Flaws that were worked around. The first use checks all the document's references."""
         found = sorted(self.context.resolver.faults_under([self._written, self._path_item.get("parameters")]))
         if not isinstance(self._written, dict):
             found.append("The operation is not a mapping, so nothing is known of it but its path.")

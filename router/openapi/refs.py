@@ -18,7 +18,7 @@ UNRESOLVED = "x-unresolved"
 MISSING: Any = object()
 
 _LONGEST_CHAIN = 40
-_WRITTEN_REF = re.compile(rb'"\$ref":("(?:[^"\\]|\\.)*+")')
+_WRITTEN_REF = re.compile(rb'"\$ref":("[^"\\]*+(?:\\.[^"\\]*+)*+")')
 _DATA_KEYS = frozenset(
     {"example", "default", "enum", "const", "value", "dataValue"}
     | {"x-example", "x-examples", "x-codeSamples", "x-code-samples", "x-ms-examples"}
@@ -65,6 +65,8 @@ def refs_under(node: Any) -> Iterator[str]:
 
 
 def tokens_of(fragment: str) -> list[str]:
+    if "~" not in fragment and "%" not in fragment:
+        return fragment.split("/")[1:]
     return [token.replace("~1", "/").replace("~0", "~") for token in unquote(fragment).split("/")[1:]]
 
 
@@ -168,6 +170,9 @@ class Resolver:
             return find_anchor(self.document, ref[1:]) if ref.startswith("#") else MISSING
         node: Any = self.document
         for token in tokens_of(ref):
+            if isinstance(node, dict) and token in node:
+                node = node[token]
+                continue
             while step(node, token) is MISSING and (via := ref_of(node)) and hops <= _LONGEST_CHAIN:
                 hops += 1
                 node = self.target(via, hops)

@@ -1,6 +1,7 @@
 """Schemas seen through their references and composition."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from router.openapi.lenient import Node, as_flag, as_list, as_mapping, as_text
@@ -8,11 +9,17 @@ from router.openapi.refs import Resolver, name_of, ref_of
 
 MAX_FIELDS = 60
 _MAX_FIELD_DEPTH = 5
-_COMPOSITIONS = ("allOf", "oneOf", "anyOf")
+_HOLDERS_IN_ORDER = ("items", "additionalProperties", "allOf", "oneOf", "anyOf")
+_HOLDERS = frozenset(_HOLDERS_IN_ORDER)
 _TYPES = {
     **{name: name for name in ("string", "integer", "number", "boolean", "array", "object", "null")},
-    **{"file": "string", "int": "integer", "long": "integer", "bool": "boolean"},
-    **{"float": "number", "double": "number", "decimal": "number"},
+    "file": "string",
+    "int": "integer",
+    "long": "integer",
+    "bool": "boolean",
+    "float": "number",
+    "double": "number",
+    "decimal": "number",
 }
 
 
@@ -28,7 +35,7 @@ def is_nullable(schema: Node) -> bool:
     return as_flag(schema.get("nullable")) or as_flag(schema.get("x-nullable"))
 
 
-@dataclass(slots=True)
+@dataclass(eq=False)
 class Shape:
     """One schema with its `$ref` and `allOf` parts laid together. Its children stay as written."""
 
@@ -39,7 +46,7 @@ class Shape:
     required: set[str] = field(default_factory=set)
     alternatives: list[Any] = field(default_factory=list)
 
-    @property
+    @cached_property
     def types(self) -> list[str]:
         return types_of(self.keywords)
 
@@ -144,7 +151,7 @@ class Shapes:
                 schemas.append(self.resolver.target(ref))
                 if names is not None and self.resolver.fault(ref) is None:
                     names[name_of(ref)] = None
-            for keyword in ("items", "additionalProperties", *_COMPOSITIONS):
+            for keyword in () if _HOLDERS.isdisjoint(node) else _HOLDERS_IN_ORDER:
                 if keyword in node:
                     schemas += as_list(node[keyword])
         return parts

@@ -154,7 +154,8 @@ class _Builder:
         mapping: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         while type(event := next_event()) is not MappingEndEvent:
-            key = event.value if type(event) is ScalarEvent and not event.anchor else self._odd_key(event)
+            ordinary = type(event) is ScalarEvent and not event.anchor
+            key: str = event.value if ordinary else self._odd_key(event)
             value = self._value(next_event, next_event(), depth)
             if key == "<<" and not getattr(event, "style", None):
                 merged = _merge(value, event) | merged
@@ -166,7 +167,7 @@ class _Builder:
 
     def _odd_key(self, event: Any) -> str:
         if type(event) is ScalarEvent:
-            self._anchors[event.anchor] = event.value
+            self._anchors[str(event.anchor)] = event.value
             return str(event.value)
         if type(event) is AliasEvent and not isinstance(key := self._alias(event, 0), dict | list):
             return str(key)
