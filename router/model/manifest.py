@@ -1,10 +1,10 @@
 """The manifest: what a spec does not say about an API. docs/manifest.md describes each key."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Annotated, Any, Literal, Self, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -24,14 +24,25 @@ def check_name(name: str) -> str:
 
 
 def _reference(text: str) -> str:
-    if not re.fullmatch(r"env:[A-Za-z_]\w*|file:.+", text):
+    if not re.fullmatch(r"none|env:[A-Za-z_]\w*|file:.+", text):
         raise ValueError("write a reference, `env:NAME` or `file:PATH`, never the secret itself")
+    return text
+
+
+def _placement(text: str) -> str:
+    if not re.fullmatch(r"bearer|basic|(header|query|cookie):[\w.-]+", text, re.ASCII):
+        raise ValueError("write `bearer`, `basic`, `header:NAME`, `query:NAME` or `cookie:NAME`")
     return text
 
 
 def _url(text: str) -> str:
     parts = urlsplit(text)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or " " in text:
+    if (
+        parts.scheme not in ("http", "https")
+        or not parts.hostname
+        or parts.port == 0
+        or re.search(r"[\s{}]", text)
+    ):
         raise ValueError("write an absolute http or https URL")
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise ValueError("a server's URL has no user, password, query or fragment")
@@ -53,6 +64,10 @@ def _each(check: Any) -> Any:
         return value if value is None else check(str(value).strip())
 
     return BeforeValidator(validate)
+
+
+def _in(environment: str, value: str | Mapping[str, str]) -> str | None:
+    return value if isinstance(value, str) else value.get(environment)
 
 
 def _listed(value: Any) -> Any:
@@ -120,6 +135,7 @@ class Terms(Strict):
     supports: Many[str] = ()
     effect: Annotated[Effect | None, BeforeValidator(_folded)] = None
     credential: Annotated[str | dict[str, str | dict[str, str]] | None, _each(_reference)] = None
+    auth: Annotated[str, AfterValidator(_placement)] | None = None
     credential_owner: str | None = None
     rate_limits: Many[RateText] = ()
     cost_per_request: MoneyText | None = None
@@ -141,7 +157,11 @@ class Terms(Strict):
         if values is None:
             return {}
         if isinstance(values, Mapping):
-            return {key: value for key, value in values.items() if value is not None}
+            return {
+                key: value
+                for key, value in values.items()
+                if value is not None or key not in cls.model_fields
+            }
         return values
 
     @model_validator(mode="after")
@@ -149,6 +169,21 @@ class Terms(Strict):
         if self.server and self.origin:
             raise ValueError("give `server` or `origin`, not both")
         return self
+
+    def address(self, environment: str, declared: Sequence[str], served_from: str | None) -> str | None:
+        """The base URL to call, given the spec's servers; None if there is none for this environment."""
+        if self.server:
+            return _in(environment, self.server)
+        urls = [urljoin(served_from or "", url) for url in declared or ["/"]]
+        # The first server, or its twin if the spec lists the same one under https.
+        url = next((url for url in urls if url == urls[0].replace("http://", "https://", 1)), urls[0])
+        if self.origin:
+            origin = _in(environment, self.origin)
+            return origin and f"{origin}/{urlsplit(url).path.strip('/')}".rstrip("/")
+        try:
+            return _url(url)
+        except ValueError:
+            return None
 
     def allows(self, environment: str) -> bool:
         return self.allowed_environments is None or environment in self.allowed_environments
@@ -168,6 +203,10 @@ class Manifest(Terms):
     root: str | None = None
     supersedes: Name | None = None
     operations: dict[str, OperationTerms] = Field(default_factory=dict)
+
+    def written(self) -> dict[str, Any]:
+        """The keys that were given, in canonical spelling and with exact numbers."""
+        return self.model_dump(exclude_unset=True)
 
     def terms_for(self, method: str, path: str) -> OperationTerms:
         """The API's terms under one operation's. Entries must be keyed `METHOD path`, as stored ones are."""

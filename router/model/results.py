@@ -109,3 +109,53 @@ class Answer:
     run_id: str
     """The id on every audit record of this run."""
     steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """The answer to a SPARQL query. Nodes are shortened by the predefined prefixes."""
+
+    columns: tuple[str, ...]
+    rows: tuple[dict[str, Any], ...]
+    truncated: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Api:
+    """An API of the catalog, at the version that is served."""
+
+    name: str
+    version: int
+    title: str
+    operations: int
+    owner: str | None
+    source: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Onboarded:
+    """One API that was read."""
+
+    name: str
+    version: int
+    operations: int
+    changed: bool
+    """False if the catalog already served exactly this."""
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rejected:
+    """One file of a folder that could not be onboarded."""
+
+    source: str
+    code: str
+    message: str
+    hint: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnboardReport:
+    revision: int
+    apis: tuple[Onboarded, ...]
+    rejected: tuple[Rejected, ...] = ()

@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+import uuid
 from pathlib import Path
 from typing import Any, Literal
 
@@ -56,13 +57,32 @@ class GatewaySettings(Strict):
     """Counted after decompression."""
 
 
+class AllowedCredential(Strict):
+    """A secret that a manifest from the network may have sent to one origin."""
+
+    credential: str
+    origin: str
+
+
+class IngestSettings(Strict):
+    """Bounds on reading specs."""
+
+    timeout_s: float = Field(default=60, gt=0)
+    allow: tuple[AllowedCredential, ...] = ()
+
+
 class Settings(Strict):
     """Everything that `router.toml` can say."""
 
     environment: str = Field(default=DEV, pattern=r"^[a-z][a-z0-9_-]{0,31}$")
     database_url: str | None = Field(default=None, repr=False)
+    lock_timeout_s: float = Field(default=10, gt=0)
+    """How long a write waits for the database before it fails."""
+    keys_folder: str = "keys"
+    """Relative to the home."""
     agent: AgentSettings = AgentSettings()
     gateway: GatewaySettings = GatewaySettings()
+    ingest: IngestSettings = IngestSettings()
 
 
 def default_home() -> Path:
@@ -70,12 +90,12 @@ def default_home() -> Path:
     return Path(os.environ.get("ROUTER_HOME") or ".router")
 
 
-def load_settings(home: Path) -> Settings:
-    """Read a home's settings. The first use makes the folder and its `router.toml`."""
+def load_settings(home: Path, *, variables: bool = True) -> Settings:
+    """Read a home's settings."""
     file = home / "router.toml"
     values = _read(file) if file.exists() else {}
     for variable, (*tables, key) in _VARIABLES.items():
-        if value := os.environ.get(variable):
+        if variables and (value := os.environ.get(variable)):
             table = values.setdefault(tables[0], {}) if tables else values
             if isinstance(table, dict):
                 table[key] = value
@@ -88,9 +108,22 @@ def load_settings(home: Path) -> Settings:
         settings = Settings.model_validate(values)
     except ValidationError as error:
         raise InvalidSettings(f"{file}: {explain(error, Settings)}") from None
-    if not file.exists():
-        _create(file, settings.environment)
     return settings
+
+
+def create_home(home: Path, environment: str) -> None:
+    """Make the folder and its `router.toml`, unless they are there."""
+    try:
+        home.mkdir(parents=True, exist_ok=True, mode=0o700)
+        if not (home / "router.toml").exists():
+            draft = home / f"router.toml.{uuid.uuid4().hex}"
+            draft.write_text(_STARTER.format(environment=environment), encoding="utf-8")
+            draft.replace(home / "router.toml")
+    except OSError as error:
+        raise InvalidSettings(
+            f"The home {home} cannot be made: {error.strerror}.",
+            hint="Name a folder that you can write to, with --home or ROUTER_HOME.",
+        ) from None
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -100,14 +133,3 @@ def _read(file: Path) -> dict[str, Any]:
         return tomllib.loads(data.decode(encoding))
     except (OSError, ValueError) as error:
         raise InvalidSettings(f"{file} cannot be read: {error}") from None
-
-
-def _create(file: Path, environment: str) -> None:
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        file.write_text(_STARTER.format(environment=environment), encoding="utf-8")
-    except OSError as error:
-        raise InvalidSettings(
-            f"The home {file.parent} cannot be made: {error.strerror}.",
-            hint="Name a folder that you can write to, with --home or ROUTER_HOME.",
-        ) from None

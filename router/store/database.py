@@ -22,7 +22,9 @@ class Database:
         parsed = _parse(url)
         self.is_sqlite = parsed.get_backend_name() == "sqlite"
         self._lock_timeout_s = lock_timeout_s
-        self._engine = _sqlite(parsed, lock_timeout_s) if self.is_sqlite else _postgres(parsed, lock_timeout_s)
+        self._engine = (
+            _sqlite(parsed, lock_timeout_s) if self.is_sqlite else _postgres(parsed, lock_timeout_s)
+        )
         self._closed = False
         # SQLite has one writer at a time, and waits for it by sleeping. Threads queue here instead.
         self._writer = threading.Lock()
@@ -30,9 +32,9 @@ class Database:
         if self.is_sqlite and _has_checkpoint_race(sqlite3.sqlite_version_info):
             self._guard = filelock.FileLock(f"{parsed.database}.lock", thread_local=False)
 
-    @classmethod
-    def in_folder(cls, home: Path, *, lock_timeout_s: float = 10) -> "Database":
-        return cls(URL.create("sqlite", database=str(home / "router.db")), lock_timeout_s=lock_timeout_s)
+    @staticmethod
+    def url_in(home: Path) -> URL:
+        return URL.create("sqlite", database=str(home / "router.db"))
 
     @contextmanager
     def read(self) -> Iterator[Connection]:

@@ -1,0 +1,134 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "aliases",
+        sa.Column("api", sa.Text(), nullable=False),
+        sa.Column("alias", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("api", "alias", name="pk_aliases"),
+    )
+    op.create_table(
+        "audit_records",
+        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("call_id", sa.Text(), nullable=True),
+        sa.Column("run_id", sa.Text(), nullable=True),
+        sa.Column("agent", sa.Text(), nullable=True),
+        sa.Column("user_id", sa.Text(), nullable=True),
+        sa.Column("api", sa.Text(), nullable=True),
+        sa.Column("version", sa.Integer(), nullable=True),
+        sa.Column("operation", sa.Text(), nullable=True),
+        sa.Column("outcome", sa.Text(), nullable=True),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("seq", name="pk_audit_records"),
+        sa.UniqueConstraint("id", name="uq_audit_records_id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_audit_records_agent_at", "audit_records", ["agent", "at"], unique=False)
+    op.create_index("ix_audit_records_api_at", "audit_records", ["api", "at"], unique=False)
+    op.create_index("ix_audit_records_at", "audit_records", ["at"], unique=False)
+    op.create_index("ix_audit_records_call_id", "audit_records", ["call_id"], unique=False)
+    op.create_index("ix_audit_records_run_id", "audit_records", ["run_id"], unique=False)
+    op.create_index("ix_audit_records_user_id_at", "audit_records", ["user_id", "at"], unique=False)
+    op.create_table(
+        "audit_values",
+        sa.Column("record_id", sa.Text(), nullable=False),
+        sa.Column("key_id", sa.Text(), nullable=False),
+        sa.Column("ciphertext", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("record_id", name="pk_audit_values"),
+    )
+    op.create_table(
+        "deployment",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("uuid", sa.Text(), nullable=False),
+        sa.Column("environment", sa.Text(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("key_id", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_deployment"),
+    )
+    op.create_table(
+        "documents",
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("hash", name="pk_documents"),
+    )
+    op.create_table(
+        "revisions",
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("ontology_hash", sa.Text(), nullable=False),
+        sa.Column("vocabulary_hash", sa.Text(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=True),
+        sa.Column("note", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["ontology_hash"], ["documents.hash"], name="fk_revisions_ontology_hash"),
+        sa.ForeignKeyConstraint(["vocabulary_hash"], ["documents.hash"], name="fk_revisions_vocabulary_hash"),
+        sa.PrimaryKeyConstraint("number", name="pk_revisions"),
+    )
+    op.create_table(
+        "versions",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("api", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("content_hash", sa.Text(), nullable=False),
+        sa.Column("spec_hash", sa.Text(), nullable=False),
+        sa.Column("manifest", sa.LargeBinary(), nullable=False),
+        sa.Column("served_from", sa.Text(), nullable=True),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("proposed_by", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["spec_hash"], ["documents.hash"], name="fk_versions_spec_hash"),
+        sa.PrimaryKeyConstraint("id", name="pk_versions"),
+        sa.UniqueConstraint("api", "content_hash", name="uq_versions_api_content_hash"),
+        sa.UniqueConstraint("api", "number", name="uq_versions_api_number"),
+    )
+    op.create_table(
+        "memberships",
+        sa.Column("api", sa.Text(), nullable=False),
+        sa.Column("from_revision", sa.Integer(), nullable=False),
+        sa.Column("to_revision", sa.Integer(), nullable=True),
+        sa.Column("version_id", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["from_revision"], ["revisions.number"], name="fk_memberships_from_revision"),
+        sa.ForeignKeyConstraint(["to_revision"], ["revisions.number"], name="fk_memberships_to_revision"),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], name="fk_memberships_version_id"),
+        sa.PrimaryKeyConstraint("api", "from_revision", name="pk_memberships"),
+    )
+    op.create_index("ix_memberships_version_id", "memberships", ["version_id"], unique=False)
+    op.create_table(
+        "operations",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("version_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("spec_id", sa.Text(), nullable=True),
+        sa.Column("method", sa.Text(), nullable=False),
+        sa.Column("path", sa.Text(), nullable=False),
+        sa.Column("summary", sa.Text(), nullable=False),
+        sa.Column("effect", sa.Text(), nullable=False),
+        sa.Column("deprecated", sa.Boolean(), nullable=False),
+        sa.Column("provides", sa.Text(), nullable=False),
+        sa.Column("card", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], name="fk_operations_version_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_operations"),
+        sa.UniqueConstraint("version_id", "name", name="uq_operations_version_id_name"),
+    )
+    op.create_table(
+        "provisions",
+        sa.Column("capability", sa.Text(), nullable=False),
+        sa.Column("version_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], name="fk_provisions_version_id"),
+        sa.PrimaryKeyConstraint("capability", "version_id", "name", name="pk_provisions"),
+    )

@@ -1,0 +1,49 @@
+"""What a record says."""
+
+import os
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """Something that happened. Nothing here is personal data beyond who acted: that travels beside it."""
+
+    kind: str
+    call_id: str | None = None
+    run_id: str | None = None
+    agent: str | None = None
+    user: str | None = None
+    actor: str | None = None
+    """The administrator, for a change to the router itself."""
+    revision: int | None = None
+    api: str | None = None
+    version: int | None = None
+    operation: str | None = None
+    outcome: str | None = None
+    status: int | None = None
+    latency_ms: float | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record(Event):
+    """An event as the log holds it."""
+
+    format: int
+    id: str
+    at: datetime
+    commitment: str | None = None
+    """A salted hash of the record's personal values, which are stored apart and can be erased."""
+
+
+def new_id() -> str:
+    """A version 7 UUID. Its order in time keeps the newest part of each index small and in memory."""
+    bits = time.time_ns() // 1_000_000 << 80 | int.from_bytes(os.urandom(10))
+    return str(uuid.UUID(int=bits & ~(0xF << 76 | 0x3 << 62) | 0x7 << 76 | 0x2 << 62))

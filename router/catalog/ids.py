@@ -1,0 +1,70 @@
+"""Operation ids: assigned once, kept across versions, and never reused."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+_LONGEST = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """What an operation is recognised by in a later version."""
+
+    method: str
+    path: str
+    key: str
+    spec_id: str | None
+
+
+_MATCHES: tuple[Callable[[Identity], Hashable], ...] = (
+    lambda one: (one.method, one.path),
+    lambda one: one.key,
+    lambda one: one.spec_id,
+)
+
+
+def assign(
+    new: Sequence[Identity], known: dict[str, Identity], aliases: dict[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """Name each new operation. `known` has every name ever given, newest first. Also returns new aliases."""
+    names: dict[int, str] = {}
+    free = dict(known)
+    for match in _MATCHES:
+        by_mark = {match(identity): name for name, identity in reversed(free.items())}
+        for index, identity in enumerate(new):
+            mark = match(identity)
+            if index not in names and mark is not None and mark in by_mark:
+                names[index] = by_mark.pop(mark)
+                del free[names[index]]
+
+    matched, taken = set(names), {*known, *aliases}
+    # Authors' own ids come first, so that a name made from a path never displaces one.
+    for index in sorted(set(range(len(new))) - matched, key=lambda i: (not new[i].spec_id, i)):
+        names[index] = _unused(new[index], taken)
+        taken.add(names[index])
+
+    added = {}
+    for index in sorted(matched):
+        alias = _slug(new[index].spec_id or "")
+        if alias and alias not in taken:
+            added[alias] = names[index]
+            taken.add(alias)
+    return [names[index] for index in range(len(new))], added
+
+
+def _unused(identity: Identity, taken: set[str]) -> str:
+    from_path = _slug(f"{identity.method.lower()} {identity.path.replace('{', 'by ')}")
+    own = _slug(identity.spec_id or "")
+    name = base = own if own and own not in taken else from_path
+    count = 1
+    while name in taken:
+        count += 1
+        name = f"{base}_{count}"
+    return name
+
+
+def _slug(text: str) -> str:
+    letters = "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))
+    return re.sub(r"[^A-Za-z0-9_.-]+", "_", letters).strip("_.")[:_LONGEST] if text else ""

@@ -1,0 +1,219 @@
+"""Reading the catalog as it stands at one revision."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import msgspec
+from sqlalchemy import ColumnElement, and_, func, or_, select
+
+from router.catalog.versions import OPERATION_COLUMNS, Entry, Listing, Version, Versions, operation_of
+from router.model import exactjson
+from router.model.errors import NotFound, did_you_mean
+from router.model.results import Api, Operation
+from router.model.vocabulary import Vocabulary
+from router.store import documents, tables
+from router.store.database import Database
+
+_ID = re.compile(r"(?P<api>[^/@]+)(?:@(?P<number>[0-9]{1,9}))?/(?P<name>.+)")
+_ENTRIES_KEPT = 4096
+_CURRENT = select(tables.deployment.c.revision)
+
+# A pinned version is called as it was specified, and governed as the API is today.
+_GOVERNING = (
+    "owner",
+    "allowed_environments",
+    "data_classification",
+    "license",
+    "rate_limits",
+    "cost_per_request",
+)
+
+
+class Revision:
+    """An immutable set of API versions with an ontology. Each part is read when it is first needed."""
+
+    def __init__(self, database: Database, versions: Versions, number: int) -> None:
+        self.number = number
+        self._database = database
+        self._versions = versions
+        self.entry: Callable[[str], Entry | None] = lru_cache(maxsize=_ENTRIES_KEPT)(self._entry)
+        """The operation with this id, alias or pinned id, if there is one."""
+        self.providers: Callable[[str], tuple[Entry, ...]] = lru_cache(maxsize=1024)(self._providers)
+        """The operations that a manifest maps onto this capability."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Tells this revision from one of the same number in a database restored from an earlier backup."""
+        return f"{self.number}-{self._row.created_at}" if self.number else "0"
+
+    @property
+    def vocabulary_hash(self) -> str:
+        return str(self._row.vocabulary_hash) if self.number else ""
+
+    @property
+    def ontology_hash(self) -> str:
+        return str(self._row.ontology_hash) if self.number else ""
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        if not self.number:
+            return Vocabulary()
+        return msgspec.json.decode(self._document(self.vocabulary_hash), type=Vocabulary)
+
+    def ontology(self) -> dict[str, str]:
+        """Turtle, by file name."""
+        return exactjson.loads(self._document(self.ontology_hash)) if self.number else {}
+
+    @cached_property
+    def members(self) -> dict[str, int]:
+        """The id of each API's version, by name."""
+        table = tables.memberships
+        with self._database.read() as connection:
+            rows = connection.execute(select(table.c.api, table.c.version_id).where(self._holds()))
+            return dict(sorted((api, version_id) for api, version_id in rows))
+
+    def marks(self) -> dict[str, str]:
+        """For each API, a text that changes whenever its version does, for views to compare."""
+        versions = tables.versions
+        query = select(versions.c.api, versions.c.id, versions.c.created_at).join(tables.memberships)
+        with self._database.read() as connection:
+            return {api: f"{one}-{at}" for api, one, at in connection.execute(query.where(self._holds()))}
+
+    def apis(self) -> list[Api]:
+        table = tables.operations
+        query = select(table.c.version_id, func.count()).group_by(table.c.version_id)
+        query = query.where(
+            table.c.version_id.in_(select(tables.memberships.c.version_id).where(self._holds()))
+        )
+        with self._database.read() as connection:
+            counts = dict(connection.execute(query).all())
+        return [
+            Api(
+                name=version.api,
+                version=version.number,
+                title=version.title,
+                operations=counts.get(version.id, 0),
+                owner=version.manifest.owner,
+                source=version.source,
+            )
+            for version in self.versions()
+        ]
+
+    def version(self, api: str) -> Version | None:
+        if "members" in self.__dict__:
+            version_id = self.members.get(api)
+        else:
+            table = tables.memberships
+            with self._database.read() as connection:
+                version_id = connection.scalar(
+                    select(table.c.version_id).where(table.c.api == api, self._holds())
+                )
+        return None if version_id is None else self._versions.get(version_id)
+
+    def require(self, api: str) -> Version:
+        if api.isprintable() and (version := self.version(api)):
+            return version
+        message = f"The catalog has no API named {api!r}.{did_you_mean(api, self.members)}"
+        raise NotFound(message, hint="List the APIs with `router apis`.")
+
+    def versions(self) -> list[Version]:
+        return [self._versions.get(version_id) for version_id in self.members.values()]
+
+    def history(self, api: str) -> list[Version]:
+        """The versions of an API that were published up to this revision, oldest first."""
+        table = tables.memberships
+        query = select(table.c.version_id).where(table.c.api == api, table.c.from_revision <= self.number)
+        with self._database.read() as connection:
+            ids = connection.scalars(query.distinct().order_by(table.c.version_id)).all()
+        return [self._versions.get(version_id) for version_id in ids]
+
+    def listings(self, version: Version) -> list[Listing]:
+        return self._versions.listings(version)
+
+    def operations(self, api: str | None = None) -> list[Operation]:
+        table, versions, members = tables.operations, tables.versions, tables.memberships
+        query = (
+            select(*OPERATION_COLUMNS, versions.c.api, versions.c.number)
+            .join_from(members, versions)
+            .join(table)
+            .where(self._holds())
+            .order_by(members.c.api, table.c.id)
+        )
+        if api is not None:
+            query = query.where(members.c.api == api)
+        with self._database.read() as connection:
+            return [operation_of(row, row.api, row.number) for row in connection.execute(query)]
+
+    def _entry(self, operation_id: str) -> Entry | None:
+        found = _ID.fullmatch(operation_id) if operation_id.isprintable() else None
+        current = self.version(found["api"]) if found else None
+        if not found or current is None:
+            return None
+        if found["number"] is None or int(found["number"]) == current.number:
+            return self._named(current, found["name"])
+        pinned = next((one for one in self.history(current.api) if one.number == int(found["number"])), None)
+        entry = self._named(pinned, found["name"]) if pinned else None
+        if entry is None:
+            return None
+        today = self._named(current, found["name"])
+        terms = today.terms if today else current.manifest.terms_for("", "")
+        governed = {name: getattr(terms, name) for name in _GOVERNING if today or getattr(terms, name)}
+        governed |= {"bind": entry.terms.bind | terms.bind, "facts": entry.terms.facts | terms.facts}
+        return replace(entry, terms=entry.terms.model_copy(update=governed))
+
+    def _named(self, version: Version, name: str) -> Entry | None:
+        if entry := self._versions.entry(version, name):
+            return entry
+        table = tables.aliases
+        with self._database.read() as connection:
+            known = connection.scalar(
+                select(table.c.name).where(table.c.api == version.api, table.c.alias == name)
+            )
+        return None if known is None else self._versions.entry(version, known)
+
+    def _providers(self, capability: str) -> tuple[Entry, ...]:
+        table, members = tables.provisions, tables.memberships
+        names = [capability, *(old for old, new in self.vocabulary.former_names.items() if new == capability)]
+        query = (
+            select(members.c.api, table.c.name)
+            .join_from(table, members, table.c.version_id == members.c.version_id)
+            .where(table.c.capability.in_(names), self._holds())
+        )
+        with self._database.read() as connection:
+            ids = sorted({f"{api}/{name}" for api, name in connection.execute(query)})
+        return tuple(entry for operation_id in ids if (entry := self.entry(operation_id)))
+
+    def _holds(self) -> ColumnElement[bool]:
+        table = tables.memberships
+        still = or_(table.c.to_revision.is_(None), table.c.to_revision > self.number)
+        return and_(table.c.from_revision <= self.number, still)
+
+    @cached_property
+    def _row(self) -> Any:
+        with self._database.read() as connection:
+            query = select(tables.revisions).where(tables.revisions.c.number == self.number)
+            return connection.execute(query).one()
+
+    def _document(self, content_hash: str) -> bytes:
+        with self._database.read() as connection:
+            return documents.get(connection, content_hash)
+
+
+class Catalog:
+    """Hands out revisions. Whoever holds one keeps it, whatever is published meanwhile."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.versions = Versions(database)
+        self._latest = Revision(database, self.versions, 0)
+
+    def current(self) -> Revision:
+        with self._database.read() as connection:
+            number = connection.execute(_CURRENT).scalar_one()
+        latest = self._latest
+        if number != latest.number:
+            latest = self._latest = Revision(self._database, self.versions, number)
+        return latest

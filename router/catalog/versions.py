@@ -1,0 +1,167 @@
+"""Stored API versions. They never change, so whatever is read of one can be kept."""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from functools import cached_property, lru_cache
+from typing import Any
+
+import msgspec
+from sqlalchemy import Row, select
+
+from router.model import exactjson
+from router.model.cards import Card
+from router.model.clock import from_micros
+from router.model.manifest import Manifest, OperationTerms
+from router.model.results import Operation
+from router.openapi import OperationSpec, SecurityScheme, Spec
+from router.store import documents, tables
+from router.store.database import Database
+
+_CARD = msgspec.json.Decoder(Card)
+_SPECS_KEPT = 128
+OPERATION_COLUMNS = [
+    column for column in tables.operations.c if column.name not in ("card", "key", "spec_id")
+]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Version:
+    """One bundled spec with its manifest."""
+
+    id: int
+    api: str
+    number: int
+    content_hash: str
+    spec_hash: str
+    manifest: Manifest
+    served_from: str | None
+    """The spec's URL, where a relative server needs it."""
+    title: str
+    description: str
+    source: str
+    proposed_by: str | None
+    created_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Listing:
+    """An operation with what search and the graph know of it."""
+
+    key: int
+    operation: Operation
+    card: Card
+    terms: OperationTerms
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Entry:
+    """An operation, ready to be described or called."""
+
+    operation: Operation
+    version: Version
+    terms: OperationTerms
+    load: Callable[[str], Spec] = field(repr=False)
+
+    @cached_property
+    def spec(self) -> OperationSpec:
+        return self.load(self.version.spec_hash).operation(self.operation.method, self.operation.path)
+
+    @cached_property
+    def security_schemes(self) -> Mapping[str, SecurityScheme]:
+        return self.load(self.version.spec_hash).security_schemes
+
+    @cached_property
+    def bindings(self) -> dict[str, Any]:
+        """The manifest's `bind` templates that apply here, under the names that requests are built with."""
+        found = ((bound_name(self.spec, name), template) for name, template in self.terms.bind.items())
+        return {name: template for name, template in found if name}
+
+    def is_past_sunset(self, today: date) -> bool:
+        return self.terms.sunset is not None and today > self.terms.sunset
+
+
+def bound_name(spec: OperationSpec, name: str) -> str | None:
+    """A plain name binds only where it is declared; `header.X` and `query.x` are always sent."""
+    if declared := spec.argument_for(name):
+        return declared
+    if name.startswith(("header.", "query.")) or (name.startswith("body.") and spec.body):
+        return name
+    return None
+
+
+def operation_of(row: Row[Any], api: str, number: int) -> Operation:
+    return Operation(
+        id=f"{api}/{row.name}",
+        api=api,
+        version=number,
+        method=row.method,
+        path=row.path,
+        summary=row.summary,
+        effect=row.effect,
+        deprecated=row.deprecated,
+        provides=tuple(row.provides.split()),
+    )
+
+
+class Versions:
+    """Reads versions, and keeps them for every revision that holds them."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._known: dict[int, Version] = {}
+        self._loading = threading.Lock()
+        self._cached_spec = lru_cache(maxsize=_SPECS_KEPT)(self._read_spec)
+
+    def get(self, version_id: int) -> Version:
+        if version_id not in self._known:
+            with self._database.read() as connection:
+                query = select(tables.versions).where(tables.versions.c.id == version_id)
+                values = connection.execute(query).one()._asdict()
+            values["manifest"] = Manifest.model_validate(exactjson.loads(values["manifest"]))
+            values["created_at"] = from_micros(values["created_at"])
+            self._known[version_id] = Version(**values)
+        return self._known[version_id]
+
+    def spec(self, spec_hash: str) -> Spec:
+        # One at a time: sixteen threads that start together would each parse a 47 MB document.
+        with self._loading:
+            return self._cached_spec(spec_hash)
+
+    def document(self, spec_hash: str) -> Any:
+        with self._database.read() as connection:
+            return exactjson.loads(documents.get(connection, spec_hash))
+
+    def entry(self, version: Version, name: str) -> Entry | None:
+        table = tables.operations
+        query = select(*OPERATION_COLUMNS).where(table.c.version_id == version.id, table.c.name == name)
+        with self._database.read() as connection:
+            row = connection.execute(query).first()
+        if row is None:
+            return None
+        operation = operation_of(row, version.api, version.number)
+        terms = version.manifest.terms_for(row.method, row.path)
+        return Entry(operation=operation, version=version, terms=terms, load=self.spec)
+
+    def listings(self, version: Version) -> list[Listing]:
+        table, manifest = tables.operations, version.manifest
+        with self._database.read() as connection:
+            rows = connection.execute(
+                select(table).where(table.c.version_id == version.id).order_by("id")
+            ).all()
+        shared = manifest.terms_for("", "")
+        return [
+            Listing(
+                key=row.id,
+                operation=operation_of(row, version.api, version.number),
+                card=_CARD.decode(row.card),
+                terms=manifest.terms_for(row.method, row.path)
+                if f"{row.method} {row.path}" in manifest.operations
+                else shared,
+            )
+            for row in rows
+        ]
+
+    def _read_spec(self, spec_hash: str) -> Spec:
+        return Spec(self.document(spec_hash))

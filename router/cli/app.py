@@ -1,0 +1,58 @@
+"""The list of commands, and the exit status: 0 done, 1 refused or failed, 2 wrong usage."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from router.cli import audit, catalog, demo, graph, tools
+from router.cli.output import say, say_error
+from router.model.errors import RouterError
+
+app = typer.Typer(
+    help="Find the right API for an intent, govern the call, and record why. Start with `router demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+for panel, commands in {
+    "Try it": [demo.demo],
+    "Use the catalog": [tools.find, tools.describe, tools.call, tools.ask],
+    "Keep the catalog": [catalog.onboard, catalog.apis, catalog.operations, graph.sparql, graph.export],
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(audit.app, name="audit", rich_help_panel="Govern")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(version("kg-api-router"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    context: typer.Context,
+    home: Annotated[
+        Path | None, typer.Option(help="The router's folder. By default ROUTER_HOME, or .router here.")
+    ] = None,
+    _: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_show_version)] = False,
+) -> None:
+    context.obj = home
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="router")
+    except RouterError as error:
+        say_error(error, as_json="--json" in sys.argv)
+        sys.exit(1)

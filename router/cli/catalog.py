@@ -1,0 +1,67 @@
+"""Commands that add to the catalog and list it."""
+
+from typing import Annotated
+
+import typer
+
+from router.cli.common import Actor, Json, open_router
+from router.cli.output import say, say_json, say_table
+
+_WARNINGS_SHOWN = 5
+
+
+def onboard(
+    context: typer.Context,
+    source: Annotated[str, typer.Argument(help="A spec or manifest (file or URL), or a folder of them.")],
+    name: Annotated[
+        str | None, typer.Option(help="The API's name. By default, the manifest's or the file's.")
+    ] = None,
+    actor: Actor = None,
+    as_json: Json = False,
+) -> None:
+    """Add or update APIs. In a folder, a bad file is reported and the rest go in."""
+    report = open_router(context).onboard(source, name=name, actor=actor)
+    if as_json:
+        say_json(report)
+    else:
+        for api in report.apis:
+            say(
+                f"{api.name}@{api.version}: {api.operations} operations{'' if api.changed else ', unchanged'}"
+            )
+            for warning in api.warnings[:_WARNINGS_SHOWN]:
+                say(f"  warning: {warning}")
+            if len(api.warnings) > _WARNINGS_SHOWN:
+                say(f"  and {len(api.warnings) - _WARNINGS_SHOWN} more warnings; --json lists all")
+        say(f"The catalog is at revision {report.revision}.")
+    for rejected in report.rejected:
+        say(f"error [{rejected.code}]: {rejected.message}\nhint: {rejected.hint}", aside=True)
+    if report.rejected:
+        raise typer.Exit(1)
+
+
+def apis(context: typer.Context, as_json: Json = False) -> None:
+    """List the APIs."""
+    found = open_router(context).apis()
+    if as_json:
+        say_json(found)
+    else:
+        rows = ((api.name, api.version, api.operations, api.owner, api.title) for api in found)
+        say_table(["API", "VERSION", "OPERATIONS", "OWNER", "TITLE"], rows)
+
+
+def operations(
+    context: typer.Context,
+    api: Annotated[str | None, typer.Argument(help="Only this API's.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the operations."""
+    found = open_router(context).operations(api)
+    if as_json:
+        say_json(found)
+    elif found:
+        say_table(
+            ["ID", "METHOD", "PATH", "SUMMARY"],
+            ((one.id, one.method, one.path, one.summary) for one in found),
+        )
+    else:
+        say("There are none. `router apis` lists the APIs, and `router onboard SPEC` adds one.", aside=True)

@@ -1,0 +1,70 @@
+"""The options that commands share, and opening the router."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from router.model import exactjson
+from router.model.caller import Caller
+from router.model.errors import InvalidArguments
+
+if TYPE_CHECKING:
+    from router.facade.router import Router
+
+_AS = "Caller"
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Actor = Annotated[
+    str | None, typer.Option(envvar="ROUTER_ACTOR", help="Who does this. Required outside dev.")
+]
+Agent = Annotated[str, typer.Option(help="The agent to act as.", rich_help_panel=_AS)]
+User = Annotated[str | None, typer.Option(help="The user it acts for.", rich_help_panel=_AS)]
+Roles = Annotated[
+    list[str] | None, typer.Option("--role", help="A role; may be repeated.", rich_help_panel=_AS)
+]
+Attributes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--attribute", metavar="NAME=VALUE", help="An attribute; may be repeated.", rich_help_panel=_AS
+    ),
+]
+
+
+def open_router(context: typer.Context) -> "Router":
+    """Open the home that `--home` names, until the command ends."""
+    from router.facade.router import Router
+
+    return context.with_resource(Router.open(context.obj))
+
+
+def caller(agent: str, user: str | None, roles: list[str] | None, attributes: list[str] | None) -> Caller:
+    return Caller(agent=agent, user=user, roles=set(roles or ()), attributes=pairs(attributes, "--attribute"))
+
+
+def pairs(given: list[str] | None, option: str) -> dict[str, str]:
+    if any("=" not in one for one in given or ()):
+        raise typer.BadParameter("write NAME=VALUE", param_hint=option)
+    return dict(one.split("=", 1) for one in given or ())
+
+
+def text_or_file(value: str) -> str:
+    """`@FILE` reads a file, and `-` standard input."""
+    if value != "-" and not value.startswith("@"):
+        return value
+    try:
+        data = typer.get_binary_stream("stdin").read() if value == "-" else Path(value[1:]).read_bytes()
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise InvalidArguments(f"{value} cannot be read: {error}", hint="Name a text file.") from None
+
+
+def json_object(value: str, option: str) -> dict[str, Any]:
+    try:
+        parsed = exactjson.loads(text_or_file(value))
+    except ValueError as error:
+        raise typer.BadParameter(
+            f'{error}. Write JSON such as \'{{"symbol": "AAPL"}}\'.', param_hint=option
+        ) from None
+    if not isinstance(parsed, dict):
+        raise typer.BadParameter('write a JSON object, such as \'{"symbol": "AAPL"}\'.', param_hint=option)
+    return parsed

@@ -1,0 +1,1 @@
+"""Reading secrets, putting them where a spec says, and keeping them out of everything else."""

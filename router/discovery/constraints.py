@@ -1,0 +1,40 @@
+"""The constraints that a caller states outright, checked against the catalog."""
+
+from collections.abc import Mapping, Sequence
+
+from router.catalog import Revision
+from router.model.errors import InvalidArguments, did_you_mean
+from router.model.vocabulary import Kind
+
+Names = str | Sequence[str] | None
+_KINDS: dict[str, Kind] = {"domain": "domain", "delivers": "type", "supports": "input"}
+_CLASSES = {"domain": "r:Domain", "delivers": "r:DataType", "supports": "r:InputType"}
+
+
+def expand(stated: Mapping[str, Names], revision: Revision) -> dict[str, list[str]]:
+    """For each constraint, every name that meets it: any of those given, or a subclass of one."""
+    required = {}
+    for constraint, given in stated.items():
+        names = [given] if isinstance(given, str) else list(given or ())
+        if names:
+            required[constraint] = [one for name in names for one in _family(constraint, str(name), revision)]
+    return required
+
+
+def _family(constraint: str, name: str, revision: Revision) -> list[str]:
+    vocabulary = revision.vocabulary
+    if constraint == "api":
+        return [name]
+    if concept := vocabulary.concept(name, _KINDS[constraint]):
+        return vocabulary.family(concept.name)
+    if constraint == "domain" and name in _own_domains(revision):
+        return [name]
+    raise InvalidArguments(
+        f"`{constraint}`: the ontology has no {name!r}.{did_you_mean(name, vocabulary.names(_KINDS[constraint]))}",
+        hint=f"Leave it out, or list the names: router sparql 'SELECT ?x {{ ?x a {_CLASSES[constraint]} }}'",
+    )
+
+
+def _own_domains(revision: Revision) -> set[str | None]:
+    manifests = [version.manifest for version in revision.versions()]
+    return {terms.domain for manifest in manifests for terms in (manifest, *manifest.operations.values())}

@@ -1,0 +1,44 @@
+"""`describe`: what a model needs in order to call one operation or capability."""
+
+from collections.abc import Sequence
+
+from router.catalog import Entry
+from router.model.results import Description
+from router.model.vocabulary import Capability, Slot
+from router.openapi import describe_operation
+
+LONGEST = 6000
+
+
+def describe_entry(entry: Entry, path: str | None) -> Description:
+    operation, terms = entry.operation, entry.terms
+    facts = [
+        "changes data" if operation.effect == "write" else "reads only",
+        "DEPRECATED" if operation.deprecated else None,
+        terms.sunset and f"ends {terms.sunset}",
+        terms.cost_per_request and f"costs {terms.cost_per_request}",
+        terms.rate_limits and f"limited to {', '.join(map(str, terms.rate_limits))}",
+        terms.data_delay and terms.data_delay.seconds and f"data is {terms.data_delay} old",
+        operation.provides and f"provides {', '.join(operation.provides)}",
+    ]
+    head = f"{operation.id} ({'; '.join(str(fact) for fact in facts if fact)})"[:800]
+    body = describe_operation(entry.spec, hidden=entry.bindings, path=path, budget=LONGEST - len(head) - 1)
+    return Description(id=operation.id, text=f"{head}\n{body}")
+
+
+def describe_capability(capability: Capability, providers: Sequence[Entry]) -> Description:
+    lines = [
+        f"{capability.name} (a capability: the router picks a provider, falls back, and returns one shape)",
+        capability.comment,
+        "Arguments:",
+        *(_slot(slot, "optional") for slot in capability.inputs),
+        f"Returns {'a list of records' if capability.many else 'one record'}:",
+        *(_slot(slot, "may be null") for slot in capability.fields),
+        f"Providers: {', '.join(entry.operation.id for entry in providers)}",
+    ]
+    return Description(id=capability.name, text="\n".join(filter(None, lines))[:LONGEST])
+
+
+def _slot(slot: Slot, when_not_required: str) -> str:
+    notes = [slot.datatype, slot.input_type, None if slot.required else when_not_required]
+    return f"  {slot.name}: {', '.join(filter(None, notes))}"

@@ -1,0 +1,1 @@
+"""Wires the parts into the administrator's view, `Router`, and the agent's, `Toolbox`."""

@@ -1,0 +1,104 @@
+"""The administrator's view."""
+
+import os
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Self
+
+from router.audit import AuditLog
+from router.facade.services import Services
+from router.facade.toolbox import Toolbox
+from router.model.caller import Caller
+from router.model.clock import Clock
+from router.model.errors import Denied, InvalidArguments
+from router.model.results import Api, OnboardReport, Operation, Table
+from router.model.settings import DEV, default_home
+
+if TYPE_CHECKING:
+    import rdflib
+    from pyoxigraph import Store
+
+
+class Router:
+    """One deployment: its catalog, its gateway and its audit log. Safe to share between threads."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    @classmethod
+    def open(
+        cls, home: str | os.PathLike[str] | None = None, *, variables: bool = True, clock: Clock | None = None
+    ) -> Self:
+        """Open the folder `home`, or `ROUTER_HOME`, or `.router`. The first use sets it up as `dev`.
+
+        With `variables=False`, only the home's `router.toml` counts and `ROUTER_` variables are ignored.
+        """
+        folder = default_home() if home is None else Path(home)
+        return cls(Services(folder.expanduser().absolute(), variables=variables, clock=clock or Clock()))
+
+    @property
+    def environment(self) -> str:
+        return self._services.settings.environment
+
+    @property
+    def audit(self) -> AuditLog:
+        return self._services.audit
+
+    def toolbox(self, caller: Caller) -> Toolbox:
+        """The tools, as this caller may use them. Cheap enough to make for each request."""
+        if not isinstance(caller, Caller):
+            raise InvalidArguments("A toolbox needs a Caller.", hint='Pass Caller(agent="advisor").')
+        return Toolbox(self._services, caller)
+
+    def onboard(
+        self, source: str | os.PathLike[str], *, name: str | None = None, actor: str | None = None
+    ) -> OnboardReport:
+        """Add or update the APIs in a spec or manifest (a file or a URL), or in a folder of them.
+
+        A bad file raises `invalid_spec` and changes nothing; in a folder it is reported, and the rest go in.
+        """
+        report = self._services.ingester.onboard(source, name=name, actor=self._actor(actor))
+        self._services.index.view()
+        return report
+
+    def apis(self) -> list[Api]:
+        return self._services.catalog.current().apis()
+
+    def operations(self, api: str | None = None) -> list[Operation]:
+        """The operations of the catalog, or of one API; none if there is no such API."""
+        return self._services.catalog.current().operations(api)
+
+    def sparql(self, query: str, *, limit: int = 10_000) -> Table:
+        """Run a read-only query over the whole graph. Common prefixes are predefined."""
+        from router.graph import sparql
+
+        return sparql.run(self._snapshot(), query, limit=limit)
+
+    def export(self, output: IO[bytes], *, format: str = "turtle") -> None:
+        """Write the whole graph as `turtle`, `ntriples` or `jsonld`."""
+        from router.graph import export
+
+        export.write(self._snapshot(), output, format)
+
+    def graph(self) -> "rdflib.Graph":
+        """A copy of the whole graph, ontology included. Changing it changes nothing in the router."""
+        from router.graph import export
+
+        return export.to_rdflib(self._snapshot())
+
+    def close(self) -> None:
+        self._services.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _snapshot(self) -> "Store":
+        return self._services.snapshots.of(self._services.catalog.current())
+
+    def _actor(self, actor: str | None) -> str | None:
+        if self.environment != DEV and not (actor and actor.strip()):
+            message = f"In {self.environment}, a change must name the person who makes it."
+            raise Denied(message, hint="Pass actor=, or --actor in the terminal.")
+        return actor

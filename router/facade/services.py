@@ -1,0 +1,85 @@
+"""The parts of one open router. Two routers in one process share nothing."""
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from router.audit import AuditLog
+from router.audit.keys import Keys
+from router.catalog import Catalog
+from router.gateway.gateway import Gateway
+from router.model.clock import Clock
+from router.model.settings import create_home, load_settings
+from router.store import schema
+from router.store.database import Database
+from router.transport import Transport
+
+if TYPE_CHECKING:
+    from router.graph.snapshots import Snapshots
+    from router.ingest.onboarding import Ingester
+    from router.search.index import SearchIndex
+
+T = TypeVar("T")
+
+
+class Services:
+    """Search, the graph and ingest are loaded when first used: opening and calling need none of them."""
+
+    def __init__(self, home: Path, *, variables: bool, clock: Clock) -> None:
+        self.home = home
+        self.clock = clock
+        self.settings = settings = load_settings(home, variables=variables)
+        create_home(home, settings.environment)
+        self._lazy: dict[str, Any] = {}
+        self._lock = threading.RLock()
+        with ExitStack() as stack:
+            url = settings.database_url or Database.url_in(home)
+            self.database = Database(url, lock_timeout_s=settings.lock_timeout_s)
+            stack.callback(self.database.close)
+            deployment = schema.prepare(self.database, settings.environment, clock)
+            self._cache = home / "cache" / deployment.uuid
+            self.transport = Transport()
+            stack.callback(self.transport.close)
+            self.catalog = Catalog(self.database)
+            self.audit = AuditLog(self.database, Keys(home / settings.keys_folder, self.database), clock)
+            self.gateway = Gateway(settings=settings, audit=self.audit, transport=self.transport, clock=clock)
+            self._stack = stack.pop_all()
+
+    @property
+    def index(self) -> "SearchIndex":
+        from router.search.index import SearchIndex
+
+        return self._once("index", lambda: SearchIndex(self._cache / "search", self.catalog))
+
+    @property
+    def snapshots(self) -> "Snapshots":
+        from router.graph.snapshots import Snapshots
+
+        return self._once("snapshots", lambda: Snapshots(self._cache / "graph"))
+
+    @property
+    def ingester(self) -> "Ingester":
+        from router.ingest.onboarding import Ingester
+        from router.ingest.reader import Reader
+
+        return Ingester(
+            home=self.home,
+            settings=self.settings,
+            database=self.database,
+            catalog=self.catalog,
+            audit=self.audit,
+            reader=Reader(self.transport, self.settings.ingest.timeout_s),
+            clock=self.clock,
+        )
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _once(self, name: str, make: Callable[[], T]) -> T:
+        with self._lock:
+            if name not in self._lazy:
+                self._lazy[name] = make()
+                self._stack.callback(self._lazy[name].close)
+            return self._lazy[name]  # type: ignore[no-any-return]

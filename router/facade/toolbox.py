@@ -1,0 +1,86 @@
+"""The agent's view."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from router.audit import new_id
+from router.catalog import Entry
+from router.catalog.lookup import resolve
+from router.credentials.secrets import read_secret
+from router.discovery.describe import describe_capability, describe_entry
+from router.facade.services import Services
+from router.model.caller import Caller
+from router.model.results import Answer, CallResult, Description, Selection
+
+
+class Toolbox:
+    """What one caller can find and call. Every failure is a `RouterError`."""
+
+    def __init__(self, services: Services, caller: Caller, run_id: str | None = None) -> None:
+        self._services = services
+        self._caller = caller
+        self._run_id = run_id
+
+    def find(
+        self,
+        intent: str,
+        *,
+        limit: int = 10,
+        api: str | Sequence[str] | None = None,
+        domain: str | Sequence[str] | None = None,
+        delivers: str | Sequence[str] | None = None,
+        supports: str | Sequence[str] | None = None,
+        include_deprecated: bool = False,
+    ) -> Selection:
+        """The operations that fit an intent, best first, each with why.
+
+        Each constraint given must hold. It is met by any of its names, or by a subclass of one.
+        """
+        from router.discovery.finder import find
+
+        return find(
+            self._services.index.view(),
+            intent,
+            environment=self._services.settings.environment,
+            limit=limit,
+            stated={"api": api, "domain": domain, "delivers": delivers, "supports": supports},
+            include_deprecated=include_deprecated,
+        )
+
+    def describe(self, name: str, path: str | None = None) -> Description:
+        """How to call an operation or capability, in 6,000 characters at most.
+
+        `path`, such as `body.Data` or `reply.items`, asks for one part of a large schema.
+        """
+        revision = self._services.catalog.current()
+        target = resolve(revision, name)
+        if isinstance(target, Entry):
+            return describe_entry(target, path)
+        return describe_capability(target, revision.providers(target.name))
+
+    def call_api(
+        self, name: str, arguments: Mapping[str, Any] | None = None, *, timeout_s: float | None = None
+    ) -> CallResult:
+        """Call an operation by id, or a capability by name with fallback between its providers.
+
+        Parameters go by name and the request body under `body`. `timeout_s` can only shorten the deadline.
+        """
+        return self._services.gateway.call(
+            self._services.catalog.current(),
+            self._caller,
+            name,
+            {} if arguments is None else arguments,
+            run_id=self._run_id,
+            timeout_s=timeout_s,
+        )
+
+    def ask(self, question: str, *, model: Any = None) -> Answer:
+        """Have a smolagents CodeAgent answer, with these tools. Its code runs in a sandbox."""
+        from router.agent import build_model, run_agent
+
+        settings, run_id = self._services.settings.agent, new_id()
+        if model is None:
+            key = read_secret(settings.credential) if settings.model and settings.credential else None
+            model = build_model(settings, key)
+        tools = Toolbox(self._services, self._caller, run_id)
+        return run_agent(tools, question, model=model, run_id=run_id, settings=settings)

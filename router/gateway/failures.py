@@ -1,0 +1,48 @@
+"""The errors that a failed call ends in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from router.gateway.call import Call
+from router.gateway.judge import Verdict
+from router.model import exactjson
+from router.model.errors import OutcomeUnknown, RateLimited, RouterError, UpstreamFailed
+
+_HINTS = {
+    "no_data": "The provider has nothing for these arguments. Check them, or try another operation.",
+    "invalid": "The provider refused the arguments. Read its reply, correct them and call again.",
+    "unauthorized": "The provider refused the credential. An administrator must check the key and its plan.",
+    "unavailable": "Try again later.",
+}
+
+
+def from_verdict(call: Call, operation_id: str, verdict: Verdict, status: int | None) -> RouterError:
+    facts: dict[str, Any] = {"kind": verdict.outcome, "status": status, "body": verdict.data}
+    said = f" It said: {_excerpt(verdict.data)}" if verdict.data else ""
+    if verdict.outcome == "unknown":
+        return OutcomeUnknown(
+            f"{operation_id} may have been applied: {verdict.reason}.{said}",
+            hint=f"Do not repeat it before you have checked with the provider. The call's id is {call.id}.",
+            **facts,
+        )
+    if verdict.outcome == "throttled":
+        return RateLimited(f"{operation_id} is throttled by its provider: {verdict.reason}.{said}", **facts)
+    return UpstreamFailed(
+        f"{operation_id} failed: {verdict.reason}.{said}", hint=_HINTS[verdict.outcome], **facts
+    )
+
+
+def from_all(call: Call, errors: Sequence[RouterError]) -> RouterError:
+    """For a capability that no provider served. It keeps their code if they agree."""
+    if len(errors) == 1:
+        return errors[0]
+    story = "; ".join(f"{attempt.operation}: {attempt.reason.rstrip('.')}" for attempt in call.attempts)
+    message = f"No provider served {call.name}. {story}."
+    if len({error.code for error in errors}) == 1:
+        return type(errors[0])(message, hint=errors[0].hint)
+    return UpstreamFailed(message)
+
+
+def _excerpt(data: Any) -> str:
+    text = f"{len(data)} bytes" if isinstance(data, bytes) else exactjson.text(data)
+    return text if len(text) <= 300 else f"{text[:300]}…"

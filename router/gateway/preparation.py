@@ -1,0 +1,110 @@
+"""Everything that is settled before a request is recorded: may it go, where to, and with what."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from router.catalog import Entry
+from router.gateway.conversion import convert
+from router.model import exactjson, paths, templates
+from router.model.caller import Caller
+from router.model.errors import Denied, InvalidSettings
+from router.model.manifest import Fact
+from router.openapi import Request, build_request
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prepared:
+    """A request without its secrets."""
+
+    server: str
+    request: Request
+    arguments: Mapping[str, Any]
+    bound: Mapping[str, Any]
+    facts: Mapping[str, Any]
+
+
+def prepare(
+    entry: Entry, caller: Caller, arguments: Mapping[str, Any], environment: str, now: datetime
+) -> Prepared:
+    operation, terms = entry.operation, entry.terms
+    if not terms.allows(environment):
+        raise Denied(f"{operation.id} is not allowed in the environment {environment}.")
+    if entry.is_past_sunset(now.date()):
+        raise Denied(
+            f"{operation.id} was retired on {terms.sunset}.", hint="Use find to get its replacement."
+        )
+    bound = _bound(entry, caller, now)
+    request = build_request(entry.spec, arguments, bound=bound)
+    server = terms.address(environment, entry.spec.servers, entry.version.served_from)
+    if server is None:
+        raise InvalidSettings(
+            f"{operation.id} has no server to call in {environment}.",
+            hint=f"Onboard {operation.api} again, with a manifest that gives `server`.",
+        )
+    sent = _as_sent(entry, arguments, bound) if terms.facts else {}
+    facts = {name: _fact(name, fact, sent) for name, fact in terms.facts.items()}
+    return Prepared(server=server, request=request, arguments=arguments, bound=bound, facts=facts)
+
+
+def _bound(entry: Entry, caller: Caller, now: datetime) -> dict[str, Any]:
+    if not entry.bindings:
+        return {}
+    values = templates.caller_values(caller)
+    values |= {f"operation.{name}": value for name, value in entry.spec.extensions.items()}
+    optional = {parameter.argument for parameter in entry.spec.parameters if not parameter.required}
+    bound = {}
+    for name, template in entry.bindings.items():
+        try:
+            bound[name] = templates.render(template, values, now)
+        except templates.MissingValue as missing:
+            needed = str(missing.args[0])
+            if needed.startswith("caller."):
+                raise Denied(
+                    f"{entry.operation.id} binds `{name}` to {needed}, and this caller has no such value.",
+                    hint=f"The host must give the caller the attribute `{needed.removeprefix('caller.')}`.",
+                ) from None
+            if name not in optional:
+                raise InvalidSettings(
+                    f"{entry.operation.id} binds `{name}` to {needed}, which its spec does not have.",
+                    hint="Bind another value for this operation in the manifest.",
+                ) from None
+    return bound
+
+
+def _as_sent(entry: Entry, arguments: Mapping[str, Any], bound: Mapping[str, Any]) -> dict[str, Any]:
+    """Arguments and bound values under their plain names, so that no other spelling can slip past a fact."""
+    sent: dict[str, Any] = {}
+    for name, value in exactjson.plain({**arguments, **bound}).items():
+        if name.startswith("body.") and name in bound:
+            *parents, leaf = name.split(".")
+            place = sent
+            for parent in parents:
+                if not isinstance(place.get(parent), dict):
+                    place[parent] = {}
+                place = place[parent]
+            place[leaf] = value
+        elif value is not None:
+            sent[name if name == "body" else entry.spec.argument_for(name) or name] = value
+    return sent
+
+
+def _fact(name: str, fact: Fact, sent: Mapping[str, Any]) -> Any:
+    def read(expression: str, datatype: Any) -> Any:
+        try:
+            value = convert(paths.search(expression, sent), datatype)
+        except ValueError:
+            value = None
+        if value is None:
+            raise Denied(
+                f"The fact `{name}` cannot be read from the arguments, so the call cannot be judged.",
+                hint=f"Give a {datatype} at `{expression}`.",
+            )
+        return value
+
+    if fact.money and fact.currency:
+        return {"amount": read(fact.money, "decimal"), "currency": read(fact.currency, "string").upper()}
+    return next(
+        read(path, kind) for kind in ("string", "integer", "boolean") if (path := getattr(fact, kind))
+    )

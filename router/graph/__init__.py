@@ -1,0 +1,1 @@
+"""The catalog as RDF: a view that can always be built again from SQL."""

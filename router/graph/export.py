@@ -1,0 +1,36 @@
+"""The graph, for other tools."""
+
+from typing import IO, TYPE_CHECKING
+
+import pyoxigraph
+from pyoxigraph import DefaultGraph, RdfFormat, Store
+
+from router.graph.terms import PREFIXES
+from router.model.errors import InvalidArguments
+
+if TYPE_CHECKING:
+    import rdflib
+
+FORMATS = {"turtle": RdfFormat.TURTLE, "ntriples": RdfFormat.N_TRIPLES, "jsonld": RdfFormat.JSON_LD}
+_OTHER_NAMES = {"ttl": "turtle", "nt": "ntriples", "json": "jsonld"}
+
+
+def rdf_format(name: str) -> pyoxigraph.RdfFormat:
+    """By name or by file extension."""
+    folded = name.lower().replace("-", "").lstrip(".")
+    if found := FORMATS.get(_OTHER_NAMES.get(folded, folded)):
+        return found
+    raise InvalidArguments(f"There is no format {name!r}.", hint=f"Use one of {', '.join(FORMATS)}.")
+
+
+def write(store: Store, output: IO[bytes], format_name: str) -> None:
+    store.dump(output, rdf_format(format_name), from_graph=DefaultGraph(), prefixes=PREFIXES)
+
+
+def to_rdflib(store: Store) -> "rdflib.Graph":
+    import rdflib
+
+    graph = rdflib.Graph()
+    for prefix, namespace in PREFIXES.items():
+        graph.bind(prefix, namespace, override=True)
+    return graph.parse(data=store.dump(format=RdfFormat.N_TRIPLES, from_graph=DefaultGraph()), format="nt")

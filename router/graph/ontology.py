@@ -1,0 +1,159 @@
+"""Reading the ontology's Turtle, and compiling it to the vocabulary that the rest of the router uses."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+import pyoxigraph
+from pyoxigraph import Literal, NamedNode, Quad, RdfFormat
+
+from router.graph.terms import term
+from router.model.errors import InvalidOntology
+from router.model.resources import shipped
+from router.model.vocabulary import Capability, Concept, Datatype, Kind, Slot, Vocabulary
+
+_KINDS: dict[NamedNode, Kind] = {
+    term("r:Domain"): "domain",
+    term("r:DataType"): "type",
+    term("r:Capability"): "type",
+    term("r:InputType"): "input",
+    term("r:Action"): "action",
+}
+
+
+def read_files(own: Path) -> dict[str, str]:
+    """The shipped Turtle, and a deployment's own from the folder `own`."""
+    files = {}
+    for prefix, folder in (("", shipped("ontology")), ("local/", own)):
+        for file in sorted(folder.rglob("*.ttl")):
+            try:
+                data = file.read_bytes()
+                text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+            except (OSError, ValueError) as error:
+                raise InvalidOntology(f"{file} cannot be read: {error}") from None
+            files[prefix + file.relative_to(folder).as_posix()] = text.replace("\r\n", "\n")
+    return files
+
+
+def quads(files: Mapping[str, str]) -> Iterator[Quad]:
+    for name, text in files.items():
+        try:
+            yield from pyoxigraph.parse(text, RdfFormat.TURTLE, rename_blank_nodes=True)
+        except SyntaxError as error:
+            raise InvalidOntology(f"{name}: {error.msg}", line=error.lineno) from None
+
+
+def compile_vocabulary(files: Mapping[str, str]) -> Vocabulary:
+    """Raises InvalidOntology for a name used twice, a cycle, or a reference to nothing."""
+    return _Compiler(files).vocabulary()
+
+
+def _name(node: Any) -> str:
+    return re.split(r"[#/:]", node.value)[-1]
+
+
+class _Compiler:
+    def __init__(self, files: Mapping[str, str]) -> None:
+        self._said: dict[Any, dict[NamedNode, list[Any]]] = defaultdict(lambda: defaultdict(list))
+        for quad in quads(files):
+            self._said[quad.subject][quad.predicate].append(quad.object)
+        self._kinds = {
+            node: _KINDS[kind]
+            for node, said in self._said.items()
+            for kind in said[term("rdf:type")]
+            if kind in _KINDS and isinstance(node, NamedNode)
+        }
+
+    def vocabulary(self) -> Vocabulary:
+        concepts: dict[str, Concept] = {}
+        for node, kind in self._kinds.items():
+            if other := concepts.get(_name(node)):
+                raise InvalidOntology(f"<{other.iri}> and {node} share a name. Rename one of them.")
+            concepts[_name(node)] = self._concept(node, kind)
+        _refuse_cycles(concepts)
+        capable = [node for node in self._kinds if term("r:Capability") in self._all(node, "rdf:type")]
+        return Vocabulary(
+            concepts=concepts,
+            capabilities={_name(node): self._capability(node) for node in capable},
+            former_names=dict(self._former_names(concepts)),
+        )
+
+    def _concept(self, node: NamedNode, kind: Kind) -> Concept:
+        pattern = self._text(node, "r:pattern")
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise InvalidOntology(f"The pattern of {_name(node)} does not compile: {error}.") from None
+        labels = [*self._texts(node, "skos:prefLabel"), *self._texts(node, "skos:altLabel")]
+        broader = [*self._all(node, "rdfs:subClassOf"), *self._all(node, "skos:broader")]
+        parents = [_name(parent) for parent in broader if self._kinds.get(parent) == kind]
+        return Concept(
+            name=_name(node),
+            iri=node.value,
+            kind=kind,
+            labels=tuple(dict.fromkeys(labels or [_name(node)])),
+            parent=next(iter(parents), None),
+            related=self._references(node, "skos:related"),
+            domain=next(iter(self._references(node, "r:domain")), None),
+            parameter_names=self._texts(node, "r:parameterName"),
+            pattern=pattern,
+            effect=self._text(node, "r:effect"),
+            methods=self._texts(node, "r:method"),
+        )
+
+    def _capability(self, node: NamedNode) -> Capability:
+        return Capability(
+            name=_name(node),
+            comment=self._text(node, "rdfs:comment") or "",
+            inputs=tuple(self._slot(slot, node) for slot in self._all(node, "r:input")),
+            fields=tuple(self._slot(slot, node) for slot in self._all(node, "r:field")),
+            many=self._text(node, "r:many") == "true",
+        )
+
+    def _slot(self, node: Any, owner: NamedNode) -> Slot:
+        name = self._text(node, "r:name")
+        datatype: Any = next(map(_name, self._all(node, "r:datatype")), "string")
+        if not name or datatype not in get_args(Datatype):
+            raise InvalidOntology(
+                f"Each input and field of {_name(owner)} needs an r:name, and an r:datatype among "
+                f"xsd:{', xsd:'.join(get_args(Datatype))}."
+            )
+        return Slot(
+            name=name,
+            datatype=datatype,
+            required=self._text(node, "r:required") == "true",
+            input_type=next(iter(self._references(node, "r:inputType")), None),
+        )
+
+    def _former_names(self, concepts: Mapping[str, Concept]) -> Iterator[tuple[str, str]]:
+        for node in list(self._said):
+            for other in self._all(node, "owl:equivalentClass"):
+                for old, new in ((node, other), (other, node)):
+                    if new in self._kinds and _name(old) not in concepts:
+                        yield _name(old), _name(new)
+
+    def _references(self, node: Any, predicate: str) -> tuple[str, ...]:
+        for target in self._all(node, predicate):
+            if target not in self._kinds:
+                raise InvalidOntology(f"{target} is the {predicate} of {node}, and is defined nowhere.")
+        return tuple(map(_name, self._all(node, predicate)))
+
+    def _all(self, node: Any, predicate: str) -> list[Any]:
+        return self._said[node][term(predicate)]
+
+    def _texts(self, node: Any, predicate: str) -> tuple[str, ...]:
+        return tuple(value.value for value in self._all(node, predicate) if isinstance(value, Literal))
+
+    def _text(self, node: Any, predicate: str) -> str | None:
+        return next(iter(self._texts(node, predicate)), None)
+
+
+def _refuse_cycles(concepts: Mapping[str, Concept]) -> None:
+    for concept in concepts.values():
+        chain = [concept.name]
+        while parent := concepts[chain[-1]].parent:
+            if parent in chain:
+                raise InvalidOntology(f"These are subclasses of one another in a circle: {', '.join(chain)}.")
+            chain.append(parent)

@@ -1,0 +1,41 @@
+"""Namespaces, and Python values as RDF terms."""
+
+from datetime import date, datetime
+from decimal import Decimal
+from functools import cache
+
+from pyoxigraph import Literal, NamedNode
+
+from router.model import iris
+
+PREFIXES = {
+    "r": iris.CORE,
+    "fin": f"{iris.BASE}finance#",
+    "api": f"{iris.BASE}api:",
+    "dcat": "http://www.w3.org/ns/dcat#",
+    "dct": "http://purl.org/dc/terms/",
+    "owl": "http://www.w3.org/2002/07/owl#",
+    "prov": "http://www.w3.org/ns/prov#",
+    "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
+    "rdfs": "http://www.w3.org/2000/01/rdf-schema#",
+    "sh": "http://www.w3.org/ns/shacl#",
+    "skos": "http://www.w3.org/2004/02/skos/core#",
+    "xsd": "http://www.w3.org/2001/XMLSchema#",
+}
+
+
+@cache
+def term(prefixed: str) -> NamedNode:
+    """The node for a name such as `r:delivers`."""
+    prefix, _, name = prefixed.partition(":")
+    return NamedNode(PREFIXES[prefix] + name)
+
+
+def literal(value: str | bool | int | Decimal | date) -> Literal:
+    if isinstance(value, Decimal):
+        return Literal(f"{value:f}", datatype=term("xsd:decimal"))
+    if isinstance(value, date):
+        return Literal(
+            value.isoformat(), datatype=term("xsd:dateTime" if isinstance(value, datetime) else "xsd:date")
+        )
+    return Literal(value)

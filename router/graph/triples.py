@@ -1,0 +1,166 @@
+"""What the graph says of APIs, versions and operations."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+from pyoxigraph import NamedNode, Quad
+
+from router.catalog import Version
+from router.graph.terms import literal, term
+from router.meaning.inference import ApiReading, Reading
+from router.model import iris
+from router.model.cards import Profile, Tags
+from router.model.manifest import Terms
+from router.model.vocabulary import Vocabulary
+
+_UNLICENSED = ("none", "free", "open", "public")
+Said = Iterable[tuple[str, Any]]
+
+
+def about(subject: NamedNode, said: Said) -> Iterator[Quad]:
+    """Triples from pairs of predicate and value. A value that is None or empty says nothing."""
+    for predicate, value in said:
+        if value is not None and value != "":
+            yield Quad(subject, term(predicate), value if isinstance(value, NamedNode) else literal(value))
+
+
+def concept_node(name: str, vocabulary: Vocabulary) -> NamedNode:
+    concept = vocabulary.concepts.get(name)
+    return NamedNode(concept.iri if concept else iris.domain_iri(name))
+
+
+def profile_triples(profile: Profile, vocabulary: Vocabulary) -> Iterator[Quad]:
+    """The part of an operation's description that the eligibility filter reads."""
+    operation = profile.operation
+    said = [
+        ("r:api", NamedNode(iris.api_iri(operation.api))),
+        ("r:isDeprecated", operation.deprecated),
+        *(("r:allowedEnvironments", name) for name in profile.environments),
+        *_tags(profile.declared, profile.inferred, vocabulary),
+    ]
+    return about(NamedNode(iris.operation_iri(operation.id)), said)
+
+
+def api_triples(api: ApiReading, history: Sequence[Version], vocabulary: Vocabulary) -> Iterator[Quad]:
+    version, manifest = api.version, api.version.manifest
+    node = NamedNode(iris.api_iri(version.api))
+    profiles = [reading.profile for reading in api.operations]
+    declared = _union(
+        [one.declared for one in profiles],
+        vocabulary.former_names.get(manifest.domain or "", manifest.domain),
+    )
+    inferred = _union([one.inferred for one in profiles], api.inferred_domain)
+    yield from about(
+        node,
+        [
+            ("rdf:type", term("r:Api")),
+            ("rdf:type", term("dcat:DataService")),
+            ("r:name", version.api),
+            ("dct:title", version.title),
+            ("dct:description", version.description),
+            ("r:currentVersion", NamedNode(iris.version_iri(version.api, version.number))),
+            ("r:supersedes", manifest.supersedes and NamedNode(iris.api_iri(manifest.supersedes))),
+            ("r:isDeprecated", bool(manifest.deprecated)),
+            *(("r:allowedEnvironments", name) for name in manifest.allowed_environments or ()),
+            *_tags(declared, inferred, vocabulary),
+            *_constraints(manifest, any(one.listing.card.secured for one in api.operations)),
+        ],
+    )
+    for name in {one.declared.domain for one in profiles} | {declared.domain}:
+        if name and name not in vocabulary.concepts:
+            said = [("rdf:type", term("r:Domain")), ("skos:prefLabel", name)]
+            yield from about(concept_node(name, vocabulary), said)
+    yield from _version_triples(node, history)
+    for reading in api.operations:
+        yield from _operation_triples(reading, vocabulary)
+
+
+def _version_triples(api: NamedNode, history: Sequence[Version]) -> Iterator[Quad]:
+    previous = None
+    for version in history:
+        node = NamedNode(iris.version_iri(version.api, version.number))
+        said = [
+            ("rdf:type", term("r:ApiVersion")),
+            ("r:api", api),
+            ("r:versionNumber", version.number),
+            ("r:contentHash", version.content_hash),
+            ("r:isSuccessorOf", previous),
+            ("r:isDeprecated", bool(version.manifest.deprecated)),
+            ("r:sunsetDate", version.manifest.sunset),
+            ("prov:generatedAtTime", version.created_at),
+        ]
+        yield from about(node, said)
+        previous = node
+
+
+def _operation_triples(reading: Reading, vocabulary: Vocabulary) -> Iterator[Quad]:
+    operation, card = reading.listing.operation, reading.listing.card
+    node = NamedNode(iris.operation_iri(operation.id))
+    provided = [found.name for name in operation.provides if (found := vocabulary.capability(name))]
+    yield from profile_triples(reading.profile, vocabulary)
+    yield from about(
+        node,
+        [
+            ("rdf:type", term("r:Operation")),
+            ("r:id", operation.id),
+            ("r:method", operation.method),
+            ("r:path", operation.path),
+            ("r:effect", operation.effect),
+            ("dct:title", operation.summary),
+            ("dct:description", card.description),
+            *(("dcat:keyword", tag) for tag in card.tags),
+            *(("r:provides", concept_node(name, vocabulary)) for name in provided),
+            *_constraints(reading.listing.terms, card.secured),
+        ],
+    )
+    for number, feed in enumerate(card.feeds, 1):
+        said = [
+            ("rdf:type", term("r:Dependency")),
+            ("r:producer", node),
+            ("r:consumer", NamedNode(iris.operation_iri(f"{operation.api}/{feed.operation}"))),
+            ("r:argument", feed.argument),
+            ("r:evidence", "link"),
+        ]
+        yield from about(NamedNode(f"{node.value}#feeds-{number}"), said)
+
+
+def _union(tags: Sequence[Tags], domain: str | None) -> Tags:
+    return Tags(
+        domain=domain,
+        delivers=tuple({name: None for one in tags for name in one.delivers}),
+        supports=tuple({name: None for one in tags for name in one.supports}),
+    )
+
+
+def _tags(declared: Tags, inferred: Tags, vocabulary: Vocabulary) -> Said:
+    for predicate, names in (
+        ("r:domain", [declared.domain]),
+        ("r:delivers", declared.delivers),
+        ("r:supports", declared.supports),
+        ("r:inferredDomain", [inferred.domain]),
+        ("r:inferredDelivers", inferred.delivers),
+        ("r:inferredSupports", inferred.supports),
+    ):
+        yield from ((predicate, concept_node(name, vocabulary)) for name in names if name)
+
+
+def _constraints(terms: Terms, secured: bool) -> Said:
+    yield from (("r:rateLimit", str(rate)) for rate in terms.rate_limits)
+    if terms.rate_limits:
+        sustained = min(rate.per_minute for rate in terms.rate_limits)
+        yield "r:rateLimitPerMinute", sustained.quantize(Decimal("0.000001")).normalize()
+    if terms.cost_per_request:
+        yield "r:costPerRequest", terms.cost_per_request.amount
+        yield "r:costCurrency", terms.cost_per_request.currency
+    if terms.license:
+        yield "r:licenseType", terms.license
+        yield "r:licenseRequired", terms.license.lower() not in _UNLICENSED
+    yield "r:owner", terms.owner
+    yield "r:typicalLatencyMs", terms.typical_latency_ms
+    yield "r:dataDelaySeconds", terms.data_delay and terms.data_delay.seconds
+    yield "r:requiresApiKey", secured
+    yield "r:apiKeyOwner", (terms.credential_owner or terms.owner) if terms.credential else None
+    yield "r:dataClassification", terms.data_classification
+    yield "r:dataRetentionPolicy", terms.data_retention and str(terms.data_retention)
+    yield "r:sunsetDate", terms.sunset

@@ -1,0 +1,135 @@
+"""Holds a manifest to its spec and to the ontology, so that a mistake shows at onboarding and not in a call."""
+
+from collections.abc import Iterator, Sequence
+
+from router.catalog.versions import bound_name
+from router.model import templates
+from router.model.errors import did_you_mean
+from router.model.manifest import Manifest, OperationTerms, Provision, Terms
+from router.model.vocabulary import Kind, Vocabulary
+from router.openapi import OperationSpec
+
+
+def keyed_by_address(
+    manifest: Manifest, operations: Sequence[OperationSpec]
+) -> tuple[dict[str, OperationTerms], list[str]]:
+    """The entries under `operations`, keyed `METHOD path`, and what is wrong with their keys."""
+    known: dict[str, list[str]] = {}
+    for operation in operations:
+        address = f"{operation.method} {operation.path}"
+        for key in {address, operation.operation_id or address}:
+            known.setdefault(key, []).append(address)
+    entries, problems = {}, []
+    for key, terms in manifest.operations.items():
+        method, _, path = key.strip().partition(" ")
+        found = known.get(key) or known.get(f"{method.upper()} {path.strip()}", [])
+        if not found:
+            problems.append(
+                f"`operations` names `{key}`, which is not in the spec.{did_you_mean(key, known)}"
+            )
+        elif len(found) > 1:
+            problems.append(
+                f"`{key}` is the operationId of {' and '.join(found)}. Name one by method and path."
+            )
+        elif found[0] in entries:
+            problems.append(f"`operations` has two entries for `{found[0]}`.")
+        else:
+            entries[found[0]] = terms
+    return entries, problems
+
+
+def problems_in(
+    manifest: Manifest, operations: Sequence[OperationSpec], vocabulary: Vocabulary
+) -> Iterator[str]:
+    """The manifest's entries must be keyed by address already."""
+    yield from _term_problems(manifest, vocabulary)
+    for operation in operations:
+        address = f"{operation.method} {operation.path}"
+        if (own := manifest.operations.get(address)) is None:
+            continue
+        problems = [*_term_problems(own, vocabulary), *unused_bindings(own, [operation])]
+        terms = manifest.terms_for(operation.method, operation.path)
+        bound = {bound_name(operation, name) for name in terms.bind}
+        for name, provision in own.provides.items():
+            found = _provision_problems(name, provision, operation, bound, vocabulary)
+            problems += [f"`provides` {name}: {problem}" for problem in found]
+        yield from (f"`{address}`: {problem}" for problem in problems)
+
+
+def unused_bindings(terms: Terms, operations: Sequence[OperationSpec]) -> Iterator[str]:
+    for name in terms.bind:
+        if not any(bound_name(operation, name) for operation in operations):
+            arguments = {parameter.argument for operation in operations for parameter in operation.parameters}
+            yield (
+                f"`bind` names `{name}`, which is no parameter.{did_you_mean(name, arguments)} "
+                "Write `header.NAME` or `query.NAME` to send one that the spec does not declare."
+            )
+
+
+def unknown_domains(manifest: Manifest, vocabulary: Vocabulary) -> Iterator[str]:
+    named = {terms.domain for terms in (manifest, *manifest.operations.values()) if terms.domain}
+    for name in sorted(named):
+        if not vocabulary.concept(name, "domain"):
+            near = did_you_mean(name, vocabulary.names("domain"))
+            yield f"The ontology has no domain {name!r}, so it stands alone.{near}"
+
+
+def _term_problems(terms: Terms, vocabulary: Vocabulary) -> Iterator[str]:
+    tagged: tuple[tuple[str, Kind, Sequence[str]], ...] = (
+        ("delivers", "type", terms.delivers),
+        ("supports", "input", terms.supports),
+    )
+    for key, kind, names in tagged:
+        for name in names:
+            if not vocabulary.concept(name, kind):
+                near = did_you_mean(name, vocabulary.names(kind))
+                yield f"`{key}` names `{name}`, which is not in the ontology.{near}"
+    try:
+        for name in templates.placeholders(terms.bind):
+            if not name.startswith(("caller.", "operation.x-")):
+                yield f"`bind` uses `{{{name}}}`. It can use caller.NAME, operation.x-NAME, uuid, today and now."
+    except ValueError as error:
+        yield f"`bind`: {error}."
+
+
+def _provision_problems(
+    name: str, provision: Provision, operation: OperationSpec, bound: set[str | None], vocabulary: Vocabulary
+) -> Iterator[str]:
+    capability = vocabulary.capability(name)
+    if capability is None:
+        yield f"the ontology has no such capability.{did_you_mean(name, vocabulary.capabilities)}"
+        return
+    inputs, fields = [slot.name for slot in capability.inputs], [slot.name for slot in capability.fields]
+    try:
+        for used in templates.placeholders(provision.arguments):
+            if used not in inputs:
+                yield f"`{{{used}}}` is none of its inputs ({', '.join(inputs)})."
+    except ValueError as error:
+        yield f"{error}."
+    yield from _argument_problems(provision, operation, bound)
+    for field in provision.result.keys() - set(fields):
+        yield f"`{field}` is none of its result fields ({', '.join(fields)})."
+    for slot in capability.fields:
+        if slot.required and slot.name not in provision.result:
+            yield f"`result` must map `{slot.name}`."
+    if provision.each and not capability.many:
+        yield "`each` is for capabilities that return a list, and this one returns one record."
+
+
+def _argument_problems(
+    provision: Provision, operation: OperationSpec, bound: set[str | None]
+) -> Iterator[str]:
+    names = [parameter.argument for parameter in operation.parameters]
+    given = set()
+    for argument in provision.arguments:
+        found = "body" if argument == "body" and operation.body else operation.argument_for(argument)
+        given.add(found)
+        if found is None:
+            yield f"the operation has no argument `{argument}`.{did_you_mean(argument, names)}"
+        elif found in bound:
+            yield f"`{argument}` is set by `bind` already."
+    for parameter in operation.parameters:
+        schema = parameter.schema if isinstance(parameter.schema, dict) else {}
+        may_be_fixed = "const" in schema or "$ref" in schema or len(schema.get("enum") or ()) == 1
+        if parameter.required and not may_be_fixed and parameter.argument not in given | bound:
+            yield f"`arguments` must give `{parameter.argument}`, which the operation requires."

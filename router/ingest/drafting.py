@@ -1,0 +1,170 @@
+"""From a source to a version that is ready to store."""
+
+import re
+from collections.abc import Iterator, Sequence
+from html import unescape
+
+from router.catalog.ids import Identity
+from router.catalog.versions import bound_name
+from router.catalog.writing import Draft, DraftOperation
+from router.credentials.schemes import references, unusable_credential
+from router.ingest import checks
+from router.ingest.reader import is_url, shown
+from router.ingest.sources import Source
+from router.model import exactjson
+from router.model.cards import Card, Feed, Input
+from router.model.errors import InvalidManifest, InvalidSpec
+from router.model.manifest import Manifest, OperationTerms
+from router.model.settings import Settings
+from router.model.vocabulary import Vocabulary
+from router.openapi import OperationSpec, Spec
+from router.transport import origin_of
+
+_READING_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
+_MARKUP = re.compile(
+    r"</?[A-Za-z][^<>]{0,200}>|\]\([^()\s]{1,300}\)|[*`#\[\]|\x00-\x1f\x7f-\x9f\ud800-\udfff]"
+)
+
+
+def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
+    """Raises InvalidSpec, naming each way in which the manifest does not fit."""
+    try:
+        spec = Spec(source.document)
+    except InvalidSpec as error:
+        raise InvalidSpec(
+            f"{shown(source.spec_location)}: {error}", hint=error.hint, **error.details
+        ) from None
+    operations = spec.operations()
+    manifest = _checked(source, operations, vocabulary)
+    shared = manifest.terms_for("", "")
+    paired = [
+        (
+            one,
+            manifest.terms_for(one.method, one.path)
+            if f"{one.method} {one.path}" in manifest.operations
+            else shared,
+        )
+        for one in operations
+    ]
+    relative = any(not (one.servers and is_url(one.servers[0])) for one in operations)
+    served_from = (
+        source.spec_location.partition("?")[0] if relative and is_url(source.spec_location) else None
+    )
+    if is_url(source.location):
+        _check_remote(source, spec, paired, served_from, settings)
+
+    spec_hash = exactjson.content_hash(source.document)
+    # Where the files lie is no part of a version.
+    content = {key: value for key, value in manifest.written().items() if key not in ("spec", "root")}
+    targets = {
+        key: f"{one.method} {one.path}"
+        for one in operations
+        for key in (one.operation_id, (one.method, one.path))
+    }
+    return Draft(
+        manifest=manifest,
+        content_hash=exactjson.content_hash([spec_hash, content, served_from]),
+        spec=exactjson.dumps(source.document),
+        spec_hash=spec_hash,
+        served_from=served_from,
+        source=source.location,
+        title=_plain(spec.title, 200),
+        description=_plain(spec.description, 600),
+        operations=[_operation(one, terms, targets) for one, terms in paired],
+        warnings=(
+            *spec.warnings,
+            *checks.unknown_domains(manifest, vocabulary),
+            *_gaps(spec, paired, served_from, settings.environment),
+            *(f"{one.method} {one.path}: {warning}" for one in operations for warning in one.warnings),
+        ),
+    )
+
+
+def _checked(source: Source, operations: Sequence[OperationSpec], vocabulary: Vocabulary) -> Manifest:
+    manifest = source.manifest
+    entries, problems = checks.keyed_by_address(manifest, operations)
+    if entries:
+        manifest = manifest.model_copy(update={"operations": entries})
+    problems += checks.problems_in(manifest, operations, vocabulary)
+    own = manifest.model_copy(
+        update={"bind": {name: None for name in manifest.bind if name not in source.inherited}}
+    )
+    problems += checks.unused_bindings(own, operations)
+    if problems:
+        raise InvalidManifest(f"{shown(source.location)}: {' '.join(problems[:8])}")
+    return manifest
+
+
+def _check_remote(
+    source: Source,
+    spec: Spec,
+    paired: Sequence[tuple[OperationSpec, OperationTerms]],
+    served_from: str | None,
+    settings: Settings,
+) -> None:
+    """Whoever controls a remote manifest could otherwise have any of our secrets sent to any host."""
+    allowed = {(pair.credential, origin_of(pair.origin)) for pair in settings.ingest.allow}
+    for operation, terms in paired:
+        address = terms.address(settings.environment, operation.servers, served_from)
+        for reference in references(terms, spec.security_schemes, settings.environment):
+            if address and (reference, origin_of(address)) not in allowed:
+                raise InvalidManifest(
+                    f"{shown(source.location)} is remote, and would send {reference} to {origin_of(address)}.",
+                    hint="If that is right, add that `credential` and `origin` under [[ingest.allow]] in router.toml.",
+                )
+
+
+def _gaps(
+    spec: Spec,
+    paired: Sequence[tuple[OperationSpec, OperationTerms]],
+    served_from: str | None,
+    environment: str,
+) -> Iterator[str]:
+    """What would stop a call, said once for the API."""
+    distinct = {(id(terms), one.servers, one.security): (one, terms) for one, terms in paired}.values()
+    if any(not terms.address(environment, one.servers, served_from) for one, terms in distinct):
+        yield f"There is no server to call in {environment}. Give `server` in a manifest."
+    problems = (
+        unusable_credential(one, terms, spec.security_schemes, environment) for one, terms in distinct
+    )
+    yield from dict.fromkeys(filter(None, problems))
+
+
+def _operation(spec: OperationSpec, terms: OperationTerms, targets: dict[object, str]) -> DraftOperation:
+    bound = {bound_name(spec, name) for name in terms.bind}
+    description = _plain(spec.description, 600)
+    feeds = [
+        Feed(operation=target, argument=argument, expression=str(expression))
+        for link in spec.links
+        if (target := targets.get(link.operation_id or (link.method, link.path)))
+        for argument, expression in link.parameters.items()
+    ]
+    return DraftOperation(
+        identity=Identity(spec.method, spec.path, spec.key, spec.operation_id),
+        summary=_plain(spec.summary, 200) or description.partition(". ")[0][:200],
+        effect=terms.effect or ("read" if spec.method in _READING_METHODS else "write"),
+        deprecated=spec.deprecated if terms.deprecated is None else terms.deprecated,
+        provides=tuple(terms.provides),
+        card=Card(
+            spec_id=spec.operation_id or "",
+            description=description,
+            tags=spec.tags,
+            inputs=tuple(
+                Input(name=one.name, required=one.required, in_path=one.location == "path")
+                for one in spec.parameters
+                if one.argument not in bound and one.location in ("path", "query")
+            ),
+            body_fields=spec.body_fields(),
+            reply_fields=spec.reply_fields(),
+            reply_names=spec.reply_schema_names(),
+            feeds=tuple(feeds),
+            secured=bool(terms.credential or (spec.security and all(spec.security)))
+            and terms.credential != "none",
+            warnings=spec.warnings,
+        ),
+    )
+
+
+def _plain(text: str, most: int) -> str:
+    """One line, without markup or control characters."""
+    return " ".join(_MARKUP.sub(" ", unescape(text[: most * 3])).split())[:most]

@@ -1,0 +1,119 @@
+"""Onboarding: read sources, store their versions, and publish them in one revision."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from router.audit import AuditLog, Event
+from router.catalog import Catalog, writing
+from router.graph import ontology
+from router.ingest.drafting import draft
+from router.ingest.reader import Reader, is_url, locate, shown
+from router.ingest.sources import Sources
+from router.model import exactjson
+from router.model.clock import Clock
+from router.model.errors import InvalidArguments, InvalidSpec
+from router.model.results import Onboarded, OnboardReport, Rejected
+from router.model.settings import Settings
+from router.model.vocabulary import Vocabulary
+from router.store.database import Database
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ingester:
+    home: Path
+    settings: Settings
+    database: Database
+    catalog: Catalog
+    audit: AuditLog
+    reader: Reader
+    clock: Clock
+
+    def onboard(
+        self, source: str | os.PathLike[str], *, name: str | None, actor: str | None
+    ) -> OnboardReport:
+        """Versions are stored one by one, so that calls go on; none is served until all are in."""
+        location = locate(source)
+        wanted = _compiled(tuple(ontology.read_files(self.home / "ontology").items()))
+        before = self.catalog.current()
+        stored: dict[str, int] = {}
+        apis, rejected = [], []
+        for one in self._drafts(location, name, wanted.vocabulary):
+            if isinstance(one, Rejected):
+                rejected.append(one)
+                continue
+            api = one.manifest.name
+            with self.database.write() as connection:
+                stored[api] = writing.store_version(connection, one, actor=actor, now=self.clock.now())
+            version, serving = self.catalog.versions.get(stored[api]), before.version(api)
+            apis.append(
+                Onboarded(
+                    name=api,
+                    version=version.number,
+                    operations=len(one.operations),
+                    changed=serving is None or serving.id != version.id,
+                    warnings=one.warnings,
+                )
+            )
+        if not stored and not rejected:
+            raise InvalidSpec(
+                f"{shown(location)} holds no spec or manifest.",
+                hint="Name a folder with .json, .yaml or .yml specs.",
+            )
+        revision = self._publish(stored, apis, wanted, actor, location) if stored else before.number
+        return OnboardReport(revision=revision, apis=tuple(apis), rejected=tuple(rejected))
+
+    def _drafts(
+        self, location: str, name: str | None, vocabulary: Vocabulary
+    ) -> Iterator[writing.Draft | Rejected]:
+        sources = Sources(self.reader)
+        if is_url(location) or not os.path.isdir(location):  # noqa: PTH112
+            yield draft(sources.load(location, name), vocabulary, self.settings)
+            return
+        if name is not None:
+            raise InvalidArguments(
+                "A folder may hold many APIs, so it takes no name.", hint="Name one file instead."
+            )
+        taken: dict[str, str] = {}
+        for file, load in sources.in_folder(Path(location)):
+            try:
+                if (source := load()) is None:
+                    continue
+                if (first := taken.get(source.manifest.name)) is not None:
+                    message = f"{shown(file)} and {shown(first)} are both named {source.manifest.name!r}."
+                    raise InvalidSpec(message, hint="Give one of them another `name` in a manifest.")
+                drafted = draft(source, vocabulary, self.settings)
+            except InvalidSpec as error:
+                yield Rejected(source=shown(file), code=error.code, message=error.message, hint=error.hint)
+            else:
+                taken[source.manifest.name] = file
+                yield drafted
+
+    def _publish(
+        self,
+        stored: dict[str, int],
+        apis: list[Onboarded],
+        wanted: writing.Ontology,
+        actor: str | None,
+        location: str,
+    ) -> int:
+        with self.database.write() as connection:
+            before = writing.lock(connection)
+            note = f"onboard {shown(location)}"
+            revision = writing.publish(
+                connection, stored, wanted, actor=actor, note=note, now=self.clock.now()
+            )
+            if revision != before:
+                details = {"note": note, "versions": {api.name: api.version for api in apis if api.changed}}
+                self.audit.append(
+                    connection, Event(kind="publish", actor=actor, revision=revision, details=details)
+                )
+        return revision
+
+
+@lru_cache(maxsize=2)
+def _compiled(files: tuple[tuple[str, str], ...]) -> writing.Ontology:
+    texts = dict(files)
+    return writing.Ontology(texts, exactjson.content_hash(texts), ontology.compile_vocabulary(texts))

@@ -1,0 +1,110 @@
+"""What an API's operations are about, as its manifest declares and as its words suggest."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from router.catalog import Listing, Version
+from router.meaning.linker import Linker
+from router.model.cards import Profile, Tags
+from router.model.manifest import OperationTerms
+from router.model.vocabulary import GENERAL_DOMAIN, UNCLASSIFIED_TYPE, Kind, Vocabulary
+
+_MOST_TYPES = 3
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Reading:
+    """One operation, understood."""
+
+    listing: Listing
+    profile: Profile
+    weights: dict[str, float]
+    """How strongly each data type is named."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApiReading:
+    version: Version
+    inferred_domain: str | None
+    """None if the manifest declares one."""
+    operations: list[Reading]
+
+
+def read_api(version: Version, listings: Sequence[Listing], linker: Linker) -> ApiReading:
+    """Every operation gets a domain, and delivered types and supported inputs where none are declared."""
+    vocabulary = linker.vocabulary
+    weighed = [(listing, _weigh(listing, linker)) for listing in listings]
+    votes: Counter[str] = Counter()
+    for _, weights in weighed:
+        votes.update(filter(None, [_domain(weights, vocabulary)]))
+    for mention in linker.mentions(f"{version.title} {version.api}"):
+        domain = mention.concept.name if mention.concept.kind == "domain" else None
+        if domain := domain or vocabulary.domain_of(mention.concept.name):
+            votes[domain] += max(1, len(listings) // 4)
+    api_domain = votes.most_common(1)[0][0] if votes else GENERAL_DOMAIN
+    return ApiReading(
+        version=version,
+        inferred_domain=None if version.manifest.domain else api_domain,
+        operations=[_read(listing, weights, api_domain, linker) for listing, weights in weighed],
+    )
+
+
+def declared_tags(terms: OperationTerms, vocabulary: Vocabulary) -> Tags:
+    """A mapped capability declares its type and the types of its inputs."""
+    capabilities = [found for name in terms.provides if (found := vocabulary.capability(name))]
+    inputs = [slot.input_type for one in capabilities for slot in one.inputs if slot.input_type]
+
+    def present(names: list[str], kind: Kind) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(found.name for name in names if (found := vocabulary.concept(name, kind))))
+
+    return Tags(
+        domain=vocabulary.former_names.get(terms.domain, terms.domain) if terms.domain else None,
+        delivers=present([*terms.provides, *terms.delivers], "type"),
+        supports=present([*inputs, *terms.supports], "input"),
+    )
+
+
+def _weigh(listing: Listing, linker: Linker) -> dict[str, float]:
+    """A name counts for more the nearer it stands to the operation's own title."""
+    operation, card = listing.operation, listing.card
+    segments = [part for part in operation.path.split("/") if part and not part.startswith("{")]
+    places = [
+        (operation.summary, 1.0),
+        (card.spec_id, 0.6),
+        (" ".join(segments[-2:]), 0.6),
+        (" ".join(segments[:-2]), 0.3),
+        (" ; ".join(card.tags), 0.4),
+        (card.description[:300], 0.3),
+    ]
+    weights: dict[str, float] = defaultdict(float)
+    for text, weight in places:
+        named = {
+            one.concept.name: one.strength for one in linker.mentions(text) if one.concept.kind == "type"
+        }
+        for name, strength in named.items():
+            weights[name] += weight * strength
+    return dict(sorted(weights.items(), key=lambda pair: -pair[1]))
+
+
+def _domain(weights: dict[str, float], vocabulary: Vocabulary) -> str | None:
+    return next((domain for name in weights if (domain := vocabulary.domain_of(name))), None)
+
+
+def _read(listing: Listing, weights: dict[str, float], api_domain: str, linker: Linker) -> Reading:
+    vocabulary, card = linker.vocabulary, listing.card
+    declared = declared_tags(listing.terms, vocabulary)
+    best = max(weights.values(), default=0)
+    delivers = [name for name, weight in weights.items() if weight >= best / 2][:_MOST_TYPES]
+    names = [*(one.name for one in card.inputs), *card.body_fields]
+    supports = dict.fromkeys(found for name in names for found in linker.input_types(name))
+    inferred = Tags(
+        domain=None if declared.domain else _domain(weights, vocabulary) or api_domain,
+        delivers=() if declared.delivers else tuple(delivers or [UNCLASSIFIED_TYPE]),
+        supports=tuple(name for name in supports if name not in declared.supports),
+    )
+    environments = listing.terms.allowed_environments or ()
+    profile = Profile(
+        operation=listing.operation, declared=declared, inferred=inferred, environments=environments
+    )
+    return Reading(listing=listing, profile=profile, weights=weights)

@@ -1,0 +1,69 @@
+"""Splitting prose and identifiers into words, and reducing each to its stem."""
+
+import re
+import threading
+import unicodedata
+from functools import cache, lru_cache
+from typing import Any
+
+# Runs of capitals (with a plural s), capitalised or lower-case words, numbers, then other scripts.
+_WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\x00-\x7f]+")
+_POSSESSIVE = re.compile(r"(?<=\w)['\u2019]s\b")
+_STEMMING = threading.Lock()
+
+
+def _listed(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+DETERMINERS = _listed("a an the my our your his her their its this that these those some any")
+STOP_WORDS = DETERMINERS | _listed(
+    """about after also am and are as at be been being but by can could did do does for from had has have he
+    him how i if in into is it just me might must of on onto or please s shall she should so t than them then
+    there they to us was we were what when where whether which while who whom whose why will with would you
+    d ll m re ve"""
+)
+
+
+def split(text: str) -> list[str]:
+    """The words as they are written, without accents. `getFXRates` is get, FX, Rates."""
+    if not text.isascii():
+        text = "".join(
+            char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char)
+        )
+    return _WORD.findall(_POSSESSIVE.sub("", text) if "'" in text or "\u2019" in text else text)
+
+
+def singular(word: str) -> str:
+    """Lower case and roughly singular. Unlike a stem, it keeps `holding` apart from `hold`."""
+    word = word.lower()
+    if len(word) > 4 and word.endswith("ies"):
+        return word[:-3] + "y"
+    if word.endswith(("sses", "xes", "ches", "shes")):
+        return word[:-2]
+    return word[:-1] if len(word) > 2 and word[-1] == "s" and word[-2] != "s" else word
+
+
+@lru_cache(maxsize=200_000)
+def stem(word: str) -> str:
+    lower = word[:40].lower()
+    if word[-1] == "s" and word[:-1].isupper() and len(word) > 2:
+        lower = lower[:-1]
+    # British and American verbs stem differently: authorise, authorize.
+    lower = re.sub(r"(?<=\w{3})is(?=(?:e|es|ed|ing|ation|ations)$)", "iz", lower)
+    with _STEMMING:
+        return next(iter(_stemmer().analyze(lower)), lower)
+
+
+def terms(text: str) -> list[str]:
+    """The stems of the words that carry meaning."""
+    return [stem(word) for word in split(text) if word.lower() not in STOP_WORDS]
+
+
+@cache
+def _stemmer() -> Any:
+    import tantivy
+
+    return (
+        tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.raw()).filter(tantivy.Filter.stemmer("english")).build()
+    )
