@@ -14,7 +14,7 @@ from router.openapi.refs import MISSING, name_of, ref_of
 from router.openapi.shapes import Shapes, is_nullable, types_of
 
 _MAX_DEPTH = 48
-_MAX_NODES = 100_000
+_MAX_NODES = 20_000
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 _PROSE = frozenset({"description", "title", "summary", "example", "examples", "readOnly", "deprecated"})
 _IN_PLACE = frozenset({"$ref", "allOf", "oneOf", "anyOf", "required", "additionalProperties"})

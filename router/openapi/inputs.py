@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from router.openapi import media
@@ -31,6 +32,7 @@ _STYLES = {
 }
 _SEPARATORS = {"spaceDelimited": " ", "pipeDelimited": "|", "ssv": " ", "tsv": "\t", "pipes": "|"}
 _NOT_SCHEMA = frozenset({"name", "in", "required", "description", "collectionFormat", "allowEmptyValue"})
+_shared_style = cache(Style)
 
 
 def place_of(location: str, name: str) -> Place:
@@ -118,10 +120,10 @@ class InputReader:
         if "style" not in node and (self._swagger or "collectionFormat" in node):
             written = as_text(node.get("collectionFormat"))
             explode = location == "query" and (written == "multi" or node.get("type") == "object")
-            return Style(allowed[0], explode, _SEPARATORS.get(written, ","))
+            return _shared_style(allowed[0], explode, _SEPARATORS.get(written, ","))
         name = node["style"] if node.get("style") in allowed else allowed[0]
         explode = name in ("form", "cookie") if node.get("explode") is None else as_flag(node["explode"])
-        return Style(name, explode, _SEPARATORS.get(name, ","), as_flag(node.get("allowReserved")))
+        return _shared_style(name, explode, _SEPARATORS.get(name, ","), as_flag(node.get("allowReserved")))
 
     def _body(self, operation: Node, parts: list[Node], warnings: list[str]) -> Body | None:
         if operation.get("requestBody") is not None:

@@ -1,5 +1,6 @@
 """Schemas seen through their references and composition."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -74,6 +75,7 @@ class Shapes:
         # Keyed by reference, or by id with the schema kept so that the id cannot pass to another.
         self._shapes: dict[str | int, tuple[Shape, Any]] = {}
         self._fields: dict[str, tuple[str, ...]] = {}
+        self._names: dict[str, tuple[str, ...]] = {}
 
     def of(self, schema: Any) -> Shape:
         if not isinstance(schema, dict) or not schema:
@@ -103,15 +105,13 @@ class Shapes:
 
     def field_names(self, schema: Any) -> tuple[str, ...]:
         """Property names, breadth first, through composition and arrays."""
-        ref = ref_of(schema)
-        if ref is None or len(schema) > 1:
-            return self._collect_fields(schema)
-        if ref not in self._fields:
-            self._fields[ref] = self._collect_fields(schema)
-        return self._fields[ref]
+        return _once_per_ref(self._fields, self._collect_fields, schema)
 
     def schema_names(self, schema: Any) -> tuple[str, ...]:
         """The names of the schemas that a value is, lists, or wraps in an envelope."""
+        return _once_per_ref(self._names, self._collect_names, schema)
+
+    def _collect_names(self, schema: Any) -> tuple[str, ...]:
         names: dict[str, None] = {}
         seen: set[str] = set()
         level = [schema]
@@ -172,6 +172,17 @@ class Shapes:
                 shape.name = shape.name or name_of(ref)
                 parts.append(self.resolver.target(ref))
         return shape
+
+
+def _once_per_ref(
+    known: dict[str, tuple[str, ...]], collect: Callable[[Any], tuple[str, ...]], schema: Any
+) -> tuple[str, ...]:
+    ref = ref_of(schema)
+    if ref is None or len(schema) > 1:
+        return collect(schema) if schema else ()
+    if ref not in known:
+        known[ref] = collect(schema)
+    return known[ref]
 
 
 def _listed(value: Any) -> list[Any]:

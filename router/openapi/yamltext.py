@@ -86,6 +86,8 @@ def _explain(error: yaml.YAMLError, data: bytes) -> Unreadable:
     mark = getattr(error, "problem_mark", None)
     if mark is None:
         return Unreadable("it is not valid YAML")
+    if "nesting depth" in str(error):
+        return too_deep(mark.line + 1)
     lines = data.splitlines()
     if mark.line < len(lines) and re.match(rb" *\t", lines[mark.line]):
         return Unreadable("it is not valid YAML: the line is indented with a tab; use spaces", mark.line + 1)

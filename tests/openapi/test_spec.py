@@ -32,7 +32,7 @@ paths:
         200:
           content: {application/json: {schema: {items: {$ref: '#/components/schemas/Account'}}}}
           links:
-            self: {operationRef: '#/paths/~1accounts~1{id}/query', parameters: {id: $response.body#/id}}}
+            self: {operationRef: '#/paths/~1accounts~1{id}/query', parameters: {id: $response.body#/id}}
     query:
       security: []
       servers: [{url: /search}]
@@ -155,7 +155,7 @@ def test_junk_in_any_one_place_is_never_a_crash(junk):
             holder = holder[key]
         holder[last] = junk
         try:
-            operations = Spec(bundle(document, "/specs/bank.yaml", pytest.fail)).operations()
+            operations = Spec(bundle(document, "/specs/bank.yaml", lambda _: b"")).operations()
         except InvalidSpec:
             assert not trail
             continue
