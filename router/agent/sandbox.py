@@ -94,7 +94,7 @@ class Sandbox:
                     limits={
                         "max_feed_duration_secs": self._limits.step_s,
                         "max_memory": self._limits.memory_bytes,
-                        # Ours is reached first: past Monty's, even `final_answer` would fail, step after step.
+                        # Ours comes first: past Monty's, every later step would fail, even `final_answer`.
                         "max_suspensions": 2 * self._limits.host_requests,
                     },
                     os_policy={"sleep": "call_host"},
