@@ -3,7 +3,7 @@ spec: openapi.yaml
 domain: MarketData
 credential: env:FMP_KEY
 deprecated: true
-sunset: 2025-08-31       # older subscriptions are still served
+sunset: 2025-08-31       # remove this if your subscription is older, and so still served
 rate_limits: [250/day]   # the free plan
 data_classification: public
 

@@ -1,0 +1,25 @@
+"""`router demo` from start to finish."""
+
+import signal
+import time
+from contextlib import suppress
+
+from rich.console import Console
+
+from router.demo.screen import show
+from router.demo.tour import run_tour
+from router.model import exactjson
+
+
+def run(*, serve: bool, as_json: bool) -> None:
+    """Print the tour. With `serve`, return only after Ctrl-C or SIGTERM; that needs the main thread."""
+    with run_tour(serving=serve) as tour, suppress(KeyboardInterrupt):
+        if serve:
+            # Before printing: whoever reads the output may send the signal at once.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+        if as_json:
+            print(exactjson.text(tour, indent=2), flush=True)
+        else:
+            show(tour, Console())
+        while serve:
+            time.sleep(0.5)  # Short, as a signal that lands on a server's thread does not end the sleep.

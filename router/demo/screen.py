@@ -1,0 +1,93 @@
+"""The tour on one screen. All of it is `Text`, so that nothing from a provider is read as markup."""
+
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from router.demo.tour import AuditLine, Tour
+from router.model import exactjson
+from router.model.results import Attempt
+
+
+def show(tour: Tour, console: Console) -> None:
+    """Print the tour: about 40 lines at 100 columns."""
+
+    def section(title: str, detail: str, rows: Iterable[tuple[Text, ...]] = ()) -> None:
+        console.print()
+        console.print(Text.assemble((f"{title}  ", "bold"), _text(detail)))
+        if rows := list(rows):
+            console.print(Padding(_grid(rows), (0, 0, 0, 3), expand=False))
+
+    console.print(
+        Text.assemble(
+            ("Simulated providers", "bold yellow"),
+            f" on loopback, with invented data: {len(tour.apis)} APIs, {tour.operations} operations.",
+        )
+    )
+    section(
+        "1. Find",
+        f'"{tour.intent}"',
+        ((_text(each.operation.id, "cyan"), _text(each.why)) for each in tour.candidates),
+    )
+    section(
+        "2. Call",
+        f"{tour.capability} {exactjson.text(tour.arguments)}: the cheapest provider goes first,"
+        f" but {tour.throttled} is throttled",
+        map(_attempt, tour.result.attempts),
+    )
+    section(
+        "3. Result",
+        f"from the fallback, {tour.result.operation}, in the shape that all providers share",
+        [(_text(exactjson.text(tour.result.data), "green"),)],
+    )
+    section("4. Audit trail", f"call {tour.result.audit_id}", map(_record, tour.audit))
+    section(
+        "Try next",
+        "in another terminal; the providers are up until Ctrl-C"
+        if tour.serving
+        else "the last keeps the providers up, so that you can make calls",
+    )
+    for command in tour.next_commands:
+        console.print(Text(f"   {command}"), soft_wrap=True)  # A break inside would spoil a paste.
+
+
+def _attempt(attempt: Attempt) -> tuple[Text, ...]:
+    return (
+        _text(attempt.operation, "cyan"),
+        _outcome(attempt.outcome),
+        _text(attempt.status if attempt.sent else "not sent"),
+        _text(attempt.reason),
+    )
+
+
+def _record(line: AuditLine) -> tuple[Text, ...]:
+    return (
+        _text(line.at.strftime("%H:%M:%S.%f")[:-3] + "Z", "dim"),
+        _text(line.kind),
+        _text(line.agent and f"agent {line.agent}"),
+        _text(line.operation, "cyan"),
+        _outcome(line.outcome),
+        _text(line.status),
+        _text(None if line.latency_ms is None else f"{line.latency_ms:.1f} ms"),
+    )
+
+
+def _outcome(outcome: str | None) -> Text:
+    return _text(outcome, "green" if outcome == "ok" else "yellow")
+
+
+def _text(value: object, style: str = "") -> Text:
+    text = "" if value is None else str(value)
+    return Text("".join(letter if letter.isprintable() else " " for letter in text), style)
+
+
+def _grid(rows: list[tuple[Text, ...]]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    for _ in rows[0]:
+        grid.add_column(overflow="fold")
+    for row in rows:
+        grid.add_row(*row)
+    return grid
