@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import Row, select
+from sqlalchemy import select
 
 from router.model import exactjson
 from router.model.cards import Card
@@ -91,7 +91,7 @@ def bound_name(spec: OperationSpec, name: str) -> str | None:
     return None
 
 
-def operation_of(row: Row[Any], api: str, number: int) -> Operation:
+def operation_of(row: Any, api: str, number: int) -> Operation:
     return Operation(
         id=f"{api}/{row.name}",
         api=api,

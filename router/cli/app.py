@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -18,11 +19,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for panel, commands in {
+_PANELS: dict[str, list[Callable[..., None]]] = {
     "Try it": [demo.demo],
     "Use the catalog": [tools.find, tools.describe, tools.call, tools.ask],
     "Keep the catalog": [catalog.onboard, catalog.apis, catalog.operations, graph.sparql, graph.export],
-}.items():
+}
+for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
 app.add_typer(audit.app, name="audit", rich_help_panel="Govern")

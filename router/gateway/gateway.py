@@ -134,7 +134,7 @@ class Gateway:
             outcome=verdict.outcome,
             reason=verdict.reason,
             sent=True,
-            status=reply and reply.status,
+            status=reply.status if reply else None,
             latency_ms=round((time.monotonic() - started) * 1000, 2),
         )
         call.attempts.append(attempt)

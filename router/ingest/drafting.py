@@ -130,7 +130,7 @@ def _gaps(
     yield from dict.fromkeys(filter(None, problems))
 
 
-def _operation(spec: OperationSpec, terms: OperationTerms, targets: dict[object, str]) -> DraftOperation:
+def _operation(spec: OperationSpec, terms: OperationTerms, targets: dict[Any, str]) -> DraftOperation:
     bound = {bound_name(spec, name) for name in terms.bind}
     description = _plain(spec.description, 600)
     feeds = [

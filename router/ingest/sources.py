@@ -121,7 +121,7 @@ class Sources:
             Terms.model_validate(written)
         except ValidationError as error:
             raise InvalidManifest(f"{shown(str(file))}: {explain(error, Terms)}") from None
-        return _anchored(written, file.parent) | ({"root": locate(str(root), str(file))} if root else {})
+        return dict(_anchored(written, file.parent)) | ({"root": locate(str(root), str(file))} if root else {})
 
     def _claims(self, file: Path) -> Iterator[Path]:
         """The spec that this file names, if it is a manifest; read by pattern if it is too broken to parse."""

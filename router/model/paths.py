@@ -76,7 +76,7 @@ def _checked(node: Any) -> Any:
     if node["type"] == "literal":
         return {**node, "value": exactjson.plain(node["value"])}
     if node["type"] == "function_expression":
-        known = _Functions.FUNCTION_TABLE.get(node["value"])  # type: ignore[attr-defined]
+        known = _Functions.FUNCTION_TABLE.get(node["value"])
         if known is None:
             raise ValueError(f"JMESPath has no function `{node['value']}`")
         wanted, given = known["signature"], len(node["children"])
