@@ -45,15 +45,11 @@ class ToolDefinition:
         for name, value in values.items():
             expected = _PYTHON_TYPES[self.properties[name]["type"]]
             if type(value) is not expected:
-                raise InvalidArguments(
-                    f"{self.name}: `{name}` must be of type {expected.__name__}.", hint=hint
-                )
+                raise InvalidArguments(f"{self.name}: `{name}` must be of type {expected.__name__}.", hint=hint)
         return self.function(**values)
 
 
-def define_tools(
-    tools: Tools, *, remaining_s: Callable[[], float | None] = lambda: None
-) -> tuple[ToolDefinition, ...]:
+def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lambda: None) -> tuple[ToolDefinition, ...]:
     """The tools of one run. `remaining_s` gives each call its deadline."""
     functions = _Functions(tools, remaining_s)
     name = {"type": "string", "description": "An operation's id or a capability's name."}

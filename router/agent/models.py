@@ -9,9 +9,7 @@ from router.agent.limits import Stopped
 from router.model.errors import InvalidSettings
 from router.model.settings import AgentSettings
 
-_SET_CREDENTIAL = (
-    'Set ROUTER_AGENT_CREDENTIAL, or `credential` under [agent], to a reference such as "env:NAME".'
-)
+_SET_CREDENTIAL = 'Set ROUTER_AGENT_CREDENTIAL, or `credential` under [agent], to a reference such as "env:NAME".'
 _CHECK_ADDRESS = "Check `model` and `base_url` under [agent] in router.toml, and that the endpoint is up."
 _HINTS_BY_STATUS = {
     400: "Check `model` under [agent] in router.toml; the run may also have outgrown the model's context.",
@@ -49,9 +47,7 @@ def build_model(settings: AgentSettings, api_key: str | None) -> Any:
 
 def explain_failure(error: BaseException) -> Stopped:
     """Names the kind of failure and never quotes it: endpoints echo keys and prompts in their errors."""
-    status = getattr(error, "status_code", None) or getattr(
-        getattr(error, "response", None), "status_code", None
-    )
+    status = getattr(error, "status_code", None) or getattr(getattr(error, "response", None), "status_code", None)
     if isinstance(status, int):
         hint = _HINTS_BY_STATUS.get(status, _CHECK_ADDRESS)
         return Stopped(f"The model's endpoint answered with HTTP {status}.", hint=hint)
@@ -77,9 +73,7 @@ def _huggingface(settings: AgentSettings, **common: Any) -> Any:
     # Its telemetry would contact the Hub even when the endpoint is the deployment's own.
     constants.HF_HUB_DISABLE_TELEMETRY = True
     # The client takes a model or an address, never both; with an address, the model is named per request.
-    client = InferenceClient(
-        settings.base_url or settings.model, token=common["api_key"], timeout=settings.timeout_s
-    )
+    client = InferenceClient(settings.base_url or settings.model, token=common["api_key"], timeout=settings.timeout_s)
     return InferenceClientModel(client=client, model=settings.model, **common)
 
 

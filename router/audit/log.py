@@ -94,7 +94,13 @@ class AuditLog:
         conditions = [table.c[name] == value for name, value in wanted.items() if value is not None]
         after = 0
         if last is not None:
-            newest = select(table.c.seq).where(*conditions).order_by(table.c.seq.desc()).offset(last).limit(1)
+            newest = (
+                select(table.c.seq)
+                .where(*conditions)
+                .order_by(table.c.seq.desc())
+                .offset(min(max(last, 0), 2**62))
+                .limit(1)
+            )
             with self._database.read() as connection:
                 after = connection.scalar(newest) or 0
         query = select(table.c.seq, table.c.body).where(*conditions).order_by(table.c.seq).limit(_PAGE)

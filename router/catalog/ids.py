@@ -21,7 +21,9 @@ class Identity:
 _MATCHES: tuple[Callable[[Identity], Hashable], ...] = (
     lambda one: (one.method, one.path),
     lambda one: one.key,
-    lambda one: one.spec_id,
+    # An operation may move or change its method. One that did both is taken to be another.
+    lambda one: one.spec_id and (one.spec_id, one.method),
+    lambda one: one.spec_id and (one.spec_id, one.key.removeprefix(one.method)),
 )
 
 

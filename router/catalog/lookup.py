@@ -15,9 +15,7 @@ def resolve(revision: Revision, name: str) -> Entry | Capability:
     if found := revision.entry(name) if "/" in name else revision.vocabulary.capability(name):
         return found
     if not revision.number:
-        raise UnknownOperation(
-            f"There is no {name!r}: the catalog is empty.", hint="Run `router onboard SPEC` first."
-        )
+        raise UnknownOperation(f"There is no {name!r}: the catalog is empty.", hint="Run `router onboard SPEC` first.")
     api = name.partition("/")[0].partition("@")[0]
     known = [operation.id for operation in revision.operations(api)[:_MOST_COMPARED]]
     near = did_you_mean(name, known if "/" in name else revision.vocabulary.capabilities)

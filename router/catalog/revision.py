@@ -21,15 +21,8 @@ _ID = re.compile(r"(?P<api>[^/@]+)(?:@(?P<number>[0-9]{1,9}))?/(?P<name>.+)")
 _ENTRIES_KEPT = 4096
 _CURRENT = select(tables.deployment.c.revision)
 
-# A pinned version is called as it was specified, and governed as the API is today.
-_GOVERNING = (
-    "owner",
-    "allowed_environments",
-    "data_classification",
-    "license",
-    "rate_limits",
-    "cost_per_request",
-)
+# A pinned version is called as it was specified, and in all else governed as the API is today.
+_PINNED = ("server", "origin", "failures", "provides")
 
 
 class Revision:
@@ -85,9 +78,7 @@ class Revision:
     def apis(self) -> list[Api]:
         table = tables.operations
         query = select(table.c.version_id, func.count()).group_by(table.c.version_id)
-        query = query.where(
-            table.c.version_id.in_(select(tables.memberships.c.version_id).where(self._holds()))
-        )
+        query = query.where(table.c.version_id.in_(select(tables.memberships.c.version_id).where(self._holds())))
         with self._database.read() as connection:
             counts = dict(connection.execute(query).all())
         return [
@@ -97,7 +88,7 @@ class Revision:
                 title=version.title,
                 operations=counts.get(version.id, 0),
                 owner=version.manifest.owner,
-                source=version.source,
+                source=version.source.partition("?")[0],
             )
             for version in self.versions()
         ]
@@ -108,9 +99,7 @@ class Revision:
         else:
             table = tables.memberships
             with self._database.read() as connection:
-                version_id = connection.scalar(
-                    select(table.c.version_id).where(table.c.api == api, self._holds())
-                )
+                version_id = connection.scalar(select(table.c.version_id).where(table.c.api == api, self._holds()))
         return None if version_id is None else self._versions.get(version_id)
 
     def require(self, api: str) -> Version:
@@ -159,19 +148,24 @@ class Revision:
         if entry is None:
             return None
         today = self._named(current, found["name"])
+        operation = entry.operation
         terms = today.terms if today else current.manifest.terms_for("", "")
-        governed = {name: getattr(terms, name) for name in _GOVERNING if today or getattr(terms, name)}
-        governed |= {"bind": entry.terms.bind | terms.bind, "facts": entry.terms.facts | terms.facts}
-        return replace(entry, terms=entry.terms.model_copy(update=governed))
+        kept = {name: getattr(entry.terms, name) for name in _PINNED}
+        kept |= {"bind": entry.terms.bind | terms.bind, "facts": entry.terms.facts | terms.facts}
+        if today is None:
+            # Today's manifest says nothing of a removed operation, so its own entry still holds.
+            own = entry.version.manifest.operations.get(f"{operation.method} {operation.path}")
+            kept |= {name: getattr(entry.terms, name) for name in (own.model_fields_set if own else ())}
+        elif today.operation.effect == "write":
+            operation = replace(operation, effect="write")
+        return replace(entry, operation=operation, terms=terms.model_copy(update=kept), today=current)
 
     def _named(self, version: Version, name: str) -> Entry | None:
         if entry := self._versions.entry(version, name):
             return entry
         table = tables.aliases
         with self._database.read() as connection:
-            known = connection.scalar(
-                select(table.c.name).where(table.c.api == version.api, table.c.alias == name)
-            )
+            known = connection.scalar(select(table.c.name).where(table.c.api == version.api, table.c.alias == name))
         return None if known is None else self._versions.entry(version, known)
 
     def _providers(self, capability: str) -> tuple[Entry, ...]:

@@ -18,12 +18,11 @@ from router.model.results import Operation
 from router.openapi import OperationSpec, SecurityScheme, Spec
 from router.store import documents, tables
 from router.store.database import Database
+from router.transport import origin_of
 
 _CARD = msgspec.json.Decoder(Card)
 _SPECS_KEPT = 128
-OPERATION_COLUMNS = [
-    column for column in tables.operations.c if column.name not in ("card", "key", "spec_id")
-]
+OPERATION_COLUMNS = [column for column in tables.operations.c if column.name not in ("card", "key", "spec_id")]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -63,6 +62,8 @@ class Entry:
     version: Version
     terms: OperationTerms
     load: Callable[[str], Spec] = field(repr=False)
+    today: Version | None = None
+    """The version that is served, if this one is pinned."""
 
     @cached_property
     def spec(self) -> OperationSpec:
@@ -77,6 +78,25 @@ class Entry:
         """The manifest's `bind` templates that apply here, under the names that requests are built with."""
         found = ((bound_name(self.spec, name), template) for name, template in self.terms.bind.items())
         return {name: template for name, template in found if name}
+
+    def server(self, environment: str) -> str | None:
+        """The base URL to call. A pinned version has none once the API has moved to another origin."""
+        if environment not in self._servers:
+            address = self.terms.address(environment, self.spec.servers, self.version.served_from)
+            moved = address and self.today and origin_of(address) not in self._origins(self.today, environment)
+            self._servers[environment] = None if moved else address
+        return self._servers[environment]
+
+    @cached_property
+    def _servers(self) -> dict[str, str | None]:
+        return {}
+
+    def _origins(self, version: Version, environment: str) -> set[str]:
+        addresses = {
+            version.manifest.terms_for(one.method, one.path).address(environment, one.servers, version.served_from)
+            for one in self.load(version.spec_hash).operations()
+        }
+        return {origin_of(address) for address in addresses if address}
 
     def is_past_sunset(self, today: date) -> bool:
         return self.terms.sunset is not None and today > self.terms.sunset
@@ -147,9 +167,7 @@ class Versions:
     def listings(self, version: Version) -> list[Listing]:
         table, manifest = tables.operations, version.manifest
         with self._database.read() as connection:
-            rows = connection.execute(
-                select(table).where(table.c.version_id == version.id).order_by("id")
-            ).all()
+            rows = connection.execute(select(table).where(table.c.version_id == version.id).order_by("id")).all()
         shared = manifest.terms_for("", "")
         return [
             Listing(

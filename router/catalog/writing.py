@@ -101,9 +101,7 @@ def publish(
     current, members = lock(connection), tables.memberships
     serving = members.c.to_revision.is_(None)
     query = select(members.c.api, members.c.version_id).where(serving)
-    before = dict(
-        connection.execute(query.where(members.c.api.in_(changes)) if len(changes) < 500 else query).all()
-    )
+    before = dict(connection.execute(query.where(members.c.api.in_(changes)) if len(changes) < 500 else query).all())
     changed = {api: version_id for api, version_id in changes.items() if before.get(api) != version_id}
     previous = select(tables.revisions.c.ontology_hash).where(tables.revisions.c.number == current)
     if not changed and connection.scalar(previous) == ontology.content_hash:
@@ -116,9 +114,7 @@ def publish(
     number = current + 1
     hashes = {"ontology_hash": ontology.content_hash, "vocabulary_hash": vocabulary_hash}
     connection.execute(
-        insert(tables.revisions).values(
-            number=number, actor=actor, note=note, created_at=to_micros(now), **hashes
-        )
+        insert(tables.revisions).values(number=number, actor=actor, note=note, created_at=to_micros(now), **hashes)
     )
     for api in changed.keys() & before.keys():
         connection.execute(update(members).where(members.c.api == api, serving).values(to_revision=number))
@@ -129,9 +125,7 @@ def publish(
     return number
 
 
-def _store_operations(
-    connection: Connection, api: str, version_id: int, drafts: Sequence[DraftOperation]
-) -> None:
+def _store_operations(connection: Connection, api: str, version_id: int, drafts: Sequence[DraftOperation]) -> None:
     if not drafts:
         return
     table = tables.aliases
@@ -159,9 +153,7 @@ def _store_operations(
         ],
     )
     if added:
-        connection.execute(
-            insert(table), [{"api": api, "alias": one, "name": name} for one, name in added.items()]
-        )
+        connection.execute(insert(table), [{"api": api, "alias": one, "name": name} for one, name in added.items()])
     provided = [
         {"capability": capability, "version_id": version_id, "name": name}
         for name, draft in named
@@ -174,9 +166,7 @@ def _store_operations(
 def _with_named_feeds(card: Card, by_address: Mapping[str, str]) -> Card:
     if not card.feeds:
         return card
-    return replace(
-        card, feeds=tuple(replace(feed, operation=by_address[feed.operation]) for feed in card.feeds)
-    )
+    return replace(card, feeds=tuple(replace(feed, operation=by_address[feed.operation]) for feed in card.feeds))
 
 
 def _known(connection: Connection, api: str) -> dict[str, ids.Identity]:
@@ -184,7 +174,5 @@ def _known(connection: Connection, api: str) -> dict[str, ids.Identity]:
     table = tables.operations
     latest = select(func.max(table.c.id)).join(tables.versions).where(tables.versions.c.api == api)
     query = select(table.c.name, table.c.method, table.c.path, table.c.key, table.c.spec_id)
-    query = query.where(table.c.id.in_(latest.group_by(table.c.name).correlate(None))).order_by(
-        table.c.id.desc()
-    )
+    query = query.where(table.c.id.in_(latest.group_by(table.c.name).correlate(None))).order_by(table.c.id.desc())
     return {name: ids.Identity(*identity) for name, *identity in connection.execute(query)}

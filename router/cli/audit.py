@@ -22,9 +22,7 @@ def list_records(
     as_json: Json = False,
 ) -> None:
     """List records, oldest first."""
-    records = open_router(context).audit.records(
-        call_id=call, run_id=run, agent=agent, user=user, api=api, last=last
-    )
+    records = open_router(context).audit.records(call_id=call, run_id=run, agent=agent, user=user, api=api, last=last)
     if as_json:
         say_json(list(records))
         return

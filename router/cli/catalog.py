@@ -13,9 +13,7 @@ _WARNINGS_SHOWN = 5
 def onboard(
     context: typer.Context,
     source: Annotated[str, typer.Argument(help="A spec or manifest (file or URL), or a folder of them.")],
-    name: Annotated[
-        str | None, typer.Option(help="The API's name. By default, the manifest's or the file's.")
-    ] = None,
+    name: Annotated[str | None, typer.Option(help="The API's name. By default, the manifest's or the file's.")] = None,
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
@@ -25,9 +23,8 @@ def onboard(
         say_json(report)
     else:
         for api in report.apis:
-            say(
-                f"{api.name}@{api.version}: {api.operations} operations{'' if api.changed else ', unchanged'}"
-            )
+            count = f"{api.operations} operation{'' if api.operations == 1 else 's'}"
+            say(f"{api.name}@{api.version}: {count}{'' if api.changed else ', unchanged'}")
             for warning in api.warnings[:_WARNINGS_SHOWN]:
                 say(f"  warning: {warning}")
             if len(api.warnings) > _WARNINGS_SHOWN:

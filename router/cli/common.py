@@ -14,19 +14,13 @@ if TYPE_CHECKING:
 
 _AS = "Caller"
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Actor = Annotated[
-    str | None, typer.Option(envvar="ROUTER_ACTOR", help="Who does this. Required outside dev.")
-]
+Actor = Annotated[str | None, typer.Option(envvar="ROUTER_ACTOR", help="Who does this. Required outside dev.")]
 Agent = Annotated[str, typer.Option(help="The agent to act as.", rich_help_panel=_AS)]
 User = Annotated[str | None, typer.Option(help="The user it acts for.", rich_help_panel=_AS)]
-Roles = Annotated[
-    list[str] | None, typer.Option("--role", help="A role; may be repeated.", rich_help_panel=_AS)
-]
+Roles = Annotated[list[str] | None, typer.Option("--role", help="A role; may be repeated.", rich_help_panel=_AS)]
 Attributes = Annotated[
     list[str] | None,
-    typer.Option(
-        "--attribute", metavar="NAME=VALUE", help="An attribute; may be repeated.", rich_help_panel=_AS
-    ),
+    typer.Option("--attribute", metavar="NAME=VALUE", help="An attribute; may be repeated.", rich_help_panel=_AS),
 ]
 
 
@@ -62,9 +56,7 @@ def json_object(value: str, option: str) -> dict[str, Any]:
     try:
         parsed = exactjson.loads(text_or_file(value))
     except ValueError as error:
-        raise typer.BadParameter(
-            f'{error}. Write JSON such as \'{{"symbol": "AAPL"}}\'.', param_hint=option
-        ) from None
+        raise typer.BadParameter(f'{error}. Write JSON such as \'{{"symbol": "AAPL"}}\'.', param_hint=option) from None
     if not isinstance(parsed, dict):
         raise typer.BadParameter('write a JSON object, such as \'{"symbol": "AAPL"}\'.', param_hint=option)
     return parsed

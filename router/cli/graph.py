@@ -29,9 +29,7 @@ def sparql(
 
 def export(
     context: typer.Context,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A file. By default, standard output.")
-    ] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A file. By default, standard output.")] = None,
     format: Annotated[
         str | None,
         typer.Option(help="turtle, ntriples or jsonld. By default, by the file's extension, or turtle."),
@@ -49,6 +47,4 @@ def export(
                 router.export(file, format=format or output.suffix or "turtle")
             draft.replace(output)
     except OSError as error:
-        raise InvalidArguments(
-            f"{output} cannot be written: {error.strerror}.", hint="Name another file."
-        ) from None
+        raise InvalidArguments(f"{output} cannot be written: {error.strerror}.", hint="Name another file.") from None

@@ -17,9 +17,7 @@ def find(
     limit: Annotated[int, typer.Option(min=1, help="The most candidates to list.")] = 10,
     api: Annotated[list[str] | None, typer.Option(help="Only this API.", rich_help_panel=_ONLY)] = None,
     domain: Annotated[list[str] | None, typer.Option(help="Such as News.", rich_help_panel=_ONLY)] = None,
-    delivers: Annotated[
-        list[str] | None, typer.Option(help="Such as PriceTick.", rich_help_panel=_ONLY)
-    ] = None,
+    delivers: Annotated[list[str] | None, typer.Option(help="Such as PriceTick.", rich_help_panel=_ONLY)] = None,
     supports: Annotated[list[str] | None, typer.Option(help="Such as Ticker.", rich_help_panel=_ONLY)] = None,
     include_deprecated: Annotated[
         bool,

@@ -23,10 +23,15 @@ def choose(
 ) -> list[Use]:
     """Meet the first of the operation's alternatives that the manifest can. Raises CredentialUnavailable."""
     credential = _for_environment(terms, schemes, environment)
-    if credential == "none" or operation.security == ():
+    # `security: []` marks a public operation, unless the spec has no scheme at all and `auth` corrects that.
+    if credential == "none" or (operation.security == () and (schemes or not terms.auth)):
         return []
     if terms.auth and isinstance(credential, str):
         return [Use(credential, terms.auth)]
+    if credential is None and terms.credential is not None:
+        raise CredentialUnavailable(
+            f"The manifest has no credential for {environment}.", hint="Add one to `credential`, or `none`."
+        )
     if operation.security is None and credential is None:
         return []
     # A spec that defines schemes and applies none has usually just forgotten to.
@@ -66,32 +71,24 @@ def references(terms: Terms, schemes: Collection[str], environment: str) -> list
     return [reference for reference in found if isinstance(reference, str) and reference != "none"]
 
 
-def _for_environment(
-    terms: Terms, schemes: Collection[str], environment: str
-) -> str | Mapping[str, str] | None:
+def _for_environment(terms: Terms, schemes: Collection[str], environment: str) -> str | Mapping[str, str] | None:
     """A map is by scheme if it names one of the spec's, and by environment otherwise; one may hold the other."""
     credential = terms.credential
     if not isinstance(credential, Mapping):
         return credential
     if environment in credential or not any(key in schemes for key in credential):
         return credential.get(environment)
-    by_scheme = {
-        name: one.get(environment) if isinstance(one, Mapping) else one for name, one in credential.items()
-    }
+    by_scheme = {name: one.get(environment) if isinstance(one, Mapping) else one for name, one in credential.items()}
     return {name: reference for name, reference in by_scheme.items() if reference}
 
 
-def _meet(
-    alternative: tuple[SecurityScheme, ...], credential: str | Mapping[str, str] | None
-) -> list[Use] | None:
+def _meet(alternative: tuple[SecurityScheme, ...], credential: str | Mapping[str, str] | None) -> list[Use] | None:
     if isinstance(credential, str):
         credential = {alternative[0].name: credential}
     uses = []
     for scheme in alternative:
         reference = (credential or {}).get(scheme.name)
-        place = (
-            f"{scheme.location}:{scheme.parameter}" if scheme.kind == "apiKey" else _PLACES.get(scheme.kind)
-        )
+        place = f"{scheme.location}:{scheme.parameter}" if scheme.kind == "apiKey" else _PLACES.get(scheme.kind)
         if reference is None or (place is None and reference != "none"):
             return None
         uses.append(Use(reference, place or ""))

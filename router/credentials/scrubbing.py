@@ -1,9 +1,10 @@
 """Taking secrets out of a reply. Some providers repeat the key that they were sent."""
 
-import html
+import re
 from collections.abc import Iterable
+from functools import lru_cache
+from html.entities import codepoint2name
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 MASK = "[secret]"
 _SHORTEST = 6
@@ -11,44 +12,45 @@ _SHORTEST = 6
 
 
 class Scrubber:
-    """Masks each secret as it is, percent-encoded and HTML-escaped."""
+    """Masks each secret, also where its punctuation is escaped for a URL, JSON or HTML."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        forms = {
-            form
-            for secret in secrets
-            if len(secret) >= _SHORTEST
-            for form in (
-                secret,
-                quote(secret, safe=""),
-                quote(secret),
-                quote_plus(secret),
-                html.escape(secret),
-            )
-        }
-        self._forms = sorted(forms, key=len, reverse=True)
+        self._secrets = tuple(sorted({one for one in secrets if len(one) >= _SHORTEST}, key=lambda one: -len(one)))
 
     def may_be_in(self, body: bytes) -> bool:
-        """False spares a walk through the data. An escape or a wide encoding could hide a secret from this."""
-        suspects = (b"\\", b"\x00", *(form.encode() for form in self._forms))
-        return bool(self._forms) and (
-            any(one in body for one in suspects) or not "".join(self._forms).isascii()
-        )
+        """False spares a walk through the data. An escape or a wide encoding could hide a secret from a search."""
+        runs = (max(re.findall("[A-Za-z0-9]*", secret), key=len).encode() for secret in self._secrets)
+        return bool(self._secrets) and any(one in body for one in (b"\\u00", b"\x00", *runs))
 
     def scrub(self, value: Any) -> Any:
+        if not self._secrets:
+            return value
         if isinstance(value, str):
-            for form in self._forms:
-                value = value.replace(form, MASK)
-        elif isinstance(value, bytes):
-            for form in self._forms:
-                value = value.replace(form.encode(), MASK.encode())
-        elif isinstance(value, dict):
+            return _pattern(self._secrets).sub(MASK, value)
+        if isinstance(value, bytes):
+            return self.scrub(value.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        if isinstance(value, dict):
             return {self.scrub(key): self.scrub(item) for key, item in value.items()}
-        elif isinstance(value, list):
+        if isinstance(value, list):
             return [self.scrub(item) for item in value]
-        elif isinstance(value, int) and str(value) in self._forms:
+        if isinstance(value, int) and str(value) in self._secrets:
             return MASK
         return value
 
     def __repr__(self) -> str:
         return "Scrubber(...)"
+
+
+@lru_cache(maxsize=256)
+def _pattern(secrets: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join("".join(map(_spellings, secret)) for secret in secrets))
+
+
+def _spellings(char: str) -> str:
+    if char.isascii() and char.isalnum():
+        return char
+    code, percent = ord(char), "".join(f"%(?:25)?{byte:02x}" for byte in char.encode())
+    forms = [rf"\\?{re.escape(char)}", percent, rf"\\u{code:04x}", f"&#0*{code};", f"&#x0*{code:x};"]
+    forms += [f"&{codepoint2name[code]};"] if code in codepoint2name else []
+    forms += [{" ": r"\+", "+": " "}[char]] if char in " +" else []
+    return f"(?i:{'|'.join(forms)})"

@@ -25,7 +25,8 @@ def authenticate(request: Request, uses: Sequence[Use]) -> tuple[Request, Scrubb
         secrets.append(secret)
         if use.place == "basic":
             # Some providers take a key as the user name, with no password.
-            secrets.append(secret.partition(":")[2])
+            user, _, password = secret.partition(":")
+            secrets.append(password or user)
             secret = b64encode((secret if ":" in secret else f"{secret}:").encode()).decode()
         request = _place(request, use.place, secret)
         secrets += [secret, secret.rpartition(" ")[2]]
@@ -35,14 +36,10 @@ def authenticate(request: Request, uses: Sequence[Use]) -> tuple[Request, Scrubb
 def _place(request: Request, place: str, secret: str) -> Request:
     where, _, name = place.partition(":")
     if where == "query":
-        pairs = [
-            pair for pair in request.query.split("&") if pair and unquote_plus(pair.partition("=")[0]) != name
-        ]
+        pairs = [pair for pair in request.query.split("&") if pair and unquote_plus(pair.partition("=")[0]) != name]
         return replace(request, query="&".join([*pairs, f"{quote(name, safe='')}={quote(secret, safe='')}"]))
     if where == "cookie":
-        sent = [
-            pair for key, value in request.headers if key.lower() == "cookie" for pair in value.split("; ")
-        ]
+        sent = [pair for key, value in request.headers if key.lower() == "cookie" for pair in value.split("; ")]
         others = [pair for pair in sent if pair.partition("=")[0] != name]
         name, secret = "Cookie", "; ".join([*others, f"{name}={secret}"])
     elif where != "header":

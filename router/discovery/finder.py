@@ -1,6 +1,7 @@
 """`find`: ranking proposes an order, and the SPARQL filter decides what is eligible."""
 
 from collections.abc import Mapping
+from datetime import date
 
 from router.discovery import constraints
 from router.discovery.intent import Need, read_need
@@ -20,6 +21,7 @@ def find(
     intent: str,
     *,
     environment: str,
+    today: date,
     limit: int,
     stated: Mapping[str, constraints.Names],
     include_deprecated: bool,
@@ -28,7 +30,7 @@ def find(
     _check(intent, limit, constrained=bool(required))
     need = read_need(intent, view.linker)
     rules = eligibility.Constraints(
-        environment=environment, required=required, include_deprecated=include_deprecated
+        environment=environment, today=today, required=required, include_deprecated=include_deprecated
     )
     stems, concepts = (
         dict.fromkeys(need.words, 1.0),
@@ -39,9 +41,7 @@ def find(
     offset, count = 0, limit * 2
     while len(kept) < limit:
         hits = lexical.search(view, stems, concepts, required, offset=offset, count=count)
-        left_out = eligibility.ineligible(
-            [hit.stored.profile for hit in hits], rules, view.revision.vocabulary
-        )
+        left_out = eligibility.ineligible([hit.stored.profile for hit in hits], rules, view.revision.vocabulary)
         kept += [hit for hit in hits if hit.stored.profile.operation.id not in left_out]
         if len(hits) < count:
             break
@@ -67,9 +67,7 @@ def _check(intent: str, limit: int, *, constrained: bool) -> None:
     if not isinstance(intent, str) or not (intent.strip() or constrained):
         raise InvalidArguments("The intent is empty, or not text.", hint="Say in a few words what is needed.")
     if len(intent) > _LONGEST_INTENT:
-        raise InvalidArguments(
-            f"An intent has at most {_LONGEST_INTENT:,} characters.", hint="Say it in fewer words."
-        )
+        raise InvalidArguments(f"An intent has at most {_LONGEST_INTENT:,} characters.", hint="Say it in fewer words.")
     if not isinstance(limit, int) or not 1 <= limit <= _MOST_CANDIDATES:
         raise InvalidArguments(f"`limit` must be from 1 to {_MOST_CANDIDATES}.", hint="Ask for 10, say.")
 
@@ -86,9 +84,7 @@ def _fits(stored: Stored, need: Need) -> bool:
 
 def _why(stored: Stored, need: Need, required: Mapping[str, list[str]]) -> str:
     declared, inferred = stored.profile.declared, stored.profile.inferred
-    shared = sorted(
-        stored.types.keys() & need.routes.keys(), key=lambda name: (-need.routes[name].weight, name)
-    )
+    shared = sorted(stored.types.keys() & need.routes.keys(), key=lambda name: (-need.routes[name].weight, name))
     parts = [
         f"{need.routes[name].path} ← {'delivers' if name in declared.delivers else 'is about (inferred)'}"
         for name in shared[:2]

@@ -54,6 +54,4 @@ def _routes(mention: Mention, vocabulary: Vocabulary) -> Iterator[tuple[str, Rou
         ("broader", vocabulary.ancestors(concept.name)[:1], 0.3),
         ("related", concept.related, 0.25),
     ):
-        yield from (
-            (name, Route(f"{start} → {relation} {name}", mention.strength * weight)) for name in names
-        )
+        yield from ((name, Route(f"{start} → {relation} {name}", mention.strength * weight)) for name in names)

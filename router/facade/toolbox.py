@@ -42,6 +42,7 @@ class Toolbox:
             self._services.index.view(),
             intent,
             environment=self._services.settings.environment,
+            today=self._services.clock.now().date(),
             limit=limit,
             stated={"api": api, "domain": domain, "delivers": delivers, "supports": supports},
             include_deprecated=include_deprecated,

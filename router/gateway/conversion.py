@@ -53,12 +53,10 @@ def _boolean(value: Any) -> bool:
 def _moment(value: Any) -> datetime:
     """In the zone that the value gives, or UTC."""
     text = str(value).strip()
-    compact_date = isinstance(value, str) and len(text) == 8
+    compact_date = len(text) == 8 and text.isdigit()
     if _NUMBER.fullmatch(text) and not compact_date:
         number = _decimal(text)
-        return _EPOCH + timedelta(
-            microseconds=int(number * (1000 if number >= _MILLISECONDS_FROM else 1_000_000))
-        )
+        return _EPOCH + timedelta(microseconds=int(number * (1000 if number >= _MILLISECONDS_FROM else 1_000_000)))
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:

@@ -27,9 +27,7 @@ def from_verdict(call: Call, operation_id: str, verdict: Verdict, status: int | 
         )
     if verdict.outcome == "throttled":
         return RateLimited(f"{operation_id} is throttled by its provider: {verdict.reason}.{said}", **facts)
-    return UpstreamFailed(
-        f"{operation_id} failed: {verdict.reason}.{said}", hint=_HINTS[verdict.outcome], **facts
-    )
+    return UpstreamFailed(f"{operation_id} failed: {verdict.reason}.{said}", hint=_HINTS[verdict.outcome], **facts)
 
 
 def from_all(call: Call, errors: Sequence[RouterError]) -> RouterError:
@@ -38,9 +36,12 @@ def from_all(call: Call, errors: Sequence[RouterError]) -> RouterError:
         return errors[0]
     story = "; ".join(f"{attempt.operation}: {attempt.reason.rstrip('.')}" for attempt in call.attempts)
     message = f"No provider served {call.name}. {story}."
-    if len({error.code for error in errors}) == 1:
-        return type(errors[0])(message, hint=errors[0].hint)
-    return UpstreamFailed(message)
+    # What providers said counts for more than why others were passed over.
+    telling = [error for error in errors if "kind" in error.details] or errors
+    last = telling[-1]
+    if len({(error.code, error.details.get("kind")) for error in telling}) == 1:
+        return type(last)(message, hint=last.hint, **last.details)
+    return UpstreamFailed(message, kind="unavailable", status=None, body=None)
 
 
 def _excerpt(data: Any) -> str:

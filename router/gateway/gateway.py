@@ -15,7 +15,7 @@ from router.credentials.scrubbing import Scrubber
 from router.credentials.signing import authenticate
 from router.gateway import failures
 from router.gateway.call import Call
-from router.gateway.judge import Verdict, judge
+from router.gateway.judge import Verdict, judge, structured
 from router.gateway.mapping import NoData, Translation, checked_inputs
 from router.gateway.preparation import Prepared, prepare
 from router.model import exactjson
@@ -55,6 +55,8 @@ class Gateway:
         timeout_s: float | None,
     ) -> CallResult:
         """Every error raised carries `audit_id` and `attempts`."""
+        if timeout_s is not None and not (isinstance(timeout_s, int | float) and timeout_s >= 0):
+            raise InvalidArguments("`timeout_s` must be a number of seconds.", hint="Give 10, say, or leave it out.")
         limit_s = self.settings.gateway.timeout_s
         deadline = time.monotonic() + (limit_s if timeout_s is None else min(timeout_s, limit_s))
         call = Call(revision=revision, caller=caller, name=name, run_id=run_id, deadline=deadline)
@@ -75,11 +77,10 @@ class Gateway:
     def _by_capability(self, call: Call, capability: Capability, arguments: Mapping[str, Any]) -> CallResult:
         inputs = checked_inputs(capability, arguments)
         providers = sorted(call.revision.providers(capability.name), key=_preference)
+        providers = [entry for entry in providers if entry.terms.allows(self.settings.environment)] or providers
         providers = [entry for entry in providers if not entry.operation.deprecated] or providers
         if not providers:
-            raise UnknownOperation(
-                f"No API provides {capability.name}.", hint="Use find to get an operation instead."
-            )
+            raise UnknownOperation(f"No API provides {capability.name}.", hint="Use find to get an operation instead.")
         errors = []
         for position, entry in enumerate(providers):
             vocabulary = call.revision.vocabulary
@@ -90,9 +91,7 @@ class Gateway:
             # A provider that hangs must leave the others some of the time.
             share = 1 if position == len(providers) - 1 or entry.operation.effect == "write" else 0.5
             try:
-                return self._attempt(
-                    call, entry, translation.arguments(self.clock.now()), translation, share=share
-                )
+                return self._attempt(call, entry, translation.arguments(self.clock.now()), translation, share=share)
             except AuditUnavailable:
                 raise
             except RouterError as error:
@@ -118,9 +117,7 @@ class Gateway:
             if call.remaining_s <= 0:
                 raise UpstreamFailed(f"The deadline passed before {operation.id} was tried.")
         except RouterError as error:
-            call.attempts.append(
-                Attempt(operation=operation.id, outcome=error.code, reason=error.message, sent=False)
-            )
+            call.attempts.append(Attempt(operation=operation.id, outcome=error.code, reason=error.message, sent=False))
             raise
 
         # Committed before sending: a crash must never leave a request without a record.
@@ -141,9 +138,7 @@ class Gateway:
         self._record_outcome(call, entry, attempt, reply)
         if reply is None or verdict.outcome != "ok":
             raise failures.from_verdict(call, operation.id, verdict, attempt.status)
-        headers = {
-            name: scrubber.scrub(value) for name, value in reply.headers.items() if name != "set-cookie"
-        }
+        headers = {name: scrubber.scrub(value) for name, value in reply.headers.items() if name != "set-cookie"}
         return CallResult(
             status=reply.status,
             data=verdict.data,
@@ -171,9 +166,7 @@ class Gateway:
             return None, Verdict("unknown" if write and error.sent else "unavailable", str(error))
         return reply, judge(reply, entry.terms, scrubber, write=write)
 
-    def _record_intent(
-        self, call: Call, entry: Entry, prepared: Prepared, translation: Translation | None
-    ) -> None:
+    def _record_intent(self, call: Call, entry: Entry, prepared: Prepared, translation: Translation | None) -> None:
         details = {
             "requested": call.name,
             "method": entry.operation.method,
@@ -231,7 +224,7 @@ def _preference(entry: Entry) -> tuple[float, float, str]:
 
 def _translated(translation: Translation, verdict: Verdict, *, write: bool) -> Verdict:
     try:
-        return Verdict("ok", verdict.reason, translation.result(verdict.data))
+        return Verdict("ok", verdict.reason, translation.result(structured(verdict.data)))
     except NoData as error:
         return Verdict("unknown" if write else "no_data", f"{verdict.reason}, but {error}", verdict.data)
     except ValueError as error:

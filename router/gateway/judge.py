@@ -1,10 +1,11 @@
 """Whether a reply is a success, and if not, which kind of failure."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from router.credentials.scrubbing import Scrubber
-from router.model import paths
+from router.model import exactjson, paths
 from router.model.manifest import Failure, Terms
 from router.openapi import decode_reply
 from router.transport import Reply
@@ -34,7 +35,7 @@ def judge(reply: Reply, terms: Terms, scrubber: Scrubber, *, write: bool) -> Ver
         data = decode_reply(reply.headers.get("content-type"), reply.body)
     except ValueError:
         data, readable = reply.body.decode(errors="replace"), False
-    rule = next((rule for rule in terms.failures if _applies(rule, reply, data)), None)
+    rule = next((rule for rule in terms.failures if _applies(rule, reply, structured(data))), None)
     if scrubber.may_be_in(reply.body):
         data = scrubber.scrub(data)
 
@@ -49,6 +50,14 @@ def judge(reply: Reply, terms: Terms, scrubber: Scrubber, *, write: bool) -> Ver
         return Verdict(_BY_STATUS.get(status, "invalid"), f"HTTP {status}", data)
     reason = f"HTTP {status}" if status >= 500 else f"HTTP {status}, a redirect that is not followed"
     return Verdict("unknown" if write else "unavailable", reason, data)
+
+
+def structured(data: Any) -> Any:
+    """For rules and mappings, a JSON object or array counts as such whatever its label."""
+    if isinstance(data, str | bytes) and data.lstrip()[:1] in ("{", "[", b"{", b"["):
+        with suppress(ValueError):
+            return exactjson.loads(data)
+    return data
 
 
 def _applies(rule: Failure, reply: Reply, data: Any) -> bool:

@@ -25,19 +25,17 @@ class Prepared:
     facts: Mapping[str, Any]
 
 
-def prepare(
-    entry: Entry, caller: Caller, arguments: Mapping[str, Any], environment: str, now: datetime
-) -> Prepared:
+def prepare(entry: Entry, caller: Caller, arguments: Mapping[str, Any], environment: str, now: datetime) -> Prepared:
     operation, terms = entry.operation, entry.terms
     if not terms.allows(environment):
         raise Denied(f"{operation.id} is not allowed in the environment {environment}.")
     if entry.is_past_sunset(now.date()):
-        raise Denied(
-            f"{operation.id} was retired on {terms.sunset}.", hint="Use find to get its replacement."
-        )
+        raise Denied(f"{operation.id} was retired on {terms.sunset}.", hint="Use find to get its replacement.")
     bound = _bound(entry, caller, now)
     request = build_request(entry.spec, arguments, bound=bound)
-    server = terms.address(environment, entry.spec.servers, entry.version.served_from)
+    server = entry.server(environment)
+    if server is None and entry.today:
+        raise Denied(f"That version of {operation.api} names a server that is no longer used.", hint="Pin no version.")
     if server is None:
         raise InvalidSettings(
             f"{operation.id} has no server to call in {environment}.",
@@ -105,6 +103,4 @@ def _fact(name: str, fact: Fact, sent: Mapping[str, Any]) -> Any:
 
     if fact.money and fact.currency:
         return {"amount": read(fact.money, "decimal"), "currency": read(fact.currency, "string").upper()}
-    return next(
-        read(path, kind) for kind in ("string", "integer", "boolean") if (path := getattr(fact, kind))
-    )
+    return next(read(path, kind) for kind in ("string", "integer", "boolean") if (path := getattr(fact, kind)))

@@ -6,6 +6,7 @@ so nothing that a caller writes can become part of the query.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 from pyoxigraph import NamedNode, Quad, Store
@@ -30,6 +31,11 @@ SELECT ?operation ?unmet WHERE {
     ?operation r:isDeprecated true .
     BIND (q:deprecation AS ?unmet)
   } UNION {
+    q:request q:leavesOutDeprecated true ; q:today ?today .
+    ?operation r:sunsetDate ?sunset .
+    FILTER (?sunset < ?today)
+    BIND (q:sunset AS ?unmet)
+  } UNION {
     ?operation r:allowedEnvironments ?allowed .
     FILTER NOT EXISTS { q:request q:environment ?here . ?operation r:allowedEnvironments ?here }
     BIND (q:environment AS ?unmet)
@@ -49,14 +55,13 @@ class Constraints:
     """What an operation must satisfy. Each requirement lists the names that meet it, subclasses included."""
 
     environment: str
+    today: date
     required: dict[str, list[str]]
     """Keyed by `api`, `domain`, `delivers` or `supports`."""
     include_deprecated: bool = False
 
 
-def ineligible(
-    profiles: Sequence[Profile], constraints: Constraints, vocabulary: Vocabulary
-) -> dict[str, str]:
+def ineligible(profiles: Sequence[Profile], constraints: Constraints, vocabulary: Vocabulary) -> dict[str, str]:
     """The ids of the operations that the filter leaves out, each with a constraint that it does not meet."""
     store = Store()
     store.extend(request_triples(constraints, vocabulary))
@@ -70,6 +75,7 @@ def request_triples(constraints: Constraints, vocabulary: Vocabulary) -> list[Qu
     request = _q("request")
     quads = [
         Quad(request, _q("environment"), literal(constraints.environment)),
+        Quad(request, _q("today"), literal(constraints.today)),
         Quad(request, _q("leavesOutDeprecated"), literal(not constraints.include_deprecated)),
     ]
     for kind, names in constraints.required.items():

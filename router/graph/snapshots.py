@@ -62,9 +62,7 @@ class Snapshots:
             return Store.read_only(str(path))
 
     def _prune(self) -> None:
-        folders = sorted(
-            (one for one in self._folder.iterdir() if one.is_dir()), key=lambda one: one.stat().st_mtime
-        )
+        folders = sorted((one for one in self._folder.iterdir() if one.is_dir()), key=lambda one: one.stat().st_mtime)
         for folder in folders:
             if folder.name.startswith("building-") or folder not in folders[1 - _KEPT :]:
                 shutil.rmtree(folder, ignore_errors=True)

@@ -54,12 +54,8 @@ def _vet(query: str) -> None:
 
 
 def _malformed(query: str, error: SyntaxError) -> InvalidQuery:
-    if re.search(
-        r"(?:^|>)\s*(INSERT|DELETE|LOAD|CLEAR|DROP|CREATE|WITH)\b", query, re.IGNORECASE | re.MULTILINE
-    ):
-        return InvalidQuery(
-            "The graph is read-only.", hint="Change a manifest or the ontology, and onboard it."
-        )
+    if re.search(r"(?:^|>)\s*(INSERT|DELETE|LOAD|CLEAR|DROP|CREATE|WITH)\b", query, re.IGNORECASE | re.MULTILINE):
+        return InvalidQuery("The graph is read-only.", hint="Change a manifest or the ontology, and onboard it.")
     return InvalidQuery(f"The query is malformed: {_cause(error)}. Known prefixes: {', '.join(PREFIXES)}.")
 
 
@@ -89,9 +85,7 @@ def _value(node: Any) -> Any:
         return number if Decimal(number).is_finite() else node.value
     if isinstance(node, NamedNode):
         short = (
-            f"{prefix}:{node.value[len(base) :]}"
-            for prefix, base in PREFIXES.items()
-            if node.value.startswith(base)
+            f"{prefix}:{node.value[len(base) :]}" for prefix, base in PREFIXES.items() if node.value.startswith(base)
         )
         return next(short, node.value)
     return None if node is None else str(node)

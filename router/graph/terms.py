@@ -35,7 +35,5 @@ def literal(value: str | bool | int | Decimal | date) -> Literal:
     if isinstance(value, Decimal):
         return Literal(f"{value:f}", datatype=term("xsd:decimal"))
     if isinstance(value, date):
-        return Literal(
-            value.isoformat(), datatype=term("xsd:dateTime" if isinstance(value, datetime) else "xsd:date")
-        )
+        return Literal(value.isoformat(), datatype=term("xsd:dateTime" if isinstance(value, datetime) else "xsd:date"))
     return Literal(value)

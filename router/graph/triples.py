@@ -36,6 +36,7 @@ def profile_triples(profile: Profile, vocabulary: Vocabulary) -> Iterator[Quad]:
     said = [
         ("r:api", NamedNode(iris.api_iri(operation.api))),
         ("r:isDeprecated", operation.deprecated),
+        ("r:sunsetDate", profile.sunset),
         *(("r:allowedEnvironments", name) for name in profile.environments),
         *_tags(profile.declared, profile.inferred, vocabulary),
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from router.catalog.versions import bound_name
-from router.model import templates
+from router.model import paths, templates
 from router.model.errors import did_you_mean
 from router.model.manifest import Manifest, OperationTerms, Provision, Terms
 from router.model.vocabulary import Kind, Vocabulary
@@ -24,13 +24,9 @@ def keyed_by_address(
         method, _, path = key.strip().partition(" ")
         found = known.get(key) or known.get(f"{method.upper()} {path.strip()}", [])
         if not found:
-            problems.append(
-                f"`operations` names `{key}`, which is not in the spec.{did_you_mean(key, known)}"
-            )
+            problems.append(f"`operations` names `{key}`, which is not in the spec.{did_you_mean(key, known)}")
         elif len(found) > 1:
-            problems.append(
-                f"`{key}` is the operationId of {' and '.join(found)}. Name one by method and path."
-            )
+            problems.append(f"`{key}` is the operationId of {' and '.join(found)}. Name one by method and path.")
         elif found[0] in entries:
             problems.append(f"`operations` has two entries for `{found[0]}`.")
         else:
@@ -38,16 +34,18 @@ def keyed_by_address(
     return entries, problems
 
 
-def problems_in(
-    manifest: Manifest, operations: Sequence[OperationSpec], vocabulary: Vocabulary
-) -> Iterator[str]:
+def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabulary: Vocabulary) -> Iterator[str]:
     """The manifest's entries must be keyed by address already."""
     yield from _term_problems(manifest, vocabulary)
     for operation in operations:
         address = f"{operation.method} {operation.path}"
         if (own := manifest.operations.get(address)) is None:
             continue
-        problems = [*_term_problems(own, vocabulary), *unused_bindings(own, [operation])]
+        problems = [
+            *_term_problems(own, vocabulary),
+            *unused_bindings(own, [operation]),
+            *_fact_problems(own, operation),
+        ]
         terms = manifest.terms_for(operation.method, operation.path)
         bound = {bound_name(operation, name) for name in terms.bind}
         for name, provision in own.provides.items():
@@ -92,6 +90,14 @@ def _term_problems(terms: Terms, vocabulary: Vocabulary) -> Iterator[str]:
         yield f"`bind`: {error}."
 
 
+def _fact_problems(terms: Terms, operation: OperationSpec) -> Iterator[str]:
+    names = [*(parameter.argument for parameter in operation.parameters), *(["body"] if operation.body else [])]
+    for name, fact in terms.facts.items():
+        for start in {paths.first_field(path) for path in fact.model_dump().values() if path}:
+            if start and start not in names and not start.startswith(("header.", "query.")):
+                yield f"the fact `{name}` reads `{start}`, which is no argument.{did_you_mean(start, names)}"
+
+
 def _provision_problems(
     name: str, provision: Provision, operation: OperationSpec, bound: set[str | None], vocabulary: Vocabulary
 ) -> Iterator[str]:
@@ -106,6 +112,8 @@ def _provision_problems(
                 yield f"`{{{used}}}` is none of its inputs ({', '.join(inputs)})."
     except ValueError as error:
         yield f"{error}."
+    for expression in filter(None, [provision.each, *provision.result.values()]):
+        yield from (f"`input('{used}')` is none of its inputs." for used in paths.inputs_used(expression) - set(inputs))
     yield from _argument_problems(provision, operation, bound)
     for field in provision.result.keys() - set(fields):
         yield f"`{field}` is none of its result fields ({', '.join(fields)})."
@@ -116,9 +124,7 @@ def _provision_problems(
         yield "`each` is for capabilities that return a list, and this one returns one record."
 
 
-def _argument_problems(
-    provision: Provision, operation: OperationSpec, bound: set[str | None]
-) -> Iterator[str]:
+def _argument_problems(provision: Provision, operation: OperationSpec, bound: set[str | None]) -> Iterator[str]:
     names = [parameter.argument for parameter in operation.parameters]
     given = set()
     for argument in provision.arguments:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from html import unescape
+from typing import Any
 
 from router.catalog.ids import Identity
 from router.catalog.versions import bound_name
@@ -21,9 +22,7 @@ from router.openapi import OperationSpec, Spec
 from router.transport import origin_of
 
 _READING_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
-_MARKUP = re.compile(
-    r"</?[A-Za-z][^<>]{0,200}>|\]\([^()\s]{1,300}\)|[*`#\[\]|\x00-\x1f\x7f-\x9f\ud800-\udfff]"
-)
+_MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,200}>|\]\([^()\s]{1,300}\)|[*`#\[\]|\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
@@ -31,25 +30,19 @@ def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
     try:
         spec = Spec(source.document)
     except InvalidSpec as error:
-        raise InvalidSpec(
-            f"{shown(source.spec_location)}: {error}", hint=error.hint, **error.details
-        ) from None
+        raise InvalidSpec(f"{shown(source.spec_location)}: {error}", hint=error.hint, **error.details) from None
     operations = spec.operations()
     manifest = _checked(source, operations, vocabulary)
     shared = manifest.terms_for("", "")
     paired = [
         (
             one,
-            manifest.terms_for(one.method, one.path)
-            if f"{one.method} {one.path}" in manifest.operations
-            else shared,
+            manifest.terms_for(one.method, one.path) if f"{one.method} {one.path}" in manifest.operations else shared,
         )
         for one in operations
     ]
     relative = any(not (one.servers and is_url(one.servers[0])) for one in operations)
-    served_from = (
-        source.spec_location.partition("?")[0] if relative and is_url(source.spec_location) else None
-    )
+    served_from = source.spec_location.partition("?")[0] if relative and is_url(source.spec_location) else None
     if is_url(source.location):
         _check_remote(source, spec, paired, served_from, settings)
 
@@ -57,9 +50,7 @@ def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
     # Where the files lie is no part of a version.
     content = {key: value for key, value in manifest.written().items() if key not in ("spec", "root")}
     targets = {
-        key: f"{one.method} {one.path}"
-        for one in operations
-        for key in (one.operation_id, (one.method, one.path))
+        key: f"{one.method} {one.path}" for one in operations for key in (one.operation_id, (one.method, one.path))
     }
     return Draft(
         manifest=manifest,
@@ -86,9 +77,7 @@ def _checked(source: Source, operations: Sequence[OperationSpec], vocabulary: Vo
     if entries:
         manifest = manifest.model_copy(update={"operations": entries})
     problems += checks.problems_in(manifest, operations, vocabulary)
-    own = manifest.model_copy(
-        update={"bind": {name: None for name in manifest.bind if name not in source.inherited}}
-    )
+    own = manifest.model_copy(update={"bind": {name: None for name in manifest.bind if name not in source.inherited}})
     problems += checks.unused_bindings(own, operations)
     if problems:
         raise InvalidManifest(f"{shown(source.location)}: {' '.join(problems[:8])}")
@@ -124,9 +113,7 @@ def _gaps(
     distinct = {(id(terms), one.servers, one.security): (one, terms) for one, terms in paired}.values()
     if any(not terms.address(environment, one.servers, served_from) for one, terms in distinct):
         yield f"There is no server to call in {environment}. Give `server` in a manifest."
-    problems = (
-        unusable_credential(one, terms, spec.security_schemes, environment) for one, terms in distinct
-    )
+    problems = (unusable_credential(one, terms, spec.security_schemes, environment) for one, terms in distinct)
     yield from dict.fromkeys(filter(None, problems))
 
 
@@ -158,8 +145,7 @@ def _operation(spec: OperationSpec, terms: OperationTerms, targets: dict[Any, st
             reply_fields=spec.reply_fields(),
             reply_names=spec.reply_schema_names(),
             feeds=tuple(feeds),
-            secured=bool(terms.credential or (spec.security and all(spec.security)))
-            and terms.credential != "none",
+            secured=bool(terms.credential or (spec.security and all(spec.security))) and terms.credential != "none",
             warnings=spec.warnings,
         ),
     )

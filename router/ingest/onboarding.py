@@ -31,9 +31,7 @@ class Ingester:
     reader: Reader
     clock: Clock
 
-    def onboard(
-        self, source: str | os.PathLike[str], *, name: str | None, actor: str | None
-    ) -> OnboardReport:
+    def onboard(self, source: str | os.PathLike[str], *, name: str | None, actor: str | None) -> OnboardReport:
         """Versions are stored one by one, so that calls go on; none is served until all are in."""
         location = locate(source)
         wanted = _compiled(tuple(ontology.read_files(self.home / "ontology").items()))
@@ -65,17 +63,13 @@ class Ingester:
         revision = self._publish(stored, apis, wanted, actor, location) if stored else before.number
         return OnboardReport(revision=revision, apis=tuple(apis), rejected=tuple(rejected))
 
-    def _drafts(
-        self, location: str, name: str | None, vocabulary: Vocabulary
-    ) -> Iterator[writing.Draft | Rejected]:
+    def _drafts(self, location: str, name: str | None, vocabulary: Vocabulary) -> Iterator[writing.Draft | Rejected]:
         sources = Sources(self.reader)
         if is_url(location) or not os.path.isdir(location):  # noqa: PTH112
             yield draft(sources.load(location, name), vocabulary, self.settings)
             return
         if name is not None:
-            raise InvalidArguments(
-                "A folder may hold many APIs, so it takes no name.", hint="Name one file instead."
-            )
+            raise InvalidArguments("A folder may hold many APIs, so it takes no name.", hint="Name one file instead.")
         taken: dict[str, str] = {}
         for file, load in sources.in_folder(Path(location)):
             try:
@@ -102,14 +96,10 @@ class Ingester:
         with self.database.write() as connection:
             before = writing.lock(connection)
             note = f"onboard {shown(location)}"
-            revision = writing.publish(
-                connection, stored, wanted, actor=actor, note=note, now=self.clock.now()
-            )
+            revision = writing.publish(connection, stored, wanted, actor=actor, note=note, now=self.clock.now())
             if revision != before:
                 details = {"note": note, "versions": {api.name: api.version for api in apis if api.changed}}
-                self.audit.append(
-                    connection, Event(kind="publish", actor=actor, revision=revision, details=details)
-                )
+                self.audit.append(connection, Event(kind="publish", actor=actor, revision=revision, details=details))
         return revision
 
 

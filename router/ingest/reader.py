@@ -20,11 +20,16 @@ def is_url(location: str) -> bool:
 def locate(source: str | os.PathLike[str], beside: str | None = None) -> str:
     """An absolute path or URL. Whatever a URL names is a URL too, never a file."""
     text = os.fspath(source)
+    try:
+        if not text.isprintable() or (is_url(text) and not origin_of(text)):
+            raise ValueError
+    except ValueError:
+        raise InvalidSpec(f"{shown(text)!r} is no path or URL.", hint="Check how it is written.") from None
     if beside and is_url(beside):
         return urljoin(beside, text)
     if is_url(text):
         return text
-    if not Path(text).exists() and beside:
+    if beside:
         text = text.replace("\\", "/")
     return os.path.normpath((Path(beside).parent if beside else Path.cwd()) / os.path.expanduser(text))  # noqa: PTH111
 
@@ -50,9 +55,7 @@ class Reader:
             return self._fetch(location) if is_url(location) else _read_file(Path(location))
         except (OSError, ValueError, TransportError) as error:
             cause = getattr(error, "strerror", None) or error
-            raise InvalidSpec(
-                f"{shown(location)} cannot be read: {cause}.", hint="Check the path or URL."
-            ) from None
+            raise InvalidSpec(f"{shown(location)} cannot be read: {cause}.", hint="Check the path or URL.") from None
 
     def _fetch(self, url: str) -> bytes:
         if "@" in urlsplit(url).netloc:
@@ -67,9 +70,7 @@ class Reader:
                 raise ValueError(f"the server answered HTTP {reply.status}")
             target = urljoin(url, reply.headers["location"])
             if not is_url(target) or origin_of(target) != origin_of(url):
-                raise ValueError(
-                    f"it redirects to another origin; name {shown(target)} itself if you trust it"
-                )
+                raise ValueError(f"it redirects to another origin; name {shown(target)} itself if you trust it")
             url = target
         raise ValueError(f"it redirects more than {_MOST_REDIRECTS} times")
 

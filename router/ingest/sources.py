@@ -4,7 +4,6 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -23,7 +22,8 @@ from router.transport import origin_of
 _SUFFIXES = (".json", ".yaml", ".yml")
 _DEFAULTS = ("_defaults.yaml", "_defaults.yml")
 _GENERIC_STEMS = ("openapi", "swagger", "spec", "api", "index", "api-docs")
-_SPEC_KEY = re.compile(rb"""(?:^|[{,])[ \t]*["']?(?:openapi|swagger)["']?[ \t]*:""", re.MULTILINE)
+_SPEC_KEY = re.compile(rb"""^(?:openapi|swagger):|\A\s*{\s*"(?:openapi|swagger)"\s*:""", re.MULTILINE)
+_LOOSE_KEY = re.compile(r"""\b(name|spec)["']?\s*:\s*["']?([^\s"',#]+)""")
 _LARGEST_MANIFEST = 2_000_000
 
 
@@ -64,10 +64,21 @@ class Sources:
         the bare spec would go in without its limits.
         """
         files = list(_walk(folder))
-        claimed = {spec for file in files for spec in self._claims(file)}
+        claims = {file: claim for file in files if (claim := self._claim(file))}
+        specs = {spec for _, named in claims.values() for spec in named}
+        names = {name for name, _ in claims.values()}
         for file in files:
-            if file.resolve() not in claimed:
+            if file in claims or (file.resolve() not in specs and _name_in(folder, file) not in names):
                 yield str(file), partial(self._load, str(file), None, _name_in(folder, file))
+            elif file.resolve() not in specs:
+                yield str(file), partial(self._displaced, str(file), _name_in(folder, file))
+
+    def _displaced(self, location: str, name: str) -> None:
+        if is_spec(parse_document(self._reader.read(location), shown(location))):
+            raise InvalidSpec(
+                f"{shown(location)} would be named {name!r}, as a manifest is that does not point to it.",
+                hint="Correct that manifest's `spec`, or rename this file.",
+            )
 
     def _load(self, location: str, name: str | None, default_name: str) -> Source | None:
         data = self._reader.read(location)
@@ -81,9 +92,7 @@ class Sources:
             spec_location = _within_reach(manifest.spec, location)
             document = parse_document(self._reader.read(spec_location), shown(spec_location))
             if not is_spec(document):
-                message = (
-                    f"{shown(spec_location)}, line 1: this is no spec: it has no `openapi` or `swagger` key."
-                )
+                message = f"{shown(spec_location)}, line 1: this is no spec: it has no `openapi` or `swagger` key."
                 raise InvalidSpec(message, line=1)
         else:
             return None
@@ -123,21 +132,22 @@ class Sources:
             raise InvalidManifest(f"{shown(str(file))}: {explain(error, Terms)}") from None
         return dict(_anchored(written, file.parent)) | ({"root": locate(str(root), str(file))} if root else {})
 
-    def _claims(self, file: Path) -> Iterator[Path]:
-        """The spec that this file names, if it is a manifest; read by pattern if it is too broken to parse."""
-        with suppress(RouterError, OSError, ValueError):
-            if file.stat().st_size > _LARGEST_MANIFEST or _SPEC_KEY.search(
-                data := self._reader.read(str(file))
-            ):
-                return
+    def _claim(self, file: Path) -> tuple[str | None, set[Path]] | None:
+        """If this is a manifest, its name and its spec; read by pattern if it is too broken to parse."""
+        try:
+            data = self._reader.read(str(file)) if file.stat().st_size <= _LARGEST_MANIFEST else b""
+            if not data or _SPEC_KEY.search(data):
+                return None
             try:
                 document = parse_document(data, str(file))
-                values = list(document.values()) if _is_manifest(document, str(file)) else []
             except InvalidSpec:
-                values = re.findall(r"""spec["']?\s*:\s*["']?([^\s"',#]+)""", data.decode(errors="ignore"))
-            for value in values:
-                if isinstance(value, str) and value.lower().endswith(_SUFFIXES) and not is_url(value):
-                    yield from {Path(locate(value, str(file))).resolve()} - {file.resolve()}
+                document = dict(reversed(_LOOSE_KEY.findall(data.decode(errors="ignore"))))
+            if not _is_manifest(document, str(file)):
+                return None
+            named = [one for one in document.values() if isinstance(one, str) and one.lower().endswith(_SUFFIXES)]
+            return str(document.get("name")), {Path(locate(one, str(file))).resolve() for one in named}
+        except (RouterError, OSError, ValueError):
+            return None
 
 
 def _has_content(data: bytes) -> bool:
@@ -150,13 +160,9 @@ def _is_manifest(document: Any, location: str) -> bool:
         return False
     if isinstance(document.get("spec"), str):
         return True
-    names_a_file = any(
-        isinstance(value, str) and value.lower().endswith(_SUFFIXES) for value in document.values()
-    )
+    names_a_file = any(isinstance(value, str) and value.lower().endswith(_SUFFIXES) for value in document.values())
     known = document.keys() & Manifest.model_fields.keys() - {"name", "spec", "deprecated", "license"}
-    named_as_one = "manifest" in PurePosixPath(location).name.lower() and not location.lower().endswith(
-        ".json"
-    )
+    named_as_one = "manifest" in PurePosixPath(location).name.lower() and not location.lower().endswith(".json")
     return (
         "name" in document
         and "in" not in document
@@ -167,9 +173,7 @@ def _is_manifest(document: Any, location: str) -> bool:
 def _within_reach(reference: str, manifest_location: str) -> str:
     try:
         location = locate(reference, manifest_location)
-        if not is_url(manifest_location) or (
-            is_url(location) and origin_of(location) == origin_of(manifest_location)
-        ):
+        if not is_url(manifest_location) or (is_url(location) and origin_of(location) == origin_of(manifest_location)):
             return location
     except ValueError:
         raise InvalidManifest(f"{shown(manifest_location)}: {reference!r} is no path or URL.") from None

@@ -79,9 +79,7 @@ def _weigh(listing: Listing, linker: Linker) -> dict[str, float]:
     ]
     weights: dict[str, float] = defaultdict(float)
     for text, weight in places:
-        named = {
-            one.concept.name: one.strength for one in linker.mentions(text) if one.concept.kind == "type"
-        }
+        named = {one.concept.name: one.strength for one in linker.mentions(text) if one.concept.kind == "type"}
         for name, strength in named.items():
             weights[name] += weight * strength
     return dict(sorted(weights.items(), key=lambda pair: -pair[1]))
@@ -103,8 +101,11 @@ def _read(listing: Listing, weights: dict[str, float], api_domain: str, linker: 
         delivers=() if declared.delivers else tuple(delivers or [UNCLASSIFIED_TYPE]),
         supports=tuple(name for name in supports if name not in declared.supports),
     )
-    environments = listing.terms.allowed_environments or ()
     profile = Profile(
-        operation=listing.operation, declared=declared, inferred=inferred, environments=environments
+        operation=listing.operation,
+        declared=declared,
+        inferred=inferred,
+        environments=listing.terms.allowed_environments or (),
+        sunset=listing.terms.sunset,
     )
     return Reading(listing=listing, profile=profile, weights=weights)

@@ -70,9 +70,7 @@ class Linker:
     def values(self, text: str) -> list[Mention]:
         """The tokens whose shape shows their type, such as an account number."""
         found = []
-        for token in dict.fromkeys(
-            re.sub(r"['\u2019]s$", "", one.strip("\"'()[],;:?!.")) for one in text.split()
-        ):
+        for token in dict.fromkeys(re.sub(r"['\u2019]s$", "", one.strip("\"'()[],;:?!.")) for one in text.split()):
             fitting = [concept for pattern, concept in self._patterns if pattern.fullmatch(token[:100])]
             if fitting and token.lower() not in words.STOP_WORDS:
                 # The longer pattern is taken to be the more specific: a list of codes before "any capitals".

@@ -28,9 +28,7 @@ STOP_WORDS = DETERMINERS | _listed(
 def split(text: str) -> list[str]:
     """The words as they are written, without accents. `getFXRates` is get, FX, Rates."""
     if not text.isascii():
-        text = "".join(
-            char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char)
-        )
+        text = "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))
     return _WORD.findall(_POSSESSIVE.sub("", text) if "'" in text or "\u2019" in text else text)
 
 
@@ -64,6 +62,4 @@ def terms(text: str) -> list[str]:
 def _stemmer() -> Any:
     import tantivy
 
-    return (
-        tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.raw()).filter(tantivy.Filter.stemmer("english")).build()
-    )
+    return tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.raw()).filter(tantivy.Filter.stemmer("english")).build()

@@ -1,6 +1,7 @@
 """What the catalog keeps of an operation, so that search and the graph never open its spec."""
 
 from dataclasses import dataclass
+from datetime import date
 
 from router.model.results import Operation
 
@@ -57,3 +58,4 @@ class Profile:
     inferred: Tags
     environments: tuple[str, ...] = ()
     """Where it is allowed; empty means everywhere."""
+    sunset: date | None = None

@@ -37,12 +37,7 @@ def _placement(text: str) -> str:
 
 def _url(text: str) -> str:
     parts = urlsplit(text)
-    if (
-        parts.scheme not in ("http", "https")
-        or not parts.hostname
-        or parts.port == 0
-        or re.search(r"[\s{}]", text)
-    ):
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"[\s{}]", text):
         raise ValueError("write an absolute http or https URL")
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise ValueError("a server's URL has no user, password, query or fragment")
@@ -60,7 +55,7 @@ def _each(check: Any) -> Any:
 
     def validate(value: Any) -> Any:
         if isinstance(value, Mapping):
-            return {key: validate(item) for key, item in value.items()}
+            return {key: validate(item) for key, item in value.items() if item is not None}
         return value if value is None else check(str(value).strip())
 
     return BeforeValidator(validate)
@@ -157,11 +152,7 @@ class Terms(Strict):
         if values is None:
             return {}
         if isinstance(values, Mapping):
-            return {
-                key: value
-                for key, value in values.items()
-                if value is not None or key not in cls.model_fields
-            }
+            return {key: value for key, value in values.items() if value is not None or key not in cls.model_fields}
         return values
 
     @model_validator(mode="after")

@@ -1,6 +1,6 @@
 """JMESPath over exact numbers. As shipped, the library truncates a Decimal or refuses it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -28,6 +28,10 @@ class _Functions(functions.Functions):
     @functions.signature({"types": ["string"]})
     def _func_input(self, name: str) -> Any:
         return self._inputs.get(name)
+
+    @functions.signature({"types": ["string"]})
+    def _func_upper(self, text: str) -> str:
+        return text.upper()
 
     @functions.signature({"types": []})
     def _func_to_number(self, value: Any) -> int | Decimal | None:
@@ -89,6 +93,27 @@ def check(expression: str) -> str:
     """Return the expression if it compiles, or raise ValueError."""
     _parse(expression)
     return expression
+
+
+def inputs_used(expression: str) -> set[str]:
+    """The names that the expression passes to `input()`."""
+
+    def walk(node: Any) -> Iterator[str]:
+        if isinstance(node, dict):
+            if node["type"] == "function_expression" and node["value"] == "input":
+                yield str(node["children"][0].get("value"))
+            for child in node["children"]:
+                yield from walk(child)
+
+    return set(walk(_parse(expression)))
+
+
+def first_field(expression: str) -> str | None:
+    """The key that a plain path such as `body.amount` starts from."""
+    node = _parse(expression)
+    while node["type"] in ("subexpression", "index_expression"):
+        node = node["children"][0]
+    return node["value"] if node["type"] == "field" else None
 
 
 def search(expression: str, data: Any, inputs: Mapping[str, Any] | None = None) -> Any:

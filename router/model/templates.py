@@ -29,6 +29,8 @@ def placeholders(template: Any) -> Iterator[str]:
         for part in template.values() if isinstance(template, Mapping) else template:
             yield from placeholders(part)
     elif isinstance(template, str):
+        if re.search(r"\{\s*[A-Za-z_]", _PLACEHOLDER.sub("", template)):
+            raise ValueError(f"`{template}` has a malformed placeholder; write {{{{ for a plain brace")
         for name, filter_name in _PLACEHOLDER.findall(template):
             filters = _TIME_FILTERS if _TIME.fullmatch(name) else _TEXT_FILTERS
             if filter_name and filter_name not in filters:

@@ -22,9 +22,7 @@ def is_ready_made(body: Body, value: Any, shapes: Shapes) -> bool:
     kind, shape = media.kind_of(body.media_type), shapes.of(body.written_schema)
     if kind in ("json", "form", "multipart"):
         return kind == "json" and isinstance(value, bytes) and shape.is_binary
-    return isinstance(value, bytes) or (
-        isinstance(value, str) and shape.types != ["string"] and kind != "text"
-    )
+    return isinstance(value, bytes) or (isinstance(value, str) and shape.types != ["string"] and kind != "text")
 
 
 def encode_body(body: Body, value: Any, shapes: Shapes) -> tuple[str, bytes]:

@@ -41,9 +41,7 @@ class _Describer:
         visible = (each for each in operation.parameters if each.argument not in withheld.arguments)
         self._parameters = sorted(visible, key=lambda parameter: not parameter.required)
         self._body = None if "body" in withheld.arguments else operation.body
-        self._request = Notation(
-            shapes, request=True, hidden={("body", *path) for path in withheld.body_paths}
-        )
+        self._request = Notation(shapes, request=True, hidden={("body", *path) for path in withheld.body_paths})
         self._reply = Notation(shapes, request=False)
 
     def whole(self, budget: int) -> str:
@@ -152,9 +150,7 @@ class _Describer:
         for _ in range(3):
             level = [element for each in level for element in self._elements(each)]
             for element in level:
-                members = members | {
-                    k: v for k, v in self._shapes.members(element).items() if k not in members
-                }
+                members = members | {k: v for k, v in self._shapes.members(element).items() if k not in members}
         notation = self._reply if steps[0] == "reply" else self._request
         return {name: child for name, child in members.items() if notation.shows((*steps, name), child)}
 
@@ -171,9 +167,7 @@ class _Describer:
         steps: Path = ()
         while rest or not steps:
             # The longest match, because a name may hold dots itself.
-            name = max(
-                (each for each in children if f"{rest}.".startswith(f"{each}.")), key=len, default=None
-            )
+            name = max((each for each in children if f"{rest}.".startswith(f"{each}.")), key=len, default=None)
             if name is not None:
                 schema, steps = children[name], (*steps, name)
             elif (name := rest.partition(".")[0]) in (views := self._views(schema)):

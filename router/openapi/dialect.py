@@ -139,9 +139,7 @@ class _Translator:
             rules["properties"] = {name: self._child(child, scope) for name, child in properties.items()}
         if isinstance(schema.get("required"), list):
             rules["required"] = sorted(set(map(as_text, schema["required"])) - scope.read_only)
-        patterns = {
-            usable_pattern(key): child for key, child in as_mapping(schema.get("patternProperties")).items()
-        }
+        patterns = {usable_pattern(key): child for key, child in as_mapping(schema.get("patternProperties")).items()}
         if None in patterns:
             self._anything()
             return rules
@@ -157,9 +155,7 @@ class _Translator:
             rules["propertyNames"] = self._child(schema["propertyNames"], scope)
         needs = as_mapping(schema.get("dependentRequired")).items()
         if needs:
-            rules["dependentRequired"] = {
-                key: sorted(set(map(as_text, as_list(names)))) for key, names in needs
-            }
+            rules["dependentRequired"] = {key: sorted(set(map(as_text, as_list(names)))) for key, names in needs}
         return rules
 
     def _array_rules(self, schema: Node, scope: _Scope) -> Node:
@@ -192,9 +188,7 @@ class _Translator:
         if "if" in rules:
             rules |= {key: self._translate(schema[key], scope) for key in ("then", "else") if key in schema}
         if dependents := as_mapping(schema.get("dependentSchemas")):
-            rules["dependentSchemas"] = {
-                key: self._translate(each, scope) for key, each in dependents.items()
-            }
+            rules["dependentSchemas"] = {key: self._translate(each, scope) for key, each in dependents.items()}
         return rules
 
     def _choice(self, schema: Node, keyword: str, scope: _Scope) -> Node:

@@ -55,9 +55,7 @@ class InputReader:
         self._swagger = swagger
         self._shared: dict[str, Parameter | Node | str] = {}
         self.key_places = frozenset(
-            place_of(scheme.location, scheme.parameter)
-            for scheme in schemes
-            if scheme.location and scheme.parameter
+            place_of(scheme.location, scheme.parameter) for scheme in schemes if scheme.location and scheme.parameter
         )
         # The specification says to ignore Accept and Content-Type as parameters.
         ignored = {("header", name) for name in (*PROTECTED_HEADERS, "accept", "content-type")}
@@ -144,8 +142,7 @@ class InputReader:
         media_type = media.preferred(content)
         chosen = self._resolver.mapping(content.get(media_type or ""))
         encodings = {
-            name: self._encoding(as_mapping(encoding))
-            for name, encoding in as_mapping(chosen.get("encoding")).items()
+            name: self._encoding(as_mapping(encoding)) for name, encoding in as_mapping(chosen.get("encoding")).items()
         }
         written = {"type": "array", "items": chosen["itemSchema"]} if "itemSchema" in chosen else None
         return self._build_body(node, media_type, chosen.get("schema", written), encodings)
@@ -230,6 +227,5 @@ def _with_distinct_arguments(parameters: list[Parameter]) -> tuple[Parameter, ..
     uses = Counter(names)
     uses.update(f"{each.location}.{each.name}" for each in parameters if uses[each.name] > 1)
     return tuple(
-        replace(each, argument=f"{each.location}.{each.name}") if uses[each.name] > 1 else each
-        for each in parameters
+        replace(each, argument=f"{each.location}.{each.name}") if uses[each.name] > 1 else each for each in parameters
     )

@@ -102,11 +102,7 @@ class Notation:
         choice = self._alternatives(shape, path, depth, needed)
         self._open.pop()
         text = f"{own} & ({choice})" if own and choice else own or choice or self._spend("any")
-        return (
-            f"{text}|null"
-            if is_nullable(shape.keywords) or ("null" in shape.types and shape.types[1:])
-            else text
-        )
+        return f"{text}|null" if is_nullable(shape.keywords) or ("null" in shape.types and shape.types[1:]) else text
 
     def _own(self, shape: Shape, path: Path, depth: int, needed: bool) -> str:
         types, words = shape.types, shape.keywords
@@ -155,9 +151,7 @@ class Notation:
         shape = self._shapes.of(schema)
         if not (shape.name and shape.properties) or shape in self._open:
             return self._write(schema, path, depth, needed)
-        return self._spend(shape.name) + (
-            self._spend("{…}") if by_name else self._write(schema, path, depth, needed)
-        )
+        return self._spend(shape.name) + (self._spend("{…}") if by_name else self._write(schema, path, depth, needed))
 
     def _object(self, shape: Shape, path: Path, depth: int, needed: bool) -> str:
         detail = self._detail

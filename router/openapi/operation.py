@@ -105,9 +105,7 @@ class OperationSpec:
 
     def _prose(self, key: str) -> str:
         written = self._node.get(key) or self._path_item.get(key)
-        return (
-            written if isinstance(written, str) else as_text(self.context.resolver.follow(written))
-        ).strip()
+        return (written if isinstance(written, str) else as_text(self.context.resolver.follow(written))).strip()
 
     def _servers(self) -> tuple[str, ...]:
         for level in (self._node, self._path_item):
@@ -136,9 +134,7 @@ class OperationSpec:
         """The first success that has content, or else the first."""
         if not self._successes:
             return None
-        filled = (
-            status for status, node in self._successes.items() if node.get("content") or "schema" in node
-        )
+        filled = (status for status, node in self._successes.items() if node.get("content") or "schema" in node)
         status = next(filled, next(iter(self._successes)))
         node = holder = self._successes[status]
         content = self.context.resolver.mapping(node.get("content"))

@@ -44,9 +44,7 @@ def build_request(
             writer.add(parameter, values.by_argument[parameter.argument])
     content = None
     if operation.body and "body" in values.by_argument:
-        media_type, content = encode_body(
-            operation.body, values.by_argument["body"], operation.context.shapes
-        )
+        media_type, content = encode_body(operation.body, values.by_argument["body"], operation.context.shapes)
         writer.set_header("Content-Type", media_type, "body")
     for location, name, value in values.undeclared:
         writer.add_undeclared(location, name, value)
@@ -63,9 +61,7 @@ class _Writer:
         self._query: list[Pair] = []
         self._query_document = ""
         self._cookies: list[Pair] = []
-        self._headers: dict[str, Pair] = (
-            {"accept": ("Accept", accept)} if (accept := operation.accept) else {}
-        )
+        self._headers: dict[str, Pair] = {"accept": ("Accept", accept)} if (accept := operation.accept) else {}
 
     def add(self, parameter: Parameter, value: Any) -> None:
         if parameter.location == "querystring":
@@ -82,9 +78,7 @@ class _Writer:
             escape = styles.verbatim if parameter.style.name == "cookie" else styles.escape
             self._add_cookies(parameter, styles.pairs(parameter.name, value, parameter.style, escape))
         else:
-            self._add_header(
-                parameter, styles.expand(parameter.name, value, parameter.style, styles.verbatim)
-            )
+            self._add_header(parameter, styles.expand(parameter.name, value, parameter.style, styles.verbatim))
 
     def add_undeclared(self, location: str, name: str, value: Any) -> None:
         argument = f"{location}.{name}"
@@ -134,9 +128,7 @@ class _Writer:
 
     def _fill(self, template: str, literal: styles.Escape) -> str:
         pieces = PLACEHOLDER.split(template)
-        return "".join(
-            self._expand(piece) if index % 2 else literal(piece) for index, piece in enumerate(pieces)
-        )
+        return "".join(self._expand(piece) if index % 2 else literal(piece) for index, piece in enumerate(pieces))
 
     def _expand(self, placeholder: str) -> str:
         parameter, value = self._path_values[parameter_name(placeholder)]
@@ -148,9 +140,7 @@ class _Writer:
 
     def _add_header(self, parameter: Parameter, text: str) -> None:
         if parameter.name.lower() == "cookie":
-            self._guarded(
-                parameter, "cookie", [(each.partition("=")[0].strip(), "") for each in text.split(";")]
-            )
+            self._guarded(parameter, "cookie", [(each.partition("=")[0].strip(), "") for each in text.split(";")])
         self.set_header(parameter.name, text, parameter.argument)
 
     def _add_cookies(self, parameter: Parameter, named: list[Pair]) -> None:

@@ -34,8 +34,7 @@ def read_security(written: Any, schemes: Mapping[str, SecurityScheme]) -> Securi
     # A bare name in place of `name: []` is a common slip.
     options: list[Any] = [{option: []} if isinstance(option, str) else option for option in as_list(written)]
     return tuple(
-        tuple(_needed(name, scopes, schemes) for name, scopes in as_mapping(option).items())
-        for option in options
+        tuple(_needed(name, scopes, schemes) for name, scopes in as_mapping(option).items()) for option in options
     )
 
 

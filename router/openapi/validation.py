@@ -65,9 +65,7 @@ def _distance(errors: list[Any], depth: int) -> tuple[bool, bool, int]:
 
 
 def _where(argument: str, error: Any) -> str:
-    steps = (
-        [*error.instance_path, error.kind.property] if error.kind.name == "required" else error.instance_path
-    )
+    steps = [*error.instance_path, error.kind.property] if error.kind.name == "required" else error.instance_path
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{shorten(step, 60)}" for step in steps)
     return shorten(argument + path, 300)
 

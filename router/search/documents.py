@@ -62,9 +62,7 @@ def documents(api: ApiReading) -> Iterator[tantivy.Document]:
         document = tantivy.Document()
         for name, terms in fields.items():
             document.add_text(name, " ".join(terms))
-        document.add_text(
-            "concepts", " ".join(f"{name} " * round(weight * 2 + 0.5) for name, weight in types.items())
-        )
+        document.add_text("concepts", " ".join(f"{name} " * round(weight * 2 + 0.5) for name, weight in types.items()))
         for value in _facets(profile):
             document.add_text("facet", value)
         document.add_unsigned("key", reading.listing.key)

@@ -89,9 +89,7 @@ class SearchIndex:
         wanted = revision.marks()
         if state.vocabulary_hash != revision.vocabulary_hash:
             state.apis = dict.fromkeys(state.apis, "")
-        stale = sorted(
-            api for api in wanted.keys() | state.apis.keys() if wanted.get(api) != state.apis.get(api)
-        )
+        stale = sorted(api for api in wanted.keys() | state.apis.keys() if wanted.get(api) != state.apis.get(api))
         # Noted first, so that an update which is cut short is done again, whatever is published next.
         self._save(_State("", revision.vocabulary_hash, state.apis | dict.fromkeys(stale, "")))
         if stale:
@@ -99,9 +97,7 @@ class SearchIndex:
                 for api in stale:
                     writer.delete_documents_by_term("facet", documents.facet("api", api))
                     if version := revision.version(api):
-                        for document in documents.documents(
-                            read_api(version, revision.listings(version), linker)
-                        ):
+                        for document in documents.documents(read_api(version, revision.listings(version), linker)):
                             writer.add_document(document)
         self._save(_State(revision.fingerprint, revision.vocabulary_hash, wanted))
 

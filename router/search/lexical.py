@@ -33,9 +33,7 @@ def search(
     clauses = [
         (
             Occur.Should,
-            Query.boost_query(
-                Query.term_query(view.schema, name, text, "freq"), weight * _FIELD_WEIGHTS[name]
-            ),
+            Query.boost_query(Query.term_query(view.schema, name, text, "freq"), weight * _FIELD_WEIGHTS[name]),
         )
         for name, text, weight in weighted
     ]

@@ -22,9 +22,7 @@ class Database:
         parsed = _parse(url)
         self.is_sqlite = parsed.get_backend_name() == "sqlite"
         self._lock_timeout_s = lock_timeout_s
-        self._engine = (
-            _sqlite(parsed, lock_timeout_s) if self.is_sqlite else _postgres(parsed, lock_timeout_s)
-        )
+        self._engine = _sqlite(parsed, lock_timeout_s) if self.is_sqlite else _postgres(parsed, lock_timeout_s)
         self._closed = False
         # SQLite has one writer at a time, and waits for it by sleeping. Threads queue here instead.
         self._writer = threading.Lock()

@@ -42,9 +42,9 @@ operations:
         arguments: {tickers: "{ticker|upper}"}
         result:
           score: >-
-            avg((feed || `[]`)[].ticker_sentiment[] | [?ticker == input('ticker')].to_number(ticker_sentiment_score))
+            avg((feed || `[]`)[].ticker_sentiment[] | [?ticker == upper(input('ticker'))].to_number(ticker_sentiment_score))
           articles: >-
-            length((feed || `[]`)[].ticker_sentiment[] | [?ticker == input('ticker')])
+            length((feed || `[]`)[].ticker_sentiment[] | [?ticker == upper(input('ticker'))])
   balanceSheet:
     domain: Fundamentals
     provides:

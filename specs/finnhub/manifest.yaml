@@ -53,6 +53,6 @@ operations:
         arguments: {q: "{company_name}"}
         each: result
         result: {ticker: symbol, name: description}
-  forex-rates:                        # not mapped: JMESPath cannot pick a key by an input's value
+  forex-rates:                        # not mapped: it is outside the free plan
     delivers: [FxRate]
     supports: [Currency]

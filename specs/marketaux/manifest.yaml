@@ -27,9 +27,9 @@ operations:
         arguments: {symbols: "{ticker|upper}"}
         result:
           score: >-
-            avg((data || `[]`)[].entities[] | [?symbol == input('ticker')].sentiment_score)
+            avg((data || `[]`)[].entities[] | [?symbol == upper(input('ticker'))].sentiment_score)
           articles: >-
-            length((data || `[]`)[].entities[] | [?symbol == input('ticker')].sentiment_score)
+            length((data || `[]`)[].entities[] | [?symbol == upper(input('ticker'))].sentiment_score)
   entitySearch:
     domain: MarketData
     provides:

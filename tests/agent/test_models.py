@@ -14,18 +14,14 @@ from tests.support.models import ChatEndpoint
 PROVIDERS = [
     "openai",
     "huggingface",
-    pytest.param(
-        "litellm", marks=pytest.mark.skipif(not find_spec("litellm"), reason="needs the litellm extra")
-    ),
+    pytest.param("litellm", marks=pytest.mark.skipif(not find_spec("litellm"), reason="needs the litellm extra")),
 ]
 
 
 def ask(endpoint, provider, api_key):
     name = "openai/small" if provider == "litellm" else "small"
     settings = AgentSettings(provider=provider, model=name, base_url=endpoint.base_url)
-    return run_agent(
-        None, "A question?", model=build_model(settings, api_key), run_id="r1", settings=settings
-    )
+    return run_agent(None, "A question?", model=build_model(settings, api_key), run_id="r1", settings=settings)
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)

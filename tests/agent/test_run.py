@@ -63,9 +63,7 @@ def test_digits_are_kept_from_reply_to_arguments_and_answer(capfd):
 
 
 def test_a_failed_call_stops_code_that_ignores_its_result():
-    model = ScriptedModel(
-        "print('paying')\ncall_api('a/pay')\nfinal_answer('paid')", "final_answer('not paid')"
-    )
+    model = ScriptedModel("print('paying')\ncall_api('a/pay')\nfinal_answer('paid')", "final_answer('not paid')")
 
     answer = ask(OneReply(RateLimited("Too many.", hint="Wait a minute.")), model)
 

@@ -55,8 +55,6 @@ class Prism:
     def _read_until(self, pattern, *, timeout_s):
         text, ends = "", time.monotonic() + timeout_s
         while not pattern.search(text := text + self._reader.read()):
-            assert self._process.poll() is None and time.monotonic() < ends, (
-                f"Prism stopped at:\n{text[-2000:]}"
-            )
+            assert self._process.poll() is None and time.monotonic() < ends, f"Prism stopped at:\n{text[-2000:]}"
             time.sleep(0.005)
         return text

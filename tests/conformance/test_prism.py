@@ -70,9 +70,7 @@ def test_prism_accepts_every_request(name, tmp_path):
         onboarded(SPECS / name, prism.url, tmp_path) as (operations, tools),
     ):
         for operation in operations:
-            least, most = (
-                spec.arguments(operation.method, operation.path, optional=o) for o in (False, True)
-            )
+            least, most = (spec.arguments(operation.method, operation.path, optional=o) for o in (False, True))
             for arguments in [least] if least == most else [least, most]:
                 where = f"{operation.method} {operation.path}"
                 try:
@@ -95,9 +93,7 @@ def test_prism_rejects_a_bad_request(tmp_path):
     """The control: given a laxer spec than Prism has, the router sends requests that Prism must reject."""
     file = SPECS / "adyen-CheckoutService-v71.json"
     document = Spec(file).document
-    document["paths"]["/paymentMethods"]["post"]["requestBody"] = {
-        "content": {"application/json": {"schema": {}}}
-    }
+    document["paths"]["/paymentMethods"]["post"]["requestBody"] = {"content": {"application/json": {"schema": {}}}}
     removal = document["paths"]["/storedPaymentMethods/{storedPaymentMethodId}"]["delete"]
     removal["parameters"] = [parameter for parameter in removal["parameters"] if parameter["in"] == "path"]
     (tmp_path / "lax.json").write_text(json.dumps(document))

@@ -118,9 +118,7 @@ def test_alpha_vantage_refuses_a_bad_parameter_with_a_200(tools_for):
     assert refusal(tools_for("alphavantage"), "FxRate", {"base": "XXX", "quote": "USD"}) == [(200, "invalid")]
 
 
-def test_a_key_that_the_provider_echoes_reaches_neither_the_caller_nor_the_home(
-    tools_for, providers, tmp_path
-):
+def test_a_key_that_the_provider_echoes_reaches_neither_the_caller_nor_the_home(tools_for, providers, tmp_path):
     providers.throttle("alphavantage")
     key = providers.key("alphavantage")
 

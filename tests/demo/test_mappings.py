@@ -152,9 +152,7 @@ def test_a_name_leads_to_accounts_and_their_money(tools_for, providers):
 def test_transactions_since_a_day(tools_for, providers):
     since = providers.now.date() - timedelta(days=2)
 
-    [entry] = (
-        tools_for("corebank").call_api("Transactions", {"account_id": "a1001", "since": str(since)}).data
-    )
+    [entry] = tools_for("corebank").call_api("Transactions", {"account_id": "a1001", "since": str(since)}).data
 
     assert day(entry.pop("booked_on")) == since
     assert entry == {

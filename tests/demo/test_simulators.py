@@ -24,9 +24,7 @@ ORDER = {
 @pytest.fixture
 def bank(providers):
     headers = {"Authorization": f"Bearer {providers.key('corebank')}"}
-    with httpx.Client(
-        base_url=f"{providers.origin('corebank')}/v1", headers=headers, trust_env=False
-    ) as client:
+    with httpx.Client(base_url=f"{providers.origin('corebank')}/v1", headers=headers, trust_env=False) as client:
         yield client
 
 
@@ -38,9 +36,7 @@ def balance(bank, account):
     return bank.get(f"/accounts/{account}/balance").json()["balance"]
 
 
-@pytest.mark.parametrize(
-    "file", sorted(shipped("specs").glob("*/openapi.yaml")), ids=lambda file: file.parent.name
-)
+@pytest.mark.parametrize("file", sorted(shipped("specs").glob("*/openapi.yaml")), ids=lambda file: file.parent.name)
 def test_a_shipped_spec_is_valid_openapi(file):
     validate(yaml.safe_load(file.read_bytes()))
 

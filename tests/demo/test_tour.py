@@ -102,9 +102,7 @@ def test_json_has_the_facts_and_the_users_deployment_is_untouched(shell, tmp_pat
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_serving_ends_cleanly_on_a_signal(shell, stop):
-    with subprocess.Popen(
-        [*DEMO, "--serve"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, **shell
-    ) as demo:
+    with subprocess.Popen([*DEMO, "--serve"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, **shell) as demo:
         try:
             assert any(" call Holdings " in line for line in demo.stdout)
             demo.send_signal(stop)

@@ -65,9 +65,7 @@ def test_an_independent_resolver_agrees(tmp_path):
     operation = resolver.specs["paths"]["/cards/{id}"]["put"]
     money = {"properties": {"currency": {"type": "string", "maxLength": 3}}}
     assert operation["parameters"] == [{"name": "id", "in": "path", "schema": {"type": "string"}}]
-    assert operation["requestBody"]["content"]["application/json"]["schema"] == {
-        "properties": {"example": money}
-    }
+    assert operation["requestBody"]["content"]["application/json"]["schema"] == {"properties": {"example": money}}
 
 
 def test_the_result_does_not_depend_on_where_the_spec_is_kept(tmp_path):
@@ -82,9 +80,7 @@ def test_a_cycle_between_files_is_kept(tmp_path):
         "b.yaml": "{type: object, properties: {a: {$ref: ./a.yaml}}}",
     }
     with pytest.raises(InvalidArguments, match=r"body\.b\.a\.b"):
-        build_request(
-            Spec(bundled(write(tmp_path, files))).operation("POST", "/a"), {"body": {"b": {"a": {"b": 1}}}}
-        )
+        build_request(Spec(bundled(write(tmp_path, files))).operation("POST", "/a"), {"body": {"b": {"a": {"b": 1}}}})
 
 
 def test_a_pointer_may_pass_through_a_reference(tmp_path):
@@ -141,9 +137,7 @@ def test_ref_in_an_example_or_as_a_property_name_is_data():
     assert Spec(document).operation("POST", "/a").warnings == ()
 
 
-@pytest.mark.parametrize(
-    "paths", [{"$ref": "../p.yaml"}, {"/a": {"$ref": "../p.yaml"}}, {"/a": {"$ref": "#/no"}}]
-)
+@pytest.mark.parametrize("paths", [{"$ref": "../p.yaml"}, {"/a": {"$ref": "../p.yaml"}}, {"/a": {"$ref": "#/no"}}])
 def test_losing_operations_is_an_error(paths):
     with pytest.raises(InvalidSpec, match="would lose"):
         bundle({"openapi": "3.1.0", "paths": paths}, "/specs/api.yaml", pytest.fail)

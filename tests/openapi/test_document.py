@@ -13,9 +13,7 @@ from router.model.errors import InvalidSpec
 from router.openapi import document, is_spec, parse_document
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
-texts = st.text(
-    st.characters(exclude_categories=["Cs", "Cc", "Cn", "Co", "Cf"], include_characters="\n\t\x85")
-)
+texts = st.text(st.characters(exclude_categories=["Cs", "Cc", "Cn", "Co", "Cf"], include_characters="\n\t\x85"))
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | texts,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),

@@ -124,9 +124,7 @@ def test_a_fixed_query_value_cannot_be_changed():
 
 
 def test_headers_and_cookies():
-    declared = [
-        parameter("header", name, required=True) for name in ("X-A", "Accept", "Host", "Authorization")
-    ]
+    declared = [parameter("header", name, required=True) for name in ("X-A", "Accept", "Host", "Authorization")]
     replies = {"200": {"content": {"text/csv": {}, "application/json": {}}}}
     call = operation(*declared, parameter("cookie"), parameter("cookie", "d"), responses=replies)
     request = build_request(call, {"x-a": ["a b", True], "c": "x; y", "cookie.d": 1})
@@ -233,9 +231,7 @@ def test_an_object_becomes_xml_as_its_schema_says():
 
 def test_multipart_has_text_json_and_file_parts():
     schema = {"properties": {"scan": {"type": "string", "format": "binary"}}}
-    call = with_body(
-        "multipart/form-data", schema, encoding={"scan": {"contentType": "image/png, image/gif"}}
-    )
+    call = with_body("multipart/form-data", schema, encoding={"scan": {"contentType": "image/png, image/gif"}})
     request = build_request(call, {"body": {"n": [1, 2], "meta": {"a": 1}, "scan": b"\xff\0"}})
     assert parts_of(request) == [
         ("n", None, "text/plain", b"1"),
@@ -271,9 +267,7 @@ def test_a_reply_wrongly_labelled_json_is_an_error():
 @seeded
 @given(st.text(min_size=1).filter(lambda text: text not in (".", "..")))
 def test_any_text_arrives_whole_and_in_its_own_place(text):
-    call = operation(
-        parameter("path"), parameter("query"), path="/a/{c}", requestBody={"content": {FORM: {}}}
-    )
+    call = operation(parameter("path"), parameter("query"), path="/a/{c}", requestBody={"content": {FORM: {}}})
     request = build_request(call, {"path.c": text, "query.c": text, "body": {text: text}})
     assert [unquote(segment) for segment in request.path.split("/")] == ["", "a", text]
     assert parse_qsl(request.query) == [("c", text)]

@@ -24,9 +24,7 @@ def operation(schema, version="3.0.3", schemas=None, **more):
     content = {"content": {"application/json": {"schema": read(schema)}}}
     node = {"requestBody": content | {"required": True}, "responses": {"200": content}, **more}
     components = {"schemas": schemas or read(SCHEMAS)}
-    return Spec({"openapi": version, "paths": {"/a": {"post": node}}, "components": components}).operations()[
-        0
-    ]
+    return Spec({"openapi": version, "paths": {"/a": {"post": node}}, "components": components}).operations()[0]
 
 
 @pytest.mark.parametrize(
@@ -96,9 +94,7 @@ def test_a_description_gives_types_bounds_and_what_is_required():
 
 @pytest.mark.parametrize("budget", [50, 600, 5000])
 def test_a_vast_schema_shrinks_to_the_budget_with_required_fields_first(budget):
-    fields = [
-        {f"f{n}": {"$ref": f"#/components/schemas/S{level + 1}"} for n in range(40)} for level in range(30)
-    ]
+    fields = [{f"f{n}": {"$ref": f"#/components/schemas/S{level + 1}"} for n in range(40)} for level in range(30)]
     schemas = {f"S{level}": {"required": ["f39"], "properties": each} for level, each in enumerate(fields)}
     text = describe_operation(operation("{$ref: '@S0'}", schemas=schemas), budget=budget)
     assert len(text) <= budget

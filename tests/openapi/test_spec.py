@@ -68,9 +68,7 @@ def test_an_operation_has_what_its_path_and_document_give_it():
     assert get.reply_fields() == query.body_fields() == ("owner", "id", "name")
     assert get.reply_schema_names() == ("Account",)
     parameters = {"id": "$response.body#/id"}
-    assert get.links == (
-        Link(operation_id=None, method="QUERY", path="/accounts/{id}", parameters=parameters),
-    )
+    assert get.links == (Link(operation_id=None, method="QUERY", path="/accounts/{id}", parameters=parameters),)
 
 
 def test_clashing_names_are_qualified_and_a_credential_is_no_parameter():
@@ -145,9 +143,7 @@ def places(node, trail=()):
             yield from places(child, (*trail, key))
 
 
-@pytest.mark.parametrize(
-    "junk", [None, True, 3, "x", [], [None, {}, []], {}, {"a": None}, {"$ref": "#/paths"}]
-)
+@pytest.mark.parametrize("junk", [None, True, 3, "x", [], [None, {}, []], {}, {"a": None}, {"$ref": "#/paths"}])
 def test_junk_in_any_one_place_is_never_a_crash(junk):
     for *trail, last in places(BANK):
         document = holder = copy.deepcopy(BANK)

@@ -25,9 +25,7 @@ class Benzinga(Simulator):
         return in_header or request.query.get("token") == self.key
 
     def error(self, status: int, message: str) -> Reply:
-        return Reply(
-            {"ok": False, "errors": [{"code": str(status), "id": "simulated", "value": message}]}, status
-        )
+        return Reply({"ok": False, "errors": [{"code": str(status), "id": "simulated", "value": message}]}, status)
 
     def bad_key(self, request: Request) -> Reply:
         return Reply("Access denied.", 401)

@@ -106,9 +106,7 @@ class CoreBank(Simulator):
         return Reply(_CUSTOMERS[customer])
 
     def _customer_accounts(self, request: Request, customer: str) -> Reply:
-        return Reply(
-            {"accounts": [each.to_dict() for each in self._accounts.values() if each.customer == customer]}
-        )
+        return Reply({"accounts": [each.to_dict() for each in self._accounts.values() if each.customer == customer]})
 
     def _holdings(self, request: Request, customer: str) -> Reply:
         holdings = [
@@ -121,16 +119,12 @@ class CoreBank(Simulator):
         accounts = [account.to_dict() for account in self._accounts.values()]
         start = count(request, "cursor", 0)
         end = start + count(request, "limit", 100)
-        return Reply(
-            {"accounts": accounts[start:end], "nextCursor": str(end) if end < len(accounts) else None}
-        )
+        return Reply({"accounts": accounts[start:end], "nextCursor": str(end) if end < len(accounts) else None})
 
     def _balance(self, request: Request, account_id: str) -> Reply:
         account = self._accounts[account_id]
         balance = f"{account.balance:.2f}"
-        return Reply(
-            {"accountId": account_id, "balance": balance, "currency": account.currency, "asOf": self.now}
-        )
+        return Reply({"accountId": account_id, "balance": balance, "currency": account.currency, "asOf": self.now})
 
     def _transactions(self, request: Request, account_id: str) -> Reply:
         since = request.query.get("since", "")
@@ -153,9 +147,7 @@ class CoreBank(Simulator):
         account, amount = self._accounts.get(order["accountId"]), Decimal(order["amount"])
         if account is None or account.customer != order["customerId"]:
             return _problem(422, "unknown_account", "The customer has no such account.")
-        creditor = next(
-            (each for each in self._accounts.values() if each.iban == order["creditorIban"]), None
-        )
+        creditor = next((each for each in self._accounts.values() if each.iban == order["creditorIban"]), None)
         if any(each.currency != order["currency"] for each in (account, creditor) if each):
             return _problem(422, "wrong_currency", "An account is held in another currency.")
         if amount > account.balance:

@@ -57,9 +57,7 @@ class Finnhub(Simulator):
 
     def _market_news(self, request: Request) -> Reply:
         category, after = required(request, "category"), count(request, "minId", 0)
-        return Reply(
-            [_story(story, category) for story in market.stories(None, self.now) if story.id > after]
-        )
+        return Reply([_story(story, category) for story in market.stories(None, self.now) if story.id > after])
 
     def _sentiment(self, request: Request) -> Reply:
         symbol = required(request, "symbol")
@@ -86,9 +84,7 @@ class Finnhub(Simulator):
         symbol = required(request, "symbol")
         funds = _FUNDS[: count(request, "limit", len(_FUNDS))] if market.company(symbol) else ()
         same = {"filingDate": market.year_end(self.now), "portfolioPercent": Decimal("4.5")}
-        holders = [
-            {"name": name, "share": shares, "change": change, **same} for name, shares, change in funds
-        ]
+        holders = [{"name": name, "share": shares, "change": change, **same} for name, shares, change in funds]
         return Reply({"symbol": symbol, "ownership": holders})
 
     def _search(self, request: Request) -> Reply:

@@ -67,6 +67,4 @@ def _entity(company: market.Company) -> dict[str, Any]:
 def _page(request: Request, items: list[dict[str, Any]], *, size: int) -> Reply:
     page = max(count(request, "page", 1), 1)
     data = items[size * (page - 1) : size * page]
-    return Reply(
-        {"meta": {"found": len(items), "returned": len(data), "limit": size, "page": page}, "data": data}
-    )
+    return Reply({"meta": {"found": len(items), "returned": len(data), "limit": size, "page": page}, "data": data})

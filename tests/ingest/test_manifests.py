@@ -1,0 +1,76 @@
+"""A mistake in a manifest is named at onboarding."""
+
+import pytest
+
+from tests.support.bank import QUOTE, refused
+
+
+def providing(**changes):
+    mapping = {"arguments": {"symbol": "{ticker}"}, "result": {"price": "c"}, **changes}
+    return {"operations": {"quote": {"provides": {"PriceTick": mapping}}}}
+
+
+@pytest.mark.parametrize(
+    ("manifest", "mentions"),
+    [
+        ({"rate_limit": ["1/day"]}, "Did you mean 'rate_limits'"),
+        ({"ownr": None}, "`ownr`"),
+        ({"rate_limits": ["often"]}, "60/minute"),
+        ({"cost_per_request": "0,002 EUR"}, "decimal point"),
+        ({"server": "https://user:pw@host.example"}, "password"),
+        ({"server": "https://host.example:port"}, "server"),
+        ({"operations": {"GET /qoute": {}}}, "Did you mean 'GET /quote'"),
+        ({"operations": {"quote": {}, "get /quote": {}}}, "two entries"),
+        ({"operations": {"quote": {"efect": "read"}}}, "efect"),
+        ({"operations": {"quote": {"provides": {"PriceTic": {"result": {}}}}}}, "Did you mean 'PriceTick'"),
+        (providing(result={"price": "c..d"}), "`c..d` is not valid JMESPath"),
+        (providing(result={"price": "tonumber(c)"}), "no function `tonumber`"),
+        (providing(result={"prise": "c"}), "`prise`"),
+        (providing(arguments={"symbol": "{tickr}"}), "{tickr}"),
+        (providing(arguments={"symbol": "{ticker|loud}"}), "unknown filter"),
+        (providing(arguments={"symbl": "{ticker}"}), "`symbl`"),
+        (providing(arguments={}), "must give `symbol`"),
+        ({"failures": [{"kind": "no_data"}]}, "`when`"),
+        (providing(result={"price": "input('tickr')"}), "input('tickr')"),
+        ({"bind": {"symbol": "{caller.tenant"}}, "malformed"),
+        ({"operations": {"quote": {"facts": {"s": {"string": "symbl"}}}}}, "Did you mean 'symbol'"),
+        ({"bind": {"symbl": "x"}}, "`symbl`"),
+        ({"bind": {"symbol": "{tenant}"}}, "caller.NAME"),
+        ({"delivers": ["Pricetick"]}, "Did you mean 'PriceTick'"),
+        ({"facts": {"amount": {"money": "body.amount"}}}, "currency"),
+    ],
+)
+def test_mistake_is_named(bank, manifest, mentions):
+    with refused("invalid_spec", "manifest.yaml", mentions):
+        bank.add("quotes", QUOTE, **manifest)
+
+    assert bank.router.apis() == []
+
+
+def test_key_written_twice_is_refused(bank):
+    bank.source("quotes", QUOTE)
+    file = bank.write("apis/quotes/manifest.yaml", "name: quotes\nspec: spec.json\nowner: a\nowner: b\n")
+
+    with refused("invalid_spec", "owner", "line 4"):
+        bank.router.onboard(file)
+
+
+def test_other_spellings_are_the_same_version(bank):
+    bank.add(
+        "quotes", QUOTE, rate_limits=["60/minute"], cost_per_request="0.5 EUR", deprecated=False, data_delay="1 hour"
+    )
+
+    again = bank.source(
+        "quotes", QUOTE, rate_limits="60 per min", cost_per_request="€0.50", deprecated="false", data_delay="60 min"
+    )
+
+    assert not bank.router.onboard(again).apis[0].changed
+
+
+def test_what_would_stop_a_call_is_a_warning(bank):
+    report = bank.router.onboard(bank.source("quotes", QUOTE, server=None, domain="Marketdata", credential="env:K"))
+
+    said = " ".join(report.apis[0].warnings)
+    assert "Did you mean 'MarketData'" in said
+    assert "no server" in said
+    assert "where a credential goes" in said
