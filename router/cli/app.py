@@ -19,14 +19,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-_PANELS: dict[str, list[Callable[..., None]]] = {
-    "Try it": [demo.demo],
-    "Use the catalog": [tools.find, tools.describe, tools.call, tools.ask],
-    "Keep the catalog": [catalog.onboard, catalog.apis, catalog.operations, graph.sparql, graph.export],
-}
-for panel, commands in _PANELS.items():
+
+def _add(panel: str, *commands: Callable[..., None]) -> None:
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+
+
+_add("Try it", demo.demo)
+_add("Use the catalog", tools.find, tools.describe, tools.call, tools.ask)
+_add("Keep the catalog", catalog.onboard, catalog.apis, catalog.operations, graph.sparql, graph.export)
 app.add_typer(audit.app, name="audit", rich_help_panel="Govern")
 
 
