@@ -14,6 +14,7 @@ settings.load_profile("quick")
 
 for name in [name for name in os.environ if name.startswith("ROUTER_") and not name.startswith("ROUTER_TEST_")]:
     del os.environ[name]
+os.environ["ROUTER_SEARCH_MODEL"] = "none"
 
 
 @pytest.fixture

@@ -64,6 +64,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("hash", name="pk_documents"),
     )
     op.create_table(
+        "vectors",
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("text_hash", sa.Text(), nullable=False),
+        sa.Column("vector", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "text_hash", name="pk_vectors"),
+    )
+    op.create_table(
         "revisions",
         sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("ontology_hash", sa.Text(), nullable=False),

@@ -11,7 +11,7 @@ import msgspec
 from sqlalchemy import select
 
 from router.model import exactjson
-from router.model.cards import Card
+from router.model.cards import Card, Notes
 from router.model.clock import from_micros
 from router.model.manifest import Manifest, OperationTerms
 from router.model.results import Operation
@@ -22,6 +22,7 @@ from router.transport import origin_of
 
 _CARD = msgspec.json.Decoder(Card)
 _SPECS_KEPT = 128
+_NO_NOTES = Notes()
 OPERATION_COLUMNS = [column for column in tables.operations.c if column.name not in ("card", "key", "spec_id")]
 
 
@@ -52,6 +53,7 @@ class Listing:
     operation: Operation
     card: Card
     terms: OperationTerms
+    notes: Notes = _NO_NOTES
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

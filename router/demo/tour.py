@@ -23,6 +23,9 @@ THROTTLED = "finnhub"
 _SETTINGS = """\
 # Made by `router demo`. Its providers are simulated, and the folder is safe to delete.
 environment = "dev"
+
+[search]
+model = "none"
 """
 
 

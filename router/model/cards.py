@@ -41,6 +41,16 @@ class Card:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class Notes:
+    """The annotations in force for an operation: what people or a model added to its spec's words."""
+
+    glosses: tuple[str, ...] = ()
+    examples: tuple[str, ...] = ()
+    """Intents that it serves."""
+    concepts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Tags:
     """Names of concepts in the vocabulary."""
 

@@ -135,6 +135,13 @@ class StoreUnavailable(RouterError):
     default_hint = "Check that the database is reachable, not locked, and has free space."
 
 
+class ModelUnavailable(RouterError):
+    """The embedding model could not be downloaded, loaded or reached."""
+
+    code = "model_unavailable"
+    default_hint = "Check the `search` settings, then run `router embed`. Search works by words meanwhile."
+
+
 class AgentFailed(RouterError):
     """A question put to the agent ended without an answer."""
 

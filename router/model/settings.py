@@ -16,6 +16,7 @@ DEV = "dev"
 _VARIABLES = {
     "ROUTER_ENVIRONMENT": ("environment",),
     "ROUTER_DATABASE_URL": ("database_url",),
+    "ROUTER_SEARCH_MODEL": ("search", "model"),
     "ROUTER_AGENT_PROVIDER": ("agent", "provider"),
     "ROUTER_AGENT_MODEL": ("agent", "model"),
     "ROUTER_AGENT_BASE_URL": ("agent", "base_url"),
@@ -46,6 +47,19 @@ class AgentSettings(Strict):
     """A reference such as `env:OPENAI_API_KEY`, never the key."""
     max_steps: int = Field(default=8, ge=1, le=100)
     timeout_s: float = Field(default=120, gt=0)
+
+
+class SearchSettings(Strict):
+    """The embedding model that ranks beside the words."""
+
+    model: str = "Xenova/all-MiniLM-L6-v2"
+    """A hub name, a folder, `none`, or with `base_url` the endpoint's name for its model."""
+    base_url: str | None = None
+    """An OpenAI-compatible endpoint to use in place of a local model."""
+    credential: str | None = None
+    timeout_s: float = Field(default=10, gt=0)
+    embed_for_s: float = Field(default=120, ge=0)
+    """How long onboarding goes on making vectors after it has published."""
 
 
 class GatewaySettings(Strict):
@@ -81,6 +95,7 @@ class Settings(Strict):
     keys_folder: str = "keys"
     """Relative to the home."""
     agent: AgentSettings = AgentSettings()
+    search: SearchSettings = SearchSettings()
     gateway: GatewaySettings = GatewaySettings()
     ingest: IngestSettings = IngestSettings()
 

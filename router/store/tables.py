@@ -118,6 +118,15 @@ memberships = Table(
     Column("version_id", ForeignKey("versions.id"), nullable=False, index=True),
 )
 
+# A cache, shared so that no replica embeds a text again. Half-precision floats, little-endian.
+vectors = Table(
+    "vectors",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("text_hash", Text, primary_key=True),
+    Column("vector", LargeBinary, nullable=False),
+)
+
 # `body` is the record. The other columns repeat parts of it for queries.
 audit_records = Table(
     "audit_records",
