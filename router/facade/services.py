@@ -74,6 +74,9 @@ class Services:
             clock=self.clock,
         )
 
+    def refresh_search(self) -> None:
+        self.index.view()
+
     def close(self) -> None:
         self._stack.close()
 

@@ -20,6 +20,7 @@ _KINDS: dict[NamedNode, Kind] = {
     term("r:Capability"): "type",
     term("r:InputType"): "input",
     term("r:Action"): "action",
+    term("r:Context"): "context",
 }
 
 

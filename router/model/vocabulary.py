@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-Kind = Literal["domain", "type", "input", "action"]
+Kind = Literal["domain", "type", "input", "action", "context"]
 Datatype = Literal["string", "decimal", "integer", "boolean", "date", "dateTime"]
 
 GENERAL_DOMAIN = "General"
@@ -14,7 +14,7 @@ UNCLASSIFIED_TYPE = "Resource"
 
 @dataclass(frozen=True, kw_only=True)
 class Concept:
-    """A domain, data type, input type or action. Other concepts are referred to by name."""
+    """A domain, data type, input type, action or context. Other concepts are referred to by name."""
 
     name: str
     iri: str
