@@ -1,14 +1,16 @@
 PYTHON ?= python3
+SETS ?= ../shared/retrieval
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: help demo test lint conformance
+.PHONY: help demo test lint conformance bench
 
 help:
 	@echo "make demo         the tour, with simulated providers; needs no key or model"
 	@echo "make test         the tests; they stay on loopback"
 	@echo "make lint         format, lint, types and import layers"
 	@echo "make conformance  our requests, judged by Prism; needs Node.js and SPECS=folder"
+	@echo "make bench        find at 125,000 operations, beside FastMCP; needs Node.js and SETS=folder"
 
 demo: .venv/.installed
 	@$(BIN)/router demo
@@ -26,6 +28,15 @@ conformance: .venv/.installed-dev
 	@test -d "$(SPECS)" || { echo "Name the folder of published specs: make conformance SPECS=folder"; exit 2; }
 	prism=$$(.ci/install-prism) && ROUTER_TEST_PRISM="$$prism" ROUTER_TEST_SPECS="$(SPECS)" \
 		$(BIN)/pytest -n 2 -rP --show-capture=stdout tests/conformance
+
+bench: .venv/.installed .tools/peers/.installed
+	@test -d "$(SETS)" || { echo "Name the folder of retrieval sets: make bench SETS=folder"; exit 2; }
+	$(BIN)/python benchmarks/find_scale.py --sets "$(SETS)" $(BENCH)
+
+.tools/peers/.installed: benchmarks/requirements.txt
+	$(PYTHON) -m venv .tools/peers
+	.tools/peers/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
 
 # pip is the target because it comes last: a venv that failed half-way is made again.
 $(BIN)/pip:
