@@ -114,6 +114,31 @@ def upgrade() -> None:
     )
     op.create_index("ix_memberships_version_id", "memberships", ["version_id"], unique=False)
     op.create_table(
+        "notes",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("api", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("basis", sa.Text(), nullable=True),
+        sa.Column("author", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("accepted_by", sa.Text(), nullable=True),
+        sa.Column("closed_by", sa.Text(), nullable=True),
+        sa.Column("from_revision", sa.Integer(), nullable=True),
+        sa.Column("to_revision", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(["from_revision"], ["revisions.number"], name="fk_notes_from_revision"),
+        sa.ForeignKeyConstraint(["to_revision"], ["revisions.number"], name="fk_notes_to_revision"),
+        sa.PrimaryKeyConstraint("id", name="pk_notes"),
+    )
+    op.create_index(
+        "ix_notes_api_from_revision_to_revision", "notes", ["api", "from_revision", "to_revision"], unique=False
+    )
+    op.create_index("ix_notes_api_name", "notes", ["api", "name"], unique=False)
+    op.create_table(
         "operations",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("version_id", sa.Integer(), nullable=False),

@@ -2,19 +2,21 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from decimal import Decimal
 from typing import Any
 
 import msgspec
+from cryptography.exceptions import InvalidTag
 from sqlalchemy import Connection, insert, select
 
 from router.audit.keys import Keys
 from router.audit.records import FORMAT, Event, Record, new_id
 from router.model import exactjson
 from router.model.clock import Clock, to_micros
-from router.model.errors import AuditUnavailable, StoreUnavailable
+from router.model.errors import AuditUnavailable, Denied, StoreUnavailable
+from router.model.settings import DEV
 from router.store import tables
 from router.store.database import Database
 
@@ -22,6 +24,7 @@ _RECORD = msgspec.json.Decoder(Record, float_hook=Decimal)
 _EVENT_FIELDS = [one.name for one in fields(Event)]
 _INSERT_RECORD, _INSERT_VALUES = insert(tables.audit_records), insert(tables.audit_values)
 _PAGE = 500
+_SALT_BYTES = 16
 
 
 class AuditLog:
@@ -46,7 +49,7 @@ class AuditLog:
         body = {"format": FORMAT, "id": record_id, "at": now}
         body |= {name: value for name in _EVENT_FIELDS if (value := getattr(event, name)) is not None}
         if personal:
-            key, plaintext = self._keys.current(), os.urandom(16) + exactjson.dumps(personal)
+            key, plaintext = self._keys.current(), os.urandom(_SALT_BYTES) + exactjson.dumps(personal)
             body["commitment"] = hashlib.sha256(plaintext).hexdigest()
             sealed = {
                 "record_id": record_id,
@@ -70,6 +73,37 @@ class AuditLog:
         )
         return record_id
 
+    def reveal(self, record_ids: str | Iterable[str], *, reason: str, actor: str | None = None) -> dict[str, Any]:
+        """The personal values of these records, by id; one that has none, or whose values are erased, is left out.
+
+        One `reveal` record is committed first, so nothing is read unrecorded. Outside `dev` it must name an actor.
+        """
+        ids = [record_ids] if isinstance(record_ids, str) else list(dict.fromkeys(record_ids))
+        with self._database.read() as connection:
+            environment = connection.scalar(select(tables.deployment.c.environment))
+        if environment != DEV and not (actor and actor.strip()):
+            message = f"In {environment}, whoever reads personal values must be named."
+            raise Denied(message, hint="Pass actor=, or --actor in the terminal.")
+        self.write(Event(kind="reveal", actor=actor, details={"reason": reason, "records": ids}))
+        table = tables.audit_values
+        revealed: dict[str, Any] = {}
+        for start in range(0, len(ids), _PAGE):
+            with self._database.read() as connection:
+                rows = connection.execute(select(table).where(table.c.record_id.in_(ids[start : start + _PAGE]))).all()
+            revealed |= {row.record_id: self._opened(*row) for row in rows}
+        return revealed
+
+    def pseudonym(self, text: str) -> str:
+        """A stable name for a personal text, against which no guess can be tested without the key."""
+        return self._keys.current().derive(f"pseudonym {text}").hex()
+
+    def _opened(self, record_id: str, key_id: str, ciphertext: bytes) -> Any:
+        try:
+            return exactjson.loads(self._keys.get(key_id).decrypt(record_id, ciphertext)[_SALT_BYTES:])
+        except (InvalidTag, ValueError):
+            hint = "They were changed after they were written. Restore the database from a backup."
+            raise AuditUnavailable(f"The personal values of record {record_id} cannot be read.", hint=hint) from None
+
     def records(
         self,
         *,
@@ -78,7 +112,7 @@ class AuditLog:
         agent: str | None = None,
         user: str | None = None,
         api: str | None = None,
-        kind: str | None = None,
+        kind: str | Sequence[str] | None = None,
         last: int | None = None,
     ) -> Iterator[Record]:
         """The matching records, oldest first, read a page at a time. `last` keeps only the newest few."""
@@ -89,9 +123,10 @@ class AuditLog:
             "agent": agent,
             "user_id": user,
             "api": api,
-            "kind": kind,
         }
         conditions = [table.c[name] == value for name, value in wanted.items() if value is not None]
+        if kind is not None:
+            conditions.append(table.c.kind.in_([kind] if isinstance(kind, str) else kind))
         after = 0
         if last is not None:
             newest = (

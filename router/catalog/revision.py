@@ -9,9 +9,11 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, and_, func, or_, select
 
+from router.catalog import notes
 from router.catalog.versions import OPERATION_COLUMNS, Entry, Listing, Version, Versions, operation_of
 from router.model import exactjson
 from router.model.errors import NotFound, did_you_mean
+from router.model.notes import Note
 from router.model.results import Api, Operation
 from router.model.vocabulary import Vocabulary
 from router.store import documents, tables
@@ -26,7 +28,7 @@ _PINNED = ("server", "origin", "failures", "provides")
 
 
 class Revision:
-    """An immutable set of API versions with an ontology. Each part is read when it is first needed."""
+    """An immutable set of API versions and notes, with an ontology. Each part is read when it is first needed."""
 
     def __init__(self, database: Database, versions: Versions, number: int) -> None:
         self.number = number
@@ -69,11 +71,13 @@ class Revision:
             return dict(sorted((api, version_id) for api, version_id in rows))
 
     def marks(self) -> dict[str, str]:
-        """For each API, a text that changes whenever its version does, for views to compare."""
+        """For each API, a text that changes whenever its version or its notes do, for views to compare."""
         versions = tables.versions
         query = select(versions.c.api, versions.c.id, versions.c.created_at).join(tables.memberships)
         with self._database.read() as connection:
-            return {api: f"{one}-{at}" for api, one, at in connection.execute(query.where(self._holds()))}
+            noted = notes.last_changes(connection, self.number)
+            rows = connection.execute(query.where(self._holds()))
+            return {api: f"{one}-{at}" + (f"+{noted[api]}" if api in noted else "") for api, one, at in rows}
 
     def apis(self) -> list[Api]:
         table = tables.operations
@@ -120,7 +124,16 @@ class Revision:
         return [self._versions.get(version_id) for version_id in ids]
 
     def listings(self, version: Version) -> list[Listing]:
-        return self._versions.listings(version)
+        listings, in_force = self._versions.listings(version), self.notes(version.api)
+        if not in_force:
+            return listings
+        noted = notes.by_operation(in_force, self.vocabulary)
+        return [replace(one, notes=noted.get(one.operation.id, one.notes)) for one in listings]
+
+    def notes(self, api: str) -> list[Note]:
+        """The annotations in force, including those of operations that the served version has dropped."""
+        with self._database.read() as connection:
+            return notes.in_force(connection, api, self.number)
 
     def operations(self, api: str | None = None) -> list[Operation]:
         table, versions, members = tables.operations, tables.versions, tables.memberships

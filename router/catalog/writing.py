@@ -125,6 +125,16 @@ def publish(
     return number
 
 
+def advance(connection: Connection, *, actor: str | None, note: str, now: datetime) -> int:
+    """Begin a revision with the same versions and ontology, for a change to its annotations."""
+    current, table = lock(connection), tables.revisions
+    same = select(table.c.ontology_hash, table.c.vocabulary_hash).where(table.c.number == current)
+    values = {"number": current + 1, "actor": actor, "note": note, "created_at": to_micros(now)}
+    connection.execute(insert(table), values | connection.execute(same).one()._asdict())
+    connection.execute(update(tables.deployment).values(revision=current + 1))
+    return current + 1
+
+
 def _store_operations(connection: Connection, api: str, version_id: int, drafts: Sequence[DraftOperation]) -> None:
     if not drafts:
         return

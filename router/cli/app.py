@@ -8,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from router.cli import audit, catalog, demo, graph, tools
+from router.cli import audit, catalog, demo, evaluation, graph, notes, tools
 from router.cli.output import say, say_error
+from router.cli.progress import showing_notices
 from router.model.errors import RouterError
 
 app = typer.Typer(
@@ -28,6 +29,9 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 _add("Try it", demo.demo)
 _add("Use the catalog", tools.find, tools.describe, tools.call, tools.ask)
 _add("Keep the catalog", catalog.onboard, catalog.apis, catalog.operations, graph.sparql, graph.export)
+_add("Improve search", notes.enrich)
+app.command("eval", rich_help_panel="Improve search")(evaluation.evaluate)
+app.add_typer(notes.app, name="notes", rich_help_panel="Improve search")
 app.add_typer(audit.app, name="audit", rich_help_panel="Govern")
 
 
@@ -55,7 +59,8 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="router")
+        with showing_notices():
+            app(prog_name="router")
     except RouterError as error:
         say_error(error, as_json="--json" in sys.argv)
         sys.exit(1)

@@ -1,11 +1,16 @@
 """Commands that add to the catalog and list it."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from router.cli.common import Actor, Json, open_router
-from router.cli.output import say, say_json, say_table
+from router.cli.notes import say_enriched
+from router.cli.output import say, say_error, say_json, say_table
+from router.cli.progress import counting
+from router.model.errors import RouterError
+from router.model.results import OnboardReport
 
 _WARNINGS_SHOWN = 5
 
@@ -14,26 +19,45 @@ def onboard(
     context: typer.Context,
     source: Annotated[str, typer.Argument(help="A spec or manifest (file or URL), or a folder of them.")],
     name: Annotated[str | None, typer.Option(help="The API's name. By default, the manifest's or the file's.")] = None,
+    enrich: Annotated[bool, typer.Option("--enrich", help="Then have the language model gloss what is new.")] = False,
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
     """Add or update APIs. In a folder, a bad file is reported and the rest go in."""
-    report = open_router(context).onboard(source, name=name, actor=actor)
-    if as_json:
-        say_json(report)
-    else:
-        for api in report.apis:
-            count = f"{api.operations} operation{'' if api.operations == 1 else 's'}"
-            say(f"{api.name}@{api.version}: {count}{'' if api.changed else ', unchanged'}")
-            for warning in api.warnings[:_WARNINGS_SHOWN]:
-                say(f"  warning: {warning}")
-            if len(api.warnings) > _WARNINGS_SHOWN:
-                say(f"  and {len(api.warnings) - _WARNINGS_SHOWN} more warnings; --json lists all")
-        say(f"The catalog is at revision {report.revision}.")
+    router = open_router(context)
+    report = router.onboard(source, name=name, actor=actor)
+    shown, failed = asdict(report), bool(report.rejected)
+    if not as_json:
+        _say_onboarded(report)
     for rejected in report.rejected:
         say(f"error [{rejected.code}]: {rejected.message}\nhint: {rejected.hint}", aside=True)
-    if report.rejected:
+    if enrich and report.apis:
+        try:
+            with counting("Enriching") as progress:
+                enriched = router.enrich([api.name for api in report.apis], actor=actor, progress=progress)
+        except RouterError as error:
+            # The APIs are published all the same, so their report must not be lost.
+            say_error(error, as_json=False)
+            shown["error"], failed = error.to_dict(), True
+        else:
+            shown["enrichment"], failed = enriched, failed or bool(enriched.skipped)
+            if not as_json:
+                say_enriched(enriched)
+    if as_json:
+        say_json(shown)
+    if failed:
         raise typer.Exit(1)
+
+
+def _say_onboarded(report: OnboardReport) -> None:
+    for api in report.apis:
+        count = f"{api.operations} operation{'' if api.operations == 1 else 's'}"
+        say(f"{api.name}@{api.version}: {count}{'' if api.changed else ', unchanged'}")
+        for warning in api.warnings[:_WARNINGS_SHOWN]:
+            say(f"  warning: {warning}")
+        if len(api.warnings) > _WARNINGS_SHOWN:
+            say(f"  and {len(api.warnings) - _WARNINGS_SHOWN} more warnings; --json lists all")
+    say(f"The catalog is at revision {report.revision}.")
 
 
 def apis(context: typer.Context, as_json: Json = False) -> None:

@@ -1,17 +1,22 @@
 """The administrator's view."""
 
 import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Self
+from typing import IO, TYPE_CHECKING, Any, Self
 
 from router.audit import AuditLog
+from router.facade.actors import require_actor
+from router.facade.notebook import Notebook
 from router.facade.services import Services
 from router.facade.toolbox import Toolbox
 from router.model.caller import Caller
 from router.model.clock import Clock
-from router.model.errors import Denied, InvalidArguments
+from router.model.errors import InvalidArguments
+from router.model.evaluation import Evaluation
+from router.model.notes import EnrichReport
 from router.model.results import Api, OnboardReport, Operation, Table
-from router.model.settings import DEV, default_home
+from router.model.settings import default_home
 
 if TYPE_CHECKING:
     import rdflib
@@ -43,6 +48,10 @@ class Router:
     def audit(self) -> AuditLog:
         return self._services.audit
 
+    @property
+    def notes(self) -> Notebook:
+        return Notebook(self._services)
+
     def toolbox(self, caller: Caller) -> Toolbox:
         """The tools, as this caller may use them. Cheap enough to make for each request."""
         if not isinstance(caller, Caller):
@@ -57,8 +66,33 @@ class Router:
         A bad file raises `invalid_spec` and changes nothing; in a folder it is reported, and the rest go in.
         """
         report = self._services.ingester.onboard(source, name=name, actor=self._actor(actor))
-        self._services.index.view()
+        self._services.refresh_search()
         return report
+
+    def enrich(
+        self,
+        api: str | Sequence[str] | None = None,
+        model: Any = None,
+        actor: str | None = None,
+        *,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> EnrichReport:
+        """Have the configured model, or this smolagents model, gloss each operation whose text is new.
+
+        Outside `dev` its notes wait for acceptance. If the model fails, `agent_failed` is raised and
+        finished work is kept. `progress` is told how many operations are done, and of how many.
+        """
+        from router.facade.enrichment import enrich
+
+        return enrich(self._services, api, model, self._actor(actor), progress)
+
+    def evaluate(self, file: str | os.PathLike[str], limit: int = 10, *, caller: Caller | None = None) -> Evaluation:
+        """Score `find`, as this caller meets it, on a JSON Lines file of labelled intents."""
+        from router.discovery.evaluation import evaluate
+        from router.discovery.labels import read_labelled
+
+        intents = read_labelled(file, self._services.catalog.current())
+        return evaluate(intents, self.toolbox(caller or Caller(agent="eval")).find, limit=limit)
 
     def apis(self) -> list[Api]:
         return self._services.catalog.current().apis()
@@ -98,7 +132,4 @@ class Router:
         return self._services.snapshots.of(self._services.catalog.current())
 
     def _actor(self, actor: str | None) -> str | None:
-        if self.environment != DEV and not (actor and actor.strip()):
-            message = f"In {self.environment}, a change must name the person who makes it."
-            raise Denied(message, hint="Pass actor=, or --actor in the terminal.")
-        return actor
+        return require_actor(self.environment, actor)

@@ -11,12 +11,12 @@ from pyoxigraph import Quad, Store
 
 from router.catalog import Revision
 from router.graph import ontology
-from router.graph.triples import api_triples
+from router.graph.triples import api_triples, note_triples
 from router.meaning.inference import read_api
 from router.meaning.linker import Linker
 from router.model.errors import StoreUnavailable
 
-_FORMAT = 1
+_FORMAT = 2
 """Raise this when the same revision would give other triples."""
 _KEPT = 4
 
@@ -27,6 +27,10 @@ def revision_quads(revision: Revision) -> Iterator[Quad]:
     for version in revision.versions():
         api = read_api(version, revision.listings(version), linker)
         yield from api_triples(api, revision.history(version.api), revision.vocabulary)
+        served = {reading.listing.operation.id for reading in api.operations}
+        for note in revision.notes(version.api):
+            if note.operation in served:
+                yield from note_triples(note, revision.vocabulary)
 
 
 class Snapshots:

@@ -1,4 +1,4 @@
-"""What the graph says of APIs, versions and operations."""
+"""What the graph says of APIs, versions, operations and their annotations."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
@@ -12,9 +12,11 @@ from router.meaning.inference import ApiReading, Reading
 from router.model import iris
 from router.model.cards import Profile, Tags
 from router.model.manifest import Terms
+from router.model.notes import Note
 from router.model.vocabulary import Vocabulary
 
 _UNLICENSED = ("none", "free", "open", "public")
+_NOTE_PREDICATES = {"gloss": "r:gloss", "example": "r:exampleIntent", "concept": "r:notedConcept"}
 Said = Iterable[tuple[str, Any]]
 
 
@@ -75,6 +77,24 @@ def api_triples(api: ApiReading, history: Sequence[Version], vocabulary: Vocabul
     yield from _version_triples(node, history)
     for reading in api.operations:
         yield from _operation_triples(reading, vocabulary)
+
+
+def note_triples(note: Note, vocabulary: Vocabulary) -> Iterator[Quad]:
+    """A node of its own, so that no query for an operation's declared facts can meet it."""
+    operation = iris.operation_iri(note.operation)
+    concept = vocabulary.concept(note.text, "type") if note.kind == "concept" else None
+    if note.kind == "concept" and concept is None:
+        return
+    said = [
+        ("rdf:type", term("r:Annotation")),
+        ("r:annotates", NamedNode(operation)),
+        (_NOTE_PREDICATES[note.kind], NamedNode(concept.iri) if concept else note.text),
+        ("r:origin", note.origin),
+        ("r:modelName", note.model),
+        ("dct:creator", note.author),
+        ("prov:generatedAtTime", note.created_at),
+    ]
+    yield from about(NamedNode(f"{operation}#note-{note.id}"), said)
 
 
 def _version_triples(api: NamedNode, history: Sequence[Version]) -> Iterator[Quad]:

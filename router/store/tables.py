@@ -118,6 +118,29 @@ memberships = Table(
     Column("version_id", ForeignKey("versions.id"), nullable=False, index=True),
 )
 
+# On an operation's name, which outlives its versions. Only the state and what records its changes are ever set later.
+notes = Table(
+    "notes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("api", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("origin", Text, nullable=False),
+    Column("model", Text),
+    Column("basis", Text),
+    Column("author", Text),
+    Column("created_at", BigInteger, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("accepted_by", Text),
+    Column("closed_by", Text),
+    Column("from_revision", ForeignKey("revisions.number")),
+    Column("to_revision", ForeignKey("revisions.number")),
+    Index(None, "api", "name"),
+    Index(None, "api", "from_revision", "to_revision"),
+)
+
 # A cache, shared so that no replica embeds a text again. Half-precision floats, little-endian.
 vectors = Table(
     "vectors",

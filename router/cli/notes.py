@@ -1,0 +1,144 @@
+"""Commands that write and review annotations."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from router.cli.common import Actor, Json, open_router
+from router.cli.output import say, say_json, say_table
+from router.cli.progress import counting
+from router.model.notes import EnrichReport, Note, NoteChange
+
+app = typer.Typer(help="Write and review the glosses, examples and concepts that help find.", no_args_is_help=True)
+
+_SHOWN = 10
+Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Ids of notes or suggestions.")]
+OnlyApi = Annotated[str | None, typer.Argument(help="Only this API.")]
+OnlyOrigin = Annotated[str | None, typer.Option(help="Only those from model, person or usage.")]
+
+
+def enrich(context: typer.Context, api: OnlyApi = None, actor: Actor = None, as_json: Json = False) -> None:
+    """Have the language model write a gloss and suggest concepts for each operation that lacks them."""
+    with counting("Enriching") as progress:
+        report = open_router(context).enrich(api, actor=actor, progress=progress)
+    if as_json:
+        say_json(report)
+    else:
+        say_enriched(report)
+    if report.skipped:
+        raise typer.Exit(1)
+
+
+def say_enriched(report: EnrichReport) -> None:
+    say(f"{report.model}: {report.enriched} enriched, {report.unchanged} unchanged, {len(report.skipped)} skipped.")
+    if report.enriched and report.in_force:
+        say(f"The notes are in force at revision {report.revision}; `router notes list` shows them.")
+    elif report.enriched:
+        say("The notes wait: read `router notes list --state pending`, then `router notes accept --api API`.")
+    if report.unknown_concepts:
+        say(f"Not in the vocabulary, so left out: {', '.join(report.unknown_concepts[:_SHOWN])}", aside=True)
+    for skipped in report.skipped[:_SHOWN]:
+        say(f"skipped {skipped.operation}: {skipped.reason}", aside=True)
+    if report.skipped:
+        say("hint: `router enrich` asks again for those skipped; --json lists them all.", aside=True)
+
+
+@app.command()
+def add(
+    context: typer.Context,
+    operation: Annotated[str, typer.Argument(metavar="ID", help="An operation's id.")],
+    gloss: Annotated[list[str] | None, typer.Option(help="What it does, in plain words.")] = None,
+    example: Annotated[list[str] | None, typer.Option(help="An intent that it serves; may be repeated.")] = None,
+    concept: Annotated[list[str] | None, typer.Option(help="A data type, such as PriceTick; may be repeated.")] = None,
+    actor: Actor = None,
+    as_json: Json = False,
+) -> None:
+    """Put your own notes on an operation."""
+    if not (gloss or example or concept):
+        raise typer.BadParameter("give --gloss, --example or --concept")
+    change = open_router(context).notes.add(operation, gloss=gloss, example=example, concept=concept, actor=actor)
+    _say_change(change, "added", as_json)
+
+
+@app.command("list")
+def list_notes(
+    context: typer.Context,
+    of: Annotated[str | None, typer.Argument(metavar="[API|ID]", help="Only this API's or operation's.")] = None,
+    state: Annotated[str | None, typer.Option(help="Only those pending, accepted, rejected or superseded.")] = None,
+    origin: OnlyOrigin = None,
+    as_json: Json = False,
+) -> None:
+    """List notes, oldest first."""
+    found = open_router(context).notes.list(of, state=state, origin=origin)
+    if as_json:
+        say_json(found)
+    elif found:
+        _say_notes(found)
+    else:
+        say("There are none. `router enrich` and `router notes add` write them.", aside=True)
+
+
+@app.command()
+def accept(
+    context: typer.Context,
+    ids: Ids = None,
+    api: Annotated[str | None, typer.Option(help="All of this API's pending notes.")] = None,
+    text: Annotated[str | None, typer.Option(help="Your own wording of one suggestion.")] = None,
+    actor: Actor = None,
+    as_json: Json = False,
+) -> None:
+    """Put pending notes or suggestions in force."""
+    _check_choice(ids, api)
+    _say_change(open_router(context).notes.accept(*ids or (), api=api, text=text, actor=actor), "accepted", as_json)
+
+
+@app.command()
+def reject(
+    context: typer.Context,
+    ids: Ids = None,
+    api: Annotated[str | None, typer.Option(help="All of this API's notes, pending or in force.")] = None,
+    origin: OnlyOrigin = None,
+    actor: Actor = None,
+    as_json: Json = False,
+) -> None:
+    """Withdraw notes, or dismiss suggestions."""
+    _check_choice(ids, api)
+    _say_change(open_router(context).notes.reject(*ids or (), api=api, origin=origin, actor=actor), "rejected", as_json)
+
+
+@app.command()
+def suggest(context: typer.Context, api: OnlyApi = None, actor: Actor = None, as_json: Json = False) -> None:
+    """Offer example intents from finds that led to a successful call. Reading them is audited."""
+    found = open_router(context).notes.suggest(api, actor=actor)
+    if as_json:
+        say_json(found)
+    elif found:
+        rows = ((one.id, one.operation, one.uses, one.rank, one.text) for one in found)
+        say_table(["ID", "OPERATION", "USES", "RANK", "INTENT"], rows)
+        say("Names are not masked: read each, then `router notes accept ID [--text WORDING]`.", aside=True)
+    else:
+        say("There are none. They come from finds that are followed by a successful call.", aside=True)
+
+
+def _check_choice(ids: list[str] | None, api: str | None) -> None:
+    if bool(ids) == (api is not None):
+        raise typer.BadParameter("give either ids or --api")
+
+
+def _say_change(change: NoteChange, verb: str, as_json: bool) -> None:
+    if as_json:
+        say_json(change)
+        return
+    count = len(change.notes)
+    if 0 < count <= _SHOWN:
+        _say_notes(change.notes)
+    done = f"{count} note{'' if count == 1 else 's'} {verb}" if count else "Nothing changed"
+    say(f"{done}. The catalog is at revision {change.revision}.")
+
+
+def _say_notes(notes: Sequence[Note]) -> None:
+    say_table(
+        ["ID", "OPERATION", "KIND", "STATE", "ORIGIN", "BY", "TEXT"],
+        ((one.id, one.operation, one.kind, one.state, one.origin, one.model or one.author, one.text) for one in notes),
+    )

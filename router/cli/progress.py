@@ -1,0 +1,46 @@
+"""Progress and the router's own notices, on standard error."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from router.cli.output import say
+
+
+@contextmanager
+def counting(what: str) -> Iterator[Callable[[int, int], None]]:
+    """One line that is rewritten in a terminal; elsewhere, a line every few seconds."""
+    live, shown_at = sys.stderr.isatty(), None
+
+    def show(done: int, total: int) -> None:
+        nonlocal shown_at
+        if live or done == total or shown_at is None or time.monotonic() - shown_at >= 5:
+            shown_at = time.monotonic()
+            print(f"{what}: {done:,} of {total:,}", end="\r" if live else "\n", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        if live and shown_at is not None:
+            print(file=sys.stderr)
+
+
+@contextmanager
+def showing_notices() -> Iterator[None]:
+    logger, handler = logging.getLogger("router"), _Notices()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        label = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        say(label + record.getMessage(), aside=True)

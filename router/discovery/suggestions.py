@@ -1,0 +1,77 @@
+"""Example intents drawn from finds that led to a successful call. They are computed on request, and not stored."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from router.audit import AuditLog, Record
+from router.catalog import Revision
+from router.discovery.masking import Masker
+from router.meaning import words
+from router.meaning.linker import Linker
+from router.model.notes import LONGEST_NOTE, Suggestion
+
+_RECORDS_READ = 20_000
+_FINDS_LOOKED_BACK = 50
+_WITHIN = timedelta(minutes=15)
+
+
+def suggest(audit: AuditLog, revision: Revision, *, api: str | None, actor: str | None) -> list[Suggestion]:
+    """The most used first, and of those the worst ranked, where an example helps most."""
+    led = {pair: rank for pair, rank in _led_to_calls(audit, api) if revision.entry(pair[1])}
+    if not led:
+        return []
+    personal = audit.reveal([find for find, _ in led], actor=actor, reason="suggest example intents")
+    linker = Linker(revision.vocabulary)
+    masker = Masker(linker)
+    ranks: dict[tuple[str, str], list[int]] = defaultdict(list)
+    wording: dict[tuple[str, str], str] = {}
+    for (find, operation), rank in led.items():
+        text = masker.mask(_need(personal.get(find, {}).get("intent"), operation, revision, linker))
+        if text and len(text) <= LONGEST_NOTE:
+            ranks[operation, text.casefold()].append(rank)
+            wording.setdefault((operation, text.casefold()), text)
+    found = [
+        Suggestion(
+            id=f"s{audit.pseudonym(' '.join(key))[:10]}",
+            operation=key[0],
+            text=text,
+            uses=len(ranks[key]),
+            rank=max(ranks[key]),
+        )
+        for key, text in wording.items()
+    ]
+    return sorted(found, key=lambda one: (-one.uses, -one.rank, one.operation, one.text))
+
+
+def _led_to_calls(audit: AuditLog, api: str | None) -> Iterator[tuple[tuple[str, str], int]]:
+    """For each successful call, the same caller's last find that offered the operation, and at which place."""
+    finds: dict[tuple[str | None, ...], deque[Record]] = defaultdict(lambda: deque(maxlen=_FINDS_LOOKED_BACK))
+    # In the log's order, since the clocks of replicas may disagree on which came first.
+    for record in audit.records(kind=("find", "outcome"), last=_RECORDS_READ):
+        own = finds[record.agent, record.user, record.run_id]
+        if record.kind == "find":
+            own.appendleft(record)
+        elif record.outcome == "ok" and record.operation and api in (None, record.api):
+            for find in own:
+                candidates = find.details.get("candidates", [])
+                if record.operation in candidates and record.at - find.at <= _WITHIN:
+                    yield (find.id, record.operation), candidates.index(record.operation) + 1
+                    break
+
+
+def _need(intent: Any, operation_id: str, revision: Revision, linker: Linker) -> str:
+    """Of several needs, the one that shares most with the operation; none if that cannot be told."""
+    needs = list(dict.fromkeys([intent] if isinstance(intent, str) else intent or ()))
+    entry = revision.entry(operation_id)
+    if len(needs) < 2 or entry is None:
+        return str(needs[0]) if len(needs) == 1 else ""
+    operation = entry.operation
+    own = _meaning(f"{operation.id} {operation.path} {operation.summary}", linker) | set(operation.provides)
+    *_, (second, _), (best, need) = sorted((len(own & _meaning(need, linker)), need) for need in needs)
+    return str(need) if best > second else ""
+
+
+def _meaning(text: str, linker: Linker) -> set[str]:
+    return {*words.terms(text), *(one.concept.name for one in linker.mentions(text) if one.concept.kind == "type")}

@@ -1,0 +1,63 @@
+"""Wires a language model to enrichment."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from router.agent.models import build_model, explain_failure
+from router.credentials.secrets import read_secret
+from router.facade.services import Services
+from router.ingest.annotating import Annotator
+from router.ingest.enrichment import Enricher, Progress
+from router.model.errors import AgentFailed, InvalidArguments, NotFound
+from router.model.notes import EnrichReport
+from router.model.settings import DEV
+
+
+def enrich(
+    services: Services, api: str | Sequence[str] | None, model: Any, actor: str | None, progress: Progress | None
+) -> EnrichReport:
+    model, revision = _model(services, model), services.catalog.current()
+    if not revision.number:
+        raise NotFound("There is nothing to enrich: the catalog is empty.", hint="Run `router onboard SPEC` first.")
+    names = revision.members if api is None else dict.fromkeys([api] if isinstance(api, str) else api)
+    versions = [revision.require(name) for name in names]
+    enricher = Enricher(
+        annotator=Annotator(database=services.database, audit=services.audit, clock=services.clock, actor=actor),
+        model=str(getattr(model, "model_id", None) or type(model).__name__),
+        ask=partial(_ask, model),
+        in_force=services.settings.environment == DEV,
+    )
+    try:
+        report = enricher.enrich(revision, versions, progress or (lambda *_: None))
+    except AgentFailed:
+        services.refresh_search()
+        raise
+    services.refresh_search()
+    return report
+
+
+def _model(services: Services, given: Any) -> Any:
+    if given is None:
+        settings = services.settings.agent
+        key = read_secret(settings.credential) if settings.model and settings.credential else None
+        return build_model(settings, key)
+    if not callable(getattr(given, "generate", None)):
+        hint = "Pass a smolagents model, or none to use the one under [agent] in router.toml."
+        raise InvalidArguments(f"A {type(given).__name__} is not a language model.", hint=hint)
+    return given
+
+
+def _ask(model: Any, instructions: str, question: str) -> str:
+    from smolagents.models import ChatMessage, MessageRole
+
+    turns = ((MessageRole.SYSTEM, instructions), (MessageRole.USER, question))
+    messages = [ChatMessage(role=role, content=[{"type": "text", "text": text}]) for role, text in turns]
+    try:
+        content = model.generate(messages).content
+    except Exception as error:
+        stopped = explain_failure(error)
+        raise AgentFailed(stopped.message, hint=stopped.hint) from None
+    if isinstance(content, list):
+        return "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
+    return content if isinstance(content, str) else ""

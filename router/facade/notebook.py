@@ -1,0 +1,164 @@
+"""The administrator's view of annotations: `router.notes`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import get_args
+
+from router.catalog import Entry, notes
+from router.catalog.lookup import resolve
+from router.facade.actors import require_actor
+from router.facade.services import Services
+from router.ingest.annotating import Annotator
+from router.model.errors import InvalidArguments, NotFound, did_you_mean
+from router.model.notes import LONGEST_NOTE, Note, NoteChange, NoteKind, Origin, State, Suggestion, one_line
+
+Texts = str | Sequence[str] | None
+
+
+class Notebook:
+    """Glosses, example intents and concepts. They help `find`, and never decide a call or a fallback."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def add(
+        self,
+        operation: str,
+        *,
+        gloss: Texts = None,
+        example: Texts = None,
+        concept: Texts = None,
+        actor: str | None = None,
+    ) -> NoteChange:
+        """Put your own notes on an operation, in force at once. A concept is a data type of the vocabulary."""
+        annotator, (api, name) = self._annotator(actor), self._operation(operation)
+        written: list[tuple[NoteKind, str]] = [("gloss", text) for text in _texts(gloss)]
+        written += [("example", text) for text in _texts(example)]
+        written += [("concept", self._concept(text)) for text in _texts(concept)]
+        if not written:
+            raise InvalidArguments("There is nothing to add.", hint="Give a gloss, an example or a concept.")
+        drafts = [notes.Draft(api=api, name=name, kind=kind, text=text, origin="person") for kind, text in written]
+        return self._indexed(annotator.add(drafts))
+
+    def accept(
+        self, *ids: int | str, api: str | None = None, text: str | None = None, actor: str | None = None
+    ) -> NoteChange:
+        """Put notes or suggestions in force by id, or all of an API's pending notes.
+
+        `text` rewords one suggestion. Suggestions are never accepted by API, since each must be read.
+        """
+        annotator = self._annotator(actor)
+        stored, suggested = self._chosen(ids, api, ("pending",), actor)
+        if text is not None:
+            if stored or len(suggested) != 1:
+                hint = "To reword a note, reject it and add your own."
+                raise InvalidArguments("New wording goes with exactly one suggestion.", hint=hint)
+            suggested = [replace(suggested[0], text=_texts(text)[0])]
+        return self._indexed(annotator.accept(stored, suggested))
+
+    def reject(
+        self, *ids: int | str, api: str | None = None, origin: str | None = None, actor: str | None = None
+    ) -> NoteChange:
+        """Withdraw notes or dismiss suggestions by id, or all of an API's notes, or those of one origin.
+
+        A dismissed suggestion leaves its id and none of its words.
+        """
+        annotator = self._annotator(actor)
+        if origin is not None and api is None:
+            raise InvalidArguments("An origin chooses among one API's notes.", hint="Name the API too.")
+        stored, suggested = self._chosen(ids, api, ("pending", "accepted"), actor, origin)
+        return self._indexed(annotator.reject(stored, [replace(one, text="") for one in suggested]))
+
+    def suggest(self, api: str | None = None, *, actor: str | None = None) -> Sequence[Suggestion]:
+        """Example intents from recent finds that led to a successful call. Reading them is audited."""
+        from router.discovery.suggestions import suggest
+
+        revision = self._services.catalog.current()
+        if api is not None:
+            revision.require(api)
+        found = suggest(self._services.audit, revision, api=api, actor=actor)
+        with self._services.database.read() as connection:
+            decided = notes.decided_suggestions(connection)
+            examples = notes.matching(connection, api=api, kind="example", state="accepted")
+        known = {(note.operation, note.text.casefold()) for note in examples}
+        return [one for one in found if one.id not in decided and (one.operation, one.text.casefold()) not in known]
+
+    def list(self, of: str | None = None, *, state: str | None = None, origin: str | None = None) -> Sequence[Note]:
+        """The notes of the catalog, an API or an operation, oldest first, in every state unless one is named."""
+        for value, allowed in ((state, get_args(State)), (origin, get_args(Origin))):
+            if value is not None and value not in allowed:
+                raise InvalidArguments(f"No note can be {value!r}.", hint=f"Write one of {', '.join(allowed)}.")
+        api, name = self._operation(of) if of and "/" in of else (of, None)
+        if api is not None:
+            self._services.catalog.current().require(api)
+        with self._services.database.read() as connection:
+            return notes.matching(connection, api=api, name=name, state=state, origin=origin)
+
+    def _chosen(
+        self,
+        ids: Sequence[int | str],
+        api: str | None,
+        states: Sequence[State],
+        actor: str | None,
+        origin: str | None = None,
+    ) -> tuple[Sequence[int], Sequence[notes.Draft]]:
+        """The ids of stored notes, and suggestions as the notes that they would become."""
+        if bool(ids) == (api is not None):
+            raise InvalidArguments("Name either notes or an API.", hint="`router notes list` shows the ids.")
+        if api is not None:
+            return [note.id for note in self.list(api, origin=origin) if note.state in states], []
+        stored, wanted = [], []
+        for one in dict.fromkeys(map(str, ids)):
+            if re.fullmatch(r"[0-9]{1,18}", one):
+                stored.append(int(one))
+            elif re.fullmatch(r"s[0-9a-f]{10}", one):
+                wanted.append(one)
+            else:
+                hint = "`router notes list` and `router notes suggest` show the ids; --api names a whole API."
+                raise NotFound(f"{one[:100]!r} is not the id of a note or a suggestion.", hint=hint)
+        return stored, self._suggested(wanted, actor) if wanted else []
+
+    def _suggested(self, ids: Sequence[str], actor: str | None) -> Sequence[notes.Draft]:
+        offered, drafts = {one.id: one for one in self.suggest(actor=actor)}, []
+        for one in ids:
+            if one not in offered:
+                raise NotFound(f"There is no open suggestion {one}.", hint="List them with `router notes suggest`.")
+            (api, _, name), text = offered[one].operation.partition("/"), offered[one].text
+            drafts.append(notes.Draft(api=api, name=name, kind="example", text=text, origin="usage", basis=one))
+        return drafts
+
+    def _operation(self, name: str) -> tuple[str, str]:
+        target = resolve(self._services.catalog.current(), name)
+        if not isinstance(target, Entry):
+            hint = "Name one of the operations that provide it; `router describe` lists them."
+            raise InvalidArguments(f"{name} is a capability, and notes go on operations.", hint=hint)
+        api, _, stable = target.operation.id.partition("/")
+        return api, stable
+
+    def _concept(self, name: str) -> str:
+        vocabulary = self._services.catalog.current().vocabulary
+        if concept := vocabulary.concept(name, "type"):
+            return concept.name
+        raise InvalidArguments(
+            f"The vocabulary has no data type {name!r}.{did_you_mean(name, vocabulary.names('type'))}",
+            hint="List them with `router sparql 'SELECT ?t { ?t a/rdfs:subClassOf* r:DataType }'`, or write a gloss.",
+        )
+
+    def _annotator(self, actor: str | None) -> Annotator:
+        services = self._services
+        actor = require_actor(services.settings.environment, actor)
+        return Annotator(database=services.database, audit=services.audit, clock=services.clock, actor=actor)
+
+    def _indexed(self, change: NoteChange) -> NoteChange:
+        if change.notes:
+            self._services.refresh_search()
+        return change
+
+
+def _texts(given: Texts) -> Sequence[str]:
+    listed = [] if given is None else given if isinstance(given, list | tuple) else [given]
+    texts = [one_line(one) if isinstance(one, str) else "" for one in listed]
+    if not all(0 < len(text) <= LONGEST_NOTE for text in texts):
+        raise InvalidArguments(f"A note is a text of 1 to {LONGEST_NOTE} characters.", hint="Write a sentence or two.")
+    return texts
