@@ -10,7 +10,7 @@ from router.model import exactjson
 from router.model.errors import InvalidArguments, OutcomeUnknown, RouterError
 from router.model.tools import Tools
 
-_PYTHON_TYPES = {"string": str, "integer": int, "object": dict}
+_PYTHON_TYPES = {"string": str, "integer": int, "object": dict, "array": list}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +19,7 @@ class ToolDefinition:
 
     name: str
     description: str
-    properties: Mapping[str, Mapping[str, str]]
+    properties: Mapping[str, Mapping[str, Any]]
     """The JSON Schema of each parameter. The function gives their order and defaults."""
     function: Callable[..., Any]
 
@@ -31,7 +31,7 @@ class ToolDefinition:
 
     @property
     def usage(self) -> str:
-        """Such as `find_tools(intent, limit=5)`."""
+        """Such as `find_tools(needs, limit=8)`."""
         parameters = inspect.signature(self.function).parameters.values()
         return f"{self.name}({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})"
 
@@ -44,7 +44,9 @@ class ToolDefinition:
         values = {name: as_data(v) for name, v in given.items() if v is not None or name in self.required}
         for name, value in values.items():
             expected = _PYTHON_TYPES[self.properties[name]["type"]]
-            if type(value) is not expected:
+            if expected is list and isinstance(value, str):
+                values[name] = [value]
+            elif type(value) is not expected:
                 raise InvalidArguments(f"{self.name}: `{name}` must be of type {expected.__name__}.", hint=hint)
         return self.function(**values)
 
@@ -57,15 +59,26 @@ def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lamb
         ToolDefinition(
             name="find_tools",
             description=(
-                'Finds operations for an intent in plain words. Returns {"confident", "candidates": '
+                "Finds operations. Give one short, generic phrase for each thing you need, without names, ids or "
+                'figures: ["latest stock price", "company news"]. Returns {"confident", "candidates": '
                 '[{"name", "summary", "effect", "capabilities", "why"}]}, best first. '
-                "If confident is false, probably nothing serves the intent."
+                "If confident is false, probably nothing serves a need: reword it, or browse."
             ),
             properties={
-                "intent": {"type": "string", "description": "What you need, in plain words."},
+                "needs": {"type": "array", "items": {"type": "string"}, "description": "One phrase for each need."},
                 "limit": {"type": "integer", "description": "The most candidates to return."},
             },
             function=functions.find_tools,
+        ),
+        ToolDefinition(
+            name="browse_catalog",
+            description="Lists the domains; given a domain, its APIs; given an API, its operations.",
+            properties={
+                "domain": {"type": "string", "description": "A domain from the first list."},
+                "api": {"type": "string", "description": "An API's name."},
+                "offset": {"type": "integer", "description": "The last page's next_offset."},
+            },
+            function=functions.browse_catalog,
         ),
         ToolDefinition(
             name="describe_tool",
@@ -109,8 +122,8 @@ class _Functions:
         self._remaining_s = remaining_s
         self._unsettled: list[tuple[str, dict[str, Any], OutcomeUnknown]] = []
 
-    def find_tools(self, intent: str, limit: int = 5) -> dict[str, Any]:
-        selection = self._tools.find(intent, limit=limit)
+    def find_tools(self, needs: list[str], limit: int = 8) -> dict[str, Any]:
+        selection = self._tools.find(needs, limit=limit)
         return {
             "confident": selection.confident,
             "candidates": [
@@ -124,6 +137,10 @@ class _Functions:
                 for candidate in selection.candidates
             ],
         }
+
+    def browse_catalog(self, domain: str | None = None, api: str | None = None, offset: int = 0) -> dict[str, Any]:
+        page = self._tools.browse(domain=domain, api=api, offset=offset)
+        return {page.kind: dict(page.items), "next_offset": page.next_offset}
 
     def describe_tool(self, name: str, path: str | None = None) -> str:
         return str(self._tools.describe(name, path))

@@ -20,7 +20,7 @@ a provider, falls back to another if it fails, and gives one shape of reply.
 Example, for "What does ACME trade at?":
 Thought: I need an API for prices.
 <code>
-print(find_tools("latest price of a stock"))
+print(find_tools(["latest price of a stock"]))
 </code>
 Thought: The candidates list the capability PriceTick.
 <code>

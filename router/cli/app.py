@@ -27,9 +27,9 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 
 _add("Try it", demo.demo)
-_add("Use the catalog", tools.find, tools.describe, tools.call, tools.ask)
+_add("Use the catalog", tools.find, tools.browse, tools.describe, tools.call, tools.ask)
 _add("Keep the catalog", catalog.onboard, catalog.apis, catalog.operations, graph.sparql, graph.export)
-_add("Improve search", notes.enrich)
+_add("Improve search", catalog.embed, notes.enrich)
 app.command("eval", rich_help_panel="Improve search")(evaluation.evaluate)
 app.add_typer(notes.app, name="notes", rich_help_panel="Improve search")
 app.add_typer(audit.app, name="audit", rich_help_panel="Govern")

@@ -60,6 +60,16 @@ def _say_onboarded(report: OnboardReport) -> None:
     say(f"The catalog is at revision {report.revision}.")
 
 
+def embed(context: typer.Context, as_json: Json = False) -> None:
+    """Download the model if needed and make the missing vectors."""
+    with counting("Embedding") as progress:
+        report = open_router(context).embed(progress)
+    if as_json:
+        say_json(report)
+    else:
+        say(f"{report.embedded:,} embedded, {report.missing:,} missing. Ranker: {report.ranker}.")
+
+
 def apis(context: typer.Context, as_json: Json = False) -> None:
     """List the APIs."""
     found = open_router(context).apis()

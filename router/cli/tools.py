@@ -5,7 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from router.cli.common import Agent, Attributes, Json, Roles, User, caller, json_object, open_router
-from router.cli.output import say, say_json
+from router.cli.output import say, say_json, say_table
+from router.model.results import Selection
 
 _ONLY = "Constraints"
 Target = Annotated[str, typer.Argument(metavar="ID", help="An operation's id, or a capability's name.")]
@@ -13,7 +14,7 @@ Target = Annotated[str, typer.Argument(metavar="ID", help="An operation's id, or
 
 def find(
     context: typer.Context,
-    intent: Annotated[str, typer.Argument(help="What is needed, in plain words.")] = "",
+    intent: Annotated[list[str] | None, typer.Argument(help="A sentence in quotes, or several needs.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="The most candidates to list.")] = 10,
     api: Annotated[list[str] | None, typer.Option(help="Only this API.", rich_help_panel=_ONLY)] = None,
     domain: Annotated[list[str] | None, typer.Option(help="Such as News.", rich_help_panel=_ONLY)] = None,
@@ -23,6 +24,7 @@ def find(
         bool,
         typer.Option("--include-deprecated", help="List deprecated operations too.", rich_help_panel=_ONLY),
     ] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Show the SPARQL and what it left out.")] = False,
     agent: Agent = "cli",
     user: User = None,
     roles: Roles = None,
@@ -34,25 +36,62 @@ def find(
         raise typer.BadParameter("say what is needed, or give a constraint", param_hint="INTENT")
     tools = open_router(context).toolbox(caller(agent, user, roles, attributes))
     selection = tools.find(
-        intent,
+        intent or "",
         limit=limit,
         api=api,
         domain=domain,
         delivers=delivers,
         supports=supports,
         include_deprecated=include_deprecated,
+        explain=explain,
     )
     if as_json:
         say_json(selection)
-        return
+    else:
+        _say_selection(selection)
+
+
+def _say_selection(selection: Selection) -> None:
     for rank, candidate in enumerate(selection.candidates, 1):
         operation = candidate.operation
         say(f"{rank:>2}. {operation.id}  {operation.method} {operation.path}  {operation.summary}")
-        say(f"    why: {candidate.why}")
+        for label, text in (("for", candidate.need), ("why", candidate.why), ("or", ", ".join(candidate.alternatives))):
+            if text:
+                say(f"    {label}: {text}")
+    if explanation := selection.explanation:
+        say(f"\nConcepts: {', '.join(selection.concepts) or 'none'}")
+        say(f"\nThe filter, which lists what is not eligible:\n{explanation.sparql}")
+        say(f"\nIts values:\n{explanation.request}")
+        say(f"Left out:{'' if explanation.left_out else ' nothing that ranked well'}")
+        for name, constraint in explanation.left_out.items():
+            say(f"  {name}: {constraint}")
+    say(f"ranker: {selection.ranker}", aside=True)
     if not selection.revision:
         say("The catalog is empty. Add an API with `router onboard SPEC`.", aside=True)
     elif not selection.confident:
-        say("Nothing seems to serve this intent. Try other words, or list `router apis`.", aside=True)
+        say("warning: nothing seems to serve this intent. Try other words, or `router browse`.", aside=True)
+
+
+def browse(
+    context: typer.Context,
+    domain: Annotated[str | None, typer.Option(help="List this domain's APIs.")] = None,
+    api: Annotated[str | None, typer.Option(help="List this API's operations.")] = None,
+    offset: Annotated[int, typer.Option(min=0, help="Skip this many.")] = 0,
+    agent: Agent = "cli",
+    user: User = None,
+    roles: Roles = None,
+    attributes: Attributes = None,
+    as_json: Json = False,
+) -> None:
+    """List the domains, a domain's APIs or an API's operations, as a caller sees them."""
+    tools = open_router(context).toolbox(caller(agent, user, roles, attributes))
+    page = tools.browse(domain=domain, api=api, offset=offset)
+    if as_json:
+        say_json(page)
+        return
+    say_table([page.kind.upper(), ""], page.items.items())
+    if page.next_offset:
+        say(f"There are more: add --offset {page.next_offset}.", aside=True)
 
 
 def describe(

@@ -1,99 +1,90 @@
 """`find`: ranking proposes an order, and the SPARQL filter decides what is eligible."""
 
-from collections.abc import Mapping
-from datetime import date
+import re
+from collections.abc import Sequence
 
-from router.discovery import constraints
-from router.discovery.intent import Need, read_need
-from router.graph import eligibility
+import numpy as np
+
+from router.discovery.choosing import choose
+from router.discovery.confidence import confident
+from router.discovery.gate import Gate
+from router.discovery.intent import clauses, read_need
+from router.discovery.ranking import Ranking, rank
+from router.discovery.reasons import why
+from router.discovery.weights import WEIGHTS, Weights
 from router.model.errors import InvalidArguments
 from router.model.results import Candidate, Selection
-from router.search import lexical
-from router.search.documents import Stored
-from router.search.index import View
+from router.search.index import View, ranker_name
 
 _LONGEST_INTENT = 4000
+_MOST_NEEDS = 20
 _MOST_CANDIDATES = 200
+_WIDTH = 40
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def find(
-    view: View,
-    intent: str,
-    *,
-    environment: str,
-    today: date,
-    limit: int,
-    stated: Mapping[str, constraints.Names],
-    include_deprecated: bool,
+    view: View, intent: str | Sequence[str], gate: Gate, *, limit: int, explain: bool, weights: Weights = WEIGHTS
 ) -> Selection:
-    required = constraints.expand(stated, view.revision)
-    _check(intent, limit, constrained=bool(required))
-    need = read_need(intent, view.linker)
-    rules = eligibility.Constraints(
-        environment=environment, today=today, required=required, include_deprecated=include_deprecated
-    )
-    stems, concepts = (
-        dict.fromkeys(need.words, 1.0),
-        {name: route.weight for name, route in need.routes.items()},
-    )
+    texts = _checked(intent, limit, constrained=bool(gate.required))
+    listed = len(texts) > 1
+    needs = [read_need(text, view, weights) for text in (texts if listed else [*texts, *clauses(texts[0])])]
+    queries = None
+    if view.semantic and view.vectors and texts[0] and weights.vectors:
+        queries = view.semantic.embed_intents([need.gist for need in needs])
 
-    kept: list[lexical.Hit] = []
-    offset, count = 0, limit * 2
-    while len(kept) < limit:
-        hits = lexical.search(view, stems, concepts, required, offset=offset, count=count)
-        left_out = eligibility.ineligible([hit.stored.profile for hit in hits], rules, view.revision.vocabulary)
-        kept += [hit for hit in hits if hit.stored.profile.operation.id not in left_out]
-        if len(hits) < count:
+    width, wanted = max(_WIDTH, limit * 2), max(limit, len(needs)) * 3
+    while True:
+        ranking = rank(view, needs, queries, gate.required, listed=listed, width=width, weights=weights)
+        eligible = _eligible(ranking, gate, wanted) if ranking else []
+        if ranking is None or ranking.exhausted or len({ranking.pool[one].kin for one in eligible}) >= limit:
             break
-        offset, count = offset + count, count * 4
+        width, wanted = width * 4, wanted * 4
 
-    candidates = [
-        Candidate(
-            operation=hit.stored.profile.operation,
-            score=round(hit.score, 3),
-            why=_why(hit.stored, need, required),
+    candidates = []
+    for choice in choose(ranking, eligible, gate.among, limit=limit, weights=weights) if ranking and eligible else ():
+        profile = choice.stored.profile
+        candidates.append(
+            Candidate(
+                operation=profile.operation,
+                score=round(choice.score, 3),
+                why=why(choice, profile, gate.required),
+                need=choice.need.text if listed or choice.need is not needs[0] else None,
+                prerequisite_of=choice.feeds[0] if choice.feeds else None,
+                alternatives=tuple(choice.alternatives),
+            )
         )
-        for hit in kept[:limit]
-    ]
     return Selection(
         candidates=tuple(candidates),
-        confident=any(_fits(hit.stored, need) for hit in kept[:3]),
-        concepts=need.concepts,
+        confident=ranking is not None and confident(ranking, eligible, listed=listed),
+        concepts=tuple({name: None for need in needs for name in need.concepts}),
+        ranker=ranker_name(None if queries is None else view.semantic),
         revision=view.revision.number,
+        explanation=gate.explanation() if explain else None,
     )
 
 
-def _check(intent: str, limit: int, *, constrained: bool) -> None:
-    if not isinstance(intent, str) or not (intent.strip() or constrained):
+def _eligible(ranking: Ranking, gate: Gate, wanted: int) -> list[int]:
+    """The best positions in the pool that pass the filter, which sees no more of them than it must."""
+    order = np.argsort(-ranking.merged, kind="stable").tolist()
+    passed: list[int] = []
+    for start in range(0, len(order), wanted):
+        batch = order[start : start + wanted]
+        allowed = {one.id for one in gate.filter([ranking.pool[position] for position in batch])}
+        passed += [position for position in batch if ranking.pool[position].id in allowed]
+        if len({ranking.pool[position].kin for position in passed}) * 2 >= wanted:
+            break
+    return passed
+
+
+def _checked(intent: str | Sequence[str], limit: int, *, constrained: bool) -> list[str]:
+    texts = list(intent) if isinstance(intent, list | tuple) else [intent]
+    needs = [" ".join(text.split()) for text in texts if isinstance(text, str) and not _SURROGATE.search(text)]
+    if not needs or len(needs) < len(texts) or not (all(needs) or (constrained and len(needs) == 1)):
         raise InvalidArguments("The intent is empty, or not text.", hint="Say in a few words what is needed.")
-    if len(intent) > _LONGEST_INTENT:
-        raise InvalidArguments(f"An intent has at most {_LONGEST_INTENT:,} characters.", hint="Say it in fewer words.")
+    if sum(map(len, needs)) > _LONGEST_INTENT or len(needs) > _MOST_NEEDS:
+        message = f"An intent has at most {_LONGEST_INTENT:,} characters and {_MOST_NEEDS} needs."
+        raise InvalidArguments(message, hint="Say it in fewer words.")
     if not isinstance(limit, int) or not 1 <= limit <= _MOST_CANDIDATES:
         raise InvalidArguments(f"`limit` must be from 1 to {_MOST_CANDIDATES}.", hint="Ask for 10, say.")
-
-
-def _matched(stored: Stored, need: Need) -> list[str]:
-    stems = set(stored.stems.split())
-    return [word for stem, word in need.words.items() if stem in stems]
-
-
-def _fits(stored: Stored, need: Need) -> bool:
-    named = any(need.routes[name].weight >= 1 for name in stored.types.keys() & need.routes.keys())
-    return named or len(_matched(stored, need)) * 2 >= len(need.words)
-
-
-def _why(stored: Stored, need: Need, required: Mapping[str, list[str]]) -> str:
-    declared, inferred = stored.profile.declared, stored.profile.inferred
-    shared = sorted(stored.types.keys() & need.routes.keys(), key=lambda name: (-need.routes[name].weight, name))
-    parts = [
-        f"{need.routes[name].path} ← {'delivers' if name in declared.delivers else 'is about (inferred)'}"
-        for name in shared[:2]
-    ]
-    for value in need.values:
-        if value.concept.name in declared.supports + inferred.supports:
-            mark = "" if value.concept.name in declared.supports else " (inferred)"
-            parts.append(f'"{value.text}" → {value.concept.name} ← supports{mark}')
-    parts += [f"meets {constraint} {names[0]}" for constraint, names in required.items()]
-    if matched := _matched(stored, need):
-        parts.append(f"words: {', '.join(matched[:8])}")
-    return "; ".join(parts)
+    return needs

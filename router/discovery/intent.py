@@ -1,57 +1,138 @@
-"""Reading an intent: its words, the concepts that it names, and their neighbours in the graph."""
+"""Reading an intent: its clauses, its words, the concepts that it names, and their neighbours in the graph."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from router.discovery.weights import Weights
 from router.meaning import words
+from router.meaning.actions import asked_for
 from router.meaning.linker import Linker, Mention
-from router.model.vocabulary import Vocabulary
+from router.search.index import View
+
+_MOST_CLAUSES = 12
+_ASIDE = re.compile(r'"[^"]*"|\([^)]*\)')
+_BREAK = re.compile(
+    r"(?<=[a-z\"')\d][.?!;])\s+|[;:]\s+|,\s+(?:and\s+|then\s+)*"
+    r"|\s+(?:and then|and also|as well as|and|then|also|plus|while)\s+"
+)
+_IDENTIFIER = re.compile(r"\b(?=\S{0,40}\d)(?=\S{0,40}[A-Za-z])\S{6,}|\b\d{6,}")
+_CAPITALISED = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Route:
     """A way through the graph from words of the intent to a data type."""
 
     path: str
     weight: float
+    """Its strength times the rarity of the type."""
+    direct: bool
 
 
 @dataclass(frozen=True, kw_only=True)
-class Need:
+class Reading:
+    """One need, understood."""
+
+    text: str
+    gist: str
+    """The text without identifiers and figures, which would only blur its embedding."""
     words: dict[str, str]
     """As the caller wrote them, by stem."""
-    routes: dict[str, Route]
-    """The best way to each data type."""
+    rarities: dict[str, float]
+    """By stem, for the words that the catalog has."""
+    topics: list[dict[str, Route]]
+    """For each phrase that names data types, the routes to those that the catalog has."""
     values: list[Mention]
+    contexts: dict[str, str]
+    """The words that name each."""
+    providers: set[str]
+    """Stems that are no words of the vocabulary, and so may name an API."""
+    action: str | None
+    reads: float
+    """From 1 if it asks only to read, to -1 if only to change something."""
+    has_name: bool
+    has_identifier: bool
     concepts: tuple[str, ...]
 
 
-def read_need(text: str, linker: Linker) -> Need:
-    mentions = linker.mentions(text)
+def clauses(text: str) -> list[str]:
+    """The parts of a sentence that may be needs of their own; none if it has only one."""
+    whole = _ASIDE.sub(lambda found: re.sub(r"[.,;:?!]| and ", " ", found[0]), text)
+    parts = [part.strip(" .?!,") for part in _BREAK.split(whole)]
+    parts = [part for part in parts if any(not term.isdigit() for term in words.terms(_without_figures(part, set())))]
+    return parts[:_MOST_CLAUSES] if len(parts) > 1 else []
+
+
+def read_need(text: str, view: View, weights: Weights) -> Reading:
+    linker, lexicon = view.linker, view.lexicon
+
+    def unknown(word: str) -> bool:
+        return not linker.knows(words.stem(word)) and not lexicon.word_count(words.stem(word))
+
+    spelt = re.sub(r"\b[a-z]{6,30}\b", lambda word: (unknown(word[0]) and linker.respelt(word[0])) or word[0], text)
+    mentions = linker.mentions(spelt)
     labelled = {word for mention in mentions for word in mention.text.split()}
-    values = [value for value in linker.values(text) if value.text not in labelled]
-    routes: dict[str, Route] = {}
-    for mention in mentions:
-        if mention.concept.kind == "type":
-            for name, route in _routes(mention, linker.vocabulary):
-                if name not in routes or route.weight > routes[name].weight:
-                    routes[name] = route
-    named = [mention for mention in [*mentions, *values] if mention.concept.kind != "action"]
-    return Need(
-        words={words.stem(word): word for word in words.split(text) if word.lower() not in words.STOP_WORDS},
-        routes=routes,
+    values = [value for value in linker.values(spelt) if value.text not in labelled]
+    gist = _without_figures(spelt, labelled) or spelt
+    meant = [word for word in words.split(gist) if word.lower() not in words.STOP_WORDS]
+    stems = {words.stem(word): word for word in [word for word in meant if not word.isdigit()] or meant}
+    actions = asked_for(mentions)
+    effects = {action.effect for action in actions}
+    reads = (1 if actions[0].effect == "read" else -1) / len(effects) if actions else float(text.endswith("?"))
+    return Reading(
+        text=text,
+        gist=gist,
+        words=stems,
+        rarities={stem: lexicon.rarity(count) for stem in stems if (count := lexicon.word_count(stem))},
+        topics=list(_topics(mentions, view, weights)),
         values=values,
-        concepts=tuple(dict.fromkeys(mention.concept.name for mention in named)),
+        contexts={one.concept.name: one.text for one in mentions if one.concept.kind == "context"},
+        providers={stem for stem in stems if not linker.knows(stem)},
+        action=actions[0].name if actions and actions[0].effect != "read" else None,
+        reads=reads,
+        has_name=any(map(unknown, _CAPITALISED.findall(text))),
+        has_identifier=bool(_IDENTIFIER.search(text)),
+        concepts=tuple({one.concept.name: None for one in [*mentions, *values] if one.concept.kind != "action"}),
     )
 
 
-def _routes(mention: Mention, vocabulary: Vocabulary) -> Iterator[tuple[str, Route]]:
-    concept = mention.concept
-    start = f'"{mention.text}" → {concept.name}'
-    yield concept.name, Route(start, mention.strength)
-    for relation, names, weight in (
-        ("narrower", vocabulary.children(concept.name), 0.3),
-        ("broader", vocabulary.ancestors(concept.name)[:1], 0.3),
-        ("related", concept.related, 0.25),
+def _without_figures(text: str, labelled: set[str]) -> str:
+    def is_figure(token: str) -> bool:
+        return (
+            len(token.strip("\"'()[],;:?!.")) >= 5
+            and any(map(str.isdigit, token))
+            and not set(words.split(token)) <= labelled
+        )
+
+    return " ".join(token for token in text.split() if not is_figure(token))
+
+
+def _topics(mentions: list[Mention], view: View, weights: Weights) -> Iterator[dict[str, Route]]:
+    """An ambiguous phrase is one topic, so that an operation gains from only one of its meanings."""
+    by_span: dict[tuple[int, int], dict[str, Route]] = {}
+    seen = set()
+    for mention in mentions:
+        if mention.concept.kind == "type" and mention.concept.name not in seen:
+            seen.add(mention.concept.name)
+            routes = by_span.setdefault((mention.start, mention.end), {})
+            own = view.lexicon.type_count(mention.concept.name)
+            strength = mention.strength * (weights.phrase if mention.end - mention.start > 1 else 1)
+            for name, path, share in _neighbours(mention, view.linker, weights):
+                if count := view.lexicon.type_count(name):
+                    weight = strength * share * view.lexicon.rarity(max(count, own))
+                    if name not in routes or weight > routes[name].weight:
+                        routes[name] = Route(path, weight, name == mention.concept.name)
+    return iter(by_span.values())
+
+
+def _neighbours(mention: Mention, linker: Linker, weights: Weights) -> Iterator[tuple[str, str, float]]:
+    name, vocabulary = mention.concept.name, linker.vocabulary
+    start = f'"{mention.text}" → {name}'
+    yield name, start, 1.0
+    for relation, others, share in (
+        ("narrower", vocabulary.family(name)[1:], weights.narrower),
+        ("broader", vocabulary.ancestors(name)[:1], weights.broader),
+        ("related", linker.related(name), weights.related),
     ):
-        yield from ((name, Route(f"{start} → {relation} {name}", mention.strength * weight)) for name in names)
+        yield from ((other, f"{start} → {relation} {other}", share) for other in others)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     import rdflib
     from pyoxigraph import Store
 
+    from router.model.results import EmbedReport
+
 
 class Router:
     """One deployment: its catalog, its gateway and its audit log. Safe to share between threads."""
@@ -85,6 +87,10 @@ class Router:
         from router.facade.enrichment import enrich
 
         return enrich(self._services, api, model, self._actor(actor), progress)
+
+    def embed(self, progress: Callable[[int, int], None] | None = None) -> "EmbedReport":
+        """Download the embedding model if needed, and make the missing vectors."""
+        return self._services.embed(progress)
 
     def evaluate(self, file: str | os.PathLike[str], limit: int = 10, *, caller: Caller | None = None) -> Evaluation:
         """Score `find`, as this caller meets it, on a JSON Lines file of labelled intents."""

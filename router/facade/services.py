@@ -1,5 +1,7 @@
 """The parts of one open router. Two routers in one process share nothing."""
 
+import logging
+import math
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -9,9 +11,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from router.audit import AuditLog
 from router.audit.keys import Keys
 from router.catalog import Catalog
+from router.credentials.secrets import read_secret
 from router.gateway.gateway import Gateway
 from router.model.clock import Clock
-from router.model.settings import create_home, load_settings
+from router.model.errors import ModelUnavailable
+from router.model.results import EmbedReport
+from router.model.settings import DEV, create_home, load_settings
 from router.store import schema
 from router.store.database import Database
 from router.transport import Transport
@@ -19,8 +24,10 @@ from router.transport import Transport
 if TYPE_CHECKING:
     from router.graph.snapshots import Snapshots
     from router.ingest.onboarding import Ingester
+    from router.search.embedders import Embedder
     from router.search.index import SearchIndex
 
+_log = logging.getLogger("router.search")
 T = TypeVar("T")
 
 
@@ -51,7 +58,9 @@ class Services:
     def index(self) -> "SearchIndex":
         from router.search.index import SearchIndex
 
-        return self._once("index", lambda: SearchIndex(self._cache / "search", self.catalog))
+        return self._once(
+            "index", lambda: SearchIndex(self._cache / "search", self.catalog, self.database, self._embedder)
+        )
 
     @property
     def snapshots(self) -> "Snapshots":
@@ -75,10 +84,33 @@ class Services:
         )
 
     def refresh_search(self) -> None:
+        """Follow a new revision. It is published already, so trouble with the model is only a warning."""
         self.index.view()
+        try:
+            report = self.index.embed(download=self.settings.environment == DEV, for_s=self.settings.search.embed_for_s)
+        except ModelUnavailable as error:
+            _log.warning("%s %s", error.message, error.hint)
+            return
+        if report.missing:
+            _log.warning("%d APIs are ranked by their words until `router embed` makes their vectors.", report.missing)
+
+    def embed(self, progress: Callable[[int, int], None] | None) -> EmbedReport:
+        return self.index.embed(download=True, for_s=math.inf, progress=progress)
 
     def close(self) -> None:
         self._stack.close()
+
+    def _embedder(self, download: bool) -> "Embedder | None":
+        from router.search.embedders import load_embedder
+
+        settings = self.settings.search
+        return load_embedder(
+            settings,
+            home=self.home,
+            transport=self.transport,
+            api_key=lambda: read_secret(settings.credential) if settings.credential else None,
+            download=download,
+        )
 
     def _once(self, name: str, make: Callable[[], T]) -> T:
         with self._lock:

@@ -1,16 +1,21 @@
 """The agent's view."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from router.audit import new_id
+from router.audit import Event, new_id
 from router.catalog import Entry
 from router.catalog.lookup import resolve
 from router.credentials.secrets import read_secret
 from router.discovery.describe import describe_capability, describe_entry
 from router.facade.services import Services
 from router.model.caller import Caller
-from router.model.results import Answer, CallResult, Description, Selection
+from router.model.results import Answer, CallResult, Description, Page, Selection
+
+if TYPE_CHECKING:
+    from router.discovery.gate import Gate
+    from router.search.index import View
 
 
 class Toolbox:
@@ -23,7 +28,7 @@ class Toolbox:
 
     def find(
         self,
-        intent: str,
+        intent: str | Sequence[str],
         *,
         limit: int = 10,
         api: str | Sequence[str] | None = None,
@@ -31,22 +36,40 @@ class Toolbox:
         delivers: str | Sequence[str] | None = None,
         supports: str | Sequence[str] | None = None,
         include_deprecated: bool = False,
+        explain: bool = False,
     ) -> Selection:
-        """The operations that fit an intent, best first, each with why.
+        """The operations that fit a sentence or a list of needs, best first, each with why.
 
         Each constraint given must hold. It is met by any of its names, or by a subclass of one.
         """
         from router.discovery.finder import find
 
-        return find(
-            self._services.index.view(),
-            intent,
-            environment=self._services.settings.environment,
-            today=self._services.clock.now().date(),
-            limit=limit,
-            stated={"api": api, "domain": domain, "delivers": delivers, "supports": supports},
-            include_deprecated=include_deprecated,
+        view = self._services.index.view()
+        stated = {"api": api, "domain": domain, "delivers": delivers, "supports": supports}
+        gate = self._gate(view, stated, include_deprecated)
+        selection = find(view, intent, gate, limit=limit, explain=explain)
+        details = {
+            "candidates": [candidate.operation.id for candidate in selection.candidates],
+            "confident": selection.confident,
+            "ranker": selection.ranker,
+            "constraints": {name: names[0] for name, names in gate.required.items()},
+        }
+        event = Event(
+            kind="find",
+            run_id=self._run_id,
+            agent=self._caller.agent,
+            user=self._caller.user,
+            revision=selection.revision,
+            details=details,
         )
+        return replace(selection, audit_id=self._services.audit.write(event, {"intent": intent}))
+
+    def browse(self, *, domain: str | None = None, api: str | None = None, offset: int = 0) -> Page:
+        """The catalog's domains; with `domain`, its APIs; with `api`, its operations. Fifty to a page."""
+        from router.discovery.browse import browse
+
+        view = self._services.index.view()
+        return browse(view, self._gate(view, {"domain": domain, "api": api}, False), offset)
 
     def describe(self, name: str, path: str | None = None) -> Description:
         """How to call an operation or capability, in 6,000 characters at most.
@@ -85,3 +108,16 @@ class Toolbox:
             model = build_model(settings, key)
         tools = Toolbox(self._services, self._caller, run_id)
         return run_agent(tools, question, model=model, run_id=run_id, settings=settings)
+
+    def _gate(self, view: "View", stated: Mapping[str, Any], include_deprecated: bool) -> "Gate":
+        from router.discovery.constraints import expand
+        from router.discovery.gate import Gate
+        from router.graph.eligibility import Constraints
+
+        constraints = Constraints(
+            environment=self._services.settings.environment,
+            today=self._services.clock.now().date(),
+            required=expand(stated, view.revision),
+            include_deprecated=include_deprecated,
+        )
+        return Gate(view, constraints)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from pyoxigraph import NamedNode, Quad, Store
+from pyoxigraph import NamedNode, Quad, RdfFormat, Store, serialize
 
 from router.graph.terms import PREFIXES, literal, term
 from router.graph.triples import concept_node, profile_triples
@@ -69,6 +69,12 @@ def ineligible(profiles: Sequence[Profile], constraints: Constraints, vocabulary
     ids = {iris.operation_iri(profile.operation.id): profile.operation.id for profile in profiles}
     rows: Any = store.query(QUERY, prefixes=_PREFIXES)
     return {ids[operation.value]: unmet.value.removeprefix(_REQUEST) for operation, unmet in rows}
+
+
+def request_turtle(constraints: Constraints, vocabulary: Vocabulary) -> str:
+    triples = [quad.triple for quad in request_triples(constraints, vocabulary)]
+    prefixes = _PREFIXES | {name: PREFIXES[name] for name in ("fin", "xsd")}
+    return (serialize(triples, format=RdfFormat.TURTLE, prefixes=prefixes) or b"").decode()
 
 
 def request_triples(constraints: Constraints, vocabulary: Vocabulary) -> list[Quad]:

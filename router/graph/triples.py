@@ -66,6 +66,7 @@ def api_triples(api: ApiReading, history: Sequence[Version], vocabulary: Vocabul
             ("r:supersedes", manifest.supersedes and NamedNode(iris.api_iri(manifest.supersedes))),
             ("r:isDeprecated", bool(manifest.deprecated)),
             *(("r:allowedEnvironments", name) for name in manifest.allowed_environments or ()),
+            *(("r:inferredContext", concept_node(name, vocabulary)) for name in api.contexts),
             *_tags(declared, inferred, vocabulary),
             *_constraints(manifest, any(one.listing.card.secured for one in api.operations)),
         ],
@@ -135,15 +136,16 @@ def _operation_triples(reading: Reading, vocabulary: Vocabulary) -> Iterator[Qua
             *_constraints(reading.listing.terms, card.secured),
         ],
     )
-    for number, feed in enumerate(card.feeds, 1):
-        said = [
-            ("rdf:type", term("r:Dependency")),
-            ("r:producer", node),
-            ("r:consumer", NamedNode(iris.operation_iri(f"{operation.api}/{feed.operation}"))),
-            ("r:argument", feed.argument),
-            ("r:evidence", "link"),
-        ]
-        yield from about(NamedNode(f"{node.value}#feeds-{number}"), said)
+    for need in reading.needs:
+        for producer in need.producers:
+            said = [
+                ("rdf:type", term("r:Dependency")),
+                ("r:producer", NamedNode(iris.operation_iri(producer))),
+                ("r:consumer", node),
+                ("r:argument", need.argument),
+                ("r:evidence", need.evidence),
+            ]
+            yield from about(NamedNode(iris.operation_iri(f"{operation.id}/{need.argument}/{producer}")), said)
 
 
 def _union(tags: Sequence[Tags], domain: str | None) -> Tags:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from router.catalog import Listing, Version
 from router.meaning.linker import Linker
-from router.model.cards import Profile, Tags
+from router.meaning.producers import needs_of
+from router.model.cards import Need, Profile, Tags
 from router.model.manifest import OperationTerms
 from router.model.vocabulary import GENERAL_DOMAIN, UNCLASSIFIED_TYPE, Kind, Vocabulary
 
@@ -21,6 +22,7 @@ class Reading:
     profile: Profile
     weights: dict[str, float]
     """How strongly each data type is named."""
+    needs: tuple[Need, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +30,7 @@ class ApiReading:
     version: Version
     inferred_domain: str | None
     """None if the manifest declares one."""
+    contexts: tuple[str, ...]
     operations: list[Reading]
 
 
@@ -43,10 +46,16 @@ def read_api(version: Version, listings: Sequence[Listing], linker: Linker) -> A
         if domain := domain or vocabulary.domain_of(mention.concept.name):
             votes[domain] += max(1, len(listings) // 4)
     api_domain = votes.most_common(1)[0][0] if votes else GENERAL_DOMAIN
+    # What an API calls itself outweighs what its description mentions in passing.
+    contexts = _contexts(f"{version.api} {version.title}", linker) or _contexts(version.description, linker)
     return ApiReading(
         version=version,
         inferred_domain=None if version.manifest.domain else api_domain,
-        operations=[_read(listing, weights, api_domain, linker) for listing, weights in weighed],
+        contexts=contexts,
+        operations=[
+            _read(listing, weights, needs, api_domain, linker)
+            for (listing, weights), needs in zip(weighed, needs_of(listings), strict=True)
+        ],
     )
 
 
@@ -63,6 +72,10 @@ def declared_tags(terms: OperationTerms, vocabulary: Vocabulary) -> Tags:
         delivers=present([*terms.provides, *terms.delivers], "type"),
         supports=present([*inputs, *terms.supports], "input"),
     )
+
+
+def _contexts(text: str, linker: Linker) -> tuple[str, ...]:
+    return tuple({one.concept.name: None for one in linker.mentions(text) if one.concept.kind == "context"})
 
 
 def _weigh(listing: Listing, linker: Linker) -> dict[str, float]:
@@ -89,7 +102,9 @@ def _domain(weights: dict[str, float], vocabulary: Vocabulary) -> str | None:
     return next((domain for name in weights if (domain := vocabulary.domain_of(name))), None)
 
 
-def _read(listing: Listing, weights: dict[str, float], api_domain: str, linker: Linker) -> Reading:
+def _read(
+    listing: Listing, weights: dict[str, float], needs: tuple[Need, ...], api_domain: str, linker: Linker
+) -> Reading:
     vocabulary, card = linker.vocabulary, listing.card
     declared = declared_tags(listing.terms, vocabulary)
     best = max(weights.values(), default=0)
@@ -108,4 +123,4 @@ def _read(listing: Listing, weights: dict[str, float], api_domain: str, linker: 
         environments=listing.terms.allowed_environments or (),
         sunset=listing.terms.sunset,
     )
-    return Reading(listing=listing, profile=profile, weights=weights)
+    return Reading(listing=listing, profile=profile, weights=weights, needs=needs)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from router.catalog import Revision
 from router.meaning import words
 from router.model.vocabulary import Concept, Vocabulary
 
@@ -39,8 +40,17 @@ class Linker:
         self._labels: dict[tuple[str, ...], list[_Label]] = defaultdict(list)
         self._longest: dict[str, int] = {}
         self._parameters: dict[str, list[str]] = defaultdict(list)
+        self._actions = sorted(
+            (one for one in vocabulary.concepts.values() if one.kind == "action"), key=lambda one: -len(one.labels)
+        )
         self._patterns: list[tuple[re.Pattern[str], Concept]] = []
+        self._spellings: dict[str, set[str]] = defaultdict(set)
+        self._stems: set[str] = set()
+        self._related: dict[str, set[str]] = defaultdict(set)
         for concept in vocabulary.concepts.values():
+            for other in concept.related:
+                self._related[other].add(concept.name)
+                self._related[concept.name].add(other)
             for label in concept.labels:
                 self._add(concept, label)
             for name in concept.parameter_names:
@@ -63,6 +73,22 @@ class Linker:
                         reached[mention.concept.kind] = end
         return found
 
+    def related(self, name: str) -> list[str]:
+        """In either direction."""
+        return sorted(self._related.get(name, ()))
+
+    def action_of(self, method: str) -> str | None:
+        """The broadest action, by its number of labels, among those that list this method earliest."""
+        fitting = [one for one in self._actions if method in one.methods]
+        return min(fitting, key=lambda one: one.methods.index(method)).name if fitting else None
+
+    def knows(self, stem: str) -> bool:
+        return stem in self._stems
+
+    def respelt(self, word: str) -> str | None:
+        """The word of a label that is one slip of the finger away."""
+        return min((one for one in self._spellings.get(word[0], ()) if words.one_slip_apart(word, one)), default=None)
+
     def input_types(self, parameter: str) -> Sequence[str]:
         """The input types that a parameter of this name usually has."""
         return self._parameters.get(_parameter_key(parameter), ())
@@ -83,9 +109,25 @@ class Linker:
         if not written:
             return
         stems = tuple(map(words.stem, written))
+        self._stems.update(stems)
+        for word in written:
+            self._spellings[word[0].lower()].add(word.lower())
         abbreviation = len(written) == 1 and written[0].isupper() and len(written[0]) <= 3
         self._labels[stems].append(_Label(concept, stems, tuple(map(words.singular, written)), abbreviation))
         self._longest[stems[0]] = max(self._longest.get(stems[0], 0), len(stems))
+
+
+_LINKERS: dict[str, Linker] = {}
+
+
+def linker_for(revision: Revision) -> Linker:
+    """Kept by the vocabulary's hash: most revisions share one, and thousands of labels take a while to read."""
+    linker = _LINKERS.get(revision.vocabulary_hash)
+    if linker is None:
+        if len(_LINKERS) >= 4:
+            _LINKERS.clear()
+        linker = _LINKERS[revision.vocabulary_hash] = Linker(revision.vocabulary)
+    return linker
 
 
 def _significant(written: list[str]) -> list[str]:
@@ -97,7 +139,11 @@ def _best(labels: list[_Label], written: list[str], start: int) -> list[Mention]
     forms, lower = tuple(map(words.singular, written)), written[0].lower()
     strengths: dict[str, tuple[Concept, float]] = {}
     for label in labels:
-        strength = 1.0 if label.forms == forms or len(forms) > 1 else _INFLECTED
+        strength = 1.0
+        if len(forms) == 1 and label.forms != forms:
+            # A stem alone also joins `custom` to `customer`, so only a verb's endings are overlooked.
+            inflected = lower.endswith(("ed", "ing", "ize", "ization")) and not label.forms[0].endswith(("er", "or"))
+            strength = _INFLECTED if inflected else 0
         if label.abbreviation and not written[0].removesuffix("s").isupper():
             strength = 0 if lower in words.STOP_WORDS or label.forms != forms else _INFLECTED
         if strength > strengths.get(label.concept.name, (None, 0))[1]:

@@ -3,7 +3,9 @@
 import re
 import threading
 import unicodedata
+from collections.abc import Iterable
 from functools import cache, lru_cache
+from itertools import takewhile
 from typing import Any
 
 # Runs of capitals (with a plural s), capitalised or lower-case words, numbers, then other scripts.
@@ -56,6 +58,25 @@ def stem(word: str) -> str:
 def terms(text: str) -> list[str]:
     """The stems of the words that carry meaning."""
     return [stem(word) for word in split(text) if word.lower() not in STOP_WORDS]
+
+
+def name_terms(names: Iterable[str]) -> list[str]:
+    """The distinct stems in identifiers, which recur so often that each is split only once."""
+    return list({term: None for name in names for term in _name_terms(name)})
+
+
+def one_slip_apart(first: str, second: str) -> bool:
+    """One letter added, dropped or changed, or two swapped."""
+    if abs(len(first) - len(second)) > 1:
+        return False
+    same = sum(1 for _ in takewhile(bool, map(str.__eq__, first, second)))
+    one, other = first[same:], second[same:]
+    return one[1:] in (other, other[1:]) or one == other[1:] or one[:2][::-1] + one[2:] == other
+
+
+@lru_cache(maxsize=100_000)
+def _name_terms(name: str) -> list[str]:
+    return terms(name)
 
 
 @cache

@@ -25,6 +25,15 @@ class Feed:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class Need:
+    """A required identifier, and the operations that give one."""
+
+    argument: str
+    producers: tuple[str, ...]
+    evidence: str
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Card:
     """The words and names that a spec gives for one operation."""
 

@@ -37,6 +37,23 @@ class Candidate:
     score: float
     why: str
     """The path through the graph, and the words that matched."""
+    need: str | None = None
+    """The part of the intent that it serves, if the intent has several."""
+    prerequisite_of: str | None = None
+    """The candidate that requires a value which this one gives, if that is why it is here."""
+    alternatives: tuple[str, ...] = ()
+    """Equivalent providers and near-duplicates, folded into this one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """The filter behind a selection."""
+
+    sparql: str
+    request: str
+    """The values that the query was bound to, as Turtle."""
+    left_out: Mapping[str, str]
+    """Operations that ranked well, each with a constraint that it does not meet."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +65,30 @@ class Selection:
     """False when nothing seems to serve the intent."""
     concepts: tuple[str, ...]
     """The ontology's terms that were recognised in the intent."""
+    ranker: str
+    """`lexical`, or `hybrid` with the embedding model's name."""
     revision: int
+    audit_id: str = ""
+    explanation: Explanation | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    """One level of the catalog: its domains, a domain's APIs, or an API's operations."""
+
+    kind: Literal["domains", "apis", "operations"]
+    items: Mapping[str, str]
+    """Names, each with a few words."""
+    next_offset: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbedReport:
+    ranker: str
+    embedded: int
+    """Texts embedded in this run."""
+    missing: int
+    """APIs that still lack vectors, and are ranked by their words."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,15 +1,17 @@
 """What an agent can do. Implemented by the toolbox, used by everything that drives one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from router.model.results import CallResult, Description, Selection
+from router.model.results import CallResult, Description, Page, Selection
 
 
 class Tools(Protocol):
     """The catalog and the gateway, as one caller sees them. Failures are `RouterError`s."""
 
-    def find(self, intent: str, *, limit: int = 10) -> Selection: ...
+    def find(self, intent: str | Sequence[str], *, limit: int = 10) -> Selection: ...
+
+    def browse(self, *, domain: str | None = None, api: str | None = None, offset: int = 0) -> Page: ...
 
     def describe(self, name: str, path: str | None = None) -> Description: ...
 

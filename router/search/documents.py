@@ -1,39 +1,74 @@
 """What the index holds for each operation."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import msgspec
 import tantivy
 
 from router.meaning import words
-from router.meaning.inference import ApiReading
+from router.meaning.actions import done_by
+from router.meaning.inference import ApiReading, Reading
+from router.meaning.linker import Linker
+from router.meaning.producers import is_lookup
 from router.model import exactjson
-from router.model.cards import Profile
+from router.model.cards import Need, Profile
 
-FORMAT = 1
+FORMAT = 2
 """Raise this when the same catalog would be indexed differently."""
 
-WORD_FIELDS = ("title", "path", "text", "fields", "api")
+# Each field's weight, and its usual length in words. Fixed lengths keep one API's update from touching others.
+_FIELDS = {
+    "title": (1.0, 8),
+    "path": (0.7, 4),
+    "text": (0.6, 20),
+    "notes": (1.0, 20),
+    "reply": (0.35, 25),
+    "inputs": (0.3, 12),
+    "api": (0.3, 4),
+}
+_PROSE = ("title", "path", "text", "notes")
+_DECLARED_WEIGHT = 3.0
+_NOTED_WEIGHT = 1.5
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Stored:
-    """What a hit brings with it, so that a search needs no SQL."""
+class Stored(msgspec.Struct, array_like=True, frozen=True, kw_only=True, gc=False):
+    """What a hit brings with it, so that ranking needs no SQL."""
 
-    profile: Profile
+    key: int
+    id: str
+    terms: dict[str, float]
+    """BM25F's weight for each stem, before its rarity."""
     types: dict[str, float]
-    """The data types that its words name, strongest first."""
-    stems: str
+    """The data types that it is about, strongest first."""
+    actions: tuple[str, ...]
+    reads: bool | None
+    """None where the whole API uses one writing method, which then says nothing."""
+    placeholders: int
+    lookup: float
+    """How far it serves to turn a name into an identifier that others require."""
+    needs: tuple[Need, ...]
+    provider: str
+    """The stem of the first word of its API's name."""
+    contexts: tuple[str, ...]
+    kin: str
+    """Equal among equivalent providers and near-duplicates."""
+    preference: tuple[float, float]
+    raw_profile: msgspec.Raw
+
+    @property
+    def profile(self) -> Profile:
+        return _PROFILE.decode(self.raw_profile)
 
 
 _STORED = msgspec.json.Decoder(Stored)
+_PROFILE = msgspec.json.Decoder(Profile)
 
 
 def schema() -> tantivy.Schema:
     builder = tantivy.SchemaBuilder()
     # Text arrives already split and stemmed, by the code that also reads intents.
-    for name in (*WORD_FIELDS, "concepts"):
+    for name in ("prose", "names", "types"):
         builder.add_text_field(name, tokenizer_name="whitespace", index_option="freq")
     builder.add_text_field("facet", tokenizer_name="raw", index_option="basic")
     builder.add_unsigned_field("key", indexed=True, fast=True)
@@ -45,40 +80,88 @@ def facet(kind: str, name: str) -> str:
     return f"{kind}:{name}"
 
 
-def documents(api: ApiReading) -> Iterator[tantivy.Document]:
-    api_terms = list(dict.fromkeys(words.terms(f"{api.version.api} {api.version.title}")))
-    for reading in api.operations:
-        operation, card, profile = reading.listing.operation, reading.listing.card, reading.profile
-        names = [*card.reply_names, *card.reply_fields, *card.body_fields, *(one.name for one in card.inputs)]
-        fields = {
-            "title": words.terms(" ".join([operation.summary, card.spec_id, *card.tags])),
-            "path": words.terms(operation.path),
-            "text": words.terms(card.description),
-            "fields": list(dict.fromkeys(words.terms(" ".join(names)))),
-            "api": api_terms,
-        }
-        types = dict.fromkeys(profile.declared.delivers, 3.0)
-        types |= {name: weight for name, weight in reading.weights.items() if name not in types}
-        document = tantivy.Document()
-        for name, terms in fields.items():
-            document.add_text(name, " ".join(terms))
-        document.add_text("concepts", " ".join(f"{name} " * round(weight * 2 + 0.5) for name, weight in types.items()))
-        for value in _facets(profile):
-            document.add_text("facet", value)
-        document.add_unsigned("key", reading.listing.key)
-        stems = " ".join(dict.fromkeys(term for terms in fields.values() for term in terms))
-        document.add_bytes("stored", exactjson.dumps(Stored(profile=profile, types=types, stems=stems)))
-        yield document
-
-
 def stored(document: tantivy.Document) -> Stored:
     return _STORED.decode(document["stored"][0])
 
 
-def _facets(profile: Profile) -> Iterator[str]:
-    yield facet("api", profile.operation.api)
+def documents(api: ApiReading, linker: Linker) -> Iterator[tantivy.Document]:
+    version = api.version
+    api_terms = list(dict.fromkeys(words.terms(f"{version.api} {version.title}")))
+    effects = {reading.listing.operation.effect for reading in api.operations}
+    fed: dict[str, int] = defaultdict(int)
+    for name in (name for reading in api.operations for need in reading.needs for name in need.producers):
+        fed[name] += 1
+    for reading in api.operations:
+        listing, fields = reading.listing, _fields(reading) | {"api": api_terms}
+        operation, cost = listing.operation, listing.terms.cost_per_request
+        types = dict.fromkeys(reading.profile.declared.delivers, _DECLARED_WEIGHT)
+        for name, weight in [*((name, _NOTED_WEIGHT) for name in listing.notes.concepts), *reading.weights.items()]:
+            types[name] = round(max(weight, types.get(name, 0)), 2)
+        found = Stored(
+            key=listing.key,
+            id=operation.id,
+            terms=_weighed(fields),
+            types=types,
+            actions=done_by(listing, linker),
+            reads=operation.effect == "read" if "read" in effects else None,
+            placeholders=operation.path.count("{"),
+            lookup=round(fed[operation.id] / (fed[operation.id] + 2), 2) if is_lookup(listing) else 0,
+            needs=reading.needs,
+            provider=next(iter(words.terms(version.api)), ""),
+            contexts=api.contexts,
+            kin=_kin(reading, fields),
+            preference=(cost.micros if cost else 1e18, listing.terms.typical_latency_ms or 1e9),
+            raw_profile=msgspec.Raw(exactjson.dumps(reading.profile)),
+        )
+        yield _document(found, fields, reading.profile)
+
+
+def _fields(reading: Reading) -> dict[str, list[str]]:
+    operation, card, notes = reading.listing.operation, reading.listing.card, reading.listing.notes
+    inputs = [*card.body_fields[:20], *(one.name for one in card.inputs)]
+    return {
+        "title": words.terms(" ".join([operation.summary, card.spec_id, *card.tags])),
+        "path": words.terms(operation.path),
+        "text": words.terms(card.description),
+        "notes": words.terms(" ".join([*notes.glosses, *notes.examples])),
+        "reply": words.name_terms([*card.reply_names, *card.reply_fields]),
+        "inputs": words.name_terms(inputs),
+    }
+
+
+def _weighed(fields: dict[str, list[str]]) -> dict[str, float]:
+    counts: dict[str, float] = defaultdict(float)
+    for name, terms in fields.items():
+        weight, usual = _FIELDS[name]
+        each = weight / (0.4 + 0.6 * len(terms) / usual)
+        for term in terms:
+            counts[term] += each
+    return {term: round(count * 2.2 / (count + 1.2), 2) for term, count in counts.items()}
+
+
+def _kin(reading: Reading, fields: dict[str, list[str]]) -> str:
+    """Providers of the same capabilities; or one service's operation under two version numbers."""
+    operation = reading.listing.operation
+    if operation.provides:
+        return " ".join(sorted(operation.provides))
+    names = [*words.terms(operation.api), operation.method, *fields["path"], "|", *words.terms(operation.summary)]
+    return " ".join(name for name in names if not name.isdigit() and name not in ("v", "alpha", "beta"))
+
+
+def _document(found: Stored, fields: dict[str, list[str]], profile: Profile) -> tantivy.Document:
+    prose = [term for name in _PROSE for term in fields[name]]
+    document = tantivy.Document()
+    document.add_text("prose", " ".join(prose))
+    document.add_text("names", " ".join(found.terms.keys() - set(prose)))
+    document.add_text("types", "".join(f"{name} " * round(weight * 2 + 0.5) for name, weight in found.types.items()))
+    document.add_text("facet", facet("api", profile.operation.api))
+    document.add_text("facet", facet("id", found.id))
+    if found.lookup:
+        document.add_text("facet", facet("lookup", profile.operation.api))
     for tags in (profile.declared, profile.inferred):
-        if tags.domain:
-            yield facet("domain", tags.domain)
-        yield from (facet("delivers", name) for name in tags.delivers)
-        yield from (facet("supports", name) for name in tags.supports)
+        for kind, names in (("domain", [tags.domain]), ("delivers", tags.delivers), ("supports", tags.supports)):
+            for name in filter(None, names):
+                document.add_text("facet", facet(kind, name))
+    document.add_unsigned("key", found.key)
+    document.add_bytes("stored", msgspec.json.encode(found))
+    return document

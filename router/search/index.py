@@ -1,7 +1,11 @@
 """Keeping the index in step with the catalog."""
 
+import logging
+import math
 import shutil
 import threading
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,11 +15,21 @@ from filelock import FileLock
 
 from router.catalog import Catalog, Revision
 from router.meaning.inference import read_api
-from router.meaning.linker import Linker
-from router.model.errors import StoreUnavailable
+from router.meaning.linker import Linker, linker_for
+from router.model.errors import ModelUnavailable, StoreUnavailable
+from router.model.results import EmbedReport
 from router.search import documents
+from router.search.embedders import Embedder
+from router.search.lexical import Lexicon
+from router.search.semantic import Semantic
+from router.search.vector_cache import text_hash
+from router.search.vectors import VectorIndex
+from router.store.database import Database
 
 _WRITER_BYTES = 64_000_000
+_RECHECK_S = 30
+"""How soon a router looks again for a model or for vectors that another process may have brought."""
+_log = logging.getLogger("router.search")
 
 
 @dataclass(frozen=True)
@@ -24,8 +38,10 @@ class View:
 
     revision: Revision
     linker: Linker
-    schema: tantivy.Schema
-    searcher: tantivy.Searcher
+    lexicon: Lexicon
+    semantic: Semantic | None
+    vectors: VectorIndex | None
+    fresh_until: float
 
 
 @dataclass
@@ -36,43 +52,93 @@ class _State:
     """The mark of each API's indexed version; empty while it is being replaced."""
 
 
+def ranker_name(semantic: Semantic | None) -> str:
+    return f"hybrid ({semantic.name})" if semantic else "lexical"
+
+
 class SearchIndex:
     """Processes may share the folder. Deleting it loses nothing."""
 
-    def __init__(self, folder: Path, catalog: Catalog) -> None:
-        self._folder = folder / str(documents.FORMAT)
+    def __init__(
+        self, folder: Path, catalog: Catalog, database: Database, load_embedder: Callable[[bool], Embedder | None]
+    ) -> None:
+        """`load_embedder` is told whether it may download the model."""
+        self._folder = folder / f"words-{documents.FORMAT}"
         self._catalog = catalog
+        self._database = database
+        self._load_embedder = load_embedder
         self._lock = threading.Lock()
         self._view: View | None = None
+        self._semantic: Semantic | None = None
 
     def view(self) -> View:
         """The current revision. Publishing calls this, so a search normally finds the work done."""
         number, view = self._catalog.current().number, self._view
-        if view is not None and view.revision.number == number:
+        if view is not None and view.revision.number == number and time.monotonic() < view.fresh_until:
             return view
+        return self._renewed(view)
+
+    def embed(self, *, download: bool, for_s: float, progress: Callable[[int, int], None] | None = None) -> EmbedReport:
+        """Make the missing vectors, holding no lock meanwhile. Raises ModelUnavailable."""
+        semantic = self._model(download)
+        view = self._renewed(self._view)
+        if semantic is None:
+            return EmbedReport(ranker=ranker_name(None), embedded=0, missing=0)
+        embedded = 0
+        if semantic.pending and for_s:
+            try:
+                deadline = time.monotonic() + for_s
+                embedded = semantic.embed(view.revision, view.linker, deadline, progress or (lambda *_: None))
+            finally:
+                self._renewed(self._view)
+        return EmbedReport(ranker=ranker_name(semantic), embedded=embedded, missing=len(semantic.pending))
+
+    def missing_texts(self) -> dict[str, str]:
+        """By hash, the texts that have no vector."""
+        view = self.view()
+        lists = view.semantic.missing_texts(view.revision, view.linker) if view.semantic else ()
+        return {text_hash(text): text for texts in lists for text in texts}
+
+    def close(self) -> None:
+        self._view = self._semantic = None
+
+    def _model(self, download: bool) -> Semantic | None:
+        if self._semantic is None and (embedder := self._load_embedder(download)):
+            folder = self._folder.parent / f"vectors-{documents.FORMAT}"
+            self._semantic = Semantic(embedder, self._database, folder)
+        return self._semantic
+
+    def _renewed(self, stale: View | None) -> View:
         try:
             self._folder.parent.mkdir(parents=True, exist_ok=True)
             with self._lock, FileLock(self._folder.parent / "lock"):
                 # Read again under the lock: another process may have taken the index further.
-                revision = self._catalog.current()
-                if self._view is None or self._view.revision.number != revision.number:
-                    self._view = self._refresh(revision)
-                return self._view
+                revision, view = self._catalog.current(), self._view
+                if view is None or view is stale or view.revision.number != revision.number:
+                    view = self._view = self._refresh(revision)
+                return view
         except (OSError, ValueError) as error:
             hint = f"Check the free space and permissions of {self._folder.parent}; it is safe to delete."
             raise StoreUnavailable(f"The search index cannot be updated: {error}", hint=hint) from None
 
-    def close(self) -> None:
-        self._view = None
-
     def _refresh(self, revision: Revision) -> View:
-        same = self._view is not None and self._view.revision.vocabulary_hash == revision.vocabulary_hash
-        linker = self._view.linker if self._view and same else Linker(revision.vocabulary)
-        index, state = self._open()
-        if state.fingerprint != revision.fingerprint:
-            self._update(index, state, revision, linker)
-            index.reload()
-        return View(revision, linker, index.schema, index.searcher())
+        linker = linker_for(revision)
+        if self._view is not None and self._view.revision.number == revision.number:
+            lexicon = self._view.lexicon
+        else:
+            index, state = self._open()
+            if state.fingerprint != revision.fingerprint:
+                self._update(index, state, revision, linker)
+                index.reload()
+            lexicon = Lexicon(index)
+        try:
+            semantic = self._model(download=False)
+        except ModelUnavailable as error:
+            _log.debug("Searching by words alone. %s", error)
+            return View(revision, linker, lexicon, None, None, time.monotonic() + _RECHECK_S)
+        vectors = semantic.load(revision, linker) if semantic else None
+        fresh_until = time.monotonic() + _RECHECK_S if semantic and semantic.pending else math.inf
+        return View(revision, linker, lexicon, semantic, vectors, fresh_until)
 
     def _open(self) -> tuple[tantivy.Index, _State]:
         try:
@@ -97,7 +163,9 @@ class SearchIndex:
                 for api in stale:
                     writer.delete_documents_by_term("facet", documents.facet("api", api))
                     if version := revision.version(api):
-                        for document in documents.documents(read_api(version, revision.listings(version), linker)):
+                        for document in documents.documents(
+                            read_api(version, revision.listings(version), linker), linker
+                        ):
                             writer.add_document(document)
         self._save(_State(revision.fingerprint, revision.vocabulary_hash, wanted))
 

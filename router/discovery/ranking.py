@@ -1,0 +1,93 @@
+"""Gathering a pool of operations for an intent, and ordering it over all of the intent's needs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from router.discovery.intent import Reading
+from router.discovery.scoring import Scored, Scores, score
+from router.discovery.weights import Weights
+from router.search.documents import Stored
+from router.search.index import View
+from router.search.vectors import Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranking:
+    pool: list[Stored]
+    needs: list[Scored]
+    """For one sentence: the whole, then its clauses. For a list: its items."""
+    merged: Scores
+    served: list[int]
+    """For each operation, the need that it scores best for."""
+    exhausted: bool
+    """True if a wider search would bring nothing more."""
+
+
+def rank(
+    view: View,
+    needs: Sequence[Reading],
+    queries: Floats | None,
+    required: Mapping[str, Sequence[str]],
+    *,
+    listed: bool,
+    width: int,
+    weights: Weights,
+) -> Ranking | None:
+    """None if nothing matches. `width` is how many operations each way of searching brings for a need."""
+    pool, exhausted = _gather(view, needs, queries, required, width)
+    if not pool:
+        return None
+    keys, vectors = [one.key for one in pool], view.vectors
+    scored = [
+        score(
+            need,
+            pool,
+            None if queries is None or vectors is None else vectors.similarities(queries[index], keys),
+            weights,
+        )
+        for index, need in enumerate(needs)
+    ]
+    rows = _level(scored) if listed else _below_whole(scored, weights)
+    return Ranking(
+        pool=pool, needs=scored, merged=rows.max(axis=0), served=rows.argmax(axis=0).tolist(), exhausted=exhausted
+    )
+
+
+def _gather(
+    view: View, needs: Sequence[Reading], queries: Floats | None, required: Mapping[str, Sequence[str]], width: int
+) -> tuple[list[Stored], bool]:
+    lexicon, found, exhausted = view.lexicon, [], True
+    for index, need in enumerate(needs):
+        types = {name: 1.0 if route.direct else 0.4 for routes in need.topics for name, route in routes.items()}
+        # Where constraints narrow the catalog, the vectors' nearest may all lie outside it.
+        count = width * 4 if required else width
+        lists = [lexicon.best(need.rarities, types, required, count)]
+        exhausted &= len(lists[0]) < count
+        if types:
+            lists.append(lexicon.best((), types, required, width))
+        if queries is not None and view.vectors is not None:
+            lists.append(lexicon.by_keys(view.vectors.nearest(queries[index], width)))
+            exhausted &= bool(required) or len(lists[-1]) < width // 2
+        found += [one for hits in lists for one in hits]
+    if any(need.has_name for need in needs):
+        found += lexicon.with_facet("lookup", list({one.id.partition("/")[0] for one in found}), width)
+    return sorted({one.key: one for one in found}.values(), key=lambda one: one.id), exhausted
+
+
+def _level(scored: Sequence[Scored]) -> Scores:
+    """Needs that were listed are equal: each one's best comes before any one's second."""
+    top = max(one.total.max() for one in scored)
+    return np.array([one.total - one.total.max() + top for one in scored])
+
+
+def _below_whole(scored: Sequence[Scored], weights: Weights) -> Scores:
+    """A clause is only perhaps a need, so its best starts below the whole's, the more so the weaker it is."""
+    whole, top = scored[0].total, scored[0].total.max()
+    rows = [whole]
+    for clause in scored[1:]:
+        row = (clause.total + weights.whole * whole) / (1 + weights.whole)
+        cost = weights.clause_cost + weights.one_word_cost * (len(clause.need.words) < 2)
+        rows.append(row - row.max() + top - cost - weights.clause_gap * max(0, top - row.max()))
+    return np.array(rows)

@@ -1,0 +1,44 @@
+"""What each signal counts for. A unit is one of cosine similarity; docs/search.md has what each adds."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weights:
+    vectors: float = 1.0
+
+    words: float = 0.35
+    words_floor: float = 6.0
+    """Added to the best match before scores are divided by it, so that a poor best match stays poor."""
+
+    concepts: float = 0.4
+    concepts_floor: float = 4.0
+    phrase: float = 1.25
+    """A label of several words is surer than one word."""
+    narrower: float = 0.4
+    broader: float = 0.3
+    related: float = 0.3
+
+    provider: float = 0.15
+    context: float = 0.06
+    action: float = 0.04
+    effect: float = 0.07
+    lookup: float = 0.15
+    """For a search by name, when the intent holds a name."""
+    placeholder: float = 0.01
+    """Against each identifier that an operation needs."""
+
+    whole: float = 0.1
+    """The share of the whole intent in a clause's score."""
+    clause_cost: float = 0.05
+    one_word_cost: float = 0.1
+    clause_gap: float = 0.3
+    """How much of a clause's lag behind the whole intent's best score stays. Zero would give each a turn."""
+
+    covered: float = 0.15
+    """How far a word stops counting once a chosen operation has matched it."""
+    prerequisite_cost: float = 0.05
+    """Infinity adds no prerequisites."""
+
+
+WEIGHTS = Weights()

@@ -1,0 +1,94 @@
+"""Which operations of an API give the identifiers that its other operations require."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from router.catalog import Listing
+from router.meaning import words
+from router.model.cards import Input, Need
+
+_IDENTIFIERS = frozenset(["id", "uuid", "guid", "ref", "reference", "identifier"])
+_FREE_TEXT = frozenset(["query", "q", "search", "keyword", "term", "name", "text"])
+_MOST_PRODUCERS = 3
+_MOST_COMPARED = 40
+
+Name = tuple[str, ...]
+
+
+def needs_of(listings: Sequence[Listing]) -> list[tuple[Need, ...]]:
+    """For each operation, its required identifiers with their likely producers. OpenAPI links come first."""
+    linked: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for listing in listings:
+        for feed in listing.card.feeds:
+            linked[f"{listing.operation.api}/{feed.operation}", feed.argument].append(listing.operation.id)
+    offers = _Offers(listings)
+    return [tuple(_needs(listing, linked, offers)) for listing in listings]
+
+
+def is_lookup(listing: Listing) -> bool:
+    """A search by free text is where a chain begins, since a person can supply its input."""
+    return any(one.required and words.singular(one.name) in _FREE_TEXT for one in listing.card.inputs)
+
+
+def _needs(listing: Listing, linked: dict[tuple[str, str], list[str]], offers: "_Offers") -> Iterator[Need]:
+    for one in listing.card.inputs:
+        if by_link := linked.get((listing.operation.id, one.name)):
+            yield Need(argument=one.name, producers=tuple(by_link[:_MOST_PRODUCERS]), evidence="link")
+        elif one.required and (noun := _noun(one, listing.operation.path)):
+            others = tuple(name for name in offers.of(noun) if name != listing.operation.id)
+            if others:
+                yield Need(argument=one.name, producers=others, evidence="inferred")
+
+
+def _name(text: str) -> Name:
+    return tuple(map(words.singular, words.split(text)))
+
+
+def _noun(parameter: Input, path: str) -> Name:
+    """What an identifier identifies: `movie` for `movie_id`, or for the `id` of `/movies/{id}`."""
+    name = _name(parameter.name)
+    if not name or name[-1] not in _IDENTIFIERS:
+        return ()
+    return name[:-1] or _name(path.partition(f"/{{{parameter.name}}}")[0].rpartition("/")[2]) * parameter.in_path
+
+
+class _Offers:
+    """The reading operations, by the things whose identifiers their replies hold."""
+
+    def __init__(self, listings: Sequence[Listing]) -> None:
+        self._by_noun: dict[Name, list[tuple[float, str]]] = defaultdict(list)
+        for listing in listings:
+            if listing.operation.effect == "read" and not listing.operation.deprecated:
+                for noun, strength in _offered(listing).items():
+                    self._by_noun[noun].append((strength, listing.operation.id))
+        self._best: dict[Name, list[str]] = {}
+
+    def of(self, noun: Name) -> list[str]:
+        """`originAirportId` is met by whatever gives an `airportId`."""
+        known = next((noun[start:] for start in range(len(noun)) if noun[start:] in self._by_noun), None)
+        if known is None:
+            return []
+        if known not in self._best:
+            best = heapq.nlargest(_MOST_PRODUCERS, self._by_noun[known], key=lambda offer: offer[0])
+            self._best[known] = [name for strength, name in best if strength >= best[0][0] - 0.5]
+        return self._best[known]
+
+
+def _offered(listing: Listing) -> dict[Name, float]:
+    card, path = listing.card, listing.operation.path
+    wanted = [noun for one in card.inputs if one.required and (noun := _noun(one, path))]
+    fields = [
+        _name(field) for field in card.reply_fields[:_MOST_COMPARED] if field[-2:].lower() in ("id", "ef", "ce", "er")
+    ]
+    identifiers = [name[:-1] for name in fields if name and name[-1] in _IDENTIFIERS]
+    last = _name(path.partition("#")[0].rstrip("/").rpartition("/")[2].partition("{")[0])
+    offered = {noun: 1.0 for noun in identifiers if noun}
+    for start in range(len(last)):
+        if identifiers and (() in identifiers or last[start:] in offered):
+            offered[last[start:]] = 2.0
+    return {
+        noun: strength + is_lookup(listing) - len(wanted)
+        for noun, strength in offered.items()
+        if not any(one[-len(noun) :] == noun for one in wanted)
+    }
