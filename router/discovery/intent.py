@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from router.discovery.weights import Weights
 from router.meaning import words
@@ -43,6 +43,8 @@ class Reading:
     """By stem, for the words that the catalog has."""
     topics: list[dict[str, Route]]
     """For each phrase that names data types, the routes to those that the catalog has."""
+    absent: bool
+    """True if it names a type that no operation is about."""
     values: list[Mention]
     contexts: dict[str, str]
     """The words that name each."""
@@ -77,6 +79,7 @@ def read_need(text: str, view: View, weights: Weights) -> Reading:
     gist = _without_figures(spelt, labelled) or spelt
     meant = [word for word in words.split(gist) if word.lower() not in words.STOP_WORDS]
     stems = {words.stem(word): word for word in [word for word in meant if not word.isdigit()] or meant}
+    scattered = [replace(one, strength=weights.scattered) for one in linker.scattered(spelt)]
     actions = asked_for(mentions)
     effects = {action.effect for action in actions}
     reads = (1 if actions[0].effect == "read" else -1) / len(effects) if actions else float(text.endswith("?"))
@@ -85,7 +88,8 @@ def read_need(text: str, view: View, weights: Weights) -> Reading:
         gist=gist,
         words=stems,
         rarities={stem: lexicon.rarity(count) for stem in stems if (count := lexicon.word_count(stem))},
-        topics=list(_topics(mentions, view, weights)),
+        topics=list(_topics(mentions + scattered, view, weights)),
+        absent=any(map(_is_absent, _topics(mentions, view, weights))),
         values=values,
         contexts={one.concept.name: one.text for one in mentions if one.concept.kind == "context"},
         providers={stem for stem in stems if not linker.knows(stem)},
@@ -95,6 +99,10 @@ def read_need(text: str, view: View, weights: Weights) -> Reading:
         has_identifier=bool(_IDENTIFIER.search(text)),
         concepts=tuple({one.concept.name: None for one in [*mentions, *values] if one.concept.kind != "action"}),
     )
+
+
+def _is_absent(routes: dict[str, Route]) -> bool:
+    return not any(route.direct for route in routes.values())
 
 
 def _without_figures(text: str, labelled: set[str]) -> str:

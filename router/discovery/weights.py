@@ -7,37 +7,39 @@ from dataclasses import dataclass
 class Weights:
     vectors: float = 1.0
 
-    words: float = 0.35
+    words: float = 0.42
     words_floor: float = 6.0
     """Added to the best match before scores are divided by it, so that a poor best match stays poor."""
 
-    concepts: float = 0.4
-    concepts_floor: float = 4.0
-    phrase: float = 1.25
+    concepts: float = 0.48
+    concepts_floor: float = 3.0
+    phrase: float = 1.7
     """A label of several words is surer than one word."""
+    scattered: float = 0.5
+    """A label whose words are all there, but apart or in another order."""
     narrower: float = 0.4
     broader: float = 0.3
-    related: float = 0.3
+    related: float = 0.4
 
     provider: float = 0.15
-    context: float = 0.06
+    context: float = 0.1
     action: float = 0.04
-    effect: float = 0.07
+    effect: float = 0.09
     lookup: float = 0.15
     """For a search by name, when the intent holds a name."""
-    placeholder: float = 0.01
+    placeholder: float = 0.02
     """Against each identifier that an operation needs."""
 
-    whole: float = 0.1
+    whole: float = 0.25
     """The share of the whole intent in a clause's score."""
     clause_cost: float = 0.05
     one_word_cost: float = 0.1
     clause_gap: float = 0.3
     """How much of a clause's lag behind the whole intent's best score stays. Zero would give each a turn."""
 
-    covered: float = 0.15
+    covered: float = 0.3
     """How far a word stops counting once a chosen operation has matched it."""
-    prerequisite_cost: float = 0.05
+    prerequisite_cost: float = 0.1
     """Infinity adds no prerequisites."""
 
 

@@ -11,6 +11,7 @@ from router.model.vocabulary import Concept, Vocabulary
 
 _INFLECTED = 0.6
 """The strength of a match by stem alone, or of an abbreviation out of its capitals."""
+_SCATTER = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,7 @@ class Linker:
         )
         self._patterns: list[tuple[re.Pattern[str], Concept]] = []
         self._spellings: dict[str, set[str]] = defaultdict(set)
+        self._bags: dict[str, list[tuple[frozenset[str], Concept]]] = defaultdict(list)
         self._stems: set[str] = set()
         self._related: dict[str, set[str]] = defaultdict(set)
         for concept in vocabulary.concepts.values():
@@ -72,6 +74,24 @@ class Linker:
                         found.append(mention)
                         reached[mention.concept.kind] = end
         return found
+
+    def scattered(self, text: str) -> list[Mention]:
+        """The data types with a label of several words that stand near one another in the text, in any order."""
+        meant = [
+            (place, word)
+            for place, word in enumerate(_significant(words.split(text)))
+            if word.lower() not in words.STOP_WORDS
+        ]
+        stems = [words.stem(word) for _, word in meant]
+        found = {}
+        for first, stem in enumerate(stems):
+            window = stems[first : first + _SCATTER]
+            for wanted, concept in self._bags.get(stem, ()):
+                if wanted.issubset(window) and concept.name not in found:
+                    last = first + max(map(window.index, wanted))
+                    text = " … ".join(word for _, word in meant[first : last + 1] if words.stem(word) in wanted)
+                    found[concept.name] = Mention(concept, text, 1.0, meant[first][0], meant[last][0] + 1)
+        return list(found.values())
 
     def related(self, name: str) -> list[str]:
         """In either direction."""
@@ -110,6 +130,9 @@ class Linker:
             return
         stems = tuple(map(words.stem, written))
         self._stems.update(stems)
+        bag = frozenset(stem for stem, word in zip(stems, written, strict=True) if word.lower() not in words.STOP_WORDS)
+        for stem in bag if len(bag) > 1 and concept.kind == "type" else ():
+            self._bags[stem].append((bag, concept))
         for word in written:
             self._spellings[word[0].lower()].add(word.lower())
         abbreviation = len(written) == 1 and written[0].isupper() and len(written[0]) <= 3
