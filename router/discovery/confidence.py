@@ -6,7 +6,7 @@ from router.discovery.ranking import Ranking
 from router.discovery.scoring import Scored
 
 _JUDGED = 5
-_WITH_VECTORS = 0.46
+_WITH_VECTORS = 0.44
 _BY_WORDS = 0.23
 
 

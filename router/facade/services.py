@@ -91,7 +91,7 @@ class Services:
         except ModelUnavailable as error:
             _log.warning("%s %s", error.message, error.hint)
             return
-        if report.missing:
+        if report.missing and self.settings.search.embed_for_s:
             _log.warning("%d APIs are ranked by their words until `router embed` makes their vectors.", report.missing)
 
     def embed(self, progress: Callable[[int, int], None] | None) -> EmbedReport:

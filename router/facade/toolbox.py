@@ -52,7 +52,7 @@ class Toolbox:
             "candidates": [candidate.operation.id for candidate in selection.candidates],
             "confident": selection.confident,
             "ranker": selection.ranker,
-            "constraints": {name: names[0] for name, names in gate.required.items()},
+            "constraints": {name: names for name, names in stated.items() if names},
         }
         event = Event(
             kind="find",
