@@ -33,13 +33,14 @@ class Semantic:
         self._cache = VectorCache(database, embedder.key)
         self._folder = folder / embedder.key
         self._resting_until = 0.0
+        self._dimensions = 0
 
     def embed_intents(self, texts: Sequence[str]) -> Floats | None:
         """None while the model fails: a search then goes by words, and does not wait for it each time."""
         if time.monotonic() < self._resting_until:
             return None
         try:
-            return self._embedder.embed(texts)
+            return self._vectors(texts)
         except ModelUnavailable as error:
             self._resting_until = time.monotonic() + _REST_S
             _log.warning("Searching by words alone for a while. %s", error)
@@ -80,10 +81,21 @@ class Semantic:
             for batch in batches(texts, _BATCH):
                 if time.monotonic() >= deadline:
                     return embedded
-                self._cache.put(batch, self._embedder.embed(batch))
+                self._cache.put(batch, self._vectors(batch))
                 embedded += len(batch)
             progress(done, total)
         return embedded
+
+    def _vectors(self, texts: Sequence[str]) -> Floats:
+        """An endpoint can swap the model behind a name, and the two models' vectors must not mix."""
+        vectors = self._embedder.embed(texts)
+        self._dimensions = self._dimensions or self._cache.dimensions()
+        if self._dimensions not in (0, vectors.shape[1]):
+            raise ModelUnavailable(
+                f"{self.name} now gives vectors of length {vectors.shape[1]}, and the stored have {self._dimensions}.",
+                hint="Give the new model a name of its own in `search.model`, and run `router embed`.",
+            )
+        return vectors
 
     def _add(self, files: VectorFiles, api: str, mark: str, rows: list[tuple[int, Recipe]] | None) -> None:
         texts = {text for _, recipe in rows or () for text in recipe}

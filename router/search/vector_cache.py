@@ -41,6 +41,12 @@ class VectorCache:
         with self._database.write() as connection:
             connection.execute(insert_if_absent(connection, tables.vectors), rows)
 
+    def dimensions(self) -> int:
+        """The length of the stored vectors; 0 if there are none."""
+        query = select(tables.vectors.c.vector).where(tables.vectors.c.model == self._model).limit(1)
+        with self._database.read() as connection:
+            return len(np.frombuffer(connection.scalar(query) or b"", dtype="<f2"))
+
     def count(self) -> int:
         with self._database.read() as connection:
             return connection.execute(select(func.count()).where(tables.vectors.c.model == self._model)).scalar_one()
