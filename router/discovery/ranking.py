@@ -79,7 +79,10 @@ def _gather(
 def _level(scored: Sequence[Scored]) -> Scores:
     """Needs that were listed are equal: each one's best comes before any one's second."""
     top = max(one.total.max() for one in scored)
-    return np.array([one.total - one.total.max() + top for one in scored])
+    rows = np.array([one.total - one.total.max() + top for one in scored])
+    # Or operations that tie for one need could fill the list.
+    rows[np.arange(len(rows)), rows.argmax(axis=1)] += 1e-4
+    return rows
 
 
 def _below_whole(scored: Sequence[Scored], weights: Weights) -> Scores:

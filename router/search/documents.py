@@ -1,5 +1,6 @@
 """What the index holds for each operation."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -14,7 +15,7 @@ from router.meaning.producers import is_lookup
 from router.model import exactjson
 from router.model.cards import Need, Profile
 
-FORMAT = 2
+FORMAT = 3
 """Raise this when the same catalog would be indexed differently."""
 
 # Each field's weight, and its usual length in words. Fixed lengths keep one API's update from touching others.
@@ -30,6 +31,8 @@ _FIELDS = {
 _PROSE = ("title", "path", "text", "notes")
 _DECLARED_WEIGHT = 3.0
 _NOTED_WEIGHT = 1.5
+# Other numbers tell operations apart: an MT103 is not an MT202.
+_VERSION = re.compile(r"\bv\d[\da-z.]*|(?<=/)(?:alpha|beta|\d(?:\.\d+)*|\d{4}-\d\d-\d\d)(?=/)", re.IGNORECASE)
 
 
 class Stored(msgspec.Struct, array_like=True, frozen=True, kw_only=True, gc=False):
@@ -109,7 +112,7 @@ def documents(api: ApiReading, linker: Linker) -> Iterator[tantivy.Document]:
             needs=reading.needs,
             provider=next(iter(words.terms(version.api)), ""),
             contexts=api.contexts,
-            kin=_kin(reading, fields),
+            kin=_kin(reading),
             preference=(cost.micros if cost else 1e18, listing.terms.typical_latency_ms or 1e9),
             raw_profile=msgspec.Raw(exactjson.dumps(reading.profile)),
         )
@@ -139,13 +142,14 @@ def _weighed(fields: dict[str, list[str]]) -> dict[str, float]:
     return {term: round(count * 2.2 / (count + 1.2), 2) for term, count in counts.items()}
 
 
-def _kin(reading: Reading, fields: dict[str, list[str]]) -> str:
+def _kin(reading: Reading) -> str:
     """Providers of the same capabilities; or one service's operation under two version numbers."""
     operation = reading.listing.operation
     if operation.provides:
         return " ".join(sorted(operation.provides))
-    names = [*words.terms(operation.api), operation.method, *fields["path"], "|", *words.terms(operation.summary)]
-    return " ".join(name for name in names if not name.isdigit() and name not in ("v", "alpha", "beta"))
+    api = [name for name in words.terms(operation.api) if not name.isdigit() and name not in ("v", "alpha", "beta")]
+    path, summary = (words.terms(_VERSION.sub(" ", text)) for text in (operation.path, operation.summary))
+    return " ".join([*api, operation.method, *path, "|", *summary])
 
 
 def _document(found: Stored, fields: dict[str, list[str]], profile: Profile) -> tantivy.Document:
