@@ -66,8 +66,14 @@ def embed(context: typer.Context, as_json: Json = False) -> None:
         report = open_router(context).embed(progress)
     if as_json:
         say_json(report)
-    else:
-        say(f"{report.embedded:,} embedded, {report.missing:,} missing. Ranker: {report.ranker}.")
+        return
+    say(f"Embedded {_counted(report.embedded, 'text')}. Ranker: {report.ranker}.")
+    if report.missing:
+        say(f"Vectors are still missing for {_counted(report.missing, 'API')}; run `router embed` again.")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def apis(context: typer.Context, as_json: Json = False) -> None:

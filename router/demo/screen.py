@@ -9,7 +9,7 @@ from rich.text import Text
 
 from router.demo.tour import AuditLine, Tour
 from router.model import exactjson
-from router.model.results import Attempt
+from router.model.results import Attempt, Candidate
 
 
 def show(tour: Tour, console: Console) -> None:
@@ -30,7 +30,7 @@ def show(tour: Tour, console: Console) -> None:
     section(
         "1. Find",
         f'"{tour.intent}"',
-        ((_text(each.operation.id, "cyan"), _text(each.why)) for each in tour.candidates),
+        map(_candidate, tour.candidates),
     )
     section(
         "2. Call",
@@ -52,6 +52,13 @@ def show(tour: Tour, console: Console) -> None:
     )
     for command in tour.next_commands:
         console.print(Text(f"   {command}"), soft_wrap=True)  # A break inside would spoil a paste.
+
+
+def _candidate(candidate: Candidate) -> tuple[Text, ...]:
+    detail = _text(candidate.why)
+    if candidate.alternatives:
+        detail = Text.assemble(detail, "\nalternatives: ", _text(", ".join(candidate.alternatives), "cyan"))
+    return _text(candidate.operation.id, "cyan"), detail
 
 
 def _attempt(attempt: Attempt) -> tuple[Text, ...]:

@@ -69,7 +69,7 @@ def run_tour(*, serving: bool) -> Iterator[Tour]:
         with Router.open(home, variables=False) as router:
             router.onboard(providers.write_sources(home / "sources"))
             tools = router.toolbox(Caller(agent="demo"))
-            selection = tools.find(INTENT, limit=4)
+            selection = tools.find(INTENT, limit=2)
 
             providers.throttle(THROTTLED)
             result = tools.call_api(CAPABILITY, ARGUMENTS)
