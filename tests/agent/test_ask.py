@@ -79,7 +79,8 @@ def test_the_agent_finds_describes_and_calls_with_fallback(router, tools, provid
         assert providers.key(name) in repr(request)
         assert providers.key(name) not in model.prompts[-1]
 
-    records = list(router.audit.records(run_id=answer.run_id))
+    find, *records = router.audit.records(run_id=answer.run_id)
+    assert find.kind == "find"
     assert [(record.kind, record.operation) for record in records] == [
         ("intent", first),
         ("outcome", first),
@@ -88,6 +89,35 @@ def test_the_agent_finds_describes_and_calls_with_fallback(router, tools, provid
     ]
     assert [record.outcome for record in records if record.kind == "outcome"] == ["throttled", "ok"]
     assert {(record.agent, record.call_id) for record in records} == {("advisor", answer.answer["id"])}
+
+
+def test_the_agent_finds_several_needs_at_once_and_hears_of_doubt(router, tools):
+    needs = ["latest stock price", "company news"]
+    model = ScriptedModel(f"final_answer([find_tools(needs={needs}, limit=2), find_tools(['water the plants'])])")
+
+    answer = tools.ask("What is going on at Apple?", model=model)
+
+    served, unserved = answer.answer
+    assert (served["confident"], unserved["confident"]) == (True, False)
+    assert sorted(one["capabilities"] for one in served["candidates"]) == [["Headlines"], ["PriceTick"]]
+    assert all(one["why"] and one["effect"] == "read" for one in served["candidates"])
+    assert "find_tools(needs, limit=8)" in model.prompts[0]
+    record, _ = router.audit.records(run_id=answer.run_id)
+    assert router.audit.reveal(record.id, reason="review") == {record.id: {"intent": needs}}
+
+
+def test_the_agent_browses_from_domains_to_operations(tools):
+    model = ScriptedModel(
+        "browse_catalog(domain='Newz')",
+        "final_answer([browse_catalog(), browse_catalog('News'), browse_catalog(api='fmp', offset=1)])",
+    )
+
+    domains, apis, operations = tools.ask("What is there?", model=model).answer
+
+    assert "Did you mean 'News'" in model.prompts[1]
+    assert "News" in domains["domains"]
+    assert "marketaux" in apis["apis"]
+    assert operations == {"operations": dict(list(tools.browse(api="fmp").items.items())[1:]), "next_offset": None}
 
 
 def test_a_refused_call_is_recorded_and_the_model_can_correct_it(router, tools, providers):

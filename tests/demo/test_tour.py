@@ -62,6 +62,8 @@ def test_the_story_fits_one_screen_in_order(tour):
         "Simulated",
         tour.intent,
         "finnhub/quote",
+        "alternatives:",
+        "alphavantage/globalQuote",
         "429",
         "fmp/quote",
         "227.52",
@@ -92,7 +94,9 @@ def test_json_has_the_facts_and_the_users_deployment_is_untouched(shell, tmp_pat
     sent = [(each["operation"], each["outcome"]) for each in facts["result"]["attempts"] if each["sent"]]
     assert facts["simulated"] is True
     assert len(facts["apis"]) == 10
-    assert all("PriceTick" in each["operation"]["provides"] and each["why"] for each in facts["candidates"])
+    assert "PriceTick" in facts["candidates"][0]["operation"]["provides"]
+    assert "alphavantage/globalQuote" in facts["candidates"][0]["alternatives"]
+    assert all(each["why"] for each in facts["candidates"])
     assert sent == [("finnhub/quote", "throttled"), ("fmp/quote", "ok")]
     assert facts["result"]["data"]["price"] == Decimal("227.52")
     assert [line["status"] for line in facts["audit"] if line["status"]] == [429, 200]

@@ -19,6 +19,7 @@ from router.model.settings import SearchSettings
 from router.search.embedders import load_embedder
 from router.transport import Transport
 from tests.support.bank import refused
+from tests.support.embeddings import embeddings
 from tests.support.provider import Provider, hang, hang_up, reply
 
 WORDS = ["[CLS]", "[UNK]", "pay", "price"]
@@ -219,10 +220,6 @@ class TestHub:
             load("acme/tiny", download=True)
         with refused("model_unavailable", "router embed"):
             load("acme/tiny")
-
-
-def embeddings(*vectors):
-    return reply({"data": [{"index": index, "embedding": vector} for index, vector in enumerate(vectors)]})
 
 
 def backwards(handler):

@@ -48,7 +48,7 @@ def test_routers_that_start_together_share_one_database_and_lose_nothing(bank):
         reports = list(pool.map(lambda source: bank.open().onboard(source), sources))
 
     assert sorted(report.revision for report in reports) == [1, 2, 3, 4]
-    assert len(bank.tools.find("latest price").candidates) == 4
+    assert sum(1 + len(one.alternatives) for one in bank.tools.find("latest price").candidates) == 4
     assert len(list((bank.home / "keys").iterdir())) == 1
 
 
