@@ -1,5 +1,6 @@
 """From eligible operations in order to a short list: duplicates folded, and prerequisites added."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -9,6 +10,8 @@ from router.discovery.intent import Reading
 from router.discovery.ranking import Ranking
 from router.discovery.weights import Weights
 from router.search.documents import Stored
+
+_VERSION = re.compile(r"\bv([0-9]{1,4})\b", re.IGNORECASE)
 
 
 @dataclass
@@ -35,6 +38,7 @@ def choose(
     remaining, by_word = np.array([choice.score for choice in choices]), whole.by_word[:, positions]
     best_match, uncovered = by_word.max(axis=1, initial=1e-9), np.ones(len(by_word))
     scores = {one.id: total for one, total in zip(ranking.pool, whole.total, strict=True)}
+    served = np.array(ranking.served)[positions]
     chosen: dict[str, Choice] = {}
     waiting: list[Choice] = []
     while len(chosen) < limit and (waiting or np.isfinite(remaining).any()):
@@ -49,6 +53,8 @@ def choose(
         choice, remaining[best] = choices[best], -np.inf
         choice.score = float(values[best])
         chosen.setdefault(choice.stored.id, choice)
+        if len(ranking.needs) > 1:
+            remaining[served == served[best]] -= weights.turn
         uncovered *= 1 - weights.covered * by_word[:, best] / best_match
         if whole.need.text and not whole.need.has_identifier and np.isfinite(weights.prerequisite_cost):
             for need in choice.stored.needs:
@@ -63,17 +69,28 @@ def choose(
 
 
 def _folded(ranking: Ranking, eligible: Sequence[int], *, fold: bool) -> tuple[list[int], list[Choice]]:
-    """A family takes its best member's place, and is led by the provider named, or else the one a call tries first."""
+    """A family takes its best member's place, and is led by the one named, or else the cheapest, then the newest."""
     families: dict[str, list[int]] = {}
     for position in eligible:
         stored = ranking.pool[position]
         families.setdefault(stored.kin if fold else stored.id, []).append(position)
-    named = set().union(*(one.need.providers for one in ranking.needs))
     choices = []
     for members in families.values():
-        kin = sorted(
-            (ranking.pool[one] for one in members), key=lambda one: (one.provider not in named, one.preference)
-        )
         need = ranking.needs[ranking.served[members[0]]].need
+        kin = [ranking.pool[one] for one in members]
+        if len(kin) > 1:
+            asking = [need] if ranking.listed else [need, ranking.needs[0].need]
+            kin.sort(key=lambda one: _precedence(one, asking))
         choices.append(Choice(kin[0], float(ranking.merged[members[0]]), need, [one.id for one in kin[1:]]))
     return [members[0] for members in families.values()], choices
+
+
+def _precedence(stored: Stored, asking: Sequence[Reading]) -> tuple[object, ...]:
+    operation = stored.profile.operation
+    versions = _VERSION.findall(f"{operation.api} {operation.path}")
+    return (
+        [stored.provider not in need.providers for need in asking],
+        set(versions).isdisjoint(_VERSION.findall(asking[-1].text)),
+        stored.preference,
+        -max(map(int, versions), default=0),
+    )

@@ -27,6 +27,6 @@ def _margin(scored: Scored, eligible: Sequence[int]) -> float:
     if scored.similarity is not None:
         return float(scored.similarity[best].max()) + (concepts + words) / 2 - 0.18 * need.absent - _WITH_VECTORS
     rarities = list(need.rarities.values())
-    covered = float((rarities @ (by_word > 0)).max()) / sum(rarities) if rarities else 0
-    unknown = 1 - len(rarities) / max(len(need.words), 1)
-    return concepts + words / 2 + 0.4 * covered - 0.15 * need.absent - 0.2 * unknown - _BY_WORDS
+    known = len(rarities) / max(len(need.words), 1)
+    covered = known * float((rarities @ (by_word > 0)).max()) / sum(rarities) if rarities else 0
+    return concepts + words / 2 + 0.4 * covered - 0.15 * need.absent - 0.2 * (1 - known) - _BY_WORDS

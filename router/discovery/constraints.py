@@ -1,6 +1,7 @@
 """The constraints that a caller states outright, checked against the catalog."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from router.catalog import Revision
 from router.model.errors import InvalidArguments, did_you_mean
@@ -15,9 +16,11 @@ def expand(stated: Mapping[str, Names], revision: Revision) -> dict[str, list[st
     """For each constraint, every name that meets it: any of those given, or a subclass of one."""
     required = {}
     for constraint, given in stated.items():
-        names = [given] if isinstance(given, str) else list(given or ())
+        names: list[Any] = list(given) if isinstance(given, list | tuple | set) else [] if given is None else [given]
+        if not all(isinstance(name, str) and name.isprintable() for name in names):
+            raise InvalidArguments(f"`{constraint}` must be a name, or a list of names.", hint="Browse to see them.")
         if names:
-            required[constraint] = [one for name in names for one in _family(constraint, str(name), revision)]
+            required[constraint] = [one for name in names for one in _family(constraint, name, revision)]
     return required
 
 

@@ -19,10 +19,10 @@ def evaluate(intents: Sequence[Labelled], find: Callable[..., Selection], *, lim
     for one in intents:
         selection = _ask(find, one, limit)
         revision, found, doubted = selection.revision, _ids(selection), not selection.confident
-        missing = _unmet(one, found[:limit])
+        missing = _unmet(one, selection)
         if one.needs:
-            first = found if limit >= _SHORT else _ids(_ask(find, one, _SHORT))
-            at_5.append(1 - len(_unmet(one, first[:_SHORT])) / len(one.needs))
+            first = selection if limit >= _SHORT else _ask(find, one, _SHORT)
+            at_5.append(1 - len(_unmet(one, first, _SHORT)) / len(one.needs))
             at_limit.append(1 - len(missing) / len(one.needs))
             doubted_served.append(doubted)
         else:
@@ -56,7 +56,9 @@ def _ids(selection: Selection) -> tuple[str, ...]:
     return tuple(candidate.operation.id for candidate in selection.candidates)
 
 
-def _unmet(one: Labelled, found: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+def _unmet(one: Labelled, selection: Selection, most: int | None = None) -> tuple[tuple[str, ...], ...]:
+    """An operation that was folded into a candidate counts as found."""
+    found = {name for each in selection.candidates[:most] for name in (each.operation.id, *each.alternatives)}
     return tuple(need for need in one.needs if set(need).isdisjoint(found))
 
 

@@ -41,6 +41,9 @@ def find(
             break
         width, wanted = width * 4, wanted * 4
 
+    if explain and gate.required and texts[0]:
+        # The word index leaves out what misses a constraint before the filter can say so.
+        gate.filter([one for need in needs for one in view.lexicon.best(need.rarities, {}, {}, limit)])
     candidates = []
     for choice in choose(ranking, eligible, gate.among, limit=limit, weights=weights) if ranking and eligible else ():
         profile = choice.stored.profile

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from router.discovery.weights import Weights
 from router.meaning import words
@@ -17,6 +18,7 @@ _BREAK = re.compile(
     r"|\s+(?:and then|and also|as well as|and|then|also|plus|while)\s+"
 )
 _IDENTIFIER = re.compile(r"\b(?=\S{0,40}\d)(?=\S{0,40}[A-Za-z])\S{6,}|\b\d{6,}")
+_PROPER_NAME = re.compile(r"\b[A-Z][a-z]+(?: [A-Z][a-z]+){2,4}")
 _CAPITALISED = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+")
 
 
@@ -48,8 +50,8 @@ class Reading:
     values: list[Mention]
     contexts: dict[str, str]
     """The words that name each."""
-    providers: set[str]
-    """Stems that are no words of the vocabulary, and so may name an API."""
+    providers: dict[str, str]
+    """By stem, the words that may name an API, since the vocabulary lacks them."""
     action: str | None
     reads: float
     """From 1 if it asks only to read, to -1 if only to change something."""
@@ -62,8 +64,10 @@ def clauses(text: str) -> list[str]:
     """The parts of a sentence that may be needs of their own; none if it has only one."""
     whole = _ASIDE.sub(lambda found: re.sub(r"[.,;:?!]| and ", " ", found[0]), text)
     parts = [part.strip(" .?!,") for part in _BREAK.split(whole)]
-    parts = [part for part in parts if any(not term.isdigit() for term in words.terms(_without_figures(part, set())))]
-    return parts[:_MOST_CLAUSES] if len(parts) > 1 else []
+    sizes = {part: sum(not term.isdigit() for term in words.terms(_without_figures(part, set()))) for part in parts}
+    # A long intent loses its shortest fragments, and not its end.
+    kept = sorted(filter(sizes.get, sizes), key=lambda part: -sizes[part])[:_MOST_CLAUSES]
+    return [part for part in sizes if part in kept] if len(kept) > 1 else []
 
 
 def read_need(text: str, view: View, weights: Weights) -> Reading:
@@ -92,13 +96,19 @@ def read_need(text: str, view: View, weights: Weights) -> Reading:
         absent=any(map(_is_absent, _topics(mentions, view, weights))),
         values=values,
         contexts={one.concept.name: one.text for one in mentions if one.concept.kind == "context"},
-        providers={stem for stem in stems if not linker.knows(stem)},
+        providers={stem: word for stem, word in (_joined(text) | stems).items() if not linker.knows(stem)},
         action=actions[0].name if actions and actions[0].effect != "read" else None,
         reads=reads,
         has_name=any(map(unknown, _CAPITALISED.findall(text))),
         has_identifier=bool(_IDENTIFIER.search(text)),
         concepts=tuple({one.concept.name: None for one in [*mentions, *values] if one.concept.kind != "action"}),
     )
+
+
+def _joined(text: str) -> dict[str, str]:
+    """An API's name often runs its maker's words together, or is their initials."""
+    found = {words.stem(first + second): f"{first} {second}" for first, second in pairwise(words.split(text))}
+    return found | {"".join(word[0] for word in name.lower().split()): name for name in _PROPER_NAME.findall(text)}
 
 
 def _is_absent(routes: dict[str, Route]) -> bool:

@@ -18,6 +18,7 @@ class Ranking:
     pool: list[Stored]
     needs: list[Scored]
     """For one sentence: the whole, then its clauses. For a list: its items."""
+    listed: bool
     merged: Scores
     served: list[int]
     """For each operation, the need that it scores best for."""
@@ -51,7 +52,12 @@ def rank(
     ]
     rows = _level(scored) if listed else _below_whole(scored, weights)
     return Ranking(
-        pool=pool, needs=scored, merged=rows.max(axis=0), served=rows.argmax(axis=0).tolist(), exhausted=exhausted
+        pool=pool,
+        needs=scored,
+        listed=listed,
+        merged=rows.max(axis=0),
+        served=rows.argmax(axis=0).tolist(),
+        exhausted=exhausted,
     )
 
 
@@ -77,11 +83,12 @@ def _gather(
 
 
 def _level(scored: Sequence[Scored]) -> Scores:
-    """Needs that were listed are equal: each one's best comes before any one's second."""
+    """Needs that were listed are equal: each one's best comes first. Behind it, a weak need stays weak."""
     top = max(one.total.max() for one in scored)
-    rows = np.array([one.total - one.total.max() + top for one in scored])
-    # Or operations that tie for one need could fill the list.
-    rows[np.arange(len(rows)), rows.argmax(axis=1)] += 1e-4
+    rows = np.array([one.total + (top - one.total.max()) / 2 for one in scored])
+    for row, one in zip(rows, scored, strict=True):
+        if one.similarity is not None or one.by_word.any() or one.by_concepts.any():
+            row[row.argmax()] = top + 1e-4
     return rows
 
 

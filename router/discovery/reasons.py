@@ -10,7 +10,7 @@ def why(choice: Choice, profile: Profile, required: Mapping[str, list[str]]) -> 
     parts = [*_paths(choice, profile), *(f"meets {constraint} {names[0]}" for constraint, names in required.items())]
     if matched := [word for stem, word in choice.need.words.items() if stem in choice.stored.terms]:
         parts.append(f"words: {', '.join(matched[:8])}")
-    return "; ".join(parts) or "near in meaning, with no word in common"
+    return "; ".join(parts) or "ranked next, with no word or concept in common"
 
 
 def _paths(choice: Choice, profile: Profile) -> Iterator[str]:
@@ -31,4 +31,4 @@ def _paths(choice: Choice, profile: Profile) -> Iterator[str]:
             yield f'"{value.text}" → {value.concept.name} ← supports{mark}'
     yield from (f'"{need.contexts[name]}" → {name} ← its API' for name in stored.contexts if name in need.contexts)
     if stored.provider in need.providers:
-        yield f'"{need.words[stored.provider]}" names its API'
+        yield f'"{need.providers[stored.provider]}" names its API'

@@ -30,13 +30,15 @@ class Weights:
     placeholder: float = 0.02
     """Against each identifier that an operation needs."""
 
-    whole: float = 0.25
+    whole: float = 0.33
     """The share of the whole intent in a clause's score."""
     clause_cost: float = 0.05
-    one_word_cost: float = 0.1
-    clause_gap: float = 0.3
+    one_word_cost: float = 0.15
+    clause_gap: float = 0.38
     """How much of a clause's lag behind the whole intent's best score stays. Zero would give each a turn."""
 
+    turn: float = 0.02
+    """Against a need's other matches, each time that one is chosen."""
     covered: float = 0.3
     """How far a word stops counting once a chosen operation has matched it."""
     prerequisite_cost: float = 0.1

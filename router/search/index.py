@@ -16,7 +16,7 @@ from filelock import FileLock
 from router.catalog import Catalog, Revision
 from router.meaning.inference import read_api
 from router.meaning.linker import Linker, linker_for
-from router.model.errors import ModelUnavailable, StoreUnavailable
+from router.model.errors import ModelUnavailable, RouterError, StoreUnavailable
 from router.model.results import EmbedReport
 from router.search import documents
 from router.search.embedders import Embedder
@@ -68,15 +68,18 @@ class SearchIndex:
         self._database = database
         self._load_embedder = load_embedder
         self._lock = threading.Lock()
+        self._rechecking = threading.Lock()
         self._view: View | None = None
         self._semantic: Semantic | None = None
 
     def view(self) -> View:
         """The current revision. Publishing calls this, so a search normally finds the work done."""
         number, view = self._catalog.current().number, self._view
-        if view is not None and view.revision.number == number and time.monotonic() < view.fresh_until:
-            return view
-        return self._renewed(view)
+        if view is None or view.revision.number != number:
+            return self._renewed(view)
+        if time.monotonic() >= view.fresh_until and self._rechecking.acquire(blocking=False):
+            threading.Thread(target=self._recheck, args=(view,), name="router-search", daemon=True).start()
+        return view
 
     def embed(self, *, download: bool, for_s: float, progress: Callable[[int, int], None] | None = None) -> EmbedReport:
         """Make the missing vectors, holding no lock meanwhile. Raises ModelUnavailable."""
@@ -100,7 +103,17 @@ class SearchIndex:
         return {text_hash(text): text for texts in lists for text in texts}
 
     def close(self) -> None:
-        self._view = self._semantic = None
+        with self._rechecking:
+            self._view = self._semantic = None
+
+    def _recheck(self, view: View) -> None:
+        """Beside the request, which is served by the view that it has."""
+        try:
+            self._renewed(view)
+        except RouterError as error:
+            _log.warning("%s %s", error.message, error.hint)
+        finally:
+            self._rechecking.release()
 
     def _model(self, download: bool) -> Semantic | None:
         if self._semantic is None and (embedder := self._load_embedder(download)):

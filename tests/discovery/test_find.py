@@ -6,8 +6,6 @@ from hypothesis import strategies as st
 
 from tests.support.bank import QUOTE, operation, refused
 
-ONE_WORD_SUFFICES = pytest.mark.xfail(strict=True, reason="Without vectors, one incidental word gives confidence.")
-
 
 def ids(selection):
     return [candidate.operation.id for candidate in selection.candidates]
@@ -47,8 +45,8 @@ def test_why_follows_the_graph_to_a_narrower_type(bank):
         ("news about Microsoft", True),
         (["latest stock price", "company news"], True),
         ("water the office plants", False),
-        pytest.param("water the office plants with the latest hose", False, marks=ONE_WORD_SUFFICES),
-        pytest.param("screen a customer against sanctions lists", False, marks=ONE_WORD_SUFFICES),
+        ("water the office plants with the latest hose", False),
+        ("screen a customer against sanctions lists", False),
         (["latest stock price", "water the office plants"], False),
     ],
 )
@@ -140,3 +138,29 @@ def test_capability_describes_its_inputs_fields_and_providers(tools):
     text = str(tools.describe("PriceTick"))
 
     assert all(part in text for part in ("ticker: string", "price: decimal", "finnhub/quote"))
+
+
+@pytest.mark.parametrize("name", ["Quote Works", "Quality Market Prices"])
+def test_a_provider_is_named_as_people_write_it(bank, name):
+    bank.add_quotes("cheapo", cost_per_request="0.001 USD")
+    bank.add_quotes("quoteworks", cost_per_request="1 USD")
+    bank.add_quotes("qmp", cost_per_request="1 USD")
+
+    best = bank.tools.find(f"latest price from {name}").candidates[0].operation.api
+
+    assert best == ("quoteworks" if name == "Quote Works" else "qmp")
+
+
+def test_the_newest_version_leads_unless_another_is_named(bank):
+    bank.add("loans", {f"/v{n}/loans": {"get": operation(f"loans{n}", summary="List loans")} for n in (1, 2)})
+
+    assert [ids(bank.tools.find(text)) for text in ("list loans", "list loans v1")] == [
+        ["loans/loans2"],
+        ["loans/loans1"],
+    ]
+
+
+@pytest.mark.parametrize("name", [5, "\udcff"])
+def test_a_constraint_must_be_a_name(bank, name):
+    with refused("invalid_arguments", "`api` must be a name"):
+        bank.tools.find("price", api=name)

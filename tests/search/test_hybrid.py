@@ -47,7 +47,7 @@ def test_vectors_find_what_shares_no_word_or_concept(bank, endpoint):
 
     assert best(bank, "camelopard") == ("zoo/a", HYBRID)
     assert best(bank, "spheniscid") == ("zoo/b", HYBRID)
-    assert "near in meaning" in bank.tools.find("spheniscid").candidates[0].why
+    assert "no word or concept in common" in bank.tools.find("spheniscid").candidates[0].why
     assert {record.details["ranker"] for record in bank.records(kind="find")} == {HYBRID}
 
 
