@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 from router.model.caller import Caller
 from router.model.errors import RouterError
+from router.model.files import File
 
 if TYPE_CHECKING:
     from router.facade.router import Router
     from router.facade.toolbox import Toolbox
 
-__all__ = ["Caller", "Router", "RouterError", "Toolbox"]
+__all__ = ["Caller", "File", "Router", "RouterError", "Toolbox"]
 
 
 def __getattr__(name: str) -> Any:

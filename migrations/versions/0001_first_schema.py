@@ -34,12 +34,12 @@ def upgrade() -> None:
         sa.UniqueConstraint("id", name="uq_audit_records_id"),
         sqlite_autoincrement=True,
     )
-    op.create_index("ix_audit_records_agent_at", "audit_records", ["agent", "at"], unique=False)
-    op.create_index("ix_audit_records_api_at", "audit_records", ["api", "at"], unique=False)
-    op.create_index("ix_audit_records_at", "audit_records", ["at"], unique=False)
-    op.create_index("ix_audit_records_call_id", "audit_records", ["call_id"], unique=False)
-    op.create_index("ix_audit_records_run_id", "audit_records", ["run_id"], unique=False)
-    op.create_index("ix_audit_records_user_id_at", "audit_records", ["user_id", "at"], unique=False)
+    op.create_index("ix_audit_records_agent_seq", "audit_records", ["agent", "seq"])
+    op.create_index("ix_audit_records_api_seq", "audit_records", ["api", "seq"])
+    op.create_index("ix_audit_records_at", "audit_records", ["at"])
+    op.create_index("ix_audit_records_call_id", "audit_records", ["call_id"])
+    op.create_index("ix_audit_records_run_id", "audit_records", ["run_id"])
+    op.create_index("ix_audit_records_user_id_seq", "audit_records", ["user_id", "seq"])
     op.create_table(
         "audit_values",
         sa.Column("record_id", sa.Text(), nullable=False),
@@ -62,6 +62,29 @@ def upgrade() -> None:
         sa.Column("hash", sa.Text(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("hash", name="pk_documents"),
+    )
+    op.create_table(
+        "idempotency",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("request_hash", sa.Text(), nullable=False),
+        sa.Column("call_id", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=True),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("holder", sa.Text(), nullable=False),
+        sa.Column("held_until", sa.BigInteger(), nullable=False),
+        sa.Column("request", sa.LargeBinary(), nullable=True),
+        sa.Column("result", sa.LargeBinary(), nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name="pk_idempotency"),
+    )
+    op.create_index("ix_idempotency_call_id", "idempotency", ["call_id"])
+    op.create_table(
+        "quotas",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("uses", sa.LargeBinary(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name="pk_quotas"),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "vectors",
@@ -112,7 +135,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["version_id"], ["versions.id"], name="fk_memberships_version_id"),
         sa.PrimaryKeyConstraint("api", "from_revision", name="pk_memberships"),
     )
-    op.create_index("ix_memberships_version_id", "memberships", ["version_id"], unique=False)
+    op.create_index("ix_memberships_version_id", "memberships", ["version_id"])
     op.create_table(
         "notes",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -134,10 +157,8 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["to_revision"], ["revisions.number"], name="fk_notes_to_revision"),
         sa.PrimaryKeyConstraint("id", name="pk_notes"),
     )
-    op.create_index(
-        "ix_notes_api_from_revision_to_revision", "notes", ["api", "from_revision", "to_revision"], unique=False
-    )
-    op.create_index("ix_notes_api_name", "notes", ["api", "name"], unique=False)
+    op.create_index("ix_notes_api_from_revision_to_revision", "notes", ["api", "from_revision", "to_revision"])
+    op.create_index("ix_notes_api_name", "notes", ["api", "name"])
     op.create_table(
         "operations",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),

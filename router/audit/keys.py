@@ -4,13 +4,18 @@ import hashlib
 import hmac
 import os
 from pathlib import Path
+from typing import Any
 
+from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from sqlalchemy import select, update
 
+from router.model import exactjson, typed
 from router.model.errors import AuditUnavailable
 from router.store import tables
 from router.store.database import Database
+
+_ID_LENGTH = 16
 
 
 class Key:
@@ -18,7 +23,7 @@ class Key:
 
     def __init__(self, secret: bytes) -> None:
         self._secret = secret
-        self.id = self.derive("id").hex()[:16]
+        self.id = self.derive("id").hex()[:_ID_LENGTH]
 
     def derive(self, purpose: str) -> bytes:
         return hmac.digest(self._secret, purpose.encode(), hashlib.sha256)
@@ -60,6 +65,19 @@ class Keys:
                 raise AuditUnavailable(f"The file of the audit key {key_id} holds another key.", hint=hint)
             self._known[key_id] = key
         return self._known[key_id]
+
+    def seal(self, owner: str, value: Any) -> bytes:
+        """Encrypt a value for the row named `owner`. It comes back with its types."""
+        key = self.current()
+        return key.id.encode() + key.encrypt(owner, exactjson.dumps([value, list(typed.marks(value))]))
+
+    def unseal(self, owner: str, sealed: bytes) -> Any:
+        try:
+            key = self.get(sealed[:_ID_LENGTH].decode())
+            return typed.restored(*exactjson.loads(key.decrypt(owner, sealed[_ID_LENGTH:])))
+        except (InvalidTag, ValueError):
+            hint = "It was changed after it was written. Restore the database from a backup."
+            raise AuditUnavailable(f"The stored value of {owner} cannot be read.", hint=hint) from None
 
     def _make_first(self, database: Database) -> str:
         """Only a database that never had a key gets one, so a lost key is noticed and not replaced."""

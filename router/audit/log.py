@@ -2,10 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from cryptography.exceptions import InvalidTag
@@ -25,6 +25,7 @@ _EVENT_FIELDS = [one.name for one in fields(Event)]
 _INSERT_RECORD, _INSERT_VALUES = insert(tables.audit_records), insert(tables.audit_values)
 _PAGE = 500
 _SALT_BYTES = 16
+T = TypeVar("T")
 
 
 class AuditLog:
@@ -32,14 +33,18 @@ class AuditLog:
 
     def __init__(self, database: Database, keys: Keys, clock: Clock) -> None:
         self._database = database
-        self._keys = keys
+        self.keys = keys
         self._clock = clock
 
     def write(self, event: Event, personal: Mapping[str, Any] | None = None) -> str:
         """Commit one record, durably, or raise AuditUnavailable."""
+        return self.commit(lambda connection: self.append(connection, event, personal))
+
+    def commit(self, work: Callable[[Connection], T]) -> T:
+        """Run `work` in a durable transaction, for whatever must stand or fall with a record."""
         try:
             with self._database.write() as connection:
-                return self.append(connection, event, personal)
+                return work(connection)
         except StoreUnavailable as error:
             raise AuditUnavailable(f"The audit record could not be written. {error}") from None
 
@@ -49,7 +54,7 @@ class AuditLog:
         body = {"format": FORMAT, "id": record_id, "at": now}
         body |= {name: value for name in _EVENT_FIELDS if (value := getattr(event, name)) is not None}
         if personal:
-            key, plaintext = self._keys.current(), os.urandom(_SALT_BYTES) + exactjson.dumps(personal)
+            key, plaintext = self.keys.current(), os.urandom(_SALT_BYTES) + exactjson.dumps(personal)
             body["commitment"] = hashlib.sha256(plaintext).hexdigest()
             sealed = {
                 "record_id": record_id,
@@ -95,11 +100,11 @@ class AuditLog:
 
     def pseudonym(self, text: str) -> str:
         """A stable name for a personal text, against which no guess can be tested without the key."""
-        return self._keys.current().derive(f"pseudonym {text}").hex()
+        return self.keys.current().derive(f"pseudonym {text}").hex()
 
     def _opened(self, record_id: str, key_id: str, ciphertext: bytes) -> Any:
         try:
-            return exactjson.loads(self._keys.get(key_id).decrypt(record_id, ciphertext)[_SALT_BYTES:])
+            return exactjson.loads(self.keys.get(key_id).decrypt(record_id, ciphertext)[_SALT_BYTES:])
         except (InvalidTag, ValueError):
             hint = "They were changed after they were written. Restore the database from a backup."
             raise AuditUnavailable(f"The personal values of record {record_id} cannot be read.", hint=hint) from None

@@ -17,6 +17,8 @@ class Event:
 
     kind: str
     call_id: str | None = None
+    attempt: int | None = None
+    """Counts a call's requests from 1, and pairs each outcome with its intent."""
     run_id: str | None = None
     agent: str | None = None
     user: str | None = None

@@ -24,7 +24,7 @@ _ENTRIES_KEPT = 4096
 _CURRENT = select(tables.deployment.c.revision)
 
 # A pinned version is called as it was specified, and in all else governed as the API is today.
-_PINNED = ("server", "origin", "failures", "provides")
+_PINNED = ("server", "origin", "failures", "provides", "pagination")
 
 
 class Revision:

@@ -78,7 +78,10 @@ class Entry:
     @cached_property
     def bindings(self) -> dict[str, Any]:
         """The manifest's `bind` templates that apply here, under the names that requests are built with."""
-        found = ((bound_name(self.spec, name), template) for name, template in self.terms.bind.items())
+        templates = self.terms.bind
+        if self.terms.idempotency_header and self.operation.effect == "write":
+            templates = {f"header.{self.terms.idempotency_header}": "{idempotency_key}", **templates}
+        found = ((bound_name(self.spec, name), template) for name, template in templates.items())
         return {name: template for name, template in found if name}
 
     def server(self, environment: str) -> str | None:

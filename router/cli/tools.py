@@ -6,9 +6,11 @@ import typer
 
 from router.cli.common import Agent, Attributes, Json, Roles, User, caller, json_object, open_router
 from router.cli.output import say, say_json, say_table
-from router.model.results import Selection
+from router.model.options import Preference
+from router.model.results import CallResult, Preview, Selection
 
 _ONLY = "Constraints"
+_CHOICE = "Choice of provider"
 Target = Annotated[str, typer.Argument(metavar="ID", help="An operation's id, or a capability's name.")]
 
 
@@ -117,6 +119,15 @@ def call(
     name: Target,
     args: Annotated[str, typer.Option(help="A JSON object, @FILE, or - for standard input.")] = "{}",
     timeout: Annotated[float | None, typer.Option(min=0, help="The deadline, in seconds.")] = None,
+    idempotency_key: Annotated[str | None, typer.Option(help="A repeat with this key gives the first result.")] = None,
+    select: Annotated[str | None, typer.Option(help="JMESPath: print only this part of the reply.")] = None,
+    max_pages: Annotated[int | None, typer.Option(min=1, help="Read at most this many pages.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the request, and send nothing.")] = False,
+    prefer: Annotated[Preference | None, typer.Option(help="By default, cheapest.", rich_help_panel=_CHOICE)] = None,
+    max_cost: Annotated[str | None, typer.Option(help='Such as "0.01 USD".', rich_help_panel=_CHOICE)] = None,
+    max_latency_ms: Annotated[float | None, typer.Option(help="Expected latency.", rich_help_panel=_CHOICE)] = None,
+    max_data_delay: Annotated[str | None, typer.Option(help='Such as "15 minutes".', rich_help_panel=_CHOICE)] = None,
+    license: Annotated[list[str] | None, typer.Option(help="An accepted licence.", rich_help_panel=_CHOICE)] = None,
     agent: Agent = "cli",
     user: User = None,
     roles: Roles = None,
@@ -126,14 +137,41 @@ def call(
     """Call an operation, or a capability with fallback."""
     arguments = json_object(args, "--args")
     tools = open_router(context).toolbox(caller(agent, user, roles, attributes))
-    result = tools.call_api(name, arguments, timeout_s=timeout)
+    result = (tools.dry_run if dry_run else tools.call_api)(
+        name,
+        arguments,
+        timeout_s=timeout,
+        idempotency_key=idempotency_key,
+        select=select,
+        max_pages=max_pages,
+        prefer=prefer,
+        max_cost=max_cost,
+        max_latency_ms=max_latency_ms,
+        max_data_delay=max_data_delay,
+        licenses=license,
+    )
     if as_json:
         say_json(result)
-        return
+    elif isinstance(result, Preview):
+        _say_preview(result)
+    else:
+        say_result(result)
+
+
+def say_result(result: CallResult) -> None:
     for attempt in result.attempts:
-        say(f"{attempt.operation}: {attempt.outcome} ({attempt.reason})", aside=True)
-    say(f"audit id: {result.audit_id}", aside=True)
+        say(f"{attempt.operation}: {attempt.outcome} ({attempt.reason}); {attempt.why}", aside=True)
+    for note in result.notes:
+        say(f"note: {note}", aside=True)
+    say(f"audit id: {result.audit_id}{', an earlier call with this key' if result.repeated else ''}", aside=True)
     _say_data(result.data)
+
+
+def _say_preview(preview: Preview) -> None:
+    say(f"{preview.operation}: {preview.why}. Nothing was sent.", aside=True)
+    say("\n".join([f"{preview.method} {preview.url}", *(f"{name}: {text}" for name, text in preview.headers.items())]))
+    if preview.body:
+        say(f"\n{preview.body.decode(errors='replace')}")
 
 
 def ask(

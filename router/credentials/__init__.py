@@ -1,1 +1,5 @@
 """Reading secrets, putting them where a spec says, and keeping them out of everything else."""
+
+from router.credentials.service import Authenticated, Credentials, Plan
+
+__all__ = ["Authenticated", "Credentials", "Plan"]

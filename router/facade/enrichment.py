@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from router.agent.models import build_model, explain_failure
-from router.credentials.secrets import read_secret
 from router.facade.services import Services
 from router.ingest.annotating import Annotator
 from router.ingest.enrichment import Enricher, Progress
@@ -40,7 +39,7 @@ def enrich(
 def _model(services: Services, given: Any) -> Any:
     if given is None:
         settings = services.settings.agent
-        key = read_secret(settings.credential) if settings.model and settings.credential else None
+        key = services.credentials.read(settings.credential) if settings.model and settings.credential else None
         return build_model(settings, key)
     if not callable(getattr(given, "generate", None)):
         hint = "Pass a smolagents model, or none to use the one under [agent] in router.toml."

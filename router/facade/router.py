@@ -54,11 +54,16 @@ class Router:
     def notes(self) -> Notebook:
         return Notebook(self._services)
 
-    def toolbox(self, caller: Caller) -> Toolbox:
-        """The tools, as this caller may use them. Cheap enough to make for each request."""
+    def toolbox(self, caller: Caller, *, run_id: str | None = None) -> Toolbox:
+        """The tools, as this caller may use them. Cheap enough to make for each request.
+
+        `run_id` joins the audit records of one task, and is what a run's budget counts by.
+        """
         if not isinstance(caller, Caller):
             raise InvalidArguments("A toolbox needs a Caller.", hint='Pass Caller(agent="advisor").')
-        return Toolbox(self._services, caller)
+        if run_id is not None and not (isinstance(run_id, str) and run_id.isprintable() and 0 < len(run_id) <= 200):
+            raise InvalidArguments("A run's id is printable text of 1 to 200 characters.", hint="Pass a UUID, say.")
+        return Toolbox(self._services, caller, run_id)
 
     def onboard(
         self, source: str | os.PathLike[str], *, name: str | None = None, actor: str | None = None

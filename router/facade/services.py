@@ -5,14 +5,17 @@ import math
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from router.audit import AuditLog
 from router.audit.keys import Keys
 from router.catalog import Catalog
-from router.credentials.secrets import read_secret
+from router.credentials import Credentials
 from router.gateway.gateway import Gateway
+from router.gateway.sender import Sender, recent_outcomes
+from router.health import Health
 from router.model.clock import Clock
 from router.model.errors import ModelUnavailable
 from router.model.results import EmbedReport
@@ -51,7 +54,19 @@ class Services:
             stack.callback(self.transport.close)
             self.catalog = Catalog(self.database)
             self.audit = AuditLog(self.database, Keys(home / settings.keys_folder, self.database), clock)
-            self.gateway = Gateway(settings=settings, audit=self.audit, transport=self.transport, clock=clock)
+            self.credentials = Credentials(settings, self.transport, clock, home)
+            stack.callback(self.credentials.close)
+            self.health = Health(settings.gateway, clock, partial(recent_outcomes, self.audit))
+            sender = Sender(
+                settings=settings,
+                database=self.database,
+                audit=self.audit,
+                credentials=self.credentials,
+                transport=self.transport,
+                health=self.health,
+                clock=clock,
+            )
+            self.gateway = Gateway(sender)
             self._stack = stack.pop_all()
 
     @property
@@ -108,7 +123,7 @@ class Services:
             settings,
             home=self.home,
             transport=self.transport,
-            api_key=lambda: read_secret(settings.credential) if settings.credential else None,
+            api_key=lambda: self.credentials.read(settings.credential) if settings.credential else None,
             download=download,
         )
 

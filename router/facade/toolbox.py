@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from router.audit import Event, new_id
 from router.catalog import Entry
 from router.catalog.lookup import resolve
-from router.credentials.secrets import read_secret
 from router.discovery.describe import describe_capability, describe_entry
 from router.facade.services import Services
+from router.gateway.call import Call
 from router.model.caller import Caller
-from router.model.results import Answer, CallResult, Description, Page, Selection
+from router.model.options import CallOptions, checked
+from router.model.results import Answer, CallResult, Description, Page, Preview, Selection
 
 if TYPE_CHECKING:
     from router.discovery.gate import Gate
@@ -83,31 +84,34 @@ class Toolbox:
         return describe_capability(target, revision.providers(target.name))
 
     def call_api(
-        self, name: str, arguments: Mapping[str, Any] | None = None, *, timeout_s: float | None = None
+        self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
     ) -> CallResult:
         """Call an operation by id, or a capability by name with fallback between its providers.
 
-        Parameters go by name and the request body under `body`. `timeout_s` can only shorten the deadline.
+        Parameters go by name and the request body under `body`. docs/gateway.md describes the options.
         """
-        return self._services.gateway.call(
-            self._services.catalog.current(),
-            self._caller,
-            name,
-            {} if arguments is None else arguments,
-            run_id=self._run_id,
-            timeout_s=timeout_s,
-        )
+        return self._services.gateway.make(self._call(name, arguments, options))
+
+    def dry_run(self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]) -> Preview:
+        """The request that `call_api` would send first, with its secrets masked. Nothing is sent or reserved."""
+        return self._services.gateway.preview(self._call(name, arguments, options))
 
     def ask(self, question: str, *, model: Any = None) -> Answer:
         """Have a smolagents CodeAgent answer, with these tools. Its code runs in a sandbox."""
         from router.agent import build_model, run_agent
 
-        settings, run_id = self._services.settings.agent, new_id()
+        settings, run_id = self._services.settings.agent, self._run_id or new_id()
         if model is None:
-            key = read_secret(settings.credential) if settings.model and settings.credential else None
+            key = (
+                self._services.credentials.read(settings.credential) if settings.model and settings.credential else None
+            )
             model = build_model(settings, key)
         tools = Toolbox(self._services, self._caller, run_id)
         return run_agent(tools, question, model=model, run_id=run_id, settings=settings)
+
+    def _call(self, name: str, arguments: Any, options: CallOptions) -> Call:
+        revision = self._services.catalog.current()
+        return self._services.gateway.begin(revision, self._caller, name, arguments, checked(options), self._run_id)
 
     def _gate(self, view: "View", stated: Mapping[str, Any], include_deprecated: bool) -> "Gate":
         from router.discovery.constraints import expand

@@ -1,14 +1,50 @@
-"""The state of one call, across its attempts."""
+"""The state of one call, across its providers, retries and pages."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from router.audit import Event, new_id
 from router.catalog import Entry, Revision
+from router.gateway.choosing import Offer
+from router.gateway.mapping import Translation
+from router.gateway.paging import Pages
+from router.gateway.preparation import Prepared
 from router.model import iris
 from router.model.caller import Caller
+from router.model.errors import RouterError
+from router.model.options import Options
 from router.model.results import Attempt
+
+
+@dataclass(kw_only=True, eq=False)
+class Route:
+    """One provider's way to serve the call."""
+
+    entry: Entry
+    why: str
+    translation: Translation | None = None
+    prepared: Prepared | None = None
+    """The next request. A retry sends it again, generated values included."""
+    pages: Pages | None = None
+    redirects: int = 0
+    faulted: bool = False
+    renewed: bool = False
+    """Its credential was refused once, and read again."""
+
+    @property
+    def writes(self) -> bool:
+        return self.entry.operation.effect == "write"
+
+
+class Setback(Exception):
+    """One route failed, for now or for good."""
+
+    def __init__(self, error: RouterError, *, again_in_s: float | None = None) -> None:
+        self.error = error
+        self.again_in_s = again_in_s
+        """The least time to wait before trying the route again; None if that would be useless or unsafe."""
 
 
 @dataclass(kw_only=True)
@@ -17,20 +53,46 @@ class Call:
     caller: Caller
     name: str
     """The operation or capability, as the caller wrote it."""
+    arguments: Mapping[str, Any]
+    options: Options
     run_id: str | None
     deadline: float
     id: str = field(default_factory=new_id)
+    key: str | None = None
+    """The hash of the caller's idempotency key."""
     attempts: list[Attempt] = field(default_factory=list)
-    _recorded: int = 0
+    offers: list[Offer] = field(default_factory=list)
+    requests: int = 0
+    """How many intents were recorded."""
+    arrived: bool = False
+    """A write may have reached its provider, so no other provider may be tried."""
+    unsettled: RouterError | None = None
+    """A write's outcome is unknown. Only a success can change that."""
+    unrecorded: list[Attempt] = field(default_factory=list)
 
     @property
     def remaining_s(self) -> float:
         return self.deadline - time.monotonic()
 
-    def passed_over(self) -> list[dict[str, str]]:
-        """The providers passed over since the last record, for the next one to name."""
-        fresh, self._recorded = self.attempts[self._recorded :], len(self.attempts)
-        return [{"operation": one.operation, "outcome": one.outcome} for one in fresh if not one.sent]
+    def pass_over(self, operation: str, error: RouterError, why: str) -> None:
+        attempt = Attempt(operation=operation, outcome=error.code, reason=error.message, why=why, sent=False)
+        self.attempts.append(attempt)
+        self.unrecorded.append(attempt)
+
+    def choice(self) -> dict[str, Any]:
+        """What the next record must say of how it came to be."""
+        # Only a message about the arguments can hold a personal value.
+        said: dict[str, Any] = {
+            "passed_over": [
+                {"operation": one.operation, "outcome": one.outcome}
+                | ({} if one.outcome == "invalid_arguments" else {"reason": one.reason})
+                for one in self.unrecorded
+            ]
+        }
+        if self.offers and not self.requests:
+            options = self.options.model_dump(exclude_unset=True, exclude={"idempotency_key", "select", "timeout_s"})
+            said |= {"offers": self.offers, "options": options}
+        return said
 
     def event(self, kind: str, entry: Entry | None, details: dict[str, Any], **more: Any) -> Event:
         if entry:

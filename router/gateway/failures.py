@@ -13,10 +13,13 @@ _HINTS = {
     "invalid": "The provider refused the arguments. Read its reply, correct them and call again.",
     "unauthorized": "The provider refused the credential. An administrator must check the key and its plan.",
     "unavailable": "Try again later.",
+    "too_large": "Ask for less, or have an administrator raise `max_reply_bytes` under [gateway].",
 }
 
 
-def from_verdict(call: Call, operation_id: str, verdict: Verdict, status: int | None) -> RouterError:
+def from_verdict(
+    call: Call, operation_id: str, verdict: Verdict, status: int | None, retry_after_s: float | None = None
+) -> RouterError:
     facts: dict[str, Any] = {"kind": verdict.outcome, "status": status, "body": verdict.data}
     said = f" It said: {_excerpt(verdict.data)}" if verdict.data else ""
     if verdict.outcome == "unknown":
@@ -26,7 +29,9 @@ def from_verdict(call: Call, operation_id: str, verdict: Verdict, status: int | 
             **facts,
         )
     if verdict.outcome == "throttled":
-        return RateLimited(f"{operation_id} is throttled by its provider: {verdict.reason}.{said}", **facts)
+        message = f"{operation_id} is throttled by its provider: {verdict.reason}.{said}"
+        hint = f"Call again in {retry_after_s:,g} seconds." if retry_after_s else None
+        return RateLimited(message, hint=hint, retry_after_s=retry_after_s, **facts)
     return UpstreamFailed(f"{operation_id} failed: {verdict.reason}.{said}", hint=_HINTS[verdict.outcome], **facts)
 
 
@@ -34,10 +39,11 @@ def from_all(call: Call, errors: Sequence[RouterError]) -> RouterError:
     """For a capability that no provider served. It keeps their code if they agree."""
     if len(errors) == 1:
         return errors[0]
-    story = "; ".join(f"{attempt.operation}: {attempt.reason.rstrip('.')}" for attempt in call.attempts)
+    story = "; ".join(dict.fromkeys(f"{attempt.operation}: {attempt.reason.rstrip('.')}" for attempt in call.attempts))
     message = f"No provider served {call.name}. {story}."
     # What providers said counts for more than why others were passed over.
-    telling = [error for error in errors if "kind" in error.details] or errors
+    limited = [error for error in errors if error.code in ("rate_limited", "over_budget")]
+    telling = [error for error in errors if "kind" in error.details] or limited or errors
     last = telling[-1]
     if len({(error.code, error.details.get("kind")) for error in telling}) == 1:
         return type(last)(message, hint=last.hint, **last.details)

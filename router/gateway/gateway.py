@@ -1,234 +1,181 @@
-"""One governed call: resolve, prepare, record, send, judge, record, and fall back."""
+"""One governed call: resolve, choose, try each provider, and try again where that is safe."""
 
-import hashlib
-import logging
+import random
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from router.audit import AuditLog
 from router.catalog import Entry, Revision
 from router.catalog.lookup import resolve
-from router.credentials import schemes
-from router.credentials.scrubbing import Scrubber
-from router.credentials.signing import authenticate
-from router.gateway import failures
-from router.gateway.call import Call
-from router.gateway.judge import Verdict, judge, structured
-from router.gateway.mapping import NoData, Translation, checked_inputs
-from router.gateway.preparation import Prepared, prepare
-from router.model import exactjson
+from router.gateway import egress, failures
+from router.gateway.call import Call, Route, Setback
+from router.gateway.course import Course
+from router.gateway.idempotency import KeyedCalls, key_for_provider
+from router.gateway.judge import structured
+from router.gateway.mapping import checked_inputs
+from router.gateway.preparation import Frozen, Prepared, prepare
+from router.gateway.routing import route_through, routes_for
+from router.gateway.sender import Sender
+from router.model import exactjson, paths, typed
 from router.model.caller import Caller
-from router.model.clock import Clock
-from router.model.errors import (
-    AuditUnavailable,
-    InvalidArguments,
-    RouterError,
-    UnknownOperation,
-    UpstreamFailed,
-)
-from router.model.results import Attempt, CallResult
-from router.model.settings import Settings
+from router.model.errors import AuditUnavailable, InvalidArguments, RouterError
+from router.model.options import Options
+from router.model.results import CallResult, Preview
 from router.model.vocabulary import Capability
-from router.openapi import Request
-from router.transport import Reply, Transport, TransportError
 
-_log = logging.getLogger("router.gateway")
+_BACKOFF_S = 0.1
+_LONGEST_BACKOFF_S = 2.0
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Gateway:
-    settings: Settings
-    audit: AuditLog
-    transport: Transport
-    clock: Clock
+    sender: Sender
 
-    def call(
-        self,
-        revision: Revision,
-        caller: Caller,
-        name: str,
-        arguments: Mapping[str, Any],
-        *,
-        run_id: str | None,
-        timeout_s: float | None,
-    ) -> CallResult:
+    def begin(
+        self, revision: Revision, caller: Caller, name: str, arguments: Any, options: Options, run_id: str | None
+    ) -> Call:
+        limit_s = self.sender.settings.gateway.timeout_s
+        return Call(
+            revision=revision,
+            caller=caller,
+            name=name,
+            arguments={} if arguments is None else arguments,
+            options=options,
+            run_id=run_id,
+            deadline=time.monotonic() + (limit_s if options.timeout_s is None else min(options.timeout_s, limit_s)),
+        )
+
+    def make(self, call: Call) -> CallResult:
         """Every error raised carries `audit_id` and `attempts`."""
-        if timeout_s is not None and not (isinstance(timeout_s, int | float) and timeout_s >= 0):
-            raise InvalidArguments("`timeout_s` must be a number of seconds.", hint="Give 10, say, or leave it out.")
-        limit_s = self.settings.gateway.timeout_s
-        deadline = time.monotonic() + (limit_s if timeout_s is None else min(timeout_s, limit_s))
-        call = Call(revision=revision, caller=caller, name=name, run_id=run_id, deadline=deadline)
-        entry = None
+        target = None
         try:
-            target = resolve(revision, name)
-            entry = target if isinstance(target, Entry) else None
-            _check_shape(arguments)
-            if isinstance(target, Entry):
-                return self._attempt(call, target, arguments, None, share=1)
-            return self._by_capability(call, target, arguments)
+            target = resolve(call.revision, call.name)
+            _check_shape(call.arguments)
+            if call.options.idempotency_key is None:
+                result = self._serve(call, target, None)
+            else:
+                keyed = KeyedCalls(self.sender.audit, self.sender.clock)
+                result = keyed.once(call, lambda earlier: self._serve(call, target, earlier))
         except RouterError as error:
-            if not isinstance(error, AuditUnavailable):
-                self._record_refusal(call, entry, error, arguments)
+            self._record_refusal(call, target if isinstance(target, Entry) else None, error)
             error.details |= {"audit_id": call.id, "attempts": tuple(call.attempts)}
             raise
+        return _selected(result, call.options.select) if call.options.select else result
 
-    def _by_capability(self, call: Call, capability: Capability, arguments: Mapping[str, Any]) -> CallResult:
-        inputs = checked_inputs(capability, arguments)
-        providers = sorted(call.revision.providers(capability.name), key=_preference)
-        providers = [entry for entry in providers if entry.terms.allows(self.settings.environment)] or providers
-        providers = [entry for entry in providers if not entry.operation.deprecated] or providers
-        if not providers:
-            raise UnknownOperation(f"No API provides {capability.name}.", hint="Use find to get an operation instead.")
+    def preview(self, call: Call) -> Preview:
+        """The first request that the call would send. It reads no secret and reserves nothing."""
+        target = resolve(call.revision, call.name)
+        _check_shape(call.arguments)
         errors = []
-        for position, entry in enumerate(providers):
-            vocabulary = call.revision.vocabulary
-            provision = next(
-                one for key, one in entry.terms.provides.items() if vocabulary.capability(key) is capability
-            )
-            translation = Translation(capability, provision, inputs)
-            # A provider that hangs must leave the others some of the time.
-            share = 1 if position == len(providers) - 1 or entry.operation.effect == "write" else 0.5
+        for route in routes_for(call, target, self.sender):
             try:
-                return self._attempt(call, entry, translation.arguments(self.clock.now()), translation, share=share)
-            except AuditUnavailable:
-                raise
+                prepared = self._prepared(call, route)
+                request = self.sender.credentials.plan(route.entry, call.caller).masked(prepared.request)
             except RouterError as error:
-                if entry.operation.effect == "write" and call.attempts[-1].sent:
-                    raise
+                call.pass_over(route.entry.operation.id, error, route.why)
                 errors.append(error)
+                continue
+            return Preview(
+                operation=route.entry.operation.id,
+                why=route.why,
+                method=request.method,
+                url=egress.url_of(prepared.server, request),
+                headers=dict(request.headers),
+                body=request.body,
+            )
         raise failures.from_all(call, errors)
 
-    def _attempt(
-        self,
-        call: Call,
-        entry: Entry,
-        arguments: Mapping[str, Any],
-        translation: Translation | None,
-        *,
-        share: float,
-    ) -> CallResult:
-        operation, environment = entry.operation, self.settings.environment
+    def _serve(self, call: Call, target: Entry | Capability, earlier: Frozen | None) -> CallResult:
+        """Every provider gets its turn before any is tried again."""
+        routes = [self._resumed(call, target, earlier)] if earlier else routes_for(call, target, self.sender)
+        errors: dict[Route, RouterError] = {}
+        for retry in range(self.sender.settings.gateway.retries + 1):
+            waits: dict[Route, float] = {}
+            for route in routes:
+                # A provider that hangs must leave the others some of the time.
+                last = route.writes or (route is routes[-1] and not waits)
+                try:
+                    return self._try(call, route, share=1 if last else 0.5)
+                except AuditUnavailable as error:
+                    raise call.unsettled or error from None
+                except Setback as setback:
+                    if route not in errors or call.attempts[-1].sent or not call.requests:
+                        errors[route] = setback.error
+                    if call.arrived:
+                        errors, waits = {route: errors[route]}, {}
+                    if setback.again_in_s is not None:
+                        waits[route] = setback.again_in_s
+                    if call.arrived:
+                        break
+            if not (routes := self._after_pause(call, waits, retry)):
+                break
+        raise call.unsettled or failures.from_all(call, list(errors.values()))
+
+    def _try(self, call: Call, route: Route, *, share: float) -> CallResult:
         try:
-            prepared = prepare(entry, call.caller, arguments, environment, self.clock.now())
-            uses = schemes.choose(entry.spec, entry.terms, entry.security_schemes, environment)
-            request, scrubber = authenticate(prepared.request, uses)
-            if call.remaining_s <= 0:
-                raise UpstreamFailed(f"The deadline passed before {operation.id} was tried.")
+            prepared = route.prepared = route.prepared or self._prepared(call, route)
         except RouterError as error:
-            call.attempts.append(Attempt(operation=operation.id, outcome=error.code, reason=error.message, sent=False))
-            raise
+            call.pass_over(route.entry.operation.id, error, route.why)
+            raise Setback(error) from None
+        return Course(self.sender, call, route, prepared).run(share)
 
-        # Committed before sending: a crash must never leave a request without a record.
-        self._record_intent(call, entry, prepared, translation)
-        started = time.monotonic()
-        reply, verdict = self._exchange(entry, prepared.server, request, scrubber, call.remaining_s * share)
-        if translation and verdict.outcome == "ok":
-            verdict = _translated(translation, verdict, write=operation.effect == "write")
-        attempt = Attempt(
-            operation=operation.id,
-            outcome=verdict.outcome,
-            reason=verdict.reason,
-            sent=True,
-            status=reply.status if reply else None,
-            latency_ms=round((time.monotonic() - started) * 1000, 2),
-        )
-        call.attempts.append(attempt)
-        self._record_outcome(call, entry, attempt, reply)
-        if reply is None or verdict.outcome != "ok":
-            raise failures.from_verdict(call, operation.id, verdict, attempt.status)
-        headers = {name: scrubber.scrub(value) for name, value in reply.headers.items() if name != "set-cookie"}
-        return CallResult(
-            status=reply.status,
-            data=verdict.data,
-            operation=operation.id,
-            attempts=tuple(call.attempts),
-            audit_id=call.id,
-            media_type=headers.get("content-type", "").partition(";")[0].strip().lower() or None,
-            headers=headers,
-        )
+    def _prepared(self, call: Call, route: Route, frozen: Frozen | None = None) -> Prepared:
+        now, environment = self.sender.clock.now(), self.sender.settings.environment
+        if frozen:
+            return prepare(route.entry, call.caller, frozen.arguments, environment, now, bound=frozen.bound)
+        arguments = route.translation.arguments(now) if route.translation else call.arguments
+        return prepare(route.entry, call.caller, arguments, environment, now, key=key_for_provider(call))
 
-    def _exchange(
-        self, entry: Entry, server: str, request: Request, scrubber: Scrubber, timeout_s: float
-    ) -> tuple[Reply | None, Verdict]:
-        write = entry.operation.effect == "write"
+    def _resumed(self, call: Call, target: Entry | Capability, earlier: Frozen) -> Route:
+        """An unsettled write goes again only as it was, and only to a provider that honours its key."""
+        assert call.unsettled
+        entry = call.revision.entry(earlier.operation)
+        if entry is None or not entry.terms.idempotency_header or not earlier.keyed:
+            raise call.unsettled
+        route = Route(entry=entry, why="")
+        if isinstance(target, Capability):
+            route = route_through(call, entry, target, checked_inputs(target, call.arguments))
+        route.why = "an earlier call with this idempotency key went here"
         try:
-            reply = self.transport.send(
-                request.method,
-                f"{server}{request.path}{'?' if request.query else ''}{request.query}",
-                headers=request.headers,
-                body=request.body,
-                timeout_s=timeout_s,
-                max_bytes=self.settings.gateway.max_reply_bytes,
-            )
-        except TransportError as error:
-            return None, Verdict("unknown" if write and error.sent else "unavailable", str(error))
-        return reply, judge(reply, entry.terms, scrubber, write=write)
+            route.prepared = self._prepared(call, route, earlier)
+        except RouterError:
+            raise call.unsettled from None
+        return route
 
-    def _record_intent(self, call: Call, entry: Entry, prepared: Prepared, translation: Translation | None) -> None:
-        details = {
-            "requested": call.name,
-            "method": entry.operation.method,
-            "server": prepared.server,
-            "effect": entry.operation.effect,
-            "cost": entry.terms.cost_per_request and str(entry.terms.cost_per_request),
-            "roles": sorted(call.caller.roles),
-            "passed_over": call.passed_over(),
-        }
-        personal = {
-            "arguments": prepared.arguments,
-            "inputs": translation and translation.inputs,
-            "bound": prepared.bound,
-            "facts": prepared.facts,
-            "attributes": call.caller.attributes,
-        }
-        self.audit.write(call.event("intent", entry, details), personal)
+    def _after_pause(self, call: Call, waits: Mapping[Route, float], retry: int) -> list[Route]:
+        """Sleep, with full jitter, and return the routes that are worth another try by then."""
+        bounds = self.sender.settings.gateway
+        if not waits or retry == bounds.retries or (least_s := min(waits.values())) > bounds.max_wait_s:
+            return []
+        pause_s = least_s + random.uniform(0, min(_LONGEST_BACKOFF_S, _BACKOFF_S * 2**retry))
+        if pause_s >= call.remaining_s:
+            return []
+        self.sender.clock.sleep(pause_s)
+        return [route for route, wait_s in waits.items() if wait_s <= pause_s]
 
-    def _record_outcome(self, call: Call, entry: Entry, attempt: Attempt, reply: Reply | None) -> None:
-        details: dict[str, Any] = {"reason": attempt.reason}
-        if reply:
-            details |= {
-                "reply_sha256": hashlib.sha256(reply.body).hexdigest(),
-                "reply_bytes": len(reply.body),
-            }
-        facts = {"outcome": attempt.outcome, "status": attempt.status, "latency_ms": attempt.latency_ms}
-        try:
-            self.audit.write(call.event("outcome", entry, details, **facts))
-        except AuditUnavailable as error:
-            # The provider has acted. Hiding its answer would invite the caller to do it again.
-            _log.error("The outcome of call %s (%s) was not recorded. %s", call.id, attempt.outcome, error)
-
-    def _record_refusal(self, call: Call, entry: Entry | None, error: RouterError, arguments: Any) -> None:
-        if call.attempts and call.attempts[-1].sent:
+    def _record_refusal(self, call: Call, entry: Entry | None, error: RouterError) -> None:
+        if isinstance(error, AuditUnavailable) or (call.requests and not call.unrecorded):
             return
         personal = {
             "requested": _storable(call.name),
-            "arguments": _storable(arguments),
+            "arguments": _storable(call.arguments) and typed.without_files(call.arguments),
             "message": _storable(error.message),
         }
-        self.audit.write(
-            call.event("refusal", entry, {"passed_over": call.passed_over()}, outcome=error.code), personal
-        )
+        try:
+            self.sender.audit.write(call.event("refusal", entry, call.choice(), outcome=error.code), personal)
+        except AuditUnavailable:
+            # That error would say that nothing was sent.
+            if not call.requests and not call.unsettled:
+                raise
 
 
-def _preference(entry: Entry) -> tuple[float, float, str]:
-    """Cheapest first, then fastest. A figure that is not declared counts as the worst."""
-    cost, latency = entry.terms.cost_per_request, entry.terms.typical_latency_ms
-    return (
-        cost.micros if cost else float("inf"),
-        float("inf") if latency is None else latency,
-        entry.operation.id,
-    )
-
-
-def _translated(translation: Translation, verdict: Verdict, *, write: bool) -> Verdict:
+def _selected(result: CallResult, expression: str) -> CallResult:
     try:
-        return Verdict("ok", verdict.reason, translation.result(structured(verdict.data)))
-    except NoData as error:
-        return Verdict("unknown" if write else "no_data", f"{verdict.reason}, but {error}", verdict.data)
+        return replace(result, data=paths.search(expression, structured(result.data)))
     except ValueError as error:
-        return Verdict("unknown" if write else "unavailable", f"{verdict.reason}, but {error}", verdict.data)
+        # The call was made, so its reply must not be lost.
+        return replace(result, notes=(*result.notes, f"This is the whole reply, since {error}."))
 
 
 def _check_shape(arguments: Any) -> None:

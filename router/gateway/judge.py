@@ -23,7 +23,7 @@ _BY_STATUS |= {410: "no_data", 429: "throttled"}
 @dataclass(frozen=True)
 class Verdict:
     outcome: str
-    """`ok`, a manifest's kind of failure, or `unknown` for a write that may have been applied."""
+    """`ok`, a manifest's kind of failure, `redirected`, `too_large`, or a write's `unknown`."""
     reason: str
     data: Any = None
 
@@ -48,6 +48,8 @@ def judge(reply: Reply, terms: Terms, scrubber: Scrubber, *, write: bool) -> Ver
         return Verdict("unknown" if write else "unavailable", f"HTTP {status} with malformed JSON", data)
     if 400 <= status < 500:
         return Verdict(_BY_STATUS.get(status, "invalid"), f"HTTP {status}", data)
+    if 300 <= status < 400 and not write:
+        return Verdict("redirected", f"HTTP {status}")
     reason = f"HTTP {status}" if status >= 500 else f"HTTP {status}, a redirect that is not followed"
     return Verdict("unknown" if write else "unavailable", reason, data)
 

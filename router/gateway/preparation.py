@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 from router.catalog import Entry
 from router.gateway.conversion import convert
+from router.gateway.egress import approved_server
 from router.model import exactjson, paths, templates
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidSettings
@@ -23,33 +24,60 @@ class Prepared:
     arguments: Mapping[str, Any]
     bound: Mapping[str, Any]
     facts: Mapping[str, Any]
+    followed: str | None = None
+    """The provider's redirect or next link that led here."""
 
 
-def prepare(entry: Entry, caller: Caller, arguments: Mapping[str, Any], environment: str, now: datetime) -> Prepared:
+@dataclass(frozen=True, kw_only=True)
+class Frozen:
+    """All that is needed to make the same request again, later or in another process."""
+
+    operation: str
+    """Pinned to its version."""
+    arguments: Mapping[str, Any]
+    bound: Mapping[str, Any]
+    keyed: bool
+    """It carries an idempotency key."""
+
+    @classmethod
+    def of(cls, entry: Entry, prepared: Prepared) -> Self:
+        operation = entry.operation
+        return cls(
+            operation=f"{operation.api}@{operation.version}/{operation.id.partition('/')[2]}",
+            arguments=prepared.arguments,
+            bound=prepared.bound,
+            keyed=bool(entry.terms.idempotency_header),
+        )
+
+
+def prepare(
+    entry: Entry,
+    caller: Caller,
+    arguments: Mapping[str, Any],
+    environment: str,
+    now: datetime,
+    *,
+    key: str = "",
+    bound: Mapping[str, Any] | None = None,
+) -> Prepared:
+    """`key` is for the provider's idempotency header. `bound` stands in for the manifest's templates."""
     operation, terms = entry.operation, entry.terms
     if not terms.allows(environment):
         raise Denied(f"{operation.id} is not allowed in the environment {environment}.")
     if entry.is_past_sunset(now.date()):
         raise Denied(f"{operation.id} was retired on {terms.sunset}.", hint="Use find to get its replacement.")
-    bound = _bound(entry, caller, now)
+    bound = _bound(entry, caller, now, key) if bound is None else bound
     request = build_request(entry.spec, arguments, bound=bound)
-    server = entry.server(environment)
-    if server is None and entry.today:
-        raise Denied(f"That version of {operation.api} names a server that is no longer used.", hint="Pin no version.")
-    if server is None:
-        raise InvalidSettings(
-            f"{operation.id} has no server to call in {environment}.",
-            hint=f"Onboard {operation.api} again, with a manifest that gives `server`.",
-        )
+    server = approved_server(entry, environment)
     sent = _as_sent(entry, arguments, bound) if terms.facts else {}
     facts = {name: _fact(name, fact, sent) for name, fact in terms.facts.items()}
     return Prepared(server=server, request=request, arguments=arguments, bound=bound, facts=facts)
 
 
-def _bound(entry: Entry, caller: Caller, now: datetime) -> dict[str, Any]:
+def _bound(entry: Entry, caller: Caller, now: datetime, key: str) -> dict[str, Any]:
     if not entry.bindings:
         return {}
-    values = templates.caller_values(caller)
+    values = templates.caller_values(caller) | {"idempotency_key": key}
     values |= {f"operation.{name}": value for name, value in entry.spec.extensions.items()}
     optional = {parameter.argument for parameter in entry.spec.parameters if not parameter.required}
     bound = {}

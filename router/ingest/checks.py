@@ -45,6 +45,7 @@ def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabul
             *_term_problems(own, vocabulary),
             *unused_bindings(own, [operation]),
             *_fact_problems(own, operation),
+            *_paging_problems(own, operation),
         ]
         terms = manifest.terms_for(operation.method, operation.path)
         bound = {bound_name(operation, name) for name in terms.bind}
@@ -84,10 +85,17 @@ def _term_problems(terms: Terms, vocabulary: Vocabulary) -> Iterator[str]:
                 yield f"`{key}` names `{name}`, which is not in the ontology.{near}"
     try:
         for name in templates.placeholders(terms.bind):
-            if not name.startswith(("caller.", "operation.x-")):
+            if not name.startswith(("caller.", "operation.x-")) and name != "idempotency_key":
                 yield f"`bind` uses `{{{name}}}`. It can use caller.NAME, operation.x-NAME, uuid, today and now."
     except ValueError as error:
         yield f"`bind`: {error}."
+
+
+def _paging_problems(terms: OperationTerms, operation: OperationSpec) -> Iterator[str]:
+    argument = terms.pagination and terms.pagination.argument
+    if argument and not (operation.argument_for(argument) or (argument.startswith("body.") and operation.body)):
+        near = did_you_mean(argument, [parameter.argument for parameter in operation.parameters])
+        yield f"`pagination` names `{argument}`, which is no argument.{near}"
 
 
 def _fact_problems(terms: Terms, operation: OperationSpec) -> Iterator[str]:

@@ -100,6 +100,13 @@ class RateLimited(RouterError):
     default_hint = "Wait and call again."
 
 
+class OverBudget(RouterError):
+    """The call would cost more than is left of a budget. Nothing was sent."""
+
+    code = "over_budget"
+    default_hint = "Use a cheaper provider, wait for the budget's window to pass, or have an administrator raise it."
+
+
 class CredentialUnavailable(RouterError):
     """The secret that the call needs could not be read. Nothing was sent."""
 

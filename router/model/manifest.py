@@ -9,6 +9,7 @@ from urllib.parse import urljoin, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from router.model import paths
+from router.model.access import Access, check_url, each
 from router.model.results import Effect
 from router.model.strict import Strict
 from router.model.units import DurationText, MoneyText, RateText
@@ -23,42 +24,10 @@ def check_name(name: str) -> str:
     return name
 
 
-def _reference(text: str) -> str:
-    if not re.fullmatch(r"none|env:[A-Za-z_]\w*|file:.+", text):
-        raise ValueError("write a reference, `env:NAME` or `file:PATH`, never the secret itself")
-    return text
-
-
-def _placement(text: str) -> str:
-    if not re.fullmatch(r"bearer|basic|(header|query|cookie):[\w.-]+", text, re.ASCII):
-        raise ValueError("write `bearer`, `basic`, `header:NAME`, `query:NAME` or `cookie:NAME`")
-    return text
-
-
-def _url(text: str) -> str:
-    parts = urlsplit(text)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"[\s{}]", text):
-        raise ValueError("write an absolute http or https URL")
-    if "@" in parts.netloc or parts.query or parts.fragment:
-        raise ValueError("a server's URL has no user, password, query or fragment")
-    return text.rstrip("/")
-
-
 def _origin(text: str) -> str:
-    if urlsplit(text := _url(text)).path:
+    if urlsplit(text := check_url(text)).path:
         raise ValueError("an origin has no path; use `server` to replace the base path too")
     return text
-
-
-def _each(check: Any) -> Any:
-    """Check a value, or every value of a map of them. A union would report each mistake twice."""
-
-    def validate(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {key: validate(item) for key, item in value.items() if item is not None}
-        return value if value is None else check(str(value).strip())
-
-    return BeforeValidator(validate)
 
 
 def _in(environment: str, value: str | Mapping[str, str]) -> str | None:
@@ -119,20 +88,41 @@ class Fact(Strict):
         return self
 
 
-class Terms(Strict):
+class Pagination(Strict):
+    """How a list continues on further pages."""
+
+    style: Annotated[Literal["cursor", "page", "offset", "link"], BeforeValidator(_folded)]
+    items: str | None = None
+    """The keys that lead to the list, joined by dots; None if the reply is the list."""
+    argument: str | None = None
+    next: Expression | None = None
+    more: Expression | None = None
+    first_page: int = 1
+    max_pages: int = Field(default=10, ge=1, le=1000)
+
+    @model_validator(mode="after")
+    def _fits_its_style(self) -> Self:
+        if (self.style == "link") != (self.argument is None):
+            raise ValueError("every style but `link` names its `argument`")
+        if self.style == "cursor" and self.next is None:
+            raise ValueError("a cursor needs `next`, its place in the reply")
+        return self
+
+
+class Terms(Access):
     """The keys that hold for a whole API, and that an entry under `operations` may override."""
 
-    server: Annotated[str | dict[str, str] | None, _each(_url)] = None
-    origin: Annotated[str | dict[str, str] | None, _each(_origin)] = None
+    server: Annotated[str | dict[str, str] | None, each(check_url)] = None
+    origin: Annotated[str | dict[str, str] | None, each(_origin)] = None
     owner: str | None = None
     domain: str | None = None
     delivers: Many[str] = ()
     supports: Many[str] = ()
     effect: Annotated[Effect | None, BeforeValidator(_folded)] = None
-    credential: Annotated[str | dict[str, str | dict[str, str]] | None, _each(_reference)] = None
-    auth: Annotated[str, AfterValidator(_placement)] | None = None
     credential_owner: str | None = None
     rate_limits: Many[RateText] = ()
+    pool: str | None = None
+    rate_limit_reset: Literal["seconds", "milliseconds", "epoch", "epoch_milliseconds", "date"] | None = None
     cost_per_request: MoneyText | None = None
     typical_latency_ms: int | None = Field(default=None, ge=0)
     data_delay: DurationText | None = None
@@ -145,6 +135,8 @@ class Terms(Strict):
     bind: dict[str, Any] = Field(default_factory=dict)
     facts: dict[str, Fact] = Field(default_factory=dict)
     failures: Many[Failure] = ()
+    idempotency_header: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_.-]+$")
+    allow_http: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -172,7 +164,7 @@ class Terms(Strict):
             origin = _in(environment, self.origin)
             return origin and f"{origin}/{urlsplit(url).path.strip('/')}".rstrip("/")
         try:
-            return _url(url)
+            return check_url(url)
         except ValueError:
             return None
 
@@ -184,6 +176,7 @@ class OperationTerms(Terms):
     """An entry under `operations`; or, from `Manifest.terms_for`, all that holds for one operation."""
 
     provides: dict[str, Provision] = Field(default_factory=dict)
+    pagination: Pagination | None = None
 
 
 class Manifest(Terms):

@@ -110,6 +110,8 @@ class Attempt:
     outcome: str
     """`ok`, a kind of failure such as `throttled`, or the code of the error that kept it from being sent."""
     reason: str
+    why: str
+    """Why this provider had this place in the order."""
     sent: bool
     status: int | None = None
     latency_ms: float | None = None
@@ -130,6 +132,24 @@ class CallResult:
     media_type: str | None
     headers: Mapping[str, str]
     """The reply's headers, with names in lower case and without cookies."""
+    complete: bool = True
+    """False if pages were left unread."""
+    notes: tuple[str, ...] = ()
+    """Drift from the reply's schema, deprecation and sunset headers, and what was left unread."""
+    repeated: bool = False
+    """True if this is the result of an earlier call with the same idempotency key."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preview:
+    """The request that a call would send, with its secrets masked."""
+
+    operation: str
+    why: str
+    method: str
+    url: str
+    headers: Mapping[str, str]
+    body: bytes | None
 
 
 @dataclass(frozen=True, kw_only=True)

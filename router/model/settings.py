@@ -3,13 +3,17 @@
 import os
 import tomllib
 import uuid
+from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError, model_validator
 
+from router.model.access import VaultSettings
 from router.model.errors import InvalidSettings
+from router.model.manifest import Many
 from router.model.strict import Strict, explain
+from router.model.units import BudgetText, RateText
 
 DEV = "dev"
 
@@ -69,6 +73,31 @@ class GatewaySettings(Strict):
     """The total deadline of a call, over all its attempts."""
     max_reply_bytes: int = Field(default=20_000_000, gt=0)
     """Counted after decompression."""
+    retries: int = Field(default=2, ge=0, le=10)
+    max_wait_s: float = Field(default=3, ge=0)
+    """The longest that a call waits for a limit to lift, before it fails with `rate_limited`."""
+    breaker_failures: int = Field(default=5, ge=1)
+    breaker_rest_s: float = Field(default=30, gt=0)
+
+
+class CallerLimit(Strict):
+    """Rate limits and budgets that each agent, user or run has for itself."""
+
+    per: Literal["agent", "user", "run"]
+    name: str | None = None
+    """Only this one."""
+    api: str | None = None
+    """Only its calls to this API."""
+    rate_limits: Many[RateText] = ()
+    budgets: Many[BudgetText] = ()
+
+    @model_validator(mode="after")
+    def _limits_something(self) -> Self:
+        if not (self.rate_limits or self.budgets):
+            raise ValueError("give `rate_limits` or `budgets`")
+        if self.per != "run" and not all(budget.window for budget in self.budgets):
+            raise ValueError("the budget of an agent or a user needs a window, such as `5 USD/day`")
+        return self
 
 
 class AllowedCredential(Strict):
@@ -98,6 +127,13 @@ class Settings(Strict):
     search: SearchSettings = SearchSettings()
     gateway: GatewaySettings = GatewaySettings()
     ingest: IngestSettings = IngestSettings()
+    vault: VaultSettings = VaultSettings()
+    pools: dict[str, Many[RateText]] = Field(default_factory=dict)
+    limits: tuple[CallerLimit, ...] = ()
+    exchange_rates: dict[Annotated[str, AfterValidator(str.upper)], Annotated[Decimal, Field(gt=0)]] = Field(
+        default_factory=dict
+    )
+    """The worth of each currency, in any one unit."""
 
 
 def default_home() -> Path:

@@ -1,8 +1,9 @@
 """What an agent can do. Implemented by the toolbox, used by everything that drives one."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, Unpack
 
+from router.model.options import CallOptions
 from router.model.results import CallResult, Description, Page, Selection
 
 
@@ -16,5 +17,5 @@ class Tools(Protocol):
     def describe(self, name: str, path: str | None = None) -> Description: ...
 
     def call_api(
-        self, name: str, arguments: Mapping[str, Any] | None = None, *, timeout_s: float | None = None
+        self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
     ) -> CallResult: ...

@@ -115,6 +115,28 @@ class Money:
         return f"{self.amount:f} {self.currency}"
 
 
+@dataclass(frozen=True)
+class Budget:
+    """So much money in a window, or for a whole run."""
+
+    money: Money
+    window: Duration | None
+
+    @classmethod
+    def parse(cls, value: Any) -> Self:
+        if isinstance(value, cls):
+            return value
+        amount, *window = re.split(r"/|\bper\b|\ban?\b", str(value), maxsplit=1)
+        try:
+            return cls(Money.parse(amount), Rate.parse(f"1/{window[0]}").window if window else None)
+        except ValueError:
+            raise ValueError("write money and a window, such as `5 USD/day`") from None
+
+    def __str__(self) -> str:
+        return f"{self.money}/{str(self.window).removeprefix('1 ')}" if self.window else str(self.money)
+
+
+BudgetText = Annotated[Budget, PlainValidator(Budget.parse), PlainSerializer(str)]
 DurationText = Annotated[Duration, PlainValidator(Duration.parse), PlainSerializer(str)]
 RateText = Annotated[Rate, PlainValidator(Rate.parse), PlainSerializer(str)]
 MoneyText = Annotated[Money, PlainValidator(Money.parse), PlainSerializer(str)]

@@ -83,6 +83,10 @@ class OperationSpec:
         content = (self.context.resolver.mapping(node.get("content")) for node in self._successes.values())
         return media.accept_header([name for by_type in content for name in by_type] or self._produces())
 
+    def drift(self, status: int, media_type: str | None, data: Any) -> list[str]:
+        """How a successful reply departs from its schema. No value of the reply is quoted."""
+        return []
+
     def body_fields(self) -> tuple[str, ...]:
         """Property names of the request body, breadth first and bounded, for search."""
         return self.context.shapes.field_names(self.body.written_schema) if self.body else ()

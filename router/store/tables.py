@@ -150,6 +150,32 @@ vectors = Table(
     Column("vector", LargeBinary, nullable=False),
 )
 
+# Live state, outside revisions. router.quotas.ledger describes `uses`.
+quotas = Table(
+    "quotas",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("uses", LargeBinary, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# `key` and `request_hash` are keyed hashes; `request` and `result` are encrypted. The state is new, sent or done.
+idempotency = Table(
+    "idempotency",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("request_hash", Text, nullable=False),
+    Column("call_id", Text, nullable=False, index=True),
+    Column("user_id", Text),
+    Column("state", Text, nullable=False),
+    Column("holder", Text, nullable=False),
+    Column("held_until", BigInteger, nullable=False),
+    Column("request", LargeBinary),
+    Column("result", LargeBinary),
+    Column("created_at", BigInteger, nullable=False),
+)
+
 # `body` is the record. The other columns repeat parts of it for queries.
 audit_records = Table(
     "audit_records",
@@ -167,9 +193,9 @@ audit_records = Table(
     Column("operation", Text),
     Column("outcome", Text),
     Column("body", LargeBinary, nullable=False),
-    Index(None, "agent", "at"),
-    Index(None, "user_id", "at"),
-    Index(None, "api", "at"),
+    Index(None, "agent", "seq"),
+    Index(None, "user_id", "seq"),
+    Index(None, "api", "seq"),
     sqlite_autoincrement=True,
 )
 

@@ -1,5 +1,5 @@
 """The one place that speaks HTTP."""
 
-from router.transport.http import Reply, Transport, TransportError, origin_of
+from router.transport.http import Channel, Reply, Transport, TransportError, origin_of
 
-__all__ = ["Reply", "Transport", "TransportError", "origin_of"]
+__all__ = ["Channel", "Reply", "Transport", "TransportError", "origin_of"]

@@ -24,8 +24,9 @@ _CONNECTIONS_PER_ORIGIN = 32
 class TransportError(Exception):
     """No whole reply came back. The message holds no URL, header or body."""
 
-    def __init__(self, reason: str, *, sent: bool) -> None:
+    def __init__(self, reason: str, *, sent: bool, too_large: bool = False) -> None:
         super().__init__(reason)
+        self.too_large = too_large
         self.sent = sent
         """False only if the request certainly never left."""
 
@@ -36,6 +37,13 @@ class Reply:
     headers: Mapping[str, str]
     """Names in lower case."""
     body: bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Channel:
+    """How to connect. Each distinct channel to an origin has connections of its own."""
+
+    pool: str = ""
 
 
 def origin_of(url: str) -> str:
@@ -62,6 +70,7 @@ class Transport:
         body: bytes | None = None,
         timeout_s: float,
         max_bytes: int,
+        channel: Channel | None = None,
     ) -> Reply:
         """Send once and follow no redirect. Raises TransportError."""
         token = DEADLINE.set(time.monotonic() + timeout_s)
@@ -142,7 +151,7 @@ def _read(chunks: Iterator[bytes], encoding: str, max_bytes: int) -> bytes:
     if body and len(body) <= max_bytes and encoding in ("gzip", "x-gzip", "deflate"):
         body = _inflate(bytes(body), encoding, max_bytes + 1)
     if len(body) > max_bytes:
-        raise TransportError(f"the reply is larger than the limit of {max_bytes:,} bytes", sent=True)
+        raise TransportError(f"the reply is larger than the limit of {max_bytes:,} bytes", sent=True, too_large=True)
     return bytes(body)
 
 

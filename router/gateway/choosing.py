@@ -1,0 +1,83 @@
+"""The order in which providers are tried. It is a pure function of recorded values, so that it can be replayed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from router.model.options import Options
+from router.model.units import Money
+from router.quotas.limits import converted
+
+_NEAR_LIMIT = 0.1
+_UNKNOWN = float("inf")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Offer:
+    """One provider, as it stands when a call begins."""
+
+    operation: str
+    cost: str | None = None
+    latency_ms: float | None = None
+    reliability: float = 1
+    quota_left: float = 1
+    license: str | None = None
+    data_delay_s: int | None = None
+    deprecated: bool = False
+
+
+@dataclass(frozen=True)
+class Place:
+    operation: str
+    why: str
+    within_limits: bool = True
+
+
+def choose(offers: Sequence[Offer], options: Options, rates: Mapping[str, Decimal]) -> list[Place]:
+    """Those outside the caller's limits, then the rest, best first. An undeclared figure counts as the worst."""
+    unmet = {offer.operation: _unmet(offer, options, rates) for offer in offers}
+    within = [offer for offer in offers if not unmet[offer.operation]]
+    within.sort(key=lambda offer: _rank(offer, options, rates))
+    outside = [Place(operation, why, within_limits=False) for operation, why in unmet.items() if why]
+    return outside + [Place(one.operation, _why(one, rank, within, options)) for rank, one in enumerate(within, 1)]
+
+
+def _rank(offer: Offer, options: Options, rates: Mapping[str, Decimal]) -> tuple[object, ...]:
+    money = Money.parse(offer.cost) if offer.cost else None
+    cost = float(money.micros * rates.get(money.currency, Decimal(1))) if money else _UNKNOWN
+    latency, doubt = _UNKNOWN if offer.latency_ms is None else offer.latency_ms, -offer.reliability
+    order = {"cheapest": (cost, doubt, latency), "fastest": (latency, doubt, cost)}.get(options.prefer)
+    preference = order or (doubt, cost, latency)
+    return (offer.deprecated, offer.quota_left <= _NEAR_LIMIT, *preference, -offer.quota_left, offer.operation)
+
+
+def _why(offer: Offer, rank: int, within: Sequence[Offer], options: Options) -> str:
+    figures = [
+        offer.cost or "cost unknown",
+        "latency unknown" if offer.latency_ms is None else f"{offer.latency_ms:g} ms",
+        f"{offer.reliability:.0%} reliable",
+        f"{offer.quota_left:.0%} of quota left",
+    ]
+    behind = [
+        f"{other.operation} is {'deprecated' if other.deprecated else 'near its limit'}"
+        for other in within
+        if other.deprecated or other.quota_left <= _NEAR_LIMIT
+    ]
+    said = f"choice {rank} of {len(within)}, {options.prefer.replace('_', ' ')} first: {', '.join(figures)}"
+    return "; ".join([said, *behind])
+
+
+def _unmet(offer: Offer, options: Options, rates: Mapping[str, Decimal]) -> str | None:
+    if most := options.max_cost:
+        cost = converted(Money.parse(offer.cost), most.currency, rates) if offer.cost else None
+        if cost is None or cost > most.micros:
+            return f"its cost, {offer.cost or 'undeclared'}, is not within {most}"
+    if (most_ms := options.max_latency_ms) is not None and (offer.latency_ms is None or offer.latency_ms > most_ms):
+        latency = "unknown" if offer.latency_ms is None else f"{offer.latency_ms:g} ms"
+        return f"its latency, {latency}, is not within {most_ms:g} ms"
+    if (delay := options.max_data_delay) and (offer.data_delay_s is None or offer.data_delay_s > delay.seconds):
+        age = "undeclared" if offer.data_delay_s is None else f"{offer.data_delay_s} seconds"
+        return f"its data's delay, {age}, is not within {delay}"
+    if options.licenses is not None and (offer.license or "").lower() not in map(str.lower, options.licenses):
+        return f"its licence, {offer.license or 'undeclared'}, is not among those accepted"
+    return None

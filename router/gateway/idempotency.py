@@ -1,0 +1,128 @@
+"""A caller's idempotency key: the first call that claims it runs, and later ones get its result."""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
+
+from sqlalchemy import Connection, delete, select, update
+
+from router.audit import AuditLog
+from router.audit.keys import Keys
+from router.gateway.call import Call, Route
+from router.gateway.preparation import Frozen, Prepared
+from router.model import exactjson
+from router.model.clock import Clock, to_micros
+from router.model.errors import AuditUnavailable, InvalidArguments, OutcomeUnknown, RouterError
+from router.model.results import Attempt, CallResult
+from router.store.database import insert_if_absent
+from router.store.tables import idempotency as table
+
+_SECOND = 1_000_000
+_HONOURED_FOR = 23 * 3600 * _SECOND
+"""Providers may forget a key after a day, and would then apply the request anew."""
+_GRACE_S = 30
+_POLL_S = 0.02
+_log = logging.getLogger("router.gateway")
+
+
+def key_for_provider(call: Call) -> str:
+    """Derived, so that two callers who choose the same key do not meet at the provider."""
+    return str(uuid.UUID(hex=call.key[:32], version=4) if call.key else uuid.uuid4())
+
+
+def note_sending(connection: Connection, keys: Keys, call: Call, route: Route, prepared: Prepared) -> None:
+    """From this commit on, a crash leaves the key unsettled and not free."""
+    assert call.key
+    frozen = keys.seal(call.key, vars(Frozen.of(route.entry, prepared)))
+    held = update(table).where(table.c.key == call.key, table.c.holder == call.id)
+    if not connection.execute(held.values(request=frozen, state="sent")).rowcount:
+        raise OutcomeUnknown(
+            "Another call has taken over this idempotency key.", hint="Repeat the call for its result."
+        )
+
+
+@dataclass(frozen=True)
+class KeyedCalls:
+    audit: AuditLog
+    clock: Clock
+
+    def once(self, call: Call, serve: Callable[[Frozen | None], CallResult]) -> CallResult:
+        """`serve` is given the earlier request if there was one and its outcome is unknown."""
+        caller = call.caller
+        call.key = self._hash([caller.agent, caller.user, call.options.idempotency_key])
+        request_hash = self._hash([call.name, call.arguments, caller.attributes])
+        row = self._claim(call, request_hash)
+        if row.state == "done":
+            return self._first_result(call, row)
+        try:
+            result = serve(self._unsettled(call, row))
+        except RouterError:
+            self._settle(call, None)
+            raise
+        self._settle(call, result)
+        return result
+
+    def _hash(self, value: Any) -> str:
+        return self.audit.pseudonym(exactjson.content_hash(value))
+
+    def _claim(self, call: Call, request_hash: str) -> Any:
+        """Wait for a call that holds the key, until the deadline."""
+        while True:
+            row = self.audit.commit(lambda connection: self._take(connection, call, request_hash))
+            if row.request_hash != request_hash:
+                message = "This idempotency key was used for another call, or with other arguments."
+                raise InvalidArguments(message, hint="Use a new key for each distinct call.")
+            if row.state == "done" or row.holder == call.id:
+                return row
+            if call.remaining_s <= _POLL_S:
+                message = f"The call {row.call_id} with this idempotency key is still running."
+                raise OutcomeUnknown(message, hint="Repeat the call with the same key in a moment.")
+            time.sleep(_POLL_S)
+
+    def _take(self, connection: Connection, call: Call, request_hash: str) -> Any:
+        now = to_micros(self.clock.now())
+        lease = {"holder": call.id, "held_until": now + int((call.remaining_s + _GRACE_S) * _SECOND)}
+        first = {"key": call.key, "request_hash": request_hash, "call_id": call.id, "user_id": call.caller.user}
+        connection.execute(insert_if_absent(connection, table), first | lease | {"state": "new", "created_at": now})
+        same = (table.c.key == call.key, table.c.request_hash == request_hash)
+        connection.execute(update(table).where(*same, table.c.state != "done", table.c.held_until < now), lease)
+        return connection.execute(select(table).where(same[0])).first() or self._take(connection, call, request_hash)
+
+    def _unsettled(self, call: Call, row: Any) -> Frozen | None:
+        if row.state != "sent":
+            return None
+        call.arrived = True
+        call.unsettled = OutcomeUnknown(
+            f"The call {row.call_id} with this idempotency key may have been applied.",
+            hint="Check with the provider; `router audit unsettled` lists such calls. Do not repeat it with a new key.",
+        )
+        if row.request is None or to_micros(self.clock.now()) - row.created_at > _HONOURED_FOR:
+            raise call.unsettled
+        return Frozen(**self.audit.keys.unseal(row.key, row.request))
+
+    def _settle(self, call: Call, result: CallResult | None) -> None:
+        assert call.key
+        held = (table.c.key == call.key, table.c.holder == call.id)
+        statement: Any = update(table).where(*held).values(held_until=0)
+        if result is not None:
+            stored = {one.name: getattr(result, one.name) for one in fields(result)}
+            sealed = self.audit.keys.seal(call.key, stored)
+            statement = statement.values(state="done", result=sealed, request=None, call_id=call.id)
+        elif not call.unsettled:
+            statement = delete(table).where(*held)
+        try:
+            self.audit.commit(lambda connection: connection.execute(statement))
+        except AuditUnavailable as error:
+            _log.error("The idempotency key of call %s stays unsettled. %s", call.id, error)
+
+    def _first_result(self, call: Call, row: Any) -> CallResult:
+        if row.result is None:
+            message = f"The call {row.call_id} with this idempotency key was made, and its result is not kept."
+            raise InvalidArguments(message, hint="Use a new key for a new call.")
+        stored = self.audit.keys.unseal(row.key, row.result)
+        attempts = tuple(Attempt(**one | {"latency_ms": float(one["latency_ms"] or 0)}) for one in stored["attempts"])
+        self.audit.write(call.event("repeat", call.revision.entry(stored["operation"]), {"first": row.call_id}))
+        return CallResult(**stored | {"attempts": attempts, "notes": tuple(stored["notes"]), "repeated": True})

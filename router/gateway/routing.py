@@ -1,0 +1,76 @@
+"""From the name that was called to the routes that may serve it, best first."""
+
+from collections.abc import Sequence
+
+from router.catalog import Entry
+from router.gateway.call import Call, Route
+from router.gateway.choosing import Offer, choose
+from router.gateway.mapping import Translation, checked_inputs
+from router.gateway.sender import Sender
+from router.model.clock import to_micros
+from router.model.errors import Denied, RouterError, UnknownOperation
+from router.model.vocabulary import Capability
+from router.quotas import ledger
+
+_LIMITS = {"max_cost", "max_latency_ms", "max_data_delay", "licenses"}
+
+
+def routes_for(call: Call, target: Entry | Capability, sender: Sender) -> list[Route]:
+    if isinstance(target, Entry):
+        named = [Route(entry=target, why="named by the caller")]
+        return _ordered(call, named, sender) if _LIMITS & call.options.model_fields_set else named
+    inputs, providers = checked_inputs(target, call.arguments), call.revision.providers(target.name)
+    providers = tuple(entry for entry in providers if entry.terms.allows(sender.settings.environment)) or providers
+    if not providers:
+        raise UnknownOperation(f"No API provides {target.name}.", hint="Use find to get an operation instead.")
+    return _ordered(call, [route_through(call, entry, target, inputs) for entry in providers], sender)
+
+
+def route_through(call: Call, entry: Entry, capability: Capability, inputs: dict[str, object]) -> Route:
+    vocabulary = call.revision.vocabulary
+    provision = next(one for name, one in entry.terms.provides.items() if vocabulary.capability(name) is capability)
+    return Route(entry=entry, why="", translation=Translation(capability, provision, inputs))
+
+
+def _ordered(call: Call, routes: Sequence[Route], sender: Sender) -> list[Route]:
+    call.offers = _offers(call, routes, sender)
+    by_id, chosen = {route.entry.operation.id: route for route in routes}, []
+    for place in choose(call.offers, call.options, sender.settings.exchange_rates):
+        if place.within_limits:
+            chosen.append(by_id[place.operation])
+            chosen[-1].why = chosen[-1].why or place.why
+        else:
+            call.pass_over(place.operation, Denied(place.why), "outside the caller's limits")
+    if not chosen:
+        story = "; ".join(f"{one.operation}: {one.reason}" for one in call.attempts)
+        raise Denied(f"Nothing serves {call.name} within the call's limits. {story}.", hint="Relax the limits.")
+    return chosen
+
+
+def _offers(call: Call, routes: Sequence[Route], sender: Sender) -> list[Offer]:
+    allowances = []
+    for route in routes:
+        try:
+            allowances.append(sender.allowance(call, route))
+        except RouterError:
+            # It is refused, with this error, if its turn comes.
+            allowances.append(ledger.Allowance((), route.entry.operation.api))
+    with sender.database.read() as connection:
+        left = ledger.shares_left(connection, allowances, to_micros(sender.clock.now()))
+    offers = []
+    for route, share in zip(routes, left, strict=True):
+        operation, terms = route.entry.operation, route.entry.terms
+        standing = sender.health.standing(operation.api, operation.id, terms.typical_latency_ms)
+        offers.append(
+            Offer(
+                operation=operation.id,
+                cost=str(terms.cost_per_request) if terms.cost_per_request else None,
+                latency_ms=standing.latency_ms,
+                reliability=standing.reliability,
+                quota_left=round(share, 3),
+                license=terms.license,
+                data_delay_s=terms.data_delay.seconds if terms.data_delay else None,
+                deprecated=operation.deprecated,
+            )
+        )
+    return offers

@@ -1,0 +1,202 @@
+"""One request: reserve and record it, send it, judge the reply, and record that."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Connection
+
+from router.audit import AuditLog
+from router.credentials import Authenticated, Credentials, Plan
+from router.gateway import egress, idempotency
+from router.gateway.call import Call, Route
+from router.gateway.judge import Verdict, judge
+from router.gateway.notices import lifecycle
+from router.gateway.preparation import Prepared
+from router.health import Health, Observation
+from router.health.tracker import KEPT
+from router.model import typed
+from router.model.clock import Clock, to_micros
+from router.model.errors import AuditUnavailable, RouterError, UpstreamFailed
+from router.model.results import Attempt
+from router.model.settings import Settings
+from router.quotas import announced, ledger
+from router.quotas.ledger import Allowance
+from router.quotas.limits import limits_for
+from router.store.database import Database
+from router.transport import Reply, Transport, TransportError
+
+_log = logging.getLogger("router.gateway")
+
+
+@dataclass(kw_only=True)
+class Exchange:
+    """What came of one recorded request."""
+
+    verdict: Verdict
+    sent: bool
+    reply: Reply | None = None
+    authenticated: Authenticated | None = None
+    error: RouterError | None = None
+    """Why the credential could not be had."""
+    fault: bool | None = None
+    """Whether the provider failed; None if this says nothing of it."""
+    latency_ms: float | None = None
+    announcement: announced.Announcement | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sender:
+    settings: Settings
+    database: Database
+    audit: AuditLog
+    credentials: Credentials
+    transport: Transport
+    health: Health
+    clock: Clock
+
+    def send(
+        self, call: Call, route: Route, prepared: Prepared, timeout_s: float, digest: Callable[[Exchange], Verdict]
+    ) -> Exchange:
+        """Raises a RouterError if the request is refused before it is recorded.
+
+        `digest` takes in a successful reply, and may still find it wanting.
+        """
+        entry = route.entry
+        if timeout_s <= 0:
+            raise UpstreamFailed(f"The deadline passed before {entry.operation.id} was tried.")
+        ends, plan = time.monotonic() + timeout_s, self.credentials.plan(entry, call.caller)
+        allowance, now = self.allowance(call, route), to_micros(self.clock.now())
+        self.health.admit(entry.operation.api)
+        try:
+            # Committed before sending: a crash must never leave a request without a record.
+            self.audit.commit(lambda connection: self._begin(connection, call, route, prepared, allowance, now))
+        except RouterError:
+            self.health.abandon(entry.operation.api)
+            raise
+        call.requests += 1
+        call.unrecorded.clear()
+        exchange = self._exchange(route, prepared, plan, ends)
+        if exchange.verdict.outcome == "ok":
+            exchange.verdict = digest(exchange)
+        if exchange.reply:
+            exchange.fault = exchange.verdict.outcome in ("unavailable", "unknown")
+        if exchange.fault:
+            # A call counts once against a provider, however often it is retried.
+            exchange.fault, route.faulted = None if route.faulted else True, True
+        self._end(call, route, exchange, allowance, now)
+        return exchange
+
+    def allowance(self, call: Call, route: Route) -> Allowance:
+        # A provider counts by credential, so one customer's exhausted token must not stop the others.
+        holder = self.credentials.holder(route.entry, call.caller)
+        provider = route.entry.operation.api + (f"\t{self.audit.pseudonym(holder)[:32]}" if holder else "")
+        return Allowance(limits_for(route.entry, call.caller, call.run_id, self.settings), provider)
+
+    def _begin(
+        self, connection: Connection, call: Call, route: Route, prepared: Prepared, allowance: Allowance, now: int
+    ) -> None:
+        entry = route.entry
+        ledger.reserve(connection, allowance, now)
+        if call.key and route.writes:
+            idempotency.note_sending(connection, self.audit.keys, call, route, prepared)
+        details = {
+            "requested": call.name,
+            "method": entry.operation.method,
+            "server": prepared.server,
+            "effect": entry.operation.effect,
+            "deprecated": entry.operation.deprecated,
+            "cost": entry.terms.cost_per_request and str(entry.terms.cost_per_request),
+            "roles": sorted(call.caller.roles),
+            "why": route.why,
+            **call.choice(),
+        }
+        personal = {
+            "arguments": typed.without_files(prepared.arguments),
+            "inputs": route.translation and route.translation.inputs,
+            "bound": prepared.bound,
+            "facts": prepared.facts,
+            "attributes": call.caller.attributes,
+        }
+        if prepared.followed:
+            personal["followed"] = prepared.followed
+        self.audit.append(connection, call.event("intent", entry, details, attempt=call.requests + 1), personal)
+
+    def _exchange(self, route: Route, prepared: Prepared, plan: Plan, ends: float) -> Exchange:
+        entry, bounds = route.entry, self.settings.gateway
+        try:
+            authenticated = plan.authenticate(prepared.request, timeout_s=ends - time.monotonic())
+        except RouterError as error:
+            return Exchange(verdict=Verdict(error.code, error.message), sent=False, error=error)
+        request, started = authenticated.request, time.monotonic()
+        try:
+            reply = self.transport.send(
+                request.method,
+                egress.url_of(prepared.server, request),
+                headers=request.headers,
+                body=request.body,
+                timeout_s=ends - started,
+                max_bytes=bounds.max_reply_bytes,
+                channel=authenticated.channel,
+            )
+        except TransportError as error:
+            outcome = "unknown" if route.writes and error.sent else "too_large" if error.too_large else "unavailable"
+            exchange = Exchange(verdict=Verdict(outcome, authenticated.scrubber.scrub(str(error))), sent=error.sent)
+            # A caller that leaves a provider too little time must not open its circuit for everyone.
+            hurried = time.monotonic() >= ends and ends - started < min(bounds.timeout_s / 8, 2)
+            exchange.fault = None if hurried or error.too_large else True
+        else:
+            verdict = judge(reply, entry.terms, authenticated.scrubber, write=route.writes)
+            exchange = Exchange(verdict=verdict, sent=True, reply=reply, authenticated=authenticated)
+            exchange.announcement = announced.read(
+                reply.headers, self.clock.now(), reset=entry.terms.rate_limit_reset, refused=verdict.outcome != "ok"
+            )
+            exchange.notes = lifecycle(reply.headers, self.clock.now())
+            if verdict.outcome == "ok":
+                exchange.notes += entry.spec.drift(reply.status, reply.headers.get("content-type"), verdict.data)
+        exchange.latency_ms = round((time.monotonic() - started) * 1000, 2)
+        return exchange
+
+    def _end(self, call: Call, route: Route, exchange: Exchange, allowance: Allowance, reserved_at: int) -> None:
+        operation, verdict, reply, now = route.entry.operation, exchange.verdict, exchange.reply, self.clock.now()
+        facts: dict[str, Any] = {
+            "outcome": verdict.outcome,
+            "status": reply.status if reply else None,
+            "latency_ms": exchange.latency_ms,
+        }
+        call.attempts.append(
+            Attempt(operation=operation.id, reason=verdict.reason, why=route.why, sent=exchange.sent, **facts)
+        )
+        if exchange.fault is None:
+            self.health.abandon(operation.api)
+        else:
+            seen = Observation(operation.id, now.timestamp(), exchange.latency_ms or 0, exchange.fault)
+            self.health.observe(operation.api, seen)
+        details: dict[str, Any] = {"reason": verdict.reason, "sent": exchange.sent, "fault": exchange.fault}
+        if reply:
+            details |= {"reply_sha256": hashlib.sha256(reply.body).hexdigest(), "reply_bytes": len(reply.body)}
+        if exchange.notes:
+            details["notes"] = exchange.notes
+
+        def record(connection: Connection) -> None:
+            if not exchange.sent:
+                ledger.release(connection, allowance, reserved_at)
+            elif exchange.announcement:
+                ledger.announce(connection, allowance, exchange.announcement, to_micros(now))
+            self.audit.append(connection, call.event("outcome", route.entry, details, attempt=call.requests, **facts))
+
+        try:
+            self.audit.commit(record)
+        except AuditUnavailable as error:
+            # The provider has acted. Hiding its answer would invite the caller to do it again.
+            _log.error("The outcome of call %s (%s) was not recorded. %s", call.id, verdict.outcome, error)
+
+
+def recent_outcomes(audit: AuditLog, api: str) -> Iterator[Observation]:
+    for record in audit.records(api=api, kind="outcome", last=KEPT):
+        if record.operation and (fault := record.details.get("fault")) is not None:
+            yield Observation(record.operation, record.at.timestamp(), record.latency_ms or 0, fault)

@@ -1,0 +1,116 @@
+"""Each process judges providers for itself, starting from their latest outcomes in the audit log."""
+
+import statistics
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from router.model.clock import Clock
+from router.model.errors import UpstreamFailed
+from router.model.settings import GatewaySettings
+
+KEPT = 50
+_REMEMBERED_S = 3600
+"""After this a provider that did badly is judged by its declared figures again, and so gets another chance."""
+_TRUSTED_AFTER = 10
+_LONGEST_REST = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    operation: str
+    at: float
+    latency_ms: float
+    fault: bool
+    """The provider failed. Having no data, or refusing the request, is no fault."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    latency_ms: float | None
+    reliability: float
+    circuit: Literal["closed", "open"]
+
+
+@dataclass
+class _Api:
+    seen: dict[str, deque[Observation]] = field(default_factory=lambda: defaultdict(lambda: deque(maxlen=KEPT)))
+    faults_in_a_row: int = 0
+    openings: int = 0
+    open_until: float = 0
+    probing_until: float = 0
+
+
+class Health:
+    def __init__(
+        self, settings: GatewaySettings, clock: Clock, history: Callable[[str], Iterable[Observation]]
+    ) -> None:
+        self._settings = settings
+        self._clock = clock
+        self._history = history
+        self._apis: dict[str, _Api] = {}
+        self._lock = threading.Lock()
+
+    def admit(self, api: str) -> None:
+        """Raises UpstreamFailed while the circuit is open. After the rest, one request passes as the probe."""
+        state, now = self._state(api), self._now()
+        with self._lock:
+            if not state.openings:
+                return
+            if (wait_s := max(state.open_until, state.probing_until) - now) <= 0:
+                state.probing_until = now + self._settings.timeout_s
+                return
+        message = f"The circuit of {api} is open, since it kept failing."
+        raise UpstreamFailed(message, hint=f"Call again in {wait_s:.0f} seconds.", retry_after_s=round(wait_s, 3))
+
+    def abandon(self, api: str) -> None:
+        """A request that was admitted says nothing of the provider after all, so another may probe."""
+        self._state(api).probing_until = 0
+
+    def observe(self, api: str, observation: Observation) -> None:
+        state = self._state(api)
+        with self._lock:
+            self._apply(state, observation)
+
+    def standing(self, api: str, operation: str, declared_ms: float | None) -> Standing:
+        """The observed latency takes over from the declared one during the first ten calls."""
+        state, now = self._state(api), self._now()
+        with self._lock:
+            seen = [one for one in state.seen.get(operation, ()) if one.at > now - _REMEMBERED_S]
+            is_open = bool(state.openings) and now < max(state.open_until, state.probing_until)
+        latency_ms = declared_ms
+        # A refused connection is quick, and must not make its provider look fast.
+        if times := [one.latency_ms for one in seen if not one.fault or one.latency_ms > (declared_ms or 1000)]:
+            trust = 1 if declared_ms is None else min(1, len(times) / _TRUSTED_AFTER)
+            latency_ms = round(trust * statistics.fmean(times) + (1 - trust) * (declared_ms or 0), 1)
+        reliability = 1 - sum(one.fault for one in seen) / max(len(seen), _TRUSTED_AFTER)
+        return Standing(
+            latency_ms=latency_ms, reliability=round(reliability, 3), circuit="open" if is_open else "closed"
+        )
+
+    def _apply(self, state: _Api, observation: Observation) -> None:
+        state.seen[observation.operation].append(observation)
+        state.probing_until = 0
+        if not observation.fault:
+            state.faults_in_a_row = state.openings = 0
+            state.open_until = 0
+            return
+        state.faults_in_a_row += 1
+        # Requests that were in flight when the circuit opened do not lengthen its rest.
+        if state.faults_in_a_row >= self._settings.breaker_failures and observation.at >= state.open_until:
+            state.openings += 1
+            state.open_until = observation.at + self._settings.breaker_rest_s * min(state.openings, _LONGEST_REST)
+
+    def _state(self, api: str) -> _Api:
+        if (state := self._apis.get(api)) is None:
+            state, since = _Api(), self._now() - _REMEMBERED_S
+            for observation in self._history(api):
+                if observation.at > since:
+                    self._apply(state, observation)
+            state = self._apis.setdefault(api, state)
+        return state
+
+    def _now(self) -> float:
+        return self._clock.now().timestamp()

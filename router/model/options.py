@@ -1,0 +1,55 @@
+"""What a caller may ask of one call, besides its arguments."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from pydantic import Field, ValidationError
+
+from router.model.errors import InvalidArguments
+from router.model.manifest import Expression, Many
+from router.model.strict import Strict, explain
+from router.model.units import DurationText, MoneyText
+
+Preference = Literal["cheapest", "fastest", "most_reliable"]
+
+
+class CallOptions(TypedDict, total=False):
+    """The keyword arguments of `call_api`. `Options` says what each means."""
+
+    timeout_s: float | None
+    idempotency_key: str | None
+    select: str | None
+    max_pages: int | None
+    prefer: Preference | None
+    max_cost: str | None
+    max_latency_ms: float | None
+    max_data_delay: str | None
+    licenses: Sequence[str] | None
+
+
+class Options(Strict):
+    """The same, checked."""
+
+    timeout_s: float | None = Field(default=None, ge=0, description="Shortens the call's deadline.")
+    idempotency_key: str | None = Field(
+        default=None, pattern=r"^[ -~]{1,255}$", description="A repeated call with this key returns the first result."
+    )
+    select: Expression | None = Field(default=None, description="JMESPath: the part of the reply to return.")
+    max_pages: int | None = Field(default=None, ge=1, description="Lowers the manifest's bound on pages.")
+    prefer: Preference = Field(default="cheapest", description="How to order a capability's providers.")
+    max_cost: MoneyText | None = Field(default=None, description="For one request, such as `0.01 USD`.")
+    max_latency_ms: float | None = Field(default=None, ge=0, description="Of the provider's expected latency.")
+    max_data_delay: DurationText | None = Field(default=None, description="Such as `15 minutes`.")
+    licenses: Many[str] | None = Field(default=None, description="The licences that are acceptable.")
+
+
+_DEFAULT = Options()
+
+
+def checked(given: Mapping[str, Any]) -> Options:
+    stated = {name: value for name, value in given.items() if value is not None}
+    try:
+        return Options.model_validate(stated) if stated else _DEFAULT
+    except ValidationError as error:
+        hint = f"The options are {', '.join(Options.model_fields)}."
+        raise InvalidArguments(f"An option is wrong: {explain(error, Options)}", hint=hint) from None

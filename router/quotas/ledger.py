@@ -1,0 +1,155 @@
+"""The counts behind limits, in SQL, so that they hold across threads, processes and restarts.
+
+A window slides: no span of its length ever holds more than the limit. Each row keeps the recent uses in at most
+about sixty groups, and a group lapses one window after its last use.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import msgspec
+from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from router.model.errors import OverBudget, RateLimited, RouterError
+from router.quotas.announced import Announcement
+from router.quotas.limits import Limit
+from router.store.tables import quotas
+
+_SECOND = 1_000_000
+_GROUPS = 60
+Uses = list[list[int]]
+"""Oldest first: when a group began, its last use, and its amount. For a provider's word: remaining and quota."""
+
+_USES = msgspec.json.Decoder(Uses)
+_READ = select(quotas).where(quotas.c.key.in_(bindparam("keys", expanding=True)))
+_SAVE = {
+    name: insert.on_conflict_do_update(
+        index_elements=["key"], set_={"uses": insert.excluded.uses, "expires_at": insert.excluded.expires_at}
+    )
+    for name, insert in (("sqlite", sqlite.insert(quotas)), ("postgresql", postgresql.insert(quotas)))
+}
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """The limits of one request, and the name under which its provider's announcements are kept."""
+
+    limits: Sequence[Limit]
+    provider: str
+
+    @property
+    def announced(self) -> list[str]:
+        return [f"hold {self.provider}", f"left {self.provider}"]
+
+
+def reserve(connection: Connection, allowance: Allowance, now: int) -> None:
+    """Count the request against every limit, or against none and raise RateLimited or OverBudget."""
+    rows = _locked(connection, [limit.key for limit in allowance.limits], allowance.announced)
+    for key in allowance.announced:
+        if key in rows and rows[key][1] > now and rows[key][0][0][0] <= 0:
+            raise _rate_limited("The provider has asked for a pause.", rows[key][1] - now)
+    counted = [(limit, _current(rows, limit, now)) for limit in allowance.limits]
+    full = [(_wait(limit, uses, now), limit) for limit, uses in counted if _total(uses) + limit.amount > limit.most]
+    if full:
+        raise _refusal(*max(full, key=lambda pair: (pair[1].is_budget, pair[0] is None, pair[0])))
+    for limit, uses in counted:
+        if uses and now - uses[-1][0] < limit.window_s * _SECOND // _GROUPS:
+            uses[-1][1:] = max(uses[-1][1], now), uses[-1][2] + limit.amount
+        else:
+            uses.append([now, now, limit.amount])
+    _save(connection, ((limit.key, uses, uses[-1][1] + limit.window_s * _SECOND) for limit, uses in counted))
+
+
+def release(connection: Connection, allowance: Allowance, reserved_at: int) -> None:
+    """Give back what was reserved for a request that certainly never left."""
+    rows = _locked(connection, [limit.key for limit in allowance.limits], [])
+    for limit in allowance.limits:
+        for group in reversed(rows[limit.key][0] if limit.key in rows else ()):
+            if group[0] <= reserved_at <= group[1] and group[2] >= limit.amount:
+                group[2] -= limit.amount
+                break
+    _save(connection, ((key, uses, expires_at) for key, (uses, expires_at) in rows.items()))
+
+
+def announce(connection: Connection, allowance: Allowance, said: Announcement, now: int) -> None:
+    """A pause has a row of its own, so that a slower, earlier reply cannot lift it."""
+    hold, left = allowance.announced
+    if said.retry_after_s is not None:
+        _save(connection, [(hold, [[0, 0]], now + int(said.retry_after_s * _SECOND))])
+    elif said.remaining is not None:
+        # With no time of reset there is nothing to wait for, but the provider is still worth avoiding.
+        remaining, for_s = (max(said.remaining, 1), 60.0) if said.reset_s is None else (said.remaining, said.reset_s)
+        _save(connection, [(left, [[remaining, said.quota or 0]], now + int(for_s * _SECOND))])
+
+
+def shares_left(connection: Connection, allowances: Sequence[Allowance], now: int) -> list[float]:
+    """For each, the part of its tightest rate limit that is unused, from 0 to 1."""
+    rows = _read(connection, [key for one in allowances for key in (*one.announced, *(x.key for x in one.limits))])
+    shares = []
+    for allowance in allowances:
+        own = [limit for limit in allowance.limits if limit.key.startswith(("api ", "operation ", "pool "))]
+        left = [1 - _total(_current(rows, limit, now)) / limit.most if limit.most else 0 for limit in own]
+        for key in allowance.announced:
+            if key in rows and rows[key][1] > now:
+                remaining, quota = rows[key][0][0]
+                left.append(remaining / (quota or 20))
+        shares.append(max(0.0, min([1.0, *left])))
+    return shares
+
+
+def prune(connection: Connection, now: int) -> None:
+    lapsed = select(quotas.c.key).where(quotas.c.expires_at < now).with_for_update(skip_locked=True)
+    connection.execute(delete(quotas).where(quotas.c.key.in_(lapsed)))
+
+
+def _locked(connection: Connection, keys: list[str], also: list[str]) -> dict[str, tuple[Uses, int]]:
+    if connection.dialect.name == "sqlite" or not keys:
+        return _read(connection, keys + also)
+    # One statement makes the missing rows and locks all of them, in key order, so two calls cannot deadlock.
+    insert = postgresql.insert(quotas).values([{"key": key, "uses": b"[]", "expires_at": 0} for key in sorted(keys)])
+    locking = insert.on_conflict_do_update(index_elements=["key"], set_={"key": insert.excluded.key})
+    rows = connection.execute(locking.returning(*quotas.c)).all()
+    return {key: (_USES.decode(uses), expires_at) for key, uses, expires_at in rows} | _read(connection, also)
+
+
+def _read(connection: Connection, keys: list[str]) -> dict[str, tuple[Uses, int]]:
+    rows = connection.execute(_READ, {"keys": keys}) if keys else ()
+    return {key: (_USES.decode(uses), expires_at) for key, uses, expires_at in rows}
+
+
+def _save(connection: Connection, rows: Iterable[tuple[str, Uses, int]]) -> None:
+    if values := [{"key": key, "uses": msgspec.json.encode(uses), "expires_at": at} for key, uses, at in rows]:
+        connection.execute(_SAVE[connection.dialect.name], values)
+
+
+def _current(rows: Mapping[str, tuple[Uses, int]], limit: Limit, now: int) -> Uses:
+    since = now - limit.window_s * _SECOND
+    return [group for group in rows[limit.key][0] if group[1] > since] if limit.key in rows else []
+
+
+def _total(uses: Uses) -> int:
+    return sum(group[2] for group in uses)
+
+
+def _wait(limit: Limit, uses: Uses, now: int) -> int | None:
+    """Until there is room; None if there never will be."""
+    over = _total(uses) + limit.amount - limit.most
+    for _, last, amount in uses:
+        over -= amount
+        if over <= 0:
+            return last + limit.window_s * _SECOND - now
+    return None
+
+
+def _refusal(wait: int | None, limit: Limit) -> RouterError:
+    if limit.is_budget:
+        return OverBudget(f"The call would exceed the budget of {limit.label}.")
+    if wait is None:
+        return RateLimited(f"The limit is {limit.label}.", hint="Ask an administrator to raise it.", retry_after_s=None)
+    return _rate_limited(f"The limit of {limit.label} is reached.", wait)
+
+
+def _rate_limited(message: str, wait: int) -> RateLimited:
+    seconds = -(-wait // 1000) / 1000
+    return RateLimited(message, hint=f"Call again in {seconds:,g} seconds.", retry_after_s=seconds)

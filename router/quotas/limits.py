@@ -1,0 +1,83 @@
+"""Which limits one request counts against."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+
+from router.catalog import Entry
+from router.model.caller import Caller
+from router.model.errors import InvalidSettings, OverBudget
+from router.model.settings import CallerLimit, Settings
+from router.model.units import Money, Rate
+
+_RUN_S = 30 * 86400
+"""How long a run's spending is remembered."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Limit:
+    key: str
+    """Names the count. It leaves out the limit's size, so that changing the size forgets nothing."""
+    label: str
+    most: int
+    window_s: int
+    amount: int = 1
+    is_budget: bool = False
+
+
+def limits_for(entry: Entry, caller: Caller, run_id: str | None, settings: Settings) -> list[Limit]:
+    """Raises InvalidSettings for an unknown pool, and OverBudget for a cost that a budget cannot count."""
+    operation, terms = entry.operation, entry.terms
+    shared = (entry.today or entry.version).manifest.rate_limits
+    found = [*_rates(f"api {operation.api}", operation.api, shared)]
+    found += _rates(f"operation {operation.id}", operation.id, terms.rate_limits[len(shared) :])
+    if terms.pool:
+        if terms.pool not in settings.pools:
+            message = f"{operation.id} is in the pool {terms.pool!r}, which the settings do not define."
+            raise InvalidSettings(message, hint="Give its rate limits under [pools] in router.toml.")
+        found += _rates(f"pool {terms.pool}", f"the pool {terms.pool}", settings.pools[terms.pool])
+    for rule in settings.limits:
+        who = {"agent": caller.agent, "user": caller.user, "run": run_id}[rule.per]
+        if who is not None and rule.name in (None, who) and rule.api in (None, operation.api):
+            found += _of_caller(rule, who, entry, settings.exchange_rates)
+    strictest = {limit.key: limit for limit in sorted(found, key=lambda limit: -limit.most)}
+    return list(strictest.values())
+
+
+def converted(money: Money, currency: str, rates: Mapping[str, Decimal]) -> int | None:
+    """In millionths of `currency`, rounded up. None if a rate is missing."""
+    if money.currency == currency or not money.micros:
+        return money.micros
+    if money.currency not in rates or currency not in rates:
+        return None
+    return math.ceil(money.micros * rates[money.currency] / rates[currency])
+
+
+def _rates(scope: str, owner: str, rates: Iterable[Rate]) -> Iterator[Limit]:
+    for rate in rates:
+        seconds = rate.window.seconds
+        yield Limit(key=f"{scope}\t{seconds}", label=f"{rate} for {owner}", most=rate.calls, window_s=seconds)
+
+
+def _of_caller(rule: CallerLimit, who: str, entry: Entry, rates: Mapping[str, Decimal]) -> Iterator[Limit]:
+    scope, owner = f"{rule.per} {who}\t{rule.api or ''}", f"this {rule.per}{f' on {rule.api}' if rule.api else ''}"
+    yield from _rates(scope, owner, rule.rate_limits)
+    cost = entry.terms.cost_per_request
+    if cost is None or not cost.micros:
+        return
+    for budget in rule.budgets:
+        currency, seconds = budget.money.currency, budget.window.seconds if budget.window else _RUN_S
+        if (amount := converted(cost, currency, rates)) is None:
+            raise OverBudget(
+                f"{entry.operation.id} costs {cost}, which the budget of {budget} cannot count.",
+                hint="Give both currencies under [exchange_rates] in router.toml.",
+            )
+        yield Limit(
+            key=f"{scope}\t{currency}\t{seconds}",
+            label=f"{budget} for {owner}",
+            most=budget.money.micros,
+            window_s=seconds,
+            amount=amount,
+            is_budget=True,
+        )
