@@ -6,6 +6,8 @@ from decimal import Decimal
 from typing import Any
 
 from router.model.errors import InvalidArguments, did_you_mean
+from router.model.files import File
+from router.openapi import media
 from router.openapi.bodies import is_ready_made
 from router.openapi.dialect import typed_choice
 from router.openapi.inputs import Place, place_of
@@ -13,6 +15,7 @@ from router.openapi.lenient import shorten
 from router.openapi.operation import OperationSpec
 from router.openapi.plain import map_leaves, to_plain, to_text
 from router.openapi.shapes import Shapes, is_nullable
+from router.openapi.uploads import MISPLACED
 from router.openapi.validation import Validator, refusal, refuse
 from router.openapi.values import Body
 
@@ -70,6 +73,8 @@ def gather(
     values = Values(Withheld.of(operation, [*bound, *hidden]))
     for name, value in arguments.items():
         _take(operation, values, str(name), value)
+    if values.withheld.body_paths and isinstance(values.by_argument.get("body"), File):
+        raise refuse("body", "the router sets some of its fields, so it cannot be a File")
     for path in values.withheld.body_paths:
         if _reaches(_with_exploded_fields(operation.body, values.by_argument.get("body")), path):
             raise refuse(".".join(("body", *path)), SET_BY_ROUTER)
@@ -206,6 +211,8 @@ def _settle_body(operation: OperationSpec, by_argument: dict[str, Any]) -> list[
         return []
     if value is not None:
         ready_made = is_ready_made(body, value, shapes)
+        if isinstance(value, dict) and media.kind_of(body.media_type) == "multipart":
+            value = {name: _contents(part) for name, part in value.items()}
         return [] if ready_made else _problems(operation, "body", body.written_schema, value)
     if not body.required:
         by_argument.pop("body", None)
@@ -216,7 +223,19 @@ def _settle_body(operation: OperationSpec, by_argument: dict[str, Any]) -> list[
     return [] if "body" in by_argument and takes_null else [("body", "it is required")]
 
 
+def _contents(part: Any) -> Any:
+    """A field of a multipart body, with bytes in place of its files."""
+    if isinstance(part, list):
+        return [item.content if isinstance(item, File) else item for item in part]
+    return part.content if isinstance(part, File) else part
+
+
 def _problems(operation: OperationSpec, argument: str, schema: Any, value: Any) -> list[tuple[str, str]]:
+    def as_text(leaf: bytes | File) -> str:
+        if isinstance(leaf, File):
+            raise refuse(argument, MISPLACED)
+        return to_text(leaf)
+
     if argument not in operation.validators:
         operation.validators[argument] = Validator(schema, operation.context)
-    return operation.validators[argument].problems(argument, map_leaves(value, bytes, to_text))
+    return operation.validators[argument].problems(argument, map_leaves(value, (bytes, File), as_text))

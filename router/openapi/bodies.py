@@ -3,10 +3,13 @@
 import hashlib
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote_plus
 
-from router.openapi import media, styles
+from router.model.files import File
+from router.openapi import media, styles, uploads
+from router.openapi.lenient import as_text, shorten
 from router.openapi.plain import to_json, to_text
 from router.openapi.shapes import Shapes
 from router.openapi.validation import refuse
@@ -19,6 +22,8 @@ _BREAKS_A_NAME = re.compile(r'[\x00-\x1f\x7f"\\]')
 
 def is_ready_made(body: Body, value: Any, shapes: Shapes) -> bool:
     """Whether a value is the finished document, which the schema of its content does not describe."""
+    if isinstance(value, File):
+        return True
     kind, shape = media.kind_of(body.media_type), shapes.of(body.written_schema)
     if kind in ("json", "form", "multipart"):
         return kind == "json" and isinstance(value, bytes) and shape.is_binary
@@ -27,6 +32,8 @@ def is_ready_made(body: Body, value: Any, shapes: Shapes) -> bool:
 
 def encode_body(body: Body, value: Any, shapes: Shapes) -> tuple[str, bytes]:
     """The Content-Type and the bytes of a value that has been checked."""
+    if isinstance(value, File):
+        return uploads.type_of_body(value, body, shapes), value.content
     kind = media.kind_of(body.media_type)
     if isinstance(value, bytes) and is_ready_made(body, value, shapes):
         return body.media_type, value
@@ -102,8 +109,11 @@ def _multipart(body: Body, fields: dict[str, Any], shapes: Shapes) -> tuple[str,
     parts: list[bytes] = []
     for name, value in fields.items():
         shape = shapes.of(members.get(name))
-        is_file = shape.is_binary or shapes.of(shape.keywords.get("items")).is_binary
-        parts += _parts(name, value, body.encodings.get(name, _DEFAULT), is_file)
+        item, encoding = shapes.of(shape.keywords.get("items")), body.encodings.get(name, _DEFAULT)
+        in_schema = as_text(shape.keywords.get("contentMediaType") or item.keywords.get("contentMediaType"))
+        if in_schema and not encoding.declared:
+            encoding = replace(encoding, declared=(in_schema,))
+        parts += _parts(name, value, encoding, shape.is_binary or item.is_binary)
     # A digest of the content cannot occur in it, and keeps the bytes of equal requests equal.
     boundary = hashlib.sha256(b"".join(parts)).hexdigest()[:40]
     marker = f"--{boundary}".encode()
@@ -112,25 +122,32 @@ def _multipart(body: Body, fields: dict[str, Any], shapes: Shapes) -> tuple[str,
 
 
 def _parts(name: str, value: Any, encoding: FieldEncoding, is_file: bool) -> Iterator[bytes]:
-    items = _repeats(value, encoding)
-    if items and encoding.style and not is_file and not any(isinstance(item, bytes) for item in items):
+    has_files = isinstance(value, list) and any(isinstance(item, File) for item in value)
+    items = _repeats(value, _DEFAULT if has_files else encoding)
+    if items and encoding.style and not is_file and not any(isinstance(item, bytes | File) for item in items):
         for key, text in styles.pairs(name, value, encoding.style, styles.verbatim):
-            yield _part(key, text.encode(), None, is_file=False)
+            yield _part(key, text.encode(), None)
         return
     for item in items:
-        if isinstance(item, bytes) or (is_file and isinstance(item, str)):
+        if isinstance(item, File):
+            own_type = uploads.sent_type(item, encoding.declared, f"body.{shorten(name, 60)}")
+            yield _part(name, item.content, own_type, file_name=item.name or name)
+        elif isinstance(item, bytes) or (is_file and isinstance(item, str)):
             content = item if isinstance(item, bytes) else item.encode()
-            yield _part(name, content, encoding.media_type or media.BINARY, is_file=True)
+            yield _part(name, content, encoding.media_type or media.BINARY, file_name=name)
         else:
             media_type = encoding.media_type or (media.JSON if isinstance(item, dict | list) else None)
-            yield _part(name, _field_text(item, encoding).encode(), media_type, is_file=False)
+            yield _part(name, _field_text(item, encoding).encode(), media_type)
 
 
-def _part(name: str, content: bytes, media_type: str | None, *, is_file: bool) -> bytes:
-    quoted = _BREAKS_A_NAME.sub(lambda match: styles.escape(match[0]), name)
-    head = f'Content-Disposition: form-data; name="{quoted}"'
-    if is_file:
-        head += f'; filename="{quoted}"'
+def _part(name: str, content: bytes, media_type: str | None, *, file_name: str | None = None) -> bytes:
+    head = f'Content-Disposition: form-data; name="{_quoted(name)}"'
+    if file_name is not None:
+        head += f'; filename="{_quoted(file_name)}"'
     if media_type:
         head += f"\r\nContent-Type: {media_type}"
     return f"{head}\r\n\r\n".encode() + content
+
+
+def _quoted(name: str) -> str:
+    return _BREAKS_A_NAME.sub(lambda match: styles.escape(match[0]), name)

@@ -1,4 +1,4 @@
-"""A request schema of any OpenAPI version to JSON Schema 2020-12.
+"""A schema of any OpenAPI version to JSON Schema 2020-12.
 
 Only keywords that are understood and well formed are carried over. Where a schema is flawed the result
 accepts more, never less: the provider has the last word, and a call that we refuse wrongly has no remedy.
@@ -16,7 +16,8 @@ from router.openapi.shapes import Shapes, is_nullable, types_of
 _MAX_DEPTH = 48
 _MAX_NODES = 20_000
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
-_PROSE = frozenset({"description", "title", "summary", "example", "examples", "readOnly", "deprecated"})
+_PROSE = frozenset({"description", "title", "summary", "example", "examples", "readOnly", "writeOnly", "deprecated"})
+_NEED_EVERY_MEMBER = frozenset({"minItems", "minProperties", "contains"})
 _IN_PLACE = frozenset({"$ref", "allOf", "oneOf", "anyOf", "required", "additionalProperties"})
 
 
@@ -27,18 +28,22 @@ class _Scope:
     depth: int = 0
     refs: frozenset[str] = frozenset()
     names: frozenset[str] = frozenset()
-    read_only: frozenset[str] = frozenset()
+    one_way: frozenset[str] = frozenset()
+    """Properties that travel only in the other direction, and so are not required."""
     outer: frozenset[str] = frozenset()
     """References being inlined for the values that hold this one."""
 
 
-def to_json_schema(schema: Any, shapes: Shapes, dialect: str) -> Node:
-    """A self-contained schema for a value that is sent in a request."""
-    return _Translator(shapes, siblings_apply=dialect >= "3.1").run(schema)
+def to_json_schema(schema: Any, shapes: Shapes, dialect: str, *, reply: bool = False, partial: bool = False) -> Node:
+    """A self-contained schema for a value in a request, or in a reply. A `partial` one lacks some of its members."""
+    return _Translator(shapes, siblings_apply=dialect >= "3.1", reply=reply, partial=partial).run(schema)
 
 
 class _Translator:
-    def __init__(self, shapes: Shapes, *, siblings_apply: bool) -> None:
+    def __init__(self, shapes: Shapes, *, siblings_apply: bool, reply: bool, partial: bool) -> None:
+        self._other_way = "writeOnly" if reply else "readOnly"
+        self._reply = reply
+        self._partial = partial
         self._shapes = shapes
         self._siblings_apply = siblings_apply
         self._numbers: dict[str, int] = {}
@@ -62,7 +67,7 @@ class _Translator:
         options = [self._refer(part["$ref"]) if "$ref" in part else {"type": "null"} for part in wrapped]
         if is_nullable(schema):
             options.append({"type": "null"})
-        return options[0] if len(options) == 1 else {"anyOf": options}
+        return options[0] if len(options) == 1 else self._any_of(options)
 
     def _refer(self, ref: str) -> Node:
         if ref not in self._numbers:
@@ -90,6 +95,9 @@ class _Translator:
             return {"allOf": parts}
         result = self._scalar_rules(schema) | self._object_rules(schema, scope)
         result |= self._array_rules(schema, scope) | self._conditions(schema, scope)
+        if self._partial and not _NEED_EVERY_MEMBER.isdisjoint(result):
+            self._anything()
+            result = {key: rule for key, rule in result.items() if key not in _NEED_EVERY_MEMBER}
         parts += [self._translate(part, scope) for part in as_list(schema.get("allOf"))]
         parts += [self._choice(schema, key, scope) for key in ("oneOf", "anyOf") if as_list(schema.get(key))]
         return result | {"allOf": parts} if parts else result
@@ -111,9 +119,9 @@ class _Translator:
         if _IN_PLACE.isdisjoint(schema):
             return replace(scope, depth=scope.depth + 1)
         properties = self._shapes.of(schema).properties
-        read_only = {name for name, child in properties.items() if self._shapes.of(child).flag("readOnly")}
+        one_way = {name for name, child in properties.items() if self._shapes.of(child).flag(self._other_way)}
         names = scope.names.union(properties)
-        return replace(scope, depth=scope.depth + 1, names=names, read_only=scope.read_only | read_only)
+        return replace(scope, depth=scope.depth + 1, names=names, one_way=scope.one_way | one_way)
 
     def _scalar_rules(self, schema: Node) -> Node:
         types = types_of(schema)
@@ -138,7 +146,7 @@ class _Translator:
         if properties := self._shapes.resolver.mapping(schema.get("properties")):
             rules["properties"] = {name: self._child(child, scope) for name, child in properties.items()}
         if isinstance(schema.get("required"), list):
-            rules["required"] = sorted(set(map(as_text, schema["required"])) - scope.read_only)
+            rules["required"] = sorted(set(map(as_text, schema["required"])) - scope.one_way)
         patterns = {usable_pattern(key): child for key, child in as_mapping(schema.get("patternProperties")).items()}
         if None in patterns:
             self._anything()
@@ -206,7 +214,13 @@ class _Translator:
                 if own and every - own:
                     guard = {"properties": {name: {"not": {"enum": sorted(every - own)}}}}
                     branches[index] = {"allOf": [guard, branches[index]]}
-        return {"anyOf": branches}
+        return self._any_of(branches)
+
+    def _any_of(self, branches: list[Any]) -> Node:
+        # Explaining why each of several recursive branches fails takes exponential time, and a provider chooses
+        # the depth. Under `not`, the validator only decides.
+        several = sum(branch not in ({"type": "null"}, {"type": ["null"]}) for branch in branches) > 1
+        return {"not": {"not": {"anyOf": branches}}} if self._reply and several else {"anyOf": branches}
 
 
 def typed_choice(choice: Any, types: list[str]) -> Any:

@@ -135,7 +135,9 @@ class InputReader:
             return self._form_body(parts, consumes)
         if len(whole) < len(parts):
             warnings.append("It has both a body and form parameters; the form parameters were left out.")
-        return self._build_body(whole[-1], media.preferred(consumes), _schema(whole[-1]), {})
+        schema = _schema(whole[-1])
+        body = self._build_body(whole[-1], media.preferred(consumes), schema, {})
+        return replace(body, declared=dict.fromkeys(consumes or ["*/*"], schema))
 
     def _request_body(self, node: Node) -> Body:
         content = self._resolver.mapping(node.get("content"))
@@ -145,13 +147,15 @@ class InputReader:
             name: self._encoding(as_mapping(encoding)) for name, encoding in as_mapping(chosen.get("encoding")).items()
         }
         written = {"type": "array", "items": chosen["itemSchema"]} if "itemSchema" in chosen else None
-        return self._build_body(node, media_type, chosen.get("schema", written), encodings)
+        body = self._build_body(node, media_type, chosen.get("schema", written), encodings)
+        declared = {name: self._resolver.mapping(each).get("schema") for name, each in content.items()}
+        return replace(body, declared=declared or {"*/*": None})
 
     def _encoding(self, node: Node) -> FieldEncoding:
         styled = not node.keys().isdisjoint(("style", "explode", "allowReserved"))
-        first = as_text(node.get("contentType")).partition(",")[0].strip()
-        media_type = media.concrete(first, binary=True) if first else None
-        return FieldEncoding(self._style(node, "query") if styled else None, media_type)
+        declared = tuple(filter(None, map(str.strip, as_text(node.get("contentType")).split(","))))
+        media_type = media.concrete(declared[0], binary=True) if declared else None
+        return FieldEncoding(self._style(node, "query") if styled else None, media_type, declared)
 
     def _form_body(self, parts: list[Node], consumes: list[str]) -> Body:
         fields = {as_text(part["name"]): part for part in parts}

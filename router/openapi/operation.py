@@ -1,20 +1,19 @@
 """One operation of a spec."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from router.model import exactjson
 from router.openapi import media
 from router.openapi.context import Context, operations_in
+from router.openapi.drift import ReplyCheck
 from router.openapi.lenient import Node, as_flag, as_list, as_mapping, as_text
 from router.openapi.refs import tokens_of
 from router.openapi.security import Security, read_security
 from router.openapi.servers import read_servers, swagger_servers
 from router.openapi.template import PathTemplate
+from router.openapi.validation import Validator
 from router.openapi.values import Link, Parameter, Reply
-
-if TYPE_CHECKING:
-    from router.openapi.validation import Validator
 
 
 class OperationSpec:
@@ -45,6 +44,7 @@ class OperationSpec:
         self.reply = self._reply()
         self.validators: dict[str, Validator] = {}
         """Compiled at the first call that needs each."""
+        self._reply_checks: dict[tuple[str, str | None], ReplyCheck] = {}
 
     def __repr__(self) -> str:
         return f"<OperationSpec {self.method} {self.path}>"
@@ -85,7 +85,15 @@ class OperationSpec:
 
     def drift(self, status: int, media_type: str | None, data: Any) -> list[str]:
         """How a successful reply departs from its schema. No value of the reply is quoted."""
-        return []
+        kind = media.kind_of((media_type or "").partition(",")[0])
+        if kind not in ("json", "any") or data is None or isinstance(data, bytes) or not 200 <= status < 300:
+            return []
+        try:
+            check = self._reply_check(status, media.essence(media_type or ""))
+            return check.notes(data) if check else []
+        except Exception:
+            # The provider has acted, and its outcome is not yet recorded: no note is worth losing that.
+            return []
 
     def body_fields(self) -> tuple[str, ...]:
         """Property names of the request body, breadth first and bounded, for search."""
@@ -106,6 +114,21 @@ class OperationSpec:
                 return name
         matches = [parameter for parameter in self.parameters if _answers_to(parameter, name)]
         return matches[0].argument if len(matches) == 1 and name != "body" else None
+
+    def _reply_check(self, status: int, media_type: str) -> ReplyCheck | None:
+        declared = next((key for key in (str(status), "2XX", "2xx", "default") if key in self._successes), None)
+        if declared is None:
+            return None
+        holder, mapping = self._successes[declared], self.context.resolver.mapping
+        content = mapping(holder.get("content"))
+        offered = [name for name in content if media.kind_of(name) in ("json", "any")]
+        chosen = media.preferred([name for name in offered if media.essence(name) == media_type] or offered)
+        schema = (mapping(content[chosen]) if chosen else holder).get("schema")
+        if not schema or self.context.shapes.of(schema).is_binary:
+            return None
+        if (declared, chosen) not in self._reply_checks:
+            self._reply_checks[declared, chosen] = ReplyCheck(schema, self.context)
+        return self._reply_checks[declared, chosen]
 
     def _prose(self, key: str) -> str:
         written = self._node.get(key) or self._path_item.get(key)

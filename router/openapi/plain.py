@@ -13,6 +13,8 @@ from typing import Any
 import msgspec
 
 from router.model import exactjson
+from router.model.files import File
+from router.openapi import media
 from router.openapi.lenient import shorten
 from router.openapi.validation import refuse
 
@@ -22,7 +24,7 @@ _EXPONENT = re.compile(rb"E[-+]")
 
 
 def to_plain(value: Any, where: str, depth: int = 0) -> Any:
-    """A copy made of dicts, lists, str, int, Decimal, bool, None and bytes. Raises InvalidArguments."""
+    """A copy made of dicts, lists, str, int, Decimal, bool, None, bytes and File. Raises InvalidArguments."""
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, enum.Enum):
@@ -46,6 +48,8 @@ def to_plain(value: Any, where: str, depth: int = 0) -> Any:
 def _other(value: Any, where: str, depth: int) -> Any:
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
+    if isinstance(value, File):
+        return _file(value, where)
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, uuid.UUID):
@@ -56,7 +60,20 @@ def _other(value: Any, where: str, depth: int) -> Any:
     raise refuse(where, f"a value of type {type(value).__name__} cannot be sent")
 
 
+def _file(file: File, where: str) -> File:
+    if not isinstance(file.content, bytes | bytearray | memoryview):
+        raise refuse(where, "a file's content must be bytes")
+    named = isinstance(file.media_type, str) and media.is_well_formed(file.media_type)
+    if not named or "*" in media.essence(file.media_type):
+        raise refuse(where, "a file's media type must be one type, such as application/pdf")
+    if not isinstance(file.name, str | None):
+        raise refuse(where, "a file's name must be text")
+    return File(bytes(file.content), file.media_type, file.name and _text(file.name, where))
+
+
 def _key(key: Any, where: str) -> str:
+    if isinstance(key, File):
+        raise refuse(where, "a file cannot be a key")
     return _text(key, where) if type(key) is str else to_text(to_plain(key, where))
 
 
@@ -76,7 +93,7 @@ def _number(value: int | float | Decimal, where: str) -> int | Decimal:
     return int(value) if isinstance(value, int) else number
 
 
-def map_leaves(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
+def map_leaves(value: Any, kind: type | tuple[type, ...], change: Callable[[Any], Any]) -> Any:
     """A copy of plain data in which each value of one type is changed."""
     if isinstance(value, dict):
         return {key: map_leaves(item, kind, change) for key, item in value.items()}

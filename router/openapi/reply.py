@@ -1,4 +1,4 @@
-"""A reply's bytes to data. It is never checked against its schema: the call has already been made."""
+"""A reply's bytes to data."""
 
 import codecs
 import re

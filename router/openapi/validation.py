@@ -31,7 +31,7 @@ class Validator:
         """Each place in the value that is wrong, and how."""
         if self._compiled.is_valid(value):
             return []
-        errors = _most_telling(islice(self._compiled.iter_errors(value), _MAX_PROBLEMS))
+        errors = most_telling(islice(self._compiled.iter_errors(value), _MAX_PROBLEMS))
         return [(_where(argument, error), _what(error)) for error in errors]
 
 
@@ -45,13 +45,13 @@ def refuse(argument: str, what: str) -> InvalidArguments:
     return refusal([(shorten(argument, 200), what)])
 
 
-def _most_telling(errors: Iterable[Any]) -> list[Any]:
+def most_telling(errors: Iterable[Any]) -> list[Any]:
     """Replace "fits none of the alternatives" by the errors of the alternative that came nearest."""
     found = []
     for error in islice(errors, _MAX_ERRORS_WEIGHED):
         branches = error.kind.context if error.kind.name in ("anyOf", "oneOf") else None
         if branches and all(branches):
-            options = [_most_telling(branch) for branch in branches]
+            options = [most_telling(branch) for branch in branches]
             found += min(options, key=lambda option: _distance(option, len(error.instance_path)))
         else:
             found.append(error)

@@ -40,6 +40,8 @@ class FieldEncoding:
 
     style: Style | None = None
     media_type: str | None = None
+    declared: tuple[str, ...] = ()
+    """Every media type or range that a file in it may have."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,6 +53,8 @@ class Body:
     description: str = ""
     encodings: Mapping[str, FieldEncoding] = field(default_factory=dict)
     written_schema: Any = field(default=None, repr=False)
+    declared: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """Every media type or range that the spec lists, with its schema as written."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,0 +1,135 @@
+"""How a reply departs from its schema, in words that come from the schema alone."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from router.openapi.context import Context
+from router.openapi.dialect import to_json_schema
+from router.openapi.lenient import shorten
+from router.openapi.patterns import compile_schema
+from router.openapi.validation import most_telling
+
+_MAX_NOTES = 3
+_VALUES_CHECKED = 2000
+_MAX_VALUES = 10_000
+_MAX_DEPTH = 24
+_MAX_EXPONENT = 400
+_WORDS = {
+    "required": "is missing",
+    "enum": "is none of the listed values",
+    "additionalProperties": "has a field that is not declared",
+    "falseSchema": "is not allowed",
+    **dict.fromkeys(("anyOf", "oneOf", "not"), "has none of the allowed forms"),
+}
+
+
+class ReplyCheck:
+    """The compiled schema of one reply."""
+
+    def __init__(self, schema: Any, context: Context) -> None:
+        self._schema = schema
+        self._context = context
+        self._names: frozenset[str] = frozenset()
+        self._whole = self._compile(partial=False)
+
+    @cached_property
+    def _partial(self) -> Any:
+        return self._compile(partial=True)
+
+    def notes(self, data: Any) -> list[str]:
+        """Raises ValueError for data that is too costly to check."""
+        sampler = _Sampler(self._names)
+        sample = sampler.take(data, 0)
+        validator = self._partial if sampler.cut else self._whole
+        if validator.is_valid(sample):
+            return []
+        errors = most_telling(validator.iter_errors(sample))
+        notes = dict.fromkeys(f"drift: {self._where(error, sample)} {_what(error)}." for error in errors)
+        return list(islice(notes, _MAX_NOTES))
+
+    def _compile(self, *, partial: bool) -> Any:
+        context = self._context
+        translated = to_json_schema(self._schema, context.shapes, context.dialect, reply=True, partial=partial)
+        self._names |= frozenset(_names_in(translated))
+        try:
+            return compile_schema(translated, mask="the value")
+        except ValueError:
+            return compile_schema({})
+
+    def _where(self, error: Any, value: Any) -> str:
+        path = "reply"
+        # The library gives a key made of digits as a number, and such a key may be an account's.
+        for step in error.instance_path:
+            if isinstance(value, list):
+                path, value = f"{path}[]", value[int(step)]
+            else:
+                key = str(step)
+                path, value = f"{path}.{key if key in self._names else '*'}", (value or {}).get(key)
+        if error.kind.name == "required":
+            path += f".{error.kind.property}"
+        return shorten(path, 120)
+
+
+class _Sampler:
+    """Copies the start of a reply: past its allowance, one item of each list and the keys that the schema names."""
+
+    def __init__(self, names: frozenset[str]) -> None:
+        self._names = names
+        self._taken = 0
+        self.cut = False
+
+    def take(self, value: Any, depth: int) -> Any:
+        self._taken += 1
+        absurd = isinstance(value, Decimal) and abs(value.adjusted()) + len(str(value)) > _MAX_EXPONENT
+        if absurd or depth > _MAX_DEPTH or self._taken > _MAX_VALUES:
+            raise ValueError("the reply is too costly to check")
+        if isinstance(value, list):
+            return self._items(value, depth + 1)
+        return self._fields(value, depth + 1) if isinstance(value, dict) else value
+
+    def _items(self, items: list[Any], depth: int) -> list[Any]:
+        kept: list[Any] = []
+        for item in items:
+            if kept and self._taken >= _VALUES_CHECKED:
+                self.cut = True
+                break
+            kept.append(self.take(item, depth))
+        return kept
+
+    def _fields(self, fields: dict[str, Any], depth: int) -> dict[str, Any]:
+        kept: dict[str, Any] = {}
+        for key, item in fields.items():
+            if self._taken >= _VALUES_CHECKED:
+                self.cut = True
+                named = fields if len(fields) < len(self._names) else sorted(self._names)
+                rest = [name for name in named if name in self._names and name in fields and name not in kept]
+                return kept | {name: self.take(fields[name], depth) for name in rest}
+            kept[key] = self.take(item, depth)
+        return kept
+
+
+def _names_in(schema: Any) -> Iterator[str]:
+    waiting = [schema]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, list):
+            waiting += node
+        elif isinstance(node, dict):
+            for keyword, rule in node.items():
+                if keyword in ("properties", "required"):
+                    yield from rule
+                elif keyword == "dependentRequired":
+                    yield from (name for names in rule.values() for name in names)
+                if keyword in ("properties", "patternProperties", "dependentSchemas"):
+                    waiting += rule.values()
+                elif keyword not in ("enum", "dependentRequired"):
+                    waiting.append(rule)
+
+
+def _what(error: Any) -> str:
+    if error.kind.name == "type":
+        return f"is not of type {' or '.join(sorted(error.kind.types))}"
+    return _WORDS.get(error.kind.name, f"breaks the rule `{error.kind.name}`")
