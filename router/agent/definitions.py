@@ -8,9 +8,12 @@ from typing import Any
 from router.agent.values import as_data
 from router.model import exactjson
 from router.model.errors import InvalidArguments, OutcomeUnknown, RouterError
+from router.model.results import Candidate
 from router.model.tools import Tools
+from router.model.trimming import trimmed
 
 _PYTHON_TYPES = {"string": str, "integer": int, "object": dict, "array": list}
+_DETAIL_CHARS = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +64,8 @@ def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lamb
             description=(
                 "Finds operations. Give one short, generic phrase for each thing you need, without names, ids or "
                 'figures: ["latest stock price", "company news"]. Returns {"confident", "candidates": '
-                '[{"name", "summary", "effect", "capabilities", "why"}]}, best first. '
+                '[{"name", "summary", "effect", "capabilities", "why"}]}, best first, '
+                'some with "alternatives" or "prerequisite_of". '
                 "If confident is false, probably nothing serves a need: reword it, or browse."
             ),
             properties={
@@ -96,12 +100,14 @@ def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lamb
             name="call_api",
             description=(
                 "Calls an operation or a capability. Arguments are one dict: parameters by name, a request "
-                'body under "body". Returns {"data", "status", "headers", "operation", "audit_id"}: '
-                "data is the reply, and operation is the one that answered."
+                'body under "body". Returns '
+                '{"data", "status", "headers", "operation", "audit_id", "notes", "complete"}: '
+                "data is the reply, or the part that select (JMESPath) names; complete is false if pages are unread."
             ),
             properties={
                 "name": name,
                 "arguments": {"type": "object", "description": 'Parameters by name; the body under "body".'},
+                "select": {"type": "string", "description": "JMESPath: the part of the reply to return."},
             },
             function=functions.call_api,
         ),
@@ -109,11 +115,30 @@ def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lamb
 
 
 def error_text(error: RouterError) -> str:
-    """A failure as JSON for a model: code, message and hint first, then the details."""
+    """A failure as JSON for a model: code, message and hint first, then the details, each trimmed."""
+    told = {"code": error.code, "message": error.message, "hint": error.hint}
     try:
-        return exactjson.text(error.to_dict())
-    except TypeError:
-        return exactjson.text({"code": error.code, "message": error.message, "hint": error.hint})
+        details = {name: _detail(name, value) for name, value in error.details.items()}
+        return exactjson.text(told | details)
+    except (TypeError, ValueError, RecursionError):
+        return exactjson.text(told)
+
+
+def _detail(name: str, value: Any) -> Any:
+    # A provider's body is plain already, and may be large or bytes. It goes under its name for the paths in notes.
+    return trimmed({name: value if name == "body" else exactjson.plain(value)}, _DETAIL_CHARS)[name]
+
+
+def _candidate(candidate: Candidate) -> dict[str, Any]:
+    optional = {"alternatives": list(candidate.alternatives), "prerequisite_of": candidate.prerequisite_of}
+    return {
+        "name": candidate.operation.id,
+        "summary": candidate.operation.summary,
+        "effect": candidate.operation.effect,
+        "capabilities": list(candidate.operation.provides),
+        "why": candidate.why,
+        **{key: value for key, value in optional.items() if value},
+    }
 
 
 class _Functions:
@@ -126,16 +151,7 @@ class _Functions:
         selection = self._tools.find(needs, limit=limit)
         return {
             "confident": selection.confident,
-            "candidates": [
-                {
-                    "name": candidate.operation.id,
-                    "summary": candidate.operation.summary,
-                    "effect": candidate.operation.effect,
-                    "capabilities": list(candidate.operation.provides),
-                    "why": candidate.why,
-                }
-                for candidate in selection.candidates
-            ],
+            "candidates": [_candidate(candidate) for candidate in selection.candidates],
         }
 
     def browse_catalog(self, domain: str | None = None, api: str | None = None, offset: int = 0) -> dict[str, Any]:
@@ -145,14 +161,14 @@ class _Functions:
     def describe_tool(self, name: str, path: str | None = None) -> str:
         return str(self._tools.describe(name, path))
 
-    def call_api(self, name: str, arguments: dict[str, Any] | None = None) -> dict[str, Any]:
+    def call_api(self, name: str, arguments: dict[str, Any] | None = None, select: str | None = None) -> dict[str, Any]:
         arguments = arguments or {}
         # A retry loop is the first thing that a model writes, and the money may already have moved.
         for earlier_name, earlier_arguments, earlier_error in self._unsettled:
             if (earlier_name, earlier_arguments) == (name, arguments):
                 raise earlier_error
         try:
-            result = self._tools.call_api(name, arguments, timeout_s=self._remaining_s())
+            result = self._tools.call_api(name, arguments, timeout_s=self._remaining_s(), select=select)
         except OutcomeUnknown as error:
             self._unsettled.append((name, arguments, error))
             raise
@@ -162,4 +178,6 @@ class _Functions:
             "headers": dict(result.headers),
             "operation": result.operation,
             "audit_id": result.audit_id,
+            "notes": list(result.notes),
+            "complete": result.complete,
         }

@@ -13,8 +13,13 @@ class Output:
         self._tail = ""
         self._length = 0
 
+    @property
+    def room(self) -> int:
+        """How much more can be written that is sure to be kept."""
+        return _HEAD - len(self._head)
+
     def write(self, text: str) -> None:
-        room = _HEAD - len(self._head)
+        room = self.room
         self._head += text[:room]
         self._tail = (self._tail + text[room:])[-_TAIL:]
         self._length += len(text)
@@ -27,7 +32,7 @@ class Output:
         return f"{self._head}\n{note}\n{self._tail}"
 
 
-def trimmed(text: str) -> str:
+def clipped(text: str) -> str:
     """The text, with its middle left out if it is long."""
     output = Output()
     output.write(text)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 from pydantic_monty import (
@@ -22,9 +23,9 @@ from pydantic_monty import (
 
 from router.agent.definitions import error_text
 from router.agent.limits import Deadline, Stopped
-from router.agent.output import Output, trimmed
+from router.agent.output import Output, clipped
+from router.agent.printing import HOST_FUNCTION, PRELUDE, shortened
 from router.agent.values import as_data
-from router.model import exactjson
 from router.model.errors import InvalidArguments, RouterError
 
 _FINAL_ANSWER = "final_answer"
@@ -100,6 +101,7 @@ class Sandbox:
                     os_policy={"sleep": "call_host"},
                 )
             )
+            self._session.feed_run(PRELUDE)
         except (MontyError, OSError, RuntimeError) as error:
             raise Stopped(
                 f"The sandbox could not be started: {error}",
@@ -115,7 +117,11 @@ class Sandbox:
         self, session: MontySession, code: str, functions: Mapping[str, Callable[..., Any]], output: Output
     ) -> Execution:
         # Resumed by hand, so that an answer or the deadline ends the code where no `except` can see it.
-        callable_here = {**functions, _FINAL_ANSWER: _final_answer}
+        callable_here: dict[str, Callable[..., Any]] = {
+            **functions,
+            _FINAL_ANSWER: _final_answer,
+            HOST_FUNCTION: partial(shortened, output),
+        }
         state = session.feed_start(
             code,
             external_lookup={name: _placeholder(name) for name in callable_here},
@@ -137,7 +143,7 @@ class Sandbox:
                     self._discard()
                     return Execution(output=str(output), answered=True, answer=result.get("return_value"))
                 state = state.resume(result)
-        output.write(_shown(state.output))
+        output.write(_shown(state.output, output))
         return Execution(output=str(output))
 
     def _admit_request(self) -> None:
@@ -151,12 +157,12 @@ class Sandbox:
 
     def _recover(self, error: Exception) -> str:
         if isinstance(error, MontyRuntimeError | MontySyntaxError):
-            text = trimmed(error.display())
+            text = clipped(error.display())
             if not isinstance(error.exception(), TimeoutError | MemoryError):
                 last_line = text.rpartition("\n")[2]
                 return "\n".join([text, *(advice for sign, advice in _ADVICE.items() if sign in last_line)])
         else:
-            text = trimmed(f"The code could not be run to its end: {error}")
+            text = clipped(f"The code could not be run to its end: {error}")
         # Monty promises nothing about a heap that a limit has interrupted.
         self._discard()
         return f"{text}\n{_RESTARTED}"
@@ -192,12 +198,12 @@ def _placeholder(name: str) -> Callable[..., None]:
     return placeholder
 
 
-def _shown(value: Any) -> str:
+def _shown(value: Any, output: Output) -> str:
     if value is None or isinstance(value, str):
         return value or ""
     try:
-        return exactjson.text(as_data(value))
-    except (RouterError, ValueError):
+        return shortened(output, value)
+    except RouterError:
         return "[The last value cannot be shown. Print a part of it.]"
 
 

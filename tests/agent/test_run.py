@@ -26,7 +26,7 @@ class OneReply:
     def __init__(self, reply=None, *, delay_s=0):
         self.reply, self.delay_s, self.calls = reply, delay_s, []
 
-    def call_api(self, name, arguments=None, *, timeout_s=None):
+    def call_api(self, name, arguments=None, *, timeout_s=None, select=None):
         self.calls.append((name, arguments, timeout_s))
         time.sleep(min(self.delay_s, timeout_s))
         if isinstance(self.reply, Exception):
@@ -197,7 +197,7 @@ def test_the_model_gets_our_short_prompt():
     ask(OneReply(), model)
 
     assert model.prompts[0].startswith(prompt)
-    assert "call_api(name, arguments=None)" in prompt
+    assert "call_api(name, arguments=None, select=None)" in prompt
     # Under 1,000 tokens even at three characters a token.
     assert len(prompt) < 3000
 

@@ -1,5 +1,6 @@
 """What model-written code can and cannot do."""
 
+import json
 import os
 import time
 from decimal import Decimal
@@ -142,13 +143,39 @@ def test_an_answer_that_is_not_data_is_sent_back(sandbox, code):
 
 
 def test_long_output_keeps_its_start_and_its_end(sandbox):
-    output = sandbox.run("rows = list(range(50_000))\nprint(rows)\nprint('the end')", {}).output
+    output = sandbox.run("rows = list(range(50_000))\nprint('rows', *rows)\nprint('the end')", {}).output
 
     assert len(output) < 8200
-    assert output.startswith("[0, 1, 2")
+    assert output.startswith("rows 0 1 2")
     assert "characters left out" in output
     assert output.endswith("the end\n")
     assert sandbox.run("len(rows)", {}).output == "50000"
+
+
+@pytest.mark.parametrize("code", ["print(reply)", "reply", "import json\nprint(json.dumps(reply))"])
+def test_large_data_is_shown_as_json_that_says_what_is_missing(sandbox, code):
+    sandbox.run("reply = {'rows': [{'n': n} for n in range(5000)], 'total': 5000}", {})
+
+    shown = json.loads(sandbox.run(code, {}).output)
+
+    kept = len(shown["rows"]) - 1
+    assert shown["rows"][-1] == f"… {5000 - kept:,} more items left out at rows[{kept}:]"
+    assert (shown["rows"][0], shown["total"]) == ({"n": 0}, 5000)
+    assert sandbox.run("len(reply['rows'])", {}).output == "5000"
+
+
+@pytest.mark.parametrize("code", ["print(rows)\nprint(rows)", "print(rows, rows, rows, sep='\\n')"])
+def test_large_values_share_a_step(sandbox, code):
+    lines = sandbox.run(f"rows = list(range(5000))\n{code}", {}).output.splitlines()
+
+    assert [json.loads(line)[0] for line in lines] == [0] * code.count("rows")
+
+
+@pytest.mark.parametrize("value", ["[float('nan')] * 5000", "'[' * 9000", "[len] * 5000"])
+def test_what_is_not_data_is_still_printed(sandbox, value):
+    execution = sandbox.run(f"print({value})", {})
+
+    assert (execution.error, execution.output[0]) == (None, "[")
 
 
 @pytest.mark.parametrize(
