@@ -123,6 +123,7 @@ def call(
     select: Annotated[str | None, typer.Option(help="JMESPath: print only this part of the reply.")] = None,
     max_pages: Annotated[int | None, typer.Option(min=1, help="Read at most this many pages.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the request, and send nothing.")] = False,
+    run: Annotated[str | None, typer.Option(help="The run whose budget and records this call joins.")] = None,
     prefer: Annotated[Preference | None, typer.Option(help="By default, cheapest.", rich_help_panel=_CHOICE)] = None,
     max_cost: Annotated[str | None, typer.Option(help='Such as "0.01 USD".', rich_help_panel=_CHOICE)] = None,
     max_latency_ms: Annotated[float | None, typer.Option(help="Expected latency.", rich_help_panel=_CHOICE)] = None,
@@ -136,7 +137,7 @@ def call(
 ) -> None:
     """Call an operation, or a capability with fallback."""
     arguments = json_object(args, "--args")
-    tools = open_router(context).toolbox(caller(agent, user, roles, attributes))
+    tools = open_router(context).toolbox(caller(agent, user, roles, attributes), run_id=run)
     result = (tools.dry_run if dry_run else tools.call_api)(
         name,
         arguments,

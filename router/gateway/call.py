@@ -29,6 +29,8 @@ class Route:
     """The next request. A retry sends it again, generated values included."""
     pages: Pages | None = None
     redirects: int = 0
+    retries: int = 0
+    """Counted anew for each page."""
     faulted: bool = False
     renewed: bool = False
     """Its credential was refused once, and read again."""

@@ -65,8 +65,13 @@ class Course:
 
     def _digest(self, exchange: Exchange) -> Verdict:
         verdict, route = exchange.verdict, self.route
+        if verdict.outcome == "no_data" and route.pages and route.pages.may_have_ended:
+            verdict = Verdict("ok", f"{verdict.reason}, the end of the list", route.pages.data)
+        if verdict.outcome != "ok":
+            return verdict
+        paged = route.entry.terms.pagination and not route.writes and exchange.verdict.outcome == "ok"
         try:
-            data = self._gathered(exchange) if route.entry.terms.pagination and not route.writes else verdict.data
+            data = self._gathered(exchange) if paged else verdict.data
             if route.translation and self._following is None:
                 data = route.translation.result(structured(data))
         except (NoData, ValueError) as error:
@@ -79,8 +84,10 @@ class Course:
         assert rule and reply
         pages = route.pages = route.pages or Pages(rule)
         pages.size_bytes += len(reply.body)
+        pages.status = reply.status
         link = self._scrubbed(exchange).get("link", "")
         position = pages.add(structured(exchange.verdict.data), link, position_of(route.entry, self.prepared, rule))
+        route.retries = 0
         if position is None:
             return pages.data
         most = min(rule.max_pages, self.call.options.max_pages or rule.max_pages)
@@ -112,7 +119,7 @@ class Course:
             raise Setback(
                 failures.from_verdict(self.call, self.route.entry.operation.id, verdict, reply.status)
             ) from None
-        if reply.status == 303 and request.body is not None:
+        if reply.status == 303 and request.method != "HEAD":
             headers = tuple(pair for pair in request.headers if pair[0].lower() != "content-type")
             request = replace(request, method="GET", headers=headers, body=None)
         self._following = replace(prepared, request=request, followed=location)
@@ -148,7 +155,7 @@ class Course:
         assert exchange.reply
         headers = self._scrubbed(exchange)
         return CallResult(
-            status=exchange.reply.status,
+            status=self.route.pages.status if self.route.pages else exchange.reply.status,
             data=exchange.verdict.data,
             operation=self.route.entry.operation.id,
             attempts=tuple(self.call.attempts),
@@ -162,4 +169,4 @@ class Course:
     def _scrubbed(self, exchange: Exchange) -> dict[str, str]:
         assert exchange.reply and exchange.authenticated
         scrub = exchange.authenticated.scrubber.scrub
-        return {name: scrub(value) for name, value in exchange.reply.headers.items() if name != "set-cookie"}
+        return {scrub(name): scrub(value) for name, value in exchange.reply.headers.items() if name != "set-cookie"}

@@ -1,5 +1,6 @@
 """The errors that a failed call ends in."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,12 +43,16 @@ def from_all(call: Call, errors: Sequence[RouterError]) -> RouterError:
     story = "; ".join(dict.fromkeys(f"{attempt.operation}: {attempt.reason.rstrip('.')}" for attempt in call.attempts))
     message = f"No provider served {call.name}. {story}."
     # What providers said counts for more than why others were passed over.
-    limited = [error for error in errors if error.code in ("rate_limited", "over_budget")]
+    limited = _coded(errors, "rate_limited") or _coded(errors, "over_budget")
     telling = [error for error in errors if "kind" in error.details] or limited or errors
-    last = telling[-1]
+    last = min(reversed(telling), key=lambda error: error.details.get("retry_after_s") or math.inf)
     if len({(error.code, error.details.get("kind")) for error in telling}) == 1:
         return type(last)(message, hint=last.hint, **last.details)
     return UpstreamFailed(message, kind="unavailable", status=None, body=None)
+
+
+def _coded(errors: Sequence[RouterError], code: str) -> list[RouterError]:
+    return [error for error in errors if error.code == code]
 
 
 def _excerpt(data: Any) -> str:

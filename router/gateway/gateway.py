@@ -55,8 +55,7 @@ class Gateway:
             if call.options.idempotency_key is None:
                 result = self._serve(call, target, None)
             else:
-                keyed = KeyedCalls(self.sender.audit, self.sender.clock)
-                result = keyed.once(call, lambda earlier: self._serve(call, target, earlier))
+                result = self._keyed.once(call, lambda earlier: self._serve(call, target, earlier))
         except RouterError as error:
             self._record_refusal(call, target if isinstance(target, Entry) else None, error)
             error.details |= {"audit_id": call.id, "attempts": tuple(call.attempts)}
@@ -64,13 +63,16 @@ class Gateway:
         return _selected(result, call.options.select) if call.options.select else result
 
     def preview(self, call: Call) -> Preview:
-        """The first request that the call would send. It reads no secret and reserves nothing."""
+        """The first request that the call would send. It asks no secret store and reserves nothing."""
         target = resolve(call.revision, call.name)
         _check_shape(call.arguments)
+        if call.options.idempotency_key is not None:
+            call.key = self._keyed.key_of(call)
         errors = []
         for route in routes_for(call, target, self.sender):
             try:
                 prepared = self._prepared(call, route)
+                self.sender.check(call, route)
                 request = self.sender.credentials.plan(route.entry, call.caller).masked(prepared.request)
             except RouterError as error:
                 call.pass_over(route.entry.operation.id, error, route.why)
@@ -86,12 +88,16 @@ class Gateway:
             )
         raise failures.from_all(call, errors)
 
+    @property
+    def _keyed(self) -> KeyedCalls:
+        return KeyedCalls(self.sender.database, self.sender.audit, self.sender.clock)
+
     def _serve(self, call: Call, target: Entry | Capability, earlier: Frozen | None) -> CallResult:
         """Every provider gets its turn before any is tried again."""
         routes = [self._resumed(call, target, earlier)] if earlier else routes_for(call, target, self.sender)
         errors: dict[Route, RouterError] = {}
-        for retry in range(self.sender.settings.gateway.retries + 1):
-            waits: dict[Route, float] = {}
+        waits: dict[Route, float] = {}
+        while routes:
             for route in routes:
                 # A provider that hangs must leave the others some of the time.
                 last = route.writes or (route is routes[-1] and not waits)
@@ -104,12 +110,11 @@ class Gateway:
                         errors[route] = setback.error
                     if call.arrived:
                         errors, waits = {route: errors[route]}, {}
-                    if setback.again_in_s is not None:
-                        waits[route] = setback.again_in_s
+                    if (wait_s := self._wait_s(route, setback)) is not None:
+                        waits[route] = wait_s
                     if call.arrived:
                         break
-            if not (routes := self._after_pause(call, waits, retry)):
-                break
+            routes, waits = self._after_pause(call, waits)
         raise call.unsettled or failures.from_all(call, list(errors.values()))
 
     def _try(self, call: Call, route: Route, *, share: float) -> CallResult:
@@ -143,16 +148,21 @@ class Gateway:
             raise call.unsettled from None
         return route
 
-    def _after_pause(self, call: Call, waits: Mapping[Route, float], retry: int) -> list[Route]:
-        """Sleep, with full jitter, and return the routes that are worth another try by then."""
-        bounds = self.sender.settings.gateway
-        if not waits or retry == bounds.retries or (least_s := min(waits.values())) > bounds.max_wait_s:
-            return []
-        pause_s = least_s + random.uniform(0, min(_LONGEST_BACKOFF_S, _BACKOFF_S * 2**retry))
-        if pause_s >= call.remaining_s:
-            return []
+    def _wait_s(self, route: Route, setback: Setback) -> float | None:
+        """How long until the route's next try, with full jitter; None if it gets none."""
+        bounds, least_s = self.sender.settings.gateway, setback.again_in_s
+        if least_s is None or least_s > bounds.max_wait_s or route.retries >= bounds.retries:
+            return None
+        route.retries += 1
+        return least_s + random.uniform(0, min(_LONGEST_BACKOFF_S, _BACKOFF_S * 2 ** (route.retries - 1)))
+
+    def _after_pause(self, call: Call, waits: Mapping[Route, float]) -> tuple[list[Route], dict[Route, float]]:
+        """Sleep until a route is due. Returns those that are, and how long the others still have to wait."""
+        if not waits or (pause_s := min(waits.values())) >= call.remaining_s:
+            return [], {}
         self.sender.clock.sleep(pause_s)
-        return [route for route, wait_s in waits.items() if wait_s <= pause_s]
+        later = {route: wait_s - pause_s for route, wait_s in waits.items() if wait_s > pause_s}
+        return [route for route in waits if route not in later], later
 
     def _record_refusal(self, call: Call, entry: Entry | None, error: RouterError) -> None:
         if isinstance(error, AuditUnavailable) or (call.requests and not call.unrecorded):

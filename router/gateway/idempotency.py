@@ -4,7 +4,7 @@ import logging
 import time
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from sqlalchemy import Connection, delete, select, update
@@ -17,7 +17,7 @@ from router.model import exactjson
 from router.model.clock import Clock, to_micros
 from router.model.errors import AuditUnavailable, InvalidArguments, OutcomeUnknown, RouterError
 from router.model.results import Attempt, CallResult
-from router.store.database import insert_if_absent
+from router.store.database import Database, insert_if_absent
 from router.store.tables import idempotency as table
 
 _SECOND = 1_000_000
@@ -46,14 +46,14 @@ def note_sending(connection: Connection, keys: Keys, call: Call, route: Route, p
 
 @dataclass(frozen=True)
 class KeyedCalls:
+    database: Database
     audit: AuditLog
     clock: Clock
 
     def once(self, call: Call, serve: Callable[[Frozen | None], CallResult]) -> CallResult:
         """`serve` is given the earlier request if there was one and its outcome is unknown."""
-        caller = call.caller
-        call.key = self._hash([caller.agent, caller.user, call.options.idempotency_key])
-        request_hash = self._hash([call.name, call.arguments, caller.attributes])
+        call.key = self.key_of(call)
+        request_hash = self._hash([call.name, call.arguments, call.caller.attributes])
         row = self._claim(call, request_hash)
         if row.state == "done":
             return self._first_result(call, row)
@@ -64,6 +64,9 @@ class KeyedCalls:
             raise
         self._settle(call, result)
         return result
+
+    def key_of(self, call: Call) -> str:
+        return self._hash([call.caller.agent, call.caller.user, call.options.idempotency_key])
 
     def _hash(self, value: Any) -> str:
         return self.audit.pseudonym(exactjson.content_hash(value))
@@ -77,10 +80,18 @@ class KeyedCalls:
                 raise InvalidArguments(message, hint="Use a new key for each distinct call.")
             if row.state == "done" or row.holder == call.id:
                 return row
-            if call.remaining_s <= _POLL_S:
-                message = f"The call {row.call_id} with this idempotency key is still running."
-                raise OutcomeUnknown(message, hint="Repeat the call with the same key in a moment.")
+            self._wait_for(call, row)
+
+    def _wait_for(self, call: Call, row: Any) -> None:
+        """It only reads, so that it does not hold up the call that it waits for."""
+        while call.remaining_s > _POLL_S:
             time.sleep(_POLL_S)
+            with self.database.read() as connection:
+                held_until = connection.scalar(select(table.c.held_until).where(table.c.key == row.key))
+            if (held_until or 0) < to_micros(self.clock.now()):
+                return
+        message = f"The call {row.call_id} with this idempotency key is still running."
+        raise OutcomeUnknown(message, hint="Repeat the call with the same key in a moment.")
 
     def _take(self, connection: Connection, call: Call, request_hash: str) -> Any:
         now = to_micros(self.clock.now())
@@ -97,7 +108,7 @@ class KeyedCalls:
         call.arrived = True
         call.unsettled = OutcomeUnknown(
             f"The call {row.call_id} with this idempotency key may have been applied.",
-            hint="Check with the provider; `router audit unsettled` lists such calls. Do not repeat it with a new key.",
+            hint="Check with the provider whether it was. Do not repeat it with a new key before then.",
         )
         if row.request is None or to_micros(self.clock.now()) - row.created_at > _HONOURED_FOR:
             raise call.unsettled
@@ -123,6 +134,11 @@ class KeyedCalls:
             message = f"The call {row.call_id} with this idempotency key was made, and its result is not kept."
             raise InvalidArguments(message, hint="Use a new key for a new call.")
         stored = self.audit.keys.unseal(row.key, row.result)
-        attempts = tuple(Attempt(**one | {"latency_ms": float(one["latency_ms"] or 0)}) for one in stored["attempts"])
+        attempts = tuple(map(_attempt, stored["attempts"]))
         self.audit.write(call.event("repeat", call.revision.entry(stored["operation"]), {"first": row.call_id}))
         return CallResult(**stored | {"attempts": attempts, "notes": tuple(stored["notes"]), "repeated": True})
+
+
+def _attempt(stored: dict[str, Any]) -> Attempt:
+    attempt = Attempt(**stored)
+    return attempt if attempt.latency_ms is None else replace(attempt, latency_ms=float(attempt.latency_ms))

@@ -24,8 +24,15 @@ class Pages:
     """The first page, with the later pages' items added to its list."""
     count: int = 0
     size_bytes: int = 0
+    status: int = 200
+    """Of the last page that was taken in."""
     _last: list[Any] | None = None
     _visited: list[Any] = field(default_factory=list)
+
+    @property
+    def may_have_ended(self) -> bool:
+        """Nothing promised a further page, so being told that there is none is no failure."""
+        return bool(self.count) and self.rule.style in ("page", "offset") and self.rule.more is None
 
     def add(self, page: Any, link_header: str, position: Any) -> Any:
         """Take in a page, and return the next one's cursor, number, offset or link; None at the end.
@@ -62,7 +69,7 @@ class Pages:
         for name in self.rule.items.split(".") if self.rule.items else ():
             if not isinstance(page, dict | None):
                 raise ValueError(f"it has no list at `{self.rule.items}`")
-            page = page and page.get(name)
+            page = page.get(name) if page else None
         if not isinstance(page, list | None):
             raise ValueError(f"it has no list at `{self.rule.items}`" if self.rule.items else "it is no list")
         return [] if page is None else page

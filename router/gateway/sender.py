@@ -58,32 +58,32 @@ class Sender:
     transport: Transport
     health: Health
     clock: Clock
+    pruner: ledger.Pruner = field(default_factory=ledger.Pruner)
 
     def send(
         self, call: Call, route: Route, prepared: Prepared, timeout_s: float, digest: Callable[[Exchange], Verdict]
     ) -> Exchange:
         """Raises a RouterError if the request is refused before it is recorded.
 
-        `digest` takes in a successful reply, and may still find it wanting.
+        `digest` takes in the reply, and has the last word on it.
         """
         entry = route.entry
         if timeout_s <= 0:
             raise UpstreamFailed(f"The deadline passed before {entry.operation.id} was tried.")
         ends, plan = time.monotonic() + timeout_s, self.credentials.plan(entry, call.caller)
-        allowance, now = self.allowance(call, route), to_micros(self.clock.now())
+        allowance = self.allowance(call, route)
         self.health.admit(entry.operation.api)
         try:
             # Committed before sending: a crash must never leave a request without a record.
-            self.audit.commit(lambda connection: self._begin(connection, call, route, prepared, allowance, now))
+            now = self.audit.commit(lambda connection: self._begin(connection, call, route, prepared, allowance))
         except RouterError:
             self.health.abandon(entry.operation.api)
             raise
         call.requests += 1
         call.unrecorded.clear()
         exchange = self._exchange(route, prepared, plan, ends)
-        if exchange.verdict.outcome == "ok":
-            exchange.verdict = digest(exchange)
         if exchange.reply:
+            exchange.verdict = digest(exchange)
             exchange.fault = exchange.verdict.outcome in ("unavailable", "unknown")
         if exchange.fault:
             # A call counts once against a provider, however often it is retried.
@@ -91,16 +91,22 @@ class Sender:
         self._end(call, route, exchange, allowance, now)
         return exchange
 
+    def check(self, call: Call, route: Route) -> None:
+        """Raise what the breaker or a limit would raise now, and change nothing."""
+        self.health.admit(route.entry.operation.api, probe=False)
+        allowance = self.allowance(call, route)
+        with self.database.read() as connection:
+            ledger.check(connection, allowance, to_micros(self.clock.now()))
+
     def allowance(self, call: Call, route: Route) -> Allowance:
         # A provider counts by credential, so one customer's exhausted token must not stop the others.
         holder = self.credentials.holder(route.entry, call.caller)
         provider = route.entry.operation.api + (f"\t{self.audit.pseudonym(holder)[:32]}" if holder else "")
         return Allowance(limits_for(route.entry, call.caller, call.run_id, self.settings), provider)
 
-    def _begin(
-        self, connection: Connection, call: Call, route: Route, prepared: Prepared, allowance: Allowance, now: int
-    ) -> None:
-        entry = route.entry
+    def _begin(self, connection: Connection, call: Call, route: Route, prepared: Prepared, allowance: Allowance) -> int:
+        # The time is read here, since a use dated before the wait for the database would lapse too early.
+        entry, now = route.entry, to_micros(self.clock.now())
         ledger.reserve(connection, allowance, now)
         if call.key and route.writes:
             idempotency.note_sending(connection, self.audit.keys, call, route, prepared)
@@ -125,6 +131,7 @@ class Sender:
         if prepared.followed:
             personal["followed"] = prepared.followed
         self.audit.append(connection, call.event("intent", entry, details, attempt=call.requests + 1), personal)
+        return now
 
     def _exchange(self, route: Route, prepared: Prepared, plan: Plan, ends: float) -> Exchange:
         entry, bounds = route.entry, self.settings.gateway
@@ -133,6 +140,9 @@ class Sender:
         except RouterError as error:
             return Exchange(verdict=Verdict(error.code, error.message), sent=False, error=error)
         request, started = authenticated.request, time.monotonic()
+        if started >= ends:
+            # On an open connection the transport could not tell this from a request that left.
+            return Exchange(verdict=Verdict("unavailable", "the deadline passed before it was sent"), sent=False)
         try:
             reply = self.transport.send(
                 request.method,
@@ -158,6 +168,7 @@ class Sender:
             exchange.notes = lifecycle(reply.headers, self.clock.now())
             if verdict.outcome == "ok":
                 exchange.notes += entry.spec.drift(reply.status, reply.headers.get("content-type"), verdict.data)
+            exchange.notes = authenticated.scrubber.scrub(exchange.notes)
         exchange.latency_ms = round((time.monotonic() - started) * 1000, 2)
         return exchange
 
@@ -171,12 +182,16 @@ class Sender:
         call.attempts.append(
             Attempt(operation=operation.id, reason=verdict.reason, why=route.why, sent=exchange.sent, **facts)
         )
+        # One customer's spent or expired token says nothing of how the provider serves the others.
+        refused = verdict.outcome in ("throttled", "unauthorized") and allowance.provider == operation.api
         if exchange.fault is None:
             self.health.abandon(operation.api)
         else:
-            seen = Observation(operation.id, now.timestamp(), exchange.latency_ms or 0, exchange.fault)
+            seen = Observation(operation.id, now.timestamp(), exchange.latency_ms or 0, exchange.fault, refused)
             self.health.observe(operation.api, seen)
         details: dict[str, Any] = {"reason": verdict.reason, "sent": exchange.sent, "fault": exchange.fault}
+        if refused:
+            details["refused"] = True
         if reply:
             details |= {"reply_sha256": hashlib.sha256(reply.body).hexdigest(), "reply_bytes": len(reply.body)}
         if exchange.notes:
@@ -188,6 +203,8 @@ class Sender:
             elif exchange.announcement:
                 ledger.announce(connection, allowance, exchange.announcement, to_micros(now))
             self.audit.append(connection, call.event("outcome", route.entry, details, attempt=call.requests, **facts))
+            # Last, so that it waits for no other row while it holds the lapsed ones.
+            self.pruner.prune(connection, to_micros(now))
 
         try:
             self.audit.commit(record)
@@ -199,4 +216,5 @@ class Sender:
 def recent_outcomes(audit: AuditLog, api: str) -> Iterator[Observation]:
     for record in audit.records(api=api, kind="outcome", last=KEPT):
         if record.operation and (fault := record.details.get("fault")) is not None:
-            yield Observation(record.operation, record.at.timestamp(), record.latency_ms or 0, fault)
+            refused = record.details.get("refused", False)
+            yield Observation(record.operation, record.at.timestamp(), record.latency_ms or 0, fault, refused)

@@ -25,6 +25,12 @@ class Observation:
     latency_ms: float
     fault: bool
     """The provider failed. Having no data, or refusing the request, is no fault."""
+    refused: bool = False
+    """It throttled the request or rejected the credential. That costs reliability, and opens no circuit."""
+
+    @property
+    def served(self) -> bool:
+        return not (self.fault or self.refused)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,14 +59,15 @@ class Health:
         self._apis: dict[str, _Api] = {}
         self._lock = threading.Lock()
 
-    def admit(self, api: str) -> None:
+    def admit(self, api: str, *, probe: bool = True) -> None:
         """Raises UpstreamFailed while the circuit is open. After the rest, one request passes as the probe."""
         state, now = self._state(api), self._now()
         with self._lock:
             if not state.openings:
                 return
             if (wait_s := max(state.open_until, state.probing_until) - now) <= 0:
-                state.probing_until = now + self._settings.timeout_s
+                if probe:
+                    state.probing_until = now + self._settings.timeout_s
                 return
         message = f"The circuit of {api} is open, since it kept failing."
         raise UpstreamFailed(message, hint=f"Call again in {wait_s:.0f} seconds.", retry_after_s=round(wait_s, 3))
@@ -81,11 +88,11 @@ class Health:
             seen = [one for one in state.seen.get(operation, ()) if one.at > now - _REMEMBERED_S]
             is_open = bool(state.openings) and now < max(state.open_until, state.probing_until)
         latency_ms = declared_ms
-        # A refused connection is quick, and must not make its provider look fast.
-        if times := [one.latency_ms for one in seen if not one.fault or one.latency_ms > (declared_ms or 1000)]:
+        # A refusal is quick, and must not make its provider look fast.
+        if times := [one.latency_ms for one in seen if one.served or one.latency_ms > (declared_ms or 1000)]:
             trust = 1 if declared_ms is None else min(1, len(times) / _TRUSTED_AFTER)
             latency_ms = round(trust * statistics.fmean(times) + (1 - trust) * (declared_ms or 0), 1)
-        reliability = 1 - sum(one.fault for one in seen) / max(len(seen), _TRUSTED_AFTER)
+        reliability = 1 - sum(not one.served for one in seen) / max(len(seen), _TRUSTED_AFTER)
         return Standing(
             latency_ms=latency_ms, reliability=round(reliability, 3), circuit="open" if is_open else "closed"
         )

@@ -38,7 +38,9 @@ class Options(Strict):
     max_pages: int | None = Field(default=None, ge=1, description="Lowers the manifest's bound on pages.")
     prefer: Preference = Field(default="cheapest", description="How to order a capability's providers.")
     max_cost: MoneyText | None = Field(default=None, description="For one request, such as `0.01 USD`.")
-    max_latency_ms: float | None = Field(default=None, ge=0, description="Of the provider's expected latency.")
+    max_latency_ms: float | None = Field(
+        default=None, ge=0, allow_inf_nan=False, description="Of the provider's expected latency."
+    )
     max_data_delay: DurationText | None = Field(default=None, description="Such as `15 minutes`.")
     licenses: Many[str] | None = Field(default=None, description="The licences that are acceptable.")
 

@@ -18,6 +18,7 @@ from router.store.tables import quotas
 
 _SECOND = 1_000_000
 _GROUPS = 60
+_PRUNE_EVERY = 3600 * _SECOND
 Uses = list[list[int]]
 """Oldest first: when a group began, its last use, and its amount. For a provider's word: remaining and quota."""
 
@@ -46,19 +47,18 @@ class Allowance:
 def reserve(connection: Connection, allowance: Allowance, now: int) -> None:
     """Count the request against every limit, or against none and raise RateLimited or OverBudget."""
     rows = _locked(connection, [limit.key for limit in allowance.limits], allowance.announced)
-    for key in allowance.announced:
-        if key in rows and rows[key][1] > now and rows[key][0][0][0] <= 0:
-            raise _rate_limited("The provider has asked for a pause.", rows[key][1] - now)
-    counted = [(limit, _current(rows, limit, now)) for limit in allowance.limits]
-    full = [(_wait(limit, uses, now), limit) for limit, uses in counted if _total(uses) + limit.amount > limit.most]
-    if full:
-        raise _refusal(*max(full, key=lambda pair: (pair[1].is_budget, pair[0] is None, pair[0])))
+    counted = _with_room(rows, allowance, now)
     for limit, uses in counted:
         if uses and now - uses[-1][0] < limit.window_s * _SECOND // _GROUPS:
-            uses[-1][1:] = max(uses[-1][1], now), uses[-1][2] + limit.amount
+            uses[-1] = [min(uses[-1][0], now), max(uses[-1][1], now), uses[-1][2] + limit.amount]
         else:
             uses.append([now, now, limit.amount])
     _save(connection, ((limit.key, uses, uses[-1][1] + limit.window_s * _SECOND) for limit, uses in counted))
+
+
+def check(connection: Connection, allowance: Allowance, now: int) -> None:
+    """Raise what `reserve` would, and count nothing."""
+    _with_room(_read(connection, [*(limit.key for limit in allowance.limits), *allowance.announced]), allowance, now)
 
 
 def release(connection: Connection, allowance: Allowance, reserved_at: int) -> None:
@@ -73,10 +73,11 @@ def release(connection: Connection, allowance: Allowance, reserved_at: int) -> N
 
 
 def announce(connection: Connection, allowance: Allowance, said: Announcement, now: int) -> None:
-    """A pause has a row of its own, so that a slower, earlier reply cannot lift it."""
+    """A pause has a row of its own, so that a slower, earlier reply cannot lift or shorten it."""
     hold, left = allowance.announced
     if said.retry_after_s is not None:
-        _save(connection, [(hold, [[0, 0]], now + int(said.retry_after_s * _SECOND))])
+        earlier = _locked(connection, [hold], []).get(hold, ([], 0))[1]
+        _save(connection, [(hold, [[0, 0]], max(earlier, now + int(said.retry_after_s * _SECOND)))])
     elif said.remaining is not None:
         # With no time of reset there is nothing to wait for, but the provider is still worth avoiding.
         remaining, for_s = (max(said.remaining, 1), 60.0) if said.reset_s is None else (said.remaining, said.reset_s)
@@ -98,9 +99,29 @@ def shares_left(connection: Connection, allowances: Sequence[Allowance], now: in
     return shares
 
 
-def prune(connection: Connection, now: int) -> None:
-    lapsed = select(quotas.c.key).where(quotas.c.expires_at < now).with_for_update(skip_locked=True)
-    connection.execute(delete(quotas).where(quotas.c.key.in_(lapsed)))
+@dataclass
+class Pruner:
+    """Deletes lapsed rows now and then. Each run and each user leaves some."""
+
+    due: int = 0
+
+    def prune(self, connection: Connection, now: int) -> None:
+        if now >= self.due:
+            self.due = now + _PRUNE_EVERY
+            lapsed = select(quotas.c.key).where(quotas.c.expires_at < now).with_for_update(skip_locked=True)
+            connection.execute(delete(quotas).where(quotas.c.key.in_(lapsed)))
+
+
+def _with_room(rows: Mapping[str, tuple[Uses, int]], allowance: Allowance, now: int) -> list[tuple[Limit, Uses]]:
+    """Each limit with its current uses. Raises unless all of them have room."""
+    for key in allowance.announced:
+        if key in rows and rows[key][1] > now and rows[key][0][0][0] <= 0:
+            raise _rate_limited("The provider has asked for a pause.", rows[key][1] - now)
+    counted = [(limit, _current(rows, limit, now)) for limit in allowance.limits]
+    full = [(_wait(limit, uses, now), limit) for limit, uses in counted if _total(uses) + limit.amount > limit.most]
+    if full:
+        raise _refusal(*max(full, key=lambda pair: (pair[1].is_budget, pair[0] is None, pair[0] or 0)))
+    return counted
 
 
 def _locked(connection: Connection, keys: list[str], also: list[str]) -> dict[str, tuple[Uses, int]]:
