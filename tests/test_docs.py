@@ -26,7 +26,9 @@ def keys(annotation):
         yield from keys(argument)
 
 
-@pytest.mark.parametrize(("model", "pages"), [(Settings, ["settings.md"]), (Manifest, ["manifest.md"])])
+@pytest.mark.parametrize(
+    ("model", "pages"), [(Settings, ["settings.md", "credentials.md"]), (Manifest, ["manifest.md", "credentials.md"])]
+)
 def test_every_key_is_documented(model, pages):
     text = " ".join((ROOT / "docs" / page).read_text() for page in pages)
 

@@ -1,5 +1,6 @@
 """Stored API versions. They never change, so whatever is read of one can be kept."""
 
+import copy
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from router.model.clock import from_micros
 from router.model.manifest import Manifest, OperationTerms
 from router.model.results import Operation
 from router.openapi import OperationSpec, SecurityScheme, Spec
+from router.openapi.inputs import place_of
 from router.store import documents, tables
 from router.store.database import Database
 from router.transport import origin_of
@@ -69,6 +71,11 @@ class Entry:
 
     @cached_property
     def spec(self) -> OperationSpec:
+        """Without the parameters that a credential or a signature fills."""
+        return without_credentials(self.written_spec, self.terms)
+
+    @cached_property
+    def written_spec(self) -> OperationSpec:
         return self.load(self.version.spec_hash).operation(self.operation.method, self.operation.path)
 
     @cached_property
@@ -82,7 +89,9 @@ class Entry:
         if self.terms.idempotency_header and self.operation.effect == "write":
             templates = {f"header.{self.terms.idempotency_header}": "{idempotency_key}", **templates}
         found = ((bound_name(self.spec, name), template) for name, template in templates.items())
-        return {name: template for name, template in found if name}
+        # Bound to nothing: no argument can reach these, and the credentials fill them last.
+        reserved = {f"{location}.{name}": None for location, name in credential_places(self.spec, self.terms)}
+        return {name: template for name, template in found if name} | reserved
 
     def server(self, environment: str) -> str | None:
         """The base URL to call. A pinned version has none once the API has moved to another origin."""
@@ -105,6 +114,25 @@ class Entry:
 
     def is_past_sunset(self, today: date) -> bool:
         return self.terms.sunset is not None and today > self.terms.sunset
+
+
+def credential_places(spec: OperationSpec, terms: OperationTerms) -> tuple[tuple[str, str], ...]:
+    """The location and name of each place that the manifest gives to a credential or a signature.
+
+    Authorization and the places of the spec's own schemes are left out: the spec's reader guards those.
+    """
+    guarded = {*spec.context.inputs.key_places, ("header", "authorization")}
+    return tuple(place for place in terms.reserved_places() if place_of(*place) not in guarded)
+
+
+def without_credentials(spec: OperationSpec, terms: OperationTerms) -> OperationSpec:
+    # Many servers ignore the case of a query's names too.
+    places = {(location, name.lower()) for location, name in credential_places(spec, terms)}
+    if not places:
+        return spec
+    narrowed = copy.copy(spec)
+    narrowed.parameters = tuple(one for one in spec.parameters if (one.location, one.name.lower()) not in places)
+    return narrowed
 
 
 def bound_name(spec: OperationSpec, name: str) -> str | None:

@@ -1,34 +1,83 @@
-"""From a reference to the secret that it names."""
+"""References: filling in the caller, and reading those that name a variable or a file."""
 
 import os
+import re
 from pathlib import Path
+from uuid import UUID
 
+from router.model.access import CALLER_VALUE
+from router.model.caller import Caller
 from router.model.errors import CredentialUnavailable
+from router.model.templates import caller_values
 
-_LARGEST_FILE = 65536
+_LARGEST_FILE = 1_000_000
+"""A bundle of authorities can be several hundred kilobytes."""
+_SEGMENT = re.compile(r"[\w@+=|~-][\w@+=|~:.-]{0,199}")
+_IN_VARIABLE = re.compile(r"\w{1,200}", re.ASCII)
 
 
-def read_secret(reference: str) -> str:
-    """Read anew each time, so that a rotated secret is picked up."""
-    store, _, place = reference.partition(":")
+class Rejected(CredentialUnavailable):
+    """A secret was read and found wrong. It may have been rotated since it was cached."""
+
+
+def fill(reference: str, caller: Caller) -> str:
+    """The reference for this caller, whose values can never leave their path segment."""
+    allowed = _IN_VARIABLE if reference.startswith("env:") else _SEGMENT
+
+    def value_of(found: re.Match[str]) -> str:
+        value = caller_values(caller).get(f"caller.{found[1]}")
+        if value is None:
+            raise CredentialUnavailable(
+                f"The credential {reference} depends on caller.{found[1]}, and this caller has no such value.",
+                hint=f"The host must give the caller `{found[1]}`.",
+            )
+        if isinstance(value, bool) or not isinstance(value, str | int | UUID) or not allowed.fullmatch(str(value)):
+            raise CredentialUnavailable(
+                f"This caller's `{found[1]}` cannot stand in the credential {reference}.",
+                hint="Use letters, digits and `_`; in a path also `@+=|~-`, and `.` or `:` after the first character.",
+            )
+        return str(value)
+
+    return CALLER_VALUE.sub(value_of, reference)
+
+
+def read_secret(reference: str, shown: str | None = None) -> str:
+    """Read anew each time, so that a rotated secret is picked up.
+
+    Errors name it as `shown`, the unfilled reference: they are recorded, and a caller's values are personal.
+    """
+    (store, _, place), shown = reference.partition(":"), shown or reference
+    named = shown.partition(":")[2]
     if store == "env":
-        value, hint = os.environ.get(place, ""), f"Set the environment variable {place}."
+        value, hint = os.environ.get(place, ""), f"Set the environment variable {named}."
     elif store == "file":
-        value, hint = _read_file(place), f"Put the secret in {place}."
+        value, hint = _read_file(place, named), f"Put the secret in {named}."
     else:
-        raise CredentialUnavailable("A credential is no reference.", hint="Write `env:NAME` or `file:PATH`.")
+        raise CredentialUnavailable(
+            "A credential is no reference.", hint="Write `env:NAME`, `file:PATH` or `vault:MOUNT/PATH#KEY`."
+        )
     if not value.strip():
-        raise CredentialUnavailable(f"The credential {reference} is not set, or is empty.", hint=hint)
+        raise CredentialUnavailable(f"The credential {shown} is not set, or is empty.", hint=hint)
     return value.strip()
 
 
-def _read_file(place: str) -> str:
+def one_line(secret: str, shown: str) -> str:
+    if not secret.isprintable():
+        raise CredentialUnavailable(
+            f"The credential {shown} holds a line break or a control character.",
+            hint="Store the secret alone, on one line.",
+        )
+    return secret
+
+
+def _read_file(place: str, named: str) -> str:
     try:
         with Path(place).open("rb") as file:
             data = file.read(_LARGEST_FILE)
         return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or "it is not text"
-        raise CredentialUnavailable(
-            f"The credential file:{place} cannot be read: {cause}.", hint=f"Put the secret in {place}."
-        ) from None
+    # Raised out here, since a decoding error holds the file's content.
+    raise CredentialUnavailable(
+        f"The credential file:{named} cannot be read: {cause}.", hint=f"Put the secret in {named}."
+    )

@@ -68,6 +68,7 @@ class SimulatedProviders:
             manifest = yaml.safe_load((source / "manifest.yaml").read_bytes())
             shutil.copyfile(source / manifest["spec"], target / manifest["spec"])
             manifest.pop("server", None)
+            manifest.pop("tls", None)  # The simulators speak plain HTTP, and must never be shown a real certificate.
             manifest["origin"] = self.origin(name)
             if "credential" in manifest:
                 key_file = target / "demo.key"

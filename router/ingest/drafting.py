@@ -6,9 +6,10 @@ from html import unescape
 from typing import Any
 
 from router.catalog.ids import Identity
-from router.catalog.versions import bound_name
+from router.catalog.versions import bound_name, without_credentials
 from router.catalog.writing import Draft, DraftOperation
-from router.credentials.schemes import references, unusable_credential
+from router.credentials.exposure import exposures
+from router.credentials.recipe import unusable_credential
 from router.ingest import checks
 from router.ingest.reader import is_url, shown
 from router.ingest.sources import Source
@@ -95,11 +96,14 @@ def _check_remote(
     allowed = {(pair.credential, origin_of(pair.origin)) for pair in settings.ingest.allow}
     for operation, terms in paired:
         address = terms.address(settings.environment, operation.servers, served_from)
-        for reference in references(terms, spec.security_schemes, settings.environment):
-            if address and (reference, origin_of(address)) not in allowed:
+        if not address:
+            continue
+        for what, origin in exposures(terms, spec.security_schemes, settings.environment, address):
+            if (what, origin) not in allowed:
                 raise InvalidManifest(
-                    f"{shown(source.location)} is remote, and would send {reference} to {origin_of(address)}.",
-                    hint="If that is right, add that `credential` and `origin` under [[ingest.allow]] in router.toml.",
+                    f"{shown(source.location)} is remote, and would use {what} with {origin}.",
+                    hint=f'If that is right, add `credential = "{what}"` and `origin = "{origin}"` '
+                    "under [[ingest.allow]] in router.toml.",
                 )
 
 
@@ -113,7 +117,9 @@ def _gaps(
     distinct = {(id(terms), one.servers, one.security): (one, terms) for one, terms in paired}.values()
     if any(not terms.address(environment, one.servers, served_from) for one, terms in distinct):
         yield f"There is no server to call in {environment}. Give `server` in a manifest."
-    problems = (unusable_credential(one, terms, spec.security_schemes, environment) for one, terms in distinct)
+    problems = (
+        unusable_credential(one, terms, spec.security_schemes, environment, served_from) for one, terms in distinct
+    )
     yield from dict.fromkeys(filter(None, problems))
 
 
@@ -138,14 +144,14 @@ def _operation(spec: OperationSpec, terms: OperationTerms, targets: dict[Any, st
             tags=spec.tags,
             inputs=tuple(
                 Input(name=one.name, required=one.required, in_path=one.location == "path")
-                for one in spec.parameters
+                for one in without_credentials(spec, terms).parameters
                 if one.argument not in bound and one.location in ("path", "query")
             ),
             body_fields=spec.body_fields(),
             reply_fields=spec.reply_fields(),
             reply_names=spec.reply_schema_names(),
             feeds=tuple(feeds),
-            secured=bool(terms.credential or (spec.security and all(spec.security))) and terms.credential != "none",
+            secured=terms.has_credential or (bool(spec.security and all(spec.security)) and terms.credential != "none"),
             warnings=spec.warnings,
         ),
     )

@@ -24,6 +24,7 @@ _DEFAULTS = ("_defaults.yaml", "_defaults.yml")
 _GENERIC_STEMS = ("openapi", "swagger", "spec", "api", "index", "api-docs")
 _SPEC_KEY = re.compile(rb"""^(?:openapi|swagger):|\A\s*{\s*"(?:openapi|swagger)"\s*:""", re.MULTILINE)
 _LOOSE_KEY = re.compile(r"""\b(name|spec)["']?\s*:\s*["']?([^\s"',#]+)""")
+_HOLD_REFERENCES = ("credential", "oauth", "tls", "proxy")
 _LARGEST_MANIFEST = 2_000_000
 
 
@@ -130,7 +131,7 @@ class Sources:
             Terms.model_validate(written)
         except ValidationError as error:
             raise InvalidManifest(f"{shown(str(file))}: {explain(error, Terms)}") from None
-        return dict(_anchored(written, file.parent)) | ({"root": locate(str(root), str(file))} if root else {})
+        return _anchored(written, file.parent) | ({"root": locate(str(root), str(file))} if root else {})
 
     def _claim(self, file: Path) -> tuple[str | None, set[Path]] | None:
         """If this is a manifest, its name and its spec; read by pattern if it is too broken to parse."""
@@ -195,12 +196,22 @@ def _over(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]
     return merged
 
 
-def _anchored(value: Any, folder: Path, key: str = "") -> Any:
+def _anchored(terms: dict[str, Any], folder: Path) -> dict[str, Any]:
     """With each `file:` reference made absolute, since calls are made from another working folder."""
+    anchored = terms | {key: _absolute(terms[key], folder) for key in _HOLD_REFERENCES if key in terms}
+    if isinstance(signature := terms.get("signature"), dict) and "key" in signature:
+        anchored["signature"] = signature | {"key": _absolute(signature["key"], folder)}
+    if isinstance(operations := terms.get("operations"), dict):
+        anchored["operations"] = {
+            name: _anchored(one, folder) if isinstance(one, dict) else one for name, one in operations.items()
+        }
+    return anchored
+
+
+def _absolute(value: Any, folder: Path) -> Any:
     if isinstance(value, dict):
-        inside = key == "credential"
-        return {name: _anchored(item, folder, key if inside else name) for name, item in value.items()}
-    if key == "credential" and isinstance(value, str) and value.startswith("file:"):
+        return {name: _absolute(item, folder) for name, item in value.items()}
+    if isinstance(value, str) and value.startswith("file:"):
         return "file:" + locate(value.removeprefix("file:"), str(folder / "manifest"))
     return value
 

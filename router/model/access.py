@@ -1,17 +1,58 @@
-"""The manifest's keys that say how the router proves itself to a provider."""
+"""The manifest's keys that say how the router proves itself to a provider. docs/credentials.md describes each."""
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from router.model.strict import Strict
 
+CALLER_VALUE = re.compile(r"\{caller\.([A-Za-z_][\w.-]*)\}")
+_VAULT = re.compile(r"vault:(?:([^#]+?)//|([^#/]+)/)([^#]+)#([^#]+)")
+_WRITE_A_REFERENCE = "write a reference, `env:NAME`, `file:PATH` or `vault:MOUNT/PATH#KEY`, never the secret itself"
+
+
+def is_reference(text: str) -> bool:
+    return text.startswith(("env:", "file:", "vault:"))
+
+
+def vault_parts(reference: str) -> tuple[str, str, str]:
+    """Mount, path and key. A mount that holds slashes ends at `//`. Raises ValueError."""
+    found = _VAULT.fullmatch(reference)
+    if not found or not reference.isprintable():
+        raise ValueError("write `vault:MOUNT/PATH#KEY`")
+    mount, path, key = found[1] or found[2], found[3], found[4]
+    if any(segment.strip() in ("", ".", "..") for segment in f"{mount}/{path}".split("/")):
+        raise ValueError("no part of a Vault path can be empty, `.` or `..`")
+    return mount, path, key
+
 
 def _reference(text: str) -> str:
-    if not re.fullmatch(r"none|env:[A-Za-z_]\w*|file:.+", text):
+    plain = CALLER_VALUE.sub("x", text)
+    if not re.fullmatch(r"env:[A-Za-z_]\w*|(file|vault):.+", plain):
+        raise ValueError(_WRITE_A_REFERENCE)
+    if text.startswith("vault:"):
+        vault_parts(plain)
+    if re.search(r"\{\s*caller" if text.startswith("file:") else "[{}]", plain):
+        raise ValueError("the only placeholder in a reference is `{caller.NAME}`")
+    # With `{caller.a}-{caller.b}`, the callers (x-y, z) and (x, y-z) would share a secret.
+    if any(len(CALLER_VALUE.findall(segment)) > 1 for segment in re.split("[/#]", text)):
+        raise ValueError("give each `{caller.NAME}` a path segment of its own")
+    return text
+
+
+def _reference_or_none(text: str) -> str:
+    return text if text == "none" else _reference(text)
+
+
+def _text_or_reference(text: str) -> str:
+    return _reference(text) if is_reference(text) else text
+
+
+def _local_reference(text: str) -> str:
+    if not re.fullmatch(r"env:[A-Za-z_]\w*|file:.+", text):
         raise ValueError("write a reference, `env:NAME` or `file:PATH`, never the secret itself")
     return text
 
@@ -42,10 +83,197 @@ def each(check: Any) -> Any:
     return BeforeValidator(validate)
 
 
+def check_token_url(text: str) -> str:
+    """Unlike a server's URL, it is used as written: with its query and its last slash."""
+    check_url(text.partition("?")[0])
+    if re.search(r"[\s#]", text):
+        raise ValueError("a token URL has no space or fragment")
+    return text
+
+
+def _proxy_url(text: str) -> str:
+    if urlsplit(text := check_url(text)).path:
+        raise ValueError("a proxy's URL has no path")
+    return text
+
+
+def _none_is(off: dict[str, str]) -> Any:
+    """`none` lets an operation, or a manifest under defaults, do without a block."""
+    return BeforeValidator(lambda value: off if value == "none" else value)
+
+
+def _as_proxy(value: Any) -> Any:
+    """A bare URL is a proxy that asks for no password."""
+    return {"url": None if value == "none" else value} if isinstance(value, str) else value
+
+
+def in_environment(value: str | Mapping[str, str] | None, environment: str) -> str | None:
+    return value.get(environment) if isinstance(value, Mapping) else value
+
+
+ByEnvironment = str | dict[str, str] | None
+Reference = Annotated[ByEnvironment, each(_reference)]
+Text = Annotated[ByEnvironment, each(str)]
+TextOrReference = Annotated[ByEnvironment, each(_text_or_reference)]
+LocalReference = Annotated[str, AfterValidator(_local_reference)]
+Words = Annotated[tuple[str, ...], BeforeValidator(lambda value: value.split() if isinstance(value, str) else value)]
+Algorithm = Literal["PS256", "ES256", "RS256"]
+
+ACCESS_TOKEN = "urn:ietf:params:oauth:token-type:access_token"
+
+
+class OAuth(Strict):
+    """A client that gets its tokens from a token endpoint."""
+
+    client_id: TextOrReference
+    token_url: Annotated[ByEnvironment, each(check_token_url)] = None
+    grant: Literal["client_credentials", "token_exchange"] = "client_credentials"
+    client_auth: Literal["basic", "post", "private_key_jwt", "tls"] | None = None
+    client_secret: Reference = None
+    private_key: Reference = None
+    kid: Text = None
+    algorithm: Algorithm = "PS256"
+    assertion_audience: Text = None
+    assertion_typ: str | None = None
+    scopes: Words | None = None
+    audience: Text = None
+    resource: Text = None
+    subject_token_type: str = ACCESS_TOKEN
+    actor_token: Reference = None
+    actor_token_type: str = ACCESS_TOKEN
+
+    @property
+    def method(self) -> str:
+        return self.client_auth or ("basic" if self.client_secret else "private_key_jwt" if self.private_key else "tls")
+
+    @model_validator(mode="after")
+    def _has_one_proof(self) -> Self:
+        if bool(self.client_secret) != (self.method in ("basic", "post")):
+            raise ValueError("`client_secret` goes with the `client_auth` basic or post, and with no other")
+        if bool(self.private_key) != (self.method == "private_key_jwt"):
+            raise ValueError("`private_key` goes with the `client_auth` private_key_jwt, and never with a secret")
+        if self.actor_token and self.grant != "token_exchange":
+            raise ValueError("`actor_token` needs `grant: token_exchange`")
+        return self
+
+
+class Tls(Strict):
+    """The certificate that the router presents, and the authorities that it trusts."""
+
+    certificate: Reference = None
+    key: Reference = None
+    key_password: Reference = None
+    ca: Reference = None
+    public_roots: bool = False
+    """Trust them beside `ca`."""
+
+    @model_validator(mode="after")
+    def _has_a_pair(self) -> Self:
+        if bool(self.certificate) != bool(self.key) or (self.key_password and not self.key):
+            raise ValueError("`certificate` and `key` go together; both may name the same file")
+        return self
+
+
+class Proxy(Strict):
+    url: Annotated[ByEnvironment, each(_proxy_url)]
+    user: TextOrReference = None
+    password: Reference = None
+
+    @model_validator(mode="after")
+    def _has_a_pair(self) -> Self:
+        if bool(self.user) != bool(self.password):
+            raise ValueError("`user` and `password` go together")
+        return self
+
+
+def _signature_header(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]+", name, re.ASCII) or name.lower() in ("host", "content-length", "transfer-encoding"):
+        raise ValueError("write the name of a header that the transport does not set")
+    return name
+
+
+SignatureHeader = Annotated[str, AfterValidator(_signature_header)]
+
+
+class Signature(Strict):
+    """A signature over the request as it is sent."""
+
+    signer: str = Field(default="jws", pattern=r"^[\w.-]+$")
+    header: SignatureHeader = "x-jws-signature"
+    other_headers: tuple[SignatureHeader, ...] = ()
+    applies: Literal["always", "with_body", "where_declared"] = "always"
+    key: Reference = None
+    kid: Text = None
+    algorithm: Algorithm = "PS256"
+    claims: dict[str, Any] = Field(default_factory=dict)
+    crit: Words = ()
+    iat: bool | str = False
+    """The name of the claim that holds the time; True means `iat`."""
+    b64: bool = True
+    options: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def time_claim(self) -> str | None:
+        return "iat" if self.iat is True else self.iat or None
+
+    @property
+    def headers(self) -> tuple[str, ...]:
+        return () if self.signer == "none" else (self.header, *self.other_headers)
+
+    @model_validator(mode="after")
+    def _makes_a_valid_jws(self) -> Self:
+        if self.signer != "jws":
+            return self
+        if not self.key:
+            raise ValueError("give `key`, a reference to the private key")
+        if {*self.claims, self.time_claim} & {"alg", "kid", "crit", "b64"}:
+            raise ValueError("alg, kid, crit and b64 have keys of their own, and are no `claims`")
+        if set(self.crit) - {*self.claims, self.time_claim, None if self.b64 else "b64"}:
+            raise ValueError("`crit` names a claim that is not sent")
+        return self
+
+
 class Access(Strict):
-    credential: Annotated[str | dict[str, str | dict[str, str]] | None, each(_reference)] = None
+    credential: Annotated[str | dict[str, str | dict[str, str]] | None, each(_reference_or_none)] = None
     auth: Annotated[str, AfterValidator(_placement)] | None = None
+    oauth: OAuth | None = None
+    tls: Annotated[Tls | None, _none_is({})] = None
+    proxy: Annotated[Proxy | None, BeforeValidator(_as_proxy)] = None
+    signature: Annotated[Signature | None, _none_is({"signer": "none"})] = None
+
+    @property
+    def has_credential(self) -> bool:
+        certificate = self.tls and self.tls.certificate
+        return bool(certificate or (self.credential != "none" and (self.credential or self.oauth)))
+
+    def reserved_places(self) -> tuple[tuple[str, str], ...]:
+        """The location and name of whatever these keys put in a request, beyond what a spec's schemes say."""
+        location, _, name = (self.auth or "").partition(":")
+        signed = self.signature.headers if self.signature else ()
+        return (*([(location, name)] if name else []), *(("header", header) for header in signed))
 
 
 class VaultSettings(Strict):
     """Where `vault:` references are read."""
+
+    address: Annotated[str, AfterValidator(check_url)] | None = None
+    namespace: str | None = Field(default=None, pattern=r"^[!-~]+$")
+    ca: LocalReference | None = None
+    allow_http: bool = False
+    login: Literal["token", "approle", "kubernetes"] = "token"
+    login_mount: str | None = Field(default=None, pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")
+    token: LocalReference = "env:VAULT_TOKEN"
+    role_id: Annotated[str, AfterValidator(lambda text: _local_reference(text) if is_reference(text) else text)] = ""
+    secret_id: LocalReference | None = None
+    role: str | None = None
+    jwt: LocalReference = "file:/var/run/secrets/kubernetes.io/serviceaccount/token"
+    cache_s: float = Field(default=60, ge=0, le=86400)
+    timeout_s: float = Field(default=10, gt=0, le=600)
+
+    @model_validator(mode="after")
+    def _can_log_in(self) -> Self:
+        if (self.login == "approle") != bool(self.role_id):
+            raise ValueError('`role_id` goes with `login = "approle"`')
+        if (self.login == "kubernetes") != bool(self.role):
+            raise ValueError('`role` goes with `login = "kubernetes"`')
+        return self

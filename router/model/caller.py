@@ -17,6 +17,8 @@ class Caller:
     roles: Set[str] = frozenset()
     attributes: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """Facts such as a tenant or a customer, for `bind` values and policies."""
+    subject_token: str | None = field(default=None, repr=False, compare=False)
+    """The user's own token. It goes only to the token endpoint of a manifest that exchanges it."""
 
     def __post_init__(self) -> None:
         hint = 'Write Caller(agent="advisor", user="u17", roles={"advisor"}).'
@@ -25,5 +27,10 @@ class Caller:
                 raise InvalidArguments(f"A caller's {name} must be printable text, not empty.", hint=hint)
         if isinstance(self.roles, str) or not all(isinstance(role, str) for role in self.roles):
             raise InvalidArguments("A caller's roles must be a set of names.", hint=hint)
+        token = self.subject_token
+        if token is not None and not (isinstance(token, str) and token.strip() and token.isprintable()):
+            raise InvalidArguments(
+                "A caller's subject_token must be printable text, not empty.", hint="Give the token alone, or None."
+            )
         object.__setattr__(self, "roles", frozenset(self.roles))
         object.__setattr__(self, "attributes", MappingProxyType(dict(self.attributes)))

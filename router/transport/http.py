@@ -4,21 +4,25 @@ This uses httpx's transport and not its client. The client keeps cookies between
 with their keys, and reads proxies from the environment; the transport does none of these.
 """
 
-import ssl
-import threading
+import logging
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
 from urllib.parse import urlsplit
 
 import httpx
 
-from router.transport.deadline import DEADLINE, DeadlineBackend
+from router.transport.channel import Channel, Tls, UnusableTls
+from router.transport.deadline import PROGRESS, Progress
+from router.transport.pools import CONNECTIONS_PER_POOL, Pools
 
 _DEFAULT_HEADERS = {"accept": "*/*", "accept-encoding": "gzip", "user-agent": "kg-api-router"}
-_CONNECTIONS_PER_ORIGIN = 32
+_DIRECT = Channel()
+
+# At DEBUG these print a reply's headers, where a provider may repeat a key. Other users of httpx keep their logs.
+for _name in ("connection", "http11", "proxy"):
+    logging.getLogger(f"httpcore.{_name}").addFilter(lambda _: PROGRESS.get(None) is None)
 
 
 class TransportError(Exception):
@@ -39,13 +43,6 @@ class Reply:
     body: bytes
 
 
-@dataclass(frozen=True, kw_only=True)
-class Channel:
-    """How to connect. Each distinct channel to an origin has connections of its own."""
-
-    pool: str = ""
-
-
 def origin_of(url: str) -> str:
     """Scheme, host and port, spelt so that equal origins compare equal."""
     parts = urlsplit(url)
@@ -55,11 +52,10 @@ def origin_of(url: str) -> str:
 
 
 class Transport:
-    """Keeps a pool of connections for each origin, so that one slow provider cannot starve the others."""
+    """Keeps connections for each origin and channel, so that one slow provider cannot starve the others."""
 
     def __init__(self) -> None:
-        self._pools: dict[str, httpx.HTTPTransport] = {}
-        self._lock = threading.Lock()
+        self._pools = Pools()
 
     def send(
         self,
@@ -73,37 +69,29 @@ class Transport:
         channel: Channel | None = None,
     ) -> Reply:
         """Send once and follow no redirect. Raises TransportError."""
-        token = DEADLINE.set(time.monotonic() + timeout_s)
+        channel = channel or _DIRECT
+        tls_layers = sum(one[:6].lower() == "https:" for one in (url, channel.proxy or ""))
+        token = PROGRESS.set(Progress(time.monotonic() + timeout_s, tls_layers))
         try:
             request = _request(method, url, list(headers), body, timeout_s)
-            return _exchange(self._pool(origin_of(url)), request, max_bytes)
+            with self._pools.lease(origin_of(url), channel) as pool:
+                return _exchange(pool, request, max_bytes)
+        except UnusableTls as error:
+            failure = TransportError(str(error), sent=False)
+        except TransportError as error:
+            failure = error
         finally:
-            DEADLINE.reset(token)
+            PROGRESS.reset(token)
+        # `from None` only hides the library's error, which may quote a header or the reply.
+        failure.__context__ = None
+        raise failure
+
+    def check(self, tls: Tls) -> None:
+        """Raises UnusableTls unless connections can be made with it."""
+        self._pools.context(tls)
 
     def close(self) -> None:
-        with self._lock:
-            while self._pools:
-                self._pools.popitem()[1].close()
-
-    def _pool(self, origin: str) -> httpx.HTTPTransport:
-        with self._lock:
-            if origin not in self._pools:
-                limits = httpx.Limits(
-                    max_connections=_CONNECTIONS_PER_ORIGIN, max_keepalive_connections=_CONNECTIONS_PER_ORIGIN
-                )
-                # Loading the root certificates is slow, and plain HTTP has no use for them.
-                secure = origin.startswith("https:")
-                context = _public_roots() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-                pool = httpx.HTTPTransport(verify=context, limits=limits, trust_env=False)
-                # httpx has no argument for this; the tests of dripping replies fail if it stops working.
-                pool._pool._network_backend = DeadlineBackend()
-                self._pools[origin] = pool
-            return self._pools[origin]
-
-
-@cache
-def _public_roots() -> ssl.SSLContext:
-    return httpx.create_ssl_context(trust_env=False)
+        self._pools.close()
 
 
 def _request(
@@ -121,25 +109,45 @@ def _request(
 
 def _exchange(pool: httpx.HTTPTransport, request: httpx.Request, max_bytes: int) -> Reply:
     try:
-        response = pool.handle_request(request)
+        response = _open(pool, request)
         try:
             encoding = response.headers.get("content-encoding", "").strip().lower()
             body = _read(response.iter_raw(), encoding, max_bytes)
         finally:
             response.close()
-    except httpx.PoolTimeout:
-        raise TransportError("all connections to it are busy", sent=False) from None
-    except httpx.ConnectTimeout:
-        raise TransportError("connecting timed out", sent=False) from None
-    except (httpx.ConnectError, httpx.ProxyError) as error:
-        raise TransportError(f"could not connect ({error})", sent=False) from None
-    except httpx.LocalProtocolError:
-        raise TransportError("the request is not valid HTTP", sent=False) from None
-    except httpx.TimeoutException:
-        raise TransportError("no whole reply came before the deadline", sent=True) from None
-    except (httpx.TransportError, OSError):
-        raise TransportError("the connection broke before a whole reply came", sent=True) from None
+    except (httpx.TransportError, OSError) as error:
+        raise _explained(error, PROGRESS.get()) from None
     return Reply(response.status_code, dict(response.headers.items()), body)
+
+
+def _open(pool: httpx.HTTPTransport, request: httpx.Request) -> httpx.Response:
+    """Passes over pooled connections that prove dead before any of the request is written."""
+    progress = PROGRESS.get()
+    for _ in range(CONNECTIONS_PER_POOL):
+        try:
+            return pool.handle_request(request)
+        except (httpx.NetworkError, httpx.RemoteProtocolError):
+            if progress.written or progress.connected:
+                raise
+    return pool.handle_request(request)
+
+
+def _explained(error: Exception, progress: Progress) -> TransportError:
+    if progress.alert:
+        return TransportError(f"the TLS handshake was refused ({progress.alert})", sent=False)
+    if isinstance(error, httpx.PoolTimeout):
+        return TransportError("all connections to it are busy", sent=False)
+    if isinstance(error, httpx.ProxyError):
+        return TransportError(f"the proxy refused to connect (HTTP {str(error)[:3]})", sent=False)
+    if isinstance(error, httpx.ConnectError):
+        return TransportError(f"could not connect ({error})", sent=False)
+    if isinstance(error, httpx.LocalProtocolError):
+        return TransportError("the request is not valid HTTP", sent=False)
+    late = isinstance(error, httpx.TimeoutException)
+    if not progress.written:
+        return TransportError("connecting timed out" if late else "the connection broke before sending", sent=False)
+    reason = "no whole reply came before the deadline" if late else "the connection broke before a whole reply came"
+    return TransportError(reason, sent=True)
 
 
 def _read(chunks: Iterator[bytes], encoding: str, max_bytes: int) -> bytes:

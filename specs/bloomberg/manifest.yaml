@@ -1,7 +1,10 @@
-# Illustrative. It needs a client certificate, which the router cannot present yet, so it has no credential.
+# Illustrative. Give `server` your own host, and `tls` a `ca` if that host's authority is private.
 name: bloomberg
 spec: openapi.yaml
 domain: MarketData
+tls:
+  certificate: env:BLOOMBERG_CERTIFICATE
+  key: env:BLOOMBERG_PRIVATE_KEY
 license: enterprise
 data_classification: restricted
 

@@ -70,8 +70,7 @@ operations:
     domain: Payments
     delivers: [Payment]
     supports: [CustomerId, AccountId, Iban, Amount, Currency]
-    bind:
-      Idempotency-Key: "{uuid}"
+    idempotency_header: Idempotency-Key
     facts:
       customer: {string: body.customerId}
       account: {string: body.accountId}

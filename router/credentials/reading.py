@@ -1,0 +1,101 @@
+"""Reading references, wherever they point."""
+
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from router.credentials.secrets import fill, one_line, read_secret
+from router.model.access import is_reference
+from router.model.caller import Caller
+from router.model.clock import Clock
+from router.model.errors import CredentialUnavailable
+from router.model.settings import DEV, Settings
+from router.transport import Transport
+
+if TYPE_CHECKING:
+    from router.credentials.vault import Vault
+
+
+class Stores:
+    """Variables, files and Vault. hvac is loaded at the first `vault:` reference."""
+
+    def __init__(self, settings: Settings, transport: Transport, clock: Clock, home: Path) -> None:
+        self._settings, self._transport, self._clock, self._home = settings, transport, clock, home
+        self._vault: Vault | None = None
+        self._lock = threading.Lock()
+
+    def check(self, reference: str, shown: str) -> None:
+        """Raises CredentialUnavailable for what is known to be missing without the network."""
+        vault, environment = self._settings.vault, self._settings.environment
+        if not reference.startswith("vault:"):
+            read_secret(reference, shown)
+        elif not vault.address:
+            raise CredentialUnavailable(
+                f"The credential {shown} is in Vault, and no Vault is set.",
+                hint="Give `address` under [vault] in router.toml.",
+            )
+        elif environment != DEV and not vault.address.lower().startswith("https:") and not vault.allow_http:
+            raise CredentialUnavailable(
+                f"Vault would be asked over plain HTTP in {environment}.",
+                hint="Give an https `address` under [vault], or consent with `allow_http = true`.",
+            )
+
+    def read(self, reference: str, shown: str, ends: float) -> tuple[str, Callable[[], None] | None]:
+        """The value and, if it is cached, a way to drop it."""
+        if not reference.startswith("vault:"):
+            return read_secret(reference, shown), None
+        self.check(reference, shown)
+        with self._lock:
+            if self._vault is None:
+                from router.credentials.vault import Vault
+
+                self._vault = Vault(self._settings.vault, self._transport, self._clock, self._home)
+        return self._vault.read(reference, shown, ends)
+
+    def close(self) -> None:
+        if self._vault:
+            self._vault.close()
+
+
+class Reading:
+    """The secrets of one request: read for its caller, inside its deadline, and remembered for scrubbing."""
+
+    def __init__(self, stores: Stores, caller: Caller, ends: float) -> None:
+        self.caller = caller
+        self.ends = ends
+        self.secrets: list[str] = []
+        self.drops: list[Callable[[], None]] = []
+        self._stores = stores
+        self._values: dict[str, str] = {}
+
+    @property
+    def remaining_s(self) -> float:
+        return self.ends - time.monotonic()
+
+    def text(self, written: str) -> str:
+        """What a reference names, or else the text itself. For what is never sent, or is no secret."""
+        if not is_reference(written):
+            return written
+        if written not in self._values:
+            self._values[written], drop = self._stores.read(fill(written, self.caller), written, self.ends)
+            self.drops += [drop] if drop else []
+        return self._values[written]
+
+    def optional(self, written: str | None) -> str | None:
+        return written and self.text(written)
+
+    def secret(self, reference: str) -> str:
+        self.secrets.append(one_line(self.text(reference), reference))
+        return self.secrets[-1]
+
+    def forget(self) -> bool:
+        for drop in self.drops:
+            drop()
+        return bool(self.drops)
+
+    def is_outdated(self) -> bool:
+        """Whether any secret is another, now that the cache is passed by."""
+        again = Reading(self._stores, self.caller, self.ends)
+        return self.forget() and any(again.text(written) != value for written, value in self._values.items())

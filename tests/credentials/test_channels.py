@@ -1,0 +1,180 @@
+"""Mutual TLS, private authorities, proxies and pools, on real sockets."""
+
+import ssl
+import tempfile
+import threading
+from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.bank import PAY, QUOTE, refused, secured
+from tests.support.keys import Authority, common_name
+from tests.support.provider import reply
+from tests.support.secrecy import Tunnel, everything_said
+
+MUTUAL = secured(QUOTE | PAY, {"type": "mutualTLS"})
+
+
+def pay(bank):
+    return bank.tools.call_api("quotes/pay", {"body": {"amount": 1}})
+
+
+def never_sent(bank, *mentions):
+    """A write that may have arrived would end in `outcome_unknown`."""
+    with refused("upstream_failed", *mentions) as caught:
+        pay(bank)
+    assert {attempt.sent for attempt in caught.value.attempts} == {False}
+    assert bank.provider("quotes").requests == []
+    return caught.value
+
+
+@pytest.mark.parametrize("in_memory", [True, False])
+def test_certificate_is_presented_rotated_and_left_nowhere(bank, authority, tls, monkeypatch, caplog, in_memory):
+    if not in_memory:
+        monkeypatch.delattr("os.memfd_create", raising=False)
+    provider = bank.provider("quotes", authority.server())
+    bank.add("quotes", MUTUAL, tls=tls)
+    scratch = bank.write("scratch/marker", "").parent
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+
+    pay(bank)
+    for name, text in zip(("certificate", "key"), authority.issue("second"), strict=True):
+        bank.write(f"apis/quotes/{name}.pem", text)
+    pay(bank)
+
+    assert [common_name(one) for one in provider.requests] == ["first", "second"]
+    assert [file.name for file in scratch.iterdir()] == ["marker"]
+    assert "PRIVATE KEY" not in everything_said(bank, caplog)
+
+
+def test_key_may_have_a_password_and_share_a_file(bank, authority, tls, monkeypatch):
+    bank.write("apis/quotes/both.pem", "".join(authority.issue("sealed", "the-password")))
+    provider = bank.provider("quotes", authority.server())
+    both = {"certificate": "file:both.pem", "key": "file:both.pem", "key_password": "env:PASSWORD"}
+    bank.add("quotes", MUTUAL, tls=tls | both)
+
+    monkeypatch.setenv("PASSWORD", "another")
+    with refused("credential_unavailable", "key_password"):
+        pay(bank)
+    monkeypatch.setenv("PASSWORD", "the-password")
+    pay(bank)
+
+    assert common_name(provider.requests[0]) == "sealed"
+
+
+@pytest.mark.parametrize(("name", "mentions"), [("key", "does not belong"), ("certificate", "PEM"), ("ca", "PEM")])
+def test_unusable_pem_is_the_credentials_fault(bank, authority, tls, name, mentions):
+    bank.provider("quotes", authority.server())
+    bank.add("quotes", MUTUAL, tls=tls)
+    bank.write(f"apis/quotes/{name}.pem", authority.issue("other")[1])
+
+    with refused("credential_unavailable", mentions) as caught:
+        pay(bank)
+
+    assert caught.value.__context__ is None
+
+
+def test_certificate_is_required_where_the_spec_says_and_needs_https(bank, tls):
+    provider = bank.add("quotes", MUTUAL)
+    with refused("credential_unavailable", "`tls`"):
+        pay(bank)
+
+    bank.add("quotes", MUTUAL, tls=tls)
+    with refused("credential_unavailable", "plain HTTP"):
+        pay(bank)
+    assert provider.requests == []
+
+
+def test_server_of_an_unknown_authority_is_sent_nothing(bank, authority):
+    bank.provider("quotes", authority.server(mutual=False))
+    bank.add("quotes", PAY)
+
+    never_sent(bank, "CERTIFICATE_VERIFY_FAILED")
+
+
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
+@pytest.mark.parametrize("stranger", [True, False])
+def test_refused_certificate_means_that_nothing_was_sent(bank, authority, tls, version, stranger):
+    bank.provider("quotes", authority.server(version=version))
+    bank.write("apis/quotes/other.pem", "".join(Authority(bank.folder, "Other CA").issue("stranger")))
+    presented = {"certificate": "file:other.pem", "key": "file:other.pem"} if stranger else {}
+    bank.add("quotes", PAY, tls={"ca": tls["ca"], **presented})
+
+    never_sent(bank)
+
+
+@pytest.fixture
+def tunnel(bank, authority, tls, monkeypatch):
+    monkeypatch.setenv("PROXY_PASSWORD", "proxy-secret")
+    with Tunnel(bank.provider("quotes", authority.server())) as proxy:
+        bank.add("quotes", MUTUAL, tls=tls, proxy={"url": proxy.url, "user": "u", "password": "env:PROXY_PASSWORD"})
+        yield proxy
+
+
+def test_mutual_tls_goes_through_a_proxy_whose_password_stops_there(bank, tunnel):
+    pay(bank)
+
+    [head], [request] = tunnel.heads, bank.provider("quotes").requests
+    assert head.startswith(f"CONNECT 127.0.0.1:{tunnel.target[1]} ")
+    assert f"Proxy-Authorization: Basic {b64encode(b'u:proxy-secret').decode()}" in head
+    assert (common_name(request), request.headers["Proxy-Authorization"]) == ("first", None)
+
+
+@pytest.mark.parametrize(
+    ("answer", "mentions"), [(b"HTTP/1.1 407 proxy-secret\r\n\r\n", "407"), (b"", "before sending")]
+)
+def test_proxys_failure_means_that_nothing_was_sent(bank, tunnel, caplog, answer, mentions):
+    tunnel.answer = answer
+
+    assert "proxy-secret" not in everything_said(bank, caplog, never_sent(bank, mentions))
+
+
+def test_plain_request_is_handed_to_the_proxy_unless_the_operation_says_none(bank):
+    proxy = bank.provider("proxy")
+    provider = bank.add("quotes", QUOTE | PAY, proxy=proxy.origin, operations={"quote": {"proxy": "none"}})
+
+    pay(bank)
+    bank.tools.call_api("quotes/quote", {"symbol": "A"})
+
+    assert [one.target for one in proxy.requests] == [f"{provider.origin}/payments"]
+    assert [one.path for one in provider.requests] == ["/quote"]
+
+
+def test_connection_that_the_server_closed_does_not_fail_a_write(bank):
+    closed = threading.Event()
+
+    def then_close(handler):
+        reply()(handler)
+        handler.connection.shutdown(2)
+        closed.set()
+
+    provider = bank.add("quotes", PAY).answers(then_close, reply())
+    pay(bank)
+    closed.wait(10)
+
+    assert [attempt.outcome for attempt in pay(bank).attempts] == ["ok"]
+    assert len(provider.requests) == 2
+
+
+def test_slow_api_leaves_connections_for_another_behind_the_same_gateway(bank):
+    arrived, release = threading.Semaphore(0), threading.Event()
+
+    def answer(handler):
+        if handler.path.startswith("/slow"):
+            arrived.release()
+            release.wait(20)
+        reply()(handler)
+
+    gateway = bank.provider("gateway").answers(answer)
+    for name in ("slow", "quick"):
+        bank.add(name, QUOTE, server=f"{gateway.origin}/{name}")
+
+    with ThreadPoolExecutor(32) as pool:
+        try:
+            for _ in range(32):
+                pool.submit(bank.tools.call_api, "slow/quote", {"symbol": "A"})
+            assert all(arrived.acquire(timeout=10) for _ in range(32))
+            assert bank.tools.call_api("quick/quote", {"symbol": "A"}, timeout_s=5).status == 200
+        finally:
+            release.set()
