@@ -183,7 +183,7 @@ def _constraints(terms: Terms, secured: bool) -> Said:
     yield "r:typicalLatencyMs", terms.typical_latency_ms
     yield "r:dataDelaySeconds", terms.data_delay and terms.data_delay.seconds
     yield "r:requiresApiKey", secured
-    yield "r:apiKeyOwner", (terms.credential_owner or terms.owner) if terms.credential else None
+    yield "r:apiKeyOwner", (terms.credential_owner or terms.owner) if terms.has_credential else None
     yield "r:dataClassification", terms.data_classification
     yield "r:dataRetentionPolicy", terms.data_retention and str(terms.data_retention)
     yield "r:sunsetDate", terms.sunset
