@@ -16,6 +16,29 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("api", "alias", name="pk_aliases"),
     )
     op.create_table(
+        "approvals",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=True),
+        sa.Column("operation", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("why", sa.Text(), nullable=False),
+        sa.Column("call_id", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=True),
+        sa.Column("request_hash", sa.Text(), nullable=True),
+        sa.Column("request", sa.LargeBinary(), nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=False),
+        sa.Column("decided_by", sa.Text(), nullable=True),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("used_by", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name="pk_approvals"),
+    )
+    op.create_index("ix_approvals_call_id", "approvals", ["call_id"])
+    op.create_index("ix_approvals_key", "approvals", ["key"])
+    op.create_index("ix_approvals_state", "approvals", ["state"])
+    op.create_table(
         "audit_records",
         sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
@@ -87,6 +110,15 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "suspensions",
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=True),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("kind", "name", name="pk_suspensions"),
+    )
+    op.create_table(
         "vectors",
         sa.Column("model", sa.Text(), nullable=False),
         sa.Column("text_hash", sa.Text(), nullable=False),
@@ -98,10 +130,12 @@ def upgrade() -> None:
         sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("ontology_hash", sa.Text(), nullable=False),
         sa.Column("vocabulary_hash", sa.Text(), nullable=False),
+        sa.Column("policy_hash", sa.Text(), nullable=True),
         sa.Column("actor", sa.Text(), nullable=True),
         sa.Column("note", sa.Text(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(["ontology_hash"], ["documents.hash"], name="fk_revisions_ontology_hash"),
+        sa.ForeignKeyConstraint(["policy_hash"], ["documents.hash"], name="fk_revisions_policy_hash"),
         sa.ForeignKeyConstraint(["vocabulary_hash"], ["documents.hash"], name="fk_revisions_vocabulary_hash"),
         sa.PrimaryKeyConstraint("number", name="pk_revisions"),
     )

@@ -20,6 +20,7 @@ class Event:
     attempt: int | None = None
     """Counts a call's requests from 1, and pairs each outcome with its intent."""
     run_id: str | None = None
+    trace_id: str | None = None
     agent: str | None = None
     user: str | None = None
     actor: str | None = None

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cached_property, lru_cache, partial
+from typing import Any, TypeVar
 
 import msgspec
 from sqlalchemy import ColumnElement, and_, func, or_, select
@@ -13,6 +13,7 @@ from router.catalog import notes
 from router.catalog.versions import OPERATION_COLUMNS, Entry, Listing, Version, Versions, operation_of
 from router.model import exactjson
 from router.model.errors import NotFound, did_you_mean
+from router.model.manifest import OperationTerms
 from router.model.notes import Note
 from router.model.results import Api, Operation
 from router.model.vocabulary import Vocabulary
@@ -21,6 +22,7 @@ from router.store.database import Database
 
 _ID = re.compile(r"(?P<api>[^/@]+)(?:@(?P<number>[0-9]{1,9}))?/(?P<name>.+)")
 _ENTRIES_KEPT = 4096
+T = TypeVar("T")
 _CURRENT = select(tables.deployment.c.revision)
 
 # A pinned version is called as it was specified, and in all else governed as the API is today.
@@ -34,6 +36,7 @@ class Revision:
         self.number = number
         self._database = database
         self._versions = versions
+        self._derived: dict[str, Any] = {}
         self.entry: Callable[[str], Entry | None] = lru_cache(maxsize=_ENTRIES_KEPT)(self._entry)
         """The operation with this id, alias or pinned id, if there is one."""
         self.providers: Callable[[str], tuple[Entry, ...]] = lru_cache(maxsize=1024)(self._providers)
@@ -61,6 +64,21 @@ class Revision:
     def ontology(self) -> dict[str, str]:
         """Turtle, by file name."""
         return exactjson.loads(self._document(self.ontology_hash)) if self.number else {}
+
+    def policies(self) -> dict[str, str] | None:
+        """Cedar, by file name; None if none was ever loaded."""
+        policy_hash = self._row.policy_hash if self.number else None
+        return exactjson.loads(self._document(policy_hash)) if policy_hash else None
+
+    def derived(self, name: str, make: Callable[[], T]) -> T:
+        """Something that upper layers compute from this revision alone, kept for as long as it is."""
+        if name not in self._derived:
+            self._derived.setdefault(name, make())
+        return self._derived[name]  # type: ignore[no-any-return]
+
+    def terms(self, operation: Operation) -> OperationTerms:
+        """Of an operation that this revision serves."""
+        return self._versions.get(self.members[operation.api]).terms(operation.method, operation.path)
 
     @cached_property
     def members(self) -> dict[str, int]:
@@ -216,6 +234,7 @@ class Catalog:
         self._database = database
         self.versions = Versions(database)
         self._latest = Revision(database, self.versions, 0)
+        self._earlier = lru_cache(maxsize=8)(partial(Revision, database, self.versions))
 
     def current(self) -> Revision:
         with self._database.read() as connection:
@@ -224,3 +243,10 @@ class Catalog:
         if number != latest.number:
             latest = self._latest = Revision(self._database, self.versions, number)
         return latest
+
+    def at(self, number: int) -> Revision:
+        """An earlier revision. Raises NotFound."""
+        current = self.current()
+        if not isinstance(number, int) or not 0 <= number <= current.number:
+            raise NotFound(f"There is no revision {number!r}.", hint=f"Name one from 1 to {current.number}.")
+        return current if number == current.number else self._earlier(number)

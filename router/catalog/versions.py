@@ -46,6 +46,13 @@ class Version:
     proposed_by: str | None
     created_at: datetime
 
+    def terms(self, method: str, path: str) -> OperationTerms:
+        return self.manifest.terms_for(method, path) if f"{method} {path}" in self.manifest.operations else self._shared
+
+    @cached_property
+    def _shared(self) -> OperationTerms:
+        return self.manifest.terms_for("", "")
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Listing:
@@ -194,22 +201,19 @@ class Versions:
         if row is None:
             return None
         operation = operation_of(row, version.api, version.number)
-        terms = version.manifest.terms_for(row.method, row.path)
+        terms = version.terms(row.method, row.path)
         return Entry(operation=operation, version=version, terms=terms, load=self.spec)
 
     def listings(self, version: Version) -> list[Listing]:
-        table, manifest = tables.operations, version.manifest
+        table = tables.operations
         with self._database.read() as connection:
             rows = connection.execute(select(table).where(table.c.version_id == version.id).order_by("id")).all()
-        shared = manifest.terms_for("", "")
         return [
             Listing(
                 key=row.id,
                 operation=operation_of(row, version.api, version.number),
                 card=_CARD.decode(row.card),
-                terms=manifest.terms_for(row.method, row.path)
-                if f"{row.method} {row.path}" in manifest.operations
-                else shared,
+                terms=version.terms(row.method, row.path),
             )
             for row in rows
         ]

@@ -1,6 +1,6 @@
 """Adding versions and revisions. Nothing is overwritten, except to close a membership."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -14,6 +14,10 @@ from router.model.manifest import Manifest
 from router.model.results import Effect
 from router.model.vocabulary import Vocabulary
 from router.store import documents, tables
+
+DOCUMENTS = ("ontology_hash", "vocabulary_hash", "policy_hash")
+Documents = dict[str, str | None]
+"""Hashes, by column of a revision."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -51,6 +55,7 @@ class Ontology:
     files: Mapping[str, str]
     content_hash: str
     vocabulary: Vocabulary
+    vocabulary_hash: str
 
 
 def lock(connection: Connection) -> int:
@@ -85,54 +90,51 @@ def store_version(connection: Connection, draft: Draft, *, actor: str | None, no
     return version_id
 
 
+def put_ontology(connection: Connection, ontology: Ontology) -> Documents:
+    documents.put(connection, ontology.content_hash, exactjson.dumps(ontology.files))
+    documents.put(connection, ontology.vocabulary_hash, exactjson.dumps(ontology.vocabulary, sort_keys=True))
+    return {"ontology_hash": ontology.content_hash, "vocabulary_hash": ontology.vocabulary_hash}
+
+
+def put_policies(connection: Connection, files: Mapping[str, str]) -> Documents:
+    if not files:
+        return {"policy_hash": None}
+    documents.put(connection, policy_hash := exactjson.content_hash(files), exactjson.dumps(files))
+    return {"policy_hash": policy_hash}
+
+
+def standing(connection: Connection, apis: Collection[str]) -> tuple[dict[str, int], Documents]:
+    """The versions that these APIs are served at, and the documents of the newest revision."""
+    members, table = tables.memberships, tables.revisions
+    query = select(members.c.api, members.c.version_id).where(members.c.to_revision.is_(None))
+    serving = dict(connection.execute(query.where(members.c.api.in_(apis)) if len(apis) < 500 else query).all())
+    row = connection.execute(select(*table.c[DOCUMENTS]).order_by(table.c.number.desc()).limit(1)).first()
+    return serving, row._asdict() if row else {}
+
+
 def publish(
     connection: Connection,
-    changes: Mapping[str, int | None],
-    ontology: Ontology,
+    versions: Mapping[str, int | None],
+    replaced: Mapping[str, str | None],
     *,
     actor: str | None,
     note: str,
     now: datetime,
 ) -> int:
-    """Serve each API at the given version, or retire it for None, in one new revision.
-
-    Returns the revision that then stands, which is the old one if nothing differs.
-    """
-    current, members = lock(connection), tables.memberships
-    serving = members.c.to_revision.is_(None)
-    query = select(members.c.api, members.c.version_id).where(serving)
-    before = dict(connection.execute(query.where(members.c.api.in_(changes)) if len(changes) < 500 else query).all())
-    changed = {api: version_id for api, version_id in changes.items() if before.get(api) != version_id}
-    previous = select(tables.revisions.c.ontology_hash).where(tables.revisions.c.number == current)
-    if not changed and connection.scalar(previous) == ontology.content_hash:
-        return current
-
-    vocabulary = exactjson.dumps(ontology.vocabulary, sort_keys=True)
-    vocabulary_hash = exactjson.content_hash(ontology.vocabulary)
-    documents.put(connection, ontology.content_hash, exactjson.dumps(ontology.files))
-    documents.put(connection, vocabulary_hash, vocabulary)
-    number = current + 1
-    hashes = {"ontology_hash": ontology.content_hash, "vocabulary_hash": vocabulary_hash}
-    connection.execute(
-        insert(tables.revisions).values(number=number, actor=actor, note=note, created_at=to_micros(now), **hashes)
-    )
+    """Begin a revision that serves each API at the given version, or retires it for None, with these documents."""
+    number, members = lock(connection) + 1, tables.memberships
+    before, kept = standing(connection, versions)
+    values = {"number": number, "actor": actor, "note": note, "created_at": to_micros(now)}
+    connection.execute(insert(tables.revisions), {**kept, **replaced, **values})
+    changed = {api: version_id for api, version_id in versions.items() if before.get(api) != version_id}
     for api in changed.keys() & before.keys():
-        connection.execute(update(members).where(members.c.api == api, serving).values(to_revision=number))
+        serving = members.c.api == api, members.c.to_revision.is_(None)
+        connection.execute(update(members).where(*serving).values(to_revision=number))
     rows = [{"api": api, "version_id": one, "from_revision": number} for api, one in changed.items() if one]
     if rows:
         connection.execute(insert(members), rows)
     connection.execute(update(tables.deployment).values(revision=number))
     return number
-
-
-def advance(connection: Connection, *, actor: str | None, note: str, now: datetime) -> int:
-    """Begin a revision with the same versions and ontology, for a change to its annotations."""
-    current, table = lock(connection), tables.revisions
-    same = select(table.c.ontology_hash, table.c.vocabulary_hash).where(table.c.number == current)
-    values = {"number": current + 1, "actor": actor, "note": note, "created_at": to_micros(now)}
-    connection.execute(insert(table), values | connection.execute(same).one()._asdict())
-    connection.execute(update(tables.deployment).values(revision=current + 1))
-    return current + 1
 
 
 def _store_operations(connection: Connection, api: str, version_id: int, drafts: Sequence[DraftOperation]) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from router.cli import audit, catalog, demo, evaluation, graph, notes, tools
+from router.cli import audit, catalog, demo, evaluation, graph, notes, oversight, policy, tools
 from router.cli.output import say, say_error
 from router.cli.progress import showing_notices
 from router.model.errors import RouterError
@@ -27,11 +27,14 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 
 _add("Try it", demo.demo)
-_add("Use the catalog", tools.find, tools.browse, tools.describe, tools.call, tools.ask)
+_add("Use the catalog", tools.find, tools.browse, tools.describe, tools.call, oversight.resume, tools.ask)
 _add("Keep the catalog", catalog.onboard, catalog.apis, catalog.operations, graph.sparql, graph.export)
 _add("Improve search", catalog.embed, notes.enrich)
 app.command("eval", rich_help_panel="Improve search")(evaluation.evaluate)
 app.add_typer(notes.app, name="notes", rich_help_panel="Improve search")
+app.add_typer(policy.app, name="policy", rich_help_panel="Govern")
+app.add_typer(oversight.approvals, name="approvals", rich_help_panel="Govern")
+app.add_typer(oversight.suspensions, name="suspensions", rich_help_panel="Govern")
 app.add_typer(audit.app, name="audit", rich_help_panel="Govern")
 
 

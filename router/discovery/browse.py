@@ -36,7 +36,9 @@ def _operations(view: View, gate: Gate) -> Iterator[tuple[str, str]]:
 
 def _groups(view: View, gate: Gate, kind: str) -> Iterator[tuple[str, str]]:
     for name in view.lexicon.facet_values(kind, gate.required):
-        within = {**gate.required, kind: [name]}
+        within = {**gate.scope(), kind: [name]}
+        if kind == "api" and name not in gate.scope().get("api", [name]):
+            continue
         if any(next(_eligible(view.lexicon.best((), {}, within, count), gate), None) for count in (5, _ALL)):
             concept, version = view.linker.vocabulary.concept(name, "domain"), view.revision.version(name)
             about = version.title if kind == "api" and version else ", ".join(concept.labels[:4] if concept else ())

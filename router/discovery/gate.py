@@ -2,31 +2,49 @@
 
 from collections.abc import Sequence
 
+from router.approvals.suspensions import Suspended, stops
 from router.graph import eligibility
 from router.model.results import Explanation
+from router.policy import Sight
 from router.search.documents import Stored
 from router.search.index import View
 
 
 class Gate:
-    def __init__(self, view: View, constraints: eligibility.Constraints) -> None:
+    def __init__(self, view: View, constraints: eligibility.Constraints, sight: Sight, suspended: Suspended) -> None:
         self.required = constraints.required
+        self.hidden: set[str] = set()
+        """What policy hides of the operations met so far. It is never told to the caller."""
         self._view = view
         self._constraints = constraints
+        self._sight = sight
+        self._suspended = suspended
         self._verdicts: dict[str, str | None] = {}
 
     def filter(self, operations: Sequence[Stored]) -> list[Stored]:
-        if fresh := [one.profile for one in operations if one.id not in self._verdicts]:
-            unmet = eligibility.ineligible(fresh, self._constraints, self._view.linker.vocabulary)
+        fresh = [one.profile for one in operations if one.id not in self._verdicts and one.id not in self.hidden]
+        self.hidden |= {one.operation.id for one in fresh if not self._sight.sees(one.operation)}
+        if fresh := [one for one in fresh if one.operation.id not in self.hidden]:
+            unmet = {one.operation.id: "suspended" for one in fresh if stops(self._suspended, one.operation)}
+            unmet |= eligibility.ineligible(fresh, self._constraints, self._view.linker.vocabulary)
             self._verdicts |= {one.operation.id: unmet.get(one.operation.id) for one in fresh}
-        return [one for one in operations if self._verdicts[one.id] is None]
+        return [one for one in operations if self._verdicts.get(one.id, "hidden") is None]
+
+    def scope(self) -> dict[str, list[str]]:
+        """Where to search. Once policy has hidden something, only in the APIs that the caller sees part of."""
+        if not self.hidden or "api" in self.required:
+            return self.required
+        return {**self.required, "api": self._sight.apis()}
 
     def among(self, ids: Sequence[str]) -> list[Stored]:
         return self.filter(self._view.lexicon.with_facet("id", ids, len(ids)))
+
+    def left_out(self) -> dict[str, str]:
+        return {name: unmet for name, unmet in self._verdicts.items() if unmet}
 
     def explanation(self) -> Explanation:
         return Explanation(
             sparql=eligibility.QUERY,
             request=eligibility.request_turtle(self._constraints, self._view.linker.vocabulary),
-            left_out={name: unmet for name, unmet in self._verdicts.items() if unmet},
+            left_out=self.left_out(),
         )

@@ -8,14 +8,18 @@ from typing import IO, TYPE_CHECKING, Any, Self
 from router.audit import AuditLog
 from router.facade.actors import require_actor
 from router.facade.notebook import Notebook
+from router.facade.oversight import Approvals, Suspensions
+from router.facade.policies import Policies
 from router.facade.services import Services
 from router.facade.toolbox import Toolbox
 from router.model.caller import Caller
 from router.model.clock import Clock
 from router.model.errors import InvalidArguments
 from router.model.evaluation import Evaluation
+from router.model.governance import Approval
 from router.model.notes import EnrichReport
 from router.model.results import Api, OnboardReport, Operation, Table
+from router.model.runs import Run
 from router.model.settings import default_home
 
 if TYPE_CHECKING:
@@ -54,16 +58,30 @@ class Router:
     def notes(self) -> Notebook:
         return Notebook(self._services)
 
-    def toolbox(self, caller: Caller, *, run_id: str | None = None) -> Toolbox:
+    @property
+    def policy(self) -> Policies:
+        return Policies(self._services)
+
+    @property
+    def approvals(self) -> Approvals:
+        return Approvals(self._services)
+
+    @property
+    def suspensions(self) -> Suspensions:
+        return Suspensions(self._services)
+
+    def toolbox(self, caller: Caller, *, run_id: str | None = None, trace_id: str | None = None) -> Toolbox:
         """The tools, as this caller may use them. Cheap enough to make for each request.
 
         `run_id` joins the audit records of one task, and is what a run's budget counts by.
         """
         if not isinstance(caller, Caller):
             raise InvalidArguments("A toolbox needs a Caller.", hint='Pass Caller(agent="advisor").')
-        if run_id is not None and not (isinstance(run_id, str) and run_id.isprintable() and 0 < len(run_id) <= 200):
-            raise InvalidArguments("A run's id is printable text of 1 to 200 characters.", hint="Pass a UUID, say.")
-        return Toolbox(self._services, caller, run_id)
+        return Toolbox(self._services, caller, Run(run_id, trace_id))
+
+    def approve(self, approval_id: str, *, actor: str, reason: str | None = None) -> Approval:
+        """Let a call that waits for a person be resumed, once. `approvals` has the rest."""
+        return self.approvals.approve(approval_id, actor=actor, reason=reason)
 
     def onboard(
         self, source: str | os.PathLike[str], *, name: str | None = None, actor: str | None = None

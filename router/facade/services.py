@@ -23,6 +23,7 @@ from router.model.settings import DEV, create_home, load_settings
 from router.store import schema
 from router.store.database import Database
 from router.transport import Transport
+from router.transport.webhook import Webhook
 
 if TYPE_CHECKING:
     from router.graph.snapshots import Snapshots
@@ -66,7 +67,8 @@ class Services:
                 health=self.health,
                 clock=clock,
             )
-            self.gateway = Gateway(sender)
+            self.webhook = Webhook(settings.webhook, self.transport, self.credentials.read, clock)
+            self.gateway = Gateway(sender, self.webhook)
             self._stack = stack.pop_all()
 
     @property

@@ -2,30 +2,37 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Unpack
 
+from router.approvals import suspensions
 from router.audit import Event, new_id
-from router.catalog import Entry
-from router.catalog.lookup import resolve
+from router.catalog import Entry, Revision
 from router.discovery.describe import describe_capability, describe_entry
 from router.facade.services import Services
 from router.gateway.call import Call
 from router.model.caller import Caller
+from router.model.errors import RouterError
+from router.model.exactjson import storable
 from router.model.options import CallOptions, checked
-from router.model.results import Answer, CallResult, Description, Page, Preview, Selection
+from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step
+from router.model.runs import Run
+from router.policy import Sight
 
 if TYPE_CHECKING:
     from router.discovery.gate import Gate
     from router.search.index import View
 
+_LEFT_OUT_RECORDED = 50
+
 
 class Toolbox:
     """What one caller can find and call. Every failure is a `RouterError`."""
 
-    def __init__(self, services: Services, caller: Caller, run_id: str | None = None) -> None:
+    def __init__(self, services: Services, caller: Caller, run: Run) -> None:
         self._services = services
         self._caller = caller
-        self._run_id = run_id
+        self._run = run
 
     def find(
         self,
@@ -54,16 +61,13 @@ class Toolbox:
             "confident": selection.confident,
             "ranker": selection.ranker,
             "constraints": {name: names for name, names in stated.items() if names},
+            "include_deprecated": include_deprecated,
+            "roles": sorted(self._caller.roles),
+            "left_out": dict(islice(gate.left_out().items(), _LEFT_OUT_RECORDED)),
+            "hidden": sorted(gate.hidden)[:_LEFT_OUT_RECORDED],
         }
-        event = Event(
-            kind="find",
-            run_id=self._run_id,
-            agent=self._caller.agent,
-            user=self._caller.user,
-            revision=selection.revision,
-            details=details,
-        )
-        return replace(selection, audit_id=self._services.audit.write(event, {"intent": intent}))
+        personal = {"intent": intent, "attributes": self._caller.attributes}
+        return replace(selection, audit_id=self._record("find", details, personal, revision=selection.revision))
 
     def browse(self, *, domain: str | None = None, api: str | None = None, offset: int = 0) -> Page:
         """The catalog's domains; with `domain`, its APIs; with `api`, its operations. Fifty to a page."""
@@ -77,11 +81,11 @@ class Toolbox:
 
         `path`, such as `body.Data` or `reply.items`, asks for one part of a large schema.
         """
-        revision = self._services.catalog.current()
-        target = resolve(revision, name)
+        sight = self._sight()
+        target = sight.resolve(name)
         if isinstance(target, Entry):
             return describe_entry(target, path)
-        return describe_capability(target, revision.providers(target.name))
+        return describe_capability(target, sight.providers(target.name))
 
     def call_api(
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
@@ -96,22 +100,42 @@ class Toolbox:
         """The request that `call_api` would send first, with its secrets masked. Nothing is sent or reserved."""
         return self._services.gateway.preview(self._call(name, arguments, options))
 
+    def resume(self, approval_id: str) -> CallResult:
+        """Make a call that was approved, exactly as it was asked for. Policy is checked again."""
+        return self._services.gateway.make(self._call("", {}, {}), approval_id or "")
+
     def ask(self, question: str, *, model: Any = None) -> Answer:
         """Have a smolagents CodeAgent answer, with these tools. Its code runs in a sandbox."""
         from router.agent import build_model, run_agent
 
-        settings, run_id = self._services.settings.agent, self._run_id or new_id()
+        settings, run_id = self._services.settings.agent, self._run.id or new_id()
         if model is None:
-            key = (
-                self._services.credentials.read(settings.credential) if settings.model and settings.credential else None
-            )
-            model = build_model(settings, key)
-        tools = Toolbox(self._services, self._caller, run_id)
-        return run_agent(tools, question, model=model, run_id=run_id, settings=settings)
+            wanted = settings.model and settings.credential
+            model = build_model(settings, self._services.credentials.read(wanted) if wanted else None)
+        tools = Toolbox(self._services, self._caller, replace(self._run, id=run_id))
+        details = {"model": str(getattr(model, "model_id", None) or type(model).__name__)}
+        tools._record("ask", details, {"question": storable(question)})
+        try:
+            answer = run_agent(tools, question, model=model, run_id=run_id, settings=settings)
+        except RouterError as error:
+            tools._record("answer", details, {"steps": _code(error.details.get("steps", ()))}, outcome=error.code)
+            raise
+        tools._record(
+            "answer", details, {"steps": _code(answer.steps), "answer": storable(answer.answer)}, outcome="ok"
+        )
+        return answer
+
+    def _record(self, kind: str, details: Mapping[str, Any], personal: Mapping[str, Any], **more: Any) -> str:
+        more |= {"agent": self._caller.agent, "user": self._caller.user}
+        more["revision"] = more.get("revision") or self._services.catalog.current().number
+        event = Event(kind=kind, run_id=self._run.id, trace_id=self._run.trace_id, details=details, **more)
+        return self._services.audit.write(event, personal)
+
+    def _sight(self, revision: Revision | None = None) -> Sight:
+        return Sight(revision or self._services.catalog.current(), self._caller, self._services.settings.environment)
 
     def _call(self, name: str, arguments: Any, options: CallOptions) -> Call:
-        revision = self._services.catalog.current()
-        return self._services.gateway.begin(revision, self._caller, name, arguments, checked(options), self._run_id)
+        return self._services.gateway.begin(self._sight(), name, arguments, checked(options), self._run)
 
     def _gate(self, view: "View", stated: Mapping[str, Any], include_deprecated: bool) -> "Gate":
         from router.discovery.constraints import expand
@@ -124,4 +148,12 @@ class Toolbox:
             required=expand(stated, view.revision),
             include_deprecated=include_deprecated,
         )
-        return Gate(view, constraints)
+        with self._services.database.read() as connection:
+            suspended = suspensions.current(connection)
+        suspensions.check(suspended, self._caller.agent)
+        return Gate(view, constraints, self._sight(view.revision), suspended)
+
+
+def _code(steps: Sequence[Step]) -> list[str | None]:
+    """What a step printed is left out: it may hold whole replies, which are kept only as digests."""
+    return [storable(step.code) for step in steps]

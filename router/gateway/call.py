@@ -14,8 +14,11 @@ from router.gateway.preparation import Prepared
 from router.model import iris
 from router.model.caller import Caller
 from router.model.errors import RouterError
+from router.model.governance import Approval, Decision
 from router.model.options import Options
 from router.model.results import Attempt
+from router.model.runs import Run
+from router.policy import Sight
 
 
 @dataclass(kw_only=True, eq=False)
@@ -27,6 +30,11 @@ class Route:
     translation: Translation | None = None
     prepared: Prepared | None = None
     """The next request. A retry sends it again, generated values included."""
+    decision: Decision | None = None
+    approval: Approval | None = None
+    """What sending it uses up."""
+    repeats: bool = False
+    """It sends an earlier request again under its idempotency key, so that is no second use of an approval."""
     pages: Pages | None = None
     redirects: int = 0
     retries: int = 0
@@ -34,6 +42,11 @@ class Route:
     faulted: bool = False
     renewed: bool = False
     """Its credential was refused once, and read again."""
+
+    @property
+    def waits(self) -> bool:
+        """Policy wants a person to approve it, and none has."""
+        return bool(self.decision and self.decision.verdict == "needs_approval" and not (self.approval or self.repeats))
 
     @property
     def writes(self) -> bool:
@@ -51,26 +64,49 @@ class Setback(Exception):
 
 @dataclass(kw_only=True)
 class Call:
-    revision: Revision
+    sight: Sight
     caller: Caller
     name: str
     """The operation or capability, as the caller wrote it."""
     arguments: Mapping[str, Any]
     options: Options
-    run_id: str | None
+    run: Run
     deadline: float
     id: str = field(default_factory=new_id)
     key: str | None = None
     """The hash of the caller's idempotency key."""
+    request_hash: str | None = None
+    approval: Approval | None = None
     attempts: list[Attempt] = field(default_factory=list)
     offers: list[Offer] = field(default_factory=list)
     requests: int = 0
     """How many intents were recorded."""
+    asked: bool = False
+    """A request for approval was recorded."""
     arrived: bool = False
     """A write may have reached its provider, so no other provider may be tried."""
     unsettled: RouterError | None = None
     """A write's outcome is unknown. Only a success can change that."""
     unrecorded: list[Attempt] = field(default_factory=list)
+    decisions: list[tuple[str, Decision, Mapping[str, Any]]] = field(default_factory=list)
+    """Not yet recorded: each operation that policy was asked about, its answer, and the facts."""
+
+    @property
+    def revision(self) -> Revision:
+        return self.sight.revision
+
+    def decide(self, entry: Entry, facts: Mapping[str, Any]) -> Decision:
+        decision = self.sight.policy.decide(self.caller, entry.operation, entry.terms, self.revision.vocabulary, facts)
+        self.decisions.append((entry.operation.id, decision, facts))
+        return decision
+
+    def recorded(self) -> None:
+        self.unrecorded.clear()
+        self.decisions.clear()
+
+    def grounds(self) -> dict[str, Any]:
+        """The personal values that the decisions rest on."""
+        return {"attributes": self.caller.attributes, "facts": {name: facts for name, _, facts in self.decisions}}
 
     @property
     def remaining_s(self) -> float:
@@ -85,11 +121,13 @@ class Call:
         """What the next record must say of how it came to be."""
         # Only a message about the arguments can hold a personal value.
         said: dict[str, Any] = {
+            "roles": sorted(self.caller.roles),
+            "decisions": {operation: decision for operation, decision, _ in self.decisions},
             "passed_over": [
                 {"operation": one.operation, "outcome": one.outcome}
                 | ({} if one.outcome == "invalid_arguments" else {"reason": one.reason})
                 for one in self.unrecorded
-            ]
+            ],
         }
         if self.offers and not self.requests:
             options = self.options.model_dump(exclude_unset=True, exclude={"idempotency_key", "select", "timeout_s"})
@@ -104,7 +142,8 @@ class Call:
         return Event(
             kind=kind,
             call_id=self.id,
-            run_id=self.run_id,
+            run_id=self.run.id,
+            trace_id=self.run.trace_id,
             agent=self.caller.agent,
             user=self.caller.user,
             revision=self.revision.number,

@@ -4,12 +4,15 @@ import random
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from router.catalog import Entry, Revision
+from router.approvals import suspensions
+from router.catalog import Entry
 from router.catalog.lookup import resolve
 from router.gateway import egress, failures
 from router.gateway.call import Call, Route, Setback
+from router.gateway.consent import Consent
 from router.gateway.course import Course
 from router.gateway.idempotency import KeyedCalls, key_for_provider
 from router.gateway.judge import structured
@@ -17,12 +20,15 @@ from router.gateway.mapping import checked_inputs
 from router.gateway.preparation import Frozen, Prepared, prepare
 from router.gateway.routing import route_through, routes_for
 from router.gateway.sender import Sender
-from router.model import exactjson, paths, typed
-from router.model.caller import Caller
-from router.model.errors import AuditUnavailable, InvalidArguments, RouterError
+from router.model import paths, typed
+from router.model.errors import ApprovalRequired, AuditUnavailable, Denied, InvalidArguments, RouterError
+from router.model.exactjson import storable
 from router.model.options import Options
 from router.model.results import CallResult, Preview
+from router.model.runs import Run
 from router.model.vocabulary import Capability
+from router.policy import Sight
+from router.transport.webhook import Webhook
 
 _BACKOFF_S = 0.1
 _LONGEST_BACKOFF_S = 2.0
@@ -31,31 +37,34 @@ _LONGEST_BACKOFF_S = 2.0
 @dataclass(frozen=True)
 class Gateway:
     sender: Sender
+    webhook: Webhook
 
-    def begin(
-        self, revision: Revision, caller: Caller, name: str, arguments: Any, options: Options, run_id: str | None
-    ) -> Call:
+    def begin(self, sight: Sight, name: str, arguments: Any, options: Options, run: Run) -> Call:
         limit_s = self.sender.settings.gateway.timeout_s
         return Call(
-            revision=revision,
-            caller=caller,
+            sight=sight,
+            caller=sight.caller,
             name=name,
             arguments={} if arguments is None else arguments,
             options=options,
-            run_id=run_id,
+            run=run,
             deadline=time.monotonic() + (limit_s if options.timeout_s is None else min(options.timeout_s, limit_s)),
         )
 
-    def make(self, call: Call) -> CallResult:
-        """Every error raised carries `audit_id` and `attempts`."""
+    def make(self, call: Call, approval_id: str | None = None) -> CallResult:
+        """With `approval_id`, make the call that was approved. Every error raised carries `audit_id` and `attempts`."""
         target = None
         try:
-            target = resolve(call.revision, call.name)
+            approved = None if approval_id is None else self._consent.restore(call, approval_id)
+            target = resolve(call.revision, approved.operation if approved else call.name, call.sight.sees)
+            if isinstance(target, Entry) and not call.sight.sees_entry(target):
+                call.decide(target, {})
+                raise call.sight.refusal(call.name)
             _check_shape(call.arguments)
             if call.options.idempotency_key is None:
-                result = self._serve(call, target, None)
+                result = self._serve(call, target, approved, None)
             else:
-                result = self._keyed.once(call, lambda earlier: self._serve(call, target, earlier))
+                result = self._keyed.once(call, partial(self._serve, call, target, approved))
         except RouterError as error:
             self._record_refusal(call, target if isinstance(target, Entry) else None, error)
             error.details |= {"audit_id": call.id, "attempts": tuple(call.attempts)}
@@ -64,7 +73,7 @@ class Gateway:
 
     def preview(self, call: Call) -> Preview:
         """The first request that the call would send. It asks no secret store and reserves nothing."""
-        target = resolve(call.revision, call.name)
+        target = call.sight.resolve(call.name)
         _check_shape(call.arguments)
         if call.options.idempotency_key is not None:
             call.key = self._keyed.key_of(call)
@@ -81,6 +90,7 @@ class Gateway:
             return Preview(
                 operation=route.entry.operation.id,
                 why=route.why,
+                needs_approval=route.waits,
                 method=request.method,
                 url=egress.url_of(prepared.server, request),
                 headers=dict(request.headers),
@@ -92,9 +102,23 @@ class Gateway:
     def _keyed(self) -> KeyedCalls:
         return KeyedCalls(self.sender.database, self.sender.audit, self.sender.clock)
 
-    def _serve(self, call: Call, target: Entry | Capability, earlier: Frozen | None) -> CallResult:
+    @property
+    def _consent(self) -> Consent:
+        return Consent(self.sender, self.webhook)
+
+    def _serve(
+        self, call: Call, target: Entry | Capability, approved: Frozen | None, earlier: Frozen | None
+    ) -> CallResult:
+        if earlier:
+            routes = [self._repeated(call, earlier)]
+        elif approved and isinstance(target, Entry):
+            routes = [self._frozen(call, target, approved, why="a person approved this very request")]
+        else:
+            routes = routes_for(call, target, self.sender)
+        return self._in_turn(call, routes)
+
+    def _in_turn(self, call: Call, routes: list[Route]) -> CallResult:
         """Every provider gets its turn before any is tried again."""
-        routes = [self._resumed(call, target, earlier)] if earlier else routes_for(call, target, self.sender)
         errors: dict[Route, RouterError] = {}
         waits: dict[Route, float] = {}
         while routes:
@@ -106,6 +130,8 @@ class Gateway:
                 except AuditUnavailable as error:
                     raise call.unsettled or error from None
                 except Setback as setback:
+                    if route.waits and route.writes:
+                        raise self._consent.ask(call, route) from None
                     if route not in errors or call.attempts[-1].sent or not call.requests:
                         errors[route] = setback.error
                     if call.arrived:
@@ -115,38 +141,60 @@ class Gateway:
                     if call.arrived:
                         break
             routes, waits = self._after_pause(call, waits)
+        if waiting := next((route for route in errors if route.waits), None):
+            raise self._consent.ask(call, waiting)
         raise call.unsettled or failures.from_all(call, list(errors.values()))
 
     def _try(self, call: Call, route: Route, *, share: float) -> CallResult:
         try:
             prepared = route.prepared = route.prepared or self._prepared(call, route)
+            if route.waits:
+                self._check_askable(call, route)
+                raise ApprovalRequired(f"{route.entry.operation.id} needs a person's approval.")
         except RouterError as error:
             call.pass_over(route.entry.operation.id, error, route.why)
             raise Setback(error) from None
         return Course(self.sender, call, route, prepared).run(share)
 
-    def _prepared(self, call: Call, route: Route, frozen: Frozen | None = None) -> Prepared:
-        now, environment = self.sender.clock.now(), self.sender.settings.environment
-        if frozen:
-            return prepare(route.entry, call.caller, frozen.arguments, environment, now, bound=frozen.bound)
-        arguments = route.translation.arguments(now) if route.translation else call.arguments
-        return prepare(route.entry, call.caller, arguments, environment, now, key=key_for_provider(call))
+    def _check_askable(self, call: Call, route: Route) -> None:
+        """Nobody is asked to approve what is suspended."""
+        with self.sender.database.read() as connection:
+            suspended = suspensions.current(connection)
+        decision, route.decision = route.decision, None
+        suspensions.check(suspended, call.caller.agent, route.entry.operation)
+        route.decision = decision
 
-    def _resumed(self, call: Call, target: Entry | Capability, earlier: Frozen) -> Route:
+    def _prepared(self, call: Call, route: Route, frozen: Frozen | None = None) -> Prepared:
+        """The request, if policy allows it. Raises Denied."""
+        entry, now, environment = route.entry, self.sender.clock.now(), self.sender.settings.environment
+        if frozen:
+            prepared = prepare(entry, call.caller, frozen.arguments, environment, now, bound=frozen.bound)
+        else:
+            arguments = route.translation.arguments(now) if route.translation else call.arguments
+            prepared = prepare(entry, call.caller, arguments, environment, now, key=key_for_provider(call))
+        decision = route.decision = call.decide(entry, prepared.facts)
+        if decision.verdict in ("denied", "hidden"):
+            raise Denied(f"{entry.operation.id} is denied: {decision.reason}.", rules=decision.rules)
+        return prepared
+
+    def _frozen(self, call: Call, entry: Entry, frozen: Frozen, *, why: str, repeats: bool = False) -> Route:
+        route = Route(entry=entry, why=why)
+        if capability := call.revision.vocabulary.capability(call.name):
+            route = route_through(call, entry, capability, checked_inputs(capability, call.arguments))
+        route.why, route.repeats, route.approval = why, repeats, None if repeats else call.approval
+        route.prepared = self._prepared(call, route, frozen)
+        return route
+
+    def _repeated(self, call: Call, earlier: Frozen) -> Route:
         """An unsettled write goes again only as it was, and only to a provider that honours its key."""
         assert call.unsettled
         entry = call.revision.entry(earlier.operation)
         if entry is None or not entry.terms.idempotency_header or not earlier.keyed:
             raise call.unsettled
-        route = Route(entry=entry, why="")
-        if isinstance(target, Capability):
-            route = route_through(call, entry, target, checked_inputs(target, call.arguments))
-        route.why = "an earlier call with this idempotency key went here"
         try:
-            route.prepared = self._prepared(call, route, earlier)
+            return self._frozen(call, entry, earlier, why="an earlier call with this key went here", repeats=True)
         except RouterError:
             raise call.unsettled from None
-        return route
 
     def _wait_s(self, route: Route, setback: Setback) -> float | None:
         """How long until the route's next try, with full jitter; None if it gets none."""
@@ -165,15 +213,19 @@ class Gateway:
         return [route for route in waits if route not in later], later
 
     def _record_refusal(self, call: Call, entry: Entry | None, error: RouterError) -> None:
-        if isinstance(error, AuditUnavailable) or (call.requests and not call.unrecorded):
+        if isinstance(error, AuditUnavailable) or call.asked or (call.requests and not call.unrecorded):
             return
         personal = {
-            "requested": _storable(call.name),
-            "arguments": _storable(call.arguments) and typed.without_files(call.arguments),
-            "message": _storable(error.message),
+            "requested": storable(call.name),
+            "arguments": storable(call.arguments) and typed.without_files(call.arguments),
+            "message": storable(error.message),
+            **{name: storable(value) for name, value in call.grounds().items()},
         }
+        details = call.choice() | ({"approval": call.approval.id} if call.approval else {})
+        if entry or (isinstance(call.name, str) and call.revision.vocabulary.capability(call.name)):
+            details["requested"] = call.name
         try:
-            self.sender.audit.write(call.event("refusal", entry, call.choice(), outcome=error.code), personal)
+            self.sender.audit.write(call.event("refusal", entry, details, outcome=error.code), personal)
         except AuditUnavailable:
             # That error would say that nothing was sent.
             if not call.requests and not call.unsettled:
@@ -192,14 +244,5 @@ def _check_shape(arguments: Any) -> None:
     if not isinstance(arguments, Mapping) or not all(isinstance(name, str) for name in arguments):
         raise InvalidArguments("The arguments must be a mapping of names to values.")
     for name, value in arguments.items():
-        if value is not None and _storable(value) is None:
+        if value is not None and storable(value) is None:
             raise InvalidArguments(f"`{name[:80]}` holds a value that has no JSON form.")
-
-
-def _storable(value: Any) -> Any:
-    """The value, or None if an audit record could not hold it."""
-    try:
-        exactjson.dumps(value)
-    except (TypeError, ValueError, RecursionError, OverflowError):
-        return None
-    return value

@@ -4,11 +4,13 @@ import logging
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from sqlalchemy import Connection, delete, select, update
 
+from router.approvals import suspensions
 from router.audit import AuditLog
 from router.audit.keys import Keys
 from router.gateway.call import Call, Route
@@ -53,8 +55,8 @@ class KeyedCalls:
     def once(self, call: Call, serve: Callable[[Frozen | None], CallResult]) -> CallResult:
         """`serve` is given the earlier request if there was one and its outcome is unknown."""
         call.key = self.key_of(call)
-        request_hash = self._hash([call.name, call.arguments, call.caller.attributes])
-        row = self._claim(call, request_hash)
+        call.request_hash = call.request_hash or self._hash([call.name, call.arguments, call.caller.attributes])
+        row = self._claim(call, call.request_hash)
         if row.state == "done":
             return self._first_result(call, row)
         try:
@@ -63,6 +65,10 @@ class KeyedCalls:
             self._settle(call, None)
             raise
         self._settle(call, result)
+        if row.state == "sent":
+            settled = call.event("reconcile", None, {"by_call": call.id}, outcome="applied")
+            with suppress(AuditUnavailable):
+                self.audit.write(replace(settled, call_id=row.call_id))
         return result
 
     def key_of(self, call: Call) -> str:
@@ -134,6 +140,8 @@ class KeyedCalls:
             message = f"The call {row.call_id} with this idempotency key was made, and its result is not kept."
             raise InvalidArguments(message, hint="Use a new key for a new call.")
         stored = self.audit.keys.unseal(row.key, row.result)
+        with self.database.read() as connection:
+            suspensions.check(suspensions.current(connection), call.caller.agent)
         attempts = tuple(map(_attempt, stored["attempts"]))
         self.audit.write(call.event("repeat", call.revision.entry(stored["operation"]), {"first": row.call_id}))
         return CallResult(**stored | {"attempts": attempts, "notes": tuple(stored["notes"]), "repeated": True})

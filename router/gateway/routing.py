@@ -19,8 +19,14 @@ def routes_for(call: Call, target: Entry | Capability, sender: Sender) -> list[R
     if isinstance(target, Entry):
         named = [Route(entry=target, why="named by the caller")]
         return _ordered(call, named, sender) if _LIMITS & call.options.model_fields_set else named
-    inputs, providers = checked_inputs(target, call.arguments), call.revision.providers(target.name)
-    providers = tuple(entry for entry in providers if entry.terms.allows(sender.settings.environment)) or providers
+    inputs, providers = checked_inputs(target, call.arguments), call.sight.providers(target.name)
+    for entry in call.revision.providers(target.name):
+        if entry not in providers:
+            # For the record alone: the caller must not learn of it.
+            call.decide(entry, {})
+    providers = [entry for entry in providers if entry.terms.allows(sender.settings.environment)] or providers
+    if not providers and call.sight.policy.is_missing:
+        raise call.sight.refusal(target.name)
     if not providers:
         raise UnknownOperation(f"No API provides {target.name}.", hint="Use find to get an operation instead.")
     return _ordered(call, [route_through(call, entry, target, inputs) for entry in providers], sender)

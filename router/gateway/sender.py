@@ -3,22 +3,24 @@
 import hashlib
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection
 
+from router.approvals import requests, suspensions
 from router.audit import AuditLog
 from router.credentials import Authenticated, Credentials, Plan
 from router.gateway import egress, idempotency
 from router.gateway.call import Call, Route
-from router.gateway.judge import Verdict, judge
+from router.gateway.judge import Verdict, judge, structured
 from router.gateway.notices import lifecycle
 from router.gateway.preparation import Prepared
 from router.health import Health, Observation
 from router.health.tracker import KEPT
-from router.model import typed
+from router.model import paths, typed
 from router.model.clock import Clock, to_micros
 from router.model.errors import AuditUnavailable, RouterError, UpstreamFailed
 from router.model.results import Attempt
@@ -47,6 +49,8 @@ class Exchange:
     latency_ms: float | None = None
     announcement: announced.Announcement | None = None
     notes: list[str] = field(default_factory=list)
+    kept: dict[str, Any] = field(default_factory=dict)
+    """The reply's fields that the manifest names for the audit."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +84,7 @@ class Sender:
             self.health.abandon(entry.operation.api)
             raise
         call.requests += 1
-        call.unrecorded.clear()
+        call.recorded()
         exchange = self._exchange(route, prepared, plan, ends)
         if exchange.reply:
             exchange.verdict = digest(exchange)
@@ -92,22 +96,26 @@ class Sender:
         return exchange
 
     def check(self, call: Call, route: Route) -> None:
-        """Raise what the breaker or a limit would raise now, and change nothing."""
+        """Raise what the breaker, a suspension or a limit would raise now, and change nothing."""
         self.health.admit(route.entry.operation.api, probe=False)
         allowance = self.allowance(call, route)
         with self.database.read() as connection:
+            suspensions.check(suspensions.current(connection), call.caller.agent, route.entry.operation)
             ledger.check(connection, allowance, to_micros(self.clock.now()))
 
     def allowance(self, call: Call, route: Route) -> Allowance:
         # A provider counts by credential, so one customer's exhausted token must not stop the others.
         holder = self.credentials.holder(route.entry, call.caller)
         provider = route.entry.operation.api + (f"\t{self.audit.pseudonym(holder)[:32]}" if holder else "")
-        return Allowance(limits_for(route.entry, call.caller, call.run_id, self.settings), provider)
+        return Allowance(limits_for(route.entry, call.caller, call.run.id, self.settings), provider)
 
     def _begin(self, connection: Connection, call: Call, route: Route, prepared: Prepared, allowance: Allowance) -> int:
         # The time is read here, since a use dated before the wait for the database would lapse too early.
         entry, now = route.entry, to_micros(self.clock.now())
+        suspensions.check(suspensions.current(connection), call.caller.agent, entry.operation)
         ledger.reserve(connection, allowance, now)
+        if route.approval:
+            requests.use(connection, route.approval.id, call.id, self.clock.now())
         if call.key and route.writes:
             idempotency.note_sending(connection, self.audit.keys, call, route, prepared)
         details = {
@@ -117,7 +125,6 @@ class Sender:
             "effect": entry.operation.effect,
             "deprecated": entry.operation.deprecated,
             "cost": entry.terms.cost_per_request and str(entry.terms.cost_per_request),
-            "roles": sorted(call.caller.roles),
             "why": route.why,
             **call.choice(),
         }
@@ -125,9 +132,10 @@ class Sender:
             "arguments": typed.without_files(prepared.arguments),
             "inputs": route.translation and route.translation.inputs,
             "bound": prepared.bound,
-            "facts": prepared.facts,
-            "attributes": call.caller.attributes,
+            **call.grounds(),
         }
+        if route.approval:
+            details |= {"approval": route.approval.id, "approved_by": route.approval.decided_by}
         if prepared.followed:
             personal["followed"] = prepared.followed
         self.audit.append(connection, call.event("intent", entry, details, attempt=call.requests + 1), personal)
@@ -168,6 +176,7 @@ class Sender:
             exchange.notes = lifecycle(reply.headers, self.clock.now())
             if verdict.outcome == "ok":
                 exchange.notes += entry.spec.drift(reply.status, reply.headers.get("content-type"), verdict.data)
+            exchange.kept = _audit_fields(entry.terms.audit_fields, verdict.data)
             exchange.notes = authenticated.scrubber.scrub(exchange.notes)
         exchange.latency_ms = round((time.monotonic() - started) * 1000, 2)
         return exchange
@@ -197,12 +206,16 @@ class Sender:
         if exchange.notes:
             details["notes"] = exchange.notes
 
+        event = call.event("outcome", route.entry, details, attempt=call.requests, **facts)
+
         def record(connection: Connection) -> None:
             if not exchange.sent:
                 ledger.release(connection, allowance, reserved_at)
+                if route.approval and not any(attempt.sent for attempt in call.attempts):
+                    requests.give_back(connection, route.approval.id, call.id)
             elif exchange.announcement:
                 ledger.announce(connection, allowance, exchange.announcement, to_micros(now))
-            self.audit.append(connection, call.event("outcome", route.entry, details, attempt=call.requests, **facts))
+            self.audit.append(connection, event, exchange.kept and {"fields": exchange.kept})
             # Last, so that it waits for no other row while it holds the lapsed ones.
             self.pruner.prune(connection, to_micros(now))
 
@@ -211,6 +224,14 @@ class Sender:
         except AuditUnavailable as error:
             # The provider has acted. Hiding its answer would invite the caller to do it again.
             _log.error("The outcome of call %s (%s) was not recorded. %s", call.id, verdict.outcome, error)
+
+
+def _audit_fields(expressions: Mapping[str, str], data: Any) -> dict[str, Any]:
+    found = {}
+    for name, expression in expressions.items():
+        with suppress(ValueError):
+            found[name] = paths.search(expression, structured(data))
+    return {name: typed.without_files(value) for name, value in found.items() if value is not None}
 
 
 def recent_outcomes(audit: AuditLog, api: str) -> Iterator[Observation]:

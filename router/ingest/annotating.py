@@ -96,7 +96,7 @@ class Annotator:
             return
         closing = notes.with_ids(connection, change.rejected + change.superseded)
         if change.accepted or any(note.state == "accepted" for note in closing):
-            change.revision = writing.advance(connection, actor=actor, note=why, now=self.clock.now())
+            change.revision = writing.publish(connection, {}, {}, actor=actor, note=why, now=self.clock.now())
         notes.accept(connection, change.accepted, revision=change.revision, actor=actor)
         notes.close(connection, change.rejected, "rejected", revision=change.revision, actor=actor)
         notes.close(connection, change.superseded, "superseded", revision=change.revision, actor=actor)

@@ -1,10 +1,12 @@
 """Onboarding: read sources, store their versions, and publish them in one revision."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+
+from sqlalchemy import Connection
 
 from router.audit import AuditLog, Event
 from router.catalog import Catalog, writing
@@ -34,7 +36,7 @@ class Ingester:
     def onboard(self, source: str | os.PathLike[str], *, name: str | None, actor: str | None) -> OnboardReport:
         """Versions are stored one by one, so that calls go on; none is served until all are in."""
         location = locate(source)
-        wanted = _compiled(tuple(ontology.read_files(self.home / "ontology").items()))
+        wanted = self._ontology()
         before = self.catalog.current()
         stored: dict[str, int] = {}
         apis, rejected = [], []
@@ -85,25 +87,45 @@ class Ingester:
                 taken[source.manifest.name] = file
                 yield drafted
 
-    def _publish(
-        self,
-        stored: dict[str, int],
-        apis: list[Onboarded],
-        wanted: writing.Ontology,
-        actor: str | None,
-        location: str,
-    ) -> int:
+    def publish_policies(self, files: Mapping[str, str], *, actor: str | None) -> int:
+        first = None if self.catalog.current().number else self._ontology()
         with self.database.write() as connection:
-            before = writing.lock(connection)
-            note = f"onboard {shown(location)}"
-            revision = writing.publish(connection, stored, wanted, actor=actor, note=note, now=self.clock.now())
-            if revision != before:
-                details = {"note": note, "versions": {api.name: api.version for api in apis if api.changed}}
-                self.audit.append(connection, Event(kind="publish", actor=actor, revision=revision, details=details))
+            documents = writing.put_policies(connection, files)
+            documents |= writing.put_ontology(connection, first) if first else {}
+            return self._revise(connection, {}, documents, actor, "load policies", {})
+
+    def _ontology(self) -> writing.Ontology:
+        return _compiled(tuple(ontology.read_files(self.home / "ontology").items()))
+
+    def _publish(
+        self, stored: dict[str, int], apis: list[Onboarded], wanted: writing.Ontology, actor: str | None, location: str
+    ) -> int:
+        numbers = {api.name: api.version for api in apis if api.changed}
+        with self.database.write() as connection:
+            documents = writing.put_ontology(connection, wanted)
+            return self._revise(connection, stored, documents, actor, f"onboard {shown(location)}", numbers)
+
+    def _revise(
+        self,
+        connection: Connection,
+        versions: dict[str, int],
+        documents: writing.Documents,
+        actor: str | None,
+        note: str,
+        numbers: dict[str, int],
+    ) -> int:
+        revision = writing.lock(connection)
+        serving, kept = writing.standing(connection, versions)
+        documents = {name: one for name, one in documents.items() if kept.get(name) != one}
+        if documents or not versions.items() <= serving.items():
+            revision = writing.publish(connection, versions, documents, actor=actor, note=note, now=self.clock.now())
+            details = {"note": note, "versions": numbers, **documents}
+            self.audit.append(connection, Event(kind="publish", actor=actor, revision=revision, details=details))
         return revision
 
 
 @lru_cache(maxsize=2)
 def _compiled(files: tuple[tuple[str, str], ...]) -> writing.Ontology:
     texts = dict(files)
-    return writing.Ontology(texts, exactjson.content_hash(texts), ontology.compile_vocabulary(texts))
+    vocabulary = ontology.compile_vocabulary(texts)
+    return writing.Ontology(texts, exactjson.content_hash(texts), vocabulary, exactjson.content_hash(vocabulary))

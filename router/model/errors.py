@@ -51,6 +51,13 @@ class InvalidOntology(RouterError):
     default_hint = "Correct the Turtle file; docs/ontology.md describes the terms."
 
 
+class InvalidPolicy(RouterError):
+    """A Cedar rule cannot be read, or does not fit the schema."""
+
+    code = "invalid_policy"
+    default_hint = "Correct the rule; docs/policy.md lists what a rule can read."
+
+
 class InvalidSettings(RouterError):
     """The deployment is not set up for what was asked."""
 
@@ -91,6 +98,13 @@ class Denied(RouterError):
 
     code = "denied"
     default_hint = "Ask an administrator for access, or use find to see what you may call."
+
+
+class ApprovalRequired(RouterError):
+    """A person must approve the call, by its `approval_id`. Nothing was sent."""
+
+    code = "approval_required"
+    default_hint = "Have someone else approve it, then resume it by its id."
 
 
 class RateLimited(RouterError):

@@ -56,3 +56,12 @@ def plain(value: Any) -> Any:
 def content_hash(value: Any) -> str:
     """SHA-256 that ignores the order of keys and the spelling of numbers."""
     return hashlib.sha256(dumps(_normalising_decoder.decode(dumps(value)), sort_keys=True)).hexdigest()
+
+
+def storable(value: Any) -> Any:
+    """The value, or None if an audit record could not hold it."""
+    try:
+        dumps(value)
+    except (TypeError, ValueError, RecursionError, OverflowError):
+        return None
+    return value

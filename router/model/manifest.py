@@ -177,6 +177,7 @@ class OperationTerms(Terms):
 
     provides: dict[str, Provision] = Field(default_factory=dict)
     pagination: Pagination | None = None
+    audit_fields: dict[str, Expression] = Field(default_factory=dict)
 
 
 class Manifest(Terms):
@@ -204,4 +205,4 @@ class Manifest(Terms):
             terms["rate_limits"] = self.rate_limits + own.rate_limits
             if own.server or own.origin:
                 terms["server"], terms["origin"] = own.server, own.origin
-        return OperationTerms.model_construct(**{"provides": {}, **terms})
+        return OperationTerms.model_construct(**{"provides": {}, "audit_fields": {}, **terms})

@@ -146,6 +146,7 @@ class Preview:
 
     operation: str
     why: str
+    needs_approval: bool
     method: str
     url: str
     headers: Mapping[str, str]

@@ -13,7 +13,7 @@ from router.model.access import VaultSettings
 from router.model.errors import InvalidSettings
 from router.model.manifest import Many
 from router.model.strict import Strict, explain
-from router.model.units import BudgetText, RateText
+from router.model.units import BudgetText, Duration, DurationText, RateText
 
 DEV = "dev"
 
@@ -100,6 +100,26 @@ class CallerLimit(Strict):
         return self
 
 
+class ApprovalSettings(Strict):
+    expire_after: DurationText = Duration(86400)
+    """Counted from the request, for deciding and resuming together."""
+
+
+class AuditSettings(Strict):
+    retention: DurationText = Duration(7 * 365 * 86400)
+    """How long personal values are kept. Records are kept for good."""
+
+
+class WebhookSettings(Strict):
+    """Where to tell of events."""
+
+    url: str | None = Field(default=None, pattern=r"^https?://[^\s/@]+(/\S*)?$", repr=False)
+    secret: str | None = None
+    """A reference to the key that signs each body."""
+    events: Many[Literal["approval_required", "sync"]] = ("approval_required", "sync")
+    timeout_s: float = Field(default=3, gt=0)
+
+
 class AllowedCredential(Strict):
     """A secret that a manifest from the network may have sent to one origin."""
 
@@ -128,6 +148,9 @@ class Settings(Strict):
     gateway: GatewaySettings = GatewaySettings()
     ingest: IngestSettings = IngestSettings()
     vault: VaultSettings = VaultSettings()
+    approvals: ApprovalSettings = ApprovalSettings()
+    audit: AuditSettings = AuditSettings()
+    webhook: WebhookSettings = WebhookSettings()
     pools: dict[str, Many[RateText]] = Field(default_factory=dict)
     limits: tuple[CallerLimit, ...] = ()
     exchange_rates: dict[Annotated[str, AfterValidator(str.upper)], Annotated[Decimal, Field(gt=0)]] = Field(

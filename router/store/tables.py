@@ -103,6 +103,7 @@ revisions = Table(
     Column("number", Integer, primary_key=True, autoincrement=False),
     Column("ontology_hash", ForeignKey("documents.hash"), nullable=False),
     Column("vocabulary_hash", ForeignKey("documents.hash"), nullable=False),
+    Column("policy_hash", ForeignKey("documents.hash")),
     Column("actor", Text),
     Column("note", Text, nullable=False),
     Column("created_at", BigInteger, nullable=False),
@@ -173,6 +174,38 @@ idempotency = Table(
     Column("held_until", BigInteger, nullable=False),
     Column("request", LargeBinary),
     Column("result", LargeBinary),
+    Column("created_at", BigInteger, nullable=False),
+)
+
+# `request` is encrypted, and null once erased. The state is pending, approved, rejected or used.
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("state", Text, nullable=False, index=True),
+    Column("agent", Text, nullable=False),
+    Column("user_id", Text),
+    Column("operation", Text, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("why", Text, nullable=False),
+    Column("call_id", Text, nullable=False, index=True),
+    Column("key", Text, index=True),
+    Column("request_hash", Text),
+    Column("request", LargeBinary),
+    Column("created_at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
+    Column("decided_by", Text),
+    Column("reason", Text),
+    Column("used_by", Text),
+)
+
+suspensions = Table(
+    "suspensions",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("actor", Text),
+    Column("reason", Text, nullable=False),
     Column("created_at", BigInteger, nullable=False),
 )
 

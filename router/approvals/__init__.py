@@ -1,0 +1,1 @@
+"""Where people step in: calls that wait for approval, and suspensions."""

@@ -1,0 +1,105 @@
+"""Stored approvals. Each change of state is a conditional UPDATE, so that only one process can make it."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, insert, select, update
+
+from router.model.clock import from_micros, to_micros
+from router.model.errors import ApprovalRequired, Denied, NotFound, RouterError
+from router.model.governance import Approval
+from router.store.tables import approvals as table
+
+_SHOWN = ("id", "agent", "operation", "version", "why", "call_id", "decided_by", "reason")
+
+
+def add(connection: Connection, values: Mapping[str, Any]) -> None:
+    connection.execute(insert(table), {"state": "pending", **values})
+
+
+def row_of(connection: Connection, approval_id: str) -> Any:
+    known = isinstance(approval_id, str) and approval_id.isprintable()
+    row = connection.execute(select(table).where(table.c.id == approval_id)).first() if known else None
+    if row is None:
+        raise not_found(approval_id)
+    return row
+
+
+def open_under_key(connection: Connection, key: str, request_hash: str, now: datetime) -> Any:
+    """The approval that an earlier, equal call with this idempotency key still waits on or may use."""
+    live = table.c.state.in_(("pending", "approved")), table.c.expires_at > to_micros(now)
+    same = table.c.key == key, table.c.request_hash == request_hash
+    return connection.execute(select(table).where(*same, *live)).first()
+
+
+def listed(connection: Connection, state: str | None, now: datetime, *, limit: int, offset: int) -> list[Approval]:
+    """Newest first."""
+    query = select(*(column for column in table.c if column.name != "request"))
+    lapsed = table.c.expires_at <= to_micros(now)
+    if state == "expired":
+        query = query.where(table.c.state.in_(("pending", "approved")), lapsed)
+    elif state:
+        query = query.where(table.c.state == state, *([~lapsed] if state in ("pending", "approved") else []))
+    rows = connection.execute(query.order_by(table.c.id.desc()).limit(limit).offset(offset))
+    return [approval_of(row, now) for row in rows]
+
+
+def decide(connection: Connection, approval_id: str, state: str, actor: str, reason: str | None, now: datetime) -> Any:
+    """An approval may still be rejected until it is used."""
+    before = ("pending",) if state == "approved" else ("pending", "approved")
+    if not _move(connection, approval_id, before, now, state=state, decided_by=actor, reason=reason):
+        found = approval_of(row_of(connection, approval_id), now)
+        raise Denied(f"The approval {approval_id} is {found.state} already.", hint="List those that are pending.")
+    return row_of(connection, approval_id)
+
+
+def use(connection: Connection, approval_id: str, call_id: str, now: datetime) -> None:
+    """In the transaction that records the intent. The call that used it may retry."""
+    if not _move(connection, approval_id, ("approved",), now, state="used", used_by=call_id):
+        row = row_of(connection, approval_id)
+        if row.used_by != call_id:
+            raise unusable(approval_of(row, now))
+
+
+def give_back(connection: Connection, approval_id: str, call_id: str) -> None:
+    """For a call whose request certainly never left."""
+    mine = table.c.id == approval_id, table.c.used_by == call_id
+    connection.execute(update(table).where(*mine).values(state="approved", used_by=None))
+
+
+def approval_of(row: Any, now: datetime) -> Approval:
+    lapsed = row.state in ("pending", "approved") and row.expires_at <= to_micros(now)
+    return Approval(
+        **{name: getattr(row, name) for name in _SHOWN},
+        state="expired" if lapsed else row.state,
+        user=row.user_id,
+        created_at=from_micros(row.created_at),
+        expires_at=from_micros(row.expires_at),
+    )
+
+
+def unusable(approval: Approval) -> RouterError:
+    if approval.state == "pending":
+        return waiting(approval)
+    said = f": {approval.reason}" if approval.state == "rejected" and approval.reason else ""
+    hint = "It works once. Do not repeat the call." if approval.state == "used" else "Nothing was sent."
+    return Denied(f"The approval {approval.id} is {approval.state}{said}.", hint=hint, approval_id=approval.id)
+
+
+def waiting(approval: Approval) -> ApprovalRequired:
+    return ApprovalRequired(
+        f"{approval.operation} needs a person's approval: {approval.why}. Nothing was sent.",
+        hint=f"Someone else must approve {approval.id} (`router approvals approve`). Then resume it by that id.",
+        approval_id=approval.id,
+        expires_at=approval.expires_at,
+    )
+
+
+def not_found(approval_id: object) -> NotFound:
+    return NotFound(f"There is no approval {str(approval_id)[:60]!r}.", hint="`router approvals list` has the ids.")
+
+
+def _move(connection: Connection, approval_id: str, before: tuple[str, ...], now: datetime, **values: Any) -> bool:
+    still = table.c.id == approval_id, table.c.state.in_(before), table.c.expires_at > to_micros(now)
+    return bool(connection.execute(update(table).where(*still).values(**values)).rowcount)

@@ -1,0 +1,112 @@
+"""Commands over approvals and suspensions."""
+
+from typing import Annotated
+
+import typer
+
+from router.cli.common import Actor, Agent, Attributes, Json, Reason, Roles, User, caller, open_router
+from router.cli.output import say, say_json, say_table
+from router.cli.tools import say_result
+from router.model.governance import Approval, ApprovalState, Suspendable
+
+approvals = typer.Typer(help="Decide the calls that wait for a person.", no_args_is_help=True)
+suspensions = typer.Typer(help="Stop an API, an operation or an agent at once.", no_args_is_help=True)
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="An approval's id.")]
+Decider = Annotated[str, typer.Option(envvar="ROUTER_ACTOR", help="Who decides.")]
+
+
+@approvals.command("list")
+def list_approvals(
+    context: typer.Context,
+    state: Annotated[ApprovalState, typer.Option(help="Only those in this state.")] = "pending",
+    limit: Annotated[int, typer.Option(min=1, max=100_000, help="The most to list.")] = 200,
+    as_json: Json = False,
+) -> None:
+    """List approvals, newest first."""
+    found = open_router(context).approvals.list(state, limit=limit)
+    if as_json:
+        say_json(found)
+    elif found:
+        rows = ((one.id, one.agent, one.user, one.operation, f"{one.expires_at:%F %T}", one.why) for one in found)
+        say_table(["ID", "AGENT", "FOR", "OPERATION", "EXPIRES (UTC)", "WHY"], rows)
+    else:
+        say(f"None is {state}.", aside=True)
+
+
+@approvals.command()
+def show(context: typer.Context, approval_id: Id, actor: Actor = None, as_json: Json = False) -> None:
+    """Show a call's exact arguments. Reading them is recorded."""
+    approval = open_router(context).approvals.show(approval_id, actor=actor)
+    _say(approval, as_json)
+    if not as_json:
+        say_json(approval.request)
+
+
+@approvals.command()
+def approve(
+    context: typer.Context,
+    approval_id: Id,
+    actor: Decider,
+    reason: Annotated[str | None, typer.Option(help="Why, for the record.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Let the call be made, once."""
+    _say(open_router(context).approvals.approve(approval_id, actor=actor, reason=reason), as_json)
+
+
+@approvals.command()
+def reject(context: typer.Context, approval_id: Id, actor: Decider, reason: Reason, as_json: Json = False) -> None:
+    """Refuse the call, or withdraw an approval that is not used yet."""
+    _say(open_router(context).approvals.reject(approval_id, actor=actor, reason=reason), as_json)
+
+
+def resume(
+    context: typer.Context,
+    approval_id: Id,
+    agent: Agent = "cli",
+    user: User = None,
+    roles: Roles = None,
+    attributes: Attributes = None,
+    as_json: Json = False,
+) -> None:
+    """Make a call that was approved, as the caller that asked."""
+    result = open_router(context).toolbox(caller(agent, user, roles, attributes)).resume(approval_id)
+    if as_json:
+        say_json(result)
+    else:
+        say_result(result)
+
+
+def _say(approval: Approval, as_json: bool) -> None:
+    if as_json:
+        say_json(approval)
+        return
+    who = f"{approval.agent} for {approval.user}" if approval.user else approval.agent
+    say(f"{approval.id} is {approval.state}: {approval.operation} (version {approval.version}), by {who}.")
+    say(f"{approval.why.capitalize()}. It expires at {approval.expires_at:%F %T} UTC.")
+
+
+@suspensions.command()
+def add(context: typer.Context, kind: Suspendable, name: str, reason: Reason, actor: Actor = None) -> None:
+    """Suspend it, in every process."""
+    open_router(context).suspensions.add(kind, name, reason=reason, actor=actor)
+    say(f"The {kind} {name} is suspended.", aside=True)
+
+
+@suspensions.command()
+def lift(context: typer.Context, kind: Suspendable, name: str, actor: Actor = None) -> None:
+    """End a suspension."""
+    open_router(context).suspensions.lift(kind, name, actor=actor)
+    say(f"The {kind} {name} is no longer suspended.", aside=True)
+
+
+@suspensions.command("list")
+def list_suspensions(context: typer.Context, as_json: Json = False) -> None:
+    """List what is suspended."""
+    found = open_router(context).suspensions.list()
+    if as_json:
+        say_json(found)
+    else:
+        rows = ((one.kind, one.name, f"{one.created_at:%F %T}", one.actor, one.reason) for one in found)
+        say_table(["KIND", "NAME", "SINCE (UTC)", "BY", "REASON"], rows)

@@ -1,0 +1,141 @@
+"""The supervisor's and the operator's view: `router.approvals` and `router.suspensions`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import get_args
+
+from sqlalchemy import Connection
+
+from router.approvals import requests, suspensions
+from router.audit import Event
+from router.catalog import Entry
+from router.catalog.lookup import resolve
+from router.facade.actors import named_actor, require_actor, require_reason
+from router.facade.services import Services
+from router.model import typed
+from router.model.errors import Denied, InvalidArguments, NotFound
+from router.model.governance import Approval, ApprovalState, Suspendable, Suspension
+from router.model.people import same_person
+
+
+class Approvals:
+    """Calls that wait for a person."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def list(self, state: str | None = "pending", *, limit: int = 200, offset: int = 0) -> Sequence[Approval]:
+        """Newest first; in every state if `state` is None."""
+        if state not in (None, *get_args(ApprovalState)):
+            hint = f"Write one of {', '.join(get_args(ApprovalState))}."
+            raise InvalidArguments(f"No approval can be {state!r}.", hint=hint)
+        with self._services.database.read() as connection:
+            return requests.listed(connection, state, self._services.clock.now(), limit=limit, offset=offset)
+
+    def show(self, approval_id: str, *, actor: str | None = None) -> Approval:
+        """With its exact request. That is personal, so reading it is recorded."""
+        audit, actor = self._services.audit, require_actor(self._services.settings.environment, actor)
+        with self._services.database.read() as connection:
+            row = requests.row_of(connection, approval_id)
+        approval = requests.approval_of(row, self._services.clock.now())
+        if row.request is None:
+            return approval
+        audit.write(Event(kind="reveal", actor=actor, details={"reason": "review", "approval": row.id}))
+        stored = audit.keys.unseal(row.id, row.request)
+        request = {name: stored["frozen"][name] for name in ("arguments", "bound")}
+        return replace(
+            approval, request=typed.without_files(request) | {"facts": stored["facts"], "server": stored["server"]}
+        )
+
+    def approve(self, approval_id: str, *, actor: str, reason: str | None = None) -> Approval:
+        return self._decide(approval_id, "approved", named_actor(actor), reason and require_reason(reason))
+
+    def reject(self, approval_id: str, *, actor: str, reason: str) -> Approval:
+        return self._decide(approval_id, "rejected", named_actor(actor), require_reason(reason))
+
+    def _decide(self, approval_id: str, state: str, actor: str, reason: str | None) -> Approval:
+        audit, now = self._services.audit, self._services.clock.now()
+
+        def decide(connection: Connection) -> Approval | None:
+            row = requests.row_of(connection, approval_id)
+            own = state == "approved" and any(same_person(actor, one) for one in (row.agent, row.user_id))
+            if not own:
+                row = requests.decide(connection, approval_id, state, actor, reason, now)
+            event = Event(
+                kind="approval",
+                call_id=row.call_id,
+                agent=row.agent,
+                user=row.user_id,
+                actor=actor,
+                api=row.operation.partition("/")[0],
+                version=row.version,
+                operation=row.operation,
+                outcome="denied" if own else state,
+                details={"approval": row.id, "reason": reason},
+            )
+            audit.append(connection, event)
+            return None if own else requests.approval_of(row, now)
+
+        if approval := audit.commit(decide):
+            return approval
+        raise Denied("Nobody may approve a call that they made, or that is made for them.", hint="Ask someone else.")
+
+
+class Suspensions:
+    """Stops an API, an operation or an agent at once, in every process."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def add(self, kind: Suspendable, name: str, *, reason: str, actor: str | None = None) -> None:
+        actor, reason, name = self._actor(actor), require_reason(reason), self._known(kind, name)
+
+        def add(connection: Connection) -> None:
+            if suspensions.add(connection, kind, name, actor, reason, self._services.clock.now()):
+                self._services.audit.append(connection, _event("suspended", kind, name, actor, reason))
+
+        self._services.audit.commit(add)
+
+    def lift(self, kind: Suspendable, name: str, *, actor: str | None = None) -> None:
+        actor = self._actor(actor)
+        if not any((one.kind, one.name) == (kind, name) for one in self.list()):
+            name = self._known(kind, name)
+
+        def lift(connection: Connection) -> None:
+            if not suspensions.lift(connection, kind, name):
+                raise NotFound(f"The {kind} {name} is not suspended.", hint="`router suspensions list` shows what is.")
+            self._services.audit.append(connection, _event("lifted", kind, name, actor, None))
+
+        self._services.audit.commit(lift)
+
+    def list(self) -> Sequence[Suspension]:
+        with self._services.database.read() as connection:
+            return suspensions.listed(connection)
+
+    def _known(self, kind: str, name: str) -> str:
+        """A misspelt name would stop nothing, and say that it had."""
+        revision = self._services.catalog.current()
+        if kind not in get_args(Suspendable) or not isinstance(name, str) or not name.strip() or not name.isprintable():
+            raise InvalidArguments("Name an api, an operation or an agent.", hint="Write `api finnhub`, say.")
+        if kind == "api":
+            return revision.require(name).api
+        if kind == "operation":
+            if not isinstance(entry := resolve(revision, name), Entry):
+                raise InvalidArguments(f"{name} is a capability.", hint="Suspend its providers' operations.")
+            return entry.operation.id
+        return name
+
+    def _actor(self, actor: str | None) -> str | None:
+        return require_actor(self._services.settings.environment, actor)
+
+
+def _event(outcome: str, kind: str, name: str, actor: str | None, reason: str | None) -> Event:
+    return Event(
+        kind="suspension",
+        actor=actor,
+        agent=name if kind == "agent" else None,
+        api=None if kind == "agent" else name.partition("/")[0],
+        operation=name if kind == "operation" else None,
+        outcome=outcome,
+        details={"reason": reason},
+    )

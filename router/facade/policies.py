@@ -1,0 +1,58 @@
+"""The administrator's view of policy: `router.policy`."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from router.catalog import Entry
+from router.catalog.lookup import resolve
+from router.facade.actors import require_actor
+from router.facade.services import Services
+from router.gateway.preparation import prepare
+from router.model.caller import Caller
+from router.model.errors import Denied, InvalidArguments
+from router.model.governance import Decision, PolicyReport
+from router.policy import Policy, policy_of, rules
+
+Source = str | os.PathLike[str]
+
+
+class Policies:
+    """The Cedar rules of the catalog. A draft is a `.cedar` file, or a folder of them."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def files(self) -> Mapping[str, str]:
+        """The rules in force, by file name. Empty until some are loaded."""
+        return self._services.catalog.current().policies() or {}
+
+    def load(self, draft: Source, *, actor: str | None = None) -> PolicyReport:
+        """Validate the draft, and put it in the place of all the rules, in a new revision."""
+        actor, files = require_actor(self._services.settings.environment, actor), rules.read_files(draft)
+        policy, warnings = self._validated(files)
+        revision = self._services.ingester.publish_policies(files, actor=actor)
+        self._services.refresh_search()
+        return PolicyReport(revision=revision, rules=tuple(rule.name for rule in policy.rules), warnings=warnings)
+
+    def check(
+        self, caller: Caller, operation: str, arguments: Mapping[str, Any] | None = None, *, draft: Source | None = None
+    ) -> Decision:
+        """Decide one call, by the rules in force or by a draft. Nothing is sent or recorded."""
+        revision, environment = self._services.catalog.current(), self._services.settings.environment
+        policy = policy_of(revision, environment) if draft is None else self._validated(rules.read_files(draft))[0]
+        if not isinstance(entry := resolve(revision, operation), Entry):
+            hint = "Name one of the operations that provide it; `router describe` lists them."
+            raise InvalidArguments(f"{operation} is a capability, and each provider is decided alone.", hint=hint)
+        facts: Mapping[str, Any] = {}
+        if entry.terms.facts or arguments:
+            try:
+                facts = prepare(entry, caller, arguments or {}, environment, self._services.clock.now()).facts
+            except Denied as error:
+                return Decision(verdict="denied", rules=(), reason=error.message.rstrip("."))
+        return policy.decide(caller, entry.operation, entry.terms, revision.vocabulary, facts)
+
+    def _validated(self, files: Mapping[str, str]) -> tuple[Policy, tuple[str, ...]]:
+        policy = Policy(files, self._services.settings.environment)
+        manifests = [version.manifest for version in self._services.catalog.current().versions()]
+        return policy, tuple(rules.validate(policy.rules, manifests))

@@ -1,0 +1,91 @@
+"""A call that needs a person: stored whole, so that any process can make exactly that call later."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Connection
+
+from router.approvals import requests
+from router.audit import new_id
+from router.gateway.call import Call, Route
+from router.gateway.preparation import Frozen
+from router.gateway.sender import Sender
+from router.model import typed
+from router.model.clock import to_micros
+from router.model.errors import RouterError
+from router.model.governance import Approval
+from router.model.options import checked
+from router.transport.webhook import Webhook
+
+
+@dataclass(frozen=True)
+class Consent:
+    sender: Sender
+    webhook: Webhook
+
+    def ask(self, call: Call, route: Route) -> RouterError:
+        """Store and record the request, and return the error that tells the caller."""
+        approval, is_new = self.sender.audit.commit(lambda connection: self._store(connection, call, route))
+        call.asked = True
+        if is_new:
+            self.webhook.send("approval_required", {"approval": approval})
+        return requests.waiting(approval)
+
+    def restore(self, call: Call, approval_id: str) -> Frozen:
+        """Make `call` the stored one. Only its own agent, acting for the same user, may."""
+        with self.sender.database.read() as connection:
+            row = requests.row_of(connection, approval_id)
+        if (row.agent, row.user_id) != (call.caller.agent, call.caller.user):
+            raise requests.not_found(approval_id)
+        approval = requests.approval_of(row, self.sender.clock.now())
+        # Under an idempotency key, a second resume gives the first result.
+        if row.request is None or not (approval.state == "approved" or (approval.state == "used" and row.key)):
+            raise requests.unusable(approval if row.request else replace(approval, state="expired"))
+        call.approval = approval
+        stored = self.sender.audit.keys.unseal(row.id, row.request)
+        call.name, call.arguments, call.options = stored["name"], stored["arguments"], checked(stored["options"])
+        call.request_hash = row.request_hash
+        return Frozen(**stored["frozen"])
+
+    def _store(self, connection: Connection, call: Call, route: Route) -> tuple[Approval, bool]:
+        assert route.prepared and route.decision
+        audit, now, operation = self.sender.audit, self.sender.clock.now(), route.entry.operation
+        row = requests.open_under_key(connection, call.key, call.request_hash or "", now) if call.key else None
+        approval_id = row.id if row else new_id()
+        if row is None:
+            lifetime = timedelta(seconds=self.sender.settings.approvals.expire_after.seconds)
+            requests.add(
+                connection,
+                {
+                    "id": approval_id,
+                    "agent": call.caller.agent,
+                    "user_id": call.caller.user,
+                    "operation": operation.id,
+                    "version": operation.version,
+                    "why": route.decision.reason,
+                    "call_id": call.id,
+                    "key": call.key,
+                    "request_hash": call.request_hash,
+                    "request": audit.keys.seal(approval_id, _request(call, route)),
+                    "created_at": to_micros(now),
+                    "expires_at": to_micros(now + lifetime),
+                },
+            )
+        details = {"requested": call.name, "approval": approval_id, **call.choice()}
+        personal = {"arguments": typed.without_files(route.prepared.arguments), "bound": route.prepared.bound}
+        event = call.event("refusal", route.entry, details, outcome="approval_required")
+        audit.append(connection, event, personal | call.grounds())
+        return requests.approval_of(requests.row_of(connection, approval_id), now), row is None
+
+
+def _request(call: Call, route: Route) -> dict[str, Any]:
+    assert route.prepared
+    return {
+        "name": call.name,
+        "arguments": call.arguments,
+        "options": call.options.model_dump(mode="json", exclude_unset=True, exclude={"timeout_s"}),
+        "frozen": vars(Frozen.of(route.entry, route.prepared)),
+        "facts": route.prepared.facts,
+        "server": route.prepared.server,
+    }

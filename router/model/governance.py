@@ -1,0 +1,57 @@
+"""What policy, approvals and suspensions return."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+Verdict = Literal["allowed", "needs_approval", "denied", "hidden"]
+ApprovalState = Literal["pending", "approved", "rejected", "used", "expired"]
+Suspendable = Literal["api", "operation", "agent"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    """Whether one caller may make one call, and why."""
+
+    verdict: Verdict
+    """`hidden` if the caller may not even discover the operation."""
+    rules: tuple[str, ...]
+    """The policies that decided. None do when a call is denied because nothing permits it."""
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyReport:
+    revision: int
+    rules: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approval:
+    """A call that waits, or waited, for a person."""
+
+    id: str
+    state: ApprovalState
+    agent: str
+    user: str | None
+    operation: str
+    version: int
+    why: str
+    call_id: str
+    created_at: datetime
+    expires_at: datetime
+    decided_by: str | None
+    reason: str | None
+    request: Mapping[str, Any] | None = None
+    """The arguments, bound values and facts. They are personal, so only `show` gives them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suspension:
+    kind: Suspendable
+    name: str
+    actor: str | None
+    reason: str
+    created_at: datetime

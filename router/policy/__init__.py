@@ -1,0 +1,6 @@
+"""Cedar policies: what a caller may discover, call, and call with nobody watching."""
+
+from router.policy.engine import Policy, policy_of
+from router.policy.visibility import Sight
+
+__all__ = ["Policy", "Sight", "policy_of"]

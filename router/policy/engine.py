@@ -1,0 +1,125 @@
+"""Deciding. Decisions depend on nothing but their inputs, so they are kept."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import cedarpy
+
+from router.catalog import Revision
+from router.model import exactjson
+from router.model.caller import Caller
+from router.model.governance import Decision
+from router.model.manifest import Terms
+from router.model.results import Operation
+from router.model.settings import DEV
+from router.model.vocabulary import Vocabulary
+from router.policy import entities, rules
+from router.policy.rules import Rule
+
+_STARTER = '@id("starter") permit (principal, action, resource);'
+_KEPT = 20_000
+_FAILED = "the policy could not be evaluated"
+_Answer = tuple[bool, tuple[str, ...], str]
+"""Whether the action is allowed, the rules that say so, and why in words."""
+
+
+class Policy:
+    """One set of rules in one environment. With no files, `dev` permits everything and any other nothing."""
+
+    def __init__(self, files: Mapping[str, str] | None, environment: str) -> None:
+        self.is_missing = files is None and environment != DEV
+        self.rules = rules.parse({"starter": _STARTER} if files is None and environment == DEV else files or {})
+        self._environment = environment
+        self._set = cedarpy.PolicySet.from_str("\n".join(rule.text for rule in self.rules))
+        self._ask = lru_cache(maxsize=_KEPT)(self._evaluate)
+        self._decide = lru_cache(maxsize=_KEPT)(self._decision)
+        discovery = [rule for rule in self.rules if _applies_to(rule, "discover")]
+        self.hides_nothing = any(map(_is_blanket_permit, discovery)) and all(map(_cannot_hide, discovery))
+        self._read = {name for rule in discovery for _, name in rules.attributes(rule.tree)}
+        self._read |= {kind for rule in discovery for kind, _ in rules.named_entities(rule.tree)}
+
+    def decide(
+        self, caller: Caller, operation: Operation, terms: Terms, vocabulary: Vocabulary, facts: Mapping[str, Any]
+    ) -> Decision:
+        parts = (
+            entities.principal(caller),
+            entities.resource(operation, terms, vocabulary),
+            entities.facts_record(facts),
+        )
+        try:
+            return self._decide(*map(exactjson.dumps, parts))
+        except ValueError:
+            return Decision(verdict="denied", rules=(), reason="the caller or a fact holds text that is not Unicode")
+
+    def viewer(self, caller: Caller) -> bytes:
+        """The caller, less what no rule of discovery reads, so that many callers share their answers."""
+        entity = entities.principal(caller)
+        entity["attrs"] = {name: value for name, value in entity["attrs"].items() if name in self._read}
+        return exactjson.dumps(entity | ({} if "tags" in self._read else {"tags": {}}))
+
+    def likeness(self, operation: Operation, terms: Terms, vocabulary: Vocabulary) -> bytes:
+        """The same for an operation."""
+        entity = entities.resource(operation, terms, vocabulary)
+        entity["attrs"] = {name: value for name, value in entity["attrs"].items() if name in self._read}
+        return exactjson.dumps(entity | ({} if "Operation" in self._read else {"uid": entities.uid("Operation", "")}))
+
+    def discovers(self, viewer: bytes, likeness: bytes) -> bool:
+        return self._ask("discover", viewer, likeness, None)[0]
+
+    def _decision(self, principal: bytes, resource: bytes, facts: bytes) -> Decision:
+        allowed, names, reason = self._ask("discover", principal, resource, None)
+        if not allowed:
+            return Decision(verdict="hidden", rules=names, reason=reason)
+        allowed, names, reason = self._evaluate("call", principal, resource, facts)
+        if not allowed:
+            return Decision(verdict="denied", rules=names, reason=reason)
+        unattended, others, why_not = self._evaluate("call_unattended", principal, resource, facts)
+        if unattended:
+            return Decision(verdict="allowed", rules=tuple(dict.fromkeys(names + others)), reason=reason)
+        failed = why_not.startswith(_FAILED)
+        return Decision(verdict="denied" if failed else "needs_approval", rules=others, reason=why_not)
+
+    def _evaluate(self, action: str, principal: bytes, resource: bytes, facts: bytes | None) -> _Answer:
+        known = "" if facts is None else f',"facts":{facts.decode()}'
+        request = {
+            "principal": exactjson.loads(principal)["uid"],
+            "action": entities.uid("Action", action),
+            "resource": exactjson.loads(resource)["uid"],
+            "context": f'{{"environment":"{self._environment}"{known}}}',
+        }
+        answer = cedarpy.is_authorized(request, self._set, f"[{principal.decode()},{resource.decode()}]")
+        # Cedar skips a rule that fails, which would let a failing forbid allow. Its message may quote a value.
+        if errors := answer.diagnostics.errors:
+            failed = [f"policy{n}" for n in range(len(self.rules)) if any(f"`policy{n}`" in one for one in errors)]
+            names = self._names(failed)
+            return False, names, f"{_FAILED}: {', '.join(names) or 'a fact is out of range'}"
+        names = self._names(answer.diagnostics.reasons)
+        if not names:
+            return False, (), f"no rule permits {action}"
+        return (
+            answer.allowed,
+            names,
+            f"{action} is {'permitted' if answer.allowed else 'forbidden'} by {', '.join(names)}",
+        )
+
+    def _names(self, ids: Sequence[str]) -> tuple[str, ...]:
+        return tuple(self.rules[number].name for number in sorted(int(one.removeprefix("policy")) for one in ids))
+
+
+def policy_of(revision: Revision, environment: str) -> Policy:
+    return revision.derived("policy", lambda: Policy(revision.policies(), environment))
+
+
+def _applies_to(rule: Rule, action: str) -> bool:
+    scope = rule.tree["action"]
+    return scope["op"] == "All" or ("Action", action) in rules.named_entities(scope)
+
+
+def _is_blanket_permit(rule: Rule) -> bool:
+    return _cannot_hide(rule) and rule.tree["principal"]["op"] == rule.tree["resource"]["op"] == "All"
+
+
+def _cannot_hide(rule: Rule) -> bool:
+    """A condition might fail to evaluate, and so deny."""
+    return rule.tree["effect"] == "permit" and not rule.tree["conditions"]

@@ -1,0 +1,112 @@
+"""Callers, operations and facts as Cedar sees them. docs/policy.md describes each attribute."""
+
+from collections.abc import Mapping, Set
+from decimal import ROUND_CEILING, Context, Decimal
+from typing import Any
+
+from router.model.caller import Caller
+from router.model.manifest import Fact, Terms
+from router.model.results import Operation
+from router.model.vocabulary import Vocabulary
+
+ACTIONS = ("discover", "call", "call_unattended")
+ATTRIBUTES = {
+    "principal": {"name": "String", "user?": "String"},
+    "resource": {
+        "id": "String",
+        "api": "String",
+        "method": "String",
+        "path": "String",
+        "effect": "String",
+        "deprecated": "Bool",
+        "provides": "Set<String>",
+        "domain?": "String",
+        "owner?": "String",
+        "license?": "String",
+        "classification?": "String",
+        "cost?": "Money",
+    },
+}
+_PLACES = Decimal("0.0001")
+_ROUNDING = Context(prec=1100, rounding=ROUND_CEILING)
+
+
+def schema(facts: Mapping[str, str]) -> str:
+    """`facts` gives the Cedar type of each fact that some manifest declares."""
+    principal, resource = (_record(ATTRIBUTES[name]) for name in ("principal", "resource"))
+    known = _record({f'"{name}"?': kind for name, kind in sorted(facts.items())})
+    applies = "appliesTo { principal: Agent, resource: Operation, context: { environment: String"
+    return f"""\
+type Money = {{ value: decimal, currency: String }};
+entity Role, Api;
+entity Domain in [Domain];
+entity Agent in [Role] {principal} tags Set<String>;
+entity Operation in [Api, Domain] {resource};
+action discover {applies} }} }};
+action call, call_unattended {applies}, facts: {known} }} }};
+"""
+
+
+def type_of(fact: Fact) -> str:
+    return "Money" if fact.money else "String" if fact.string else "Long" if fact.integer else "Bool"
+
+
+def principal(caller: Caller) -> dict[str, Any]:
+    return {
+        "uid": uid("Agent", caller.agent),
+        "attrs": {"name": caller.agent} | ({} if caller.user is None else {"user": caller.user}),
+        "parents": [uid("Role", role) for role in sorted(caller.roles)],
+        "tags": {str(name): texts for name, value in caller.attributes.items() if (texts := _texts(value))},
+    }
+
+
+def resource(operation: Operation, terms: Terms, vocabulary: Vocabulary) -> dict[str, Any]:
+    """Only what a spec or manifest declares: a guess about words must never decide a call."""
+    concept, cost = vocabulary.concept(terms.domain or "", "domain"), terms.cost_per_request
+    domains = [concept.name, *vocabulary.ancestors(concept.name)] if concept else [terms.domain] if terms.domain else []
+    attributes = {
+        "id": operation.id,
+        "api": operation.api,
+        "method": operation.method,
+        "path": operation.path,
+        "effect": operation.effect,
+        "deprecated": operation.deprecated,
+        "provides": operation.provides,
+        "domain": next(iter(domains), None),
+        "owner": terms.owner,
+        "license": terms.license,
+        "classification": terms.data_classification,
+        "cost": cost and _money(cost.amount, cost.currency),
+    }
+    return {
+        "uid": uid("Operation", operation.id),
+        "attrs": {name: value for name, value in attributes.items() if value is not None},
+        "parents": [uid("Api", operation.api), *(uid("Domain", name) for name in domains)],
+    }
+
+
+def facts_record(facts: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: _money(Decimal(value["amount"]), value["currency"]) if isinstance(value, Mapping) else value
+        for name, value in facts.items()
+    }
+
+
+def uid(kind: str, name: str) -> dict[str, str]:
+    return {"type": kind, "id": name}
+
+
+def _money(amount: Decimal, currency: str) -> dict[str, Any]:
+    """Cedar's decimals have four places. Rounding up keeps "more than" and "at most" exact."""
+    value = f"{amount.quantize(_PLACES, context=_ROUNDING):f}"
+    return {"value": {"__extn": {"fn": "decimal", "arg": value}}, "currency": currency}
+
+
+def _texts(value: Any) -> list[str]:
+    values = value if isinstance(value, list | tuple | Set) else [value]
+    scalars = (one for one in values if isinstance(one, str | int | Decimal))
+    return sorted(str(one).lower() if isinstance(one, bool) else str(one) for one in scalars)
+
+
+def _record(attributes: Mapping[str, str]) -> str:
+    return f"{{ {', '.join(f'{name}: {kind}' for name, kind in attributes.items())} }}"

@@ -1,0 +1,147 @@
+"""Reading policy files into named rules, and holding them to the schema."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cedarpy
+
+from router.model.errors import InvalidPolicy, did_you_mean
+from router.model.manifest import Manifest
+from router.model.text import decoded
+from router.policy import entities
+
+_LARGEST = 1_000_000
+_DEEPEST = 30
+_LONGEST_CHAIN = 200
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|//[^\n]*|&&|\|\||\w+|\S', re.DOTALL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    name: str
+    """Its `@id`, or else its file and line."""
+    place: str
+    text: str
+    tree: Mapping[str, Any]
+
+
+def read_files(source: str | os.PathLike[str]) -> dict[str, str]:
+    """One file, or the `.cedar` files in and below a folder."""
+    path, files = Path(source), {}
+    for file in sorted(path.rglob("*.cedar")) if path.is_dir() else [path]:
+        try:
+            if file.stat().st_size > _LARGEST or not file.is_file():
+                raise ValueError(f"a policy is a file of at most {_LARGEST:,} bytes")
+            files[file.name if file == path else file.relative_to(path).as_posix()] = decoded(file.read_bytes())
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise InvalidPolicy(f"{file} cannot be read: {cause}.", hint="Name a .cedar file or a folder.") from None
+    if not files:
+        raise InvalidPolicy(f"{path} holds no .cedar file.", hint="Name a .cedar file, or a folder of them.")
+    return files
+
+
+def parse(files: Mapping[str, str]) -> list[Rule]:
+    """Cedar's parser names no line, so each rule is parsed alone."""
+    rules: dict[str, Rule] = {}
+    for file, content in sorted(files.items()):
+        for line, text in _statements(file, content):
+            place = f"{file}:{line}"
+            try:
+                found = list(json.loads(cedarpy.policies_to_json_str(text))["staticPolicies"].values())
+            except ValueError as error:
+                raise InvalidPolicy(f"The rule at {place} cannot be read: {error}.") from None
+            if len(found) != 1:
+                raise InvalidPolicy(f"The rule at {place} is a template.", hint="Write its principal and resource.")
+            name = found[0].get("annotations", {}).get("id") or place
+            if name in rules:
+                raise InvalidPolicy(f"The rules at {rules[name].place} and {place} are both named {name!r}.")
+            rules[name] = Rule(name=name, place=place, text=text, tree=found[0])
+    return list(rules.values())
+
+
+def validate(rules: Sequence[Rule], manifests: Sequence[Manifest]) -> list[str]:
+    """Raises InvalidPolicy, or returns warnings of names that the catalog does not have."""
+    declared = [
+        (name, entities.type_of(fact))
+        for manifest in manifests
+        for terms in (manifest, *manifest.operations.values())
+        for name, fact in terms.facts.items()
+        if re.fullmatch(r"[\w .-]+", name)
+    ]
+    facts, apis = dict(declared), {manifest.name for manifest in manifests}
+    checked = cedarpy.validate_policies("\n".join(rule.text for rule in rules), entities.schema(facts))
+    for error in checked.errors:
+        cause = re.sub(r"for policy `policy\d+`, ", "", error.error)
+        number = error.policy_id.removeprefix("policy")
+        raise InvalidPolicy(f"The rule at {rules[int(number)].place if number.isdigit() else '?'}: {cause}.")
+    warnings = []
+    for rule in rules:
+        for owner, name in attributes(rule.tree):
+            _check_attribute(rule, owner, name)
+            if owner == "facts" and name not in facts:
+                warnings.append(f"{rule.place}: no manifest declares the fact `{name}`.{did_you_mean(name, facts)}")
+            elif owner == "facts" and len({kind for other, kind in declared if other == name}) > 1:
+                warnings.append(f"{rule.place}: manifests give the fact `{name}` several types; a misfit denies.")
+        for kind, name in named_entities(rule.tree):
+            if kind in ("Api", "Operation") and (api := name.partition("/")[0]) not in apis:
+                warnings.append(f"{rule.place}: the catalog has no API {api!r}.{did_you_mean(api, apis)}")
+    return list(dict.fromkeys(warnings))
+
+
+def attributes(tree: Any) -> Iterator[tuple[str, str]]:
+    """Each attribute that is read or tested, with the variable or attribute that holds it."""
+    for node in _nodes(tree):
+        if "attr" in node and isinstance(left := node.get("left"), dict):
+            owner = left.get("Var") or left.get(".", {}).get("attr", "")
+            for name in node["attr"] if isinstance(node["attr"], list) else [node["attr"]]:
+                yield owner, name
+                owner = name
+        elif "hasTag" in node or "getTag" in node:
+            yield "", "tags"
+
+
+def named_entities(tree: Any) -> Iterator[tuple[str, str]]:
+    return ((node["type"], node["id"]) for node in _nodes(tree) if node.keys() == {"type", "id"})
+
+
+def _check_attribute(rule: Rule, owner: str, name: str) -> None:
+    """Cedar takes a `has` of a misspelt attribute for false, and a forbid would then never apply."""
+    known = (
+        ["environment", "facts"] if owner == "context" else [x.rstrip("?") for x in entities.ATTRIBUTES.get(owner, ())]
+    )
+    if known and name not in known:
+        raise InvalidPolicy(f"The rule at {rule.place}: `{owner}` has no `{name}`.{did_you_mean(name, known)}")
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    waiting = [tree]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, dict):
+            yield node
+        waiting += node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+
+
+def _statements(file: str, content: str) -> Iterator[tuple[int, str]]:
+    start, depth, chained = None, 0, 0
+    for token in _TOKEN.finditer(content):
+        if token[0].startswith("//"):
+            continue
+        start = token.start() if start is None else start
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        chained += token[0] in ("&&", "||", "+", "-", "*", ".", "if")
+        # Cedar's parser recurses, and would take the process down with it.
+        if depth > _DEEPEST or chained > _LONGEST_CHAIN:
+            message = f"A rule in {file} nests over {_DEEPEST} deep, or has over {_LONGEST_CHAIN} operators."
+            raise InvalidPolicy(message, hint="Split it, or test against a set with `contains`.")
+        if token[0] == ";":
+            yield content.count("\n", 0, start) + 1, content[start : token.end()]
+            start, depth, chained = None, 0, 0
+    if start is not None:
+        yield content.count("\n", 0, start) + 1, content[start:]
