@@ -4,7 +4,7 @@ from base64 import b64encode
 from dataclasses import replace
 from urllib.parse import quote, unquote_plus
 
-from router.credentials.scrubbing import MASK
+from router.credentials.scrubbing import MASK, SHORTEST
 from router.openapi import Request
 
 
@@ -12,9 +12,9 @@ def spellings(place: str, secret: str) -> list[str]:
     """The forms of a secret that a provider could repeat. The first is the one to send."""
     if place != "basic":
         return [secret, secret.rpartition(" ")[2]]
-    # Some providers take a key as the user name, with no password.
+    # Some providers take a key as the user name, with no password or a stand-in such as `X`.
     user, _, password = secret.partition(":")
-    return [b64encode(f"{user}:{password}".encode()).decode(), secret, password or user]
+    return [b64encode(f"{user}:{password}".encode()).decode(), secret, password if len(password) >= SHORTEST else user]
 
 
 def put(request: Request, place: str, secret: str) -> Request:

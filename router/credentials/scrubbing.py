@@ -7,7 +7,7 @@ from html.entities import codepoint2name
 from typing import Any
 
 MASK = "[secret]"
-_SHORTEST = 6
+SHORTEST = 6
 """Masking anything shorter would damage ordinary data."""
 
 
@@ -15,7 +15,7 @@ class Scrubber:
     """Masks each secret, also where its punctuation is escaped for a URL, JSON or HTML."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        self._secrets = tuple(sorted({one for one in secrets if len(one) >= _SHORTEST}, key=lambda one: -len(one)))
+        self._secrets = tuple(sorted({one for one in secrets if len(one) >= SHORTEST}, key=lambda one: -len(one)))
 
     def may_be_in(self, body: bytes) -> bool:
         """False spares a walk through the data. An escape or a wide encoding could hide a secret from a search."""
@@ -25,14 +25,27 @@ class Scrubber:
     def scrub(self, value: Any) -> Any:
         if not self._secrets:
             return value
+        # Not recursive: the JSON parser takes deeper data than Python's stack does.
+        top = [value]
+        pending: list[Any] = [top]
+        while pending:
+            holder = pending.pop()
+            for place, item in holder.items() if isinstance(holder, dict) else enumerate(holder):
+                holder[place] = copy = self._shallow(item)
+                if isinstance(copy, dict | list):
+                    pending.append(copy)
+        return top[0]
+
+    def _shallow(self, value: Any) -> Any:
+        """A container is copied, with its items still to be scrubbed."""
         if isinstance(value, str):
             return _pattern(self._secrets).sub(MASK, value)
         if isinstance(value, bytes):
-            return self.scrub(value.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+            return self._shallow(value.decode(errors="surrogateescape")).encode(errors="surrogateescape")
         if isinstance(value, dict):
-            return {self.scrub(key): self.scrub(item) for key, item in value.items()}
+            return {self._shallow(key): item for key, item in value.items()}
         if isinstance(value, list):
-            return [self.scrub(item) for item in value]
+            return list(value)
         if isinstance(value, int) and str(value) in self._secrets:
             return MASK
         return value

@@ -5,6 +5,7 @@ with their keys, and reads proxies from the environment; the transport does none
 """
 
 import logging
+import re
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,6 +20,9 @@ from router.transport.pools import CONNECTIONS_PER_POOL, Pools
 
 _DEFAULT_HEADERS = {"accept": "*/*", "accept-encoding": "gzip", "user-agent": "kg-api-router"}
 _DIRECT = Channel()
+_COMPRESSIONS = {"gzip", "x-gzip", "deflate", "br", "zstd", "compress"}
+"""Any other word is a mistake, such as `UTF-8`, over a plain body."""
+_SLICE_BYTES = 16384
 
 # At DEBUG these print a reply's headers, where a provider may repeat a key. Other users of httpx keep their logs.
 for _name in ("connection", "http11", "proxy"):
@@ -156,8 +160,9 @@ def _read(chunks: Iterator[bytes], encoding: str, max_bytes: int) -> bytes:
         body += chunk
         if len(body) > max_bytes:
             break
-    if body and len(body) <= max_bytes and encoding in ("gzip", "x-gzip", "deflate"):
-        body = _inflate(bytes(body), encoding, max_bytes + 1)
+    for layer in reversed(re.split(r"[,\s]+", encoding)):
+        if body and len(body) <= max_bytes and layer in _COMPRESSIONS:
+            body = _inflate(bytes(body), layer, max_bytes + 1)
     if len(body) > max_bytes:
         raise TransportError(f"the reply is larger than the limit of {max_bytes:,} bytes", sent=True, too_large=True)
     return bytes(body)
@@ -165,15 +170,21 @@ def _read(chunks: Iterator[bytes], encoding: str, max_bytes: int) -> bytes:
 
 def _inflate(data: bytes, encoding: str, most: int) -> bytearray:
     """httpx would inflate without a bound: 49 KB of gzip can be 50 MB."""
-    headless = encoding == "deflate" and data[0] & 0x0F != 8
-    body = bytearray()
+    if encoding not in ("gzip", "x-gzip", "deflate"):
+        raise TransportError(f"the reply is compressed with {encoding}, which was not asked for", sent=True)
+    bits = -zlib.MAX_WBITS if encoding == "deflate" and data[0] & 0x0F != 8 else zlib.MAX_WBITS | 32
+    body, inflater, at = bytearray(), zlib.decompressobj(bits), 0
     try:
-        while data and len(body) < most:
-            inflater = zlib.decompressobj(-zlib.MAX_WBITS if headless else zlib.MAX_WBITS | 32)
-            body += inflater.decompress(data, most - len(body))
-            if not inflater.eof and len(body) < most:
-                raise zlib.error
-            data = inflater.unused_data
+        # In slices, since zlib copies all the input that follows each of a gzip's members.
+        while at < len(data) and len(body) < most:
+            if time.monotonic() > PROGRESS.get().ends:
+                raise TransportError("the reply was not decompressed before the deadline", sent=True)
+            inflater = zlib.decompressobj(bits) if inflater.eof else inflater
+            part = data[at : at + _SLICE_BYTES]
+            body += inflater.decompress(part, most - len(body))
+            at += len(part) - len(inflater.unused_data)
+        if not inflater.eof and len(body) < most:
+            raise zlib.error
     except zlib.error:
         raise TransportError("the reply's compression is damaged", sent=True) from None
     return body
