@@ -15,7 +15,7 @@ def providers():
 @pytest.fixture
 def sources(providers, tmp_path):
     folder = providers.write_sources(tmp_path / "sources")
-    # The router presents no client certificate, and the simulator asks for none.
+    # The simulator speaks plain HTTP, so the spec's demand for a client certificate is waived.
     manifest = folder / "bloomberg" / "manifest.yaml"
     manifest.write_text(manifest.read_text() + "credential: none\n")
     return folder
