@@ -39,13 +39,51 @@ def upgrade() -> None:
     op.create_index("ix_approvals_key", "approvals", ["key"])
     op.create_index("ix_approvals_state", "approvals", ["state"])
     op.create_table(
+        "audit_checkpoints",
+        sa.Column("size", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("key_id", sa.Text(), nullable=False),
+        sa.Column("signature", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("size", name="pk_audit_checkpoints"),
+    )
+    op.create_table(
+        "audit_erasures",
+        sa.Column("record_id", sa.Text(), nullable=False),
+        sa.Column("erased_by", sa.Text(), nullable=False),
+        sa.Column("mac", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("record_id", name="pk_audit_erasures"),
+    )
+    op.create_table(
+        "audit_holds",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=True),
+        sa.Column("actor", sa.Text(), nullable=True),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_audit_holds"),
+    )
+    op.create_table(
+        "audit_links",
+        sa.Column(
+            "position", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False
+        ),
+        sa.Column("seq", sa.BigInteger(), nullable=False),
+        sa.Column("record_id", sa.Text(), nullable=False),
+        sa.Column("hash", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("position", name="pk_audit_links"),
+        sa.UniqueConstraint("seq", name="uq_audit_links_seq"),
+    )
+    op.create_table(
         "audit_records",
         sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("at", sa.BigInteger(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("call_id", sa.Text(), nullable=True),
+        sa.Column("attempt", sa.Integer(), nullable=True),
         sa.Column("run_id", sa.Text(), nullable=True),
+        sa.Column("trace_id", sa.Text(), nullable=True),
         sa.Column("agent", sa.Text(), nullable=True),
         sa.Column("user_id", sa.Text(), nullable=True),
         sa.Column("api", sa.Text(), nullable=True),
@@ -53,16 +91,87 @@ def upgrade() -> None:
         sa.Column("operation", sa.Text(), nullable=True),
         sa.Column("outcome", sa.Text(), nullable=True),
         sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.Column("mac", sa.LargeBinary(), nullable=False),
+        sa.Column("sealed", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("seq", name="pk_audit_records"),
         sa.UniqueConstraint("id", name="uq_audit_records_id"),
         sqlite_autoincrement=True,
     )
-    op.create_index("ix_audit_records_agent_seq", "audit_records", ["agent", "seq"])
-    op.create_index("ix_audit_records_api_seq", "audit_records", ["api", "seq"])
-    op.create_index("ix_audit_records_at", "audit_records", ["at"])
+    op.create_index(
+        "ix_audit_records_agent_at_seq",
+        "audit_records",
+        ["agent", "at", "seq"],
+        sqlite_where=sa.text("agent IS NOT NULL"),
+        postgresql_where=sa.text("agent IS NOT NULL"),
+    )
+    op.create_index(
+        "ix_audit_records_api_at_seq",
+        "audit_records",
+        ["api", "at", "seq"],
+        sqlite_where=sa.text("api IS NOT NULL"),
+        postgresql_where=sa.text("api IS NOT NULL"),
+    )
+    op.create_index("ix_audit_records_at_seq", "audit_records", ["at", "seq"])
     op.create_index("ix_audit_records_call_id", "audit_records", ["call_id"])
-    op.create_index("ix_audit_records_run_id", "audit_records", ["run_id"])
-    op.create_index("ix_audit_records_user_id_seq", "audit_records", ["user_id", "seq"])
+    op.create_index("ix_audit_records_kind_at_seq", "audit_records", ["kind", "at", "seq"])
+    op.create_index(
+        "ix_audit_records_operation_at_seq",
+        "audit_records",
+        ["operation", "at", "seq"],
+        sqlite_where=sa.text("operation IS NOT NULL"),
+        postgresql_where=sa.text("operation IS NOT NULL"),
+    )
+    op.create_index(
+        "ix_audit_records_outcome_at_seq",
+        "audit_records",
+        ["outcome", "at", "seq"],
+        sqlite_where=sa.text("outcome IS NOT NULL"),
+        postgresql_where=sa.text("outcome IS NOT NULL"),
+    )
+    op.create_index(
+        "ix_audit_records_run_id_at_seq",
+        "audit_records",
+        ["run_id", "at", "seq"],
+        sqlite_where=sa.text("run_id IS NOT NULL"),
+        postgresql_where=sa.text("run_id IS NOT NULL"),
+    )
+    op.create_index(
+        "ix_audit_records_trace_id_at_seq",
+        "audit_records",
+        ["trace_id", "at", "seq"],
+        sqlite_where=sa.text("trace_id IS NOT NULL"),
+        postgresql_where=sa.text("trace_id IS NOT NULL"),
+    )
+    op.create_index(
+        "ix_audit_records_unsealed",
+        "audit_records",
+        ["seq"],
+        sqlite_where=sa.text("NOT sealed"),
+        postgresql_where=sa.text("NOT sealed"),
+    )
+    op.create_index(
+        "ix_audit_records_user_id_at_seq",
+        "audit_records",
+        ["user_id", "at", "seq"],
+        sqlite_where=sa.text("user_id IS NOT NULL"),
+        postgresql_where=sa.text("user_id IS NOT NULL"),
+    )
+    op.create_index(
+        "ix_audit_records_version_at_seq",
+        "audit_records",
+        ["version", "at", "seq"],
+        sqlite_where=sa.text("version IS NOT NULL"),
+        postgresql_where=sa.text("version IS NOT NULL"),
+    )
+    op.create_table(
+        "audit_terms",
+        sa.Column("term", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("seq", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("term", "at", "seq", name="pk_audit_terms"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("ix_audit_terms_seq", "audit_terms", ["seq"])
     op.create_table(
         "audit_values",
         sa.Column("record_id", sa.Text(), nullable=False),

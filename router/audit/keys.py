@@ -24,6 +24,10 @@ class Key:
     def __init__(self, secret: bytes) -> None:
         self._secret = secret
         self.id = self.derive("id").hex()[:_ID_LENGTH]
+        self._mac_key = self.derive("mac")
+
+    def mac(self, purpose: bytes, message: bytes) -> bytes:
+        return hmac.digest(self._mac_key, purpose + b"\0" + message, hashlib.sha256)
 
     def derive(self, purpose: str) -> bytes:
         return hmac.digest(self._secret, purpose.encode(), hashlib.sha256)

@@ -1,30 +1,24 @@
 """Writing records, and reading them back."""
 
-import hashlib
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields
-from decimal import Decimal
+from datetime import datetime
 from typing import Any, TypeVar
 
-import msgspec
-from cryptography.exceptions import InvalidTag
 from sqlalchemy import Connection, insert, select
 
+from router.audit import rows
 from router.audit.keys import Keys
-from router.audit.records import FORMAT, Event, Record, new_id
-from router.model import exactjson
-from router.model.clock import Clock, to_micros
+from router.audit.queries import Query, first
+from router.audit.records import Event, Record
+from router.audit.terms import Scalar
+from router.model.clock import Clock
 from router.model.errors import AuditUnavailable, Denied, StoreUnavailable
 from router.model.settings import DEV
 from router.store import tables
 from router.store.database import Database
 
-_RECORD = msgspec.json.Decoder(Record, float_hook=Decimal)
-_EVENT_FIELDS = [one.name for one in fields(Event)]
 _INSERT_RECORD, _INSERT_VALUES = insert(tables.audit_records), insert(tables.audit_values)
 _PAGE = 500
-_SALT_BYTES = 16
 T = TypeVar("T")
 
 
@@ -50,33 +44,11 @@ class AuditLog:
 
     def append(self, connection: Connection, event: Event, personal: Mapping[str, Any] | None = None) -> str:
         """Add a record to the caller's transaction, and return its id."""
-        record_id, now = new_id(), self._clock.now()
-        body = {"format": FORMAT, "id": record_id, "at": now}
-        body |= {name: value for name in _EVENT_FIELDS if (value := getattr(event, name)) is not None}
-        if personal:
-            key, plaintext = self.keys.current(), os.urandom(_SALT_BYTES) + exactjson.dumps(personal)
-            body["commitment"] = hashlib.sha256(plaintext).hexdigest()
-            sealed = {
-                "record_id": record_id,
-                "key_id": key.id,
-                "ciphertext": key.encrypt(record_id, plaintext),
-            }
-            connection.execute(_INSERT_VALUES, sealed)
-        columns = {
-            name: body.get(name)
-            for name in ("kind", "call_id", "run_id", "agent", "api", "version", "operation", "outcome")
-        }
-        connection.execute(
-            _INSERT_RECORD,
-            {
-                "id": record_id,
-                "at": to_micros(now),
-                "user_id": event.user,
-                "body": exactjson.dumps(body),
-                **columns,
-            },
-        )
-        return record_id
+        row, values = rows.of_event(self.keys.current(), event, personal, self._clock.now())
+        if values:
+            connection.execute(_INSERT_VALUES, values)
+        connection.execute(_INSERT_RECORD, row)
+        return str(row["id"])
 
     def reveal(self, record_ids: str | Iterable[str], *, reason: str, actor: str | None = None) -> dict[str, Any]:
         """The personal values of these records, by id; one that has none, or whose values are erased, is left out.
@@ -90,64 +62,63 @@ class AuditLog:
             message = f"In {environment}, whoever reads personal values must be named."
             raise Denied(message, hint="Pass actor=, or --actor in the terminal.")
         self.write(Event(kind="reveal", actor=actor, details={"reason": reason, "records": ids}))
-        table = tables.audit_values
         revealed: dict[str, Any] = {}
         for start in range(0, len(ids), _PAGE):
             with self._database.read() as connection:
-                rows = connection.execute(select(table).where(table.c.record_id.in_(ids[start : start + _PAGE]))).all()
-            revealed |= {row.record_id: self._opened(*row) for row in rows}
+                found = rows.values_of(connection, ids[start : start + _PAGE])
+            revealed |= {name: rows.opened(self.keys, row) for name, row in found.items()}
         return revealed
 
     def pseudonym(self, text: str) -> str:
         """A stable name for a personal text, against which no guess can be tested without the key."""
         return self.keys.current().derive(f"pseudonym {text}").hex()
 
-    def _opened(self, record_id: str, key_id: str, ciphertext: bytes) -> Any:
-        try:
-            return exactjson.loads(self.keys.get(key_id).decrypt(record_id, ciphertext)[_SALT_BYTES:])
-        except (InvalidTag, ValueError):
-            hint = "They were changed after they were written. Restore the database from a backup."
-            raise AuditUnavailable(f"The personal values of record {record_id} cannot be read.", hint=hint) from None
-
     def records(
         self,
         *,
+        record_id: str | None = None,
         call_id: str | None = None,
         run_id: str | None = None,
+        trace_id: str | None = None,
         agent: str | None = None,
         user: str | None = None,
         api: str | None = None,
+        version: int | None = None,
+        operation: str | None = None,
         kind: str | Sequence[str] | None = None,
+        outcome: str | Sequence[str] | None = None,
+        value: Scalar | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        after: str | None = None,
+        before: str | None = None,
+        newest_first: bool = False,
+        limit: int | None = None,
         last: int | None = None,
     ) -> Iterator[Record]:
-        """The matching records, oldest first, read a page at a time. `last` keeps only the newest few."""
-        table = tables.audit_records
-        wanted = {
+        """The matching records, oldest first, read a page at a time.
+
+        `since` is included and `until` is not. `after` and `before` are record ids, and mean later and earlier
+        whichever the order. `value` is a number, a word or a phrase among the personal values.
+        `last` keeps only the newest few, and `limit` the first few in the order asked for.
+        """
+        equal = {
+            "id": record_id,
             "call_id": call_id,
             "run_id": run_id,
+            "trace_id": trace_id,
             "agent": agent,
             "user_id": user,
             "api": api,
+            "version": version,
+            "operation": operation,
+            "kind": kind,
+            "outcome": outcome,
         }
-        conditions = [table.c[name] == value for name, value in wanted.items() if value is not None]
-        if kind is not None:
-            conditions.append(table.c.kind.in_([kind] if isinstance(kind, str) else kind))
-        after = 0
-        if last is not None:
-            newest = (
-                select(table.c.seq)
-                .where(*conditions)
-                .order_by(table.c.seq.desc())
-                .offset(min(max(last, 0), 2**62))
-                .limit(1)
-            )
-            with self._database.read() as connection:
-                after = connection.scalar(newest) or 0
-        query = select(table.c.seq, table.c.body).where(*conditions).order_by(table.c.seq).limit(_PAGE)
-        while True:
-            with self._database.read() as connection:
-                rows = connection.execute(query.where(table.c.seq > after)).all()
-            yield from (_RECORD.decode(row.body) for row in rows)
-            if len(rows) < _PAGE:
-                return
-            after = rows[-1].seq
+        query = Query(
+            self._database, self.keys, equal, value=value, since=since, until=until, after=after, before=before
+        )
+        found = query.rows(newest_first=newest_first or last is not None, limit=limit if last is None else last)
+        if last is not None and not newest_first:
+            found = reversed(list(found))
+        return (rows.record_of(row.body) for row in first(found, limit))

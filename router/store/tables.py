@@ -12,6 +12,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    text,
 )
 
 metadata = MetaData(
@@ -209,16 +210,25 @@ suspensions = Table(
     Column("created_at", BigInteger, nullable=False),
 )
 
-# `body` is the record. The other columns repeat parts of it for queries.
+
+def _in_time(column: str) -> Index:
+    """Gives one value's records in order of time. A record without a value costs the index nothing."""
+    present = text(f"{column} IS NOT NULL")
+    return Index(None, column, "at", "seq", sqlite_where=present, postgresql_where=present)
+
+
+# `body` is the record, and `mac` its keyed hash. The columns before them repeat parts of it for queries.
 audit_records = Table(
     "audit_records",
     metadata,
     Column("seq", Serial, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
-    Column("at", BigInteger, nullable=False, index=True),
+    Column("at", BigInteger, nullable=False),
     Column("kind", Text, nullable=False),
     Column("call_id", Text, index=True),
-    Column("run_id", Text, index=True),
+    Column("attempt", Integer),
+    Column("run_id", Text),
+    Column("trace_id", Text),
     Column("agent", Text),
     Column("user_id", Text),
     Column("api", Text),
@@ -226,9 +236,12 @@ audit_records = Table(
     Column("operation", Text),
     Column("outcome", Text),
     Column("body", LargeBinary, nullable=False),
-    Index(None, "agent", "seq"),
-    Index(None, "user_id", "seq"),
-    Index(None, "api", "seq"),
+    Column("mac", LargeBinary, nullable=False),
+    Column("sealed", Boolean, nullable=False),
+    Index(None, "at", "seq"),
+    Index(None, "kind", "at", "seq"),
+    *map(_in_time, ("run_id", "trace_id", "agent", "user_id", "api", "version", "operation", "outcome")),
+    Index("ix_audit_records_unsealed", "seq", sqlite_where=text("NOT sealed"), postgresql_where=text("NOT sealed")),
     sqlite_autoincrement=True,
 )
 
@@ -238,4 +251,54 @@ audit_values = Table(
     Column("record_id", Text, primary_key=True),
     Column("key_id", Text, nullable=False),
     Column("ciphertext", LargeBinary, nullable=False),
+)
+
+# Keyed hashes of the words in a record's personal values.
+audit_terms = Table(
+    "audit_terms",
+    metadata,
+    Column("term", BigInteger, primary_key=True),
+    Column("at", BigInteger, primary_key=True),
+    Column("seq", BigInteger, primary_key=True, index=True),
+    sqlite_with_rowid=False,
+)
+
+# The chain, counted from 1. It has no foreign key, so that it outlasts and names a removed record.
+audit_links = Table(
+    "audit_links",
+    metadata,
+    Column("position", Serial, primary_key=True, autoincrement=False),
+    Column("seq", BigInteger, nullable=False, unique=True),
+    Column("record_id", Text, nullable=False),
+    Column("hash", LargeBinary, nullable=False),
+)
+
+audit_checkpoints = Table(
+    "audit_checkpoints",
+    metadata,
+    Column("size", Serial, primary_key=True, autoincrement=False),
+    Column("hash", Text, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("key_id", Text, nullable=False),
+    Column("signature", Text, nullable=False),
+)
+
+# Tells values that the router erased from values that someone deleted. `erased_by` is the erasure's record.
+audit_erasures = Table(
+    "audit_erasures",
+    metadata,
+    Column("record_id", Text, primary_key=True),
+    Column("erased_by", Text, nullable=False),
+    Column("mac", LargeBinary, nullable=False),
+)
+
+# The legal holds in force. One without a user holds everything.
+audit_holds = Table(
+    "audit_holds",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("user_id", Text),
+    Column("actor", Text),
+    Column("reason", Text, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
 )

@@ -1,0 +1,159 @@
+"""Finding records. One filter leads through its index, in order; the others test what it finds."""
+
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from itertools import islice
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement, Select, UnaryExpression, exists, select, tuple_
+from sqlalchemy.sql.operators import custom_op
+
+from router.audit import rows, terms
+from router.audit.keys import Keys
+from router.model.clock import to_micros
+from router.model.errors import InvalidArguments, NotFound
+from router.store.database import Database
+from router.store.tables import audit_records as table
+from router.store.tables import audit_terms
+
+_NARROW = ("id", "call_id", "run_id", "trace_id")
+_BROAD = ("user_id", "operation", "outcome", "agent", "api", "kind", "version")
+_PAGE = 500
+_OTHER_WORDS = 3
+T = TypeVar("T")
+
+
+class Query:
+    """`equal` gives columns a value, or several to choose from. Bad input is refused at once."""
+
+    def __init__(
+        self,
+        database: Database,
+        keys: Keys,
+        equal: Mapping[str, Any],
+        *,
+        value: terms.Scalar | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        after: str | None = None,
+        before: str | None = None,
+        where: Sequence[ColumnElement[bool]] = (),
+    ) -> None:
+        self._database, self._keys, self._where = database, keys, where
+        self._equal = {name: _choices(name, wanted) for name, wanted in equal.items() if wanted is not None}
+        self._phrase = None if value is None else terms.Phrase(value)
+        self._since, self._until = micros(since), micros(until)
+        self._lead = self._narrowest()
+        # One call's records keep the order in which they were written, even if the clock was set back.
+        self._order = ("seq",) if self._lead in ("id", "call_id") else ("at", "seq")
+        self._after, self._before = self._place_of(after), self._place_of(before)
+
+    def rows(self, *, newest_first: bool = False, limit: int | None = None) -> Iterator[Any]:
+        size = _PAGE if limit is None or self._phrase else min(max(limit, 1), _PAGE)
+        streams = [self._stream(statement, source, newest_first, size) for statement, source in self._statements()]
+        return first(heapq.merge(*streams, key=self._place, reverse=newest_first), limit)
+
+    def _narrowest(self) -> str | None:
+        narrow = [name for name in _NARROW if name in self._equal]
+        broad = [name for name in _BROAD if name in self._equal]
+        broad.sort(key=lambda name: name == "outcome" and "ok" in self._equal[name])
+        return next(iter(narrow + (["value"] if self._phrase else []) + broad), None)
+
+    def _statements(self) -> Iterator[tuple[Select[Any], Any]]:
+        """One for each value of the leading filter, since an index is in order only within a value."""
+        others = [self._unindexed(name).in_(wanted) for name, wanted in self._equal.items() if name != self._lead]
+        base = select(table.c.seq, table.c.id, table.c.at, table.c.body, table.c.mac).where(*others, *self._where)
+        if self._lead is None:
+            yield base, table
+        elif self._lead == "value":
+            assert self._phrase
+            rarest, *rest = self._phrase.terms(self._keys.current())
+            base = base.join_from(audit_terms, table, audit_terms.c.seq == table.c.seq)
+            yield base.where(audit_terms.c.term == rarest, *map(_also_has, rest[:_OTHER_WORDS])), audit_terms
+            yield base.where(audit_terms.c.term == terms.TOO_MANY), audit_terms
+        else:
+            yield from ((base.where(table.c[self._lead] == one), table) for one in self._equal[self._lead])
+
+    def _stream(self, statement: Select[Any], source: Any, newest_first: bool, size: int) -> Iterator[Any]:
+        order = [source.c[name] for name in self._order]
+        statement = statement.order_by(*(one.desc() if newest_first else one for one in order)).limit(size)
+        after, before = self._after, self._before
+        while True:
+            with self._database.read() as connection:
+                page = connection.execute(statement.where(*self._bounds(source, after, before))).all()
+                values = rows.values_of(connection, [row.id for row in page]) if self._phrase else {}
+            for row in page:
+                if not self._phrase or (
+                    row.id in values and self._phrase.is_in(rows.opened(self._keys, values[row.id]))
+                ):
+                    yield row
+            if len(page) < size:
+                return
+            after, before = (after, self._place(page[-1])) if newest_first else (self._place(page[-1]), before)
+
+    def _bounds(self, source: Any, after: tuple[int, ...] | None, before: tuple[int, ...] | None) -> Iterator[Any]:
+        place, by_time = tuple_(*(source.c[name] for name in self._order)), "at" in self._order
+        at = source.c.at if by_time else self._unindexed("at")
+        # Only the tighter bound on each side is given: SQLite seeks by one, and might choose the other.
+        if self._since is not None and not (by_time and after and after[0] >= self._since):
+            yield at >= self._since
+            after = None if by_time else after
+        if self._until is not None and not (by_time and before and before[0] < self._until):
+            yield at < self._until
+            before = None if by_time else before
+        if after:
+            yield place > after
+        if before:
+            yield place < before
+
+    def _unindexed(self, name: str) -> ColumnElement[Any]:
+        """SQLite has no statistics to choose an index by, and a plus sign takes this one out of the choice."""
+        column = table.c[name]
+        return (
+            UnaryExpression(column, operator=custom_op("+"), type_=column.type) if self._database.is_sqlite else column
+        )
+
+    def _place(self, row: Any) -> tuple[int, ...]:
+        return tuple(getattr(row, name) for name in self._order)
+
+    def _place_of(self, record_id: str | None) -> tuple[int, ...] | None:
+        if record_id is None:
+            return None
+        with self._database.read() as connection:
+            wanted = table.c.id.in_(_choices("id", record_id))
+            row = connection.execute(select(table.c.at, table.c.seq).where(wanted)).first()
+        if row is None:
+            raise NotFound(f"No audit record has the id {record_id!r}.", hint="Page by the id of a listed record.")
+        return self._place(row)
+
+
+def first(items: Iterator[T], limit: int | None) -> Iterator[T]:
+    return items if limit is None else islice(items, min(max(limit, 0), 2**62))
+
+
+def micros(moment: datetime | None) -> int | None:
+    if moment is not None and not (isinstance(moment, datetime) and moment.utcoffset() is not None):
+        raise InvalidArguments(f"{moment} is not a time with a zone.", hint="Pass a datetime with tzinfo, such as UTC.")
+    return None if moment is None else to_micros(moment)
+
+
+def _also_has(term: int) -> ColumnElement[bool]:
+    other = audit_terms.alias()
+    return exists().where(other.c.term == term, other.c.at == audit_terms.c.at, other.c.seq == audit_terms.c.seq)
+
+
+def _choices(name: str, wanted: Any) -> list[Any]:
+    """What no column could hold matches nothing, and would make the driver fail."""
+    choices = list(wanted) if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
+    kind = int if name == "version" else str
+    if not all(isinstance(one, kind) for one in choices):
+        what = "a whole number" if kind is int else "text"
+        raise InvalidArguments(f"The filter on {name} must be {what}.", hint=f"Pass {what}, or leave the filter out.")
+    return [one for one in dict.fromkeys(choices) if _storable(one)]
+
+
+def _storable(value: str | int) -> bool:
+    if isinstance(value, int):
+        return abs(value) < 2**31
+    return not any(one == "\0" or "\ud800" <= one <= "\udfff" for one in value)

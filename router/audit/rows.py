@@ -1,0 +1,79 @@
+"""A record and its personal values, as the database holds them."""
+
+import hashlib
+import hmac
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+from cryptography.exceptions import InvalidTag
+from sqlalchemy import Connection, select
+
+from router.audit.keys import Key, Keys
+from router.audit.records import FORMAT, Event, Record, new_id
+from router.model import exactjson
+from router.model.clock import to_micros
+from router.model.errors import AuditUnavailable
+from router.store.tables import audit_values
+
+_RECORD = msgspec.json.Decoder(Record, float_hook=Decimal)
+_EVENT_FIELDS = [one.name for one in fields(Event)]
+_REPEATED = ("kind", "call_id", "attempt", "run_id", "trace_id", "agent", "api", "version", "operation", "outcome")
+_SALT_BYTES = 16
+
+
+def of_event(
+    key: Key, event: Event, personal: Mapping[str, Any] | None, now: datetime
+) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """The row of a new record, and that of its personal values if it has any."""
+    record_id, values = new_id(), None
+    body = {"format": FORMAT, "id": record_id, "at": now}
+    body |= {name: value for name in _EVENT_FIELDS if (value := getattr(event, name)) is not None}
+    if personal:
+        plaintext = os.urandom(_SALT_BYTES) + exactjson.dumps(personal)
+        body["commitment"] = hashlib.sha256(plaintext).hexdigest()
+        values = {"record_id": record_id, "key_id": key.id, "ciphertext": key.encrypt(record_id, plaintext)}
+    stored = exactjson.dumps(body)
+    return columns(event, record_id, now) | {"body": stored, "mac": key.mac(b"record", stored), "sealed": False}, values
+
+
+def columns(event: Event, record_id: str, at: datetime) -> dict[str, Any]:
+    """What a row repeats of its body, for queries."""
+    repeated = {name: getattr(event, name) for name in _REPEATED}
+    return repeated | {"id": record_id, "at": to_micros(at), "user_id": event.user}
+
+
+def is_genuine(key: Key, row: Any) -> bool:
+    # SQLite lets any column hold any type.
+    if not (isinstance(row.body, bytes) and isinstance(row.mac, bytes)):
+        return False
+    return hmac.compare_digest(row.mac, key.mac(b"record", row.body))
+
+
+def record_of(body: bytes) -> Record:
+    try:
+        return _RECORD.decode(body)
+    except (ValueError, TypeError, RecursionError):
+        raise AuditUnavailable("An audit record cannot be read.", hint="Run `router audit verify`.") from None
+
+
+def erasure_mac(key: Key, record_id: str, erased_by: str) -> bytes:
+    return key.mac(b"erasure", f"{record_id} {erased_by}".encode())
+
+
+def values_of(connection: Connection, record_ids: Sequence[str]) -> dict[str, Any]:
+    """The rows of encrypted values, by record."""
+    found = connection.execute(select(audit_values).where(audit_values.c.record_id.in_(record_ids)))
+    return {row.record_id: row for row in found.all()}
+
+
+def opened(keys: Keys, row: Any) -> Any:
+    try:
+        return exactjson.loads(keys.get(row.key_id).decrypt(row.record_id, row.ciphertext)[_SALT_BYTES:])
+    except (InvalidTag, ValueError, TypeError):
+        hint = "They were changed after they were written. Restore the database from a backup."
+        raise AuditUnavailable(f"The personal values of record {row.record_id} cannot be read.", hint=hint) from None
