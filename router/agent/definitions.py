@@ -7,7 +7,7 @@ from typing import Any
 
 from router.agent.values import as_data
 from router.model import exactjson
-from router.model.errors import InvalidArguments, OutcomeUnknown, RouterError
+from router.model.errors import ApprovalRequired, InvalidArguments, OutcomeUnknown, RouterError
 from router.model.results import Candidate
 from router.model.tools import Tools
 from router.model.trimming import trimmed
@@ -145,7 +145,7 @@ class _Functions:
     def __init__(self, tools: Tools, remaining_s: Callable[[], float | None]) -> None:
         self._tools = tools
         self._remaining_s = remaining_s
-        self._unsettled: list[tuple[str, dict[str, Any], OutcomeUnknown]] = []
+        self._unsettled: list[tuple[str, dict[str, Any], RouterError]] = []
 
     def find_tools(self, needs: list[str], limit: int = 8) -> dict[str, Any]:
         selection = self._tools.find(needs, limit=limit)
@@ -163,13 +163,14 @@ class _Functions:
 
     def call_api(self, name: str, arguments: dict[str, Any] | None = None, select: str | None = None) -> dict[str, Any]:
         arguments = arguments or {}
-        # A retry loop is the first thing that a model writes, and the money may already have moved.
+        # A retry loop is the first thing that a model writes, and the money may already have moved,
+        # or a person would be asked to approve the same payment twice.
         for earlier_name, earlier_arguments, earlier_error in self._unsettled:
             if (earlier_name, earlier_arguments) == (name, arguments):
                 raise earlier_error
         try:
             result = self._tools.call_api(name, arguments, timeout_s=self._remaining_s(), select=select)
-        except OutcomeUnknown as error:
+        except (OutcomeUnknown, ApprovalRequired) as error:
             self._unsettled.append((name, arguments, error))
             raise
         return {

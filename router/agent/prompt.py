@@ -37,7 +37,7 @@ Rules:
 - Call an operation whose effect is "write" only if the question asks for that change.
 - A function that fails raises RuntimeError, whose text is JSON with a code, a message and a hint. Follow \
 the hint. To carry on past a failure, catch it and read json.loads(str(error))["code"]. After \
-outcome_unknown or denied, do not try again or another way: report it.
+outcome_unknown, denied or approval_required, do not try again or another way: report it, with any approval_id.
 - Long output is trimmed, but variables hold whole replies. Print only what you need, and compute in code.
 - Fractions in replies are exact Decimals. Combine them with ints or Decimal("1.5"), never with floats. \
 Use json.dumps(value, default=str).

@@ -88,9 +88,12 @@ def unusable(approval: Approval) -> RouterError:
 
 
 def waiting(approval: Approval) -> ApprovalRequired:
+    hint = f"Do not repeat the call. Someone else runs `router approvals approve {approval.id}`; then resume that id."
+    if approval.state == "approved":
+        hint = f"It is approved already: resume {approval.id}."
     return ApprovalRequired(
         f"{approval.operation} needs a person's approval: {approval.why}. Nothing was sent.",
-        hint=f"Someone else must approve {approval.id} (`router approvals approve`). Then resume it by that id.",
+        hint=hint,
         approval_id=approval.id,
         expires_at=approval.expires_at,
     )

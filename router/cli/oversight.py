@@ -39,7 +39,7 @@ def show(context: typer.Context, approval_id: Id, actor: Actor = None, as_json: 
     """Show a call's exact arguments. Reading them is recorded."""
     approval = open_router(context).approvals.show(approval_id, actor=actor)
     _say(approval, as_json)
-    if not as_json:
+    if approval.request and not as_json:
         say_json(approval.request)
 
 
@@ -84,7 +84,9 @@ def _say(approval: Approval, as_json: bool) -> None:
         return
     who = f"{approval.agent} for {approval.user}" if approval.user else approval.agent
     say(f"{approval.id} is {approval.state}: {approval.operation} (version {approval.version}), by {who}.")
-    say(f"{approval.why.capitalize()}. It expires at {approval.expires_at:%F %T} UTC.")
+    say(f"Why: {approval.why}.")
+    if approval.state in ("pending", "approved"):
+        say(f"It expires at {approval.expires_at:%F %T} UTC.")
 
 
 @suspensions.command()

@@ -7,6 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from router.demo.oversight import Ruling
 from router.demo.tour import AuditLine, Tour
 from router.model import exactjson
 from router.model.results import Attempt, Candidate
@@ -44,6 +45,7 @@ def show(tour: Tour, console: Console) -> None:
         [(_text(exactjson.text(tour.result.data), "green"),)],
     )
     section("4. Audit trail", f"call {tour.result.audit_id}", map(_record, tour.audit))
+    section("5. Policy", "a denial, and a payment that needs approval", map(_ruling, tour.rulings))
     section(
         "Try next",
         "in another terminal; the providers are up until Ctrl-C"
@@ -80,6 +82,10 @@ def _record(line: AuditLine) -> tuple[Text, ...]:
         _text(line.status),
         _text(None if line.latency_ms is None else f"{line.latency_ms:.1f} ms"),
     )
+
+
+def _ruling(ruling: Ruling) -> tuple[Text, ...]:
+    return _text(ruling.operation, "cyan"), _outcome(ruling.outcome), _text(ruling.detail)
 
 
 def _outcome(outcome: str | None) -> Text:

@@ -1,4 +1,4 @@
-"""The tour: find a price, meet a throttled provider, fall back, and read the record."""
+"""The tour: find a price, meet a throttled provider, fall back, read the record, and meet policy."""
 
 import tempfile
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from router.demo.commands import next_commands
+from router.demo.oversight import Ruling, govern
 from router.demo.providers import SimulatedProviders
 from router.facade.router import Router
 from router.model.caller import Caller
@@ -58,6 +59,7 @@ class Tour:
     throttled: str
     result: CallResult
     audit: tuple[AuditLine, ...]
+    rulings: tuple[Ruling, ...]
     next_commands: tuple[str, ...]
 
 
@@ -74,6 +76,8 @@ def run_tour(*, serving: bool) -> Iterator[Tour]:
             providers.throttle(THROTTLED)
             result = tools.call_api(CAPABILITY, ARGUMENTS)
             providers.throttle(THROTTLED, 0)
+
+            rulings = govern(router, tools, home)
 
             operations = list(router.operations())
             audit = tuple(
@@ -100,6 +104,7 @@ def run_tour(*, serving: bool) -> Iterator[Tour]:
             throttled=THROTTLED,
             result=result,
             audit=audit,
+            rulings=rulings,
             next_commands=next_commands(home, serving=serving),
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from router.catalog import Revision
+from router.catalog.lookup import Sees
 from router.model.errors import InvalidArguments, did_you_mean
 from router.model.vocabulary import Kind
 
@@ -12,7 +13,7 @@ _KINDS: dict[str, Kind] = {"domain": "domain", "delivers": "type", "supports": "
 _CLASSES = {"domain": "r:Domain", "delivers": "r:DataType", "supports": "r:InputType"}
 
 
-def expand(stated: Mapping[str, Names], revision: Revision) -> dict[str, list[str]]:
+def expand(stated: Mapping[str, Names], revision: Revision, sees: Sees = lambda _: True) -> dict[str, list[str]]:
     """For each constraint, every name that meets it: any of those given, or a subclass of one."""
     required = {}
     for constraint, given in stated.items():
@@ -20,17 +21,17 @@ def expand(stated: Mapping[str, Names], revision: Revision) -> dict[str, list[st
         if not all(isinstance(name, str) and name.isprintable() for name in names):
             raise InvalidArguments(f"`{constraint}` must be a name, or a list of names.", hint="Browse to see them.")
         if names:
-            required[constraint] = [one for name in names for one in _family(constraint, name, revision)]
+            required[constraint] = [one for name in names for one in _family(constraint, name, revision, sees)]
     return required
 
 
-def _family(constraint: str, name: str, revision: Revision) -> list[str]:
+def _family(constraint: str, name: str, revision: Revision, sees: Sees) -> list[str]:
     vocabulary = revision.vocabulary
     if constraint == "api":
         return [name]
     if concept := vocabulary.concept(name, _KINDS[constraint]):
         return vocabulary.family(concept.name)
-    if constraint == "domain" and name in _own_domains(revision):
+    if constraint == "domain" and _is_own_domain(name, revision, sees):
         return [name]
     raise InvalidArguments(
         f"`{constraint}`: the ontology has no {name!r}.{did_you_mean(name, vocabulary.names(_KINDS[constraint]))}",
@@ -38,6 +39,11 @@ def _family(constraint: str, name: str, revision: Revision) -> list[str]:
     )
 
 
-def _own_domains(revision: Revision) -> set[str | None]:
-    manifests = [version.manifest for version in revision.versions()]
-    return {terms.domain for manifest in manifests for terms in (manifest, *manifest.operations.values())}
+def _is_own_domain(name: str, revision: Revision, sees: Sees) -> bool:
+    """A domain that only manifests name exists for a caller who sees an operation in it."""
+    return any(
+        revision.terms(operation).domain == name and sees(operation)
+        for version in revision.versions()
+        if any(terms.domain == name for terms in (version.manifest, *version.manifest.operations.values()))
+        for operation in revision.operations(version.api)
+    )

@@ -35,7 +35,7 @@ def find(
 
     width, wanted = max(_WIDTH, limit * 2), max(limit, len(needs)) * 3
     while True:
-        ranking = rank(view, needs, queries, gate.scope(), listed=listed, width=width, weights=weights)
+        ranking = rank(view, needs, queries, gate, listed=listed, width=width, weights=weights)
         eligible = _eligible(ranking, gate, wanted) if ranking else []
         if ranking is None or ranking.exhausted or len({ranking.pool[one].kin for one in eligible}) >= limit:
             break

@@ -1,10 +1,11 @@
 """Eligibility for one request: each operation is put to the SPARQL filter once."""
 
 from collections.abc import Sequence
+from functools import cached_property, partial
 
 from router.approvals.suspensions import Suspended, stops
 from router.graph import eligibility
-from router.model.results import Explanation
+from router.model.results import Explanation, Operation
 from router.policy import Sight
 from router.search.documents import Stored
 from router.search.index import View
@@ -21,10 +22,12 @@ class Gate:
         self._suspended = suspended
         self._verdicts: dict[str, str | None] = {}
 
+    def visible(self, operations: Sequence[Stored]) -> list[Stored]:
+        self.hidden |= {one.id for one in operations if not self._sight.sees_id(one.id, partial(_operation, one))}
+        return [one for one in operations if one.id not in self.hidden]
+
     def filter(self, operations: Sequence[Stored]) -> list[Stored]:
-        fresh = [one.profile for one in operations if one.id not in self._verdicts and one.id not in self.hidden]
-        self.hidden |= {one.operation.id for one in fresh if not self._sight.sees(one.operation)}
-        if fresh := [one for one in fresh if one.operation.id not in self.hidden]:
+        if fresh := [one.profile for one in self.visible(operations) if one.id not in self._verdicts]:
             unmet = {one.operation.id: "suspended" for one in fresh if stops(self._suspended, one.operation)}
             unmet |= eligibility.ineligible(fresh, self._constraints, self._view.linker.vocabulary)
             self._verdicts |= {one.operation.id: unmet.get(one.operation.id) for one in fresh}
@@ -34,7 +37,11 @@ class Gate:
         """Where to search. Once policy has hidden something, only in the APIs that the caller sees part of."""
         if not self.hidden or "api" in self.required:
             return self.required
-        return {**self.required, "api": self._sight.apis()}
+        return {**self.required, "api": self._apis}
+
+    @cached_property
+    def _apis(self) -> list[str]:
+        return self._sight.apis()
 
     def among(self, ids: Sequence[str]) -> list[Stored]:
         return self.filter(self._view.lexicon.with_facet("id", ids, len(ids)))
@@ -48,3 +55,7 @@ class Gate:
             request=eligibility.request_turtle(self._constraints, self._view.linker.vocabulary),
             left_out=self.left_out(),
         )
+
+
+def _operation(stored: Stored) -> Operation:
+    return stored.profile.operation

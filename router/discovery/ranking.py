@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from router.discovery.gate import Gate
 from router.discovery.intent import Reading
 from router.discovery.scoring import Scored, Scores, score
 from router.discovery.weights import Weights
@@ -30,16 +31,21 @@ def rank(
     view: View,
     needs: Sequence[Reading],
     queries: Floats | None,
-    required: Mapping[str, Sequence[str]],
+    gate: Gate,
     *,
     listed: bool,
     width: int,
     weights: Weights,
 ) -> Ranking | None:
     """None if nothing matches. `width` is how many operations each way of searching brings for a need."""
-    pool, exhausted = _gather(view, needs, queries, required, width)
+    scope = gate.scope()
+    found, exhausted = _gather(view, needs, queries, scope, width, padded=bool(gate.required))
+    # What is hidden is not scored, so that it takes no need's first place and sets no other's score.
+    pool = gate.visible(found)
+    if gate.scope() != scope and not (exhausted and queries is None):
+        return rank(view, needs, queries, gate, listed=listed, width=width, weights=weights)
     if not pool:
-        return None
+        return None if exhausted else rank(view, needs, queries, gate, listed=listed, width=width * 4, weights=weights)
     keys, vectors = [one.key for one in pool], view.vectors
     scored = [
         score(
@@ -62,17 +68,26 @@ def rank(
 
 
 def _gather(
-    view: View, needs: Sequence[Reading], queries: Floats | None, required: Mapping[str, Sequence[str]], width: int
+    view: View,
+    needs: Sequence[Reading],
+    queries: Floats | None,
+    required: Mapping[str, Sequence[str]],
+    width: int,
+    *,
+    padded: bool,
 ) -> tuple[list[Stored], bool]:
+    """Within facets, the index also gives what matches nothing. That is kept if `padded`, or for vectors to score."""
     lexicon, found, exhausted = view.lexicon, [], True
     for index, need in enumerate(needs):
         types = {name: 1.0 if route.direct else 0.4 for routes in need.topics for name, route in routes.items()}
         # Where constraints narrow the catalog, the vectors' nearest may all lie outside it.
         count = width * 4 if required else width
         lists = [lexicon.best(need.rarities, types, required, count)]
-        exhausted &= len(lists[0]) < count
         if types:
             lists.append(lexicon.best((), types, required, width))
+        if required and not padded and queries is None:
+            lists = [[one for one in hits if _matches(one, need, types)] for hits in lists]
+        exhausted &= len(lists[0]) < count
         if queries is not None and view.vectors is not None:
             lists.append(lexicon.by_keys(view.vectors.nearest(queries[index], width)))
             exhausted &= bool(required) or len(lists[-1]) < width // 2
@@ -80,6 +95,10 @@ def _gather(
     if any(need.has_name for need in needs):
         found += lexicon.with_facet("lookup", list({one.id.partition("/")[0] for one in found}), width)
     return sorted({one.key: one for one in found}.values(), key=lambda one: one.id), exhausted
+
+
+def _matches(stored: Stored, need: Reading, types: Mapping[str, float]) -> bool:
+    return not (stored.terms.keys().isdisjoint(need.rarities) and stored.types.keys().isdisjoint(types))
 
 
 def _level(scored: Sequence[Scored]) -> Scores:

@@ -29,6 +29,8 @@ class Approvals:
         if state not in (None, *get_args(ApprovalState)):
             hint = f"Write one of {', '.join(get_args(ApprovalState))}."
             raise InvalidArguments(f"No approval can be {state!r}.", hint=hint)
+        if not all(isinstance(one, int) and 0 <= one < 2**31 for one in (limit, offset)):
+            raise InvalidArguments("`limit` and `offset` must be whole numbers from 0.", hint="Leave them out.")
         with self._services.database.read() as connection:
             return requests.listed(connection, state, self._services.clock.now(), limit=limit, offset=offset)
 
@@ -48,16 +50,16 @@ class Approvals:
         )
 
     def approve(self, approval_id: str, *, actor: str, reason: str | None = None) -> Approval:
-        return self._decide(approval_id, "approved", named_actor(actor), reason and require_reason(reason))
+        return self._decide(approval_id, "approved", named_actor(actor), require_reason(reason) if reason else None)
 
     def reject(self, approval_id: str, *, actor: str, reason: str) -> Approval:
         return self._decide(approval_id, "rejected", named_actor(actor), require_reason(reason))
 
     def _decide(self, approval_id: str, state: str, actor: str, reason: str | None) -> Approval:
-        audit, now = self._services.audit, self._services.clock.now()
+        audit = self._services.audit
 
         def decide(connection: Connection) -> Approval | None:
-            row = requests.row_of(connection, approval_id)
+            row, now = requests.row_of(connection, approval_id), self._services.clock.now()
             own = state == "approved" and any(same_person(actor, one) for one in (row.agent, row.user_id))
             if not own:
                 row = requests.decide(connection, approval_id, state, actor, reason, now)

@@ -12,7 +12,7 @@ from router.gateway.preparation import prepare
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidArguments
 from router.model.governance import Decision, PolicyReport
-from router.policy import Policy, policy_of, rules
+from router.policy import Policy, Sight, rules
 
 Source = str | os.PathLike[str]
 
@@ -40,17 +40,20 @@ class Policies:
     ) -> Decision:
         """Decide one call, by the rules in force or by a draft. Nothing is sent or recorded."""
         revision, environment = self._services.catalog.current(), self._services.settings.environment
-        policy = policy_of(revision, environment) if draft is None else self._validated(rules.read_files(draft))[0]
+        policy = None if draft is None else self._validated(rules.read_files(draft))[0]
+        if not isinstance(caller, Caller) or not isinstance(arguments, Mapping | None):
+            raise InvalidArguments("A check takes a Caller, an id, and a mapping of arguments.")
         if not isinstance(entry := resolve(revision, operation), Entry):
             hint = "Name one of the operations that provide it; `router describe` lists them."
             raise InvalidArguments(f"{operation} is a capability, and each provider is decided alone.", hint=hint)
+        sight = Sight(revision, caller, environment, draft=policy)
         facts: Mapping[str, Any] = {}
-        if entry.terms.facts or arguments:
+        if sight.sees_entry(entry) and (entry.terms.facts or arguments or not entry.terms.allows(environment)):
             try:
                 facts = prepare(entry, caller, arguments or {}, environment, self._services.clock.now()).facts
             except Denied as error:
                 return Decision(verdict="denied", rules=(), reason=error.message.rstrip("."))
-        return policy.decide(caller, entry.operation, entry.terms, revision.vocabulary, facts)
+        return sight.decide(entry, facts)
 
     def _validated(self, files: Mapping[str, str]) -> tuple[Policy, tuple[str, ...]]:
         policy = Policy(files, self._services.settings.environment)

@@ -12,7 +12,7 @@ from router.discovery.describe import describe_capability, describe_entry
 from router.facade.services import Services
 from router.gateway.call import Call
 from router.model.caller import Caller
-from router.model.errors import RouterError
+from router.model.errors import Denied, InvalidArguments, RouterError
 from router.model.exactjson import storable
 from router.model.options import CallOptions, checked
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step
@@ -30,6 +30,9 @@ class Toolbox:
     """What one caller can find and call. Every failure is a `RouterError`."""
 
     def __init__(self, services: Services, caller: Caller, run: Run) -> None:
+        if storable([caller.roles, caller.attributes]) is None:
+            message = "The caller's roles or attributes hold a value that has no JSON form, so it cannot be recorded."
+            raise InvalidArguments(message, hint="Give text, numbers, booleans, or lists of them.")
         self._services = services
         self._caller = caller
         self._run = run
@@ -54,7 +57,7 @@ class Toolbox:
 
         view = self._services.index.view()
         stated = {"api": api, "domain": domain, "delivers": delivers, "supports": supports}
-        gate = self._gate(view, stated, include_deprecated)
+        gate = self._gate("find", view, stated, include_deprecated)
         selection = find(view, intent, gate, limit=limit, explain=explain)
         details = {
             "candidates": [candidate.operation.id for candidate in selection.candidates],
@@ -74,13 +77,14 @@ class Toolbox:
         from router.discovery.browse import browse
 
         view = self._services.index.view()
-        return browse(view, self._gate(view, {"domain": domain, "api": api}, False), offset)
+        return browse(view, self._gate("browse", view, {"domain": domain, "api": api}, False), offset)
 
     def describe(self, name: str, path: str | None = None) -> Description:
         """How to call an operation or capability, in 6,000 characters at most.
 
         `path`, such as `body.Data` or `reply.items`, asks for one part of a large schema.
         """
+        self._admit("describe")
         sight = self._sight()
         target = sight.resolve(name)
         if isinstance(target, Entry):
@@ -108,6 +112,7 @@ class Toolbox:
         """Have a smolagents CodeAgent answer, with these tools. Its code runs in a sandbox."""
         from router.agent import build_model, run_agent
 
+        self._admit("ask")
         settings, run_id = self._services.settings.agent, self._run.id or new_id()
         if model is None:
             wanted = settings.model and settings.credential
@@ -137,21 +142,31 @@ class Toolbox:
     def _call(self, name: str, arguments: Any, options: CallOptions) -> Call:
         return self._services.gateway.begin(self._sight(), name, arguments, checked(options), self._run)
 
-    def _gate(self, view: "View", stated: Mapping[str, Any], include_deprecated: bool) -> "Gate":
+    def _gate(self, tool: str, view: "View", stated: Mapping[str, Any], include_deprecated: bool) -> "Gate":
         from router.discovery.constraints import expand
         from router.discovery.gate import Gate
         from router.graph.eligibility import Constraints
 
+        suspended, sight = self._admit(tool), self._sight(view.revision)
         constraints = Constraints(
             environment=self._services.settings.environment,
             today=self._services.clock.now().date(),
-            required=expand(stated, view.revision),
+            required=expand(stated, view.revision, sight.sees),
             include_deprecated=include_deprecated,
         )
+        return Gate(view, constraints, sight, suspended)
+
+    def _admit(self, tool: str) -> suspensions.Suspended:
+        """Refuse a suspended agent, on the record. Returns all that is suspended."""
         with self._services.database.read() as connection:
             suspended = suspensions.current(connection)
-        suspensions.check(suspended, self._caller.agent)
-        return Gate(view, constraints, self._sight(view.revision), suspended)
+        try:
+            suspensions.check(suspended, self._caller.agent)
+        except Denied as error:
+            details = {"requested": tool, "roles": sorted(self._caller.roles), "decisions": {}, "passed_over": []}
+            self._record("refusal", details, {"message": error.message}, call_id=new_id(), outcome=error.code)
+            raise
+        return suspended
 
 
 def _code(steps: Sequence[Step]) -> list[str | None]:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 from router.audit import Event, new_id
@@ -14,6 +15,7 @@ from router.gateway.preparation import Prepared
 from router.model import iris
 from router.model.caller import Caller
 from router.model.errors import RouterError
+from router.model.exactjson import storable
 from router.model.governance import Approval, Decision
 from router.model.options import Options
 from router.model.results import Attempt
@@ -79,6 +81,8 @@ class Call:
     approval: Approval | None = None
     attempts: list[Attempt] = field(default_factory=list)
     offers: list[Offer] = field(default_factory=list)
+    exchange_rates: Mapping[str, Decimal] = field(default_factory=dict)
+    """Those by which the offers were compared."""
     requests: int = 0
     """How many intents were recorded."""
     asked: bool = False
@@ -96,7 +100,7 @@ class Call:
         return self.sight.revision
 
     def decide(self, entry: Entry, facts: Mapping[str, Any]) -> Decision:
-        decision = self.sight.policy.decide(self.caller, entry.operation, entry.terms, self.revision.vocabulary, facts)
+        decision = self.sight.decide(entry, facts)
         self.decisions.append((entry.operation.id, decision, facts))
         return decision
 
@@ -106,7 +110,10 @@ class Call:
 
     def grounds(self) -> dict[str, Any]:
         """The personal values that the decisions rest on."""
-        return {"attributes": self.caller.attributes, "facts": {name: facts for name, _, facts in self.decisions}}
+        return {
+            "attributes": self.caller.attributes,
+            "facts": {name: storable(facts) for name, _, facts in self.decisions},
+        }
 
     @property
     def remaining_s(self) -> float:
@@ -131,7 +138,7 @@ class Call:
         }
         if self.offers and not self.requests:
             options = self.options.model_dump(exclude_unset=True, exclude={"idempotency_key", "select", "timeout_s"})
-            said |= {"offers": self.offers, "options": options}
+            said |= {"offers": self.offers, "options": options, "exchange_rates": self.exchange_rates}
         return said
 
     def event(self, kind: str, entry: Entry | None, details: dict[str, Any], **more: Any) -> Event:

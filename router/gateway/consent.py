@@ -26,6 +26,10 @@ class Consent:
 
     def ask(self, call: Call, route: Route) -> RouterError:
         """Store and record the request, and return the error that tells the caller."""
+        assert route.prepared and route.decision
+        if all(name != route.entry.operation.id for name, _, _ in call.decisions):
+            # It went into the record of another provider's request, and this record must stand alone.
+            call.decisions.append((route.entry.operation.id, route.decision, route.prepared.facts))
         approval, is_new = self.sender.audit.commit(lambda connection: self._store(connection, call, route))
         call.asked = True
         if is_new:
@@ -38,11 +42,10 @@ class Consent:
             row = requests.row_of(connection, approval_id)
         if (row.agent, row.user_id) != (call.caller.agent, call.caller.user):
             raise requests.not_found(approval_id)
-        approval = requests.approval_of(row, self.sender.clock.now())
+        approval = call.approval = requests.approval_of(row, self.sender.clock.now())
         # Under an idempotency key, a second resume gives the first result.
         if row.request is None or not (approval.state == "approved" or (approval.state == "used" and row.key)):
             raise requests.unusable(approval if row.request else replace(approval, state="expired"))
-        call.approval = approval
         stored = self.sender.audit.keys.unseal(row.id, row.request)
         call.name, call.arguments, call.options = stored["name"], stored["arguments"], checked(stored["options"])
         call.request_hash = row.request_hash

@@ -1,14 +1,18 @@
-"""From the name that was called to the routes that may serve it, best first."""
+"""From the name that was called to the routes that may serve it, best first, and whether policy lets each go."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from router.catalog import Entry
 from router.gateway.call import Call, Route
 from router.gateway.choosing import Offer, choose
+from router.gateway.idempotency import key_for_provider
 from router.gateway.mapping import Translation, checked_inputs
+from router.gateway.preparation import Frozen, Prepared, prepare
 from router.gateway.sender import Sender
 from router.model.clock import to_micros
 from router.model.errors import Denied, RouterError, UnknownOperation
+from router.model.governance import Decision
 from router.model.vocabulary import Capability
 from router.quotas import ledger
 
@@ -32,6 +36,53 @@ def routes_for(call: Call, target: Entry | Capability, sender: Sender) -> list[R
     return _ordered(call, [route_through(call, entry, target, inputs) for entry in providers], sender)
 
 
+def approved_route(call: Call, entry: Entry, frozen: Frozen, sender: Sender) -> Route:
+    route = _as_before(call, entry, "a person approved this very request")
+    route.approval = call.approval
+    route.prepared = permitted(call, route, sender, frozen)
+    return route
+
+
+def repeated_route(call: Call, earlier: Frozen, sender: Sender) -> Route:
+    """An unsettled write goes again only as it was, and only to a provider that honours its key."""
+    assert call.unsettled
+    entry = call.revision.entry(earlier.operation)
+    if entry is None or not entry.terms.idempotency_header or not earlier.keyed:
+        raise call.unsettled
+    try:
+        route = _as_before(call, entry, "an earlier call with this key went here")
+        route.repeats = True
+        route.prepared = permitted(call, route, sender, earlier)
+    except RouterError:
+        raise call.unsettled from None
+    return route
+
+
+def permitted(call: Call, route: Route, sender: Sender, frozen: Frozen | None = None) -> Prepared:
+    """The route's request, unless policy denies it. The route keeps the decision, which may be to ask a person."""
+    entry, now, environment = route.entry, sender.clock.now(), sender.settings.environment
+    if frozen:
+        prepared = prepare(entry, call.caller, frozen.arguments, environment, now, bound=frozen.bound)
+    else:
+        arguments = route.translation.arguments(now) if route.translation else call.arguments
+        prepared = prepare(entry, call.caller, arguments, environment, now, key=key_for_provider(call))
+    route.decision = call.decide(entry, prepared.facts)
+    if route.decision.verdict in ("denied", "hidden"):
+        raise denial(entry, route.decision)
+    return prepared
+
+
+def denial(entry: Entry, decision: Decision) -> Denied:
+    return Denied(f"{entry.operation.id} is denied: {decision.reason}.", rules=decision.rules)
+
+
+def _as_before(call: Call, entry: Entry, why: str) -> Route:
+    capability = call.revision.vocabulary.capability(call.name)
+    if capability is None:
+        return Route(entry=entry, why=why)
+    return replace(route_through(call, entry, capability, checked_inputs(capability, call.arguments)), why=why)
+
+
 def route_through(call: Call, entry: Entry, capability: Capability, inputs: dict[str, object]) -> Route:
     vocabulary = call.revision.vocabulary
     provision = next(one for name, one in entry.terms.provides.items() if vocabulary.capability(name) is capability)
@@ -39,9 +90,9 @@ def route_through(call: Call, entry: Entry, capability: Capability, inputs: dict
 
 
 def _ordered(call: Call, routes: Sequence[Route], sender: Sender) -> list[Route]:
-    call.offers = _offers(call, routes, sender)
+    call.offers, call.exchange_rates = _offers(call, routes, sender), sender.settings.exchange_rates
     by_id, chosen = {route.entry.operation.id: route for route in routes}, []
-    for place in choose(call.offers, call.options, sender.settings.exchange_rates):
+    for place in choose(call.offers, call.options, call.exchange_rates):
         if place.within_limits:
             chosen.append(by_id[place.operation])
             chosen[-1].why = chosen[-1].why or place.why

@@ -99,9 +99,13 @@ class Sender:
         """Raise what the breaker, a suspension or a limit would raise now, and change nothing."""
         self.health.admit(route.entry.operation.api, probe=False)
         allowance = self.allowance(call, route)
+        self.check_suspensions(call, route)
+        with self.database.read() as connection:
+            ledger.check(connection, allowance, to_micros(self.clock.now()))
+
+    def check_suspensions(self, call: Call, route: Route) -> None:
         with self.database.read() as connection:
             suspensions.check(suspensions.current(connection), call.caller.agent, route.entry.operation)
-            ledger.check(connection, allowance, to_micros(self.clock.now()))
 
     def allowance(self, call: Call, route: Route) -> Allowance:
         # A provider counts by credential, so one customer's exhausted token must not stop the others.

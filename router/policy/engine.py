@@ -20,6 +20,7 @@ from router.policy.rules import Rule
 _STARTER = '@id("starter") permit (principal, action, resource);'
 _KEPT = 20_000
 _FAILED = "the policy could not be evaluated"
+_OUT_OF_RANGE = "a value is out of range"
 _Answer = tuple[bool, tuple[str, ...], str]
 """Whether the action is allowed, the rules that say so, and why in words."""
 
@@ -42,15 +43,11 @@ class Policy:
     def decide(
         self, caller: Caller, operation: Operation, terms: Terms, vocabulary: Vocabulary, facts: Mapping[str, Any]
     ) -> Decision:
-        parts = (
-            entities.principal(caller),
-            entities.resource(operation, terms, vocabulary),
-            entities.facts_record(facts),
-        )
         try:
-            return self._decide(*map(exactjson.dumps, parts))
-        except ValueError:
-            return Decision(verdict="denied", rules=(), reason="the caller or a fact holds text that is not Unicode")
+            parts = entities.principal(caller), entities.resource(operation, terms, vocabulary)
+            return self._decide(*map(exactjson.dumps, (*parts, entities.facts_record(facts))))
+        except (ValueError, ArithmeticError):
+            return Decision(verdict="denied", rules=(), reason=f"{_FAILED}: {_OUT_OF_RANGE}")
 
     def viewer(self, caller: Caller) -> bytes:
         """The caller, less what no rule of discovery reads, so that many callers share their answers."""
@@ -93,7 +90,7 @@ class Policy:
         if errors := answer.diagnostics.errors:
             failed = [f"policy{n}" for n in range(len(self.rules)) if any(f"`policy{n}`" in one for one in errors)]
             names = self._names(failed)
-            return False, names, f"{_FAILED}: {', '.join(names) or 'a fact is out of range'}"
+            return False, names, f"{_FAILED}: {', '.join(names) or _OUT_OF_RANGE}"
         names = self._names(answer.diagnostics.reasons)
         if not names:
             return False, (), f"no rule permits {action}"

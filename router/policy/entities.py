@@ -104,7 +104,8 @@ def _money(amount: Decimal, currency: str) -> dict[str, Any]:
 
 def _texts(value: Any) -> list[str]:
     values = value if isinstance(value, list | tuple | Set) else [value]
-    scalars = (one for one in values if isinstance(one, str | int | Decimal))
+    # A tag that went missing would let a forbid that tests for it pass.
+    scalars = (one for one in values if not isinstance(one, Mapping | list | tuple | Set | None))
     return sorted(str(one).lower() if isinstance(one, bool) else str(one) for one in scalars)
 
 

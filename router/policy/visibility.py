@@ -1,41 +1,71 @@
 """The part of a revision that one caller may discover."""
 
 from collections import defaultdict
+from collections.abc import Callable, Mapping
 from functools import cached_property
+from typing import Any
 
 from router.catalog import Entry, Revision
 from router.catalog.lookup import resolve, unknown
 from router.model.caller import Caller
-from router.model.errors import Denied, RouterError
+from router.model.errors import Denied, RouterError, UnknownOperation
+from router.model.governance import Decision
 from router.model.results import Operation
 from router.model.vocabulary import Capability
-from router.policy.engine import policy_of
+from router.policy.engine import Policy, policy_of
+
+_STRICTEST_FIRST = ("hidden", "denied", "needs_approval", "allowed")
 
 
 class Sight:
-    def __init__(self, revision: Revision, caller: Caller, environment: str) -> None:
+    def __init__(self, revision: Revision, caller: Caller, environment: str, *, draft: Policy | None = None) -> None:
+        """With `draft`, by those rules and not the revision's."""
         self.revision = revision
-        self.policy = policy_of(revision, environment)
+        self.policy = draft or policy_of(revision, environment)
         self.caller = caller
+        # Likenesses depend on what the rules read, so a draft cannot share the revision's.
+        self._kept: dict[str, Any] = {} if draft else revision.derived("sight", dict)
 
     def sees(self, operation: Operation) -> bool:
         """For an operation as this revision serves it."""
-        return self.policy.hides_nothing or self.policy.discovers(self._viewer, self._likeness(operation))
+        return self.sees_id(operation.id, lambda: operation)
+
+    def sees_id(self, operation_id: str, read: Callable[[], Operation]) -> bool:
+        """The same, for one that costs something to read."""
+        if self.policy.hides_nothing:
+            return True
+        if (likeness := self._kept.get(operation_id)) is None:
+            likeness = self._kept[operation_id] = self._likeness(read())
+        return self.policy.discovers(self._viewer, likeness)
 
     def sees_entry(self, entry: Entry) -> bool:
         if self.policy.hides_nothing:
             return True
-        likeness = self.policy.likeness(entry.operation, entry.terms, self.revision.vocabulary)
-        return self.policy.discovers(self._viewer, likeness)
+        likenesses = (self.policy.likeness(one, entry.terms, self.revision.vocabulary) for one in self._forms(entry))
+        return all(self.policy.discovers(self._viewer, likeness) for likeness in likenesses)
+
+    def decide(self, entry: Entry, facts: Mapping[str, Any]) -> Decision:
+        vocabulary = self.revision.vocabulary
+        decisions = (self.policy.decide(self.caller, one, entry.terms, vocabulary, facts) for one in self._forms(entry))
+        return min(decisions, key=lambda decision: _STRICTEST_FIRST.index(decision.verdict))
+
+    def look_up(self, name: str) -> Entry | Capability:
+        """It may be hidden. An error suggests nothing that is."""
+        try:
+            return resolve(self.revision, name, self.sees)
+        except UnknownOperation:
+            if self.policy.is_missing and self.revision.number:
+                raise self.refusal(name) from None
+            raise
 
     def resolve(self, name: str) -> Entry | Capability:
-        target = resolve(self.revision, name, self.sees)
+        target = self.look_up(name)
         if isinstance(target, Entry) and not self.sees_entry(target):
             raise self.refusal(name)
         return target
 
     def refusal(self, name: str) -> RouterError:
-        """For something that exists, and is hidden."""
+        """The same for what is hidden as for what does not exist."""
         if self.policy.is_missing:
             return Denied("Nothing is permitted, since no policy is loaded.", hint="Run `router policy load FILE`.")
         return unknown(self.revision, name, self.sees)
@@ -45,12 +75,18 @@ class Sight:
 
     def apis(self) -> list[str]:
         """Those with an operation that it sees. The first use in a revision reads the whole catalog."""
-        kinds = self.revision.derived("likenesses", self._likenesses)
+        if (kinds := self._kept.get("apis")) is None:
+            kinds = self._kept["apis"] = self._likenesses()
         return [api for api, found in kinds.items() if any(self.policy.discovers(self._viewer, one) for one in found)]
 
     @cached_property
     def _viewer(self) -> bytes:
         return self.policy.viewer(self.caller)
+
+    def _forms(self, entry: Entry) -> list[Operation]:
+        """A pinned operation is judged as it is today too, or its old path or state would get round a rule."""
+        served = self.revision.entry(entry.operation.id) if entry.today else None
+        return [entry.operation, served.operation] if served else [entry.operation]
 
     def _likenesses(self) -> dict[str, set[bytes]]:
         found = defaultdict(set)

@@ -79,8 +79,8 @@ def test_the_agent_finds_describes_and_calls_with_fallback(router, tools, provid
         assert providers.key(name) in repr(request)
         assert providers.key(name) not in model.prompts[-1]
 
-    find, *records = router.audit.records(run_id=answer.run_id)
-    assert find.kind == "find"
+    asked, find, *records, answered = router.audit.records(run_id=answer.run_id)
+    assert (asked.kind, find.kind, answered.kind, answered.details["model"]) == ("ask", "find", "answer", "scripted")
     assert [(record.kind, record.operation) for record in records] == [
         ("intent", first),
         ("outcome", first),
@@ -102,8 +102,8 @@ def test_the_agent_finds_several_needs_at_once_and_hears_of_doubt(router, tools)
     assert sorted(one["capabilities"] for one in served["candidates"]) == [["Headlines"], ["PriceTick"]]
     assert all(one["why"] and one["effect"] == "read" for one in served["candidates"])
     assert "find_tools(needs, limit=8)" in model.prompts[0]
-    record, _ = router.audit.records(run_id=answer.run_id)
-    assert router.audit.reveal(record.id, reason="review") == {record.id: {"intent": needs}}
+    record, _ = router.audit.records(run_id=answer.run_id, kind="find")
+    assert router.audit.reveal(record.id, reason="review")[record.id]["intent"] == needs
 
 
 def test_the_agent_browses_from_domains_to_operations(tools):
@@ -129,7 +129,7 @@ def test_a_refused_call_is_recorded_and_the_model_can_correct_it(router, tools, 
     assert isinstance(answer.answer, Decimal)
     assert {name: len(requests) for name, requests in received(providers).items()} == {"finnhub": 1}
     kinds = [record.kind for record in router.audit.records(run_id=answer.run_id)]
-    assert kinds == ["refusal", "intent", "outcome"]
+    assert kinds == ["ask", "refusal", "intent", "outcome", "answer"]
 
 
 def test_a_failed_run_leads_to_its_own_records(router, tools):
@@ -140,7 +140,7 @@ def test_a_failed_run_leads_to_its_own_records(router, tools):
 
     assert failure.value.run_id != answered.run_id
     records = router.audit.records(run_id=failure.value.run_id)
-    assert [record.kind for record in records] == ["intent", "outcome"]
+    assert [record.kind for record in records] == ["ask", "intent", "outcome", "answer"]
 
 
 def test_the_command_uses_the_model_in_the_settings(router, tools, providers, tmp_path):
@@ -158,7 +158,12 @@ def test_the_command_uses_the_model_in_the_settings(router, tools, providers, tm
     assert len(providers.requests("finnhub")) == 1
     answer = exactjson.loads(run.stdout)
     assert answer["answer"] == tools.call_api("finnhub/quote", {"symbol": "AAPL"}).data["c"]
-    assert [record.kind for record in router.audit.records(run_id=answer["run_id"])] == ["intent", "outcome"]
+    assert [record.kind for record in router.audit.records(run_id=answer["run_id"])] == [
+        "ask",
+        "intent",
+        "outcome",
+        "answer",
+    ]
     [request] = endpoint.requests
     assert request["authorization"] == "Bearer the-key"
     assert "How did Apple close?" in str(request["body"]["messages"])

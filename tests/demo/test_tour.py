@@ -68,6 +68,9 @@ def test_the_story_fits_one_screen_in_order(tour):
         "fmp/quote",
         "227.52",
         tour.result.audit_id,
+        "no-restricted-data",
+        "approval_required",
+        "p1 is settled",
         "--serve",
     ]
     rest = text
@@ -100,6 +103,7 @@ def test_json_has_the_facts_and_the_users_deployment_is_untouched(shell, tmp_pat
     assert sent == [("finnhub/quote", "throttled"), ("fmp/quote", "ok")]
     assert facts["result"]["data"]["price"] == Decimal("227.52")
     assert [line["status"] for line in facts["audit"] if line["status"]] == [429, 200]
+    assert [one["outcome"] for one in facts["rulings"]] == ["denied", "approval_required", "ok"]
     assert Path(facts["home"]).parent == tmp_path
     assert list(shell["cwd"].iterdir()) == []
 

@@ -86,9 +86,13 @@ def test_a_find_is_recorded_with_its_intent_sealed(bank):
         "confident": selection.confident,
         "ranker": "lexical",
         "constraints": {"api": "quotes"},
+        "include_deprecated": False,
+        "roles": [],
+        "left_out": {},
+        "hidden": [],
     }
     assert "Quennell" not in repr(record)
-    assert bank.router.audit.reveal(record.id, reason="complaint") == {record.id: {"intent": needs}}
+    assert bank.router.audit.reveal(record.id, reason="complaint") == {record.id: {"intent": needs, "attributes": {}}}
 
 
 def test_stated_constraints_all_hold(tools):

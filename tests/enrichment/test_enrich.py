@@ -52,8 +52,8 @@ def test_what_was_rejected_does_not_come_back(bank):
 
 
 def test_outside_dev_notes_wait_and_old_ones_serve_until_replaced(bank):
-    bank.configure('environment = "prod"')
-    revision = bank.router.onboard(bank.source("quotes", QUOTE), actor="ann").revision
+    bank.prod(quotes=QUOTE)
+    revision = bank.tools.find("price").revision
     with refused("denied", "actor"):
         bank.router.enrich(model=Writer())
 
@@ -63,7 +63,7 @@ def test_outside_dev_notes_wait_and_old_ones_serve_until_replaced(bank):
     assert not bank.router.sparql("SELECT ?n { ?n a r:Annotation }").rows
     [note] = bank.router.notes.accept(api="quotes", actor="bob").notes
     assert (note.author, note.accepted_by, note.from_revision) == ("ann", "bob", revision + 1)
-    bank.router.onboard(bank.source("quotes", REWORDED), actor="ann")
+    bank.prod(quotes=REWORDED)
     bank.router.enrich(model=Writer(), actor="ann")
     assert texts(bank) == ["Plainly: Latest price"]
     bank.router.notes.accept(api="quotes", actor="bob")

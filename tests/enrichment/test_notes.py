@@ -87,8 +87,7 @@ def test_bad_input_is_explained_and_stores_nothing(bank, cli, arguments, status,
 
 
 def test_the_commands_add_list_and_reject_and_need_an_actor_outside_dev(bank, cli):
-    bank.configure('environment = "prod"')
-    bank.router.onboard(bank.source("quotes", QUOTE), actor="ann")
+    bank.prod(quotes=QUOTE)
     add = ["notes", "add", "quotes/quote", "--example", "where is it trading", "--concept", "PriceTick"]
     assert "--actor" in cli(*add)[2]
 

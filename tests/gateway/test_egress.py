@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 from router import RouterError
-from tests.support.bank import PAY, QUOTE, operation, parameter, refused
+from tests.support.bank import EVERYONE, PAY, QUOTE, operation, parameter, refused
 from tests.support.provider import reply
 
 
@@ -131,9 +131,7 @@ def test_no_cookie_is_kept_or_shown(bank, add):
 
 
 def test_plain_http_outside_dev_needs_consent(bank):
-    bank.configure('environment = "prod"')
-    bank.router.onboard(bank.source("bare", QUOTE), actor="admin")
-    bank.router.onboard(bank.source("agreed", QUOTE, allow_http=True), actor="admin")
+    bank.prod(EVERYONE, bare=(QUOTE, {"allow_http": False}), agreed=(QUOTE, {"allow_http": True}))
 
     with refused("denied", "allow_http"):
         bank.tools.call_api("bare/quote", {"symbol": "A"})

@@ -3,6 +3,7 @@
 import json
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -50,6 +51,9 @@ def secured(paths, scheme):
 QUOTE = {"/quote": {"get": operation("quote", parameter("symbol", required=True), summary="Latest price")}}
 PAY = {"/payments": {"post": operation("pay", body=True, summary="Make a payment")}}
 PRICE_TICK = {"PriceTick": {"arguments": {"symbol": "{ticker}"}, "result": {"price": "c", "as_of": "t"}}}
+
+EXAMPLES = Path(__file__).parents[2] / "examples" / "policies"
+EVERYONE = '@id("everyone") permit (principal, action, resource);'
 
 
 @contextmanager
@@ -118,6 +122,20 @@ class Bank:
         """Onboard it, and return its provider."""
         self.router.onboard(self.source(name, document, **manifest))
         return self.provider(name)
+
+    def prod(self, *policies, settings="", **apis):
+        """Serve these Cedar texts or files, and these APIs, in prod. Call it again to replace the rules or add APIs.
+
+        An API is a document, or a pair of a document and its manifest. With no policies, the rules stay as they are.
+        """
+        if not self.home.exists() or settings:
+            self.configure(f'environment = "prod"\n{settings}')
+        for name, api in apis.items():
+            document, manifest = api if isinstance(api, tuple) else (api, {})
+            self.router.onboard(self.source(name, document, **{"allow_http": True, **manifest}), actor="admin")
+        if policies:
+            text = "\n".join(one if isinstance(one, str) else one.read_text() for one in policies)
+            self.router.policy.load(self.write("rules.cedar", text), actor="admin")
 
     def add_quotes(self, name, document=QUOTE, **manifest):
         """A provider of PriceTick, which reads the price from `c`."""
