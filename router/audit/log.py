@@ -1,77 +1,39 @@
-"""Writing records, and reading them back."""
+"""All that can be done with the log."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any
 
-from sqlalchemy import Connection, insert, select
-
-from router.audit import rows
+from router.audit import bundles, rows
+from router.audit.actors import is_name, require_actor, require_reason
+from router.audit.bundles import Bundle
+from router.audit.chain import Checkpoint, read_checkpoint
+from router.audit.holds import Holds
+from router.audit.journal import Journal
 from router.audit.keys import Keys
-from router.audit.queries import Query, first
+from router.audit.queries import Query, first, micros
+from router.audit.reconciliation import Reconciliation
 from router.audit.records import Event, Record
-from router.audit.terms import Scalar
-from router.model.clock import Clock
-from router.model.errors import AuditUnavailable, Denied, StoreUnavailable
-from router.model.settings import DEV
-from router.store import tables
+from router.audit.retention import Eraser, Erasure
+from router.audit.terms import Phrase, Scalar
+from router.audit.verification import Verification, Verifier
+from router.model.clock import Clock, from_micros, to_micros
+from router.model.errors import AuditUnavailable, InvalidArguments
+from router.model.settings import Settings
 from router.store.database import Database
 
-_INSERT_RECORD, _INSERT_VALUES = insert(tables.audit_records), insert(tables.audit_values)
 _PAGE = 500
-T = TypeVar("T")
 
 
-class AuditLog:
-    """Records are immutable. Personal values are encrypted in a table of their own."""
+class AuditLog(Journal):
+    """Outside `dev`, whatever reads or removes personal values, or settles a call, must name an actor."""
 
-    def __init__(self, database: Database, keys: Keys, clock: Clock) -> None:
-        self._database = database
-        self.keys = keys
-        self._clock = clock
-
-    def write(self, event: Event, personal: Mapping[str, Any] | None = None) -> str:
-        """Commit one record, durably, or raise AuditUnavailable."""
-        return self.commit(lambda connection: self.append(connection, event, personal))
-
-    def commit(self, work: Callable[[Connection], T]) -> T:
-        """Run `work` in a durable transaction, for whatever must stand or fall with a record."""
-        try:
-            with self._database.write() as connection:
-                return work(connection)
-        except StoreUnavailable as error:
-            raise AuditUnavailable(f"The audit record could not be written. {error}") from None
-
-    def append(self, connection: Connection, event: Event, personal: Mapping[str, Any] | None = None) -> str:
-        """Add a record to the caller's transaction, and return its id."""
-        row, values = rows.of_event(self.keys.current(), event, personal, self._clock.now())
-        if values:
-            connection.execute(_INSERT_VALUES, values)
-        connection.execute(_INSERT_RECORD, row)
-        return str(row["id"])
-
-    def reveal(self, record_ids: str | Iterable[str], *, reason: str, actor: str | None = None) -> dict[str, Any]:
-        """The personal values of these records, by id; one that has none, or whose values are erased, is left out.
-
-        One `reveal` record is committed first, so nothing is read unrecorded. Outside `dev` it must name an actor.
-        """
-        ids = [record_ids] if isinstance(record_ids, str) else list(dict.fromkeys(record_ids))
-        with self._database.read() as connection:
-            environment = connection.scalar(select(tables.deployment.c.environment))
-        if environment != DEV and not (actor and actor.strip()):
-            message = f"In {environment}, whoever reads personal values must be named."
-            raise Denied(message, hint="Pass actor=, or --actor in the terminal.")
-        self.write(Event(kind="reveal", actor=actor, details={"reason": reason, "records": ids}))
-        revealed: dict[str, Any] = {}
-        for start in range(0, len(ids), _PAGE):
-            with self._database.read() as connection:
-                found = rows.values_of(connection, ids[start : start + _PAGE])
-            revealed |= {name: rows.opened(self.keys, row) for name, row in found.items()}
-        return revealed
-
-    def pseudonym(self, text: str) -> str:
-        """A stable name for a personal text, against which no guess can be tested without the key."""
-        return self.keys.current().derive(f"pseudonym {text}").hex()
+    def __init__(self, database: Database, keys: Keys, clock: Clock, *, origin: str, settings: Settings) -> None:
+        super().__init__(database, keys, clock, origin)
+        self._settings = settings
+        self.holds = Holds(self, database, clock, settings.environment)
 
     def records(
         self,
@@ -102,6 +64,8 @@ class AuditLog:
         whichever the order. `value` is a number, a word or a phrase among the personal values.
         `last` keeps only the newest few, and `limit` the first few in the order asked for.
         """
+        if value is not None:
+            self.seal()
         equal = {
             "id": record_id,
             "call_id": call_id,
@@ -122,3 +86,91 @@ class AuditLog:
         if last is not None and not newest_first:
             found = reversed(list(found))
         return (rows.record_of(row.body) for row in first(found, limit))
+
+    def reveal(self, record_ids: str | Iterable[str], *, reason: str, actor: str | None = None) -> dict[str, Any]:
+        """The personal values of these records, by id; one that has none, or whose values are erased, is left out.
+
+        One `reveal` record is committed first, so nothing is read unrecorded.
+        """
+        ids = [record_ids] if isinstance(record_ids, str) else list(dict.fromkeys(record_ids))
+        details = {"reason": require_reason(reason), "records": ids}
+        self.write(Event(kind="reveal", actor=self._actor(actor), details=details))
+        revealed: dict[str, Any] = {}
+        for start in range(0, len(ids), _PAGE):
+            with self._database.read() as connection:
+                found = rows.values_of(connection, ids[start : start + _PAGE])
+            revealed |= {name: rows.opened(self.keys, row) for name, row in found.items()}
+        return revealed
+
+    def verify(self, checkpoint: Checkpoint | Mapping[str, Any] | str | bytes | None = None) -> Verification:
+        """Find the first fault, and change nothing. Only a checkpoint kept elsewhere, or its JSON, shows a cut."""
+        kept = None if checkpoint is None else read_checkpoint(checkpoint)
+        with self._database.snapshot() as connection:
+            return Verifier(connection, self.keys, self._sealer.signer, kept).run()
+
+    def checkpoint(self) -> Checkpoint:
+        """Seal the log, and return its newest checkpoint."""
+        self.seal()
+        with self._database.read() as connection:
+            return self._sealer.head(connection)
+
+    def public_key(self) -> str:
+        """The Ed25519 key that verifies checkpoints and bundles, in PEM form."""
+        return self._sealer.signer.pem()
+
+    def bundle(self, since: datetime | None, until: datetime | None, output: str | os.PathLike[str]) -> Bundle:
+        """Write a period's records, without personal values, as signed evidence. The log must verify."""
+        start, end = micros(since), micros(until)
+        if start is not None and end is not None and start >= end:
+            raise InvalidArguments("The period ends before it starts.", hint="Give an `until` later than `since`.")
+        now, signer = self._clock.now(), self._sealer.signer
+        self.seal()
+        with self._database.snapshot() as connection:
+            if fault := Verifier(connection, self.keys, signer).run().fault:
+                hint = "Keep a copy of the database as it is, then restore it from a backup."
+                raise AuditUnavailable(f"No bundle is signed for a log with a fault. {fault.message}", hint=hint)
+            head = self._sealer.head(connection)
+            return bundles.write(connection, signer, head, Path(output), since=since, until=until, now=now)
+
+    def expire(self, *, actor: str | None = None) -> Erasure:
+        """Remove the personal values that are older than the retention. Raises Denied under a hold on everything."""
+        kept_for = int(self._settings.audit.retention.seconds * 1_000_000)
+        before = from_micros(max(to_micros(self._clock.now()) - kept_for, 0))
+        event = Event(kind="expiry", actor=self._actor(actor), details={"before": before})
+        return Eraser(journal=self, database=self._database, event=event, before=before).run()
+
+    def erase(
+        self, *, user: str | None = None, value: Scalar | None = None, reason: str, actor: str | None = None
+    ) -> Erasure:
+        """Remove the personal values of the records that `records(user=)` or `records(value=)` finds.
+
+        Raises Denied under a hold on everything, or on this user.
+        """
+        if not (is_name(user) if value is None else user is None):
+            raise InvalidArguments("An erasure is of one user or of one value.", hint="Pass either user= or value=.")
+        details = {"by": "user" if value is None else "value", "reason": require_reason(reason)}
+        event = Event(kind="erasure", user=user, actor=self._actor(actor), details=details)
+        if value is not None:
+            if Phrase(value).is_in(reason):
+                hint = "The reason is kept in clear, so give a reference such as a ticket's number."
+                raise InvalidArguments("The reason repeats the value that is to be erased.", hint=hint)
+            self.seal()
+        return Eraser(journal=self, database=self._database, event=event, user=user, value=value).run()
+
+    def unsettled(self, *, since: datetime | None = None) -> list[Record]:
+        """For each call whose end is not known, the `intent` that has no outcome or the `unknown` outcome."""
+        return list(self._reconciliation().unsettled(since))
+
+    def reconcile(self, call_id: str, *, applied: bool, reason: str, actor: str | None = None) -> Record:
+        """Record how an unsettled call ended. Its idempotency key is spent if it was applied, and free if not."""
+        if not isinstance(applied, bool):
+            raise InvalidArguments("`applied` must be True or False.", hint="Ask the provider which it is.")
+        actor, reason = self._actor(actor), require_reason(reason)
+        record_id = self._reconciliation().reconcile(call_id, applied=applied, reason=reason, actor=actor)
+        return next(self.records(record_id=record_id))
+
+    def _actor(self, actor: str | None) -> str | None:
+        return require_actor(self._settings.environment, actor)
+
+    def _reconciliation(self) -> Reconciliation:
+        return Reconciliation(self, self._database, self._clock.now(), self._settings.gateway.timeout_s)

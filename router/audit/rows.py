@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields
 from datetime import datetime
 from decimal import Decimal
@@ -47,6 +48,12 @@ def columns(event: Event, record_id: str, at: datetime) -> dict[str, Any]:
     return repeated | {"id": record_id, "at": to_micros(at), "user_id": event.user}
 
 
+def disagreement(row: Any, record: Record) -> str | None:
+    """The first column that does not say what the body says."""
+    stored = row._mapping
+    return next((name for name, value in columns(record, record.id, record.at).items() if stored[name] != value), None)
+
+
 def is_genuine(key: Key, row: Any) -> bool:
     # SQLite lets any column hold any type.
     if not (isinstance(row.body, bytes) and isinstance(row.mac, bytes)):
@@ -71,9 +78,10 @@ def values_of(connection: Connection, record_ids: Sequence[str]) -> dict[str, An
     return {row.record_id: row for row in found.all()}
 
 
-def opened(keys: Keys, row: Any) -> Any:
-    try:
-        return exactjson.loads(keys.get(row.key_id).decrypt(row.record_id, row.ciphertext)[_SALT_BYTES:])
-    except (InvalidTag, ValueError, TypeError):
-        hint = "They were changed after they were written. Restore the database from a backup."
-        raise AuditUnavailable(f"The personal values of record {row.record_id} cannot be read.", hint=hint) from None
+def opened(keys: Keys, row: Any, *, commitment: str | None = None) -> Any:
+    with suppress(InvalidTag, ValueError, TypeError):
+        plaintext = keys.get(row.key_id).decrypt(row.record_id, row.ciphertext)
+        if commitment is None or commitment == hashlib.sha256(plaintext).hexdigest():
+            return exactjson.loads(plaintext[_SALT_BYTES:])
+    hint = "They were changed after they were written. Restore the database from a backup."
+    raise AuditUnavailable(f"The personal values of record {row.record_id} cannot be read.", hint=hint)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-from sqlalchemy import URL, Connection, Engine, Insert, Table, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, Insert, Table, create_engine, event, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
@@ -41,6 +41,13 @@ class Database:
             yield connection
 
     @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """A connection for queries that must all see the same moment. It keeps no writer waiting."""
+        with self.read() as connection:
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield connection
+
+    @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that is durable when the block ends. Never hold one across HTTP."""
         with self._translated(), ExitStack() as stack:
@@ -58,6 +65,17 @@ class Database:
             with self._translated(), ExitStack() as stack:
                 self._take_turn(stack)
                 stack.enter_context(self._engine.connect()).exec_driver_sql("PRAGMA journal_mode=WAL")
+
+    def empty_write_ahead_log(self) -> None:
+        """Drop SQLite's old copies of deleted rows, unless a long reader still needs them."""
+        if self.is_sqlite:
+            with self._translated(), ExitStack() as stack:
+                self._take_turn(stack)
+                run = stack.enter_context(self._engine.connect()).exec_driver_sql
+                # Writers wait for as long as this does.
+                run("PRAGMA busy_timeout=200")
+                stack.callback(run, f"PRAGMA busy_timeout={int(self._lock_timeout_s * 1000)}")
+                run("PRAGMA wal_checkpoint(TRUNCATE)").all()
 
     def close(self) -> None:
         self._closed = True
@@ -92,6 +110,16 @@ def insert_if_absent(connection: Connection, table: Table) -> Insert:
     if connection.dialect.name == "sqlite":
         return sqlite.insert(table).on_conflict_do_nothing()
     return postgresql.insert(table).on_conflict_do_nothing()
+
+
+def take_lock(connection: Connection, key: int, *, wait: bool = True) -> bool:
+    """Hold a lock until the writing transaction ends. On SQLite, its one writer holds them all."""
+    if connection.dialect.name == "sqlite":
+        return True
+    if wait:
+        connection.execute(select(func.pg_advisory_xact_lock(key)))
+        return True
+    return bool(connection.scalar(select(func.pg_try_advisory_xact_lock(key))))
 
 
 def _has_checkpoint_race(version: tuple[int, ...]) -> bool:

@@ -10,7 +10,7 @@ from router.model.clock import Clock, to_micros
 from router.model.errors import InvalidSettings
 from router.model.resources import shipped
 from router.model.settings import DEV
-from router.store.database import Database
+from router.store.database import Database, take_lock
 from router.store.tables import deployment
 
 HEAD = "0001"
@@ -35,8 +35,7 @@ def prepare(database: Database, environment: str, clock: Clock, *, upgrade: bool
     if found != HEAD:
         database.use_write_ahead_log()
         with database.write() as connection:
-            if not database.is_sqlite:
-                connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+            take_lock(connection, _MIGRATION_LOCK)
             _bring_up_to_date(connection, environment, clock, upgrade or environment == DEV)
     with database.read() as connection:
         return _deployment(connection, environment)

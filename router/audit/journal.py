@@ -1,0 +1,60 @@
+"""Writing records. This is on the path of every call, so all else is left to the sealer."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, insert
+
+from router.audit import rows
+from router.audit.keys import Keys
+from router.audit.records import Event
+from router.audit.sealer import Sealer
+from router.model.clock import Clock
+from router.model.errors import AuditUnavailable, StoreUnavailable
+from router.store import tables
+from router.store.database import Database
+
+_INSERT_RECORD, _INSERT_VALUES = insert(tables.audit_records), insert(tables.audit_values)
+T = TypeVar("T")
+
+
+class Journal:
+    """Records are immutable. Personal values are encrypted in a table of their own."""
+
+    def __init__(self, database: Database, keys: Keys, clock: Clock, origin: str) -> None:
+        self._database = database
+        self.keys = keys
+        self._clock = clock
+        self._sealer = Sealer(database, keys, origin, clock)
+
+    def write(self, event: Event, personal: Mapping[str, Any] | None = None) -> str:
+        """Commit one record, durably, or raise AuditUnavailable."""
+        return self.commit(lambda connection: self.append(connection, event, personal))
+
+    def commit(self, work: Callable[[Connection], T]) -> T:
+        """Run `work` in a durable transaction, for whatever must stand or fall with a record."""
+        try:
+            with self._database.write() as connection:
+                return work(connection)
+        except StoreUnavailable as error:
+            raise AuditUnavailable(f"The audit record could not be written. {error}") from None
+
+    def append(self, connection: Connection, event: Event, personal: Mapping[str, Any] | None = None) -> str:
+        """Add a record to the caller's transaction, and return its id."""
+        row, values = rows.of_event(self.keys.current(), event, personal, self._clock.now())
+        if values:
+            connection.execute(_INSERT_VALUES, values)
+        connection.execute(_INSERT_RECORD, row)
+        self._sealer.wake()
+        return str(row["id"])
+
+    def pseudonym(self, text: str) -> str:
+        """A stable name for a personal text, against which no guess can be tested without the key."""
+        return self.keys.current().derive(f"pseudonym {text}").hex()
+
+    def seal(self) -> None:
+        """Chain and sign what is committed now, instead of within seconds."""
+        self._sealer.seal()
+
+    def close(self) -> None:
+        self._sealer.close()

@@ -1,0 +1,108 @@
+"""Calls whose end the log does not know, and recording how they ended."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, and_, delete, exists, select, update
+
+from router.audit import rows
+from router.audit.journal import Journal
+from router.audit.queries import Query
+from router.audit.records import Event, Record
+from router.audit.sealer import LOCK
+from router.model.clock import to_micros
+from router.model.errors import InvalidArguments, NotFound
+from router.store.database import Database, take_lock
+from router.store.tables import audit_records as table
+from router.store.tables import idempotency
+
+_COPIED = ("call_id", "run_id", "trace_id", "agent", "user", "revision", "api", "version", "operation")
+
+
+def _sibling(kind: str, *, same_attempt: bool = False, later_success: bool = False) -> ColumnElement[bool]:
+    other = table.alias()
+    # Compared as expressions, so that the only index on offer is the call's.
+    found = exists().where(other.c.call_id == table.c.call_id, other.c.kind.concat("") == kind)
+    if same_attempt:
+        found = found.where(other.c.attempt == table.c.attempt)
+    if later_success:
+        found = found.where(other.c.outcome.concat("") == "ok", other.c.attempt > table.c.attempt)
+    return found
+
+
+_OPEN = [~_sibling("reconcile"), ~_sibling("outcome", later_success=True)]
+_UNANSWERED = ~_sibling("outcome", same_attempt=True)
+
+
+@dataclass(frozen=True)
+class Reconciliation:
+    journal: Journal
+    database: Database
+    now: datetime
+    deadline_s: float
+
+    @property
+    def _overdue(self) -> datetime:
+        """A call that sent a request before this has ended, one way or another."""
+        return self.now - timedelta(seconds=self.deadline_s)
+
+    def unsettled(self, since: datetime | None) -> Iterator[Record]:
+        database, keys = self.database, self.journal.keys
+        lost = Query(database, keys, {"kind": "intent"}, since=since, until=self._overdue, where=[_UNANSWERED, *_OPEN])
+        unknown = Query(database, keys, {"kind": "outcome", "outcome": "unknown"}, since=since, where=_OPEN)
+        seen = set()
+        for row in heapq.merge(lost.rows(), unknown.rows(), key=lambda row: (row.at, row.seq)):
+            record = rows.record_of(row.body)
+            if record.call_id not in seen:
+                seen.add(record.call_id)
+                yield record
+
+    def reconcile(self, call_id: str, *, applied: bool, reason: str, actor: str | None) -> str:
+        if not any(Query(self.database, self.journal.keys, {"call_id": str(call_id)}).rows(limit=1)):
+            raise NotFound(f"No call has the id {call_id!r}.", hint="`router audit unsettled` gives their ids.")
+        event = Event(kind="reconcile", actor=actor, outcome="applied" if applied else "not_applied")
+
+        def settle(connection: Connection) -> str:
+            take_lock(connection, LOCK)
+            record = self._open_record(connection, call_id)
+            if record is None:
+                message = f"The call {call_id} is settled, or may still be running."
+                raise InvalidArguments(message, hint="Choose one that `router audit unsettled` lists.")
+            self._settle_key(connection, record, applied)
+            about = {name: getattr(record, name) for name in _COPIED}
+            return self.journal.append(connection, replace(event, details={"reason": reason}, **about))
+
+        return self.journal.commit(settle)
+
+    def _open_record(self, connection: Connection, call_id: str, *, running: bool = False) -> Record | None:
+        lost = and_(table.c.kind == "intent", _UNANSWERED)
+        if not running:
+            lost &= table.c.at < to_micros(self._overdue)
+        unknown = and_(table.c.kind == "outcome", table.c.outcome == "unknown")
+        body = connection.scalar(select(table.c.body).where(table.c.call_id == call_id, lost | unknown, *_OPEN))
+        return None if body is None else rows.record_of(body)
+
+    def _settle_key(self, connection: Connection, record: Record, applied: bool) -> None:
+        keys = idempotency.c
+        its = (keys.state == "sent", (keys.call_id == record.call_id) | (keys.holder == record.call_id))
+        row = connection.execute(select(idempotency).where(*its).with_for_update()).first()
+        if row is None:
+            return
+        if self._in_use(row, record):
+            message = f"The call {row.holder}, with the same idempotency key, may still be running."
+            raise InvalidArguments(message, hint="Wait a minute for it to end, then list the unsettled calls again.")
+        if applied:
+            done = {"state": "done", "request": None, "result": None, "held_until": 0}
+            connection.execute(update(idempotency).where(keys.key == row.key).values(done))
+        # While another call under this key may have been applied, the key must not be free.
+        elif not any(
+            self._open_record(connection, one, running=True) for one in {row.call_id, row.holder} - {record.call_id}
+        ):
+            connection.execute(delete(idempotency).where(keys.key == row.key))
+
+    def _in_use(self, row: Any, record: Record) -> bool:
+        has_ended = row.holder == record.call_id and record.at < self._overdue
+        return row.held_until > to_micros(self.now) and not has_ended

@@ -1,0 +1,152 @@
+"""Walking the whole log, a page at a time, to the first thing that is wrong with it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Column, Connection, Select, exists, func, select
+
+from router.audit import chain, rows
+from router.audit.chain import Checkpoint, Signer
+from router.audit.inspection import Inspection
+from router.audit.keys import Keys
+from router.store.tables import audit_checkpoints, audit_links, audit_records
+
+_PAGE = 500
+FaultKind = Literal["changed", "removed", "inserted", "reordered", "cut", "rewritten"]
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: FaultKind
+    message: str
+    record_id: str | None = None
+    position: int | None = None
+    """In the chain, counted from 1."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verification:
+    ok: bool
+    sealed: int
+    """How many records of the chain were found sound."""
+    unsealed: int = 0
+    """The tail: written by the router, and not yet in the chain."""
+    fault: Fault | None = None
+
+
+class Verifier:
+    """Good for one walk. The connection must see one snapshot, or live traffic would look like tampering."""
+
+    def __init__(self, connection: Connection, keys: Keys, signer: Signer, kept: Checkpoint | None = None) -> None:
+        self._connection, self._keys, self._signer, self._kept = connection, keys, signer, kept
+        self._key = keys.current()
+        self._size = self._signed = self._unsealed = self._seq = 0
+        self._head = chain.START
+
+    def run(self) -> Verification:
+        fault = self._foreign_checkpoint() or self._in_chain() or self._at_end()
+        stray, seq = self._outside_chain()
+        if stray and (fault is None or (seq < self._seq and stray.record_id != fault.record_id)):
+            fault = stray
+        return Verification(ok=fault is None, sealed=self._size, unsealed=self._unsealed, fault=fault)
+
+    def _foreign_checkpoint(self) -> Fault | None:
+        kept = self._kept
+        if kept and not (kept.origin == self._signer.origin and kept.is_signed_by(self._signer.public)):
+            return Fault("rewritten", "This log did not sign the checkpoint: one of the two was replaced or edited.")
+        return None
+
+    def _in_chain(self) -> Fault | None:
+        links = audit_links.c
+        linked = select(links.position, links.record_id, links.hash, audit_records)
+        linked = linked.join_from(audit_links, audit_records, links.seq == audit_records.c.seq, isouter=True)
+        for page in self._pages(linked, links.position):
+            inspection = Inspection(self._connection, self._keys, page)
+            within = audit_checkpoints.c.size.between(page[0].position, page[-1].position)
+            checkpoints = {row.size: row for row in self._connection.execute(select(audit_checkpoints).where(within))}
+            for row in page:
+                if fault := self._link(row, inspection) or self._signatures(row, checkpoints.get(row.position)):
+                    return fault
+                self._size, self._seq = row.position, max(self._seq, row.seq)
+        return None
+
+    def _link(self, row: Any, inspection: Inspection) -> Fault | None:
+        position = self._size + 1
+
+        def fault(kind: FaultKind, how: str) -> Fault:
+            return Fault(
+                kind, f"Record {row.record_id}, number {position}, was {kind}: {how}.", row.record_id, position
+            )
+
+        if row.position < position:
+            return fault("inserted", "it stands before the start of the chain")
+        if row.position > position:
+            return Fault("removed", f"Record number {position}, before {row.record_id}, was removed.", None, position)
+        if row.id != row.record_id and self._connection.scalar(
+            select(exists().where(audit_records.c.id == row.record_id))
+        ):
+            return fault("reordered", "it is not where it was sealed")
+        if row.id is None:
+            return fault("removed", "only its link is left")
+        if not rows.is_genuine(self._key, row):
+            return fault("changed", "its body is not the one that was written")
+        record = rows.record_of(row.body)
+        if record.id != row.record_id:
+            return fault("reordered", f"record {record.id} stands in its place")
+        self._head = chain.extend(self._head, row.seq, chain.digest(row.body))
+        if self._head != row.hash:
+            return fault("reordered", "it does not follow the record that it was sealed after")
+        flaw = inspection.flaw(row, record, linked=True)
+        return fault("changed", flaw) if flaw else None
+
+    def _signatures(self, row: Any, stored: Any) -> Fault | None:
+        if stored is not None:
+            checkpoint = self._signer.stored(stored)
+            if checkpoint is None or checkpoint.hash != self._head.hex():
+                message = f"Records {self._signed + 1} to {row.position} do not match the checkpoint that sealed them."
+                return Fault("rewritten", message, None, self._signed + 1)
+            self._signed = row.position
+        if self._kept and self._kept.size == row.position and self._kept.hash != self._head.hex():
+            return Fault("rewritten", f"The first {row.position} records are not those that the checkpoint signed.")
+        return None
+
+    def _at_end(self) -> Fault | None:
+        promised = self._connection.scalar(select(func.max(audit_checkpoints.c.size))) or 0
+        promised = max(promised, self._kept.size if self._kept else 0)
+        if promised > self._size:
+            message = f"The log was cut: it has {self._size} sealed records, and a checkpoint signed {promised}."
+            return Fault("cut", message, None, self._size + 1)
+        if self._signed < self._size:
+            message = f"No checkpoint signs records {self._signed + 1} to {self._size} of the chain."
+            return Fault("rewritten", message, None, self._signed + 1)
+        return None
+
+    def _outside_chain(self) -> tuple[Fault | None, int]:
+        """Counts the tail, and gives the first row that is in neither it nor the chain, with its `seq`."""
+        unlinked = select(audit_records).where(~exists().where(audit_links.c.seq == audit_records.c.seq))
+        found: tuple[Fault | None, int] = None, 0
+        for page in self._pages(unlinked, audit_records.c.seq):
+            inspection = Inspection(self._connection, self._keys, page)
+            for row in page:
+                if not (fault := self._stray(row, inspection)):
+                    self._unsealed += 1
+                elif found[0] is None:
+                    found = fault, row.seq
+        return found
+
+    def _stray(self, row: Any, inspection: Inspection) -> Fault | None:
+        record = rows.record_of(row.body) if rows.is_genuine(self._key, row) else None
+        if record is None or record.id != row.id:
+            return Fault("inserted", f"Record {row.id} was inserted, or changed before it was sealed.", row.id)
+        if row.sealed:
+            return Fault("inserted", f"Record {row.id} is marked as sealed, and is not in the chain.", row.id)
+        flaw = inspection.flaw(row, record, linked=False)
+        return Fault("changed", f"Record {row.id} was changed: {flaw}.", row.id) if flaw else None
+
+    def _pages(self, query: Select[Any], order: Column[Any]) -> Iterator[Sequence[Any]]:
+        query = query.order_by(order).limit(_PAGE)
+        page = self._connection.execute(query).all()
+        while page:
+            yield page
+            page = self._connection.execute(query.where(order > getattr(page[-1], order.name))).all()

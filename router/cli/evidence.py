@@ -1,0 +1,190 @@
+"""Commands that prove the audit log, remove personal values from it, and settle its open calls."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from router.cli.common import Actor, Json, Reason, open_router, text_or_file
+from router.cli.output import say, say_json, say_table
+
+if TYPE_CHECKING:
+    from router.audit import Bundle, Erasure
+
+app = typer.Typer()
+"""Its commands join those of `router audit`."""
+holds = typer.Typer(help="Legal holds, which stop expiry and erasure.", no_args_is_help=True)
+app.add_typer(holds, name="holds")
+
+
+def _time(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter("write a date or a time, such as 2031-03-04 or 2031-03-04T12:00Z") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Since = Annotated[datetime | None, typer.Option(parser=_time, metavar="TIME", help="From this time; UTC by default.")]
+Until = Annotated[datetime | None, typer.Option(parser=_time, metavar="TIME", help="Up to, but not at, this time.")]
+
+
+@app.command()
+def verify(
+    context: typer.Context,
+    checkpoint: Annotated[Path | None, typer.Option(help="A checkpoint that was kept elsewhere.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Check the whole log, and name the first fault."""
+    kept = text_or_file(f"@{checkpoint}") if checkpoint else None
+    found = open_router(context).audit.verify(kept)
+    if as_json:
+        say_json(found)
+    elif found.fault:
+        say(f"FAULT [{found.fault.kind}]: {found.fault.message}")
+    else:
+        say(f"The log verifies: {found.sealed:,} sealed records, and {found.unsealed:,} not yet sealed.")
+        if kept is None:
+            say("Only --checkpoint can show that its newest records were not cut off.", aside=True)
+    raise typer.Exit(0 if found.ok else 1)
+
+
+@app.command()
+def checkpoint(context: typer.Context, _: Json = False) -> None:
+    """Print a signed checkpoint, always as JSON, to keep elsewhere."""
+    say_json(open_router(context).audit.checkpoint())
+
+
+@app.command()
+def public_key(context: typer.Context, as_json: Json = False) -> None:
+    """Print the key that verifies checkpoints and bundles."""
+    pem = open_router(context).audit.public_key()
+    if as_json:
+        say_json({"public_key": pem})
+    else:
+        say(pem.rstrip())
+
+
+@app.command()
+def bundle(
+    context: typer.Context,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
+    since: Since = None,
+    until: Until = None,
+    as_json: Json = False,
+) -> None:
+    """Write a period's records as evidence that verifies offline."""
+    _say_bundle(open_router(context).audit.bundle(since, until, output), f"Wrote {output}", as_json)
+
+
+@app.command()
+def verify_bundle(
+    file: Path,
+    key: Annotated[Path, typer.Option(help="The public key, from a source that you trust.")],
+    as_json: Json = False,
+) -> None:
+    """Check a bundle with the public key alone."""
+    from router import audit
+
+    _say_bundle(audit.verify_bundle(file, text_or_file(f"@{key}")), "The bundle verifies", as_json)
+
+
+@app.command()
+def expire(context: typer.Context, actor: Actor = None, as_json: Json = False) -> None:
+    """Remove the personal values that are older than `audit.retention`."""
+    _say_erasure(open_router(context).audit.expire(actor=actor), as_json)
+
+
+@app.command()
+def erase(
+    context: typer.Context,
+    reason: Reason,
+    user: Annotated[str | None, typer.Option(help="Of all records made for this user.")] = None,
+    value: Annotated[str | None, typer.Option(help="Of all records that hold this number, word or phrase.")] = None,
+    actor: Actor = None,
+    as_json: Json = False,
+) -> None:
+    """Remove personal values for good."""
+    if (user is None) == (value is None):
+        raise typer.BadParameter("give either --user or --value")
+    _say_erasure(open_router(context).audit.erase(user=user, value=value, reason=reason, actor=actor), as_json)
+
+
+@holds.command("add")
+def add_hold(
+    context: typer.Context,
+    reason: Reason,
+    user: Annotated[str | None, typer.Option(help="Only this user's values; otherwise everything.")] = None,
+    actor: Actor = None,
+    as_json: Json = False,
+) -> None:
+    """Place a hold."""
+    hold = open_router(context).audit.holds.add(user=user, reason=reason, actor=actor)
+    _say(hold, f"Placed hold {hold.id} on {hold.user or 'everything'}.", as_json)
+
+
+@holds.command("release")
+def release_hold(
+    context: typer.Context, hold_id: str, reason: Reason, actor: Actor = None, as_json: Json = False
+) -> None:
+    """Release a hold."""
+    hold = open_router(context).audit.holds.release(hold_id, reason=reason, actor=actor)
+    _say(hold, f"Released hold {hold.id}.", as_json)
+
+
+@holds.command("list")
+def list_holds(context: typer.Context, as_json: Json = False) -> None:
+    """List the holds in force."""
+    found = open_router(context).audit.holds.list()
+    if as_json:
+        say_json(found)
+        return
+    rows = ((one.id, one.user or "(everything)", f"{one.since:%F %T}", one.actor, one.reason) for one in found)
+    say_table(["ID", "USER", "SINCE (UTC)", "BY", "REASON"], rows)
+
+
+@app.command()
+def unsettled(context: typer.Context, since: Since = None, as_json: Json = False) -> None:
+    """List the calls whose end is not known."""
+    found = open_router(context).audit.unsettled(since=since)
+    if as_json:
+        say_json(found)
+        return
+    rows = (
+        (one.call_id, f"{one.at:%F %T}", one.agent, one.user, one.operation, one.outcome or "not recorded")
+        for one in found
+    )
+    say_table(["CALL", "TIME (UTC)", "AGENT", "FOR", "OPERATION", "OUTCOME"], rows)
+
+
+@app.command()
+def reconcile(
+    context: typer.Context,
+    call_id: str,
+    applied: Annotated[bool, typer.Option("--applied/--not-applied", help="What the provider says of the call.")],
+    reason: Reason,
+    actor: Actor = None,
+    as_json: Json = False,
+) -> None:
+    """Record how an unsettled call ended."""
+    record = open_router(context).audit.reconcile(call_id, applied=applied, reason=reason, actor=actor)
+    _say(record, f"Recorded call {call_id} as {'applied' if applied else 'not applied'}.", as_json)
+
+
+def _say(value: object, text: str, as_json: bool) -> None:
+    if as_json:
+        say_json(value)
+    else:
+        say(text)
+
+
+def _say_bundle(found: "Bundle", lead: str, as_json: bool) -> None:
+    period = f"from {found.since or 'the start'} until {found.until or found.made_at}"
+    _say(found, f"{lead}: {found.records:,} records, {period}." if found.ok else f"FAULT: {found.fault}", as_json)
+    raise typer.Exit(0 if found.ok else 1)
+
+
+def _say_erasure(done: "Erasure", as_json: bool) -> None:
+    text = f"Removed the personal values of {done.records:,} records and {done.stored_calls:,} stored calls."
+    _say(done, text + (f" A legal hold keeps those of {done.held:,} records." if done.held else ""), as_json)
