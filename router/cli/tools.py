@@ -169,7 +169,8 @@ def say_result(result: CallResult) -> None:
 
 
 def _say_preview(preview: Preview) -> None:
-    say(f"{preview.operation}: {preview.why}. Nothing was sent.", aside=True)
+    waits = " It would need approval." if preview.needs_approval else ""
+    say(f"{preview.operation}: {preview.why}. Nothing was sent.{waits}", aside=True)
     say("\n".join([f"{preview.method} {preview.url}", *(f"{name}: {text}" for name, text in preview.headers.items())]))
     if preview.body:
         say(f"\n{preview.body.decode(errors='replace')}")

@@ -42,7 +42,7 @@ def judge(reply: Reply, terms: Terms, scrubber: Scrubber, *, write: bool) -> Ver
     if rule:
         outcome, reason = rule.kind, f"HTTP {status}, which the manifest reads as {rule.kind}"
         return Verdict("unknown" if write and outcome == "unavailable" else outcome, reason, data)
-    if 200 <= status < 300 or status == 304:
+    if 200 <= status < 300 or (status == 304 and not write):
         if readable:
             return Verdict("ok", f"HTTP {status}", data)
         return Verdict("unknown" if write else "unavailable", f"HTTP {status} with malformed JSON", data)

@@ -84,6 +84,13 @@ def position_of(entry: Entry, prepared: Prepared, rule: Pagination) -> Any:
     return value
 
 
+def check_position(entry: Entry, prepared: Prepared, rule: Pagination) -> None:
+    """Found out later, a caller's mistake would count against the provider."""
+    position = position_of(entry, prepared, rule) if rule.style in ("page", "offset") else None
+    if position is not None and not re.fullmatch("[0-9]{1,18}", str(position)):
+        raise InvalidArguments(f"`{rule.argument}` must be a whole number.", hint="Leave it out to begin at the start.")
+
+
 def turned(entry: Entry, prepared: Prepared, rule: Pagination, position: Any) -> Prepared:
     """The request for another page. Raises ValueError."""
     if rule.argument is None:

@@ -8,6 +8,7 @@ from router.gateway.call import Call, Route
 from router.gateway.choosing import Offer, choose
 from router.gateway.idempotency import key_for_provider
 from router.gateway.mapping import Translation, checked_inputs
+from router.gateway.paging import check_position
 from router.gateway.preparation import Frozen, Prepared, prepare
 from router.gateway.sender import Sender
 from router.model.clock import to_micros
@@ -66,6 +67,8 @@ def permitted(call: Call, route: Route, sender: Sender, frozen: Frozen | None = 
     else:
         arguments = route.translation.arguments(now) if route.translation else call.arguments
         prepared = prepare(entry, call.caller, arguments, environment, now, key=key_for_provider(call))
+    if entry.terms.pagination:
+        check_position(entry, prepared, entry.terms.pagination)
     route.decision = call.decide(entry, prepared.facts)
     if route.decision.verdict in ("denied", "hidden"):
         raise denial(entry, route.decision)

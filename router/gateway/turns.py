@@ -71,7 +71,7 @@ class Turns:
     def _wait_s(self, route: Route, setback: Setback) -> float | None:
         """How long until the route's next try, with full jitter; None if it gets none."""
         bounds, least_s = self.sender.settings.gateway, setback.again_in_s
-        if least_s is None or least_s > bounds.max_wait_s or route.retries >= bounds.retries:
+        if least_s is None or least_s > bounds.max_wait_s or route.retries >= bounds.retries + route.renewed:
             return None
         route.retries += 1
         return least_s + random.uniform(0, min(_LONGEST_BACKOFF_S, _BACKOFF_S * 2 ** (route.retries - 1)))

@@ -20,7 +20,9 @@ def explain(error: ValidationError, model: type[BaseModel]) -> str:
     for problem in error.errors(include_input=False)[:8]:
         where = " > ".join(str(part) for part in problem["loc"])
         if problem["type"] == "extra_forbidden":
-            problems.append(f"unknown key `{where}`.{did_you_mean(str(problem['loc'][-1]), _keys(model))}")
+            key, known = str(problem["loc"][-1]), list(_keys(model))
+            advice = " It belongs at another level." if key in known else did_you_mean(key, known)
+            problems.append(f"unknown key `{where}`.{advice}")
         elif problem["type"] == "missing":
             problems.append(f"`{where}` is required.")
         else:

@@ -21,6 +21,9 @@ PROTECTED_HEADERS = frozenset(
 )
 """Set by the credential and the transport alone."""
 
+_REROUTING = ("x-http-method-override", "x-http-method", "x-method-override", "x-forwarded-host", "forwarded")
+"""With these an argument could make a read a write, or reach another host. A manifest may still bind them."""
+
 TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 
 _STYLES = {
@@ -58,7 +61,7 @@ class InputReader:
             place_of(scheme.location, scheme.parameter) for scheme in schemes if scheme.location and scheme.parameter
         )
         # The specification says to ignore Accept and Content-Type as parameters.
-        ignored = {("header", name) for name in (*PROTECTED_HEADERS, "accept", "content-type")}
+        ignored = {("header", name) for name in (*PROTECTED_HEADERS, *_REROUTING, "accept", "content-type")}
         self._reserved = self.key_places | ignored
 
     def read(self, template: PathTemplate, path_item: Node, operation: Node) -> Inputs:

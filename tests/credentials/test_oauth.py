@@ -186,13 +186,12 @@ def test_pinned_version_does_not_use_an_endpoint_that_was_given_up(bank, issuer)
 
 
 def test_plain_http_endpoint_needs_consent_outside_dev(bank, issuer, authority, tls):
-    bank.configure('environment = "prod"')
     bank.provider("quotes", authority.server())
     manifest = {"oauth": CLIENT, "tls": tls}
 
-    bank.router.onboard(bank.source("quotes", protected(issuer), **manifest), actor="admin")
+    bank.prod("permit (principal, action, resource);", quotes=(protected(issuer), manifest | {"allow_http": False}))
     with refused("credential_unavailable", "plain HTTP", "allow_http"):
         token_sent(bank)
-    bank.router.onboard(bank.source("quotes", protected(issuer), allow_http=True, **manifest), actor="admin")
+    bank.prod(quotes=(protected(issuer), manifest))
 
     assert token_sent(bank) == "1"

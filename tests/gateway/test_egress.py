@@ -138,3 +138,12 @@ def test_plain_http_outside_dev_needs_consent(bank):
 
     assert bank.provider("bare").requests == []
     assert bank.tools.call_api("agreed/quote", {"symbol": "A"}).status == 200
+
+
+def test_no_argument_overrides_the_method(bank):
+    provider = bank.add("rows", {"/rows": {"get": operation("list", parameter("X-HTTP-Method-Override", "header"))}})
+
+    with refused("invalid_arguments"):
+        bank.tools.call_api("rows/list", {"X-HTTP-Method-Override": "DELETE"})
+
+    assert provider.requests == []

@@ -165,3 +165,10 @@ def test_slow_provider_cannot_use_up_the_connections_of_another(bank, shared):
             released.set()
 
     assert {one.result().status for one in calls} == {200}
+
+
+def test_not_modified_is_no_success_for_a_write(bank):
+    bank.add("pay", PAY).answers(reply(b"", 304))
+
+    with refused("outcome_unknown"):
+        bank.tools.call_api("pay/pay", {"body": {}})

@@ -114,3 +114,13 @@ def test_next_link_that_repeats_the_key_works_and_shows_it_to_nobody(bank, monke
 
     assert sorted(provider.requests[1].pairs) == [("key", "the-real-key"), ("p", "2")]
     assert "the-real-key" not in repr(result)
+
+
+def test_a_page_that_is_no_number_is_refused_unsent(bank):
+    paged = {"list": {"pagination": {"style": "page", "argument": "page"}}}
+    provider = bank.add("rows", {"/rows": {"get": operation("list", parameter("page"))}}, operations=paged)
+
+    with refused("invalid_arguments", "whole number"):
+        bank.tools.call_api("rows/list", {"page": "abc"})
+
+    assert provider.requests == []
