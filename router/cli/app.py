@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from router.cli import audit, catalog, demo, evaluation, graph, notes, oversight, policy, tools
+from router.cli import audit, catalog, demo, evaluation, evidence, graph, notes, oversight, policy, simulation, tools
 from router.cli.output import say, say_error
 from router.cli.progress import showing_notices
 from router.model.errors import RouterError
@@ -32,9 +32,11 @@ _add("Keep the catalog", catalog.onboard, catalog.apis, catalog.operations, grap
 _add("Improve search", catalog.embed, notes.enrich)
 app.command("eval", rich_help_panel="Improve search")(evaluation.evaluate)
 app.add_typer(notes.app, name="notes", rich_help_panel="Improve search")
+policy.app.command()(simulation.simulate)
 app.add_typer(policy.app, name="policy", rich_help_panel="Govern")
 app.add_typer(oversight.approvals, name="approvals", rich_help_panel="Govern")
 app.add_typer(oversight.suspensions, name="suspensions", rich_help_panel="Govern")
+audit.app.add_typer(evidence.app)
 app.add_typer(audit.app, name="audit", rich_help_panel="Govern")
 
 

@@ -1,44 +1,158 @@
-"""Commands over the audit log."""
+"""Commands that question the audit log."""
 
-from typing import Annotated
+import sys
+from typing import Annotated, Any, Literal
 
 import typer
 
-from router.cli.common import Json, open_router
-from router.cli.output import say_json, say_table
+from router.cli.common import Actor, Json, open_router
+from router.cli.output import say, say_json, say_table
+from router.model import exactjson
+from router.model.compliance import Denial, DeprecatedUsage, Finding, Format, Reach, Spend, Usage
 
-app = typer.Typer(help="Read the audit log.", no_args_is_help=True)
+app = typer.Typer(help="Question and verify the audit log.", no_args_is_help=True)
+
+
+def _filter(text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Filters", **more)
+
+
+Since = Annotated[str | None, _filter("From this date or time; UTC unless it names a zone.")]
+Until = Annotated[str | None, _filter("Up to, but not at, this date or time.")]
+OfAgent = Annotated[str | None, _filter("Only this agent's.")]
+OfUser = Annotated[str | None, _filter("Only those made for this user.")]
+OfApi = Annotated[str | None, _filter("Only this API's.")]
+Reveal = Annotated[bool, typer.Option("--reveal", help="Show personal values. It needs --reason, and is recorded.")]
+RevealReason = Annotated[str | None, typer.Option(help="Why personal values are needed, for the record.")]
+Id = Annotated[str, typer.Argument(metavar="ID", help="The id of a call, a record or an approval.")]
+_REPORTS = {"callers": Usage, "spend": Spend, "denials": Denial, "deprecated": DeprecatedUsage, "reach": Reach}
 
 
 @app.command("list")
 def list_records(
     context: typer.Context,
-    call: Annotated[str | None, typer.Option(help="Only this call's, by its audit id.")] = None,
-    run: Annotated[str | None, typer.Option(help="Only this run's.")] = None,
-    agent: Annotated[str | None, typer.Option(help="Only this agent's.")] = None,
-    user: Annotated[str | None, typer.Option(help="Only those made for this user.")] = None,
-    api: Annotated[str | None, typer.Option(help="Only this API's.")] = None,
-    last: Annotated[int | None, typer.Option(min=1, help="Only the newest few.")] = None,
+    agent: OfAgent = None,
+    user: OfUser = None,
+    api: OfApi = None,
+    version: Annotated[int | None, _filter("Only this version's, by the router's count.", min=1)] = None,
+    operation: Annotated[str | None, _filter("Only this operation's.")] = None,
+    kind: Annotated[list[str] | None, _filter("Only this kind, such as intent; may be repeated.")] = None,
+    outcome: Annotated[str | None, _filter("Only this outcome, such as ok or denied.")] = None,
+    since: Since = None,
+    until: Until = None,
+    value: Annotated[
+        str | None, _filter("Only those with this number, word or phrase in their personal values.")
+    ] = None,
+    call: Annotated[str | None, _filter("Only this call's, by its audit id.")] = None,
+    run: Annotated[str | None, _filter("Only this run's.")] = None,
+    trace: Annotated[str | None, _filter("Only this trace's.")] = None,
+    last: Annotated[int | None, _filter("Only the newest few.", min=1)] = None,
+    format: Annotated[Format, typer.Option(help="turtle is PROV-O.")] = "table",
+    reveal: Reveal = False,
+    reason: RevealReason = None,
+    actor: Actor = None,
     as_json: Json = False,
 ) -> None:
     """List records, oldest first."""
-    records = open_router(context).audit.records(call_id=call, run_id=run, agent=agent, user=user, api=api, last=last)
-    if as_json:
-        say_json(list(records))
-        return
-    say_table(
-        ["TIME (UTC)", "KIND", "WHO", "FOR", "OPERATION", "OUTCOME", "STATUS", "CALL"],
-        (
-            (
-                f"{one.at:%F %T}",
-                one.kind,
-                one.agent or one.actor,
-                one.user,
-                one.operation,
-                one.outcome,
-                one.status,
-                one.call_id,
-            )
-            for one in records
-        ),
+    pieces = open_router(context).compliance.export(
+        _format(format, as_json),
+        reveal=reveal,
+        reason=reason,
+        actor=actor,
+        agent=agent,
+        user=user,
+        api=api,
+        version=version,
+        operation=operation,
+        kind=kind or None,
+        outcome=outcome,
+        since=since,
+        until=until,
+        value=value,
+        call_id=call,
+        run_id=run,
+        trace_id=trace,
+        last=last,
     )
+    sys.stdout.writelines(pieces)
+
+
+@app.command()
+def report(
+    context: typer.Context,
+    name: Annotated[Literal["callers", "spend", "denials", "deprecated", "reach"], typer.Argument(help="The report.")],
+    agent: OfAgent = None,
+    user: OfUser = None,
+    api: OfApi = None,
+    since: Since = None,
+    until: Until = None,
+    classification: Annotated[str, typer.Option(help="For reach: which data.")] = "restricted",
+    format: Annotated[Literal["table", "json", "jsonl", "csv"], typer.Option(help="How to print it.")] = "table",
+    actor: Actor = None,
+    as_json: Json = False,
+) -> None:
+    """Who called an API, spend, denials, calls to deprecated versions, or who may reach classified data."""
+    chosen, compliance = _format(format, as_json), open_router(context).compliance
+    more = {"classification": classification, "actor": actor} if name == "reach" else {}
+    rows = getattr(compliance, name)(agent=agent, user=user, api=api, since=since, until=until, **more)
+    sys.stdout.writelines(compliance.render(rows, _REPORTS[name], chosen))
+    if name == "reach" and chosen == "table":
+        say("An empty AGENT stands for any agent with those roles.", aside=True)
+
+
+@app.command()
+def explain(
+    context: typer.Context,
+    id: Id,
+    reveal: Reveal = False,
+    reason: RevealReason = None,
+    actor: Actor = None,
+    as_json: Json = False,
+) -> None:
+    """Tell the story of one call, from the find that led to it to its result."""
+    story = open_router(context).compliance.explain(id, reveal=reveal, reason=reason, actor=actor)
+    if as_json:
+        say_json(story)
+        return
+    for chapter in story.chapters:
+        say(f"{chapter.at:%F %T} UTC  {chapter.kind}  {chapter.record_id}")
+        lines = [
+            *chapter.sentences,
+            *(f"{name}: {exactjson.text(one)}" for name, one in (chapter.personal or {}).items() if one),
+        ]
+        for line in [*lines, *(["Its personal values were erased."] if chapter.erased else [])]:
+            say(f"    {' '.join(line.splitlines())}")
+    say(f"Result: {story.result}")
+
+
+@app.command()
+def replay(context: typer.Context, id: Id, actor: Actor = None, as_json: Json = False) -> None:
+    """Decide a call again, by that day's revision and by today's. Exits with 1 unless the first gives the same."""
+    found = open_router(context).compliance.replay(id, actor=actor)
+    if as_json:
+        say_json(found)
+    else:
+        if found.checks:
+            say_table(
+                ["STAGE", "SUBJECT", "REVISION", "RECORDED", "REPLAYED", "TODAY"],
+                (
+                    (one.stage, one.subject, one.revision, *map(brief, (one.recorded, one.replayed, one.today)))
+                    for one in found.checks
+                ),
+            )
+            say(f"Replayed: {found.verdict}. Today, at revision {found.today_revision}: {found.today}.")
+        for note in found.notes:
+            say(note)
+    if found.verdict != "same":
+        raise typer.Exit(1)
+
+
+def brief(finding: Finding) -> str:
+    why = ", ".join(finding.rules) or (finding.why if finding.result in ("ineligible", "unknown") else "")
+    return f"{finding.result} ({why})" if why else finding.result
+
+
+def _format(format: Format, as_json: bool) -> Format:
+    if as_json and format not in ("table", "json"):
+        raise typer.BadParameter("give either this or --json", param_hint="--format")
+    return "json" if as_json else format

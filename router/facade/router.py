@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import rdflib
     from pyoxigraph import Store
 
+    from router.facade.compliance import Compliance
     from router.model.results import EmbedReport
 
 
@@ -53,6 +54,12 @@ class Router:
     @property
     def audit(self) -> AuditLog:
         return self._services.audit
+
+    @property
+    def compliance(self) -> "Compliance":
+        from router.facade.compliance import Compliance
+
+        return Compliance(self._services)
 
     @property
     def notes(self) -> Notebook:

@@ -1,0 +1,1 @@
+"""Questions put to the audit log: lists, reports, stories, replay and simulation."""

@@ -1,0 +1,83 @@
+"""A recorded call, put again to a revision and a policy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from router.catalog import Entry, Revision
+from router.compliance.listing import Revealed
+from router.compliance.reports import pinned
+from router.gateway.preparation import prepare
+from router.model.caller import Caller
+from router.model.compliance import Finding
+from router.model.errors import Denied, RouterError
+from router.policy import Policy, Sight
+
+ERASED = "its personal values were erased"
+GONE = Finding(result="absent", why="the catalog no longer has the operation")
+NO_FACTS = Finding(result="unknown", why="the facts that the policy needs were not recorded")
+
+
+def recorded(decision: Mapping[str, Any]) -> Finding:
+    return Finding(result=decision["verdict"], rules=tuple(decision["rules"]), why=decision["reason"])
+
+
+def lacking(record: Revealed) -> str | None:
+    """Why its caller cannot be known again, if it cannot."""
+    if record.erased:
+        return ERASED
+    return "the caller's attributes were not recorded" if (record.personal or {}).get("attributes") is None else None
+
+
+@dataclass(frozen=True)
+class Case:
+    record: Revealed
+    then: Revision
+    environment: str
+
+    @cached_property
+    def caller(self) -> Caller:
+        record, roles = self.record, set(self.record.details.get("roles", ()))
+        return Caller(agent=record.agent or "", user=record.user, roles=roles, attributes=self._personal["attributes"])
+
+    def entry(self, revision: Revision, operation: str) -> Entry | None:
+        """In a later revision the call goes to the version that is served, unless its caller pinned one."""
+        is_pinned = revision is self.then or "@" in self.record.details.get("requested", "")
+        return revision.entry(pinned(self.record) if is_pinned and operation == self.record.operation else operation)
+
+    def decide(self, policy: Policy, revision: Revision, operation: str) -> Finding:
+        if (entry := self.entry(revision, operation)) is None:
+            return GONE
+        try:
+            facts = self._facts(entry)
+        except Denied as error:
+            facts, fallback = None, Finding(result="denied", why=error.message.rstrip("."))
+        else:
+            fallback = NO_FACTS
+        decision = Sight(revision, self.caller, self.environment, draft=policy).decide(entry, facts or {})
+        # Discovery alone reads no facts.
+        return fallback if facts is None and decision.verdict != "hidden" else Finding.of(decision)
+
+    @property
+    def _personal(self) -> Mapping[str, Any]:
+        return self.record.personal or {}
+
+    def _facts(self, entry: Entry) -> Mapping[str, Any] | None:
+        """As recorded if the manifest draws the same ones, else drawn again from the recorded arguments."""
+        if not entry.terms.facts:
+            return {}
+        operation, personal = entry.operation.id, self._personal
+        earlier, facts = self.entry(self.then, operation), (personal.get("facts") or {}).get(operation)
+        if facts and earlier and earlier.terms.facts == entry.terms.facts:
+            return dict(facts)
+        if operation != self.record.operation or not isinstance(arguments := personal.get("arguments"), Mapping):
+            return None
+        try:
+            return prepare(
+                entry, self.caller, arguments, self.environment, self.record.at, bound=personal.get("bound")
+            ).facts
+        except Denied:
+            raise
+        except RouterError:
+            return None

@@ -1,0 +1,113 @@
+"""Rows as text, a piece at a time, so that memory does not grow with their number."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from datetime import datetime
+from decimal import Decimal
+from itertools import chain, islice
+from typing import Any
+
+from router.model import exactjson
+from router.model.errors import InvalidArguments
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_MEASURED = 200
+_WIDEST = 60
+_RECORD_TABLE: dict[str, Callable[[Any], Any]] = {
+    "TIME (UTC)": lambda one: one.at,
+    "KIND": lambda one: one.kind,
+    "WHO": lambda one: one.actor or one.agent,
+    "FOR": lambda one: one.user,
+    "OPERATION": lambda one: one.operation,
+    "OUTCOME": lambda one: one.outcome,
+    "STATUS": lambda one: one.status,
+    "CALL OR RECORD": lambda one: one.call_id or one.id,
+}
+
+
+def render(rows: Iterable[Any], kind: type, format: str) -> Iterator[str]:
+    """`kind` is the rows' dataclass, so that no rows still have a heading."""
+    names = [one.name for one in fields(kind)]
+    is_record = "commitment" in names
+    if is_record:
+        names = list(dict.fromkeys(["at", "id", *names]))
+    whole = ({name: getattr(row, name) for name in names} for row in rows)
+    if format == "json":
+        return _array(whole)
+    if format == "jsonl":
+        return (f"{escaped(exactjson.text(row))}\n" for row in whole)
+    if format == "csv":
+        return _csv(chain([names], (list(row.values()) for row in whole)))
+    if format == "table" and is_record:
+        return _record_table(rows, revealed="personal" in names)
+    if format == "table":
+        heading = [name.replace("_", " ").upper() for name in names]
+        return _table(heading, (list(row.values()) for row in whole))
+    if format == "turtle" and is_record:
+        from router.compliance.provenance import turtle
+
+        return map(escaped, turtle(rows))
+    hint = "Write table, json, jsonl or csv; for records, also turtle."
+    raise InvalidArguments(f"This cannot be written as {format!r}.", hint=hint)
+
+
+def escaped(text: str) -> str:
+    """JSON and Turtle share this escape. It keeps a value from moving a terminal's cursor, or splitting a line."""
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _array(rows: Iterable[Any]) -> Iterator[str]:
+    opening = "["
+    for row in rows:
+        yield opening + f"\n{escaped(exactjson.text(row, indent=2))}".replace("\n", "\n  ")
+        opening = ","
+    yield "[]\n" if opening == "[" else "\n]\n"
+
+
+def _csv(rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+    for row in rows:
+        line = io.StringIO()
+        # All are quoted, since some spreadsheets also split at semicolons.
+        csv.writer(line, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(map(_inert, row))
+        yield line.getvalue()
+
+
+def _inert(value: Any) -> str:
+    """A spreadsheet would run a cell that begins like a formula."""
+    text = escaped(_text(value).replace("\n", " "))
+    is_formula = unicodedata.normalize("NFKC", text).lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_formula and not isinstance(value, int | float | Decimal) else text
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, Mapping) or is_dataclass(value):
+        return exactjson.text(value)
+    if isinstance(value, tuple):
+        return ", ".join(map(_text, value))
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return "" if value is None else f"{value:f}" if isinstance(value, Decimal) else str(value)
+
+
+def _record_table(records: Iterable[Any], *, revealed: bool) -> Iterator[str]:
+    columns = dict(_RECORD_TABLE)
+    if revealed:
+        columns["PERSONAL"] = lambda one: "erased" if one.erased else one.personal
+    return _table(list(columns), ([read(record) for read in columns.values()] for record in records))
+
+
+def _table(heading: list[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+    """The first rows set the widths. A later, longer cell shifts its line and is never cut."""
+    lines = ([_shown(cell) for cell in row] for row in rows)
+    first = [heading, *islice(lines, _MEASURED)]
+    widths = [min(_WIDEST, max(map(len, column))) for column in zip(*first, strict=True)]
+    for line in chain(first, lines):
+        yield "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip() + "\n"
+
+
+def _shown(cell: Any) -> str:
+    return f"{cell:%F %T}" if isinstance(cell, datetime) else escaped(_text(cell).replace("\n", " "))

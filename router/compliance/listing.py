@@ -1,0 +1,66 @@
+"""Choosing records, and reading their personal values a page at a time."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, time
+from itertools import islice
+from typing import Any
+
+from router.audit import AuditLog, Record
+from router.model.errors import InvalidArguments, did_you_mean
+
+_PAGE = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revealed(Record):
+    """A record with its personal values."""
+
+    personal: Mapping[str, Any] | None = None
+    erased: bool = False
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Decrypts for one purpose. Each page is recorded before it is read."""
+
+    audit: AuditLog
+    reason: str
+    actor: str | None
+
+    def reveal(self, records: Iterable[Record]) -> Iterator[Revealed]:
+        remaining = iter(records)
+        while page := list(islice(remaining, _PAGE)):
+            ids = [record.id for record in page if record.commitment]
+            values = self.audit.reveal(ids, reason=self.reason, actor=self.actor) if ids else {}
+            for record in page:
+                erased = bool(record.commitment) and record.id not in values
+                yield Revealed(**vars(record), personal=values.get(record.id), erased=erased)
+
+
+def checked(given: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
+    """The filters as the log takes them."""
+    filters, names = {name: value for name, value in given.items() if value is not None}, list(known)
+    for name, value in filters.items():
+        if name not in names:
+            message = f"There is no filter `{name}` here.{did_you_mean(name, names)}"
+            raise InvalidArguments(message, hint=f"The filters are {', '.join(names)}.")
+        if name in ("version", "last") and not (isinstance(value, int) and 0 <= value < 2**31):
+            raise InvalidArguments(f"`{name}` must be a whole number below 2^31.", hint="Write 3, say.")
+        if name != "value" and isinstance(value, str) and not value.isprintable():
+            raise InvalidArguments(f"`{name}` must be printable text.", hint="Copy it from `router audit list`.")
+    filters |= {name: _moment(name, filters[name]) for name in ("since", "until") if name in filters}
+    if "since" in filters and "until" in filters and filters["since"] >= filters["until"]:
+        raise InvalidArguments("The period ends before it begins.", hint="Make `since` the earlier of the two.")
+    return filters
+
+
+def _moment(name: str, given: Any) -> datetime:
+    try:
+        value = datetime.fromisoformat(given.strip()) if isinstance(given, str) else given
+        if isinstance(value, datetime):
+            return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+        return datetime.combine(value, time(), UTC)
+    except (ValueError, TypeError, OverflowError):
+        hint = "Write 2031-03-04, or 2031-03-04T09:30 in UTC, or 2031-03-04T09:30+01:00."
+        raise InvalidArguments(f"`{name}` is not a date or a time: {given!r}.", hint=hint) from None

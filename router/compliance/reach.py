@@ -1,0 +1,128 @@
+"""Which callers today's policy lets reach the operations of a classification."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from router.catalog import Revision
+from router.compliance.bounds import ATTRIBUTES, USER, bound, reads
+from router.compliance.listing import Reader, Revealed
+from router.model import exactjson
+from router.model.caller import Caller
+from router.model.compliance import Reach
+from router.model.errors import NotFound
+from router.model.manifest import OperationTerms
+from router.model.results import Operation
+from router.policy import Policy, policy_of, rules
+
+_ANYONE = "(any agent)"
+_RANK = {"allowed": 0, "depends": 1, "needs_approval": 2}
+
+
+@dataclass(frozen=True)
+class _Asker:
+    caller: Caller
+    source: Literal["log", "policy"]
+    unknown: frozenset[str] = frozenset()
+
+
+@dataclass
+class _Judge:
+    revision: Revision
+    policy: Policy
+    environment: str
+    _bounds: dict[frozenset[str], list[Policy]] = field(default_factory=dict)
+
+    def reach(self, asker: _Asker, operation: Operation, terms: OperationTerms) -> Reach | None:
+        unknown, caller = asker.unknown | {f"facts.{name}" for name in terms.facts}, asker.caller
+        if unknown not in self._bounds:
+            self._bounds[unknown] = [bound(self.policy, unknown, self.environment, best=one) for one in (True, False)]
+        best, worst = (
+            one.decide(caller, operation, terms, self.revision.vocabulary, {}) for one in self._bounds[unknown]
+        )
+        if best.verdict in ("denied", "hidden"):
+            return None
+        deciding, depends_on = dict.fromkeys(best.rules + worst.rules), set[str]()
+        if best.verdict != worst.verdict:
+            depends_on = {name for rule in self.policy.rules if rule.name in deciding for name in reads(rule.tree)}
+            depends_on = (depends_on & unknown) or set(unknown)
+        return Reach(
+            agent=None if caller.agent == _ANYONE else caller.agent,
+            roles=tuple(sorted(caller.roles)),
+            source=asker.source,
+            operation=operation.id,
+            answer="depends" if worst.verdict in ("denied", "hidden") else worst.verdict,
+            depends_on=tuple(sorted(depends_on)),
+            rules=tuple(deciding),
+        )
+
+
+def reach(
+    reader: Reader, revision: Revision, environment: str, classification: str, scope: Mapping[str, Any]
+) -> list[Reach]:
+    operations = [
+        (operation, terms)
+        for operation, terms in _classified(revision, classification)
+        if terms.allows(environment) and scope.get("api") in (None, operation.api)
+    ]
+    judge = _Judge(revision, policy_of(revision, environment), environment)
+    named = [
+        one for one in _named(judge.policy) if "agent" not in scope or one.caller.agent in (scope["agent"], _ANYONE)
+    ]
+    found: dict[tuple[Any, ...], Reach] = {}
+    for askers in (_seen(reader, judge.policy, scope), named):
+        for asker in askers:
+            for row in filter(None, (judge.reach(asker, *one) for one in operations)):
+                key = (row.source, row.agent or "", row.roles, row.operation)
+                found[key] = min(found.get(key, row), row, key=lambda one: _RANK[one.answer])
+    return [found[key] for key in sorted(found)]
+
+
+def _classified(revision: Revision, classification: str) -> list[tuple[Operation, OperationTerms]]:
+    every = [(operation, revision.terms(operation)) for operation in revision.operations()]
+    if found := [one for one in every if (one[1].data_classification or "").lower() == classification.lower()]:
+        return found
+    # An empty report would read as "nobody may".
+    known = ", ".join(sorted({name for _, terms in every if (name := terms.data_classification)}))
+    hint = f"Name one of {known}." if known else "Give manifests a `data_classification`."
+    raise NotFound(f"No operation is classified as {classification!r}.", hint=hint)
+
+
+def _seen(reader: Reader, policy: Policy, scope: Mapping[str, Any]) -> Iterator[_Asker]:
+    """Callers that no rule can tell apart count once, and attributes are decrypted only if a rule reads them."""
+    read, met = {name for rule in policy.rules for name in reads(rule.tree)}, set()
+    filters = {name: value for name, value in scope.items() if name != "api"}
+    records: Iterable[Any] = reader.audit.records(kind=("find", "intent", "refusal"), **filters)
+    for record in reader.reveal(records) if ATTRIBUTES in read else records:
+        attributes = (record.personal or {}).get("attributes") if isinstance(record, Revealed) else {}
+        who = (record.agent, record.user if USER in read else None, record.details.get("roles", ()), attributes)
+        if (key := exactjson.dumps(who, sort_keys=True)) not in met:
+            met.add(key)
+            caller = Caller(agent=record.agent or "", user=who[1], roles=set(who[2]), attributes=attributes or {})
+            yield _Asker(caller, "log", frozenset([ATTRIBUTES] if attributes is None else []))
+
+
+def _named(policy: Policy) -> list[_Asker]:
+    """Any agent at all, each agent and role that a rule names, and those that one rule names together."""
+    found: set[tuple[str, frozenset[str]]] = {(_ANYONE, frozenset())}
+    for rule in policy.rules:
+        entities = list(rules.named_entities(rule.tree))
+        roles = frozenset(name for kind, name in entities if kind == "Role")
+        agents = {name for kind, name in entities if kind == "Agent"} | set(_compared_names(rule.tree))
+        held = [frozenset(), roles, *(frozenset([role]) for role in roles)]
+        found |= {(agent, some) for agent in (_ANYONE, *agents) for some in held}
+    return [
+        _Asker(Caller(agent=agent, roles=roles), "policy", frozenset([ATTRIBUTES, USER]))
+        for agent, roles in found
+        if agent.strip() and agent.isprintable()
+    ]
+
+
+def _compared_names(tree: Any) -> Iterator[str]:
+    """The texts that a rule compares `principal.name` with."""
+    parts = list(tree.values()) if isinstance(tree, dict) else tree if isinstance(tree, list) else []
+    if {".": {"left": {"Var": "principal"}, "attr": "name"}} in parts:
+        values = [one for part in parts if isinstance(part, dict) for one in part.get("Set", [part])]
+        yield from (one["Value"] for one in values if isinstance(one.get("Value"), str))
+    for part in parts:
+        yield from _compared_names(part)

@@ -1,0 +1,145 @@
+"""Reports over a period. Memory grows with the rows of the answer, never with the log."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from router.audit import AuditLog, Record
+from router.catalog import Catalog
+from router.model.compliance import Denial, DeprecatedUsage, Spend, Usage
+from router.model.units import Money
+
+Scope = Mapping[str, Any]
+
+
+@dataclass
+class _Tally:
+    first: datetime
+    last: datetime
+    requests: int = 0
+    succeeded: int = 0
+
+
+def callers(audit: AuditLog, scope: Scope) -> list[Usage]:
+    tallies: dict[tuple[Any, ...], _Tally] = {}
+    for intent, outcome in _requests(audit, scope):
+        _count(tallies, intent, outcome)
+    return [Usage(**values) for values, _ in _rows(tallies)]
+
+
+def deprecated(audit: AuditLog, catalog: Catalog, scope: Scope) -> list[DeprecatedUsage]:
+    tallies: dict[tuple[Any, ...], _Tally] = {}
+    for intent, outcome in _requests(audit, scope):
+        if why := _outdated(intent, catalog):
+            entry = catalog.at(intent.revision or 0).entry(pinned(intent))
+            _count(tallies, intent, outcome, why, entry and entry.terms.sunset)
+    return [DeprecatedUsage(**values, why=why, sunset=sunset) for values, (why, sunset) in _rows(tallies)]
+
+
+def spend(audit: AuditLog, scope: Scope) -> list[Spend]:
+    micros, requests, unconfirmed = (Counter[tuple[str, str, str]]() for _ in range(3))
+    for intent, outcome in _requests(audit, scope):
+        cost = Money.parse(price) if (price := intent.details.get("cost")) else Money(0, "")
+        key = (intent.agent or "", intent.api or "", cost.currency)
+        micros[key] += cost.micros
+        requests[key] += 1
+        unconfirmed[key] += outcome is None
+    return [
+        Spend(
+            agent=key[0],
+            api=key[1],
+            amount=Money(micros[key], key[2]).amount if key[2] else None,
+            currency=key[2] or None,
+            requests=requests[key],
+            unconfirmed=unconfirmed[key],
+        )
+        for key in sorted(requests)
+    ]
+
+
+def denials(audit: AuditLog, scope: Scope) -> Iterator[Denial]:
+    # The record of a capability's call names another API than the one that was denied, or none.
+    filters, api = {name: value for name, value in scope.items() if name != "api"}, scope.get("api")
+    for record in audit.records(kind=("intent", "refusal", "approval"), **filters):
+        for operation, by, rules, reason in _denied(record):
+            if api is None or (operation or "").partition("/")[0] == api:
+                yield Denial(
+                    at=record.at,
+                    agent=record.agent or "",
+                    user=record.user,
+                    operation=operation,
+                    by=by,
+                    rules=tuple(rules),
+                    reason=reason,
+                    call_id=record.call_id or "",
+                )
+
+
+def pinned(record: Record) -> str:
+    return f"{record.api}@{record.version}/{(record.operation or '').partition('/')[2]}"
+
+
+def _denied(record: Record) -> list[tuple[Any, ...]]:
+    details = record.details
+    if record.kind == "approval":
+        said = {
+            "rejected": f"{record.actor} rejected it: {details.get('reason')}",
+            "denied": f"{record.actor} may not approve a call made by or for them",
+        }.get(record.outcome or "")
+        return [(record.operation, "person" if record.outcome == "rejected" else "router", (), said)] if said else []
+    # A hidden provider denies nothing while another may serve the call.
+    shut_out = record.kind == "refusal" and record.outcome in ("denied", "unknown_operation")
+    found: dict[str | None, tuple[Any, ...]] = {
+        one["operation"]: ("router", (), one["reason"])
+        for one in details.get("passed_over", ())
+        if one["outcome"] == "denied"
+    }
+    for operation, decision in details.get("decisions", {}).items():
+        if decision["verdict"] == "denied" or (shut_out and decision["verdict"] == "hidden"):
+            found[operation] = ("policy", decision["rules"], decision["reason"])
+    if not found and record.outcome == "denied":
+        found[record.operation] = ("router", (), "its message is among the record's personal values")
+    return [(operation, *rest) for operation, rest in found.items()]
+
+
+def _requests(audit: AuditLog, scope: Scope) -> Iterator[tuple[Record, Record | None]]:
+    """Each request that left or may have, with its outcome. It belongs to the period in which it began."""
+    waiting: dict[tuple[str | None, int | None], Record] = {}
+    for record in audit.records(kind=("intent", "outcome"), **scope):
+        key = (record.call_id, record.attempt)
+        if record.kind == "intent":
+            waiting[key] = record
+        elif (intent := waiting.pop(key, None)) and record.details.get("sent", True):
+            yield intent, record
+    for (call_id, attempt), intent in waiting.items():
+        later = next((one for one in audit.records(call_id=call_id, kind="outcome") if one.attempt == attempt), None)
+        if later is None or later.details.get("sent", True):
+            yield intent, later
+
+
+def _outdated(intent: Record, catalog: Catalog) -> str | None:
+    if intent.details.get("deprecated"):
+        return "deprecated"
+    if "@" not in intent.details.get("requested", "") and "approval" not in intent.details:
+        return None
+    served = catalog.at(intent.revision or 0).version(intent.api or "")
+    return "superseded" if served and served.number != intent.version else None
+
+
+def _count(tallies: dict[tuple[Any, ...], _Tally], intent: Record, outcome: Record | None, *more: Any) -> None:
+    key = (intent.agent, intent.user or "", intent.operation, intent.version, more)
+    tally = tallies.setdefault(key, _Tally(intent.at, intent.at))
+    tally.first, tally.last = min(tally.first, intent.at), max(tally.last, intent.at)
+    tally.requests += 1
+    tally.succeeded += bool(outcome and outcome.outcome == "ok")
+
+
+def _rows(tallies: Mapping[tuple[Any, ...], _Tally]) -> Iterator[tuple[dict[str, Any], Any]]:
+    for key in sorted(tallies, key=lambda key: key[:4]):
+        agent, user, operation, version, more = key
+        yield (
+            {"agent": agent, "user": user or None, "operation": operation, "version": version} | vars(tallies[key]),
+            more,
+        )

@@ -1,0 +1,139 @@
+"""The records of one call, in words."""
+
+from collections.abc import Iterator, Sequence
+
+from router.audit import Record
+from router.model import exactjson
+from router.model.compliance import Chapter, Story
+
+
+def tell(records: Sequence[Record]) -> Story:
+    return Story(
+        agent=records[0].agent,
+        user=records[0].user,
+        operation=next((one.operation for one in reversed(records) if one.operation), None),
+        result=_result(records),
+        call_ids=tuple(dict.fromkeys(one.call_id for one in records if one.call_id)),
+        chapters=tuple(
+            Chapter(
+                at=record.at,
+                kind=record.kind,
+                sentences=tuple(f"{sentence.rstrip('.')}." for sentence in _WORDS.get(record.kind, _other)(record)),
+                record_id=record.id,
+                call_id=record.call_id,
+                personal=getattr(record, "personal", None),
+                erased=getattr(record, "erased", False),
+            )
+            for record in records
+        ),
+    )
+
+
+def _result(records: Sequence[Record]) -> str:
+    """What happened at the provider counts for more than a later refusal."""
+    if reconciled := [one for one in records if one.kind == "reconcile"]:
+        return f"{reconciled[-1].outcome}, as reconciled"
+    outcomes = {(one.call_id, one.attempt): one for one in records if one.kind == "outcome"}
+    ends = [outcomes.get((one.call_id, one.attempt)) for one in records if one.kind == "intent"]
+    if ends and ends[-1] and ends[-1].outcome == "ok":
+        return f"ok, HTTP {ends[-1].status}"
+    if any(end is None or end.outcome == "unknown" for end in ends):
+        return "unknown: a request may have reached the provider, and it is not reconciled"
+    if sent := [end for end in ends if end and end.details.get("sent")]:
+        return f"{sent[-1].outcome}" + (f", HTTP {sent[-1].status}" if sent[-1].status else "")
+    last = records[-1]
+    if last.kind == "approval" and last.outcome == "denied":
+        return "approval_required; nothing was sent"
+    return f"{last.outcome or last.kind}" + ("; nothing was sent" if last.call_id else "")
+
+
+def _who(record: Record) -> str:
+    roles = ", ".join(record.details.get("roles", ()))
+    return f"{record.agent}{f' (roles: {roles})' if roles else ''}{f' for {record.user}' if record.user else ''}"
+
+
+def _find(record: Record) -> Iterator[str]:
+    details = record.details
+    offered = ", ".join(details["candidates"]) or "nothing"
+    yield f"{_who(record)} searched revision {record.revision} and was offered {offered}"
+    if not details.get("confident", True):
+        yield "The router was not confident of a fit"
+    if record.run_id is None:
+        yield "It has no run id, so only its time ties it to a call"
+
+
+def _grounds(record: Record) -> Iterator[str]:
+    decisions = record.details.get("decisions", {})
+    for operation, decision in decisions.items():
+        yield f"Policy at revision {record.revision} on {operation}: {decision['verdict']}, since {decision['reason']}"
+    for one in record.details.get("passed_over", ()):
+        if decisions.get(one["operation"], {}).get("verdict") != "denied" and one["outcome"] != "approval_required":
+            yield f"{one['operation']} was passed over: {one.get('reason') or one['outcome']}"
+
+
+def _intent(record: Record) -> Iterator[str]:
+    details = record.details
+    if record.attempt == 1:
+        yield f"{_who(record)} called {details.get('requested')}"
+    yield from _grounds(record)
+    if details.get("approval"):
+        yield f"It rests on approval {details['approval']}, given by {details.get('approved_by')}"
+    version = f"version {record.version}{', deprecated' if details.get('deprecated') else ''}"
+    cost = f", at {details['cost']}" if details.get("cost") else ""
+    yield f"Request {record.attempt} is for {record.operation} ({version}) on {details.get('server')}{cost}"
+    yield f"Why this one: {details.get('why')}"
+
+
+def _outcome(record: Record) -> Iterator[str]:
+    details, took = record.details, f" in {record.latency_ms:g} ms" if record.latency_ms else ""
+    yield f"Request {record.attempt} ended as {record.outcome}{took}: {details.get('reason')}"
+    if not details.get("sent"):
+        yield "It never left"
+    if digest := details.get("reply_sha256"):
+        yield f"The reply's SHA-256 is {digest}"
+    yield from details.get("notes", ())
+
+
+def _refusal(record: Record) -> Iterator[str]:
+    yield f"{_who(record)} asked for {record.details.get('requested') or 'a name that the catalog does not have'}"
+    yield from _grounds(record)
+    if record.outcome == "approval_required" and record.details.get("approval"):
+        yield f"The call stopped to wait for approval {record.details['approval']}"
+    else:
+        yield f"The router refused: {record.outcome}"
+
+
+def _approval(record: Record) -> Iterator[str]:
+    if record.outcome == "denied":
+        yield f"{record.actor} tried to approve a call made by or for them, and was refused"
+    else:
+        yield f"{record.actor} {record.outcome} it{_because(record)}"
+
+
+def _reconcile(record: Record) -> Iterator[str]:
+    by = f"A repeat, call {record.details['by_call']}," if record.details.get("by_call") else record.actor
+    yield f"{by or 'An operator'} settled it as {record.outcome}{_because(record)}"
+
+
+def _repeat(record: Record) -> Iterator[str]:
+    yield f"{_who(record)} repeated its idempotency key and got the result of call {record.details.get('first')}"
+
+
+def _other(record: Record) -> Iterator[str]:
+    said = (record.actor or record.agent, record.operation or record.api, record.outcome)
+    yield " ".join([*filter(None, said), exactjson.text(record.details)])
+
+
+def _because(record: Record) -> str:
+    return f": {reason}" if (reason := record.details.get("reason")) else ""
+
+
+_WORDS = {
+    "find": _find,
+    "intent": _intent,
+    "outcome": _outcome,
+    "refusal": _refusal,
+    "approval": _approval,
+    "reconcile": _reconcile,
+    "repeat": _repeat,
+}

@@ -1,0 +1,77 @@
+"""Gathering the records of one call: its find, its approval, its resumption and its repeats."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+
+from router.approvals import requests
+from router.audit import AuditLog, Record
+from router.model.errors import NotFound
+from router.store.database import Database
+
+_WITHOUT_A_RUN = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Threads:
+    audit: AuditLog
+    database: Database
+
+    def of(self, name: str) -> list[Record]:
+        """In order, for the id of a call, a record or an approval. Raises NotFound."""
+        start = self._start(name)
+        if start.call_id is None:
+            return [start]
+        calls: dict[str, list[Record]] = {}
+        waiting, followed = [start.call_id], set[str]()
+        while waiting:
+            if (call_id := waiting.pop()) not in calls:
+                calls[call_id] = list(self.audit.records(call_id=call_id))
+                waiting += [other for record in calls[call_id] for other in self._linked(record, followed)]
+        records = list(heapq.merge(*calls.values(), key=lambda record: (record.at, record.id)))
+        find = self._find(records)
+        return [find, *records] if find else records
+
+    def _start(self, name: str) -> Record:
+        if isinstance(name, str) and name.isprintable():
+            found = next(self.audit.records(call_id=name), None) or next(self.audit.records(record_id=name), None)
+            if found := found or self._asking(name):
+                return found
+        raise NotFound(f"No call, record or approval has the id {name!r}.", hint="Copy one from `router audit list`.")
+
+    def _asking(self, approval_id: str) -> Record | None:
+        try:
+            with self.database.read() as connection:
+                call_id = requests.row_of(connection, approval_id).call_id
+        except NotFound:
+            call_id = None
+        asked = self.audit.records(kind="refusal", outcome="approval_required", call_id=call_id)
+        return next((one for one in asked if one.details.get("approval") == approval_id), None)
+
+    def _linked(self, record: Record, followed: set[str]) -> Iterator[str]:
+        yield from (record.details[name] for name in ("first", "by_call") if record.details.get(name))
+        approval_id = record.details.get("approval")
+        if approval_id and approval_id not in followed and (asking := self._asking(approval_id)):
+            followed.add(approval_id)
+            later = self.audit.records(
+                kind=("intent", "refusal"), agent=asking.agent, user=asking.user, api=asking.api, since=asking.at
+            )
+            yield from (one.call_id for one in later if one.call_id and one.details.get("approval") == approval_id)
+
+    def _find(self, records: list[Record]) -> Record | None:
+        """The latest before the call, by the same agent for the same user in the same run, that offered it."""
+        first = records[0]
+        considered = {record.operation for record in records}
+        considered |= {offer["operation"] for offer in first.details.get("offers", ())}
+        finds = self.audit.records(
+            kind="find",
+            agent=first.agent,
+            user=first.user,
+            run_id=first.run_id,
+            since=None if first.run_id else first.at - _WITHOUT_A_RUN,
+            before=first.id,
+            newest_first=True,
+        )
+        same = (one for one in finds if (one.user, one.run_id) == (first.user, first.run_id))
+        return next((one for one in same if considered.intersection(one.details["candidates"])), None)

@@ -1,0 +1,123 @@
+"""The compliance officer's view: `router.compliance`."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Unpack
+
+from router.approvals import suspensions
+from router.audit import Record
+from router.compliance import formats, reports, story
+from router.compliance.listing import Reader, Revealed, checked
+from router.compliance.reach import reach
+from router.compliance.simulation import simulate
+from router.compliance.threads import Threads
+from router.facade.actors import require_actor, require_reason
+from router.facade.services import Services
+from router.model.compliance import (
+    Denial,
+    DeprecatedUsage,
+    Filters,
+    Format,
+    Reach,
+    Replay,
+    Scope,
+    Simulation,
+    Spend,
+    Story,
+    Usage,
+)
+from router.model.errors import InvalidArguments
+from router.policy import rules
+
+
+class Compliance:
+    """Questions put to the audit log. Decrypting personal values is recorded, and outside `dev` needs `actor`."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def records(
+        self, *, reveal: bool = False, reason: str | None = None, actor: str | None = None, **filters: Unpack[Filters]
+    ) -> Iterator[Record]:
+        """Oldest first, in flat memory. With `reveal` and a `reason`, each also has `personal` and `erased`."""
+        found = self._services.audit.records(**checked(filters, Filters.__annotations__))
+        return self._reader(require_reason(reason), actor).reveal(found) if reveal else found
+
+    def export(
+        self,
+        format: Format,
+        *,
+        reveal: bool = False,
+        reason: str | None = None,
+        actor: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> Iterator[str]:
+        """The same as pieces of text, for a file's `writelines` or a streamed reply."""
+        found = self.records(reveal=reveal, reason=reason, actor=actor, **filters)
+        return formats.render(found, Revealed if reveal else Record, format)
+
+    def render(self, rows: Iterable[Any], kind: type, format: Format) -> Iterator[str]:
+        """A report's rows, whose class is `kind`, as pieces of text."""
+        return formats.render(rows, kind, format)
+
+    def callers(self, **scope: Unpack[Scope]) -> list[Usage]:
+        """Who called what. With `api`, who called that API."""
+        return reports.callers(self._services.audit, _checked(scope))
+
+    def spend(self, **scope: Unpack[Scope]) -> list[Spend]:
+        return reports.spend(self._services.audit, _checked(scope))
+
+    def denials(self, **scope: Unpack[Scope]) -> Iterator[Denial]:
+        return reports.denials(self._services.audit, _checked(scope))
+
+    def deprecated(self, **scope: Unpack[Scope]) -> list[DeprecatedUsage]:
+        return reports.deprecated(self._services.audit, self._services.catalog, _checked(scope))
+
+    def reach(
+        self, classification: str = "restricted", *, actor: str | None = None, **scope: Unpack[Scope]
+    ) -> list[Reach]:
+        """Who may reach operations of this classification today, among the callers that the log and the policy name."""
+        services, reader = self._services, self._reader("report of who may reach classified data", actor)
+        return reach(reader, services.catalog.current(), services.settings.environment, classification, _checked(scope))
+
+    def explain(self, id: str, *, reveal: bool = False, reason: str | None = None, actor: str | None = None) -> Story:
+        """The story of a call, by its id or that of one of its records or its approval."""
+        records = self._thread(id)
+        return story.tell(list(self._reader(require_reason(reason), actor).reveal(records)) if reveal else records)
+
+    def replay(self, id: str, *, actor: str | None = None) -> Replay:
+        """Decide a call or a find again, by that day's revision and by today's. Nothing is ranked or sent."""
+        from router.compliance.replay import DECIDING, Replayer
+
+        services, reader = self._services, self._reader("replay", actor)
+        with services.database.read() as connection:
+            suspended = suspensions.current(connection)
+        replayer = Replayer(
+            catalog=services.catalog,
+            environment=services.settings.environment,
+            revision=services.catalog.current(),
+            date=services.clock.now().date(),
+            suspended=suspended,
+            exchange_rates=services.settings.exchange_rates,
+        )
+        return replayer.replay(list(reader.reveal(one for one in self._thread(id) if one.kind in DECIDING)))
+
+    def simulate(
+        self, draft: str | os.PathLike[str], *, limit: int = 1000, actor: str | None = None, **scope: Unpack[Scope]
+    ) -> Simulation:
+        """Validate a draft policy, count the past decisions that it would change, and list up to `limit`."""
+        if not isinstance(limit, int) or limit < 0:
+            raise InvalidArguments("`limit` must be a whole number, 0 or more.", hint="Leave it out for 1,000.")
+        services, reader = self._services, self._reader("simulation of a draft policy", actor)
+        files = rules.read_files(draft)
+        return simulate(reader, services.catalog, services.settings.environment, files, _checked(scope), limit)
+
+    def _thread(self, id: str) -> list[Record]:
+        return Threads(self._services.audit, self._services.database).of(id)
+
+    def _reader(self, reason: str, actor: str | None) -> Reader:
+        return Reader(self._services.audit, reason, require_actor(self._services.settings.environment, actor))
+
+
+def _checked(scope: Mapping[str, Any]) -> dict[str, Any]:
+    return checked(scope, Scope.__annotations__)

@@ -1,0 +1,191 @@
+"""What compliance queries return."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any, Literal, TypedDict
+
+from router.model.governance import Decision
+
+Format = Literal["table", "json", "jsonl", "csv", "turtle"]
+Moment = datetime | date | str
+
+
+class Scope(TypedDict, total=False):
+    """What a report or a simulation covers."""
+
+    since: Moment | None
+    until: Moment | None
+    """The first moment left out. A date means its first moment, and both are UTC unless they name a zone."""
+    agent: str | None
+    user: str | None
+    api: str | None
+
+
+class Filters(Scope, total=False):
+    """A record must meet each that is given."""
+
+    version: int | None
+    operation: str | None
+    kind: str | list[str] | None
+    outcome: str | None
+    value: str | int | Decimal | None
+    """A number, a word or a phrase among the record's personal values, such as its arguments."""
+    call_id: str | None
+    run_id: str | None
+    trace_id: str | None
+    last: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """One agent's requests to one operation, for one user."""
+
+    agent: str
+    user: str | None
+    operation: str
+    version: int
+    requests: int
+    """Those that left, or may have. Each retry and page is one."""
+    succeeded: int
+    first: datetime
+    last: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeprecatedUsage(Usage):
+    why: Literal["deprecated", "superseded"]
+    """`superseded` if the caller pinned a version that was no longer the one served."""
+    sunset: date | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spend:
+    """What one agent's requests to one API cost in one currency, at the prices of their day."""
+
+    agent: str
+    api: str
+    amount: Decimal | None
+    """None, as is the currency, for requests whose manifest gave no price."""
+    currency: str | None
+    requests: int
+    unconfirmed: int
+    """Those of them with no recorded outcome. They are counted, since they may have left."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Denial:
+    at: datetime
+    agent: str
+    user: str | None
+    operation: str | None
+    by: Literal["policy", "person", "router"]
+    rules: tuple[str, ...]
+    reason: str
+    call_id: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reach:
+    """The most that today's policy lets one kind of caller do with one operation."""
+
+    agent: str | None
+    """None stands for any agent."""
+    roles: tuple[str, ...]
+    source: Literal["log", "policy"]
+    operation: str
+    answer: Literal["allowed", "needs_approval", "depends"]
+    depends_on: tuple[str, ...]
+    """Such as `facts.amount` or `attributes`. Beside `needs_approval`, what could lift that need."""
+    rules: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chapter:
+    """One record of a story, in words."""
+
+    at: datetime
+    kind: str
+    sentences: tuple[str, ...]
+    record_id: str
+    call_id: str | None
+    personal: Mapping[str, Any] | None = None
+    erased: bool = False
+    """Its personal values were asked for, and are gone."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Story:
+    agent: str | None
+    user: str | None
+    operation: str | None
+    result: str
+    call_ids: tuple[str, ...]
+    """Several if the call was resumed after an approval, or repeated under its idempotency key."""
+    chapters: tuple[Chapter, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    result: str
+    """`unknown` if the record does not hold what the decision needs."""
+    rules: tuple[str, ...] = ()
+    why: str = ""
+
+    @classmethod
+    def of(cls, decision: Decision) -> "Finding":
+        return cls(result=decision.verdict, rules=decision.rules, why=decision.reason)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """One decision: as it was recorded, as that day's revision makes it again, and as today's would."""
+
+    stage: Literal["find", "eligibility", "policy", "provider"]
+    subject: str
+    revision: int
+    recorded: Finding
+    replayed: Finding
+    today: Finding
+
+    @property
+    def same(self) -> bool:
+        return (self.recorded.result, self.recorded.rules) == (self.replayed.result, self.replayed.rules)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Replay:
+    verdict: Literal["same", "different", "cannot_be_replayed"]
+    today: Literal["same", "different", "unknown"]
+    today_revision: int
+    checks: tuple[Check, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What could not be replayed, and why."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """A past decision that a draft would make otherwise."""
+
+    at: datetime
+    call_id: str
+    agent: str
+    user: str | None
+    operation: str
+    recorded: Finding
+    in_force: Finding
+    """By today's rules, which may have changed it already."""
+    draft: Finding
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulation:
+    decisions: int
+    """How many past decisions were met. A call has one for each provider that it considered."""
+    changed: int
+    changes: tuple[Change, ...]
+    """The oldest, up to the limit."""
+    undecided: Mapping[str, int]
+    """How many could not be made again, by cause."""
+    warnings: tuple[str, ...]
