@@ -219,6 +219,14 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "sources",
+        sa.Column("location", sa.Text(), nullable=False),
+        sa.Column("api", sa.Text(), nullable=True),
+        sa.Column("state", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("location", name="pk_sources"),
+    )
+    op.create_index("ix_sources_api", "sources", ["api"])
+    op.create_table(
         "suspensions",
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -226,6 +234,13 @@ def upgrade() -> None:
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("kind", "name", name="pk_suspensions"),
+    )
+    op.create_table(
+        "sync_reports",
+        sa.Column("seq", sa.Integer(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("report", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("seq", name="pk_sync_reports"),
     )
     op.create_table(
         "vectors",
@@ -242,6 +257,7 @@ def upgrade() -> None:
         sa.Column("policy_hash", sa.Text(), nullable=True),
         sa.Column("actor", sa.Text(), nullable=True),
         sa.Column("note", sa.Text(), nullable=False),
+        sa.Column("commit", sa.Text(), nullable=True),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(["ontology_hash"], ["documents.hash"], name="fk_revisions_ontology_hash"),
         sa.ForeignKeyConstraint(["policy_hash"], ["documents.hash"], name="fk_revisions_policy_hash"),
@@ -266,6 +282,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_versions"),
         sa.UniqueConstraint("api", "content_hash", name="uq_versions_api_content_hash"),
         sa.UniqueConstraint("api", "number", name="uq_versions_api_number"),
+    )
+    op.create_table(
+        "declined",
+        sa.Column("version_id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.ForeignKeyConstraint(["version_id"], ["versions.id"], name="fk_declined_version_id"),
+        sa.PrimaryKeyConstraint("version_id", name="pk_declined"),
     )
     op.create_table(
         "memberships",
@@ -320,6 +342,26 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_operations"),
         sa.UniqueConstraint("version_id", "name", name="uq_operations_version_id_name"),
     )
+    op.create_table(
+        "proposals",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("moves", sa.LargeBinary(), nullable=False),
+        sa.Column("items", sa.LargeBinary(), nullable=False),
+        sa.Column("severity", sa.Integer(), nullable=False),
+        sa.Column("note", sa.Text(), nullable=False),
+        sa.Column("commit", sa.Text(), nullable=True),
+        sa.Column("rollback", sa.Boolean(), nullable=False),
+        sa.Column("proposed_by", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("decided_by", sa.Text(), nullable=True),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("revision", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(["revision"], ["revisions.number"], name="fk_proposals_revision"),
+        sa.PrimaryKeyConstraint("id", name="pk_proposals"),
+    )
+    op.create_index("ix_proposals_state", "proposals", ["state"])
     op.create_table(
         "provisions",
         sa.Column("capability", sa.Text(), nullable=False),

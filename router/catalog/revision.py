@@ -11,9 +11,11 @@ from sqlalchemy import ColumnElement, and_, func, or_, select
 
 from router.catalog import notes
 from router.catalog.versions import OPERATION_COLUMNS, Entry, Listing, Version, Versions, operation_of
+from router.catalog.writing import DOCUMENTS
 from router.model import exactjson
 from router.model.errors import NotFound, did_you_mean
 from router.model.manifest import OperationTerms
+from router.model.moments import Moment, end_of
 from router.model.notes import Note
 from router.model.results import Api, Operation
 from router.model.vocabulary import Vocabulary
@@ -69,6 +71,9 @@ class Revision:
         """Cedar, by file name; None if none was ever loaded."""
         policy_hash = self._row.policy_hash if self.number else None
         return exactjson.loads(self._document(policy_hash)) if policy_hash else None
+
+    def documents(self) -> dict[str, str | None]:
+        return {column: getattr(self._row, column) for column in DOCUMENTS} if self.number else {}
 
     def derived(self, name: str, make: Callable[[], T]) -> T:
         """Something that upper layers compute from this revision alone, kept for as long as it is."""
@@ -244,9 +249,25 @@ class Catalog:
             latest = self._latest = Revision(self._database, self.versions, number)
         return latest
 
-    def at(self, number: int) -> Revision:
-        """An earlier revision. Raises NotFound."""
+    def at(self, moment: Moment | None) -> Revision:
+        """By number, or as it stood at a time or at the end of a day. Raises NotFound."""
         current = self.current()
-        if not isinstance(number, int) or not 0 <= number <= current.number:
-            raise NotFound(f"There is no revision {number!r}.", hint=f"Name one from 1 to {current.number}.")
+        if moment is None:
+            return current
+        if isinstance(moment, int) or (isinstance(moment, str) and re.fullmatch("[0-9]{1,7}", moment.strip())):
+            number = int(moment)
+        else:
+            query = select(func.max(tables.revisions.c.number))
+            with self._database.read() as connection:
+                number = connection.scalar(query.where(tables.revisions.c.created_at <= end_of(moment))) or -1
+        if not 0 <= number <= current.number:
+            hint = f"Name a revision from 1 to {current.number}, or a date since the first."
+            raise NotFound(f"The catalog has no revision at {moment}.", hint=hint)
         return current if number == current.number else self._earlier(number)
+
+    def stored(self, api: str) -> list[Version]:
+        """Every version of an API, published or not, oldest first."""
+        query = select(tables.versions.c.id).where(tables.versions.c.api == api).order_by(tables.versions.c.number)
+        with self._database.read() as connection:
+            ids = connection.scalars(query).all() if api.isprintable() else ()
+        return [self.versions.get(version_id) for version_id in ids]

@@ -46,6 +46,7 @@ class Draft:
     description: str
     operations: Sequence[DraftOperation]
     warnings: tuple[str, ...]
+    missing: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,10 @@ def standing(connection: Connection, apis: Collection[str]) -> tuple[dict[str, i
     return serving, row._asdict() if row else {}
 
 
+def ever_served(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(tables.memberships.c.api).distinct()))
+
+
 def publish(
     connection: Connection,
     versions: Mapping[str, int | None],
@@ -120,11 +125,12 @@ def publish(
     actor: str | None,
     note: str,
     now: datetime,
+    commit: str | None = None,
 ) -> int:
     """Begin a revision that serves each API at the given version, or retires it for None, with these documents."""
     number, members = lock(connection) + 1, tables.memberships
     before, kept = standing(connection, versions)
-    values = {"number": number, "actor": actor, "note": note, "created_at": to_micros(now)}
+    values = {"number": number, "actor": actor, "note": note, "commit": commit, "created_at": to_micros(now)}
     connection.execute(insert(tables.revisions), {**kept, **replaced, **values})
     changed = {api: version_id for api, version_id in versions.items() if before.get(api) != version_id}
     for api in changed.keys() & before.keys():

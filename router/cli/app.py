@@ -8,7 +8,21 @@ from typing import Annotated
 
 import typer
 
-from router.cli import audit, catalog, demo, evaluation, evidence, graph, notes, oversight, policy, simulation, tools
+from router.cli import (
+    audit,
+    catalog,
+    demo,
+    evaluation,
+    evidence,
+    graph,
+    notes,
+    oversight,
+    policy,
+    review,
+    simulation,
+    syncs,
+    tools,
+)
 from router.cli.output import say, say_error
 from router.cli.progress import showing_notices
 from router.model.errors import RouterError
@@ -28,7 +42,19 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 _add("Try it", demo.demo)
 _add("Use the catalog", tools.find, tools.browse, tools.describe, tools.call, oversight.resume, tools.ask)
-_add("Keep the catalog", catalog.onboard, catalog.apis, catalog.operations, graph.sparql, graph.export)
+_add(
+    "Keep the catalog",
+    catalog.onboard,
+    syncs.apply,
+    syncs.sync,
+    syncs.schedule,
+    catalog.apis,
+    syncs.versions,
+    catalog.operations,
+    graph.sparql,
+    graph.export,
+)
+app.add_typer(review.app, name="review", rich_help_panel="Keep the catalog")
 _add("Improve search", catalog.embed, notes.enrich)
 app.command("eval", rich_help_panel="Improve search")(evaluation.evaluate)
 app.add_typer(notes.app, name="notes", rich_help_panel="Improve search")

@@ -9,6 +9,7 @@ from router.cli.common import Actor, Json, open_router
 from router.cli.notes import say_enriched
 from router.cli.output import say, say_error, say_json, say_table
 from router.cli.progress import counting
+from router.cli.review import say_standing
 from router.model.errors import RouterError
 from router.model.results import OnboardReport
 
@@ -25,7 +26,8 @@ def onboard(
 ) -> None:
     """Add or update APIs. In a folder, a bad file is reported and the rest go in."""
     router = open_router(context)
-    report = router.onboard(source, name=name, actor=actor)
+    with counting("Reading") as progress:
+        report = router.onboard(source, name=name, actor=actor, progress=progress)
     shown, failed = asdict(report), bool(report.rejected)
     if not as_json:
         _say_onboarded(report)
@@ -57,7 +59,7 @@ def _say_onboarded(report: OnboardReport) -> None:
             say(f"  warning: {warning}")
         if len(api.warnings) > _WARNINGS_SHOWN:
             say(f"  and {len(api.warnings) - _WARNINGS_SHOWN} more warnings; --json lists all")
-    say(f"The catalog is at revision {report.revision}.")
+    say_standing(report.revision, report.proposal)
 
 
 def embed(context: typer.Context, as_json: Json = False) -> None:

@@ -16,6 +16,7 @@ _AS = "Caller"
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Actor = Annotated[str | None, typer.Option(envvar="ROUTER_ACTOR", help="Who does this. Required outside dev.")]
 Reason = Annotated[str, typer.Option(help="Why, for the record. Leave personal values out.")]
+At = Annotated[str | None, typer.Option(help="As the catalog was at this revision, date or time.")]
 Agent = Annotated[str, typer.Option(help="The agent to act as.", rich_help_panel=_AS)]
 User = Annotated[str | None, typer.Option(help="The user it acts for.", rich_help_panel=_AS)]
 Roles = Annotated[list[str] | None, typer.Option("--role", help="A role; may be repeated.", rich_help_panel=_AS)]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from router.cli.common import Json, open_router, text_or_file
+from router.cli.common import At, Json, open_router, text_or_file
 from router.cli.output import say, say_json, say_table
 from router.model.errors import InvalidArguments
 
@@ -15,10 +15,11 @@ def sparql(
     context: typer.Context,
     query: Annotated[str, typer.Argument(help="The query, @FILE, or - for standard input.")],
     limit: Annotated[int, typer.Option(min=1, help="The most rows to print.")] = 10_000,
+    at: At = None,
     as_json: Json = False,
 ) -> None:
     """Query the graph. The prefixes r:, fin:, api:, rdfs:, skos: and others are predefined."""
-    table = open_router(context).sparql(text_or_file(query), limit=limit)
+    table = open_router(context).sparql(text_or_file(query), limit=limit, at=at)
     if as_json:
         say_json(table)
     else:

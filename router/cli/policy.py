@@ -7,6 +7,7 @@ import typer
 
 from router.cli.common import Actor, Agent, Attributes, Json, Roles, User, caller, json_object, open_router
 from router.cli.output import say, say_json
+from router.cli.review import say_standing
 
 app = typer.Typer(help="Load and try out the Cedar rules.", no_args_is_help=True)
 Draft = Annotated[Path, typer.Argument(help="A .cedar file, or a folder of them.")]
@@ -21,7 +22,8 @@ def load(context: typer.Context, draft: Draft, actor: Actor = None, as_json: Jso
         return
     for warning in report.warnings:
         say(f"warning: {warning}", aside=True)
-    say(f"{len(report.rules)} rule(s): {', '.join(report.rules)}\nThe catalog is at revision {report.revision}.")
+    say(f"{len(report.rules)} rule(s): {', '.join(report.rules)}")
+    say_standing(report.revision, report.proposal)
 
 
 @app.command()

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from router.cli.common import Agent, Attributes, Json, Roles, User, caller, json_object, open_router
+from router.cli.common import Agent, At, Attributes, Json, Roles, User, caller, json_object, open_router
 from router.cli.output import say, say_json, say_table
 from router.model.options import Preference
 from router.model.results import CallResult, Preview, Selection
@@ -27,6 +27,7 @@ def find(
         typer.Option("--include-deprecated", help="List deprecated operations too.", rich_help_panel=_ONLY),
     ] = False,
     explain: Annotated[bool, typer.Option("--explain", help="Show the SPARQL and what it left out.")] = False,
+    at: At = None,
     agent: Agent = "cli",
     user: User = None,
     roles: Roles = None,
@@ -46,6 +47,7 @@ def find(
         supports=supports,
         include_deprecated=include_deprecated,
         explain=explain,
+        at=at,
     )
     if as_json:
         say_json(selection)

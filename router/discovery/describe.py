@@ -10,11 +10,12 @@ from router.openapi import describe_operation
 LONGEST = 6000
 
 
-def describe_entry(entry: Entry, path: str | None) -> Description:
+def describe_entry(entry: Entry, path: str | None, successor: str | None) -> Description:
     operation, terms = entry.operation, entry.terms
     facts = [
         "changes data" if operation.effect == "write" else "reads only",
         "DEPRECATED" if operation.deprecated else None,
+        successor and f"use {successor} instead",
         terms.sunset and f"ends {terms.sunset}",
         terms.cost_per_request and f"costs {terms.cost_per_request}",
         terms.rate_limits and f"limited to {', '.join(map(str, terms.rate_limits))}",

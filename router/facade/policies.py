@@ -31,9 +31,14 @@ class Policies:
         """Validate the draft, and put it in the place of all the rules, in a new revision."""
         actor, files = require_actor(self._services.settings.environment, actor), rules.read_files(draft)
         policy, warnings = self._validated(files)
-        revision = self._services.ingester.publish_policies(files, actor=actor)
+        done = self._services.ingester.load_policies(files, actor=actor)
         self._services.refresh_search()
-        return PolicyReport(revision=revision, rules=tuple(rule.name for rule in policy.rules), warnings=warnings)
+        return PolicyReport(
+            revision=done.revision,
+            proposal=done.proposal,
+            rules=tuple(rule.name for rule in policy.rules),
+            warnings=warnings,
+        )
 
     def check(
         self, caller: Caller, operation: str, arguments: Mapping[str, Any] | None = None, *, draft: Source | None = None

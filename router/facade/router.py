@@ -1,6 +1,7 @@
 """The administrator's view."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self
@@ -10,13 +11,16 @@ from router.facade.actors import require_actor
 from router.facade.notebook import Notebook
 from router.facade.oversight import Approvals, Suspensions
 from router.facade.policies import Policies
+from router.facade.review import Review
 from router.facade.services import Services
 from router.facade.toolbox import Toolbox
 from router.model.caller import Caller
+from router.model.changes import Diff, Submission, SyncReport
 from router.model.clock import Clock
 from router.model.errors import InvalidArguments
 from router.model.evaluation import Evaluation
 from router.model.governance import Approval
+from router.model.moments import Moment
 from router.model.notes import EnrichReport
 from router.model.results import Api, OnboardReport, Operation, Table
 from router.model.runs import Run
@@ -28,6 +32,9 @@ if TYPE_CHECKING:
 
     from router.facade.compliance import Compliance
     from router.model.results import EmbedReport
+
+Progress = Callable[[int, int], None]
+"""Told how many things are done, and of how many."""
 
 
 class Router:
@@ -77,6 +84,10 @@ class Router:
     def suspensions(self) -> Suspensions:
         return Suspensions(self._services)
 
+    @property
+    def review(self) -> Review:
+        return Review(self._services)
+
     def toolbox(self, caller: Caller, *, run_id: str | None = None, trace_id: str | None = None) -> Toolbox:
         """The tools, as this caller may use them. Cheap enough to make for each request.
 
@@ -91,15 +102,68 @@ class Router:
         return self.approvals.approve(approval_id, actor=actor, reason=reason)
 
     def onboard(
-        self, source: str | os.PathLike[str], *, name: str | None = None, actor: str | None = None
+        self,
+        source: str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        actor: str | None = None,
+        progress: Progress | None = None,
     ) -> OnboardReport:
         """Add or update the APIs in a spec or manifest (a file or a URL), or in a folder of them.
 
         A bad file raises `invalid_spec` and changes nothing; in a folder it is reported, and the rest go in.
         """
-        report = self._services.ingester.onboard(source, name=name, actor=self._actor(actor))
+        report = self._services.ingester.onboard(source, name=name, actor=self._actor(actor), progress=progress)
         self._services.refresh_search()
         return report
+
+    def apply(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        check: bool = False,
+        actor: str | None = None,
+        progress: Progress | None = None,
+    ) -> Submission:
+        """Make the catalog match a folder of manifests, policies and ontology. With `check`, only say what differs."""
+        from router.ingest.applying import apply
+
+        actor = actor if check else self._actor(actor)
+        done = apply(self._services.ingester, folder, check=check, actor=actor, progress=progress)
+        if not check:
+            self._services.refresh_search()
+        return done
+
+    def sync(self, *apis: str, actor: str | None = None, progress: Progress | None = None) -> SyncReport:
+        """Read every source again, or those of these APIs. One that fails is reported, and keeps its version."""
+        from router.facade import syncs
+
+        return syncs.sync(self._services, apis, self._actor(actor), progress)
+
+    def schedule(
+        self,
+        stop: threading.Event,
+        *,
+        actor: str | None = None,
+        on_report: Callable[[SyncReport], None] = lambda _: None,
+    ) -> None:
+        """Sync each source at its times, and erase what is past retention, until `stop` is set."""
+        from router.facade import syncs
+
+        syncs.schedule(self._services, stop, self._actor(actor), on_report)
+
+    def sync_reports(self, *, limit: int = 20, offset: int = 0) -> list[SyncReport]:
+        """Newest first."""
+        from router.ingest import reports
+
+        with self._services.database.read() as connection:
+            return reports.latest(connection, limit=limit, offset=offset)
+
+    def diff(self, old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff:
+        """Each is a spec or manifest (a file or a URL), an API's name, or a version such as `finnhub@3`."""
+        from router.facade.diffs import diff
+
+        return diff(self._services, old, new)
 
     def enrich(
         self,
@@ -137,11 +201,11 @@ class Router:
         """The operations of the catalog, or of one API; none if there is no such API."""
         return self._services.catalog.current().operations(api)
 
-    def sparql(self, query: str, *, limit: int = 10_000) -> Table:
+    def sparql(self, query: str, *, limit: int = 10_000, at: Moment | None = None) -> Table:
         """Run a read-only query over the whole graph. Common prefixes are predefined."""
         from router.graph import sparql
 
-        return sparql.run(self._snapshot(), query, limit=limit)
+        return sparql.run(self._snapshot(at), query, limit=limit)
 
     def export(self, output: IO[bytes], *, format: str = "turtle") -> None:
         """Write the whole graph as `turtle`, `ntriples` or `jsonld`."""
@@ -164,8 +228,8 @@ class Router:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _snapshot(self) -> "Store":
-        return self._services.snapshots.of(self._services.catalog.current())
+    def _snapshot(self, at: Moment | None = None) -> "Store":
+        return self._services.snapshots.of(self._services.catalog.at(at))
 
     def _actor(self, actor: str | None) -> str | None:
         return require_actor(self.environment, actor)

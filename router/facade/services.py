@@ -4,14 +4,14 @@ import logging
 import math
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from router.audit import AuditLog
 from router.audit.keys import Keys
-from router.catalog import Catalog
+from router.catalog import Catalog, Revision
 from router.credentials import Credentials
 from router.gateway.gateway import Gateway
 from router.gateway.sender import Sender, recent_outcomes
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from router.graph.snapshots import Snapshots
     from router.ingest.onboarding import Ingester
     from router.search.embedders import Embedder
-    from router.search.index import SearchIndex
+    from router.search.index import SearchIndex, View
 
 _log = logging.getLogger("router.search")
 T = TypeVar("T")
@@ -78,7 +78,7 @@ class Services:
         from router.search.index import SearchIndex
 
         return self._once(
-            "index", lambda: SearchIndex(self._cache / "search", self.catalog, self.database, self._embedder)
+            "index", lambda: SearchIndex(self._cache / "search", self.catalog.current, self.database, self._embedder)
         )
 
     @property
@@ -89,18 +89,30 @@ class Services:
 
     @property
     def ingester(self) -> "Ingester":
+        from router.ingest.comparing import Comparer
         from router.ingest.onboarding import Ingester
+        from router.ingest.publishing import Publisher
         from router.ingest.reader import Reader
 
+        comparer = Comparer(self.catalog, self.settings.environment)
         return Ingester(
             home=self.home,
             settings=self.settings,
             database=self.database,
             catalog=self.catalog,
-            audit=self.audit,
-            reader=Reader(self.transport, self.settings.ingest.timeout_s),
+            publisher=Publisher(
+                database=self.database, catalog=self.catalog, audit=self.audit, comparer=comparer, clock=self.clock
+            ),
+            new_reader=partial(Reader, self.transport, self.settings.ingest, self.credentials.read),
             clock=self.clock,
         )
+
+    def view_at(self, revision: Revision) -> "View":
+        """Earlier revisions share an index of their own, which is moved to the one asked for."""
+        from router.search.index import SearchIndex
+
+        with closing(SearchIndex(self._cache / "search-at", lambda: revision, self.database, self._embedder)) as index:
+            return index.view()
 
     def refresh_search(self) -> None:
         """Follow a new revision. It is published already, so trouble with the model is only a warning."""

@@ -14,10 +14,11 @@ from router.gateway.call import Call
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidArguments, RouterError
 from router.model.exactjson import storable
+from router.model.moments import Moment
 from router.model.options import CallOptions, checked
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step
 from router.model.runs import Run
-from router.policy import Sight
+from router.policy import Sight, policy_of
 
 if TYPE_CHECKING:
     from router.discovery.gate import Gate
@@ -48,14 +49,16 @@ class Toolbox:
         supports: str | Sequence[str] | None = None,
         include_deprecated: bool = False,
         explain: bool = False,
+        at: Moment | None = None,
     ) -> Selection:
         """The operations that fit a sentence or a list of needs, best first, each with why.
 
         Each constraint given must hold. It is met by any of its names, or by a subclass of one.
+        `at` searches the catalog of an earlier revision or date, under today's policy.
         """
         from router.discovery.finder import find
 
-        view = self._services.index.view()
+        view = self._services.index.view() if at is None else self._services.view_at(self._services.catalog.at(at))
         stated = {"api": api, "domain": domain, "delivers": delivers, "supports": supports}
         gate = self._gate("find", view, stated, include_deprecated)
         selection = find(view, intent, gate, limit=limit, explain=explain)
@@ -88,7 +91,7 @@ class Toolbox:
         sight = self._sight()
         target = sight.resolve(name)
         if isinstance(target, Entry):
-            return describe_entry(target, path)
+            return describe_entry(target, path, sight.successor(target))
         return describe_capability(target, sight.providers(target.name))
 
     def call_api(
@@ -137,7 +140,11 @@ class Toolbox:
         return self._services.audit.write(event, personal)
 
     def _sight(self, revision: Revision | None = None) -> Sight:
-        return Sight(revision or self._services.catalog.current(), self._caller, self._services.settings.environment)
+        today = self._services.catalog.current()
+        environment, earlier = self._services.settings.environment, revision is not None and revision is not today
+        return Sight(
+            revision or today, self._caller, environment, draft=policy_of(today, environment) if earlier else None
+        )
 
     def _call(self, name: str, arguments: Any, options: CallOptions) -> Call:
         return self._services.gateway.begin(self._sight(), name, arguments, checked(options), self._run)

@@ -163,8 +163,16 @@ class Course:
             media_type=headers.get("content-type", "").partition(";")[0].strip().lower() or None,
             headers=headers,
             complete=self._complete,
-            notes=tuple(dict.fromkeys(self._notes)),
+            notes=tuple(dict.fromkeys([*self._deprecation(), *self._notes])),
         )
+
+    def _deprecation(self) -> list[str]:
+        entry = self.route.entry
+        if not (entry.operation.deprecated or entry.terms.sunset):
+            return []
+        ends = f", and ends after {entry.terms.sunset}" if entry.terms.sunset else ""
+        successor = self.call.sight.successor(entry)
+        return [f"{entry.operation.id} is deprecated{ends}." + (f" Its successor is {successor}." if successor else "")]
 
     def _scrubbed(self, exchange: Exchange) -> dict[str, str]:
         assert exchange.reply and exchange.authenticated

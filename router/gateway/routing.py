@@ -62,6 +62,10 @@ def repeated_route(call: Call, earlier: Frozen, sender: Sender) -> Route:
 def permitted(call: Call, route: Route, sender: Sender, frozen: Frozen | None = None) -> Prepared:
     """The route's request, unless policy denies it. The route keeps the decision, which may be to ask a person."""
     entry, now, environment = route.entry, sender.clock.now(), sender.settings.environment
+    if entry.is_past_sunset(now.date()):
+        successor = call.sight.successor(entry)
+        hint = f"Call {successor} instead." if successor else "Use find to get its replacement."
+        raise Denied(f"{entry.operation.id} was retired on {entry.terms.sunset}.", hint=hint, successor=successor)
     if frozen:
         prepared = prepare(entry, call.caller, frozen.arguments, environment, now, bound=frozen.bound)
     else:

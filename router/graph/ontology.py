@@ -11,7 +11,7 @@ from pyoxigraph import Literal, NamedNode, Quad, RdfFormat
 
 from router.graph.terms import term
 from router.model.errors import InvalidOntology
-from router.model.resources import shipped
+from router.model.text import decoded
 from router.model.vocabulary import Capability, Concept, Datatype, Kind, Slot, Vocabulary
 
 _KINDS: dict[NamedNode, Kind] = {
@@ -24,18 +24,18 @@ _KINDS: dict[NamedNode, Kind] = {
 }
 
 
-def read_files(own: Path) -> dict[str, str]:
-    """The shipped Turtle, and a deployment's own from the folder `own`."""
-    files = {}
-    for prefix, folder in (("", shipped("ontology")), ("local/", own)):
-        for file in sorted(folder.rglob("*.ttl")):
-            try:
-                data = file.read_bytes()
-                text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-            except (OSError, ValueError) as error:
-                raise InvalidOntology(f"{file} cannot be read: {error}") from None
-            files[prefix + file.relative_to(folder).as_posix()] = text.replace("\r\n", "\n")
-    return files
+def read_files(folder: Path, prefix: str) -> dict[str, str]:
+    """The Turtle in and below a folder, by its path after `prefix`."""
+    paths = (file.relative_to(folder) for file in sorted(folder.rglob("*.ttl")))
+    visible = (path for path in paths if not any(part.startswith(".") for part in path.parts))
+    return {prefix + path.as_posix(): read_file(folder / path) for path in visible}
+
+
+def read_file(file: Path) -> str:
+    try:
+        return decoded(file.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InvalidOntology(f"{file} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
 
 def quads(files: Mapping[str, str]) -> Iterator[Quad]:

@@ -16,7 +16,7 @@ from router.meaning.inference import read_api
 from router.meaning.linker import Linker
 from router.model.errors import StoreUnavailable
 
-_FORMAT = 2
+_FORMAT = 3
 """Raise this when the same revision would give other triples."""
 _KEPT = 4
 

@@ -113,6 +113,8 @@ def _version_triples(api: NamedNode, history: Sequence[Version]) -> Iterator[Qua
             ("prov:generatedAtTime", version.created_at),
         ]
         yield from about(node, said)
+        if previous:
+            yield from about(previous, [("r:isPredecessorOf", node)])
         previous = node
 
 

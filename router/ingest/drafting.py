@@ -49,7 +49,7 @@ def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
 
     spec_hash = exactjson.content_hash(source.document)
     # Where the files lie is no part of a version.
-    content = {key: value for key, value in manifest.written().items() if key not in ("spec", "root")}
+    content = {key: value for key, value in manifest.written().items() if key not in ("spec", "root", "overlays")}
     targets = {
         key: f"{one.method} {one.path}" for one in operations for key in (one.operation_id, (one.method, one.path))
     }

@@ -1,25 +1,23 @@
-"""Onboarding: read sources, store their versions, and publish them in one revision."""
+"""Onboarding: read sources, store their versions, and submit them as one change."""
 
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sqlalchemy import Connection
-
-from router.audit import AuditLog, Event
 from router.catalog import Catalog, writing
 from router.graph import ontology
-from router.ingest.drafting import draft
+from router.ingest import ontologies, tracking
+from router.ingest.loading import Loaded, Loader, Progress, is_folder
+from router.ingest.publishing import Publisher, Wanted
 from router.ingest.reader import Reader, is_url, locate, shown
-from router.ingest.sources import Sources
-from router.model import exactjson
-from router.model.clock import Clock
-from router.model.errors import InvalidArguments, InvalidSpec
+from router.ingest.sources import listing_mark
+from router.ingest.tracking import Tracked
+from router.model.changes import Submission
+from router.model.clock import Clock, to_micros
+from router.model.errors import InvalidSpec
 from router.model.results import Onboarded, OnboardReport, Rejected
-from router.model.settings import Settings
-from router.model.vocabulary import Vocabulary
+from router.model.settings import DEV, Settings
 from router.store.database import Database
 
 
@@ -29,103 +27,89 @@ class Ingester:
     settings: Settings
     database: Database
     catalog: Catalog
-    audit: AuditLog
-    reader: Reader
+    publisher: Publisher
+    new_reader: Callable[[], Reader]
     clock: Clock
 
-    def onboard(self, source: str | os.PathLike[str], *, name: str | None, actor: str | None) -> OnboardReport:
+    def onboard(
+        self, source: str | os.PathLike[str], *, name: str | None, actor: str | None, progress: Progress | None = None
+    ) -> OnboardReport:
         """Versions are stored one by one, so that calls go on; none is served until all are in."""
-        location = locate(source)
-        wanted = self._ontology()
-        before = self.catalog.current()
-        stored: dict[str, int] = {}
+        location, before = locate(source), self.catalog.current()
+        if location.lower().endswith(".ttl") and not is_url(location):
+            return self._add_turtle(Path(location), actor)
+        wanted = ontologies.for_onboarding(self.home, before)
+        loader = Loader(self.new_reader(), wanted.vocabulary, self.settings)
+        tracked = [Tracked(location=location, folder=location, mark=listing_mark(location))] * is_folder(location)
         apis, rejected = [], []
-        for one in self._drafts(location, name, wanted.vocabulary):
-            if isinstance(one, Rejected):
-                rejected.append(one)
-                continue
-            api = one.manifest.name
-            with self.database.write() as connection:
-                stored[api] = writing.store_version(connection, one, actor=actor, now=self.clock.now())
-            version, serving = self.catalog.versions.get(stored[api]), before.version(api)
-            apis.append(
-                Onboarded(
-                    name=api,
-                    version=version.number,
-                    operations=len(one.operations),
-                    changed=serving is None or serving.id != version.id,
-                    warnings=one.warnings,
+        for one in loader.load_all(loader.units(location, name), progress):
+            if one.error and not one.tracked.folder:
+                raise one.error
+            if error := one.error:
+                rejected.append(
+                    Rejected(
+                        source=shown(one.tracked.location), code=error.code, message=error.message, hint=error.hint
+                    )
                 )
-            )
-        if not stored and not rejected:
-            raise InvalidSpec(
-                f"{shown(location)} holds no spec or manifest.",
-                hint="Name a folder with .json, .yaml or .yml specs.",
-            )
-        revision = self._publish(stored, apis, wanted, actor, location) if stored else before.number
-        return OnboardReport(revision=revision, apis=tuple(apis), rejected=tuple(rejected))
+            tracked.append(self.store(one, actor))
+            if one.draft:
+                apis.append(self.described(one.draft, tracked[-1].version_id))
+        if not apis and not rejected:
+            hint = "Name a folder with .json, .yaml or .yml specs."
+            raise InvalidSpec(f"{shown(location)} holds no spec or manifest.", hint=hint)
+        done = Submission(revision=before.number)
+        if versions := {one.api: one.version_id for one in tracked if one.api}:
+            change = Wanted(versions=versions, documents=self.put(wanted), note=f"onboard {shown(location)}")
+            done = self.submit(change, actor)
+            self.track(tracked)
+        return OnboardReport(revision=done.revision, proposal=done.proposal, apis=tuple(apis), rejected=tuple(rejected))
 
-    def _drafts(self, location: str, name: str | None, vocabulary: Vocabulary) -> Iterator[writing.Draft | Rejected]:
-        sources = Sources(self.reader)
-        if is_url(location) or not os.path.isdir(location):  # noqa: PTH112
-            yield draft(sources.load(location, name), vocabulary, self.settings)
-            return
-        if name is not None:
-            raise InvalidArguments("A folder may hold many APIs, so it takes no name.", hint="Name one file instead.")
-        taken: dict[str, str] = {}
-        for file, load in sources.in_folder(Path(location)):
-            try:
-                if (source := load()) is None:
-                    continue
-                if (first := taken.get(source.manifest.name)) is not None:
-                    message = f"{shown(file)} and {shown(first)} are both named {source.manifest.name!r}."
-                    raise InvalidSpec(message, hint="Give one of them another `name` in a manifest.")
-                drafted = draft(source, vocabulary, self.settings)
-            except InvalidSpec as error:
-                yield Rejected(source=shown(file), code=error.code, message=error.message, hint=error.hint)
-            else:
-                taken[source.manifest.name] = file
-                yield drafted
+    def load_policies(self, files: Mapping[str, str], *, actor: str | None) -> Submission:
+        revision = self.catalog.current()
+        documents = {} if revision.number else self.put(ontologies.for_onboarding(self.home, revision))
+        return self.submit(Wanted(documents=documents | self.put_policies(files), note="load policies"), actor)
 
-    def publish_policies(self, files: Mapping[str, str], *, actor: str | None) -> int:
-        first = None if self.catalog.current().number else self._ontology()
+    def submit(self, wanted: Wanted, actor: str | None) -> Submission:
+        """Only `dev` publishes at once."""
+        publisher = self.publisher
+        return (publisher.publish if self.settings.environment == DEV else publisher.propose)(wanted, actor=actor)
+
+    def store(self, loaded: Loaded, actor: str | None) -> Tracked:
+        if loaded.draft is None:
+            return loaded.tracked
         with self.database.write() as connection:
-            documents = writing.put_policies(connection, files)
-            documents |= writing.put_ontology(connection, first) if first else {}
-            return self._revise(connection, {}, documents, actor, "load policies", {})
+            version_id = writing.store_version(connection, loaded.draft, actor=actor, now=self.clock.now())
+        return replace(loaded.tracked, version_id=version_id)
 
-    def _ontology(self) -> writing.Ontology:
-        return _compiled(tuple(ontology.read_files(self.home / "ontology").items()))
+    def described(self, draft: writing.Draft, version_id: int | None) -> Onboarded:
+        version, serving = (
+            self.catalog.versions.get(version_id or 0),
+            self.catalog.current().version(draft.manifest.name),
+        )
+        return Onboarded(
+            name=version.api,
+            version=version.number,
+            operations=len(draft.operations),
+            changed=serving is None or serving.id != version.id,
+            missing=draft.missing,
+            warnings=draft.warnings,
+        )
 
-    def _publish(
-        self, stored: dict[str, int], apis: list[Onboarded], wanted: writing.Ontology, actor: str | None, location: str
-    ) -> int:
-        numbers = {api.name: api.version for api in apis if api.changed}
+    def track(self, tracked: list[Tracked]) -> None:
         with self.database.write() as connection:
-            documents = writing.put_ontology(connection, wanted)
-            return self._revise(connection, stored, documents, actor, f"onboard {shown(location)}", numbers)
+            writing.lock(connection)
+            tracking.save(connection, tracked, now=to_micros(self.clock.now()))
 
-    def _revise(
-        self,
-        connection: Connection,
-        versions: dict[str, int],
-        documents: writing.Documents,
-        actor: str | None,
-        note: str,
-        numbers: dict[str, int],
-    ) -> int:
-        revision = writing.lock(connection)
-        serving, kept = writing.standing(connection, versions)
-        documents = {name: one for name, one in documents.items() if kept.get(name) != one}
-        if documents or not versions.items() <= serving.items():
-            revision = writing.publish(connection, versions, documents, actor=actor, note=note, now=self.clock.now())
-            details = {"note": note, "versions": numbers, **documents}
-            self.audit.append(connection, Event(kind="publish", actor=actor, revision=revision, details=details))
-        return revision
+    def put(self, wanted: writing.Ontology) -> dict[str, str | None]:
+        with self.database.write() as connection:
+            return writing.put_ontology(connection, wanted)
 
+    def put_policies(self, files: Mapping[str, str]) -> dict[str, str | None]:
+        with self.database.write() as connection:
+            return writing.put_policies(connection, files)
 
-@lru_cache(maxsize=2)
-def _compiled(files: tuple[tuple[str, str], ...]) -> writing.Ontology:
-    texts = dict(files)
-    vocabulary = ontology.compile_vocabulary(texts)
-    return writing.Ontology(texts, exactjson.content_hash(texts), vocabulary, exactjson.content_hash(vocabulary))
+    def _add_turtle(self, file: Path, actor: str | None) -> OnboardReport:
+        added = {f"{ontologies.ADDED}{file.name}": ontology.read_file(file)}
+        wanted = ontologies.for_onboarding(self.home, self.catalog.current(), added)
+        done = self.submit(Wanted(documents=self.put(wanted), note=f"onboard {shown(str(file))}"), actor)
+        return OnboardReport(revision=done.revision, proposal=done.proposal, apis=())

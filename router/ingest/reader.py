@@ -1,15 +1,24 @@
 """Fetching the bytes of a spec or manifest, from a file or a URL."""
 
+import hashlib
 import os
+import re
 import stat
+from base64 import b64encode
+from collections.abc import Callable
 from pathlib import Path
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import unquote, urljoin, urlsplit
 
-from router.model.errors import InvalidSpec
+from router.model.errors import CredentialUnavailable, InvalidSpec
+from router.model.settings import IngestSettings
 from router.openapi.limits import MAX_DOCUMENT_BYTES
-from router.transport import Transport, TransportError, origin_of
+from router.transport import Reply, Transport, TransportError, origin_of
+
+Inputs = dict[str, tuple[str, str | None] | None]
+"""By location, the SHA-256 and ETag of what was there; None if it could not be read."""
 
 _MOST_REDIRECTS = 5
+_WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body|form|script|meta|!--)", re.IGNORECASE)
 _ACCEPT = ("Accept", "application/json, application/yaml, text/yaml, */*;q=0.5")
 
 
@@ -44,28 +53,63 @@ def shown(location: str) -> str:
 
 
 class Reader:
-    """Raises InvalidSpec with the cause if there is nothing to read."""
+    """For one run. Raises InvalidSpec with the cause if there is nothing to read."""
 
-    def __init__(self, transport: Transport, timeout_s: float) -> None:
+    def __init__(self, transport: Transport, settings: IngestSettings, read_secret: Callable[[str], str]) -> None:
         self._transport = transport
-        self._timeout_s = timeout_s
+        self._settings = settings
+        self._read_secret = read_secret
+        self._inputs: Inputs = {}
+        self._fetched: dict[str, Reply] = {}
 
     def read(self, location: str) -> bytes:
+        self._inputs[location] = None
         try:
-            return self._fetch(location) if is_url(location) else _read_file(Path(location))
-        except (OSError, ValueError, TransportError) as error:
-            cause = getattr(error, "strerror", None) or error
+            reply = (self._fetched.pop(location, None) or self._fetch(location)) if is_url(location) else None
+            data = reply.body if reply else _read_file(Path(location))
+        except (OSError, ValueError, TransportError, CredentialUnavailable) as error:
+            cause = str(getattr(error, "strerror", None) or error).rstrip(".")
             raise InvalidSpec(f"{shown(location)} cannot be read: {cause}.", hint="Check the path or URL.") from None
+        if _WEB_PAGE.match(data):
+            hint = "If it is a sign-in page, give its credential under [[ingest.credentials]] in router.toml."
+            raise InvalidSpec(
+                f"{shown(location)}, line 1: this is a web page, and no spec.", hint=hint, web_page=True, line=1
+            )
+        self._inputs[location] = hashlib.sha256(data).hexdigest(), reply.headers.get("etag") if reply else None
+        return data
 
-    def _fetch(self, url: str) -> bytes:
+    def take_inputs(self) -> Inputs:
+        """What was read since this was last asked."""
+        inputs, self._inputs = self._inputs, {}
+        return inputs
+
+    def unchanged(self, inputs: Inputs) -> bool:
+        """A reply that differs is kept for the read that follows."""
+        self._fetched.clear()
+        return all(self._digest(location, seen) == (seen and seen[0]) for location, seen in inputs.items())
+
+    def _digest(self, location: str, seen: tuple[str, str | None] | None) -> str | None:
+        try:
+            if not is_url(location):
+                return hashlib.sha256(_read_file(Path(location))).hexdigest()
+            reply = self._fetch(location, etag=seen[1] if seen else None)
+        except (OSError, ValueError, TransportError, CredentialUnavailable):
+            return None
+        if seen and reply.status == 304:
+            return seen[0]
+        self._fetched[location] = reply
+        return hashlib.sha256(reply.body).hexdigest()
+
+    def _fetch(self, url: str, etag: str | None = None) -> Reply:
         if "@" in urlsplit(url).netloc:
             raise ValueError("a URL may not hold a user or password")
         for _ in range(_MOST_REDIRECTS):
+            headers = [_ACCEPT, *self._credential(url), *([("If-None-Match", etag)] if etag else [])]
             reply = self._transport.send(
-                "GET", url, headers=[_ACCEPT], timeout_s=self._timeout_s, max_bytes=MAX_DOCUMENT_BYTES
+                "GET", url, headers=headers, timeout_s=self._settings.timeout_s, max_bytes=MAX_DOCUMENT_BYTES
             )
-            if reply.status == 200:
-                return reply.body
+            if reply.status == 200 or (reply.status == 304 and etag):
+                return reply
             if not (300 <= reply.status < 400 and "location" in reply.headers):
                 raise ValueError(f"the server answered HTTP {reply.status}")
             target = urljoin(url, reply.headers["location"])
@@ -73,6 +117,26 @@ class Reader:
                 raise ValueError(f"it redirects to another origin; name {shown(target)} itself if you trust it")
             url = target
         raise ValueError(f"it redirects more than {_MOST_REDIRECTS} times")
+
+    def _credential(self, url: str) -> list[tuple[str, str]]:
+        fitting = [one for one in self._settings.credentials if is_below(url, one.url)]
+        if not fitting:
+            return []
+        source = max(fitting, key=lambda one: len(one.url))
+        secret = self._read_secret(source.credential)
+        if source.auth == "basic":
+            return [("Authorization", f"Basic {b64encode(secret.encode()).decode()}")]
+        return [
+            ("Authorization", f"Bearer {secret}")
+            if source.auth == "bearer"
+            else (source.auth.partition(":")[2], secret)
+        ]
+
+
+def is_below(url: str, base: str) -> bool:
+    path = unquote(urlsplit(url).path)
+    inside = f"{path}/".startswith(f"{unquote(urlsplit(base).path).rstrip('/')}/") and ".." not in path.split("/")
+    return inside and origin_of(url) == origin_of(base)
 
 
 def _read_file(path: Path) -> bytes:

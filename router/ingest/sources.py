@@ -1,9 +1,11 @@
 """What a path or URL holds: a spec, a manifest, or a folder of them, each with its defaults."""
 
+import hashlib
 import os
 import re
 import stat
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -13,10 +15,11 @@ from urllib.parse import unquote, urlsplit
 from pydantic import ValidationError
 
 from router.ingest.reader import Reader, is_url, locate, shown
+from router.model import exactjson
 from router.model.errors import InvalidManifest, InvalidSpec, RouterError
-from router.model.manifest import Manifest, Terms
+from router.model.manifest import Defaults, Manifest
 from router.model.strict import explain
-from router.openapi import bundle, is_spec, parse_document
+from router.openapi import apply_overlay, bundle, is_spec, parse_document
 from router.transport import origin_of
 
 _SUFFIXES = (".json", ".yaml", ".yml")
@@ -74,6 +77,15 @@ class Sources:
             elif file.resolve() not in specs:
                 yield str(file), partial(self._displaced, str(file), _name_in(folder, file))
 
+    def load_again(self, manifest: Manifest, location: str) -> Source:
+        """The spec of a manifest that is stored. `location` is where the manifest was."""
+        return self._with_spec(manifest, location, None, frozenset(manifest.bind))
+
+    def defaults_mark(self, location: str) -> str:
+        """Changes with any `_defaults.yaml` above a file."""
+        local = Path(location).is_absolute() and Path(location).parent.is_dir()
+        return exactjson.content_hash(self._defaults_for(Path(location).parent)) if local else ""
+
     def _displaced(self, location: str, name: str) -> None:
         if is_spec(parse_document(self._reader.read(location), shown(location))):
             raise InvalidSpec(
@@ -86,21 +98,36 @@ class Sources:
         document = parse_document(data, shown(location))
         if is_spec(document):
             manifest = self._manifest({"name": name or default_name, "spec": location}, location)
-            spec_location = location
         elif _is_manifest(document, location):
             written = parse_document(data, shown(location), strict=True)
-            manifest = self._manifest(written | ({"name": name} if name else {}), location)
+            manifest, document = self._manifest(written | ({"name": name} if name else {}), location), None
+        else:
+            return None
+        defaults = {} if is_url(location) else self._defaults_for(Path(location).parent)
+        return self._with_spec(manifest, location, document, frozenset(defaults.get("bind") or ()))
+
+    def _with_spec(self, manifest: Manifest, location: str, document: Any, inherited: frozenset[str]) -> Source:
+        spec_location, data, parts = location, b"", []
+        if document is None:
             spec_location = _within_reach(manifest.spec, location)
-            document = parse_document(self._reader.read(spec_location), shown(spec_location))
+            data = self._reader.read(spec_location)
+            document = parse_document(data, shown(spec_location))
             if not is_spec(document):
                 message = f"{shown(spec_location)}, line 1: this is no spec: it has no `openapi` or `swagger` key."
                 raise InvalidSpec(message, line=1)
-        else:
-            return None
+        for overlay in (_within_reach(one, location) for one in manifest.overlays):
+            actions = parse_document(self._reader.read(overlay), shown(overlay))
+            document = apply_overlay(document, actions, shown(overlay))
+
+        def read_part(part: str) -> bytes:
+            parts.append(part)
+            return self._reader.read(part)
+
         root = _within_reach(manifest.root, location) if manifest.root else None
-        defaults = {} if is_url(location) else self._defaults_for(Path(location).parent)
-        bundled = bundle(document, spec_location, self._reader.read, root)
-        return Source(location, spec_location, manifest, bundled, frozenset(defaults.get("bind") or ()))
+        bundled = bundle(document, spec_location, read_part, root)
+        if manifest.spec_sha256:
+            _check_pin(manifest.spec_sha256, spec_location, None if parts else data, bundled)
+        return Source(location, spec_location, manifest, bundled, inherited)
 
     def _manifest(self, written: dict[str, Any], location: str) -> Manifest:
         if not is_url(location):
@@ -128,9 +155,9 @@ class Sources:
             raise InvalidManifest(f"{shown(str(file))} must be a mapping of manifest keys.")
         root = written.pop("root", None)
         try:
-            Terms.model_validate(written)
+            Defaults.model_validate(written)
         except ValidationError as error:
-            raise InvalidManifest(f"{shown(str(file))}: {explain(error, Terms)}") from None
+            raise InvalidManifest(f"{shown(str(file))}: {explain(error, Defaults)}") from None
         return _anchored(written, file.parent) | ({"root": locate(str(root), str(file))} if root else {})
 
     def _claim(self, file: Path) -> tuple[str | None, set[Path]] | None:
@@ -149,6 +176,26 @@ class Sources:
             return str(document.get("name")), {Path(locate(one, str(file))).resolve() for one in named}
         except (RouterError, OSError, ValueError):
             return None
+
+
+def listing_mark(location: str) -> str:
+    """Changes when a file of the folder is added, removed or written."""
+    digest = hashlib.sha256()
+    for file in _walk(Path(location)) if not is_url(location) else ():
+        with suppress(OSError):
+            status = file.stat()
+            digest.update(os.fsencode(f"{file}\0{status.st_size}\0{status.st_mtime_ns}\0"))
+    return digest.hexdigest()
+
+
+def _check_pin(pin: str, location: str, whole: bytes | None, bundled: dict[str, Any]) -> None:
+    """A file's own hash pins it only if it refers to no other file."""
+    content = exactjson.content_hash(bundled)
+    if pin not in (content, whole is not None and hashlib.sha256(whole).hexdigest()):
+        raise InvalidSpec(
+            f"{shown(location)} is not the spec that `spec_sha256` pins: its content has the hash {content}.",
+            hint="If the new spec has been tested, pin that hash.",
+        )
 
 
 def _has_content(data: bytes) -> bool:

@@ -93,6 +93,13 @@ class NotFound(RouterError):
     default_hint = "List what there is, and use a name from the list."
 
 
+class Conflict(RouterError):
+    """Someone else got there first. Nothing was changed."""
+
+    code = "conflict"
+    default_hint = "Look at how things stand now, then try again."
+
+
 class Denied(RouterError):
     """The caller may not do this. Nothing was sent."""
 

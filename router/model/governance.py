@@ -26,6 +26,8 @@ class PolicyReport:
     revision: int
     rules: tuple[str, ...]
     warnings: tuple[str, ...]
+    proposal: str | None = None
+    """The id to approve, where publishing takes a second person."""
 
 
 @dataclass(frozen=True, kw_only=True)

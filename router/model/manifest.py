@@ -8,7 +8,7 @@ from urllib.parse import urljoin, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from router.model import paths
+from router.model import cron, paths
 from router.model.access import Access, check_url, each
 from router.model.results import Effect
 from router.model.strict import Strict
@@ -132,6 +132,7 @@ class Terms(Access):
     data_retention: DurationText | None = None
     deprecated: bool | None = None
     sunset: date | None = None
+    successor: str | None = None
     bind: dict[str, Any] = Field(default_factory=dict)
     facts: dict[str, Fact] = Field(default_factory=dict)
     failures: Many[Failure] = ()
@@ -180,12 +181,21 @@ class OperationTerms(Terms):
     audit_fields: dict[str, Expression] = Field(default_factory=dict)
 
 
-class Manifest(Terms):
+class Defaults(Terms):
+    """What a `_defaults.yaml` may say."""
+
+    schedule: Annotated[str, AfterValidator(cron.check)] | None = None
+    publish_safe_changes: bool = False
+
+
+class Manifest(Defaults):
     """One API's manifest."""
 
     name: Name
     spec: str
     root: str | None = None
+    overlays: Many[str] = ()
+    spec_sha256: Annotated[str, BeforeValidator(_folded), Field(pattern=r"^[0-9a-f]{64}$")] | None = None
     supersedes: Name | None = None
     operations: dict[str, OperationTerms] = Field(default_factory=dict)
 

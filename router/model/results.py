@@ -202,6 +202,8 @@ class Onboarded:
     operations: int
     changed: bool
     """False if the catalog already served exactly this."""
+    missing: tuple[str, ...]
+    """Of `server`, `credential`, `rate_limits` and `owner`, what nothing says yet."""
     warnings: tuple[str, ...]
 
 
@@ -220,3 +222,5 @@ class OnboardReport:
     revision: int
     apis: tuple[Onboarded, ...]
     rejected: tuple[Rejected, ...] = ()
+    proposal: str | None = None
+    """The id to approve, where publishing takes a second person."""

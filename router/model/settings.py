@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
-from router.model.access import VaultSettings
+from router.model import cron
+from router.model.access import VaultSettings, check_url
 from router.model.errors import InvalidSettings
 from router.model.manifest import Many
 from router.model.strict import Strict, explain
@@ -127,11 +128,21 @@ class AllowedCredential(Strict):
     origin: str
 
 
+class SourceCredential(Strict):
+    """The secret for fetching specs and manifests from below one URL."""
+
+    url: Annotated[str, AfterValidator(check_url)]
+    credential: str
+    auth: str = Field(default="bearer", pattern=r"^(bearer|basic|header:[A-Za-z0-9_.-]+)$")
+
+
 class IngestSettings(Strict):
     """Bounds on reading specs."""
 
     timeout_s: float = Field(default=60, gt=0)
     allow: tuple[AllowedCredential, ...] = ()
+    credentials: tuple[SourceCredential, ...] = ()
+    schedule: Annotated[str, AfterValidator(cron.check)] = "0 2 * * *"
 
 
 class Settings(Strict):

@@ -2,8 +2,10 @@
 
 from router.openapi.bundling import bundle
 from router.openapi.describe import describe_operation
+from router.openapi.diffing import diff
 from router.openapi.document import is_spec, parse_document
 from router.openapi.operation import OperationSpec
+from router.openapi.overlay import apply_overlay
 from router.openapi.reply import decode_reply
 from router.openapi.request import build_request
 from router.openapi.spec import Spec
@@ -17,10 +19,12 @@ __all__ = [
     "Request",
     "SecurityScheme",
     "Spec",
+    "apply_overlay",
     "build_request",
     "bundle",
     "decode_reply",
     "describe_operation",
+    "diff",
     "is_spec",
     "parse_document",
 ]

@@ -30,7 +30,7 @@ class Rule:
     tree: Mapping[str, Any]
 
 
-def read_files(source: str | os.PathLike[str]) -> dict[str, str]:
+def read_files(source: str | os.PathLike[str], *, may_be_empty: bool = False) -> dict[str, str]:
     """One file, or the `.cedar` files in and below a folder."""
     path, files = Path(source), {}
     for file in sorted(path.rglob("*.cedar")) if path.is_dir() else [path]:
@@ -41,7 +41,7 @@ def read_files(source: str | os.PathLike[str]) -> dict[str, str]:
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise InvalidPolicy(f"{file} cannot be read: {cause}.", hint="Name a .cedar file or a folder.") from None
-    if not files:
+    if not files and not may_be_empty:
         raise InvalidPolicy(f"{path} holds no .cedar file.", hint="Name a .cedar file, or a folder of them.")
     return files
 

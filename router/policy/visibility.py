@@ -7,6 +7,7 @@ from typing import Any
 
 from router.catalog import Entry, Revision
 from router.catalog.lookup import resolve, unknown
+from router.catalog.succession import successors
 from router.model.caller import Caller
 from router.model.errors import Denied, RouterError, UnknownOperation
 from router.model.governance import Decision
@@ -69,6 +70,9 @@ class Sight:
         if self.policy.is_missing:
             return Denied("Nothing is permitted, since no policy is loaded.", hint="Run `router policy load FILE`.")
         return unknown(self.revision, name, self.sees)
+
+    def successor(self, entry: Entry) -> str | None:
+        return next((one.operation.id for one in successors(self.revision, entry) if self.sees_entry(one)), None)
 
     def providers(self, capability: str) -> list[Entry]:
         return [entry for entry in self.revision.providers(capability) if self.sees_entry(entry)]

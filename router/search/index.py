@@ -13,7 +13,7 @@ import msgspec
 import tantivy
 from filelock import FileLock
 
-from router.catalog import Catalog, Revision
+from router.catalog import Revision
 from router.meaning.inference import read_api
 from router.meaning.linker import Linker, linker_for
 from router.model.errors import ModelUnavailable, RouterError, StoreUnavailable
@@ -60,11 +60,15 @@ class SearchIndex:
     """Processes may share the folder. Deleting it loses nothing."""
 
     def __init__(
-        self, folder: Path, catalog: Catalog, database: Database, load_embedder: Callable[[bool], Embedder | None]
+        self,
+        folder: Path,
+        current: Callable[[], Revision],
+        database: Database,
+        load_embedder: Callable[[bool], Embedder | None],
     ) -> None:
         """`load_embedder` is told whether it may download the model."""
         self._folder = folder / f"words-{documents.FORMAT}"
-        self._catalog = catalog
+        self._current = current
         self._database = database
         self._load_embedder = load_embedder
         self._lock = threading.Lock()
@@ -74,7 +78,7 @@ class SearchIndex:
 
     def view(self) -> View:
         """The current revision. Publishing calls this, so a search normally finds the work done."""
-        number, view = self._catalog.current().number, self._view
+        number, view = self._current().number, self._view
         if view is None or view.revision.number != number:
             return self._renewed(view)
         if time.monotonic() >= view.fresh_until and self._rechecking.acquire(blocking=False):
@@ -126,7 +130,7 @@ class SearchIndex:
             self._folder.parent.mkdir(parents=True, exist_ok=True)
             with self._lock, FileLock(self._folder.parent / "lock"):
                 # Read again under the lock: another process may have taken the index further.
-                revision, view = self._catalog.current(), self._view
+                revision, view = self._current(), self._view
                 if view is None or view is stale or view.revision.number != revision.number:
                     view = self._view = self._refresh(revision)
                 return view

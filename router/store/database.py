@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -58,6 +59,18 @@ class Database:
                 # The driver begins no transaction for reads or DDL, and a deferred one cannot wait its turn.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+    @contextmanager
+    def exclusive(self, name: str) -> Iterator[bool]:
+        """Whether this block is the only one of its name, in any process. The lock dies with its holder."""
+        with ExitStack() as stack:
+            with self._translated():
+                if self.is_sqlite:
+                    mine = _try_lock(stack, f"{self._engine.url.database}.{name}")
+                else:
+                    query = select(func.pg_try_advisory_xact_lock(zlib.crc32(name.encode())))
+                    mine = bool(stack.enter_context(self._engine.connect()).scalar(query))
+            yield mine
 
     def use_write_ahead_log(self) -> None:
         """Let SQLite's readers run beside its writer. The file remembers the mode."""
@@ -120,6 +133,16 @@ def take_lock(connection: Connection, key: int, *, wait: bool = True) -> bool:
         connection.execute(select(func.pg_advisory_xact_lock(key)))
         return True
     return bool(connection.scalar(select(func.pg_try_advisory_xact_lock(key))))
+
+
+def _try_lock(stack: ExitStack, path: str) -> bool:
+    try:
+        stack.enter_context(filelock.FileLock(path, timeout=0))
+    except filelock.Timeout:
+        return False
+    except OSError as error:
+        raise StoreUnavailable(f"{path} cannot be locked: {error.strerror}.") from None
+    return True
 
 
 def _has_checkpoint_race(version: tuple[int, ...]) -> bool:

@@ -107,6 +107,7 @@ revisions = Table(
     Column("policy_hash", ForeignKey("documents.hash")),
     Column("actor", Text),
     Column("note", Text, nullable=False),
+    Column("commit", Text),
     Column("created_at", BigInteger, nullable=False),
 )
 
@@ -118,6 +119,49 @@ memberships = Table(
     # The first revision without it, or null while it is served.
     Column("to_revision", ForeignKey("revisions.number")),
     Column("version_id", ForeignKey("versions.id"), nullable=False, index=True),
+)
+
+# `moves` and `items` are JSON; `severity` is the index of the worst level among the items.
+proposals = Table(
+    "proposals",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("hash", Text, nullable=False),
+    Column("state", Text, nullable=False, index=True),
+    Column("moves", LargeBinary, nullable=False),
+    Column("items", LargeBinary, nullable=False),
+    Column("severity", Integer, nullable=False),
+    Column("note", Text, nullable=False),
+    Column("commit", Text),
+    Column("rollback", Boolean, nullable=False),
+    Column("proposed_by", Text),
+    Column("created_at", BigInteger, nullable=False),
+    Column("decided_by", Text),
+    Column("reason", Text),
+    Column("revision", ForeignKey("revisions.number")),
+)
+
+declined = Table(
+    "declined",
+    metadata,
+    Column("version_id", ForeignKey("versions.id"), primary_key=True, autoincrement=False),
+)
+
+# `state` is router.ingest.tracking.Tracked, as JSON.
+sources = Table(
+    "sources",
+    metadata,
+    Column("location", Text, primary_key=True),
+    Column("api", Text, index=True),
+    Column("state", LargeBinary, nullable=False),
+)
+
+sync_reports = Table(
+    "sync_reports",
+    metadata,
+    Column("seq", Integer, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("report", LargeBinary, nullable=False),
 )
 
 # On an operation's name, which outlives its versions. Only the state and what records its changes are ever set later.

@@ -132,10 +132,16 @@ class Bank:
             self.configure(f'environment = "prod"\n{settings}')
         for name, api in apis.items():
             document, manifest = api if isinstance(api, tuple) else (api, {})
-            self.router.onboard(self.source(name, document, **{"allow_http": True, **manifest}), actor="admin")
+            self.approved(
+                self.router.onboard(self.source(name, document, **{"allow_http": True, **manifest}), actor="admin")
+            )
         if policies:
             text = "\n".join(one if isinstance(one, str) else one.read_text() for one in policies)
-            self.router.policy.load(self.write("rules.cedar", text), actor="admin")
+            self.approved(self.router.policy.load(self.write("rules.cedar", text), actor="admin"))
+
+    def approved(self, report):
+        if report.proposal:
+            self.router.review.approve(report.proposal, actor="reviewer")
 
     def add_quotes(self, name, document=QUOTE, **manifest):
         """A provider of PriceTick, which reads the price from `c`."""

@@ -1,0 +1,94 @@
+"""Stored proposals, and the versions that people have turned down."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, delete, select, update
+
+from router.model.changes import LEVELS, Item, Proposal
+from router.model.clock import from_micros
+from router.model.errors import NotFound
+from router.store.database import insert_if_absent
+from router.store.tables import declined as declined_table
+from router.store.tables import proposals as table
+
+ID_LENGTH = 16
+
+
+@dataclass
+class Moves:
+    """Each thing that changes, from what to what."""
+
+    versions: dict[str, tuple[int | None, int | None]] = field(default_factory=dict)
+    """By API, the ids of versions."""
+    documents: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
+    """By column of the revision, the hashes of the ontology, its vocabulary and the policies."""
+
+    def touched(self) -> set[str]:
+        return {*self.versions, *(f"/{column}" for column in self.documents)}
+
+
+def save(connection: Connection, values: dict[str, Any]) -> None:
+    """An equal proposal of earlier days is opened again; the audit log keeps its story."""
+    connection.execute(delete(table).where(table.c.id == values["id"]))
+    connection.execute(table.insert(), values | {"state": "pending"})
+
+
+def find(connection: Connection, proposal_id: str) -> Any:
+    known = isinstance(proposal_id, str) and proposal_id.isprintable()
+    return connection.execute(select(table).where(table.c.id == proposal_id.lower())).first() if known else None
+
+
+def require(connection: Connection, proposal_id: str) -> Any:
+    if (row := find(connection, proposal_id)) is None:
+        raise NotFound(f"There is no proposal {str(proposal_id)[:80]!r}.", hint="`router review list` has the ids.")
+    return row
+
+
+def listed(connection: Connection, state: str | None, *, limit: int, offset: int) -> list[Proposal]:
+    """Breaking ones first, then the newest."""
+    query = select(table).order_by(table.c.severity, table.c.created_at.desc(), table.c.id).limit(limit).offset(offset)
+    return [proposal_of(row) for row in connection.execute(query.where(table.c.state == state) if state else query)]
+
+
+def close(connection: Connection, proposal_id: str, state: str, **values: Any) -> None:
+    connection.execute(update(table).where(table.c.id == proposal_id).values(state=state, **values))
+
+
+def supersede(connection: Connection, moves: Moves, *, but: Collection[str]) -> None:
+    """Close the pending proposals that change nothing but what these moves change."""
+    touched = moves.touched()
+    for row in connection.execute(select(table.c.id, table.c.moves).where(table.c.state == "pending")).all():
+        if row.id not in but and moves_of(row).touched() <= touched:
+            close(connection, row.id, "superseded")
+
+
+def moves_of(row: Any) -> Moves:
+    return msgspec.json.decode(row.moves, type=Moves)
+
+
+def proposal_of(row: Any) -> Proposal:
+    shown = ("id", "state", "note", "commit", "proposed_by", "decided_by", "reason", "revision")
+    return Proposal(
+        **{name: getattr(row, name) for name in shown},
+        level=LEVELS[row.severity],
+        created_at=from_micros(row.created_at),
+        items=msgspec.json.decode(row._mapping["items"], type=tuple[Item, ...]),
+    )
+
+
+def decline(connection: Connection, version_ids: Iterable[int | None]) -> None:
+    """A sync passes over these, or it would bring back tonight what was rolled back today."""
+    if rows := [{"version_id": one} for one in version_ids if one]:
+        connection.execute(insert_if_absent(connection, declined_table), rows)
+
+
+def reconsider(connection: Connection, version_ids: Iterable[int | None]) -> None:
+    for version_id in declined(connection).intersection(version_ids):
+        connection.execute(delete(declined_table).where(declined_table.c.version_id == version_id))
+
+
+def declined(connection: Connection) -> set[int]:
+    return set(connection.scalars(select(declined_table.c.version_id)))

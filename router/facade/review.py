@@ -1,0 +1,118 @@
+"""The reviewer's view: `router.review`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, get_args
+
+from router.catalog import proposals
+from router.facade.actors import require_actor, require_reason
+from router.facade.services import Services
+from router.model.changes import Proposal, ProposalState, Submission, VersionInfo
+from router.model.errors import InvalidArguments, NotFound
+
+
+class Review:
+    """Changes to the catalog that wait for a second person. Outside `dev`, rolling back and retiring wait too."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def list(self, state: str | None = "pending", *, limit: int = 200, offset: int = 0) -> Sequence[Proposal]:
+        """Breaking ones first; in every state if `state` is None."""
+        if state not in (None, *get_args(ProposalState)):
+            hint = f"Write one of {', '.join(get_args(ProposalState))}."
+            raise InvalidArguments(f"No proposal can be {state!r}.", hint=hint)
+        with self._services.database.read() as connection:
+            return proposals.listed(connection, state, limit=limit, offset=offset)
+
+    def show(self, proposal_id: str) -> Proposal:
+        """With the impact of each change to an API that is served."""
+        from router.facade.diffs import with_impact
+
+        with self._services.database.read() as connection:
+            row = proposals.require(connection, proposal_id)
+        proposal, moves = proposals.proposal_of(row), proposals.moves_of(row).versions
+        items = (
+            with_impact(self._services, one, *moves[one.name]) if one.kind == "api" else one for one in proposal.items
+        )
+        return replace(proposal, items=tuple(items))
+
+    def approve(self, *ids: str, actor: str | None = None) -> Submission:
+        """Publish them all in one revision."""
+        done = self._services.ingester.publisher.approve(_some(ids), actor=self._actor(actor))
+        self._services.refresh_search()
+        return done
+
+    def reject(self, *ids: str, reason: str, actor: str | None = None) -> None:
+        """A sync will not propose these versions again."""
+        self._services.ingester.publisher.reject(_some(ids), actor=self._actor(actor), reason=require_reason(reason))
+
+    def rollback(self, api: str | None = None, *, to: int | None = None, actor: str | None = None) -> Submission:
+        """Serve an API's version `to`, or the one before. With no API, restore all of revision `to`."""
+        current = self._services.catalog.current()
+        if api is None:
+            if to is None:
+                raise InvalidArguments("Name an API, or a revision to go back to.", hint="Pass to=, or --to.")
+            earlier = self._services.catalog.at(to)
+            versions = dict.fromkeys(current.members) | earlier.members
+            return self._submit(actor, f"roll back to revision {to}", versions, earlier.documents(), rollback=True)
+        history, serving = current.history(api) or [current.require(api)], current.version(api)
+        fitting = [
+            one for one in history if one.number == to or (to is None and (not serving or one.number < serving.number))
+        ]
+        if not fitting:
+            message = f"{api} has never served {'an earlier version' if to is None else f'a version {to}'}."
+            raise NotFound(message, hint=f"`router versions {api}` lists them.")
+        note = f"roll back {api} to version {fitting[-1].number}"
+        return self._submit(actor, note, {api: fitting[-1].id}, {}, rollback=True)
+
+    def retire(self, api: str, *, actor: str | None = None) -> Submission:
+        """Stop serving it. Its versions and ids are kept, and a sync leaves it alone."""
+        self._services.catalog.current().require(api)
+        return self._submit(actor, f"retire {api}", {api: None}, {}, rollback=False)
+
+    def versions(self, api: str) -> Sequence[VersionInfo]:
+        """Oldest first, with those that were never published."""
+        catalog = self._services.catalog
+        current = catalog.current()
+        with self._services.database.read() as connection:
+            states: dict[int, Any] = dict.fromkeys(proposals.declined(connection), "declined")
+        states = {one.id: "replaced" for one in current.history(api)} | states | {current.members.get(api, 0): "served"}
+        return [
+            VersionInfo(
+                api=api,
+                number=one.number,
+                hash=one.content_hash,
+                spec_hash=one.spec_hash,
+                created_at=one.created_at,
+                proposed_by=one.proposed_by,
+                state=states.get(one.id, "unpublished"),
+                deprecated=bool(one.manifest.deprecated),
+            )
+            for one in catalog.stored(api) or [current.require(api)]
+        ]
+
+    def _submit(
+        self,
+        actor: str | None,
+        note: str,
+        versions: dict[str, int | None],
+        documents: dict[str, str | None],
+        *,
+        rollback: bool,
+    ) -> Submission:
+        from router.ingest.publishing import Wanted
+
+        wanted = Wanted(versions=versions, documents=documents, note=note, rollback=rollback)
+        done = self._services.ingester.submit(wanted, self._actor(actor))
+        self._services.refresh_search()
+        return done
+
+    def _actor(self, actor: str | None) -> str | None:
+        return require_actor(self._services.settings.environment, actor)
+
+
+def _some(ids: Sequence[str]) -> Sequence[str]:
+    if not ids or not all(isinstance(one, str) for one in ids):
+        raise InvalidArguments("Name one or more proposals by id.", hint="`router review list` has the ids.")
+    return ids

@@ -1,0 +1,103 @@
+"""`apply`: make the catalog match a checkout of manifests, policies and ontology."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from router.catalog import Revision, writing
+from router.graph import ontology
+from router.ingest import ontologies, tracking
+from router.ingest.comparing import Comparer, Side, files_item, ordered
+from router.ingest.loading import Loader, Progress, is_folder
+from router.ingest.onboarding import Ingester
+from router.ingest.publishing import Wanted
+from router.ingest.reader import is_url, locate, shown
+from router.ingest.tracking import APPLIED, Tracked
+from router.model import exactjson
+from router.model.changes import Item, Submission
+from router.model.errors import InvalidArguments, InvalidSpec
+from router.openapi import Spec
+from router.policy import rules
+
+_ERRORS_SHOWN = 10
+
+
+def apply(
+    ingester: Ingester, source: str | os.PathLike[str], *, check: bool, actor: str | None, progress: Progress | None
+) -> Submission:
+    """One faulty file stops it all, since an API that is left out would be retired."""
+    location, revision = locate(source), ingester.catalog.current()
+    if not is_folder(location):
+        raise InvalidArguments(f"{shown(location)} is no folder.", hint="Name the folder that holds the manifests.")
+    folder, comparer = Path(location), ingester.publisher.comparer
+    wanted = ontologies.with_shipped(ontology.read_files(folder, ontologies.ADDED))
+    policies = rules.read_files(folder, may_be_empty=True)
+    loader = Loader(ingester.new_reader(), wanted.vocabulary, ingester.settings)
+    items, errors, manifests, stored = [], [], {}, []
+    for one in loader.load_all(loader.units(location), progress):
+        errors += [one.error.message] if one.error else []
+        if one.draft:
+            manifests[one.draft.manifest.name] = one.draft.manifest
+            items += _changed(one.draft, revision, comparer)
+            stored += [] if check or errors else [ingester.store(one, actor)]
+    if errors or not manifests:
+        problem = " ".join(errors[:_ERRORS_SHOWN]) or f"{shown(location)} holds no spec or manifest."
+        raise InvalidSpec(f"Nothing was applied. {problem}", hint="Correct the folder, then apply it again.")
+    warnings = rules.validate(rules.parse(policies), list(manifests.values()))
+    retired = [api for api in revision.members if api not in manifests]
+    items += [comparer.api_item(api, comparer.side(revision.members[api]), None) for api in retired]
+    items += _file_items(revision, wanted, policies)
+    done = Submission(revision=revision.number, commit=_commit(folder))
+    if not check:
+        change = Wanted(
+            versions=dict.fromkeys(retired) | {one.api: one.version_id for one in stored if one.api},
+            documents=ingester.put(wanted) | ingester.put_policies(policies),
+            note=f"apply {shown(location)}",
+            commit=done.commit,
+        )
+        done = ingester.submit(change, actor)
+        _track(ingester, [one for one in stored if one.api and is_url(manifests[one.api].spec)])
+    return replace(done, items=ordered(items), warnings=tuple(warnings))
+
+
+def _changed(draft: writing.Draft, revision: Revision, comparer: Comparer) -> list[Item]:
+    api = draft.manifest.name
+    if (serving := revision.version(api)) and serving.content_hash == draft.content_hash:
+        return []
+    new = Side(Spec(exactjson.loads(draft.spec)), draft.manifest, draft.served_from)
+    return [comparer.api_item(api, comparer.side(serving.id if serving else None), new)]
+
+
+def _file_items(revision: Revision, wanted: writing.Ontology, policies: Mapping[str, str]) -> list[Item]:
+    items = [
+        files_item("ontology", revision.ontology(), wanted.files),
+        files_item("policies", revision.policies() or {}, policies),
+    ]
+    return [item for item in items if item.changes]
+
+
+def _track(ingester: Ingester, remote: list[Tracked]) -> None:
+    """From now on only a commit changes a manifest. A sync still follows the specs that are URLs."""
+    with ingester.database.write() as connection:
+        tracking.forget(connection, tracking.load(connection))
+    ingester.track(
+        [
+            Tracked(location=f"{APPLIED}{one.api}", api=one.api, version_id=one.version_id, schedule=one.schedule)
+            for one in remote
+        ]
+    )
+
+
+def _commit(folder: Path) -> str | None:
+    """None outside a checkout. It ends in `-dirty` if the folder differs from the commit."""
+
+    def git(*arguments: str) -> str:
+        command = ["git", "-C", str(folder), "-c", "core.fsmonitor=false", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60, check=True).stdout
+
+    try:
+        return git("rev-parse", "HEAD").strip() + ("-dirty" if git("status", "--porcelain", "--", ".") else "")
+    except (OSError, subprocess.SubprocessError):
+        return None

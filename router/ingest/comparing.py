@@ -1,0 +1,119 @@
+"""What a change to the catalog comes to, for a person to review."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from router.catalog import Catalog, Version
+from router.catalog.proposals import Moves
+from router.model import exactjson
+from router.model.changes import LEVELS, Change, Item
+from router.model.manifest import Manifest
+from router.openapi import Spec, diff
+
+_LOCATIONS = ("spec", "root", "overlays")
+_LONGEST_PATCH = 20_000
+
+
+@dataclass(frozen=True)
+class Side:
+    """A version, stored or not."""
+
+    spec: Spec
+    manifest: Manifest
+    served_from: str | None = None
+    number: int | None = None
+
+    @classmethod
+    def of(cls, version: Version, catalog: Catalog) -> Self:
+        return cls(catalog.versions.spec(version.spec_hash), version.manifest, version.served_from, version.number)
+
+
+@dataclass(frozen=True)
+class Comparer:
+    catalog: Catalog
+    environment: str
+
+    def items(self, moves: Moves) -> tuple[Item, ...]:
+        found = [self.api_item(api, *map(self.side, pair)) for api, pair in moves.versions.items()]
+        kinds: dict[str, Literal["policies", "ontology"]] = {"policy_hash": "policies", "ontology_hash": "ontology"}
+        for column, kind in kinds.items():
+            if pair := moves.documents.get(column):
+                found.append(files_item(kind, *(self.catalog.versions.document(one) if one else {} for one in pair)))
+        return ordered(found)
+
+    def side(self, version_id: int | None) -> Side | None:
+        return Side.of(self.catalog.versions.get(version_id), self.catalog) if version_id else None
+
+    def api_item(self, api: str, old: Side | None, new: Side | None) -> Item:
+        if new is None:
+            changes = [Change(level="breaking", operation=None, message="The API is retired.")]
+        elif old is None:
+            said = f"A new API of {len(new.spec.operations())} operation(s), at {', '.join(self._servers(new)) or '?'}."
+            changes = [Change(level="review", operation=None, message=said), *_manifest_changes(None, new.manifest)]
+        else:
+            changes = self.changes(old, new)
+        return Item(
+            kind="api",
+            name=api,
+            before=old.number if old else None,
+            after=new.number if new else None,
+            level=changes[0].level if changes else "safe",
+            changes=tuple(changes),
+        )
+
+    def changes(self, old: Side, new: Side) -> list[Change]:
+        """Of the spec and of the manifest, breaking ones first."""
+        changes = [*diff(old.spec, new.spec), *_manifest_changes(old.manifest, new.manifest)]
+        if added := [one for one in self._servers(new) if one not in self._servers(old)]:
+            changes.append(Change(level="review", operation=None, message=f"Calls would go to {', '.join(added)}."))
+        return sorted(changes, key=lambda change: LEVELS.index(change.level))
+
+    def _servers(self, side: Side) -> list[str]:
+        manifest = side.manifest
+        distinct = {
+            (one.servers, f"{one.method} {one.path}" in manifest.operations and one.key): one
+            for one in side.spec.operations()
+        }
+        terms = ((manifest.terms_for(one.method, one.path), one.servers) for one in distinct.values())
+        return sorted(
+            {url for one, servers in terms if (url := one.address(self.environment, servers, side.served_from))}
+        )
+
+
+def ordered(items: list[Item]) -> tuple[Item, ...]:
+    return tuple(sorted(items, key=lambda item: (LEVELS.index(item.level), item.kind, item.name)))
+
+
+def files_item(kind: Literal["policies", "ontology"], old: Mapping[str, str], new: Mapping[str, str]) -> Item:
+    changes = []
+    for name in sorted(old.keys() | new.keys()):
+        shipped = kind == "ontology" and not name.startswith(("local/", "added/"))
+        if old.get(name) != new.get(name):
+            lines = difflib.unified_diff(old.get(name, "").splitlines(), new.get(name, "").splitlines(), lineterm="")
+            patch = "" if shipped else "\n".join(list(lines)[2:])
+            if len(patch) > _LONGEST_PATCH and kind == "ontology":
+                patch = f"{patch[:_LONGEST_PATCH]}\n[{len(patch) - _LONGEST_PATCH:,} more characters]"
+            said = "The ontology that ships with this release is loaded." if shipped else f"{name}:\n{patch}"
+            changes.append(Change(level="review", operation=None, message=said))
+    return Item(kind=kind, name=kind, level="review", changes=tuple(dict.fromkeys(changes)))
+
+
+def _manifest_changes(old: Manifest | None, new: Manifest) -> Iterator[Change]:
+    """None is safe: a manifest holds servers, credentials, limits and the facts that policy reads."""
+    before, after = old.written() if old else {"name": new.name}, new.written()
+    yield from _key_changes(None, before, after)
+    entries: Any = before.get("operations", {}), after.get("operations", {})
+    for address in sorted(entries[0].keys() | entries[1].keys()):
+        yield from _key_changes(address, entries[0].get(address, {}), entries[1].get(address, {}))
+
+
+def _key_changes(operation: str | None, before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[Change]:
+    for key in sorted((before.keys() | after.keys()) - {*_LOCATIONS, "operations"}):
+        if before.get(key) != after.get(key):
+            was = f", and was {exactjson.text(before[key])}" if key in before else ""
+            now = exactjson.text(after[key]) if key in after else "removed"
+            lost = key == "provides" and before.get(key, {}).keys() - after.get(key, {}).keys()
+            message = f"The manifest's `{key}` is {now}{was}."
+            yield Change(level="breaking" if lost else "review", operation=operation, message=message)

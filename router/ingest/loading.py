@@ -1,0 +1,81 @@
+"""From a file, URL or folder to checked drafts, each with what it was read from."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from router.catalog.writing import Draft
+from router.ingest.drafting import draft
+from router.ingest.reader import Reader, is_url, shown
+from router.ingest.sources import Source, Sources
+from router.ingest.tracking import Tracked
+from router.model.errors import InvalidArguments, InvalidSpec
+from router.model.settings import Settings
+from router.model.vocabulary import Vocabulary
+
+Progress = Callable[[int, int], None]
+Unit = tuple[Tracked, Callable[[], Source | None]]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    tracked: Tracked
+    draft: Draft | None = None
+    """None for a failure, a fragment or an unrelated file."""
+    error: InvalidSpec | None = None
+
+
+def is_folder(location: str) -> bool:
+    return not is_url(location) and os.path.isdir(location)  # noqa: PTH112
+
+
+class Loader:
+    """For one run."""
+
+    def __init__(self, reader: Reader, vocabulary: Vocabulary, settings: Settings) -> None:
+        self.reader = reader
+        self.sources = Sources(reader)
+        self._vocabulary = vocabulary
+        self._settings = settings
+        self._taken: dict[str, str] = {}
+
+    def units(self, location: str, name: str | None = None) -> list[Unit]:
+        if not is_folder(location):
+            return [(Tracked(location=location, name=name), partial(self.sources.load, location, name))]
+        if name is not None:
+            raise InvalidArguments("A folder may hold many APIs, so it takes no name.", hint="Name one file instead.")
+        return [
+            (Tracked(location=file, folder=location), load) for file, load in self.sources.in_folder(Path(location))
+        ]
+
+    def load_all(self, units: list[Unit], progress: Progress | None) -> Iterator[Loaded]:
+        for done, unit in enumerate(units, 1):
+            yield self.load(unit)
+            if progress:
+                progress(done, len(units))
+
+    def load(self, unit: Unit) -> Loaded:
+        tracked, read = unit
+        self.reader.take_inputs()
+        try:
+            source = read()
+            drafted = None if source is None else self._draft(source, tracked.location)
+            mark = self.sources.defaults_mark(tracked.location)
+        except InvalidSpec as error:
+            return Loaded(tracked, error=error)
+        tracked = replace(tracked, inputs=self.reader.take_inputs(), mark=mark)
+        if drafted:
+            tracked = replace(tracked, api=drafted.manifest.name, schedule=drafted.manifest.schedule)
+        return Loaded(tracked, drafted)
+
+    def claim(self, api: str, location: str) -> None:
+        if (first := self._taken.setdefault(api, location)) != location:
+            message = f"{shown(location)} and {shown(first)} are both named {api!r}."
+            raise InvalidSpec(message, hint="Give one of them another `name` in a manifest.")
+
+    def _draft(self, source: Source, location: str) -> Draft:
+        drafted = draft(source, self._vocabulary, self._settings)
+        self.claim(source.manifest.name, location)
+        return drafted

@@ -1,0 +1,31 @@
+"""Which ontology a change is checked against, and publishes."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+
+from router.catalog import Revision, writing
+from router.graph import ontology
+from router.model import exactjson
+from router.model.resources import shipped
+
+LOCAL, ADDED = "local/", "added/"
+
+
+def for_onboarding(home: Path, revision: Revision, added: Mapping[str, str] | None = None) -> writing.Ontology:
+    """This release's files and the home's own. A host that has no `ontology` folder keeps the catalog's."""
+    own = home / "ontology"
+    kept = (ADDED,) if own.is_dir() else (ADDED, LOCAL)
+    files = {name: text for name, text in revision.ontology().items() if name.startswith(kept)}
+    return with_shipped(files | ontology.read_files(own, LOCAL) | dict(added or {}))
+
+
+def with_shipped(files: Mapping[str, str]) -> writing.Ontology:
+    return _compiled(tuple((ontology.read_files(shipped("ontology"), "") | dict(sorted(files.items()))).items()))
+
+
+@lru_cache(maxsize=2)
+def _compiled(files: tuple[tuple[str, str], ...]) -> writing.Ontology:
+    texts = dict(files)
+    vocabulary = ontology.compile_vocabulary(texts)
+    return writing.Ontology(texts, exactjson.content_hash(texts), vocabulary, exactjson.content_hash(vocabulary))

@@ -1,0 +1,54 @@
+"""The sources that a sync reads again, with what each was made from when it was last read."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import msgspec
+from sqlalchemy import Connection, delete, insert, select
+
+from router.ingest.reader import Inputs
+from router.store.tables import sources as table
+
+APPLIED = "applied:"
+"""Begins the location of an API that came from a checkout, and whose spec alone is fetched again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tracked:
+    """A file or URL, or a folder. A folder's files each have a row too."""
+
+    location: str
+    folder: str | None = None
+    """The folder that it was found in. A folder's own row names itself."""
+    name: str | None = None
+    """The name that was given at onboarding."""
+    api: str | None = None
+    version_id: int | None = None
+    inputs: Inputs = field(default_factory=dict)
+    mark: str = ""
+    """A hash of the defaults above a file, or of a folder's listing."""
+    schedule: str | None = None
+    checked_at: int = 0
+
+
+def load(connection: Connection) -> dict[str, Tracked]:
+    rows = connection.scalars(select(table.c.state).order_by(table.c.location))
+    return {one.location: one for one in (msgspec.json.decode(row, type=Tracked) for row in rows)}
+
+
+def save(connection: Connection, tracked: Iterable[Tracked], *, now: int) -> None:
+    """An API has one source, so another that gave it before is dropped."""
+    rows = list({one.location: replace(one, checked_at=now) for one in tracked}.values())
+    for start in range(0, len(rows), 400):
+        some = rows[start : start + 400]
+        same = table.c.location.in_([one.location for one in some]) | table.c.api.in_(
+            [one.api for one in some if one.api]
+        )
+        connection.execute(delete(table).where(same))
+        values = [{"location": one.location, "api": one.api, "state": msgspec.json.encode(one)} for one in some]
+        connection.execute(insert(table), values)
+
+
+def forget(connection: Connection, locations: Iterable[str]) -> None:
+    for location in locations:
+        connection.execute(delete(table).where(table.c.location == location))

@@ -1,0 +1,119 @@
+"""What diffs, proposals and syncs return."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+Level = Literal["breaking", "review", "safe"]
+LEVELS: tuple[Level, ...] = ("breaking", "review", "safe")
+ProposalState = Literal["pending", "approved", "rejected", "superseded"]
+SyncStatus = Literal["unchanged", "published", "pending", "declined", "held", "failed"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    level: Level
+    operation: str | None
+    """`METHOD path`, as the old spec writes it if it has the operation. None for a change to the whole API."""
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Impact:
+    broken: tuple[str, ...] = ()
+    """The manifest's mappings, bindings and facts that no longer fit."""
+    agents: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each operation with a change that is not safe, the agents that the audit log shows calling it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diff:
+    changes: tuple[Change, ...]
+    """Breaking ones first."""
+    impact: Impact | None = None
+    """None if the old side has no manifest and is not in the catalog."""
+
+    @property
+    def level(self) -> Level:
+        return self.changes[0].level if self.changes else "safe"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Item:
+    """What would happen to one API, to the policies or to the ontology."""
+
+    kind: Literal["api", "policies", "ontology"]
+    name: str
+    before: int | None = None
+    after: int | None = None
+    """Versions' numbers. None where the API is new or retired, or its version is not stored yet."""
+    level: Level
+    changes: tuple[Change, ...]
+    impact: Impact | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proposal:
+    """A change to the catalog that waits, or waited, for a second person."""
+
+    id: str
+    """The start of its hash, which covers every version in it and the version that each replaces."""
+    state: ProposalState
+    level: Level
+    note: str
+    commit: str | None
+    proposed_by: str | None
+    created_at: datetime
+    decided_by: str | None
+    reason: str | None
+    revision: int | None
+    """The one that published it."""
+    items: tuple[Item, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Submission:
+    """What came of asking for a change."""
+
+    revision: int
+    """The one that now stands."""
+    proposal: str | None = None
+    """The id to approve, if the change waits for review."""
+    items: tuple[Item, ...] = ()
+    commit: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Synced:
+    source: str
+    api: str | None
+    status: SyncStatus
+    version: int | None = None
+    proposal: str | None = None
+    message: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SyncReport:
+    id: str
+    started_at: datetime
+    seconds: float
+    actor: str | None
+    revision: int
+    ok: bool
+    """False if a source failed or was held."""
+    sources: tuple[Synced, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class VersionInfo:
+    api: str
+    number: int
+    hash: str
+    spec_hash: str
+    created_at: datetime
+    proposed_by: str | None
+    state: Literal["served", "replaced", "unpublished", "declined"]
+    deprecated: bool

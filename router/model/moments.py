@@ -1,0 +1,21 @@
+"""A point in the catalog's past, as people write it."""
+
+from datetime import UTC, date, datetime, time
+
+from router.model.clock import to_micros
+from router.model.errors import InvalidArguments
+
+Moment = int | str | date
+"""A revision's number, a date or a time. A time without a zone is in UTC."""
+
+
+def end_of(moment: str | date) -> int:
+    """In microseconds. A date lasts until its end."""
+    try:
+        if isinstance(moment, str):
+            moment = (date if len(moment.strip()) <= 10 else datetime).fromisoformat(moment.strip())
+        exact = moment if isinstance(moment, datetime) else datetime.combine(moment, time.max)
+        return to_micros(exact if exact.tzinfo else exact.replace(tzinfo=UTC))
+    except (ValueError, TypeError, OverflowError):
+        message = f"{str(moment)[:60]!r} is no revision, date or time."
+        raise InvalidArguments(message, hint="Write 12, 2031-03-04 or 2031-03-04T09:30:00Z.") from None
