@@ -11,19 +11,19 @@ from router.cli.output import say
 
 @contextmanager
 def counting(what: str) -> Iterator[Callable[[int, int], None]]:
-    """One line that is rewritten in a terminal; elsewhere, a line every few seconds."""
-    live, shown_at = sys.stderr.isatty(), None
+    """One line that is rewritten in a terminal; elsewhere, a line every few seconds, so that quick work is silent."""
+    live, shown_at, shown = sys.stderr.isatty(), time.monotonic(), False
 
     def show(done: int, total: int) -> None:
-        nonlocal shown_at
-        if live or done == total or shown_at is None or time.monotonic() - shown_at >= 5:
-            shown_at = time.monotonic()
+        nonlocal shown_at, shown
+        if time.monotonic() - shown_at >= (0.2 if live else 5) or (shown and done == total):
+            shown_at, shown = time.monotonic(), True
             print(f"{what}: {done:,} of {total:,}", end="\r" if live else "\n", file=sys.stderr, flush=True)
 
     try:
         yield show
     finally:
-        if live and shown_at is not None:
+        if live and shown:
             print(file=sys.stderr)
 
 

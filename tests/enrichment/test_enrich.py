@@ -144,7 +144,7 @@ def test_onboard_enriches_with_the_configured_endpoint(bank, cli):
         status, out, err = cli("onboard", bank.source("quotes", QUOTE), "--enrich", "--json")
 
         assert (status, json.loads(out)["enrichment"]["enriched"]) == (0, 1)
-        assert "Enriching: 1 of 1" in err
+        assert "Enriching" not in err
         assert cli("enrich")[:2] == (0, "local-1: 0 enriched, 1 unchanged, 0 skipped.\n")
 
 
