@@ -7,14 +7,17 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select
 
+from router.audit import rows
 from router.audit.actors import is_name, require_actor, require_reason
 from router.audit.journal import Journal
+from router.audit.keys import Key
 from router.audit.records import Event, new_id
 from router.audit.sealer import LOCK
 from router.model.clock import Clock, from_micros, to_micros
 from router.model.errors import InvalidArguments, NotFound
 from router.store.database import Database, take_lock
 from router.store.tables import audit_holds as table
+from router.store.tables import audit_records
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +55,7 @@ class Holds:
 
         def release(connection: Connection) -> Hold:
             take_lock(connection, LOCK)
-            hold = next((one for one in in_force(connection) if one.id == hold_id), None)
+            hold = next((one for one in in_force(connection, self._journal.keys.current()) if one.id == hold_id), None)
             if hold is None:
                 raise NotFound(f"No hold {hold_id!r} is in force.", hint="`router audit holds list` gives their ids.")
             connection.execute(delete(table).where(table.c.id == hold.id))
@@ -63,11 +66,21 @@ class Holds:
 
     def list(self) -> Sequence[Hold]:
         with self._database.read() as connection:
-            return in_force(connection)
+            return in_force(connection, self._journal.keys.current())
 
 
-def in_force(connection: Connection) -> list[Hold]:
-    return [_hold(row) for row in connection.execute(select(table).order_by(table.c.created_at, table.c.id))]
+def in_force(connection: Connection, key: Key) -> list[Hold]:
+    """The table is outside the chain, so a hold lasts until the log too says that it was released."""
+    found = {row.id: _hold(row) for row in connection.execute(select(table))}
+    written = connection.execute(select(audit_records).where(audit_records.c.kind == "hold"))
+    records = [rows.record_of(row.body) for row in written if rows.is_genuine(key, row)]
+    released = {one.details["hold"] for one in records if one.outcome == "released"}
+    for one in records:
+        if (name := one.details["hold"]) not in released:
+            logged = Hold(id=name, user=one.user, actor=one.actor, reason=one.details["reason"], since=one.at)
+            if name not in found or found[name].user != one.user:
+                found[name] = logged
+    return sorted(found.values(), key=lambda hold: (hold.since, hold.id))
 
 
 def _hold(row: Any) -> Hold:

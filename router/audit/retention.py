@@ -72,7 +72,7 @@ class Eraser:
 
     def _erase(self, connection: Connection, batch: Sequence[tuple[int, Record]]) -> Erasure | holds.Hold:
         take_lock(connection, LOCK)
-        in_force = holds.in_force(connection)
+        in_force = holds.in_force(connection, self.journal.keys.current())
         if hold := next((one for one in in_force if one.user in (None, self.user)), None):
             details = {**self.event.details, "hold": hold.id}
             self.journal.append(connection, replace(self.event, outcome="denied", details=details))
