@@ -54,7 +54,8 @@ def list_records(
     as_json: Json = False,
 ) -> None:
     """List records, oldest first."""
-    pieces = open_router(context).compliance.export(
+    router = open_router(context)
+    pieces = router.compliance.export(
         _format(format, as_json),
         reveal=reveal,
         reason=reason,
@@ -75,6 +76,11 @@ def list_records(
         last=last,
     )
     sys.stdout.writelines(pieces)
+    # A misspelt word must not pass for proof that nothing happened.
+    for name, word in [*(("kind", one) for one in kind or ()), ("outcome", outcome)]:
+        wanted: dict[str, Any] = {name: word}
+        if word is not None and next(router.audit.records(**wanted), None) is None:
+            say(f"No record in the whole log has the {name} {word!r}. Check its spelling.", aside=True)
 
 
 @app.command()

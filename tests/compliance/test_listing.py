@@ -83,3 +83,11 @@ def test_provenance_joins_the_catalog(bank, desk):
             prov:used [ a r:Operation ; r:dataClassification ?class ], [ r:versionNumber ?number ] }""")
 
     assert [[one.value for one in row] for row in rows] == [['tre"as> ury', "restricted", "1"]]
+
+
+def test_a_misspelt_kind_or_outcome_is_pointed_out(desk, cli):
+    desk.pay("1.00")
+
+    assert "kind 'intnet'" in cli("audit", "list", "--kind", "intnet")[2]
+    assert "outcome 'okay'" in cli("audit", "list", "--outcome", "okay")[2]
+    assert cli("audit", "list", "--kind", "intent", "--outcome", "ok")[2] == ""
