@@ -72,6 +72,8 @@ class Toolbox:
             "left_out": dict(islice(gate.left_out().items(), _LEFT_OUT_RECORDED)),
             "hidden": sorted(gate.hidden)[:_LEFT_OUT_RECORDED],
         }
+        if folded := {one.operation.id: one.alternatives for one in selection.candidates if one.alternatives}:
+            details["alternatives"] = folded
         personal = {"intent": intent, "attributes": self._caller.attributes}
         return replace(selection, audit_id=self._record("find", details, personal, revision=selection.revision))
 
