@@ -26,9 +26,16 @@ def stops(suspended: Suspended, operation: Operation) -> bool:
 
 def check(suspended: Suspended, agent: str, operation: Operation | None = None) -> None:
     if ("agent", agent) in suspended:
-        raise Denied(f"The agent {agent} is suspended.", hint="Stop, and tell an operator.", suspended=True)
+        raise Denied(
+            f"The agent {agent} is suspended.", hint="Stop, and tell an operator.", suspended=True, cause="suspended"
+        )
     if operation and stops(suspended, operation):
-        raise Denied(f"{operation.id} is suspended.", hint="Use find to get another operation.", suspended=True)
+        raise Denied(
+            f"{operation.id} is suspended.",
+            hint="Use find to get another operation.",
+            suspended=True,
+            cause="suspended",
+        )
 
 
 def add(connection: Connection, kind: str, name: str, actor: str | None, reason: str, now: datetime) -> bool:

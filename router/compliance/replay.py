@@ -11,15 +11,12 @@ from router.catalog import Catalog, Revision
 from router.compliance.cases import Case, lacking, recorded
 from router.compliance.days import ELIGIBLE, HIDDEN, NO_PROVIDER, Day, ineligible
 from router.compliance.listing import Revealed
+from router.compliance.threads import offered_by
 from router.model.compliance import Check, Finding, Replay
 
 DECIDING = ("find", "intent", "refusal")
 _NO_DECISION = "It cannot be replayed: it holds no decision of eligibility, policy or provider."
-_SAID = {
-    " is not allowed in the environment ": "environment",
-    " was retired on ": "sunset",
-    " is suspended.": "suspended",
-}
+_INELIGIBLE = ("environment", "sunset", "suspended")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +81,7 @@ class Replayer:
 
     def _find(self, record: Revealed) -> Iterator[Check]:
         details = record.details
-        said = dict.fromkeys(details["candidates"], ELIGIBLE) | dict.fromkeys(details.get("hidden", ()), HIDDEN)
+        said = dict.fromkeys(offered_by(record), ELIGIBLE) | dict.fromkeys(details.get("hidden", ()), HIDDEN)
         said |= {name: ineligible(why) for name, why in details.get("left_out", {}).items()}
         then, today = (day.candidates(said) for day in self._days(record, details.get("left_out", {})))
         return (_check("find", name, record, said[name], then[name], today[name]) for name in said)
@@ -129,17 +126,15 @@ def _check(stage: Any, subject: str, record: Revealed, *findings: Finding) -> Ch
 
 
 def _left_out(record: Revealed) -> dict[str, str]:
-    reasons = {one["operation"]: one.get("reason") or "" for one in record.details.get("passed_over", ())}
-    if record.kind == "refusal" and record.outcome == "denied" and record.operation:
-        reasons.setdefault(record.operation, (record.personal or {}).get("message") or "")
-    return {name: why for name, reason in reasons.items() for words, why in _SAID.items() if words in reason}
+    passed_over = record.details.get("passed_over", ())
+    return {one["operation"]: one["cause"] for one in passed_over if one.get("cause") in _INELIGIBLE}
 
 
 def _turns(record: Revealed) -> Iterator[tuple[str, str]]:
     """The providers that had a turn, in order. `undecided` marks one whose request could not be built."""
     decisions, left_out = record.details.get("decisions", {}), _left_out(record)
     for one in record.details.get("passed_over", ()):
-        name, is_limit = one["operation"], (one.get("reason") or "").startswith("its ")
+        name, is_limit = one["operation"], one.get("cause") == "limits"
         yield name, one["outcome"] if name in decisions or name in left_out or is_limit else "undecided"
     if record.kind == "intent" and record.operation:
         yield record.operation, "sent"

@@ -56,6 +56,8 @@ def _find(record: Record) -> Iterator[str]:
     details = record.details
     offered = ", ".join(details["candidates"]) or "nothing"
     yield f"{_who(record)} searched revision {record.revision} and was offered {offered}"
+    for candidate, others in details.get("alternatives", {}).items():
+        yield f"In place of {candidate} it could take {', '.join(others)}"
     if not details.get("confident", True):
         yield "The router was not confident of a fit"
     if record.run_id is None:

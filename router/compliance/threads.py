@@ -13,6 +13,12 @@ from router.store.database import Database
 _WITHOUT_A_RUN = timedelta(hours=1)
 
 
+def offered_by(find: Record) -> list[str]:
+    """Its candidates, each followed by the alternatives that were folded into it."""
+    folded = find.details.get("alternatives", {})
+    return [name for candidate in find.details["candidates"] for name in (candidate, *folded.get(candidate, ()))]
+
+
 @dataclass(frozen=True)
 class Threads:
     audit: AuditLog
@@ -74,4 +80,4 @@ class Threads:
             newest_first=True,
         )
         same = (one for one in finds if (one.user, one.run_id) == (first.user, first.run_id))
-        return next((one for one in same if considered.intersection(one.details["candidates"])), None)
+        return next((one for one in same if considered.intersection(offered_by(one))), None)

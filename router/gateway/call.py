@@ -91,7 +91,8 @@ class Call:
     """A write may have reached its provider, so no other provider may be tried."""
     unsettled: RouterError | None = None
     """A write's outcome is unknown. Only a success can change that."""
-    unrecorded: list[Attempt] = field(default_factory=list)
+    unrecorded: list[dict[str, str]] = field(default_factory=list)
+    """Those passed over since the last record, as the next will name them."""
     decisions: list[tuple[str, Decision, Mapping[str, Any]]] = field(default_factory=list)
     """Not yet recorded: each operation that policy was asked about, its answer, and the facts."""
 
@@ -122,19 +123,20 @@ class Call:
     def pass_over(self, operation: str, error: RouterError, why: str) -> None:
         attempt = Attempt(operation=operation, outcome=error.code, reason=error.message, why=why, sent=False)
         self.attempts.append(attempt)
-        self.unrecorded.append(attempt)
+        said = {"operation": operation, "outcome": error.code}
+        # Only a message about the arguments can hold a personal value.
+        if error.code != "invalid_arguments":
+            said["reason"] = error.message
+        if cause := error.details.get("cause"):
+            said["cause"] = cause
+        self.unrecorded.append(said)
 
     def choice(self) -> dict[str, Any]:
         """What the next record must say of how it came to be."""
-        # Only a message about the arguments can hold a personal value.
         said: dict[str, Any] = {
             "roles": sorted(self.caller.roles),
             "decisions": {operation: decision for operation, decision, _ in self.decisions},
-            "passed_over": [
-                {"operation": one.operation, "outcome": one.outcome}
-                | ({} if one.outcome == "invalid_arguments" else {"reason": one.reason})
-                for one in self.unrecorded
-            ],
+            "passed_over": list(self.unrecorded),
         }
         if self.offers and not self.requests:
             options = self.options.model_dump(exclude_unset=True, exclude={"idempotency_key", "select", "timeout_s"})

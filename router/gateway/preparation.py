@@ -63,9 +63,11 @@ def prepare(
     """`key` is for the provider's idempotency header. `bound` stands in for the manifest's templates."""
     operation, terms = entry.operation, entry.terms
     if not terms.allows(environment):
-        raise Denied(f"{operation.id} is not allowed in the environment {environment}.")
+        raise Denied(f"{operation.id} is not allowed in the environment {environment}.", cause="environment")
     if entry.is_past_sunset(now.date()):
-        raise Denied(f"{operation.id} was retired on {terms.sunset}.", hint="Use find to get its replacement.")
+        raise Denied(
+            f"{operation.id} was retired on {terms.sunset}.", hint="Use find to get its replacement.", cause="sunset"
+        )
     bound = _bound(entry, caller, now, key) if bound is None else bound
     request = build_request(entry.spec, arguments, bound=bound)
     server = approved_server(entry, environment)

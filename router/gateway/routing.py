@@ -40,7 +40,11 @@ def routes_for(call: Call, target: Entry | Capability, sender: Sender) -> list[R
 def approved_route(call: Call, entry: Entry, frozen: Frozen, sender: Sender) -> Route:
     route = _as_before(call, entry, "a person approved this very request")
     route.approval = call.approval
-    route.prepared = permitted(call, route, sender, frozen)
+    try:
+        route.prepared = permitted(call, route, sender, frozen)
+    except RouterError as error:
+        call.pass_over(entry.operation.id, error, route.why)
+        raise
     return route
 
 
@@ -65,7 +69,9 @@ def permitted(call: Call, route: Route, sender: Sender, frozen: Frozen | None = 
     if entry.is_past_sunset(now.date()):
         successor = call.sight.successor(entry)
         hint = f"Call {successor} instead." if successor else "Use find to get its replacement."
-        raise Denied(f"{entry.operation.id} was retired on {entry.terms.sunset}.", hint=hint, successor=successor)
+        raise Denied(
+            f"{entry.operation.id} was retired on {entry.terms.sunset}.", hint=hint, successor=successor, cause="sunset"
+        )
     if frozen:
         prepared = prepare(entry, call.caller, frozen.arguments, environment, now, bound=frozen.bound)
     else:
@@ -104,7 +110,7 @@ def _ordered(call: Call, routes: Sequence[Route], sender: Sender) -> list[Route]
             chosen.append(by_id[place.operation])
             chosen[-1].why = chosen[-1].why or place.why
         else:
-            call.pass_over(place.operation, Denied(place.why), "outside the caller's limits")
+            call.pass_over(place.operation, Denied(place.why, cause="limits"), "outside the caller's limits")
     if not chosen:
         story = "; ".join(f"{one.operation}: {one.reason}" for one in call.attempts)
         raise Denied(f"Nothing serves {call.name} within the call's limits. {story}.", hint="Relax the limits.")

@@ -178,3 +178,38 @@ def test_outside_dev_whoever_has_values_decrypted_is_named(bank, cli, command):
     bank.configure('environment = "prod"')
 
     assert "must name the person" in cli(*command)[2]
+
+
+def test_a_call_to_a_folded_alternative_is_linked_to_its_find(bank, desk):
+    desk.quotes("tokyo", "1 USD"), desk.quotes("boston", "2 USD")
+    found = bank.tools.find("latest price")
+    (other,) = found.candidates[0].alternatives
+    call = bank.tools.call_api(other, {"symbol": "AAPL"}).audit_id
+
+    chapter = desk.compliance.explain(call).chapters[0]
+
+    assert chapter.record_id == found.audit_id
+    assert other in chapter.sentences[1]
+    assert (other, "eligible", "eligible") in results(desk.compliance.replay(call), "find")
+
+
+def test_replay_does_not_take_a_rules_name_for_a_suspension(desk):
+    desk.forbid('@id("treasury is suspended.") forbid (principal, action == Action::"call", resource);')
+
+    replay = desk.compliance.replay(desk.stopped("denied", "1.00").audit_id)
+
+    assert (replay.verdict, replay.today, results(replay, "eligibility")) == ("same", "same", [])
+
+
+def test_a_resumption_after_the_sunset_is_replayed_by_its_cause(bank, desk):
+    desk.payments(deprecated=True, sunset="2031-03-05")
+    bank.configure('environment = "dev"\n[approvals]\nexpire_after = "9d"')
+    stop = desk.stopped("approval_required", "5000.00")
+    bank.router.approve(stop.approval_id, actor="supervisor")
+    bank.clock.advance(days=3)
+    with refused("denied", "retired") as caught:
+        bank.toolbox("treasury", user="u17").resume(stop.approval_id)
+
+    replay = desk.compliance.replay(caught.value.audit_id)
+
+    assert (replay.verdict, replay.checks[-1].recorded.why) == ("same", "sunset")
