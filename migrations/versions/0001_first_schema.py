@@ -105,9 +105,9 @@ def upgrade() -> None:
         postgresql_where=sa.text("agent IS NOT NULL"),
     )
     op.create_index(
-        "ix_audit_records_api_at_seq",
+        "ix_audit_records_api_at_seq_version",
         "audit_records",
-        ["api", "at", "seq"],
+        ["api", "at", "seq", "version"],
         sqlite_where=sa.text("api IS NOT NULL"),
         postgresql_where=sa.text("api IS NOT NULL"),
     )

@@ -50,7 +50,7 @@ class Query:
         self._after, self._before = self._place_of(after), self._place_of(before)
 
     def rows(self, *, newest_first: bool = False, limit: int | None = None) -> Iterator[Any]:
-        size = _PAGE if limit is None or self._phrase else min(max(limit, 1), _PAGE)
+        size = _PAGE if limit is None else min(max(limit, 1), _PAGE)
         streams = [self._stream(statement, source, newest_first, size) for statement, source in self._statements()]
         return first(heapq.merge(*streams, key=self._place, reverse=newest_first), limit)
 
@@ -77,11 +77,11 @@ class Query:
 
     def _stream(self, statement: Select[Any], source: Any, newest_first: bool, size: int) -> Iterator[Any]:
         order = [source.c[name] for name in self._order]
-        statement = statement.order_by(*(one.desc() if newest_first else one for one in order)).limit(size)
+        statement = statement.order_by(*(one.desc() if newest_first else one for one in order))
         after, before = self._after, self._before
         while True:
             with self._database.read() as connection:
-                page = connection.execute(statement.where(*self._bounds(source, after, before))).all()
+                page = connection.execute(statement.where(*self._bounds(source, after, before)).limit(size)).all()
                 values = rows.values_of(connection, [row.id for row in page]) if self._phrase else {}
             for row in page:
                 if not self._phrase or (
@@ -90,6 +90,8 @@ class Query:
                     yield row
             if len(page) < size:
                 return
+            # More is asked for only if the limit was not met, and then many rows may be needed.
+            size = _PAGE
             after, before = (after, self._place(page[-1])) if newest_first else (self._place(page[-1]), before)
 
     def _bounds(self, source: Any, after: tuple[int, ...] | None, before: tuple[int, ...] | None) -> Iterator[Any]:

@@ -26,6 +26,8 @@ from router.transport import Transport
 from router.transport.webhook import Webhook
 
 if TYPE_CHECKING:
+    from pyoxigraph import Store
+
     from router.graph.snapshots import Snapshots
     from router.ingest.onboarding import Ingester
     from router.search.embedders import Embedder
@@ -111,8 +113,18 @@ class Services:
         """Earlier revisions share an index of their own, which is moved to the one asked for."""
         from router.search.index import SearchIndex
 
+        if (view := self.index.view()).revision.number == revision.number:
+            return view
         with closing(SearchIndex(self._cache / "search-at", lambda: revision, self.database, self._embedder)) as index:
             return index.view()
+
+    def graph_at(self, revision: Revision) -> "Store":
+        """Earlier revisions have a folder of their own, so that they never push out today's snapshot."""
+        from router.graph.snapshots import Snapshots
+
+        if revision.number == self.catalog.current().number:
+            return self.snapshots.of(revision)
+        return self._once("snapshots-at", lambda: Snapshots(self._cache / "graph-at")).of(revision)
 
     def refresh_search(self) -> None:
         """Follow a new revision. It is published already, so trouble with the model is only a warning."""

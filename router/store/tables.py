@@ -255,10 +255,10 @@ suspensions = Table(
 )
 
 
-def _in_time(column: str) -> Index:
+def _in_time(column: str, *carried: str) -> Index:
     """Gives one value's records in order of time. A record without a value costs the index nothing."""
     present = text(f"{column} IS NOT NULL")
-    return Index(None, column, "at", "seq", sqlite_where=present, postgresql_where=present)
+    return Index(None, column, "at", "seq", *carried, sqlite_where=present, postgresql_where=present)
 
 
 # `body` is the record, and `mac` its keyed hash. The columns before them repeat parts of it for queries.
@@ -284,7 +284,9 @@ audit_records = Table(
     Column("sealed", Boolean, nullable=False),
     Index(None, "at", "seq"),
     Index(None, "kind", "at", "seq"),
-    *map(_in_time, ("run_id", "trace_id", "agent", "user_id", "api", "version", "operation", "outcome")),
+    *map(_in_time, ("run_id", "trace_id", "agent", "user_id", "version", "operation", "outcome")),
+    # A query for one version passes over the others without reading their rows.
+    _in_time("api", "version"),
     Index("ix_audit_records_unsealed", "seq", sqlite_where=text("NOT sealed"), postgresql_where=text("NOT sealed")),
     sqlite_autoincrement=True,
 )
