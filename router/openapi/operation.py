@@ -61,6 +61,11 @@ class OperationSpec:
         return f"{self.method} {identity}"
 
     @property
+    def written(self) -> tuple[Node, Node]:
+        """The path item and the operation, as the document has them."""
+        return self._path_item, self._node
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         """Flaws that were worked around. The first use checks all the document's references."""
         found = sorted(self.context.resolver.faults_under([self._written, self._path_item.get("parameters")]))

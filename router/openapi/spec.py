@@ -32,6 +32,10 @@ class Spec:
         self.security_schemes: Mapping[str, SecurityScheme] = context.schemes
         self._operations: dict[tuple[str, str], OperationSpec] = {}
 
+    @property
+    def context(self) -> Context:
+        return self._context
+
     @cached_property
     def warnings(self) -> list[str]:
         """Flaws that belong to no one operation."""

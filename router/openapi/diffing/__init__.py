@@ -1,9 +1,61 @@
-"""How one spec differs from another, for those who call it."""
+"""How one spec differs from another, for those who call it.
 
-from router.model.changes import Change
+A version whose changes are all safe may be published unseen, so a difference that no rule covers is to be reviewed.
+A message's first backticks hold the place, written as `describe` writes it; values are quoted in other ways.
+"""
+
+from collections.abc import Iterator
+
+from router.model.changes import LEVELS, Change
+from router.openapi.diffing.access import Access, api_access, operation_access
+from router.openapi.diffing.findings import Finding
+from router.openapi.diffing.matching import match_operations
+from router.openapi.diffing.operations import compare_operations
+from router.openapi.diffing.sides import Sides
+from router.openapi.lenient import Node
+from router.openapi.operation import OperationSpec
 from router.openapi.spec import Spec
+
+_KNOWN = frozenset(
+    {"openapi", "swagger", "info", "paths", "servers", "host", "basePath", "schemes", "consumes", "produces"}
+    | {"security", "securityDefinitions", "components", "definitions", "parameters", "responses"}
+)
 
 
 def diff(old: Spec, new: Spec) -> list[Change]:
-    """Breaking changes first."""
-    return []
+    """Breaking changes first; within a level, those to the whole API and then the operations in order."""
+    changes = (
+        Change(level=level, operation=f"{operation.method} {operation.path}" if operation else None, message=message)
+        for operation, findings in _findings(old, new)
+        for level, message in findings
+    )
+    return sorted(dict.fromkeys(changes), key=lambda change: LEVELS.index(change.level))
+
+
+def _findings(old: Spec, new: Spec) -> Iterator[tuple[OperationSpec | None, list[Finding]]]:
+    sides = Sides(old.context, new.context)
+    before = old.operations()
+    used = Access(old.context, before)
+    yield None, [*_about(sides), *api_access(sides, used)]
+    for was, now in match_operations(before, new.operations()):
+        if was and now:
+            yield was, [*compare_operations(sides, was, now), *operation_access(sides, was, now)]
+        elif now:
+            yield now, [("safe", "The operation was added."), *used.brought_by(now)]
+        else:
+            yield was, [("breaking", "The operation was removed.")]
+
+
+def _about(sides: Sides) -> Iterator[Finding]:
+    old, new = sides.old.document, sides.new.document
+    was, now = sides.mappings(old.get("info"), new.get("info"))
+    yield from sides.texts(was, now, ("title", "summary", "description"), "the API")
+    if sides.text_differs(was.get("version"), now.get("version")):
+        yield "safe", "The version number of the API changed."
+    yield from sides.others(was, now, {"title", "summary", "description", "version"}, "the API")
+    yield from sides.others(_with_webhooks(old), _with_webhooks(new), _KNOWN, "the API")
+
+
+def _with_webhooks(document: Node) -> Node:
+    """Before OpenAPI 3.1 they could only be written as an extension."""
+    return {"webhooks": document.get("x-webhooks")} | document

@@ -1,0 +1,200 @@
+"""Each old schema beside its new one, compared once however often and however circularly it is used."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from router.model.changes import LEVELS
+from router.openapi.diffing import rules
+from router.openapi.diffing.findings import Finding, listed, narrowed, plain, widened
+from router.openapi.diffing.matching import match
+from router.openapi.diffing.sameness import Sameness, literal
+from router.openapi.diffing.views import View, Views
+
+UNCHANGED = len(LEVELS)
+
+_MAX_PAIRS = 1_000_000
+"""Compositions can be written whose combinations are exponentially many."""
+
+
+@dataclass(eq=False, slots=True)
+class Pair:
+    old: View
+    new: View
+    request: bool
+    findings: list[tuple[str, Finding]] = field(default_factory=list)
+    """Each with the step to the field that it is about, or with no step."""
+    children: list[tuple[str, "Pair"]] = field(default_factory=list)
+    parents: list["Pair"] = field(default_factory=list)
+    worst: int = UNCHANGED
+    """The index in LEVELS of the worst change here or anywhere below."""
+
+    def note(self, findings: Iterator[Finding] | list[Finding], step: str = "") -> None:
+        self.findings += [(step, finding) for finding in findings]
+
+
+class Pairs:
+    def __init__(self, old: Views, new: Views, sameness: Sameness) -> None:
+        self._old, self._new, self._sameness = old, new, sameness
+        self._known: dict[tuple[View, View, bool], Pair] = {}
+        self._fresh: list[Pair] = []
+
+    def of(self, old: Any, new: Any, request: bool) -> Pair:
+        """The pair for two schemas as written, with all below it compared."""
+        root = self._pair(self._old.of([old]), self._new.of([new]), request)
+        # The list grows meanwhile, which keeps long chains of references off the stack.
+        for pair in self._fresh:
+            self._compare(pair)
+        for pair in self._fresh:
+            own = (LEVELS.index(level) for _, (level, _) in pair.findings)
+            _spread(pair, min((*own, *(child.worst for _, child in pair.children)), default=UNCHANGED))
+        self._fresh = []
+        return root
+
+    def _pair(self, old: View, new: View, request: bool) -> Pair:
+        if (old, new, request) not in self._known:
+            self._known[old, new, request] = pair = Pair(old, new, request)
+            self._fresh.append(pair)
+        return self._known[old, new, request]
+
+    def _descend(self, pair: Pair, step: str, old: View, new: View) -> None:
+        child = self._pair(old, new, pair.request)
+        pair.children.append((step, child))
+        child.parents.append(pair)
+
+    def _compare(self, pair: Pair) -> None:
+        old, new = pair.old, pair.new
+        if len(self._known) > _MAX_PAIRS:
+            return pair.note([("review", "is too intricate to compare")])
+        if bool(old.groups) != bool(new.groups) and _is_only_a_choice(old if old.groups else new):
+            return self._became_a_choice(pair)
+        pair.note(rules.types(old, new, pair.request))
+        pair.note(rules.annotations(old, new))
+        if rules.are_unrelated(old, new):
+            return None
+        pair.note(rules.constraints(old, new, pair.request))
+        pair.note(self._others(old, new))
+        self._fields(pair)
+        for step, kind, was, now in (("[]", "array", old.items, new.items), (".*", "object", old.values, new.values)):
+            if (was or now) and old.may_be(kind) and new.may_be(kind):
+                self._descend(pair, step, self._old.of(was), self._new.of(now))
+        self._groups(pair)
+        return self._subtypes(pair)
+
+    def _others(self, old: View, new: View) -> Iterator[Finding]:
+        for key in sorted(old.others.keys() | new.others.keys()):
+            was, now = old.others.get(key, []), new.others.get(key, [])
+            if key == "default" and {*map(literal, was)} != {*map(literal, now)}:
+                yield "review", f"changed its default from {listed(map(literal, was))} to {listed(map(literal, now))}"
+            elif len(was) != len(now) or not all(map(self._sameness.holds, [key] * len(was), was, now)):
+                yield "review", f"has a changed {plain(key)!r}"
+
+    def _fields(self, pair: Pair) -> None:
+        old, new = pair.old, pair.new
+        other_way = "readOnly" if pair.request else "writeOnly"
+        for name in sorted({*old.properties, *new.properties, *old.required, *new.required}):
+            was, now = self._old.of(old.properties.get(name, ())), self._new.of(new.properties.get(name, ()))
+            had, has = _state(old, name, other_way in was.flags), _state(new, name, other_way in now.flags)
+            if name not in old.properties and name not in new.properties:
+                # Another part of a composition describes it; this one only asks for it.
+                had, has = bool(had), bool(has)
+            if had is not None and other_way in now.flags:
+                pair.note([("breaking", f"is now {other_way}")], f".{name}")
+            else:
+                pair.note(rules.presence(had, has, pair.request), f".{name}")
+            if had is not None and has is not None:
+                self._descend(pair, f".{name}", was, now)
+
+    def _became_a_choice(self, pair: Pair) -> None:
+        """Or ceased to be one. The plain side counts as a choice of one."""
+        old, new = pair.old, pair.new
+        choice = old if old.groups else new
+        # What the choice says of itself holds for each of its alternatives.
+        was, now = (
+            [_under(choice, views.of([each])) for each in view.groups[0][1]] if view.groups else [view]
+            for view, views in ((old, self._old), (new, self._new))
+        )
+        if any(each.groups for each in (*was, *now)):
+            return pair.note([("breaking", "has alternatives that were rearranged")])
+        return self._alternatives(pair, was, now)
+
+    def _groups(self, pair: Pair) -> None:
+        old = [(kind, [self._old.of([each]) for each in options], self._old) for kind, options in pair.old.groups]
+        new = [(kind, [self._new.of([each]) for each in options], self._new) for kind, options in pair.new.groups]
+        for was, now in match(old, new, (lambda one: frozenset(map(one[2].fingerprint, one[1])), lambda _: True)):
+            if was and now:
+                if was[0] != now[0]:
+                    pair.note([("review", f"changed from {was[0]} to {now[0]}")])
+                self._alternatives(pair, was[1], now[1])
+            elif now:
+                pair.note([("breaking" if pair.request else "review", "must now fit one of several alternatives")])
+            else:
+                pair.note([("review" if pair.request else "breaking", "lost its alternatives")])
+
+    def _alternatives(self, pair: Pair, old: list[View], new: list[View]) -> None:
+        prints = {
+            view: views.fingerprint(view) for side, views in ((old, self._old), (new, self._new)) for view in side
+        }
+        marks = (
+            lambda view: (prints[view], view.name),
+            lambda view: prints[view],
+            lambda view: view.name or None,
+            lambda view: (view.types, frozenset(view.properties), view.choices),
+            lambda view: (view.types, frozenset(view.required)),
+            lambda view: view.types,
+        )
+        for was, now in match(old, new, marks):
+            if was and now:
+                self._descend(pair, "", was, now)
+            elif now:
+                pair.note([(widened(pair.request), f"has a new alternative{_label(now)}")])
+            elif was:
+                # Unlike a listed value, an alternative takes with it fields that a reader may rely on.
+                level = "review" if was.properties and not pair.request else narrowed(pair.request)
+                pair.note([(level, f"lost an alternative{_label(was)}")])
+
+    def _subtypes(self, pair: Pair) -> None:
+        old, new = pair.old.subtypes, pair.new.subtypes
+        if lost := sorted(old.keys() - new.keys()):
+            pair.note([("breaking" if pair.request else "review", f"lost the subtypes {listed(lost)}")])
+        if gained := sorted(new.keys() - old.keys()):
+            pair.note([(widened(pair.request), f"has the new subtypes {listed(gained)}")])
+        for tag in sorted(old.keys() & new.keys()):
+            self._descend(pair, "", self._old.of([old[tag]]), self._new.of([new[tag]]))
+
+
+def _spread(start: Pair, worst: int) -> None:
+    pending = [start]
+    while pending:
+        pair = pending.pop()
+        if worst < pair.worst:
+            pair.worst = worst
+            pending += pair.parents
+
+
+def _state(view: View, name: str, hidden: bool) -> bool | None:
+    """Whether a field is required; None if it does not travel this way."""
+    if hidden or (name not in view.properties and name not in view.required):
+        return None
+    return name in view.required
+
+
+def _is_only_a_choice(view: View) -> bool:
+    own = view.properties or view.required or view.items or view.values or view.closed or view.bounds or view.rules
+    return len(view.groups) == 1 and view.choices is None and not own
+
+
+def _under(choice: View, option: View) -> View:
+    return replace(
+        option,
+        types=choice.types if option.types is None else option.types,
+        nullable=choice.nullable or option.nullable,
+        flags=choice.flags | option.flags,
+        texts={key: choice.texts.get(key, []) + option.texts.get(key, []) for key in choice.texts | option.texts},
+        others={key: choice.others.get(key, []) + option.others.get(key, []) for key in choice.others | option.others},
+    )
+
+
+def _label(view: View) -> str:
+    name = view.name or " or ".join(sorted(view.choices or view.types or ()))
+    return f", {plain(name)}" if name else ""
