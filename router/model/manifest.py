@@ -42,6 +42,19 @@ def _folded(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _iso_date(value: Any) -> Any:
+    """Pydantic would read a number as seconds since 1970."""
+    if not re.match(r"\d{4}-\d\d-\d\d", text := str(value).strip()):
+        raise ValueError("write the date as year-month-day, such as `2031-03-24`")
+    return text
+
+
+def _sha256(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{64}", text := text.strip().lower().removeprefix("sha256:")):
+        raise ValueError("write the 64 hexadecimal digits of a SHA-256 hash")
+    return text
+
+
 Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 Expression = Annotated[str, AfterValidator(paths.check)]
 Name = Annotated[str, AfterValidator(check_name)]
@@ -131,7 +144,7 @@ class Terms(Access):
     data_classification: str | None = None
     data_retention: DurationText | None = None
     deprecated: bool | None = None
-    sunset: date | None = None
+    sunset: Annotated[date, BeforeValidator(_iso_date)] | None = None
     successor: str | None = None
     bind: dict[str, Any] = Field(default_factory=dict)
     facts: dict[str, Fact] = Field(default_factory=dict)
@@ -195,7 +208,7 @@ class Manifest(Defaults):
     spec: str
     root: str | None = None
     overlays: Many[str] = ()
-    spec_sha256: Annotated[str, BeforeValidator(_folded), Field(pattern=r"^[0-9a-f]{64}$")] | None = None
+    spec_sha256: Annotated[str, AfterValidator(_sha256)] | None = None
     supersedes: Name | None = None
     operations: dict[str, OperationTerms] = Field(default_factory=dict)
 

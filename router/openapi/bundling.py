@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from router.model.errors import InvalidSpec, RouterError
+from router.model.text import decoded
 from router.openapi import refs
 from router.openapi.boundary import Boundary
 from router.openapi.document import parse_document
@@ -161,7 +162,7 @@ class _Bundler:
             return _Broken("names a file that could not be read")
         self._bytes_read += len(data)
         if _PROSE.search(location):
-            return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+            return decoded(data, "replace")
         try:
             return parse_document(data, self._boundary.relative(location))
         except InvalidSpec as error:

@@ -1,20 +1,14 @@
 """Bytes, as people save them, to plain data."""
 
-import codecs
 import re
+from decimal import Decimal
 from typing import Any
 
 from router.model.errors import InvalidSpec
+from router.model.text import NotText, decoded
 from router.openapi.jsontext import parse_json
 from router.openapi.limits import MAX_DOCUMENT_BYTES, Unreadable
 
-# UTF-32 comes first because its little-endian mark begins with that of UTF-16.
-_WIDE_STARTS = (
-    (re.compile(rb"\xff\xfe\0\0|\0\0\xfe\xff"), "utf-32"),
-    (re.compile(rb"\xff\xfe|\xfe\xff"), "utf-16"),
-    (re.compile(rb"[^\0]\0[^\0]\0"), "utf-16-le"),
-    (re.compile(rb"\0[^\0]\0[^\0]"), "utf-16-be"),
-)
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r")) + b"\x7f"
 _UNPRINTABLE = re.compile(rb"\xc2[\x80-\x84\x86-\x9f]|\xef(?:\xbb\xbf|\xbf[\xbe\xbf])")
 _MARKUP = re.compile(rb"\s*<[!?a-zA-Z]")
@@ -39,6 +33,16 @@ def parse_document(data: bytes, source: str, *, strict: bool = False) -> Any:
 def is_spec(value: Any) -> bool:
     """Whether a parsed document says that it is an API description."""
     return isinstance(value, dict) and ("openapi" in value or "swagger" in value)
+
+
+def with_text_versions(spec: dict[str, Any]) -> dict[str, Any]:
+    """With `swagger: 2.0` and `version: 1.10` as the text that they stand for, so that quoting them is no change."""
+
+    def as_text(node: dict[str, Any], *keys: str) -> dict[str, Any]:
+        return node | {key: str(node[key]) for key in keys if type(node.get(key)) in (int, Decimal)}
+
+    info = {"info": as_text(spec["info"], "version")} if isinstance(spec.get("info"), dict) else {}
+    return as_text(spec, "openapi", "swagger") | info
 
 
 def _parse(data: bytes, strict: bool) -> Any:
@@ -68,18 +72,11 @@ def _clean_utf8(data: bytes) -> bytes:
     for start, kind in _ARCHIVES.items():
         if data.startswith(start):
             raise Unreadable(f"it is {kind}, and not JSON or YAML", 1)
-    encoding = next((name for start, name in _WIDE_STARTS if start.match(data)), "utf-8")
-    if encoding != "utf-8" or not data.isascii():
-        text = _decode(data, encoding)
-        data = data.removeprefix(codecs.BOM_UTF8) if encoding == "utf-8" else text.encode()
+    if not data.isascii() or b"\r" in data or b"\0" in data[:4]:
+        try:
+            data = decoded(data).encode()
+        except NotText as error:
+            raise Unreadable(error.cause, error.line) from None
         if b"\xc2" in data or b"\xef" in data:
             data = _UNPRINTABLE.sub(b"", data)
     return data.translate(None, _CONTROLS)
-
-
-def _decode(data: bytes, encoding: str) -> str:
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        cause = f"it is not valid {encoding.upper()} text; save it as UTF-8"
-        raise Unreadable(cause, data.count(b"\n", 0, error.start) + 1) from None

@@ -10,6 +10,18 @@ MAX_ALIAS_BYTES = 64_000_000
 
 MAX_FILES = 10_000
 
+MAX_OVERLAY_BYTES = 16_000_000
+"""What one overlay may add to a spec, as JSON."""
+
+MAX_OVERLAY_STEPS = 50_000_000
+"""For all the targets of one overlay. A step is a look at one value."""
+
+TARGET_STEPS = 200_000
+TARGET_STEPS_PER_VALUE = 20
+"""One target may take TARGET_STEPS, and so many more for each value in the spec."""
+
+MAX_TARGET_CHARACTERS = 2_000
+
 
 class Unreadable(Exception):
     """A cause and its line, raised where the name of the source is not known."""

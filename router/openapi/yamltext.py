@@ -35,6 +35,11 @@ _TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("int", "float",
 _OLD_BREAKS, _DISGUISES = "\x85\u2028\u2029", "\U0010fff0\U0010fff1\U0010fff2"
 _BLANK_WITH_TAB = re.compile(r"^ *\t[ \t]*(?=\r?$)", re.MULTILINE)
 _NODE_BYTES = 8
+_SLIPS = (
+    (re.compile(rb"```"), "the line is a Markdown fence; delete it"),
+    (re.compile(rb"//| */[/*] "), "the line is a // or /* comment, which neither JSON nor YAML has; delete it"),
+    (re.compile(rb" *(-|[^:]*:)?\xc2\xa0"), "the line has a no-break space where a plain space belongs"),
+)
 
 
 def parse_yaml(data: bytes, strict: bool) -> Any:
@@ -91,6 +96,11 @@ def _explain(error: yaml.YAMLError, data: bytes) -> Unreadable:
     lines = data.splitlines()
     if mark.line < len(lines) and re.match(rb" *\t", lines[mark.line]):
         return Unreadable("it is not valid YAML: the line is indented with a tab; use spaces", mark.line + 1)
+    # The parser often stumbles a line or two after the slip.
+    for number in range(min(mark.line, len(lines) - 1), max(mark.line - 3, -1), -1):
+        for slip, advice in _SLIPS:
+            if slip.match(lines[number]):
+                return Unreadable(f"it is not valid YAML: {advice}", number + 1)
     cause = f"it is not valid YAML: {getattr(error, 'problem', '')}"
     start = getattr(error, "context_mark", None)
     if start is not None and start.line != mark.line:

@@ -14,6 +14,10 @@ def providing(**changes):
     ("manifest", "mentions"),
     [
         ({"rate_limit": ["1/day"]}, "Did you mean 'rate_limits'"),
+        ({"sunset": "03/04/2031"}, "year-month-day"),
+        ({"sunset": 0}, "year-month-day"),
+        ({"spec_sha256": "abc"}, "64 hexadecimal"),
+        ({"schedule": "nightly"}, "five cron fields"),
         ({"ownr": None}, "`ownr`"),
         ({"rate_limits": ["often"]}, "60/minute"),
         ({"cost_per_request": "0,002 EUR"}, "decimal point"),

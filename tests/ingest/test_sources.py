@@ -20,7 +20,7 @@ def serve(bank, files):
     ("content", "mentions"),
     [
         ("openapi: 3.0.0\npaths:\n  /a: [\n", "line 4"),
-        ("<!DOCTYPE html><html>", "HTML"),
+        ("<!DOCTYPE html><html>", "sign-in page"),
         ("title: x", "no spec"),
         ("", "no spec"),
     ],

@@ -76,6 +76,9 @@ def test_small_slips_are_forgiven(text, value):
     [
         ("\n<!DOCTYPE html><title>Sign in</title>", "sign-in page", 2),
         ("a:\n\tb: 1", "tab", 2),
+        ("```yaml\na: 1\n```", "Markdown fence", 1),
+        ("a:\xa01\nb: 2", "no-break space", 1),
+        ('// note\n{\n"a": 1}', "comment", 1),
         ("a: 1\nb: c: d", "not valid YAML", 2),
         ('{\n"a": 1\n"b": 2}', "not valid JSON", 3),
         (b"a: 1\nb: caf\xe9", "UTF-8", 2),
@@ -127,6 +130,29 @@ def test_only_a_document_that_says_so_is_a_spec():
 def test_json_and_yaml_give_back_what_was_written(value):
     assert read(json.dumps(value, indent="\t")) == value
     assert read(yaml.safe_dump({"root": value}, default_style='"')) == {"root": value}
+
+
+@seeded
+@given(
+    st.dictionaries(texts, values, max_size=3),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.booleans(),
+)
+def test_content_hash_does_not_depend_on_how_a_file_is_saved(value, encoding, ending, flow):
+    shared = {"one": value, "again": value}
+    expected = exactjson.content_hash(read(json.dumps(shared)))
+    for text in (
+        json.dumps(shared, indent="\t", sort_keys=True),
+        yaml.safe_dump(shared, default_style='"', default_flow_style=flow, width=20),
+    ):
+        assert exactjson.content_hash(read(text.replace("\n", ending).encode(encoding))) == expected
+
+
+@seeded
+@given(st.decimals(allow_nan=False, allow_infinity=False, places=6))
+def test_numbers_keep_their_digits(number):
+    assert str(read(f"a: {number}")["a"]) == str(read(f'{{"a": {number}}}')["a"]) == str(number)
 
 
 @seeded
