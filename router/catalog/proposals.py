@@ -1,6 +1,6 @@
 """Stored proposals, and the versions that people have turned down."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +25,8 @@ class Moves:
     """By API, the ids of versions."""
     documents: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
     """By column of the revision, the hashes of the ontology, its vocabulary and the policies."""
+    applied: bool = False
+    """They come from a checkout, which then takes the place of every other source."""
 
     def touched(self) -> set[str]:
         return {*self.versions, *(f"/{column}" for column in self.documents)}
@@ -57,12 +59,10 @@ def close(connection: Connection, proposal_id: str, state: str, **values: Any) -
     connection.execute(update(table).where(table.c.id == proposal_id).values(state=state, **values))
 
 
-def supersede(connection: Connection, moves: Moves, *, but: Collection[str]) -> None:
-    """Close the pending proposals that change nothing but what these moves change."""
-    touched = moves.touched()
-    for row in connection.execute(select(table.c.id, table.c.moves).where(table.c.state == "pending")).all():
-        if row.id not in but and moves_of(row).touched() <= touched:
-            close(connection, row.id, "superseded")
+def supersede(connection: Connection, outdated: Callable[[Any], bool]) -> None:
+    query = select(table.c.id, table.c.moves, table.c.note, table.c.rollback).where(table.c.state == "pending")
+    for row in filter(outdated, connection.execute(query).all()):
+        close(connection, row.id, "superseded")
 
 
 def moves_of(row: Any) -> Moves:

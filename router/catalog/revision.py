@@ -13,9 +13,10 @@ from router.catalog import notes
 from router.catalog.versions import OPERATION_COLUMNS, Entry, Listing, Version, Versions, operation_of
 from router.catalog.writing import DOCUMENTS
 from router.model import exactjson
+from router.model.clock import from_micros
 from router.model.errors import NotFound, did_you_mean
 from router.model.manifest import OperationTerms
-from router.model.moments import Moment, end_of
+from router.model.moments import Moment, RevisionInfo, end_of
 from router.model.notes import Note
 from router.model.results import Api, Operation
 from router.model.vocabulary import Vocabulary
@@ -194,6 +195,8 @@ class Revision:
             kept |= {name: getattr(entry.terms, name) for name in (own.model_fields_set if own else ())}
         elif today.operation.effect == "write":
             operation = replace(operation, effect="write")
+        if today.operation.deprecated if today else current.manifest.deprecated:
+            operation = replace(operation, deprecated=True)
         return replace(entry, operation=operation, terms=terms.model_copy(update=kept), today=current)
 
     def _named(self, version: Version, name: str) -> Entry | None:
@@ -262,8 +265,24 @@ class Catalog:
                 number = connection.scalar(query.where(tables.revisions.c.created_at <= end_of(moment))) or -1
         if not 0 <= number <= current.number:
             hint = f"Name a revision from 1 to {current.number}, or a date since the first."
+            hint = hint if current.number else "Nothing is published yet."
             raise NotFound(f"The catalog has no revision at {moment}.", hint=hint)
         return current if number == current.number else self._earlier(number)
+
+    def revisions(self, *, limit: int, offset: int) -> list[RevisionInfo]:
+        """Newest first."""
+        query = select(tables.revisions).order_by(tables.revisions.c.number.desc()).limit(limit).offset(offset)
+        with self._database.read() as connection:
+            return [
+                RevisionInfo(
+                    number=row.number,
+                    created_at=from_micros(row.created_at),
+                    actor=row.actor,
+                    note=row.note,
+                    commit=row.commit,
+                )
+                for row in connection.execute(query)
+            ]
 
     def stored(self, api: str) -> list[Version]:
         """Every version of an API, published or not, oldest first."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 from router.catalog.revision import Revision
 from router.catalog.versions import Entry
@@ -9,19 +10,24 @@ from router.catalog.versions import Entry
 
 def successors(revision: Revision, entry: Entry) -> Iterator[Entry]:
     """Best first: the manifest's `successor`, then its like in an API that supersedes its own."""
-    operation, named = entry.operation, entry.terms.successor
-    if not (operation.deprecated or entry.terms.sunset or named):
-        return iter(())
-    ids = [named if "/" in named else f"{operation.api}/{named}"] if named else []
+    ends = entry.terms.sunset
+    if not (entry.operation.deprecated or ends or entry.terms.successor):
+        return
+    for one in filter(None, map(revision.entry, _candidates(revision, entry))):
+        ends_no_later = ends and one.terms.sunset and one.terms.sunset <= ends
+        if not (one.operation.deprecated or ends_no_later or one.operation.id == entry.operation.id):
+            yield one
+
+
+def _candidates(revision: Revision, entry: Entry) -> Iterator[str]:
+    operation = entry.operation
+    if named := entry.terms.successor:
+        yield named if "/" in named else f"{operation.api}/{named}"
     for api in revision.derived("superseding", lambda: _superseding(revision)).get(operation.api, ()):
-        ids.append(f"{api}/{operation.id.partition('/')[2]}")
-        alike = (one for one in revision.operations(api) if not set(one.provides).isdisjoint(operation.provides))
-        ids += [one.id for one in alike]
-        ids += [
-            one.id for one in revision.operations(api) if (one.method, one.path) == (operation.method, operation.path)
-        ]
-    found = (revision.entry(one) for one in ids)
-    return (one for one in found if one and not one.operation.deprecated)
+        yield f"{api}/{operation.id.partition('/')[2]}"
+        newer = revision.derived(f"operations/{api}", partial(revision.operations, api))
+        yield from (one.id for one in newer if not set(one.provides).isdisjoint(operation.provides))
+        yield from (one.id for one in newer if (one.method, one.path) == (operation.method, operation.path))
 
 
 def _superseding(revision: Revision) -> dict[str, list[str]]:

@@ -117,6 +117,12 @@ def ever_served(connection: Connection) -> set[str]:
     return set(connection.scalars(select(tables.memberships.c.api).distinct()))
 
 
+def was_served(connection: Connection, api: str, version_id: int) -> bool:
+    table = tables.memberships
+    query = select(table.c.api).where(table.c.api == api, table.c.version_id == version_id)
+    return connection.scalar(query.limit(1)) is not None
+
+
 def publish(
     connection: Connection,
     versions: Mapping[str, int | None],

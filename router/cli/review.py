@@ -64,7 +64,9 @@ def reject(context: typer.Context, ids: Ids, reason: Reason, actor: Actor = None
 def rollback(
     context: typer.Context,
     api: Annotated[str | None, typer.Argument(help="Without one, the whole catalog.")] = None,
-    to: Annotated[int | None, typer.Option(min=1, help="The API's version, or the catalog's revision.")] = None,
+    to: Annotated[
+        int | None, typer.Option(min=1, max=10**9, help="The API's version, or the catalog's revision.")
+    ] = None,
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
@@ -78,6 +80,21 @@ def retire(context: typer.Context, api: str, actor: Actor = None, as_json: Json 
     say_submission(open_router(context).review.retire(api, actor=actor), as_json)
 
 
+@app.command()
+def history(
+    context: typer.Context,
+    limit: Annotated[int, typer.Option(min=1, max=100_000, help="The most to list.")] = 50,
+    as_json: Json = False,
+) -> None:
+    """List the catalog's revisions, newest first."""
+    found = open_router(context).review.history(limit=limit)
+    if as_json:
+        say_json(found)
+    else:
+        rows = ((one.number, f"{one.created_at:%F %T}", one.actor, one.commit, one.note) for one in found)
+        say_table(["REVISION", "PUBLISHED (UTC)", "BY", "COMMIT", "WHAT"], rows)
+
+
 def say_submission(done: Submission, as_json: bool) -> None:
     if as_json:
         say_json(done)
@@ -85,6 +102,8 @@ def say_submission(done: Submission, as_json: bool) -> None:
     say_items(done.items)
     for warning in done.warnings:
         say(f"warning: {warning}", aside=True)
+    if done.commit:
+        say(f"Commit: {done.commit}")
     say_standing(done.revision, done.proposal)
 
 

@@ -28,7 +28,7 @@ class Policies:
         return self._services.catalog.current().policies() or {}
 
     def load(self, draft: Source, *, actor: str | None = None) -> PolicyReport:
-        """Validate the draft, and put it in the place of all the rules, in a new revision."""
+        """Validate the draft, and put it in the place of all the rules. Outside `dev` that waits for review."""
         actor, files = require_actor(self._services.settings.environment, actor), rules.read_files(draft)
         policy, warnings = self._validated(files)
         done = self._services.ingester.load_policies(files, actor=actor)

@@ -9,6 +9,7 @@ from router.facade.actors import require_actor, require_reason
 from router.facade.services import Services
 from router.model.changes import Proposal, ProposalState, Submission, VersionInfo
 from router.model.errors import InvalidArguments, NotFound
+from router.model.moments import RevisionInfo
 
 
 class Review:
@@ -48,18 +49,24 @@ class Review:
         self._services.ingester.publisher.reject(_some(ids), actor=self._actor(actor), reason=require_reason(reason))
 
     def rollback(self, api: str | None = None, *, to: int | None = None, actor: str | None = None) -> Submission:
-        """Serve an API's version `to`, or the one before. With no API, restore all of revision `to`."""
+        """Serve an API's version `to`, or the last before this that was not rolled back itself.
+
+        With no API, restore the versions, policies and ontology of revision `to`.
+        """
         current = self._services.catalog.current()
         if api is None:
-            if to is None:
+            if not to:
                 raise InvalidArguments("Name an API, or a revision to go back to.", hint="Pass to=, or --to.")
             earlier = self._services.catalog.at(to)
             versions = dict.fromkeys(current.members) | earlier.members
             return self._submit(actor, f"roll back to revision {to}", versions, earlier.documents(), rollback=True)
         history, serving = current.history(api) or [current.require(api)], current.version(api)
-        fitting = [
-            one for one in history if one.number == to or (to is None and (not serving or one.number < serving.number))
-        ]
+        fitting = [one for one in history if one.number == to]
+        if to is None:
+            with self._services.database.read() as connection:
+                declined = proposals.declined(connection)
+            older = [one for one in history if not serving or one.number < serving.number]
+            fitting = [one for one in older if one.id not in declined] or older
         if not fitting:
             message = f"{api} has never served {'an earlier version' if to is None else f'a version {to}'}."
             raise NotFound(message, hint=f"`router versions {api}` lists them.")
@@ -70,6 +77,10 @@ class Review:
         """Stop serving it. Its versions and ids are kept, and a sync leaves it alone."""
         self._services.catalog.current().require(api)
         return self._submit(actor, f"retire {api}", {api: None}, {}, rollback=False)
+
+    def history(self, *, limit: int = 50, offset: int = 0) -> Sequence[RevisionInfo]:
+        """The catalog's revisions, newest first."""
+        return self._services.catalog.revisions(limit=limit, offset=offset)
 
     def versions(self, api: str) -> Sequence[VersionInfo]:
         """Oldest first, with those that were never published."""

@@ -9,6 +9,7 @@ from router.approvals import suspensions
 from router.audit import Event, new_id
 from router.catalog import Entry, Revision
 from router.discovery.describe import describe_capability, describe_entry
+from router.facade.hindsight import Hindsight
 from router.facade.services import Services
 from router.gateway.call import Call
 from router.model.caller import Caller
@@ -18,7 +19,7 @@ from router.model.moments import Moment
 from router.model.options import CallOptions, checked
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step
 from router.model.runs import Run
-from router.policy import Sight, policy_of
+from router.policy import Sight
 
 if TYPE_CHECKING:
     from router.discovery.gate import Gate
@@ -72,6 +73,8 @@ class Toolbox:
             "left_out": dict(islice(gate.left_out().items(), _LEFT_OUT_RECORDED)),
             "hidden": sorted(gate.hidden)[:_LEFT_OUT_RECORDED],
         }
+        if at is not None:
+            details["policy_revision"] = self._services.catalog.current().number
         if folded := {one.operation.id: one.alternatives for one in selection.candidates if one.alternatives}:
             details["alternatives"] = folded
         personal = {"intent": intent, "attributes": self._caller.attributes}
@@ -142,11 +145,10 @@ class Toolbox:
         return self._services.audit.write(event, personal)
 
     def _sight(self, revision: Revision | None = None) -> Sight:
-        today = self._services.catalog.current()
-        environment, earlier = self._services.settings.environment, revision is not None and revision is not today
-        return Sight(
-            revision or today, self._caller, environment, draft=policy_of(today, environment) if earlier else None
-        )
+        environment = self._services.settings.environment
+        today = Sight(self._services.catalog.current(), self._caller, environment)
+        earlier = revision is not None and revision.number != today.revision.number
+        return Hindsight(revision, today, environment) if revision and earlier else today
 
     def _call(self, name: str, arguments: Any, options: CallOptions) -> Call:
         return self._services.gateway.begin(self._sight(), name, arguments, checked(options), self._run)

@@ -8,20 +8,21 @@ from pathlib import Path
 
 from router.catalog import Revision, writing
 from router.graph import ontology
-from router.ingest import ontologies, tracking
+from router.ingest import ontologies
 from router.ingest.comparing import Comparer, Side, files_item, ordered
 from router.ingest.loading import Loader, Progress, is_folder
 from router.ingest.onboarding import Ingester
 from router.ingest.publishing import Wanted
-from router.ingest.reader import is_url, locate, shown
-from router.ingest.tracking import APPLIED, Tracked
+from router.ingest.reader import locate, shown
 from router.model import exactjson
 from router.model.changes import Item, Submission
 from router.model.errors import InvalidArguments, InvalidSpec
+from router.model.settings import DEV
 from router.openapi import Spec
 from router.policy import rules
 
 _ERRORS_SHOWN = 10
+_READ = (".json", ".yaml", ".yml", ".cedar", ".ttl")
 
 
 def apply(
@@ -34,18 +35,20 @@ def apply(
     folder, comparer = Path(location), ingester.publisher.comparer
     wanted = ontologies.with_shipped(ontology.read_files(folder, ontologies.ADDED))
     policies = rules.read_files(folder, may_be_empty=True)
+    parsed = rules.parse(policies)
     loader = Loader(ingester.new_reader(), wanted.vocabulary, ingester.settings)
     items, errors, manifests, stored = [], [], {}, []
     for one in loader.load_all(loader.units(location), progress):
         errors += [one.error.message] if one.error else []
         if one.draft:
             manifests[one.draft.manifest.name] = one.draft.manifest
-            items += _changed(one.draft, revision, comparer)
+            items += _changed(one.draft, revision, comparer) if check or comparer.environment == DEV else []
             stored += [] if check or errors else [ingester.store(one, actor)]
     if errors or not manifests:
         problem = " ".join(errors[:_ERRORS_SHOWN]) or f"{shown(location)} holds no spec or manifest."
+        problem += f" {len(errors) - _ERRORS_SHOWN} more files are faulty." if len(errors) > _ERRORS_SHOWN else ""
         raise InvalidSpec(f"Nothing was applied. {problem}", hint="Correct the folder, then apply it again.")
-    warnings = rules.validate(rules.parse(policies), list(manifests.values()))
+    warnings = rules.validate(parsed, list(manifests.values()))
     retired = [api for api in revision.members if api not in manifests]
     items += [comparer.api_item(api, comparer.side(revision.members[api]), None) for api in retired]
     items += _file_items(revision, wanted, policies)
@@ -56,10 +59,10 @@ def apply(
             documents=ingester.put(wanted) | ingester.put_policies(policies),
             note=f"apply {shown(location)}",
             commit=done.commit,
+            applied=True,
         )
         done = ingester.submit(change, actor)
-        _track(ingester, [one for one in stored if one.api and is_url(manifests[one.api].spec)])
-    return replace(done, items=ordered(items), warnings=tuple(warnings))
+    return replace(done, items=done.items or ordered(items), warnings=tuple(warnings))
 
 
 def _changed(draft: writing.Draft, revision: Revision, comparer: Comparer) -> list[Item]:
@@ -78,26 +81,22 @@ def _file_items(revision: Revision, wanted: writing.Ontology, policies: Mapping[
     return [item for item in items if item.changes]
 
 
-def _track(ingester: Ingester, remote: list[Tracked]) -> None:
-    """From now on only a commit changes a manifest. A sync still follows the specs that are URLs."""
-    with ingester.database.write() as connection:
-        tracking.forget(connection, tracking.load(connection))
-    ingester.track(
-        [
-            Tracked(location=f"{APPLIED}{one.api}", api=one.api, version_id=one.version_id, schedule=one.schedule)
-            for one in remote
-        ]
-    )
-
-
 def _commit(folder: Path) -> str | None:
     """None outside a checkout. It ends in `-dirty` if the folder differs from the commit."""
+    # A hook's variables would point git at another repository.
+    variables = {
+        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    }
 
     def git(*arguments: str) -> str:
-        command = ["git", "-C", str(folder), "-c", "core.fsmonitor=false", *arguments]
-        return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60, check=True).stdout
+        command = ["git", "--no-optional-locks", "-C", str(folder), "-c", "core.fsmonitor=false", *arguments]
+        return os.fsdecode(subprocess.run(command, capture_output=True, env=variables, timeout=60, check=True).stdout)
 
     try:
-        return git("rev-parse", "HEAD").strip() + ("-dirty" if git("status", "--porcelain", "--", ".") else "")
+        commit = git("rev-parse", "HEAD").strip()
+        # Files that git ignores are applied all the same.
+        others = [name for name in git("ls-files", "-z", "--others").split("\0") if name.lower().endswith(_READ)]
+        dirty = any("/." not in f"/{name}" for name in others) or git("status", "--porcelain", "-uno", "--", ".")
     except (OSError, subprocess.SubprocessError):
         return None
+    return f"{commit}-dirty" if dirty else commit

@@ -88,6 +88,9 @@ def ordered(items: list[Item]) -> tuple[Item, ...]:
 
 def files_item(kind: Literal["policies", "ontology"], old: Mapping[str, str], new: Mapping[str, str]) -> Item:
     changes = []
+    if kind == "policies" and old and not new:
+        said = "No rule is left, so dev permits everything and any other environment nothing."
+        changes.append(Change(level="breaking", operation=None, message=said))
     for name in sorted(old.keys() | new.keys()):
         shipped = kind == "ontology" and not name.startswith(("local/", "added/"))
         if old.get(name) != new.get(name):
@@ -97,7 +100,8 @@ def files_item(kind: Literal["policies", "ontology"], old: Mapping[str, str], ne
                 patch = f"{patch[:_LONGEST_PATCH]}\n[{len(patch) - _LONGEST_PATCH:,} more characters]"
             said = "The ontology that ships with this release is loaded." if shipped else f"{name}:\n{patch}"
             changes.append(Change(level="review", operation=None, message=said))
-    return Item(kind=kind, name=kind, level="review", changes=tuple(dict.fromkeys(changes)))
+    level = changes[0].level if changes else "safe"
+    return Item(kind=kind, name=kind, level=level, changes=tuple(dict.fromkeys(changes)))
 
 
 def _manifest_changes(old: Manifest | None, new: Manifest) -> Iterator[Change]:

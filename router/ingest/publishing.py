@@ -9,12 +9,16 @@ from sqlalchemy import Connection
 from router.audit import AuditLog, Event
 from router.catalog import Catalog, proposals, writing
 from router.catalog.proposals import ID_LENGTH, Moves
+from router.ingest import tracking
 from router.ingest.comparing import Comparer
+from router.ingest.reader import is_url
+from router.ingest.tracking import APPLIED, Tracked
 from router.model import exactjson
 from router.model.changes import LEVELS, Item, Submission
 from router.model.clock import Clock, to_micros
 from router.model.errors import Conflict, Denied
 from router.model.people import same_person
+from router.model.settings import DEV
 from router.store.database import Database
 
 
@@ -29,6 +33,7 @@ class Wanted:
     note: str
     commit: str | None = None
     rollback: bool = False
+    applied: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +46,7 @@ class Publisher:
 
     def publish(self, wanted: Wanted, *, actor: str | None) -> Submission:
         with self.database.write() as connection:
+            writing.lock(connection)
             moves = _moves(connection, wanted)
             revision = self._publish(connection, moves, wanted, actor, ())
         return Submission(revision=revision, commit=wanted.commit)
@@ -50,15 +56,21 @@ class Publisher:
             moves = _moves(connection, wanted)
         revision = self.catalog.current().number
         if not moves.touched():
+            with self.database.write() as connection:
+                writing.lock(connection)
+                proposals.supersede(connection, lambda row: _gives_way(row, wanted))
+                if wanted.applied:
+                    self._follow_checkout(connection)
             return Submission(revision=revision, commit=wanted.commit)
-        full_hash = self._hash(moves)
+        full_hash = self._hash(moves, wanted)
         proposal_id, items = full_hash[:ID_LENGTH], self.comparer.items(moves)
         with self.database.write() as connection:
             writing.lock(connection)
+            proposals.supersede(connection, lambda row: row.id != proposal_id and _gives_way(row, wanted))
             if (row := proposals.find(connection, proposal_id)) is None or row.state != "pending":
                 proposals.save(connection, self._row(full_hash, moves, items, wanted, actor))
-                proposals.supersede(connection, moves, but=[proposal_id])
-                proposals.reconsider(connection, (after for _, after in moves.versions.values()))
+                if not wanted.rollback:
+                    proposals.reconsider(connection, (after for _, after in moves.versions.values()))
                 details = {"proposal": proposal_id, "hash": full_hash, **self._said(moves, wanted)}
                 self.audit.append(connection, Event(kind="propose", actor=actor, revision=revision, details=details))
         return Submission(revision=revision, proposal=proposal_id, items=items, commit=wanted.commit)
@@ -68,7 +80,9 @@ class Publisher:
         with self.database.write() as connection:
             writing.lock(connection)
             rows = [_pending(connection, one) for one in dict.fromkeys(ids)]
-            moves = _joined(connection, rows, actor)
+            if self.comparer.environment != DEV:
+                self._require_another(connection, rows, actor)
+            moves = _joined(connection, rows)
             note = rows[0].note if len(rows) == 1 else f"{len(rows)} proposals"
             wanted = Wanted(note=note, commit=next((row.commit for row in rows if row.commit), None))
             revision = self._publish(connection, moves, wanted, actor, [row.id for row in rows])
@@ -84,20 +98,57 @@ class Publisher:
             revision = writing.lock(connection)
             for row in [_pending(connection, one) for one in dict.fromkeys(ids)]:
                 proposals.close(connection, row.id, "rejected", decided_by=actor, reason=reason)
-                proposals.decline(connection, (after for _, after in proposals.moves_of(row).versions.values()))
+                if not row.rollback:
+                    versions = proposals.moves_of(row).versions
+                    serving, _ = writing.standing(connection, versions)
+                    proposals.decline(
+                        connection, (new for api, (_, new) in versions.items() if serving.get(api) != new)
+                    )
                 self._record_review(connection, row, "rejected", actor, reason, revision)
+
+    def _require_another(self, connection: Connection, rows: Sequence[Any], actor: str | None) -> None:
+        """Whoever stored a version counts as its proposer, or a sync could propose it again for them to approve."""
+        for row in rows:
+            own = (
+                not writing.was_served(connection, api, after)
+                for api, (_, after) in proposals.moves_of(row).versions.items()
+                if after and same_person(actor, self.catalog.versions.get(after).proposed_by)
+            )
+            if same_person(actor, row.proposed_by) or any(own):
+                message = f"{actor} proposed {row.id} or a version in it, and cannot approve it too."
+                raise Denied(message, hint="Ask someone else.")
 
     def _publish(
         self, connection: Connection, moves: Moves, wanted: Wanted, actor: str | None, approved: Sequence[str]
     ) -> int:
-        if not moves.touched():
-            return writing.lock(connection)
+        revision = self._begin_revision(connection, moves, wanted, actor, approved) if moves.touched() else None
+        if moves.applied:
+            self._follow_checkout(connection)
+        return revision or writing.lock(connection)
+
+    def _follow_checkout(self, connection: Connection) -> None:
+        """From now on only a commit changes a manifest. A sync still follows the specs that are URLs."""
+        serving, _ = writing.standing(connection, writing.ever_served(connection))
+        remote = [
+            Tracked(location=f"{APPLIED}{one.api}", api=one.api, version_id=one.id, schedule=one.manifest.schedule)
+            for one in map(self.catalog.versions.get, serving.values())
+            if is_url(one.manifest.spec)
+        ]
+        tracking.forget(connection, tracking.load(connection))
+        tracking.save(connection, remote, now=to_micros(self.clock.now()))
+
+    def _begin_revision(
+        self, connection: Connection, moves: Moves, wanted: Wanted, actor: str | None, approved: Sequence[str]
+    ) -> int:
         versions = {api: after for api, (_, after) in moves.versions.items()}
         documents = {column: after for column, (_, after) in moves.documents.items()}
         revision = writing.publish(
             connection, versions, documents, actor=actor, note=wanted.note, commit=wanted.commit, now=self.clock.now()
         )
-        proposals.supersede(connection, moves, but=approved)
+        touched = moves.touched()
+        proposals.supersede(
+            connection, lambda row: row.id not in approved and proposals.moves_of(row).touched() <= touched
+        )
         proposals.reconsider(connection, versions.values())
         if wanted.rollback:
             proposals.decline(connection, (before for before, _ in moves.versions.values()))
@@ -105,10 +156,10 @@ class Publisher:
         self.audit.append(connection, Event(kind="publish", actor=actor, revision=revision, details=details))
         return revision
 
-    def _hash(self, moves: Moves) -> str:
+    def _hash(self, moves: Moves, wanted: Wanted) -> str:
         get = self.catalog.versions.get
         versions = {api: [one and get(one).content_hash for one in pair] for api, pair in moves.versions.items()}
-        return exactjson.content_hash([versions, moves.documents])
+        return exactjson.content_hash([versions, moves.documents, wanted.commit, wanted.rollback, wanted.applied])
 
     def _said(self, moves: Moves, wanted: Wanted) -> dict[str, Any]:
         versions = {
@@ -152,22 +203,40 @@ def _moves(connection: Connection, wanted: Wanted) -> Moves:
             for name, after in wanted.documents.items()
             if documents.get(name) != after
         },
+        wanted.applied,
     )
+
+
+def _gives_way(row: Any, wanted: Wanted) -> bool:
+    """Whether a pending proposal is an earlier draft of what is now asked for.
+
+    Tonight's sync must not sweep away a rollback, a retirement or a checkout that waits.
+    """
+    old = proposals.moves_of(row)
+    if old.applied:
+        return wanted.applied
+    if row.rollback or any(after is None for _, after in old.versions.values()):
+        return False
+    # Each Turtle file changes the one ontology, yet a second file is no new draft of the first.
+    ontology = old.documents.get("ontology_hash")
+    if ontology and ontology[1] != wanted.documents.get("ontology_hash") and row.note != wanted.note:
+        return False
+    return old.versions.keys() <= wanted.versions.keys() and old.documents.keys() <= wanted.documents.keys()
 
 
 def _pending(connection: Connection, proposal_id: str) -> Any:
     if (row := proposals.require(connection, proposal_id)).state != "pending":
-        raise Conflict(f"The proposal {row.id} is {row.state} already.", hint="`router review list` shows what waits.")
+        said = "was superseded by a later change" if row.state == "superseded" else f"is {row.state} already"
+        raise Conflict(f"The proposal {row.id} {said}.", hint="`router review list` shows what waits.")
     return row
 
 
-def _joined(connection: Connection, rows: Sequence[Any], actor: str | None) -> Moves:
+def _joined(connection: Connection, rows: Sequence[Any]) -> Moves:
     """What a reviewer read was a difference, so it holds only while its starting point does."""
     joined = Moves()
     for row in rows:
-        if same_person(actor, row.proposed_by):
-            raise Denied(f"{actor} proposed {row.id}, and cannot approve it too.", hint="Ask someone else.")
         moves = proposals.moves_of(row)
+        joined.applied |= moves.applied
         serving, documents = writing.standing(connection, moves.versions)
         parts: Any = ((moves.versions, serving, joined.versions), (moves.documents, documents, joined.documents))
         for own, standing, together in parts:

@@ -1,5 +1,6 @@
 """A point in the catalog's past, as people write it."""
 
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 
 from router.model.clock import to_micros
@@ -7,6 +8,16 @@ from router.model.errors import InvalidArguments
 
 Moment = int | str | date
 """A revision's number, a date or a time. A time without a zone is in UTC."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RevisionInfo:
+    number: int
+    created_at: datetime
+    actor: str | None
+    """Who published it: outside `dev`, the approver."""
+    note: str
+    commit: str | None
 
 
 def end_of(moment: str | date) -> int:
