@@ -15,6 +15,7 @@ from router.cli import (
     evaluation,
     evidence,
     graph,
+    inspection,
     notes,
     oversight,
     policy,
@@ -45,6 +46,8 @@ _add("Use the catalog", tools.find, tools.browse, tools.describe, tools.call, ov
 _add(
     "Keep the catalog",
     catalog.onboard,
+    inspection.lint,
+    inspection.diff,
     syncs.apply,
     syncs.sync,
     syncs.schedule,

@@ -1,11 +1,14 @@
 """Commands that add to the catalog and list it."""
 
+import shlex
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from router.cli.common import Actor, Json, open_router
+from router.cli.inspection import open_to_read
 from router.cli.notes import say_enriched
 from router.cli.output import say, say_error, say_json, say_table
 from router.cli.progress import counting
@@ -21,10 +24,18 @@ def onboard(
     source: Annotated[str, typer.Argument(help="A spec or manifest (file or URL), or a folder of them.")],
     name: Annotated[str | None, typer.Option(help="The API's name. By default, the manifest's or the file's.")] = None,
     enrich: Annotated[bool, typer.Option("--enrich", help="Then have the language model gloss what is new.")] = False,
+    draft: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Only write a draft manifest for this spec, to a new file.")
+    ] = None,
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
     """Add or update APIs. In a folder, a bad file is reported and the rest go in."""
+    if draft is not None:
+        if enrich:
+            raise typer.BadParameter("a draft onboards nothing, so there is nothing to enrich", param_hint="--enrich")
+        _write_draft(context, source, name, draft, as_json)
+        return
     router = open_router(context)
     with counting("Reading") as progress:
         report = router.onboard(source, name=name, actor=actor, progress=progress)
@@ -51,14 +62,26 @@ def onboard(
         raise typer.Exit(1)
 
 
+def _write_draft(context: typer.Context, source: str, name: str | None, file: Path, as_json: bool) -> None:
+    text = open_to_read(context).draft(source, name=name, file=file)
+    if as_json:
+        say_json({"file": str(file), "text": text})
+    else:
+        say(f"Wrote {file}. Confirm its suggestions, then run `router onboard {shlex.quote(str(file))}`.")
+
+
 def _say_onboarded(report: OnboardReport) -> None:
     for api in report.apis:
         count = f"{api.operations} operation{'' if api.operations == 1 else 's'}"
         say(f"{api.name}@{api.version}: {count}{'' if api.changed else ', unchanged'}")
+        if api.missing:
+            say(f"  missing: {', '.join(api.missing)}")
         for warning in api.warnings[:_WARNINGS_SHOWN]:
             say(f"  warning: {warning}")
         if len(api.warnings) > _WARNINGS_SHOWN:
             say(f"  and {len(api.warnings) - _WARNINGS_SHOWN} more warnings; --json lists all")
+    if any(api.missing for api in report.apis):
+        say("Give what is missing in a manifest, and onboard that. `router onboard SPEC --draft FILE` writes one.")
     say_standing(report.revision, report.proposal)
 
 

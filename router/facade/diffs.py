@@ -1,15 +1,111 @@
 """Comparing two specs or versions, and what a difference would break."""
 
 import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+from router import openapi
+from router.catalog import Catalog, Version
 from router.facade.services import Services
-from router.model.changes import Diff, Item
+from router.ingest import checks, drafting, impact, ontologies
+from router.ingest.comparing import Comparer, Side
+from router.ingest.reader import is_url, locate
+from router.ingest.sources import Sources
+from router.model import exactjson
+from router.model.changes import Change, Diff, Impact, Item
+from router.model.errors import NotFound, did_you_mean
+from router.model.manifest import Manifest
+
+_NUMBERED = re.compile(r"(.+)@([0-9]{1,9})")
+
+
+@dataclass(frozen=True)
+class _Named:
+    """What one argument of a diff stands for."""
+
+    side: Side
+    has_manifest: bool = True
+    version: Version | None = None
+    """The stored version that it is; for a file, the served one that it describes."""
 
 
 def diff(services: Services, old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff:
-    raise NotImplementedError
+    before, after = _named(services, old), _named(services, new)
+    if before.has_manifest and after.has_manifest:
+        comparer = Comparer(services.catalog, services.settings.environment)
+        changes = comparer.changes(_keyed(before.side), _keyed(after.side, before.side))
+    else:
+        changes = openapi.diff(before.side.spec, after.side.spec)
+    if not (before.has_manifest or before.version):
+        return Diff(changes=tuple(changes))
+    side = before.side
+    if before.version and not before.has_manifest:
+        side = replace(side, manifest=before.version.manifest)
+    return Diff(changes=tuple(changes), impact=_impact(services, side, after.side, before.version, changes))
 
 
 def with_impact(services: Services, item: Item, before: int | None, after: int | None) -> Item:
     """`before` and `after` are ids of stored versions."""
-    return item
+    if before is None:
+        return item
+    catalog = services.catalog
+    version = catalog.versions.get(before)
+    new = Side.of(catalog.versions.get(after), catalog) if after else None
+    return replace(item, impact=_impact(services, Side.of(version, catalog), new, version, item.changes))
+
+
+def is_source(given: str | os.PathLike[str]) -> bool:
+    """Whether it is a file or URL, and no name in the catalog. A folder may well be called as its API is."""
+    return not isinstance(given, str) or is_url(given) or "/" in given or os.path.isfile(given)  # noqa: PTH113
+
+
+def _named(services: Services, given: str | os.PathLike[str]) -> _Named:
+    if not is_source(given):
+        version = _stored(services.catalog, str(given))
+        return _Named(Side.of(version, services.catalog), version=version)
+    source = Sources(services.ingester.new_reader()).load(locate(given))
+    spec, current = drafting.spec_of(source), services.catalog.current()
+    side = Side(spec, source.manifest, drafting.base_of(source, spec.operations()))
+    if source.location != source.spec_location:
+        return _Named(side, version=current.version(source.manifest.name))
+    spec_hash = exactjson.content_hash(source.document) if current.number else None
+    same = [one for one in current.versions() if one.spec_hash == spec_hash]
+    served = min(same, key=lambda one: one.api != source.manifest.name, default=None)
+    return _Named(side, has_manifest=False, version=served)
+
+
+def _stored(catalog: Catalog, given: str) -> Version:
+    """A bare name is the version that is served, or else the newest."""
+    numbered, current = _NUMBERED.fullmatch(given), catalog.current()
+    api = numbered[1] if numbered else given
+    if not (versions := catalog.stored(api)):
+        message = f"There is no file {given!r}, and no API named {api!r}.{did_you_mean(api, current.members)}"
+        raise NotFound(message, hint="Name a spec or manifest, or an API that `router apis` lists.")
+    if not numbered:
+        return current.version(api) or versions[-1]
+    if found := next((one for one in versions if one.number == int(numbered[2])), None):
+        return found
+    raise NotFound(f"{api} has no version {numbered[2]}.", hint=f"`router versions {api}` lists them.")
+
+
+def _keyed(side: Side, earlier: Side | None = None) -> Side:
+    """Keyed as a stored manifest is. An entry that has lost its operation is kept: it did not change."""
+    addresses: dict[str, str] = {}
+    for one in filter(None, (earlier, side)):
+        addresses |= checks.address_by_key(side.manifest, one.spec.operations())
+    entries = {addresses.get(key, key): terms for key, terms in side.manifest.operations.items()}
+    manifest: Manifest = side.manifest.model_copy(update={"operations": entries}) if entries else side.manifest
+    return replace(side, manifest=manifest)
+
+
+def _impact(
+    services: Services, old: Side, new: Side | None, version: Version | None, changes: Sequence[Change]
+) -> Impact:
+    current = services.catalog.current()
+    vocabulary = current.vocabulary if current.number else ontologies.for_onboarding(services.home, current).vocabulary
+    broken = impact.broken(_keyed(old).manifest, old.spec, new.spec if new else None, vocabulary)
+    if new and old.number is None:
+        broken += impact.stale_keys(old.manifest, old.spec, new.spec)
+    called = [one.operation for one in services.catalog.versions.listings(version)] if version else []
+    return Impact(broken=tuple(broken), agents=impact.agents(services.database, called, changes))

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from pyoxigraph import Store
 
     from router.facade.compliance import Compliance
+    from router.ingest.linting import Lint
     from router.model.results import EmbedReport
 
 Progress = Callable[[int, int], None]
@@ -165,6 +166,20 @@ class Router:
 
         return diff(self._services, old, new)
 
+    def draft(
+        self, spec: str | os.PathLike[str], *, name: str | None = None, file: str | os.PathLike[str] | None = None
+    ) -> str:
+        """The text of a commented manifest for a bare spec. With `file` it is also written there, over nothing."""
+        from router.ingest.templating import draft_manifest
+
+        return draft_manifest(self._services.ingester, spec, name=name, file=file)
+
+    def lint(self, source: str | os.PathLike[str], *, progress: Progress | None = None) -> "Lint":
+        """Advice on a spec, a manifest or a folder of them. Changes nothing; raises `invalid_spec` if unreadable."""
+        from router.ingest.linting import lint
+
+        return lint(self._services.ingester, source, progress)
+
     def enrich(
         self,
         api: str | Sequence[str] | None = None,
@@ -229,7 +244,7 @@ class Router:
         self.close()
 
     def _snapshot(self, at: Moment | None = None) -> "Store":
-        return self._services.snapshots.of(self._services.catalog.at(at))
+        return self._services.graph_at(self._services.catalog.at(at))
 
     def _actor(self, actor: str | None) -> str | None:
         return require_actor(self.environment, actor)

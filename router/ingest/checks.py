@@ -14,15 +14,10 @@ def keyed_by_address(
     manifest: Manifest, operations: Sequence[OperationSpec]
 ) -> tuple[dict[str, OperationTerms], list[str]]:
     """The entries under `operations`, keyed `METHOD path`, and what is wrong with their keys."""
-    known: dict[str, list[str]] = {}
-    for operation in operations:
-        address = f"{operation.method} {operation.path}"
-        for key in {address, operation.operation_id or address}:
-            known.setdefault(key, []).append(address)
+    known = _addresses(operations)
     entries, problems = {}, []
     for key, terms in manifest.operations.items():
-        method, _, path = key.strip().partition(" ")
-        found = known.get(key) or known.get(f"{method.upper()} {path.strip()}", [])
+        found = _named_by(key, known)
         if not found:
             problems.append(f"`operations` names `{key}`, which is not in the spec.{did_you_mean(key, known)}")
         elif len(found) > 1:
@@ -32,6 +27,26 @@ def keyed_by_address(
         else:
             entries[found[0]] = terms
     return entries, problems
+
+
+def address_by_key(manifest: Manifest, operations: Sequence[OperationSpec]) -> dict[str, str]:
+    """For each key under `operations` that names exactly one, its `METHOD path`."""
+    known = _addresses(operations)
+    return {key: found[0] for key in manifest.operations if len(found := _named_by(key, known)) == 1}
+
+
+def _addresses(operations: Sequence[OperationSpec]) -> dict[str, list[str]]:
+    known: dict[str, list[str]] = {}
+    for operation in operations:
+        address = f"{operation.method} {operation.path}"
+        for key in {address, operation.operation_id or address}:
+            known.setdefault(key, []).append(address)
+    return known
+
+
+def _named_by(key: str, known: dict[str, list[str]]) -> list[str]:
+    method, _, path = key.strip().partition(" ")
+    return known.get(key) or known.get(f"{method.upper()} {path.strip()}", [])
 
 
 def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabulary: Vocabulary) -> Iterator[str]:
@@ -45,14 +60,18 @@ def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabul
             *_term_problems(own, vocabulary),
             *unused_bindings(own, [operation]),
             *_fact_problems(own, operation),
-            *_paging_problems(own, operation),
+            *mapping_problems(manifest.terms_for(operation.method, operation.path), operation, vocabulary),
         ]
-        terms = manifest.terms_for(operation.method, operation.path)
-        bound = {bound_name(operation, name) for name in terms.bind}
-        for name, provision in own.provides.items():
-            found = _provision_problems(name, provision, operation, bound, vocabulary)
-            problems += [f"`provides` {name}: {problem}" for problem in found]
         yield from (f"`{address}`: {problem}" for problem in problems)
+
+
+def mapping_problems(terms: OperationTerms, operation: OperationSpec, vocabulary: Vocabulary) -> Iterator[str]:
+    """Of `pagination` and `provides`. `terms` is all that holds for the operation."""
+    yield from _paging_problems(terms, operation)
+    bound = {bound_name(operation, name) for name in terms.bind}
+    for name, provision in terms.provides.items():
+        found = _provision_problems(name, provision, operation, bound, vocabulary)
+        yield from (f"`provides` {name}: {problem}" for problem in found)
 
 
 def unused_bindings(terms: Terms, operations: Sequence[OperationSpec]) -> Iterator[str]:

@@ -28,10 +28,7 @@ _MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,200}>|\]\([^()\s]{1,300}\)|[*`#\[\]|\x
 
 def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
     """Raises InvalidSpec, naming each way in which the manifest does not fit."""
-    try:
-        spec = Spec(source.document)
-    except InvalidSpec as error:
-        raise InvalidSpec(f"{shown(source.spec_location)}: {error}", hint=error.hint, **error.details) from None
+    spec = spec_of(source)
     operations = spec.operations()
     manifest = _checked(source, operations, vocabulary)
     shared = manifest.terms_for("", "")
@@ -42,8 +39,7 @@ def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
         )
         for one in operations
     ]
-    relative = any(not (one.servers and is_url(one.servers[0])) for one in operations)
-    served_from = source.spec_location.partition("?")[0] if relative and is_url(source.spec_location) else None
+    served_from = base_of(source, operations)
     if is_url(source.location):
         _check_remote(source, spec, paired, served_from, settings)
 
@@ -69,7 +65,21 @@ def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
             *_gaps(spec, paired, served_from, settings.environment),
             *(f"{one.method} {one.path}: {warning}" for one in operations for warning in one.warnings),
         ),
+        missing=_missing(spec, paired, served_from, settings.environment),
     )
+
+
+def spec_of(source: Source) -> Spec:
+    try:
+        return Spec(source.document)
+    except InvalidSpec as error:
+        raise InvalidSpec(f"{shown(source.spec_location)}: {error}", hint=error.hint, **error.details) from None
+
+
+def base_of(source: Source, operations: Sequence[OperationSpec]) -> str | None:
+    """The spec's URL, where a relative server needs it."""
+    relative = any(not (one.servers and is_url(one.servers[0])) for one in operations)
+    return source.spec_location.partition("?")[0] if relative and is_url(source.spec_location) else None
 
 
 def _checked(source: Source, operations: Sequence[OperationSpec], vocabulary: Vocabulary) -> Manifest:
@@ -114,13 +124,38 @@ def _gaps(
     environment: str,
 ) -> Iterator[str]:
     """What would stop a call, said once for the API."""
-    distinct = {(id(terms), one.servers, one.security): (one, terms) for one, terms in paired}.values()
+    distinct = _distinct(paired)
     if any(not terms.address(environment, one.servers, served_from) for one, terms in distinct):
         yield f"There is no server to call in {environment}. Give `server` in a manifest."
     problems = (
         unusable_credential(one, terms, spec.security_schemes, environment, served_from) for one, terms in distinct
     )
     yield from dict.fromkeys(filter(None, problems))
+
+
+def _missing(
+    spec: Spec,
+    paired: Sequence[tuple[OperationSpec, OperationTerms]],
+    served_from: str | None,
+    environment: str,
+) -> tuple[str, ...]:
+    """The keys that some operation has no value for. A spec's silence on security does not make an API public."""
+    distinct = _distinct(paired)
+    lacking = {
+        "server": any(not terms.address(environment, one.servers, served_from) for one, terms in distinct),
+        "credential": any(
+            (one.security is None and not (terms.credential or terms.has_credential))
+            or unusable_credential(one, terms, spec.security_schemes, environment, served_from)
+            for one, terms in distinct
+        ),
+        "rate_limits": any(not (terms.rate_limits or terms.pool) for _, terms in distinct),
+        "owner": any(not terms.owner for _, terms in distinct),
+    }
+    return tuple(key for key, lacks in lacking.items() if lacks)
+
+
+def _distinct(paired: Sequence[tuple[OperationSpec, OperationTerms]]) -> list[tuple[OperationSpec, OperationTerms]]:
+    return list({(id(terms), one.servers, one.security): (one, terms) for one, terms in paired}.values())
 
 
 def _operation(spec: OperationSpec, terms: OperationTerms, targets: dict[Any, str]) -> DraftOperation:

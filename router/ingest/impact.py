@@ -1,0 +1,206 @@
+"""What a new spec would break in the old manifest, and who called what changes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import select
+
+from router.catalog import ids
+from router.catalog.versions import bound_name
+from router.ingest import checks, places
+from router.ingest.places import Keys
+from router.model import templates
+from router.model.changes import Change
+from router.model.manifest import Manifest, OperationTerms
+from router.model.results import Operation
+from router.model.vocabulary import Vocabulary
+from router.openapi import OperationSpec, Spec
+from router.store.database import Database
+from router.store.tables import audit_records
+
+_IDS_AT_ONCE = 500
+_NAMED = 3
+Read = tuple[str, Keys]
+"""A part of the manifest, and keys that it reads. They start at `reply`, or at `arguments`."""
+
+
+def broken(manifest: Manifest, old: Spec, new: Spec | None, vocabulary: Vocabulary) -> list[str]:
+    """What fitted `old` and does not fit `new`, which is None for a retired API. Entries are keyed by address."""
+    operations = old.operations()
+    successors = _successors(operations, new.operations() if new else [])
+    found: dict[str, list[str]] = {}
+    for before in operations:
+        address = _address(before)
+        if after := successors.get(address):
+            problems = list(_misfits(manifest.terms_for(before.method, before.path), before, after, vocabulary))
+        else:
+            problems = list(_lost(manifest.operations.get(address)))
+        for problem in dict.fromkeys(problems):
+            found.setdefault(problem, []).append(f"`{address}`")
+    return [f"{_some(addresses)}: {problem}" for problem, addresses in found.items()]
+
+
+def stale_keys(manifest: Manifest, old: Spec, new: Spec) -> list[str]:
+    """The keys, as they were written, whose operation is still there under another path or operationId."""
+    before, after = old.operations(), new.operations()
+    successors, fitting = _successors(before, after), checks.address_by_key(manifest, after)
+    return [
+        f"`operations` names `{key}`, which is now `{_address(successors[address])}`."
+        for key, address in checks.address_by_key(manifest, before).items()
+        if key not in fitting and address in successors
+    ]
+
+
+def agents(
+    database: Database, operations: Sequence[Operation], changes: Sequence[Change]
+) -> dict[str, tuple[str, ...]]:
+    """By address, who sent a call to each operation with a change that is not safe. A breaking API touches all."""
+    touched = {change.operation for change in changes if change.level != "safe"}
+    whole = any(change.level == "breaking" and change.operation is None for change in changes)
+    addresses = {one.id: _address(one) for one in operations if whole or _address(one) in touched}
+    columns, wanted = audit_records.c, list(addresses)
+    found: dict[str, set[str]] = {}
+    for start in range(0, len(wanted), _IDS_AT_ONCE):
+        # The kind is tested here: in the query, SQLite might choose its index and read every call.
+        query = select(columns.operation, columns.agent, columns.kind).distinct()
+        with database.read() as connection:
+            rows = connection.execute(query.where(columns.operation.in_(wanted[start : start + _IDS_AT_ONCE]))).all()
+        for operation, agent, kind in rows:
+            if kind == "intent" and agent:
+                found.setdefault(addresses[operation], set()).add(agent)
+    return {address: tuple(sorted(names)) for address, names in sorted(found.items())}
+
+
+def _address(operation: OperationSpec | Operation) -> str:
+    return f"{operation.method} {operation.path}"
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
+
+
+def _successors(old: Sequence[OperationSpec], new: Sequence[OperationSpec]) -> dict[str, OperationSpec]:
+    """By old address, matched as the catalog keeps its ids."""
+
+    def identity(one: OperationSpec) -> ids.Identity:
+        return ids.Identity(one.method, one.path, one.key, one.operation_id)
+
+    known = {_address(one): identity(one) for one in old}
+    names, _ = ids.assign([identity(one) for one in new], known, {})
+    return {name: one for name, one in zip(names, new, strict=True) if name in known}
+
+
+def _lost(own: OperationTerms | None) -> Iterator[str]:
+    if own is not None:
+        parts = [
+            *(f"`provides` {name}" for name in own.provides),
+            *(f"`bind` {name}" for name in own.bind),
+            *(f"the fact `{name}`" for name in own.facts),
+            *(["`pagination`"] if own.pagination else []),
+            *(f"the audit field `{name}`" for name in own.audit_fields),
+        ]
+        yield f"the operation is gone, and with it {', '.join(parts) or 'its entry under `operations`'}."
+
+
+def _misfits(
+    terms: OperationTerms, before: OperationSpec, after: OperationSpec, vocabulary: Vocabulary
+) -> Iterator[str]:
+    known = set(checks.mapping_problems(terms, before, vocabulary))
+    yield from (one for one in checks.mapping_problems(terms, after, vocabulary) if one not in known)
+    yield from _binding_misfits(terms, before, after)
+    for name, provision in terms.provides.items():
+        given = {keys[2] for _, keys in _body_reads("", terms.bind, provision.arguments) if len(keys) > 2}
+        for field in sorted(_required_fields(after) - _required_fields(before) - given):
+            yield f"`provides` {name}: `arguments` must give `body.{field}`, which the operation now requires."
+    reported: set[Read] = set()
+    for what, keys in _reads(terms):
+        outer = any((what, keys[:end]) in reported for end in range(1, len(keys)))
+        if not outer and (problem := _moved(keys, before, after)):
+            reported.add((what, keys))
+            yield f"{what} uses {problem}."
+
+
+def _binding_misfits(terms: OperationTerms, before: OperationSpec, after: OperationSpec) -> Iterator[str]:
+    for name, template in terms.bind.items():
+        if not bound_name(before, name):
+            continue
+        if not bound_name(after, name) or (before.argument_for(name) and not after.argument_for(name)):
+            yield f"`bind` names `{name}`, which is no longer a parameter."
+        for extension in before.extensions.keys() - after.extensions.keys():
+            if _uses(template, f"operation.{extension}"):
+                yield f"`bind` {name} uses `{extension}`, which the operation no longer has."
+    header = f"header.{terms.idempotency_header}"
+    if terms.idempotency_header and before.argument_for(header) and not after.argument_for(header):
+        yield f"`idempotency_header` names `{terms.idempotency_header}`, which is no longer a parameter."
+
+
+def _uses(template: Any, placeholder: str) -> bool:
+    try:
+        return placeholder in templates.placeholders(template)
+    except ValueError:
+        return False
+
+
+def _required_fields(operation: OperationSpec) -> set[str]:
+    body = operation.body
+    return operation.context.shapes.of(body.written_schema).required if body and body.required else set()
+
+
+def _reads(terms: OperationTerms) -> Iterator[Read]:
+    def of(what: str, expression: str | None, start: Keys | None = ("reply",)) -> Iterator[Read]:
+        return ((what, keys) for keys in (places.reads(expression, start)[0] if expression else ()))
+
+    for name, provision in terms.provides.items():
+        what = f"`provides` {name}"
+        yield from _body_reads(what, {}, provision.arguments)
+        yield what, ("reply",)
+        yield from of(what, provision.each)
+        item = places.reads(provision.each or "@", ("reply",))[1]
+        for expression in provision.result.values():
+            yield from of(what, expression, item)
+    yield from _body_reads("`bind`", terms.bind, {})
+    for name, fact in terms.facts.items():
+        for expression in fact.model_dump().values():
+            yield from of(f"the fact `{name}`", expression, ("arguments",))
+    if paging := terms.pagination:
+        yield "`pagination`", ("reply", *(paging.items.split(".") if paging.items else ()))
+        yield from _body_reads("`pagination`", {paging.argument or "": None}, {})
+        yield from of("`pagination`", paging.next)
+        yield from of("`pagination`", paging.more)
+    for name, expression in terms.audit_fields.items():
+        yield from of(f"the audit field `{name}`", expression)
+    for failure in terms.failures:
+        yield from of("`failures`", failure.when)
+
+
+def _body_reads(what: str, dotted: Mapping[str, Any], arguments: Mapping[str, Any]) -> Iterator[Read]:
+    """The fields of the body that are set: by names such as `body.a.b`, or by a nested template."""
+    yield from ((what, ("arguments", *name.split("."))) for name in dotted if name.startswith("body."))
+    pending: list[tuple[Keys, Any]] = [(("arguments", "body"), arguments.get("body"))]
+    for keys, template in pending:
+        for name, part in template.items() if isinstance(template, Mapping) else ():
+            pending.append(((*keys, name), part))
+            yield what, (*keys, name)
+
+
+def _moved(keys: Keys, before: OperationSpec, after: OperationSpec) -> str | None:
+    """A place that the old schema did not declare is taken on trust, as it was at onboarding."""
+    old, new = _forms(keys, before), _forms(keys, after)
+    if not old:
+        return None
+    place = next((one for one in old if one in new), next(iter(old)))
+    if place not in new:
+        return f"`{place}`, which " + (f"is now `{next(iter(new))}`" if new else "the spec no longer has")
+    if old[place] and new[place] and old[place].isdisjoint(new[place]):
+        return f"`{place}`, which is now {min(new[place])} and was {min(old[place])}"
+    return None
+
+
+def _forms(keys: Keys, operation: OperationSpec) -> dict[str, set[str]]:
+    shapes = operation.context.shapes
+    if keys[0] == "reply":
+        return places.forms(shapes, operation.reply and operation.reply.written_schema, keys[1:], "reply")
+    schemas = {one.argument: one.written_schema or one.schema for one in operation.parameters}
+    if operation.body:
+        schemas["body"] = operation.body.written_schema or {}
+    return places.forms(shapes, schemas.get(keys[1]), keys[2:], keys[1])

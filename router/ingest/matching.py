@@ -1,0 +1,155 @@
+"""Guesses at how an operation serves a capability, from the words of its parameters and its reply."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from router.catalog.versions import bound_name
+from router.ingest import checks, places
+from router.ingest.suggesting import Suggestions
+from router.meaning import words
+from router.meaning.inference import ApiReading, Reading
+from router.meaning.linker import Linker
+from router.model.manifest import Provision
+from router.model.vocabulary import Capability, Slot
+from router.openapi import OperationSpec
+from router.openapi.shapes import Shapes
+
+_DEEPEST = 5
+_MOST_FIELDS = 300
+_AMOUNTS = ("amount", "value")
+_TIME_WORDS = frozenset({"date", "time", "timestamp", "datetime", "at", "on"})
+
+
+@dataclass(frozen=True)
+class _Field:
+    path: str
+    """In JMESPath, through the first item of each list."""
+    names: tuple[str, ...]
+    schema: Any
+
+
+def suggest_mappings(found: Suggestions, operations: Sequence[OperationSpec], api: ApiReading, linker: Linker) -> None:
+    """Add, for each capability, the one read that is most about it and has all that it requires."""
+    for capability in linker.vocabulary.capabilities.values():
+        candidates = []
+        for operation, reading in zip(operations, api.operations, strict=True):
+            weight, listed = _weight(reading, capability, linker), reading.listing.operation
+            if weight and listed.effect == "read" and not listed.deprecated:
+                bind = reading.listing.terms.bind | found.bindings(operation)
+                if provision := _provision(capability, operation, reading, bind, linker):
+                    candidates.append(((weight, len(provision["result"]), -len(operation.path)), operation, provision))
+        if candidates:
+            _, operation, provision = max(candidates, key=lambda one: one[0])
+            found.entry(operation).setdefault("provides", {})[capability.name] = provision
+
+
+def _weight(reading: Reading, capability: Capability, linker: Linker) -> float:
+    parent = linker.vocabulary.concepts[capability.name].parent
+    return reading.weights.get(capability.name, 0) + reading.weights.get(parent or "", 0) / 4
+
+
+def _provision(
+    capability: Capability, operation: OperationSpec, reading: Reading, bind: dict[str, Any], linker: Linker
+) -> dict[str, Any] | None:
+    arguments = _arguments(capability, operation, {bound_name(operation, name) for name in bind}, linker)
+    if arguments is None or operation.reply is None:
+        return None
+    shapes, schema = operation.context.shapes, operation.reply.written_schema
+    records = _lists(shapes, schema) if capability.many else [(None, schema)]
+    options = [(each, result) for each, one in records if (result := _result(capability, shapes, one, linker))]
+    if not options:
+        return None
+    each, result = max(options, key=lambda option: len(option[1]))
+    written = {"arguments": arguments, **({"each": each} if each else {}), "result": result}
+    try:
+        provides = {capability.name: Provision.model_validate(written)}
+    except ValueError:
+        return None
+    terms = reading.listing.terms.model_copy(update={"bind": bind, "provides": provides})
+    return None if any(checks.mapping_problems(terms, operation, linker.vocabulary)) else written
+
+
+def _arguments(
+    capability: Capability, operation: OperationSpec, bound: set[str | None], linker: Linker
+) -> dict[str, str] | None:
+    free = [one for one in operation.parameters if one.argument not in bound and one.location in ("path", "query")]
+    arguments = {}
+    for slot in capability.inputs:
+        # A name must agree for an optional input: any date would otherwise do for `since`.
+        fitting = [one for one in free if _words(one.name) == _words(slot.name)] or [
+            one for one in free if slot.required and slot.input_type in linker.input_types(one.name)
+        ]
+        if fitting:
+            free.remove(chosen := max(fitting, key=lambda one: one.required))
+            arguments[chosen.argument] = f"{{{slot.name}}}"
+        elif slot.required:
+            return None
+    return arguments
+
+
+def _lists(shapes: Shapes, schema: Any) -> list[tuple[str | None, Any]]:
+    holders = [_Field("@", (), schema), *(one for one in _fields(shapes, schema) if "[0]" not in one.path)]
+    return [(one.path, items) for one in holders if (items := places.items_of(shapes, one.schema)) is not None]
+
+
+def _fields(shapes: Shapes, schema: Any) -> list[_Field]:
+    def breadth_first() -> Iterator[_Field]:
+        pending = [_Field("", (), schema)]
+        for holder in pending:
+            items = places.items_of(shapes, holder.schema)
+            path = holder.path if items is None else f"{holder.path}[0]"
+            for name, child in shapes.members(holder.schema if items is None else items).items():
+                key = name if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) else json.dumps(name)
+                yield (one := _Field(f"{path}.{key}".lstrip("."), (*holder.names, name), child))
+                if len(one.names) < _DEEPEST:
+                    pending.append(one)
+
+    return list(islice(breadth_first(), _MOST_FIELDS))
+
+
+def _result(capability: Capability, shapes: Shapes, schema: Any, linker: Linker) -> dict[str, str] | None:
+    free = [one for one in _fields(shapes, schema) if places.kinds_of(shapes, one.schema) <= {"a single value"}]
+    result = {}
+    for slot in capability.fields:
+        scored = [(score, one) for one in free if (score := _score(slot, one, shapes, linker))]
+        if scored:
+            _, best = max(scored, key=lambda pair: pair[0] - len(pair[1].names) / 2)
+            free.remove(best)
+            result[slot.name] = best.path
+        elif slot.required:
+            return None
+    return result
+
+
+def _score(slot: Slot, field: _Field, shapes: Shapes, linker: Linker) -> int:
+    shape, name = shapes.of(field.schema), field.names[-1]
+    wanted, own = _words(slot.name), _words(name)
+    if own == wanted:
+        return 5
+    numeric = bool({"number", "integer"} & set(shape.types))
+    if slot.datatype in ("decimal", "integer") and not (numeric or own & set(_AMOUNTS)):
+        return 0
+    if slot.datatype in ("date", "dateTime"):
+        dated = str(shape.keywords.get("format")).startswith("date") or own & _TIME_WORDS
+        return (3 if own & wanted - _TIME_WORDS else 1) if dated else 0
+    if slot.input_type in linker.input_types(name) or (slot.name.endswith("_id") and own == {"id"}):
+        return 4
+    if wanted <= own:
+        return 3
+    if wanted <= _words(" ".join(field.names)) and slot.datatype != "string" and own <= wanted | set(_AMOUNTS):
+        return 2
+    # Fields such as `c` and `pc` say what they are only in a few words of description.
+    described = _words(str(shape.keywords.get("description", ""))[:200])
+    return (
+        1 + ("current" in described or len(described) <= len(wanted) + 1)
+        if len(name) <= 2 and wanted <= described
+        else 0
+    )
+
+
+def _words(text: str) -> set[str]:
+    return set(map(words.singular, words.split(text)))

@@ -1,0 +1,125 @@
+"""A draft manifest for a bare spec. Prose starts with `##`, and a suggestion with `# `, which a person removes."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from router.catalog.writing import Draft
+from router.ingest import drafting, ontologies
+from router.ingest.matching import suggest_mappings
+from router.ingest.onboarding import Ingester
+from router.ingest.previewing import preview
+from router.ingest.reader import is_url, locate, shown
+from router.ingest.sources import Sources
+from router.ingest.suggesting import suggest_bindings
+from router.meaning.linker import Linker
+from router.model.errors import Conflict, InvalidArguments
+from router.model.vocabulary import GENERAL_DOMAIN
+from router.openapi import Spec
+
+_HEAD = """\
+## A draft manifest, which onboards as it is. docs/manifest.md lists every key.
+## Lines that start with one # are guesses: check each, correct it, and remove the "# " to confirm it."""
+_PROSE = {
+    "server": "The spec names no server that can be called. Put in the base URL.",
+    "credential": "A reference to the secret, never the secret: env:NAME, file:PATH or vault:MOUNT/PATH#KEY. Or none.",
+    "rate_limits": "Put in the provider's limits, or your own.",
+    "owner": "Put in the team that answers for this API.",
+    "domain": "Inferred from the spec's words.",
+    "bind": "Set by the router, and hidden from agents. A caller that lacks a bound attribute is denied.",
+    "idempotency_header": "Confirm only if the provider honours it: such a write is retried.",
+    "operations": "Matched by names alone. Check units and signs before confirming `provides`: it answers for others.\n"
+    "## Confirm an `idempotency_header` only if the provider honours it. A mapping may need the bindings above.",
+}
+_NOT_TEXT = ("true", "false", "null", "yes", "no", "on", "off")
+
+
+def draft_manifest(
+    ingester: Ingester, spec: str | os.PathLike[str], *, name: str | None, file: str | os.PathLike[str] | None
+) -> str:
+    source = Sources(ingester.new_reader()).load(locate(spec), name)
+    if source.location != source.spec_location:
+        hint = f"Name its spec, {shown(source.spec_location)}."
+        raise InvalidArguments(f"{shown(source.location)} is a manifest already.", hint=hint)
+    vocabulary = ontologies.for_onboarding(ingester.home, ingester.catalog.current()).vocabulary
+    draft = drafting.draft(source, vocabulary, ingester.settings)
+    target = None if file is None else _target(file)
+    lines = [_HEAD, *_yaml({"name": draft.manifest.name, "spec": _reference(source.location, target)})]
+    for key, value in _suggested(ingester, draft, drafting.spec_of(source), Linker(vocabulary)).items():
+        lines += ["", f"## {_PROSE[key]}", *(f"# {line}" for line in _yaml({key: value}))]
+    text = "\n".join(lines) + "\n"
+    if target:
+        _write(target, text)
+    return text
+
+
+def _suggested(ingester: Ingester, draft: Draft, spec: Spec, linker: Linker) -> dict[str, Any]:
+    operations, api = spec.operations(), preview(draft, linker, ingester.clock.now())
+    writes = [one for one, drafted in zip(operations, draft.operations, strict=True) if drafted.effect == "write"]
+    found = suggest_bindings(operations, writes, draft.manifest.terms_for("", ""), spec.version)
+    suggest_mappings(found, operations, api, linker)
+    placeholders = {
+        "server": "https://api.example.invalid",
+        "credential": _credential(draft.manifest.name, spec),
+        "rate_limits": ["60/minute"],
+        "owner": "your-team",
+    }
+    keys: dict[str, Any] = {key: placeholders[key] for key in draft.missing}
+    if api.inferred_domain not in (None, GENERAL_DOMAIN):
+        keys["domain"] = api.inferred_domain
+    return keys | found.shared | ({"operations": found.operations} if found.operations else {})
+
+
+def _credential(api: str, spec: Spec) -> str | dict[str, str]:
+    """One reference, or one for each scheme where an operation needs several together."""
+
+    def variable(name: str) -> str:
+        return "env:" + re.sub(r"^(?=[0-9])|[^A-Z0-9]+", "_", name.upper())
+
+    firsts = [one.security[0] for one in spec.operations() if one.security]
+    if any(len(schemes) > 1 for schemes in firsts):
+        return {scheme.name: variable(f"{api}_{scheme.name}") for schemes in firsts for scheme in schemes}
+    return variable(f"{api}_KEY") if any(firsts) or spec.security_schemes else "none"
+
+
+def _target(file: str | os.PathLike[str]) -> Path:
+    if is_url(location := locate(file)):
+        raise InvalidArguments("A draft is written to a file, and not to a URL.", hint="Name a new file.")
+    return Path(location)
+
+
+def _reference(location: str, target: Path | None) -> str:
+    if target is None or is_url(location):
+        return location
+    relative = Path(os.path.relpath(location, target.parent)).as_posix()
+    return f"./{relative}" if relative.startswith("~") else relative
+
+
+def _write(file: Path, text: str) -> None:
+    try:
+        with file.open("x", encoding="utf-8") as output:
+            output.write(text)
+    except FileExistsError:
+        raise Conflict(f"{shown(str(file))} exists, and was left as it is.", hint="Name a new file.") from None
+    except OSError as error:
+        hint = "Name a new file in a folder that you can write to."
+        raise InvalidArguments(f"{shown(str(file))} cannot be written: {error.strerror}.", hint=hint) from None
+
+
+def _yaml(keys: Mapping[str, Any], indent: str = "") -> Iterator[str]:
+    """Each value stays on its line, so that no text of a spec can step out of its comment."""
+    for key, value in keys.items():
+        if isinstance(value, Mapping) and value:
+            yield f"{indent}{_scalar(key)}:"
+            yield from _yaml(value, f"{indent}  ")
+        else:
+            yield f"{indent}{_scalar(key)}: {_scalar(value)}"
+
+
+def _scalar(value: Any) -> str:
+    if isinstance(value, str) and re.fullmatch(r"[A-Za-z](?:[\w ./:-]*[\w/])?", value, re.ASCII):
+        return json.dumps(value) if value.lower() in _NOT_TEXT or ": " in value else value
+    return json.dumps(value, ensure_ascii=not str(value).isprintable())
