@@ -19,6 +19,9 @@ _PLACES = 8
 """In how many places under one root a schema is looked at."""
 
 _STEPS = 2000
+_ALL_STEPS = 200_000
+_FEW_STEPS = 40
+"""Where every schema leads to every other, each walk takes all its steps; after so many, they are cut short."""
 
 
 class Listing:
@@ -27,12 +30,15 @@ class Listing:
     def __init__(self) -> None:
         self._walks: dict[Pair, tuple[list[tuple[Pair, str, Finding]], int]] = {}
         self._listed: Counter[tuple[Pair, str]] = Counter()
+        self._steps = 0
 
     def under(self, root: Pair, name: str, suffix: str = "") -> Iterator[Finding]:
         if root.worst == UNCHANGED:
             return
         if root not in self._walks:
-            self._walks[root] = _walk(root)
+            found, left_out, steps = _walk(root, _STEPS if self._steps < _ALL_STEPS else _FEW_STEPS)
+            self._walks[root] = found, left_out
+            self._steps += steps
         found, left_out = self._walks[root]
         for pair, path, (level, text) in found:
             self._listed[pair, level] += 1
@@ -44,16 +50,16 @@ class Listing:
             yield LEVELS[left_out], f"{place(name)} has further changes that are not listed{suffix}."
 
 
-def _walk(root: Pair) -> tuple[list[tuple[Pair, str, Finding]], int]:
-    """The worst and then the shallowest first. Also gives the worst level of what is left out."""
+def _walk(root: Pair, steps: int) -> tuple[list[tuple[Pair, str, Finding]], int, int]:
+    """The worst and then the shallowest first. Also gives the worst level of what is left out, and the steps taken."""
     found: dict[tuple[str, Finding], Pair] = {}
     counts: Counter[str] = Counter()
     visits: Counter[Pair] = Counter()
     seen: set[tuple[Pair, str]] = set()
     left_out, order = UNCHANGED, count()
-    queue: list[tuple[int, int, str, tuple[Pair, ...]]] = [(root.worst, next(order), "", (root,))]
-    while queue and len(seen) < _STEPS:
-        _, _, path, trail = heapq.heappop(queue)
+    queue: list[tuple[int, int, int, str, tuple[Pair, ...]]] = [(root.worst, 0, next(order), "", (root,))]
+    while queue and len(seen) < steps:
+        _, _, _, path, trail = heapq.heappop(queue)
         pair = trail[-1]
         if (pair, path) in seen:
             continue
@@ -70,6 +76,8 @@ def _walk(root: Pair) -> tuple[list[tuple[Pair, str, Finding]], int]:
                 counts[finding[0]] += 1
         for step, child in pair.children:
             if child.worst != UNCHANGED and child not in trail:
-                heapq.heappush(queue, (child.worst, next(order), path + step, (*trail, child)))
+                heapq.heappush(
+                    queue, (child.worst, len(trail) + child.distance, -next(order), path + step, (*trail, child))
+                )
     worst = min(left_out, queue[0][0]) if queue else left_out
-    return [(pair, path, finding) for (path, finding), pair in found.items()], worst
+    return [(pair, path, finding) for (path, finding), pair in found.items()], worst, len(seen)

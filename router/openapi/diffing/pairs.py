@@ -1,8 +1,10 @@
 """Each old schema beside its new one, compared once however often and however circularly it is used."""
 
+import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 from router.model.changes import LEVELS
 from router.openapi.diffing import rules
@@ -28,9 +30,17 @@ class Pair:
     parents: list["Pair"] = field(default_factory=list)
     worst: int = UNCHANGED
     """The index in LEVELS of the worst change here or anywhere below."""
+    distance: int = 0
+    """How many steps below that change is."""
 
     def note(self, findings: Iterator[Finding] | list[Finding], step: str = "") -> None:
         self.findings += [(step, finding) for finding in findings]
+
+
+class _Group(NamedTuple):
+    kind: str
+    options: list[View]
+    print: frozenset[int]
 
 
 class Pairs:
@@ -45,9 +55,7 @@ class Pairs:
         # The list grows meanwhile, which keeps long chains of references off the stack.
         for pair in self._fresh:
             self._compare(pair)
-        for pair in self._fresh:
-            own = (LEVELS.index(level) for _, (level, _) in pair.findings)
-            _spread(pair, min((*own, *(child.worst for _, child in pair.children)), default=UNCHANGED))
+        _spread(self._fresh)
         self._fresh = []
         return root
 
@@ -86,8 +94,14 @@ class Pairs:
             was, now = old.others.get(key, []), new.others.get(key, [])
             if key == "default" and {*map(literal, was)} != {*map(literal, now)}:
                 yield "review", f"changed its default from {listed(map(literal, was))} to {listed(map(literal, now))}"
-            elif len(was) != len(now) or not all(map(self._sameness.holds, [key] * len(was), was, now)):
+            elif not self._agree(key, was, now):
                 yield "review", f"has a changed {plain(key)!r}"
+
+    def _agree(self, key: str, old: list[Any], new: list[Any]) -> bool:
+        """Parts may repeat each other. Of several defaults, the first is the one shown."""
+        same = [[self._sameness.holds(key, was, now) for now in new] for was in old]
+        covered = bool(old and new) and all(map(any, same)) and all(map(any, zip(*same, strict=True)))
+        return covered and (key != "default" or same[0][0])
 
     def _fields(self, pair: Pair) -> None:
         old, new = pair.old, pair.new
@@ -119,13 +133,15 @@ class Pairs:
         return self._alternatives(pair, was, now)
 
     def _groups(self, pair: Pair) -> None:
-        old = [(kind, [self._old.of([each]) for each in options], self._old) for kind, options in pair.old.groups]
-        new = [(kind, [self._new.of([each]) for each in options], self._new) for kind, options in pair.new.groups]
-        for was, now in match(old, new, (lambda one: frozenset(map(one[2].fingerprint, one[1])), lambda _: True)):
+        old, new = _groups(pair.old, self._old), _groups(pair.new, self._new)
+        for was, now in match(old, new, (lambda group: group.print, lambda _: True)):
+            # A part that is included twice counts once by reference, and twice when written out.
+            was = was or next((each for each in old if now and each.print == now.print), None)
+            now = now or next((each for each in new if was and each.print == was.print), None)
             if was and now:
-                if was[0] != now[0]:
-                    pair.note([("review", f"changed from {was[0]} to {now[0]}")])
-                self._alternatives(pair, was[1], now[1])
+                if was.kind != now.kind:
+                    pair.note([("review", f"changed from {was.kind} to {now.kind}")])
+                self._alternatives(pair, was.options, now.options)
             elif now:
                 pair.note([("breaking" if pair.request else "review", "must now fit one of several alternatives")])
             else:
@@ -163,13 +179,26 @@ class Pairs:
             self._descend(pair, "", self._old.of([old[tag]]), self._new.of([new[tag]]))
 
 
-def _spread(start: Pair, worst: int) -> None:
-    pending = [start]
-    while pending:
-        pair = pending.pop()
-        if worst < pair.worst:
-            pair.worst = worst
-            pending += pair.parents
+def _spread(fresh: list[Pair]) -> None:
+    """Tell each pair the worst change below it and how far down that is. Earlier pairs know theirs already."""
+    queue, order = [], count()
+    for pair in fresh:
+        own = [(LEVELS.index(level), 0) for _, (level, _) in pair.findings]
+        below = [(child.worst, child.distance + 1) for _, child in pair.children if child.worst != UNCHANGED]
+        if own or below:
+            queue.append((*min(own + below), next(order), pair))
+    heapq.heapify(queue)
+    while queue:
+        worst, distance, _, pair = heapq.heappop(queue)
+        if pair.worst == UNCHANGED:
+            pair.worst, pair.distance = worst, distance
+            for parent in pair.parents:
+                heapq.heappush(queue, (worst, distance + 1, next(order), parent))
+
+
+def _groups(view: View, views: Views) -> list[_Group]:
+    groups = ((kind, [views.of([each]) for each in options]) for kind, options in view.groups)
+    return [_Group(kind, options, frozenset(map(views.fingerprint, options))) for kind, options in groups]
 
 
 def _state(view: View, name: str, hidden: bool) -> bool | None:

@@ -87,18 +87,18 @@ def _unsent(sides: Sides, old: dict[Place, Node], new: dict[Place, Node]) -> Ite
     """Those that no caller passes, such as Authorization, or that could not be read. The provider may still care."""
     for key in sorted(old.keys() | new.keys()):
         was, now = old.get(key, {}), new.get(key, {})
-        name = as_text((was or now).get("name")) or key[1]
+        name = as_text((was or now).get("name")) or key[1] or "?"
         schemas = (
             node.get("schema", {word: value for word, value in node.items() if word not in _KNOWN})
             for node in (was, now)
         )
         if (
-            not (was and now)
+            (key in old) != (key in new)
             or as_flag(was.get("required")) != as_flag(now.get("required"))
             or sides.text_differs(was.get("description"), now.get("description"))
             or not sides.sameness.holds("schema", *schemas)
         ):
-            verb = "changed" if was and now else "was added" if now else "was removed"
+            verb = "was added" if key not in old else "changed" if key in new else "was removed"
             yield "review", f"The parameter {place(name)}, which callers do not pass, {verb}."
 
 
