@@ -1,6 +1,7 @@
 """Commands that keep the catalog current."""
 
 import signal
+import sys
 import threading
 from collections import Counter
 from pathlib import Path
@@ -39,7 +40,13 @@ def schedule(context: typer.Context, actor: Actor = None, as_json: Json = False)
     router, stop = open_router(context), threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    router.schedule(stop, actor=actor, on_report=lambda report: _say_report(report, as_json))
+
+    def show(report: SyncReport) -> None:
+        _say_report(report, as_json)
+        # A service's output is a pipe, which would keep this until the process ends.
+        sys.stdout.flush()
+
+    router.schedule(stop, actor=actor, on_report=show)
 
 
 def apply(

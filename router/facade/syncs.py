@@ -23,7 +23,8 @@ def sync(services: Services, apis: Sequence[str], actor: str | None, progress: P
         services.catalog.current().require(api)
     if report := _run(services, lambda one: not apis or one.api in apis, actor, progress):
         return report
-    raise NotFound("There is no source to sync.", hint="`router onboard SOURCE` adds one.")
+    hint = "`router onboard SOURCE` adds one. After `router apply`, only specs that are URLs are synced."
+    raise NotFound("There is no source to sync.", hint=hint)
 
 
 def sync_due(services: Services, actor: str | None) -> SyncReport | None:
@@ -64,6 +65,7 @@ def schedule(
     scheduler.add_job(guarded, "cron", second=1, next_run_time=datetime.now(UTC))
     scheduler.add_job(expire, "cron", hour=3, minute=17)
     scheduler.start()
+    _log.info("Syncing at `%s` (UTC), or as a manifest's `schedule` says.", services.settings.ingest.schedule)
     try:
         stop.wait()
     finally:

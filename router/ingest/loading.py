@@ -75,6 +75,9 @@ class Loader:
             message = f"{shown(location)} and {shown(first)} are both named {api!r}."
             raise InvalidSpec(message, hint="Give one of them another `name` in a manifest.")
 
+    def release(self, api: str | None) -> None:
+        self._taken.pop(api or "", None)
+
     def _draft(self, source: Source, location: str) -> Draft:
         drafted = draft(source, self._vocabulary, self._settings)
         self.claim(source.manifest.name, location)

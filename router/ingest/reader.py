@@ -20,6 +20,11 @@ Inputs = dict[str, tuple[str, str | None] | None]
 _MOST_REDIRECTS = 5
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body|form|script|meta|!--)", re.IGNORECASE)
 _ACCEPT = ("Accept", "application/json, application/yaml, text/yaml, */*;q=0.5")
+_CREDENTIAL_HINT = "Check its credential under [[ingest.credentials]] in router.toml."
+
+
+class _Refused(ValueError):
+    """The server wants a credential, or another one."""
 
 
 def is_url(location: str) -> bool:
@@ -61,6 +66,7 @@ class Reader:
         self._read_secret = read_secret
         self._inputs: Inputs = {}
         self._fetched: dict[str, Reply] = {}
+        self._looked: Inputs = {}
 
     def read(self, location: str) -> bytes:
         self._inputs[location] = None
@@ -69,7 +75,8 @@ class Reader:
             data = reply.body if reply else _read_file(Path(location))
         except (OSError, ValueError, TransportError, CredentialUnavailable) as error:
             cause = str(getattr(error, "strerror", None) or error).rstrip(".")
-            raise InvalidSpec(f"{shown(location)} cannot be read: {cause}.", hint="Check the path or URL.") from None
+            hint = _CREDENTIAL_HINT if isinstance(error, _Refused | CredentialUnavailable) else "Check the path or URL."
+            raise InvalidSpec(f"{shown(location)} cannot be read: {cause}.", hint=hint) from None
         if _WEB_PAGE.match(data):
             hint = "If it is a sign-in page, give its credential under [[ingest.credentials]] in router.toml."
             raise InvalidSpec(
@@ -83,22 +90,30 @@ class Reader:
         inputs, self._inputs = self._inputs, {}
         return inputs
 
-    def unchanged(self, inputs: Inputs) -> bool:
-        """A reply that differs is kept for the read that follows."""
+    def unchanged(self, inputs: Inputs) -> Inputs | None:
+        """The inputs with today's ETags, or None if one differs. What was fetched is kept for the read that follows."""
         self._fetched.clear()
-        return all(self._digest(location, seen) == (seen and seen[0]) for location, seen in inputs.items())
+        today: Inputs = {}
+        for location, seen in inputs.items():
+            # Specs share parts, and each is asked for once.
+            if location not in self._looked:
+                self._looked[location] = self._look(location, seen)
+            today[location] = now = self._looked[location]
+            if (now and now[0]) != (seen and seen[0]):
+                return None
+        return today
 
-    def _digest(self, location: str, seen: tuple[str, str | None] | None) -> str | None:
+    def _look(self, location: str, seen: tuple[str, str | None] | None) -> tuple[str, str | None] | None:
         try:
             if not is_url(location):
-                return hashlib.sha256(_read_file(Path(location))).hexdigest()
+                return hashlib.sha256(_read_file(Path(location))).hexdigest(), None
             reply = self._fetch(location, etag=seen[1] if seen else None)
         except (OSError, ValueError, TransportError, CredentialUnavailable):
             return None
-        if seen and reply.status == 304:
-            return seen[0]
+        if reply.status == 304:
+            return seen
         self._fetched[location] = reply
-        return hashlib.sha256(reply.body).hexdigest()
+        return hashlib.sha256(reply.body).hexdigest(), reply.headers.get("etag")
 
     def _fetch(self, url: str, etag: str | None = None) -> Reply:
         if "@" in urlsplit(url).netloc:
@@ -111,7 +126,9 @@ class Reader:
             if reply.status == 200 or (reply.status == 304 and etag):
                 return reply
             if not (300 <= reply.status < 400 and "location" in reply.headers):
-                raise ValueError(f"the server answered HTTP {reply.status}")
+                raise (_Refused if reply.status in (401, 403) else ValueError)(
+                    f"the server answered HTTP {reply.status}"
+                )
             target = urljoin(url, reply.headers["location"])
             if not is_url(target) or origin_of(target) != origin_of(url):
                 raise ValueError(f"it redirects to another origin; name {shown(target)} itself if you trust it")

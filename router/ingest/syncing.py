@@ -1,28 +1,27 @@
 """`sync`: read every source again, and publish, propose or hold what changed."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import Any
+from functools import cache, partial
 
 from router.audit import Event, new_id
-from router.catalog import proposals, writing
+from router.catalog import writing
 from router.ingest import ontologies, reports, tracking
+from router.ingest.deciding import Decider, result
 from router.ingest.loading import Loaded, Loader, Progress, Unit, is_folder
 from router.ingest.onboarding import Ingester
-from router.ingest.publishing import Wanted
-from router.ingest.reader import shown
+from router.ingest.reader import Inputs, shown
 from router.ingest.sources import Source, listing_mark
 from router.ingest.tracking import APPLIED, Tracked
 from router.model.changes import Synced, SyncReport, SyncStatus
-from router.model.errors import InvalidSpec
-from router.model.settings import DEV
+from router.model.clock import to_micros
+from router.model.errors import AuditUnavailable, InvalidSpec, StoreUnavailable
 
 Chosen = Callable[[Tracked], bool]
 Read = Callable[[], Source | None]
-_FEWEST_JUDGED = 2
+_log = logging.getLogger("router.sync")
 
 
 class Sync:
@@ -33,16 +32,15 @@ class Sync:
         self._actor = actor
         self._revision = revision = ingester.catalog.current()
         # Before the first approval there is no revision to take an ontology from.
-        self._ontology = None if revision.number else ontologies.for_onboarding(ingester.home, revision)
-        self._loader = Loader(ingester.new_reader(), (self._ontology or revision).vocabulary, ingester.settings)
+        ontology = None if revision.number else ontologies.for_onboarding(ingester.home, revision)
+        self._loader = Loader(ingester.new_reader(), (ontology or revision).vocabulary, ingester.settings)
+        self._decider = Decider(ingester, revision, ontology, actor)
         with ingester.database.read() as connection:
             self._known = tracking.load(connection)
-            self._declined = proposals.declined(connection)
             self._retired = writing.ever_served(connection) - revision.members.keys()
         self._checked: list[Tracked] = []
-        self._fresh: list[Tracked] = []
+        self._refiled: set[str | None] = set()
         self._gone: list[str] = []
-        self._publishing: dict[str, int | None] = {}
 
     def run(self, chosen: Chosen, progress: Progress | None) -> SyncReport | None:
         """None if no source is chosen."""
@@ -50,18 +48,15 @@ class Sync:
         if not any(map(chosen, self._known.values())):
             return None
         for one in self._known.values():
-            if one.api and (one.folder is None or Path(one.location).exists()):
+            if one.api:
                 self._loader.claim(one.api, one.location)
         units = list(self._units(chosen))
         results: list[Synced] = []
         for done, unit in enumerate(units, 1):
-            results += filter(None, [self._sync(unit)])
+            results += filter(None, [self._guarded(unit)])
             if progress:
                 progress(done, len(units))
-        if self._publishing:
-            ingester.publisher.publish(Wanted(versions=self._publishing, note="sync"), actor=self._actor)
-        # Only now, so that an interrupted run reads its sources again.
-        ingester.track(self._checked)
+        results = self._decider.publish(results)
         report = SyncReport(
             id=new_id(),
             started_at=started_at,
@@ -71,14 +66,26 @@ class Sync:
             ok=not any(one.status in ("failed", "held") for one in results),
             sources=tuple(results),
         )
+        self._record(report)
+        return report
+
+    def _record(self, report: SyncReport) -> None:
+        """Last of all, so that an interrupted run reads its sources again."""
+        ingester = self._ingester
         with ingester.database.write() as connection:
-            tracking.forget(connection, self._gone)
+            writing.lock(connection)
+            stored = tracking.load(connection)
+            # What was onboarded or applied during the run is newer than what the run read.
+            newer = {one for one in stored.keys() | self._known.keys() if stored.get(one) != self._known.get(one)}
+            taken = {stored[one].api for one in newer & stored.keys()} - {None}
+            kept = [one for one in self._checked if not {one.location, one.folder} & newer and one.api not in taken]
+            tracking.forget(connection, set(self._gone) - newer)
+            tracking.save(connection, kept, now=to_micros(ingester.clock.now()))
             reports.save(connection, report)
             details = {"report": report.id, **reports.counts(report)}
             outcome = "ok" if report.ok else "failed"
             event = Event(kind="sync", actor=self._actor, revision=report.revision, outcome=outcome, details=details)
             ingester.publisher.audit.append(connection, event)
-        return report
 
     def _units(self, chosen: Chosen) -> Iterator[Unit]:
         for root in self._known.values():
@@ -103,96 +110,89 @@ class Sync:
             self._checked.append(replace(root, mark=mark))
         elif not any(map(chosen, own.values())):
             return
-        found: dict[str, Read] = {}
 
+        @cache
         def listed() -> dict[str, Read]:
-            if not found and mark:
-                found.update((one.location, read) for one, read in self._loader.units(root.location))
+            found = {one.location: read for one, read in self._loader.units(root.location)} if mark else {}
+            # Listing reads every file, and they are no inputs of the one that is being loaded.
+            self._loader.reader.take_inputs()
             return found
 
         def read(location: str) -> Source | None:
             if location not in listed():
                 hint = f"Restore it, or run `router review retire {own[location].api}`."
-                raise InvalidSpec(f"{shown(location)} is gone from its folder.", hint=hint)
-            return found[location]()
+                raise InvalidSpec(f"{shown(location)} is gone from its folder, or a manifest names it.", hint=hint)
+            return listed()[location]()
 
-        if chosen(root) and mark != root.mark:
+        # A file that failed has no inputs, and may have gone while it was not its turn.
+        doubted = (one for one in own.values() if mark != root.mark or not one.inputs)
+        moved = {one.location for one in doubted if one.location not in listed()}
+        for location in moved:
+            self._loader.release(own[location].api)
+        if (chosen(root) and mark != root.mark) or any(chosen(own[one]) for one in moved):
             fresh = [location for location in listed() if location not in self._known]
             yield from ((Tracked(location=one, folder=root.location), partial(read, one)) for one in fresh)
-        for location, one in own.items():
-            moved = mark != root.mark and location not in listed()
-            if moved and (one.api is None or one.api in self._retired):
+        # Those that are gone come last, when it is known whether another file has taken their place.
+        for location, one in sorted(own.items(), key=lambda item: item[0] in moved):
+            if location in moved and (one.api is None or one.api in self._retired):
                 self._gone.append(location)
             elif chosen(one):
-                yield replace(one, inputs={}) if moved else one, partial(read, location)
+                yield replace(one, inputs={}) if location in moved else one, partial(read, location)
+
+    def _guarded(self, unit: Unit) -> Synced | None:
+        """Whatever one source does to the parser or the diff, the others are still synced."""
+        try:
+            return self._sync(unit)
+        except (StoreUnavailable, AuditUnavailable):
+            raise
+        except Exception as error:
+            _log.debug("%s could not be synced.", shown(unit[0].location), exc_info=True)
+            self._checked.append(unit[0])
+            message = f"{shown(unit[0].location)} could not be synced ({type(error).__name__})."
+            return result(unit[0], "failed", message=f"{message} Try `router onboard` on it.")
 
     def _sync(self, unit: Unit) -> Synced | None:
         tracked = before = unit[0]
-        if tracked.api in self._retired:
-            self._checked.append(tracked)
-            return None
-        if tracked.api and any(one.api == tracked.api for one in self._fresh):
+        if before.api and before.api in self._refiled:
             # A new file of the folder has taken its place.
             return None
-        if not self._is_unchanged(tracked):
-            loaded = _whole(self._loader.load(unit), before)
-            if error := loaded.error:
+        if before.api in self._retired:
+            self._checked.append(before)
+            return None
+        if inputs := self._unchanged(before):
+            tracked = replace(before, inputs=inputs)
+        else:
+            loaded = self._loader.load(unit)
+            if error := loaded.error or self._loss(loaded, before):
                 self._checked.append(before)
                 status: SyncStatus = "held" if error.details.get("web_page") else "failed"
-                return _result(before, status, message=f"{error.message} {error.hint}")
+                return result(before, status, message=f"{error.message} {error.hint}")
             tracked = self._ingester.store(loaded, self._actor)
-            tracked = replace(tracked, api=tracked.api or (before.api if before.folder is None else None))
-            self._fresh += [tracked] if tracked.location not in self._known else []
+            if tracked.api != before.api:
+                self._refiled.add(tracked.api)
         self._checked.append(tracked)
-        return (
-            self._decide(tracked) if tracked.api and tracked.version_id and tracked.api not in self._retired else None
-        )
+        return self._decider.decide(tracked, before) if tracked.api and tracked.api not in self._retired else None
 
-    def _is_unchanged(self, tracked: Tracked) -> bool:
+    def _unchanged(self, tracked: Tracked) -> Inputs | None:
+        """If nothing that it was made from has changed, its inputs with today's ETags."""
         try:
             same = bool(tracked.inputs) and tracked.mark == self._loader.sources.defaults_mark(tracked.location)
         except InvalidSpec:
-            return False
-        return same and self._loader.reader.unchanged(tracked.inputs)
+            return None
+        return self._loader.reader.unchanged(tracked.inputs) if same else None
 
-    def _decide(self, tracked: Tracked) -> Synced:
-        ingester, api, version_id = self._ingester, tracked.api or "", tracked.version_id or 0
-        serving_id, versions = self._revision.members.get(api), ingester.catalog.versions
-        result = partial(_result, tracked, version=versions.get(version_id).number)
-        if serving_id == version_id:
-            return result("unchanged")
-        if version_id in self._declined:
-            return result("declined", message="This version was rejected or rolled back. Onboard it to try again.")
-        had, has = (len(versions.listings(versions.get(one))) if one else 0 for one in (serving_id, version_id))
-        held = had >= _FEWEST_JUDGED and has * 2 < had
-        if not held and self._may_pass(api, serving_id, version_id):
-            self._publishing[api] = version_id
-            return result("published")
-        documents = ingester.put(self._ontology) if self._ontology else {}
-        wanted = Wanted(versions={api: version_id}, documents=documents, note=f"sync {shown(tracked.location)}")
-        proposal = ingester.publisher.propose(wanted, actor=self._actor).proposal
-        if held:
-            return result("held", proposal=proposal, message=f"It has {has} of its {had} operations left.")
-        return result("pending", proposal=proposal)
-
-    def _may_pass(self, api: str, serving_id: int | None, version_id: int) -> bool:
-        """By the manifest that was approved, and not by the one that arrives."""
-        comparer = self._ingester.publisher.comparer
-        if self._ingester.settings.environment == DEV:
-            return True
-        if not serving_id or not self._ingester.catalog.versions.get(serving_id).manifest.publish_safe_changes:
-            return False
-        return comparer.api_item(api, comparer.side(serving_id), comparer.side(version_id)).level == "safe"
-
-
-def _whole(loaded: Loaded, before: Tracked) -> Loaded:
-    """A part that cannot be read is only a warning at onboarding. Here it would replace a whole version."""
-    for location, now in loaded.tracked.inputs.items():
-        if loaded.draft and now is None and before.inputs.get(location) is not None:
-            message = f"{shown(location)}, which the spec refers to, cannot be read."
-            return Loaded(before, error=InvalidSpec(message, hint="Check the path or URL."))
-    return loaded
-
-
-def _result(tracked: Tracked, status: SyncStatus, **more: Any) -> Synced:
-    return Synced(source=shown(tracked.location), api=tracked.api, status=status, **more)
+    def _loss(self, loaded: Loaded, before: Tracked) -> InvalidSpec | None:
+        """Onboarding passes over an unrelated file, and warns of a missing part. Here an API would suffer."""
+        if before.version_id is None:
+            return None
+        if loaded.draft is None:
+            hint = f"Restore it, or run `router review retire {before.api}`."
+            error = InvalidSpec(f"{shown(before.location)} is no longer a spec or manifest.", hint=hint)
+            return None if before.location.startswith(APPLIED) else error
+        if loaded.draft.spec_hash == self._ingester.catalog.versions.get(before.version_id).spec_hash:
+            return None
+        for location, seen in loaded.tracked.inputs.items():
+            if seen is None and before.inputs.get(location, "new") is not None:
+                message = f"{shown(location)}, which the spec refers to, cannot be read."
+                return InvalidSpec(message, hint="Check the path or URL.")
+        return None

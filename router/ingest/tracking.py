@@ -38,7 +38,8 @@ def load(connection: Connection) -> dict[str, Tracked]:
 
 def save(connection: Connection, tracked: Iterable[Tracked], *, now: int) -> None:
     """An API has one source, so another that gave it before is dropped."""
-    rows = list({one.location: replace(one, checked_at=now) for one in tracked}.values())
+    latest = {one.location: replace(one, checked_at=now) for one in tracked}
+    rows = list({one.api or (one.location,): one for one in latest.values()}.values())
     for start in range(0, len(rows), 400):
         some = rows[start : start + 400]
         same = table.c.location.in_([one.location for one in some]) | table.c.api.in_(

@@ -9,7 +9,15 @@ from functools import lru_cache
 from typing import Any
 
 _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
-_NAMED = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
+_NAMED = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
 _RANGE = re.compile(r"(?:\*|(\d)(?:-(\d))?)(?:/([1-7]))?")
 
 
@@ -43,7 +51,7 @@ def _triggers(expression: str) -> list[Any]:
 
 
 def _weekdays(field: str) -> str:
-    field = field.replace("-sun", "-7")
+    field = field.replace("sun-sun", "0").replace("-sun", "-7")
     for number, name in enumerate(_DAYS):
         field = field.replace(name, str(number))
     days = set()

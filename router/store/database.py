@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -68,8 +68,11 @@ class Database:
                 if self.is_sqlite:
                     mine = _try_lock(stack, f"{self._engine.url.database}.{name}")
                 else:
-                    query = select(func.pg_try_advisory_xact_lock(zlib.crc32(name.encode())))
-                    mine = bool(stack.enter_context(self._engine.connect()).scalar(query))
+                    connection = self._engine.connect()
+                    stack.callback(_close_quietly, connection)
+                    # The transaction idles for as long as the block works, and ending it would free the lock.
+                    connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+                    mine = take_lock(connection, zlib.crc32(name.encode()), wait=False)
             yield mine
 
     def use_write_ahead_log(self) -> None:
@@ -133,6 +136,13 @@ def take_lock(connection: Connection, key: int, *, wait: bool = True) -> bool:
         connection.execute(select(func.pg_advisory_xact_lock(key)))
         return True
     return bool(connection.scalar(select(func.pg_try_advisory_xact_lock(key))))
+
+
+def _close_quietly(connection: Connection) -> None:
+    """A connection that was lost has given up its locks already."""
+    with suppress(DBAPIError):
+        connection.rollback()
+    connection.close()
 
 
 def _try_lock(stack: ExitStack, path: str) -> bool:

@@ -1,0 +1,155 @@
+"""What a sync does with the version that a source gives: publish it, propose it, or leave it out."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+from sqlalchemy import select
+
+from router.catalog import Revision, proposals, writing
+from router.ingest.comparing import Side
+from router.ingest.onboarding import Ingester
+from router.ingest.publishing import Wanted
+from router.ingest.reader import shown
+from router.ingest.tracking import Tracked
+from router.model.changes import Synced, SyncStatus
+from router.model.settings import DEV
+from router.store import tables
+
+_NOTE = "sync"
+
+
+class Decider:
+    """For one run. What may pass by itself is collected, and published in one revision at the end."""
+
+    def __init__(
+        self, ingester: Ingester, revision: Revision, ontology: writing.Ontology | None, actor: str | None
+    ) -> None:
+        self._ingester = ingester
+        self._revision = revision
+        self._ontology = ontology
+        self._actor = actor
+        self._publishing: dict[str, int | None] = {}
+
+    def decide(self, tracked: Tracked, before: Tracked) -> Synced:
+        if before.version_id not in (None, tracked.version_id):
+            self._withdraw(before)
+        decided = self._decide(tracked)
+        if before.api != tracked.api and before.api in self._revision.members:
+            said = f"It was named {before.api}, which is served until you run `router review retire {before.api}`."
+            return replace(decided, message=f"{decided.message} {said}".lstrip())
+        return decided
+
+    def publish(self, results: list[Synced]) -> list[Synced]:
+        """A person's retirement, rollback or approval during the run stands."""
+        serving = self._ingester.catalog.current().members
+        late = {api for api in self._publishing if serving.get(api) != self._revision.members.get(api)}
+        if versions := {api: one for api, one in self._publishing.items() if api not in late}:
+            self._ingester.publisher.publish(Wanted(versions=versions, note=_NOTE), actor=self._actor)
+        message = "Someone changed this API during the run. The next sync looks at it again."
+        return [replace(one, status="held", message=message) if one.api in late else one for one in results]
+
+    def _decide(self, tracked: Tracked) -> Synced:
+        api, version_id = tracked.api or "", tracked.version_id or 0
+        serving_id = self._revision.members.get(api)
+        number = self._served_numbers.get(version_id) or self._ingester.catalog.versions.get(version_id).number
+        said = partial(result, tracked, version=number)
+        if serving_id == version_id:
+            return said("unchanged")
+        if version_id in self._turned_down():
+            return said("declined", message="This version was rejected or rolled back. Onboard it to try again.")
+        for row, after in self._waiting_for(api):
+            # Publishing would supersede it.
+            if row.rollback or after is None:
+                return said("pending", proposal=row.id, message="A rollback or retirement is to be decided first.")
+        loss = self._loss(serving_id, version_id) if serving_id else ""
+        if not loss and self._may_pass(api, serving_id, version_id):
+            self._publishing[api] = version_id
+            return said("published")
+        return said("held" if loss else "pending", proposal=self._propose(tracked), message=loss)
+
+    def _loss(self, serving_id: int, version_id: int) -> str:
+        """By ids, so that another API's spec at the same address counts as a loss too."""
+        versions = self._ingester.catalog.versions
+        had, has = (
+            {one.operation.id for one in versions.listings(versions.get(version))}
+            for version in (serving_id, version_id)
+        )
+        left = len(had & has)
+        is_lost = left * 2 < len(had) and (len(had) > 1 or not has)
+        return f"It has {left} of its {len(had)} operations left." if is_lost else ""
+
+    def _may_pass(self, api: str, serving_id: int | None, version_id: int) -> bool:
+        """By the manifest that was approved, and not by the one that arrives."""
+        comparer = self._ingester.publisher.comparer
+        if self._ingester.settings.environment == DEV:
+            return True
+        if not serving_id or not self._ingester.catalog.versions.get(serving_id).manifest.publish_safe_changes:
+            return False
+        old, new = comparer.side(serving_id), comparer.side(version_id)
+        return bool(old and new and _has_same_access(old, new)) and comparer.api_item(api, old, new).level == "safe"
+
+    def _propose(self, tracked: Tracked) -> str | None:
+        ingester, api = self._ingester, tracked.api or ""
+        for row, after in self._waiting_for(api):
+            # It may wait in a batch, which a proposal of its own would repeat.
+            if after == tracked.version_id:
+                return str(row.id)
+        documents = ingester.put(self._ontology) if self._ontology else {}
+        note = f"{_NOTE} {shown(tracked.location)}"
+        wanted = Wanted(versions={api: tracked.version_id}, documents=documents, note=note)
+        return ingester.publisher.propose(wanted, actor=self._actor).proposal
+
+    def _withdraw(self, before: Tracked) -> None:
+        """Close what an earlier sync proposed, now that the source no longer gives it."""
+        for row, after in self._waiting_for(before.api or ""):
+            if after == before.version_id and row.note.startswith(f"{_NOTE} "):
+                with self._ingester.database.write() as connection:
+                    writing.lock(connection)
+                    if proposals.require(connection, row.id).state == "pending":
+                        proposals.close(connection, row.id, "superseded")
+
+    def _turned_down(self) -> set[int]:
+        with self._ingester.database.read() as connection:
+            return proposals.declined(connection)
+
+    def _waiting_for(self, api: str) -> list[tuple[Any, int | None]]:
+        """The pending proposals that would change an API, each with the version that it would serve."""
+        return self._pending.get(api, [])
+
+    @cached_property
+    def _served_numbers(self) -> dict[int, int]:
+        """In one query: loading each version would be a fifth of a run in which nothing changed."""
+        query = select(tables.versions.c.id, tables.versions.c.number).join(tables.memberships)
+        with self._ingester.database.read() as connection:
+            return dict(connection.execute(query.where(tables.memberships.c.to_revision.is_(None))).all())
+
+    @cached_property
+    def _pending(self) -> dict[str, list[tuple[Any, int | None]]]:
+        table = tables.proposals
+        query = select(table.c.id, table.c.moves, table.c.note, table.c.rollback).where(table.c.state == "pending")
+        found: dict[str, list[tuple[Any, int | None]]] = {}
+        with self._ingester.database.read() as connection:
+            for row in connection.execute(query):
+                for api, (before, after) in proposals.moves_of(row).versions.items():
+                    # One that starts from a version no longer served cannot be approved.
+                    if before == self._revision.members.get(api):
+                        found.setdefault(api, []).append((row, after))
+        return found
+
+
+def result(tracked: Tracked, status: SyncStatus, **more: Any) -> Synced:
+    return Synced(source=shown(tracked.location), api=tracked.api, status=status, **more)
+
+
+def _has_same_access(old: Side, new: Side) -> bool:
+    """Each operation keeps its servers and security, and a new one has a pair that is in use already.
+
+    The diff calls an added operation safe, wherever it goes and whatever it signs in with.
+    """
+    before = {one.key: (one.servers, one.security) for one in old.spec.operations()}
+    used = set(before.values())
+    return (old.served_from, old.spec.security_schemes) == (new.served_from, new.spec.security_schemes) and all(
+        (one.servers, one.security) in ({before[one.key]} if one.key in before else used)
+        for one in new.spec.operations()
+    )

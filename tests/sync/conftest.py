@@ -1,0 +1,8 @@
+import pytest
+
+from tests.sync.site import Site
+
+
+@pytest.fixture
+def site(bank):
+    return Site(bank.provider("site"))
