@@ -95,6 +95,7 @@ def waiting(approval: Approval) -> ApprovalRequired:
         f"{approval.operation} needs a person's approval: {approval.why}. Nothing was sent.",
         hint=hint,
         approval_id=approval.id,
+        approved=approval.state == "approved",
         expires_at=approval.expires_at,
     )
 

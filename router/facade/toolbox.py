@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -17,12 +18,14 @@ from router.model.errors import Denied, InvalidArguments, RouterError
 from router.model.exactjson import storable
 from router.model.moments import Moment
 from router.model.options import CallOptions, checked
+from router.model.plans import Aim, Execution, Plan
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step
 from router.model.runs import Run
 from router.policy import Sight
 
 if TYPE_CHECKING:
     from router.discovery.gate import Gate
+    from router.planner.planning import Planner
     from router.search.index import View
 
 _LEFT_OUT_RECORDED = 50
@@ -31,13 +34,15 @@ _LEFT_OUT_RECORDED = 50
 class Toolbox:
     """What one caller can find and call. Every failure is a `RouterError`."""
 
-    def __init__(self, services: Services, caller: Caller, run: Run) -> None:
+    def __init__(self, services: Services, caller: Caller, run: Run, revision: Revision | None = None) -> None:
         if storable([caller.roles, caller.attributes]) is None:
             message = "The caller's roles or attributes hold a value that has no JSON form, so it cannot be recorded."
             raise InvalidArguments(message, hint="Give text, numbers, booleans, or lists of them.")
         self._services = services
         self._caller = caller
         self._run = run
+        self._revision = revision
+        """Set for a plan in flight, which keeps the revision that it began with."""
 
     def find(
         self,
@@ -116,6 +121,46 @@ class Toolbox:
         """Make a call that was approved, exactly as it was asked for. Policy is checked again."""
         return self._services.gateway.make(self._call("", {}, {}), approval_id or "")
 
+    def plan(self, want: Sequence[str], have: Mapping[str, Any] | None = None, *, prefer: Aim = "cheapest") -> Plan:
+        """The steps from what is known to these capabilities or operations. Raises `no_plan`, saying what is missing."""
+        self._admit("plan")
+        sight, want = self._sight(), [want] if isinstance(want, str) else want
+        personal = {"want": storable(want), "have": storable(have), "attributes": self._caller.attributes}
+        try:
+            plan = self._planner(sight, want, {} if have is None else have, prefer).plan()
+        except RouterError as error:
+            self._record("plan", {}, personal | {"message": storable(error.message)}, outcome=error.code)
+            raise
+        self._record("plan", _outline(plan), personal, outcome="ok", revision=plan.revision)
+        return plan
+
+    def execute(
+        self, plan: Plan | Execution, *, answers: Mapping[str, Any] | None = None, timeout_s: float | None = None
+    ) -> Execution:
+        """Run a plan, or carry on with an execution that stopped. A failed step is reported, and raises nothing.
+
+        `answers` picks among a question's options, by its argument's name.
+        """
+        from router.planner.running import Runner
+
+        self._admit("execute")
+        previous, plan = (plan, plan.plan) if isinstance(plan, Execution) else (None, plan)
+        if not isinstance(plan, Plan) or not isinstance(answers, Mapping | None):
+            raise InvalidArguments("Pass a plan or an execution, and answers by name.", hint="`plan` makes one.")
+        sight, run_id = self._sight(), self._run.id or (previous.run_id if previous else new_id())
+        tools = Toolbox(self._services, self._caller, replace(self._run, id=run_id), sight.revision)
+        tools._record("execute", {"plan": storable(plan.id)}, {"plan": storable(plan), "answers": storable(answers)})
+        return Runner(
+            plan=plan,
+            tools=tools,
+            planner=partial(tools._planner, sight, plan.want, plan.have, plan.prefer),
+            settings=self._services.settings.planner,
+            run_id=run_id,
+            answers={**(previous.answers if previous else {}), **(answers or {})},
+            previous=previous,
+            timeout_s=checked({"timeout_s": timeout_s}).timeout_s,
+        ).run()
+
     def ask(self, question: str, *, model: Any = None) -> Answer:
         """Have a smolagents CodeAgent answer, with these tools. Its code runs in a sandbox."""
         from router.agent import build_model, run_agent
@@ -143,6 +188,14 @@ class Toolbox:
         more["revision"] = more.get("revision") or self._services.catalog.current().number
         event = Event(kind=kind, run_id=self._run.id, trace_id=self._run.trace_id, details=details, **more)
         return self._services.audit.write(event, personal)
+
+    def _planner(
+        self, sight: Sight, want: Sequence[str], have: Mapping[str, Any], prefer: Aim, **state: Any
+    ) -> "Planner":
+        from router.facade.quoter import GatewayQuoter
+        from router.planner.planning import Planner
+
+        return Planner(sight, GatewayQuoter(self._services.gateway, sight, self._run), want, have, prefer, **state)
 
     def _sight(self, revision: Revision | None = None) -> Sight:
         environment = self._services.settings.environment
@@ -183,3 +236,7 @@ class Toolbox:
 def _code(steps: Sequence[Step]) -> list[str | None]:
     """What a step printed is left out: it may hold whole replies, which are kept only as digests."""
     return [storable(step.code) for step in steps]
+
+
+def _outline(plan: Plan) -> dict[str, Any]:
+    return {"plan": plan.id, "want": plan.want, "prefer": plan.prefer, "steps": plan.steps, "cost": plan.cost}

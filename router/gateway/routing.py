@@ -23,7 +23,7 @@ _LIMITS = {"max_cost", "max_latency_ms", "max_data_delay", "licenses"}
 def routes_for(call: Call, target: Entry | Capability, sender: Sender) -> list[Route]:
     if isinstance(target, Entry):
         named = [Route(entry=target, why="named by the caller")]
-        return _ordered(call, named, sender) if _LIMITS & call.options.model_fields_set else named
+        return ordered(call, named, sender) if _LIMITS & call.options.model_fields_set else named
     inputs, providers = checked_inputs(target, call.arguments), call.sight.providers(target.name)
     for entry in call.revision.providers(target.name):
         if entry not in providers:
@@ -34,7 +34,7 @@ def routes_for(call: Call, target: Entry | Capability, sender: Sender) -> list[R
         raise call.sight.refusal(target.name)
     if not providers:
         raise UnknownOperation(f"No API provides {target.name}.", hint="Use find to get an operation instead.")
-    return _ordered(call, [route_through(call, entry, target, inputs) for entry in providers], sender)
+    return ordered(call, [route_through(call, entry, target, inputs) for entry in providers], sender)
 
 
 def approved_route(call: Call, entry: Entry, frozen: Frozen, sender: Sender) -> Route:
@@ -102,7 +102,7 @@ def route_through(call: Call, entry: Entry, capability: Capability, inputs: dict
     return Route(entry=entry, why="", translation=Translation(capability, provision, inputs))
 
 
-def _ordered(call: Call, routes: Sequence[Route], sender: Sender) -> list[Route]:
+def ordered(call: Call, routes: Sequence[Route], sender: Sender) -> list[Route]:
     call.offers, call.exchange_rates = _offers(call, routes, sender), sender.settings.exchange_rates
     by_id, chosen = {route.entry.operation.id: route for route in routes}, []
     for place in choose(call.offers, call.options, call.exchange_rates):

@@ -12,7 +12,7 @@ from pyoxigraph import Literal, NamedNode, Quad, RdfFormat
 from router.graph.terms import term
 from router.model.errors import InvalidOntology
 from router.model.text import decoded
-from router.model.vocabulary import Capability, Concept, Datatype, Kind, Slot, Vocabulary
+from router.model.vocabulary import Capability, Concept, Datatype, Kind, Process, Slot, Vocabulary
 
 _KINDS: dict[NamedNode, Kind] = {
     term("r:Domain"): "domain",
@@ -78,6 +78,7 @@ class _Compiler:
         return Vocabulary(
             concepts=concepts,
             capabilities={_name(node): self._capability(node) for node in capable},
+            processes={one.name: one for one in map(self._process, self._of_type("r:Process"))},
             former_names=dict(self._former_names(concepts)),
         )
 
@@ -111,7 +112,20 @@ class _Compiler:
             inputs=tuple(self._slot(slot, node) for slot in self._all(node, "r:input")),
             fields=tuple(self._slot(slot, node) for slot in self._all(node, "r:field")),
             many=self._text(node, "r:many") == "true",
+            lookup=self._text(node, "r:lookup") == "true",
         )
+
+    def _process(self, node: NamedNode) -> Process:
+        steps: list[Any] = []
+        cells = self._all(node, "r:steps")
+        while cells and (first := self._all(cells[0], "rdf:first")) and first[0] not in steps:
+            steps, cells = [*steps, first[0]], self._all(cells[0], "rdf:rest")
+        if len(steps) < 2 or cells != [term("rdf:nil")] or any(self._kinds.get(step) != "type" for step in steps):
+            raise InvalidOntology(f"The r:steps of {_name(node)} must be a list of two or more distinct data types.")
+        return Process(name=_name(node), steps=tuple(map(_name, steps)))
+
+    def _of_type(self, kind: str) -> list[Any]:
+        return [node for node in list(self._said) if term(kind) in self._all(node, "rdf:type")]
 
     def _slot(self, node: Any, owner: NamedNode) -> Slot:
         name = self._text(node, "r:name")

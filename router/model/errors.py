@@ -114,6 +114,13 @@ class ApprovalRequired(RouterError):
     default_hint = "Have someone else approve it, then resume it by its id."
 
 
+class NoPlan(RouterError):
+    """Nothing that the caller may use leads from what it has to what it wants."""
+
+    code = "no_plan"
+    default_hint = "Give the missing input, or use find to see what there is."
+
+
 class RateLimited(RouterError):
     """A rate limit, ours or the provider's, stopped the call."""
 

@@ -122,6 +122,14 @@ class Pagination(Strict):
         return self
 
 
+class Dependency(Strict):
+    """Where an argument's value can come from."""
+
+    source: str
+    value: Expression
+    one: bool = False
+
+
 class Terms(Access):
     """The keys that hold for a whole API, and that an entry under `operations` may override."""
 
@@ -191,6 +199,8 @@ class OperationTerms(Terms):
 
     provides: dict[str, Provision] = Field(default_factory=dict)
     pagination: Pagination | None = None
+    needs: dict[str, Many[Dependency]] = Field(default_factory=dict)
+    excludes: Many[str] = ()
     audit_fields: dict[str, Expression] = Field(default_factory=dict)
 
 
@@ -228,4 +238,4 @@ class Manifest(Defaults):
             terms["rate_limits"] = self.rate_limits + own.rate_limits
             if own.server or own.origin:
                 terms["server"], terms["origin"] = own.server, own.origin
-        return OperationTerms.model_construct(**{"provides": {}, "audit_fields": {}, **terms})
+        return OperationTerms.model_construct(**{"provides": {}, "audit_fields": {}, "needs": {}, **terms})

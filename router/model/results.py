@@ -68,6 +68,8 @@ class Selection:
     ranker: str
     """`lexical`, or `hybrid` with the embedding model's name."""
     revision: int
+    processes: tuple[str, ...] = ()
+    """The business processes in which the best candidates are stages."""
     audit_id: str = ""
     explanation: Explanation | None = None
 

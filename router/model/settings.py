@@ -101,6 +101,12 @@ class CallerLimit(Strict):
         return self
 
 
+class PlannerSettings(Strict):
+    max_parallel: int = Field(default=8, ge=1, le=64)
+    max_fan_out: int = Field(default=50, ge=1, le=1000)
+    """The most calls that one step makes for the values of a list."""
+
+
 class ApprovalSettings(Strict):
     expire_after: DurationText = Duration(86400)
     """Counted from the request, for deciding and resuming together."""
@@ -159,6 +165,7 @@ class Settings(Strict):
     gateway: GatewaySettings = GatewaySettings()
     ingest: IngestSettings = IngestSettings()
     vault: VaultSettings = VaultSettings()
+    planner: PlannerSettings = PlannerSettings()
     approvals: ApprovalSettings = ApprovalSettings()
     audit: AuditSettings = AuditSettings()
     webhook: WebhookSettings = WebhookSettings()

@@ -3,6 +3,7 @@
 import hashlib
 from base64 import b64decode
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
@@ -28,6 +29,9 @@ def marks(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[Mark]:
     if isinstance(value, Mapping):
         for key, item in value.items():
             yield from marks(item, (*path, str(key)))
+    elif is_dataclass(value) and not isinstance(value, File):
+        for one in fields(value):
+            yield from marks(getattr(value, one.name), (*path, one.name))
     elif isinstance(value, list | tuple):
         for index, item in enumerate(value):
             yield from marks(item, (*path, index))

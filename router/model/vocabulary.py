@@ -49,6 +49,19 @@ class Capability:
     inputs: tuple[Slot, ...] = ()
     fields: tuple[Slot, ...] = ()
     many: bool = False
+    lookup: bool = False
+    """Its records are rival matches, of which one is meant."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Process:
+    """A business process: data types, in the order in which they are asked for."""
+
+    name: str
+    steps: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.name} ({' → '.join(self.steps)})"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +70,7 @@ class Vocabulary:
 
     concepts: dict[str, Concept] = field(default_factory=dict)
     capabilities: dict[str, Capability] = field(default_factory=dict)
+    processes: dict[str, Process] = field(default_factory=dict)
     former_names: dict[str, str] = field(default_factory=dict)
     """A renamed concept's old name, to its present one."""
 

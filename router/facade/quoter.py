@@ -1,0 +1,38 @@
+"""Wires the planner to the gateway."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from router.gateway import quoting
+from router.gateway.gateway import Gateway
+from router.model.options import Options
+from router.model.plans import Aim
+from router.model.runs import Run
+from router.model.units import Money
+from router.planner.planning import Quote
+from router.policy import Sight
+
+
+@dataclass(frozen=True)
+class GatewayQuoter:
+    gateway: Gateway
+    sight: Sight
+    run: Run
+
+    def quote(self, name: str, prefer: Aim) -> Quote:
+        sender = self.gateway.sender
+        offer = quoting.first_offer(self.gateway.begin(self.sight, name, {}, Options(prefer=prefer), self.run), sender)
+        cost = Money.parse(offer.cost) if offer.cost else None
+        return Quote(
+            provider=offer.operation,
+            cost=cost,
+            worth=round(cost.micros * sender.settings.exchange_rates.get(cost.currency, Decimal(1))) if cost else None,
+            latency_ms=None if offer.latency_ms is None else round(offer.latency_ms),
+        )
+
+    def afford(self, providers: Sequence[str]) -> None:
+        entries = [entry for name in providers if (entry := self.sight.revision.entry(name))]
+        quoting.check_together(
+            self.gateway.begin(self.sight, "", {}, Options(), self.run), entries, self.gateway.sender
+        )

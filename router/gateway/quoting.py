@@ -1,0 +1,63 @@
+"""What a call would cost, and whether anything stops it, before its arguments are known."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from router.approvals import suspensions
+from router.catalog import Entry
+from router.gateway import failures
+from router.gateway.call import Call, Route
+from router.gateway.choosing import Offer
+from router.gateway.egress import approved_server
+from router.gateway.routing import denial, ordered
+from router.gateway.sender import Sender
+from router.model.clock import to_micros
+from router.model.errors import Denied, RouterError, UnknownOperation
+from router.quotas import ledger
+from router.quotas.limits import Limit
+
+
+def first_offer(call: Call, sender: Sender) -> Offer:
+    """Of the first provider that nothing stops. A rule that reads facts is left to the call."""
+    target, errors = call.sight.resolve(call.name), []
+    providers = [target] if isinstance(target, Entry) else call.sight.providers(target.name)
+    if not providers:
+        raise UnknownOperation(f"No API provides {call.name}.", hint="Use find to get an operation instead.")
+    for route in ordered(call, [Route(entry=entry, why="") for entry in providers], sender):
+        try:
+            _check(call, route, sender)
+        except RouterError as error:
+            call.pass_over(route.entry.operation.id, error, route.why)
+            errors.append(error)
+        else:
+            return next(offer for offer in call.offers if offer.operation == route.entry.operation.id)
+    raise failures.from_all(call, errors)
+
+
+def check_together(call: Call, entries: Sequence[Entry], sender: Sender) -> None:
+    """Raise if one request to each would pass a budget, or a rate limit that would not soon lift."""
+    summed: dict[str, Limit] = {}
+    for entry in entries:
+        for limit in sender.allowance(call, Route(entry=entry, why="")).limits:
+            if limit.window_s > sender.settings.gateway.max_wait_s:
+                earlier = summed[limit.key].amount if limit.key in summed else 0
+                summed[limit.key] = replace(limit, amount=limit.amount + earlier)
+    with sender.database.read() as connection:
+        suspensions.check(suspensions.current(connection), call.caller.agent)
+        ledger.check(connection, ledger.Allowance(list(summed.values()), ""), to_micros(sender.clock.now()))
+
+
+def _check(call: Call, route: Route, sender: Sender) -> None:
+    entry, environment = route.entry, sender.settings.environment
+    if not entry.terms.allows(environment) or entry.is_past_sunset(sender.clock.now().date()):
+        raise Denied(f"{entry.operation.id} is retired, or not allowed in {environment}.")
+    if not entry.terms.facts and (decision := call.decide(entry, {})).verdict in ("denied", "hidden"):
+        raise denial(entry, decision)
+    approved_server(entry, environment)
+    sender.credentials.plan(entry, call.caller)
+    try:
+        sender.check(call, route)
+    except RouterError as error:
+        wait_s = error.details.get("retry_after_s")
+        if error.code != "rate_limited" or wait_s is None or wait_s > sender.settings.gateway.max_wait_s:
+            raise

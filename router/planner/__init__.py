@@ -1,0 +1,1 @@
+"""From a goal to a partial order of calls, and running it."""

@@ -1,0 +1,150 @@
+"""The action graph of one revision: what each capability or operation needs, and who can give it."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from router.catalog import Entry, Revision
+from router.model.plans import Edge
+from router.model.vocabulary import Capability, Slot, Vocabulary
+
+
+@dataclass(frozen=True, kw_only=True)
+class Input:
+    argument: str
+    required: bool
+    type: str | None = None
+    """Set if any value of this input type will do."""
+    edges: tuple[Edge, ...] = ()
+    """Declared facts alone: an inferred dependency helps search, and never feeds a call."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action:
+    name: str
+    inputs: tuple[Input, ...]
+    providers: tuple[Entry, ...]
+
+    @property
+    def writes(self) -> bool:
+        return any(entry.operation.effect == "write" for entry in self.providers)
+
+    def given(self, have: Mapping[str, Any], vocabulary: Vocabulary) -> dict[str, Any]:
+        """Its arguments among what is known: under `STEP.ARGUMENT`, the argument's name, or its type's."""
+        given = {}
+        for one in self.inputs:
+            keys = [
+                f"{self.name}.{one.argument}",
+                one.argument,
+                *(_names_for(one.type, vocabulary) if one.type else ()),
+            ]
+            if (key := next((key for key in keys if have.get(key) is not None), None)) is not None:
+                given[one.argument] = have[key]
+        return given
+
+
+class ActionGraph:
+    """Read as far as goals lead into it, and kept with the revision."""
+
+    def __init__(self, revision: Revision) -> None:
+        self._revision = revision
+        self._actions: dict[str, Action] = {}
+
+    def action(self, target: Entry | Capability) -> Action:
+        name = target.operation.id if isinstance(target, Entry) else target.name
+        if name not in self._actions:
+            self._actions[name] = self._plain(target) if isinstance(target, Entry) else self._capable(target)
+        return self._actions[name]
+
+    def named(self, name: str) -> Action | None:
+        target = self._revision.entry(name) if "/" in name else self._revision.vocabulary.capability(name)
+        return self.action(target) if target else None
+
+    def _capable(self, capability: Capability) -> Action:
+        # Of two inputs of one type, such as a rate's two currencies, a type does not say which is meant.
+        counts, inputs = Counter(slot.input_type for slot in capability.inputs), []
+        for slot in capability.inputs:
+            kind = slot.input_type if counts[slot.input_type] == 1 else None
+            edges = self._revision.derived("typed edges", self._typed_edges).get(kind or "", ())
+            others = tuple(edge for edge in edges if edge.step != capability.name) if slot.required else ()
+            inputs.append(Input(argument=slot.name, required=slot.required, type=kind, edges=others))
+        return Action(name=capability.name, inputs=tuple(inputs), providers=self._revision.providers(capability.name))
+
+    def _typed_edges(self) -> dict[str, list[Edge]]:
+        edges = defaultdict(list)
+        for capability in self._revision.vocabulary.capabilities.values():
+            for slot in capability.fields:
+                if slot.input_type and slot.required:
+                    edges[slot.input_type].append(_typed_edge(capability, slot))
+        return edges
+
+    def _plain(self, entry: Entry) -> Action:
+        operation, spec = entry.operation, entry.spec
+        required = {one.argument: one.required for one in spec.parameters if one.argument not in entry.bindings}
+        edges: dict[str, list[Edge]] = defaultdict(list)
+        for name, edge in [*self._declared(entry), *self._links(entry).get(operation.id, ())]:
+            edges[spec.argument_for(name) or name].append(edge)
+        if spec.body:
+            required["body"] = spec.body.required and not any(name.startswith("body.") for name in edges)
+        required |= dict.fromkeys((spec.argument_for(name) or name for name in entry.terms.needs), True)
+        inputs = (
+            Input(argument=name, required=needed, edges=tuple(edges[name]) if needed else ())
+            for name, needed in required.items()
+        )
+        return Action(name=operation.id, inputs=tuple(inputs), providers=(entry,))
+
+    def _declared(self, entry: Entry) -> Iterator[tuple[str, Edge]]:
+        for argument, dependencies in entry.terms.needs.items():
+            for one in dependencies:
+                producer = self.named_from(entry, one.source)
+                if producer:
+                    path, many = f"data | {one.value}", any(mark in one.value for mark in ("[]", "[*]", "[?"))
+                    yield argument, Edge(step=producer, path=path, evidence="declared", one=one.one, many=many)
+
+    def named_from(self, entry: Entry, name: str) -> str | None:
+        """A manifest may leave out its own API's name."""
+        found = self._revision.entry(name if "/" in name else f"{entry.operation.api}/{name}")
+        capability = self._revision.vocabulary.capability(name)
+        return found.operation.id if found else capability.name if capability else None
+
+    def _links(self, entry: Entry) -> dict[str, list[tuple[str, Edge]]]:
+        def read() -> dict[str, list[tuple[str, Edge]]]:
+            links = defaultdict(list)
+            for listing in self._revision.listings(entry.version):
+                for feed in listing.card.feeds:
+                    if path := _link_path(feed.expression):
+                        edge = Edge(step=listing.operation.id, path=path, evidence="link")
+                        links[f"{entry.operation.api}/{feed.operation}"].append((feed.argument, edge))
+            return links
+
+        return self._revision.derived(f"links {entry.version.id}", read)
+
+
+def graph_of(revision: Revision) -> ActionGraph:
+    return revision.derived("actions", lambda: ActionGraph(revision))
+
+
+def _names_for(kind: str, vocabulary: Vocabulary) -> list[str]:
+    concept = vocabulary.concepts[kind]
+    return [kind, *concept.parameter_names]
+
+
+def _typed_edge(capability: Capability, slot: Slot) -> Edge:
+    name = json.dumps(slot.name)
+    path = f"data[].{name}" if capability.many else f"data.{name}"
+    return Edge(step=capability.name, path=path, evidence="type", one=capability.lookup, many=capability.many)
+
+
+def _link_path(expression: str) -> str | None:
+    """An OpenAPI runtime expression as JMESPath; None for one that is not supported."""
+    if expression.startswith("$response.body"):
+        tokens = expression.partition("#")[2].split("/")[1:]
+        names = (token.replace("~1", "/").replace("~0", "~") for token in tokens)
+        return "data" + "".join(f"[{name}]" if name.isdigit() else f".{json.dumps(name)}" for name in names)
+    if expression.startswith("$response.header."):
+        return f"headers.{json.dumps(expression.removeprefix('$response.header.').lower())}"
+    if expression.startswith(("$request.path.", "$request.query.")):
+        return f"inputs.{json.dumps(expression.split('.', 2)[2])}"
+    return None

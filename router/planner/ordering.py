@@ -1,0 +1,75 @@
+"""Which steps wait for which: producers, the stages of a business process, and writes one at a time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+
+from router.model.errors import NoPlan
+from router.model.plans import Edge
+from router.model.vocabulary import Process, Vocabulary
+from router.planner.actions import Action, ActionGraph
+
+Takes = Mapping[str, Mapping[str, Edge]]
+
+
+def order(actions: Sequence[Action], takes: Takes, vocabulary: Vocabulary) -> dict[str, tuple[str, ...]]:
+    """What each step waits for, with the steps in an order that could run. Writes keep the order given."""
+    after = {action.name: {edge.step for edge in takes[action.name].values()} for action in actions}
+    for process in vocabulary.processes.values():
+        staged = [some for some in _stages(process, actions, vocabulary) if some]
+        for earlier, later in pairwise(staged):
+            for name in later:
+                after[name] |= set(earlier) - set(later)
+    names = _sorted(after)
+    writes = [name for name in names if any(action.writes and action.name == name for action in actions)]
+    for first, second in pairwise(writes):
+        after[second].add(first)
+    return {name: tuple(sorted(after[name])) for name in names}
+
+
+def process_notes(actions: Sequence[Action], vocabulary: Vocabulary) -> Iterator[str]:
+    for process in vocabulary.processes.values():
+        stages = _stages(process, actions, vocabulary)
+        written = [n for n, some in enumerate(stages) if any(one.writes and one.name in some for one in actions)]
+        if missing := [process.steps[n] for n in range(max(written, default=0)) if not stages[n]]:
+            yield f"In the process {process}, this plan leaves out {', '.join(missing)}."
+
+
+def check_exclusions(actions: Sequence[Action], graph: ActionGraph) -> None:
+    owners = {name: one.name for one in actions for name in (one.name, *(x.operation.id for x in one.providers))}
+    for action in actions:
+        for entry in action.providers:
+            for name in entry.terms.excludes:
+                if (other := owners.get(graph.named_from(entry, name) or "")) not in (None, action.name):
+                    message = f"{action.name} and {other} exclude each other, by the manifest of {entry.operation.api}."
+                    raise NoPlan(message, hint="Ask for one of them.")
+
+
+def _stages(process: Process, actions: Sequence[Action], vocabulary: Vocabulary) -> list[list[str]]:
+    """An action stands at the stage of a type that it is declared to deliver."""
+    types = {
+        one.name: {vocabulary.former_names.get(name, name) for x in one.providers for name in x.terms.delivers}
+        | {one.name}
+        for one in actions
+    }
+    stage = {name: _stage(process, own, vocabulary) for name, own in types.items()}
+    return [[name for name, at in stage.items() if at == step] for step in process.steps]
+
+
+def _stage(process: Process, types: set[str], vocabulary: Vocabulary) -> str | None:
+    exact = [step for step in process.steps if step in types]
+    return next(iter(exact or [step for step in process.steps if not types.isdisjoint(vocabulary.family(step))]), None)
+
+
+def _sorted(after: Mapping[str, set[str]]) -> list[str]:
+    sorter, names, given = TopologicalSorter(after), [], list(after)
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        message = f"These steps wait for one another: {', '.join(error.args[1])}."
+        raise NoPlan(message, hint="Give one of their inputs in `have`, or correct the process.") from None
+    while sorter.is_active():
+        ready = sorted(sorter.get_ready(), key=given.index)
+        names += ready
+        sorter.done(*ready)
+    return names

@@ -1,0 +1,247 @@
+"""Making a plan for one caller, as things stand now."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from router.audit import new_id
+from router.model import exactjson
+from router.model.errors import InvalidArguments, NoPlan, RouterError
+from router.model.plans import Aim, Edge, Plan, PlanStep
+from router.model.units import Money
+from router.planner import ordering, search
+from router.planner.actions import Action, Input, graph_of
+from router.planner.search import Fact, Move
+from router.policy import Sight
+
+_MOST_WANTED = 50
+_UNKNOWN_MS = 1000
+_UNKNOWN_COST = 10**9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quote:
+    """The provider that a call would try first."""
+
+    provider: str
+    cost: Money | None
+    worth: int | None
+    """The cost in a unit that currencies share."""
+    latency_ms: int | None
+
+
+class Quoter(Protocol):
+    def quote(self, name: str, prefer: Aim) -> Quote:
+        """Raises the RouterError that stops every provider now: policy, a suspension, a quota or a budget."""
+
+    def afford(self, providers: Sequence[str]) -> None:
+        """Raises if a call to each of these would pass a limit."""
+
+
+@dataclass
+class Planner:
+    sight: Sight
+    quoter: Quoter
+    want: Sequence[str]
+    have: Mapping[str, Any]
+    prefer: Aim
+    failed: Collection[str] = ()
+    started: Mapping[str, PlanStep] = field(default_factory=dict)
+    """When replanning: steps that are done or running, and so cost nothing more."""
+
+    def __post_init__(self) -> None:
+        _check(self.want, self.have, self.prefer)
+        self._graph, self._vocabulary = graph_of(self.sight.revision), self.sight.revision.vocabulary
+        self.want = tuple({self._graph.action(self.sight.resolve(name)).name: None for name in self.want})
+        self._quotes: dict[str, Quote | RouterError] = {}
+
+    def plan(self) -> Plan:
+        """Raises NoPlan, naming the input that is missing or the rule that blocks it."""
+        steps, optimal = self.steps(self.want)
+        try:
+            self.quoter.afford([step.provider for step in steps])
+        except RouterError as error:
+            if self.prefer == "fastest":
+                return Planner(self.sight, self.quoter, self.want, self.have, "cheapest").plan()
+            raise NoPlan(
+                f"The plan as a whole is stopped. {error.message}", hint=error.hint, cause=error.code
+            ) from None
+        ends: dict[str, int] = {}
+        totals: Counter[str] = Counter()
+        for step in steps:
+            ends[step.name] = (step.latency_ms or 0) + max((ends[name] for name in step.after), default=0)
+            if money := step.cost and Money.parse(step.cost):
+                totals[money.currency] += money.micros
+        return Plan(
+            id=new_id(),
+            want=tuple(self.want),
+            have=dict(self.have),
+            prefer=self.prefer,
+            steps=steps,
+            cost=tuple(str(Money(micros, currency)) for currency, micros in sorted(totals.items())),
+            latency_ms=max(ends.values()),
+            optimal=optimal,
+            revision=self.sight.revision.number,
+            notes=tuple(self._notes(steps, optimal)),
+        )
+
+    def steps(self, goals: Sequence[str], keeping: ordering.Takes | None = None) -> tuple[tuple[PlanStep, ...], bool]:
+        moves = self._moves(goals)
+        solution = search.solve(goals, moves, fastest=self.prefer == "fastest")
+        if solution is None:
+            reachable = search.earliest(moves)
+            raise self.obstacle(next(goal for goal in goals if goal not in reachable), reachable)
+        names = dict.fromkeys([*goals, *sorted(move.name for move in solution.supporters.values())])
+        takes = {name: self._takes(name, solution.supporters) for name in names}
+        return self.assembled({**(keeping or {}), **takes}), solution.optimal
+
+    def reachable(self, goals: Sequence[str]) -> Mapping[Fact, Move]:
+        return search.earliest(self._moves(goals))
+
+    def assembled(self, takes: ordering.Takes) -> tuple[PlanStep, ...]:
+        takes = {name: step.takes for name, step in self.started.items()} | dict(takes)
+        actions = [action for name in takes if (action := self._graph.named(name))]
+        ordering.check_exclusions(actions, self._graph)
+        after, by_name = ordering.order(actions, takes, self._vocabulary), {one.name: one for one in actions}
+        return tuple(self.started.get(name) or self._step(by_name[name], takes[name], after[name]) for name in after)
+
+    def validated(self, plan: Plan) -> tuple[PlanStep, ...]:
+        """A plan may have been edited, or outlived its revision. Its order and figures are made anew."""
+        takes, hint = {step.name: step.takes for step in plan.steps}, "Make the plan again."
+        for name in {*takes, *self.want}:
+            action = self._graph.action(self.sight.resolve(name))
+            if action.name not in takes or (action.writes and action.name not in self.want):
+                raise NoPlan(
+                    f"The plan lacks the wanted step {name}, or has it as a write that is not wanted.", hint=hint
+                )
+            edges = {one.argument: one.edges for one in self._open(action)}
+            if edges.keys() != takes[name].keys() or not all(
+                edge in edges[argument] and edge.step in takes for argument, edge in takes[name].items()
+            ):
+                raise NoPlan(f"The inputs of {name} are not fed as the catalog now says.", hint=hint)
+        return self.assembled(takes)
+
+    def obstacle(self, name: str, reachable: Collection[Fact], trail: tuple[str, ...] = ()) -> NoPlan:
+        action = self._graph.named(name)
+        assert action
+        if name in self.failed:
+            return NoPlan(f"{name} failed, and nothing else gives what it does.", hint="See that step's problem.")
+        if isinstance(error := self._quote(action), RouterError):
+            return NoPlan(f"{name} cannot be called. {error.message}", hint=error.hint, cause=error.code)
+        missing = [one for one in self._open(action) if (name, one.argument) not in reachable]
+        argument = missing[0].argument
+        producers = [edge.step for edge in missing[0].edges if self._is_visible(edge.step) and edge.step not in trail]
+        message, hint = f"{name} needs `{argument}`", f"Add `{argument}` to `have`."
+        if not producers or len(trail) >= 5:
+            return NoPlan(f"{message}, and no step can give it.", hint=hint, missing=[one.argument for one in missing])
+        if not self._may_use(producer := self._graph.named(producers[0])):
+            message += f", which only the write {producers[0]} gives. A write runs only if it is wanted."
+            return NoPlan(message, hint=f"Add {producers[0]} to `want`, or `{argument}` to `have`.", missing=[argument])
+        assert producer
+        deeper = self.obstacle(producer.name, reachable, (*trail, name))
+        details = deeper.details | {"missing": [argument, *deeper.details.get("missing", ())]}
+        return NoPlan(
+            f"{message}, which {producers[0]} gives. {deeper.message}", hint=f"{hint} Or: {deeper.hint}", **details
+        )
+
+    def _moves(self, goals: Sequence[str]) -> list[Move]:
+        """A fact is a step's name, for its result, or a step's name with one of its arguments."""
+        gives: dict[str, set[Fact]] = {}
+
+        def achievers(fact: Any) -> Iterator[Move]:
+            producers = [fact] if isinstance(fact, str) else [edge.step for edge in self._input(*fact).edges]
+            for name in producers:
+                gives.setdefault(name, set()).add(fact)
+                if move := self._move(name):
+                    yield move
+
+        found = search.relevant(goals, achievers)
+        return [Move(one.name, one.needs, frozenset(gives[one.name]), one.cost, one.time) for one in found]
+
+    def _move(self, name: str) -> Move | None:
+        action = self._graph.named(name)
+        if name in self.started and name not in self.failed:
+            return Move(name, frozenset(), frozenset(), 0, 0)
+        if action is None or name in self.failed or not self._may_use(action):
+            return None
+        if isinstance(quote := self._quote(action), RouterError):
+            return None
+        needs = frozenset((name, one.argument) for one in self._open(action))
+        # Of plans that cost the same, the shorter is better.
+        cost = (_UNKNOWN_COST if quote.worth is None else quote.worth) * 1000 + 1
+        return Move(name, needs, frozenset(), cost, _UNKNOWN_MS if quote.latency_ms is None else quote.latency_ms)
+
+    def _may_use(self, action: Action | None) -> bool:
+        return action is not None and (not action.writes or action.name in self.want)
+
+    def _is_visible(self, name: str) -> bool:
+        action = self._graph.named(name)
+        return action is not None and any(map(self.sight.sees_entry, action.providers))
+
+    def _open(self, action: Action) -> list[Input]:
+        given = action.given(self.have, self._vocabulary)
+        return [one for one in action.inputs if one.required and one.argument not in given]
+
+    def _input(self, name: str, argument: str) -> Input:
+        action = self._graph.named(name)
+        return next(one for one in (action.inputs if action else ()) if one.argument == argument)
+
+    def _quote(self, action: Action) -> Quote | RouterError:
+        if action.name not in self._quotes:
+            self._quotes[action.name] = _attempted(lambda: self.quoter.quote(action.name, self.prefer))
+        return self._quotes[action.name]
+
+    def _takes(self, name: str, supporters: Mapping[Fact, Move]) -> Mapping[str, Edge]:
+        if name in self.started or (action := self._graph.named(name)) is None:
+            return self.started[name].takes
+        return {
+            one.argument: next(edge for edge in one.edges if edge.step == supporters[name, one.argument].name)
+            for one in self._open(action)
+        }
+
+    def _step(self, action: Action, takes: Mapping[str, Edge], after: tuple[str, ...]) -> PlanStep:
+        quote = self._quote(action)
+        known = (
+            quote if isinstance(quote, Quote) else Quote(provider=action.name, cost=None, worth=None, latency_ms=None)
+        )
+        return PlanStep(
+            name=action.name,
+            effect="write" if action.writes else "read",
+            provider=known.provider,
+            takes=dict(takes),
+            after=after,
+            cost=str(known.cost) if known.cost else None,
+            latency_ms=known.latency_ms,
+        )
+
+    def _notes(self, steps: Sequence[PlanStep], optimal: bool) -> Iterator[str]:
+        if not optimal:
+            yield "The search stopped at its bound, so a cheaper plan may exist."
+        if each := [step.name for step in steps if any(one.many and not one.one for one in step.takes.values())]:
+            yield f"{', '.join(each)}: one call for each value of a list, and the estimate counts one."
+        if unknown := [step.name for step in steps if step.cost is None or step.latency_ms is None]:
+            yield f"{', '.join(unknown)}: the cost or the latency is not declared, and the estimate leaves it out."
+        actions = [action for step in steps if (action := self._graph.named(step.name))]
+        yield from ordering.process_notes(actions, self._vocabulary)
+
+
+def _attempted(quote: Callable[[], Quote]) -> Quote | RouterError:
+    try:
+        return quote()
+    except RouterError as error:
+        return error
+
+
+def _check(want: Any, have: Any, prefer: Any) -> None:
+    hint = 'Write want=["PriceTick"], have={"ticker": "AAPL"}.'
+    if not isinstance(want, list | tuple) or not 0 < len(want) <= _MOST_WANTED:
+        raise InvalidArguments(f"`want` is a list of 1 to {_MOST_WANTED} capabilities or operations.", hint=hint)
+    if (
+        not isinstance(have, Mapping)
+        or not all(isinstance(key, str) for key in have)
+        or exactjson.storable(have) is None
+    ):
+        raise InvalidArguments("`have` maps names to JSON values.", hint=hint)
+    if prefer not in ("cheapest", "fastest"):
+        raise InvalidArguments("`prefer` is `cheapest` or `fastest`.", hint="Leave it out for the cheapest.")

@@ -1,0 +1,232 @@
+"""Running a plan: each step starts when those that it waits for have ended."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
+from dataclasses import dataclass, field, replace
+from time import monotonic
+from typing import Any
+
+from router.model.errors import ApprovalRequired, NoPlan, RouterError, UpstreamFailed
+from router.model.plans import Execution, Plan, PlanStep, Problem, Question, StepResult
+from router.model.results import CallResult
+from router.model.settings import PlannerSettings
+from router.model.tools import Tools
+from router.planner import feeding
+from router.planner.actions import graph_of
+from router.planner.feeding import Lineage, Row, key_of
+from router.planner.planning import Planner
+
+
+@dataclass
+class _Progress:
+    """Of one step that has started."""
+
+    rows: list[Row] = field(default_factory=list)
+    results: dict[str, StepResult] = field(default_factory=dict)
+    """By the hash of the inputs, so that equal calls are made once."""
+    problems: list[Problem] = field(default_factory=list)
+    question: Question | None = None
+    running: int = 0
+
+    @property
+    def waits(self) -> bool:
+        return self.question is not None or any(one.code == "approval_required" for one in self.problems)
+
+    @property
+    def failed(self) -> bool:
+        return not (self.running or self.results or self.waits)
+
+
+@dataclass(kw_only=True)
+class Runner:
+    plan: Plan
+    tools: Tools
+    planner: Callable[..., Planner]
+    """Takes `failed` and `started`."""
+    settings: PlannerSettings
+    run_id: str
+    answers: Mapping[str, Any]
+    previous: Execution | None
+    timeout_s: float | None
+
+    def run(self) -> Execution:
+        self._ends = None if self.timeout_s is None else monotonic() + self.timeout_s
+        self._first = self.planner()
+        self._steps = {step.name: step for step in self._first.validated(self.plan)}
+        self._progress: dict[str, _Progress] = {}
+        self._calls: dict[Future[StepResult | Problem], tuple[str, str]] = {}
+        with ThreadPoolExecutor(self.settings.max_parallel, thread_name_prefix="router-plan") as pool:
+            try:
+                while self._start_ready(pool) or self._calls:
+                    for future in wait(self._calls, return_when=FIRST_COMPLETED).done:
+                        self._take(future)
+            finally:
+                pool.shutdown(cancel_futures=True)
+        return self._execution()
+
+    def _start_ready(self, pool: ThreadPoolExecutor) -> bool:
+        started = False
+        while step := next((one for one in self._steps.values() if self._is_ready(one)), None):
+            started, self._progress[step.name] = True, _Progress()
+            self._start(step, pool)
+            self._replan_if_failed(step.name)
+        return started
+
+    def _is_ready(self, step: PlanStep) -> bool:
+        earlier = [self._progress.get(name) for name in step.after]
+        return step.name not in self._progress and all(one and not one.running and not one.waits for one in earlier)
+
+    def _start(self, step: PlanStep, pool: ThreadPoolExecutor) -> None:
+        progress = self._progress[step.name]
+        # A write does not go ahead on part of the facts, nor after a stage that failed.
+        stopped = [name for name in step.after if self._progress[name].failed or self._progress[name].problems]
+        if step.effect == "write" and stopped:
+            progress.problems.append(Problem(step=step.name, code="skipped", message=f"{stopped[0]} did not succeed."))
+            return
+        calls = self._calls_of(step, progress)
+        if len(calls) > self.settings.max_fan_out:
+            message = f"Only the first {self.settings.max_fan_out} of {len(calls):,} values were called for."
+            hint = "Ask for less, or raise `max_fan_out` under [planner]."
+            progress.problems.append(Problem(step=step.name, code="left_out", message=message, hint=hint))
+        done = {key_of(one.inputs): one for one in (self.previous.results.get(step.name, ()) if self.previous else ())}
+        for key, inputs in list(calls.items())[: self.settings.max_fan_out]:
+            if key in done:
+                progress.results[key] = done[key]
+            else:
+                progress.running += 1
+                self._calls[pool.submit(copy_context().run, self._call, step, inputs)] = step.name, key
+
+    def _calls_of(self, step: PlanStep, progress: _Progress) -> dict[str, Mapping[str, Any]]:
+        revision = self._first.sight.revision
+        action, produced = graph_of(revision).named(step.name), {name: self._produced(name) for name in step.after}
+        given = action.given(self.plan.have, revision.vocabulary) if action else {}
+        try:
+            rows = feeding.narrowed(step, feeding.rows_for(step, produced), self.answers, produced)
+        except ValueError as error:
+            rows = []
+            progress.problems.append(Problem(step=step.name, code="no_data", message=f"{error}."))
+        if isinstance(rows, Question):
+            progress.question = rows
+            return {}
+        if not rows and not progress.problems:
+            message = f"There is no {' or '.join(f'`{name}` from {edge.step}' for name, edge in step.takes.items())}."
+            progress.problems.append(Problem(step=step.name, code="no_data", message=message))
+        progress.rows = [Row(row.lineage, given | dict(row.values)) for row in rows]
+        return {key_of(row.values): row.values for row in progress.rows}
+
+    def _produced(self, name: str) -> list[tuple[Lineage, StepResult]]:
+        progress = self._progress[name]
+        return [(row.lineage, result) for row in progress.rows if (result := progress.results.get(key_of(row.values)))]
+
+    def _call(self, step: PlanStep, inputs: Mapping[str, Any]) -> StepResult | Problem:
+        try:
+            result = self._made(step, inputs)
+        except RouterError as error:
+            approval_id = error.details.get("approval_id")
+            return Problem(
+                step=step.name,
+                code=error.code,
+                message=error.message,
+                hint=error.hint,
+                inputs=inputs,
+                approval_id=approval_id,
+            )
+        return StepResult(
+            inputs=inputs,
+            data=result.data,
+            operation=result.operation,
+            audit_id=result.audit_id,
+            headers=result.headers,
+            notes=result.notes,
+        )
+
+    def _made(self, step: PlanStep, inputs: Mapping[str, Any]) -> CallResult:
+        remaining_s = None if self._ends is None else self._ends - monotonic()
+        if remaining_s is not None and remaining_s <= 0:
+            raise UpstreamFailed("The plan's deadline passed before this step.", hint="Execute it again.")
+        for problem in self.previous.problems if self.previous else ():
+            if problem.approval_id and (problem.step, key_of(problem.inputs or {})) == (step.name, key_of(inputs)):
+                return self.tools.resume(problem.approval_id)
+        key = key_of({"plan": self.plan.id, "step": step.name}) if step.effect == "write" else None
+        arguments = feeding.arguments_from(inputs)
+        try:
+            return self.tools.call_api(
+                step.name, arguments, prefer=self.plan.prefer, idempotency_key=key, timeout_s=remaining_s
+            )
+        except ApprovalRequired as error:
+            if not error.details.get("approved"):
+                raise
+            return self.tools.resume(error.approval_id)
+
+    def _take(self, future: Future[StepResult | Problem]) -> None:
+        name, key = self._calls.pop(future)
+        progress, outcome = self._progress[name], future.result()
+        progress.running -= 1
+        if isinstance(outcome, Problem):
+            progress.problems.append(outcome)
+        else:
+            progress.results[key] = outcome
+        self._replan_if_failed(name)
+
+    def _replan_if_failed(self, name: str) -> None:
+        """Steps that have started stay. If there is no other way, those that are left say what they lack."""
+        waiting = [one for one in self._steps.values() if one.name not in self._progress]
+        if not self._progress[name].failed or not any(name in (x.step for x in one.takes.values()) for one in waiting):
+            return
+        failed = {one for one, progress in self._progress.items() if progress.failed}
+        started = {one: self._steps[one] for one in self._progress}
+        planner = self.planner(failed=failed, started=started)
+        goals = [goal for goal in self._first.want if goal not in started]
+        reachable = planner.reachable(goals)
+        try:
+            steps, _ = planner.steps(
+                [goal for goal in goals if goal in reachable], keeping=self._stuck(goals, reachable)
+            )
+        except NoPlan:
+            return
+        self._steps = {step.name: step for step in steps}
+
+    def _stuck(self, goals: list[str], reachable: Mapping[Any, Any]) -> dict[str, Any]:
+        """Goals with no way left keep their places, so that a write which waits for one is still held back."""
+        kept, waiting = {}, [goal for goal in goals if goal not in reachable]
+        while waiting:
+            if (name := waiting.pop()) not in kept and name not in self._progress:
+                kept[name] = self._steps[name].takes
+                waiting += [edge.step for edge in kept[name].values()]
+        return kept
+
+    def _execution(self) -> Execution:
+        results = {name: [] for name in self._first.want} | {
+            name: list({id(result): result for _, result in self._produced(name)}.values()) for name in self._progress
+        }
+        problems = [problem for progress in self._progress.values() for problem in progress.problems]
+        problems += [
+            Problem(
+                step=name,
+                code="skipped",
+                message="It waits for an approval or an answer.",
+                hint="Execute it again then.",
+            )
+            for name in self._steps
+            if name not in self._progress
+        ]
+        used = self._used()
+        return Execution(
+            plan=replace(self.plan, steps=tuple(step for step in self._steps.values() if step.name in used)),
+            run_id=self.run_id,
+            complete=all(results[name] for name in self._first.want) and not any(one.step in used for one in problems),
+            results=results,
+            problems=tuple(problems),
+            questions=tuple(one.question for one in self._progress.values() if one.question),
+            answers=dict(self.answers),
+        )
+
+    def _used(self) -> set[str]:
+        """Not the steps that were planned around."""
+        used, waiting = set(), list(self._first.want)
+        while waiting:
+            if (name := waiting.pop()) not in used:
+                used.add(name)
+                waiting += [edge.step for edge in self._steps[name].takes.values()]
+        return used
