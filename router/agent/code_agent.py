@@ -2,7 +2,7 @@
 
 import contextvars
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
@@ -16,23 +16,29 @@ from smolagents.tools import Tool
 from router.agent.definitions import ToolDefinition
 from router.agent.limits import Deadline, Stopped
 from router.agent.models import explain_failure
-from router.agent.prompt import system_prompt
 from router.agent.sandbox import Execution, Sandbox
 from router.model.results import Step
 
 
 def take_steps(
-    question: str, *, tools: Sequence[ToolDefinition], model: Any, deadline: Deadline, max_steps: int
+    question: str,
+    *,
+    tools: Sequence[ToolDefinition],
+    prompt: str,
+    model: Any,
+    deadline: Deadline,
+    max_steps: int,
+    check_answer: Callable[[Any], object],
 ) -> Iterator[tuple[Step, Execution | None]]:
     """Yield each step as it ends, with what its code did, up to the answer. Raises Stopped without one."""
-    with Sandbox(deadline) as sandbox:
+    with Sandbox(deadline, check_answer=check_answer) as sandbox:
         executor = MontyExecutor(sandbox)
         agent = CodeAgent(
             tools=[_SmolTool(tool) for tool in tools],
             model=_BoundedModel(model, deadline),
             executor=executor,
             prompt_templates={**EMPTY_PROMPT_TEMPLATES, "system_prompt": "{{ custom_instructions }}"},
-            instructions=system_prompt(tools, max_steps=max_steps),
+            instructions=prompt,
             max_steps=max_steps,
             verbosity_level=LogLevel.OFF,
         )

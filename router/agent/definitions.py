@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from router.model.results import Candidate
 from router.model.tools import Tools
 from router.model.trimming import trimmed
 
-_PYTHON_TYPES = {"string": str, "integer": int, "object": dict, "array": list}
+_PYTHON_TYPES = {"string": str, "integer": int, "boolean": bool, "object": dict, "array": list}
 _DETAIL_CHARS = 2000
 
 
@@ -25,6 +26,18 @@ class ToolDefinition:
     properties: Mapping[str, Mapping[str, Any]]
     """The JSON Schema of each parameter. The function gives their order and defaults."""
     function: Callable[..., Any]
+    read_only: bool = True
+    """False if calling it can change something at a provider."""
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema of its arguments, as one object."""
+        return {
+            "type": "object",
+            "properties": deepcopy({name: dict(schema) for name, schema in self.properties.items()}),
+            "required": self.required,
+            "additionalProperties": False,
+        }
 
     @property
     def required(self) -> list[str]:
@@ -110,6 +123,7 @@ def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lamb
                 "select": {"type": "string", "description": "JMESPath: the part of the reply to return."},
             },
             function=functions.call_api,
+            read_only=False,
         ),
     )
 

@@ -1,16 +1,29 @@
 """One question, from the first step to an answer or a failure."""
 
+from collections.abc import Callable
 from typing import Any
 
 from router.agent.definitions import define_tools
 from router.agent.limits import Deadline, Stopped
+from router.agent.prompt import Brief, system_prompt
 from router.model.errors import AgentFailed, InvalidArguments
 from router.model.results import Answer, Step
 from router.model.settings import AgentSettings
 from router.model.tools import Tools
 
 
-def run_agent(tools: Tools, question: str, *, model: Any, run_id: str, settings: AgentSettings) -> Answer:
+def run_agent(
+    tools: Tools,
+    question: str,
+    *,
+    model: Any,
+    run_id: str,
+    settings: AgentSettings,
+    brief: Brief | None = None,
+    check_answer: Callable[[Any], object] = lambda _: None,
+    answer_schema: str | None = None,
+    on_step: Callable[[Step], object] | None = None,
+) -> Answer:
     """Let a smolagents model answer the question with these tools.
 
     Raises AgentFailed, with `run_id` and the `steps` so far, if the model fails or a limit is reached.
@@ -26,14 +39,25 @@ def run_agent(tools: Tools, question: str, *, model: Any, run_id: str, settings:
     from router.agent.code_agent import take_steps
 
     deadline = Deadline(settings.timeout_s)
-    definitions = define_tools(tools, remaining_s=deadline.remaining_s)
+    brief = brief or Brief(tools=define_tools(tools, remaining_s=deadline.remaining_s))
+    prompt = system_prompt(brief.tools, max_steps=settings.max_steps, guidance=brief.guidance)
+    if answer_schema:
+        question += f"\n\nGive final_answer a value that fits this JSON Schema: {answer_schema}"
     steps: list[Step] = []
     answer = None
     try:
         for step, execution in take_steps(
-            question, tools=definitions, model=model, deadline=deadline, max_steps=settings.max_steps
+            question,
+            tools=brief.tools,
+            prompt=prompt,
+            check_answer=check_answer,
+            model=model,
+            deadline=deadline,
+            max_steps=settings.max_steps,
         ):
             steps.append(step)
+            if on_step:
+                on_step(step)
             answer = execution.answer if execution else None
     except Stopped as stop:
         raise AgentFailed(stop.message, hint=stop.hint, run_id=run_id, steps=tuple(steps)) from stop.__cause__

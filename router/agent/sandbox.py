@@ -63,7 +63,14 @@ class Execution:
 class Sandbox:
     """One run's interpreter. Variables last from one `run` to the next, until the code has answered."""
 
-    def __init__(self, deadline: Deadline, limits: SandboxLimits | None = None) -> None:
+    def __init__(
+        self,
+        deadline: Deadline,
+        limits: SandboxLimits | None = None,
+        *,
+        check_answer: Callable[[Any], object] = lambda _: None,
+    ) -> None:
+        self._check_answer = check_answer
         self._deadline = deadline
         self._limits = limits or SandboxLimits()
         self._resources = ExitStack()
@@ -119,7 +126,7 @@ class Sandbox:
         # Resumed by hand, so that an answer or the deadline ends the code where no `except` can see it.
         callable_here: dict[str, Callable[..., Any]] = {
             **functions,
-            _FINAL_ANSWER: _final_answer,
+            _FINAL_ANSWER: partial(_final_answer, self._check_answer),
             HOST_FUNCTION: partial(shortened, output),
         }
         state = session.feed_start(
@@ -182,11 +189,13 @@ def _call(function: Callable[..., Any], request: FunctionSnapshot) -> ExternalRe
         ) from error
 
 
-def _final_answer(*args: Any, **kwargs: Any) -> Any:
+def _final_answer(check: Callable[[Any], object], /, *args: Any, **kwargs: Any) -> Any:
     values = [*args, *kwargs.values()]
     if len(values) != 1:
         raise InvalidArguments("final_answer takes one value.", hint="Write final_answer(answer).")
-    return as_data(values[0])
+    answer = as_data(values[0])
+    check(answer)
+    return answer
 
 
 def _placeholder(name: str) -> Callable[..., None]:

@@ -1,6 +1,6 @@
 """The agent's view."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -25,6 +25,7 @@ from router.policy import Sight
 
 if TYPE_CHECKING:
     from router.discovery.gate import Gate
+    from router.facade.graph_tools import GraphTools
     from router.planner.planning import Planner
     from router.search.index import View
 
@@ -161,27 +162,44 @@ class Toolbox:
             timeout_s=checked({"timeout_s": timeout_s}).timeout_s,
         ).run()
 
-    def ask(self, question: str, *, model: Any = None) -> Answer:
-        """Have a smolagents CodeAgent answer, with these tools. Its code runs in a sandbox."""
-        from router.agent import build_model, run_agent
+    def ask(
+        self,
+        question: str,
+        *,
+        model: Any = None,
+        catalog: bool = False,
+        answer_type: Any = None,
+        on_step: Callable[[Step], object] | None = None,
+    ) -> Answer:
+        """Have a smolagents CodeAgent answer in a sandbox; with no model, resolve the question from the ontology.
+
+        `catalog` asks about the catalog itself. `answer_type` is any type that pydantic can validate.
+        `on_step` is given each step as it ends.
+        """
+        from router.facade.asking import ask
 
         self._admit("ask")
-        settings, run_id = self._services.settings.agent, self._run.id or new_id()
-        if model is None:
-            wanted = settings.model and settings.credential
-            model = build_model(settings, self._services.credentials.read(wanted) if wanted else None)
+        run_id = self._run.id or new_id()
         tools = Toolbox(self._services, self._caller, replace(self._run, id=run_id))
-        details = {"model": str(getattr(model, "model_id", None) or type(model).__name__)}
-        tools._record("ask", details, {"question": storable(question)})
-        try:
-            answer = run_agent(tools, question, model=model, run_id=run_id, settings=settings)
-        except RouterError as error:
-            tools._record("answer", details, {"steps": _code(error.details.get("steps", ()))}, outcome=error.code)
-            raise
-        tools._record(
-            "answer", details, {"steps": _code(answer.steps), "answer": storable(answer.answer)}, outcome="ok"
+        return ask(
+            tools,
+            self._services,
+            question,
+            run_id=run_id,
+            record=tools._record,
+            model=model,
+            catalog=catalog,
+            answer_type=answer_type,
+            on_step=on_step,
         )
-        return answer
+
+    @property
+    def graph(self) -> "GraphTools":
+        """Tools for questions about the catalog itself, as far as this caller can see it."""
+        from router.facade.graph_tools import GraphTools
+
+        self._admit("graph")
+        return GraphTools(self._services, self._sight())
 
     def _record(self, kind: str, details: Mapping[str, Any], personal: Mapping[str, Any], **more: Any) -> str:
         more |= {"agent": self._caller.agent, "user": self._caller.user}
@@ -199,7 +217,7 @@ class Toolbox:
 
     def _sight(self, revision: Revision | None = None) -> Sight:
         environment = self._services.settings.environment
-        today = Sight(self._services.catalog.current(), self._caller, environment)
+        today = Sight(self._revision or self._services.catalog.current(), self._caller, environment)
         earlier = revision is not None and revision.number != today.revision.number
         return Hindsight(revision, today, environment) if revision and earlier else today
 
@@ -231,11 +249,6 @@ class Toolbox:
             self._record("refusal", details, {"message": error.message}, call_id=new_id(), outcome=error.code)
             raise
         return suspended
-
-
-def _code(steps: Sequence[Step]) -> list[str | None]:
-    """What a step printed is left out: it may hold whole replies, which are kept only as digests."""
-    return [storable(step.code) for step in steps]
 
 
 def _outline(plan: Plan) -> dict[str, Any]:

@@ -1,0 +1,82 @@
+"""`ask`: one question under one run id, answered by a model or without one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from router.agent import build_model, run_agent
+from router.agent.answers import AnswerType
+from router.agent.prompt import Brief
+from router.facade.services import Services
+from router.model.errors import InvalidArguments, RouterError
+from router.model.exactjson import storable
+from router.model.results import Answer, Step
+
+if TYPE_CHECKING:
+    from router.facade.toolbox import Toolbox
+
+
+def ask(
+    tools: "Toolbox",
+    services: Services,
+    question: str,
+    *,
+    run_id: str,
+    record: Callable[..., str],
+    model: Any,
+    catalog: bool,
+    answer_type: Any,
+    on_step: Callable[[Step], object] | None,
+) -> Answer:
+    """Record the question, answer it with `tools`, which carry the run's id, and record how that ended."""
+    if on_step is not None and not callable(on_step):
+        raise InvalidArguments("`on_step` is not a function.", hint="Pass a function that takes a Step.")
+    settings, expected = services.settings.agent, AnswerType(answer_type)
+    if model is None and (settings.model or catalog):
+        wanted = settings.model and settings.credential
+        model = build_model(settings, services.credentials.read(wanted) if wanted else None)
+    details = {"model": None if model is None else str(getattr(model, "model_id", None) or type(model).__name__)}
+    record("ask", details, {"question": storable(question)})
+    try:
+        if model is None:
+            answer = _unaided(tools, question, run_id, on_step)
+        else:
+            answer = run_agent(
+                tools,
+                question,
+                model=model,
+                run_id=run_id,
+                settings=settings,
+                brief=_catalog_brief(tools) if catalog else None,
+                check_answer=expected.validate,
+                answer_schema=expected.schema,
+                on_step=on_step,
+            )
+        value = expected.validate(answer.answer)
+    except Exception as error:
+        known = error if isinstance(error, RouterError) else RouterError("The host's own code failed.")
+        record("answer", details, {"steps": _code(known.details.get("steps", ()))}, outcome=known.code)
+        raise
+    record("answer", details, {"steps": _code(answer.steps), "answer": storable(answer.answer)}, outcome="ok")
+    return replace(answer, answer=value)
+
+
+def _unaided(tools: "Toolbox", question: str, run_id: str, on_step: Callable[[Step], object] | None) -> Answer:
+    from router.facade import unaided
+
+    answer = unaided.answer(tools, question, run_id)
+    if on_step:
+        for step in answer.steps:
+            on_step(step)
+    return answer
+
+
+def _catalog_brief(tools: "Toolbox") -> Brief:
+    from router.agent.graph_definitions import PROMPT, define_graph_tools
+
+    return Brief(tools=define_graph_tools(tools.graph), guidance=PROMPT)
+
+
+def _code(steps: Sequence[Step]) -> list[str | None]:
+    """What a step printed is left out: it may hold whole replies, which are kept only as digests."""
+    return [storable(step.code) for step in steps]
