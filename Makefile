@@ -2,12 +2,15 @@ PYTHON ?= python3
 SETS ?= ../shared/retrieval
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# Without bytecode, every process that a test starts would compile the package again.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --ignore tests/conformance
 
-.PHONY: help demo test lint conformance bench
+.PHONY: help demo test test-slow lint conformance bench
 
 help:
 	@echo "make demo         the tour, with simulated providers; needs no key or model"
 	@echo "make test         the tests; they stay on loopback"
+	@echo "make test-slow    the endurance tests: fault campaigns, several processes, kills"
 	@echo "make lint         format, lint, types and import layers"
 	@echo "make conformance  our requests, judged by Prism; needs Node.js and SPECS=folder"
 	@echo "make bench        find at 125,000 operations, beside FastMCP; needs Node.js and SETS=folder"
@@ -16,7 +19,10 @@ demo: .venv/.installed
 	@$(BIN)/router demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 2 --ignore tests/conformance
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/.installed-dev
+	$(PYTEST) -m slow
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
