@@ -7,7 +7,7 @@ from hypothesis import settings
 from router.cli import main
 from tests.support.bank import Bank
 
-pytest_plugins = ["tests.support.network"]
+pytest_plugins = ["tests.support.network", "tests.support.shortcuts"]
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")

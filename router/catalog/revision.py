@@ -27,6 +27,9 @@ _ID = re.compile(r"(?P<api>[^/@]+)(?:@(?P<number>[0-9]{1,9}))?/(?P<name>.+)")
 _ENTRIES_KEPT = 4096
 T = TypeVar("T")
 _CURRENT = select(tables.deployment.c.revision)
+_VOCABULARIES_KEPT = 4
+_VOCABULARIES: dict[str, Vocabulary] = {}
+"""By content hash: most revisions share one."""
 
 # A pinned version is called as it was specified, and in all else governed as the API is today.
 _PINNED = ("server", "origin", "failures", "provides", "pagination")
@@ -62,7 +65,13 @@ class Revision:
     def vocabulary(self) -> Vocabulary:
         if not self.number:
             return Vocabulary()
-        return msgspec.json.decode(self._document(self.vocabulary_hash), type=Vocabulary)
+        found = _VOCABULARIES.get(self.vocabulary_hash)
+        if found is None:
+            found = msgspec.json.decode(self._document(self.vocabulary_hash), type=Vocabulary)
+            if len(_VOCABULARIES) >= _VOCABULARIES_KEPT:
+                _VOCABULARIES.clear()
+            _VOCABULARIES[self.vocabulary_hash] = found
+        return found
 
     def ontology(self) -> dict[str, str]:
         """Turtle, by file name."""

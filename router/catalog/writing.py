@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 
 from sqlalchemy import Connection, func, insert, select, update
 
@@ -58,6 +59,14 @@ class Ontology:
     vocabulary: Vocabulary
     vocabulary_hash: str
 
+    @cached_property
+    def packed(self) -> dict[str, bytes]:
+        """Both documents as they are stored, by hash."""
+        return {
+            self.content_hash: documents.pack(exactjson.dumps(self.files)),
+            self.vocabulary_hash: documents.pack(exactjson.dumps(self.vocabulary, sort_keys=True)),
+        }
+
 
 def lock(connection: Connection) -> int:
     """Take the catalog's turn to write, and return its revision. Calls never wait for this row."""
@@ -92,8 +101,9 @@ def store_version(connection: Connection, draft: Draft, *, actor: str | None, no
 
 
 def put_ontology(connection: Connection, ontology: Ontology) -> Documents:
-    documents.put(connection, ontology.content_hash, exactjson.dumps(ontology.files))
-    documents.put(connection, ontology.vocabulary_hash, exactjson.dumps(ontology.vocabulary, sort_keys=True))
+    for content_hash in (ontology.content_hash, ontology.vocabulary_hash):
+        if not documents.has(connection, content_hash):
+            documents.put_packed(connection, content_hash, ontology.packed[content_hash])
     return {"ontology_hash": ontology.content_hash, "vocabulary_hash": ontology.vocabulary_hash}
 
 

@@ -21,10 +21,15 @@ def for_onboarding(home: Path, revision: Revision, added: Mapping[str, str] | No
 
 
 def with_shipped(files: Mapping[str, str]) -> writing.Ontology:
-    return _compiled(tuple((ontology.read_files(shipped("ontology"), "") | dict(sorted(files.items()))).items()))
+    return _compiled(tuple((_release_files(shipped("ontology")) | dict(sorted(files.items()))).items()))
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=1)
+def _release_files(folder: Path) -> dict[str, str]:
+    return ontology.read_files(folder, "")
+
+
+@lru_cache(maxsize=4)
 def _compiled(files: tuple[tuple[str, str], ...]) -> writing.Ontology:
     texts = dict(files)
     vocabulary = ontology.compile_vocabulary(texts)

@@ -9,9 +9,20 @@ from router.store.tables import documents
 
 
 def put(connection: Connection, content_hash: str, content: bytes) -> None:
-    if connection.scalar(select(documents.c.hash).where(documents.c.hash == content_hash)) is None:
-        values = {"hash": content_hash, "content": zlib.compress(content, 1)}
-        connection.execute(insert_if_absent(connection, documents), values)
+    if not has(connection, content_hash):
+        put_packed(connection, content_hash, pack(content))
+
+
+def has(connection: Connection, content_hash: str) -> bool:
+    return connection.scalar(select(documents.c.hash).where(documents.c.hash == content_hash)) is not None
+
+
+def pack(content: bytes) -> bytes:
+    return zlib.compress(content, 1)
+
+
+def put_packed(connection: Connection, content_hash: str, packed: bytes) -> None:
+    connection.execute(insert_if_absent(connection, documents), {"hash": content_hash, "content": packed})
 
 
 def get(connection: Connection, content_hash: str) -> bytes:

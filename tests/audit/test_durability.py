@@ -6,6 +6,8 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from tests.support.bank import PAY, refused
 
 
@@ -17,6 +19,7 @@ def traffic(bank, mode):
     return done.stdout.split()
 
 
+@pytest.mark.slow
 def test_a_hundred_kills_leave_no_request_without_a_record(bank):
     provider = bank.add("payments", PAY)
 

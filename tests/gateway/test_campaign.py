@@ -8,6 +8,8 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
 from router import Router
 from tests.support import campaign
 from tests.support.bank import PAY
@@ -71,6 +73,7 @@ def verify(bank, answers, results, logs, *, free, paid_each, plain):
     return faults
 
 
+@pytest.mark.slow
 def test_two_thousand_calls_from_sixteen_threads(bank, monkeypatch, caplog):
     limits = {"free": 1200, "paid_each": 75, "plain": 90}
     answers = prepare(bank, monkeypatch, **limits)
@@ -83,6 +86,7 @@ def test_two_thousand_calls_from_sixteen_threads(bank, monkeypatch, caplog):
     assert set(verify(bank, answers, results, caplog.text, **limits)) == set(campaign.FAULTS)
 
 
+@pytest.mark.slow
 def test_four_processes(bank, monkeypatch):
     limits = {"free": 60, "paid_each": 8, "plain": 10}
     answers = prepare(bank, monkeypatch, **limits)

@@ -52,7 +52,7 @@ def test_rate_reads_its_own_spelling(calls, seconds):
 
 
 def test_public_names():
-    assert router.__all__ == ["Caller", "Router", "RouterError", "Toolbox"]
+    assert router.__all__ == ["Caller", "File", "Router", "RouterError", "Toolbox"]
 
 
 @pytest.mark.parametrize("fields", [{"agent": ""}, {"agent": "a\nb"}, {"agent": "a", "roles": "admin"}])
