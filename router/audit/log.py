@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from router.audit import bundles, rows
-from router.audit.actors import is_name, require_actor, require_reason
 from router.audit.bundles import Bundle
 from router.audit.chain import Checkpoint, read_checkpoint
 from router.audit.holds import Holds
@@ -21,6 +20,7 @@ from router.audit.terms import Phrase, Scalar
 from router.audit.verification import Verification, Verifier
 from router.model.clock import Clock, from_micros, to_micros
 from router.model.errors import AuditUnavailable, InvalidArguments
+from router.model.people import is_name, require_actor, require_reason
 from router.model.settings import Settings
 from router.store.database import Database
 

@@ -11,7 +11,6 @@ from router.compliance.listing import Reader, Revealed, checked
 from router.compliance.reach import reach
 from router.compliance.simulation import simulate
 from router.compliance.threads import Threads
-from router.facade.actors import require_actor, require_reason
 from router.facade.services import Services
 from router.model.compliance import (
     Denial,
@@ -27,6 +26,7 @@ from router.model.compliance import (
     Usage,
 )
 from router.model.errors import InvalidArguments
+from router.model.people import require_actor, require_reason
 from router.policy import rules
 
 

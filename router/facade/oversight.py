@@ -10,12 +10,11 @@ from router.approvals import requests, suspensions
 from router.audit import Event
 from router.catalog import Entry
 from router.catalog.lookup import resolve
-from router.facade.actors import named_actor, require_actor, require_reason
 from router.facade.services import Services
 from router.model import typed
 from router.model.errors import Denied, InvalidArguments, NotFound
 from router.model.governance import Approval, ApprovalState, Suspendable, Suspension
-from router.model.people import same_person
+from router.model.people import named_actor, require_actor, require_reason, same_person
 
 
 class Approvals:
@@ -61,6 +60,9 @@ class Approvals:
         def decide(connection: Connection) -> Approval | None:
             row, now = requests.row_of(connection, approval_id), self._services.clock.now()
             own = state == "approved" and any(same_person(actor, one) for one in (row.agent, row.user_id))
+            if state == "approved" and row.state == "pending" and row.request is None:
+                message = f"The values of the request {row.id} were erased, so it can be neither read nor sent."
+                raise Denied(message, hint="Reject it. If the call is still wanted, the agent must make it again.")
             if not own:
                 row = requests.decide(connection, approval_id, state, actor, reason, now)
             event = Event(

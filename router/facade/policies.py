@@ -6,12 +6,12 @@ from typing import Any
 
 from router.catalog import Entry
 from router.catalog.lookup import resolve
-from router.facade.actors import require_actor
 from router.facade.services import Services
 from router.gateway.preparation import prepare
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidArguments
 from router.model.governance import Decision, PolicyReport
+from router.model.people import require_actor
 from router.policy import Policy, Sight, rules
 
 Source = str | os.PathLike[str]

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from router.catalog import proposals
-from router.facade.actors import require_actor, require_reason
 from router.facade.services import Services
 from router.model.changes import Proposal, ProposalState, Submission, VersionInfo
 from router.model.errors import InvalidArguments, NotFound
 from router.model.moments import RevisionInfo
+from router.model.people import require_actor, require_reason
 
 
 class Review:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self
 
 from router.audit import AuditLog
-from router.facade.actors import require_actor
 from router.facade.notebook import Notebook
 from router.facade.oversight import Approvals, Suspensions
 from router.facade.policies import Policies
@@ -22,6 +21,7 @@ from router.model.evaluation import Evaluation
 from router.model.governance import Approval
 from router.model.moments import Moment
 from router.model.notes import EnrichReport
+from router.model.people import require_actor
 from router.model.results import Api, OnboardReport, Operation, Table
 from router.model.runs import Run
 from router.model.settings import default_home

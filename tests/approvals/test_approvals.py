@@ -260,3 +260,21 @@ def test_from_the_terminal(bank, payee, cli):
 
     assert [cli("resume", one)[0] for one in (first, first, second)] == [0, 1, 1]
     assert len(payee.requests) == 1
+
+
+def test_a_request_whose_values_were_erased_can_only_be_rejected(bank, payee):
+    approval = ask(bank)
+    bank.router.audit.erase(user="u17", reason="asked", actor="dpo")
+
+    with refused("denied", "erased"):
+        bank.router.approve(approval, actor="sam")
+
+    assert bank.router.approvals.reject(approval, actor="sam", reason="erased").state == "rejected"
+
+
+@pytest.mark.parametrize("actor", [" ", "a\nb", "a" * 301, 7])
+def test_the_audit_and_approvals_refuse_the_same_actors(bank, actor):
+    with refused("denied", "must name the person"):
+        bank.router.audit.holds.add(reason="case", actor=actor)
+    with refused("denied", "must name the person"):
+        bank.router.approve("any", actor=actor)
