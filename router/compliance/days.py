@@ -1,6 +1,6 @@
 """Eligibility and the choice of provider, as one revision decides them on one day. Nothing is ranked or sent."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
@@ -18,6 +18,7 @@ from router.model.cards import Profile
 from router.model.compliance import Finding
 from router.model.errors import InvalidArguments
 from router.model.options import checked
+from router.model.results import Operation
 from router.policy import Sight, policy_of
 
 ELIGIBLE = Finding(result="eligible")
@@ -36,6 +37,8 @@ class Day:
     date: date
     suspended: Suspended
     exchange_rates: Mapping[str, Decimal]
+    seen_from: Revision | None = None
+    """For a find that looked back at `revision`, the one whose policy was in force."""
 
     def policy(self, operation: str) -> Finding:
         return self.case.decide(policy_of(self.revision, self.case.environment), self.revision, operation)
@@ -64,10 +67,10 @@ class Day:
         )
         unmet = {name: "suspended" for name in operations if self._is_suspended(name)}
         unmet |= eligibility.ineligible(profiles, constraints, self.revision.vocabulary)
-        sight, found = Sight(self.revision, self.case.caller, self.case.environment), dict.fromkeys(operations, GONE)
+        sees, found = self._sees(), dict.fromkeys(operations, GONE)
         for operation in (profile.operation for profile in profiles):
             why = unmet.get(operation.id)
-            found[operation.id] = HIDDEN if not sight.sees(operation) else ineligible(why) if why else ELIGIBLE
+            found[operation.id] = HIDDEN if not sees(operation) else ineligible(why) if why else ELIGIBLE
         return found
 
     def provider(self, names: Sequence[str], verdicts: Mapping[str, Finding]) -> Finding:
@@ -85,6 +88,20 @@ class Day:
                 if verdict.result in ("allowed", "needs_approval"):
                     return Finding(result=place.operation, why=place.why)
         return NO_PROVIDER
+
+    def _sees(self) -> Callable[[Operation], bool]:
+        """A look back shows only what the later policy lets the caller see both as it was and as a pinned id."""
+        caller, environment = self.case.caller, self.case.environment
+        later = Sight(self.seen_from or self.revision, caller, environment)
+        if later.revision.number == self.revision.number:
+            return later.sees
+        earlier = Sight(self.revision, caller, environment, draft=later.policy)
+
+        def sees(operation: Operation) -> bool:
+            pinned = later.revision.entry(f"{operation.api}@{operation.version}/{operation.id.partition('/')[2]}")
+            return earlier.sees(operation) and (pinned is None or later.sees_entry(pinned))
+
+        return sees
 
     def _is_suspended(self, operation: str) -> bool:
         names = [("agent", self.case.record.agent), ("api", operation.partition("/")[0]), ("operation", operation)]

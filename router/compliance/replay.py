@@ -1,7 +1,7 @@
 """Setting what was recorded beside what that day's revision decides again, and what today's would."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from typing import Any
@@ -32,7 +32,8 @@ class Replayer:
     def replay(self, records: Sequence[Revealed]) -> Replay:
         calls = [record for record in records if record.kind != "find"]
         if calls and not any(
-            one.details.get("decisions") or one.operation or one.details.get("offers") for one in calls
+            one.details.get("decisions") or one.operation or one.details.get("offers") or _is_stopped_repeat(one)
+            for one in calls
         ):
             return self._impossible(_NO_DECISION)
         if cause := next(filter(None, map(lacking, calls or records)), None):
@@ -43,6 +44,8 @@ class Replayer:
                 notes.append(f"The find {record.id} cannot be replayed: {cause}.")
             elif record.kind == "find":
                 checks += self._find(record)
+            elif _is_stopped_repeat(record):
+                checks.append(self._repeat(record))
             else:
                 checks += self._admission(record)
                 if record.details.get("offers"):
@@ -83,7 +86,12 @@ class Replayer:
         details = record.details
         said = dict.fromkeys(offered_by(record), ELIGIBLE) | dict.fromkeys(details.get("hidden", ()), HIDDEN)
         said |= {name: ineligible(why) for name, why in details.get("left_out", {}).items()}
-        then, today = (day.candidates(said) for day in self._days(record, details.get("left_out", {})))
+        first, last = self._days(record, details.get("left_out", {}))
+        if (number := details.get("policy_revision")) is not None:
+            # It looked back, and would today search that same catalog.
+            first = replace(first, seen_from=self.catalog.at(number))
+            last = replace(last, revision=first.revision, seen_from=self.revision)
+        then, today = first.candidates(said), last.candidates(said)
         return (_check("find", name, record, said[name], then[name], today[name]) for name in said)
 
     def _admission(self, record: Revealed) -> Iterator[Check]:
@@ -97,6 +105,12 @@ class Replayer:
                 yield _check("eligibility", name, record, said, *(day.eligibility(name) for day in days))
             if decision:
                 yield _check("policy", name, record, recorded(decision), *(day.policy(name) for day in days))
+
+    def _repeat(self, record: Revealed) -> Check:
+        """Only the agent's own suspension keeps it from a finished call's result, and only the record tells of it."""
+        said = ineligible("suspended")
+        today = said if ("agent", record.agent) in self.suspended else ELIGIBLE
+        return _check("eligibility", record.operation or record.details.get("requested", ""), record, said, said, today)
 
     def _provider(self, record: Revealed, call: Sequence[Revealed]) -> Check:
         requested, offered = record.details.get("requested", ""), [one["operation"] for one in record.details["offers"]]
@@ -123,6 +137,12 @@ class Replayer:
 def _check(stage: Any, subject: str, record: Revealed, *findings: Finding) -> Check:
     said, then, today = findings
     return Check(stage=stage, subject=subject, revision=record.revision or 0, recorded=said, replayed=then, today=today)
+
+
+def _is_stopped_repeat(record: Revealed) -> bool:
+    """Any other call that a suspension stops has given a provider its turn."""
+    details = record.details
+    return details.get("cause") == "suspended" and not (details.get("decisions") or details.get("passed_over"))
 
 
 def _left_out(record: Revealed) -> dict[str, str]:

@@ -129,6 +129,8 @@ class Gateway:
             **{name: storable(value) for name, value in call.grounds().items()},
         }
         details = call.choice() | ({"approval": call.approval.id} if call.approval else {})
+        if cause := error.details.get("cause"):
+            details["cause"] = cause
         if entry or (isinstance(call.name, str) and call.revision.vocabulary.capability(call.name)):
             details["requested"] = call.name
         try:

@@ -213,3 +213,31 @@ def test_a_resumption_after_the_sunset_is_replayed_by_its_cause(bank, desk):
     replay = desk.compliance.replay(caught.value.audit_id)
 
     assert (replay.verdict, replay.checks[-1].recorded.why) == ("same", "sunset")
+
+
+def test_a_find_that_looked_back_is_replayed_under_the_policy_of_its_own_day(bank, desk):
+    earlier = bank.tools.find("make a payment").revision
+    desk.forbid('forbid (principal, action, resource in Api::"payments");')
+    found = bank.tools.find("make a payment", at=earlier)
+    desk.forbid()
+    bank.router.review.retire("payments")
+
+    replay = desk.compliance.replay(found.audit_id)
+
+    assert replay.verdict == "same"
+    assert results(replay, "find") == [("payments/pay", "hidden", "eligible")]
+
+
+@pytest.mark.parametrize(("name", "arguments"), [("boston/quote", {"symbol": "AAPL"}), ("PriceTick", TICKER)])
+def test_replay_of_a_suspended_agent_that_repeats_a_finished_key(bank, desk, name, arguments):
+    desk.quotes("boston", "0 USD")
+    bank.tools.call_api(name, arguments, idempotency_key="k")
+    bank.router.suspensions.add("agent", "advisor", reason="incident")
+    with refused("denied") as caught:
+        bank.tools.call_api(name, arguments, idempotency_key="k")
+    assert desk.compliance.replay(caught.value.audit_id).today == "same"
+    bank.router.suspensions.lift("agent", "advisor")
+
+    replay = desk.compliance.replay(caught.value.audit_id)
+
+    assert (replay.verdict, results(replay, "eligibility")) == ("same", [(name, "ineligible", "eligible")])
