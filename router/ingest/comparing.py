@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 from router.catalog import Catalog, Version
 from router.catalog.proposals import Moves
+from router.ingest.impact import successors_of
 from router.model import exactjson
 from router.model.changes import LEVELS, Change, Item
 from router.model.manifest import Manifest
@@ -51,7 +52,7 @@ class Comparer:
             changes = [Change(level="breaking", operation=None, message="The API is retired.")]
         elif old is None:
             said = f"A new API of {len(new.spec.operations())} operation(s), at {', '.join(self._servers(new)) or '?'}."
-            changes = [Change(level="review", operation=None, message=said), *_manifest_changes(None, new.manifest)]
+            changes = [Change(level="review", operation=None, message=said), *_manifest_changes(None, new)]
         else:
             changes = self.changes(old, new)
         return Item(
@@ -65,7 +66,7 @@ class Comparer:
 
     def changes(self, old: Side, new: Side) -> list[Change]:
         """Of the spec and of the manifest, breaking ones first."""
-        changes = [*diff(old.spec, new.spec), *_manifest_changes(old.manifest, new.manifest)]
+        changes = [*diff(old.spec, new.spec), *_manifest_changes(old, new)]
         if added := [one for one in self._servers(new) if one not in self._servers(old)]:
             changes.append(Change(level="review", operation=None, message=f"Calls would go to {', '.join(added)}."))
         return sorted(changes, key=lambda change: LEVELS.index(change.level))
@@ -104,13 +105,25 @@ def files_item(kind: Literal["policies", "ontology"], old: Mapping[str, str], ne
     return Item(kind=kind, name=kind, level=level, changes=tuple(dict.fromkeys(changes)))
 
 
-def _manifest_changes(old: Manifest | None, new: Manifest) -> Iterator[Change]:
+def _manifest_changes(old: Side | None, new: Side) -> Iterator[Change]:
     """None is safe: a manifest holds servers, credentials, limits and the facts that policy reads."""
-    before, after = old.written() if old else {"name": new.name}, new.written()
+    before, after = old.manifest.written() if old else {"name": new.manifest.name}, new.manifest.written()
     yield from _key_changes(None, before, after)
     entries: Any = before.get("operations", {}), after.get("operations", {})
-    for address in sorted(entries[0].keys() | entries[1].keys()):
-        yield from _key_changes(address, entries[0].get(address, {}), entries[1].get(address, {}))
+    moved = _moved(old.spec, new.spec) if old and any(entries) else {}
+    # An entry that still has its old address did not change: the impact report says that its key is stale.
+    pairs = {was: now for was, now in moved.items() if now in entries[1] or was not in entries[1]}
+    unpaired = dict(entries[1])
+    for address in sorted(entries[0].keys() | pairs.keys()):
+        yield from _key_changes(address, entries[0].get(address, {}), unpaired.pop(pairs.get(address, address), {}))
+    for address in sorted(unpaired):
+        yield from _key_changes(address, {}, unpaired[address])
+
+
+def _moved(old: Spec, new: Spec) -> dict[str, str]:
+    """From old address to new, for each operation that keeps its id under another."""
+    successors = successors_of(old.operations(), new.operations())
+    return {was: now for was, one in successors.items() if (now := f"{one.method} {one.path}") != was}
 
 
 def _key_changes(operation: str | None, before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[Change]:

@@ -27,7 +27,7 @@ Read = tuple[str, Keys]
 def broken(manifest: Manifest, old: Spec, new: Spec | None, vocabulary: Vocabulary) -> list[str]:
     """What fitted `old` and does not fit `new`, which is None for a retired API. Entries are keyed by address."""
     operations = old.operations()
-    successors = _successors(operations, new.operations() if new else [])
+    successors = successors_of(operations, new.operations() if new else [])
     found: dict[str, list[str]] = {}
     for before in operations:
         address = _address(before)
@@ -43,7 +43,7 @@ def broken(manifest: Manifest, old: Spec, new: Spec | None, vocabulary: Vocabula
 def stale_keys(manifest: Manifest, old: Spec, new: Spec) -> list[str]:
     """The keys, as they were written, whose operation is still there under another path or operationId."""
     before, after = old.operations(), new.operations()
-    successors, fitting = _successors(before, after), checks.address_by_key(manifest, after)
+    successors, fitting = successors_of(before, after), checks.address_by_key(manifest, after)
     return [
         f"`operations` names `{key}`, which is now `{_address(successors[address])}`."
         for key, address in checks.address_by_key(manifest, before).items()
@@ -79,7 +79,7 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
 
 
-def _successors(old: Sequence[OperationSpec], new: Sequence[OperationSpec]) -> dict[str, OperationSpec]:
+def successors_of(old: Sequence[OperationSpec], new: Sequence[OperationSpec]) -> dict[str, OperationSpec]:
     """By old address, matched as the catalog keeps its ids."""
 
     def identity(one: OperationSpec) -> ids.Identity:

@@ -147,3 +147,19 @@ def test_a_proposal_names_the_agents_that_called_what_changes(bank, cli):
     assert "touches  GET /quote: advisor, teller" in cli("review", "show", proposal)[1]
     retiring = bank.router.review.retire("shop", actor="admin").proposal
     assert bank.router.review.show(retiring).items[0].impact.agents == expected | {"POST /payments": ("payer",)}
+
+
+@pytest.mark.parametrize("mapped", [True, False])
+def test_a_manifest_entry_follows_a_renamed_path_parameter(bank, mapped):
+    def source(name, mapped):
+        paths = {f"/quote/{{{name}}}": {"get": operation("quote", parameter(name, "path"))}}
+        provides = {"PriceTick": PRICE_TICK["PriceTick"] | {"arguments": {name: "{ticker}"}}}
+        return bank.source("quotes", paths, operations={"quote": {"provides": provides}} if mapped else {})
+
+    bank.router.onboard(source("symbol", True))
+    from_file = bank.router.diff("quotes", renamed := source("code", mapped)).changes
+    bank.router.onboard(renamed)
+
+    for changes in (from_file, bank.router.diff("quotes@1", "quotes@2").changes):
+        found = [(one.level, one.operation) for one in changes if "`provides`" in one.message]
+        assert found == [("review" if mapped else "breaking", "GET /quote/{symbol}")]
