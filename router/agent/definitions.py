@@ -6,10 +6,10 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
+from router.agent.functions import Functions
 from router.agent.values import as_data
 from router.model import exactjson
-from router.model.errors import ApprovalRequired, InvalidArguments, OutcomeUnknown, RouterError
-from router.model.results import Candidate
+from router.model.errors import InvalidArguments, RouterError
 from router.model.tools import Tools
 from router.model.trimming import trimmed
 
@@ -69,7 +69,7 @@ class ToolDefinition:
 
 def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lambda: None) -> tuple[ToolDefinition, ...]:
     """The tools of one run. `remaining_s` gives each call its deadline."""
-    functions = _Functions(tools, remaining_s)
+    functions = Functions(tools, remaining_s)
     name = {"type": "string", "description": "An operation's id or a capability's name."}
     return (
         ToolDefinition(
@@ -78,7 +78,7 @@ def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lamb
                 "Finds operations. Give one short, generic phrase for each thing you need, without names, ids or "
                 'figures: ["latest stock price", "company news"]. Returns {"confident", "candidates": '
                 '[{"name", "summary", "effect", "capabilities", "why"}]}, best first, '
-                'some with "alternatives" or "prerequisite_of". '
+                'some with "alternatives" or "prerequisite_of"; and any "processes", which set an order of calls. '
                 "If confident is false, probably nothing serves a need: reword it, or browse."
             ),
             properties={
@@ -125,6 +125,40 @@ def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lamb
             function=functions.call_api,
             read_only=False,
         ),
+        ToolDefinition(
+            name="plan",
+            description=(
+                "Finds the chain of calls from known values to the capabilities or operations wanted: "
+                'plan(["PriceTick"], {"company_name": "Acme"}). Calls nothing. Returns a plan with "steps" and "cost".'
+            ),
+            properties={
+                "want": {"type": "array", "items": {"type": "string"}, "description": "Capabilities or operations."},
+                "have": {"type": "object", "description": "Known values, by the names of inputs."},
+                "prefer": {"type": "string", "enum": ["cheapest", "fastest"], "description": "What to aim for."},
+            },
+            function=functions.plan,
+        ),
+        ToolDefinition(
+            name="execute",
+            description=(
+                'Runs a plan. Returns {"complete", "results": {step: [{"inputs", "data"}]}, "problems", "questions"}. '
+                "To carry on after a question or an approval, pass that whole result back, with "
+                "answers={argument: option}. Ask the user if you cannot tell which option is meant."
+            ),
+            properties={
+                "plan": {"type": "object", "description": "What plan or execute returned, unchanged."},
+                "answers": {"type": "object", "description": "One of a question's options, by its argument."},
+            },
+            function=functions.execute,
+            read_only=False,
+        ),
+        ToolDefinition(
+            name="resume",
+            description="Makes a call that a person has since approved. Returns what call_api does.",
+            properties={"approval_id": {"type": "string", "description": "From the approval_required error."}},
+            function=functions.resume,
+            read_only=False,
+        ),
     )
 
 
@@ -141,58 +175,3 @@ def error_text(error: RouterError) -> str:
 def _detail(name: str, value: Any) -> Any:
     # A provider's body is plain already, and may be large or bytes. It goes under its name for the paths in notes.
     return trimmed({name: value if name == "body" else exactjson.plain(value)}, _DETAIL_CHARS)[name]
-
-
-def _candidate(candidate: Candidate) -> dict[str, Any]:
-    optional = {"alternatives": list(candidate.alternatives), "prerequisite_of": candidate.prerequisite_of}
-    return {
-        "name": candidate.operation.id,
-        "summary": candidate.operation.summary,
-        "effect": candidate.operation.effect,
-        "capabilities": list(candidate.operation.provides),
-        "why": candidate.why,
-        **{key: value for key, value in optional.items() if value},
-    }
-
-
-class _Functions:
-    def __init__(self, tools: Tools, remaining_s: Callable[[], float | None]) -> None:
-        self._tools = tools
-        self._remaining_s = remaining_s
-        self._unsettled: list[tuple[str, dict[str, Any], RouterError]] = []
-
-    def find_tools(self, needs: list[str], limit: int = 8) -> dict[str, Any]:
-        selection = self._tools.find(needs, limit=limit)
-        return {
-            "confident": selection.confident,
-            "candidates": [_candidate(candidate) for candidate in selection.candidates],
-        }
-
-    def browse_catalog(self, domain: str | None = None, api: str | None = None, offset: int = 0) -> dict[str, Any]:
-        page = self._tools.browse(domain=domain, api=api, offset=offset)
-        return {page.kind: dict(page.items), "next_offset": page.next_offset}
-
-    def describe_tool(self, name: str, path: str | None = None) -> str:
-        return str(self._tools.describe(name, path))
-
-    def call_api(self, name: str, arguments: dict[str, Any] | None = None, select: str | None = None) -> dict[str, Any]:
-        arguments = arguments or {}
-        # A retry loop is the first thing that a model writes, and the money may already have moved,
-        # or a person would be asked to approve the same payment twice.
-        for earlier_name, earlier_arguments, earlier_error in self._unsettled:
-            if (earlier_name, earlier_arguments) == (name, arguments):
-                raise earlier_error
-        try:
-            result = self._tools.call_api(name, arguments, timeout_s=self._remaining_s(), select=select)
-        except (OutcomeUnknown, ApprovalRequired) as error:
-            self._unsettled.append((name, arguments, error))
-            raise
-        return {
-            "data": result.data,
-            "status": result.status,
-            "headers": dict(result.headers),
-            "operation": result.operation,
-            "audit_id": result.audit_id,
-            "notes": list(result.notes),
-            "complete": result.complete,
-        }

@@ -1,4 +1,4 @@
-"""The system prompt. It names no API, so its size does not grow with the catalog."""
+"""The system prompt. Only its summary depends on the catalog, and that has a bound."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,10 +33,11 @@ network or other packages.
 LOOP = """\
 Work in this order: find, describe, call. Never guess a name, an argument or a result. When a candidate \
 lists a capability, describe and call the capability's name instead of the operation: the router then picks \
-a provider, falls back to another if it fails, and gives one shape of reply.
+a provider, falls back to another if it fails, and gives one shape of reply. When you lack an input that another \
+call could give, or need a call for each item of a list, write execute(plan(want, have)).
 
 Example, for "What does ACME trade at?":
-Thought: I need an API for prices.
+Thought: I need prices.
 <code>
 print(find_tools(["latest price of a stock"]))
 </code>
@@ -59,7 +60,7 @@ class Brief:
     guidance: str = LOOP
 
 
-def system_prompt(tools: Sequence[ToolDefinition], *, max_steps: int, guidance: str = LOOP) -> str:
+def system_prompt(tools: Sequence[ToolDefinition], *, max_steps: int, guidance: str = LOOP, summary: str = "") -> str:
     """List these tools, and teach their use."""
     listed = "\n".join(f"- {tool.usage}: {tool.description}" for tool in tools)
-    return _PROMPT.format(tools=listed, max_steps=max_steps, guidance=guidance)
+    return _PROMPT.format(tools=listed, max_steps=max_steps, guidance=f"{guidance}\n\n{summary}".strip())

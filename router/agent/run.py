@@ -20,6 +20,7 @@ def run_agent(
     run_id: str,
     settings: AgentSettings,
     brief: Brief | None = None,
+    summary: str = "",
     check_answer: Callable[[Any], object] = lambda _: None,
     answer_schema: str | None = None,
     on_step: Callable[[Step], object] | None = None,
@@ -40,7 +41,7 @@ def run_agent(
 
     deadline = Deadline(settings.timeout_s)
     brief = brief or Brief(tools=define_tools(tools, remaining_s=deadline.remaining_s))
-    prompt = system_prompt(brief.tools, max_steps=settings.max_steps, guidance=brief.guidance)
+    prompt = system_prompt(brief.tools, max_steps=settings.max_steps, guidance=brief.guidance, summary=summary)
     if answer_schema:
         question += f"\n\nGive final_answer a value that fits this JSON Schema: {answer_schema}"
     steps: list[Step] = []

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 from router.agent import build_model, run_agent
 from router.agent.answers import AnswerType
 from router.agent.prompt import Brief
+from router.agent.summary import summarise
 from router.facade.services import Services
-from router.model.errors import InvalidArguments, RouterError
+from router.model.errors import AgentFailed, InvalidArguments, RouterError
 from router.model.exactjson import storable
 from router.model.results import Answer, Step
 
@@ -48,17 +49,26 @@ def ask(
                 run_id=run_id,
                 settings=settings,
                 brief=_catalog_brief(tools) if catalog else None,
+                summary="" if catalog else summarise(tools),
                 check_answer=expected.validate,
                 answer_schema=expected.schema,
                 on_step=on_step,
             )
-        value = expected.validate(answer.answer)
+        value = _typed(answer, expected)
     except Exception as error:
         known = error if isinstance(error, RouterError) else RouterError("The host's own code failed.")
         record("answer", details, {"steps": _code(known.details.get("steps", ()))}, outcome=known.code)
         raise
     record("answer", details, {"steps": _code(answer.steps), "answer": storable(answer.answer)}, outcome="ok")
     return replace(answer, answer=value)
+
+
+def _typed(answer: Answer, expected: AnswerType) -> Any:
+    try:
+        return expected.validate(answer.answer)
+    except InvalidArguments as error:
+        hint = "Only a model can shape an answer: name one under [agent] in router.toml, or give no `answer_type`."
+        raise AgentFailed(error.message, hint=hint, run_id=answer.run_id, steps=answer.steps) from None
 
 
 def _unaided(tools: "Toolbox", question: str, run_id: str, on_step: Callable[[Step], object] | None) -> Answer:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from time import monotonic
 from typing import TYPE_CHECKING, Any, Unpack
 
 from router.approvals import suspensions
@@ -13,14 +14,17 @@ from router.discovery.describe import describe_capability, describe_entry
 from router.facade.hindsight import Hindsight
 from router.facade.services import Services
 from router.gateway.call import Call
+from router.gateway.gateway import Gateway
 from router.model.caller import Caller
-from router.model.errors import Denied, InvalidArguments, RouterError
+from router.model.errors import Denied, InvalidArguments, OverBudget, RouterError
 from router.model.exactjson import storable
 from router.model.moments import Moment
 from router.model.options import CallOptions, checked
 from router.model.plans import Aim, Execution, Plan
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step
-from router.model.runs import Run
+from router.model.runs import CallCount, Run
+from router.model.settings import CallerLimit
+from router.model.units import Budget
 from router.policy import Sight
 
 if TYPE_CHECKING:
@@ -112,18 +116,18 @@ class Toolbox:
 
         Parameters go by name and the request body under `body`. docs/gateway.md describes the options.
         """
-        return self._services.gateway.make(self._call(name, arguments, options))
+        return self._make(self._call(name, arguments, options))
 
     def dry_run(self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]) -> Preview:
         """The request that `call_api` would send first, with its secrets masked. Nothing is sent or reserved."""
         return self._services.gateway.preview(self._call(name, arguments, options))
 
-    def resume(self, approval_id: str) -> CallResult:
+    def resume(self, approval_id: str, *, timeout_s: float | None = None) -> CallResult:
         """Make a call that was approved, exactly as it was asked for. Policy is checked again."""
-        return self._services.gateway.make(self._call("", {}, {}), approval_id or "")
+        return self._make(self._call("", {}, {"timeout_s": timeout_s}), approval_id or "")
 
     def plan(self, want: Sequence[str], have: Mapping[str, Any] | None = None, *, prefer: Aim = "cheapest") -> Plan:
-        """The steps from what is known to these capabilities or operations. Raises `no_plan`, saying what is missing."""
+        """The steps from what is known to these capabilities or operations. `no_plan` says what is missing."""
         self._admit("plan")
         sight, want = self._sight(), [want] if isinstance(want, str) else want
         personal = {"want": storable(want), "have": storable(have), "attributes": self._caller.attributes}
@@ -149,7 +153,9 @@ class Toolbox:
         if not isinstance(plan, Plan) or not isinstance(answers, Mapping | None):
             raise InvalidArguments("Pass a plan or an execution, and answers by name.", hint="`plan` makes one.")
         sight, run_id = self._sight(), self._run.id or (previous.run_id if previous else new_id())
-        tools = Toolbox(self._services, self._caller, replace(self._run, id=run_id), sight.revision)
+        timeout_s = checked({"timeout_s": timeout_s}).timeout_s
+        ends = None if timeout_s is None else monotonic() + timeout_s
+        tools = Toolbox(self._services, self._caller, replace(self._run, id=run_id, ends=ends), sight.revision)
         tools._record("execute", {"plan": storable(plan.id)}, {"plan": storable(plan), "answers": storable(answers)})
         return Runner(
             plan=plan,
@@ -159,7 +165,7 @@ class Toolbox:
             run_id=run_id,
             answers={**(previous.answers if previous else {}), **(answers or {})},
             previous=previous,
-            timeout_s=checked({"timeout_s": timeout_s}).timeout_s,
+            timeout_s=timeout_s,
         ).run()
 
     def ask(
@@ -179,8 +185,9 @@ class Toolbox:
         from router.facade.asking import ask
 
         self._admit("ask")
-        run_id = self._run.id or new_id()
-        tools = Toolbox(self._services, self._caller, replace(self._run, id=run_id))
+        settings, run_id = self._services.settings.agent, self._run.id or new_id()
+        run = replace(self._run, id=run_id, calls=CallCount(settings.max_calls), max_cost=settings.max_cost)
+        tools = Toolbox(self._services, self._caller, run)
         return ask(
             tools,
             self._services,
@@ -213,7 +220,7 @@ class Toolbox:
         from router.facade.quoter import GatewayQuoter
         from router.planner.planning import Planner
 
-        return Planner(sight, GatewayQuoter(self._services.gateway, sight, self._run), want, have, prefer, **state)
+        return Planner(sight, GatewayQuoter(self._gateway, sight, self._run), want, have, prefer, **state)
 
     def _sight(self, revision: Revision | None = None) -> Sight:
         environment = self._services.settings.environment
@@ -222,7 +229,30 @@ class Toolbox:
         return Hindsight(revision, today, environment) if revision and earlier else today
 
     def _call(self, name: str, arguments: Any, options: CallOptions) -> Call:
-        return self._services.gateway.begin(self._sight(), name, arguments, checked(options), self._run)
+        call = self._services.gateway.begin(self._sight(), name, arguments, checked(options), self._run)
+        if self._run.ends is not None:
+            call.deadline = min(call.deadline, self._run.ends)
+        return call
+
+    def _make(self, call: Call, approval_id: str | None = None) -> CallResult:
+        if self._run.calls:
+            try:
+                self._run.calls.take()
+            except OverBudget as error:
+                self._record_refusal("call_api" if approval_id is None else "resume", error)
+                raise
+        return self._gateway.make(call, approval_id)
+
+    @property
+    def _gateway(self) -> Gateway:
+        """A run's `max_cost` is one more budget, so it is reserved before each retry, fallback and page."""
+        gateway = self._services.gateway
+        if self._run.max_cost is None:
+            return gateway
+        settings = gateway.sender.settings
+        rule = CallerLimit(per="run", budgets=(Budget(self._run.max_cost, None),))
+        settings = settings.model_copy(update={"limits": (*settings.limits, rule)})
+        return replace(gateway, sender=replace(gateway.sender, settings=settings))
 
     def _gate(self, tool: str, view: "View", stated: Mapping[str, Any], include_deprecated: bool) -> "Gate":
         from router.discovery.constraints import expand
@@ -245,10 +275,13 @@ class Toolbox:
         try:
             suspensions.check(suspended, self._caller.agent)
         except Denied as error:
-            details = {"requested": tool, "roles": sorted(self._caller.roles), "decisions": {}, "passed_over": []}
-            self._record("refusal", details, {"message": error.message}, call_id=new_id(), outcome=error.code)
+            self._record_refusal(tool, error)
             raise
         return suspended
+
+    def _record_refusal(self, tool: str, error: RouterError) -> None:
+        details = {"requested": tool, "roles": sorted(self._caller.roles), "decisions": {}, "passed_over": []}
+        self._record("refusal", details, {"message": error.message}, call_id=new_id(), outcome=error.code)
 
 
 def _outline(plan: Plan) -> dict[str, Any]:

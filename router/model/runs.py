@@ -1,8 +1,26 @@
-"""What joins the records of one task."""
+"""What joins the records of one task, and what bounds it."""
 
+import threading
 from dataclasses import dataclass
 
-from router.model.errors import InvalidArguments
+from router.model.errors import InvalidArguments, OverBudget
+from router.model.units import Money
+
+
+class CallCount:
+    """The calls that a run may still make. The threads of a plan share it."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._left = threading.Semaphore(most)
+
+    def take(self) -> None:
+        """Count one call, or raise OverBudget."""
+        if not self._left.acquire(blocking=False):
+            raise OverBudget(
+                f"This run has reached its limit of {self._most:,} calls.",
+                hint="Answer with what you have, and say what is missing. The limit is `max_calls` under [agent].",
+            )
 
 
 @dataclass(frozen=True)
@@ -10,6 +28,10 @@ class Run:
     id: str | None = None
     trace_id: str | None = None
     """The host's own trace."""
+    calls: CallCount | None = None
+    max_cost: Money | None = None
+    ends: float | None = None
+    """On the monotonic clock. No call outlasts it."""
 
     def __post_init__(self) -> None:
         for text in (self.id, self.trace_id):

@@ -14,7 +14,7 @@ from router.model.access import VaultSettings, check_url
 from router.model.errors import InvalidSettings
 from router.model.manifest import Many
 from router.model.strict import Strict, explain
-from router.model.units import BudgetText, Duration, DurationText, RateText
+from router.model.units import BudgetText, Duration, DurationText, MoneyText, RateText
 
 DEV = "dev"
 
@@ -43,7 +43,7 @@ environment = "{environment}"
 
 
 class AgentSettings(Strict):
-    """The language model that `ask` uses when it is given none."""
+    """The language model that `ask` uses when it is given none, and the bounds of a run."""
 
     provider: Literal["openai", "huggingface", "litellm"] = "openai"
     model: str | None = None
@@ -51,6 +51,10 @@ class AgentSettings(Strict):
     credential: str | None = None
     """A reference such as `env:OPENAI_API_KEY`, never the key."""
     max_steps: int = Field(default=8, ge=1, le=100)
+    max_calls: int = Field(default=100, ge=0)
+    """Calls of operations and capabilities in one run, those of plans included."""
+    max_cost: MoneyText | None = None
+    """What one run may spend at providers, such as `0.50 USD`."""
     timeout_s: float = Field(default=120, gt=0)
 
 

@@ -1,0 +1,122 @@
+"""What the agent's tools do: the toolbox, with plain data in and out."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from router.model import exactjson
+from router.model.errors import ApprovalRequired, InvalidArguments, OutcomeUnknown, RouterError
+from router.model.plans import Aim, Execution, Plan
+from router.model.results import CallResult, Candidate
+from router.model.tools import Tools
+
+_UNSETTLED = {kind.code: kind for kind in (ApprovalRequired, OutcomeUnknown)}
+
+
+@dataclass(frozen=True)
+class _Unsettled:
+    """A call that must not be made afresh.
+
+    A retry loop is the first thing that a model writes, and the money may already have moved,
+    or a person would be asked to approve the same payment twice.
+    """
+
+    name: str
+    values: Mapping[str, Any]
+    error: RouterError
+    plan_id: str | None = None
+
+
+def _candidate(candidate: Candidate) -> dict[str, Any]:
+    optional = {"alternatives": list(candidate.alternatives), "prerequisite_of": candidate.prerequisite_of}
+    return {
+        "name": candidate.operation.id,
+        "summary": candidate.operation.summary,
+        "effect": candidate.operation.effect,
+        "capabilities": list(candidate.operation.provides),
+        "why": candidate.why,
+        **{key: value for key, value in optional.items() if value},
+    }
+
+
+class Functions:
+    def __init__(self, tools: Tools, remaining_s: Callable[[], float | None]) -> None:
+        self._tools = tools
+        self._remaining_s = remaining_s
+        self._unsettled: list[_Unsettled] = []
+
+    def find_tools(self, needs: list[str], limit: int = 8) -> dict[str, Any]:
+        selection = self._tools.find(needs, limit=limit)
+        return {
+            "confident": selection.confident,
+            "candidates": [_candidate(candidate) for candidate in selection.candidates],
+            **({"processes": list(selection.processes)} if selection.processes else {}),
+        }
+
+    def browse_catalog(self, domain: str | None = None, api: str | None = None, offset: int = 0) -> dict[str, Any]:
+        page = self._tools.browse(domain=domain, api=api, offset=offset)
+        return {page.kind: dict(page.items), "next_offset": page.next_offset}
+
+    def describe_tool(self, name: str, path: str | None = None) -> str:
+        return str(self._tools.describe(name, path))
+
+    def call_api(self, name: str, arguments: dict[str, Any] | None = None, select: str | None = None) -> dict[str, Any]:
+        arguments = arguments or {}
+        self._refuse_repeat(name, arguments)
+        try:
+            return _reply(self._tools.call_api(name, arguments, timeout_s=self._remaining_s(), select=select))
+        except (OutcomeUnknown, ApprovalRequired) as error:
+            self._unsettled.append(_Unsettled(name, arguments, error))
+            raise
+
+    def resume(self, approval_id: str) -> dict[str, Any]:
+        return _reply(self._tools.resume(approval_id, timeout_s=self._remaining_s()))
+
+    def plan(self, want: list[str], have: dict[str, Any] | None = None, prefer: Aim = "cheapest") -> dict[str, Any]:
+        return dict(exactjson.loads(self._tools.plan(want, have, prefer=prefer).to_json()))
+
+    def execute(self, plan: dict[str, Any], answers: dict[str, Any] | None = None) -> dict[str, Any]:
+        given = _restored(plan)
+        intended = given.plan if isinstance(given, Execution) else given
+        for step in intended.steps:
+            self._refuse_repeat(step.name, intended.have, intended.id)
+        execution = self._tools.execute(given, answers=answers, timeout_s=self._remaining_s())
+        self._note_unsettled(execution)
+        plain = exactjson.loads(execution.to_json())
+        # What the model must read comes first, since the end of a long value is trimmed first.
+        return {key: plain[key] for key in ("complete", "questions", "problems", "results", *plain)}
+
+    def _refuse_repeat(self, name: str, values: Mapping[str, Any], plan_id: str | None = None) -> None:
+        """The same plan may run again: its idempotency keys keep its writes from being repeated."""
+        for one in self._unsettled:
+            if (one.name, one.values) == (name, values) and (plan_id is None or plan_id != one.plan_id):
+                raise one.error
+
+    def _note_unsettled(self, execution: Execution) -> None:
+        from router.planner.feeding import arguments_from
+
+        for problem in execution.problems:
+            if kind := _UNSETTLED.get(problem.code):
+                details = {"approval_id": problem.approval_id} if problem.approval_id else {}
+                error = kind(problem.message, hint=problem.hint, **details)
+                for values in (execution.plan.have, arguments_from(problem.inputs or {})):
+                    self._unsettled.append(_Unsettled(problem.step, values, error, execution.plan.id))
+
+
+def _restored(plain: dict[str, Any]) -> Plan | Execution:
+    try:
+        return (Execution if "results" in plain else Plan).from_json(exactjson.dumps(plain))
+    except (InvalidArguments, UnicodeError) as error:
+        raise InvalidArguments(str(error), hint="Pass the whole of what plan or execute returned, unchanged.") from None
+
+
+def _reply(result: CallResult) -> dict[str, Any]:
+    return {
+        "data": result.data,
+        "status": result.status,
+        "headers": dict(result.headers),
+        "operation": result.operation,
+        "audit_id": result.audit_id,
+        "notes": list(result.notes),
+        "complete": result.complete,
+    }
