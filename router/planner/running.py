@@ -197,7 +197,8 @@ class Runner:
         return kept
 
     def _execution(self) -> Execution:
-        results = {name: [] for name in self._first.want} | {
+        results: dict[str, list[StepResult]] = {name: [] for name in self._first.want}
+        results |= {
             name: list({id(result): result for _, result in self._produced(name)}.values()) for name in self._progress
         }
         problems = [problem for progress in self._progress.values() for problem in progress.problems]

@@ -93,7 +93,8 @@ def _cheapest(goals: Collection[Fact], moves: Sequence[Move], best: frozenset[Mo
     for move in sorted(moves, key=lambda move: (-move.cost, move.name)):
         for fact in move.gives:
             givers[fact].append(move)
-    least, seen = sum(move.cost for move in best), set()
+    least = sum(move.cost for move in best)
+    seen: set[frozenset[Move]] = set()
     waiting: list[tuple[int, frozenset[Move]]] = [(0, frozenset())]
     while waiting and len(seen) < _MOST_SETS:
         cost, chosen = waiting.pop()
