@@ -18,6 +18,7 @@ from router.cli import (
     inspection,
     notes,
     oversight,
+    plans,
     policy,
     review,
     simulation,
@@ -42,7 +43,7 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 
 _add("Try it", demo.demo)
-_add("Use the catalog", tools.find, tools.browse, tools.describe, tools.call, oversight.resume, tools.ask)
+_add("Use the catalog", tools.find, tools.browse, tools.describe, tools.call, oversight.resume, plans.plan, tools.ask)
 _add(
     "Keep the catalog",
     catalog.onboard,

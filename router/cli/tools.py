@@ -7,7 +7,7 @@ import typer
 from router.cli.common import Agent, At, Attributes, Json, Roles, User, caller, json_object, open_router
 from router.cli.output import say, say_json, say_table
 from router.model.options import Preference
-from router.model.results import CallResult, Preview, Selection
+from router.model.results import CallResult, Preview, Selection, Step
 
 _ONLY = "Constraints"
 _CHOICE = "Choice of provider"
@@ -62,6 +62,8 @@ def _say_selection(selection: Selection) -> None:
         for label, text in (("for", candidate.need), ("why", candidate.why), ("or", ", ".join(candidate.alternatives))):
             if text:
                 say(f"    {label}: {text}")
+    for process in selection.processes:
+        say(f"process: {process}")
     if explanation := selection.explanation:
         say(f"\nConcepts: {', '.join(selection.concepts) or 'none'}")
         say(f"\nThe filter, which lists what is not eligible:\n{explanation.sparql}")
@@ -181,19 +183,27 @@ def _say_preview(preview: Preview) -> None:
 def ask(
     context: typer.Context,
     question: str,
+    catalog: Annotated[bool, typer.Option("--catalog", help="Ask about the catalog itself. Needs a model.")] = False,
     agent: Agent = "cli",
     user: User = None,
     roles: Roles = None,
     attributes: Attributes = None,
     as_json: Json = False,
 ) -> None:
-    """Have the agent answer a question, with the model that the settings name."""
-    answer = open_router(context).toolbox(caller(agent, user, roles, attributes)).ask(question)
+    """Have the agent answer a question, with the model that the settings name. A simple one needs no model."""
+    tools = open_router(context).toolbox(caller(agent, user, roles, attributes))
+    answer = tools.ask(question, catalog=catalog, on_step=_say_step)
     if as_json:
         say_json(answer)
     else:
         say(f"run id: {answer.run_id}", aside=True)
         _say_data(answer.answer)
+
+
+def _say_step(step: Step) -> None:
+    lines = [f"> {line}" for line in step.code.splitlines()]
+    lines += [text.rstrip() for text in (step.output, step.error and f"error: {step.error}") if text]
+    say("\n".join(lines), aside=True)
 
 
 def _say_data(data: Any) -> None:

@@ -10,6 +10,7 @@ from rich.text import Text
 from router.demo.oversight import Ruling
 from router.demo.tour import AuditLine, Tour
 from router.model import exactjson
+from router.model.plans import Execution, PlanStep
 from router.model.results import Attempt, Candidate
 
 
@@ -46,6 +47,12 @@ def show(tour: Tour, console: Console) -> None:
     )
     section("4. Audit trail", f"call {tour.result.audit_id}", map(_record, tour.audit))
     section("5. Policy", "a denial, and a payment that needs approval", map(_ruling, tour.rulings))
+    plan = tour.execution.plan
+    section(
+        "6. Plan",
+        f"{' and '.join(plan.want)} from {exactjson.text(plan.have)}: the last two steps run in parallel",
+        (_step(step, tour.execution) for step in plan.steps),
+    )
     section(
         "Try next",
         "in another terminal; the providers are up until Ctrl-C"
@@ -86,6 +93,18 @@ def _record(line: AuditLine) -> tuple[Text, ...]:
 
 def _ruling(ruling: Ruling) -> tuple[Text, ...]:
     return _text(ruling.operation, "cyan"), _outcome(ruling.outcome), _text(ruling.detail)
+
+
+def _step(step: PlanStep, execution: Execution) -> tuple[Text, ...]:
+    name = _text(f"└─ {step.name}" if step.after else step.name)
+    if not (results := execution.results.get(step.name)):
+        return name, _text(step.provider, "cyan"), _outcome("no result")
+    data = results[0].data
+    record = data[0] if isinstance(data, list) else data
+    field, value = next(iter(record.items()))
+    shown = _text(f"{field}: {value}", "green")
+    shown.truncate(54, overflow="ellipsis")
+    return name, _text(results[0].operation, "cyan"), shown
 
 
 def _outcome(outcome: str | None) -> Text:

@@ -1,4 +1,4 @@
-"""The tour: find a price, meet a throttled provider, fall back, read the record, and meet policy."""
+"""The tour: find a price, meet a throttled provider, fall back, read the record, meet policy, and run a plan."""
 
 import tempfile
 from collections.abc import Iterator
@@ -14,12 +14,15 @@ from router.demo.providers import SimulatedProviders
 from router.facade.router import Router
 from router.model.caller import Caller
 from router.model.errors import InvalidSettings
+from router.model.plans import Execution
 from router.model.results import CallResult, Candidate
 
 INTENT = "latest price for AAPL"
 CAPABILITY = "PriceTick"
 ARGUMENTS = {"ticker": "AAPL"}
 THROTTLED = "finnhub"
+WANT = ("PriceTick", "Headlines")
+HAVE = {"company_name": "Apple"}
 
 _SETTINGS = """\
 # Made by `router demo`. Its providers are simulated, and the folder is safe to delete.
@@ -60,6 +63,7 @@ class Tour:
     result: CallResult
     audit: tuple[AuditLine, ...]
     rulings: tuple[Ruling, ...]
+    execution: Execution
     next_commands: tuple[str, ...]
 
 
@@ -78,6 +82,7 @@ def run_tour(*, serving: bool) -> Iterator[Tour]:
             providers.throttle(THROTTLED, 0)
 
             rulings = govern(router, tools, home)
+            execution = tools.execute(tools.plan(WANT, HAVE))
 
             operations = list(router.operations())
             audit = tuple(
@@ -105,6 +110,7 @@ def run_tour(*, serving: bool) -> Iterator[Tour]:
             result=result,
             audit=audit,
             rulings=rulings,
+            execution=execution,
             next_commands=next_commands(home, serving=serving),
         )
 

@@ -12,14 +12,17 @@ from router.discovery.intent import clauses, read_need
 from router.discovery.ranking import Ranking, rank
 from router.discovery.reasons import why
 from router.discovery.weights import WEIGHTS, Weights
+from router.model.cards import Profile
 from router.model.errors import InvalidArguments
 from router.model.results import Candidate, Selection
+from router.model.vocabulary import Vocabulary
 from router.search.index import View, ranker_name
 
 _LONGEST_INTENT = 4000
 _MOST_NEEDS = 20
 _MOST_CANDIDATES = 200
 _WIDTH = 40
+_BEST_FEW = 3
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -44,9 +47,10 @@ def find(
     if explain and gate.required and texts[0]:
         # The word index leaves out what misses a constraint before the filter can say so.
         gate.filter([one for need in needs for one in view.lexicon.best(need.rarities, {}, {}, limit)])
-    candidates = []
+    candidates, profiles = [], []
     for choice in choose(ranking, eligible, gate.among, limit=limit, weights=weights) if ranking and eligible else ():
         profile = choice.stored.profile
+        profiles.append(profile)
         candidates.append(
             Candidate(
                 operation=profile.operation,
@@ -63,7 +67,17 @@ def find(
         concepts=tuple({name: None for need in needs for name in need.concepts}),
         ranker=ranker_name(None if queries is None else view.semantic),
         revision=view.revision.number,
+        processes=_processes(profiles[:_BEST_FEW], view.revision.vocabulary),
         explanation=gate.explanation() if explain else None,
+    )
+
+
+def _processes(profiles: Sequence[Profile], vocabulary: Vocabulary) -> tuple[str, ...]:
+    types = {name for one in profiles for name in one.declared.delivers or one.inferred.delivers}
+    return tuple(
+        str(process)
+        for process in vocabulary.processes.values()
+        if any(not types.isdisjoint(vocabulary.family(stage)) for stage in process.steps)
     )
 
 

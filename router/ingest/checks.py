@@ -1,7 +1,8 @@
 """Holds a manifest to its spec and to the ontology, so that a mistake shows at onboarding and not in a call."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
+from router.catalog import ids
 from router.catalog.versions import bound_name
 from router.model import paths, templates
 from router.model.errors import did_you_mean
@@ -52,6 +53,7 @@ def _named_by(key: str, known: dict[str, list[str]]) -> list[str]:
 def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabulary: Vocabulary) -> Iterator[str]:
     """The manifest's entries must be keyed by address already."""
     yield from _term_problems(manifest, vocabulary)
+    names = _names(operations) if any(own.needs or own.excludes for own in manifest.operations.values()) else set()
     for operation in operations:
         address = f"{operation.method} {operation.path}"
         if (own := manifest.operations.get(address)) is None:
@@ -60,6 +62,8 @@ def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabul
             *_term_problems(own, vocabulary),
             *unused_bindings(own, [operation]),
             *_fact_problems(own, operation),
+            *_need_problems(own, operation),
+            *_reference_problems(own, manifest.name, names, vocabulary),
             *mapping_problems(manifest.terms_for(operation.method, operation.path), operation, vocabulary),
         ]
         yield from (f"`{address}`: {problem}" for problem in problems)
@@ -123,6 +127,32 @@ def _fact_problems(terms: Terms, operation: OperationSpec) -> Iterator[str]:
         for start in {paths.first_field(path) for path in fact.model_dump().values() if path}:
             if start and start not in names and not start.startswith(("header.", "query.")):
                 yield f"the fact `{name}` reads `{start}`, which is no argument.{did_you_mean(start, names)}"
+
+
+def _names(operations: Sequence[OperationSpec]) -> set[str]:
+    """Those that a first onboarding gives. A later version keeps them as ids or aliases."""
+    identities = [ids.Identity(one.method, one.path, one.key, one.operation_id) for one in operations]
+    return set(ids.assign(identities, {}, {})[0])
+
+
+def _need_problems(terms: OperationTerms, operation: OperationSpec) -> Iterator[str]:
+    names = [*(parameter.argument for parameter in operation.parameters), *(["body"] if operation.body else [])]
+    for name in terms.needs:
+        if not (operation.argument_for(name) or (name.partition(".")[0] == "body" and operation.body)):
+            yield f"`needs` names `{name}`, which is no argument.{did_you_mean(name, names)}"
+
+
+def _reference_problems(
+    terms: OperationTerms, api: str, names: Collection[str], vocabulary: Vocabulary
+) -> Iterator[str]:
+    """Another API's operations are not checked, since it may be onboarded later."""
+    sources = [one.source for some in terms.needs.values() for one in some]
+    for key, references in (("needs", sources), ("excludes", terms.excludes)):
+        for reference in references:
+            name = reference.removeprefix(f"{api}/")
+            if "/" not in name and name not in names and not vocabulary.capability(reference):
+                near = did_you_mean(name, [*names, *vocabulary.capabilities])
+                yield f"`{key}` names `{reference}`, which is no operation of this API and no capability.{near}"
 
 
 def _provision_problems(

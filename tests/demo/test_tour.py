@@ -71,6 +71,10 @@ def test_the_story_fits_one_screen_in_order(tour):
         "no-restricted-data",
         "approval_required",
         "p1 is settled",
+        "SymbolSearch",
+        "ticker: AAPL",
+        "price: 227.52",
+        "title: ",
         "--serve",
     ]
     rest = text
@@ -78,6 +82,7 @@ def test_the_story_fits_one_screen_in_order(tour):
         assert part in rest
         rest = rest.partition(part)[2]
     assert len(text.splitlines()) <= 40
+    assert tour.execution.complete
 
 
 def test_provider_text_is_never_markup_or_a_terminal_command(tour):

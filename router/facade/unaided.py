@@ -1,0 +1,48 @@
+"""Answering a question with no model: recognise a goal, plan it, and run the plan."""
+
+from typing import TYPE_CHECKING, Any
+
+from router.model import exactjson
+from router.model.errors import AgentFailed
+from router.model.plans import Execution
+from router.model.results import Answer, Step
+from router.planner.recognising import Goal, recognise
+
+if TYPE_CHECKING:
+    from router.facade.toolbox import Toolbox
+
+
+def goal(tools: "Toolbox", intent: str) -> Goal:
+    """`want` and `have`, for `tools.plan`. Raises `no_plan`, saying what it could not resolve."""
+    tools._admit("plan")
+    return recognise(tools._sight(), intent)
+
+
+def answer(tools: "Toolbox", question: str, run_id: str) -> Answer:
+    """The data by capability, with `problems` and `questions` if part is missing. Raises if all of it is."""
+    want, have = goal(tools, question)
+    plan = tools.plan(want, have)
+    execution = tools.execute(plan, timeout_s=tools._services.settings.agent.timeout_s)
+    trouble = _trouble(execution)
+    steps = (Step(code=f"execute(plan({want!r}, {have!r}))", output=str(plan), error=trouble or None),)
+    found = {name: _data(execution, name) for name in want if execution.results[name]}
+    if not found:
+        hint = next((one.hint for one in execution.problems if one.hint), "Run it with `router plan --execute`.")
+        raise AgentFailed(f"The plan gave no result. {trouble}", hint=hint, run_id=run_id, steps=steps)
+    missing = {} if execution.complete else {"problems": execution.problems, "questions": execution.questions}
+    found |= {key: [exactjson.plain(one) for one in some] for key, some in missing.items() if some}
+    return Answer(answer=found, run_id=run_id, steps=steps)
+
+
+def _data(execution: Execution, name: str) -> Any:
+    """A step that is fed by another may be called for several values, so each result says which."""
+    results = execution.results[name]
+    if any(step.name == name and step.takes for step in execution.plan.steps):
+        return [{"inputs": dict(one.inputs), "data": one.data} for one in results]
+    return results[0].data
+
+
+def _trouble(execution: Execution) -> str:
+    problems = [f"{one.step}: {one.message}" for one in execution.problems]
+    questions = [f"{one.step}: several values fit `{one.argument}`." for one in execution.questions]
+    return " ".join([*questions, *problems])

@@ -1,0 +1,198 @@
+"""From an intent to a goal, with no model. Every word must be accounted for, so that nothing is guessed."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from router.meaning import words
+from router.meaning.linker import Linker, Mention, linker_for
+from router.model.errors import InvalidArguments, NoPlan
+from router.model.vocabulary import Capability, Slot
+from router.planner.actions import graph_of
+from router.policy import Sight
+
+Goal = tuple[list[str], dict[str, str]]
+
+_LONGEST_INTENT = 1000
+_HINT = (
+    'Name data and a code, as in "latest price and news for AAPL"; or use `router plan`; '
+    "or name a model under [agent] in router.toml."
+)
+# Narrower than search's stop words: `was`, `before`, `not` and `why` change what is asked.
+_FILLER_TEXT = """a an the and also plus both of for on about to from is are what me us i we you can could would like
+    please want need show get give tell fetch find look up check see list latest current recent now company stock"""
+_FILLER = frozenset(_FILLER_TEXT.split())
+
+
+@dataclass(frozen=True)
+class _Value:
+    text: str
+    type: str
+    follows: str
+    """The token before it, in lower case."""
+
+
+def recognise(sight: Sight, intent: str) -> Goal:
+    """The read-only capabilities that the intent names, and their inputs. Raises NoPlan, with `unresolved`."""
+    if not isinstance(intent, str) or not intent.strip() or len(intent) > _LONGEST_INTENT:
+        message = f"The question is empty, not text, or longer than {_LONGEST_INTENT:,} characters."
+        raise InvalidArguments(message, hint=_HINT)
+    if sight.policy.is_missing:
+        raise sight.refusal("")
+    return _Reading(sight, intent).goal()
+
+
+class _Reading:
+    def __init__(self, sight: Sight, intent: str) -> None:
+        self._linker, self._vocabulary = linker_for(sight.revision), sight.revision.vocabulary
+        graph = graph_of(sight.revision)
+        self._served = {
+            name: capability
+            for name, capability in self._vocabulary.capabilities.items()
+            if sight.providers(name) and not graph.action(capability).writes
+        }
+        self._tokens = _tokens(intent, self._linker)
+        # The linker counts words, without determiners. A token may hold several, or none.
+        placed = [(n, word) for n, token in enumerate(self._tokens) for word in words.split(token)]
+        self._words = [(n, word) for n, word in placed if word.lower() not in words.DETERMINERS]
+        self._mentions = self._linker.mentions(" ".join(word for _, word in self._words))
+        self._values = self._read_values()
+
+    def goal(self) -> Goal:
+        want = self._wanted()
+        have: dict[str, str] = {}
+        used: set[_Value] = set()
+        for name in want:
+            fed = self._fed(self._served[name], ())
+            if fed is None:
+                needed = [slot.name for slot in self._served[name].inputs if slot.required]
+                raise _refusal(f"the question does not give the {_quoted(needed)} that {name} needs", needed)
+            have |= {key: value.text for key, value in fed.items()}
+            used |= set(fed.values())
+        taken = {value.text for value in used}
+        if spare := [value.text for value in self._values.values() if value.text not in taken]:
+            raise _refusal(f"{_quoted(spare)} is no input of {' or '.join(want)}", spare)
+        return want, _shortened(have)
+
+    def _read_values(self) -> dict[int, _Value]:
+        """Capitals within a label, as in `FX rate`, are no value."""
+        labels = [one for one in self._mentions if one.concept.name in self._served]
+        labelled = {n for one in labels for n, _ in self._words[one.start : one.end]}
+        return {
+            n: _Value(token, found[0].concept.name, self._tokens[n - 1].lower() if n else "")
+            for n, token in enumerate(self._tokens)
+            if n not in labelled and (found := self._linker.values(token))
+        }
+
+    def _wanted(self) -> list[str]:
+        want: dict[str, None] = {}
+        known = {place for place, (n, word) in enumerate(self._words) if n in self._values or word.lower() in _FILLER}
+        types = {value.type for value in self._values.values()}
+        slots = {slot.name for one in self._served.values() for slot in one.inputs}
+        named = {n - 1 for n, value in self._values.items() if value.follows in slots}
+        known |= {place for place, (n, _) in enumerate(self._words) if n in named}
+        changes = []
+        for mention in self._mentions:
+            places = range(mention.start, mention.end)
+            if all(self._words[place][0] in self._values for place in places):
+                continue
+            if name := self._capability(mention):
+                want[name] = None
+            if name or mention.concept.name in types:
+                known.update(places)
+            if mention.concept.effect == "write":
+                changes.append(mention)
+        if verbs := [one.text for one in changes if one.start not in known]:
+            raise _refusal(f"only reads are made, and {_quoted(verbs)} asks for a change", verbs)
+        unknown = {n for place, (n, _) in enumerate(self._words) if place not in known}
+        unknown |= {n for n in range(len(self._tokens)) if n not in self._values and self._is_unclear(n)}
+        if unknown or not want:
+            left = [self._tokens[n] for n in sorted(unknown)]
+            raise _refusal(f"{_quoted(left)} could not be resolved" if left else "the question names no data", left)
+        return list(want)
+
+    def _is_unclear(self, n: int) -> bool:
+        """A sign, or a small word in capitals, which may be a code: `ON` and `A` are tickers."""
+        token = self._tokens[n]
+        if token.isupper() and token.lower() in words.STOP_WORDS:
+            return token != "I" and (n, token) != (0, "A")
+        return not words.split(token)
+
+    def _capability(self, mention: Mention) -> str | None:
+        name = mention.concept.name
+        if mention.concept.kind != "type" or name in self._vocabulary.capabilities:
+            return name if name in self._served else None
+        # `news about` is a kind of Headlines and says no more than `news`, but `market news` does.
+        bare = [word for word in mention.text.split() if word.lower() not in _FILLER]
+        for one in self._linker.mentions(" ".join(bare)):
+            if one.end - one.start == len(bare) and one.concept.name in self._served:
+                return one.concept.name
+        # `price` is broader than any capability. It counts if the values fit just one.
+        kinds = [one for one in self._vocabulary.family(name) if one in self._served]
+        fitting = [one for one in kinds if self._fed(self._served[one], ()) is not None]
+        return fitting[0] if len(fitting) == 1 else None
+
+    def _fed(self, capability: Capability, trail: tuple[str, ...]) -> dict[str, _Value] | None:
+        """By `STEP.ARGUMENT`, the values for it and for the steps that lead to it. None if some are lacking."""
+        fed = {}
+        for slot in capability.inputs:
+            if value := self._value_for(capability, slot):
+                fed[f"{capability.name}.{slot.name}"] = value
+            elif slot.required:
+                earlier = self._fed_earlier(slot, (*trail, capability.name))
+                if not earlier:
+                    return None
+                fed |= earlier
+        return fed
+
+    def _fed_earlier(self, slot: Slot, trail: tuple[str, ...]) -> dict[str, _Value] | None:
+        for producer in self._served.values() if slot.input_type and len(trail) < 4 else ():
+            gives = any(one.required and one.input_type == slot.input_type for one in producer.fields)
+            if gives and producer.name not in trail and (fed := self._fed(producer, trail)):
+                return fed
+        return None
+
+    def _value_for(self, capability: Capability, slot: Slot) -> _Value | None:
+        values = list({one.text: one for one in self._values.values() if one.type == slot.input_type}.values())
+        rivals = [one for one in capability.inputs if one.input_type == slot.input_type]
+        if len(rivals) == 2 and slot.required:
+            ordered = len(values) == 2 and values[1].follows == "to" and values[0].follows != "to"
+            return values[rivals.index(slot)] if ordered else None
+        if len(values) > 1 and len(rivals) == 1:
+            texts = [one.text for one in values]
+            reason = f"{capability.name} takes one `{slot.name}` at a time, and the question gives {_quoted(texts)}"
+            raise _refusal(reason, texts, hint="Ask for each in turn.")
+        # A date might be a start or an end, so an optional input has to be named: `since 2031-03-04`.
+        meant = [one for one in values if len(rivals) == 1 and (slot.required or one.follows == slot.name)]
+        return meant[0] if meant else None
+
+
+def _tokens(intent: str, linker: Linker) -> list[str]:
+    """`EUR/USD` is read as `EUR to USD`."""
+    tokens = []
+    for raw in re.split(r"[\s,;&]+", intent):
+        token = re.sub(r"['\u2019]s$", "", raw.strip("\"'()[]:?!."))
+        halves = linker.values(token.replace("/", " ")) if token.count("/") == 1 else []
+        if len(halves) == 2 and halves[0].concept == halves[1].concept:
+            tokens += [halves[0].text, "to", halves[1].text]
+        elif token:
+            tokens.append(token)
+    return tokens
+
+
+def _shortened(have: Mapping[str, str]) -> dict[str, str]:
+    """An argument goes by its bare name where all steps agree on its value."""
+    values = defaultdict(set)
+    for key, value in have.items():
+        values[key.partition(".")[2]].add(value)
+    names = {key: key.partition(".")[2] for key in have}
+    return {name if len(values[name]) == 1 else key: have[key] for key, name in names.items()}
+
+
+def _quoted(texts: Iterable[str]) -> str:
+    return ", ".join(f"`{text}`" for text in dict.fromkeys(texts))
+
+
+def _refusal(reason: str, unresolved: Sequence[str], hint: str = _HINT) -> NoPlan:
+    return NoPlan(f"Without a model, {reason}.", hint=hint, unresolved=list(dict.fromkeys(unresolved)))

@@ -1,0 +1,65 @@
+"""`router plan`, and plans in `ask` and `find`."""
+
+import pytest
+
+from router.demo import SimulatedProviders
+from router.model import exactjson
+from tests.support.bank import PAY
+from tests.support.provider import reply
+
+
+def test_a_saved_plan_stops_for_a_question_and_carries_on(bank, cli):
+    file = bank.folder / "run.json"
+    with SimulatedProviders() as providers:
+        bank.router.onboard(providers.write_sources(bank.folder / "sources") / "corebank" / "manifest.yaml")
+        status, out, _ = cli("plan", "Holdings", "--have", "customer_name=Okafor", "--save", file)
+        assert (status, providers.requests("corebank")) == (0, [])
+        assert "customer_id from CustomerSearch" in out
+        assert cli("plan", "--from", file, "--mermaid")[1].startswith("flowchart")
+
+        status, _, err = cli("plan", "--from", file, "--save", file, "--execute")
+        assert status == 1
+        assert "--answer customer_id=c42 or --answer customer_id=c43" in err
+        assert file.stat().st_mode & 0o077 == 0
+
+        status, out, _ = cli("plan", "--from", file, "--execute", "--answer", "customer_id=c42")
+        assert status == 0
+        assert exactjson.loads(out)["Holdings"][0]["data"][0]["ticker"] == "AAPL"
+        assert len(providers.requests("corebank")) == 2
+
+
+def test_a_saved_write_is_made_once_and_only_if_it_can_be_saved(bank, cli):
+    provider, file = bank.add("payments", PAY).answers(reply({"id": "p1"})), bank.folder / "run.json"
+    command = ["plan", "payments/pay", "--have", 'body:={"amount": 5}', "--execute", "--save"]
+
+    assert "cannot be written" in cli(*command, bank.folder / "absent" / "run.json")[2]
+    assert provider.requests == []
+    assert cli(*command, file)[0] == 0
+    assert exactjson.loads(cli("plan", "--from", file, "--execute", "--json")[1])["complete"]
+    assert len(provider.requests) == 1
+    assert "process: PaymentInitiation (PaymentConsent" in cli("find", "make a payment")[1]
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["A", "--from", "f"], ["A", "--answer", "a=1"], ["A", "--have", "a"], ["A", "--have", "a:={"]]
+)
+def test_wrong_usage(cli, arguments):
+    assert cli("plan", *arguments)[0] == 2
+
+
+@pytest.mark.parametrize("text", ["not json", "[]", '{"run_id": 1}'])
+def test_a_file_that_is_no_plan(bank, cli, text):
+    status, _, err = cli("plan", "--from", bank.write("run.json", text))
+
+    assert status == 1
+    assert "invalid_arguments" in err
+
+
+def test_ask_shows_its_progress_aside(bank, cli):
+    bank.add_quotes("quotes").answers(reply({"c": 5}))
+
+    status, out, err = cli("ask", "latest price for AAPL")
+
+    assert (status, exactjson.loads(out)["PriceTick"]["price"]) == (0, 5)
+    assert "quotes/quote" in err
+    assert "process:" not in cli("find", "latest price")[1]
