@@ -124,6 +124,7 @@ def test_serving_ends_cleanly_on_a_signal(shell, stop):
             demo.kill()
 
 
+@pytest.mark.slow
 def test_the_next_commands_work_even_after_a_second_demo(shell):
     with subprocess.Popen([*DEMO, "--serve", "--json"], stdout=subprocess.PIPE, **shell) as demo:
         try:
