@@ -16,7 +16,7 @@ from router.agent.prompt import system_prompt
 from router.agent.summary import MAX_CHARS, summarise
 from router.model import exactjson
 from router.model.errors import AgentFailed, InvalidArguments, OutcomeUnknown, RateLimited
-from router.model.results import CallResult, Page
+from router.model.results import CallResult, Page, Selection
 from router.model.settings import AgentSettings
 from tests.support.models import ScriptedModel
 
@@ -221,3 +221,25 @@ def test_importing_the_package_loads_no_heavy_library():
     code = "import sys, router.agent; print({'smolagents', 'pydantic_monty', 'openai'} & set(sys.modules))"
 
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_definitions_give_their_schema_and_say_which_can_write():
+    tools = {tool.name: tool for tool in define_tools(OneReply())}
+
+    assert [name for name, tool in tools.items() if not tool.read_only] == ["call_api", "execute", "resume"]
+    assert (tools["plan"].schema["required"], *tools["plan"].schema["properties"]) == (
+        ["want"],
+        "want",
+        "have",
+        "prefer",
+    )
+
+
+def test_find_tools_passes_on_processes():
+    class Finds:
+        def find(self, needs, limit):
+            return Selection(
+                candidates=(), confident=True, concepts=(), ranker="", revision=1, processes=("a, then b",)
+            )
+
+    assert define_tools(Finds())[0]("pay")["processes"] == ["a, then b"]
