@@ -1,9 +1,10 @@
 """Wires the planner to the gateway."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
+from router.audit import new_id
 from router.gateway import quoting
 from router.gateway.gateway import Gateway
 from router.model.options import Options
@@ -20,9 +21,16 @@ class GatewayQuoter:
     sight: Sight
     run: Run
 
+    @property
+    def _counted(self) -> Run:
+        """Executing starts a run if there is none, so the limits of a run hold for every plan."""
+        return replace(self.run, id=self.run.id or new_id())
+
     def quote(self, name: str, prefer: Aim) -> Quote:
         sender = self.gateway.sender
-        offer = quoting.first_offer(self.gateway.begin(self.sight, name, {}, Options(prefer=prefer), self.run), sender)
+        offer = quoting.first_offer(
+            self.gateway.begin(self.sight, name, {}, Options(prefer=prefer), self._counted), sender
+        )
         cost = Money.parse(offer.cost) if offer.cost else None
         return Quote(
             provider=offer.operation,
@@ -34,5 +42,5 @@ class GatewayQuoter:
     def afford(self, providers: Sequence[str]) -> None:
         entries = [entry for name in providers if (entry := self.sight.revision.entry(name))]
         quoting.check_together(
-            self.gateway.begin(self.sight, "", {}, Options(), self.run), entries, self.gateway.sender
+            self.gateway.begin(self.sight, "", {}, Options(), self._counted), entries, self.gateway.sender
         )

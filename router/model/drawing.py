@@ -8,8 +8,9 @@ from router.model.plans import Plan, PlanStep
 
 def tree(plan: Plan) -> str:
     """Each step stands under the last one that it waits for."""
-    order = [step.name for step in plan.steps]
-    parents = {step.name: max(step.after, key=order.index, default=None) for step in plan.steps}
+    parents: dict[str, str | None] = {}
+    for step in plan.steps:
+        parents[step.name] = next((name for name in reversed(parents) if name in step.after), None)
 
     def below(parent: str | None, indent: str) -> Iterator[str]:
         steps = [step for step in plan.steps if parents[step.name] == parent]
@@ -28,7 +29,7 @@ def mermaid(plan: Plan) -> str:
     for step in plan.steps:
         label = _quoted(step.name)
         lines.append(f"  {ids[step.name]}" + (f"[[{label}]]" if step.effect == "write" else f"[{label}]"))
-        for earlier in step.after:
+        for earlier in filter(ids.__contains__, step.after):
             fed = ", ".join(name for name, edge in step.takes.items() if edge.step == earlier)
             lines.append(f"  {ids[earlier]} {f'-->|{_quoted(fed)}|' if fed else '-.->'} {ids[step.name]}")
     return "\n".join(lines)

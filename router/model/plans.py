@@ -24,7 +24,7 @@ class _Portable:
             plain = exactjson.loads(text)
             marks = plain.pop("types", ()) if isinstance(plain, dict) else ()
             return msgspec.convert(typed.restored(plain, marks), cls, builtin_types=(Decimal,))
-        except (ValueError, msgspec.ValidationError) as error:
+        except (ValueError, TypeError, msgspec.ValidationError) as error:
             message = f"This is no {cls.__name__.lower()}: {error}."
             raise InvalidArguments(message, hint="Pass what `to_json` gave, unchanged.") from None
 
@@ -35,7 +35,7 @@ class Edge:
 
     step: str
     path: str
-    """JMESPath over the producer's `data`, `headers` and `inputs`. A list gives a call for each value."""
+    """JMESPath over the producer's `data`, `headers` and `inputs`. With `many`, each value gives a call."""
     evidence: Literal["type", "link", "declared"]
     one: bool = False
     """The values are rival matches, so several of them make a question."""
@@ -94,6 +94,8 @@ class StepResult:
     audit_id: str
     headers: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    complete: bool = True
+    """False if pages were left unread."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -42,6 +42,8 @@ class Action:
             ]
             if (key := next((key for key in keys if have.get(key) is not None), None)) is not None:
                 given[one.argument] = have[key]
+            elif one.argument.startswith("body.") and (value := _inside(given, one.argument)) is not None:
+                given[one.argument] = value
         return given
 
 
@@ -87,7 +89,7 @@ class ActionGraph:
         for name, edge in [*self._declared(entry), *self._links(entry).get(operation.id, ())]:
             edges[spec.argument_for(name) or name].append(edge)
         if spec.body:
-            required["body"] = spec.body.required and not any(name.startswith("body.") for name in edges)
+            required["body"] = spec.body.required and not any(name.startswith("body.") for name in entry.terms.needs)
         required |= dict.fromkeys((spec.argument_for(name) or name for name in entry.terms.needs), True)
         inputs = (
             Input(argument=name, required=needed, edges=tuple(edges[name]) if needed else ())
@@ -124,6 +126,12 @@ class ActionGraph:
 
 def graph_of(revision: Revision) -> ActionGraph:
     return revision.derived("actions", lambda: ActionGraph(revision))
+
+
+def _inside(value: Any, path: str) -> Any:
+    for name in path.split("."):
+        value = value.get(name) if isinstance(value, Mapping) else None
+    return value
 
 
 def _names_for(kind: str, vocabulary: Vocabulary) -> list[str]:

@@ -45,21 +45,38 @@ def narrowed(
     answers: Mapping[str, Any],
     produced: Mapping[str, Sequence[tuple[Lineage, StepResult]]],
 ) -> list[Row] | Question:
-    """Rival matches need an answer, and so does a write that would be made more than once."""
+    """Rival matches need an answer, and so does a write that would be made more than once.
+
+    An answer is one value, or a list with one for each lookup that was ambiguous.
+    """
     for argument, edge in step.takes.items():
         if not (edge.one or step.effect == "write"):
             continue
         answer = answers.get(f"{step.name}.{argument}", answers.get(argument))
-        chosen = [row for row in rows if answer is not None and str(row.values[argument]) == str(answer)]
-        options = list({key_of({"": row.values[argument]}): row.values[argument] for row in rows}.values())
-        if not chosen and (len(options) > 1 or (options and answer is not None)):
-            lists = [
-                result.data if isinstance(result.data, list) else [result.data] for _, result in produced[edge.step]
-            ]
-            matches = tuple(item for items in lists for item in items)
-            return Question(step=step.name, argument=argument, options=tuple(options), matches=matches)
-        rows = chosen or rows
+        wanted = set() if answer is None else set(map(str, answer if isinstance(answer, list) else [answer]))
+        groups: dict[Any, list[Row]] = {}
+        for row in rows:
+            # The matches of different lookups are not rivals, unless one write must be chosen among them all.
+            groups.setdefault(None if step.effect == "write" else row.lineage[edge.step], []).append(row)
+        rows = []
+        for rivals in groups.values():
+            chosen = [row for row in rivals if str(row.values[argument]) in wanted]
+            refused = bool(wanted) and not chosen and len(groups) == 1
+            if refused or len(_options(chosen or rivals, argument)) > 1:
+                matches = _matches(rivals, edge.step, produced[edge.step])
+                return Question(step=step.name, argument=argument, options=_options(rivals, argument), matches=matches)
+            rows += chosen or rivals
     return rows
+
+
+def _options(rows: Sequence[Row], argument: str) -> tuple[Any, ...]:
+    return tuple({key_of({"": row.values[argument]}): row.values[argument] for row in rows}.values())
+
+
+def _matches(rows: Sequence[Row], producer: str, produced: Sequence[tuple[Lineage, StepResult]]) -> tuple[Any, ...]:
+    replies = {key_of(result.inputs): result.data for _, result in produced}
+    said = (replies[key] for key in dict.fromkeys(row.lineage[producer][0] for row in rows))
+    return tuple(item for data in said for item in (data if isinstance(data, list) else [data]))
 
 
 def arguments_from(inputs: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """Which steps wait for which: producers, the stages of a business process, and writes one at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
+from router.catalog import Entry
 from router.model.errors import NoPlan
 from router.model.plans import Edge
 from router.model.vocabulary import Process, Vocabulary
@@ -35,10 +36,13 @@ def process_notes(actions: Sequence[Action], vocabulary: Vocabulary) -> Iterator
             yield f"In the process {process}, this plan leaves out {', '.join(missing)}."
 
 
-def check_exclusions(actions: Sequence[Action], graph: ActionGraph) -> None:
-    owners = {name: one.name for one in actions for name in (one.name, *(x.operation.id for x in one.providers))}
+def check_exclusions(actions: Sequence[Action], graph: ActionGraph, sees: Callable[[Entry], bool]) -> None:
+    """A hidden provider will not serve the step, and must not show through an error."""
+    owners = {
+        name: one.name for one in actions for name in (one.name, *(x.operation.id for x in filter(sees, one.providers)))
+    }
     for action in actions:
-        for entry in action.providers:
+        for entry in filter(sees, action.providers):
             for name in entry.terms.excludes:
                 if (other := owners.get(graph.named_from(entry, name) or "")) not in (None, action.name):
                     message = f"{action.name} and {other} exclude each other, by the manifest of {entry.operation.api}."
@@ -62,14 +66,18 @@ def _stage(process: Process, types: set[str], vocabulary: Vocabulary) -> str | N
 
 
 def _sorted(after: Mapping[str, set[str]]) -> list[str]:
-    sorter, names, given = TopologicalSorter(after), [], list(after)
+    """In the order given, except that what a step waits for is brought before it."""
     try:
-        sorter.prepare()
+        TopologicalSorter(after).prepare()
     except CycleError as error:
         message = f"These steps wait for one another: {', '.join(error.args[1])}."
         raise NoPlan(message, hint="Give one of their inputs in `have`, or correct the process.") from None
-    while sorter.is_active():
-        ready = sorted(sorter.get_ready(), key=given.index)
-        names += ready
-        sorter.done(*ready)
-    return names
+    given = list(after)
+    names: dict[str, None] = {}
+    waiting = given[::-1]
+    while waiting:
+        if earlier := after[waiting[-1]] - names.keys():
+            waiting += sorted(earlier, key=given.index, reverse=True)
+        else:
+            names[waiting.pop()] = None
+    return list(names)

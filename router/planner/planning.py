@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from router.audit import new_id
+from router.catalog import Entry
 from router.model import exactjson
 from router.model.errors import InvalidArguments, NoPlan, RouterError
 from router.model.plans import Aim, Edge, Plan, PlanStep
@@ -53,7 +54,7 @@ class Planner:
     def __post_init__(self) -> None:
         _check(self.want, self.have, self.prefer)
         self._graph, self._vocabulary = graph_of(self.sight.revision), self.sight.revision.vocabulary
-        self.want = tuple({self._graph.action(self.sight.resolve(name)).name: None for name in self.want})
+        self.want = tuple({self._resolved(name).name: None for name in self.want})
         self._quotes: dict[str, Quote | RouterError] = {}
 
     def plan(self) -> Plan:
@@ -63,7 +64,9 @@ class Planner:
             self.quoter.afford([step.provider for step in steps])
         except RouterError as error:
             if self.prefer == "fastest":
-                return Planner(self.sight, self.quoter, self.want, self.have, "cheapest").plan()
+                plan = Planner(self.sight, self.quoter, self.want, self.have, "cheapest").plan()
+                note = f"This is the cheapest plan, since the fastest is stopped. {error.message}"
+                return replace(plan, notes=(note, *plan.notes))
             raise NoPlan(
                 f"The plan as a whole is stopped. {error.message}", hint=error.hint, cause=error.code
             ) from None
@@ -101,17 +104,18 @@ class Planner:
 
     def assembled(self, takes: ordering.Takes) -> tuple[PlanStep, ...]:
         takes = {name: step.takes for name, step in self.started.items()} | dict(takes)
-        actions = [action for name in takes if (action := self._graph.named(name))]
-        ordering.check_exclusions(actions, self._graph)
+        names = dict.fromkeys([*self.started, *(name for name in self.want if name in takes), *takes])
+        actions = [action for name in names if (action := self._graph.named(name))]
+        ordering.check_exclusions(actions, self._graph, self.sight.sees_entry)
         after, by_name = ordering.order(actions, takes, self._vocabulary), {one.name: one for one in actions}
         return tuple(self.started.get(name) or self._step(by_name[name], takes[name], after[name]) for name in after)
 
     def validated(self, plan: Plan) -> tuple[PlanStep, ...]:
         """A plan may have been edited, or outlived its revision. Its order and figures are made anew."""
         takes, hint = {step.name: step.takes for step in plan.steps}, "Make the plan again."
-        for name in {*takes, *self.want}:
-            action = self._graph.action(self.sight.resolve(name))
-            if action.name not in takes or (action.writes and action.name not in self.want):
+        for name in dict.fromkeys([*self.want, *takes]):
+            action = self._resolved(name)
+            if name != action.name or name not in takes or (action.writes and action.name not in self.want):
                 raise NoPlan(
                     f"The plan lacks the wanted step {name}, or has it as a write that is not wanted.", hint=hint
                 )
@@ -131,7 +135,9 @@ class Planner:
             return NoPlan(f"{name} cannot be called. {error.message}", hint=error.hint, cause=error.code)
         missing = [one for one in self._open(action) if (name, one.argument) not in reachable]
         argument = missing[0].argument
-        producers = [edge.step for edge in missing[0].edges if self._is_visible(edge.step) and edge.step not in trail]
+        producers = [
+            edge.step for edge in missing[0].edges if self._is_visible(edge.step) and edge.step not in (*trail, name)
+        ]
         message, hint = f"{name} needs `{argument}`", f"Add `{argument}` to `have`."
         if not producers or len(trail) >= 5:
             return NoPlan(f"{message}, and no step can give it.", hint=hint, missing=[one.argument for one in missing])
@@ -144,6 +150,14 @@ class Planner:
         return NoPlan(
             f"{message}, which {producers[0]} gives. {deeper.message}", hint=f"{hint} Or: {deeper.hint}", **details
         )
+
+    def _resolved(self, name: str) -> Action:
+        target = self.sight.resolve(name)
+        if isinstance(target, Entry) and target.today:
+            # It has the id of today's operation, and would take that one's place in the shared graph.
+            message = f"{name} is pinned to a version, and plans use the current ones."
+            raise InvalidArguments(message, hint=f"Ask for {target.operation.id}, or use `call_api`.")
+        return self._graph.action(target)
 
     def _moves(self, goals: Sequence[str]) -> list[Move]:
         """A fact is a step's name, for its result, or a step's name with one of its arguments."""
@@ -237,6 +251,8 @@ def _check(want: Any, have: Any, prefer: Any) -> None:
     hint = 'Write want=["PriceTick"], have={"ticker": "AAPL"}.'
     if not isinstance(want, list | tuple) or not 0 < len(want) <= _MOST_WANTED:
         raise InvalidArguments(f"`want` is a list of 1 to {_MOST_WANTED} capabilities or operations.", hint=hint)
+    if not all(isinstance(name, str) for name in want):
+        raise InvalidArguments("`want` holds names, as text.", hint=hint)
     if (
         not isinstance(have, Mapping)
         or not all(isinstance(key, str) for key in have)

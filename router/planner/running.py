@@ -29,6 +29,12 @@ class _Progress:
     question: Question | None = None
     running: int = 0
 
+    def keep(self, step: str, key: str, result: StepResult) -> None:
+        self.results[key] = result
+        if not result.complete:
+            message, hint = "Pages of the list were left unread.", "Ask for less, or raise the manifest's `max_pages`."
+            self.problems.append(Problem(step=step, code="left_out", message=message, hint=hint, inputs=result.inputs))
+
     @property
     def waits(self) -> bool:
         return self.question is not None or any(one.code == "approval_required" for one in self.problems)
@@ -80,9 +86,9 @@ class Runner:
     def _start(self, step: PlanStep, pool: ThreadPoolExecutor) -> None:
         progress = self._progress[step.name]
         # A write does not go ahead on part of the facts, nor after a stage that failed.
-        stopped = [name for name in step.after if self._progress[name].failed or self._progress[name].problems]
-        if step.effect == "write" and stopped:
-            progress.problems.append(Problem(step=step.name, code="skipped", message=f"{stopped[0]} did not succeed."))
+        if step.effect == "write" and (stopped := self._troubled_before(step)):
+            message, hint = f"{stopped} did not succeed.", "See that step's problem."
+            progress.problems.append(Problem(step=step.name, code="skipped", message=message, hint=hint))
             return
         calls = self._calls_of(step, progress)
         if len(calls) > self.settings.max_fan_out:
@@ -92,10 +98,18 @@ class Runner:
         done = {key_of(one.inputs): one for one in (self.previous.results.get(step.name, ()) if self.previous else ())}
         for key, inputs in list(calls.items())[: self.settings.max_fan_out]:
             if key in done:
-                progress.results[key] = done[key]
+                progress.keep(step.name, key, done[key])
             else:
                 progress.running += 1
                 self._calls[pool.submit(copy_context().run, self._call, step, inputs)] = step.name, key
+
+    def _troubled_before(self, step: PlanStep) -> str | None:
+        """However far back: a read in between may have succeeded on part of its input, or without it."""
+        earlier = set(step.after)
+        for one in reversed(self._steps.values()):
+            if one.name in earlier:
+                earlier.update(one.after)
+        return next((name for name, one in self._progress.items() if name in earlier and one.problems), None)
 
     def _calls_of(self, step: PlanStep, progress: _Progress) -> dict[str, Mapping[str, Any]]:
         revision = self._first.sight.revision
@@ -139,6 +153,7 @@ class Runner:
             audit_id=result.audit_id,
             headers=result.headers,
             notes=result.notes,
+            complete=result.complete,
         )
 
     def _made(self, step: PlanStep, inputs: Mapping[str, Any]) -> CallResult:
@@ -166,7 +181,7 @@ class Runner:
         if isinstance(outcome, Problem):
             progress.problems.append(outcome)
         else:
-            progress.results[key] = outcome
+            progress.keep(name, key, outcome)
         self._replan_if_failed(name)
 
     def _replan_if_failed(self, name: str) -> None:
@@ -213,8 +228,13 @@ class Runner:
             if name not in self._progress
         ]
         used = self._used()
+        steps = (
+            replace(step, after=tuple(name for name in step.after if name in used))
+            for step in self._steps.values()
+            if step.name in used
+        )
         return Execution(
-            plan=replace(self.plan, steps=tuple(step for step in self._steps.values() if step.name in used)),
+            plan=replace(self.plan, steps=tuple(steps)),
             run_id=self.run_id,
             complete=all(results[name] for name in self._first.want) and not any(one.step in used for one in problems),
             results=results,
