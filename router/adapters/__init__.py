@@ -1,0 +1,55 @@
+"""The agent's tools for other frameworks, one line each. Importing this package loads none of them."""
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from router.adapters.dispatcher import MAX_CHARS, Dispatcher, Reply, function_definitions
+from router.adapters.sources import Source, Sources
+from router.model.errors import InvalidSettings
+from router.model.tools import Tools
+
+if TYPE_CHECKING:
+    from langchain_core.tools import BaseTool
+    from pydantic_ai.toolsets import AbstractToolset
+    from smolagents import Tool
+
+__all__ = [
+    "Dispatcher",
+    "Reply",
+    "function_definitions",
+    "langchain_tools",
+    "pydantic_ai_toolset",
+    "smolagents_tools",
+]
+
+
+def langchain_tools(tools: Source, *, max_chars: int = MAX_CHARS) -> "list[BaseTool]":
+    """Tools for `create_agent`. A function is given each run's `context`, and returns that caller's toolbox."""
+    _require("langchain", "langchain_core", "langgraph")
+    from router.adapters.for_langchain import build
+
+    return build(Sources(tools, max_chars, "context"))
+
+
+def pydantic_ai_toolset(tools: Source, *, max_chars: int = MAX_CHARS) -> "AbstractToolset[Any]":
+    """A toolset for `Agent`. A function is given each run's `deps`, and returns that caller's toolbox."""
+    _require("pydantic-ai", "pydantic_ai")
+    from router.adapters.for_pydantic_ai import RouterToolset
+
+    return RouterToolset(Sources(tools, max_chars, "deps"))
+
+
+def smolagents_tools(tools: Tools | Dispatcher, *, max_chars: int = MAX_CHARS) -> "list[Tool]":
+    """Tools for a `ToolCallingAgent`. Such an agent holds its conversation, so make one for each request."""
+    from router.adapters.for_smolagents import build
+
+    return build(tools if isinstance(tools, Dispatcher) else Dispatcher(tools, max_chars=max_chars))
+
+
+def _require(extra: str, *modules: str) -> None:
+    for module in modules:
+        if find_spec(module) is None:
+            raise InvalidSettings(
+                f"These tools need the `{extra}` extra: {module} is not installed.",
+                hint=f'Run pip install "kg-api-router[{extra}]".',
+            )

@@ -1,0 +1,148 @@
+"""A model's function calls in, text for the model out. Every adapter goes through here."""
+
+import asyncio
+import threading
+from collections.abc import Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import copy_context
+from dataclasses import dataclass
+from typing import Any, cast
+
+import anyio
+
+from router.adapters.keys import KeyedWrites, calling
+from router.agent.definitions import ToolDefinition, define_tools, error_text
+from router.agent.values import as_data
+from router.model import exactjson
+from router.model.errors import InvalidArguments, RouterError
+from router.model.tools import Tools
+from router.model.trimming import trimmed
+
+MAX_CHARS = 8000
+_LEAST_CHARS = 1000
+
+Arguments = Mapping[str, Any] | str | bytes | None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What goes back to the model. If `failed`, the text is JSON with a code, a message and a hint."""
+
+    text: str
+    failed: bool = False
+
+
+def function_definitions() -> list[dict[str, Any]]:
+    """Each tool's `name`, `description` and `parameters` (a JSON Schema). They are the same for every caller."""
+    return [{"name": one.name, "description": one.description, "parameters": one.schema} for one in outlines()]
+
+
+def outlines() -> tuple[ToolDefinition, ...]:
+    """The definitions bound to nobody: to be read, not called."""
+    return define_tools(cast(Tools, None))
+
+
+def check_budget(max_chars: int) -> None:
+    if not isinstance(max_chars, int) or max_chars < _LEAST_CHARS:
+        message = f"max_chars must be a whole number, {_LEAST_CHARS:,} or more."
+        raise InvalidArguments(message, hint=f"The default is {MAX_CHARS:,}.")
+
+
+class Dispatcher:
+    """Runs function calls for one caller, and remembers that conversation's plans and unsettled writes."""
+
+    def __init__(self, tools: Tools, *, max_chars: int = MAX_CHARS) -> None:
+        if not hasattr(tools, "call_api"):
+            message = f"Expected a toolbox, not a {type(tools).__name__}."
+            raise InvalidArguments(message, hint="Pass router.toolbox(caller).")
+        check_budget(max_chars)
+        self._definitions = {one.name: one for one in define_tools(cast(Tools, KeyedWrites(tools)))}
+        self._max_chars = max_chars
+        self._unheard: list[tuple[str, dict[str, Any], Future[Reply]]] = []
+        """Calls that ran on after their task was cancelled, so that the model never saw the reply."""
+        self._lock = threading.Lock()
+
+    def call(self, name: str, arguments: Arguments = None, *, call_id: str | None = None) -> Reply:
+        """Run one call, whose arguments are JSON text or a dict. A write is sent once for each `call_id`."""
+        try:
+            definition, values = self._read(name, arguments)
+        except RouterError as error:
+            return self._failure(error)
+        earlier = self._take_unheard(name, values)
+        return earlier.result() if earlier else self._run(definition, values, call_id)
+
+    async def acall(self, name: str, arguments: Arguments = None, *, call_id: str | None = None) -> Reply:
+        """`call` on a worker thread. Cancellation waits for a call that has begun and may be a write."""
+        try:
+            definition, values = self._read(name, arguments)
+        except RouterError as error:
+            return self._failure(error)
+        earlier = self._take_unheard(name, values)
+        outcome = earlier or self._start(definition, values, call_id)
+        waiting = asyncio.wrap_future(outcome)
+        try:
+            return await asyncio.shield(waiting)
+        except asyncio.CancelledError:
+            if not outcome.cancel() and not definition.read_only:
+                with self._lock:
+                    self._unheard.append((name, values, outcome))
+                await _outlast_cancellation(waiting)
+            raise
+
+    def _start(self, definition: ToolDefinition, values: dict[str, Any], call_id: str | None) -> Future[Reply]:
+        outcome: Future[Reply] = Future()
+
+        def work() -> None:
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    outcome.set_result(self._run(definition, values, call_id))
+                except BaseException as error:
+                    outcome.set_exception(error)
+
+        asyncio.get_running_loop().run_in_executor(None, copy_context().run, work)
+        return outcome
+
+    def _take_unheard(self, name: str, values: dict[str, Any]) -> Future[Reply] | None:
+        with self._lock:
+            for index, (earlier_name, earlier_values, _) in enumerate(self._unheard):
+                if (earlier_name, earlier_values) == (name, values):
+                    return self._unheard.pop(index)[2]
+        return None
+
+    def _read(self, name: str, arguments: Arguments) -> tuple[ToolDefinition, dict[str, Any]]:
+        if not isinstance(name, str) or name not in self._definitions:
+            hint = f"Use one of: {', '.join(self._definitions)}."
+            raise InvalidArguments(f"There is no tool named {name!r:.80}.", hint=hint)
+        hint = "Give one JSON object, with the tool's parameters as keys."
+        if isinstance(arguments, str | bytes):
+            try:
+                arguments = exactjson.loads(arguments.strip() or "{}")
+            except ValueError as error:
+                raise InvalidArguments(f"{name}: the arguments are not JSON: {error}.", hint=hint) from None
+        if not isinstance(arguments, Mapping | None):
+            raise InvalidArguments(f"{name}: the arguments are not an object.", hint=hint)
+        return self._definitions[name], as_data(arguments or {})
+
+    def _run(self, definition: ToolDefinition, values: dict[str, Any], call_id: str | None) -> Reply:
+        try:
+            with calling(call_id):
+                result = definition(**values)
+        except RouterError as error:
+            return self._failure(error)
+        # A description is prose, and has a bound of its own.
+        return Reply(result if isinstance(result, str) else self._text(result))
+
+    def _failure(self, error: RouterError) -> Reply:
+        return Reply(self._text(exactjson.loads(error_text(error))), failed=True)
+
+    def _text(self, data: Any) -> str:
+        return exactjson.text(trimmed(data, self._max_chars))
+
+
+async def _outlast_cancellation(work: "asyncio.Future[Reply]") -> None:
+    """Keeps the host from closing the router under a write. anyio's scopes cancel at every await, hence the shield."""
+    with anyio.CancelScope(shield=True):
+        while not work.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([work])

@@ -1,0 +1,72 @@
+"""LangChain tools. The caller comes from LangGraph's runtime context, which no tool argument can reach."""
+
+import threading
+from collections import OrderedDict
+from typing import Any
+
+from langchain_core.runnables import ensure_config
+from langchain_core.tools import BaseTool, ToolException
+from langgraph.runtime import get_runtime
+
+from router.adapters.dispatcher import Dispatcher, Reply, outlines
+from router.adapters.sources import Sources
+
+_RUNS_KEPT = 1024
+
+
+class _Runs:
+    """One dispatcher for each recent run. A tool is not told when its run ends, hence the bound."""
+
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._recent: OrderedDict[tuple[int, int], tuple[Dispatcher, object]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def current(self) -> Dispatcher:
+        try:
+            runtime: Any = get_runtime()
+        except (RuntimeError, KeyError):
+            runtime = None
+        if runtime is None or runtime.control is None:
+            return self._sources.open(runtime.context if runtime else None)
+        key = (id(runtime.control), id(runtime.context))
+        with self._lock:
+            if key not in self._recent:
+                # Holding both objects keeps their ids from passing to another user's run.
+                self._recent[key] = (self._sources.open(runtime.context), (runtime.control, runtime.context))
+            self._recent.move_to_end(key)
+            if len(self._recent) > _RUNS_KEPT:
+                self._recent.popitem(last=False)
+            return self._recent[key][0]
+
+
+class _Tool(BaseTool):
+    _runs: _Runs
+
+    def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        # Some models number their calls from 0 in every turn. The graph's task is unique, and the same on resuming.
+        task = ensure_config().get("configurable", {}).get("checkpoint_ns")
+        return (tool_input, f"{task}/{tool_call_id}" if task and tool_call_id else None), {}
+
+    def _run(self, arguments: Any, call_id: str | None) -> str:
+        return _text(self._runs.current().call(self.name, arguments, call_id=call_id))
+
+    async def _arun(self, arguments: Any, call_id: str | None) -> str:
+        return _text(await self._runs.current().acall(self.name, arguments, call_id=call_id))
+
+
+def build(sources: Sources) -> list[BaseTool]:
+    runs = _Runs(sources)
+    tools = [
+        _Tool(name=one.name, description=one.description, args_schema=one.schema, handle_tool_error=True)
+        for one in outlines()
+    ]
+    for tool in tools:
+        tool._runs = runs
+    return list(tools)
+
+
+def _text(reply: Reply) -> str:
+    if reply.failed:
+        raise ToolException(reply.text)
+    return reply.text

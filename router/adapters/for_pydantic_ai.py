@@ -1,0 +1,72 @@
+"""A Pydantic AI toolset. The caller comes from the run's `deps`."""
+
+from contextlib import suppress
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic_ai import RunContext, ToolDefinition
+from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.messages import ModelResponse
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
+
+from router.adapters.dispatcher import Dispatcher, outlines
+from router.adapters.sources import Sources
+from router.model import exactjson
+
+_OBJECT = TypeAdapter(dict[str, Any]).validator
+
+
+class _ExactArguments:
+    """Pydantic's own parser would round an amount to a float."""
+
+    def validate_json(self, input: str | bytes | bytearray, **options: Any) -> Any:
+        with suppress(ValueError):
+            if isinstance(values := exactjson.loads(input if isinstance(input, str) else bytes(input)), dict):
+                return values
+        return _OBJECT.validate_json(input, **options)
+
+    def validate_python(self, input: Any, **options: Any) -> Any:
+        return _OBJECT.validate_python(input, **options)
+
+
+class RouterToolset(AbstractToolset[Any]):
+    def __init__(self, sources: Sources, dispatcher: Dispatcher | None = None) -> None:
+        self._sources = sources
+        self._dispatcher = dispatcher
+
+    @property
+    def id(self) -> str:
+        return "router"
+
+    async def for_run(self, ctx: RunContext[Any]) -> "RouterToolset":
+        return RouterToolset(self._sources, self._sources.open(ctx.deps))
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        return {
+            one.name: ToolsetTool(
+                toolset=self,
+                tool_def=ToolDefinition(
+                    name=one.name, description=one.description, parameters_json_schema=one.schema, strict=False
+                ),
+                max_retries=ctx.max_retries,
+                args_validator=_ExactArguments(),
+            )
+            for one in outlines()
+        }
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> str:
+        dispatcher = self._dispatcher or self._sources.open(ctx.deps)
+        reply = await dispatcher.acall(name, tool_args, call_id=_call_id(ctx))
+        if reply.failed:
+            raise ToolFailed(reply.text)
+        return reply.text
+
+
+def _call_id(ctx: RunContext[Any]) -> str | None:
+    """Some models number their calls from 0 in every turn. The turn's time tells them apart, and stays in a history."""
+    for message in reversed(ctx.messages):
+        if isinstance(message, ModelResponse) and any(c.tool_call_id == ctx.tool_call_id for c in message.tool_calls):
+            return f"{message.timestamp.timestamp()}/{ctx.tool_call_id}"
+    return None
