@@ -11,6 +11,7 @@ from typing import Any, cast
 
 import anyio
 
+from router.adapters.executions import remembering
 from router.adapters.keys import KeyedWrites, calling
 from router.agent.definitions import ToolDefinition, define_tools, error_text
 from router.agent.values import as_data
@@ -40,7 +41,11 @@ def function_definitions() -> list[dict[str, Any]]:
 
 def outlines() -> tuple[ToolDefinition, ...]:
     """The definitions bound to nobody: to be read, not called."""
-    return define_tools(cast(Tools, None))
+    return _defined(cast(Tools, None))
+
+
+def _defined(tools: Tools) -> tuple[ToolDefinition, ...]:
+    return tuple(remembering(one) if one.name == "execute" else one for one in define_tools(tools))
 
 
 def check_budget(max_chars: int) -> None:
@@ -50,14 +55,14 @@ def check_budget(max_chars: int) -> None:
 
 
 class Dispatcher:
-    """Runs function calls for one caller, and remembers that conversation's plans and unsettled writes."""
+    """Runs function calls for one caller, and remembers that conversation's executions and unsettled writes."""
 
     def __init__(self, tools: Tools, *, max_chars: int = MAX_CHARS) -> None:
         if not hasattr(tools, "call_api"):
             message = f"Expected a toolbox, not a {type(tools).__name__}."
             raise InvalidArguments(message, hint="Pass router.toolbox(caller).")
         check_budget(max_chars)
-        self._definitions = {one.name: one for one in define_tools(cast(Tools, KeyedWrites(tools)))}
+        self._definitions = {one.name: one for one in _defined(cast(Tools, KeyedWrites(tools)))}
         self._max_chars = max_chars
         self._unheard: list[tuple[str, dict[str, Any], Future[Reply]]] = []
         """Calls that ran on after their task was cancelled, so that the model never saw the reply."""
@@ -130,6 +135,9 @@ class Dispatcher:
                 result = definition(**values)
         except RouterError as error:
             return self._failure(error)
+        if definition.name == "plan":
+            # It has to come back unchanged.
+            return Reply(exactjson.text(result))
         # A description is prose, and has a bound of its own.
         return Reply(result if isinstance(result, str) else self._text(result))
 

@@ -215,3 +215,26 @@ def test_missing_extra_says_what_to_install(bank, monkeypatch, adapter, module, 
 
     with refused("invalid_settings", extra):
         adapter(bank.tools)
+
+
+def test_plan_is_executed_and_its_write_is_sent_once(bank, run):
+    (plan,) = asyncio.run(run(ONE, ("plan", '{"want": ["payments/pay"], "have": {"body": {"amount": 0.1}}}')))
+    execute = ("execute", f'{{"plan": {plan}}}')
+
+    told = [json.loads(text) for text in asyncio.run(run(ONE, execute, execute))]
+
+    assert [one["results"]["payments/pay"][0]["data"] for one in told] == [{"id": "p1"}] * 2
+    assert len(bank.provider("payments").requests) == 1
+
+
+def test_stopped_plan_carries_on_without_redoing_a_trimmed_step(bank):
+    quotes = bank.provider("quotes").answers(reply({"rows": list(range(9000))}))
+    bank.provider("payments").answers(reply(status=400), PAID)
+    dispatcher = Dispatcher(bank.router.toolbox(ONE))
+    goal = {"want": ["quotes/quote", "payments/pay"], "have": {"symbol": "A", "body": {"amount": 1}}}
+    plan = json.loads(dispatcher.call("plan", goal).text)
+
+    first, second = (json.loads(dispatcher.call("execute", {"plan": plan}).text) for _ in range(2))
+
+    assert (first["complete"], second["complete"], len(quotes.requests)) == (False, True, 1)
+    assert "same plan" in dispatcher.call("execute", {"plan": first}).text
