@@ -15,11 +15,12 @@ def sparql(
     context: typer.Context,
     query: Annotated[str, typer.Argument(help="The query, @FILE, or - for standard input.")],
     limit: Annotated[int, typer.Option(min=1, help="The most rows to print.")] = 10_000,
+    reasoning: Annotated[bool, typer.Option("--reasoning", help="Let a class match its subclasses too.")] = False,
     at: At = None,
     as_json: Json = False,
 ) -> None:
     """Query the graph. The prefixes r:, fin:, api:, rdfs:, skos: and others are predefined."""
-    table = open_router(context).sparql(text_or_file(query), limit=limit, at=at)
+    table = open_router(context).sparql(text_or_file(query), limit=limit, at=at, reasoning=reasoning)
     if as_json:
         say_json(table)
     else:
@@ -33,7 +34,7 @@ def export(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A file. By default, standard output.")] = None,
     format: Annotated[
         str | None,
-        typer.Option(help="turtle, ntriples or jsonld. By default, by the file's extension, or turtle."),
+        typer.Option(help="turtle, ntriples, jsonld or rete. By default, by the file's extension, or turtle."),
     ] = None,
 ) -> None:
     """Write the whole graph."""

@@ -19,6 +19,7 @@ from router.model.clock import Clock
 from router.model.errors import InvalidArguments
 from router.model.evaluation import Evaluation
 from router.model.governance import Approval
+from router.model.graph import Serialized
 from router.model.moments import Moment
 from router.model.notes import EnrichReport
 from router.model.people import require_actor
@@ -28,7 +29,6 @@ from router.model.settings import default_home
 
 if TYPE_CHECKING:
     import rdflib
-    from pyoxigraph import Store
 
     from router.facade.compliance import Compliance
     from router.ingest.linting import Lint
@@ -216,23 +216,33 @@ class Router:
         """The operations of the catalog, or of one API; none if there is no such API."""
         return self._services.catalog.current().operations(api)
 
-    def sparql(self, query: str, *, limit: int = 10_000, at: Moment | None = None) -> Table:
+    def sparql(self, query: str, *, limit: int = 10_000, at: Moment | None = None, reasoning: bool = False) -> Table:
         """Run a read-only query over the whole graph. Common prefixes are predefined."""
         from router.graph import sparql
 
-        return sparql.run(self._snapshot(at), query, limit=limit)
+        return sparql.run(self._services.query_workers, self._snapshot(at, reasoning), query, limit=limit)
+
+    def sparql_serialized(
+        self, query: str, accept: str | Sequence[str] = (), *, at: Moment | None = None, reasoning: bool = False
+    ) -> Serialized:
+        """The whole answer, in the first of `accept` (names or media types) that suits the query's form."""
+        from router.graph import sparql
+
+        return sparql.serialize(self._services.query_workers, self._snapshot(at, reasoning), query, accept)
 
     def export(self, output: IO[bytes], *, format: str = "turtle") -> None:
-        """Write the whole graph as `turtle`, `ntriples` or `jsonld`."""
+        """Write the whole graph as `turtle`, `ntriples`, `jsonld` or `rete`."""
         from router.graph import export
 
-        export.write(self._snapshot(), output, format)
+        revision = self._services.catalog.current()
+        export.write(self._services.snapshots(revision).store(revision), output, format, revision.number)
 
     def graph(self) -> "rdflib.Graph":
         """A copy of the whole graph, ontology included. Changing it changes nothing in the router."""
         from router.graph import export
 
-        return export.to_rdflib(self._snapshot())
+        revision = self._services.catalog.current()
+        return export.to_rdflib(self._services.snapshots(revision).store(revision))
 
     def close(self) -> None:
         self._services.close()
@@ -243,8 +253,9 @@ class Router:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _snapshot(self, at: Moment | None = None) -> "Store":
-        return self._services.graph_at(self._services.catalog.at(at))
+    def _snapshot(self, at: Moment | None, reasoning: bool) -> Path:
+        revision = self._services.catalog.at(at)
+        return self._services.snapshots(revision).path(revision, reasoning=reasoning)
 
     def _actor(self, actor: str | None) -> str | None:
         return require_actor(self.environment, actor)

@@ -26,9 +26,8 @@ from router.transport import Transport
 from router.transport.webhook import Webhook
 
 if TYPE_CHECKING:
-    from pyoxigraph import Store
-
     from router.graph.snapshots import Snapshots
+    from router.graph.workers import Workers
     from router.ingest.onboarding import Ingester
     from router.search.embedders import Embedder
     from router.search.index import SearchIndex, View
@@ -84,10 +83,10 @@ class Services:
         )
 
     @property
-    def snapshots(self) -> "Snapshots":
-        from router.graph.snapshots import Snapshots
+    def query_workers(self) -> "Workers":
+        from router.graph.workers import Workers
 
-        return self._once("snapshots", lambda: Snapshots(self._cache / "graph"))
+        return self._once("query-workers", lambda: Workers(self.settings.graph))
 
     @property
     def ingester(self) -> "Ingester":
@@ -118,13 +117,14 @@ class Services:
         with closing(SearchIndex(self._cache / "search-at", lambda: revision, self.database, self._embedder)) as index:
             return index.view()
 
-    def graph_at(self, revision: Revision) -> "Store":
-        """Earlier revisions have a folder of their own, so that they never push out today's snapshot."""
+    def snapshots(self, revision: Revision, *, whole: bool = True) -> "Snapshots":
+        """Callers' views and earlier revisions have folders of their own, so that they never push out today's graph."""
         from router.graph.snapshots import Snapshots
 
-        if revision.number == self.catalog.current().number:
-            return self.snapshots.of(revision)
-        return self._once("snapshots-at", lambda: Snapshots(self._cache / "graph-at")).of(revision)
+        if not whole:
+            return self._once("views", lambda: Snapshots(self._cache / "graph-views", self.settings.graph.views_kept))
+        name = "graph" if revision.number == self.catalog.current().number else "graph-at"
+        return self._once(name, lambda: Snapshots(self._cache / name))
 
     def refresh_search(self) -> None:
         """Follow a new revision. It is published already, so trouble with the model is only a warning."""

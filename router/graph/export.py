@@ -5,6 +5,7 @@ from typing import IO, TYPE_CHECKING
 import pyoxigraph
 from pyoxigraph import DefaultGraph, RdfFormat, Store
 
+from router.graph import rete
 from router.graph.terms import PREFIXES
 from router.model.errors import InvalidArguments
 
@@ -20,11 +21,14 @@ def rdf_format(name: str) -> pyoxigraph.RdfFormat:
     folded = name.lower().replace("-", "").lstrip(".")
     if found := FORMATS.get(_OTHER_NAMES.get(folded, folded)):
         return found
-    raise InvalidArguments(f"There is no format {name!r}.", hint=f"Use one of {', '.join(FORMATS)}.")
+    raise InvalidArguments(f"There is no format {name!r}.", hint=f"Use one of {', '.join(FORMATS)}, rete.")
 
 
-def write(store: Store, output: IO[bytes], format_name: str) -> None:
-    store.dump(output, rdf_format(format_name), from_graph=DefaultGraph(), prefixes=PREFIXES)
+def write(store: Store, output: IO[bytes], format_name: str, revision: int) -> None:
+    if format_name.lower().lstrip(".") == "rete":
+        rete.write(store, output, revision)
+    else:
+        store.dump(output, rdf_format(format_name), from_graph=DefaultGraph(), prefixes=PREFIXES)
 
 
 def to_rdflib(store: Store) -> "rdflib.Graph":

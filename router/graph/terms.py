@@ -1,5 +1,6 @@
 """Namespaces, and Python values as RDF terms."""
 
+import re
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cache
@@ -22,6 +23,7 @@ PREFIXES = {
     "skos": "http://www.w3.org/2004/02/skos/core#",
     "xsd": "http://www.w3.org/2001/XMLSchema#",
 }
+_NUMBERS = {"integer": int, "int": int, "long": int, "decimal": Decimal, "double": Decimal, "float": Decimal}
 
 
 @cache
@@ -37,3 +39,25 @@ def literal(value: str | bool | int | Decimal | date) -> Literal:
     if isinstance(value, date):
         return Literal(value.isoformat(), datatype=term("xsd:dateTime" if isinstance(value, datetime) else "xsd:date"))
     return Literal(value)
+
+
+def python_value(text: str, datatype: str) -> str | bool | int | Decimal:
+    """Of a literal. What is no boolean or finite number stays text."""
+    datatype = datatype.removeprefix(PREFIXES["xsd"])
+    if datatype == "boolean":
+        return text in ("true", "1")
+    try:
+        number: int | Decimal = _NUMBERS[datatype](text)
+    except (KeyError, ValueError, ArithmeticError):
+        return text
+    return number if Decimal(number).is_finite() else text
+
+
+def shortened(iri: str) -> str:
+    return next((f"{prefix}:{iri[len(base) :]}" for prefix, base in PREFIXES.items() if iri.startswith(base)), iri)
+
+
+def written(iri: str) -> str:
+    """As a query may write it."""
+    short = shortened(iri)
+    return short if short != iri and re.fullmatch(r"\w+:\w[\w-]*", short, re.ASCII) else f"<{iri}>"

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field, ValidationError, model_validator
 from router.model import cron
 from router.model.access import VaultSettings, check_url
 from router.model.errors import InvalidSettings
+from router.model.graph import GraphSettings
 from router.model.manifest import Many
 from router.model.strict import Strict, explain
 from router.model.units import BudgetText, Duration, DurationText, MoneyText, RateText
@@ -167,6 +168,7 @@ class Settings(Strict):
     agent: AgentSettings = AgentSettings()
     search: SearchSettings = SearchSettings()
     gateway: GatewaySettings = GatewaySettings()
+    graph: GraphSettings = GraphSettings()
     ingest: IngestSettings = IngestSettings()
     vault: VaultSettings = VaultSettings()
     planner: PlannerSettings = PlannerSettings()

@@ -8,7 +8,6 @@ import pytest
 import rdflib
 from pyoxigraph import RdfFormat, parse
 
-from router import Router
 from router.model.resources import shipped
 from tests.support.bank import QUOTE, operation, parameter, refused
 from tests.support.provider import reply
@@ -19,13 +18,6 @@ OURS = """
 @prefix skos: <http://www.w3.org/2004/02/skos/core#> . @prefix owl: <http://www.w3.org/2002/07/owl#> .
 @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> . @prefix xsd: <http://www.w3.org/2001/XMLSchema#> .
 """
-
-
-@pytest.fixture(scope="module")
-def shipped_catalog(tmp_path_factory):
-    with Router.open(tmp_path_factory.mktemp("home")) as router:
-        assert router.onboard(shipped("specs")).rejected == ()
-        yield router
 
 
 def column(router, query):

@@ -1,0 +1,145 @@
+"""The tools for questions about the catalog, over the part of the graph that one caller may discover."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from router.facade.services import Services
+from router.graph import entities, profile, sparql
+from router.graph.terms import written
+from router.graph.views import Visible
+from router.model.errors import RouterError
+from router.model.graph import (
+    DatasetCard,
+    DatasetSchema,
+    Entity,
+    EntityDescription,
+    ExampleQuery,
+    QueryAnswer,
+    Serialized,
+    ShapeReport,
+)
+from router.policy import Sight
+
+if TYPE_CHECKING:
+    from pyoxigraph import Store
+
+T = TypeVar("T")
+_REMEMBERED = 256
+
+
+class GraphTools:
+    """Bound to one revision. What is hidden from the caller is absent, exactly as if it did not exist."""
+
+    def __init__(self, services: Services, sight: Sight) -> None:
+        self._services = services
+        self._sight = sight
+        self._revision = sight.revision
+        self._settings = services.settings.graph
+
+    def dataset_card(self) -> DatasetCard:
+        """What the graph is, how large, and its prefixes."""
+        card = self._of_view("card", lambda: profile.card(self._store(), self._revision.number))
+        return replace(card, domains=dict(card.domains), prefixes=dict(card.prefixes))
+
+    def dataset_schema(self, of: str | None = None, *, limit: int = 60) -> DatasetSchema:
+        """The classes and relations that are present, with counts; with `of`, the relations from one class."""
+        limit, whole = self._limit(limit), self._of_view("schema", lambda: profile.schema(self._store()))
+        kind = None if of is None else written(entities.resolve(self._store(), of).value)
+        classes = [(name, count) for name, count in whole.classes.items() if kind in (None, name)]
+        relations = tuple(one for one in whole.relations if kind in (None, one.subject))
+        return DatasetSchema(
+            classes=dict(classes[:limit]),
+            relations=relations[:limit],
+            truncated=max(len(classes), len(relations)) > limit,
+        )
+
+    def example_queries(self) -> list[ExampleQuery]:
+        """Queries that work, each with the question that it answers."""
+        return profile.examples()
+
+    def find_entities(self, text: str, *, of: str | None = None, limit: int = 10) -> list[Entity]:
+        """Nodes whose name or label has these words; with `of`, only those of one class."""
+        store = self._store()
+        return entities.find(store, text, None if of is None else entities.resolve(store, of), self._limit(limit))
+
+    def describe_entity(self, name: str, *, limit: int = 20) -> EntityDescription:
+        """What is said of a node and what points to it, with at most `limit` values for each predicate."""
+        store = self._store()
+        return entities.describe(store, entities.resolve(store, name), self._limit(limit))
+
+    def validate_shacl(self, api: str | None = None, *, limit: int = 20) -> ShapeReport:
+        """The graph, or one API, against the ontology's shapes."""
+        from router.graph.shapes import validate
+
+        limit, restricted, most = self._limit(limit), self._visible is not None, self._settings.max_validated
+        whole = self._of_view(f"shapes {api!r}", lambda: validate(self._store(), api, restricted=restricted, most=most))
+        return replace(whole, findings=whole.findings[:limit], truncated=len(whole.findings) > limit)
+
+    def sparql_query(self, query: str, *, reasoning: bool = False, limit: int = 100) -> QueryAnswer:
+        """Run a read-only query. A failure is not raised: it is the answer's `error`."""
+        started = time.monotonic()
+        try:
+            table = sparql.run(self._services.query_workers, self._path(reasoning), query, limit=self._limit(limit))
+        except RouterError as error:
+            return QueryAnswer(error=error.to_dict(), elapsed_ms=_since(started))
+        return QueryAnswer(
+            columns=table.columns,
+            rows=table.rows,
+            row_count=len(table.rows),
+            truncated=table.truncated,
+            elapsed_ms=_since(started),
+        )
+
+    def sparql_serialized(self, query: str, accept: str | Sequence[str] = (), *, reasoning: bool = False) -> Serialized:
+        """The whole answer, in the first of `accept` (names or media types) that suits it. Failures are raised."""
+        return sparql.serialize(self._services.query_workers, self._path(reasoning), query, accept)
+
+    @cached_property
+    def _visible(self) -> Visible | None:
+        sight = self._sight
+        if sight.policy.hides_nothing:
+            return None
+        if sight.policy.is_missing:
+            raise sight.refusal("graph")
+
+        def read() -> Visible:
+            found = Visible(frozenset(one.id for one in self._revision.operations() if sight.sees(one)))
+            return self._remembered(found.digest, lambda: found)
+
+        # A look back also depends on today's revision, which the key does not hold.
+        return (
+            self._remembered((sight.policy, sight.policy.viewer(sight.caller)), read)
+            if type(sight) is Sight
+            else read()
+        )
+
+    def _store(self) -> "Store":
+        return self._services.snapshots(self._revision, whole=self._visible is None).store(
+            self._revision, self._visible
+        )
+
+    def _path(self, reasoning: bool) -> Path:
+        snapshots = self._services.snapshots(self._revision, whole=self._visible is None)
+        return snapshots.path(self._revision, self._visible, reasoning=reasoning)
+
+    def _limit(self, limit: int) -> int:
+        return min(sparql.checked_limit(limit), self._settings.max_rows)
+
+    def _of_view(self, name: str, make: Callable[[], T]) -> T:
+        return self._remembered((name, self._visible and self._visible.digest), make)
+
+    def _remembered(self, key: object, make: Callable[[], T]) -> T:
+        kept: dict[object, Any] = self._revision.derived("graph", dict)
+        if (found := kept.get(key)) is None:
+            if len(kept) >= _REMEMBERED:
+                kept.clear()
+            found = kept[key] = make()
+        return found
+
+
+def _since(started: float) -> int:
+    return round((time.monotonic() - started) * 1000)

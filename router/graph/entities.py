@@ -1,0 +1,109 @@
+"""Finding a node of a snapshot by its words, and reading what is said of it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from pyoxigraph import BlankNode, Literal, NamedNode, Store
+
+from router.graph.terms import PREFIXES, python_value, term, written
+from router.model import iris
+from router.model.errors import InvalidArguments, NotFound
+from router.model.graph import Entity, EntityDescription
+
+_LABELS = ("r:id", "r:name", "skos:prefLabel", "rdfs:label", "dct:title", "skos:altLabel")
+_LONGEST_TEXT = 500
+_DEEPEST = 3
+
+
+def find(store: Store, text: str, of: NamedNode | None, limit: int) -> list[Entity]:
+    """Every word must be in one label or in the node's name. The closest fit comes first."""
+    words = re.findall(r"\w+", text[:200].casefold()) if isinstance(text, str) else []
+    if not words:
+        raise InvalidArguments("There is no word to look for.", hint='Pass a word or two, such as "price".')
+    best: dict[NamedNode, tuple[int, str]] = {}
+    for node, label in _labels(store):
+        folded = label.casefold()
+        if all(word in folded for word in words) and (of is None or of in _values(store, node, "rdf:type")):
+            best[node] = min(best.get(node, (len(label), label)), (len(label), label))
+    return [
+        Entity(
+            iri=written(node.value),
+            label=best[node][1][:_LONGEST_TEXT],
+            types=tuple(sorted(written(kind.value) for kind in _values(store, node, "rdf:type"))),
+        )
+        for node in sorted(best, key=lambda node: (best[node], node.value))[:limit]
+    ]
+
+
+def resolve(store: Store, name: str) -> NamedNode:
+    """An IRI, a prefixed name, an operation's id, an API's name or a concept's."""
+    if not isinstance(name, str) or not name.isprintable():
+        raise InvalidArguments("An entity's name is one line of text.", hint="Use find_entities to get one.")
+    bare = name.strip().removeprefix("<").removesuffix(">")
+    prefix, _, rest = bare.partition(":")
+    guesses = [PREFIXES[prefix] + rest] if prefix in PREFIXES else []
+    guesses += [bare, iris.operation_iri(bare), iris.api_iri(bare), PREFIXES["fin"] + bare, PREFIXES["r"] + bare]
+    for guess in guesses:
+        with suppress(ValueError):
+            node = NamedNode(guess)
+            if any(next(store.quads_for_pattern(s, None, o), None) for s, o in ((node, None), (None, node))):
+                return node
+    raise NotFound(f"The graph has nothing named {name[:200]!r}.", hint="Use find_entities to get its IRI.")
+
+
+def describe(store: Store, node: NamedNode, limit: int) -> EntityDescription:
+    """With at most `limit` values for each predicate."""
+    outgoing = _grouped((quad.predicate, quad.object) for quad in store.quads_for_pattern(node, None, None))
+    incoming = _grouped((quad.predicate, quad.subject) for quad in store.quads_for_pattern(None, None, node))
+
+    def shown(groups: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        return {name: [_plain(store, one, limit) for one in nodes[:limit]] for name, nodes in groups.items()}
+
+    return EntityDescription(
+        iri=written(node.value),
+        properties=shown(outgoing),
+        referenced_by=shown(incoming),
+        truncated=any(len(nodes) > limit for nodes in (*outgoing.values(), *incoming.values())),
+    )
+
+
+def _labels(store: Store) -> Iterator[tuple[NamedNode, str]]:
+    for predicate in _LABELS:
+        for quad in store.quads_for_pattern(None, term(predicate), None):
+            if isinstance(quad.subject, NamedNode) and isinstance(quad.object, Literal):
+                yield quad.subject, quad.object.value
+    for quad in store.quads_for_pattern(None, term("rdf:type"), None):
+        if isinstance(quad.subject, NamedNode) and not quad.subject.value.startswith(iris.operation_iri("")):
+            yield quad.subject, re.split(r"[#/:]", quad.subject.value)[-1]
+
+
+def _values(store: Store, node: Any, predicate: str) -> list[Any]:
+    return [quad.object for quad in store.quads_for_pattern(node, term(predicate), None)]
+
+
+def _grouped(pairs: Iterable[tuple[NamedNode, Any]]) -> dict[str, list[Any]]:
+    groups = defaultdict(list)
+    for predicate, node in pairs:
+        groups[predicate.value].append(node)
+    return {written(predicate): sorted(groups[predicate], key=str) for predicate in sorted(groups)}
+
+
+def _plain(store: Store, node: Any, limit: int, depth: int = 0) -> Any:
+    """A blank node has no name to ask for, so it is written out: as a list, or by its properties."""
+    if isinstance(node, Literal):
+        text = node.value if len(node.value) <= _LONGEST_TEXT else f"{node.value[:_LONGEST_TEXT]}…"
+        return python_value(text, node.datatype.value)
+    if isinstance(node, NamedNode):
+        return written(node.value)
+    if not isinstance(node, BlankNode) or depth == _DEEPEST:
+        return str(node)
+    items: list[Any] = []
+    cells = [node]
+    while cells and len(items) < limit and (first := _values(store, cells[0], "rdf:first")):
+        items.append(_plain(store, first[0], limit, depth + 1))
+        cells = [one for one in _values(store, cells[0], "rdf:rest") if isinstance(one, BlankNode)]
+    said = _grouped((quad.predicate, quad.object) for quad in store.quads_for_pattern(node, None, None))
+    return items or {name: [_plain(store, one, limit, depth + 1) for one in said[name][:limit]] for name in said}

@@ -1,0 +1,80 @@
+"""What a snapshot says of itself: its card, its schema and its examples."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from pyoxigraph import Literal, Store
+
+from router.graph.terms import PREFIXES, term, written
+from router.model.graph import DatasetCard, DatasetSchema, ExampleQuery, Relation
+from router.model.resources import shipped
+
+_DOMAINS = 15
+_CATALOG_FIRST = ("r:Operation", "r:Api", "r:Dependency", "r:ApiVersion", "r:Capability", "r:Process")
+_DESCRIPTION = (
+    "APIs, their versions and operations, what they deliver, take and cost, and how they depend on one another, "
+    "with the vocabulary that describes them. r:domain, r:delivers and r:supports are declared; r:inferredDomain, "
+    "r:inferredDelivers and r:inferredSupports are guessed from a spec's words. It holds no replies and no credentials."
+)
+
+
+def select(store: Store, query: str) -> Any:
+    """Only for the router's own queries."""
+    return store.query(query, prefixes=PREFIXES)
+
+
+def card(store: Store, revision: int) -> DatasetCard:
+    def count(pattern: str) -> int:
+        return int(next(select(store, f"SELECT (COUNT(DISTINCT ?x) AS ?n) {{ {pattern} }}"))[0].value)
+
+    domains = select(
+        store,
+        "SELECT ?d (COUNT(*) AS ?n) { ?op a r:Operation ; r:domain|r:inferredDomain ?d FILTER isIRI(?d) } "
+        f"GROUP BY ?d ORDER BY DESC(?n) ?d LIMIT {_DOMAINS}",
+    )
+    return DatasetCard(
+        title="API catalog",
+        description=_DESCRIPTION,
+        revision=revision,
+        triples=len(store),
+        apis=count("?x a r:Api"),
+        operations=count("?x a r:Operation"),
+        capabilities=count("[] r:provides ?x"),
+        domains={written(domain.value): int(n.value) for domain, n in domains},
+        prefixes=dict(PREFIXES),
+    )
+
+
+def schema(store: Store) -> DatasetSchema:
+    """Whole. A node of several classes counts under each in `classes`, and under one in `relations`."""
+    kinds = defaultdict(list)
+    for quad in store.quads_for_pattern(None, term("rdf:type"), None):
+        kinds[quad.subject].append(written(getattr(quad.object, "value", "")))
+    main: dict[Any, str] = {node: min(names, key=_rank) for node, names in kinds.items()}
+    counts: Counter[tuple[str, str, str]] = Counter()
+    for subject, predicate, value, _ in store:
+        if subject in main and predicate != term("rdf:type"):
+            target = value.datatype.value if isinstance(value, Literal) else main.get(value, "rdfs:Resource")
+            counts[main[subject], predicate.value, target] += 1
+    relations = (
+        Relation(subject=subject, predicate=written(predicate), object=written(to) if "//" in to[:8] else to, count=n)
+        for (subject, predicate, to), n in counts.items()
+    )
+    return DatasetSchema(
+        classes=dict(Counter(name for names in kinds.values() for name in names).most_common()),
+        relations=tuple(sorted(relations, key=lambda one: (_rank(one.subject), -one.count, one.predicate))),
+        truncated=False,
+    )
+
+
+def examples() -> list[ExampleQuery]:
+    """The first line of each file is its question."""
+    found = []
+    for file in sorted((shipped("ontology") / "queries").glob("*.rq")):
+        question, _, query = file.read_text("utf-8").partition("\n")
+        found.append(ExampleQuery(name=file.stem, question=question.lstrip("# "), query=query.strip()))
+    return found
+
+
+def _rank(name: str) -> tuple[int, str]:
+    return _CATALOG_FIRST.index(name) if name in _CATALOG_FIRST else len(_CATALOG_FIRST), name

@@ -1,0 +1,133 @@
+"""The triples of a revision: all of them, those that a caller may see, and those that follow by subclass."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import sha256
+from typing import Any
+
+from pyoxigraph import BlankNode, NamedNode, Quad
+
+from router.catalog import Revision
+from router.graph import ontology
+from router.graph.terms import term
+from router.graph.triples import api_triples, note_triples
+from router.meaning.inference import Reading, read_api
+from router.meaning.linker import Linker
+from router.model import iris
+from router.model.cards import Need
+
+_API, _OPERATION = iris.api_iri(""), iris.operation_iri("")
+_INHERITED = "rdf:type rdfs:subClassOf r:domain r:delivers r:supports"
+_INHERITED += " r:inferredDomain r:inferredDelivers r:inferredSupports"
+
+
+@dataclass(frozen=True)
+class Visible:
+    """The ids of the operations that a caller may discover."""
+
+    operations: frozenset[str]
+
+    @cached_property
+    def digest(self) -> str:
+        return sha256("\n".join(sorted(self.operations)).encode()).hexdigest()
+
+    def hides(self, node: Any) -> bool:
+        """Whether it names a part of the catalog outside this set. One that does not exist is treated alike."""
+        if not is_catalog(node):
+            return False
+        return node.value.partition("#")[0].partition("@")[0] not in self._iris
+
+    @cached_property
+    def _iris(self) -> set[str]:
+        apis = {one.partition("/")[0] for one in self.operations}
+        return {*map(iris.operation_iri, self.operations), *map(iris.api_iri, apis)}
+
+
+def is_catalog(node: Any) -> bool:
+    return isinstance(node, NamedNode) and node.value.startswith((_API, _OPERATION))
+
+
+def revision_quads(revision: Revision, visible: Visible | None = None) -> Iterator[Quad]:
+    said = ontology.quads(revision.ontology())
+    if visible is None:
+        yield from said
+        yield from _catalog_quads(revision, None)
+        return
+    yield from _without_hidden(list(said), visible)
+    for quad in _catalog_quads(revision, visible):
+        # A version's hash is over the whole spec, so it would confirm a guess at what is hidden.
+        if quad.predicate != term("r:contentHash") and not visible.hides(quad.object):
+            yield quad
+
+
+def with_subclasses(quads: Iterable[Quad], subclassing: Iterable[Quad]) -> Iterator[Quad]:
+    """Whatever is, delivers, supports or lies in a class, does so for the classes above it too."""
+    parents = defaultdict(list)
+    for quad in subclassing:
+        parents[quad.subject].append(quad.object)
+    above = {node: _reached(direct, lambda one: parents.get(one, ())) for node, direct in parents.items()}
+    inherited = set(map(term, _INHERITED.split()))
+    for quad in quads:
+        yield quad
+        if quad.predicate in inherited:
+            target: Any = quad.object
+            yield from (Quad(quad.subject, quad.predicate, parent) for parent in above.get(target, ()))
+
+
+def _reached(start: Iterable[Any], following: Callable[[Any], Iterable[Any]]) -> set[Any]:
+    found, waiting = set(), list(start)
+    while waiting:
+        if (node := waiting.pop()) not in found:
+            found.add(node)
+            waiting.extend(following(node))
+    return found
+
+
+def _without_hidden(quads: list[Quad], visible: Visible) -> Iterator[Quad]:
+    """A deployment's Turtle may speak of APIs too, and through blank nodes."""
+    blanks = defaultdict(list)
+    for quad in quads:
+        if isinstance(quad.object, BlankNode):
+            blanks[quad.subject].append(quad.object)
+    gone = _reached(filter(visible.hides, blanks), lambda node: blanks.get(node, ()))
+    return (quad for quad in quads if quad.subject not in gone and not any(map(visible.hides, quad.triple)))
+
+
+def _catalog_quads(revision: Revision, visible: Visible | None) -> Iterator[Quad]:
+    """Hidden operations go before an API is read, so that nothing is inferred or summed from them."""
+
+    def shown(operation_id: str) -> bool:
+        return visible is None or operation_id in visible.operations
+
+    linker = Linker(revision.vocabulary)
+    for version in revision.versions():
+        if visible and visible.hides(NamedNode(iris.api_iri(version.api))):
+            continue
+        api = read_api(version, [one for one in revision.listings(version) if shown(one.operation.id)], linker)
+        api = replace(api, operations=[_with_declared(one, revision, shown) for one in api.operations])
+        yield from api_triples(api, revision.history(version.api), revision.vocabulary)
+        served = {reading.listing.operation.id for reading in api.operations}
+        for note in revision.notes(version.api):
+            if note.operation in served:
+                yield from note_triples(note, revision.vocabulary)
+
+
+def _with_declared(reading: Reading, revision: Revision, shown: Callable[[str], bool]) -> Reading:
+    """What the manifest says of an argument takes the place of links and guesses."""
+    api, declared = reading.listing.operation.api, reading.listing.terms.needs
+    needs = [need for need in reading.needs if need.argument not in declared]
+    for argument, dependencies in declared.items():
+        producers = (found for one in dependencies for found in _producers(one.source, api, revision))
+        needs.append(Need(argument=argument, producers=tuple(filter(shown, producers)), evidence="declared"))
+    return replace(reading, needs=tuple(needs))
+
+
+def _producers(source: str, api: str, revision: Revision) -> list[str]:
+    """An operation, with or without its API's name, or each provider of a capability."""
+    if entry := revision.entry(source if "/" in source else f"{api}/{source}"):
+        served = revision.entry(entry.operation.id)
+        return [served.operation.id] if served else []
+    capability = revision.vocabulary.capability(source)
+    return [one.operation.id for one in revision.providers(capability.name)] if capability else []

@@ -1,0 +1,156 @@
+"""Starting, reusing and killing the processes that run free SPARQL."""
+
+import json
+import os
+import selectors
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pyoxigraph
+
+from router.graph.terms import PREFIXES
+from router.model.errors import StoreUnavailable
+from router.model.graph import GraphSettings, QueryLimit
+
+Reply = tuple[dict[str, Any], bytes]
+_START_S = 120
+
+
+class _Worker:
+    def __init__(self, snapshot: Path) -> None:
+        self.snapshot = snapshot
+        # No variable is passed on: they hold credentials.
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", "-S", str(Path(__file__).with_name("worker.py"))],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
+            start_new_session=True,
+        )
+        self._input: Any = self._process.stdin
+        self._output: Any = self._process.stdout
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def exchange(self, request: dict[str, Any], timeout_s: float) -> Reply:
+        """Raises TimeoutError, or another OSError if the process has ended."""
+        deadline, received = time.monotonic() + timeout_s, bytearray()
+        self._input.write(json.dumps(request).encode() + b"\n")
+        self._input.flush()
+        while b"\n" not in received:
+            received += self._read(deadline)
+        line, _, body = received.partition(b"\n")
+        header = json.loads(line)
+        while len(body) < header["size"]:
+            body += self._read(deadline)
+        return header, bytes(body)
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._output.close()
+        with suppress(OSError):
+            self._input.close()
+
+    def _read(self, deadline: float) -> bytes:
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._output, selectors.EVENT_READ)
+            if not selector.select(max(0, deadline - time.monotonic())):
+                raise TimeoutError
+        if chunk := os.read(self._output.fileno(), 1 << 16):
+            return chunk
+        raise BrokenPipeError("the process ended")
+
+
+class Workers:
+    """Each process serves one snapshot for life, so it never holds what its callers may not see."""
+
+    def __init__(self, settings: GraphSettings, *, seccomp: bool = True) -> None:
+        """Without `seccomp`, processes are confined as on a system that has none."""
+        self._settings = settings
+        self._seccomp = seccomp
+        self._turns = threading.Semaphore(settings.workers)
+        self._lock = threading.Lock()
+        self._idle: list[_Worker] = []
+        self._closed = False
+
+    def ask(self, snapshot: Path, query: str, **options: Any) -> Reply:
+        """The text is not vetted here."""
+        settings = self._settings
+        request = {"query": query, "prefixes": PREFIXES, "timeout_s": settings.timeout_s, **options}
+        if not self._turns.acquire(timeout=settings.timeout_s):
+            raise QueryLimit("Every query process is busy.", hint="Try again, or raise graph.workers.", limit="workers")
+        try:
+            worker = self._take(snapshot) or self._start(snapshot)
+            header, body = self._exchange(worker, request | {"max_bytes": settings.max_result_bytes})
+            self._keep(worker)
+        finally:
+            self._turns.release()
+        if header.get("error") == "size":
+            raise QueryLimit(f"The answer is larger than {settings.max_result_bytes:,} bytes.", limit="size")
+        return header, body
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            while self._idle:
+                self._idle.pop().kill()
+
+    def _exchange(self, worker: _Worker, request: dict[str, Any]) -> Reply:
+        settings = self._settings
+        try:
+            return worker.exchange(request, settings.timeout_s)
+        except BaseException as error:
+            worker.kill()
+            if isinstance(error, TimeoutError):
+                raise QueryLimit(f"The query was stopped after {settings.timeout_s:g} s.", limit="time") from None
+            if isinstance(error, OSError):
+                message = f"The query's process ended: it needs over {settings.memory_mb} MB, or is nested too deeply."
+                raise QueryLimit(message, limit="memory") from None
+            raise
+
+    def _take(self, snapshot: Path) -> _Worker | None:
+        with self._lock:
+            for worker in [one for one in reversed(self._idle) if one.snapshot == snapshot]:
+                self._idle.remove(worker)
+                if worker.alive:
+                    return worker
+                worker.kill()
+        return None
+
+    def _keep(self, worker: _Worker) -> None:
+        with self._lock:
+            self._idle.append(worker)
+            while len(self._idle) > (0 if self._closed else self._settings.workers):
+                self._idle.pop(0).kill()
+
+    def _start(self, snapshot: Path) -> _Worker:
+        setup = {
+            "path": str(snapshot),
+            "packages": str(Path(pyoxigraph.__file__).parents[1]),
+            "memory_bytes": self._settings.memory_mb << 20,
+            "seccomp": self._seccomp,
+        }
+        worker = None
+        try:
+            if os.name != "posix":
+                raise OSError("this system cannot keep a process off the network")
+            worker = _Worker(snapshot)
+            if cause := worker.exchange(setup, _START_S)[0].get("message"):
+                raise OSError(cause)
+        except BaseException as error:
+            if worker:
+                worker.kill()
+            if not isinstance(error, OSError):
+                raise
+            hint = "docs/ontology.md says what free SPARQL needs. `router export` works without it."
+            raise StoreUnavailable(f"No query process can be started: {error}.", hint=hint) from None
+        return worker
