@@ -16,6 +16,7 @@ from router.cli import (
     evidence,
     graph,
     inspection,
+    keys,
     notes,
     oversight,
     plans,
@@ -68,6 +69,7 @@ app.add_typer(oversight.approvals, name="approvals", rich_help_panel="Govern")
 app.add_typer(oversight.suspensions, name="suspensions", rich_help_panel="Govern")
 audit.app.add_typer(evidence.app)
 app.add_typer(audit.app, name="audit", rich_help_panel="Govern")
+app.add_typer(keys.app, name="keys", rich_help_panel="Serve")
 
 
 def _show_version(wanted: bool) -> None:

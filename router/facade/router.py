@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self
 
 from router.audit import AuditLog
+from router.facade.keys import ApiKeys
 from router.facade.notebook import Notebook
 from router.facade.oversight import Approvals, Suspensions
 from router.facade.policies import Policies
@@ -88,6 +89,10 @@ class Router:
     @property
     def review(self) -> Review:
         return Review(self._services)
+
+    @property
+    def keys(self) -> ApiKeys:
+        return ApiKeys(self._services)
 
     def toolbox(self, caller: Caller, *, run_id: str | None = None, trace_id: str | None = None) -> Toolbox:
         """The tools, as this caller may use them. Cheap enough to make for each request.

@@ -100,6 +100,13 @@ class Conflict(RouterError):
     default_hint = "Look at how things stand now, then try again."
 
 
+class Unauthenticated(RouterError):
+    """The server was given no token that it trusts."""
+
+    code = "unauthenticated"
+    default_hint = "Send `Authorization: Bearer TOKEN`, with an OIDC JWT or a key from `router keys create`."
+
+
 class Denied(RouterError):
     """The caller may not do this. Nothing was sent."""
 

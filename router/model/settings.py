@@ -14,6 +14,7 @@ from router.model.access import VaultSettings, check_url
 from router.model.errors import InvalidSettings
 from router.model.graph import GraphSettings
 from router.model.manifest import Many
+from router.model.serving import ServerSettings
 from router.model.strict import Strict, explain
 from router.model.units import BudgetText, Duration, DurationText, MoneyText, RateText
 
@@ -172,6 +173,7 @@ class Settings(Strict):
     ingest: IngestSettings = IngestSettings()
     vault: VaultSettings = VaultSettings()
     planner: PlannerSettings = PlannerSettings()
+    server: ServerSettings = ServerSettings()
     approvals: ApprovalSettings = ApprovalSettings()
     audit: AuditSettings = AuditSettings()
     webhook: WebhookSettings = WebhookSettings()

@@ -244,6 +244,16 @@ approvals = Table(
     Column("used_by", Text),
 )
 
+# `body` is router.model.identity.ApiKey, as JSON.
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("hash", Text, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Column("revoked", Boolean, nullable=False),
+)
+
 suspensions = Table(
     "suspensions",
     metadata,

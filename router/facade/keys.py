@@ -1,0 +1,129 @@
+"""The operator's view of the keys that open the server: `router.keys`."""
+
+import hashlib
+import hmac
+import re
+import secrets
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any, get_args
+
+import msgspec
+from sqlalchemy import Connection, insert, select, update
+
+from router.audit import Event
+from router.facade.services import Services
+from router.model import exactjson
+from router.model.caller import Caller
+from router.model.errors import InvalidArguments, NotFound
+from router.model.identity import ApiKey, Identity, Role
+from router.model.people import require_actor
+from router.model.units import Duration
+from router.store.tables import api_keys as table
+
+PREFIX = "rk_"
+_TOKEN = re.compile(rf"{PREFIX}([0-9a-f]{{12}})_[A-Za-z0-9_-]{{43}}")
+_KEY = msgspec.json.Decoder(ApiKey, float_hook=Decimal)
+_LONGEST = Duration.parse("5 years")
+
+
+class ApiKeys:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def create(
+        self,
+        name: str,
+        *,
+        roles: Collection[Role],
+        user: str | None = None,
+        caller_roles: Collection[str] = (),
+        attributes: Mapping[str, Any] | None = None,
+        expires_in: str = "90 days",
+        actor: str | None = None,
+    ) -> tuple[ApiKey, str]:
+        """The key and its token, which cannot be had again. `name` is the agent's, or the person's."""
+        services, now = self._services, self._services.clock.now()
+        caller = Caller(agent=name, user=user, roles=set(caller_roles), attributes=attributes or {})
+        if isinstance(roles, str) or not roles or not set(roles) <= set(get_args(Role)):
+            raise InvalidArguments("A key needs one or more roles.", hint=f"Give some of {', '.join(get_args(Role))}.")
+        key = ApiKey(
+            id=secrets.token_hex(6),
+            name=name,
+            roles=tuple(sorted(set(roles))),
+            user=user,
+            caller_roles=tuple(sorted(caller.roles)),
+            attributes=dict(caller.attributes),
+            created_by=require_actor(services.settings.environment, actor),
+            created_at=now,
+            expires_at=now + _lifetime(expires_in),
+        )
+        token = f"{PREFIX}{key.id}_{secrets.token_urlsafe(32)}"
+
+        def store(connection: Connection) -> None:
+            row = {
+                "id": key.id,
+                "hash": self._hash(token, body := exactjson.dumps(key)),
+                "body": body,
+                "revoked": False,
+            }
+            connection.execute(insert(table), row)
+            services.audit.append(connection, _event("created", key, key.created_by))
+
+        services.audit.commit(store)
+        return key, token
+
+    def list(self) -> Sequence[ApiKey]:
+        with self._services.database.read() as connection:
+            return sorted(map(_key_of, connection.execute(select(table))), key=lambda key: key.created_at)
+
+    def revoke(self, key_id: str, *, actor: str | None = None) -> None:
+        """At once, in every replica."""
+        actor = require_actor(self._services.settings.environment, actor)
+        if (key := next((one for one in self.list() if one.id == key_id), None)) is None:
+            raise NotFound("There is no key with that id.", hint="`router keys list` has the ids.")
+
+        def revoke(connection: Connection) -> None:
+            if connection.execute(
+                update(table).where(table.c.id == key_id, ~table.c.revoked).values(revoked=True)
+            ).rowcount:
+                self._services.audit.append(connection, _event("revoked", key, actor))
+
+        self._services.audit.commit(revoke)
+
+    def verify(self, token: str) -> Identity | None:
+        """None unless it is a key in force."""
+        if not (found := _TOKEN.fullmatch(token)):
+            return None
+        with self._services.database.read() as connection:
+            row = connection.execute(select(table).where(table.c.id == found[1])).first()
+        if row is None or not hmac.compare_digest(row.hash, self._hash(token, row.body)):
+            return None
+        if (key := _key_of(row)).revoked or key.expires_at <= self._services.clock.now():
+            return None
+        caller = Caller(agent=key.name, user=key.user, roles=set(key.caller_roles), attributes=key.attributes)
+        return Identity(name=key.name, roles=frozenset(key.roles), caller=caller, expires_at=key.expires_at)
+
+    def _hash(self, token: str, body: bytes) -> str:
+        """Keyed, and over the grants too, so that writing to the database makes no key and widens none."""
+        return self._services.audit.pseudonym(f"{token} {hashlib.sha256(body).hexdigest()}")
+
+
+def _key_of(row: Any) -> ApiKey:
+    return replace(_KEY.decode(row.body), revoked=row.revoked)
+
+
+def _lifetime(text: str) -> timedelta:
+    try:
+        if not Duration(0) < (duration := Duration.parse(text)) <= _LONGEST:
+            raise ValueError(f"a key lasts at most {_LONGEST}")
+    except ValueError as error:
+        raise InvalidArguments(f"The key's lifetime is wrong: {error}.", hint="Write `90 days`, say.") from None
+    return timedelta(seconds=duration.seconds)
+
+
+def _event(outcome: str, key: ApiKey, actor: str | None) -> Event:
+    details = {"key": key.id, "name": key.name, "roles": key.roles, "caller_roles": key.caller_roles}
+    return Event(kind="key", actor=actor, outcome=outcome, details=details)

@@ -1,0 +1,1 @@
+"""REST, MCP, SPARQL and the console, over the facade."""

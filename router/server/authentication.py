@@ -1,0 +1,151 @@
+"""From a bearer token to an identity. Nothing else in a request says who is calling."""
+
+import threading
+from datetime import UTC, datetime
+from typing import Any, get_args
+from urllib.parse import urlsplit
+
+from joserfc import jwt
+from joserfc.errors import InvalidKeyIdError, JoseError
+from joserfc.jwk import KeySet
+
+from router.facade.keys import PREFIX
+from router.facade.router import Router
+from router.model import exactjson
+from router.model.caller import Caller
+from router.model.errors import InvalidArguments, RouterError, Unauthenticated, UpstreamFailed
+from router.model.identity import Identity, Role
+from router.model.serving import OidcSettings
+from router.transport import TransportError
+
+_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"]
+_KEYS_KEPT_S = 600
+_REFETCH_AFTER_S = 10
+"""An unknown key id means that the issuer has rotated, or that someone wants it flooded."""
+_LEEWAY_S = 30
+_LONGEST_TOKEN = 16_000
+
+
+class Authenticator:
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        oidc = router._services.settings.server.oidc
+        self.issuer = Issuer(router, oidc) if oidc else None
+
+    def identify(self, token: str) -> Identity:
+        """Raises Unauthenticated, with the same words whatever was wrong."""
+        if token.startswith(PREFIX):
+            identity = self._router.keys.verify(token)
+        else:
+            claims = self.issuer and self.issuer.claims(token, self.issuer.settings.audience)
+            identity = self.issuer.identity(claims, token) if self.issuer and claims else None
+        if identity is None:
+            raise Unauthenticated("The token is unknown, expired, revoked, or meant for another service.")
+        return identity
+
+
+class Issuer:
+    """One OpenID provider, with its keys."""
+
+    def __init__(self, router: Router, settings: OidcSettings) -> None:
+        self.settings = settings
+        self._services = router._services
+        self._lock = threading.Lock()
+        self._metadata: dict[str, Any] = {}
+        self._keys: KeySet | None = None
+        self._fetched_at = self._tried_at = float("-inf")
+
+    def claims(self, token: str, audience: str) -> dict[str, Any] | None:
+        """None unless the signature, issuer, audience and times all hold."""
+        if len(token) > _LONGEST_TOKEN or token.count(".") != 2:
+            return None
+        wanted: Any = {
+            "iss": {"essential": True, "value": self.settings.issuer},
+            "aud": {"essential": True, "value": audience},
+            "exp": {"essential": True},
+        }
+        try:
+            try:
+                claims = jwt.decode(token, self._key_set(_KEYS_KEPT_S), _ALGORITHMS).claims
+            except InvalidKeyIdError:
+                claims = jwt.decode(token, self._key_set(_REFETCH_AFTER_S), _ALGORITHMS).claims
+            jwt.JWTClaimsRegistry(now=int(self._now()), leeway=_LEEWAY_S, **wanted).validate(claims)
+        except (JoseError, ValueError, TypeError, LookupError, AttributeError):
+            return None
+        return claims
+
+    def identity(self, claims: dict[str, Any], token: str | None) -> Identity | None:
+        settings = self.settings
+        agent = _claim(claims, settings.agent_claim) or claims.get("client_id") or claims.get("sub")
+        user, granted = _claim(claims, settings.user_claim), _claim(claims, settings.roles_claim) or ()
+        attributes = {name: _claim(claims, path) for name, path in settings.attribute_claims.items()}
+        try:
+            names = set(granted.split() if isinstance(granted, str) else granted)
+            caller = Caller(
+                agent=agent or "",
+                # A client that acts for nobody is its own subject.
+                user=None if user == agent else user,
+                roles=names,
+                attributes={name: exactjson.plain(value) for name, value in attributes.items() if value is not None},
+                subject_token=token,
+            )
+            expires_at = datetime.fromtimestamp(claims["exp"], UTC)
+        except (InvalidArguments, TypeError, ValueError, OverflowError, OSError):
+            return None
+        roles = (one for one in get_args(Role) if names.intersection(settings.role_names.get(one, [f"router:{one}"])))
+        return Identity(name=caller.user or caller.agent, roles=frozenset(roles), caller=caller, expires_at=expires_at)
+
+    def endpoint(self, name: str) -> str:
+        """From the discovery document. Raises UpstreamFailed."""
+        if not self._metadata:
+            self._metadata = self._get(f"{self.settings.issuer.rstrip('/')}/.well-known/openid-configuration")
+        if self._metadata.get("issuer") != self.settings.issuer or not isinstance(self._metadata.get(name), str):
+            self._metadata = {}
+            raise _unusable(f"its discovery document names another issuer, or has no {name}")
+        return _protected(self._metadata[name])
+
+    def _key_set(self, newer_than_s: float) -> KeySet:
+        with self._lock:
+            now = self._now()
+            if now - self._fetched_at >= newer_than_s and now - self._tried_at >= _REFETCH_AFTER_S:
+                self._tried_at = now
+                try:
+                    published: Any = self._get(self.settings.jwks_url or self.endpoint("jwks_uri"))
+                    self._keys, self._fetched_at = KeySet.import_key_set(published), now
+                except (RouterError, JoseError, ValueError, LookupError, TypeError):
+                    # The keys in hand serve through a short outage.
+                    self._keys = self._keys if now - self._fetched_at < 6 * _KEYS_KEPT_S else None
+            if self._keys is None:
+                raise _unusable("its keys cannot be fetched")
+            return self._keys
+
+    def _get(self, url: str) -> dict[str, Any]:
+        try:
+            reply = self._services.transport.send("GET", _protected(url), timeout_s=5, max_bytes=1_000_000)
+            if reply.status == 200 and isinstance(document := exactjson.loads(reply.body), dict):
+                return document
+        except (TransportError, ValueError) as error:
+            raise _unusable(str(error)) from None
+        raise _unusable(f"it answered HTTP {reply.status} with no JSON object")
+
+    def _now(self) -> float:
+        return self._services.clock.now().timestamp()
+
+
+def _claim(claims: dict[str, Any], path: str) -> Any:
+    value: Any = claims
+    for name in [path] if path in claims else path.split("."):
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def _protected(url: str) -> str:
+    if not url.startswith("https://") and urlsplit(url).hostname not in ("127.0.0.1", "::1", "localhost"):
+        raise _unusable("it is not served over HTTPS")
+    return url
+
+
+def _unusable(cause: str) -> UpstreamFailed:
+    return UpstreamFailed(
+        f"The identity provider cannot be used: {cause}.", hint="An operator can run `router doctor`."
+    )

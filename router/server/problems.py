@@ -1,0 +1,74 @@
+"""Errors as RFC 9457 problem details."""
+
+import math
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from router.model import exactjson, iris
+from router.model.errors import InvalidArguments, NotFound, RouterError
+
+_STATUS = {
+    "unauthenticated": 401,
+    "denied": 403,
+    "approval_required": 403,
+    "not_found": 404,
+    "unknown_operation": 404,
+    "conflict": 409,
+    "invalid_settings": 409,
+    "no_plan": 422,
+    "query_limit": 422,
+    "rate_limited": 429,
+    "over_budget": 429,
+    # Not a 5xx: clients and proxies repeat those, and the write may have been applied.
+    "outcome_unknown": 424,
+    "upstream_failed": 502,
+    "agent_failed": 502,
+    "credential_unavailable": 503,
+    "audit_unavailable": 503,
+    "store_unavailable": 503,
+    "model_unavailable": 503,
+}
+
+
+def status_of(error: RouterError) -> int:
+    return _STATUS.get(error.code, 400)
+
+
+def problem(error: RouterError, status: int | None = None) -> Response:
+    """The error's own facts go under `details`, since a provider's `status` is among them."""
+    status, headers = status or status_of(error), {}
+    body = {
+        "type": f"{iris.BASE}error:{error.code}",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": error.message.encode(errors="replace").decode(),
+        "code": error.code,
+        "hint": error.hint.encode(errors="replace").decode(),
+        "details": {name: exactjson.storable(value) for name, value in error.details.items()},
+    }
+    if status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    if wait_s := error.details.get("retry_after_s"):
+        headers["Retry-After"] = str(math.ceil(wait_s))
+    return Response(exactjson.dumps(body), status, headers, "application/problem+json")
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(RouterError)
+    async def refused(_: Request, error: RouterError) -> Response:
+        return problem(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(_: Request, error: RequestValidationError) -> Response:
+        causes = (f"`{'.'.join(map(str, one['loc']))[:100]}`: {one['msg']}" for one in error.errors()[:5])
+        return problem(InvalidArguments(f"{'; '.join(causes)}.", hint="/openapi.json describes each request."))
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(_: Request, error: HTTPException) -> Response:
+        kind = NotFound if error.status_code == 404 else InvalidArguments
+        response = problem(kind(f"{error.detail}.", hint="/openapi.json lists the routes."), error.status_code)
+        response.headers.update(error.headers or {})
+        return response

@@ -1,0 +1,1 @@
+"""The REST routes. Each is a few lines over the facade."""

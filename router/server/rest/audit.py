@@ -1,0 +1,5 @@
+"""The audit log."""
+
+from router.server import exact
+
+routes = exact.routes("audit")

@@ -1,0 +1,5 @@
+"""The agent's tools."""
+
+from router.server import exact
+
+routes = exact.routes("tools")
