@@ -22,6 +22,7 @@ from router.cli import (
     plans,
     policy,
     review,
+    serve,
     simulation,
     syncs,
     tools,
@@ -69,6 +70,7 @@ app.add_typer(oversight.approvals, name="approvals", rich_help_panel="Govern")
 app.add_typer(oversight.suspensions, name="suspensions", rich_help_panel="Govern")
 audit.app.add_typer(evidence.app)
 app.add_typer(audit.app, name="audit", rich_help_panel="Govern")
+_add("Serve", serve.serve)
 app.add_typer(keys.app, name="keys", rich_help_panel="Serve")
 
 

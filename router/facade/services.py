@@ -137,6 +137,11 @@ class Services:
         if report.missing and self.settings.search.embed_for_s:
             _log.warning("%d APIs are ranked by their words until `router embed` makes their vectors.", report.missing)
 
+    def check_database(self) -> None:
+        """Raises StoreUnavailable."""
+        with self.database.read() as connection:
+            connection.exec_driver_sql("SELECT 1")
+
     def embed(self, progress: Callable[[int, int], None] | None) -> EmbedReport:
         return self.index.embed(download=True, for_s=math.inf, progress=progress)
 

@@ -20,7 +20,7 @@ from router.gateway.notices import lifecycle
 from router.gateway.preparation import Prepared
 from router.health import Health, Observation
 from router.health.tracker import KEPT
-from router.model import paths, typed
+from router.model import paths, tracing, typed
 from router.model.clock import Clock, to_micros
 from router.model.errors import AuditUnavailable, RouterError, UpstreamFailed
 from router.model.results import Attempt
@@ -63,6 +63,8 @@ class Sender:
     health: Health
     clock: Clock
     pruner: ledger.Pruner = field(default_factory=ledger.Pruner)
+    watchers: list[Callable[[str, Attempt], None]] = field(default_factory=list)
+    """Told of each recorded attempt, and of its API."""
 
     def send(
         self, call: Call, route: Route, prepared: Prepared, timeout_s: float, digest: Callable[[Exchange], Verdict]
@@ -85,14 +87,18 @@ class Sender:
             raise
         call.requests += 1
         call.recorded()
-        exchange = self._exchange(route, prepared, plan, ends)
-        if exchange.reply:
-            exchange.verdict = digest(exchange)
-            exchange.fault = exchange.verdict.outcome in ("unavailable", "unknown")
+        with tracing.span(f"{entry.operation.method} {entry.operation.id}", "CLIENT") as attributes:
+            exchange = self._exchange(route, prepared, plan, ends)
+            if exchange.reply:
+                exchange.verdict = digest(exchange)
+                exchange.fault = exchange.verdict.outcome in ("unavailable", "unknown")
+            attributes |= _span_attributes(call, route, exchange)
         if exchange.fault:
             # A call counts once against a provider, however often it is retried.
             exchange.fault, route.faulted = None if route.faulted else True, True
         self._end(call, route, exchange, allowance, now)
+        for watcher in self.watchers:
+            watcher(entry.operation.api, call.attempts[-1])
         return exchange
 
     def check(self, call: Call, route: Route) -> None:
@@ -159,7 +165,7 @@ class Sender:
             reply = self.transport.send(
                 request.method,
                 egress.url_of(prepared.server, request),
-                headers=request.headers,
+                headers=tracing.with_traceparent(request.headers),
                 body=request.body,
                 timeout_s=ends - started,
                 max_bytes=bounds.max_reply_bytes,
@@ -228,6 +234,20 @@ class Sender:
         except AuditUnavailable as error:
             # The provider has acted. Hiding its answer would invite the caller to do it again.
             _log.error("The outcome of call %s (%s) was not recorded. %s", call.id, verdict.outcome, error)
+
+
+def _span_attributes(call: Call, route: Route, exchange: Exchange) -> dict[str, Any]:
+    """No URL, since it holds arguments and may hold the credential."""
+    operation, outcome = route.entry.operation, exchange.verdict.outcome
+    return {
+        "router.api": operation.api,
+        "router.operation": operation.id,
+        "router.audit_id": call.id,
+        "router.attempt": call.requests,
+        "http.request.method": operation.method,
+        "http.response.status_code": exchange.reply.status if exchange.reply else None,
+        "error.type": None if outcome == "ok" else outcome,
+    }
 
 
 def _audit_fields(expressions: Mapping[str, str], data: Any) -> dict[str, Any]:

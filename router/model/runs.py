@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass
 
+from router.model import tracing
 from router.model.errors import InvalidArguments, OverBudget
 from router.model.units import Money
 
@@ -26,15 +27,19 @@ class CallCount:
 @dataclass(frozen=True)
 class Run:
     id: str | None = None
-    trace_id: str | None = None
-    """The host's own trace."""
+    given_trace_id: str | None = None
     calls: CallCount | None = None
     max_cost: Money | None = None
     ends: float | None = None
     """On the monotonic clock. No call outlasts it."""
 
     def __post_init__(self) -> None:
-        for text in (self.id, self.trace_id):
+        for text in (self.id, self.given_trace_id):
             if text is not None and not (isinstance(text, str) and text.isprintable() and 0 < len(text) <= 200):
                 message = "The id of a run or a trace is printable text of 1 to 200 characters."
                 raise InvalidArguments(message, hint="Pass a UUID, say.")
+
+    @property
+    def trace_id(self) -> str | None:
+        """The one that the host gave, or else OpenTelemetry's at this moment: a toolbox may outlive many traces."""
+        return self.given_trace_id or tracing.trace_id()

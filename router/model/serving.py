@@ -39,6 +39,8 @@ class ServerSettings(Strict):
     max_request_bytes: int = Field(default=5_000_000, gt=0)
     rate_limit: RateText = Rate.parse("6000/minute")
     """For each identity, in each replica."""
+    threads: int = Field(default=200, ge=1, le=10_000)
+    """Requests that are worked on at once. The probes need none of them."""
     drain_s: float = Field(default=40, ge=0)
     allowed_spec_urls: Many[Url] = ()
     """A spec that is submitted over HTTP may be fetched only from below these."""

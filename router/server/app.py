@@ -1,14 +1,27 @@
 """The web application."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 
+from anyio import to_thread
 from fastapi import FastAPI
 
 from router.facade.router import Router
 from router.server import mcp_http, observing, problems, sparql
 from router.server.access import Doorkeeper
 from router.server.guards import Guards
+from router.server.readiness import Readiness
 from router.server.rest import audit, catalog, oversight, tools
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    # A call holds a thread for as long as its provider takes.
+    to_thread.current_default_thread_limiter().total_tokens = app.state.router._services.settings.server.threads
+    with app.state.readiness.following():
+        async with mcp_http.running(app):
+            yield
 
 
 def create_app(router: Router) -> FastAPI:
@@ -18,9 +31,12 @@ def create_app(router: Router) -> FastAPI:
         version=version("kg-api-router"),
         docs_url=None,
         redoc_url=None,
-        lifespan=mcp_http.running,
+        lifespan=_lifespan,
+        # Its own spans and logs would hold query strings and the text of exceptions.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.router, app.state.doorkeeper = router, Doorkeeper(router)
+    app.state.readiness = Readiness(router)
     problems.install(app)
     for module in (tools, catalog, oversight, audit, sparql):
         app.include_router(module.routes)

@@ -12,7 +12,7 @@ from router.server.problems import problem
 from router.transport import origin_of
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
-_PROBES = ("/healthz", "/readyz")
+PROBES = ("/healthz", "/readyz")
 """An orchestrator asks these by address, and they tell nothing."""
 
 
@@ -25,7 +25,7 @@ class Guards:
         self._origins = {origin_of(url) for url in (*public, *settings.allowed_origins)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] in _PROBES:
+        if scope["type"] != "http" or scope["path"] in PROBES:
             await self._app(scope, receive, send)
         elif refusal := self._refusal(Headers(scope=scope), scope["scheme"]):
             await problem(*refusal)(scope, receive, send)

@@ -1,14 +1,11 @@
 """The real server on loopback, in a thread, over a bank's router."""
 
-import socket
-import threading
 import time
 from contextlib import contextmanager
 
 import httpx
-import uvicorn
 
-from router.server.app import create_app
+from router.server.running import running
 
 
 class Served:
@@ -25,18 +22,15 @@ class Served:
 
 
 @contextmanager
-def serving(router):
-    server = uvicorn.Server(uvicorn.Config(create_app(router), log_config=None, ws="none", timeout_graceful_shutdown=2))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        while thread.is_alive() and not server.started:
-            time.sleep(0.005)
-        served = Served(router, f"http://127.0.0.1:{listener.getsockname()[1]}")
-        try:
+def serving(router, **options):
+    with running(router, **options) as url:
+        served = Served(router, url)
+        with served.http:
             yield served
-        finally:
-            served.http.close()
-            server.should_exit = True
-            thread.join()
+
+
+def eventually(condition):
+    ends = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < ends
+        time.sleep(0.01)

@@ -1,0 +1,42 @@
+"""OpenTelemetry, if the process uses it. Nothing here imports it."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+_API = "opentelemetry.trace"
+
+
+def _context() -> Any:
+    current = getattr(sys.modules.get(_API), "get_current_span", None)
+    return context if current and (context := current().get_span_context()).is_valid else None
+
+
+def trace_id() -> str | None:
+    return f"{context.trace_id:032x}" if (context := _context()) else None
+
+
+def with_traceparent(headers: Mapping[str, str]) -> Mapping[str, str]:
+    """Baggage and `tracestate` stay behind: they hold the bank's own values, and a provider is an outsider."""
+    if (context := _context()) is None or any(name.lower() == "traceparent" for name in headers):
+        return headers
+    return {**headers, "traceparent": f"00-{context.trace_id:032x}-{context.span_id:016x}-{context.trace_flags:02x}"}
+
+
+@contextmanager
+def span(name: str, kind: str, parent: Any = None) -> Iterator[dict[str, Any]]:
+    """Yields the attributes to fill in; `error.type` marks a failure. An exception's text is never recorded."""
+    attributes: dict[str, Any] = {}
+    if not hasattr(api := sys.modules.get(_API), "get_tracer") or api is None:
+        yield attributes
+        return
+    with api.get_tracer("router").start_as_current_span(
+        name, parent, api.SpanKind[kind], record_exception=False, set_status_on_exception=False
+    ) as current:
+        try:
+            yield attributes
+        finally:
+            current.set_attributes({key: value for key, value in attributes.items() if value is not None})
+            if attributes.get("error.type"):
+                current.set_status(api.StatusCode.ERROR)

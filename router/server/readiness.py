@@ -1,0 +1,68 @@
+"""Whether this replica should be sent requests, and the thread that keeps it so."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from router.facade.router import Router
+from router.model.errors import RouterError
+
+_log = logging.getLogger("router.server")
+_PERIOD_S = 0.5
+
+
+class Readiness:
+    """A probe only reads these fields, so it waits for no thread, and strangers cannot load the database with it."""
+
+    def __init__(self, router: Router) -> None:
+        self.draining = False
+        self.in_flight = 0
+        """Changed only on the event loop."""
+        self._services = router._services
+        self._indexed = False
+        self._reached_at = float("-inf")
+
+    @property
+    def ready(self) -> bool:
+        # A database that hangs raises nothing, so its last answer lapses.
+        return self._indexed and not self.draining and time.monotonic() - self._reached_at < 20 * _PERIOD_S
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        """Two threads, so that a long build of the index is not taken for a lost database."""
+        stop = threading.Event()
+        threads = [
+            threading.Thread(target=work, args=(stop,), name=name, daemon=True)
+            for name, work in {"router-follower": self._follow, "router-readiness": self._watch}.items()
+        ]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            for thread in threads:
+                thread.join(self._services.settings.lock_timeout_s)
+
+    def _follow(self, stop: threading.Event) -> None:
+        said = None
+        while not stop.is_set():
+            try:
+                self._services.index.view()
+                self._indexed, said = True, None
+            except Exception as error:
+                cause = error.message if isinstance(error, RouterError) else type(error).__name__
+                if cause != said:
+                    _log.warning("The search index is behind the catalog. %s", said := cause)
+            stop.wait(_PERIOD_S)
+
+    def _watch(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            try:
+                self._services.check_database()
+                self._reached_at = time.monotonic()
+            except RouterError:
+                self._reached_at = float("-inf")
+            stop.wait(_PERIOD_S)

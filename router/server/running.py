@@ -1,0 +1,128 @@
+"""Listening, and stopping without losing a call."""
+
+import logging
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import uvicorn
+
+from router.facade.router import Router
+from router.model.errors import InvalidSettings
+from router.model.settings import DEV
+from router.server.app import create_app
+from router.server.readiness import Readiness
+
+_log = logging.getLogger("router.server")
+
+
+@contextmanager
+def running(
+    router: Router, *, host: str = "127.0.0.1", port: int = 0, certificate: Path | None = None, key: Path | None = None
+) -> Iterator[str]:
+    """Serve in a thread, and yield the address. Leaving the block drains; closing the router then seals the log."""
+    with _listen(host, port) as listener:
+        app = create_app(router)
+        config = uvicorn.Config(
+            app,
+            lifespan="on",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            # Longer than a load balancer's usual minute, so that it never reuses a connection as it closes.
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=2,
+            ssl_certfile=certificate,
+            ssl_keyfile=key,
+        )
+        server = uvicorn.Server(_loaded(config))
+        thread = threading.Thread(target=server.run, args=([listener],), name="router-server", daemon=True)
+        address = _address(listener, host, tls=certificate is not None)
+        thread.start()
+        try:
+            while not server.started:
+                if not thread.is_alive():
+                    raise InvalidSettings("The server did not start.", hint="Its log has the cause.")
+                time.sleep(0.005)
+            yield address
+        finally:
+            _drain(app.state.readiness, router._services.settings.server.drain_s)
+            server.should_exit = True
+            thread.join()
+
+
+@contextmanager
+def stop_signal() -> Iterator[Callable[[], None]]:
+    """Yields a wait for SIGTERM or SIGINT. A second signal acts as it would have without this. Main thread only."""
+    before = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
+    stopped = False
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def stop(*_: object) -> None:
+        # A flag, since a handler that takes an Event's lock can deadlock with the wait that it interrupts.
+        nonlocal stopped
+        stopped = True
+        restore()
+
+    def wait() -> None:
+        while not stopped:
+            time.sleep(0.1)
+
+    for number in before:
+        signal.signal(number, stop)
+    try:
+        yield wait
+    finally:
+        restore()
+
+
+def first_key(router: Router) -> str | None:
+    """In dev, a token with every role, if no key was ever issued."""
+    if router.environment != DEV or router.keys.list():
+        return None
+    return router.keys.create("developer", roles=("agent", "admin", "approver", "auditor"))[1]
+
+
+def _drain(readiness: Readiness, for_s: float) -> None:
+    readiness.draining, ends = True, time.monotonic() + for_s
+    while readiness.in_flight and time.monotonic() < ends:
+        time.sleep(0.02)
+    if readiness.in_flight:
+        _log.warning("%d requests outlasted `drain_s`. Run `router audit reconcile`.", readiness.in_flight)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(address[:2], family=family, backlog=2048)  # type: ignore[arg-type]
+    except (OSError, ValueError, OverflowError) as error:
+        cause = os.strerror(number) if (number := getattr(error, "errno", 0) or 0) > 0 else error
+        hint = "Give another --port (0 takes a free one), or a --host that is this machine's."
+        raise InvalidSettings(f"The server cannot listen on {host}, port {port}: {cause}.", hint=hint) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _loaded(config: uvicorn.Config) -> uvicorn.Config:
+    hint = "Give --tls-certificate and --tls-key as PEM files that belong together."
+    if config.ssl_keyfile and not config.ssl_certfile:
+        raise InvalidSettings("A TLS key needs its certificate.", hint=hint)
+    try:
+        config.load()
+    except OSError as error:
+        raise InvalidSettings(f"The TLS certificate or its key cannot be used: {error}.", hint=hint) from None
+    return config
+
+
+def _address(listener: socket.socket, host: str, *, tls: bool) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
