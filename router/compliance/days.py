@@ -19,7 +19,7 @@ from router.model.compliance import Finding
 from router.model.errors import InvalidArguments
 from router.model.options import checked
 from router.model.results import Operation
-from router.policy import Sight, policy_of
+from router.policy import Hindsight, Sight, policy_of
 
 ELIGIBLE = Finding(result="eligible")
 HIDDEN = Finding(result="hidden")
@@ -95,13 +95,7 @@ class Day:
         later = Sight(self.seen_from or self.revision, caller, environment)
         if later.revision.number == self.revision.number:
             return later.sees
-        earlier = Sight(self.revision, caller, environment, draft=later.policy)
-
-        def sees(operation: Operation) -> bool:
-            pinned = later.revision.entry(f"{operation.api}@{operation.version}/{operation.id.partition('/')[2]}")
-            return earlier.sees(operation) and (pinned is None or later.sees_entry(pinned))
-
-        return sees
+        return Hindsight(self.revision, later, environment).sees
 
     def _is_suspended(self, operation: str) -> bool:
         names = [("agent", self.case.record.agent), ("api", operation.partition("/")[0]), ("operation", operation)]

@@ -9,7 +9,7 @@ from router.audit import AuditLog, Record
 from router.catalog import Revision
 from router.discovery.masking import Masker
 from router.meaning import words
-from router.meaning.linker import Linker
+from router.meaning.linker import Linker, linker_for
 from router.model.notes import LONGEST_NOTE, Suggestion
 
 _RECORDS_READ = 20_000
@@ -23,7 +23,7 @@ def suggest(audit: AuditLog, revision: Revision, *, api: str | None, actor: str 
     if not led:
         return []
     personal = audit.reveal([find for find, _ in led], actor=actor, reason="suggest example intents")
-    linker = Linker(revision.vocabulary)
+    linker = linker_for(revision)
     masker = Masker(linker)
     ranks: dict[tuple[str, str], list[int]] = defaultdict(list)
     wording: dict[tuple[str, str], str] = {}

@@ -1,7 +1,8 @@
 """The tools for questions about the catalog, over the part of the graph that one caller may discover."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ from router.graph import entities, profile, sparql
 from router.graph.terms import written
 from router.graph.views import Visible
 from router.model.errors import RouterError
+from router.model.exactjson import storable
 from router.model.graph import (
     DatasetCard,
     DatasetSchema,
@@ -34,7 +36,8 @@ _REMEMBERED = 256
 class GraphTools:
     """Bound to one revision. What is hidden from the caller is absent, exactly as if it did not exist."""
 
-    def __init__(self, services: Services, sight: Sight) -> None:
+    def __init__(self, services: Services, sight: Sight, record: Callable[..., str]) -> None:
+        self._record = record
         self._services = services
         self._sight = sight
         self._revision = sight.revision
@@ -42,13 +45,15 @@ class GraphTools:
 
     def dataset_card(self) -> DatasetCard:
         """What the graph is, how large, and its prefixes."""
-        card = self._of_view("card", lambda: profile.card(self._store(), self._revision.number))
+        with self._recorded("dataset_card"):
+            card = self._of_view("card", lambda: profile.card(self._store(), self._revision.number))
         return replace(card, domains=dict(card.domains), prefixes=dict(card.prefixes))
 
     def dataset_schema(self, of: str | None = None, *, limit: int = 60) -> DatasetSchema:
         """The classes and relations that are present, with counts; with `of`, the relations from one class."""
-        limit, whole = self._limit(limit), self._of_view("schema", lambda: profile.schema(self._store()))
-        kind = None if of is None else written(entities.resolve(self._store(), of).value)
+        with self._recorded("dataset_schema", of=of):
+            limit, whole = self._limit(limit), self._of_view("schema", lambda: profile.schema(self._store()))
+            kind = None if of is None else written(entities.resolve(self._store(), of).value)
         classes = [(name, count) for name, count in whole.classes.items() if kind in (None, name)]
         relations = tuple(one for one in whole.relations if kind in (None, one.subject))
         return DatasetSchema(
@@ -63,27 +68,33 @@ class GraphTools:
 
     def find_entities(self, text: str, *, of: str | None = None, limit: int = 10) -> list[Entity]:
         """Nodes whose name or label has these words; with `of`, only those of one class."""
-        store = self._store()
-        return entities.find(store, text, None if of is None else entities.resolve(store, of), self._limit(limit))
+        with self._recorded("find_entities", query=text, of=of):
+            store = self._store()
+            return entities.find(store, text, None if of is None else entities.resolve(store, of), self._limit(limit))
 
     def describe_entity(self, name: str, *, limit: int = 20) -> EntityDescription:
         """What is said of a node and what points to it, with at most `limit` values for each predicate."""
-        store = self._store()
-        return entities.describe(store, entities.resolve(store, name), self._limit(limit))
+        with self._recorded("describe_entity", query=name):
+            store = self._store()
+            return entities.describe(store, entities.resolve(store, name), self._limit(limit))
 
     def validate_shacl(self, api: str | None = None, *, limit: int = 20) -> ShapeReport:
         """The graph, or one API, against the ontology's shapes."""
         from router.graph.shapes import validate
 
-        limit, restricted, most = self._limit(limit), self._visible is not None, self._settings.max_validated
-        whole = self._of_view(f"shapes {api!r}", lambda: validate(self._store(), api, restricted=restricted, most=most))
+        with self._recorded("validate_shacl", api=api):
+            limit, restricted, most = self._limit(limit), self._visible is not None, self._settings.max_validated
+            whole = self._of_view(
+                f"shapes {api!r}", lambda: validate(self._store(), api, restricted=restricted, most=most)
+            )
         return replace(whole, findings=whole.findings[:limit], truncated=len(whole.findings) > limit)
 
     def sparql_query(self, query: str, *, reasoning: bool = False, limit: int = 100) -> QueryAnswer:
         """Run a read-only query. A failure is not raised: it is the answer's `error`."""
         started = time.monotonic()
         try:
-            table = sparql.run(self._services.query_workers, self._path(reasoning), query, limit=self._limit(limit))
+            with self._recorded("sparql_query", query=query):
+                table = sparql.run(self._services.query_workers, self._path(reasoning), query, limit=self._limit(limit))
         except RouterError as error:
             return QueryAnswer(error=error.to_dict(), elapsed_ms=_since(started))
         return QueryAnswer(
@@ -96,7 +107,24 @@ class GraphTools:
 
     def sparql_serialized(self, query: str, accept: str | Sequence[str] = (), *, reasoning: bool = False) -> Serialized:
         """The whole answer, in the first of `accept` (names or media types) that suits it. Failures are raised."""
-        return sparql.serialize(self._services.query_workers, self._path(reasoning), query, accept)
+        with self._recorded("sparql_serialized", query=query):
+            return sparql.serialize(self._services.query_workers, self._path(reasoning), query, accept)
+
+    @contextmanager
+    def _recorded(self, tool: str, **asked: object) -> Iterator[None]:
+        """No answer leaves without its record. What was asked is personal: a query may name a customer."""
+        outcome = RouterError.code
+        try:
+            yield
+            outcome = "ok"
+        except RouterError as error:
+            outcome = error.code
+            raise
+        finally:
+            personal = {name: storable(value) for name, value in asked.items() if value is not None}
+            personal["attributes"] = self._sight.caller.attributes
+            details = {"tool": tool, "roles": sorted(self._sight.caller.roles)}
+            self._record("graph", details, personal, outcome=outcome, revision=self._revision.number)
 
     @cached_property
     def _visible(self) -> Visible | None:

@@ -11,7 +11,6 @@ from router.approvals import suspensions
 from router.audit import Event, new_id
 from router.catalog import Entry, Revision
 from router.discovery.describe import describe_capability, describe_entry
-from router.facade.hindsight import Hindsight
 from router.facade.services import Services
 from router.gateway.call import Call
 from router.gateway.gateway import Gateway
@@ -25,7 +24,7 @@ from router.model.results import Answer, CallResult, Description, Page, Preview,
 from router.model.runs import CallCount, Run
 from router.model.settings import CallerLimit
 from router.model.units import Budget
-from router.policy import Sight
+from router.policy import Hindsight, Sight
 
 if TYPE_CHECKING:
     from router.discovery.gate import Gate
@@ -206,7 +205,7 @@ class Toolbox:
         from router.facade.graph_tools import GraphTools
 
         self._admit("graph")
-        return GraphTools(self._services, self._sight())
+        return GraphTools(self._services, self._sight(), self._record)
 
     def _record(self, kind: str, details: Mapping[str, Any], personal: Mapping[str, Any], **more: Any) -> str:
         more |= {"agent": self._caller.agent, "user": self._caller.user}

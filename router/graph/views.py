@@ -14,7 +14,7 @@ from router.graph import ontology
 from router.graph.terms import term
 from router.graph.triples import api_triples, note_triples
 from router.meaning.inference import Reading, read_api
-from router.meaning.linker import Linker
+from router.meaning.linker import linker_for
 from router.model import iris
 from router.model.cards import Need
 
@@ -101,7 +101,7 @@ def _catalog_quads(revision: Revision, visible: Visible | None) -> Iterator[Quad
     def shown(operation_id: str) -> bool:
         return visible is None or operation_id in visible.operations
 
-    linker = Linker(revision.vocabulary)
+    linker = linker_for(revision)
     for version in revision.versions():
         if visible and visible.hides(NamedNode(iris.api_iri(version.api))):
             continue

@@ -1,6 +1,7 @@
 """Cedar policies: what a caller may discover, call, and call with nobody watching."""
 
 from router.policy.engine import Policy, policy_of
+from router.policy.hindsight import Hindsight
 from router.policy.visibility import Sight
 
-__all__ = ["Policy", "Sight", "policy_of"]
+__all__ = ["Hindsight", "Policy", "Sight", "policy_of"]

@@ -10,6 +10,7 @@ from router import Caller
 from router.agent.graph_definitions import define_graph_tools
 from router.model.graph import GRAPH_FORMATS, RESULT_FORMATS
 from tests.support.bank import EVERYONE, PAY, PRICE_TICK, QUOTE, Bank, operation, parameter, refused
+from tests.support.models import ScriptedModel
 
 HIDE = """@id("hide") forbid (principal in Role::"guest", action, resource)
 when { resource has classification && resource.classification == "secret" };"""
@@ -158,3 +159,37 @@ def test_rete_without_its_package_says_what_to_install(guarded, monkeypatch):
 
     with refused("invalid_settings", "[rete]"):
         guarded.router.export(io.BytesIO(), format="rete")
+
+
+def test_queries_are_recorded_and_their_text_is_personal(shipped_catalog):
+    graph = shipped_catalog.toolbox(Caller(agent="reader", user="u1"), run_id="graph-audit").graph
+
+    graph.sparql_query('ASK { ?s ?p "Okafor" }')
+    failed = graph.sparql_query("Okafor")
+    graph.find_entities("Okafor")
+
+    records = list(shipped_catalog.audit.records(run_id="graph-audit"))
+    assert [(one.kind, one.user, one.details["tool"], one.outcome) for one in records] == [
+        ("graph", "u1", "sparql_query", "ok"),
+        ("graph", "u1", "sparql_query", failed.error["code"]),
+        ("graph", "u1", "find_entities", "ok"),
+    ]
+    assert "Okafor" not in repr(records)
+    revealed = shipped_catalog.audit.reveal(records[0].id, reason="check", actor="auditor")
+    assert revealed[records[0].id]["query"] == 'ASK { ?s ?p "Okafor" }'
+
+
+def test_a_model_answers_about_the_catalog_from_what_its_caller_sees(guarded):
+    model = ScriptedModel(
+        "print(dataset_card(), dataset_schema(), example_queries(), find_entities('acme'), describe_entity('acme'))",
+        "print(validate_shacl()['conforms'], sparql_query('SELEKT')['error']['hint'])",
+        "call_api('acme/zork', {'code': 'x'})",
+        "final_answer(sparql_query('SELECT ?name { ?api a r:Api ; r:name ?name }')['rows'])",
+    )
+
+    answer = guarded.router.toolbox(Caller(agent="a", roles=["guest"])).ask("Which APIs?", model=model, catalog=True)
+
+    assert answer.answer == [{"name": "acme"}]
+    assert [bool(step.error) for step in answer.steps] == [False, False, True, False]
+    assert "vault" not in "".join(model.prompts)
+    assert [one.kind for one in guarded.router.audit.records(run_id=answer.run_id)] == ["ask", *["graph"] * 7, "answer"]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from router.catalog import Revision
 from router.model.results import Operation
-from router.policy import Sight
+from router.policy.visibility import Sight
 
 
 class Hindsight(Sight):
