@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +25,7 @@ _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|//[^\n]*|&&|\|\||\w+|\S', re.DOTALL)
 @dataclass(frozen=True, kw_only=True)
 class Rule:
     name: str
-    """Its `@id`, or else its file and line."""
+    """Its `@id`, or else its file and line, with `#2` for the second rule on that line."""
     place: str
     text: str
     tree: Mapping[str, Any]
@@ -50,8 +51,10 @@ def parse(files: Mapping[str, str]) -> list[Rule]:
     """Cedar's parser names no line, so each rule is parsed alone."""
     rules: dict[str, Rule] = {}
     for file, content in sorted(files.items()):
+        on_line: Counter[int] = Counter()
         for line, text in _statements(file, content):
-            place = f"{file}:{line}"
+            on_line[line] += 1
+            place = f"{file}:{line}" if on_line[line] == 1 else f"{file}:{line}#{on_line[line]}"
             try:
                 found = list(json.loads(cedarpy.policies_to_json_str(text))["staticPolicies"].values())
             except ValueError as error:

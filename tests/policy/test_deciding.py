@@ -131,3 +131,11 @@ def test_the_commands_load_show_and_check(bank, cli):
     assert json.loads(cli(*check, "--json")[1])["rules"] == ["Bots"]
     assert '@id("Bots")' in cli("policy", "show")[1]
     assert "invalid_policy" in cli("policy", "load", bank.folder / "absent")[2]
+
+
+def test_unnamed_rules_on_one_line_are_told_apart(bank):
+    bank.add("quotes", QUOTE)
+    bank.router.policy.load(bank.write("rules.cedar", f"permit (principal, action, resource); {CALL};"))
+
+    with refused("denied", "forbidden by rules.cedar:1#2"):
+        bank.tools.call_api("quotes/quote", {"symbol": "A"})
