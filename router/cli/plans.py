@@ -127,7 +127,9 @@ def _say_execution(execution: Execution, saved: Path | None, *, results: bool) -
         say(f"{problem.step} [{problem.code}]: {problem.message} {problem.hint}".rstrip(), aside=True)
     for question in execution.questions:
         choices = " or ".join(f"--answer {question.argument}={option}" for option in question.options)
-        say(f"{question.step}: several values fit `{question.argument}`. Add {choices}.", aside=True)
+        given = execution.answers.get(f"{question.step}.{question.argument}", execution.answers.get(question.argument))
+        cause = "several values fit" if given is None else f"the answer {given!r} does not settle"
+        say(f"{question.step}: {cause} `{question.argument}`. Add {choices}.", aside=True)
         for match in question.matches:
             say(f"  {exactjson.text(match)}", aside=True)
     say(f"run id: {execution.run_id}", aside=True)

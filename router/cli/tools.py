@@ -192,7 +192,7 @@ def ask(
 ) -> None:
     """Have the agent answer a question, with the model that the settings name. A simple one needs no model."""
     tools = open_router(context).toolbox(caller(agent, user, roles, attributes))
-    answer = tools.ask(question, catalog=catalog, on_step=_say_step)
+    answer = tools.ask(question, catalog=catalog, on_step=None if as_json else _say_step)
     if as_json:
         say_json(answer)
     else:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from router.audit import new_id
 from router.catalog import Entry
 from router.model import exactjson
-from router.model.errors import InvalidArguments, NoPlan, RouterError
+from router.model.errors import InvalidArguments, NoPlan, RouterError, did_you_mean
 from router.model.plans import Aim, Edge, Plan, PlanStep
 from router.model.units import Money
 from router.planner import ordering, search
@@ -238,6 +238,11 @@ class Planner:
             yield f"{', '.join(unknown)}: the cost or the latency is not declared, and the estimate leaves it out."
         actions = [action for step in steps if (action := self._graph.named(step.name))]
         yield from ordering.process_notes(actions, self._vocabulary)
+        # A misspelt optional argument would otherwise drop a filter unseen.
+        arguments = [one.argument for action in actions for one in action.inputs]
+        for key in self.have:
+            if not any(action.given({key: True}, self._vocabulary) for action in actions):
+                yield f"No step takes `{key}`.{did_you_mean(key, arguments)}"
 
 
 def _attempted(quote: Callable[[], Quote]) -> Quote | RouterError:

@@ -21,6 +21,10 @@ def test_a_saved_plan_stops_for_a_question_and_carries_on(bank, cli):
         assert status == 1
         assert "--answer customer_id=c42 or --answer customer_id=c43" in err
         assert file.stat().st_mode & 0o077 == 0
+        assert "'c9' does not settle" in cli("plan", "--from", file, "--execute", "--answer", "customer_id=c9")[2]
+        notes = cli("plan", "Holdings", "--have", "customer_name=Okafor", "--have", "customer_idd=c42")[1]
+        assert "No step takes `customer_idd`. Did you mean 'customer_id'" in notes
+        assert notes.count("No step takes") == 1
 
         status, out, _ = cli("plan", "--from", file, "--execute", "--answer", "customer_id=c42")
         assert status == 0
