@@ -31,6 +31,7 @@ from router.model.settings import default_home
 if TYPE_CHECKING:
     import rdflib
 
+    from router.client import RemoteRouter
     from router.facade.compliance import Compliance
     from router.ingest.linting import Lint
     from router.model.results import EmbedReport
@@ -55,6 +56,16 @@ class Router:
         """
         folder = default_home() if home is None else Path(home)
         return cls(Services(folder.expanduser().absolute(), variables=variables, clock=clock or Clock()))
+
+    @classmethod
+    def connect(
+        cls, url: str, token: str, *, ca: str | os.PathLike[str] | None = None, timeout_s: float = 300
+    ) -> "RemoteRouter":
+        """The same tools from a `router serve`, as the token's caller. `ca` is a private CA: a PEM file or its text."""
+        from router.client import RemoteRouter
+        from router.facade.remote_asking import ask
+
+        return RemoteRouter(url, token, ca=ca, timeout_s=timeout_s, asker=ask)
 
     @property
     def environment(self) -> str:

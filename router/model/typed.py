@@ -13,12 +13,26 @@ from router.model.files import File
 Mark = tuple[list[str | int], str]
 """The path to a value, and its type."""
 
+
+def _decimal(number: Any) -> Decimal:
+    if type(number) not in (int, Decimal):
+        raise TypeError
+    return Decimal(number)
+
+
+def _file(parts: Any) -> File:
+    file = File(**parts | {"content": b64decode(parts["content"], validate=True)})
+    if not isinstance(file.media_type, str) or not isinstance(file.name, str | None):
+        raise TypeError
+    return file
+
+
 _READERS: dict[str, Callable[[Any], Any]] = {
     "bytes": lambda text: b64decode(text, validate=True),
     "date": date.fromisoformat,
     "dateTime": datetime.fromisoformat,
-    "decimal": Decimal,
-    "file": lambda parts: File(**parts | {"content": b64decode(parts["content"], validate=True)}),
+    "decimal": _decimal,
+    "file": _file,
 }
 _NAMES = ((bytes, "bytes"), (datetime, "dateTime"), (date, "date"), (File, "file"))
 

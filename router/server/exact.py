@@ -1,6 +1,8 @@
 """JSON over HTTP that keeps every digit. FastAPI's own would pass amounts through floats."""
 
 from collections.abc import Callable, Coroutine
+from dataclasses import field, make_dataclass
+from functools import cache
 from json import JSONDecodeError
 from typing import Any
 
@@ -8,14 +10,27 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 
 from router.model import exactjson, typed
+from router.server import problems
+
+_DEEPEST = 100
 
 
 class _ExactRequest(Request):
     async def json(self) -> Any:
         try:
-            return exactjson.loads(await self.body())
+            return _shallow(exactjson.loads(await self.body()))
         except ValueError as error:
             raise JSONDecodeError(str(error), "", 0) from None
+
+
+def _shallow(document: Any) -> Any:
+    """The parser takes deeper values than the code that walks them does."""
+    level = [document]
+    for _ in range(_DEEPEST):
+        nests = (one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list))
+        if not (level := [item for nest in nests for item in nest]):
+            return document
+    raise ValueError(f"it is nested more than {_DEEPEST} levels deep")
 
 
 class _ExactRoute(APIRoute):
@@ -25,7 +40,19 @@ class _ExactRoute(APIRoute):
 
 
 def routes(tag: str) -> APIRouter:
-    return APIRouter(prefix="/v1", tags=[tag], route_class=_ExactRoute)
+    return APIRouter(prefix="/v1", tags=[tag], route_class=_ExactRoute, responses=problems.RESPONSES)
+
+
+def marked(result: type) -> Any:
+    """For the OpenAPI document: the dataclass as `answer` writes it with its types."""
+    return _marked(result)
+
+
+@cache
+def _marked(result: Any) -> Any:
+    types = ("types", list[typed.Mark], field(default_factory=list))
+    name, about = f"Typed{result.__name__}", {"__doc__": result.__doc__}
+    return make_dataclass(name, [types], bases=(result,), namespace=about, frozen=True, kw_only=True)
 
 
 def answer(value: Any, *, with_types: bool = False) -> Response:

@@ -2,12 +2,13 @@
 
 import math
 from http import HTTPStatus
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from router.model import exactjson, iris
+from router.model import exactjson, iris, typed
 from router.model.errors import InvalidArguments, NotFound, RouterError
 
 _STATUS = {
@@ -31,6 +32,18 @@ _STATUS = {
     "store_unavailable": 503,
     "model_unavailable": 503,
 }
+_TEXT = {"type": "string"}
+_PROPERTIES = {
+    **dict.fromkeys(("type", "title", "detail", "code", "hint"), _TEXT),
+    "status": {"type": "integer"},
+    "details": {"type": "object", "description": "The error's own facts, such as `attempts` and `approval_id`."},
+    "types": {"type": "array", "items": {"type": "array"}, "description": "Marks, as in a result."},
+}
+_SCHEMA = {"title": "Problem details", "type": "object", "properties": _PROPERTIES, "required": list(_PROPERTIES)}
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    statuses: {"description": description, "content": {"application/problem+json": {"schema": _SCHEMA}}}
+    for statuses, description in (("4XX", "Refused, or of unknown outcome."), ("5XX", "A dependency failed."))
+}
 
 
 def status_of(error: RouterError) -> int:
@@ -40,6 +53,7 @@ def status_of(error: RouterError) -> int:
 def problem(error: RouterError, status: int | None = None) -> Response:
     """The error's own facts go under `details`, since a provider's `status` is among them."""
     status, headers = status or status_of(error), {}
+    details = {name: exactjson.storable(value) for name, value in error.details.items()}
     body = {
         "type": f"{iris.BASE}error:{error.code}",
         "title": HTTPStatus(status).phrase,
@@ -47,13 +61,18 @@ def problem(error: RouterError, status: int | None = None) -> Response:
         "detail": error.message.encode(errors="replace").decode(),
         "code": error.code,
         "hint": error.hint.encode(errors="replace").decode(),
-        "details": {name: exactjson.storable(value) for name, value in error.details.items()},
+        "details": details,
+        "types": list(typed.marks(details, ("details",))),
     }
     if status == 401:
         headers["WWW-Authenticate"] = "Bearer"
-    if wait_s := error.details.get("retry_after_s"):
+    if (wait_s := error.details.get("retry_after_s")) and math.isfinite(wait_s):
         headers["Retry-After"] = str(math.ceil(wait_s))
     return Response(exactjson.dumps(body), status, headers, "application/problem+json")
+
+
+def _cause(one: dict[str, Any]) -> str:
+    return str(one["msg"] if one["type"] != "json_invalid" else f"not JSON ({one['ctx']['error']})")
 
 
 def install(app: FastAPI) -> None:
@@ -63,7 +82,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> Response:
-        causes = (f"`{'.'.join(map(str, one['loc']))[:100]}`: {one['msg']}" for one in error.errors()[:5])
+        causes = (f"`{'.'.join(map(str, one['loc']))[:100]}`: {_cause(one)}" for one in error.errors()[:5])
         return problem(InvalidArguments(f"{'; '.join(causes)}.", hint="/openapi.json describes each request."))
 
     @app.exception_handler(HTTPException)

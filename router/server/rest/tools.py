@@ -1,5 +1,164 @@
-"""The agent's tools."""
+"""The agent's tools. They take POST, so that no customer's words end up in a URL or an access log."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from fastapi import Response
+
+from router.model import graph
+from router.model.plans import Execution, Plan
+from router.model.results import Answer, CallResult, Description, Page, Preview, Selection
 from router.server import exact
+from router.server.access import Agent, TheRouter, TheTools
+from router.server.rest import tool_bodies as bodies
 
 routes = exact.routes("tools")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Whoami:
+    agent: str
+    user: str | None
+    roles: list[str]
+    attributes: dict[str, Any]
+    expires_at: datetime
+    agent_limits: dict[str, float]
+    """For a client that runs the agent itself."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    items: list[graph.ExampleQuery]
+
+
+@dataclass(frozen=True)
+class Entities:
+    items: list[graph.Entity]
+
+
+def _route(path: str, result: type, method: str = "POST") -> Callable[[Callable[..., Response]], object]:
+    return routes.api_route(path, methods=[method], response_model=exact.marked(result))
+
+
+def _answer(value: Any) -> Response:
+    return exact.answer(value, with_types=True)
+
+
+@_route("/whoami", Whoami, "GET")
+def whoami(identity: Agent, router: TheRouter) -> Response:
+    """The caller that the token stands for."""
+    caller, settings = identity.caller, router._services.settings.agent
+    return _answer(
+        Whoami(
+            agent=caller.agent,
+            user=caller.user,
+            roles=sorted(caller.roles),
+            attributes=dict(caller.attributes),
+            expires_at=identity.expires_at,
+            agent_limits=settings.model_dump(include={"max_steps", "max_calls", "timeout_s"}),
+        )
+    )
+
+
+@_route("/find", Selection)
+def find(tools: TheTools, body: bodies.FindBody) -> Response:
+    """The operations that fit a sentence or a list of needs, best first."""
+    return _answer(tools.find(**dict(body)))
+
+
+@_route("/browse", Page)
+def browse(tools: TheTools, body: bodies.BrowseBody) -> Response:
+    """The catalog's domains, a domain's APIs, or an API's operations."""
+    return _answer(tools.browse(**dict(body)))
+
+
+@_route("/describe", Description)
+def describe(tools: TheTools, body: bodies.DescribeBody) -> Response:
+    """How to call an operation or a capability."""
+    return _answer(tools.describe(body.name, body.path))
+
+
+@_route("/call", CallResult)
+def call(tools: TheTools, body: bodies.CallBody) -> Response:
+    """Call an operation or a capability. It may write: repeat it only with an idempotency key."""
+    return _answer(tools.call_api(body.name, body.arguments, **body.options))
+
+
+@_route("/dry-run", Preview)
+def dry_run(tools: TheTools, body: bodies.CallBody) -> Response:
+    """The request that a call would send, with its secrets masked."""
+    return _answer(tools.dry_run(body.name, body.arguments, **body.options))
+
+
+@_route("/resume", CallResult)
+def resume(tools: TheTools, body: bodies.ResumeBody) -> Response:
+    """Make a call that was approved."""
+    return _answer(tools.resume(body.approval_id, timeout_s=body.timeout_s))
+
+
+@_route("/plan", Plan)
+def plan(tools: TheTools, body: bodies.PlanBody) -> Response:
+    """The steps from what is known to what is wanted."""
+    return _answer(tools.plan(body.want, body.have, prefer=body.prefer))
+
+
+@_route("/execute", Execution)
+def execute(tools: TheTools, body: bodies.ExecuteBody) -> Response:
+    """Run a plan, or carry on with an execution. Pass either whole, as it came."""
+    return _answer(tools.execute(body.plan, answers=body.answers, timeout_s=body.timeout_s))
+
+
+@_route("/ask", Answer)
+def ask(tools: TheTools, body: bodies.AskBody) -> Response:
+    """Answer with the server's model, or without one from the ontology."""
+    return _answer(tools.ask(body.question, catalog=body.catalog))
+
+
+@_route("/graph/card", graph.DatasetCard, "GET")
+def dataset_card(tools: TheTools) -> Response:
+    """What the graph is, how large, and its prefixes."""
+    return _answer(tools.graph.dataset_card())
+
+
+@_route("/graph/examples", Examples, "GET")
+def example_queries(tools: TheTools) -> Response:
+    """Queries that work, each with its question."""
+    return _answer(Examples(tools.graph.example_queries()))
+
+
+@_route("/graph/schema", graph.DatasetSchema)
+def dataset_schema(tools: TheTools, body: bodies.SchemaBody) -> Response:
+    """The classes and relations that are present."""
+    return _answer(tools.graph.dataset_schema(**dict(body)))
+
+
+@_route("/graph/entities", Entities)
+def find_entities(tools: TheTools, body: bodies.EntitiesBody) -> Response:
+    """Nodes whose name or label has these words."""
+    return _answer(Entities(tools.graph.find_entities(**dict(body))))
+
+
+@_route("/graph/entity", graph.EntityDescription)
+def describe_entity(tools: TheTools, body: bodies.EntityBody) -> Response:
+    """What is said of a node, and what points to it."""
+    return _answer(tools.graph.describe_entity(**dict(body)))
+
+
+@_route("/graph/validate", graph.ShapeReport)
+def validate_shacl(tools: TheTools, body: bodies.ShapesBody) -> Response:
+    """The graph, or one API, against the ontology's shapes."""
+    return _answer(tools.graph.validate_shacl(**dict(body)))
+
+
+@_route("/graph/query", graph.QueryAnswer)
+def sparql_query(tools: TheTools, body: bodies.QueryBody) -> Response:
+    """Rows for a read-only query. Its failure is the answer's `error`."""
+    return _answer(tools.graph.sparql_query(**dict(body)))
+
+
+@_route("/graph/serialized", graph.Serialized)
+def sparql_serialized(tools: TheTools, body: bodies.SerializedBody) -> Response:
+    """A query's whole answer in a standard format, as Base64."""
+    return _answer(tools.graph.sparql_serialized(**dict(body)))

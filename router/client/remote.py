@@ -1,0 +1,78 @@
+"""A router that runs elsewhere."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from router.client.connection import Connection
+from router.client.toolbox import Asker, RemoteToolbox
+from router.model import exactjson
+from router.model.caller import Caller
+from router.model.errors import Denied, InvalidArguments
+from router.model.runs import Run
+from router.model.settings import AgentSettings
+
+
+@dataclass(frozen=True)
+class _Whoami:
+    agent: str
+    user: str | None
+    roles: frozenset[str]
+    attributes: dict[str, Any]
+    agent_limits: dict[str, Any]
+
+
+class RemoteRouter:
+    """What `Router.connect` gives. Safe to share between threads."""
+
+    def __init__(
+        self, url: str, token: str, *, ca: str | os.PathLike[str] | None, timeout_s: float, asker: Asker
+    ) -> None:
+        self._connection = Connection(url, token, ca, timeout_s)
+        self._asker = asker
+
+    @property
+    def caller(self) -> Caller:
+        """Who the server says the token is."""
+        who = self._who
+        return Caller(agent=who.agent, user=who.user, roles=who.roles, attributes=who.attributes)
+
+    def toolbox(
+        self, caller: Caller | None = None, *, run_id: str | None = None, trace_id: str | None = None
+    ) -> RemoteToolbox:
+        """The tools, as the token's caller may use them. A `caller` is only checked against it."""
+        if caller is not None:
+            self._require(caller)
+        return RemoteToolbox(self._connection, Run(run_id, trace_id), self._asker, self._agent_settings)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @cached_property
+    def _who(self) -> _Whoami:
+        return self._connection.request("whoami", _Whoami, None, {})
+
+    def _agent_settings(self) -> AgentSettings:
+        return AgentSettings(**self._who.agent_limits)
+
+    def _require(self, caller: Caller) -> None:
+        if not isinstance(caller, Caller) or exactjson.storable(caller.attributes) is None:
+            raise InvalidArguments("This is no Caller that a token could stand for.", hint="Pass none.")
+        own = self.caller
+        differing = [name for name in ("agent", "user", "roles") if getattr(caller, name) != getattr(own, name)]
+        if exactjson.plain(caller.attributes) != exactjson.plain(own.attributes):
+            differing.append("attributes")
+        if caller.subject_token not in (None, self._connection.token):
+            differing.append("subject_token")
+        if differing:
+            raise Denied(
+                f"The token stands for the agent {own.agent!r}, and the caller differs in: {', '.join(differing)}.",
+                hint="Identity comes only from the token: pass no caller, or connect with that caller's token.",
+            )

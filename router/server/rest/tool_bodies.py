@@ -1,0 +1,124 @@
+"""What the tools' routes take. No body can name a caller, a model or a file on the server."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, StrictBool, StrictInt, model_validator
+
+from router.model import exactjson, typed
+from router.model.options import Options, checked
+from router.model.plans import Aim, Execution, Plan
+from router.server.exact import marked
+
+
+def _options(given: Any) -> dict[str, Any]:
+    if not isinstance(given, dict):
+        raise ValueError("give an object")
+    checked(given)
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _portable(given: Any) -> Plan | Execution:
+    kind = Execution if isinstance(given, dict) and "results" in given else Plan
+    return kind.from_json(exactjson.dumps(given))
+
+
+Names = str | list[str]
+Count = Annotated[StrictInt, Field(gt=-(2**31), lt=2**31)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class TypedBody(Body):
+    types: list[typed.Mark] = Field(default=[], exclude=True, description="The path and type of each value to restore.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _restore(cls, given: Any) -> Any:
+        return typed.restored(given, given.pop("types", ())) if isinstance(given, dict) else given
+
+
+class FindBody(Body):
+    intent: Names
+    limit: Count = 10
+    api: Names | None = None
+    domain: Names | None = None
+    delivers: Names | None = None
+    supports: Names | None = None
+    include_deprecated: StrictBool = False
+    explain: StrictBool = False
+    at: Count | str | None = None
+
+
+class BrowseBody(Body):
+    domain: str | None = None
+    api: str | None = None
+    offset: Count = 0
+
+
+class DescribeBody(Body):
+    name: str
+    path: str | None = None
+
+
+class CallBody(TypedBody):
+    name: str
+    arguments: dict[str, Any] | None = None
+    options: Annotated[dict[str, Any], PlainValidator(_options, json_schema_input_type=Options)] = {}
+
+
+class ResumeBody(Body):
+    approval_id: str
+    timeout_s: Seconds | None = None
+
+
+class PlanBody(TypedBody):
+    want: Names
+    have: dict[str, Any] | None = None
+    prefer: Aim = "cheapest"
+
+
+class ExecuteBody(TypedBody):
+    plan: Annotated[Any, PlainValidator(_portable, json_schema_input_type=marked(Plan) | marked(Execution))]
+    answers: dict[str, Any] | None = None
+    timeout_s: Seconds | None = None
+
+
+class AskBody(Body):
+    question: str
+    catalog: StrictBool = False
+
+
+class SchemaBody(Body):
+    of: str | None = None
+    limit: Count = 60
+
+
+class EntitiesBody(Body):
+    text: str
+    of: str | None = None
+    limit: Count = 10
+
+
+class EntityBody(Body):
+    name: str
+    limit: Count = 20
+
+
+class ShapesBody(Body):
+    api: str | None = None
+    limit: Count = 20
+
+
+class QueryBody(Body):
+    query: str
+    reasoning: StrictBool = False
+    limit: Count = 100
+
+
+class SerializedBody(Body):
+    query: str
+    accept: Names = []
+    reasoning: StrictBool = False
