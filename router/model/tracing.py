@@ -1,7 +1,7 @@
 """OpenTelemetry, if the process uses it. Nothing here imports it."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,11 +17,11 @@ def trace_id() -> str | None:
     return f"{context.trace_id:032x}" if (context := _context()) else None
 
 
-def with_traceparent(headers: Mapping[str, str]) -> Mapping[str, str]:
+def with_traceparent(headers: Sequence[tuple[str, str]]) -> Sequence[tuple[str, str]]:
     """Baggage and `tracestate` stay behind: they hold the bank's own values, and a provider is an outsider."""
-    if (context := _context()) is None or any(name.lower() == "traceparent" for name in headers):
+    if (context := _context()) is None or any(name.lower() == "traceparent" for name, _ in headers):
         return headers
-    return {**headers, "traceparent": f"00-{context.trace_id:032x}-{context.span_id:016x}-{context.trace_flags:02x}"}
+    return [*headers, ("traceparent", f"00-{context.trace_id:032x}-{context.span_id:016x}-{context.trace_flags:02x}")]
 
 
 @contextmanager

@@ -29,7 +29,7 @@ _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 class InternalError(RouterError):
     code = "internal_error"
     default_hint = (
-        "Give an operator the time and the `trace_id`. Check whether a write was applied before repeating it."
+        "Give an operator the `trace_id`. Check whether a write was applied before repeating it."
     )
 
 
