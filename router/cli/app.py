@@ -17,6 +17,7 @@ from router.cli import (
     graph,
     inspection,
     keys,
+    mcp,
     notes,
     oversight,
     plans,
@@ -26,6 +27,7 @@ from router.cli import (
     simulation,
     syncs,
     tools,
+    upkeep,
 )
 from router.cli.output import say, say_error
 from router.cli.progress import showing_notices
@@ -71,7 +73,10 @@ app.add_typer(oversight.suspensions, name="suspensions", rich_help_panel="Govern
 audit.app.add_typer(evidence.app)
 app.add_typer(audit.app, name="audit", rich_help_panel="Govern")
 _add("Serve", serve.serve)
+_add("Serve", mcp.mcp)
 app.add_typer(keys.app, name="keys", rich_help_panel="Serve")
+_add("Serve", upkeep.doctor)
+app.add_typer(upkeep.db, name="db", rich_help_panel="Serve")
 
 
 def _show_version(wanted: bool) -> None:

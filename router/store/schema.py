@@ -30,9 +30,7 @@ class Deployment:
 
 def prepare(database: Database, environment: str, clock: Clock, *, upgrade: bool = False) -> Deployment:
     """Create an empty database, or check an existing one. Only `dev` upgrades without being told to."""
-    with database.read() as connection:
-        found = _schema_version(connection)
-    if found != HEAD:
+    if version_of(database) != HEAD:
         database.use_write_ahead_log()
         with database.write() as connection:
             take_lock(connection, _MIGRATION_LOCK)
@@ -41,22 +39,40 @@ def prepare(database: Database, environment: str, clock: Clock, *, upgrade: bool
         return _deployment(connection, environment)
 
 
+def version_of(database: Database) -> str | None:
+    """None if it is empty."""
+    with database.read() as connection:
+        return _schema_version(connection)
+
+
+def check(database: Database, environment: str) -> str | None:
+    """Refuse what `prepare` would, and change nothing. Returns the schema's version, or None if it is empty."""
+    with database.read() as connection:
+        if (found := _schema_version(connection)) is not None:
+            _require_usable(connection, found, environment, may_upgrade=environment == DEV)
+        return found
+
+
+def _require_usable(connection: Connection, found: str, environment: str, *, may_upgrade: bool) -> None:
+    if found > HEAD:
+        raise InvalidSettings(
+            f"The database has schema {found}, and this release knows {HEAD} at most.",
+            hint="Install the release that wrote it, or a later one.",
+        )
+    _deployment(connection, environment)
+    if found != HEAD and not may_upgrade:
+        raise InvalidSettings(
+            f"The database has schema {found}, and this release needs {HEAD}.",
+            hint="Back it up, then run `router db upgrade`.",
+        )
+
+
 def _bring_up_to_date(connection: Connection, environment: str, clock: Clock, may_upgrade: bool) -> None:
     found = _schema_version(connection)
     if found == HEAD:
         return
     if found is not None:
-        if found > HEAD:
-            raise InvalidSettings(
-                f"The database has schema {found}, and this release knows {HEAD} at most.",
-                hint="Install the release that wrote it, or a later one.",
-            )
-        _deployment(connection, environment)
-        if not may_upgrade:
-            raise InvalidSettings(
-                f"The database has schema {found}, and this release needs {HEAD}.",
-                hint="Back it up, then run `router db upgrade`.",
-            )
+        _require_usable(connection, found, environment, may_upgrade=may_upgrade)
     _migrate(connection)
     if found is None:
         values = {"uuid": str(uuid.uuid4()), "environment": environment, "created_at": to_micros(clock.now())}
@@ -66,12 +82,17 @@ def _bring_up_to_date(connection: Connection, environment: str, clock: Clock, ma
 def _migrate(connection: Connection) -> None:
     from alembic import command
     from alembic.config import Config
+    from alembic.util import CommandError
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(shipped("migrations")).replace("%", "%%"))
     # Alembic keeps the running migration in module globals.
     with _ALEMBIC:
-        command.upgrade(config, HEAD)
+        try:
+            command.upgrade(config, HEAD)
+        except CommandError as error:
+            hint = "Check that the database is this router's, and was not made by another program."
+            raise InvalidSettings(f"The database cannot be upgraded: {error}.", hint=hint) from None
 
 
 def _schema_version(connection: Connection) -> str | None:

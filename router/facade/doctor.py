@@ -1,0 +1,258 @@
+"""What is wrong with a deployment, and how to mend it. It opens no router, so that it makes no home, table or key."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from sqlalchemy import select
+
+from router.audit.keys import Keys
+from router.catalog import Catalog, Entry
+from router.catalog.lookup import resolve
+from router.credentials import Credentials
+from router.credentials.recipe import recipe_for
+from router.facade.upkeep import existing_database
+from router.model import exactjson
+from router.model.access import CALLER_VALUE
+from router.model.clock import Clock
+from router.model.errors import CredentialUnavailable, InvalidSpec, ModelUnavailable, RouterError, UpstreamFailed
+from router.model.settings import Settings, load_settings
+from router.store import schema, tables
+from router.store.database import Database
+from router.transport import Transport, TransportError
+
+Status = Literal["ok", "warning", "failed", "skipped"]
+_Said = tuple[Status, str, str | None]
+_NO_DATABASE: _Said = ("skipped", "It needs the database.", None)
+_CHECK_ISSUER = "Check `issuer` and `jwks_url` under [server.oidc] in router.toml, and that this host can reach them."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    check: str
+    status: Status
+    message: str
+    hint: str | None = None
+
+
+def examine(home: Path) -> list[Finding]:
+    """Asks Vault, the embeddings endpoint, the issuer and the sources. Never a provider's API or token endpoint."""
+    try:
+        settings = load_settings(home)
+    except RouterError as error:
+        return [Finding(check="settings", status="failed", message=error.message, hint=error.hint)]
+    with ExitStack() as stack:
+        doctor = _Doctor(home, settings, stack)
+        checks = {
+            "database": doctor.database,
+            "keys": doctor.keys,
+            "vault": doctor.vault,
+            "embedding model": doctor.embedding_model,
+            "language model": doctor.language_model,
+            "credentials": doctor.credentials,
+            "oidc": doctor.oidc,
+            "sources": doctor.sources,
+        }
+        return [
+            Finding(check=name, status=status, message=message, hint=hint)
+            for name, check in checks.items()
+            for status, message, hint in _guarded(check)
+        ]
+
+
+def _guarded(check: Callable[[], Iterable[_Said]]) -> Iterator[_Said]:
+    try:
+        yield from check()
+    except RouterError as error:
+        yield "failed", error.message, error.hint
+
+
+class _Doctor:
+    def __init__(self, home: Path, settings: Settings, stack: ExitStack) -> None:
+        self._home, self._settings, self._stack = home, settings, stack
+        self._transport = stack.enter_context(closing(Transport()))
+        self._secrets = stack.enter_context(closing(Credentials(settings, self._transport, Clock(), home)))
+        self._database: Database | None = None
+
+    def database(self) -> Iterator[_Said]:
+        environment = self._settings.environment
+        database = self._stack.enter_context(closing(existing_database(self._home, self._settings)))
+        if (found := schema.check(database, environment)) != schema.HEAD:
+            state = f"has schema {found}" if found else "is empty"
+            yield "warning", f"It {state}.", "The next start brings it up to date, and so does `router db upgrade`."
+            return
+        self._database = database
+        yield "ok", f"{'SQLite' if database.is_sqlite else 'PostgreSQL'}, schema {found}, for {environment}.", None
+
+    def keys(self) -> Iterator[_Said]:
+        if self._database is None:
+            yield _NO_DATABASE
+            return
+        with self._database.read() as connection:
+            named = connection.scalar(select(tables.deployment.c.key_id))
+        folder = self._home / self._settings.keys_folder
+        if named is None:
+            yield "warning", "There is no audit key yet.", f"The first start makes it in {folder}. Back it up then."
+        else:
+            yield "ok", f"The audit key {Keys(folder, self._database).current().id} is in {folder}.", None
+
+    def vault(self) -> Iterator[_Said]:
+        settings = self._settings.vault
+        if not settings.address:
+            yield "skipped", "None is set.", None
+            return
+        from router.credentials.reading import Stores
+        from router.credentials.vault_client import VaultFailure
+        from router.credentials.vault_login import Login
+
+        # Before a token is sent: plain HTTP may be forbidden.
+        Stores(self._settings, self._transport, Clock(), self._home).check("vault:", "vault:")
+        ends = time.monotonic() + settings.timeout_s
+        try:
+            with closing(Login(settings, self._transport, Clock(), self._home)) as login:
+                login.client(login.token(ends), ends).look_up()
+        except VaultFailure as failure:
+            hint = "Check that Vault is up and unsealed, and `address` and `ca` under [vault] in router.toml."
+            if failure.status == 403:
+                hint = "Give the router a live token, whose policy may read auth/token/lookup-self."
+            yield "failed", f"Vault cannot be used: {failure}.", hint
+        else:
+            yield "ok", f"The {settings.login} login works.", None
+
+    def embedding_model(self) -> Iterator[_Said]:
+        settings = self._settings.search
+        if settings.model.strip().lower() == "none":
+            yield "skipped", "It is switched off.", None
+        elif settings.base_url:
+            from router.search.endpoint_model import EndpointEmbedder
+
+            key = self._secrets.read(settings.credential) if settings.credential else None
+            model = EndpointEmbedder(
+                settings.model, settings.base_url, self._transport, lambda: key, settings.timeout_s
+            )
+            yield "ok", f"{settings.model} answers with {model.embed(['doctor']).shape[1]} dimensions.", None
+        else:
+            from router.search.model_files import locate
+
+            try:
+                yield "ok", f"{locate(settings.model, self._home, download=False).weights} is there.", None
+            except ModelUnavailable as error:
+                yield "warning", f"{error.message} Search goes by words alone.", error.hint
+
+    def language_model(self) -> Iterator[_Said]:
+        settings = self._settings.agent
+        if not settings.model:
+            yield "skipped", "None is set.", None
+            return
+        from router.agent.models import build_model
+
+        build_model(settings, self._secrets.read(settings.credential) if settings.credential else None)
+        yield "ok", f"{settings.model} has its library and settings. It was asked nothing.", None
+
+    def credentials(self) -> Iterator[_Said]:
+        users: defaultdict[str, set[str]] = defaultdict(set)
+        for reference, user in self._own_references():
+            users[reference].add(user)
+        if self._database is None:
+            yield "skipped", "Those of the APIs need the database.", None
+        else:
+            yield from self._gather(self._database, users)
+        shared = [reference for reference in users if not CALLER_VALUE.search(reference)]
+        failures = [said for one in shared if (said := self._unreadable(one, users[one]))]
+        personal = len(users) - len(shared)
+        untried = f" {personal} more depend on the caller, and were not tried." if personal else ""
+        yield from failures or [("ok", f"{len(shared)} can be read.{untried}", None)]
+
+    def oidc(self) -> Iterator[_Said]:
+        if (settings := self._settings.server.oidc) is None:
+            yield "skipped", "No issuer is set.", None
+            return
+        url: Any = settings.jwks_url
+        if url is None:
+            found = self._from_issuer(f"{settings.issuer.rstrip('/')}/.well-known/openid-configuration")
+            if found.get("issuer") != settings.issuer:
+                raise _unusable(f"it calls itself {found.get('issuer')!r}, and the settings say {settings.issuer!r}")
+            url = found.get("jwks_uri")
+        keys = self._from_issuer(str(url)).get("keys")
+        if not isinstance(keys, list) or not keys:
+            raise _unusable("it publishes no keys")
+        yield "ok", f"{settings.issuer} publishes {len(keys)} key(s).", None
+
+    def sources(self) -> Iterator[_Said]:
+        if self._database is None:
+            yield _NO_DATABASE
+            return
+        from router.ingest import tracking
+
+        with self._database.read() as connection:
+            tracked = tracking.load(connection).values()
+        # An input without a hash was looked for and absent, as an optional file may be.
+        places = sorted({place for one in tracked for place, seen in one.inputs.items() if seen})
+        with ThreadPoolExecutor(8) as pool:
+            failures = [said for said in pool.map(self._unreachable, places) if said]
+        yield from failures or [("ok", f"{len(places)} document(s) can be read.", None)]
+
+    def _own_references(self) -> list[tuple[str, str]]:
+        settings = self._settings
+        named = [
+            (settings.webhook.secret, "the webhook"),
+            (settings.server.oidc.client_secret if settings.server.oidc else None, "signing in"),
+            *((one.credential, "fetching specs") for one in settings.ingest.credentials),
+        ]
+        return [(reference, user) for reference, user in named if reference]
+
+    def _gather(self, database: Database, users: defaultdict[str, set[str]]) -> Iterable[_Said]:
+        """Note which APIs use each reference. An API with none that fits may be there only to be found."""
+        revision, environment = Catalog(database).current(), self._settings.environment
+        warnings: dict[str, _Said] = {}
+        for operation in revision.operations():
+            entry = resolve(revision, operation.id)
+            if not isinstance(entry, Entry) or not entry.terms.allows(environment):
+                continue
+            try:
+                server = entry.server(environment) or ""
+                recipe = recipe_for(entry.written_spec, entry.terms, entry.security_schemes, environment, server)
+            except CredentialUnavailable as error:
+                warnings.setdefault(operation.api, ("warning", f"{operation.id}: {error.message}", error.hint))
+                continue
+            for reference in recipe.references:
+                users[reference].add(operation.api)
+        return warnings.values()
+
+    def _unreadable(self, reference: str, users: set[str]) -> _Said | None:
+        try:
+            self._secrets.read(reference)
+        except CredentialUnavailable as error:
+            others = f" and {len(users) - 3} more" if len(users) > 3 else ""
+            return "failed", f"{error.message} It is for {', '.join(sorted(users)[:3])}{others}.", error.hint
+        return None
+
+    def _unreachable(self, place: str) -> _Said | None:
+        from router.ingest.reader import Reader
+
+        try:
+            Reader(self._transport, self._settings.ingest, self._secrets.read).read(place)
+        except InvalidSpec as error:
+            return "failed", error.message, f"{error.hint} If it has moved, onboard it from its new place."
+        return None
+
+    def _from_issuer(self, url: str) -> dict[str, Any]:
+        try:
+            if not url.startswith("https://") and urlsplit(url).hostname not in ("127.0.0.1", "::1", "localhost"):
+                raise _unusable(f"{url} is no HTTPS address")
+            reply = self._transport.send("GET", url, timeout_s=5, max_bytes=1_000_000)
+            if reply.status == 200 and isinstance(document := exactjson.loads(reply.body), dict):
+                return document
+        except (TransportError, ValueError) as error:
+            raise _unusable(str(error)) from None
+        raise _unusable(f"{url} answered HTTP {reply.status} with no JSON object")
+
+
+def _unusable(cause: str) -> UpstreamFailed:
+    return UpstreamFailed(f"The identity provider cannot be used: {cause}.", hint=_CHECK_ISSUER)

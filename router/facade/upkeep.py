@@ -1,0 +1,46 @@
+"""Upgrading a database, which the router refuses to open until that is done."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import make_url
+
+from router.model.clock import Clock
+from router.model.errors import NotFound
+from router.model.settings import Settings, load_settings
+from router.store import schema
+from router.store.database import Database
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upgrade:
+    before: str | None
+    """None if the database was empty."""
+    after: str
+
+
+def upgrade(home: Path) -> Upgrade:
+    """In one transaction. Safe to repeat, and to run from several hosts at once."""
+    settings = load_settings(home)
+    with closing(existing_database(home, settings)) as database:
+        before = schema.version_of(database)
+        schema.prepare(database, settings.environment, Clock(), upgrade=True)
+    return Upgrade(before=before, after=schema.HEAD)
+
+
+def existing_database(home: Path, settings: Settings) -> Database:
+    """Raises NotFound for a missing SQLite file, which connecting would make."""
+    database = Database(settings.database_url or Database.url_in(home), lock_timeout_s=settings.lock_timeout_s)
+    if database.is_sqlite and not (file := _file(home, settings)).is_file():
+        database.close()
+        raise NotFound(
+            f"There is no database at {file}.",
+            hint="Name the router's folder with --home or ROUTER_HOME, or restore the file. "
+            "For a new router, `router onboard SPEC` makes it.",
+        )
+    return database
+
+
+def _file(home: Path, settings: Settings) -> Path:
+    return Path(make_url(settings.database_url or Database.url_in(home)).database or "")
