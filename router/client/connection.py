@@ -54,6 +54,8 @@ class Connection:
             # A proxy's 5xx may come after the server has acted.
             cause = f"the reply (HTTP {reply.status}) is not the router's"
             raise self._lost(route, cause, sent=not 400 <= reply.status < 500) from None
+        if reply.status == 500 and route in _MAY_WRITE:
+            raise self._lost(route, "it failed unexpectedly", sent=True) from refusal
         raise refusal
 
     def close(self) -> None:

@@ -34,10 +34,11 @@ def decode(body: bytes, kind: type[T]) -> T:
 def error_of(body: bytes) -> RouterError:
     """From problem details. Raises ValueError if they are not the router's."""
     problem = _restored(body)
+    kinds: list[type[RouterError]] = [QueryLimit, *_kinds(RouterError)]
     try:
         details = {name: _convert(value, _DETAILS.get(name, Any)) for name, value in problem["details"].items()}
         # A subclass that shares its parent's code comes after it.
-        kind = next((one for one in (QueryLimit, *_kinds(RouterError)) if one.code == problem["code"]), RouterError)
+        kind = next((one for one in kinds if one.code == problem["code"]), RouterError)
         return kind(problem["detail"], hint=problem["hint"], **details)
     except (LookupError, TypeError, AttributeError):
         raise ValueError("not the router's problem details") from None

@@ -36,7 +36,11 @@ def _shallow(document: Any) -> Any:
 class _ExactRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handler = super().get_route_handler()
-        return lambda request: handler(_ExactRequest(request.scope, request.receive))
+
+        async def exactly(request: Request) -> Response:
+            return await handler(_ExactRequest(request.scope, request.receive))
+
+        return exactly
 
 
 def routes(tag: str) -> APIRouter:
