@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
     from router.client import RemoteRouter
     from router.facade.compliance import Compliance
+    from router.facade.submissions import Submissions
     from router.ingest.linting import Lint
     from router.model.results import EmbedReport
 
@@ -100,6 +101,12 @@ class Router:
     @property
     def review(self) -> Review:
         return Review(self._services)
+
+    @property
+    def submissions(self) -> "Submissions":
+        from router.facade.submissions import Submissions
+
+        return Submissions(self._services)
 
     @property
     def keys(self) -> ApiKeys:

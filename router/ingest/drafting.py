@@ -11,7 +11,7 @@ from router.catalog.writing import Draft, DraftOperation
 from router.credentials.exposure import exposures
 from router.credentials.recipe import unusable_credential
 from router.ingest import checks
-from router.ingest.reader import is_url, shown
+from router.ingest.reader import UPLOADS, is_url, shown
 from router.ingest.sources import Source
 from router.model import exactjson
 from router.model.cards import Card, Feed, Input
@@ -79,7 +79,8 @@ def spec_of(source: Source) -> Spec:
 def base_of(source: Source, operations: Sequence[OperationSpec]) -> str | None:
     """The spec's URL, where a relative server needs it."""
     relative = any(not (one.servers and is_url(one.servers[0])) for one in operations)
-    return source.spec_location.partition("?")[0] if relative and is_url(source.spec_location) else None
+    fetched = is_url(source.spec_location) and not source.spec_location.startswith(UPLOADS)
+    return source.spec_location.partition("?")[0] if relative and fetched else None
 
 
 def _checked(source: Source, operations: Sequence[OperationSpec], vocabulary: Vocabulary) -> Manifest:
@@ -106,6 +107,9 @@ def _check_remote(
     allowed = {(pair.credential, origin_of(pair.origin)) for pair in settings.ingest.allow}
     for operation, terms in paired:
         address = terms.address(settings.environment, operation.servers, served_from)
+        if not address and source.location.startswith(UPLOADS):
+            # No call would use its secrets, but a check of the deployment reads them.
+            address = "https://no-server.invalid"
         if not address:
             continue
         for what, origin in exposures(terms, spec.security_schemes, settings.environment, address):

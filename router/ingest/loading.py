@@ -10,7 +10,7 @@ from router.catalog.writing import Draft
 from router.ingest.drafting import draft
 from router.ingest.reader import Reader, is_url, shown
 from router.ingest.sources import Source, Sources
-from router.ingest.tracking import Tracked
+from router.ingest.tracking import SUBMITTED, Tracked
 from router.model.errors import InvalidArguments, InvalidSpec
 from router.model.settings import Settings
 from router.model.vocabulary import Vocabulary
@@ -81,4 +81,4 @@ class Loader:
     def _draft(self, source: Source, location: str) -> Draft:
         drafted = draft(source, self._vocabulary, self._settings)
         self.claim(source.manifest.name, location)
-        return drafted
+        return replace(drafted, source=f"{SUBMITTED}{source.location}") if self.reader.is_confined else drafted

@@ -11,7 +11,7 @@ from router.catalog import Catalog, proposals, writing
 from router.catalog.proposals import ID_LENGTH, Moves
 from router.ingest import tracking
 from router.ingest.comparing import Comparer
-from router.ingest.reader import is_url
+from router.ingest.reader import UPLOADS, is_url
 from router.ingest.tracking import APPLIED, Tracked
 from router.model import exactjson
 from router.model.changes import LEVELS, Item, Submission
@@ -132,7 +132,7 @@ class Publisher:
         remote = [
             Tracked(location=f"{APPLIED}{one.api}", api=one.api, version_id=one.id, schedule=one.manifest.schedule)
             for one in map(self.catalog.versions.get, serving.values())
-            if is_url(one.manifest.spec)
+            if is_url(one.manifest.spec) and not one.manifest.spec.startswith(UPLOADS)
         ]
         tracking.forget(connection, tracking.load(connection))
         tracking.save(connection, remote, now=to_micros(self.clock.now()))

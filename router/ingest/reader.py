@@ -5,7 +5,7 @@ import os
 import re
 import stat
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
@@ -17,14 +17,22 @@ from router.transport import Reply, Transport, TransportError, origin_of
 Inputs = dict[str, tuple[str, str | None] | None]
 """By location, the SHA-256 and ETag of what was there; None if it could not be read."""
 
+UPLOADS = "https://submitted.invalid/"
+"""Where submitted texts seem to lie. As URLs they get every limit of a remote source, and no folder's defaults."""
+
 _MOST_REDIRECTS = 5
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body|form|script|meta|!--)", re.IGNORECASE)
 _ACCEPT = ("Accept", "application/json, application/yaml, text/yaml, */*;q=0.5")
+_OUTSIDE_HINT = "Submit the spec's text, or ask an operator to add its URL to `allowed_spec_urls` under [server]."
 _CREDENTIAL_HINT = "Check its credential under [[ingest.credentials]] in router.toml."
 
 
 class _Refused(ValueError):
     """The server wants a credential, or another one."""
+
+
+class _Outside(ValueError):
+    """A submission names a place that the operator has not allowed."""
 
 
 def is_url(location: str) -> bool:
@@ -50,6 +58,8 @@ def locate(source: str | os.PathLike[str], beside: str | None = None) -> str:
 
 def shown(location: str) -> str:
     """For messages: a URL without its query or password, and a path as short as it can be."""
+    if location.startswith(UPLOADS):
+        return location.removeprefix(UPLOADS)
     if is_url(location):
         scheme, _, rest = location.partition("?")[0].partition("://")
         host, slash, path = rest.partition("/")
@@ -67,15 +77,31 @@ class Reader:
         self._inputs: Inputs = {}
         self._fetched: dict[str, Reply] = {}
         self._looked: Inputs = {}
+        self._bases: Sequence[str] | None = None
+        self._uploads: Mapping[str, bytes] = {}
+
+    @property
+    def is_confined(self) -> bool:
+        return self._bases is not None
+
+    def confined(self, bases: Sequence[str], uploads: Mapping[str, bytes] | None = None) -> "Reader":
+        """A new reader that opens no file, and fetches only from below these URLs."""
+        reader = Reader(self._transport, self._settings, self._read_secret)
+        reader._bases, reader._uploads = bases, uploads or {}
+        return reader
 
     def read(self, location: str) -> bytes:
+        if location in self._uploads:
+            return self._uploads[location]
         self._inputs[location] = None
         try:
+            self._admit(location)
             reply = (self._fetched.pop(location, None) or self._fetch(location)) if is_url(location) else None
             data = reply.body if reply else _read_file(Path(location))
         except (OSError, ValueError, TransportError, CredentialUnavailable) as error:
             cause = str(getattr(error, "strerror", None) or error).rstrip(".")
             hint = _CREDENTIAL_HINT if isinstance(error, _Refused | CredentialUnavailable) else "Check the path or URL."
+            hint = _OUTSIDE_HINT if isinstance(error, _Outside) else hint
             raise InvalidSpec(f"{shown(location)} cannot be read: {cause}.", hint=hint) from None
         if _WEB_PAGE.match(data):
             hint = "If it is a sign-in page, give its credential under [[ingest.credentials]] in router.toml."
@@ -105,6 +131,7 @@ class Reader:
 
     def _look(self, location: str, seen: tuple[str, str | None] | None) -> tuple[str, str | None] | None:
         try:
+            self._admit(location)
             if not is_url(location):
                 return hashlib.sha256(_read_file(Path(location))).hexdigest(), None
             reply = self._fetch(location, etag=seen[1] if seen else None)
@@ -114,6 +141,14 @@ class Reader:
             return seen
         self._fetched[location] = reply
         return hashlib.sha256(reply.body).hexdigest(), reply.headers.get("etag")
+
+    def _admit(self, location: str) -> None:
+        if self._bases is None:
+            return
+        # Some servers read a backslash as a slash, drop what follows a semicolon, or decode twice.
+        plain = is_url(location) and not re.search(r"\\|\.\.;|%2e|%2f|%5c", unquote(urlsplit(location).path).lower())
+        if not (plain and any(is_below(location, base) for base in self._bases)):
+            raise _Outside("a submission reads no file, and fetches only from below the allowed URLs")
 
     def _fetch(self, url: str, etag: str | None = None) -> Reply:
         if "@" in urlsplit(url).netloc:
@@ -132,6 +167,7 @@ class Reader:
             target = urljoin(url, reply.headers["location"])
             if not is_url(target) or origin_of(target) != origin_of(url):
                 raise ValueError(f"it redirects to another origin; name {shown(target)} itself if you trust it")
+            self._admit(target)
             url = target
         raise ValueError(f"it redirects more than {_MOST_REDIRECTS} times")
 

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from router.ingest.defaults import FolderDefaults
 from router.ingest.folders import is_manifest, listing_mark, name_for, name_in, unclaimed
-from router.ingest.reader import Reader, is_url, locate, shown
+from router.ingest.reader import UPLOADS, Reader, is_url, locate, shown
 from router.model import exactjson
 from router.model.errors import InvalidManifest, InvalidSpec
 from router.model.manifest import Manifest
@@ -68,6 +68,10 @@ class Sources:
         """The spec of a manifest that is stored. `location` is where the manifest was."""
         return self._with_spec(manifest, location, None, frozenset(manifest.bind))
 
+    def load_written(self, written: dict[str, Any], location: str) -> Source:
+        """A manifest that is parsed already, and its spec."""
+        return self._with_spec(self._manifest(written, location), location, None, frozenset())
+
     def defaults_mark(self, location: str) -> str:
         """Changes with any `_defaults.yaml` above a file."""
         local = Path(location).is_absolute() and Path(location).parent.is_dir()
@@ -96,11 +100,11 @@ class Sources:
     def _with_spec(self, manifest: Manifest, location: str, document: Any, inherited: frozenset[str]) -> Source:
         spec_location, data, parts = location, b"", []
         if document is None:
-            spec_location = _within_reach(manifest.spec, location)
+            spec_location = self._named(manifest.spec, location)
             data = self._reader.read(spec_location)
             document = _as_spec(data, spec_location)
         document = with_text_versions(document)
-        overlays = [_within_reach(one, location) for one in manifest.overlays]
+        overlays = [self._named(one, location) for one in manifest.overlays]
         for overlay in overlays:
             actions = parse_document(self._reader.read(overlay), shown(overlay), strict=True)
             document = with_text_versions(apply_overlay(document, actions, shown(overlay)))
@@ -109,12 +113,21 @@ class Sources:
             parts.append(part)
             return self._reader.read(part)
 
-        root = _within_reach(manifest.root, location) if manifest.root else None
+        root = self._named(manifest.root, location) if manifest.root else None
         bundled = bundle(document, spec_location, read_part, root)
         if manifest.spec_sha256:
             alone = not parts and not any(map(is_url, overlays))
             _check_pin(manifest.spec_sha256, spec_location, data if alone else None, bundled)
         return Source(location, spec_location, manifest, bundled, inherited)
+
+    def _named(self, reference: str, location: str) -> str:
+        """A submitted manifest has no origin of its own. Its reader decides which URLs are fetched."""
+        if not (self._reader.is_confined and location.startswith(UPLOADS)):
+            return _within_reach(reference, location)
+        if not is_url(reference):
+            hint = "Write a URL below `allowed_spec_urls`, or submit the spec's text with the manifest."
+            raise InvalidManifest(f"{shown(location)}: `{reference[:200]}` is no URL, and no file is read.", hint=hint)
+        return locate(reference)
 
     def _manifest(self, written: dict[str, Any], location: str) -> Manifest:
         if not is_url(location):

@@ -8,13 +8,13 @@ from functools import cache, partial
 
 from router.audit import Event, new_id
 from router.catalog import writing
-from router.ingest import ontologies, reports, tracking
+from router.ingest import ontologies, reports, submitting, tracking
 from router.ingest.deciding import Decider, result
 from router.ingest.loading import Loaded, Loader, Progress, Unit, is_folder
 from router.ingest.onboarding import Ingester
 from router.ingest.reader import Inputs, shown
 from router.ingest.sources import Source, listing_mark
-from router.ingest.tracking import APPLIED, Tracked
+from router.ingest.tracking import APPLIED, SUBMITTED, Tracked
 from router.model.changes import Synced, SyncReport, SyncStatus
 from router.model.clock import to_micros
 from router.model.errors import AuditUnavailable, InvalidSpec, StoreUnavailable
@@ -34,6 +34,7 @@ class Sync:
         # Before the first approval there is no revision to take an ontology from.
         ontology = None if revision.number else ontologies.for_onboarding(ingester.home, revision)
         self._loader = Loader(ingester.new_reader(), (ontology or revision).vocabulary, ingester.settings)
+        self._confined = submitting.loader(ingester, (ontology or revision).vocabulary)
         self._decider = Decider(ingester, revision, ontology, actor)
         with ingester.database.read() as connection:
             self._known = tracking.load(connection)
@@ -94,13 +95,25 @@ class Sync:
             elif root.folder is None and chosen(root):
                 yield root, self._reading(root)
 
+    def _loader_of(self, tracked: Tracked) -> Loader:
+        serving = self._revision.version(tracked.api or "") if tracked.location.startswith(APPLIED) else None
+        return (
+            self._confined if (serving.source if serving else tracked.location).startswith(SUBMITTED) else self._loader
+        )
+
     def _reading(self, tracked: Tracked) -> Read:
-        sources = self._loader.sources
+        sources = self._loader_of(tracked).sources
+        if tracked.location.startswith(SUBMITTED):
+            return partial(
+                submitting.Submitted(manifest=tracked.manifest, url=tracked.url, name=tracked.api).load, sources
+            )
         if not tracked.location.startswith(APPLIED):
             return partial(sources.load, tracked.location, tracked.name)
         # The served manifest, and not one that still waits for review.
         serving = self._revision.version(tracked.api or "")
-        return partial(sources.load_again, serving.manifest, serving.source) if serving else lambda: None
+        if not serving:
+            return lambda: None
+        return partial(sources.load_again, serving.manifest, serving.source.removeprefix(SUBMITTED))
 
     def _in_folder(self, root: Tracked, chosen: Chosen) -> Iterator[Unit]:
         """Finding out which file is a manifest takes a parse, so that waits until something has changed."""
@@ -162,7 +175,7 @@ class Sync:
         if inputs := self._unchanged(before):
             tracked = replace(before, inputs=inputs)
         else:
-            loaded = self._loader.load(unit)
+            loaded = self._loader_of(before).load(unit)
             if error := loaded.error or self._loss(loaded, before):
                 self._checked.append(before)
                 status: SyncStatus = "held" if error.details.get("web_page") else "failed"
@@ -179,7 +192,7 @@ class Sync:
             same = bool(tracked.inputs) and tracked.mark == self._loader.sources.defaults_mark(tracked.location)
         except InvalidSpec:
             return None
-        return self._loader.reader.unchanged(tracked.inputs) if same else None
+        return self._loader_of(tracked).reader.unchanged(tracked.inputs) if same else None
 
     def _loss(self, loaded: Loaded, before: Tracked) -> InvalidSpec | None:
         """Onboarding passes over an unrelated file, and warns of a missing part. Here an API would suffer."""

@@ -13,7 +13,7 @@ from router.ingest.matching import suggest_mappings
 from router.ingest.onboarding import Ingester
 from router.ingest.previewing import preview
 from router.ingest.reader import is_url, locate, shown
-from router.ingest.sources import Sources
+from router.ingest.sources import Source, Sources
 from router.ingest.suggesting import suggest_bindings
 from router.meaning.linker import Linker
 from router.model.errors import Conflict, InvalidArguments
@@ -41,19 +41,24 @@ def draft_manifest(
     ingester: Ingester, spec: str | os.PathLike[str], *, name: str | None, file: str | os.PathLike[str] | None
 ) -> str:
     source = Sources(ingester.new_reader()).load(locate(spec), name)
+    target = None if file is None else _target(file)
+    text = draft_text(ingester, source, _reference(source.location, target))
+    if target:
+        _write(target, text)
+    return text
+
+
+def draft_text(ingester: Ingester, source: Source, reference: str) -> str:
+    """`reference` is how the draft names its spec."""
     if source.location != source.spec_location:
         hint = f"Name its spec, {shown(source.spec_location)}."
         raise InvalidArguments(f"{shown(source.location)} is a manifest already.", hint=hint)
     vocabulary = ontologies.for_onboarding(ingester.home, ingester.catalog.current()).vocabulary
     draft = drafting.draft(source, vocabulary, ingester.settings)
-    target = None if file is None else _target(file)
-    lines = [_HEAD, *_yaml({"name": draft.manifest.name, "spec": _reference(source.location, target)})]
+    lines = [_HEAD, *_yaml({"name": draft.manifest.name, "spec": reference})]
     for key, value in _suggested(ingester, draft, drafting.spec_of(source), Linker(vocabulary)).items():
         lines += ["", f"## {_PROSE[key]}", *(f"# {line}" for line in _yaml({key: value}))]
-    text = "\n".join(lines) + "\n"
-    if target:
-        _write(target, text)
-    return text
+    return "\n".join(lines) + "\n"
 
 
 def _suggested(ingester: Ingester, draft: Draft, spec: Spec, linker: Linker) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from router.store.tables import sources as table
 
 APPLIED = "applied:"
 """Begins the location of an API that came from a checkout, and whose spec alone is fetched again."""
+SUBMITTED = "submitted:"
+"""Begins the location, and the version's source, of an API that was submitted. It is read within those limits."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +31,9 @@ class Tracked:
     """A hash of the defaults above a file, or of a folder's listing."""
     schedule: str | None = None
     checked_at: int = 0
+    manifest: str | None = None
+    url: str | None = None
+    """With `manifest`, what was submitted."""
 
 
 def load(connection: Connection) -> dict[str, Tracked]:
@@ -48,6 +53,10 @@ def save(connection: Connection, tracked: Iterable[Tracked], *, now: int) -> Non
         connection.execute(delete(table).where(same))
         values = [{"location": one.location, "api": one.api, "state": msgspec.json.encode(one)} for one in some]
         connection.execute(insert(table), values)
+
+
+def forget_api(connection: Connection, api: str) -> None:
+    connection.execute(delete(table).where(table.c.api == api))
 
 
 def forget(connection: Connection, locations: Iterable[str]) -> None:

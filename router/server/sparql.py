@@ -1,5 +1,96 @@
 """The SPARQL 1.1 Protocol."""
 
-from fastapi import APIRouter
+import re
+from typing import Annotated, Any
+from urllib.parse import parse_qs
+
+from fastapi import APIRouter, Depends, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from router.facade.router import Router
+from router.model.errors import InvalidArguments, InvalidQuery
+from router.model.graph import GRAPH_FORMATS, RESULT_FORMATS
+from router.model.identity import Identity
+from router.server.access import TheRouter, having, trace_id_of
+from router.server.problems import problem
 
 routes = APIRouter(tags=["sparql"])
+Anyone = Annotated[Identity, Depends(having("agent", "admin", "approver", "auditor"))]
+
+_FORM, _DIRECT, _UPDATE = "application/x-www-form-urlencoded", "application/sparql-query", "application/sparql-update"
+_OFFERED = (*RESULT_FORMATS.values(), *GRAPH_FORMATS.values())
+_DATASET = ("default-graph-uri", "named-graph-uri")
+_QUALITY = re.compile(r";\s*q\s*=\s*([01](?:\.[0-9]*)?|\.[0-9]+)\s*(?:;|$)")
+_TEXT = {"type": "string"}
+_ANSWERS: dict[int | str, dict[str, Any]] = {200: {"content": {one: {} for one in _OFFERED}}}
+_PARAMETER = {"name": "query", "in": "query", "required": True, "schema": _TEXT}
+_BODIES = {_DIRECT: {"schema": _TEXT}, _FORM: {"schema": {"type": "object", "properties": {"query": _TEXT}}}}
+
+
+@routes.get("/sparql", response_class=Response, responses=_ANSWERS, openapi_extra={"parameters": [_PARAMETER]})
+def sparql_by_get(request: Request, router: TheRouter, who: Anyone) -> Response:
+    """A read-only query. An agent sees its own view of the graph, and staff see all of it."""
+    return _answer(request, router, who, _query(request.scope["query_string"]))
+
+
+@routes.post(
+    "/sparql", response_class=Response, responses=_ANSWERS, openapi_extra={"requestBody": {"content": _BODIES}}
+)
+async def sparql_by_post(request: Request, router: TheRouter, who: Anyone) -> Response:
+    """The same, as a form or as the query's own text."""
+    kind, in_url = (
+        request.headers.get("content-type", "").partition(";")[0].strip().lower(),
+        request.scope["query_string"],
+    )
+    if kind == _UPDATE:
+        raise _read_only()
+    if kind not in (_FORM, _DIRECT):
+        return problem(InvalidArguments("This content type is no query.", hint=f"Send {_DIRECT} or {_FORM}."), 415)
+    body = await request.body()
+    query = _query(in_url + b"&" + body) if kind == _FORM else _query(in_url, body)
+    return await run_in_threadpool(_answer, request, router, who, query)
+
+
+def _query(encoded: bytes, direct: bytes | None = None) -> str:
+    try:
+        given = parse_qs(encoded.decode(), errors="strict", max_num_fields=100)
+        queries = given.get("query", []) + ([direct.decode()] if direct else [])
+    except ValueError:
+        raise InvalidQuery("The request is not UTF-8, or has too many parameters.", hint="Send one query.") from None
+    if "update" in given:
+        raise _read_only()
+    if named := [one for one in _DATASET if one in given]:
+        raise InvalidQuery(f"`{named[0]}` is not supported: there is one default graph.", hint="Leave it out.")
+    if len(queries) != 1:
+        raise InvalidQuery("A request has exactly one query.", hint="Send it as `query`, or as the body of a POST.")
+    return queries[0]
+
+
+def _answer(request: Request, router: Router, who: Identity, query: str) -> Response:
+    accept = _acceptable(request.headers.get("accept") or "*/*")
+    if not accept:
+        return problem(InvalidArguments("No acceptable format is offered.", hint=f"Accept {', '.join(_OFFERED)}."), 406)
+    trace_id = trace_id_of(request.headers.get("traceparent"))
+    graph = router if who.roles - {"agent"} else router.toolbox(who.caller, trace_id=trace_id).graph
+    try:
+        found = graph.sparql_serialized(query, accept)
+    except InvalidArguments as error:
+        return problem(error, 406 if "acceptable" in error.details else None)
+    return Response(found.content, media_type=found.media_type, headers={"Vary": "Accept, Authorization"})
+
+
+def _acceptable(header: str) -> list[str]:
+    """The offered types, best first. The most specific range that covers a type gives its quality."""
+    ranges = {}
+    for place, part in enumerate(header.lower().split(",")):
+        quality = _QUALITY.search(part)
+        ranges[part.partition(";")[0].strip()] = float(quality[1]) if quality else 1.0, -place
+    ranks = {}
+    for offered in _OFFERED:
+        covering = (offered, f"{offered.partition('/')[0]}/*", "*/*")
+        ranks[offered] = next((ranges[one] for one in covering if one in ranges), (0.0, 0))
+    return sorted((one for one in _OFFERED if ranks[one][0] > 0), key=ranks.__getitem__, reverse=True)
+
+
+def _read_only() -> InvalidQuery:
+    return InvalidQuery("The graph is read-only.", hint="Change a manifest or the ontology, and onboard it.")

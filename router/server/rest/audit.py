@@ -1,5 +1,152 @@
 """The audit log."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from fastapi import Depends, Query, Response
+from pydantic import Field, StrictBool
+
+from router.audit import Record
+from router.compliance.listing import checked
+from router.facade.router import Router
+from router.model import exactjson
 from router.server import exact
+from router.server.access import Admin, Auditor, TheRouter
+from router.server.exact import answer
+from router.server.rest.lists import Body, Number, Page, Paging, Text
 
 routes = exact.routes("audit")
+
+
+class RecordFilters(Body):
+    agent: Text | None = None
+    user: Text | None = None
+    api: Text | None = None
+    version: Number | None = None
+    operation: Text | None = None
+    kind: list[Text] | None = Field(default=None, max_length=50)
+    outcome: Text | None = None
+    call_id: Text | None = None
+    run_id: Text | None = None
+    trace_id: Text | None = None
+    since: Text | None = None
+    until: Text | None = None
+    newest_first: bool = False
+    cursor: Text | None = Field(default=None, description="The `next_cursor` of the page before.")
+    limit: int = Field(default=100, ge=1, le=1000)
+
+
+class RecordSearch(RecordFilters):
+    value: Text | None = Field(default=None, description="A number, word or phrase among the personal values.")
+
+
+class Reveal(Body):
+    records: list[Text] = Field(min_length=1, max_length=1000)
+    reason: str
+
+
+class Explain(Body):
+    reason: str
+
+
+class Verify(Body):
+    checkpoint: dict[str, Any] | None = None
+
+
+class Reconcile(Body):
+    applied: StrictBool
+    reason: str
+
+
+@dataclass(frozen=True)
+class RecordPage:
+    items: Sequence[Record]
+    next_cursor: str | None
+
+
+async def _scope(
+    agent: Text | None = None,
+    user: Text | None = None,
+    api: Text | None = None,
+    since: Text | None = None,
+    until: Text | None = None,
+) -> dict[str, Any]:
+    return {"agent": agent, "user": user, "api": api, "since": since, "until": until}
+
+
+def _records(router: Router, asked: RecordFilters) -> Response:
+    """Paged by record, since the log grows while it is read."""
+    filters = checked(asked.model_dump(exclude={"cursor", "limit"}), RecordSearch.model_fields)
+    filters["before" if asked.newest_first else "after"] = asked.cursor
+    found = list(router.audit.records(**filters, limit=asked.limit + 1))
+    return answer(RecordPage(found[: asked.limit], found[-2].id if len(found) > asked.limit else None))
+
+
+@routes.get("/audit/records", response_model=RecordPage)
+def list_records(router: TheRouter, _: Auditor, filters: Annotated[RecordFilters, Query()]) -> Response:
+    return _records(router, filters)
+
+
+@routes.post("/audit/search", response_model=RecordPage)
+def search_records(router: TheRouter, _: Auditor, body: RecordSearch) -> Response:
+    """Also by a personal value, which a URL would leave in the logs of proxies."""
+    return _records(router, body)
+
+
+@routes.post("/audit/reveal")
+def reveal_records(router: TheRouter, who: Auditor, body: Reveal) -> Response:
+    """The personal values of these records, by id. Reading them is recorded."""
+    return answer(router.audit.reveal(body.records, reason=body.reason, actor=who.name))
+
+
+@routes.get("/audit/calls/{id}")
+def explain_call(router: TheRouter, who: Auditor, id: Text) -> Response:
+    return answer(router.compliance.explain(id, actor=who.name))
+
+
+@routes.post("/audit/calls/{id}/reveal")
+def reveal_call(router: TheRouter, who: Auditor, id: Text, body: Explain) -> Response:
+    """The story of a call with its personal values. Reading them is recorded."""
+    return answer(router.compliance.explain(id, reveal=True, reason=body.reason, actor=who.name))
+
+
+@routes.post("/audit/calls/{id}/replay")
+def replay_call(router: TheRouter, who: Auditor, id: Text) -> Response:
+    """Decide it again. Nothing is sent."""
+    return answer(router.compliance.replay(id, actor=who.name))
+
+
+@routes.post("/audit/calls/{id}/reconcile", response_model=Record)
+def reconcile_call(router: TheRouter, who: Admin, id: Text, body: Reconcile) -> Response:
+    return answer(router.audit.reconcile(id, applied=body.applied, reason=body.reason, actor=who.name))
+
+
+@routes.get("/audit/reports/{name}", response_model=Page[dict[str, Any]])
+def report(
+    router: TheRouter,
+    who: Auditor,
+    name: Literal["callers", "spend", "denials", "deprecated", "reach"],
+    scope: Annotated[dict[str, Any], Depends(_scope)],
+    page: Paging,
+    classification: Text = "restricted",
+) -> Response:
+    if name == "reach":
+        return page.of(router.compliance.reach(classification, actor=who.name, **scope))
+    return page.of(getattr(router.compliance, name)(**scope))
+
+
+@routes.post("/audit/verify")
+def verify_log(router: TheRouter, _: Auditor, body: Verify | None = None) -> Response:
+    found = router.audit.verify(body.checkpoint if body else None)
+    return answer({"ok": found.fault is None, **exactjson.plain(found)})
+
+
+@routes.post("/audit/checkpoint")
+def make_checkpoint(router: TheRouter, _: Auditor) -> Response:
+    return answer(router.audit.checkpoint())
+
+
+@routes.get("/audit/unsettled", response_model=Page[Record])
+def list_unsettled(router: TheRouter, _: Auditor, page: Paging) -> Response:
+    return page.of(router.audit.unsettled())

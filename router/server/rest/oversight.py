@@ -1,5 +1,91 @@
 """Review, approvals and suspensions."""
 
+from functools import partial
+from typing import Annotated, Literal
+
+from fastapi import Depends, Response
+
+from router.model.changes import Proposal, ProposalState, Submission
+from router.model.governance import Approval, ApprovalState, Suspendable, Suspension
+from router.model.identity import Identity
 from router.server import exact
+from router.server.access import Admin, Approver, TheRouter, having
+from router.server.exact import answer
+from router.server.rest.lists import Body, Page, Paging, Text
 
 routes = exact.routes("oversight")
+Reviewer = Annotated[Identity, Depends(having("admin", "approver"))]
+
+
+class Consent(Body):
+    reason: str | None = None
+
+
+class Refusal(Body):
+    reason: str
+
+
+class NewSuspension(Body):
+    kind: Suspendable
+    name: Text
+    reason: str
+
+
+@routes.get("/proposals", response_model=Page[Proposal])
+def list_proposals(
+    router: TheRouter, _: Reviewer, page: Paging, state: Literal[ProposalState, "all"] = "pending"
+) -> Response:
+    return page.read(partial(router.review.list, None if state == "all" else state))
+
+
+@routes.get("/proposals/{id}", response_model=Proposal)
+def show_proposal(router: TheRouter, _: Reviewer, id: Text) -> Response:
+    return answer(router.review.show(id))
+
+
+@routes.post("/proposals/{id}/approve", response_model=Submission)
+def approve_proposal(router: TheRouter, who: Approver, id: Text) -> Response:
+    return answer(router.review.approve(id, actor=who.name))
+
+
+@routes.post("/proposals/{id}/reject", status_code=204)
+def reject_proposal(router: TheRouter, who: Approver, id: Text, body: Refusal) -> None:
+    router.review.reject(id, reason=body.reason, actor=who.name)
+
+
+@routes.get("/approvals", response_model=Page[Approval])
+def list_approvals(
+    router: TheRouter, _: Approver, page: Paging, state: Literal[ApprovalState, "all"] = "pending"
+) -> Response:
+    return page.read(partial(router.approvals.list, None if state == "all" else state))
+
+
+@routes.get("/approvals/{id}", response_model=Approval)
+def show_approval(router: TheRouter, who: Approver, id: Text) -> Response:
+    """With its exact request. Reading that is recorded."""
+    return answer(router.approvals.show(id, actor=who.name))
+
+
+@routes.post("/approvals/{id}/approve", response_model=Approval)
+def approve_call(router: TheRouter, who: Approver, id: Text, body: Consent | None = None) -> Response:
+    return answer(router.approvals.approve(id, actor=who.name, reason=body.reason if body else None))
+
+
+@routes.post("/approvals/{id}/reject", response_model=Approval)
+def reject_call(router: TheRouter, who: Approver, id: Text, body: Refusal) -> Response:
+    return answer(router.approvals.reject(id, actor=who.name, reason=body.reason))
+
+
+@routes.get("/suspensions", response_model=Page[Suspension])
+def list_suspensions(router: TheRouter, _: Admin, page: Paging) -> Response:
+    return page.of(router.suspensions.list())
+
+
+@routes.post("/suspensions", status_code=204)
+def suspend(router: TheRouter, who: Admin, body: NewSuspension) -> None:
+    router.suspensions.add(body.kind, body.name, reason=body.reason, actor=who.name)
+
+
+@routes.delete("/suspensions", status_code=204)
+def lift_suspension(router: TheRouter, who: Admin, kind: Suspendable, name: Text) -> None:
+    router.suspensions.lift(kind, name, actor=who.name)

@@ -1,0 +1,91 @@
+"""A spec or manifest from someone who may not use the server's files, network or secrets as their own."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from router.catalog import writing
+from router.ingest import ontologies, tracking
+from router.ingest.loading import Loaded, Loader
+from router.ingest.onboarding import Ingester
+from router.ingest.publishing import Wanted
+from router.ingest.reader import UPLOADS, is_url, locate, shown
+from router.ingest.sources import Source, Sources
+from router.ingest.tracking import SUBMITTED, Tracked
+from router.model.errors import InvalidArguments, InvalidManifest
+from router.model.results import OnboardReport
+from router.model.vocabulary import Vocabulary
+from router.openapi import is_spec, parse_document
+
+MANIFEST, SPEC = f"{UPLOADS}manifest", f"{UPLOADS}spec"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Submitted:
+    """Beside a manifest, `spec` or `url` takes the place of its `spec` key."""
+
+    manifest: str | None = None
+    spec: str | None = None
+    url: str | None = None
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if not all(one is None or isinstance(one, str) for one in (self.manifest, self.spec, self.url, self.name)):
+            raise InvalidArguments("A submission is made of texts.", hint="Decode a file before you pass it.")
+        if not (self.manifest or self.spec or self.url) or (self.spec and self.url):
+            hint = "A manifest may go with either, or alone if its `spec` is a URL."
+            raise InvalidArguments("Give either a spec's text or a URL.", hint=hint)
+        if self.url and not is_url(self.url):
+            raise InvalidArguments("The URL must begin with http:// or https://.", hint="Submit a file as its text.")
+        if self.spec and not (self.manifest or self.name):
+            raise InvalidArguments("A spec's text needs a name.", hint="Give `name`, or a manifest.")
+
+    def load(self, sources: Sources) -> Source:
+        spec = SPEC if self.spec else self.url and locate(self.url)
+        if not self.manifest:
+            if self.spec and not is_spec(parse_document(_bytes(self.spec), shown(SPEC))):
+                raise InvalidManifest("spec: it has no `openapi` or `swagger` key.", hint="Give an OpenAPI document.")
+            return sources.load(spec or "", self.name or None)
+        written = parse_document(_bytes(self.manifest), shown(MANIFEST), strict=True)
+        if not isinstance(written, dict) or is_spec(written):
+            raise InvalidManifest("manifest: it must be a mapping of manifest keys.", source=shown(MANIFEST), line=1)
+        given = {key: value for key, value in {"spec": spec, "name": self.name}.items() if value}
+        return sources.load_written(written | given, MANIFEST)
+
+
+def loader(ingester: Ingester, vocabulary: Vocabulary, spec: str | None = None) -> Loader:
+    uploads = {SPEC: _bytes(spec)} if spec else {}
+    reader = ingester.new_reader().confined(ingester.settings.server.allowed_spec_urls, uploads)
+    return Loader(reader, vocabulary, ingester.settings)
+
+
+def read(ingester: Ingester, given: Submitted, vocabulary: Vocabulary) -> tuple[Tracked, writing.Draft]:
+    """Stores nothing. Raises InvalidSpec."""
+    confined = loader(ingester, vocabulary, given.spec)
+    unit = Tracked(location=SUBMITTED, manifest=given.manifest, url=given.url), partial(given.load, confined.sources)
+    loaded = confined.load(unit)
+    if loaded.error:
+        raise loaded.error
+    assert loaded.draft
+    return replace(loaded.tracked, location=f"{SUBMITTED}{loaded.tracked.api}"), loaded.draft
+
+
+def submit(ingester: Ingester, given: Submitted, actor: str | None) -> OnboardReport:
+    wanted = ontologies.for_onboarding(ingester.home, ingester.catalog.current())
+    tracked, draft = read(ingester, given, wanted.vocabulary)
+    tracked, api = ingester.store(Loaded(tracked, draft), actor), draft.manifest.name
+    described = ingester.described(draft, tracked.version_id)
+    change = Wanted(versions={api: tracked.version_id}, documents=ingester.put(wanted), note=f"submit {api}")
+    done = ingester.submit(change, actor)
+    if given.spec:
+        # A sync of the API's earlier source would undo the upload.
+        with ingester.database.write() as connection:
+            writing.lock(connection)
+            tracking.forget_api(connection, api)
+    else:
+        ingester.track([tracked])
+    return OnboardReport(revision=done.revision, proposal=done.proposal, apis=(described,))
+
+
+def _bytes(text: str) -> bytes:
+    """A lone surrogate is left for the parser, which names its line."""
+    return text.encode(errors="surrogatepass")
