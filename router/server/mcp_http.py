@@ -1,15 +1,85 @@
-"""MCP over HTTP."""
+"""MCP over HTTP. It keeps no session, so that any replica can answer any request."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request, Response
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.concurrency import run_in_threadpool
+from starlette.types import Receive, Scope, Send
+
+from router.adapters import Dispatcher
+from router.model.errors import RouterError
+from router.model.serving import ServerSettings
+from router.server.access import trace_id_of
+from router.server.mcp_protocol import Context, create_server
+from router.server.problems import problem
+
+_PATH = "/mcp"
+_METADATA = "/.well-known/oauth-protected-resource"
+_TOOLBOX = "router.toolbox"
 
 
 def install(app: FastAPI) -> None:
-    """Serve /mcp."""
+    """Serve /mcp, and the RFC 9728 document that says where its tokens come from."""
+    endpoint: Any = _Endpoint()
+    app.add_route(_PATH, endpoint, include_in_schema=False)
+    app.add_api_route(_METADATA + _PATH, _metadata, include_in_schema=False)
 
 
 @asynccontextmanager
 async def running(app: FastAPI) -> AsyncIterator[None]:
-    yield
+    # Host and Origin are checked by `Guards`, for every route alike.
+    app.state.mcp = StreamableHTTPSessionManager(
+        create_server(_open), stateless=True, json_response=True, max_request_body_size=_settings(app).max_request_bytes
+    )
+    async with app.state.mcp.run():
+        yield
+
+
+class _Endpoint:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        state, headers = request.app.state, request.headers
+        try:
+            identity = await run_in_threadpool(state.doorkeeper.admit, headers.get("authorization"), "agent")
+            scope[_TOOLBOX] = state.router.toolbox(
+                identity.caller, run_id=headers.get("router-run-id"), trace_id=trace_id_of(headers.get("traceparent"))
+            )
+        except RouterError as error:
+            await _refusal(request, error)(scope, receive, send)
+        else:
+            await state.mcp.handle_request(scope, receive, send)
+
+
+async def _open(context: Context) -> tuple[Dispatcher, bytes]:
+    assert context.request is not None
+    return Dispatcher(context.request.scope[_TOOLBOX]), await context.request.body()
+
+
+def _refusal(request: Request, error: RouterError) -> Response:
+    response = problem(error)
+    if response.status_code in (401, 403):
+        cause = "insufficient_scope" if response.status_code == 403 else "invalid_token"
+        told = f'error="{cause}", ' if "authorization" in request.headers else ""
+        response.headers["WWW-Authenticate"] = f'Bearer {told}resource_metadata="{_base(request)}{_METADATA}{_PATH}"'
+    return response
+
+
+async def _metadata(request: Request) -> dict[str, Any]:
+    oidc = _settings(request.app).oidc
+    return {
+        "resource": _base(request) + _PATH,
+        "resource_name": "kg-api-router",
+        "bearer_methods_supported": ["header"],
+        **({"authorization_servers": [oidc.issuer]} if oidc else {}),
+    }
+
+
+def _base(request: Request) -> str:
+    return (_settings(request.app).public_url or str(request.base_url)).rstrip("/")
+
+
+def _settings(app: FastAPI) -> ServerSettings:
+    return app.state.router._services.settings.server  # type: ignore[no-any-return]
