@@ -6,6 +6,7 @@ import pytest
 
 from router import Caller, Router
 from tests.support.bank import Bank, refused
+from tests.support.keys import Authority
 from tests.support.provider import hang_up, reply
 from tests.support.server import serving
 
@@ -111,3 +112,13 @@ def test_an_unsafe_connection_is_refused_before_it_is_made(tmp_path):
         Router.connect("http://router.invalid", "token")
     with refused("invalid_settings", "CA"):
         Router.connect("https://127.0.0.1", "token", ca=tmp_path / "none.pem")
+
+
+def test_a_private_ca_is_trusted_only_when_given(bank, tmp_path):
+    authority = Authority(tmp_path)
+    server = bank.provider("router", authority.server(mutual=False)).answers(reply({"id": "a", "text": "Hello"}))
+    with Router.connect(server.origin, "token", ca=bank.write("ca.pem", authority.certificate)) as router:
+        assert router.toolbox().describe("a").text == "Hello"
+    with Router.connect(server.origin, "token") as router, refused("upstream_failed"):
+        router.toolbox().call_api("a/pay")
+    assert len(server.requests) == 1
