@@ -70,7 +70,7 @@ class Issuer:
             except InvalidKeyIdError:
                 claims = jwt.decode(token, self._key_set(_REFETCH_AFTER_S), _ALGORITHMS).claims
             jwt.JWTClaimsRegistry(now=int(self._now()), leeway=_LEEWAY_S, **wanted).validate(claims)
-        except (JoseError, ValueError, TypeError, LookupError, AttributeError):
+        except (JoseError, ValueError, TypeError, LookupError, AttributeError, RecursionError):
             return None
         return claims
 

@@ -28,9 +28,7 @@ _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 
 class InternalError(RouterError):
     code = "internal_error"
-    default_hint = (
-        "Give an operator the `trace_id`. Check whether a write was applied before repeating it."
-    )
+    default_hint = "Give an operator the `trace_id`. Check whether a write was applied before repeating it."
 
 
 class Draining(RouterError):
@@ -44,7 +42,7 @@ class Metrics:
     def __init__(self, readiness: Readiness) -> None:
         self.registry = CollectorRegistry()
         own: dict[str, Any] = {"namespace": "router", "registry": self.registry}
-        timed = own | {"buckets": _BUCKETS}
+        timed: dict[str, Any] = own | {"buckets": _BUCKETS}
         ProcessCollector(registry=self.registry)
         Gauge("requests_in_flight", "Requests being served.", **own).set_function(lambda: readiness.in_flight)
         self._requests = Counter("requests", "Requests answered.", ["method", "route", "status"], **own)

@@ -103,7 +103,7 @@ def _drain(readiness: Readiness, for_s: float) -> None:
 def _listen(host: str, port: int) -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.create_server(address[:2], family=family, backlog=2048)  # type: ignore[arg-type]
+        listener = socket.create_server(address[:2], family=family, backlog=2048)
     except (OSError, ValueError, OverflowError) as error:
         cause = os.strerror(number) if (number := getattr(error, "errno", 0) or 0) > 0 else error
         hint = "Give another --port (0 takes a free one), or a --host that is this machine's."
