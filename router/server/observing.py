@@ -79,7 +79,7 @@ class Observer:
         parent = TraceContextTextMapPropagator().extract({"traceparent": Headers(scope=scope).get("traceparent", "")})
         with tracing.span(method, "SERVER", parent) as attributes:
             status = await self._serve(scope, receive, send)
-            route, seconds = getattr(scope.get("route"), "path", "other"), time.monotonic() - started
+            route, seconds = _route(scope), time.monotonic() - started
             trace.get_current_span().update_name(f"{method} {route}")
             attributes |= {"http.request.method": method, "http.route": route, "http.response.status_code": status}
             attributes["error.type"] = str(status) if status >= 500 else None
@@ -110,6 +110,12 @@ class Observer:
         finally:
             self._readiness.in_flight -= counts
         return status or 499
+
+
+def _route(scope: Scope) -> str:
+    """FastAPI notes only its own routes. A plain one that has no parameter and is no mount is its own template."""
+    plain = "endpoint" in scope and not scope.get("path_params") and "app_root_path" not in scope
+    return str(getattr(scope.get("route"), "path", scope["path"] if plain else "other"))
 
 
 def _turn_away() -> ASGIApp:
