@@ -27,7 +27,7 @@ def serve(
     tls_certificate: Annotated[Path | None, typer.Option(help="Serve HTTPS with this PEM chain.")] = None,
     tls_key: Annotated[Path | None, typer.Option(help="Its private key, unless that file holds it.")] = None,
 ) -> None:
-    """Serve REST, MCP and SPARQL until SIGTERM or Ctrl-C."""
+    """Serve REST, MCP, SPARQL and the console until SIGTERM or Ctrl-C."""
     require_server()
     from router.server import telemetry
     from router.server.running import first_key, running, stop_signal

@@ -6,10 +6,12 @@ from importlib.metadata import version
 
 from anyio import to_thread
 from fastapi import FastAPI
+from fastapi.responses import RedirectResponse
 
 from router.facade.router import Router
 from router.server import mcp_http, observing, problems, sparql
 from router.server.access import Doorkeeper
+from router.server.console import create_console
 from router.server.guards import Guards
 from router.server.readiness import Readiness
 from router.server.rest import audit, catalog, oversight, tools
@@ -41,6 +43,8 @@ def create_app(router: Router) -> FastAPI:
     for module in (tools, catalog, oversight, audit, sparql):
         app.include_router(module.routes)
     mcp_http.install(app)
+    app.mount("/console", create_console(app))
+    app.add_api_route("/", lambda: RedirectResponse("/console/catalog"), include_in_schema=False)
     app.add_middleware(Guards, settings=router._services.settings.server)
     observing.install(app)
     return app

@@ -34,3 +34,17 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < ends
         time.sleep(0.01)
+
+
+@contextmanager
+def signed_in(served, *roles, name=None):
+    """A client with a console session. `submit(path, **fields)` posts a form with its token."""
+    with httpx.Client(base_url=served.url, trust_env=False, verify=False, follow_redirects=True) as client:
+
+        def submit(path, page="/console/sign-in", files=None, **fields):
+            csrf = re.search(r'name="csrf" value="([^"]+)"', client.get(page).text)[1]
+            return client.post(path, data={"csrf": csrf, **fields}, files=files)
+
+        submit("/console/sign-in", key=served.token(*roles, name=name), next="/console/sync")
+        client.submit = partial(submit, page="/console/sync")
+        yield client

@@ -1,0 +1,5 @@
+"""Audit."""
+
+from fastapi import APIRouter
+
+routes = APIRouter()

@@ -1,0 +1,5 @@
+"""Catalog."""
+
+from fastapi import APIRouter
+
+routes = APIRouter()

@@ -1,0 +1,5 @@
+"""Onboard."""
+
+from fastapi import APIRouter
+
+routes = APIRouter()

@@ -1,0 +1,122 @@
+"""What every page depends on: the person signed in, their role, the form's token, and the templates."""
+
+import hmac
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from fastapi import Depends, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from router.facade.router import Router
+from router.model import exactjson
+from router.model.caller import Caller
+from router.model.errors import Denied, Unauthenticated
+from router.model.identity import Identity, Role
+from router.server.access import Doorkeeper
+from router.server.console import cookies
+
+STAFF: tuple[Role, ...] = ("admin", "approver", "auditor")
+_MENU: tuple[tuple[str, str, tuple[Role, ...]], ...] = (
+    ("catalog", "Catalog", STAFF),
+    ("try", "Try", ("admin",)),
+    ("onboard", "Onboard", ("admin",)),
+    ("review", "Review", ("admin", "approver")),
+    ("audit", "Audit", ("auditor",)),
+    ("sync", "Sync", STAFF),
+    ("sparql", "SPARQL", STAFF),
+)
+
+
+def link(*segments: object, **query: object) -> str:
+    """A page's address. Ids hold slashes, so they go in the query."""
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    path = "/".join([cookies.ROOT, *(quote(str(segment), safe="") for segment in segments)])
+    return f"{path}?{urlencode(given, doseq=True, errors='replace')}" if given else path
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals["link"] = link
+_TEMPLATES.filters["json"] = lambda value: exactjson.text(value, indent=2)
+_TEMPLATES.filters["number"] = "{:,}".format
+_TEMPLATES.filters["time"] = lambda moment: f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
+
+
+def render(request: Request, template: str, values: Mapping[str, Any], *, status: int = 200) -> Response:
+    """Only values that are known to be safe may go to the templates as markup: there are none."""
+    identity, path = getattr(request.state, "identity", None), request.url.path.removeprefix(cookies.ROOT)
+    shared = {
+        "identity": identity,
+        "csrf": getattr(request.state, "csrf", ""),
+        "environment": request.app.state.router.environment,
+        "menu": [(name, label) for name, label, roles in _MENU if identity and identity.roles.intersection(roles)],
+        "section": path.strip("/").partition("/")[0],
+    }
+    page = _TEMPLATES.get_template(template).render({**shared, **values})
+    return HTMLResponse(page.encode(errors="replace"), status)
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One request by someone who is signed in and has the role."""
+
+    request: Request
+    router: Router
+    identity: Identity
+
+    def page(self, template: str, *, status: int = 200, **values: Any) -> Response:
+        return render(self.request, template, values, status=status)
+
+    def go(self, *segments: object, **query: object) -> Response:
+        return RedirectResponse(link(*segments, **query), 303)
+
+
+def visiting(*roles: Role) -> Callable[[Request], Awaitable[Visit]]:
+    async def visit(request: Request) -> Visit:
+        doorkeeper: Doorkeeper = request.app.state.doorkeeper
+        if (session := cookies.read(request, cookies.SESSION)) is None:
+            raise Unauthenticated("Nobody is signed in.")
+        identity = await run_in_threadpool(_identity, doorkeeper, session)
+        request.state.identity, request.state.csrf = identity, session["csrf"]
+        doorkeeper.allow(identity, *roles)
+        if request.method != "GET":
+            await check_form(request, session["csrf"])
+        return Visit(request, request.app.state.router, identity)
+
+    return visit
+
+
+async def check_form(request: Request, expected: str) -> None:
+    given = (await request.form()).get("csrf")
+    if not isinstance(given, str) or not hmac.compare_digest(given.encode(errors="replace"), expected.encode()):
+        raise Denied("This form is out of date, or came from another site.", hint="Load the page again.")
+
+
+def _identity(doorkeeper: Doorkeeper, session: Mapping[str, Any]) -> Identity:
+    """A key is verified at each request, so that revoking it ends its sessions."""
+    if "key" in session:
+        return doorkeeper.authenticator.identify(session["key"])
+    return Identity(
+        name=session["name"],
+        roles=frozenset(session["roles"]),
+        caller=Caller(agent="console", user=session["name"]),
+        expires_at=datetime.fromtimestamp(session["until"], UTC),
+    )
+
+
+AnyStaff = Annotated[Visit, Depends(visiting(*STAFF))]
+AsAdmin = Annotated[Visit, Depends(visiting("admin"))]
+AsApprover = Annotated[Visit, Depends(visiting("approver"))]
+AsReviewer = Annotated[Visit, Depends(visiting("admin", "approver"))]
+AsAuditor = Annotated[Visit, Depends(visiting("auditor"))]

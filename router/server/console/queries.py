@@ -1,0 +1,5 @@
+"""SPARQL."""
+
+from fastapi import APIRouter
+
+routes = APIRouter()

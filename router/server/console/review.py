@@ -1,0 +1,68 @@
+"""Review: versions and calls that wait for a person."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, Query, Response
+
+from router.model.errors import RouterError
+from router.server.console.pages import AsApprover, AsReviewer, Visit
+from router.server.problems import status_of
+
+routes = APIRouter(prefix="/review")
+_PAGE = 50
+Verdict = Annotated[Literal["approve", "reject"], Form()]
+Reason = Annotated[str, Form()]
+
+
+@routes.get("")
+def waiting(visit: AsReviewer, decided: bool = False, offset: Annotated[int, Query(ge=0, le=10**6)] = 0) -> Response:
+    state = None if decided else "pending"
+    proposals = visit.router.review.list(state, limit=_PAGE + 1, offset=offset)
+    calls = visit.router.approvals.list(state, limit=_PAGE + 1, offset=offset)
+    more = offset + _PAGE if max(len(proposals), len(calls)) > _PAGE else None
+    return visit.page("review.html", proposals=proposals[:_PAGE], calls=calls[:_PAGE], decided=decided, more=more)
+
+
+@routes.get("/changes/{proposal_id}")
+def change(visit: AsReviewer, proposal_id: str) -> Response:
+    return _change(visit, proposal_id, None)
+
+
+@routes.post("/changes/{proposal_id}")
+def decide_change(visit: AsApprover, proposal_id: str, verdict: Verdict, reason: Reason = "") -> Response:
+    try:
+        if verdict == "approve":
+            visit.router.review.approve(proposal_id, actor=visit.identity.name)
+        else:
+            visit.router.review.reject(proposal_id, actor=visit.identity.name, reason=reason)
+    except RouterError as error:
+        return _change(visit, proposal_id, error)
+    return visit.go("review", "changes", proposal_id)
+
+
+@routes.get("/calls/{approval_id}")
+def call(visit: AsApprover, approval_id: str) -> Response:
+    return _call(visit, approval_id, None)
+
+
+@routes.post("/calls/{approval_id}")
+def decide_call(visit: AsApprover, approval_id: str, verdict: Verdict, reason: Reason = "") -> Response:
+    approvals, actor = visit.router.approvals, visit.identity.name
+    try:
+        if verdict == "approve":
+            approvals.approve(approval_id, actor=actor, reason=reason.strip() or None)
+        else:
+            approvals.reject(approval_id, actor=actor, reason=reason)
+    except RouterError as error:
+        return _call(visit, approval_id, error)
+    return visit.go("review", "calls", approval_id)
+
+
+def _change(visit: Visit, proposal_id: str, error: RouterError | None) -> Response:
+    proposal = visit.router.review.show(proposal_id)
+    return visit.page("change.html", status=status_of(error) if error else 200, proposal=proposal, error=error)
+
+
+def _call(visit: Visit, approval_id: str, error: RouterError | None) -> Response:
+    approval = visit.router.approvals.show(approval_id, actor=visit.identity.name)
+    return visit.page("call.html", status=status_of(error) if error else 200, approval=approval, error=error)

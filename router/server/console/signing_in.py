@@ -1,0 +1,149 @@
+"""Signing in with a key, or through OIDC's authorization code flow with PKCE."""
+
+import hashlib
+import re
+import secrets
+from base64 import b64encode, urlsafe_b64encode
+from typing import Annotated, Any
+from urllib.parse import quote_plus, urlencode
+
+from fastapi import APIRouter, Form, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import RedirectResponse
+
+from router.facade.keys import PREFIX
+from router.model import exactjson
+from router.model.errors import Denied, NotFound, RouterError
+from router.model.identity import Identity
+from router.server.authentication import Issuer
+from router.server.console import cookies
+from router.server.console.pages import STAFF, AnyStaff, check_form, link, render
+from router.transport import TransportError
+
+routes = APIRouter()
+_SESSION_S = 8 * 3600
+_SIGNING_IN_S = 1800
+
+
+@routes.get("/sign-in")
+def form(request: Request, next: str = "") -> Response:
+    return _form(request, next, None)
+
+
+@routes.post("/sign-in")
+async def with_key(request: Request, key: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "") -> Response:
+    doorkeeper, key = request.app.state.doorkeeper, key.strip()
+    try:
+        await check_form(request, _begun(request)["csrf"])
+        identity = (
+            await run_in_threadpool(request.app.state.router.keys.verify, key) if key.startswith(PREFIX) else None
+        )
+        if identity is None:
+            raise Denied("That key is unknown, expired or revoked.", hint="`router keys create` issues one.")
+        return _signed_in(request, doorkeeper.allow(identity, *STAFF), {"key": key}, next)
+    except RouterError as error:
+        return _form(request, next, error)
+
+
+@routes.get("/sign-in/oidc")
+def to_issuer(request: Request, next: str = "") -> Response:
+    issuer, begun = _issuer(request), {name: secrets.token_urlsafe(32) for name in ("csrf", "nonce", "verifier")}
+    query = {
+        "response_type": "code",
+        "client_id": issuer.settings.client_id,
+        "redirect_uri": _callback(request),
+        "scope": "openid profile",
+        "state": begun["csrf"],
+        "nonce": begun["nonce"],
+        "code_challenge": urlsafe_b64encode(hashlib.sha256(begun["verifier"].encode()).digest()).decode().rstrip("="),
+        "code_challenge_method": "S256",
+    }
+    endpoint = issuer.endpoint("authorization_endpoint")
+    response = RedirectResponse(f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}", 303)
+    cookies.write(request, response, cookies.SIGNING_IN, begun | {"next": _inside(next)}, for_s=_SIGNING_IN_S)
+    return response
+
+
+@routes.get("/sign-in/callback")
+def from_issuer(request: Request, code: str = "", state: str = "") -> Response:
+    try:
+        issuer, begun = _issuer(request), _begun(request)
+        if not code or "verifier" not in begun or not secrets.compare_digest(state.encode(), begun["csrf"].encode()):
+            raise _refused("it was cancelled, or did not begin here")
+        claims = issuer.claims(_id_token(request, issuer, code, begun["verifier"]), issuer.settings.client_id or "")
+        if not claims or claims.get("nonce") != begun["nonce"] or not (identity := issuer.identity(claims, None)):
+            raise _refused("the provider's token does not hold")
+        request.app.state.doorkeeper.allow(identity, *STAFF)
+        return _signed_in(request, identity, {"name": identity.name, "roles": sorted(identity.roles)}, begun["next"])
+    except RouterError as error:
+        return _form(request, "", error)
+
+
+@routes.post("/sign-out")
+def sign_out(visit: AnyStaff) -> Response:
+    response = visit.go("sign-in")
+    cookies.clear(response, cookies.SESSION)
+    return response
+
+
+def _form(request: Request, next: str, error: RouterError | None) -> Response:
+    issuer, csrf = request.app.state.doorkeeper.authenticator.issuer, secrets.token_urlsafe(32)
+    values = {"csrf": csrf, "next": _inside(next), "error": error, "oidc": bool(issuer and issuer.settings.client_id)}
+    response = render(request, "sign_in.html", values, status=403 if error else 200)
+    cookies.write(request, response, cookies.SIGNING_IN, {"csrf": csrf}, for_s=_SIGNING_IN_S)
+    return response
+
+
+def _signed_in(request: Request, identity: Identity, session: dict[str, Any], next: str) -> Response:
+    """A session lasts no longer than the key or the token that began it."""
+    response = RedirectResponse(_inside(next), 303)
+    left_s = (identity.expires_at - request.app.state.router._services.clock.now()).total_seconds()
+    session["csrf"] = secrets.token_urlsafe(32)
+    cookies.write(request, response, cookies.SESSION, session, for_s=min(_SESSION_S, int(left_s)))
+    cookies.clear(response, cookies.SIGNING_IN)
+    return response
+
+
+def _id_token(request: Request, issuer: Issuer, code: str, verifier: str) -> str:
+    services, settings = request.app.state.router._services, issuer.settings
+    fields = {"grant_type": "authorization_code", "code": code, "code_verifier": verifier}
+    fields |= {"redirect_uri": _callback(request), "client_id": settings.client_id or ""}
+    headers = [("Content-Type", "application/x-www-form-urlencoded")]
+    if settings.client_secret:
+        pair = f"{quote_plus(fields['client_id'])}:{quote_plus(services.credentials.read(settings.client_secret))}"
+        headers.append(("Authorization", f"Basic {b64encode(pair.encode()).decode()}"))
+    try:
+        url, body = issuer.endpoint("token_endpoint"), urlencode(fields).encode()
+        reply = services.transport.send("POST", url, headers=headers, body=body, timeout_s=10, max_bytes=1_000_000)
+        return str(exactjson.loads(reply.body)["id_token"])
+    except (TransportError, ValueError, LookupError, TypeError):
+        raise _refused("the provider gave no token") from None
+
+
+def _begun(request: Request) -> dict[str, Any]:
+    if (begun := cookies.read(request, cookies.SIGNING_IN)) is None:
+        raise _refused("the page was open too long, or cookies are off")
+    return begun
+
+
+def _issuer(request: Request) -> Issuer:
+    issuer: Issuer | None = request.app.state.doorkeeper.authenticator.issuer
+    if issuer is None or not issuer.settings.client_id:
+        raise NotFound("Single sign-on is not set up.", hint="Use a key, or set `client_id` under [server.oidc].")
+    return issuer
+
+
+def _callback(request: Request) -> str:
+    public = request.app.state.router._services.settings.server.public_url
+    return f"{public or f'{request.url.scheme}://{request.url.netloc}'}{link('sign-in', 'callback')}"
+
+
+def _inside(address: str) -> str:
+    """Never another site."""
+    return (
+        address if re.fullmatch(rf"{cookies.ROOT}/[\w-][\w/%.?=&+~-]{{0,1000}}", address, re.ASCII) else link("catalog")
+    )
+
+
+def _refused(cause: str) -> Denied:
+    return Denied(f"Signing in failed: {cause}.", hint="Try again.")

@@ -1,0 +1,70 @@
+"""The console as one application, mounted at /console."""
+
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from router.model.errors import InvalidArguments, NotFound, RouterError, Unauthenticated
+from router.server.console import audit, catalog, onboarding, queries, review, signing_in, syncs, trying
+from router.server.console.pages import link, render
+from router.server.problems import status_of
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; frame-ancestors 'none'; "
+        "base-uri 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+
+
+def create_console(server: FastAPI) -> FastAPI:
+    app = FastAPI(
+        openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
+    )
+    app.state = server.state
+    for module in (signing_in, catalog, trying, onboarding, review, audit, syncs, queries):
+        app.include_router(module.routes)
+    app.add_api_route("/", lambda: RedirectResponse(link("catalog")))
+    app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    for kind in (RouterError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _error_page)
+    app.add_middleware(_Hardened)
+    return app
+
+
+def _error_page(request: Request, error: Exception) -> Response:
+    if isinstance(error, Unauthenticated):
+        back = f"{request.url.path}?{request.url.query}".rstrip("?") if request.method == "GET" else None
+        return RedirectResponse(link("sign-in", next=back), 303)
+    if isinstance(error, HTTPException):
+        kind = NotFound if error.status_code == 404 else InvalidArguments
+        shown = kind(
+            "There is no such page." if kind is NotFound else f"{error.detail}.", hint="Choose one from the menu."
+        )
+        return render(request, "error.html", {"error": shown}, status=error.status_code)
+    if not isinstance(error, RouterError):
+        error = InvalidArguments("A field is missing, or holds something unexpected.", hint="Go back and correct it.")
+    return render(request, "error.html", {"error": error}, status=status_of(error))
+
+
+class _Hardened:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.update(_HEADERS)
+                headers["Cache-Control"] = "no-cache" if "etag" in headers else "no-store"
+            await send(message)
+
+        await self._app(scope, receive, with_headers)

@@ -1,0 +1,5 @@
+"""Try."""
+
+from fastapi import APIRouter
+
+routes = APIRouter()
