@@ -7,7 +7,9 @@ from router.model.identity import Role
 from router.server.app import create_app
 from tests.support.server import serving
 
-PUBLIC = {"/healthz", "/readyz", "/openapi.json", "/.well-known/oauth-protected-resource/mcp"}
+PUBLIC = {"/", "/healthz", "/readyz", "/openapi.json", "/.well-known/oauth-protected-resource/mcp"}
+CONSOLE = "/console"
+"""It takes sessions, not tokens. tests/console/test_frame.py walks its routes."""
 CHECKED_INSIDE = {"/mcp": {"agent"}}
 """Routes that ask the doorkeeper themselves, and so declare no role."""
 
@@ -18,7 +20,8 @@ def declared(dependant):
 
 
 def test_every_route_refuses_no_token_a_bad_one_and_each_wrong_role(bank):
-    routes = [route for route in iter_route_contexts(create_app(bank.router).routes) if route.path not in PUBLIC]
+    left_out = {*PUBLIC, CONSOLE}
+    routes = [route for route in iter_route_contexts(create_app(bank.router).routes) if route.path not in left_out]
     assert {"/mcp", "/sparql", "/metrics", "/v1/call"} <= {route.path for route in routes}
     got, wanted = {}, {}
     with serving(bank.router) as served:

@@ -1,7 +1,9 @@
 """The real server on loopback, in a thread, over a bank's router."""
 
+import re
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import httpx
 

@@ -94,6 +94,7 @@ def visiting(*roles: Role) -> Callable[[Request], Awaitable[Visit]]:
             await check_form(request, session["csrf"])
         return Visit(request, request.app.state.router, identity)
 
+    visit.roles = roles  # type: ignore[attr-defined]
     return visit
 
 
