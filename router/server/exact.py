@@ -54,7 +54,7 @@ def marked(result: type) -> Any:
 
 @cache
 def _marked(result: Any) -> Any:
-    types = ("types", list[typed.Mark], field(default_factory=list))
+    types: Any = ("types", list[typed.Mark], field(default_factory=list))
     name, about = f"Typed{result.__name__}", {"__doc__": result.__doc__}
     return make_dataclass(name, [types], bases=(result,), namespace=about, frozen=True, kw_only=True)
 
