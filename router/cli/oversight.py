@@ -83,8 +83,10 @@ def _say(approval: Approval, as_json: bool) -> None:
         say_json(approval)
         return
     who = f"{approval.agent} for {approval.user}" if approval.user else approval.agent
-    say(f"{approval.id} is {approval.state}: {approval.operation} (version {approval.version}), by {who}.")
+    say(f"{approval.id} is {approval.state}: {approval.operation} (version {approval.version}), requested by {who}.")
     say(f"Why: {approval.why}.")
+    if approval.decided_by:
+        say(f"Decided by {approval.decided_by}" + (f": {approval.reason}" if approval.reason else "."))
     if approval.state in ("pending", "approved"):
         say(f"It expires at {approval.expires_at:%F %T} UTC.")
 

@@ -46,9 +46,8 @@ class ApiKeys:
     ) -> tuple[ApiKey, str]:
         """The key and its token, which cannot be had again. `name` is the agent's, or the person's."""
         services, now = self._services, self._services.clock.now()
+        _check(name, roles)
         caller = Caller(agent=name, user=user, roles=set(caller_roles), attributes=attributes or {})
-        if isinstance(roles, str) or not roles or not set(roles) <= set(get_args(Role)):
-            raise InvalidArguments("A key needs one or more roles.", hint=f"Give some of {', '.join(get_args(Role))}.")
         key = ApiKey(
             id=secrets.token_hex(6),
             name=name,
@@ -109,6 +108,16 @@ class ApiKeys:
     def _hash(self, token: str, body: bytes) -> str:
         """Keyed, and over the grants too, so that writing to the database makes no key and widens none."""
         return self._services.audit.pseudonym(f"{token} {hashlib.sha256(body).hexdigest()}")
+
+
+def _check(name: str, roles: Collection[str]) -> None:
+    if not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise InvalidArguments("A key's name must be printable text, not empty.", hint="Name its agent or person.")
+    hint = f"Give some of {', '.join(get_args(Role))}."
+    if isinstance(roles, str) or not roles:
+        raise InvalidArguments("A key needs a list of one or more roles.", hint=hint)
+    if unknown := [role for role in roles if role not in get_args(Role)]:
+        raise InvalidArguments(f"{unknown[0]!r} is not among a key's roles.", hint=hint)
 
 
 def _key_of(row: Any) -> ApiKey:

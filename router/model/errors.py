@@ -191,6 +191,20 @@ class AgentFailed(RouterError):
     default_hint = "Check the model's settings, or ask a narrower question."
 
 
+class InternalError(RouterError):
+    """The server failed in a way that no other error describes."""
+
+    code = "internal_error"
+    default_hint = "Give an operator the `trace_id`. Check whether a write was applied before repeating it."
+
+
+class Draining(RouterError):
+    """The replica is stopping, and takes no new request."""
+
+    code = "draining"
+    default_hint = "Nothing was done. Send it again, for another replica to take."
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest known name; empty if none is near."""
     by_folded = {name.casefold(): name for name in known}

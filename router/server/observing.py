@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from router.model import tracing
-from router.model.errors import RouterError
+from router.model.errors import Draining, InternalError
 from router.model.results import Attempt
 from router.server.access import Staff
 from router.server.guards import PROBES
@@ -24,16 +24,6 @@ from router.server.readiness import Readiness
 
 _log = logging.getLogger("router.server")
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
-
-
-class InternalError(RouterError):
-    code = "internal_error"
-    default_hint = "Give an operator the `trace_id`. Check whether a write was applied before repeating it."
-
-
-class Draining(RouterError):
-    code = "draining"
-    default_hint = "Nothing was done. Send it again, for another replica to take."
 
 
 class Metrics:

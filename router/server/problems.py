@@ -82,12 +82,19 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> Response:
+        # FastAPI leaves a body unparsed when its media type is not JSON.
+        if isinstance(error.body, bytes):
+            hint = "Send `Content-Type: application/json`."
+            return problem(InvalidArguments("The body is not declared as JSON.", hint=hint))
         causes = (f"`{'.'.join(map(str, one['loc']))[:100]}`: {_cause(one)}" for one in error.errors()[:5])
         return problem(InvalidArguments(f"{'; '.join(causes)}.", hint="/openapi.json describes each request."))
 
     @app.exception_handler(HTTPException)
     async def unrouted(_: Request, error: HTTPException) -> Response:
-        kind = NotFound if error.status_code == 404 else InvalidArguments
-        response = problem(kind(f"{error.detail}.", hint="/openapi.json lists the routes."), error.status_code)
+        refusal: RouterError = InvalidArguments(f"{error.detail}.", hint="/openapi.json lists the routes.")
+        if error.status_code == 404:
+            hint = "/openapi.json lists the routes. `Router.connect` takes the server's address without /v1 or /mcp."
+            refusal = NotFound("The server has no such route.", hint=hint)
+        response = problem(refusal, error.status_code)
         response.headers.update(error.headers or {})
         return response

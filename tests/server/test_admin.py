@@ -3,7 +3,8 @@ import re
 
 import pytest
 
-from tests.support.bank import EVERYONE, PAY, QUOTE, Bank, spec
+from router import Router
+from tests.support.bank import EVERYONE, PAY, QUOTE, Bank, refused, spec
 from tests.support.server import serving
 
 
@@ -62,3 +63,18 @@ def test_odd_input_is_never_a_server_error(served, odd):
             body = named and dict.fromkeys(document["components"]["schemas"][named[1]]["properties"], odd)
             for query in [{}, *({one["name"]: odd} for one in route.get("parameters", ()) if one["in"] == "query")]:
                 assert served.http.request(method, url, params=query, json=body).status_code < 500, (url, query)
+
+
+def test_a_body_that_is_not_declared_as_json_is_told_so(served):
+    assert "Content-Type" in served.http.post("/v1/rollbacks", content='{"api": "quotes"}').json()["hint"]
+
+
+def test_connecting_to_a_route_and_not_the_server_is_explained(served):
+    with Router.connect(f"{served.url}/v1", served.token("agent")) as remote, refused("not_found", "without /v1"):
+        remote.toolbox().find("price")
+
+
+@pytest.mark.parametrize(("name", "role", "words"), [("", "agent", "key's name"), ("ann", "boss", "'boss'")])
+def test_a_bad_key_names_its_fault(served, name, role, words):
+    with refused("invalid_arguments", words):
+        served.router.keys.create(name, roles=[role], actor="operator")
