@@ -9,7 +9,6 @@ import msgspec
 
 from router.model import exactjson, typed
 from router.model.errors import InvalidArguments, RouterError
-from router.model.graph import QueryLimit
 from router.model.results import Attempt, Step
 
 T = TypeVar("T")
@@ -34,7 +33,7 @@ def decode(body: bytes, kind: type[T]) -> T:
 def error_of(body: bytes) -> RouterError:
     """From problem details. Raises ValueError if they are not the router's."""
     problem = _restored(body)
-    kinds: list[type[RouterError]] = [QueryLimit, *_kinds(RouterError)]
+    kinds: list[type[RouterError]] = [*_kinds(RouterError)]
     try:
         details = {name: _convert(value, _DETAILS.get(name, Any)) for name, value in problem["details"].items()}
         # A subclass that shares its parent's code comes after it.

@@ -12,8 +12,8 @@ from rdflib.namespace import SH
 from router.graph.terms import term, written
 from router.graph.views import is_catalog
 from router.model import iris
-from router.model.errors import InvalidOntology, NotFound
-from router.model.graph import QueryLimit, ShapeFinding, ShapeReport
+from router.model.errors import InvalidOntology, NotFound, QueryLimit
+from router.model.graph import ShapeFinding, ShapeReport
 
 
 def validate(store: Store, api: str | None, *, restricted: bool, most: int) -> ShapeReport:

@@ -14,8 +14,8 @@ from typing import Any
 import pyoxigraph
 
 from router.graph.terms import PREFIXES
-from router.model.errors import StoreUnavailable
-from router.model.graph import GraphSettings, QueryLimit
+from router.model.errors import QueryLimit, StoreUnavailable
+from router.model.graph import GraphSettings
 
 Reply = tuple[dict[str, Any], bytes]
 _START_S = 120

@@ -79,6 +79,13 @@ class InvalidQuery(RouterError):
     default_hint = "Write a SELECT, ASK, CONSTRUCT or DESCRIBE query; ontology/queries has examples."
 
 
+class QueryLimit(RouterError):
+    """A query was stopped. `limit` says by what: `time`, `memory`, `size` or `workers`."""
+
+    code = "query_limit"
+    default_hint = "Narrow the query: join its patterns on shared variables, and add a LIMIT."
+
+
 class UnknownOperation(RouterError):
     """No operation or capability has that name, for this caller."""
 

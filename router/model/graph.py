@@ -6,7 +6,6 @@ from typing import Any, Protocol
 
 from pydantic import Field
 
-from router.model.errors import RouterError
 from router.model.strict import Strict
 
 RESULT_FORMATS = {
@@ -35,13 +34,6 @@ class GraphSettings(Strict):
     views_kept: int = Field(default=32, ge=2)
     max_validated: int = Field(default=5000, ge=1)
     """The most operations in one SHACL validation."""
-
-
-class QueryLimit(RouterError):
-    """A query was stopped. `limit` says by what: `time`, `memory`, `size` or `workers`."""
-
-    code = "query_limit"
-    default_hint = "Narrow the query: join its patterns on shared variables, and add a LIMIT."
 
 
 @dataclass(frozen=True, kw_only=True)
