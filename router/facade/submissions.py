@@ -1,17 +1,26 @@
 """Onboarding for those who are not trusted with the server itself: `router.submissions`."""
 
+import base64
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from router.facade.services import Services
+from router.gateway.mapping import NoData, Translation, checked_inputs
 from router.ingest import ontologies, submitting
 from router.ingest.submitting import Submitted
+from router.model import exactjson
 from router.model.errors import InvalidArguments, InvalidSpec
 from router.model.people import require_actor
 from router.model.results import Effect, OnboardReport
+from router.model.text import NotText, decoded
 from router.model.vocabulary import Vocabulary
+from router.openapi.reply import decode_reply
 
+_PART = 500_000
+"""A form's parser takes at most 1 MB in one field."""
 _NEXT_PROBLEM = re.compile(r"(?<=[.?]) (?=unknown key `|`[^`]+`(?:: | is required| names `))")
 
 
@@ -42,6 +51,17 @@ class Checked:
     warnings: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     errors: tuple[Problem, ...] = ()
+    mappings: tuple[str, ...] = ()
+    """Each as `Capability from METHOD path`, for `try_mapping`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mapped:
+    """What a mapping makes of a sample."""
+
+    result: Any
+    arguments: dict[str, Any] | None
+    """What the operation would be called with, if inputs were given."""
 
 
 class Submissions:
@@ -78,15 +98,61 @@ class Submissions:
             ),
             warnings=tuple(draft.warnings),
             missing=tuple(draft.missing),
+            mappings=tuple(submitting.mappings(draft)),
         )
 
-    def draft(self, spec_text: str | None = None, url: str | None = None, name: str | None = None) -> str:
-        """The text of a commented manifest, to submit with the same spec."""
+    def draft(
+        self, spec_text: str | None = None, url: str | None = None, name: str | None = None, *, file_name: str = ""
+    ) -> str:
+        """The text of a commented manifest, to submit with the same spec. It calls a text by `file_name`."""
         from router.ingest.templating import draft_text
 
         ingester, given = self._services.ingester, Submitted(spec=spec_text, url=url, name=name)
         source = given.load(submitting.loader(ingester, self._vocabulary(), spec_text).sources)
-        return draft_text(ingester, source, url or "uploaded")
+        return draft_text(ingester, source, url or file_name or "uploaded")
+
+    def try_mapping(
+        self,
+        manifest_text: str,
+        spec_text: str | None = None,
+        url: str | None = None,
+        *,
+        mapping: str,
+        reply: str,
+        inputs: str = "",
+    ) -> Mapped:
+        """Apply one of `Checked.mappings` to a reply's text, and to inputs in JSON. The provider is not called."""
+        given, vocabulary = Submitted(manifest=manifest_text, spec=spec_text, url=url), self._vocabulary()
+        known = submitting.mappings(submitting.read(self._services.ingester, given, vocabulary)[1])
+        if mapping not in known or not (capability := vocabulary.capability(known[mapping][0])):
+            raise InvalidArguments("The manifest has no such mapping.", hint="Choose one that is under `provides`.")
+        values = checked_inputs(capability, json_object(inputs, "inputs")) if inputs.strip() else {}
+        translation = Translation(capability, known[mapping][1], values)
+        try:
+            arguments = translation.arguments(self._services.clock.now()) if values else None
+            return Mapped(result=translation.result(_sample(reply)), arguments=arguments)
+        except (NoData, ValueError) as error:
+            hint = "Compare the mapping's `each` and `result` with the sample."
+            raise InvalidArguments(f"The sample gives no {capability.name}: {error}.", hint=hint) from None
+
+    def pack(self, spec_text: str) -> list[str]:
+        """A spec as fields of a form, so that no server need keep it between steps."""
+        packed = base64.urlsafe_b64encode(zlib.compress(spec_text.encode(errors="replace"))).decode()
+        if len(packed) > self._services.settings.server.max_request_bytes * 0.9:
+            hint = "Give its URL, or raise `max_request_bytes`."
+            raise InvalidArguments("The spec is too large to go with the form, even compressed.", hint=hint)
+        return [packed[at : at + _PART] for at in range(0, len(packed), _PART)]
+
+    def unpack(self, parts: Sequence[str]) -> str:
+        """No more than an upload could have held: its text is at most twice as long in UTF-8."""
+        inflater, most = zlib.decompressobj(), 2 * self._services.settings.server.max_request_bytes
+        try:
+            data = inflater.decompress(base64.urlsafe_b64decode("".join(parts)), most)
+            if inflater.eof:
+                return data.decode()
+        except (ValueError, zlib.error):
+            pass
+        raise InvalidArguments("The spec that came with the form is damaged or too large.", hint="Upload it again.")
 
     def submit(
         self,
@@ -106,6 +172,40 @@ class Submissions:
 
     def _vocabulary(self) -> Vocabulary:
         return ontologies.for_onboarding(self._services.home, self._services.catalog.current()).vocabulary
+
+
+def text_of(upload: bytes) -> str:
+    """With or without a byte-order mark, in UTF-8, UTF-16 or UTF-32."""
+    try:
+        text = decoded(upload)
+    except NotText as error:
+        raise InvalidSpec(f"The file cannot be read: {error}.", hint="Give an OpenAPI spec in YAML or JSON.") from None
+    if not text.strip():
+        raise InvalidSpec("The file is empty.", hint="Give an OpenAPI spec in YAML or JSON.")
+    return text
+
+
+def json_object(text: str, what: str) -> dict[str, Any]:
+    """What a person typed. Nothing counts as an empty object."""
+    hint = 'Write a JSON object, such as {"name": "value"}.'
+    try:
+        value = exactjson.loads(text.strip() or "{}")
+    except ValueError as error:
+        raise InvalidArguments(f"The {what} cannot be read: {error}.", hint=hint) from None
+    if not isinstance(value, dict):
+        raise InvalidArguments(f"The {what} must go by name.", hint=hint)
+    return value
+
+
+def _sample(reply: str) -> Any:
+    text = reply.removeprefix("\ufeff").strip()
+    if not text:
+        raise InvalidArguments("The sample reply is empty.", hint="Paste the body of one of the provider's replies.")
+    media_type = {"{": "application/json", "[": "application/json", "<": "application/xml"}.get(text[0])
+    try:
+        return decode_reply(media_type, text.encode(errors="replace"))
+    except ValueError as error:
+        raise InvalidArguments(f"The sample reply cannot be read: {error}.", hint="Paste the whole body.") from None
 
 
 def _problems(error: InvalidSpec | InvalidArguments, manifest: str | None) -> Iterator[Problem]:

@@ -12,6 +12,7 @@ from router.ingest.reader import UPLOADS, is_url, locate, shown
 from router.ingest.sources import Source, Sources
 from router.ingest.tracking import SUBMITTED, Tracked
 from router.model.errors import InvalidArguments, InvalidManifest
+from router.model.manifest import Provision
 from router.model.results import OnboardReport
 from router.model.vocabulary import Vocabulary
 from router.openapi import is_spec, parse_document
@@ -67,6 +68,15 @@ def read(ingester: Ingester, given: Submitted, vocabulary: Vocabulary) -> tuple[
         raise loaded.error
     assert loaded.draft
     return replace(loaded.tracked, location=f"{SUBMITTED}{loaded.tracked.api}"), loaded.draft
+
+
+def mappings(draft: writing.Draft) -> dict[str, tuple[str, Provision]]:
+    """Each capability's name with its mapping, under a label that a person can choose it by."""
+    return {
+        f"{capability} from {operation}": (capability, provision)
+        for operation, terms in draft.manifest.operations.items()
+        for capability, provision in terms.provides.items()
+    }
 
 
 def submit(ingester: Ingester, given: Submitted, actor: str | None) -> OnboardReport:

@@ -1,5 +1,92 @@
-"""Onboard."""
+"""Onboard: from a spec to a proposal. All that a step needs comes with its form."""
 
-from fastapi import APIRouter
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
-routes = APIRouter()
+from fastapi import APIRouter, Depends, Form, Response, UploadFile
+
+from router.facade.submissions import Mapped, text_of
+from router.model.errors import RouterError
+from router.server.console.pages import AsAdmin, Visit
+from router.server.problems import status_of
+
+routes = APIRouter(prefix="/onboard")
+Text = Annotated[str, Form()]
+Parts = Annotated[list[str] | None, Form()]
+
+
+@dataclass
+class _Work:
+    manifest: Text = ""
+    carried: Parts = None
+    url: Text = ""
+    mapping: Text = ""
+    reply: Text = ""
+    inputs: Text = ""
+
+    def __post_init__(self) -> None:
+        self.manifest = self.manifest.replace("\r\n", "\n").removeprefix("\ufeff")
+
+    def given(self, visit: Visit) -> tuple[str, str | None, str | None]:
+        return self.manifest, visit.router.submissions.unpack(self.carried) if self.carried else None, self.url or None
+
+
+@routes.get("")
+def start(visit: AsAdmin) -> Response:
+    return visit.page("onboard.html", name="", url="", carried=None, file_name="", error=None)
+
+
+@routes.post("")
+def read(
+    visit: AsAdmin,
+    spec: UploadFile | None = None,
+    url: Text = "",
+    name: Text = "",
+    carried: Parts = None,
+    file_name: Text = "",
+) -> Response:
+    submissions, url, text = visit.router.submissions, url.strip(), None
+    try:
+        # A browser cannot be handed a file back, so one that was read goes with the form after an error.
+        kept, carried = carried, None
+        if spec and spec.filename:
+            text, file_name = text_of(spec.file.read()), spec.filename
+        elif kept and not url:
+            text = submissions.unpack(kept)
+        carried = submissions.pack(text) if text else None
+        manifest = submissions.draft(text, url or None, name.strip() or None, file_name=file_name)
+    except RouterError as error:
+        values = {"name": name, "url": url, "carried": carried, "file_name": file_name, "error": error}
+        return visit.page("onboard.html", status=status_of(error), **values)
+    return _editor(visit, _Work(manifest=manifest, carried=carried, url=url))
+
+
+@routes.post("/draft")
+def edit(
+    visit: AsAdmin,
+    work: Annotated[_Work, Depends()],
+    step: Annotated[Literal["check", "map", "submit", "download"], Form()] = "check",
+) -> Response:
+    if step == "download":
+        headers = {"Content-Disposition": 'attachment; filename="manifest.yaml"'}
+        return Response(work.manifest.encode(errors="replace"), media_type="application/yaml", headers=headers)
+    submissions, given = visit.router.submissions, work.given(visit)
+    try:
+        if step == "submit":
+            return visit.page("onboard_done.html", report=submissions.submit(*given, actor=visit.identity.name))
+        if step == "map":
+            mapped = submissions.try_mapping(*given, mapping=work.mapping, reply=work.reply, inputs=work.inputs)
+            return _editor(visit, work, step, mapped=mapped)
+    except RouterError as error:
+        return _editor(visit, work, step, error=error)
+    return _editor(visit, work, step)
+
+
+def _editor(
+    visit: Visit, work: _Work, step: str = "read", *, mapped: Mapped | None = None, error: RouterError | None = None
+) -> Response:
+    checked = visit.router.submissions.check(*work.given(visit))
+    status = status_of(error) if error else 200 if checked.ok else 400
+    # The check gives a manifest's errors again, with their lines.
+    values = {"work": work, "step": step, "checked": checked, "mapped": mapped, "error": error if checked.ok else None}
+    return visit.page("onboard_draft.html", status=status, **values)
