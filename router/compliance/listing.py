@@ -21,6 +21,18 @@ class Revealed(Record):
 
 
 @dataclass(frozen=True)
+class Page:
+    records: tuple[Record, ...]
+    more: str | None
+    """The id of its last record, if others follow."""
+
+    @classmethod
+    def of(cls, found: Iterable[Record], size: int) -> "Page":
+        records = tuple(islice(found, size + 1))
+        return cls(records[:size], records[size - 1].id if len(records) > size else None)
+
+
+@dataclass(frozen=True)
 class Reader:
     """Decrypts for one purpose. Each page is recorded before it is read."""
 

@@ -63,7 +63,7 @@ def denials(audit: AuditLog, scope: Scope) -> Iterator[Denial]:
     # The record of a capability's call names another API than the one that was denied, or none.
     filters, api = {name: value for name, value in scope.items() if name != "api"}, scope.get("api")
     for record in audit.records(kind=("intent", "refusal", "approval"), **filters):
-        for operation, by, rules, reason in _denied(record):
+        for operation, by, rules, reason in denied(record):
             if api is None or (operation or "").partition("/")[0] == api:
                 yield Denial(
                     at=record.at,
@@ -81,7 +81,7 @@ def pinned(record: Record) -> str:
     return f"{record.api}@{record.version}/{(record.operation or '').partition('/')[2]}"
 
 
-def _denied(record: Record) -> list[tuple[Any, ...]]:
+def denied(record: Record) -> list[tuple[Any, ...]]:
     details = record.details
     if record.kind == "approval":
         said = {

@@ -8,7 +8,9 @@ from router.model.compliance import Chapter, Story
 
 
 def tell(records: Sequence[Record]) -> Story:
+    fallbacks = dict(_fallbacks(records))
     return Story(
+        run_id=next((one.run_id for one in records if one.run_id), None),
         agent=records[0].agent,
         user=records[0].user,
         operation=next((one.operation for one in reversed(records) if one.operation), None),
@@ -21,12 +23,23 @@ def tell(records: Sequence[Record]) -> Story:
                 sentences=tuple(f"{sentence.rstrip('.')}." for sentence in _WORDS.get(record.kind, _other)(record)),
                 record_id=record.id,
                 call_id=record.call_id,
+                operation=record.operation,
+                outcome=record.outcome,
+                instead_of=fallbacks.get(record.id),
                 personal=getattr(record, "personal", None),
                 erased=getattr(record, "erased", False),
             )
             for record in records
         ),
     )
+
+
+def _fallbacks(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
+    tried: dict[str | None, str | None] = {}
+    for intent in (one for one in records if one.kind == "intent"):
+        if (previous := tried.get(intent.call_id)) and previous != intent.operation:
+            yield intent.id, previous
+        tried[intent.call_id] = intent.operation
 
 
 def _result(records: Sequence[Record]) -> str:

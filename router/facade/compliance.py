@@ -5,29 +5,36 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Unpack
 
 from router.approvals import suspensions
-from router.audit import Record
-from router.compliance import formats, reports, story
-from router.compliance.listing import Reader, Revealed, checked
+from router.audit import Record, Verification
+from router.compliance import formats, reports, standing, story
+from router.compliance.activity import activity
+from router.compliance.listing import Page, Reader, Revealed, checked
 from router.compliance.reach import reach
 from router.compliance.simulation import simulate
+from router.compliance.standing import Standing
 from router.compliance.threads import Threads
 from router.facade.services import Services
 from router.model.compliance import (
+    Activity,
     Denial,
     DeprecatedUsage,
     Filters,
     Format,
     Reach,
     Replay,
+    Run,
     Scope,
     Simulation,
     Spend,
     Story,
     Usage,
 )
-from router.model.errors import InvalidArguments
+from router.model.errors import InvalidArguments, NotFound
 from router.model.people import require_actor, require_reason
 from router.policy import rules
+
+_PAGE = 50
+_RUN_PAGE = 200
 
 
 class Compliance:
@@ -42,6 +49,25 @@ class Compliance:
         """Oldest first, in flat memory. With `reveal` and a `reason`, each also has `personal` and `erased`."""
         found = self._services.audit.records(**checked(filters, Filters.__annotations__))
         return self._reader(require_reason(reason), actor).reveal(found) if reveal else found
+
+    def page(self, *, before: str | None = None, **filters: Unpack[Filters]) -> Page:
+        """The newest 50 records, or those that precede the record `before`."""
+        wanted = checked(filters, [name for name in Filters.__annotations__ if name != "last"])
+        return Page.of(self._services.audit.records(**wanted, before=before, newest_first=True, limit=_PAGE + 1), _PAGE)
+
+    def activity(self, *, limit: int = 10_000, **scope: Unpack[Scope]) -> Activity:
+        """Calls, spend and denials over time, from no more than the period's newest `limit` records."""
+        if not isinstance(limit, int) or limit < 1:
+            raise InvalidArguments("`limit` must be a whole number, 1 or more.", hint="Leave it out for 10,000.")
+        return activity(self._services.audit, _checked(scope), self._services.clock.now(), limit)
+
+    def standing(self) -> Standing:
+        """What can be said of the log's state without walking it."""
+        return standing.read(self._services.audit, self._services.database)
+
+    def verify(self) -> Verification:
+        """Verify the whole log. `standing` gives the result for as long as this router is open."""
+        return standing.verify(self._services.audit, self._services.clock)
 
     def export(
         self,
@@ -84,6 +110,23 @@ class Compliance:
         """The story of a call, by its id or that of one of its records or its approval."""
         records = self._thread(id)
         return story.tell(list(self._reader(require_reason(reason), actor).reveal(records)) if reveal else records)
+
+    def run(
+        self,
+        id: str,
+        *,
+        after: str | None = None,
+        reveal: bool = False,
+        reason: str | None = None,
+        actor: str | None = None,
+    ) -> Run:
+        """The finds and calls of one run, 200 records at a time."""
+        page = Page.of(self._services.audit.records(run_id=id, after=after, limit=_RUN_PAGE + 1), _RUN_PAGE)
+        if not page.records:
+            raise NotFound(f"No records were found for the run {id!r}.", hint="Copy the run id from one of its calls.")
+        records = page.records
+        told = story.tell(list(self._reader(require_reason(reason), actor).reveal(records)) if reveal else records)
+        return Run(id=id, agent=told.agent, user=told.user, chapters=told.chapters, more=page.more)
 
     def replay(self, id: str, *, actor: str | None = None) -> Replay:
         """Decide a call or a find again, by that day's revision and by today's. Nothing is ranked or sent."""

@@ -110,6 +110,10 @@ class Chapter:
     sentences: tuple[str, ...]
     record_id: str
     call_id: str | None
+    operation: str | None = None
+    outcome: str | None = None
+    instead_of: str | None = None
+    """For a request that is a fallback, the operation that the call tried before it."""
     personal: Mapping[str, Any] | None = None
     erased: bool = False
     """Its personal values were asked for, and are gone."""
@@ -124,6 +128,32 @@ class Story:
     call_ids: tuple[str, ...]
     """Several if the call was resumed after an approval, or repeated under its idempotency key."""
     chapters: tuple[Chapter, ...]
+    run_id: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """What an agent did under one run id, oldest first."""
+
+    id: str
+    agent: str | None
+    user: str | None
+    chapters: tuple[Chapter, ...]
+    more: str | None
+    """If the run goes on, what to pass as `after`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Activity:
+    """Totals for equal steps of time, each under the UTC label of its start."""
+
+    step: str
+    calls: Mapping[str, int]
+    denials: Mapping[str, int]
+    spend: Mapping[str, Mapping[str, Decimal]]
+    """By currency."""
+    cut_at: datetime | None
+    """If the period has too many records to read, the time of the oldest that was read."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,142 @@
-"""Audit."""
+"""Audit: the log, its state, and the story of a call or a run."""
 
-from fastapi import APIRouter
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated, Any, Literal
 
-routes = APIRouter()
+from fastapi import APIRouter, Form, Query, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel
+
+from router.model.errors import RouterError
+from router.server.console import pictures
+from router.server.console.pages import AsAuditor, Visit
+from router.server.problems import status_of
+
+routes = APIRouter(prefix="/audit")
+Reason = Annotated[str, Form()]
+_SCOPE = ("agent", "user", "api", "since", "until")
+_FILES = {"csv": ("text/csv", "csv"), "jsonl": ("application/jsonl", "jsonl"), "turtle": ("text/turtle", "ttl")}
+_PIECES = 200
+
+
+class Listing(BaseModel):
+    """What may stand in an address."""
+
+    agent: str = ""
+    user: str = ""
+    api: str = ""
+    kind: str = ""
+    outcome: str = ""
+    since: str = ""
+    until: str = ""
+    before: str = ""
+
+    def filters(self) -> dict[str, Any]:
+        given = self.model_dump(exclude={"before", "format"})
+        return {name: text.strip() for name, text in given.items() if text.strip()}
+
+
+class Search(Listing):
+    value: str = ""
+
+
+class Export(Search):
+    format: Literal["csv", "jsonl", "turtle"]
+
+
+@routes.get("")
+def records(visit: AsAuditor, listing: Annotated[Listing, Query()]) -> Response:
+    return _records(visit, listing)
+
+
+@routes.post("")
+def search(visit: AsAuditor, search: Annotated[Search, Form()]) -> Response:
+    filters = search.filters()
+    return _records(visit, search) if "value" in filters else visit.go("audit", **filters, before=search.before)
+
+
+@routes.post("/export")
+def export(visit: AsAuditor, export: Annotated[Export, Form()]) -> Response:
+    pieces = visit.router.compliance.export(export.format, **export.filters())
+    media_type, suffix = _FILES[export.format]
+    headers = {"Content-Disposition": f'attachment; filename="audit.{suffix}"'}
+    return StreamingResponse(_joined(pieces), media_type=media_type, headers=headers)
+
+
+@routes.post("/verify")
+def verify(visit: AsAuditor) -> Response:
+    visit.router.compliance.verify()
+    return visit.go("audit")
+
+
+@routes.get("/unsettled")
+def unsettled(visit: AsAuditor) -> Response:
+    return visit.page("audit_unsettled.html", records=visit.router.audit.unsettled())
+
+
+@routes.get("/call/{call_id}")
+def call(visit: AsAuditor, call_id: str) -> Response:
+    return _call(visit, call_id)
+
+
+@routes.post("/call/{call_id}/reveal")
+def reveal_call(visit: AsAuditor, call_id: str, reason: Reason = "") -> Response:
+    try:
+        story = visit.router.compliance.explain(call_id, reveal=True, reason=reason, actor=visit.identity.name)
+    except RouterError as error:
+        return _call(visit, call_id, error, reason=reason)
+    return _call(visit, call_id, story=story, revealed=True)
+
+
+@routes.post("/call/{call_id}/replay")
+def replay(visit: AsAuditor, call_id: str) -> Response:
+    try:
+        replayed = visit.router.compliance.replay(call_id, actor=visit.identity.name)
+    except RouterError as error:
+        return _call(visit, call_id, error)
+    return _call(visit, call_id, replay=replayed)
+
+
+@routes.get("/run")
+def run(visit: AsAuditor, id: str, after: str | None = None) -> Response:
+    return _run(visit, id, after)
+
+
+@routes.post("/run")
+def reveal_run(visit: AsAuditor, id: str, after: str | None = None, reason: Reason = "") -> Response:
+    try:
+        found = visit.router.compliance.run(id, after=after, reveal=True, reason=reason, actor=visit.identity.name)
+    except RouterError as error:
+        return _run(visit, id, after, error, reason)
+    return visit.page("audit_run.html", run=found, after=after, error=None, reason="", revealed=True)
+
+
+def _records(visit: Visit, listing: Listing) -> Response:
+    compliance, filters = visit.router.compliance, listing.filters()
+    shown = {"filters": filters, "before": listing.before, "standing": compliance.standing(), "bars": pictures.bars}
+    try:
+        page = compliance.page(before=listing.before or None, **filters)
+        activity = compliance.activity(**{name: filters[name] for name in _SCOPE if name in filters})
+    except RouterError as error:
+        return visit.page("audit.html", status=status_of(error), error=error, **shown)
+    return visit.page("audit.html", status=200, error=None, page=page, activity=activity, **shown)
+
+
+def _call(visit: Visit, call_id: str, error: RouterError | None = None, **shown: Any) -> Response:
+    story = shown.get("story") or visit.router.compliance.explain(call_id)
+    shown = {"story": story, "replay": None, "reason": "", "revealed": False} | shown
+    return visit.page("audit_call.html", status=status_of(error) if error else 200, id=call_id, error=error, **shown)
+
+
+def _run(visit: Visit, id: str, after: str | None, error: RouterError | None = None, reason: str = "") -> Response:
+    found, status = visit.router.compliance.run(id, after=after), status_of(error) if error else 200
+    return visit.page(
+        "audit_run.html", status=status, run=found, after=after, error=error, reason=reason, revealed=False
+    )
+
+
+def _joined(pieces: Iterator[str]) -> Iterator[bytes]:
+    """Each chunk of a streamed reply costs a trip to a thread."""
+    while chunk := list(islice(pieces, _PIECES)):
+        yield "".join(chunk).encode(errors="replace")

@@ -1,0 +1,81 @@
+"""Calls, spend and denials over time, at a cost that does not grow with the log."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from router.audit import AuditLog, Record
+from router.compliance.reports import denied
+from router.model.clock import from_micros, to_micros
+from router.model.compliance import Activity
+from router.model.units import Money
+
+_MINUTE, _HOUR, _DAY = 60 * 10**6, 3600 * 10**6, 86400 * 10**6
+_STEPS = {_MINUTE: "minute", 10 * _MINUTE: "10 minutes", _HOUR: "hour", 6 * _HOUR: "6 hours", _DAY: "day"}
+_FEWEST, _MOST = 24, 62
+_NARROWEST_FIRST = ("user", "agent", "api")
+
+
+@dataclass(frozen=True)
+class _Axis:
+    start: int
+    end: int
+
+    @property
+    def step(self) -> int:
+        least = (self.end - self.start) // _MOST
+        return next((step for step in _STEPS if step > least), (least // _DAY + 1) * _DAY)
+
+    def totals(self, amounts: Iterable[tuple[datetime, int]]) -> dict[str, int]:
+        step, sums = self.step, Counter[int]()
+        for at, amount in amounts:
+            sums[to_micros(at) // step] += amount
+        shape = "%Y-%m-%d %H:%M" if step < _DAY else "%Y-%m-%d"
+        places = range(self.start // step, self.end // step + 1)
+        return {from_micros(place * step).strftime(shape): sums[place] for place in places}
+
+
+def activity(audit: AuditLog, scope: Mapping[str, Any], now: datetime, limit: int) -> Activity:
+    who = [(name, scope[name]) for name in _NARROWEST_FIRST if name in scope]
+    # The log gets one filter only: with two that seldom meet, it could pass over millions of rows to fill the limit.
+    asked = dict(who[:1], since=scope.get("since"), until=scope.get("until"))
+    read = list(audit.records(**asked, newest_first=True, limit=limit + 1))
+    cut_at = read[limit - 1].at if len(read) > limit else None
+    records = [one for one in read[:limit] if all(getattr(one, name) == value for name, value in who)]
+    axis = _axis(records, cut_at or scope.get("since"), scope.get("until"), now)
+    calls = {one.call_id: one.at for one in records if one.kind in ("intent", "refusal", "repeat")}
+    denials = {one.call_id: one.at for one in records if one.kind in ("intent", "refusal", "approval") and denied(one)}
+    return Activity(
+        step=_STEPS.get(axis.step, f"{axis.step // _DAY} days"),
+        calls=axis.totals((at, 1) for at in calls.values()),
+        denials=axis.totals((at, 1) for at in denials.values()),
+        spend={
+            currency: {label: Money(micros, currency).amount for label, micros in axis.totals(costs).items()}
+            for currency, costs in sorted(_costs(records).items())
+        },
+        cut_at=cut_at,
+    )
+
+
+def _axis(newest_first: Sequence[Record], since: datetime | None, until: datetime | None, now: datetime) -> _Axis:
+    end = to_micros(max(now, newest_first[0].at) if newest_first else now)
+    end = max(min(end, to_micros(until) - 1) if until else end, 0)
+    oldest = to_micros(newest_first[-1].at) if newest_first else end
+    start = to_micros(since) if since else min(oldest, end - _FEWEST * _MINUTE)
+    return _Axis(max(min(start, end), 0), end)
+
+
+def _costs(records: Sequence[Record]) -> dict[str, list[tuple[datetime, int]]]:
+    """A request counts unless it is known not to have left."""
+    unsent = {
+        (one.call_id, one.attempt) for one in records if one.kind == "outcome" and not one.details.get("sent", True)
+    }
+    costs = defaultdict(list)
+    for one in records:
+        if one.kind == "intent" and one.details.get("cost") and (one.call_id, one.attempt) not in unsent:
+            cost = Money.parse(one.details["cost"])
+            if cost.micros:
+                costs[cost.currency].append((one.at, cost.micros))
+    return costs

@@ -1,0 +1,57 @@
+"""The state of the log, as far as it can be told without walking it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import func, select, text
+
+from router.audit import AuditLog, Record, Verification
+from router.model.clock import Clock, from_micros
+from router.store.database import Database
+from router.store.tables import audit_checkpoints, audit_records
+
+_REQUESTS = 20_000
+# Kept in memory only: whoever could alter the log could also forge a verdict stored beside it.
+_VERIFIED: WeakKeyDictionary[AuditLog, tuple[datetime, Verification]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    sealed: int
+    """As the newest checkpoint claims. Only a verification checks it."""
+    sealed_at: datetime | None
+    unsealed: int
+    verification: Verification | None
+    verified_at: datetime | None
+    unsettled: tuple[Record, ...]
+    unsettled_since: datetime | None
+    """On a long log only the newest requests are looked at, from this time on."""
+
+
+def verify(audit: AuditLog, clock: Clock) -> Verification:
+    began, verification = clock.now(), audit.verify()
+    _VERIFIED[audit] = began, verification
+    return verification
+
+
+def read(audit: AuditLog, database: Database) -> Standing:
+    checkpoints, records = audit_checkpoints.c, audit_records.c
+    newest = select(checkpoints.size, checkpoints.at).order_by(checkpoints.size.desc()).limit(1)
+    # Spelt as the partial index is, or SQLite would not use it.
+    tail = select(func.count()).select_from(audit_records).where(text("NOT sealed"))
+    requests = select(records.at).where(records.kind == "intent").order_by(records.at.desc())
+    with database.read() as connection:
+        head, unsealed = connection.execute(newest).first(), connection.scalar(tail)
+        edge = connection.scalar(requests.offset(_REQUESTS).limit(1))
+    since = None if edge is None else from_micros(edge)
+    verified_at, verification = _VERIFIED.get(audit, (None, None))
+    return Standing(
+        sealed=head[0] if head else 0,
+        sealed_at=from_micros(head[1]) if head else None,
+        unsealed=unsealed or 0,
+        verification=verification,
+        verified_at=verified_at,
+        unsettled=tuple(audit.unsettled(since=since)),
+        unsettled_since=since,
+    )
