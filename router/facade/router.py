@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
     from router.client import RemoteRouter
     from router.facade.compliance import Compliance
+    from router.facade.inventory import Inventory
     from router.facade.submissions import Submissions
     from router.ingest.linting import Lint
     from router.model.results import EmbedReport
@@ -81,6 +82,12 @@ class Router:
         from router.facade.compliance import Compliance
 
         return Compliance(self._services)
+
+    @property
+    def inventory(self) -> "Inventory":
+        from router.facade.inventory import Inventory
+
+        return Inventory(self._services)
 
     @property
     def notes(self) -> Notebook:

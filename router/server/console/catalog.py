@@ -1,5 +1,117 @@
-"""Catalog."""
+"""Catalog: search, and the pages of an API, an operation and a capability."""
 
-from fastapi import APIRouter
+from dataclasses import asdict, replace
+from typing import Annotated, Any, Literal
 
-routes = APIRouter()
+from fastapi import APIRouter, Depends, Query, Response
+
+from router.model.errors import InvalidArguments, NotFound
+from router.model.inventory import CapabilitySheet, Filters, Surroundings, Tie
+from router.model.results import Operation
+from router.server.console.pages import AnyStaff, link
+from router.server.console.pictures import Arrow, Node, Picture, in_columns
+from router.server.problems import status_of
+
+routes = APIRouter(prefix="/catalog")
+Offset = Annotated[int, Query(ge=0, le=10**7)]
+_MOST_DRAWN = 10
+_CAPTIONS = {"domain": "domain", "supports": "input", "delivers": "data type"}
+
+
+def _filters(
+    q: str = "",
+    domain: str = "",
+    api: str = "",
+    effect: Literal["", "read", "write"] = "",
+    deprecated: Literal["", "yes", "no"] = "",
+    delivers: str = "",
+    supports: str = "",
+) -> Filters:
+    found = Filters(text=q.strip(), domain=domain, api=api.strip(), effect=effect, deprecated=deprecated)
+    return replace(found, delivers=delivers, supports=supports)
+
+
+@routes.get("")
+def search(visit: AnyStaff, filters: Annotated[Filters, Depends(_filters)], offset: Offset = 0) -> Response:
+    inventory, asked = visit.router.inventory, asdict(filters)
+    asked["q"] = asked.pop("text")
+    shown: dict[str, Any] = {"overview": inventory.overview(), "asked": asked, "apis": None, "found": None}
+    try:
+        if filters == Filters():
+            shown["apis"] = inventory.apis(offset=offset)
+        else:
+            shown["found"] = inventory.search(filters, offset=offset)
+            if filters == Filters(text=filters.text) and not offset:
+                shown["apis"] = inventory.apis(filters.text, size=5)
+    except (InvalidArguments, NotFound) as error:
+        return visit.page("catalog.html", status=status_of(error), error=error, **shown)
+    return visit.page("catalog.html", error=None, **shown)
+
+
+@routes.get("/api")
+def api(visit: AnyStaff, name: str, offset: Offset = 0) -> Response:
+    inventory = visit.router.inventory
+    sheet = inventory.api(name)
+    focus = Node(key="focus", label=name, caption="API", href=link("catalog", "api", name=name), tone="focus")
+    found = inventory.search(Filters(api=name), offset=offset)
+    return visit.page("catalog_api.html", sheet=sheet, found=found, picture=_around(focus, sheet.surroundings))
+
+
+@routes.get("/operation")
+def operation(visit: AnyStaff, id: str, path: str = "") -> Response:
+    inventory, error = visit.router.inventory, None
+    try:
+        sheet = inventory.operation(id, path.strip() or None)
+    except InvalidArguments as refusal:
+        sheet, error = inventory.operation(id), refusal
+    picture = _around(replace(_operation(sheet.condition.operation), key="focus", tone="focus"), sheet.surroundings)
+    status = status_of(error) if error else 200
+    return visit.page("catalog_operation.html", status=status, sheet=sheet, picture=picture, path=path, error=error)
+
+
+@routes.get("/capability")
+def capability(visit: AnyStaff, name: str, offset: Offset = 0) -> Response:
+    sheet = visit.router.inventory.capability(name, offset=offset)
+    return visit.page("catalog_capability.html", sheet=sheet, picture=_providers(sheet), drawn=_MOST_DRAWN)
+
+
+def _around(focus: Node, around: Surroundings) -> Picture:
+    before = [_concept(tie) for tie in around.ties if tie.relation != "delivers"]
+    after = [_concept(tie) for tie in around.ties if tie.relation == "delivers"]
+    rivals = [
+        Node(key=f"api {name}", label=name, caption="API that provides it too", href=link("catalog", "api", name=name))
+        for name in around.rivals
+    ]
+    arrows = [Arrow(focus.key, node.key, dashed=node.tone == "guess") for node in (*before, *after)]
+    arrows += [Arrow(f"api {name}", f"delivers {one}") for name, shared in around.rivals.items() for one in shared]
+    return in_columns([before, [focus], after, rivals], arrows)
+
+
+def _providers(sheet: CapabilitySheet) -> Picture:
+    href = link("catalog", "capability", name=sheet.name)
+    focus = Node(key="focus", label=sheet.name, caption="capability", href=href, tone="focus")
+    providers = [_operation(one.operation) for one in sheet.providers.items[:_MOST_DRAWN]]
+    inputs = [
+        Node(key=f"input {name}", label=name, caption="input", href=link("catalog", supports=name))
+        for name in sheet.inputs
+    ]
+    arrows = [Arrow(one.key, focus.key) for one in providers] + [Arrow(focus.key, one.key, "takes") for one in inputs]
+    return in_columns([providers, [focus], inputs], arrows)
+
+
+def _concept(tie: Tie) -> Node:
+    kind = "capability" if tie.is_capability else _CAPTIONS[tie.relation]
+    matches = link("catalog", **{tie.relation: tie.concept})
+    return Node(
+        key=f"{tie.relation} {tie.concept}",
+        label=tie.concept,
+        caption=f"{kind}, {'inferred' if tie.inferred else 'declared'}"
+        + (f" ({tie.operations})" if tie.operations > 1 else ""),
+        href=link("catalog", "capability", name=tie.concept) if tie.is_capability else matches,
+        tone="guess" if tie.inferred else "",
+    )
+
+
+def _operation(one: Operation) -> Node:
+    href, tone = link("catalog", "operation", id=one.id), "write" if one.effect == "write" else ""
+    return Node(key=one.id, label=one.id.partition("/")[2], caption=one.api, href=href, tone=tone)
