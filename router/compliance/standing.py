@@ -8,6 +8,7 @@ from sqlalchemy import func, select, text
 
 from router.audit import AuditLog, Record, Verification
 from router.model.clock import Clock, from_micros
+from router.model.errors import AuditUnavailable
 from router.store.database import Database
 from router.store.tables import audit_checkpoints, audit_records
 
@@ -24,7 +25,8 @@ class Standing:
     unsealed: int
     verification: Verification | None
     verified_at: datetime | None
-    unsettled: tuple[Record, ...]
+    unsettled: tuple[Record, ...] | None
+    """None if one of them cannot be read, which must not hide the verification that names it."""
     unsettled_since: datetime | None
     """On a long log only the newest requests are looked at, from this time on."""
 
@@ -33,6 +35,13 @@ def verify(audit: AuditLog, clock: Clock) -> Verification:
     began, verification = clock.now(), audit.verify()
     _VERIFIED[audit] = began, verification
     return verification
+
+
+def _unsettled(audit: AuditLog, since: datetime | None) -> tuple[Record, ...] | None:
+    try:
+        return tuple(audit.unsettled(since=since))
+    except AuditUnavailable:
+        return None
 
 
 def read(audit: AuditLog, database: Database) -> Standing:
@@ -52,6 +61,6 @@ def read(audit: AuditLog, database: Database) -> Standing:
         unsealed=unsealed or 0,
         verification=verification,
         verified_at=verified_at,
-        unsettled=tuple(audit.unsettled(since=since)),
+        unsettled=_unsettled(audit, since),
         unsettled_since=since,
     )

@@ -153,10 +153,13 @@ def test_verification_is_remembered_and_names_a_fault(bank):
     with auditing(bank) as client:
         assert "None since this server started" in client.get(AUDIT).text
         bank.router.audit.checkpoint()
+        first = bank.records()[0]
         assert ">verified<" in client.submit(f"{AUDIT}/verify").text
         with closing(sqlite3.connect(next(bank.home.glob("*.db")))) as database, database:
             for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'").fetchall():
                 database.execute(f"DROP TRIGGER {name}")
-            database.execute("UPDATE audit_records SET agent = 'other' WHERE seq = 1")
+            database.execute(
+                "UPDATE audit_records SET body = x'00', kind = 'outcome', outcome = 'unknown' WHERE seq = 1"
+            )
 
-        assert f"Record {bank.records()[0].id}, number 1, was changed" in client.submit(f"{AUDIT}/verify").text
+        assert f"Record {first.id}, number 1, was changed" in client.submit(f"{AUDIT}/verify").text
