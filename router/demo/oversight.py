@@ -42,6 +42,10 @@ class Ruling:
     detail: str
 
 
+def ask_to_pay(tools: Toolbox, amount: str) -> None:
+    tools.call_api(_PAY, {"body": _PAYMENT | {"amount": amount}})
+
+
 def govern(router: Router, tools: Toolbox, home: Path) -> tuple[Ruling, ...]:
     """Load the rules, which stay in the home to be read and changed, and meet them."""
     file = home / "demo.cedar"
@@ -53,7 +57,7 @@ def govern(router: Router, tools: Toolbox, home: Path) -> tuple[Ruling, ...]:
     except Denied as error:
         rulings.append(Ruling(operation=_BULK, outcome=error.code, detail=f"by the rule {', '.join(error.rules)}"))
     try:
-        tools.call_api(_PAY, {"body": _PAYMENT})
+        ask_to_pay(tools, _PAYMENT["amount"])
     except ApprovalRequired as error:
         asked = f"{_PAYMENT['amount']} {_PAYMENT['currency']} waits for a person; nothing was sent"
         rulings.append(Ruling(operation=_PAY, outcome=error.code, detail=asked))

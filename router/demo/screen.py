@@ -61,6 +61,10 @@ def show(tour: Tour, console: Console) -> None:
     )
     for command in tour.next_commands:
         console.print(Text(f"   {command}"), soft_wrap=True)  # A break inside would spoil a paste.
+    if tour.console_url:
+        section("Console", "sign in with this key, which has every role")
+        for line in (tour.console_url, tour.console_key):
+            console.print(Text(f"   {line}"), soft_wrap=True)
 
 
 def _candidate(candidate: Candidate) -> tuple[Text, ...]:

@@ -1,8 +1,6 @@
 """The tour: find a price, meet a throttled provider, fall back, read the record, meet policy, and run a plan."""
 
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -65,54 +63,54 @@ class Tour:
     rulings: tuple[Ruling, ...]
     execution: Execution
     next_commands: tuple[str, ...]
+    console_url: str | None = None
+    console_key: str | None = None
 
 
-@contextmanager
-def run_tour(*, serving: bool) -> Iterator[Tour]:
-    """Take the tour in a new home. The providers stay up inside the block; the home outlives it."""
+def take_tour(providers: SimulatedProviders, *, serving: bool) -> Tour:
+    """Take the tour in a new home, which is left for the commands that it suggests."""
     home = _new_home()
-    with SimulatedProviders() as providers:
-        with Router.open(home, variables=False) as router:
-            router.onboard(providers.write_sources(home / "sources"))
-            tools = router.toolbox(Caller(agent="demo"))
-            selection = tools.find(INTENT, limit=2)
+    with Router.open(home, variables=False) as router:
+        router.onboard(providers.write_sources(home / "sources"))
+        tools = router.toolbox(Caller(agent="demo"))
+        selection = tools.find(INTENT, limit=2)
 
-            providers.throttle(THROTTLED)
-            result = tools.call_api(CAPABILITY, ARGUMENTS)
-            providers.throttle(THROTTLED, 0)
+        providers.throttle(THROTTLED)
+        result = tools.call_api(CAPABILITY, ARGUMENTS)
+        providers.throttle(THROTTLED, 0)
 
-            rulings = govern(router, tools, home)
-            execution = tools.execute(tools.plan(WANT, HAVE))
+        rulings = govern(router, tools, home)
+        execution = tools.execute(tools.plan(WANT, HAVE))
 
-            operations = list(router.operations())
-            audit = tuple(
-                AuditLine(
-                    at=record.at,
-                    kind=record.kind,
-                    agent=record.agent,
-                    operation=record.operation,
-                    outcome=record.outcome,
-                    status=record.status,
-                    latency_ms=record.latency_ms,
-                )
-                for record in router.audit.records(call_id=result.audit_id)
+        operations = list(router.operations())
+        audit = tuple(
+            AuditLine(
+                at=record.at,
+                kind=record.kind,
+                agent=record.agent,
+                operation=record.operation,
+                outcome=record.outcome,
+                status=record.status,
+                latency_ms=record.latency_ms,
             )
-        yield Tour(
-            serving=serving,
-            home=str(home),
-            apis=tuple(sorted({operation.api for operation in operations})),
-            operations=len(operations),
-            intent=INTENT,
-            candidates=selection.candidates,
-            capability=CAPABILITY,
-            arguments=dict(ARGUMENTS),
-            throttled=THROTTLED,
-            result=result,
-            audit=audit,
-            rulings=rulings,
-            execution=execution,
-            next_commands=next_commands(home, serving=serving),
+            for record in router.audit.records(call_id=result.audit_id)
         )
+    return Tour(
+        serving=serving,
+        home=str(home),
+        apis=tuple(sorted({operation.api for operation in operations})),
+        operations=len(operations),
+        intent=INTENT,
+        candidates=selection.candidates,
+        capability=CAPABILITY,
+        arguments=dict(ARGUMENTS),
+        throttled=THROTTLED,
+        result=result,
+        audit=audit,
+        rulings=rulings,
+        execution=execution,
+        next_commands=next_commands(home, serving=serving),
+    )
 
 
 def _new_home() -> Path:

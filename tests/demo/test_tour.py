@@ -11,12 +11,15 @@ from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
+import httpx
 import pytest
 from rich.console import Console
 
+from router.demo import SimulatedProviders
 from router.demo.screen import show
-from router.demo.tour import run_tour
+from router.demo.tour import take_tour
 from router.model import exactjson
+from tests.support.server import sign_in
 
 DEMO = [sys.executable, "-m", "router", "demo"]
 
@@ -39,8 +42,8 @@ def shell(tmp_path):
 @pytest.fixture
 def tour(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    with run_tour(serving=False) as taken:
-        return taken
+    with SimulatedProviders() as providers:
+        return take_tour(providers, serving=False)
 
 
 def screen(tour):
@@ -118,6 +121,11 @@ def test_serving_ends_cleanly_on_a_signal(shell, stop):
     with subprocess.Popen([*DEMO, "--serve"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, **shell) as demo:
         try:
             assert any(" call Holdings " in line for line in demo.stdout)
+            address = next(line for line in demo.stdout if "/console/" in line).strip()
+            key = next(demo.stdout).strip()
+            with httpx.Client(base_url=address.partition("/console")[0], trust_env=False) as client:
+                assert sign_in(client, key).status_code == 303
+                assert "breaking" in client.get("/console/review").text
             demo.send_signal(stop)
             assert (demo.wait(timeout=30), demo.stderr.read()) == (0, "")
         finally:

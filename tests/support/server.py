@@ -3,7 +3,6 @@
 import re
 import time
 from contextlib import contextmanager
-from functools import partial
 
 import httpx
 
@@ -38,15 +37,24 @@ def eventually(condition):
         time.sleep(0.01)
 
 
+def form_token(page):
+    return re.search(r'name="csrf" value="([^"]+)"', page.text)[1]
+
+
+def sign_in(client, key, **fields):
+    csrf = form_token(client.get("/console/sign-in"))
+    return client.post("/console/sign-in", data={"csrf": csrf, "key": key, **fields})
+
+
 @contextmanager
 def signed_in(served, *roles, name=None):
     """A client with a console session. `submit(path, **fields)` posts a form with its token."""
     with httpx.Client(base_url=served.url, trust_env=False, verify=False, follow_redirects=True) as client:
 
-        def submit(path, page="/console/sign-in", files=None, **fields):
-            csrf = re.search(r'name="csrf" value="([^"]+)"', client.get(page).text)[1]
+        def submit(path, page="/console/sync", files=None, **fields):
+            csrf = form_token(client.get(page))
             return client.post(path, data={"csrf": csrf, **fields}, files=files)
 
-        submit("/console/sign-in", key=served.token(*roles, name=name), next="/console/sync")
-        client.submit = partial(submit, page="/console/sync")
+        sign_in(client, served.token(*roles, name=name), next="/console/sync")
+        client.submit = submit
         yield client

@@ -36,7 +36,7 @@ def decide_change(visit: AsApprover, proposal_id: str, verdict: Verdict, reason:
         else:
             visit.router.review.reject(proposal_id, actor=visit.identity.name, reason=reason)
     except RouterError as error:
-        return _change(visit, proposal_id, error)
+        return _change(visit, proposal_id, error, reason)
     return visit.go("review", "changes", proposal_id)
 
 
@@ -54,15 +54,19 @@ def decide_call(visit: AsApprover, approval_id: str, verdict: Verdict, reason: R
         else:
             approvals.reject(approval_id, actor=actor, reason=reason)
     except RouterError as error:
-        return _call(visit, approval_id, error)
+        return _call(visit, approval_id, error, reason)
     return visit.go("review", "calls", approval_id)
 
 
-def _change(visit: Visit, proposal_id: str, error: RouterError | None) -> Response:
+def _change(visit: Visit, proposal_id: str, error: RouterError | None, reason: str = "") -> Response:
     proposal = visit.router.review.show(proposal_id)
-    return visit.page("change.html", status=status_of(error) if error else 200, proposal=proposal, error=error)
+    return visit.page(
+        "change.html", status=status_of(error) if error else 200, proposal=proposal, error=error, reason=reason
+    )
 
 
-def _call(visit: Visit, approval_id: str, error: RouterError | None) -> Response:
+def _call(visit: Visit, approval_id: str, error: RouterError | None, reason: str = "") -> Response:
     approval = visit.router.approvals.show(approval_id, actor=visit.identity.name)
-    return visit.page("call.html", status=status_of(error) if error else 200, approval=approval, error=error)
+    return visit.page(
+        "call.html", status=status_of(error) if error else 200, approval=approval, error=error, reason=reason
+    )

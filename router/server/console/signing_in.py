@@ -87,7 +87,9 @@ def sign_out(visit: AnyStaff) -> Response:
 
 
 def _form(request: Request, next: str, error: RouterError | None) -> Response:
-    issuer, csrf = request.app.state.doorkeeper.authenticator.issuer, secrets.token_urlsafe(32)
+    issuer, begun = request.app.state.doorkeeper.authenticator.issuer, cookies.read(request, cookies.SIGNING_IN)
+    # A second tab must not spoil the form in the first. A token that went to the issuer as `state` is not reused.
+    csrf = begun["csrf"] if begun and "verifier" not in begun else secrets.token_urlsafe(32)
     values = {"csrf": csrf, "next": _inside(next), "error": error, "oidc": bool(issuer and issuer.settings.client_id)}
     response = render(request, "sign_in.html", values, status=403 if error else 200)
     cookies.write(request, response, cookies.SIGNING_IN, {"csrf": csrf}, for_s=_SIGNING_IN_S)
