@@ -53,6 +53,7 @@ _SPEND_DAYS, _SPEND_RECORDS = 30, 4000
 _FACTS = (
     *("owner", "domain", "cost_per_request", "typical_latency_ms", "data_delay", "license", "data_classification"),
     *("data_retention", "allowed_environments", "credential_owner", "pool", "sunset", "supersedes", "schedule"),
+    "deprecated",
 )
 
 
@@ -208,11 +209,11 @@ class Inventory:
         for capability in (tie.concept for tie in ties if tie.is_capability):
             for other in sorted({one.operation.api for one in self._revision.providers(capability)} - {api}):
                 rivals[other].append(capability)
-        concepts = sum(len({concept for concept, _ in counted}) for counted in counts.values())
+        known = sum(len({concept for concept, _ in counted}) for counted in counts.values())
         return Surroundings(
             ties=ties,
             rivals=dict(sorted(rivals.items(), key=lambda pair: -len(pair[1]))[:_MOST_RIVALS]),
-            cut=len(hits) > _MOST_DRAWN_FROM or concepts > len(ties) or len(rivals) > _MOST_RIVALS,
+            cut=len(hits) > _MOST_DRAWN_FROM or known > len(ties) or len(rivals) > _MOST_RIVALS,
         )
 
     def _condition(self, entry: Entry) -> Condition:
@@ -228,7 +229,7 @@ class Inventory:
         )
 
     def _limits(self, version: Version) -> tuple[list[Limit], list[str]]:
-        """Those of each operation that has its own, and of one that has only the API's. Callers' limits are not."""
+        """Those of the API, its pools and its operations. Limits on callers belong to no API."""
         own = [
             key
             for key, terms in version.manifest.operations.items()
@@ -238,7 +239,8 @@ class Inventory:
         has_own = (operations.c.method + " " + operations.c.path).in_(own)
         rows = [*self._rows(names.where(~has_own).limit(1)), *self._rows(names.where(has_own))]
         settings = self._services.settings.model_copy(update={"limits": ()})
-        limits, warnings = {}, []
+        limits: dict[str, Limit] = {}
+        warnings = []
         for entry in filter(None, (self._revision.entry(f"{version.api}/{row.name}") for row in rows)):
             try:
                 limits |= {one.key: one for one in limits_for(entry, Caller(agent="console"), None, settings)}

@@ -79,7 +79,7 @@ def _around(focus: Node, around: Surroundings) -> Picture:
     before = [_concept(tie) for tie in around.ties if tie.relation != "delivers"]
     after = [_concept(tie) for tie in around.ties if tie.relation == "delivers"]
     rivals = [
-        Node(key=f"api {name}", label=name, caption="API that provides it too", href=link("catalog", "api", name=name))
+        Node(key=f"api {name}", label=name, caption="another provider", href=link("catalog", "api", name=name))
         for name in around.rivals
     ]
     arrows = [Arrow(focus.key, node.key, dashed=node.tone == "guess") for node in (*before, *after)]
