@@ -1,5 +1,56 @@
-"""Try."""
+"""Try: what a chosen caller would find and plan."""
 
-from fastapi import APIRouter
+from collections import defaultdict
+from typing import Annotated
 
-routes = APIRouter()
+from fastapi import APIRouter, Form, Response
+
+from router.facade.rehearsal import Script, rehearse
+from router.model.errors import RouterError
+from router.model.plans import Plan, PlanStep
+from router.server.console.pages import AsAdmin, link
+from router.server.console.pictures import Arrow, Node, Picture, in_columns
+from router.server.problems import status_of
+
+routes = APIRouter(prefix="/try")
+
+
+@routes.get("")
+def blank(visit: AsAdmin) -> Response:
+    return visit.page("try.html", script=Script(agent="advisor"), done=None, error=None)
+
+
+@routes.post("")
+def run(visit: AsAdmin, script: Annotated[Script, Form()]) -> Response:
+    try:
+        done = rehearse(visit.router, script, actor=visit.identity.name)
+    except RouterError as error:
+        return visit.page("try.html", status=status_of(error), script=script, done=None, error=error)
+    return visit.page("try.html", script=script, done=done, error=None, picture=done.plan and _picture(done.plan))
+
+
+def _picture(plan: Plan) -> Picture:
+    """What is known comes first, and each step stands to the right of all that it waits for."""
+    known = [Node(key="", label="Known", caption=", ".join(plan.have))] if plan.have else []
+    depths: dict[str, int] = {}
+    columns: dict[int, list[Node]] = defaultdict(list)
+    arrows = []
+    for step in plan.steps:
+        depths[step.name] = 1 + max((depths[name] for name in step.after), default=0)
+        columns[depths[step.name]].append(_node(step, plan))
+        for earlier in step.after:
+            fed = [argument for argument, edge in step.takes.items() if edge.step == earlier]
+            arrows.append(Arrow(earlier, step.name, ", ".join(fed), dashed=not fed))
+        if not step.after:
+            arrows.append(Arrow("", step.name))
+    return in_columns([known, *(columns[depth] for depth in sorted(columns))], arrows)
+
+
+def _node(step: PlanStep, plan: Plan) -> Node:
+    return Node(
+        key=step.name,
+        label=step.name,
+        caption=step.effect if step.provider == step.name else step.provider,
+        href=link("catalog", "operation", id=step.provider),
+        tone="write" if step.effect == "write" else "focus" if step.name in plan.want else "",
+    )
