@@ -4,7 +4,7 @@ from tests.support.bank import EVERYONE, PAY, PRICE_TICK, QUOTE, Bank, operation
 from tests.support.server import serving, signed_in
 
 TELLERS = """@id("tellers-only") forbid (principal, action, resource)
-when { resource.effect == "write" } unless { principal.roles.contains("teller") };"""
+when { resource.effect == "write" } unless { principal in Role::"teller" };"""
 OLD = {"/old": {"get": operation("old", summary="Latest price", deprecated=True)}}
 
 

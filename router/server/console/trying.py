@@ -3,16 +3,33 @@
 from collections import defaultdict
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Response
+from fastapi import APIRouter, Depends, Form, Response
 
 from router.facade.rehearsal import Script, rehearse
 from router.model.errors import RouterError
-from router.model.plans import Plan, PlanStep
+from router.model.plans import Aim, Plan, PlanStep
 from router.server.console.pages import AsAdmin, link
 from router.server.console.pictures import Arrow, Node, Picture, in_columns
 from router.server.problems import status_of
 
 routes = APIRouter(prefix="/try")
+Text = Annotated[str, Form()]
+
+
+def _script(
+    *,
+    intent: Text = "",
+    agent: Text = "",
+    user: Text = "",
+    roles: Text = "",
+    attributes: Text = "",
+    want: Text = "",
+    have: Text = "",
+    prefer: Annotated[Aim, Form()] = "cheapest",
+) -> Script:
+    return Script(
+        intent=intent, agent=agent, user=user, roles=roles, attributes=attributes, want=want, have=have, prefer=prefer
+    )
 
 
 @routes.get("")
@@ -21,7 +38,7 @@ def blank(visit: AsAdmin) -> Response:
 
 
 @routes.post("")
-def run(visit: AsAdmin, script: Annotated[Script, Form()]) -> Response:
+def run(visit: AsAdmin, script: Annotated[Script, Depends(_script)]) -> Response:
     try:
         done = rehearse(visit.router, script, actor=visit.identity.name)
     except RouterError as error:
