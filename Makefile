@@ -3,14 +3,15 @@ SETS ?= ../shared/retrieval
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 # Without bytecode, every process that a test starts would compile the package again.
-PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --ignore tests/conformance
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --ignore tests/conformance --ignore tests/browser
 
-.PHONY: help demo test test-slow lint conformance bench
+.PHONY: help demo test test-slow test-browser lint conformance bench
 
 help:
 	@echo "make demo         the tour, with simulated providers; needs no key or model"
 	@echo "make test         the tests; they stay on loopback"
 	@echo "make test-slow    the endurance tests: fault campaigns, several processes, kills"
+	@echo "make test-browser the console in a real browser; needs Chromium"
 	@echo "make lint         format, lint, types and import layers"
 	@echo "make conformance  our requests, judged by Prism; needs Node.js and SPECS=folder"
 	@echo "make bench        find at 125,000 operations, beside FastMCP; needs Node.js and SETS=folder"
@@ -23,6 +24,9 @@ test: .venv/.installed-dev
 
 test-slow: .venv/.installed-dev
 	$(PYTEST) -m slow
+
+test-browser: .venv/.installed-dev
+	$(BIN)/pytest tests/browser
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """`router demo`."""
 
+import logging
 from typing import Annotated
 
 import typer
@@ -18,7 +19,10 @@ def demo(
     """See the router work against simulated providers. Needs no key, model or network."""
     from router.demo.run import run
 
-    run(serve=serve, console=serve and _has_server(), as_json=as_json)
+    if console := serve and _has_server():
+        # A line for each request would scroll the key off the screen.
+        logging.getLogger("router.server.requests").setLevel(logging.WARNING)
+    run(serve=serve, console=console, as_json=as_json)
 
 
 def _has_server() -> bool:
