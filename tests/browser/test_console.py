@@ -1,6 +1,5 @@
 """The console in a real browser."""
 
-import html
 import re
 from contextlib import suppress
 
@@ -12,8 +11,8 @@ from tests.support.provider import reply
 from tests.support.server import serving
 
 MARKUP = "</textarea></pre></title>\"'><img class=planted src=/planted><script class=planted>alert(1)</script>"
-PROSE = f"{html.escape(MARKUP)} {MARKUP}"
-"""Onboarding strips the tags from prose, and turns entities into the characters that they stand for."""
+PROSE = f"{MARKUP} <img class=planted src=/planted alt"
+"""Onboarding strips whole tags from prose. One that is left open reaches the pages."""
 ATTENDED = """@id("ask-first") forbid (principal, action == Action::"call_unattended", resource)
 when { resource.effect == "write" };"""
 
@@ -94,7 +93,15 @@ def test_markup_in_a_spec_does_nothing_on_any_page(bank, visitor):
                 )
         upload(page, bank.write("again.json", document), "again")
         inspect("onboard")
-    assert shown >= {"catalog/api", "catalog/operation", "review/calls", "review/changes", "onboard"}
+        for kind, field, value, button in (
+            ("try", "intent", "latest price", "Try"),
+            ("sparql", "query", 'SELECT ?o { ?s ?p ?o FILTER CONTAINS(STR(?o), "planted") }', "Run"),
+        ):
+            page.goto(f"/console/{kind}")
+            page.fill(f"[name={field}]", value)
+            press(page, button)
+            inspect(kind)
+    assert shown >= {"catalog/api", "catalog/operation", "review/calls", "review/changes", "onboard", "try", "sparql"}
 
 
 def test_a_change_is_rejected_by_keyboard_alone(bank, visitor):
