@@ -10,14 +10,15 @@ from router.model.errors import Denied
 from router.model.governance import Suspension
 from router.model.results import Operation
 from router.store.database import insert_if_absent
+from router.store.statements import Statement
 from router.store.tables import suspensions as table
 
 Suspended = Set[tuple[str, str]]
-_NAMES = select(table.c.kind, table.c.name)
+_NAMES = Statement(select(table.c.kind, table.c.name))
 
 
 def current(connection: Connection) -> Suspended:
-    return {(kind, name) for kind, name in connection.execute(_NAMES)}
+    return {(kind, name) for kind, name in _NAMES.rows(connection)}
 
 
 def stops(suspended: Suspended, operation: Operation) -> bool:

@@ -13,8 +13,10 @@ from router.model.clock import Clock
 from router.model.errors import AuditUnavailable, StoreUnavailable
 from router.store import tables
 from router.store.database import Database
+from router.store.statements import Statement
 
-_INSERT_RECORD, _INSERT_VALUES = insert(tables.audit_records), insert(tables.audit_values)
+_INSERT_RECORD = Statement(insert(tables.audit_records), columns=tables.audit_records.c.keys()[1:])
+_INSERT_VALUES = Statement(insert(tables.audit_values), columns=["record_id", "key_id", "ciphertext"])
 T = TypeVar("T")
 
 
@@ -34,8 +36,7 @@ class Journal:
     def commit(self, work: Callable[[Connection], T]) -> T:
         """Run `work` in a durable transaction, for whatever must stand or fall with a record."""
         try:
-            with self._database.write() as connection:
-                return work(connection)
+            return self._database.commit(work)
         except StoreUnavailable as error:
             raise AuditUnavailable(f"The audit record could not be written. {error}") from None
 
@@ -43,8 +44,8 @@ class Journal:
         """Add a record to the caller's transaction, and return its id."""
         row, values = rows.of_event(self.keys.current(), event, personal, self._clock.now())
         if values:
-            connection.execute(_INSERT_VALUES, values)
-        connection.execute(_INSERT_RECORD, row)
+            _INSERT_VALUES.write(connection, [values])
+        _INSERT_RECORD.write(connection, [row])
         self._sealer.wake()
         return str(row["id"])
 

@@ -22,14 +22,15 @@ from router.model.results import Api, Operation
 from router.model.vocabulary import Vocabulary
 from router.store import documents, tables
 from router.store.database import Database
+from router.store.statements import Statement
 
 _ID = re.compile(r"(?P<api>[^/@]+)(?:@(?P<number>[0-9]{1,9}))?/(?P<name>.+)")
 _ENTRIES_KEPT = 4096
 T = TypeVar("T")
-_CURRENT = select(tables.deployment.c.revision)
 _VOCABULARIES_KEPT = 4
 _VOCABULARIES: dict[str, Vocabulary] = {}
 """By content hash: most revisions share one."""
+_CURRENT = Statement(select(tables.deployment.c.revision))
 
 # A pinned version is called as it was specified, and in all else governed as the API is today.
 _PINNED = ("server", "origin", "failures", "provides", "pagination")
@@ -254,8 +255,7 @@ class Catalog:
         self._earlier = lru_cache(maxsize=8)(partial(Revision, database, self.versions))
 
     def current(self) -> Revision:
-        with self._database.read() as connection:
-            number = connection.execute(_CURRENT).scalar_one()
+        number = self._database.fetch(_CURRENT)[0][0]
         latest = self._latest
         if number != latest.number:
             latest = self._latest = Revision(self._database, self.versions, number)

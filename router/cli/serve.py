@@ -11,7 +11,16 @@ from router.cli.common import open_router
 from router.cli.output import say
 from router.model.errors import InvalidSettings
 
-_EXTRA = ("fastapi", "uvicorn", "mcp", "prometheus_client", "opentelemetry", "opentelemetry.sdk")
+_EXTRA = (
+    "fastapi",
+    "jinja2",
+    "python_multipart",
+    "uvicorn",
+    "mcp",
+    "prometheus_client",
+    "opentelemetry",
+    "opentelemetry.sdk",
+)
 
 
 def require_server() -> None:

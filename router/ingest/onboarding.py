@@ -82,15 +82,12 @@ class Ingester:
         return replace(loaded.tracked, version_id=version_id)
 
     def described(self, draft: writing.Draft, version_id: int | None) -> Onboarded:
-        version, serving = (
-            self.catalog.versions.get(version_id or 0),
-            self.catalog.current().version(draft.manifest.name),
-        )
+        version = self.catalog.versions.get(version_id or 0)
         return Onboarded(
             name=version.api,
             version=version.number,
             operations=len(draft.operations),
-            changed=serving is None or serving.id != version.id,
+            changed=self.catalog.current().members.get(version.api) != version.id,
             missing=draft.missing,
             warnings=draft.warnings,
         )

@@ -23,7 +23,7 @@ def asked_for(mentions: Sequence[Mention]) -> list[Concept]:
 def done_by(listing: Listing, linker: Linker) -> tuple[str, ...]:
     """The action that its title names first, and the one that is most typical of its method."""
     operation = listing.operation
-    mentions = linker.mentions(f"{operation.summary} {listing.card.spec_id}")
+    mentions = linker.spec_mentions(f"{operation.summary} {listing.card.spec_id}")
     named = [mention.concept.name for mention in mentions if mention.concept.kind == "action"][:1]
     typical = linker.action_of(operation.method)
     if typical and (not named or operation.method == "DELETE"):

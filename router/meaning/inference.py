@@ -41,7 +41,7 @@ def read_api(version: Version, listings: Sequence[Listing], linker: Linker) -> A
     votes: Counter[str] = Counter()
     for _, weights in weighed:
         votes.update(filter(None, [_domain(weights, vocabulary)]))
-    for mention in linker.mentions(f"{version.title} {version.api}"):
+    for mention in linker.spec_mentions(f"{version.title} {version.api}"):
         domain = mention.concept.name if mention.concept.kind == "domain" else None
         if domain := domain or vocabulary.domain_of(mention.concept.name):
             votes[domain] += max(1, len(listings) // 4)
@@ -75,7 +75,7 @@ def declared_tags(terms: OperationTerms, vocabulary: Vocabulary) -> Tags:
 
 
 def _contexts(text: str, linker: Linker) -> tuple[str, ...]:
-    return tuple({one.concept.name: None for one in linker.mentions(text) if one.concept.kind == "context"})
+    return tuple({one.concept.name: None for one in linker.spec_mentions(text) if one.concept.kind == "context"})
 
 
 def _weigh(listing: Listing, linker: Linker) -> dict[str, float]:
@@ -92,7 +92,7 @@ def _weigh(listing: Listing, linker: Linker) -> dict[str, float]:
     ]
     weights: dict[str, float] = defaultdict(float)
     for text, weight in places:
-        named = {one.concept.name: one.strength for one in linker.mentions(text) if one.concept.kind == "type"}
+        named = {one.concept.name: one.strength for one in linker.spec_mentions(text) if one.concept.kind == "type"}
         for name, strength in named.items():
             weights[name] += weight * strength
     return dict(sorted(weights.items(), key=lambda pair: -pair[1]))

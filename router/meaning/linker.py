@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from router.catalog import Revision
 from router.meaning import words
@@ -39,7 +40,6 @@ class Linker:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self._labels: dict[tuple[str, ...], list[_Label]] = defaultdict(list)
-        self._longest: dict[str, int] = {}
         self._parameters: dict[str, list[str]] = defaultdict(list)
         self._actions = sorted(
             (one for one in vocabulary.concepts.values() if one.kind == "action"), key=lambda one: -len(one.labels)
@@ -49,6 +49,10 @@ class Linker:
         self._bags: dict[str, list[tuple[frozenset[str], Concept]]] = defaultdict(list)
         self._stems: set[str] = set()
         self._related: dict[str, set[str]] = defaultdict(set)
+        self._beginnings: set[tuple[str, ...]] = set()
+        self._fitting = lru_cache(maxsize=50_000)(self._fit)
+        self.spec_mentions = lru_cache(maxsize=20_000)(self.mentions)
+        """`mentions` for the text of specs, whose tags, paths and titles recur. The list must not be changed."""
         for concept in vocabulary.concepts.values():
             for other in concept.related:
                 self._related[other].add(concept.name)
@@ -66,13 +70,16 @@ class Linker:
         written = _significant(words.split(text))
         stems = tuple(map(words.stem, written))
         reached: dict[str, int] = {}
-        for start, first in enumerate(stems):
-            for end in range(min(len(stems), start + self._longest.get(first, 0)), start, -1):
-                if labels := self._labels.get(stems[start:end]):
-                    fresh = [label for label in labels if reached.get(label.concept.kind, 0) < end]
-                    for mention in _best(fresh, written[start:end], start):
-                        found.append(mention)
-                        reached[mention.concept.kind] = end
+        for start in range(len(stems)):
+            longest = start
+            while longest < len(stems) and stems[start : longest + 1] in self._beginnings:
+                longest += 1
+            for end in range(longest, start, -1):
+                if stems[start:end] in self._labels:
+                    fitting = self._fitting(stems[start:end], tuple(written[start:end]))
+                    for concept, strength in [one for one in fitting if reached.get(one[0].kind, 0) < end]:
+                        found.append(Mention(concept, " ".join(written[start:end]), strength, start, end))
+                        reached[concept.kind] = end
         return found
 
     def scattered(self, text: str) -> list[Mention]:
@@ -137,7 +144,10 @@ class Linker:
             self._spellings[word[0].lower()].add(word.lower())
         abbreviation = len(written) == 1 and written[0].isupper() and len(written[0]) <= 3
         self._labels[stems].append(_Label(concept, stems, tuple(map(words.singular, written)), abbreviation))
-        self._longest[stems[0]] = max(self._longest.get(stems[0], 0), len(stems))
+        self._beginnings.update(stems[:end] for end in range(1, len(stems) + 1))
+
+    def _fit(self, stems: tuple[str, ...], written: tuple[str, ...]) -> list[tuple[Concept, float]]:
+        return _best(self._labels[stems], written)
 
 
 _LINKERS: dict[str, Linker] = {}
@@ -157,7 +167,7 @@ def _significant(written: list[str]) -> list[str]:
     return [word for word in written if word.lower() not in words.DETERMINERS]
 
 
-def _best(labels: list[_Label], written: list[str], start: int) -> list[Mention]:
+def _best(labels: list[_Label], written: Sequence[str]) -> list[tuple[Concept, float]]:
     """Of the labels that share these stems, those that fit the words best, for each kind of concept."""
     forms, lower = tuple(map(words.singular, written)), written[0].lower()
     strengths: dict[str, tuple[Concept, float]] = {}
@@ -173,11 +183,10 @@ def _best(labels: list[_Label], written: list[str], start: int) -> list[Mention]
             strengths[label.concept.name] = label.concept, strength
     exact = {concept.kind for concept, strength in strengths.values() if strength == 1}
     return [
-        Mention(concept, " ".join(written), strength, start, start + len(written))
-        for concept, strength in strengths.values()
-        if strength == 1 or concept.kind not in exact
+        (concept, strength) for concept, strength in strengths.values() if strength == 1 or concept.kind not in exact
     ]
 
 
+@lru_cache(maxsize=50_000)
 def _parameter_key(name: str) -> str:
     return words.singular(re.sub(r"[\W_]+", "", name))

@@ -34,6 +34,7 @@ def split(text: str) -> list[str]:
     return _WORD.findall(_POSSESSIVE.sub("", text) if "'" in text or "\u2019" in text else text)
 
 
+@lru_cache(maxsize=100_000)
 def singular(word: str) -> str:
     """Lower case and roughly singular. Unlike a stem, it keeps `holding` apart from `hold`."""
     word = word.lower()

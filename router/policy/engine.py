@@ -25,6 +25,18 @@ _Answer = tuple[bool, tuple[str, ...], str]
 """Whether the action is allowed, the rules that say so, and why in words."""
 
 
+class _Part:
+    """The rules that can apply to one action."""
+
+    def __init__(self, some: Sequence[Rule]) -> None:
+        self.rules = some
+        self.compiled = cedarpy.PolicySet.from_str("\n".join(rule.text for rule in some))
+        self.reads_context = any("context" in rule.text for rule in some)
+
+    def names(self, ids: Sequence[str]) -> tuple[str, ...]:
+        return tuple(self.rules[number].name for number in sorted(int(one.removeprefix("policy")) for one in ids))
+
+
 class Policy:
     """One set of rules in one environment. With no files, `dev` permits everything and any other nothing."""
 
@@ -32,10 +44,13 @@ class Policy:
         self.is_missing = files is None and environment != DEV
         self.rules = rules.parse({"starter": _STARTER} if files is None and environment == DEV else files or {})
         self._environment = environment
-        self._set = cedarpy.PolicySet.from_str("\n".join(rule.text for rule in self.rules))
+        self._parts = {
+            action: _Part([rule for rule in self.rules if _applies_to(rule, action)]) for action in entities.ACTIONS
+        }
+        self._parsed = lru_cache(maxsize=1024)(_parse)
         self._ask = lru_cache(maxsize=_KEPT)(self._evaluate)
-        self._decide = lru_cache(maxsize=_KEPT)(self._decision)
-        discovery = [rule for rule in self.rules if _applies_to(rule, "discover")]
+        self._decide = lru_cache(maxsize=1024)(self._decision)
+        discovery = self._parts["discover"].rules
         self.hides_nothing = any(map(_is_blanket_permit, discovery)) and all(map(_cannot_hide, discovery))
         self._read = {name for rule in discovery for _, name in rules.attributes(rule.tree)}
         self._read |= {kind for rule in discovery for kind, _ in rules.named_entities(rule.tree)}
@@ -68,30 +83,35 @@ class Policy:
         allowed, names, reason = self._ask("discover", principal, resource, None)
         if not allowed:
             return Decision(verdict="hidden", rules=names, reason=reason)
-        allowed, names, reason = self._evaluate("call", principal, resource, facts)
+        allowed, names, reason = self._with_facts("call", principal, resource, facts)
         if not allowed:
             return Decision(verdict="denied", rules=names, reason=reason)
-        unattended, others, why_not = self._evaluate("call_unattended", principal, resource, facts)
+        unattended, others, why_not = self._with_facts("call_unattended", principal, resource, facts)
         if unattended:
             return Decision(verdict="allowed", rules=tuple(dict.fromkeys(names + others)), reason=reason)
         failed = why_not.startswith(_FAILED)
         return Decision(verdict="denied" if failed else "needs_approval", rules=others, reason=why_not)
 
+    def _with_facts(self, action: str, principal: bytes, resource: bytes, facts: bytes) -> _Answer:
+        if self._parts[action].reads_context:
+            return self._evaluate(action, principal, resource, facts)
+        return self._ask(action, principal, resource, b"{}")
+
     def _evaluate(self, action: str, principal: bytes, resource: bytes, facts: bytes | None) -> _Answer:
+        part, (ids, parsed) = self._parts[action], self._parsed(principal, resource)
         known = "" if facts is None else f',"facts":{facts.decode()}'
         request = {
-            "principal": exactjson.loads(principal)["uid"],
+            **ids,
             "action": entities.uid("Action", action),
-            "resource": exactjson.loads(resource)["uid"],
             "context": f'{{"environment":"{self._environment}"{known}}}',
         }
-        answer = cedarpy.is_authorized(request, self._set, f"[{principal.decode()},{resource.decode()}]")
+        answer = cedarpy.is_authorized(request, part.compiled, parsed)
         # Cedar skips a rule that fails, which would let a failing forbid allow. Its message may quote a value.
         if errors := answer.diagnostics.errors:
-            failed = [f"policy{n}" for n in range(len(self.rules)) if any(f"`policy{n}`" in one for one in errors)]
-            names = self._names(failed)
+            failed = [f"policy{n}" for n in range(len(part.rules)) if any(f"`policy{n}`" in one for one in errors)]
+            names = part.names(failed)
             return False, names, f"{_FAILED}: {', '.join(names) or _OUT_OF_RANGE}"
-        names = self._names(answer.diagnostics.reasons)
+        names = part.names(answer.diagnostics.reasons)
         if not names:
             return False, (), f"no rule permits {action}"
         return (
@@ -100,12 +120,19 @@ class Policy:
             f"{action} is {'permitted' if answer.allowed else 'forbidden'} by {', '.join(names)}",
         )
 
-    def _names(self, ids: Sequence[str]) -> tuple[str, ...]:
-        return tuple(self.rules[number].name for number in sorted(int(one.removeprefix("policy")) for one in ids))
-
 
 def policy_of(revision: Revision, environment: str) -> Policy:
     return revision.derived("policy", lambda: Policy(revision.policies(), environment))
+
+
+def _parse(principal: bytes, resource: bytes) -> tuple[dict[str, Any], Any]:
+    ids = {"principal": exactjson.loads(principal)["uid"], "resource": exactjson.loads(resource)["uid"]}
+    text = f"[{principal.decode()},{resource.decode()}]"
+    try:
+        return ids, cedarpy.Entities.from_json_str(text)
+    except ValueError:
+        # Given as text, they fail in the evaluation, which denies.
+        return ids, text
 
 
 def _applies_to(rule: Rule, action: str) -> bool:

@@ -27,6 +27,7 @@ ATTRIBUTES = {
         "cost?": "Money",
     },
 }
+_LARGEST = 2**63 - 1
 _PLACES = Decimal("0.0001")
 _ROUNDING = Context(prec=1100, rounding=ROUND_CEILING)
 
@@ -86,6 +87,11 @@ def resource(operation: Operation, terms: Terms, vocabulary: Vocabulary) -> dict
 
 
 def facts_record(facts: Mapping[str, Any]) -> dict[str, Any]:
+    """Raises ValueError for a number that Cedar cannot hold, whether or not a rule reads it."""
+    for value in facts.values():
+        number = Decimal(value["amount"]) * 10_000 if isinstance(value, Mapping) else value
+        if not isinstance(number, str) and not -_LARGEST <= number <= _LARGEST:
+            raise ValueError
     return {
         name: _money(Decimal(value["amount"]), value["currency"]) if isinstance(value, Mapping) else value
         for name, value in facts.items()

@@ -6,6 +6,7 @@ about sixty groups, and a group lapses one window after its last use.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import msgspec
 from sqlalchemy import Connection, bindparam, delete, select
@@ -14,6 +15,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from router.model.errors import OverBudget, RateLimited, RouterError
 from router.quotas.announced import Announcement
 from router.quotas.limits import Limit
+from router.store.statements import Statement
 from router.store.tables import quotas
 
 _SECOND = 1_000_000
@@ -23,13 +25,13 @@ Uses = list[list[int]]
 """Oldest first: when a group began, its last use, and its amount. For a provider's word: remaining and quota."""
 
 _USES = msgspec.json.Decoder(Uses)
-_READ = select(quotas).where(quotas.c.key.in_(bindparam("keys", expanding=True)))
-_SAVE = {
-    name: insert.on_conflict_do_update(
+_SQLITE, _POSTGRESQL = (
+    insert.on_conflict_do_update(
         index_elements=["key"], set_={"uses": insert.excluded.uses, "expires_at": insert.excluded.expires_at}
     )
-    for name, insert in (("sqlite", sqlite.insert(quotas)), ("postgresql", postgresql.insert(quotas)))
-}
+    for insert in (sqlite.insert(quotas), postgresql.insert(quotas))
+)
+_SAVE = Statement(_SQLITE, postgresql=_POSTGRESQL)
 
 
 @dataclass(frozen=True)
@@ -135,13 +137,18 @@ def _locked(connection: Connection, keys: list[str], also: list[str]) -> dict[st
 
 
 def _read(connection: Connection, keys: list[str]) -> dict[str, tuple[Uses, int]]:
-    rows = connection.execute(_READ, {"keys": keys}) if keys else ()
+    rows = _reading(len(keys)).rows(connection, {f"k{n}": key for n, key in enumerate(keys)}) if keys else ()
     return {key: (_USES.decode(uses), expires_at) for key, uses, expires_at in rows}
+
+
+@lru_cache(maxsize=128)
+def _reading(count: int) -> Statement:
+    return Statement(select(quotas).where(quotas.c.key.in_([bindparam(f"k{n}") for n in range(count)])))
 
 
 def _save(connection: Connection, rows: Iterable[tuple[str, Uses, int]]) -> None:
     if values := [{"key": key, "uses": msgspec.json.encode(uses), "expires_at": at} for key, uses, at in rows]:
-        connection.execute(_SAVE[connection.dialect.name], values)
+        _SAVE.write(connection, values)
 
 
 def _current(rows: Mapping[str, tuple[Uses, int]], limit: Limit, now: int) -> Uses:

@@ -179,7 +179,7 @@ class SearchIndex:
             with index.writer(_WRITER_BYTES, num_threads=1) as writer:
                 for api in stale:
                     writer.delete_documents_by_term("facet", documents.facet("api", api))
-                    if version := revision.version(api):
+                    if api in revision.members and (version := revision.version(api)):
                         for document in documents.documents(
                             read_api(version, revision.listings(version), linker), linker
                         ):

@@ -3,10 +3,10 @@
 import sqlite3
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import filelock
 from sqlalchemy import URL, Connection, Engine, Insert, Table, create_engine, event, func, make_url, select
@@ -14,6 +14,10 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from router.model.errors import InvalidSettings, StoreUnavailable
+from router.store.statements import Statement, driver
+from router.store.writer import Writer
+
+T = TypeVar("T")
 
 
 class Database:
@@ -25,11 +29,9 @@ class Database:
         self._lock_timeout_s = lock_timeout_s
         self._engine = _sqlite(parsed, lock_timeout_s) if self.is_sqlite else _postgres(parsed, lock_timeout_s)
         self._closed = False
-        # SQLite has one writer at a time, and waits for it by sleeping. Threads queue here instead.
-        self._writer = threading.Lock()
-        self._guard = None
-        if self.is_sqlite and _has_checkpoint_race(sqlite3.sqlite_version_info):
-            self._guard = filelock.FileLock(f"{parsed.database}.lock", thread_local=False)
+        self._writer = Writer(self._engine, lock_timeout_s) if self.is_sqlite else None
+        self._fetching = threading.Lock()
+        self._reader: Connection | None = None
 
     @staticmethod
     def url_in(home: Path) -> URL:
@@ -51,14 +53,27 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that is durable when the block ends. Never hold one across HTTP."""
-        with self._translated(), ExitStack() as stack:
-            if self.is_sqlite:
-                self._take_turn(stack)
-            connection = stack.enter_context(self._engine.begin())
-            if self.is_sqlite:
-                # The driver begins no transaction for reads or DDL, and a deferred one cannot wait its turn.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+        with self._translated(), self._writer.transaction() if self._writer else self._engine.begin() as connection:
             yield connection
+
+    def commit(self, work: Callable[[Connection], T]) -> T:
+        """The same for short work, which may share its commit with that of other threads. PostgreSQL does so itself."""
+        with self._translated():
+            if self._writer:
+                return self._writer.commit(work)
+            with self._engine.begin() as connection:
+                return work(connection)
+
+    def fetch(self, statement: Statement) -> Sequence[Any]:
+        """For a query on the path of every call."""
+        with self._translated():
+            if not self.is_sqlite:
+                with self._engine.connect() as connection:
+                    return statement.rows(connection)
+            # One connection is enough: a read in WAL mode never waits.
+            with self._fetching:
+                self._reader = self._reader or self._engine.connect()
+                return statement.rows(self._reader)
 
     @contextmanager
     def exclusive(self, name: str) -> Iterator[bool]:
@@ -77,36 +92,28 @@ class Database:
 
     def use_write_ahead_log(self) -> None:
         """Let SQLite's readers run beside its writer. The file remembers the mode."""
-        if self.is_sqlite:
-            with self._translated(), ExitStack() as stack:
-                self._take_turn(stack)
-                stack.enter_context(self._engine.connect()).exec_driver_sql("PRAGMA journal_mode=WAL")
+        if self._writer:
+            with self._translated(), self._writer.turn() as connection:
+                driver(connection).execute("PRAGMA journal_mode=WAL").fetchall()
 
     def empty_write_ahead_log(self) -> None:
         """Drop SQLite's old copies of deleted rows, unless a long reader still needs them."""
-        if self.is_sqlite:
-            with self._translated(), ExitStack() as stack:
-                self._take_turn(stack)
-                run = stack.enter_context(self._engine.connect()).exec_driver_sql
+        if self._writer:
+            with self._translated(), self._writer.turn() as connection, ExitStack() as stack:
+                run = driver(connection).execute
                 # Writers wait for as long as this does.
                 run("PRAGMA busy_timeout=200")
                 stack.callback(run, f"PRAGMA busy_timeout={int(self._lock_timeout_s * 1000)}")
-                run("PRAGMA wal_checkpoint(TRUNCATE)").all()
+                run("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def close(self) -> None:
         self._closed = True
+        if self._writer:
+            self._writer.close()
+        with self._fetching:
+            if self._reader:
+                self._reader.close()
         self._engine.dispose()
-
-    def _take_turn(self, stack: ExitStack) -> None:
-        if not self._writer.acquire(timeout=self._lock_timeout_s):
-            raise TimeoutError
-        stack.callback(self._writer.release)
-        if self._guard is not None:
-            try:
-                self._guard.acquire(timeout=self._lock_timeout_s, poll_interval=0.001)
-            except OSError as error:
-                raise StoreUnavailable(f"The database cannot be locked for writing: {error}") from None
-            stack.callback(self._guard.release)
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
@@ -114,8 +121,8 @@ class Database:
             raise StoreUnavailable("The router is closed.", hint="Use it inside its `with` block.")
         try:
             yield
-        except DBAPIError as error:
-            cause = str(error.orig).strip().partition("\n")[0]
+        except (DBAPIError, sqlite3.Error) as error:
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             raise StoreUnavailable(f"The database failed: {cause}") from None
         except (SQLAlchemyError, TimeoutError) as error:
             raise StoreUnavailable(f"The database did not answer ({type(error).__name__}).") from None
@@ -153,15 +160,6 @@ def _try_lock(stack: ExitStack, path: str) -> bool:
     except OSError as error:
         raise StoreUnavailable(f"{path} cannot be locked: {error.strerror}.") from None
     return True
-
-
-def _has_checkpoint_race(version: tuple[int, ...]) -> bool:
-    """In these releases a write beside another connection's checkpoint can corrupt a WAL database.
-
-    A checkpoint runs inside a commit, so a lock held around each transaction keeps the two apart.
-    """
-    fixed = {(3, 44): (3, 44, 6), (3, 50): (3, 50, 7)}
-    return version < fixed.get((version[0], version[1]), (3, 51, 3))
 
 
 def _parse(url: str | URL) -> URL:
