@@ -1,0 +1,191 @@
+"""The catalog's overview, and the sheet of one API, operation or capability."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from sqlalchemy import func, or_, select
+
+from router.catalog import Entry, Version
+from router.catalog.lookup import resolve
+from router.catalog.succession import successors
+from router.discovery.describe import describe_capability, describe_entry
+from router.facade.inventory import searching, usage
+from router.facade.inventory.served import PAGE, Served
+from router.facade.inventory.surroundings import surroundings
+from router.facade.oversight import Suspensions
+from router.facade.services import Services
+from router.gateway.sender import recent_outcomes
+from router.model.access import Access, in_environment, is_reference
+from router.model.errors import NotFound, did_you_mean
+from router.model.graph import ExampleQuery
+from router.model.inventory import (
+    ApiSheet,
+    CapabilitySheet,
+    Condition,
+    Filters,
+    OperationSheet,
+    Overview,
+    Paged,
+    VersionLine,
+)
+from router.model.manifest import Terms
+from router.model.results import Api, Operation
+from router.store.tables import operations, provisions, versions
+
+_FACTS = (
+    *("owner", "domain", "cost_per_request", "typical_latency_ms", "data_delay", "license", "data_classification"),
+    *("data_retention", "allowed_environments", "credential_owner", "pool", "sunset", "supersedes", "schedule"),
+    "deprecated",
+)
+
+
+class Inventory:
+    """Bound to the revision that was current when it was made."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._served = Served(services)
+        self._revision = self._served.revision
+
+    def overview(self) -> Overview:
+        revision = self._revision
+        provided = self._served.select(provisions.c.capability).join(provisions).distinct()
+        found = revision.derived("provided", lambda: [row.capability for row in self._served.rows(provided)])
+        return Overview(
+            revision=revision.number,
+            apis=len(revision.members),
+            domains=sorted(revision.vocabulary.names("domain")),
+            capabilities=sorted({one.name for one in map(revision.vocabulary.capability, found) if one}),
+            suspended=self._suspended(),
+        )
+
+    def apis(self, text: str = "", *, offset: int = 0, size: int = PAGE) -> Paged[Api]:
+        """By name; with `text`, those whose name or title holds it."""
+        searching.check_text(text)
+        query = self._served.select(versions.c.api).order_by(versions.c.api)
+        if text := text.strip():
+            query = query.where(or_(*(versions.c[one].icontains(text, autoescape=True) for one in ("api", "title"))))
+        rows, total = self._served.page(query, offset, size)
+        found = [self._api(self._revision.require(row.api)) for row in rows]
+        return Paged(found, offset, size, offset + size < total, total)
+
+    def search(self, filters: Filters, *, offset: int = 0) -> Paged[Operation]:
+        return searching.search(self._served, filters, offset=offset)
+
+    def api(self, name: str) -> ApiSheet:
+        services, version = self._services, self._revision.require(name)
+        called = sorted({one.operation for one in recent_outcomes(services.audit, name)})
+        conditions = [self._condition(entry) for entry in map(self._revision.entry, called) if entry]
+        limits, warnings = usage.limits_of(self._served, version)
+        return ApiSheet(
+            api=self._api(version),
+            description=version.description,
+            facts=self._facts(version.manifest),
+            credentials=sorted(set(self._credentials(version))),
+            versions=[
+                VersionLine(
+                    number=one.number, created_at=one.created_at, proposed_by=one.proposed_by, source=_source(one)
+                )
+                for one in reversed(self._revision.history(name))
+            ],
+            circuit=services.health.standing(name, "", None).circuit,
+            health=[one for one in conditions if one.reliability is not None],
+            quotas=usage.quotas(self._served, limits),
+            spending=usage.spending(self._served, name),
+            suspensions=[
+                one for one in Suspensions(services).list() if one.kind != "agent" and one.name.split("/")[0] == name
+            ],
+            surroundings=surroundings(self._served, "api", name, name),
+            warnings=warnings,
+        )
+
+    def operation(self, operation_id: str, path: str | None = None) -> OperationSheet:
+        """`path` asks for one part of a large schema, as it does of `describe`."""
+        if not isinstance(entry := resolve(self._revision, operation_id), Entry):
+            raise NotFound(f"{operation_id} is a capability.", hint="An operation's id has a slash.")
+        api = entry.operation.api
+        unpinned = f"{api}/{entry.operation.id.partition('/')[2]}"
+        successor = next((one.operation.id for one in successors(self._revision, entry)), None)
+        return OperationSheet(
+            condition=self._condition(entry),
+            description=describe_entry(entry, path, successor).text,
+            facts=self._facts(entry.terms),
+            successor=successor,
+            suspensions=[
+                one for one in Suspensions(self._services).list() if one.kind != "agent" and one.name in (api, unpinned)
+            ],
+            surroundings=surroundings(self._served, "id", unpinned, api),
+        )
+
+    def capability(self, name: str, *, offset: int = 0) -> CapabilitySheet:
+        vocabulary = self._revision.vocabulary
+        if (found := vocabulary.capability(name)) is None:
+            message = f"There is no capability {name[:200]!r}.{did_you_mean(name, vocabulary.capabilities)}"
+            raise NotFound(message, hint="The catalog's first page lists them.")
+        providers = self._revision.providers(found.name)
+        shown = [self._condition(one) for one in providers[offset : offset + PAGE]]
+        return CapabilitySheet(
+            name=found.name,
+            comment=found.comment,
+            description=describe_capability(found, providers).text,
+            inputs=list(dict.fromkeys(slot.input_type for slot in found.inputs if slot.input_type)),
+            providers=Paged(shown, offset, PAGE, offset + PAGE < len(providers), len(providers)),
+            suspended=self._suspended(),
+        )
+
+    def example_queries(self) -> list[ExampleQuery]:
+        from router.graph.profile import examples
+
+        return examples()
+
+    def _condition(self, entry: Entry) -> Condition:
+        standing = self._services.health.standing(entry.operation.api, entry.operation.id, None)
+        observed = standing.latency_ms is not None or standing.reliability < 1
+        return Condition(
+            operation=entry.operation,
+            cost=entry.terms.cost_per_request,
+            declared_ms=entry.terms.typical_latency_ms,
+            observed_ms=standing.latency_ms,
+            reliability=standing.reliability if observed else None,
+            circuit=standing.circuit,
+        )
+
+    def _facts(self, terms: Terms) -> dict[str, str]:
+        found = {"server": in_environment(terms.server or terms.origin, self._services.settings.environment)}
+        found |= {name: getattr(terms, name, None) for name in _FACTS}
+        return {
+            name: ", ".join(value) if isinstance(value, tuple) else str(value)
+            for name, value in found.items()
+            if value is not None
+        }
+
+    def _credentials(self, version: Version) -> Iterator[str]:
+        for terms in (version.manifest, *version.manifest.operations.values()):
+            yield from _references(terms.model_dump(include=set(Access.model_fields), exclude_unset=True))
+
+    def _api(self, version: Version) -> Api:
+        [(count,)] = self._served.rows(select(func.count()).where(operations.c.version_id == version.id))
+        return Api(
+            name=version.api,
+            version=version.number,
+            title=version.title,
+            operations=count,
+            owner=version.manifest.owner,
+            source=_source(version),
+        )
+
+    def _suspended(self) -> frozenset[str]:
+        return frozenset(one.name for one in Suspensions(self._services).list() if one.kind != "agent")
+
+
+def _references(value: object) -> Iterator[str]:
+    if isinstance(value, str) and is_reference(value):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _references(item)
+
+
+def _source(version: Version) -> str:
+    """A URL's query or user part may hold a key."""
+    return re.sub(r"(?<=://)[^/]*@", "", version.source.partition("?")[0])
