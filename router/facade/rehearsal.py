@@ -1,4 +1,4 @@
-"""What a caller would find and plan, for an administrator. Nothing is sent, reserved, or put in the caller's name."""
+"""What a caller would find and plan, for an administrator. Nothing is sent, reserved, or put in the agent's name."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -112,10 +112,13 @@ class _StandIn(Toolbox):
             "candidates": [one.operation.id for one in done.selection.candidates] if done.selection else [],
             "steps": [step.name for step in done.plan.steps] if done.plan else [],
         }
-        typed = {"intent": script.intent, "as_user": caller.user, "want": script.want, "have": script.have}
+        typed = {"intent": script.intent, "want": script.want, "have": script.have}
         personal = {name: storable(value) for name, value in typed.items()} | {"attributes": caller.attributes}
         revision = self._sight().revision.number
-        event = Event(kind="rehearsal", actor=actor, revision=revision, outcome=outcome, details=details)
+        # The user is named so that their erasure, and a hold on them, reach what was typed.
+        event = Event(
+            kind="rehearsal", actor=actor, user=caller.user, revision=revision, outcome=outcome, details=details
+        )
         self._services.audit.write(event, personal)
 
     def _hidden(self, names: list[str]) -> Iterator[LeftOut]:

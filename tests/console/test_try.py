@@ -35,9 +35,17 @@ def test_an_intent_is_explained_and_leaves_one_record_in_the_admins_name(shared,
     for shown in ("quotes/quote", "It is deprecated.", "SELECT ?operation", '<svg class="graph"', "0.25 USD"):
         assert shown in page
     (record,) = shared.records()[before:]
-    assert (record.kind, record.actor, record.agent, record.user) == ("rehearsal", "the-admin", None, None)
+    assert (record.kind, record.actor, record.agent, record.user) == ("rehearsal", "the-admin", None, "u17")
     assert "AAPL" not in str(record.details)
     assert not shared.provider("quotes").requests
+
+
+def test_erasing_a_user_erases_what_was_tried_as_them(shared, attempt):
+    attempt(intent="latest price for MSFT", user="leaver")
+    audit, record = shared.router.audit, shared.records(kind="rehearsal")[-1]
+    assert "MSFT" in str(audit.reveal(record.id, reason="case 1", actor="officer"))
+    audit.erase(user="leaver", reason="case 1", actor="officer")
+    assert audit.reveal(record.id, reason="case 1", actor="officer") == {}
 
 
 def test_what_policy_hides_is_shown_with_its_rule(attempt):
