@@ -58,14 +58,18 @@ def test_an_error_is_shown_at_its_line_with_the_text_kept(admin):
     text = MANIFEST + "ownr: <b>\n"
     page = admin.submit(DRAFT, carried=carried(upload(admin)), manifest=text, step="submit")
     assert page.status_code == 400
-    assert "Line 6: unknown key `ownr`" in page.text
+    assert "Line 6: unknown key <code>ownr</code>" in page.text
     assert "<b>" not in page.text
     assert manifest(page) == text
 
 
 @pytest.mark.parametrize(
     ("reply", "shown"),
-    [('{"c": 12.5, "t": 1700000000}', "2023-11-14"), ('{"t": 1}', "has no `price`"), ("{", "cannot be read")],
+    [
+        ('{"c": 12.5, "t": 1700000000}', "2023-11-14"),
+        ('{"t": 1}', "has no <code>price</code>"),
+        ("{", "cannot be read"),
+    ],
 )
 def test_a_mapping_is_tried_on_a_sample(admin, reply, shown):
     fields = {"manifest": MANIFEST, "mapping": "PriceTick from GET /quote", "inputs": '{"ticker": "AAPL"}'}

@@ -28,6 +28,9 @@ def test_a_breaking_change_is_published_only_by_a_second_person(bank, change):
             assert change in admin.get("/console/review").text
             page = admin.get(change).text
             assert "breaking" in page and "removed" in page and "Approve and publish" not in page
+            assert "Change to quotes" in page and "No agent is known to use" in page
+            quoted = admin.get("/console/catalog/api", params={"name": "`<b>`"}).text
+            assert "<code>&lt;b&gt;</code>" in quoted and "<b>" not in quoted
         with signed_in(served, "approver", name="proposer") as own:
             response = own.submit(change, verdict="approve", reason="Mine is fine")
             assert response.status_code == 403
