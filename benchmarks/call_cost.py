@@ -127,9 +127,8 @@ def main():
         per_s = rates(calls, min(options.rounds, 3))
     print("One call, median:", ", ".join(f"{name} {value:.2f} ms" for name, value in ms.items()))
     print(f"From {_THREADS} threads:", ", ".join(f"{name} {value:,.0f}/s" for name, value in per_s.items()))
-    print(
-        f"With {_SLOW_COMMIT_S * 1000:g} ms added to each commit: {per_s['router, slow disk'] / per_s['httpx']:.2f} of httpx"
-    )
+    slowed = per_s["router, slow disk"] / per_s["httpx"]
+    print(f"With {_SLOW_COMMIT_S * 1000:g} ms added to each commit: {slowed:.2f} of httpx")
     met = [
         judge("call / httpx", ratio := ms["router"] / ms["httpx"], "at most 3", ratio <= 3),
         judge("call / FastMCP", ratio := ms["router"] / ms["FastMCP client"], "under 1", ratio < 1),

@@ -7,13 +7,15 @@ from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import Connection, exists, insert, select, text, update
+from sqlalchemy.dialects import postgresql, sqlite
 
 from router.audit import chain, rows, terms
 from router.audit.chain import Checkpoint, Signer
 from router.audit.keys import Keys
 from router.model.clock import Clock, to_micros
 from router.model.errors import AuditUnavailable, RouterError
-from router.store.database import Database, insert_if_absent, take_lock
+from router.store.database import Database, take_lock
+from router.store.statements import Statement
 from router.store.tables import audit_checkpoints, audit_links, audit_records, audit_terms
 
 LOCK = 0x6175646974
@@ -26,6 +28,11 @@ _PAUSE_S = 0.005
 _IDLE_ROUNDS = 3
 # Spelled as in the partial index, or SQLite would not use it.
 _UNSEALED = text("NOT sealed")
+_INSERT_LINKS = Statement(insert(audit_links))
+_INSERT_TERMS = Statement(
+    sqlite.insert(audit_terms).on_conflict_do_nothing(),
+    postgresql=postgresql.insert(audit_terms).on_conflict_do_nothing(),
+)
 _log = logging.getLogger("router.audit")
 
 
@@ -123,7 +130,7 @@ class Sealer:
         if taken:
             self._link(connection, taken)
         if found:
-            connection.execute(insert_if_absent(connection, audit_terms), found)
+            _INSERT_TERMS.write(connection, found)
         return last
 
     def _link(self, connection: Connection, taken: list[Any]) -> None:
@@ -134,7 +141,7 @@ class Sealer:
             links.append({"position": position, "seq": row.seq, "record_id": row.id, "hash": head})
         signed = self.signer.checkpoint(start.size + len(links), head, self._clock.now())
         stored = {name: getattr(signed, name) for name in ("size", "hash", "key_id", "signature")}
-        connection.execute(insert(audit_links), links)
+        _INSERT_LINKS.write(connection, links)
         connection.execute(insert(audit_checkpoints), stored | {"at": to_micros(signed.at)})
         sealed = audit_records.c.seq.in_([row.seq for row in taken])
         connection.execute(update(audit_records).where(sealed).values(sealed=True))

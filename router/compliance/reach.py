@@ -13,7 +13,7 @@ from router.model.compliance import Reach
 from router.model.errors import NotFound
 from router.model.manifest import OperationTerms
 from router.model.results import Operation
-from router.policy import Policy, policy_of, rules
+from router.policy import Policy, entities, policy_of, rules
 
 _ANYONE = "(any agent)"
 _RANK = {"allowed": 0, "depends": 1, "needs_approval": 2}
@@ -37,9 +37,9 @@ class _Judge:
         unknown, caller = asker.unknown | {f"facts.{name}" for name in terms.facts}, asker.caller
         if unknown not in self._bounds:
             self._bounds[unknown] = [bound(self.policy, unknown, self.environment, best=one) for one in (True, False)]
-        best, worst = (
-            one.decide(caller, operation, terms, self.revision.vocabulary, {}) for one in self._bounds[unknown]
-        )
+        parts = entities.principal(caller), entities.resource(operation, terms, self.revision.vocabulary)
+        principal, resource = map(exactjson.dumps, parts)
+        best, worst = (one.decide(principal, resource, {}) for one in self._bounds[unknown])
         if best.verdict in ("denied", "hidden"):
             return None
         deciding, depends_on = dict.fromkeys(best.rules + worst.rules), set[str]()

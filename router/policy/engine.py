@@ -21,6 +21,7 @@ _STARTER = '@id("starter") permit (principal, action, resource);'
 _KEPT = 20_000
 _FAILED = "the policy could not be evaluated"
 _OUT_OF_RANGE = "a value is out of range"
+OUT_OF_RANGE = Decision(verdict="denied", rules=(), reason=f"{_FAILED}: {_OUT_OF_RANGE}")
 _Answer = tuple[bool, tuple[str, ...], str]
 """Whether the action is allowed, the rules that say so, and why in words."""
 
@@ -55,14 +56,12 @@ class Policy:
         self._read = {name for rule in discovery for _, name in rules.attributes(rule.tree)}
         self._read |= {kind for rule in discovery for kind, _ in rules.named_entities(rule.tree)}
 
-    def decide(
-        self, caller: Caller, operation: Operation, terms: Terms, vocabulary: Vocabulary, facts: Mapping[str, Any]
-    ) -> Decision:
+    def decide(self, principal: bytes, resource: bytes, facts: Mapping[str, Any]) -> Decision:
+        """The first two are entities, as JSON."""
         try:
-            parts = entities.principal(caller), entities.resource(operation, terms, vocabulary)
-            return self._decide(*map(exactjson.dumps, (*parts, entities.facts_record(facts))))
+            return self._decide(principal, resource, exactjson.dumps(entities.facts_record(facts)))
         except (ValueError, ArithmeticError):
-            return Decision(verdict="denied", rules=(), reason=f"{_FAILED}: {_OUT_OF_RANGE}")
+            return OUT_OF_RANGE
 
     def viewer(self, caller: Caller) -> bytes:
         """The caller, less what no rule of discovery reads, so that many callers share their answers."""

@@ -8,12 +8,14 @@ from typing import Any
 from router.catalog import Entry, Revision
 from router.catalog.lookup import resolve, unknown
 from router.catalog.succession import successors
+from router.model import exactjson
 from router.model.caller import Caller
 from router.model.errors import Denied, RouterError, UnknownOperation
 from router.model.governance import Decision
 from router.model.results import Operation
 from router.model.vocabulary import Capability
-from router.policy.engine import Policy, policy_of
+from router.policy import entities
+from router.policy.engine import OUT_OF_RANGE, Policy, policy_of
 
 _STRICTEST_FIRST = ("hidden", "denied", "needs_approval", "allowed")
 
@@ -42,12 +44,14 @@ class Sight:
     def sees_entry(self, entry: Entry) -> bool:
         if self.policy.hides_nothing:
             return True
-        likenesses = (self.policy.likeness(one, entry.terms, self.revision.vocabulary) for one in self._forms(entry))
-        return all(self.policy.discovers(self._viewer, likeness) for likeness in likenesses)
+        return all(self.policy.discovers(self._viewer, likeness) for _, likeness in self._entities(entry))
 
     def decide(self, entry: Entry, facts: Mapping[str, Any]) -> Decision:
-        vocabulary = self.revision.vocabulary
-        decisions = (self.policy.decide(self.caller, one, entry.terms, vocabulary, facts) for one in self._forms(entry))
+        try:
+            principal = exactjson.dumps(entities.principal(self.caller))
+        except ValueError:
+            return OUT_OF_RANGE
+        decisions = [self.policy.decide(principal, resource, facts) for resource, _ in self._entities(entry)]
         return min(decisions, key=lambda decision: _STRICTEST_FIRST.index(decision.verdict))
 
     def look_up(self, name: str) -> Entry | Capability:
@@ -86,6 +90,19 @@ class Sight:
     @cached_property
     def _viewer(self) -> bytes:
         return self.policy.viewer(self.caller)
+
+    def _entities(self, entry: Entry) -> list[tuple[bytes, bytes]]:
+        """Each of its forms in full, and its likeness."""
+        key, vocabulary = f"{entry.operation.id} {entry.version.id}", self.revision.vocabulary
+        if (found := self._kept.get(key)) is None:
+            found = self._kept[key] = [
+                (
+                    exactjson.dumps(entities.resource(one, entry.terms, vocabulary)),
+                    self.policy.likeness(one, entry.terms, vocabulary),
+                )
+                for one in self._forms(entry)
+            ]
+        return found
 
     def _forms(self, entry: Entry) -> list[Operation]:
         """A pinned operation is judged as it is today too, or its old path or state would get round a rule."""

@@ -8,8 +8,10 @@ import logging
 import re
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import cast
 from urllib.parse import urlsplit
 
 import httpx
@@ -23,6 +25,8 @@ _DIRECT = Channel()
 _COMPRESSIONS = {"gzip", "x-gzip", "deflate", "br", "zstd", "compress"}
 """Any other word is a mistake, such as `UTF-8`, over a plain body."""
 _SLICE_BYTES = 16384
+_PLAIN_URL = re.compile(r"(https?://[a-z0-9.-]+(?::[0-9]+)?)(?!.*/\.)(/[A-Za-z0-9._~!$&'()*+,;=:@/?%-]{0,8000})")
+"""One that httpx would send as it stands. Having it parsed again would take a twentieth of a call."""
 
 # At DEBUG these print a reply's headers, where a provider may repeat a key. Other users of httpx keep their logs.
 for _name in ("connection", "http11", "proxy"):
@@ -77,8 +81,9 @@ class Transport:
         tls_layers = sum(one[:6].lower() == "https:" for one in (url, channel.proxy or ""))
         token = PROGRESS.set(Progress(time.monotonic() + timeout_s, tls_layers))
         try:
-            request = _request(method, url, list(headers), body, timeout_s)
-            with self._pools.lease(origin_of(url), channel) as pool:
+            plain = None if channel.proxy else _PLAIN_URL.fullmatch(url)
+            request = _request(method, url, plain, list(headers), body, timeout_s)
+            with self._pools.lease(_parsed(plain[1])[1] if plain else origin_of(url), channel) as pool:
                 return _exchange(pool, request, max_bytes)
         except UnusableTls as error:
             failure = TransportError(str(error), sent=False)
@@ -98,15 +103,27 @@ class Transport:
         self._pools.close()
 
 
+@lru_cache(maxsize=1024)
+def _parsed(origin: str) -> tuple[httpx.URL, str]:
+    return httpx.URL(origin), origin_of(origin)
+
+
 def _request(
-    method: str, url: str, headers: list[tuple[str, str]], body: bytes | None, timeout_s: float
+    method: str,
+    url: str,
+    plain: re.Match[str] | None,
+    headers: list[tuple[str, str]],
+    body: bytes | None,
+    timeout_s: float,
 ) -> httpx.Request:
     given = {name.lower() for name, _ in headers}
     headers += [pair for pair in _DEFAULT_HEADERS.items() if pair[0] not in given]
     timeouts = {"pool": timeout_s, "connect": min(timeout_s, 10), "read": None, "write": None}
     try:
         encoded = [(name.encode("ascii"), value.encode()) for name, value in headers]
-        return httpx.Request(method, url, headers=encoded, content=body, extensions={"timeout": timeouts})
+        extensions = {"timeout": timeouts, "target": plain[2].encode()} if plain else {"timeout": timeouts}
+        address = _parsed(plain[1])[0] if plain else url
+        return httpx.Request(method, address, headers=encoded, content=body, extensions=extensions)
     except (httpx.InvalidURL, ValueError):
         raise TransportError("the URL or a header is malformed or too long", sent=False) from None
 
@@ -116,7 +133,7 @@ def _exchange(pool: httpx.HTTPTransport, request: httpx.Request, max_bytes: int)
         response = _open(pool, request)
         try:
             encoding = response.headers.get("content-encoding", "").strip().lower()
-            body = _read(response.iter_raw(), encoding, max_bytes)
+            body = _read(cast(httpx.SyncByteStream, response.stream), encoding, max_bytes)
         finally:
             response.close()
     except (httpx.TransportError, OSError) as error:
@@ -154,7 +171,7 @@ def _explained(error: Exception, progress: Progress) -> TransportError:
     return TransportError(reason, sent=True)
 
 
-def _read(chunks: Iterator[bytes], encoding: str, max_bytes: int) -> bytes:
+def _read(chunks: Iterable[bytes], encoding: str, max_bytes: int) -> bytes:
     body = bytearray()
     for chunk in chunks:
         body += chunk

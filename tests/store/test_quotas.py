@@ -93,3 +93,21 @@ def test_no_span_holds_more_than_the_limit_and_a_refusal_is_nearly_exact(bank, d
     database.close()
 
     assert refusals and sum(amount for _, amount in uses) > most
+
+
+def test_threads_that_share_a_commit_fail_alone(bank):
+    """One call's refusal undoes its own reservation, and no other's."""
+    provider = bank.add("quotes", QUOTE, rate_limits=["40/day"])
+
+    def outcome(number):
+        try:
+            return bank.tools.call_api("quotes/quote", {"symbol": f"S{number}"}).status
+        except RouterError as error:
+            return error.code
+
+    with ThreadPoolExecutor(16) as pool:
+        outcomes = list(pool.map(outcome, range(100)))
+
+    assert (outcomes.count(200), outcomes.count("rate_limited"), len(provider.requests)) == (40, 60, 40)
+    assert [len(bank.records(kind=kind)) for kind in ("intent", "outcome", "refusal")] == [40, 40, 60]
+    assert bank.router.audit.verify().ok
