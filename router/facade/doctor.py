@@ -52,6 +52,7 @@ def examine(home: Path) -> list[Finding]:
         checks = {
             "database": doctor.database,
             "keys": doctor.keys,
+            "policy": doctor.policy,
             "vault": doctor.vault,
             "embedding model": doctor.embedding_model,
             "language model": doctor.language_model,
@@ -101,6 +102,18 @@ class _Doctor:
             yield "warning", "There is no audit key yet.", f"The first start makes it in {folder}. Back it up then."
         else:
             yield "ok", f"The audit key {Keys(folder, self._database).current().id} is in {folder}.", None
+
+    def policy(self) -> Iterator[_Said]:
+        environment = self._settings.environment
+        if self._database is None:
+            yield _NO_DATABASE
+        elif files := Catalog(self._database).current().policies():
+            yield "ok", f"{len(files)} file(s) of rules are in force.", None
+        elif environment == "dev":
+            yield "ok", "No rules are loaded, so dev permits everything.", None
+        else:
+            hint = "Run `router policy load FILE --actor NAME`, and have a second person run `router review approve`."
+            yield "warning", f"No rules are in force, so nothing can be found or called in {environment}.", hint
 
     def vault(self) -> Iterator[_Said]:
         settings = self._settings.vault
