@@ -42,9 +42,6 @@ class KeyedWrites:
     def _only_reads(self, name: str) -> bool:
         """False when in doubt: a needless key is harmless, a missing one is not."""
         try:
-            lines = self._tools.describe(name).text.splitlines()
+            return self._tools.describe(name).effect == "read"
         except RouterError:
             return False
-        if "(a capability:" in lines[0] and lines[-1].startswith("Providers: "):
-            return all(map(self._only_reads, lines[-1].removeprefix("Providers: ").split(", ")))
-        return "reads only" in lines[0] and "changes data" not in lines[0]

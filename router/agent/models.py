@@ -45,6 +45,11 @@ def build_model(settings: AgentSettings, api_key: str | None) -> Any:
     return build(settings, model_id=settings.model, api_key=api_key, retry=False)
 
 
+def model_name(model: Any) -> str:
+    """What the audit log and notes call this model."""
+    return str(getattr(model, "model_id", None) or type(model).__name__)
+
+
 def explain_failure(error: BaseException) -> Stopped:
     """Names the kind of failure and never quotes it: endpoints echo keys and prompts in their errors."""
     status = getattr(error, "status_code", None) or getattr(getattr(error, "response", None), "status_code", None)

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 from router.client import wire
 from router.model.errors import InvalidArguments, InvalidSettings, OutcomeUnknown, RouterError, UpstreamFailed
+from router.model.hosts import LOOPBACK
 from router.transport import Channel, Tls, Transport, TransportError, UnusableTls, origin_of
 
 T = TypeVar("T")
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _MAY_WRITE = ("call", "resume", "execute", "ask")
 """Only the server knows an operation's effect."""
 _MAX_REPLY_BYTES = 256_000_000
@@ -90,6 +90,6 @@ def _checked(url: str) -> str:
         raise InvalidArguments("The router's URL is malformed.", hint=hint) from None
     if parts.scheme not in ("http", "https") or not parts.hostname or any(one in url for one in "@?#\\"):
         raise InvalidArguments("The router's URL needs a scheme and a host, and no login or query.", hint=hint)
-    if parts.scheme == "http" and parts.hostname not in _LOOPBACK:
+    if parts.scheme == "http" and parts.hostname not in LOOPBACK:
         raise InvalidArguments("Plain HTTP would expose the token, so it goes only to loopback.", hint=hint)
     return url.rstrip("/")

@@ -74,6 +74,7 @@ def _read_file(place: str, named: str) -> str:
     try:
         with Path(place).open("rb") as file:
             data = file.read(_LARGEST_FILE)
+        # Not `model.text.decoded`, which rewrites line endings: a secret is used as it was stored.
         return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or "it is not text"

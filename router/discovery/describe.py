@@ -24,7 +24,7 @@ def describe_entry(entry: Entry, path: str | None, successor: str | None) -> Des
     ]
     head = f"{operation.id} ({'; '.join(str(fact) for fact in facts if fact)})"[:800]
     body = describe_operation(entry.spec, hidden=entry.bindings, path=path, budget=LONGEST - len(head) - 1)
-    return Description(id=operation.id, text=f"{head}\n{body}")
+    return Description(id=operation.id, text=f"{head}\n{body}", effect=operation.effect)
 
 
 def describe_capability(capability: Capability, providers: Sequence[Entry]) -> Description:
@@ -37,7 +37,9 @@ def describe_capability(capability: Capability, providers: Sequence[Entry]) -> D
         *(_slot(slot, "may be null") for slot in capability.fields),
         f"Providers: {', '.join(entry.operation.id for entry in providers)}",
     ]
-    return Description(id=capability.name, text="\n".join(filter(None, lines))[:LONGEST])
+    reads = bool(providers) and all(entry.operation.effect == "read" for entry in providers)
+    text = "\n".join(filter(None, lines))[:LONGEST]
+    return Description(id=capability.name, text=text, effect="read" if reads else "write")
 
 
 def _slot(slot: Slot, when_not_required: str) -> str:

@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from router.agent import build_model, run_agent
 from router.agent.answers import AnswerType
-from router.agent.prompt import Brief
-from router.agent.summary import summarise
+from router.agent.models import model_name
+from router.agent.questions import ask_model
 from router.facade.services import Services
 from router.model.errors import AgentFailed, InvalidArguments, RouterError
 from router.model.exactjson import storable
@@ -34,24 +33,21 @@ def ask(
         raise InvalidArguments("`on_step` is not a function.", hint="Pass a function that takes a Step.")
     settings, expected = services.settings.agent, AnswerType(answer_type)
     if model is None and (settings.model or catalog):
-        wanted = settings.model and settings.credential
-        model = build_model(settings, services.credentials.read(wanted) if wanted else None)
-    details = {"model": None if model is None else str(getattr(model, "model_id", None) or type(model).__name__)}
+        model = services.language_model()
+    details = {"model": None if model is None else model_name(model)}
     record("ask", details, {"question": storable(question)})
     try:
         if model is None:
             answer = _unaided(tools, question, run_id, on_step)
         else:
-            answer = run_agent(
+            answer = ask_model(
                 tools,
                 question,
+                graph=tools.graph if catalog else None,
                 model=model,
                 run_id=run_id,
                 settings=settings,
-                brief=_catalog_brief(tools) if catalog else None,
-                summary="" if catalog else summarise(tools),
-                check_answer=expected.validate,
-                answer_schema=expected.schema,
+                expected=expected,
                 on_step=on_step,
             )
         value = _typed(answer, expected)
@@ -79,12 +75,6 @@ def _unaided(tools: "Toolbox", question: str, run_id: str, on_step: Callable[[St
         for step in answer.steps:
             on_step(step)
     return answer
-
-
-def _catalog_brief(tools: "Toolbox") -> Brief:
-    from router.agent.graph_definitions import PROMPT, define_graph_tools
-
-    return Brief(tools=define_graph_tools(tools.graph), guidance=PROMPT)
 
 
 def _code(steps: Sequence[Step]) -> list[str | None]:

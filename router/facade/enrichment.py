@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from router.agent.models import build_model, explain_failure
+from router.agent.models import explain_failure, model_name
 from router.facade.services import Services
 from router.ingest.annotating import Annotator
-from router.ingest.enrichment import Enricher, Progress
+from router.ingest.enrichment import Enricher
 from router.model.errors import AgentFailed, InvalidArguments, NotFound
 from router.model.notes import EnrichReport
+from router.model.progress import Progress
 from router.model.settings import DEV
 
 
@@ -23,7 +24,7 @@ def enrich(
     versions = [revision.require(name) for name in names]
     enricher = Enricher(
         annotator=Annotator(database=services.database, audit=services.audit, clock=services.clock, actor=actor),
-        model=str(getattr(model, "model_id", None) or type(model).__name__),
+        model=model_name(model),
         ask=partial(_ask, model),
         in_force=services.settings.environment == DEV,
     )
@@ -38,9 +39,7 @@ def enrich(
 
 def _model(services: Services, given: Any) -> Any:
     if given is None:
-        settings = services.settings.agent
-        key = services.credentials.read(settings.credential) if settings.model and settings.credential else None
-        return build_model(settings, key)
+        return services.language_model()
     if not callable(getattr(given, "generate", None)):
         hint = "Pass a smolagents model, or none to use the one under [agent] in router.toml."
         raise InvalidArguments(f"A {type(given).__name__} is not a language model.", hint=hint)

@@ -22,11 +22,8 @@ def ask(
     answer_type: Any,
     on_step: Callable[[Step], object] | None,
 ) -> Answer:
-    from router.agent import run_agent
     from router.agent.answers import AnswerType
-    from router.agent.graph_definitions import PROMPT, define_graph_tools
-    from router.agent.prompt import Brief
-    from router.agent.summary import summarise
+    from router.agent.questions import ask_model
 
     expected = AnswerType(answer_type)
     if model is None:
@@ -35,16 +32,14 @@ def ask(
             for step in answer.steps:
                 on_step(step)
     else:
-        answer = run_agent(
+        answer = ask_model(
             tools,
             question,
+            graph=tools.graph if catalog else None,
             model=model,
             run_id=run_id,
             settings=settings,
-            brief=Brief(tools=define_graph_tools(tools.graph), guidance=PROMPT) if catalog else None,
-            summary="" if catalog else summarise(tools),
-            check_answer=expected.validate,
-            answer_schema=expected.schema,
+            expected=expected,
             on_step=on_step,
         )
     try:

@@ -24,7 +24,8 @@ from router.model.graph import Serialized
 from router.model.moments import Moment
 from router.model.notes import EnrichReport
 from router.model.people import require_actor
-from router.model.results import Api, OnboardReport, Operation, Table
+from router.model.progress import Progress
+from router.model.results import Api, EmbedReport, OnboardReport, Operation, Table
 from router.model.runs import Run
 from router.model.settings import default_home
 
@@ -36,10 +37,6 @@ if TYPE_CHECKING:
     from router.facade.inventory import Inventory
     from router.facade.submissions import Submissions
     from router.ingest.linting import Lint
-    from router.model.results import EmbedReport
-
-Progress = Callable[[int, int], None]
-"""Told how many things are done, and of how many."""
 
 
 class Router:
@@ -216,7 +213,7 @@ class Router:
         model: Any = None,
         actor: str | None = None,
         *,
-        progress: Callable[[int, int], None] | None = None,
+        progress: Progress | None = None,
     ) -> EnrichReport:
         """Have the configured model, or this smolagents model, gloss each operation whose text is new.
 
@@ -227,7 +224,7 @@ class Router:
 
         return enrich(self._services, api, model, self._actor(actor), progress)
 
-    def embed(self, progress: Callable[[int, int], None] | None = None) -> "EmbedReport":
+    def embed(self, progress: Progress | None = None) -> EmbedReport:
         """Download the embedding model if needed, and make the missing vectors."""
         return self._services.embed(progress)
 

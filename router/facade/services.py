@@ -18,6 +18,7 @@ from router.gateway.sender import Sender, recent_outcomes
 from router.health import Health
 from router.model.clock import Clock
 from router.model.errors import ModelUnavailable
+from router.model.progress import Progress
 from router.model.results import EmbedReport
 from router.model.settings import DEV, create_home, load_settings
 from router.store import schema
@@ -142,7 +143,15 @@ class Services:
         with self.database.read() as connection:
             connection.exec_driver_sql("SELECT 1")
 
-    def embed(self, progress: Callable[[int, int], None] | None) -> EmbedReport:
+    def language_model(self) -> Any:
+        """The one under [agent], with its credential as it is now. Raises InvalidSettings if there is none."""
+        from router.agent.models import build_model
+
+        settings = self.settings.agent
+        key = self.credentials.read(settings.credential) if settings.model and settings.credential else None
+        return build_model(settings, key)
+
+    def embed(self, progress: Progress | None) -> EmbedReport:
         return self.index.embed(download=True, for_s=math.inf, progress=progress)
 
     def close(self) -> None:

@@ -1,15 +1,15 @@
 """Onboarding for those who are not trusted with the server itself: `router.submissions`."""
 
 import base64
-import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from router.facade.services import Services
 from router.gateway.mapping import NoData, Translation, checked_inputs
 from router.ingest import ontologies, submitting
+from router.ingest.problems import Problem, problems
 from router.ingest.submitting import Submitted
 from router.model import exactjson
 from router.model.errors import InvalidArguments, InvalidSpec
@@ -21,15 +21,6 @@ from router.openapi.reply import decode_reply
 
 _PART = 500_000
 """A form's parser takes at most 1 MB in one field."""
-_NEXT_PROBLEM = re.compile(r"(?<=[.?]) (?=unknown key `|`[^`]+`(?:: | is required| names `))")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Problem:
-    message: str
-    hint: str
-    line: int | None = None
-    """In the manifest, from 1."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +76,7 @@ class Submissions:
             given = Submitted(manifest=manifest_text, spec=spec_text, url=url, name=name)
             _, draft = submitting.read(self._services.ingester, given, self._vocabulary())
         except (InvalidSpec, InvalidArguments) as error:
-            return Checked(ok=False, errors=tuple(_problems(error, manifest_text)))
+            return Checked(ok=False, errors=tuple(problems(error, manifest_text)))
         return Checked(
             ok=True,
             name=draft.manifest.name,
@@ -206,25 +197,3 @@ def _sample(reply: str) -> Any:
         return decode_reply(media_type, text.encode(errors="replace"))
     except ValueError as error:
         raise InvalidArguments(f"The sample reply cannot be read: {error}.", hint="Paste the whole body.") from None
-
-
-def _problems(error: InvalidSpec | InvalidArguments, manifest: str | None) -> Iterator[Problem]:
-    line = error.details.get("line") if error.details.get("source") == "manifest" else None
-    if line or not (manifest and error.message.startswith("manifest: ")):
-        yield Problem(message=error.message, hint=error.hint, line=line)
-        return
-    for message in _NEXT_PROBLEM.split(error.message.removeprefix("manifest: ")):
-        yield Problem(message=message, hint=error.hint, line=_line_of(message, manifest))
-
-
-def _line_of(message: str, manifest: str) -> int | None:
-    """The parser keeps no places, so follow the keys that the message quotes, such as `oauth > grant`."""
-    if not (quoted := re.match(r"(?:unknown key )?`([^`]+)`(?! is required)(?: names `([^`]+)`)?", message)):
-        return None
-    lines, found = manifest.split("\n"), None
-    for depth, key in enumerate([*quoted[1].split(" > "), *filter(None, [quoted[2]])]):
-        word = re.compile(rf"(?<![\w-]){re.escape(key)}(?![\w-])")
-        fitting = [at for at in range(found or 0, len(lines)) if word.search(lines[at].partition("#")[0])]
-        outermost = [at for at in fitting if not depth and lines[at].startswith(f"{key}:")]
-        found = next(iter(outermost + fitting), found)
-    return None if found is None else found + 1

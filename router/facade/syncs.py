@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 
 from router.facade.services import Services
 from router.ingest import reports
-from router.ingest.loading import Progress
 from router.ingest.syncing import Chosen, Sync
 from router.ingest.tracking import Tracked
 from router.model import cron
 from router.model.changes import SyncReport
 from router.model.clock import from_micros
 from router.model.errors import Conflict, NotFound, RouterError
+from router.model.progress import Progress
 
 _log = logging.getLogger("router.sync")
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -11,6 +10,7 @@ from router.approvals import suspensions
 from router.audit import Event, new_id
 from router.catalog import Entry, Revision
 from router.discovery.describe import describe_capability, describe_entry
+from router.facade.recording import details_of_find, details_of_plan
 from router.facade.services import Services
 from router.gateway.call import Call
 from router.gateway.gateway import Gateway
@@ -31,8 +31,6 @@ if TYPE_CHECKING:
     from router.facade.graph_tools import GraphTools
     from router.planner.planning import Planner
     from router.search.index import View
-
-_LEFT_OUT_RECORDED = 50
 
 
 class Toolbox:
@@ -72,20 +70,9 @@ class Toolbox:
         stated = {"api": api, "domain": domain, "delivers": delivers, "supports": supports}
         gate = self._gate("find", view, stated, include_deprecated)
         selection = find(view, intent, gate, limit=limit, explain=explain)
-        details = {
-            "candidates": [candidate.operation.id for candidate in selection.candidates],
-            "confident": selection.confident,
-            "ranker": selection.ranker,
-            "constraints": {name: names for name, names in stated.items() if names},
-            "include_deprecated": include_deprecated,
-            "roles": sorted(self._caller.roles),
-            "left_out": dict(islice(gate.left_out().items(), _LEFT_OUT_RECORDED)),
-            "hidden": sorted(gate.hidden)[:_LEFT_OUT_RECORDED],
-        }
+        details = details_of_find(selection, gate, stated, self._caller, include_deprecated=include_deprecated)
         if at is not None:
             details["policy_revision"] = self._services.catalog.current().number
-        if folded := {one.operation.id: one.alternatives for one in selection.candidates if one.alternatives}:
-            details["alternatives"] = folded
         personal = {"intent": intent, "attributes": self._caller.attributes}
         return replace(selection, audit_id=self._record("find", details, personal, revision=selection.revision))
 
@@ -135,7 +122,7 @@ class Toolbox:
         except RouterError as error:
             self._record("plan", {}, personal | {"message": storable(error.message)}, outcome=error.code)
             raise
-        self._record("plan", _outline(plan), personal, outcome="ok", revision=plan.revision)
+        self._record("plan", details_of_plan(plan), personal, outcome="ok", revision=plan.revision)
         return plan
 
     def execute(
@@ -281,7 +268,3 @@ class Toolbox:
     def _record_refusal(self, tool: str, error: RouterError) -> None:
         details = {"requested": tool, "roles": sorted(self._caller.roles), "decisions": {}, "passed_over": []}
         self._record("refusal", details, {"message": error.message}, call_id=new_id(), outcome=error.code)
-
-
-def _outline(plan: Plan) -> dict[str, Any]:
-    return {"plan": plan.id, "want": plan.want, "prefer": plan.prefer, "steps": plan.steps, "cost": plan.cost}

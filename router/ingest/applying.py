@@ -10,13 +10,14 @@ from router.catalog import Revision, writing
 from router.graph import ontology
 from router.ingest import ontologies
 from router.ingest.comparing import Comparer, Side, files_item, ordered
-from router.ingest.loading import Loader, Progress, is_folder
+from router.ingest.loading import Loader, is_folder
 from router.ingest.onboarding import Ingester
 from router.ingest.publishing import Wanted
 from router.ingest.reader import locate, shown
 from router.model import exactjson
 from router.model.changes import Item, Submission
 from router.model.errors import InvalidArguments, InvalidSpec
+from router.model.progress import Progress
 from router.model.settings import DEV
 from router.openapi import Spec
 from router.policy import rules

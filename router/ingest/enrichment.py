@@ -10,11 +10,9 @@ from router.ingest.annotating import Annotator
 from router.model import exactjson
 from router.model.errors import AgentFailed
 from router.model.notes import EnrichReport, NoteKind, Skipped
+from router.model.progress import Progress
 
 _BATCH = 10
-
-Progress = Callable[[int, int], None]
-"""Told how many are done, and of how many."""
 
 
 @dataclass(frozen=True, kw_only=True)

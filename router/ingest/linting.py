@@ -17,7 +17,7 @@ from router.catalog.writing import Draft
 from router.graph import ontology
 from router.graph.triples import api_triples
 from router.ingest import drafting, ontologies, validating
-from router.ingest.loading import Loader, Progress
+from router.ingest.loading import Loader
 from router.ingest.onboarding import Ingester
 from router.ingest.previewing import preview
 from router.ingest.reader import locate, shown
@@ -25,6 +25,7 @@ from router.ingest.sources import Source
 from router.meaning.linker import Linker
 from router.model import iris
 from router.model.errors import InvalidManifest, InvalidSpec
+from router.model.progress import Progress
 from router.model.results import Rejected
 
 _NAMED = 3

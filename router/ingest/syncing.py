@@ -10,7 +10,7 @@ from router.audit import Event, new_id
 from router.catalog import writing
 from router.ingest import ontologies, reports, submitting, tracking
 from router.ingest.deciding import Decider, result
-from router.ingest.loading import Loaded, Loader, Progress, Unit, is_folder
+from router.ingest.loading import Loaded, Loader, Unit, is_folder
 from router.ingest.onboarding import Ingester
 from router.ingest.reader import Inputs, shown
 from router.ingest.sources import Source, listing_mark
@@ -18,6 +18,7 @@ from router.ingest.tracking import APPLIED, SUBMITTED, Tracked
 from router.model.changes import Synced, SyncReport, SyncStatus
 from router.model.clock import to_micros
 from router.model.errors import AuditUnavailable, InvalidSpec, StoreUnavailable
+from router.model.progress import Progress
 
 Chosen = Callable[[Tracked], bool]
 Read = Callable[[], Source | None]

@@ -9,14 +9,15 @@ from typing import Any, Literal, TypedDict
 from router.model.governance import Decision
 
 Format = Literal["table", "json", "jsonl", "csv", "turtle"]
-Moment = datetime | date | str
+Bound = datetime | date | str
+"""One end of a period. Unlike a `Moment`, it is never a revision."""
 
 
 class Scope(TypedDict, total=False):
     """What a report or a simulation covers."""
 
-    since: Moment | None
-    until: Moment | None
+    since: Bound | None
+    until: Bound | None
     """The first moment left out. A date means its first moment, and both are UTC unless they name a zone."""
     agent: str | None
     user: str | None

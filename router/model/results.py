@@ -99,6 +99,8 @@ class Description:
 
     id: str
     text: str
+    effect: Effect = "write"
+    """`read` only if the operation, or every provider of the capability that the caller sees, changes nothing."""
 
     def __str__(self) -> str:
         return self.text

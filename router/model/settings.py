@@ -16,6 +16,7 @@ from router.model.graph import GraphSettings
 from router.model.manifest import Many
 from router.model.serving import ServerSettings
 from router.model.strict import Strict, explain
+from router.model.text import decoded
 from router.model.units import BudgetText, Duration, DurationText, MoneyText, RateText
 
 DEV = "dev"
@@ -228,8 +229,6 @@ def create_home(home: Path, environment: str) -> None:
 
 def _read(file: Path) -> dict[str, Any]:
     try:
-        data = file.read_bytes()
-        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        return tomllib.loads(data.decode(encoding))
+        return tomllib.loads(decoded(file.read_bytes()))
     except (OSError, ValueError) as error:
         raise InvalidSettings(f"{file} cannot be read: {error}") from None

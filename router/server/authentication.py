@@ -14,6 +14,7 @@ from router.facade.router import Router
 from router.model import exactjson
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments, RouterError, Unauthenticated, UpstreamFailed
+from router.model.hosts import LOOPBACK
 from router.model.identity import Identity, Role
 from router.model.serving import OidcSettings
 from router.transport import TransportError
@@ -140,7 +141,7 @@ def _claim(claims: dict[str, Any], path: str) -> Any:
 
 
 def _protected(url: str) -> str:
-    if not url.startswith("https://") and urlsplit(url).hostname not in ("127.0.0.1", "::1", "localhost"):
+    if not url.startswith("https://") and urlsplit(url).hostname not in LOOPBACK:
         raise _unusable("it is not served over HTTPS")
     return url
 

@@ -7,11 +7,11 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from router.model.errors import Denied, InvalidArguments, RouterError
+from router.model.hosts import LOOPBACK
 from router.model.serving import ServerSettings
 from router.server.problems import problem
 from router.transport import origin_of
 
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
 PROBES = ("/healthz", "/readyz")
 """An orchestrator asks these by address, and they tell nothing."""
 
@@ -21,7 +21,7 @@ class Guards:
         self._app = app
         self._most = settings.max_request_bytes
         public = [settings.public_url] if settings.public_url else []
-        self._hosts = {*_LOOPBACK, *map(str.lower, settings.allowed_hosts), *(urlsplit(url).hostname for url in public)}
+        self._hosts = {*LOOPBACK, *map(str.lower, settings.allowed_hosts), *(urlsplit(url).hostname for url in public)}
         self._origins = {origin_of(url) for url in (*public, *settings.allowed_origins)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

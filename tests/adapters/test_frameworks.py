@@ -176,6 +176,12 @@ def test_amount_reaches_the_provider_with_every_digit(bank, loop):
     assert b"12345678901234567890.10" in bank.provider("payments").requests[0].body
 
 
+def test_description_tells_reads_from_writes(bank):
+    names = ["payments/pay", "quotes/quote", "PriceTick"]
+
+    assert [bank.router.toolbox(ONE).describe(name).effect for name in names] == ["write", "read", "read"]
+
+
 def test_call_id_keys_writes_and_not_reads(bank):
     bank.provider("quotes").answers(reply({"c": 7, "t": 1700000000}))
     for call in [PAYMENT, PRICE, ("call_api", {"name": "PriceTick", "arguments": {"ticker": "A"}})] * 2:
