@@ -68,5 +68,6 @@ def _unused(identity: Identity, taken: set[str]) -> str:
 
 
 def _slug(text: str) -> str:
-    letters = "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))
-    return re.sub(r"[^A-Za-z0-9_.-]+", "_", letters).strip("_.")[:_LONGEST] if text else ""
+    if not text.isascii():
+        text = "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))
+    return re.sub(r"[^A-Za-z0-9_.-]+", "_", text).strip("_.")[:_LONGEST]

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from router.model import exactjson
 from router.model.cards import Card, Notes
@@ -25,6 +25,8 @@ from router.transport import origin_of
 _CARD = msgspec.json.Decoder(Card)
 _SPECS_KEPT = 128
 _NO_NOTES = Notes()
+_VERSION = select(tables.versions).where(tables.versions.c.id == bindparam("id"))
+_LISTINGS = select(tables.operations).where(tables.operations.c.version_id == bindparam("id")).order_by("id")
 OPERATION_COLUMNS = [column for column in tables.operations.c if column.name not in ("card", "key", "spec_id")]
 
 
@@ -177,8 +179,7 @@ class Versions:
     def get(self, version_id: int) -> Version:
         if version_id not in self._known:
             with self._database.read() as connection:
-                query = select(tables.versions).where(tables.versions.c.id == version_id)
-                values = connection.execute(query).one()._asdict()
+                values = connection.execute(_VERSION, {"id": version_id}).one()._asdict()
             values["manifest"] = Manifest.model_validate(exactjson.loads(values["manifest"]))
             values["created_at"] = from_micros(values["created_at"])
             self._known[version_id] = Version(**values)
@@ -205,9 +206,8 @@ class Versions:
         return Entry(operation=operation, version=version, terms=terms, load=self.spec)
 
     def listings(self, version: Version) -> list[Listing]:
-        table = tables.operations
         with self._database.read() as connection:
-            rows = connection.execute(select(table).where(table.c.version_id == version.id).order_by("id")).all()
+            rows = connection.execute(_LISTINGS, {"id": version.id}).all()
         return [
             Listing(
                 key=row.id,

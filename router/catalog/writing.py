@@ -96,7 +96,7 @@ def store_version(connection: Connection, draft: Draft, *, actor: str | None, no
         "created_at": to_micros(now),
     }
     version_id: int = connection.execute(insert(table).returning(table.c.id), values).scalar_one()
-    _store_operations(connection, api, version_id, draft.operations)
+    _store_operations(connection, api, version_id, draft.operations, _known(connection, api) if number > 1 else {})
     return version_id
 
 
@@ -159,12 +159,14 @@ def publish(
     return number
 
 
-def _store_operations(connection: Connection, api: str, version_id: int, drafts: Sequence[DraftOperation]) -> None:
+def _store_operations(
+    connection: Connection, api: str, version_id: int, drafts: Sequence[DraftOperation], known: dict[str, ids.Identity]
+) -> None:
     if not drafts:
         return
     table = tables.aliases
     aliases = dict(connection.execute(select(table.c.alias, table.c.name).where(table.c.api == api)).all())
-    names, added = ids.assign([draft.identity for draft in drafts], _known(connection, api), aliases)
+    names, added = ids.assign([draft.identity for draft in drafts], known, aliases)
     named = list(zip(names, drafts, strict=True))
     by_address = {f"{draft.identity.method} {draft.identity.path}": name for name, draft in named}
     connection.execute(

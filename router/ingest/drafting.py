@@ -43,7 +43,8 @@ def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
     if is_url(source.location):
         _check_remote(source, spec, paired, served_from, settings)
 
-    spec_hash = exactjson.content_hash(source.document)
+    dumped = exactjson.dumps(source.document)
+    spec_hash = exactjson.dumped_hash(dumped)
     # Where the files lie is no part of a version.
     content = {key: value for key, value in manifest.written().items() if key not in ("spec", "root", "overlays")}
     targets = {
@@ -52,7 +53,7 @@ def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
     return Draft(
         manifest=manifest,
         content_hash=exactjson.content_hash([spec_hash, content, served_from]),
-        spec=exactjson.dumps(source.document),
+        spec=dumped,
         spec_hash=spec_hash,
         served_from=served_from,
         source=source.location,

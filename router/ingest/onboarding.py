@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from router.catalog import Catalog, writing
+from router.catalog.collector import collecting_seldom
 from router.graph import ontology
 from router.ingest import ontologies, tracking
 from router.ingest.loading import Loaded, Loader, Progress, is_folder
@@ -31,6 +32,7 @@ class Ingester:
     new_reader: Callable[[], Reader]
     clock: Clock
 
+    @collecting_seldom()
     def onboard(
         self, source: str | os.PathLike[str], *, name: str | None, actor: str | None, progress: Progress | None = None
     ) -> OnboardReport:

@@ -48,12 +48,15 @@ def read_api(version: Version, listings: Sequence[Listing], linker: Linker) -> A
     api_domain = votes.most_common(1)[0][0] if votes else GENERAL_DOMAIN
     # What an API calls itself outweighs what its description mentions in passing.
     contexts = _contexts(f"{version.api} {version.title}", linker) or _contexts(version.description, linker)
+    # Most operations share their API's terms.
+    distinct = {id(listing.terms): listing.terms for listing in listings}
+    declared = {key: declared_tags(terms, vocabulary) for key, terms in distinct.items()}
     return ApiReading(
         version=version,
         inferred_domain=None if version.manifest.domain else api_domain,
         contexts=contexts,
         operations=[
-            _read(listing, weights, needs, api_domain, linker)
+            _read(listing, declared[id(listing.terms)], weights, needs, api_domain, linker)
             for (listing, weights), needs in zip(weighed, needs_of(listings), strict=True)
         ],
     )
@@ -103,10 +106,14 @@ def _domain(weights: dict[str, float], vocabulary: Vocabulary) -> str | None:
 
 
 def _read(
-    listing: Listing, weights: dict[str, float], needs: tuple[Need, ...], api_domain: str, linker: Linker
+    listing: Listing,
+    declared: Tags,
+    weights: dict[str, float],
+    needs: tuple[Need, ...],
+    api_domain: str,
+    linker: Linker,
 ) -> Reading:
     vocabulary, card = linker.vocabulary, listing.card
-    declared = declared_tags(listing.terms, vocabulary)
     best = max(weights.values(), default=0)
     delivers = [name for name, weight in weights.items() if weight >= best / 2][:_MOST_TYPES]
     names = [*(one.name for one in card.inputs), *card.body_fields]

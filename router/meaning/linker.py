@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress, count
 
 from router.catalog import Revision
 from router.meaning import words
@@ -41,15 +42,14 @@ class Linker:
         self.vocabulary = vocabulary
         self._labels: dict[tuple[str, ...], list[_Label]] = defaultdict(list)
         self._parameters: dict[str, list[str]] = defaultdict(list)
-        self._actions = sorted(
-            (one for one in vocabulary.concepts.values() if one.kind == "action"), key=lambda one: -len(one.labels)
-        )
+        self._actions = _typical_actions(vocabulary)
         self._patterns: list[tuple[re.Pattern[str], Concept]] = []
         self._spellings: dict[str, set[str]] = defaultdict(set)
         self._bags: dict[str, list[tuple[frozenset[str], Concept]]] = defaultdict(list)
         self._stems: set[str] = set()
         self._related: dict[str, set[str]] = defaultdict(set)
         self._beginnings: set[tuple[str, ...]] = set()
+        self._first_stems: set[str] = set()
         self._fitting = lru_cache(maxsize=50_000)(self._fit)
         self.spec_mentions = lru_cache(maxsize=20_000)(self.mentions)
         """`mentions` for the text of specs, whose tags, paths and titles recur. The list must not be changed."""
@@ -67,16 +67,16 @@ class Linker:
     def mentions(self, text: str) -> list[Mention]:
         """Every label in the text. One that lies within a longer label of its own kind is left out."""
         found: list[Mention] = []
-        written = _significant(words.split(text))
+        written = tuple(words.significant(text))
         stems = tuple(map(words.stem, written))
         reached: dict[str, int] = {}
-        for start in range(len(stems)):
-            longest = start
+        for start in compress(count(), map(self._first_stems.__contains__, stems)):
+            longest = start + 1
             while longest < len(stems) and stems[start : longest + 1] in self._beginnings:
                 longest += 1
             for end in range(longest, start, -1):
                 if stems[start:end] in self._labels:
-                    fitting = self._fitting(stems[start:end], tuple(written[start:end]))
+                    fitting = self._fitting(written[start:end])
                     for concept, strength in [one for one in fitting if reached.get(one[0].kind, 0) < end]:
                         found.append(Mention(concept, " ".join(written[start:end]), strength, start, end))
                         reached[concept.kind] = end
@@ -85,9 +85,7 @@ class Linker:
     def scattered(self, text: str) -> list[Mention]:
         """The data types with a label of several words that stand near one another in the text, in any order."""
         meant = [
-            (place, word)
-            for place, word in enumerate(_significant(words.split(text)))
-            if word.lower() not in words.STOP_WORDS
+            (place, word) for place, word in enumerate(words.significant(text)) if word.lower() not in words.STOP_WORDS
         ]
         stems = [words.stem(word) for _, word in meant]
         found = {}
@@ -106,8 +104,7 @@ class Linker:
 
     def action_of(self, method: str) -> str | None:
         """The broadest action, by its number of labels, among those that list this method earliest."""
-        fitting = [one for one in self._actions if method in one.methods]
-        return min(fitting, key=lambda one: one.methods.index(method)).name if fitting else None
+        return self._actions.get(method)
 
     def knows(self, stem: str) -> bool:
         return stem in self._stems
@@ -132,11 +129,12 @@ class Linker:
         return found
 
     def _add(self, concept: Concept, label: str) -> None:
-        written = _significant(words.split(label))
+        written = words.significant(label)
         if not written:
             return
         stems = tuple(map(words.stem, written))
         self._stems.update(stems)
+        self._first_stems.add(stems[0])
         bag = frozenset(stem for stem, word in zip(stems, written, strict=True) if word.lower() not in words.STOP_WORDS)
         for stem in bag if len(bag) > 1 and concept.kind == "type" else ():
             self._bags[stem].append((bag, concept))
@@ -146,8 +144,8 @@ class Linker:
         self._labels[stems].append(_Label(concept, stems, tuple(map(words.singular, written)), abbreviation))
         self._beginnings.update(stems[:end] for end in range(1, len(stems) + 1))
 
-    def _fit(self, stems: tuple[str, ...], written: tuple[str, ...]) -> list[tuple[Concept, float]]:
-        return _best(self._labels[stems], written)
+    def _fit(self, written: tuple[str, ...]) -> list[tuple[Concept, float]]:
+        return _best(self._labels[tuple(map(words.stem, written))], written)
 
 
 _LINKERS: dict[str, Linker] = {}
@@ -163,8 +161,13 @@ def linker_for(revision: Revision) -> Linker:
     return linker
 
 
-def _significant(written: list[str]) -> list[str]:
-    return [word for word in written if word.lower() not in words.DETERMINERS]
+def _typical_actions(vocabulary: Vocabulary) -> dict[str, str]:
+    actions = [one for one in vocabulary.concepts.values() if one.kind == "action"]
+    listed = [(place, one, method) for one in actions for place, method in enumerate(one.methods)]
+    typical: dict[str, str] = {}
+    for _, action, method in sorted(listed, key=lambda entry: (entry[0], -len(entry[1].labels))):
+        typical.setdefault(method, action.name)
+    return typical
 
 
 def _best(labels: list[_Label], written: Sequence[str]) -> list[tuple[Concept, float]]:

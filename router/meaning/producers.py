@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from router.catalog import Listing
 from router.meaning import words
@@ -41,6 +42,7 @@ def _needs(listing: Listing, linked: dict[tuple[str, str], list[str]], offers: "
                 yield Need(argument=one.name, producers=others, evidence="inferred")
 
 
+@lru_cache(maxsize=50_000)
 def _name(text: str) -> Name:
     return tuple(map(words.singular, words.split(text)))
 

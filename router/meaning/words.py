@@ -5,12 +5,13 @@ import threading
 import unicodedata
 from collections.abc import Iterable
 from functools import cache, lru_cache
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any
 
 # Runs of capitals (with a plural s), capitalised or lower-case words, numbers, then other scripts.
 _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\x00-\x7f]+")
 _POSSESSIVE = re.compile(r"(?<=\w)['\u2019]s\b")
+_BRITISH = re.compile(r"(?<=\w{3})is(?=(?:e|es|ed|ing|ation|ations)$)")
 _STEMMING = threading.Lock()
 
 
@@ -51,19 +52,24 @@ def stem(word: str) -> str:
     if word[-1] == "s" and word[:-1].isupper() and len(word) > 2:
         lower = lower[:-1]
     # British and American verbs stem differently: authorise, authorize.
-    lower = re.sub(r"(?<=\w{3})is(?=(?:e|es|ed|ing|ation|ations)$)", "iz", lower)
+    lower = _BRITISH.sub("iz", lower)
     with _STEMMING:
         return next(iter(_stemmer().analyze(lower)), lower)
 
 
 def terms(text: str) -> list[str]:
     """The stems of the words that carry meaning."""
-    return [stem(word) for word in split(text) if word.lower() not in STOP_WORDS]
+    return list(chain.from_iterable(map(_piece_terms, text.split())))
 
 
 def name_terms(names: Iterable[str]) -> list[str]:
-    """The distinct stems in identifiers, which recur so often that each is split only once."""
-    return list({term: None for name in names for term in _name_terms(name)})
+    """The distinct stems in identifiers."""
+    return list(dict.fromkeys(chain.from_iterable(map(_piece_terms, names))))
+
+
+def significant(text: str) -> list[str]:
+    """The words as they are written, but for articles and possessives."""
+    return list(chain.from_iterable(map(_piece_words, text.split())))
 
 
 def one_slip_apart(first: str, second: str) -> bool:
@@ -75,9 +81,15 @@ def one_slip_apart(first: str, second: str) -> bool:
     return one[1:] in (other, other[1:]) or one == other[1:] or one[:2][::-1] + one[2:] == other
 
 
+# No word spans a space, and what stands between spaces recurs so often that each piece is split only once.
 @lru_cache(maxsize=100_000)
-def _name_terms(name: str) -> list[str]:
-    return terms(name)
+def _piece_terms(piece: str) -> tuple[str, ...]:
+    return tuple([stem(word) for word in split(piece) if word.lower() not in STOP_WORDS])
+
+
+@lru_cache(maxsize=100_000)
+def _piece_words(piece: str) -> tuple[str, ...]:
+    return tuple([word for word in split(piece) if word.lower() not in DETERMINERS])
 
 
 @cache

@@ -55,7 +55,12 @@ def plain(value: Any) -> Any:
 
 def content_hash(value: Any) -> str:
     """SHA-256 that ignores the order of keys and the spelling of numbers."""
-    return hashlib.sha256(dumps(_normalising_decoder.decode(dumps(value)), sort_keys=True)).hexdigest()
+    return dumped_hash(dumps(value))
+
+
+def dumped_hash(dumped: bytes) -> str:
+    """`content_hash`, of a value that `dumps` has written already."""
+    return hashlib.sha256(dumps(_normalising_decoder.decode(dumped), sort_keys=True)).hexdigest()
 
 
 def storable(value: Any) -> Any:

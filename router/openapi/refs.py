@@ -46,7 +46,7 @@ def ref_of(node: Any) -> str | None:
 
 def written_refs(document: Any) -> set[str]:
     """Every `$ref` text, also those in examples: a quick way to rule out a careful walk."""
-    return {exactjson.loads(ref) for ref in set(_WRITTEN_REF.findall(exactjson.dumps(document)))}
+    return set(exactjson.loads(b"[%b]" % b",".join(set(_WRITTEN_REF.findall(exactjson.dumps(document))))))
 
 
 def refs_under(node: Any) -> Iterator[str]:

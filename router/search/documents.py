@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
 import msgspec
 import tantivy
@@ -90,6 +91,7 @@ def stored(document: tantivy.Document) -> Stored:
 def documents(api: ApiReading, linker: Linker) -> Iterator[tantivy.Document]:
     version = api.version
     api_terms = list(dict.fromkeys(words.terms(f"{version.api} {version.title}")))
+    provider = next(iter(words.terms(version.api)), "")
     effects = {reading.listing.operation.effect for reading in api.operations}
     fed: dict[str, int] = defaultdict(int)
     for name in (name for reading in api.operations for need in reading.needs for name in need.producers):
@@ -110,7 +112,7 @@ def documents(api: ApiReading, linker: Linker) -> Iterator[tantivy.Document]:
             placeholders=operation.path.count("{"),
             lookup=round(fed[operation.id] / (fed[operation.id] + 2), 2) if is_lookup(listing) else 0,
             needs=reading.needs,
-            provider=next(iter(words.terms(version.api)), ""),
+            provider=provider,
             contexts=api.contexts,
             kin=_kin(reading),
             preference=(cost.micros if cost else 1e18, listing.terms.typical_latency_ms or 1e9),
@@ -139,7 +141,13 @@ def _weighed(fields: dict[str, list[str]]) -> dict[str, float]:
         each = weight / (0.4 + 0.6 * len(terms) / usual)
         for term in terms:
             counts[term] += each
-    return {term: round(count * 2.2 / (count + 1.2), 2) for term, count in counts.items()}
+    return dict(zip(counts, map(_saturated, counts.values()), strict=True))
+
+
+@lru_cache(maxsize=50_000)
+def _saturated(count: float) -> float:
+    """Kept, since rounding to decimals is slow and the same counts recur."""
+    return round(count * 2.2 / (count + 1.2), 2)
 
 
 def _kin(reading: Reading) -> str:

@@ -7,7 +7,7 @@ in plain language, what it returns, and its API. Parameters are left out: their 
 import re
 from collections.abc import Iterator
 
-from router.catalog import Listing
+from router.catalog import Listing, Version
 from router.meaning import words
 from router.meaning.inference import ApiReading
 from router.model.vocabulary import Vocabulary
@@ -21,7 +21,7 @@ _VERSION = re.compile(r"v\d\w*|api|\{.*")
 
 def recipes(api: ApiReading, vocabulary: Vocabulary) -> Iterator[tuple[int, Recipe]]:
     """By the operation's key: one for the operation, and one for each gloss and example."""
-    about_api = f"{api.version.title or api.version.api}. {api.version.description[:200]}"
+    about_api = api_text(api.version)
     for reading in api.operations:
         listing = reading.listing
         own = _own_text(listing)
@@ -38,6 +38,11 @@ def recipes(api: ApiReading, vocabulary: Vocabulary) -> Iterator[tuple[int, Reci
         yield listing.key, recipe
         for text in (*listing.notes.glosses, *listing.notes.examples):
             yield listing.key, {about_api: API, text: 1.0}
+
+
+def api_text(version: Version) -> str:
+    """Part of every recipe of the API."""
+    return f"{version.title or version.api}. {version.description[:200]}"
 
 
 def _own_text(listing: Listing) -> str:

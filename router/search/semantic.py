@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from router.catalog import Revision
+from router.catalog.collector import collecting_seldom
 from router.meaning.inference import read_api
 from router.meaning.linker import Linker
 from router.model.errors import ModelUnavailable
 from router.search.embedders import Embedder
-from router.search.recipes import Recipe, recipes
+from router.search.recipes import Recipe, api_text, recipes
 from router.search.vector_cache import VectorCache, batches
 from router.search.vectors import Extent, Floats, VectorFiles, VectorIndex
 from router.store.database import Database
@@ -61,7 +62,8 @@ class Semantic:
                     if same and marks.get(api) == extent.mark and not (extent.pending and cached != layout.cached)
                 }
                 for api in sorted(marks.keys() - layout.apis.keys()):
-                    self._add(files, api, marks[api], _recipes(revision, api, linker) if cached else None)
+                    worth_reading = cached and not self._unembedded(revision, api)
+                    self._add(files, api, marks[api], _recipes(revision, api, linker) if worth_reading else None)
                 layout.fingerprint, layout.basis, layout.cached = revision.fingerprint, revision.vocabulary_hash, cached
                 files.save()
         self.pending = [api for api, extent in layout.apis.items() if extent.pending]
@@ -97,6 +99,11 @@ class Semantic:
             )
         return vectors
 
+    def _unembedded(self, revision: Revision, api: str) -> bool:
+        """Whether the one text that all its operations need has no vector, which is far quicker to ask."""
+        version = revision.version(api)
+        return bool(version and not self._cache.get([api_text(version)]) and revision.operations(api))
+
     def _add(self, files: VectorFiles, api: str, mark: str, rows: list[tuple[int, Recipe]] | None) -> None:
         texts = {text for _, recipe in rows or () for text in recipe}
         known = {text: vector.astype(np.float32) for text, vector in self._cache.get(texts).items()} if texts else {}
@@ -107,6 +114,7 @@ class Semantic:
         files.add(api, mark, [key for key, _ in rows], np.array(vectors, dtype=np.float32))
 
 
+@collecting_seldom()
 def _recipes(revision: Revision, api: str, linker: Linker) -> list[tuple[int, Recipe]]:
     version = revision.version(api)
     return list(recipes(read_api(version, revision.listings(version), linker), linker.vocabulary)) if version else []

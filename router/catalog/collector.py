@@ -1,0 +1,27 @@
+"""Fewer garbage collections during work that goes through whole specs."""
+
+import gc
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_THRESHOLDS = (50_000, 4, 4)
+_CHANGED = threading.Lock()
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """By default the collector walks a large document again and again while it is being read.
+
+    The thresholds belong to the process, so only the first to enter changes them, and puts them back.
+    """
+    before = gc.get_threshold()
+    if not 0 < before[0] < _THRESHOLDS[0] or not _CHANGED.acquire(blocking=False):
+        yield
+        return
+    try:
+        gc.set_threshold(*_THRESHOLDS)
+        yield
+    finally:
+        gc.set_threshold(*before)
+        _CHANGED.release()
