@@ -4,13 +4,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from router.model import exactjson
+from router.model import exactjson, tokens
 from router.model.errors import ApprovalRequired, InvalidArguments, OutcomeUnknown, RouterError
 from router.model.plans import Aim, Execution, Plan
 from router.model.results import CallResult, Candidate
 from router.model.tools import Tools
 
 _UNSETTLED = {kind.code: kind for kind in (ApprovalRequired, OutcomeUnknown)}
+_FOUND_TOKENS = 800
+_SUMMARY_CHARS = 120
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,29 @@ def _candidate(candidate: Candidate) -> dict[str, Any]:
     }
 
 
+def _fitted(found: dict[str, Any]) -> dict[str, Any]:
+    """Within its share of the context. Reasons and long summaries go first, then candidates, from the worst up."""
+
+    def is_over() -> bool:
+        return tokens.estimate(exactjson.text(found)) > _FOUND_TOKENS
+
+    candidates = found["candidates"]
+    total = len(candidates)
+    # No candidate takes under 20 tokens, so there is no need to measure a longer list.
+    del candidates[_FOUND_TOKENS // 20 :]
+    for candidate in reversed(candidates):
+        if not is_over():
+            break
+        if candidate is not candidates[0]:
+            del candidate["why"]
+        if len(candidate["summary"] or "") > _SUMMARY_CHARS:
+            candidate["summary"] = candidate["summary"][:_SUMMARY_CHARS] + "…"
+    while len(candidates) > 1 and is_over():
+        candidates.pop()
+        found["more"] = f"{total - len(candidates)} left out. Ask for fewer or narrower needs."
+    return found
+
+
 class Functions:
     def __init__(self, tools: Tools, remaining_s: Callable[[], float | None]) -> None:
         self._tools = tools
@@ -47,11 +72,12 @@ class Functions:
 
     def find_tools(self, needs: list[str], limit: int = 8) -> dict[str, Any]:
         selection = self._tools.find(needs, limit=limit)
-        return {
+        found = {
             "confident": selection.confident,
             "candidates": [_candidate(candidate) for candidate in selection.candidates],
             **({"processes": list(selection.processes)} if selection.processes else {}),
         }
+        return _fitted(found)
 
     def browse_catalog(self, domain: str | None = None, api: str | None = None, offset: int = 0) -> dict[str, Any]:
         page = self._tools.browse(domain=domain, api=api, offset=offset)

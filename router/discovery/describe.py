@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 
 from router.catalog import Entry
+from router.model import tokens
 from router.model.results import Description
 from router.model.vocabulary import Capability, Slot
 from router.openapi import describe_operation
 
 LONGEST = 6000
+_SHORTEST = 500
+_MOST_TOKENS = 1700
+"""With the prompt and one find, this keeps what an agent reads before its first call under 4,000 tokens."""
 
 
 def describe_entry(entry: Entry, path: str | None, successor: str | None) -> Description:
@@ -23,8 +27,12 @@ def describe_entry(entry: Entry, path: str | None, successor: str | None) -> Des
         operation.provides and f"provides {', '.join(operation.provides)}",
     ]
     head = f"{operation.id} ({'; '.join(str(fact) for fact in facts if fact)})"[:800]
-    body = describe_operation(entry.spec, hidden=entry.bindings, path=path, budget=LONGEST - len(head) - 1)
-    return Description(id=operation.id, text=f"{head}\n{body}", effect=operation.effect)
+    budget = LONGEST - len(head) - 1
+    while True:
+        text = f"{head}\n{describe_operation(entry.spec, hidden=entry.bindings, path=path, budget=budget)}"
+        if (size := tokens.estimate(text)) <= _MOST_TOKENS or budget <= _SHORTEST:
+            return Description(id=operation.id, text=text, effect=operation.effect)
+        budget = max(min(budget * 19 // 20, len(text) * _MOST_TOKENS // size), _SHORTEST)
 
 
 def describe_capability(capability: Capability, providers: Sequence[Entry]) -> Description:
