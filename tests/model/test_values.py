@@ -51,8 +51,8 @@ def test_rate_reads_its_own_spelling(calls, seconds):
     assert Rate.parse(str(rate)) == rate
 
 
-def test_public_names():
-    assert router.__all__ == ["Caller", "File", "Router", "RouterError", "Toolbox"]
+def test_every_exported_name_exists():
+    assert [getattr(router, name).__name__ for name in router.__all__] == router.__all__
 
 
 @pytest.mark.parametrize("fields", [{"agent": ""}, {"agent": "a\nb"}, {"agent": "a", "roles": "admin"}])

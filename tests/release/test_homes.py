@@ -1,0 +1,93 @@
+"""A home made by any release opens whole. Its providers and sources are gone, so nothing here calls or syncs."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from router import Caller, Router
+from router.cli import main
+
+CALLER = Caller(agent="advisor", user="u17")
+RELEASES = ["0.1.0"]
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def home(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(Path(__file__).with_name(f"fixture-home-{request.param}.tar.xz")) as packed:
+        for member in packed:
+            file = folder / member.name
+            file.parent.mkdir(mode=0o700, exist_ok=True)
+            file.touch(mode=member.mode)
+            file.write_bytes(packed.extractfile(member).read())
+    return folder
+
+
+@pytest.fixture(scope="module")
+def expected(home):
+    return json.loads((home / "expected.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def router(home):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as ended:
+        patch.setattr("sys.argv", ["router", "--home", str(home), "db", "upgrade"])
+        main()
+    assert not ended.value.code
+    with Router.open(home, variables=False) as opened:
+        yield opened
+
+
+def test_operations_are_listed_found_and_described(router, expected):
+    tools = router.toolbox(CALLER)
+
+    assert sorted(one.id for one in router.operations()) == expected["operations"]
+    assert "PriceTick" in tools.find("latest stock price").candidates[0].operation.provides
+    assert all(str(tools.describe(name)).startswith(name) for name in expected["operations"])
+    assert "creditorIban" in str(tools.describe("corebank/createPayment"))
+
+
+def test_graph_answers_for_now_and_for_the_past(router):
+    query = "SELECT ?owner { api:finnhub r:owner ?owner }"
+    answers = [router.sparql_serialized(query, ["csv"], at=at).content for at in (None, 3)]
+
+    assert [answer.split()[1] for answer in answers] == [b"markets", b"market-data"]
+
+
+def test_policy_decides_as_it_did(router):
+    assert router.policy.check(CALLER, "finnhub/quote", {"symbol": "AAPL"}).rules == ("everyone",)
+    assert "no-restricted-data" in router.policy.check(CALLER, "corebank/listAllAccounts").rules
+
+
+def test_approval_notes_syncs_and_proposal_are_kept(router):
+    (approval,), (proposal,) = router.approvals.list(None), router.review.list()
+
+    assert (approval.state, approval.decided_by) == ("used", "supervisor")
+    assert "2500.00" in str(router.approvals.show(approval.id, actor="auditor").request)
+    assert [note.text for note in router.notes.list()] == ["What the ticker tape says."]
+    assert [report.actor for report in router.sync_reports()] == ["scheduler"] * 2
+    assert "payments" in str(router.review.show(proposal.id).items)
+    assert len(router.review.versions("finnhub")) == 2
+
+
+def test_personal_values_are_revealed(router, expected):
+    ids = [record.id for record in router.audit.records(call_id=expected["calls"]["payment"])]
+
+    assert "GB00DEMO00000000001003" in str(router.audit.reveal(ids, reason="A test", actor="auditor"))
+
+
+@pytest.mark.parametrize("call", ["quote", "fallback", "payment"])
+def test_calls_replay(router, expected, call):
+    assert router.compliance.replay(expected["calls"][call], actor="auditor").verdict == "same"
+
+
+def test_log_is_whole_and_goes_on(router, expected):
+    router.toolbox(CALLER).find("balance")
+    router.audit.checkpoint()
+    verification = router.audit.verify()
+
+    assert [record.id for record in router.audit.records()][: len(expected["records"])] == expected["records"]
+    assert verification.ok and verification.sealed > len(expected["records"])
+    assert router.audit.public_key() == expected["public_key"]
