@@ -14,7 +14,7 @@ help:
 	@echo "make test-browser the console in a real browser; needs Chromium"
 	@echo "make lint         format, lint, types and import layers"
 	@echo "make conformance  our requests, judged by Prism; needs Node.js and SPECS=folder"
-	@echo "make bench        find at 125,000 operations, beside FastMCP; needs Node.js and SETS=folder"
+	@echo "make bench        speed and size, each beside its baseline; needs Node.js and SETS=folder"
 
 demo: .venv/.installed
 	@$(BIN)/router demo
@@ -39,9 +39,9 @@ conformance: .venv/.installed-dev
 	prism=$$(.ci/install-prism) && ROUTER_TEST_PRISM="$$prism" ROUTER_TEST_SPECS="$(SPECS)" \
 		$(BIN)/pytest -n 2 -rP --show-capture=stdout tests/conformance
 
-bench: .venv/.installed .tools/peers/.installed
+bench: .venv/.installed-dev .tools/peers/.installed
 	@test -d "$(SETS)" || { echo "Name the folder of retrieval sets: make bench SETS=folder"; exit 2; }
-	$(BIN)/python benchmarks/find_scale.py --sets "$(SETS)" $(BENCH)
+	benchmarks/run "$(SETS)" "$(or $(SPECS),$(SETS)/../specs/finance)" $(BENCH)
 
 .tools/peers/.installed: benchmarks/requirements.txt
 	$(PYTHON) -m venv .tools/peers

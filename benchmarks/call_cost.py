@@ -79,6 +79,20 @@ def bare(stack, origin):
     return lambda symbol: client.get("/quote", params={"symbol": symbol}).json()["c"]
 
 
+def floor(stack, call, folder):
+    """The least that a call with two durable records can cost: httpx, and two commits of one row."""
+    scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="router-bench-", dir=folder))
+    database = stack.enter_context(closing(sqlite3.connect(Path(scratch, "floor.db"), isolation_level=None)))
+    database.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE records (body BLOB)")
+
+    def recorded(symbol):
+        database.execute("INSERT INTO records VALUES (randomblob(700))")
+        call(symbol)
+        database.execute("INSERT INTO records VALUES (randomblob(700))")
+
+    return recorded
+
+
 def timed_ms(call, symbol):
     started = time.perf_counter()
     call(symbol)
@@ -116,6 +130,8 @@ def main():
         origin = stack.enter_context(quick_provider.running())
         calls = {"httpx": bare(stack, origin), "router": governed(stack, origin, options.folder)}
         sides = {name: partial(timed_ms, call) for name, call in calls.items()}
+        sides["router, same arguments"] = lambda _: timed_ms(calls["router"], "AAPL")
+        sides["httpx and two commits"] = partial(timed_ms, floor(stack, calls["httpx"], options.folder))
         for way in ("client", "direct"):
             peer = stack.enter_context(
                 closing(Worker(way, options.peers / "bin/python", "call_fastmcp.py", origin, way))
@@ -125,7 +141,7 @@ def main():
         with patch.object(sqlite3.dbapi2, "connect", partial(sqlite3.connect, factory=_SlowDisk)):
             calls["router, slow disk"] = governed(stack, origin, options.folder)
         per_s = rates(calls, min(options.rounds, 3))
-    print("One call, median:", ", ".join(f"{name} {value:.2f} ms" for name, value in ms.items()))
+    print("One call, median:", "; ".join(f"{name} {value:.2f} ms" for name, value in ms.items()))
     print(f"From {_THREADS} threads:", ", ".join(f"{name} {value:,.0f}/s" for name, value in per_s.items()))
     slowed = per_s["router, slow disk"] / per_s["httpx"]
     print(f"With {_SLOW_COMMIT_S * 1000:g} ms added to each commit: {slowed:.2f} of httpx")

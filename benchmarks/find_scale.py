@@ -1,6 +1,6 @@
 """Time a one-need `find`, filter and audit included, on a small and a large catalog, beside FastMCP's search.
 
-Exits with 1 if a target is missed or an operation is lost. With make: make bench BENCH="--keep FOLDER"
+Exits with 1 if a target is missed or an operation is lost.
 """
 
 import argparse

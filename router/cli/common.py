@@ -8,6 +8,7 @@ import typer
 from router.model import exactjson
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments
+from router.model.text import decoded
 
 if TYPE_CHECKING:
     from router.facade.router import Router
@@ -49,7 +50,7 @@ def text_or_file(value: str) -> str:
         return value
     try:
         data = typer.get_binary_stream("stdin").read() if value == "-" else Path(value[1:]).read_bytes()
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return decoded(data)
     except (OSError, ValueError) as error:
         raise InvalidArguments(f"{value} cannot be read: {error}", hint="Name a text file.") from None
 

@@ -89,6 +89,8 @@ def _say(approval: Approval, as_json: bool) -> None:
         say(f"Decided by {approval.decided_by}" + (f": {approval.reason}" if approval.reason else "."))
     if approval.state in ("pending", "approved"):
         say(f"It expires at {approval.expires_at:%F %T} UTC.")
+    if approval.state == "approved":
+        say(f"The caller that asked makes the call with `resume`, or `router resume {approval.id}`.")
 
 
 @suspensions.command()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from router.cli.common import Actor, Agent, Attributes, Json, Roles, User, caller, json_object, open_router
+from router.cli.common import Actor, Agent, At, Attributes, Json, Roles, User, caller, json_object, open_router
 from router.cli.output import say, say_json
 from router.cli.review import say_standing
 
@@ -27,10 +27,10 @@ def load(context: typer.Context, draft: Draft, actor: Actor = None, as_json: Jso
 
 
 @app.command()
-def show(context: typer.Context, as_json: Json = False) -> None:
+def show(context: typer.Context, at: At = None, as_json: Json = False) -> None:
     """Print the rules in force."""
     router = open_router(context)
-    files = router.policy.files()
+    files = router.policy.files(at=at)
     if as_json:
         say_json(files)
     elif files:

@@ -3,14 +3,15 @@
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from router.cli.output import say
+from router.model.progress import Progress
 
 
 @contextmanager
-def counting(what: str) -> Iterator[Callable[[int, int], None]]:
+def counting(what: str) -> Iterator[Progress]:
     """One line that is rewritten in a terminal; elsewhere, a line every few seconds, so that quick work is silent."""
     live, shown_at, shown = sys.stderr.isatty(), time.monotonic(), False
 

@@ -1,4 +1,4 @@
-"""What each signal counts for. A unit is one of cosine similarity; docs/search.md has what each adds."""
+"""What each signal counts for. A unit is one of cosine similarity; docs/benchmarks.md has what each adds."""
 
 from dataclasses import dataclass
 

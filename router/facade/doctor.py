@@ -22,6 +22,7 @@ from router.model import exactjson
 from router.model.access import CALLER_VALUE
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable, InvalidSpec, ModelUnavailable, RouterError, UpstreamFailed
+from router.model.hosts import LOOPBACK
 from router.model.settings import Settings, load_settings
 from router.store import schema, tables
 from router.store.database import Database
@@ -257,7 +258,7 @@ class _Doctor:
 
     def _from_issuer(self, url: str) -> dict[str, Any]:
         try:
-            if not url.startswith("https://") and urlsplit(url).hostname not in ("127.0.0.1", "::1", "localhost"):
+            if not url.startswith("https://") and urlsplit(url).hostname not in LOOPBACK:
                 raise _unusable(f"{url} is no HTTPS address")
             reply = self._transport.send("GET", url, timeout_s=5, max_bytes=1_000_000)
             if reply.status == 200 and isinstance(document := exactjson.loads(reply.body), dict):

@@ -11,6 +11,7 @@ from router.gateway.preparation import prepare
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidArguments
 from router.model.governance import Decision, PolicyReport
+from router.model.moments import Moment
 from router.model.people import require_actor
 from router.policy import Policy, Sight, rules
 
@@ -23,9 +24,9 @@ class Policies:
     def __init__(self, services: Services) -> None:
         self._services = services
 
-    def files(self) -> Mapping[str, str]:
-        """The rules in force, by file name. Empty until some are loaded."""
-        return self._services.catalog.current().policies() or {}
+    def files(self, *, at: Moment | None = None) -> Mapping[str, str]:
+        """The rules in force now, or at a revision or date, by file name. Empty until some are loaded."""
+        return self._services.catalog.at(at).policies() or {}
 
     def load(self, draft: Source, *, actor: str | None = None) -> PolicyReport:
         """Validate the draft, and put it in the place of all the rules. Outside `dev` that waits for review."""

@@ -99,7 +99,7 @@ def turned(entry: Entry, prepared: Prepared, rule: Pagination, position: Any) ->
         )
     # A spec may declare a page's number as text.
     for value in (position, str(position)):
-        arguments = _with(_under_own_names(entry, prepared), _steps(entry, rule.argument), value)
+        arguments = paths.with_value(_under_own_names(entry, prepared), _steps(entry, rule.argument), value)
         with suppress(InvalidArguments):
             request = build_request(entry.spec, arguments, bound=prepared.bound)
             return replace(prepared, request=request, arguments=arguments, followed=None)
@@ -112,10 +112,3 @@ def _under_own_names(entry: Entry, prepared: Prepared) -> dict[str, Any]:
 
 def _steps(entry: Entry, argument: str) -> list[str]:
     return argument.split(".") if argument.startswith("body.") else [entry.spec.argument_for(argument) or argument]
-
-
-def _with(values: Any, steps: list[str], value: Any) -> Any:
-    if not steps:
-        return value
-    values = values if isinstance(values, dict) else {}
-    return {**values, steps[0]: _with(values.get(steps[0]), steps[1:], value)}

@@ -11,11 +11,12 @@ from router.catalog.writing import Draft, DraftOperation
 from router.credentials.exposure import exposures
 from router.credentials.recipe import unusable_credential
 from router.ingest import checks
-from router.ingest.reader import UPLOADS, is_url, shown
+from router.ingest.reader import UPLOADS, shown
 from router.ingest.sources import Source
 from router.model import exactjson
 from router.model.cards import Card, Feed, Input
 from router.model.errors import InvalidManifest, InvalidSpec
+from router.model.hosts import is_url
 from router.model.manifest import Manifest, OperationTerms
 from router.model.settings import Settings
 from router.model.vocabulary import Vocabulary

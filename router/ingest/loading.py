@@ -8,14 +8,15 @@ from pathlib import Path
 
 from router.catalog.writing import Draft
 from router.ingest.drafting import draft
-from router.ingest.reader import Reader, is_url, shown
+from router.ingest.reader import Reader, shown
 from router.ingest.sources import Source, Sources
 from router.ingest.tracking import SUBMITTED, Tracked
 from router.model.errors import InvalidArguments, InvalidSpec
+from router.model.hosts import is_url
+from router.model.progress import Progress
 from router.model.settings import Settings
 from router.model.vocabulary import Vocabulary
 
-Progress = Callable[[int, int], None]
 Unit = tuple[Tracked, Callable[[], Source | None]]
 
 

@@ -9,14 +9,16 @@ from router.catalog import Catalog, writing
 from router.catalog.collector import collecting_seldom
 from router.graph import ontology
 from router.ingest import ontologies, tracking
-from router.ingest.loading import Loaded, Loader, Progress, is_folder
+from router.ingest.loading import Loaded, Loader, is_folder
 from router.ingest.publishing import Publisher, Wanted
-from router.ingest.reader import Reader, is_url, locate, shown
+from router.ingest.reader import Reader, locate, shown
 from router.ingest.sources import listing_mark
 from router.ingest.tracking import Tracked
 from router.model.changes import Submission
 from router.model.clock import Clock, to_micros
 from router.model.errors import InvalidSpec
+from router.model.hosts import is_url
+from router.model.progress import Progress
 from router.model.results import Onboarded, OnboardReport, Rejected
 from router.model.settings import DEV, Settings
 from router.store.database import Database

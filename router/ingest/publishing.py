@@ -11,12 +11,13 @@ from router.catalog import Catalog, proposals, writing
 from router.catalog.proposals import ID_LENGTH, Moves
 from router.ingest import tracking
 from router.ingest.comparing import Comparer
-from router.ingest.reader import UPLOADS, is_url
+from router.ingest.reader import UPLOADS
 from router.ingest.tracking import APPLIED, Tracked
 from router.model import exactjson
 from router.model.changes import LEVELS, Item, Submission
 from router.model.clock import Clock, to_micros
 from router.model.errors import Conflict, Denied
+from router.model.hosts import is_url
 from router.model.people import same_person
 from router.model.settings import DEV
 from router.store.database import Database

@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
 from router.model.errors import CredentialUnavailable, InvalidSpec
+from router.model.hosts import is_url
 from router.model.settings import IngestSettings
 from router.openapi.limits import MAX_DOCUMENT_BYTES
 from router.transport import Reply, Transport, TransportError, origin_of
@@ -33,10 +34,6 @@ class _Refused(ValueError):
 
 class _Outside(ValueError):
     """A submission names a place that the operator has not allowed."""
-
-
-def is_url(location: str) -> bool:
-    return location.lower().startswith(("http://", "https://"))
 
 
 def locate(source: str | os.PathLike[str], beside: str | None = None) -> str:

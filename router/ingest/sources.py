@@ -11,9 +11,10 @@ from pydantic import ValidationError
 
 from router.ingest.defaults import FolderDefaults
 from router.ingest.folders import is_manifest, listing_mark, name_for, name_in, unclaimed
-from router.ingest.reader import UPLOADS, Reader, is_url, locate, shown
+from router.ingest.reader import UPLOADS, Reader, locate, shown
 from router.model import exactjson
 from router.model.errors import InvalidManifest, InvalidSpec
+from router.model.hosts import is_url
 from router.model.manifest import Manifest
 from router.model.strict import explain
 from router.openapi import apply_overlay, bundle, is_spec, parse_document

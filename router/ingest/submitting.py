@@ -8,10 +8,11 @@ from router.ingest import ontologies, tracking
 from router.ingest.loading import Loaded, Loader
 from router.ingest.onboarding import Ingester
 from router.ingest.publishing import Wanted
-from router.ingest.reader import UPLOADS, is_url, locate, shown
+from router.ingest.reader import UPLOADS, locate, shown
 from router.ingest.sources import Source, Sources
 from router.ingest.tracking import SUBMITTED, Tracked
 from router.model.errors import InvalidArguments, InvalidManifest
+from router.model.hosts import is_url
 from router.model.manifest import Provision
 from router.model.results import OnboardReport
 from router.model.vocabulary import Vocabulary

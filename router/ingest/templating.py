@@ -12,11 +12,12 @@ from router.ingest import drafting, ontologies
 from router.ingest.matching import suggest_mappings
 from router.ingest.onboarding import Ingester
 from router.ingest.previewing import preview
-from router.ingest.reader import is_url, locate, shown
+from router.ingest.reader import locate, shown
 from router.ingest.sources import Source, Sources
 from router.ingest.suggesting import suggest_bindings
 from router.meaning.linker import Linker
 from router.model.errors import Conflict, InvalidArguments
+from router.model.hosts import is_url
 from router.model.vocabulary import GENERAL_DOMAIN
 from router.openapi import Spec
 

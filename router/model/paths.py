@@ -133,3 +133,11 @@ def search(expression: str, data: Any, inputs: Mapping[str, Any] | None = None) 
 def is_true(value: Any) -> bool:
     """JMESPath's truth, in which zero is true."""
     return not (value is None or value is False or value in ("", [], {}))
+
+
+def with_value(values: Any, steps: list[str], value: Any) -> Any:
+    """A copy of nested objects with one value set, making the objects on the way."""
+    if not steps:
+        return value
+    values = values if isinstance(values, Mapping) else {}
+    return {**values, steps[0]: with_value(values.get(steps[0]), steps[1:], value)}

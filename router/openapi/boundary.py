@@ -5,9 +5,7 @@ import posixpath
 from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
-
-def is_url(location: str) -> bool:
-    return location.lower().startswith(("http://", "https://"))
+from router.model.hosts import is_url
 
 
 class Boundary:

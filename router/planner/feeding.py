@@ -83,15 +83,8 @@ def arguments_from(inputs: Mapping[str, Any]) -> dict[str, Any]:
     """`body.a.b` goes inside the body."""
     arguments = {name: value for name, value in inputs.items() if not name.startswith("body.")}
     for name in inputs.keys() - arguments.keys():
-        arguments = _with(arguments, name.split("."), inputs[name])
+        arguments = paths.with_value(arguments, name.split("."), inputs[name])
     return arguments
-
-
-def _with(values: Any, steps: list[str], value: Any) -> Any:
-    if not steps:
-        return value
-    values = values if isinstance(values, Mapping) else {}
-    return {**values, steps[0]: _with(values.get(steps[0]), steps[1:], value)}
 
 
 def _rows(producer: str, lineage: Lineage, result: StepResult, edges: Mapping[str, Edge]) -> list[Row]:

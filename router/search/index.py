@@ -18,6 +18,7 @@ from router.catalog.collector import collecting_seldom
 from router.meaning.inference import read_api
 from router.meaning.linker import Linker, linker_for
 from router.model.errors import ModelUnavailable, RouterError, StoreUnavailable
+from router.model.progress import Progress
 from router.model.results import EmbedReport
 from router.search import documents
 from router.search.embedders import Embedder
@@ -86,7 +87,7 @@ class SearchIndex:
             threading.Thread(target=self._recheck, args=(view,), name="router-search", daemon=True).start()
         return view
 
-    def embed(self, *, download: bool, for_s: float, progress: Callable[[int, int], None] | None = None) -> EmbedReport:
+    def embed(self, *, download: bool, for_s: float, progress: Progress | None = None) -> EmbedReport:
         """Make the missing vectors, holding no lock meanwhile. Raises ModelUnavailable."""
         semantic = self._model(download)
         view = self._renewed(self._view)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from router.catalog.collector import collecting_seldom
 from router.meaning.inference import read_api
 from router.meaning.linker import Linker
 from router.model.errors import ModelUnavailable
+from router.model.progress import Progress
 from router.search.embedders import Embedder
 from router.search.recipes import Recipe, api_text, recipes
 from router.search.vector_cache import VectorCache, batches
@@ -76,7 +77,7 @@ class Semantic:
             known = self._cache.get(texts)
             yield [text for text in texts if text not in known]
 
-    def embed(self, revision: Revision, linker: Linker, deadline: float, progress: Callable[[int, int], None]) -> int:
+    def embed(self, revision: Revision, linker: Linker, deadline: float, progress: Progress) -> int:
         """Each batch is committed, so an interrupted run resumes where it stopped. Returns the texts embedded."""
         embedded, total = 0, len(self.pending)
         for done, texts in enumerate(self.missing_texts(revision, linker), 1):

@@ -16,7 +16,7 @@ _HANDSHAKE_ALERTS = ("CERTIFICATE", "UNKNOWN_CA", "HANDSHAKE_FAILURE", "ACCESS_D
 
 
 @dataclass
-class Progress:
+class Passage:
     ends: float
     """By `time.monotonic`."""
     tls_layers: int
@@ -28,12 +28,12 @@ class Progress:
     """Why the server refused the handshake, if it said so only after our side had finished."""
 
 
-PROGRESS: ContextVar[Progress] = ContextVar("progress")
+PASSAGE: ContextVar[Passage] = ContextVar("passage")
 """Of the exchange on this thread."""
 
 
 def _remaining(timeout: float | None, expired: type[Exception]) -> float:
-    left = PROGRESS.get().ends - time.monotonic()
+    left = PASSAGE.get().ends - time.monotonic()
     if left <= 0:
         raise expired("the deadline passed")
     return left if timeout is None else min(left, timeout)
@@ -50,7 +50,7 @@ class DeadlineBackend(httpcore.NetworkBackend):
         local_address: str | None = None,
         socket_options: Iterable[Any] | None = None,
     ) -> httpcore.NetworkStream:
-        PROGRESS.get().connected = True
+        PASSAGE.get().connected = True
         timeout = _remaining(timeout, httpcore.ConnectTimeout)
         return _Stream(httpcore.SyncBackend().connect_tcp(host, port, timeout, local_address, socket_options))
 
@@ -70,21 +70,21 @@ class _Stream(httpcore.NetworkStream):
             # In TLS 1.3 the server judges our certificate after we have begun to write, and reads none of that.
             reason = getattr(error.__cause__, "reason", None) or ""
             if not self._answered and "_ALERT_" in reason and any(one in reason for one in _HANDSHAKE_ALERTS):
-                PROGRESS.get().alert = reason.partition("_ALERT_")[2].lower().replace("_", " ")
+                PASSAGE.get().alert = reason.partition("_ALERT_")[2].lower().replace("_", " ")
             raise
         self._answered = True
         return data
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        progress = PROGRESS.get()
-        if self._answered and not progress.written and self._inner.get_extra_info("is_readable"):
+        passage = PASSAGE.get()
+        if self._answered and not passage.written and self._inner.get_extra_info("is_readable"):
             # The peer hung up after the pool looked. Unlike a WriteError, httpcore does not go on to read after this.
             raise httpcore.ReadError("the connection is stale")
         # The inner stream starts its timeout anew for each part that the peer accepts.
         for start in range(0, len(buffer), self._SLICE_BYTES):
             part = buffer[start : start + self._SLICE_BYTES]
             self._inner.write(part, _remaining(timeout, httpcore.WriteTimeout))
-            progress.written |= self._tls_layers == progress.tls_layers
+            passage.written |= self._tls_layers == passage.tls_layers
 
     def close(self) -> None:
         self._inner.close()

@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from router.transport.channel import Channel, Tls, UnusableTls
-from router.transport.deadline import PROGRESS, Progress
+from router.transport.deadline import PASSAGE, Passage
 from router.transport.pools import CONNECTIONS_PER_POOL, Pools
 
 _DEFAULT_HEADERS = {"accept": "*/*", "accept-encoding": "gzip", "user-agent": "kg-api-router"}
@@ -30,7 +30,7 @@ _PLAIN_URL = re.compile(r"(https?://[a-z0-9.-]+(?::[0-9]+)?)(?!.*/\.)(/[A-Za-z0-
 
 # At DEBUG these print a reply's headers, where a provider may repeat a key. Other users of httpx keep their logs.
 for _name in ("connection", "http11", "proxy"):
-    logging.getLogger(f"httpcore.{_name}").addFilter(lambda _: PROGRESS.get(None) is None)
+    logging.getLogger(f"httpcore.{_name}").addFilter(lambda _: PASSAGE.get(None) is None)
 
 
 class TransportError(Exception):
@@ -79,7 +79,7 @@ class Transport:
         """Send once and follow no redirect. Raises TransportError."""
         channel = channel or _DIRECT
         tls_layers = sum(one[:6].lower() == "https:" for one in (url, channel.proxy or ""))
-        token = PROGRESS.set(Progress(time.monotonic() + timeout_s, tls_layers))
+        token = PASSAGE.set(Passage(time.monotonic() + timeout_s, tls_layers))
         try:
             plain = None if channel.proxy else _PLAIN_URL.fullmatch(url)
             request = _request(method, url, plain, list(headers), body, timeout_s)
@@ -90,7 +90,7 @@ class Transport:
         except TransportError as error:
             failure = error
         finally:
-            PROGRESS.reset(token)
+            PASSAGE.reset(token)
         # `from None` only hides the library's error, which may quote a header or the reply.
         failure.__context__ = None
         raise failure
@@ -137,25 +137,25 @@ def _exchange(pool: httpx.HTTPTransport, request: httpx.Request, max_bytes: int)
         finally:
             response.close()
     except (httpx.TransportError, OSError) as error:
-        raise _explained(error, PROGRESS.get()) from None
+        raise _explained(error, PASSAGE.get()) from None
     return Reply(response.status_code, dict(response.headers.items()), body)
 
 
 def _open(pool: httpx.HTTPTransport, request: httpx.Request) -> httpx.Response:
     """Passes over pooled connections that prove dead before any of the request is written."""
-    progress = PROGRESS.get()
+    passage = PASSAGE.get()
     for _ in range(CONNECTIONS_PER_POOL):
         try:
             return pool.handle_request(request)
         except (httpx.NetworkError, httpx.RemoteProtocolError):
-            if progress.written or progress.connected:
+            if passage.written or passage.connected:
                 raise
     return pool.handle_request(request)
 
 
-def _explained(error: Exception, progress: Progress) -> TransportError:
-    if progress.alert:
-        return TransportError(f"the TLS handshake was refused ({progress.alert})", sent=False)
+def _explained(error: Exception, passage: Passage) -> TransportError:
+    if passage.alert:
+        return TransportError(f"the TLS handshake was refused ({passage.alert})", sent=False)
     if isinstance(error, httpx.PoolTimeout):
         return TransportError("all connections to it are busy", sent=False)
     if isinstance(error, httpx.ProxyError):
@@ -165,7 +165,7 @@ def _explained(error: Exception, progress: Progress) -> TransportError:
     if isinstance(error, httpx.LocalProtocolError):
         return TransportError("the request is not valid HTTP", sent=False)
     late = isinstance(error, httpx.TimeoutException)
-    if not progress.written:
+    if not passage.written:
         return TransportError("connecting timed out" if late else "the connection broke before sending", sent=False)
     reason = "no whole reply came before the deadline" if late else "the connection broke before a whole reply came"
     return TransportError(reason, sent=True)
@@ -194,7 +194,7 @@ def _inflate(data: bytes, encoding: str, most: int) -> bytearray:
     try:
         # In slices, since zlib copies all the input that follows each of a gzip's members.
         while at < len(data) and len(body) < most:
-            if time.monotonic() > PROGRESS.get().ends:
+            if time.monotonic() > PASSAGE.get().ends:
                 raise TransportError("the reply was not decompressed before the deadline", sent=True)
             inflater = zlib.decompressobj(bits) if inflater.eof else inflater
             part = data[at : at + _SLICE_BYTES]

@@ -173,6 +173,7 @@ def test_the_command_uses_the_model_in_the_settings(router, tools, providers, tm
     assert "How did Apple close?" in str(request["body"]["messages"])
 
 
+@pytest.mark.slow
 def test_the_command_reports_a_refused_key_without_showing_it(tmp_path):
     with ChatEndpoint(401) as endpoint:
         run = router_ask(

@@ -100,6 +100,7 @@ def test_it_works_once_among_threads(bank, payee):
     assert len(payee.requests) == 1
 
 
+@pytest.mark.slow
 def test_it_works_once_among_processes(bank, payee):
     bank.prod(settings='[approvals]\nexpire_after = "50 years"')
     command = [sys.executable, "-m", "router", "--home", bank.home, "resume", approved(bank)]

@@ -117,6 +117,7 @@ def test_json_has_the_facts_and_the_users_deployment_is_untouched(shell, tmp_pat
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_serving_ends_cleanly_on_a_signal(shell, stop):
     with subprocess.Popen([*DEMO, "--serve"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, **shell) as demo:
         try:

@@ -118,6 +118,7 @@ def test_unknown_write_is_resumed_only_while_the_provider_remembers_its_key(bank
 
 
 @pytest.mark.parametrize("manifest", [KEYED, {}], ids=["honoured", "not-honoured"])
+@pytest.mark.slow
 def test_crash_while_sending_leaves_the_key_unsettled(bank, manifest):
     def crash(handler):
         process.kill()

@@ -29,6 +29,7 @@ def held(*providers):
     return release
 
 
+@pytest.mark.slow
 def test_sigterm_drains_records_and_seals(bank):
     provider = bank.add("quotes", QUOTE)
     release = held(provider)
