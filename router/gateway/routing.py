@@ -76,7 +76,8 @@ def permitted(call: Call, route: Route, sender: Sender, frozen: Frozen | None = 
         prepared = prepare(entry, call.caller, frozen.arguments, environment, now, bound=frozen.bound)
     else:
         arguments = route.translation.arguments(now) if route.translation else call.arguments
-        prepared = prepare(entry, call.caller, arguments, environment, now, key=key_for_provider(call))
+        key = key_for_provider(call) if entry.bindings else ""
+        prepared = prepare(entry, call.caller, arguments, environment, now, key=key)
     if entry.terms.pagination:
         check_position(entry, prepared, entry.terms.pagination)
     route.decision = call.decide(entry, prepared.facts)

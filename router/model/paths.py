@@ -116,11 +116,17 @@ def first_field(expression: str) -> str | None:
     return node["value"] if node["type"] == "field" else None
 
 
+def _interpreter(inputs: Mapping[str, Any]) -> Any:
+    return visitor.TreeInterpreter(visitor.Options(custom_functions=_Functions(inputs)))
+
+
+_WITHOUT_INPUTS = _interpreter({})
+
+
 def search(expression: str, data: Any, inputs: Mapping[str, Any] | None = None) -> Any:
     """Evaluate; `input('name')` reads from `inputs`. Raises ValueError if the data does not fit."""
-    options = visitor.Options(custom_functions=_Functions(inputs or {}))
     try:
-        return visitor.TreeInterpreter(options).visit(_parse(expression), data)
+        return (_interpreter(inputs) if inputs else _WITHOUT_INPUTS).visit(_parse(expression), data)
     except JMESPathError as error:
         # The library's message quotes the data, which may be personal.
         name = getattr(error, "function_name", None)
