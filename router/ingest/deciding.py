@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from router.catalog import Revision, proposals, writing
+from router.catalog import Revision, Version, proposals, writing
 from router.ingest.comparing import Side
 from router.ingest.onboarding import Ingester
 from router.ingest.publishing import Wanted
@@ -84,7 +84,11 @@ class Decider:
         comparer = self._ingester.publisher.comparer
         if self._ingester.settings.environment == DEV:
             return True
-        if not serving_id or not self._ingester.catalog.versions.get(serving_id).manifest.publish_safe_changes:
+        get = self._ingester.catalog.versions.get
+        if not serving_id or not get(serving_id).manifest.publish_safe_changes:
+            return False
+        # One person can point the sync at another source, so only the source that was approved is trusted.
+        if _whence(get(serving_id)) != _whence(get(version_id)):
             return False
         old, new = comparer.side(serving_id), comparer.side(version_id)
         return bool(old and new and _has_same_access(old, new)) and comparer.api_item(api, old, new).level == "safe"
@@ -140,6 +144,10 @@ class Decider:
 
 def result(tracked: Tracked, status: SyncStatus, **more: Any) -> Synced:
     return Synced(source=shown(tracked.location), api=tracked.api, status=status, **more)
+
+
+def _whence(version: Version) -> tuple[object, ...]:
+    return version.source, version.manifest.spec, version.manifest.root, version.manifest.overlays
 
 
 def _has_same_access(old: Side, new: Side) -> bool:

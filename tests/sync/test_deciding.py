@@ -146,6 +146,17 @@ class TestSafeChanges:
 
         assert (statuses(report), report.revision) == ({"x": "pending"}, 1)
 
+    def test_a_source_that_nobody_approved_is_not_trusted(self, bank):
+        self.onboard(bank)
+        elsewhere = bank.write("elsewhere/manifest.yaml", (bank.folder / "manifest.yaml").read_text())
+        self.write(bank, new={})
+        bank.write("elsewhere/x.json", (bank.folder / "x.json").read_text())
+        bank.router.onboard(elsewhere, actor="admin")
+
+        report = sync(bank)
+
+        assert (statuses(report), report.revision) == ({"x": "pending"}, 1)
+
     def test_a_manifest_cannot_grant_itself_the_right(self, bank):
         self.onboard(bank, publish_safe_changes=False)
         self.write(bank, new={})
