@@ -120,10 +120,8 @@ class Sender:
         return Allowance(limits_for(route.entry, call.caller, call.run.id, self.settings), provider)
 
     def _begin(self, connection: Connection, call: Call, route: Route, prepared: Prepared, allowance: Allowance) -> int:
-        # The time is read here, since a use dated before the wait for the database would lapse too early.
-        entry, now = route.entry, to_micros(self.clock.now())
+        entry = route.entry
         suspensions.check(suspensions.current(connection), call.caller.agent, entry.operation)
-        ledger.reserve(connection, allowance, now)
         if route.approval:
             requests.use(connection, route.approval.id, call.id, self.clock.now())
         if call.key and route.writes:
@@ -149,6 +147,8 @@ class Sender:
         if prepared.followed:
             personal["followed"] = prepared.followed
         self.audit.append(connection, call.event("intent", entry, details, attempt=call.requests + 1), personal)
+        # Last, since every call to the API waits for these rows. A use dated any earlier would lapse too early.
+        ledger.reserve(connection, allowance, now := to_micros(self.clock.now()))
         return now
 
     def _exchange(self, route: Route, prepared: Prepared, plan: Plan, ends: float) -> Exchange:

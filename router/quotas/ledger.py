@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import msgspec
-from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy import Connection, TextClause, bindparam, delete, select, text
 from sqlalchemy.dialects import postgresql, sqlite
 
 from router.model.errors import OverBudget, RateLimited, RouterError
@@ -129,11 +129,22 @@ def _with_room(rows: Mapping[str, tuple[Uses, int]], allowance: Allowance, now: 
 def _locked(connection: Connection, keys: list[str], also: list[str]) -> dict[str, tuple[Uses, int]]:
     if connection.dialect.name == "sqlite" or not keys:
         return _read(connection, keys + also)
-    # One statement makes the missing rows and locks all of them, in key order, so two calls cannot deadlock.
-    insert = postgresql.insert(quotas).values([{"key": key, "uses": b"[]", "expires_at": 0} for key in sorted(keys)])
-    locking = insert.on_conflict_do_update(index_elements=["key"], set_={"key": insert.excluded.key})
-    rows = connection.execute(locking.returning(*quotas.c)).all()
-    return {key: (_USES.decode(uses), expires_at) for key, uses, expires_at in rows} | _read(connection, also)
+    unlocked = _read(connection, also)
+    rows = connection.execute(_locking(len(keys)), {f"k{n}": key for n, key in enumerate(sorted(keys))})
+    return {key: (_USES.decode(uses), expires_at) for key, uses, expires_at in rows} | unlocked
+
+
+@lru_cache(maxsize=128)
+def _locking(count: int) -> TextClause:
+    """Makes the missing rows and locks all of them, in the order given, so that two calls cannot deadlock.
+
+    As text, since SQLAlchemy would compile an INSERT of several rows anew each time.
+    """
+    rows = ", ".join(f"(:k{n}, '[]', 0)" for n in range(count))
+    return text(
+        f"INSERT INTO quotas (key, uses, expires_at) VALUES {rows} "
+        "ON CONFLICT (key) DO UPDATE SET key = excluded.key RETURNING key, uses, expires_at"
+    )
 
 
 def _read(connection: Connection, keys: list[str]) -> dict[str, tuple[Uses, int]]:
