@@ -1,4 +1,4 @@
-"""Time a one-need `find`, filter and audit included, on a small and a large catalog, beside FastMCP's search.
+"""Time a one-need `find`, filter, policy and audit included, on a small and a large catalog, beside FastMCP's search.
 
 Exits with 1 if a target is missed or an operation is lost.
 """

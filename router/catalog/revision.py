@@ -92,6 +92,12 @@ class Revision:
             self._derived.setdefault(name, make())
         return self._derived[name]  # type: ignore[no-any-return]
 
+    def has_own_terms(self, operation: Operation) -> bool:
+        return (
+            f"{operation.method} {operation.path}"
+            in self._versions.get(self.members[operation.api]).manifest.operations
+        )
+
     def terms(self, operation: Operation) -> OperationTerms:
         """Of an operation that this revision serves."""
         return self._versions.get(self.members[operation.api]).terms(operation.method, operation.path)

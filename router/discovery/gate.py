@@ -1,7 +1,7 @@
 """Eligibility for one request: each operation is put to the SPARQL filter once."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 
 from router.approvals.suspensions import Suspended, stops
 from router.graph import eligibility
@@ -9,6 +9,8 @@ from router.model.results import Explanation, Operation
 from router.policy import Sight
 from router.search.documents import Stored
 from router.search.index import View
+
+_MOSTLY = 0.75
 
 
 class Gate:
@@ -20,11 +22,14 @@ class Gate:
         self._constraints = constraints
         self._sight = sight
         self._suspended = suspended
+        self._sees_little = False
         self._verdicts: dict[str, str | None] = {}
 
     def visible(self, operations: Sequence[Stored]) -> list[Stored]:
-        self.hidden |= {one.id for one in operations if not self._sight.sees_id(one.id, partial(_operation, one))}
-        return [one for one in operations if one.id not in self.hidden]
+        hidden = {one.id for one in operations if not self._sight.sees_id(one.id, partial(_operation, one))}
+        self.hidden |= hidden
+        self._sees_little |= len(hidden) > _MOSTLY * len(operations)
+        return [one for one in operations if one.id not in hidden]
 
     def filter(self, operations: Sequence[Stored]) -> list[Stored]:
         if fresh := [one.profile for one in self.visible(operations) if one.id not in self._verdicts]:
@@ -34,14 +39,13 @@ class Gate:
         return [one for one in operations if self._verdicts.get(one.id, "hidden") is None]
 
     def scope(self) -> dict[str, list[str]]:
-        """Where to search. Once policy has hidden something, only in the APIs that the caller sees part of."""
-        if not self.hidden or "api" in self.required:
+        """Where to search. For a caller who sees little, only in the APIs that it sees part of, if those are few."""
+        if not self._sees_little or "api" in self.required:
             return self.required
-        return {**self.required, "api": self._apis}
-
-    @cached_property
-    def _apis(self) -> list[str]:
-        return self._sight.apis()
+        apis = self._sight.apis()
+        return (
+            {**self.required, "api": apis} if len(apis) <= _MOSTLY * len(self._view.revision.members) else self.required
+        )
 
     def among(self, ids: Sequence[str]) -> list[Stored]:
         return self.filter(self._view.lexicon.with_facet("id", ids, len(ids)))

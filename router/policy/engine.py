@@ -55,6 +55,8 @@ class Policy:
         self.hides_nothing = any(map(_is_blanket_permit, discovery)) and all(map(_cannot_hide, discovery))
         self._read = {name for rule in discovery for _, name in rules.attributes(rule.tree)}
         self._read |= {kind for rule in discovery for kind, _ in rules.named_entities(rule.tree)}
+        self.tells_apart = not self._read.isdisjoint({"id", "path", "Operation"})
+        """Whether discovery can differ between operations that differ only in their names and paths."""
 
     def decide(self, principal: bytes, resource: bytes, facts: Mapping[str, Any]) -> Decision:
         """The first two are entities, as JSON."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from router.catalog import Entry, Revision
@@ -83,9 +83,9 @@ class Sight:
 
     def apis(self) -> list[str]:
         """Those with an operation that it sees. The first use in a revision reads the whole catalog."""
-        if (kinds := self._kept.get("apis")) is None:
-            kinds = self._kept["apis"] = self._likenesses()
-        return [api for api, found in kinds.items() if any(self.policy.discovers(self._viewer, one) for one in found)]
+        if "apis" not in self._kept:
+            self._kept["apis"] = lru_cache(maxsize=256)(partial(_apis_seen, self.policy, self._likenesses()))
+        return self._kept["apis"](self._viewer)  # type: ignore[no-any-return]
 
     @cached_property
     def _viewer(self) -> bytes:
@@ -110,10 +110,18 @@ class Sight:
         return [entry.operation, served.operation] if served else [entry.operation]
 
     def _likenesses(self) -> dict[str, set[bytes]]:
-        found = defaultdict(set)
-        for operation in self.revision.operations():
+        found, distinct = defaultdict(set), {}
+        for one in self.revision.operations():
+            # Most operations of an API share their terms, and most rules read nothing that tells them apart.
+            own = one.id if self.policy.tells_apart or self.revision.has_own_terms(one) else None
+            distinct[one.api, own, one.method, one.effect, one.deprecated, one.provides] = one
+        for operation in distinct.values():
             found[operation.api].add(self._likeness(operation))
         return found
 
     def _likeness(self, operation: Operation) -> bytes:
         return self.policy.likeness(operation, self.revision.terms(operation), self.revision.vocabulary)
+
+
+def _apis_seen(policy: Policy, likenesses: Mapping[str, set[bytes]], viewer: bytes) -> list[str]:
+    return [api for api, found in likenesses.items() if any(policy.discovers(viewer, one) for one in found)]
