@@ -35,6 +35,9 @@ def onboarded(file, server, folder):
     if schemes := Spec(file).security_schemes():
         manifest["credential"] = dict.fromkeys(schemes, "env:PRISM_KEY")
     (folder / "manifest.yaml").write_text(json.dumps(manifest))
+    # Prism answers 500 where it cannot make up a reply, and each request is to be judged once.
+    (folder / "home").mkdir()
+    (folder / "home" / "router.toml").write_text("[gateway]\nretries = 0\nbreaker_failures = 10000\n")
     with Router.open(folder / "home") as router:
         router.onboard(folder / "manifest.yaml")
         yield router.operations(api="api"), router.toolbox(Caller(agent="conformance"))
