@@ -1,5 +1,6 @@
 """SQLite's one writer. Threads that wait for it share a commit, and so one wait for the disk."""
 
+import copy
 import os
 import sqlite3
 import threading
@@ -39,7 +40,7 @@ class Writer:
         self._turn = threading.Lock()
         self._queueing = threading.Lock()
         self._queue: list[_Job] = []
-        self._has_leader = False
+        self._leader: _Job | None = None
         self._connection: Connection | None = None
         self._guard = (
             _Guard(f"{engine.url.database}.lock") if has_checkpoint_race(sqlite3.sqlite_version_info) else None
@@ -79,14 +80,17 @@ class Writer:
     def commit(self, work: Callable[[Connection], T]) -> T:
         """`work` may run on another thread. Its own error undoes it alone; one of the database fails the group."""
         job = _Job(work)
-        with self._queueing:
-            self._queue.append(job)
-            leads, self._has_leader = not self._has_leader, True
-        if not leads:
-            self._wait(job)
-        if not job.done:
-            self._lead()
-        if job.error:
+        try:
+            with self._queueing:
+                self._queue.append(job)
+                self._leader = self._leader or job
+            if self._leader is not job:
+                self._wait(job)
+            if not job.done:
+                self._lead()
+        finally:
+            self._leave(job)
+        if job.error is not None:
             raise job.error
         return job.result  # type: ignore[no-any-return]
 
@@ -99,16 +103,14 @@ class Writer:
             self._connection = None
 
     def _wait(self, job: _Job) -> None:
-        try:
-            job.wake.acquire()
-        except BaseException:
-            # Interrupted. If the lead was being handed to this job, it must go on to the next.
-            with self._queueing:
-                if job in self._queue:
-                    self._queue.remove(job)
-                    if not job.wake.locked():
-                        self._hand_over()
-            raise
+        if job.wake.acquire(timeout=self._timeout_s):
+            return
+        with self._queueing:
+            if job in self._queue and self._leader is not job:
+                self._queue.remove(job)
+                raise TimeoutError
+        # It leads, or is being run and may yet be committed.
+        job.wake.acquire()
 
     def _lead(self) -> None:
         jobs: list[_Job] = []
@@ -122,15 +124,13 @@ class Writer:
         except BaseException as error:
             jobs = jobs or self._take()
             for job in jobs[1:]:
-                job.error = error if isinstance(error, Exception) else TimeoutError()
+                job.error = _own_copy(error)
             raise
         finally:
             for job in jobs:
                 job.done = True
             for job in jobs[1:]:
                 job.wake.release()
-            with self._queueing:
-                self._hand_over()
 
     def _take(self) -> list[_Job]:
         """The leader's own job comes first."""
@@ -138,10 +138,27 @@ class Writer:
             jobs, self._queue = self._queue, []
         return jobs
 
-    def _hand_over(self) -> None:
-        self._has_leader = bool(self._queue)
-        if self._queue:
-            self._queue[0].wake.release()
+    def _leave(self, job: _Job) -> None:
+        """However its thread leaves, even by an interrupt as it wakes, the lead must go on to the next."""
+        with self._queueing:
+            if job in self._queue:
+                self._queue.remove(job)
+            if self._leader is job:
+                self._leader = self._queue[0] if self._queue else None
+                if self._leader:
+                    self._leader.wake.release()
+
+
+def _own_copy(error: BaseException) -> Exception:
+    """Raising an error changes it, and so do its handlers, so no two threads may share one."""
+    if isinstance(error, StoreUnavailable):
+        return StoreUnavailable(error.message, hint=error.hint)
+    cause = getattr(error, "orig", error)
+    if isinstance(cause, sqlite3.Error):
+        return copy.copy(cause)
+    if isinstance(error, TimeoutError):
+        return TimeoutError()
+    return StoreUnavailable(f"A shared commit failed ({type(error).__name__}).")
 
 
 def _run_apart(job: _Job, connection: Connection) -> None:
@@ -154,6 +171,9 @@ def _run_apart(job: _Job, connection: Connection) -> None:
     except Exception as error:
         job.error = error
         raw.execute("ROLLBACK TO job")
+    if not raw.in_transaction:
+        # SQLite undoes everything on some errors. If the job caught one, the next would begin anew and commit.
+        raise sqlite3.OperationalError("the transaction was rolled back")
 
 
 def has_checkpoint_race(version: tuple[int, ...]) -> bool:
