@@ -123,7 +123,7 @@ class Policy:
 
 
 def policy_of(revision: Revision, environment: str) -> Policy:
-    return revision.derived("policy", lambda: Policy(revision.policies(), environment))
+    return revision.derived(f"policy {environment}", lambda: Policy(revision.policies(), environment))
 
 
 def _parse(principal: bytes, resource: bytes) -> tuple[dict[str, Any], Any]:

@@ -27,7 +27,7 @@ class Sight:
         self.policy = draft or policy_of(revision, environment)
         self.caller = caller
         # Likenesses depend on what the rules read, so a draft cannot share the revision's.
-        self._kept: dict[str, Any] = {} if draft else revision.derived("sight", dict)
+        self._kept: dict[str, Any] = {} if draft else revision.derived(f"sight {environment}", dict)
 
     def sees(self, operation: Operation) -> bool:
         """For an operation as this revision serves it."""
