@@ -254,6 +254,14 @@ api_keys = Table(
     Column("revoked", Boolean, nullable=False),
 )
 
+# Console sessions that were signed out, until their cookies would have expired.
+ended_sessions = Table(
+    "ended_sessions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("expires_at", BigInteger, nullable=False),
+)
+
 suspensions = Table(
     "suspensions",
     metadata,
