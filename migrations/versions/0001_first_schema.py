@@ -109,46 +109,58 @@ def upgrade() -> None:
         "ix_audit_records_agent_at_seq",
         "audit_records",
         ["agent", "at", "seq"],
-        sqlite_where=sa.text("agent IS NOT NULL"),
-        postgresql_where=sa.text("agent IS NOT NULL"),
+        sqlite_where=sa.text("sealed AND agent IS NOT NULL"),
+        postgresql_where=sa.text("sealed AND agent IS NOT NULL"),
     )
     op.create_index(
         "ix_audit_records_api_at_seq_version",
         "audit_records",
         ["api", "at", "seq", "version"],
-        sqlite_where=sa.text("api IS NOT NULL"),
-        postgresql_where=sa.text("api IS NOT NULL"),
+        sqlite_where=sa.text("sealed AND api IS NOT NULL"),
+        postgresql_where=sa.text("sealed AND api IS NOT NULL"),
     )
-    op.create_index("ix_audit_records_at_seq", "audit_records", ["at", "seq"])
+    op.create_index(
+        "ix_audit_records_at_seq",
+        "audit_records",
+        ["at", "seq"],
+        sqlite_where=sa.text("sealed"),
+        postgresql_where=sa.text("sealed"),
+    )
     op.create_index("ix_audit_records_call_id", "audit_records", ["call_id"])
-    op.create_index("ix_audit_records_kind_at_seq", "audit_records", ["kind", "at", "seq"])
+    op.create_index(
+        "ix_audit_records_kind_at_seq",
+        "audit_records",
+        ["kind", "at", "seq"],
+        sqlite_where=sa.text("sealed"),
+        postgresql_where=sa.text("sealed"),
+    )
     op.create_index(
         "ix_audit_records_operation_at_seq",
         "audit_records",
         ["operation", "at", "seq"],
-        sqlite_where=sa.text("operation IS NOT NULL"),
-        postgresql_where=sa.text("operation IS NOT NULL"),
+        sqlite_where=sa.text("sealed AND operation IS NOT NULL"),
+        postgresql_where=sa.text("sealed AND operation IS NOT NULL"),
     )
     op.create_index(
         "ix_audit_records_outcome_at_seq",
         "audit_records",
         ["outcome", "at", "seq"],
-        sqlite_where=sa.text("outcome IS NOT NULL"),
-        postgresql_where=sa.text("outcome IS NOT NULL"),
+        sqlite_where=sa.text("sealed AND outcome IS NOT NULL"),
+        postgresql_where=sa.text("sealed AND outcome IS NOT NULL"),
     )
     op.create_index(
         "ix_audit_records_run_id_at_seq",
         "audit_records",
         ["run_id", "at", "seq"],
-        sqlite_where=sa.text("run_id IS NOT NULL"),
-        postgresql_where=sa.text("run_id IS NOT NULL"),
+        sqlite_where=sa.text("sealed AND run_id IS NOT NULL"),
+        postgresql_where=sa.text("sealed AND run_id IS NOT NULL"),
     )
     op.create_index(
         "ix_audit_records_trace_id_at_seq",
         "audit_records",
         ["trace_id", "at", "seq"],
-        sqlite_where=sa.text("trace_id IS NOT NULL"),
-        postgresql_where=sa.text("trace_id IS NOT NULL"),
+        sqlite_where=sa.text("sealed AND trace_id IS NOT NULL"),
+        postgresql_where=sa.text("sealed AND trace_id IS NOT NULL"),
     )
     op.create_index(
         "ix_audit_records_unsealed",
@@ -161,15 +173,15 @@ def upgrade() -> None:
         "ix_audit_records_user_id_at_seq",
         "audit_records",
         ["user_id", "at", "seq"],
-        sqlite_where=sa.text("user_id IS NOT NULL"),
-        postgresql_where=sa.text("user_id IS NOT NULL"),
+        sqlite_where=sa.text("sealed AND user_id IS NOT NULL"),
+        postgresql_where=sa.text("sealed AND user_id IS NOT NULL"),
     )
     op.create_index(
         "ix_audit_records_version_at_seq",
         "audit_records",
         ["version", "at", "seq"],
-        sqlite_where=sa.text("version IS NOT NULL"),
-        postgresql_where=sa.text("version IS NOT NULL"),
+        sqlite_where=sa.text("sealed AND version IS NOT NULL"),
+        postgresql_where=sa.text("sealed AND version IS NOT NULL"),
     )
     op.create_table(
         "audit_terms",

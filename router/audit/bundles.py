@@ -16,7 +16,7 @@ from router.audit import chain
 from router.audit.chain import Checkpoint, Signer
 from router.audit.queries import micros
 from router.model.errors import InvalidArguments
-from router.store.tables import audit_checkpoints, audit_links, audit_records
+from router.store.tables import SEALED, audit_checkpoints, audit_links, audit_records
 
 _PAGE = 500
 _PURPOSE = b"router bundle 1\n"
@@ -109,7 +109,7 @@ def _span(
     links, size = audit_links.c, audit_checkpoints.c.size
     extent = select(func.min(links.position), func.max(links.position), func.count())
     extent = extent.join_from(audit_records, audit_links, links.seq == audit_records.c.seq)
-    first, last, count = connection.execute(extent.where(within)).one()
+    first, last, count = connection.execute(extent.where(SEALED, within)).one()
     if not count:
         return head.size, head.hash, head, 0
     previous = connection.scalar(select(links.hash).where(links.position == first - 1)) or chain.START

@@ -72,7 +72,7 @@ class Holds:
 def in_force(connection: Connection, key: Key) -> list[Hold]:
     """The table is outside the chain, so a hold lasts until the log too says that it was released."""
     found = {row.id: _hold(row) for row in connection.execute(select(table))}
-    written = connection.execute(select(audit_records).where(audit_records.c.kind == "hold"))
+    written = connection.execute(rows.sealed_or_not(select(audit_records).where(audit_records.c.kind == "hold")))
     records = [rows.record_of(row.body) for row in written if rows.is_genuine(key, row)]
     released = {one.details["hold"] for one in records if one.outcome == "released"}
     for one in records:

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Select, UnaryExpression, exists, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, UnaryExpression, exists, select, tuple_
 from sqlalchemy.sql.operators import custom_op
 
 from router.audit import rows, terms
@@ -14,11 +14,13 @@ from router.audit.keys import Keys
 from router.model.clock import to_micros
 from router.model.errors import InvalidArguments, NotFound
 from router.store.database import Database
+from router.store.tables import SEALED, UNSEALED, audit_terms
 from router.store.tables import audit_records as table
-from router.store.tables import audit_terms
 
 _NARROW = ("id", "call_id", "run_id", "trace_id")
 _BROAD = ("user_id", "operation", "outcome", "agent", "api", "kind", "version")
+_ALWAYS_INDEXED = ("id", "call_id", "value")
+"""The other indexes hold only sealed records."""
 _PAGE = 500
 _OTHER_WORDS = 3
 T = TypeVar("T")
@@ -81,7 +83,8 @@ class Query:
         after, before = self._after, self._before
         while True:
             with self._database.read() as connection:
-                page = connection.execute(statement.where(*self._bounds(source, after, before)).limit(size)).all()
+                bounded = statement.where(*self._bounds(source, after, before)).limit(size)
+                page = self._page(connection, bounded, newest_first)[:size]
                 values = rows.values_of(connection, [row.id for row in page]) if self._phrase else {}
             for row in page:
                 if not self._phrase or (
@@ -93,6 +96,13 @@ class Query:
             # More is asked for only if the limit was not met, and then many rows may be needed.
             size = _PAGE
             after, before = (after, self._place(page[-1])) if newest_first else (self._place(page[-1]), before)
+
+    def _page(self, connection: Connection, statement: Select[Any], newest_first: bool) -> Sequence[Any]:
+        if self._lead in _ALWAYS_INDEXED:
+            return connection.execute(statement).all()
+        # The tail comes first, so that a record sealed meanwhile is met twice and not missed.
+        found = {row.seq: row for part in (UNSEALED, SEALED) for row in connection.execute(statement.where(part)).all()}
+        return sorted(found.values(), key=self._place, reverse=newest_first)
 
     def _bounds(self, source: Any, after: tuple[int, ...] | None, before: tuple[int, ...] | None) -> Iterator[Any]:
         place, by_time = tuple_(*(source.c[name] for name in self._order)), "at" in self._order

@@ -12,14 +12,14 @@ from typing import Any
 
 import msgspec
 from cryptography.exceptions import InvalidTag
-from sqlalchemy import Connection, select
+from sqlalchemy import CompoundSelect, Connection, Select, select, union_all
 
 from router.audit.keys import Key, Keys
 from router.audit.records import FORMAT, Event, Record, new_id
 from router.model import exactjson
 from router.model.clock import to_micros
 from router.model.errors import AuditUnavailable
-from router.store.tables import audit_values
+from router.store.tables import SEALED, UNSEALED, audit_values
 
 _RECORD = msgspec.json.Decoder(Record, float_hook=Decimal)
 _EVENT_FIELDS = [one.name for one in fields(Event)]
@@ -70,6 +70,11 @@ def record_of(body: bytes) -> Record:
 
 def erasure_mac(key: Key, record_id: str, erased_by: str) -> bytes:
     return key.mac(b"erasure", f"{record_id} {erased_by}".encode())
+
+
+def sealed_or_not(query: Select[Any]) -> CompoundSelect[Any]:
+    """Sealed records through their indexes, and the short tail beside them. As one statement, it misses none."""
+    return union_all(query.where(SEALED), query.where(UNSEALED))
 
 
 def values_of(connection: Connection, record_ids: Sequence[str]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Chaining committed records, signing the chain, and indexing their personal values, off the path of a call."""
+"""Chaining committed records, signing the chain, and indexing both records and values, off the path of a call."""
 
 import logging
 import threading
@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import Connection, exists, insert, select, text, update
+from sqlalchemy import Connection, exists, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from router.audit import chain, rows, terms
@@ -16,7 +16,7 @@ from router.model.clock import Clock, to_micros
 from router.model.errors import AuditUnavailable, RouterError
 from router.store.database import Database, take_lock
 from router.store.statements import Statement
-from router.store.tables import audit_checkpoints, audit_links, audit_records, audit_terms
+from router.store.tables import UNSEALED, audit_checkpoints, audit_links, audit_records, audit_terms
 
 LOCK = 0x6175646974
 """Held by whoever seals, erases, holds or reconciles, so that none of them overlaps another."""
@@ -26,8 +26,6 @@ _BATCH_TERMS = 4000
 _PERIOD_S = 1.0
 _PAUSE_S = 0.005
 _IDLE_ROUNDS = 3
-# Spelled as in the partial index, or SQLite would not use it.
-_UNSEALED = text("NOT sealed")
 _INSERT_LINKS = Statement(insert(audit_links))
 _INSERT_TERMS = Statement(
     sqlite.insert(audit_terms).on_conflict_do_nothing(),
@@ -63,7 +61,7 @@ class Sealer:
 
     def seal(self, *, wait: bool = True) -> None:
         """Seal what is committed. Without `wait`, leave it to another sealer that is at work."""
-        newest = select(audit_records.c.seq).where(_UNSEALED).order_by(audit_records.c.seq.desc()).limit(1)
+        newest = select(audit_records.c.seq).where(UNSEALED).order_by(audit_records.c.seq.desc()).limit(1)
         with self._database.read() as connection:
             until = connection.scalar(newest)
         done = 0
@@ -113,7 +111,7 @@ class Sealer:
         """Returns the last `seq` that it dealt with."""
         table, key = audit_records, self._keys.current()
         linked = exists().where(audit_links.c.seq == table.c.seq).label("linked")
-        waiting = select(table, linked).where(_UNSEALED, table.c.seq > after).order_by(table.c.seq).limit(_BATCH)
+        waiting = select(table, linked).where(UNSEALED, table.c.seq > after).order_by(table.c.seq).limit(_BATCH)
         batch = connection.execute(waiting).all()
         values = rows.values_of(connection, [row.id for row in batch])
         taken: list[Any] = []

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import func, select, text
+from sqlalchemy import func, select
 
 from router.audit import AuditLog, Record, Verification
 from router.model.clock import Clock, from_micros
 from router.model.errors import AuditUnavailable
 from router.store.database import Database
-from router.store.tables import audit_checkpoints, audit_records
+from router.store.tables import SEALED, UNSEALED, audit_checkpoints, audit_records
 
 _REQUESTS = 20_000
 # Kept in memory only: whoever could alter the log could also forge a verdict stored beside it.
@@ -47,9 +47,8 @@ def _unsettled(audit: AuditLog, since: datetime | None) -> tuple[Record, ...] | 
 def read(audit: AuditLog, database: Database) -> Standing:
     checkpoints, records = audit_checkpoints.c, audit_records.c
     newest = select(checkpoints.size, checkpoints.at).order_by(checkpoints.size.desc()).limit(1)
-    # Spelt as the partial index is, or SQLite would not use it.
-    tail = select(func.count()).select_from(audit_records).where(text("NOT sealed"))
-    requests = select(records.at).where(records.kind == "intent").order_by(records.at.desc())
+    tail = select(func.count()).select_from(audit_records).where(UNSEALED)
+    requests = select(records.at).where(SEALED, records.kind == "intent").order_by(records.at.desc())
     with database.read() as connection:
         head, unsealed = connection.execute(newest).first(), connection.scalar(tail)
         edge = connection.scalar(requests.offset(_REQUESTS).limit(1))

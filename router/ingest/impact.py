@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import select
 
+from router.audit.rows import sealed_or_not
 from router.catalog import ids
 from router.catalog.versions import bound_name
 from router.ingest import checks, places
@@ -63,8 +64,9 @@ def agents(
     for start in range(0, len(wanted), _IDS_AT_ONCE):
         # The kind is tested here: in the query, SQLite might choose its index and read every call.
         query = select(columns.operation, columns.agent, columns.kind).distinct()
+        query = query.where(columns.operation.in_(wanted[start : start + _IDS_AT_ONCE]))
         with database.read() as connection:
-            rows = connection.execute(query.where(columns.operation.in_(wanted[start : start + _IDS_AT_ONCE]))).all()
+            rows = connection.execute(sealed_or_not(query)).all()
         for operation, agent, kind in rows:
             if kind == "intent" and agent:
                 found.setdefault(addresses[operation], set()).add(agent)

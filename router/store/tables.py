@@ -273,13 +273,18 @@ suspensions = Table(
 )
 
 
-def _in_time(column: str, *carried: str) -> Index:
-    """Gives one value's records in order of time. A record without a value costs the index nothing."""
-    present = text(f"{column} IS NOT NULL")
-    return Index(None, column, "at", "seq", *carried, sqlite_where=present, postgresql_where=present)
+# SQLite uses a partial index only for a query that spells its condition the same way.
+SEALED, UNSEALED = text("sealed"), text("NOT sealed")
+
+
+def _when_sealed(*columns: str, given: str | None = None) -> Index:
+    """A record enters it with its batch, off the path of its call, and only if the column `given` has a value."""
+    condition = text(f"sealed AND {given} IS NOT NULL") if given else SEALED
+    return Index(None, *columns, sqlite_where=condition, postgresql_where=condition)
 
 
 # `body` is the record, and `mac` its keyed hash. The columns before them repeat parts of it for queries.
+# A query by anything but `id` or `call_id` must ask for the sealed and the unsealed apart, or it reads the whole log.
 audit_records = Table(
     "audit_records",
     metadata,
@@ -300,12 +305,15 @@ audit_records = Table(
     Column("body", LargeBinary, nullable=False),
     Column("mac", LargeBinary, nullable=False),
     Column("sealed", Boolean, nullable=False),
-    Index(None, "at", "seq"),
-    Index(None, "kind", "at", "seq"),
-    *map(_in_time, ("run_id", "trace_id", "agent", "user_id", "version", "operation", "outcome")),
+    _when_sealed("at", "seq"),
+    _when_sealed("kind", "at", "seq"),
+    *(
+        _when_sealed(name, "at", "seq", given=name)
+        for name in ("run_id", "trace_id", "agent", "user_id", "version", "operation", "outcome")
+    ),
     # A query for one version passes over the others without reading their rows.
-    _in_time("api", "version"),
-    Index("ix_audit_records_unsealed", "seq", sqlite_where=text("NOT sealed"), postgresql_where=text("NOT sealed")),
+    _when_sealed("api", "at", "seq", "version", given="api"),
+    Index("ix_audit_records_unsealed", "seq", sqlite_where=UNSEALED, postgresql_where=UNSEALED),
     sqlite_autoincrement=True,
 )
 

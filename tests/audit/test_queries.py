@@ -31,8 +31,10 @@ def test_each_filter_chooses_its_records(bank):
     wanted = bank.router.audit.write(Event(**FILTERS))
     bank.router.audit.write(Event(kind="find"))
 
-    for name, value in (FILTERS | {"record_id": wanted}).items():
-        assert found(bank, **{name: value}) == [wanted]
+    for _ in ("before sealing", "after"):
+        for name, value in (FILTERS | {"record_id": wanted}).items():
+            assert found(bank, **{name: value}) == [wanted]
+        bank.router.audit.seal()
     assert found(bank, **FILTERS | {"agent": "other"}) == found(bank, version=2**70) == found(bank, user="\ud800") == []
 
 
@@ -43,6 +45,8 @@ def test_pages_and_periods_neither_skip_nor_repeat(bank, monkeypatch, filters):
     for number in range(9):
         ids.append(bank.router.audit.write(Event(kind=("find", "ask")[number % 2], call_id="c"), {"n": 7}))
         bank.clock.advance(hours=number % 3 == 2)
+        if number == 4:
+            bank.router.audit.seal()
     period = filters | {"since": start + timedelta(hours=1), "until": start + timedelta(hours=2)}
 
     assert found(bank, **filters) == ids
@@ -51,6 +55,23 @@ def test_pages_and_periods_neither_skip_nor_repeat(bank, monkeypatch, filters):
     assert found(bank, **filters, before=ids[7], newest_first=True) == ids[6::-1]
     assert found(bank, **period) == found(bank, **period, after=ids[0], before=ids[8]) == ids[3:6]
     assert found(bank, **period, after=ids[3], newest_first=True) == [ids[5], ids[4]]
+
+
+def test_a_record_that_is_sealed_during_a_query_is_found_once(bank):
+    audit, asked = bank.router.audit, []
+    wanted = audit.write(Event(**FILTERS))
+
+    def seal_before_the_second(connection, cursor, statement, *_):
+        if "audit_records.agent =" in statement:
+            asked.append(statement)
+            if len(asked) == 2:
+                audit.seal()
+
+    event.listen(Engine, "before_cursor_execute", seal_before_the_second)
+    try:
+        assert (found(bank, agent="a"), len(asked)) == ([wanted], 2)
+    finally:
+        event.remove(Engine, "before_cursor_execute", seal_before_the_second)
 
 
 def test_a_value_is_found_however_it_was_written(bank):
@@ -70,14 +91,16 @@ def test_a_value_is_found_however_it_was_written(bank):
     assert found(bank, value=123) == found(bank, value="amount") == []
 
 
-def test_no_query_scans_the_log_or_sorts_it(bank, sql):
+def test_no_query_scans_or_sorts_more_than_the_unsealed_tail(bank, sql):
     audit, now, plans = bank.router.audit, bank.clock.now(), []
     record = audit.write(Event(**FILTERS), {"n": "two words"})
 
     def explain(connection, cursor, statement, parameters, *_):
         if statement.startswith("SELECT") and "FROM audit_checkpoints" not in statement:
-            steps = cursor.connection.execute(f"EXPLAIN QUERY PLAN {statement}", parameters)
-            plans.extend(step[3] for step in steps)
+            steps = [step[3] for step in cursor.connection.execute(f"EXPLAIN QUERY PLAN {statement}", parameters)]
+            if "ix_audit_records_unsealed" in steps[0] and "TEMP B-TREE" in steps[-1]:
+                steps.pop()
+            plans.extend(steps)
 
     event.listen(Engine, "before_cursor_execute", explain)
     try:
@@ -85,7 +108,10 @@ def test_no_query_scans_the_log_or_sorts_it(bank, sql):
             for more in ({}, {"since": now, "until": now + timedelta(1)}, {"before": record, "newest_first": True}):
                 found(bank, **more | {name: value})
         audit.unsettled()
-        assert [one for one in plans if "TEMP B-TREE" in one or ("SCAN audit" in one and "unsealed" not in one)] == []
+        audit.holds.list()
+        assert [one for one in plans if "TEMP B-TREE" in one or ("SCAN audit" in one and "unsealed" not in one)] == [
+            "SCAN audit_holds"
+        ]
         plans.clear()
         found(bank, call_id="c", kind="refusal", api="pay", since=now)
         assert plans == ["SEARCH audit_records USING INDEX ix_audit_records_call_id (call_id=?)"]

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from sqlalchemy import select
 
+from router.audit.rows import sealed_or_not
 from router.catalog import Version
 from router.compliance import reports
 from router.facade.inventory.served import Served
@@ -56,6 +57,7 @@ def quotas(served: Served, limits: Sequence[Limit]) -> list[Quota]:
 def spending(served: Served, api: str) -> Spending:
     since, log = served.services.clock.now() - timedelta(days=_SPEND_DAYS), audit_records.c
     beyond = select(log.seq).where(log.api == api, log.at >= to_micros(since), log.kind.in_(("intent", "outcome")))
+    beyond = select(sealed_or_not(beyond).subquery())
     lines = reports.spend(served.services.audit, {"api": api, "since": since, "last": _SPEND_RECORDS})
     micros = Counter[str]()
     for line in lines:
