@@ -198,6 +198,7 @@ def upgrade() -> None:
         sa.Column("key_id", sa.Text(), nullable=False),
         sa.Column("ciphertext", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("record_id", name="pk_audit_values"),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "deployment",

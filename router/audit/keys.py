@@ -1,6 +1,5 @@
 """The audit's keys. They have ids, and live in files outside the database."""
 
-import hashlib
 import hmac
 import os
 from pathlib import Path
@@ -22,15 +21,15 @@ class Key:
     """One secret, from which a key for each purpose is derived."""
 
     def __init__(self, secret: bytes) -> None:
-        self._secret = secret
+        self._deriving = hmac.new(secret, digestmod="sha256")
+        self._authenticating = hmac.new(self.derive("mac"), digestmod="sha256")
         self.id = self.derive("id").hex()[:_ID_LENGTH]
-        self._mac_key = self.derive("mac")
 
     def mac(self, purpose: bytes, message: bytes) -> bytes:
-        return hmac.digest(self._mac_key, purpose + b"\0" + message, hashlib.sha256)
+        return _digest(self._authenticating, purpose + b"\0" + message)
 
     def derive(self, purpose: str) -> bytes:
-        return hmac.digest(self._secret, purpose.encode(), hashlib.sha256)
+        return _digest(self._deriving, purpose.encode())
 
     def encrypt(self, record_id: str, plaintext: bytes) -> bytes:
         nonce = os.urandom(12)
@@ -42,6 +41,13 @@ class Key:
     def _cipher(self, record_id: str) -> AESGCM:
         # A key for each record: random nonces under one key are safe for only about four billion messages.
         return AESGCM(self.derive(f"values {record_id}"))
+
+
+def _digest(keyed: hmac.HMAC, message: bytes) -> bytes:
+    """Copying a keyed state spares OpenSSL looking up the algorithm and keying it again."""
+    state = keyed.copy()
+    state.update(message)
+    return state.digest()
 
 
 class Keys:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import fields
 from datetime import datetime
 from decimal import Decimal
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -24,6 +25,7 @@ from router.store.tables import SEALED, UNSEALED, audit_values
 _RECORD = msgspec.json.Decoder(Record, float_hook=Decimal)
 _EVENT_FIELDS = [one.name for one in fields(Event)]
 _REPEATED = ("kind", "call_id", "attempt", "run_id", "trace_id", "agent", "api", "version", "operation", "outcome")
+_of_event, _repeated = attrgetter(*_EVENT_FIELDS), attrgetter(*_REPEATED)
 _SALT_BYTES = 16
 
 
@@ -33,7 +35,7 @@ def of_event(
     """The row of a new record, and that of its personal values if it has any."""
     record_id, values = new_id(), None
     body = {"format": FORMAT, "id": record_id, "at": now}
-    body |= {name: value for name in _EVENT_FIELDS if (value := getattr(event, name)) is not None}
+    body |= {name: value for name, value in zip(_EVENT_FIELDS, _of_event(event), strict=True) if value is not None}
     if personal:
         plaintext = os.urandom(_SALT_BYTES) + exactjson.dumps(personal)
         body["commitment"] = hashlib.sha256(plaintext).hexdigest()
@@ -44,8 +46,7 @@ def of_event(
 
 def columns(event: Event, record_id: str, at: datetime) -> dict[str, Any]:
     """What a row repeats of its body, for queries."""
-    repeated = {name: getattr(event, name) for name in _REPEATED}
-    return repeated | {"id": record_id, "at": to_micros(at), "user_id": event.user}
+    return dict(zip(_REPEATED, _repeated(event), strict=True), id=record_id, at=to_micros(at), user_id=event.user)
 
 
 def disagreement(row: Any, record: Record) -> str | None:

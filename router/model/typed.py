@@ -73,6 +73,8 @@ def restored(plain: Any, marked: Sequence[Mark]) -> Any:
 
 def without_files(value: Any) -> Any:
     """With a digest in place of each file, for a record that must not grow with it."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, Mapping):
         return {key: without_files(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

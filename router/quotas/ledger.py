@@ -7,6 +7,7 @@ about sixty groups, and a group lapses one window after its last use.
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import itemgetter
 
 import msgspec
 from sqlalchemy import Connection, TextClause, bindparam, delete, select, text
@@ -168,7 +169,7 @@ def _current(rows: Mapping[str, tuple[Uses, int]], limit: Limit, now: int) -> Us
 
 
 def _total(uses: Uses) -> int:
-    return sum(group[2] for group in uses)
+    return sum(map(itemgetter(2), uses))
 
 
 def _wait(limit: Limit, uses: Uses, now: int) -> int | None:

@@ -2,28 +2,36 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from decimal import Decimal
+
+import msgspec
 
 from router.catalog import Entry
 from router.model.caller import Caller
 from router.model.errors import InvalidSettings, OverBudget
 from router.model.settings import CallerLimit, Settings
-from router.model.units import Money, Rate
+from router.model.units import Budget, Money, Rate
 
 _RUN_S = 30 * 86400
 """How long a run's spending is remembered."""
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Limit:
+class Limit(msgspec.Struct, frozen=True, kw_only=True):
     key: str
     """Names the count. It leaves out the limit's size, so that changing the size forgets nothing."""
-    label: str
+    rule: Rate | Budget
+    owner: str
     most: int
     window_s: int
     amount: int = 1
-    is_budget: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"{self.rule} for {self.owner}"
+
+    @property
+    def is_budget(self) -> bool:
+        return isinstance(self.rule, Budget)
 
 
 def limits_for(entry: Entry, caller: Caller, run_id: str | None, settings: Settings) -> list[Limit]:
@@ -57,7 +65,7 @@ def converted(money: Money, currency: str, rates: Mapping[str, Decimal]) -> int 
 def _rates(scope: str, owner: str, rates: Iterable[Rate]) -> Iterator[Limit]:
     for rate in rates:
         seconds = rate.window.seconds
-        yield Limit(key=f"{scope}\t{seconds}", label=f"{rate} for {owner}", most=rate.calls, window_s=seconds)
+        yield Limit(key=f"{scope}\t{seconds}", rule=rate, owner=owner, most=rate.calls, window_s=seconds)
 
 
 def _of_caller(rule: CallerLimit, who: str, entry: Entry, rates: Mapping[str, Decimal]) -> Iterator[Limit]:
@@ -75,9 +83,9 @@ def _of_caller(rule: CallerLimit, who: str, entry: Entry, rates: Mapping[str, De
             )
         yield Limit(
             key=f"{scope}\t{currency}\t{seconds}",
-            label=f"{budget} for {owner}",
+            rule=budget,
+            owner=owner,
             most=budget.money.micros,
             window_s=seconds,
             amount=amount,
-            is_budget=True,
         )

@@ -115,17 +115,27 @@ class Database:
                 self._reader.close()
         self._engine.dispose()
 
-    @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _translated(self) -> "_Translation":
         if self._closed:
             raise StoreUnavailable("The router is closed.", hint="Use it inside its `with` block.")
-        try:
-            yield
-        except (DBAPIError, sqlite3.Error) as error:
+        return _TRANSLATION
+
+
+class _Translation:
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            return
+        if isinstance(error, DBAPIError | sqlite3.Error):
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             raise StoreUnavailable(f"The database failed: {cause}") from None
-        except (SQLAlchemyError, TimeoutError) as error:
+        if isinstance(error, SQLAlchemyError | TimeoutError):
             raise StoreUnavailable(f"The database did not answer ({type(error).__name__}).") from None
+
+
+_TRANSLATION = _Translation()
 
 
 def insert_if_absent(connection: Connection, table: Table) -> Insert:

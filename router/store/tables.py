@@ -323,6 +323,7 @@ audit_values = Table(
     Column("record_id", Text, primary_key=True),
     Column("key_id", Text, nullable=False),
     Column("ciphertext", LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 # Keyed hashes of the words in a record's personal values.

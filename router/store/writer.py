@@ -42,6 +42,7 @@ class Writer:
         self._queue: list[_Job] = []
         self._leader: _Job | None = None
         self._connection: Connection | None = None
+        self._closed = False
         self._guard = (
             _Guard(f"{engine.url.database}.lock") if has_checkpoint_race(sqlite3.sqlite_version_info) else None
         )
@@ -49,33 +50,30 @@ class Writer:
     @contextmanager
     def turn(self) -> Iterator[Connection]:
         """The writing connection, outside any transaction. Raises TimeoutError."""
-        ends = time.monotonic() + self._timeout_s
-        if not self._turn.acquire(timeout=self._timeout_s):
-            raise TimeoutError
+        connection = self._take_turn()
         try:
-            if self._guard:
-                self._guard.acquire(ends)
-            if self._connection is None or self._connection.invalidated:
-                self._connection = self._engine.connect()
-            yield self._connection
+            yield connection
         finally:
-            if self._guard:
-                self._guard.release()
-            self._turn.release()
+            self._end_turn()
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
-        with self.turn() as connection:
+        connection = self._take_turn()
+        try:
             raw = driver(connection)
             try:
                 # The driver begins no transaction for reads or DDL, and a deferred one cannot wait its turn.
                 raw.execute("BEGIN IMMEDIATE")
                 yield connection
                 raw.execute("COMMIT")
-            finally:
+            except BaseException:
                 with suppress(sqlite3.ProgrammingError):
                     raw.rollback()
+                raise
+            finally:
                 connection.rollback()
+        finally:
+            self._end_turn()
 
     def commit(self, work: Callable[[Connection], T]) -> T:
         """`work` may run on another thread. Its own error undoes it alone; one of the database fails the group."""
@@ -96,11 +94,33 @@ class Writer:
 
     def close(self) -> None:
         with self._turn:
+            self._closed = True
             if self._connection:
                 self._connection.close()
             if self._guard:
                 self._guard.close()
             self._connection = None
+
+    def _take_turn(self) -> Connection:
+        ends = time.monotonic() + self._timeout_s
+        if not self._turn.acquire(timeout=self._timeout_s):
+            raise TimeoutError
+        try:
+            if self._closed:
+                raise StoreUnavailable("The router was closed meanwhile.", hint="Use it inside its `with` block.")
+            if self._guard:
+                self._guard.acquire(ends)
+            if self._connection is None or self._connection.invalidated:
+                self._connection = self._engine.connect()
+            return self._connection
+        except BaseException:
+            self._end_turn()
+            raise
+
+    def _end_turn(self) -> None:
+        if self._guard:
+            self._guard.release()
+        self._turn.release()
 
     def _wait(self, job: _Job) -> None:
         if job.wake.acquire(timeout=self._timeout_s):

@@ -21,6 +21,7 @@ from router.transport.deadline import PASSAGE, Passage
 from router.transport.pools import CONNECTIONS_PER_POOL, Pools
 
 _DEFAULT_HEADERS = {"accept": "*/*", "accept-encoding": "gzip", "user-agent": "kg-api-router"}
+_WITH_BODY = ("POST", "PUT", "PATCH")
 _DIRECT = Channel()
 _COMPRESSIONS = {"gzip", "x-gzip", "deflate", "br", "zstd", "compress"}
 """Any other word is a mistake, such as `UTF-8`, over a plain body."""
@@ -116,29 +117,42 @@ def _request(
     body: bytes | None,
     timeout_s: float,
 ) -> httpx.Request:
-    given = {name.lower() for name, _ in headers}
-    headers += [pair for pair in _DEFAULT_HEADERS.items() if pair[0] not in given]
     timeouts = {"pool": timeout_s, "connect": min(timeout_s, 10), "read": None, "write": None}
     try:
-        encoded = [(name.encode("ascii"), value.encode()) for name, value in headers]
+        address = _parsed(plain[1])[0] if plain else httpx.URL(url)
         extensions = {"timeout": timeouts, "target": plain[2].encode()} if plain else {"timeout": timeouts}
-        address = _parsed(plain[1])[0] if plain else url
-        return httpx.Request(method, address, headers=encoded, content=body, extensions=extensions)
+        whole = _with_defaults(method, address, headers, body)
+        # Given a stream, httpx adds no header, and does not copy them all three times to find out which it should.
+        return httpx.Request(
+            method, address, headers=whole, stream=httpx.ByteStream(body or b""), extensions=extensions
+        )
     except (httpx.InvalidURL, ValueError):
         raise TransportError("the URL or a header is malformed or too long", sent=False) from None
+
+
+def _with_defaults(
+    method: str, address: httpx.URL, headers: list[tuple[str, str]], body: bytes | None
+) -> list[tuple[bytes, bytes]]:
+    given = {name.lower() for name, _ in headers}
+    headers += [pair for pair in _DEFAULT_HEADERS.items() if pair[0] not in given]
+    if (body or method.upper() in _WITH_BODY) and given.isdisjoint(("content-length", "transfer-encoding")):
+        headers.append(("Content-Length", str(len(body or b""))))
+    host = [] if "host" in given else [(b"Host", address.netloc)]
+    return host + [(name.encode("ascii"), value.encode()) for name, value in headers]
 
 
 def _exchange(pool: httpx.HTTPTransport, request: httpx.Request, max_bytes: int) -> Reply:
     try:
         response = _open(pool, request)
         try:
-            encoding = response.headers.get("content-encoding", "").strip().lower()
+            headers = dict(response.headers.items())
+            encoding = headers.get("content-encoding", "").strip().lower()
             body = _read(cast(httpx.SyncByteStream, response.stream), encoding, max_bytes)
         finally:
             response.close()
     except (httpx.TransportError, OSError) as error:
         raise _explained(error, PASSAGE.get()) from None
-    return Reply(response.status_code, dict(response.headers.items()), body)
+    return Reply(response.status_code, headers, body)
 
 
 def _open(pool: httpx.HTTPTransport, request: httpx.Request) -> httpx.Response:
@@ -177,7 +191,7 @@ def _read(chunks: Iterable[bytes], encoding: str, max_bytes: int) -> bytes:
         body += chunk
         if len(body) > max_bytes:
             break
-    for layer in reversed(re.split(r"[,\s]+", encoding)):
+    for layer in reversed(encoding.replace(",", " ").split()):
         if body and len(body) <= max_bytes and layer in _COMPRESSIONS:
             body = _inflate(bytes(body), layer, max_bytes + 1)
     if len(body) > max_bytes:

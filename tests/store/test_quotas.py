@@ -77,7 +77,9 @@ def test_no_span_holds_more_than_the_limit_and_a_refusal_is_nearly_exact(bank, d
         for _ in range(400):
             now += int(random.choice([0, random.expovariate(most / window), window * (random.random() < 0.02)]))
             amount = random.randint(1, 3)
-            allowance = ledger.Allowance([Limit(key="k", label="", most=most, window_s=window_s, amount=amount)], "p")
+            allowance = ledger.Allowance(
+                [Limit(key="k", rule=None, owner="", most=most, window_s=window_s, amount=amount)], "p"
+            )
             try:
                 ledger.reserve(connection, allowance, now)
             except RateLimited as error:

@@ -93,3 +93,13 @@ def test_a_job_behind_a_stuck_commit_times_out_and_never_runs(tmp_path):
 
     assert isinstance(error, StoreUnavailable)
     assert ran == []
+
+
+def test_a_job_that_waited_through_closing_opens_no_connection(database):
+    writer, ran = database._writer, []
+    database.close()
+
+    with pytest.raises(StoreUnavailable, match="closed"):
+        writer.commit(ran.append)
+
+    assert (ran, writer._connection) == ([], None)
