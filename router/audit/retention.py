@@ -6,20 +6,23 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, exists, false, or_, update
+from sqlalchemy import ColumnElement, Connection, Table, delete, exists, false, or_, select, update
 
 from router.audit import holds, rows
 from router.audit.journal import Journal
 from router.audit.queries import Query
 from router.audit.records import Event, Record
 from router.audit.sealer import LOCK
-from router.audit.terms import Scalar
+from router.audit.terms import Phrase, Scalar
+from router.model import exactjson
 from router.model.clock import to_micros
 from router.model.errors import Denied
 from router.store.database import Database, insert_if_absent, take_lock
 from router.store.tables import approvals, audit_erasures, audit_records, audit_terms, audit_values, idempotency
 
 _BATCH = 200
+_REPLIES = 20
+"""How many are read at once. Each may be megabytes."""
 _HAS_VALUES = exists().where(audit_values.c.record_id == audit_records.c.id)
 
 
@@ -46,12 +49,12 @@ class Eraser:
     before: datetime | None = None
 
     def run(self) -> Erasure:
-        total, found = Erasure(), self._found()
+        total, found, keys = Erasure(), self._found(), self._results_with_value()
         while True:
-            batch = list(islice(found, _BATCH))
-            done = self._commit(batch)
+            batch, some_keys = list(islice(found, _BATCH)), list(islice(keys, _BATCH))
+            done = self._commit(batch, some_keys)
             total = Erasure(*(a + b for a, b in zip(vars(total).values(), vars(done).values(), strict=True)))
-            if len(batch) < _BATCH:
+            if max(len(batch), len(some_keys)) < _BATCH:
                 self.database.empty_write_ahead_log()
                 return total
 
@@ -63,14 +66,33 @@ class Eraser:
             if record and record.id == row.id and self.user in (None, record.user) and to_micros(record.at) == row.at:
                 yield row.seq, record
 
-    def _commit(self, batch: Sequence[tuple[int, Record]]) -> Erasure:
-        done = self.journal.commit(lambda connection: self._erase(connection, batch))
+    def _results_with_value(self) -> Iterator[str]:
+        """The idempotency keys whose kept reply holds the value. No record need hold it, so each is opened."""
+        if self.value is None:
+            return
+        phrase, last, stored = Phrase(self.value), "", idempotency.c
+        kept = select(stored.key, stored.result).where(stored.result.is_not(None)).order_by(stored.key).limit(_REPLIES)
+        while True:
+            with self.database.read() as connection:
+                page = connection.execute(kept.where(stored.key > last)).all()
+            if not page:
+                return
+            for last, sealed in page:
+                result = self.journal.keys.unseal(last, sealed)
+                data = result["data"].decode(errors="replace") if isinstance(result["data"], bytes) else result["data"]
+                if phrase.is_in(exactjson.plain([data, result["headers"]])):
+                    yield last
+
+    def _commit(self, batch: Sequence[tuple[int, Record]], keys: Sequence[str]) -> Erasure:
+        done = self.journal.commit(lambda connection: self._erase(connection, batch, keys))
         if isinstance(done, holds.Hold):
             hint = f"When the hold no longer applies, run `router audit holds release {done.id}`."
             raise Denied(f"A legal hold keeps these values: {done.reason}", hint=hint)
         return done
 
-    def _erase(self, connection: Connection, batch: Sequence[tuple[int, Record]]) -> Erasure | holds.Hold:
+    def _erase(
+        self, connection: Connection, batch: Sequence[tuple[int, Record]], keys: Sequence[str]
+    ) -> Erasure | holds.Hold:
         take_lock(connection, LOCK)
         in_force = holds.in_force(connection, self.journal.keys.current())
         if hold := next((one for one in in_force if one.user in (None, self.user)), None):
@@ -80,7 +102,7 @@ class Eraser:
         held = {one.user for one in in_force}
         free = {seq: record for seq, record in batch if record.user not in held}
         calls = {record.call_id for record in free.values() if record.call_id}
-        stored = self._clear_stored_calls(connection, calls, held, sweep=len(batch) < _BATCH)
+        stored = self._clear_stored_calls(connection, calls, keys, held, sweep=len(batch) < _BATCH)
         done = Erasure(len(free), stored, len(batch) - len(free))
         event = replace(self.event, outcome="erased", details={**self.event.details, **vars(done)})
         self._clear_values(connection, free, self.journal.append(connection, event))
@@ -97,11 +119,15 @@ class Eraser:
         ]
         connection.execute(insert_if_absent(connection, audit_erasures), marks)
 
-    def _clear_stored_calls(self, connection: Connection, calls: set[str], held: set[Any], *, sweep: bool) -> int:
+    def _clear_stored_calls(
+        self, connection: Connection, calls: set[str], keys: Sequence[str], held: set[Any], *, sweep: bool
+    ) -> int:
         """The rows stay, so that a used key or approval is never free again."""
         cleared = 0
         for table, names in ((idempotency, ("request", "result")), (approvals, ("request",))):
             chosen: ColumnElement[bool] = table.c.call_id.in_(calls)
+            if table is idempotency:
+                chosen |= table.c.key.in_(keys)
             if sweep:
                 chosen |= self._rest_of(table)
             free = or_(table.c.user_id.is_(None), table.c.user_id.not_in(held))

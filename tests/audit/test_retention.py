@@ -6,6 +6,7 @@ import pytest
 
 from router.audit import Erasure, Event, retention
 from tests.support.bank import PAY, refused
+from tests.support.provider import reply
 
 
 def pay(bank, user, iban):
@@ -45,6 +46,24 @@ def test_erasure_leaves_no_copy_and_a_log_that_verifies(bank, audit, sql, which,
     with refused("invalid_arguments", "result is not kept"):
         pay(bank, "ann", "GB11")
     assert pay(bank, "bob", "GB22").repeated
+
+
+@pytest.mark.parametrize("said", [{"payee": {"name": "Jane Doe"}}, b"\xff paid to Jane Doe"])
+def test_a_value_that_only_kept_replies_hold_is_erased_unless_held(bank, audit, monkeypatch, said):
+    monkeypatch.setattr(retention, "_BATCH", 2)
+    monkeypatch.setattr(retention, "_REPLIES", 2)
+    kind = "application/octet-stream" if isinstance(said, bytes) else "application/json"
+    bank.provider("payments").answers(reply(said, headers={"Content-Type": kind}))
+    for number, user in enumerate(["ann", "ann", "ann", "bob"]):
+        pay(bank, user, f"GB9{number}")
+    audit.holds.add(user="bob", reason="case 4")
+
+    assert audit.erase(value="jane doe", reason="request 9") == Erasure(stored_calls=3)
+
+    with refused("invalid_arguments", "result is not kept"):
+        pay(bank, "ann", "GB90")
+    assert pay(bank, "ann", "GB11").repeated
+    assert pay(bank, "bob", "GB93").data == said
 
 
 def test_expiry_takes_only_what_is_old_and_not_held(bank, audit, sql):
