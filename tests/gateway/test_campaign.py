@@ -15,6 +15,7 @@ from tests.support import campaign
 from tests.support.bank import PAY
 
 SECRETS = {name: f"planted{name}9f3c71d2" for name in ("free", "paid", "steady", "keyed", "plain")}
+LIMITS = {"free": 1200, "paid_each": 75, "plain": 90}
 PLACES = {"free": "query:apikey", "paid": "header:X-Key"}
 
 
@@ -75,21 +76,19 @@ def verify(bank, answers, results, logs, *, free, paid_each, plain):
 
 @pytest.mark.slow
 def test_two_thousand_calls_from_sixteen_threads(bank, monkeypatch, caplog):
-    limits = {"free": 1200, "paid_each": 75, "plain": 90}
-    answers = prepare(bank, monkeypatch, **limits)
+    answers = prepare(bank, monkeypatch, **LIMITS)
     caplog.set_level(logging.INFO, "filelock")  # It knows only the lock's path, and would triple the log.
     caplog.set_level(logging.DEBUG)
 
     with Router.open(bank.home) as router:
         results = campaign.run(router, range(2000), 16)
 
-    assert set(verify(bank, answers, results, caplog.text, **limits)) == set(campaign.FAULTS)
+    assert set(verify(bank, answers, results, caplog.text, **LIMITS)) == set(campaign.FAULTS)
 
 
 @pytest.mark.slow
-def test_four_processes(bank, monkeypatch):
-    limits = {"free": 60, "paid_each": 8, "plain": 10}
-    answers = prepare(bank, monkeypatch, **limits)
+def test_the_same_from_four_processes(bank, monkeypatch):
+    answers = prepare(bank, monkeypatch, **LIMITS)
 
     with ExitStack() as stack:
         processes = [stack.enter_context(start(bank, first, stack)) for first in range(4)]
@@ -98,13 +97,13 @@ def test_four_processes(bank, monkeypatch):
             process.stdin.close()
         results = [result for one in processes for result in json.load(one.stdout)]
 
-    verify(bank, answers, results, "", **limits)
+    verify(bank, answers, results, "", **LIMITS)
 
 
 def start(bank, first, stack):
     """Its log goes to a file, which is searched with the others."""
     return subprocess.Popen(
-        [sys.executable, "-m", campaign.__name__, bank.home, str(first), "4", "240"],
+        [sys.executable, "-m", campaign.__name__, bank.home, str(first), "4", "2000"],
         cwd=Path(__file__).parents[2],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
