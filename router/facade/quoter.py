@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 
 from router.audit import new_id
 from router.gateway import quoting
@@ -40,7 +41,8 @@ class GatewayQuoter:
         )
 
     def afford(self, providers: Sequence[str]) -> None:
-        entries = [entry for name in providers if (entry := self.sight.revision.entry(name))]
-        quoting.check_together(
-            self.gateway.begin(self.sight, "", {}, Options(), self._counted), entries, self.gateway.sender
-        )
+        self._tally.check([entry for name in providers if (entry := self.sight.revision.entry(name))])
+
+    @cached_property
+    def _tally(self) -> quoting.Tally:
+        return quoting.Tally(self.gateway.begin(self.sight, "", {}, Options(), self._counted), self.gateway.sender)

@@ -1,9 +1,10 @@
 """What a call would cost, and whether anything stops it, before its arguments are known."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field
 
-from router.approvals import suspensions
+from msgspec.structs import replace
+
 from router.catalog import Entry
 from router.gateway import failures
 from router.gateway.call import Call, Route
@@ -34,17 +35,32 @@ def first_offer(call: Call, sender: Sender) -> Offer:
     raise failures.from_all(call, errors)
 
 
-def check_together(call: Call, entries: Sequence[Entry], sender: Sender) -> None:
-    """Raise if one request to each would pass a budget, or a rate limit that would not soon lift."""
-    summed: dict[str, Limit] = {}
-    for entry in entries:
-        for limit in sender.allowance(call, Route(entry=entry, why="")).limits:
-            if limit.window_s > sender.settings.gateway.max_wait_s:
-                earlier = summed[limit.key].amount if limit.key in summed else 0
-                summed[limit.key] = replace(limit, amount=limit.amount + earlier)
-    with sender.database.read() as connection:
-        suspensions.check(suspensions.current(connection), call.caller.agent)
-        ledger.check(connection, ledger.Allowance(list(summed.values()), ""), to_micros(sender.clock.now()))
+@dataclass
+class Tally:
+    """Adds up requests against the limits. A search asks about thousands of sets, so it keeps what it has learnt."""
+
+    call: Call
+    sender: Sender
+    _limits: dict[str, list[Limit]] = field(default_factory=dict)
+    _room: dict[str, int] = field(default_factory=dict)
+    """By limit, the most that is known to fit."""
+
+    def check(self, entries: Sequence[Entry]) -> None:
+        """Raise if one request to each would pass a budget, or a rate limit that would not soon lift."""
+        summed: dict[str, Limit] = {}
+        for limit in (limit for entry in entries for limit in self._lasting(entry)):
+            earlier = summed.get(limit.key)
+            summed[limit.key] = replace(limit, amount=limit.amount + earlier.amount) if earlier else limit
+        if unsure := [limit for key, limit in summed.items() if limit.amount > self._room.get(key, 0)]:
+            with self.sender.database.read() as connection:
+                ledger.check(connection, ledger.Allowance(unsure, ""), to_micros(self.sender.clock.now()))
+            self._room |= {limit.key: limit.amount for limit in unsure}
+
+    def _lasting(self, entry: Entry) -> list[Limit]:
+        if (name := entry.operation.id) not in self._limits:
+            limits = self.sender.allowance(self.call, Route(entry=entry, why="")).limits
+            self._limits[name] = [one for one in limits if one.window_s > self.sender.settings.gateway.max_wait_s]
+        return self._limits[name]
 
 
 def _check(call: Call, route: Route, sender: Sender) -> None:

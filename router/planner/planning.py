@@ -1,7 +1,7 @@
 """Making a plan for one caller, as things stand now."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -55,21 +55,12 @@ class Planner:
         _check(self.want, self.have, self.prefer)
         self._graph, self._vocabulary = graph_of(self.sight.revision), self.sight.revision.vocabulary
         self.want = tuple({self._resolved(name).name: None for name in self.want})
-        self._quotes: dict[str, Quote | RouterError] = {}
+        self._aims: tuple[Aim, Aim] = self.prefer, "cheapest" if self.prefer == "fastest" else "fastest"
+        self._quotes: dict[tuple[str, Aim], Quote | RouterError] = {}
 
     def plan(self) -> Plan:
         """Raises NoPlan, naming the input that is missing or the rule that blocks it."""
-        steps, optimal = self.steps(self.want)
-        try:
-            self.quoter.afford([step.provider for step in steps])
-        except RouterError as error:
-            if self.prefer == "fastest":
-                plan = Planner(self.sight, self.quoter, self.want, self.have, "cheapest").plan()
-                note = f"This is the cheapest plan, since the fastest is stopped. {error.message}"
-                return replace(plan, notes=(note, *plan.notes))
-            raise NoPlan(
-                f"The plan as a whole is stopped. {error.message}", hint=error.hint, cause=error.code
-            ) from None
+        steps, optimal, stopped = self._searched(self.want, {})
         ends: dict[str, int] = {}
         totals: Counter[str] = Counter()
         for step in steps:
@@ -86,29 +77,22 @@ class Planner:
             latency_ms=max(ends.values()),
             optimal=optimal,
             revision=self.sight.revision.number,
-            notes=tuple(self._notes(steps, optimal)),
+            notes=tuple(self._notes(steps, optimal, stopped)),
         )
 
-    def steps(self, goals: Sequence[str], keeping: ordering.Takes | None = None) -> tuple[tuple[PlanStep, ...], bool]:
-        moves = self._moves(goals)
-        solution = search.solve(goals, moves, fastest=self.prefer == "fastest")
-        if solution is None:
-            reachable = search.earliest(moves)
-            raise self.obstacle(next(goal for goal in goals if goal not in reachable), reachable)
-        names = dict.fromkeys([*goals, *sorted(move.name for move in solution.supporters.values())])
-        takes = {name: self._takes(name, solution.supporters) for name in names}
-        return self.assembled({**(keeping or {}), **takes}), solution.optimal
+    def steps(self, goals: Sequence[str], keeping: ordering.Takes) -> tuple[PlanStep, ...]:
+        """When replanning: those that have started, those to keep, and the best for these goals."""
+        return self._searched(goals, keeping)[0]
+
+    def aim_for(self, step: PlanStep) -> Aim:
+        """The preference under which a call goes first to the step's provider."""
+        quotes = ((aim, self._quote(step.name, aim)) for aim in self._aims)
+        return next(
+            (aim for aim, one in quotes if isinstance(one, Quote) and one.provider == step.provider), self.prefer
+        )
 
     def reachable(self, goals: Sequence[str]) -> Mapping[Fact, Move]:
         return search.earliest(self._moves(goals))
-
-    def assembled(self, takes: ordering.Takes) -> tuple[PlanStep, ...]:
-        takes = {name: step.takes for name, step in self.started.items()} | dict(takes)
-        names = dict.fromkeys([*self.started, *(name for name in self.want if name in takes), *takes])
-        actions = [action for name in names if (action := self._graph.named(name))]
-        ordering.check_exclusions(actions, self._graph, self.sight.sees_entry)
-        after, by_name = ordering.order(actions, takes, self._vocabulary), {one.name: one for one in actions}
-        return tuple(self.started.get(name) or self._step(by_name[name], takes[name], after[name]) for name in after)
 
     def validated(self, plan: Plan) -> tuple[PlanStep, ...]:
         """A plan may have been edited, or outlived its revision. Its order and figures are made anew."""
@@ -124,14 +108,67 @@ class Planner:
                 edge in edges[argument] and edge.step in takes for argument, edge in takes[name].items()
             ):
                 raise NoPlan(f"The inputs of {name} are not fed as the catalog now says.", hint=hint)
-        return self.assembled(takes)
+        return self._assembled(takes, {step.name: self.aim_for(step) for step in plan.steps})
 
-    def obstacle(self, name: str, reachable: Collection[Fact], trail: tuple[str, ...] = ()) -> NoPlan:
+    def _searched(
+        self, goals: Sequence[str], keeping: ordering.Takes
+    ) -> tuple[tuple[PlanStep, ...], bool, NoPlan | None]:
+        """The steps, whether none are better, and what stops those that would be best if there were no limits."""
+        moves, fastest = self._moves(goals), self.prefer == "fastest"
+        solution = search.solve(goals, moves, fastest=fastest)
+        if solution.supporters is None:
+            reachable = search.earliest(moves)
+            raise self._obstacle(next(goal for goal in goals if goal not in reachable), reachable)
+        if stopped := self._stop(set(solution.supporters.values()), keeping):
+            moves += [other for move in moves if (other := self._otherwise(move))]
+            solution = search.solve(goals, moves, fastest=fastest, fits=lambda some: not self._stop(some, keeping))
+            if solution.supporters is None and self.started:
+                # In mid-run, part of the results is better than none: the gateway refuses what does not fit.
+                solution = search.solve(
+                    goals, moves, fastest=fastest, fits=lambda some: not self._stop(some, keeping, limits=False)
+                )
+        if solution.supporters is None:
+            assert stopped
+            bound = "" if solution.optimal else " The search for another plan stopped at its bound."
+            raise NoPlan(stopped.message + bound, hint=stopped.hint, **stopped.details)
+        aims = {move.name: self._aims[move.choice] for move in solution.supporters.values()}
+        takes = {name: self._takes(name, solution.supporters) for name in [*goals, *sorted(aims)]}
+        return self._assembled({**keeping, **takes}, aims), solution.optimal, stopped
+
+    def _stop(self, moves: Collection[Move], keeping: Collection[str], *, limits: bool = True) -> NoPlan | None:
+        """What keeps these out of one plan: an exclusion, or a quota or budget that they share."""
+        names = sorted({*self.started, *keeping, *(move.name for move in moves)})
+        quotes = [self._quote(one.name, self._aims[one.choice]) for one in moves if one.name not in self.started]
+        try:
+            ordering.check_exclusions(self._actions(names), self._graph, self.sight.sees_entry)
+            if limits:
+                self.quoter.afford(sorted(one.provider for one in quotes if isinstance(one, Quote)))
+        except NoPlan as error:
+            return error
+        except RouterError as error:
+            return NoPlan(f"The plan as a whole is over a limit. {error.message}", hint=error.hint, cause=error.code)
+        return None
+
+    def _assembled(self, takes: ordering.Takes, aims: Mapping[str, Aim]) -> tuple[PlanStep, ...]:
+        takes = {name: step.takes for name, step in self.started.items()} | dict(takes)
+        names = dict.fromkeys([*self.started, *(name for name in self.want if name in takes), *takes])
+        actions = self._actions(names)
+        ordering.check_exclusions(actions, self._graph, self.sight.sees_entry)
+        after, by_name = ordering.order(actions, takes, self._vocabulary), {one.name: one for one in actions}
+        return tuple(
+            self.started.get(name) or self._step(by_name[name], takes[name], after[name], aims.get(name))
+            for name in after
+        )
+
+    def _actions(self, names: Iterable[str]) -> list[Action]:
+        return [action for name in names if (action := self._graph.named(name))]
+
+    def _obstacle(self, name: str, reachable: Collection[Fact], trail: tuple[str, ...] = ()) -> NoPlan:
         action = self._graph.named(name)
         assert action
         if name in self.failed:
             return NoPlan(f"{name} failed, and nothing else gives what it does.", hint="See that step's problem.")
-        if isinstance(error := self._quote(action), RouterError):
+        if isinstance(error := self._quote(name), RouterError):
             return NoPlan(f"{name} cannot be called. {error.message}", hint=error.hint, cause=error.code)
         missing = [one for one in self._open(action) if (name, one.argument) not in reachable]
         argument = missing[0].argument
@@ -145,7 +182,7 @@ class Planner:
             message += f", which only the write {producers[0]} gives. A write runs only if it is wanted."
             return NoPlan(message, hint=f"Add {producers[0]} to `want`, or `{argument}` to `have`.", missing=[argument])
         assert producer
-        deeper = self.obstacle(producer.name, reachable, (*trail, name))
+        deeper = self._obstacle(producer.name, reachable, (*trail, name))
         details = deeper.details | {"missing": [argument, *deeper.details.get("missing", ())]}
         return NoPlan(
             f"{message}, which {producers[0]} gives. {deeper.message}", hint=f"{hint} Or: {deeper.hint}", **details
@@ -171,7 +208,7 @@ class Planner:
                     yield move
 
         found = search.relevant(goals, achievers)
-        return [Move(one.name, one.needs, frozenset(gives[one.name]), one.cost, one.time) for one in found]
+        return [replace(one, gives=frozenset(gives[one.name])) for one in found]
 
     def _move(self, name: str) -> Move | None:
         action = self._graph.named(name)
@@ -179,12 +216,19 @@ class Planner:
             return Move(name, frozenset(), frozenset(), 0, 0)
         if action is None or name in self.failed or not self._may_use(action):
             return None
-        if isinstance(quote := self._quote(action), RouterError):
+        if isinstance(quote := self._quote(name), RouterError):
             return None
         needs = frozenset((name, one.argument) for one in self._open(action))
-        # Of plans that cost the same, the shorter is better.
-        cost = (_UNKNOWN_COST if quote.worth is None else quote.worth) * 1000 + 1
-        return Move(name, needs, frozenset(), cost, _UNKNOWN_MS if quote.latency_ms is None else quote.latency_ms)
+        return Move(name, needs, frozenset(), *_figures(quote))
+
+    def _otherwise(self, move: Move) -> Move | None:
+        """The same step by the provider that the other preference puts first, if that is another."""
+        if move.name in self.started:
+            return None
+        own, other = (self._quote(move.name, aim) for aim in self._aims)
+        if isinstance(other, RouterError) or other == own:
+            return None
+        return Move(move.name, move.needs, move.gives, *_figures(other), choice=1)
 
     def _may_use(self, action: Action | None) -> bool:
         return action is not None and (not action.writes or action.name in self.want)
@@ -201,10 +245,14 @@ class Planner:
         action = self._graph.named(name)
         return next(one for one in (action.inputs if action else ()) if one.argument == argument)
 
-    def _quote(self, action: Action) -> Quote | RouterError:
-        if action.name not in self._quotes:
-            self._quotes[action.name] = _attempted(lambda: self.quoter.quote(action.name, self.prefer))
-        return self._quotes[action.name]
+    def _quote(self, name: str, aim: Aim | None = None) -> Quote | RouterError:
+        key = name, aim or self.prefer
+        if key not in self._quotes:
+            try:
+                self._quotes[key] = self.quoter.quote(*key)
+            except RouterError as error:
+                self._quotes[key] = error
+        return self._quotes[key]
 
     def _takes(self, name: str, supporters: Mapping[Fact, Move]) -> Mapping[str, Edge]:
         if name in self.started or (action := self._graph.named(name)) is None:
@@ -214,8 +262,8 @@ class Planner:
             for one in self._open(action)
         }
 
-    def _step(self, action: Action, takes: Mapping[str, Edge], after: tuple[str, ...]) -> PlanStep:
-        quote = self._quote(action)
+    def _step(self, action: Action, takes: Mapping[str, Edge], after: tuple[str, ...], aim: Aim | None) -> PlanStep:
+        quote = self._quote(action.name, aim)
         known = (
             quote if isinstance(quote, Quote) else Quote(provider=action.name, cost=None, worth=None, latency_ms=None)
         )
@@ -229,14 +277,16 @@ class Planner:
             latency_ms=known.latency_ms,
         )
 
-    def _notes(self, steps: Sequence[PlanStep], optimal: bool) -> Iterator[str]:
+    def _notes(self, steps: Sequence[PlanStep], optimal: bool, stopped: NoPlan | None) -> Iterator[str]:
+        if stopped:
+            yield f"This is the next best plan, since the {self.prefer} is stopped. {stopped.message}"
         if not optimal:
-            yield "The search stopped at its bound, so a cheaper plan may exist."
+            yield "The search stopped at its bound, so a better plan may exist."
         if each := [step.name for step in steps if any(one.many and not one.one for one in step.takes.values())]:
             yield f"{', '.join(each)}: one call for each value of a list, and the estimate counts one."
         if unknown := [step.name for step in steps if step.cost is None or step.latency_ms is None]:
             yield f"{', '.join(unknown)}: the cost or the latency is not declared, and the estimate leaves it out."
-        actions = [action for step in steps if (action := self._graph.named(step.name))]
+        actions = self._actions(step.name for step in steps)
         yield from ordering.process_notes(actions, self._vocabulary)
         # A misspelt optional argument would otherwise drop a filter unseen.
         arguments = [one.argument for action in actions for one in action.inputs]
@@ -245,11 +295,10 @@ class Planner:
                 yield f"No step takes `{key}`.{did_you_mean(key, arguments)}"
 
 
-def _attempted(quote: Callable[[], Quote]) -> Quote | RouterError:
-    try:
-        return quote()
-    except RouterError as error:
-        return error
+def _figures(quote: Quote) -> tuple[int, int]:
+    """Its cost and time for the search. Of plans that cost the same, the shorter is better."""
+    cost = (_UNKNOWN_COST if quote.worth is None else quote.worth) * 1000 + 1
+    return cost, _UNKNOWN_MS if quote.latency_ms is None else quote.latency_ms
 
 
 def _check(want: Any, have: Any, prefer: Any) -> None:

@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any
 
 from router.model.errors import ApprovalRequired, NoPlan, RouterError, UpstreamFailed
-from router.model.plans import Execution, Plan, PlanStep, Problem, Question, StepResult
+from router.model.plans import Aim, Execution, Plan, PlanStep, Problem, Question, StepResult
 from router.model.results import CallResult
 from router.model.settings import PlannerSettings
 from router.model.tools import Tools
@@ -58,8 +58,8 @@ class Runner:
 
     def run(self) -> Execution:
         self._ends = None if self.timeout_s is None else monotonic() + self.timeout_s
-        self._first = self.planner()
-        self._steps = {step.name: step for step in self._first.validated(self.plan)}
+        self._planner = self.planner()
+        self._steps = {step.name: step for step in self._planner.validated(self.plan)}
         self._progress: dict[str, _Progress] = {}
         self._calls: dict[Future[StepResult | Problem], tuple[str, str]] = {}
         with ThreadPoolExecutor(self.settings.max_parallel, thread_name_prefix="router-plan") as pool:
@@ -96,12 +96,13 @@ class Runner:
             hint = "Ask for less, or raise `max_fan_out` under [planner]."
             progress.problems.append(Problem(step=step.name, code="left_out", message=message, hint=hint))
         done = {key_of(one.inputs): one for one in (self.previous.results.get(step.name, ()) if self.previous else ())}
+        aim = self._planner.aim_for(step)
         for key, inputs in list(calls.items())[: self.settings.max_fan_out]:
             if key in done:
                 progress.keep(step.name, key, done[key])
             else:
                 progress.running += 1
-                self._calls[pool.submit(copy_context().run, self._call, step, inputs)] = step.name, key
+                self._calls[pool.submit(copy_context().run, self._call, step, inputs, aim)] = step.name, key
 
     def _troubled_before(self, step: PlanStep) -> str | None:
         """However far back: a read in between may have succeeded on part of its input, or without it."""
@@ -112,7 +113,7 @@ class Runner:
         return next((name for name, one in self._progress.items() if name in earlier and one.problems), None)
 
     def _calls_of(self, step: PlanStep, progress: _Progress) -> dict[str, Mapping[str, Any]]:
-        revision = self._first.sight.revision
+        revision = self._planner.sight.revision
         action, produced = graph_of(revision).named(step.name), {name: self._produced(name) for name in step.after}
         given = action.given(self.plan.have, revision.vocabulary) if action else {}
         try:
@@ -133,9 +134,9 @@ class Runner:
         progress = self._progress[name]
         return [(row.lineage, result) for row in progress.rows if (result := progress.results.get(key_of(row.values)))]
 
-    def _call(self, step: PlanStep, inputs: Mapping[str, Any]) -> StepResult | Problem:
+    def _call(self, step: PlanStep, inputs: Mapping[str, Any], aim: Aim) -> StepResult | Problem:
         try:
-            result = self._made(step, inputs)
+            result = self._made(step, inputs, aim)
         except RouterError as error:
             approval_id = error.details.get("approval_id")
             return Problem(
@@ -156,7 +157,7 @@ class Runner:
             complete=result.complete,
         )
 
-    def _made(self, step: PlanStep, inputs: Mapping[str, Any]) -> CallResult:
+    def _made(self, step: PlanStep, inputs: Mapping[str, Any], aim: Aim) -> CallResult:
         remaining_s = None if self._ends is None else self._ends - monotonic()
         if remaining_s is not None and remaining_s <= 0:
             raise UpstreamFailed("The plan's deadline passed before this step.", hint="Execute it again.")
@@ -166,9 +167,7 @@ class Runner:
         key = key_of({"plan": self.plan.id, "step": step.name}) if step.effect == "write" else None
         arguments = feeding.arguments_from(inputs)
         try:
-            return self.tools.call_api(
-                step.name, arguments, prefer=self.plan.prefer, idempotency_key=key, timeout_s=remaining_s
-            )
+            return self.tools.call_api(step.name, arguments, prefer=aim, idempotency_key=key, timeout_s=remaining_s)
         except ApprovalRequired as error:
             if not error.details.get("approved"):
                 raise
@@ -192,15 +191,13 @@ class Runner:
         failed = {one for one, progress in self._progress.items() if progress.failed}
         started = {one: self._steps[one] for one in self._progress}
         planner = self.planner(failed=failed, started=started)
-        goals = [goal for goal in self._first.want if goal not in started]
+        goals = [goal for goal in self._planner.want if goal not in started]
         reachable = planner.reachable(goals)
         try:
-            steps, _ = planner.steps(
-                [goal for goal in goals if goal in reachable], keeping=self._stuck(goals, reachable)
-            )
+            steps = planner.steps([goal for goal in goals if goal in reachable], self._stuck(goals, reachable))
         except NoPlan:
             return
-        self._steps = {step.name: step for step in steps}
+        self._steps, self._planner = {step.name: step for step in steps}, planner
 
     def _stuck(self, goals: list[str], reachable: Mapping[Any, Any]) -> dict[str, Any]:
         """Goals with no way left keep their places, so that a write which waits for one is still held back."""
@@ -212,7 +209,7 @@ class Runner:
         return kept
 
     def _execution(self) -> Execution:
-        results: dict[str, list[StepResult]] = {name: [] for name in self._first.want}
+        results: dict[str, list[StepResult]] = {name: [] for name in self._planner.want}
         results |= {
             name: list({id(result): result for _, result in self._produced(name)}.values()) for name in self._progress
         }
@@ -236,7 +233,8 @@ class Runner:
         return Execution(
             plan=replace(self.plan, steps=tuple(steps)),
             run_id=self.run_id,
-            complete=all(results[name] for name in self._first.want) and not any(one.step in used for one in problems),
+            complete=all(results[name] for name in self._planner.want)
+            and not any(one.step in used for one in problems),
             results=results,
             problems=tuple(problems),
             questions=tuple(one.question for one in self._progress.values() if one.question),
@@ -245,7 +243,7 @@ class Runner:
 
     def _used(self) -> set[str]:
         """Not the steps that were planned around."""
-        used, waiting = set(), list(self._first.want)
+        used, waiting = set(), list(self._planner.want)
         while waiting:
             if (name := waiting.pop()) not in used:
                 used.add(name)

@@ -1,6 +1,7 @@
 """Choosing actions so that every goal is met. Knowledge only grows, so a plan is a set of actions."""
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -19,13 +20,20 @@ class Move:
     gives: frozenset[Fact]
     cost: int
     time: int
+    choice: int = 0
+    """Tells apart the ways to make one action, which need and give the same."""
+
+
+Fits = Callable[[Collection[Move]], bool]
+"""Whether these may be in one plan. What does not fit still does not with more actions."""
 
 
 @dataclass(frozen=True)
 class Solution:
-    supporters: dict[Fact, Move]
-    """The action that gives each fact which a goal or a chosen action needs."""
+    supporters: dict[Fact, Move] | None
+    """The action that gives each fact which a goal or a chosen action needs. None if no plan was found."""
     optimal: bool
+    """False if the search stopped at its bound."""
 
 
 def relevant(goals: Iterable[Fact], achievers: Callable[[Fact], Iterable[Move]]) -> list[Move]:
@@ -34,13 +42,13 @@ def relevant(goals: Iterable[Fact], achievers: Callable[[Fact], Iterable[Move]])
     seen, found = set(waiting), {}
     while waiting:
         for move in achievers(waiting.pop()):
-            found[move.name] = move
+            found[move.name, move.choice] = move
             waiting += move.needs - seen
             seen |= move.needs
-    return [found[name] for name in sorted(found)]
+    return [found[key] for key in sorted(found)]
 
 
-def earliest(moves: Sequence[Move], *, by_cost: bool = False) -> dict[Fact, Move]:
+def earliest(moves: Collection[Move], *, by_cost: bool = False) -> dict[Fact, Move]:
     """Each fact that can be reached, with the action that gives it soonest, or by the cheapest chain."""
     unmet, readers = {move: len(move.needs) for move in moves}, defaultdict(list)
     for move in moves:
@@ -48,10 +56,10 @@ def earliest(moves: Sequence[Move], *, by_cost: bool = False) -> dict[Fact, Move
             readers[fact].append(move)
     reached: dict[Fact, tuple[int, int]] = {}
 
-    def entry(move: Move) -> tuple[tuple[int, int], str, tuple[int, int], Move]:
+    def entry(move: Move) -> tuple[tuple[int, int], str, int, tuple[int, int], Move]:
         time = move.time + max((reached[fact][0] for fact in move.needs), default=0)
         cost = move.cost + sum(reached[fact][1] for fact in move.needs)
-        return (cost, time) if by_cost else (time, cost), move.name, (time, cost), move
+        return (cost, time) if by_cost else (time, cost), move.name, move.choice, (time, cost), move
 
     queue, supporters = sorted(entry(move) for move in moves if not move.needs), {}
     while queue:
@@ -65,17 +73,53 @@ def earliest(moves: Sequence[Move], *, by_cost: bool = False) -> dict[Fact, Move
     return supporters
 
 
-def solve(goals: Collection[Fact], moves: Sequence[Move], *, fastest: bool) -> Solution | None:
-    """None only if no plan exists."""
+def solve(goals: Collection[Fact], moves: Sequence[Move], *, fastest: bool, fits: Fits = lambda _: True) -> Solution:
+    """The cheapest or the fastest plan that fits."""
     supporters = earliest(moves, by_cost=not fastest)
     if not all(goal in supporters for goal in goals):
-        return None
+        return Solution(None, optimal=True)
     first = _needed(goals, supporters)
-    if fastest:
+    known = frozenset(first.values()) if fits(set(first.values())) else None
+    if fastest and known is not None:
         return Solution(first, optimal=True)
     usable = [move for move in moves if all(fact in supporters for fact in move.needs)]
-    best, finished = _cheapest(goals, usable, frozenset(first.values()))
-    return Solution(_needed(goals, earliest(list(best))), optimal=finished)
+    aim = _fastest(goals, usable, supporters) if fastest else _CHEAPEST
+    best, finished = _best(goals, usable, aim, fits, known)
+    return Solution(None if best is None else _needed(goals, earliest(best)), optimal=finished)
+
+
+@dataclass(frozen=True)
+class _Aim:
+    value: Callable[[Collection[Move]], int]
+    """Of a whole plan. Less is better."""
+    floor: Callable[[Collection[Move]], int]
+    """The least that a plan could have which needs all these actions."""
+
+
+def _cost(moves: Collection[Move]) -> int:
+    return sum(move.cost for move in moves)
+
+
+_CHEAPEST = _Aim(value=_cost, floor=_cost)
+
+
+def _fastest(goals: Collection[Fact], moves: Sequence[Move], supporters: dict[Fact, Move]) -> _Aim:
+    soonest = _times(supporters)
+    ends = {move: move.time + max((soonest[fact] for fact in move.needs), default=0) for move in moves}
+    ideal = max((soonest[goal] for goal in goals), default=0)
+
+    def value(chosen: Collection[Move]) -> int:
+        return max(map(_times(earliest(chosen)).__getitem__, goals), default=0)
+
+    return _Aim(value=value, floor=lambda chosen: max([ideal, *(ends[move] for move in chosen)]))
+
+
+def _times(supporters: dict[Fact, Move]) -> dict[Fact, int]:
+    """When each fact is known. `earliest` lists a fact after those that it needs."""
+    times: dict[Fact, int] = {}
+    for fact, move in supporters.items():
+        times[fact] = move.time + max((times[need] for need in move.needs), default=0)
+    return times
 
 
 def _needed(goals: Iterable[Fact], supporters: dict[Fact, Move]) -> dict[Fact, Move]:
@@ -87,27 +131,33 @@ def _needed(goals: Iterable[Fact], supporters: dict[Fact, Move]) -> dict[Fact, M
     return needed
 
 
-def _cheapest(goals: Collection[Fact], moves: Sequence[Move], best: frozenset[Move]) -> tuple[frozenset[Move], bool]:
-    """Branch and bound. The cheapest chain to each goal is not enough, since goals can share an action."""
+def _best(
+    goals: Collection[Fact], moves: Sequence[Move], aim: _Aim, fits: Fits, best: frozenset[Move] | None
+) -> tuple[frozenset[Move] | None, bool]:
+    """Branch and bound. The best chain to each goal is not enough, since goals can share an action or a limit."""
+    moves = sorted(moves, key=lambda move: (-aim.floor([move]), -move.choice, -move.cost, move.name))
     givers = defaultdict(list)
-    for move in sorted(moves, key=lambda move: (-move.cost, move.name)):
+    for move in moves:
         for fact in move.gives:
             givers[fact].append(move)
-    least = sum(move.cost for move in best)
+    least = math.inf if best is None else aim.value(best)
     seen: set[frozenset[Move]] = set()
-    waiting: list[tuple[int, frozenset[Move]]] = [(0, frozenset())]
+    waiting: list[frozenset[Move]] = [frozenset()]
     while waiting and len(seen) < _MOST_SETS:
-        cost, chosen = waiting.pop()
-        if cost >= least or chosen in seen:
+        chosen = waiting.pop()
+        if chosen in seen or aim.floor(chosen) >= least:
             continue
         seen.add(chosen)
+        if not fits(chosen):
+            continue
         needed = set(goals).union(*(move.needs for move in chosen))
         if bare := needed.difference(*(move.gives for move in chosen)):
             options = min((givers[fact] for fact in bare), key=lambda some: (len(some), [one.name for one in some]))
-        elif stuck := needed - earliest(list(chosen)).keys():
-            # The chosen actions wait for one another, so one more must break the circle.
-            options = [move for move in moves if move not in chosen and not stuck.isdisjoint(move.gives)]
         else:
-            least, best, options = cost, chosen, []
-        waiting += [(cost + move.cost, chosen | {move}) for move in options]
+            stuck = needed - earliest(chosen).keys()
+            if not stuck and (value := aim.value(chosen)) < least:
+                least, best = value, chosen
+            # One more action may break a circle of actions that wait for one another, or give a fact sooner.
+            options = [move for move in moves if move not in chosen and not move.gives.isdisjoint(stuck or needed)]
+        waiting += [chosen | {move} for move in options]
     return best, not waiting

@@ -3,7 +3,7 @@
 import pytest
 
 from router.model.plans import Plan
-from tests.planner.world import ROUTE_TERMS, ROUTES, add_market, names, needs, read, serve, terms, write
+from tests.planner.world import MARKET, ROUTE_TERMS, ROUTES, add_market, names, needs, read, sent, serve, terms, write
 from tests.support.bank import EVERYONE, PRICE_TICK, QUOTE, Bank, refused
 
 
@@ -129,6 +129,45 @@ def test_a_budget_holds_for_the_plan_as_a_whole(bank, per, budget):
     assert "r/cheap" in names(plan) and "the fastest is stopped" in plan.notes[0]
     with refused("no_plan", "as a whole", "0.06 USD"):
         bank.tools.plan(["r/goal", "r/quick"])
+
+
+def test_a_shared_quota_turns_the_plan_as_a_whole_aside(bank):
+    bank.configure('[pools]\nscarce = "1/day"')
+    pooled = {name: ROUTE_TERMS[name] | {"pool": "scarce"} for name in ("cheap", "first")}
+    serve(bank.add("r", ROUTES, operations=ROUTE_TERMS | pooled))
+
+    plan = bank.tools.plan(["r/goal"])
+
+    assert (set(names(plan)), plan.optimal) == ({"r/quick", "r/first", "r/goal"}, True)
+    assert "the cheapest is stopped" in plan.notes[0] and "the pool scarce" in plan.notes[0]
+    assert bank.tools.execute(plan).complete
+
+
+def test_an_exclusion_turns_a_plan_aside_also_when_it_is_made_again(bank):
+    goal = {"excludes": ["cheap", "middle"]} | needs("id", "cheap", "quick", "middle", "dear")
+    operations = {"cheap": terms(1, 1), "quick": terms(2, 1), "middle": terms(3, 1), "dear": terms(4, 1)}
+    paths = read("cheap") | read("quick") | read("middle") | read("dear") | write("goal", "id")
+    provider = serve(bank.add("r", paths, operations=operations | {"goal": goal}), quick=404)
+
+    plan = bank.tools.plan(["r/goal"], {"body": {}})
+
+    assert names(plan) == ["r/quick", "r/goal"] and "exclude each other" in plan.notes[0]
+    assert bank.tools.execute(plan).complete
+    assert sent(provider) == ["quick", "dear", "goal"]
+
+
+def test_under_a_budget_the_fastest_providers_go_where_they_gain_most(bank):
+    bank.configure('limits = [{per = "run", budgets = "6 USD"}]')
+    slow = add_market(bank, "slow", **terms(1, 100))
+    quick = add_market(bank, "quick", **terms(4, 90))
+    bank.add("third", read("price", "q"), operations={"price": MARKET["price"]}, **terms(5, 10))
+
+    plan = bank.tools.plan(["PriceTick"], {"company_name": "Apple"}, prefer="fastest")
+    serve(bank.provider("third"), price={"price": 1})
+
+    assert ([step.provider for step in plan.steps], plan.latency_ms) == (["slow/symbols", "third/price"], 110)
+    assert bank.tools.execute(plan).complete
+    assert (sent(slow), sent(quick)) == (["symbols"], [])
 
 
 def test_a_pinned_version_is_refused_and_leaves_the_graph_alone(bank):

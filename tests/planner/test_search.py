@@ -7,7 +7,7 @@ from itertools import combinations
 import pytest
 
 from router.planner import search
-from router.planner.search import Move
+from router.planner.search import Move, Solution
 
 
 def graph(seed, size, facts):
@@ -33,9 +33,20 @@ def finish(goals, moves):
     return max(known.get(goal, math.inf) for goal in goals)
 
 
-def solved(goals, moves, fastest):
+def rules(seed, moves):
+    """Two shared quotas, a budget, and pairs that exclude each other."""
+    rng = random.Random(seed)
+    quotas = [(set(rng.sample(moves, len(moves) // 2)), rng.randrange(1, 3)) for _ in range(2)]
+    pairs = [(set(rng.sample(moves, 2)), 1) for _ in range(len(moves) // 2)]
+    budget = rng.randrange(6, 25)
+    return lambda some: (
+        sum(move.cost for move in some) <= budget and all(len(own & set(some)) <= most for own, most in quotas + pairs)
+    )
+
+
+def solved(goals, moves, fastest, fits=lambda _: True):
     relevant = search.relevant(goals, lambda fact: [move for move in moves if fact in move.gives])
-    return search.solve(goals, relevant, fastest=fastest)
+    return search.solve(goals, relevant, fastest=fastest, fits=fits)
 
 
 def ready_at(fact, supporters):
@@ -50,7 +61,7 @@ def test_it_equals_brute_force_up_to_twelve_actions():
         goals, moves = graph(seed, size=5 + seed % 8, facts=7)
         cheapest, fastest = solved(goals, moves, False), solved(goals, moves, True)
         if finish(goals, moves) == math.inf:
-            assert cheapest is fastest is None, seed
+            assert cheapest == fastest == Solution(None, optimal=True), seed
             continue
         solvable += 1
         subsets = (some for count in range(len(moves) + 1) for some in combinations(moves, count))
@@ -65,12 +76,33 @@ def test_it_equals_brute_force_up_to_twelve_actions():
 
 
 @pytest.mark.parametrize("fastest", [False, True])
+def test_it_equals_brute_force_under_quotas_budgets_and_exclusions(fastest):
+    steered = stopped = 0
+    for seed in range(200):
+        goals, moves = graph(seed, size=5 + seed % 8, facts=6)
+        fits, allowed = rules(seed, moves), [()]
+        for move in moves:
+            allowed += [(*some, move) for some in allowed if fits((*some, move))]
+        plans = [some for some in allowed if finish(goals, some) < math.inf]
+        solution, free = solved(goals, moves, fastest, fits), solved(goals, moves, fastest)
+        assert solution.optimal and (solution.supporters is not None) == bool(plans), seed
+        stopped += free.supporters is not None and not plans
+        if plans:
+            chosen = set(solution.supporters.values())
+            ready = max(ready_at(goal, solution.supporters) for goal in goals)
+            least = min(finish(goals, some) if fastest else sum(move.cost for move in some) for some in plans)
+            assert fits(chosen) and (ready if fastest else sum(move.cost for move in chosen)) == least, seed
+            steered += not fits(set(free.supporters.values()))
+    assert steered > 10 and stopped > 10
+
+
+@pytest.mark.parametrize("fastest", [False, True])
 def test_a_plan_is_found_whenever_one_exists_in_larger_graphs(fastest):
     for seed in range(30):
         goals, moves = graph(seed, size=40, facts=35)
         solution = solved(goals, moves, fastest)
-        assert (solution is None) == (finish(goals, moves) == math.inf), seed
-        assert solution is None or finish(goals, set(solution.supporters.values())) < math.inf
+        assert (solution.supporters is None) == (finish(goals, moves) == math.inf), seed
+        assert solution.supporters is None or finish(goals, set(solution.supporters.values())) < math.inf
 
 
 def test_a_search_that_stops_at_its_bound_says_so():
@@ -79,3 +111,4 @@ def test_a_search_that_stops_at_its_bound_says_so():
     solution = solved(range(10), moves, False)
 
     assert (solution.optimal, set(solution.supporters)) == (False, set(range(10)))
+    assert solved(range(10), moves, False, lambda some: len(some) < 10) == Solution(None, optimal=False)

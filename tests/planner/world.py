@@ -48,7 +48,7 @@ def _provides(capability, given, *fields, many=True):
     return {"provides": {capability: mapping | ({"each": "@"} if many else {})}}
 
 
-_MARKET = {
+MARKET = {
     "symbols": _provides("SymbolSearch", "company_name", "ticker", "name"),
     "price": _provides("PriceTick", "ticker", "price", "as_of", many=False),
     "news": _provides("Headlines", "ticker", "title"),
@@ -57,11 +57,11 @@ _MARKET = {
 }
 
 
-def add_market(bank):
-    paths = {path: item for name in _MARKET for path, item in read(name, "q").items()}
+def add_market(bank, api="market", **more):
+    paths = {path: item for name in MARKET for path, item in read(name, "q").items()}
     people = [{"customer_id": "c1", "name": "Ada Okafor"}, {"customer_id": "c2", "name": "Ben Okafor"}]
     return serve(
-        bank.add("market", paths, operations=_MARKET, **terms("0.01", 100)),
+        bank.add(api, paths, operations=MARKET, **terms("0.01", 100) | more),
         symbols=[{"ticker": "AAPL", "name": "Apple"}],
         price=lambda query: 404 if query["q"] == "GONE" else {"price": "187.10", "as_of": 1930392000},
         news=[{"title": "Up"}],
