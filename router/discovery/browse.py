@@ -4,19 +4,18 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Literal
 
-from router.discovery.gate import Gate
+from router.discovery.gate import EVERY, Gate
 from router.model.errors import InvalidArguments
 from router.model.results import Page
 from router.search.documents import Stored
 from router.search.index import View
 
 _PAGE = 50
-_ALL = 1_000_000
 
 
 def browse(view: View, gate: Gate, offset: int) -> Page:
     """Lists only what `find` could return to this caller."""
-    if not isinstance(offset, int) or not 0 <= offset < _ALL:
+    if not isinstance(offset, int) or not 0 <= offset < EVERY:
         raise InvalidArguments("`offset` must be a whole number from 0.", hint="Pass the last page's `next_offset`.")
     kind: Literal["domains", "apis", "operations"]
     if "api" in gate.required:
@@ -30,7 +29,7 @@ def browse(view: View, gate: Gate, offset: int) -> Page:
 
 
 def _operations(view: View, gate: Gate) -> Iterator[tuple[str, str]]:
-    found = sorted(view.lexicon.best((), {}, gate.required, _ALL), key=lambda one: one.key)
+    found = sorted(view.lexicon.best((), {}, gate.required, EVERY), key=lambda one: one.key)
     return ((one.id, one.profile.operation.summary) for one in _eligible(found, gate))
 
 
@@ -39,7 +38,7 @@ def _groups(view: View, gate: Gate, kind: str) -> Iterator[tuple[str, str]]:
         within = {**gate.scope(), kind: [name]}
         if kind == "api" and name not in gate.scope().get("api", [name]):
             continue
-        if any(next(_eligible(view.lexicon.best((), {}, within, count), gate), None) for count in (5, _ALL)):
+        if any(next(_eligible(view.lexicon.best((), {}, within, count), gate), None) for count in (5, EVERY)):
             concept, version = view.linker.vocabulary.concept(name, "domain"), view.revision.version(name)
             about = version.title if kind == "api" and version else ", ".join(concept.labels[:4] if concept else ())
             yield name, about

@@ -5,12 +5,15 @@ from functools import partial
 
 from router.approvals.suspensions import Suspended, stops
 from router.graph import eligibility
+from router.model.errors import InvalidArguments, RouterError, did_you_mean
 from router.model.results import Explanation, Operation
 from router.policy import Sight
 from router.search.documents import Stored
 from router.search.index import View
 
 _MOSTLY = 0.75
+EVERY = 1_000_000
+"""As a count of operations to fetch: all of them."""
 
 
 class Gate:
@@ -24,6 +27,9 @@ class Gate:
         self._suspended = suspended
         self._sees_little = False
         self._verdicts: dict[str, str | None] = {}
+        for api in self.required.get("api", ()):
+            if not self._sees_part_of(api):
+                raise self._unknown(api)
 
     def visible(self, operations: Sequence[Stored]) -> list[Stored]:
         hidden = {one.id for one in operations if not self._sight.sees_id(one.id, partial(_operation, one))}
@@ -59,6 +65,18 @@ class Gate:
             request=eligibility.request_turtle(self._constraints, self._view.linker.vocabulary),
             left_out=self.left_out(),
         )
+
+    def _sees_part_of(self, api: str) -> bool:
+        met = (one for count in (1, EVERY) for one in self._view.lexicon.with_facet("api", [api], count))
+        return any(self._sight.sees_id(one.id, partial(_operation, one)) for one in met)
+
+    def _unknown(self, api: str) -> RouterError:
+        """The same for a hidden API as for one that does not exist."""
+        if self._sight.policy.is_missing:
+            return self._sight.refusal(api)
+        near = [name for name in self._view.revision.members if did_you_mean(api, [name]) and self._sees_part_of(name)]
+        message = f"`api`: there is no API named {api[:200]!r}.{did_you_mean(api, near)}"
+        return InvalidArguments(message, hint="Leave it out, or browse a domain to see its APIs.")
 
 
 def _operation(stored: Stored) -> Operation:

@@ -48,7 +48,6 @@ def test_it_lists_only_what_find_could_return(bank):
     assert list(bank.tools.browse(domain="MarketData").items) == ["quotes"]
     assert list(bank.tools.browse(api="quotes").items) == ["quotes/quote"]
     assert bank.tools.browse(api="elsewhere").items == {}
-    assert bank.tools.browse(api="elsewhere") == bank.tools.browse(api="unheard-of")
 
 
 def test_an_empty_catalog_has_no_domains(bank):
@@ -57,7 +56,7 @@ def test_an_empty_catalog_has_no_domains(bank):
 
 @pytest.mark.parametrize(
     ("options", "mentions"),
-    [({"offset": -1}, "offset"), ({"offset": "5"}, "offset"), ({"domain": "Newz"}, "News")],
+    [({"offset": -1}, "offset"), ({"offset": "5"}, "offset"), ({"domain": "Newz"}, "News"), ({"api": "fmq"}, "no API")],
 )
 def test_a_bad_argument_is_named(tools, options, mentions):
     with refused("invalid_arguments", mentions):

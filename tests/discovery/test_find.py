@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.bank import QUOTE, operation, refused
+from tests.support.bank import EVERYONE, QUOTE, operation, refused
 
 
 def ids(selection):
@@ -122,12 +122,26 @@ def test_search_widens_past_what_the_filter_leaves_out(bank):
     [
         ({"delivers": "Pricetick"}, "'PriceTick'"),
         ({"domain": "News> } UNION { ?s ?p ?o"}, "domain"),
+        ({"api": ["fmp", "finhub"]}, "no API named 'finhub'. Did you mean 'finnhub'?"),
         ({"limit": 0}, "limit"),
     ],
 )
 def test_bad_constraint_is_named(tools, options, mentions):
     with refused("invalid_arguments", mentions):
         tools.find("price", **options)
+
+
+def test_a_hidden_api_is_refused_like_an_absent_one_and_is_never_offered(bank):
+    def refusal(name):
+        with refused("invalid_arguments", "Did you mean 'quotes'?") as caught:
+            bank.tools.find("price", api=name)
+        return caught.value.to_dict()
+
+    bank.prod(EVERYONE, 'forbid (principal, action, resource in Api::"quotes-vip");', quotes=QUOTE)
+    absent = [refusal("quotes-vip"), refusal("quotes-vi")]
+    bank.prod(**{"quotes-vip": QUOTE})
+
+    assert [refusal("quotes-vip"), refusal("quotes-vi")] == absent
 
 
 @given(st.text(min_size=1, max_size=60).filter(str.strip))
