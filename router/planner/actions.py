@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,7 @@ class Action:
     name: str
     inputs: tuple[Input, ...]
     providers: tuple[Entry, ...]
+    is_capability: bool = False
 
     @property
     def writes(self) -> bool:
@@ -45,6 +46,12 @@ class Action:
             elif one.argument.startswith("body.") and (value := _inside(given, one.argument)) is not None:
                 given[one.argument] = value
         return given
+
+    def lists(self, given: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
+        """The known lists that give a call for each value. An operation may take a list, and a write is made once."""
+        if self.writes or not self.is_capability:
+            return {}
+        return {name: value for name, value in given.items() if value and isinstance(value, list | tuple)}
 
 
 class ActionGraph:
@@ -72,7 +79,8 @@ class ActionGraph:
             edges = self._revision.derived("typed edges", self._typed_edges).get(kind or "", ())
             others = tuple(edge for edge in edges if edge.step != capability.name) if slot.required else ()
             inputs.append(Input(argument=slot.name, required=slot.required, type=kind, edges=others))
-        return Action(name=capability.name, inputs=tuple(inputs), providers=self._revision.providers(capability.name))
+        providers = self._revision.providers(capability.name)
+        return Action(name=capability.name, inputs=tuple(inputs), providers=providers, is_capability=True)
 
     def _typed_edges(self) -> dict[str, list[Edge]]:
         edges = defaultdict(list)

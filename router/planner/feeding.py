@@ -9,7 +9,7 @@ from router.model import exactjson, paths
 from router.model.plans import Edge, PlanStep, Question, StepResult
 
 Lineage = Mapping[str, tuple[str, int]]
-"""By earlier step, which of its calls, and which item of that call's list, a value descends from."""
+"""By earlier step or known list, which of its calls, and which item of that call's list, a value descends from."""
 _MOST_ROWS = 10_000
 
 
@@ -23,12 +23,18 @@ def key_of(inputs: Mapping[str, Any]) -> str:
     return exactjson.content_hash(inputs)
 
 
-def rows_for(step: PlanStep, produced: Mapping[str, Sequence[tuple[Lineage, StepResult]]]) -> list[Row]:
-    """Values from two producers are paired only where they descend from the same items. Raises ValueError."""
-    rows = [Row({}, {})]
+def rows_for(
+    step: PlanStep, produced: Mapping[str, Sequence[tuple[Lineage, StepResult]]], lists: Mapping[str, Sequence[Any]]
+) -> list[Row]:
+    """Values from two sources are paired only where they descend from the same items. Raises ValueError."""
+    sources = [_known_rows(argument, values) for argument, values in lists.items()]
     for producer in dict.fromkeys(edge.step for edge in step.takes.values()):
         edges = {argument: edge for argument, edge in step.takes.items() if edge.step == producer}
-        offered = [row for lineage, result in produced[producer] for row in _rows(producer, lineage, result, edges)]
+        sources.append(
+            [row for lineage, result in produced[producer] for row in _rows(producer, lineage, result, edges)]
+        )
+    rows = [Row({}, {})]
+    for offered in sources:
         paired = (
             Row({**one.lineage, **other.lineage}, {**one.values, **other.values})
             for one in rows
@@ -85,6 +91,11 @@ def arguments_from(inputs: Mapping[str, Any]) -> dict[str, Any]:
     for name in inputs.keys() - arguments.keys():
         arguments = paths.with_value(arguments, name.split("."), inputs[name])
     return arguments
+
+
+def _known_rows(argument: str, values: Sequence[Any]) -> list[Row]:
+    source = key_of({argument: values})
+    return [Row({source: (source, index)}, {argument: value}) for index, value in enumerate(values)]
 
 
 def _rows(producer: str, lineage: Lineage, result: StepResult, edges: Mapping[str, Edge]) -> list[Row]:

@@ -282,11 +282,13 @@ class Planner:
             yield f"This is the next best plan, since the {self.prefer} is stopped. {stopped.message}"
         if not optimal:
             yield "The search stopped at its bound, so a better plan may exist."
-        if each := [step.name for step in steps if any(one.many and not one.one for one in step.takes.values())]:
+        actions = self._actions(step.name for step in steps)
+        listed = {one.name for one in actions if one.lists(one.given(self.have, self._vocabulary))}
+        listed |= {step.name for step in steps if any(one.many and not one.one for one in step.takes.values())}
+        if each := [step.name for step in steps if step.name in listed]:
             yield f"{', '.join(each)}: one call for each value of a list, and the estimate counts one."
         if unknown := [step.name for step in steps if step.cost is None or step.latency_ms is None]:
             yield f"{', '.join(unknown)}: the cost or the latency is not declared, and the estimate leaves it out."
-        actions = self._actions(step.name for step in steps)
         yield from ordering.process_notes(actions, self._vocabulary)
         # A misspelt optional argument would otherwise drop a filter unseen.
         arguments = [one.argument for action in actions for one in action.inputs]

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from router.meaning import words
 from router.meaning.linker import Linker, Mention, linker_for
@@ -12,7 +13,7 @@ from router.model.vocabulary import Capability, Slot
 from router.planner.actions import graph_of
 from router.policy import Sight
 
-Goal = tuple[list[str], dict[str, str]]
+Goal = tuple[list[str], dict[str, str | list[str]]]
 
 _LONGEST_INTENT = 1000
 _HINT = (
@@ -23,14 +24,20 @@ _HINT = (
 _FILLER_TEXT = """a an the and also plus both of for on about to from is are what me us i we you can could would like
     please want need show get give tell fetch find look up check see list latest current recent now company stock"""
 _FILLER = frozenset(_FILLER_TEXT.split())
+_QUOTED = re.compile(r"""(?<!\w)(?:["\u201c]([^"\u201d]+)["\u201d]|'(.+?)')(?!\w)""")
 
 
 @dataclass(frozen=True)
 class _Value:
     text: str
-    type: str
+    type: str | None
+    """None for a name in quotes, which a lookup takes."""
     follows: str
     """The token before it, in lower case."""
+
+
+_Fed = dict[str, list[_Value]]
+"""By `STEP.ARGUMENT`. Each value gives a call."""
 
 
 def recognise(sight: Sight, intent: str) -> Goal:
@@ -54,36 +61,44 @@ class _Reading:
         }
         self._tokens = _tokens(intent, self._linker)
         # The linker counts words, without determiners. A token may hold several, or none.
-        placed = [(n, word) for n, token in enumerate(self._tokens) for word in words.split(token)]
+        placed = [(n, word) for n, one in enumerate(self._tokens) if not _is_name(one) for word in words.split(one)]
         self._words = [(n, word) for n, word in placed if word.lower() not in words.DETERMINERS]
         self._mentions = self._linker.mentions(" ".join(word for _, word in self._words))
         self._values = self._read_values()
 
     def goal(self) -> Goal:
         want = self._wanted()
-        have: dict[str, str] = {}
-        used: set[_Value] = set()
+        have: _Fed = {}
         for name in want:
             fed = self._fed(self._served[name], ())
             if fed is None:
                 needed = [slot.name for slot in self._served[name].inputs if slot.required]
                 raise _refusal(f"the question does not give the {_quoted(needed)} that {name} needs", needed)
-            have |= {key: value.text for key, value in fed.items()}
-            used |= set(fed.values())
-        taken = {value.text for value in used}
-        if spare := [value.text for value in self._values.values() if value.text not in taken]:
-            raise _refusal(f"{_quoted(spare)} is no input of {' or '.join(want)}", spare)
+            have |= fed
+        uses = defaultdict(set)
+        for key, values in have.items():
+            for value in values:
+                uses[value.text].add(key.partition(".")[0])
+        for value in self._values.values():
+            if value.type is None and len(uses.get(value.text, ())) > 1:
+                reason = f"`{value.text}` would be looked up by both {' and '.join(sorted(uses[value.text]))}"
+                raise _refusal(reason, [value.text], hint="Ask for each in turn.")
+        if spare := [value.text for value in self._values.values() if value.text not in uses]:
+            raise _refusal(f"{_quoted(spare)} is no input of {' or '.join(want)} here", spare)
         return want, _shortened(have)
 
     def _read_values(self) -> dict[int, _Value]:
         """Capitals within a label, as in `FX rate`, are no value."""
         labels = [one for one in self._mentions if one.concept.name in self._served]
         labelled = {n for one in labels for n, _ in self._words[one.start : one.end]}
-        return {
-            n: _Value(token, found[0].concept.name, self._tokens[n - 1].lower() if n else "")
-            for n, token in enumerate(self._tokens)
-            if n not in labelled and (found := self._linker.values(token))
-        }
+        values = {}
+        for n, token in enumerate(self._tokens):
+            follows = self._tokens[n - 1].lower() if n else ""
+            if _is_name(token):
+                values[n] = _Value(token[1:-1], None, follows)
+            elif n not in labelled and (found := self._linker.values(token)):
+                values[n] = _Value(token, found[0].concept.name, follows)
+        return values
 
     def _wanted(self) -> list[str]:
         want: dict[str, None] = {}
@@ -109,7 +124,9 @@ class _Reading:
         unknown |= {n for n in range(len(self._tokens)) if n not in self._values and self._is_unclear(n)}
         if unknown or not want:
             left = [self._tokens[n] for n in sorted(unknown)]
-            raise _refusal(f"{_quoted(left)} could not be resolved" if left else "the question names no data", left)
+            reason = f"{_quoted(left)} could not be resolved" if left else "the question names no data"
+            name = " ".join(left) if want and all(one[0].isupper() for one in left) else ""
+            raise _refusal(reason, left, hint=f'If that is a name, put it in quotes: "{name}".' if name else _HINT)
         return list(want)
 
     def _is_unclear(self, n: int) -> bool:
@@ -133,12 +150,13 @@ class _Reading:
         fitting = [one for one in kinds if self._fed(self._served[one], ()) is not None]
         return fitting[0] if len(fitting) == 1 else None
 
-    def _fed(self, capability: Capability, trail: tuple[str, ...]) -> dict[str, _Value] | None:
-        """By `STEP.ARGUMENT`, the values for it and for the steps that lead to it. None if some are lacking."""
+    def _fed(self, capability: Capability, trail: tuple[str, ...]) -> _Fed | None:
+        """The values for it and for the steps that lead to it. None if some are lacking."""
         fed = {}
         for slot in capability.inputs:
-            if value := self._value_for(capability, slot):
-                fed[f"{capability.name}.{slot.name}"] = value
+            # A name goes only to a lookup that feeds what was asked for: a price's is a company's, not a holder's.
+            if values := self._values_for(capability, slot, names=capability.lookup and len(trail) <= 1):
+                fed[f"{capability.name}.{slot.name}"] = values
             elif slot.required:
                 earlier = self._fed_earlier(slot, (*trail, capability.name))
                 if not earlier:
@@ -146,32 +164,63 @@ class _Reading:
                 fed |= earlier
         return fed
 
-    def _fed_earlier(self, slot: Slot, trail: tuple[str, ...]) -> dict[str, _Value] | None:
+    def _fed_earlier(self, slot: Slot, trail: tuple[str, ...]) -> _Fed | None:
+        """If a name fits several lookups, all of them are given, so that `goal` refuses to choose."""
+        found: _Fed = {}
         for producer in self._served.values() if slot.input_type and len(trail) < 4 else ():
             gives = any(one.required and one.input_type == slot.input_type for one in producer.fields)
             if gives and producer.name not in trail and (fed := self._fed(producer, trail)):
-                return fed
-        return None
+                if all(value.type for values in fed.values() for value in values):
+                    return fed
+                found |= fed
+        return found
 
-    def _value_for(self, capability: Capability, slot: Slot) -> _Value | None:
-        values = list({one.text: one for one in self._values.values() if one.type == slot.input_type}.values())
-        rivals = [one for one in capability.inputs if one.input_type == slot.input_type]
+    def _values_for(self, capability: Capability, slot: Slot, *, names: bool) -> list[_Value]:
+        kind = slot.input_type
+        if kind is None:
+            return []
+        takes_names = names and slot.required and not self._vocabulary.concepts[kind].pattern
+        placed = {n: one for n, one in self._values.items() if one.type == (None if takes_names else kind)}
+        values = list({one.text: one for one in placed.values()}.values())
+        rivals = [one for one in capability.inputs if one.input_type == kind]
         if len(rivals) == 2 and slot.required:
             ordered = len(values) == 2 and values[1].follows == "to" and values[0].follows != "to"
-            return values[rivals.index(slot)] if ordered else None
-        if len(values) > 1 and len(rivals) == 1:
+            return [values[rivals.index(slot)]] if ordered else []
+        if len(values) > 1 and len(rivals) == 1 and not (slot.required and self._is_list(list(placed))):
             texts = [one.text for one in values]
-            reason = f"{capability.name} takes one `{slot.name}` at a time, and the question gives {_quoted(texts)}"
-            raise _refusal(reason, texts, hint="Ask for each in turn.")
+            reason = f"{_quoted(texts)} are not one list, so the `{slot.name}` of {capability.name} is unclear"
+            raise _refusal(
+                reason, texts, hint="Join them with `and` at the end of the question, or ask for each in turn."
+            )
         # A date might be a start or an end, so an optional input has to be named: `since 2031-03-04`.
-        meant = [one for one in values if len(rivals) == 1 and (slot.required or one.follows == slot.name)]
-        return meant[0] if meant else None
+        return [one for one in values if len(rivals) == 1 and (slot.required or one.follows == slot.name)]
+
+    def _is_list(self, places: Sequence[int]) -> bool:
+        """Joined by `and` alone, with all the data named on one side: not `P&G`, nor `news for A and B price`."""
+        joined = all({one.lower() for one in self._tokens[a + 1 : b]} == {"and"} for a, b in pairwise(places))
+        named = [n for n, word in self._words if n not in self._values and word.lower() not in _FILLER]
+        return joined and len({n < places[0] for n in named}) == 1
 
 
 def _tokens(intent: str, linker: Linker) -> list[str]:
-    """`EUR/USD` is read as `EUR to USD`."""
+    """A name in quotes is one token, and keeps a pair of them. A code in quotes is a code."""
+    tokens, start = [], 0
+    for found in _QUOTED.finditer(intent):
+        name = " ".join((found[1] or found[2]).split())
+        if name and (" " in name or not linker.values(name)):
+            tokens += [*_plain_tokens(intent[start : found.start()], linker), f'"{name}"']
+            start = found.end()
+    return tokens + _plain_tokens(intent[start:], linker)
+
+
+def _is_name(token: str) -> bool:
+    return token.startswith('"')
+
+
+def _plain_tokens(text: str, linker: Linker) -> list[str]:
+    """`EUR/USD` is read as `EUR to USD`, and a comma as `and`."""
     tokens = []
-    for raw in re.split(r"[\s,;&]+", intent):
+    for raw in re.split(r"[\s;&]+", text.replace(",", " and ")):
         token = re.sub(r"['\u2019]s$", "", raw.strip("\"'()[]:?!."))
         halves = linker.values(token.replace("/", " ")) if token.count("/") == 1 else []
         if len(halves) == 2 and halves[0].concept == halves[1].concept:
@@ -181,13 +230,12 @@ def _tokens(intent: str, linker: Linker) -> list[str]:
     return tokens
 
 
-def _shortened(have: Mapping[str, str]) -> dict[str, str]:
+def _shortened(fed: _Fed) -> dict[str, str | list[str]]:
     """An argument goes by its bare name where all steps agree on its value."""
-    values = defaultdict(set)
-    for key, value in have.items():
-        values[key.partition(".")[2]].add(value)
+    have = {key: some[0].text if len(some) == 1 else [one.text for one in some] for key, some in fed.items()}
     names = {key: key.partition(".")[2] for key in have}
-    return {name if len(values[name]) == 1 else key: have[key] for key, name in names.items()}
+    disputed = {names[key] for key in have for other in have if names[key] == names[other] and have[key] != have[other]}
+    return {key if name in disputed else name: have[key] for key, name in names.items()}
 
 
 def _quoted(texts: Iterable[str]) -> str:

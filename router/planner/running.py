@@ -115,9 +115,10 @@ class Runner:
     def _calls_of(self, step: PlanStep, progress: _Progress) -> dict[str, Mapping[str, Any]]:
         revision = self._planner.sight.revision
         action, produced = graph_of(revision).named(step.name), {name: self._produced(name) for name in step.after}
-        given = action.given(self.plan.have, revision.vocabulary) if action else {}
+        assert action
+        given = action.given(self.plan.have, revision.vocabulary)
         try:
-            rows = feeding.narrowed(step, feeding.rows_for(step, produced), self.answers, produced)
+            rows = feeding.narrowed(step, feeding.rows_for(step, produced, action.lists(given)), self.answers, produced)
         except ValueError as error:
             rows = []
             progress.problems.append(Problem(step=step.name, code="no_data", message=f"{error}."))

@@ -75,6 +75,16 @@ def test_a_customer_leads_to_one_price_for_each_holding(world):
     assert [one.inputs["ticker"] for one in done.results["PriceTick"]] == ["AAPL", "MSFT", "IBM"]
 
 
+def test_a_known_list_gives_a_capability_a_call_for_each_value_and_an_operation_the_list(world):
+    done = run(world, "PriceTick", ticker=["AAPL", "GONE", "AAPL", "IBM"])
+
+    assert [one.inputs["ticker"] for one in done.results["PriceTick"]] == ["AAPL", "IBM"]
+    assert [one.inputs for one in done.problems] == [{"ticker": "GONE"}]
+    assert "one call for each value" in str(done.plan)
+    assert troubles(run(world, "PriceTick", ticker=[])) == [("PriceTick", "invalid_arguments")]
+    assert [one.inputs for one in run(world, "market/price", q=["A", "B"]).problems] == [{"q": ["A", "B"]}]
+
+
 def test_two_matches_make_a_question_and_the_answer_gives_partial_results(world):
     asked = run(world, "PriceTick", customer_name="Okafor")
 

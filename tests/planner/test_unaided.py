@@ -37,6 +37,12 @@ def test_price_and_news_need_no_model(tools):
         ("show me the news about AAPL, please", ["Headlines"], {"ticker": "AAPL"}),
         ("exchange rate from EUR to USD", ["FxRate"], {"base": "EUR", "quote": "USD"}),
         ("FX rate for GBP/JPY", ["FxRate"], {"base": "GBP", "quote": "JPY"}),
+        ("price and news for AAPL, MSFT, and IBM", ["PriceTick", "Headlines"], {"ticker": ["AAPL", "MSFT", "IBM"]}),
+        ("price of AAPL and news for AAPL", ["PriceTick", "Headlines"], {"ticker": "AAPL"}),
+        ('latest price for "AAPL"', ["PriceTick"], {"ticker": "AAPL"}),
+        ('news for "Price & Co, Inc."', ["Headlines"], {"company_name": "Price & Co, Inc."}),
+        ("price of 'Apple' and 'McDonald's'?", ["PriceTick"], {"company_name": ["Apple", "McDonald's"]}),
+        ('holdings of "Okafor"', ["Holdings"], {"customer_name": "Okafor"}),
     ],
 )
 def test_a_goal_is_recognised(tools, intent, want, have):
@@ -50,7 +56,12 @@ def test_a_goal_is_recognised(tools, intent, want, have):
         ("latest price for AAPL yesterday", "`yesterday`"),
         ("latest price for AAPL on 2020-01-02", "`2020-01-02`"),
         ("latest price for AAPL in EUR", "`in`"),
-        ("latest price for AAPL and MSFT", "each in turn"),
+        ("price of AAPL and news for MSFT", "each in turn"),
+        ("news for AAPL and MSFT price", "each in turn"),
+        ("latest price for P&G", "each in turn"),
+        ("latest price for VOD LN", "each in turn"),
+        ('latest price for "Apple" and MSFT', "`Apple`"),
+        ('price and holdings for "Okafor"', "both"),
         ("latest price for AAPL and ON", "`ON`"),
         ("news but not the latest price for AAPL", "`not`"),
         ("market news for AAPL", "`market`"),
@@ -63,6 +74,23 @@ def test_a_goal_is_recognised(tools, intent, want, have):
 def test_nothing_is_guessed(tools, intent, said):
     with refused("no_plan", said):
         goal(tools, intent)
+
+
+def test_several_tickers_give_a_result_each(tools):
+    found = tools.ask("price of AAPL and MSFT").answer
+
+    assert [one["inputs"] for one in found["PriceTick"]] == [{"ticker": "AAPL"}, {"ticker": "MSFT"}]
+    assert found["PriceTick"][0]["data"]["price"] == Decimal("227.52")
+
+
+def test_a_name_is_looked_up_only_if_it_is_quoted_and_several_matches_are_a_question(tools):
+    with refused("no_plan", "`Microsoft`") as caught:
+        tools.ask("latest price for Microsoft")
+    [found] = tools.ask('latest price for "Microsoft"').answer["PriceTick"]
+    asked = tools.ask('holdings of "Okafor"').answer
+
+    assert '"Microsoft"' in caught.value.hint and found["inputs"] == {"ticker": "MSFT"}
+    assert list(asked) == ["questions"] and asked["questions"][0]["options"] == ["c42", "c43"]
 
 
 def test_what_is_hidden_or_writes_is_refused_like_what_is_absent(bank):
