@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.bank import PAY, QUOTE, refused, secured
 from tests.support.keys import Authority, common_name
-from tests.support.provider import reply
+from tests.support.provider import hang_up, reply
 from tests.support.secrecy import Tunnel, everything_said
 
 MUTUAL = secured(QUOTE | PAY, {"type": "mutualTLS"})
@@ -104,10 +104,27 @@ def test_refused_certificate_means_that_nothing_was_sent(bank, authority, tls, v
     never_sent(bank)
 
 
-@pytest.fixture
-def tunnel(bank, authority, tls, monkeypatch):
+class TlsTunnel(Tunnel):
+    """It asks for a certificate and needs none, so that a test can see whether one was shown."""
+
+    def __init__(self, provider, context):
+        self.context, self.certificates = context, []
+        context.verify_mode = ssl.CERT_OPTIONAL
+        super().__init__(provider)
+        self.url = self.url.replace("http:", "https:")
+
+    def get_request(self):
+        plain, address = super().get_request()
+        connection = self.context.wrap_socket(plain, server_side=True)
+        self.certificates.append(connection.getpeercert())
+        return connection, address
+
+
+@pytest.fixture(params=["http", "https"])
+def tunnel(request, bank, authority, tls, monkeypatch):
     monkeypatch.setenv("PROXY_PASSWORD", "proxy-secret")
-    with Tunnel(bank.provider("quotes", authority.server())) as proxy:
+    provider = bank.provider("quotes", authority.server())
+    with Tunnel(provider) if request.param == "http" else TlsTunnel(provider, authority.server()) as proxy:
         bank.add("quotes", MUTUAL, tls=tls, proxy={"url": proxy.url, "user": "u", "password": "env:PROXY_PASSWORD"})
         yield proxy
 
@@ -130,9 +147,39 @@ def test_proxys_failure_means_that_nothing_was_sent(bank, tunnel, caplog, answer
     assert "proxy-secret" not in everything_said(bank, caplog, never_sent(bank, mentions))
 
 
-def test_plain_request_is_handed_to_the_proxy_unless_the_operation_says_none(bank):
-    proxy = bank.provider("proxy")
-    provider = bank.add("quotes", QUOTE | PAY, proxy=proxy.origin, operations={"quote": {"proxy": "none"}})
+@pytest.mark.parametrize("tunnel", ["https"], indirect=True)
+class TestHttpsProxy:
+    def test_it_is_shown_no_certificate_and_its_connection_is_used_again(self, bank, tunnel):
+        assert [pay(bank).status, pay(bank).status] == [200, 200]
+        assert tunnel.certificates == [None]
+
+    def test_one_of_an_unknown_authority_is_not_given_the_password(self, bank, tunnel):
+        tunnel.context = Authority(bank.folder, "Other CA").server(mutual=False)
+
+        never_sent(bank, "CERTIFICATE_VERIFY_FAILED")
+
+        assert tunnel.heads == []
+
+    def test_certificate_refused_behind_it_means_that_nothing_was_sent(self, bank, tunnel):
+        for name, text in zip(("certificate", "key"), Authority(bank.folder, "Other CA").issue("x"), strict=True):
+            bank.write(f"apis/quotes/{name}.pem", text)
+
+        never_sent(bank)
+
+    def test_write_that_is_lost_behind_it_has_an_unknown_outcome(self, bank, tunnel):
+        provider = bank.provider("quotes").answers(hang_up)
+
+        with refused("outcome_unknown"):
+            pay(bank)
+
+        assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize("over_tls", [False, True])
+def test_plain_request_is_handed_to_the_proxy_unless_the_operation_says_none(bank, authority, tls, over_tls):
+    proxy = bank.provider("proxy", authority.server(mutual=False) if over_tls else None)
+    direct = {"quote": {"proxy": "none"}}
+    provider = bank.add("quotes", QUOTE | PAY, proxy=proxy.origin, tls={"ca": tls["ca"]}, operations=direct)
 
     pay(bank)
     bank.tools.call_api("quotes/quote", {"symbol": "A"})

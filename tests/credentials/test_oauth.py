@@ -168,6 +168,30 @@ def test_exchange_acts_for_each_user(bank, issuer, caplog):
     assert "subject-of" not in f"{[str(one.headers) for one in provider.requests]} {everything_said(bank, caplog)}"
 
 
+@pytest.mark.parametrize("kind", [None, "urn:ietf:params:oauth:token-type:jwt"])
+def test_actor_token_goes_only_to_the_endpoint_and_a_new_one_is_exchanged_anew(bank, authority, tls, caplog, kind):
+    issuer = bank.provider("issuer", authority.server()).answers(tokens())
+    provider = bank.provider("quotes", authority.server()).answers(reply({"act": "actor-token-1"}))
+    exchange = {"grant": "token_exchange", "actor_token": "file:actor"} | ({"actor_token_type": kind} if kind else {})
+    bank.add("quotes", protected(issuer), oauth=CLIENT | exchange, tls=tls)
+    ann = {"user": "ann", "subject_token": "subject-of-ann"}
+
+    with refused("credential_unavailable", "actor"):
+        token_sent(bank, **ann)
+    bank.write("apis/quotes/actor", "actor-token-1\n")
+    echoes = [bank.toolbox(**ann).call_api("quotes/quote", {"symbol": "A"}).data for _ in range(2)]
+    bank.write("apis/quotes/actor", "actor-token-2\n")
+    provider.answers(reply())
+
+    assert (token_sent(bank, **ann), echoes) == ("2", [{"act": "[secret]"}] * 2)
+    assert [(form(one)["subject_token"], form(one)["actor_token"]) for one in issuer.requests] == [
+        ("subject-of-ann", "actor-token-1"),
+        ("subject-of-ann", "actor-token-2"),
+    ]
+    assert form(issuer.requests[0])["actor_token_type"] == (kind or "urn:ietf:params:oauth:token-type:access_token")
+    assert "actor-token" not in f"{[str(one.headers) for one in provider.requests]} {everything_said(bank, caplog)}"
+
+
 def test_subject_token_is_no_part_of_who_the_caller_is():
     caller = Caller(agent="a", subject_token="the-subject")
 
