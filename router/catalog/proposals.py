@@ -1,6 +1,6 @@
 """Stored proposals, and the versions that people have turned down."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,9 +59,14 @@ def close(connection: Connection, proposal_id: str, state: str, **values: Any) -
     connection.execute(update(table).where(table.c.id == proposal_id).values(state=state, **values))
 
 
-def supersede(connection: Connection, outdated: Callable[[Any], bool]) -> None:
+def pending(connection: Connection) -> Sequence[Any]:
+    """Their rows, without the differences that a reviewer reads."""
     query = select(table.c.id, table.c.moves, table.c.note, table.c.rollback).where(table.c.state == "pending")
-    for row in filter(outdated, connection.execute(query).all()):
+    return connection.execute(query).all()
+
+
+def supersede(connection: Connection, outdated: Callable[[Any], bool]) -> None:
+    for row in filter(outdated, pending(connection)):
         close(connection, row.id, "superseded")
 
 

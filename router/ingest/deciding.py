@@ -1,12 +1,14 @@
 """What a sync does with the version that a source gives: publish it, propose it, or leave it out."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from router.catalog import Revision, Version, proposals, writing
+from router.ingest import tracking
 from router.ingest.comparing import Side
 from router.ingest.onboarding import Ingester
 from router.ingest.publishing import Wanted
@@ -16,15 +18,26 @@ from router.model.changes import Synced, SyncStatus
 from router.model.settings import DEV
 from router.store import tables
 
+Waiting = list[tuple[Any, int | None]]
+"""The pending proposals that would change an API, each with the version that it would serve."""
+
 _NOTE = "sync"
+_OVERTAKEN = "Someone changed this API during the run. The next sync looks at it again."
 
 
 class Decider:
     """For one run. What may pass by itself is collected, and published in one revision at the end."""
 
     def __init__(
-        self, ingester: Ingester, revision: Revision, ontology: writing.Ontology | None, actor: str | None
+        self,
+        ingester: Ingester,
+        revision: Revision,
+        known: Mapping[str, Tracked],
+        ontology: writing.Ontology | None,
+        actor: str | None,
     ) -> None:
+        """`revision` and `known` are the catalog and the sources as the run found them."""
+        self._sources = _sources(known)
         self._ingester = ingester
         self._revision = revision
         self._ontology = ontology
@@ -41,13 +54,30 @@ class Decider:
         return decided
 
     def publish(self, results: list[Synced]) -> list[Synced]:
-        """A person's retirement, rollback or approval during the run stands."""
-        serving = self._ingester.catalog.current().members
-        late = {api for api in self._publishing if serving.get(api) != self._revision.members.get(api)}
-        if versions := {api: one for api, one in self._publishing.items() if api not in late}:
-            self._ingester.publisher.publish(Wanted(versions=versions, note=_NOTE), actor=self._actor)
-        message = "Someone changed this API during the run. The next sync looks at it again."
-        return [replace(one, status="held", message=message) if one.api in late else one for one in results]
+        """What a person did during the run stands. That is checked in the transaction that publishes."""
+        if not self._publishing:
+            return results
+        with self._ingester.database.write() as connection:
+            writing.lock(connection)
+            late = self._overtaken(connection)
+            if versions := {api: one for api, one in self._publishing.items() if api not in late}:
+                wanted = Wanted(versions=versions, note=_NOTE)
+                self._ingester.publisher.publish_in(connection, wanted, actor=self._actor)
+        return [replace(one, status="held", message=_OVERTAKEN) if one.api in late else one for one in results]
+
+    def _overtaken(self, connection: Connection) -> set[str]:
+        """The APIs to be published for which something that the decision rested on no longer holds."""
+        serving, _ = writing.standing(connection, self._publishing)
+        declined, waiting = proposals.declined(connection), self._read_pending(connection)
+        sources = _sources(tracking.load(connection))
+        return {
+            api
+            for api, version_id in self._publishing.items()
+            if serving.get(api) != self._revision.members.get(api)
+            or version_id in declined
+            or _undoing(waiting.get(api, []))
+            or sources.get(api) != self._sources.get(api)
+        }
 
     def _decide(self, tracked: Tracked) -> Synced:
         api, version_id = tracked.api or "", tracked.version_id or 0
@@ -58,14 +88,14 @@ class Decider:
             return said("unchanged")
         if version_id in self._turned_down():
             return said("declined", message="This version was rejected or rolled back. Onboard it to try again.")
-        for row, after in self._waiting_for(api):
-            # Publishing would supersede it.
-            if row.rollback or after is None:
-                return said("pending", proposal=row.id, message="A rollback or retirement is to be decided first.")
+        if undoing := _undoing(self._waiting_for(api)):
+            return said("pending", proposal=undoing, message="A rollback or retirement is to be decided first.")
         loss = self._loss(serving_id, version_id) if serving_id else ""
         if not loss and self._may_pass(api, serving_id, version_id):
             self._publishing[api] = version_id
             return said("published")
+        if self._ingester.catalog.current().members.get(api) != serving_id:
+            return said("held", message=_OVERTAKEN)
         return said("held" if loss else "pending", proposal=self._propose(tracked), message=loss)
 
     def _loss(self, serving_id: int, version_id: int) -> str:
@@ -117,8 +147,7 @@ class Decider:
         with self._ingester.database.read() as connection:
             return proposals.declined(connection)
 
-    def _waiting_for(self, api: str) -> list[tuple[Any, int | None]]:
-        """The pending proposals that would change an API, each with the version that it would serve."""
+    def _waiting_for(self, api: str) -> Waiting:
         return self._pending.get(api, [])
 
     @cached_property
@@ -129,21 +158,31 @@ class Decider:
             return dict(connection.execute(query.where(tables.memberships.c.to_revision.is_(None))).all())
 
     @cached_property
-    def _pending(self) -> dict[str, list[tuple[Any, int | None]]]:
-        table = tables.proposals
-        query = select(table.c.id, table.c.moves, table.c.note, table.c.rollback).where(table.c.state == "pending")
-        found: dict[str, list[tuple[Any, int | None]]] = {}
+    def _pending(self) -> dict[str, Waiting]:
         with self._ingester.database.read() as connection:
-            for row in connection.execute(query):
-                for api, (before, after) in proposals.moves_of(row).versions.items():
-                    # One that starts from a version no longer served cannot be approved.
-                    if before == self._revision.members.get(api):
-                        found.setdefault(api, []).append((row, after))
+            return self._read_pending(connection)
+
+    def _read_pending(self, connection: Connection) -> dict[str, Waiting]:
+        found: dict[str, Waiting] = {}
+        for row in proposals.pending(connection):
+            for api, (before, after) in proposals.moves_of(row).versions.items():
+                # One that starts from a version no longer served cannot be approved.
+                if before == self._revision.members.get(api):
+                    found.setdefault(api, []).append((row, after))
         return found
 
 
 def result(tracked: Tracked, status: SyncStatus, **more: Any) -> Synced:
     return Synced(source=shown(tracked.location), api=tracked.api, status=status, **more)
+
+
+def _undoing(waiting: Waiting) -> str | None:
+    """The id of a rollback or retirement among them, which publishing would supersede."""
+    return next((str(row.id) for row, after in waiting if row.rollback or after is None), None)
+
+
+def _sources(known: Mapping[str, Tracked]) -> dict[str | None, str]:
+    return {one.api: location for location, one in known.items()}
 
 
 def _whence(version: Version) -> tuple[object, ...]:

@@ -48,8 +48,11 @@ class Publisher:
     def publish(self, wanted: Wanted, *, actor: str | None) -> Submission:
         with self.database.write() as connection:
             writing.lock(connection)
-            moves = _moves(connection, wanted)
-            revision = self._publish(connection, moves, wanted, actor, ())
+            return self.publish_in(connection, wanted, actor=actor)
+
+    def publish_in(self, connection: Connection, wanted: Wanted, *, actor: str | None) -> Submission:
+        """For a caller that holds the catalog's lock, and has checked something under it."""
+        revision = self._publish(connection, _moves(connection, wanted), wanted, actor, ())
         return Submission(revision=revision, commit=wanted.commit)
 
     def propose(self, wanted: Wanted, *, actor: str | None) -> Submission:

@@ -25,11 +25,16 @@ _MOST_REDIRECTS = 5
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body|form|script|meta|!--)", re.IGNORECASE)
 _ACCEPT = ("Accept", "application/json, application/yaml, text/yaml, */*;q=0.5")
 _OUTSIDE_HINT = "Submit the spec's text, or ask an operator to add its URL to `allowed_spec_urls` under [server]."
+_SIGN_IN_HINT = "If it is a sign-in page, give its credential under [[ingest.credentials]] in router.toml."
 _CREDENTIAL_HINT = "Check its credential under [[ingest.credentials]] in router.toml."
 
 
 class _Refused(ValueError):
     """The server wants a credential, or another one."""
+
+
+class _Redirected(ValueError):
+    """The server points to another origin, as it does to have a person sign in."""
 
 
 class _Outside(ValueError):
@@ -95,16 +100,17 @@ class Reader:
             self._admit(location)
             reply = (self._fetched.pop(location, None) or self._fetch(location)) if is_url(location) else None
             data = reply.body if reply else _read_file(Path(location))
+        except _Redirected as error:
+            hint = f"{_SIGN_IN_HINT} If the spec has moved, name its new URL."
+            raise InvalidSpec(f"{shown(location)} cannot be read: {error}.", hint=hint, redirected=True) from None
         except (OSError, ValueError, TransportError, CredentialUnavailable) as error:
             cause = str(getattr(error, "strerror", None) or error).rstrip(".")
             hint = _CREDENTIAL_HINT if isinstance(error, _Refused | CredentialUnavailable) else "Check the path or URL."
             hint = _OUTSIDE_HINT if isinstance(error, _Outside) else hint
             raise InvalidSpec(f"{shown(location)} cannot be read: {cause}.", hint=hint) from None
         if _WEB_PAGE.match(data):
-            hint = "If it is a sign-in page, give its credential under [[ingest.credentials]] in router.toml."
-            raise InvalidSpec(
-                f"{shown(location)}, line 1: this is a web page, and no spec.", hint=hint, web_page=True, line=1
-            )
+            message = f"{shown(location)}, line 1: this is a web page, and no spec."
+            raise InvalidSpec(message, hint=_SIGN_IN_HINT, web_page=True, line=1)
         self._inputs[location] = hashlib.sha256(data).hexdigest(), reply.headers.get("etag") if reply else None
         return data
 
@@ -150,7 +156,7 @@ class Reader:
     def _fetch(self, url: str, etag: str | None = None) -> Reply:
         if "@" in urlsplit(url).netloc:
             raise ValueError("a URL may not hold a user or password")
-        for _ in range(_MOST_REDIRECTS):
+        for _ in range(1 + _MOST_REDIRECTS):
             headers = [_ACCEPT, *self._credential(url), *([("If-None-Match", etag)] if etag else [])]
             reply = self._transport.send(
                 "GET", url, headers=headers, timeout_s=self._settings.timeout_s, max_bytes=MAX_DOCUMENT_BYTES
@@ -163,7 +169,8 @@ class Reader:
                 )
             target = urljoin(url, reply.headers["location"])
             if not is_url(target) or origin_of(target) != origin_of(url):
-                raise ValueError(f"it redirects to another origin; name {shown(target)} itself if you trust it")
+                # What follows the path may be a token.
+                raise _Redirected(f"it redirects to another origin, {shown(re.split('[?#;]', target)[0])[:200]}")
             self._admit(target)
             url = target
         raise ValueError(f"it redirects more than {_MOST_REDIRECTS} times")

@@ -10,10 +10,11 @@ from router.audit import Event, new_id
 from router.catalog import writing
 from router.ingest import ontologies, reports, submitting, tracking
 from router.ingest.deciding import Decider, result
+from router.ingest.folders import listing_mark
 from router.ingest.loading import Loaded, Loader, Unit, is_folder
 from router.ingest.onboarding import Ingester
 from router.ingest.reader import Inputs, shown
-from router.ingest.sources import Source, listing_mark
+from router.ingest.sources import Source
 from router.ingest.tracking import APPLIED, SUBMITTED, Tracked
 from router.model.changes import Synced, SyncReport, SyncStatus
 from router.model.clock import to_micros
@@ -36,10 +37,10 @@ class Sync:
         ontology = None if revision.number else ontologies.for_onboarding(ingester.home, revision)
         self._loader = Loader(ingester.new_reader(), (ontology or revision).vocabulary, ingester.settings)
         self._confined = submitting.loader(ingester, (ontology or revision).vocabulary)
-        self._decider = Decider(ingester, revision, ontology, actor)
         with ingester.database.read() as connection:
             self._known = tracking.load(connection)
             self._retired = writing.ever_served(connection) - revision.members.keys()
+        self._decider = Decider(ingester, revision, self._known, ontology, actor)
         self._checked: list[Tracked] = []
         self._refiled: set[str | None] = set()
         self._gone: list[str] = []
@@ -179,7 +180,8 @@ class Sync:
             loaded = self._loader_of(before).load(unit)
             if error := loaded.error or self._loss(loaded, before):
                 self._checked.append(before)
-                status: SyncStatus = "held" if error.details.get("web_page") else "failed"
+                may_be_sign_in = error.details.get("web_page") or error.details.get("redirected")
+                status: SyncStatus = "held" if may_be_sign_in else "failed"
                 return result(before, status, message=f"{error.message} {error.hint}")
             tracked = self._ingester.store(loaded, self._actor)
             if tracked.api != before.api:

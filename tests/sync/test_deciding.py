@@ -2,6 +2,7 @@
 
 import pytest
 
+from router.store.database import Database
 from tests.support.bank import EVERYONE, operation, parameter, spec
 from tests.support.provider import reply
 from tests.sync.site import api, served, statuses
@@ -97,6 +98,17 @@ class TestOutsideDev:
             assert (statuses(sync(bank)), pending(bank)) == ({"x": "unchanged"}, [])
 
 
+def sync_overtaken(bank, monkeypatch, act):
+    """Someone acts after the last source is read, just as the sync asks for its turn to write."""
+
+    def write(database, real=Database.write):
+        monkeypatch.setattr(Database, "write", real)
+        act()
+        return real(database)
+
+    return sync(bank, progress=lambda done, total: done == total and monkeypatch.setattr(Database, "write", write))
+
+
 class TestSafeChanges:
     def write(self, bank, *, a=None, b=None, new=None, header="X-Key", servers=HERE, **manifest):
         paths = {
@@ -157,6 +169,24 @@ class TestSafeChanges:
 
         assert (statuses(report), report.revision) == ({"x": "pending"}, 1)
 
+    def test_a_retirement_proposed_at_the_last_moment_is_not_superseded(self, bank, monkeypatch):
+        self.onboard(bank)
+        self.write(bank, new={})
+
+        report = sync_overtaken(bank, monkeypatch, lambda: bank.router.review.retire("x", actor="admin"))
+
+        assert (statuses(report), [one.note for one in bank.router.review.list()]) == ({"x": "held"}, ["retire x"])
+
+    def test_a_rejection_at_the_last_moment_stands(self, bank, monkeypatch):
+        self.onboard(bank)
+        proposal = bank.router.onboard(self.write(bank, new={}), actor="admin").proposal
+
+        report = sync_overtaken(
+            bank, monkeypatch, lambda: bank.router.review.reject(proposal, reason="not tested", actor="reviewer")
+        )
+
+        assert (statuses(report), report.revision) == ({"x": "held"}, 1)
+
     def test_a_manifest_cannot_grant_itself_the_right(self, bank):
         self.onboard(bank, publish_safe_changes=False)
         self.write(bank, new={})
@@ -191,6 +221,28 @@ class TestWhatPeopleDecided:
         report = sync(bank, progress=lambda done, _: done == 1 and bank.router.review.retire("x"))
 
         assert (statuses(report), served(bank.router)) == ({"x": "held", "y": "published"}, ["y/a", "y/b"])
+
+    @pytest.mark.parametrize(
+        ("act", "left"),
+        [
+            (lambda bank: bank.router.review.retire("x"), []),
+            (lambda bank: bank.router.onboard(bank.write("elsewhere/x.json", api("c"))), ["x/c"]),
+            (lambda bank: bank.router.onboard(bank.write("elsewhere/x.json", api("a"))), ["x/a"]),
+            (lambda bank: (bank.router.onboard(bank.folder / "apis"), bank.router.review.rollback("x")), ["x/a"]),
+        ],
+        ids=["retired", "replaced", "given another source", "published and rolled back"],
+    )
+    def test_what_is_done_at_the_last_moment_stands(self, bank, monkeypatch, act, left):
+        report = sync_overtaken(bank, monkeypatch, lambda: act(bank))
+
+        assert (statuses(report)["x"], served(bank.router)) == ("held", [*left, "y/a", "y/b"])
+
+    def test_an_api_retired_during_the_run_is_not_proposed(self, bank):
+        bank.write("apis/y.json", api())
+
+        report = sync(bank, progress=lambda done, _: done == 1 and bank.router.review.retire("y"))
+
+        assert (statuses(report), pending(bank)) == ({"x": "published", "y": "held"}, [])
 
     def test_a_source_onboarded_during_the_run_stands(self, bank):
         moved = bank.write("elsewhere/x.json", api("a", "c"))

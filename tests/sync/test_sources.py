@@ -191,6 +191,16 @@ class TestUrls:
         site.put("/a.json", api("one"))
         assert bank.router.sync().ok
 
+    def test_a_redirect_to_another_origin_is_held_and_not_followed(self, bank, site):
+        bank.router.onboard(site.put("/a.json", api("one")))
+        sign_in = bank.provider("sign-in")
+        site.put("/a.json", reply(status=302, headers={"Location": f"{sign_in.origin}/login"}))
+
+        (one,) = bank.router.sync().sources
+
+        assert (one.status, sign_in.requests, served(bank.router)) == ("held", [], ["a/one"])
+        assert all(words in one.message for words in (f"{sign_in.origin}/login", "ingest.credentials"))
+
 
 def test_an_unforeseen_error_in_one_source_stops_no_other(bank, folder, monkeypatch):
     def draft(source, *more, real=loading.draft):
@@ -233,13 +243,15 @@ class TestCredentials:
             ("/private-not/a", None),
         }
 
-    @pytest.mark.parametrize("trouble", ["redirect", "echo", "refusal", "line break", "unset"])
+    @pytest.mark.parametrize("trouble", ["redirect", "fragment", "app", "echo", "refusal", "line break", "unset"])
     def test_it_reaches_no_report_log_or_other_origin(self, bank, site, caplog, monkeypatch, trouble):
         self.configure(bank, site)
         other = bank.provider("other")
         bank.router.onboard(site.put("/private/a.json", api("one")))
         answers = {
             "redirect": reply(status=302, headers={"Location": f"{other.origin}/login?token={SECRET}"}),
+            "fragment": reply(status=302, headers={"Location": f"{other.origin}/login#token={SECRET}"}),
+            "app": reply(status=302, headers={"Location": f"portal://login?token={SECRET}"}),
             "echo": reply(f"token: {SECRET}: [is bad"),
         }
         site.put("/private/a.json", answers.get(trouble, reply(f"{SECRET} is bad", 403)))
@@ -252,7 +264,8 @@ class TestCredentials:
 
         report = bank.router.sync()
 
-        assert (statuses(report), other.requests) == ({"a": "failed"}, [])
+        status = "held" if trouble in ("redirect", "fragment", "app") else "failed"
+        assert (statuses(report), other.requests) == ({"a": status}, [])
         assert SECRET not in everything_said(bank, caplog, report, bank.provider("hook").requests[0].body)
 
     def test_a_token_in_a_query_is_in_no_report(self, bank, site):
