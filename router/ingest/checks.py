@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from router.catalog import ids
-from router.catalog.versions import bound_name
+from router.catalog.versions import bound_name, without_credentials
 from router.model import paths, templates
 from router.model.errors import did_you_mean
 from router.model.manifest import Manifest, OperationTerms, Provision, Terms
@@ -86,6 +86,22 @@ def unused_bindings(terms: Terms, operations: Sequence[OperationSpec]) -> Iterat
                 f"`bind` names `{name}`, which is no parameter.{did_you_mean(name, arguments)} "
                 "Write `header.NAME` or `query.NAME` to send one that the spec does not declare."
             )
+
+
+def unfilled_bindings(terms: OperationTerms, operation: OperationSpec) -> Iterator[str]:
+    """Those that need an extension which the operation lacks. An optional parameter is only left out."""
+    for name, template in terms.bind.items():
+        used = (
+            one.removeprefix("operation.") for one in templates.placeholders(template) if one.startswith("operation.")
+        )
+        if lacking := next((one for one in used if operation.extensions.get(one) is None), None):
+            called = without_credentials(operation, terms)
+            argument = bound_name(called, name)
+            if argument and all(one.required for one in called.parameters if one.argument == argument):
+                yield (
+                    f"`bind` sets `{name}` from `{lacking}`, which this operation does not have, so every call fails. "
+                    "Bind another value in its entry under `operations`."
+                )
 
 
 def unknown_domains(manifest: Manifest, vocabulary: Vocabulary) -> Iterator[str]:

@@ -44,8 +44,7 @@ def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
     if is_url(source.location):
         _check_remote(source, spec, paired, served_from, settings)
 
-    dumped = exactjson.dumps(source.document)
-    spec_hash = exactjson.dumped_hash(dumped)
+    spec_hash = exactjson.dumped_hash(source.dumped)
     # Where the files lie is no part of a version.
     content = {key: value for key, value in manifest.written().items() if key not in ("spec", "root", "overlays")}
     targets = {
@@ -54,7 +53,7 @@ def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
     return Draft(
         manifest=manifest,
         content_hash=exactjson.content_hash([spec_hash, content, served_from]),
-        spec=dumped,
+        spec=source.dumped,
         spec_hash=spec_hash,
         served_from=served_from,
         source=source.location,
@@ -65,7 +64,11 @@ def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
             *spec.warnings,
             *checks.unknown_domains(manifest, vocabulary),
             *_gaps(spec, paired, served_from, settings.environment),
-            *(f"{one.method} {one.path}: {warning}" for one in operations for warning in one.warnings),
+            *(
+                f"{one.method} {one.path}: {warning}"
+                for one, terms in paired
+                for warning in (*checks.unfilled_bindings(terms, one), *one.warnings)
+            ),
         ),
         missing=_missing(spec, paired, served_from, settings.environment),
     )
@@ -73,7 +76,7 @@ def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
 
 def spec_of(source: Source) -> Spec:
     try:
-        return Spec(source.document)
+        return Spec(source.document, dumped=source.dumped)
     except InvalidSpec as error:
         raise InvalidSpec(f"{shown(source.spec_location)}: {error}", hint=error.hint, **error.details) from None
 

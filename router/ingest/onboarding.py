@@ -9,10 +9,10 @@ from router.catalog import Catalog, writing
 from router.catalog.collector import collecting_seldom
 from router.graph import ontology
 from router.ingest import ontologies, tracking
+from router.ingest.folders import listing_mark
 from router.ingest.loading import Loaded, Loader, is_folder
 from router.ingest.publishing import Publisher, Wanted
 from router.ingest.reader import Reader, locate, shown
-from router.ingest.sources import listing_mark
 from router.ingest.tracking import Tracked
 from router.model.changes import Submission
 from router.model.clock import Clock, to_micros

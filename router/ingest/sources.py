@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from router.ingest.defaults import FolderDefaults
-from router.ingest.folders import is_manifest, listing_mark, name_for, name_in, unclaimed
+from router.ingest.folders import is_manifest, name_for, name_in, unclaimed
 from router.ingest.reader import UPLOADS, Reader, locate, shown
 from router.model import exactjson
 from router.model.errors import InvalidManifest, InvalidSpec
@@ -18,10 +18,8 @@ from router.model.hosts import is_url
 from router.model.manifest import Manifest
 from router.model.strict import explain
 from router.openapi import apply_overlay, bundle, is_spec, parse_document
-from router.openapi.document import with_text_versions
+from router.openapi.quoting import with_plain_flags, with_text_versions
 from router.transport import origin_of
-
-__all__ = ["Source", "Sources", "listing_mark"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,8 @@ class Source:
     spec_location: str
     manifest: Manifest
     document: dict[str, Any]
+    dumped: bytes
+    """The document as JSON."""
     inherited: frozenset[str]
     """The `bind` names that come from defaults, and so need not apply to this spec."""
 
@@ -115,11 +115,11 @@ class Sources:
             return self._reader.read(part)
 
         root = self._named(manifest.root, location) if manifest.root else None
-        bundled = bundle(document, spec_location, read_part, root)
+        bundled, dumped = with_plain_flags(bundle(document, spec_location, read_part, root))
         if manifest.spec_sha256:
             alone = not parts and not any(map(is_url, overlays))
-            _check_pin(manifest.spec_sha256, spec_location, data if alone else None, bundled)
-        return Source(location, spec_location, manifest, bundled, inherited)
+            _check_pin(manifest.spec_sha256, spec_location, data if alone else None, dumped)
+        return Source(location, spec_location, manifest, bundled, dumped, inherited)
 
     def _named(self, reference: str, location: str) -> str:
         """A submitted manifest has no origin of its own. Its reader decides which URLs are fetched."""
@@ -145,9 +145,9 @@ def _as_spec(data: bytes, location: str) -> Any:
     return document
 
 
-def _check_pin(pin: str, location: str, whole: bytes | None, bundled: dict[str, Any]) -> None:
+def _check_pin(pin: str, location: str, whole: bytes | None, dumped: bytes) -> None:
     """A file's own hash pins it only if it refers to no other file, and no overlay is fetched."""
-    content = exactjson.content_hash(bundled)
+    content = exactjson.dumped_hash(dumped)
     if pin not in (content, whole is not None and hashlib.sha256(whole).hexdigest()):
         raise InvalidSpec(
             f"{shown(location)} is not the spec that `spec_sha256` pins: its content has the hash {content}.",

@@ -15,7 +15,7 @@ from router.openapi.lenient import shorten
 from router.openapi.operation import OperationSpec
 from router.openapi.plain import map_leaves, to_plain, to_text
 from router.openapi.shapes import Shapes, is_nullable
-from router.openapi.uploads import MISPLACED
+from router.openapi.uploads import MISPLACED, body_for, stray_fields
 from router.openapi.validation import Validator, refusal, refuse
 from router.openapi.values import Body
 
@@ -59,6 +59,8 @@ class Values:
     """Plain data that is ready to be written."""
 
     withheld: Withheld
+    body: Body | None = None
+    """The operation's, in the media type that fits the value."""
     by_argument: dict[str, Any] = field(default_factory=dict)
     undeclared: list[tuple[str, str, Any]] = field(default_factory=list)
     """The location, name and value of each bound value that has no parameter."""
@@ -73,16 +75,17 @@ def gather(
     values = Values(Withheld.of(operation, [*bound, *hidden]))
     for name, value in arguments.items():
         _take(operation, values, str(name), value)
+    values.body = operation.body and body_for(operation.body, values.by_argument.get("body"))
     if values.withheld.body_paths and isinstance(values.by_argument.get("body"), File):
         raise refuse("body", "the router sets some of its fields, so it cannot be a File")
     for path in values.withheld.body_paths:
-        if _reaches(_with_exploded_fields(operation.body, values.by_argument.get("body")), path):
+        if _reaches(_with_exploded_fields(values.body, values.by_argument.get("body")), path):
             raise refuse(".".join(("body", *path)), SET_BY_ROUTER)
     # Sorted, so that a whole body is in place before its fields.
     for name in sorted(bound):
         if bound[name] is not None:
             _bind(operation, values, name, to_plain(bound[name], name))
-    problems = _settle_parameters(operation, values) + _settle_body(operation, values.by_argument)
+    problems = _settle_parameters(operation, values) + _settle_body(operation, values)
     if problems:
         raise refusal(problems)
     return values
@@ -149,9 +152,9 @@ def _bind(operation: OperationSpec, values: Values, name: str, value: Any) -> No
     parameter = next((each for each in operation.parameters if each.argument == argument), None)
     if parameter:
         values.by_argument[parameter.argument] = _converted(value, parameter.written_schema, shapes)
-    elif head == "body" and operation.body:
+    elif head == "body" and values.body:
         path, body = rest.split(".") if rest else [], values.by_argument.get("body")
-        values.by_argument["body"] = _with_field(body, path, value, operation.body.written_schema, shapes)
+        values.by_argument["body"] = _with_field(body, path, value, values.body.written_schema, shapes)
     elif head in ("header", "query", "cookie") and rest:
         values.undeclared.append((head, rest, value))
     else:
@@ -205,11 +208,13 @@ def _settle_parameters(operation: OperationSpec, values: Values) -> list[tuple[s
     return problems
 
 
-def _settle_body(operation: OperationSpec, by_argument: dict[str, Any]) -> list[tuple[str, str]]:
-    body, value, shapes = operation.body, by_argument.get("body"), operation.context.shapes
+def _settle_body(operation: OperationSpec, values: Values) -> list[tuple[str, str]]:
+    body, by_argument, shapes = values.body, values.by_argument, operation.context.shapes
     if body is None:
         return []
-    if value is not None:
+    if (value := by_argument.get("body")) is not None:
+        if body is not operation.body and (strays := stray_fields(body, value, shapes)):
+            return strays
         ready_made = is_ready_made(body, value, shapes)
         if isinstance(value, dict) and media.kind_of(body.media_type) == "multipart":
             value = {name: _contents(part) for name, part in value.items()}
@@ -236,6 +241,6 @@ def _problems(operation: OperationSpec, argument: str, schema: Any, value: Any) 
             raise refuse(argument, MISPLACED)
         return to_text(leaf)
 
-    if argument not in operation.validators:
-        operation.validators[argument] = Validator(schema, operation.context)
-    return operation.validators[argument].problems(argument, map_leaves(value, (bytes, File), as_text))
+    if id(schema) not in operation.validators:
+        operation.validators[id(schema)] = Validator(schema, operation.context)
+    return operation.validators[id(schema)].problems(argument, map_leaves(value, (bytes, File), as_text))

@@ -13,7 +13,7 @@ from router.openapi.boundary import Boundary
 from router.openapi.document import parse_document
 from router.openapi.lenient import Node, as_mapping
 from router.openapi.limits import MAX_DOCUMENT_BYTES, MAX_FILES
-from router.openapi.refs import BUNDLED, MISSING, UNRESOLVED, Resolver, ref_of
+from router.openapi.refs import AZURE_PATHS, BUNDLED, MISSING, UNRESOLVED, Resolver, ref_of
 
 _OUTSIDE = "leads outside the source's folder or origin and was not read; the manifest's `root` widens that"
 _PROSE = re.compile(r"\.(md|markdown|txt)$", re.IGNORECASE)
@@ -28,14 +28,14 @@ def bundle(document: Any, location: str, read: Callable[[str], bytes], root: str
     """
     if not isinstance(document, dict):
         raise InvalidSpec(f"{location} is not an OpenAPI document: its top level is not a mapping.")
-    if not all(ref.startswith("#") for ref in refs.written_refs(document)):
+    if not all(ref.startswith("#") for ref in Resolver(document).written["$ref"]):
         document = _Bundler(document, Boundary(location, root), read).run()
-    _refuse_lost_paths(Resolver(document), location)
+    for key in ("paths", AZURE_PATHS):
+        _refuse_lost_paths(Resolver(document), document.get(key), location)
     return as_mapping(document)
 
 
-def _refuse_lost_paths(resolver: Resolver, location: str) -> None:
-    paths = resolver.document.get("paths")
+def _refuse_lost_paths(resolver: Resolver, paths: Any, location: str) -> None:
     items = {f"the path {path}": item for path, item in resolver.mapping(paths).items() if path[:2] != "x-"}
     for what, node in {"its paths": paths, **items}.items():
         if (ref := ref_of(node)) is not None and (fault := resolver.fault(ref)):

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from router.openapi.inputs import InputReader
 from router.openapi.lenient import Node, as_mapping
-from router.openapi.refs import Resolver
+from router.openapi.refs import AZURE_PATHS, Resolver
 from router.openapi.security import read_schemes, read_security
 from router.openapi.servers import read_servers, swagger_servers
 from router.openapi.shapes import Shapes
@@ -23,23 +23,29 @@ def operations_in(path_item: Node) -> Node:
 
 
 class Context:
-    def __init__(self, document: Node, dialect: str) -> None:
+    def __init__(self, document: Node, dialect: str, dumped: bytes | None) -> None:
         self.document = document
         self.dialect = dialect
         """One of 2.0, 3.0, 3.1 and 3.2."""
-        self.resolver = Resolver(document)
+        self.resolver = Resolver(document, dumped)
         self.shapes = Shapes(self.resolver)
-        self.paths = self.resolver.mapping(document.get("paths"))
+        paths, azure = (self.resolver.mapping(document.get(key)) for key in ("paths", AZURE_PATHS))
+        self.azure_paths = {path: item for path, item in azure.items() if path not in paths}
+        self.paths = paths | self.azure_paths
         self.schemes = read_schemes(self.resolver)
         self.security = read_security(self.resolver.follow(document.get("security")), self.schemes)
         self.inputs = InputReader(self.resolver, self.schemes.values(), swagger=dialect == "2.0")
         declared = read_servers(self.resolver, document.get("servers"))
         self.servers = declared or swagger_servers(document, document.get("schemes"))
 
+    def template(self, path: str) -> PathTemplate:
+        """The query of an Azure key only tells operations apart, as a fragment does."""
+        return PathTemplate.parse(path.replace("?", "#", 1) if path in self.azure_paths else path)
+
     @cached_property
     def twins(self) -> dict[str, list[str]]:
         """Path keys that differ only in their placeholders' names, which is forbidden and done anyway."""
         by_identity: dict[str, list[str]] = {}
         for path in self.paths:
-            by_identity.setdefault(PathTemplate.parse(path).identity(), []).append(path)
+            by_identity.setdefault(self.template(path).identity(), []).append(path)
         return {identity: sorted(paths) for identity, paths in by_identity.items() if len(paths) > 1}

@@ -13,6 +13,7 @@ from router.openapi.operation import OperationSpec
 from router.openapi.values import Parameter
 
 _LEFT_OUT = re.compile(r"…(?! \*/)")
+_BODY = ("body",)
 _ARGUMENT_DETAILS = (
     Detail(4, 4, choices=60, note_length=240),
     Detail(3, 2, choices=20, note_length=120),
@@ -118,7 +119,13 @@ class _Describer:
             return ""
         kind = "" if media.essence(self._body.media_type) == media.JSON else f" ({self._body.media_type})"
         label = f"body{'' if self._body.required else '?'}{kind}: "
-        return label + self._request.fit(self._body.written_schema, max(room - len(label), 1), ("body",))
+        upload = ""
+        if form := self._body.multipart:
+            upload = (
+                f"\nbody with a File ({media.MULTIPART}): {self._request.fit(form.written_schema, room // 4, _BODY)}"
+            )
+        room -= len(label) + len(upload)
+        return label + self._request.fit(self._body.written_schema, max(room, 1), _BODY) + upload
 
     def _reply_line(self, room: int) -> str:
         reply = self._operation.reply

@@ -1,7 +1,6 @@
 """Bytes, as people save them, to plain data."""
 
 import re
-from decimal import Decimal
 from typing import Any
 
 from router.model.errors import InvalidSpec
@@ -33,16 +32,6 @@ def parse_document(data: bytes, source: str, *, strict: bool = False) -> Any:
 def is_spec(value: Any) -> bool:
     """Whether a parsed document says that it is an API description."""
     return isinstance(value, dict) and ("openapi" in value or "swagger" in value)
-
-
-def with_text_versions(spec: dict[str, Any]) -> dict[str, Any]:
-    """With `swagger: 2.0` and `version: 1.10` as the text that they stand for, so that quoting them is no change."""
-
-    def as_text(node: dict[str, Any], *keys: str) -> dict[str, Any]:
-        return node | {key: str(node[key]) for key in keys if type(node.get(key)) in (int, Decimal)}
-
-    info = {"info": as_text(spec["info"], "version")} if isinstance(spec.get("info"), dict) else {}
-    return as_text(spec, "openapi", "swagger") | info
 
 
 def _parse(data: bytes, strict: bool) -> Any:

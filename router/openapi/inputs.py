@@ -144,15 +144,20 @@ class InputReader:
 
     def _request_body(self, node: Node) -> Body:
         content = self._resolver.mapping(node.get("content"))
-        media_type = media.preferred(content)
+        body = self._body_as(node, content, media.preferred(content))
+        declared = {name: self._resolver.mapping(each).get("schema") for name, each in content.items()}
+        form = media.preferred(name for name in content if media.essence(name) == media.MULTIPART)
+        is_second = form and media.kind_of(body.media_type) != "multipart"
+        multipart = self._body_as(node, content, form) if is_second else None
+        return replace(body, declared=declared or {"*/*": None}, multipart=multipart)
+
+    def _body_as(self, node: Node, content: Node, media_type: str | None) -> Body:
         chosen = self._resolver.mapping(content.get(media_type or ""))
         encodings = {
             name: self._encoding(as_mapping(encoding)) for name, encoding in as_mapping(chosen.get("encoding")).items()
         }
         written = {"type": "array", "items": chosen["itemSchema"]} if "itemSchema" in chosen else None
-        body = self._build_body(node, media_type, chosen.get("schema", written), encodings)
-        declared = {name: self._resolver.mapping(each).get("schema") for name, each in content.items()}
-        return replace(body, declared=declared or {"*/*": None})
+        return self._build_body(node, media_type, chosen.get("schema", written), encodings)
 
     def _encoding(self, node: Node) -> FieldEncoding:
         styled = not node.keys().isdisjoint(("style", "explode", "allowReserved"))

@@ -8,7 +8,7 @@ from router.openapi import media
 from router.openapi.context import Context, operations_in
 from router.openapi.drift import ReplyCheck
 from router.openapi.lenient import Node, as_flag, as_list, as_mapping, as_text
-from router.openapi.refs import tokens_of
+from router.openapi.refs import AZURE_PATHS, tokens_of
 from router.openapi.security import Security, read_security
 from router.openapi.servers import read_servers, swagger_servers
 from router.openapi.template import PathTemplate
@@ -24,7 +24,7 @@ class OperationSpec:
         self.method = method
         self.path = path
         """The key as written, with any fixed query or fragment."""
-        self.template = PathTemplate.parse(path)
+        self.template = context.template(path)
         self._path_item = path_item
         self._written = written
         self._node = node = context.resolver.mapping(written)
@@ -42,8 +42,8 @@ class OperationSpec:
         """Alternatives, each of schemes needed together. None if the spec is silent; empty for `[]`."""
         self._successes = self._success_responses()
         self.reply = self._reply()
-        self.validators: dict[str, Validator] = {}
-        """Compiled at the first call that needs each."""
+        self.validators: dict[int, Validator] = {}
+        """By the id of a parameter's or a body's schema, and compiled at the first call that needs each."""
         self._reply_checks: dict[tuple[str, str | None], ReplyCheck] = {}
 
     def __repr__(self) -> str:
@@ -73,6 +73,10 @@ class OperationSpec:
             found.append("The operation is not a mapping, so nothing is known of it but its path.")
         unknown = {each.name for option in self.security or () for each in option} - set(self.context.schemes)
         found += [f"The security scheme {name!r} is not defined." for name in sorted(unknown)]
+        if self.path in self.context.azure_paths:
+            named = {pair.partition("=")[0] for pair in PathTemplate.parse(self.path).query}
+            unsent = sorted(named - {each.name for each in self.parameters})
+            found += [f"{name!r} in its `{AZURE_PATHS}` key is no parameter, and is not sent." for name in unsent]
         return (*found, *dict.fromkeys(self._inputs.warnings))
 
     @property

@@ -15,10 +15,16 @@ BUNDLED = "x-bundled"
 UNRESOLVED = "x-unresolved"
 """The only key of a bundled entry that could not be read. Its value says why."""
 
+AZURE_PATHS = "x-ms-paths"
+"""Azure's second `paths`, for operations that share a method and a path."""
+
+ANCHORS = ("$anchor", "$dynamicAnchor")
 MISSING: Any = object()
 
 _LONGEST_CHAIN = 40
-_WRITTEN_REF = re.compile(rb'"\$ref":("[^"\\]*+(?:\\.[^"\\]*+)*+")')
+_SCANNED = ("$ref", "$dynamicRef", "$id", *ANCHORS)
+# Searching for the rare `$` is quicker than for the quote before it.
+_WRITTEN = re.compile(rb'\$(?<=[{,]"\$)(?:ref|dynamicRef|id|anchor|dynamicAnchor)":"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 _DATA_KEYS = frozenset(
     {"example", "default", "enum", "const", "value", "dataValue"}
     | {"x-example", "x-examples", "x-codeSamples", "x-code-samples", "x-ms-examples"}
@@ -26,7 +32,8 @@ _DATA_KEYS = frozenset(
 NAME_MAPS = frozenset(
     {"properties", "patternProperties", "dependentSchemas", "definitions", "$defs", "schemas", "paths"}
     | {"parameters", "responses", "headers", "content", "requestBodies", "links", "callbacks", "encoding"}
-    | {"securitySchemes", "securityDefinitions", "pathItems", "webhooks", "variables", "examples", BUNDLED}
+    | {"securitySchemes", "securityDefinitions", "pathItems", "webhooks", "variables", "examples"}
+    | {BUNDLED, AZURE_PATHS}
 )
 """Keywords whose own keys are chosen by the author, so that `example` or `default` there is only a name."""
 
@@ -44,24 +51,24 @@ def ref_of(node: Any) -> str | None:
     return ref if isinstance(ref, str) else None
 
 
-def written_refs(document: Any) -> set[str]:
-    """Every `$ref` text, also those in examples: a quick way to rule out a careful walk."""
-    return set(exactjson.loads(b"[%b]" % b",".join(set(_WRITTEN_REF.findall(exactjson.dumps(document))))))
-
-
-def refs_under(node: Any) -> Iterator[str]:
-    """The references in a node that bear on a call, without following them."""
+def mappings_under(node: Any) -> Iterator[Node]:
+    """A node and the mappings in it that bear on a call: examples, defaults and others' extensions do not."""
     pending = [(node, False)]
     while pending:
         node, named = pending.pop()
         if isinstance(node, list):
             pending.extend((item, False) for item in node)
         elif isinstance(node, dict):
-            if (ref := ref_of(node)) is not None:
-                yield ref
+            yield node
             for key, value in node.items():
-                if named or not (key in _DATA_KEYS or key == "examples" or key.startswith("x-")):
+                is_extension = key.startswith("x-") and key not in NAME_MAPS
+                if named or not (key in _DATA_KEYS or key == "examples" or is_extension):
                     pending.append((value, not named and key in NAME_MAPS))
+
+
+def refs_under(node: Any) -> Iterator[str]:
+    """The references in a node that bear on a call, without following them."""
+    return (ref for one in mappings_under(node) if (ref := ref_of(one)) is not None)
 
 
 def tokens_of(fragment: str) -> list[str]:
@@ -79,13 +86,14 @@ def step(node: Any, token: str) -> Any:
 
 
 def find_anchor(document: Any, name: str) -> Any:
+    """In one file. What was bundled from others has anchors of its own."""
     pending = [document]
     while pending:
         node = pending.pop()
         if isinstance(node, dict):
-            if node.get("$anchor") == name:
+            if name in map(node.get, ANCHORS):
                 return node
-            pending.extend(node.values())
+            pending.extend(value for key, value in node.items() if key != BUNDLED)
         elif isinstance(node, list):
             pending.extend(node)
     return MISSING
@@ -100,9 +108,17 @@ def name_of(ref: str) -> str:
 class Resolver:
     """Looks up references, each once. Threads may share it: a race only repeats a look-up."""
 
-    def __init__(self, document: Node) -> None:
+    def __init__(self, document: Node, dumped: bytes | None = None) -> None:
         self.document = document
+        self._dumped = dumped
         self._targets: dict[str, Any] = {}
+
+    @cached_property
+    def written(self) -> dict[str, set[str]]:
+        """The texts of `$ref` and its kin, by keyword, also in examples: a quick way to rule out a careful walk."""
+        pairs = set(_WRITTEN.findall(self._dumped or exactjson.dumps(self.document)))
+        found = exactjson.loads(b"[%b]" % b",".join(b'{"%b}' % pair for pair in pairs))
+        return {keyword: {one[keyword] for one in found if keyword in one} for keyword in _SCANNED}
 
     def target(self, ref: str, hops: int = 0) -> Any:
         """What one reference points at, which may be another; MISSING if nothing."""
@@ -149,7 +165,7 @@ class Resolver:
 
     @cached_property
     def _faults(self) -> dict[str, set[str]]:
-        refs = written_refs(self.document)
+        refs = self.written["$ref"]
         pending = [(ref, fault) for ref in sorted(refs) if (fault := self.fault(ref))]
         users: dict[str, list[str]] = {}
         for ref in refs if pending else ():

@@ -43,8 +43,8 @@ def build_request(
         if parameter.argument in values.by_argument:
             writer.add(parameter, values.by_argument[parameter.argument])
     content = None
-    if operation.body and "body" in values.by_argument:
-        media_type, content = encode_body(operation.body, values.by_argument["body"], operation.context.shapes)
+    if values.body and "body" in values.by_argument:
+        media_type, content = encode_body(values.body, values.by_argument["body"], operation.context.shapes)
         writer.set_header("Content-Type", media_type, "body")
     for location, name, value in values.undeclared:
         writer.add_undeclared(location, name, value)

@@ -10,19 +10,22 @@ from router.openapi.context import Context, operations_in
 from router.openapi.document import is_spec
 from router.openapi.lenient import as_text, shorten
 from router.openapi.operation import OperationSpec
+from router.openapi.refs import AZURE_PATHS
+from router.openapi.scopes import ignored_scopes
 from router.openapi.values import SecurityScheme
 
-_CONTENT_KEYS = ("paths", "webhooks", "x-webhooks", "components", "definitions")
+_CONTENT_KEYS = ("paths", AZURE_PATHS, "webhooks", "x-webhooks", "components", "definitions")
 
 
 class Spec:
     """A bundled Swagger 2.0 or OpenAPI 3.0 to 3.2 document, read on demand. Threads may share it.
 
     Raises InvalidSpec for anything else. A flaw inside an operation is only a warning on that operation.
+    `dumped` is the document as `exactjson.dumps` writes it, from a caller that has it anyway.
     """
 
-    def __init__(self, document: Any) -> None:
-        self._context = context = Context(document, _dialect_of(document))
+    def __init__(self, document: Any, *, dumped: bytes | None = None) -> None:
+        self._context = context = Context(document, _dialect_of(document), dumped)
         if not isinstance(context.resolver.follow(document.get("paths")), dict | None):
             raise InvalidSpec("The document's `paths` is not a mapping from paths to operations.")
         info = context.resolver.mapping(document.get("info"))
@@ -43,7 +46,10 @@ class Spec:
         for path, item in self._context.paths.items():
             if not path.startswith("x-") and not isinstance(self._context.resolver.follow(item), dict):
                 found.append(f"The path {path} holds nothing that can be read.")
-        return found
+        for path in self._context.resolver.mapping(self._context.document.get(AZURE_PATHS)):
+            if path not in self._context.azure_paths:
+                found.append(f"`{AZURE_PATHS}` repeats the path {path}, and only what `paths` has for it was read.")
+        return [*found, *ignored_scopes(self._context.resolver)]
 
     def operations(self) -> list[OperationSpec]:
         """All that can be called, in the document's order. Webhooks and callbacks are not among them."""

@@ -1,17 +1,36 @@
 """Where a `File` may go, and under which media type."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 from router.model.files import File
 from router.openapi import media
-from router.openapi.lenient import shorten
+from router.openapi.lenient import as_list, shorten
 from router.openapi.shapes import Shapes
 from router.openapi.validation import refuse
 from router.openapi.values import Body
 
 MISPLACED = "a File can only be a whole body or a part of a multipart form; give this as bytes or text"
+
+
+def body_for(body: Body, value: Any) -> Body:
+    """The multipart form that is offered beside another type, if a field of the value is a file."""
+    fields = value.values() if body.multipart and isinstance(value, dict) else ()
+    has_file = any(isinstance(item, File) for field in fields for item in as_list(field))
+    return body.multipart if body.multipart and has_file else body
+
+
+def stray_fields(form: Body, fields: Iterable[str], shapes: Shapes) -> list[tuple[str, str]]:
+    """Problems with a form that a file chose.
+
+    Bindings and facts are written for the other type. Met by a field that the form lacks, they would govern nothing.
+    """
+    members = shapes.members(form.written_schema)
+    if not members or shapes.of(form.written_schema).keywords.get("additionalProperties"):
+        return []
+    problem = f"with a File the body goes as {media.MULTIPART}, which has no such field"
+    return [(f"body.{shorten(name, 60)}", problem) for name in fields if name not in members]
 
 
 def type_of_body(file: File, body: Body, shapes: Shapes) -> str:

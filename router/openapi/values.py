@@ -55,6 +55,8 @@ class Body:
     written_schema: Any = field(default=None, repr=False)
     declared: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """Every media type or range that the spec lists, with its schema as written."""
+    multipart: "Body | None" = field(default=None, repr=False)
+    """What is sent in its place when a field is a file, if the spec offers that too."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.bank import QUOTE, refused
+from tests.support.bank import QUOTE, operation, parameter, refused
 
 
 def providing(**changes):
@@ -78,3 +78,28 @@ def test_what_would_stop_a_call_is_a_warning(bank):
     assert "Did you mean 'MarketData'" in said
     assert "no server" in said
     assert "where a credential goes" in said
+
+
+def test_binding_to_an_extension_that_an_operation_lacks_is_a_warning(bank):
+    needed, optional = parameter("x-v", "header", required=True), parameter("x-v", "header")
+    operations = {
+        "has": operation("has", needed, **{"x-version": "2"}),
+        "lacks": operation("lacks", needed),
+        "optional": operation("optional", optional),
+        "own": operation("own", needed),
+        "undeclared": operation("undeclared"),
+        "always": operation("always"),
+    }
+    own = {"own": {"bind": {"x-v": "1"}}, "always": {"bind": {"header.X-Tier": "t{operation.x-tier}"}}}
+    paths = {f"/{name}": {"get": one} for name, one in operations.items()}
+
+    report = bank.router.onboard(bank.source("cdr", paths, bind={"x-v": "{operation.x-version}"}, operations=own))
+
+    lacks, always = report.apis[0].warnings
+    assert all(words in lacks for words in ("GET /lacks", "`x-v`", "`x-version`"))
+    assert all(words in always for words in ("GET /always", "`x-tier`"))
+    for name in ("has", "optional", "own", "undeclared"):
+        assert bank.tools.call_api(f"cdr/{name}", {}).status == 200
+    for name in ("lacks", "always"):
+        with refused("invalid_settings"):
+            bank.tools.call_api(f"cdr/{name}", {})

@@ -81,6 +81,19 @@ def test_quoted_false_in_a_spec_is_false(bank):
     assert not bank.router.operations()[0].deprecated
 
 
+def test_quoting_a_flag_is_no_change_and_quoting_data_is(bank):
+    def sync(flag, datum):
+        schema = {"properties": {"default": {"nullable": flag}}, "default": {"required": datum}}
+        bank.write("part.json", parameter("filter") | {"required": flag, "schema": schema})
+        bank.write("a.json", spec({"/a": {"get": operation("a", {"$ref": "part.json"}, deprecated=flag)}}))
+        if not bank.router.apis():
+            bank.router.onboard(bank.folder / "a.json")
+        return bank.router.sync().sources[0].version
+
+    assert [sync(False, False), sync("false", False), sync(False, "false")] == [1, 1, 2]
+    assert [sync("true", False), sync(True, False)] == [3, 3]
+
+
 def test_quoted_bound_in_a_spec_holds(bank):
     short = parameter("symbol") | {"schema": {"type": "string", "maxLength": "3"}}
     bank.add("quotes", {"/quote": {"get": operation("quote", short)}})

@@ -83,6 +83,22 @@ def test_a_cycle_between_files_is_kept(tmp_path):
         build_request(Spec(bundled(write(tmp_path, files))).operation("POST", "/a"), {"body": {"b": {"a": {"b": 1}}}})
 
 
+@pytest.mark.parametrize("keyword", ["$anchor", "$dynamicAnchor"])
+def test_an_anchor_is_found_in_the_file_that_names_it(tmp_path, keyword):
+    document = using({"properties": {"near": {"$ref": "#id"}, "far": {"$ref": "b.yaml#id"}}})
+    files = {
+        "api.yaml": exactjson.text(document | {"components": {"schemas": {"Id": {keyword: "id", "type": "string"}}}}),
+        "b.yaml": exactjson.text({"$defs": {"Id": {keyword: "id", "type": "integer"}}}),
+    }
+    spec = Spec(bundled(write(tmp_path, files)) | {"info": {"title": "Ids"}})
+    post = spec.operation("POST", "/a")
+
+    assert (spec.warnings, post.warnings) == ([], ())
+    assert build_request(post, {"body": {"near": "a", "far": 1}}).body == b'{"near":"a","far":1}'
+    with pytest.raises(InvalidArguments, match=r"body\.far.*body\.near|body\.near.*body\.far"):
+        build_request(post, {"body": {"near": 1, "far": "a"}})
+
+
 def test_a_pointer_may_pass_through_a_reference(tmp_path):
     document = using({"$ref": "#/components/schemas/A"}) | {"components": {"schemas": {"$ref": "all.yaml"}}}
     files = {
@@ -137,7 +153,8 @@ def test_ref_in_an_example_or_as_a_property_name_is_data():
     assert Spec(document).operation("POST", "/a").warnings == ()
 
 
+@pytest.mark.parametrize("key", ["paths", "x-ms-paths"])
 @pytest.mark.parametrize("paths", [{"$ref": "../p.yaml"}, {"/a": {"$ref": "../p.yaml"}}, {"/a": {"$ref": "#/no"}}])
-def test_losing_operations_is_an_error(paths):
+def test_losing_operations_is_an_error(key, paths):
     with pytest.raises(InvalidSpec, match="would lose"):
-        bundle({"openapi": "3.1.0", "paths": paths}, "/specs/api.yaml", pytest.fail)
+        bundle({"openapi": "3.1.0", key: paths}, "/specs/api.yaml", pytest.fail)

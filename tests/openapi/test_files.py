@@ -5,7 +5,7 @@ import email.policy
 import pytest
 
 from router import File
-from router.openapi import Spec, build_request
+from router.openapi import Spec, build_request, describe_operation
 from tests.support.bank import refused
 
 BINARY = {"schema": {"type": "string", "format": "binary"}}
@@ -19,14 +19,18 @@ FORM = {
 }
 
 
-def sent(content, body, **more):
+def taking(content):
     document = {"openapi": "3.0.3", "paths": {"/a": {"post": {"requestBody": {"content": content}}}}}
-    request = build_request(Spec(document).operation("POST", "/a"), {"body": body}, **more)
+    return Spec(document).operation("POST", "/a")
+
+
+def sent(content, body, **more):
+    request = build_request(taking(content), {"body": body}, **more)
     return dict(request.headers)["Content-Type"], request.body
 
 
-def parts(body):
-    media_type, content = sent(FORM, body)
+def parts(body, content=FORM, **more):
+    media_type, content = sent(content, body, **more)
     message = email.message_from_bytes(
         f"Content-Type: {media_type}\r\n\r\n".encode() + content, policy=email.policy.HTTP
     )
@@ -86,3 +90,50 @@ def test_a_file_that_does_not_fit_is_refused(content, body, words):
 def test_a_file_cannot_replace_fields_that_the_router_sets():
     with refused("invalid_arguments", "the router sets"):
         sent({"text/xml": OBJECT}, File(b"<a/>", "text/xml"), hidden=["body.customer"])
+
+
+class TestMultipartBesideAnotherType:
+    LINKED = {"schema": {"required": ["url"], "properties": {"url": {}, "customer": {}, "title": {}}}}  # noqa: RUF012
+    SCAN = File(b"%PDF", "application/pdf", "a.pdf")
+
+    def offering(self, other="application/json", **fields):
+        form = {
+            "schema": {"required": ["title"], "properties": {"scan": BINARY["schema"], "title": {}, **fields}},
+            "encoding": {"scan": {"contentType": "application/pdf"}},
+        }
+        return {other: self.LINKED, "multipart/form-data": form}
+
+    @pytest.mark.parametrize("other", ["application/json", "application/x-www-form-urlencoded"])
+    def test_a_file_chooses_it(self, other):
+        content = self.offering(other, customer={})
+
+        found = parts({"scan": self.SCAN, "title": "Deed"}, content, bound={"body.customer": "c42"})
+
+        assert [part.get_payload(decode=True) for part in found] == [b"%PDF", b"Deed", b"c42"]
+        assert sent(content, {"url": "u"})[0] == other
+
+    def test_each_type_is_held_to_its_own_schema(self):
+        operation = taking(self.offering())
+
+        for body, words in [
+            ({"title": "Deed"}, "body.url: it is required"),
+            ({"scan": self.SCAN}, "body.title: it is required"),
+            ({"scan": File(b"", "text/html"), "title": "Deed"}, "must be application/pdf"),
+        ]:
+            with refused("invalid_arguments", words):
+                build_request(operation, {"body": body})
+
+    @pytest.mark.parametrize(("given", "bound"), [({}, {"body.customer": "c42"}), ({"customer": "c42"}, {})])
+    def test_a_field_that_the_provider_would_not_read_cannot_stand_for_one_that_it_would(self, given, bound):
+        """A binding or a fact on `body.customer` must not be met while `about.customer` decides."""
+        body = {"scan": self.SCAN, "title": "Deed", "about": {"customer": "c7"}, **given}
+
+        with refused("invalid_arguments", "body.customer", "multipart"):
+            sent(self.offering(about={}), body, bound=bound)
+
+    def test_it_is_described(self):
+        operation = taking(self.offering(customer={}))
+
+        text = describe_operation(operation, hidden=["body.customer"])
+
+        assert "body with a File (multipart/form-data): {title: any, scan?: bytes}" in text

@@ -127,6 +127,51 @@ def test_webhooks_are_not_operations():
         spec.operation("POST", "paid")
 
 
+class TestAzurePaths:
+    def spec(self, *keys, paths=None):
+        comp = {"name": "comp", "in": "query", "required": True, "type": "string", "enum": ["list"]}
+        item = {"get": {"parameters": [{"name": "box", "in": "path"}, comp]}}
+        more = {"x-ms-paths": dict.fromkeys(keys, item)} | ({"paths": paths} if paths else {})
+        return Spec({"swagger": "2.0", "info": {"title": "Blobs"}, **more})
+
+    def test_they_are_operations_whose_query_only_tells_them_apart(self):
+        spec = self.spec("/{box}?comp=list", "/{box}?comp=list&flat", paths={"/{box}": {"get": {}}})
+
+        _, tree, flat = operations = spec.operations()
+
+        assert len({one.key for one in operations}) == 3
+        request = build_request(spec.operation("GET", "/{box}?comp=list&flat"), {"box": "b"})
+        assert (request.path, request.query) == ("/b", "comp=list")
+        assert (tree.warnings, "'flat'" in flat.warnings[0]) == ((), True)
+
+    def test_a_spec_may_have_no_other_paths(self):
+        assert len(self.spec("/{box}?comp=list").operations()) == 1
+
+    def test_one_that_repeats_a_path_is_a_warning(self):
+        spec = self.spec("/{box}", paths={"/{box}": {"put": {}}})
+
+        assert ([one.method for one in spec.operations()], "/{box}" in spec.warnings[0]) == (["PUT"], True)
+
+
+@pytest.mark.parametrize(
+    ("schema", "words"),
+    [
+        ({"items": {"$dynamicRef": "#node"}}, "`$dynamicRef` '#node'"),
+        ({"$id": "https://a.test/pet", "items": {"$ref": "#/components/schemas/Tag"}}, "`$id` 'https://a.test/pet'"),
+        ({"items": {"$ref": "urn:tag"}, "not": {"$id": "urn:tag"}}, "`$id` 'urn:tag'"),
+        ({"items": {"$ref": "#tag"}, "not": {"$anchor": "tag"}}, "`$anchor` 'tag'"),
+        ({"items": {"$ref": "#tag"}, "not": {"$id": "urn:unused"}}, None),
+        ({"properties": {"$id": {}, "$dynamicRef": {}}, "example": {"$dynamicRef": "#a", "$anchor": "tag"}}, None),
+    ],
+)
+def test_references_that_are_not_read_as_written_are_warnings(schema, words):
+    schemas = {"Pet": schema, "Tag": {"$anchor": "tag"}}
+
+    warnings = with_paths({}, info={"title": "Pets"}, components={"schemas": schemas}).warnings
+
+    assert [words in one for one in warnings] == ([True] if words else [])
+
+
 def test_flaws_are_warnings_on_the_operations_that_have_them():
     flawed = {"parameters": [{"$ref": "#/x"}, {"name": "gone", "in": "path"}], "security": [{"no": []}]}
     spec = with_paths({"/a/{id}": {"get": flawed}, "/b": {"get": {}}}, x={"schema": {"$ref": "#/nothing"}})
