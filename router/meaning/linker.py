@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import compress, count
 
@@ -30,9 +30,22 @@ class Mention:
 @dataclass(frozen=True, slots=True)
 class _Label:
     concept: Concept
-    stems: tuple[str, ...]
     forms: tuple[str, ...]
     abbreviation: bool
+
+
+@dataclass(slots=True)
+class _Node:
+    """The labels that are spelt by the stems on the way here, and the stems that may come next."""
+
+    labels: list[_Label] = field(default_factory=list)
+    following: dict[str, "_Node"] = field(default_factory=dict)
+
+    def at(self, stems: Iterable[str]) -> "_Node":
+        node = self
+        for stem in stems:
+            node = node.following.get(stem) or node.following.setdefault(stem, _Node())
+        return node
 
 
 class Linker:
@@ -40,7 +53,7 @@ class Linker:
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
-        self._labels: dict[tuple[str, ...], list[_Label]] = defaultdict(list)
+        self._tree = _Node()
         self._parameters: dict[str, list[str]] = defaultdict(list)
         self._actions = _typical_actions(vocabulary)
         self._patterns: list[tuple[re.Pattern[str], Concept]] = []
@@ -48,8 +61,6 @@ class Linker:
         self._bags: dict[str, list[tuple[frozenset[str], Concept]]] = defaultdict(list)
         self._stems: set[str] = set()
         self._related: dict[str, set[str]] = defaultdict(set)
-        self._beginnings: set[tuple[str, ...]] = set()
-        self._first_stems: set[str] = set()
         self._fitting = lru_cache(maxsize=50_000)(self._fit)
         self.spec_mentions = lru_cache(maxsize=20_000)(self.mentions)
         """`mentions` for the text of specs, whose tags, paths and titles recur. The list must not be changed."""
@@ -67,19 +78,20 @@ class Linker:
     def mentions(self, text: str) -> list[Mention]:
         """Every label in the text. One that lies within a longer label of its own kind is left out."""
         found: list[Mention] = []
-        written = tuple(words.significant(text))
-        stems = tuple(map(words.stem, written))
+        stems, written = words.significant_stems(text), tuple(words.significant(text))
         reached: dict[str, int] = {}
-        for start in compress(count(), map(self._first_stems.__contains__, stems)):
-            longest = start + 1
-            while longest < len(stems) and stems[start : longest + 1] in self._beginnings:
-                longest += 1
-            for end in range(longest, start, -1):
-                if stems[start:end] in self._labels:
-                    fitting = self._fitting(written[start:end])
-                    for concept, strength in [one for one in fitting if reached.get(one[0].kind, 0) < end]:
-                        found.append(Mention(concept, " ".join(written[start:end]), strength, start, end))
-                        reached[concept.kind] = end
+        for start in compress(count(), map(self._tree.following.__contains__, stems)):
+            node, ends = self._tree, []
+            for end in range(start + 1, len(stems) + 1):
+                if (following := node.following.get(stems[end - 1])) is None:
+                    break
+                if (node := following).labels:
+                    ends.append(end)
+            for end in reversed(ends):
+                label, fitting = self._fitting(written[start:end])
+                for concept, strength in [one for one in fitting if reached.get(one[0].kind, 0) < end]:
+                    found.append(Mention(concept, label, strength, start, end))
+                    reached[concept.kind] = end
         return found
 
     def scattered(self, text: str) -> list[Mention]:
@@ -134,18 +146,16 @@ class Linker:
             return
         stems = tuple(map(words.stem, written))
         self._stems.update(stems)
-        self._first_stems.add(stems[0])
         bag = frozenset(stem for stem, word in zip(stems, written, strict=True) if word.lower() not in words.STOP_WORDS)
         for stem in bag if len(bag) > 1 and concept.kind == "type" else ():
             self._bags[stem].append((bag, concept))
         for word in written:
             self._spellings[word[0].lower()].add(word.lower())
         abbreviation = len(written) == 1 and written[0].isupper() and len(written[0]) <= 3
-        self._labels[stems].append(_Label(concept, stems, tuple(map(words.singular, written)), abbreviation))
-        self._beginnings.update(stems[:end] for end in range(1, len(stems) + 1))
+        self._tree.at(stems).labels.append(_Label(concept, tuple(map(words.singular, written)), abbreviation))
 
-    def _fit(self, written: tuple[str, ...]) -> list[tuple[Concept, float]]:
-        return _best(self._labels[tuple(map(words.stem, written))], written)
+    def _fit(self, written: tuple[str, ...]) -> tuple[str, list[tuple[Concept, float]]]:
+        return " ".join(written), _best(self._tree.at(map(words.stem, written)).labels, written)
 
 
 _LINKERS: dict[str, Linker] = {}

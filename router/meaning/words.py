@@ -3,7 +3,7 @@
 import re
 import threading
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from itertools import chain, takewhile
 from typing import Any
@@ -13,6 +13,7 @@ _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\
 _POSSESSIVE = re.compile(r"(?<=\w)['\u2019]s\b")
 _BRITISH = re.compile(r"(?<=\w{3})is(?=(?:e|es|ed|ing|ation|ations)$)")
 _STEMMING = threading.Lock()
+_PIECES_KEPT = 100_000
 
 
 def _listed(text: str) -> frozenset[str]:
@@ -59,17 +60,22 @@ def stem(word: str) -> str:
 
 def terms(text: str) -> list[str]:
     """The stems of the words that carry meaning."""
-    return list(chain.from_iterable(map(_piece_terms, text.split())))
+    return list(chain.from_iterable(map(_TERMS.__getitem__, text.split())))
 
 
 def name_terms(names: Iterable[str]) -> list[str]:
     """The distinct stems in identifiers."""
-    return list(dict.fromkeys(chain.from_iterable(map(_piece_terms, names))))
+    return list(dict.fromkeys(chain.from_iterable(map(_TERMS.__getitem__, names))))
 
 
 def significant(text: str) -> list[str]:
     """The words as they are written, but for articles and possessives."""
-    return list(chain.from_iterable(map(_piece_words, text.split())))
+    return list(chain.from_iterable(map(_WORDS.__getitem__, text.split())))
+
+
+def significant_stems(text: str) -> tuple[str, ...]:
+    """The stem of each of those."""
+    return tuple(chain.from_iterable(map(_STEMS.__getitem__, text.split())))
 
 
 def one_slip_apart(first: str, second: str) -> bool:
@@ -81,15 +87,25 @@ def one_slip_apart(first: str, second: str) -> bool:
     return one[1:] in (other, other[1:]) or one == other[1:] or one[:2][::-1] + one[2:] == other
 
 
-# No word spans a space, and what stands between spaces recurs so often that each piece is split only once.
-@lru_cache(maxsize=100_000)
-def _piece_terms(piece: str) -> tuple[str, ...]:
-    return tuple([stem(word) for word in split(piece) if word.lower() not in STOP_WORDS])
+class _Pieces(dict[str, tuple[str, ...]]):
+    """No word spans a space, and what stands between spaces recurs so often that each piece is read only once.
+
+    Indexing looks up tens of millions of them, and `lru_cache` would reorder its entries for each.
+    """
+
+    def __init__(self, read: Callable[[str], Iterable[str]]) -> None:
+        self._read = read
+
+    def __missing__(self, piece: str) -> tuple[str, ...]:
+        if len(self) >= _PIECES_KEPT:
+            self.clear()
+        found = self[piece] = tuple(self._read(piece))
+        return found
 
 
-@lru_cache(maxsize=100_000)
-def _piece_words(piece: str) -> tuple[str, ...]:
-    return tuple([word for word in split(piece) if word.lower() not in DETERMINERS])
+_TERMS = _Pieces(lambda piece: [stem(word) for word in split(piece) if word.lower() not in STOP_WORDS])
+_WORDS = _Pieces(lambda piece: [word for word in split(piece) if word.lower() not in DETERMINERS])
+_STEMS = _Pieces(lambda piece: map(stem, _WORDS[piece]))
 
 
 @cache

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from datetime import date
 
+from msgspec import Struct
+
 from router.model.results import Operation
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Input:
+class Input(Struct, frozen=True, kw_only=True):
     """One parameter that a caller supplies."""
 
     name: str
@@ -24,8 +25,7 @@ class Feed:
     expression: str
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Need:
+class Need(Struct, frozen=True, kw_only=True):
     """A required identifier, and the operations that give one."""
 
     argument: str
@@ -49,8 +49,7 @@ class Card:
     warnings: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Notes:
+class Notes(Struct, frozen=True, kw_only=True):
     """The annotations in force for an operation: what people or a model added to its spec's words."""
 
     glosses: tuple[str, ...] = ()
@@ -59,8 +58,7 @@ class Notes:
     concepts: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Tags:
+class Tags(Struct, frozen=True, kw_only=True):
     """Names of concepts in the vocabulary."""
 
     domain: str | None = None
@@ -68,8 +66,7 @@ class Tags:
     supports: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Profile:
+class Profile(Struct, frozen=True, kw_only=True):
     """What decides whether an operation is eligible. Declared and inferred facts stay apart."""
 
     operation: Operation

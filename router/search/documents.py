@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 
 import msgspec
 import tantivy
@@ -15,6 +16,7 @@ from router.meaning.linker import Linker
 from router.meaning.producers import is_lookup
 from router.model import exactjson
 from router.model.cards import Need, Profile
+from router.model.results import Operation
 
 FORMAT = 3
 """Raise this when the same catalog would be indexed differently."""
@@ -92,6 +94,7 @@ def documents(api: ApiReading, linker: Linker) -> Iterator[tantivy.Document]:
     version = api.version
     api_terms = list(dict.fromkeys(words.terms(f"{version.api} {version.title}")))
     provider = next(iter(words.terms(version.api)), "")
+    service = [name for name in words.terms(version.api) if not name.isdigit() and name not in ("v", "alpha", "beta")]
     effects = {reading.listing.operation.effect for reading in api.operations}
     fed: dict[str, int] = defaultdict(int)
     for name in (name for reading in api.operations for need in reading.needs for name in need.producers):
@@ -114,7 +117,7 @@ def documents(api: ApiReading, linker: Linker) -> Iterator[tantivy.Document]:
             needs=reading.needs,
             provider=provider,
             contexts=api.contexts,
-            kin=_kin(reading),
+            kin=_kin(operation, service),
             preference=(cost.micros if cost else 1e18, listing.terms.typical_latency_ms or 1e9),
             raw_profile=msgspec.Raw(exactjson.dumps(reading.profile)),
         )
@@ -135,12 +138,13 @@ def _fields(reading: Reading) -> dict[str, list[str]]:
 
 
 def _weighed(fields: dict[str, list[str]]) -> dict[str, float]:
-    counts: dict[str, float] = defaultdict(float)
+    counts: dict[str, float] = {}
+    so_far = counts.get
     for name, terms in fields.items():
         weight, usual = _FIELDS[name]
         each = weight / (0.4 + 0.6 * len(terms) / usual)
         for term in terms:
-            counts[term] += each
+            counts[term] = so_far(term, 0) + each
     return dict(zip(counts, map(_saturated, counts.values()), strict=True))
 
 
@@ -150,21 +154,19 @@ def _saturated(count: float) -> float:
     return round(count * 2.2 / (count + 1.2), 2)
 
 
-def _kin(reading: Reading) -> str:
+def _kin(operation: Operation, service: list[str]) -> str:
     """Providers of the same capabilities; or one service's operation under two version numbers."""
-    operation = reading.listing.operation
     if operation.provides:
         return " ".join(sorted(operation.provides))
-    api = [name for name in words.terms(operation.api) if not name.isdigit() and name not in ("v", "alpha", "beta")]
     path, summary = (words.terms(_VERSION.sub(" ", text)) for text in (operation.path, operation.summary))
-    return " ".join([*api, operation.method, *path, "|", *summary])
+    return " ".join([*service, operation.method, *path, "|", *summary])
 
 
 def _document(found: Stored, fields: dict[str, list[str]], profile: Profile) -> tantivy.Document:
-    prose = [term for name in _PROSE for term in fields[name]]
+    prose = list(chain.from_iterable(map(fields.__getitem__, _PROSE)))
     document = tantivy.Document()
     document.add_text("prose", " ".join(prose))
-    document.add_text("names", " ".join(found.terms.keys() - set(prose)))
+    document.add_text("names", " ".join(found.terms.keys() - prose))
     document.add_text("types", "".join(f"{name} " * round(weight * 2 + 0.5) for name, weight in found.types.items()))
     document.add_text("facet", facet("api", profile.operation.api))
     document.add_text("facet", facet("id", found.id))
