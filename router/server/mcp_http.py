@@ -6,7 +6,6 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from starlette.concurrency import run_in_threadpool
 from starlette.types import Receive, Scope, Send
 
 from router.adapters import Dispatcher
@@ -43,7 +42,7 @@ class _Endpoint:
         request = Request(scope)
         state, headers = request.app.state, request.headers
         try:
-            identity = await run_in_threadpool(state.doorkeeper.admit, headers.get("authorization"), "agent")
+            identity = await state.doorkeeper.admit(request, "agent")
             scope[_TOOLBOX] = state.router.toolbox(
                 identity.caller, run_id=headers.get("router-run-id"), trace_id=trace_id_of(headers.get("traceparent"))
             )

@@ -91,6 +91,9 @@ def test_markup_in_a_spec_does_nothing_on_any_page(bank, visitor):
                 waiting += page.eval_on_selector_all(
                     "a[href^='/console/']", "all => all.map(one => one.getAttribute('href').split('#')[0])"
                 )
+        page.goto(f"/console/review/calls/{bank.router.approvals.list()[0].id}")
+        press(page, "Show the exact arguments")
+        inspect("review/calls")
         upload(page, bank.write("again.json", document), "again")
         inspect("onboard")
         for kind, field, value, button in (

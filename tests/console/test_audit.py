@@ -163,3 +163,23 @@ def test_verification_is_remembered_and_names_a_fault(bank):
             )
 
         assert f"Record {first.id}, number 1, was changed" in client.submit(f"{AUDIT}/verify").text
+
+
+@pytest.mark.parametrize("ending", ["applied", "not_applied"])
+def test_an_admin_records_how_an_unsettled_call_ended(bank, ending):
+    bank.add("payments", PAY).answers(hang_up)
+    with refused("outcome_unknown") as lost:
+        bank.tools.call_api("payments/pay", {"body": {"payee": "Acme"}})
+    form = f"{AUDIT}/unsettled/{lost.value.audit_id}"
+    with auditing(bank) as auditor, signed_in(auditor.served, "admin", name="ops") as admin:
+        assert form not in auditor.get(f"{AUDIT}/unsettled").text
+        assert f'href="{AUDIT}/unsettled"' in admin.get("/console/review").text
+        page = admin.get(f"{AUDIT}/unsettled").text
+        assert form in page and "Acme" not in page and f"{AUDIT}/call" not in page
+        assert "needs a reason" in admin.submit(form, ending=ending, reason=" ").text
+        assert admin.submit(form, reason="Asked them").status_code == 400
+
+        assert "No call is waiting" in admin.submit(form, ending=ending, reason="Asked them").text
+        assert "is settled" in admin.submit(form, ending=ending, reason="Again").text
+    [record] = bank.records(kind="reconcile")
+    assert (record.outcome, record.actor, record.details["reason"]) == (ending, "ops", "Asked them")

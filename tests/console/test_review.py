@@ -61,12 +61,27 @@ def test_an_approver_reads_the_exact_call_and_lets_it_go(bank, waiting):
             assert own.submit(page, verdict="approve").status_code == 403
         with signed_in(served, "approver", name="second") as client:
             assert "GB00" not in client.get("/console/review").text
-            assert "&lt;b&gt;GB00" in client.get(page).text
+            assert "&lt;b&gt;GB00" in client.submit(f"{page}/reveal").text
             assert bank.records(kind="reveal")[-1].actor == "second"
             assert client.submit(page, verdict="approve").status_code == 200
     assert bank.provider("payments").requests == []
     bank.toolbox(user="customer").resume(waiting)
     assert [one.json for one in bank.provider("payments").requests] == [{"to": "<b>GB00</b>"}]
+
+
+def test_a_link_reveals_nothing_and_the_verdict_is_offered_only_beside_the_arguments(bank, waiting):
+    page = f"/console/review/calls/{waiting}"
+    with serving(bank.router) as served, signed_in(served, "approver") as client:
+        linked = client.get(page).text
+        assert "payments/pay" in linked and "GB00" not in linked and 'name="verdict"' not in linked
+        assert client.get(f"{page}/reveal").status_code == 405
+        assert client.get("/console/review/calls/nothing").status_code == 404
+        assert bank.records(kind="reveal") == []
+
+        opened = client.submit(f"{page}/reveal").text
+        assert "GB00" in opened and 'value="approve"' in opened
+        assert "GB00" not in client.submit(page, verdict="approve").text
+    assert len(bank.records(kind="reveal")) == 1
 
 
 def test_a_rejected_call_cannot_be_resumed(bank, waiting):

@@ -6,6 +6,7 @@ import pytest
 from joserfc import jwt
 from joserfc.jwk import ECKey
 
+from router.store.tables import ended_sessions
 from tests.support.provider import reply
 from tests.support.server import form_token, serving, sign_in, signed_in
 
@@ -59,6 +60,36 @@ def test_a_session_ends(bank, ending):
         else:
             client.submit("/console/sign-out")
         assert not inside(client)
+
+
+def test_signing_out_ends_a_copy_of_the_cookie_on_every_replica_and_no_other_session(bank):
+    with serving(bank.router) as one, serving(bank.open()) as other, signed_in(one, "admin") as bystander:
+        key = one.token("admin")
+        sign_in(one.http, key)
+        copies = [one.http.cookies["router_session"]]
+        sign_in(one.http, key)
+        copies.append(one.http.cookies["router_session"])
+        other.http.headers["Cookie"] = f"router_session={copies[-1]}"
+        assert inside(other.http)
+
+        one.http.post("/console/sign-out", data={"csrf": form_token(one.http.get("/console/sync"))})
+
+        for copy in copies:
+            other.http.headers["Cookie"] = f"router_session={copy}"
+            assert not inside(other.http)
+        assert inside(bystander)
+
+
+def test_an_ended_session_is_remembered_only_while_its_cookie_could_serve(bank):
+    def sign_out_after(**wait):
+        bank.clock.advance(**wait)
+        with signed_in(served, "admin") as client:
+            client.submit("/console/sign-out")
+        with bank.router._services.database.read() as connection:
+            return len(connection.execute(ended_sessions.select()).all())
+
+    with serving(bank.router) as served:
+        assert [sign_out_after(hours=hours) for hours in (0, 7, 2, 9)] == [1, 2, 2, 1]
 
 
 def test_another_replica_honours_the_session_and_https_makes_it_secure(bank):
@@ -157,6 +188,18 @@ def test_single_sign_on_refuses_whatever_does_not_match(bank):
         issuer.begin(client)
         issuer.signer = ECKey.generate_key("P-256")
         refused("does not hold")
+
+
+def test_failed_returns_from_the_issuer_are_limited_and_a_good_one_still_signs_in(bank):
+    issuer = Issuer(bank)
+    bank.configure(f'server.rate_limit = "2/minute"\n{(bank.home / "router.toml").read_text()}')
+    with serving(bank.router) as served:
+
+        def status(code):
+            issuer.begin(served.http)
+            return issuer.finish(served.http, code=code).status_code
+
+        assert [status(code) for code in ("x", "y", "z", "c1")] == [403, 403, 429, 303]
 
 
 def test_without_an_issuer_there_is_no_single_sign_on(bank):

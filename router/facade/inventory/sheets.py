@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from sqlalchemy import func, or_, select
 
+from router.approvals import requests
 from router.catalog import Entry, Version
 from router.catalog.lookup import resolve
 from router.catalog.succession import successors
@@ -17,6 +18,7 @@ from router.facade.services import Services
 from router.gateway.sender import recent_outcomes
 from router.model.access import Access, in_environment, is_reference
 from router.model.errors import NotFound, did_you_mean
+from router.model.governance import Approval
 from router.model.graph import ExampleQuery
 from router.model.inventory import (
     ApiSheet,
@@ -132,6 +134,11 @@ class Inventory:
             providers=Paged(shown, offset, PAGE, offset + PAGE < len(providers), len(providers)),
             suspended=self._suspended(),
         )
+
+    def approval(self, approval_id: str) -> Approval:
+        """A call that waits or waited, without its request, which only `approvals.show` gives."""
+        with self._services.database.read() as connection:
+            return requests.approval_of(requests.row_of(connection, approval_id), self._services.clock.now())
 
     def example_queries(self) -> list[ExampleQuery]:
         from router.graph.profile import examples

@@ -10,11 +10,13 @@ from pydantic import BaseModel
 
 from router.model.errors import RouterError
 from router.server.console import pictures
-from router.server.console.pages import AsAuditor, Visit
+from router.server.console.pages import AsAdmin, AsAuditor, AsReconciler, Visit
 from router.server.problems import status_of
+from router.server.rest.lists import Text
 
 routes = APIRouter(prefix="/audit")
 Reason = Annotated[str, Form()]
+Ending = Annotated[Literal["applied", "not_applied"], Form()]
 _SCOPE = ("agent", "user", "api", "since", "until")
 _FILES = {"csv": ("text/csv", "csv"), "jsonl": ("application/jsonl", "jsonl"), "turtle": ("text/turtle", "ttl")}
 _PIECES = 200
@@ -71,8 +73,17 @@ def verify(visit: AsAuditor) -> Response:
 
 
 @routes.get("/unsettled")
-def unsettled(visit: AsAuditor) -> Response:
-    return visit.page("audit_unsettled.html", records=visit.router.audit.unsettled())
+def unsettled(visit: AsReconciler) -> Response:
+    return _unsettled(visit)
+
+
+@routes.post("/unsettled/{call_id}")
+def reconcile(visit: AsAdmin, call_id: Text, ending: Ending, reason: Reason = "") -> Response:
+    try:
+        visit.router.audit.reconcile(call_id, applied=ending == "applied", reason=reason, actor=visit.identity.name)
+    except RouterError as error:
+        return _unsettled(visit, error, call_id=call_id, ending=ending, reason=reason)
+    return visit.go("audit", "unsettled")
 
 
 @routes.get("/call/{call_id}")
@@ -121,6 +132,11 @@ def _records(visit: Visit, listing: Listing) -> Response:
     except RouterError as error:
         return visit.page("audit.html", status=status_of(error), error=error, **shown)
     return visit.page("audit.html", status=200, error=None, page=page, activity=activity, **shown)
+
+
+def _unsettled(visit: Visit, error: RouterError | None = None, **given: str) -> Response:
+    records, status = visit.router.audit.unsettled(), status_of(error) if error else 200
+    return visit.page("audit_unsettled.html", status=status, records=records, error=error, given=given)
 
 
 def _call(visit: Visit, call_id: str, error: RouterError | None = None, **shown: Any) -> Response:

@@ -1,4 +1,4 @@
-"""Encrypted cookies. They hold the whole session, so any replica can serve any request."""
+"""Encrypted cookies. Any replica can read them."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from typing import Any

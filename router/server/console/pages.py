@@ -3,7 +3,7 @@
 import hmac
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote, urlencode
@@ -15,11 +15,10 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from router.facade.router import Router
 from router.model import exactjson
-from router.model.caller import Caller
-from router.model.errors import Denied, Unauthenticated
+from router.model.errors import Denied
 from router.model.identity import Identity, Role
 from router.server.access import Doorkeeper
-from router.server.console import cookies
+from router.server.console import cookies, sessions
 
 STAFF: tuple[Role, ...] = ("admin", "approver", "auditor")
 _MENU: tuple[tuple[str, str, tuple[Role, ...]], ...] = (
@@ -85,13 +84,11 @@ class Visit:
 def visiting(*roles: Role) -> Callable[[Request], Awaitable[Visit]]:
     async def visit(request: Request) -> Visit:
         doorkeeper: Doorkeeper = request.app.state.doorkeeper
-        if (session := cookies.read(request, cookies.SESSION)) is None:
-            raise Unauthenticated("Nobody is signed in.")
-        identity = await run_in_threadpool(_identity, doorkeeper, session)
-        request.state.identity, request.state.csrf = identity, session["csrf"]
+        identity, csrf = await run_in_threadpool(sessions.current, request)
+        request.state.identity, request.state.csrf = identity, csrf
         doorkeeper.allow(identity, *roles)
         if request.method != "GET":
-            await check_form(request, session["csrf"])
+            await check_form(request, csrf)
         return Visit(request, request.app.state.router, identity)
 
     visit.roles = roles  # type: ignore[attr-defined]
@@ -104,20 +101,9 @@ async def check_form(request: Request, expected: str) -> None:
         raise Denied("This form is out of date, or came from another site.", hint="Load the page again.")
 
 
-def _identity(doorkeeper: Doorkeeper, session: Mapping[str, Any]) -> Identity:
-    """A key is verified at each request, so that revoking it ends its sessions."""
-    if "key" in session:
-        return doorkeeper.authenticator.identify(session["key"])
-    return Identity(
-        name=session["name"],
-        roles=frozenset(session["roles"]),
-        caller=Caller(agent="console", user=session["name"]),
-        expires_at=datetime.fromtimestamp(session["until"], UTC),
-    )
-
-
 AnyStaff = Annotated[Visit, Depends(visiting(*STAFF))]
 AsAdmin = Annotated[Visit, Depends(visiting("admin"))]
 AsApprover = Annotated[Visit, Depends(visiting("approver"))]
+AsReconciler = Annotated[Visit, Depends(visiting("admin", "auditor"))]
 AsReviewer = Annotated[Visit, Depends(visiting("admin", "approver"))]
 AsAuditor = Annotated[Visit, Depends(visiting("auditor"))]

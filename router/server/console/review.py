@@ -42,7 +42,13 @@ def decide_change(visit: AsApprover, proposal_id: str, verdict: Verdict, reason:
 
 @routes.get("/calls/{approval_id}")
 def call(visit: AsApprover, approval_id: str) -> Response:
-    return _call(visit, approval_id, None)
+    return visit.page("call.html", approval=visit.router.inventory.approval(approval_id), revealed=False, error=None)
+
+
+@routes.post("/calls/{approval_id}/reveal")
+def reveal_call(visit: AsApprover, approval_id: str) -> Response:
+    """A form, since reading the arguments is recorded, and any site or prefetcher can follow a link."""
+    return _revealed_call(visit, approval_id, None)
 
 
 @routes.post("/calls/{approval_id}")
@@ -54,7 +60,7 @@ def decide_call(visit: AsApprover, approval_id: str, verdict: Verdict, reason: R
         else:
             approvals.reject(approval_id, actor=actor, reason=reason)
     except RouterError as error:
-        return _call(visit, approval_id, error, reason)
+        return _revealed_call(visit, approval_id, error, reason)
     return visit.go("review", "calls", approval_id)
 
 
@@ -65,8 +71,7 @@ def _change(visit: Visit, proposal_id: str, error: RouterError | None, reason: s
     )
 
 
-def _call(visit: Visit, approval_id: str, error: RouterError | None, reason: str = "") -> Response:
+def _revealed_call(visit: Visit, approval_id: str, error: RouterError | None, reason: str = "") -> Response:
     approval = visit.router.approvals.show(approval_id, actor=visit.identity.name)
-    return visit.page(
-        "call.html", status=status_of(error) if error else 200, approval=approval, error=error, reason=reason
-    )
+    status = status_of(error) if error else 200
+    return visit.page("call.html", status=status, approval=approval, revealed=True, error=error, reason=reason)

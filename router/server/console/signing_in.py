@@ -4,6 +4,7 @@ import hashlib
 import re
 import secrets
 from base64 import b64encode, urlsafe_b64encode
+from functools import partial
 from typing import Annotated, Any
 from urllib.parse import quote_plus, urlencode
 
@@ -11,17 +12,16 @@ from fastapi import APIRouter, Form, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
-from router.facade.keys import PREFIX
 from router.model import exactjson
 from router.model.errors import Denied, NotFound, RouterError
 from router.model.identity import Identity
 from router.server.authentication import Issuer
-from router.server.console import cookies
+from router.server.console import cookies, sessions
 from router.server.console.pages import STAFF, AnyStaff, check_form, link, render
+from router.server.problems import status_of
 from router.transport import TransportError
 
 routes = APIRouter()
-_SESSION_S = 8 * 3600
 _SIGNING_IN_S = 1800
 
 
@@ -35,12 +35,8 @@ async def with_key(request: Request, key: Annotated[str, Form()] = "", next: Ann
     doorkeeper, key = request.app.state.doorkeeper, key.strip()
     try:
         await check_form(request, _begun(request)["csrf"])
-        identity = (
-            await run_in_threadpool(request.app.state.router.keys.verify, key) if key.startswith(PREFIX) else None
-        )
-        if identity is None:
-            raise Denied("That key is unknown, expired or revoked.", hint="`router keys create` issues one.")
-        return _signed_in(request, doorkeeper.allow(identity, *STAFF), {"key": key}, next)
+        identity = await doorkeeper.sign_ins.make(request, partial(_holder, request, key))
+        return await _signed_in(request, identity, next, key=key)
     except RouterError as error:
         return _form(request, next, error)
 
@@ -65,16 +61,15 @@ def to_issuer(request: Request, next: str = "") -> Response:
 
 
 @routes.get("/sign-in/callback")
-def from_issuer(request: Request, code: str = "", state: str = "") -> Response:
+async def from_issuer(request: Request, code: str = "", state: str = "") -> Response:
     try:
         issuer, begun = _issuer(request), _begun(request)
         if not code or "verifier" not in begun or not secrets.compare_digest(state.encode(), begun["csrf"].encode()):
             raise _refused("it was cancelled, or did not begin here")
-        claims = issuer.claims(_id_token(request, issuer, code, begun["verifier"]), issuer.settings.client_id or "")
-        if not claims or claims.get("nonce") != begun["nonce"] or not (identity := issuer.identity(claims, None)):
-            raise _refused("the provider's token does not hold")
-        request.app.state.doorkeeper.allow(identity, *STAFF)
-        return _signed_in(request, identity, {"name": identity.name, "roles": sorted(identity.roles)}, begun["next"])
+        redeem = partial(_redeemed, request, issuer, code, begun)
+        return await _signed_in(
+            request, await request.app.state.doorkeeper.sign_ins.make(request, redeem), begun["next"]
+        )
     except RouterError as error:
         return _form(request, "", error)
 
@@ -82,7 +77,7 @@ def from_issuer(request: Request, code: str = "", state: str = "") -> Response:
 @routes.post("/sign-out")
 def sign_out(visit: AnyStaff) -> Response:
     response = visit.go("sign-in")
-    cookies.clear(response, cookies.SESSION)
+    sessions.end(visit.request, response)
     return response
 
 
@@ -91,19 +86,31 @@ def _form(request: Request, next: str, error: RouterError | None) -> Response:
     # A second tab must not spoil the form in the first. A token that went to the issuer as `state` is not reused.
     csrf = begun["csrf"] if begun and "verifier" not in begun else secrets.token_urlsafe(32)
     values = {"csrf": csrf, "next": _inside(next), "error": error, "oidc": bool(issuer and issuer.settings.client_id)}
-    response = render(request, "sign_in.html", values, status=403 if error else 200)
+    response = render(request, "sign_in.html", values, status=status_of(error) if error else 200)
     cookies.write(request, response, cookies.SIGNING_IN, {"csrf": csrf}, for_s=_SIGNING_IN_S)
     return response
 
 
-def _signed_in(request: Request, identity: Identity, session: dict[str, Any], next: str) -> Response:
-    """A session lasts no longer than the key or the token that began it."""
+async def _signed_in(request: Request, identity: Identity, next: str, *, key: str | None = None) -> Response:
+    request.app.state.doorkeeper.allow(identity, *STAFF)
     response = RedirectResponse(_inside(next), 303)
-    left_s = (identity.expires_at - request.app.state.router._services.clock.now()).total_seconds()
-    session["csrf"] = secrets.token_urlsafe(32)
-    cookies.write(request, response, cookies.SESSION, session, for_s=min(_SESSION_S, int(left_s)))
+    await run_in_threadpool(sessions.begin, request, response, identity, key=key)
     cookies.clear(response, cookies.SIGNING_IN)
     return response
+
+
+def _holder(request: Request, key: str) -> Identity:
+    identity: Identity | None = request.app.state.router.keys.verify(key)
+    if identity is None:
+        raise Denied("That key is unknown, expired or revoked.", hint="`router keys create` issues one.")
+    return identity
+
+
+def _redeemed(request: Request, issuer: Issuer, code: str, begun: dict[str, Any]) -> Identity:
+    claims = issuer.claims(_id_token(request, issuer, code, begun["verifier"]), issuer.settings.client_id or "")
+    if not claims or claims.get("nonce") != begun["nonce"] or not (identity := issuer.identity(claims, None)):
+        raise _refused("the provider's token does not hold")
+    return identity
 
 
 def _id_token(request: Request, issuer: Issuer, code: str, verifier: str) -> str:
