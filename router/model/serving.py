@@ -41,6 +41,8 @@ class ServerSettings(Strict):
     """For each identity, in each replica."""
     threads: int = Field(default=200, ge=1, le=10_000)
     """Requests that are worked on at once. The probes need none of them."""
+    grace_s: float | None = Field(default=None, ge=0, le=3600)
+    """How long a stop goes on serving while `/readyz` fails. By default 5, and in `dev` 0."""
     drain_s: float = Field(default=40, ge=0)
     allowed_spec_urls: Many[Url] = ()
     """A spec that is submitted over HTTP may be fetched only from below these."""

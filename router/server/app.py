@@ -1,6 +1,8 @@
 """The web application."""
 
+import asyncio
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
@@ -20,7 +22,10 @@ from router.server.rest import audit, catalog, oversight, tools
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     # A call holds a thread for as long as its provider takes.
-    to_thread.current_default_thread_limiter().total_tokens = app.state.router._services.settings.server.threads
+    threads = app.state.router._services.settings.server.threads
+    to_thread.current_default_thread_limiter().total_tokens = threads
+    # MCP's calls run in the loop's own pool, which by default has a few threads more than the host has cores.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(threads, "router-mcp"))
     with app.state.readiness.following():
         async with mcp_http.running(app):
             yield

@@ -10,7 +10,7 @@ from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client import generate_latest as exposition
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -82,7 +82,11 @@ class Observer:
 
         async def noting(message: Message) -> None:
             nonlocal status
-            status = message["status"] if message["type"] == "http.response.start" else status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                if self._readiness.stopping:
+                    # A balancer moves only new connections to another replica.
+                    MutableHeaders(scope=message)["Connection"] = "close"
             await send(message)
 
         # MCP's idle stream never ends by itself, so a drain must not wait for it.
@@ -109,9 +113,7 @@ def _route(scope: Scope) -> str:
 
 
 def _turn_away() -> ASGIApp:
-    response = problem(Draining("This replica is stopping.", retry_after_s=1), 503)
-    response.headers["Connection"] = "close"
-    return response
+    return problem(Draining("This replica is stopping.", retry_after_s=1), 503)
 
 
 def install(app: FastAPI) -> None:

@@ -17,7 +17,10 @@ class Readiness:
     """A probe only reads these fields, so it waits for no thread, and strangers cannot load the database with it."""
 
     def __init__(self, router: Router) -> None:
+        self.stopping = False
+        """Wants no more requests, but serves those that come."""
         self.draining = False
+        """Turns them away."""
         self.in_flight = 0
         """Changed only on the event loop."""
         self._services = router._services
@@ -27,7 +30,7 @@ class Readiness:
     @property
     def ready(self) -> bool:
         # A database that hangs raises nothing, so its last answer lapses.
-        return self._indexed and not self.draining and time.monotonic() - self._reached_at < 20 * _PERIOD_S
+        return self._indexed and not self.stopping and time.monotonic() - self._reached_at < 20 * _PERIOD_S
 
     @contextmanager
     def following(self) -> Iterator[None]:

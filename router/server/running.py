@@ -19,6 +19,7 @@ from router.server.app import create_app
 from router.server.readiness import Readiness
 
 _log = logging.getLogger("router.server")
+_GRACE_S = 5
 
 
 @contextmanager
@@ -51,6 +52,7 @@ def running(
                     raise InvalidSettings("The server did not start.", hint="Its log has the cause.")
                 time.sleep(0.005)
             yield address
+            _give_notice(app.state.readiness, router)
         finally:
             _drain(app.state.readiness, router._services.settings.server.drain_s)
             server.should_exit = True
@@ -92,8 +94,18 @@ def first_key(router: Router) -> str | None:
     return router.keys.create("developer", roles=("agent", "admin", "approver", "auditor"))[1]
 
 
+def _give_notice(readiness: Readiness, router: Router) -> None:
+    """A load balancer goes on sending requests until it has seen /readyz fail."""
+    readiness.stopping, grace_s = True, router._services.settings.server.grace_s
+    if grace_s is None:
+        grace_s = 0 if router.environment == DEV else _GRACE_S
+    if grace_s:
+        router._services.clock.sleep(grace_s)
+
+
 def _drain(readiness: Readiness, for_s: float) -> None:
-    readiness.draining, ends = True, time.monotonic() + for_s
+    readiness.stopping = readiness.draining = True
+    ends = time.monotonic() + for_s
     while readiness.in_flight and time.monotonic() < ends:
         time.sleep(0.02)
     if readiness.in_flight:

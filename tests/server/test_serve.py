@@ -65,6 +65,23 @@ def test_sigterm_drains_records_and_seals(bank):
     assert report.ok and not report.unsealed
 
 
+@pytest.mark.parametrize(
+    ("settings", "waits"), [("", []), ('environment = "prod"', [5]), ("server.grace_s = 30", [30])]
+)
+def test_a_stop_fails_readiness_first_and_serves_on_while_the_balancer_notices(bank, settings, waits):
+    seen = []
+
+    def meanwhile(seconds):
+        answer = http.get("/v1/whoami", headers=headers)
+        seen.append((seconds, http.get("/readyz").status_code, answer.status_code, answer.headers.get("connection")))
+
+    bank.configure(settings)
+    with httpx.Client(trust_env=False) as http, serving(bank.router) as served:
+        http.base_url, headers, bank.clock.sleep = served.url, served.headers("agent"), meanwhile
+        eventually(lambda: http.get("/readyz").status_code == 200)
+    assert seen == [(seconds, 503, 200, "close") for seconds in waits]
+
+
 def test_probes_answer_while_every_thread_waits_for_a_provider(bank):
     bank.configure("[server]\nthreads = 44")
     # More calls than the framework's own 40 threads, to two providers since each gets 32 connections.
@@ -79,6 +96,27 @@ def test_probes_answer_while_every_thread_waits_for_a_provider(bank):
         finally:
             release.set()
         assert {call.result().status_code for call in calls} == {200}
+
+
+def test_mcp_calls_have_as_many_threads_as_rest(bank):
+    # More calls than the 32 threads that an event loop has at most.
+    one, two = bank.add("one", QUOTE), bank.add("two", QUOTE)
+    release = held(one, two)
+    with serving(bank.router) as served, ThreadPoolExecutor(34) as pool:
+        headers = served.headers("agent") | {"Accept": "application/json, text/event-stream"}
+
+        def call(api):
+            params = {"name": "call_api", "arguments": CALL | {"name": f"{api}/quote"}}
+            message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+            return served.http.post("/mcp", json=message, headers=headers).json()["result"]["isError"]
+
+        failed = pool.map(call, ["one", "two"] * 17)
+        try:
+            eventually(lambda: len(one.requests + two.requests) == 34)
+            assert bank.records(kind="outcome") == []
+        finally:
+            release.set()
+        assert not any(failed)
 
 
 def test_only_the_first_start_in_dev_makes_a_key(bank):
