@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 from fastapi import Depends, Query, Response
 from pydantic import Field, StrictBool
 
-from router.audit import Record
+from router.audit import Checkpoint, Record, Verification
 from router.compliance.listing import checked
 from router.facade.router import Router
-from router.model import exactjson
+from router.model.compliance import Replay, Story
 from router.server import exact
 from router.server.access import Admin, Auditor, TheRouter
 from router.server.exact import answer
@@ -94,24 +94,24 @@ def search_records(router: TheRouter, _: Auditor, body: RecordSearch) -> Respons
     return _records(router, body)
 
 
-@routes.post("/audit/reveal")
+@routes.post("/audit/reveal", response_model=dict[str, dict[str, Any]])
 def reveal_records(router: TheRouter, who: Auditor, body: Reveal) -> Response:
     """The personal values of these records, by id. Reading them is recorded."""
     return answer(router.audit.reveal(body.records, reason=body.reason, actor=who.name))
 
 
-@routes.get("/audit/calls/{id}")
+@routes.get("/audit/calls/{id}", response_model=Story)
 def explain_call(router: TheRouter, who: Auditor, id: Text) -> Response:
     return answer(router.compliance.explain(id, actor=who.name))
 
 
-@routes.post("/audit/calls/{id}/reveal")
+@routes.post("/audit/calls/{id}/reveal", response_model=Story)
 def reveal_call(router: TheRouter, who: Auditor, id: Text, body: Explain) -> Response:
     """The story of a call with its personal values. Reading them is recorded."""
     return answer(router.compliance.explain(id, reveal=True, reason=body.reason, actor=who.name))
 
 
-@routes.post("/audit/calls/{id}/replay")
+@routes.post("/audit/calls/{id}/replay", response_model=Replay)
 def replay_call(router: TheRouter, who: Auditor, id: Text) -> Response:
     """Decide it again. Nothing is sent."""
     return answer(router.compliance.replay(id, actor=who.name))
@@ -136,13 +136,12 @@ def report(
     return page.of(getattr(router.compliance, name)(**scope))
 
 
-@routes.post("/audit/verify")
+@routes.post("/audit/verify", response_model=Verification)
 def verify_log(router: TheRouter, _: Auditor, body: Verify | None = None) -> Response:
-    found = router.audit.verify(body.checkpoint if body else None)
-    return answer({"ok": found.fault is None, **exactjson.plain(found)})
+    return answer(router.audit.verify(body.checkpoint if body else None))
 
 
-@routes.post("/audit/checkpoint")
+@routes.post("/audit/checkpoint", response_model=Checkpoint)
 def make_checkpoint(router: TheRouter, _: Auditor) -> Response:
     return answer(router.audit.checkpoint())
 

@@ -1,8 +1,11 @@
 """The catalog, onboarding and sync."""
 
+from dataclasses import dataclass
+
 from fastapi import Response
 from pydantic import Field
 
+from router.facade.submissions import Checked
 from router.model.changes import Submission, SyncReport, VersionInfo
 from router.model.moments import RevisionInfo
 from router.model.results import Api, OnboardReport, Operation
@@ -33,6 +36,12 @@ class Rollback(Body):
     to: Number | None = Field(default=None, description="The API's version; with no API, a revision.")
 
 
+@dataclass(frozen=True)
+class Draft:
+    manifest: str
+    """Its text, with comments."""
+
+
 @routes.get("/apis", response_model=Page[Api])
 def list_apis(router: TheRouter, _: Staff, page: Paging) -> Response:
     return page.of(router.apis())
@@ -59,15 +68,15 @@ def submit_api(router: TheRouter, who: Admin, body: NewApi) -> Response:
     return answer(router.submissions.submit(body.manifest, body.spec, body.url, body.name, actor=who.name))
 
 
-@routes.post("/submissions/check")
+@routes.post("/submissions/check", response_model=Checked)
 def check_submission(router: TheRouter, _: Admin, body: NewApi) -> Response:
     """What would be onboarded, or the errors. Nothing is stored."""
     return answer(router.submissions.check(body.manifest, body.spec, body.url, body.name))
 
 
-@routes.post("/submissions/draft")
+@routes.post("/submissions/draft", response_model=Draft)
 def draft_manifest(router: TheRouter, _: Admin, body: BareSpec) -> Response:
-    return answer({"manifest": router.submissions.draft(body.spec, body.url, body.name)})
+    return answer(Draft(router.submissions.draft(body.spec, body.url, body.name)))
 
 
 @routes.post("/syncs", response_model=SyncReport)
