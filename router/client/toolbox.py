@@ -104,6 +104,7 @@ class RemoteToolbox:
             tools,
             question,
             ask_server=lambda: tools._request("ask", Answer, {"question": question, "catalog": catalog}),
+            report=lambda kind, body: tools._request(f"reported/{kind}", dict, body),
             run_id=run.id,
             settings=settings,
             model=model,

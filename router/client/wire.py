@@ -33,14 +33,19 @@ def decode(body: bytes, kind: type[T]) -> T:
 def error_of(body: bytes) -> RouterError:
     """From problem details. Raises ValueError if they are not the router's."""
     problem = _restored(body)
-    kinds: list[type[RouterError]] = [*_kinds(RouterError)]
     try:
         details = {name: _convert(value, _DETAILS.get(name, Any)) for name, value in problem["details"].items()}
         # A subclass that shares its parent's code comes after it.
-        kind = next((one for one in kinds if one.code == problem["code"]), RouterError)
+        kind = next((one for one in error_kinds() if one.code == problem["code"]), RouterError)
         return kind(problem["detail"], hint=problem["hint"], **details)
     except (LookupError, TypeError, AttributeError):
         raise ValueError("not the router's problem details") from None
+
+
+def error_kinds(kind: type[RouterError] = RouterError) -> Iterator[type[RouterError]]:
+    yield kind
+    for child in kind.__subclasses__():
+        yield from error_kinds(child)
 
 
 def _restored(body: bytes) -> Any:
@@ -55,12 +60,6 @@ def _convert(plain: Any, kind: Any) -> Any:
         return msgspec.convert(plain, kind, builtin_types=(Decimal,))
     except msgspec.ValidationError as error:
         raise ValueError(str(error)) from None
-
-
-def _kinds(kind: type[RouterError]) -> Iterator[type[RouterError]]:
-    yield kind
-    for child in kind.__subclasses__():
-        yield from _kinds(child)
 
 
 def _require_finite(value: Any) -> None:

@@ -116,6 +116,23 @@ def test_a_model_and_the_adapters_drive_the_tools(bank, tools):
     assert str(PRICE) in said.text
 
 
+def test_a_models_run_is_recorded_with_its_question_code_and_answer(bank, router):
+    def recorded(run):
+        records = bank.records(run_id=run, kind=["ask", "answer"])
+        values = bank.router.audit.reveal([one.id for one in records], reason="case", actor="officer")
+        assert {(one.agent, one.user, one.details["model"]) for one in records} == {("advisor", "u17", "scripted")}
+        return [(one.outcome, values[one.id]) for one in records]
+
+    good, bad, code = uuid4().hex, uuid4().hex, 'final_answer("Yes")'
+    router.toolbox(CALLER, run_id=good).ask("Is it up?", model=ScriptedModel(code))
+    with refused("agent_failed"):
+        router.toolbox(CALLER, run_id=bad).ask("Is it up?", model=ScriptedModel("x = 1", OSError()))
+
+    assert recorded(good) == [(None, {"question": "Is it up?"}), ("ok", {"steps": [code], "answer": "Yes"})]
+    outcome, values = recorded(bad)[1]
+    assert (outcome, values["steps"][0], list(values)) == ("agent_failed", "x = 1", ["steps"])
+
+
 def test_a_question_is_answered_without_a_model(tools):
     assert str(PRICE) in str(tools.ask("latest price of AAPL").answer)
 

@@ -1,4 +1,4 @@
-"""What the tools' routes take. No body can name a caller, a model or a file on the server."""
+"""What the tools' routes take. No body can choose a caller, the server's model or a file on the server."""
 
 from typing import Annotated, Any
 
@@ -24,6 +24,7 @@ def _portable(given: Any) -> Plan | Execution:
 
 Names = str | list[str]
 Count = Annotated[StrictInt, Field(gt=-(2**31), lt=2**31)]
+ModelName = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -89,6 +90,18 @@ class ExecuteBody(TypedBody):
 class AskBody(Body):
     question: str
     catalog: StrictBool = False
+
+
+class ReportedQuestion(Body):
+    model: ModelName
+    question: str | None
+
+
+class ReportedAnswer(TypedBody):
+    model: ModelName
+    outcome: str = Field(description="`ok`, or an error's code.")
+    steps: list[str | None] | None = Field(default=None, description="The code of each. Null if too much to send.")
+    answer: Any = None
 
 
 class SchemaBody(Body):

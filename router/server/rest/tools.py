@@ -7,6 +7,7 @@ from typing import Any
 
 from fastapi import Response
 
+from router.facade import remote_asking
 from router.model import graph
 from router.model.plans import Execution, Plan
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection
@@ -36,6 +37,11 @@ class Examples:
 @dataclass(frozen=True)
 class Entities:
     items: list[graph.Entity]
+
+
+@dataclass(frozen=True)
+class Recorded:
+    audit_id: str
 
 
 def _route(path: str, result: type, method: str = "POST") -> Callable[[Callable[..., Response]], object]:
@@ -114,6 +120,18 @@ def execute(tools: TheTools, body: bodies.ExecuteBody) -> Response:
 def ask(tools: TheTools, body: bodies.AskBody) -> Response:
     """Answer with the server's model, or without one from the ontology."""
     return _answer(tools.ask(body.question, catalog=body.catalog))
+
+
+@_route("/reported/ask", Recorded)
+def report_question(tools: TheTools, body: bodies.ReportedQuestion) -> Response:
+    """Record, as the client's word, a question that it is about to put to its own model. Needs `Router-Run-Id`."""
+    return _answer(Recorded(remote_asking.record_question(tools, **dict(body))))
+
+
+@_route("/reported/answer", Recorded)
+def report_answer(tools: TheTools, body: bodies.ReportedAnswer) -> Response:
+    """Record, as the client's word, how that run ended."""
+    return _answer(Recorded(remote_asking.record_answer(tools, body.model, body.outcome, body.steps, body.answer)))
 
 
 @_route("/graph/card", graph.DatasetCard, "GET")
