@@ -72,6 +72,7 @@ def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabul
 def mapping_problems(terms: OperationTerms, operation: OperationSpec, vocabulary: Vocabulary) -> Iterator[str]:
     """Of `pagination` and `provides`. `terms` is all that holds for the operation."""
     yield from _paging_problems(terms, operation)
+    operation = without_credentials(operation, terms)
     bound = {bound_name(operation, name) for name in terms.bind}
     for name, provision in terms.provides.items():
         found = _provision_problems(name, provision, operation, bound, vocabulary)
@@ -137,8 +138,12 @@ def _paging_problems(terms: OperationTerms, operation: OperationSpec) -> Iterato
         yield f"`pagination` names `{argument}`, which is no argument.{near}"
 
 
+def _arguments(operation: OperationSpec) -> list[str]:
+    return [*(parameter.argument for parameter in operation.parameters), *(["body"] if operation.body else [])]
+
+
 def _fact_problems(terms: Terms, operation: OperationSpec) -> Iterator[str]:
-    names = [*(parameter.argument for parameter in operation.parameters), *(["body"] if operation.body else [])]
+    names = _arguments(operation)
     for name, fact in terms.facts.items():
         for start in {paths.first_field(path) for path in fact.model_dump().values() if path}:
             if start and start not in names and not start.startswith(("header.", "query.")):
@@ -152,10 +157,9 @@ def _names(operations: Sequence[OperationSpec]) -> set[str]:
 
 
 def _need_problems(terms: OperationTerms, operation: OperationSpec) -> Iterator[str]:
-    names = [*(parameter.argument for parameter in operation.parameters), *(["body"] if operation.body else [])]
     for name in terms.needs:
         if not (operation.argument_for(name) or (name.partition(".")[0] == "body" and operation.body)):
-            yield f"`needs` names `{name}`, which is no argument.{did_you_mean(name, names)}"
+            yield f"`needs` names `{name}`, which is no argument.{did_you_mean(name, _arguments(operation))}"
 
 
 def _reference_problems(
@@ -208,7 +212,6 @@ def _argument_problems(provision: Provision, operation: OperationSpec, bound: se
         elif found in bound:
             yield f"`{argument}` is set by `bind` already."
     for parameter in operation.parameters:
-        schema = parameter.schema if isinstance(parameter.schema, dict) else {}
-        may_be_fixed = "const" in schema or "$ref" in schema or len(schema.get("enum") or ()) == 1
-        if parameter.required and not may_be_fixed and parameter.argument not in given | bound:
+        is_fixed = len(operation.context.shapes.of(parameter.written_schema).choices) == 1
+        if parameter.required and not is_fixed and parameter.argument not in given | bound:
             yield f"`arguments` must give `{parameter.argument}`, which the operation requires."

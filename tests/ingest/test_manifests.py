@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.bank import QUOTE, operation, parameter, refused
+from tests.support.provider import reply
 
 
 def providing(**changes):
@@ -103,3 +104,22 @@ def test_binding_to_an_extension_that_an_operation_lacks_is_a_warning(bank):
     for name in ("lacks", "always"):
         with refused("invalid_settings"):
             bank.tools.call_api(f"cdr/{name}", {})
+
+
+@pytest.mark.parametrize(
+    ("schema", "manifest", "sent"),
+    [
+        ({"type": "string"}, {"auth": "query:mode", "credential": "env:KEY"}, "the-key"),
+        ({"allOf": [{"enum": ["live"]}]}, {}, "live"),
+        ({"enum": 3}, {}, "3"),
+    ],
+)
+def test_mapping_need_not_give_what_a_call_fills_in(bank, monkeypatch, schema, manifest, sent):
+    monkeypatch.setenv("KEY", "the-key")
+    mode = parameter("mode", required=True) | {"schema": schema}
+    paths = {"/quote": {"get": operation("quote", parameter("symbol"), mode)}}
+    provider = bank.add("quotes", paths, **providing(), **manifest).answers(reply({"c": 1}))
+
+    bank.tools.call_api("PriceTick", {"ticker": "A"})
+
+    assert provider.requests[0].query == {"symbol": "A", "mode": sent}
