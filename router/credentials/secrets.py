@@ -73,9 +73,11 @@ def one_line(secret: str, shown: str) -> str:
 def _read_file(place: str, named: str) -> str:
     try:
         with Path(place).open("rb") as file:
-            data = file.read(_LARGEST_FILE)
-        # Not `model.text.decoded`, which rewrites line endings: a secret is used as it was stored.
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+            data = file.read(_LARGEST_FILE + 1)
+        if len(data) <= _LARGEST_FILE:
+            # Not `model.text.decoded`, which rewrites line endings: a secret is used as it was stored.
+            return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        cause = f"it is larger than the limit of {_LARGEST_FILE:,} bytes"
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or "it is not text"
     # Raised out here, since a decoding error holds the file's content.

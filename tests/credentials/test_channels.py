@@ -75,6 +75,15 @@ def test_unusable_pem_is_the_credentials_fault(bank, authority, tls, name, menti
     assert caught.value.__context__ is None
 
 
+def test_bundle_that_is_too_large_is_refused_and_not_cut_short(bank, authority, tls):
+    bank.provider("quotes", authority.server())
+    bank.add("quotes", MUTUAL, tls=tls)
+    bank.write("apis/quotes/ca.pem", Authority(bank.folder).certificate + "\n" * 1_000_000 + authority.certificate)
+
+    with refused("credential_unavailable", "ca.pem", "1,000,000 bytes"):
+        pay(bank)
+
+
 def test_certificate_is_required_where_the_spec_says_and_needs_https(bank, tls):
     provider = bank.add("quotes", MUTUAL)
     with refused("credential_unavailable", "`tls`"):
