@@ -1,6 +1,7 @@
 """Making a plan and running it, from the terminal."""
 
 import tempfile
+from collections import defaultdict
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,8 +11,10 @@ import typer
 from router.cli.common import Agent, Attributes, Json, Roles, User, caller, open_router, pairs, text_or_file
 from router.cli.output import say, say_json
 from router.model import exactjson
+from router.model.drawing import call_of
 from router.model.errors import InvalidArguments
 from router.model.plans import Aim, Execution, Plan
+from router.model.text import decoded
 
 _RUN = "Running it"
 
@@ -53,7 +56,7 @@ def plan(
     ):
         if wrong:
             raise typer.BadParameter(message)
-    known, answers = _values(have), pairs(answer, "--answer")
+    known, answers = _values(have, "--have"), _values(answer, "--answer")
     tools = open_router(context).toolbox(caller(agent, user, roles, attributes))
     aim: Aim = "fastest" if prefer is Prefer.FASTEST else "cheapest"
     state = _read(load) if load else tools.plan(want or (), known, prefer=aim)
@@ -80,22 +83,25 @@ def _say_state(state: Plan | Execution, saved: Path | None, *, as_json: bool, re
         _say_execution(state, saved, results=results)
 
 
-def _values(given: list[str] | None) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for name, text in pairs(given, "--have").items():
+def _values(given: list[str] | None, option: str) -> dict[str, Any]:
+    """A name that is repeated gives a list."""
+    values = defaultdict(list)
+    for name, text in (pair for one in given or () for pair in pairs([one], option).items()):
         try:
-            values[name.removesuffix(":")] = exactjson.loads(text_or_file(text)) if name.endswith(":") else text
+            values[name.removesuffix(":")].append(exactjson.loads(text_or_file(text)) if name.endswith(":") else text)
         except ValueError as error:
-            raise typer.BadParameter(f"{name}= takes JSON: {error}", param_hint="--have") from None
-    return values
+            raise typer.BadParameter(f"{name}= takes JSON: {error}", param_hint=option) from None
+    return {name: some if len(some) > 1 else some[0] for name, some in values.items()}
 
 
 def _read(file: Path) -> Plan | Execution:
-    text = text_or_file(f"@{file}")
+    hint = "Name a file that --save wrote."
     try:
-        plain = exactjson.loads(text)
+        plain = exactjson.loads(text := decoded(file.read_bytes()))
+    except OSError as error:
+        raise InvalidArguments(f"{file} cannot be read: {error.strerror}.", hint=hint) from None
     except ValueError as error:
-        raise InvalidArguments(f"{file} is no plan: {error}.", hint="Name a file that --save wrote.") from None
+        raise InvalidArguments(f"{file} is no plan: {error}.", hint=hint) from None
     return Execution.from_json(text) if isinstance(plain, dict) and "run_id" in plain else Plan.from_json(text)
 
 
@@ -124,7 +130,8 @@ def _say_execution(execution: Execution, saved: Path | None, *, results: bool) -
         for note in dict.fromkeys(note for one in some for note in one.notes):
             say(f"note: {name}: {note}", aside=True)
     for problem in execution.problems:
-        say(f"{problem.step} [{problem.code}]: {problem.message} {problem.hint}".rstrip(), aside=True)
+        call = call_of(problem, execution.plan)
+        say(f"{call} [{problem.code}]: {problem.message} {problem.hint}".rstrip(), aside=True)
     for question in execution.questions:
         choices = " or ".join(f"--answer {question.argument}={option}" for option in question.options)
         given = execution.answers.get(f"{question.step}.{question.argument}", execution.answers.get(question.argument))

@@ -52,14 +52,15 @@ def find(
     if as_json:
         say_json(selection)
     else:
-        _say_selection(selection)
+        _say_selection(selection, by_words=bool(intent))
 
 
-def _say_selection(selection: Selection) -> None:
+def _say_selection(selection: Selection, *, by_words: bool) -> None:
     for rank, candidate in enumerate(selection.candidates, 1):
         operation = candidate.operation
         say(f"{rank:>2}. {operation.id}  {operation.method} {operation.path}  {operation.summary}")
-        for label, text in (("for", candidate.need), ("why", candidate.why), ("or", ", ".join(candidate.alternatives))):
+        provides, others = ", ".join(operation.provides), ", ".join(candidate.alternatives)
+        for label, text in (("for", candidate.need), ("why", candidate.why), ("provides", provides), ("or", others)):
             if text:
                 say(f"    {label}: {text}")
     for process in selection.processes:
@@ -74,6 +75,8 @@ def _say_selection(selection: Selection) -> None:
     say(f"ranker: {selection.ranker}", aside=True)
     if not selection.revision:
         say("The catalog is empty. Add an API with `router onboard SPEC`.", aside=True)
+    elif not (by_words or selection.candidates):
+        say("No operation meets all the constraints. Leave one out, or try `router browse`.", aside=True)
     elif not selection.confident:
         say("warning: nothing seems to serve this intent. Try other words, or `router browse`.", aside=True)
 
@@ -95,7 +98,10 @@ def browse(
     if as_json:
         say_json(page)
         return
-    say_table([page.kind.upper(), ""], page.items.items())
+    if page.items:
+        say_table([page.kind.upper(), ""], page.items.items())
+    else:
+        say(f"There are none.{' `router browse` lists the domains.' if domain or api else ''}", aside=True)
     if page.next_offset:
         say(f"There are more: add --offset {page.next_offset}.", aside=True)
 
@@ -182,7 +188,7 @@ def _say_preview(preview: Preview) -> None:
 
 def ask(
     context: typer.Context,
-    question: str,
+    question: Annotated[str, typer.Argument(help='In quotes, such as "latest price and news for AAPL".')],
     catalog: Annotated[bool, typer.Option("--catalog", help="Ask about the catalog itself. Needs a model.")] = False,
     agent: Agent = "cli",
     user: User = None,

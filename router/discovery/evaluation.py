@@ -3,18 +3,17 @@
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
+from router.discovery.finder import check_limit
 from router.discovery.labels import Labelled
 from router.model.errors import InvalidArguments
 from router.model.evaluation import Evaluation, Miss
 from router.model.results import Selection
 
 _SHORT = 5
-_MOST_CANDIDATES = 200
 
 
 def evaluate(intents: Sequence[Labelled], find: Callable[..., Selection], *, limit: int) -> Evaluation:
-    if not isinstance(limit, int) or not 1 <= limit <= _MOST_CANDIDATES:
-        raise InvalidArguments(f"`limit` must be from 1 to {_MOST_CANDIDATES}.", hint="Ask for 10, say.")
+    check_limit(limit)
     at_5, at_limit, doubted_served, doubted_unserved, misses, revision = [], [], [], [], [], 0
     for one in intents:
         selection = _ask(find, one, limit)

@@ -72,6 +72,11 @@ def find(
     )
 
 
+def check_limit(limit: int) -> None:
+    if not isinstance(limit, int) or not 1 <= limit <= _MOST_CANDIDATES:
+        raise InvalidArguments(f"`limit` must be from 1 to {_MOST_CANDIDATES}.", hint="Ask for 10, say.")
+
+
 def _processes(profiles: Sequence[Profile], vocabulary: Vocabulary) -> tuple[str, ...]:
     types = {name for one in profiles for name in one.declared.delivers or one.inferred.delivers}
     return tuple(
@@ -102,6 +107,5 @@ def _checked(intent: str | Sequence[str], limit: int, *, constrained: bool) -> l
     if sum(map(len, needs)) > _LONGEST_INTENT or len(needs) > _MOST_NEEDS:
         message = f"An intent has at most {_LONGEST_INTENT:,} characters and {_MOST_NEEDS} needs."
         raise InvalidArguments(message, hint="Say it in fewer words.")
-    if not isinstance(limit, int) or not 1 <= limit <= _MOST_CANDIDATES:
-        raise InvalidArguments(f"`limit` must be from 1 to {_MOST_CANDIDATES}.", hint="Ask for 10, say.")
+    check_limit(limit)
     return needs

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from router.model import exactjson
+from router.model.drawing import call_of
 from router.model.errors import AgentFailed
 from router.model.plans import Execution, Problem
 from router.model.results import Answer, Step
@@ -49,10 +50,10 @@ def _problems(execution: Execution) -> list[Problem]:
 
 
 def _trouble(execution: Execution) -> str:
-    problems = [f"{one.step}: {one.message}" for one in _problems(execution)]
+    problems = [f"{call_of(one, execution.plan)}: {one.message}" for one in _problems(execution)]
     questions = [
         f"{one.step}: several values fit `{one.argument}`: {', '.join(map(str, one.options))}. "
-        "Ask again with a code or a fuller name."
+        "Ask again with a fuller name, or give one to `router plan`."
         for one in execution.questions
     ]
     return " ".join([*questions, *problems])

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from router.model.plans import Plan, PlanStep
+from router.model import exactjson
+from router.model.plans import Plan, PlanStep, Problem
 
 
 def tree(plan: Plan) -> str:
@@ -33,6 +34,12 @@ def mermaid(plan: Plan) -> str:
             fed = ", ".join(name for name, edge in step.takes.items() if edge.step == earlier)
             lines.append(f"  {ids[earlier]} {f'-->|{_quoted(fed)}|' if fed else '-.->'} {ids[step.name]}")
     return "\n".join(lines)
+
+
+def call_of(problem: Problem, plan: Plan) -> str:
+    """A read may be made for several values, so it goes with its inputs."""
+    reads = any(step.name == problem.step and step.effect == "read" for step in plan.steps)
+    return f"{problem.step} {exactjson.text(problem.inputs)}" if reads and problem.inputs else problem.step
 
 
 def _line(step: PlanStep) -> str:

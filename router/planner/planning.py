@@ -118,7 +118,11 @@ class Planner:
         solution = search.solve(goals, moves, fastest=fastest)
         if solution.supporters is None:
             reachable = search.earliest(moves)
-            raise self._obstacle(next(goal for goal in goals if goal not in reachable), reachable)
+            error = self._obstacle(next(goal for goal in goals if goal not in reachable), reachable)
+            met = self._actions(sorted({*goals, *(move.name for move in moves)}))
+            # What leads to a step that is stopped was not looked at, and may take any key.
+            spare = () if "cause" in error.details else self._spare_keys(met)
+            raise NoPlan(" ".join([error.message, *spare]), hint=error.hint, **error.details)
         if stopped := self._stop(set(solution.supporters.values()), keeping):
             moves += [other for move in moves if (other := self._otherwise(move))]
             solution = search.solve(goals, moves, fastest=fastest, fits=lambda some: not self._stop(some, keeping))
@@ -175,7 +179,10 @@ class Planner:
         producers = [
             edge.step for edge in missing[0].edges if self._is_visible(edge.step) and edge.step not in (*trail, name)
         ]
-        message, hint = f"{name} needs `{argument}`", f"Add `{argument}` to `have`."
+        # The shortest way first: one whose own inputs can only be given.
+        producers.sort(key=lambda step: any(one.edges for x in self._actions([step]) for one in self._open(x)))
+        message = f"{name} needs `{argument}`"
+        hint = f"Add {' and '.join(f'`{one.argument}`' for one in missing)} to `have`."
         if not producers or len(trail) >= 5:
             return NoPlan(f"{message}, and no step can give it.", hint=hint, missing=[one.argument for one in missing])
         if not self._may_use(producer := self._graph.named(producers[0])):
@@ -290,7 +297,10 @@ class Planner:
         if unknown := [step.name for step in steps if step.cost is None or step.latency_ms is None]:
             yield f"{', '.join(unknown)}: the cost or the latency is not declared, and the estimate leaves it out."
         yield from ordering.process_notes(actions, self._vocabulary)
-        # A misspelt optional argument would otherwise drop a filter unseen.
+        yield from self._spare_keys(actions)
+
+    def _spare_keys(self, actions: Sequence[Action]) -> Iterator[str]:
+        """A misspelt optional argument would otherwise drop a filter unseen."""
         arguments = [one.argument for action in actions for one in action.inputs]
         for key in self.have:
             if not any(action.given({key: True}, self._vocabulary) for action in actions):

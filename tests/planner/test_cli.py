@@ -4,6 +4,7 @@ import pytest
 
 from router.demo import SimulatedProviders
 from router.model import exactjson
+from tests.planner.world import add_market
 from tests.support.bank import PAY
 from tests.support.provider import reply
 
@@ -30,6 +31,16 @@ def test_a_saved_plan_stops_for_a_question_and_carries_on(bank, cli):
         assert status == 0
         assert exactjson.loads(out)["Holdings"][0]["data"][0]["ticker"] == "AAPL"
         assert len(providers.requests("corebank")) == 2
+
+
+def test_a_repeated_name_is_a_list_and_a_problem_names_its_value(bank, cli):
+    add_market(bank)
+
+    status, out, err = cli("plan", "PriceTick", "--have", "ticker=GONE", "--have", "ticker=AAPL", "--execute")
+
+    assert (status, [one["inputs"] for one in exactjson.loads(out)["PriceTick"]]) == (1, [{"ticker": "AAPL"}])
+    assert 'PriceTick {"ticker": "GONE"} [' in err
+    assert 'PriceTick {"ticker": "GONE"}:' in cli("ask", "price of GONE and AAPL")[2]
 
 
 def test_a_saved_write_is_made_once_and_only_if_it_can_be_saved(bank, cli):
@@ -59,6 +70,10 @@ def test_a_file_that_is_no_plan(bank, cli, text):
     assert "invalid_arguments" in err
 
 
+def test_a_missing_file(bank, cli):
+    assert "--save wrote" in cli("plan", "--from", bank.folder / "absent.json")[2]
+
+
 def test_ask_shows_its_progress_aside(bank, cli):
     bank.add_quotes("quotes").answers(reply({"c": 5}))
 
@@ -67,3 +82,11 @@ def test_ask_shows_its_progress_aside(bank, cli):
     assert (status, exactjson.loads(out)["PriceTick"]["price"]) == (0, 5)
     assert "quotes/quote" in err
     assert "process:" not in cli("find", "latest price")[1]
+
+
+def test_find_names_the_capability_to_plan_with_and_says_when_constraints_leave_nothing(bank, cli):
+    bank.add_quotes("quotes")
+
+    assert "provides: PriceTick" in cli("find", "latest price")[1]
+    assert "No operation meets" in cli("find", "--domain", "Lending")[2]
+    assert cli("browse", "--domain", "Lending")[1:] == ("", "There are none. `router browse` lists the domains.\n")

@@ -14,7 +14,9 @@ def tools(tmp_path_factory):
     bank.add("r", ROUTES, operations=ROUTE_TERMS)
     paths = write("open") | write("close") | write("fund", "id") | write("note", "id") | read("list")
     paths |= read("hen", "id") | read("egg", "id") | write("consent") | read("funds") | write("pay")
+    paths |= write("post", "id")
     operations = {
+        "post": {"needs": {"body": {"source": "other/none", "value": "a"}}},
         "open": {"excludes": "close"},
         "fund": needs("id", "open"),
         "note": needs("id", "list"),
@@ -63,6 +65,7 @@ def test_a_process_orders_its_stages_and_other_writes_keep_the_order_asked_for(t
     ("want", "words"),
     [
         (["Holdings"], "which CustomerSearch gives. CustomerSearch needs `customer_name`"),
+        (["PriceTick"], "which SymbolSearch gives"),
         (["w/fund"], "only the write w/open gives"),
         (["w/close", "w/open"], "exclude each other"),
         (["w/hen"], "w/egg needs `id`, and no step can give it"),
@@ -72,6 +75,13 @@ def test_a_process_orders_its_stages_and_other_writes_keep_the_order_asked_for(t
 def test_no_plan_says_why(tools, want, words):
     with refused("no_plan", words):
         tools.plan(want)
+
+
+def test_no_plan_points_out_a_misspelt_key_and_all_that_is_missing(tools):
+    with refused("no_plan", "No step takes `tickr`. Did you mean 'ticker'?"):
+        tools.plan(["PriceTick"], {"tickr": "AAPL"})
+    with refused("no_plan", "Add `id` and `body` to `have`."):
+        tools.plan(["w/post"])
 
 
 @pytest.mark.parametrize(
