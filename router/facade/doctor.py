@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
-from urllib.parse import urlsplit
+from typing import Literal
 
 from sqlalchemy import select
 
@@ -17,21 +16,19 @@ from router.catalog import Catalog, Entry
 from router.catalog.lookup import resolve
 from router.credentials import Credentials
 from router.credentials.recipe import recipe_for
+from router.facade import issuer
 from router.facade.upkeep import existing_database
-from router.model import exactjson
 from router.model.access import CALLER_VALUE
 from router.model.clock import Clock
-from router.model.errors import CredentialUnavailable, InvalidSpec, ModelUnavailable, RouterError, UpstreamFailed
-from router.model.hosts import LOOPBACK
+from router.model.errors import CredentialUnavailable, InvalidSpec, ModelUnavailable, RouterError
 from router.model.settings import Settings, load_settings
 from router.store import schema, tables
 from router.store.database import Database
-from router.transport import Transport, TransportError
+from router.transport import Transport
 
 Status = Literal["ok", "warning", "failed", "skipped"]
 _Said = tuple[Status, str, str | None]
 _NO_DATABASE: _Said = ("skipped", "It needs the database.", None)
-_CHECK_ISSUER = "Check `issuer` and `jwks_url` under [server.oidc] in router.toml, and that this host can reach them."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -187,15 +184,8 @@ class _Doctor:
         if (settings := self._settings.server.oidc) is None:
             yield "skipped", "No issuer is set.", None
             return
-        url: Any = settings.jwks_url
-        if url is None:
-            found = self._from_issuer(f"{settings.issuer.rstrip('/')}/.well-known/openid-configuration")
-            if found.get("issuer") != settings.issuer:
-                raise _unusable(f"it calls itself {found.get('issuer')!r}, and the settings say {settings.issuer!r}")
-            url = found.get("jwks_uri")
-        keys = self._from_issuer(str(url)).get("keys")
-        if not isinstance(keys, list) or not keys:
-            raise _unusable("it publishes no keys")
+        url = settings.jwks_url or issuer.endpoint(issuer.discovery_document(self._transport, settings), "jwks_uri")
+        keys = issuer.key_set(self._transport, url)["keys"]
         yield "ok", f"{settings.issuer} publishes {len(keys)} key(s).", None
 
     def sources(self) -> Iterator[_Said]:
@@ -255,18 +245,3 @@ class _Doctor:
         except InvalidSpec as error:
             return "failed", error.message, f"{error.hint} If it has moved, onboard it from its new place."
         return None
-
-    def _from_issuer(self, url: str) -> dict[str, Any]:
-        try:
-            if not url.startswith("https://") and urlsplit(url).hostname not in LOOPBACK:
-                raise _unusable(f"{url} is no HTTPS address")
-            reply = self._transport.send("GET", url, timeout_s=5, max_bytes=1_000_000)
-            if reply.status == 200 and isinstance(document := exactjson.loads(reply.body), dict):
-                return document
-        except (TransportError, ValueError) as error:
-            raise _unusable(str(error)) from None
-        raise _unusable(f"{url} answered HTTP {reply.status} with no JSON object")
-
-
-def _unusable(cause: str) -> UpstreamFailed:
-    return UpstreamFailed(f"The identity provider cannot be used: {cause}.", hint=_CHECK_ISSUER)

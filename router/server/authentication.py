@@ -3,21 +3,19 @@
 import threading
 from datetime import UTC, datetime
 from typing import Any, get_args
-from urllib.parse import urlsplit
 
 from joserfc import jwt
 from joserfc.errors import InvalidKeyIdError, JoseError
 from joserfc.jwk import KeySet
 
+from router.facade import issuer
 from router.facade.keys import PREFIX
 from router.facade.router import Router
 from router.model import exactjson
 from router.model.caller import Caller
-from router.model.errors import InvalidArguments, RouterError, Unauthenticated, UpstreamFailed
-from router.model.hosts import LOOPBACK
+from router.model.errors import InvalidArguments, RouterError, Unauthenticated
 from router.model.identity import Identity, Role
 from router.model.serving import OidcSettings
-from router.transport import TransportError
 
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"]
 _KEYS_KEPT_S = 600
@@ -98,12 +96,10 @@ class Issuer:
 
     def endpoint(self, name: str) -> str:
         """From the discovery document. Raises UpstreamFailed."""
-        if not self._metadata:
-            self._metadata = self._get(f"{self.settings.issuer.rstrip('/')}/.well-known/openid-configuration")
-        if self._metadata.get("issuer") != self.settings.issuer or not isinstance(self._metadata.get(name), str):
-            self._metadata = {}
-            raise _unusable(f"its discovery document names another issuer, or has no {name}")
-        return _protected(self._metadata[name])
+        metadata = self._metadata or issuer.discovery_document(self._services.transport, self.settings)
+        # A document that lacks the endpoint is fetched again next time.
+        self._metadata = metadata if name in metadata else {}
+        return issuer.endpoint(metadata, name)
 
     def _key_set(self, newer_than_s: float) -> KeySet:
         with self._lock:
@@ -111,23 +107,15 @@ class Issuer:
             if now - self._fetched_at >= newer_than_s and now - self._tried_at >= _REFETCH_AFTER_S:
                 self._tried_at = now
                 try:
-                    published: Any = self._get(self.settings.jwks_url or self.endpoint("jwks_uri"))
+                    url = self.settings.jwks_url or self.endpoint("jwks_uri")
+                    published: Any = issuer.key_set(self._services.transport, url)
                     self._keys, self._fetched_at = KeySet.import_key_set(published), now
                 except (RouterError, JoseError, ValueError, LookupError, TypeError):
                     # The keys in hand serve through a short outage.
                     self._keys = self._keys if now - self._fetched_at < 6 * _KEYS_KEPT_S else None
             if self._keys is None:
-                raise _unusable("its keys cannot be fetched")
+                raise issuer.unusable("its keys cannot be fetched")
             return self._keys
-
-    def _get(self, url: str) -> dict[str, Any]:
-        try:
-            reply = self._services.transport.send("GET", _protected(url), timeout_s=5, max_bytes=1_000_000)
-            if reply.status == 200 and isinstance(document := exactjson.loads(reply.body), dict):
-                return document
-        except (TransportError, ValueError) as error:
-            raise _unusable(str(error)) from None
-        raise _unusable(f"it answered HTTP {reply.status} with no JSON object")
 
     def _now(self) -> float:
         return self._services.clock.now().timestamp()
@@ -138,15 +126,3 @@ def _claim(claims: dict[str, Any], path: str) -> Any:
     for name in [path] if path in claims else path.split("."):
         value = value.get(name) if isinstance(value, dict) else None
     return value
-
-
-def _protected(url: str) -> str:
-    if not url.startswith("https://") and urlsplit(url).hostname not in LOOPBACK:
-        raise _unusable("it is not served over HTTPS")
-    return url
-
-
-def _unusable(cause: str) -> UpstreamFailed:
-    return UpstreamFailed(
-        f"The identity provider cannot be used: {cause}.", hint="An operator can run `router doctor`."
-    )

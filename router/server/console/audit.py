@@ -11,7 +11,6 @@ from pydantic import BaseModel
 from router.model.errors import RouterError
 from router.server.console import pictures
 from router.server.console.pages import AsAdmin, AsAuditor, AsReconciler, Visit
-from router.server.problems import status_of
 from router.server.rest.lists import Text
 
 routes = APIRouter(prefix="/audit")
@@ -125,31 +124,28 @@ def reveal_run(visit: AsAuditor, id: str, after: str | None = None, reason: Reas
 
 def _records(visit: Visit, listing: Listing) -> Response:
     compliance, filters = visit.router.compliance, listing.filters()
-    shown = {"filters": filters, "before": listing.before, "standing": compliance.standing(), "bars": pictures.bars}
+    shown: dict[str, Any] = {"filters": filters, "before": listing.before, "standing": compliance.standing()}
     try:
         page = compliance.page(before=listing.before or None, **filters)
         activity = compliance.activity(**{name: filters[name] for name in _SCOPE if name in filters})
     except RouterError as error:
-        return visit.page("audit.html", status=status_of(error), error=error, **shown)
-    return visit.page("audit.html", status=200, error=None, page=page, activity=activity, **shown)
+        return visit.page("audit.html", error=error, **shown)
+    return visit.page("audit.html", error=None, page=page, activity=activity, bars=pictures.bars, **shown)
 
 
 def _unsettled(visit: Visit, error: RouterError | None = None, **given: str) -> Response:
-    records, status = visit.router.audit.unsettled(), status_of(error) if error else 200
-    return visit.page("audit_unsettled.html", status=status, records=records, error=error, given=given)
+    return visit.page("audit_unsettled.html", records=visit.router.audit.unsettled(), error=error, given=given)
 
 
 def _call(visit: Visit, call_id: str, error: RouterError | None = None, **shown: Any) -> Response:
     story = shown.get("story") or visit.router.compliance.explain(call_id)
     shown = {"story": story, "replay": None, "reason": "", "revealed": False} | shown
-    return visit.page("audit_call.html", status=status_of(error) if error else 200, id=call_id, error=error, **shown)
+    return visit.page("audit_call.html", id=call_id, error=error, **shown)
 
 
 def _run(visit: Visit, id: str, after: str | None, error: RouterError | None = None, reason: str = "") -> Response:
-    found, status = visit.router.compliance.run(id, after=after), status_of(error) if error else 200
-    return visit.page(
-        "audit_run.html", status=status, run=found, after=after, error=error, reason=reason, revealed=False
-    )
+    found = visit.router.compliance.run(id, after=after)
+    return visit.page("audit_run.html", run=found, after=after, error=error, reason=reason, revealed=False)
 
 
 def _joined(pieces: Iterator[str]) -> Iterator[bytes]:

@@ -10,7 +10,6 @@ from router.model.inventory import CapabilitySheet, Filters, Surroundings, Tie
 from router.model.results import Operation
 from router.server.console.pages import AnyStaff, link
 from router.server.console.pictures import Arrow, Node, Picture, in_columns
-from router.server.problems import status_of
 
 routes = APIRouter(prefix="/catalog")
 Offset = Annotated[int, Query(ge=0, le=10**7)]
@@ -44,7 +43,7 @@ def search(visit: AnyStaff, filters: Annotated[Filters, Depends(_filters)], offs
             if filters == Filters(text=filters.text) and not offset:
                 shown["apis"] = inventory.apis(filters.text, size=5)
     except (InvalidArguments, NotFound) as error:
-        return visit.page("catalog.html", status=status_of(error), error=error, **shown)
+        return visit.page("catalog.html", error=error, **shown)
     return visit.page("catalog.html", error=None, **shown)
 
 
@@ -65,8 +64,7 @@ def operation(visit: AnyStaff, id: str, path: str = "") -> Response:
     except InvalidArguments as refusal:
         sheet, error = inventory.operation(id), refusal
     picture = _around(replace(_operation(sheet.condition.operation), key="focus", tone="focus"), sheet.surroundings)
-    status = status_of(error) if error else 200
-    return visit.page("catalog_operation.html", status=status, sheet=sheet, picture=picture, path=path, error=error)
+    return visit.page("catalog_operation.html", sheet=sheet, picture=picture, path=path, error=error)
 
 
 @routes.get("/capability")

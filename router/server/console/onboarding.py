@@ -8,7 +8,6 @@ from fastapi import APIRouter, Depends, Form, Response, UploadFile
 from router.facade.submissions import Mapped, text_of
 from router.model.errors import RouterError
 from router.server.console.pages import AsAdmin, Visit
-from router.server.problems import status_of
 
 routes = APIRouter(prefix="/onboard")
 Text = Annotated[str, Form()]
@@ -56,8 +55,7 @@ def read(
         carried = submissions.pack(text) if text else None
         manifest = submissions.draft(text, url or None, name.strip() or None, file_name=file_name)
     except RouterError as error:
-        values = {"name": name, "url": url, "carried": carried, "file_name": file_name, "error": error}
-        return visit.page("onboard.html", status=status_of(error), **values)
+        return visit.page("onboard.html", name=name, url=url, carried=carried, file_name=file_name, error=error)
     return _editor(visit, _Work(manifest=manifest, carried=carried, url=url))
 
 
@@ -86,7 +84,7 @@ def _editor(
     visit: Visit, work: _Work, step: str = "read", *, mapped: Mapped | None = None, error: RouterError | None = None
 ) -> Response:
     checked = visit.router.submissions.check(*work.given(visit))
-    status = status_of(error) if error else 200 if checked.ok else 400
+    status = None if checked.ok else 400
     # The check gives a manifest's errors again, with their lines.
     values = {"work": work, "step": step, "checked": checked, "mapped": mapped, "error": error if checked.ok else None}
     return visit.page("onboard_draft.html", status=status, **values)

@@ -19,6 +19,7 @@ from router.model.errors import Denied
 from router.model.identity import Identity, Role
 from router.server.access import Doorkeeper
 from router.server.console import cookies, sessions
+from router.server.problems import status_of
 
 STAFF: tuple[Role, ...] = ("admin", "approver", "auditor")
 _MENU: tuple[tuple[str, str, tuple[Role, ...]], ...] = (
@@ -52,8 +53,8 @@ _TEMPLATES.filters["number"] = "{:,}".format
 _TEMPLATES.filters["time"] = lambda moment: f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
 
 
-def render(request: Request, template: str, values: Mapping[str, Any], *, status: int = 200) -> Response:
-    """Only values that are known to be safe may go to the templates as markup: there are none."""
+def render(request: Request, template: str, values: Mapping[str, Any], *, status: int | None = None) -> Response:
+    """No value goes to a template as markup. The status is by default that of the `error` among them."""
     identity, path = getattr(request.state, "identity", None), request.url.path.removeprefix(cookies.ROOT)
     shared = {
         "identity": identity,
@@ -63,7 +64,8 @@ def render(request: Request, template: str, values: Mapping[str, Any], *, status
         "section": path.strip("/").partition("/")[0],
     }
     page = _TEMPLATES.get_template(template).render({**shared, **values})
-    return HTMLResponse(page.encode(errors="replace"), status)
+    error = values.get("error")
+    return HTMLResponse(page.encode(errors="replace"), status or (status_of(error) if error else 200))
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class Visit:
     router: Router
     identity: Identity
 
-    def page(self, template: str, *, status: int = 200, **values: Any) -> Response:
+    def page(self, template: str, *, status: int | None = None, **values: Any) -> Response:
         return render(self.request, template, values, status=status)
 
     def go(self, *segments: object, **query: object) -> Response:

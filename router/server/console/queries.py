@@ -7,7 +7,6 @@ from fastapi import APIRouter, Form, Response
 
 from router.model.errors import InvalidQuery, NotFound, RouterError
 from router.server.console.pages import AnyStaff, Visit
-from router.server.problems import status_of
 
 routes = APIRouter(prefix="/sparql")
 _ROWS = 500
@@ -35,5 +34,10 @@ def run(visit: AnyStaff, query: Annotated[str, Form()] = "", reasoning: Annotate
 
 
 def _editor(visit: Visit, error: RouterError | None = None, **values: Any) -> Response:
-    blank = {"query": "", "reasoning": False, "table": None, "examples": visit.router.inventory.example_queries()}
-    return visit.page("sparql.html", status=status_of(error) if error else 200, error=error, **(blank | values))
+    blank: dict[str, Any] = {
+        "query": "",
+        "reasoning": False,
+        "table": None,
+        "examples": visit.router.inventory.example_queries(),
+    }
+    return visit.page("sparql.html", error=error, **(blank | values))

@@ -6,7 +6,6 @@ from fastapi import APIRouter, Form, Query, Response
 
 from router.model.errors import RouterError
 from router.server.console.pages import AsApprover, AsReviewer, Visit
-from router.server.problems import status_of
 
 routes = APIRouter(prefix="/review")
 _PAGE = 50
@@ -66,12 +65,9 @@ def decide_call(visit: AsApprover, approval_id: str, verdict: Verdict, reason: R
 
 def _change(visit: Visit, proposal_id: str, error: RouterError | None, reason: str = "") -> Response:
     proposal = visit.router.review.show(proposal_id)
-    return visit.page(
-        "change.html", status=status_of(error) if error else 200, proposal=proposal, error=error, reason=reason
-    )
+    return visit.page("change.html", proposal=proposal, error=error, reason=reason)
 
 
 def _revealed_call(visit: Visit, approval_id: str, error: RouterError | None, reason: str = "") -> Response:
     approval = visit.router.approvals.show(approval_id, actor=visit.identity.name)
-    status = status_of(error) if error else 200
-    return visit.page("call.html", status=status, approval=approval, revealed=True, error=error, reason=reason)
+    return visit.page("call.html", approval=approval, revealed=True, error=error, reason=reason)

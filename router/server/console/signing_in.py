@@ -18,7 +18,6 @@ from router.model.identity import Identity
 from router.server.authentication import Issuer
 from router.server.console import cookies, sessions
 from router.server.console.pages import STAFF, AnyStaff, check_form, link, render
-from router.server.problems import status_of
 from router.transport import TransportError
 
 routes = APIRouter()
@@ -86,7 +85,7 @@ def _form(request: Request, next: str, error: RouterError | None) -> Response:
     # A second tab must not spoil the form in the first. A token that went to the issuer as `state` is not reused.
     csrf = begun["csrf"] if begun and "verifier" not in begun else secrets.token_urlsafe(32)
     values = {"csrf": csrf, "next": _inside(next), "error": error, "oidc": bool(issuer and issuer.settings.client_id)}
-    response = render(request, "sign_in.html", values, status=status_of(error) if error else 200)
+    response = render(request, "sign_in.html", values)
     cookies.write(request, response, cookies.SIGNING_IN, {"csrf": csrf}, for_s=_SIGNING_IN_S)
     return response
 

@@ -13,7 +13,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from router.model.errors import InvalidArguments, NotFound, RouterError, Unauthenticated
 from router.server.console import audit, catalog, onboarding, queries, review, signing_in, syncs, trying
 from router.server.console.pages import link, render
-from router.server.problems import status_of
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -52,7 +51,7 @@ def _error_page(request: Request, error: Exception) -> Response:
         return render(request, "error.html", {"error": shown}, status=error.status_code)
     if not isinstance(error, RouterError):
         error = InvalidArguments("A field is missing, or holds something unexpected.", hint="Go back and correct it.")
-    return render(request, "error.html", {"error": error}, status=status_of(error))
+    return render(request, "error.html", {"error": error})
 
 
 class _Hardened:

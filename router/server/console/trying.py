@@ -10,7 +10,6 @@ from router.model.errors import RouterError
 from router.model.plans import Aim, Plan, PlanStep
 from router.server.console.pages import AsAdmin, link
 from router.server.console.pictures import Arrow, Node, Picture, in_columns
-from router.server.problems import status_of
 
 routes = APIRouter(prefix="/try")
 Text = Annotated[str, Form()]
@@ -42,7 +41,7 @@ def run(visit: AsAdmin, script: Annotated[Script, Depends(_script)]) -> Response
     try:
         done = rehearse(visit.router, script, actor=visit.identity.name)
     except RouterError as error:
-        return visit.page("try.html", status=status_of(error), script=script, done=None, error=error)
+        return visit.page("try.html", script=script, done=None, error=error)
     return visit.page("try.html", script=script, done=done, error=None, picture=done.plan and _picture(done.plan))
 
 
