@@ -9,7 +9,7 @@ from dataclasses import fields
 from datetime import datetime
 from decimal import Decimal
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVarTuple
 
 import msgspec
 from cryptography.exceptions import InvalidTag
@@ -27,6 +27,7 @@ _EVENT_FIELDS = [one.name for one in fields(Event)]
 _REPEATED = ("kind", "call_id", "attempt", "run_id", "trace_id", "agent", "api", "version", "operation", "outcome")
 _of_event, _repeated = attrgetter(*_EVENT_FIELDS), attrgetter(*_REPEATED)
 _SALT_BYTES = 16
+Columns = TypeVarTuple("Columns")
 
 
 def of_event(
@@ -73,7 +74,7 @@ def erasure_mac(key: Key, record_id: str, erased_by: str) -> bytes:
     return key.mac(b"erasure", f"{record_id} {erased_by}".encode())
 
 
-def sealed_or_not(query: Select[Any]) -> CompoundSelect[Any]:
+def sealed_or_not(query: Select[*Columns]) -> CompoundSelect[*Columns]:
     """Sealed records through their indexes, and the short tail beside them. As one statement, it misses none."""
     return union_all(query.where(SEALED), query.where(UNSEALED))
 
