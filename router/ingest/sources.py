@@ -1,6 +1,7 @@
 """What a path or URL holds: a manifest, written or implied, and its spec."""
 
 import hashlib
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -42,6 +43,7 @@ class Sources:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._defaults = FolderDefaults(reader)
+        self._marks: dict[str, str] = {}
 
     def load(self, location: str, name: str | None = None) -> Source:
         """One spec or manifest. Raises InvalidSpec."""
@@ -75,8 +77,10 @@ class Sources:
 
     def defaults_mark(self, location: str) -> str:
         """Changes with any `_defaults.yaml` above a file."""
-        local = Path(location).is_absolute() and Path(location).parent.is_dir()
-        return exactjson.content_hash(self._defaults.of(Path(location).parent)) if local else ""
+        if (folder := os.path.dirname(location)) not in self._marks:  # noqa: PTH120
+            local = Path(folder).is_absolute() and Path(folder).is_dir()
+            self._marks[folder] = exactjson.content_hash(self._defaults.of(Path(folder))) if local else ""
+        return self._marks[folder]
 
     def _displaced(self, location: str, name: str) -> None:
         if is_spec(parse_document(self._reader.read(location), shown(location))):
