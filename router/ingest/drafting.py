@@ -1,7 +1,7 @@
 """From a source to a version that is ready to store."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from html import unescape
 from typing import Any
 
@@ -50,6 +50,7 @@ def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
     targets = {
         key: f"{one.method} {one.path}" for one in operations for key in (one.operation_id, (one.method, one.path))
     }
+    obstacles, missing = _gaps(spec, paired, served_from, settings.environment)
     return Draft(
         manifest=manifest,
         content_hash=exactjson.content_hash([spec_hash, content, served_from]),
@@ -63,14 +64,14 @@ def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
         warnings=(
             *spec.warnings,
             *checks.unknown_domains(manifest, vocabulary),
-            *_gaps(spec, paired, served_from, settings.environment),
+            *obstacles,
             *(
                 f"{one.method} {one.path}: {warning}"
                 for one, terms in paired
                 for warning in (*checks.unfilled_bindings(terms, one), *one.warnings)
             ),
         ),
-        missing=_missing(spec, paired, served_from, settings.environment),
+        missing=missing,
     )
 
 
@@ -131,40 +132,24 @@ def _gaps(
     paired: Sequence[tuple[OperationSpec, OperationTerms]],
     served_from: str | None,
     environment: str,
-) -> Iterator[str]:
-    """What would stop a call, said once for the API."""
-    distinct = _distinct(paired)
-    if any(not terms.address(environment, one.servers, served_from) for one, terms in distinct):
-        yield f"There is no server to call in {environment}. Give `server` in a manifest."
+) -> tuple[list[str], tuple[str, ...]]:
+    """What would stop a call, said once for the API; and the keys that some operation has no value for."""
+    distinct = {(id(terms), one.servers, one.security): (one, terms) for one, terms in paired}.values()
+    no_server = any(not terms.address(environment, one.servers, served_from) for one, terms in distinct)
     problems = (
         unusable_credential(one, terms, spec.security_schemes, environment, served_from) for one, terms in distinct
     )
-    yield from dict.fromkeys(filter(None, problems))
-
-
-def _missing(
-    spec: Spec,
-    paired: Sequence[tuple[OperationSpec, OperationTerms]],
-    served_from: str | None,
-    environment: str,
-) -> tuple[str, ...]:
-    """The keys that some operation has no value for. A spec's silence on security does not make an API public."""
-    distinct = _distinct(paired)
+    unusable = list(dict.fromkeys(filter(None, problems)))
+    # A spec's silence on security does not make an API public.
+    unstated = any(one.security is None and not (terms.credential or terms.has_credential) for one, terms in distinct)
     lacking = {
-        "server": any(not terms.address(environment, one.servers, served_from) for one, terms in distinct),
-        "credential": any(
-            (one.security is None and not (terms.credential or terms.has_credential))
-            or unusable_credential(one, terms, spec.security_schemes, environment, served_from)
-            for one, terms in distinct
-        ),
+        "server": no_server,
+        "credential": unusable or unstated,
         "rate_limits": any(not (terms.rate_limits or terms.pool) for _, terms in distinct),
         "owner": any(not terms.owner for _, terms in distinct),
     }
-    return tuple(key for key, lacks in lacking.items() if lacks)
-
-
-def _distinct(paired: Sequence[tuple[OperationSpec, OperationTerms]]) -> list[tuple[OperationSpec, OperationTerms]]:
-    return list({(id(terms), one.servers, one.security): (one, terms) for one, terms in paired}.values())
+    warnings = [f"There is no server to call in {environment}. Give `server` in a manifest."] if no_server else []
+    return warnings + unusable, tuple(key for key, lacks in lacking.items() if lacks)
 
 
 def _operation(spec: OperationSpec, terms: OperationTerms, targets: dict[Any, str]) -> DraftOperation:
