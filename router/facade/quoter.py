@@ -1,6 +1,6 @@
 """Wires the planner to the gateway."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
@@ -27,18 +27,17 @@ class GatewayQuoter:
         """Executing starts a run if there is none, so the limits of a run hold for every plan."""
         return replace(self.run, id=self.run.id or new_id())
 
-    def quote(self, name: str, prefer: Aim) -> Quote:
-        sender = self.gateway.sender
-        offer = quoting.first_offer(
-            self.gateway.begin(self.sight, name, {}, Options(prefer=prefer), self._counted), sender
-        )
-        cost = Money.parse(offer.cost) if offer.cost else None
-        return Quote(
-            provider=offer.operation,
-            cost=cost,
-            worth=round(cost.micros * sender.settings.exchange_rates.get(cost.currency, Decimal(1))) if cost else None,
-            latency_ms=None if offer.latency_ms is None else round(offer.latency_ms),
-        )
+    def quotes(self, name: str, prefer: Aim) -> Iterator[Quote]:
+        sender, rates = self.gateway.sender, self.gateway.sender.settings.exchange_rates
+        call = self.gateway.begin(self.sight, name, {}, Options(prefer=prefer), self._counted)
+        for offer in quoting.offers(call, sender):
+            cost = Money.parse(offer.cost) if offer.cost else None
+            yield Quote(
+                provider=offer.operation,
+                cost=cost,
+                worth=round(cost.micros * rates.get(cost.currency, Decimal(1))) if cost else None,
+                latency_ms=None if offer.latency_ms is None else round(offer.latency_ms),
+            )
 
     def afford(self, providers: Sequence[str]) -> None:
         self._tally.check([entry for name in providers if (entry := self.sight.revision.entry(name))])

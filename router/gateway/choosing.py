@@ -48,7 +48,15 @@ def _rank(offer: Offer, options: Options, rates: Mapping[str, Decimal]) -> tuple
     latency, doubt = _UNKNOWN if offer.latency_ms is None else offer.latency_ms, -offer.reliability
     order = {"cheapest": (cost, doubt, latency), "fastest": (latency, doubt, cost)}.get(options.prefer)
     preference = order or (doubt, cost, latency)
-    return (offer.deprecated, offer.quota_left <= _NEAR_LIMIT, *preference, -offer.quota_left, offer.operation)
+    named = offer.operation == options.first
+    return (
+        not named,
+        offer.deprecated,
+        offer.quota_left <= _NEAR_LIMIT,
+        *preference,
+        -offer.quota_left,
+        offer.operation,
+    )
 
 
 def _why(offer: Offer, rank: int, within: Sequence[Offer], options: Options) -> str:
@@ -63,7 +71,8 @@ def _why(offer: Offer, rank: int, within: Sequence[Offer], options: Options) -> 
         for other in within
         if other.deprecated or other.quota_left <= _NEAR_LIMIT
     ]
-    said = f"choice {rank} of {len(within)}, {options.prefer.replace('_', ' ')} first: {', '.join(figures)}"
+    rule = "named" if offer.operation == options.first else options.prefer.replace("_", " ")
+    said = f"choice {rank} of {len(within)}, {rule} first: {', '.join(figures)}"
     return "; ".join([said, *behind])
 
 

@@ -1,6 +1,6 @@
 """What a call would cost, and whether anything stops it, before its arguments are known."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -18,8 +18,8 @@ from router.quotas import ledger
 from router.quotas.limits import Limit
 
 
-def first_offer(call: Call, sender: Sender) -> Offer:
-    """Of the first provider that nothing stops. A rule that reads facts is left to the call."""
+def offers(call: Call, sender: Sender) -> Iterator[Offer]:
+    """Of the providers that nothing stops, best first. Raises if there is none. Rules on facts are left to the call."""
     target, errors = call.sight.resolve(call.name), []
     providers = [target] if isinstance(target, Entry) else call.sight.providers(target.name)
     if not providers:
@@ -31,8 +31,9 @@ def first_offer(call: Call, sender: Sender) -> Offer:
             call.pass_over(route.entry.operation.id, error, route.why)
             errors.append(error)
         else:
-            return next(offer for offer in call.offers if offer.operation == route.entry.operation.id)
-    raise failures.from_all(call, errors)
+            yield next(offer for offer in call.offers if offer.operation == route.entry.operation.id)
+    if len(errors) == len(providers):
+        raise failures.from_all(call, errors)
 
 
 @dataclass

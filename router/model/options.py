@@ -21,6 +21,7 @@ class CallOptions(TypedDict, total=False):
     select: str | None
     max_pages: int | None
     prefer: Preference | None
+    first: str | None
     max_cost: str | None
     max_latency_ms: float | None
     max_data_delay: str | None
@@ -37,6 +38,7 @@ class Options(Strict):
     select: Expression | None = Field(default=None, description="JMESPath: the part of the reply to return.")
     max_pages: int | None = Field(default=None, ge=1, description="Lowers the manifest's bound on pages.")
     prefer: Preference = Field(default="cheapest", description="How to order a capability's providers.")
+    first: str | None = Field(default=None, max_length=400, description="The provider to try first, by its id.")
     max_cost: MoneyText | None = Field(default=None, description="For one request, such as `0.01 USD`.")
     max_latency_ms: float | None = Field(
         default=None, ge=0, allow_inf_nan=False, description="Of the provider's expected latency."

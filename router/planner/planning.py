@@ -23,7 +23,7 @@ _UNKNOWN_COST = 10**9
 
 @dataclass(frozen=True, kw_only=True)
 class Quote:
-    """The provider that a call would try first."""
+    """One provider that could serve a step."""
 
     provider: str
     cost: Money | None
@@ -33,8 +33,8 @@ class Quote:
 
 
 class Quoter(Protocol):
-    def quote(self, name: str, prefer: Aim) -> Quote:
-        """Raises the RouterError that stops every provider now: policy, a suspension, a quota or a budget."""
+    def quotes(self, name: str, prefer: Aim) -> Iterator[Quote]:
+        """Best first. Raises what stops every provider now: policy, a suspension, a quota or a budget."""
 
     def afford(self, providers: Sequence[str]) -> None:
         """Raises if a call to each of these would pass a limit."""
@@ -55,8 +55,8 @@ class Planner:
         _check(self.want, self.have, self.prefer)
         self._graph, self._vocabulary = graph_of(self.sight.revision), self.sight.revision.vocabulary
         self.want = tuple({self._resolved(name).name: None for name in self.want})
-        self._aims: tuple[Aim, Aim] = self.prefer, "cheapest" if self.prefer == "fastest" else "fastest"
-        self._quotes: dict[tuple[str, Aim], Quote | RouterError] = {}
+        self._quotes: dict[str, list[Quote] | RouterError] = {}
+        self._unread: dict[str, Iterator[Quote]] = {}
 
     def plan(self) -> Plan:
         """Raises NoPlan, naming the input that is missing or the rule that blocks it."""
@@ -84,12 +84,12 @@ class Planner:
         """When replanning: those that have started, those to keep, and the best for these goals."""
         return self._searched(goals, keeping)[0]
 
-    def aim_for(self, step: PlanStep) -> Aim:
-        """The preference under which a call goes first to the step's provider."""
-        quotes = ((aim, self._quote(step.name, aim)) for aim in self._aims)
-        return next(
-            (aim for aim, one in quotes if isinstance(one, Quote) and one.provider == step.provider), self.prefer
-        )
+    def choice_of(self, step: PlanStep) -> int:
+        """The place of its provider among those that a call would try; the first if it is not among them."""
+        first = self._quote(step.name)
+        if isinstance(first, RouterError) or first.provider == step.provider:
+            return 0
+        return next((n for n, one in enumerate(self._all_quotes(step.name)) if one.provider == step.provider), 0)
 
     def reachable(self, goals: Sequence[str]) -> Mapping[Fact, Move]:
         return search.earliest(self._moves(goals))
@@ -108,7 +108,7 @@ class Planner:
                 edge in edges[argument] and edge.step in takes for argument, edge in takes[name].items()
             ):
                 raise NoPlan(f"The inputs of {name} are not fed as the catalog now says.", hint=hint)
-        return self._assembled(takes, {step.name: self.aim_for(step) for step in plan.steps})
+        return self._assembled(takes, {step.name: self.choice_of(step) for step in plan.steps})
 
     def _searched(
         self, goals: Sequence[str], keeping: ordering.Takes
@@ -124,7 +124,7 @@ class Planner:
             spare = () if "cause" in error.details else self._spare_keys(met)
             raise NoPlan(" ".join([error.message, *spare]), hint=error.hint, **error.details)
         if stopped := self._stop(set(solution.supporters.values()), keeping):
-            moves += [other for move in moves if (other := self._otherwise(move))]
+            moves += [other for move in moves for other in self._otherwise(move)]
             solution = search.solve(goals, moves, fastest=fastest, fits=lambda some: not self._stop(some, keeping))
             if solution.supporters is None and self.started:
                 # In mid-run, part of the results is better than none: the gateway refuses what does not fit.
@@ -135,14 +135,14 @@ class Planner:
             assert stopped
             bound = "" if solution.optimal else " The search for another plan stopped at its bound."
             raise NoPlan(stopped.message + bound, hint=stopped.hint, **stopped.details)
-        aims = {move.name: self._aims[move.choice] for move in solution.supporters.values()}
-        takes = {name: self._takes(name, solution.supporters) for name in [*goals, *sorted(aims)]}
-        return self._assembled({**keeping, **takes}, aims), solution.optimal, stopped
+        choices = {move.name: move.choice for move in solution.supporters.values()}
+        takes = {name: self._takes(name, solution.supporters) for name in [*goals, *sorted(choices)]}
+        return self._assembled({**keeping, **takes}, choices), solution.optimal, stopped
 
     def _stop(self, moves: Collection[Move], keeping: Collection[str], *, limits: bool = True) -> NoPlan | None:
         """What keeps these out of one plan: an exclusion, or a quota or budget that they share."""
         names = sorted({*self.started, *keeping, *(move.name for move in moves)})
-        quotes = [self._quote(one.name, self._aims[one.choice]) for one in moves if one.name not in self.started]
+        quotes = [self._quote(one.name, one.choice) for one in moves if one.name not in self.started]
         try:
             ordering.check_exclusions(self._actions(names), self._graph, self.sight.sees_entry)
             if limits:
@@ -153,14 +153,14 @@ class Planner:
             return NoPlan(f"The plan as a whole is over a limit. {error.message}", hint=error.hint, cause=error.code)
         return None
 
-    def _assembled(self, takes: ordering.Takes, aims: Mapping[str, Aim]) -> tuple[PlanStep, ...]:
+    def _assembled(self, takes: ordering.Takes, choices: Mapping[str, int]) -> tuple[PlanStep, ...]:
         takes = {name: step.takes for name, step in self.started.items()} | dict(takes)
         names = dict.fromkeys([*self.started, *(name for name in self.want if name in takes), *takes])
         actions = self._actions(names)
         ordering.check_exclusions(actions, self._graph, self.sight.sees_entry)
         after, by_name = ordering.order(actions, takes, self._vocabulary), {one.name: one for one in actions}
         return tuple(
-            self.started.get(name) or self._step(by_name[name], takes[name], after[name], aims.get(name))
+            self.started.get(name) or self._step(by_name[name], takes[name], after[name], choices.get(name, 0))
             for name in after
         )
 
@@ -228,14 +228,12 @@ class Planner:
         needs = frozenset((name, one.argument) for one in self._open(action))
         return Move(name, needs, frozenset(), *_figures(quote))
 
-    def _otherwise(self, move: Move) -> Move | None:
-        """The same step by the provider that the other preference puts first, if that is another."""
-        if move.name in self.started:
-            return None
-        own, other = (self._quote(move.name, aim) for aim in self._aims)
-        if isinstance(other, RouterError) or other == own:
-            return None
-        return Move(move.name, move.needs, move.gives, *_figures(other), choice=1)
+    def _otherwise(self, move: Move) -> Iterator[Move]:
+        """The same step by its other providers. None counts as better than the first: it may be deprecated."""
+        for choice, quote in enumerate([] if move.name in self.started else self._all_quotes(move.name)[1:], 1):
+            cost, time = _figures(quote)
+            cost, time = (cost, max(time, move.time)) if self.prefer == "fastest" else (max(cost, move.cost), time)
+            yield Move(move.name, move.needs, move.gives, cost, time, choice)
 
     def _may_use(self, action: Action | None) -> bool:
         return action is not None and (not action.writes or action.name in self.want)
@@ -252,14 +250,22 @@ class Planner:
         action = self._graph.named(name)
         return next(one for one in (action.inputs if action else ()) if one.argument == argument)
 
-    def _quote(self, name: str, aim: Aim | None = None) -> Quote | RouterError:
-        key = name, aim or self.prefer
-        if key not in self._quotes:
+    def _quote(self, name: str, choice: int = 0) -> Quote | RouterError:
+        if name not in self._quotes:
+            self._unread[name] = self.quoter.quotes(name, self.prefer)
             try:
-                self._quotes[key] = self.quoter.quote(*key)
+                self._quotes[name] = [next(self._unread[name])]
             except RouterError as error:
-                self._quotes[key] = error
-        return self._quotes[key]
+                self._quotes[name] = error
+        found = self._quotes[name]
+        return found if isinstance(found, RouterError) else found[choice]
+
+    def _all_quotes(self, name: str) -> list[Quote]:
+        """Of a step that has one. The others are read only now, since most plans need none of them."""
+        found = self._quotes[name]
+        assert isinstance(found, list)
+        found += self._unread[name]
+        return found
 
     def _takes(self, name: str, supporters: Mapping[Fact, Move]) -> Mapping[str, Edge]:
         if name in self.started or (action := self._graph.named(name)) is None:
@@ -269,8 +275,8 @@ class Planner:
             for one in self._open(action)
         }
 
-    def _step(self, action: Action, takes: Mapping[str, Edge], after: tuple[str, ...], aim: Aim | None) -> PlanStep:
-        quote = self._quote(action.name, aim)
+    def _step(self, action: Action, takes: Mapping[str, Edge], after: tuple[str, ...], choice: int) -> PlanStep:
+        quote = self._quote(action.name, choice)
         known = (
             quote if isinstance(quote, Quote) else Quote(provider=action.name, cost=None, worth=None, latency_ms=None)
         )

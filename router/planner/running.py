@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any
 
 from router.model.errors import ApprovalRequired, NoPlan, RouterError, UpstreamFailed
-from router.model.plans import Aim, Execution, Plan, PlanStep, Problem, Question, StepResult
+from router.model.plans import Execution, Plan, PlanStep, Problem, Question, StepResult
 from router.model.results import CallResult
 from router.model.settings import PlannerSettings
 from router.model.tools import Tools
@@ -96,13 +96,13 @@ class Runner:
             hint = "Ask for less, or raise `max_fan_out` under [planner]."
             progress.problems.append(Problem(step=step.name, code="left_out", message=message, hint=hint))
         done = {key_of(one.inputs): one for one in (self.previous.results.get(step.name, ()) if self.previous else ())}
-        aim = self._planner.aim_for(step)
+        first = step.provider if self._planner.choice_of(step) else None
         for key, inputs in list(calls.items())[: self.settings.max_fan_out]:
             if key in done:
                 progress.keep(step.name, key, done[key])
             else:
                 progress.running += 1
-                self._calls[pool.submit(copy_context().run, self._call, step, inputs, aim)] = step.name, key
+                self._calls[pool.submit(copy_context().run, self._call, step, inputs, first)] = step.name, key
 
     def _troubled_before(self, step: PlanStep) -> str | None:
         """However far back: a read in between may have succeeded on part of its input, or without it."""
@@ -135,9 +135,9 @@ class Runner:
         progress = self._progress[name]
         return [(row.lineage, result) for row in progress.rows if (result := progress.results.get(key_of(row.values)))]
 
-    def _call(self, step: PlanStep, inputs: Mapping[str, Any], aim: Aim) -> StepResult | Problem:
+    def _call(self, step: PlanStep, inputs: Mapping[str, Any], first: str | None) -> StepResult | Problem:
         try:
-            result = self._made(step, inputs, aim)
+            result = self._made(step, inputs, first)
         except RouterError as error:
             approval_id = error.details.get("approval_id")
             return Problem(
@@ -158,7 +158,7 @@ class Runner:
             complete=result.complete,
         )
 
-    def _made(self, step: PlanStep, inputs: Mapping[str, Any], aim: Aim) -> CallResult:
+    def _made(self, step: PlanStep, inputs: Mapping[str, Any], first: str | None) -> CallResult:
         remaining_s = None if self._ends is None else self._ends - monotonic()
         if remaining_s is not None and remaining_s <= 0:
             raise UpstreamFailed("The plan's deadline passed before this step.", hint="Execute it again.")
@@ -168,7 +168,9 @@ class Runner:
         key = key_of({"plan": self.plan.id, "step": step.name}) if step.effect == "write" else None
         arguments = feeding.arguments_from(inputs)
         try:
-            return self.tools.call_api(step.name, arguments, prefer=aim, idempotency_key=key, timeout_s=remaining_s)
+            return self.tools.call_api(
+                step.name, arguments, prefer=self.plan.prefer, first=first, idempotency_key=key, timeout_s=remaining_s
+            )
         except ApprovalRequired as error:
             if not error.details.get("approved"):
                 raise

@@ -180,6 +180,18 @@ def test_under_a_budget_the_fastest_providers_go_where_they_gain_most(bank):
     assert (sent(slow), sent(quick)) == (["symbols"], [])
 
 
+def test_a_step_leaves_the_last_of_a_quota_to_one_that_has_no_other_provider(bank):
+    best = add_market(bank, "best", rate_limits="1/day")
+    spare = bank.add("spare", read("symbols", "q"), operations={"symbols": MARKET["symbols"]}, **terms(1, 900))
+    serve(spare, symbols=[{"ticker": "AAPL", "name": "Apple"}])
+
+    plan = bank.tools.plan(["PriceTick"], {"company_name": "Apple"})
+
+    assert [step.provider for step in plan.steps] == ["spare/symbols", "best/price"]
+    assert bank.tools.execute(plan).complete
+    assert (sent(spare), sent(best)) == (["symbols"], ["price"])
+
+
 def test_a_pinned_version_is_refused_and_leaves_the_graph_alone(bank):
     bank.add("r", read("one", "old"))
     bank.add("r", read("one"))
