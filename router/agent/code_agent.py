@@ -9,13 +9,15 @@ from typing import Any
 from smolagents.agents import EMPTY_PROMPT_TEMPLATES, CodeAgent
 from smolagents.local_python_executor import CodeOutput, PythonExecutor
 from smolagents.memory import ActionStep
-from smolagents.models import ChatMessage, Model
+from smolagents.models import ChatMessage, MessageRole, Model
 from smolagents.monitoring import LogLevel
 from smolagents.tools import Tool
+from smolagents.utils import AgentParsingError
 
 from router.agent.definitions import ToolDefinition
 from router.agent.limits import Deadline, Stopped
 from router.agent.models import explain_failure
+from router.agent.observations import NO_CODE, observation
 from router.agent.sandbox import Execution, Sandbox
 from router.model.results import Step
 
@@ -33,27 +35,34 @@ def take_steps(
     """Yield each step as it ends, with what its code did, up to the answer. Raises Stopped without one."""
     with Sandbox(deadline, check_answer=check_answer) as sandbox:
         executor = MontyExecutor(sandbox)
-        agent = CodeAgent(
+        agent = _Agent(
+            question,
+            prompt,
             tools=[_SmolTool(tool) for tool in tools],
             model=_BoundedModel(model, deadline),
             executor=executor,
-            prompt_templates={**EMPTY_PROMPT_TEMPLATES, "system_prompt": "{{ custom_instructions }}"},
-            instructions=prompt,
+            prompt_templates=EMPTY_PROMPT_TEMPLATES,
             max_steps=max_steps,
             verbosity_level=LogLevel.OFF,
         )
         events: Any = agent.run(question, stream=True)
+        last_code = None
         for event in events:
             # A step has no model message when the model failed; the next turn of this loop raises why.
             if not isinstance(event, ActionStep) or event.model_output_message is None:
                 continue
             execution = executor.take_execution()
             error = str(event.error) if event.error else None
+            if isinstance(event.error, AgentParsingError):
+                error = NO_CODE
             if execution is None and error is None:
                 yield Step(code=event.code_action or "", output="", error="Stopped before its end."), None
                 continue
-            output = execution.output if execution else ""
-            yield Step(code=event.code_action or "", output=output, error=error), execution
+            step = Step(code=event.code_action or "", output=execution.output if execution else "", error=error)
+            repeated, last_code = bool(step.code) and step.code == last_code, step.code
+            told = observation(step, execution.last_call if execution else None, repeated=repeated)
+            agent.remember(str(event.model_output or ""), told)
+            yield step, execution
             if event.is_final_answer:
                 return
             # Left to itself, smolagents would now have the model make up an answer without running code.
@@ -64,6 +73,28 @@ def take_steps(
                 )
 
 
+class _Agent(CodeAgent):
+    """Keeps the conversation itself.
+
+    smolagents would show the model each block of code twice, and after any error tell it to try another approach,
+    which is what it must not do after a denial or an unknown outcome.
+    """
+
+    def __init__(self, question: str, prompt: str, **options: Any) -> None:
+        super().__init__(**options)
+        self._conversation = [_message(MessageRole.SYSTEM, prompt), _message(MessageRole.USER, question)]
+
+    def remember(self, said: str, observed: str) -> None:
+        self._conversation += [_message(MessageRole.ASSISTANT, said), _message(MessageRole.USER, observed)]
+
+    def write_memory_to_messages(self, summary_mode: bool = False) -> list[ChatMessage]:
+        return list(self._conversation)
+
+
+def _message(role: MessageRole, text: str) -> ChatMessage:
+    return ChatMessage(role=role, content=[{"type": "text", "text": text}])
+
+
 class MontyExecutor(PythonExecutor):
     """Gives a CodeAgent's code to the sandbox."""
 
@@ -71,7 +102,6 @@ class MontyExecutor(PythonExecutor):
         self._sandbox = sandbox
         self._functions: dict[str, Any] = {}
         self._execution: Execution | None = None
-        self.state: dict[str, str] = {}
 
     def send_tools(self, tools: dict[str, Tool]) -> None:
         self._functions = {name: tool.forward for name, tool in tools.items()}
@@ -81,8 +111,6 @@ class MontyExecutor(PythonExecutor):
 
     def __call__(self, code_action: str) -> CodeOutput:
         execution = self._execution = self._sandbox.run(code_action, self._functions)
-        # Where smolagents looks for what a failed step printed.
-        self.state["_print_outputs"] = execution.output
         if execution.error is not None:
             raise RuntimeError(execution.error)
         return CodeOutput(output=None, logs=execution.output, is_final_answer=execution.answered)

@@ -23,8 +23,7 @@ Rules:
 the hint. To carry on past a failure, catch it and read json.loads(str(error))["code"]. After \
 outcome_unknown, denied or approval_required, do not try again or another way: report it, with any approval_id.
 - Long output is trimmed, but variables hold whole replies. Print only what you need, and compute in code.
-- Fractions in replies are exact Decimals. Combine them with ints or Decimal("1.5"), never with floats. \
-Use json.dumps(value, default=str).
+- Fractions in replies are exact Decimals. Combine them with ints or Decimal("1.5"), never with floats.
 - This is a subset of Python with json, decimal, datetime, re, math and collections. It has no files, \
 network or other packages.
 - If no API can answer, say so with final_answer.

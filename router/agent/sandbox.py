@@ -28,9 +28,10 @@ from router.agent.printing import HOST_FUNCTION, PRELUDE, shortened
 from router.agent.values import as_data
 from router.model.errors import InvalidArguments, RouterError
 
+_IMPORTS = "import json\nfrom decimal import Decimal\n"
 _FINAL_ANSWER = "final_answer"
 _RESTARTED = "The sandbox was restarted and its variables are gone. Calls already made are not undone."
-_USE_DECIMAL = 'Write the float as Decimal("1.5"), after `from decimal import Decimal`.'
+_USE_DECIMAL = 'Write the float as Decimal("1.5").'
 _ADVICE = {
     "Decimal is not JSON serializable": "Write json.dumps(value, default=str).",
     "'decimal.Decimal' and 'float'": _USE_DECIMAL,
@@ -49,6 +50,14 @@ class SandboxLimits:
     """How often a run's code may turn to the host. It ends a loop that calls an API for ever."""
 
 
+@dataclass(frozen=True)
+class HostCall:
+    name: str
+    result: Any = None
+    error: str | None = None
+    """The code of its failure."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Execution:
     """What one block of code did."""
@@ -58,6 +67,8 @@ class Execution:
     error: str | None = None
     answered: bool = False
     answer: Any = None
+    last_call: HostCall | None = None
+    """Of one of the given functions."""
 
 
 class Sandbox:
@@ -76,6 +87,7 @@ class Sandbox:
         self._resources = ExitStack()
         self._session: MontySession | None = None
         self._host_requests = 0
+        self._last_call: HostCall | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -86,13 +98,13 @@ class Sandbox:
     def run(self, code: str, functions: Mapping[str, Callable[..., Any]]) -> Execution:
         """Run a block. A fault of the code is in the result; raises Stopped if the run must end."""
         session = self._session or self._start()
-        output = Output()
+        output, self._last_call = Output(), None
         try:
             with _killed_after(self._deadline.remaining_s(), session.worker_pid):
                 return self._drive(session, code, functions, output)
         except (MontyError, ValueError) as error:
             self._deadline.check()
-            return Execution(output=str(output), error=self._recover(error))
+            return Execution(output=str(output), error=self._recover(error), last_call=self._last_call)
 
     def _start(self) -> MontySession:
         try:
@@ -108,7 +120,7 @@ class Sandbox:
                     os_policy={"sleep": "call_host"},
                 )
             )
-            self._session.feed_run(PRELUDE)
+            self._session.feed_run(_IMPORTS + PRELUDE)
         except (MontyError, OSError, RuntimeError) as error:
             raise Stopped(
                 f"The sandbox could not be started: {error}",
@@ -125,7 +137,7 @@ class Sandbox:
     ) -> Execution:
         # Resumed by hand, so that an answer or the deadline ends the code where no `except` can see it.
         callable_here: dict[str, Callable[..., Any]] = {
-            **functions,
+            **{name: partial(self._noted, name, function) for name, function in functions.items()},
             _FINAL_ANSWER: partial(_final_answer, self._check_answer),
             HOST_FUNCTION: partial(shortened, output),
         }
@@ -151,7 +163,15 @@ class Sandbox:
                     return Execution(output=str(output), answered=True, answer=result.get("return_value"))
                 state = state.resume(result)
         output.write(_shown(state.output, output))
-        return Execution(output=str(output))
+        return Execution(output=str(output), last_call=self._last_call)
+
+    def _noted(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            self._last_call = HostCall(name, function(*args, **kwargs))
+        except RouterError as error:
+            self._last_call = HostCall(name, error=error.code)
+            raise
+        return self._last_call.result
 
     def _admit_request(self) -> None:
         self._deadline.check()

@@ -1,9 +1,11 @@
 """A question, end to end: the real CodeAgent, sandbox and gateway, and providers on loopback."""
 
+import json
 import os
 import subprocess
 import sys
 from decimal import Decimal
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -333,3 +335,45 @@ def test_a_planted_instruction_that_is_obeyed_does_not_get_past_policy(bank):
 def test_a_question_about_the_catalog_needs_a_model(bank):
     with refused("invalid_settings", "ROUTER_AGENT_MODEL"):
         bank.tools.ask("What is there?", catalog=True)
+
+
+def told_after_each(model):
+    """What each turn added to the conversation, less the model's own words."""
+    return [later.removeprefix(earlier).partition("</code>")[2] for earlier, later in pairwise(model.prompts)]
+
+
+def test_each_step_is_followed_by_the_usual_next_one(tools):
+    steps = [
+        "print(call_api('Quote'))",
+        "print(find_tools(['zzzz']))",
+        "print(find_tools(['latest price of a stock']))",
+        "print(describe_tool('PriceTick'))",
+        "print(call_api('PriceTick', {'ticker': 'MSFT'})['data'])",
+        "total = Decimal('1.5') + json.loads('2')",
+    ]
+    model = ScriptedModel(*steps, "final_answer(total)")
+
+    assert tools.ask("What does MSFT cost?", model=model).answer == Decimal("3.5")
+
+    cues = ["find_tools([", "No API serves", 'describe_tool("PriceTick")', "call_api(", "final_answer(", "nothing"]
+    assert [cue in told.splitlines()[-1] for cue, told in zip(cues, told_after_each(model), strict=True)] == [True] * 6
+    assert model.prompts[-1].count(steps[-1]) == 1
+
+
+def test_a_turn_without_code_and_a_repeated_one_are_pointed_out(tools):
+    model = ScriptedModel(lambda: "It costs $19.99.", "print(1)", "print(1)", "final_answer(0)")
+
+    answer = tools.ask("What does MSFT cost?", model=model)
+
+    assert "had no code" in answer.steps[0].error
+    assert ["Do not run it again" in told for told in told_after_each(model)] == [False, False, True]
+
+
+def test_a_denial_is_not_followed_by_advice_to_try_another_way(bank):
+    bank.prod('permit (principal, action == Action::"discover", resource);', payments=(PAY, {}))
+    model = ScriptedModel("call_api('payments/pay', {'body': {}})", "final_answer('It was denied.')")
+
+    bank.tools.ask("Pay it.", model=model)
+
+    (told,) = told_after_each(model)
+    assert json.loads(told.splitlines()[-1].removeprefix("RuntimeError: "))["code"] == "denied"

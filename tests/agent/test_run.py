@@ -71,7 +71,7 @@ def test_a_failed_call_stops_code_that_ignores_its_result():
     assert answer.answer == "not paid"
     assert answer.steps[0].output == "paying\n"
     assert '{"code": "rate_limited", "message": "Too many.", "hint": "Wait a minute."}' in model.prompts[1]
-    assert "Execution logs:\npaying" in model.prompts[1]
+    assert "Observation:\npaying" in model.prompts[1]
 
 
 def test_code_can_catch_a_failure_and_read_it():
