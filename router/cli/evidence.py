@@ -1,6 +1,6 @@
 """Commands that prove the audit log, remove personal values from it, and settle its open calls."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +8,8 @@ import typer
 
 from router.cli.common import Actor, Json, Reason, open_router, text_or_file
 from router.cli.output import say, say_json, say_table
+from router.model.errors import InvalidArguments
+from router.model.moments import start_of
 
 if TYPE_CHECKING:
     from router.audit import Bundle, Erasure
@@ -20,10 +22,9 @@ app.add_typer(holds, name="holds")
 
 def _time(text: str) -> datetime:
     try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise typer.BadParameter("write a date or a time, such as 2031-03-04 or 2031-03-04T12:00Z") from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return start_of(text, "time")
+    except InvalidArguments as error:
+        raise typer.BadParameter(error.hint) from None
 
 
 Since = Annotated[datetime | None, typer.Option(parser=_time, metavar="TIME", help="From this time; UTC by default.")]

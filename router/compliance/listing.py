@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, time
 from itertools import islice
 from typing import Any
 
 from router.audit import AuditLog, Record
 from router.model.errors import InvalidArguments, did_you_mean
+from router.model.moments import start_of
 
 _PAGE = 500
 
@@ -61,18 +61,7 @@ def checked(given: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
             raise InvalidArguments(f"`{name}` must be a whole number below 2^31.", hint="Write 3, say.")
         if name != "value" and isinstance(value, str) and not value.isprintable():
             raise InvalidArguments(f"`{name}` must be printable text.", hint="Copy it from `router audit list`.")
-    filters |= {name: _moment(name, filters[name]) for name in ("since", "until") if name in filters}
+    filters |= {name: start_of(filters[name], name) for name in ("since", "until") if name in filters}
     if "since" in filters and "until" in filters and filters["since"] >= filters["until"]:
         raise InvalidArguments("The period ends before it begins.", hint="Make `since` the earlier of the two.")
     return filters
-
-
-def _moment(name: str, given: Any) -> datetime:
-    try:
-        value = datetime.fromisoformat(given.strip()) if isinstance(given, str) else given
-        if isinstance(value, datetime):
-            return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
-        return datetime.combine(value, time(), UTC)
-    except (ValueError, TypeError, OverflowError):
-        hint = "Write 2031-03-04, or 2031-03-04T09:30 in UTC, or 2031-03-04T09:30+01:00."
-        raise InvalidArguments(f"`{name}` is not a date or a time: {given!r}.", hint=hint) from None

@@ -1,7 +1,8 @@
-"""A point in the catalog's past, as people write it."""
+"""A point in the past, as people write it."""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
+from typing import Any
 
 from router.model.clock import to_micros
 from router.model.errors import InvalidArguments
@@ -30,3 +31,15 @@ def end_of(moment: str | date) -> int:
     except (ValueError, TypeError, OverflowError):
         message = f"{str(moment)[:60]!r} is no revision, date or time."
         raise InvalidArguments(message, hint="Write 12, 2031-03-04 or 2031-03-04T09:30:00Z.") from None
+
+
+def start_of(given: Any, name: str) -> datetime:
+    """In UTC. A date begins at midnight. `name` is the argument's, for the error."""
+    try:
+        value = datetime.fromisoformat(given.strip()) if isinstance(given, str) else given
+        if isinstance(value, datetime):
+            return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+        return datetime.combine(value, time(), UTC)
+    except (ValueError, TypeError, OverflowError):
+        hint = "Write 2031-03-04, or 2031-03-04T09:30 in UTC, or 2031-03-04T09:30+01:00."
+        raise InvalidArguments(f"`{name}` is not a date or a time: {given!r}.", hint=hint) from None
