@@ -26,6 +26,7 @@ from router.store.statements import Statement
 
 _ID = re.compile(r"(?P<api>[^/@]+)(?:@(?P<number>[0-9]{1,9}))?/(?P<name>.+)")
 _ENTRIES_KEPT = 4096
+_IDS_AT_ONCE = 500
 T = TypeVar("T")
 _VOCABULARIES_KEPT = 4
 _VOCABULARIES: dict[str, Vocabulary] = {}
@@ -91,12 +92,6 @@ class Revision:
         if name not in self._derived:
             self._derived.setdefault(name, make())
         return self._derived[name]  # type: ignore[no-any-return]
-
-    def has_own_terms(self, operation: Operation) -> bool:
-        return (
-            f"{operation.method} {operation.path}"
-            in self._versions.get(self.members[operation.api]).manifest.operations
-        )
 
     def terms(self, operation: Operation) -> OperationTerms:
         """Of an operation that this revision serves."""
@@ -176,16 +171,29 @@ class Revision:
             return notes.in_force(connection, api, self.number)
 
     def operations(self, api: str | None = None) -> list[Operation]:
+        return self._operations() if api is None else self._operations(tables.memberships.c.api == api)
+
+    def representatives(self) -> list[Operation]:
+        """Of each API, an operation for each method, effect and state; or all, if its manifest sets any apart."""
+        table = tables.operations
+        own = [version.id for version in self.versions() if version.manifest.operations]
+        served = table.c.version_id.in_(select(tables.memberships.c.version_id).where(self._holds()).correlate(None))
+        firsts = select(func.min(table.c.id)).where(served).correlate(None)
+        firsts = firsts.group_by(table.c.version_id, table.c.method, table.c.effect, table.c.deprecated)
+        found = self._operations(table.c.id.in_(firsts))
+        for start in range(0, len(own), _IDS_AT_ONCE):
+            found += self._operations(table.c.version_id.in_(own[start : start + _IDS_AT_ONCE]))
+        return found
+
+    def _operations(self, *chosen: ColumnElement[bool]) -> list[Operation]:
         table, versions, members = tables.operations, tables.versions, tables.memberships
         query = (
             select(*OPERATION_COLUMNS, versions.c.api, versions.c.number)
             .join_from(members, versions)
             .join(table)
-            .where(self._holds())
+            .where(self._holds(), *chosen)
             .order_by(members.c.api, table.c.id)
         )
-        if api is not None:
-            query = query.where(members.c.api == api)
         with self._database.read() as connection:
             return [operation_of(row, row.api, row.number) for row in connection.execute(query)]
 

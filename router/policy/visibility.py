@@ -82,7 +82,7 @@ class Sight:
         return [entry for entry in self.revision.providers(capability) if self.sees_entry(entry)]
 
     def apis(self) -> list[str]:
-        """Those with an operation that it sees. The first use in a revision reads the whole catalog."""
+        """Those with an operation that it sees. The first use in a revision reads every API's manifest."""
         if "apis" not in self._kept:
             self._kept["apis"] = lru_cache(maxsize=256)(partial(_apis_seen, self.policy, self._likenesses()))
         return self._kept["apis"](self._viewer)  # type: ignore[no-any-return]
@@ -110,12 +110,9 @@ class Sight:
         return [entry.operation, served.operation] if served else [entry.operation]
 
     def _likenesses(self) -> dict[str, set[bytes]]:
-        found, distinct = defaultdict(set), {}
-        for one in self.revision.operations():
-            # Most operations of an API share their terms, and most rules read nothing that tells them apart.
-            own = one.id if self.policy.tells_apart or self.revision.has_own_terms(one) else None
-            distinct[one.api, own, one.method, one.effect, one.deprecated, one.provides] = one
-        for operation in distinct.values():
+        found = defaultdict(set)
+        # Most operations of an API share their terms, and most rules read nothing that tells them apart.
+        for operation in self.revision.operations() if self.policy.tells_apart else self.revision.representatives():
             found[operation.api].add(self._likeness(operation))
         return found
 
