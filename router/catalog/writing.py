@@ -1,10 +1,11 @@
 """Adding versions and revisions. Nothing is overwritten, except to close a membership."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
+from msgspec.structs import replace
 from sqlalchemy import Connection, func, insert, select, update
 
 from router.catalog import ids

@@ -19,12 +19,13 @@ class Scrubber:
 
     def may_be_in(self, body: bytes) -> bool:
         """False spares a walk through the data. An escape or a wide encoding could hide a secret from a search."""
-        runs = (max(re.findall("[A-Za-z0-9]*", secret), key=len).encode() for secret in self._secrets)
-        return bool(self._secrets) and any(one in body for one in (b"\\u00", b"\x00", *runs))
+        return bool(self._secrets) and any(one in body for one in _signs(self._secrets))
 
     def scrub(self, value: Any) -> Any:
         if not self._secrets:
             return value
+        if isinstance(value, str):
+            return self._shallow(value)
         # Not recursive: the JSON parser takes deeper data than Python's stack does.
         top = [value]
         pending: list[Any] = [top]
@@ -52,6 +53,11 @@ class Scrubber:
 
     def __repr__(self) -> str:
         return "Scrubber(...)"
+
+
+@lru_cache(maxsize=256)
+def _signs(secrets: tuple[str, ...]) -> tuple[bytes, ...]:
+    return b"\\u00", b"\x00", *(max(re.findall("[A-Za-z0-9]*", secret), key=len).encode() for secret in secrets)
 
 
 @lru_cache(maxsize=256)

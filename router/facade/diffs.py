@@ -70,7 +70,7 @@ def _named(services: Services, given: str | os.PathLike[str]) -> _Named:
     side = Side(spec, source.manifest, drafting.base_of(source, spec.operations()))
     if source.location != source.spec_location:
         return _Named(side, version=current.version(source.manifest.name))
-    spec_hash = exactjson.dumped_hash(source.dumped) if current.number else None
+    spec_hash = exactjson.plain_hash(source.document) if current.number else None
     same = [one for one in current.versions() if one.spec_hash == spec_hash]
     served = min(same, key=lambda one: one.api != source.manifest.name, default=None)
     return _Named(side, has_manifest=False, version=served)

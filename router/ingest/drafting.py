@@ -44,7 +44,7 @@ def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
     if is_url(source.location):
         _check_remote(source, spec, paired, served_from, settings)
 
-    spec_hash = exactjson.dumped_hash(source.dumped)
+    spec_hash = exactjson.plain_hash(source.document)
     # Where the files lie is no part of a version.
     content = {key: value for key, value in manifest.written().items() if key not in ("spec", "root", "overlays")}
     targets = {

@@ -119,10 +119,13 @@ class Sources:
             return self._reader.read(part)
 
         root = self._named(manifest.root, location) if manifest.root else None
-        bundled, dumped = with_plain_flags(bundle(document, spec_location, read_part, root))
+        dumped = exactjson.dumps(document)
+        if (bundled := bundle(document, spec_location, read_part, root, dumped=dumped)) is not document:
+            dumped = exactjson.dumps(bundled)
+        bundled, dumped = with_plain_flags(bundled, dumped)
         if manifest.spec_sha256:
             alone = not parts and not any(map(is_url, overlays))
-            _check_pin(manifest.spec_sha256, spec_location, data if alone else None, dumped)
+            _check_pin(manifest.spec_sha256, spec_location, data if alone else None, bundled)
         return Source(location, spec_location, manifest, bundled, dumped, inherited)
 
     def _named(self, reference: str, location: str) -> str:
@@ -149,9 +152,9 @@ def _as_spec(data: bytes, location: str) -> Any:
     return document
 
 
-def _check_pin(pin: str, location: str, whole: bytes | None, dumped: bytes) -> None:
+def _check_pin(pin: str, location: str, whole: bytes | None, bundled: Any) -> None:
     """A file's own hash pins it only if it refers to no other file, and no overlay is fetched."""
-    content = exactjson.dumped_hash(dumped)
+    content = exactjson.plain_hash(bundled)
     if pin not in (content, whole is not None and hashlib.sha256(whole).hexdigest()):
         raise InvalidSpec(
             f"{shown(location)} is not the spec that `spec_sha256` pins: its content has the hash {content}.",

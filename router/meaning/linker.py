@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import compress, count
 
+from msgspec import Struct
+
 from router.catalog import Revision
 from router.meaning import words
 from router.model.vocabulary import Concept, Vocabulary
@@ -16,8 +18,7 @@ _INFLECTED = 0.6
 _SCATTER = 5
 
 
-@dataclass(frozen=True, slots=True)
-class Mention:
+class Mention(Struct, frozen=True):
     """A concept, and the words that name it."""
 
     concept: Concept

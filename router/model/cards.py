@@ -1,6 +1,5 @@
 """What the catalog keeps of an operation, so that search and the graph never open its spec."""
 
-from dataclasses import dataclass
 from datetime import date
 
 from msgspec import Struct
@@ -16,8 +15,7 @@ class Input(Struct, frozen=True, kw_only=True):
     in_path: bool = False
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Feed:
+class Feed(Struct, frozen=True, kw_only=True):
     """An OpenAPI link: the reply holds a value for another operation of the same API."""
 
     operation: str
@@ -33,8 +31,7 @@ class Need(Struct, frozen=True, kw_only=True):
     evidence: str
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Card:
+class Card(Struct, frozen=True, kw_only=True):
     """The words and names that a spec gives for one operation."""
 
     spec_id: str = ""

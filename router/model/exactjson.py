@@ -18,16 +18,17 @@ def _fallback(value: Any) -> Any:
     raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
 
 
-def _normalised(text: str) -> Decimal | int:
-    number = Decimal(text).normalize(_UNROUNDED)
-    return int(number) if number.adjusted() < 100 and number == number.to_integral_value() else number
+def _normalised(given: Decimal) -> msgspec.Raw:
+    number = given.normalize(_UNROUNDED)
+    is_whole = number.adjusted() < 100 and number == number.to_integral_value()
+    return msgspec.Raw(dumps(int(number) if is_whole else number))
 
 
 _UNROUNDED = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 _decoder = msgspec.json.Decoder(float_hook=Decimal)
-_normalising_decoder = msgspec.json.Decoder(float_hook=_normalised)
 _encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=_fallback)
 _sorted_encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=_fallback, order="sorted")
+_canonical_encoder = msgspec.json.Encoder(decimal_format=_normalised, order="sorted")
 
 
 def loads(text: bytes | str) -> Any:
@@ -55,12 +56,12 @@ def plain(value: Any) -> Any:
 
 def content_hash(value: Any) -> str:
     """SHA-256 that ignores the order of keys and the spelling of numbers."""
-    return dumped_hash(dumps(value))
+    return plain_hash(plain(value))
 
 
-def dumped_hash(dumped: bytes) -> str:
-    """`content_hash`, of a value that `dumps` has written already."""
-    return hashlib.sha256(dumps(_normalising_decoder.decode(dumped), sort_keys=True)).hexdigest()
+def plain_hash(value: Any) -> str:
+    """`content_hash`, of a value that is plain already, such as a parsed document."""
+    return hashlib.sha256(_canonical_encoder.encode(value)).hexdigest()
 
 
 def storable(value: Any) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
+from router.model import exactjson
 from router.model.errors import InvalidSpec, RouterError
 from router.model.text import decoded
 from router.openapi import refs
@@ -16,19 +17,22 @@ from router.openapi.limits import MAX_DOCUMENT_BYTES, MAX_FILES
 from router.openapi.refs import AZURE_PATHS, BUNDLED, MISSING, UNRESOLVED, Resolver, ref_of
 
 _OUTSIDE = "leads outside the source's folder or origin and was not read; the manifest's `root` widens that"
+_OUTWARD = re.compile(rb'\$(?<=[{,]"\$)ref":"[^#]')
 _PROSE = re.compile(r"\.(md|markdown|txt)$", re.IGNORECASE)
 
 
-def bundle(document: Any, location: str, read: Callable[[str], bytes], root: str | None = None) -> Node:
+def bundle(
+    document: Any, location: str, read: Callable[[str], bytes], root: str | None = None, *, dumped: bytes | None = None
+) -> Node:
     """The spec with all that it uses from other files copied in. `document` itself is not changed.
 
     `location` is the spec's absolute path or URL. Nothing outside its folder or origin is read, unless `root`
     covers it. A broken reference becomes a warning on the operations that use it; one that hides operations
-    raises InvalidSpec.
+    raises InvalidSpec. `dumped` is the document as `exactjson.dumps` writes it, from a caller that has it anyway.
     """
     if not isinstance(document, dict):
         raise InvalidSpec(f"{location} is not an OpenAPI document: its top level is not a mapping.")
-    if not all(ref.startswith("#") for ref in Resolver(document).written["$ref"]):
+    if _OUTWARD.search(dumped or exactjson.dumps(document)):
         document = _Bundler(document, Boundary(location, root), read).run()
     for key in ("paths", AZURE_PATHS):
         _refuse_lost_paths(Resolver(document), document.get(key), location)

@@ -1,6 +1,7 @@
 """One operation of a spec."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from router.model import exactjson
@@ -86,7 +87,7 @@ class OperationSpec:
         links = (_link(resolver.mapping(link)) for by_name in declared for link in by_name.values())
         return tuple(link for link in links if link.operation_id or link.path)
 
-    @property
+    @cached_property
     def accept(self) -> str | None:
         """The Accept header that fits the declared successes."""
         content = (self.context.resolver.mapping(node.get("content")) for node in self._successes.values())

@@ -22,9 +22,8 @@ def with_text_versions(spec: Node) -> Node:
     return as_text(spec, "openapi", "swagger") | info
 
 
-def with_plain_flags(spec: Node) -> tuple[Node, bytes]:
-    """With `required: "false"` and its like as booleans; and as JSON, which is searched to spare most specs a walk."""
-    dumped = exactjson.dumps(spec)
+def with_plain_flags(spec: Node, dumped: bytes) -> tuple[Node, bytes]:
+    """Both with `required: "false"` and its like as booleans. Its JSON is searched, to spare most specs a walk."""
     if not any(_has_quoted_flag(dumped, ending) for ending in (b'":"false"', b'":"true"')):
         return spec, dumped
     # A copy in which no part is shared: a YAML alias may repeat a schema as an example.

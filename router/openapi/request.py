@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
 from urllib.parse import unquote, unquote_plus
@@ -22,6 +23,7 @@ _NOTHING: Mapping[str, Any] = MappingProxyType({})
 _HEADER_VALUE = re.compile("[ -~]*")
 _COOKIE_VALUE = re.compile("[!-:<-~]*")
 _path_literal = styles.keeping(styles.RESERVED_IN_PATH + "/")
+_fixed_path = lru_cache(maxsize=4096)(_path_literal)
 _query_literal = styles.keeping(styles.RESERVED_IN_QUERY + "=+")
 
 
@@ -98,6 +100,8 @@ class _Writer:
         self._headers[name.lower()] = name, text.strip()
 
     def path(self) -> str:
+        if "{" not in (whole := self._operation.template.path):
+            return _fixed_path(whole)
         segments = []
         for segment in self._operation.template.path.split("/"):
             filled = self._fill(segment, _path_literal)
