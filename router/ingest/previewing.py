@@ -1,7 +1,8 @@
 """A draft, understood as it would be if it were published. Nothing is stored."""
 
-from dataclasses import replace
 from datetime import datetime
+
+from msgspec.structs import replace
 
 from router.catalog import Listing, Version, ids
 from router.catalog.writing import Draft

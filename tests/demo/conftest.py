@@ -27,7 +27,7 @@ def tools_for(sources, tmp_path):
     with ExitStack() as stack:
 
         def onboard(*names):
-            router = stack.enter_context(Router.open(tmp_path / "home", variables=False))
+            router = stack.enter_context(Router.open(tmp_path / "home"))
             for name in names:
                 router.onboard(sources / name / "manifest.yaml")
             return router.toolbox(Caller(agent="tester"))

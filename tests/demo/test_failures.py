@@ -145,7 +145,7 @@ def test_without_its_sunset_the_retired_version_refuses_a_new_subscription(tools
 
 
 def test_prices_are_tried_cheapest_first_and_never_from_the_retired_or_the_keyless(providers, tmp_path):
-    with Router.open(tmp_path / "home", variables=False) as router:
+    with Router.open(tmp_path / "home") as router:
         router.onboard(providers.write_sources(tmp_path / "sources"))
         with pytest.raises(RouterError) as raised:
             router.toolbox(Caller(agent="tester")).call_api("PriceTick", UNKNOWN)

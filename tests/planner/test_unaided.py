@@ -14,7 +14,7 @@ from tests.support.provider import reply
 @pytest.fixture(scope="module")
 def tools(tmp_path_factory):
     folder = tmp_path_factory.mktemp("unaided")
-    with SimulatedProviders() as providers, Router.open(folder / "home", variables=False) as router:
+    with SimulatedProviders() as providers, Router.open(folder / "home") as router:
         sources = providers.write_sources(folder / "sources")
         for name in ("finnhub", "alphavantage", "corebank"):
             router.onboard(sources / name / "manifest.yaml")
