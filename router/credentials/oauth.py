@@ -19,12 +19,14 @@ from router.model.access import OAuth
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable
 from router.transport import Channel, Reply, Transport, TransportError
+from router.transport.refusals import Refusals
 
 _EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
 _ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 _ASSERTION_S = 60
 _UNSTATED_LIFE_S = 300
 _LARGEST_REPLY = 1_000_000
+_WRONG_SECRET_PAUSE_S = 300
 _HINTS = {
     "invalid_client": "Check `oauth.client_id`, its secret or key, and `client_auth`.",
     "invalid_grant": "Check the caller's subject_token, which may have expired, and the client's registration.",
@@ -41,6 +43,7 @@ class Tokens:
     def __init__(self, transport: Transport, clock: Clock, jws: Jws) -> None:
         self._transport, self._clock, self._jws = transport, clock, jws
         self._cache: Cache[str] = Cache(clock, "The token endpoint")
+        self._refusals = Refusals(clock)
 
     def get(self, oauth: OAuth, channel: Channel, reading: Reading) -> str:
         form, client = _grant(oauth, reading), reading.text(one(oauth.client_id))
@@ -58,6 +61,12 @@ class Tokens:
     def _fetch(
         self, oauth: OAuth, client: str, proof: str, form: dict[str, str], channel: Channel, reading: Reading
     ) -> tuple[str, float]:
+        login = (oauth.token_url, oauth.method, client, proof, channel.tls.certificate)
+        if refusal := self._refusals.find(login):
+            raise Rejected(
+                f"The token endpoint refused the client's secret: {refusal.reason}. {refusal.advice}.",
+                hint=_HINTS["invalid_client"],
+            )
         headers = [("Content-Type", "application/x-www-form-urlencoded"), ("Accept", "application/json")]
         if oauth.method == "basic":
             pair = f"{quote_plus(client)}:{quote_plus(proof)}"
@@ -78,6 +87,8 @@ class Tokens:
             raise CredentialUnavailable(
                 f"The token endpoint gave no token: {error}.", hint="Check `oauth.token_url` and `tls`, or try again."
             ) from None
+        if reason := _why_secret_was_refused(oauth, reply):
+            self._refusals.add(login, reason, pause_s=_WRONG_SECRET_PAUSE_S)
         return _token_in(reply)
 
     def _proof_in_form(self, oauth: OAuth, client: str, proof: str) -> dict[str, str]:
@@ -107,12 +118,28 @@ def _grant(oauth: OAuth, reading: Reading) -> dict[str, str]:
     return {name: value for name, value in form.items() if value}
 
 
-def _token_in(reply: Reply) -> tuple[str, float]:
+def _answer_in(reply: Reply) -> dict[str, Any]:
     try:
         answer = exactjson.loads(reply.body)
     except (ValueError, RecursionError):
-        answer = None
-    answer = answer if isinstance(answer, dict) else {}
+        return {}
+    return answer if isinstance(answer, dict) else {}
+
+
+def _why_secret_was_refused(oauth: OAuth, reply: Reply) -> str | None:
+    """None unless the reply blames the client's secret. Keys cannot be guessed, so they get no account locked."""
+    if not oauth.client_secret or reply.status not in (400, 401, 403):
+        return None
+    code = _answer_in(reply).get("error")
+    if code == "invalid_client":
+        return f"HTTP {reply.status}, invalid_client"
+    # One user's bad token, or one operation's scope, must not stop the client's other requests.
+    about_the_request = oauth.grant == "token_exchange" or code in ("invalid_scope", "invalid_target")
+    return "HTTP 401" if reply.status == 401 and not about_the_request else None
+
+
+def _token_in(reply: Reply) -> tuple[str, float]:
+    answer = _answer_in(reply)
     token, code = answer.get("access_token"), str(answer.get("error"))
     if reply.status not in (200, 201) or not isinstance(token, str) or not re.fullmatch(r"[!-~]{1,32768}", token):
         failure = Rejected if reply.status in (400, 401, 403) else CredentialUnavailable

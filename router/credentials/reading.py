@@ -47,12 +47,20 @@ class Stores:
         if not reference.startswith("vault:"):
             return read_secret(reference, shown), None
         self.check(reference, shown)
+        return self._open_vault().read(reference, shown, ends)
+
+    def check_vault(self, ends: float) -> None:
+        # Before a token is sent: plain HTTP may be forbidden.
+        self.check("vault:", "vault:")
+        self._open_vault().check_login(ends)
+
+    def _open_vault(self) -> "Vault":
         with self._lock:
             if self._vault is None:
                 from router.credentials.vault import Vault
 
                 self._vault = Vault(self._settings.vault, self._transport, self._clock, self._home)
-        return self._vault.read(reference, shown, ends)
+            return self._vault
 
     def close(self) -> None:
         if self._vault:

@@ -184,6 +184,11 @@ class Credentials:
         with _without_causes():
             return self._parts.stores.read(reference, reference, time.monotonic() + self._settings.vault.timeout_s)[0]
 
+    def check_vault(self) -> None:
+        """Raises CredentialUnavailable unless the router can log in to Vault."""
+        with _without_causes():
+            self._parts.stores.check_vault(time.monotonic() + self._settings.vault.timeout_s)
+
     def close(self) -> None:
         self._parts.stores.close()
         self._parts.tokens.clear()

@@ -45,6 +45,16 @@ class Vault:
             )
         return str(value).strip(), drop
 
+    def check_login(self, ends: float) -> None:
+        """Raises CredentialUnavailable unless Vault accepts the router's token."""
+        try:
+            self._login.client(self._login.token(ends), ends).look_up()
+        except VaultFailure as failure:
+            hint = "Check that Vault is up and unsealed, and `address` and `ca` under [vault] in router.toml."
+            if failure.status == 403:
+                hint = "Give the router a live token, whose policy may read auth/token/lookup-self."
+            raise CredentialUnavailable(f"Vault cannot be used: {failure}.", hint=hint) from None
+
     def close(self) -> None:
         self._login.close()
         self._cache.clear()

@@ -15,8 +15,14 @@ from router.model.access import VaultSettings, is_reference
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable
 from router.transport import Channel, Tls, Transport
+from router.transport.refusals import Refusal, Refusals
 
 _log = logging.getLogger("router.credentials")
+_WRONG_SECRET_PAUSE_S = 3600
+"""Vault locks an AppRole after five failed logins, and forgets them only after 15 minutes without another."""
+_OTHER_REFUSAL_PAUSE_S = 60
+"""Other refusals count towards no lockout, and may be of a good secret: a locked role answers 403 to everyone."""
+_REFUSALS_FOLDER = "cache/refused-logins"
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ class _Session:
     renewable: bool
     due: float
     """When half of what was last granted has passed."""
+    expires: float
 
 
 class Login:
@@ -34,6 +41,8 @@ class Login:
         self._settings, self._transport, self._clock, self._home = settings, transport, clock, home.absolute()
         self._given = settings.login == "token"
         self._session: _Session | None = None
+        # The doctor may be run where there is no home, and must not make one.
+        self._refusals = Refusals(clock, self._home / _REFUSALS_FOLDER if home.is_dir() else None)
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._keeper: threading.Thread | None = None
@@ -76,29 +85,46 @@ class Login:
             facts = self._look_up(token, ends) or {}
             session = self._session_of(token, facts.get("ttl"), facts)
         if session.renewable and self._now() >= session.due:
-            return self._renewed(session, ends) or replace(session, due=self._now() + session.ttl_s / 8)
+            if renewed := self._renewed(session, ends):
+                return renewed
+            pause_s = session.ttl_s / 8 if self._now() < session.expires else _WRONG_SECRET_PAUSE_S
+            return replace(session, due=self._now() + pause_s)
         return session
 
     def _with_login(self, ends: float) -> _Session:
-        session, settings = self._session, self._settings
+        session = self._session
         if session and self._now() < session.due:
             return session
         renewed = self._renewed(session, ends) if session and session.renewable else None
         # A short grant means that the token is near its greatest age, which no renewal passes.
         if renewed and renewed.due - self._now() > renewed.ttl_s / 4:
             return renewed
+        return self._log_in(ends)
+
+    def _log_in(self, ends: float) -> _Session:
+        settings = self._settings
         role = settings.role or (self._read(settings.role_id) if is_reference(settings.role_id) else settings.role_id)
-        proof = settings.jwt if settings.login == "kubernetes" else settings.secret_id
+        reference = settings.jwt if settings.login == "kubernetes" else settings.secret_id
+        proof = reference and self._read(reference)
+        login = (settings.address, settings.namespace, settings.login_mount or settings.login, role, proof)
+        if refusal := self._refusals.find(login):
+            raise self._refused(refusal)
         try:
-            grant = self.client("", ends).log_in(role, proof and self._read(proof))
+            grant = self.client("", ends).log_in(role, proof)
         except VaultFailure as failure:
             if failure.status not in (400, 401, 403, 404, 500):
                 raise
-            raise CredentialUnavailable(
-                f"Vault refused the {settings.login} login: {failure}.",
-                hint="Check the role, its secret and `login_mount` under [vault] in router.toml.",
-            ) from None
+            wrong_secret = settings.login == "approle" and failure.status in (400, 401)
+            pause_s = _WRONG_SECRET_PAUSE_S if wrong_secret else _OTHER_REFUSAL_PAUSE_S
+            raise self._refused(self._refusals.add(login, str(failure), pause_s=pause_s)) from None
         return self._session_of(str(grant.get("client_token") or ""), grant.get("lease_duration"), grant)
+
+    def _refused(self, refusal: Refusal) -> CredentialUnavailable:
+        return CredentialUnavailable(
+            f"Vault refused the {self._settings.login} login: {refusal.reason}. {refusal.advice}.",
+            hint="Check the role, its secret and `login_mount` under [vault] in router.toml, and that the role is not "
+            f"locked. To try the same secret sooner, delete {_REFUSALS_FOLDER} in the home and restart.",
+        )
 
     def _renewed(self, session: _Session, ends: float) -> _Session | None:
         try:
@@ -118,7 +144,8 @@ class Login:
 
     def _session_of(self, token: str, ttl: Any, facts: Mapping[str, Any]) -> _Session:
         ttl_s = ttl if isinstance(ttl, int) and 0 < ttl < 2**40 else 0
-        return _Session(token, ttl_s, bool(ttl_s and facts.get("renewable")), self._now() + (ttl_s / 2 or math.inf))
+        now, life_s = self._now(), ttl_s or math.inf
+        return _Session(token, ttl_s, bool(ttl_s and facts.get("renewable")), now + life_s / 2, now + life_s)
 
     def _keep_alive(self) -> None:
         """A given token that lapses over a quiet night cannot be replaced by logging in."""

@@ -8,6 +8,7 @@ from base64 import urlsafe_b64encode
 import httpx
 import pytest
 
+from router.model.settings import load_settings
 from tests.support.bank import QUOTE, refused
 from tests.support.keys import Authority, common_name
 from tests.support.provider import reply
@@ -224,3 +225,35 @@ def test_client_secret_and_certificate_come_from_vault_and_may_be_rotated(bank, 
 
     assert [form(one)["client_secret"] for one in issuer.requests] == ["first-secret", "second-secret"]
     assert common_name(provider.requests[0]) == "second"
+
+
+def test_stale_replica_and_its_doctor_do_not_lock_the_role(bank, approle, cli):
+    approle()
+    good = (bank.folder / "secret-id").read_text()
+    bank.write("secret-id", "stale-secret-id")
+
+    for _ in range(6):
+        with refused("credential_unavailable", "HTTP 400", "not sent again"):
+            key_sent(bank)
+        bank.clock.advance(minutes=2)
+        bank.restart()
+        assert "not sent again" in cli("doctor")[1]
+    bank.write("secret-id", good)
+
+    assert key_sent(bank) == "first-secret"
+
+
+def test_good_secret_is_tried_again_soon_after_others_locked_the_role(bank, vault, approle):
+    approle()
+    settings = load_settings(bank.home).vault
+    for _ in range(5):
+        with pytest.raises(httpx.HTTPStatusError, match="400"):
+            vault.post(f"auth/{settings.login_mount}/login", role_id=settings.role_id, secret_id="stale")
+    with refused("credential_unavailable", "HTTP 403", "locked"):
+        key_sent(bank)
+
+    accessor = vault.get("sys/auth")["data"][f"{settings.login_mount}/"]["accessor"]
+    vault.post(f"sys/locked-users/{accessor}/unlock/{settings.role_id}")
+    bank.clock.advance(seconds=61)
+
+    assert key_sent(bank) == "first-secret"
