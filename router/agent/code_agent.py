@@ -16,7 +16,7 @@ from smolagents.utils import AgentParsingError
 
 from router.agent.definitions import ToolDefinition
 from router.agent.limits import Deadline, Stopped
-from router.agent.models import explain_failure
+from router.agent.models import explain_failure, generate
 from router.agent.observations import NO_CODE, observation
 from router.agent.sandbox import Execution, Sandbox
 from router.model.results import Step
@@ -153,7 +153,7 @@ class _BoundedModel(Model):
 
         def ask() -> None:
             try:
-                reply.set_result(self._model.generate(*args, **kwargs))
+                reply.set_result(generate(self._model, *args, **kwargs))
             except BaseException as error:
                 reply.set_exception(error)
 

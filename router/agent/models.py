@@ -1,6 +1,7 @@
 """The language model that the settings name, and plain words for its failures."""
 
 import os
+import re
 from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,6 +19,9 @@ _HINTS_BY_STATUS = {
     404: "Check `model` and `base_url` under [agent] in router.toml; most base URLs end in /v1.",
     429: "The model's rate limit or quota is used up. Wait, then ask again.",
 }
+_NAMES_STOP = re.compile(r"\bstop(_?sequences)?\b", re.IGNORECASE)
+_models_without_stop: set[tuple[object, ...]] = set()
+"""Kept by name and address, since the settings and many hosts make a new model object for each question."""
 
 
 def build_model(settings: AgentSettings, api_key: str | None) -> Any:
@@ -50,13 +54,45 @@ def model_name(model: Any) -> str:
     return str(getattr(model, "model_id", None) or type(model).__name__)
 
 
+def generate(model: Any, messages: Any, *, stop_sequences: list[str] | None = None, **options: Any) -> Any:
+    """Ask a smolagents model. If it refuses `stop`, ask without it from then on, and cut its text here.
+
+    smolagents goes by the model's name, which says nothing about a newer model or an Azure deployment.
+    """
+    from smolagents.models import ChatMessage, remove_content_after_stop_sequences
+
+    identity = _identity(model)
+    if identity not in _models_without_stop:
+        try:
+            return model.generate(messages, stop_sequences=stop_sequences, **options)
+        except Exception as error:  # Each provider's library has errors of its own.
+            if not (stop_sequences and _status_of(error) == 400 and _NAMES_STOP.search(str(error))):
+                raise
+    message = model.generate(messages, stop_sequences=None, **options)
+    _models_without_stop.add(identity)
+    if isinstance(message, ChatMessage) and isinstance(message.content, str):
+        message.content = remove_content_after_stop_sequences(message.content, stop_sequences)
+    return message
+
+
 def explain_failure(error: BaseException) -> Stopped:
     """Names the kind of failure and never quotes it: endpoints echo keys and prompts in their errors."""
-    status = getattr(error, "status_code", None) or getattr(getattr(error, "response", None), "status_code", None)
+    status = _status_of(error)
     if isinstance(status, int):
         hint = _HINTS_BY_STATUS.get(status, _CHECK_ADDRESS)
         return Stopped(f"The model's endpoint answered with HTTP {status}.", hint=hint)
     return Stopped(f"The model failed with {type(error).__name__}.", hint=_CHECK_ADDRESS)
+
+
+def _status_of(error: BaseException) -> object:
+    return getattr(error, "status_code", None) or getattr(getattr(error, "response", None), "status_code", None)
+
+
+def _identity(model: Any) -> tuple[object, ...]:
+    """The model's class, name and address. LiteLLM, OpenAI and Hugging Face each keep the address elsewhere."""
+    client = getattr(model, "client", None)
+    address = getattr(model, "api_base", None) or getattr(client, "base_url", None) or getattr(client, "model", None)
+    return type(model), model_name(model), str(address)
 
 
 def _openai(settings: AgentSettings, **common: Any) -> Any:
