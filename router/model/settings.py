@@ -72,6 +72,10 @@ class SearchSettings(Strict):
     timeout_s: float = Field(default=10, gt=0)
     embed_for_s: float = Field(default=120, ge=0)
     """How long onboarding goes on making vectors after it has published."""
+    query_prefix: str | None = None
+    """Put before each intent. By default `query: ` for an e5 model, and nothing for others."""
+    passage_prefix: str | None = None
+    """Put before the catalog's text. By default `passage: ` for an e5 model, and nothing for others."""
 
 
 class GatewaySettings(Strict):

@@ -7,6 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 
+class Passage(str):
+    """Text from the catalog. Any other text is a query, which some models embed differently."""
+
+    __slots__ = ()
+
+
 def model_key(*facts: object) -> str:
     """A name for everything that decides a model's vectors."""
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]

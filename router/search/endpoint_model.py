@@ -21,8 +21,9 @@ _HINTS = {400: _CHECK_NAMES, 401: _CHECK_KEY, 403: _CHECK_KEY, 404: _CHECK_NAMES
 
 
 class _Item(msgspec.Struct):
-    index: int
     embedding: list[float]
+    index: int = 0
+    """Gemini leaves it out when it is 0."""
 
 
 class _Reply(msgspec.Struct):

@@ -21,6 +21,13 @@ _MOST_TOKENS = 128
 _MOST_THREADS = 8
 _TEXTS_PER_THREAD = 4
 _SHA256 = re.compile(r"[0-9a-f]{64}")
+_POOLING_BY_FLAG = {
+    "pooling_mode_cls_token": "cls",
+    "pooling_mode_mean_tokens": "mean",
+    "pooling_mode_lasttoken": "lasttoken",
+    # It differs from the mean only in length, and every vector is scaled to length one.
+    "pooling_mode_mean_sqrt_len_tokens": "mean",
+}
 
 
 class LocalEmbedder:
@@ -31,8 +38,8 @@ class LocalEmbedder:
         self._files = files
         self._lock = threading.Lock()
         self._model: _Model | None = None
+        self._pooling = read_pooling(name, files.pooling)
         try:
-            self._pooling = _pooling(files.pooling)
             # A large model keeps its numbers beside the graph, in a file such as model.onnx_data.
             parts = [files.tokenizer, *sorted(files.weights.parent.glob(f"{files.weights.name}*"))]
             self.key = model_key("onnx", self._pooling, _MOST_TOKENS, *(_digest(part, digests) for part in parts))
@@ -89,19 +96,39 @@ class _Model:
     def vector(self, text: str) -> NDArray[np.float32]:
         tokens = self._tokenizer.encode(readable(text))
         given = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
+        given["position_ids"] = list(range(len(tokens.ids)))
         feed = {name: np.array([given[name]], kind) for name, kind in self._inputs.items() if name in given}
         states: NDArray[np.float32] = self._session.run([self._output], feed)[0][0]
         if states.ndim == 1:  # The model pools by itself.
             return states
-        pooled: NDArray[np.float32] = states[0] if self._pooling == "cls" else states.mean(axis=0)
+        pooled: NDArray[np.float32] = (
+            states.mean(axis=0) if self._pooling == "mean" else states[0 if self._pooling == "cls" else -1]
+        )
         return pooled
 
 
-def _pooling(file: Path | None) -> str:
-    config = json.loads(file.read_bytes()) if file else {}
+def read_pooling(name: str, file: Path | None) -> str:
+    """`mean`, `cls` or `lasttoken`, as the model's sentence-transformers file says. Raises ModelUnavailable."""
+    try:
+        config = json.loads(file.read_bytes()) if file else {}
+    except (OSError, ValueError):
+        config = None
     if not isinstance(config, dict):
-        raise ValueError(f"{file} is no JSON object")
-    return "cls" if config.get("pooling_mode_cls_token") or config.get("pooling_mode") == "cls" else "mean"
+        raise ModelUnavailable(
+            f"The embedding model {name} cannot be run: {file} cannot be read as a JSON object.",
+            hint="Replace the files of the model, or name another `search.model`. Search works by words meanwhile.",
+        )
+    # Newer files name the modes, and older ones have a flag for each.
+    flags = [flag for flag, is_set in config.items() if flag.startswith("pooling_mode_") and is_set]
+    named = config.get("pooling_mode") or [_POOLING_BY_FLAG.get(flag, flag) for flag in flags] or "mean"
+    modes = " and ".join(map(str, named)) if isinstance(named, list) else str(named)
+    if modes not in _POOLING_BY_FLAG.values():
+        raise ModelUnavailable(
+            f"The embedding model {name} pools its tokens by {modes}, which the router does not run.",
+            hint="Name a `search.model` that pools by the mean, the first token or the last; or serve this one from "
+            "an endpoint, with `search.base_url`. Search works by words meanwhile.",
+        )
+    return modes
 
 
 def _digest(file: Path, notes: Path) -> str:

@@ -11,9 +11,10 @@ from router.catalog import Listing, Version
 from router.meaning import words
 from router.meaning.inference import ApiReading
 from router.model.vocabulary import Vocabulary
+from router.search.embedding import Passage
 
 Recipe = dict[str, float]
-"""Texts and their weights."""
+"""Texts, each a `Passage`, and their weights."""
 
 CONCEPTS, REPLY, API = 0.2, 0.3, 0.1
 _VERSION = re.compile(r"v\d\w*|api|\{.*")
@@ -21,7 +22,7 @@ _VERSION = re.compile(r"v\d\w*|api|\{.*")
 
 def recipes(api: ApiReading, vocabulary: Vocabulary) -> Iterator[tuple[int, Recipe]]:
     """By the operation's key: one for the operation, and one for each gloss and example."""
-    about_api = api_text(api.version)
+    about_api = Passage(api_text(api.version))
     for reading in api.operations:
         listing = reading.listing
         own = _own_text(listing)
@@ -34,10 +35,10 @@ def recipes(api: ApiReading, vocabulary: Vocabulary) -> Iterator[tuple[int, Reci
         ] or [(own, CONCEPTS)]
         recipe: Recipe = {about_api: API}
         for text, weight in parts:
-            recipe[text] = recipe.get(text, 0) + weight / (1 + REPLY + CONCEPTS)
+            recipe[Passage(text)] = recipe.get(text, 0) + weight / (1 + REPLY + CONCEPTS)
         yield listing.key, recipe
         for text in (*listing.notes.glosses, *listing.notes.examples):
-            yield listing.key, {about_api: API, text: 1.0}
+            yield listing.key, {about_api: API, Passage(text): 1.0}
 
 
 def api_text(version: Version) -> str:
