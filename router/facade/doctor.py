@@ -1,6 +1,5 @@
 """What is wrong with a deployment, and how to mend it. It opens no router, so that it makes no home, table or key."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +16,7 @@ from router.catalog.lookup import resolve
 from router.credentials import Credentials
 from router.credentials.recipe import recipe_for
 from router.facade import issuer
+from router.facade.unmatched import unmatched_settings
 from router.facade.upkeep import existing_database
 from router.model.access import CALLER_VALUE
 from router.model.clock import Clock
@@ -51,6 +51,7 @@ def examine(home: Path) -> list[Finding]:
             "database": doctor.database,
             "keys": doctor.keys,
             "policy": doctor.policy,
+            "limits": doctor.limits,
             "vault": doctor.vault,
             "embedding model": doctor.embedding_model,
             "language model": doctor.language_model,
@@ -113,28 +114,23 @@ class _Doctor:
             hint = "Run `router policy load FILE --actor NAME`, and have a second person run `router review approve`."
             yield "warning", f"No rules are in force, so nothing can be found or called in {environment}.", hint
 
+    def limits(self) -> Iterator[_Said]:
+        if self._database is None:
+            yield _NO_DATABASE
+            return
+        mismatches = unmatched_settings(self._settings, Catalog(self._database).current())
+        for mismatch in mismatches:
+            yield "failed" if mismatch.refuses_calls else "warning", mismatch.message, mismatch.hint
+        if not mismatches:
+            yield "ok", f"{len(self._settings.limits)} limit(s) and {len(self._settings.pools)} pool(s) apply.", None
+
     def vault(self) -> Iterator[_Said]:
         settings = self._settings.vault
         if not settings.address:
             yield "skipped", "None is set.", None
             return
-        from router.credentials.reading import Stores
-        from router.credentials.vault_client import VaultFailure
-        from router.credentials.vault_login import Login
-
-        # Before a token is sent: plain HTTP may be forbidden.
-        Stores(self._settings, self._transport, Clock(), self._home).check("vault:", "vault:")
-        ends = time.monotonic() + settings.timeout_s
-        try:
-            with closing(Login(settings, self._transport, Clock(), self._home)) as login:
-                login.client(login.token(ends), ends).look_up()
-        except VaultFailure as failure:
-            hint = "Check that Vault is up and unsealed, and `address` and `ca` under [vault] in router.toml."
-            if failure.status == 403:
-                hint = "Give the router a live token, whose policy may read auth/token/lookup-self."
-            yield "failed", f"Vault cannot be used: {failure}.", hint
-        else:
-            yield "ok", f"The {settings.login} login works.", None
+        self._secrets.check_vault()
+        yield "ok", f"The {settings.login} login works.", None
 
     def embedding_model(self) -> Iterator[_Said]:
         settings = self._settings.search
@@ -149,12 +145,16 @@ class _Doctor:
             )
             yield "ok", f"{settings.model} answers with {model.embed(['doctor']).shape[1]} dimensions.", None
         else:
+            from router.search.local_model import read_pooling
             from router.search.model_files import locate
 
             try:
-                yield "ok", f"{locate(settings.model, self._home, download=False).weights} is there.", None
+                files = locate(settings.model, self._home, download=False)
             except ModelUnavailable as error:
                 yield "warning", f"{error.message} Search goes by words alone.", error.hint
+            else:
+                read_pooling(settings.model, files.pooling)
+                yield "ok", f"{files.weights} is there.", None
 
     def language_model(self) -> Iterator[_Said]:
         settings = self._settings.agent

@@ -1,0 +1,88 @@
+"""Settings that match nothing in the catalog, and so look like a control without being one."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from router.catalog import Revision
+from router.model.errors import did_you_mean
+from router.model.manifest import Manifest, Terms
+from router.model.settings import Settings
+from router.model.units import Money
+from router.quotas.limits import converted
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    message: str
+    hint: str
+    refuses_calls: bool = False
+    """Calls fail because of it. Otherwise the setting only does nothing."""
+
+
+def unmatched_settings(settings: Settings, revision: Revision) -> list[Mismatch]:
+    """Compare the limits, budgets and pools with the catalog. It reads each API's manifest, and no operation."""
+    manifests = {version.api: version.manifest for version in revision.versions()}
+    found = [*_limits(settings, manifests), *_pools(settings, manifests)]
+    if settings.agent.max_cost:
+        found += _budget("`agent.max_cost`", settings.agent.max_cost, manifests.values(), settings)
+    return list(dict.fromkeys(found))
+
+
+def _limits(settings: Settings, manifests: Mapping[str, Manifest]) -> Iterator[Mismatch]:
+    for rule in settings.limits:
+        covered = [
+            manifest for api, manifest in manifests.items() if rule.api is None or rule.api.casefold() == api.casefold()
+        ]
+        if rule.api is not None and not covered:
+            yield Mismatch(
+                f"The limit on the API {rule.api!r} does nothing: the catalog has no such API."
+                f"{did_you_mean(rule.api.partition('/')[0], manifests)}",
+                "Correct `api` under [[limits]] in router.toml, or onboard the API. `router apis` lists the names.",
+            )
+            continue
+        for budget in rule.budgets:
+            name = f"The budget of {budget} per {rule.per}" + (f" on {rule.api}" if rule.api else "")
+            yield from _budget(name, budget.money, covered, settings)
+
+
+def _budget(name: str, most: Money, manifests: Iterable[Manifest], settings: Settings) -> Iterator[Mismatch]:
+    prices = [terms.cost_per_request for manifest in manifests for terms in _all_terms(manifest)]
+    costs = [price for price in prices if price and price.micros]
+    if not costs:
+        yield Mismatch(
+            f"{name} does nothing: no operation that it covers has a cost.",
+            "Give `cost_per_request` in the manifests. A budget counts what providers charge, not what is paid out.",
+        )
+    for cost in costs:
+        if converted(cost, most.currency, settings.exchange_rates) is None:
+            yield Mismatch(
+                f"{name} cannot count costs in {cost.currency}, so those calls are refused.",
+                f"Give both {most.currency} and {cost.currency} under [exchange_rates] in router.toml.",
+                refuses_calls=True,
+            )
+
+
+def _pools(settings: Settings, manifests: Mapping[str, Manifest]) -> Iterator[Mismatch]:
+    named: set[str] = set()
+    for api, manifest in manifests.items():
+        for terms in _all_terms(manifest):
+            if not terms.pool:
+                continue
+            named.add(terms.pool)
+            if terms.pool not in settings.pools and manifest.allows(settings.environment):
+                yield Mismatch(
+                    f"{api} is in the pool {terms.pool!r}, which the settings do not define, so its calls are refused."
+                    f"{did_you_mean(terms.pool, settings.pools)}",
+                    "Give its rate limits under [pools] in router.toml, or correct `pool` in the manifest.",
+                    refuses_calls=True,
+                )
+    for pool in settings.pools:
+        if pool not in named:
+            yield Mismatch(
+                f"The pool {pool!r} does nothing: no manifest names it.{did_you_mean(pool, named)}",
+                "Give `pool` in the manifests of the APIs that share it, or correct its name under [pools].",
+            )
+
+
+def _all_terms(manifest: Manifest) -> list[Terms]:
+    return [manifest, *manifest.operations.values()]
