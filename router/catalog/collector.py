@@ -15,8 +15,9 @@ def collecting_seldom() -> Iterator[None]:
 
     The thresholds belong to the process, so only the first to enter changes them, and puts them back.
     """
-    before = gc.get_threshold()
-    if not 0 < before[0] < _THRESHOLDS[0] or not _CHANGED.acquire(blocking=False):
+    # A forked child gets a new lock, and must release the one that was taken.
+    before, changed = gc.get_threshold(), _CHANGED
+    if not 0 < before[0] < _THRESHOLDS[0] or not changed.acquire(blocking=False):
         yield
         return
     try:
@@ -24,4 +25,4 @@ def collecting_seldom() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*before)
-        _CHANGED.release()
+        changed.release()

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import bindparam, select
 
-from router.model import exactjson
+from router.model import exactjson, forks
 from router.model.cards import Card, Notes
 from router.model.clock import from_micros
 from router.model.manifest import Manifest, OperationTerms
@@ -173,7 +173,8 @@ class Versions:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._known: dict[int, Version] = {}
-        self._loading = threading.Lock()
+        self._make_lock()
+        forks.register(self, in_child=Versions._make_lock)
         self._cached_spec = lru_cache(maxsize=_SPECS_KEPT)(self._read_spec)
 
     def get(self, version_id: int) -> Version:
@@ -217,6 +218,9 @@ class Versions:
             )
             for row in rows
         ]
+
+    def _make_lock(self) -> None:
+        self._loading = threading.Lock()
 
     def _read_spec(self, spec_hash: str) -> Spec:
         return Spec(self.document(spec_hash))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from router.audit import AuditLog
 from router.audit.keys import Keys
@@ -16,8 +16,10 @@ from router.credentials import Credentials
 from router.gateway.gateway import Gateway
 from router.gateway.sender import Sender, recent_outcomes
 from router.health import Health
+from router.model import forks
 from router.model.clock import Clock
 from router.model.errors import ModelUnavailable
+from router.model.forks import per_process
 from router.model.progress import Progress
 from router.model.results import EmbedReport
 from router.model.settings import DEV, create_home, load_settings
@@ -34,11 +36,15 @@ if TYPE_CHECKING:
     from router.search.index import SearchIndex, View
 
 _log = logging.getLogger("router.search")
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
 class Services:
-    """Search, the graph and ingest are loaded when first used: opening and calling need none of them."""
+    """Search, the graph and ingest are loaded when first used: opening and calling need none of them.
+
+    A part that has locks, threads or processes is made by `per_process`, so that a forked child gets its own.
+    """
 
     def __init__(self, home: Path, *, variables: bool, clock: Clock) -> None:
         self.home = home
@@ -46,7 +52,8 @@ class Services:
         self.settings = settings = load_settings(home, variables=variables)
         create_home(home, settings.environment)
         self._lazy: dict[str, Any] = {}
-        self._lock = threading.RLock()
+        self._make_lock()
+        forks.register(self, in_child=Services._make_lock)
         with ExitStack() as stack:
             url = settings.database_url or Database.url_in(home)
             self.database = Database(url, lock_timeout_s=settings.lock_timeout_s)
@@ -57,11 +64,11 @@ class Services:
             stack.callback(self.transport.close)
             self.catalog = Catalog(self.database)
             keys = Keys(home / settings.keys_folder, self.database)
-            self.audit = AuditLog(self.database, keys, clock, origin=deployment.uuid, settings=settings)
+            self.audit = per_process(AuditLog, self.database, keys, clock, origin=deployment.uuid, settings=settings)
             stack.callback(self.audit.close)
-            self.credentials = Credentials(settings, self.transport, clock, home)
+            self.credentials = per_process(Credentials, settings, self.transport, clock, home)
             stack.callback(self.credentials.close)
-            self.health = Health(settings.gateway, clock, partial(recent_outcomes, self.audit))
+            self.health = per_process(Health, settings.gateway, clock, partial(recent_outcomes, self.audit))
             sender = Sender(
                 settings=settings,
                 database=self.database,
@@ -80,14 +87,14 @@ class Services:
         from router.search.index import SearchIndex
 
         return self._once(
-            "index", lambda: SearchIndex(self._cache / "search", self.catalog.current, self.database, self._embedder)
+            "index", SearchIndex, self._cache / "search", self.catalog.current, self.database, self._embedder
         )
 
     @property
     def query_workers(self) -> "Workers":
         from router.graph.workers import Workers
 
-        return self._once("query-workers", lambda: Workers(self.settings.graph))
+        return self._once("query-workers", Workers, self.settings.graph)
 
     @property
     def ingester(self) -> "Ingester":
@@ -123,9 +130,9 @@ class Services:
         from router.graph.snapshots import Snapshots
 
         if not whole:
-            return self._once("views", lambda: Snapshots(self._cache / "graph-views", self.settings.graph.views_kept))
+            return self._once("views", Snapshots, self._cache / "graph-views", self.settings.graph.views_kept)
         name = "graph" if revision.number == self.catalog.current().number else "graph-at"
-        return self._once(name, lambda: Snapshots(self._cache / name))
+        return self._once(name, Snapshots, self._cache / name)
 
     def refresh_search(self) -> None:
         """Follow a new revision. It is published already, so trouble with the model is only a warning."""
@@ -169,9 +176,12 @@ class Services:
             download=download,
         )
 
-    def _once(self, name: str, make: Callable[[], T]) -> T:
+    def _make_lock(self) -> None:
+        self._lock = threading.RLock()
+
+    def _once(self, name: str, kind: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         with self._lock:
             if name not in self._lazy:
-                self._lazy[name] = make()
+                self._lazy[name] = per_process(kind, *args, **kwargs)
                 self._stack.callback(self._lazy[name].close)
             return self._lazy[name]  # type: ignore[no-any-return]

@@ -1,19 +1,24 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
+import os
 import sqlite3
 import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import filelock
 from sqlalchemy import URL, Connection, Engine, Insert, Table, create_engine, event, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
+from router.model import forks
 from router.model.errors import InvalidSettings, StoreUnavailable
+from router.model.interrupts import contextmanager, is_interrupt
+from router.store.sqlite_connection import SqliteConnection
 from router.store.statements import Statement, driver
 from router.store.writer import Writer
 
@@ -24,14 +29,12 @@ class Database:
     """The record. Failures leave as StoreUnavailable, without any bound value in the message."""
 
     def __init__(self, url: str | URL, *, lock_timeout_s: float = 10) -> None:
-        parsed = _parse(url)
-        self.is_sqlite = parsed.get_backend_name() == "sqlite"
+        self._url = _parse(url)
+        self.is_sqlite = self._url.get_backend_name() == "sqlite"
         self._lock_timeout_s = lock_timeout_s
-        self._engine = _sqlite(parsed, lock_timeout_s) if self.is_sqlite else _postgres(parsed, lock_timeout_s)
         self._closed = False
-        self._writer = Writer(self._engine, lock_timeout_s) if self.is_sqlite else None
-        self._fetching = threading.Lock()
-        self._reader: Connection | None = None
+        self._make_engine()
+        forks.register(self, before=Database._before_fork, in_child=Database._after_fork)
 
     @staticmethod
     def url_in(home: Path) -> URL:
@@ -40,7 +43,7 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """A connection for queries. Each statement sees what was committed before it."""
-        with self._translated(), self._engine.connect() as connection:
+        with self._in_use(), self._connect() as connection:
             yield connection
 
     @contextmanager
@@ -53,33 +56,38 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that is durable when the block ends. Never hold one across HTTP."""
-        with self._translated(), self._writer.transaction() if self._writer else self._engine.begin() as connection:
-            yield connection
+        with self._in_use():
+            if self._writer:
+                with self._writer.transaction() as connection:
+                    yield connection
+            else:
+                with self._connect() as connection:
+                    yield connection
+                    connection.commit()
 
     def commit(self, work: Callable[[Connection], T]) -> T:
         """The same for short work, which may share its commit with that of other threads. PostgreSQL does so itself."""
-        with self._translated():
-            if self._writer:
+        if self._writer:
+            with self._in_use():
                 return self._writer.commit(work)
-            with self._engine.begin() as connection:
-                return work(connection)
+        with self.write() as connection:
+            return work(connection)
 
     def fetch(self, statement: Statement) -> Sequence[Any]:
         """For a query on the path of every call."""
-        with self._translated():
-            if not self.is_sqlite:
-                with self._engine.connect() as connection:
-                    return statement.rows(connection)
-            # One connection is enough: a read in WAL mode never waits.
-            with self._fetching:
-                self._reader = self._reader or self._engine.connect()
-                return statement.rows(self._reader)
+        if not self.is_sqlite:
+            with self.read() as connection:
+                return statement.rows(connection)
+        # One connection is enough: a read in WAL mode never waits.
+        with self._in_use(), self._fetching:
+            self._reader = self._reader or self._engine.connect()
+            return statement.rows(self._reader)
 
     @contextmanager
     def exclusive(self, name: str) -> Iterator[bool]:
         """Whether this block is the only one of its name, in any process. The lock dies with its holder."""
         with ExitStack() as stack:
-            with self._translated():
+            with self._in_use():
                 if self.is_sqlite:
                     mine = _try_lock(stack, f"{self._engine.url.database}.{name}")
                 else:
@@ -93,13 +101,13 @@ class Database:
     def use_write_ahead_log(self) -> None:
         """Let SQLite's readers run beside its writer. The file remembers the mode."""
         if self._writer:
-            with self._translated(), self._writer.turn() as connection:
+            with self._in_use(), self._writer.turn() as connection:
                 driver(connection).execute("PRAGMA journal_mode=WAL").fetchall()
 
     def empty_write_ahead_log(self) -> None:
         """Drop SQLite's old copies of deleted rows, unless a long reader still needs them."""
         if self._writer:
-            with self._translated(), self._writer.turn() as connection, ExitStack() as stack:
+            with self._in_use(), self._writer.turn() as connection, ExitStack() as stack:
                 run = driver(connection).execute
                 # Writers wait for as long as this does.
                 run("PRAGMA busy_timeout=200")
@@ -108,34 +116,94 @@ class Database:
 
     def close(self) -> None:
         self._closed = True
-        if self._writer:
-            self._writer.close()
-        with self._fetching:
-            if self._reader:
-                self._reader.close()
-        self._engine.dispose()
+        with forks.postponed(self):
+            if self._writer:
+                self._writer.close()
+            self._close_idle_connections()
 
-    def _translated(self) -> "_Translation":
+    def _make_engine(self) -> None:
+        engine = _sqlite(self._url, self._lock_timeout_s) if self.is_sqlite else _postgres(self._url)
+        self._engine = engine
+        self._writer = Writer(engine, self._lock_timeout_s) if self.is_sqlite else None
+        self._fetching = threading.Lock()
+        self._reader: Connection | None = None
+        # The pool does not know the connections that it has lent.
+        opened: WeakKeyDictionary[Any, None] = WeakKeyDictionary()
+        event.listen(engine, "connect", lambda raw, _: opened.setdefault(raw), insert=True)
+        self._opened = opened
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        """Every use of the database is inside this block, which translates its errors."""
         if self._closed:
             raise StoreUnavailable("The router is closed.", hint="Use it inside its `with` block.")
-        return _TRANSLATION
-
-
-class _Translation:
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is None:
-            return
-        if isinstance(error, DBAPIError | sqlite3.Error):
+        try:
+            with forks.postponed(self) if self.is_sqlite else nullcontext():
+                yield
+        except (DBAPIError, sqlite3.Error) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             raise StoreUnavailable(f"The database failed: {cause}") from None
-        if isinstance(error, SQLAlchemyError | TimeoutError):
+        except (SQLAlchemyError, TimeoutError) as error:
             raise StoreUnavailable(f"The database did not answer ({type(error).__name__}).") from None
+        except BaseException:
+            self._unlock_pool()
+            raise
+
+    @contextmanager
+    def _connect(self) -> Iterator[Connection]:
+        """A pooled connection. One that was interrupted is closed, since it may be in any state."""
+        connection = self._engine.connect()
+        try:
+            # PgBouncer refuses this as a startup option, and keeps no setting from one transaction to the next.
+            if not self.is_sqlite and "lock_timeout" not in str(self._url.query.get("options")):
+                connection.exec_driver_sql(f"SET LOCAL lock_timeout = {int(self._lock_timeout_s * 1000)}")
+            yield connection
+            connection.close()
+        except BaseException as error:
+            if is_interrupt(error) and not connection.closed:
+                connection.invalidate()
+            connection.close()
+            raise
+
+    def _unlock_pool(self) -> None:
+        """SQLAlchemy takes its pool's lock in Python code, so an interrupt can leave this thread holding it."""
+        lock = self._engine.pool._pool.mutex  # type: ignore[attr-defined]
+        while lock._is_owned():
+            lock.release()
+
+    def _close_idle_connections(self) -> None:
+        with self._fetching:
+            reader, self._reader = self._reader, None
+            if reader:
+                reader.close()
+        self._engine.dispose()
+
+    def _raw_connections(self) -> list[Any]:
+        return [raw for reference in self._opened.keyrefs() if (raw := reference()) is not None]
+
+    def _before_fork(self) -> None:
+        """Close every SQLite connection. None is in use, and each side of the fork opens its own when it needs one."""
+        if self._writer:
+            self._writer.disconnect()
+            self._close_idle_connections()
+            for raw in self._raw_connections():
+                raw.close()
+
+    def _after_fork(self) -> None:
+        if self._writer:
+            self._writer.disown()
+        for raw in self._raw_connections():
+            if self.is_sqlite and raw.is_open:
+                raw.disown()
+            elif not self.is_sqlite and not raw.closed:
+                _disown_socket(raw.fileno())
+        self._make_engine()
 
 
-_TRANSLATION = _Translation()
+def _disown_socket(descriptor: int) -> None:
+    """A child's copy of the socket would keep the parent's session, and so its locks, alive after the parent died."""
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), descriptor, inheritable=False)
 
 
 def insert_if_absent(connection: Connection, table: Table) -> Insert:
@@ -186,7 +254,12 @@ def _parse(url: str | URL) -> URL:
 
 
 def _sqlite(url: URL, lock_timeout_s: float) -> Engine:
-    options = {"timeout": lock_timeout_s, "isolation_level": None, "check_same_thread": False}
+    options = {
+        "timeout": lock_timeout_s,
+        "isolation_level": None,
+        "check_same_thread": False,
+        "factory": SqliteConnection,
+    }
     engine = create_engine(url, hide_parameters=True, connect_args=options, pool_size=8, max_overflow=-1)
 
     @event.listens_for(engine, "connect")
@@ -199,13 +272,17 @@ def _sqlite(url: URL, lock_timeout_s: float) -> Engine:
     return engine
 
 
-def _postgres(url: URL, lock_timeout_s: float) -> Engine:
-    options = {"connect_timeout": 10, "options": f"-c lock_timeout={int(lock_timeout_s * 1000)}"}
+def _postgres(url: URL) -> Engine:
+    options: dict[str, Any] = {} if "connect_timeout" in url.query else {"connect_timeout": 10}
+    # A prepared statement belongs to one server connection, and PgBouncer may give each transaction another.
+    options["prepare_threshold"] = None
     try:
         return create_engine(
             url,
             hide_parameters=True,
-            connect_args={name: value for name, value in options.items() if name not in url.query},
+            connect_args=options,
+            # A statement that waited for a lock must see what its holder committed, whatever the database's default.
+            isolation_level="READ COMMITTED",
             pool_size=8,
             max_overflow=24,
             pool_pre_ping=True,

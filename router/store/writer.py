@@ -6,7 +6,6 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from filelock import lock_descriptor, unlock_descriptor
@@ -14,6 +13,7 @@ from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from router.model.errors import StoreUnavailable
+from router.model.interrupts import contextmanager
 from router.store.statements import driver
 
 T = TypeVar("T")
@@ -37,11 +37,13 @@ class Writer:
         self._engine = engine
         self._timeout_s = timeout_s
         # SQLite waits for another writer by sleeping. Threads queue here instead.
-        self._turn = threading.Lock()
+        self._turn: Any = threading.RLock()
+        """Never entered twice. It is an RLock because that knows its owner, even if Ctrl-C came as it was acquired."""
         self._queueing = threading.Lock()
         self._queue: list[_Job] = []
         self._leader: _Job | None = None
         self._connection: Connection | None = None
+        self._raw: sqlite3.Connection | None = None
         self._closed = False
         self._guard = (
             _Guard(f"{engine.url.database}.lock") if has_checkpoint_race(sqlite3.sqlite_version_info) else None
@@ -49,34 +51,36 @@ class Writer:
 
     @contextmanager
     def turn(self) -> Iterator[Connection]:
-        """The writing connection, outside any transaction. Raises TimeoutError."""
-        connection = self._take_turn()
+        """The writing connection, outside any transaction. What is left uncommitted is undone. Raises TimeoutError."""
+        if self._turn._is_owned():
+            raise StoreUnavailable("A write to the database was begun inside another.")
         try:
-            yield connection
-        finally:
-            self._end_turn()
+            try:
+                yield self._take_turn()
+            finally:
+                self._end_turn()
+        except BaseException:
+            # Ctrl-C may have struck during the first attempt.
+            self._end_turn(disconnect=self._turn._is_owned())
+            raise
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
-        connection = self._take_turn()
-        try:
+        with self.turn() as connection:
             raw = driver(connection)
-            try:
-                # The driver begins no transaction for reads or DDL, and a deferred one cannot wait its turn.
-                raw.execute("BEGIN IMMEDIATE")
-                yield connection
-                raw.execute("COMMIT")
-            except BaseException:
-                with suppress(sqlite3.ProgrammingError):
-                    raw.rollback()
-                raise
-            finally:
-                connection.rollback()
-        finally:
-            self._end_turn()
+            # The driver begins no transaction for reads or DDL, and a deferred one cannot wait its turn.
+            raw.execute("BEGIN IMMEDIATE")
+            yield connection
+            if not raw.in_transaction:
+                raise sqlite3.OperationalError("the transaction was rolled back")
+            raw.commit()
 
     def commit(self, work: Callable[[Connection], T]) -> T:
         """`work` may run on another thread. Its own error undoes it alone; one of the database fails the group."""
+        if threading.current_thread() is threading.main_thread():
+            # Only this thread can be interrupted, so no other's record may depend on it.
+            with self.transaction() as connection:
+                return work(connection)
         job = _Job(work)
         try:
             with self._queueing:
@@ -92,35 +96,55 @@ class Writer:
             raise job.error
         return job.result  # type: ignore[no-any-return]
 
-    def close(self) -> None:
+    def disconnect(self) -> None:
+        """Close the connection and the lock's file. The next turn opens them again."""
         with self._turn:
-            self._closed = True
-            if self._connection:
-                self._connection.close()
+            self._drop_connection()
             if self._guard:
                 self._guard.close()
-            self._connection = None
+
+    def close(self) -> None:
+        self._closed = True
+        self.disconnect()
+
+    def disown(self) -> None:
+        """In a forked child, let go of the lock's file without unlocking it, since the lock is the parent's."""
+        if self._guard:
+            self._guard.close()
 
     def _take_turn(self) -> Connection:
         ends = time.monotonic() + self._timeout_s
         if not self._turn.acquire(timeout=self._timeout_s):
             raise TimeoutError
-        try:
-            if self._closed:
-                raise StoreUnavailable("The router was closed meanwhile.", hint="Use it inside its `with` block.")
-            if self._guard:
-                self._guard.acquire(ends)
-            if self._connection is None or self._connection.invalidated:
-                self._connection = self._engine.connect()
-            return self._connection
-        except BaseException:
-            self._end_turn()
-            raise
+        if self._closed:
+            raise StoreUnavailable("The router was closed meanwhile.", hint="Use it inside its `with` block.")
+        if self._guard:
+            self._guard.acquire(ends)
+        if self._connection is None:
+            self._connection = self._engine.connect()
+        self._raw = driver(self._connection)
+        return self._connection
 
-    def _end_turn(self) -> None:
+    def _end_turn(self, *, disconnect: bool = False) -> None:
+        """Does nothing unless this thread has the turn, so it is safe to repeat."""
+        if not self._turn._is_owned():
+            return
+        if disconnect or (self._connection and self._connection.invalidated):
+            self._drop_connection()
+        elif self._connection:
+            self._connection.rollback()
+            if self._raw:
+                self._raw.rollback()
         if self._guard:
             self._guard.release()
         self._turn.release()
+
+    def _drop_connection(self) -> None:
+        if self._raw:
+            self._raw.close()
+        connection, self._connection, self._raw = self._connection, None, None
+        if connection:
+            connection.invalidate()
 
     def _wait(self, job: _Job) -> None:
         if job.wake.acquire(timeout=self._timeout_s):
@@ -230,6 +254,6 @@ class _Guard:
             unlock_descriptor(self._descriptor)
 
     def close(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-        self._descriptor = None
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)

@@ -4,12 +4,13 @@ import ssl
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import httpx
 
+from router.model import forks
+from router.model.interrupts import contextmanager, is_interrupt
 from router.transport.channel import Channel, context_for
 from router.transport.deadline import DeadlineBackend
 
@@ -24,6 +25,8 @@ class _Pool:
     connections: httpx.HTTPTransport
     users: int = 0
     used_at: float = 0
+    retired: bool = False
+    """No new request gets it, and its last user closes it."""
 
 
 class Pools:
@@ -31,6 +34,8 @@ class Pools:
         self.context = lru_cache(maxsize=64)(context_for)
         self._pools: dict[tuple[str, Channel], _Pool] = {}
         self._lock = threading.Lock()
+        # Two processes that shared a connection would read each other's replies.
+        forks.register(self, in_child=Pools.__init__)
 
     @contextmanager
     def lease(self, origin: str, channel: Channel) -> Iterator[httpx.HTTPTransport]:
@@ -45,10 +50,19 @@ class Pools:
             pool.users += 1
         try:
             yield pool.connections
+        except BaseException as error:
+            # An interrupt inside httpcore can leave a connection taken for good, or with a reply half read.
+            with self._lock:
+                if is_interrupt(error) and self._pools.get(key) is pool:
+                    del self._pools[key]
+                    pool.retired = True
+            raise
         finally:
             with self._lock:
                 pool.users -= 1
                 pool.used_at = time.monotonic()
+                if pool.retired and not pool.users:
+                    pool.connections.close()
 
     def close(self) -> None:
         with self._lock:
@@ -73,6 +87,8 @@ class Pools:
         pool = httpx.HTTPTransport(verify=context, limits=limits, trust_env=False, proxy=self._proxy(channel))
         # httpx has no argument for this; the tests of dripping replies fail if it stops working.
         pool._pool._network_backend = DeadlineBackend()
+        # httpcore wraps this lock in Python code, where an interrupt would leave it locked.
+        pool._pool._optional_thread_lock = threading.Lock()  # type: ignore[assignment]
         return pool
 
     def _proxy(self, channel: Channel) -> httpx.Proxy | None:

@@ -79,7 +79,8 @@ def test_a_thread_interrupted_as_it_gets_the_lead_passes_it_on(database, monkeyp
 
     with monkeypatch.context() as patch:
         patch.setattr(Writer, "_wait", interrupted)
-        database.commit(lambda _: waiting.append(queue(database._writer, sql("INSERT INTO t VALUES (1)"))))
+        insert = sql("INSERT INTO t VALUES (1)")
+        start(database.commit, lambda _: waiting.append(queue(database._writer, insert))).result(5)
         assert isinstance(waiting[0].exception(5), KeyboardInterrupt)
 
     assert start(database.commit, sql("SELECT n FROM t")).result(5) == []
@@ -88,7 +89,7 @@ def test_a_thread_interrupted_as_it_gets_the_lead_passes_it_on(database, monkeyp
 def test_a_job_behind_a_stuck_commit_times_out_and_never_runs(tmp_path):
     ran = []
     with closing(Database(Database.url_in(tmp_path), lock_timeout_s=0.05)) as database:
-        error = database.commit(lambda _: start(database.commit, ran.append).exception(2))
+        error = start(database.commit, lambda _: start(database.commit, ran.append).exception(2)).result(5)
         database.commit(sql("SELECT 1"))
 
     assert isinstance(error, StoreUnavailable)
