@@ -7,11 +7,14 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from router.agent.limits import Stopped
-from router.model.errors import InvalidSettings
+from router.model.errors import CredentialUnavailable, InvalidSettings
 from router.model.settings import AgentSettings
+from router.transport import Network
 
 _SET_CREDENTIAL = 'Set ROUTER_AGENT_CREDENTIAL, or `credential` under [agent], to a reference such as "env:NAME".'
-_CHECK_ADDRESS = "Check `model` and `base_url` under [agent] in router.toml, and that the endpoint is up."
+_CHECK_ADDRESS = (
+    "Check `model` and `base_url` under [agent] in router.toml, that the endpoint is up, and any [network] settings."
+)
 _HINTS_BY_STATUS = {
     400: "Check `model` under [agent] in router.toml; the run may also have outgrown the model's context.",
     401: f"The endpoint refused the key. {_SET_CREDENTIAL}",
@@ -24,7 +27,7 @@ _models_without_stop: set[tuple[object, ...]] = set()
 """Kept by name and address, since the settings and many hosts make a new model object for each question."""
 
 
-def build_model(settings: AgentSettings, api_key: str | None) -> Any:
+def build_model(settings: AgentSettings, api_key: str | None, network: Network | None = None) -> Any:
     """A smolagents model. Connects to nothing yet; raises InvalidSettings if something is missing."""
     if not settings.model:
         raise InvalidSettings(
@@ -45,8 +48,10 @@ def build_model(settings: AgentSettings, api_key: str | None) -> Any:
         # Given no key, each library would send the one in its own variable to this other endpoint.
         api_key = "none"
     build = {"openai": _openai, "huggingface": _huggingface, "litellm": _litellm}[settings.provider]
+    # With nothing under [network], each library goes by its own variables, such as HTTPS_PROXY.
+    network = network if network and network.is_set else None
     # smolagents' own retry waits a minute or more, which is most of a run's time.
-    return build(settings, model_id=settings.model, api_key=api_key, retry=False)
+    return build(settings, network, model_id=settings.model, api_key=api_key, retry=False)
 
 
 def model_name(model: Any) -> str:
@@ -77,6 +82,9 @@ def generate(model: Any, messages: Any, *, stop_sequences: list[str] | None = No
 
 def explain_failure(error: BaseException) -> Stopped:
     """Names the kind of failure and never quotes it: endpoints echo keys and prompts in their errors."""
+    for cause in (error, error.__cause__):
+        if isinstance(cause, CredentialUnavailable):  # The proxy's login or the CA, in our own words.
+            return Stopped(cause.message, hint=cause.hint)
     status = _status_of(error)
     if isinstance(status, int):
         hint = _HINTS_BY_STATUS.get(status, _CHECK_ADDRESS)
@@ -95,7 +103,7 @@ def _identity(model: Any) -> tuple[object, ...]:
     return type(model), model_name(model), str(address)
 
 
-def _openai(settings: AgentSettings, **common: Any) -> Any:
+def _openai(settings: AgentSettings, network: Network | None, **common: Any) -> Any:
     _require("openai")
     if not common["api_key"] and not os.environ.get("OPENAI_API_KEY"):
         raise InvalidSettings(
@@ -104,13 +112,24 @@ def _openai(settings: AgentSettings, **common: Any) -> Any:
         )
     from smolagents.models import OpenAIModel
 
-    return OpenAIModel(api_base=settings.base_url, client_kwargs={"timeout": settings.timeout_s}, **common)
+    options: dict[str, Any] = {"timeout": settings.timeout_s}
+    if network:
+        from openai import DefaultHttpxClient
+
+        from router.transport.libraries import NetworkTransport
+
+        options["http_client"] = DefaultHttpxClient(transport=NetworkTransport(network))
+    return OpenAIModel(api_base=settings.base_url, client_kwargs=options, **common)
 
 
-def _huggingface(settings: AgentSettings, **common: Any) -> Any:
+def _huggingface(settings: AgentSettings, network: Network | None, **common: Any) -> Any:
     from huggingface_hub import InferenceClient, constants
     from smolagents.models import InferenceClientModel
 
+    if network:
+        from router.transport.libraries import route_hugging_face
+
+        route_hugging_face(network)
     # Its telemetry would contact the Hub even when the endpoint is the deployment's own.
     constants.HF_HUB_DISABLE_TELEMETRY = True
     # The client takes a model or an address, never both; with an address, the model is named per request.
@@ -118,7 +137,8 @@ def _huggingface(settings: AgentSettings, **common: Any) -> Any:
     return InferenceClientModel(client=client, model=settings.model, **common)
 
 
-def _litellm(settings: AgentSettings, **common: Any) -> Any:
+def _litellm(settings: AgentSettings, network: Network | None, **common: Any) -> Any:
+    """LiteLLM has a client for each provider, and no one place to give them the network."""
     _require("litellm")
     # Otherwise importing LiteLLM downloads a price list.
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")

@@ -31,6 +31,8 @@ class Recipe:
     """With its token URL and scopes settled."""
     tls: Tls | None
     proxy: Proxy | None
+    direct: bool
+    """The manifest says `proxy: none`, so the deployment's proxy is not used either."""
     signature: Signature | None
 
     @property
@@ -101,6 +103,7 @@ def recipe_for(
         oauth=_client(terms, token, tls, server, environment) if token else None,
         tls=tls,
         proxy=proxy if proxy and proxy.url else None,
+        direct=terms.proxy is not None and terms.proxy.url is None,
         signature=_signature(operation, terms.signature, environment),
     )
 

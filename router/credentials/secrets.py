@@ -61,6 +61,12 @@ def read_secret(reference: str, shown: str | None = None) -> str:
     return value.strip()
 
 
+def read_local(home: Path, reference: str) -> str:
+    """A variable, or a file relative to the home."""
+    store, _, place = reference.partition(":")
+    return read_secret(f"file:{home / place}" if store == "file" else reference)
+
+
 def one_line(secret: str, shown: str) -> str:
     if not secret.isprintable():
         raise CredentialUnavailable(

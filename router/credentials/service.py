@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -16,14 +17,14 @@ from router.credentials.placing import put, spellings
 from router.credentials.reading import Reading, Stores
 from router.credentials.recipe import Recipe, one, recipe_for, token_url
 from router.credentials.scrubbing import MASK, Scrubber
-from router.credentials.secrets import Rejected, fill
+from router.credentials.secrets import Rejected, fill, read_local
 from router.model.access import CALLER_VALUE, Signature
 from router.model.caller import Caller
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable
 from router.model.settings import Settings
 from router.openapi import Request
-from router.transport import Channel, Tls, Transport, UnusableTls
+from router.transport import Channel, Network, Tls, Transport, UnusableTls
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,10 +96,18 @@ class Plan:
         proxy, login = self._recipe.proxy, None
         if proxy and proxy.password:
             login = reading.text(one(proxy.user)), reading.secret(one(proxy.password))
-            reading.secrets += spellings("basic", ":".join(login))
-        return Channel(
-            pool=self.api, tls=self._tls(reading), proxy=one(proxy.url) if proxy else None, proxy_login=login
+        channel = Channel(
+            pool=self.api,
+            tls=self._tls(reading),
+            proxy=one(proxy.url) if proxy else None,
+            proxy_login=login,
+            direct=self._recipe.direct,
         )
+        network = self._parts.transport.network
+        # The transport does this again. Here a failure does not count against the provider, and the login is masked.
+        if (login or network.is_set) and (login := network.complete(channel, self._recipe.server).proxy_login):
+            reading.secrets += [login[1], *spellings("basic", ":".join(login))]
+        return channel
 
     def _tls(self, reading: Reading) -> Tls:
         written = self._recipe.tls
@@ -141,6 +150,11 @@ class Plan:
             timeout_s=reading.remaining_s,
         )
         return signers.sign(signature, signing)
+
+
+def open_transport(settings: Settings, clock: Clock, home: Path) -> Transport:
+    """A transport with the authorities and the proxy that the settings name."""
+    return Transport(Network(settings.network, partial(read_local, home.absolute()), clock))
 
 
 class Credentials:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from router.credentials.secrets import one_line, read_secret
+from router.credentials.secrets import one_line, read_local
 from router.credentials.vault_client import Client, VaultFailure
 from router.model.access import VaultSettings, is_reference
 from router.model.clock import Clock
@@ -156,8 +156,7 @@ class Login:
                 _log.warning("The Vault token was not renewed: %s", failure)
 
     def _read(self, reference: str) -> str:
-        store, _, place = reference.partition(":")
-        return read_secret(f"file:{self._home / place}" if store == "file" else reference)
+        return read_local(self._home, reference)
 
     def _now(self) -> float:
         return self._clock.now().timestamp()

@@ -1,5 +1,6 @@
 """What is wrong with a deployment, and how to mend it. It opens no router, so that it makes no home, table or key."""
 
+import ssl
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from sqlalchemy import select
 from router.audit.keys import Keys
 from router.catalog import Catalog, Entry
 from router.catalog.lookup import resolve
-from router.credentials import Credentials
+from router.credentials import Credentials, open_transport
 from router.credentials.recipe import recipe_for
 from router.facade import issuer
 from router.facade.unmatched import unmatched_settings
@@ -24,7 +25,7 @@ from router.model.errors import CredentialUnavailable, InvalidSpec, ModelUnavail
 from router.model.settings import Settings, load_settings
 from router.store import schema, tables
 from router.store.database import Database
-from router.transport import Transport
+from router.transport import Tls, UnusableTls
 
 Status = Literal["ok", "warning", "failed", "skipped"]
 _Said = tuple[Status, str, str | None]
@@ -52,6 +53,7 @@ def examine(home: Path) -> list[Finding]:
             "keys": doctor.keys,
             "policy": doctor.policy,
             "limits": doctor.limits,
+            "network": doctor.network,
             "vault": doctor.vault,
             "embedding model": doctor.embedding_model,
             "language model": doctor.language_model,
@@ -76,7 +78,7 @@ def _guarded(check: Callable[[], Iterable[_Said]]) -> Iterator[_Said]:
 class _Doctor:
     def __init__(self, home: Path, settings: Settings, stack: ExitStack) -> None:
         self._home, self._settings, self._stack = home, settings, stack
-        self._transport = stack.enter_context(closing(Transport()))
+        self._transport = stack.enter_context(closing(open_transport(settings, Clock(), home)))
         self._secrets = stack.enter_context(closing(Credentials(settings, self._transport, Clock(), home)))
         self._database: Database | None = None
 
@@ -124,6 +126,29 @@ class _Doctor:
         if not mismatches:
             yield "ok", f"{len(self._settings.limits)} limit(s) and {len(self._settings.pools)} pool(s) apply.", None
 
+    def network(self) -> Iterator[_Said]:
+        """Sends nothing: the checks that follow go through the proxy."""
+        network, settings = self._transport.network, self._settings.network
+        roots = network.roots()
+        network.proxy_login()
+        try:
+            self._transport.check(Tls(roots=roots))
+        except UnusableTls as error:
+            yield "failed", f"No TLS connection can be made: {error}.", "Correct what the reference points to."
+            return
+        if not (roots.public or roots.ca or roots.file or roots.folder):
+            yield "failed", "No authority is trusted.", "Give `ca` under [network], or leave `public_roots` on."
+            return
+        yield "ok", f"Requests go {f'through {settings.proxy}' if settings.proxy else 'direct'} by default.", None
+        if roots.file:
+            try:
+                ssl.create_default_context(cafile=roots.file)
+            except OSError:
+                message = f"SSL_CERT_FILE is passed over: {roots.file} is no readable file of PEM certificates."
+                yield "warning", message, "Correct the variable, or unset it."
+        if network.is_set and self._settings.agent.model and self._settings.agent.provider == "litellm":
+            yield "warning", "LiteLLM does not use [network].", "Set HTTPS_PROXY and SSL_CERT_FILE for it."
+
     def vault(self) -> Iterator[_Said]:
         settings = self._settings.vault
         if not settings.address:
@@ -163,7 +188,8 @@ class _Doctor:
             return
         from router.agent.models import build_model
 
-        build_model(settings, self._secrets.read(settings.credential) if settings.credential else None)
+        key = self._secrets.read(settings.credential) if settings.credential else None
+        build_model(settings, key, self._transport.network)
         yield "ok", f"{settings.model} has its library and settings. It was asked nothing.", None
 
     def credentials(self) -> Iterator[_Said]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from router.audit import AuditLog
 from router.audit.keys import Keys
 from router.catalog import Catalog, Revision
-from router.credentials import Credentials
+from router.credentials import Credentials, open_transport
 from router.gateway.gateway import Gateway
 from router.gateway.sender import Sender, recent_outcomes
 from router.health import Health
@@ -25,7 +25,6 @@ from router.model.results import EmbedReport
 from router.model.settings import DEV, create_home, load_settings
 from router.store import schema
 from router.store.database import Database
-from router.transport import Transport
 from router.transport.webhook import Webhook
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ class Services:
             stack.callback(self.database.close)
             deployment = schema.prepare(self.database, settings.environment, clock)
             self._cache = home / "cache" / deployment.uuid
-            self.transport = Transport()
+            self.transport = open_transport(settings, clock, home)
             stack.callback(self.transport.close)
             self.catalog = Catalog(self.database)
             keys = Keys(home / settings.keys_folder, self.database)
@@ -156,7 +155,7 @@ class Services:
 
         settings = self.settings.agent
         key = self.credentials.read(settings.credential) if settings.model and settings.credential else None
-        return build_model(settings, key)
+        return build_model(settings, key, self.transport.network)
 
     def embed(self, progress: Progress | None) -> EmbedReport:
         return self.index.embed(download=True, for_s=math.inf, progress=progress)

@@ -1,5 +1,6 @@
 """The manifest's keys that say how the router proves itself to a provider. docs/credentials.md describes each."""
 
+import ipaddress
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
@@ -7,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from router.model.hosts import LOOPBACK
 from router.model.strict import Strict
 
 CALLER_VALUE = re.compile(r"\{caller\.([A-Za-z_][\w.-]*)\}")
@@ -116,6 +118,9 @@ Reference = Annotated[ByEnvironment, each(_reference)]
 Text = Annotated[ByEnvironment, each(str)]
 TextOrReference = Annotated[ByEnvironment, each(_text_or_reference)]
 LocalReference = Annotated[str, AfterValidator(_local_reference)]
+TextOrLocalReference = Annotated[
+    str, AfterValidator(lambda text: _local_reference(text) if is_reference(text) else text)
+]
 Words = Annotated[tuple[str, ...], BeforeValidator(lambda value: value.split() if isinstance(value, str) else value)]
 Algorithm = Literal["PS256", "ES256", "RS256"]
 
@@ -253,6 +258,36 @@ class Access(Strict):
         return (*([(location, name)] if name else []), *(("header", header) for header in signed))
 
 
+def _host_or_range(text: str) -> str:
+    try:
+        ipaddress.ip_network(text, strict=False)
+    except ValueError:
+        text = text.lower().removeprefix("*.").strip(".")
+        if not re.fullmatch(r"[\w-]+(\.[\w-]+)*", text, re.ASCII):
+            raise ValueError("write one host name, address or range such as `10.0.0.0/8`, without a port") from None
+    return text
+
+
+class NetworkSettings(Strict):
+    """The authorities and the proxy for every request that names none of its own.
+
+    Its references cannot be in Vault, which is itself reached this way.
+    """
+
+    ca: LocalReference | None = None
+    public_roots: bool = True
+    proxy: Annotated[str, AfterValidator(_proxy_url)] | None = None
+    proxy_user: TextOrLocalReference | None = None
+    proxy_password: LocalReference | None = None
+    no_proxy: tuple[Annotated[str, AfterValidator(_host_or_range)], ...] = LOOPBACK
+
+    @model_validator(mode="after")
+    def _has_a_whole_login(self) -> Self:
+        if bool(self.proxy_user) != bool(self.proxy_password) or (self.proxy_user and not self.proxy):
+            raise ValueError("`proxy_user` and `proxy_password` go together, and with `proxy`")
+        return self
+
+
 class VaultSettings(Strict):
     """Where `vault:` references are read."""
 
@@ -263,7 +298,7 @@ class VaultSettings(Strict):
     login: Literal["token", "approle", "kubernetes"] = "token"
     login_mount: str | None = Field(default=None, pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")
     token: LocalReference = "env:VAULT_TOKEN"
-    role_id: Annotated[str, AfterValidator(lambda text: _local_reference(text) if is_reference(text) else text)] = ""
+    role_id: TextOrLocalReference = ""
     secret_id: LocalReference | None = None
     role: str | None = None
     jwt: LocalReference = "file:/var/run/secrets/kubernetes.io/serviceaccount/token"

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from router.model import cron
-from router.model.access import VaultSettings, check_url
+from router.model.access import NetworkSettings, VaultSettings, check_url
 from router.model.errors import InvalidSettings
 from router.model.graph import GraphSettings
 from router.model.manifest import Many
@@ -176,6 +176,7 @@ class Settings(Strict):
     gateway: GatewaySettings = GatewaySettings()
     graph: GraphSettings = GraphSettings()
     ingest: IngestSettings = IngestSettings()
+    network: NetworkSettings = NetworkSettings()
     vault: VaultSettings = VaultSettings()
     planner: PlannerSettings = PlannerSettings()
     server: ServerSettings = ServerSettings()

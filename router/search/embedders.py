@@ -62,7 +62,7 @@ def load_embedder(
     if settings.base_url:
         model = EndpointEmbedder(settings.model, settings.base_url, transport, api_key, settings.timeout_s)
     else:
-        files = locate(settings.model, home, download=download)
+        files = locate(settings.model, home, download=download, network=transport.network if download else None)
         model = LocalEmbedder(settings.model, files, home / "cache" / "digests")
     prefixes = _prefixes(settings)
     return PrefixedEmbedder(model, *prefixes) if any(prefixes) else model

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from router.model.errors import ModelUnavailable
 from router.model.settings import SearchSettings
+from router.transport import Network
 
 _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
@@ -29,7 +30,7 @@ class ModelFiles:
     pooling: Path | None
 
 
-def locate(model: str, home: Path, *, download: bool) -> ModelFiles:
+def locate(model: str, home: Path, *, download: bool, network: Network | None = None) -> ModelFiles:
     """A folder of that name comes before the hub. Raises ModelUnavailable."""
     try:
         path = Path(model).expanduser()
@@ -42,7 +43,7 @@ def locate(model: str, home: Path, *, download: bool) -> ModelFiles:
         if not _HUB_NAME.fullmatch(model):
             raise ModelUnavailable(f"The embedding model {model!r} is no folder and no hub name.", hint=_CHOOSE)
         if not (files := _cached(model)) and download:
-            _download(model)
+            _download(model, network)
             files = _cached(model)
     except (OSError, ValueError, RuntimeError) as error:
         raise ModelUnavailable(f"The embedding model {model} cannot be read: {error}") from None
@@ -75,7 +76,7 @@ def _cached(model: str) -> ModelFiles | None:
     return _files_in(repository / "snapshots" / main.read_text("utf-8").strip()) if main.is_file() else None
 
 
-def _download(model: str) -> None:
+def _download(model: str, network: Network | None) -> None:
     endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
     host = urlsplit(endpoint).netloc.rpartition("@")[2]
     _log.warning(
@@ -86,6 +87,10 @@ def _download(model: str) -> None:
         "ROUTER_SEARCH_MODEL=none",
     )
     try:
+        if network and network.is_set:
+            from router.transport.libraries import route_hugging_face
+
+            route_hugging_face(network)
         _fetch(model, endpoint, _POOLING)
         # The weights come last, so that a download which is cut short never looks whole.
         whole = _fetch(model, endpoint, _TOKENIZER) and any(_fetch(model, endpoint, name) for name in _WEIGHTS)

@@ -2,5 +2,6 @@
 
 from router.transport.channel import Channel, Tls, UnusableTls
 from router.transport.http import Reply, Transport, TransportError, origin_of
+from router.transport.network import Network
 
-__all__ = ["Channel", "Reply", "Tls", "Transport", "TransportError", "UnusableTls", "origin_of"]
+__all__ = ["Channel", "Network", "Reply", "Tls", "Transport", "TransportError", "UnusableTls", "origin_of"]

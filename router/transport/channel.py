@@ -1,19 +1,35 @@
 """How to connect: with which certificate, trusting whom, and through which proxy."""
 
+import logging
 import os
 import ssl
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 import httpx
 
+_log = logging.getLogger("router.transport")
+
 
 class UnusableTls(ValueError):
     """A certificate, key or CA cannot be loaded. The message quotes none of them."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Roots:
+    """The authorities that a deployment trusts by default. All of them count together."""
+
+    public: bool = True
+    ca: str | None = None
+    """PEM text."""
+    file: str | None = None
+    """From `SSL_CERT_FILE`."""
+    folder: str | None = None
+    """From `SSL_CERT_DIR`."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -25,7 +41,9 @@ class Tls:
     key_password: str | None = None
     ca: str | None = None
     public_roots: bool = False
-    """Trust them beside `ca`."""
+    """Trust `roots` beside `ca`."""
+    roots: Roots = Roots()
+    """The transport fills these in."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,28 +54,49 @@ class Channel:
     tls: Tls = field(default=Tls(), repr=False)
     proxy: str | None = None
     proxy_login: tuple[str, str] | None = field(default=None, repr=False)
+    direct: bool = False
+    """Do without the deployment's proxy."""
 
 
 def context_for(tls: Tls) -> ssl.SSLContext:
     """Raises UnusableTls."""
     if not (tls.ca or tls.certificate):
-        return _public_roots()
+        return _shared_context(tls.roots)
     private = tls.ca and not tls.public_roots
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if private else httpx.create_ssl_context(trust_env=False)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if private else _trusting(tls.roots)
     if tls.ca:
-        try:
-            # Bundles have comments in any language, and `cadata` takes only ASCII.
-            context.load_verify_locations(cadata=tls.ca.encode("ascii", "ignore").decode())
-        except (ssl.SSLError, ValueError):
-            raise UnusableTls("the CA is no certificate in PEM") from None
+        _add_authorities(context, tls.ca, "the CA")
     if tls.certificate:
         _present(context, tls)
     return context
 
 
-@cache
-def _public_roots() -> ssl.SSLContext:
-    return httpx.create_ssl_context(trust_env=False)
+@lru_cache(maxsize=16)
+def _shared_context(roots: Roots) -> ssl.SSLContext:
+    return _trusting(roots)
+
+
+def _trusting(roots: Roots) -> ssl.SSLContext:
+    context = httpx.create_ssl_context(trust_env=False) if roots.public else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if roots.ca:
+        _add_authorities(context, roots.ca, "`ca` under [network]")
+    if roots.folder:
+        context.load_verify_locations(capath=roots.folder)
+    if roots.file:
+        try:
+            context.load_verify_locations(cafile=roots.file)
+        except OSError:
+            # The variable is the whole machine's, and a stale one must not stop requests that do not need it.
+            _log.warning("SSL_CERT_FILE is passed over: %s is no readable file of PEM certificates.", roots.file)
+    return context
+
+
+def _add_authorities(context: ssl.SSLContext, pem: str, name: str) -> None:
+    try:
+        # Bundles have comments in any language, and `cadata` takes only ASCII.
+        context.load_verify_locations(cadata=pem.encode("ascii", "ignore").decode())
+    except (ssl.SSLError, ValueError):
+        raise UnusableTls(f"{name} is no certificate in PEM") from None
 
 
 def _present(context: ssl.SSLContext, tls: Tls) -> None:

@@ -16,13 +16,15 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from router.model.errors import CredentialUnavailable
 from router.transport.channel import Channel, Tls, UnusableTls
 from router.transport.deadline import PASSAGE, Passage
+from router.transport.network import Network
 from router.transport.pools import CONNECTIONS_PER_POOL, Pools
 
 _DEFAULT_HEADERS = {"accept": "*/*", "accept-encoding": "gzip", "user-agent": "kg-api-router"}
 _WITH_BODY = ("POST", "PUT", "PATCH")
-_DIRECT = Channel()
+_DEFAULT_CHANNEL = Channel()
 _COMPRESSIONS = {"gzip", "x-gzip", "deflate", "br", "zstd", "compress"}
 """Any other word is a mistake, such as `UTF-8`, over a plain body."""
 _SLICE_BYTES = 16384
@@ -63,7 +65,8 @@ def origin_of(url: str) -> str:
 class Transport:
     """Keeps connections for each origin and channel, so that one slow provider cannot starve the others."""
 
-    def __init__(self) -> None:
+    def __init__(self, network: Network | None = None) -> None:
+        self.network = network or Network()
         self._pools = Pools()
 
     def send(
@@ -78,7 +81,10 @@ class Transport:
         channel: Channel | None = None,
     ) -> Reply:
         """Send once and follow no redirect. Raises TransportError."""
-        channel = channel or _DIRECT
+        try:
+            channel = self.network.complete(channel or _DEFAULT_CHANNEL, url)
+        except CredentialUnavailable as error:
+            raise TransportError(error.message[0].lower() + error.message[1:].rstrip("."), sent=False) from None
         tls_layers = sum(one[:6].lower() == "https:" for one in (url, channel.proxy or ""))
         token = PASSAGE.set(Passage(time.monotonic() + timeout_s, tls_layers))
         try:
@@ -90,6 +96,8 @@ class Transport:
             failure = TransportError(str(error), sent=False)
         except TransportError as error:
             failure = error
+            if isinstance(error.__context__, httpx.ProxyError):
+                self.network.note_proxy_error(channel, error.__context__)
         finally:
             PASSAGE.reset(token)
         # `from None` only hides the library's error, which may quote a header or the reply.
