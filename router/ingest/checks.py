@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from router.catalog import ids
 from router.catalog.versions import bound_name, without_credentials
-from router.model import paths, templates
+from router.model import cron, paths, templates
 from router.model.errors import did_you_mean
 from router.model.manifest import Manifest, OperationTerms, Provision, Terms
 from router.model.vocabulary import Kind, Vocabulary
@@ -53,6 +53,8 @@ def _named_by(key: str, known: dict[str, list[str]]) -> list[str]:
 def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabulary: Vocabulary) -> Iterator[str]:
     """The manifest's entries must be keyed by address already."""
     yield from _term_problems(manifest, vocabulary)
+    if manifest.schedule and not cron.has_readable_months(manifest.schedule):
+        yield "`schedule` has a month that cron cannot read. Write it like `jan,jul`, `jan-dec/3` or `1-6`."
     names = _names(operations) if any(own.needs or own.excludes for own in manifest.operations.values()) else set()
     for operation in operations:
         address = f"{operation.method} {operation.path}"

@@ -1,14 +1,17 @@
 """Cron expressions as crontab reads them, in UTC.
 
-APScheduler's own reading counts Monday as 0, and wants both the day of the month and the weekday to match.
+APScheduler's own reading counts Monday as 0, wants both the day of the month and the weekday to match, and ignores
+whatever follows the name of a month, such as a step.
 """
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
 _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _NAMED = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -18,7 +21,7 @@ _NAMED = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
-_RANGE = re.compile(r"(?:\*|(\d)(?:-(\d))?)(?:/([1-7]))?")
+_RANGE = re.compile(r"(?:\*|(\w+)(?:-(\w+))?)(?:/(\d+))?")
 
 
 def check(expression: str) -> str:
@@ -26,6 +29,15 @@ def check(expression: str) -> str:
     expression = " ".join(expression.lower().split())
     next_after(expression, datetime(2000, 1, 1, tzinfo=UTC))
     return expression
+
+
+def has_readable_months(expression: str) -> bool:
+    """`check` accepts a month such as `jan;jul` and reads only its start, because stored manifests may hold one."""
+    try:
+        _months(_NAMED.get(expression, expression).split()[3])
+    except ValueError:
+        return False
+    return True
 
 
 def next_after(expression: str, moment: datetime) -> datetime:
@@ -42,6 +54,8 @@ def _triggers(expression: str) -> list[Any]:
 
     try:
         minute, hour, day, month, weekday = _NAMED.get(expression, expression).split()
+        with suppress(ValueError):
+            month = _months(month)
         days = [{"day": day, "day_of_week": _weekdays(weekday)}]
         if not day.startswith("*") and not weekday.startswith("*"):
             days = [{key: value} for key, value in days[0].items()]
@@ -50,17 +64,32 @@ def _triggers(expression: str) -> list[Any]:
         raise ValueError("write five cron fields, such as `0 2 * * 1-5`; Sunday is 0 or 7") from None
 
 
+def _months(field: str) -> str:
+    return ",".join(str(number) for number in sorted(_numbers(field, _MONTHS, lowest=1, highest=12)))
+
+
 def _weekdays(field: str) -> str:
-    field = field.replace("sun-sun", "0").replace("-sun", "-7")
-    for number, name in enumerate(_DAYS):
-        field = field.replace(name, str(number))
-    days = set()
+    # Sunday is 7 where it ends a range that begins on another day.
+    field = field.replace("sun-sun", "0-0").replace("-sun", "-7")
+    return ",".join(sorted({_DAYS[number % 7] for number in _numbers(field, _DAYS, lowest=0, highest=7)}))
+
+
+def _numbers(field: str, names: tuple[str, ...], *, lowest: int, highest: int) -> set[int]:
+    """Expand a list of values, ranges and steps. The first of `names` stands for `lowest`."""
+
+    def number(text: str) -> int:
+        return names.index(text) + lowest if text in names else int(text)
+
+    numbers: set[int] = set()
     for part in field.split(","):
         if not (found := _RANGE.fullmatch(part)):
             raise ValueError
-        first = int(found[1] or 0)
-        last = int(found[2] or (first if found[1] and not found[3] else 7))
-        if not first <= last <= 7:
+        start, end, step = found.groups()
+        first = number(start) if start else lowest
+        last = number(end) if end else highest
+        if start and not end and not step:
+            last = first
+        if not (lowest <= first <= last <= highest and 1 <= int(step or 1) <= highest):
             raise ValueError
-        days |= {_DAYS[number % 7] for number in range(first, last + 1, int(found[3] or 1))}
-    return ",".join(sorted(days))
+        numbers.update(range(first, last + 1, int(step or 1)))
+    return numbers
