@@ -17,6 +17,7 @@ typical_latency_ms: 400
 failures:
   - {when: Information, text: per second, kind: throttled}
   - {when: Information, text: is a premium endpoint, kind: unauthorized}   # wording unconfirmed
+  - {when: Information, text: Invalid inputs, kind: invalid}
   - {when: Information || Note, kind: throttled}
   - {when: '"Error Message"', text: apikey, kind: unauthorized}            # wording unconfirmed
   - {when: '"Error Message"', kind: invalid}

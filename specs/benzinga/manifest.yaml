@@ -17,7 +17,7 @@ operations:
   news:
     provides:
       Headlines:
-        arguments: {tickers: "{ticker|upper}"}
+        arguments: {tickers: "{ticker|upper}", displayOutput: abstract}   # the default leaves `teaser` empty
         each: "@"
         result: {title: title, url: url, source: "'Benzinga'", summary: teaser, published_at: created}
   delayedQuote:

@@ -18,7 +18,7 @@ paths:
         - {name: channels, in: query, schema: {type: string}}
         - {name: dateFrom, in: query, schema: {type: string, format: date}}
         - {name: dateTo, in: query, schema: {type: string, format: date}}
-        - {name: displayOutput, in: query, description: How much of each story to send., schema: {type: string}}
+        - {name: displayOutput, in: query, description: "How much of each story to send: headline (the default), abstract (adds the teaser) or full.", schema: {type: string}}
         - {name: page, in: query, schema: {type: integer}}
         - {name: pageSize, in: query, schema: {type: integer}}
       responses:

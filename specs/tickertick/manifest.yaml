@@ -1,7 +1,7 @@
 name: tickertick
 spec: openapi.yaml
 domain: News
-rate_limits: [10/minute]   # per IP address; more than 5 calls in 30 seconds blocks it for 30
+rate_limits: [10/minute, 5/30 seconds]   # per IP address; a sixth call in 30 seconds blocks it for 30
 data_classification: public
 
 # Placeholders: put in your own owners, licence, retention, contract price and measured latency.

@@ -153,3 +153,27 @@ def test_prices_are_tried_cheapest_first_and_never_from_the_retired_or_the_keyle
     sent = [each["operation"] for each in exactjson.plain(raised.value.attempts) if each["sent"]]
     assert sent == ["finnhub/quote", "fmp/quote", "alphavantage/globalQuote", "benzinga/delayedQuote"]
     assert providers.requests("fmp-v3") == providers.requests("bloomberg") == []
+
+
+def test_alpha_vantage_s_invalid_inputs_are_no_throttling(tools_for):
+    tools = tools_for("alphavantage")
+
+    assert refusal(tools, "Headlines", {"ticker": "SAP.DE"}) == [(200, "invalid")]
+
+
+def test_tickertick_gets_no_sixth_call_in_30_seconds(bank, sources, providers):
+    bank.router.onboard(sources / "tickertick" / "manifest.yaml")
+    for _ in range(5):
+        bank.tools.call_api("Headlines", AAPL)
+
+    assert refusal(bank.tools, "Headlines", AAPL) == []
+    assert len(providers.requests("tickertick")) == 5
+    bank.clock.advance(seconds=31)
+    assert bank.tools.call_api("Headlines", AAPL).operation == "tickertick/feed"
+
+
+def test_benzinga_is_asked_for_its_teasers(tools_for):
+    tools = tools_for("benzinga")
+
+    assert not tools.call_api("benzinga/news", {"tickers": "AAPL"}).data[0]["teaser"]
+    assert tools.call_api("Headlines", AAPL).data[0]["summary"]

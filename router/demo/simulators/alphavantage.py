@@ -1,5 +1,6 @@
 """Alpha Vantage: one path, numbers as text, and every failure a 200."""
 
+import re
 from decimal import Decimal
 
 from router.demo.simulators import market
@@ -59,6 +60,8 @@ class AlphaVantage(Simulator):
         return Reply({"Global Quote": quote})
 
     def _news(self, request: Request) -> Reply:
+        if not re.fullmatch(r"[\w:,-]*", request.query.get("tickers", "")):
+            return Reply({"Information": "Invalid inputs. Please refer to the API documentation and try again."})
         feed = [
             {
                 "title": story.title,

@@ -36,13 +36,14 @@ class Benzinga(Simulator):
     def _news(self, request: Request) -> Reply:
         if "application/json" not in request.headers.get("accept", ""):
             raise BadParameter("accept")
+        has_teaser = request.query.get("displayOutput") in ("abstract", "full")
         stories = market.stories(request.query.get("tickers"), self.now)
         return Reply(
             [
                 {
                     "id": story.id,
                     "title": story.title,
-                    "teaser": story.summary,
+                    "teaser": story.summary if has_teaser else "",
                     "body": "",
                     "author": market.PUBLISHER,
                     "created": format_datetime(story.published_at.astimezone(_NEW_YORK)),
