@@ -13,7 +13,7 @@ from router.model.errors import Denied, InvalidArguments
 from router.model.governance import Decision, PolicyReport
 from router.model.moments import Moment
 from router.model.people import require_actor
-from router.policy import Policy, Sight, rules
+from router.policy import Policy, Sight, mismatches, rules
 
 Source = str | os.PathLike[str]
 
@@ -62,6 +62,6 @@ class Policies:
         return sight.decide(entry, facts)
 
     def _validated(self, files: Mapping[str, str]) -> tuple[Policy, tuple[str, ...]]:
-        policy = Policy(files, self._services.settings.environment)
-        manifests = [version.manifest for version in self._services.catalog.current().versions()]
-        return policy, tuple(rules.validate(policy.rules, manifests))
+        environment = self._services.settings.environment
+        policy = Policy(files, environment)
+        return policy, tuple(mismatches.draft_warnings(policy.rules, self._services.catalog.current(), environment))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from router.catalog import Revision, writing
+from router.catalog import Revision, ids, writing
 from router.graph import ontology
 from router.ingest import ontologies
 from router.ingest.comparing import Comparer, Side, files_item, ordered
@@ -20,7 +20,7 @@ from router.model.errors import InvalidArguments, InvalidSpec
 from router.model.progress import Progress
 from router.model.settings import DEV
 from router.openapi import Spec
-from router.policy import rules
+from router.policy import mismatches, rules
 
 _ERRORS_SHOWN = 10
 _READ = (".json", ".yaml", ".yml", ".cedar", ".ttl")
@@ -39,10 +39,12 @@ def apply(
     parsed = rules.parse(policies)
     loader = Loader(ingester.new_reader(), wanted.vocabulary, ingester.settings)
     items, errors, manifests, stored = [], [], {}, []
+    operations: list[tuple[str, str]] = []
     for one in loader.load_all(loader.units(location), progress):
         errors += [one.error.message] if one.error else []
         if one.draft:
             manifests[one.draft.manifest.name] = one.draft.manifest
+            operations += _ids_and_paths(one.draft, revision) if parsed else []
             items += _changed(one.draft, revision, comparer) if check or comparer.environment == DEV else []
             stored += [] if check or errors else [ingester.store(one, actor)]
     if errors or not manifests:
@@ -50,6 +52,8 @@ def apply(
         problem += f" {len(errors) - _ERRORS_SHOWN} more files are faulty." if len(errors) > _ERRORS_SHOWN else ""
         raise InvalidSpec(f"Nothing was applied. {problem}", hint="Correct the folder, then apply it again.")
     warnings = rules.validate(parsed, list(manifests.values()))
+    environment = ingester.settings.environment
+    warnings += mismatches.unmatched(parsed, list(manifests.values()), operations, wanted.vocabulary, environment)
     retired = [api for api in revision.members if api not in manifests]
     items += [comparer.api_item(api, comparer.side(revision.members[api]), None) for api in retired]
     items += _file_items(revision, wanted, policies)
@@ -64,6 +68,17 @@ def apply(
         )
         done = ingester.submit(change, actor)
     return replace(done, items=done.items or ordered(items), warnings=tuple(warnings))
+
+
+def _ids_and_paths(draft: writing.Draft, revision: Revision) -> list[tuple[str, str]]:
+    """The operations as they would be served. One that is served already keeps its id."""
+    api, identities = draft.manifest.name, [one.identity for one in draft.operations]
+    served = {(one.method, one.path): one.id for one in revision.operations(api)}
+    names, _ = ids.assign(identities, {}, {})
+    return [
+        (served.get((one.method, one.path), f"{api}/{name}"), one.path)
+        for name, one in zip(names, identities, strict=True)
+    ]
 
 
 def _changed(draft: writing.Draft, revision: Revision, comparer: Comparer) -> list[Item]:

@@ -9,6 +9,7 @@ from router.model.errors import did_you_mean
 from router.model.manifest import Manifest, OperationTerms, Provision, Terms
 from router.model.vocabulary import Kind, Vocabulary
 from router.openapi import OperationSpec
+from router.policy.mismatches import environment_problem
 
 
 def keyed_by_address(
@@ -113,6 +114,15 @@ def unknown_domains(manifest: Manifest, vocabulary: Vocabulary) -> Iterator[str]
         if not vocabulary.concept(name, "domain"):
             near = did_you_mean(name, vocabulary.names("domain"))
             yield f"The ontology has no domain {name!r}, so it stands alone.{near}"
+
+
+def doubtful_environments(manifest: Manifest, environment: str) -> Iterator[str]:
+    """Names under `allowed_environments` that look misspelt, where this environment is left out."""
+    every = (manifest, *manifest.operations.values())
+    named = {name for terms in every if not terms.allows(environment) for name in terms.allowed_environments or ()}
+    for name in sorted(named):
+        if problem := environment_problem(name, environment):
+            yield f"`allowed_environments` denies calls here: {problem}"
 
 
 def _term_problems(terms: Terms, vocabulary: Vocabulary) -> Iterator[str]:

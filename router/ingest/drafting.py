@@ -64,6 +64,7 @@ def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
         warnings=(
             *spec.warnings,
             *checks.unknown_domains(manifest, vocabulary),
+            *checks.doubtful_environments(manifest, settings.environment),
             *obstacles,
             *(
                 f"{one.method} {one.path}: {warning}"

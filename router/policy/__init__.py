@@ -2,6 +2,7 @@
 
 from router.policy.engine import Policy, policy_of
 from router.policy.hindsight import Hindsight
+from router.policy.mismatches import policy_warnings
 from router.policy.visibility import Sight
 
-__all__ = ["Hindsight", "Policy", "Sight", "policy_of"]
+__all__ = ["Hindsight", "Policy", "Sight", "policy_of", "policy_warnings"]

@@ -14,7 +14,7 @@ from router.model.manifest import Terms
 from router.model.results import Operation
 from router.model.settings import DEV
 from router.model.vocabulary import Vocabulary
-from router.policy import entities, rules
+from router.policy import entities, labels, rules
 from router.policy.rules import Rule
 
 _STARTER = '@id("starter") permit (principal, action, resource);'
@@ -35,7 +35,8 @@ class _Part:
         self.reads_context = any("context" in rule.text for rule in some)
 
     def names(self, ids: Sequence[str]) -> tuple[str, ...]:
-        return tuple(self.rules[number].name for number in sorted(int(one.removeprefix("policy")) for one in ids))
+        numbers = sorted(int(one.removeprefix("policy")) for one in ids)
+        return tuple(dict.fromkeys(self.rules[number].name for number in numbers))
 
 
 class Policy:
@@ -45,8 +46,9 @@ class Policy:
         self.is_missing = files is None and environment != DEV
         self.rules = rules.parse({"starter": _STARTER} if files is None and environment == DEV else files or {})
         self._environment = environment
+        evaluated = [form for rule in self.rules for form in labels.in_any_spelling(rule) or [rule]]
         self._parts = {
-            action: _Part([rule for rule in self.rules if _applies_to(rule, action)]) for action in entities.ACTIONS
+            action: _Part([rule for rule in evaluated if _applies_to(rule, action)]) for action in entities.ACTIONS
         }
         self._parsed = lru_cache(maxsize=1024)(_parse)
         self._ask = lru_cache(maxsize=_KEPT)(self._evaluate)

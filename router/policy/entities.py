@@ -27,6 +27,9 @@ ATTRIBUTES = {
         "cost?": "Money",
     },
 }
+LABELS = ("domain", "owner", "license", "classification")
+"""The attributes that a manifest gives as free text. Each also has a folded form, for `labels.py`."""
+FOLDED_DOMAIN = "FoldedDomain"
 _LARGEST = 2**63 - 1
 _PLACES = Decimal("0.0001")
 _ROUNDING = Context(prec=1100, rounding=ROUND_CEILING)
@@ -63,8 +66,7 @@ def principal(caller: Caller) -> dict[str, Any]:
 
 def resource(operation: Operation, terms: Terms, vocabulary: Vocabulary) -> dict[str, Any]:
     """Only what a spec or manifest declares: a guess about words must never decide a call."""
-    concept, cost = vocabulary.concept(terms.domain or "", "domain"), terms.cost_per_request
-    domains = [concept.name, *vocabulary.ancestors(concept.name)] if concept else [terms.domain] if terms.domain else []
+    cost, labelled = terms.cost_per_request, labels(terms, vocabulary)
     attributes = {
         "id": operation.id,
         "api": operation.api,
@@ -73,17 +75,53 @@ def resource(operation: Operation, terms: Terms, vocabulary: Vocabulary) -> dict
         "effect": operation.effect,
         "deprecated": operation.deprecated,
         "provides": operation.provides,
-        "domain": next(iter(domains), None),
-        "owner": terms.owner,
-        "license": terms.license,
-        "classification": terms.data_classification,
+        **labelled,
+        **{folded_name(name): fold(value) for name, value in labelled.items()},
         "cost": cost and _money(cost.amount, cost.currency),
     }
     return {
         "uid": uid("Operation", operation.id),
         "attrs": {name: value for name, value in attributes.items() if value is not None},
-        "parents": [uid("Api", operation.api), *(uid("Domain", name) for name in domains)],
+        "parents": [
+            uid("Api", operation.api),
+            *(uid("Domain", name) for name in domains(terms.domain, vocabulary)),
+            *(uid(FOLDED_DOMAIN, name) for name in _folded_domains(terms.domain, vocabulary)),
+        ],
     }
+
+
+def labels(terms: Terms, vocabulary: Vocabulary) -> dict[str, str]:
+    """Those of `LABELS` that the terms give."""
+    values = {
+        "domain": next(iter(domains(terms.domain, vocabulary)), None),
+        "owner": terms.owner,
+        "license": terms.license,
+        "classification": terms.data_classification,
+    }
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def domains(name: str | None, vocabulary: Vocabulary) -> list[str]:
+    """The domain and those above it. One that the ontology lacks stands alone."""
+    if concept := vocabulary.concept(name or "", "domain"):
+        return [concept.name, *vocabulary.ancestors(concept.name)]
+    return [name] if name else []
+
+
+def _folded_domains(name: str | None, vocabulary: Vocabulary) -> list[str]:
+    """`domain: payments` is within whatever the ontology's Payments is within."""
+    if name and not vocabulary.concept(name, "domain"):
+        name = next((known for known in vocabulary.names("domain") if fold(known) == fold(name)), name)
+    return [fold(domain) for domain in domains(name, vocabulary)]
+
+
+def fold(text: str) -> str:
+    """The text without differences of case or spacing."""
+    return " ".join(text.split()).casefold()
+
+
+def folded_name(label: str) -> str:
+    return f"folded_{label}"
 
 
 def facts_record(facts: Mapping[str, Any]) -> dict[str, Any]:

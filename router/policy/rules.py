@@ -99,7 +99,7 @@ def validate(rules: Sequence[Rule], manifests: Sequence[Manifest]) -> list[str]:
 
 def attributes(tree: Any) -> Iterator[tuple[str, str]]:
     """Each attribute that is read or tested, with the variable or attribute that holds it."""
-    for node in _nodes(tree):
+    for node in nodes(tree):
         if "attr" in node and isinstance(left := node.get("left"), dict):
             owner = left.get("Var") or left.get(".", {}).get("attr", "")
             for name in node["attr"] if isinstance(node["attr"], list) else [node["attr"]]:
@@ -110,7 +110,17 @@ def attributes(tree: Any) -> Iterator[tuple[str, str]]:
 
 
 def named_entities(tree: Any) -> Iterator[tuple[str, str]]:
-    return ((node["type"], node["id"]) for node in _nodes(tree) if node.keys() == {"type", "id"})
+    return ((node["type"], node["id"]) for node in nodes(tree) if node.keys() == {"type", "id"})
+
+
+def path_of(node: Any) -> tuple[str, ...]:
+    """For an expression such as `resource.cost.currency`, its names in order. Empty for any other."""
+    match node:
+        case {"Var": str(name)}:
+            return (name,)
+        case {".": {"left": left, "attr": str(name)}} if owner := path_of(left):
+            return (*owner, name)
+    return ()
 
 
 def _check_attribute(rule: Rule, owner: str, name: str) -> None:
@@ -122,7 +132,7 @@ def _check_attribute(rule: Rule, owner: str, name: str) -> None:
         raise InvalidPolicy(f"The rule at {rule.place}: `{owner}` has no `{name}`.{did_you_mean(name, known)}")
 
 
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+def nodes(tree: Any) -> Iterator[dict[str, Any]]:
     waiting = [tree]
     while waiting:
         node = waiting.pop()
