@@ -22,11 +22,13 @@ class Moves:
     """Each thing that changes, from what to what."""
 
     versions: dict[str, tuple[int | None, int | None]] = field(default_factory=dict)
-    """By API, the ids of versions."""
+    """By API, the ids of versions. The two are equal where only the API's source changes."""
     documents: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
     """By column of the revision, the hashes of the ontology, its vocabulary and the policies."""
     applied: bool = False
     """They come from a checkout, which then takes the place of every other source."""
+    sources: list[dict[str, Any]] = field(default_factory=list)
+    """What a sync follows once this is approved. Each is a `router.ingest.tracking.Tracked`."""
 
     def touched(self) -> set[str]:
         return {*self.versions, *(f"/{column}" for column in self.documents)}

@@ -29,12 +29,13 @@ def sync(services: Services, apis: Sequence[str], actor: str | None, progress: P
 
 def sync_due(services: Services, actor: str | None) -> SyncReport | None:
     """Sync what has had a turn since it was last read. That catches up a missed run, and no run is made twice."""
-    now = services.clock.now()
+    now, revision = services.clock.now(), services.catalog.current()
+    # From the manifests that are served, so that one which waits or was rejected sets no schedule.
+    schedules = revision.derived("schedules", lambda: {one.api: one.manifest.schedule for one in revision.versions()})
 
     def is_due(source: Tracked) -> bool:
-        return (
-            cron.next_after(source.schedule or services.settings.ingest.schedule, from_micros(source.checked_at)) <= now
-        )
+        expression = schedules.get(source.api or "") or services.settings.ingest.schedule
+        return cron.next_after(expression, from_micros(source.checked_at)) <= now
 
     try:
         return _run(services, is_due, actor, None)

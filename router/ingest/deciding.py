@@ -11,7 +11,7 @@ from router.catalog import Revision, Version, proposals, writing
 from router.ingest import tracking
 from router.ingest.comparing import Side
 from router.ingest.onboarding import Ingester
-from router.ingest.publishing import Wanted
+from router.ingest.publishing import SYNC_NOTE, Wanted
 from router.ingest.reader import shown
 from router.ingest.tracking import Tracked
 from router.model.changes import Synced, SyncStatus
@@ -21,7 +21,6 @@ from router.store import tables
 Waiting = list[tuple[Any, int | None]]
 """The pending proposals that would change an API, each with the version that it would serve."""
 
-_NOTE = "sync"
 _OVERTAKEN = "Someone changed this API during the run. The next sync looks at it again."
 
 
@@ -61,7 +60,7 @@ class Decider:
             writing.lock(connection)
             late = self._overtaken(connection)
             if versions := {api: one for api, one in self._publishing.items() if api not in late}:
-                wanted = Wanted(versions=versions, note=_NOTE)
+                wanted = Wanted(versions=versions, note=SYNC_NOTE)
                 self._ingester.publisher.publish_in(connection, wanted, actor=self._actor)
         return [replace(one, status="held", message=_OVERTAKEN) if one.api in late else one for one in results]
 
@@ -69,7 +68,7 @@ class Decider:
         """The APIs to be published for which something that the decision rested on no longer holds."""
         serving, _ = writing.standing(connection, self._publishing)
         declined, waiting = proposals.declined(connection), self._read_pending(connection)
-        sources = _sources(tracking.load(connection))
+        sources, proposed = _sources(tracking.load(connection)), _proposed_sources(waiting)
         return {
             api
             for api, version_id in self._publishing.items()
@@ -77,6 +76,7 @@ class Decider:
             or version_id in declined
             or _undoing(waiting.get(api, []))
             or sources.get(api) != self._sources.get(api)
+            or proposed.get(api) not in (None, self.proposed_sources.get(api))
         }
 
     def _decide(self, tracked: Tracked) -> Synced:
@@ -86,7 +86,11 @@ class Decider:
         said = partial(result, tracked, version=number)
         if serving_id == version_id:
             return said("unchanged")
+        if proposal := self._replacing(tracked):
+            return said("pending", proposal=proposal, message="A change of its source is to be decided first.")
         if version_id in self._turned_down():
+            if proposal := self._proposing(tracked):
+                return said("pending", proposal=proposal)
             return said("declined", message="This version was rejected or rolled back. Onboard it to try again.")
         if undoing := _undoing(self._waiting_for(api)):
             return said("pending", proposal=undoing, message="A rollback or retirement is to be decided first.")
@@ -125,19 +129,33 @@ class Decider:
 
     def _propose(self, tracked: Tracked) -> str | None:
         ingester, api = self._ingester, tracked.api or ""
-        for row, after in self._waiting_for(api):
-            # It may wait in a batch, which a proposal of its own would repeat.
-            if after == tracked.version_id:
-                return str(row.id)
+        # It may wait in a batch, which a proposal of its own would repeat.
+        if proposal := self._proposing(tracked):
+            return proposal
         documents = ingester.put(self._ontology) if self._ontology else {}
-        note = f"{_NOTE} {shown(tracked.location)}"
+        note = f"{SYNC_NOTE} {shown(tracked.location)}"
         wanted = Wanted(versions={api: tracked.version_id}, documents=documents, note=note)
         return ingester.publisher.propose(wanted, actor=self._actor).proposal
+
+    def _proposing(self, tracked: Tracked) -> str | None:
+        """The id of a pending proposal that would serve the version that this source gives."""
+        waiting = self._waiting_for(tracked.api or "")
+        return next((str(row.id) for row, after in waiting if after == tracked.version_id), None)
+
+    def _replacing(self, tracked: Tracked) -> str | None:
+        """The id of a pending proposal that would give this source's API another source."""
+        proposal, source = self.proposed_sources.get(tracked.api or "", (None, tracked))
+        return proposal if source.identity != tracked.identity else None
+
+    @cached_property
+    def proposed_sources(self) -> dict[str, tuple[str, Tracked]]:
+        """As they were when the run first asked."""
+        return _proposed_sources(self._pending)
 
     def _withdraw(self, before: Tracked) -> None:
         """Close what an earlier sync proposed, now that the source no longer gives it."""
         for row, after in self._waiting_for(before.api or ""):
-            if after == before.version_id and row.note.startswith(f"{_NOTE} "):
+            if after == before.version_id and row.note.startswith(f"{SYNC_NOTE} "):
                 with self._ingester.database.write() as connection:
                     writing.lock(connection)
                     if proposals.require(connection, row.id).state == "pending":
@@ -179,6 +197,17 @@ def result(tracked: Tracked, status: SyncStatus, **more: Any) -> Synced:
 def _undoing(waiting: Waiting) -> str | None:
     """The id of a rollback or retirement among them, which publishing would supersede."""
     return next((str(row.id) for row, after in waiting if row.rollback or after is None), None)
+
+
+def _proposed_sources(pending: Mapping[str, Waiting]) -> dict[str, tuple[str, Tracked]]:
+    """By API, the id of a proposal that would give it a new source, and that source."""
+    rows = {row.id: row for waiting in pending.values() for row, _ in waiting}
+    return {
+        api: (row.id, source)
+        for row in rows.values()
+        for api, source in tracking.by_api(tracking.proposed_in(proposals.moves_of(row))).items()
+        if any(other.id == row.id for other, _ in pending.get(api, []))
+    }
 
 
 def _sources(known: Mapping[str, Tracked]) -> dict[str | None, str]:

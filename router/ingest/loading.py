@@ -68,7 +68,7 @@ class Loader:
             return Loaded(tracked, error=error)
         tracked = replace(tracked, inputs=self.reader.take_inputs(), mark=mark)
         if drafted:
-            tracked = replace(tracked, api=drafted.manifest.name, schedule=drafted.manifest.schedule)
+            tracked = replace(tracked, api=drafted.manifest.name)
         return Loaded(tracked, drafted)
 
     def claim(self, api: str, location: str) -> None:

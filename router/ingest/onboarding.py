@@ -8,19 +8,20 @@ from pathlib import Path
 from router.catalog import Catalog, writing
 from router.catalog.collector import collecting_seldom
 from router.graph import ontology
-from router.ingest import ontologies, tracking
+from router.ingest import ontologies
 from router.ingest.folders import listing_mark
 from router.ingest.loading import Loaded, Loader, is_folder
 from router.ingest.publishing import Publisher, Wanted
 from router.ingest.reader import Reader, locate, shown
 from router.ingest.tracking import Tracked
 from router.model.changes import Submission
-from router.model.clock import Clock, to_micros
+from router.model.clock import Clock
 from router.model.errors import InvalidSpec
 from router.model.hosts import is_url
 from router.model.progress import Progress
 from router.model.results import Onboarded, OnboardReport, Rejected
 from router.model.settings import DEV, Settings
+from router.policy import mismatches, policy_of
 from router.store.database import Database
 
 
@@ -63,9 +64,8 @@ class Ingester:
             raise InvalidSpec(f"{shown(location)} holds no spec or manifest.", hint=hint)
         done = Submission(revision=before.number)
         if versions := {one.api: one.version_id for one in tracked if one.api}:
-            change = Wanted(versions=versions, documents=self.put(wanted), note=f"onboard {shown(location)}")
-            done = self.submit(change, actor)
-            self.track(tracked)
+            note = f"onboard {shown(location)}"
+            done = self.submit(Wanted(versions=versions, documents=self.put(wanted), sources=tracked, note=note), actor)
         return OnboardReport(revision=done.revision, proposal=done.proposal, apis=tuple(apis), rejected=tuple(rejected))
 
     def load_policies(self, files: Mapping[str, str], *, actor: str | None) -> Submission:
@@ -87,19 +87,18 @@ class Ingester:
 
     def described(self, draft: writing.Draft, version_id: int | None) -> Onboarded:
         version = self.catalog.versions.get(version_id or 0)
+        revision = self.catalog.current()
+        in_force = (
+            policy_of(revision, self.settings.environment).rules if revision.documents().get("policy_hash") else []
+        )
         return Onboarded(
             name=version.api,
             version=version.number,
             operations=len(draft.operations),
-            changed=self.catalog.current().members.get(version.api) != version.id,
+            changed=revision.members.get(version.api) != version.id,
             missing=draft.missing,
-            warnings=draft.warnings,
+            warnings=(*draft.warnings, *mismatches.spelling_warnings(in_force, draft.manifest, revision.vocabulary)),
         )
-
-    def track(self, tracked: list[Tracked]) -> None:
-        with self.database.write() as connection:
-            writing.lock(connection)
-            tracking.save(connection, tracked, now=to_micros(self.clock.now()))
 
     def put(self, wanted: writing.Ontology) -> dict[str, str | None]:
         with self.database.write() as connection:

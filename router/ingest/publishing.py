@@ -1,26 +1,30 @@
 """Every change to the catalog goes through here: published at once, or proposed and approved by someone else."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
 from sqlalchemy import Connection
 
 from router.audit import AuditLog, Event
 from router.catalog import Catalog, proposals, writing
 from router.catalog.proposals import ID_LENGTH, Moves
 from router.ingest import tracking
-from router.ingest.comparing import Comparer
-from router.ingest.reader import UPLOADS
-from router.ingest.tracking import APPLIED, Tracked
+from router.ingest.comparing import Comparer, ordered
+from router.ingest.reader import UPLOADS, shown
+from router.ingest.tracking import APPLIED, SUBMITTED, UPLOADED, Tracked
 from router.model import exactjson
-from router.model.changes import LEVELS, Item, Submission
+from router.model.changes import LEVELS, Change, Item, Submission
 from router.model.clock import Clock, to_micros
 from router.model.errors import Conflict, Denied
 from router.model.hosts import is_url
 from router.model.people import same_person
 from router.model.settings import DEV
 from router.store.database import Database
+
+SYNC_NOTE = "sync"
+"""The first word of the note on whatever a sync proposes or publishes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +35,8 @@ class Wanted:
     """None retires the API."""
     documents: Mapping[str, str | None] = field(default_factory=dict)
     """The hashes of stored documents, by column of the revision."""
+    sources: Sequence[Tracked] = ()
+    """Where the versions were read. A sync follows these only once the change is published."""
     note: str
     commit: str | None = None
     rollback: bool = False
@@ -53,11 +59,13 @@ class Publisher:
     def publish_in(self, connection: Connection, wanted: Wanted, *, actor: str | None) -> Submission:
         """For a caller that holds the catalog's lock, and has checked something under it."""
         revision = self._publish(connection, _moves(connection, wanted), wanted, actor, ())
+        self._follow(connection, wanted.sources)
         return Submission(revision=revision, commit=wanted.commit)
 
     def propose(self, wanted: Wanted, *, actor: str | None) -> Submission:
         with self.database.read() as connection:
-            moves = _moves(connection, wanted)
+            known = tracking.load(connection) if wanted.sources or wanted.applied else {}
+            moves = _with_sources(_moves(connection, wanted), wanted, known)
         revision = self.catalog.current().number
         if not moves.touched():
             with self.database.write() as connection:
@@ -67,14 +75,12 @@ class Publisher:
                     self._follow_checkout(connection)
             return Submission(revision=revision, commit=wanted.commit)
         full_hash = self._hash(moves, wanted)
-        proposal_id, items = full_hash[:ID_LENGTH], self.comparer.items(moves)
+        proposal_id, items = full_hash[:ID_LENGTH], _with_source_changes(self.comparer.items(moves), moves, known)
         with self.database.write() as connection:
             writing.lock(connection)
             proposals.supersede(connection, lambda row: row.id != proposal_id and _gives_way(row, wanted))
             if (row := proposals.find(connection, proposal_id)) is None or row.state != "pending":
                 proposals.save(connection, self._row(full_hash, moves, items, wanted, actor))
-                if not wanted.rollback:
-                    proposals.reconsider(connection, (after for _, after in moves.versions.values()))
                 details = {"proposal": proposal_id, "hash": full_hash, **self._said(moves, wanted)}
                 self.audit.append(connection, Event(kind="propose", actor=actor, revision=revision, details=details))
         return Submission(revision=revision, proposal=proposal_id, items=items, commit=wanted.commit)
@@ -91,6 +97,8 @@ class Publisher:
             wanted = Wanted(note=note, commit=next((row.commit for row in rows if row.commit), None))
             revision = self._publish(connection, moves, wanted, actor, [row.id for row in rows])
             for row in rows:
+                sources = tracking.proposed_in(proposals.moves_of(row))
+                self._follow(connection, sources and tracking.new_among(sources, tracking.load(connection)))
                 if row.rollback:
                     proposals.decline(connection, (before for before, _ in proposals.moves_of(row).versions.values()))
                 proposals.close(connection, row.id, "approved", decided_by=actor, revision=revision)
@@ -106,7 +114,7 @@ class Publisher:
                     versions = proposals.moves_of(row).versions
                     serving, _ = writing.standing(connection, versions)
                     proposals.decline(
-                        connection, (new for api, (_, new) in versions.items() if serving.get(api) != new)
+                        connection, (new for api, (old, new) in versions.items() if new not in (old, serving.get(api)))
                     )
                 self._record_review(connection, row, "rejected", actor, reason, revision)
 
@@ -130,11 +138,14 @@ class Publisher:
             self._follow_checkout(connection)
         return revision or writing.lock(connection)
 
+    def _follow(self, connection: Connection, sources: Sequence[Tracked]) -> None:
+        tracking.follow(connection, sources, now=to_micros(self.clock.now()))
+
     def _follow_checkout(self, connection: Connection) -> None:
         """From now on only a commit changes a manifest. A sync still follows the specs that are URLs."""
         serving, _ = writing.standing(connection, writing.ever_served(connection))
         remote = [
-            Tracked(location=f"{APPLIED}{one.api}", api=one.api, version_id=one.id, schedule=one.manifest.schedule)
+            Tracked(location=f"{APPLIED}{one.api}", api=one.api, version_id=one.id)
             for one in map(self.catalog.versions.get, serving.values())
             if is_url(one.manifest.spec) and not one.manifest.spec.startswith(UPLOADS)
         ]
@@ -163,7 +174,10 @@ class Publisher:
     def _hash(self, moves: Moves, wanted: Wanted) -> str:
         get = self.catalog.versions.get
         versions = {api: [one and get(one).content_hash for one in pair] for api, pair in moves.versions.items()}
-        return exactjson.content_hash([versions, moves.documents, wanted.commit, wanted.rollback, wanted.applied])
+        sources = [one.identity for one in tracking.proposed_in(moves) if one.api]
+        return exactjson.content_hash(
+            [versions, moves.documents, wanted.commit, wanted.rollback, wanted.applied, *sources]
+        )
 
     def _said(self, moves: Moves, wanted: Wanted) -> dict[str, Any]:
         versions = {
@@ -211,15 +225,58 @@ def _moves(connection: Connection, wanted: Wanted) -> Moves:
     )
 
 
+def _with_sources(moves: Moves, wanted: Wanted, known: Mapping[str, Tracked]) -> Moves:
+    """Add the sources that are new. An API whose source alone changes moves from its served version to the same."""
+    sources = tracking.new_among(wanted.sources, known)
+    apis = list(tracking.by_api(sources))
+    if wanted.applied and not moves.touched():
+        apis = [api for api, one in tracking.by_api(known.values()).items() if not one.location.startswith(APPLIED)]
+    unmoved = {api: (version, version) for api in apis if (version := wanted.versions.get(api))}
+    return replace(moves, versions=unmoved | moves.versions, sources=msgspec.to_builtins(sources))
+
+
+def _with_source_changes(items: Sequence[Item], moves: Moves, known: Mapping[str, Tracked]) -> tuple[Item, ...]:
+    """Tell the reviewer of each served API that a sync would read from somewhere else."""
+    current, proposed = tracking.by_api(known.values()), tracking.by_api(tracking.proposed_in(moves))
+
+    def told(item: Item) -> Item:
+        if item.kind != "api" or item.before is None:
+            return item
+        if item.name in proposed:
+            after = _source_in_words(proposed[item.name])
+        elif moves.applied and item.before == item.after:
+            after = "the checkout"
+        else:
+            return item
+        message = f"Its source becomes {after}, and was {_source_in_words(current.get(item.name))}."
+        changes = (*item.changes, Change(level="review", operation=None, message=message))
+        changes = tuple(sorted(changes, key=lambda change: LEVELS.index(change.level)))
+        return replace(item, level=changes[0].level, changes=changes)
+
+    return ordered([told(item) for item in items])
+
+
+def _source_in_words(source: Tracked | None) -> str:
+    if source is None or source.location.startswith(UPLOADED):
+        return "one that no sync reads"
+    if source.location.startswith(APPLIED):
+        return "a checkout"
+    if source.location.startswith(SUBMITTED):
+        return f"a submission that reads {', '.join(map(shown, source.inputs))}"
+    return shown(source.location) + (f" in the folder {shown(source.folder)}" if source.folder else "")
+
+
 def _gives_way(row: Any, wanted: Wanted) -> bool:
     """Whether a pending proposal is an earlier draft of what is now asked for.
 
-    Tonight's sync must not sweep away a rollback, a retirement or a checkout that waits.
+    Tonight's sync must not sweep away a rollback, a retirement, a checkout or a new source that waits.
     """
     old = proposals.moves_of(row)
     if old.applied:
         return wanted.applied
     if row.rollback or any(after is None for _, after in old.versions.values()):
+        return False
+    if old.sources and wanted.note.startswith(f"{SYNC_NOTE} "):
         return False
     # Each Turtle file changes the one ontology, yet a second file is no new draft of the first.
     ontology = old.documents.get("ontology_hash")

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from router.catalog import writing
-from router.ingest import ontologies, tracking
+from router.ingest import ontologies
 from router.ingest.loading import Loaded, Loader
 from router.ingest.onboarding import Ingester
 from router.ingest.publishing import Wanted
 from router.ingest.reader import UPLOADS, locate, shown
 from router.ingest.sources import Source, Sources
-from router.ingest.tracking import SUBMITTED, Tracked
+from router.ingest.tracking import SUBMITTED, UPLOADED, Tracked
 from router.model.errors import InvalidArguments, InvalidManifest
 from router.model.hosts import is_url
 from router.model.manifest import Provision
@@ -85,15 +85,13 @@ def submit(ingester: Ingester, given: Submitted, actor: str | None) -> OnboardRe
     tracked, draft = read(ingester, given, wanted.vocabulary)
     tracked, api = ingester.store(Loaded(tracked, draft), actor), draft.manifest.name
     described = ingester.described(draft, tracked.version_id)
-    change = Wanted(versions={api: tracked.version_id}, documents=ingester.put(wanted), note=f"submit {api}")
-    done = ingester.submit(change, actor)
     if given.spec:
         # A sync of the API's earlier source would undo the upload.
-        with ingester.database.write() as connection:
-            writing.lock(connection)
-            tracking.forget_api(connection, api)
-    else:
-        ingester.track([tracked])
+        tracked = Tracked(location=f"{UPLOADED}{api}", api=api, version_id=tracked.version_id)
+    change = Wanted(
+        versions={api: tracked.version_id}, documents=ingester.put(wanted), sources=[tracked], note=f"submit {api}"
+    )
+    done = ingester.submit(change, actor)
     return OnboardReport(revision=done.revision, proposal=done.proposal, apis=(described,))
 
 

@@ -15,7 +15,7 @@ from router.ingest.loading import Loaded, Loader, Unit, is_folder
 from router.ingest.onboarding import Ingester
 from router.ingest.reader import Inputs, shown
 from router.ingest.sources import Source
-from router.ingest.tracking import APPLIED, SUBMITTED, Tracked
+from router.ingest.tracking import APPLIED, SUBMITTED, UPLOADED, Tracked
 from router.model.changes import Synced, SyncReport, SyncStatus
 from router.model.clock import to_micros
 from router.model.errors import AuditUnavailable, InvalidSpec, StoreUnavailable
@@ -48,7 +48,8 @@ class Sync:
     def run(self, chosen: Chosen, progress: Progress | None) -> SyncReport | None:
         """None if no source is chosen."""
         ingester, started_at, started = self._ingester, self._ingester.clock.now(), time.monotonic()
-        if not any(map(chosen, self._known.values())):
+        unapproved = self._unapproved(chosen)
+        if not unapproved and not any(map(chosen, self._known.values())):
             return None
         for one in self._known.values():
             if one.api:
@@ -60,6 +61,8 @@ class Sync:
             if progress:
                 progress(done, len(units))
         results = self._decider.publish(results)
+        reported = {one.api for one in results}
+        results += [one for one in unapproved if one.api not in reported]
         report = SyncReport(
             id=new_id(),
             started_at=started_at,
@@ -71,6 +74,20 @@ class Sync:
         )
         self._record(report)
         return report
+
+    def _unapproved(self, chosen: Chosen) -> list[Synced]:
+        """Sources that wait for approval are listed but not read. None is ever due, so they start no scheduled run."""
+        ingester = self._ingester
+        now = to_micros(ingester.clock.now())
+        return [
+            result(
+                source, "pending", proposal=proposal, version=ingester.catalog.versions.get(source.version_id).number
+            )
+            for proposal, source in self._decider.proposed_sources.values()
+            if source.version_id
+            and not source.location.startswith(UPLOADED)
+            and chosen(replace(source, checked_at=now))
+        ]
 
     def _record(self, report: SyncReport) -> None:
         """Last of all, so that an interrupted run reads its sources again."""
@@ -174,6 +191,16 @@ class Sync:
         if before.api in self._retired:
             self._checked.append(before)
             return None
+        if before.replaced_api:
+            if self._unchanged(before):
+                self._checked.append(before)
+                return None
+            if self._gives(unit, before.replaced_api):
+                self._checked.append(before)
+                message = f"{before.replaced_api} has another source now. Onboard this folder to follow the file again."
+                return result(before, "declined", message=message)
+            before = replace(before, replaced_api=None, inputs={})
+            unit = before, unit[1]
         if inputs := self._unchanged(before):
             tracked = replace(before, inputs=inputs)
         else:
@@ -188,6 +215,14 @@ class Sync:
                 self._refiled.add(tracked.api)
         self._checked.append(tracked)
         return self._decider.decide(tracked, before) if tracked.api and tracked.api not in self._retired else None
+
+    def _gives(self, unit: Unit, api: str) -> bool:
+        """Whether a file still stands for this API. One that cannot be read is taken to."""
+        try:
+            source = unit[1]()
+        except InvalidSpec:
+            return True
+        return source is not None and source.manifest.name == api
 
     def _unchanged(self, tracked: Tracked) -> Inputs | None:
         """If nothing that it was made from has changed, its inputs with today's ETags."""

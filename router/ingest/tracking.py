@@ -1,11 +1,12 @@
 """The sources that a sync reads again, with what each was made from when it was last read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import msgspec
 from sqlalchemy import Connection, delete, insert, select
 
+from router.catalog.proposals import Moves
 from router.ingest.reader import Inputs
 from router.store.tables import sources as table
 
@@ -13,6 +14,8 @@ APPLIED = "applied:"
 """Begins the location of an API that came from a checkout, and whose spec alone is fetched again."""
 SUBMITTED = "submitted:"
 """Begins the location, and the version's source, of an API that was submitted. It is read within those limits."""
+UPLOADED = "uploaded:"
+"""Begins the location of an API whose spec was submitted as text. There is nothing to read again, so it gets no row."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,11 +32,17 @@ class Tracked:
     inputs: Inputs = field(default_factory=dict)
     mark: str = ""
     """A hash of the defaults above a file, or of a folder's listing."""
-    schedule: str | None = None
     checked_at: int = 0
     manifest: str | None = None
     url: str | None = None
     """With `manifest`, what was submitted."""
+    replaced_api: str | None = None
+    """The API that this file of a folder gave, until another source took its place."""
+
+    @property
+    def identity(self) -> tuple[str | None, ...]:
+        """What tells this source from another, whatever each holds today."""
+        return self.location, self.folder, self.name, self.manifest, self.url
 
 
 def load(connection: Connection) -> dict[str, Tracked]:
@@ -55,8 +64,40 @@ def save(connection: Connection, tracked: Iterable[Tracked], *, now: int) -> Non
         connection.execute(insert(table), values)
 
 
-def forget_api(connection: Connection, api: str) -> None:
-    connection.execute(delete(table).where(table.c.api == api))
+def follow(connection: Connection, sources: Sequence[Tracked], *, now: int) -> None:
+    """Put these in the place of their APIs' sources.
+
+    A replaced file of a folder keeps a row, or the next sync would take it for a new file.
+    """
+    if not sources:
+        return
+    apis = {one.api for one in sources if one.api}
+    former = [one for one in load(connection).values() if one.api in apis]
+    replaced = [replace(one, api=None, version_id=None, replaced_api=one.api) for one in former if one.folder]
+    forget(connection, [one.location for one in former])
+    save(connection, [*replaced, *(one for one in sources if not one.location.startswith(UPLOADED))], now=now)
+
+
+def new_among(sources: Iterable[Tracked], known: Mapping[str, Tracked]) -> list[Tracked]:
+    """Those that a sync would follow differently from the `known` sources."""
+    current = by_api(known.values())
+
+    def is_new(source: Tracked) -> bool:
+        if source.api is None:
+            return source.location not in known
+        if source.api in current:
+            return source.identity != current[source.api].identity
+        return not source.location.startswith(UPLOADED)
+
+    return list(filter(is_new, sources))
+
+
+def by_api(sources: Iterable[Tracked]) -> dict[str, Tracked]:
+    return {one.api: one for one in sources if one.api}
+
+
+def proposed_in(moves: Moves) -> list[Tracked]:
+    return msgspec.convert(moves.sources, list[Tracked])
 
 
 def forget(connection: Connection, locations: Iterable[str]) -> None:
