@@ -2,6 +2,7 @@
 
 import json
 import os
+import queue
 import selectors
 import subprocess
 import sys
@@ -16,6 +17,7 @@ import pyoxigraph
 from router.graph.terms import PREFIXES
 from router.model.errors import QueryLimit, StoreUnavailable
 from router.model.graph import GraphSettings
+from router.store import checksums
 
 Reply = tuple[dict[str, Any], bytes]
 _START_S = 120
@@ -24,6 +26,7 @@ _START_S = 120
 class _Worker:
     def __init__(self, snapshot: Path) -> None:
         self.snapshot = snapshot
+        self.stamp = checksums.stamp(snapshot)
         # No variable is passed on: they hold credentials.
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", str(Path(__file__).with_name("worker.py"))],
@@ -77,7 +80,10 @@ class Workers:
         """Without `seccomp`, processes are confined as on a system that has none."""
         self._settings = settings
         self._seccomp = seccomp
-        self._turns = threading.Semaphore(settings.workers)
+        # A Semaphore is written in Python, so Ctrl-C can leave it locked.
+        self._turns: queue.SimpleQueue[int] = queue.SimpleQueue()
+        for turn in range(settings.workers):
+            self._turns.put(turn)
         self._lock = threading.Lock()
         self._idle: list[_Worker] = []
         self._closed = False
@@ -86,14 +92,19 @@ class Workers:
         """The text is not vetted here."""
         settings = self._settings
         request = {"query": query, "prefixes": PREFIXES, "timeout_s": settings.timeout_s, **options}
-        if not self._turns.acquire(timeout=settings.timeout_s):
-            raise QueryLimit("Every query process is busy.", hint="Try again, or raise graph.workers.", limit="workers")
+        taken: list[int] = []
         try:
+            # No Python code runs between taking the turn and noting it, so no interrupt can lose it.
+            taken.extend(map(self._turns.get, [True], [settings.timeout_s]))
             worker = self._take(snapshot) or self._start(snapshot)
             header, body = self._exchange(worker, request | {"max_bytes": settings.max_result_bytes})
             self._keep(worker)
+        except queue.Empty:
+            hint = "Try again, or raise graph.workers."
+            raise QueryLimit("Every query process is busy.", hint=hint, limit="workers") from None
         finally:
-            self._turns.release()
+            if taken:
+                self._turns.put(taken[0])
         if header.get("error") == "size":
             raise QueryLimit(f"The answer is larger than {settings.max_result_bytes:,} bytes.", limit="size")
         return header, body
@@ -121,7 +132,8 @@ class Workers:
         with self._lock:
             for worker in [one for one in reversed(self._idle) if one.snapshot == snapshot]:
                 self._idle.remove(worker)
-                if worker.alive:
+                # If the snapshot was rebuilt, the process still has the damaged files open.
+                if worker.alive and worker.stamp == checksums.stamp(snapshot):
                     return worker
                 worker.kill()
         return None

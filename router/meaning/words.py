@@ -1,5 +1,6 @@
 """Splitting prose and identifiers into words, and reducing each to its stem."""
 
+import os
 import re
 import threading
 import unicodedata
@@ -113,3 +114,8 @@ def _stemmer() -> Any:
     import tantivy
 
     return tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.raw()).filter(tantivy.Filter.stemmer("english")).build()
+
+
+if hasattr(os, "register_at_fork"):
+    # Another thread may have been using it, and it serves one at a time.
+    os.register_at_fork(after_in_child=_stemmer.cache_clear)

@@ -2,10 +2,9 @@
 
 import logging
 import math
-import shutil
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from router.catalog import Revision
 from router.catalog.collector import collecting_seldom
 from router.meaning.inference import read_api
 from router.meaning.linker import Linker, linker_for
+from router.model import forks
 from router.model.errors import ModelUnavailable, RouterError, StoreUnavailable
 from router.model.progress import Progress
 from router.model.results import EmbedReport
@@ -26,6 +26,7 @@ from router.search.lexical import Lexicon
 from router.search.semantic import Semantic
 from router.search.vector_cache import text_hash
 from router.search.vectors import VectorIndex
+from router.store import checksums
 from router.store.database import Database
 
 _WRITER_BYTES = 64_000_000
@@ -44,6 +45,11 @@ class View:
     semantic: Semantic | None
     vectors: VectorIndex | None
     fresh_until: float
+    stamps: Mapping[Path, checksums.Stamp]
+    """Each folder that it reads, as it was when its checksums were verified."""
+
+    def files_changed(self) -> bool:
+        return any(checksums.stamp(folder) != stamp for folder, stamp in self.stamps.items())
 
 
 @dataclass
@@ -59,7 +65,7 @@ def ranker_name(semantic: Semantic | None) -> str:
 
 
 class SearchIndex:
-    """Processes may share the folder. Deleting it loses nothing."""
+    """Processes may share the folder. Deleting it loses nothing, and what is damaged is built again."""
 
     def __init__(
         self,
@@ -75,16 +81,21 @@ class SearchIndex:
         self._load_embedder = load_embedder
         self._lock = threading.Lock()
         self._rechecking = threading.Lock()
+        self._recheck_thread: threading.Thread | None = None
         self._view: View | None = None
         self._semantic: Semantic | None = None
 
     def view(self) -> View:
         """The current revision. Publishing calls this, so a search normally finds the work done."""
         number, view = self._current().number, self._view
-        if view is None or view.revision.number != number:
+        if view is None or view.revision.number != number or view.files_changed():
             return self._renewed(view)
-        if time.monotonic() >= view.fresh_until and self._rechecking.acquire(blocking=False):
-            threading.Thread(target=self._recheck, args=(view,), name="router-search", daemon=True).start()
+        if time.monotonic() >= view.fresh_until:
+            with self._rechecking:
+                if not (self._recheck_thread and self._recheck_thread.is_alive()):
+                    thread = threading.Thread(target=self._recheck, args=(view,), name="router-search", daemon=True)
+                    thread.start()
+                    self._recheck_thread = thread
         return view
 
     def embed(self, *, download: bool, for_s: float, progress: Progress | None = None) -> EmbedReport:
@@ -110,6 +121,8 @@ class SearchIndex:
 
     def close(self) -> None:
         with self._rechecking:
+            if self._recheck_thread:
+                self._recheck_thread.join()
             self._view = self._semantic = None
 
     def _recheck(self, view: View) -> None:
@@ -118,8 +131,6 @@ class SearchIndex:
             self._renewed(view)
         except RouterError as error:
             _log.warning("%s %s", error.message, error.hint)
-        finally:
-            self._rechecking.release()
 
     def _model(self, download: bool) -> Semantic | None:
         if self._semantic is None and (embedder := self._load_embedder(download)):
@@ -130,7 +141,8 @@ class SearchIndex:
     def _renewed(self, stale: View | None) -> View:
         try:
             self._folder.parent.mkdir(parents=True, exist_ok=True)
-            with self._lock, FileLock(self._folder.parent / "lock"):
+            # A child forked during an update would keep tantivy's lock on the folder.
+            with forks.postponed(), self._lock, FileLock(self._folder.parent / "lock"):
                 # Read again under the lock: another process may have taken the index further.
                 revision, view = self._current(), self._view
                 if view is None or view is stale or view.revision.number != revision.number:
@@ -142,29 +154,38 @@ class SearchIndex:
 
     def _refresh(self, revision: Revision) -> View:
         linker = linker_for(revision)
-        if self._view is not None and self._view.revision.number == revision.number:
-            lexicon = self._view.lexicon
+        view = self._view
+        same_files = view is not None and view.stamps[self._folder] == checksums.stamp(self._folder)
+        if view is not None and view.revision.number == revision.number and same_files:
+            lexicon = view.lexicon
         else:
             index, state = self._open()
             if state.fingerprint != revision.fingerprint:
                 self._update(index, state, revision, linker)
                 index.reload()
             lexicon = Lexicon(index)
+        stamps = {self._folder: checksums.stamp(self._folder)}
         try:
             semantic = self._model(download=False)
         except ModelUnavailable as error:
             _log.debug("Searching by words alone. %s", error)
-            return View(revision, linker, lexicon, None, None, time.monotonic() + _RECHECK_S)
+            return View(revision, linker, lexicon, None, None, time.monotonic() + _RECHECK_S, stamps)
         vectors = semantic.load(revision, linker) if semantic else None
+        if semantic:
+            stamps[semantic.folder] = checksums.stamp(semantic.folder)
         fresh_until = time.monotonic() + _RECHECK_S if semantic and semantic.pending else math.inf
-        return View(revision, linker, lexicon, semantic, vectors, fresh_until)
+        return View(revision, linker, lexicon, semantic, vectors, fresh_until, stamps)
 
     def _open(self) -> tuple[tantivy.Index, _State]:
         try:
+            if not checksums.is_intact(self._folder):
+                raise ValueError("its files do not match their checksums")
             state = msgspec.json.decode((self._folder / "state.json").read_bytes(), type=_State)
             index = tantivy.Index.open(str(self._folder))
-        except (OSError, ValueError, msgspec.DecodeError):
-            shutil.rmtree(self._folder, ignore_errors=True)
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            if self._folder.exists():
+                _log.warning("The search index in %s is built again: %s", self._folder, error)
+            checksums.discard(self._folder)
             self._folder.mkdir()
             state, index = _State(), tantivy.Index(documents.schema(), path=str(self._folder))
         index.config_reader(reload_policy="manual")
@@ -193,3 +214,4 @@ class SearchIndex:
         draft = self._folder / "state.new"
         draft.write_bytes(msgspec.json.encode(state))
         draft.replace(self._folder / "state.json")
+        checksums.record(self._folder)

@@ -11,6 +11,7 @@ from router.catalog import Revision
 from router.catalog.collector import collecting_seldom
 from router.meaning.inference import read_api
 from router.meaning.linker import Linker
+from router.model import forks
 from router.model.errors import ModelUnavailable
 from router.model.progress import Progress
 from router.search.embedders import Embedder
@@ -33,7 +34,7 @@ class Semantic:
         """The APIs that lacked some vector when the index was last loaded."""
         self._embedder = embedder
         self._cache = VectorCache(database, embedder.key)
-        self._folder = folder / embedder.key
+        self.folder = folder / embedder.key
         self._resting_until = 0.0
         self._dimensions = 0
 
@@ -50,7 +51,7 @@ class Semantic:
 
     def load(self, revision: Revision, linker: Linker) -> VectorIndex | None:
         """Bring the index up to the revision from vectors that exist. The caller holds the index's lock."""
-        files = VectorFiles(self._folder)
+        files = VectorFiles(self.folder)
         layout = files.layout
         current = layout.fingerprint == revision.fingerprint
         if not current or any(extent.pending for extent in layout.apis.values()):
@@ -91,7 +92,9 @@ class Semantic:
 
     def _vectors(self, texts: Sequence[str]) -> Floats:
         """An endpoint can swap the model behind a name, and the two models' vectors must not mix."""
-        vectors = self._embedder.embed(texts)
+        # A child would inherit a half-loaded model's imports, and the native locks of a running one.
+        with forks.postponed():
+            vectors = self._embedder.embed(texts)
         self._dimensions = self._dimensions or self._cache.dimensions()
         if self._dimensions not in (0, vectors.shape[1]):
             raise ModelUnavailable(

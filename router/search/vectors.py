@@ -13,6 +13,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from router.store import checksums
+
 Floats = NDArray[np.float32]
 _SHORTLIST = 1500
 
@@ -50,16 +52,16 @@ def _signs(vectors: Floats) -> NDArray[np.uint64]:
 
 
 class VectorFiles:
-    """The caller holds the index's lock. Rows count only once `save` has named them."""
+    """The caller holds the index's lock. Rows count only once `save` has named them. Damaged files are dropped."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
+        if checksums.is_intact(folder):
             self.layout = msgspec.json.decode((folder / "layout.json").read_bytes(), type=Layout)
-            if self.layout.rows:
-                self._arrays()
-        except (OSError, ValueError, msgspec.DecodeError):
+        else:
+            # The files are not overwritten, since other processes may have them mapped.
+            checksums.discard(folder)
+            folder.mkdir(parents=True)
             self.layout = Layout()
 
     def add(self, api: str, mark: str, keys: Sequence[int], vectors: Floats) -> None:
@@ -82,6 +84,7 @@ class VectorFiles:
         for file in self._folder.glob("*.bin"):
             if file not in self._files():
                 file.unlink()
+        checksums.record(self._folder)
 
     def index(self) -> "VectorIndex | None":
         live = [np.arange(one.start, one.start + one.rows) for one in self.layout.apis.values() if one.rows]
