@@ -34,20 +34,26 @@ class SqliteConnection(sqlite3.Connection):
 
     def rollback(self) -> None:
         if self.is_open and self._file not in _inherited_files:
+            if self.in_transaction:
+                # A cursor with rows left would hold on to the old snapshot, from which nothing can be written.
+                self._close_cursors()
             super().rollback()
 
     def close(self) -> None:
         """While any cursor has rows left, SQLite keeps a closed connection's file, locks and transaction."""
         if self.is_open and self._file not in _inherited_files:
-            for cursor in list(self._cursors):
-                cursor.close()
-            self._cursors.clear()
+            self._close_cursors()
             super().close()
             self.is_open = False
 
     def disown(self) -> None:
         """Note in a forked child that this connection was open during the fork."""
         _inherited_files.add(self._file)
+
+    def _close_cursors(self) -> None:
+        for cursor in list(self._cursors):
+            cursor.close()
+        self._cursors.clear()
 
     def _refuse_if_inherited(self) -> None:
         if self._file in _inherited_files:
