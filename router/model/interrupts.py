@@ -28,7 +28,7 @@ def contextmanager(function: Callable[P, Iterator[T]]) -> Callable[P, AbstractCo
 
     @wraps(function)
     def start(*args: P.args, **kwargs: P.kwargs) -> AbstractContextManager[T]:
-        return _Block(function, args, kwargs)
+        return _Block(function, args, kwargs)  # type: ignore[arg-type]
 
     return start
 
@@ -37,7 +37,7 @@ class _Block(_GeneratorContextManager[Any]):
     gen: Generator[Any, None, None]
 
     @property
-    def __exit__(self) -> Callable[..., bool | None]:  # type: ignore[override]
+    def __exit__(self) -> Callable[..., bool | None]:
         # Only the `with` statement refers to this callable, so it dies as the statement is left, however that happens.
         finish, generator = partial(self._finish), self.gen
         self._watch: object = weakref.ref(finish, lambda _: generator.close())

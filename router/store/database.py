@@ -28,6 +28,8 @@ T = TypeVar("T")
 class Database:
     """The record. Failures leave as StoreUnavailable, without any bound value in the message."""
 
+    _reader: Connection | None
+
     def __init__(self, url: str | URL, *, lock_timeout_s: float = 10) -> None:
         self._url = _parse(url)
         self.is_sqlite = self._url.get_backend_name() == "sqlite"
@@ -126,7 +128,7 @@ class Database:
         self._engine = engine
         self._writer = Writer(engine, self._lock_timeout_s) if self.is_sqlite else None
         self._fetching = threading.Lock()
-        self._reader: Connection | None = None
+        self._reader = None
         # The pool does not know the connections that it has lent.
         opened: WeakKeyDictionary[Any, None] = WeakKeyDictionary()
         event.listen(engine, "connect", lambda raw, _: opened.setdefault(raw), insert=True)

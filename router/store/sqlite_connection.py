@@ -23,7 +23,7 @@ class SqliteConnection(sqlite3.Connection):
         super().__init__(database, *args, **kwargs)
         self.is_open = True
 
-    def cursor(self, *args: Any) -> Any:  # type: ignore[override]
+    def cursor(self, *args: Any) -> Any:
         cursor = super().cursor(*args)
         self._cursors.add(cursor)
         return cursor

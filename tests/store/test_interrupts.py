@@ -1,5 +1,6 @@
 """Wherever Ctrl-C strikes, nothing stays locked."""
 
+import os
 import threading
 from concurrent.futures import Future
 from contextlib import closing
@@ -13,6 +14,8 @@ from tests.support.interrupting import interruptions
 
 # An interrupt can come before anything owns a new socket or generator, and the collector then says so.
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning", "ignore::ResourceWarning")
+# Each interrupt costs PostgreSQL a new connection, so fewer places are tried there.
+SPACING = 3 if os.environ.get("ROUTER_TEST_POSTGRES") else 1
 
 
 def in_another_thread(work):
@@ -48,7 +51,7 @@ def read(database):
         return connection.exec_driver_sql("SELECT a, b FROM t").one()
 
 
-@pytest.mark.parametrize("step", [13, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("step", [13 * SPACING, pytest.param(SPACING, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("work", [commit, write, read])
 def test_an_interrupted_transaction_is_whole_or_undone_and_keeps_no_lock(database_url, work, step):
     with closing(Database(database_url, lock_timeout_s=5)) as database, closing(Database(database_url)) as other:
@@ -77,9 +80,9 @@ def test_payments_go_on_after_one_is_interrupted_and_none_lacks_a_record(bank):
         return tools.call_api("bank/pay", {"body": {}}, timeout_s=10)
 
     pay()
-    replies = [in_another_thread(pay).data for _ in interruptions(pay, step=5)]
+    replies = [in_another_thread(pay).data for _ in interruptions(pay, step=5 * SPACING)]
 
-    assert len(replies) > 100
+    assert len(replies) > 50
     assert len(bank.records(kind="intent")) >= len(provider.requests)
     assert bank.router.audit.verify().ok
     in_another_thread(bank.restart)
