@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import uuid
 from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
@@ -17,6 +18,7 @@ from router.agent.definitions import ToolDefinition, define_tools, error_text
 from router.agent.values import as_data
 from router.model import exactjson
 from router.model.errors import InvalidArguments, RouterError
+from router.model.runs import directed_by_a_model
 from router.model.tools import Tools
 from router.model.trimming import trimmed
 
@@ -63,6 +65,7 @@ class Dispatcher:
             raise InvalidArguments(message, hint="Pass router.toolbox(caller).")
         check_budget(max_chars)
         self._definitions = {one.name: one for one in _defined(cast(Tools, KeyedWrites(tools)))}
+        self._id = uuid.uuid4().hex
         self._max_chars = max_chars
         self._unheard: list[tuple[str, dict[str, Any], Future[Reply]]] = []
         """Calls that ran on after their task was cancelled, so that the model never saw the reply."""
@@ -131,7 +134,7 @@ class Dispatcher:
 
     def _run(self, definition: ToolDefinition, values: dict[str, Any], call_id: str | None) -> Reply:
         try:
-            with calling(call_id):
+            with calling(call_id), directed_by_a_model(self._id):
                 result = definition(**values)
         except RouterError as error:
             return self._failure(error)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -62,9 +63,19 @@ class ToolDefinition:
             expected = _PYTHON_TYPES[self.properties[name]["type"]]
             if expected is list and isinstance(value, str):
                 values[name] = [value]
+            elif expected is dict and isinstance(value, str):
+                values[name] = self._parsed_object(name, value)
             elif type(value) is not expected:
                 raise InvalidArguments(f"{self.name}: `{name}` must be of type {expected.__name__}.", hint=hint)
         return self.function(**values)
+
+    def _parsed_object(self, name: str, text: str) -> dict[str, Any]:
+        """Read JSON text. Gemini has no free-form objects, so some bindings declare such a parameter as a string."""
+        with suppress(ValueError):
+            if isinstance(parsed := exactjson.loads(text.strip() or "{}"), dict):
+                return parsed
+        message = f"{self.name}: `{name}` must be of type dict, or the JSON text of one."
+        raise InvalidArguments(message, hint=f"Write {self.usage}.")
 
 
 def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lambda: None) -> tuple[ToolDefinition, ...]:

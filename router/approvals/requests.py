@@ -1,17 +1,20 @@
 """Stored approvals. Each change of state is a conditional UPDATE, so that only one process can make it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, false, insert, or_, select, update
 
 from router.model.clock import from_micros, to_micros
 from router.model.errors import ApprovalRequired, Denied, NotFound, RouterError
-from router.model.governance import Approval
+from router.model.governance import Approval, Rejection
 from router.store.tables import approvals as table
 
 _SHOWN = ("id", "agent", "operation", "version", "why", "call_id", "decided_by", "reason")
+_WITHOUT_REQUEST = [column for column in table.c if column.name != "request"]
+_REJECTIONS_SHOWN = 5
 
 
 def add(connection: Connection, values: Mapping[str, Any]) -> None:
@@ -33,16 +36,38 @@ def open_under_key(connection: Connection, key: str, request_hash: str, now: dat
     return connection.execute(select(table).where(*same, *live)).first()
 
 
+def decided_under_key(connection: Connection, key: str, request_hash: str, now: datetime) -> Approval | None:
+    """Return the latest approval of an equal call with this idempotency key that was rejected or used."""
+    same = table.c.key == key, table.c.request_hash == request_hash, table.c.state.in_(("rejected", "used"))
+    row = connection.execute(select(*_WITHOUT_REQUEST).where(*same).order_by(table.c.id.desc())).first()
+    return approval_of(row, now) if row else None
+
+
+def for_approver(connection: Connection, row: Any, now: datetime) -> Approval:
+    """Return the approval, with the rejections that whoever decides it should know of."""
+    approval = approval_of(row, now)
+    if approval.state not in ("pending", "approved"):
+        return approval
+    alike = [
+        table.c[name] == value for name in ("key", "arguments_hash", "facts_hash") if (value := getattr(row, name))
+    ]
+    rejected = select(table.c.id, table.c.decided_by, table.c.reason).where(
+        or_(false(), *alike), table.c.state.concat("") == "rejected"
+    )
+    found = connection.execute(rejected.order_by(table.c.id.desc()).limit(_REJECTIONS_SHOWN))
+    return replace(approval, rejected_before=tuple(Rejection(**one._mapping) for one in found))
+
+
 def listed(connection: Connection, state: str | None, now: datetime, *, limit: int, offset: int) -> list[Approval]:
     """Newest first."""
-    query = select(*(column for column in table.c if column.name != "request"))
+    query = select(*_WITHOUT_REQUEST)
     lapsed = table.c.expires_at <= to_micros(now)
     if state == "expired":
         query = query.where(table.c.state.in_(("pending", "approved")), lapsed)
     elif state:
         query = query.where(table.c.state == state, *([~lapsed] if state in ("pending", "approved") else []))
-    rows = connection.execute(query.order_by(table.c.id.desc()).limit(limit).offset(offset))
-    return [approval_of(row, now) for row in rows]
+    rows = connection.execute(query.order_by(table.c.id.desc()).limit(limit).offset(offset)).all()
+    return [for_approver(connection, row, now) for row in rows]
 
 
 def decide(connection: Connection, approval_id: str, state: str, actor: str, reason: str | None, now: datetime) -> Any:
@@ -83,7 +108,8 @@ def unusable(approval: Approval) -> RouterError:
     if approval.state == "pending":
         return waiting(approval)
     said = f": {approval.reason}" if approval.state == "rejected" and approval.reason else ""
-    hint = "It works once. Do not repeat the call." if approval.state == "used" else "Nothing was sent."
+    hints = {"used": "It works once. Do not repeat the call.", "rejected": "Nothing was sent. Do not ask again."}
+    hint = hints.get(approval.state, "Nothing was sent.")
     return Denied(f"The approval {approval.id} is {approval.state}{said}.", hint=hint, approval_id=approval.id)
 
 

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, delete, select
 
+from router.model.caller import Caller
 from router.model.clock import from_micros, to_micros
 from router.model.errors import Denied
 from router.model.governance import Suspension
@@ -25,8 +26,8 @@ def stops(suspended: Suspended, operation: Operation) -> bool:
     return ("api", operation.api) in suspended or ("operation", operation.id) in suspended
 
 
-def check(suspended: Suspended, agent: str, operation: Operation | None = None) -> None:
-    if ("agent", agent) in suspended:
+def check(suspended: Suspended, caller: Caller, operation: Operation | None = None) -> None:
+    if suspended and (agent := next((name for name in caller.agent_names if ("agent", name) in suspended), None)):
         raise Denied(
             f"The agent {agent} is suspended.", hint="Stop, and tell an operator.", suspended=True, cause="suspended"
         )

@@ -1,10 +1,10 @@
 """Calls whose end the log does not know, and recording how they ended."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, and_, delete, exists, select, update
 
@@ -37,6 +37,31 @@ _OPEN = [~_sibling("reconcile"), ~_sibling("outcome", later_success=True)]
 _UNANSWERED = ~_sibling("outcome", same_attempt=True)
 
 
+def calls_under(key: Any) -> list[str]:
+    """Return the ids of the calls that sent a request under an idempotency key's row, oldest first."""
+    return [key.call_id, *(key.repeats or "").split()]
+
+
+def open_record(connection: Connection, call_id: str, *, sent_before: datetime | None = None) -> Record | None:
+    """Return the record that leaves a call's end unknown. Without `sent_before`, a running call counts too."""
+    lost = and_(table.c.kind == "intent", _UNANSWERED)
+    if sent_before:
+        lost &= table.c.at < to_micros(sent_before)
+    unknown = and_(table.c.kind == "outcome", table.c.outcome == "unknown")
+    body = connection.scalar(select(table.c.body).where(table.c.call_id == call_id, lost | unknown, *_OPEN))
+    return None if body is None else rows.record_of(body)
+
+
+def fate_of(connection: Connection, call_ids: Sequence[str]) -> Literal["applied", "not_applied", "unknown"]:
+    """Say what the log knows of the tries of one write."""
+    outcomes = set(connection.scalars(select(table.c.outcome).where(table.c.call_id.in_(call_ids))))
+    if not outcomes.isdisjoint({"ok", "applied"}):
+        return "applied"
+    # A key that release 0.1.0 left unsettled names only its first call, so a reconciliation proves nothing.
+    is_doubtful = "unknown" in outcomes or any(open_record(connection, call_id) for call_id in call_ids)
+    return "unknown" if is_doubtful or "not_applied" in outcomes or not outcomes else "not_applied"
+
+
 @dataclass(frozen=True)
 class Reconciliation:
     journal: Journal
@@ -56,8 +81,9 @@ class Reconciliation:
         seen = set()
         for row in heapq.merge(lost.rows(), unknown.rows(), key=lambda row: (row.at, row.seq)):
             record = rows.record_of(row.body)
-            if record.call_id not in seen:
-                seen.add(record.call_id)
+            # The tries of one write are one entry.
+            if (first := record.details.get("first", record.call_id)) not in seen:
+                seen.add(first)
                 yield record
 
     def reconcile(self, call_id: str, *, applied: bool, reason: str, actor: str | None) -> str:
@@ -67,42 +93,39 @@ class Reconciliation:
 
         def settle(connection: Connection) -> str:
             take_lock(connection, LOCK)
-            record = self._open_record(connection, call_id)
+            record = open_record(connection, call_id, sent_before=self._overdue)
             if record is None:
                 message = f"The call {call_id} is settled, or may still be running."
                 raise InvalidArguments(message, hint="Choose one that `router audit unsettled` lists.")
-            self._settle_key(connection, record, applied)
-            about = {name: getattr(record, name) for name in _COPIED}
-            return self.journal.append(connection, replace(event, details={"reason": reason}, **about))
+            for other in self._settle_key(connection, record, applied):
+                self.journal.append(connection, _about(other, event, reason))
+            return self.journal.append(connection, _about(record, event, reason))
 
         return self.journal.commit(settle)
 
-    def _open_record(self, connection: Connection, call_id: str, *, running: bool = False) -> Record | None:
-        lost = and_(table.c.kind == "intent", _UNANSWERED)
-        if not running:
-            lost &= table.c.at < to_micros(self._overdue)
-        unknown = and_(table.c.kind == "outcome", table.c.outcome == "unknown")
-        body = connection.scalar(select(table.c.body).where(table.c.call_id == call_id, lost | unknown, *_OPEN))
-        return None if body is None else rows.record_of(body)
-
-    def _settle_key(self, connection: Connection, record: Record, applied: bool) -> None:
+    def _settle_key(self, connection: Connection, record: Record, applied: bool) -> list[Record]:
+        """Spend or free the call's idempotency key. Return the open records of the other tries under it."""
         keys = idempotency.c
-        its = (keys.state == "sent", (keys.call_id == record.call_id) | (keys.holder == record.call_id))
+        first = record.details.get("first", record.call_id)
+        its = (keys.state == "sent", (keys.call_id == first) | (keys.holder == record.call_id))
         row = connection.execute(select(idempotency).where(*its).with_for_update()).first()
         if row is None:
-            return
+            return []
         if self._in_use(row, record):
             message = f"The call {row.holder}, with the same idempotency key, may still be running."
             raise InvalidArguments(message, hint="Wait a minute for it to end, then list the unsettled calls again.")
         if applied:
             done = {"state": "done", "request": None, "result": None, "held_until": 0}
             connection.execute(update(idempotency).where(keys.key == row.key).values(done))
-        # While another call under this key may have been applied, the key must not be free.
-        elif not any(
-            self._open_record(connection, one, running=True) for one in {row.call_id, row.holder} - {record.call_id}
-        ):
+        else:
             connection.execute(delete(idempotency).where(keys.key == row.key))
+        others = [call_id for call_id in dict.fromkeys([*calls_under(row), row.holder]) if call_id != record.call_id]
+        return [other for call_id in others if (other := open_record(connection, call_id))]
 
     def _in_use(self, row: Any, record: Record) -> bool:
         has_ended = row.holder == record.call_id and record.at < self._overdue
         return row.held_until > to_micros(self.now) and not has_ended
+
+
+def _about(record: Record, event: Event, reason: str) -> Event:
+    return replace(event, details={"reason": reason}, **{name: getattr(record, name) for name in _COPIED})

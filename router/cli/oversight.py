@@ -28,7 +28,7 @@ def list_approvals(
     if as_json:
         say_json(found)
     elif found:
-        rows = ((one.id, one.agent, one.user, one.operation, f"{one.expires_at:%F %T}", one.why) for one in found)
+        rows = ((one.id, one.agent, one.user, one.operation, f"{one.expires_at:%F %T}", _why(one)) for one in found)
         say_table(["ID", "AGENT", "FOR", "OPERATION", "EXPIRES (UTC)", "WHY"], rows)
     else:
         say(f"None is {state}.", aside=True)
@@ -78,6 +78,10 @@ def resume(
         say_result(result)
 
 
+def _why(approval: Approval) -> str:
+    return approval.why + ("; a call like this was rejected before" if approval.rejected_before else "")
+
+
 def _say(approval: Approval, as_json: bool) -> None:
     if as_json:
         say_json(approval)
@@ -85,6 +89,8 @@ def _say(approval: Approval, as_json: bool) -> None:
     who = f"{approval.agent} for {approval.user}" if approval.user else approval.agent
     say(f"{approval.id} is {approval.state}: {approval.operation} (version {approval.version}), requested by {who}.")
     say(f"Why: {approval.why}.")
+    for earlier in approval.rejected_before:
+        say(f"{earlier.decided_by} rejected a call like this before ({earlier.id}): {earlier.reason}")
     if approval.decided_by:
         say(f"Decided by {approval.decided_by}" + (f": {approval.reason}" if approval.reason else "."))
     if approval.state in ("pending", "approved"):

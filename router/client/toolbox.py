@@ -99,6 +99,7 @@ class RemoteToolbox:
             raise InvalidArguments("`on_step` is not a function.", hint="Pass a function that takes a Step.")
         settings = self._settings()
         run = replace(self._run, id=self._run.id or uuid.uuid4().hex, calls=CallCount(settings.max_calls))
+        run = replace(run, model_run=run.id, ask_id=uuid.uuid4().hex)
         tools = RemoteToolbox(self._connection, run, self._asker, self._settings)
         return self._asker(
             tools,
@@ -118,7 +119,10 @@ class RemoteToolbox:
         return RemoteGraph(self._request)
 
     def _request(self, route: str, kind: type[T], body: Mapping[str, Any] | None = None) -> T:
-        return self._connection.request(route, kind, body, self._headers)
+        run = self._run.current()
+        directed = {"router-model-run": run.model_run, "router-ask-id": run.ask_id}
+        headers = self._headers | {name: value for name, value in directed.items() if value}
+        return self._connection.request(route, kind, body, headers)
 
     def _count(self, calls: int) -> None:
         if self._run.calls:

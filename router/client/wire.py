@@ -9,10 +9,15 @@ import msgspec
 
 from router.model import exactjson, typed
 from router.model.errors import InvalidArguments, RouterError
-from router.model.results import Attempt, Step
+from router.model.results import Attempt, Step, Write
 
 T = TypeVar("T")
-_DETAILS = {"attempts": tuple[Attempt, ...], "steps": tuple[Step, ...], "retry_after_s": float | None}
+_DETAILS = {
+    "attempts": tuple[Attempt, ...],
+    "steps": tuple[Step, ...],
+    "writes": tuple[Write, ...],
+    "retry_after_s": float | None,
+}
 
 
 def encode(body: Mapping[str, Any]) -> bytes:

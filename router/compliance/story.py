@@ -90,6 +90,8 @@ def _intent(record: Record) -> Iterator[str]:
     details = record.details
     if record.attempt == 1:
         yield f"{_who(record)} called {details.get('requested')}"
+    if details.get("first"):
+        yield f"It sends the request of call {details['first']} again, under the same idempotency key"
     yield from _grounds(record)
     if details.get("approval"):
         yield f"It rests on approval {details['approval']}, given by {details.get('approved_by')}"
@@ -113,7 +115,8 @@ def _refusal(record: Record) -> Iterator[str]:
     yield f"{_who(record)} asked for {record.details.get('requested') or 'a name that the catalog does not have'}"
     yield from _grounds(record)
     if record.outcome == "approval_required" and record.details.get("approval"):
-        yield f"The call stopped to wait for approval {record.details['approval']}"
+        held = f", since {record.details['held']}" if record.details.get("held") else ""
+        yield f"The call stopped to wait for approval {record.details['approval']}{held}"
     else:
         yield f"The router refused: {record.outcome}"
 
@@ -123,6 +126,8 @@ def _approval(record: Record) -> Iterator[str]:
         yield f"{record.actor} tried to approve a call made by or for them, and was refused"
     else:
         yield f"{record.actor} {record.outcome} it{_because(record)}"
+    if earlier := record.details.get("rejected_before"):
+        yield f"A call like it had been rejected before, in {', '.join(earlier)}"
 
 
 def _reconcile(record: Record) -> Iterator[str]:

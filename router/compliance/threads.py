@@ -4,12 +4,14 @@ import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import chain
 
 from router.approvals import requests
 from router.audit import AuditLog, Record
 from router.model.errors import NotFound
 from router.store.database import Database
 
+_A_MOMENT = timedelta(minutes=1)
 _WITHOUT_A_RUN = timedelta(hours=1)
 
 
@@ -34,6 +36,7 @@ class Threads:
         while waiting:
             if (call_id := waiting.pop()) not in calls:
                 calls[call_id] = list(self.audit.records(call_id=call_id))
+                waiting += self._repeats(calls[call_id])
                 waiting += [other for record in calls[call_id] for other in self._linked(record, followed)]
         records = list(heapq.merge(*calls.values(), key=lambda record: (record.at, record.id)))
         find = self._find(records)
@@ -60,10 +63,22 @@ class Threads:
         approval_id = record.details.get("approval")
         if approval_id and approval_id not in followed and (asking := self._asking(approval_id)):
             followed.add(approval_id)
-            later = self.audit.records(
-                kind=("intent", "refusal"), agent=asking.agent, user=asking.user, api=asking.api, since=asking.at
+            # What release 0.1.0 recorded as an agent with no user may have been resumed by that user.
+            callers = [{"agent": asking.agent, "user": asking.user}, *([] if asking.user else [{"user": asking.agent}])]
+            later = chain.from_iterable(
+                self.audit.records(kind=("intent", "refusal"), api=asking.api, since=asking.at, **caller)  # type: ignore[arg-type]
+                for caller in callers
             )
             yield from (one.call_id for one in later if one.call_id and one.details.get("approval") == approval_id)
+
+    def _repeats(self, call: list[Record]) -> Iterator[str]:
+        """Yield the calls that sent this one's write again because its outcome was unknown."""
+        intents = [record for record in call if record.kind == "intent" and "first" not in record.details]
+        known = [record for record in call if record.kind == "outcome" and record.outcome != "unknown"]
+        if len(known) < len(intents) and (first := intents[0]).details.get("effect") == "write":
+            until = next((record.at + _A_MOMENT for record in call if record.kind == "reconcile"), None)
+            later = self.audit.records(kind="intent", user=first.user, api=first.api, since=first.at, until=until)
+            yield from (one.call_id for one in later if one.call_id and one.details.get("first") == first.call_id)
 
     def _find(self, records: list[Record]) -> Record | None:
         """The latest before the call, by the same agent for the same user in the same run, that offered it."""

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from router.agent.answers import AnswerType
 from router.agent.models import model_name
 from router.agent.questions import ask_model
+from router.agent.writes import WatchedWrites
 from router.facade.services import Services
 from router.model.errors import AgentFailed, InvalidArguments, RouterError
 from router.model.exactjson import storable
 from router.model.results import Answer, Step
+from router.model.tools import Tools
 
 if TYPE_CHECKING:
     from router.facade.toolbox import Toolbox
@@ -36,26 +38,28 @@ def ask(
         model = services.language_model()
     details = {"model": None if model is None else model_name(model)}
     record("ask", details, {"question": storable(question)})
-    try:
-        if model is None:
-            answer = _unaided(tools, question, run_id, on_step)
-        else:
-            answer = ask_model(
-                tools,
-                question,
-                graph=tools.graph if catalog else None,
-                model=model,
-                run_id=run_id,
-                settings=settings,
-                expected=expected,
-                on_step=on_step,
-            )
-        value = _typed(answer, expected)
-    except Exception as error:
-        known = error if isinstance(error, RouterError) else RouterError("The host's own code failed.")
-        record("answer", details, {"steps": _code(known.details.get("steps", ()))}, outcome=known.code)
-        raise
-    record("answer", details, {"steps": _code(answer.steps), "answer": storable(answer.answer)}, outcome="ok")
+    watched = WatchedWrites(tools)
+    with watched.listed_on_failure(run_id):
+        try:
+            if model is None:
+                answer = _unaided(tools, question, run_id, on_step)
+            else:
+                answer = ask_model(
+                    cast(Tools, watched),
+                    question,
+                    graph=tools.graph if catalog else None,
+                    model=model,
+                    run_id=run_id,
+                    settings=settings,
+                    expected=expected,
+                    on_step=on_step,
+                )
+            value = _typed(answer, expected)
+        except Exception as error:
+            known = error if isinstance(error, RouterError) else RouterError("The host's own code failed.")
+            record("answer", details, {"steps": _code(known.details.get("steps", ()))}, outcome=known.code)
+            raise
+        record("answer", details, {"steps": _code(answer.steps), "answer": storable(answer.answer)}, outcome="ok")
     return replace(answer, answer=value)
 
 

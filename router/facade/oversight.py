@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import get_args
+from typing import Any, get_args
 
 from sqlalchemy import Connection
 
 from router.approvals import requests, suspensions
-from router.audit import Event
+from router.audit import Event, people
 from router.catalog import Entry
 from router.catalog.lookup import resolve
 from router.facade.services import Services
@@ -38,7 +38,7 @@ class Approvals:
         audit, actor = self._services.audit, require_actor(self._services.settings.environment, actor)
         with self._services.database.read() as connection:
             row = requests.row_of(connection, approval_id)
-        approval = requests.approval_of(row, self._services.clock.now())
+            approval = requests.for_approver(connection, row, self._services.clock.now())
         if row.request is None:
             return approval
         audit.write(Event(kind="reveal", actor=actor, details={"reason": "review", "approval": row.id}))
@@ -48,23 +48,31 @@ class Approvals:
             approval, request=typed.without_files(request) | {"facts": stored["facts"], "server": stored["server"]}
         )
 
-    def approve(self, approval_id: str, *, actor: str, reason: str | None = None) -> Approval:
-        return self._decide(approval_id, "approved", named_actor(actor), require_reason(reason) if reason else None)
+    def approve(self, approval_id: str, *, actor: str, reason: str | None = None, user: str | None = None) -> Approval:
+        """Let the call be made. `user` is the person behind `actor`, if that is the name of a key or a desk."""
+        reason = require_reason(reason) if reason else None
+        return self._decide(approval_id, "approved", named_actor(actor), reason, user and named_actor(user))
 
     def reject(self, approval_id: str, *, actor: str, reason: str) -> Approval:
         return self._decide(approval_id, "rejected", named_actor(actor), require_reason(reason))
 
-    def _decide(self, approval_id: str, state: str, actor: str, reason: str | None) -> Approval:
+    def _decide(
+        self, approval_id: str, state: str, actor: str, reason: str | None, user: str | None = None
+    ) -> Approval:
         audit = self._services.audit
 
         def decide(connection: Connection) -> Approval | None:
             row, now = requests.row_of(connection, approval_id), self._services.clock.now()
-            own = state == "approved" and any(same_person(actor, one) for one in (row.agent, row.user_id))
+            own = state == "approved" and self._is_own(connection, row, actor, user)
             if state == "approved" and row.state == "pending" and row.request is None:
                 message = f"The values of the request {row.id} were erased, so it can be neither read nor sent."
                 raise Denied(message, hint="Reject it. If the call is still wanted, the agent must make it again.")
             if not own:
                 row = requests.decide(connection, approval_id, state, actor, reason, now)
+            approval = requests.for_approver(connection, row, now)
+            details = {"approval": row.id, "reason": reason}
+            if approval.rejected_before:
+                details["rejected_before"] = [rejection.id for rejection in approval.rejected_before]
             event = Event(
                 kind="approval",
                 call_id=row.call_id,
@@ -75,14 +83,20 @@ class Approvals:
                 version=row.version,
                 operation=row.operation,
                 outcome="denied" if own else state,
-                details={"approval": row.id, "reason": reason},
+                details=details,
             )
             audit.append(connection, event)
-            return None if own else requests.approval_of(row, now)
+            return None if own else approval
 
         if approval := audit.commit(decide):
             return approval
         raise Denied("Nobody may approve a call that they made, or that is made for them.", hint="Ask someone else.")
+
+    def _is_own(self, connection: Connection, row: Any, actor: str, user: str | None) -> bool:
+        if any(same_person(actor, name) for name in (row.agent, row.user_id)):
+            return True
+        # Several people may hold keys of one name, so a name counts only where no user is known.
+        return people.are_one_person(connection, self._services.audit, [user or actor], [row.user_id or row.agent])
 
 
 class Suspensions:

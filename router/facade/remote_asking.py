@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from router.client import RemoteToolbox
 from router.client.wire import error_kinds
@@ -12,6 +12,7 @@ from router.model.errors import AgentFailed, AuditUnavailable, InvalidArguments,
 from router.model.exactjson import storable
 from router.model.results import Answer, Step
 from router.model.settings import AgentSettings
+from router.model.tools import Tools
 
 Report = Callable[[str, Mapping[str, Any]], object]
 """Sends the server an `ask` or an `answer` to record."""
@@ -33,6 +34,7 @@ def ask(
     from router.agent.answers import AnswerType
     from router.agent.models import model_name
     from router.agent.questions import ask_model
+    from router.agent.writes import WatchedWrites
 
     expected = AnswerType(answer_type)
 
@@ -51,30 +53,32 @@ def ask(
         return typed(answer)
     name = model_name(model)[:200]
     report("ask", {"model": name, "question": storable(question) if isinstance(question, str) else None})
-    try:
-        answer = ask_model(
-            tools,
-            question,
-            graph=tools.graph if catalog else None,
-            model=model,
-            run_id=run_id,
-            settings=settings,
-            expected=expected,
-            on_step=on_step,
-        )
-        result = typed(answer)
-    except Exception as error:
-        known = error if isinstance(error, RouterError) else RouterError("The host's own code failed.")
-        with suppress(RouterError):
-            _report_end(report, name, known.code, known.details.get("steps", ()), None)
-        raise
-    try:
-        _report_end(report, name, "ok", answer.steps, answer.answer)
-    except RouterError as error:
-        # Its own code would say that nothing was done, and invite a repeat.
-        message = f"The run ended, but its answer could not be recorded. {error.message}"
-        hint = "Its calls were made: read `steps` or the run's records before you ask again."
-        raise AuditUnavailable(message, hint=hint, run_id=run_id, steps=answer.steps) from error
+    watched = WatchedWrites(tools)
+    with watched.listed_on_failure(run_id):
+        try:
+            answer = ask_model(
+                cast(Tools, watched),
+                question,
+                graph=tools.graph if catalog else None,
+                model=model,
+                run_id=run_id,
+                settings=settings,
+                expected=expected,
+                on_step=on_step,
+            )
+            result = typed(answer)
+        except Exception as error:
+            known = error if isinstance(error, RouterError) else RouterError("The host's own code failed.")
+            with suppress(RouterError):
+                _report_end(report, name, known.code, known.details.get("steps", ()), None)
+            raise
+        try:
+            _report_end(report, name, "ok", answer.steps, answer.answer)
+        except RouterError as error:
+            # Its own code would say that nothing was done, and invite a repeat.
+            message = f"The run ended, but its answer could not be recorded. {error.message}"
+            hint = "Its calls were made: read `steps` or the run's records before you ask again."
+            raise AuditUnavailable(message, hint=hint, run_id=run_id, steps=answer.steps) from error
     return result
 
 

@@ -6,12 +6,15 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Unpack
 
+from sqlalchemy import Connection
+
 from router.approvals import suspensions
 from router.audit import Event, new_id
 from router.catalog import Entry, Revision
 from router.discovery.describe import describe_capability, describe_entry
 from router.facade.recording import details_of_find, details_of_plan
 from router.facade.services import Services
+from router.gateway import retried_runs
 from router.gateway.call import Call
 from router.gateway.gateway import Gateway
 from router.model.caller import Caller
@@ -141,7 +144,9 @@ class Toolbox:
         sight, run_id = self._sight(), self._run.id or (previous.run_id if previous else new_id())
         timeout_s = checked({"timeout_s": timeout_s}).timeout_s
         ends = None if timeout_s is None else monotonic() + timeout_s
-        tools = Toolbox(self._services, self._caller, replace(self._run, id=run_id, ends=ends), sight.revision)
+        tools = Toolbox(
+            self._services, self._caller, replace(self._run.current(), id=run_id, ends=ends), sight.revision
+        )
         tools._record("execute", {"plan": storable(plan.id)}, {"plan": storable(plan), "answers": storable(answers)})
         return Runner(
             plan=plan,
@@ -173,6 +178,7 @@ class Toolbox:
         self._admit("ask")
         settings, run_id = self._services.settings.agent, self._run.id or new_id()
         run = replace(self._run, id=run_id, calls=CallCount(settings.max_calls), max_cost=settings.max_cost)
+        run = replace(run, model_run=run_id, ask_id=new_id())
         tools = Toolbox(self._services, self._caller, run)
         return ask(
             tools,
@@ -198,7 +204,14 @@ class Toolbox:
         more |= {"agent": self._caller.agent, "user": self._caller.user}
         more["revision"] = more.get("revision") or self._services.catalog.current().number
         event = Event(kind=kind, run_id=self._run.id, trace_id=self._run.trace_id, details=details, **more)
-        return self._services.audit.write(event, personal)
+        audit, ask_id = self._services.audit, self._run.ask_id
+
+        def record(connection: Connection) -> str:
+            if ask_id and (kind, event.outcome) == ("answer", "ok"):
+                retried_runs.mark_answered(connection, ask_id)
+            return audit.append(connection, event, personal)
+
+        return audit.commit(record)
 
     def _planner(
         self, sight: Sight, want: Sequence[str], have: Mapping[str, Any], prefer: Aim, **state: Any
@@ -215,7 +228,7 @@ class Toolbox:
         return Hindsight(revision, today, environment) if revision and earlier else today
 
     def _call(self, name: str, arguments: Any, options: CallOptions) -> Call:
-        call = self._services.gateway.begin(self._sight(), name, arguments, checked(options), self._run)
+        call = self._services.gateway.begin(self._sight(), name, arguments, checked(options), self._run.current())
         if self._run.ends is not None:
             call.deadline = min(call.deadline, self._run.ends)
         return call
@@ -259,7 +272,7 @@ class Toolbox:
         with self._services.database.read() as connection:
             suspended = suspensions.current(connection)
         try:
-            suspensions.check(suspended, self._caller.agent)
+            suspensions.check(suspended, self._caller)
         except Denied as error:
             self._record_refusal(tool, error)
             raise

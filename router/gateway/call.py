@@ -15,7 +15,7 @@ from router.gateway.preparation import Prepared
 from router.model import iris
 from router.model.caller import Caller
 from router.model.errors import RouterError
-from router.model.exactjson import storable
+from router.model.exactjson import content_hash, storable
 from router.model.governance import Approval, Decision
 from router.model.options import Options
 from router.model.results import Attempt
@@ -37,6 +37,8 @@ class Route:
     """What sending it uses up."""
     repeats: bool = False
     """It sends an earlier request again under its idempotency key, so that is no second use of an approval."""
+    held: bool = False
+    """A model's earlier write to this operation was held or denied, so this one waits whatever policy says."""
     pages: Pages | None = None
     redirects: int = 0
     retries: int = 0
@@ -47,8 +49,9 @@ class Route:
 
     @property
     def waits(self) -> bool:
-        """Policy wants a person to approve it, and none has."""
-        return bool(self.decision and self.decision.verdict == "needs_approval" and not (self.approval or self.repeats))
+        """A person must approve it, and none has."""
+        needs_approval = self.held or bool(self.decision and self.decision.verdict == "needs_approval")
+        return needs_approval and not (self.approval or self.repeats)
 
     @property
     def writes(self) -> bool:
@@ -78,6 +81,12 @@ class Call:
     key: str | None = None
     """The hash of the caller's idempotency key."""
     request_hash: str | None = None
+    ask_id: str | None = None
+    """Set for a write that is made within an `ask`."""
+    earlier_tries: list[str] = field(default_factory=list)
+    """The ids of the calls that sent this write before, under the same key."""
+    first_sent_at: int | None = None
+    """When this write was first sent, by this call or an earlier try."""
     approval: Approval | None = None
     attempts: list[Attempt] = field(default_factory=list)
     offers: list[Offer] = field(default_factory=list)
@@ -120,6 +129,11 @@ class Call:
     def remaining_s(self) -> float:
         return self.deadline - time.monotonic()
 
+    def hold_names(self, entry: Entry) -> list[str]:
+        """Name what a hold on this write covers: its operation, and the other providers of its capabilities."""
+        run = (self.caller.agent, self.caller.user, self.run.model_run)
+        return [content_hash([*run, name]) for name in (entry.operation.id, *entry.operation.provides)]
+
     def pass_over(self, operation: str, error: RouterError, why: str) -> None:
         attempt = Attempt(operation=operation, outcome=error.code, reason=error.message, why=why, sent=False)
         self.attempts.append(attempt)
@@ -148,6 +162,8 @@ class Call:
             operation = entry.operation
             more |= {"api": operation.api, "version": operation.version, "operation": operation.id}
             details = {"node": iris.operation_iri(operation.id), **details}
+        if self.earlier_tries and kind != "reconcile":
+            details = {**details, "first": self.earlier_tries[0]}
         return Event(
             kind=kind,
             call_id=self.id,

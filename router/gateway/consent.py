@@ -6,12 +6,12 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from router.approvals import requests
+from router.approvals import held_writes, requests
 from router.audit import new_id
 from router.gateway.call import Call, Route
 from router.gateway.preparation import Frozen
 from router.gateway.sender import Sender
-from router.model import typed
+from router.model import exactjson, typed
 from router.model.clock import to_micros
 from router.model.errors import RouterError
 from router.model.governance import Approval
@@ -40,7 +40,7 @@ class Consent:
         """Make `call` the stored one. Only its own agent, acting for the same user, may."""
         with self.sender.database.read() as connection:
             row = requests.row_of(connection, approval_id)
-        if (row.agent, row.user_id) != (call.caller.agent, call.caller.user):
+        if (row.agent, row.user_id) not in ((call.caller.agent, call.caller.user), (call.caller.former_agent, None)):
             raise requests.not_found(approval_id)
         approval = call.approval = requests.approval_of(row, self.sender.clock.now())
         # Under an idempotency key, a second resume gives the first result.
@@ -48,7 +48,7 @@ class Consent:
             raise requests.unusable(approval if row.request else replace(approval, state="expired"))
         stored = self.sender.audit.keys.unseal(row.id, row.request)
         call.name, call.arguments, call.options = stored["name"], stored["arguments"], checked(stored["options"])
-        call.request_hash = row.request_hash
+        call.key, call.request_hash = row.key, row.request_hash
         return Frozen(**stored["frozen"])
 
     def _store(self, connection: Connection, call: Call, route: Route) -> tuple[Approval, bool]:
@@ -56,6 +56,7 @@ class Consent:
         audit, now, operation = self.sender.audit, self.sender.clock.now(), route.entry.operation
         row = requests.open_under_key(connection, call.key, call.request_hash or "", now) if call.key else None
         approval_id = row.id if row else new_id()
+        held = route.decision.verdict != "needs_approval"
         if row is None:
             lifetime = timedelta(seconds=self.sender.settings.approvals.expire_after.seconds)
             requests.add(
@@ -66,20 +67,32 @@ class Consent:
                     "user_id": call.caller.user,
                     "operation": operation.id,
                     "version": operation.version,
-                    "why": route.decision.reason,
+                    "why": held_writes.REASON if held else route.decision.reason,
                     "call_id": call.id,
                     "key": call.key,
                     "request_hash": call.request_hash,
+                    **self._fingerprints(call, route),
                     "request": audit.keys.seal(approval_id, _request(call, route)),
                     "created_at": to_micros(now),
                     "expires_at": to_micros(now + lifetime),
                 },
             )
         details = {"requested": call.name, "approval": approval_id, **call.choice()}
+        if held:
+            details["held"] = held_writes.REASON
         personal = {"arguments": typed.without_files(route.prepared.arguments), "bound": route.prepared.bound}
         event = call.event("refusal", route.entry, details, outcome="approval_required")
         audit.append(connection, event, personal | call.grounds())
-        return requests.approval_of(requests.row_of(connection, approval_id), now), row is None
+        return requests.for_approver(connection, requests.row_of(connection, approval_id), now), row is None
+
+    def _fingerprints(self, call: Call, route: Route) -> dict[str, str | None]:
+        """Return the hashes that equal calls share. The facts stay equal when a model rewords a reference."""
+        assert route.prepared
+        caller, operation, facts = call.caller, route.entry.operation.id, route.prepared.facts
+        arguments_hash = exactjson.content_hash([operation, route.prepared.arguments])
+        facts_hash = exactjson.content_hash([operation, caller.person or caller.user or caller.agent, facts])
+        pseudonym = self.sender.audit.pseudonym
+        return {"arguments_hash": pseudonym(arguments_hash), "facts_hash": pseudonym(facts_hash) if facts else None}
 
 
 def _request(call: Call, route: Route) -> dict[str, Any]:

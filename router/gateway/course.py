@@ -163,6 +163,7 @@ class Course:
             media_type=headers.get("content-type", "").partition(";")[0].strip().lower() or None,
             headers=headers,
             complete=self._complete,
+            effect=self.route.entry.operation.effect,
             notes=tuple(dict.fromkeys([*self._deprecation(), *self._notes])),
         )
 

@@ -16,6 +16,7 @@ _HINTS = {
     "unavailable": "Try again later.",
     "too_large": "Ask for less, or have an administrator raise `max_reply_bytes` under [gateway].",
 }
+_DECLINED = "Nothing was paid. Read the provider's reply for the reason, and do not repeat the call unchanged."
 
 
 def from_verdict(
@@ -33,7 +34,8 @@ def from_verdict(
         message = f"{operation_id} is throttled by its provider: {verdict.reason}.{said}"
         hint = f"Call again in {retry_after_s:,g} seconds." if retry_after_s else None
         return RateLimited(message, hint=hint, retry_after_s=retry_after_s, **facts)
-    return UpstreamFailed(f"{operation_id} failed: {verdict.reason}.{said}", hint=_HINTS[verdict.outcome], **facts)
+    hint = _DECLINED if (status, verdict.outcome) == (402, "invalid") else _HINTS[verdict.outcome]
+    return UpstreamFailed(f"{operation_id} failed: {verdict.reason}.{said}", hint=hint, **facts)
 
 
 def from_all(call: Call, errors: Sequence[RouterError]) -> RouterError:

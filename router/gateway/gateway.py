@@ -13,11 +13,11 @@ from router.gateway.consent import Consent
 from router.gateway.idempotency import KeyedCalls
 from router.gateway.judge import structured
 from router.gateway.preparation import Frozen
-from router.gateway.routing import approved_route, denial, permitted, repeated_route, routes_for
+from router.gateway.routing import approved_route, authorize_repeat, denial, permitted, repeated_route, routes_for
 from router.gateway.sender import Sender
 from router.gateway.turns import Turns
 from router.model import paths, typed
-from router.model.errors import AuditUnavailable, InvalidArguments, RouterError
+from router.model.errors import ApprovalRequired, AuditUnavailable, Denied, InvalidArguments, RouterError
 from router.model.exactjson import storable
 from router.model.options import Options
 from router.model.results import CallResult, Preview
@@ -55,11 +55,16 @@ class Gateway:
                 # Whoever resumes has been told of the operation already.
                 raise denial(target, decision) if approved else call.sight.refusal(call.name)
             _check_shape(call.arguments)
-            if call.options.idempotency_key is None:
-                result = self._serve(call, target, approved, None)
+            if call.run.ask_id and _writers(call, target):
+                call.ask_id = call.run.ask_id
+            if call.key or call.options.idempotency_key or (call.ask_id and not approved):
+                serve = partial(self._serve, call, target, approved)
+                result = self._keyed.once(call, serve, partial(authorize_repeat, call, self.sender))
             else:
-                result = self._keyed.once(call, partial(self._serve, call, target, approved))
+                result = self._serve(call, target, approved, None)
         except RouterError as error:
+            if call.run.model_run and isinstance(error, ApprovalRequired | Denied) and _writers(call, target):
+                self.sender.hold(call, _writers(call, target))
             self._record_refusal(call, target if isinstance(target, Entry) else None, error)
             error.details |= {"audit_id": call.id, "attempts": tuple(call.attempts)}
             raise
@@ -70,7 +75,8 @@ class Gateway:
         target = call.sight.resolve(call.name)
         _check_shape(call.arguments)
         if call.options.idempotency_key is not None:
-            call.key = self._keyed.key_of(call)
+            with self.sender.database.read() as connection:
+                call.key = self._keyed.key_of(connection, call)
         errors, waiting = [], None
         for route in routes_for(call, target, self.sender):
             try:
@@ -139,6 +145,12 @@ class Gateway:
             # That error would say that nothing was sent.
             if not call.requests and not call.unsettled:
                 raise
+
+
+def _writers(call: Call, target: Entry | Capability | None) -> list[Entry]:
+    """Return those of the operations that could serve the call which change something."""
+    entries = call.sight.providers(target.name) if isinstance(target, Capability) else [target]
+    return [entry for entry in entries if entry and entry.operation.effect == "write"]
 
 
 def _selected(result: CallResult, expression: str) -> CallResult:

@@ -4,27 +4,27 @@ import logging
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from sqlalchemy import Connection, delete, select, update
 
-from router.approvals import suspensions
+from router.approvals import requests, suspensions
 from router.audit import AuditLog
 from router.audit.keys import Keys
+from router.audit.reconciliation import calls_under, fate_of, open_record
+from router.catalog import Entry
+from router.gateway import retried_runs
 from router.gateway.call import Call, Route
 from router.gateway.preparation import Frozen, Prepared
 from router.model import exactjson
 from router.model.clock import Clock, to_micros
-from router.model.errors import AuditUnavailable, InvalidArguments, OutcomeUnknown, RouterError
+from router.model.errors import AuditUnavailable, Denied, InvalidArguments, OutcomeUnknown, RouterError
 from router.model.results import Attempt, CallResult
 from router.store.database import Database, insert_if_absent
 from router.store.tables import idempotency as table
 
 _SECOND = 1_000_000
-_HONOURED_FOR = 23 * 3600 * _SECOND
-"""Providers may forget a key after a day, and would then apply the request anew."""
 _GRACE_S = 30
 _POLL_S = 0.02
 _log = logging.getLogger("router.gateway")
@@ -38,9 +38,12 @@ def key_for_provider(call: Call) -> str:
 def note_sending(connection: Connection, keys: Keys, call: Call, route: Route, prepared: Prepared) -> None:
     """From this commit on, a crash leaves the key unsettled and not free."""
     assert call.key
-    frozen = keys.seal(call.key, vars(Frozen.of(route.entry, prepared)))
-    held = update(table).where(table.c.key == call.key, table.c.holder == call.id)
-    if not connection.execute(held.values(request=frozen, state="sent")).rowcount:
+    values: dict[str, Any] = {"state": "sent", "request": keys.seal(call.key, vars(Frozen.of(route.entry, prepared)))}
+    if call.earlier_tries:
+        values["repeats"] = " ".join([*call.earlier_tries[1:], call.id])
+    else:
+        values |= {"call_id": call.id, "repeats": None, "created_at": call.first_sent_at}
+    if not connection.execute(update(table).where(table.c.key == call.key, table.c.holder == call.id), values).rowcount:
         raise OutcomeUnknown(
             "Another call has taken over this idempotency key.", hint="Repeat the call for its result."
         )
@@ -52,36 +55,46 @@ class KeyedCalls:
     audit: AuditLog
     clock: Clock
 
-    def once(self, call: Call, serve: Callable[[Frozen | None], CallResult]) -> CallResult:
-        """`serve` is given the earlier request if there was one and its outcome is unknown."""
-        call.key = self.key_of(call)
+    def once(
+        self, call: Call, serve: Callable[[Frozen | None], CallResult], authorize: Callable[[Entry], None]
+    ) -> CallResult:
+        """Make the call, unless one with its key was made before.
+
+        `serve` is given the earlier request if there was one and its outcome is unknown.
+        `authorize` raises if the caller may no longer call the operation that gave a stored result.
+        """
         call.request_hash = call.request_hash or self._hash([call.name, call.arguments, call.caller.attributes])
-        row = self._claim(call, call.request_hash)
+        row = self._claim(call)
         if row.state == "done":
-            return self._first_result(call, row)
+            return self._first_result(call, row, authorize)
         try:
             result = serve(self._unsettled(call, row))
         except RouterError:
-            self._settle(call, None)
+            self._commit(call, lambda connection: self._release(connection, call))
             raise
-        self._settle(call, result)
-        if row.state == "sent":
-            settled = call.event("reconcile", None, {"by_call": call.id}, outcome="applied")
-            with suppress(AuditUnavailable):
-                self.audit.write(replace(settled, call_id=row.call_id))
+        self._commit(call, lambda connection: self._keep(connection, call, result))
         return result
 
-    def key_of(self, call: Call) -> str:
-        return self._hash([call.caller.agent, call.caller.user, call.options.idempotency_key])
+    def key_of(self, connection: Connection, call: Call) -> str | None:
+        """Return the hash under which the caller's own key is kept, or None if it gave no key."""
+        caller, given = call.caller, call.options.idempotency_key
+        if given is None:
+            return None
+        if caller.former_agent:
+            former = self._hash([caller.former_agent, None, given])
+            if retried_runs.is_in_use(connection, former):
+                return former
+        return self._hash([caller.agent, caller.user, given])
 
     def _hash(self, value: Any) -> str:
         return self.audit.pseudonym(exactjson.content_hash(value))
 
-    def _claim(self, call: Call, request_hash: str) -> Any:
+    def _claim(self, call: Call) -> Any:
         """Wait for a call that holds the key, until the deadline."""
         while True:
-            row = self.audit.commit(lambda connection: self._take(connection, call, request_hash))
-            if row.request_hash != request_hash:
+            row = self.audit.commit(lambda connection: self._take(connection, call))
+            call.key = row.key
+            if row.request_hash != call.request_hash:
                 message = "This idempotency key was used for another call, or with other arguments."
                 raise InvalidArguments(message, hint="Use a new key for each distinct call.")
             if row.state == "done" or row.holder == call.id:
@@ -99,52 +112,107 @@ class KeyedCalls:
         message = f"The call {row.call_id} with this idempotency key is still running."
         raise OutcomeUnknown(message, hint="Repeat the call with the same key in a moment.")
 
-    def _take(self, connection: Connection, call: Call, request_hash: str) -> Any:
+    def _take(self, connection: Connection, call: Call) -> Any:
+        """Return the key's row, which this call holds unless another does or the key is spent."""
+        assert call.request_hash
+        key = call.key or self.key_of(connection, call)
+        marks: dict[str, Any] = {}
+        if call.ask_id:
+            run_write = self._hash([call.caller.agent, call.caller.user, call.run.id, call.request_hash])
+            marks = {"run_write": run_write, "ask_id": call.ask_id, "asked_key": key}
+            key = call.key or retried_runs.key_for(connection, run_write, call.ask_id, key, self._hash)
+        assert key
         now = to_micros(self.clock.now())
         lease = {"holder": call.id, "held_until": now + int((call.remaining_s + _GRACE_S) * _SECOND)}
-        first = {"key": call.key, "request_hash": request_hash, "call_id": call.id, "user_id": call.caller.user}
+        first = {"key": key, "request_hash": call.request_hash, "call_id": call.id, "user_id": call.caller.user}
         connection.execute(insert_if_absent(connection, table), first | lease | {"state": "new", "created_at": now})
-        same = (table.c.key == call.key, table.c.request_hash == request_hash)
+        same = (table.c.key == key, table.c.request_hash == call.request_hash)
         connection.execute(update(table).where(*same, table.c.state != "done", table.c.held_until < now), lease)
-        return connection.execute(select(table).where(same[0])).first() or self._take(connection, call, request_hash)
+        if marks:
+            connection.execute(update(table).where(*same), marks)
+        return connection.execute(select(table).where(table.c.key == key)).first() or self._take(connection, call)
 
     def _unsettled(self, call: Call, row: Any) -> Frozen | None:
-        if row.state != "sent":
+        """Return the earlier request under this key, if it may have been applied. Raises if it was rejected."""
+        if row.state == "sent":
+            # A try that crashed, or lost the key to a step of the clock, may have ended clearly all the same.
+            call.unsettled = OutcomeUnknown(
+                f"The call {row.call_id} with this idempotency key may have been applied.",
+                hint="Check with the provider whether it was. Do not repeat it with a new key before then.",
+            )
+        with self.database.read() as connection:
+            fate = fate_of(connection, calls_under(row)) if row.state == "sent" else "not_applied"
+            decided = requests.decided_under_key(connection, row.key, row.request_hash, self.clock.now())
+        if fate == "not_applied":
+            call.unsettled = None
+            if decided and decided.state == "rejected":
+                call.approval = decided
+                raise requests.unusable(decided)
             return None
+        if fate == "applied":
+            call.unsettled = _made_already(row)
+        assert call.unsettled
         call.arrived = True
-        call.unsettled = OutcomeUnknown(
-            f"The call {row.call_id} with this idempotency key may have been applied.",
-            hint="Check with the provider whether it was. Do not repeat it with a new key before then.",
-        )
-        if row.request is None or to_micros(self.clock.now()) - row.created_at > _HONOURED_FOR:
+        call.earlier_tries = calls_under(row)
+        call.first_sent_at = row.created_at
+        call.approval = call.approval or (decided if decided and decided.state == "used" else None)
+        if row.request is None:
             raise call.unsettled
         return Frozen(**self.audit.keys.unseal(row.key, row.request))
 
-    def _settle(self, call: Call, result: CallResult | None) -> None:
-        assert call.key
-        held = (table.c.key == call.key, table.c.holder == call.id)
-        statement: Any = update(table).where(*held).values(held_until=0)
-        if result is not None:
-            stored = {one.name: getattr(result, one.name) for one in fields(result)}
-            sealed = self.audit.keys.seal(call.key, stored)
-            statement = statement.values(state="done", result=sealed, request=None, call_id=call.id)
-        elif not call.unsettled:
-            statement = delete(table).where(*held)
+    def _commit(self, call: Call, settle: Callable[[Connection], None]) -> None:
         try:
-            self.audit.commit(lambda connection: connection.execute(statement))
+            self.audit.commit(settle)
         except AuditUnavailable as error:
             _log.error("The idempotency key of call %s stays unsettled. %s", call.id, error)
 
-    def _first_result(self, call: Call, row: Any) -> CallResult:
+    def _release(self, connection: Connection, call: Call) -> None:
+        held = (table.c.key == call.key, table.c.holder == call.id, table.c.state != "done")
+        connection.execute(
+            update(table).where(*held).values(held_until=0) if call.unsettled else delete(table).where(*held)
+        )
+
+    def _keep(self, connection: Connection, call: Call, result: CallResult) -> None:
+        """Store a success, even if another call has taken the key meanwhile, and settle every other try with it."""
+        assert call.key
+        row = connection.execute(select(table).where(table.c.key == call.key).with_for_update()).first()
+        if row is None or row.state == "done" or call.id not in (row.holder, *calls_under(row)):
+            return
+        stored = self.audit.keys.seal(call.key, {one.name: getattr(result, one.name) for one in fields(result)})
+        done = {"state": "done", "result": stored, "request": None, "call_id": call.id, "held_until": 0}
+        connection.execute(update(table).where(table.c.key == call.key), done)
+        settled = call.event("reconcile", None, {"by_call": call.id}, outcome="applied")
+        for other in calls_under(row):
+            if other != call.id and open_record(connection, other):
+                self.audit.append(connection, replace(settled, call_id=other))
+
+    def _first_result(self, call: Call, row: Any, authorize: Callable[[Entry], None]) -> CallResult:
         if row.result is None:
-            message = f"The call {row.call_id} with this idempotency key was made, and its result is not kept."
-            raise InvalidArguments(message, hint="Use a new key for a new call.")
+            raise _made_already(row)
         stored = self.audit.keys.unseal(row.key, row.result)
         with self.database.read() as connection:
-            suspensions.check(suspensions.current(connection), call.caller.agent)
-        attempts = tuple(map(_attempt, stored["attempts"]))
-        self.audit.write(call.event("repeat", call.revision.entry(stored["operation"]), {"first": row.call_id}))
-        return CallResult(**stored | {"attempts": attempts, "notes": tuple(stored["notes"]), "repeated": True})
+            suspensions.check(suspensions.current(connection), call.caller)
+        entry = call.revision.entry(call.name if "@" in call.name else stored["operation"])
+        try:
+            if entry is None:
+                raise Denied(f"{stored['operation']} is no longer in the catalog.")
+            authorize(entry)
+        except RouterError as error:
+            raise Denied(
+                f"The call {row.call_id} with this idempotency key was made, but its result is withheld. {error}",
+                hint="Do not repeat it with a new key. Ask an administrator for access.",
+                **error.details,
+            ) from None
+        self.audit.write(call.event("repeat", entry, {"first": row.call_id, **call.choice()}))
+        stored |= {"attempts": tuple(map(_attempt, stored["attempts"])), "notes": tuple(stored["notes"])}
+        return CallResult(**stored | {"effect": entry.operation.effect, "repeated": True})
+
+
+def _made_already(row: Any) -> InvalidArguments:
+    return InvalidArguments(
+        f"The call {row.call_id} with this idempotency key was made, and its result is not kept.",
+        hint="Do not repeat it. Use a new key only for a new call.",
+    )
 
 
 def _attempt(stored: dict[str, Any]) -> Attempt:

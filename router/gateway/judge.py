@@ -46,6 +46,9 @@ def judge(reply: Reply, terms: Terms, scrubber: Scrubber, *, write: bool) -> Ver
         if readable:
             return Verdict("ok", f"HTTP {status}", data)
         return Verdict("unknown" if write else "unavailable", f"HTTP {status} with malformed JSON", data)
+    if status == 402 and write:
+        # To a read it means that the key's plan lacks the endpoint. To a payment, that the card was declined.
+        return Verdict("invalid", "HTTP 402, so the provider declined it", data)
     if 400 <= status < 500:
         return Verdict(_BY_STATUS.get(status, "invalid"), f"HTTP {status}", data)
     if 300 <= status < 400 and not write:

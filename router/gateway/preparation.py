@@ -6,12 +6,11 @@ from datetime import datetime
 from typing import Any, Self
 
 from router.catalog import Entry
-from router.gateway.conversion import convert
 from router.gateway.egress import approved_server
-from router.model import exactjson, paths, templates
+from router.gateway.facts import read_facts
+from router.model import templates
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidSettings
-from router.model.manifest import Fact
 from router.openapi import Request, build_request
 
 
@@ -68,15 +67,15 @@ def prepare(
         raise Denied(
             f"{operation.id} was retired on {terms.sunset}.", hint="Use find to get its replacement.", cause="sunset"
         )
-    bound = _bound(entry, caller, now, key) if bound is None else bound
+    bound = bound_values(entry, caller, now, key) if bound is None else bound
     request = build_request(entry.spec, arguments, bound=bound)
     server = approved_server(entry, environment)
-    sent = _as_sent(entry, arguments, bound) if terms.facts else {}
-    facts = {name: _fact(name, fact, sent) for name, fact in terms.facts.items()}
+    facts = read_facts(entry, arguments, bound)
     return Prepared(server=server, request=request, arguments=arguments, bound=bound, facts=facts)
 
 
-def _bound(entry: Entry, caller: Caller, now: datetime, key: str) -> dict[str, Any]:
+def bound_values(entry: Entry, caller: Caller, now: datetime, key: str) -> dict[str, Any]:
+    """Render the values that the manifest binds. `key` is for the provider's idempotency header."""
     if not entry.bindings:
         return {}
     values = templates.caller_values(caller) | {"idempotency_key": key}
@@ -99,38 +98,3 @@ def _bound(entry: Entry, caller: Caller, now: datetime, key: str) -> dict[str, A
                     hint="Bind another value for this operation in the manifest.",
                 ) from None
     return bound
-
-
-def _as_sent(entry: Entry, arguments: Mapping[str, Any], bound: Mapping[str, Any]) -> dict[str, Any]:
-    """Arguments and bound values under their plain names, so that no other spelling can slip past a fact."""
-    sent: dict[str, Any] = {}
-    for name, value in exactjson.plain({**arguments, **bound}).items():
-        if name.startswith("body.") and name in bound:
-            *parents, leaf = name.split(".")
-            place = sent
-            for parent in parents:
-                if not isinstance(place.get(parent), dict):
-                    place[parent] = {}
-                place = place[parent]
-            place[leaf] = value
-        elif value is not None:
-            sent[name if name == "body" else entry.spec.argument_for(name) or name] = value
-    return sent
-
-
-def _fact(name: str, fact: Fact, sent: Mapping[str, Any]) -> Any:
-    def read(expression: str, datatype: Any) -> Any:
-        try:
-            value = convert(paths.search(expression, sent), datatype)
-        except ValueError:
-            value = None
-        if value is None:
-            raise Denied(
-                f"The fact `{name}` cannot be read from the arguments, so the call cannot be judged.",
-                hint=f"Give a {datatype} at `{expression}`.",
-            )
-        return value
-
-    if fact.money and fact.currency:
-        return {"amount": read(fact.money, "decimal"), "currency": read(fact.currency, "string").upper()}
-    return next(read(path, kind) for kind in ("string", "integer", "boolean") if (path := getattr(fact, kind)))

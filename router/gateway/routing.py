@@ -6,10 +6,11 @@ from dataclasses import replace
 from router.catalog import Entry
 from router.gateway.call import Call, Route
 from router.gateway.choosing import Offer, choose
+from router.gateway.facts import read_facts
 from router.gateway.idempotency import key_for_provider
 from router.gateway.mapping import Translation, checked_inputs
 from router.gateway.paging import check_position
-from router.gateway.preparation import Frozen, Prepared, prepare
+from router.gateway.preparation import Frozen, Prepared, bound_values, prepare
 from router.gateway.sender import Sender
 from router.model.clock import to_micros
 from router.model.errors import Denied, RouterError, UnknownOperation
@@ -83,7 +84,17 @@ def permitted(call: Call, route: Route, sender: Sender, frozen: Frozen | None = 
     route.decision = call.decide(entry, prepared.facts)
     if route.decision.verdict in ("denied", "hidden"):
         raise denial(entry, route.decision)
+    route.held = sender.is_held(call, entry)
     return prepared
+
+
+def authorize_repeat(call: Call, sender: Sender, entry: Entry) -> None:
+    """Raise unless today's policy would let this caller make the call whose stored result it asks for."""
+    now, translation = sender.clock.now(), _as_before(call, entry, "").translation
+    arguments = translation.arguments(now) if translation else call.arguments
+    facts = read_facts(entry, arguments, bound_values(entry, call.caller, now, key_for_provider(call)))
+    if (decision := call.decide(entry, facts)).verdict in ("denied", "hidden"):
+        raise denial(entry, decision)
 
 
 def denial(entry: Entry, decision: Decision) -> Denied:
@@ -99,8 +110,10 @@ def _as_before(call: Call, entry: Entry, why: str) -> Route:
 
 def route_through(call: Call, entry: Entry, capability: Capability, inputs: dict[str, object]) -> Route:
     vocabulary = call.revision.vocabulary
-    provision = next(one for name, one in entry.terms.provides.items() if vocabulary.capability(name) is capability)
-    return Route(entry=entry, why="", translation=Translation(capability, provision, inputs))
+    for name, provision in entry.terms.provides.items():
+        if vocabulary.capability(name) is capability:
+            return Route(entry=entry, why="", translation=Translation(capability, provision, inputs))
+    raise Denied(f"{entry.operation.id} no longer provides {capability.name}.", hint="Use find to get a provider.")
 
 
 def ordered(call: Call, routes: Sequence[Route], sender: Sender) -> list[Route]:

@@ -2,16 +2,18 @@
 
 import hashlib
 import logging
+import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection
 
-from router.approvals import requests, suspensions
+from router.approvals import held_writes, requests, suspensions
 from router.audit import AuditLog
+from router.catalog import Entry
 from router.credentials import Authenticated, Credentials, Plan
 from router.gateway import egress, idempotency
 from router.gateway.call import Call, Route
@@ -31,6 +33,7 @@ from router.quotas.limits import limits_for
 from router.store.database import Database
 from router.transport import Reply, Transport, TransportError
 
+_CLOCK_SKEW_S = 5
 _log = logging.getLogger("router.gateway")
 
 
@@ -74,6 +77,8 @@ class Sender:
         `digest` takes in the reply, and has the last word on it.
         """
         entry = route.entry
+        if route.writes:
+            timeout_s = min(timeout_s, self._time_to_send_s(call, route))
         if timeout_s <= 0:
             raise UpstreamFailed(f"The deadline passed before {entry.operation.id} was tried.")
         ends, plan = time.monotonic() + timeout_s, self.credentials.plan(entry, call.caller)
@@ -111,7 +116,20 @@ class Sender:
 
     def check_suspensions(self, call: Call, route: Route) -> None:
         with self.database.read() as connection:
-            suspensions.check(suspensions.current(connection), call.caller.agent, route.entry.operation)
+            suspensions.check(suspensions.current(connection), call.caller, route.entry.operation)
+
+    def is_held(self, call: Call, entry: Entry) -> bool:
+        """Say whether an earlier write of this model's run to the operation was held or denied."""
+        if call.run.model_run is None or entry.operation.effect != "write":
+            return False
+        keys = [self.audit.pseudonym(name) for name in call.hold_names(entry)]
+        with self.database.read() as connection:
+            return held_writes.is_held(connection, keys, self.clock.now())
+
+    def hold(self, call: Call, entries: Sequence[Entry]) -> None:
+        """Have the further writes of this model's run to these operations wait for approval."""
+        keys = [self.audit.pseudonym(name) for entry in entries for name in call.hold_names(entry)]
+        self.audit.commit(lambda connection: held_writes.hold(connection, keys, self.clock.now()))
 
     def allowance(self, call: Call, route: Route) -> Allowance:
         # A provider counts by credential, so one customer's exhausted token must not stop the others.
@@ -119,9 +137,25 @@ class Sender:
         provider = route.entry.operation.api + (f"\t{self.audit.pseudonym(holder)[:32]}" if holder else "")
         return Allowance(limits_for(route.entry, call.caller, call.run.id, self.settings), provider)
 
+    def _time_to_send_s(self, call: Call, route: Route) -> float:
+        """Return how long a write may take. One that may have been applied must arrive while its key is remembered."""
+        now = to_micros(self.clock.now())
+        if call.unsettled is None or call.first_sent_at is None:
+            call.first_sent_at = now
+            return math.inf
+        window, age_s = route.entry.terms.idempotency_window, (now - call.first_sent_at) / 1_000_000
+        # A clock that went back says nothing of the true age.
+        if not -_CLOCK_SKEW_S <= age_s < window.seconds:
+            message = f"It is not sent again, since its provider remembers a key for only {window}."
+            call.unsettled = type(call.unsettled)(
+                f"{call.unsettled} {message}", hint=call.unsettled.hint, **call.unsettled.details
+            )
+            raise call.unsettled
+        return window.seconds - age_s
+
     def _begin(self, connection: Connection, call: Call, route: Route, prepared: Prepared, allowance: Allowance) -> int:
         entry = route.entry
-        suspensions.check(suspensions.current(connection), call.caller.agent, entry.operation)
+        suspensions.check(suspensions.current(connection), call.caller, entry.operation)
         if route.approval:
             requests.use(connection, route.approval.id, call.id, self.clock.now())
         if call.key and route.writes:
@@ -142,8 +176,8 @@ class Sender:
             "bound": prepared.bound,
             **call.grounds(),
         }
-        if route.approval:
-            details |= {"approval": route.approval.id, "approved_by": route.approval.decided_by}
+        if call.approval:
+            details |= {"approval": call.approval.id, "approved_by": call.approval.decided_by}
         if prepared.followed:
             personal["followed"] = prepared.followed
         self.audit.append(connection, call.event("intent", entry, details, attempt=call.requests + 1), personal)

@@ -19,10 +19,17 @@ class Caller:
     """Facts such as a tenant or a customer, for `bind` values and policies."""
     subject_token: str | None = field(default=None, repr=False, compare=False)
     """The user's own token. It goes only to the token endpoint of a manifest that exchanges it."""
+    person: str | None = field(default=None, compare=False)
+    """The user's id across all applications, where `user` differs between them. Limits and approvals go by it."""
+    former_agent: str | None = field(default=None, repr=False, compare=False)
+    """The name under which release 0.1.0 took this user for an agent. What it stored under that name is theirs."""
 
     def __post_init__(self) -> None:
         hint = 'Write Caller(agent="advisor", user="u17", roles={"advisor"}).'
-        for name, value in (("agent", self.agent), ("user", "-" if self.user is None else self.user)):
+        for name in ("agent", "user", "person", "former_agent"):
+            value = getattr(self, name)
+            if value is None and name != "agent":
+                continue
             if not isinstance(value, str) or not value.strip() or not value.isprintable():
                 raise InvalidArguments(f"A caller's {name} must be printable text, not empty.", hint=hint)
         if isinstance(self.roles, str) or not all(isinstance(role, str) for role in self.roles):
@@ -34,3 +41,13 @@ class Caller:
             )
         object.__setattr__(self, "roles", frozenset(self.roles))
         object.__setattr__(self, "attributes", MappingProxyType(dict(self.attributes)))
+
+    @property
+    def agent_names(self) -> set[str]:
+        """Every name under which its agent may be limited or suspended."""
+        return {name for name in (self.agent, self.former_agent) if name}
+
+    @property
+    def user_names(self) -> set[str]:
+        """Every name under which its user may be limited."""
+        return {name for name in (self.user, self.person) if name}

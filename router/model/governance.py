@@ -31,6 +31,15 @@ class PolicyReport:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Rejection:
+    """An approval that a person refused."""
+
+    id: str
+    decided_by: str | None
+    reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Approval:
     """A call that waits, or waited, for a person."""
 
@@ -48,6 +57,8 @@ class Approval:
     reason: str | None
     request: Mapping[str, Any] | None = None
     """The arguments, bound values and facts. They are personal, so only `show` gives them."""
+    rejected_before: tuple[Rejection, ...] = ()
+    """While it is open: the latest rejections of the same call, or of one by this caller with the same facts."""
 
 
 @dataclass(frozen=True, kw_only=True)

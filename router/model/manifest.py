@@ -12,7 +12,7 @@ from router.model import cron, paths
 from router.model.access import Access, check_url, each
 from router.model.results import Effect
 from router.model.strict import Strict
-from router.model.units import DurationText, MoneyText, RateText
+from router.model.units import Duration, DurationText, MoneyText, RateText
 
 FailureKind = Literal["no_data", "throttled", "unauthorized", "invalid", "unavailable"]
 T = TypeVar("T")
@@ -158,6 +158,8 @@ class Terms(Access):
     facts: dict[str, Fact] = Field(default_factory=dict)
     failures: Many[Failure] = ()
     idempotency_header: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_.-]+$")
+    idempotency_window: DurationText = Duration(300)
+    """How long the provider remembers a key."""
     allow_http: bool = False
 
     @model_validator(mode="before")

@@ -33,7 +33,10 @@ def is_name(text: Any) -> bool:
     return isinstance(text, str) and bool(text.strip()) and text.isprintable() and len(text) <= _LONGEST
 
 
+def folded_name(name: str) -> str:
+    """Return the form in which names are compared: case and spacing do not make another person."""
+    return one_line(unicodedata.normalize("NFKC", name)).casefold()
+
+
 def same_person(first: str | None, second: str | None) -> bool:
-    """Case and spacing do not make another person."""
-    folded = {one_line(unicodedata.normalize("NFKC", one)).casefold() for one in (first, second) if one}
-    return bool(first and second) and len(folded) == 1
+    return bool(first and second and folded_name(first) == folded_name(second))

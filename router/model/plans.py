@@ -52,7 +52,7 @@ class PlanStep:
     takes: Mapping[str, Edge] = field(default_factory=dict)
     """By argument. The others come from the plan's `have`."""
     after: tuple[str, ...] = ()
-    """All the steps that it waits for: its producers, earlier stages of a process, and earlier writes."""
+    """All the steps that it waits for: its producers, earlier stages, and for a write, all that was wanted first."""
     cost: str | None = None
     latency_ms: int | None = None
 
@@ -109,6 +109,8 @@ class Problem:
     hint: str = ""
     inputs: Mapping[str, Any] | None = None
     approval_id: str | None = None
+    audit_id: str | None = None
+    """The id of the call that failed, if one was made."""
 
 
 @dataclass(frozen=True, kw_only=True)

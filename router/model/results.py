@@ -142,6 +142,22 @@ class CallResult:
     """Drift from the reply's schema, deprecation and sunset headers, and what was left unread."""
     repeated: bool = False
     """True if this is the result of an earlier call with the same idempotency key."""
+    effect: Effect = "read"
+    """That of the operation that answered."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Write:
+    """A change that a run made at a provider, or may have made."""
+
+    operation: str
+    outcome: Literal["applied", "unknown"]
+    audit_id: str | None
+    """None if the answer of a remote router was lost."""
+
+    def __str__(self) -> str:
+        ending = "was applied" if self.outcome == "applied" else "may have been applied"
+        return f"{self.operation} {ending}" + (f" (call {self.audit_id})" if self.audit_id else "")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,11 +1,27 @@
 """What joins the records of one task, and what bounds it."""
 
 import threading
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Self
 
 from router.model import tracing
 from router.model.errors import InvalidArguments, OverBudget
 from router.model.units import Money
+
+_CONVERSATION: ContextVar[str | None] = ContextVar("conversation", default=None)
+
+
+@contextmanager
+def directed_by_a_model(conversation_id: str) -> Iterator[None]:
+    """Tell every toolbox that a model chooses the calls in this block, even one that a host has wrapped."""
+    token = _CONVERSATION.set(conversation_id)
+    try:
+        yield
+    finally:
+        _CONVERSATION.reset(token)
 
 
 class CallCount:
@@ -32,12 +48,21 @@ class Run:
     max_cost: Money | None = None
     ends: float | None = None
     """On the monotonic clock. No call outlasts it."""
+    model_run: str | None = None
+    """Set if a model chooses the calls. Once one of its writes is held or denied, the next ones wait too."""
+    ask_id: str | None = None
+    """Set within one `ask`. A later `ask` of the same run does not repeat its writes, unless it answered."""
 
     def __post_init__(self) -> None:
-        for text in (self.id, self.given_trace_id):
+        for text in (self.id, self.given_trace_id, self.model_run, self.ask_id):
             if text is not None and not (isinstance(text, str) and text.isprintable() and 0 < len(text) <= 200):
                 message = "The id of a run or a trace is printable text of 1 to 200 characters."
                 raise InvalidArguments(message, hint="Pass a UUID, say.")
+
+    def current(self) -> Self:
+        """Return this run as it stands for a call that is made now, which a model may be directing."""
+        conversation_id = _CONVERSATION.get()
+        return self if self.model_run or not conversation_id else replace(self, model_run=self.id or conversation_id)
 
     @property
     def trace_id(self) -> str | None:

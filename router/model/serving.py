@@ -22,10 +22,14 @@ class OidcSettings(Strict):
     """By default, the one that the issuer's discovery document names."""
     agent_claim: str = "azp"
     user_claim: str = "sub"
+    person_claims: Many[str] = ("oid", "uid")
+    """The first of these that a token has names its user across all applications."""
     roles_claim: str = "roles"
     attribute_claims: dict[str, str] = Field(default_factory=dict)
     role_names: dict[Role, Many[str]] = Field(default_factory=dict)
     """The values of the roles claim that grant each of the server's roles. By default, `router:ROLE`."""
+    scopes: Many[Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")]] = ()
+    """What an MCP client is told to ask the issuer for."""
     client_id: str | None = None
     client_secret: str | None = None
     """A reference. With `client_id`, it lets people sign in to the console."""

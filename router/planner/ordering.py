@@ -13,16 +13,26 @@ from router.planner.actions import Action, ActionGraph
 Takes = Mapping[str, Mapping[str, Edge]]
 
 
-def order(actions: Sequence[Action], takes: Takes, vocabulary: Vocabulary) -> dict[str, tuple[str, ...]]:
-    """What each step waits for, with the steps in an order that could run. Writes keep the order given."""
+def order(
+    actions: Sequence[Action], takes: Takes, want: Sequence[str], vocabulary: Vocabulary
+) -> dict[str, tuple[str, ...]]:
+    """Return what each step waits for, with the steps in an order that could run.
+
+    A write waits for everything that is wanted before it, except what needs that write to come first.
+    """
     after = {action.name: {edge.step for edge in takes[action.name].values()} for action in actions}
     for process in vocabulary.processes.values():
         staged = [some for some in _stages(process, actions, vocabulary) if some]
         for earlier, later in pairwise(staged):
             for name in later:
                 after[name] |= set(earlier) - set(later)
+    writing = {action.name for action in actions if action.writes}
+    wanted = [name for name in want if name in after]
+    for place, name in enumerate(wanted):
+        if name in writing:
+            after[name] |= {earlier for earlier in wanted[:place] if name not in _waited_for(earlier, after)}
     names = _sorted(after)
-    writes = [name for name in names if any(action.writes and action.name == name for action in actions)]
+    writes = [name for name in names if name in writing]
     for first, second in pairwise(writes):
         after[second].add(first)
     return {name: tuple(sorted(after[name])) for name in names}
@@ -63,6 +73,17 @@ def _stages(process: Process, actions: Sequence[Action], vocabulary: Vocabulary)
 def _stage(process: Process, types: set[str], vocabulary: Vocabulary) -> str | None:
     exact = [step for step in process.steps if step in types]
     return next(iter(exact or [step for step in process.steps if not types.isdisjoint(vocabulary.family(step))]), None)
+
+
+def _waited_for(name: str, after: Mapping[str, set[str]]) -> set[str]:
+    """Return every step that this one waits for, however far back."""
+    found: set[str] = set()
+    waiting = [name]
+    while waiting:
+        new = after[waiting.pop()] - found
+        found |= new
+        waiting += new
+    return found
 
 
 def _sorted(after: Mapping[str, set[str]]) -> list[str]:

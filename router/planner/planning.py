@@ -158,7 +158,8 @@ class Planner:
         names = dict.fromkeys([*self.started, *(name for name in self.want if name in takes), *takes])
         actions = self._actions(names)
         ordering.check_exclusions(actions, self._graph, self.sight.sees_entry)
-        after, by_name = ordering.order(actions, takes, self._vocabulary), {one.name: one for one in actions}
+        after = ordering.order(actions, takes, self.want, self._vocabulary)
+        by_name = {action.name: action for action in actions}
         return tuple(
             self.started.get(name) or self._step(by_name[name], takes[name], after[name], choices.get(name, 0))
             for name in after

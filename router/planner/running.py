@@ -147,6 +147,7 @@ class Runner:
                 hint=error.hint,
                 inputs=inputs,
                 approval_id=approval_id,
+                audit_id=error.details.get("audit_id"),
             )
         return StepResult(
             inputs=inputs,

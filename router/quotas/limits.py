@@ -9,6 +9,7 @@ import msgspec
 from router.catalog import Entry
 from router.model.caller import Caller
 from router.model.errors import InvalidSettings, OverBudget
+from router.model.people import folded_name
 from router.model.settings import CallerLimit, Settings
 from router.model.units import Budget, Money, Rate
 
@@ -46,9 +47,10 @@ def limits_for(entry: Entry, caller: Caller, run_id: str | None, settings: Setti
             raise InvalidSettings(message, hint="Give its rate limits under [pools] in router.toml.")
         found += _rates(f"pool {terms.pool}", f"the pool {terms.pool}", settings.pools[terms.pool])
     for rule in settings.limits:
-        who = {"agent": caller.agent, "user": caller.user, "run": run_id}[rule.per]
-        if who is not None and rule.name in (None, who) and rule.api in (None, operation.api):
-            found += _of_caller(rule, who, entry, settings.exchange_rates)
+        names = {"agent": caller.agent_names, "user": caller.user_names, "run": {run_id} if run_id else set()}[rule.per]
+        if _matches(rule.name, names) and _matches(rule.api, {operation.api}):
+            # It counts under each name, so that one person's tokens and keys meet in the name that they share.
+            found += [limit for who in sorted(names) for limit in _of_caller(rule, who, entry, settings.exchange_rates)]
     strictest = {limit.key: limit for limit in sorted(found, key=lambda limit: -limit.most)}
     return list(strictest.values())
 
@@ -60,6 +62,11 @@ def converted(money: Money, currency: str, rates: Mapping[str, Decimal]) -> int 
     if money.currency not in rates or currency not in rates:
         return None
     return math.ceil(money.micros * rates[money.currency] / rates[currency])
+
+
+def _matches(written: str | None, names: Iterable[str]) -> bool:
+    """Say whether a setting picks one of these names. Case and spacing do not switch a limit off."""
+    return written is None or folded_name(written) in map(folded_name, names)
 
 
 def _rates(scope: str, owner: str, rates: Iterable[Rate]) -> Iterator[Limit]:

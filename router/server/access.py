@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Annotated
 
@@ -13,6 +13,7 @@ from router.facade.router import Router
 from router.facade.toolbox import Toolbox
 from router.model.errors import Denied, Unauthenticated
 from router.model.identity import Identity, Role
+from router.model.runs import Run
 from router.server.authentication import Authenticator
 from router.server.throttling import Attempts, Throttle
 
@@ -31,13 +32,17 @@ class Doorkeeper:
         self._tokens = Attempts(rate, clock)
         self._throttle = Throttle(rate, clock, refusal=f"The server takes {rate} from each caller.")
 
-    async def admit(self, request: Request, *roles: Role) -> Identity:
-        """Raises Unauthenticated, Denied or RateLimited. Any one of the roles will do."""
+    async def admit(self, request: Request, *roles: Role, resources: Sequence[str] = ()) -> Identity:
+        """Raises Unauthenticated, Denied or RateLimited.
+
+        Any one of the roles will do. A token may be meant for one of the `resources` instead of the audience.
+        """
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         # Not counted as a failure: it guesses nothing, and is how an MCP client learns where tokens come from.
         if scheme.lower() != "bearer" or not (token := token.strip()):
             raise Unauthenticated("The request has no bearer token.")
-        check, fingerprint = partial(self.authenticator.identify, token), hashlib.sha256(token.encode()).digest()
+        check = partial(self.authenticator.identify, token, *resources)
+        fingerprint = hashlib.sha256(token.encode()).digest()
         return self.allow(await self._tokens.make(request, check, fingerprint=fingerprint), *roles)
 
     def allow(self, identity: Identity, *roles: Role) -> Identity:
@@ -78,10 +83,18 @@ async def _toolbox(
     router: TheRouter,
     identity: Agent,
     router_run_id: Annotated[str | None, Header(description="Joins the audit records of one task.")] = None,
+    router_model_run: Annotated[
+        str | None,
+        Header(description="Names a model's run. Once one of its writes is held or denied, the next ones wait too."),
+    ] = None,
+    router_ask_id: Annotated[
+        str | None,
+        Header(description="Names one try at a run's question. A later try gets the first results of its writes."),
+    ] = None,
 ) -> Toolbox:
-    return router.toolbox(
-        identity.caller, run_id=router_run_id, trace_id=trace_id_of(request.headers.get("traceparent"))
-    )
+    trace_id = trace_id_of(request.headers.get("traceparent"))
+    run = Run(router_run_id, trace_id, model_run=router_model_run, ask_id=router_run_id and router_ask_id)
+    return Toolbox(router._services, identity.caller, run)
 
 
 TheTools = Annotated[Toolbox, Depends(_toolbox)]

@@ -1,13 +1,17 @@
 """From a bearer token to an identity. Nothing else in a request says who is calling."""
 
 import threading
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import lru_cache, partial
 from typing import Any, get_args
 
 from joserfc import jwt
 from joserfc.errors import InvalidKeyIdError, JoseError
 from joserfc.jwk import KeySet
+from joserfc.jws import JWSRegistry
 
+from router.audit import people
 from router.facade import issuer
 from router.facade.keys import PREFIX
 from router.facade.router import Router
@@ -18,6 +22,7 @@ from router.model.identity import Identity, Role
 from router.model.serving import OidcSettings
 
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"]
+_LOGIN_CLAIMS = ("sub", "upn", "preferred_username")
 _KEYS_KEPT_S = 600
 _REFETCH_AFTER_S = 10
 """An unknown key id means that the issuer has rotated, or that someone wants it flooded."""
@@ -25,18 +30,30 @@ _LEEWAY_S = 30
 _LONGEST_TOKEN = 16_000
 
 
+class _Registry(JWSRegistry):
+    """Issuers add header parameters of their own, and certificates. One listed under `crit` is still refused."""
+
+    max_header_length = _LONGEST_TOKEN
+
+
+_REGISTRY = _Registry(algorithms=_ALGORITHMS, strict_check_header=False)
+
+
 class Authenticator:
     def __init__(self, router: Router) -> None:
         self._router = router
         oidc = router._services.settings.server.oidc
-        self.issuer = Issuer(router, oidc) if oidc else None
+        self._remember = lru_cache(maxsize=50_000)(partial(people.link, router._services.audit))
+        self.issuer = Issuer(router, oidc, self._remember) if oidc else None
 
-    def identify(self, token: str) -> Identity:
-        """Raises Unauthenticated, with the same words whatever was wrong."""
+    def identify(self, token: str, *resources: str) -> Identity:
+        """Raises Unauthenticated, with the same words whatever was wrong. `resources` are further audiences."""
         if token.startswith(PREFIX):
             identity = self._router.keys.verify(token)
+            if identity and identity.caller.user and identity.roles != {"agent"}:
+                self._remember((identity.name,), identity.caller.user)
         else:
-            claims = self.issuer and self.issuer.claims(token, self.issuer.settings.audience)
+            claims = self.issuer and self.issuer.claims(token, self.issuer.settings.audience, *resources)
             identity = self.issuer.identity(claims, token) if self.issuer and claims else None
         if identity is None:
             raise Unauthenticated("The token is unknown, expired, revoked, or meant for another service.")
@@ -46,28 +63,32 @@ class Authenticator:
 class Issuer:
     """One OpenID provider, with its keys."""
 
-    def __init__(self, router: Router, settings: OidcSettings) -> None:
+    def __init__(
+        self, router: Router, settings: OidcSettings, remember: Callable[[tuple[str, ...], str], None]
+    ) -> None:
+        """`remember` is told the names that each verified token gives a person, and that person's id."""
         self.settings = settings
+        self._remember = remember
         self._services = router._services
         self._lock = threading.Lock()
         self._metadata: dict[str, Any] = {}
         self._keys: KeySet | None = None
         self._fetched_at = self._tried_at = float("-inf")
 
-    def claims(self, token: str, audience: str) -> dict[str, Any] | None:
+    def claims(self, token: str, *audiences: str) -> dict[str, Any] | None:
         """None unless the signature, issuer, audience and times all hold."""
         if len(token) > _LONGEST_TOKEN or token.count(".") != 2:
             return None
         wanted: Any = {
             "iss": {"essential": True, "value": self.settings.issuer},
-            "aud": {"essential": True, "value": audience},
+            "aud": {"essential": True, "values": list(audiences)},
             "exp": {"essential": True},
         }
         try:
             try:
-                claims = jwt.decode(token, self._key_set(_KEYS_KEPT_S), _ALGORITHMS).claims
+                claims = jwt.decode(token, self._key_set(_KEYS_KEPT_S), registry=_REGISTRY).claims
             except InvalidKeyIdError:
-                claims = jwt.decode(token, self._key_set(_REFETCH_AFTER_S), _ALGORITHMS).claims
+                claims = jwt.decode(token, self._key_set(_REFETCH_AFTER_S), registry=_REGISTRY).claims
             jwt.JWTClaimsRegistry(now=int(self._now()), leeway=_LEEWAY_S, **wanted).validate(claims)
         except (JoseError, ValueError, TypeError, LookupError, AttributeError, RecursionError):
             return None
@@ -75,7 +96,8 @@ class Issuer:
 
     def identity(self, claims: dict[str, Any], token: str | None) -> Identity | None:
         settings = self.settings
-        agent = _claim(claims, settings.agent_claim) or claims.get("client_id") or claims.get("sub")
+        agent, former_agent = self._agent(claims)
+        person = next(filter(None, (_claim(claims, name) for name in settings.person_claims)), None)
         user, granted = _claim(claims, settings.user_claim), _claim(claims, settings.roles_claim) or ()
         attributes = {name: _claim(claims, path) for name, path in settings.attribute_claims.items()}
         try:
@@ -87,12 +109,27 @@ class Issuer:
                 roles=names,
                 attributes={name: exactjson.plain(value) for name, value in attributes.items() if value is not None},
                 subject_token=token,
+                person=str(person) if person and user != agent else None,
+                former_agent=former_agent if former_agent == user else None,
             )
             expires_at = datetime.fromtimestamp(claims["exp"], UTC)
         except (InvalidArguments, TypeError, ValueError, OverflowError, OSError):
             return None
+        if caller.user:
+            logins = [name for name in map(claims.get, _LOGIN_CLAIMS) if isinstance(name, str)]
+            self._remember((caller.user, *logins), caller.person or caller.user)
         roles = (one for one in get_args(Role) if names.intersection(settings.role_names.get(one, [f"router:{one}"])))
         return Identity(name=caller.user or caller.agent, roles=frozenset(roles), caller=caller, expires_at=expires_at)
+
+    def _agent(self, claims: dict[str, Any]) -> tuple[Any, Any]:
+        """Return the application that holds the token, and the name that release 0.1.0 gave it if that differs."""
+        if agent := _claim(claims, self.settings.agent_claim) or claims.get("client_id"):
+            return agent, None
+        # Entra ID's v1 tokens and Okta's name the application in their own ways.
+        application, subject = claims.get("appid") or claims.get("cid"), claims.get("sub")
+        if not application or subject in (application, claims.get("oid")):
+            return subject or application, None
+        return application, subject
 
     def endpoint(self, name: str) -> str:
         """From the discovery document. Raises UpstreamFailed."""

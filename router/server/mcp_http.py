@@ -1,8 +1,9 @@
 """MCP over HTTP. It keeps no session, so that any replica can answer any request."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 from fastapi import FastAPI, Request, Response
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -10,13 +11,14 @@ from starlette.types import Receive, Scope, Send
 
 from router.adapters import Dispatcher
 from router.model.errors import RouterError
-from router.model.serving import ServerSettings
+from router.model.serving import OidcSettings, ServerSettings
 from router.server.access import trace_id_of
 from router.server.mcp_protocol import Context, create_server
 from router.server.problems import problem
 
 _PATH = "/mcp"
 _METADATA = "/.well-known/oauth-protected-resource"
+_ENTRA_HOSTS = ("login.microsoftonline.com", "login.microsoftonline.us", "sts.windows.net")
 _TOOLBOX = "router.toolbox"
 
 
@@ -42,7 +44,7 @@ class _Endpoint:
         request = Request(scope)
         state, headers = request.app.state, request.headers
         try:
-            identity = await state.doorkeeper.admit(request, "agent")
+            identity = await state.doorkeeper.admit(request, "agent", resources=[_base(request) + _PATH])
             scope[_TOOLBOX] = state.router.toolbox(
                 identity.caller, run_id=headers.get("router-run-id"), trace_id=trace_id_of(headers.get("traceparent"))
             )
@@ -62,6 +64,8 @@ def _refusal(request: Request, error: RouterError) -> Response:
     if response.status_code in (401, 403):
         cause = "insufficient_scope" if response.status_code == 403 else "invalid_token"
         told = f'error="{cause}", ' if "authorization" in request.headers else ""
+        if oidc := _settings(request.app).oidc:
+            told += f'scope="{" ".join(_scopes(oidc))}", '
         response.headers["WWW-Authenticate"] = f'Bearer {told}resource_metadata="{_base(request)}{_METADATA}{_PATH}"'
     return response
 
@@ -72,8 +76,19 @@ async def _metadata(request: Request) -> dict[str, Any]:
         "resource": _base(request) + _PATH,
         "resource_name": "kg-api-router",
         "bearer_methods_supported": ["header"],
-        **({"authorization_servers": [oidc.issuer]} if oidc else {}),
+        **({"authorization_servers": [oidc.issuer], "scopes_supported": _scopes(oidc)} if oidc else {}),
     }
+
+
+def _scopes(oidc: OidcSettings) -> Sequence[str]:
+    """Return what a client should ask the issuer for. Entra ID, for one, refuses a request that names no scope."""
+    if oidc.scopes:
+        return oidc.scopes
+    if urlsplit(oidc.issuer).hostname in _ENTRA_HOSTS:
+        return [f"{oidc.audience}/.default"]
+    if oidc.roles_claim in ("scope", "scp"):
+        return oidc.role_names.get("agent", ["router:agent"])[:1]
+    return ["openid"]
 
 
 def _base(request: Request) -> str:

@@ -220,6 +220,29 @@ idempotency = Table(
     Column("request", LargeBinary),
     Column("result", LargeBinary),
     Column("created_at", BigInteger, nullable=False),
+    # The ids of the later calls that sent the request again, separated by spaces.
+    Column("repeats", Text),
+    # router.gateway.retried_runs describes the rest, which only the writes of an `ask` have.
+    Column("run_write", Text, index=True),
+    Column("ask_id", Text, index=True),
+    Column("asked_key", Text),
+    Column("answered", Boolean),
+)
+
+# Operations whose writes wait for approval in one model's run. `key` is a keyed hash of the caller, run and operation.
+held_writes = Table(
+    "held_writes",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("expires_at", BigInteger, nullable=False, index=True),
+)
+
+# The other names of a person, as verified tokens and keys gave them. Both columns are keyed hashes.
+person_names = Table(
+    "person_names",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("person", Text, primary_key=True),
 )
 
 # `request` is encrypted, and null once erased. The state is pending, approved, rejected or used.
@@ -242,6 +265,9 @@ approvals = Table(
     Column("decided_by", Text),
     Column("reason", Text),
     Column("used_by", Text),
+    # Keyed hashes, by which an earlier rejection of the same call is found.
+    Column("arguments_hash", Text, index=True),
+    Column("facts_hash", Text, index=True),
 )
 
 # `body` is router.model.identity.ApiKey, as JSON.

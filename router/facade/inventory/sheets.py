@@ -138,7 +138,9 @@ class Inventory:
     def approval(self, approval_id: str) -> Approval:
         """A call that waits or waited, without its request, which only `approvals.show` gives."""
         with self._services.database.read() as connection:
-            return requests.approval_of(requests.row_of(connection, approval_id), self._services.clock.now())
+            return requests.for_approver(
+                connection, requests.row_of(connection, approval_id), self._services.clock.now()
+            )
 
     def example_queries(self) -> list[ExampleQuery]:
         from router.graph.profile import examples

@@ -55,7 +55,7 @@ def decide_call(visit: AsApprover, approval_id: str, verdict: Verdict, reason: R
     approvals, actor = visit.router.approvals, visit.identity.name
     try:
         if verdict == "approve":
-            approvals.approve(approval_id, actor=actor, reason=reason.strip() or None)
+            approvals.approve(approval_id, actor=actor, reason=reason.strip() or None, user=visit.identity.caller.user)
         else:
             approvals.reject(approval_id, actor=actor, reason=reason)
     except RouterError as error:

@@ -68,7 +68,8 @@ def show_approval(router: TheRouter, who: Approver, id: Text) -> Response:
 
 @routes.post("/approvals/{id}/approve", response_model=Approval)
 def approve_call(router: TheRouter, who: Approver, id: Text, body: Consent | None = None) -> Response:
-    return answer(router.approvals.approve(id, actor=who.name, reason=body.reason if body else None))
+    reason = body.reason if body else None
+    return answer(router.approvals.approve(id, actor=who.name, reason=reason, user=who.caller.user))
 
 
 @routes.post("/approvals/{id}/reject", response_model=Approval)

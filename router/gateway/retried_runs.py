@@ -1,0 +1,43 @@
+"""Giving the writes of an `ask` their keys, so that asking again after a failure repeats none of them.
+
+An idempotency row says which write of which run it is (`run_write`), and which `ask` last used it (`ask_id`).
+Until an `ask` that used it has `answered`, a later `ask` of that run that makes the same write takes the row over,
+and so gets the first result. Within one `ask`, two equal writes stay two.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy import Connection, exists, or_, select, update
+
+from router.store.tables import approvals
+from router.store.tables import idempotency as table
+
+
+def key_for(
+    connection: Connection, run_write: str, ask_id: str, asked_key: str | None, hashed: Callable[[Any], str]
+) -> str:
+    """Choose the key of one write. `asked_key` is the one that the call came with, as a plan's step does."""
+    if asked_key and is_in_use(connection, asked_key):
+        return asked_key
+    columns = table.c.key, table.c.ask_id, table.c.asked_key, table.c.answered
+    rows = connection.execute(select(*columns).where(table.c.run_write == run_write).order_by(table.c.created_at)).all()
+    repeated = [row.key for row in rows if asked_key and row.asked_key == asked_key]
+    left_over = [row.key for row in rows if row.ask_id != ask_id and not row.answered]
+    if repeated or left_over or asked_key:
+        return str([*repeated, *left_over, asked_key][0])
+    # Numbered and not random, so that a write which waits for approval is asked for once.
+    taken = {row.key for row in rows}
+    return next(key for number in range(len(rows) + 1) if (key := hashed([run_write, number])) not in taken)
+
+
+def is_in_use(connection: Connection, key: str) -> bool:
+    """Say whether a call or an approval is kept under this key."""
+    return bool(
+        connection.scalar(select(or_(exists().where(table.c.key == key), exists().where(approvals.c.key == key))))
+    )
+
+
+def mark_answered(connection: Connection, ask_id: str) -> None:
+    """Note that the host has heard of these writes, so that the same write in a later `ask` is a new one."""
+    connection.execute(update(table).where(table.c.ask_id == ask_id, table.c.state == "done").values(answered=True))
