@@ -41,7 +41,10 @@ class Inspection:
             values = rows.opened(self._keys, stored, commitment=record.commitment or "")
         except AuditUnavailable:
             return "its personal values are not those that were written"
-        if linked and self._terms[row.seq] != {(term, row.at) for term in terms.of_values(self._key, values)}:
+        indexed = self._terms[row.seq]
+        if len(stored.ciphertext) > terms.MOST_INDEXED_BYTES and indexed == {(terms.TOO_MANY, row.at)}:
+            return None
+        if linked and indexed != {(term, row.at) for term in terms.of_values(self._key, values)}:
             return "its search terms disagree with its personal values"
         return None
 

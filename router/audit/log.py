@@ -106,7 +106,7 @@ class AuditLog(Journal):
         """Find the first fault, and change nothing. Only a checkpoint kept elsewhere, or its JSON, shows a cut."""
         kept = None if checkpoint is None else read_checkpoint(checkpoint)
         with self._database.snapshot() as connection:
-            return Verifier(connection, self.keys, self._sealer.signer, kept).run()
+            return Verifier(connection, self.keys, self._sealer.signer, kept).run(self._clock.now())
 
     def checkpoint(self) -> Checkpoint:
         """Seal the log, and return its newest checkpoint."""
@@ -126,7 +126,7 @@ class AuditLog(Journal):
         now, signer = self._clock.now(), self._sealer.signer
         self.seal()
         with self._database.snapshot() as connection:
-            if fault := Verifier(connection, self.keys, signer).run().fault:
+            if fault := Verifier(connection, self.keys, signer).run(now).fault:
                 hint = "Keep a copy of the database as it is, then restore it from a backup."
                 raise AuditUnavailable(f"No bundle is signed for a log with a fault. {fault.message}", hint=hint)
             head = self._sealer.head(connection)
@@ -140,22 +140,31 @@ class AuditLog(Journal):
         return Eraser(journal=self, database=self._database, event=event, before=before).run()
 
     def erase(
-        self, *, user: str | None = None, value: Scalar | None = None, reason: str, actor: str | None = None
+        self,
+        *,
+        user: str | None = None,
+        value: Scalar | None = None,
+        reason: str | None = None,
+        actor: str | None = None,
+        dry_run: bool = False,
     ) -> Erasure:
         """Remove the personal values of the records that `records(user=)` or `records(value=)` finds.
 
+        A `dry_run` gives the same counts, but removes and records nothing, and so needs no reason.
         Raises Denied under a hold on everything, or on this user.
         """
         if not (is_name(user) if value is None else user is None):
             raise InvalidArguments("An erasure is of one user or of one value.", hint="Pass either user= or value=.")
-        details = {"by": "user" if value is None else "value", "reason": require_reason(reason)}
+        reason = None if dry_run and reason is None else require_reason(reason)
+        details = {"by": "user" if value is None else "value", "reason": reason}
         event = Event(kind="erasure", user=user, actor=self._actor(actor), details=details)
         if value is not None:
             if Phrase(value).is_in(reason):
                 hint = "The reason is kept in clear, so give a reference such as a ticket's number."
                 raise InvalidArguments("The reason repeats the value that is to be erased.", hint=hint)
             self.seal()
-        return Eraser(journal=self, database=self._database, event=event, user=user, value=value).run()
+        eraser = Eraser(journal=self, database=self._database, event=event, user=user, value=value)
+        return eraser.preview() if dry_run else eraser.run()
 
     def unsettled(self, *, since: datetime | None = None) -> list[Record]:
         """For each call whose end is not known, the `intent` that has no outcome or the `unknown` outcome."""

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Select, UnaryExpression, exists, select, tuple_
@@ -22,7 +22,9 @@ _BROAD = ("user_id", "operation", "outcome", "agent", "api", "kind", "version")
 _ALWAYS_INDEXED = ("id", "call_id", "value")
 """The other indexes hold only sealed records."""
 _PAGE = 500
-_OTHER_WORDS = 3
+_VALUES_PAGE = 20
+"""How many records' values are read at once. Each may be megabytes."""
+_TERMS_PAGE = 100
 T = TypeVar("T")
 
 
@@ -54,7 +56,9 @@ class Query:
     def rows(self, *, newest_first: bool = False, limit: int | None = None) -> Iterator[Any]:
         size = _PAGE if limit is None else min(max(limit, 1), _PAGE)
         streams = [self._stream(statement, source, newest_first, size) for statement, source in self._statements()]
-        return first(heapq.merge(*streams, key=self._place, reverse=newest_first), limit)
+        merged = heapq.merge(*streams, key=self._place, reverse=newest_first)
+        # Several streams may list one record.
+        return first((next(same) for _, same in groupby(merged, key=self._place)), limit)
 
     def _narrowest(self) -> str | None:
         narrow = [name for name in _NARROW if name in self._equal]
@@ -70,12 +74,30 @@ class Query:
             yield base, table
         elif self._lead == "value":
             assert self._phrase
-            rarest, *rest = self._phrase.terms(self._keys.current())
             base = base.join_from(audit_terms, table, audit_terms.c.seq == table.c.seq)
-            yield base.where(audit_terms.c.term == rarest, *map(_also_has, rest[:_OTHER_WORDS])), audit_terms
-            yield base.where(audit_terms.c.term == terms.TOO_MANY), audit_terms
+            for lookup in self._with_records(self._phrase.lookups(self._keys.current())):
+                yield base.where(audit_terms.c.term == lookup.term, *map(_also_has, lookup.also)), audit_terms
         else:
             yield from ((base.where(table.c[self._lead] == one), table) for one in self._equal[self._lead])
+
+    def _with_records(self, lookups: list[terms.Lookup]) -> Iterator[terms.Lookup]:
+        """An identifier can start with hundreds of words, and the index has few of them."""
+        for start in range(0, len(lookups), _TERMS_PAGE):
+            page = lookups[start : start + _TERMS_PAGE]
+            with self._database.read() as connection:
+                used = connection.execute(
+                    select(*(exists().where(audit_terms.c.term == one.term) for one in page))
+                ).one()
+            yield from (lookup for lookup, is_used in zip(page, used, strict=True) if is_used)
+
+    def _holding(self, phrase: terms.Phrase, page: Sequence[Any]) -> Iterator[Any]:
+        for start in range(0, len(page), _VALUES_PAGE):
+            some = page[start : start + _VALUES_PAGE]
+            with self._database.read() as connection:
+                values = rows.values_of(connection, [row.id for row in some])
+            yield from (
+                row for row in some if row.id in values and phrase.is_in(rows.opened(self._keys, values[row.id]))
+            )
 
     def _stream(self, statement: Select[Any], source: Any, newest_first: bool, size: int) -> Iterator[Any]:
         order = [source.c[name] for name in self._order]
@@ -85,12 +107,7 @@ class Query:
             with self._database.read() as connection:
                 bounded = statement.where(*self._bounds(source, after, before)).limit(size)
                 page = self._page(connection, bounded, newest_first)[:size]
-                values = rows.values_of(connection, [row.id for row in page]) if self._phrase else {}
-            for row in page:
-                if not self._phrase or (
-                    row.id in values and self._phrase.is_in(rows.opened(self._keys, values[row.id]))
-                ):
-                    yield row
+            yield from self._holding(self._phrase, page) if self._phrase else page
             if len(page) < size:
                 return
             # More is asked for only if the limit was not met, and then many rows may be needed.
@@ -150,9 +167,9 @@ def micros(moment: datetime | None) -> int | None:
     return None if moment is None else to_micros(moment)
 
 
-def _also_has(term: int) -> ColumnElement[bool]:
+def _also_has(one_of: frozenset[int]) -> ColumnElement[bool]:
     other = audit_terms.alias()
-    return exists().where(other.c.term == term, other.c.at == audit_terms.c.at, other.c.seq == audit_terms.c.seq)
+    return exists().where(other.c.term.in_(one_of), other.c.at == audit_terms.c.at, other.c.seq == audit_terms.c.seq)
 
 
 def _choices(name: str, wanted: Any) -> list[Any]:
@@ -162,7 +179,9 @@ def _choices(name: str, wanted: Any) -> list[Any]:
     if not all(isinstance(one, kind) for one in choices):
         what = "a whole number" if kind is int else "text"
         raise InvalidArguments(f"The filter on {name} must be {what}.", hint=f"Pass {what}, or leave the filter out.")
-    return [one for one in dict.fromkeys(choices) if _storable(one)]
+    storable = [one for one in choices if _storable(one)]
+    # Earlier releases wrote a long value whole.
+    return list(dict.fromkeys([*storable, *map(rows.indexable, storable)]))
 
 
 def _storable(value: str | int) -> bool:

@@ -14,7 +14,6 @@ from router.audit.queries import Query
 from router.audit.records import Event, Record
 from router.audit.sealer import LOCK
 from router.audit.terms import Phrase, Scalar
-from router.model import exactjson
 from router.model.clock import to_micros
 from router.model.errors import Denied
 from router.store.database import Database, insert_if_absent, take_lock
@@ -23,6 +22,11 @@ from router.store.tables import approvals, audit_erasures, audit_records, audit_
 _BATCH = 200
 _REPLIES = 20
 """How many are read at once. Each may be megabytes."""
+_STORES = {idempotency: ("request", "result"), approvals: ("request",)}
+"""The tables that keep calls, with their encrypted columns."""
+_PERSONAL_PARTS = ("arguments", "bound", "facts", "data", "headers")
+_StoredCall = tuple[Table, str]
+"""A row of one of those tables, by its primary key."""
 _HAS_VALUES = exists().where(audit_values.c.record_id == audit_records.c.id)
 
 
@@ -49,14 +53,40 @@ class Eraser:
     before: datetime | None = None
 
     def run(self) -> Erasure:
-        total, found, keys = Erasure(), self._found(), self._results_with_value()
-        while True:
-            batch, some_keys = list(islice(found, _BATCH)), list(islice(keys, _BATCH))
-            done = self._commit(batch, some_keys)
+        total = Erasure()
+        for batch, stored in self._batches():
+            done = self._commit(batch, stored)
             total = Erasure(*(a + b for a, b in zip(vars(total).values(), vars(done).values(), strict=True)))
-            if max(len(batch), len(some_keys)) < _BATCH:
-                self.database.empty_write_ahead_log()
-                return total
+        self.database.empty_write_ahead_log()
+        return total
+
+    def preview(self) -> Erasure:
+        """What `run` would remove now. It writes nothing."""
+        with self.database.read() as connection:
+            in_force = holds.in_force(connection, self.journal.keys.current())
+        if hold := self._forbidding(in_force):
+            raise _denial(hold)
+        held_users = {one.user for one in in_force}
+        records = held = 0
+        stored_calls: set[_StoredCall] = set()
+        for batch, stored in self._batches():
+            free = [record for _, record in batch if record.user not in held_users]
+            records, held = records + len(free), held + len(batch) - len(free)
+            with self.database.read() as connection:
+                for table in _STORES:
+                    chosen = self._to_clear(table, free, stored, held_users, sweep=len(batch) < _BATCH)
+                    names = connection.scalars(select(_primary_key(table)).where(chosen))
+                    stored_calls.update((table, name) for name in names)
+        return Erasure(records, len(stored_calls), held)
+
+    def _batches(self) -> Iterator[tuple[list[tuple[int, Record]], list[_StoredCall]]]:
+        """At least one, so that an erasure that finds nothing is recorded too."""
+        found, with_value = self._found(), self._stored_calls_with_value()
+        while True:
+            batch, stored = list(islice(found, _BATCH)), list(islice(with_value, _BATCH))
+            yield batch, stored
+            if max(len(batch), len(stored)) < _BATCH:
+                return
 
     def _found(self) -> Iterator[tuple[int, Record]]:
         keys, equal = self.journal.keys, {"user_id": self.user}
@@ -66,44 +96,54 @@ class Eraser:
             if record and record.id == row.id and self.user in (None, record.user) and to_micros(record.at) == row.at:
                 yield row.seq, record
 
-    def _results_with_value(self) -> Iterator[str]:
-        """The idempotency keys whose kept reply holds the value. No record need hold it, so each is opened."""
+    def _stored_calls_with_value(self) -> Iterator[_StoredCall]:
+        """No record need hold what a kept reply or an uploaded file does, so each stored call is opened."""
         if self.value is None:
             return
-        phrase, last, stored = Phrase(self.value), "", idempotency.c
-        kept = select(stored.key, stored.result).where(stored.result.is_not(None)).order_by(stored.key).limit(_REPLIES)
+        phrase = Phrase(self.value)
+        for table in _STORES:
+            for name, *encrypted in self._stored_calls(table):
+                opened = (self.journal.keys.unseal(name, one) for one in encrypted if one is not None)
+                if any(phrase.is_in(_personal_parts(call)) for call in opened):
+                    yield table, name
+
+    def _stored_calls(self, table: Table) -> Iterator[Any]:
+        name, last = _primary_key(table), ""
+        kept = select(name, *(table.c[one] for one in _STORES[table])).where(_is_filled(table))
         while True:
             with self.database.read() as connection:
-                page = connection.execute(kept.where(stored.key > last)).all()
+                page = connection.execute(kept.where(name > last).order_by(name).limit(_REPLIES)).all()
             if not page:
                 return
-            for last, sealed in page:
-                result = self.journal.keys.unseal(last, sealed)
-                data = result["data"].decode(errors="replace") if isinstance(result["data"], bytes) else result["data"]
-                if phrase.is_in(exactjson.plain([data, result["headers"]])):
-                    yield last
+            yield from page
+            last = page[-1][0]
 
-    def _commit(self, batch: Sequence[tuple[int, Record]], keys: Sequence[str]) -> Erasure:
-        done = self.journal.commit(lambda connection: self._erase(connection, batch, keys))
+    def _commit(self, batch: Sequence[tuple[int, Record]], stored: Sequence[_StoredCall]) -> Erasure:
+        done = self.journal.commit(lambda connection: self._erase(connection, batch, stored))
         if isinstance(done, holds.Hold):
-            hint = f"When the hold no longer applies, run `router audit holds release {done.id}`."
-            raise Denied(f"A legal hold keeps these values: {done.reason}", hint=hint)
+            raise _denial(done)
         return done
 
+    def _forbidding(self, in_force: Sequence[holds.Hold]) -> holds.Hold | None:
+        return next((one for one in in_force if one.user in (None, self.user)), None)
+
     def _erase(
-        self, connection: Connection, batch: Sequence[tuple[int, Record]], keys: Sequence[str]
+        self, connection: Connection, batch: Sequence[tuple[int, Record]], stored: Sequence[_StoredCall]
     ) -> Erasure | holds.Hold:
         take_lock(connection, LOCK)
         in_force = holds.in_force(connection, self.journal.keys.current())
-        if hold := next((one for one in in_force if one.user in (None, self.user)), None):
+        if hold := self._forbidding(in_force):
             details = {**self.event.details, "hold": hold.id}
             self.journal.append(connection, replace(self.event, outcome="denied", details=details))
             return hold
         held = {one.user for one in in_force}
         free = {seq: record for seq, record in batch if record.user not in held}
-        calls = {record.call_id for record in free.values() if record.call_id}
-        stored = self._clear_stored_calls(connection, calls, keys, held, sweep=len(batch) < _BATCH)
-        done = Erasure(len(free), stored, len(batch) - len(free))
+        cleared = 0
+        for table, names in _STORES.items():
+            chosen = self._to_clear(table, list(free.values()), stored, held, sweep=len(batch) < _BATCH)
+            # The rows stay, so that a used key or approval is never free again.
+            cleared += connection.execute(update(table).where(chosen).values(dict.fromkeys(names))).rowcount
+        done = Erasure(len(free), cleared, len(batch) - len(free))
         event = replace(self.event, outcome="erased", details={**self.event.details, **vars(done)})
         self._clear_values(connection, free, self.journal.append(connection, event))
         return done
@@ -119,26 +159,37 @@ class Eraser:
         ]
         connection.execute(insert_if_absent(connection, audit_erasures), marks)
 
-    def _clear_stored_calls(
-        self, connection: Connection, calls: set[str], keys: Sequence[str], held: set[Any], *, sweep: bool
-    ) -> int:
-        """The rows stay, so that a used key or approval is never free again."""
-        cleared = 0
-        for table, names in ((idempotency, ("request", "result")), (approvals, ("request",))):
-            chosen: ColumnElement[bool] = table.c.call_id.in_(calls)
-            if table is idempotency:
-                chosen |= table.c.key.in_(keys)
-            if sweep:
-                chosen |= self._rest_of(table)
-            free = or_(table.c.user_id.is_(None), table.c.user_id.not_in(held))
-            filled = or_(*(table.c[name].is_not(None) for name in names))
-            cleared += connection.execute(
-                update(table).where(chosen, free, filled).values(dict.fromkeys(names))
-            ).rowcount
-        return cleared
+    def _to_clear(
+        self, table: Table, records: Sequence[Record], stored: Sequence[_StoredCall], held: set[Any], *, sweep: bool
+    ) -> ColumnElement[bool]:
+        """The stored calls that belong to these records or are listed, unless their user is held."""
+        chosen: ColumnElement[bool] = table.c.call_id.in_({record.call_id for record in records if record.call_id})
+        chosen |= _primary_key(table).in_([name for store, name in stored if store is table])
+        if sweep:
+            chosen |= self._rest_of(table)
+        return chosen & or_(table.c.user_id.is_(None), table.c.user_id.not_in(held)) & _is_filled(table)
 
     def _rest_of(self, table: Table) -> ColumnElement[bool]:
         """Rows whose records had no values left. It reads the whole table, so only the last batch asks."""
         if self.user is not None:
             return table.c.user_id == self.user
         return false() if self.before is None else table.c.created_at < to_micros(self.before)
+
+
+def _primary_key(table: Table) -> ColumnElement[str]:
+    (column,) = table.primary_key
+    return column
+
+
+def _is_filled(table: Table) -> ColumnElement[bool]:
+    return or_(*(table.c[name].is_not(None) for name in _STORES[table]))
+
+
+def _personal_parts(call: dict[str, Any]) -> list[Any]:
+    """Leaves out what the router adds, such as the names of the operation and the server."""
+    return [holder.get(part) for holder in (call, call.get("frozen", {})) for part in _PERSONAL_PARTS]
+
+
+def _denial(hold: holds.Hold) -> Denied:
+    hint = f"When the hold no longer applies, run `router audit holds release {hold.id}`."
+    return Denied(f"A legal hold keeps these values: {hold.reason}", hint=hint)

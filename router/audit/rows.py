@@ -27,6 +27,8 @@ _EVENT_FIELDS = [one.name for one in fields(Event)]
 _REPEATED = ("kind", "call_id", "attempt", "run_id", "trace_id", "agent", "api", "version", "operation", "outcome")
 _of_event, _repeated = attrgetter(*_EVENT_FIELDS), attrgetter(*_REPEATED)
 _SALT_BYTES = 16
+_LONGEST_COLUMN_BYTES = 2000
+"""PostgreSQL refuses an index row of more than 2,704 bytes."""
 Columns = TypeVarTuple("Columns")
 
 
@@ -47,13 +49,30 @@ def of_event(
 
 def columns(event: Event, record_id: str, at: datetime) -> dict[str, Any]:
     """What a row repeats of its body, for queries."""
-    return dict(zip(_REPEATED, _repeated(event), strict=True), id=record_id, at=to_micros(at), user_id=event.user)
+    repeated = dict(zip(_REPEATED, map(indexable, _repeated(event)), strict=True))
+    return dict(repeated, id=record_id, at=to_micros(at), user_id=indexable(event.user))
+
+
+def indexable(value: Any) -> Any:
+    """A column's value, or its start and its digest if it is too long for an index. The body keeps it whole."""
+    if not isinstance(value, str) or len(encoded := value.encode()) <= _LONGEST_COLUMN_BYTES:
+        return value
+    # No caller's name has a tab, so none can pass for this.
+    return f"{value[:100]}\tsha256:{hashlib.sha256(encoded).hexdigest()}"
+
+
+def overlong_columns(row: Any) -> dict[str, Any]:
+    """The indexable form of each column that is too long. Earlier releases wrote such columns whole."""
+    stored = row._mapping
+    return {name: short for name in (*_REPEATED, "user_id") if (short := indexable(stored[name])) != stored[name]}
 
 
 def disagreement(row: Any, record: Record) -> str | None:
     """The first column that does not say what the body says."""
-    stored = row._mapping
-    return next((name for name, value in columns(record, record.id, record.at).items() if stored[name] != value), None)
+    stored, expected = row._mapping, columns(record, record.id, record.at)
+    return next(
+        (name for name, value in expected.items() if value not in (stored[name], indexable(stored[name]))), None
+    )
 
 
 def is_genuine(key: Key, row: Any) -> bool:

@@ -4,9 +4,10 @@ import logging
 import threading
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, exists, insert, select, update
+from sqlalchemy import Connection, exists, func, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from router.audit import chain, rows, terms
@@ -16,13 +17,14 @@ from router.model.clock import Clock, to_micros
 from router.model.errors import AuditUnavailable, RouterError
 from router.store.database import Database, take_lock
 from router.store.statements import Statement
-from router.store.tables import UNSEALED, audit_checkpoints, audit_links, audit_records, audit_terms
+from router.store.tables import UNSEALED, audit_checkpoints, audit_links, audit_records, audit_terms, audit_values
 
 LOCK = 0x6175646974
 """Held by whoever seals, erases, holds or reconciles, so that none of them overlaps another."""
 
 _BATCH = 200
 _BATCH_TERMS = 4000
+_LINKED = exists().where(audit_links.c.seq == audit_records.c.seq)
 _PERIOD_S = 1.0
 _PAUSE_S = 0.005
 _IDLE_ROUNDS = 3
@@ -32,6 +34,18 @@ _INSERT_TERMS = Statement(
     postgresql=postgresql.insert(audit_terms).on_conflict_do_nothing(),
 )
 _log = logging.getLogger("router.audit")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _PreparedRecord:
+    """All that sealing needs of one record. It is worked out before the write transaction, which calls wait for."""
+
+    seq: int
+    id: str
+    at: int
+    digest: bytes
+    terms: set[int]
+    shortened_columns: dict[str, Any]
 
 
 class Sealer:
@@ -69,10 +83,13 @@ class Sealer:
             if done:
                 # Locks are not fair: without a pause, a backlog would keep calls waiting.
                 time.sleep(_PAUSE_S)
-            with self._database.write() as connection:
-                if not take_lock(connection, LOCK, wait=wait):
-                    return
-                done = self._seal_batch(connection, done) or until
+            prepared, last = self._prepare_batch(done)
+            if prepared:
+                with self._database.write() as connection:
+                    if not take_lock(connection, LOCK, wait=wait):
+                        return
+                    self._seal_batch(connection, prepared)
+            done = last or until
 
     def head(self, connection: Connection) -> Checkpoint:
         """Sealing goes on from a signature and never from a link, so that a rewritten chain is not signed."""
@@ -106,36 +123,61 @@ class Sealer:
             self.seal(wait=wait)
         except RouterError as error:
             _log.warning("The newest audit records stay unsealed for now. %s", error)
+        except Exception:
+            # If the thread died here, `wake` would never start another.
+            _log.exception("The newest audit records stay unsealed for now.")
 
-    def _seal_batch(self, connection: Connection, after: int) -> int | None:
-        """Returns the last `seq` that it dealt with."""
+    def _prepare_batch(self, after: int) -> tuple[list[_PreparedRecord], int | None]:
+        """The next records to seal, and the last `seq` that was looked at."""
         table, key = audit_records, self._keys.current()
-        linked = exists().where(audit_links.c.seq == table.c.seq).label("linked")
-        waiting = select(table, linked).where(UNSEALED, table.c.seq > after).order_by(table.c.seq).limit(_BATCH)
-        batch = connection.execute(waiting).all()
-        values = rows.values_of(connection, [row.id for row in batch])
-        taken: list[Any] = []
-        found: list[dict[str, int]] = []
-        last = None
+        waiting = select(table).where(UNSEALED, table.c.seq > after, ~_LINKED).order_by(table.c.seq).limit(_BATCH)
+        with self._database.read() as connection:
+            batch = connection.execute(waiting).all()
+            sizes = select(audit_values.c.record_id, func.length(audit_values.c.ciphertext))
+            sizes = sizes.where(audit_values.c.record_id.in_([row.id for row in batch]))
+            too_large = {name for name, size in connection.execute(sizes).all() if size > terms.MOST_INDEXED_BYTES}
+            values = rows.values_of(connection, [row.id for row in batch if row.id not in too_large])
+        prepared, last, term_count = [], None, 0
         for row in batch:
             last = row.seq
             # A forged row stays unsealed, for `verify` to name.
-            if not row.linked and rows.is_genuine(key, row) and not rows.disagreement(row, rows.record_of(row.body)):
-                taken.append(row)
-                found += ({"term": term, "at": row.at, "seq": row.seq} for term in self._terms(values.get(row.id)))
-            if len(found) >= _BATCH_TERMS:
+            if not rows.is_genuine(key, row) or rows.disagreement(row, rows.record_of(row.body)):
+                continue
+            record = _PreparedRecord(
+                seq=row.seq,
+                id=row.id,
+                at=row.at,
+                digest=chain.digest(row.body),
+                terms={terms.TOO_MANY} if row.id in too_large else self._terms(values.get(row.id)),
+                shortened_columns=rows.overlong_columns(row),
+            )
+            prepared.append(record)
+            term_count += len(record.terms)
+            if term_count >= _BATCH_TERMS:
                 break
+        return prepared, last
+
+    def _seal_batch(self, connection: Connection, prepared: list[_PreparedRecord]) -> None:
+        """Since the batch was prepared, another sealer may have sealed some of it, or an erasure taken its values."""
+        table = audit_records
+        has_values = exists().where(audit_values.c.record_id == table.c.id)
+        unlinked = select(table.c.seq, has_values).where(table.c.seq.in_([one.seq for one in prepared]), ~_LINKED)
+        keeps_values = dict(connection.execute(unlinked).all())
+        taken = [record for record in prepared if record.seq in keeps_values]
+        for record in taken:
+            if record.shortened_columns:
+                connection.execute(update(table).where(table.c.seq == record.seq).values(record.shortened_columns))
         if taken:
             self._link(connection, taken)
-        if found:
+        indexed = [record for record in taken if keeps_values[record.seq]]
+        if found := [{"term": term, "at": one.at, "seq": one.seq} for one in indexed for term in one.terms]:
             _INSERT_TERMS.write(connection, found)
-        return last
 
-    def _link(self, connection: Connection, taken: list[Any]) -> None:
+    def _link(self, connection: Connection, taken: list[_PreparedRecord]) -> None:
         start = self.head(connection)
         head, links = bytes.fromhex(start.hash), []
         for position, row in enumerate(taken, start.size + 1):
-            head = chain.extend(head, row.seq, chain.digest(row.body))
+            head = chain.extend(head, row.seq, row.digest)
             links.append({"position": position, "seq": row.seq, "record_id": row.id, "hash": head})
         signed = self.signer.checkpoint(start.size + len(links), head, self._clock.now())
         stored = {name: getattr(signed, name) for name in ("size", "hash", "key_id", "signature")}

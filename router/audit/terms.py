@@ -1,48 +1,123 @@
-"""Personal values as words, and the keyed hashes by which those are found."""
+"""Personal values as words, and the keyed hashes by which those are found.
+
+Logs keep their terms for good and `verify` computes them again, so the words of a value must never change.
+"""
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 from router.audit.keys import Key
+from router.model import exactjson
 from router.model.errors import InvalidArguments
+from router.model.files import File
 
 Scalar = str | int | float | Decimal
 
 MOST_TERMS = 256
+MOST_INDEXED_BYTES = 64_000
 TOO_MANY = 0
-"""The one term of a record with more than MOST_TERMS. Every search opens such records, so none is missed."""
+"""The one term of a record that is past either limit. Every search opens such records, so none is missed."""
 
-_WORD = re.compile(r"([1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?|\d+\.\d+)(?!\w)|\w+")
+_WORD = re.compile(r"(?:[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?|\d+\.\d+)(?!\w)|\w+")
+_SEPARATOR = r"[\s\-./()+\u00ad\u200b-\u200f\u2010-\u2015\u2060\u2212\ufeff]"
+_IDENTIFIER_LENGTHS = range(6, 41)
+_OTHER_WORDS = 3
+_RARE_WORD_LENGTH = 4
 
 
 def of_values(key: Key, values: Any) -> set[int]:
     distinct: set[str] = set()
     for scalar in _scalars(values):
-        for word in _words(scalar):
+        for word in _words(_folded(scalar)):
             distinct.add(word)
             if len(distinct) > MOST_TERMS:
                 return {TOO_MANY}
     return {_term(key, word) for word in distinct}
 
 
+@dataclass(frozen=True)
+class Lookup:
+    """The records that have `term`, and also one term from each set in `also`."""
+
+    term: int
+    also: tuple[frozenset[int], ...] = ()
+
+
 class Phrase:
-    """What a search by value looks for: these words, in a row, within one value."""
+    """What a search by value looks for: these words, in a row, within one value.
+
+    An identifier, such as an IBAN or a card number, is also found where its characters are grouped in another way.
+    """
 
     def __init__(self, value: Scalar) -> None:
-        self._words = list(_words(value)) if isinstance(value, Scalar) else []
+        text = _folded(value) if isinstance(value, Scalar) else ""
+        self._words = list(_words(text))
         if not self._words:
             raise InvalidArguments("The value has nothing to search for.", hint="Give a number, a word or a phrase.")
+        self._longest_first = sorted(dict.fromkeys(self._words), key=len, reverse=True)
+        self._identifier = _identifier(text)
+        grouped = f"{_SEPARATOR}*+".join(self._identifier)
+        self._any_grouping = re.compile(rf"(?<!\w)(?<!\d\.){grouped}(?!\w)(?!\.\d)") if self._identifier else None
 
-    def terms(self, key: Key) -> list[int]:
-        """Longest word first, as the likeliest to be rare."""
-        return [_term(key, word) for word in sorted(dict.fromkeys(self._words), key=len, reverse=True)]
+    def lookups(self, key: Key) -> list[Lookup]:
+        """Where the index lists every record that may hold the phrase."""
+        # The longest word leads, as the likeliest to be rare.
+        rarest, *others = (_term(key, word) for word in self._longest_first[: 1 + _OTHER_WORDS])
+        lookups = [Lookup(rarest, tuple(frozenset([term]) for term in others)), Lookup(TOO_MANY)]
+        # However an identifier was grouped, its first group is a word in the index.
+        for word, remainders in _first_words(self._identifier).items():
+            if len(word) >= _RARE_WORD_LENGTH or "" in remainders:
+                lookups.append(Lookup(_term(key, word)))
+            else:
+                second = frozenset(_term(key, following) for rest in remainders for following in _first_words(rest))
+                lookups.append(Lookup(_term(key, word), (second,)))
+        return list(dict.fromkeys(lookups))
 
     def is_in(self, values: Any) -> bool:
-        wanted = f" {' '.join(self._words)} "
-        return any(wanted in f" {' '.join(_words(scalar))} " for scalar in _scalars(values))
+        texts = map(_folded, _scalars(values))
+        return any(self._has_words(text) or self._has_identifier(text) for text in texts)
+
+    def _has_words(self, text: str) -> bool:
+        # The first test is far quicker, and spares most texts being split into words.
+        if self._longest_first[0] not in text.replace(",", ""):
+            return False
+        return f" {' '.join(self._words)} " in f" {' '.join(_words(text))} "
+
+    def _has_identifier(self, text: str) -> bool:
+        found = self._any_grouping.finditer(text) if self._any_grouping else ()
+        return any(not _has_decimal_point(match[0]) for match in found)
+
+
+def _identifier(text: str) -> str:
+    """The text without its separators if it could be an identifier, and otherwise nothing."""
+    compact = re.sub(_SEPARATOR, "", text)
+    fits = len(compact) in _IDENTIFIER_LENGTHS and compact.isalnum() and any(map(str.isdecimal, compact))
+    return compact if fits and not _has_decimal_point(text) else ""
+
+
+def _has_decimal_point(text: str) -> bool:
+    """One dot between digits makes an amount, and 1234.56 is not 123456. Several dots only separate groups."""
+    return len(re.findall(r"\d\.(?=\d)", text)) == 1
+
+
+def _first_words(identifier: str) -> dict[str, set[str]]:
+    """Each word that a grouping of the identifier can start with, and what may then remain of the identifier."""
+    words: dict[str, set[str]] = defaultdict(set)
+    for end in range(1, len(identifier) + 1):
+        start, rest = identifier[:end], identifier[end:]
+        words[start].add(rest)
+        if start.isdecimal():
+            # Two groups of digits with a dot between them were indexed as one number.
+            for dot in range(1, end):
+                words[_word(f"{start[:dot]}.{start[dot:]}")].add(rest)
+    return words
 
 
 def _term(key: Key, word: str) -> int:
@@ -50,20 +125,52 @@ def _term(key: Key, word: str) -> int:
 
 
 def _scalars(values: Any) -> Iterator[Scalar]:
+    """Bytes, files and dates occur only in the requests and replies that approvals and idempotency keys keep."""
     waiting = [values]
     while waiting:
         value = waiting.pop()
         if isinstance(value, dict | list):
             waiting.extend(value.values() if isinstance(value, dict) else value)
+        elif isinstance(value, File):
+            waiting += [value.content, value.name]
+        elif isinstance(value, bytes):
+            yield value.decode(errors="replace")
+        elif isinstance(value, date):
+            yield exactjson.plain(value)
         elif value is not None:
             yield value
 
 
-def _words(scalar: Scalar) -> Iterator[str]:
+def _words(folded: str) -> Iterator[str]:
+    return (_word(found[0]) for found in _WORD.finditer(folded))
+
+
+def _word(written: str) -> str:
     """Zeros after the point are dropped. Those in front are kept, since they tell account numbers apart."""
+    word = written.replace(",", "")
+    return word.rstrip("0").rstrip(".") if "." in word else word
+
+
+def _folded(scalar: Scalar) -> str:
+    """The value as text in NFKC without case, in time that is about linear in its length."""
     if isinstance(scalar, float | Decimal):
         number = Decimal(str(scalar))
         scalar = f"{number:f}" if abs(number.adjusted()) < 100 else str(number)
-    for found in _WORD.finditer(unicodedata.normalize("NFKC", str(scalar)).casefold()):
-        word = found[0].replace(",", "")
-        yield word.rstrip("0").rstrip(".") if "." in word else word
+    text = str(scalar)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", _long_run_of_marks().sub(_in_canonical_order, text))
+    return text.casefold()
+
+
+def _in_canonical_order(run: re.Match[str]) -> str:
+    """`normalize` would do the same, but with an insertion sort, which takes minutes for a megabyte of marks."""
+    marks = "".join(unicodedata.normalize("NFKD", mark) for mark in run[0])
+    return "".join(sorted(marks, key=unicodedata.combining))
+
+
+@cache
+def _long_run_of_marks() -> re.Pattern[str]:
+    # Unicode has combining marks only in its first two planes.
+    characters = map(chr, range(0x300, 0x20000))
+    marks = "".join(one for one in characters if unicodedata.combining(unicodedata.normalize("NFKD", one)[0]))
+    return re.compile(f"[{marks}]{{16,}}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from sqlalchemy import Column, Connection, Select, exists, func, select
@@ -10,9 +11,11 @@ from router.audit import chain, rows
 from router.audit.chain import Checkpoint, Signer
 from router.audit.inspection import Inspection
 from router.audit.keys import Keys
+from router.model.clock import from_micros
 from router.store.tables import audit_checkpoints, audit_links, audit_records
 
 _PAGE = 500
+_SEALED_WITHIN = timedelta(minutes=5)
 FaultKind = Literal["changed", "removed", "inserted", "reordered", "cut", "rewritten"]
 
 
@@ -33,6 +36,10 @@ class Verification:
     unsealed: int = 0
     """The tail: written by the router, and not yet in the chain."""
     fault: Fault | None = None
+    unsealed_since: datetime | None = None
+    """The time of the oldest record in the tail."""
+    behind: bool = False
+    """Whether a record has waited over five minutes for the sealer. The log is sound, but its tail is unprotected."""
 
 
 class Verifier:
@@ -43,13 +50,22 @@ class Verifier:
         self._key = keys.current()
         self._size = self._signed = self._unsealed = self._seq = 0
         self._head = chain.START
+        self._unsealed_since: datetime | None = None
 
-    def run(self) -> Verification:
+    def run(self, now: datetime) -> Verification:
         fault = self._foreign_checkpoint() or self._in_chain() or self._at_end()
         stray, seq = self._outside_chain()
         if stray and (fault is None or (seq < self._seq and stray.record_id != fault.record_id)):
             fault = stray
-        return Verification(ok=fault is None, sealed=self._size, unsealed=self._unsealed, fault=fault)
+        since = self._unsealed_since
+        return Verification(
+            ok=fault is None,
+            sealed=self._size,
+            unsealed=self._unsealed,
+            fault=fault,
+            unsealed_since=since,
+            behind=since is not None and now - since > _SEALED_WITHIN,
+        )
 
     def _foreign_checkpoint(self) -> Fault | None:
         kept = self._kept
@@ -131,6 +147,8 @@ class Verifier:
             for row in page:
                 if not (fault := self._stray(row, inspection)):
                     self._unsealed += 1
+                    written = from_micros(row.at)
+                    self._unsealed_since = min(written, self._unsealed_since or written)
                 elif found[0] is None:
                     found = fault, row.seq
         return found

@@ -1,6 +1,8 @@
 """Commands that prove the audit log, remove personal values from it, and settle its open calls."""
 
+import sys
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,6 +37,9 @@ Until = Annotated[datetime | None, typer.Option(parser=_time, metavar="TIME", he
 def verify(
     context: typer.Context,
     checkpoint: Annotated[Path | None, typer.Option(help="A checkpoint that was kept elsewhere.")] = None,
+    fail_if_behind: Annotated[
+        bool, typer.Option("--fail-if-behind", help="Exit with 1 also if the sealer is behind.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Check the whole log, and name the first fault."""
@@ -48,7 +53,12 @@ def verify(
         say(f"The log verifies: {found.sealed:,} sealed records, and {found.unsealed:,} not yet sealed.")
         if kept is None:
             say("Only --checkpoint can show that its newest records were not cut off.", aside=True)
-    raise typer.Exit(0 if found.ok else 1)
+    if found.behind and not as_json:
+        say(
+            f"WARNING: The sealer is behind: records have waited since {found.unsealed_since:%F %T} UTC. "
+            "Run `router audit checkpoint`, which seals them or says why it cannot."
+        )
+    raise typer.Exit(1 if not found.ok or (found.behind and fail_if_behind) else 0)
 
 
 @app.command()
@@ -100,16 +110,31 @@ def expire(context: typer.Context, actor: Actor = None, as_json: Json = False) -
 @app.command()
 def erase(
     context: typer.Context,
-    reason: Reason,
+    reason: Annotated[str | None, typer.Option(help="Why, for the record. Leave personal values out.")] = None,
     user: Annotated[str | None, typer.Option(help="Of all records made for this user.")] = None,
     value: Annotated[str | None, typer.Option(help="Of all records that hold this number, word or phrase.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Count what would be removed, and remove nothing.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation on a terminal.")] = False,
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
     """Remove personal values for good."""
     if (user is None) == (value is None):
         raise typer.BadParameter("give either --user or --value")
-    _say_erasure(open_router(context).audit.erase(user=user, value=value, reason=reason, actor=actor), as_json)
+    if reason is None and not dry_run:
+        raise typer.BadParameter("give --reason, or --dry-run to only count")
+    erase = partial(open_router(context).audit.erase, user=user, value=value, reason=reason, actor=actor)
+    if not (dry_run or yes) and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+        _confirm_erasure(erase(dry_run=True))
+    _say_erasure(erase(dry_run=dry_run), as_json, dry_run=dry_run)
+
+
+def _confirm_erasure(planned: "Erasure") -> None:
+    if not typer.confirm(f"{_erasure_text(planned, dry_run=True)} This cannot be undone. Erase them?", err=True):
+        say("Nothing was erased.", aside=True)
+        raise typer.Exit(1)
 
 
 @holds.command("add")
@@ -186,6 +211,11 @@ def _say_bundle(found: "Bundle", lead: str, as_json: bool) -> None:
     raise typer.Exit(0 if found.ok else 1)
 
 
-def _say_erasure(done: "Erasure", as_json: bool) -> None:
-    text = f"Removed the personal values of {done.records:,} records and {done.stored_calls:,} stored calls."
-    _say(done, text + (f" A legal hold keeps those of {done.held:,} records." if done.held else ""), as_json)
+def _say_erasure(done: "Erasure", as_json: bool, *, dry_run: bool = False) -> None:
+    _say(done, _erasure_text(done, dry_run=dry_run), as_json)
+
+
+def _erasure_text(done: "Erasure", *, dry_run: bool) -> str:
+    verb = "Would remove" if dry_run else "Removed"
+    text = f"{verb} the personal values of {done.records:,} records and {done.stored_calls:,} stored calls."
+    return text + (f" A legal hold keeps those of {done.held:,} records." if done.held else "")

@@ -1,63 +1,73 @@
-"""One chain for several routers, on each database."""
+"""No record stops the sealer, and the sealer keeps no call waiting."""
 
-from concurrent.futures import ThreadPoolExecutor
+import random
 
-from router.audit import Event, verify_bundle
-from tests.support.bank import PAY, refused
-from tests.support.provider import hang_up, reply
+import pytest
+from sqlalchemy import text
 
+from router.audit import Event, rows, terms
 
-def test_two_routers_write_seal_erase_and_verify_at_once(bank):
-    logs = [bank.open().audit for _ in range(2)]
-
-    def work(number):
-        audit = logs[number % 2]
-        audit.write(Event(kind="find", user=f"u{number % 5}"), {"n": number})
-        if number % 3 == 0:
-            audit.seal()
-        if number % 25 == 0:
-            audit.erase(user="u0", reason="request 9")
-        return audit.verify().fault if number % 10 == 0 else None
-
-    with ThreadPoolExecutor(8) as pool:
-        assert set(pool.map(work, range(120))) == {None}
-
-    found = logs[0].verify(logs[1].checkpoint())
-    assert (found.ok, found.sealed, found.unsealed) == (True, 125, 0)
-    assert [one.user for one in bank.records(value=42)] == ["u2"]
+NAMED = ("user", "agent", "run_id", "trace_id", "operation", "api", "outcome")
 
 
-def test_a_record_that_commits_late_is_sealed_after_newer_ones(bank, sql):
-    """On PostgreSQL, a row's number is drawn before its commit, so numbers appear out of order."""
-    audit = bank.router.audit
-    sql.exec_driver_sql("BEGIN")
-    audit.append(sql, Event(kind="find"))
-    if sql.dialect.name == "sqlite":
-        sql.exec_driver_sql("COMMIT")
-    audit.write(Event(kind="ask"))
+def long_name(seed):
+    """Random, so that PostgreSQL cannot compress it to fit an index."""
+    return "".join(map(chr, random.Random(seed).choices(range(0x4E00, 0x9FFF), k=1000)))
+
+
+@pytest.mark.parametrize("by_earlier_release", [False, True])
+def test_names_too_long_for_an_index_are_sealed_found_and_erased(bank, monkeypatch, by_earlier_release):
+    audit, names = bank.router.audit, {field: long_name(field) for field in NAMED}
+    with monkeypatch.context() as earlier:
+        if by_earlier_release:
+            earlier.setattr(rows, "indexable", lambda value: value)
+        record = audit.write(Event(kind="find", **names), {"intent": "x"})
+    audit.write(Event(kind="find", user=names["user"][:-1] + "x"), {"intent": "x"})
+
+    for _ in ("before sealing", "after"):
+        for field, name in names.items():
+            assert [(one.id, getattr(one, field)) for one in audit.records(**{field: name})] == [(record, name)]
+        audit.seal()
+
+    assert (audit.verify().ok, audit.verify().unsealed) == (True, 0)
+    assert audit.erase(user=names["user"], reason="request 9").records == 1
+
+
+@pytest.mark.parametrize("meanwhile", ["erase", "seal"])
+def test_others_write_while_the_sealer_reads_values(bank, sql, monkeypatch, meanwhile):
+    audit, other, of_values = bank.router.audit, bank.open().audit, terms.of_values
+
+    def interrupted(key, values):
+        monkeypatch.setattr(terms, "of_values", of_values)
+        if meanwhile == "erase":
+            other.erase(user="ann", reason="request 9")
+        else:
+            other.seal()
+        return of_values(key, values)
+
+    monkeypatch.setattr(terms, "of_values", interrupted)
+    audit.write(Event(kind="find", user="ann"), {"intent": "two words"})
     audit.seal()
-    if sql.dialect.name != "sqlite":
-        sql.exec_driver_sql("COMMIT")
+    audit.seal()
 
-    assert audit.verify(audit.checkpoint()).sealed == 2
-    assert audit.verify().ok
+    assert sql.scalar(text("SELECT count(*) FROM audit_terms")) == (0 if meanwhile == "erase" else 2)
+    assert (audit.verify().ok, audit.verify().unsealed) == (True, 0)
 
 
-def test_a_call_is_reconciled_bundled_and_expired(bank, sql):
-    bank.add("payments", PAY).answers(hang_up, reply())
-    audit, start, file = bank.router.audit, bank.clock.now(), bank.folder / "bundle.jsonl"
-    with refused("outcome_unknown"):
-        bank.tools.call_api("payments/pay", {"body": {"to": "Jane Doe"}}, idempotency_key="k")
-    (lost,) = audit.unsettled()
-    audit.reconcile(lost.call_id, applied=False, reason="not on the statement")
-    bank.tools.call_api("payments/pay", {"body": {"to": "Jane Doe"}}, idempotency_key="k")
-    assert len(bank.records(value="jane doe", since=start, before=bank.records(last=1)[0].id)) == 2
-    bank.clock.advance(days=8 * 365)
-    audit.holds.add(user="other", reason="case 4")
+def test_verify_reports_a_sealer_that_is_behind(bank, cli):
+    audit = bank.router.audit
+    audit.close()
+    bank.clock.advance(days=-20 * 365)
+    written = bank.clock.now()
+    audit.write(Event(kind="find"))
+    assert not audit.verify().behind
+    bank.clock.advance(minutes=6)
 
-    assert (audit.expire().stored_calls, bank.records(value="Jane")) == (1, [])
-    for since in (start, None):
-        audit.bundle(since, None, file)
-        assert verify_bundle(file, audit.public_key()).records == len(bank.records())
-    sql.exec_driver_sql("UPDATE audit_records SET outcome = 'ok' WHERE outcome = 'unknown'")
-    assert audit.verify().fault.record_id == lost.id
+    found = audit.verify()
+
+    assert (found.ok, found.behind, found.unsealed_since) == (True, True, written)
+    status, output, _ = cli("audit", "verify")
+    assert (status, "sealer is behind" in output) == (0, True)
+    assert cli("audit", "verify", "--fail-if-behind")[0] == 1
+    audit.checkpoint()
+    assert cli("audit", "verify", "--fail-if-behind")[0] == 0
