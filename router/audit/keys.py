@@ -78,7 +78,7 @@ class Keys:
 
     def seal(self, owner: str, value: Any) -> bytes:
         """Encrypt a value for the row named `owner`. It comes back with its types."""
-        key = self.current()
+        key, value = self.current(), typed.normalised(value)
         return key.id.encode() + key.encrypt(owner, exactjson.dumps([value, list(typed.marks(value))]))
 
     def unseal(self, owner: str, sealed: bytes) -> Any:

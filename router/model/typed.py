@@ -1,11 +1,12 @@
 """Values that JSON has no type for, carried beside their JSON form so that they come back as they were."""
 
 import hashlib
-from base64 import b64decode
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import fields, is_dataclass
-from datetime import date, datetime
+from datetime import date, datetime, time
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 
 from router.model.files import File
@@ -34,13 +35,52 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "decimal": _decimal,
     "file": _file,
 }
-_NAMES = ((bytes, "bytes"), (datetime, "dateTime"), (date, "date"), (File, "file"))
+_BINARY = (bytes, bytearray, memoryview)
+_NAMES = ((_BINARY, "bytes"), (datetime, "dateTime"), (date, "date"), (File, "file"))
+
+
+def normalised(value: Any) -> Any:
+    """A copy that makes the same request as the value does, also after a trip through JSON and `marks`.
+
+    JSON would spell a time or a key in another way, and put a set in another order.
+    """
+    if isinstance(value, Enum):
+        return normalised(value.value)
+    if isinstance(value, str | int | None):
+        return value
+    if isinstance(value, Mapping):
+        return {_key_text(key): normalised(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | Set):
+        return [normalised(item) for item in (sorted(value, key=str) if isinstance(value, Set) else value)]
+    if isinstance(value, File):
+        return File(normalised(value.content), value.media_type, value.name)
+    if is_dataclass(value):
+        return {one.name: normalised(getattr(value, one.name)) for one in fields(value)}
+    if isinstance(value, time) or (isinstance(value, datetime) and _has_seconds_in_offset(value)):
+        return value.isoformat()
+    return bytes(value) if isinstance(value, _BINARY) else value
+
+
+def _has_seconds_in_offset(moment: datetime) -> bool:
+    offset = moment.utcoffset()
+    return offset is not None and offset.total_seconds() % 60 != 0
+
+
+def _key_text(key: Any) -> str:
+    key = normalised(key)
+    if isinstance(key, date):
+        return key.isoformat()
+    if isinstance(key, float | Decimal):
+        return format(Decimal(str(key)), "f")
+    return b64encode(key).decode() if isinstance(key, bytes) else str(key)
 
 
 def marks(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[Mark]:
     if isinstance(value, str | int | None):
         return
-    if isinstance(value, Mapping):
+    if isinstance(value, Enum):
+        yield from marks(value.value, path)
+    elif isinstance(value, Mapping):
         for key, item in value.items():
             yield from marks(item, (*path, str(key)))
     elif is_dataclass(value) and not isinstance(value, File):
@@ -80,5 +120,11 @@ def without_files(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [without_files(item) for item in value]
     if isinstance(value, File):
-        return {**without_files(value.content), "media_type": value.media_type, "name": value.name}
-    return {"sha256": hashlib.sha256(value).hexdigest(), "bytes": len(value)} if isinstance(value, bytes) else value
+        content = without_files(value.content) if isinstance(value.content, _BINARY) else {"content": value.content}
+        return {**content, "media_type": value.media_type, "name": value.name}
+    if is_dataclass(value) and not isinstance(value, type):
+        return {one.name: without_files(getattr(value, one.name)) for one in fields(value)}
+    if isinstance(value, _BINARY):
+        data = bytes(value)
+        return {"sha256": hashlib.sha256(data).hexdigest(), "bytes": len(data)}
+    return value
