@@ -1,5 +1,6 @@
-"""JMESPath over exact numbers. As shipped, the library truncates a Decimal or refuses it."""
+"""JMESPath over exact numbers. As shipped, the library truncates a Decimal or refuses it, and bounds no work."""
 
+import math
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from functools import lru_cache
@@ -12,11 +13,92 @@ from jmespath.exceptions import JMESPathError
 from router.model import exactjson
 
 _MAX_LENGTH = 2000
+_MAX_NESTING = 100
+_BASE_STEPS = 100_000
+_STEPS_PER_VALUE = 20
+_MAX_STEPS = 5_000_000
+_CHARACTERS_PER_STEP = 16
+_CONSTANT_TIME = frozenset({"length", "type", "not_null", "to_array", "input"})
+_PLAIN_PATH = frozenset({"field", "subexpression", "index_expression", "index", "current", "identity"})
+
+
+class _TooCostly(Exception):
+    """An evaluation went past a limit. The message says which."""
+
+
+class _Budget:
+    """The steps of one evaluation. A step is one node of the expression on one value, or one value read or made."""
+
+    def __init__(self, data: Any) -> None:
+        self._data = data
+        self._spent = 0
+        self._allowed = _BASE_STEPS
+        self._has_measured = False
+
+    def spend(self, steps: int) -> None:
+        self._spent += steps
+        if self._spent <= self._allowed:
+            return
+        if not self._has_measured:
+            # Few evaluations get this far, so the others never pay for measuring their data.
+            self._has_measured = True
+            for size in _sizes_by_level(self._data):
+                self._allowed = min(self._allowed + size * _STEPS_PER_VALUE, _MAX_STEPS)
+                if self._allowed == _MAX_STEPS:
+                    break
+        if self._spent > self._allowed:
+            raise _TooCostly(f"it takes more than {self._allowed:,} steps")
+
+    def spend_on(self, value: Any) -> None:
+        """Pay for reading all of a value. A part that occurs twice counts twice, as it does when it is written out."""
+        for size in _sizes_by_level(value):
+            self.spend(size)
+
+
+def _sizes_by_level(value: Any) -> Iterator[int]:
+    """A value's size in steps, in instalments. Each level is counted before it is gathered."""
+    level = [value]
+    for _ in range(exactjson.MAX_DEPTH + 1):
+        yield sum(map(_own_size, level))
+        inner: list[Any] = []
+        for item in level:
+            if isinstance(item, dict):
+                inner += item
+                inner += item.values()
+            elif isinstance(item, list):
+                inner += item
+        if not (level := inner):
+            return
+    raise _TooCostly(f"a value is nested more than {exactjson.MAX_DEPTH} levels deep")
+
+
+def _own_size(value: Any) -> int:
+    if isinstance(value, str | bytes):
+        return len(value) // _CHARACTERS_PER_STEP
+    if isinstance(value, list | dict):
+        return len(value)
+    if isinstance(value, Decimal):
+        return len(str(value)) // _CHARACTERS_PER_STEP
+    # Turning a long integer into text or a Decimal takes quadratic time.
+    return (value.bit_length() // 256) ** 2 + value.bit_length() // 64 if isinstance(value, int) else 0
+
+
+def _computable(number: Any) -> Any:
+    if isinstance(number, int | Decimal) and exactjson.has_too_many_digits(number):
+        raise _TooCostly(f"a number has more than {exactjson.MAX_DIGITS} digits")
+    return number
 
 
 class _Functions(functions.Functions):
-    def __init__(self, inputs: Mapping[str, Any]) -> None:
+    def __init__(self, inputs: Mapping[str, Any], budget: _Budget) -> None:
         self._inputs = inputs
+        self._budget = budget
+
+    def call_function(self, function_name: str, resolved_args: Any) -> Any:
+        if function_name not in _CONSTANT_TIME:
+            for argument in resolved_args:
+                self._budget.spend_on(argument)
+        return super().call_function(function_name, resolved_args)
 
     def _get_allowed_pytypes(self, types: list[str]) -> tuple[list[str], list[list[str]]]:
         allowed, subtypes = super()._get_allowed_pytypes(types)  # type: ignore[misc]
@@ -43,6 +125,7 @@ class _Functions(functions.Functions):
             return None
         if not number.is_finite():
             return None
+        _computable(number)
         return int(number) if number.as_tuple().exponent == 0 else number
 
     @functions.signature({"types": []})
@@ -51,11 +134,56 @@ class _Functions(functions.Functions):
 
     @functions.signature({"types": ["array-number"]})
     def _func_avg(self, values: list[Any]) -> Decimal | None:
-        return Decimal(sum(values)) / len(values) if values else None
+        return Decimal(self._func_sum(values)) / len(values) if values else None
+
+    @functions.signature({"types": ["array-number"]})
+    def _func_sum(self, values: list[Any]) -> Any:
+        return sum(map(_computable, values))
+
+    @functions.signature({"types": ["number"]})
+    def _func_ceil(self, number: Any) -> Any:
+        return math.ceil(_computable(number))
+
+    @functions.signature({"types": ["number"]})
+    def _func_floor(self, number: Any) -> Any:
+        return math.floor(_computable(number))
+
+    @functions.signature({"types": ["string"]}, {"types": ["array-string"]})
+    def _func_join(self, separator: str, texts: list[str]) -> str:
+        self._budget.spend(len(separator) * len(texts) // _CHARACTERS_PER_STEP)
+        return separator.join(texts)
 
     @functions.signature({"types": []})
     def _func_type(self, value: Any) -> str:
         return self._convert_to_jmespath_type(type(value).__name__)
+
+
+class _Interpreter(visitor.TreeInterpreter):
+    """Good for one evaluation. It pays for work before doing it, wherever that work could outgrow what is paid for."""
+
+    def __init__(self, inputs: Mapping[str, Any], budget: _Budget) -> None:
+        super().__init__(visitor.Options(custom_functions=_Functions(inputs, budget)))
+        self._budget = budget
+
+    def visit(self, node: Any, value: Any) -> Any:  # type: ignore[override]
+        self._budget.spend(1)
+        # The library's own dispatch keeps bound methods, and that cycle would keep the data alive.
+        return getattr(self, f"visit_{node['type']}")(node, value)
+
+    def visit_flatten(self, node: Any, value: Any) -> Any:
+        base = self.visit(node["children"][0], value)
+        if not isinstance(base, list):
+            return None
+        self._budget.spend(sum(1 + len(item) if isinstance(item, list) else 1 for item in base))
+        return [part for item in base for part in (item if isinstance(item, list) else [item])]
+
+    def visit_comparator(self, node: Any, value: Any) -> Any:
+        operands = [self.visit(child, value) for child in node["children"]]
+        if not any(operand is None for operand in operands):
+            for operand in operands:
+                self._budget.spend_on(operand)
+        literals = [{"type": "literal", "value": operand} for operand in operands]
+        return super().visit_comparator({**node, "children": literals}, value)
 
 
 def _with_decimal(names: Any) -> list[str]:
@@ -73,10 +201,16 @@ def _parse(expression: str) -> Any:
         raise ValueError(f"`{expression}` is not valid JMESPath ({cause})") from None
 
 
-def _checked(node: Any) -> Any:
+def _checked(node: Any, depth: int = 0, *, takes_reference: bool = False) -> Any:
     """A copy of the syntax tree with exact literals. Unknown functions fail here, not at the first call."""
     if not isinstance(node, dict):
         return node
+    if depth > _MAX_NESTING:
+        raise ValueError(f"a JMESPath expression nests or chains at most {_MAX_NESTING} operations")
+    if node["type"] == "expref" and not takes_reference:
+        raise ValueError("in JMESPath, `&` belongs only in an argument of map, sort_by, min_by or max_by")
+    if exactjson.storable(node.get("value")) is None and node.get("value") is not None:
+        raise ValueError("a name or a literal in the JMESPath expression has no JSON form")
     if node["type"] == "literal":
         return {**node, "value": exactjson.plain(node["value"])}
     if node["type"] == "function_expression":
@@ -86,7 +220,8 @@ def _checked(node: Any) -> Any:
         wanted, given = known["signature"], len(node["children"])
         if given < len(wanted) or (given > len(wanted) and not wanted[-1].get("variadic")):
             raise ValueError(f"the JMESPath function `{node['value']}` takes {len(wanted)} argument(s)")
-    return {**node, "children": [_checked(child) for child in node["children"]]}
+    by_reference = node["type"] == "function_expression" and node["value"] in ("map", "sort_by", "min_by", "max_by")
+    return {**node, "children": [_checked(one, depth + 1, takes_reference=by_reference) for one in node["children"]]}
 
 
 def check(expression: str) -> str:
@@ -116,17 +251,38 @@ def first_field(expression: str) -> str | None:
     return node["value"] if node["type"] == "field" else None
 
 
-def _interpreter(inputs: Mapping[str, Any]) -> Any:
-    return visitor.TreeInterpreter(visitor.Options(custom_functions=_Functions(inputs)))
+@lru_cache(maxsize=2048)
+def _is_plain_path(expression: str) -> bool:
+    """Whether it only picks out one part of the data, as `body.items[0].amount` does."""
+
+    def is_plain(node: Any) -> bool:
+        return node["type"] in _PLAIN_PATH and all(map(is_plain, node["children"]))
+
+    return is_plain(_parse(expression))
 
 
-_WITHOUT_INPUTS = _interpreter({})
+_PATH_READER = visitor.TreeInterpreter()
+
+
+def _evaluate(expression: str, data: Any, inputs: Mapping[str, Any]) -> Any:
+    if _is_plain_path(expression):
+        found = _PATH_READER.visit(_parse(expression), data)
+        if isinstance(found, list | dict):
+            # A part of the data may be of any size. It is measured only to refuse one that is too deep.
+            sum(_sizes_by_level(found))
+        return found
+    budget = _Budget(data)
+    found = _Interpreter(inputs, budget).visit(_parse(expression), data)
+    budget.spend_on(found)
+    return found
 
 
 def search(expression: str, data: Any, inputs: Mapping[str, Any] | None = None) -> Any:
-    """Evaluate; `input('name')` reads from `inputs`. Raises ValueError if the data does not fit."""
+    """Evaluate; `input('name')` reads from `inputs`. Raises ValueError if the data does not fit, or past a limit."""
     try:
-        return (_interpreter(inputs) if inputs else _WITHOUT_INPUTS).visit(_parse(expression), data)
+        return _evaluate(expression, data, inputs or {})
+    except _TooCostly as error:
+        raise ValueError(f"`{expression}` is too costly to evaluate: {error}") from None
     except JMESPathError as error:
         # The library's message quotes the data, which may be personal.
         name = getattr(error, "function_name", None)

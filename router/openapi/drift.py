@@ -6,17 +6,18 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from router.model import exactjson
+from router.openapi.checking import Checker, rule_of
 from router.openapi.context import Context
 from router.openapi.dialect import to_json_schema
 from router.openapi.lenient import shorten
-from router.openapi.patterns import compile_schema
 from router.openapi.validation import most_telling
 
 _MAX_NOTES = 3
 _VALUES_CHECKED = 2000
 _MAX_VALUES = 10_000
 _MAX_DEPTH = 24
-_MAX_EXPONENT = 400
+_MAX_ERRORS = 50
 _WORDS = {
     "required": "is missing",
     "enum": "is none of the listed values",
@@ -36,7 +37,7 @@ class ReplyCheck:
         self._whole = self._compile(partial=False)
 
     @cached_property
-    def _partial(self) -> Any:
+    def _partial(self) -> Checker:
         return self._compile(partial=True)
 
     def notes(self, data: Any) -> list[str]:
@@ -44,20 +45,18 @@ class ReplyCheck:
         sampler = _Sampler(self._names)
         sample = sampler.take(data, 0)
         validator = self._partial if sampler.cut else self._whole
-        if validator.is_valid(sample):
-            return []
-        errors = most_telling(validator.iter_errors(sample))
+        errors = most_telling(validator.errors(sample, _MAX_ERRORS))
         notes = dict.fromkeys(f"drift: {self._where(error, sample)} {_what(error)}." for error in errors)
         return list(islice(notes, _MAX_NOTES))
 
-    def _compile(self, *, partial: bool) -> Any:
+    def _compile(self, *, partial: bool) -> Checker:
         context = self._context
         translated = to_json_schema(self._schema, context.shapes, context.dialect, reply=True, partial=partial)
         self._names |= frozenset(_names_in(translated))
         try:
-            return compile_schema(translated, mask="the value")
+            return Checker(translated)
         except ValueError:
-            return compile_schema({})
+            return Checker({})
 
     def _where(self, error: Any, value: Any) -> str:
         path = "reply"
@@ -83,7 +82,7 @@ class _Sampler:
 
     def take(self, value: Any, depth: int) -> Any:
         self._taken += 1
-        absurd = isinstance(value, Decimal) and abs(value.adjusted()) + len(str(value)) > _MAX_EXPONENT
+        absurd = isinstance(value, int | Decimal) and exactjson.has_too_many_digits(value)
         if absurd or depth > _MAX_DEPTH or self._taken > _MAX_VALUES:
             raise ValueError("the reply is too costly to check")
         if isinstance(value, list):
@@ -132,4 +131,4 @@ def _names_in(schema: Any) -> Iterator[str]:
 def _what(error: Any) -> str:
     if error.kind.name == "type":
         return f"is not of type {' or '.join(sorted(error.kind.types))}"
-    return _WORDS.get(error.kind.name, f"breaks the rule `{error.kind.name}`")
+    return _WORDS.get(rule_of(error), f"breaks the rule `{rule_of(error)}`")

@@ -8,9 +8,6 @@ from typing import Any
 from router.model import exactjson
 from router.openapi.limits import MAX_NESTING, Unreadable, too_deep
 
-_AS_SQUARE = bytes.maketrans(b"{}", b"[]")
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
-_QUOTED = re.compile(rb'"[^"]*"')
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[{}]', re.DOTALL)
 _ESCAPE = re.compile(r"\\(?:\\|u(d[89ab]\w\w)\\u(d[c-f]\w\w)|u(d[89a-f]\w\w))", re.IGNORECASE | re.ASCII)
 
@@ -21,7 +18,7 @@ def parse_json(data: bytes, strict: bool) -> Any:
         value = exactjson.loads(data)
     except ValueError:
         value = _parse_leniently(data.decode())
-    if _nesting(data) > MAX_NESTING:
+    if exactjson.is_deeper_than(MAX_NESTING, data):
         raise too_deep()
     if strict:
         _refuse_repeated_keys(data.decode())
@@ -47,18 +44,6 @@ def _parse_leniently(text: str) -> Any:
         raise too_deep() from None
     except ArithmeticError:
         raise Unreadable("it holds a number that is out of range") from None
-
-
-def _nesting(data: bytes) -> int:
-    """The depth of valid JSON, found from its brackets: far quicker than walking the values."""
-    if b"\\" in data:
-        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    brackets = _QUOTED.sub(b"", data.translate(_AS_SQUARE, _NOT_STRUCTURE).replace(b'""', b""))
-    depth = 0
-    while brackets and depth <= MAX_NESTING:
-        brackets = brackets.replace(b"[]", b"")
-        depth += 1
-    return depth
 
 
 def _refuse_repeated_keys(text: str) -> None:

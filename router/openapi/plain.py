@@ -19,7 +19,6 @@ from router.openapi.lenient import shorten
 from router.openapi.validation import refuse
 
 _MAX_DEPTH = 64
-_MAX_DIGITS = 400
 _EXPONENT = re.compile(rb"E[-+]")
 
 
@@ -88,8 +87,8 @@ def _number(value: int | float | Decimal, where: str) -> int | Decimal:
     number = Decimal(float.__repr__(value)) if isinstance(value, float) else Decimal(value)
     if not number.is_finite():
         raise refuse(where, "NaN and Infinity cannot be sent")
-    if abs(number.adjusted()) > _MAX_DIGITS:
-        raise refuse(where, f"it has more than {_MAX_DIGITS} digits")
+    if exactjson.has_too_many_digits(number):
+        raise refuse(where, f"it has more than {exactjson.MAX_DIGITS} digits")
     return int(value) if isinstance(value, int) else number
 
 

@@ -9,12 +9,15 @@ from router.openapi import media
 
 _XML_ENCODING = re.compile(rb"<\?xml[^>]{0,100}encoding=[\"']([\w.-]+)")
 _CONTAINER = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_NOT_CHARSETS = frozenset({"punycode", "idna", "unicode-escape", "raw-unicode-escape"})
+"""Python has codecs of these names too, and the first two take quadratic time."""
 
 
 def decode_reply(media_type: str | None, body: bytes) -> Any:
     """None if empty, exact data for JSON, str for text and XML, and otherwise the bytes.
 
-    `media_type` is the whole Content-Type header. Raises ValueError for malformed JSON that is labelled JSON.
+    `media_type` is the whole Content-Type header. Raises ValueError if what is labelled JSON is malformed or too deep.
     """
     if not body:
         return None
@@ -32,10 +35,10 @@ def decode_reply(media_type: str | None, body: bytes) -> Any:
 
 def _json(media_type: str, body: bytes) -> Any:
     try:
-        return exactjson.loads(body)
+        return exactjson.loads_shallow(body)
     except ValueError:
         text = _text(media_type, body, errors="strict")
-        return exactjson.loads(text) if text.strip() else None
+        return exactjson.loads_shallow(text.encode()) if text.strip() else None
 
 
 def _unlabelled(body: bytes) -> Any:
@@ -53,6 +56,8 @@ def _text(media_type: str, body: bytes, errors: str = "replace") -> str:
     declared = _XML_ENCODING.match(body)
     charset = media.charset_of(media_type) or (declared[1].decode() if declared else "utf-8")
     try:
-        return body.decode(charset, errors)
+        text = body.decode("utf-8" if codecs.lookup(charset).name in _NOT_CHARSETS else charset, errors)
     except (LookupError, UnicodeError):
         return body.decode("utf-8", errors)
+    # UTF-7 can spell half of a surrogate pair, which no JSON or database can hold.
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

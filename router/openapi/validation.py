@@ -6,10 +6,10 @@ from typing import Any
 
 from router.model import exactjson
 from router.model.errors import InvalidArguments
+from router.openapi.checking import Checker, TooCostly, rule_of
 from router.openapi.context import Context
 from router.openapi.dialect import to_json_schema
 from router.openapi.lenient import shorten
-from router.openapi.patterns import compile_schema
 
 _MAX_PROBLEMS = 5
 _MAX_ERRORS_WEIGHED = 50
@@ -21,17 +21,18 @@ class Validator:
     def __init__(self, schema: Any, context: Context) -> None:
         translated = to_json_schema(schema, context.shapes, context.dialect)
         try:
-            self._compiled = compile_schema(translated, mask="the value")
+            self._compiled = Checker(translated)
         except ValueError:
             # The operation stays callable, and the provider judges the value.
             types = context.shapes.of(schema).types
-            self._compiled = compile_schema({"type": [*types, "null"]} if types else {}, mask="the value")
+            self._compiled = Checker({"type": [*types, "null"]} if types else {})
 
     def problems(self, argument: str, value: Any) -> list[tuple[str, str]]:
         """Each place in the value that is wrong, and how."""
-        if self._compiled.is_valid(value):
-            return []
-        errors = most_telling(islice(self._compiled.iter_errors(value), _MAX_PROBLEMS))
+        try:
+            errors = most_telling(self._compiled.errors(value, _MAX_PROBLEMS))
+        except TooCostly:
+            return [(argument, "it is too costly to match against the spec's patterns, so send less text at once")]
         return [(_where(argument, error), _what(error)) for error in errors]
 
 
@@ -77,4 +78,6 @@ def _what(error: Any) -> str:
         return f"it must be one of {shorten(exactjson.text(error.kind.options), 300)}"
     if error.kind.name == "falseSchema":
         return "it is not allowed here"
+    if rule_of(error) == "anyOf" and error.kind.name == "not":
+        return "it has none of the allowed forms"
     return shorten(str(error.message), 300)

@@ -1,0 +1,213 @@
+"""Running a JSON Schema on a caller's or a provider's value, with a bound on the work that the value can cause.
+
+The library decides whether a value fits in about linear time, except for `uniqueItems` and for patterns that
+backtrack, which are replaced here. Its list of errors can be exponentially long, so it is made under a budget.
+"""
+
+import re
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import islice
+from typing import Any
+
+from router.model import exactjson
+from router.openapi.lenient import Node, shorten
+from router.openapi.patterns import compile_schema
+
+_EXPLAINING_STEPS = 2000
+_BYTES_PER_STEP = 200
+_MATCHING_STEPS = 500_000_000
+_STEPS_PER_BACKTRACK = 25
+_BACKTRACK_LIMITS = (10, 100, 1000, 10_000, 100_000, 1_000_000)
+_BACKTRACKS_PER_NAME = 1000
+_BACKTRACKS = re.compile(r"\(\?(?!:|i\)|P?<\w)|\\[1-9bBkKG]|[*+?}]\+")
+"""Lookaround, back references and the like. Other patterns run in linear time."""
+
+_HOLD_ONE = ("items", "contains", "additionalProperties", "propertyNames", "not", "if", "then", "else")
+_HOLD_LIST = ("allOf", "anyOf", "oneOf", "prefixItems")
+_HOLD_NAMED = ("properties", "patternProperties", "dependentSchemas", "$defs")
+
+
+class TooCostly(ValueError):
+    """The value could not be matched against the schema's patterns within the budget."""
+
+
+@dataclass
+class _Budget:
+    """What is left for one run of the library."""
+
+    explaining: int = _EXPLAINING_STEPS
+    matching: int = _MATCHING_STEPS
+
+
+_budget: ContextVar[_Budget] = ContextVar("budget")
+"""Threads share a compiled schema, and the library hands its keywords nothing but the value."""
+
+
+class Checker:
+    """A schema from `to_json_schema`, compiled. Raises ValueError for a bad one."""
+
+    def __init__(self, schema: Node) -> None:
+        self._schema = _rewritten(schema, _with_metered_pattern)
+        self._deciding = _compile(_rewritten(self._schema, _with_opaque_alternatives))
+
+    @cached_property
+    def _explaining(self) -> Any:
+        return _compile(_rewritten(self._schema, _with_step))
+
+    def errors(self, value: Any, most: int) -> list[Any]:
+        """The first few errors, or only the first where listing them would cost too much. Raises TooCostly."""
+        _budget.set(budget := _Budget())
+        fits = self._deciding.is_valid(value)
+        if budget.matching < 0:
+            raise TooCostly
+        if fits:
+            return []
+        _budget.set(budget := _Budget())
+        errors = list(islice(self._explaining.iter_errors(value), most))
+        if errors and budget.explaining >= 0 and budget.matching >= 0:
+            return errors
+        _budget.set(_Budget())
+        if (first := _first_error(self._deciding, value)) is None:
+            raise TooCostly
+        return [first]
+
+
+def rule_of(error: Any) -> str:
+    """The keyword that an error is about, as the spec wrote it."""
+    if error.kind.name == "custom":
+        return "uniqueItems" if error.schema_path[-1] == "uniqueItems" else "pattern"
+    if error.kind.name == "not" and isinstance(error.kind.schema, dict) and error.kind.schema.keys() == {"not"}:
+        return "anyOf"
+    return str(error.kind.name)
+
+
+def _compile(schema: Node) -> Any:
+    from jsonschema_rs import FancyRegexOptions
+
+    keywords = {"uniqueItems": _UniqueItems, "meteredPattern": _MeteredPattern, "step": _Step}
+    # This limit reaches only `patternProperties`.
+    options = FancyRegexOptions(backtrack_limit=_BACKTRACKS_PER_NAME)
+    return compile_schema(schema, mask="the value", keywords=keywords, pattern_options=options)
+
+
+def _first_error(validator: Any, value: Any) -> Any:
+    from jsonschema_rs import ValidationError
+
+    try:
+        validator.validate(value)
+    except ValidationError as error:
+        return error
+    return None
+
+
+def _rewritten(schema: Any, change: Callable[[Node], Node]) -> Any:
+    """A copy in which `change` was applied to every schema, innermost first."""
+    if not isinstance(schema, dict):
+        return schema
+    copy = dict(schema)
+    for keyword, held in schema.items():
+        if keyword in _HOLD_ONE:
+            copy[keyword] = _rewritten(held, change)
+        elif keyword in _HOLD_LIST:
+            copy[keyword] = [_rewritten(each, change) for each in held]
+        elif keyword in _HOLD_NAMED:
+            copy[keyword] = {name: _rewritten(each, change) for name, each in held.items()}
+    return change(copy)
+
+
+def _with_metered_pattern(schema: Node) -> Node:
+    if _BACKTRACKS.search(schema.get("pattern", "")):
+        schema["meteredPattern"] = schema.pop("pattern")
+    return schema
+
+
+def _with_opaque_alternatives(schema: Node) -> Node:
+    """An `anyOf` reports all the errors of all its branches. Under `not`, the library only decides."""
+    if "anyOf" not in schema:
+        return schema
+    branches = schema.pop("anyOf")
+    others = [branch for branch in branches if branch not in ({"type": "null"}, {"type": ["null"]})]
+    if len(others) == 1 and len(branches) == 2:
+        choice = {"if": {"type": "null"}, "else": others[0]}
+    else:
+        choice = {"not": {"not": {"anyOf": branches}}}
+    return schema | {"allOf": [*schema.get("allOf", []), choice]}
+
+
+def _with_step(schema: Node) -> Node:
+    """Each part of a value costs a step, and is passed over once the steps have run out."""
+
+    def metered(child: Any) -> Node:
+        return {"if": {"step": True}, "then": child}
+
+    for keyword in ("items", "additionalProperties", "propertyNames"):
+        # For `false` the library makes one error that names the extra fields.
+        if keyword in schema and (keyword == "items" or isinstance(schema[keyword], dict)):
+            schema[keyword] = metered(schema[keyword])
+    for keyword in ("anyOf", "prefixItems"):
+        if keyword in schema:
+            schema[keyword] = [metered(child) for child in schema[keyword]]
+    if "patternProperties" in schema:
+        schema["patternProperties"] = {name: metered(child) for name, child in schema["patternProperties"].items()}
+    if "$ref" in schema:
+        return metered(schema)
+    return schema
+
+
+class _Step:
+    def __init__(self, *_: Any) -> None:
+        pass
+
+    def validate(self, value: Any) -> None:
+        budget = _budget.get()
+        if budget.explaining >= 0:
+            # An error keeps a copy of the value that it is about.
+            budget.explaining -= 1 + len(exactjson.dumps(value)) // _BYTES_PER_STEP
+        if budget.explaining < 0:
+            raise ValueError("the steps have run out")
+
+
+class _UniqueItems:
+    """The library compares every pair of numbers that round to the same float."""
+
+    def __init__(self, *_: Any) -> None:
+        pass
+
+    def validate(self, value: Any) -> None:
+        if isinstance(value, list) and len(set(map(exactjson.plain_hash, value))) < len(value):
+            raise ValueError("the value has non-unique elements")
+
+
+class _MeteredPattern:
+    """Tries ever higher limits on backtracking, and pays for the worst that each try could cost."""
+
+    def __init__(self, _schema: Node, pattern: str, _path: Any) -> None:
+        self._pattern = pattern
+
+    def validate(self, value: Any) -> None:
+        if not isinstance(value, str):
+            return
+        budget = _budget.get()
+        for limit in _BACKTRACK_LIMITS:
+            # After each backtrack the engine may read the whole text again.
+            budget.matching -= limit * (len(value) + _STEPS_PER_BACKTRACK)
+            if budget.matching < 0:
+                break
+            error = _first_error(_matcher(self._pattern, limit), value)
+            if error is None:
+                return
+            if not error.message.startswith("Error executing regex"):
+                raise ValueError(f'the value does not match "{shorten(self._pattern, 250)}"')
+        budget.matching = -1
+        raise TooCostly
+
+
+@lru_cache(maxsize=4096)
+def _matcher(pattern: str, backtrack_limit: int) -> Any:
+    from jsonschema_rs import FancyRegexOptions
+
+    options = FancyRegexOptions(backtrack_limit=backtrack_limit)
+    return compile_schema({"pattern": pattern}, mask="the value", pattern_options=options)

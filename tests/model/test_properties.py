@@ -1,0 +1,14 @@
+"""The parsers and evaluators hold their properties on seeded random input, under caps on time and memory."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+
+def test_every_property_holds_within_the_caps():
+    program = Path(__file__).with_name("properties.py")
+
+    ended = subprocess.run([sys.executable, program], capture_output=True, text=True, check=False)
+
+    last_tried = ended.stdout.splitlines()[-1:]
+    assert ended.returncode == 0, f"{last_tried}\n{ended.stderr}"
