@@ -165,7 +165,7 @@ class _Interpreter(visitor.TreeInterpreter):
         super().__init__(visitor.Options(custom_functions=_Functions(inputs, budget)))
         self._budget = budget
 
-    def visit(self, node: Any, value: Any) -> Any:  # type: ignore[override]
+    def visit(self, node: Any, value: Any) -> Any:
         self._budget.spend(1)
         # The library's own dispatch keeps bound methods, and that cycle would keep the data alive.
         return getattr(self, f"visit_{node['type']}")(node, value)
@@ -183,7 +183,8 @@ class _Interpreter(visitor.TreeInterpreter):
             for operand in operands:
                 self._budget.spend_on(operand)
         literals = [{"type": "literal", "value": operand} for operand in operands]
-        return super().visit_comparator({**node, "children": literals}, value)
+        evaluated: Any = {**node, "children": literals}
+        return super().visit_comparator(evaluated, value)
 
 
 def _with_decimal(names: Any) -> list[str]:

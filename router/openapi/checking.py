@@ -1,13 +1,14 @@
 """Running a JSON Schema on a caller's or a provider's value, with a bound on the work that the value can cause.
 
-The library decides whether a value fits in about linear time, except for `uniqueItems` and for patterns that
-backtrack, which are replaced here. Its list of errors can be exponentially long, so it is made under a budget.
+The library decides whether a value fits in about linear time, except for `uniqueItems`, long lists of numbers and
+patterns that backtrack, which are replaced here. Its list of errors can be exponentially long, so it has a budget.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any
@@ -22,6 +23,8 @@ _MATCHING_STEPS = 500_000_000
 _STEPS_PER_BACKTRACK = 25
 _BACKTRACK_LIMITS = (10, 100, 1000, 10_000, 100_000, 1_000_000)
 _BACKTRACKS_PER_NAME = 1000
+_FEW_NUMBERS = 4
+_REPLACED = {"uniqueItems": "uniqueItems", "meteredPattern": "pattern", "hashedEnum": "enum"}
 _BACKTRACKS = re.compile(r"\(\?(?!:|i\)|P?<\w)|\\[1-9bBkKG]|[*+?}]\+")
 """Lookaround, back references and the like. Other patterns run in linear time."""
 
@@ -50,12 +53,13 @@ class Checker:
     """A schema from `to_json_schema`, compiled. Raises ValueError for a bad one."""
 
     def __init__(self, schema: Node) -> None:
-        self._schema = _rewritten(schema, _with_metered_pattern)
+        self._schema = _rewritten(schema, _with_own_keywords)
         self._deciding = _compile(_rewritten(self._schema, _with_opaque_alternatives))
 
     @cached_property
     def _explaining(self) -> Any:
-        return _compile(_rewritten(self._schema, _with_step))
+        metered = _rewritten(self._schema, _with_step)
+        return _compile(metered | {"allOf": [_metered(part) for part in metered.get("allOf", [True])]})
 
     def errors(self, value: Any, most: int) -> list[Any]:
         """The first few errors, or only the first where listing them would cost too much. Raises TooCostly."""
@@ -78,7 +82,7 @@ class Checker:
 def rule_of(error: Any) -> str:
     """The keyword that an error is about, as the spec wrote it."""
     if error.kind.name == "custom":
-        return "uniqueItems" if error.schema_path[-1] == "uniqueItems" else "pattern"
+        return _REPLACED[error.schema_path[-1]]
     if error.kind.name == "not" and isinstance(error.kind.schema, dict) and error.kind.schema.keys() == {"not"}:
         return "anyOf"
     return str(error.kind.name)
@@ -87,7 +91,12 @@ def rule_of(error: Any) -> str:
 def _compile(schema: Node) -> Any:
     from jsonschema_rs import FancyRegexOptions
 
-    keywords = {"uniqueItems": _UniqueItems, "meteredPattern": _MeteredPattern, "step": _Step}
+    keywords = {
+        "uniqueItems": _UniqueItems,
+        "meteredPattern": _MeteredPattern,
+        "hashedEnum": _HashedEnum,
+        "step": _Step,
+    }
     # This limit reaches only `patternProperties`.
     options = FancyRegexOptions(backtrack_limit=_BACKTRACKS_PER_NAME)
     return compile_schema(schema, mask="the value", keywords=keywords, pattern_options=options)
@@ -118,9 +127,11 @@ def _rewritten(schema: Any, change: Callable[[Node], Node]) -> Any:
     return change(copy)
 
 
-def _with_metered_pattern(schema: Node) -> Node:
+def _with_own_keywords(schema: Node) -> Node:
     if _BACKTRACKS.search(schema.get("pattern", "")):
         schema["meteredPattern"] = schema.pop("pattern")
+    if sum(type(option) in (int, Decimal) for option in schema.get("enum", ())) > _FEW_NUMBERS:
+        schema["hashedEnum"] = schema.pop("enum")
     return schema
 
 
@@ -137,37 +148,49 @@ def _with_opaque_alternatives(schema: Node) -> Node:
     return schema | {"allOf": [*schema.get("allOf", []), choice]}
 
 
+def _metered(schema: Any, required: Sequence[str] = ()) -> Node:
+    """The schema costs steps, and is passed over once they have run out."""
+    return {"if": {"step": list(required)}, "then": schema}
+
+
 def _with_step(schema: Node) -> Node:
-    """Each part of a value costs a step, and is passed over once the steps have run out."""
-
-    def metered(child: Any) -> Node:
-        return {"if": {"step": True}, "then": child}
-
+    """Meter each place where the number of errors can grow."""
     for keyword in ("items", "additionalProperties", "propertyNames"):
         # For `false` the library makes one error that names the extra fields.
         if keyword in schema and (keyword == "items" or isinstance(schema[keyword], dict)):
-            schema[keyword] = metered(schema[keyword])
+            schema[keyword] = _metered(schema[keyword])
     for keyword in ("anyOf", "prefixItems"):
         if keyword in schema:
-            schema[keyword] = [metered(child) for child in schema[keyword]]
+            schema[keyword] = [_metered(child) for child in schema[keyword]]
     if "patternProperties" in schema:
-        schema["patternProperties"] = {name: metered(child) for name, child in schema["patternProperties"].items()}
-    if "$ref" in schema:
-        return metered(schema)
-    return schema
+        schema["patternProperties"] = {name: _metered(child) for name, child in schema["patternProperties"].items()}
+    return _metered(schema, schema.get("required", ())) if "$ref" in schema or "required" in schema else schema
 
 
 class _Step:
-    def __init__(self, *_: Any) -> None:
-        pass
+    def __init__(self, _schema: Node, required: list[str], _path: Any) -> None:
+        self._required = required
 
     def validate(self, value: Any) -> None:
         budget = _budget.get()
         if budget.explaining >= 0:
-            # An error keeps a copy of the value that it is about.
-            budget.explaining -= 1 + len(exactjson.dumps(value)) // _BYTES_PER_STEP
+            # Each error keeps a copy of the value that it is about, and each missing field is an error.
+            missing = sum(name not in value for name in self._required) if isinstance(value, dict) else 0
+            budget.explaining -= 1 + (1 + missing) * len(exactjson.dumps(value)) // _BYTES_PER_STEP
         if budget.explaining < 0:
             raise ValueError("the steps have run out")
+
+
+class _HashedEnum:
+    """The library compares a decimal with each listed number in turn, as fractions."""
+
+    def __init__(self, _schema: Node, options: list[Any], _path: Any) -> None:
+        self._hashes = set(map(exactjson.content_hash, options))
+        self._message = f"it must be one of {shorten(exactjson.text(options), 280)}"
+
+    def validate(self, value: Any) -> None:
+        if exactjson.plain_hash(value) not in self._hashes:
+            raise ValueError(self._message)
 
 
 class _UniqueItems:

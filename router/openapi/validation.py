@@ -62,7 +62,7 @@ def most_telling(errors: Iterable[Any]) -> list[Any]:
 def _distance(errors: list[Any], depth: int) -> tuple[bool, bool, int]:
     wrong_type = any(each.kind.name == "type" and len(each.instance_path) == depth for each in errors)
     wrong_tag = any(each.kind.name == "not" for each in errors)
-    return wrong_type, wrong_tag, sum(2 if each.kind.name == "enum" else 1 for each in errors)
+    return wrong_type, wrong_tag, sum(2 if rule_of(each) == "enum" else 1 for each in errors)
 
 
 def _where(argument: str, error: Any) -> str:

@@ -53,6 +53,21 @@ def test_the_first_wrong_item_of_a_long_list_is_named():
     assert problem(schema, [1, 2]).count("body[") == 2
 
 
+def test_each_missing_field_is_named_unless_the_value_is_large():
+    schema = {"required": ["a", "b", "c", "d"]}
+
+    assert problem(schema, {}).count("it is required") == 4
+    assert problem(schema, {"note": "x" * 100_000}).count("it is required") == 1
+
+
+def test_a_long_list_of_numbers_is_matched_exactly():
+    schema = {"items": {"enum": [1, 2, 3, 4, Decimal("0.10"), None]}}
+
+    assert problem(schema, [Decimal("2.00"), 0.1, None]) is None
+    for other in (True, "1", Decimal("0.1000000000000000000001")):
+        assert "body[0]: it must be one of [1, 2, 3, 4, 0.1" in problem(schema, [other])
+
+
 def test_unique_items_are_compared_exactly():
     close = [9 * 10**19 + number for number in range(5000)]
 
