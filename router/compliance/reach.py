@@ -80,7 +80,8 @@ def reach(
 
 def _classified(revision: Revision, classification: str) -> list[tuple[Operation, OperationTerms]]:
     every = [(operation, revision.terms(operation)) for operation in revision.operations()]
-    if found := [one for one in every if (one[1].data_classification or "").lower() == classification.lower()]:
+    wanted = entities.fold(classification)
+    if found := [(one, terms) for one, terms in every if entities.fold(terms.data_classification or "") == wanted]:
         return found
     # An empty report would read as "nobody may".
     known = ", ".join(sorted({name for _, terms in every if (name := terms.data_classification)}))

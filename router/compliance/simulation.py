@@ -8,14 +8,14 @@ from router.catalog import Catalog
 from router.compliance.cases import GONE, NO_FACTS, Case, lacking, recorded
 from router.compliance.listing import Reader
 from router.model.compliance import Change, Simulation
-from router.policy import Policy, policy_of, rules
+from router.policy import Policy, mismatches, policy_of
 
 
 def simulate(
     reader: Reader, catalog: Catalog, environment: str, files: Mapping[str, str], scope: Mapping[str, Any], limit: int
 ) -> Simulation:
     today, draft = catalog.current(), Policy(files, environment)
-    warnings = rules.validate(draft.rules, [version.manifest for version in today.versions()])
+    warnings = mismatches.draft_warnings(draft.rules, today, environment)
     filters = {name: value for name, value in scope.items() if name != "api"}
     records = (
         one for one in reader.audit.records(kind=("intent", "refusal"), **filters) if _decided(one.details, scope)

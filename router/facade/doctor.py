@@ -23,6 +23,7 @@ from router.model.access import CALLER_VALUE
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable, InvalidSpec, ModelUnavailable, RouterError
 from router.model.settings import Settings, load_settings
+from router.policy import policy_warnings
 from router.store import schema, tables
 from router.store.database import Database
 from router.transport import Tls, UnusableTls
@@ -108,8 +109,12 @@ class _Doctor:
         environment = self._settings.environment
         if self._database is None:
             yield _NO_DATABASE
-        elif files := Catalog(self._database).current().policies():
-            yield "ok", f"{len(files)} file(s) of rules are in force.", None
+            return
+        revision = Catalog(self._database).current()
+        if files := revision.policies():
+            hint = "Correct the rule and run `router policy load`, or correct the manifest and onboard it again."
+            warnings: list[_Said] = [("warning", text, hint) for text in policy_warnings(revision, environment)]
+            yield from warnings or [("ok", f"{len(files)} file(s) of rules are in force.", None)]
         elif environment == "dev":
             yield "ok", "No rules are loaded, so dev permits everything.", None
         else:

@@ -13,6 +13,7 @@ from pathlib import Path
 import uvicorn
 
 from router.facade.router import Router
+from router.facade.unmatched import unmatched_settings
 from router.model.errors import InvalidSettings
 from router.model.settings import DEV
 from router.server.app import create_app
@@ -28,6 +29,7 @@ def running(
 ) -> Iterator[str]:
     """Serve in a thread, and yield the address. Leaving the block drains; closing the router then seals the log."""
     with _listen(host, port) as listener:
+        _warn_of_unmatched_settings(router)
         app = create_app(router)
         config = uvicorn.Config(
             app,
@@ -92,6 +94,12 @@ def first_key(router: Router) -> str | None:
     if router.environment != DEV or router.keys.list():
         return None
     return router.keys.create("developer", roles=("agent", "admin", "approver", "auditor"))[1]
+
+
+def _warn_of_unmatched_settings(router: Router) -> None:
+    services = router._services
+    for mismatch in unmatched_settings(services.settings, services.catalog.current()):
+        _log.warning("%s %s", mismatch.message, mismatch.hint)
 
 
 def _give_notice(readiness: Readiness, router: Router) -> None:

@@ -1,10 +1,11 @@
-"""`router doctor` on limits, budgets and pools that match nothing."""
+"""`router doctor` and the server on limits, budgets, pools and rules that match nothing."""
 
 import json
 
 import pytest
 
 from tests.support.bank import PAY, QUOTE
+from tests.support.server import serving
 
 COSTLY = {"operations": {"pay": {"cost_per_request": "0.10 EUR"}}}
 
@@ -40,3 +41,23 @@ def test_doctor_compares_the_limits_with_the_catalog(bank, cli, settings, manife
     first = next(finding for finding in json.loads(output)["findings"] if finding["check"] == "limits")
     assert (first["status"], exit_status) == (status, int(status == "failed"))
     assert words in first["message"]
+
+
+@pytest.mark.parametrize(("license", "status", "words"), [("paid", "ok", "in force"), ("free", "warning", "'paid'")])
+def test_doctor_compares_the_rules_in_force_with_the_catalog(bank, cli, license, status, words):
+    rule = 'forbid (principal, action, resource) when { resource has license && resource.license == "paid" };'
+    bank.add("quotes", QUOTE, license=license)
+    bank.router.policy.load(bank.write("rules.cedar", rule))
+
+    findings = json.loads(cli("doctor", "--json")[1])["findings"]
+
+    (finding,) = (finding for finding in findings if finding["check"] == "policy")
+    assert finding["status"] == status and words in finding["message"]
+
+
+def test_the_server_logs_a_limit_that_matches_nothing_as_it_starts(bank, caplog):
+    bank.add("payments", PAY)
+    bank.configure(limit(api="paymnets", rate_limits="1/day"))
+
+    with serving(bank.router):
+        assert "Did you mean 'payments'?" in caplog.text

@@ -173,3 +173,18 @@ def test_the_rules_in_force_are_held_to_today_s_catalog(bank, quotes):
     (warning,) = policy_warnings(bank.router._services.catalog.current(), "dev")
 
     assert "license 'PAID'" in warning
+
+
+def test_a_simulation_warns_as_loading_would(bank, quotes):
+    draft = bank.write("draft.cedar", rule("forbid", 'resource.license == "payed"'))
+
+    (warning,) = bank.router.compliance.simulate(draft).warnings
+
+    assert "license 'payed'" in warning
+
+
+def test_the_reach_report_finds_a_classification_in_any_case_and_spacing(bank):
+    bank.add("quotes", QUOTE, data_classification="Highly  Restricted")
+    load(bank, EVERYONE)
+
+    assert [row.operation for row in bank.router.compliance.reach("highly restricted")] == ["quotes/quote"]
