@@ -87,7 +87,7 @@ def _read(name: str, fact: Fact, sent: Mapping[str, Any]) -> Any:
         return value
 
     if fact.money and fact.currency:
-        return {"amount": read(fact.money, "decimal"), "currency": read(fact.currency, "string").upper()}
+        return {"amount": read(fact.money, "decimal"), "currency": read(fact.currency, "string").strip().upper()}
     return next(read(path, kind) for kind in ("string", "integer", "boolean") if (path := getattr(fact, kind)))
 
 
@@ -152,15 +152,20 @@ def _rivals(fields: Sequence[_Field], wanted: Path, whole: Path, read: frozenset
         return
     own = [field for field in fields if _leads_to(field.path, whole)]
     rivals = [field for field in fields if not _leads_to(field.path, whole) and _overlaps(field.name, wanted)]
-    values = {exactjson.text(field.value) for field in own} if rivals else set()
+    values = {_written(field.value) for field in own} if rivals else set()
     for field in rivals:
         is_alternative = not own and any(_leads_to(field.path, path) for path in read)
-        is_copy = len(wanted) == 1 and values == {exactjson.text(field.value)}
+        is_copy = len(wanted) == 1 and values == {_written(field.value)}
         if not (is_alternative or is_copy):
             yield field.path
     for field in own:
         for item in _flattened(field.value):
             yield from _rivals(list(_members(item, field.path)), wanted[1:], whole, read)
+
+
+def _written(value: Any) -> str:
+    """Return a value as a URL would carry it, where the number 5 and the text "5" are the same."""
+    return value if isinstance(value, str) else exactjson.text(value)
 
 
 def _members(value: Any, path: Path) -> Iterator[_Field]:

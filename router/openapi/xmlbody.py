@@ -34,6 +34,7 @@ def _add(parent: Element, name: str, value: Any, schema: Any, shapes: Shapes, is
             _add(parent, name, item, keywords.get("items"), shapes)
     elif isinstance(value, dict):
         element, members = _element(parent, name, xml), shapes.members(schema)
+        _refuse_shadows(value, members, shapes)
         # XML schemas fix the order of elements, and the spec's order is the best evidence of it.
         for key in dict.fromkeys([*members, *value]):
             if value.get(key) is not None:
@@ -46,6 +47,15 @@ def _add(parent: Element, name: str, value: Any, schema: Any, shapes: Shapes, is
         parent.text = _content(value)
     else:
         _element(parent, name, xml).text = _content(value)
+
+
+def _refuse_shadows(value: Node, members: Node, shapes: Shapes) -> None:
+    """Refuse an undeclared key that would be written under a declared member's XML name, as a second value for it."""
+    undeclared = {key.rpartition(":")[2].casefold(): key for key in value if key not in members}
+    for member, schema in members.items() if undeclared else ():
+        xml_name = as_text(as_mapping(shapes.of(schema).keywords.get("xml")).get("name"))
+        if xml_name and (key := undeclared.get(xml_name.casefold())):
+            raise refuse(f"body.{key}", f"this is the XML name of `{member}`, so give the value under that key")
 
 
 def _element(parent: Element, name: str, xml: Node) -> Element:

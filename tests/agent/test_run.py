@@ -96,7 +96,7 @@ def test_a_write_with_an_unknown_outcome_is_not_repeated():
     [
         "call_api()",
         "call_api(None)",
-        "call_api('a/b', '{}')",
+        "call_api('a/b', 'symbol=A')",
         "call_api('a/b', symbol='A')",
         "find_tools('a', '5')",
     ],

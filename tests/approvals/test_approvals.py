@@ -279,3 +279,43 @@ def test_the_audit_and_approvals_refuse_the_same_actors(bank, actor):
         bank.router.audit.holds.add(reason="case", actor=actor)
     with refused("denied", "must name the person"):
         bank.router.approve("any", actor=actor)
+
+
+def test_a_rejected_payment_stays_rejected_under_its_key(bank, payee):
+    bank.router.approvals.reject(ask(bank, idempotency_key="k"), actor="sam", reason="unknown payee")
+
+    with refused("denied", "rejected"):
+        bank.router.toolbox(CALLER).call_api("pay/pay", payment(), idempotency_key="k")
+
+    assert (bank.router.approvals.list(), payee.requests) == ([], [])
+
+
+def test_the_approver_is_shown_that_the_payment_was_rejected_before(bank, payee, cli):
+    first = ask(bank, idempotency_key="k")
+    bank.router.approvals.reject(first, actor="sam", reason="unknown payee")
+    reworded = {"body": payment()["body"] | {"reference": "urgent"}}
+
+    again, other = ask(bank, reworded, idempotency_key="new"), ask(bank, payment("7000"))
+
+    [rejection] = bank.router.approvals.show(again, actor="kim").rejected_before
+    assert (rejection.id, rejection.decided_by, rejection.reason) == (first, "sam", "unknown payee")
+    assert "unknown payee" in cli("approvals", "show", again, "--actor", "kim")[1]
+    assert bank.router.approvals.show(other, actor="kim").rejected_before == ()
+
+
+def test_every_try_of_an_approved_payment_names_its_approval(bank):
+    bank.prod(*RULES, settings="[gateway]\nretries = 0", pay=(PAY, TERMS | {"idempotency_header": "Key"}))
+    bank.provider("pay").answers(hang_up, hang_up, reply())
+    approval_id = approved(bank, idempotency_key="k")
+    with refused("outcome_unknown") as first:
+        resume(bank, approval_id)
+    with refused("outcome_unknown"):
+        bank.router.toolbox(CALLER).call_api("pay/pay", payment(), idempotency_key="k")
+    assert len(bank.router.audit.unsettled()) == 1
+
+    resume(bank, approval_id)
+
+    intents = bank.records(kind="intent")
+    assert [record.details["approval"] for record in intents] == [approval_id] * 3
+    assert [record.details.get("first") for record in intents] == [None, *[first.value.audit_id] * 2]
+    assert bank.router.audit.unsettled() == []

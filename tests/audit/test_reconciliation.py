@@ -64,13 +64,16 @@ def test_a_later_success_settles_a_call(bank):
     assert unsettled(bank) == []
 
 
-def test_a_key_stays_taken_while_any_call_under_it_is_unsettled(bank, sql):
+def test_the_tries_of_one_payment_are_one_entry_and_are_settled_together(bank, sql):
     bank.configure("[gateway]\nretries = 0")
     bank.add("payments", PAY, idempotency_header="Idempotency-Key").answers(hang_up)
+    tries = [lose(bank), lose(bank)]
+    [entry] = unsettled(bank)
 
-    for call, keys in zip([lose(bank), lose(bank)], [1, 0], strict=True):
-        bank.router.audit.reconcile(call, applied=False, reason="not on the statement")
-        assert len(sql("SELECT key FROM idempotency")) == keys
+    bank.router.audit.reconcile(entry, applied=False, reason="not on the statement")
+
+    assert {record.call_id for record in bank.records(kind="reconcile")} == set(tries)
+    assert (unsettled(bank), sql("SELECT key FROM idempotency")) == ([], [])
 
 
 def test_an_intent_without_its_outcome_is_listed_after_the_deadline(bank):

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.bank import refused
+from tests.support.bank import EVERYONE, EXAMPLES, refused
+from tests.support.forking import in_child
 from tests.support.keys import common_name, pem, signing_key, verified
 from tests.support.provider import reply
 from tests.support.secrecy import everything_said, form, tokens
@@ -36,10 +37,10 @@ def onboard(bank, authority):
     for name, text in files.items():
         bank.write(name, text)
 
-    def run(name, spec, mutual=True):
+    def run(name, spec, mutual=True, **more):
         api, issuer = (bank.provider(one, authority.server(mutual)) for one in ("api", "issuer"))
         manifest = yaml.safe_load((Path(__file__).parent / "manifests" / name).read_text())
-        manifest |= {"spec": str(SPECS / spec), "origin": api.origin}
+        manifest |= {"spec": str(SPECS / spec), "origin": api.origin, **more}
         if "oauth" in manifest:
             manifest["oauth"]["token_url"] = f"{issuer.origin}/token"
         bank.router.onboard(bank.write(name, manifest))
@@ -81,6 +82,33 @@ def test_open_banking_payment(bank, onboard, caplog):
     assert "x-idempotency-key" not in described
     said = everything_said(bank, caplog, consent, paid)
     assert [one for one in ("access-token", "consent-token", "PRIVATE KEY") if one in said] == []
+
+
+def test_open_banking_payment_is_found_held_approved_sent_once_from_a_fork_and_explained(bank, onboard, cli):
+    amount = "body.Data.Initiation.InstructedAmount"
+    facts = {"amount": {"money": f"{amount}.Amount", "currency": f"{amount}.Currency"}}
+    api, _ = onboard("open-banking.yaml", "obuk-v4-payment-initiation-openapi.json", facts=facts)
+    api.answers(reply({"Data": {"DomesticPaymentId": "p1"}}, 201))
+    rules = bank.write("rules.cedar", EVERYONE + (EXAMPLES / "payments.cedar").read_text())
+    bank.router.policy.load(rules, actor="admin")
+    tools = bank.toolbox(user="u17", attributes={"customer": "c42"})
+    initiation = INITIATION | {"InstructedAmount": {"Amount": "2400.00", "Currency": "GBP"}}
+    order = {"Data": {"ConsentId": "58923", "Initiation": initiation}, "Risk": {}}
+
+    found = [candidate.operation.id for candidate in tools.find("make a domestic payment").candidates]
+    assert "payments/CreateDomesticPayments" in found
+    with refused("approval_required") as held:
+        tools.call_api("payments/CreateDomesticPayments", {"body": order}, idempotency_key="invoice-20")
+    approval_id = bank.router.approve(held.value.approval_id, actor="sam").id
+    assert api.requests == []
+    audit_id = in_child(lambda: tools.resume(approval_id).audit_id)
+
+    assert tools.resume(approval_id).repeated
+    assert [request.json for request in api.requests] == [order]
+    status, story, _ = cli("audit", "explain", audit_id)
+    assert status == 0
+    assert all(words in story for words in ("payments/CreateDomesticPayments", "sam", "201"))
+    assert cli("audit", "verify")[0] == 0
 
 
 def test_cdr_read(bank, onboard):

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.support.bank import PAY, refused
+from tests.support.bank import EVERYONE, PAY, refused
 from tests.support.provider import hang, hang_up, reply
 
 KEYED = {"idempotency_header": "Idempotency-Key", "bind": {"body.reference": "{uuid}"}}
@@ -103,18 +103,63 @@ def test_unknown_write_is_not_sent_again_without_the_providers_promise(bank):
     assert len(provider.requests) == 1
 
 
-def test_unknown_write_is_resumed_only_while_the_provider_remembers_its_key(bank):
+@pytest.mark.parametrize(("manifest", "minutes"), [({}, 5), ({"idempotency_window": "6 hours"}, 360)])
+def test_unknown_write_is_resumed_only_while_the_provider_remembers_its_key(bank, manifest, minutes):
     bank.configure("[gateway]\nretries = 0")
-    provider = bank.add("payments", PAY, **KEYED).answers(hang_up, hang_up, PAID)
+    provider = bank.add("payments", PAY, **KEYED, **manifest).answers(hang_up, hang_up, PAID)
     for key in ("soon", "late"):
         with refused("outcome_unknown"):
             pay(bank.tools, key)
 
+    bank.clock.advance(minutes=minutes - 1)
     assert pay(bank.tools, "soon").status == 201
-    bank.clock.advance(hours=24)
-    with refused("outcome_unknown"):
+    bank.clock.advance(minutes=1)
+    with refused("outcome_unknown", "remembers a key for only"):
         pay(bank.tools, "late")
     assert (len(provider.requests), len(distinct(provider))) == (3, 2)
+
+
+def test_window_counts_from_the_first_try(bank):
+    bank.configure("[gateway]\nretries = 0")
+    provider = bank.add("payments", PAY, **KEYED).answers(hang_up)
+
+    for _ in range(3):
+        with refused("outcome_unknown"):
+            pay(bank.tools, "k")
+        bank.clock.advance(minutes=3)
+
+    assert len(provider.requests) == 2
+
+
+def test_success_is_kept_though_the_clock_stepped_while_it_was_sent(bank):
+    def step_then_answer(handler):
+        bank.clock.advance(hours=1)
+        with refused("outcome_unknown"):
+            pay(bank.tools, "k")
+        PAID(handler)
+
+    provider = bank.add("payments", PAY).answers(step_then_answer)
+    pay(bank.tools, "k")
+
+    assert (pay(bank.tools, "k").repeated, len(provider.requests)) == (True, 1)
+
+
+def test_stored_result_is_withheld_once_policy_denies_the_call(bank):
+    bank.prod(EVERYONE, payments=PAY)
+    pay(bank.tools, "k")
+    bank.prod(EVERYONE, '@id("closed") forbid (principal, action == Action::"call", resource);')
+
+    with refused("denied", "was made", "closed"):
+        pay(bank.tools, "k")
+
+
+def test_declined_card_is_no_refused_credential(bank):
+    bank.add("payments", PAY).answers(reply({"error": "card_declined"}, 402))
+
+    with refused("upstream_failed", "declined", "Nothing was paid") as caught:
+        pay(bank.tools)
+
+    assert caught.value.kind == "invalid"
 
 
 @pytest.mark.parametrize("manifest", [KEYED, {}], ids=["honoured", "not-honoured"])

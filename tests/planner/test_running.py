@@ -219,3 +219,16 @@ def test_a_plan_in_flight_keeps_its_revision(bank):
 
     assert run(bank, "w/two").complete
     assert sent(provider) == ["one", "two"]
+
+
+@pytest.mark.parametrize(
+    ("available", "expected"), [(False, ["consent", "funds"]), (True, ["consent", "funds", "pay"])]
+)
+def test_a_write_waits_for_what_is_wanted_before_it_and_never_follows_a_failure(bank, available, expected):
+    operations = {"funds": {"failures": [{"when": "!available", "kind": "invalid"}], **needs("id", "consent")}}
+    provider = bank.add("ob", write("consent") | read("funds", "id") | write("pay"), operations=operations)
+    serve(provider, funds={"available": available})
+
+    done = run(bank, "ob/consent", "ob/funds", "ob/pay", body={})
+
+    assert (sent(provider), done.complete) == (expected, available)

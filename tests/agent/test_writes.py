@@ -1,0 +1,105 @@
+"""A model's writes: held together once one is held, listed when the run fails, and not repeated by a retry."""
+
+import json
+
+import pytest
+
+from router import Caller, Router
+from router.adapters import Dispatcher
+from tests.support.bank import EVERYONE, EXAMPLES, PAY, refused
+from tests.support.models import ScriptedModel
+from tests.support.provider import hang_up, reply
+from tests.support.server import serving
+
+FACTS = {"facts": {"amount": {"money": "body.amount", "currency": "body.currency"}}}
+CAP = """@id("cap") forbid (principal, action == Action::"call", resource)
+when { context.facts has amount && context.facts.amount.value.greaterThan(decimal("9000.0")) };"""
+BROKEN = RuntimeError("The model is down.")
+
+
+def order(amount):
+    return {"body": {"amount": amount, "currency": "GBP"}}
+
+
+def pay(amount):
+    return f"call_api('pay/pay', {order(amount)})"
+
+
+@pytest.fixture
+def payee(bank):
+    bank.prod(EVERYONE, EXAMPLES / "payments.cedar", CAP, pay=(PAY, FACTS))
+    return bank.provider("pay")
+
+
+@pytest.fixture(params=["embedded", "remote"])
+def toolbox(request, bank, payee):
+    """A function from a run id to a toolbox."""
+    if request.param == "embedded":
+        yield lambda run_id=None: bank.router.toolbox(Caller(agent="advisor"), run_id=run_id)
+        return
+    with serving(bank.router) as served, Router.connect(served.url, served.token("agent")) as remote:
+        yield lambda run_id=None: remote.toolbox(run_id=run_id)
+
+
+@pytest.mark.parametrize("stopped", [2400, 9600], ids=["held", "denied"])
+def test_a_payment_that_was_stopped_cannot_be_split(toolbox, payee, stopped):
+    planned = f"print(execute(plan(['pay/pay'], {order(700)}))['problems'])"
+    model = ScriptedModel(pay(stopped), pay(800), planned, "final_answer(0)")
+
+    steps = toolbox().ask("Pay the invoice.", model=model).steps
+
+    assert "approval_required" in steps[1].error
+    assert "approval_required" in steps[2].output
+    assert "different approach" not in model.prompts[-1]
+    assert payee.requests == []
+    assert toolbox().ask("Pay the rent.", model=ScriptedModel(pay(800), "final_answer(0)")).steps[0].error is None
+
+
+def test_an_adapter_holds_the_split_too_and_a_person_can_release_it(bank, toolbox, payee):
+    dispatcher = Dispatcher(toolbox())
+    dispatcher.call("call_api", {"name": "pay/pay", "arguments": order(2400)})
+
+    held = json.loads(dispatcher.call("call_api", {"name": "pay/pay", "arguments": json.dumps(order(800))}).text)
+
+    assert (held["code"], payee.requests) == ("approval_required", [])
+    bank.router.approve(held["approval_id"], actor="sam")
+    assert not dispatcher.call("resume", {"approval_id": held["approval_id"]}).failed
+    assert [request.json["amount"] for request in payee.requests] == [800]
+
+
+def test_a_hosts_own_calls_are_not_held_by_each_other(bank, payee):
+    tools = bank.router.toolbox(Caller(agent="batch"), run_id="night")
+    with refused("approval_required"):
+        tools.call_api("pay/pay", order(2400))
+
+    assert tools.call_api("pay/pay", order(800)).status == 200
+
+
+def test_a_failed_run_lists_its_writes_and_a_retry_repeats_none(toolbox, payee):
+    with refused("agent_failed", "pay/pay was applied", "request-7") as caught:
+        toolbox("request-7").ask("Pay twice.", model=ScriptedModel(pay(5), pay(5), BROKEN))
+    first_ids = [write.audit_id for write in caught.value.writes]
+
+    script = f"final_answer([{pay(5)}['audit_id'] for _ in range(3)])"
+    ids = toolbox("request-7").ask("Pay thrice.", model=ScriptedModel(script)).answer
+
+    assert (sorted(ids[:2]), len(set(ids)), len(payee.requests)) == (sorted(first_ids), 3, 3)
+
+
+def test_the_same_write_after_an_answer_is_a_new_write(toolbox, payee):
+    for _ in range(2):
+        toolbox("chat").ask("Pay.", model=ScriptedModel(pay(5), "final_answer(0)"))
+
+    assert len(payee.requests) == 2
+
+
+def test_a_write_of_unknown_outcome_is_listed_and_is_not_sent_by_the_retry(toolbox, payee):
+    payee.answers(hang_up, reply())
+    with refused("agent_failed", "may have been applied") as caught:
+        toolbox("request-8").ask("Pay.", model=ScriptedModel(pay(5), BROKEN))
+
+    steps = toolbox("request-8").ask("Pay.", model=ScriptedModel(pay(5), "final_answer(0)")).steps
+
+    assert [write.outcome for write in caught.value.writes] == ["unknown"]
+    assert "outcome_unknown" in steps[0].error
+    assert len(payee.requests) == 1
