@@ -3,13 +3,16 @@
 import random
 import resource
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from xml.etree import ElementTree
 
 import jmespath
 import jsonschema
 
-from router.model import exactjson, paths, templates, trimming, typed, units
+from router.audit.terms import Phrase
+from router.discovery.intent import clauses
+from router.model import cron, exactjson, paths, templates, trimming, typed, units
 from router.model.errors import InvalidArguments, InvalidSpec
 from router.openapi import Spec, build_request, decode_reply, parse_document
 
@@ -155,6 +158,72 @@ def a_checked_template_renders(chance):
     assert isinstance(templates.render(template, dict.fromkeys(names, "x"), NOW), str | int)
 
 
+def cron_field(chance, lowest, highest):
+    """A field's text, and the values that it stands for."""
+    first, step = chance.randint(lowest, highest), chance.randint(1, 5)
+    last = chance.randint(first, highest)
+    return chance.choice(
+        [
+            ("*", range(lowest, highest + 1)),
+            (f"{first},{last}", (first, last)),
+            (f"{first}-{last}", range(first, last + 1)),
+            (f"*/{step}", range(lowest, highest + 1, step)),
+        ]
+    )
+
+
+def cron_fires_when_a_walk_through_the_calendar_does(chance):
+    fields = [cron_field(chance, *limits) for limits in ((0, 59), (0, 23), (1, 28), (1, 12), (0, 7))]
+    texts, (minutes, hours, days, months, weekdays) = zip(*fields, strict=True)
+    combine = all if texts[2].startswith("*") or texts[4].startswith("*") else any
+    day = NOW
+    while not (
+        day.month in months and combine([day.day in days, day.isoweekday() % 7 in {one % 7 for one in weekdays}])
+    ):
+        day += timedelta(days=1)
+    found = cron.next_after(cron.check(" ".join(texts)), NOW - timedelta(seconds=1))
+    assert found == day.replace(hour=min(hours), minute=min(minutes)), texts
+
+
+def a_checked_cron_expression_fires_again(chance):
+    fields = ["*"] * 5
+    pieces = ["*", "1", "31", "0", "-", "/", ",", "feb", "sun", "last", "٣", "²"]
+    fields[chance.randrange(5)] = "".join(chance.choices(pieces, k=chance.randint(1, 4))) * chance.choice([1, 1, 300])
+    try:
+        checked = cron.check(" ".join(fields))
+    except ValueError:
+        return
+    assert cron.next_after(checked, NOW) > NOW, fields
+
+
+def an_xml_body_is_refused_or_keeps_its_text(chance):
+    pieces = ["a", "a", "<", "&amp;", "]]>", '"', " ", "\n", "é", "<!--", "</note>"]
+    texts = {"id": jumble(chance, pieces), "note": jumble(chance, [*pieces, "\x00"])}
+    name = chance.choice(["more", "more", "é", "a b", "a><b", "1"])
+    payment = {"xml": {"name": "payment"}, "properties": {"id": {"xml": {"attribute": True}}}}
+    post = {"requestBody": {"content": {"application/xml": {"schema": payment}}}}
+    (operation,) = Spec({"openapi": "3.1.0", "paths": {"/a": {"post": post}}}).operations()
+    try:
+        request = build_request(operation, {"body": texts | {name: data(chance)}})
+    except InvalidArguments:
+        return
+    root = ElementTree.fromstring(request.body)
+    assert {"id": root.get("id"), "note": root.findtext("note")} == texts, texts
+
+
+def a_stored_value_is_found_by_itself(chance):
+    pieces = ["a", "GB29", "1", "0", ".", ",", " ", "-", "\u0301", "\u0316", "\ufdfa", "ß", "\u200b"]
+    value = "a" + jumble(chance, pieces)
+    assert Phrase(value).is_in({"body": [jumble(chance, pieces) * 20, value]}), value
+
+
+def an_intent_has_a_bounded_number_of_clauses(chance):
+    pieces = ["pay", "rates", "news", " ", " and ", " then ", ",", ", and ", ". ", ";", '"', "(", ")", "1", "\n", "é"]
+    text = "".join(jumble(chance, pieces) + f" and word{chr(97 + number)} " for number in range(chance.randrange(20)))
+    found = clauses(text[:4000])
+    assert len(found) in (0, *range(2, 13)) and all(found), text
+
+
 PROPERTIES = (
     jmespath_agrees_with_the_library,
     jmespath_gives_json_or_a_value_error,
@@ -165,6 +234,11 @@ PROPERTIES = (
     a_document_is_read_or_refused,
     units_read_back_what_they_write,
     a_checked_template_renders,
+    cron_fires_when_a_walk_through_the_calendar_does,
+    a_checked_cron_expression_fires_again,
+    an_xml_body_is_refused_or_keeps_its_text,
+    a_stored_value_is_found_by_itself,
+    an_intent_has_a_bounded_number_of_clauses,
 )
 
 if __name__ == "__main__":
