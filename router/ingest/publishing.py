@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection
 
-from router.audit import AuditLog, Event
+from router.audit import AuditLog, Event, people
 from router.catalog import Catalog, proposals, writing
 from router.catalog.proposals import ID_LENGTH, Moves
 from router.ingest import tracking
@@ -19,7 +19,6 @@ from router.model.changes import LEVELS, Change, Item, Submission
 from router.model.clock import Clock, to_micros
 from router.model.errors import Conflict, Denied
 from router.model.hosts import is_url
-from router.model.people import same_person
 from router.model.settings import DEV
 from router.store.database import Database
 
@@ -121,12 +120,12 @@ class Publisher:
     def _require_another(self, connection: Connection, rows: Sequence[Any], actor: str | None) -> None:
         """Whoever stored a version counts as its proposer, or a sync could propose it again for them to approve."""
         for row in rows:
-            own = (
-                not writing.was_served(connection, api, after)
+            authors = [
+                self.catalog.versions.get(after).proposed_by
                 for api, (_, after) in proposals.moves_of(row).versions.items()
-                if after and same_person(actor, self.catalog.versions.get(after).proposed_by)
-            )
-            if same_person(actor, row.proposed_by) or any(own):
+                if after and not writing.was_served(connection, api, after)
+            ]
+            if people.are_one_person(connection, self.audit, [actor], [row.proposed_by, *authors]):
                 message = f"{actor} proposed {row.id} or a version in it, and cannot approve it too."
                 raise Denied(message, hint="Ask someone else.")
 

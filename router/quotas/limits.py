@@ -48,9 +48,10 @@ def limits_for(entry: Entry, caller: Caller, run_id: str | None, settings: Setti
         found += _rates(f"pool {terms.pool}", f"the pool {terms.pool}", settings.pools[terms.pool])
     for rule in settings.limits:
         names = {"agent": caller.agent_names, "user": caller.user_names, "run": {run_id} if run_id else set()}[rule.per]
-        if _matches(rule.name, names) and _matches(rule.api, {operation.api}):
-            # It counts under each name, so that one person's tokens and keys meet in the name that they share.
-            found += [limit for who in sorted(names) for limit in _of_caller(rule, who, entry, settings.exchange_rates)]
+        # It counts under each name, so that one person's tokens and keys meet in the name that they share.
+        for who in sorted(names):
+            if _matches(rule.name, who) and _matches(rule.api, operation.api):
+                found += _of_caller(rule, who, entry, settings.exchange_rates)
     strictest = {limit.key: limit for limit in sorted(found, key=lambda limit: -limit.most)}
     return list(strictest.values())
 
@@ -64,9 +65,9 @@ def converted(money: Money, currency: str, rates: Mapping[str, Decimal]) -> int 
     return math.ceil(money.micros * rates[money.currency] / rates[currency])
 
 
-def _matches(written: str | None, names: Iterable[str]) -> bool:
-    """Say whether a setting picks one of these names. Case and spacing do not switch a limit off."""
-    return written is None or folded_name(written) in map(folded_name, names)
+def _matches(written: str | None, name: str) -> bool:
+    """Say whether a setting picks this name. Case and spacing do not switch a limit off."""
+    return written is None or folded_name(written) == folded_name(name)
 
 
 def _rates(scope: str, owner: str, rates: Iterable[Rate]) -> Iterator[Limit]:

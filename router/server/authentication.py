@@ -19,6 +19,7 @@ from router.model import exactjson
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments, RouterError, Unauthenticated
 from router.model.identity import Identity, Role
+from router.model.people import is_name
 from router.model.serving import OidcSettings
 
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"]
@@ -96,9 +97,9 @@ class Issuer:
 
     def identity(self, claims: dict[str, Any], token: str | None) -> Identity | None:
         settings = self.settings
-        agent, former_agent = self._agent(claims)
         person = next(filter(None, (_claim(claims, name) for name in settings.person_claims)), None)
         user, granted = _claim(claims, settings.user_claim), _claim(claims, settings.roles_claim) or ()
+        agent, former_agent = self._agent(claims, user)
         attributes = {name: _claim(claims, path) for name, path in settings.attribute_claims.items()}
         try:
             names = set(granted.split() if isinstance(granted, str) else granted)
@@ -110,26 +111,28 @@ class Issuer:
                 attributes={name: exactjson.plain(value) for name, value in attributes.items() if value is not None},
                 subject_token=token,
                 person=str(person) if person and user != agent else None,
-                former_agent=former_agent if former_agent == user else None,
+                former_agent=former_agent,
             )
             expires_at = datetime.fromtimestamp(claims["exp"], UTC)
         except (InvalidArguments, TypeError, ValueError, OverflowError, OSError):
             return None
-        if caller.user:
-            logins = [name for name in map(claims.get, _LOGIN_CLAIMS) if isinstance(name, str)]
-            self._remember((caller.user, *logins), caller.person or caller.user)
+        # Not only where the caller has a user: an ID token often names no application, so its subject is the agent.
+        if logins := tuple(name for name in (user, *map(claims.get, _LOGIN_CLAIMS)) if is_name(name)):
+            self._remember(logins, str(person or logins[0]))
         roles = (one for one in get_args(Role) if names.intersection(settings.role_names.get(one, [f"router:{one}"])))
         return Identity(name=caller.user or caller.agent, roles=frozenset(roles), caller=caller, expires_at=expires_at)
 
-    def _agent(self, claims: dict[str, Any]) -> tuple[Any, Any]:
+    def _agent(self, claims: dict[str, Any], user: Any) -> tuple[Any, Any]:
         """Return the application that holds the token, and the name that release 0.1.0 gave it if that differs."""
         if agent := _claim(claims, self.settings.agent_claim) or claims.get("client_id"):
             return agent, None
         # Entra ID's v1 tokens and Okta's name the application in their own ways.
         application, subject = claims.get("appid") or claims.get("cid"), claims.get("sub")
-        if not application or subject in (application, claims.get("oid")):
-            return subject or application, None
-        return application, subject
+        acts_for_subject = subject == user and subject not in (application, claims.get("oid"))
+        if application and acts_for_subject:
+            return application, subject
+        # Otherwise a new name would gain nothing, and would part the caller from what it has stored.
+        return subject or application, None
 
     def endpoint(self, name: str) -> str:
         """From the discovery document. Raises UpstreamFailed."""

@@ -11,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 from router.adapters import Dispatcher
 from router.model.errors import RouterError
+from router.model.hosts import LOOPBACK
 from router.model.serving import OidcSettings, ServerSettings
 from router.server.access import trace_id_of
 from router.server.mcp_protocol import Context, create_server
@@ -44,7 +45,7 @@ class _Endpoint:
         request = Request(scope)
         state, headers = request.app.state, request.headers
         try:
-            identity = await state.doorkeeper.admit(request, "agent", resources=[_base(request) + _PATH])
+            identity = await state.doorkeeper.admit(request, "agent", resources=_own_resources(request))
             scope[_TOOLBOX] = state.router.toolbox(
                 identity.caller, run_id=headers.get("router-run-id"), trace_id=trace_id_of(headers.get("traceparent"))
             )
@@ -89,6 +90,16 @@ def _scopes(oidc: OidcSettings) -> Sequence[str]:
     if oidc.roles_claim in ("scope", "scp"):
         return oidc.role_names.get("agent", ["router:agent"])[:1]
     return ["openid"]
+
+
+def _own_resources(request: Request) -> list[str]:
+    """Return the advertised resource if it is surely this server's.
+
+    Without `public_url` it comes from the Host header, in which a client could name the server that its token is for.
+    """
+    host, port = request.scope.get("server") or (None, None)
+    is_own_socket = host in LOOPBACK and request.url.hostname in LOOPBACK and request.url.port == port
+    return [_base(request) + _PATH] if _settings(request.app).public_url or is_own_socket else []
 
 
 def _base(request: Request) -> str:

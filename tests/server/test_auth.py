@@ -4,12 +4,15 @@ import json
 import pytest
 from joserfc import jwt
 from joserfc.jwk import ECKey, OctKey
+from joserfc.jws import JWSRegistry
 from sqlalchemy import update
 
 from router.store.tables import api_keys
 from tests.support.bank import Bank, refused
 from tests.support.provider import reply
 from tests.support.server import serving
+
+METADATA = "/.well-known/oauth-protected-resource/mcp"
 
 
 def status(served, token):
@@ -53,7 +56,7 @@ def test_keys_from_the_terminal(cli, bank):
 
 
 class Issuer:
-    def __init__(self, bank):
+    def __init__(self, bank, settings=""):
         self.bank, self.provider = bank, bank.provider("issuer")
         self.rotate("first")
         self.provider.answers(self.answer)
@@ -63,6 +66,7 @@ audience = "router"
 roles_claim = "realm.roles"
 attribute_claims = {{ desk = "org.desk" }}
 role_names = {{ auditor = ["compliance"] }}
+{settings}
 """)
 
     def rotate(self, name):
@@ -152,3 +156,67 @@ def test_rotation_is_followed_without_flooding_the_issuer_and_an_outage_is_bridg
         assert status(served, issuer.token()) == 200
         bank.clock.advance(hours=1)
         assert status(served, issuer.token()) == 502
+
+
+def encoded(part):
+    return base64.urlsafe_b64encode(part).decode().rstrip("=")
+
+
+@pytest.mark.parametrize(
+    ("header", "expected"),
+    [
+        ({"pi.atm": "1", "app_id": "router"}, 200),
+        ({"typ": "at+jwt"}, 200),
+        ({"x5c": ["A" * 2000]}, 200),
+        ({"pi.atm": "1", "crit": ["pi.atm"]}, 401),
+        ({"crit": ["absent"]}, 401),
+        ({"crit": 7}, 401),
+    ],
+)
+def test_a_private_header_parameter_is_ignored_unless_it_is_critical(oidc, header, expected):
+    issuer, served = oidc
+    parts = [{"alg": "ES256", "kid": issuer.key.kid, **header}, issuer.claims()]
+    signed = ".".join(encoded(json.dumps(part).encode()) for part in parts)
+    signature = JWSRegistry().get_alg("ES256").sign(signed.encode(), issuer.key)
+    assert status(served, f"{signed}.{encoded(signature)}") == expected
+
+
+def mcp_status(served, token, **headers):
+    headers |= {"Authorization": f"Bearer {token}", "Accept": "application/json, text/event-stream"}
+    return served.http.post("/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "ping"}, headers=headers).status_code
+
+
+def test_a_token_for_the_advertised_resource_opens_mcp_alone(oidc):
+    issuer, served = oidc
+    token = issuer.token(aud=served.http.get(METADATA).json()["resource"])
+    assert (mcp_status(served, token), status(served, token)) == (200, 401)
+    assert mcp_status(served, issuer.token()) == 200
+
+
+def test_the_host_header_cannot_make_another_servers_token_fit(oidc):
+    issuer, served = oidc
+    assert mcp_status(served, issuer.token(aud="http://localhost:9/mcp"), Host="localhost:9") == 401
+
+
+def test_the_public_url_is_the_only_resource_once_it_is_set(bank):
+    issuer = Issuer(bank, '[server]\npublic_url = "https://router.example"')
+    with serving(bank.router) as served:
+        tokens = [issuer.token(aud=f"{base}/mcp") for base in ("https://router.example", served.url)]
+        assert [mcp_status(served, token) for token in tokens] == [200, 401]
+
+
+@pytest.mark.parametrize(
+    ("issuer", "settings", "scopes"),
+    [
+        ("https://issuer.example", "", ["openid"]),
+        ("https://issuer.example", 'scopes = ["tools", "offline_access"]', ["tools", "offline_access"]),
+        ("https://issuer.example", 'roles_claim = "scp"', ["router:agent"]),
+        ("https://login.microsoftonline.com/tenant/v2.0", "", ["api://router/.default"]),
+    ],
+)
+def test_mcp_names_the_scopes_to_ask_for(bank, issuer, settings, scopes):
+    """The issuer is not contacted, since no token is sent."""
+    bank.configure(f'[server.oidc]\nissuer = "{issuer}"\naudience = "api://router"\n{settings}')
+    with serving(bank.router) as served:
+        assert f'scope="{" ".join(scopes)}"' in served.http.post("/mcp").headers["WWW-Authenticate"]
+        assert served.http.get(METADATA).json()["scopes_supported"] == scopes
