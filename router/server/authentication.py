@@ -117,7 +117,7 @@ class Issuer:
         except (InvalidArguments, TypeError, ValueError, OverflowError, OSError):
             return None
         # Not only where the caller has a user: an ID token often names no application, so its subject is the agent.
-        if logins := tuple(name for name in (user, *map(claims.get, _LOGIN_CLAIMS)) if is_name(name)):
+        if logins := tuple(str(name) for name in (user, *map(claims.get, _LOGIN_CLAIMS)) if is_name(name)):
             self._remember(logins, str(person or logins[0]))
         roles = (one for one in get_args(Role) if names.intersection(settings.role_names.get(one, [f"router:{one}"])))
         return Identity(name=caller.user or caller.agent, roles=frozenset(roles), caller=caller, expires_at=expires_at)
