@@ -105,17 +105,29 @@ class Functions:
         given = _restored(plan)
         intended = given.plan if isinstance(given, Execution) else given
         for step in intended.steps:
-            self._refuse_repeat(step.name, intended.have, intended.id)
+            self._refuse_planned_repeat(step.name, intended)
         execution = self._tools.execute(given, answers=answers, timeout_s=self._remaining_s())
         self._note_unsettled(execution)
         plain = exactjson.loads(execution.to_json())
         # What the model must read comes first, since the end of a long value is trimmed first.
         return {key: plain[key] for key in ("complete", "questions", "problems", "results", *plain)}
 
-    def _refuse_repeat(self, name: str, values: Mapping[str, Any], plan_id: str | None = None) -> None:
-        """The same plan may run again: its idempotency keys keep its writes from being repeated."""
+    def _refuse_repeat(self, name: str, values: Mapping[str, Any]) -> None:
         for one in self._unsettled:
-            if (one.name, one.values) == (name, values) and (plan_id is None or plan_id != one.plan_id):
+            if (one.name, one.values) == (name, values):
+                raise one.error
+
+    def _refuse_planned_repeat(self, step: str, plan: Plan) -> None:
+        """Refuse a plan that gives this step all the values of an unsettled call, whatever it gives other steps.
+
+        The same plan may run again: its idempotency keys keep its writes from being repeated.
+        """
+        prefix = f"{step}."
+        own = {key.removeprefix(prefix): value for key, value in plan.have.items() if key.startswith(prefix)}
+        given = {**plan.have, **own}
+        for one in self._unsettled:
+            is_given = all(key in given and given[key] == value for key, value in one.values.items())
+            if one.name == step and one.plan_id != plan.id and is_given:
                 raise one.error
 
     def _note_unsettled(self, execution: Execution) -> None:

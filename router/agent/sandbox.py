@@ -38,6 +38,8 @@ _ADVICE = {
     "'float' and 'decimal.Decimal'": _USE_DECIMAL,
     "ModuleNotFoundError": "Only a few standard modules exist here. Reach APIs with call_api.",
 }
+_monty_pid: int | None = None
+"""The process that started Monty's threads. A forked child inherits none of them, and Monty starts no others."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +109,7 @@ class Sandbox:
             return Execution(output=str(output), error=self._recover(error), last_call=self._last_call)
 
     def _start(self) -> MontySession:
+        _refuse_inherited_monty()
         try:
             pool = self._resources.enter_context(Monty(min_processes=0, max_processes=1))
             self._session = self._resources.enter_context(
@@ -193,6 +196,17 @@ class Sandbox:
         # Monty promises nothing about a heap that a limit has interrupted.
         self._discard()
         return f"{text}\n{_RESTARTED}"
+
+
+def _refuse_inherited_monty() -> None:
+    """Raise Stopped where starting a session would wait for ever, past the run's deadline."""
+    global _monty_pid
+    _monty_pid = _monty_pid or os.getpid()
+    if _monty_pid != os.getpid():
+        raise Stopped(
+            "The sandbox cannot start in a process that was forked after its parent had run a model's code.",
+            hint="Ask no question before forking, or use the `spawn` start method.",
+        )
 
 
 def _call(function: Callable[..., Any], request: FunctionSnapshot) -> ExternalResult:

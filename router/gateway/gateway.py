@@ -63,8 +63,8 @@ class Gateway:
             else:
                 result = self._serve(call, target, approved, None)
         except RouterError as error:
-            if call.run.model_run and isinstance(error, ApprovalRequired | Denied) and _writers(call, target):
-                self.sender.hold(call, _writers(call, target))
+            if call.run.model_run and isinstance(error, ApprovalRequired | Denied):
+                self._hold_writes(call, target)
             self._record_refusal(call, target if isinstance(target, Entry) else None, error)
             error.details |= {"audit_id": call.id, "attempts": tuple(call.attempts)}
             raise
@@ -124,6 +124,13 @@ class Gateway:
         else:
             routes = routes_for(call, target, self.sender)
         return Turns(self.sender, self._consent, call).take(routes)
+
+    def _hold_writes(self, call: Call, target: Entry | Capability | None) -> None:
+        """Have a model's further writes wait, also when what stopped it is an approval from an earlier run."""
+        if target is None and call.approval and call.approval.state != "used":
+            target = call.revision.entry(call.approval.operation)
+        if writers := _writers(call, target):
+            self.sender.hold(call, writers)
 
     def _record_refusal(self, call: Call, entry: Entry | None, error: RouterError) -> None:
         if isinstance(error, AuditUnavailable) or call.asked or (call.requests and not call.unrecorded):

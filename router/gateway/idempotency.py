@@ -89,11 +89,20 @@ class KeyedCalls:
     def _hash(self, value: Any) -> str:
         return self.audit.pseudonym(exactjson.content_hash(value))
 
+    def _run_write(self, call: Call) -> str:
+        """Name this write of this run. The caller's attributes are left out, since a new token may change them."""
+        return self._hash([call.caller.agent, call.caller.user, call.run.id, call.name, call.arguments])
+
     def _claim(self, call: Call) -> Any:
         """Wait for a call that holds the key, until the deadline."""
         while True:
             row = self.audit.commit(lambda connection: self._take(connection, call))
             call.key = row.key
+            if row.request_hash != call.request_hash and row.run_write == self._run_write(call):
+                raise InvalidArguments(
+                    f"This run asked for the same write in the call {row.call_id}, with other caller's attributes.",
+                    hint="It may have been made, so do not repeat it. Ask with those attributes to get its result.",
+                )
             if row.request_hash != call.request_hash:
                 message = "This idempotency key was used for another call, or with other arguments."
                 raise InvalidArguments(message, hint="Use a new key for each distinct call.")
@@ -118,7 +127,7 @@ class KeyedCalls:
         key = call.key or self.key_of(connection, call)
         marks: dict[str, Any] = {}
         if call.ask_id:
-            run_write = self._hash([call.caller.agent, call.caller.user, call.run.id, call.request_hash])
+            run_write = self._run_write(call)
             marks = {"run_write": run_write, "ask_id": call.ask_id, "asked_key": key}
             key = call.key or retried_runs.key_for(connection, run_write, call.ask_id, key, self._hash)
         assert key
@@ -168,9 +177,13 @@ class KeyedCalls:
 
     def _release(self, connection: Connection, call: Call) -> None:
         held = (table.c.key == call.key, table.c.holder == call.id, table.c.state != "done")
-        connection.execute(
-            update(table).where(*held).values(held_until=0) if call.unsettled else delete(table).where(*held)
-        )
+        if call.unsettled:
+            connection.execute(update(table).where(*held).values(held_until=0))
+        elif call.ask_id and (call.asked or call.approval):
+            # A later `ask` of the run finds the approval by this row, even if it makes a new plan.
+            connection.execute(update(table).where(*held).values(held_until=0, state="new", request=None))
+        else:
+            connection.execute(delete(table).where(*held))
 
     def _keep(self, connection: Connection, call: Call, result: CallResult) -> None:
         """Store a success, even if another call has taken the key meanwhile, and settle every other try with it."""

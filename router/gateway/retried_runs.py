@@ -2,7 +2,8 @@
 
 An idempotency row says which write of which run it is (`run_write`), and which `ask` last used it (`ask_id`).
 Until an `ask` that used it has `answered`, a later `ask` of that run that makes the same write takes the row over,
-and so gets the first result. Within one `ask`, two equal writes stay two.
+and so gets the first result. Within one `ask`, two equal writes stay two, but only once the first has given a result.
+A write that waits for approval keeps its row, so that a later `ask` finds that approval.
 """
 
 from collections.abc import Callable
@@ -20,10 +21,16 @@ def key_for(
     """Choose the key of one write. `asked_key` is the one that the call came with, as a plan's step does."""
     if asked_key and is_in_use(connection, asked_key):
         return asked_key
-    columns = table.c.key, table.c.ask_id, table.c.asked_key, table.c.answered
+    columns = (
+        table.c.key,
+        table.c.ask_id,
+        table.c.asked_key,
+        table.c.answered,
+        table.c.result.is_(None).label("lacks_result"),
+    )
     rows = connection.execute(select(*columns).where(table.c.run_write == run_write).order_by(table.c.created_at)).all()
     repeated = [row.key for row in rows if asked_key and row.asked_key == asked_key]
-    left_over = [row.key for row in rows if row.ask_id != ask_id and not row.answered]
+    left_over = [row.key for row in rows if (row.ask_id != ask_id or row.lacks_result) and not row.answered]
     if repeated or left_over or asked_key:
         return str([*repeated, *left_over, asked_key][0])
     # Numbered and not random, so that a write which waits for approval is asked for once.

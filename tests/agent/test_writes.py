@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from router import Caller, Router
+from router import Caller, Router, RouterError
 from router.adapters import Dispatcher
 from tests.support.bank import EVERYONE, EXAMPLES, PAY, refused
+from tests.support.forking import in_child
 from tests.support.models import ScriptedModel
 from tests.support.provider import hang_up, reply
 from tests.support.server import serving
@@ -103,3 +104,82 @@ def test_a_write_of_unknown_outcome_is_listed_and_is_not_sent_by_the_retry(toolb
     assert [write.outcome for write in caught.value.writes] == ["unknown"]
     assert "outcome_unknown" in steps[0].error
     assert len(payee.requests) == 1
+
+
+def failed_steps(tools, *scripts):
+    with refused("agent_failed") as caught:
+        tools.ask("Pay.", model=ScriptedModel(*scripts, BROKEN))
+    return caught.value.steps
+
+
+def test_a_write_reconciled_as_applied_is_not_sent_however_often_the_retry_asks(bank, toolbox, payee):
+    payee.answers(hang_up, reply())
+    failed_steps(toolbox("request-9"), pay(5))
+    bank.clock.advance(minutes=10)
+    [unknown] = bank.records(kind="outcome")
+    bank.router.audit.reconcile(unknown.call_id, applied=True, reason="It is on the statement.", actor="ops")
+
+    steps = failed_steps(toolbox("request-9"), pay(5), pay(5))
+
+    assert ["was made" in step.error for step in steps] == [True, True]
+    assert len(payee.requests) == 1
+
+
+@pytest.mark.parametrize("have", [{"pay/pay.body": order(5)["body"]}, order(5) | {"ticker": "ACME"}])
+def test_a_write_of_unknown_outcome_is_not_sent_again_by_a_plan(toolbox, payee, have):
+    payee.answers(hang_up, reply())
+    dispatcher = Dispatcher(toolbox())
+    dispatcher.call("call_api", {"name": "pay/pay", "arguments": order(5)})
+
+    plan = dispatcher.call("plan", {"want": ["pay/pay"], "have": have}).text
+
+    assert json.loads(dispatcher.call("execute", {"plan": plan}).text)["code"] == "outcome_unknown"
+    assert len(payee.requests) == 1
+
+
+def test_a_retry_with_other_attributes_does_not_repeat_a_write(bank, payee):
+    def tools(session):
+        return bank.router.toolbox(Caller(agent="advisor", attributes={"session": session}), run_id="request-10")
+
+    failed_steps(tools("first"), pay(5))
+
+    assert "attributes" in failed_steps(tools("second"), pay(5))[0].error
+    assert failed_steps(tools("first"), pay(5))[0].error is None
+    assert len(payee.requests) == 1
+
+
+def test_a_planned_write_keeps_its_one_approval_across_retries(bank, toolbox, payee):
+    planned = f"print(execute(plan(['pay/pay'], {order(2400)}))['complete'])"
+    for _ in range(2):
+        failed_steps(toolbox("request-11"), planned)
+    [approval] = bank.router.approvals.list()
+    bank.router.approve(approval.id, actor="sam")
+
+    outputs = [failed_steps(toolbox("request-11"), planned)[0].output.strip() for _ in range(2)]
+
+    assert (outputs, len(payee.requests)) == (["True", "True"], 1)
+
+
+@pytest.mark.parametrize("rejected", [False, True], ids=["pending", "rejected"])
+def test_a_payment_whose_approval_cannot_be_resumed_cannot_be_split(bank, toolbox, payee, rejected):
+    with refused("approval_required") as caught:
+        toolbox().call_api("pay/pay", order(2400))
+    if rejected:
+        bank.router.approvals.reject(caught.value.approval_id, actor="sam", reason="Unknown payee.")
+
+    steps = failed_steps(toolbox(), f"resume({caught.value.approval_id!r})", pay(800))
+
+    assert "approval_required" in steps[1].error
+    assert payee.requests == []
+
+
+def test_a_child_forked_after_a_question_fails_at_once_and_says_why(bank, payee):
+    def ask():
+        try:
+            return bank.tools.ask("Pay.", model=ScriptedModel(pay(5), "final_answer('paid')")).answer
+        except RouterError as error:
+            return error.message
+
+    assert ask() == "paid"
+    assert "forked after" in in_child(ask)
+    assert ask() == "paid"
