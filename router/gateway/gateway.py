@@ -63,7 +63,9 @@ class Gateway:
             else:
                 result = self._serve(call, target, approved, None)
         except RouterError as error:
-            if call.run.model_run and isinstance(error, ApprovalRequired | Denied):
+            # A capability ends in another provider's error if that one was tried after the denial.
+            was_denied = any(attempt.outcome == Denied.code for attempt in call.attempts)
+            if call.run.model_run and (was_denied or isinstance(error, ApprovalRequired | Denied)):
                 self._hold_writes(call, target)
             self._record_refusal(call, target if isinstance(target, Entry) else None, error)
             error.details |= {"audit_id": call.id, "attempts": tuple(call.attempts)}

@@ -6,7 +6,7 @@ import pytest
 
 from router import Caller, Router, RouterError
 from router.adapters import Dispatcher
-from tests.support.bank import EVERYONE, EXAMPLES, PAY, refused
+from tests.support.bank import EVERYONE, EXAMPLES, PAY, PRICE_TICK, QUOTE, refused
 from tests.support.forking import in_child
 from tests.support.models import ScriptedModel
 from tests.support.provider import hang_up, reply
@@ -183,3 +183,18 @@ def test_a_child_forked_after_a_question_fails_at_once_and_says_why(bank, payee)
     assert ask() == "paid"
     assert "forked after" in in_child(ask)
     assert ask() == "paid"
+
+
+def test_a_denial_holds_further_writes_though_another_provider_gave_the_error(bank):
+    rule = """forbid (principal, action == Action::"call", resource in Api::"a")
+    when { context.facts has size && context.facts.size == "BIG" };"""
+    terms = {"provides": PRICE_TICK, "facts": {"size": {"string": "symbol"}}}
+    api = QUOTE, {"effect": "write", "operations": {"quote": terms}}
+    bank.prod(EVERYONE, rule, a=api, b=api)
+    bank.provider("b").answers(reply(status=400))
+
+    steps = failed_steps(bank.tools, *(f"call_api('PriceTick', {{'ticker': '{size}'}})" for size in ("BIG", "SMALL")))
+
+    assert "upstream_failed" in steps[0].error
+    assert "approval_required" in steps[1].error
+    assert bank.provider("a").requests == []
