@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from router import _moved
 from router.model.caller import Caller
 from router.model.errors import RouterError
 from router.model.files import File
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from router.facade.toolbox import Toolbox
 
 __all__ = ["Caller", "File", "Router", "RouterError", "Toolbox"]
+
+_moved.install()
 
 
 def __getattr__(name: str) -> Any:

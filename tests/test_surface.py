@@ -3,6 +3,10 @@
 import subprocess
 import sys
 
+import pytest
+
+from router import audit, credentials, demo, errors, types
+from router.server.rest import tools as tool_routes
 from tests.release import surface
 
 HEAVY = {
@@ -14,6 +18,35 @@ HEAVY = {
 
 def test_nothing_public_is_taken_away(bank):
     assert surface.lost(surface.pinned(), surface.current(bank.router)) == []
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [(types.Holds, "add"), (audit, "verify_bundle"), (credentials, "Signing"), (demo, "SimulatedProviders")],
+)
+def test_the_pin_notices_a_deleted_name(bank, monkeypatch, owner, name):
+    monkeypatch.delattr(owner, name)
+
+    assert [subject for subject in surface.lost(surface.pinned(), surface.current(bank.router)) if name in subject]
+
+
+def test_the_pin_notices_a_deleted_route_and_holds_the_fields_of_bodies(bank, monkeypatch):
+    kept = [route for route in tool_routes.routes.routes if "/reported/" not in route.path]
+    monkeypatch.setattr(tool_routes.routes, "routes", kept)
+    pinned = surface.pinned()
+    pinned["POST /v1/call body"].add("withdrawn")
+
+    lost = surface.lost(pinned, surface.current(bank.router))
+
+    assert {"POST /v1/reported/ask", "POST /v1/reported/answer body", "POST /v1/call body: withdrawn"} <= set(lost)
+    assert {"name", "arguments"} <= pinned["POST /v1/call body"]
+
+
+def test_every_public_class_has_a_public_path():
+    exported = {getattr(module, name) for module in (types, errors) for name in module.__all__}
+    packaged = ("router.demo", "router.adapters")
+
+    assert {kind for kind in surface.public_classes() if not kind.__module__.startswith(packaged)} == exported
 
 
 def test_the_pin_minds_removals_and_not_additions():

@@ -1,13 +1,19 @@
-"""What users rely on, as words by subject. `python -m tests.release.surface` adds what is new to the pin."""
+"""What users rely on, as words by subject. `python -m tests.release.surface` adds what is new to the pin.
 
+A class is pinned under the path at which it was defined, since that is where users import it from.
+"""
+
+import ast
 import dataclasses
 import inspect
-import re
+import pkgutil
+import sys
 import tempfile
+import textwrap
 from collections import defaultdict
-from importlib import import_module
+from functools import cache
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args, get_origin
 
 from pydantic import BaseModel
 from typer.main import get_command
@@ -15,17 +21,26 @@ from typer.main import get_command
 import router
 from router import adapters
 from router.cli.app import app
-from router.client import RemoteRouter
 from router.model import errors
 from router.model.manifest import Manifest
-from router.model.options import CallOptions
 from router.model.settings import Settings
 from router.server import mcp_tools
 from router.server.app import create_app
 
 PIN = Path(__file__).with_name("surface.txt")
-_PACKAGES = ("model", "facade", "audit", "client", "compliance", "policy", "ingest")
-_INTERNAL = {"AuditLog.append", "AuditLog.close", "AuditLog.commit", "AuditLog.write", "Finding.of", "Page.of"}
+_DOCUMENTED = [
+    *(f"router.{name}" for name in router.__all__),
+    *(f"router.adapters.{name}" for name in adapters.__all__),
+    "router.audit.verify_bundle",
+    "router.credentials.Signing",
+    "router.demo.SimulatedProviders",
+    "router.model.clock.Clock",
+    "router.model.options.CallOptions",
+]
+"""What the manual tells users to import or pass. Whatever these hand out is followed."""
+_CONSTRUCTED = (router.Caller, router.File, adapters.Dispatcher, adapters.Reply)
+_INTERNAL = {"AuditLog.append", "AuditLog.close", "AuditLog.commit", "AuditLog.keys", "AuditLog.write"}
+_INTERNAL |= {"Finding.of", "Page.of"}
 
 
 def keys(annotation, prefix=""):
@@ -38,8 +53,12 @@ def keys(annotation, prefix=""):
         yield from keys(argument, prefix)
 
 
+def error_classes():
+    return [one for one in vars(errors).values() if isinstance(one, type) and issubclass(one, errors.RouterError)]
+
+
 def error_codes():
-    return {one.code for one in vars(errors).values() if isinstance(one, type) and issubclass(one, errors.RouterError)}
+    return {one.code for one in error_classes()}
 
 
 def commands(command=None, path="router"):
@@ -60,74 +79,127 @@ def _arguments(function):
             yield name if one.kind is one.KEYWORD_ONLY else f"{place}={name}"
 
 
-def _classes():
-    """By name, since an annotation may name a class that is imported only for type checking."""
-    root, found = Path(router.__file__).parent, defaultdict(list)
-    for file in (file for package in _PACKAGES for file in sorted((root / package).rglob("*.py"))):
-        name = ".".join(file.relative_to(root.parent).with_suffix("").parts).removesuffix(".__init__")
-        for one in vars(import_module(name)).values():
-            if isinstance(one, type) and one.__module__ == name:
-                found[one.__name__].append(one)
-    return found
+@cache
+def _namespace(module_name):
+    """A module's names, with those that it imports only for type checking."""
+    module = sys.modules[module_name]
+    names = dict(vars(module))
+    for node in ast.parse(inspect.getsource(module)).body:
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+            exec(ast.unparse(node.body), names)
+    return names
+
+
+def _instance_attributes(kind):
+    """What `__init__` puts on `self`, each with the text of its annotation or of the class that it calls."""
+    constructor = vars(kind).get("__init__")
+    if dataclasses.is_dataclass(kind) or not inspect.isfunction(constructor):
+        return
+    for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(constructor)))):
+        targets = node.targets if isinstance(node, ast.Assign) else [getattr(node, "target", None)]
+        for target in targets:
+            if isinstance(target, ast.Attribute) and ast.unparse(target.value) == "self":
+                kind_node = getattr(node, "annotation", None) or getattr(node.value, "func", None)
+                yield target.attr, kind_node.id if isinstance(kind_node, ast.Name) else None
 
 
 def _members(kind):
-    """Each public name, with its function if it has one, and the annotation of what it gives."""
+    """Each name of a class, with its function if it has one, and the router's classes that it gives."""
     for base in (base for base in kind.__mro__ if base.__module__.startswith("router")):
-        for name, annotation in vars(base).get("__annotations__", {}).items():
-            yield name, None, annotation
+        attributes = [*vars(base).get("__annotations__", {}).items(), *_instance_attributes(base)]
+        members = [(name, None, annotation) for name, annotation in attributes]
         for name, member in vars(base).items():
             if isinstance(member, property):
-                yield name, None, member.fget.__annotations__.get("return")
+                members.append((name, None, member.fget.__annotations__.get("return")))
             elif inspect.isfunction(function := getattr(member, "__func__", member)):
-                yield name, function, function.__annotations__.get("return")
-
-
-def _named(annotation, classes):
-    if isinstance(annotation, type):
-        return [annotation] if annotation.__module__.startswith("router") else []
-    if text := annotation if isinstance(annotation, str) else getattr(annotation, "__forward_arg__", ""):
-        return [classes[word][0] for word in re.findall(r"\w+", text) if word in classes]
-    return [kind for argument in get_args(annotation) for kind in _named(argument, classes)]
-
-
-def _objects():
-    """The exported classes, and every class that they hand out, at any depth."""
-    classes, seen = _classes(), set()
-    waiting = [*(getattr(router, name) for name in router.__all__), RemoteRouter, CallOptions]
-    waiting += [adapters.Dispatcher, adapters.Reply]
-    while waiting:
-        if (kind := waiting.pop()) in seen:
-            continue
-        seen.add(kind)
-        for name, function, gives in _members(kind):
+                members.append((name, function, function.__annotations__.get("return")))
+        for name, function, annotation in members:
             if not name.startswith("_") and f"{kind.__name__}.{name}" not in _INTERNAL:
-                yield (
-                    (f"def {kind.__name__}.{name}", _arguments(function))
-                    if function
-                    else (f"class {kind.__name__}", [name])
-                )
+                yield name, function, _classes_in(annotation, base.__module__)
+
+
+def _classes_in(annotation, module_name):
+    if text := annotation if isinstance(annotation, str) else getattr(annotation, "__forward_arg__", ""):
+        return _classes_in(eval(text, _namespace(module_name)), module_name)
+    if isinstance(annotation, type) and not get_args(annotation):
+        return [annotation] if annotation.__module__.startswith("router") else []
+    arguments = () if get_origin(annotation) is Literal else get_args(annotation)
+    return [kind for argument in arguments for kind in _classes_in(argument, module_name)]
+
+
+def public_classes():
+    """The documented classes, and every class that they hand out, at any depth."""
+    documented = [_imported(path) for path in _DOCUMENTED]
+    waiting = [one for one in documented if isinstance(one, type)] + error_classes()
+    for function in filter(inspect.isfunction, documented):
+        if function.__module__.startswith("router.audit"):
+            waiting += _classes_in(function.__annotations__["return"], function.__module__)
+    found = set()
+    while waiting:
+        if (kind := waiting.pop()) not in found:
+            found.add(kind)
+            for _, function, gives in _members(kind):
                 # A result's helpers are pinned, but what only they return is the router's own business.
                 if not (function and dataclasses.is_dataclass(kind)):
-                    waiting += _named(gives, classes)
+                    waiting += gives
+    return found
+
+
+def _class_subjects(path, kind):
+    members = list(_members(kind))
+    yield f"class {path}", [name for name, function, _ in members if not function]
+    for name, function, _ in members:
+        if function:
+            yield f"def {path}.{name}", _arguments(function)
+
+
+def _imported(path):
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError):
+        return None
+
+
+def _fields(schema, document, prefix="", above=()):
+    """The fields of a JSON body, with dots between the levels."""
+    if "$ref" in schema:
+        name = schema["$ref"].rpartition("/")[2]
+        if name not in above:
+            yield from _fields(document["components"]["schemas"][name], document, prefix, (*above, name))
+    for inner in (*schema.get("anyOf", ()), *filter(None, [schema.get("items")])):
+        yield from _fields(inner, document, prefix, above)
+    for name, inner in schema.get("properties", {}).items():
+        yield prefix + name
+        yield from _fields(inner, document, f"{prefix}{name}.", above)
+
+
+def _route_subjects(server):
+    yield "paths", (route.path for route in server.routes if not getattr(route, "path", "/v1").startswith("/v1"))
+    document = server.openapi()
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            route = f"{method.upper()} {path}"
+            yield route, (parameter["name"] for parameter in operation.get("parameters", ()))
+            for part, message in (("body", operation.get("requestBody")), ("reply", operation["responses"].get("200"))):
+                if schema := (message or {}).get("content", {}).get("application/json", {}).get("schema"):
+                    yield f"{route} {part}", _fields(schema, document)
 
 
 def _subjects(opened):
-    yield "exports router", router.__all__
-    yield "exports router.adapters", adapters.__all__
-    for one in (router.Caller, router.File, *(getattr(adapters, name) for name in adapters.__all__)):
-        yield f"def {one.__name__}", _arguments(one)
-    yield from _objects()
+    for path in _DOCUMENTED:
+        if (one := _imported(path)) is not None:
+            is_called = inspect.isfunction(one) or one in _CONSTRUCTED
+            yield f"import {path}", _arguments(one) if is_called else ()
+    paths = {subject.removeprefix("class ") for subject in pinned() if subject.startswith("class ")}
+    for path in paths | {f"{kind.__module__}.{kind.__name__}" for kind in public_classes()}:
+        if isinstance(kind := _imported(path), type):
+            yield from _class_subjects(path, kind)
     yield "errors", error_codes()
     yield "settings", keys(Settings)
     yield "manifest", keys(Manifest)
     for path, command in commands():
         yield path, (flag for one in command.params for flag in one.opts if flag.startswith("-"))
-    server = create_app(opened)
-    yield "paths", (route.path for route in server.routes if not getattr(route, "path", "/v1").startswith("/v1"))
-    for path, methods in server.openapi()["paths"].items():
-        for method, operation in methods.items():
-            yield f"{method.upper()} {path}", (one["name"] for one in operation.get("parameters", ()))
+    yield from _route_subjects(create_app(opened))
     for tool in mcp_tools.listed():
         yield f"mcp {tool.name}", tool.input_schema["properties"]
 

@@ -1,0 +1,227 @@
+"""Every type that a public method takes or returns, for annotations and `isinstance`.
+
+Where two types share a name, the one of the tools keeps it here and the other has a longer one.
+"""
+
+from router.audit.bundles import Bundle
+from router.audit.chain import Checkpoint
+from router.audit.holds import Hold, Holds
+from router.audit.log import AuditLog
+from router.audit.records import Record
+from router.audit.retention import Erasure
+from router.audit.verification import Fault, Verification
+from router.client.graph import RemoteGraph
+from router.client.remote import RemoteRouter
+from router.client.toolbox import RemoteToolbox
+from router.compliance.listing import Page as AuditPage
+from router.compliance.standing import Standing
+from router.credentials.signers import Signing
+from router.facade.compliance import Compliance
+from router.facade.graph_tools import GraphTools
+from router.facade.inventory.sheets import Inventory
+from router.facade.keys import ApiKeys
+from router.facade.notebook import Notebook
+from router.facade.oversight import Approvals, Suspensions
+from router.facade.policies import Policies
+from router.facade.review import Review
+from router.facade.router import Router
+from router.facade.submissions import Checked, CheckedOperation, Mapped, Submissions
+from router.facade.toolbox import Toolbox
+from router.ingest.linting import Finding as LintFinding
+from router.ingest.linting import Lint, Linted
+from router.ingest.problems import Problem as SourceProblem
+from router.model.caller import Caller
+from router.model.changes import Change, Diff, Impact, Item, Proposal, Submission, Synced, SyncReport, VersionInfo
+from router.model.clock import Clock
+from router.model.compliance import (
+    Activity,
+    Chapter,
+    Check,
+    Denial,
+    DeprecatedUsage,
+    Reach,
+    Replay,
+    Run,
+    Simulation,
+    Spend,
+    Story,
+    Usage,
+)
+from router.model.compliance import Change as SimulatedChange
+from router.model.compliance import Finding as ReplayFinding
+from router.model.evaluation import Evaluation, Miss
+from router.model.files import File
+from router.model.governance import Approval, Decision, PolicyReport, Rejection, Suspension
+from router.model.graph import (
+    DatasetCard,
+    DatasetSchema,
+    Entity,
+    EntityDescription,
+    ExampleQuery,
+    QueryAnswer,
+    Relation,
+    Serialized,
+    ShapeFinding,
+    ShapeReport,
+)
+from router.model.identity import ApiKey, Identity
+from router.model.inventory import (
+    ApiSheet,
+    CapabilitySheet,
+    Condition,
+    OperationSheet,
+    Overview,
+    Quota,
+    Spending,
+    Surroundings,
+    Tie,
+    VersionLine,
+)
+from router.model.moments import RevisionInfo
+from router.model.notes import EnrichReport, Note, NoteChange, Skipped, Suggestion
+from router.model.options import CallOptions
+from router.model.plans import Edge, Execution, Plan, PlanStep, Problem, Question, StepResult
+from router.model.results import (
+    Answer,
+    Api,
+    Attempt,
+    CallResult,
+    Candidate,
+    Description,
+    EmbedReport,
+    Explanation,
+    Onboarded,
+    OnboardReport,
+    Operation,
+    Page,
+    Preview,
+    Rejected,
+    Selection,
+    Step,
+    Table,
+)
+from router.model.units import Money
+
+__all__ = [
+    "Activity",
+    "Answer",
+    "Api",
+    "ApiKey",
+    "ApiKeys",
+    "ApiSheet",
+    "Approval",
+    "Approvals",
+    "Attempt",
+    "AuditLog",
+    "AuditPage",
+    "Bundle",
+    "CallOptions",
+    "CallResult",
+    "Caller",
+    "Candidate",
+    "CapabilitySheet",
+    "Change",
+    "Chapter",
+    "Check",
+    "Checked",
+    "CheckedOperation",
+    "Checkpoint",
+    "Clock",
+    "Compliance",
+    "Condition",
+    "DatasetCard",
+    "DatasetSchema",
+    "Decision",
+    "Denial",
+    "DeprecatedUsage",
+    "Description",
+    "Diff",
+    "Edge",
+    "EmbedReport",
+    "EnrichReport",
+    "Entity",
+    "EntityDescription",
+    "Erasure",
+    "Evaluation",
+    "ExampleQuery",
+    "Execution",
+    "Explanation",
+    "Fault",
+    "File",
+    "GraphTools",
+    "Hold",
+    "Holds",
+    "Identity",
+    "Impact",
+    "Inventory",
+    "Item",
+    "Lint",
+    "LintFinding",
+    "Linted",
+    "Mapped",
+    "Miss",
+    "Money",
+    "Note",
+    "NoteChange",
+    "Notebook",
+    "OnboardReport",
+    "Onboarded",
+    "Operation",
+    "OperationSheet",
+    "Overview",
+    "Page",
+    "Plan",
+    "PlanStep",
+    "Policies",
+    "PolicyReport",
+    "Preview",
+    "Problem",
+    "Proposal",
+    "QueryAnswer",
+    "Question",
+    "Quota",
+    "Reach",
+    "Record",
+    "Rejected",
+    "Rejection",
+    "Relation",
+    "RemoteGraph",
+    "RemoteRouter",
+    "RemoteToolbox",
+    "Replay",
+    "ReplayFinding",
+    "Review",
+    "RevisionInfo",
+    "Router",
+    "Run",
+    "Selection",
+    "Serialized",
+    "ShapeFinding",
+    "ShapeReport",
+    "Signing",
+    "SimulatedChange",
+    "Simulation",
+    "Skipped",
+    "SourceProblem",
+    "Spend",
+    "Spending",
+    "Standing",
+    "Step",
+    "StepResult",
+    "Story",
+    "Submission",
+    "Submissions",
+    "Suggestion",
+    "Surroundings",
+    "Suspension",
+    "Suspensions",
+    "SyncReport",
+    "Synced",
+    "Table",
+    "Tie",
+    "Toolbox",
+    "Usage",
+    "Verification",
+    "VersionInfo",
+    "VersionLine",
+]
