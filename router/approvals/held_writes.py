@@ -10,18 +10,18 @@ from sqlalchemy import Connection, delete, select
 
 from router.model.clock import to_micros
 from router.store.database import insert_if_absent
-from router.store.tables import held_writes as table
+from router.store.tables import held_writes
 
-REASON = "an earlier write of this run to this operation was held or denied"
-_KEPT_FOR = timedelta(days=30)
+HELD_WRITE_REASON = "an earlier write of this run to this operation was held or denied"
+_HOLD_KEPT_FOR = timedelta(days=30)
 
 
-def hold(connection: Connection, keys: Sequence[str], now: datetime) -> None:
-    connection.execute(delete(table).where(table.c.expires_at < to_micros(now)))
-    rows = [{"key": key, "expires_at": to_micros(now + _KEPT_FOR)} for key in sorted(set(keys))]
-    connection.execute(insert_if_absent(connection, table), rows)
+def hold_writes(connection: Connection, keys: Sequence[str], now: datetime) -> None:
+    connection.execute(delete(held_writes).where(held_writes.c.expires_at < to_micros(now)))
+    rows = [{"key": key, "expires_at": to_micros(now + _HOLD_KEPT_FOR)} for key in sorted(set(keys))]
+    connection.execute(insert_if_absent(connection, held_writes), rows)
 
 
 def is_held(connection: Connection, keys: Sequence[str], now: datetime) -> bool:
-    held = select(table.c.key).where(table.c.key.in_(keys), table.c.expires_at >= to_micros(now))
+    held = select(held_writes.c.key).where(held_writes.c.key.in_(keys), held_writes.c.expires_at >= to_micros(now))
     return connection.execute(held).first() is not None

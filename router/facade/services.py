@@ -15,7 +15,7 @@ from router.catalog import Catalog, Revision
 from router.credentials import Credentials, open_transport
 from router.gateway.gateway import Gateway
 from router.gateway.sender import Sender, recent_outcomes
-from router.health import Health
+from router.health.tracker import Health
 from router.model import forks
 from router.model.clock import Clock
 from router.model.errors import ModelUnavailable

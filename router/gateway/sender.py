@@ -20,7 +20,7 @@ from router.gateway.call import Call, Route
 from router.gateway.judge import Verdict, judge, structured
 from router.gateway.notices import lifecycle
 from router.gateway.preparation import Prepared
-from router.health import Health, Observation
+from router.health.tracker import Health, Observation
 from router.health.tracker import KEPT
 from router.model import paths, tracing, typed
 from router.model.clock import Clock, to_micros

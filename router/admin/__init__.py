@@ -1,0 +1,1 @@
+"""Running a deployment: the doctor, upgrades, API keys, and the inventory with its reports."""

@@ -1,0 +1,1 @@
+"""What people write to configure the router: settings and manifests."""

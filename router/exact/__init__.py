@@ -1,0 +1,1 @@
+"""JSON and JMESPath that keep every digit of a number."""
