@@ -10,8 +10,8 @@ import pytest
 import rdflib
 import yaml
 
-from router.model.manifest import Manifest
-from router.model.settings import Settings
+from router.config.manifest import Manifest
+from router.config.settings import Settings
 from tests.release.surface import commands, error_codes, keys
 from tests.support.bank import QUOTE, operation, parameter, spec
 from tests.support.provider import reply

@@ -16,7 +16,7 @@ from router.adapters.executions import remembering
 from router.adapters.keys import KeyedWrites, calling
 from router.agent.definitions import ToolDefinition, define_tools, error_text
 from router.agent.values import as_data
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.errors import InvalidArguments, RouterError
 from router.model.runs import directed_by_a_model
 from router.model.tools import Tools

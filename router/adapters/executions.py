@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from router.agent.definitions import ToolDefinition
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.errors import InvalidArguments
 
 _SHOWN = ("complete", "questions", "problems", "results")

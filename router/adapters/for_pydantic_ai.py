@@ -11,7 +11,7 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
 from router.adapters.dispatcher import Dispatcher, outlines
 from router.adapters.sources import Sources
-from router.model import exactjson
+from router.exact import exactjson
 
 _OBJECT = TypeAdapter(dict[str, Any]).validator
 

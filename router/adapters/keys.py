@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Unpack
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.errors import RouterError
 from router.model.options import CallOptions
 from router.model.results import CallResult

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.errors import InvalidArguments
 
 _MISFITS_TOLD = 10

@@ -9,7 +9,7 @@ from typing import Any
 
 from router.agent.functions import Functions
 from router.agent.values import as_data
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.errors import InvalidArguments, RouterError
 from router.model.tools import Tools
 from router.model.trimming import trimmed

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from router.model import exactjson, tokens
+from router.exact import exactjson
+from router.model import tokens
 from router.model.errors import ApprovalRequired, InvalidArguments, OutcomeUnknown, RouterError
 from router.model.plans import Aim, Execution, Plan
 from router.model.results import CallResult, Candidate

@@ -7,8 +7,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from router.agent.limits import Stopped
+from router.config.settings import AgentSettings
 from router.model.errors import CredentialUnavailable, InvalidSettings
-from router.model.settings import AgentSettings
 from router.transport import Network
 
 _SET_CREDENTIAL = 'Set ROUTER_AGENT_CREDENTIAL, or `credential` under [agent], to a reference such as "env:NAME".'

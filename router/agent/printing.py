@@ -4,7 +4,7 @@ from typing import Any
 
 from router.agent.output import Output
 from router.agent.values import as_data
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.errors import InvalidArguments
 from router.model.trimming import trimmed
 

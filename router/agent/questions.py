@@ -8,9 +8,9 @@ from router.agent.graph_definitions import PROMPT, define_graph_tools
 from router.agent.prompt import Brief
 from router.agent.run import run_agent
 from router.agent.summary import summarise
+from router.config.settings import AgentSettings
 from router.model.graph import CatalogTools
 from router.model.results import Answer, Step
-from router.model.settings import AgentSettings
 from router.model.tools import Tools
 
 

@@ -6,9 +6,9 @@ from typing import Any
 from router.agent.definitions import define_tools
 from router.agent.limits import Deadline, Stopped
 from router.agent.prompt import Brief, system_prompt
+from router.config.settings import AgentSettings
 from router.model.errors import AgentFailed, InvalidArguments
 from router.model.results import Answer, Step
-from router.model.settings import AgentSettings
 from router.model.tools import Tools
 
 

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from router.audit.keys import Key
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.clock import from_micros, to_micros
 from router.model.errors import InvalidArguments
 

@@ -9,7 +9,8 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from sqlalchemy import select, update
 
-from router.model import exactjson, typed
+from router.exact import exactjson
+from router.model import typed
 from router.model.errors import AuditUnavailable
 from router.store import tables
 from router.store.database import Database
@@ -76,12 +77,12 @@ class Keys:
             self._known[key_id] = key
         return self._known[key_id]
 
-    def seal(self, owner: str, value: Any) -> bytes:
+    def encrypt(self, owner: str, value: Any) -> bytes:
         """Encrypt a value for the row named `owner`. It comes back with its types."""
         key, value = self.current(), typed.normalised(value)
         return key.id.encode() + key.encrypt(owner, exactjson.dumps([value, list(typed.marks(value))]))
 
-    def unseal(self, owner: str, sealed: bytes) -> Any:
+    def decrypt(self, owner: str, sealed: bytes) -> Any:
         try:
             key = self.get(sealed[:_ID_LENGTH].decode())
             return typed.restored(*exactjson.loads(key.decrypt(owner, sealed[_ID_LENGTH:])))

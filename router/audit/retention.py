@@ -103,7 +103,7 @@ class Eraser:
         phrase = Phrase(self.value)
         for table in _STORES:
             for name, *encrypted in self._stored_calls(table):
-                opened = (self.journal.keys.unseal(name, one) for one in encrypted if one is not None)
+                opened = (self.journal.keys.decrypt(name, one) for one in encrypted if one is not None)
                 if any(phrase.is_in(_personal_parts(call)) for call in opened):
                     yield table, name
 

@@ -17,7 +17,7 @@ from sqlalchemy import CompoundSelect, Connection, Select, select, union_all
 
 from router.audit.keys import Key, Keys
 from router.audit.records import FORMAT, Event, Record, new_id
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.clock import to_micros
 from router.model.errors import AuditUnavailable
 from router.store.tables import SEALED, UNSEALED, audit_values

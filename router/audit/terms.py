@@ -14,7 +14,7 @@ from functools import cache
 from typing import Any
 
 from router.audit.keys import Key
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.errors import InvalidArguments
 from router.model.files import File
 

@@ -12,10 +12,10 @@ from sqlalchemy import ColumnElement, and_, func, or_, select
 from router.catalog import notes
 from router.catalog.versions import OPERATION_COLUMNS, Entry, Listing, Version, Versions, operation_of
 from router.catalog.writing import DOCUMENTS
-from router.model import exactjson
+from router.config.manifest import OperationEntry
+from router.exact import exactjson
 from router.model.clock import from_micros
 from router.model.errors import NotFound, did_you_mean
-from router.model.manifest import OperationTerms
 from router.model.moments import Moment, RevisionInfo, end_of
 from router.model.notes import Note
 from router.model.results import Api, Operation
@@ -93,7 +93,7 @@ class Revision:
             self._derived.setdefault(name, make())
         return self._derived[name]  # type: ignore[no-any-return]
 
-    def terms(self, operation: Operation) -> OperationTerms:
+    def terms(self, operation: Operation) -> OperationEntry:
         """Of an operation that this revision serves."""
         return self._versions.get(self.members[operation.api]).terms(operation.method, operation.path)
 

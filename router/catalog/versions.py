@@ -11,10 +11,11 @@ from typing import Any
 import msgspec
 from sqlalchemy import bindparam, select
 
-from router.model import exactjson, forks
+from router.config.manifest import Manifest, OperationEntry
+from router.exact import exactjson
+from router.model import forks
 from router.model.cards import Card, Notes
 from router.model.clock import from_micros
-from router.model.manifest import Manifest, OperationTerms
 from router.model.results import Operation
 from router.openapi import OperationSpec, SecurityScheme, Spec
 from router.openapi.inputs import place_of
@@ -48,11 +49,11 @@ class Version:
     proposed_by: str | None
     created_at: datetime
 
-    def terms(self, method: str, path: str) -> OperationTerms:
+    def terms(self, method: str, path: str) -> OperationEntry:
         return self.manifest.terms_for(method, path) if f"{method} {path}" in self.manifest.operations else self._shared
 
     @cached_property
-    def _shared(self) -> OperationTerms:
+    def _shared(self) -> OperationEntry:
         return self.manifest.terms_for("", "")
 
 
@@ -63,7 +64,7 @@ class Listing:
     key: int
     operation: Operation
     card: Card
-    terms: OperationTerms
+    terms: OperationEntry
     notes: Notes = _NO_NOTES
 
 
@@ -73,7 +74,7 @@ class Entry:
 
     operation: Operation
     version: Version
-    terms: OperationTerms
+    terms: OperationEntry
     load: Callable[[str], Spec] = field(repr=False)
     today: Version | None = None
     """The version that is served, if this one is pinned."""
@@ -125,7 +126,7 @@ class Entry:
         return self.terms.sunset is not None and today > self.terms.sunset
 
 
-def credential_places(spec: OperationSpec, terms: OperationTerms) -> tuple[tuple[str, str], ...]:
+def credential_places(spec: OperationSpec, terms: OperationEntry) -> tuple[tuple[str, str], ...]:
     """The location and name of each place that the manifest gives to a credential or a signature.
 
     Authorization and the places of the spec's own schemes are left out: the spec's reader guards those.
@@ -134,7 +135,7 @@ def credential_places(spec: OperationSpec, terms: OperationTerms) -> tuple[tuple
     return tuple(place for place in terms.reserved_places() if place_of(*place) not in guarded)
 
 
-def without_credentials(spec: OperationSpec, terms: OperationTerms) -> OperationSpec:
+def without_credentials(spec: OperationSpec, terms: OperationEntry) -> OperationSpec:
     # Many servers ignore the case of a query's names too.
     places = {(location, name.lower()) for location, name in credential_places(spec, terms)}
     if not places:

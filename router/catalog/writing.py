@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, func, insert, select, update
 
 from router.catalog import ids
-from router.model import exactjson
+from router.config.manifest import Manifest
+from router.exact import exactjson
 from router.model.cards import Card
 from router.model.clock import to_micros
-from router.model.manifest import Manifest
 from router.model.results import Effect
 from router.model.vocabulary import Vocabulary
 from router.store import documents, tables

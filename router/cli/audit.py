@@ -7,7 +7,7 @@ import typer
 
 from router.cli.common import Actor, Json, open_router
 from router.cli.output import say, say_json, say_table
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.compliance import Denial, DeprecatedUsage, Finding, Format, Reach, Spend, Usage
 
 app = typer.Typer(help="Question and verify the audit log.", no_args_is_help=True)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments
 from router.model.text import decoded

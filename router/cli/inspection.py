@@ -20,8 +20,8 @@ _SIDE = "A spec or manifest (file or URL), an API's name, or API@N."
 
 def open_to_read(context: typer.Context, *, needs_catalog: bool = False) -> "Router":
     """The home if there is one; otherwise an empty one that goes when the command ends."""
+    from router.config.settings import default_home, load_settings
     from router.facade.router import Router
-    from router.model.settings import default_home, load_settings
 
     home = Path(context.obj or default_home()).expanduser()
     if any(home.glob("*")):

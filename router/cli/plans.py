@@ -10,7 +10,7 @@ import typer
 
 from router.cli.common import Agent, Attributes, Json, Roles, User, caller, open_router, pairs, text_or_file
 from router.cli.output import say, say_json
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.drawing import call_of
 from router.model.errors import InvalidArguments
 from router.model.plans import Aim, Execution, Plan

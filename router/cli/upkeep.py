@@ -6,7 +6,7 @@ import typer
 
 from router.cli.common import Json
 from router.cli.output import say, say_json
-from router.model.settings import default_home
+from router.config.settings import default_home
 
 db = typer.Typer(help="Keep the database.", no_args_is_help=True)
 

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from router.client.connection import Connection
 from router.client.toolbox import Asker, RemoteToolbox
-from router.model import exactjson
+from router.config.settings import AgentSettings
+from router.exact import exactjson
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidArguments
 from router.model.runs import Run
-from router.model.settings import AgentSettings
 
 
 @dataclass(frozen=True)

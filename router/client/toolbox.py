@@ -11,14 +11,14 @@ from typing import Any, TypeVar, Unpack
 from router.client import wire
 from router.client.connection import Connection
 from router.client.graph import RemoteGraph
-from router.model import exactjson
+from router.config.settings import AgentSettings
+from router.exact import exactjson
 from router.model.errors import InvalidArguments
 from router.model.moments import Moment
 from router.model.options import CallOptions
 from router.model.plans import Aim, Execution, Plan
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step
 from router.model.runs import CallCount, Run
-from router.model.settings import AgentSettings
 
 T = TypeVar("T")
 Asker = Callable[..., Answer]

@@ -12,7 +12,7 @@ from router.gateway.preparation import prepare
 from router.model.caller import Caller
 from router.model.compliance import Finding
 from router.model.errors import Denied, RouterError
-from router.policy import Policy, Sight
+from router.policy import CallerAccess, Policy
 
 ERASED = "its personal values were erased"
 GONE = Finding(result="absent", why="the catalog no longer has the operation")
@@ -55,7 +55,7 @@ class Case:
             facts, fallback = None, Finding(result="denied", why=error.message.rstrip("."))
         else:
             fallback = NO_FACTS
-        decision = Sight(revision, self.caller, self.environment, draft=policy).decide(entry, facts or {})
+        decision = CallerAccess(revision, self.caller, self.environment, draft=policy).decide(entry, facts or {})
         # Discovery alone reads no facts.
         return fallback if facts is None and decision.verdict != "hidden" else Finding.of(decision)
 

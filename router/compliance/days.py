@@ -6,9 +6,9 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from router.approvals.suspensions import Suspended
 from router.catalog import Entry, Revision
 from router.compliance.cases import GONE, Case
+from router.controls.suspensions import Suspended
 from router.discovery.constraints import expand
 from router.gateway.choosing import Offer, choose
 from router.graph import eligibility
@@ -19,7 +19,7 @@ from router.model.compliance import Finding
 from router.model.errors import InvalidArguments
 from router.model.options import checked
 from router.model.results import Operation
-from router.policy import Hindsight, Sight, policy_of
+from router.policy import CallerAccess, PastRevisionAccess, policy_of
 
 ELIGIBLE = Finding(result="eligible")
 HIDDEN = Finding(result="hidden")
@@ -31,7 +31,7 @@ def ineligible(why: str) -> Finding:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Day:
+class ReplayContext:
     case: Case
     revision: Revision
     date: date
@@ -92,10 +92,10 @@ class Day:
     def _sees(self) -> Callable[[Operation], bool]:
         """A look back shows only what the later policy lets the caller see both as it was and as a pinned id."""
         caller, environment = self.case.caller, self.case.environment
-        later = Sight(self.seen_from or self.revision, caller, environment)
+        later = CallerAccess(self.seen_from or self.revision, caller, environment)
         if later.revision.number == self.revision.number:
             return later.sees
-        return Hindsight(self.revision, later, environment).sees
+        return PastRevisionAccess(self.revision, later, environment).sees
 
     def _is_suspended(self, operation: str) -> bool:
         names = [("agent", self.case.record.agent), ("api", operation.partition("/")[0]), ("operation", operation)]

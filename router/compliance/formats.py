@@ -11,7 +11,7 @@ from decimal import Decimal
 from itertools import chain, islice
 from typing import Any
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.errors import InvalidArguments
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")

@@ -7,8 +7,9 @@ from urllib.parse import quote
 from pyoxigraph import NamedNode
 
 from router.audit import Record
+from router.exact import exactjson
 from router.graph.terms import PREFIXES, literal
-from router.model import exactjson, iris
+from router.model import iris
 
 _PREFIXES = {"prov": PREFIXES["prov"], "dct": PREFIXES["dct"], "audit": f"{iris.BASE}audit#"}
 

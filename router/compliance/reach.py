@@ -7,11 +7,11 @@ from typing import Any, Literal
 from router.catalog import Revision
 from router.compliance.bounds import ATTRIBUTES, USER, bound, reads
 from router.compliance.listing import Reader, Revealed
-from router.model import exactjson
+from router.config.manifest import OperationEntry
+from router.exact import exactjson
 from router.model.caller import Caller
 from router.model.compliance import Reach
 from router.model.errors import NotFound
-from router.model.manifest import OperationTerms
 from router.model.results import Operation
 from router.policy import Policy, entities, policy_of, rules
 
@@ -33,7 +33,7 @@ class _Judge:
     environment: str
     _bounds: dict[frozenset[str], list[Policy]] = field(default_factory=dict)
 
-    def reach(self, asker: _Asker, operation: Operation, terms: OperationTerms) -> Reach | None:
+    def reach(self, asker: _Asker, operation: Operation, terms: OperationEntry) -> Reach | None:
         unknown, caller = asker.unknown | {f"facts.{name}" for name in terms.facts}, asker.caller
         if unknown not in self._bounds:
             self._bounds[unknown] = [bound(self.policy, unknown, self.environment, best=one) for one in (True, False)]
@@ -78,7 +78,7 @@ def reach(
     return [found[key] for key in sorted(found)]
 
 
-def _classified(revision: Revision, classification: str) -> list[tuple[Operation, OperationTerms]]:
+def _classified(revision: Revision, classification: str) -> list[tuple[Operation, OperationEntry]]:
     every = [(operation, revision.terms(operation)) for operation in revision.operations()]
     wanted = entities.fold(classification)
     if found := [(one, terms) for one, terms in every if entities.fold(terms.data_classification or "") == wanted]:

@@ -6,12 +6,12 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from router.approvals.suspensions import Suspended
 from router.catalog import Catalog, Revision
 from router.compliance.cases import Case, lacking, recorded
-from router.compliance.days import ELIGIBLE, HIDDEN, NO_PROVIDER, Day, ineligible
+from router.compliance.days import ELIGIBLE, HIDDEN, NO_PROVIDER, ReplayContext, ineligible
 from router.compliance.listing import Revealed
 from router.compliance.threads import offered_by
+from router.controls.suspensions import Suspended
 from router.model.compliance import Check, Finding, Replay
 
 DECIDING = ("find", "intent", "refusal")
@@ -66,14 +66,16 @@ class Replayer:
     def _impossible(self, why: str) -> Replay:
         return Replay(verdict="cannot_be_replayed", today="unknown", today_revision=self.revision.number, notes=(why,))
 
-    def _days(self, record: Revealed, left_out: Mapping[str, str]) -> tuple[Day, Day]:
+    def _days(self, record: Revealed, left_out: Mapping[str, str]) -> tuple[ReplayContext, ReplayContext]:
         """Suspensions and exchange rates are outside revisions, so that day's are taken from the record."""
         case = Case(record, self.catalog.at(record.revision or 0), self.environment)
         suspended = {("operation", name) for name, why in left_out.items() if why == "suspended"}
         rates = {code: Decimal(rate) for code, rate in record.details.get("exchange_rates", {}).items()}
         return (
-            Day(case=case, revision=case.then, date=record.at.date(), suspended=suspended, exchange_rates=rates),
-            Day(
+            ReplayContext(
+                case=case, revision=case.then, date=record.at.date(), suspended=suspended, exchange_rates=rates
+            ),
+            ReplayContext(
                 case=case,
                 revision=self.revision,
                 date=self.date,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from router.audit import Record
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.compliance import Chapter, Story
 
 

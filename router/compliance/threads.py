@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from itertools import chain
 
-from router.approvals import requests
 from router.audit import AuditLog, Record
+from router.controls import approvals
 from router.model.errors import NotFound
 from router.store.database import Database
 
@@ -52,7 +52,7 @@ class Threads:
     def _asking(self, approval_id: str) -> Record | None:
         try:
             with self.database.read() as connection:
-                call_id = requests.row_of(connection, approval_id).call_id
+                call_id = approvals.row_of(connection, approval_id).call_id
         except NotFound:
             call_id = None
         asked = self.audit.records(kind="refusal", outcome="approval_required", call_id=call_id)

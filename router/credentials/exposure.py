@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Mapping
 from itertools import product
 
+from router.config.manifest import OperationConfig
 from router.credentials.recipe import one, references_in, settled, token_url
 from router.credentials.schemes import references
-from router.model.manifest import Terms
 from router.openapi import SecurityScheme
 from router.transport import origin_of
 
 
 def exposures(
-    terms: Terms, schemes: Mapping[str, SecurityScheme], environment: str, server: str
+    terms: OperationConfig, schemes: Mapping[str, SecurityScheme], environment: str, server: str
 ) -> Iterator[tuple[str, str]]:
     """Each reference with an origin. What has no reference is named `subject_token`, `signer:NAME` or `proxy`."""
     tls = references_in(settled(terms.tls, environment))

@@ -6,9 +6,9 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
+from router.config.access import Signature
 from router.credentials.secrets import Rejected
-from router.model import exactjson
-from router.model.access import Signature
+from router.exact import exactjson
 
 
 class Jws:

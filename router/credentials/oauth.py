@@ -9,16 +9,16 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote_plus, urlencode
 
+from router.config.access import OAuth
 from router.credentials.cache import Cache
 from router.credentials.jws import Jws
 from router.credentials.reading import Reading
 from router.credentials.recipe import one
 from router.credentials.secrets import Rejected
-from router.model import exactjson
-from router.model.access import OAuth
+from router.exact import exactjson
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable
-from router.transport import Channel, Reply, Transport, TransportError
+from router.transport import Channel, HttpReply, Transport, TransportError
 from router.transport.refusals import Refusals
 
 _EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
@@ -118,7 +118,7 @@ def _grant(oauth: OAuth, reading: Reading) -> dict[str, str]:
     return {name: value for name, value in form.items() if value}
 
 
-def _answer_in(reply: Reply) -> dict[str, Any]:
+def _answer_in(reply: HttpReply) -> dict[str, Any]:
     try:
         answer = exactjson.loads(reply.body)
     except (ValueError, RecursionError):
@@ -126,7 +126,7 @@ def _answer_in(reply: Reply) -> dict[str, Any]:
     return answer if isinstance(answer, dict) else {}
 
 
-def _why_secret_was_refused(oauth: OAuth, reply: Reply) -> str | None:
+def _why_secret_was_refused(oauth: OAuth, reply: HttpReply) -> str | None:
     """None unless the reply blames the client's secret. Keys cannot be guessed, so they get no account locked."""
     if not oauth.client_secret or reply.status not in (400, 401, 403):
         return None
@@ -138,7 +138,7 @@ def _why_secret_was_refused(oauth: OAuth, reply: Reply) -> str | None:
     return "HTTP 401" if reply.status == 401 and not about_the_request else None
 
 
-def _token_in(reply: Reply) -> tuple[str, float]:
+def _token_in(reply: HttpReply) -> tuple[str, float]:
     answer = _answer_in(reply)
     token, code = answer.get("access_token"), str(answer.get("error"))
     if reply.status not in (200, 201) or not isinstance(token, str) or not re.fullmatch(r"[!-~]{1,32768}", token):

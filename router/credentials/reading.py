@@ -6,12 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from router.config.access import is_reference
+from router.config.settings import DEV, Settings
 from router.credentials.secrets import fill, one_line, read_secret
-from router.model.access import is_reference
 from router.model.caller import Caller
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable
-from router.model.settings import DEV, Settings
 from router.transport import Transport
 
 if TYPE_CHECKING:

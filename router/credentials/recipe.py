@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import TypeVar
 from urllib.parse import urljoin
 
+from router.config.access import CALLER_VALUE, OAuth, Proxy, Signature, Tls, check_token_url, is_reference
+from router.config.manifest import OperationConfig
+from router.config.settings import DEV
 from router.credentials import signers
 from router.credentials.schemes import Use, choose
-from router.model.access import CALLER_VALUE, OAuth, Proxy, Signature, Tls, check_token_url, is_reference
 from router.model.errors import CredentialUnavailable
-from router.model.manifest import Terms
-from router.model.settings import DEV
 from router.model.strict import Strict
 from router.openapi import OperationSpec, SecurityScheme
 
@@ -24,7 +24,7 @@ def one(value: str | Mapping[str, str] | None) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class AuthConfig:
     server: str
     uses: tuple[Use, ...]
     oauth: OAuth | None
@@ -86,8 +86,12 @@ def token_url(oauth: OAuth, declared: str | None, server: str, environment: str)
 
 
 def recipe_for(
-    operation: OperationSpec, terms: Terms, schemes: Mapping[str, SecurityScheme], environment: str, server: str
-) -> Recipe:
+    operation: OperationSpec,
+    terms: OperationConfig,
+    schemes: Mapping[str, SecurityScheme],
+    environment: str,
+    server: str,
+) -> AuthConfig:
     """Raises CredentialUnavailable."""
     uses = choose(operation, terms, schemes, environment)
     tls, proxy = settled(terms.tls, environment), settled(terms.proxy, environment)
@@ -97,7 +101,7 @@ def recipe_for(
     if proxy and proxy.url and (proxy.user or proxy.password):
         _require(proxy, "proxy", environment, "user", "password")
     token = next((use for use in uses if use.reference is None), None)
-    return Recipe(
+    return AuthConfig(
         server=server,
         uses=tuple(uses),
         oauth=_client(terms, token, tls, server, environment) if token else None,
@@ -110,7 +114,7 @@ def recipe_for(
 
 def unusable_credential(
     operation: OperationSpec,
-    terms: Terms,
+    terms: OperationConfig,
     schemes: Mapping[str, SecurityScheme],
     environment: str,
     served_from: str | None,
@@ -124,7 +128,7 @@ def unusable_credential(
     return None
 
 
-def _client(terms: Terms, token: Use, tls: Tls | None, server: str, environment: str) -> OAuth:
+def _client(terms: OperationConfig, token: Use, tls: Tls | None, server: str, environment: str) -> OAuth:
     oauth = settled(terms.oauth, environment)
     assert terms.oauth and oauth
     url, method = token_url(terms.oauth, token.token_url, server, environment), terms.oauth.method

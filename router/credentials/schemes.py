@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from router.model.access import in_environment
+from router.config.access import in_environment
+from router.config.manifest import OperationConfig
 from router.model.errors import CredentialUnavailable
-from router.model.manifest import Terms
 from router.openapi import OperationSpec, SecurityScheme
 
 _PLACES = {"basic": "basic", "bearer": "bearer", "oauth2": "bearer", "openIdConnect": "bearer"}
@@ -26,7 +26,7 @@ class Use:
 
 
 def choose(
-    operation: OperationSpec, terms: Terms, schemes: Mapping[str, SecurityScheme], environment: str
+    operation: OperationSpec, terms: OperationConfig, schemes: Mapping[str, SecurityScheme], environment: str
 ) -> list[Use]:
     """Meet the first of the operation's alternatives that the manifest can. Raises CredentialUnavailable."""
     credential = _for_environment(terms, schemes, environment)
@@ -56,14 +56,14 @@ def choose(
     raise _unmet(alternatives, environment)
 
 
-def references(terms: Terms, schemes: Collection[str], environment: str) -> list[str]:
+def references(terms: OperationConfig, schemes: Collection[str], environment: str) -> list[str]:
     """Every secret under `credential` that a call might read."""
     credential = _for_environment(terms, schemes, environment)
     found = list(credential.values()) if isinstance(credential, Mapping) else [credential]
     return [reference for reference in found if isinstance(reference, str) and reference != "none"]
 
 
-def _for_environment(terms: Terms, schemes: Collection[str], environment: str) -> Credential:
+def _for_environment(terms: OperationConfig, schemes: Collection[str], environment: str) -> Credential:
     """A map is by scheme if it names one of the spec's, and by environment otherwise; one may hold the other."""
     credential = terms.credential
     if not isinstance(credential, Mapping):

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from uuid import UUID
 
-from router.model.access import CALLER_VALUE
+from router.config.access import CALLER_VALUE
 from router.model.caller import Caller
 from router.model.errors import CredentialUnavailable
 from router.model.templates import caller_values

@@ -10,19 +10,19 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from router.catalog import Entry
+from router.config.access import CALLER_VALUE, Signature
+from router.config.settings import Settings
 from router.credentials import signers
 from router.credentials.jws import Jws
 from router.credentials.oauth import Tokens
 from router.credentials.placing import put, spellings
 from router.credentials.reading import Reading, Stores
-from router.credentials.recipe import Recipe, one, recipe_for, token_url
+from router.credentials.recipe import AuthConfig, one, recipe_for, token_url
 from router.credentials.scrubbing import MASK, Scrubber
 from router.credentials.secrets import Rejected, fill, read_local
-from router.model.access import CALLER_VALUE, Signature
 from router.model.caller import Caller
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable
-from router.model.settings import Settings
 from router.openapi import Request
 from router.transport import Channel, Network, Tls, Transport, UnusableTls
 
@@ -48,11 +48,11 @@ class _Parts:
 
 
 @dataclass(frozen=True, repr=False)
-class Plan:
+class AuthPlan:
     """How one operation's requests are authenticated for one caller."""
 
     api: str
-    _recipe: Recipe
+    _recipe: AuthConfig
     _caller: Caller
     _parts: _Parts
 
@@ -160,11 +160,11 @@ def open_transport(settings: Settings, clock: Clock, home: Path) -> Transport:
 class Credentials:
     def __init__(self, settings: Settings, transport: Transport, clock: Clock, home: Path) -> None:
         self._settings = settings
-        self._recipes: WeakKeyDictionary[Entry, Recipe] = WeakKeyDictionary()
+        self._recipes: WeakKeyDictionary[Entry, AuthConfig] = WeakKeyDictionary()
         stores, jws = Stores(settings, transport, clock, home), Jws()
         self._parts = _Parts(stores, Tokens(transport, clock, jws), jws, transport, clock)
 
-    def plan(self, entry: Entry, caller: Caller) -> Plan:
+    def plan(self, entry: Entry, caller: Caller) -> AuthPlan:
         """Uses no network. Raises CredentialUnavailable for what can be known to be missing."""
         recipe = self._recipe(entry)
         if recipe.exchanges and not caller.subject_token:
@@ -174,7 +174,7 @@ class Credentials:
             )
         for reference in recipe.references:
             self._parts.stores.check(fill(reference, caller), reference)
-        return Plan(entry.operation.api, recipe, caller, self._parts)
+        return AuthPlan(entry.operation.api, recipe, caller, self._parts)
 
     def holder(self, entry: Entry, caller: Caller) -> str | None:
         """Whose credential it is, if that depends on the caller. It is personal, and holds no secret."""
@@ -208,7 +208,7 @@ class Credentials:
         self._parts.tokens.clear()
         self._parts.jws.clear()
 
-    def _recipe(self, entry: Entry) -> Recipe:
+    def _recipe(self, entry: Entry) -> AuthConfig:
         if (recipe := self._recipes.get(entry)) is None:
             environment = self._settings.environment
             server = entry.server(environment) or ""
@@ -218,7 +218,7 @@ class Credentials:
         return recipe
 
 
-def _check_pinned(entry: Entry, recipe: Recipe, environment: str) -> None:
+def _check_pinned(entry: Entry, recipe: AuthConfig, environment: str) -> None:
     """A pinned version uses today's client, whose secret must not go to an endpoint that only an old spec names."""
     if entry.today and recipe.oauth and (oauth := entry.terms.oauth):
         declared = [None, *(scheme.token_url for scheme in entry.load(entry.today.spec_hash).security_schemes.values())]

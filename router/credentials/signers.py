@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from router.model.access import Signature
+from router.config.access import Signature
 from router.model.errors import CredentialUnavailable
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from router.config.access import VaultSettings, vault_parts
 from router.credentials.cache import Cache
 from router.credentials.vault_client import VaultFailure
 from router.credentials.vault_login import Login
-from router.model.access import VaultSettings, vault_parts
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable
 from router.transport import Transport

@@ -12,8 +12,8 @@ from hvac.adapters import Adapter
 from hvac.api.auth_methods import AppRole, Kubernetes, Token
 from hvac.api.secrets_engines import KvV2
 
-from router.model import exactjson
-from router.model.access import VaultSettings
+from router.config.access import VaultSettings
+from router.exact import exactjson
 from router.transport import Channel, Transport, TransportError
 
 _LARGEST_REPLY = 2_000_000

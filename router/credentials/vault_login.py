@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from router.config.access import VaultSettings, is_reference
 from router.credentials.secrets import one_line, read_local
 from router.credentials.vault_client import Client, VaultFailure
-from router.model.access import VaultSettings, is_reference
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable
 from router.transport import Channel, Tls, Transport

@@ -10,7 +10,7 @@ from router.demo.console import with_console
 from router.demo.providers import SimulatedProviders
 from router.demo.screen import show
 from router.demo.tour import take_tour
-from router.model import exactjson
+from router.exact import exactjson
 
 
 def run(*, serve: bool, console: bool, as_json: bool) -> None:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from router.demo.oversight import Ruling
 from router.demo.tour import AuditLine, Tour
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.plans import Execution, PlanStep
 from router.model.results import Attempt, Candidate
 

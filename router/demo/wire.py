@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from router.model import exactjson
+from router.exact import exactjson
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Literal
 
-from router.discovery.gate import EVERY, Gate
+from router.discovery.gate import EVERY, EligibilityFilter
 from router.model.errors import InvalidArguments
 from router.model.results import Page
 from router.search.documents import Stored
@@ -13,7 +13,7 @@ from router.search.index import View
 _PAGE = 50
 
 
-def browse(view: View, gate: Gate, offset: int) -> Page:
+def browse(view: View, gate: EligibilityFilter, offset: int) -> Page:
     """Lists only what `find` could return to this caller."""
     if not isinstance(offset, int) or not 0 <= offset < EVERY:
         raise InvalidArguments("`offset` must be a whole number from 0.", hint="Pass the last page's `next_offset`.")
@@ -28,12 +28,12 @@ def browse(view: View, gate: Gate, offset: int) -> Page:
     return Page(kind=kind, items=dict(taken[:_PAGE]), next_offset=offset + _PAGE if len(taken) > _PAGE else None)
 
 
-def _operations(view: View, gate: Gate) -> Iterator[tuple[str, str]]:
+def _operations(view: View, gate: EligibilityFilter) -> Iterator[tuple[str, str]]:
     found = sorted(view.lexicon.best((), {}, gate.required, EVERY), key=lambda one: one.key)
     return ((one.id, one.profile.operation.summary) for one in _eligible(found, gate))
 
 
-def _groups(view: View, gate: Gate, kind: str) -> Iterator[tuple[str, str]]:
+def _groups(view: View, gate: EligibilityFilter, kind: str) -> Iterator[tuple[str, str]]:
     for name in view.lexicon.facet_values(kind, gate.required):
         within = {**gate.scope(), kind: [name]}
         if kind == "api" and name not in gate.scope().get("api", [name]):
@@ -44,6 +44,6 @@ def _groups(view: View, gate: Gate, kind: str) -> Iterator[tuple[str, str]]:
             yield name, about
 
 
-def _eligible(operations: list[Stored], gate: Gate) -> Iterator[Stored]:
+def _eligible(operations: list[Stored], gate: EligibilityFilter) -> Iterator[Stored]:
     for start in range(0, len(operations), _PAGE):
         yield from gate.filter(operations[start : start + _PAGE])

@@ -7,7 +7,7 @@ import numpy as np
 
 from router.discovery.choosing import choose
 from router.discovery.confidence import confident
-from router.discovery.gate import Gate
+from router.discovery.gate import EligibilityFilter
 from router.discovery.intent import clauses, read_need
 from router.discovery.ranking import Ranking, rank
 from router.discovery.reasons import why
@@ -27,7 +27,13 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def find(
-    view: View, intent: str | Sequence[str], gate: Gate, *, limit: int, explain: bool, weights: Weights = WEIGHTS
+    view: View,
+    intent: str | Sequence[str],
+    gate: EligibilityFilter,
+    *,
+    limit: int,
+    explain: bool,
+    weights: Weights = WEIGHTS,
 ) -> Selection:
     texts = _checked(intent, limit, constrained=bool(gate.required))
     listed = len(texts) > 1
@@ -86,7 +92,7 @@ def _processes(profiles: Sequence[Profile], vocabulary: Vocabulary) -> tuple[str
     )
 
 
-def _eligible(ranking: Ranking, gate: Gate, wanted: int) -> list[int]:
+def _eligible(ranking: Ranking, gate: EligibilityFilter, wanted: int) -> list[int]:
     """The best positions in the pool that pass the filter, which sees no more of them than it must."""
     order = np.argsort(-ranking.merged, kind="stable").tolist()
     passed: list[int] = []

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 
-from router.approvals.suspensions import Suspended, stops
+from router.controls.suspensions import Suspended, stops
 from router.graph import eligibility
 from router.model.errors import InvalidArguments, RouterError, did_you_mean
 from router.model.results import Explanation, Operation
-from router.policy import Sight
+from router.policy import CallerAccess
 from router.search.documents import Stored
 from router.search.index import View
 
@@ -16,8 +16,10 @@ EVERY = 1_000_000
 """As a count of operations to fetch: all of them."""
 
 
-class Gate:
-    def __init__(self, view: View, constraints: eligibility.Constraints, sight: Sight, suspended: Suspended) -> None:
+class EligibilityFilter:
+    def __init__(
+        self, view: View, constraints: eligibility.Constraints, sight: CallerAccess, suspended: Suspended
+    ) -> None:
         self.required = constraints.required
         self.hidden: set[str] = set()
         """What policy hides of the operations met so far. It is never told to the caller."""

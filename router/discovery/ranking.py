@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from router.discovery.gate import Gate
+from router.discovery.gate import EligibilityFilter
 from router.discovery.intent import Reading
 from router.discovery.scoring import Scored, Scores, score
 from router.discovery.weights import Weights
@@ -31,7 +31,7 @@ def rank(
     view: View,
     needs: Sequence[Reading],
     queries: Floats | None,
-    gate: Gate,
+    gate: EligibilityFilter,
     *,
     listed: bool,
     width: int,

@@ -8,9 +8,9 @@ from router.agent.answers import AnswerType
 from router.agent.models import model_name
 from router.agent.questions import ask_model
 from router.agent.writes import WatchedWrites
+from router.exact.exactjson import storable
 from router.facade.services import Services
 from router.model.errors import AgentFailed, InvalidArguments, RouterError
-from router.model.exactjson import storable
 from router.model.results import Answer, Step
 from router.model.tools import Tools
 

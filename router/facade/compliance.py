@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Unpack
 
-from router.approvals import suspensions
 from router.audit import Record, Verification
 from router.compliance import formats, reports, standing, story
 from router.compliance.activity import activity
@@ -13,6 +12,7 @@ from router.compliance.reach import reach
 from router.compliance.simulation import simulate
 from router.compliance.standing import Standing
 from router.compliance.threads import Threads
+from router.controls import suspensions
 from router.facade.services import Services
 from router.model.compliance import (
     Activity,

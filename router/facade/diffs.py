@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 
 from router import openapi
 from router.catalog import Catalog, Version
+from router.config.manifest import Manifest
+from router.exact import exactjson
 from router.facade.services import Services
 from router.ingest import checks, drafting, impact, ontologies
 from router.ingest.comparing import Comparer, Side
 from router.ingest.reader import locate
 from router.ingest.sources import Sources
-from router.model import exactjson
 from router.model.changes import Change, Diff, Impact, Item
 from router.model.errors import NotFound, did_you_mean
 from router.model.hosts import is_url
-from router.model.manifest import Manifest
 
 _NUMBERED = re.compile(r"(.+)@([0-9]{1,9})")
 

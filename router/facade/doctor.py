@@ -14,15 +14,15 @@ from sqlalchemy import select
 from router.audit.keys import Keys
 from router.catalog import Catalog, Entry
 from router.catalog.lookup import resolve
+from router.config.access import CALLER_VALUE
+from router.config.settings import Settings, load_settings
 from router.credentials import Credentials, open_transport
 from router.credentials.recipe import recipe_for
 from router.facade import issuer
 from router.facade.unmatched import unmatched_settings
 from router.facade.upkeep import existing_database
-from router.model.access import CALLER_VALUE
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable, InvalidSpec, ModelUnavailable, RouterError
-from router.model.settings import Settings, load_settings
 from router.policy import policy_warnings
 from router.store import schema, tables
 from router.store.database import Database

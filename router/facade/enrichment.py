@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any
 
 from router.agent.models import explain_failure, model_name
+from router.config.settings import DEV
 from router.facade.services import Services
 from router.ingest.annotating import Annotator
 from router.ingest.enrichment import Enricher
 from router.model.errors import AgentFailed, InvalidArguments, NotFound
 from router.model.notes import EnrichReport
 from router.model.progress import Progress
-from router.model.settings import DEV
 
 
 def enrich(

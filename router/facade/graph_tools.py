@@ -8,12 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from router.exact.exactjson import storable
 from router.facade.services import Services
 from router.graph import entities, profile, sparql
 from router.graph.terms import written
 from router.graph.views import Visible
 from router.model.errors import RouterError
-from router.model.exactjson import storable
 from router.model.graph import (
     DatasetCard,
     DatasetSchema,
@@ -24,7 +24,7 @@ from router.model.graph import (
     Serialized,
     ShapeReport,
 )
-from router.policy import Sight
+from router.policy import CallerAccess
 
 if TYPE_CHECKING:
     from pyoxigraph import Store
@@ -36,7 +36,7 @@ _REMEMBERED = 256
 class GraphTools:
     """Bound to one revision. What is hidden from the caller is absent, exactly as if it did not exist."""
 
-    def __init__(self, services: Services, sight: Sight, record: Callable[..., str]) -> None:
+    def __init__(self, services: Services, sight: CallerAccess, record: Callable[..., str]) -> None:
         self._record = record
         self._services = services
         self._sight = sight
@@ -141,7 +141,7 @@ class GraphTools:
         # A look back also depends on today's revision, which the key does not hold.
         return (
             self._remembered((sight.policy, sight.policy.viewer(sight.caller)), read)
-            if type(sight) is Sight
+            if type(sight) is CallerAccess
             else read()
         )
 

@@ -14,8 +14,8 @@ import msgspec
 from sqlalchemy import Connection, insert, select, update
 
 from router.audit import Event
+from router.exact import exactjson
 from router.facade.services import Services
-from router.model import exactjson
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments, NotFound
 from router.model.identity import ApiKey, Identity, Role

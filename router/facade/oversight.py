@@ -6,10 +6,10 @@ from typing import Any, get_args
 
 from sqlalchemy import Connection
 
-from router.approvals import requests, suspensions
 from router.audit import Event, people
 from router.catalog import Entry
 from router.catalog.lookup import resolve
+from router.controls import approvals, suspensions
 from router.facade.services import Services
 from router.model import typed
 from router.model.errors import Denied, InvalidArguments, NotFound
@@ -31,18 +31,18 @@ class Approvals:
         if not all(isinstance(one, int) and 0 <= one < 2**31 for one in (limit, offset)):
             raise InvalidArguments("`limit` and `offset` must be whole numbers from 0.", hint="Leave them out.")
         with self._services.database.read() as connection:
-            return requests.listed(connection, state, self._services.clock.now(), limit=limit, offset=offset)
+            return approvals.listed(connection, state, self._services.clock.now(), limit=limit, offset=offset)
 
     def show(self, approval_id: str, *, actor: str | None = None) -> Approval:
         """With its exact request. That is personal, so reading it is recorded."""
         audit, actor = self._services.audit, require_actor(self._services.settings.environment, actor)
         with self._services.database.read() as connection:
-            row = requests.row_of(connection, approval_id)
-            approval = requests.for_approver(connection, row, self._services.clock.now())
+            row = approvals.row_of(connection, approval_id)
+            approval = approvals.for_approver(connection, row, self._services.clock.now())
         if row.request is None:
             return approval
         audit.write(Event(kind="reveal", actor=actor, details={"reason": "review", "approval": row.id}))
-        stored = audit.keys.unseal(row.id, row.request)
+        stored = audit.keys.decrypt(row.id, row.request)
         request = {name: stored["frozen"][name] for name in ("arguments", "bound")}
         return replace(
             approval, request=typed.without_files(request) | {"facts": stored["facts"], "server": stored["server"]}
@@ -62,14 +62,14 @@ class Approvals:
         audit = self._services.audit
 
         def decide(connection: Connection) -> Approval | None:
-            row, now = requests.row_of(connection, approval_id), self._services.clock.now()
+            row, now = approvals.row_of(connection, approval_id), self._services.clock.now()
             own = state == "approved" and self._is_own(connection, row, actor, user)
             if state == "approved" and row.state == "pending" and row.request is None:
                 message = f"The values of the request {row.id} were erased, so it can be neither read nor sent."
                 raise Denied(message, hint="Reject it. If the call is still wanted, the agent must make it again.")
             if not own:
-                row = requests.decide(connection, approval_id, state, actor, reason, now)
-            approval = requests.for_approver(connection, row, now)
+                row = approvals.decide(connection, approval_id, state, actor, reason, now)
+            approval = approvals.for_approver(connection, row, now)
             details = {"approval": row.id, "reason": reason}
             if approval.rejected_before:
                 details["rejected_before"] = [rejection.id for rejection in approval.rejected_before]

@@ -13,7 +13,7 @@ from router.model.errors import Denied, InvalidArguments
 from router.model.governance import Decision, PolicyReport
 from router.model.moments import Moment
 from router.model.people import require_actor
-from router.policy import Policy, Sight, mismatches, rules
+from router.policy import CallerAccess, Policy, mismatches, rules
 
 Source = str | os.PathLike[str]
 
@@ -52,7 +52,7 @@ class Policies:
         if not isinstance(entry := resolve(revision, operation), Entry):
             hint = "Name one of the operations that provide it; `router describe` lists them."
             raise InvalidArguments(f"{operation} is a capability, and each provider is decided alone.", hint=hint)
-        sight = Sight(revision, caller, environment, draft=policy)
+        sight = CallerAccess(revision, caller, environment, draft=policy)
         facts: Mapping[str, Any] = {}
         if sight.sees_entry(entry) and (entry.terms.facts or arguments or not entry.terms.allows(environment)):
             try:

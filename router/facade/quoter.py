@@ -13,13 +13,13 @@ from router.model.plans import Aim
 from router.model.runs import Run
 from router.model.units import Money
 from router.planner.planning import Quote
-from router.policy import Sight
+from router.policy import CallerAccess
 
 
 @dataclass(frozen=True)
 class GatewayQuoter:
     gateway: Gateway
-    sight: Sight
+    sight: CallerAccess
     run: Run
 
     @property

@@ -9,13 +9,18 @@ from router.model.plans import Plan
 from router.model.results import Selection
 
 if TYPE_CHECKING:
-    from router.discovery.gate import Gate
+    from router.discovery.gate import EligibilityFilter
 
 _LEFT_OUT_RECORDED = 50
 
 
 def details_of_find(
-    selection: Selection, gate: "Gate", stated: Mapping[str, Any], caller: Caller, *, include_deprecated: bool
+    selection: Selection,
+    gate: "EligibilityFilter",
+    stated: Mapping[str, Any],
+    caller: Caller,
+    *,
+    include_deprecated: bool,
 ) -> dict[str, Any]:
     details = {
         "candidates": [candidate.operation.id for candidate in selection.candidates],

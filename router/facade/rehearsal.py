@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from router.audit import Event
+from router.exact.exactjson import storable
 from router.facade import unaided
 from router.facade.router import Router
 from router.facade.submissions import json_object
 from router.facade.toolbox import Toolbox
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments, RouterError
-from router.model.exactjson import storable
 from router.model.plans import Aim, Plan
 from router.model.results import Selection
 
 if TYPE_CHECKING:
-    from router.discovery.gate import Gate
+    from router.discovery.gate import EligibilityFilter
 
 _MOST_SHOWN = 50
 _UNMET = {
@@ -127,7 +127,7 @@ class _StandIn(Toolbox):
             decision = sight.decide(entry, {})
             yield LeftOut(operation=entry.operation.id, reason=decision.reason, hidden=True, rules=decision.rules)
 
-    def _gate(self, *arguments: Any, **options: Any) -> "Gate":
+    def _gate(self, *arguments: Any, **options: Any) -> "EligibilityFilter":
         self._last_gate = super()._gate(*arguments, **options)
         return self._last_gate
 

@@ -7,11 +7,11 @@ from typing import Any, cast
 
 from router.client import RemoteToolbox
 from router.client.wire import error_kinds
+from router.config.settings import AgentSettings
+from router.exact.exactjson import storable
 from router.facade.toolbox import Toolbox
 from router.model.errors import AgentFailed, AuditUnavailable, InvalidArguments, RouterError
-from router.model.exactjson import storable
 from router.model.results import Answer, Step
-from router.model.settings import AgentSettings
 from router.model.tools import Tools
 
 Report = Callable[[str, Mapping[str, Any]], object]

@@ -112,9 +112,9 @@ class Review:
         *,
         rollback: bool,
     ) -> Submission:
-        from router.ingest.publishing import Wanted
+        from router.ingest.publishing import ChangeRequest
 
-        wanted = Wanted(versions=versions, documents=documents, note=note, rollback=rollback)
+        wanted = ChangeRequest(versions=versions, documents=documents, note=note, rollback=rollback)
         done = self._services.ingester.submit(wanted, self._actor(actor))
         self._services.refresh_search()
         return done

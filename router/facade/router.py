@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self
 
 from router.audit import AuditLog
+from router.config.settings import default_home
 from router.facade.keys import ApiKeys
 from router.facade.notebook import Notebook
 from router.facade.oversight import Approvals, Suspensions
@@ -27,7 +28,6 @@ from router.model.people import require_actor
 from router.model.progress import Progress
 from router.model.results import Api, EmbedReport, OnboardReport, Operation, Table
 from router.model.runs import Run
-from router.model.settings import default_home
 
 if TYPE_CHECKING:
     import rdflib

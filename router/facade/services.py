@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from router.audit import AuditLog
 from router.audit.keys import Keys
 from router.catalog import Catalog, Revision
+from router.config.settings import DEV, create_home, load_settings
+from router.controls.health import Health
 from router.credentials import Credentials, open_transport
 from router.gateway.gateway import Gateway
 from router.gateway.sender import Sender, recent_outcomes
-from router.health.tracker import Health
 from router.model import forks
 from router.model.clock import Clock
 from router.model.errors import ModelUnavailable
 from router.model.forks import per_process
 from router.model.progress import Progress
 from router.model.results import EmbedReport
-from router.model.settings import DEV, create_home, load_settings
 from router.store import schema
 from router.store.database import Database
 from router.transport.webhook import Webhook

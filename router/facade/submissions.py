@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from router.exact import exactjson
 from router.facade.services import Services
-from router.gateway.mapping import NoData, Translation, checked_inputs
+from router.gateway.mapping import CapabilityMapping, NoData, checked_inputs
 from router.ingest import ontologies, submitting
 from router.ingest.problems import Problem, problems
 from router.ingest.submitting import Submitted
-from router.model import exactjson
 from router.model.errors import InvalidArguments, InvalidSpec
 from router.model.people import require_actor
 from router.model.results import Effect, OnboardReport
@@ -118,7 +118,7 @@ class Submissions:
         if mapping not in known or not (capability := vocabulary.capability(known[mapping][0])):
             raise InvalidArguments("The manifest has no such mapping.", hint="Choose one that is under `provides`.")
         values = checked_inputs(capability, json_object(inputs, "inputs")) if inputs.strip() else {}
-        translation = Translation(capability, known[mapping][1], values)
+        translation = CapabilityMapping(capability, known[mapping][1], values)
         try:
             arguments = translation.arguments(self._services.clock.now()) if values else None
             return Mapped(result=translation.result(_sample(reply)), arguments=arguments)

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from sqlalchemy import Connection
 
-from router.approvals import suspensions
 from router.audit import Event, new_id
 from router.catalog import Entry, Revision
+from router.config.settings import CallerLimit
+from router.controls import suspensions
 from router.discovery.describe import describe_capability, describe_entry
+from router.exact.exactjson import storable
 from router.facade.recording import details_of_find, details_of_plan
 from router.facade.services import Services
 from router.gateway import retried_runs
@@ -19,18 +21,16 @@ from router.gateway.call import Call
 from router.gateway.gateway import Gateway
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidArguments, OverBudget, RouterError
-from router.model.exactjson import storable
 from router.model.moments import Moment
 from router.model.options import CallOptions, checked
 from router.model.plans import Aim, Execution, Plan
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step
 from router.model.runs import CallCount, Run
-from router.model.settings import CallerLimit
 from router.model.units import Budget
-from router.policy import Hindsight, Sight
+from router.policy import CallerAccess, PastRevisionAccess
 
 if TYPE_CHECKING:
-    from router.discovery.gate import Gate
+    from router.discovery.gate import EligibilityFilter
     from router.facade.graph_tools import GraphTools
     from router.planner.planning import Planner
     from router.search.index import View
@@ -214,18 +214,18 @@ class Toolbox:
         return audit.commit(record)
 
     def _planner(
-        self, sight: Sight, want: Sequence[str], have: Mapping[str, Any], prefer: Aim, **state: Any
+        self, sight: CallerAccess, want: Sequence[str], have: Mapping[str, Any], prefer: Aim, **state: Any
     ) -> "Planner":
         from router.facade.quoter import GatewayQuoter
         from router.planner.planning import Planner
 
         return Planner(sight, GatewayQuoter(self._gateway, sight, self._run), want, have, prefer, **state)
 
-    def _sight(self, revision: Revision | None = None) -> Sight:
+    def _sight(self, revision: Revision | None = None) -> CallerAccess:
         environment = self._services.settings.environment
-        today = Sight(self._revision or self._services.catalog.current(), self._caller, environment)
+        today = CallerAccess(self._revision or self._services.catalog.current(), self._caller, environment)
         earlier = revision is not None and revision.number != today.revision.number
-        return Hindsight(revision, today, environment) if revision and earlier else today
+        return PastRevisionAccess(revision, today, environment) if revision and earlier else today
 
     def _call(self, name: str, arguments: Any, options: CallOptions) -> Call:
         call = self._services.gateway.begin(self._sight(), name, arguments, checked(options), self._run.current())
@@ -253,9 +253,11 @@ class Toolbox:
         settings = settings.model_copy(update={"limits": (*settings.limits, rule)})
         return replace(gateway, sender=replace(gateway.sender, settings=settings))
 
-    def _gate(self, tool: str, view: "View", stated: Mapping[str, Any], include_deprecated: bool) -> "Gate":
+    def _gate(
+        self, tool: str, view: "View", stated: Mapping[str, Any], include_deprecated: bool
+    ) -> "EligibilityFilter":
         from router.discovery.constraints import expand
-        from router.discovery.gate import Gate
+        from router.discovery.gate import EligibilityFilter
         from router.graph.eligibility import Constraints
 
         suspended, sight = self._admit(tool), self._sight(view.revision)
@@ -265,7 +267,7 @@ class Toolbox:
             required=expand(stated, view.revision, sight.sees),
             include_deprecated=include_deprecated,
         )
-        return Gate(view, constraints, sight, suspended)
+        return EligibilityFilter(view, constraints, sight, suspended)
 
     def _admit(self, tool: str) -> suspensions.Suspended:
         """Refuse a suspended agent, on the record. Returns all that is suspended."""

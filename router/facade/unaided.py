@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.drawing import call_of
 from router.model.errors import AgentFailed
 from router.model.plans import Execution, Problem

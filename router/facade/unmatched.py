@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from router.catalog import Revision
+from router.config.manifest import Manifest, OperationConfig
+from router.config.settings import Settings
+from router.controls.limits import converted
 from router.model.errors import did_you_mean
-from router.model.manifest import Manifest, Terms
-from router.model.settings import Settings
 from router.model.units import Money
-from router.quotas.limits import converted
 
 
 @dataclass(frozen=True)
@@ -84,5 +84,5 @@ def _pools(settings: Settings, manifests: Mapping[str, Manifest]) -> Iterator[Mi
             )
 
 
-def _all_terms(manifest: Manifest) -> list[Terms]:
+def _all_terms(manifest: Manifest) -> list[OperationConfig]:
     return [manifest, *manifest.operations.values()]

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from sqlalchemy import make_url
 
+from router.config.settings import Settings, load_settings
 from router.model.clock import Clock
 from router.model.errors import NotFound
-from router.model.settings import Settings, load_settings
 from router.store import schema
 from router.store.database import Database
 

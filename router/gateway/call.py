@@ -8,19 +8,19 @@ from typing import Any
 
 from router.audit import Event, new_id
 from router.catalog import Entry, Revision
+from router.exact.exactjson import content_hash, storable
 from router.gateway.choosing import Offer
-from router.gateway.mapping import Translation
+from router.gateway.mapping import CapabilityMapping
 from router.gateway.paging import Pages
-from router.gateway.preparation import Prepared
+from router.gateway.preparation import PreparedRequest
 from router.model import iris
 from router.model.caller import Caller
 from router.model.errors import RouterError
-from router.model.exactjson import content_hash, storable
 from router.model.governance import Approval, Decision
 from router.model.options import Options
 from router.model.results import Attempt
 from router.model.runs import Run
-from router.policy import Sight
+from router.policy import CallerAccess
 
 
 @dataclass(kw_only=True, eq=False)
@@ -29,8 +29,8 @@ class Route:
 
     entry: Entry
     why: str
-    translation: Translation | None = None
-    prepared: Prepared | None = None
+    translation: CapabilityMapping | None = None
+    prepared: PreparedRequest | None = None
     """The next request. A retry sends it again, generated values included."""
     decision: Decision | None = None
     approval: Approval | None = None
@@ -69,7 +69,7 @@ class Setback(Exception):
 
 @dataclass(kw_only=True)
 class Call:
-    sight: Sight
+    sight: CallerAccess
     caller: Caller
     name: str
     """The operation or capability, as the caller wrote it."""

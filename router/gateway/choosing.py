@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
+from router.controls.limits import converted
 from router.model.options import Options
 from router.model.units import Money
-from router.quotas.limits import converted
 
 _NEAR_LIMIT = 0.1
 _UNKNOWN = float("inf")
@@ -27,19 +27,19 @@ class Offer:
 
 
 @dataclass(frozen=True)
-class Place:
+class Choice:
     operation: str
     why: str
     within_limits: bool = True
 
 
-def choose(offers: Sequence[Offer], options: Options, rates: Mapping[str, Decimal]) -> list[Place]:
+def choose(offers: Sequence[Offer], options: Options, rates: Mapping[str, Decimal]) -> list[Choice]:
     """Those outside the caller's limits, then the rest, best first. An undeclared figure counts as the worst."""
     unmet = {offer.operation: _unmet(offer, options, rates) for offer in offers}
     within = [offer for offer in offers if not unmet[offer.operation]]
     within.sort(key=lambda offer: _rank(offer, options, rates))
-    outside = [Place(operation, why, within_limits=False) for operation, why in unmet.items() if why]
-    return outside + [Place(one.operation, _why(one, rank, within, options)) for rank, one in enumerate(within, 1)]
+    outside = [Choice(operation, why, within_limits=False) for operation, why in unmet.items() if why]
+    return outside + [Choice(one.operation, _why(one, rank, within, options)) for rank, one in enumerate(within, 1)]
 
 
 def _rank(offer: Offer, options: Options, rates: Mapping[str, Decimal]) -> tuple[object, ...]:

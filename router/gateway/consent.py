@@ -6,12 +6,13 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from router.approvals import held_writes, requests
 from router.audit import new_id
+from router.controls import approvals
+from router.exact import exactjson
 from router.gateway.call import Call, Route
-from router.gateway.preparation import Frozen
+from router.gateway.preparation import StoredRequest
 from router.gateway.sender import Sender
-from router.model import exactjson, typed
+from router.model import typed
 from router.model.clock import to_micros
 from router.model.errors import RouterError
 from router.model.governance import Approval
@@ -34,32 +35,32 @@ class Consent:
         call.asked = True
         if is_new:
             self.webhook.send("approval_required", {"approval": approval})
-        return requests.waiting(approval)
+        return approvals.waiting(approval)
 
-    def restore(self, call: Call, approval_id: str) -> Frozen:
+    def restore(self, call: Call, approval_id: str) -> StoredRequest:
         """Make `call` the stored one. Only its own agent, acting for the same user, may."""
         with self.sender.database.read() as connection:
-            row = requests.row_of(connection, approval_id)
+            row = approvals.row_of(connection, approval_id)
         if (row.agent, row.user_id) not in ((call.caller.agent, call.caller.user), (call.caller.former_agent, None)):
-            raise requests.not_found(approval_id)
-        approval = call.approval = requests.approval_of(row, self.sender.clock.now())
+            raise approvals.not_found(approval_id)
+        approval = call.approval = approvals.approval_of(row, self.sender.clock.now())
         # Under an idempotency key, a second resume gives the first result.
         if row.request is None or not (approval.state == "approved" or (approval.state == "used" and row.key)):
-            raise requests.unusable(approval if row.request else replace(approval, state="expired"))
-        stored = self.sender.audit.keys.unseal(row.id, row.request)
+            raise approvals.unusable(approval if row.request else replace(approval, state="expired"))
+        stored = self.sender.audit.keys.decrypt(row.id, row.request)
         call.name, call.arguments, call.options = stored["name"], stored["arguments"], checked(stored["options"])
         call.key, call.request_hash = row.key, row.request_hash
-        return Frozen(**stored["frozen"])
+        return StoredRequest(**stored["frozen"])
 
     def _store(self, connection: Connection, call: Call, route: Route) -> tuple[Approval, bool]:
         assert route.prepared and route.decision
         audit, now, operation = self.sender.audit, self.sender.clock.now(), route.entry.operation
-        row = requests.open_under_key(connection, call.key, call.request_hash or "", now) if call.key else None
+        row = approvals.open_under_key(connection, call.key, call.request_hash or "", now) if call.key else None
         approval_id = row.id if row else new_id()
         held = route.decision.verdict != "needs_approval"
         if row is None:
             lifetime = timedelta(seconds=self.sender.settings.approvals.expire_after.seconds)
-            requests.add(
+            approvals.add(
                 connection,
                 {
                     "id": approval_id,
@@ -67,23 +68,23 @@ class Consent:
                     "user_id": call.caller.user,
                     "operation": operation.id,
                     "version": operation.version,
-                    "why": held_writes.REASON if held else route.decision.reason,
+                    "why": approvals.REASON if held else route.decision.reason,
                     "call_id": call.id,
                     "key": call.key,
                     "request_hash": call.request_hash,
                     **self._fingerprints(call, route),
-                    "request": audit.keys.seal(approval_id, _request(call, route)),
+                    "request": audit.keys.encrypt(approval_id, _request(call, route)),
                     "created_at": to_micros(now),
                     "expires_at": to_micros(now + lifetime),
                 },
             )
         details = {"requested": call.name, "approval": approval_id, **call.choice()}
         if held:
-            details["held"] = held_writes.REASON
+            details["held"] = approvals.REASON
         personal = {"arguments": typed.without_files(route.prepared.arguments), "bound": route.prepared.bound}
         event = call.event("refusal", route.entry, details, outcome="approval_required")
         audit.append(connection, event, personal | call.grounds())
-        return requests.for_approver(connection, requests.row_of(connection, approval_id), now), row is None
+        return approvals.for_approver(connection, approvals.row_of(connection, approval_id), now), row is None
 
     def _fingerprints(self, call: Call, route: Route) -> dict[str, str | None]:
         """Return the hashes that equal calls share. The facts stay equal when a model rewords a reference."""
@@ -101,7 +102,7 @@ def _request(call: Call, route: Route) -> dict[str, Any]:
         "name": call.name,
         "arguments": call.arguments,
         "options": call.options.model_dump(mode="json", exclude_unset=True, exclude={"timeout_s"}),
-        "frozen": vars(Frozen.of(route.entry, route.prepared)),
+        "frozen": vars(StoredRequest.of(route.entry, route.prepared)),
         "facts": route.prepared.facts,
         "server": route.prepared.server,
     }

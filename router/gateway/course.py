@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from router.gateway import egress, failures
+from router.gateway import failures, preparation
 from router.gateway.call import Call, Route, Setback
 from router.gateway.judge import Verdict, structured
 from router.gateway.mapping import NoData
 from router.gateway.paging import Pages, position_of, turned
-from router.gateway.preparation import Prepared
+from router.gateway.preparation import PreparedRequest
 from router.gateway.sender import Exchange, Sender
 from router.model.errors import AuditUnavailable, RateLimited, RouterError
 from router.model.results import CallResult
@@ -23,8 +23,8 @@ class Course:
     sender: Sender
     call: Call
     route: Route
-    prepared: Prepared
-    _following: Prepared | None = None
+    prepared: PreparedRequest
+    _following: PreparedRequest | None = None
     _complete: bool = True
     _notes: list[str] = field(default_factory=list)
 
@@ -112,7 +112,7 @@ class Course:
                 raise ValueError("it redirects too often")
             if not location or reply.status not in _REDIRECTS:
                 raise ValueError("it names no place")
-            request = egress.redirected(prepared.server, prepared.request, location)
+            request = preparation.redirected(prepared.server, prepared.request, location)
         except ValueError as error:
             verdict = Verdict("unavailable", f"HTTP {reply.status}, a redirect that is not followed: {error}")
             self.call.attempts[-1] = replace(self.call.attempts[-1], reason=verdict.reason)

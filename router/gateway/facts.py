@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import jmespath
 
 from router.catalog import Entry
-from router.gateway.conversion import convert
-from router.model import exactjson, paths
+from router.config.manifest import Fact
+from router.exact import exactjson, paths
+from router.gateway.mapping import convert
 from router.model.errors import Denied, InvalidArguments
-from router.model.manifest import Fact
 from router.openapi.values import Style
 
 Path = tuple[str, ...]

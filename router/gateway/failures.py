@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from router.exact import exactjson
 from router.gateway.call import Call
 from router.gateway.judge import Verdict
-from router.model import exactjson
 from router.model.errors import OutcomeUnknown, RateLimited, RouterError, UpstreamFailed
 
 _HINTS = {

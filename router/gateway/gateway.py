@@ -7,23 +7,24 @@ from functools import partial
 from typing import Any
 
 from router.catalog import Entry
-from router.gateway import egress, failures
+from router.exact import paths
+from router.exact.exactjson import storable
+from router.gateway import failures, preparation
 from router.gateway.call import Call, Route
 from router.gateway.consent import Consent
 from router.gateway.idempotency import KeyedCalls
 from router.gateway.judge import structured
-from router.gateway.preparation import Frozen
+from router.gateway.preparation import StoredRequest
 from router.gateway.routing import approved_route, authorize_repeat, denial, permitted, repeated_route, routes_for
 from router.gateway.sender import Sender
 from router.gateway.turns import Turns
-from router.model import paths, typed
+from router.model import typed
 from router.model.errors import ApprovalRequired, AuditUnavailable, Denied, InvalidArguments, RouterError
-from router.model.exactjson import storable
 from router.model.options import Options
 from router.model.results import CallResult, Preview
 from router.model.runs import Run
 from router.model.vocabulary import Capability
-from router.policy import Sight
+from router.policy import CallerAccess
 from router.transport.webhook import Webhook
 
 
@@ -32,7 +33,7 @@ class Gateway:
     sender: Sender
     webhook: Webhook
 
-    def begin(self, sight: Sight, name: str, arguments: Any, options: Options, run: Run) -> Call:
+    def begin(self, sight: CallerAccess, name: str, arguments: Any, options: Options, run: Run) -> Call:
         limit_s = self.sender.settings.gateway.timeout_s
         return Call(
             sight=sight,
@@ -103,7 +104,7 @@ class Gateway:
             why=route.why,
             needs_approval=route.waits,
             method=request.method,
-            url=egress.url_of(prepared.server, request),
+            url=preparation.url_of(prepared.server, request),
             headers=dict(request.headers),
             body=request.body,
         )
@@ -117,7 +118,7 @@ class Gateway:
         return Consent(self.sender, self.webhook)
 
     def _serve(
-        self, call: Call, target: Entry | Capability, approved: Frozen | None, earlier: Frozen | None
+        self, call: Call, target: Entry | Capability, approved: StoredRequest | None, earlier: StoredRequest | None
     ) -> CallResult:
         if earlier:
             routes = [repeated_route(call, earlier, self.sender)]

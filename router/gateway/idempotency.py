@@ -9,15 +9,15 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, select, update
 
-from router.approvals import requests, suspensions
 from router.audit import AuditLog
 from router.audit.keys import Keys
 from router.audit.reconciliation import calls_under, fate_of, open_record
 from router.catalog import Entry
+from router.controls import approvals, suspensions
+from router.exact import exactjson
 from router.gateway import retried_runs
 from router.gateway.call import Call, Route
-from router.gateway.preparation import Frozen, Prepared
-from router.model import exactjson
+from router.gateway.preparation import PreparedRequest, StoredRequest
 from router.model.clock import Clock, to_micros
 from router.model.errors import AuditUnavailable, Denied, InvalidArguments, OutcomeUnknown, RouterError
 from router.model.results import Attempt, CallResult
@@ -35,10 +35,13 @@ def key_for_provider(call: Call) -> str:
     return str(uuid.UUID(hex=call.key[:32], version=4) if call.key else uuid.uuid4())
 
 
-def note_sending(connection: Connection, keys: Keys, call: Call, route: Route, prepared: Prepared) -> None:
+def note_sending(connection: Connection, keys: Keys, call: Call, route: Route, prepared: PreparedRequest) -> None:
     """From this commit on, a crash leaves the key unsettled and not free."""
     assert call.key
-    values: dict[str, Any] = {"state": "sent", "request": keys.seal(call.key, vars(Frozen.of(route.entry, prepared)))}
+    values: dict[str, Any] = {
+        "state": "sent",
+        "request": keys.encrypt(call.key, vars(StoredRequest.of(route.entry, prepared))),
+    }
     if call.earlier_tries:
         values["repeats"] = " ".join([*call.earlier_tries[1:], call.id])
     else:
@@ -56,7 +59,7 @@ class KeyedCalls:
     clock: Clock
 
     def once(
-        self, call: Call, serve: Callable[[Frozen | None], CallResult], authorize: Callable[[Entry], None]
+        self, call: Call, serve: Callable[[StoredRequest | None], CallResult], authorize: Callable[[Entry], None]
     ) -> CallResult:
         """Make the call, unless one with its key was made before.
 
@@ -141,7 +144,7 @@ class KeyedCalls:
             connection.execute(update(table).where(*same), marks)
         return connection.execute(select(table).where(table.c.key == key)).first() or self._take(connection, call)
 
-    def _unsettled(self, call: Call, row: Any) -> Frozen | None:
+    def _unsettled(self, call: Call, row: Any) -> StoredRequest | None:
         """Return the earlier request under this key, if it may have been applied. Raises if it was rejected."""
         if row.state == "sent":
             # A try that crashed, or lost the key to a step of the clock, may have ended clearly all the same.
@@ -151,12 +154,12 @@ class KeyedCalls:
             )
         with self.database.read() as connection:
             fate = fate_of(connection, calls_under(row)) if row.state == "sent" else "not_applied"
-            decided = requests.decided_under_key(connection, row.key, row.request_hash, self.clock.now())
+            decided = approvals.decided_under_key(connection, row.key, row.request_hash, self.clock.now())
         if fate == "not_applied":
             call.unsettled = None
             if decided and decided.state == "rejected":
                 call.approval = decided
-                raise requests.unusable(decided)
+                raise approvals.unusable(decided)
             return None
         if fate == "applied":
             call.unsettled = _made_already(row)
@@ -167,7 +170,7 @@ class KeyedCalls:
         call.approval = call.approval or (decided if decided and decided.state == "used" else None)
         if row.request is None:
             raise call.unsettled
-        return Frozen(**self.audit.keys.unseal(row.key, row.request))
+        return StoredRequest(**self.audit.keys.decrypt(row.key, row.request))
 
     def _commit(self, call: Call, settle: Callable[[Connection], None]) -> None:
         try:
@@ -191,7 +194,7 @@ class KeyedCalls:
         row = connection.execute(select(table).where(table.c.key == call.key).with_for_update()).first()
         if row is None or row.state == "done" or call.id not in (row.holder, *calls_under(row)):
             return
-        stored = self.audit.keys.seal(call.key, {one.name: getattr(result, one.name) for one in fields(result)})
+        stored = self.audit.keys.encrypt(call.key, {one.name: getattr(result, one.name) for one in fields(result)})
         done = {"state": "done", "result": stored, "request": None, "call_id": call.id, "held_until": 0}
         connection.execute(update(table).where(table.c.key == call.key), done)
         settled = call.event("reconcile", None, {"by_call": call.id}, outcome="applied")
@@ -202,7 +205,7 @@ class KeyedCalls:
     def _first_result(self, call: Call, row: Any, authorize: Callable[[Entry], None]) -> CallResult:
         if row.result is None:
             raise _made_already(row)
-        stored = self.audit.keys.unseal(row.key, row.result)
+        stored = self.audit.keys.decrypt(row.key, row.result)
         with self.database.read() as connection:
             suspensions.check(suspensions.current(connection), call.caller)
         entry = call.revision.entry(call.name if "@" in call.name else stored["operation"])

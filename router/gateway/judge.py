@@ -4,11 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from router.config.manifest import Failure, OperationConfig
 from router.credentials.scrubbing import Scrubber
-from router.model import exactjson, paths
-from router.model.manifest import Failure, Terms
+from router.exact import exactjson, paths
 from router.openapi import decode_reply
-from router.transport import Reply
+from router.transport import HttpReply
 
 _BY_STATUS = {
     401: "unauthorized",
@@ -28,7 +28,7 @@ class Verdict:
     data: Any = None
 
 
-def judge(reply: Reply, terms: Terms, scrubber: Scrubber, *, write: bool) -> Verdict:
+def judge(reply: HttpReply, terms: OperationConfig, scrubber: Scrubber, *, write: bool) -> Verdict:
     """The manifest's rules come first, then the status. The data is scrubbed of secrets."""
     status, readable = reply.status, True
     try:
@@ -65,7 +65,7 @@ def structured(data: Any) -> Any:
     return data
 
 
-def _applies(rule: Failure, reply: Reply, data: Any) -> bool:
+def _applies(rule: Failure, reply: HttpReply, data: Any) -> bool:
     if rule.status and reply.status not in rule.status:
         return False
     if rule.text and rule.text.casefold() not in reply.body.decode(errors="replace").casefold():

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from router.quotas.announced import header_date
+from router.controls.announcements import header_date
 
 _STRUCTURED_DATE = re.compile(r"@(-?[0-9]{1,15})")
 

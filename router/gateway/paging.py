@@ -6,11 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from router.catalog import Entry
-from router.gateway.egress import redirected
-from router.gateway.preparation import Prepared
-from router.model import paths
+from router.config.manifest import Pagination
+from router.exact import paths
+from router.gateway.preparation import PreparedRequest, redirected
 from router.model.errors import InvalidArguments
-from router.model.manifest import Pagination
 from router.openapi import build_request
 
 _LINK = re.compile(r"<([^<>]*)>([^<]*)")
@@ -75,7 +74,7 @@ class Pages:
         return [] if page is None else page
 
 
-def position_of(entry: Entry, prepared: Prepared, rule: Pagination) -> Any:
+def position_of(entry: Entry, prepared: PreparedRequest, rule: Pagination) -> Any:
     if rule.argument is None:
         return prepared.followed
     value: Any = _under_own_names(entry, prepared)
@@ -84,14 +83,14 @@ def position_of(entry: Entry, prepared: Prepared, rule: Pagination) -> Any:
     return value
 
 
-def check_position(entry: Entry, prepared: Prepared, rule: Pagination) -> None:
+def check_position(entry: Entry, prepared: PreparedRequest, rule: Pagination) -> None:
     """Found out later, a caller's mistake would count against the provider."""
     position = position_of(entry, prepared, rule) if rule.style in ("page", "offset") else None
     if position is not None and not re.fullmatch("[0-9]{1,18}", str(position)):
         raise InvalidArguments(f"`{rule.argument}` must be a whole number.", hint="Leave it out to begin at the start.")
 
 
-def turned(entry: Entry, prepared: Prepared, rule: Pagination, position: Any) -> Prepared:
+def turned(entry: Entry, prepared: PreparedRequest, rule: Pagination, position: Any) -> PreparedRequest:
     """The request for another page. Raises ValueError."""
     if rule.argument is None:
         return replace(
@@ -106,7 +105,7 @@ def turned(entry: Entry, prepared: Prepared, rule: Pagination, position: Any) ->
     raise ValueError(f"`{rule.argument}` does not take the value")
 
 
-def _under_own_names(entry: Entry, prepared: Prepared) -> dict[str, Any]:
+def _under_own_names(entry: Entry, prepared: PreparedRequest) -> dict[str, Any]:
     return {entry.spec.argument_for(name) or name: value for name, value in prepared.arguments.items()}
 
 

@@ -1,21 +1,61 @@
 """Everything that is settled before a request is recorded: may it go, where to, and with what."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Self
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from router.catalog import Entry
-from router.gateway.egress import approved_server
+from router.config.settings import DEV
 from router.gateway.facts import read_facts
 from router.model import templates
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidSettings
 from router.openapi import Request, build_request
+from router.transport import origin_of
+
+_IN_URL = "!$&'()*+,/:;=?@%"
+
+
+def approved_server(entry: Entry, environment: str) -> str:
+    operation, server = entry.operation, entry.server(environment)
+    if server is None and entry.today:
+        raise Denied(f"That version of {operation.api} names a server that is no longer used.", hint="Pin no version.")
+    if server is None:
+        raise InvalidSettings(
+            f"{operation.id} has no server to call in {environment}.",
+            hint=f"Onboard {operation.api} again, with a manifest that gives `server`.",
+        )
+    if environment != DEV and not server.lower().startswith("https:") and not entry.terms.allow_http:
+        raise Denied(
+            f"{operation.id} would be called over plain HTTP in {environment}.",
+            hint="Give an https `server` in the manifest, or consent with `allow_http: true`.",
+        )
+    return server
+
+
+def url_of(server: str, request: Request) -> str:
+    return f"{server}{request.path}{'?' if request.query else ''}{request.query}"
+
+
+def redirected(server: str, request: Request, link: str) -> Request:
+    """The request, sent where a provider's redirect or next link points. Raises ValueError if that is not allowed."""
+    try:
+        target = urlsplit(urljoin(url_of(server, request), link.strip()))
+        same = origin_of(target.geturl()) == origin_of(server) and "@" not in target.netloc
+    except ValueError:
+        same = False
+    if not same:
+        raise ValueError("it leads to another origin")
+    base, segments = urlsplit(server).path, unquote(target.path).replace("\\", "/").split("/")
+    if not target.path.startswith(f"{base}/") or any(one.partition(";")[0] in (".", "..") for one in segments):
+        raise ValueError("it leads out of the server's base path")
+    return replace(request, path=quote(target.path[len(base) :], _IN_URL), query=quote(target.query, _IN_URL + "[]"))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Prepared:
+class PreparedRequest:
     """A request without its secrets."""
 
     server: str
@@ -28,7 +68,7 @@ class Prepared:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Frozen:
+class StoredRequest:
     """All that is needed to make the same request again, later or in another process."""
 
     operation: str
@@ -39,7 +79,7 @@ class Frozen:
     """It carries an idempotency key."""
 
     @classmethod
-    def of(cls, entry: Entry, prepared: Prepared) -> Self:
+    def of(cls, entry: Entry, prepared: PreparedRequest) -> Self:
         operation = entry.operation
         return cls(
             operation=f"{operation.api}@{operation.version}/{operation.id.partition('/')[2]}",
@@ -58,7 +98,7 @@ def prepare(
     *,
     key: str = "",
     bound: Mapping[str, Any] | None = None,
-) -> Prepared:
+) -> PreparedRequest:
     """`key` is for the provider's idempotency header. `bound` stands in for the manifest's templates."""
     operation, terms = entry.operation, entry.terms
     if not terms.allows(environment):
@@ -71,7 +111,7 @@ def prepare(
     request = build_request(entry.spec, arguments, bound=bound)
     server = approved_server(entry, environment)
     facts = read_facts(entry, arguments, bound)
-    return Prepared(server=server, request=request, arguments=arguments, bound=bound, facts=facts)
+    return PreparedRequest(server=server, request=request, arguments=arguments, bound=bound, facts=facts)
 
 
 def bound_values(entry: Entry, caller: Caller, now: datetime, key: str) -> dict[str, Any]:

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from router.catalog import Entry
+from router.controls import ledger
+from router.controls.limits import Limit
 from router.gateway import failures
 from router.gateway.call import Call, Route
 from router.gateway.choosing import Offer
-from router.gateway.egress import approved_server
+from router.gateway.preparation import approved_server
 from router.gateway.routing import denial, ordered
 from router.gateway.sender import Sender
 from router.model.clock import to_micros
 from router.model.errors import Denied, RouterError, UnknownOperation
-from router.quotas import ledger
-from router.quotas.limits import Limit
 
 
 def offers(call: Call, sender: Sender) -> Iterator[Offer]:

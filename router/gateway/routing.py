@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from router.catalog import Entry
+from router.controls import ledger
 from router.gateway.call import Call, Route
 from router.gateway.choosing import Offer, choose
 from router.gateway.facts import read_facts
 from router.gateway.idempotency import key_for_provider
-from router.gateway.mapping import Translation, checked_inputs
+from router.gateway.mapping import CapabilityMapping, checked_inputs
 from router.gateway.paging import check_position
-from router.gateway.preparation import Frozen, Prepared, bound_values, prepare
+from router.gateway.preparation import PreparedRequest, StoredRequest, bound_values, prepare
 from router.gateway.sender import Sender
 from router.model.clock import to_micros
 from router.model.errors import Denied, RouterError, UnknownOperation
 from router.model.governance import Decision
 from router.model.vocabulary import Capability
-from router.quotas import ledger
 
 _LIMITS = {"max_cost", "max_latency_ms", "max_data_delay", "licenses"}
 
@@ -38,7 +38,7 @@ def routes_for(call: Call, target: Entry | Capability, sender: Sender) -> list[R
     return ordered(call, [route_through(call, entry, target, inputs) for entry in providers], sender)
 
 
-def approved_route(call: Call, entry: Entry, frozen: Frozen, sender: Sender) -> Route:
+def approved_route(call: Call, entry: Entry, frozen: StoredRequest, sender: Sender) -> Route:
     route = _as_before(call, entry, "a person approved this very request")
     route.approval = call.approval
     try:
@@ -49,7 +49,7 @@ def approved_route(call: Call, entry: Entry, frozen: Frozen, sender: Sender) -> 
     return route
 
 
-def repeated_route(call: Call, earlier: Frozen, sender: Sender) -> Route:
+def repeated_route(call: Call, earlier: StoredRequest, sender: Sender) -> Route:
     """An unsettled write goes again only as it was, and only to a provider that honours its key."""
     assert call.unsettled
     entry = call.revision.entry(earlier.operation)
@@ -64,7 +64,7 @@ def repeated_route(call: Call, earlier: Frozen, sender: Sender) -> Route:
     return route
 
 
-def permitted(call: Call, route: Route, sender: Sender, frozen: Frozen | None = None) -> Prepared:
+def permitted(call: Call, route: Route, sender: Sender, frozen: StoredRequest | None = None) -> PreparedRequest:
     """The route's request, unless policy denies it. The route keeps the decision, which may be to ask a person."""
     entry, now, environment = route.entry, sender.clock.now(), sender.settings.environment
     if entry.is_past_sunset(now.date()):
@@ -112,7 +112,7 @@ def route_through(call: Call, entry: Entry, capability: Capability, inputs: dict
     vocabulary = call.revision.vocabulary
     for name, provision in entry.terms.provides.items():
         if vocabulary.capability(name) is capability:
-            return Route(entry=entry, why="", translation=Translation(capability, provision, inputs))
+            return Route(entry=entry, why="", translation=CapabilityMapping(capability, provision, inputs))
     raise Denied(f"{entry.operation.id} no longer provides {capability.name}.", hint="Use find to get a provider.")
 
 
@@ -144,7 +144,7 @@ def _offers(call: Call, routes: Sequence[Route], sender: Sender) -> list[Offer]:
     offers = []
     for route, share in zip(routes, left, strict=True):
         operation, terms = route.entry.operation, route.entry.terms
-        standing = sender.health.standing(operation.api, operation.id, terms.typical_latency_ms)
+        standing = sender.health.status(operation.api, operation.id, terms.typical_latency_ms)
         offers.append(
             Offer(
                 operation=operation.id,

@@ -11,27 +11,26 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from router.approvals import held_writes, requests, suspensions
 from router.audit import AuditLog
 from router.catalog import Entry
-from router.credentials import Authenticated, Credentials, Plan
-from router.gateway import egress, idempotency
+from router.config.settings import Settings
+from router.controls import announcements, approvals, ledger, suspensions
+from router.controls.health import OUTCOMES_KEPT, Health, Observation
+from router.controls.ledger import Allowance
+from router.controls.limits import limits_for
+from router.credentials import Authenticated, AuthPlan, Credentials
+from router.exact import paths
+from router.gateway import idempotency, preparation
 from router.gateway.call import Call, Route
 from router.gateway.judge import Verdict, judge, structured
 from router.gateway.notices import lifecycle
-from router.gateway.preparation import Prepared
-from router.health.tracker import Health, Observation
-from router.health.tracker import KEPT
-from router.model import paths, tracing, typed
+from router.gateway.preparation import PreparedRequest
+from router.model import tracing, typed
 from router.model.clock import Clock, to_micros
 from router.model.errors import AuditUnavailable, RouterError, UpstreamFailed
 from router.model.results import Attempt
-from router.model.settings import Settings
-from router.quotas import announced, ledger
-from router.quotas.ledger import Allowance
-from router.quotas.limits import limits_for
 from router.store.database import Database
-from router.transport import Reply, Transport, TransportError
+from router.transport import HttpReply, Transport, TransportError
 
 _CLOCK_SKEW_S = 5
 _log = logging.getLogger("router.gateway")
@@ -43,14 +42,14 @@ class Exchange:
 
     verdict: Verdict
     sent: bool
-    reply: Reply | None = None
+    reply: HttpReply | None = None
     authenticated: Authenticated | None = None
     error: RouterError | None = None
     """Why the credential could not be had."""
     fault: bool | None = None
     """Whether the provider failed; None if this says nothing of it."""
     latency_ms: float | None = None
-    announcement: announced.Announcement | None = None
+    announcement: announcements.Announcement | None = None
     notes: list[str] = field(default_factory=list)
     kept: dict[str, Any] = field(default_factory=dict)
     """The reply's fields that the manifest names for the audit."""
@@ -70,7 +69,12 @@ class Sender:
     """Told of each recorded attempt, and of its API."""
 
     def send(
-        self, call: Call, route: Route, prepared: Prepared, timeout_s: float, digest: Callable[[Exchange], Verdict]
+        self,
+        call: Call,
+        route: Route,
+        prepared: PreparedRequest,
+        timeout_s: float,
+        digest: Callable[[Exchange], Verdict],
     ) -> Exchange:
         """Raises a RouterError if the request is refused before it is recorded.
 
@@ -124,12 +128,12 @@ class Sender:
             return False
         keys = [self.audit.pseudonym(name) for name in call.hold_names(entry)]
         with self.database.read() as connection:
-            return held_writes.is_held(connection, keys, self.clock.now())
+            return approvals.is_held(connection, keys, self.clock.now())
 
     def hold(self, call: Call, entries: Sequence[Entry]) -> None:
         """Have the further writes of this model's run to these operations wait for approval."""
         keys = [self.audit.pseudonym(name) for entry in entries for name in call.hold_names(entry)]
-        self.audit.commit(lambda connection: held_writes.hold(connection, keys, self.clock.now()))
+        self.audit.commit(lambda connection: approvals.hold(connection, keys, self.clock.now()))
 
     def allowance(self, call: Call, route: Route) -> Allowance:
         # A provider counts by credential, so one customer's exhausted token must not stop the others.
@@ -153,11 +157,13 @@ class Sender:
             raise call.unsettled
         return window.seconds - age_s
 
-    def _begin(self, connection: Connection, call: Call, route: Route, prepared: Prepared, allowance: Allowance) -> int:
+    def _begin(
+        self, connection: Connection, call: Call, route: Route, prepared: PreparedRequest, allowance: Allowance
+    ) -> int:
         entry = route.entry
         suspensions.check(suspensions.current(connection), call.caller, entry.operation)
         if route.approval:
-            requests.use(connection, route.approval.id, call.id, self.clock.now())
+            approvals.use(connection, route.approval.id, call.id, self.clock.now())
         if call.key and route.writes:
             idempotency.note_sending(connection, self.audit.keys, call, route, prepared)
         details = {
@@ -185,7 +191,7 @@ class Sender:
         ledger.reserve(connection, allowance, now := to_micros(self.clock.now()))
         return now
 
-    def _exchange(self, route: Route, prepared: Prepared, plan: Plan, ends: float) -> Exchange:
+    def _exchange(self, route: Route, prepared: PreparedRequest, plan: AuthPlan, ends: float) -> Exchange:
         entry, bounds = route.entry, self.settings.gateway
         try:
             authenticated = plan.authenticate(prepared.request, timeout_s=ends - time.monotonic())
@@ -198,7 +204,7 @@ class Sender:
         try:
             reply = self.transport.send(
                 request.method,
-                egress.url_of(prepared.server, request),
+                preparation.url_of(prepared.server, request),
                 headers=tracing.with_traceparent(request.headers),
                 body=request.body,
                 timeout_s=ends - started,
@@ -214,7 +220,7 @@ class Sender:
         else:
             verdict = judge(reply, entry.terms, authenticated.scrubber, write=route.writes)
             exchange = Exchange(verdict=verdict, sent=True, reply=reply, authenticated=authenticated)
-            exchange.announcement = announced.read(
+            exchange.announcement = announcements.read(
                 reply.headers, self.clock.now(), reset=entry.terms.rate_limit_reset, refused=verdict.outcome != "ok"
             )
             exchange.notes = lifecycle(reply.headers, self.clock.now())
@@ -256,7 +262,7 @@ class Sender:
             if not exchange.sent:
                 ledger.release(connection, allowance, reserved_at)
                 if route.approval and not any(attempt.sent for attempt in call.attempts):
-                    requests.give_back(connection, route.approval.id, call.id)
+                    approvals.give_back(connection, route.approval.id, call.id)
             elif exchange.announcement:
                 ledger.announce(connection, allowance, exchange.announcement, to_micros(now))
             self.audit.append(connection, event, exchange.kept and {"fields": exchange.kept})
@@ -293,7 +299,7 @@ def _audit_fields(expressions: Mapping[str, str], data: Any) -> dict[str, Any]:
 
 
 def recent_outcomes(audit: AuditLog, api: str) -> Iterator[Observation]:
-    for record in audit.records(api=api, kind="outcome", last=KEPT):
+    for record in audit.records(api=api, kind="outcome", last=OUTCOMES_KEPT):
         if record.operation and (fault := record.details.get("fault")) is not None:
             refused = record.details.get("refused", False)
             yield Observation(record.operation, record.at.timestamp(), record.latency_ms or 0, fault, refused)

@@ -7,11 +7,11 @@ from typing import Any
 from pyoxigraph import NamedNode, Quad
 
 from router.catalog import Version
+from router.config.manifest import OperationConfig
 from router.graph.terms import literal, term
 from router.meaning.inference import ApiReading, Reading
 from router.model import iris
 from router.model.cards import Profile, Tags
-from router.model.manifest import Terms
 from router.model.notes import Note
 from router.model.vocabulary import Vocabulary
 
@@ -170,7 +170,7 @@ def _tags(declared: Tags, inferred: Tags, vocabulary: Vocabulary) -> Said:
         yield from ((predicate, concept_node(name, vocabulary)) for name in names if name)
 
 
-def _constraints(terms: Terms, secured: bool) -> Said:
+def _constraints(terms: OperationConfig, secured: bool) -> Said:
     yield from (("r:rateLimit", str(rate)) for rate in terms.rate_limits)
     if terms.rate_limits:
         sustained = min(rate.per_minute for rate in terms.rate_limits)

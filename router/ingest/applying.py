@@ -7,18 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from router.catalog import Revision, ids, writing
+from router.config.settings import DEV
+from router.exact import exactjson
 from router.graph import ontology
 from router.ingest import ontologies
 from router.ingest.comparing import Comparer, Side, files_item, ordered
 from router.ingest.loading import Loader, is_folder
 from router.ingest.onboarding import Ingester
-from router.ingest.publishing import Wanted
+from router.ingest.publishing import ChangeRequest
 from router.ingest.reader import locate, shown
-from router.model import exactjson
 from router.model.changes import Item, Submission
 from router.model.errors import InvalidArguments, InvalidSpec
 from router.model.progress import Progress
-from router.model.settings import DEV
 from router.openapi import Spec
 from router.policy import mismatches, rules
 
@@ -59,7 +59,7 @@ def apply(
     items += _file_items(revision, wanted, policies)
     done = Submission(revision=revision.number, commit=_commit(folder))
     if not check:
-        change = Wanted(
+        change = ChangeRequest(
             versions=dict.fromkeys(retired) | {one.api: one.version_id for one in stored if one.api},
             documents=ingester.put(wanted) | ingester.put_policies(policies),
             note=f"apply {shown(location)}",

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 
 from router.catalog import ids
 from router.catalog.versions import bound_name, without_credentials
-from router.model import cron, paths, templates
+from router.config.manifest import Manifest, OperationConfig, OperationEntry, Provision
+from router.exact import paths
+from router.model import cron, templates
 from router.model.errors import did_you_mean
-from router.model.manifest import Manifest, OperationTerms, Provision, Terms
 from router.model.vocabulary import Kind, Vocabulary
 from router.openapi import OperationSpec
 from router.policy.mismatches import environment_problem
@@ -14,7 +15,7 @@ from router.policy.mismatches import environment_problem
 
 def keyed_by_address(
     manifest: Manifest, operations: Sequence[OperationSpec]
-) -> tuple[dict[str, OperationTerms], list[str]]:
+) -> tuple[dict[str, OperationEntry], list[str]]:
     """The entries under `operations`, keyed `METHOD path`, and what is wrong with their keys."""
     known = _addresses(operations)
     entries, problems = {}, []
@@ -72,7 +73,7 @@ def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabul
         yield from (f"`{address}`: {problem}" for problem in problems)
 
 
-def mapping_problems(terms: OperationTerms, operation: OperationSpec, vocabulary: Vocabulary) -> Iterator[str]:
+def mapping_problems(terms: OperationEntry, operation: OperationSpec, vocabulary: Vocabulary) -> Iterator[str]:
     """Of `pagination` and `provides`. `terms` is all that holds for the operation."""
     yield from _paging_problems(terms, operation)
     operation = without_credentials(operation, terms)
@@ -82,7 +83,7 @@ def mapping_problems(terms: OperationTerms, operation: OperationSpec, vocabulary
         yield from (f"`provides` {name}: {problem}" for problem in found)
 
 
-def unused_bindings(terms: Terms, operations: Sequence[OperationSpec]) -> Iterator[str]:
+def unused_bindings(terms: OperationConfig, operations: Sequence[OperationSpec]) -> Iterator[str]:
     for name in terms.bind:
         if not any(bound_name(operation, name) for operation in operations):
             arguments = {parameter.argument for operation in operations for parameter in operation.parameters}
@@ -92,7 +93,7 @@ def unused_bindings(terms: Terms, operations: Sequence[OperationSpec]) -> Iterat
             )
 
 
-def unfilled_bindings(terms: OperationTerms, operation: OperationSpec) -> Iterator[str]:
+def unfilled_bindings(terms: OperationEntry, operation: OperationSpec) -> Iterator[str]:
     """Those that need an extension which the operation lacks. An optional parameter is only left out."""
     for name, template in terms.bind.items():
         used = (
@@ -125,7 +126,7 @@ def doubtful_environments(manifest: Manifest, environment: str) -> Iterator[str]
             yield f"`allowed_environments` denies calls here: {problem}"
 
 
-def _term_problems(terms: Terms, vocabulary: Vocabulary) -> Iterator[str]:
+def _term_problems(terms: OperationConfig, vocabulary: Vocabulary) -> Iterator[str]:
     tagged: tuple[tuple[str, Kind, Sequence[str]], ...] = (
         ("delivers", "type", terms.delivers),
         ("supports", "input", terms.supports),
@@ -143,7 +144,7 @@ def _term_problems(terms: Terms, vocabulary: Vocabulary) -> Iterator[str]:
         yield f"`bind`: {error}."
 
 
-def _paging_problems(terms: OperationTerms, operation: OperationSpec) -> Iterator[str]:
+def _paging_problems(terms: OperationEntry, operation: OperationSpec) -> Iterator[str]:
     argument = terms.pagination and terms.pagination.argument
     if argument and not (operation.argument_for(argument) or (argument.startswith("body.") and operation.body)):
         near = did_you_mean(argument, [parameter.argument for parameter in operation.parameters])
@@ -154,7 +155,7 @@ def _arguments(operation: OperationSpec) -> list[str]:
     return [*(parameter.argument for parameter in operation.parameters), *(["body"] if operation.body else [])]
 
 
-def _fact_problems(terms: Terms, operation: OperationSpec) -> Iterator[str]:
+def _fact_problems(terms: OperationConfig, operation: OperationSpec) -> Iterator[str]:
     names = _arguments(operation)
     for name, fact in terms.facts.items():
         for start in {paths.first_field(path) for path in fact.model_dump().values() if path}:
@@ -168,14 +169,14 @@ def _names(operations: Sequence[OperationSpec]) -> set[str]:
     return set(ids.assign(identities, {}, {})[0])
 
 
-def _need_problems(terms: OperationTerms, operation: OperationSpec) -> Iterator[str]:
+def _need_problems(terms: OperationEntry, operation: OperationSpec) -> Iterator[str]:
     for name in terms.needs:
         if not (operation.argument_for(name) or (name.partition(".")[0] == "body" and operation.body)):
             yield f"`needs` names `{name}`, which is no argument.{did_you_mean(name, _arguments(operation))}"
 
 
 def _reference_problems(
-    terms: OperationTerms, api: str, names: Collection[str], vocabulary: Vocabulary
+    terms: OperationEntry, api: str, names: Collection[str], vocabulary: Vocabulary
 ) -> Iterator[str]:
     """Another API's operations are not checked, since it may be onboarded later."""
     sources = [one.source for some in terms.needs.values() for one in some]

@@ -7,10 +7,10 @@ from typing import Any, Literal, Self
 
 from router.catalog import Catalog, Version
 from router.catalog.proposals import Moves
+from router.config.manifest import Manifest
+from router.exact import exactjson
 from router.ingest.impact import successors_of
-from router.model import exactjson
 from router.model.changes import LEVELS, Change, Item
-from router.model.manifest import Manifest
 from router.openapi import Spec, diff
 
 _LOCATIONS = ("spec", "root", "overlays")

@@ -8,14 +8,14 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from router.catalog import Revision, Version, proposals, writing
+from router.config.settings import DEV
 from router.ingest import tracking
 from router.ingest.comparing import Side
 from router.ingest.onboarding import Ingester
-from router.ingest.publishing import SYNC_NOTE, Wanted
+from router.ingest.publishing import SYNC_NOTE, ChangeRequest
 from router.ingest.reader import shown
 from router.ingest.tracking import Tracked
 from router.model.changes import Synced, SyncStatus
-from router.model.settings import DEV
 from router.store import tables
 
 Waiting = list[tuple[Any, int | None]]
@@ -60,7 +60,7 @@ class Decider:
             writing.lock(connection)
             late = self._overtaken(connection)
             if versions := {api: one for api, one in self._publishing.items() if api not in late}:
-                wanted = Wanted(versions=versions, note=SYNC_NOTE)
+                wanted = ChangeRequest(versions=versions, note=SYNC_NOTE)
                 self._ingester.publisher.publish_in(connection, wanted, actor=self._actor)
         return [replace(one, status="held", message=_OVERTAKEN) if one.api in late else one for one in results]
 
@@ -134,7 +134,7 @@ class Decider:
             return proposal
         documents = ingester.put(self._ontology) if self._ontology else {}
         note = f"{SYNC_NOTE} {shown(tracked.location)}"
-        wanted = Wanted(versions={api: tracked.version_id}, documents=documents, note=note)
+        wanted = ChangeRequest(versions={api: tracked.version_id}, documents=documents, note=note)
         return ingester.publisher.propose(wanted, actor=self._actor).proposal
 
     def _proposing(self, tracked: Tracked) -> str | None:

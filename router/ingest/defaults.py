@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from router.config.manifest import Defaults
 from router.ingest.reader import Reader, locate, shown
 from router.model.errors import InvalidManifest
-from router.model.manifest import Defaults
 from router.model.strict import explain
 from router.openapi import parse_document
 

@@ -8,17 +8,17 @@ from typing import Any
 from router.catalog.ids import Identity
 from router.catalog.versions import bound_name, without_credentials
 from router.catalog.writing import Draft, DraftOperation
+from router.config.manifest import Manifest, OperationEntry
+from router.config.settings import Settings
 from router.credentials.exposure import exposures
 from router.credentials.recipe import unusable_credential
+from router.exact import exactjson
 from router.ingest import checks
 from router.ingest.reader import UPLOADS, shown
 from router.ingest.sources import Source
-from router.model import exactjson
 from router.model.cards import Card, Feed, Input
 from router.model.errors import InvalidManifest, InvalidSpec
 from router.model.hosts import is_url
-from router.model.manifest import Manifest, OperationTerms
-from router.model.settings import Settings
 from router.model.vocabulary import Vocabulary
 from router.openapi import OperationSpec, Spec
 from router.transport import origin_of
@@ -106,7 +106,7 @@ def _checked(source: Source, operations: Sequence[OperationSpec], vocabulary: Vo
 def _check_remote(
     source: Source,
     spec: Spec,
-    paired: Sequence[tuple[OperationSpec, OperationTerms]],
+    paired: Sequence[tuple[OperationSpec, OperationEntry]],
     served_from: str | None,
     settings: Settings,
 ) -> None:
@@ -130,7 +130,7 @@ def _check_remote(
 
 def _gaps(
     spec: Spec,
-    paired: Sequence[tuple[OperationSpec, OperationTerms]],
+    paired: Sequence[tuple[OperationSpec, OperationEntry]],
     served_from: str | None,
     environment: str,
 ) -> tuple[list[str], tuple[str, ...]]:
@@ -153,7 +153,7 @@ def _gaps(
     return warnings + unusable, tuple(key for key, lacks in lacking.items() if lacks)
 
 
-def _operation(spec: OperationSpec, terms: OperationTerms, targets: dict[Any, str]) -> DraftOperation:
+def _operation(spec: OperationSpec, terms: OperationEntry, targets: dict[Any, str]) -> DraftOperation:
     bound = {bound_name(spec, name) for name in terms.bind}
     description = _plain(spec.description, 600)
     feeds = [

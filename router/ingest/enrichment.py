@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from router.catalog import Revision, Version, notes
+from router.exact import exactjson
 from router.ingest import glossing
 from router.ingest.annotating import Annotator
-from router.model import exactjson
 from router.model.errors import AgentFailed
 from router.model.notes import EnrichReport, NoteKind, Skipped
 from router.model.progress import Progress

@@ -9,11 +9,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from router.config.manifest import Manifest
 from router.ingest import defaults
 from router.ingest.reader import Reader, locate
 from router.model.errors import InvalidSpec, RouterError
 from router.model.hosts import is_url
-from router.model.manifest import Manifest
 from router.model.text import decoded
 from router.openapi import is_spec, parse_document
 

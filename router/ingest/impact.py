@@ -8,11 +8,11 @@ from sqlalchemy import select
 from router.audit.rows import sealed_or_not
 from router.catalog import ids
 from router.catalog.versions import bound_name
+from router.config.manifest import Manifest, OperationEntry
 from router.ingest import checks, places
 from router.ingest.places import Keys
 from router.model import templates
 from router.model.changes import Change
-from router.model.manifest import Manifest, OperationTerms
 from router.model.results import Operation
 from router.model.vocabulary import Vocabulary
 from router.openapi import OperationSpec, Spec
@@ -92,7 +92,7 @@ def successors_of(old: Sequence[OperationSpec], new: Sequence[OperationSpec]) ->
     return {name: one for name, one in zip(names, new, strict=True) if name in known}
 
 
-def _lost(own: OperationTerms | None) -> Iterator[str]:
+def _lost(own: OperationEntry | None) -> Iterator[str]:
     if own is not None:
         parts = [
             *(f"`provides` {name}" for name in own.provides),
@@ -105,7 +105,7 @@ def _lost(own: OperationTerms | None) -> Iterator[str]:
 
 
 def _misfits(
-    terms: OperationTerms, before: OperationSpec, after: OperationSpec, vocabulary: Vocabulary
+    terms: OperationEntry, before: OperationSpec, after: OperationSpec, vocabulary: Vocabulary
 ) -> Iterator[str]:
     known = set(checks.mapping_problems(terms, before, vocabulary))
     yield from (one for one in checks.mapping_problems(terms, after, vocabulary) if one not in known)
@@ -122,7 +122,7 @@ def _misfits(
             yield f"{what} uses {problem}."
 
 
-def _binding_misfits(terms: OperationTerms, before: OperationSpec, after: OperationSpec) -> Iterator[str]:
+def _binding_misfits(terms: OperationEntry, before: OperationSpec, after: OperationSpec) -> Iterator[str]:
     for name, template in terms.bind.items():
         if not bound_name(before, name):
             continue
@@ -148,7 +148,7 @@ def _required_fields(operation: OperationSpec) -> set[str]:
     return operation.context.shapes.of(body.written_schema).required if body and body.required else set()
 
 
-def _reads(terms: OperationTerms) -> Iterator[Read]:
+def _reads(terms: OperationEntry) -> Iterator[Read]:
     def of(what: str, expression: str | None, start: Keys | None = ("reply",)) -> Iterator[Read]:
         return ((what, keys) for keys in (places.reads(expression, start)[0] if expression else ()))
 

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from router.catalog.writing import Draft
+from router.config.settings import Settings
 from router.ingest.drafting import draft
 from router.ingest.reader import Reader, shown
 from router.ingest.sources import Source, Sources
@@ -14,7 +15,6 @@ from router.ingest.tracking import SUBMITTED, Tracked
 from router.model.errors import InvalidArguments, InvalidSpec
 from router.model.hosts import is_url
 from router.model.progress import Progress
-from router.model.settings import Settings
 from router.model.vocabulary import Vocabulary
 
 Unit = tuple[Tracked, Callable[[], Source | None]]

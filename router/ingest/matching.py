@@ -8,12 +8,12 @@ from itertools import islice
 from typing import Any
 
 from router.catalog.versions import bound_name
+from router.config.manifest import Provision
 from router.ingest import checks, places
 from router.ingest.suggesting import Suggestions
 from router.meaning import words
 from router.meaning.inference import ApiReading, Reading
 from router.meaning.linker import Linker
-from router.model.manifest import Provision
 from router.model.vocabulary import Capability, Slot
 from router.openapi import OperationSpec
 from router.openapi.shapes import Shapes

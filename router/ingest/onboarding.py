@@ -7,11 +7,12 @@ from pathlib import Path
 
 from router.catalog import Catalog, writing
 from router.catalog.collector import collecting_seldom
+from router.config.settings import DEV, Settings
 from router.graph import ontology
 from router.ingest import ontologies
 from router.ingest.folders import listing_mark
 from router.ingest.loading import Loaded, Loader, is_folder
-from router.ingest.publishing import Publisher, Wanted
+from router.ingest.publishing import ChangeRequest, Publisher
 from router.ingest.reader import Reader, locate, shown
 from router.ingest.tracking import Tracked
 from router.model.changes import Submission
@@ -20,7 +21,6 @@ from router.model.errors import InvalidSpec
 from router.model.hosts import is_url
 from router.model.progress import Progress
 from router.model.results import Onboarded, OnboardReport, Rejected
-from router.model.settings import DEV, Settings
 from router.policy import mismatches, policy_of
 from router.store.database import Database
 
@@ -65,15 +65,17 @@ class Ingester:
         done = Submission(revision=before.number)
         if versions := {one.api: one.version_id for one in tracked if one.api}:
             note = f"onboard {shown(location)}"
-            done = self.submit(Wanted(versions=versions, documents=self.put(wanted), sources=tracked, note=note), actor)
+            done = self.submit(
+                ChangeRequest(versions=versions, documents=self.put(wanted), sources=tracked, note=note), actor
+            )
         return OnboardReport(revision=done.revision, proposal=done.proposal, apis=tuple(apis), rejected=tuple(rejected))
 
     def load_policies(self, files: Mapping[str, str], *, actor: str | None) -> Submission:
         revision = self.catalog.current()
         documents = {} if revision.number else self.put(ontologies.for_onboarding(self.home, revision))
-        return self.submit(Wanted(documents=documents | self.put_policies(files), note="load policies"), actor)
+        return self.submit(ChangeRequest(documents=documents | self.put_policies(files), note="load policies"), actor)
 
-    def submit(self, wanted: Wanted, actor: str | None) -> Submission:
+    def submit(self, wanted: ChangeRequest, actor: str | None) -> Submission:
         """Only `dev` publishes at once."""
         publisher = self.publisher
         return (publisher.publish if self.settings.environment == DEV else publisher.propose)(wanted, actor=actor)
@@ -111,5 +113,5 @@ class Ingester:
     def _add_turtle(self, file: Path, actor: str | None) -> OnboardReport:
         added = {f"{ontologies.ADDED}{file.name}": ontology.read_file(file)}
         wanted = ontologies.for_onboarding(self.home, self.catalog.current(), added)
-        done = self.submit(Wanted(documents=self.put(wanted), note=f"onboard {shown(str(file))}"), actor)
+        done = self.submit(ChangeRequest(documents=self.put(wanted), note=f"onboard {shown(str(file))}"), actor)
         return OnboardReport(revision=done.revision, proposal=done.proposal, apis=())

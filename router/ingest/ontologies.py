@@ -5,8 +5,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from router.catalog import Revision, writing
+from router.exact import exactjson
 from router.graph import ontology
-from router.model import exactjson
 from router.model.resources import shipped
 
 LOCAL, ADDED = "local/", "added/"

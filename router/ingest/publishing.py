@@ -10,16 +10,16 @@ from sqlalchemy import Connection
 from router.audit import AuditLog, Event, people
 from router.catalog import Catalog, proposals, writing
 from router.catalog.proposals import ID_LENGTH, Moves
+from router.config.settings import DEV
+from router.exact import exactjson
 from router.ingest import tracking
 from router.ingest.comparing import Comparer, ordered
 from router.ingest.reader import UPLOADS, shown
 from router.ingest.tracking import APPLIED, SUBMITTED, UPLOADED, Tracked
-from router.model import exactjson
 from router.model.changes import LEVELS, Change, Item, Submission
 from router.model.clock import Clock, to_micros
 from router.model.errors import Conflict, Denied
 from router.model.hosts import is_url
-from router.model.settings import DEV
 from router.store.database import Database
 
 SYNC_NOTE = "sync"
@@ -27,7 +27,7 @@ SYNC_NOTE = "sync"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Wanted:
+class ChangeRequest:
     """How the catalog should be. What is not named stays as it is."""
 
     versions: Mapping[str, int | None] = field(default_factory=dict)
@@ -50,18 +50,18 @@ class Publisher:
     comparer: Comparer
     clock: Clock
 
-    def publish(self, wanted: Wanted, *, actor: str | None) -> Submission:
+    def publish(self, wanted: ChangeRequest, *, actor: str | None) -> Submission:
         with self.database.write() as connection:
             writing.lock(connection)
             return self.publish_in(connection, wanted, actor=actor)
 
-    def publish_in(self, connection: Connection, wanted: Wanted, *, actor: str | None) -> Submission:
+    def publish_in(self, connection: Connection, wanted: ChangeRequest, *, actor: str | None) -> Submission:
         """For a caller that holds the catalog's lock, and has checked something under it."""
         revision = self._publish(connection, _moves(connection, wanted), wanted, actor, ())
         self._follow(connection, wanted.sources)
         return Submission(revision=revision, commit=wanted.commit)
 
-    def propose(self, wanted: Wanted, *, actor: str | None) -> Submission:
+    def propose(self, wanted: ChangeRequest, *, actor: str | None) -> Submission:
         with self.database.read() as connection:
             known = tracking.load(connection) if wanted.sources or wanted.applied else {}
             moves = _with_sources(_moves(connection, wanted), wanted, known)
@@ -93,7 +93,7 @@ class Publisher:
                 self._require_another(connection, rows, actor)
             moves = _joined(connection, rows)
             note = rows[0].note if len(rows) == 1 else f"{len(rows)} proposals"
-            wanted = Wanted(note=note, commit=next((row.commit for row in rows if row.commit), None))
+            wanted = ChangeRequest(note=note, commit=next((row.commit for row in rows if row.commit), None))
             revision = self._publish(connection, moves, wanted, actor, [row.id for row in rows])
             for row in rows:
                 sources = tracking.proposed_in(proposals.moves_of(row))
@@ -130,7 +130,7 @@ class Publisher:
                 raise Denied(message, hint="Ask someone else.")
 
     def _publish(
-        self, connection: Connection, moves: Moves, wanted: Wanted, actor: str | None, approved: Sequence[str]
+        self, connection: Connection, moves: Moves, wanted: ChangeRequest, actor: str | None, approved: Sequence[str]
     ) -> int:
         revision = self._begin_revision(connection, moves, wanted, actor, approved) if moves.touched() else None
         if moves.applied:
@@ -152,7 +152,7 @@ class Publisher:
         tracking.save(connection, remote, now=to_micros(self.clock.now()))
 
     def _begin_revision(
-        self, connection: Connection, moves: Moves, wanted: Wanted, actor: str | None, approved: Sequence[str]
+        self, connection: Connection, moves: Moves, wanted: ChangeRequest, actor: str | None, approved: Sequence[str]
     ) -> int:
         versions = {api: after for api, (_, after) in moves.versions.items()}
         documents = {column: after for column, (_, after) in moves.documents.items()}
@@ -170,7 +170,7 @@ class Publisher:
         self.audit.append(connection, Event(kind="publish", actor=actor, revision=revision, details=details))
         return revision
 
-    def _hash(self, moves: Moves, wanted: Wanted) -> str:
+    def _hash(self, moves: Moves, wanted: ChangeRequest) -> str:
         get = self.catalog.versions.get
         versions = {api: [one and get(one).content_hash for one in pair] for api, pair in moves.versions.items()}
         sources = [one.identity for one in tracking.proposed_in(moves) if one.api]
@@ -178,7 +178,7 @@ class Publisher:
             [versions, moves.documents, wanted.commit, wanted.rollback, wanted.applied, *sources]
         )
 
-    def _said(self, moves: Moves, wanted: Wanted) -> dict[str, Any]:
+    def _said(self, moves: Moves, wanted: ChangeRequest) -> dict[str, Any]:
         versions = {
             api: after and self.catalog.versions.get(after).number for api, (_, after) in moves.versions.items()
         }
@@ -188,7 +188,7 @@ class Publisher:
         )
 
     def _row(
-        self, hashed: str, moves: Moves, items: Sequence[Item], wanted: Wanted, actor: str | None
+        self, hashed: str, moves: Moves, items: Sequence[Item], wanted: ChangeRequest, actor: str | None
     ) -> dict[str, Any]:
         return {
             "id": hashed[:ID_LENGTH],
@@ -211,7 +211,7 @@ class Publisher:
         self.audit.append(connection, event)
 
 
-def _moves(connection: Connection, wanted: Wanted) -> Moves:
+def _moves(connection: Connection, wanted: ChangeRequest) -> Moves:
     serving, documents = writing.standing(connection, wanted.versions)
     return Moves(
         {api: (serving.get(api), after) for api, after in wanted.versions.items() if serving.get(api) != after},
@@ -224,7 +224,7 @@ def _moves(connection: Connection, wanted: Wanted) -> Moves:
     )
 
 
-def _with_sources(moves: Moves, wanted: Wanted, known: Mapping[str, Tracked]) -> Moves:
+def _with_sources(moves: Moves, wanted: ChangeRequest, known: Mapping[str, Tracked]) -> Moves:
     """Add the sources that are new. An API whose source alone changes moves from its served version to the same."""
     sources = tracking.new_among(wanted.sources, known)
     apis = list(tracking.by_api(sources))
@@ -265,7 +265,7 @@ def _source_in_words(source: Tracked | None) -> str:
     return shown(source.location) + (f" in the folder {shown(source.folder)}" if source.folder else "")
 
 
-def _gives_way(row: Any, wanted: Wanted) -> bool:
+def _gives_way(row: Any, wanted: ChangeRequest) -> bool:
     """Whether a pending proposal is an earlier draft of what is now asked for.
 
     Tonight's sync must not sweep away a rollback, a retirement, a checkout or a new source that waits.

@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
+from router.config.settings import IngestSettings
 from router.model.errors import CredentialUnavailable, InvalidSpec
 from router.model.hosts import is_url
-from router.model.settings import IngestSettings
 from router.openapi.limits import MAX_DOCUMENT_BYTES
-from router.transport import Reply, Transport, TransportError, origin_of
+from router.transport import HttpReply, Transport, TransportError, origin_of
 
 Inputs = dict[str, tuple[str, str | None] | None]
 """By location, the SHA-256 and ETag of what was there; None if it could not be read."""
@@ -77,7 +77,7 @@ class Reader:
         self._settings = settings
         self._read_secret = read_secret
         self._inputs: Inputs = {}
-        self._fetched: dict[str, Reply] = {}
+        self._fetched: dict[str, HttpReply] = {}
         self._looked: Inputs = {}
         self._bases: Sequence[str] | None = None
         self._uploads: Mapping[str, bytes] = {}
@@ -153,7 +153,7 @@ class Reader:
         if not (plain and any(is_below(location, base) for base in self._bases)):
             raise _Outside("a submission reads no file, and fetches only from below the allowed URLs")
 
-    def _fetch(self, url: str, etag: str | None = None) -> Reply:
+    def _fetch(self, url: str, etag: str | None = None) -> HttpReply:
         if "@" in urlsplit(url).netloc:
             raise ValueError("a URL may not hold a user or password")
         for _ in range(1 + _MOST_REDIRECTS):

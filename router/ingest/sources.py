@@ -10,13 +10,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from router.config.manifest import Manifest
+from router.exact import exactjson
 from router.ingest.defaults import FolderDefaults
 from router.ingest.folders import is_manifest, name_for, name_in, unclaimed
 from router.ingest.reader import UPLOADS, Reader, locate, shown
-from router.model import exactjson
 from router.model.errors import InvalidManifest, InvalidSpec
 from router.model.hosts import is_url
-from router.model.manifest import Manifest
 from router.model.strict import explain
 from router.openapi import apply_overlay, bundle, is_spec, parse_document
 from router.openapi.quoting import with_plain_flags, with_text_versions

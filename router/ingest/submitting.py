@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from router.catalog import writing
+from router.config.manifest import Provision
 from router.ingest import ontologies
 from router.ingest.loading import Loaded, Loader
 from router.ingest.onboarding import Ingester
-from router.ingest.publishing import Wanted
+from router.ingest.publishing import ChangeRequest
 from router.ingest.reader import UPLOADS, locate, shown
 from router.ingest.sources import Source, Sources
 from router.ingest.tracking import SUBMITTED, UPLOADED, Tracked
 from router.model.errors import InvalidArguments, InvalidManifest
 from router.model.hosts import is_url
-from router.model.manifest import Provision
 from router.model.results import OnboardReport
 from router.model.vocabulary import Vocabulary
 from router.openapi import is_spec, parse_document
@@ -88,7 +88,7 @@ def submit(ingester: Ingester, given: Submitted, actor: str | None) -> OnboardRe
     if given.spec:
         # A sync of the API's earlier source would undo the upload.
         tracked = Tracked(location=f"{UPLOADED}{api}", api=api, version_id=tracked.version_id)
-    change = Wanted(
+    change = ChangeRequest(
         versions={api: tracked.version_id}, documents=ingester.put(wanted), sources=[tracked], note=f"submit {api}"
     )
     done = ingester.submit(change, actor)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from router.catalog.versions import bound_name, without_credentials
-from router.model.manifest import OperationTerms
+from router.config.manifest import OperationEntry
 from router.openapi import OperationSpec, Parameter
 
 _REQUEST_ID = re.compile(r".*(request|correlation|interaction|trace)id")
@@ -33,7 +33,7 @@ class Suggestions:
 
 
 def suggest_bindings(
-    operations: Sequence[OperationSpec], writes: Sequence[OperationSpec], terms: OperationTerms, version: str
+    operations: Sequence[OperationSpec], writes: Sequence[OperationSpec], terms: OperationEntry, version: str
 ) -> Suggestions:
     """`terms` are those that defaults give already, and `version` is the spec's own."""
     found = Suggestions()
@@ -50,7 +50,7 @@ def suggest_bindings(
 
 
 def _guesses(
-    operations: Sequence[OperationSpec], terms: OperationTerms, version: str
+    operations: Sequence[OperationSpec], terms: OperationEntry, version: str
 ) -> dict[str, list[tuple[OperationSpec, Any]]]:
     guesses: dict[str, list[tuple[OperationSpec, Any]]] = {}
     spelling: dict[str, str] = {}

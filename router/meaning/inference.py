@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from router.catalog import Listing, Version
+from router.config.manifest import OperationEntry
 from router.meaning.linker import Linker
 from router.meaning.producers import needs_of
 from router.model.cards import Need, Profile, Tags
-from router.model.manifest import OperationTerms
 from router.model.vocabulary import GENERAL_DOMAIN, UNCLASSIFIED_TYPE, Kind, Vocabulary
 
 _MOST_TYPES = 3
@@ -62,7 +62,7 @@ def read_api(version: Version, listings: Sequence[Listing], linker: Linker) -> A
     )
 
 
-def declared_tags(terms: OperationTerms, vocabulary: Vocabulary) -> Tags:
+def declared_tags(terms: OperationEntry, vocabulary: Vocabulary) -> Tags:
     """A mapped capability declares its type and the types of its inputs."""
     capabilities = [found for name in terms.provides if (found := vocabulary.capability(name))]
     inputs = [slot.input_type for one in capabilities for slot in one.inputs if slot.input_type]

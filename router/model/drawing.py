@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.plans import Plan, PlanStep, Problem
 
 

@@ -3,9 +3,9 @@
 import unicodedata
 from typing import Any
 
+from router.config.settings import DEV
 from router.model.errors import Denied, InvalidArguments
 from router.model.notes import one_line
-from router.model.settings import DEV
 
 _LONGEST = 1000
 _LONGEST_ACTOR = 300

@@ -7,7 +7,8 @@ from typing import Any, Literal, Self
 
 import msgspec
 
-from router.model import exactjson, typed
+from router.exact import exactjson
+from router.model import typed
 from router.model.errors import InvalidArguments
 from router.model.results import Effect
 

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from router.model import exactjson
+from router.exact import exactjson
 
 _MORE = "…"
 _MAX_DEPTH = 32

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.errors import InvalidSpec, RouterError
 from router.model.text import decoded
 from router.openapi import refs

@@ -13,7 +13,7 @@ from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.openapi.lenient import Node, shorten
 from router.openapi.patterns import compile_schema
 

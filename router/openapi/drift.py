@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.openapi.checking import Checker, rule_of
 from router.openapi.context import Context
 from router.openapi.dialect import to_json_schema

@@ -9,7 +9,7 @@ import jsonschema_rs
 from jsonpath_rfc9535 import JSONPathEnvironment, JSONPathError, JSONPathNode
 from jsonpath_rfc9535.function_extensions import ExpressionType, FilterFunction
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.openapi import limits
 from router.openapi.patterns import compile_schema
 

@@ -5,7 +5,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.openapi.limits import MAX_NESTING, Unreadable, too_deep
 
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[{}]', re.DOTALL)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.openapi.dialect import typed_choice
 from router.openapi.lenient import as_text, shorten
 from router.openapi.shapes import Shape, Shapes, is_nullable

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.openapi import media
 from router.openapi.context import Context, operations_in
 from router.openapi.drift import ReplyCheck

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.files import File
 from router.openapi import media
 from router.openapi.lenient import shorten

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.openapi.lenient import Node, as_flag
 from router.openapi.refs import mappings_under
 

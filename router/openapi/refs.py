@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.openapi.lenient import Node, as_mapping
 
 BUNDLED = "x-bundled"

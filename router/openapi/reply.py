@@ -4,7 +4,7 @@ import codecs
 import re
 from typing import Any
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.openapi import media
 
 _XML_ENCODING = re.compile(rb"<\?xml[^>]{0,100}encoding=[\"']([\w.-]+)")

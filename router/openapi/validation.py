@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.errors import InvalidArguments
 from router.openapi.checking import Checker, TooCostly, rule_of
 from router.openapi.context import Context

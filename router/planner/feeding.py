@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from router.model import exactjson, paths
+from router.exact import exactjson, paths
 from router.model.plans import Edge, PlanStep, Question, StepResult
 
 Lineage = Mapping[str, tuple[str, int]]

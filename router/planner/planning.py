@@ -7,14 +7,14 @@ from typing import Any, Protocol
 
 from router.audit import new_id
 from router.catalog import Entry
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.errors import InvalidArguments, NoPlan, RouterError, did_you_mean
 from router.model.plans import Aim, Edge, Plan, PlanStep
 from router.model.units import Money
 from router.planner import ordering, search
 from router.planner.actions import Action, Input, graph_of
 from router.planner.search import Fact, Move
-from router.policy import Sight
+from router.policy import CallerAccess
 
 _MOST_WANTED = 50
 _UNKNOWN_MS = 1000
@@ -42,7 +42,7 @@ class Quoter(Protocol):
 
 @dataclass
 class Planner:
-    sight: Sight
+    sight: CallerAccess
     quoter: Quoter
     want: Sequence[str]
     have: Mapping[str, Any]

@@ -11,7 +11,7 @@ from router.meaning.linker import Linker, Mention, linker_for
 from router.model.errors import InvalidArguments, NoPlan
 from router.model.vocabulary import Capability, Slot
 from router.planner.actions import graph_of
-from router.policy import Sight
+from router.policy import CallerAccess
 
 Goal = tuple[list[str], dict[str, str | list[str]]]
 
@@ -40,7 +40,7 @@ _Fed = dict[str, list[_Value]]
 """By `STEP.ARGUMENT`. Each value gives a call."""
 
 
-def recognise(sight: Sight, intent: str) -> Goal:
+def recognise(sight: CallerAccess, intent: str) -> Goal:
     """The read-only capabilities that the intent names, and their inputs. Raises NoPlan, with `unresolved`."""
     if not isinstance(intent, str) or not intent.strip() or len(intent) > _LONGEST_INTENT:
         message = f"The question is empty, not text, or longer than {_LONGEST_INTENT:,} characters."
@@ -51,7 +51,7 @@ def recognise(sight: Sight, intent: str) -> Goal:
 
 
 class _Reading:
-    def __init__(self, sight: Sight, intent: str) -> None:
+    def __init__(self, sight: CallerAccess, intent: str) -> None:
         self._linker, self._vocabulary = linker_for(sight.revision), sight.revision.vocabulary
         graph = graph_of(sight.revision)
         self._served = {

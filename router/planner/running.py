@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from time import monotonic
 from typing import Any
 
+from router.config.settings import PlannerSettings
 from router.model.errors import ApprovalRequired, NoPlan, RouterError, UpstreamFailed
 from router.model.plans import Execution, Plan, PlanStep, Problem, Question, StepResult
 from router.model.results import CallResult
-from router.model.settings import PlannerSettings
 from router.model.tools import Tools
 from router.planner import feeding
 from router.planner.actions import graph_of

@@ -7,12 +7,12 @@ from typing import Any
 import cedarpy
 
 from router.catalog import Revision
-from router.model import exactjson
+from router.config.manifest import OperationConfig
+from router.config.settings import DEV
+from router.exact import exactjson
 from router.model.caller import Caller
 from router.model.governance import Decision
-from router.model.manifest import Terms
 from router.model.results import Operation
-from router.model.settings import DEV
 from router.model.vocabulary import Vocabulary
 from router.policy import entities, labels, rules
 from router.policy.rules import Rule
@@ -73,7 +73,7 @@ class Policy:
         entity["attrs"] = {name: value for name, value in entity["attrs"].items() if name in self._read}
         return exactjson.dumps(entity | ({} if "tags" in self._read else {"tags": {}}))
 
-    def likeness(self, operation: Operation, terms: Terms, vocabulary: Vocabulary) -> bytes:
+    def likeness(self, operation: Operation, terms: OperationConfig, vocabulary: Vocabulary) -> bytes:
         """The same for an operation."""
         entity = entities.resource(operation, terms, vocabulary)
         entity["attrs"] = {name: value for name, value in entity["attrs"].items() if name in self._read}

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Set
 from decimal import ROUND_CEILING, Context, Decimal
 from typing import Any
 
+from router.config.manifest import Fact, OperationConfig
 from router.model.caller import Caller
-from router.model.manifest import Fact, Terms
 from router.model.results import Operation
 from router.model.vocabulary import Vocabulary
 
@@ -64,7 +64,7 @@ def principal(caller: Caller) -> dict[str, Any]:
     }
 
 
-def resource(operation: Operation, terms: Terms, vocabulary: Vocabulary) -> dict[str, Any]:
+def resource(operation: Operation, terms: OperationConfig, vocabulary: Vocabulary) -> dict[str, Any]:
     """Only what a spec or manifest declares: a guess about words must never decide a call."""
     cost, labelled = terms.cost_per_request, labels(terms, vocabulary)
     attributes = {
@@ -90,7 +90,7 @@ def resource(operation: Operation, terms: Terms, vocabulary: Vocabulary) -> dict
     }
 
 
-def labels(terms: Terms, vocabulary: Vocabulary) -> dict[str, str]:
+def labels(terms: OperationConfig, vocabulary: Vocabulary) -> dict[str, str]:
     """Those of `LABELS` that the terms give."""
     values = {
         "domain": next(iter(domains(terms.domain, vocabulary)), None),

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from router.catalog import Revision
 from router.model.results import Operation
-from router.policy.visibility import Sight
+from router.policy.visibility import CallerAccess
 
 
-class Hindsight(Sight):
+class PastRevisionAccess(CallerAccess):
     """By today's rules, and as a pinned id is judged: an API that was reclassified since is hidden in the past too."""
 
-    def __init__(self, revision: Revision, today: Sight, environment: str) -> None:
+    def __init__(self, revision: Revision, today: CallerAccess, environment: str) -> None:
         super().__init__(revision, today.caller, environment, draft=today.policy)
         self._today = today
 

@@ -9,8 +9,8 @@ from glob import escape
 from typing import Any
 
 from router.catalog import Revision
+from router.config.manifest import Manifest
 from router.model.errors import InvalidPolicy, did_you_mean
-from router.model.manifest import Manifest
 from router.model.vocabulary import Vocabulary
 from router.policy import entities, labels, rules
 from router.policy.engine import policy_of

@@ -11,8 +11,8 @@ from typing import Any
 
 import cedarpy
 
+from router.config.manifest import Manifest
 from router.model.errors import InvalidPolicy, did_you_mean
-from router.model.manifest import Manifest
 from router.model.text import decoded
 from router.policy import entities
 

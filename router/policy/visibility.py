@@ -8,7 +8,7 @@ from typing import Any
 from router.catalog import Entry, Revision
 from router.catalog.lookup import resolve, unknown
 from router.catalog.succession import successors
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.caller import Caller
 from router.model.errors import Denied, RouterError, UnknownOperation
 from router.model.governance import Decision
@@ -20,7 +20,7 @@ from router.policy.engine import OUT_OF_RANGE, Policy, policy_of
 _STRICTEST_FIRST = ("hidden", "denied", "needs_approval", "allowed")
 
 
-class Sight:
+class CallerAccess:
     def __init__(self, revision: Revision, caller: Caller, environment: str, *, draft: Policy | None = None) -> None:
         """With `draft`, by those rules and not the revision's."""
         self.revision = revision

@@ -9,12 +9,12 @@ from itertools import chain
 import msgspec
 import tantivy
 
+from router.exact import exactjson
 from router.meaning import words
 from router.meaning.actions import done_by
 from router.meaning.inference import ApiReading, Reading
 from router.meaning.linker import Linker
 from router.meaning.producers import is_lookup
-from router.model import exactjson
 from router.model.cards import Need, Profile
 from router.model.results import Operation
 

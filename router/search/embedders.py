@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from router.model.settings import SearchSettings
+from router.config.settings import SearchSettings
 from router.search.embedding import Passage, model_key
 from router.search.endpoint_model import EndpointEmbedder
 from router.search.local_model import LocalEmbedder

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from router.config.settings import SearchSettings
 from router.model.errors import ModelUnavailable
-from router.model.settings import SearchSettings
 from router.transport import Network
 
 _TOKENIZER = "tokenizer.json"

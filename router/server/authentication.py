@@ -12,15 +12,15 @@ from joserfc.jwk import KeySet
 from joserfc.jws import JWSRegistry
 
 from router.audit import people
+from router.config.serving import OidcSettings
+from router.exact import exactjson
 from router.facade import issuer
 from router.facade.keys import PREFIX
 from router.facade.router import Router
-from router.model import exactjson
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments, RouterError, Unauthenticated
 from router.model.identity import Identity, Role
 from router.model.people import is_name
-from router.model.serving import OidcSettings
 
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"]
 _LOGIN_CLAIMS = ("sub", "upn", "preferred_username")

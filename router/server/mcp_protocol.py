@@ -10,7 +10,7 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
 from router.adapters import Dispatcher
-from router.model import exactjson
+from router.exact import exactjson
 from router.server import mcp_tools
 
 Context = ServerRequestContext[Any, Any]

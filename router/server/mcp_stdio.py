@@ -8,7 +8,7 @@ import anyio
 from mcp.server.stdio import stdio_server
 
 from router.adapters import Dispatcher
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.tools import Tools
 from router.server.mcp_protocol import Context, create_server
 

@@ -7,7 +7,8 @@ from mcp.types import Tool, ToolAnnotations
 
 from router.adapters.dispatcher import Dispatcher, Reply, outlines
 from router.agent.definitions import ToolDefinition, error_text
-from router.model import exactjson, iris
+from router.exact import exactjson
+from router.model import iris
 from router.model.errors import InvalidArguments
 
 INSTRUCTIONS = """\

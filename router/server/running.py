@@ -12,10 +12,10 @@ from pathlib import Path
 
 import uvicorn
 
+from router.config.settings import DEV
 from router.facade.router import Router
 from router.facade.unmatched import unmatched_settings
 from router.model.errors import InvalidSettings
-from router.model.settings import DEV
 from router.server.app import create_app
 from router.server.readiness import Readiness
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, insert, inspect, select, text
 
+from router.config.settings import DEV
 from router.model.clock import Clock, to_micros
 from router.model.errors import InvalidSettings
 from router.model.resources import shipped
-from router.model.settings import DEV
 from router.store.database import Database, take_lock
 from router.store.tables import deployment
 

@@ -16,7 +16,7 @@ _HANDSHAKE_ALERTS = ("CERTIFICATE", "UNKNOWN_CA", "HANDSHAKE_FAILURE", "ACCESS_D
 
 
 @dataclass
-class Passage:
+class ExchangeState:
     ends: float
     """By `time.monotonic`."""
     tls_layers: int
@@ -28,7 +28,7 @@ class Passage:
     """Why the server refused the handshake, if it said so only after our side had finished."""
 
 
-PASSAGE: ContextVar[Passage] = ContextVar("passage")
+PASSAGE: ContextVar[ExchangeState] = ContextVar("passage")
 """Of the exchange on this thread."""
 
 

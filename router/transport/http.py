@@ -18,7 +18,7 @@ import httpx
 
 from router.model.errors import CredentialUnavailable
 from router.transport.channel import Channel, Tls, UnusableTls
-from router.transport.deadline import PASSAGE, Passage
+from router.transport.deadline import PASSAGE, ExchangeState
 from router.transport.network import Network
 from router.transport.pools import CONNECTIONS_PER_POOL, Pools
 
@@ -47,7 +47,7 @@ class TransportError(Exception):
 
 
 @dataclass(frozen=True)
-class Reply:
+class HttpReply:
     status: int
     headers: Mapping[str, str]
     """Names in lower case."""
@@ -79,14 +79,14 @@ class Transport:
         timeout_s: float,
         max_bytes: int,
         channel: Channel | None = None,
-    ) -> Reply:
+    ) -> HttpReply:
         """Send once and follow no redirect. Raises TransportError."""
         try:
             channel = self.network.complete(channel or _DEFAULT_CHANNEL, url)
         except CredentialUnavailable as error:
             raise TransportError(error.message[0].lower() + error.message[1:].rstrip("."), sent=False) from None
         tls_layers = sum(one[:6].lower() == "https:" for one in (url, channel.proxy or ""))
-        token = PASSAGE.set(Passage(time.monotonic() + timeout_s, tls_layers))
+        token = PASSAGE.set(ExchangeState(time.monotonic() + timeout_s, tls_layers))
         try:
             plain = None if channel.proxy else _PLAIN_URL.fullmatch(url)
             request = _request(method, url, plain, list(headers), body, timeout_s)
@@ -149,7 +149,7 @@ def _with_defaults(
     return host + [(name.encode("ascii"), value.encode()) for name, value in headers]
 
 
-def _exchange(pool: httpx.HTTPTransport, request: httpx.Request, max_bytes: int) -> Reply:
+def _exchange(pool: httpx.HTTPTransport, request: httpx.Request, max_bytes: int) -> HttpReply:
     try:
         response = _open(pool, request)
         try:
@@ -160,7 +160,7 @@ def _exchange(pool: httpx.HTTPTransport, request: httpx.Request, max_bytes: int)
             response.close()
     except (httpx.TransportError, OSError) as error:
         raise _explained(error, PASSAGE.get()) from None
-    return Reply(response.status_code, headers, body)
+    return HttpReply(response.status_code, headers, body)
 
 
 def _open(pool: httpx.HTTPTransport, request: httpx.Request) -> httpx.Response:
@@ -175,7 +175,7 @@ def _open(pool: httpx.HTTPTransport, request: httpx.Request) -> httpx.Response:
     return pool.handle_request(request)
 
 
-def _explained(error: Exception, passage: Passage) -> TransportError:
+def _explained(error: Exception, passage: ExchangeState) -> TransportError:
     if passage.alert:
         return TransportError(f"the TLS handshake was refused ({passage.alert})", sent=False)
     if isinstance(error, httpx.PoolTimeout):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from router.model.access import NetworkSettings, is_reference
+from router.config.access import NetworkSettings, is_reference
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable
 from router.model.hosts import LOOPBACK

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from router.model import exactjson
+from router.config.settings import WebhookSettings
+from router.exact import exactjson
 from router.model.clock import Clock
 from router.model.errors import RouterError
-from router.model.settings import WebhookSettings
 from router.transport.http import Transport, TransportError
 
 _log = logging.getLogger("router.webhook")

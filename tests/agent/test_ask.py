@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from router import Caller, Router
 from router.agent.definitions import define_tools
 from router.demo import SimulatedProviders
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.errors import AgentFailed
 from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, operation, parameter, refused
 from tests.support.models import ChatEndpoint, ScriptedModel

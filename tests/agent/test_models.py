@@ -6,9 +6,9 @@ from importlib.util import find_spec
 import pytest
 
 from router.agent import build_model, run_agent
-from router.model import exactjson
+from router.config.settings import AgentSettings
+from router.exact import exactjson
 from router.model.errors import AgentFailed, InvalidSettings
-from router.model.settings import AgentSettings
 from tests.support.models import ChatEndpoint
 
 PROVIDERS = [

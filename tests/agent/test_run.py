@@ -14,10 +14,10 @@ from router.agent import run_agent
 from router.agent.definitions import define_tools
 from router.agent.prompt import system_prompt
 from router.agent.summary import MAX_CHARS, summarise
-from router.model import exactjson
+from router.config.settings import AgentSettings
+from router.exact import exactjson
 from router.model.errors import AgentFailed, InvalidArguments, OutcomeUnknown, RateLimited
 from router.model.results import CallResult, Page, Selection
-from router.model.settings import AgentSettings
 from tests.support.models import ScriptedModel
 
 

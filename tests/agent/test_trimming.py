@@ -4,7 +4,7 @@ import random
 from decimal import Decimal
 
 from router.agent.definitions import error_text
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.errors import UpstreamFailed
 from router.model.trimming import trimmed
 

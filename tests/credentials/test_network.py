@@ -10,7 +10,7 @@ import pytest
 from huggingface_hub.utils._http import default_client_factory
 
 from router.client.connection import Connection
-from router.model.access import NetworkSettings
+from router.config.access import NetworkSettings
 from router.transport import Channel, Network
 from tests.agent.test_stop import saying
 from tests.credentials.test_channels import TlsTunnel

@@ -8,7 +8,7 @@ from base64 import urlsafe_b64encode
 import httpx
 import pytest
 
-from router.model.settings import load_settings
+from router.config.settings import load_settings
 from tests.support.bank import QUOTE, refused
 from tests.support.keys import Authority, common_name
 from tests.support.provider import reply

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from router import Caller, Router, RouterError
-from router.model import exactjson
+from router.exact import exactjson
 
 AAPL = {"ticker": "AAPL"}
 UNKNOWN = {"ticker": "NOSUCH"}

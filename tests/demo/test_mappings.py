@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 import yaml
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.resources import shipped
 
 AAPL = {"ticker": "AAPL"}

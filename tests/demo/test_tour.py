@@ -18,7 +18,7 @@ from rich.console import Console
 from router.demo import SimulatedProviders
 from router.demo.screen import show
 from router.demo.tour import take_tour
-from router.model import exactjson
+from router.exact import exactjson
 from tests.support.server import sign_in
 
 DEMO = [sys.executable, "-m", "router", "demo"]

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from router.controls.announcements import Announcement, read
 from router.gateway.notices import lifecycle
-from router.quotas.announced import Announcement, read
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
 EPOCH = int(NOW.timestamp())

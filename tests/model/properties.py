@@ -12,7 +12,8 @@ import jsonschema
 
 from router.audit.terms import Phrase
 from router.discovery.intent import clauses
-from router.model import cron, exactjson, paths, templates, trimming, typed, units
+from router.exact import exactjson, paths
+from router.model import cron, templates, trimming, typed, units
 from router.model.errors import InvalidArguments, InvalidSpec
 from router.openapi import Spec, build_request, decode_reply, parse_document
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 import jmespath
 import pytest
 
-from router.model import paths
+from router.exact import paths
 
 DOUBLED = "[@,@]|" * 40
 

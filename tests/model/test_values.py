@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import router
-from router.model import exactjson, paths
+from router.exact import exactjson, paths
 from router.model.units import Duration, Money, Rate
 from tests.support.bank import refused
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from prance.util.resolver import RESOLVE_INTERNAL, RefResolver
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.errors import InvalidArguments, InvalidSpec, NotFound
 from router.openapi import Spec, build_request, bundle, parse_document
 

@@ -8,7 +8,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.errors import InvalidSpec
 from router.openapi import document, is_spec, parse_document
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.openapi import apply_overlay, limits, parse_document
 from tests.support.bank import refused
 

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.errors import InvalidArguments
 from router.openapi import Spec, build_request, decode_reply
 

@@ -3,7 +3,7 @@
 import pytest
 
 from router.demo import SimulatedProviders
-from router.model import exactjson
+from router.exact import exactjson
 from tests.planner.world import add_market
 from tests.support.bank import PAY
 from tests.support.provider import reply

@@ -3,7 +3,7 @@
 import pytest
 
 from router import RouterError
-from router.model import exactjson
+from router.exact import exactjson
 from tests.support.bank import EVERYONE, PRICE_TICK, QUOTE, operation, parameter, refused
 from tests.support.embeddings import knowing
 from tests.support.provider import reply

@@ -21,9 +21,9 @@ from typer.main import get_command
 import router
 from router import adapters
 from router.cli.app import app
+from router.config.manifest import Manifest
+from router.config.settings import Settings
 from router.model import errors
-from router.model.manifest import Manifest
-from router.model.settings import Settings
 from router.server import mcp_tools
 from router.server.app import create_app
 

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
+from router.config.settings import SearchSettings
 from router.credentials.secrets import read_secret
-from router.model.settings import SearchSettings
 from router.search.embedders import load_embedder
 from router.transport import Transport
 from tests.support.bank import refused

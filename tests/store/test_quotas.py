@@ -6,9 +6,9 @@ from random import Random
 import pytest
 
 from router import Caller, RouterError
+from router.controls import ledger
+from router.controls.limits import Limit
 from router.model.errors import RateLimited
-from router.quotas import ledger
-from router.quotas.limits import Limit
 from router.store.database import Database
 from tests.support.bank import PAY, QUOTE, refused
 from tests.support.provider import reply

@@ -13,7 +13,7 @@ from email.message import Message
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl
 
-from router.model import exactjson
+from router.exact import exactjson
 
 
 @dataclass

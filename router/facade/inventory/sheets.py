@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping
 
 from sqlalchemy import func, or_, select
 
-from router.approvals import requests
 from router.catalog import Entry, Version
 from router.catalog.lookup import resolve
 from router.catalog.succession import successors
+from router.config.access import Access, in_environment, is_reference
+from router.config.manifest import OperationConfig
+from router.controls import approvals
 from router.discovery.describe import describe_capability, describe_entry
 from router.facade.inventory import searching, usage
 from router.facade.inventory.served import PAGE, Served
@@ -16,7 +18,6 @@ from router.facade.inventory.surroundings import surroundings
 from router.facade.oversight import Suspensions
 from router.facade.services import Services
 from router.gateway.sender import recent_outcomes
-from router.model.access import Access, in_environment, is_reference
 from router.model.errors import NotFound, did_you_mean
 from router.model.governance import Approval
 from router.model.graph import ExampleQuery
@@ -30,7 +31,6 @@ from router.model.inventory import (
     Paged,
     VersionLine,
 )
-from router.model.manifest import Terms
 from router.model.results import Api, Operation
 from router.store.tables import operations, provisions, versions
 
@@ -90,7 +90,7 @@ class Inventory:
                 )
                 for one in reversed(self._revision.history(name))
             ],
-            circuit=services.health.standing(name, "", None).circuit,
+            circuit=services.health.status(name, "", None).circuit,
             health=[one for one in conditions if one.reliability is not None],
             quotas=usage.quotas(self._served, limits),
             spending=usage.spending(self._served, name),
@@ -138,8 +138,8 @@ class Inventory:
     def approval(self, approval_id: str) -> Approval:
         """A call that waits or waited, without its request, which only `approvals.show` gives."""
         with self._services.database.read() as connection:
-            return requests.for_approver(
-                connection, requests.row_of(connection, approval_id), self._services.clock.now()
+            return approvals.for_approver(
+                connection, approvals.row_of(connection, approval_id), self._services.clock.now()
             )
 
     def example_queries(self) -> list[ExampleQuery]:
@@ -148,7 +148,7 @@ class Inventory:
         return examples()
 
     def _condition(self, entry: Entry) -> Condition:
-        standing = self._services.health.standing(entry.operation.api, entry.operation.id, None)
+        standing = self._services.health.status(entry.operation.api, entry.operation.id, None)
         observed = standing.latency_ms is not None or standing.reliability < 1
         return Condition(
             operation=entry.operation,
@@ -159,7 +159,7 @@ class Inventory:
             circuit=standing.circuit,
         )
 
-    def _facts(self, terms: Terms) -> dict[str, str]:
+    def _facts(self, terms: OperationConfig) -> dict[str, str]:
         found = {"server": in_environment(terms.server or terms.origin, self._services.settings.environment)}
         found |= {name: getattr(terms, name, None) for name in _FACTS}
         return {

@@ -9,6 +9,8 @@ from sqlalchemy import select
 from router.audit.rows import sealed_or_not
 from router.catalog import Version
 from router.compliance import reports
+from router.controls import ledger
+from router.controls.limits import Limit, limits_for
 from router.facade.inventory.served import Served
 from router.model.caller import Caller
 from router.model.clock import to_micros
@@ -18,8 +20,6 @@ from router.model.inventory import (
     Spending,
 )
 from router.model.units import Money
-from router.quotas import ledger
-from router.quotas.limits import Limit, limits_for
 from router.store.tables import audit_records, operations
 
 _SPEND_DAYS, _SPEND_RECORDS = 30, 4000

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Any
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.openapi.lenient import Node
 from router.openapi.refs import NAME_MAPS, Resolver, ref_of
 

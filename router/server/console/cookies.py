@@ -13,7 +13,7 @@ SESSION, SIGNING_IN = "router_session", "router_signing_in"
 
 def write(request: Request, response: Response, name: str, values: dict[str, Any], *, for_s: int) -> None:
     services = request.app.state.router._services
-    sealed = services.audit.keys.seal(name, values | {"until": int(services.clock.now().timestamp()) + for_s})
+    sealed = services.audit.keys.encrypt(name, values | {"until": int(services.clock.now().timestamp()) + for_s})
     secure = request.url.scheme == "https" or (services.settings.server.public_url or "").startswith("https:")
     text = urlsafe_b64encode(sealed).decode().rstrip("=")
     response.set_cookie(name, text, path=ROOT, secure=secure, httponly=True, samesite="lax")
@@ -26,7 +26,7 @@ def read(request: Request, name: str) -> dict[str, Any] | None:
         sealed = urlsafe_b64decode(request.cookies[name] + "===")
         if not sealed.startswith(services.audit.keys.current().id.encode()):
             return None
-        values: dict[str, Any] = services.audit.keys.unseal(name, sealed)
+        values: dict[str, Any] = services.audit.keys.decrypt(name, sealed)
     except (KeyError, ValueError, RouterError):
         return None
     return values if values["until"] > services.clock.now().timestamp() else None

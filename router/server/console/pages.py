@@ -13,8 +13,8 @@ from fastapi import Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from router.exact import exactjson
 from router.facade.router import Router
-from router.model import exactjson
 from router.model.errors import Denied
 from router.model.identity import Identity, Role
 from router.server.access import Doorkeeper

@@ -12,7 +12,7 @@ from fastapi import APIRouter, Form, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
-from router.model import exactjson
+from router.exact import exactjson
 from router.model.errors import Denied, NotFound, RouterError
 from router.model.identity import Identity
 from router.server.authentication import Issuer

@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, StrictBool, StrictInt, model_validator
 
-from router.model import exactjson, typed
+from router.exact import exactjson
+from router.model import typed
 from router.model.options import Options, checked
 from router.model.plans import Aim, Execution, Plan
 from router.server.exact import marked

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from router.config.settings import GatewaySettings
 from router.model.clock import Clock
 from router.model.errors import UpstreamFailed
-from router.model.settings import GatewaySettings
 
-KEPT = 50
+OUTCOMES_KEPT = 50
 _REMEMBERED_S = 3600
 """After this a provider that did badly is judged by its declared figures again, and so gets another chance."""
 _TRUSTED_AFTER = 10
@@ -34,7 +34,7 @@ class Observation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Standing:
+class HealthStatus:
     latency_ms: float | None
     reliability: float
     circuit: Literal["closed", "open"]
@@ -42,7 +42,9 @@ class Standing:
 
 @dataclass
 class _Api:
-    seen: dict[str, deque[Observation]] = field(default_factory=lambda: defaultdict(lambda: deque(maxlen=KEPT)))
+    seen: dict[str, deque[Observation]] = field(
+        default_factory=lambda: defaultdict(lambda: deque(maxlen=OUTCOMES_KEPT))
+    )
     faults_in_a_row: int = 0
     openings: int = 0
     open_until: float = 0
@@ -81,7 +83,7 @@ class Health:
         with self._lock:
             self._apply(state, observation)
 
-    def standing(self, api: str, operation: str, declared_ms: float | None) -> Standing:
+    def standing(self, api: str, operation: str, declared_ms: float | None) -> HealthStatus:
         """The observed latency takes over from the declared one during the first ten calls."""
         state, now = self._state(api), self._now()
         with self._lock:
@@ -93,7 +95,7 @@ class Health:
             trust = 1 if declared_ms is None else min(1, len(times) / _TRUSTED_AFTER)
             latency_ms = round(trust * statistics.fmean(times) + (1 - trust) * (declared_ms or 0), 1)
         reliability = 1 - sum(not one.served for one in seen) / max(len(seen), _TRUSTED_AFTER)
-        return Standing(
+        return HealthStatus(
             latency_ms=latency_ms, reliability=round(reliability, 3), circuit="open" if is_open else "closed"
         )
 

@@ -13,9 +13,9 @@ import msgspec
 from sqlalchemy import Connection, TextClause, bindparam, delete, select, text
 from sqlalchemy.dialects import postgresql, sqlite
 
+from router.controls.announcements import Announcement
+from router.controls.limits import Limit
 from router.model.errors import OverBudget, RateLimited, RouterError
-from router.quotas.announced import Announcement
-from router.quotas.limits import Limit
 from router.store.statements import Statement
 from router.store.tables import quotas
 

@@ -7,10 +7,10 @@ from decimal import Decimal
 import msgspec
 
 from router.catalog import Entry
+from router.config.settings import CallerLimit, Settings
 from router.model.caller import Caller
 from router.model.errors import InvalidSettings, OverBudget
 from router.model.people import folded_name
-from router.model.settings import CallerLimit, Settings
 from router.model.units import Budget, Money, Rate
 
 _RUN_S = 30 * 86400

@@ -8,8 +8,9 @@ from urllib.parse import urljoin, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from router.model import cron, paths
-from router.model.access import Access, check_url, each
+from router.config.access import Access, check_url, each
+from router.exact import paths
+from router.model import cron
 from router.model.results import Effect
 from router.model.strict import Strict
 from router.model.units import Duration, DurationText, MoneyText, RateText
@@ -130,7 +131,7 @@ class Dependency(Strict):
     one: bool = False
 
 
-class Terms(Access):
+class OperationConfig(Access):
     """The keys that hold for a whole API, and that an entry under `operations` may override."""
 
     server: Annotated[str | dict[str, str] | None, each(check_url)] = None
@@ -196,7 +197,7 @@ class Terms(Access):
         return self.allowed_environments is None or environment in self.allowed_environments
 
 
-class OperationTerms(Terms):
+class OperationEntry(OperationConfig):
     """An entry under `operations`; or, from `Manifest.terms_for`, all that holds for one operation."""
 
     provides: dict[str, Provision] = Field(default_factory=dict)
@@ -206,7 +207,7 @@ class OperationTerms(Terms):
     audit_fields: dict[str, Expression] = Field(default_factory=dict)
 
 
-class Defaults(Terms):
+class Defaults(OperationConfig):
     """What a `_defaults.yaml` may say."""
 
     schedule: Annotated[str, AfterValidator(cron.check)] | None = None
@@ -222,15 +223,15 @@ class Manifest(Defaults):
     overlays: Many[str] = ()
     spec_sha256: Annotated[str, AfterValidator(_sha256)] | None = None
     supersedes: Name | None = None
-    operations: dict[str, OperationTerms] = Field(default_factory=dict)
+    operations: dict[str, OperationEntry] = Field(default_factory=dict)
 
     def written(self) -> dict[str, Any]:
         """The keys that were given, in canonical spelling and with exact numbers."""
         return self.model_dump(exclude_unset=True)
 
-    def terms_for(self, method: str, path: str) -> OperationTerms:
+    def terms_for(self, method: str, path: str) -> OperationEntry:
         """The API's terms under one operation's. Entries must be keyed `METHOD path`, as stored ones are."""
-        terms = {name: getattr(self, name) for name in Terms.model_fields}
+        terms = {name: getattr(self, name) for name in OperationConfig.model_fields}
         own = self.operations.get(f"{method} {path}")
         if own is not None:
             terms |= {name: getattr(own, name) for name in own.model_fields_set}
@@ -240,4 +241,4 @@ class Manifest(Defaults):
             terms["rate_limits"] = self.rate_limits + own.rate_limits
             if own.server or own.origin:
                 terms["server"], terms["origin"] = own.server, own.origin
-        return OperationTerms.model_construct(**{"provides": {}, "audit_fields": {}, "needs": {}, **terms})
+        return OperationEntry.model_construct(**{"provides": {}, "audit_fields": {}, "needs": {}, **terms})

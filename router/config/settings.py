@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
+from router.config.access import NetworkSettings, VaultSettings, check_url
+from router.config.manifest import Many
+from router.config.serving import ServerSettings
 from router.model import cron
-from router.model.access import NetworkSettings, VaultSettings, check_url
 from router.model.errors import InvalidSettings
 from router.model.graph import GraphSettings
-from router.model.manifest import Many
-from router.model.serving import ServerSettings
 from router.model.strict import Strict, explain
 from router.model.text import decoded
 from router.model.units import BudgetText, Duration, DurationText, MoneyText, RateText

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from router.model.access import check_url
+from router.config.access import check_url
+from router.config.manifest import Many
 from router.model.identity import Role
-from router.model.manifest import Many
 from router.model.strict import Strict
 from router.model.units import Rate, RateText
 

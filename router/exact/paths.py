@@ -10,7 +10,7 @@ import jmespath
 from jmespath import functions, visitor
 from jmespath.exceptions import JMESPathError
 
-from router.model import exactjson
+from router.exact import exactjson
 
 _MAX_LENGTH = 2000
 _MAX_NESTING = 100

@@ -1,16 +1,18 @@
 """Stored approvals. Each change of state is a conditional UPDATE, so that only one process can make it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, false, insert, or_, select, update
+from sqlalchemy import Connection, delete, false, insert, or_, select, update
 
 from router.model.clock import from_micros, to_micros
 from router.model.errors import ApprovalRequired, Denied, NotFound, RouterError
 from router.model.governance import Approval, Rejection
+from router.store.database import insert_if_absent
 from router.store.tables import approvals as table
+from router.store.tables import held_writes
 
 _SHOWN = ("id", "agent", "operation", "version", "why", "call_id", "decided_by", "reason")
 _WITHOUT_REQUEST = [column for column in table.c if column.name != "request"]
@@ -133,3 +135,18 @@ def not_found(approval_id: object) -> NotFound:
 def _move(connection: Connection, approval_id: str, before: tuple[str, ...], now: datetime, **values: Any) -> bool:
     still = table.c.id == approval_id, table.c.state.in_(before), table.c.expires_at > to_micros(now)
     return bool(connection.execute(update(table).where(*still).values(**values)).rowcount)
+
+
+HELD_WRITE_REASON = "an earlier write of this run to this operation was held or denied"
+_HOLD_KEPT_FOR = timedelta(days=30)
+
+
+def hold_writes(connection: Connection, keys: Sequence[str], now: datetime) -> None:
+    connection.execute(delete(held_writes).where(held_writes.c.expires_at < to_micros(now)))
+    rows = [{"key": key, "expires_at": to_micros(now + _HOLD_KEPT_FOR)} for key in sorted(set(keys))]
+    connection.execute(insert_if_absent(connection, held_writes), rows)
+
+
+def is_held(connection: Connection, keys: Sequence[str], now: datetime) -> bool:
+    held = select(held_writes.c.key).where(held_writes.c.key.in_(keys), held_writes.c.expires_at >= to_micros(now))
+    return connection.execute(held).first() is not None
