@@ -4,7 +4,7 @@ import copy
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -121,9 +121,6 @@ class Entry:
             for one in self.load(version.spec_hash).operations()
         }
         return {origin_of(address) for address in addresses if address}
-
-    def is_past_sunset(self, today: date) -> bool:
-        return self.terms.sunset is not None and today > self.terms.sunset
 
 
 def credential_places(spec: OperationSpec, terms: OperationEntry) -> tuple[tuple[str, str], ...]:

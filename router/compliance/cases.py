@@ -49,13 +49,14 @@ class Case:
     def decide(self, policy: Policy, revision: Revision, operation: str) -> Finding:
         if (entry := self.entry(revision, operation)) is None:
             return GONE
+        access = CallerAccess(revision, self.caller, self.environment, draft=policy)
         try:
-            facts = self._facts(entry)
+            facts = self._facts(entry, access)
         except Denied as error:
             facts, fallback = None, Finding(result="denied", why=error.message.rstrip("."))
         else:
             fallback = NO_FACTS
-        decision = CallerAccess(revision, self.caller, self.environment, draft=policy).decide(entry, facts or {})
+        decision = access.decide(entry, facts or {})
         # Discovery alone reads no facts.
         return fallback if facts is None and decision.verdict != "hidden" else Finding.of(decision)
 
@@ -63,7 +64,7 @@ class Case:
     def _personal(self) -> Mapping[str, Any]:
         return self.record.personal or {}
 
-    def _facts(self, entry: Entry) -> Mapping[str, Any] | None:
+    def _facts(self, entry: Entry, access: CallerAccess) -> Mapping[str, Any] | None:
         """As recorded if the manifest draws the same ones, else drawn again from the recorded arguments."""
         if not entry.terms.facts:
             return {}
@@ -74,9 +75,7 @@ class Case:
         if operation != self.record.operation or not isinstance(arguments := personal.get("arguments"), Mapping):
             return None
         try:
-            return prepare(
-                entry, self.caller, arguments, self.environment, self.record.at, bound=personal.get("bound")
-            ).facts
+            return prepare(entry, access, arguments, self.record.at, bound=personal.get("bound")).facts
         except Denied:
             raise
         except RouterError:

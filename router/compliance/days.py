@@ -10,7 +10,8 @@ from router.catalog import Entry, Revision
 from router.compliance.cases import GONE, Case
 from router.controls.suspensions import Suspended
 from router.discovery.constraints import expand
-from router.gateway.choosing import Offer, choose
+from router.gateway.choosing import Offer, choose, offer_of
+from router.gateway.preparation import why_unavailable
 from router.graph import eligibility
 from router.meaning.inference import read_api
 from router.meaning.linker import linker_for
@@ -46,10 +47,8 @@ class ReplayContext:
     def eligibility(self, operation: str) -> Finding:
         if (entry := self.case.entry(self.revision, operation)) is None:
             return GONE
-        if not entry.terms.allows(self.case.environment):
-            return ineligible("environment")
-        if entry.is_past_sunset(self.date):
-            return ineligible("sunset")
+        if cause := why_unavailable(entry, self.case.environment, self.date):
+            return ineligible(cause)
         return ineligible("suspended") if self._is_suspended(operation) else ELIGIBLE
 
     def candidates(self, operations: Collection[str]) -> dict[str, Finding]:
@@ -112,15 +111,7 @@ class ReplayContext:
 
 def _offer(entry: Entry, measured: Mapping[str, Any] | None) -> Offer:
     """What is declared comes from the revision, and what was measured from the record."""
-    terms = entry.terms
-    latency_ms = measured["latency_ms"] if measured else terms.typical_latency_ms
-    return Offer(
-        operation=entry.operation.id,
-        cost=str(terms.cost_per_request) if terms.cost_per_request else None,
-        latency_ms=None if latency_ms is None else float(latency_ms),
-        reliability=float(measured["reliability"]) if measured else 1,
-        quota_left=float(measured["quota_left"]) if measured else 1,
-        license=terms.license,
-        data_delay_s=terms.data_delay.seconds if terms.data_delay else None,
-        deprecated=entry.operation.deprecated,
-    )
+    if measured is None:
+        return offer_of(entry, entry.terms.typical_latency_ms, reliability=1, quota_left=1)
+    latency_ms = None if measured["latency_ms"] is None else float(measured["latency_ms"])
+    return offer_of(entry, latency_ms, float(measured["reliability"]), float(measured["quota_left"]))

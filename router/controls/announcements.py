@@ -21,14 +21,23 @@ _EPOCH_MS = 1e12
 
 @dataclass(frozen=True, kw_only=True)
 class Announcement:
+    """What a provider's reply says about its rate limit."""
+
     retry_after_s: float | None = None
     remaining: int | None = None
     quota: int | None = None
     reset_s: float | None = None
 
+    @property
+    def wait_s(self) -> float | None:
+        """How long the provider asks us to wait, if it does."""
+        return self.reset_s if self.retry_after_s is None and self.remaining == 0 else self.retry_after_s
 
-def read(headers: Mapping[str, str], now: datetime, *, reset: str | None, refused: bool) -> Announcement | None:
-    """None if they say nothing. `Retry-After` counts only if the request was `refused`.
+
+def read_announcement(
+    headers: Mapping[str, str], now: datetime, *, reset: str | None, refused: bool
+) -> Announcement | None:
+    """Read a reply's rate-limit headers, if it has any. `Retry-After` counts only if the request was `refused`.
 
     Names are in lower case. Of several limits, the one with the fewest requests left is given.
     """
@@ -44,7 +53,7 @@ def read(headers: Mapping[str, str], now: datetime, *, reset: str | None, refuse
 
 
 def header_date(text: str) -> datetime | None:
-    """In UTC, from any of HTTP's three forms or ISO 8601; None if it is none of them."""
+    """Read a date in one of HTTP's three forms or ISO 8601, as UTC. Returns None if it is in none of them."""
     text = text[:100].strip().strip('"')
     for parse in (parsedate_to_datetime, datetime.fromisoformat):
         with suppress(ValueError, OverflowError, IndexError):

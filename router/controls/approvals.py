@@ -1,4 +1,4 @@
-"""Stored approvals. Each change of state is a conditional UPDATE, so that only one process can make it."""
+"""The tables of approvals and held writes. A change of state is a conditional UPDATE, so only one process makes it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -32,7 +32,7 @@ def row_of(connection: Connection, approval_id: str) -> Any:
 
 
 def open_under_key(connection: Connection, key: str, request_hash: str, now: datetime) -> Any:
-    """The approval that an earlier, equal call with this idempotency key still waits on or may use."""
+    """Return the approval that an earlier, equal call with this idempotency key still waits on or may use."""
     live = table.c.state.in_(("pending", "approved")), table.c.expires_at > to_micros(now)
     same = table.c.key == key, table.c.request_hash == request_hash
     return connection.execute(select(table).where(*same, *live)).first()
@@ -57,11 +57,11 @@ def for_approver(connection: Connection, row: Any, now: datetime) -> Approval:
         or_(false(), *alike), table.c.state.concat("") == "rejected"
     )
     found = connection.execute(rejected.order_by(table.c.id.desc()).limit(_REJECTIONS_SHOWN))
-    return replace(approval, rejected_before=tuple(Rejection(**one._mapping) for one in found))
+    return replace(approval, rejected_before=tuple(Rejection(**rejection._mapping) for rejection in found))
 
 
 def listed(connection: Connection, state: str | None, now: datetime, *, limit: int, offset: int) -> list[Approval]:
-    """Newest first."""
+    """Return the approvals in one state, or all of them, newest first."""
     query = select(*_WITHOUT_REQUEST)
     lapsed = table.c.expires_at <= to_micros(now)
     if state == "expired":
@@ -73,7 +73,7 @@ def listed(connection: Connection, state: str | None, now: datetime, *, limit: i
 
 
 def decide(connection: Connection, approval_id: str, state: str, actor: str, reason: str | None, now: datetime) -> Any:
-    """An approval may still be rejected until it is used."""
+    """Approve or reject. An approval may still be rejected until it is used."""
     before = ("pending",) if state == "approved" else ("pending", "approved")
     if not _move(connection, approval_id, before, now, state=state, decided_by=actor, reason=reason):
         found = approval_of(row_of(connection, approval_id), now)
@@ -82,7 +82,7 @@ def decide(connection: Connection, approval_id: str, state: str, actor: str, rea
 
 
 def use(connection: Connection, approval_id: str, call_id: str, now: datetime) -> None:
-    """In the transaction that records the intent. The call that used it may retry."""
+    """Spend an approval, in the transaction that records the intent. The call that spent it may retry."""
     if not _move(connection, approval_id, ("approved",), now, state="used", used_by=call_id):
         row = row_of(connection, approval_id)
         if row.used_by != call_id:
@@ -90,7 +90,7 @@ def use(connection: Connection, approval_id: str, call_id: str, now: datetime) -
 
 
 def give_back(connection: Connection, approval_id: str, call_id: str) -> None:
-    """For a call whose request certainly never left."""
+    """Make an approval usable again, for a call whose request certainly never left."""
     mine = table.c.id == approval_id, table.c.used_by == call_id
     connection.execute(update(table).where(*mine).values(state="approved", used_by=None))
 
@@ -107,12 +107,13 @@ def approval_of(row: Any, now: datetime) -> Approval:
 
 
 def unusable(approval: Approval) -> RouterError:
+    """Return the error for resuming an approval that cannot be used."""
     if approval.state == "pending":
         return waiting(approval)
-    said = f": {approval.reason}" if approval.state == "rejected" and approval.reason else ""
+    reason = f": {approval.reason}" if approval.state == "rejected" and approval.reason else ""
     hints = {"used": "It works once. Do not repeat the call.", "rejected": "Nothing was sent. Do not ask again."}
     hint = hints.get(approval.state, "Nothing was sent.")
-    return Denied(f"The approval {approval.id} is {approval.state}{said}.", hint=hint, approval_id=approval.id)
+    return Denied(f"The approval {approval.id} is {approval.state}{reason}.", hint=hint, approval_id=approval.id)
 
 
 def waiting(approval: Approval) -> ApprovalRequired:

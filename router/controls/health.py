@@ -20,6 +20,8 @@ _LONGEST_REST = 10
 
 @dataclass(frozen=True, slots=True)
 class Observation:
+    """How one request to a provider went."""
+
     operation: str
     at: float
     latency_ms: float
@@ -41,7 +43,7 @@ class HealthStatus:
 
 
 @dataclass
-class _Api:
+class _Circuit:
     seen: dict[str, deque[Observation]] = field(
         default_factory=lambda: defaultdict(lambda: deque(maxlen=OUTCOMES_KEPT))
     )
@@ -52,13 +54,15 @@ class _Api:
 
 
 class Health:
+    """Tracks each operation's latency and reliability, and keeps a circuit breaker for each API."""
+
     def __init__(
         self, settings: GatewaySettings, clock: Clock, history: Callable[[str], Iterable[Observation]]
     ) -> None:
         self._settings = settings
         self._clock = clock
         self._history = history
-        self._apis: dict[str, _Api] = {}
+        self._apis: dict[str, _Circuit] = {}
         self._lock = threading.Lock()
 
     def admit(self, api: str, *, probe: bool = True) -> None:
@@ -75,7 +79,7 @@ class Health:
         raise UpstreamFailed(message, hint=f"Call again in {wait_s:.0f} seconds.", retry_after_s=round(wait_s, 3))
 
     def abandon(self, api: str) -> None:
-        """A request that was admitted says nothing of the provider after all, so another may probe."""
+        """Let another request probe, since the one that was admitted says nothing of the provider after all."""
         self._state(api).probing_until = 0
 
     def observe(self, api: str, observation: Observation) -> None:
@@ -83,23 +87,25 @@ class Health:
         with self._lock:
             self._apply(state, observation)
 
-    def standing(self, api: str, operation: str, declared_ms: float | None) -> HealthStatus:
-        """The observed latency takes over from the declared one during the first ten calls."""
+    def status(self, api: str, operation: str, declared_ms: float | None) -> HealthStatus:
+        """Return an operation's health. Observed latency takes over from the declared during the first ten calls."""
         state, now = self._state(api), self._now()
         with self._lock:
-            seen = [one for one in state.seen.get(operation, ()) if one.at > now - _REMEMBERED_S]
+            seen = [request for request in state.seen.get(operation, ()) if request.at > now - _REMEMBERED_S]
             is_open = bool(state.openings) and now < max(state.open_until, state.probing_until)
         latency_ms = declared_ms
         # A refusal is quick, and must not make its provider look fast.
-        if times := [one.latency_ms for one in seen if one.served or one.latency_ms > (declared_ms or 1000)]:
+        if times := [
+            request.latency_ms for request in seen if request.served or request.latency_ms > (declared_ms or 1000)
+        ]:
             trust = 1 if declared_ms is None else min(1, len(times) / _TRUSTED_AFTER)
             latency_ms = round(trust * statistics.fmean(times) + (1 - trust) * (declared_ms or 0), 1)
-        reliability = 1 - sum(not one.served for one in seen) / max(len(seen), _TRUSTED_AFTER)
+        reliability = 1 - sum(not request.served for request in seen) / max(len(seen), _TRUSTED_AFTER)
         return HealthStatus(
             latency_ms=latency_ms, reliability=round(reliability, 3), circuit="open" if is_open else "closed"
         )
 
-    def _apply(self, state: _Api, observation: Observation) -> None:
+    def _apply(self, state: _Circuit, observation: Observation) -> None:
         state.seen[observation.operation].append(observation)
         state.probing_until = 0
         if not observation.fault:
@@ -112,9 +118,9 @@ class Health:
             state.openings += 1
             state.open_until = observation.at + self._settings.breaker_rest_s * min(state.openings, _LONGEST_REST)
 
-    def _state(self, api: str) -> _Api:
+    def _state(self, api: str) -> _Circuit:
         if (state := self._apis.get(api)) is None:
-            state, since = _Api(), self._now() - _REMEMBERED_S
+            state, since = _Circuit(), self._now() - _REMEMBERED_S
             for observation in self._history(api):
                 if observation.at > since:
                     self._apply(state, observation)

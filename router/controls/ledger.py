@@ -46,6 +46,10 @@ class Allowance:
     def announced(self) -> list[str]:
         return [f"hold {self.provider}", f"left {self.provider}"]
 
+    @property
+    def keys(self) -> list[str]:
+        return [*(limit.key for limit in self.limits), *self.announced]
+
 
 def reserve(connection: Connection, allowance: Allowance, now: int) -> None:
     """Count the request against every limit, or against none and raise RateLimited or OverBudget."""
@@ -61,7 +65,7 @@ def reserve(connection: Connection, allowance: Allowance, now: int) -> None:
 
 def check(connection: Connection, allowance: Allowance, now: int) -> None:
     """Raise what `reserve` would, and count nothing."""
-    _with_room(_read(connection, [*(limit.key for limit in allowance.limits), *allowance.announced]), allowance, now)
+    _with_room(_read(connection, allowance.keys), allowance, now)
 
 
 def release(connection: Connection, allowance: Allowance, reserved_at: int) -> None:
@@ -75,21 +79,23 @@ def release(connection: Connection, allowance: Allowance, reserved_at: int) -> N
     _save(connection, ((key, uses, expires_at) for key, (uses, expires_at) in rows.items()))
 
 
-def announce(connection: Connection, allowance: Allowance, said: Announcement, now: int) -> None:
-    """A pause has a row of its own, so that a slower, earlier reply cannot lift or shorten it."""
+def announce(connection: Connection, allowance: Allowance, announcement: Announcement, now: int) -> None:
+    """Keep what a provider announced. A pause has its own row, so that a slower reply cannot lift or shorten it."""
     hold, left = allowance.announced
-    if said.retry_after_s is not None:
+    if announcement.retry_after_s is not None:
         earlier = _locked(connection, [hold], []).get(hold, ([], 0))[1]
-        _save(connection, [(hold, [[0, 0]], max(earlier, now + int(said.retry_after_s * _SECOND)))])
-    elif said.remaining is not None:
+        _save(connection, [(hold, [[0, 0]], max(earlier, now + int(announcement.retry_after_s * _SECOND)))])
+    elif announcement.remaining is not None:
         # With no time of reset there is nothing to wait for, but the provider is still worth avoiding.
-        remaining, for_s = (max(said.remaining, 1), 60.0) if said.reset_s is None else (said.remaining, said.reset_s)
-        _save(connection, [(left, [[remaining, said.quota or 0]], now + int(for_s * _SECOND))])
+        remaining, for_s = announcement.remaining, announcement.reset_s
+        if for_s is None:
+            remaining, for_s = max(remaining, 1), 60.0
+        _save(connection, [(left, [[remaining, announcement.quota or 0]], now + int(for_s * _SECOND))])
 
 
 def shares_left(connection: Connection, allowances: Sequence[Allowance], now: int) -> list[float]:
-    """For each, the part of its tightest rate limit that is unused, from 0 to 1."""
-    rows = _read(connection, [key for one in allowances for key in (*one.announced, *(x.key for x in one.limits))])
+    """Return for each allowance the part of its tightest rate limit that is unused, from 0 to 1."""
+    rows = _read(connection, [key for allowance in allowances for key in allowance.keys])
     shares = []
     for allowance in allowances:
         own = [limit for limit in allowance.limits if limit.key.startswith(("api ", "operation ", "pool "))]
@@ -116,7 +122,7 @@ class Pruner:
 
 
 def _with_room(rows: Mapping[str, tuple[Uses, int]], allowance: Allowance, now: int) -> list[tuple[Limit, Uses]]:
-    """Each limit with its current uses. Raises unless all of them have room."""
+    """Return each limit with its current uses. Raises unless all of them have room."""
     for key in allowance.announced:
         if key in rows and rows[key][1] > now and rows[key][0][0][0] <= 0:
             raise _rate_limited("The provider has asked for a pause.", rows[key][1] - now)
@@ -173,7 +179,7 @@ def _total(uses: Uses) -> int:
 
 
 def _wait(limit: Limit, uses: Uses, now: int) -> int | None:
-    """Until there is room; None if there never will be."""
+    """Return the time until there is room, or None if there never will be."""
     over = _total(uses) + limit.amount - limit.most
     for _, last, amount in uses:
         over -= amount

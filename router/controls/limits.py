@@ -11,6 +11,7 @@ from router.config.settings import CallerLimit, Settings
 from router.model.caller import Caller
 from router.model.errors import InvalidSettings, OverBudget
 from router.model.people import folded_name
+from router.model.runs import Run
 from router.model.units import Budget, Money, Rate
 
 _RUN_S = 30 * 86400
@@ -18,6 +19,8 @@ _RUN_S = 30 * 86400
 
 
 class Limit(msgspec.Struct, frozen=True, kw_only=True):
+    """One rate limit or budget, and how much of it one request takes."""
+
     key: str
     """Names the count. It leaves out the limit's size, so that changing the size forgets nothing."""
     rule: Rate | Budget
@@ -35,8 +38,11 @@ class Limit(msgspec.Struct, frozen=True, kw_only=True):
         return isinstance(self.rule, Budget)
 
 
-def limits_for(entry: Entry, caller: Caller, run_id: str | None, settings: Settings) -> list[Limit]:
-    """Raises InvalidSettings for an unknown pool, and OverBudget for a cost that a budget cannot count."""
+def limits_for(entry: Entry, caller: Caller, run: Run, settings: Settings) -> list[Limit]:
+    """Return the limits of one request: its API's, its pool's, its caller's and its run's.
+
+    Raises InvalidSettings for an unknown pool, and OverBudget for a cost that a budget cannot count.
+    """
     operation, terms = entry.operation, entry.terms
     shared = (entry.today or entry.version).manifest.rate_limits
     found = [*_rates(f"api {operation.api}", operation.api, shared)]
@@ -46,8 +52,9 @@ def limits_for(entry: Entry, caller: Caller, run_id: str | None, settings: Setti
             message = f"{operation.id} is in the pool {terms.pool!r}, which the settings do not define."
             raise InvalidSettings(message, hint="Give its rate limits under [pools] in router.toml.")
         found += _rates(f"pool {terms.pool}", f"the pool {terms.pool}", settings.pools[terms.pool])
-    for rule in settings.limits:
-        names = {"agent": caller.agent_names, "user": caller.user_names, "run": {run_id} if run_id else set()}[rule.per]
+    run_budget = [CallerLimit(per="run", budgets=(Budget(run.max_cost, None),))] if run.max_cost else []
+    for rule in (*settings.limits, *run_budget):
+        names = {"agent": caller.agent_names, "user": caller.user_names, "run": {run.id} if run.id else set()}[rule.per]
         # It counts under each name, so that one person's tokens and keys meet in the name that they share.
         for who in sorted(names):
             if _matches(rule.name, who) and _matches(rule.api, operation.api):
@@ -57,7 +64,7 @@ def limits_for(entry: Entry, caller: Caller, run_id: str | None, settings: Setti
 
 
 def converted(money: Money, currency: str, rates: Mapping[str, Decimal]) -> int | None:
-    """In millionths of `currency`, rounded up. None if a rate is missing."""
+    """Convert money to millionths of `currency`, rounded up. Returns None if a rate is missing."""
     if money.currency == currency or not money.micros:
         return money.micros
     if money.currency not in rates or currency not in rates:

@@ -7,7 +7,7 @@ from typing import Any
 from router.catalog import Entry
 from router.catalog.lookup import resolve
 from router.facade.services import Services
-from router.gateway.preparation import prepare
+from router.gateway.preparation import prepare, why_unavailable
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidArguments
 from router.model.governance import Decision, PolicyReport
@@ -54,9 +54,12 @@ class Policies:
             raise InvalidArguments(f"{operation} is a capability, and each provider is decided alone.", hint=hint)
         sight = CallerAccess(revision, caller, environment, draft=policy)
         facts: Mapping[str, Any] = {}
-        if sight.sees_entry(entry) and (entry.terms.facts or arguments or not entry.terms.allows(environment)):
+        now = self._services.clock.now()
+        if sight.sees_entry(entry) and (
+            entry.terms.facts or arguments or why_unavailable(entry, environment, now.date())
+        ):
             try:
-                facts = prepare(entry, caller, arguments or {}, environment, self._services.clock.now()).facts
+                facts = prepare(entry, sight, arguments or {}, now).facts
             except Denied as error:
                 return Decision(verdict="denied", rules=(), reason=error.message.rstrip("."))
         return sight.decide(entry, facts)

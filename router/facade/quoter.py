@@ -1,12 +1,11 @@
 """Wires the planner to the gateway."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
-from functools import cached_property
+from functools import partial
 
 from router.audit import new_id
-from router.gateway import quoting
 from router.gateway.gateway import Gateway
 from router.model.options import Options
 from router.model.plans import Aim
@@ -16,32 +15,28 @@ from router.planner.planning import Quote
 from router.policy import CallerAccess
 
 
-@dataclass(frozen=True)
 class GatewayQuoter:
-    gateway: Gateway
-    sight: CallerAccess
-    run: Run
+    """Gives a planner the costs of providers, and checks a plan's total against the limits."""
 
-    @property
-    def _counted(self) -> Run:
-        """Executing starts a run if there is none, so the limits of a run hold for every plan."""
-        return replace(self.run, id=self.run.id or new_id())
+    def __init__(self, gateway: Gateway, access: CallerAccess, run: Run, exchange_rates: Mapping[str, Decimal]) -> None:
+        # Executing starts a run if there is none, so the limits of a run hold for every plan.
+        counted = replace(run, id=run.id or new_id())
+        self._begin = partial(gateway.begin, access, arguments={}, run=counted)
+        self._quoting = gateway.quoting()
+        self._totalling_call = self._begin("", options=Options())
+        self._revision = access.revision
+        self._exchange_rates = exchange_rates
 
     def quotes(self, name: str, prefer: Aim) -> Iterator[Quote]:
-        sender, rates = self.gateway.sender, self.gateway.sender.settings.exchange_rates
-        call = self.gateway.begin(self.sight, name, {}, Options(prefer=prefer), self._counted)
-        for offer in quoting.offers(call, sender):
+        for offer in self._quoting.offers(self._begin(name, options=Options(prefer=prefer))):
             cost = Money.parse(offer.cost) if offer.cost else None
             yield Quote(
                 provider=offer.operation,
                 cost=cost,
-                worth=round(cost.micros * rates.get(cost.currency, Decimal(1))) if cost else None,
+                worth=round(cost.micros * self._exchange_rates.get(cost.currency, Decimal(1))) if cost else None,
                 latency_ms=None if offer.latency_ms is None else round(offer.latency_ms),
             )
 
     def afford(self, providers: Sequence[str]) -> None:
-        self._tally.check([entry for name in providers if (entry := self.sight.revision.entry(name))])
-
-    @cached_property
-    def _tally(self) -> quoting.Tally:
-        return quoting.Tally(self.gateway.begin(self.sight, "", {}, Options(), self._counted), self.gateway.sender)
+        entries = [entry for name in providers if (entry := self._revision.entry(name))]
+        self._quoting.check_total(self._totalling_call, entries)

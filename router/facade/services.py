@@ -16,7 +16,7 @@ from router.config.settings import DEV, create_home, load_settings
 from router.controls.health import Health
 from router.credentials import Credentials, open_transport
 from router.gateway.gateway import Gateway
-from router.gateway.sender import Sender, recent_outcomes
+from router.gateway.recording import recent_outcomes
 from router.model import forks
 from router.model.clock import Clock
 from router.model.errors import ModelUnavailable
@@ -68,17 +68,17 @@ class Services:
             self.credentials = per_process(Credentials, settings, self.transport, clock, home)
             stack.callback(self.credentials.close)
             self.health = per_process(Health, settings.gateway, clock, partial(recent_outcomes, self.audit))
-            sender = Sender(
+            self.webhook = Webhook(settings.webhook, self.transport, self.credentials.read, clock)
+            self.gateway = Gateway(
                 settings=settings,
                 database=self.database,
                 audit=self.audit,
                 credentials=self.credentials,
                 transport=self.transport,
                 health=self.health,
+                webhook=self.webhook,
                 clock=clock,
             )
-            self.webhook = Webhook(settings.webhook, self.transport, self.credentials.read, clock)
-            self.gateway = Gateway(sender, self.webhook)
             self._stack = stack.pop_all()
 
     @property

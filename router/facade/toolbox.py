@@ -10,7 +10,6 @@ from sqlalchemy import Connection
 
 from router.audit import Event, new_id
 from router.catalog import Entry, Revision
-from router.config.settings import CallerLimit
 from router.controls import suspensions
 from router.discovery.describe import describe_capability, describe_entry
 from router.exact.exactjson import storable
@@ -18,7 +17,6 @@ from router.facade.recording import details_of_find, details_of_plan
 from router.facade.services import Services
 from router.gateway import retried_runs
 from router.gateway.call import Call
-from router.gateway.gateway import Gateway
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidArguments, OverBudget, RouterError
 from router.model.moments import Moment
@@ -26,7 +24,6 @@ from router.model.options import CallOptions, checked
 from router.model.plans import Aim, Execution, Plan
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step
 from router.model.runs import CallCount, Run
-from router.model.units import Budget
 from router.policy import CallerAccess, PastRevisionAccess
 
 if TYPE_CHECKING:
@@ -105,7 +102,9 @@ class Toolbox:
 
         Parameters go by name and the request body under `body`. docs/gateway.md describes the options.
         """
-        return self._make(self._call(name, arguments, options))
+        call = self._call(name, arguments, options)
+        self._count_call("call_api")
+        return self._services.gateway.call(call)
 
     def dry_run(self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]) -> Preview:
         """The request that `call_api` would send first, with its secrets masked. Nothing is sent or reserved."""
@@ -113,7 +112,9 @@ class Toolbox:
 
     def resume(self, approval_id: str, *, timeout_s: float | None = None) -> CallResult:
         """Make a call that was approved, exactly as it was asked for. Policy is checked again."""
-        return self._make(self._call("", {}, {"timeout_s": timeout_s}), approval_id or "")
+        timeout_s = checked({"timeout_s": timeout_s}).timeout_s
+        self._count_call("resume")
+        return self._services.gateway.resume(self._sight(), approval_id or "", self._run.current(), timeout_s)
 
     def plan(self, want: Sequence[str], have: Mapping[str, Any] | None = None, *, prefer: Aim = "cheapest") -> Plan:
         """The steps from what is known to these capabilities or operations. `no_plan` says what is missing."""
@@ -219,7 +220,8 @@ class Toolbox:
         from router.facade.quoter import GatewayQuoter
         from router.planner.planning import Planner
 
-        return Planner(sight, GatewayQuoter(self._gateway, sight, self._run), want, have, prefer, **state)
+        quoter = GatewayQuoter(self._services.gateway, sight, self._run, self._services.settings.exchange_rates)
+        return Planner(sight, quoter, want, have, prefer, **state)
 
     def _sight(self, revision: Revision | None = None) -> CallerAccess:
         environment = self._services.settings.environment
@@ -228,30 +230,16 @@ class Toolbox:
         return PastRevisionAccess(revision, today, environment) if revision and earlier else today
 
     def _call(self, name: str, arguments: Any, options: CallOptions) -> Call:
-        call = self._services.gateway.begin(self._sight(), name, arguments, checked(options), self._run.current())
-        if self._run.ends is not None:
-            call.deadline = min(call.deadline, self._run.ends)
-        return call
+        return self._services.gateway.begin(self._sight(), name, arguments, checked(options), self._run.current())
 
-    def _make(self, call: Call, approval_id: str | None = None) -> CallResult:
+    def _count_call(self, tool: str) -> None:
+        """Count one call against the run's `max_calls`, or refuse it on the record."""
         if self._run.calls:
             try:
                 self._run.calls.take()
             except OverBudget as error:
-                self._record_refusal("call_api" if approval_id is None else "resume", error)
+                self._record_refusal(tool, error)
                 raise
-        return self._gateway.make(call, approval_id)
-
-    @property
-    def _gateway(self) -> Gateway:
-        """A run's `max_cost` is one more budget, so it is reserved before each retry, fallback and page."""
-        gateway = self._services.gateway
-        if self._run.max_cost is None:
-            return gateway
-        settings = gateway.sender.settings
-        rule = CallerLimit(per="run", budgets=(Budget(self._run.max_cost, None),))
-        settings = settings.model_copy(update={"limits": (*settings.limits, rule)})
-        return replace(gateway, sender=replace(gateway.sender, settings=settings))
 
     def _gate(
         self, tool: str, view: "View", stated: Mapping[str, Any], include_deprecated: bool

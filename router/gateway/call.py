@@ -1,18 +1,17 @@
-"""The state of one call, across its providers, retries and pages."""
+"""One call: what the caller asked for, which never changes, and the history of what has happened to it."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
 from router.audit import Event, new_id
 from router.catalog import Entry, Revision
-from router.exact.exactjson import content_hash, storable
+from router.exact.exactjson import storable
 from router.gateway.choosing import Offer
 from router.gateway.mapping import CapabilityMapping
-from router.gateway.paging import Pages
-from router.gateway.preparation import PreparedRequest
+from router.gateway.preparation import PreparedRequest, StoredRequest
 from router.model import iris
 from router.model.caller import Caller
 from router.model.errors import RouterError
@@ -20,150 +19,184 @@ from router.model.governance import Approval, Decision
 from router.model.options import Options
 from router.model.results import Attempt
 from router.model.runs import Run
+from router.model.vocabulary import Capability
 from router.policy import CallerAccess
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True)
 class Route:
-    """One provider's way to serve the call."""
+    """One provider's way to serve a call."""
 
     entry: Entry
-    why: str
-    translation: CapabilityMapping | None = None
-    prepared: PreparedRequest | None = None
-    """The next request. A retry sends it again, generated values included."""
-    decision: Decision | None = None
+    why: str = ""
+    """Why this provider has its place in the order."""
+    mapping: CapabilityMapping | None = None
+    """Set if the call names a capability."""
+    stored: StoredRequest | None = None
+    """Set if the request was made earlier, and must go exactly as it was."""
     approval: Approval | None = None
-    """What sending it uses up."""
-    repeats: bool = False
-    """It sends an earlier request again under its idempotency key, so that is no second use of an approval."""
-    held: bool = False
-    """A model's earlier write to this operation was held or denied, so this one waits whatever policy says."""
-    pages: Pages | None = None
-    redirects: int = 0
-    retries: int = 0
-    """Counted anew for each page."""
-    faulted: bool = False
-    renewed: bool = False
-    """Its credential was refused once, and read again."""
-
-    @property
-    def waits(self) -> bool:
-        """A person must approve it, and none has."""
-        needs_approval = self.held or bool(self.decision and self.decision.verdict == "needs_approval")
-        return needs_approval and not (self.approval or self.repeats)
+    """The approval that sending uses up."""
 
     @property
     def writes(self) -> bool:
         return self.entry.operation.effect == "write"
 
 
-class Setback(Exception):
-    """One route failed, for now or for good."""
+@dataclass(frozen=True, kw_only=True)
+class AuthorizedRequest:
+    """A request that policy has not denied. A retry sends it again, generated values included."""
 
-    def __init__(self, error: RouterError, *, again_in_s: float | None = None) -> None:
-        self.error = error
-        self.again_in_s = again_in_s
-        """The least time to wait before trying the route again; None if that would be useless or unsafe."""
+    route: Route
+    prepared: PreparedRequest
+    decision: Decision
+    needs_approval: bool
+    """True if a person must approve it, and none has."""
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
+class EarlierWrite:
+    """A write under the call's idempotency key that was sent before, and may have been applied."""
+
+    call_ids: Sequence[str]
+    first_sent_at: int
+    request: StoredRequest | None
+    """None once it has been erased."""
+    error: RouterError
+    """What the caller is told unless sending it again succeeds."""
+
+
+class History:
+    """What has happened to a call so far. Only these methods change it."""
+
+    def __init__(self) -> None:
+        self.attempts: list[Attempt] = []
+        self.offers: Sequence[Offer] = ()
+        self.exchange_rates: Mapping[str, Decimal] = {}
+        self.requests = 0
+        """How many intents were recorded."""
+        self.approval_requested = False
+        self.write_sent = False
+        self.write_began_at: int | None = None
+        self.unknown_outcome: RouterError | None = None
+        self.passed_over: list[dict[str, str]] = []
+        """The providers that were passed over since the last record, as the next record will name them."""
+        self.decisions: dict[str, tuple[Decision, Mapping[str, Any]]] = {}
+        """By operation, each policy decision since the last record, with the facts that it rests on."""
+
+    def note_offers(self, offers: Sequence[Offer], exchange_rates: Mapping[str, Decimal]) -> None:
+        self.offers = offers
+        self.exchange_rates = exchange_rates
+
+    def note_decision(self, operation: str, decision: Decision, facts: Mapping[str, Any]) -> None:
+        self.decisions[operation] = decision, facts
+
+    def note_passed_over(self, operation: str, error: RouterError, why: str) -> None:
+        attempt = Attempt(operation=operation, outcome=error.code, reason=error.message, why=why, sent=False)
+        self.attempts.append(attempt)
+        details = {"operation": operation, "outcome": error.code}
+        # Only a message about the arguments can hold a personal value.
+        if error.code != "invalid_arguments":
+            details["reason"] = error.message
+        if cause := error.details.get("cause"):
+            details["cause"] = cause
+        self.passed_over.append(details)
+
+    def note_write_begins(self, now: int) -> None:
+        self.write_began_at = now
+
+    def note_intent_recorded(self) -> None:
+        self.requests += 1
+        self.passed_over.clear()
+        self.decisions.clear()
+
+    def note_attempt(self, attempt: Attempt, *, writes: bool) -> None:
+        self.attempts.append(attempt)
+        self.write_sent |= writes and attempt.sent
+
+    def note_unknown_outcome(self, error: RouterError) -> None:
+        self.unknown_outcome = error
+
+    def note_approval_requested(self) -> None:
+        self.approval_requested = True
+
+
+@dataclass(frozen=True, kw_only=True)
 class Call:
-    sight: CallerAccess
-    caller: Caller
+    """One use of `call_api` or `resume`, across all its providers, retries and pages."""
+
+    access: CallerAccess
     name: str
     """The operation or capability, as the caller wrote it."""
     arguments: Mapping[str, Any]
     options: Options
     run: Run
     deadline: float
+    """On the monotonic clock."""
     id: str = field(default_factory=new_id)
-    key: str | None = None
-    """The hash of the caller's idempotency key."""
-    request_hash: str | None = None
-    ask_id: str | None = None
-    """Set for a write that is made within an `ask`."""
-    earlier_tries: list[str] = field(default_factory=list)
-    """The ids of the calls that sent this write before, under the same key."""
-    first_sent_at: int | None = None
-    """When this write was first sent, by this call or an earlier try."""
     approval: Approval | None = None
-    attempts: list[Attempt] = field(default_factory=list)
-    offers: list[Offer] = field(default_factory=list)
-    exchange_rates: Mapping[str, Decimal] = field(default_factory=dict)
-    """Those by which the offers were compared."""
-    requests: int = 0
-    """How many intents were recorded."""
-    asked: bool = False
-    """A request for approval was recorded."""
-    arrived: bool = False
-    """A write may have reached its provider, so no other provider may be tried."""
-    unsettled: RouterError | None = None
-    """A write's outcome is unknown. Only a success can change that."""
-    unrecorded: list[dict[str, str]] = field(default_factory=list)
-    """Those passed over since the last record, as the next will name them."""
-    decisions: list[tuple[str, Decision, Mapping[str, Any]]] = field(default_factory=list)
-    """Not yet recorded: each operation that policy was asked about, its answer, and the facts."""
+    """The approval under which it is made."""
+    approved_request: StoredRequest | None = None
+    """Set if it resumes an approval."""
+    key: str | None = None
+    """The hash of its idempotency key."""
+    request_hash: str | None = None
+    earlier: EarlierWrite | None = None
+    history: History = field(default_factory=History)
+
+    @property
+    def caller(self) -> Caller:
+        return self.access.caller
 
     @property
     def revision(self) -> Revision:
-        return self.sight.revision
-
-    def decide(self, entry: Entry, facts: Mapping[str, Any]) -> Decision:
-        decision = self.sight.decide(entry, facts)
-        self.decisions.append((entry.operation.id, decision, facts))
-        return decision
-
-    def recorded(self) -> None:
-        self.unrecorded.clear()
-        self.decisions.clear()
-
-    def grounds(self) -> dict[str, Any]:
-        """The personal values that the decisions rest on."""
-        return {
-            "attributes": self.caller.attributes,
-            "facts": {name: storable(facts) for name, _, facts in self.decisions},
-        }
+        return self.access.revision
 
     @property
     def remaining_s(self) -> float:
         return self.deadline - time.monotonic()
 
-    def hold_names(self, entry: Entry) -> list[str]:
-        """Name what a hold on this write covers: its operation, and the other providers of its capabilities."""
-        run = (self.caller.agent, self.caller.user, self.run.model_run)
-        return [content_hash([*run, name]) for name in (entry.operation.id, *entry.operation.provides)]
+    @property
+    def unsettled(self) -> RouterError | None:
+        """The error of a write whose outcome is unknown. Only a success can take its place."""
+        return self.history.unknown_outcome or (self.earlier.error if self.earlier else None)
 
-    def pass_over(self, operation: str, error: RouterError, why: str) -> None:
-        attempt = Attempt(operation=operation, outcome=error.code, reason=error.message, why=why, sent=False)
-        self.attempts.append(attempt)
-        said = {"operation": operation, "outcome": error.code}
-        # Only a message about the arguments can hold a personal value.
-        if error.code != "invalid_arguments":
-            said["reason"] = error.message
-        if cause := error.details.get("cause"):
-            said["cause"] = cause
-        self.unrecorded.append(said)
+    @property
+    def is_bound_to_provider(self) -> bool:
+        """True once a write may have reached its provider, after which no other provider may be tried."""
+        return self.history.write_sent or self.earlier is not None
 
-    def choice(self) -> dict[str, Any]:
-        """What the next record must say of how it came to be."""
-        said: dict[str, Any] = {
+    def decide(self, entry: Entry, facts: Mapping[str, Any]) -> Decision:
+        """Ask policy about one operation, and keep the decision for the next record."""
+        decision = self.access.decide(entry, facts)
+        self.history.note_decision(entry.operation.id, decision, facts)
+        return decision
+
+    def decision_details(self) -> dict[str, Any]:
+        """Return what the next record must say in the clear about the decisions that led to it."""
+        history = self.history
+        details: dict[str, Any] = {
             "roles": sorted(self.caller.roles),
-            "decisions": {operation: decision for operation, decision, _ in self.decisions},
-            "passed_over": list(self.unrecorded),
+            "decisions": {operation: decision for operation, (decision, _) in history.decisions.items()},
+            "passed_over": list(history.passed_over),
         }
-        if self.offers and not self.requests:
+        if history.offers and not history.requests:
             options = self.options.model_dump(exclude_unset=True, exclude={"idempotency_key", "select", "timeout_s"})
-            said |= {"offers": self.offers, "options": options, "exchange_rates": self.exchange_rates}
-        return said
+            details |= {"offers": history.offers, "options": options, "exchange_rates": history.exchange_rates}
+        return details
 
-    def event(self, kind: str, entry: Entry | None, details: dict[str, Any], **more: Any) -> Event:
+    def decision_grounds(self) -> dict[str, Any]:
+        """Return the personal values that those decisions rest on."""
+        facts = {operation: storable(facts) for operation, (_, facts) in self.history.decisions.items()}
+        return {"attributes": self.caller.attributes, "facts": facts}
+
+    def event(self, kind: str, entry: Entry | None, details: dict[str, Any], **columns: Any) -> Event:
+        """Return an audit event of this call."""
         if entry:
             operation = entry.operation
-            more |= {"api": operation.api, "version": operation.version, "operation": operation.id}
+            columns |= {"api": operation.api, "version": operation.version, "operation": operation.id}
             details = {"node": iris.operation_iri(operation.id), **details}
-        if self.earlier_tries and kind != "reconcile":
-            details = {**details, "first": self.earlier_tries[0]}
+        if self.earlier and kind != "reconcile":
+            details = {**details, "first": self.earlier.call_ids[0]}
         return Event(
             kind=kind,
             call_id=self.id,
@@ -173,5 +206,10 @@ class Call:
             user=self.caller.user,
             revision=self.revision.number,
             details=details,
-            **more,
+            **columns,
         )
+
+    def writers(self, target: Entry | Capability | None) -> list[Entry]:
+        """Return those of the operations that could serve this call which change something."""
+        entries = self.access.providers(target.name) if isinstance(target, Capability) else [target]
+        return [entry for entry in entries if entry and entry.operation.effect == "write"]

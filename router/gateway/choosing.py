@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
+from router.catalog import Entry
 from router.controls.limits import converted
 from router.model.options import Options
 from router.model.units import Money
@@ -26,26 +27,45 @@ class Offer:
     deprecated: bool = False
 
 
+def offer_of(entry: Entry, latency_ms: float | None, reliability: float, quota_left: float) -> Offer:
+    """Join what a manifest declares about an operation with what was measured."""
+    terms = entry.terms
+    return Offer(
+        operation=entry.operation.id,
+        cost=str(terms.cost_per_request) if terms.cost_per_request else None,
+        latency_ms=latency_ms,
+        reliability=reliability,
+        quota_left=quota_left,
+        license=terms.license,
+        data_delay_s=terms.data_delay.seconds if terms.data_delay else None,
+        deprecated=entry.operation.deprecated,
+    )
+
+
 @dataclass(frozen=True)
 class Choice:
+    """One provider's place in the order, and the reason for it."""
+
     operation: str
     why: str
     within_limits: bool = True
 
 
 def choose(offers: Sequence[Offer], options: Options, rates: Mapping[str, Decimal]) -> list[Choice]:
-    """Those outside the caller's limits, then the rest, best first. An undeclared figure counts as the worst."""
+    """List the offers outside the caller's limits, then the rest, best first. A missing figure counts as the worst."""
     unmet = {offer.operation: _unmet(offer, options, rates) for offer in offers}
     within = [offer for offer in offers if not unmet[offer.operation]]
     within.sort(key=lambda offer: _rank(offer, options, rates))
     outside = [Choice(operation, why, within_limits=False) for operation, why in unmet.items() if why]
-    return outside + [Choice(one.operation, _why(one, rank, within, options)) for rank, one in enumerate(within, 1)]
+    ranked = [Choice(offer.operation, _why(offer, rank, within, options)) for rank, offer in enumerate(within, 1)]
+    return outside + ranked
 
 
 def _rank(offer: Offer, options: Options, rates: Mapping[str, Decimal]) -> tuple[object, ...]:
     money = Money.parse(offer.cost) if offer.cost else None
     cost = float(money.micros * rates.get(money.currency, Decimal(1))) if money else _UNKNOWN
-    latency, doubt = _UNKNOWN if offer.latency_ms is None else offer.latency_ms, -offer.reliability
+    latency = _UNKNOWN if offer.latency_ms is None else offer.latency_ms
+    doubt = -offer.reliability
     order = {"cheapest": (cost, doubt, latency), "fastest": (latency, doubt, cost)}.get(options.prefer)
     preference = order or (doubt, cost, latency)
     named = offer.operation == options.first
@@ -72,8 +92,8 @@ def _why(offer: Offer, rank: int, within: Sequence[Offer], options: Options) -> 
         if other.deprecated or other.quota_left <= _NEAR_LIMIT
     ]
     rule = "named" if offer.operation == options.first else options.prefer.replace("_", " ")
-    said = f"choice {rank} of {len(within)}, {rule} first: {', '.join(figures)}"
-    return "; ".join([said, *behind])
+    place = f"choice {rank} of {len(within)}, {rule} first: {', '.join(figures)}"
+    return "; ".join([place, *behind])
 
 
 def _unmet(offer: Offer, options: Options, rates: Mapping[str, Decimal]) -> str | None:

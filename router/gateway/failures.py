@@ -6,7 +6,7 @@ from typing import Any
 
 from router.exact import exactjson
 from router.gateway.call import Call
-from router.gateway.judge import Verdict
+from router.gateway.replies import ReplyContent
 from router.model.errors import OutcomeUnknown, RateLimited, RouterError, UpstreamFailed
 
 _HINTS = {
@@ -19,31 +19,38 @@ _HINTS = {
 _DECLINED = "Nothing was paid. Read the provider's reply for the reason, and do not repeat the call unchanged."
 
 
-def from_verdict(
-    call: Call, operation_id: str, verdict: Verdict, status: int | None, retry_after_s: float | None = None
+def for_attempt(
+    call: Call,
+    operation_id: str,
+    kind: str,
+    reason: str,
+    reply: ReplyContent | None = None,
+    retry_after_s: float | None = None,
 ) -> RouterError:
-    facts: dict[str, Any] = {"kind": verdict.outcome, "status": status, "body": verdict.data}
-    said = f" It said: {_excerpt(verdict.data)}" if verdict.data else ""
-    if verdict.outcome == "unknown":
+    """Return the error for one request that failed in this way."""
+    status, body = (reply.status, reply.data) if reply else (None, None)
+    details: dict[str, Any] = {"kind": kind, "status": status, "body": body}
+    quote = f" It said: {_excerpt(body)}" if body else ""
+    if kind == "unknown":
         return OutcomeUnknown(
-            f"{operation_id} may have been applied: {verdict.reason}.{said}",
+            f"{operation_id} may have been applied: {reason}.{quote}",
             hint=f"Do not repeat it before you have checked with the provider. The call's id is {call.id}.",
-            **facts,
+            **details,
         )
-    if verdict.outcome == "throttled":
-        message = f"{operation_id} is throttled by its provider: {verdict.reason}.{said}"
+    if kind == "throttled":
+        message = f"{operation_id} is throttled by its provider: {reason}.{quote}"
         hint = f"Call again in {retry_after_s:,g} seconds." if retry_after_s else None
-        return RateLimited(message, hint=hint, retry_after_s=retry_after_s, **facts)
-    hint = _DECLINED if (status, verdict.outcome) == (402, "invalid") else _HINTS[verdict.outcome]
-    return UpstreamFailed(f"{operation_id} failed: {verdict.reason}.{said}", hint=hint, **facts)
+        return RateLimited(message, hint=hint, retry_after_s=retry_after_s, **details)
+    hint = _DECLINED if (status, kind) == (402, "invalid") else _HINTS[kind]
+    return UpstreamFailed(f"{operation_id} failed: {reason}.{quote}", hint=hint, **details)
 
 
-def from_all(call: Call, errors: Sequence[RouterError]) -> RouterError:
-    """For a capability that no provider served. It keeps their code if they agree."""
+def for_all_providers(call: Call, errors: Sequence[RouterError]) -> RouterError:
+    """Return the error for a call that no provider served. It keeps the providers' code if they agree."""
     if len(errors) == 1:
         return errors[0]
-    story = "; ".join(dict.fromkeys(f"{attempt.operation}: {attempt.reason.rstrip('.')}" for attempt in call.attempts))
-    message = f"No provider served {call.name}. {story}."
+    reasons = (f"{attempt.operation}: {attempt.reason.rstrip('.')}" for attempt in call.history.attempts)
+    message = f"No provider served {call.name}. {'; '.join(dict.fromkeys(reasons))}."
     # What providers said counts for more than why others were passed over.
     limited = _coded(errors, "rate_limited") or _coded(errors, "over_budget")
     telling = [error for error in errors if "kind" in error.details] or limited or errors

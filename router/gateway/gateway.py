@@ -1,169 +1,371 @@
-"""The door for calls: resolve the name, hand its routes their turns, and record a refusal."""
+"""The one door to providers. Read `call`, `_try_providers`, `_call_provider` and `_request`, in that order."""
 
+import random
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
+from router.audit import AuditLog
 from router.catalog import Entry
+from router.config.settings import Settings
+from router.controls.health import Health
+from router.credentials import AuthPlan, Credentials
 from router.exact import paths
-from router.exact.exactjson import storable
-from router.gateway import failures, preparation
-from router.gateway.call import Call, Route
-from router.gateway.consent import Consent
-from router.gateway.idempotency import KeyedCalls
-from router.gateway.judge import structured
-from router.gateway.preparation import StoredRequest
-from router.gateway.routing import approved_route, authorize_repeat, denial, permitted, repeated_route, routes_for
-from router.gateway.sender import Sender
-from router.gateway.turns import Turns
-from router.model import typed
-from router.model.errors import ApprovalRequired, AuditUnavailable, Denied, InvalidArguments, RouterError
+from router.gateway import failures
+from router.gateway.admission import Admission
+from router.gateway.approvals import ApprovalStore
+from router.gateway.call import AuthorizedRequest, Call, Route
+from router.gateway.idempotency import IdempotencyStore, time_to_send_s
+from router.gateway.outcomes import Done, Exchange, Failed, NextRequest, Outcome, interpret
+from router.gateway.paging import Pages
+from router.gateway.preparation import url_of
+from router.gateway.quoting import Quoting
+from router.gateway.recording import Recorder
+from router.gateway.replies import structured
+from router.gateway.routing import Routing, check_call
+from router.model import tracing
+from router.model.clock import Clock
+from router.model.errors import ApprovalRequired, AuditUnavailable, Denied, RateLimited, RouterError, UpstreamFailed
 from router.model.options import Options
-from router.model.results import CallResult, Preview
+from router.model.results import Attempt, CallResult, Preview
 from router.model.runs import Run
-from router.model.vocabulary import Capability
 from router.policy import CallerAccess
+from router.store.database import Database
+from router.transport import Transport, TransportError
 from router.transport.webhook import Webhook
 
+_BACKOFF_S = 0.1
+_LONGEST_BACKOFF_S = 2.0
 
-@dataclass(frozen=True)
+
+@dataclass(eq=False)
+class _ProviderCall:
+    """How far a call has come with one provider, so that a retry goes on from there."""
+
+    route: Route
+    request: AuthorizedRequest | None = None
+    """The next request to send."""
+    pages: Pages | None = None
+    redirects: int = 0
+    retries: int = 0
+    """Counted anew for each page."""
+    has_faulted: bool = False
+    has_renewed_credential: bool = False
+
+
 class Gateway:
-    sender: Sender
-    webhook: Webhook
+    """Makes governed calls. Each request passes policy and the controls, and is recorded before it is sent."""
 
-    def begin(self, sight: CallerAccess, name: str, arguments: Any, options: Options, run: Run) -> Call:
-        limit_s = self.sender.settings.gateway.timeout_s
-        return Call(
-            sight=sight,
-            caller=sight.caller,
-            name=name,
-            arguments={} if arguments is None else arguments,
-            options=options,
-            run=run,
-            deadline=time.monotonic() + (limit_s if options.timeout_s is None else min(options.timeout_s, limit_s)),
-        )
+    def __init__(
+        self,
+        *,
+        settings: Settings,
+        database: Database,
+        audit: AuditLog,
+        credentials: Credentials,
+        transport: Transport,
+        health: Health,
+        webhook: Webhook,
+        clock: Clock,
+    ) -> None:
+        self._limits = settings.gateway
+        self._credentials = credentials
+        self._transport = transport
+        self._clock = clock
+        self._approvals = ApprovalStore(database, audit, webhook, settings.approvals, clock)
+        self._keys = IdempotencyStore(database, audit, clock)
+        self._recorder = Recorder(audit, health, clock)
+        self._admission = Admission(settings, database, audit, credentials, health, clock)
+        self._routing = Routing(self._admission, self._approvals, settings, clock)
+        self.watchers: list[Callable[[str, Attempt], None]] = []
+        """Each is told of every recorded attempt, and of its API."""
 
-    def make(self, call: Call, approval_id: str | None = None) -> CallResult:
-        """With `approval_id`, make the call that was approved. Every error raised carries `audit_id` and `attempts`."""
+    def begin(self, access: CallerAccess, name: str, arguments: Any, options: Options, run: Run) -> Call:
+        """Return a new call, whose deadline starts now."""
+        arguments = {} if arguments is None else arguments
+        deadline = self._deadline(options.timeout_s, run)
+        return Call(access=access, name=name, arguments=arguments, options=options, run=run, deadline=deadline)
+
+    def call(self, call: Call) -> CallResult:
+        """Make a call. Every error that it raises is on the record, and carries `audit_id` and `attempts`."""
         target = None
         try:
-            approved = None if approval_id is None else self._consent.restore(call, approval_id)
-            target = call.sight.look_up(approved.operation if approved else call.name)
-            if isinstance(target, Entry) and not call.sight.sees_entry(target):
-                decision = call.decide(target, {})
-                # Whoever resumes has been told of the operation already.
-                raise denial(target, decision) if approved else call.sight.refusal(call.name)
-            _check_shape(call.arguments)
-            if call.run.ask_id and _writers(call, target):
-                call.ask_id = call.run.ask_id
-            if call.key or call.options.idempotency_key or (call.ask_id and not approved):
-                serve = partial(self._serve, call, target, approved)
-                result = self._keyed.once(call, serve, partial(authorize_repeat, call, self.sender))
+            target = call.access.look_up(call.approved_request.operation if call.approved_request else call.name)
+            check_call(call, target)
+            call, finished = self._keys.claim(call, target)
+            if finished:
+                result = self._keys.first_result(call, finished, self._routing.authorize_repeat)
             else:
-                result = self._serve(call, target, approved, None)
+                with self._keys.released_on_error(call):
+                    result = self._try_providers(call, self._routing.routes(call, target))
+                self._keys.keep(call, result)
         except RouterError as error:
-            # A capability ends in another provider's error if that one was tried after the denial.
-            was_denied = any(attempt.outcome == Denied.code for attempt in call.attempts)
-            if call.run.model_run and (was_denied or isinstance(error, ApprovalRequired | Denied)):
-                self._hold_writes(call, target)
-            self._record_refusal(call, target if isinstance(target, Entry) else None, error)
-            error.details |= {"audit_id": call.id, "attempts": tuple(call.attempts)}
+            if call.run.model_run and _was_stopped(call, error):
+                self._approvals.hold_further_writes(call.caller, call.run, call.writers(target))
+            self._recorder.record_refusal(call, target if isinstance(target, Entry) else None, error)
+            error.details |= {"audit_id": call.id, "attempts": tuple(call.history.attempts)}
             raise
-        return _selected(result, call.options.select) if call.options.select else result
+        return _selected(result, call.options.select)
+
+    def resume(self, access: CallerAccess, approval_id: str, run: Run, timeout_s: float | None) -> CallResult:
+        """Make the call that an approval stored."""
+        try:
+            call = self._approvals.restore(approval_id, access, run, self._deadline(timeout_s, run))
+        except RouterError as error:
+            error.details |= {"audit_id": self._recorder.record_refused_resume(access, run, error), "attempts": ()}
+            raise
+        return self.call(call)
+
+    def _try_providers(self, call: Call, routes: Sequence[Route]) -> CallResult:
+        """Give every provider its turn, and then retry those for which that is safe.
+
+        A write that needs approval stops at its provider. A read asks for one only if no other provider serves it.
+        """
+        due = [_ProviderCall(route) for route in routes]
+        errors: dict[_ProviderCall, RouterError] = {}
+        waits: dict[_ProviderCall, float] = {}
+        while due:
+            for provider in due:
+                # A provider that hangs must leave the others some of the time.
+                is_last = provider.route.writes or (provider is due[-1] and not waits)
+                ending = self._call_provider(call, provider, time_share=1 if is_last else 0.5)
+                if isinstance(ending, CallResult):
+                    return ending
+                if provider.route.writes and isinstance(ending.error, ApprovalRequired):
+                    raise self._ask_for_approval(call, provider)
+                # What a provider answered tells the caller more than why its retry was not sent.
+                if provider not in errors or call.history.attempts[-1].sent or not call.history.requests:
+                    errors[provider] = ending.error
+                if call.is_bound_to_provider:
+                    errors = {provider: errors[provider]}
+                    waits = {}
+                if (wait_s := self._schedule_retry(provider, ending)) is not None:
+                    waits[provider] = wait_s
+                if call.is_bound_to_provider:
+                    break
+            due, waits = self._sleep_until_due(call, waits)
+        for provider, error in errors.items():
+            if isinstance(error, ApprovalRequired):
+                raise self._ask_for_approval(call, provider)
+        raise call.unsettled or failures.for_all_providers(call, list(errors.values()))
+
+    def _call_provider(self, call: Call, provider: _ProviderCall, *, time_share: float) -> CallResult | Failed:
+        """Ask policy, and then make one provider's requests, through its redirects and pages."""
+        notes: list[str] = []
+        while True:
+            try:
+                request = provider.request = provider.request or self._routing.authorize(call, provider.route)
+                outcome = self._request(call, provider, request, call.remaining_s * time_share)
+            except AuditUnavailable as error:
+                # Its hint says that nothing was sent, which is false once a write's outcome is unknown.
+                raise call.unsettled or error from None
+            except RouterError as error:
+                call.history.note_passed_over(provider.route.entry.operation.id, error, provider.route.why)
+                retry_in_s = error.details.get("retry_after_s") if isinstance(error, RateLimited) else None
+                return _with_partial(Failed(error, retry_in_s), provider.pages)
+            notes += outcome.notes
+            if outcome.pages is not provider.pages:
+                provider.pages = outcome.pages
+                provider.retries = 0
+            match outcome.step:
+                case Done() as done:
+                    return _result(call, provider.route.entry, done, notes)
+                case Failed() as failed:
+                    return _with_partial(failed, provider.pages)
+                case NextRequest(prepared, is_redirect):
+                    provider.request = replace(request, prepared=prepared)
+                    provider.redirects += is_redirect
+
+    def _request(self, call: Call, provider: _ProviderCall, request: AuthorizedRequest, timeout_s: float) -> Outcome:
+        """Record the intent, send the request, interpret the reply and record the outcome.
+
+        Raises a RouterError if the request is refused before its intent is recorded.
+        """
+        entry = request.route.entry
+        if request.needs_approval:
+            # Nobody is asked to approve what is suspended.
+            self._admission.check_suspensions(call, entry)
+            raise ApprovalRequired(f"{entry.operation.id} needs a person's approval.")
+        if request.route.writes:
+            timeout_s = min(timeout_s, time_to_send_s(call, entry, self._clock.now()))
+        if timeout_s <= 0:
+            raise UpstreamFailed(f"The deadline passed before {entry.operation.id} was tried.")
+        deadline = time.monotonic() + timeout_s
+        credential = self._credentials.plan(entry, call.caller)
+
+        # The intent is committed before sending, so that a crash never leaves a request without a record.
+        reservation = self._recorder.record_intent(call, request, self._admission.allowance(call, entry))
+        with tracing.span(f"{entry.operation.method} {entry.operation.id}", "CLIENT") as span:
+            exchange = self._send(request, credential, deadline)
+            outcome = interpret(call, request, exchange, provider.pages, provider.redirects, self._limits)
+            span |= _span_attributes(call, entry, outcome)
+        outcome = _counted_once(provider, _with_renewed_credential(provider, exchange, outcome))
+        attempt = self._recorder.record_outcome(reservation, outcome)
+
+        for watcher in self.watchers:
+            watcher(entry.operation.api, attempt)
+        return outcome
+
+    def _send(self, request: AuthorizedRequest, credential: AuthPlan, deadline: float) -> Exchange:
+        """Add the secrets and send. A failure is returned, not raised, since it must be recorded too."""
+        try:
+            signed = credential.authenticate(request.prepared.request, timeout_s=deadline - time.monotonic())
+        except RouterError as error:
+            return Exchange(answer=error, at=self._clock.now())
+        started = time.monotonic()
+        if started >= deadline:
+            # On an open connection, the transport could not tell this from a request that left.
+            too_late = TransportError("the deadline passed before it was sent", sent=False)
+            return Exchange(answer=too_late, at=self._clock.now(), signed=signed, was_hurried=True)
+        try:
+            answer: Any = self._transport.send(
+                signed.request.method,
+                url_of(request.prepared.server, signed.request),
+                headers=tracing.with_traceparent(signed.request.headers),
+                body=signed.request.body,
+                timeout_s=deadline - started,
+                max_bytes=self._limits.max_reply_bytes,
+                channel=signed.channel,
+            )
+        except TransportError as error:
+            answer = error
+        ended = time.monotonic()
+        return Exchange(
+            answer=answer,
+            at=self._clock.now(),
+            signed=signed,
+            latency_ms=round((ended - started) * 1000, 2),
+            was_hurried=ended >= deadline and deadline - started < min(self._limits.timeout_s / 8, 2),
+        )
 
     def preview(self, call: Call) -> Preview:
-        """The first request that the call would send. It asks no secret store and reserves nothing."""
-        target = call.sight.resolve(call.name)
-        _check_shape(call.arguments)
-        if call.options.idempotency_key is not None:
-            with self.sender.database.read() as connection:
-                call.key = self._keyed.key_of(connection, call)
-        errors, waiting = [], None
-        for route in routes_for(call, target, self.sender):
+        """Return the first request that the call would send. It asks no secret store and reserves nothing."""
+        target = call.access.resolve(call.name)
+        check_call(call, target)
+        call = self._keys.with_key(call)
+        errors = []
+        waiting = None
+        for route in self._routing.routes(call, target):
             try:
                 preview = self._preview(call, route)
             except RouterError as error:
-                call.pass_over(route.entry.operation.id, error, route.why)
+                call.history.note_passed_over(route.entry.operation.id, error, route.why)
                 errors.append(error)
                 continue
-            if route.writes or not route.waits:
+            if route.writes or not preview.needs_approval:
                 return preview
             waiting = waiting or preview
         if waiting is None:
-            raise failures.from_all(call, errors)
+            raise failures.for_all_providers(call, errors)
         return waiting
 
     def _preview(self, call: Call, route: Route) -> Preview:
-        prepared = permitted(call, route, self.sender)
-        self.sender.check(call, route)
-        request = self.sender.credentials.plan(route.entry, call.caller).masked(prepared.request)
+        request = self._routing.authorize(call, route)
+        self._admission.check(call, route.entry)
+        masked = self._credentials.plan(route.entry, call.caller).masked(request.prepared.request)
         return Preview(
             operation=route.entry.operation.id,
             why=route.why,
-            needs_approval=route.waits,
-            method=request.method,
-            url=preparation.url_of(prepared.server, request),
-            headers=dict(request.headers),
-            body=request.body,
+            needs_approval=request.needs_approval,
+            method=masked.method,
+            url=url_of(request.prepared.server, masked),
+            headers=dict(masked.headers),
+            body=masked.body,
         )
 
-    @property
-    def _keyed(self) -> KeyedCalls:
-        return KeyedCalls(self.sender.database, self.sender.audit, self.sender.clock)
+    def quoting(self) -> Quoting:
+        """Return what one planner asks about costs and limits."""
+        return Quoting(self._routing, self._admission, self._limits.max_wait_s, self._clock)
 
-    @property
-    def _consent(self) -> Consent:
-        return Consent(self.sender, self.webhook)
+    def _deadline(self, timeout_s: float | None, run: Run) -> float:
+        longest_s = self._limits.timeout_s
+        deadline = time.monotonic() + (longest_s if timeout_s is None else min(timeout_s, longest_s))
+        return deadline if run.ends is None else min(deadline, run.ends)
 
-    def _serve(
-        self, call: Call, target: Entry | Capability, approved: StoredRequest | None, earlier: StoredRequest | None
-    ) -> CallResult:
-        if earlier:
-            routes = [repeated_route(call, earlier, self.sender)]
-        elif approved and isinstance(target, Entry):
-            routes = [approved_route(call, target, approved, self.sender)]
-        else:
-            routes = routes_for(call, target, self.sender)
-        return Turns(self.sender, self._consent, call).take(routes)
+    def _ask_for_approval(self, call: Call, provider: _ProviderCall) -> RouterError:
+        assert provider.request
+        return self._approvals.ask(call, provider.request)
 
-    def _hold_writes(self, call: Call, target: Entry | Capability | None) -> None:
-        """Have a model's further writes wait, also when what stopped it is an approval from an earlier run."""
-        if target is None and call.approval and call.approval.state != "used":
-            target = call.revision.entry(call.approval.operation)
-        if writers := _writers(call, target):
-            self.sender.hold(call, writers)
+    def _schedule_retry(self, provider: _ProviderCall, failed: Failed) -> float | None:
+        """Count a retry and return the time until it, with full jitter. Returns None if the provider gets none."""
+        if failed.retry_in_s is None or failed.retry_in_s > self._limits.max_wait_s:
+            return None
+        if provider.retries >= self._limits.retries + provider.has_renewed_credential:
+            return None
+        longest_jitter_s = min(_LONGEST_BACKOFF_S, _BACKOFF_S * 2**provider.retries)
+        provider.retries += 1
+        return failed.retry_in_s + random.uniform(0, longest_jitter_s)
 
-    def _record_refusal(self, call: Call, entry: Entry | None, error: RouterError) -> None:
-        if isinstance(error, AuditUnavailable) or call.asked or (call.requests and not call.unrecorded):
-            return
-        personal = {
-            "requested": storable(call.name),
-            "arguments": storable(call.arguments) and typed.without_files(call.arguments),
-            "message": storable(error.message),
-            **{name: storable(value) for name, value in call.grounds().items()},
-        }
-        details = call.choice() | ({"approval": call.approval.id} if call.approval else {})
-        if cause := error.details.get("cause"):
-            details["cause"] = cause
-        if entry or (isinstance(call.name, str) and call.revision.vocabulary.capability(call.name)):
-            details["requested"] = call.name
-        try:
-            self.sender.audit.write(call.event("refusal", entry, details, outcome=error.code), personal)
-        except AuditUnavailable:
-            # That error would say that nothing was sent.
-            if not call.requests and not call.unsettled:
-                raise
+    def _sleep_until_due(
+        self, call: Call, waits: Mapping[_ProviderCall, float]
+    ) -> tuple[list[_ProviderCall], dict[_ProviderCall, float]]:
+        """Sleep until a retry is due. Returns the providers that are due, and how long the others still wait."""
+        if not waits or (pause_s := min(waits.values())) >= call.remaining_s:
+            return [], {}
+        self._clock.sleep(pause_s)
+        later = {provider: wait_s - pause_s for provider, wait_s in waits.items() if wait_s > pause_s}
+        return [provider for provider in waits if provider not in later], later
 
 
-def _writers(call: Call, target: Entry | Capability | None) -> list[Entry]:
-    """Return those of the operations that could serve the call which change something."""
-    entries = call.sight.providers(target.name) if isinstance(target, Capability) else [target]
-    return [entry for entry in entries if entry and entry.operation.effect == "write"]
+def _was_stopped(call: Call, error: RouterError) -> bool:
+    """Say whether a call was held or denied, which for a capability may be followed by another provider's error."""
+    was_denied = any(attempt.outcome == Denied.code for attempt in call.history.attempts)
+    return was_denied or isinstance(error, ApprovalRequired | Denied)
 
 
-def _selected(result: CallResult, expression: str) -> CallResult:
+def _with_renewed_credential(provider: _ProviderCall, exchange: Exchange, outcome: Outcome) -> Outcome:
+    """After a provider's first 401, drop the cached credential and retry, if reading it again may give another."""
+    if outcome.status != 401 or provider.has_renewed_credential or not isinstance(outcome.step, Failed):
+        return outcome
+    if not (exchange.signed and exchange.signed.forget()):
+        return outcome
+    provider.has_renewed_credential = True
+    return replace(outcome, step=replace(outcome.step, retry_in_s=0))
+
+
+def _counted_once(provider: _ProviderCall, outcome: Outcome) -> Outcome:
+    """A call counts once against a provider's health, however often it is retried."""
+    if not outcome.fault:
+        return outcome
+    if provider.has_faulted:
+        return replace(outcome, fault=None)
+    provider.has_faulted = True
+    return outcome
+
+
+def _with_partial(failed: Failed, pages: Pages | None) -> Failed:
+    if pages:
+        failed.error.details["partial"] = pages.data
+    return failed
+
+
+def _result(call: Call, entry: Entry, done: Done, notes: Sequence[str]) -> CallResult:
+    return CallResult(
+        status=done.status,
+        data=done.data,
+        operation=entry.operation.id,
+        attempts=tuple(call.history.attempts),
+        audit_id=call.id,
+        media_type=done.headers.get("content-type", "").partition(";")[0].strip().lower() or None,
+        headers=done.headers,
+        complete=done.unread is None,
+        effect=entry.operation.effect,
+        notes=tuple(dict.fromkeys(filter(None, [_deprecation_note(call, entry), *notes, done.unread]))),
+    )
+
+
+def _deprecation_note(call: Call, entry: Entry) -> str | None:
+    if not (entry.operation.deprecated or entry.terms.sunset):
+        return None
+    ends = f", and ends after {entry.terms.sunset}" if entry.terms.sunset else ""
+    successor = call.access.successor(entry)
+    return f"{entry.operation.id} is deprecated{ends}." + (f" Its successor is {successor}." if successor else "")
+
+
+def _selected(result: CallResult, expression: str | None) -> CallResult:
+    if not expression:
+        return result
     try:
         return replace(result, data=paths.search(expression, structured(result.data)))
     except ValueError as error:
@@ -171,9 +373,14 @@ def _selected(result: CallResult, expression: str) -> CallResult:
         return replace(result, notes=(*result.notes, f"This is the whole reply, since {error}."))
 
 
-def _check_shape(arguments: Any) -> None:
-    if not isinstance(arguments, Mapping) or not all(isinstance(name, str) for name in arguments):
-        raise InvalidArguments("The arguments must be a mapping of names to values.")
-    for name, value in arguments.items():
-        if value is not None and storable(value) is None:
-            raise InvalidArguments(f"`{name[:80]}` holds a value that has no JSON form.")
+def _span_attributes(call: Call, entry: Entry, outcome: Outcome) -> dict[str, Any]:
+    """Describe a request for a trace. The URL is left out, since it holds arguments and may hold the credential."""
+    return {
+        "router.api": entry.operation.api,
+        "router.operation": entry.operation.id,
+        "router.audit_id": call.id,
+        "router.attempt": call.history.requests,
+        "http.request.method": entry.operation.method,
+        "http.response.status_code": outcome.status,
+        "error.type": None if outcome.kind == "ok" else outcome.kind,
+    }

@@ -22,7 +22,10 @@ _MILLISECONDS_FROM = 10**11
 
 
 def convert(value: Any, datatype: Datatype) -> Any:
-    """None for a value that stands for nothing. Raises ValueError, without quoting the value."""
+    """Read a value as the ontology's type, or as None if it stands for nothing.
+
+    Raises ValueError, without quoting the value.
+    """
     if value is None or value == "":
         return None
     if datatype != "string" and isinstance(value, str) and value.strip().lower() in _NOTHING:
@@ -56,7 +59,7 @@ def _boolean(value: Any) -> bool:
 
 
 def _moment(value: Any) -> datetime:
-    """In the zone that the value gives, or UTC."""
+    """Read a time in the zone that it gives, or else in UTC."""
     text = str(value).strip()
     compact_date = len(text) == 8 and text.isdigit()
     if _NUMBER.fullmatch(text) and not compact_date:
@@ -88,6 +91,7 @@ class NoData(Exception):
 
 
 def checked_inputs(capability: Capability, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a caller's arguments as the capability's typed inputs. Raises InvalidArguments."""
     names = [slot.name for slot in capability.inputs]
     hint = f"{capability.name} takes {', '.join(names) or 'no arguments'}."
     for name in arguments:
@@ -119,7 +123,7 @@ class CapabilityMapping:
         return self._filled(self.provision.arguments, now)
 
     def result(self, data: Any) -> Any:
-        """Raises NoData, or ValueError if the reply has another shape than the mapping expects."""
+        """Return a reply in the capability's shape. Raises NoData, or ValueError if its shape is unexpected."""
         if not self.capability.many:
             return self._record(data)
         items = paths.search(self.provision.each or "@", data, self.inputs)
@@ -151,7 +155,7 @@ class CapabilityMapping:
         return record
 
     def _filled(self, template: Mapping[str, Any], now: datetime) -> dict[str, Any]:
-        """A value that needs an optional input which was not given is left out."""
+        """Render a template of arguments, leaving out a value that needs an optional input which was not given."""
         filled = {}
         for name, part in template.items():
             try:

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime
-from typing import Any, Self
+from datetime import date, datetime
+from typing import Any, Literal, Self
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from router.catalog import Entry
@@ -13,15 +13,18 @@ from router.model import templates
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidSettings
 from router.openapi import Request, build_request
+from router.policy import CallerAccess
 from router.transport import origin_of
 
 _IN_URL = "!$&'()*+,/:;=?@%"
 
 
 def approved_server(entry: Entry, environment: str) -> str:
+    """Return the base URL that the reviewed manifest gives for this environment. No argument can change it."""
     operation, server = entry.operation, entry.server(environment)
     if server is None and entry.today:
-        raise Denied(f"That version of {operation.api} names a server that is no longer used.", hint="Pin no version.")
+        message = f"That version of {operation.api} names a server that is no longer used."
+        raise Denied(message, hint="Leave the version out of the id, to call the version that is served now.")
     if server is None:
         raise InvalidSettings(
             f"{operation.id} has no server to call in {environment}.",
@@ -40,7 +43,7 @@ def url_of(server: str, request: Request) -> str:
 
 
 def redirected(server: str, request: Request, link: str) -> Request:
-    """The request, sent where a provider's redirect or next link points. Raises ValueError if that is not allowed."""
+    """Point the request at a provider's redirect or next link. Raises ValueError if it may not go there."""
     try:
         target = urlsplit(urljoin(url_of(server, request), link.strip()))
         same = origin_of(target.geturl()) == origin_of(server) and "@" not in target.netloc
@@ -49,7 +52,7 @@ def redirected(server: str, request: Request, link: str) -> Request:
     if not same:
         raise ValueError("it leads to another origin")
     base, segments = urlsplit(server).path, unquote(target.path).replace("\\", "/").split("/")
-    if not target.path.startswith(f"{base}/") or any(one.partition(";")[0] in (".", "..") for one in segments):
+    if not target.path.startswith(f"{base}/") or any(part.partition(";")[0] in (".", "..") for part in segments):
         raise ValueError("it leads out of the server's base path")
     return replace(request, path=quote(target.path[len(base) :], _IN_URL), query=quote(target.query, _IN_URL + "[]"))
 
@@ -91,27 +94,46 @@ class StoredRequest:
 
 def prepare(
     entry: Entry,
-    caller: Caller,
+    access: CallerAccess,
     arguments: Mapping[str, Any],
-    environment: str,
     now: datetime,
     *,
     key: str = "",
     bound: Mapping[str, Any] | None = None,
 ) -> PreparedRequest:
-    """`key` is for the provider's idempotency header. `bound` stands in for the manifest's templates."""
-    operation, terms = entry.operation, entry.terms
-    if not terms.allows(environment):
-        raise Denied(f"{operation.id} is not allowed in the environment {environment}.", cause="environment")
-    if entry.is_past_sunset(now.date()):
-        raise Denied(
-            f"{operation.id} was retired on {terms.sunset}.", hint="Use find to get its replacement.", cause="sunset"
-        )
-    bound = bound_values(entry, caller, now, key) if bound is None else bound
+    """Bind, validate and build an operation's request, and read its facts.
+
+    `key` is for the provider's idempotency header. `bound` stands in for the manifest's templates.
+    """
+    require_available(entry, access, now.date())
+    if bound is None:
+        bound = bound_values(entry, access.caller, now, key)
     request = build_request(entry.spec, arguments, bound=bound)
-    server = approved_server(entry, environment)
+    server = approved_server(entry, access.environment)
     facts = read_facts(entry, arguments, bound)
     return PreparedRequest(server=server, request=request, arguments=arguments, bound=bound, facts=facts)
+
+
+def why_unavailable(entry: Entry, environment: str, today: date) -> Literal["sunset", "environment"] | None:
+    """Say why an operation may not be called here today, or return None if it may.
+
+    Calls, plans, policy checks and replay all ask this. The SPARQL filter of a find is tested to agree with it.
+    """
+    if entry.terms.sunset is not None and today > entry.terms.sunset:
+        return "sunset"
+    return None if entry.terms.allows(environment) else "environment"
+
+
+def require_available(entry: Entry, access: CallerAccess, today: date) -> None:
+    """Raise Denied if an operation may not be called here today."""
+    cause, operation_id = why_unavailable(entry, access.environment, today), entry.operation.id
+    if cause == "environment":
+        raise Denied(f"{operation_id} is not allowed in the environment {access.environment}.", cause=cause)
+    if cause == "sunset":
+        successor = access.successor(entry)
+        hint = f"Call {successor} instead." if successor else "Use find to get its replacement."
+        message = f"{operation_id} was retired on {entry.terms.sunset}."
+        raise Denied(message, hint=hint, successor=successor, cause=cause)
 
 
 def bound_values(entry: Entry, caller: Caller, now: datetime, key: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What a call would cost, and whether anything stops it, before its arguments are known."""
+"""What a call would cost, and whether anything stops it, before its arguments are known. Plans are made from this."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -6,75 +6,78 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from router.catalog import Entry
-from router.controls import ledger
+from router.controls.ledger import Allowance
 from router.controls.limits import Limit
 from router.gateway import failures
+from router.gateway.admission import Admission
 from router.gateway.call import Call, Route
 from router.gateway.choosing import Offer
-from router.gateway.preparation import approved_server
-from router.gateway.routing import denial, ordered
-from router.gateway.sender import Sender
-from router.model.clock import to_micros
-from router.model.errors import Denied, RouterError, UnknownOperation
+from router.gateway.preparation import approved_server, require_available
+from router.gateway.routing import Routing, no_provider, require_permission
+from router.model.clock import Clock
+from router.model.errors import RateLimited, RouterError
 
 
-def offers(call: Call, sender: Sender) -> Iterator[Offer]:
-    """Of the providers that nothing stops, best first. Raises if there is none. Rules on facts are left to the call."""
-    target, errors = call.sight.resolve(call.name), []
-    providers = [target] if isinstance(target, Entry) else call.sight.providers(target.name)
-    if not providers:
-        raise UnknownOperation(f"No API provides {call.name}.", hint="Use find to get an operation instead.")
-    for route in ordered(call, [Route(entry=entry, why="") for entry in providers], sender):
-        try:
-            _check(call, route, sender)
-        except RouterError as error:
-            call.pass_over(route.entry.operation.id, error, route.why)
-            errors.append(error)
-        else:
-            yield next(offer for offer in call.offers if offer.operation == route.entry.operation.id)
-    if len(errors) == len(providers):
-        raise failures.from_all(call, errors)
+@dataclass(frozen=True)
+class Quoting:
+    """Answers a planner's questions. A search asks about thousands of sets, so this keeps what it has learnt."""
 
-
-@dataclass
-class Tally:
-    """Adds up requests against the limits. A search asks about thousands of sets, so it keeps what it has learnt."""
-
-    call: Call
-    sender: Sender
-    _limits: dict[str, list[Limit]] = field(default_factory=dict)
+    _routing: Routing
+    _admission: Admission
+    _max_wait_s: float
+    _clock: Clock
+    _lasting_limits: dict[str, list[Limit]] = field(default_factory=dict)
     _room: dict[str, int] = field(default_factory=dict)
     """By limit, the most that is known to fit."""
 
-    def check(self, entries: Sequence[Entry]) -> None:
-        """Raise if one request to each would pass a budget, or a rate limit that would not soon lift."""
-        summed: dict[str, Limit] = {}
-        for limit in (limit for entry in entries for limit in self._lasting(entry)):
-            earlier = summed.get(limit.key)
-            summed[limit.key] = replace(limit, amount=limit.amount + earlier.amount) if earlier else limit
-        if unsure := [limit for key, limit in summed.items() if limit.amount > self._room.get(key, 0)]:
-            with self.sender.database.read() as connection:
-                ledger.check(connection, ledger.Allowance(unsure, ""), to_micros(self.sender.clock.now()))
-            self._room |= {limit.key: limit.amount for limit in unsure}
+    def offers(self, call: Call) -> Iterator[Offer]:
+        """Yield the providers that nothing stops, best first. Raises if there is none.
 
-    def _lasting(self, entry: Entry) -> list[Limit]:
-        if (name := entry.operation.id) not in self._limits:
-            limits = self.sender.allowance(self.call, Route(entry=entry, why="")).limits
-            self._limits[name] = [one for one in limits if one.window_s > self.sender.settings.gateway.max_wait_s]
-        return self._limits[name]
+        Rules that read facts are left to the call itself.
+        """
+        target = call.access.resolve(call.name)
+        providers = [target] if isinstance(target, Entry) else call.access.providers(target.name)
+        if not providers:
+            raise no_provider(call.name)
+        errors = []
+        for route in self._routing.ordered(call, [Route(entry=entry) for entry in providers]):
+            operation_id = route.entry.operation.id
+            try:
+                self._check(call, route.entry)
+            except RouterError as error:
+                call.history.note_passed_over(operation_id, error, route.why)
+                errors.append(error)
+            else:
+                yield next(offer for offer in call.history.offers if offer.operation == operation_id)
+        if len(errors) == len(providers):
+            raise failures.for_all_providers(call, errors)
 
+    def check_total(self, call: Call, entries: Sequence[Entry]) -> None:
+        """Raise if one request to each operation would pass a budget, or a rate limit that would not soon lift."""
+        totals: dict[str, Limit] = {}
+        for entry in entries:
+            for limit in self._lasting(call, entry):
+                earlier = totals.get(limit.key)
+                totals[limit.key] = replace(limit, amount=limit.amount + earlier.amount) if earlier else limit
+        if unchecked := [limit for key, limit in totals.items() if limit.amount > self._room.get(key, 0)]:
+            self._admission.check_limits(Allowance(unchecked, ""))
+            self._room.update({limit.key: limit.amount for limit in unchecked})
 
-def _check(call: Call, route: Route, sender: Sender) -> None:
-    entry, environment = route.entry, sender.settings.environment
-    if not entry.terms.allows(environment) or entry.is_past_sunset(sender.clock.now().date()):
-        raise Denied(f"{entry.operation.id} is retired, or not allowed in {environment}.")
-    if not entry.terms.facts and (decision := call.decide(entry, {})).verdict in ("denied", "hidden"):
-        raise denial(entry, decision)
-    approved_server(entry, environment)
-    sender.credentials.plan(entry, call.caller)
-    try:
-        sender.check(call, route)
-    except RouterError as error:
-        wait_s = error.details.get("retry_after_s")
-        if error.code != "rate_limited" or wait_s is None or wait_s > sender.settings.gateway.max_wait_s:
-            raise
+    def _lasting(self, call: Call, entry: Entry) -> list[Limit]:
+        if (operation_id := entry.operation.id) not in self._lasting_limits:
+            limits = self._admission.allowance(call, entry).limits
+            self._lasting_limits[operation_id] = [limit for limit in limits if limit.window_s > self._max_wait_s]
+        return self._lasting_limits[operation_id]
+
+    def _check(self, call: Call, entry: Entry) -> None:
+        require_available(entry, call.access, self._clock.now().date())
+        if not entry.terms.facts:
+            require_permission(call, entry, {})
+        approved_server(entry, call.access.environment)
+        self._admission.check_credential(call, entry)
+        try:
+            self._admission.check(call, entry)
+        except RateLimited as error:
+            wait_s = error.details.get("retry_after_s")
+            if wait_s is None or wait_s > self._max_wait_s:
+                raise

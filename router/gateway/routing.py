@@ -1,160 +1,160 @@
-"""From the name that was called to the routes that may serve it, best first, and whether policy lets each go."""
+"""From the name that was called to the providers that may serve it, best first, and what policy says of each."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from router.catalog import Entry
-from router.controls import ledger
-from router.gateway.call import Call, Route
-from router.gateway.choosing import Offer, choose
+from router.config.settings import Settings
+from router.exact.exactjson import storable
+from router.gateway.admission import Admission
+from router.gateway.approvals import ApprovalStore
+from router.gateway.call import AuthorizedRequest, Call, Route
+from router.gateway.choosing import choose
 from router.gateway.facts import read_facts
 from router.gateway.idempotency import key_for_provider
 from router.gateway.mapping import CapabilityMapping, checked_inputs
 from router.gateway.paging import check_position
-from router.gateway.preparation import PreparedRequest, StoredRequest, bound_values, prepare
-from router.gateway.sender import Sender
-from router.model.clock import to_micros
-from router.model.errors import Denied, RouterError, UnknownOperation
+from router.gateway.preparation import bound_values, prepare
+from router.model.clock import Clock
+from router.model.errors import Denied, InvalidArguments, RouterError, UnknownOperation
 from router.model.governance import Decision
 from router.model.vocabulary import Capability
 
-_LIMITS = {"max_cost", "max_latency_ms", "max_data_delay", "licenses"}
+_CALLERS_LIMITS = {"max_cost", "max_latency_ms", "max_data_delay", "licenses"}
 
 
-def routes_for(call: Call, target: Entry | Capability, sender: Sender) -> list[Route]:
-    if isinstance(target, Entry):
+@dataclass(frozen=True)
+class Routing:
+    """Chooses the routes of a call, and puts each route's request to policy."""
+
+    _admission: Admission
+    _approvals: ApprovalStore
+    _settings: Settings
+    _clock: Clock
+
+    def routes(self, call: Call, target: Entry | Capability) -> list[Route]:
+        """Return the routes to try, best first."""
+        if call.earlier:
+            return [_repeated_route(call)]
+        if isinstance(target, Capability):
+            return self.ordered(call, self._provider_routes(call, target))
+        if call.approved_request:
+            route = _route_to(call, target, "a person approved this very request")
+            return [replace(route, stored=call.approved_request, approval=call.approval)]
         named = [Route(entry=target, why="named by the caller")]
-        return ordered(call, named, sender) if _LIMITS & call.options.model_fields_set else named
-    inputs, providers = checked_inputs(target, call.arguments), call.sight.providers(target.name)
-    for entry in call.revision.providers(target.name):
-        if entry not in providers:
-            # For the record alone: the caller must not learn of it.
-            call.decide(entry, {})
-    providers = [entry for entry in providers if entry.terms.allows(sender.settings.environment)] or providers
-    if not providers and call.sight.policy.is_missing:
-        raise call.sight.refusal(target.name)
-    if not providers:
-        raise UnknownOperation(f"No API provides {target.name}.", hint="Use find to get an operation instead.")
-    return ordered(call, [route_through(call, entry, target, inputs) for entry in providers], sender)
+        return self.ordered(call, named) if _CALLERS_LIMITS & call.options.model_fields_set else named
 
-
-def approved_route(call: Call, entry: Entry, frozen: StoredRequest, sender: Sender) -> Route:
-    route = _as_before(call, entry, "a person approved this very request")
-    route.approval = call.approval
-    try:
-        route.prepared = permitted(call, route, sender, frozen)
-    except RouterError as error:
-        call.pass_over(entry.operation.id, error, route.why)
-        raise
-    return route
-
-
-def repeated_route(call: Call, earlier: StoredRequest, sender: Sender) -> Route:
-    """An unsettled write goes again only as it was, and only to a provider that honours its key."""
-    assert call.unsettled
-    entry = call.revision.entry(earlier.operation)
-    if entry is None or not entry.terms.idempotency_header or not earlier.keyed:
-        raise call.unsettled
-    try:
-        route = _as_before(call, entry, "an earlier call with this key went here")
-        route.repeats = True
-        route.prepared = permitted(call, route, sender, earlier)
-    except RouterError:
-        raise call.unsettled from None
-    return route
-
-
-def permitted(call: Call, route: Route, sender: Sender, frozen: StoredRequest | None = None) -> PreparedRequest:
-    """The route's request, unless policy denies it. The route keeps the decision, which may be to ask a person."""
-    entry, now, environment = route.entry, sender.clock.now(), sender.settings.environment
-    if entry.is_past_sunset(now.date()):
-        successor = call.sight.successor(entry)
-        hint = f"Call {successor} instead." if successor else "Use find to get its replacement."
-        raise Denied(
-            f"{entry.operation.id} was retired on {entry.terms.sunset}.", hint=hint, successor=successor, cause="sunset"
+    def authorize(self, call: Call, route: Route) -> AuthorizedRequest:
+        """Build and validate a route's request, and ask policy about it. Raises if it is invalid or denied."""
+        entry, now = route.entry, self._clock.now()
+        if route.stored:
+            prepared = prepare(entry, call.access, route.stored.arguments, now, bound=route.stored.bound)
+        else:
+            arguments = route.mapping.arguments(now) if route.mapping else call.arguments
+            prepared = prepare(entry, call.access, arguments, now, key=key_for_provider(call) if entry.bindings else "")
+        if entry.terms.pagination:
+            check_position(entry, prepared, entry.terms.pagination)
+        decision = require_permission(call, entry, prepared.facts)
+        needs_approval = route.stored is None and (
+            decision.verdict == "needs_approval" or self._approvals.is_held(call, entry)
         )
-    if frozen:
-        prepared = prepare(entry, call.caller, frozen.arguments, environment, now, bound=frozen.bound)
-    else:
-        arguments = route.translation.arguments(now) if route.translation else call.arguments
-        key = key_for_provider(call) if entry.bindings else ""
-        prepared = prepare(entry, call.caller, arguments, environment, now, key=key)
-    if entry.terms.pagination:
-        check_position(entry, prepared, entry.terms.pagination)
-    route.decision = call.decide(entry, prepared.facts)
-    if route.decision.verdict in ("denied", "hidden"):
-        raise denial(entry, route.decision)
-    route.held = sender.is_held(call, entry)
-    return prepared
+        return AuthorizedRequest(route=route, prepared=prepared, decision=decision, needs_approval=needs_approval)
+
+    def authorize_repeat(self, call: Call, entry: Entry) -> None:
+        """Raise unless today's policy would let this caller make the call whose stored result it asks for."""
+        now, mapping = self._clock.now(), _route_to(call, entry, "").mapping
+        arguments = mapping.arguments(now) if mapping else call.arguments
+        bound = bound_values(entry, call.caller, now, key_for_provider(call))
+        require_permission(call, entry, read_facts(entry, arguments, bound))
+
+    def ordered(self, call: Call, routes: Sequence[Route]) -> list[Route]:
+        """Order routes by the caller's preference, and pass over those outside the caller's limits."""
+        offers = self._admission.offers(call, [route.entry for route in routes])
+        call.history.note_offers(offers, self._settings.exchange_rates)
+        by_operation = {route.entry.operation.id: route for route in routes}
+        chosen = []
+        for choice in choose(offers, call.options, self._settings.exchange_rates):
+            if choice.within_limits:
+                route = by_operation[choice.operation]
+                chosen.append(replace(route, why=route.why or choice.why))
+            else:
+                error = Denied(choice.why, cause="limits")
+                call.history.note_passed_over(choice.operation, error, "outside the caller's limits")
+        if not chosen:
+            reasons = "; ".join(f"{attempt.operation}: {attempt.reason}" for attempt in call.history.attempts)
+            raise Denied(f"Nothing serves {call.name} within the call's limits. {reasons}.", hint="Relax the limits.")
+        return chosen
+
+    def _provider_routes(self, call: Call, capability: Capability) -> list[Route]:
+        inputs = checked_inputs(capability, call.arguments)
+        visible = call.access.providers(capability.name)
+        for entry in call.revision.providers(capability.name):
+            if entry not in visible:
+                # This is for the record alone: the caller must not learn of a hidden provider.
+                call.decide(entry, {})
+        if not visible and call.access.policy.is_missing:
+            raise call.access.refusal(capability.name)
+        if not visible:
+            raise no_provider(capability.name)
+        allowed_here = [entry for entry in visible if entry.terms.allows(self._settings.environment)]
+        providers = allowed_here or visible
+        return [Route(entry=entry, mapping=_mapping(call, entry, capability, inputs)) for entry in providers]
 
 
-def authorize_repeat(call: Call, sender: Sender, entry: Entry) -> None:
-    """Raise unless today's policy would let this caller make the call whose stored result it asks for."""
-    now, translation = sender.clock.now(), _as_before(call, entry, "").translation
-    arguments = translation.arguments(now) if translation else call.arguments
-    facts = read_facts(entry, arguments, bound_values(entry, call.caller, now, key_for_provider(call)))
-    if (decision := call.decide(entry, facts)).verdict in ("denied", "hidden"):
-        raise denial(entry, decision)
+def check_call(call: Call, target: Entry | Capability) -> None:
+    """Refuse a call to an operation that is hidden from its caller, or with arguments that cannot be recorded."""
+    if isinstance(target, Entry) and not call.access.sees_entry(target):
+        decision = call.decide(target, {})
+        # Whoever resumes an approval has been told of the operation already.
+        raise _denial(target, decision) if call.approved_request else call.access.refusal(call.name)
+    if not isinstance(call.arguments, Mapping) or not all(isinstance(name, str) for name in call.arguments):
+        raise InvalidArguments("The arguments must be a mapping of names to values.")
+    for name, value in call.arguments.items():
+        if value is not None and storable(value) is None:
+            raise InvalidArguments(f"`{name[:80]}` holds a value that has no JSON form.")
 
 
-def denial(entry: Entry, decision: Decision) -> Denied:
+def require_permission(call: Call, entry: Entry, facts: Mapping[str, Any]) -> Decision:
+    """Return policy's decision, which may be to ask a person. Raises Denied if the call is not permitted."""
+    decision = call.decide(entry, facts)
+    if decision.verdict in ("denied", "hidden"):
+        raise _denial(entry, decision)
+    return decision
+
+
+def no_provider(capability: str) -> RouterError:
+    return UnknownOperation(f"No API provides {capability}.", hint="Use find to get an operation instead.")
+
+
+def _denial(entry: Entry, decision: Decision) -> Denied:
     return Denied(f"{entry.operation.id} is denied: {decision.reason}.", rules=decision.rules)
 
 
-def _as_before(call: Call, entry: Entry, why: str) -> Route:
+def _repeated_route(call: Call) -> Route:
+    """Return the route of an unsettled write. It goes again only as it was, to a provider that honours its key."""
+    assert call.earlier
+    stored = call.earlier.request
+    entry = call.revision.entry(stored.operation) if stored and stored.keyed else None
+    if entry is None or not entry.terms.idempotency_header:
+        raise call.earlier.error
+    try:
+        return replace(_route_to(call, entry, "an earlier call with this key went here"), stored=stored)
+    except RouterError:
+        raise call.earlier.error from None
+
+
+def _route_to(call: Call, entry: Entry, why: str) -> Route:
+    """Return the route to an operation that was chosen earlier, by its id or as a capability's provider."""
     capability = call.revision.vocabulary.capability(call.name)
     if capability is None:
         return Route(entry=entry, why=why)
-    return replace(route_through(call, entry, capability, checked_inputs(capability, call.arguments)), why=why)
+    inputs = checked_inputs(capability, call.arguments)
+    return Route(entry=entry, why=why, mapping=_mapping(call, entry, capability, inputs))
 
 
-def route_through(call: Call, entry: Entry, capability: Capability, inputs: dict[str, object]) -> Route:
-    vocabulary = call.revision.vocabulary
+def _mapping(call: Call, entry: Entry, capability: Capability, inputs: Mapping[str, Any]) -> CapabilityMapping:
     for name, provision in entry.terms.provides.items():
-        if vocabulary.capability(name) is capability:
-            return Route(entry=entry, why="", translation=CapabilityMapping(capability, provision, inputs))
+        if call.revision.vocabulary.capability(name) is capability:
+            return CapabilityMapping(capability, provision, inputs)
     raise Denied(f"{entry.operation.id} no longer provides {capability.name}.", hint="Use find to get a provider.")
-
-
-def ordered(call: Call, routes: Sequence[Route], sender: Sender) -> list[Route]:
-    call.offers, call.exchange_rates = _offers(call, routes, sender), sender.settings.exchange_rates
-    by_id, chosen = {route.entry.operation.id: route for route in routes}, []
-    for place in choose(call.offers, call.options, call.exchange_rates):
-        if place.within_limits:
-            chosen.append(by_id[place.operation])
-            chosen[-1].why = chosen[-1].why or place.why
-        else:
-            call.pass_over(place.operation, Denied(place.why, cause="limits"), "outside the caller's limits")
-    if not chosen:
-        story = "; ".join(f"{one.operation}: {one.reason}" for one in call.attempts)
-        raise Denied(f"Nothing serves {call.name} within the call's limits. {story}.", hint="Relax the limits.")
-    return chosen
-
-
-def _offers(call: Call, routes: Sequence[Route], sender: Sender) -> list[Offer]:
-    allowances = []
-    for route in routes:
-        try:
-            allowances.append(sender.allowance(call, route))
-        except RouterError:
-            # It is refused, with this error, if its turn comes.
-            allowances.append(ledger.Allowance((), route.entry.operation.api))
-    with sender.database.read() as connection:
-        left = ledger.shares_left(connection, allowances, to_micros(sender.clock.now()))
-    offers = []
-    for route, share in zip(routes, left, strict=True):
-        operation, terms = route.entry.operation, route.entry.terms
-        standing = sender.health.status(operation.api, operation.id, terms.typical_latency_ms)
-        offers.append(
-            Offer(
-                operation=operation.id,
-                cost=str(terms.cost_per_request) if terms.cost_per_request else None,
-                latency_ms=standing.latency_ms,
-                reliability=standing.reliability,
-                quota_left=round(share, 3),
-                license=terms.license,
-                data_delay_s=terms.data_delay.seconds if terms.data_delay else None,
-                deprecated=operation.deprecated,
-            )
-        )
-    return offers

@@ -26,6 +26,7 @@ class CallerAccess:
         self.revision = revision
         self.policy = draft or policy_of(revision, environment)
         self.caller = caller
+        self.environment = environment
         # Likenesses depend on what the rules read, so a draft cannot share the revision's.
         self._kept: dict[str, Any] = {} if draft else revision.derived(f"sight {environment}", dict)
 

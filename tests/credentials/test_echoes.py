@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from router import RouterError
 from tests.support.bank import QUOTE, refused, secured
 from tests.support.provider import reply
 
@@ -27,14 +28,17 @@ def test_key_sent_as_the_user_name_is_masked(bank, provider):
     assert data(bank) == {"key": "[secret]"}
 
 
-def test_deeply_nested_reply_is_scrubbed(bank, provider):
-    provider.answers(reply("[" * 600 + f'"{SECRET}"' + "]" * 600))
+def test_deeply_nested_reply_is_scrubbed_whether_or_not_it_can_be_read(bank, provider):
+    provider.answers(*(reply("[" * depth + f'"{SECRET}"' + "]" * depth) for depth in (100, 600)))
 
     found = data(bank)
-    for _ in range(600):
+    for _ in range(100):
         [found] = found
+    with pytest.raises(RouterError) as caught:
+        data(bank)
 
     assert found == "[secret]"
+    assert caught.value.body.strip("[]") == '"[secret]"'
 
 
 def test_reply_compressed_twice_is_scrubbed(bank, provider):

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from router.controls.announcements import Announcement, read
-from router.gateway.notices import lifecycle
+from router.controls.announcements import Announcement, read_announcement
+from router.gateway.replies import lifecycle_notes
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
 EPOCH = int(NOW.timestamp())
@@ -25,8 +25,8 @@ EPOCH = int(NOW.timestamp())
     ],
 )
 def test_retry_after_counts_only_on_a_refusal(text, wait_s):
-    assert read({"retry-after": text}, NOW, reset=None, refused=True) == Announcement(retry_after_s=wait_s)
-    assert read({"retry-after": text}, NOW, reset=None, refused=False) is None
+    assert read_announcement({"retry-after": text}, NOW, reset=None, refused=True) == Announcement(retry_after_s=wait_s)
+    assert read_announcement({"retry-after": text}, NOW, reset=None, refused=False) is None
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,9 @@ def test_retry_after_counts_only_on_a_refusal(text, wait_s):
     ],
 )
 def test_each_family_gives_its_tightest_limit(headers):
-    assert read(headers, NOW, reset=None, refused=False) == Announcement(remaining=5, quota=100, reset_s=30)
+    assert read_announcement(headers, NOW, reset=None, refused=False) == Announcement(
+        remaining=5, quota=100, reset_s=30
+    )
 
 
 @pytest.mark.parametrize(
@@ -65,18 +67,18 @@ def test_each_family_gives_its_tightest_limit(headers):
 )
 def test_the_manifest_gives_the_unit_of_a_reset(unit, text, reset_s):
     headers = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": text}
-    assert read(headers, NOW, reset=unit, refused=False) == Announcement(remaining=0, reset_s=reset_s)
+    assert read_announcement(headers, NOW, reset=unit, refused=False) == Announcement(remaining=0, reset_s=reset_s)
 
 
 def test_of_two_spent_limits_the_longer_wait_counts():
     headers = {"x-ratelimit-remaining-second": "0", "x-ratelimit-remaining-minute": "0"}
-    assert read(headers, NOW, reset=None, refused=True).reset_s == 60
+    assert read_announcement(headers, NOW, reset=None, refused=True).reset_s == 60
 
 
 @pytest.mark.parametrize("text", ["", "-1", "nan", "inf", "1e3", "٣", "soon", ";r=", '"'])
 def test_malformed_fields_say_nothing(text):
     headers = dict.fromkeys(["retry-after", "ratelimit", "x-ratelimit-remaining"], text)
-    assert read(headers, NOW, reset=None, refused=True) is None
+    assert read_announcement(headers, NOW, reset=None, refused=True) is None
 
 
 @pytest.mark.parametrize(
@@ -93,7 +95,7 @@ def test_malformed_fields_say_nothing(text):
     ],
 )
 def test_deprecation_and_sunset_are_put_in_our_own_words(name, text, note):
-    assert lifecycle({name: text}, NOW) == ([note] if note else [])
+    assert lifecycle_notes({name: text}, NOW) == ([note] if note else [])
 
 
 def test_no_header_raises_or_gives_an_absurd_value():
@@ -105,8 +107,8 @@ def test_no_header_raises_or_gives_an_absurd_value():
     for _ in range(3000):
         headers = {name: "".join(chance.choices(pieces, k=chance.randint(1, 4))) for name in chance.sample(names, 6)}
         unit = chance.choice([None, "seconds", "milliseconds", "epoch", "epoch_milliseconds", "date"])
-        assert all(len(note) < 100 for note in lifecycle(headers, NOW))
-        if said := read(headers, NOW, reset=unit, refused=True):
+        assert all(len(note) < 100 for note in lifecycle_notes(headers, NOW))
+        if said := read_announcement(headers, NOW, reset=unit, refused=True):
             understood += 1
             assert all(0 <= (wait_s or 0) <= 86_400 for wait_s in (said.retry_after_s, said.reset_s))
             assert all(0 <= (count or 0) < 2**63 for count in (said.remaining, said.quota))

@@ -77,6 +77,6 @@ def test_only_small_sterling_payments_go_unattended(bank):
         return verdict(bank, "uk/pay", {"body": {"Amount": amount, "Currency": currency}})
 
     assert {paying(one) for one in ("0.00001", "999.99999", "1000", "1000.00000", 1000)} == {"allowed"}
-    over = ("1000.00001", "9999999999999.99999", "1e4", "0", "0.00000", "-0.00001", "-5000")
+    over = ("1000.00001", "9999999999999.99999", "10000", "0", "0.00000", "-0.00001", "-5000")
     assert {paying(one) for one in over} | {paying("1", "KWD")} == {"needs_approval"}
     assert (verdict(bank, "other/pay"), verdict(bank, "other/quote")) == ("needs_approval", "allowed")

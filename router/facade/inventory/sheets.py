@@ -17,7 +17,7 @@ from router.facade.inventory.served import PAGE, Served
 from router.facade.inventory.surroundings import surroundings
 from router.facade.oversight import Suspensions
 from router.facade.services import Services
-from router.gateway.sender import recent_outcomes
+from router.gateway.recording import recent_outcomes
 from router.model.errors import NotFound, did_you_mean
 from router.model.governance import Approval
 from router.model.graph import ExampleQuery

@@ -1,1 +1,0 @@
-"""Where people step in: calls that wait for approval, and suspensions."""

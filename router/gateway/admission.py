@@ -1,0 +1,74 @@
+"""Reading the controls that stand between an authorized request and its provider. Nothing is reserved here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from router.audit import AuditLog
+from router.catalog import Entry
+from router.config.settings import Settings
+from router.controls import ledger, suspensions
+from router.controls.health import Health
+from router.controls.ledger import Allowance
+from router.controls.limits import limits_for
+from router.credentials import Credentials
+from router.gateway.call import Call
+from router.gateway.choosing import Offer, offer_of
+from router.model.clock import Clock, to_micros
+from router.model.errors import RouterError
+from router.store.database import Database
+
+
+@dataclass(frozen=True)
+class Admission:
+    """Says what the limits, the suspensions and the circuit breaker would make of a request now."""
+
+    _settings: Settings
+    _database: Database
+    _audit: AuditLog
+    _credentials: Credentials
+    _health: Health
+    _clock: Clock
+
+    def allowance(self, call: Call, entry: Entry) -> Allowance:
+        """Return the limits that one request to this operation counts against."""
+        provider = entry.operation.api
+        # A provider counts by credential, so one customer's exhausted token must not stop the others.
+        if holder := self._credentials.holder(entry, call.caller):
+            provider += f"\t{self._audit.pseudonym(holder)[:32]}"
+        return Allowance(limits_for(entry, call.caller, call.run, self._settings), provider)
+
+    def check(self, call: Call, entry: Entry) -> None:
+        """Raise what the circuit breaker, a suspension or a limit would raise."""
+        self._health.admit(entry.operation.api, probe=False)
+        allowance = self.allowance(call, entry)
+        self.check_suspensions(call, entry)
+        self.check_limits(allowance)
+
+    def check_credential(self, call: Call, entry: Entry) -> None:
+        """Raise if the manifest gives this caller no way to authenticate. No secret store is asked."""
+        self._credentials.plan(entry, call.caller)
+
+    def check_suspensions(self, call: Call, entry: Entry) -> None:
+        with self._database.read() as connection:
+            suspensions.check(suspensions.current(connection), call.caller, entry.operation)
+
+    def check_limits(self, allowance: Allowance) -> None:
+        with self._database.read() as connection:
+            ledger.check(connection, allowance, to_micros(self._clock.now()))
+
+    def offers(self, call: Call, entries: Sequence[Entry]) -> list[Offer]:
+        """Return each operation's figures as they stand now, for choosing between them."""
+        allowances = []
+        for entry in entries:
+            try:
+                allowances.append(self.allowance(call, entry))
+            except RouterError:
+                # It is refused, with this error, if its turn comes.
+                allowances.append(Allowance((), entry.operation.api))
+        with self._database.read() as connection:
+            shares = ledger.shares_left(connection, allowances, to_micros(self._clock.now()))
+        offers = []
+        for entry, share in zip(entries, shares, strict=True):
+            health = self._health.status(entry.operation.api, entry.operation.id, entry.terms.typical_latency_ms)
+            offers.append(offer_of(entry, health.latency_ms, health.reliability, round(share, 3)))
+        return offers

@@ -1,0 +1,144 @@
+"""A call that needs a person. It is stored whole, so that any process can make exactly that call later."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from sqlalchemy import Connection
+
+from router.audit import AuditLog, new_id
+from router.catalog import Entry
+from router.config.settings import ApprovalSettings
+from router.controls import approvals
+from router.exact import exactjson
+from router.gateway.call import AuthorizedRequest, Call
+from router.gateway.preparation import StoredRequest
+from router.model import typed
+from router.model.caller import Caller
+from router.model.clock import Clock, to_micros
+from router.model.errors import RouterError
+from router.model.governance import Approval
+from router.model.options import checked
+from router.model.runs import Run
+from router.policy import CallerAccess
+from router.store.database import Database
+from router.transport.webhook import Webhook
+
+
+@dataclass(frozen=True)
+class ApprovalStore:
+    """Stores the calls that wait for approval, restores them, and holds a model's writes once one was stopped."""
+
+    _database: Database
+    _audit: AuditLog
+    _webhook: Webhook
+    _settings: ApprovalSettings
+    _clock: Clock
+
+    def ask(self, call: Call, request: AuthorizedRequest) -> RouterError:
+        """Store and record the request, and return the error that tells the caller to wait."""
+        # The decision may have gone into the record of another provider's request, and this record must stand alone.
+        call.history.note_decision(request.route.entry.operation.id, request.decision, request.prepared.facts)
+        approval, is_new = self._audit.commit(lambda connection: self._store(connection, call, request))
+        call.history.note_approval_requested()
+        if is_new:
+            self._webhook.send("approval_required", {"approval": approval})
+        return approvals.waiting(approval)
+
+    def restore(self, approval_id: str, access: CallerAccess, run: Run, deadline: float) -> Call:
+        """Return the call that an approval stored. Only its own agent, acting for the same user, may have it."""
+        caller = access.caller
+        with self._database.read() as connection:
+            row = approvals.row_of(connection, approval_id)
+        if (row.agent, row.user_id) not in ((caller.agent, caller.user), (caller.former_agent, None)):
+            raise approvals.not_found(approval_id)
+        approval = approvals.approval_of(row, self._clock.now())
+        # Under an idempotency key, a second resume gives the first result.
+        is_usable = approval.state == "approved" or (approval.state == "used" and row.key)
+        if row.request is None or not is_usable:
+            if approval.state != "used" and (entry := access.revision.entry(approval.operation)):
+                self.hold_further_writes(caller, run, [entry])
+            raise approvals.unusable(approval if row.request else replace(approval, state="expired"))
+        stored = self._audit.keys.decrypt(row.id, row.request)
+        return Call(
+            access=access,
+            name=stored["name"],
+            arguments=stored["arguments"],
+            options=checked(stored["options"]),
+            run=run,
+            deadline=deadline,
+            approval=approval,
+            approved_request=StoredRequest(**stored["frozen"]),
+            key=row.key,
+            request_hash=row.request_hash,
+        )
+
+    def hold_further_writes(self, caller: Caller, run: Run, entries: Sequence[Entry]) -> None:
+        """Have a model's further writes to these operations wait for approval, for the rest of its run.
+
+        Otherwise a model that is told "no" could pay the same sum in parts that policy lets through one by one.
+        """
+        if keys := [key for entry in entries for key in self._hold_keys(caller, run, entry)]:
+            self._audit.commit(lambda connection: approvals.hold_writes(connection, keys, self._clock.now()))
+
+    def is_held(self, call: Call, entry: Entry) -> bool:
+        """Say whether an earlier write of this model's run to the operation was held or denied."""
+        if not (keys := self._hold_keys(call.caller, call.run, entry)):
+            return False
+        with self._database.read() as connection:
+            return approvals.is_held(connection, keys, self._clock.now())
+
+    def _hold_keys(self, caller: Caller, run: Run, entry: Entry) -> list[str]:
+        """Name what a hold on a model's write covers: its operation, and the other providers of its capabilities."""
+        if run.model_run is None or entry.operation.effect != "write":
+            return []
+        names = (entry.operation.id, *entry.operation.provides)
+        return [self._fingerprint([caller.agent, caller.user, run.model_run, name]) for name in names]
+
+    def _store(self, connection: Connection, call: Call, request: AuthorizedRequest) -> tuple[Approval, bool]:
+        """Record the request for approval. Returns the approval, and whether it is a new one."""
+        now, prepared = self._clock.now(), request.prepared
+        row = approvals.open_under_key(connection, call.key, call.request_hash or "", now) if call.key else None
+        approval_id = row.id if row else self._add(connection, call, request)
+        details = {"requested": call.name, "approval": approval_id, **call.decision_details()}
+        if request.decision.verdict != "needs_approval":
+            details["held"] = approvals.HELD_WRITE_REASON
+        personal = {"arguments": typed.without_files(prepared.arguments), "bound": prepared.bound}
+        event = call.event("refusal", request.route.entry, details, outcome="approval_required")
+        self._audit.append(connection, event, personal | call.decision_grounds())
+        return approvals.for_approver(connection, approvals.row_of(connection, approval_id), now), row is None
+
+    def _add(self, connection: Connection, call: Call, request: AuthorizedRequest) -> str:
+        caller, entry, prepared, decision = call.caller, request.route.entry, request.prepared, request.decision
+        approval_id, now = new_id(), self._clock.now()
+        stored = {
+            "name": call.name,
+            "arguments": call.arguments,
+            "options": call.options.model_dump(mode="json", exclude_unset=True, exclude={"timeout_s"}),
+            "frozen": vars(StoredRequest.of(entry, prepared)),
+            "facts": prepared.facts,
+            "server": prepared.server,
+        }
+        # The facts stay equal when a model rewords a reference, so they too find an earlier rejection.
+        same_facts = [entry.operation.id, caller.person or caller.user or caller.agent, prepared.facts]
+        row = {
+            "id": approval_id,
+            "agent": caller.agent,
+            "user_id": caller.user,
+            "operation": entry.operation.id,
+            "version": entry.operation.version,
+            "why": decision.reason if decision.verdict == "needs_approval" else approvals.HELD_WRITE_REASON,
+            "call_id": call.id,
+            "key": call.key,
+            "request_hash": call.request_hash,
+            "arguments_hash": self._fingerprint([entry.operation.id, prepared.arguments]),
+            "facts_hash": self._fingerprint(same_facts) if prepared.facts else None,
+            "request": self._audit.keys.encrypt(approval_id, stored),
+            "created_at": to_micros(now),
+            "expires_at": to_micros(now + timedelta(seconds=self._settings.expire_after.seconds)),
+        }
+        approvals.add(connection, row)
+        return approval_id
+
+    def _fingerprint(self, value: object) -> str:
+        return self._audit.pseudonym(exactjson.content_hash(value))

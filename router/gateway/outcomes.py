@@ -1,0 +1,245 @@
+"""Interpreting what came back from one request as a value: done, a next request, or a failure. Nothing is changed."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from router.config.settings import GatewaySettings
+from router.controls.announcements import Announcement, read_announcement
+from router.credentials import Authenticated
+from router.exact import paths
+from router.gateway import failures
+from router.gateway.call import AuthorizedRequest, Call, Route
+from router.gateway.mapping import NoData
+from router.gateway.paging import Pages, add_page, next_page_request, position_of
+from router.gateway.preparation import PreparedRequest, redirected
+from router.gateway.replies import ReplyContent, read_reply, structured
+from router.model import typed
+from router.model.errors import RouterError
+from router.transport import HttpReply, TransportError
+
+_MOST_REDIRECTS = 3
+_REDIRECTS = (301, 302, 303, 307, 308)
+_WORTH_RETRYING = (None, 408, 500, 502, 503, 504)
+_FAULTS = ("unavailable", "unknown")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exchange:
+    """What came of sending one request."""
+
+    answer: HttpReply | TransportError | RouterError
+    """A RouterError says why the credential could not be had."""
+    at: datetime
+    signed: Authenticated | None = None
+    latency_ms: float | None = None
+    was_hurried: bool = False
+    """True if the caller left the provider too little time, which must not open its circuit for everyone."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Done:
+    """The provider has served the call."""
+
+    status: int
+    data: Any
+    headers: Mapping[str, str]
+    unread: str | None = None
+    """A note on how to go on, if pages were left unread."""
+
+
+@dataclass(frozen=True)
+class NextRequest:
+    """The provider has more to give, after a redirect or on a further page."""
+
+    prepared: PreparedRequest
+    is_redirect: bool
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The provider has not served the call, for now or for good."""
+
+    error: RouterError
+    retry_in_s: float | None = None
+    """The least time to wait before a retry. None if a retry would be useless or unsafe."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """One request's outcome: what to record of it, and the step that follows."""
+
+    step: Done | NextRequest | Failed
+    kind: str
+    reason: str
+    sent: bool
+    fault: bool | None
+    """Whether the provider failed. None if this request says nothing about that."""
+    pages: Pages | None
+    """The pages that have been gathered, including this reply."""
+    latency_ms: float | None = None
+    status: int | None = None
+    announcement: Announcement | None = None
+    notes: Sequence[str] = ()
+    digest: Mapping[str, Any] = field(default_factory=dict)
+    """The hash and size of the reply."""
+    audit_fields: Mapping[str, Any] = field(default_factory=dict)
+
+
+class _Reading(NamedTuple):
+    """What a reply means once paging and the capability's mapping have been applied. A failure has no `step`."""
+
+    kind: str
+    reason: str
+    pages: Pages | None
+    step: Done | NextRequest | None = None
+
+
+def interpret(
+    call: Call,
+    request: AuthorizedRequest,
+    exchange: Exchange,
+    pages: Pages | None,
+    redirects: int,
+    limits: GatewaySettings,
+) -> Outcome:
+    """Say what an exchange means for the call, given the pages and redirects that came before it."""
+    reply, entry = exchange.answer, request.route.entry
+    if not isinstance(reply, HttpReply):
+        return _unanswered(call, request.route, exchange, reply, pages)
+    assert exchange.signed
+    content = read_reply(reply, entry, exchange.signed.scrubber, exchange.at)
+    announcement = read_announcement(
+        reply.headers, exchange.at, reset=entry.terms.rate_limit_reset, refused=content.kind != "ok"
+    )
+    if content.kind == "redirected":
+        reading = _redirect(request.prepared, content, pages, redirects)
+    elif content.kind == "ok" and entry.terms.pagination and not request.route.writes:
+        reading = _page(call, request, content, pages, len(reply.body), limits.max_reply_bytes)
+    elif content.kind == "ok":
+        reading = _last_reply(request.route, content, content.reason, None)
+    elif content.kind == "no_data" and pages and pages.may_have_ended:
+        reading = _last_reply(request.route, content, f"{content.reason}, the end of the list", pages)
+    else:
+        reading = _Reading(content.kind, content.reason, pages)
+    return Outcome(
+        step=reading.step or _failed(call, request.route, reading, content, announcement),
+        kind=reading.kind,
+        reason=reading.reason,
+        sent=True,
+        fault=reading.kind in _FAULTS,
+        pages=reading.pages,
+        latency_ms=exchange.latency_ms,
+        status=reply.status,
+        announcement=announcement,
+        notes=content.notes,
+        digest={"reply_sha256": hashlib.sha256(reply.body).hexdigest(), "reply_bytes": len(reply.body)},
+        audit_fields=_audit_fields(entry.terms.audit_fields, content.data),
+    )
+
+
+def _unanswered(
+    call: Call, route: Route, exchange: Exchange, error: TransportError | RouterError, pages: Pages | None
+) -> Outcome:
+    if isinstance(error, RouterError):
+        return Outcome(step=Failed(error), kind=error.code, reason=error.message, sent=False, fault=None, pages=pages)
+    assert exchange.signed
+    kind = "too_large" if error.too_large else "unavailable"
+    if route.writes and error.sent:
+        kind = "unknown"
+    reason = exchange.signed.scrubber.scrub(str(error))
+    # A request that never left may always go again.
+    retry_in_s = _retry_in_s(call, route, kind, None, None) if error.sent else 0
+    return Outcome(
+        step=Failed(failures.for_attempt(call, route.entry.operation.id, kind, reason), retry_in_s),
+        kind=kind,
+        reason=reason,
+        sent=error.sent,
+        fault=None if exchange.was_hurried or error.too_large else True,
+        pages=pages,
+        latency_ms=exchange.latency_ms,
+    )
+
+
+def _redirect(prepared: PreparedRequest, content: ReplyContent, pages: Pages | None, redirects: int) -> _Reading:
+    location = content.headers.get("location", "")
+    try:
+        if redirects >= _MOST_REDIRECTS * (1 + (pages.count if pages else 0)):
+            raise ValueError("it redirects too often")
+        if not location or content.status not in _REDIRECTS:
+            raise ValueError("it gives no location to go to")
+        request = redirected(prepared.server, prepared.request, location)
+    except ValueError as error:
+        return _Reading("redirected", f"HTTP {content.status}, a redirect that is not followed: {error}", pages)
+    if content.status == 303 and request.method != "HEAD":
+        headers = tuple((name, value) for name, value in request.headers if name.lower() != "content-type")
+        request = replace(request, method="GET", headers=headers, body=None)
+    step = NextRequest(replace(prepared, request=request, followed=location), is_redirect=True)
+    return _Reading("redirected", content.reason, pages, step)
+
+
+def _page(
+    call: Call, request: AuthorizedRequest, content: ReplyContent, pages: Pages | None, size: int, most_bytes: int
+) -> _Reading:
+    entry, rule = request.route.entry, request.route.entry.terms.pagination
+    assert rule
+    try:
+        pages = add_page(pages, rule, content, size, position_of(entry, request.prepared, rule))
+        if pages.next_position is None:
+            return _last_reply(request.route, content, content.reason, pages)
+        most_pages = min(rule.max_pages, call.options.max_pages or rule.max_pages)
+        if pages.count >= most_pages or pages.size_bytes >= most_bytes:
+            return _last_reply(request.route, content, content.reason, pages, unread=pages.note_on_the_rest)
+        following = next_page_request(entry, request.prepared, rule, pages.next_position)
+    except ValueError as error:
+        return _Reading("unavailable", f"{content.reason}, but {error}", pages)
+    return _Reading("ok", content.reason, pages, NextRequest(following, is_redirect=False))
+
+
+def _last_reply(
+    route: Route, content: ReplyContent, reason: str, pages: Pages | None, unread: str | None = None
+) -> _Reading:
+    """End the call with this reply or with the gathered pages, in the capability's shape if it names one."""
+    data = pages.data if pages else content.data
+    try:
+        if route.mapping:
+            data = route.mapping.result(structured(data))
+    except (NoData, ValueError) as error:
+        kind = "no_data" if isinstance(error, NoData) else "unavailable"
+        return _Reading("unknown" if route.writes else kind, f"{reason}, but {error}", pages)
+    done = Done(status=pages.status if pages else content.status, data=data, headers=content.headers, unread=unread)
+    return _Reading("ok", reason, pages, done)
+
+
+def _failed(
+    call: Call, route: Route, reading: _Reading, content: ReplyContent, announcement: Announcement | None
+) -> Failed:
+    operation_id = route.entry.operation.id
+    if reading.kind == "redirected":
+        return Failed(failures.for_attempt(call, operation_id, "unavailable", reading.reason, content))
+    wait_s = announcement.wait_s if announcement else None
+    error = failures.for_attempt(call, operation_id, reading.kind, reading.reason, content, wait_s)
+    return Failed(error, _retry_in_s(call, route, reading.kind, content.status, wait_s))
+
+
+def _retry_in_s(call: Call, route: Route, kind: str, status: int | None, wait_s: float | None) -> float | None:
+    """Return when a request that has left may go again, which is only if repeating it is harmless and may help."""
+    if route.writes and not route.entry.terms.idempotency_header:
+        return None
+    if kind == "throttled":
+        return wait_s
+    # A 409 says that the provider is still working on an earlier try.
+    if (status == 409 and call.unsettled) or (kind in _FAULTS and status in _WORTH_RETRYING):
+        return wait_s or 0
+    return None
+
+
+def _audit_fields(expressions: Mapping[str, str], data: Any) -> dict[str, Any]:
+    found = {}
+    for name, expression in expressions.items():
+        with suppress(ValueError):
+            found[name] = paths.search(expression, structured(data))
+    return {name: typed.without_files(value) for name, value in found.items() if value is not None}

@@ -1,0 +1,135 @@
+"""Reading a provider's reply.
+
+`read_reply` is the one step by which a reply's content leaves the gateway. A result and its headers, an error's `body`
+and `partial`, a stored result and the audit's fields are all made from what it returns.
+"""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from router.catalog import Entry
+from router.config.manifest import Failure
+from router.controls.announcements import header_date
+from router.credentials.scrubbing import Scrubber
+from router.exact import exactjson, paths
+from router.openapi import decode_reply
+from router.transport import HttpReply
+
+_KIND_BY_STATUS = {
+    401: "unauthorized",
+    402: "unauthorized",
+    403: "unauthorized",
+    404: "no_data",
+    408: "unavailable",
+    410: "no_data",
+    429: "throttled",
+}
+_STRUCTURED_DATE = re.compile(r"@(-?[0-9]{1,15})")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplyContent:
+    """What a provider answered, with the request's secrets scrubbed from it."""
+
+    kind: str
+    """`ok`, a manifest's kind of failure, `redirected`, or for a write `unknown`."""
+    reason: str
+    status: int
+    data: Any
+    headers: Mapping[str, str]
+    notes: list[str]
+
+
+def read_reply(reply: HttpReply, entry: Entry, scrubber: Scrubber, now: datetime) -> ReplyContent:
+    """Decode a reply, tell success from failure, and scrub it. The manifest's rules count before the status."""
+    content_type = reply.headers.get("content-type")
+    is_readable = True
+    try:
+        data = decode_reply(content_type, reply.body)
+    except ValueError:
+        data = reply.body.decode(errors="replace")
+        is_readable = False
+    rule = next((rule for rule in entry.terms.failures if _applies(rule, reply, structured(data))), None)
+    kind, reason = _classify(reply.status, rule, is_readable=is_readable, writes=entry.operation.effect == "write")
+    if scrubber.may_be_in(reply.body):
+        data = scrubber.scrub(data)
+    notes = lifecycle_notes(reply.headers, now)
+    if kind == "ok":
+        notes += entry.spec.drift(reply.status, content_type, data)
+    headers = {name: value for name, value in reply.headers.items() if name != "set-cookie"}
+    return ReplyContent(
+        kind=kind,
+        reason=reason,
+        status=reply.status,
+        data=None if kind == "redirected" else data,
+        headers={scrubber.scrub(name): scrubber.scrub(value) for name, value in headers.items()},
+        notes=scrubber.scrub(notes),
+    )
+
+
+def structured(data: Any) -> Any:
+    """Parse text that holds a JSON object or array, so that rules and mappings can read it whatever its media type."""
+    if isinstance(data, str | bytes) and data.lstrip()[:1] in ("{", "[", b"{", b"["):
+        with suppress(ValueError):
+            return exactjson.loads(data)
+    return data
+
+
+def lifecycle_notes(headers: Mapping[str, str], now: datetime) -> list[str]:
+    """Return a sentence each for `Deprecation` and `Sunset`. They go into the audit record, so no header is quoted."""
+    notes = []
+    deprecation = headers.get("deprecation", "").strip().lower()
+    if deprecation not in ("", "false", "?0"):
+        if (since := _date(headers["deprecation"])) is None:
+            notes.append("The provider has deprecated this operation.")
+        else:
+            verb = "will deprecate" if since > now else "deprecated"
+            notes.append(f"The provider {verb} this operation on {since.date()}.")
+    if "sunset" in headers:
+        if (end := _date(headers["sunset"])) is None:
+            notes.append("The provider has announced this operation's sunset, with no readable date.")
+        else:
+            notes.append(f"This operation's sunset {'is' if end > now else 'was'} on {end.date()}.")
+    return notes
+
+
+def _classify(status: int, rule: Failure | None, *, is_readable: bool, writes: bool) -> tuple[str, str]:
+    """Return the kind of a reply, and the reason in words."""
+    broken = "unknown" if writes else "unavailable"
+    if rule:
+        kind = broken if rule.kind == "unavailable" else rule.kind
+        return kind, f"HTTP {status}, which the manifest reads as {rule.kind}"
+    if 200 <= status < 300 or (status == 304 and not writes):
+        return ("ok", f"HTTP {status}") if is_readable else (broken, f"HTTP {status} with malformed JSON")
+    if status == 402 and writes:
+        # To a read it means that the key's plan lacks the endpoint. To a payment it means that the card was declined.
+        return "invalid", "HTTP 402, so the provider declined it"
+    if 400 <= status < 500:
+        return _KIND_BY_STATUS.get(status, "invalid"), f"HTTP {status}"
+    if 300 <= status < 400 and not writes:
+        return "redirected", f"HTTP {status}"
+    if status >= 500:
+        return broken, f"HTTP {status}"
+    return broken, f"HTTP {status}, a redirect that is not followed"
+
+
+def _applies(rule: Failure, reply: HttpReply, data: Any) -> bool:
+    if rule.status and reply.status not in rule.status:
+        return False
+    if rule.text and rule.text.casefold() not in reply.body.decode(errors="replace").casefold():
+        return False
+    try:
+        return rule.when is None or paths.is_true(paths.search(rule.when, data))
+    except ValueError:
+        return False
+
+
+def _date(text: str) -> datetime | None:
+    if match := _STRUCTURED_DATE.match(text.strip()):
+        with suppress(OverflowError):
+            return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=int(match[1]))
+    return header_date(text.strip().removeprefix("date="))
