@@ -1,1 +1,1 @@
-"""From sources to revisions."""
+"""Everything that changes the catalog, in four parts: `load`, `publish`, `authoring` and `notes`."""

@@ -1,0 +1,1 @@
+"""Changes what is served: onboarding, `apply` and `sync`, and the review of what they propose."""
