@@ -13,7 +13,7 @@ from router.model.errors import InvalidManifest
 from router.model.strict import explain
 from router.openapi import parse_document
 
-FILE_NAMES = ("_defaults.yaml", "_defaults.yml")
+DEFAULTS_FILES = ("_defaults.yaml", "_defaults.yml")
 _HOLD_REFERENCES = ("credential", "oauth", "tls", "proxy")
 
 
@@ -34,7 +34,7 @@ class FolderDefaults:
             top = folder.parent == folder or (folder / ".git").exists()
             shared = top or bool(folder.parent.stat().st_mode & stat.S_IWOTH)
             above = {} if shared else self.of(folder.parent)
-            file = next((folder / name for name in FILE_NAMES if (folder / name).is_file()), None)
+            file = next((folder / name for name in DEFAULTS_FILES if (folder / name).is_file()), None)
             self._defaults[folder] = _over(above, self._read(file)) if file else above
         return self._defaults[folder]
 

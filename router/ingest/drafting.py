@@ -27,7 +27,7 @@ _READING_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
 _MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,200}>|\]\([^()\s]{1,300}\)|[*`#\[\]|\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def draft(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
+def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
     """Raises InvalidSpec, naming each way in which the manifest does not fit."""
     spec = spec_of(source)
     operations = spec.operations()

@@ -6,7 +6,7 @@ from typing import Any
 
 from router.catalog import Revision, Version, notes
 from router.exact import exactjson
-from router.ingest import glossing
+from router.ingest.glossing import Gloss, operation_input, read_answer, system_prompt, user_prompt
 from router.ingest.annotating import Annotator
 from router.model.errors import AgentFailed
 from router.model.notes import EnrichReport, NoteKind, Skipped
@@ -25,18 +25,18 @@ class Enricher:
 
     def enrich(self, revision: Revision, versions: Sequence[Version], progress: Progress) -> EnrichReport:
         batches, unchanged = self._plan(revision, versions)
-        instructions = glossing.instructions(revision.vocabulary)
+        instructions = system_prompt(revision.vocabulary)
         total, enriched, number = sum(len(batch) for _, batch in batches), 0, revision.number
         skipped: list[Skipped] = []
         unknown: set[str] = set()
         for version, batch in batches:
             progress(enriched + len(skipped), total)
             try:
-                reply = self.ask(instructions, glossing.question(version, batch))
+                reply = self.ask(instructions, user_prompt(version, batch))
             except AgentFailed as error:
                 message = f"{error.message} {enriched} of {total} operations were enriched, and are kept."
                 raise AgentFailed(message, hint=f"{error.hint} `router enrich` then goes on from there.") from None
-            answers = glossing.read_answer(reply, [one["id"] for one in batch], revision.vocabulary)
+            answers = read_answer(reply, [one["id"] for one in batch], revision.vocabulary)
             drafts: list[notes.Draft] = []
             for one in batch:
                 if isinstance(answer := answers[one["id"]], str):
@@ -66,13 +66,13 @@ class Enricher:
         for version in versions:
             with self.annotator.database.read() as connection:
                 done = notes.enriched(connection, version.api)
-            every = [glossing.material(listing) for listing in revision.listings(version)]
+            every = [operation_input(listing) for listing in revision.listings(version)]
             due = [one for one in every if done.get(one["id"]) != exactjson.content_hash(one)]
             unchanged += len(every) - len(due)
             batches += [(version, due[start : start + _BATCH]) for start in range(0, len(due), _BATCH)]
         return batches, unchanged
 
-    def _drafts(self, material: dict[str, Any], gloss: glossing.Gloss) -> Iterator[notes.Draft]:
+    def _drafts(self, material: dict[str, Any], gloss: Gloss) -> Iterator[notes.Draft]:
         (api, _, name), basis = material["id"].partition("/"), exactjson.content_hash(material)
         written: list[tuple[NoteKind, str]] = [("gloss", gloss.text)]
         written += [("concept", concept) for concept in gloss.concepts]

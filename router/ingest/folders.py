@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from router.config.manifest import Manifest
-from router.ingest import defaults
+from router.ingest.defaults import DEFAULTS_FILES
 from router.ingest.reader import Reader, locate
 from router.model.errors import InvalidSpec, RouterError
 from router.model.hosts import is_url
@@ -108,5 +108,5 @@ def _walk(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
         for name in sorted(names):
-            if name.lower().endswith(_SUFFIXES) and name not in defaults.FILE_NAMES and not name.startswith("."):
+            if name.lower().endswith(_SUFFIXES) and name not in DEFAULTS_FILES and not name.startswith("."):
                 yield Path(parent, name)

@@ -41,11 +41,11 @@ class Gloss:
     unknown_concepts: tuple[str, ...]
 
 
-def instructions(vocabulary: Vocabulary) -> str:
+def system_prompt(vocabulary: Vocabulary) -> str:
     return _INSTRUCTIONS.format(most=_MOST_CONCEPTS, concepts=", ".join(sorted(_concepts(vocabulary).values())))
 
 
-def material(listing: Listing) -> dict[str, Any]:
+def operation_input(listing: Listing) -> dict[str, Any]:
     """All that the model reads of one operation, cut to a bounded size."""
     operation, card = listing.operation, listing.card
     said = {
@@ -62,7 +62,7 @@ def material(listing: Listing) -> dict[str, Any]:
     return {name: value for name, value in said.items() if value}
 
 
-def question(version: Version, batch: Sequence[Mapping[str, Any]]) -> str:
+def user_prompt(version: Version, batch: Sequence[Mapping[str, Any]]) -> str:
     api = {"name": version.api, "title": version.title[:200], "description": version.description[:600]}
     return json.dumps({"api": api, "operations": batch}, ensure_ascii=False)
 

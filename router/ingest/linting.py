@@ -81,7 +81,7 @@ class _Linter:
     def findings(self, source: Source) -> Iterator[Finding]:
         draft = None
         try:
-            draft = drafting.draft(source, self.ontology.vocabulary, self._ingester.settings)
+            draft = drafting.build_version(source, self.ontology.vocabulary, self._ingester.settings)
             yield from (Finding(by="router", message=warning) for warning in draft.warnings)
         except InvalidManifest as error:
             yield Finding(by="router", message=f"It would not onboard, so the shapes were not applied. {error.message}")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from router.catalog.writing import Draft
 from router.config.settings import Settings
-from router.ingest.drafting import draft
+from router.ingest.drafting import build_version
 from router.ingest.reader import Reader, shown
 from router.ingest.sources import Source, Sources
 from router.ingest.tracking import SUBMITTED, Tracked
@@ -80,6 +80,6 @@ class Loader:
         self._taken.pop(api or "", None)
 
     def _draft(self, source: Source, location: str) -> Draft:
-        drafted = draft(source, self._vocabulary, self._settings)
+        drafted = build_version(source, self._vocabulary, self._settings)
         self.claim(source.manifest.name, location)
         return replace(drafted, source=f"{SUBMITTED}{source.location}") if self.reader.is_confined else drafted

@@ -55,7 +55,7 @@ def draft_text(ingester: Ingester, source: Source, reference: str) -> str:
         hint = f"Name its spec, {shown(source.spec_location)}."
         raise InvalidArguments(f"{shown(source.location)} is a manifest already.", hint=hint)
     vocabulary = ontologies.for_onboarding(ingester.home, ingester.catalog.current()).vocabulary
-    draft = drafting.draft(source, vocabulary, ingester.settings)
+    draft = drafting.build_version(source, vocabulary, ingester.settings)
     lines = [_HEAD, *_yaml({"name": draft.manifest.name, "spec": reference})]
     for key, value in _suggested(ingester, draft, drafting.spec_of(source), Linker(vocabulary)).items():
         lines += ["", f"## {_PROSE[key]}", *(f"# {line}" for line in _yaml({key: value}))]

@@ -203,10 +203,10 @@ class TestUrls:
 
 
 def test_an_unforeseen_error_in_one_source_stops_no_other(bank, folder, monkeypatch):
-    def draft(source, *more, real=loading.draft):
+    def draft(source, *more, real=loading.build_version):
         return real(source, *more) if source.manifest.name == "b" else {}["flaw"]
 
-    monkeypatch.setattr(loading, "draft", draft)
+    monkeypatch.setattr(loading, "build_version", draft)
     bank.write("apis/_defaults.yaml", "owner: treasury")
 
     assert statuses(bank.router.sync()) == {"a": "failed", "b": "published"}
