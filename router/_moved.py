@@ -13,6 +13,8 @@ from types import ModuleType
 
 _NEW_MODULES = {
     "router.facade.inventory": "router.admin.inventory",
+    "router.ingest.problems": "router.ingest.publish.submissions",
+    "router.ingest.linting": "router.ingest.authoring.lint",
 }
 """Where each module that is gone has its classes now."""
 

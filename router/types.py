@@ -27,9 +27,9 @@ from router.facade.review import Review
 from router.facade.router import Router
 from router.facade.submissions import Checked, CheckedOperation, Mapped, Submissions
 from router.facade.toolbox import Toolbox
-from router.ingest.linting import Finding as LintFinding
-from router.ingest.linting import Lint, Linted
-from router.ingest.problems import Problem as SourceProblem
+from router.ingest.authoring.lint import Finding as LintFinding
+from router.ingest.authoring.lint import Lint, Linted
+from router.ingest.publish.submissions import Problem as SourceProblem
 from router.model.caller import Caller
 from router.model.changes import Change, Diff, Impact, Item, Proposal, Submission, Synced, SyncReport, VersionInfo
 from router.model.clock import Clock

@@ -9,7 +9,7 @@ _LONGEST = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Identity:
+class OperationIdentity:
     """What an operation is recognised by in a later version."""
 
     method: str
@@ -18,7 +18,7 @@ class Identity:
     spec_id: str | None
 
 
-_MATCHES: tuple[Callable[[Identity], Hashable], ...] = (
+_MATCHES: tuple[Callable[[OperationIdentity], Hashable], ...] = (
     lambda one: (one.method, one.path),
     lambda one: one.key,
     # An operation may move or change its method. One that did both is taken to be another.
@@ -28,7 +28,7 @@ _MATCHES: tuple[Callable[[Identity], Hashable], ...] = (
 
 
 def assign(
-    new: Sequence[Identity], known: dict[str, Identity], aliases: dict[str, str]
+    new: Sequence[OperationIdentity], known: dict[str, OperationIdentity], aliases: dict[str, str]
 ) -> tuple[list[str], dict[str, str]]:
     """Name each new operation. `known` has every name ever given, newest first. Also returns new aliases."""
     names: dict[int, str] = {}
@@ -56,7 +56,7 @@ def assign(
     return [names[index] for index in range(len(new))], added
 
 
-def _unused(identity: Identity, taken: set[str]) -> str:
+def _unused(identity: OperationIdentity, taken: set[str]) -> str:
     from_path = _slug(f"{identity.method.lower()} {identity.path.replace('{', 'by ')}")
     own = _slug(identity.spec_id or "")
     name = base = own if own and own not in taken else from_path

@@ -19,7 +19,7 @@ _IDS_AT_ONCE = 500
 
 
 @dataclass(frozen=True, kw_only=True)
-class Draft:
+class NewNote:
     """A note that has no id yet."""
 
     api: str
@@ -91,7 +91,7 @@ def outdated_by(connection: Connection, operation: str, basis: str | None, state
     return list(connection.scalars(select(_TABLE.c.id).where(same, _TABLE.c.basis != basis)))
 
 
-def propose(connection: Connection, drafts: Iterable[Draft], *, actor: str | None, now: datetime) -> list[int]:
+def propose(connection: Connection, drafts: Iterable[NewNote], *, actor: str | None, now: datetime) -> list[int]:
     shared = {"author": actor, "created_at": to_micros(now), "state": "pending"}
     statement = insert(_TABLE).returning(_TABLE.c.id)
     return [connection.execute(statement, asdict(draft) | shared).scalar_one() for draft in drafts]

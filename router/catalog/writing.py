@@ -23,10 +23,10 @@ Documents = dict[str, str | None]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class DraftOperation:
+class NewOperation:
     """An operation that has no id yet. Its card's feeds name their targets as `METHOD path`."""
 
-    identity: ids.Identity
+    identity: ids.OperationIdentity
     summary: str
     effect: Effect
     deprecated: bool
@@ -35,7 +35,7 @@ class DraftOperation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Draft:
+class NewVersion:
     """A checked spec and manifest, ready to be stored."""
 
     manifest: Manifest
@@ -46,7 +46,7 @@ class Draft:
     source: str
     title: str
     description: str
-    operations: Sequence[DraftOperation]
+    operations: Sequence[NewOperation]
     warnings: tuple[str, ...]
     missing: tuple[str, ...] = ()
 
@@ -74,7 +74,7 @@ def lock(connection: Connection) -> int:
     return connection.execute(select(tables.deployment.c.revision).with_for_update()).scalar_one()  # type: ignore[no-any-return]
 
 
-def store_version(connection: Connection, draft: Draft, *, actor: str | None, now: datetime) -> int:
+def store_version(connection: Connection, draft: NewVersion, *, actor: str | None, now: datetime) -> int:
     """Return the id of the version with this content, storing it first if it is new."""
     lock(connection)
     table, api = tables.versions, draft.manifest.name
@@ -161,7 +161,11 @@ def publish(
 
 
 def _store_operations(
-    connection: Connection, api: str, version_id: int, drafts: Sequence[DraftOperation], known: dict[str, ids.Identity]
+    connection: Connection,
+    api: str,
+    version_id: int,
+    drafts: Sequence[NewOperation],
+    known: dict[str, ids.OperationIdentity],
 ) -> None:
     if not drafts:
         return
@@ -206,10 +210,10 @@ def _with_named_feeds(card: Card, by_address: Mapping[str, str]) -> Card:
     return replace(card, feeds=tuple(replace(feed, operation=by_address[feed.operation]) for feed in card.feeds))
 
 
-def _known(connection: Connection, api: str) -> dict[str, ids.Identity]:
+def _known(connection: Connection, api: str) -> dict[str, ids.OperationIdentity]:
     """Every name that the API's operations ever had, with the identity it last stood for."""
     table = tables.operations
     latest = select(func.max(table.c.id)).join(tables.versions).where(tables.versions.c.api == api)
     query = select(table.c.name, table.c.method, table.c.path, table.c.key, table.c.spec_id)
     query = query.where(table.c.id.in_(latest.group_by(table.c.name).correlate(None))).order_by(table.c.id.desc())
-    return {name: ids.Identity(*identity) for name, *identity in connection.execute(query)}
+    return {name: ids.OperationIdentity(*identity) for name, *identity in connection.execute(query)}

@@ -10,10 +10,11 @@ from router.catalog import Catalog, Version
 from router.config.manifest import Manifest
 from router.exact import exactjson
 from router.facade.services import Services
-from router.ingest import checks, drafting, impact, ontologies
-from router.ingest.comparing import Comparer, Side
-from router.ingest.reader import locate
-from router.ingest.sources import Sources
+from router.ingest.load import manifest_checks, ontologies, version_builder
+from router.ingest.load.reader import locate
+from router.ingest.load.sources import SourceParser
+from router.ingest.publish import impact
+from router.ingest.publish.comparison import ComparedVersion, Comparer
 from router.model.changes import Change, Diff, Impact, Item
 from router.model.errors import NotFound, did_you_mean
 from router.model.hosts import is_url
@@ -25,7 +26,7 @@ _NUMBERED = re.compile(r"(.+)@([0-9]{1,9})")
 class _Named:
     """What one argument of a diff stands for."""
 
-    side: Side
+    side: ComparedVersion
     has_manifest: bool = True
     version: Version | None = None
     """The stored version that it is; for a file, the served one that it describes."""
@@ -52,8 +53,8 @@ def with_impact(services: Services, item: Item, before: int | None, after: int |
         return item
     catalog = services.catalog
     version = catalog.versions.get(before)
-    new = Side.of(catalog.versions.get(after), catalog) if after else None
-    return replace(item, impact=_impact(services, Side.of(version, catalog), new, version, item.changes))
+    new = ComparedVersion.of(catalog.versions.get(after), catalog) if after else None
+    return replace(item, impact=_impact(services, ComparedVersion.of(version, catalog), new, version, item.changes))
 
 
 def is_source(given: str | os.PathLike[str]) -> bool:
@@ -64,10 +65,10 @@ def is_source(given: str | os.PathLike[str]) -> bool:
 def _named(services: Services, given: str | os.PathLike[str]) -> _Named:
     if not is_source(given):
         version = _stored(services.catalog, str(given))
-        return _Named(Side.of(version, services.catalog), version=version)
-    source = Sources(services.ingester.new_reader()).load(locate(given))
-    spec, current = drafting.spec_of(source), services.catalog.current()
-    side = Side(spec, source.manifest, drafting.base_of(source, spec.operations()))
+        return _Named(ComparedVersion.of(version, services.catalog), version=version)
+    source = SourceParser(services.ingester.new_reader()).load(locate(given))
+    spec, current = version_builder.spec_of(source), services.catalog.current()
+    side = ComparedVersion(spec, source.manifest, version_builder.base_of(source, spec.operations()))
     if source.location != source.spec_location:
         return _Named(side, version=current.version(source.manifest.name))
     spec_hash = exactjson.plain_hash(source.document) if current.number else None
@@ -90,23 +91,27 @@ def _stored(catalog: Catalog, given: str) -> Version:
     raise NotFound(f"{api} has no version {numbered[2]}.", hint=f"`router versions {api}` lists them.")
 
 
-def _keyed(side: Side, earlier: Side | None = None) -> Side:
+def _keyed(side: ComparedVersion, earlier: ComparedVersion | None = None) -> ComparedVersion:
     """Keyed as a stored manifest is. An entry that has lost its operation is kept: it did not change."""
     addresses: dict[str, str] = {}
     for one in filter(None, (earlier, side)):
-        addresses |= checks.address_by_key(side.manifest, one.spec.operations())
+        addresses |= manifest_checks.address_by_key(side.manifest, one.spec.operations())
     entries = {addresses.get(key, key): terms for key, terms in side.manifest.operations.items()}
     manifest: Manifest = side.manifest.model_copy(update={"operations": entries}) if entries else side.manifest
     return replace(side, manifest=manifest)
 
 
 def _impact(
-    services: Services, old: Side, new: Side | None, version: Version | None, changes: Sequence[Change]
+    services: Services,
+    old: ComparedVersion,
+    new: ComparedVersion | None,
+    version: Version | None,
+    changes: Sequence[Change],
 ) -> Impact:
     current = services.catalog.current()
     vocabulary = current.vocabulary if current.number else ontologies.for_onboarding(services.home, current).vocabulary
-    broken = impact.broken(_keyed(old).manifest, old.spec, new.spec if new else None, vocabulary)
+    broken = impact.broken_entries(_keyed(old).manifest, old.spec, new.spec if new else None, vocabulary)
     if new and old.number is None:
         broken += impact.stale_keys(old.manifest, old.spec, new.spec)
     called = [one.operation for one in services.catalog.versions.listings(version)] if version else []
-    return Impact(broken=tuple(broken), agents=impact.agents(services.database, called, changes))
+    return Impact(broken=tuple(broken), agents=impact.affected_agents(services.database, called, changes))

@@ -223,7 +223,7 @@ class _Doctor:
         if self._database is None:
             yield _NO_DATABASE
             return
-        from router.ingest import tracking
+        from router.ingest.load import tracking
 
         with self._database.read() as connection:
             tracked = tracking.load(connection).values()
@@ -269,10 +269,10 @@ class _Doctor:
         return None
 
     def _unreachable(self, place: str) -> _Said | None:
-        from router.ingest.reader import Reader
+        from router.ingest.load.reader import SourceReader
 
         try:
-            Reader(self._transport, self._settings.ingest, self._secrets.read).read(place)
+            SourceReader(self._transport, self._settings.ingest, self._secrets.read).read(place)
         except InvalidSpec as error:
             return "failed", error.message, f"{error.hint} If it has moved, onboard it from its new place."
         return None

@@ -7,8 +7,8 @@ from typing import Any
 from router.agent.models import explain_failure, model_name
 from router.config.settings import DEV
 from router.facade.services import Services
-from router.ingest.annotating import Annotator
-from router.ingest.enrichment import Enricher
+from router.ingest.notes.annotator import Annotator
+from router.ingest.notes.enrichment import Enricher
 from router.model.errors import AgentFailed, InvalidArguments, NotFound
 from router.model.notes import EnrichReport
 from router.model.progress import Progress

@@ -8,7 +8,7 @@ from typing import get_args
 from router.catalog import Entry, notes
 from router.catalog.lookup import resolve
 from router.facade.services import Services
-from router.ingest.annotating import Annotator
+from router.ingest.notes.annotator import Annotator
 from router.model.errors import InvalidArguments, NotFound, did_you_mean
 from router.model.notes import LONGEST_NOTE, Note, NoteChange, NoteKind, Origin, State, Suggestion, one_line
 from router.model.people import require_actor
@@ -38,7 +38,7 @@ class Notebook:
         written += [("concept", self._concept(text)) for text in _texts(concept)]
         if not written:
             raise InvalidArguments("There is nothing to add.", hint="Give a gloss, an example or a concept.")
-        drafts = [notes.Draft(api=api, name=name, kind=kind, text=text, origin="person") for kind, text in written]
+        drafts = [notes.NewNote(api=api, name=name, kind=kind, text=text, origin="person") for kind, text in written]
         return self._indexed(annotator.add(drafts))
 
     def accept(
@@ -102,7 +102,7 @@ class Notebook:
         states: Sequence[State],
         actor: str | None,
         origin: str | None = None,
-    ) -> tuple[Sequence[int], Sequence[notes.Draft]]:
+    ) -> tuple[Sequence[int], Sequence[notes.NewNote]]:
         """The ids of stored notes, and suggestions as the notes that they would become."""
         if bool(ids) == (api is not None):
             raise InvalidArguments("Name either notes or an API.", hint="`router notes list` shows the ids.")
@@ -119,13 +119,13 @@ class Notebook:
                 raise NotFound(f"{one[:100]!r} is not the id of a note or a suggestion.", hint=hint)
         return stored, self._suggested(wanted, actor) if wanted else []
 
-    def _suggested(self, ids: Sequence[str], actor: str | None) -> Sequence[notes.Draft]:
+    def _suggested(self, ids: Sequence[str], actor: str | None) -> Sequence[notes.NewNote]:
         offered, drafts = {one.id: one for one in self.suggest(actor=actor)}, []
         for one in ids:
             if one not in offered:
                 raise NotFound(f"There is no open suggestion {one}.", hint="List them with `router notes suggest`.")
             (api, _, name), text = offered[one].operation.partition("/"), offered[one].text
-            drafts.append(notes.Draft(api=api, name=name, kind="example", text=text, origin="usage", basis=one))
+            drafts.append(notes.NewNote(api=api, name=name, kind="example", text=text, origin="usage", basis=one))
         return drafts
 
     def _operation(self, name: str) -> tuple[str, str]:

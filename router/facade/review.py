@@ -112,7 +112,7 @@ class Review:
         *,
         rollback: bool,
     ) -> Submission:
-        from router.ingest.publishing import ChangeRequest
+        from router.ingest.publish.publisher import ChangeRequest
 
         wanted = ChangeRequest(versions=versions, documents=documents, note=note, rollback=rollback)
         done = self._services.ingester.submit(wanted, self._actor(actor))

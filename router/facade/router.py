@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from router.facade.compliance import Compliance
     from router.facade.inventory import Inventory
     from router.facade.submissions import Submissions
-    from router.ingest.linting import Lint
+    from router.ingest.authoring.lint import Lint
 
 
 class Router:
@@ -154,7 +154,7 @@ class Router:
         progress: Progress | None = None,
     ) -> Submission:
         """Make the catalog match a folder of manifests, policies and ontology. With `check`, only say what differs."""
-        from router.ingest.applying import apply
+        from router.ingest.publish.checkout import apply
 
         actor = actor if check else self._actor(actor)
         done = apply(self._services.ingester, folder, check=check, actor=actor, progress=progress)
@@ -182,10 +182,10 @@ class Router:
 
     def sync_reports(self, *, limit: int = 20, offset: int = 0) -> list[SyncReport]:
         """Newest first."""
-        from router.ingest import reports
+        from router.ingest.publish import sync
 
         with self._services.database.read() as connection:
-            return reports.latest(connection, limit=limit, offset=offset)
+            return sync.latest_reports(connection, limit=limit, offset=offset)
 
     def diff(self, old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff:
         """Each is a spec or manifest (a file or a URL), an API's name, or a version such as `finnhub@3`."""
@@ -197,13 +197,13 @@ class Router:
         self, spec: str | os.PathLike[str], *, name: str | None = None, file: str | os.PathLike[str] | None = None
     ) -> str:
         """The text of a commented manifest for a bare spec. With `file` it is also written there, over nothing."""
-        from router.ingest.templating import draft_manifest
+        from router.ingest.authoring.manifest_draft import draft_manifest
 
         return draft_manifest(self._services.ingester, spec, name=name, file=file)
 
     def lint(self, source: str | os.PathLike[str], *, progress: Progress | None = None) -> "Lint":
         """Advice on a spec, a manifest or a folder of them. Changes nothing; raises `invalid_spec` if unreadable."""
-        from router.ingest.linting import lint
+        from router.ingest.authoring.lint import lint
 
         return lint(self._services.ingester, source, progress)
 

@@ -30,7 +30,7 @@ from router.transport.webhook import Webhook
 if TYPE_CHECKING:
     from router.graph.snapshots import Snapshots
     from router.graph.workers import Workers
-    from router.ingest.onboarding import Ingester
+    from router.ingest.publish.onboarding import Ingester
     from router.search.embedders import Embedder
     from router.search.index import SearchIndex, View
 
@@ -97,10 +97,10 @@ class Services:
 
     @property
     def ingester(self) -> "Ingester":
-        from router.ingest.comparing import Comparer
-        from router.ingest.onboarding import Ingester
-        from router.ingest.publishing import Publisher
-        from router.ingest.reader import Reader
+        from router.ingest.load.reader import SourceReader
+        from router.ingest.publish.comparison import Comparer
+        from router.ingest.publish.onboarding import Ingester
+        from router.ingest.publish.publisher import Publisher
 
         comparer = Comparer(self.catalog, self.settings.environment)
         return Ingester(
@@ -111,7 +111,7 @@ class Services:
             publisher=Publisher(
                 database=self.database, catalog=self.catalog, audit=self.audit, comparer=comparer, clock=self.clock
             ),
-            new_reader=partial(Reader, self.transport, self.settings.ingest, self.credentials.read),
+            new_reader=partial(SourceReader, self.transport, self.settings.ingest, self.credentials.read),
             clock=self.clock,
         )
 

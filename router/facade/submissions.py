@@ -9,9 +9,9 @@ from typing import Any
 from router.exact import exactjson
 from router.facade.services import Services
 from router.gateway.mapping import CapabilityMapping, NoData, checked_inputs
-from router.ingest import ontologies, submitting
-from router.ingest.problems import Problem, problems
-from router.ingest.submitting import Submitted
+from router.ingest.load import ontologies
+from router.ingest.publish import submissions
+from router.ingest.publish.submissions import Problem, SubmittedSource, problems
 from router.model.errors import InvalidArguments, InvalidSpec
 from router.model.people import require_actor
 from router.model.results import Effect, OnboardReport
@@ -73,8 +73,8 @@ class Submissions:
     ) -> Checked:
         """Stores nothing, and returns what is wrong rather than raising it."""
         try:
-            given = Submitted(manifest=manifest_text, spec=spec_text, url=url, name=name)
-            _, draft = submitting.read(self._services.ingester, given, self._vocabulary())
+            given = SubmittedSource(manifest=manifest_text, spec=spec_text, url=url, name=name)
+            _, draft = submissions.read(self._services.ingester, given, self._vocabulary())
         except (InvalidSpec, InvalidArguments) as error:
             return Checked(ok=False, errors=tuple(problems(error, manifest_text)))
         return Checked(
@@ -89,17 +89,17 @@ class Submissions:
             ),
             warnings=tuple(draft.warnings),
             missing=tuple(draft.missing),
-            mappings=tuple(submitting.mappings(draft)),
+            mappings=tuple(submissions.mappings(draft)),
         )
 
     def draft(
         self, spec_text: str | None = None, url: str | None = None, name: str | None = None, *, file_name: str = ""
     ) -> str:
         """The text of a commented manifest, to submit with the same spec. It calls a text by `file_name`."""
-        from router.ingest.templating import draft_text
+        from router.ingest.authoring.manifest_draft import draft_text
 
-        ingester, given = self._services.ingester, Submitted(spec=spec_text, url=url, name=name)
-        source = given.load(submitting.loader(ingester, self._vocabulary(), spec_text).sources)
+        ingester, given = self._services.ingester, SubmittedSource(spec=spec_text, url=url, name=name)
+        source = given.load(submissions.confined_loader(ingester, self._vocabulary(), spec_text).sources)
         return draft_text(ingester, source, url or file_name or "uploaded")
 
     def try_mapping(
@@ -113,8 +113,8 @@ class Submissions:
         inputs: str = "",
     ) -> Mapped:
         """Apply one of `Checked.mappings` to a reply's text, and to inputs in JSON. The provider is not called."""
-        given, vocabulary = Submitted(manifest=manifest_text, spec=spec_text, url=url), self._vocabulary()
-        known = submitting.mappings(submitting.read(self._services.ingester, given, vocabulary)[1])
+        given, vocabulary = SubmittedSource(manifest=manifest_text, spec=spec_text, url=url), self._vocabulary()
+        known = submissions.mappings(submissions.read(self._services.ingester, given, vocabulary)[1])
         if mapping not in known or not (capability := vocabulary.capability(known[mapping][0])):
             raise InvalidArguments("The manifest has no such mapping.", hint="Choose one that is under `provides`.")
         values = checked_inputs(capability, json_object(inputs, "inputs")) if inputs.strip() else {}
@@ -156,8 +156,8 @@ class Submissions:
     ) -> OnboardReport:
         """Reviewed like any onboarding. A spec at a URL is synced within the same limits; a text never is."""
         actor = require_actor(self._services.settings.environment, actor)
-        given = Submitted(manifest=manifest_text, spec=spec_text, url=url, name=name)
-        report = submitting.submit(self._services.ingester, given, actor)
+        given = SubmittedSource(manifest=manifest_text, spec=spec_text, url=url, name=name)
+        report = submissions.submit(self._services.ingester, given, actor)
         self._services.refresh_search()
         return report
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
 from router.facade.services import Services
-from router.ingest import reports
-from router.ingest.syncing import Chosen, Sync
-from router.ingest.tracking import Tracked
+from router.ingest.load.tracking import TrackedSource
+from router.ingest.publish import sync as reports
+from router.ingest.publish.sync import SourceFilter, SyncRun
 from router.model import cron
 from router.model.changes import SyncReport
 from router.model.clock import from_micros
@@ -33,7 +33,7 @@ def sync_due(services: Services, actor: str | None) -> SyncReport | None:
     # From the manifests that are served, so that one which waits or was rejected sets no schedule.
     schedules = revision.derived("schedules", lambda: {one.api: one.manifest.schedule for one in revision.versions()})
 
-    def is_due(source: Tracked) -> bool:
+    def is_due(source: TrackedSource) -> bool:
         expression = schedules.get(source.api or "") or services.settings.ingest.schedule
         return cron.next_after(expression, from_micros(source.checked_at)) <= now
 
@@ -73,15 +73,15 @@ def schedule(
         scheduler.shutdown()
 
 
-def _run(services: Services, chosen: Chosen, actor: str | None, progress: Progress | None) -> SyncReport | None:
+def _run(services: Services, chosen: SourceFilter, actor: str | None, progress: Progress | None) -> SyncReport | None:
     with services.database.exclusive("sync") as mine:
         if not mine:
             raise Conflict("Another sync is running.", hint="Let it finish; `router sync --history` has its report.")
         before = services.catalog.current().number
-        if (report := Sync(services.ingester, actor).run(chosen, progress)) is None:
+        if (report := SyncRun(services.ingester, actor).run(chosen, progress)) is None:
             return None
     changed = [one for one in report.sources if one.status != "unchanged"]
-    facts = {"id": report.id, "ok": report.ok, "revision": report.revision, "counts": reports.counts(report)}
+    facts = {"id": report.id, "ok": report.ok, "revision": report.revision, "counts": reports.status_counts(report)}
     services.webhook.send("sync", facts | {"sources": changed})
     if report.revision != before:
         services.refresh_search()

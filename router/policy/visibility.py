@@ -6,8 +6,7 @@ from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from router.catalog import Entry, Revision
-from router.catalog.lookup import resolve, unknown
-from router.catalog.succession import successors
+from router.catalog.lookup import resolve, successors, unknown
 from router.exact import exactjson
 from router.model.caller import Caller
 from router.model.errors import Denied, RouterError, UnknownOperation

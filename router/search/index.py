@@ -13,7 +13,7 @@ import tantivy
 from filelock import FileLock
 
 from router.catalog import Revision
-from router.catalog.collector import collecting_seldom
+from router.catalog.gc_tuning import reduced_gc
 from router.meaning.inference import read_api
 from router.meaning.linker import Linker, linker_for
 from router.model import forks
@@ -191,7 +191,7 @@ class SearchIndex:
         index.config_reader(reload_policy="manual")
         return index, state
 
-    @collecting_seldom()
+    @reduced_gc()
     def _update(self, index: tantivy.Index, state: _State, revision: Revision, linker: Linker) -> None:
         wanted = revision.marks()
         if state.vocabulary_hash != revision.vocabulary_hash:

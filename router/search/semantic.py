@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from router.catalog import Revision
-from router.catalog.collector import collecting_seldom
+from router.catalog.gc_tuning import reduced_gc
 from router.meaning.inference import read_api
 from router.meaning.linker import Linker
 from router.model import forks
@@ -118,7 +118,7 @@ class Semantic:
         files.add(api, mark, [key for key, _ in rows], np.array(vectors, dtype=np.float32))
 
 
-@collecting_seldom()
+@reduced_gc()
 def _recipes(revision: Revision, api: str, linker: Linker) -> list[tuple[int, Recipe]]:
     version = revision.version(api)
     return list(recipes(read_api(version, revision.listings(version), linker), linker.vocabulary)) if version else []

@@ -6,7 +6,7 @@ from base64 import b64encode
 import pytest
 import yaml
 
-from router.ingest import loading
+from router.ingest.load import loader
 from tests.support.bank import operation, refused, spec
 from tests.support.provider import hang_up, reply
 from tests.support.secrecy import everything_said
@@ -203,10 +203,10 @@ class TestUrls:
 
 
 def test_an_unforeseen_error_in_one_source_stops_no_other(bank, folder, monkeypatch):
-    def draft(source, *more, real=loading.build_version):
+    def draft(source, *more, real=loader.build_version):
         return real(source, *more) if source.manifest.name == "b" else {}["flaw"]
 
-    monkeypatch.setattr(loading, "build_version", draft)
+    monkeypatch.setattr(loader, "build_version", draft)
     bank.write("apis/_defaults.yaml", "owner: treasury")
 
     assert statuses(bank.router.sync()) == {"a": "failed", "b": "published"}

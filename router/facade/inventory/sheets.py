@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping
 from sqlalchemy import func, or_, select
 
 from router.catalog import Entry, Version
-from router.catalog.lookup import resolve
-from router.catalog.succession import successors
+from router.catalog.lookup import resolve, successors
 from router.config.access import Access, in_environment, is_reference
 from router.config.manifest import OperationConfig
 from router.controls import approvals

@@ -12,9 +12,8 @@ from pydantic import ValidationError
 
 from router.config.manifest import Manifest
 from router.exact import exactjson
-from router.ingest.defaults import FolderDefaults
-from router.ingest.folders import is_manifest, name_for, name_in, unclaimed
-from router.ingest.reader import UPLOADS, Reader, locate, shown
+from router.ingest.load.folders import FolderDefaults, is_manifest, name_for, name_in, unclaimed
+from router.ingest.load.reader import UPLOADS, SourceReader, locate, shown
 from router.model.errors import InvalidManifest, InvalidSpec
 from router.model.hosts import is_url
 from router.model.strict import explain
@@ -37,10 +36,10 @@ class Source:
     """The `bind` names that come from defaults, and so need not apply to this spec."""
 
 
-class Sources:
+class SourceParser:
     """Loads sources for one run. `_defaults.yaml` files are read once."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: SourceReader) -> None:
         self._reader = reader
         self._defaults = FolderDefaults(reader)
         self._marks: dict[str, str] = {}

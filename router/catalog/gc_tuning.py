@@ -10,7 +10,7 @@ _CHANGED = threading.Lock()
 
 
 @contextmanager
-def collecting_seldom() -> Iterator[None]:
+def reduced_gc() -> Iterator[None]:
     """By default the collector walks a large document again and again while it is being read.
 
     The thresholds belong to the process, so only the first to enter changes them, and puts them back.

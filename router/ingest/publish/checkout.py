@@ -10,12 +10,12 @@ from router.catalog import Revision, ids, writing
 from router.config.settings import DEV
 from router.exact import exactjson
 from router.graph import ontology
-from router.ingest import ontologies
-from router.ingest.comparing import Comparer, Side, files_item, ordered
-from router.ingest.loading import Loader, is_folder
-from router.ingest.onboarding import Ingester
-from router.ingest.publishing import ChangeRequest
-from router.ingest.reader import locate, shown
+from router.ingest.load import ontologies
+from router.ingest.load.loader import Loader, is_folder
+from router.ingest.load.reader import locate, shown
+from router.ingest.publish.comparison import ComparedVersion, Comparer, files_item, ordered
+from router.ingest.publish.onboarding import Ingester
+from router.ingest.publish.publisher import ChangeRequest
 from router.model.changes import Item, Submission
 from router.model.errors import InvalidArguments, InvalidSpec
 from router.model.progress import Progress
@@ -70,7 +70,7 @@ def apply(
     return replace(done, items=done.items or ordered(items), warnings=tuple(warnings))
 
 
-def _ids_and_paths(draft: writing.Draft, revision: Revision) -> list[tuple[str, str]]:
+def _ids_and_paths(draft: writing.NewVersion, revision: Revision) -> list[tuple[str, str]]:
     """The operations as they would be served. One that is served already keeps its id."""
     api, identities = draft.manifest.name, [one.identity for one in draft.operations]
     served = {(one.method, one.path): one.id for one in revision.operations(api)}
@@ -81,11 +81,11 @@ def _ids_and_paths(draft: writing.Draft, revision: Revision) -> list[tuple[str, 
     ]
 
 
-def _changed(draft: writing.Draft, revision: Revision, comparer: Comparer) -> list[Item]:
+def _changed(draft: writing.NewVersion, revision: Revision, comparer: Comparer) -> list[Item]:
     api = draft.manifest.name
     if (serving := revision.version(api)) and serving.content_hash == draft.content_hash:
         return []
-    new = Side(Spec(exactjson.loads(draft.spec)), draft.manifest, draft.served_from)
+    new = ComparedVersion(Spec(exactjson.loads(draft.spec)), draft.manifest, draft.served_from)
     return [comparer.api_item(api, comparer.side(serving.id if serving else None), new)]
 
 

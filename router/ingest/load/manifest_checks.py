@@ -165,7 +165,7 @@ def _fact_problems(terms: OperationConfig, operation: OperationSpec) -> Iterator
 
 def _names(operations: Sequence[OperationSpec]) -> set[str]:
     """Those that a first onboarding gives. A later version keeps them as ids or aliases."""
-    identities = [ids.Identity(one.method, one.path, one.key, one.operation_id) for one in operations]
+    identities = [ids.OperationIdentity(one.method, one.path, one.key, one.operation_id) for one in operations]
     return set(ids.assign(identities, {}, {})[0])
 
 

@@ -9,8 +9,9 @@ from router.audit.rows import sealed_or_not
 from router.catalog import ids
 from router.catalog.versions import bound_name
 from router.config.manifest import Manifest, OperationEntry
-from router.ingest import checks, places
-from router.ingest.places import Keys
+from router.ingest.load import manifest_checks
+from router.ingest.publish import schema_paths
+from router.ingest.publish.schema_paths import Keys
 from router.model import templates
 from router.model.changes import Change
 from router.model.results import Operation
@@ -25,7 +26,7 @@ Read = tuple[str, Keys]
 """A part of the manifest, and keys that it reads. They start at `reply`, or at `arguments`."""
 
 
-def broken(manifest: Manifest, old: Spec, new: Spec | None, vocabulary: Vocabulary) -> list[str]:
+def broken_entries(manifest: Manifest, old: Spec, new: Spec | None, vocabulary: Vocabulary) -> list[str]:
     """What fitted `old` and does not fit `new`, which is None for a retired API. Entries are keyed by address."""
     operations = old.operations()
     successors = successors_of(operations, new.operations() if new else [])
@@ -44,15 +45,15 @@ def broken(manifest: Manifest, old: Spec, new: Spec | None, vocabulary: Vocabula
 def stale_keys(manifest: Manifest, old: Spec, new: Spec) -> list[str]:
     """The keys, as they were written, whose operation is still there under another path or operationId."""
     before, after = old.operations(), new.operations()
-    successors, fitting = successors_of(before, after), checks.address_by_key(manifest, after)
+    successors, fitting = successors_of(before, after), manifest_checks.address_by_key(manifest, after)
     return [
         f"`operations` names `{key}`, which is now `{_address(successors[address])}`."
-        for key, address in checks.address_by_key(manifest, before).items()
+        for key, address in manifest_checks.address_by_key(manifest, before).items()
         if key not in fitting and address in successors
     ]
 
 
-def agents(
+def affected_agents(
     database: Database, operations: Sequence[Operation], changes: Sequence[Change]
 ) -> dict[str, tuple[str, ...]]:
     """By address, who sent a call to each operation with a change that is not safe. A breaking API touches all."""
@@ -84,8 +85,8 @@ def _some(names: Sequence[str]) -> str:
 def successors_of(old: Sequence[OperationSpec], new: Sequence[OperationSpec]) -> dict[str, OperationSpec]:
     """By old address, matched as the catalog keeps its ids."""
 
-    def identity(one: OperationSpec) -> ids.Identity:
-        return ids.Identity(one.method, one.path, one.key, one.operation_id)
+    def identity(one: OperationSpec) -> ids.OperationIdentity:
+        return ids.OperationIdentity(one.method, one.path, one.key, one.operation_id)
 
     known = {_address(one): identity(one) for one in old}
     names, _ = ids.assign([identity(one) for one in new], known, {})
@@ -107,8 +108,8 @@ def _lost(own: OperationEntry | None) -> Iterator[str]:
 def _misfits(
     terms: OperationEntry, before: OperationSpec, after: OperationSpec, vocabulary: Vocabulary
 ) -> Iterator[str]:
-    known = set(checks.mapping_problems(terms, before, vocabulary))
-    yield from (one for one in checks.mapping_problems(terms, after, vocabulary) if one not in known)
+    known = set(manifest_checks.mapping_problems(terms, before, vocabulary))
+    yield from (one for one in manifest_checks.mapping_problems(terms, after, vocabulary) if one not in known)
     yield from _binding_misfits(terms, before, after)
     for name, provision in terms.provides.items():
         given = {keys[2] for _, keys in _body_reads("", terms.bind, provision.arguments) if len(keys) > 2}
@@ -150,14 +151,14 @@ def _required_fields(operation: OperationSpec) -> set[str]:
 
 def _reads(terms: OperationEntry) -> Iterator[Read]:
     def of(what: str, expression: str | None, start: Keys | None = ("reply",)) -> Iterator[Read]:
-        return ((what, keys) for keys in (places.reads(expression, start)[0] if expression else ()))
+        return ((what, keys) for keys in (schema_paths.reads(expression, start)[0] if expression else ()))
 
     for name, provision in terms.provides.items():
         what = f"`provides` {name}"
         yield from _body_reads(what, {}, provision.arguments)
         yield what, ("reply",)
         yield from of(what, provision.each)
-        item = places.reads(provision.each or "@", ("reply",))[1]
+        item = schema_paths.reads(provision.each or "@", ("reply",))[1]
         for expression in provision.result.values():
             yield from of(what, expression, item)
     yield from _body_reads("`bind`", terms.bind, {})
@@ -201,8 +202,8 @@ def _moved(keys: Keys, before: OperationSpec, after: OperationSpec) -> str | Non
 def _forms(keys: Keys, operation: OperationSpec) -> dict[str, set[str]]:
     shapes = operation.context.shapes
     if keys[0] == "reply":
-        return places.forms(shapes, operation.reply and operation.reply.written_schema, keys[1:], "reply")
+        return schema_paths.forms(shapes, operation.reply and operation.reply.written_schema, keys[1:], "reply")
     schemas = {one.argument: one.written_schema or one.schema for one in operation.parameters}
     if operation.body:
         schemas["body"] = operation.body.written_schema or {}
-    return places.forms(shapes, schemas.get(keys[1]), keys[2:], keys[1])
+    return schema_paths.forms(shapes, schemas.get(keys[1]), keys[2:], keys[1])

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from html import unescape
 from typing import Any
 
-from router.catalog.ids import Identity
+from router.catalog.ids import OperationIdentity
 from router.catalog.versions import bound_name, without_credentials
-from router.catalog.writing import Draft, DraftOperation
+from router.catalog.writing import NewOperation, NewVersion
 from router.config.manifest import Manifest, OperationEntry
 from router.config.settings import Settings
 from router.credentials.exposure import exposures
 from router.credentials.recipe import unusable_credential
 from router.exact import exactjson
-from router.ingest import checks
-from router.ingest.reader import UPLOADS, shown
-from router.ingest.sources import Source
+from router.ingest.load import manifest_checks
+from router.ingest.load.reader import UPLOADS, shown
+from router.ingest.load.sources import Source
 from router.model.cards import Card, Feed, Input
 from router.model.errors import InvalidManifest, InvalidSpec
 from router.model.hosts import is_url
@@ -27,7 +27,7 @@ _READING_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
 _MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,200}>|\]\([^()\s]{1,300}\)|[*`#\[\]|\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) -> Draft:
+def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) -> NewVersion:
     """Raises InvalidSpec, naming each way in which the manifest does not fit."""
     spec = spec_of(source)
     operations = spec.operations()
@@ -51,7 +51,7 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
         key: f"{one.method} {one.path}" for one in operations for key in (one.operation_id, (one.method, one.path))
     }
     obstacles, missing = _gaps(spec, paired, served_from, settings.environment)
-    return Draft(
+    return NewVersion(
         manifest=manifest,
         content_hash=exactjson.content_hash([spec_hash, content, served_from]),
         spec=source.dumped,
@@ -63,13 +63,13 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
         operations=[_operation(one, terms, targets) for one, terms in paired],
         warnings=(
             *spec.warnings,
-            *checks.unknown_domains(manifest, vocabulary),
-            *checks.doubtful_environments(manifest, settings.environment),
+            *manifest_checks.unknown_domains(manifest, vocabulary),
+            *manifest_checks.doubtful_environments(manifest, settings.environment),
             *obstacles,
             *(
                 f"{one.method} {one.path}: {warning}"
                 for one, terms in paired
-                for warning in (*checks.unfilled_bindings(terms, one), *one.warnings)
+                for warning in (*manifest_checks.unfilled_bindings(terms, one), *one.warnings)
             ),
         ),
         missing=missing,
@@ -92,12 +92,12 @@ def base_of(source: Source, operations: Sequence[OperationSpec]) -> str | None:
 
 def _checked(source: Source, operations: Sequence[OperationSpec], vocabulary: Vocabulary) -> Manifest:
     manifest = source.manifest
-    entries, problems = checks.keyed_by_address(manifest, operations)
+    entries, problems = manifest_checks.keyed_by_address(manifest, operations)
     if entries:
         manifest = manifest.model_copy(update={"operations": entries})
-    problems += checks.problems_in(manifest, operations, vocabulary)
+    problems += manifest_checks.problems_in(manifest, operations, vocabulary)
     own = manifest.model_copy(update={"bind": {name: None for name in manifest.bind if name not in source.inherited}})
-    problems += checks.unused_bindings(own, operations)
+    problems += manifest_checks.unused_bindings(own, operations)
     if problems:
         raise InvalidManifest(f"{shown(source.location)}: {' '.join(problems[:8])}")
     return manifest
@@ -153,7 +153,7 @@ def _gaps(
     return warnings + unusable, tuple(key for key, lacks in lacking.items() if lacks)
 
 
-def _operation(spec: OperationSpec, terms: OperationEntry, targets: dict[Any, str]) -> DraftOperation:
+def _operation(spec: OperationSpec, terms: OperationEntry, targets: dict[Any, str]) -> NewOperation:
     bound = {bound_name(spec, name) for name in terms.bind}
     description = _plain(spec.description, 600)
     feeds = [
@@ -162,8 +162,8 @@ def _operation(spec: OperationSpec, terms: OperationEntry, targets: dict[Any, st
         if (target := targets.get(link.operation_id or (link.method, link.path)))
         for argument, expression in link.parameters.items()
     ]
-    return DraftOperation(
-        identity=Identity(spec.method, spec.path, spec.key, spec.operation_id),
+    return NewOperation(
+        identity=OperationIdentity(spec.method, spec.path, spec.key, spec.operation_id),
         summary=_plain(spec.summary, 200) or description.partition(". ")[0][:200],
         effect=terms.effect or ("read" if spec.method in _READING_METHODS else "write"),
         deprecated=spec.deprecated if terms.deprecated is None else terms.deprecated,

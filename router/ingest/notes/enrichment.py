@@ -1,13 +1,17 @@
-"""What a model is asked about operations, and reading its answer. Both the specs and the answer are untrusted."""
+"""Having a model gloss the operations that need it. Each batch is committed, so a run can be resumed."""
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from router.catalog import Listing, Version
-from router.model.notes import LONGEST_NOTE, one_line
+from router.catalog import Listing, Revision, Version, notes
+from router.exact import exactjson
+from router.ingest.notes.annotator import Annotator
+from router.model.errors import AgentFailed
+from router.model.notes import LONGEST_NOTE, EnrichReport, NoteKind, Skipped, one_line
+from router.model.progress import Progress
 from router.model.vocabulary import UNCLASSIFIED_TYPE, Vocabulary
 
 _MOST_CONCEPTS = 4
@@ -110,3 +114,71 @@ def _key(name: str) -> str:
 
 def _few(names: Sequence[str]) -> list[str]:
     return [name[:60] for name in names[:_MOST_NAMES]]
+
+
+_BATCH = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Enricher:
+    annotator: Annotator
+    model: str
+    ask: Callable[[str, str], str]
+    """From instructions and a question to the model's answer. Raises AgentFailed."""
+    in_force: bool
+
+    def enrich(self, revision: Revision, versions: Sequence[Version], progress: Progress) -> EnrichReport:
+        batches, unchanged = self._plan(revision, versions)
+        instructions = system_prompt(revision.vocabulary)
+        total, enriched, number = sum(len(batch) for _, batch in batches), 0, revision.number
+        skipped: list[Skipped] = []
+        unknown: set[str] = set()
+        for version, batch in batches:
+            progress(enriched + len(skipped), total)
+            try:
+                reply = self.ask(instructions, user_prompt(version, batch))
+            except AgentFailed as error:
+                message = f"{error.message} {enriched} of {total} operations were enriched, and are kept."
+                raise AgentFailed(message, hint=f"{error.hint} `router enrich` then goes on from there.") from None
+            answers = read_answer(reply, [one["id"] for one in batch], revision.vocabulary)
+            drafts: list[notes.NewNote] = []
+            for one in batch:
+                if isinstance(answer := answers[one["id"]], str):
+                    skipped.append(Skipped(operation=one["id"], reason=answer))
+                    continue
+                drafts += self._drafts(one, answer)
+                unknown.update(answer.unknown_concepts)
+                enriched += 1
+            number = self.annotator.propose(drafts, in_force=self.in_force).revision
+        if total:
+            progress(total, total)
+        return EnrichReport(
+            revision=number,
+            model=self.model,
+            enriched=enriched,
+            unchanged=unchanged,
+            in_force=self.in_force,
+            skipped=tuple(skipped),
+            unknown_concepts=tuple(sorted(unknown)),
+        )
+
+    def _plan(
+        self, revision: Revision, versions: Sequence[Version]
+    ) -> tuple[list[tuple[Version, list[dict[str, Any]]]], int]:
+        """A batch holds one API, so that no spec's text can sway what is written about another."""
+        batches, unchanged = [], 0
+        for version in versions:
+            with self.annotator.database.read() as connection:
+                done = notes.enriched(connection, version.api)
+            every = [operation_input(listing) for listing in revision.listings(version)]
+            due = [one for one in every if done.get(one["id"]) != exactjson.content_hash(one)]
+            unchanged += len(every) - len(due)
+            batches += [(version, due[start : start + _BATCH]) for start in range(0, len(due), _BATCH)]
+        return batches, unchanged
+
+    def _drafts(self, material: dict[str, Any], gloss: Gloss) -> Iterator[notes.NewNote]:
+        (api, _, name), basis = material["id"].partition("/"), exactjson.content_hash(material)
+        written: list[tuple[NoteKind, str]] = [("gloss", gloss.text)]
+        written += [("concept", concept) for concept in gloss.concepts]
+        for kind, text in written:
+            yield notes.NewNote(api=api, name=name, kind=kind, text=text, origin="model", model=self.model, basis=basis)

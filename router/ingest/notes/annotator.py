@@ -39,14 +39,14 @@ class Annotator:
     clock: Clock
     actor: str | None
 
-    def add(self, drafts: Sequence[notes.Draft]) -> NoteChange:
+    def add(self, drafts: Sequence[notes.NewNote]) -> NoteChange:
         """Put a person's notes in force. One that a person has already written is left as it is."""
         with self._changing("add notes") as change:
             fresh = [draft for draft in dict.fromkeys(drafts) if not _is_repeated(change.connection, draft)]
             change.accepted += self._store(change, fresh)
         return change.result()
 
-    def propose(self, drafts: Sequence[notes.Draft], *, in_force: bool) -> NoteChange:
+    def propose(self, drafts: Sequence[notes.NewNote], *, in_force: bool) -> NoteChange:
         """Store a model's notes, in place of those that still wait from an earlier text of the operation."""
         with self._changing("enrich") as change:
             fresh = [draft for draft in drafts if not _is_rejected_concept(change.connection, draft)]
@@ -57,7 +57,7 @@ class Annotator:
                 _accept(change, notes.with_ids(change.connection, added))
         return change.result()
 
-    def accept(self, ids: Sequence[int], suggested: Sequence[notes.Draft] = ()) -> NoteChange:
+    def accept(self, ids: Sequence[int], suggested: Sequence[notes.NewNote] = ()) -> NoteChange:
         with self._changing("accept notes") as change:
             chosen = _require(change.connection, ids)
             if closed := next((note for note in chosen if note.state not in _OPEN), None):
@@ -69,13 +69,13 @@ class Annotator:
             change.accepted += self._store(change, suggested)
         return change.result()
 
-    def reject(self, ids: Sequence[int], suggested: Sequence[notes.Draft] = ()) -> NoteChange:
+    def reject(self, ids: Sequence[int], suggested: Sequence[notes.NewNote] = ()) -> NoteChange:
         with self._changing("reject notes") as change:
             change.rejected += [note.id for note in _require(change.connection, ids) if note.state in _OPEN]
             change.rejected += self._store(change, suggested)
         return change.result()
 
-    def _store(self, change: _Change, drafts: Sequence[notes.Draft]) -> list[int]:
+    def _store(self, change: _Change, drafts: Sequence[notes.NewNote]) -> list[int]:
         added = notes.propose(change.connection, drafts, actor=self.actor, now=self.clock.now())
         change.added += added
         return added
@@ -127,13 +127,13 @@ def _require(connection: Connection, ids: Sequence[int]) -> list[Note]:
     return found
 
 
-def _same(connection: Connection, draft: notes.Draft, **more: str) -> bool:
+def _same(connection: Connection, draft: notes.NewNote, **more: str) -> bool:
     return bool(notes.matching(connection, api=draft.api, name=draft.name, kind=draft.kind, text=draft.text, **more))
 
 
-def _is_repeated(connection: Connection, draft: notes.Draft) -> bool:
+def _is_repeated(connection: Connection, draft: notes.NewNote) -> bool:
     return _same(connection, draft, origin=draft.origin, state="accepted")
 
 
-def _is_rejected_concept(connection: Connection, draft: notes.Draft) -> bool:
+def _is_rejected_concept(connection: Connection, draft: notes.NewNote) -> bool:
     return draft.kind == "concept" and _same(connection, draft, state="rejected")

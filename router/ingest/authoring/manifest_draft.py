@@ -4,22 +4,65 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from router.catalog.writing import Draft
-from router.ingest import drafting, ontologies
-from router.ingest.matching import suggest_mappings
-from router.ingest.onboarding import Ingester
-from router.ingest.previewing import preview
-from router.ingest.reader import locate, shown
-from router.ingest.sources import Source, Sources
-from router.ingest.suggesting import suggest_bindings
+from msgspec.structs import replace
+
+from router.catalog import Listing, Version, ids
+from router.catalog.writing import NewVersion
+from router.ingest.authoring.suggestions import suggest_bindings, suggest_mappings
+from router.ingest.load import ontologies, version_builder
+from router.ingest.load.reader import locate, shown
+from router.ingest.load.sources import Source, SourceParser
+from router.ingest.publish.onboarding import Ingester
+from router.meaning.inference import ApiReading, read_api
 from router.meaning.linker import Linker
 from router.model.errors import Conflict, InvalidArguments
 from router.model.hosts import is_url
+from router.model.results import Operation
 from router.model.vocabulary import GENERAL_DOMAIN
 from router.openapi import Spec
+
+
+def preview(draft: NewVersion, linker: Linker, now: datetime) -> ApiReading:
+    """Its operations are in the spec's order."""
+    api = draft.manifest.name
+    version = Version(
+        id=0,
+        api=api,
+        number=1,
+        content_hash=draft.content_hash,
+        spec_hash=draft.spec_hash,
+        manifest=draft.manifest,
+        served_from=draft.served_from,
+        title=draft.title,
+        description=draft.description,
+        source=draft.source,
+        proposed_by=None,
+        created_at=now,
+    )
+    names, _ = ids.assign([one.identity for one in draft.operations], {}, {})
+    listings = []
+    for key, (name, one) in enumerate(zip(names, draft.operations, strict=True)):
+        method, path = one.identity.method, one.identity.path
+        operation = Operation(
+            id=f"{api}/{name}",
+            api=api,
+            version=1,
+            method=method,
+            path=path,
+            summary=one.summary,
+            effect=one.effect,
+            deprecated=one.deprecated,
+            provides=one.provides,
+        )
+        # A draft's links name their targets by address, which only storing it turns into ids.
+        card = replace(one.card, feeds=())
+        listings.append(Listing(key=key, operation=operation, card=card, terms=version.terms(method, path)))
+    return read_api(version, listings, linker)
+
 
 _HEAD = """\
 ## A draft manifest, which onboards as it is. docs/manifest.md lists every key.
@@ -41,7 +84,7 @@ _NOT_TEXT = ("true", "false", "null", "yes", "no", "on", "off")
 def draft_manifest(
     ingester: Ingester, spec: str | os.PathLike[str], *, name: str | None, file: str | os.PathLike[str] | None
 ) -> str:
-    source = Sources(ingester.new_reader()).load(locate(spec), name)
+    source = SourceParser(ingester.new_reader()).load(locate(spec), name)
     target = None if file is None else _target(file)
     text = draft_text(ingester, source, _reference(source.location, target))
     if target:
@@ -55,14 +98,14 @@ def draft_text(ingester: Ingester, source: Source, reference: str) -> str:
         hint = f"Name its spec, {shown(source.spec_location)}."
         raise InvalidArguments(f"{shown(source.location)} is a manifest already.", hint=hint)
     vocabulary = ontologies.for_onboarding(ingester.home, ingester.catalog.current()).vocabulary
-    draft = drafting.build_version(source, vocabulary, ingester.settings)
+    draft = version_builder.build_version(source, vocabulary, ingester.settings)
     lines = [_HEAD, *_yaml({"name": draft.manifest.name, "spec": reference})]
-    for key, value in _suggested(ingester, draft, drafting.spec_of(source), Linker(vocabulary)).items():
+    for key, value in _suggested(ingester, draft, version_builder.spec_of(source), Linker(vocabulary)).items():
         lines += ["", f"## {_PROSE[key]}", *(f"# {line}" for line in _yaml({key: value}))]
     return "\n".join(lines) + "\n"
 
 
-def _suggested(ingester: Ingester, draft: Draft, spec: Spec, linker: Linker) -> dict[str, Any]:
+def _suggested(ingester: Ingester, draft: NewVersion, spec: Spec, linker: Linker) -> dict[str, Any]:
     operations, api = spec.operations(), preview(draft, linker, ingester.clock.now())
     writes = [one for one, drafted in zip(operations, draft.operations, strict=True) if drafted.effect == "write"]
     found = suggest_bindings(operations, writes, draft.manifest.terms_for("", ""), spec.version)

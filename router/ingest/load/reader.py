@@ -69,7 +69,7 @@ def shown(location: str) -> str:
     return location.removeprefix(f"{Path.cwd()}{os.sep}")
 
 
-class Reader:
+class SourceReader:
     """For one run. Raises InvalidSpec with the cause if there is nothing to read."""
 
     def __init__(self, transport: Transport, settings: IngestSettings, read_secret: Callable[[str], str]) -> None:
@@ -86,9 +86,9 @@ class Reader:
     def is_confined(self) -> bool:
         return self._bases is not None
 
-    def confined(self, bases: Sequence[str], uploads: Mapping[str, bytes] | None = None) -> "Reader":
+    def confined(self, bases: Sequence[str], uploads: Mapping[str, bytes] | None = None) -> "SourceReader":
         """A new reader that opens no file, and fetches only from below these URLs."""
-        reader = Reader(self._transport, self._settings, self._read_secret)
+        reader = SourceReader(self._transport, self._settings, self._read_secret)
         reader._bases, reader._uploads = bases, uploads or {}
         return reader
 

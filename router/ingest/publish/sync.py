@@ -2,31 +2,37 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 
+import msgspec
+from sqlalchemy import Connection, insert, select
+
 from router.audit import Event, new_id
 from router.catalog import writing
-from router.ingest import ontologies, reports, submitting, tracking
-from router.ingest.deciding import Decider, result
-from router.ingest.folders import listing_mark
-from router.ingest.loading import Loaded, Loader, Unit, is_folder
-from router.ingest.onboarding import Ingester
-from router.ingest.reader import Inputs, shown
-from router.ingest.sources import Source
-from router.ingest.tracking import APPLIED, SUBMITTED, UPLOADED, Tracked
+from router.ingest.load import ontologies, tracking
+from router.ingest.load.folders import folder_fingerprint
+from router.ingest.load.loader import Loader, LoadResult, LoadTask, is_folder
+from router.ingest.load.reader import Inputs, shown
+from router.ingest.load.sources import Source
+from router.ingest.load.tracking import APPLIED, SUBMITTED, UPLOADED, TrackedSource
+from router.ingest.publish import submissions
+from router.ingest.publish.onboarding import Ingester
+from router.ingest.publish.sync_decisions import SyncDecider, sync_result
 from router.model.changes import Synced, SyncReport, SyncStatus
 from router.model.clock import to_micros
 from router.model.errors import AuditUnavailable, InvalidSpec, StoreUnavailable
 from router.model.progress import Progress
+from router.store.tables import sync_reports as table
 
-Chosen = Callable[[Tracked], bool]
+SourceFilter = Callable[[TrackedSource], bool]
 Read = Callable[[], Source | None]
 _log = logging.getLogger("router.sync")
 
 
-class Sync:
+class SyncRun:
     """One run. The caller holds the lock that keeps others out."""
 
     def __init__(self, ingester: Ingester, actor: str | None) -> None:
@@ -36,16 +42,16 @@ class Sync:
         # Before the first approval there is no revision to take an ontology from.
         ontology = None if revision.number else ontologies.for_onboarding(ingester.home, revision)
         self._loader = Loader(ingester.new_reader(), (ontology or revision).vocabulary, ingester.settings)
-        self._confined = submitting.loader(ingester, (ontology or revision).vocabulary)
+        self._confined = submissions.confined_loader(ingester, (ontology or revision).vocabulary)
         with ingester.database.read() as connection:
             self._known = tracking.load(connection)
             self._retired = writing.ever_served(connection) - revision.members.keys()
-        self._decider = Decider(ingester, revision, self._known, ontology, actor)
-        self._checked: list[Tracked] = []
+        self._decider = SyncDecider(ingester, revision, self._known, ontology, actor)
+        self._checked: list[TrackedSource] = []
         self._refiled: set[str | None] = set()
         self._gone: list[str] = []
 
-    def run(self, chosen: Chosen, progress: Progress | None) -> SyncReport | None:
+    def run(self, chosen: SourceFilter, progress: Progress | None) -> SyncReport | None:
         """None if no source is chosen."""
         ingester, started_at, started = self._ingester, self._ingester.clock.now(), time.monotonic()
         unapproved = self._unapproved(chosen)
@@ -75,12 +81,12 @@ class Sync:
         self._record(report)
         return report
 
-    def _unapproved(self, chosen: Chosen) -> list[Synced]:
+    def _unapproved(self, chosen: SourceFilter) -> list[Synced]:
         """Sources that wait for approval are listed but not read. None is ever due, so they start no scheduled run."""
         ingester = self._ingester
         now = to_micros(ingester.clock.now())
         return [
-            result(
+            sync_result(
                 source, "pending", proposal=proposal, version=ingester.catalog.versions.get(source.version_id).number
             )
             for proposal, source in self._decider.proposed_sources.values()
@@ -101,30 +107,30 @@ class Sync:
             kept = [one for one in self._checked if not {one.location, one.folder} & newer and one.api not in taken]
             tracking.forget(connection, set(self._gone) - newer)
             tracking.save(connection, kept, now=to_micros(ingester.clock.now()))
-            reports.save(connection, report)
-            details = {"report": report.id, **reports.counts(report)}
+            save_report(connection, report)
+            details = {"report": report.id, **status_counts(report)}
             outcome = "ok" if report.ok else "failed"
             event = Event(kind="sync", actor=self._actor, revision=report.revision, outcome=outcome, details=details)
             ingester.publisher.audit.append(connection, event)
 
-    def _units(self, chosen: Chosen) -> Iterator[Unit]:
+    def _units(self, chosen: SourceFilter) -> Iterator[LoadTask]:
         for root in self._known.values():
             if root.folder == root.location:
                 yield from self._in_folder(root, chosen)
             elif root.folder is None and chosen(root):
                 yield root, self._reading(root)
 
-    def _loader_of(self, tracked: Tracked) -> Loader:
+    def _loader_of(self, tracked: TrackedSource) -> Loader:
         serving = self._revision.version(tracked.api or "") if tracked.location.startswith(APPLIED) else None
         return (
             self._confined if (serving.source if serving else tracked.location).startswith(SUBMITTED) else self._loader
         )
 
-    def _reading(self, tracked: Tracked) -> Read:
+    def _reading(self, tracked: TrackedSource) -> Read:
         sources = self._loader_of(tracked).sources
         if tracked.location.startswith(SUBMITTED):
             return partial(
-                submitting.Submitted(manifest=tracked.manifest, url=tracked.url, name=tracked.api).load, sources
+                submissions.SubmittedSource(manifest=tracked.manifest, url=tracked.url, name=tracked.api).load, sources
             )
         if not tracked.location.startswith(APPLIED):
             return partial(sources.load, tracked.location, tracked.name)
@@ -134,10 +140,10 @@ class Sync:
             return lambda: None
         return partial(sources.load_again, serving.manifest, serving.source.removeprefix(SUBMITTED))
 
-    def _in_folder(self, root: Tracked, chosen: Chosen) -> Iterator[Unit]:
+    def _in_folder(self, root: TrackedSource, chosen: SourceFilter) -> Iterator[LoadTask]:
         """Finding out which file is a manifest takes a parse, so that waits until something has changed."""
         own = {one.location: one for one in self._known.values() if one.folder == root.location and one is not root}
-        mark = listing_mark(root.location) if is_folder(root.location) else ""
+        mark = folder_fingerprint(root.location) if is_folder(root.location) else ""
         if chosen(root):
             self._checked.append(replace(root, mark=mark))
         elif not any(map(chosen, own.values())):
@@ -163,7 +169,7 @@ class Sync:
             self._loader.release(own[location].api)
         if (chosen(root) and mark != root.mark) or any(chosen(own[one]) for one in moved):
             fresh = [location for location in listed() if location not in self._known]
-            yield from ((Tracked(location=one, folder=root.location), partial(read, one)) for one in fresh)
+            yield from ((TrackedSource(location=one, folder=root.location), partial(read, one)) for one in fresh)
         # Those that are gone come last, when it is known whether another file has taken their place.
         for location, one in sorted(own.items(), key=lambda item: item[0] in moved):
             if location in moved and (one.api is None or one.api in self._retired):
@@ -171,7 +177,7 @@ class Sync:
             elif chosen(one):
                 yield replace(one, inputs={}) if location in moved else one, partial(read, location)
 
-    def _guarded(self, unit: Unit) -> Synced | None:
+    def _guarded(self, unit: LoadTask) -> Synced | None:
         """Whatever one source does to the parser or the diff, the others are still synced."""
         try:
             return self._sync(unit)
@@ -181,9 +187,9 @@ class Sync:
             _log.debug("%s could not be synced.", shown(unit[0].location), exc_info=True)
             self._checked.append(unit[0])
             message = f"{shown(unit[0].location)} could not be synced ({type(error).__name__})."
-            return result(unit[0], "failed", message=f"{message} Try `router onboard` on it.")
+            return sync_result(unit[0], "failed", message=f"{message} Try `router onboard` on it.")
 
-    def _sync(self, unit: Unit) -> Synced | None:
+    def _sync(self, unit: LoadTask) -> Synced | None:
         tracked = before = unit[0]
         if before.api and before.api in self._refiled:
             # A new file of the folder has taken its place.
@@ -198,7 +204,7 @@ class Sync:
             if self._gives(unit, before.replaced_api):
                 self._checked.append(before)
                 message = f"{before.replaced_api} has another source now. Onboard this folder to follow the file again."
-                return result(before, "declined", message=message)
+                return sync_result(before, "declined", message=message)
             before = replace(before, replaced_api=None, inputs={})
             unit = before, unit[1]
         if inputs := self._unchanged(before):
@@ -209,14 +215,14 @@ class Sync:
                 self._checked.append(before)
                 may_be_sign_in = error.details.get("web_page") or error.details.get("redirected")
                 status: SyncStatus = "held" if may_be_sign_in else "failed"
-                return result(before, status, message=f"{error.message} {error.hint}")
+                return sync_result(before, status, message=f"{error.message} {error.hint}")
             tracked = self._ingester.store(loaded, self._actor)
             if tracked.api != before.api:
                 self._refiled.add(tracked.api)
         self._checked.append(tracked)
         return self._decider.decide(tracked, before) if tracked.api and tracked.api not in self._retired else None
 
-    def _gives(self, unit: Unit, api: str) -> bool:
+    def _gives(self, unit: LoadTask, api: str) -> bool:
         """Whether a file still stands for this API. One that cannot be read is taken to."""
         try:
             source = unit[1]()
@@ -224,7 +230,7 @@ class Sync:
             return True
         return source is not None and source.manifest.name == api
 
-    def _unchanged(self, tracked: Tracked) -> Inputs | None:
+    def _unchanged(self, tracked: TrackedSource) -> Inputs | None:
         """If nothing that it was made from has changed, its inputs with today's ETags."""
         try:
             same = bool(tracked.inputs) and tracked.mark == self._loader.sources.defaults_mark(tracked.location)
@@ -232,7 +238,7 @@ class Sync:
             return None
         return self._loader_of(tracked).reader.unchanged(tracked.inputs) if same else None
 
-    def _loss(self, loaded: Loaded, before: Tracked) -> InvalidSpec | None:
+    def _loss(self, loaded: LoadResult, before: TrackedSource) -> InvalidSpec | None:
         """Onboarding passes over an unrelated file, and warns of a missing part. Here an API would suffer."""
         if before.version_id is None:
             return None
@@ -247,3 +253,16 @@ class Sync:
                 message = f"{shown(location)}, which the spec refers to, cannot be read."
                 return InvalidSpec(message, hint="Check the path or URL.")
         return None
+
+
+def save_report(connection: Connection, report: SyncReport) -> None:
+    connection.execute(insert(table), {"id": report.id, "report": msgspec.json.encode(report)})
+
+
+def latest_reports(connection: Connection, *, limit: int, offset: int) -> list[SyncReport]:
+    query = select(table.c.report).order_by(table.c.seq.desc()).limit(limit).offset(offset)
+    return [msgspec.json.decode(row, type=SyncReport) for row in connection.scalars(query)]
+
+
+def status_counts(report: SyncReport) -> dict[str, int]:
+    return dict(Counter(one.status for one in report.sources))

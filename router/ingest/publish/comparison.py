@@ -9,7 +9,7 @@ from router.catalog import Catalog, Version
 from router.catalog.proposals import Moves
 from router.config.manifest import Manifest
 from router.exact import exactjson
-from router.ingest.impact import successors_of
+from router.ingest.publish.impact import successors_of
 from router.model.changes import LEVELS, Change, Item
 from router.openapi import Spec, diff
 
@@ -18,7 +18,7 @@ _LONGEST_PATCH = 20_000
 
 
 @dataclass(frozen=True)
-class Side:
+class ComparedVersion:
     """A version, stored or not."""
 
     spec: Spec
@@ -44,10 +44,10 @@ class Comparer:
                 found.append(files_item(kind, *(self.catalog.versions.document(one) if one else {} for one in pair)))
         return ordered(found)
 
-    def side(self, version_id: int | None) -> Side | None:
-        return Side.of(self.catalog.versions.get(version_id), self.catalog) if version_id else None
+    def side(self, version_id: int | None) -> ComparedVersion | None:
+        return ComparedVersion.of(self.catalog.versions.get(version_id), self.catalog) if version_id else None
 
-    def api_item(self, api: str, old: Side | None, new: Side | None) -> Item:
+    def api_item(self, api: str, old: ComparedVersion | None, new: ComparedVersion | None) -> Item:
         if new is None:
             changes = [Change(level="breaking", operation=None, message="The API is retired.")]
         elif old is None:
@@ -64,14 +64,14 @@ class Comparer:
             changes=tuple(changes),
         )
 
-    def changes(self, old: Side, new: Side) -> list[Change]:
+    def changes(self, old: ComparedVersion, new: ComparedVersion) -> list[Change]:
         """Of the spec and of the manifest, breaking ones first."""
         changes = [*diff(old.spec, new.spec), *_manifest_changes(old, new)]
         if added := [one for one in self._servers(new) if one not in self._servers(old)]:
             changes.append(Change(level="review", operation=None, message=f"Calls would go to {', '.join(added)}."))
         return sorted(changes, key=lambda change: LEVELS.index(change.level))
 
-    def _servers(self, side: Side) -> list[str]:
+    def _servers(self, side: ComparedVersion) -> list[str]:
         manifest = side.manifest
         distinct = {
             (one.servers, f"{one.method} {one.path}" in manifest.operations and one.key): one
@@ -105,7 +105,7 @@ def files_item(kind: Literal["policies", "ontology"], old: Mapping[str, str], ne
     return Item(kind=kind, name=kind, level=level, changes=tuple(dict.fromkeys(changes)))
 
 
-def _manifest_changes(old: Side | None, new: Side) -> Iterator[Change]:
+def _manifest_changes(old: ComparedVersion | None, new: ComparedVersion) -> Iterator[Change]:
     """None is safe: a manifest holds servers, credentials, limits and the facts that policy reads."""
     before, after = old.manifest.written() if old else {"name": new.manifest.name}, new.manifest.written()
     yield from _key_changes(None, before, after)

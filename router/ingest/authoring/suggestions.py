@@ -3,20 +3,125 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from router.catalog.versions import bound_name
-from router.config.manifest import Provision
-from router.ingest import checks, places
-from router.ingest.suggesting import Suggestions
+from router.catalog.versions import bound_name, without_credentials
+from router.config.manifest import OperationEntry, Provision
+from router.ingest.load import manifest_checks
+from router.ingest.publish import schema_paths
 from router.meaning import words
 from router.meaning.inference import ApiReading, Reading
 from router.meaning.linker import Linker
 from router.model.vocabulary import Capability, Slot
-from router.openapi import OperationSpec
+from router.openapi import OperationSpec, Parameter
 from router.openapi.shapes import Shapes
+
+_REQUEST_ID = re.compile(r".*(request|correlation|interaction|trace)id")
+_KEPT_AS_KEY = re.compile(r"idempoten|stores keys", re.IGNORECASE)
+_VERSION = re.compile(r"xv|.*version")
+_TENANT = re.compile(r".*tenant(id)?")
+_ORGANISATION = re.compile(r".*(org|organi[sz]ation)id")
+_HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
+
+
+@dataclass
+class Suggestions:
+    """Manifest keys: those for the whole API, and those for an operation by its address."""
+
+    shared: dict[str, Any] = field(default_factory=dict)
+    operations: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def entry(self, operation: OperationSpec) -> dict[str, Any]:
+        return self.operations.setdefault(f"{operation.method} {operation.path}", {})
+
+    def bindings(self, operation: OperationSpec) -> dict[str, Any]:
+        own = self.operations.get(f"{operation.method} {operation.path}", {})
+        return {**self.shared.get("bind", {}), **own.get("bind", {})}
+
+
+def suggest_bindings(
+    operations: Sequence[OperationSpec], writes: Sequence[OperationSpec], terms: OperationEntry, version: str
+) -> Suggestions:
+    """`terms` are those that defaults give already, and `version` is the spec's own."""
+    found = Suggestions()
+    for name, guesses in _guesses(operations, terms, version).items():
+        takers = sum(1 for one in operations if bound_name(one, name))
+        if len(guesses) == takers and all(value == guesses[0][1] for _, value in guesses):
+            found.shared.setdefault("bind", {})[name] = guesses[0][1]
+            continue
+        for operation, value in guesses:
+            found.entry(operation).setdefault("bind", {})[name] = value
+    if not terms.idempotency_header:
+        _add_idempotency(found, writes)
+    return found
+
+
+def _guesses(
+    operations: Sequence[OperationSpec], terms: OperationEntry, version: str
+) -> dict[str, list[tuple[OperationSpec, Any]]]:
+    guesses: dict[str, list[tuple[OperationSpec, Any]]] = {}
+    spelling: dict[str, str] = {}
+    for operation in operations:
+        bound = {bound_name(operation, name) for name in terms.bind}
+        for parameter in without_credentials(operation, terms).parameters:
+            if parameter.argument not in bound and (value := _template(parameter, operation, version)) is not None:
+                name = parameter.argument
+                if parameter.location == "header":
+                    name = spelling.setdefault(name.lower(), name)
+                guesses.setdefault(name, []).append((operation, value))
+    return guesses
+
+
+def _template(parameter: Parameter, operation: OperationSpec, version: str) -> Any:
+    name = _folded(parameter)
+    if _TENANT.fullmatch(name):
+        return "{caller.tenant}"
+    if parameter.location != "header" or _is_idempotency_key(parameter):
+        return None
+    if _ORGANISATION.fullmatch(name):
+        return "{caller.tenant}"
+    if _REQUEST_ID.fullmatch(name):
+        return "{uuid}"
+    return _version(parameter, operation, version) if _VERSION.fullmatch(name) else None
+
+
+def _version(parameter: Parameter, operation: OperationSpec, version: str) -> Any:
+    if "x-version" in operation.extensions:
+        return "{operation.x-version}"
+    shape = operation.context.shapes.of(dict(parameter.schema))
+    said = [shape.keywords.get("default"), *shape.choices[-1:], shape.keywords.get("example")]
+    value = next((one for one in said if one is not None), (parameter.required and version) or None)
+    if value is None or isinstance(value, int):
+        return value
+    return str(value).replace("{", "{{").replace("}", "}}")
+
+
+def _add_idempotency(found: Suggestions, writes: Sequence[OperationSpec]) -> None:
+    """A write with the header is retried, so it is suggested for the API only if every write declares it."""
+    keyed = [(one, name) for one in writes for name in _idempotency_headers(one)]
+    if len({id(one) for one, _ in keyed}) == len(writes) and len({name.lower() for _, name in keyed}) == 1:
+        found.shared["idempotency_header"] = keyed[0][1]
+        return
+    for operation, name in keyed:
+        found.entry(operation).setdefault("idempotency_header", name)
+
+
+def _idempotency_headers(operation: OperationSpec) -> Iterator[str]:
+    for one in operation.parameters:
+        if one.location == "header" and _is_idempotency_key(one) and _HEADER_NAME.fullmatch(one.name):
+            yield one.name
+
+
+def _is_idempotency_key(parameter: Parameter) -> bool:
+    name = _folded(parameter)
+    return "idempoten" in name or bool(_REQUEST_ID.fullmatch(name) and _KEPT_AS_KEY.search(parameter.description))
+
+
+def _folded(parameter: Parameter) -> str:
+    return re.sub("[^a-z]", "", parameter.name.lower())
+
 
 _DEEPEST = 5
 _MOST_FIELDS = 300
@@ -25,7 +130,7 @@ _TIME_WORDS = frozenset({"date", "time", "timestamp", "datetime", "at", "on"})
 
 
 @dataclass(frozen=True)
-class _Field:
+class _ReplyField:
     path: str
     """In JMESPath, through the first item of each list."""
     names: tuple[str, ...]
@@ -70,7 +175,7 @@ def _provision(
     except ValueError:
         return None
     terms = reading.listing.terms.model_copy(update={"bind": bind, "provides": provides})
-    return None if any(checks.mapping_problems(terms, operation, linker.vocabulary)) else written
+    return None if any(manifest_checks.mapping_problems(terms, operation, linker.vocabulary)) else written
 
 
 def _arguments(
@@ -92,19 +197,19 @@ def _arguments(
 
 
 def _lists(shapes: Shapes, schema: Any) -> list[tuple[str | None, Any]]:
-    holders = [_Field("@", (), schema), *(one for one in _fields(shapes, schema) if "[0]" not in one.path)]
-    return [(one.path, items) for one in holders if (items := places.items_of(shapes, one.schema)) is not None]
+    holders = [_ReplyField("@", (), schema), *(one for one in _fields(shapes, schema) if "[0]" not in one.path)]
+    return [(one.path, items) for one in holders if (items := schema_paths.items_of(shapes, one.schema)) is not None]
 
 
-def _fields(shapes: Shapes, schema: Any) -> list[_Field]:
-    def breadth_first() -> Iterator[_Field]:
-        pending = [_Field("", (), schema)]
+def _fields(shapes: Shapes, schema: Any) -> list[_ReplyField]:
+    def breadth_first() -> Iterator[_ReplyField]:
+        pending = [_ReplyField("", (), schema)]
         for holder in pending:
-            items = places.items_of(shapes, holder.schema)
+            items = schema_paths.items_of(shapes, holder.schema)
             path = holder.path if items is None else f"{holder.path}[0]"
             for name, child in shapes.members(holder.schema if items is None else items).items():
                 key = name if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) else json.dumps(name)
-                yield (one := _Field(f"{path}.{key}".lstrip("."), (*holder.names, name), child))
+                yield (one := _ReplyField(f"{path}.{key}".lstrip("."), (*holder.names, name), child))
                 if len(one.names) < _DEEPEST:
                     pending.append(one)
 
@@ -112,7 +217,7 @@ def _fields(shapes: Shapes, schema: Any) -> list[_Field]:
 
 
 def _result(capability: Capability, shapes: Shapes, schema: Any, linker: Linker) -> dict[str, str] | None:
-    free = [one for one in _fields(shapes, schema) if places.kinds_of(shapes, one.schema) <= {"a single value"}]
+    free = [one for one in _fields(shapes, schema) if schema_paths.kinds_of(shapes, one.schema) <= {"a single value"}]
     result = {}
     for slot in capability.fields:
         scored = [(score, one) for one in free if (score := _score(slot, one, shapes, linker))]
@@ -125,7 +230,7 @@ def _result(capability: Capability, shapes: Shapes, schema: Any, linker: Linker)
     return result
 
 
-def _score(slot: Slot, field: _Field, shapes: Shapes, linker: Linker) -> int:
+def _score(slot: Slot, field: _ReplyField, shapes: Shapes, linker: Linker) -> int:
     shape, name = shapes.of(field.schema), field.names[-1]
     wanted, own = _words(slot.name), _words(name)
     if own == wanted:

@@ -6,24 +6,24 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from router.catalog.writing import Draft
+from router.catalog.writing import NewVersion
 from router.config.settings import Settings
-from router.ingest.drafting import build_version
-from router.ingest.reader import Reader, shown
-from router.ingest.sources import Source, Sources
-from router.ingest.tracking import SUBMITTED, Tracked
+from router.ingest.load.reader import SourceReader, shown
+from router.ingest.load.sources import Source, SourceParser
+from router.ingest.load.tracking import SUBMITTED, TrackedSource
+from router.ingest.load.version_builder import build_version
 from router.model.errors import InvalidArguments, InvalidSpec
 from router.model.hosts import is_url
 from router.model.progress import Progress
 from router.model.vocabulary import Vocabulary
 
-Unit = tuple[Tracked, Callable[[], Source | None]]
+LoadTask = tuple[TrackedSource, Callable[[], Source | None]]
 
 
 @dataclass(frozen=True)
-class Loaded:
-    tracked: Tracked
-    draft: Draft | None = None
+class LoadResult:
+    tracked: TrackedSource
+    draft: NewVersion | None = None
     """None for a failure, a fragment or an unrelated file."""
     error: InvalidSpec | None = None
 
@@ -35,29 +35,30 @@ def is_folder(location: str) -> bool:
 class Loader:
     """For one run."""
 
-    def __init__(self, reader: Reader, vocabulary: Vocabulary, settings: Settings) -> None:
+    def __init__(self, reader: SourceReader, vocabulary: Vocabulary, settings: Settings) -> None:
         self.reader = reader
-        self.sources = Sources(reader)
+        self.sources = SourceParser(reader)
         self._vocabulary = vocabulary
         self._settings = settings
         self._taken: dict[str, str] = {}
 
-    def units(self, location: str, name: str | None = None) -> list[Unit]:
+    def units(self, location: str, name: str | None = None) -> list[LoadTask]:
         if not is_folder(location):
-            return [(Tracked(location=location, name=name), partial(self.sources.load, location, name))]
+            return [(TrackedSource(location=location, name=name), partial(self.sources.load, location, name))]
         if name is not None:
             raise InvalidArguments("A folder may hold many APIs, so it takes no name.", hint="Name one file instead.")
         return [
-            (Tracked(location=file, folder=location), load) for file, load in self.sources.in_folder(Path(location))
+            (TrackedSource(location=file, folder=location), load)
+            for file, load in self.sources.in_folder(Path(location))
         ]
 
-    def load_all(self, units: list[Unit], progress: Progress | None) -> Iterator[Loaded]:
+    def load_all(self, units: list[LoadTask], progress: Progress | None) -> Iterator[LoadResult]:
         for done, unit in enumerate(units, 1):
             yield self.load(unit)
             if progress:
                 progress(done, len(units))
 
-    def load(self, unit: Unit) -> Loaded:
+    def load(self, unit: LoadTask) -> LoadResult:
         tracked, read = unit
         self.reader.take_inputs()
         try:
@@ -65,11 +66,11 @@ class Loader:
             drafted = None if source is None else self._draft(source, tracked.location)
             mark = self.sources.defaults_mark(tracked.location)
         except InvalidSpec as error:
-            return Loaded(tracked, error=error)
+            return LoadResult(tracked, error=error)
         tracked = replace(tracked, inputs=self.reader.take_inputs(), mark=mark)
         if drafted:
             tracked = replace(tracked, api=drafted.manifest.name)
-        return Loaded(tracked, drafted)
+        return LoadResult(tracked, drafted)
 
     def claim(self, api: str, location: str) -> None:
         if (first := self._taken.setdefault(api, location)) != location:
@@ -79,7 +80,7 @@ class Loader:
     def release(self, api: str | None) -> None:
         self._taken.pop(api or "", None)
 
-    def _draft(self, source: Source, location: str) -> Draft:
+    def _draft(self, source: Source, location: str) -> NewVersion:
         drafted = build_version(source, self._vocabulary, self._settings)
         self.claim(source.manifest.name, location)
         return replace(drafted, source=f"{SUBMITTED}{source.location}") if self.reader.is_confined else drafted

@@ -12,10 +12,10 @@ from router.catalog import Catalog, proposals, writing
 from router.catalog.proposals import ID_LENGTH, Moves
 from router.config.settings import DEV
 from router.exact import exactjson
-from router.ingest import tracking
-from router.ingest.comparing import Comparer, ordered
-from router.ingest.reader import UPLOADS, shown
-from router.ingest.tracking import APPLIED, SUBMITTED, UPLOADED, Tracked
+from router.ingest.load import tracking
+from router.ingest.load.reader import UPLOADS, shown
+from router.ingest.load.tracking import APPLIED, SUBMITTED, UPLOADED, TrackedSource
+from router.ingest.publish.comparison import Comparer, ordered
 from router.model.changes import LEVELS, Change, Item, Submission
 from router.model.clock import Clock, to_micros
 from router.model.errors import Conflict, Denied
@@ -34,7 +34,7 @@ class ChangeRequest:
     """None retires the API."""
     documents: Mapping[str, str | None] = field(default_factory=dict)
     """The hashes of stored documents, by column of the revision."""
-    sources: Sequence[Tracked] = ()
+    sources: Sequence[TrackedSource] = ()
     """Where the versions were read. A sync follows these only once the change is published."""
     note: str
     commit: str | None = None
@@ -137,14 +137,14 @@ class Publisher:
             self._follow_checkout(connection)
         return revision or writing.lock(connection)
 
-    def _follow(self, connection: Connection, sources: Sequence[Tracked]) -> None:
+    def _follow(self, connection: Connection, sources: Sequence[TrackedSource]) -> None:
         tracking.follow(connection, sources, now=to_micros(self.clock.now()))
 
     def _follow_checkout(self, connection: Connection) -> None:
         """From now on only a commit changes a manifest. A sync still follows the specs that are URLs."""
         serving, _ = writing.standing(connection, writing.ever_served(connection))
         remote = [
-            Tracked(location=f"{APPLIED}{one.api}", api=one.api, version_id=one.id)
+            TrackedSource(location=f"{APPLIED}{one.api}", api=one.api, version_id=one.id)
             for one in map(self.catalog.versions.get, serving.values())
             if is_url(one.manifest.spec) and not one.manifest.spec.startswith(UPLOADS)
         ]
@@ -224,7 +224,7 @@ def _moves(connection: Connection, wanted: ChangeRequest) -> Moves:
     )
 
 
-def _with_sources(moves: Moves, wanted: ChangeRequest, known: Mapping[str, Tracked]) -> Moves:
+def _with_sources(moves: Moves, wanted: ChangeRequest, known: Mapping[str, TrackedSource]) -> Moves:
     """Add the sources that are new. An API whose source alone changes moves from its served version to the same."""
     sources = tracking.new_among(wanted.sources, known)
     apis = list(tracking.by_api(sources))
@@ -234,7 +234,7 @@ def _with_sources(moves: Moves, wanted: ChangeRequest, known: Mapping[str, Track
     return replace(moves, versions=unmoved | moves.versions, sources=msgspec.to_builtins(sources))
 
 
-def _with_source_changes(items: Sequence[Item], moves: Moves, known: Mapping[str, Tracked]) -> tuple[Item, ...]:
+def _with_source_changes(items: Sequence[Item], moves: Moves, known: Mapping[str, TrackedSource]) -> tuple[Item, ...]:
     """Tell the reviewer of each served API that a sync would read from somewhere else."""
     current, proposed = tracking.by_api(known.values()), tracking.by_api(tracking.proposed_in(moves))
 
@@ -255,7 +255,7 @@ def _with_source_changes(items: Sequence[Item], moves: Moves, known: Mapping[str
     return ordered([told(item) for item in items])
 
 
-def _source_in_words(source: Tracked | None) -> str:
+def _source_in_words(source: TrackedSource | None) -> str:
     if source is None or source.location.startswith(UPLOADED):
         return "one that no sync reads"
     if source.location.startswith(APPLIED):

@@ -7,7 +7,7 @@ import msgspec
 from sqlalchemy import Connection, delete, insert, select
 
 from router.catalog.proposals import Moves
-from router.ingest.reader import Inputs
+from router.ingest.load.reader import Inputs
 from router.store.tables import sources as table
 
 APPLIED = "applied:"
@@ -19,7 +19,7 @@ UPLOADED = "uploaded:"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tracked:
+class TrackedSource:
     """A file or URL, or a folder. A folder's files each have a row too."""
 
     location: str
@@ -45,12 +45,12 @@ class Tracked:
         return self.location, self.folder, self.name, self.manifest, self.url
 
 
-def load(connection: Connection) -> dict[str, Tracked]:
+def load(connection: Connection) -> dict[str, TrackedSource]:
     rows = connection.scalars(select(table.c.state).order_by(table.c.location))
-    return {one.location: one for one in (msgspec.json.decode(row, type=Tracked) for row in rows)}
+    return {one.location: one for one in (msgspec.json.decode(row, type=TrackedSource) for row in rows)}
 
 
-def save(connection: Connection, tracked: Iterable[Tracked], *, now: int) -> None:
+def save(connection: Connection, tracked: Iterable[TrackedSource], *, now: int) -> None:
     """An API has one source, so another that gave it before is dropped."""
     latest = {one.location: replace(one, checked_at=now) for one in tracked}
     rows = list({one.api or (one.location,): one for one in latest.values()}.values())
@@ -64,7 +64,7 @@ def save(connection: Connection, tracked: Iterable[Tracked], *, now: int) -> Non
         connection.execute(insert(table), values)
 
 
-def follow(connection: Connection, sources: Sequence[Tracked], *, now: int) -> None:
+def follow(connection: Connection, sources: Sequence[TrackedSource], *, now: int) -> None:
     """Put these in the place of their APIs' sources.
 
     A replaced file of a folder keeps a row, or the next sync would take it for a new file.
@@ -78,11 +78,11 @@ def follow(connection: Connection, sources: Sequence[Tracked], *, now: int) -> N
     save(connection, [*replaced, *(one for one in sources if not one.location.startswith(UPLOADED))], now=now)
 
 
-def new_among(sources: Iterable[Tracked], known: Mapping[str, Tracked]) -> list[Tracked]:
+def new_among(sources: Iterable[TrackedSource], known: Mapping[str, TrackedSource]) -> list[TrackedSource]:
     """Those that a sync would follow differently from the `known` sources."""
     current = by_api(known.values())
 
-    def is_new(source: Tracked) -> bool:
+    def is_new(source: TrackedSource) -> bool:
         if source.api is None:
             return source.location not in known
         if source.api in current:
@@ -92,12 +92,12 @@ def new_among(sources: Iterable[Tracked], known: Mapping[str, Tracked]) -> list[
     return list(filter(is_new, sources))
 
 
-def by_api(sources: Iterable[Tracked]) -> dict[str, Tracked]:
+def by_api(sources: Iterable[TrackedSource]) -> dict[str, TrackedSource]:
     return {one.api: one for one in sources if one.api}
 
 
-def proposed_in(moves: Moves) -> list[Tracked]:
-    return msgspec.convert(moves.sources, list[Tracked])
+def proposed_in(moves: Moves) -> list[TrackedSource]:
+    return msgspec.convert(moves.sources, list[TrackedSource])
 
 
 def forget(connection: Connection, locations: Iterable[str]) -> None:

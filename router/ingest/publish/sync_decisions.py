@@ -9,12 +9,12 @@ from sqlalchemy import Connection, select
 
 from router.catalog import Revision, Version, proposals, writing
 from router.config.settings import DEV
-from router.ingest import tracking
-from router.ingest.comparing import Side
-from router.ingest.onboarding import Ingester
-from router.ingest.publishing import SYNC_NOTE, ChangeRequest
-from router.ingest.reader import shown
-from router.ingest.tracking import Tracked
+from router.ingest.load import tracking
+from router.ingest.load.reader import shown
+from router.ingest.load.tracking import TrackedSource
+from router.ingest.publish.comparison import ComparedVersion
+from router.ingest.publish.onboarding import Ingester
+from router.ingest.publish.publisher import SYNC_NOTE, ChangeRequest
 from router.model.changes import Synced, SyncStatus
 from router.store import tables
 
@@ -24,14 +24,14 @@ Waiting = list[tuple[Any, int | None]]
 _OVERTAKEN = "Someone changed this API during the run. The next sync looks at it again."
 
 
-class Decider:
+class SyncDecider:
     """For one run. What may pass by itself is collected, and published in one revision at the end."""
 
     def __init__(
         self,
         ingester: Ingester,
         revision: Revision,
-        known: Mapping[str, Tracked],
+        known: Mapping[str, TrackedSource],
         ontology: writing.Ontology | None,
         actor: str | None,
     ) -> None:
@@ -43,7 +43,7 @@ class Decider:
         self._actor = actor
         self._publishing: dict[str, int | None] = {}
 
-    def decide(self, tracked: Tracked, before: Tracked) -> Synced:
+    def decide(self, tracked: TrackedSource, before: TrackedSource) -> Synced:
         if before.version_id not in (None, tracked.version_id):
             self._withdraw(before)
         decided = self._decide(tracked)
@@ -79,11 +79,11 @@ class Decider:
             or proposed.get(api) not in (None, self.proposed_sources.get(api))
         }
 
-    def _decide(self, tracked: Tracked) -> Synced:
+    def _decide(self, tracked: TrackedSource) -> Synced:
         api, version_id = tracked.api or "", tracked.version_id or 0
         serving_id = self._revision.members.get(api)
         number = self._served_numbers.get(version_id) or self._ingester.catalog.versions.get(version_id).number
-        said = partial(result, tracked, version=number)
+        said = partial(sync_result, tracked, version=number)
         if serving_id == version_id:
             return said("unchanged")
         if proposal := self._replacing(tracked):
@@ -127,7 +127,7 @@ class Decider:
         old, new = comparer.side(serving_id), comparer.side(version_id)
         return bool(old and new and _has_same_access(old, new)) and comparer.api_item(api, old, new).level == "safe"
 
-    def _propose(self, tracked: Tracked) -> str | None:
+    def _propose(self, tracked: TrackedSource) -> str | None:
         ingester, api = self._ingester, tracked.api or ""
         # It may wait in a batch, which a proposal of its own would repeat.
         if proposal := self._proposing(tracked):
@@ -137,22 +137,22 @@ class Decider:
         wanted = ChangeRequest(versions={api: tracked.version_id}, documents=documents, note=note)
         return ingester.publisher.propose(wanted, actor=self._actor).proposal
 
-    def _proposing(self, tracked: Tracked) -> str | None:
+    def _proposing(self, tracked: TrackedSource) -> str | None:
         """The id of a pending proposal that would serve the version that this source gives."""
         waiting = self._waiting_for(tracked.api or "")
         return next((str(row.id) for row, after in waiting if after == tracked.version_id), None)
 
-    def _replacing(self, tracked: Tracked) -> str | None:
+    def _replacing(self, tracked: TrackedSource) -> str | None:
         """The id of a pending proposal that would give this source's API another source."""
         proposal, source = self.proposed_sources.get(tracked.api or "", (None, tracked))
         return proposal if source.identity != tracked.identity else None
 
     @cached_property
-    def proposed_sources(self) -> dict[str, tuple[str, Tracked]]:
+    def proposed_sources(self) -> dict[str, tuple[str, TrackedSource]]:
         """As they were when the run first asked."""
         return _proposed_sources(self._pending)
 
-    def _withdraw(self, before: Tracked) -> None:
+    def _withdraw(self, before: TrackedSource) -> None:
         """Close what an earlier sync proposed, now that the source no longer gives it."""
         for row, after in self._waiting_for(before.api or ""):
             if after == before.version_id and row.note.startswith(f"{SYNC_NOTE} "):
@@ -190,7 +190,7 @@ class Decider:
         return found
 
 
-def result(tracked: Tracked, status: SyncStatus, **more: Any) -> Synced:
+def sync_result(tracked: TrackedSource, status: SyncStatus, **more: Any) -> Synced:
     return Synced(source=shown(tracked.location), api=tracked.api, status=status, **more)
 
 
@@ -199,7 +199,7 @@ def _undoing(waiting: Waiting) -> str | None:
     return next((str(row.id) for row, after in waiting if row.rollback or after is None), None)
 
 
-def _proposed_sources(pending: Mapping[str, Waiting]) -> dict[str, tuple[str, Tracked]]:
+def _proposed_sources(pending: Mapping[str, Waiting]) -> dict[str, tuple[str, TrackedSource]]:
     """By API, the id of a proposal that would give it a new source, and that source."""
     rows = {row.id: row for waiting in pending.values() for row, _ in waiting}
     return {
@@ -210,7 +210,7 @@ def _proposed_sources(pending: Mapping[str, Waiting]) -> dict[str, tuple[str, Tr
     }
 
 
-def _sources(known: Mapping[str, Tracked]) -> dict[str | None, str]:
+def _sources(known: Mapping[str, TrackedSource]) -> dict[str | None, str]:
     return {one.api: location for location, one in known.items()}
 
 
@@ -218,7 +218,7 @@ def _whence(version: Version) -> tuple[object, ...]:
     return version.source, version.manifest.spec, version.manifest.root, version.manifest.overlays
 
 
-def _has_same_access(old: Side, new: Side) -> bool:
+def _has_same_access(old: ComparedVersion, new: ComparedVersion) -> bool:
     """Each operation keeps its servers and security, and a new one has a pair that is in use already.
 
     The diff calls an added operation safe, wherever it goes and whatever it signs in with.

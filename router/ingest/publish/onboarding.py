@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from router.catalog import Catalog, writing
-from router.catalog.collector import collecting_seldom
+from router.catalog.gc_tuning import reduced_gc
 from router.config.settings import DEV, Settings
 from router.graph import ontology
-from router.ingest import ontologies
-from router.ingest.folders import listing_mark
-from router.ingest.loading import Loaded, Loader, is_folder
-from router.ingest.publishing import ChangeRequest, Publisher
-from router.ingest.reader import Reader, locate, shown
-from router.ingest.tracking import Tracked
+from router.ingest.load import ontologies
+from router.ingest.load.folders import folder_fingerprint
+from router.ingest.load.loader import Loader, LoadResult, is_folder
+from router.ingest.load.reader import SourceReader, locate, shown
+from router.ingest.load.tracking import TrackedSource
+from router.ingest.publish.publisher import ChangeRequest, Publisher
 from router.model.changes import Submission
 from router.model.clock import Clock
 from router.model.errors import InvalidSpec
@@ -32,10 +32,10 @@ class Ingester:
     database: Database
     catalog: Catalog
     publisher: Publisher
-    new_reader: Callable[[], Reader]
+    new_reader: Callable[[], SourceReader]
     clock: Clock
 
-    @collecting_seldom()
+    @reduced_gc()
     def onboard(
         self, source: str | os.PathLike[str], *, name: str | None, actor: str | None, progress: Progress | None = None
     ) -> OnboardReport:
@@ -45,7 +45,9 @@ class Ingester:
             return self._add_turtle(Path(location), actor)
         wanted = ontologies.for_onboarding(self.home, before)
         loader = Loader(self.new_reader(), wanted.vocabulary, self.settings)
-        tracked = [Tracked(location=location, folder=location, mark=listing_mark(location))] * is_folder(location)
+        tracked = [TrackedSource(location=location, folder=location, mark=folder_fingerprint(location))] * is_folder(
+            location
+        )
         apis, rejected = [], []
         for one in loader.load_all(loader.units(location, name), progress):
             if one.error and not one.tracked.folder:
@@ -80,14 +82,14 @@ class Ingester:
         publisher = self.publisher
         return (publisher.publish if self.settings.environment == DEV else publisher.propose)(wanted, actor=actor)
 
-    def store(self, loaded: Loaded, actor: str | None) -> Tracked:
+    def store(self, loaded: LoadResult, actor: str | None) -> TrackedSource:
         if loaded.draft is None:
             return loaded.tracked
         with self.database.write() as connection:
             version_id = writing.store_version(connection, loaded.draft, actor=actor, now=self.clock.now())
         return replace(loaded.tracked, version_id=version_id)
 
-    def described(self, draft: writing.Draft, version_id: int | None) -> Onboarded:
+    def described(self, draft: writing.NewVersion, version_id: int | None) -> Onboarded:
         version = self.catalog.versions.get(version_id or 0)
         revision = self.catalog.current()
         in_force = (

@@ -3,19 +3,93 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from router.config.manifest import Manifest
-from router.ingest.defaults import DEFAULTS_FILES
-from router.ingest.reader import Reader, locate
-from router.model.errors import InvalidSpec, RouterError
+from pydantic import ValidationError
+
+from router.config.manifest import Defaults, Manifest
+from router.ingest.load.reader import SourceReader, locate, shown
+from router.model.errors import InvalidManifest, InvalidSpec, RouterError
 from router.model.hosts import is_url
+from router.model.strict import explain
 from router.model.text import decoded
 from router.openapi import is_spec, parse_document
+
+DEFAULTS_FILES = ("_defaults.yaml", "_defaults.yml")
+_HOLD_REFERENCES = ("credential", "oauth", "tls", "proxy")
+
+
+class FolderDefaults:
+    """For one run. Each file is read once."""
+
+    def __init__(self, reader: SourceReader) -> None:
+        self._reader = reader
+        self._defaults: dict[Path, dict[str, Any]] = {}
+
+    def under(self, written: dict[str, Any], folder: Path) -> dict[str, Any]:
+        """A manifest's keys, with its folder's defaults for the rest."""
+        return _over(self.of(folder), _anchored(written, folder))
+
+    def of(self, folder: Path) -> dict[str, Any]:
+        """A folder's defaults over those above it, up to the repository's root or a folder that anyone can write."""
+        if folder not in self._defaults:
+            top = folder.parent == folder or (folder / ".git").exists()
+            shared = top or bool(folder.parent.stat().st_mode & stat.S_IWOTH)
+            above = {} if shared else self.of(folder.parent)
+            file = next((folder / name for name in DEFAULTS_FILES if (folder / name).is_file()), None)
+            self._defaults[folder] = _over(above, self._read(file)) if file else above
+        return self._defaults[folder]
+
+    def _read(self, file: Path) -> dict[str, Any]:
+        written = parse_document(self._reader.read(str(file)), shown(str(file)), strict=True)
+        if written is None:
+            return {}
+        if not isinstance(written, dict):
+            raise InvalidManifest(f"{shown(str(file))} must be a mapping of manifest keys.")
+        root = written.pop("root", None)
+        try:
+            Defaults.model_validate(written)
+        except ValidationError as error:
+            raise InvalidManifest(f"{shown(str(file))}: {explain(error, Defaults)}") from None
+        return _anchored(written, file.parent) | ({"root": locate(str(root), str(file))} if root else {})
+
+
+def _over(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    own = {key: value for key, value in own.items() if value is not None or key not in defaults}
+    merged = {**defaults, **own}
+    for key in ("bind", "facts"):
+        if isinstance(defaults.get(key), dict) and isinstance(own.get(key), dict):
+            merged[key] = defaults[key] | own[key]
+    for given, replaced in (("server", "origin"), ("origin", "server")):
+        if own.get(given) and replaced not in own:
+            merged.pop(replaced, None)
+    return merged
+
+
+def _anchored(terms: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """With each `file:` reference made absolute, since calls are made from another working folder."""
+    anchored = terms | {key: _absolute(terms[key], folder) for key in _HOLD_REFERENCES if key in terms}
+    if isinstance(signature := terms.get("signature"), dict) and "key" in signature:
+        anchored["signature"] = signature | {"key": _absolute(signature["key"], folder)}
+    if isinstance(operations := terms.get("operations"), dict):
+        anchored["operations"] = {
+            name: _anchored(one, folder) if isinstance(one, dict) else one for name, one in operations.items()
+        }
+    return anchored
+
+
+def _absolute(value: Any, folder: Path) -> Any:
+    if isinstance(value, dict):
+        return {name: _absolute(item, folder) for name, item in value.items()}
+    if isinstance(value, str) and value.startswith("file:"):
+        return "file:" + locate(value.removeprefix("file:"), str(folder / "manifest"))
+    return value
+
 
 _SUFFIXES = (".json", ".yaml", ".yml")
 _GENERIC_STEMS = ("openapi", "swagger", "spec", "api", "index", "api-docs")
@@ -24,7 +98,7 @@ _LOOSE_KEY = re.compile(r"""\b(name|spec)["']?\s*:\s*["']?([^\s"',#]+)""")
 _LARGEST_MANIFEST = 2_000_000
 
 
-def unclaimed(folder: Path, reader: Reader) -> Iterator[tuple[Path, bool]]:
+def unclaimed(folder: Path, reader: SourceReader) -> Iterator[tuple[Path, bool]]:
     """Each file but the specs and overlays that manifests name, and whether a manifest has taken its name.
 
     A spec that a manifest names goes in through that manifest alone: were the manifest faulty,
@@ -39,7 +113,7 @@ def unclaimed(folder: Path, reader: Reader) -> Iterator[tuple[Path, bool]]:
             yield file, file not in claims and name_in(folder, file) in names
 
 
-def listing_mark(location: str) -> str:
+def folder_fingerprint(location: str) -> str:
     """Changes when a file of the folder is added, removed or written."""
     digest = hashlib.sha256()
     for file in _walk(Path(location)) if not is_url(location) else ():
@@ -83,7 +157,7 @@ def name_in(folder: Path, file: Path) -> str:
     return "-".join([*above, name_for(str(file))]).replace("@", "-")
 
 
-def _claim(file: Path, reader: Reader) -> tuple[str | None, set[Path]] | None:
+def _claim(file: Path, reader: SourceReader) -> tuple[str | None, set[Path]] | None:
     """If this is a manifest, its name and the files that it names; read by pattern if it is too broken to parse."""
     try:
         data = reader.read(str(file)) if file.stat().st_size <= _LARGEST_MANIFEST else b""
