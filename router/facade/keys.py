@@ -1,5 +1,8 @@
 """The operator's view of the keys that open the server: `router.keys`."""
 
+from router.audit import AuditLog
+from router.store.database import Database
+from router.model.clock import Clock
 import hashlib
 import hmac
 import re
@@ -15,7 +18,6 @@ from sqlalchemy import Connection, insert, select, update
 
 from router.audit import Event
 from router.exact import exactjson
-from router.facade.services import Services
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments, NotFound
 from router.model.identity import ApiKey, Identity, Role
@@ -30,8 +32,13 @@ _LONGEST = Duration.parse("5 years")
 
 
 class ApiKeys:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    """The keys with which agents and staff authenticate to the server. Only a keyed hash of each is stored."""
+
+    def __init__(self, database: Database, audit: AuditLog, clock: Clock, environment: str) -> None:
+        self._database = database
+        self._audit = audit
+        self._clock = clock
+        self._environment = environment
 
     def create(
         self,
@@ -45,7 +52,7 @@ class ApiKeys:
         actor: str | None = None,
     ) -> tuple[ApiKey, str]:
         """The key and its token, which cannot be had again. `name` is the agent's, or the person's."""
-        services, now = self._services, self._services.clock.now()
+        now = self._clock.now()
         _check(name, roles)
         caller = Caller(agent=name, user=user, roles=set(caller_roles), attributes=attributes or {})
         key = ApiKey(
@@ -55,7 +62,7 @@ class ApiKeys:
             user=user,
             caller_roles=tuple(sorted(caller.roles)),
             attributes=dict(caller.attributes),
-            created_by=require_actor(services.settings.environment, actor),
+            created_by=require_actor(self._environment, actor),
             created_at=now,
             expires_at=now + _lifetime(expires_in),
         )
@@ -69,18 +76,18 @@ class ApiKeys:
                 "revoked": False,
             }
             connection.execute(insert(table), row)
-            services.audit.append(connection, _event("created", key, key.created_by))
+            self._audit.append(connection, _event("created", key, key.created_by))
 
-        services.audit.commit(store)
+        self._audit.commit(store)
         return key, token
 
     def list(self) -> Sequence[ApiKey]:
-        with self._services.database.read() as connection:
+        with self._database.read() as connection:
             return sorted(map(_key_of, connection.execute(select(table))), key=lambda key: key.created_at)
 
     def revoke(self, key_id: str, *, actor: str | None = None) -> None:
         """At once, in every replica."""
-        actor = require_actor(self._services.settings.environment, actor)
+        actor = require_actor(self._environment, actor)
         if (key := next((one for one in self.list() if one.id == key_id), None)) is None:
             raise NotFound("There is no key with that id.", hint="`router keys list` has the ids.")
 
@@ -88,26 +95,26 @@ class ApiKeys:
             if connection.execute(
                 update(table).where(table.c.id == key_id, ~table.c.revoked).values(revoked=True)
             ).rowcount:
-                self._services.audit.append(connection, _event("revoked", key, actor))
+                self._audit.append(connection, _event("revoked", key, actor))
 
-        self._services.audit.commit(revoke)
+        self._audit.commit(revoke)
 
     def verify(self, token: str) -> Identity | None:
         """None unless it is a key in force."""
         if not (found := _TOKEN.fullmatch(token)):
             return None
-        with self._services.database.read() as connection:
+        with self._database.read() as connection:
             row = connection.execute(select(table).where(table.c.id == found[1])).first()
         if row is None or not hmac.compare_digest(row.hash, self._hash(token, row.body)):
             return None
-        if (key := _key_of(row)).revoked or key.expires_at <= self._services.clock.now():
+        if (key := _key_of(row)).revoked or key.expires_at <= self._clock.now():
             return None
         caller = Caller(agent=key.name, user=key.user, roles=set(key.caller_roles), attributes=key.attributes)
         return Identity(name=key.name, roles=frozenset(key.roles), caller=caller, expires_at=key.expires_at)
 
     def _hash(self, token: str, body: bytes) -> str:
         """Keyed, and over the grants too, so that writing to the database makes no key and widens none."""
-        return self._services.audit.pseudonym(f"{token} {hashlib.sha256(body).hexdigest()}")
+        return self._audit.pseudonym(f"{token} {hashlib.sha256(body).hexdigest()}")
 
 
 def _check(name: str, roles: Collection[str]) -> None:

@@ -114,7 +114,8 @@ class Router:
 
     @property
     def keys(self) -> ApiKeys:
-        return ApiKeys(self._services)
+        services = self._services
+        return ApiKeys(services.database, services.audit, services.clock, self.environment)
 
     def toolbox(self, caller: Caller, *, run_id: str | None = None, trace_id: str | None = None) -> Toolbox:
         """The tools, as this caller may use them. Cheap enough to make for each request.
@@ -286,3 +287,8 @@ class Router:
 
     def _actor(self, actor: str | None) -> str | None:
         return require_actor(self.environment, actor)
+
+
+def services_of(router: Router) -> Services:
+    """Return the parts behind a router, for the server to build on. They are not part of the public surface."""
+    return router._services

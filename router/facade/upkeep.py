@@ -32,7 +32,7 @@ def upgrade(home: Path) -> Upgrade:
 def existing_database(home: Path, settings: Settings) -> Database:
     """Raises NotFound for a missing SQLite file, which connecting would make."""
     database = Database(settings.database_url or Database.url_in(home), lock_timeout_s=settings.lock_timeout_s)
-    if database.is_sqlite and not (file := _file(home, settings)).is_file():
+    if database.is_sqlite and not (file := _sqlite_file(home, settings)).is_file():
         database.close()
         raise NotFound(
             f"There is no database at {file}.",
@@ -42,5 +42,5 @@ def existing_database(home: Path, settings: Settings) -> Database:
     return database
 
 
-def _file(home: Path, settings: Settings) -> Path:
+def _sqlite_file(home: Path, settings: Settings) -> Path:
     return Path(make_url(settings.database_url or Database.url_in(home)).database or "")

@@ -1,5 +1,7 @@
 """What routes depend on: the router, and a verified identity that has the role."""
 
+from router.facade.keys import ApiKeys
+from router.facade.services import Services
 import hashlib
 import re
 from collections.abc import Awaitable, Callable, Sequence
@@ -24,9 +26,9 @@ _TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}"
 class Doorkeeper:
     """The one check for REST, MCP, SPARQL and the console."""
 
-    def __init__(self, router: Router) -> None:
-        rate, clock = router._services.settings.server.rate_limit, router._services.clock
-        self.authenticator = Authenticator(router)
+    def __init__(self, services: Services, keys: ApiKeys) -> None:
+        rate, clock = services.settings.server.rate_limit, services.clock
+        self.authenticator = Authenticator(services, keys)
         self.sign_ins = Attempts(rate, clock)
         """Apart from tokens, which must not queue behind a sign-in that waits for the issuer."""
         self._tokens = Attempts(rate, clock)
@@ -56,6 +58,10 @@ async def _router(request: Request) -> Router:
     return request.app.state.router  # type: ignore[no-any-return]
 
 
+async def _services(request: Request) -> Services:
+    return request.app.state.services  # type: ignore[no-any-return]
+
+
 def having(*roles: Role) -> Callable[..., Awaitable[Identity]]:
     async def identity(request: Request, _: Annotated[object, Depends(_BEARER)]) -> Identity:
         doorkeeper: Doorkeeper = request.app.state.doorkeeper
@@ -66,6 +72,7 @@ def having(*roles: Role) -> Callable[..., Awaitable[Identity]]:
 
 
 TheRouter = Annotated[Router, Depends(_router)]
+TheServices = Annotated[Services, Depends(_services)]
 Agent = Annotated[Identity, Depends(having("agent"))]
 Admin = Annotated[Identity, Depends(having("admin"))]
 Approver = Annotated[Identity, Depends(having("approver"))]
@@ -80,7 +87,7 @@ def trace_id_of(traceparent: str | None) -> str | None:
 
 async def _toolbox(
     request: Request,
-    router: TheRouter,
+    services: TheServices,
     identity: Agent,
     router_run_id: Annotated[str | None, Header(description="Joins the audit records of one task.")] = None,
     router_model_run: Annotated[
@@ -94,7 +101,7 @@ async def _toolbox(
 ) -> Toolbox:
     trace_id = trace_id_of(request.headers.get("traceparent"))
     run = Run(router_run_id, trace_id, model_run=router_model_run, ask_id=router_run_id and router_ask_id)
-    return Toolbox(router._services, identity.caller, run)
+    return Toolbox(services, identity.caller, run)
 
 
 TheTools = Annotated[Toolbox, Depends(_toolbox)]

@@ -10,7 +10,7 @@ from anyio import to_thread
 from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
 
-from router.facade.router import Router
+from router.facade.router import Router, services_of
 from router.server import mcp_http, observing, problems, sparql
 from router.server.access import Doorkeeper
 from router.server.console import create_console
@@ -42,14 +42,17 @@ def create_app(router: Router) -> FastAPI:
         # Its own spans and logs would hold query strings and the text of exceptions.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.router, app.state.doorkeeper = router, Doorkeeper(router)
-    app.state.readiness = Readiness(router)
+    services = services_of(router)
+    app.state.router = router
+    app.state.services = services
+    app.state.doorkeeper = Doorkeeper(services, router.keys)
+    app.state.readiness = Readiness(services)
     problems.install(app)
     for module in (tools, catalog, oversight, audit, sparql):
         app.include_router(module.routes)
     mcp_http.install(app)
     app.mount("/console", create_console(app))
     app.add_api_route("/", lambda: RedirectResponse("/console/catalog"), include_in_schema=False)
-    app.add_middleware(Guards, settings=router._services.settings.server)
+    app.add_middleware(Guards, settings=services.settings.server)
     observing.install(app)
     return app

@@ -1,5 +1,7 @@
 """From a bearer token to an identity. Nothing else in a request says who is calling."""
 
+from router.facade.keys import ApiKeys
+from router.facade.services import Services
 import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -41,16 +43,16 @@ _REGISTRY = _Registry(algorithms=_ALGORITHMS, strict_check_header=False)
 
 
 class Authenticator:
-    def __init__(self, router: Router) -> None:
-        self._router = router
-        oidc = router._services.settings.server.oidc
-        self._remember = lru_cache(maxsize=50_000)(partial(people.link, router._services.audit))
-        self.issuer = Issuer(router, oidc, self._remember) if oidc else None
+    def __init__(self, services: Services, keys: ApiKeys) -> None:
+        self._keys = keys
+        oidc = services.settings.server.oidc
+        self._remember = lru_cache(maxsize=50_000)(partial(people.link, services.audit))
+        self.issuer = Issuer(services, oidc, self._remember) if oidc else None
 
     def identify(self, token: str, *resources: str) -> Identity:
         """Raises Unauthenticated, with the same words whatever was wrong. `resources` are further audiences."""
         if token.startswith(PREFIX):
-            identity = self._router.keys.verify(token)
+            identity = self._keys.verify(token)
             if identity and identity.caller.user and identity.roles != {"agent"}:
                 self._remember((identity.name,), identity.caller.user)
         else:
@@ -65,12 +67,12 @@ class Issuer:
     """One OpenID provider, with its keys."""
 
     def __init__(
-        self, router: Router, settings: OidcSettings, remember: Callable[[tuple[str, ...], str], None]
+        self, services: Services, settings: OidcSettings, remember: Callable[[tuple[str, ...], str], None]
     ) -> None:
         """`remember` is told the names that each verified token gives a person, and that person's id."""
         self.settings = settings
         self._remember = remember
-        self._services = router._services
+        self._services = services
         self._lock = threading.Lock()
         self._metadata: dict[str, Any] = {}
         self._keys: KeySet | None = None

@@ -1,5 +1,6 @@
 """Whether this replica should be sent requests, and the thread that keeps it so."""
 
+from router.facade.services import Services
 import logging
 import threading
 import time
@@ -16,14 +17,14 @@ _PERIOD_S = 0.5
 class Readiness:
     """A probe only reads these fields, so it waits for no thread, and strangers cannot load the database with it."""
 
-    def __init__(self, router: Router) -> None:
+    def __init__(self, services: Services) -> None:
         self.stopping = False
         """Wants no more requests, but serves those that come."""
         self.draining = False
         """Turns them away."""
         self.in_flight = 0
         """Changed only on the event loop."""
-        self._services = router._services
+        self._services = services
         self._indexed = False
         self._reached_at = float("-inf")
 

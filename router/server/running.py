@@ -1,5 +1,6 @@
 """Listening, and stopping without losing a call."""
 
+from router.facade.services import Services
 import logging
 import os
 import signal
@@ -13,7 +14,7 @@ from pathlib import Path
 import uvicorn
 
 from router.config.settings import DEV
-from router.facade.router import Router
+from router.facade.router import Router, services_of
 from router.facade.unmatched import unmatched_settings
 from router.model.errors import InvalidSettings
 from router.server.app import create_app
@@ -28,8 +29,9 @@ def running(
     router: Router, *, host: str = "127.0.0.1", port: int = 0, certificate: Path | None = None, key: Path | None = None
 ) -> Iterator[str]:
     """Serve in a thread, and yield the address. Leaving the block drains; closing the router then seals the log."""
+    services = services_of(router)
     with _listen(host, port) as listener:
-        _warn_of_unmatched_settings(router)
+        _warn_of_unmatched_settings(services)
         app = create_app(router)
         config = uvicorn.Config(
             app,
@@ -54,9 +56,9 @@ def running(
                     raise InvalidSettings("The server did not start.", hint="Its log has the cause.")
                 time.sleep(0.005)
             yield address
-            _give_notice(app.state.readiness, router)
+            _give_notice(app.state.readiness, services)
         finally:
-            _drain(app.state.readiness, router._services.settings.server.drain_s)
+            _drain(app.state.readiness, services.settings.server.drain_s)
             server.should_exit = True
             thread.join()
 
@@ -96,19 +98,18 @@ def first_key(router: Router) -> str | None:
     return router.keys.create("developer", roles=("agent", "admin", "approver", "auditor"))[1]
 
 
-def _warn_of_unmatched_settings(router: Router) -> None:
-    services = router._services
+def _warn_of_unmatched_settings(services: Services) -> None:
     for mismatch in unmatched_settings(services.settings, services.catalog.current()):
         _log.warning("%s %s", mismatch.message, mismatch.hint)
 
 
-def _give_notice(readiness: Readiness, router: Router) -> None:
+def _give_notice(readiness: Readiness, services: Services) -> None:
     """A load balancer goes on sending requests until it has seen /readyz fail."""
-    readiness.stopping, grace_s = True, router._services.settings.server.grace_s
+    readiness.stopping, grace_s = True, services.settings.server.grace_s
     if grace_s is None:
-        grace_s = 0 if router.environment == DEV else _GRACE_S
+        grace_s = 0 if services.settings.environment == DEV else _GRACE_S
     if grace_s:
-        router._services.clock.sleep(grace_s)
+        services.clock.sleep(grace_s)
 
 
 def _drain(readiness: Readiness, for_s: float) -> None:

@@ -133,7 +133,7 @@ def test_claims_become_the_caller(oidc):
     from router.server.authentication import Authenticator
 
     issuer, served = oidc
-    identify = Authenticator(served.router).identify
+    identify = Authenticator(served.router._services, served.router.keys).identify
     identity = identify(issuer.token(org={"desk": "fx"}))
     caller = identity.caller
     assert (identity.name, identity.roles) == ("u17", {"agent", "auditor"})

@@ -1,5 +1,6 @@
 """The agent's tools. They take POST, so that no customer's words end up in a URL or an access log."""
 
+from router.server.access import TheServices
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -53,9 +54,9 @@ def _answer(value: Any) -> Response:
 
 
 @_route("/whoami", Whoami, "GET")
-def whoami(identity: Agent, router: TheRouter) -> Response:
+def whoami(identity: Agent, services: TheServices) -> Response:
     """The caller that the token stands for."""
-    caller, settings = identity.caller, router._services.settings.agent
+    caller, settings = identity.caller, services.settings.agent
     return _answer(
         Whoami(
             agent=caller.agent,
