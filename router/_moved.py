@@ -15,6 +15,7 @@ _NEW_MODULES = {
     "router.facade.inventory": "router.admin.inventory",
     "router.ingest.problems": "router.ingest.publish.submissions",
     "router.ingest.linting": "router.ingest.authoring.lint",
+    "router.facade.keys": "router.admin.keys",
 }
 """Where each module that is gone has its classes now."""
 

@@ -3,6 +3,7 @@
 Where two types share a name, the one of the tools keeps it here and the other has a longer one.
 """
 
+from router.admin.keys import ApiKeys
 from router.audit.bundles import Bundle
 from router.audit.chain import Checkpoint
 from router.audit.holds import Hold, Holds
@@ -19,7 +20,6 @@ from router.credentials.signers import Signing
 from router.facade.compliance import Compliance
 from router.facade.graph_tools import GraphTools
 from router.facade.inventory.sheets import Inventory
-from router.facade.keys import ApiKeys
 from router.facade.notebook import Notebook
 from router.facade.oversight import Approvals, Suspensions
 from router.facade.policies import Policies

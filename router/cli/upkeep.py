@@ -14,9 +14,9 @@ db = typer.Typer(help="Keep the database.", no_args_is_help=True)
 @db.command()
 def upgrade(context: typer.Context, as_json: Json = False) -> None:
     """Bring the database to this release's schema. Back it up first."""
-    from router.facade import upkeep
+    from router.admin import upgrading
 
-    done = upkeep.upgrade(_home(context))
+    done = upgrading.upgrade(_home(context))
     if as_json:
         say_json(done)
     elif done.before == done.after:
@@ -27,7 +27,7 @@ def upgrade(context: typer.Context, as_json: Json = False) -> None:
 
 def doctor(context: typer.Context, as_json: Json = False) -> None:
     """Check the database, keys, Vault, models, credentials, identity provider and sources, and say how to mend each."""
-    from router.facade.doctor import examine
+    from router.admin.doctor import examine
 
     findings = examine(_home(context))
     ok = all(one.status != "failed" for one in findings)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self
 
+from router.admin.keys import ApiKeys
 from router.audit import AuditLog
 from router.config.settings import default_home
-from router.facade.keys import ApiKeys
 from router.facade.notebook import Notebook
 from router.facade.oversight import Approvals, Suspensions
 from router.facade.policies import Policies

@@ -1,7 +1,5 @@
 """What routes depend on: the router, and a verified identity that has the role."""
 
-from router.facade.keys import ApiKeys
-from router.facade.services import Services
 import hashlib
 import re
 from collections.abc import Awaitable, Callable, Sequence
@@ -11,7 +9,9 @@ from typing import Annotated
 from fastapi import Depends, Header, Request
 from fastapi.security import HTTPBearer
 
+from router.admin.keys import ApiKeys
 from router.facade.router import Router
+from router.facade.services import Services
 from router.facade.toolbox import Toolbox
 from router.model.errors import Denied, Unauthenticated
 from router.model.identity import Identity, Role

@@ -22,7 +22,7 @@ from router.server.rest import audit, catalog, oversight, tools
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     # A call holds a thread for as long as its provider takes.
-    threads = app.state.router._services.settings.server.threads
+    threads = app.state.services.settings.server.threads
     to_thread.current_default_thread_limiter().total_tokens = threads
     # MCP's calls run in the loop's own pool, which by default has a few threads more than the host has cores.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(threads, "router-mcp"))

@@ -1,7 +1,5 @@
 """From a bearer token to an identity. Nothing else in a request says who is calling."""
 
-from router.facade.keys import ApiKeys
-from router.facade.services import Services
 import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -13,12 +11,12 @@ from joserfc.errors import InvalidKeyIdError, JoseError
 from joserfc.jwk import KeySet
 from joserfc.jws import JWSRegistry
 
+from router.admin import oidc as issuer
+from router.admin.keys import PREFIX, ApiKeys
 from router.audit import people
 from router.config.serving import OidcSettings
 from router.exact import exactjson
-from router.facade import issuer
-from router.facade.keys import PREFIX
-from router.facade.router import Router
+from router.facade.services import Services
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments, RouterError, Unauthenticated
 from router.model.identity import Identity, Role

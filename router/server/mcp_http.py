@@ -107,4 +107,4 @@ def _base(request: Request) -> str:
 
 
 def _settings(app: FastAPI) -> ServerSettings:
-    return app.state.router._services.settings.server  # type: ignore[no-any-return]
+    return app.state.services.settings.server  # type: ignore[no-any-return]

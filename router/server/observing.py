@@ -120,7 +120,7 @@ def install(app: FastAPI) -> None:
     """Serve /healthz, /readyz and /metrics, and observe every request."""
     readiness: Readiness = app.state.readiness
     metrics = Metrics(readiness)
-    app.state.router._services.gateway.watchers.append(metrics.attempt)
+    app.state.services.gateway.watchers.append(metrics.attempt)
     app.add_middleware(Observer, metrics=metrics, readiness=readiness)
 
     @app.api_route("/healthz", methods=["GET", "HEAD"], include_in_schema=False)

@@ -1,13 +1,12 @@
 """Whether this replica should be sent requests, and the thread that keeps it so."""
 
-from router.facade.services import Services
 import logging
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from router.facade.router import Router
+from router.facade.services import Services
 from router.model.errors import RouterError
 
 _log = logging.getLogger("router.server")

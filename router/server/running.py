@@ -1,6 +1,5 @@
 """Listening, and stopping without losing a call."""
 
-from router.facade.services import Services
 import logging
 import os
 import signal
@@ -13,9 +12,10 @@ from pathlib import Path
 
 import uvicorn
 
+from router.admin.settings_check import unmatched_settings
 from router.config.settings import DEV
 from router.facade.router import Router, services_of
-from router.facade.unmatched import unmatched_settings
+from router.facade.services import Services
 from router.model.errors import InvalidSettings
 from router.server.app import create_app
 from router.server.readiness import Readiness

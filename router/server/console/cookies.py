@@ -12,7 +12,7 @@ SESSION, SIGNING_IN = "router_session", "router_signing_in"
 
 
 def write(request: Request, response: Response, name: str, values: dict[str, Any], *, for_s: int) -> None:
-    services = request.app.state.router._services
+    services = request.app.state.services
     sealed = services.audit.keys.encrypt(name, values | {"until": int(services.clock.now().timestamp()) + for_s})
     secure = request.url.scheme == "https" or (services.settings.server.public_url or "").startswith("https:")
     text = urlsafe_b64encode(sealed).decode().rstrip("=")
@@ -21,7 +21,7 @@ def write(request: Request, response: Response, name: str, values: dict[str, Any
 
 def read(request: Request, name: str) -> dict[str, Any] | None:
     """None if it is absent, forged or past its time."""
-    services = request.app.state.router._services
+    services = request.app.state.services
     try:
         sealed = urlsafe_b64decode(request.cookies[name] + "===")
         if not sealed.startswith(services.audit.keys.current().id.encode()):

@@ -25,7 +25,7 @@ _SKEW = timedelta(minutes=10)
 def begin(request: Request, response: Response, identity: Identity, *, key: str | None = None) -> None:
     """It lasts no longer than the key or the token that began it, and ends the session that it replaces."""
     _revoke(request)
-    left_s = (identity.expires_at - request.app.state.router._services.clock.now()).total_seconds()
+    left_s = (identity.expires_at - request.app.state.services.clock.now()).total_seconds()
     who = {"key": key} if key else {"name": identity.name, "roles": sorted(identity.roles)}
     session = who | {"id": secrets.token_hex(16), "csrf": secrets.token_urlsafe(32)}
     cookies.write(request, response, cookies.SESSION, session, for_s=min(_LONGEST_S, int(left_s)))
@@ -35,7 +35,7 @@ def current(request: Request) -> tuple[Identity, str]:
     """Who is signed in, and the token of their forms. Raises Unauthenticated."""
     if (session := cookies.read(request, cookies.SESSION)) is None:
         raise Unauthenticated("Nobody is signed in.")
-    with request.app.state.router._services.database.read() as connection:
+    with request.app.state.services.database.read() as connection:
         if connection.scalar(select(ended.c.id).where(ended.c.id == session["id"])):
             raise Unauthenticated("This session was signed out.")
     return _identity(request.app.state.doorkeeper, session), session["csrf"]
@@ -49,7 +49,7 @@ def end(request: Request, response: Response) -> None:
 def _revoke(request: Request) -> None:
     if (session := cookies.read(request, cookies.SESSION)) is None:
         return
-    services = request.app.state.router._services
+    services = request.app.state.services
     with services.database.write() as connection:
         connection.execute(delete(ended).where(ended.c.expires_at < to_micros(services.clock.now() - _SKEW)))
         row = {"id": session["id"], "expires_at": to_micros(_expiry(session))}

@@ -113,7 +113,7 @@ def _redeemed(request: Request, issuer: Issuer, code: str, begun: dict[str, Any]
 
 
 def _id_token(request: Request, issuer: Issuer, code: str, verifier: str) -> str:
-    services, settings = request.app.state.router._services, issuer.settings
+    services, settings = request.app.state.services, issuer.settings
     fields = {"grant_type": "authorization_code", "code": code, "code_verifier": verifier}
     fields |= {"redirect_uri": _callback(request), "client_id": settings.client_id or ""}
     headers = [("Content-Type", "application/x-www-form-urlencoded")]
@@ -142,7 +142,7 @@ def _issuer(request: Request) -> Issuer:
 
 
 def _callback(request: Request) -> str:
-    public = request.app.state.router._services.settings.server.public_url
+    public = request.app.state.services.settings.server.public_url
     return f"{public or f'{request.url.scheme}://{request.url.netloc}'}{link('sign-in', 'callback')}"
 
 

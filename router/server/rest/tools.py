@@ -1,6 +1,5 @@
 """The agent's tools. They take POST, so that no customer's words end up in a URL or an access log."""
 
-from router.server.access import TheServices
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +12,7 @@ from router.model import graph
 from router.model.plans import Execution, Plan
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection
 from router.server import exact
-from router.server.access import Agent, TheRouter, TheTools
+from router.server.access import Agent, TheServices, TheTools
 from router.server.rest import tool_bodies as bodies
 
 routes = exact.routes("tools")

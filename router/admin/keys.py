@@ -1,8 +1,5 @@
 """The operator's view of the keys that open the server: `router.keys`."""
 
-from router.audit import AuditLog
-from router.store.database import Database
-from router.model.clock import Clock
 import hashlib
 import hmac
 import re
@@ -16,13 +13,15 @@ from typing import Any, get_args
 import msgspec
 from sqlalchemy import Connection, insert, select, update
 
-from router.audit import Event
+from router.audit import AuditLog, Event
 from router.exact import exactjson
 from router.model.caller import Caller
+from router.model.clock import Clock
 from router.model.errors import InvalidArguments, NotFound
 from router.model.identity import ApiKey, Identity, Role
 from router.model.people import require_actor
 from router.model.units import Duration
+from router.store.database import Database
 from router.store.tables import api_keys as table
 
 PREFIX = "rk_"

@@ -11,6 +11,9 @@ from typing import Literal
 
 from sqlalchemy import select
 
+from router.admin import oidc
+from router.admin.settings_check import unmatched_settings
+from router.admin.upgrading import existing_database
 from router.audit.keys import Keys
 from router.catalog import Catalog, Entry
 from router.catalog.lookup import resolve
@@ -18,9 +21,6 @@ from router.config.access import CALLER_VALUE
 from router.config.settings import Settings, load_settings
 from router.credentials import Credentials, open_transport
 from router.credentials.recipe import recipe_for
-from router.facade import issuer
-from router.facade.unmatched import unmatched_settings
-from router.facade.upkeep import existing_database
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable, InvalidSpec, ModelUnavailable, RouterError
 from router.policy import policy_warnings
@@ -215,8 +215,8 @@ class _Doctor:
         if (settings := self._settings.server.oidc) is None:
             yield "skipped", "No issuer is set.", None
             return
-        url = settings.jwks_url or issuer.endpoint(issuer.discovery_document(self._transport, settings), "jwks_uri")
-        keys = issuer.key_set(self._transport, url)["keys"]
+        url = settings.jwks_url or oidc.endpoint(oidc.discovery_document(self._transport, settings), "jwks_uri")
+        keys = oidc.key_set(self._transport, url)["keys"]
         yield "ok", f"{settings.issuer} publishes {len(keys)} key(s).", None
 
     def sources(self) -> Iterator[_Said]:

@@ -12,14 +12,14 @@ from router.model.units import Money
 
 
 @dataclass(frozen=True)
-class Mismatch:
+class UnmatchedSetting:
     message: str
     hint: str
     refuses_calls: bool = False
     """Calls fail because of it. Otherwise the setting only does nothing."""
 
 
-def unmatched_settings(settings: Settings, revision: Revision) -> list[Mismatch]:
+def unmatched_settings(settings: Settings, revision: Revision) -> list[UnmatchedSetting]:
     """Compare the limits, budgets and pools with the catalog. It reads each API's manifest, and no operation."""
     manifests = {version.api: version.manifest for version in revision.versions()}
     found = [*_limits(settings, manifests), *_pools(settings, manifests)]
@@ -28,13 +28,13 @@ def unmatched_settings(settings: Settings, revision: Revision) -> list[Mismatch]
     return list(dict.fromkeys(found))
 
 
-def _limits(settings: Settings, manifests: Mapping[str, Manifest]) -> Iterator[Mismatch]:
+def _limits(settings: Settings, manifests: Mapping[str, Manifest]) -> Iterator[UnmatchedSetting]:
     for rule in settings.limits:
         covered = [
             manifest for api, manifest in manifests.items() if rule.api is None or rule.api.casefold() == api.casefold()
         ]
         if rule.api is not None and not covered:
-            yield Mismatch(
+            yield UnmatchedSetting(
                 f"The limit on the API {rule.api!r} does nothing: the catalog has no such API."
                 f"{did_you_mean(rule.api.partition('/')[0], manifests)}",
                 "Correct `api` under [[limits]] in router.toml, or onboard the API. `router apis` lists the names.",
@@ -45,24 +45,24 @@ def _limits(settings: Settings, manifests: Mapping[str, Manifest]) -> Iterator[M
             yield from _budget(name, budget.money, covered, settings)
 
 
-def _budget(name: str, most: Money, manifests: Iterable[Manifest], settings: Settings) -> Iterator[Mismatch]:
+def _budget(name: str, most: Money, manifests: Iterable[Manifest], settings: Settings) -> Iterator[UnmatchedSetting]:
     prices = [terms.cost_per_request for manifest in manifests for terms in _all_terms(manifest)]
     costs = [price for price in prices if price and price.micros]
     if not costs:
-        yield Mismatch(
+        yield UnmatchedSetting(
             f"{name} does nothing: no operation that it covers has a cost.",
             "Give `cost_per_request` in the manifests. A budget counts what providers charge, not what is paid out.",
         )
     for cost in costs:
         if converted(cost, most.currency, settings.exchange_rates) is None:
-            yield Mismatch(
+            yield UnmatchedSetting(
                 f"{name} cannot count costs in {cost.currency}, so those calls are refused.",
                 f"Give both {most.currency} and {cost.currency} under [exchange_rates] in router.toml.",
                 refuses_calls=True,
             )
 
 
-def _pools(settings: Settings, manifests: Mapping[str, Manifest]) -> Iterator[Mismatch]:
+def _pools(settings: Settings, manifests: Mapping[str, Manifest]) -> Iterator[UnmatchedSetting]:
     named: set[str] = set()
     for api, manifest in manifests.items():
         for terms in _all_terms(manifest):
@@ -70,7 +70,7 @@ def _pools(settings: Settings, manifests: Mapping[str, Manifest]) -> Iterator[Mi
                 continue
             named.add(terms.pool)
             if terms.pool not in settings.pools and manifest.allows(settings.environment):
-                yield Mismatch(
+                yield UnmatchedSetting(
                     f"{api} is in the pool {terms.pool!r}, which the settings do not define, so its calls are refused."
                     f"{did_you_mean(terms.pool, settings.pools)}",
                     "Give its rate limits under [pools] in router.toml, or correct `pool` in the manifest.",
@@ -78,7 +78,7 @@ def _pools(settings: Settings, manifests: Mapping[str, Manifest]) -> Iterator[Mi
                 )
     for pool in settings.pools:
         if pool not in named:
-            yield Mismatch(
+            yield UnmatchedSetting(
                 f"The pool {pool!r} does nothing: no manifest names it.{did_you_mean(pool, named)}",
                 "Give `pool` in the manifests of the APIs that share it, or correct its name under [pools].",
             )
