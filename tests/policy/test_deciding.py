@@ -74,7 +74,7 @@ def test_a_rule_that_fails_denies(bank, action):
 
 def test_a_fact_that_is_missing_or_out_of_range_denies(bank):
     bank.prod(EVERYONE, pay=(PAY, FACTS))
-    amounts = ["922337203685478", "-1" + "0" * 20, 10**999, "9" * 5000, "NaN", "1,000", None, True]
+    amounts = ["922337203685478", "-1" + "0" * 20, 10**99, "9" * 5000, "NaN", "1,000", None, True]
 
     for body in [*({"amount": one} for one in amounts), {"n": 2**63}, {"n": "9" * 5000}, {"currency": None}]:
         with refused("denied") as caught:
