@@ -167,7 +167,7 @@ class _Doctor:
         if settings.model.strip().lower() == "none":
             yield "skipped", "It is switched off.", None
         elif settings.base_url:
-            from router.search.endpoint_model import EndpointEmbedder
+            from router.search.embedders import EndpointEmbedder
 
             key = self._secrets.read(settings.credential) if settings.credential else None
             model = EndpointEmbedder(
@@ -175,7 +175,7 @@ class _Doctor:
             )
             yield "ok", f"{settings.model} answers with {model.embed(['doctor']).shape[1]} dimensions.", None
         else:
-            from router.search.local_model import read_pooling
+            from router.search.embedders import read_pooling
             from router.search.model_files import locate
 
             try:

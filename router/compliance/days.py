@@ -9,12 +9,12 @@ from typing import Any
 from router.catalog import Entry, Revision
 from router.compliance.cases import GONE, Case
 from router.controls.suspensions import Suspended
-from router.discovery.constraints import expand
+from router.discovery.filtering import expand
 from router.gateway.choosing import Offer, choose, offer_of
 from router.gateway.preparation import why_unavailable
 from router.graph import eligibility
-from router.meaning.inference import read_api
 from router.meaning.linker import linker_for
+from router.meaning.tagging import tag_api
 from router.model.cards import Profile
 from router.model.compliance import Finding
 from router.model.errors import InvalidArguments
@@ -104,7 +104,7 @@ class ReplayContext:
         revision, linker = self.revision, linker_for(self.revision)
         versions = filter(None, map(revision.version, {name.partition("/")[0] for name in operations}))
         readings = (
-            one for version in versions for one in read_api(version, revision.listings(version), linker).operations
+            one for version in versions for one in tag_api(version, revision.listings(version), linker).operations
         )
         return [one.profile for one in readings if one.profile.operation.id in operations]
 

@@ -1,18 +1,120 @@
 """Scoring `find` on labelled intents."""
 
+import json
+import os
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
+from typing import Any
 
+from router.catalog import Revision
 from router.discovery.finder import check_limit
-from router.discovery.labels import Labelled
-from router.model.errors import InvalidArguments
+from router.model.errors import InvalidArguments, did_you_mean
 from router.model.evaluation import Evaluation, Miss
 from router.model.results import Selection
+
+_SHAPE = 'Write one object a line, such as {"intent": "latest price", "relevant": [["finnhub/quote"]]}.'
+_FAULTS_SHOWN = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledIntent:
+    line: int
+    id: str | None
+    intent: str | tuple[str, ...]
+    needs: tuple[tuple[str, ...], ...]
+    """Each lists operation ids, any of which meets it. With no needs, nothing serves the intent."""
+
+
+def read_labelled(file: str | os.PathLike[str], revision: Revision) -> list[LabelledIntent]:
+    """Raises InvalidArguments, naming each bad line: a score over the rest would pass for the whole."""
+    lines = _text(Path(file)).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    reader, found, faults = _Reader(revision), [], []
+    for number, line in enumerate(lines, 1):
+        if line := line.lstrip("\ufeff").strip():
+            try:
+                found.append(reader.read(number, line))
+            except ValueError as error:
+                faults.append(f"line {number}: {error}")
+    if faults:
+        more = [f"and {len(faults) - _FAULTS_SHOWN} more lines"] if len(faults) > _FAULTS_SHOWN else []
+        message = "\n  ".join([f"{file} cannot be scored.", *faults[:_FAULTS_SHOWN], *more])
+        raise InvalidArguments(message, hint=f"{_SHAPE} `router operations` lists the ids.")
+    if not found:
+        raise InvalidArguments(f"{file} holds no intents.", hint=_SHAPE)
+    return found
+
+
+def _text(file: Path) -> str:
+    try:
+        data = file.expanduser().read_bytes()
+        return data.decode(json.detect_encoding(data))
+    except UnicodeError:
+        raise InvalidArguments(f"{file} is not UTF-8 or UTF-16 text.", hint="Save it as UTF-8.") from None
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InvalidArguments(f"{file} cannot be read: {cause}.", hint="Name a JSON Lines file.") from None
+
+
+class _Reader:
+    """Its methods raise ValueError with what is wrong."""
+
+    def __init__(self, revision: Revision) -> None:
+        self._revision = revision
+        self._addresses: dict[str, dict[str, str]] = {}
+
+    def read(self, number: int, line: str) -> LabelledIntent:
+        try:
+            value = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"it is not JSON ({getattr(error, 'msg', 'too large')}).") from None
+        if not isinstance(value, dict):
+            raise ValueError("it is not a JSON object.")
+        intent, relevant = value.get("intent"), value.get("relevant")
+        phrases: list[Any] = intent if isinstance(intent, list) else [intent]
+        if not phrases or not all(isinstance(one, str) and one.strip() for one in phrases):
+            raise ValueError("`intent` must be a text, or a list of texts.")
+        if not isinstance(relevant, list) or [] in relevant:
+            raise ValueError("`relevant` must list needs, each with an operation; write [] if nothing serves it.")
+        needs = (need if isinstance(need, list) else [need] for need in relevant)
+        return LabelledIntent(
+            line=number,
+            id=None if value.get("id") is None else _encodable(str(value["id"])),
+            intent=_encodable(intent) if isinstance(intent, str) else tuple(map(_encodable, phrases)),
+            needs=tuple(tuple(map(self._operation, need)) for need in needs),
+        )
+
+    def _operation(self, label: Any) -> str:
+        if isinstance(label, str):
+            if entry := self._revision.entry(label):
+                return entry.operation.id
+            near = did_you_mean(label, self._of(label.partition("/")[0]).values())
+            raise ValueError(f"{label[:200]!r} is not in the catalog.{near}")
+        if not isinstance(label, dict) or not all(isinstance(label.get(key), str) for key in ("api", "method", "path")):
+            raise ValueError("a label must be an operation's id, or an object with `api`, `method` and `path`.")
+        known, address = self._of(label["api"]), f"{label['method'].upper()} {label['path']}"
+        if address not in known:
+            raise ValueError(f"{address!r} of {label['api']!r} is not in the catalog.{did_you_mean(address, known)}")
+        return known[address]
+
+    def _of(self, api: str) -> dict[str, str]:
+        if api not in self._revision.members:
+            raise ValueError(f"the API {api[:200]!r} is not in the catalog.{did_you_mean(api, self._revision.members)}")
+        if api not in self._addresses:
+            self._addresses[api] = {f"{one.method} {one.path}": one.id for one in self._revision.operations(api)}
+        return self._addresses[api]
+
+
+def _encodable(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which no encoding can write."""
+    return text.encode(errors="replace").decode()
+
 
 _SHORT = 5
 
 
-def evaluate(intents: Sequence[Labelled], find: Callable[..., Selection], *, limit: int) -> Evaluation:
+def evaluate(intents: Sequence[LabelledIntent], find: Callable[..., Selection], *, limit: int) -> Evaluation:
     check_limit(limit)
     at_5, at_limit, doubted_served, doubted_unserved, misses, revision = [], [], [], [], [], 0
     for one in intents:
@@ -44,7 +146,7 @@ def evaluate(intents: Sequence[Labelled], find: Callable[..., Selection], *, lim
     )
 
 
-def _ask(find: Callable[..., Selection], one: Labelled, limit: int) -> Selection:
+def _ask(find: Callable[..., Selection], one: LabelledIntent, limit: int) -> Selection:
     try:
         return find(one.intent if isinstance(one.intent, str) else list(one.intent), limit=limit)
     except InvalidArguments as error:
@@ -55,7 +157,7 @@ def _ids(selection: Selection) -> tuple[str, ...]:
     return tuple(candidate.operation.id for candidate in selection.candidates)
 
 
-def _unmet(one: Labelled, selection: Selection, most: int | None = None) -> tuple[tuple[str, ...], ...]:
+def _unmet(one: LabelledIntent, selection: Selection, most: int | None = None) -> tuple[tuple[str, ...], ...]:
     """An operation that was folded into a candidate counts as found."""
     found = {name for each in selection.candidates[:most] for name in (each.operation.id, *each.alternatives)}
     return tuple(need for need in one.needs if set(need).isdisjoint(found))

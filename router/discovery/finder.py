@@ -5,18 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from router.discovery.choosing import choose
-from router.discovery.confidence import confident
-from router.discovery.gate import EligibilityFilter
-from router.discovery.intent import clauses, read_need
-from router.discovery.ranking import Ranking, rank
-from router.discovery.reasons import why
+from router.discovery.filtering import EligibilityFilter
+from router.discovery.intent import clauses, parse_need
+from router.discovery.ranking import Ranking, is_confident, rank
+from router.discovery.shortlist import shortlist, why
 from router.discovery.weights import WEIGHTS, Weights
 from router.model.cards import Profile
 from router.model.errors import InvalidArguments
 from router.model.results import Candidate, Selection
 from router.model.vocabulary import Vocabulary
-from router.search.index import View, ranker_name
+from router.search.index import SearchView, ranker_name
 
 _LONGEST_INTENT = 4000
 _MOST_NEEDS = 20
@@ -27,7 +25,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def find(
-    view: View,
+    view: SearchView,
     intent: str | Sequence[str],
     gate: EligibilityFilter,
     *,
@@ -37,7 +35,7 @@ def find(
 ) -> Selection:
     texts = _checked(intent, limit, constrained=bool(gate.required))
     listed = len(texts) > 1
-    needs = [read_need(text, view, weights) for text in (texts if listed else [*texts, *clauses(texts[0])])]
+    needs = [parse_need(text, view, weights) for text in (texts if listed else [*texts, *clauses(texts[0])])]
     queries = None
     if view.semantic and view.vectors and texts[0] and weights.vectors:
         queries = view.semantic.embed_intents([need.gist for need in needs])
@@ -52,9 +50,11 @@ def find(
 
     if explain and gate.required and texts[0]:
         # The word index leaves out what misses a constraint before the filter can say so.
-        gate.filter([one for need in needs for one in view.lexicon.best(need.rarities, {}, {}, limit)])
+        gate.filter([one for need in needs for one in view.lexical.best(need.rarities, {}, {}, limit)])
     candidates, profiles = [], []
-    for choice in choose(ranking, eligible, gate.among, limit=limit, weights=weights) if ranking and eligible else ():
+    for choice in (
+        shortlist(ranking, eligible, gate.among, limit=limit, weights=weights) if ranking and eligible else ()
+    ):
         profile = choice.stored.profile
         profiles.append(profile)
         candidates.append(
@@ -69,7 +69,7 @@ def find(
         )
     return Selection(
         candidates=tuple(candidates),
-        confident=ranking is not None and confident(ranking, eligible, listed=listed),
+        confident=ranking is not None and is_confident(ranking, eligible, listed=listed),
         concepts=tuple({name: None for need in needs for name in need.concepts}),
         ranker=ranker_name(None if queries is None else view.semantic),
         revision=view.revision.number,

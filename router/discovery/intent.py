@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from router.discovery.weights import Weights
 from router.meaning import words
-from router.meaning.actions import asked_for
 from router.meaning.linker import Linker, Mention
-from router.search.index import View
+from router.meaning.tagging import requested_actions
+from router.search.index import SearchView
 
 _MOST_CLAUSES = 12
 _ASIDE = re.compile(r'"[^"]*"|\([^)]*\)')
@@ -25,7 +25,7 @@ _CAPITALISED = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+")
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
+class TypePath:
     """A way through the graph from words of the intent to a data type."""
 
     path: str
@@ -35,7 +35,7 @@ class Route:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ParsedNeed:
     """One need, understood."""
 
     text: str
@@ -45,7 +45,7 @@ class Reading:
     """As the caller wrote them, by stem."""
     rarities: dict[str, float]
     """By stem, for the words that the catalog has."""
-    topics: list[dict[str, Route]]
+    topics: list[dict[str, TypePath]]
     """For each phrase that names data types, the routes to those that the catalog has."""
     absent: bool
     """True if it names a type that no operation is about."""
@@ -72,8 +72,8 @@ def clauses(text: str) -> list[str]:
     return [part for part in sizes if part in kept] if len(kept) > 1 else []
 
 
-def read_need(text: str, view: View, weights: Weights) -> Reading:
-    linker, lexicon = view.linker, view.lexicon
+def parse_need(text: str, view: SearchView, weights: Weights) -> ParsedNeed:
+    linker, lexicon = view.linker, view.lexical
 
     def unknown(word: str) -> bool:
         return not linker.knows(words.stem(word)) and not lexicon.word_count(words.stem(word))
@@ -86,10 +86,10 @@ def read_need(text: str, view: View, weights: Weights) -> Reading:
     meant = [word for word in words.split(gist) if word.lower() not in words.STOP_WORDS]
     stems = {words.stem(word): word for word in [word for word in meant if not word.isdigit()] or meant}
     scattered = [replace(one, strength=weights.scattered) for one in linker.scattered(spelt)]
-    actions = asked_for(mentions)
+    actions = requested_actions(mentions)
     effects = {action.effect for action in actions}
     reads = (1 if actions[0].effect == "read" else -1) / len(effects) if actions else float(text.endswith("?"))
-    return Reading(
+    return ParsedNeed(
         text=text,
         gist=gist,
         words=stems,
@@ -113,7 +113,7 @@ def _joined(text: str) -> dict[str, str]:
     return found | {"".join(word[0] for word in name.lower().split()): name for name in _PROPER_NAME.findall(text)}
 
 
-def _is_absent(routes: dict[str, Route]) -> bool:
+def _is_absent(routes: dict[str, TypePath]) -> bool:
     return not any(route.direct for route in routes.values())
 
 
@@ -128,21 +128,21 @@ def _without_figures(text: str, labelled: set[str]) -> str:
     return " ".join(token for token in text.split() if not is_figure(token))
 
 
-def _topics(mentions: list[Mention], view: View, weights: Weights) -> Iterator[dict[str, Route]]:
+def _topics(mentions: list[Mention], view: SearchView, weights: Weights) -> Iterator[dict[str, TypePath]]:
     """An ambiguous phrase is one topic, so that an operation gains from only one of its meanings."""
-    by_span: dict[tuple[int, int], dict[str, Route]] = {}
+    by_span: dict[tuple[int, int], dict[str, TypePath]] = {}
     seen = set()
     for mention in mentions:
         if mention.concept.kind == "type" and mention.concept.name not in seen:
             seen.add(mention.concept.name)
             routes = by_span.setdefault((mention.start, mention.end), {})
-            own = view.lexicon.type_count(mention.concept.name)
+            own = view.lexical.type_count(mention.concept.name)
             strength = mention.strength * (weights.phrase if mention.end - mention.start > 1 else 1)
             for name, path, share in _neighbours(mention, view.linker, weights):
-                if count := view.lexicon.type_count(name):
-                    weight = strength * share * view.lexicon.rarity(max(count, own))
+                if count := view.lexical.type_count(name):
+                    weight = strength * share * view.lexical.rarity(max(count, own))
                     if name not in routes or weight > routes[name].weight:
-                        routes[name] = Route(path, weight, name == mention.concept.name)
+                        routes[name] = TypePath(path, weight, name == mention.concept.name)
     return iter(by_span.values())
 
 

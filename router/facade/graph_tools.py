@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from router.exact.exactjson import storable
 from router.facade.services import Services
-from router.graph import entities, profile, sparql
-from router.graph.terms import written
-from router.graph.views import Visible
+from router.graph import dataset, entities, sparql
+from router.graph.terms import sparql_name
+from router.graph.views import VisibleOperations
 from router.model.errors import RouterError
 from router.model.graph import (
     DatasetCard,
@@ -46,14 +46,14 @@ class GraphTools:
     def dataset_card(self) -> DatasetCard:
         """What the graph is, how large, and its prefixes."""
         with self._recorded("dataset_card"):
-            card = self._of_view("card", lambda: profile.card(self._store(), self._revision.number))
+            card = self._of_view("card", lambda: dataset.card(self._store(), self._revision.number))
         return replace(card, domains=dict(card.domains), prefixes=dict(card.prefixes))
 
     def dataset_schema(self, of: str | None = None, *, limit: int = 60) -> DatasetSchema:
         """The classes and relations that are present, with counts; with `of`, the relations from one class."""
         with self._recorded("dataset_schema", of=of):
-            limit, whole = self._limit(limit), self._of_view("schema", lambda: profile.schema(self._store()))
-            kind = None if of is None else written(entities.resolve(self._store(), of).value)
+            limit, whole = self._limit(limit), self._of_view("schema", lambda: dataset.schema(self._store()))
+            kind = None if of is None else sparql_name(entities.resolve(self._store(), of).value)
         classes = [(name, count) for name, count in whole.classes.items() if kind in (None, name)]
         relations = tuple(one for one in whole.relations if kind in (None, one.subject))
         return DatasetSchema(
@@ -64,7 +64,7 @@ class GraphTools:
 
     def example_queries(self) -> list[ExampleQuery]:
         """Queries that work, each with the question that it answers."""
-        return profile.examples()
+        return dataset.examples()
 
     def find_entities(self, text: str, *, of: str | None = None, limit: int = 10) -> list[Entity]:
         """Nodes whose name or label has these words; with `of`, only those of one class."""
@@ -127,15 +127,15 @@ class GraphTools:
             self._record("graph", details, personal, outcome=outcome, revision=self._revision.number)
 
     @cached_property
-    def _visible(self) -> Visible | None:
+    def _visible(self) -> VisibleOperations | None:
         sight = self._sight
         if sight.policy.hides_nothing:
             return None
         if sight.policy.is_missing:
             raise sight.refusal("graph")
 
-        def read() -> Visible:
-            found = Visible(frozenset(one.id for one in self._revision.operations() if sight.sees(one)))
+        def read() -> VisibleOperations:
+            found = VisibleOperations(frozenset(one.id for one in self._revision.operations() if sight.sees(one)))
             return self._remembered(found.digest, lambda: found)
 
         # A look back also depends on today's revision, which the key does not hold.

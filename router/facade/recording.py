@@ -9,7 +9,7 @@ from router.model.plans import Plan
 from router.model.results import Selection
 
 if TYPE_CHECKING:
-    from router.discovery.gate import EligibilityFilter
+    from router.discovery.filtering import EligibilityFilter
 
 _LEFT_OUT_RECORDED = 50
 

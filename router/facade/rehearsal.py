@@ -16,7 +16,7 @@ from router.model.plans import Aim, Plan
 from router.model.results import Selection
 
 if TYPE_CHECKING:
-    from router.discovery.gate import EligibilityFilter
+    from router.discovery.filtering import EligibilityFilter
 
 _MOST_SHOWN = 50
 _UNMET = {

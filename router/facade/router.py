@@ -231,8 +231,7 @@ class Router:
 
     def evaluate(self, file: str | os.PathLike[str], limit: int = 10, *, caller: Caller | None = None) -> Evaluation:
         """Score `find`, as this caller meets it, on a JSON Lines file of labelled intents."""
-        from router.discovery.evaluation import evaluate
-        from router.discovery.labels import read_labelled
+        from router.discovery.evaluation import evaluate, read_labelled
 
         intents = read_labelled(file, self._services.catalog.current())
         return evaluate(intents, self.toolbox(caller or Caller(agent="eval")).find, limit=limit)

@@ -29,10 +29,10 @@ from router.transport.webhook import Webhook
 
 if TYPE_CHECKING:
     from router.graph.snapshots import Snapshots
-    from router.graph.workers import Workers
+    from router.graph.sparql import QueryWorkers
     from router.ingest.publish.onboarding import Ingester
     from router.search.embedders import Embedder
-    from router.search.index import SearchIndex, View
+    from router.search.index import SearchIndex, SearchView
 
 _log = logging.getLogger("router.search")
 P = ParamSpec("P")
@@ -90,10 +90,10 @@ class Services:
         )
 
     @property
-    def query_workers(self) -> "Workers":
-        from router.graph.workers import Workers
+    def query_workers(self) -> "QueryWorkers":
+        from router.graph.sparql import QueryWorkers
 
-        return self._once("query-workers", Workers, self.settings.graph)
+        return self._once("query-workers", QueryWorkers, self.settings.graph)
 
     @property
     def ingester(self) -> "Ingester":
@@ -115,7 +115,7 @@ class Services:
             clock=self.clock,
         )
 
-    def view_at(self, revision: Revision) -> "View":
+    def view_at(self, revision: Revision) -> "SearchView":
         """Earlier revisions share an index of their own, which is moved to the one asked for."""
         from router.search.index import SearchIndex
 

@@ -27,10 +27,10 @@ from router.model.runs import CallCount, Run
 from router.policy import CallerAccess, PastRevisionAccess
 
 if TYPE_CHECKING:
-    from router.discovery.gate import EligibilityFilter
+    from router.discovery.filtering import EligibilityFilter
     from router.facade.graph_tools import GraphTools
     from router.planner.planning import Planner
-    from router.search.index import View
+    from router.search.index import SearchView
 
 
 class Toolbox:
@@ -242,10 +242,9 @@ class Toolbox:
                 raise
 
     def _gate(
-        self, tool: str, view: "View", stated: Mapping[str, Any], include_deprecated: bool
+        self, tool: str, view: "SearchView", stated: Mapping[str, Any], include_deprecated: bool
     ) -> "EligibilityFilter":
-        from router.discovery.constraints import expand
-        from router.discovery.gate import EligibilityFilter
+        from router.discovery.filtering import EligibilityFilter, expand
         from router.graph.eligibility import Constraints
 
         suspended, sight = self._admit(tool), self._sight(view.revision)

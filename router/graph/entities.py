@@ -8,7 +8,7 @@ from typing import Any
 
 from pyoxigraph import BlankNode, Literal, NamedNode, Store
 
-from router.graph.terms import PREFIXES, python_value, term, written
+from router.graph.terms import PREFIXES, python_value, sparql_name, term
 from router.model import iris
 from router.model.errors import InvalidArguments, NotFound
 from router.model.graph import Entity, EntityDescription
@@ -30,9 +30,9 @@ def find(store: Store, text: str, of: NamedNode | None, limit: int) -> list[Enti
             best[node] = min(best.get(node, (len(label), label)), (len(label), label))
     return [
         Entity(
-            iri=written(node.value),
+            iri=sparql_name(node.value),
             label=best[node][1][:_LONGEST_TEXT],
-            types=tuple(sorted(written(kind.value) for kind in _values(store, node, "rdf:type"))),
+            types=tuple(sorted(sparql_name(kind.value) for kind in _values(store, node, "rdf:type"))),
         )
         for node in sorted(best, key=lambda node: (best[node], node.value))[:limit]
     ]
@@ -63,7 +63,7 @@ def describe(store: Store, node: NamedNode, limit: int) -> EntityDescription:
         return {name: [_plain(store, one, limit) for one in nodes[:limit]] for name, nodes in groups.items()}
 
     return EntityDescription(
-        iri=written(node.value),
+        iri=sparql_name(node.value),
         properties=shown(outgoing),
         referenced_by=shown(incoming),
         truncated=any(len(nodes) > limit for nodes in (*outgoing.values(), *incoming.values())),
@@ -88,7 +88,7 @@ def _grouped(pairs: Iterable[tuple[NamedNode, Any]]) -> dict[str, list[Any]]:
     groups = defaultdict(list)
     for predicate, node in pairs:
         groups[predicate.value].append(node)
-    return {written(predicate): sorted(groups[predicate], key=str) for predicate in sorted(groups)}
+    return {sparql_name(predicate): sorted(groups[predicate], key=str) for predicate in sorted(groups)}
 
 
 def _plain(store: Store, node: Any, limit: int, depth: int = 0) -> Any:
@@ -97,7 +97,7 @@ def _plain(store: Store, node: Any, limit: int, depth: int = 0) -> Any:
         text = node.value if len(node.value) <= _LONGEST_TEXT else f"{node.value[:_LONGEST_TEXT]}…"
         return python_value(text, node.datatype.value)
     if isinstance(node, NamedNode):
-        return written(node.value)
+        return sparql_name(node.value)
     if not isinstance(node, BlankNode) or depth == _DEEPEST:
         return str(node)
     items: list[Any] = []

@@ -9,7 +9,7 @@ from pyoxigraph import NamedNode, Quad, RdfFormat, Store, serialize
 from pyshacl.errors import ReportableRuntimeError
 from rdflib.namespace import SH
 
-from router.graph.terms import term, written
+from router.graph.terms import sparql_name, term
 from router.graph.views import is_catalog
 from router.model import iris
 from router.model.errors import InvalidOntology, NotFound, QueryLimit
@@ -70,7 +70,7 @@ def _finding(report: rdflib.Graph, result: Any) -> ShapeFinding:
     path = report.value(result, SH.resultPath)
     return ShapeFinding(
         severity=str(report.value(result, SH.resultSeverity)).rpartition("#")[2].lower(),
-        focus=written(str(report.value(result, SH.focusNode))),
-        path=written(str(path)) if isinstance(path, rdflib.URIRef) else None,
+        focus=sparql_name(str(report.value(result, SH.focusNode))),
+        path=sparql_name(str(path)) if isinstance(path, rdflib.URIRef) else None,
         message=" ".join(sorted(map(str, report.objects(result, SH.resultMessage))))[:500],
     )

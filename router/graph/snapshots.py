@@ -1,24 +1,81 @@
 """The graph of a revision, or a caller's part of it, as an immutable store on disk that is built when first needed."""
 
+import ctypes
 import logging
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
+import pyoxigraph
 from filelock import FileLock
-from pyoxigraph import Quad, Store
+from pyoxigraph import Quad, RdfFormat, Store
 
 from router.catalog import Revision
-from router.graph.disk import open_store, write_store
 from router.graph.terms import term
-from router.graph.views import Visible, revision_quads, with_subclasses
+from router.graph.views import VisibleOperations, revision_quads, with_subclasses
 from router.model import forks
 from router.model.errors import StoreUnavailable
 from router.store import checksums
+
+_LOADER = """
+import sys
+sys.path.append(sys.argv[1])
+from pyoxigraph import RdfFormat, Store, parse
+store = Store(sys.argv[2])
+store.bulk_extend(parse(sys.stdin.buffer, RdfFormat.N_QUADS, lenient=True))
+store.flush()
+"""
+_threads_started = False
+_threads_lost = False
+
+
+def open_store(folder: Path) -> Store:
+    """Open it for reading."""
+    global _threads_started
+    _threads_started = True
+    return Store.read_only(str(folder))
+
+
+def write_store(quads: Iterable[Quad], folder: Path) -> None:
+    """The store closes when this returns: it has no method for that. Raises OSError."""
+    global _threads_started
+    if _threads_lost:
+        _write_in_new_process(quads, folder)
+        return
+    _threads_started = True
+    store = Store(folder)
+    store.bulk_extend(quads)
+    store.flush()
+
+
+def _write_in_new_process(quads: Iterable[Quad], folder: Path) -> None:
+    packages = Path(pyoxigraph.__file__).parents[1]
+    with tempfile.TemporaryFile(dir=folder.parent) as text:
+        pyoxigraph.serialize(quads, text, RdfFormat.N_QUADS)
+        text.seek(0)
+        command = [sys.executable, "-I", "-S", "-c", _LOADER, str(packages), str(folder)]
+        loader = subprocess.run(command, stdin=text, capture_output=True, text=True, check=False)
+    if loader.returncode:
+        raise OSError(loader.stderr.strip().rpartition("\n")[2] or f"its loader ended with status {loader.returncode}")
+
+
+def _after_fork() -> None:
+    global _threads_lost
+    _threads_lost = _threads_started
+    if _threads_lost and hasattr(libc := ctypes.CDLL(None), "on_exit"):
+        # Once Python has shut down, leave with its status, before RocksDB's destructor joins the missing threads.
+        libc.on_exit(libc._exit, None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
 
 _FORMAT = 4
 """Raise this when the same revision would give other triples."""
@@ -36,7 +93,7 @@ class Snapshots:
         self._open = lru_cache(maxsize=_OPEN)(lambda path, _stamp: open_store(path))
         self._verified: dict[Path, checksums.Stamp] = {}
 
-    def path(self, revision: Revision, visible: Visible | None = None, *, reasoning: bool = False) -> Path:
+    def path(self, revision: Revision, visible: VisibleOperations | None = None, *, reasoning: bool = False) -> Path:
         name = f"{_FORMAT}-{revision.fingerprint}" + (f"-{visible.digest}" if visible else "")
         with self._explained():
             if reasoning:
@@ -45,7 +102,7 @@ class Snapshots:
                 return self._ready(f"{name}-reasoned", lambda: with_subclasses(plain, subclassing))
             return self._ready(name, lambda: revision_quads(revision, visible))
 
-    def store(self, revision: Revision, visible: Visible | None = None) -> Store:
+    def store(self, revision: Revision, visible: VisibleOperations | None = None) -> Store:
         """For the router's own reading. Free SPARQL takes the path to a worker."""
         with self._explained():
             path = self.path(revision, visible)

@@ -57,7 +57,7 @@ def shortened(iri: str) -> str:
     return next((f"{prefix}:{iri[len(base) :]}" for prefix, base in PREFIXES.items() if iri.startswith(base)), iri)
 
 
-def written(iri: str) -> str:
+def sparql_name(iri: str) -> str:
     """As a query may write it."""
     short = shortened(iri)
     return short if short != iri and re.fullmatch(r"\w+:\w[\w-]*", short, re.ASCII) else f"<{iri}>"

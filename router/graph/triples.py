@@ -9,7 +9,7 @@ from pyoxigraph import NamedNode, Quad
 from router.catalog import Version
 from router.config.manifest import OperationConfig
 from router.graph.terms import literal, term
-from router.meaning.inference import ApiReading, Reading
+from router.meaning.tagging import TaggedApi, TaggedOperation
 from router.model import iris
 from router.model.cards import Profile, Tags
 from router.model.notes import Note
@@ -45,7 +45,7 @@ def profile_triples(profile: Profile, vocabulary: Vocabulary) -> Iterator[Quad]:
     return about(NamedNode(iris.operation_iri(operation.id)), said)
 
 
-def api_triples(api: ApiReading, history: Sequence[Version], vocabulary: Vocabulary) -> Iterator[Quad]:
+def api_triples(api: TaggedApi, history: Sequence[Version], vocabulary: Vocabulary) -> Iterator[Quad]:
     version, manifest = api.version, api.version.manifest
     node = NamedNode(iris.api_iri(version.api))
     profiles = [reading.profile for reading in api.operations]
@@ -118,7 +118,7 @@ def _version_triples(api: NamedNode, history: Sequence[Version]) -> Iterator[Qua
         previous = node
 
 
-def _operation_triples(reading: Reading, vocabulary: Vocabulary) -> Iterator[Quad]:
+def _operation_triples(reading: TaggedOperation, vocabulary: Vocabulary) -> Iterator[Quad]:
     operation, card = reading.listing.operation, reading.listing.card
     node = NamedNode(iris.operation_iri(operation.id))
     provided = [found.name for name in operation.provides if (found := vocabulary.capability(name))]

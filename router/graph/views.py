@@ -13,8 +13,8 @@ from router.catalog import Revision
 from router.graph import ontology
 from router.graph.terms import term
 from router.graph.triples import api_triples, note_triples
-from router.meaning.inference import Reading, read_api
 from router.meaning.linker import linker_for
+from router.meaning.tagging import TaggedOperation, tag_api
 from router.model import iris
 from router.model.cards import Need
 
@@ -24,7 +24,7 @@ _INHERITED += " r:inferredDomain r:inferredDelivers r:inferredSupports"
 
 
 @dataclass(frozen=True)
-class Visible:
+class VisibleOperations:
     """The ids of the operations that a caller may discover."""
 
     operations: frozenset[str]
@@ -49,7 +49,7 @@ def is_catalog(node: Any) -> bool:
     return isinstance(node, NamedNode) and node.value.startswith((_API, _OPERATION))
 
 
-def revision_quads(revision: Revision, visible: Visible | None = None) -> Iterator[Quad]:
+def revision_quads(revision: Revision, visible: VisibleOperations | None = None) -> Iterator[Quad]:
     said = ontology.quads(revision.ontology())
     if visible is None:
         yield from said
@@ -85,7 +85,7 @@ def _reached(start: Iterable[Any], following: Callable[[Any], Iterable[Any]]) ->
     return found
 
 
-def _without_hidden(quads: list[Quad], visible: Visible) -> Iterator[Quad]:
+def _without_hidden(quads: list[Quad], visible: VisibleOperations) -> Iterator[Quad]:
     """A deployment's Turtle may speak of APIs too, and through blank nodes."""
     blanks = defaultdict(list)
     for quad in quads:
@@ -95,7 +95,7 @@ def _without_hidden(quads: list[Quad], visible: Visible) -> Iterator[Quad]:
     return (quad for quad in quads if quad.subject not in gone and not any(map(visible.hides, quad.triple)))
 
 
-def _catalog_quads(revision: Revision, visible: Visible | None) -> Iterator[Quad]:
+def _catalog_quads(revision: Revision, visible: VisibleOperations | None) -> Iterator[Quad]:
     """Hidden operations go before an API is read, so that nothing is inferred or summed from them."""
 
     def shown(operation_id: str) -> bool:
@@ -105,7 +105,7 @@ def _catalog_quads(revision: Revision, visible: Visible | None) -> Iterator[Quad
     for version in revision.versions():
         if visible and visible.hides(NamedNode(iris.api_iri(version.api))):
             continue
-        api = read_api(version, [one for one in revision.listings(version) if shown(one.operation.id)], linker)
+        api = tag_api(version, [one for one in revision.listings(version) if shown(one.operation.id)], linker)
         api = replace(api, operations=[_with_declared(one, revision, shown) for one in api.operations])
         yield from api_triples(api, revision.history(version.api), revision.vocabulary)
         served = {reading.listing.operation.id for reading in api.operations}
@@ -114,7 +114,7 @@ def _catalog_quads(revision: Revision, visible: Visible | None) -> Iterator[Quad
                 yield from note_triples(note, revision.vocabulary)
 
 
-def _with_declared(reading: Reading, revision: Revision, shown: Callable[[str], bool]) -> Reading:
+def _with_declared(reading: TaggedOperation, revision: Revision, shown: Callable[[str], bool]) -> TaggedOperation:
     """What the manifest says of an argument takes the place of links and guesses."""
     api, declared = reading.listing.operation.api, reading.listing.terms.needs
     needs = [need for need in reading.needs if need.argument not in declared]

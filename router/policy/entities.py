@@ -76,7 +76,7 @@ def resource(operation: Operation, terms: OperationConfig, vocabulary: Vocabular
         "deprecated": operation.deprecated,
         "provides": operation.provides,
         **labelled,
-        **{folded_name(name): fold(value) for name, value in labelled.items()},
+        **{folded_attribute(name): fold(value) for name, value in labelled.items()},
         "cost": cost and _money(cost.amount, cost.currency),
     }
     return {
@@ -120,7 +120,7 @@ def fold(text: str) -> str:
     return " ".join(text.split()).casefold()
 
 
-def folded_name(label: str) -> str:
+def folded_attribute(label: str) -> str:
     return f"folded_{label}"
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import cedarpy
 
-from router.policy.entities import FOLDED_DOMAIN, LABELS, fold, folded_name
+from router.policy.entities import FOLDED_DOMAIN, LABELS, fold, folded_attribute
 from router.policy.rules import Rule, attributes, named_entities, path_of
 
 
@@ -63,7 +63,7 @@ def _label(node: Any) -> dict[str, Any] | None:
             return {"Set": [label]}
     match path_of(node):
         case ("resource", name) if name in LABELS:
-            return {".": {"left": {"Var": "resource"}, "attr": folded_name(name)}}
+            return {".": {"left": {"Var": "resource"}, "attr": folded_attribute(name)}}
     return None
 
 

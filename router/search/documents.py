@@ -11,10 +11,9 @@ import tantivy
 
 from router.exact import exactjson
 from router.meaning import words
-from router.meaning.actions import done_by
-from router.meaning.inference import ApiReading, Reading
 from router.meaning.linker import Linker
 from router.meaning.producers import is_lookup
+from router.meaning.tagging import TaggedApi, TaggedOperation, actions_of
 from router.model.cards import Need, Profile
 from router.model.results import Operation
 
@@ -38,7 +37,7 @@ _NOTED_WEIGHT = 1.5
 _VERSION = re.compile(r"\bv\d[\da-z.]*|(?<=/)(?:alpha|beta|\d(?:\.\d+)*|\d{4}-\d\d-\d\d)(?=/)", re.IGNORECASE)
 
 
-class Stored(msgspec.Struct, array_like=True, frozen=True, kw_only=True, gc=False):
+class IndexedOperation(msgspec.Struct, array_like=True, frozen=True, kw_only=True, gc=False):
     """What a hit brings with it, so that ranking needs no SQL."""
 
     key: int
@@ -67,7 +66,7 @@ class Stored(msgspec.Struct, array_like=True, frozen=True, kw_only=True, gc=Fals
         return _PROFILE.decode(self.raw_profile)
 
 
-_STORED = msgspec.json.Decoder(Stored)
+_STORED = msgspec.json.Decoder(IndexedOperation)
 _PROFILE = msgspec.json.Decoder(Profile)
 
 
@@ -86,11 +85,11 @@ def facet(kind: str, name: str) -> str:
     return f"{kind}:{name}"
 
 
-def stored(document: tantivy.Document) -> Stored:
+def stored(document: tantivy.Document) -> IndexedOperation:
     return _STORED.decode(document["stored"][0])
 
 
-def documents(api: ApiReading, linker: Linker) -> Iterator[tantivy.Document]:
+def documents(api: TaggedApi, linker: Linker) -> Iterator[tantivy.Document]:
     version = api.version
     api_terms = list(dict.fromkeys(words.terms(f"{version.api} {version.title}")))
     provider = next(iter(words.terms(version.api)), "")
@@ -105,12 +104,12 @@ def documents(api: ApiReading, linker: Linker) -> Iterator[tantivy.Document]:
         types = dict.fromkeys(reading.profile.declared.delivers, _DECLARED_WEIGHT)
         for name, weight in [*((name, _NOTED_WEIGHT) for name in listing.notes.concepts), *reading.weights.items()]:
             types[name] = round(max(weight, types.get(name, 0)), 2)
-        found = Stored(
+        found = IndexedOperation(
             key=listing.key,
             id=operation.id,
             terms=_weighed(fields),
             types=types,
-            actions=done_by(listing, linker),
+            actions=actions_of(listing, linker),
             reads=operation.effect == "read" if "read" in effects else None,
             placeholders=operation.path.count("{"),
             lookup=round(fed[operation.id] / (fed[operation.id] + 2), 2) if is_lookup(listing) else 0,
@@ -124,7 +123,7 @@ def documents(api: ApiReading, linker: Linker) -> Iterator[tantivy.Document]:
         yield _document(found, fields, reading.profile)
 
 
-def _fields(reading: Reading) -> dict[str, list[str]]:
+def _fields(reading: TaggedOperation) -> dict[str, list[str]]:
     operation, card, notes = reading.listing.operation, reading.listing.card, reading.listing.notes
     inputs = [*card.body_fields[:20], *(one.name for one in card.inputs)]
     return {
@@ -162,7 +161,7 @@ def _kin(operation: Operation, service: list[str]) -> str:
     return " ".join([*service, operation.method, *path, "|", *summary])
 
 
-def _document(found: Stored, fields: dict[str, list[str]], profile: Profile) -> tantivy.Document:
+def _document(found: IndexedOperation, fields: dict[str, list[str]], profile: Profile) -> tantivy.Document:
     prose = list(chain.from_iterable(map(fields.__getitem__, _PROSE)))
     document = tantivy.Document()
     document.add_text("prose", " ".join(prose))

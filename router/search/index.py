@@ -14,17 +14,16 @@ from filelock import FileLock
 
 from router.catalog import Revision
 from router.catalog.gc_tuning import reduced_gc
-from router.meaning.inference import read_api
 from router.meaning.linker import Linker, linker_for
+from router.meaning.tagging import tag_api
 from router.model import forks
 from router.model.errors import ModelUnavailable, RouterError, StoreUnavailable
 from router.model.progress import Progress
 from router.model.results import EmbedReport
 from router.search import documents
 from router.search.embedders import Embedder
-from router.search.lexical import Lexicon
-from router.search.semantic import Semantic
-from router.search.vector_cache import text_hash
+from router.search.lexical import LexicalIndex
+from router.search.semantic import SemanticIndex, text_hash
 from router.search.vectors import VectorIndex
 from router.store import checksums
 from router.store.database import Database
@@ -36,13 +35,13 @@ _log = logging.getLogger("router.search")
 
 
 @dataclass(frozen=True)
-class View:
+class SearchView:
     """One revision, with the index exactly as it is for that revision."""
 
     revision: Revision
     linker: Linker
-    lexicon: Lexicon
-    semantic: Semantic | None
+    lexicon: LexicalIndex
+    semantic: SemanticIndex | None
     vectors: VectorIndex | None
     fresh_until: float
     stamps: Mapping[Path, checksums.Stamp]
@@ -60,7 +59,7 @@ class _State:
     """The mark of each API's indexed version; empty while it is being replaced."""
 
 
-def ranker_name(semantic: Semantic | None) -> str:
+def ranker_name(semantic: SemanticIndex | None) -> str:
     return f"hybrid ({semantic.name})" if semantic else "lexical"
 
 
@@ -82,10 +81,10 @@ class SearchIndex:
         self._lock = threading.Lock()
         self._rechecking = threading.Lock()
         self._recheck_thread: threading.Thread | None = None
-        self._view: View | None = None
-        self._semantic: Semantic | None = None
+        self._view: SearchView | None = None
+        self._semantic: SemanticIndex | None = None
 
-    def view(self) -> View:
+    def view(self) -> SearchView:
         """The current revision. Publishing calls this, so a search normally finds the work done."""
         number, view = self._current().number, self._view
         if view is None or view.revision.number != number or view.files_changed():
@@ -125,20 +124,20 @@ class SearchIndex:
                 self._recheck_thread.join()
             self._view = self._semantic = None
 
-    def _recheck(self, view: View) -> None:
+    def _recheck(self, view: SearchView) -> None:
         """Beside the request, which is served by the view that it has."""
         try:
             self._renewed(view)
         except RouterError as error:
             _log.warning("%s %s", error.message, error.hint)
 
-    def _model(self, download: bool) -> Semantic | None:
+    def _model(self, download: bool) -> SemanticIndex | None:
         if self._semantic is None and (embedder := self._load_embedder(download)):
             folder = self._folder.parent / f"vectors-{documents.FORMAT}"
-            self._semantic = Semantic(embedder, self._database, folder)
+            self._semantic = SemanticIndex(embedder, self._database, folder)
         return self._semantic
 
-    def _renewed(self, stale: View | None) -> View:
+    def _renewed(self, stale: SearchView | None) -> SearchView:
         try:
             self._folder.parent.mkdir(parents=True, exist_ok=True)
             # A child forked during an update would keep tantivy's lock on the folder.
@@ -152,29 +151,29 @@ class SearchIndex:
             hint = f"Check the free space and permissions of {self._folder.parent}; it is safe to delete."
             raise StoreUnavailable(f"The search index cannot be updated: {error}", hint=hint) from None
 
-    def _refresh(self, revision: Revision) -> View:
+    def _refresh(self, revision: Revision) -> SearchView:
         linker = linker_for(revision)
         view = self._view
         same_files = view is not None and view.stamps[self._folder] == checksums.stamp(self._folder)
         if view is not None and view.revision.number == revision.number and same_files:
-            lexicon = view.lexicon
+            lexicon = view.lexical
         else:
             index, state = self._open()
             if state.fingerprint != revision.fingerprint:
                 self._update(index, state, revision, linker)
                 index.reload()
-            lexicon = Lexicon(index)
+            lexicon = LexicalIndex(index)
         stamps = {self._folder: checksums.stamp(self._folder)}
         try:
             semantic = self._model(download=False)
         except ModelUnavailable as error:
             _log.debug("Searching by words alone. %s", error)
-            return View(revision, linker, lexicon, None, None, time.monotonic() + _RECHECK_S, stamps)
+            return SearchView(revision, linker, lexicon, None, None, time.monotonic() + _RECHECK_S, stamps)
         vectors = semantic.load(revision, linker) if semantic else None
         if semantic:
             stamps[semantic.folder] = checksums.stamp(semantic.folder)
         fresh_until = time.monotonic() + _RECHECK_S if semantic and semantic.pending else math.inf
-        return View(revision, linker, lexicon, semantic, vectors, fresh_until, stamps)
+        return SearchView(revision, linker, lexicon, semantic, vectors, fresh_until, stamps)
 
     def _open(self) -> tuple[tantivy.Index, _State]:
         try:
@@ -205,7 +204,7 @@ class SearchIndex:
                     writer.delete_documents_by_term("facet", documents.facet("api", api))
                     if api in revision.members and (version := revision.version(api)):
                         for document in documents.documents(
-                            read_api(version, revision.listings(version), linker), linker
+                            tag_api(version, revision.listings(version), linker), linker
                         ):
                             writer.add_document(document)
         self._save(_State(revision.fingerprint, revision.vocabulary_hash, wanted))

@@ -7,21 +7,21 @@ import tantivy
 from tantivy import Occur, Query
 
 from router.search import documents
-from router.search.documents import Stored
+from router.search.documents import IndexedOperation
 
 _IN_NAMES = 0.3
 """A word among an operation's field names counts for this much of one in its prose."""
 _KEPT = 8000
 
 
-class Lexicon:
+class LexicalIndex:
     """One state of the index. It never changes, so what is read can be kept."""
 
     def __init__(self, index: tantivy.Index) -> None:
         self._schema = index.schema
         self._searcher = index.searcher()
         self._size = self._searcher.num_docs
-        self._kept: dict[int, Stored] = {}
+        self._kept: dict[int, IndexedOperation] = {}
 
     def word_count(self, stem: str) -> float:
         return self._searcher.doc_freq("prose", stem) + _IN_NAMES * self._searcher.doc_freq("names", stem)
@@ -36,7 +36,7 @@ class Lexicon:
 
     def best(
         self, stems: Iterable[str], types: Mapping[str, float], required: Mapping[str, Sequence[str]], count: int
-    ) -> list[Stored]:
+    ) -> list[IndexedOperation]:
         """The best matches among the operations that have one of each required facet."""
         weighted = [(field, stem, weight) for stem in stems for field, weight in (("prose", 1), ("names", _IN_NAMES))]
         weighted += [("types", name, weight) for name, weight in types.items()]
@@ -49,7 +49,7 @@ class Lexicon:
         ]
         return self._fetch(Query.boolean_query(clauses), count)
 
-    def by_keys(self, keys: Sequence[int]) -> list[Stored]:
+    def by_keys(self, keys: Sequence[int]) -> list[IndexedOperation]:
         kept = self._kept
         found = [one for key in keys if (one := kept.get(key))]
         missing = list(set(keys) - {one.key for one in found})
@@ -57,7 +57,7 @@ class Lexicon:
             self._fetch(Query.term_set_query(self._schema, "key", missing), len(missing)) if missing else []
         )
 
-    def with_facet(self, kind: str, names: Sequence[str], count: int) -> list[Stored]:
+    def with_facet(self, kind: str, names: Sequence[str], count: int) -> list[IndexedOperation]:
         return self._fetch(self._any(kind, names), count) if names else []
 
     def facet_values(self, kind: str, required: Mapping[str, Sequence[str]]) -> list[str]:
@@ -71,7 +71,7 @@ class Lexicon:
     def _any(self, kind: str, names: Sequence[str]) -> Query:
         return Query.term_set_query(self._schema, "facet", [documents.facet(kind, name) for name in names])
 
-    def _fetch(self, query: Query, count: int) -> list[Stored]:
+    def _fetch(self, query: Query, count: int) -> list[IndexedOperation]:
         addresses = [address for _, address in self._searcher.search(query, count, count=False).hits]
         if len(self._kept) > _KEPT:
             self._kept = {}

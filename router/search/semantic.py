@@ -1,31 +1,129 @@
 """Making vectors for the catalog, and keeping the vector index in step with it."""
 
+import hashlib
 import logging
+import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import func, select
 
-from router.catalog import Revision
+from router.catalog import Listing, Revision, Version
 from router.catalog.gc_tuning import reduced_gc
-from router.meaning.inference import read_api
+from router.meaning import words
 from router.meaning.linker import Linker
+from router.meaning.tagging import TaggedApi, tag_api
 from router.model import forks
 from router.model.errors import ModelUnavailable
 from router.model.progress import Progress
-from router.search.embedders import Embedder
-from router.search.recipes import Recipe, api_text, recipes
-from router.search.vector_cache import VectorCache, batches
-from router.search.vectors import Extent, Floats, VectorFiles, VectorIndex
-from router.store.database import Database
+from router.model.vocabulary import Vocabulary
+from router.search.embedders import Embedder, Passage
+from router.search.vectors import Floats, RowRange, VectorFiles, VectorIndex
+from router.store import tables
+from router.store.database import Database, insert_if_absent
+
+_HASHES_PER_QUERY = 500
+
+
+def text_hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
+
+
+class VectorCache:
+    def __init__(self, database: Database, model: str) -> None:
+        self._database = database
+        self._model = model
+
+    def get(self, texts: Iterable[str]) -> dict[str, NDArray[np.float16]]:
+        """Those of the texts that have been embedded."""
+        table, by_hash = tables.vectors, {text_hash(text): text for text in texts}
+        query = select(table.c.text_hash, table.c.vector).where(table.c.model == self._model)
+        with self._database.read() as connection:
+            return {
+                by_hash[digest]: np.frombuffer(vector, dtype="<f2")
+                for batch in batches(list(by_hash), _HASHES_PER_QUERY)
+                for digest, vector in connection.execute(query.where(table.c.text_hash.in_(batch)))
+            }
+
+    def put(self, texts: Sequence[str], vectors: NDArray[np.float32]) -> None:
+        rows = [
+            {"model": self._model, "text_hash": text_hash(text), "vector": vector.astype("<f2").tobytes()}
+            for text, vector in zip(texts, vectors, strict=True)
+        ]
+        with self._database.write() as connection:
+            connection.execute(insert_if_absent(connection, tables.vectors), rows)
+
+    def dimensions(self) -> int:
+        """The length of the stored vectors; 0 if there are none."""
+        query = select(tables.vectors.c.vector).where(tables.vectors.c.model == self._model).limit(1)
+        with self._database.read() as connection:
+            return len(np.frombuffer(connection.scalar(query) or b"", dtype="<f2"))
+
+    def count(self) -> int:
+        with self._database.read() as connection:
+            return connection.execute(select(func.count()).where(tables.vectors.c.model == self._model)).scalar_one()
+
+
+def batches(items: Sequence[str], size: int) -> Iterator[Sequence[str]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+WeightedTexts = dict[str, float]
+"""Texts, each a `Passage`, and their weights."""
+
+CONCEPTS, REPLY, API = 0.2, 0.3, 0.1
+_VERSION = re.compile(r"v\d\w*|api|\{.*")
+
+
+def recipes(api: TaggedApi, vocabulary: Vocabulary) -> Iterator[tuple[int, WeightedTexts]]:
+    """By the operation's key: one for the operation, and one for each gloss and example."""
+    about_api = Passage(api_text(api.version))
+    for reading in api.operations:
+        listing = reading.listing
+        own = _own_text(listing)
+        strongest = dict.fromkeys(reading.profile.declared.delivers, 1.0) or dict(list(reading.weights.items())[:3])
+        total = sum(weight**2 for weight in strongest.values())
+        parts = [(own, 1.0), (_reply_text(listing) or own, REPLY)]
+        parts += [
+            (", ".join(vocabulary.concepts[name].labels[:12]), CONCEPTS * weight**2 / total)
+            for name, weight in strongest.items()
+        ] or [(own, CONCEPTS)]
+        recipe: WeightedTexts = {about_api: API}
+        for text, weight in parts:
+            recipe[Passage(text)] = recipe.get(text, 0) + weight / (1 + REPLY + CONCEPTS)
+        yield listing.key, recipe
+        for text in (*listing.notes.glosses, *listing.notes.examples):
+            yield listing.key, {about_api: API, Passage(text): 1.0}
+
+
+def api_text(version: Version) -> str:
+    """Part of every recipe of the API."""
+    return f"{version.title or version.api}. {version.description[:200]}"
+
+
+def _own_text(listing: Listing) -> str:
+    operation, description = listing.operation, listing.card.description[:300]
+    repeated = description.startswith(operation.summary)
+    name = " ".join(words.split(listing.card.spec_id)) if repeated else ""
+    segments = [segment for segment in operation.path.split("/") if not _VERSION.fullmatch(segment)]
+    parts = [name or " ".join(words.split(" ".join(segments))), "" if repeated else operation.summary, description]
+    return ". ".join(filter(None, dict.fromkeys(parts))) or operation.method
+
+
+def _reply_text(listing: Listing) -> str | None:
+    fields = listing.card.reply_fields[:20]
+    return f"Returns {', '.join(' '.join(words.split(name)).lower() for name in fields)}" if len(fields) > 2 else None
+
 
 _BATCH = 64
 _REST_S = 30
 _log = logging.getLogger("router.search")
 
 
-class Semantic:
+class SemanticIndex:
     """One embedding model, with its vectors in SQL and its index on disk."""
 
     def __init__(self, embedder: Embedder, database: Database, folder: Path) -> None:
@@ -108,17 +206,17 @@ class Semantic:
         version = revision.version(api)
         return bool(version and not self._cache.get([api_text(version)]) and revision.operations(api))
 
-    def _add(self, files: VectorFiles, api: str, mark: str, rows: list[tuple[int, Recipe]] | None) -> None:
+    def _add(self, files: VectorFiles, api: str, mark: str, rows: list[tuple[int, WeightedTexts]] | None) -> None:
         texts = {text for _, recipe in rows or () for text in recipe}
         known = {text: vector.astype(np.float32) for text, vector in self._cache.get(texts).items()} if texts else {}
         if rows is None or len(known) < len(texts):
-            files.layout.apis[api] = Extent(mark, pending=True)
+            files.layout.apis[api] = RowRange(mark, pending=True)
             return
         vectors = [sum(known[text] * weight for text, weight in recipe.items()) for _, recipe in rows]
         files.add(api, mark, [key for key, _ in rows], np.array(vectors, dtype=np.float32))
 
 
 @reduced_gc()
-def _recipes(revision: Revision, api: str, linker: Linker) -> list[tuple[int, Recipe]]:
+def _recipes(revision: Revision, api: str, linker: Linker) -> list[tuple[int, WeightedTexts]]:
     version = revision.version(api)
-    return list(recipes(read_api(version, revision.listings(version), linker), linker.vocabulary)) if version else []
+    return list(recipes(tag_api(version, revision.listings(version), linker), linker.vocabulary)) if version else []

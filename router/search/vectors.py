@@ -20,7 +20,7 @@ _SHORTLIST = 1500
 
 
 @dataclass
-class Extent:
+class RowRange:
     """Where one API's rows lie. An API whose texts are not all embedded yet is `pending`, and has none."""
 
     mark: str
@@ -30,7 +30,7 @@ class Extent:
 
 
 @dataclass
-class Layout:
+class VectorLayout:
     fingerprint: str = ""
     basis: str = ""
     cached: int = 0
@@ -38,7 +38,7 @@ class Layout:
     dimensions: int = 0
     generation: int = 0
     rows: int = 0
-    apis: dict[str, Extent] = field(default_factory=dict)
+    apis: dict[str, RowRange] = field(default_factory=dict)
 
 
 def _head(dimensions: int) -> np.dtype[Any]:
@@ -57,16 +57,16 @@ class VectorFiles:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         if checksums.is_intact(folder):
-            self.layout = msgspec.json.decode((folder / "layout.json").read_bytes(), type=Layout)
+            self.layout = msgspec.json.decode((folder / "layout.json").read_bytes(), type=VectorLayout)
         else:
             # The files are not overwritten, since other processes may have them mapped.
             checksums.discard(folder)
             folder.mkdir(parents=True)
-            self.layout = Layout()
+            self.layout = VectorLayout()
 
     def add(self, api: str, mark: str, keys: Sequence[int], vectors: Floats) -> None:
         layout = self.layout
-        layout.apis[api] = Extent(mark, layout.rows, len(keys))
+        layout.apis[api] = RowRange(mark, layout.rows, len(keys))
         if keys:
             layout.dimensions = vectors.shape[1]
             heads = np.zeros(len(keys), dtype=_head(layout.dimensions))

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from pyoxigraph import Store
 
-from router.graph.workers import Workers
+from router.graph.sparql import QueryWorkers
 from router.model.graph import GraphSettings
 from tests.support.bank import refused
 
@@ -20,7 +20,7 @@ def test_without_vetting_a_query_still_opens_no_connection(tmp_path, seccomp):
     Store(str(tmp_path)).flush()
     with (
         socket.create_server(("127.0.0.1", 0)) as server,
-        closing(Workers(GraphSettings(timeout_s=2), seccomp=seccomp)) as workers,
+        closing(QueryWorkers(GraphSettings(timeout_s=2), seccomp=seccomp)) as workers,
     ):
         query = f"SELECT * {{ # comment\rSERVICE <http://127.0.0.1:{server.getsockname()[1]}/> {{ ?s ?p ?o }}\n}}"
 

@@ -44,7 +44,7 @@ def _ranked(served: Served, filters: Filters, query: Select[Any], offset: int) -
     stems = set(words.terms(filters.text))
     if not served.revision.number or (filters.text.strip() and not stems):
         return Paged([], offset, PAGE, False, 0)
-    lexicon, required = served.services.index.view().lexicon, _facets(served, filters, query)
+    lexicon, required = served.services.index.view().lexical, _facets(served, filters, query)
     for count in (min(4 * (offset + PAGE), _MOST_RANKED), _MOST_RANKED):
         hits = lexicon.best(sorted(stems), {}, required, count)
         matches = (hit.profile.operation for hit in hits if stems <= hit.terms.keys())

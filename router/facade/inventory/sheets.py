@@ -142,7 +142,7 @@ class Inventory:
             )
 
     def example_queries(self) -> list[ExampleQuery]:
-        from router.graph.profile import examples
+        from router.graph.dataset import examples
 
         return examples()
 

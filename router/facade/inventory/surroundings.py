@@ -16,7 +16,7 @@ _MOST_RIVALS = 8
 
 
 def surroundings(served: Served, facet: str, name: str, api: str) -> Surroundings:
-    hits = served.services.index.view().lexicon.with_facet(facet, [name], _MOST_DRAWN_FROM + 1)
+    hits = served.services.index.view().lexical.with_facet(facet, [name], _MOST_DRAWN_FROM + 1)
     counts: dict[Any, Counter[tuple[str, bool]]] = {relation: Counter() for relation in _MOST_TIES}
     for profile in (hit.profile for hit in hits):
         for tags, inferred in ((profile.declared, False), (profile.inferred, True)):

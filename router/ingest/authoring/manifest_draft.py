@@ -17,8 +17,8 @@ from router.ingest.load import ontologies, version_builder
 from router.ingest.load.reader import locate, shown
 from router.ingest.load.sources import Source, SourceParser
 from router.ingest.publish.onboarding import Ingester
-from router.meaning.inference import ApiReading, read_api
 from router.meaning.linker import Linker
+from router.meaning.tagging import TaggedApi, tag_api
 from router.model.errors import Conflict, InvalidArguments
 from router.model.hosts import is_url
 from router.model.results import Operation
@@ -26,7 +26,7 @@ from router.model.vocabulary import GENERAL_DOMAIN
 from router.openapi import Spec
 
 
-def preview(draft: NewVersion, linker: Linker, now: datetime) -> ApiReading:
+def preview(draft: NewVersion, linker: Linker, now: datetime) -> TaggedApi:
     """Its operations are in the spec's order."""
     api = draft.manifest.name
     version = Version(
@@ -61,7 +61,7 @@ def preview(draft: NewVersion, linker: Linker, now: datetime) -> ApiReading:
         # A draft's links name their targets by address, which only storing it turns into ids.
         card = replace(one.card, feeds=())
         listings.append(Listing(key=key, operation=operation, card=card, terms=version.terms(method, path)))
-    return read_api(version, listings, linker)
+    return tag_api(version, listings, linker)
 
 
 _HEAD = """\

@@ -12,8 +12,8 @@ from router.config.manifest import OperationEntry, Provision
 from router.ingest.load import manifest_checks
 from router.ingest.publish import schema_paths
 from router.meaning import words
-from router.meaning.inference import ApiReading, Reading
 from router.meaning.linker import Linker
+from router.meaning.tagging import TaggedApi, TaggedOperation
 from router.model.vocabulary import Capability, Slot
 from router.openapi import OperationSpec, Parameter
 from router.openapi.shapes import Shapes
@@ -137,7 +137,7 @@ class _ReplyField:
     schema: Any
 
 
-def suggest_mappings(found: Suggestions, operations: Sequence[OperationSpec], api: ApiReading, linker: Linker) -> None:
+def suggest_mappings(found: Suggestions, operations: Sequence[OperationSpec], api: TaggedApi, linker: Linker) -> None:
     """Add, for each capability, the one read that is most about it and has all that it requires."""
     for capability in linker.vocabulary.capabilities.values():
         candidates = []
@@ -152,13 +152,13 @@ def suggest_mappings(found: Suggestions, operations: Sequence[OperationSpec], ap
             found.entry(operation).setdefault("provides", {})[capability.name] = provision
 
 
-def _weight(reading: Reading, capability: Capability, linker: Linker) -> float:
+def _weight(reading: TaggedOperation, capability: Capability, linker: Linker) -> float:
     parent = linker.vocabulary.concepts[capability.name].parent
     return reading.weights.get(capability.name, 0) + reading.weights.get(parent or "", 0) / 4
 
 
 def _provision(
-    capability: Capability, operation: OperationSpec, reading: Reading, bind: dict[str, Any], linker: Linker
+    capability: Capability, operation: OperationSpec, reading: TaggedOperation, bind: dict[str, Any], linker: Linker
 ) -> dict[str, Any] | None:
     arguments = _arguments(capability, operation, {bound_name(operation, name) for name in bind}, linker)
     if arguments is None or operation.reply is None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from pyoxigraph import Literal, Store
 
-from router.graph.terms import PREFIXES, term, written
+from router.graph.terms import PREFIXES, sparql_name, term
 from router.model.graph import DatasetCard, DatasetSchema, ExampleQuery, Relation
 from router.model.resources import shipped
 
@@ -40,7 +40,7 @@ def card(store: Store, revision: int) -> DatasetCard:
         apis=count("?x a r:Api"),
         operations=count("?x a r:Operation"),
         capabilities=count("[] r:provides ?x"),
-        domains={written(domain.value): int(n.value) for domain, n in domains},
+        domains={sparql_name(domain.value): int(n.value) for domain, n in domains},
         prefixes=dict(PREFIXES),
     )
 
@@ -49,7 +49,7 @@ def schema(store: Store) -> DatasetSchema:
     """Whole. A node of several classes counts under each in `classes`, and under one in `relations`."""
     kinds = defaultdict(list)
     for quad in store.quads_for_pattern(None, term("rdf:type"), None):
-        kinds[quad.subject].append(written(getattr(quad.object, "value", "")))
+        kinds[quad.subject].append(sparql_name(getattr(quad.object, "value", "")))
     main: dict[Any, str] = {node: min(names, key=_rank) for node, names in kinds.items()}
     counts: Counter[tuple[str, str, str]] = Counter()
     for subject, predicate, value, _ in store:
@@ -57,7 +57,9 @@ def schema(store: Store) -> DatasetSchema:
             target = value.datatype.value if isinstance(value, Literal) else main.get(value, "rdfs:Resource")
             counts[main[subject], predicate.value, target] += 1
     relations = (
-        Relation(subject=subject, predicate=written(predicate), object=written(to) if "//" in to[:8] else to, count=n)
+        Relation(
+            subject=subject, predicate=sparql_name(predicate), object=sparql_name(to) if "//" in to[:8] else to, count=n
+        )
         for (subject, predicate, to), n in counts.items()
     )
     return DatasetSchema(

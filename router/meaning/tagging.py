@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 from router.catalog import Listing, Version
 from router.config.manifest import OperationEntry
-from router.meaning.linker import Linker
+from router.meaning.linker import Linker, Mention
 from router.meaning.producers import needs_of
 from router.model.cards import Need, Profile, Tags
-from router.model.vocabulary import GENERAL_DOMAIN, UNCLASSIFIED_TYPE, Kind, Vocabulary
+from router.model.vocabulary import GENERAL_DOMAIN, UNCLASSIFIED_TYPE, Concept, Kind, Vocabulary
 
 _MOST_TYPES = 3
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Reading:
+class TaggedOperation:
     """One operation, understood."""
 
     listing: Listing
@@ -26,15 +26,15 @@ class Reading:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ApiReading:
+class TaggedApi:
     version: Version
     inferred_domain: str | None
     """None if the manifest declares one."""
     contexts: tuple[str, ...]
-    operations: list[Reading]
+    operations: list[TaggedOperation]
 
 
-def read_api(version: Version, listings: Sequence[Listing], linker: Linker) -> ApiReading:
+def tag_api(version: Version, listings: Sequence[Listing], linker: Linker) -> TaggedApi:
     """Every operation gets a domain, and delivered types and supported inputs where none are declared."""
     vocabulary = linker.vocabulary
     weighed = [(listing, _weigh(listing, linker)) for listing in listings]
@@ -51,7 +51,7 @@ def read_api(version: Version, listings: Sequence[Listing], linker: Linker) -> A
     # Most operations share their API's terms.
     distinct = {id(listing.terms): listing.terms for listing in listings}
     declared = {key: declared_tags(terms, vocabulary) for key, terms in distinct.items()}
-    return ApiReading(
+    return TaggedApi(
         version=version,
         inferred_domain=None if version.manifest.domain else api_domain,
         contexts=contexts,
@@ -112,7 +112,7 @@ def _read(
     needs: tuple[Need, ...],
     api_domain: str,
     linker: Linker,
-) -> Reading:
+) -> TaggedOperation:
     vocabulary, card = linker.vocabulary, listing.card
     best = max(weights.values(), default=0)
     delivers = [name for name, weight in weights.items() if weight >= best / 2][:_MOST_TYPES]
@@ -130,4 +130,28 @@ def _read(
         environments=listing.terms.allowed_environments or (),
         sunset=listing.terms.sunset,
     )
-    return Reading(listing=listing, profile=profile, weights=weights, needs=needs)
+    return TaggedOperation(listing=listing, profile=profile, weights=weights, needs=needs)
+
+
+def requested_actions(mentions: Sequence[Mention]) -> list[Concept]:
+    """The actions among an intent's mentions, in order. A verb inside the name of a type is part of that name."""
+    named = {
+        index
+        for one in mentions
+        if one.concept.kind == "type" and one.end - one.start > 1
+        for index in range(one.start, one.end)
+    }
+    return [
+        one.concept for one in mentions if one.concept.kind == "action" and one.strength == 1 and one.start not in named
+    ]
+
+
+def actions_of(listing: Listing, linker: Linker) -> tuple[str, ...]:
+    """The action that its title names first, and the one that is most typical of its method."""
+    operation = listing.operation
+    mentions = linker.spec_mentions(f"{operation.summary} {listing.card.spec_id}")
+    named = [mention.concept.name for mention in mentions if mention.concept.kind == "action"][:1]
+    typical = linker.action_of(operation.method)
+    if typical and (not named or operation.method == "DELETE"):
+        named.append(typical)
+    return tuple(dict.fromkeys(named))

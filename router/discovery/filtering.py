@@ -1,24 +1,28 @@
 """Eligibility for one request: each operation is put to the SPARQL filter once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
+from router.catalog import Revision
+from router.catalog.lookup import Sees
 from router.controls.suspensions import Suspended, stops
 from router.graph import eligibility
 from router.model.errors import InvalidArguments, RouterError, did_you_mean
 from router.model.results import Explanation, Operation
+from router.model.vocabulary import Kind
 from router.policy import CallerAccess
-from router.search.documents import Stored
-from router.search.index import View
+from router.search.documents import IndexedOperation
+from router.search.index import SearchView
 
 _MOSTLY = 0.75
-EVERY = 1_000_000
+ALL_HITS = 1_000_000
 """As a count of operations to fetch: all of them."""
 
 
 class EligibilityFilter:
     def __init__(
-        self, view: View, constraints: eligibility.Constraints, sight: CallerAccess, suspended: Suspended
+        self, view: SearchView, constraints: eligibility.Constraints, sight: CallerAccess, suspended: Suspended
     ) -> None:
         self.required = constraints.required
         self.hidden: set[str] = set()
@@ -33,13 +37,13 @@ class EligibilityFilter:
             if not self._sees_part_of(api):
                 raise self._unknown(api)
 
-    def visible(self, operations: Sequence[Stored]) -> list[Stored]:
+    def visible(self, operations: Sequence[IndexedOperation]) -> list[IndexedOperation]:
         hidden = {one.id for one in operations if not self._sight.sees_id(one.id, partial(_operation, one))}
         self.hidden |= hidden
         self._sees_little |= len(hidden) > _MOSTLY * len(operations)
         return [one for one in operations if one.id not in hidden]
 
-    def filter(self, operations: Sequence[Stored]) -> list[Stored]:
+    def filter(self, operations: Sequence[IndexedOperation]) -> list[IndexedOperation]:
         if fresh := [one.profile for one in self.visible(operations) if one.id not in self._verdicts]:
             unmet = {one.operation.id: "suspended" for one in fresh if stops(self._suspended, one.operation)}
             unmet |= eligibility.ineligible(fresh, self._constraints, self._view.linker.vocabulary)
@@ -55,8 +59,8 @@ class EligibilityFilter:
             {**self.required, "api": apis} if len(apis) <= _MOSTLY * len(self._view.revision.members) else self.required
         )
 
-    def among(self, ids: Sequence[str]) -> list[Stored]:
-        return self.filter(self._view.lexicon.with_facet("id", ids, len(ids)))
+    def among(self, ids: Sequence[str]) -> list[IndexedOperation]:
+        return self.filter(self._view.lexical.with_facet("id", ids, len(ids)))
 
     def left_out(self) -> dict[str, str]:
         return {name: unmet for name, unmet in self._verdicts.items() if unmet}
@@ -69,7 +73,7 @@ class EligibilityFilter:
         )
 
     def _sees_part_of(self, api: str) -> bool:
-        met = (one for count in (1, EVERY) for one in self._view.lexicon.with_facet("api", [api], count))
+        met = (one for count in (1, ALL_HITS) for one in self._view.lexical.with_facet("api", [api], count))
         return any(self._sight.sees_id(one.id, partial(_operation, one)) for one in met)
 
     def _unknown(self, api: str) -> RouterError:
@@ -81,5 +85,46 @@ class EligibilityFilter:
         return InvalidArguments(message, hint="Leave it out, or browse a domain to see its APIs.")
 
 
-def _operation(stored: Stored) -> Operation:
+def _operation(stored: IndexedOperation) -> Operation:
     return stored.profile.operation
+
+
+Names = str | Sequence[str] | None
+_KINDS: dict[str, Kind] = {"domain": "domain", "delivers": "type", "supports": "input"}
+_CLASSES = {"domain": "r:Domain", "delivers": "r:DataType", "supports": "r:InputType"}
+
+
+def expand(stated: Mapping[str, Names], revision: Revision, sees: Sees = lambda _: True) -> dict[str, list[str]]:
+    """For each constraint, every name that meets it: any of those given, or a subclass of one."""
+    required = {}
+    for constraint, given in stated.items():
+        names: list[Any] = list(given) if isinstance(given, list | tuple | set) else [] if given is None else [given]
+        if not all(isinstance(name, str) and name.isprintable() for name in names):
+            raise InvalidArguments(f"`{constraint}` must be a name, or a list of names.", hint="Browse to see them.")
+        if names:
+            required[constraint] = [one for name in names for one in _family(constraint, name, revision, sees)]
+    return required
+
+
+def _family(constraint: str, name: str, revision: Revision, sees: Sees) -> list[str]:
+    vocabulary = revision.vocabulary
+    if constraint == "api":
+        return [name]
+    if concept := vocabulary.concept(name, _KINDS[constraint]):
+        return vocabulary.family(concept.name)
+    if constraint == "domain" and _is_own_domain(name, revision, sees):
+        return [name]
+    raise InvalidArguments(
+        f"`{constraint}`: the ontology has no {name!r}.{did_you_mean(name, vocabulary.names(_KINDS[constraint]))}",
+        hint=f"Leave it out, or list the names: router sparql 'SELECT ?x {{ ?x a {_CLASSES[constraint]} }}'",
+    )
+
+
+def _is_own_domain(name: str, revision: Revision, sees: Sees) -> bool:
+    """A domain that only manifests name exists for a caller who sees an operation in it."""
+    return any(
+        revision.terms(operation).domain == name and sees(operation)
+        for version in revision.versions()
+        if any(terms.domain == name for terms in (version.manifest, *version.manifest.operations.values()))
+        for operation in revision.operations(version.api)
+    )
