@@ -3,8 +3,7 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from router.adapters.dispatcher import MAX_CHARS, Dispatcher, Reply, function_definitions
-from router.adapters.sources import Source, Sources
+from router.adapters.dispatcher import MAX_CHARS, Dispatcher, DispatcherFactory, Reply, ToolSource, function_definitions
 from router.model.errors import InvalidSettings
 from router.model.tools import Tools
 
@@ -23,20 +22,20 @@ __all__ = [
 ]
 
 
-def langchain_tools(tools: Source, *, max_chars: int = MAX_CHARS) -> "list[BaseTool]":
+def langchain_tools(tools: ToolSource, *, max_chars: int = MAX_CHARS) -> "list[BaseTool]":
     """Tools for `create_agent`. A function is given each run's `context`, and returns that caller's toolbox."""
     _require("langchain", "langchain_core", "langgraph")
     from router.adapters.for_langchain import build
 
-    return build(Sources(tools, max_chars, "context"))
+    return build(DispatcherFactory(tools, max_chars, "context"))
 
 
-def pydantic_ai_toolset(tools: Source, *, max_chars: int = MAX_CHARS) -> "AbstractToolset[Any]":
+def pydantic_ai_toolset(tools: ToolSource, *, max_chars: int = MAX_CHARS) -> "AbstractToolset[Any]":
     """A toolset for `Agent`. A function is given each run's `deps`, and returns that caller's toolbox."""
     _require("pydantic-ai", "pydantic_ai")
     from router.adapters.for_pydantic_ai import RouterToolset
 
-    return RouterToolset(Sources(tools, max_chars, "deps"))
+    return RouterToolset(DispatcherFactory(tools, max_chars, "deps"))
 
 
 def smolagents_tools(tools: Tools | Dispatcher, *, max_chars: int = MAX_CHARS) -> "list[Tool]":

@@ -3,24 +3,90 @@
 import asyncio
 import threading
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import suppress
-from contextvars import copy_context
-from dataclasses import dataclass
-from typing import Any, cast
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass, replace
+from typing import Any, Unpack, cast
 
 import anyio
 
-from router.adapters.executions import remembering
-from router.adapters.keys import KeyedWrites, calling
 from router.agent.definitions import ToolDefinition, define_tools, error_text
 from router.agent.values import as_data
 from router.exact import exactjson
 from router.model.errors import InvalidArguments, RouterError
+from router.model.options import CallOptions
+from router.model.results import CallResult
 from router.model.runs import directed_by_a_model
 from router.model.tools import Tools
 from router.model.trimming import trimmed
+
+_SHOWN = ("complete", "questions", "problems", "results")
+
+
+def _stateful_execute(execute: ToolDefinition) -> ToolDefinition:
+    """The tool, keeping unfinished executions whole on this side, so that the model passes only plans."""
+    stopped: dict[str, dict[str, Any]] = {}
+
+    def function(plan: dict[str, Any], answers: dict[str, Any] | None = None) -> dict[str, Any]:
+        if "results" in plan:
+            raise InvalidArguments("This is a result, not a plan.", hint="Pass the same plan again to carry on.")
+        key = exactjson.content_hash(plan)
+        execution = execute(stopped.get(key, plan), answers)
+        if execution["complete"]:
+            stopped.pop(key, None)
+        else:
+            stopped[key] = execution
+        return {name: execution[name] for name in _SHOWN}
+
+    return replace(
+        execute,
+        description=(
+            'Runs a plan. Returns {"complete", "questions", "problems", "results": {step: [{"inputs", "data"}]}}. '
+            "To carry on after a question or an approval, pass the same plan again, with "
+            "answers={argument: option}. Ask the user if you cannot tell which option is meant."
+        ),
+        properties={**execute.properties, "plan": {"type": "object", "description": "What plan returned, unchanged."}},
+        function=function,
+    )
+
+
+_CALL_ID: ContextVar[str | None] = ContextVar("call_id", default=None)
+
+
+@contextmanager
+def _tool_call(call_id: str | None) -> Iterator[None]:
+    token = _CALL_ID.set(call_id)
+    try:
+        yield
+    finally:
+        _CALL_ID.reset(token)
+
+
+class _IdempotentWrites:
+    """A toolbox whose writes carry a key. Reads get none, since a key makes the router keep the whole reply."""
+
+    def __init__(self, tools: Tools) -> None:
+        self._tools = tools
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._tools, name)
+
+    def call_api(
+        self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
+    ) -> CallResult:
+        if (call_id := _CALL_ID.get()) and not self._only_reads(name):
+            options["idempotency_key"] = exactjson.content_hash([call_id, name, arguments])
+        return self._tools.call_api(name, arguments, **options)
+
+    def _only_reads(self, name: str) -> bool:
+        """False when in doubt: a needless key is harmless, a missing one is not."""
+        try:
+            return self._tools.describe(name).effect == "read"
+        except RouterError:
+            return False
+
 
 MAX_CHARS = 8000
 _LEAST_CHARS = 1000
@@ -38,19 +104,21 @@ class Reply:
 
 def function_definitions() -> list[dict[str, Any]]:
     """Each tool's `name`, `description` and `parameters` (a JSON Schema). They are the same for every caller."""
-    return [{"name": one.name, "description": one.description, "parameters": one.schema} for one in outlines()]
+    return [
+        {"name": one.name, "description": one.description, "parameters": one.schema} for one in unbound_definitions()
+    ]
 
 
-def outlines() -> tuple[ToolDefinition, ...]:
+def unbound_definitions() -> tuple[ToolDefinition, ...]:
     """The definitions bound to nobody: to be read, not called."""
-    return _defined(cast(Tools, None))
+    return _bind_definitions(cast(Tools, None))
 
 
-def _defined(tools: Tools) -> tuple[ToolDefinition, ...]:
-    return tuple(remembering(one) if one.name == "execute" else one for one in define_tools(tools))
+def _bind_definitions(tools: Tools) -> tuple[ToolDefinition, ...]:
+    return tuple(_stateful_execute(one) if one.name == "execute" else one for one in define_tools(tools))
 
 
-def check_budget(max_chars: int) -> None:
+def _check_max_chars(max_chars: int) -> None:
     if not isinstance(max_chars, int) or max_chars < _LEAST_CHARS:
         message = f"max_chars must be a whole number, {_LEAST_CHARS:,} or more."
         raise InvalidArguments(message, hint=f"The default is {MAX_CHARS:,}.")
@@ -63,8 +131,8 @@ class Dispatcher:
         if not hasattr(tools, "call_api"):
             message = f"Expected a toolbox, not a {type(tools).__name__}."
             raise InvalidArguments(message, hint="Pass router.toolbox(caller).")
-        check_budget(max_chars)
-        self._definitions = {one.name: one for one in _defined(cast(Tools, KeyedWrites(tools)))}
+        _check_max_chars(max_chars)
+        self._definitions = {one.name: one for one in _bind_definitions(cast(Tools, _IdempotentWrites(tools)))}
         self._id = uuid.uuid4().hex
         self._max_chars = max_chars
         self._unheard: list[tuple[str, dict[str, Any], Future[Reply]]] = []
@@ -134,7 +202,7 @@ class Dispatcher:
 
     def _run(self, definition: ToolDefinition, values: dict[str, Any], call_id: str | None) -> Reply:
         try:
-            with calling(call_id), directed_by_a_model(self._id):
+            with _tool_call(call_id), directed_by_a_model(self._id):
                 result = definition(**values)
         except RouterError as error:
             return self._failure(error)
@@ -157,3 +225,26 @@ async def _outlast_cancellation(work: "asyncio.Future[Reply]") -> None:
         while not work.done():
             with suppress(asyncio.CancelledError):
                 await asyncio.wait([work])
+
+
+ToolSource = Tools | Dispatcher | Callable[[Any], Tools | Dispatcher]
+
+
+class DispatcherFactory:
+    """Its failures are the host's mistakes, so they are raised to the host and not told to the model."""
+
+    def __init__(self, source: ToolSource, max_chars: int, parameter: str) -> None:
+        _check_max_chars(max_chars)
+        if not (callable(source) or isinstance(source, Dispatcher) or hasattr(source, "call_api")):
+            message = f"Expected a toolbox or a function that gives one, not a {type(source).__name__}."
+            raise InvalidArguments(message, hint=f"Pass router.toolbox, and each run's Caller as `{parameter}`.")
+        self._source = source
+        self._max_chars = max_chars
+        self._parameter = parameter
+
+    def open(self, context: Any) -> Dispatcher:
+        """The dispatcher for one run."""
+        if callable(self._source) and context is None:
+            raise InvalidArguments("This run has no caller.", hint=f"Start it with {self._parameter}=Caller(...).")
+        tools = self._source(context) if callable(self._source) else self._source
+        return tools if isinstance(tools, Dispatcher) else Dispatcher(tools, max_chars=self._max_chars)

@@ -8,16 +8,15 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, ToolException
 from langgraph.runtime import get_runtime
 
-from router.adapters.dispatcher import Dispatcher, Reply, outlines
-from router.adapters.sources import Sources
+from router.adapters.dispatcher import Dispatcher, DispatcherFactory, Reply, unbound_definitions
 
 _RUNS_KEPT = 1024
 
 
-class _Runs:
+class _DispatcherCache:
     """One dispatcher for each recent run. A tool is not told when its run ends, hence the bound."""
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: DispatcherFactory) -> None:
         self._sources = sources
         self._recent: OrderedDict[tuple[int, int], tuple[Dispatcher, object]] = OrderedDict()
         self._lock = threading.Lock()
@@ -40,8 +39,8 @@ class _Runs:
             return self._recent[key][0]
 
 
-class _Tool(BaseTool):
-    _runs: _Runs
+class _LangChainTool(BaseTool):
+    _runs: _DispatcherCache
 
     def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[tuple[Any, ...], dict[str, Any]]:
         # Some models number their calls from 0 in every turn. The graph's task is unique, and the same on resuming.
@@ -55,11 +54,11 @@ class _Tool(BaseTool):
         return _text(await self._runs.current().acall(self.name, arguments, call_id=call_id))
 
 
-def build(sources: Sources) -> list[BaseTool]:
-    runs = _Runs(sources)
+def build(sources: DispatcherFactory) -> list[BaseTool]:
+    runs = _DispatcherCache(sources)
     tools = [
-        _Tool(name=one.name, description=one.description, args_schema=one.schema, handle_tool_error=True)
-        for one in outlines()
+        _LangChainTool(name=one.name, description=one.description, args_schema=one.schema, handle_tool_error=True)
+        for one in unbound_definitions()
     ]
     for tool in tools:
         tool._runs = runs

@@ -9,8 +9,7 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
-from router.adapters.dispatcher import Dispatcher, outlines
-from router.adapters.sources import Sources
+from router.adapters.dispatcher import Dispatcher, DispatcherFactory, unbound_definitions
 from router.exact import exactjson
 
 _OBJECT = TypeAdapter(dict[str, Any]).validator
@@ -30,7 +29,7 @@ class _ExactArguments:
 
 
 class RouterToolset(AbstractToolset[Any]):
-    def __init__(self, sources: Sources, dispatcher: Dispatcher | None = None) -> None:
+    def __init__(self, sources: DispatcherFactory, dispatcher: Dispatcher | None = None) -> None:
         self._sources = sources
         self._dispatcher = dispatcher
 
@@ -51,7 +50,7 @@ class RouterToolset(AbstractToolset[Any]):
                 max_retries=ctx.max_retries,
                 args_validator=_ExactArguments(),
             )
-            for one in outlines()
+            for one in unbound_definitions()
         }
 
     async def call_tool(

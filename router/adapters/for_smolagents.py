@@ -4,11 +4,11 @@ from typing import Any
 
 from smolagents import Tool
 
-from router.adapters.dispatcher import Dispatcher, outlines
+from router.adapters.dispatcher import Dispatcher, unbound_definitions
 from router.agent.definitions import ToolDefinition
 
 
-class _Tool(Tool):  # type: ignore[no-untyped-call]
+class _SmolagentsTool(Tool):  # type: ignore[no-untyped-call]
     output_type = "string"
     skip_forward_signature_validation = True
 
@@ -27,4 +27,4 @@ class _Tool(Tool):  # type: ignore[no-untyped-call]
 
 
 def build(dispatcher: Dispatcher) -> list[Tool]:
-    return [_Tool(one, dispatcher) for one in outlines()]
+    return [_SmolagentsTool(one, dispatcher) for one in unbound_definitions()]

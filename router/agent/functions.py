@@ -132,7 +132,7 @@ class Functions:
                 raise one.error
 
     def _note_unsettled(self, execution: Execution) -> None:
-        from router.planner.feeding import arguments_from
+        from router.planner.dataflow import arguments_from
 
         for problem in execution.problems:
             if kind := _UNSETTLED.get(problem.code):

@@ -8,29 +8,8 @@ from typing import Annotated
 
 import typer
 
-from router.cli import (
-    audit,
-    catalog,
-    demo,
-    evaluation,
-    evidence,
-    graph,
-    inspection,
-    keys,
-    mcp,
-    notes,
-    oversight,
-    plans,
-    policy,
-    review,
-    serve,
-    simulation,
-    syncs,
-    tools,
-    upkeep,
-)
-from router.cli.output import say, say_error
-from router.cli.progress import showing_notices
+from router.cli import audit, catalog, controls, evidence, notes, plans, policy, review, serve, tools
+from router.cli.output import echo, echo_error, logging_to_stderr
 from router.model.errors import RouterError
 
 app = typer.Typer(
@@ -46,44 +25,44 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
         app.command(rich_help_panel=panel)(command)
 
 
-_add("Try it", demo.demo)
-_add("Use the catalog", tools.find, tools.browse, tools.describe, tools.call, oversight.resume, plans.plan, tools.ask)
+_add("Try it", serve.demo)
+_add("Use the catalog", tools.find, tools.browse, tools.describe, tools.call, controls.resume, plans.plan, tools.ask)
 _add(
     "Keep the catalog",
     catalog.onboard,
-    inspection.lint,
-    inspection.diff,
-    syncs.apply,
-    syncs.sync,
-    syncs.schedule,
+    catalog.lint,
+    catalog.diff,
+    review.apply,
+    review.sync,
+    review.schedule,
     catalog.apis,
-    syncs.versions,
+    review.versions,
     catalog.operations,
-    graph.sparql,
-    graph.export,
+    catalog.sparql,
+    catalog.export,
 )
 app.add_typer(review.app, name="review", rich_help_panel="Keep the catalog")
 _add("Improve search", catalog.embed, notes.enrich)
-app.command("eval", rich_help_panel="Improve search")(evaluation.evaluate)
+app.command("eval", rich_help_panel="Improve search")(notes.evaluate)
 app.add_typer(notes.app, name="notes", rich_help_panel="Improve search")
-policy.app.command()(simulation.simulate)
+policy.app.command()(policy.simulate)
 app.add_typer(policy.app, name="policy", rich_help_panel="Govern")
-app.add_typer(oversight.approvals, name="approvals", rich_help_panel="Govern")
-app.add_typer(oversight.suspensions, name="suspensions", rich_help_panel="Govern")
+app.add_typer(controls.approvals, name="approvals", rich_help_panel="Govern")
+app.add_typer(controls.suspensions, name="suspensions", rich_help_panel="Govern")
 audit.app.add_typer(evidence.app)
 app.add_typer(audit.app, name="audit", rich_help_panel="Govern")
 _add("Serve", serve.serve)
-_add("Serve", mcp.mcp)
-app.add_typer(keys.app, name="keys", rich_help_panel="Serve")
-_add("Serve", upkeep.doctor)
-app.add_typer(upkeep.db, name="db", rich_help_panel="Serve")
+_add("Serve", serve.mcp)
+app.add_typer(serve.app, name="keys", rich_help_panel="Serve")
+_add("Serve", serve.doctor)
+app.add_typer(serve.db, name="db", rich_help_panel="Serve")
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        say(version("kg-api-router"))
+        echo(version("kg-api-router"))
         raise typer.Exit
 
 
@@ -103,8 +82,8 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        with showing_notices():
+        with logging_to_stderr():
             app(prog_name="router")
     except RouterError as error:
-        say_error(error, as_json="--json" in sys.argv)
+        echo_error(error, as_json="--json" in sys.argv)
         sys.exit(1)

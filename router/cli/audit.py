@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from router.cli.common import Actor, Json, open_router
-from router.cli.output import say, say_json, say_table
+from router.cli.output import echo, echo_json, echo_table
 from router.exact import exactjson
 from router.model.compliance import Denial, DeprecatedUsage, Finding, Format, Reach, Spend, Usage
 
@@ -80,7 +80,7 @@ def list_records(
     for name, word in [*(("kind", one) for one in kind or ()), ("outcome", outcome)]:
         wanted: dict[str, Any] = {name: word}
         if word is not None and next(router.audit.records(**wanted), None) is None:
-            say(f"No record in the whole log has the {name} {word!r}. Check its spelling.", aside=True)
+            echo(f"No record in the whole log has the {name} {word!r}. Check its spelling.", aside=True)
 
 
 @app.command()
@@ -103,7 +103,7 @@ def report(
     rows = getattr(compliance, name)(agent=agent, user=user, api=api, since=since, until=until, **more)
     sys.stdout.writelines(compliance.render(rows, _REPORTS[name], chosen))
     if name == "reach" and chosen == "table":
-        say("An empty AGENT stands for any agent with those roles.", aside=True)
+        echo("An empty AGENT stands for any agent with those roles.", aside=True)
 
 
 @app.command()
@@ -118,17 +118,17 @@ def explain(
     """Tell the story of one call, from the find that led to it to its result."""
     story = open_router(context).compliance.explain(id, reveal=reveal, reason=reason, actor=actor)
     if as_json:
-        say_json(story)
+        echo_json(story)
         return
     for chapter in story.chapters:
-        say(f"{chapter.at:%F %T} UTC  {chapter.kind}  {chapter.record_id}")
+        echo(f"{chapter.at:%F %T} UTC  {chapter.kind}  {chapter.record_id}")
         lines = [
             *chapter.sentences,
             *(f"{name}: {exactjson.text(one)}" for name, one in (chapter.personal or {}).items() if one),
         ]
         for line in [*lines, *(["Its personal values were erased."] if chapter.erased else [])]:
-            say(f"    {' '.join(line.splitlines())}")
-    say(f"Result: {story.result}")
+            echo(f"    {' '.join(line.splitlines())}")
+    echo(f"Result: {story.result}")
 
 
 @app.command()
@@ -136,24 +136,24 @@ def replay(context: typer.Context, id: Id, actor: Actor = None, as_json: Json = 
     """Decide a call again, by that day's revision and by today's. Exits with 1 unless the first gives the same."""
     found = open_router(context).compliance.replay(id, actor=actor)
     if as_json:
-        say_json(found)
+        echo_json(found)
     else:
         if found.checks:
-            say_table(
+            echo_table(
                 ["STAGE", "SUBJECT", "REVISION", "RECORDED", "REPLAYED", "TODAY"],
                 (
-                    (one.stage, one.subject, one.revision, *map(brief, (one.recorded, one.replayed, one.today)))
+                    (one.stage, one.subject, one.revision, *map(finding_text, (one.recorded, one.replayed, one.today)))
                     for one in found.checks
                 ),
             )
-            say(f"Replayed: {found.verdict}. Today, at revision {found.today_revision}: {found.today}.")
+            echo(f"Replayed: {found.verdict}. Today, at revision {found.today_revision}: {found.today}.")
         for note in found.notes:
-            say(note)
+            echo(note)
     if found.verdict != "same":
         raise typer.Exit(1)
 
 
-def brief(finding: Finding) -> str:
+def finding_text(finding: Finding) -> str:
     why = ", ".join(finding.rules) or (finding.why if finding.result in ("ineligible", "unknown") else "")
     return f"{finding.result} ({why})" if why else finding.result
 

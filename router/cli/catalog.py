@@ -1,20 +1,83 @@
 """Commands that add to the catalog and list it."""
 
 import shlex
+import tempfile
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from router.cli.common import Actor, Json, open_router
-from router.cli.inspection import open_to_read
+from router.cli.common import Actor, At, Json, open_router, text_or_file
 from router.cli.notes import say_enriched
-from router.cli.output import say, say_error, say_json, say_table
-from router.cli.progress import counting
-from router.cli.review import say_standing
-from router.model.errors import RouterError
+from router.cli.output import echo, echo_error, echo_json, echo_table, progress_line
+from router.cli.review import say_changes, say_standing
+from router.model.changes import LEVELS
+from router.model.errors import InvalidArguments, RouterError
 from router.model.results import OnboardReport
+
+if TYPE_CHECKING:
+    from router.facade.router import Router
+
+_SIDE = "A spec or manifest (file or URL), an API's name, or API@N."
+
+
+def open_to_read(context: typer.Context, *, needs_catalog: bool = False) -> "Router":
+    """The home if there is one; otherwise an empty one that goes when the command ends."""
+    from router.config.settings import default_home, load_settings
+    from router.facade.router import Router
+
+    home = Path(context.obj or default_home()).expanduser()
+    if any(home.glob("*")):
+        return open_router(context)
+    shared = bool(load_settings(home).database_url)
+    if shared and needs_catalog:
+        return open_router(context)
+    scratch = context.with_resource(TemporaryDirectory(prefix="router-"))
+    return context.with_resource(Router.open(scratch, variables=not shared))
+
+
+def diff(
+    context: typer.Context,
+    old: Annotated[str, typer.Argument(help=_SIDE)],
+    new: Annotated[str, typer.Argument(help=_SIDE)],
+    as_json: Json = False,
+) -> None:
+    """Classify each change, and say what it breaks. Exits with 1 if any is breaking."""
+    from router.facade.diffs import is_source
+
+    found = open_to_read(context, needs_catalog=not (is_source(old) and is_source(new))).diff(old, new)
+    if as_json:
+        echo_json(found)
+    else:
+        say_changes(found.changes, found.impact)
+        counts = (f"{sum(one.level == level for one in found.changes)} {level}" for level in LEVELS)
+        echo(f"{', '.join(counts)}." if found.changes else "No changes.")
+    if found.level == "breaking":
+        raise typer.Exit(1)
+
+
+def lint(
+    context: typer.Context,
+    source: Annotated[str, typer.Argument(help="A spec or manifest (file or URL), or a folder of them.")],
+    as_json: Json = False,
+) -> None:
+    """Advise on a source. Changes nothing, and fails only if it cannot be read."""
+    with progress_line("Reading") as progress:
+        report = open_to_read(context).lint(source, progress=progress)
+    if as_json:
+        echo_json(report)
+    else:
+        for api in report.apis:
+            echo(f"{api.name}: {len(api.findings) or 'no'} finding{'' if len(api.findings) == 1 else 's'}")
+            for finding in api.findings:
+                echo(f"  {finding.by:<8}{finding.message}")
+    for one in report.unreadable:
+        echo(f"error [{one.code}]: {one.message}\nhint: {one.hint}", aside=True)
+    if report.unreadable:
+        raise typer.Exit(1)
+
 
 _WARNINGS_SHOWN = 5
 
@@ -37,27 +100,27 @@ def onboard(
         _write_draft(context, source, name, draft, as_json)
         return
     router = open_router(context)
-    with counting("Reading") as progress:
+    with progress_line("Reading") as progress:
         report = router.onboard(source, name=name, actor=actor, progress=progress)
     shown, failed = asdict(report), bool(report.rejected)
     if not as_json:
         _say_onboarded(report)
     for rejected in report.rejected:
-        say(f"error [{rejected.code}]: {rejected.message}\nhint: {rejected.hint}", aside=True)
+        echo(f"error [{rejected.code}]: {rejected.message}\nhint: {rejected.hint}", aside=True)
     if enrich and report.apis:
         try:
-            with counting("Enriching") as progress:
+            with progress_line("Enriching") as progress:
                 enriched = router.enrich([api.name for api in report.apis], actor=actor, progress=progress)
         except RouterError as error:
             # The APIs are published all the same, so their report must not be lost.
-            say_error(error, as_json=False)
+            echo_error(error, as_json=False)
             shown["error"], failed = error.to_dict(), True
         else:
             shown["enrichment"], failed = enriched, failed or bool(enriched.skipped)
             if not as_json:
                 say_enriched(enriched)
     if as_json:
-        say_json(shown)
+        echo_json(shown)
     if failed:
         raise typer.Exit(1)
 
@@ -65,36 +128,36 @@ def onboard(
 def _write_draft(context: typer.Context, source: str, name: str | None, file: Path, as_json: bool) -> None:
     text = open_to_read(context).draft(source, name=name, file=file)
     if as_json:
-        say_json({"file": str(file), "text": text})
+        echo_json({"file": str(file), "text": text})
     else:
-        say(f"Wrote {file}. Confirm its suggestions, then run `router onboard {shlex.quote(str(file))}`.")
+        echo(f"Wrote {file}. Confirm its suggestions, then run `router onboard {shlex.quote(str(file))}`.")
 
 
 def _say_onboarded(report: OnboardReport) -> None:
     for api in report.apis:
         count = f"{api.operations} operation{'' if api.operations == 1 else 's'}"
-        say(f"{api.name}@{api.version}: {count}{'' if api.changed else ', unchanged'}")
+        echo(f"{api.name}@{api.version}: {count}{'' if api.changed else ', unchanged'}")
         if api.missing:
-            say(f"  missing: {', '.join(api.missing)}")
+            echo(f"  missing: {', '.join(api.missing)}")
         for warning in api.warnings[:_WARNINGS_SHOWN]:
-            say(f"  warning: {warning}")
+            echo(f"  warning: {warning}")
         if len(api.warnings) > _WARNINGS_SHOWN:
-            say(f"  and {len(api.warnings) - _WARNINGS_SHOWN} more warnings; --json lists all")
+            echo(f"  and {len(api.warnings) - _WARNINGS_SHOWN} more warnings; --json lists all")
     if any(api.missing for api in report.apis):
-        say("Give what is missing in a manifest, and onboard that. `router onboard SPEC --draft FILE` writes one.")
+        echo("Give what is missing in a manifest, and onboard that. `router onboard SPEC --draft FILE` writes one.")
     say_standing(report.revision, report.proposal)
 
 
 def embed(context: typer.Context, as_json: Json = False) -> None:
     """Download the model if needed and make the missing vectors."""
-    with counting("Embedding") as progress:
+    with progress_line("Embedding") as progress:
         report = open_router(context).embed(progress)
     if as_json:
-        say_json(report)
+        echo_json(report)
         return
-    say(f"Embedded {_counted(report.embedded, 'text')}. Ranker: {report.ranker}.")
+    echo(f"Embedded {_counted(report.embedded, 'text')}. Ranker: {report.ranker}.")
     if report.missing:
-        say(f"Vectors are still missing for {_counted(report.missing, 'API')}; run `router embed` again.")
+        echo(f"Vectors are still missing for {_counted(report.missing, 'API')}; run `router embed` again.")
 
 
 def _counted(count: int, noun: str) -> str:
@@ -105,10 +168,10 @@ def apis(context: typer.Context, as_json: Json = False) -> None:
     """List the APIs."""
     found = open_router(context).apis()
     if as_json:
-        say_json(found)
+        echo_json(found)
     else:
         rows = ((api.name, api.version, api.operations, api.owner, api.title) for api in found)
-        say_table(["API", "VERSION", "OPERATIONS", "OWNER", "TITLE"], rows)
+        echo_table(["API", "VERSION", "OPERATIONS", "OWNER", "TITLE"], rows)
 
 
 def operations(
@@ -119,11 +182,52 @@ def operations(
     """List the operations."""
     found = open_router(context).operations(api)
     if as_json:
-        say_json(found)
+        echo_json(found)
     elif found:
-        say_table(
+        echo_table(
             ["ID", "METHOD", "PATH", "SUMMARY"],
             ((one.id, one.method, one.path, one.summary) for one in found),
         )
     else:
-        say("There are none. `router apis` lists the APIs, and `router onboard SPEC` adds one.", aside=True)
+        echo("There are none. `router apis` lists the APIs, and `router onboard SPEC` adds one.", aside=True)
+
+
+def sparql(
+    context: typer.Context,
+    query: Annotated[str, typer.Argument(help="The query, @FILE, or - for standard input.")],
+    limit: Annotated[int, typer.Option(min=1, help="The most rows to print.")] = 10_000,
+    reasoning: Annotated[bool, typer.Option("--reasoning", help="Let a class match its subclasses too.")] = False,
+    at: At = None,
+    as_json: Json = False,
+) -> None:
+    """Query the graph. The prefixes r:, fin:, api:, rdfs:, skos: and others are predefined."""
+    table = open_router(context).sparql(text_or_file(query), limit=limit, at=at, reasoning=reasoning)
+    if as_json:
+        echo_json(table)
+    else:
+        echo_table(table.columns, (list(row.values()) for row in table.rows))
+    if table.truncated:
+        echo(f"There are more than {limit} rows; raise --limit to see them.", aside=True)
+
+
+def export(
+    context: typer.Context,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A file. By default, standard output.")] = None,
+    format: Annotated[
+        str | None,
+        typer.Option(help="turtle, ntriples, jsonld or rete. By default, by the file's extension, or turtle."),
+    ] = None,
+) -> None:
+    """Write the whole graph."""
+    router = open_router(context)
+    if output is None:
+        router.export(typer.get_binary_stream("stdout"), format=format or "turtle")
+        return
+    try:
+        # Written beside the target and renamed, so that a failure leaves an earlier export whole.
+        with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
+            with (draft := Path(scratch, "export")).open("wb") as file:
+                router.export(file, format=format or output.suffix or "turtle")
+            draft.replace(output)
+    except OSError as error:
+        raise InvalidArguments(f"{output} cannot be written: {error.strerror}.", hint="Name another file.") from None

@@ -34,11 +34,11 @@ def open_router(context: typer.Context) -> "Router":
     return context.with_resource(Router.open(context.obj))
 
 
-def caller(agent: str, user: str | None, roles: list[str] | None, attributes: list[str] | None) -> Caller:
-    return Caller(agent=agent, user=user, roles=set(roles or ()), attributes=pairs(attributes, "--attribute"))
+def make_caller(agent: str, user: str | None, roles: list[str] | None, attributes: list[str] | None) -> Caller:
+    return Caller(agent=agent, user=user, roles=set(roles or ()), attributes=parse_pairs(attributes, "--attribute"))
 
 
-def pairs(given: list[str] | None, option: str) -> dict[str, str]:
+def parse_pairs(given: list[str] | None, option: str) -> dict[str, str]:
     if any("=" not in one for one in given or ()):
         raise typer.BadParameter("write NAME=VALUE", param_hint=option)
     return dict(one.split("=", 1) for one in given or ())

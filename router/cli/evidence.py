@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from router.cli.common import Actor, Json, Reason, open_router, text_or_file
-from router.cli.output import say, say_json, say_table
+from router.cli.output import echo, echo_json, echo_table
 from router.model.errors import InvalidArguments
 from router.model.moments import start_of
 
@@ -46,15 +46,15 @@ def verify(
     kept = text_or_file(f"@{checkpoint}") if checkpoint else None
     found = open_router(context).audit.verify(kept)
     if as_json:
-        say_json(found)
+        echo_json(found)
     elif found.fault:
-        say(f"FAULT [{found.fault.kind}]: {found.fault.message}")
+        echo(f"FAULT [{found.fault.kind}]: {found.fault.message}")
     else:
-        say(f"The log verifies: {found.sealed:,} sealed records, and {found.unsealed:,} not yet sealed.")
+        echo(f"The log verifies: {found.sealed:,} sealed records, and {found.unsealed:,} not yet sealed.")
         if kept is None:
-            say("Only --checkpoint can show that its newest records were not cut off.", aside=True)
+            echo("Only --checkpoint can show that its newest records were not cut off.", aside=True)
     if found.behind and not as_json:
-        say(
+        echo(
             f"WARNING: The sealer is behind: records have waited since {found.unsealed_since:%F %T} UTC. "
             "Run `router audit checkpoint`, which seals them or says why it cannot."
         )
@@ -64,7 +64,7 @@ def verify(
 @app.command()
 def checkpoint(context: typer.Context, _: Json = False) -> None:
     """Print a signed checkpoint, always as JSON, to keep elsewhere."""
-    say_json(open_router(context).audit.checkpoint())
+    echo_json(open_router(context).audit.checkpoint())
 
 
 @app.command()
@@ -72,9 +72,9 @@ def public_key(context: typer.Context, as_json: Json = False) -> None:
     """Print the key that verifies checkpoints and bundles."""
     pem = open_router(context).audit.public_key()
     if as_json:
-        say_json({"public_key": pem})
+        echo_json({"public_key": pem})
     else:
-        say(pem.rstrip())
+        echo(pem.rstrip())
 
 
 @app.command()
@@ -133,7 +133,7 @@ def erase(
 
 def _confirm_erasure(planned: "Erasure") -> None:
     if not typer.confirm(f"{_erasure_text(planned, dry_run=True)} This cannot be undone. Erase them?", err=True):
-        say("Nothing was erased.", aside=True)
+        echo("Nothing was erased.", aside=True)
         raise typer.Exit(1)
 
 
@@ -164,10 +164,10 @@ def list_holds(context: typer.Context, as_json: Json = False) -> None:
     """List the holds in force."""
     found = open_router(context).audit.holds.list()
     if as_json:
-        say_json(found)
+        echo_json(found)
         return
     rows = ((one.id, one.user or "(everything)", f"{one.since:%F %T}", one.actor, one.reason) for one in found)
-    say_table(["ID", "USER", "SINCE (UTC)", "BY", "REASON"], rows)
+    echo_table(["ID", "USER", "SINCE (UTC)", "BY", "REASON"], rows)
 
 
 @app.command()
@@ -175,13 +175,13 @@ def unsettled(context: typer.Context, since: Since = None, as_json: Json = False
     """List the calls whose end is not known."""
     found = open_router(context).audit.unsettled(since=since)
     if as_json:
-        say_json(found)
+        echo_json(found)
         return
     rows = (
         (one.call_id, f"{one.at:%F %T}", one.agent, one.user, one.operation, one.outcome or "not recorded")
         for one in found
     )
-    say_table(["CALL", "TIME (UTC)", "AGENT", "FOR", "OPERATION", "OUTCOME"], rows)
+    echo_table(["CALL", "TIME (UTC)", "AGENT", "FOR", "OPERATION", "OUTCOME"], rows)
 
 
 @app.command()
@@ -200,9 +200,9 @@ def reconcile(
 
 def _say(value: object, text: str, as_json: bool) -> None:
     if as_json:
-        say_json(value)
+        echo_json(value)
     else:
-        say(text)
+        echo(text)
 
 
 def _say_bundle(found: "Bundle", lead: str, as_json: bool) -> None:

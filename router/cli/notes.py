@@ -1,13 +1,14 @@
 """Commands that write and review annotations."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from router.cli.common import Actor, Json, open_router
-from router.cli.output import say, say_json, say_table
-from router.cli.progress import counting
+from router.cli.common import Actor, Agent, Attributes, Json, Roles, User, make_caller, open_router
+from router.cli.output import echo, echo_json, echo_table, progress_line
+from router.model.evaluation import Evaluation, Miss
 from router.model.notes import EnrichReport, Note, NoteChange
 
 app = typer.Typer(help="Write and review the glosses, examples and concepts that help find.", no_args_is_help=True)
@@ -20,10 +21,10 @@ OnlyOrigin = Annotated[str | None, typer.Option(help="Only those from model, per
 
 def enrich(context: typer.Context, api: OnlyApi = None, actor: Actor = None, as_json: Json = False) -> None:
     """Have the language model write a gloss and suggest concepts for each operation that lacks them."""
-    with counting("Enriching") as progress:
+    with progress_line("Enriching") as progress:
         report = open_router(context).enrich(api, actor=actor, progress=progress)
     if as_json:
-        say_json(report)
+        echo_json(report)
     else:
         say_enriched(report)
     if report.skipped:
@@ -31,17 +32,17 @@ def enrich(context: typer.Context, api: OnlyApi = None, actor: Actor = None, as_
 
 
 def say_enriched(report: EnrichReport) -> None:
-    say(f"{report.model}: {report.enriched} enriched, {report.unchanged} unchanged, {len(report.skipped)} skipped.")
+    echo(f"{report.model}: {report.enriched} enriched, {report.unchanged} unchanged, {len(report.skipped)} skipped.")
     if report.enriched and report.in_force:
-        say(f"The notes are in force at revision {report.revision}; `router notes list` shows them.")
+        echo(f"The notes are in force at revision {report.revision}; `router notes list` shows them.")
     elif report.enriched:
-        say("The notes wait: read `router notes list --state pending`, then `router notes accept --api API`.")
+        echo("The notes wait: read `router notes list --state pending`, then `router notes accept --api API`.")
     if report.unknown_concepts:
-        say(f"Not in the vocabulary, so left out: {', '.join(report.unknown_concepts[:_SHOWN])}", aside=True)
+        echo(f"Not in the vocabulary, so left out: {', '.join(report.unknown_concepts[:_SHOWN])}", aside=True)
     for skipped in report.skipped[:_SHOWN]:
-        say(f"skipped {skipped.operation}: {skipped.reason}", aside=True)
+        echo(f"skipped {skipped.operation}: {skipped.reason}", aside=True)
     if report.skipped:
-        say("hint: `router enrich` asks again for those skipped; --json lists them all.", aside=True)
+        echo("hint: `router enrich` asks again for those skipped; --json lists them all.", aside=True)
 
 
 @app.command()
@@ -72,11 +73,11 @@ def list_notes(
     """List notes, oldest first."""
     found = open_router(context).notes.list(of, state=state, origin=origin)
     if as_json:
-        say_json(found)
+        echo_json(found)
     elif found:
         _say_notes(found)
     else:
-        say("There are none. `router enrich` and `router notes add` write them.", aside=True)
+        echo("There are none. `router enrich` and `router notes add` write them.", aside=True)
 
 
 @app.command()
@@ -112,13 +113,13 @@ def suggest(context: typer.Context, api: OnlyApi = None, actor: Actor = None, as
     """Offer example intents from finds that led to a successful call. Reading them is audited."""
     found = open_router(context).notes.suggest(api, actor=actor)
     if as_json:
-        say_json(found)
+        echo_json(found)
     elif found:
         rows = ((one.id, one.operation, one.uses, one.rank, one.text) for one in found)
-        say_table(["ID", "OPERATION", "USES", "RANK", "INTENT"], rows)
-        say("Names are not masked: read each, then `router notes accept ID [--text WORDING]`.", aside=True)
+        echo_table(["ID", "OPERATION", "USES", "RANK", "INTENT"], rows)
+        echo("Names are not masked: read each, then `router notes accept ID [--text WORDING]`.", aside=True)
     else:
-        say("There are none. They come from finds that are followed by a successful call.", aside=True)
+        echo("There are none. They come from finds that are followed by a successful call.", aside=True)
 
 
 def _check_choice(ids: list[str] | None, api: str | None) -> None:
@@ -128,17 +129,68 @@ def _check_choice(ids: list[str] | None, api: str | None) -> None:
 
 def _say_change(change: NoteChange, verb: str, as_json: bool) -> None:
     if as_json:
-        say_json(change)
+        echo_json(change)
         return
     count = len(change.notes)
     if 0 < count <= _SHOWN:
         _say_notes(change.notes)
     done = f"{count} note{'' if count == 1 else 's'} {verb}" if count else "Nothing changed"
-    say(f"{done}. The catalog is at revision {change.revision}.")
+    echo(f"{done}. The catalog is at revision {change.revision}.")
 
 
 def _say_notes(notes: Sequence[Note]) -> None:
-    say_table(
+    echo_table(
         ["ID", "OPERATION", "KIND", "STATE", "ORIGIN", "BY", "TEXT"],
         ((one.id, one.operation, one.kind, one.state, one.origin, one.model or one.author, one.text) for one in notes),
     )
+
+
+def evaluate(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help='JSON Lines: {"intent": "...", "relevant": [["api/operation"]]}')],
+    limit: Annotated[int, typer.Option(min=1, help="How many candidates count.")] = 10,
+    floor: Annotated[float | None, typer.Option(min=0, max=1, help="Exit with 1 if recall is below this.")] = None,
+    agent: Agent = "eval",
+    user: User = None,
+    roles: Roles = None,
+    attributes: Attributes = None,
+    as_json: Json = False,
+) -> None:
+    """Score find on your own labelled intents, and list the misses."""
+    scores = open_router(context).evaluate(file, limit=limit, caller=make_caller(agent, user, roles, attributes))
+    if as_json:
+        echo_json(scores)
+    else:
+        for miss in scores.misses:
+            _say_miss(miss)
+        _say_scores(scores)
+    if floor is not None and scores.recall is None:
+        echo("No intent in the file is served, so there is no recall to hold to the floor.", aside=True)
+        raise typer.Exit(1)
+    if floor is not None and scores.recall is not None and not scores.recall >= floor:
+        echo(f"Recall@{limit} is {scores.recall:.3f}, below the floor of {floor:g}.", aside=True)
+        raise typer.Exit(1)
+
+
+def _say_miss(miss: Miss) -> None:
+    intent = miss.intent if isinstance(miss.intent, str) else "; ".join(miss.intent)
+    echo(f"line {miss.line}{f' ({miss.id})' if miss.id else ''}: {' '.join(intent.split())}")
+    for need in miss.missing:
+        echo(f"  missed: {' or '.join(need)}")
+    if not miss.missing:
+        echo("  nothing serves it, yet find was confident")
+    echo(f"  first found: {', '.join(miss.found[:3]) or 'nothing'}\n")
+
+
+def _say_scores(scores: Evaluation) -> None:
+    echo(f"Intents: {scores.served} served, {scores.unserved} unserved. Revision {scores.revision}.")
+    rates = {
+        "Recall@5": scores.recall_at_5,
+        f"Recall@{scores.limit}": scores.recall,
+        f"Complete@{scores.limit}": scores.complete,
+        "Doubted, of served": scores.doubted_served,
+        "Doubted, of unserved": scores.doubted_unserved,
+    }
+    for name, rate in rates.items():
+        if rate is not None:
+            echo(f"{name:<22}{rate:.3f}")

@@ -1,26 +1,30 @@
 """Printing. Text from specs and providers stays text: it is never markup, and moves no cursor."""
 
+import logging
 import re
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from router.exact import exactjson
 from router.model.errors import RouterError
+from router.model.progress import Progress
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def say(text: str = "", *, aside: bool = False) -> None:
+def echo(text: str = "", *, aside: bool = False) -> None:
     """An aside goes to standard error, so that results can be piped."""
     print(_CONTROL.sub("\ufffd", text.replace("\r\n", "\n")), file=sys.stderr if aside else sys.stdout)
 
 
-def say_json(value: Any, *, indent: int = 2) -> None:
+def echo_json(value: Any, *, indent: int = 2) -> None:
     print(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", exactjson.text(value, indent=indent)))
 
 
-def say_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def echo_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Aligned columns that are never cut, so that ids can be copied."""
     lines = [
         list(columns),
@@ -28,10 +32,47 @@ def say_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     ]
     widths = [min(60, max(len(line[index]) for line in lines)) for index in range(len(columns))]
     for line in lines:
-        say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+        echo("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
-def say_error(error: RouterError, *, as_json: bool) -> None:
+def echo_error(error: RouterError, *, as_json: bool) -> None:
     if as_json:
-        say_json({"error": error.to_dict()})
-    say(f"error [{error.code}]: {error.message}\nhint: {error.hint}", aside=True)
+        echo_json({"error": error.to_dict()})
+    echo(f"error [{error.code}]: {error.message}\nhint: {error.hint}", aside=True)
+
+
+@contextmanager
+def progress_line(what: str) -> Iterator[Progress]:
+    """One line that is rewritten in a terminal; elsewhere, a line every few seconds, so that quick work is silent."""
+    live, shown_at, shown = sys.stderr.isatty(), time.monotonic(), False
+
+    def show(done: int, total: int) -> None:
+        nonlocal shown_at, shown
+        if time.monotonic() - shown_at >= (0.2 if live else 5) or (shown and done == total):
+            shown_at, shown = time.monotonic(), True
+            print(f"{what}: {done:,} of {total:,}", end="\r" if live else "\n", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        if live and shown:
+            print(file=sys.stderr)
+
+
+@contextmanager
+def logging_to_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("router"), _StderrHandler()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+class _StderrHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        label = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        echo(label + record.getMessage(), aside=True)

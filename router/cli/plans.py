@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from router.cli.common import Agent, Attributes, Json, Roles, User, caller, open_router, pairs, text_or_file
-from router.cli.output import say, say_json
+from router.cli.common import Agent, Attributes, Json, Roles, User, make_caller, open_router, parse_pairs, text_or_file
+from router.cli.output import echo, echo_json
 from router.exact import exactjson
 from router.model.drawing import call_of
 from router.model.errors import InvalidArguments
@@ -57,14 +57,14 @@ def plan(
         if wrong:
             raise typer.BadParameter(message)
     known, answers = _values(have, "--have"), _values(answer, "--answer")
-    tools = open_router(context).toolbox(caller(agent, user, roles, attributes))
+    tools = open_router(context).toolbox(make_caller(agent, user, roles, attributes))
     aim: Aim = "fastest" if prefer is Prefer.FASTEST else "cheapest"
     state = _read(load) if load else tools.plan(want or (), known, prefer=aim)
     # Saved first, so that a file that cannot be written stops it before any call.
     _write(save, state)
     if not as_json:
         drawn = state.plan if isinstance(state, Execution) else state
-        say(drawn.mermaid() if mermaid else str(drawn), aside=execute)
+        echo(drawn.mermaid() if mermaid else str(drawn), aside=execute)
     if not execute:
         _say_state(state, save, as_json=as_json, results=False)
         return
@@ -78,7 +78,7 @@ def plan(
 
 def _say_state(state: Plan | Execution, saved: Path | None, *, as_json: bool, results: bool) -> None:
     if as_json:
-        say_json(exactjson.loads(state.to_json()))
+        echo_json(exactjson.loads(state.to_json()))
     elif isinstance(state, Execution):
         _say_execution(state, saved, results=results)
 
@@ -86,7 +86,7 @@ def _say_state(state: Plan | Execution, saved: Path | None, *, as_json: bool, re
 def _values(given: list[str] | None, option: str) -> dict[str, Any]:
     """A name that is repeated gives a list."""
     values = defaultdict(list)
-    for name, text in (pair for one in given or () for pair in pairs([one], option).items()):
+    for name, text in (pair for one in given or () for pair in parse_pairs([one], option).items()):
         try:
             values[name.removesuffix(":")].append(exactjson.loads(text_or_file(text)) if name.endswith(":") else text)
         except ValueError as error:
@@ -125,22 +125,22 @@ def _write(file: Path | None, state: Plan | Execution) -> None:
 def _say_execution(execution: Execution, saved: Path | None, *, results: bool) -> None:
     if results:
         wanted = {name: execution.results[name] for name in execution.plan.want}
-        say_json({name: [{"inputs": one.inputs, "data": one.data} for one in some] for name, some in wanted.items()})
+        echo_json({name: [{"inputs": one.inputs, "data": one.data} for one in some] for name, some in wanted.items()})
     for name, some in execution.results.items():
         for note in dict.fromkeys(note for one in some for note in one.notes):
-            say(f"note: {name}: {note}", aside=True)
+            echo(f"note: {name}: {note}", aside=True)
     for problem in execution.problems:
         call = call_of(problem, execution.plan)
-        say(f"{call} [{problem.code}]: {problem.message} {problem.hint}".rstrip(), aside=True)
+        echo(f"{call} [{problem.code}]: {problem.message} {problem.hint}".rstrip(), aside=True)
     for question in execution.questions:
         choices = " or ".join(f"--answer {question.argument}={option}" for option in question.options)
         given = execution.answers.get(f"{question.step}.{question.argument}", execution.answers.get(question.argument))
         cause = "several values fit" if given is None else f"the answer {given!r} does not settle"
-        say(f"{question.step}: {cause} `{question.argument}`. Add {choices}.", aside=True)
+        echo(f"{question.step}: {cause} `{question.argument}`. Add {choices}.", aside=True)
         for match in question.matches:
-            say(f"  {exactjson.text(match)}", aside=True)
-    say(f"run id: {execution.run_id}", aside=True)
+            echo(f"  {exactjson.text(match)}", aside=True)
+    echo(f"run id: {execution.run_id}", aside=True)
     if not execution.complete and saved:
-        say(f"Carry on with `router plan --from {saved} --save {saved} --execute`, as the same caller.", aside=True)
+        echo(f"Carry on with `router plan --from {saved} --save {saved} --execute`, as the same caller.", aside=True)
     elif not execution.complete:
-        say("With --save FILE, a run that stops can be carried on.", aside=True)
+        echo("With --save FILE, a run that stops can be carried on.", aside=True)

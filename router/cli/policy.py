@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from router.cli.common import Actor, Agent, At, Attributes, Json, Roles, User, caller, json_object, open_router
-from router.cli.output import say, say_json
+from router.cli.audit import OfAgent, OfApi, OfUser, Since, Until, finding_text
+from router.cli.common import Actor, Agent, At, Attributes, Json, Roles, User, json_object, make_caller, open_router
+from router.cli.output import echo, echo_json, echo_table
 from router.cli.review import say_standing
 
 app = typer.Typer(help="Load and try out the Cedar rules.", no_args_is_help=True)
@@ -18,11 +19,11 @@ def load(context: typer.Context, draft: Draft, actor: Actor = None, as_json: Jso
     """Validate these rules and put them in the place of all others."""
     report = open_router(context).policy.load(draft, actor=actor)
     if as_json:
-        say_json(report)
+        echo_json(report)
         return
     for warning in report.warnings:
-        say(f"warning: {warning}", aside=True)
-    say(f"{len(report.rules)} rule(s): {', '.join(report.rules)}")
+        echo(f"warning: {warning}", aside=True)
+    echo(f"{len(report.rules)} rule(s): {', '.join(report.rules)}")
     say_standing(report.revision, report.proposal)
 
 
@@ -32,12 +33,12 @@ def show(context: typer.Context, at: At = None, as_json: Json = False) -> None:
     router = open_router(context)
     files = router.policy.files(at=at)
     if as_json:
-        say_json(files)
+        echo_json(files)
     elif files:
-        say("\n".join(f"// {name}\n{text}" for name, text in files.items()))
+        echo("\n".join(f"// {name}\n{text}" for name, text in files.items()))
     else:
         allowed = "everything" if router.environment == "dev" else "nothing"
-        say(f"No rules are loaded, so {router.environment} permits {allowed}. See `router policy load`.", aside=True)
+        echo(f"No rules are loaded, so {router.environment} permits {allowed}. See `router policy load`.", aside=True)
 
 
 @app.command()
@@ -53,11 +54,55 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Decide one call and name the deciding rule. Exits with 1 unless it is allowed outright."""
-    who, arguments = caller(agent, user, roles, attributes), json_object(args, "--args")
+    who, arguments = make_caller(agent, user, roles, attributes), json_object(args, "--args")
     decision = open_router(context).policy.check(who, operation, arguments, draft=draft)
     if as_json:
-        say_json(decision)
+        echo_json(decision)
     else:
-        say(f"{decision.verdict}: {decision.reason}")
+        echo(f"{decision.verdict}: {decision.reason}")
     if decision.verdict != "allowed":
         raise typer.Exit(1)
+
+
+def simulate(
+    context: typer.Context,
+    draft: Draft,
+    since: Since = None,
+    until: Until = None,
+    agent: OfAgent = None,
+    user: OfUser = None,
+    api: OfApi = None,
+    limit: Annotated[int, typer.Option(min=0, help="The most changes to list. All are counted.")] = 1000,
+    actor: Actor = None,
+    as_json: Json = False,
+) -> None:
+    """Rerun past calls and refusals against a draft, and list those that it would decide otherwise."""
+    found = open_router(context).compliance.simulate(
+        draft, limit=limit, actor=actor, since=since, until=until, agent=agent, user=user, api=api
+    )
+    if as_json:
+        echo_json(found)
+        return
+    for warning in found.warnings:
+        echo(f"warning: {warning}", aside=True)
+    if found.changes:
+        echo_table(
+            ["TIME (UTC)", "AGENT", "FOR", "OPERATION", "RECORDED", "IN FORCE", "DRAFT", "CALL"],
+            (
+                (
+                    f"{one.at:%F %T}",
+                    one.agent,
+                    one.user,
+                    one.operation,
+                    one.recorded.result,
+                    one.in_force.result,
+                    finding_text(one.draft),
+                    one.call_id,
+                )
+                for one in found.changes
+            ),
+        )
+    listed = f" The first {len(found.changes):,} are listed." if found.changed > len(found.changes) else ""
+    echo(f"{found.changed:,} of {found.decisions:,} decision(s) would change.{listed}")
+    for cause, count in found.undecided.items():
+        echo(f"{count:,} cannot be made again: {cause}.")

@@ -1,14 +1,17 @@
 """The command that runs the server."""
 
+import logging
 import sys
+from contextlib import redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from router.cli.common import open_router
-from router.cli.output import say
+from router.cli.common import Actor, Agent, Attributes, Json, Roles, User, make_caller, open_router, parse_pairs
+from router.cli.output import echo, echo_json, echo_table
+from router.config.settings import default_home
 from router.model.errors import InvalidSettings
 
 _EXTRA = (
@@ -45,8 +48,138 @@ def serve(
     context.with_resource(telemetry.spans())
     router = open_router(context)
     with stop_signal() as wait, running(router, host=host, port=port, certificate=tls_certificate, key=tls_key) as url:
-        say(f"Serving {router.environment} at {url}")
+        echo(f"Serving {router.environment} at {url}")
         if token := first_key(router):
-            say(f"A key with every role, shown this once: {token}")
+            echo(f"A key with every role, shown this once: {token}")
         sys.stdout.flush()
         wait()
+
+
+def mcp(
+    context: typer.Context, agent: Agent = "mcp", user: User = None, roles: Roles = None, attributes: Attributes = None
+) -> None:
+    """Serve the agent's tools to an MCP client, on standard input and output."""
+    if find_spec("mcp") is None:
+        raise InvalidSettings("MCP needs the `server` extra.", hint='Run pip install "kg-api-router[server]".')
+    with redirect_stdout(sys.stderr):
+        from router.server.mcp_stdio import serve
+
+        tools = open_router(context).toolbox(make_caller(agent, user, roles, attributes))
+    serve(tools)
+
+
+app = typer.Typer(help="Issue and revoke the keys that open the server.", no_args_is_help=True)
+
+
+@app.command()
+def create(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(help="The agent's name, or the person's.")],
+    roles: Annotated[list[str], typer.Option("--role", help="agent, admin, approver or auditor; may be repeated.")],
+    expires_in: Annotated[str, typer.Option(help="Such as `30 days`.")] = "90 days",
+    user: User = None,
+    caller_roles: Annotated[
+        list[str] | None, typer.Option("--caller-role", help="A role for policy to read.", rich_help_panel="Caller")
+    ] = None,
+    attributes: Attributes = None,
+    actor: Actor = None,
+    as_json: Json = False,
+) -> None:
+    """Print a new key. It is shown this once."""
+    granted: Any = roles
+    key, token = open_router(context).keys.create(
+        name,
+        roles=granted,
+        user=user,
+        caller_roles=caller_roles or (),
+        attributes=parse_pairs(attributes, "--attribute"),
+        expires_in=expires_in,
+        actor=actor,
+    )
+    if as_json:
+        echo_json({"key": key, "token": token})
+    else:
+        echo(f"The key {key.id} lasts until {key.expires_at:%F %T} UTC, and is not shown again.", aside=True)
+        echo(token)
+
+
+@app.command("list")
+def list_keys(context: typer.Context, as_json: Json = False) -> None:
+    """List the keys."""
+    found = open_router(context).keys.list()
+    if as_json:
+        echo_json(found)
+    else:
+        rows = ((x.id, x.name, " ".join(x.roles), "revoked" if x.revoked else f"{x.expires_at:%F %T}") for x in found)
+        echo_table(["ID", "NAME", "ROLES", "EXPIRES (UTC)"], rows)
+
+
+@app.command()
+def revoke(context: typer.Context, key_id: Annotated[str, typer.Argument(metavar="ID")], actor: Actor = None) -> None:
+    """End a key at once."""
+    open_router(context).keys.revoke(key_id, actor=actor)
+    echo("Revoked.", aside=True)
+
+
+db = typer.Typer(help="Keep the database.", no_args_is_help=True)
+
+
+@db.command()
+def upgrade(context: typer.Context, as_json: Json = False) -> None:
+    """Bring the database to this release's schema. Back it up first."""
+    from router.admin import upgrading
+
+    done = upgrading.upgrade(_home(context))
+    if as_json:
+        echo_json(done)
+    elif done.before == done.after:
+        echo(f"The database has schema {done.after} already.")
+    else:
+        echo(
+            f"The database had {f'schema {done.before}' if done.before else 'no tables'}, and has schema {done.after}."
+        )
+
+
+def doctor(context: typer.Context, as_json: Json = False) -> None:
+    """Check the database, keys, Vault, models, credentials, identity provider and sources, and say how to mend each."""
+    from router.admin.doctor import examine
+
+    findings = examine(_home(context))
+    ok = all(one.status != "failed" for one in findings)
+    if as_json:
+        echo_json({"ok": ok, "findings": findings})
+    else:
+        for one in findings:
+            echo(f"{one.status:8} {one.check:16} {one.message}")
+            if one.hint:
+                echo(f"{'':25} hint: {one.hint}")
+    raise typer.Exit(0 if ok else 1)
+
+
+def _home(context: typer.Context) -> Path:
+    return Path(context.obj or default_home()).expanduser().absolute()
+
+
+def demo(
+    serve: Annotated[
+        bool,
+        typer.Option("--serve", help="Keep the simulated providers and the console up until Ctrl-C."),
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the tour's facts as JSON.")] = False,
+) -> None:
+    """See the router work against simulated providers. Needs no key, model or network."""
+    from router.demo.run import run
+
+    if console := serve and _has_server():
+        # A line for each request would scroll the key off the screen.
+        logging.getLogger("router.server.requests").setLevel(logging.WARNING)
+    run(serve=serve, console=console, as_json=as_json)
+
+
+def _has_server() -> bool:
+    try:
+        require_server()
+    except InvalidSettings as error:
+        typer.echo(f"The console is not served. {error.message} {error.hint}", err=True)
+        return False
+    return True

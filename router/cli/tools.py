@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from router.cli.common import Agent, At, Attributes, Json, Roles, User, caller, json_object, open_router
-from router.cli.output import say, say_json, say_table
+from router.cli.common import Agent, At, Attributes, Json, Roles, User, json_object, make_caller, open_router
+from router.cli.output import echo, echo_json, echo_table
 from router.model.options import Preference
 from router.model.results import CallResult, Preview, Selection, Step
 
@@ -37,7 +37,7 @@ def find(
     """List the operations that fit an intent, and why."""
     if not (intent or api or domain or delivers or supports):
         raise typer.BadParameter("say what is needed, or give a constraint", param_hint="INTENT")
-    tools = open_router(context).toolbox(caller(agent, user, roles, attributes))
+    tools = open_router(context).toolbox(make_caller(agent, user, roles, attributes))
     selection = tools.find(
         intent or "",
         limit=limit,
@@ -50,7 +50,7 @@ def find(
         at=at,
     )
     if as_json:
-        say_json(selection)
+        echo_json(selection)
     else:
         _say_selection(selection, by_words=bool(intent))
 
@@ -58,27 +58,27 @@ def find(
 def _say_selection(selection: Selection, *, by_words: bool) -> None:
     for rank, candidate in enumerate(selection.candidates, 1):
         operation = candidate.operation
-        say(f"{rank:>2}. {operation.id}  {operation.method} {operation.path}  {operation.summary}")
+        echo(f"{rank:>2}. {operation.id}  {operation.method} {operation.path}  {operation.summary}")
         provides, others = ", ".join(operation.provides), ", ".join(candidate.alternatives)
         for label, text in (("for", candidate.need), ("why", candidate.why), ("provides", provides), ("or", others)):
             if text:
-                say(f"    {label}: {text}")
+                echo(f"    {label}: {text}")
     for process in selection.processes:
-        say(f"process: {process}")
+        echo(f"process: {process}")
     if explanation := selection.explanation:
-        say(f"\nConcepts: {', '.join(selection.concepts) or 'none'}")
-        say(f"\nThe filter, which lists what is not eligible:\n{explanation.sparql}")
-        say(f"\nIts values:\n{explanation.request}")
-        say(f"Left out:{'' if explanation.left_out else ' nothing that ranked well'}")
+        echo(f"\nConcepts: {', '.join(selection.concepts) or 'none'}")
+        echo(f"\nThe filter, which lists what is not eligible:\n{explanation.sparql}")
+        echo(f"\nIts values:\n{explanation.request}")
+        echo(f"Left out:{'' if explanation.left_out else ' nothing that ranked well'}")
         for name, constraint in explanation.left_out.items():
-            say(f"  {name}: {constraint}")
-    say(f"ranker: {selection.ranker}", aside=True)
+            echo(f"  {name}: {constraint}")
+    echo(f"ranker: {selection.ranker}", aside=True)
     if not selection.revision:
-        say("The catalog is empty. Add an API with `router onboard SPEC`.", aside=True)
+        echo("The catalog is empty. Add an API with `router onboard SPEC`.", aside=True)
     elif not (by_words or selection.candidates):
-        say("No operation meets all the constraints. Leave one out, or try `router browse`.", aside=True)
+        echo("No operation meets all the constraints. Leave one out, or try `router browse`.", aside=True)
     elif not selection.confident:
-        say("warning: nothing seems to serve this intent. Try other words, or `router browse`.", aside=True)
+        echo("warning: nothing seems to serve this intent. Try other words, or `router browse`.", aside=True)
 
 
 def browse(
@@ -93,17 +93,17 @@ def browse(
     as_json: Json = False,
 ) -> None:
     """List the domains, a domain's APIs or an API's operations, as a caller sees them."""
-    tools = open_router(context).toolbox(caller(agent, user, roles, attributes))
+    tools = open_router(context).toolbox(make_caller(agent, user, roles, attributes))
     page = tools.browse(domain=domain, api=api, offset=offset)
     if as_json:
-        say_json(page)
+        echo_json(page)
         return
     if page.items:
-        say_table([page.kind.upper(), ""], page.items.items())
+        echo_table([page.kind.upper(), ""], page.items.items())
     else:
-        say(f"There are none.{' `router browse` lists the domains.' if domain or api else ''}", aside=True)
+        echo(f"There are none.{' `router browse` lists the domains.' if domain or api else ''}", aside=True)
     if page.next_offset:
-        say(f"There are more: add --offset {page.next_offset}.", aside=True)
+        echo(f"There are more: add --offset {page.next_offset}.", aside=True)
 
 
 def describe(
@@ -117,11 +117,11 @@ def describe(
     as_json: Json = False,
 ) -> None:
     """Show how to call an operation or capability."""
-    description = open_router(context).toolbox(caller(agent, user, roles, attributes)).describe(name, path)
+    description = open_router(context).toolbox(make_caller(agent, user, roles, attributes)).describe(name, path)
     if as_json:
-        say_json(description)
+        echo_json(description)
     else:
-        say(description.text)
+        echo(description.text)
 
 
 def call(
@@ -147,7 +147,7 @@ def call(
 ) -> None:
     """Call an operation, or a capability with fallback."""
     arguments = json_object(args, "--args")
-    tools = open_router(context).toolbox(caller(agent, user, roles, attributes), run_id=run)
+    tools = open_router(context).toolbox(make_caller(agent, user, roles, attributes), run_id=run)
     result = (tools.dry_run if dry_run else tools.call_api)(
         name,
         arguments,
@@ -162,7 +162,7 @@ def call(
         licenses=license,
     )
     if as_json:
-        say_json(result)
+        echo_json(result)
     elif isinstance(result, Preview):
         _say_preview(result)
     else:
@@ -171,19 +171,19 @@ def call(
 
 def say_result(result: CallResult) -> None:
     for attempt in result.attempts:
-        say(f"{attempt.operation}: {attempt.outcome} ({attempt.reason}); {attempt.why}", aside=True)
+        echo(f"{attempt.operation}: {attempt.outcome} ({attempt.reason}); {attempt.why}", aside=True)
     for note in result.notes:
-        say(f"note: {note}", aside=True)
-    say(f"audit id: {result.audit_id}{', an earlier call with this key' if result.repeated else ''}", aside=True)
+        echo(f"note: {note}", aside=True)
+    echo(f"audit id: {result.audit_id}{', an earlier call with this key' if result.repeated else ''}", aside=True)
     _say_data(result.data)
 
 
 def _say_preview(preview: Preview) -> None:
     waits = " It would need approval." if preview.needs_approval else ""
-    say(f"{preview.operation}: {preview.why}. Nothing was sent.{waits}", aside=True)
-    say("\n".join([f"{preview.method} {preview.url}", *(f"{name}: {text}" for name, text in preview.headers.items())]))
+    echo(f"{preview.operation}: {preview.why}. Nothing was sent.{waits}", aside=True)
+    echo("\n".join([f"{preview.method} {preview.url}", *(f"{name}: {text}" for name, text in preview.headers.items())]))
     if preview.body:
-        say(f"\n{preview.body.decode(errors='replace')}")
+        echo(f"\n{preview.body.decode(errors='replace')}")
 
 
 def ask(
@@ -197,28 +197,28 @@ def ask(
     as_json: Json = False,
 ) -> None:
     """Have the agent answer a question, with the model that the settings name. A simple one needs no model."""
-    tools = open_router(context).toolbox(caller(agent, user, roles, attributes))
+    tools = open_router(context).toolbox(make_caller(agent, user, roles, attributes))
     answer = tools.ask(question, catalog=catalog, on_step=None if as_json else _say_step)
     if as_json:
-        say_json(answer)
+        echo_json(answer)
     else:
-        say(f"run id: {answer.run_id}", aside=True)
+        echo(f"run id: {answer.run_id}", aside=True)
         _say_data(answer.answer)
 
 
 def _say_step(step: Step) -> None:
     lines = [f"> {line}" for line in step.code.splitlines()]
     lines += [text.rstrip() for text in (step.output, step.error and f"error: {step.error}") if text]
-    say("\n".join(lines), aside=True)
+    echo("\n".join(lines), aside=True)
 
 
 def _say_data(data: Any) -> None:
     stdout = typer.get_binary_stream("stdout")
     if isinstance(data, bytes) and stdout.isatty():
-        say(f"{len(data):,} bytes. Redirect the output to save them.", aside=True)
+        echo(f"{len(data):,} bytes. Redirect the output to save them.", aside=True)
     elif isinstance(data, bytes):
         stdout.write(data)
     elif isinstance(data, str):
-        say(data)
+        echo(data)
     elif data is not None:
-        say_json(data)
+        echo_json(data)

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from router.audit import AuditLog, Record
-from router.compliance.reports import denied
+from router.compliance.reports import denials_in
 from router.model.clock import from_micros, to_micros
 from router.model.compliance import Activity
 from router.model.units import Money
@@ -46,7 +46,9 @@ def activity(audit: AuditLog, scope: Mapping[str, Any], now: datetime, limit: in
     records = [one for one in read[:limit] if all(getattr(one, name) == value for name, value in who)]
     axis = _axis(records, cut_at or scope.get("since"), scope.get("until"), now)
     calls = {one.call_id: one.at for one in records if one.kind in ("intent", "refusal", "repeat")}
-    denials = {one.call_id: one.at for one in records if one.kind in ("intent", "refusal", "approval") and denied(one)}
+    denials = {
+        one.call_id: one.at for one in records if one.kind in ("intent", "refusal", "approval") and denials_in(one)
+    }
     return Activity(
         step=_STEPS.get(axis.step, f"{axis.step // _DAY} days"),
         calls=axis.totals((at, 1) for at in calls.values()),

@@ -7,7 +7,7 @@ from typing import Any
 
 from router.catalog import Entry, Revision
 from router.compliance.listing import Revealed
-from router.compliance.reports import pinned
+from router.compliance.reports import pinned_id
 from router.gateway.preparation import prepare
 from router.model.caller import Caller
 from router.model.compliance import Finding
@@ -19,11 +19,11 @@ GONE = Finding(result="absent", why="the catalog no longer has the operation")
 NO_FACTS = Finding(result="unknown", why="the facts that the policy needs were not recorded")
 
 
-def recorded(decision: Mapping[str, Any]) -> Finding:
+def recorded_finding(decision: Mapping[str, Any]) -> Finding:
     return Finding(result=decision["verdict"], rules=tuple(decision["rules"]), why=decision["reason"])
 
 
-def lacking(record: Revealed) -> str | None:
+def why_caller_unknown(record: Revealed) -> str | None:
     """Why its caller cannot be known again, if it cannot."""
     if record.erased:
         return ERASED
@@ -31,7 +31,7 @@ def lacking(record: Revealed) -> str | None:
 
 
 @dataclass(frozen=True)
-class Case:
+class RecordedCall:
     record: Revealed
     then: Revision
     environment: str
@@ -44,7 +44,7 @@ class Case:
     def entry(self, revision: Revision, operation: str) -> Entry | None:
         """In a later revision the call goes to the version that is served, unless its caller pinned one."""
         is_pinned = revision is self.then or "@" in self.record.details.get("requested", "")
-        return revision.entry(pinned(self.record) if is_pinned and operation == self.record.operation else operation)
+        return revision.entry(pinned_id(self.record) if is_pinned and operation == self.record.operation else operation)
 
     def decide(self, policy: Policy, revision: Revision, operation: str) -> Finding:
         if (entry := self.entry(revision, operation)) is None:

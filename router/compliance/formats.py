@@ -72,11 +72,11 @@ def _csv(rows: Iterable[Sequence[Any]]) -> Iterator[str]:
     for row in rows:
         line = io.StringIO()
         # All are quoted, since some spreadsheets also split at semicolons.
-        csv.writer(line, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(map(_inert, row))
+        csv.writer(line, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(map(_csv_cell, row))
         yield line.getvalue()
 
 
-def _inert(value: Any) -> str:
+def _csv_cell(value: Any) -> str:
     """A spreadsheet would run a cell that begins like a formula."""
     text = escaped(_text(value).replace("\n", " "))
     is_formula = unicodedata.normalize("NFKC", text).lstrip().startswith(("=", "+", "-", "@"))
@@ -102,12 +102,12 @@ def _record_table(records: Iterable[Any], *, revealed: bool) -> Iterator[str]:
 
 def _table(heading: list[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
     """The first rows set the widths. A later, longer cell shifts its line and is never cut."""
-    lines = ([_shown(cell) for cell in row] for row in rows)
+    lines = ([_table_cell(cell) for cell in row] for row in rows)
     first = [heading, *islice(lines, _MEASURED)]
     widths = [min(_WIDEST, max(map(len, column))) for column in zip(*first, strict=True)]
     for line in chain(first, lines):
         yield "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip() + "\n"
 
 
-def _shown(cell: Any) -> str:
+def _table_cell(cell: Any) -> str:
     return f"{cell:%F %T}" if isinstance(cell, datetime) else escaped(_text(cell).replace("\n", " "))

@@ -33,7 +33,7 @@ class Page:
 
 
 @dataclass(frozen=True)
-class Reader:
+class Revealer:
     """Decrypts for one purpose. Each page is recorded before it is read."""
 
     audit: AuditLog
@@ -50,7 +50,7 @@ class Reader:
                 yield Revealed(**vars(record), personal=values.get(record.id), erased=erased)
 
 
-def checked(given: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
+def checked_filters(given: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
     """The filters as the log takes them."""
     filters, names = {name: value for name, value in given.items() if value is not None}, list(known)
     for name, value in filters.items():

@@ -18,12 +18,12 @@ def turtle(records: Iterable[Record]) -> Iterator[str]:
     """Each record repeats what it says of its agent and its call, so that nothing need be remembered."""
     yield "".join(f"@prefix {name}: <{iri}> .\n" for name, iri in _PREFIXES.items())
     for record in records:
-        said = (f"{name} {_term(value)}" for name, value in _said(record) if value is not None)
+        said = (f"{name} {_term(value)}" for name, value in _properties(record) if value is not None)
         yield f"\n{_node('record', record.id)} a prov:Activity ;\n    " + " ;\n    ".join(said) + " .\n"
         yield from _parties(record)
 
 
-def _said(record: Record) -> Iterator[tuple[str, Any]]:
+def _properties(record: Record) -> Iterator[tuple[str, Any]]:
     personal = getattr(record, "personal", None)
     yield "prov:startedAtTime", record.at
     yield "prov:wasAssociatedWith", _node("person", record.actor) or _node("agent", record.agent)

@@ -1,18 +1,123 @@
 """Setting what was recorded beside what that day's revision decides again, and what today's would."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from router.catalog import Catalog, Revision
-from router.compliance.cases import Case, lacking, recorded
-from router.compliance.days import ELIGIBLE, HIDDEN, NO_PROVIDER, ReplayContext, ineligible
+from router.catalog import Catalog, Entry, Revision
+from router.compliance.cases import GONE, RecordedCall, recorded_finding, why_caller_unknown
 from router.compliance.listing import Revealed
-from router.compliance.threads import offered_by
+from router.compliance.story import offered_by
 from router.controls.suspensions import Suspended
+from router.discovery.filtering import expand
+from router.gateway.choosing import Offer, choose, offer_of
+from router.gateway.preparation import why_unavailable
+from router.graph import eligibility
+from router.meaning.linker import linker_for
+from router.meaning.tagging import tag_api
+from router.model.cards import Profile
 from router.model.compliance import Check, Finding, Replay
+from router.model.errors import InvalidArguments
+from router.model.options import checked
+from router.model.results import Operation
+from router.policy import CallerAccess, PastRevisionAccess, policy_of
+
+ELIGIBLE = Finding(result="eligible")
+HIDDEN = Finding(result="hidden")
+NO_PROVIDER = Finding(result="none", why="no provider is both allowed and within the call's limits")
+
+
+def ineligible(why: str) -> Finding:
+    return Finding(result="ineligible", why=why)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayContext:
+    case: RecordedCall
+    revision: Revision
+    date: date
+    suspended: Suspended
+    exchange_rates: Mapping[str, Decimal]
+    seen_from: Revision | None = None
+    """For a find that looked back at `revision`, the one whose policy was in force."""
+
+    def policy(self, operation: str) -> Finding:
+        return self.case.decide(policy_of(self.revision, self.case.environment), self.revision, operation)
+
+    def eligibility(self, operation: str) -> Finding:
+        if (entry := self.case.entry(self.revision, operation)) is None:
+            return GONE
+        if cause := why_unavailable(entry, self.case.environment, self.date):
+            return ineligible(cause)
+        return ineligible("suspended") if self._is_suspended(operation) else ELIGIBLE
+
+    def candidates(self, operations: Collection[str]) -> dict[str, Finding]:
+        """A find's filter, over the operations that it met."""
+        details, profiles = self.case.record.details, self._profiles(operations)
+        try:
+            required = expand(details.get("constraints", {}), self.revision)
+        except InvalidArguments as error:
+            return dict.fromkeys(operations, Finding(result="unknown", why=error.message))
+        constraints = eligibility.Constraints(
+            environment=self.case.environment,
+            today=self.date,
+            required=required,
+            include_deprecated=details.get("include_deprecated", False),
+        )
+        unmet = {name: "suspended" for name in operations if self._is_suspended(name)}
+        unmet |= eligibility.ineligible(profiles, constraints, self.revision.vocabulary)
+        sees, found = self._sees(), dict.fromkeys(operations, GONE)
+        for operation in (profile.operation for profile in profiles):
+            why = unmet.get(operation.id)
+            found[operation.id] = HIDDEN if not sees(operation) else ineligible(why) if why else ELIGIBLE
+        return found
+
+    def provider(self, names: Sequence[str], verdicts: Mapping[str, Finding]) -> Finding:
+        """The first choice that is let through. `verdicts` are those that other records of the call give."""
+        details = self.case.record.details
+        measured = {offer["operation"]: offer for offer in details["offers"]}
+        entries = filter(None, (self.case.entry(self.revision, name) for name in names))
+        offers = [_offer(entry, measured.get(entry.operation.id)) for entry in entries]
+        options = {name: float(one) if isinstance(one, Decimal) else one for name, one in details["options"].items()}
+        for place in choose(offers, checked(options), self.exchange_rates):
+            if place.within_limits and self.eligibility(place.operation) == ELIGIBLE:
+                verdict = verdicts.get(place.operation) or self.policy(place.operation)
+                if verdict.result == "unknown":
+                    return replace(verdict, why=f"{place.operation} comes first, and {verdict.why}")
+                if verdict.result in ("allowed", "needs_approval"):
+                    return Finding(result=place.operation, why=place.why)
+        return NO_PROVIDER
+
+    def _sees(self) -> Callable[[Operation], bool]:
+        """A look back shows only what the later policy lets the caller see both as it was and as a pinned id."""
+        caller, environment = self.case.caller, self.case.environment
+        later = CallerAccess(self.seen_from or self.revision, caller, environment)
+        if later.revision.number == self.revision.number:
+            return later.sees
+        return PastRevisionAccess(self.revision, later, environment).sees
+
+    def _is_suspended(self, operation: str) -> bool:
+        names = [("agent", self.case.record.agent), ("api", operation.partition("/")[0]), ("operation", operation)]
+        return any(name in self.suspended for name in names)
+
+    def _profiles(self, operations: Collection[str]) -> list[Profile]:
+        revision, linker = self.revision, linker_for(self.revision)
+        versions = filter(None, map(revision.version, {name.partition("/")[0] for name in operations}))
+        readings = (
+            one for version in versions for one in tag_api(version, revision.listings(version), linker).operations
+        )
+        return [one.profile for one in readings if one.profile.operation.id in operations]
+
+
+def _offer(entry: Entry, measured: Mapping[str, Any] | None) -> Offer:
+    """What is declared comes from the revision, and what was measured from the record."""
+    if measured is None:
+        return offer_of(entry, entry.terms.typical_latency_ms, reliability=1, quota_left=1)
+    latency_ms = None if measured["latency_ms"] is None else float(measured["latency_ms"])
+    return offer_of(entry, latency_ms, float(measured["reliability"]), float(measured["quota_left"]))
+
 
 DECIDING = ("find", "intent", "refusal")
 _NO_DECISION = "It cannot be replayed: it holds no decision of eligibility, policy or provider."
@@ -36,11 +141,11 @@ class Replayer:
             for one in calls
         ):
             return self._impossible(_NO_DECISION)
-        if cause := next(filter(None, map(lacking, calls or records)), None):
+        if cause := next(filter(None, map(why_caller_unknown, calls or records)), None):
             return self._impossible(f"It cannot be replayed: {cause}.")
         checks, notes = list[Check](), []
         for record in records:
-            if cause := lacking(record):
+            if cause := why_caller_unknown(record):
                 notes.append(f"The find {record.id} cannot be replayed: {cause}.")
             elif record.kind == "find":
                 checks += self._find(record)
@@ -68,7 +173,7 @@ class Replayer:
 
     def _days(self, record: Revealed, left_out: Mapping[str, str]) -> tuple[ReplayContext, ReplayContext]:
         """Suspensions and exchange rates are outside revisions, so that day's are taken from the record."""
-        case = Case(record, self.catalog.at(record.revision or 0), self.environment)
+        case = RecordedCall(record, self.catalog.at(record.revision or 0), self.environment)
         suspended = {("operation", name) for name, why in left_out.items() if why == "suspended"}
         rates = {code: Decimal(rate) for code, rate in record.details.get("exchange_rates", {}).items()}
         return (
@@ -106,7 +211,7 @@ class Replayer:
                 said = ineligible(left_out[name]) if name in left_out else ELIGIBLE
                 yield _check("eligibility", name, record, said, *(day.eligibility(name) for day in days))
             if decision:
-                yield _check("policy", name, record, recorded(decision), *(day.policy(name) for day in days))
+                yield _check("policy", name, record, recorded_finding(decision), *(day.policy(name) for day in days))
 
     def _repeat(self, record: Revealed) -> Check:
         """Only the agent's own suspension keeps it from a finished call's result, and only the record tells of it."""

@@ -33,7 +33,7 @@ def deprecated(audit: AuditLog, catalog: Catalog, scope: Scope) -> list[Deprecat
     tallies: dict[tuple[Any, ...], _Tally] = {}
     for intent, outcome in _requests(audit, scope):
         if why := _outdated(intent, catalog):
-            entry = catalog.at(intent.revision or 0).entry(pinned(intent))
+            entry = catalog.at(intent.revision or 0).entry(pinned_id(intent))
             _count(tallies, intent, outcome, why, entry and entry.terms.sunset)
     return [DeprecatedUsage(**values, why=why, sunset=sunset) for values, (why, sunset) in _rows(tallies)]
 
@@ -63,7 +63,7 @@ def denials(audit: AuditLog, scope: Scope) -> Iterator[Denial]:
     # The record of a capability's call names another API than the one that was denied, or none.
     filters, api = {name: value for name, value in scope.items() if name != "api"}, scope.get("api")
     for record in audit.records(kind=("intent", "refusal", "approval"), **filters):
-        for operation, by, rules, reason in denied(record):
+        for operation, by, rules, reason in denials_in(record):
             if api is None or (operation or "").partition("/")[0] == api:
                 yield Denial(
                     at=record.at,
@@ -77,11 +77,11 @@ def denials(audit: AuditLog, scope: Scope) -> Iterator[Denial]:
                 )
 
 
-def pinned(record: Record) -> str:
+def pinned_id(record: Record) -> str:
     return f"{record.api}@{record.version}/{(record.operation or '').partition('/')[2]}"
 
 
-def denied(record: Record) -> list[tuple[Any, ...]]:
+def denials_in(record: Record) -> list[tuple[Any, ...]]:
     details = record.details
     if record.kind == "approval":
         said = {

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from router.catalog import Catalog
-from router.compliance.cases import GONE, NO_FACTS, Case, lacking, recorded
-from router.compliance.listing import Reader
+from router.compliance.cases import GONE, NO_FACTS, RecordedCall, recorded_finding, why_caller_unknown
+from router.compliance.listing import Revealer
 from router.model.compliance import Change, Simulation
 from router.policy import Policy, mismatches, policy_of
 
 
 def simulate(
-    reader: Reader, catalog: Catalog, environment: str, files: Mapping[str, str], scope: Mapping[str, Any], limit: int
+    reader: Revealer, catalog: Catalog, environment: str, files: Mapping[str, str], scope: Mapping[str, Any], limit: int
 ) -> Simulation:
     today, draft = catalog.current(), Policy(files, environment)
     warnings = mismatches.draft_warnings(draft.rules, today, environment)
@@ -23,10 +23,10 @@ def simulate(
     changes: list[Change] = []
     undecided, decisions, changed = Counter[str](), 0, 0
     for record in reader.reveal(records):
-        case = Case(record, catalog.at(record.revision or 0), environment)
+        case = RecordedCall(record, catalog.at(record.revision or 0), environment)
         for operation, decision in _decided(record.details, scope).items():
             decisions += 1
-            if cause := lacking(record):
+            if cause := why_caller_unknown(record):
                 undecided[cause] += 1
             elif (drafted := case.decide(draft, today, operation)) in (GONE, NO_FACTS):
                 undecided[drafted.why] += 1
@@ -37,7 +37,7 @@ def simulate(
                     agent=case.caller.agent,
                     user=record.user,
                     operation=operation,
-                    recorded=recorded(decision),
+                    recorded=recorded_finding(decision),
                     in_force=case.decide(policy_of(today, environment), today, operation),
                     draft=drafted,
                 )

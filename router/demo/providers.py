@@ -7,9 +7,8 @@ from typing import Self
 
 import yaml
 
-from router.demo.loopback import Loopback
 from router.demo.simulators import SIMULATORS, Simulator
-from router.demo.wire import Request
+from router.demo.wire import LoopbackServers, Request
 from router.model.errors import NotFound, did_you_mean
 from router.model.resources import shipped
 
@@ -28,7 +27,7 @@ class SimulatedProviders:
         self._simulators = {name: simulator(name, self.now) for name, simulator in SIMULATORS.items()}
 
     def __enter__(self) -> Self:
-        self._loopback = Loopback({name: simulator.answer for name, simulator in self._simulators.items()})
+        self._loopback = LoopbackServers({name: simulator.answer for name, simulator in self._simulators.items()})
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -7,8 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from router.demo.oversight import Ruling
-from router.demo.tour import AuditLine, Tour
+from router.demo.tour import AuditLine, PolicyOutcome, Tour
 from router.exact import exactjson
 from router.model.plans import Execution, PlanStep
 from router.model.results import Attempt, Candidate
@@ -95,7 +94,7 @@ def _record(line: AuditLine) -> tuple[Text, ...]:
     )
 
 
-def _ruling(ruling: Ruling) -> tuple[Text, ...]:
+def _ruling(ruling: PolicyOutcome) -> tuple[Text, ...]:
     return _text(ruling.operation, "cyan"), _outcome(ruling.outcome), _text(ruling.detail)
 
 

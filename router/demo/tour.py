@@ -1,19 +1,119 @@
 """The tour: find a price, meet a throttled provider, fall back, read the record, meet policy, and run a plan."""
 
+import os
+import shlex
+import shutil
+import sys
+import sysconfig
 import tempfile
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from router.demo.commands import next_commands
-from router.demo.oversight import Ruling, govern
 from router.demo.providers import SimulatedProviders
 from router.facade.router import Router
+from router.facade.toolbox import Toolbox
 from router.model.caller import Caller
-from router.model.errors import InvalidSettings
+from router.model.errors import ApprovalRequired, Denied, InvalidSettings
 from router.model.plans import Execution
 from router.model.results import CallResult, Candidate
+
+_RULES = """\
+@id("everyone")
+permit (principal, action, resource);
+
+@id("no-restricted-data")
+forbid (principal, action == Action::"call", resource)
+when { resource has classification && resource.classification == "restricted" };
+
+@id("over-1000-GBP")
+forbid (principal, action == Action::"call_unattended", resource)
+when { resource.effect == "write" }
+unless {
+    context.facts has amount &&
+    context.facts.amount.currency == "GBP" &&
+    context.facts.amount.value.greaterThan(decimal("0.0")) &&
+    context.facts.amount.value.lessThanOrEqual(decimal("1000.0"))
+};
+"""
+_BULK, _PAY, _SUPERVISOR = "corebank/listAllAccounts", "corebank/createPayment", "supervisor"
+_PAYMENT = {
+    "customerId": "c42",
+    "accountId": "a1001",
+    "creditorIban": "GB00DEMO00000000001003",
+    "amount": "2500.00",
+    "currency": "GBP",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyOutcome:
+    operation: str
+    outcome: str
+    detail: str
+
+
+def ask_to_pay(tools: Toolbox, amount: str) -> None:
+    tools.call_api(_PAY, {"body": _PAYMENT | {"amount": amount}})
+
+
+def _demonstrate_policy(router: Router, tools: Toolbox, home: Path) -> tuple[PolicyOutcome, ...]:
+    """Load the rules, which stay in the home to be read and changed, and meet them."""
+    file = home / "demo.cedar"
+    file.write_text(_RULES, encoding="utf-8")
+    router.policy.load(file)
+    rulings = []
+    try:
+        tools.call_api(_BULK)
+    except Denied as error:
+        rulings.append(
+            PolicyOutcome(operation=_BULK, outcome=error.code, detail=f"by the rule {', '.join(error.rules)}")
+        )
+    try:
+        ask_to_pay(tools, _PAYMENT["amount"])
+    except ApprovalRequired as error:
+        asked = f"{_PAYMENT['amount']} {_PAYMENT['currency']} waits for a person; nothing was sent"
+        rulings.append(PolicyOutcome(operation=_PAY, outcome=error.code, detail=asked))
+        router.approve(error.approval_id, actor=_SUPERVISOR)
+        paid = tools.resume(error.approval_id).data
+        detail = f"approved by {_SUPERVISOR} and resumed: {paid['paymentId']} is {paid['status']}"
+        rulings.append(PolicyOutcome(operation=_PAY, outcome="ok", detail=detail))
+    return tuple(rulings)
+
+
+_OVERRIDES = ("ROUTER_DATABASE_URL", "ROUTER_ENVIRONMENT")
+_QUERY = "SELECT ?api {?api a r:Api; r:delivers fin:PriceTick}"
+
+
+def next_commands(home: Path, *, serving: bool) -> tuple[str, ...]:
+    """A call needs the providers, so without `serving` the last command is the one that starts them."""
+    # These variables outrank a home's router.toml, and would send the commands to the user's own database.
+    unset = [word for name in _OVERRIDES if os.environ.get(name) for word in ("-u", name)]
+    router = [*(["env", *unset] if unset else []), *_program(), "--home", str(home)]
+    commands = [
+        [*router, "find", "news about Microsoft"],
+        [*router, "describe", "finnhub/quote"],
+        [*router, "sparql", _QUERY],
+        [*router, "audit", "list"],
+        [*router, "call", "Holdings", "--args", '{"customer_id": "c42"}']
+        if serving
+        else [*_program(), "demo", "--serve"],
+    ]
+    return tuple(shlex.join(command) for command in commands)
+
+
+def _program() -> list[str]:
+    """The shortest name for this installation's command. After `make demo` it is not on the path."""
+    script = shutil.which("router", path=sysconfig.get_path("scripts"))
+    if script is None:
+        return [sys.executable, "-m", "router"]
+    if (on_path := shutil.which("router")) and Path(on_path).samefile(script):
+        return ["router"]
+    if Path.cwd() in Path(script).parent.parents:
+        return [str(Path(script).relative_to(Path.cwd()))]
+    return [script]
+
 
 INTENT = "latest price for AAPL"
 CAPABILITY = "PriceTick"
@@ -60,7 +160,7 @@ class Tour:
     throttled: str
     result: CallResult
     audit: tuple[AuditLine, ...]
-    rulings: tuple[Ruling, ...]
+    rulings: tuple[PolicyOutcome, ...]
     execution: Execution
     next_commands: tuple[str, ...]
     console_url: str | None = None
@@ -79,7 +179,7 @@ def take_tour(providers: SimulatedProviders, *, serving: bool) -> Tour:
         result = tools.call_api(CAPABILITY, ARGUMENTS)
         providers.throttle(THROTTLED, 0)
 
-        rulings = govern(router, tools, home)
+        rulings = _demonstrate_policy(router, tools, home)
         execution = tools.execute(tools.plan(WANT, HAVE))
 
         operations = list(router.operations())

@@ -7,11 +7,11 @@ from typing import Any, Unpack
 from router.audit import Record, Verification
 from router.compliance import formats, reports, standing, story
 from router.compliance.activity import activity
-from router.compliance.listing import Page, Reader, Revealed, checked
+from router.compliance.listing import Page, Revealed, Revealer, checked_filters
 from router.compliance.reach import reach
 from router.compliance.simulation import simulate
 from router.compliance.standing import Standing
-from router.compliance.threads import Threads
+from router.compliance.story import CallHistory
 from router.controls import suspensions
 from router.facade.services import Services
 from router.model.compliance import (
@@ -47,12 +47,12 @@ class Compliance:
         self, *, reveal: bool = False, reason: str | None = None, actor: str | None = None, **filters: Unpack[Filters]
     ) -> Iterator[Record]:
         """Oldest first, in flat memory. With `reveal` and a `reason`, each also has `personal` and `erased`."""
-        found = self._services.audit.records(**checked(filters, Filters.__annotations__))
+        found = self._services.audit.records(**checked_filters(filters, Filters.__annotations__))
         return self._reader(require_reason(reason), actor).reveal(found) if reveal else found
 
     def page(self, *, before: str | None = None, **filters: Unpack[Filters]) -> Page:
         """The newest 50 records, or those that precede the record `before`."""
-        wanted = checked(filters, [name for name in Filters.__annotations__ if name != "last"])
+        wanted = checked_filters(filters, [name for name in Filters.__annotations__ if name != "last"])
         return Page.of(self._services.audit.records(**wanted, before=before, newest_first=True, limit=_PAGE + 1), _PAGE)
 
     def activity(self, *, limit: int = 10_000, **scope: Unpack[Scope]) -> Activity:
@@ -156,11 +156,11 @@ class Compliance:
         return simulate(reader, services.catalog, services.settings.environment, files, _checked(scope), limit)
 
     def _thread(self, id: str) -> list[Record]:
-        return Threads(self._services.audit, self._services.database).of(id)
+        return CallHistory(self._services.audit, self._services.database).of(id)
 
-    def _reader(self, reason: str, actor: str | None) -> Reader:
-        return Reader(self._services.audit, reason, require_actor(self._services.settings.environment, actor))
+    def _reader(self, reason: str, actor: str | None) -> Revealer:
+        return Revealer(self._services.audit, reason, require_actor(self._services.settings.environment, actor))
 
 
 def _checked(scope: Mapping[str, Any]) -> dict[str, Any]:
-    return checked(scope, Scope.__annotations__)
+    return checked_filters(scope, Scope.__annotations__)

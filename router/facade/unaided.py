@@ -7,7 +7,7 @@ from router.model.drawing import call_of
 from router.model.errors import AgentFailed
 from router.model.plans import Execution, Problem
 from router.model.results import Answer, Step
-from router.planner.recognising import Goal, recognise
+from router.planner.intents import Goal, recognise
 
 if TYPE_CHECKING:
     from router.facade.toolbox import Toolbox

@@ -12,7 +12,7 @@ from router.model.vocabulary import Capability, Slot, Vocabulary
 
 
 @dataclass(frozen=True, kw_only=True)
-class Input:
+class ActionInput:
     argument: str
     required: bool
     type: str | None = None
@@ -24,7 +24,7 @@ class Input:
 @dataclass(frozen=True, kw_only=True)
 class Action:
     name: str
-    inputs: tuple[Input, ...]
+    inputs: tuple[ActionInput, ...]
     providers: tuple[Entry, ...]
     is_capability: bool = False
 
@@ -78,7 +78,7 @@ class ActionGraph:
             kind = slot.input_type if counts[slot.input_type] == 1 else None
             edges = self._revision.derived("typed edges", self._typed_edges).get(kind or "", ())
             others = tuple(edge for edge in edges if edge.step != capability.name) if slot.required else ()
-            inputs.append(Input(argument=slot.name, required=slot.required, type=kind, edges=others))
+            inputs.append(ActionInput(argument=slot.name, required=slot.required, type=kind, edges=others))
         providers = self._revision.providers(capability.name)
         return Action(name=capability.name, inputs=tuple(inputs), providers=providers, is_capability=True)
 
@@ -100,7 +100,7 @@ class ActionGraph:
             required["body"] = spec.body.required and not any(name.startswith("body.") for name in entry.terms.needs)
         required |= dict.fromkeys((spec.argument_for(name) or name for name in entry.terms.needs), True)
         inputs = (
-            Input(argument=name, required=needed, edges=tuple(edges[name]) if needed else ())
+            ActionInput(argument=name, required=needed, edges=tuple(edges[name]) if needed else ())
             for name, needed in required.items()
         )
         return Action(name=operation.id, inputs=tuple(inputs), providers=(entry,))

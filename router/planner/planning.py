@@ -12,8 +12,8 @@ from router.model.errors import InvalidArguments, NoPlan, RouterError, did_you_m
 from router.model.plans import Aim, Edge, Plan, PlanStep
 from router.model.units import Money
 from router.planner import ordering, search
-from router.planner.actions import Action, Input, graph_of
-from router.planner.search import Fact, Move
+from router.planner.actions import Action, ActionInput, graph_of
+from router.planner.search import Fact, SearchAction
 from router.policy import CallerAccess
 
 _MOST_WANTED = 50
@@ -91,7 +91,7 @@ class Planner:
             return 0
         return next((n for n, one in enumerate(self._all_quotes(step.name)) if one.provider == step.provider), 0)
 
-    def reachable(self, goals: Sequence[str]) -> Mapping[Fact, Move]:
+    def reachable(self, goals: Sequence[str]) -> Mapping[Fact, SearchAction]:
         return search.earliest(self._moves(goals))
 
     def validated(self, plan: Plan) -> tuple[PlanStep, ...]:
@@ -139,7 +139,7 @@ class Planner:
         takes = {name: self._takes(name, solution.supporters) for name in [*goals, *sorted(choices)]}
         return self._assembled({**keeping, **takes}, choices), solution.optimal, stopped
 
-    def _stop(self, moves: Collection[Move], keeping: Collection[str], *, limits: bool = True) -> NoPlan | None:
+    def _stop(self, moves: Collection[SearchAction], keeping: Collection[str], *, limits: bool = True) -> NoPlan | None:
         """What keeps these out of one plan: an exclusion, or a quota or budget that they share."""
         names = sorted({*self.started, *keeping, *(move.name for move in moves)})
         quotes = [self._quote(one.name, one.choice) for one in moves if one.name not in self.started]
@@ -204,11 +204,11 @@ class Planner:
             raise InvalidArguments(message, hint=f"Ask for {target.operation.id}, or use `call_api`.")
         return self._graph.action(target)
 
-    def _moves(self, goals: Sequence[str]) -> list[Move]:
+    def _moves(self, goals: Sequence[str]) -> list[SearchAction]:
         """A fact is a step's name, for its result, or a step's name with one of its arguments."""
         gives: dict[str, set[Fact]] = {}
 
-        def achievers(fact: Any) -> Iterator[Move]:
+        def achievers(fact: Any) -> Iterator[SearchAction]:
             producers = [fact] if isinstance(fact, str) else [edge.step for edge in self._input(*fact).edges]
             for name in producers:
                 gives.setdefault(name, set()).add(fact)
@@ -218,23 +218,23 @@ class Planner:
         found = search.relevant(goals, achievers)
         return [replace(one, gives=frozenset(gives[one.name])) for one in found]
 
-    def _move(self, name: str) -> Move | None:
+    def _move(self, name: str) -> SearchAction | None:
         action = self._graph.named(name)
         if name in self.started and name not in self.failed:
-            return Move(name, frozenset(), frozenset(), 0, 0)
+            return SearchAction(name, frozenset(), frozenset(), 0, 0)
         if action is None or name in self.failed or not self._may_use(action):
             return None
         if isinstance(quote := self._quote(name), RouterError):
             return None
         needs = frozenset((name, one.argument) for one in self._open(action))
-        return Move(name, needs, frozenset(), *_figures(quote))
+        return SearchAction(name, needs, frozenset(), *_cost_and_time(quote))
 
-    def _otherwise(self, move: Move) -> Iterator[Move]:
+    def _otherwise(self, move: SearchAction) -> Iterator[SearchAction]:
         """The same step by its other providers. None counts as better than the first: it may be deprecated."""
         for choice, quote in enumerate([] if move.name in self.started else self._all_quotes(move.name)[1:], 1):
-            cost, time = _figures(quote)
+            cost, time = _cost_and_time(quote)
             cost, time = (cost, max(time, move.time)) if self.prefer == "fastest" else (max(cost, move.cost), time)
-            yield Move(move.name, move.needs, move.gives, cost, time, choice)
+            yield SearchAction(move.name, move.needs, move.gives, cost, time, choice)
 
     def _may_use(self, action: Action | None) -> bool:
         return action is not None and (not action.writes or action.name in self.want)
@@ -243,11 +243,11 @@ class Planner:
         action = self._graph.named(name)
         return action is not None and any(map(self.sight.sees_entry, action.providers))
 
-    def _open(self, action: Action) -> list[Input]:
+    def _open(self, action: Action) -> list[ActionInput]:
         given = action.given(self.have, self._vocabulary)
         return [one for one in action.inputs if one.required and one.argument not in given]
 
-    def _input(self, name: str, argument: str) -> Input:
+    def _input(self, name: str, argument: str) -> ActionInput:
         action = self._graph.named(name)
         return next(one for one in (action.inputs if action else ()) if one.argument == argument)
 
@@ -268,7 +268,7 @@ class Planner:
         found += self._unread[name]
         return found
 
-    def _takes(self, name: str, supporters: Mapping[Fact, Move]) -> Mapping[str, Edge]:
+    def _takes(self, name: str, supporters: Mapping[Fact, SearchAction]) -> Mapping[str, Edge]:
         if name in self.started or (action := self._graph.named(name)) is None:
             return self.started[name].takes
         return {
@@ -314,7 +314,7 @@ class Planner:
                 yield f"No step takes `{key}`.{did_you_mean(key, arguments)}"
 
 
-def _figures(quote: Quote) -> tuple[int, int]:
+def _cost_and_time(quote: Quote) -> tuple[int, int]:
     """Its cost and time for the search. Of plans that cost the same, the shorter is better."""
     cost = (_UNKNOWN_COST if quote.worth is None else quote.worth) * 1000 + 1
     return cost, _UNKNOWN_MS if quote.latency_ms is None else quote.latency_ms

@@ -12,17 +12,17 @@ from router.model.errors import ApprovalRequired, NoPlan, RouterError, UpstreamF
 from router.model.plans import Execution, Plan, PlanStep, Problem, Question, StepResult
 from router.model.results import CallResult
 from router.model.tools import Tools
-from router.planner import feeding
+from router.planner import dataflow
 from router.planner.actions import graph_of
-from router.planner.feeding import Lineage, Row, key_of
+from router.planner.dataflow import ArgumentRow, Lineage, inputs_hash
 from router.planner.planning import Planner
 
 
 @dataclass
-class _Progress:
+class _StepState:
     """Of one step that has started."""
 
-    rows: list[Row] = field(default_factory=list)
+    rows: list[ArgumentRow] = field(default_factory=list)
     results: dict[str, StepResult] = field(default_factory=dict)
     """By the hash of the inputs, so that equal calls are made once."""
     problems: list[Problem] = field(default_factory=list)
@@ -60,7 +60,7 @@ class Runner:
         self._ends = None if self.timeout_s is None else monotonic() + self.timeout_s
         self._planner = self.planner()
         self._steps = {step.name: step for step in self._planner.validated(self.plan)}
-        self._progress: dict[str, _Progress] = {}
+        self._progress: dict[str, _StepState] = {}
         self._calls: dict[Future[StepResult | Problem], tuple[str, str]] = {}
         with ThreadPoolExecutor(self.settings.max_parallel, thread_name_prefix="router-plan") as pool:
             try:
@@ -74,7 +74,7 @@ class Runner:
     def _start_ready(self, pool: ThreadPoolExecutor) -> bool:
         started = False
         while step := next((one for one in self._steps.values() if self._is_ready(one)), None):
-            started, self._progress[step.name] = True, _Progress()
+            started, self._progress[step.name] = True, _StepState()
             self._start(step, pool)
             self._replan_if_failed(step.name)
         return started
@@ -95,7 +95,9 @@ class Runner:
             message = f"Only the first {self.settings.max_fan_out} of {len(calls):,} values were called for."
             hint = "Ask for less, or raise `max_fan_out` under [planner]."
             progress.problems.append(Problem(step=step.name, code="left_out", message=message, hint=hint))
-        done = {key_of(one.inputs): one for one in (self.previous.results.get(step.name, ()) if self.previous else ())}
+        done = {
+            inputs_hash(one.inputs): one for one in (self.previous.results.get(step.name, ()) if self.previous else ())
+        }
         first = step.provider if self._planner.choice_of(step) else None
         for key, inputs in list(calls.items())[: self.settings.max_fan_out]:
             if key in done:
@@ -112,13 +114,15 @@ class Runner:
                 earlier.update(one.after)
         return next((name for name, one in self._progress.items() if name in earlier and one.problems), None)
 
-    def _calls_of(self, step: PlanStep, progress: _Progress) -> dict[str, Mapping[str, Any]]:
+    def _calls_of(self, step: PlanStep, progress: _StepState) -> dict[str, Mapping[str, Any]]:
         revision = self._planner.sight.revision
         action, produced = graph_of(revision).named(step.name), {name: self._produced(name) for name in step.after}
         assert action
         given = action.given(self.plan.have, revision.vocabulary)
         try:
-            rows = feeding.narrowed(step, feeding.rows_for(step, produced, action.lists(given)), self.answers, produced)
+            rows = dataflow.resolve_ambiguity(
+                step, dataflow.rows_for(step, produced, action.lists(given)), self.answers, produced
+            )
         except ValueError as error:
             rows = []
             progress.problems.append(Problem(step=step.name, code="no_data", message=f"{error}."))
@@ -128,12 +132,14 @@ class Runner:
         if not rows and not progress.problems:
             message = f"There is no {' or '.join(f'`{name}` from {edge.step}' for name, edge in step.takes.items())}."
             progress.problems.append(Problem(step=step.name, code="no_data", message=message))
-        progress.rows = [Row(row.lineage, given | dict(row.values)) for row in rows]
-        return {key_of(row.values): row.values for row in progress.rows}
+        progress.rows = [ArgumentRow(row.lineage, given | dict(row.values)) for row in rows]
+        return {inputs_hash(row.values): row.values for row in progress.rows}
 
     def _produced(self, name: str) -> list[tuple[Lineage, StepResult]]:
         progress = self._progress[name]
-        return [(row.lineage, result) for row in progress.rows if (result := progress.results.get(key_of(row.values)))]
+        return [
+            (row.lineage, result) for row in progress.rows if (result := progress.results.get(inputs_hash(row.values)))
+        ]
 
     def _call(self, step: PlanStep, inputs: Mapping[str, Any], first: str | None) -> StepResult | Problem:
         try:
@@ -164,10 +170,13 @@ class Runner:
         if remaining_s is not None and remaining_s <= 0:
             raise UpstreamFailed("The plan's deadline passed before this step.", hint="Execute it again.")
         for problem in self.previous.problems if self.previous else ():
-            if problem.approval_id and (problem.step, key_of(problem.inputs or {})) == (step.name, key_of(inputs)):
+            if problem.approval_id and (problem.step, inputs_hash(problem.inputs or {})) == (
+                step.name,
+                inputs_hash(inputs),
+            ):
                 return self.tools.resume(problem.approval_id)
-        key = key_of({"plan": self.plan.id, "step": step.name}) if step.effect == "write" else None
-        arguments = feeding.arguments_from(inputs)
+        key = inputs_hash({"plan": self.plan.id, "step": step.name}) if step.effect == "write" else None
+        arguments = dataflow.arguments_from(inputs)
         try:
             return self.tools.call_api(
                 step.name, arguments, prefer=self.plan.prefer, first=first, idempotency_key=key, timeout_s=remaining_s

@@ -12,7 +12,7 @@ _MOST_SETS = 5000
 
 
 @dataclass(frozen=True, eq=False)
-class Move:
+class SearchAction:
     """An action, as the search sees it. What is known at the start is left out of `needs`."""
 
     name: str
@@ -24,19 +24,19 @@ class Move:
     """Tells apart the ways to make one action, which need and give the same."""
 
 
-Fits = Callable[[Collection[Move]], bool]
+Fits = Callable[[Collection[SearchAction]], bool]
 """Whether these may be in one plan. What does not fit still does not with more actions."""
 
 
 @dataclass(frozen=True)
 class Solution:
-    supporters: dict[Fact, Move] | None
+    supporters: dict[Fact, SearchAction] | None
     """The action that gives each fact which a goal or a chosen action needs. None if no plan was found."""
     optimal: bool
     """False if the search stopped at its bound."""
 
 
-def relevant(goals: Iterable[Fact], achievers: Callable[[Fact], Iterable[Move]]) -> list[Move]:
+def relevant(goals: Iterable[Fact], achievers: Callable[[Fact], Iterable[SearchAction]]) -> list[SearchAction]:
     """The actions that lead to a goal. Nothing else of the catalog is looked at."""
     waiting = list(goals)
     seen, found = set(waiting), {}
@@ -48,7 +48,7 @@ def relevant(goals: Iterable[Fact], achievers: Callable[[Fact], Iterable[Move]])
     return [found[key] for key in sorted(found)]
 
 
-def earliest(moves: Collection[Move], *, by_cost: bool = False) -> dict[Fact, Move]:
+def earliest(moves: Collection[SearchAction], *, by_cost: bool = False) -> dict[Fact, SearchAction]:
     """Each fact that can be reached, with the action that gives it soonest, or by the cheapest chain."""
     unmet, readers = {move: len(move.needs) for move in moves}, defaultdict(list)
     for move in moves:
@@ -56,7 +56,7 @@ def earliest(moves: Collection[Move], *, by_cost: bool = False) -> dict[Fact, Mo
             readers[fact].append(move)
     reached: dict[Fact, tuple[int, int]] = {}
 
-    def entry(move: Move) -> tuple[tuple[int, int], str, int, tuple[int, int], Move]:
+    def entry(move: SearchAction) -> tuple[tuple[int, int], str, int, tuple[int, int], SearchAction]:
         time = move.time + max((reached[fact][0] for fact in move.needs), default=0)
         cost = move.cost + sum(reached[fact][1] for fact in move.needs)
         return (cost, time) if by_cost else (time, cost), move.name, move.choice, (time, cost), move
@@ -73,7 +73,9 @@ def earliest(moves: Collection[Move], *, by_cost: bool = False) -> dict[Fact, Mo
     return supporters
 
 
-def solve(goals: Collection[Fact], moves: Sequence[Move], *, fastest: bool, fits: Fits = lambda _: True) -> Solution:
+def solve(
+    goals: Collection[Fact], moves: Sequence[SearchAction], *, fastest: bool, fits: Fits = lambda _: True
+) -> Solution:
     """The cheapest or the fastest plan that fits."""
     supporters = earliest(moves, by_cost=not fastest)
     if not all(goal in supporters for goal in goals):
@@ -84,37 +86,39 @@ def solve(goals: Collection[Fact], moves: Sequence[Move], *, fastest: bool, fits
         return Solution(first, optimal=True)
     usable = [move for move in moves if all(fact in supporters for fact in move.needs)]
     aim = _fastest(goals, usable, supporters) if fastest else _CHEAPEST
-    best, finished = _best(goals, usable, aim, fits, known)
+    best, finished = _branch_and_bound(goals, usable, aim, fits, known)
     return Solution(None if best is None else _needed(goals, earliest(best)), optimal=finished)
 
 
 @dataclass(frozen=True)
-class _Aim:
-    value: Callable[[Collection[Move]], int]
+class _Objective:
+    value: Callable[[Collection[SearchAction]], int]
     """Of a whole plan. Less is better."""
-    floor: Callable[[Collection[Move]], int]
+    floor: Callable[[Collection[SearchAction]], int]
     """The least that a plan could have which needs all these actions."""
 
 
-def _cost(moves: Collection[Move]) -> int:
+def _cost(moves: Collection[SearchAction]) -> int:
     return sum(move.cost for move in moves)
 
 
-_CHEAPEST = _Aim(value=_cost, floor=_cost)
+_CHEAPEST = _Objective(value=_cost, floor=_cost)
 
 
-def _fastest(goals: Collection[Fact], moves: Sequence[Move], supporters: dict[Fact, Move]) -> _Aim:
+def _fastest(
+    goals: Collection[Fact], moves: Sequence[SearchAction], supporters: dict[Fact, SearchAction]
+) -> _Objective:
     soonest = _times(supporters)
     ends = {move: move.time + max((soonest[fact] for fact in move.needs), default=0) for move in moves}
     ideal = max((soonest[goal] for goal in goals), default=0)
 
-    def value(chosen: Collection[Move]) -> int:
+    def value(chosen: Collection[SearchAction]) -> int:
         return max(map(_times(earliest(chosen)).__getitem__, goals), default=0)
 
-    return _Aim(value=value, floor=lambda chosen: max([ideal, *(ends[move] for move in chosen)]))
+    return _Objective(value=value, floor=lambda chosen: max([ideal, *(ends[move] for move in chosen)]))
 
 
-def _times(supporters: dict[Fact, Move]) -> dict[Fact, int]:
+def _times(supporters: dict[Fact, SearchAction]) -> dict[Fact, int]:
     """When each fact is known. `earliest` lists a fact after those that it needs."""
     times: dict[Fact, int] = {}
     for fact, move in supporters.items():
@@ -122,7 +126,7 @@ def _times(supporters: dict[Fact, Move]) -> dict[Fact, int]:
     return times
 
 
-def _needed(goals: Iterable[Fact], supporters: dict[Fact, Move]) -> dict[Fact, Move]:
+def _needed(goals: Iterable[Fact], supporters: dict[Fact, SearchAction]) -> dict[Fact, SearchAction]:
     waiting, needed = list(goals), {}
     while waiting:
         if (fact := waiting.pop()) not in needed:
@@ -131,9 +135,13 @@ def _needed(goals: Iterable[Fact], supporters: dict[Fact, Move]) -> dict[Fact, M
     return needed
 
 
-def _best(
-    goals: Collection[Fact], moves: Sequence[Move], aim: _Aim, fits: Fits, best: frozenset[Move] | None
-) -> tuple[frozenset[Move] | None, bool]:
+def _branch_and_bound(
+    goals: Collection[Fact],
+    moves: Sequence[SearchAction],
+    aim: _Objective,
+    fits: Fits,
+    best: frozenset[SearchAction] | None,
+) -> tuple[frozenset[SearchAction] | None, bool]:
     """Branch and bound. The best chain to each goal is not enough, since goals can share an action or a limit."""
     moves = sorted(moves, key=lambda move: (-aim.floor([move]), -move.choice, -move.cost, move.name))
     givers = defaultdict(list)
@@ -141,8 +149,8 @@ def _best(
         for fact in move.gives:
             givers[fact].append(move)
     least = math.inf if best is None else aim.value(best)
-    seen: set[frozenset[Move]] = set()
-    waiting: list[frozenset[Move]] = [frozenset()]
+    seen: set[frozenset[SearchAction]] = set()
+    waiting: list[frozenset[SearchAction]] = [frozenset()]
     while waiting and len(seen) < _MOST_SETS:
         chosen = waiting.pop()
         if chosen in seen or aim.floor(chosen) >= least:

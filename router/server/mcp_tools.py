@@ -5,7 +5,7 @@ from typing import Any
 
 from mcp.types import Tool, ToolAnnotations
 
-from router.adapters.dispatcher import Dispatcher, Reply, outlines
+from router.adapters.dispatcher import Dispatcher, Reply, unbound_definitions
 from router.agent.definitions import ToolDefinition, error_text
 from router.exact import exactjson
 from router.model import iris
@@ -48,7 +48,7 @@ _WRITES = ToolAnnotations(read_only_hint=False, destructive_hint=True, idempoten
 
 def listed() -> list[Tool]:
     """The same for every caller and every catalog."""
-    return [*map(_tool, outlines()), *(_paired(name, *words) for name, words in _PAIR.items())]
+    return [*map(_tool, unbound_definitions()), *(_paired(name, *words) for name, words in _PAIR.items())]
 
 
 def _tool(definition: ToolDefinition) -> Tool:

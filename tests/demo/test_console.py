@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import httpx
 
 from router import Router
-from router.demo.console import RUN, with_console
+from router.demo.run import RUN, with_console
 from router.demo.tour import take_tour
 from tests.support.server import form_token, sign_in
 

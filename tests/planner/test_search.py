@@ -7,7 +7,7 @@ from itertools import combinations
 import pytest
 
 from router.planner import search
-from router.planner.search import Move, Solution
+from router.planner.search import SearchAction, Solution
 
 
 def graph(seed, size, facts):
@@ -17,7 +17,10 @@ def graph(seed, size, facts):
     def some(*counts):
         return frozenset(rng.sample(range(facts), rng.choice(counts)))
 
-    moves = [Move(f"m{n}", some(0, 1, 1, 2), some(1, 1, 2, 3), rng.randrange(9), rng.randrange(9)) for n in range(size)]
+    moves = [
+        SearchAction(f"m{n}", some(0, 1, 1, 2), some(1, 1, 2, 3), rng.randrange(9), rng.randrange(9))
+        for n in range(size)
+    ]
     return some(1, 2, 3), moves
 
 
@@ -106,7 +109,7 @@ def test_a_plan_is_found_whenever_one_exists_in_larger_graphs(fastest):
 
 
 def test_a_search_that_stops_at_its_bound_says_so():
-    moves = [Move(f"{goal}{n}", frozenset(), frozenset([goal]), 1, 1) for goal in range(10) for n in "abcd"]
+    moves = [SearchAction(f"{goal}{n}", frozenset(), frozenset([goal]), 1, 1) for goal in range(10) for n in "abcd"]
 
     solution = solved(range(10), moves, False)
 

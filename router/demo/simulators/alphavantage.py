@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from router.demo.simulators import market
 from router.demo.simulators.base import BadParameter, Routes, Simulator, count, required
-from router.demo.wire import Reply, Request
+from router.demo.wire import DemoReply, Request
 
 
 class AlphaVantage(Simulator):
@@ -15,21 +15,21 @@ class AlphaVantage(Simulator):
     def has_key(self, request: Request) -> bool:
         return request.query.get("apikey") == self.key
 
-    def error(self, status: int, message: str) -> Reply:
-        return Reply({"Error Message": f"Invalid API call. {message}"})
+    def error(self, status: int, message: str) -> DemoReply:
+        return DemoReply({"Error Message": f"Invalid API call. {message}"})
 
-    def bad_key(self, request: Request) -> Reply:
-        return Reply({"Error Message": "the parameter apikey is invalid or missing."})
+    def bad_key(self, request: Request) -> DemoReply:
+        return DemoReply({"Error Message": "the parameter apikey is invalid or missing."})
 
-    def throttled(self) -> Reply:
+    def throttled(self) -> DemoReply:
         # The real message also gives the caller's key back.
         message = f"Your API key {self.key} has a rate limit of 25 requests per day. Premium plans lift it."
-        return Reply({"Information": message})
+        return DemoReply({"Information": message})
 
-    def not_in_plan(self) -> Reply:
-        return Reply({"Information": "This is a premium endpoint. Subscribe to use it."})
+    def not_in_plan(self) -> DemoReply:
+        return DemoReply({"Information": "This is a premium endpoint. Subscribe to use it."})
 
-    def _query(self, request: Request) -> Reply:
+    def _query(self, request: Request) -> DemoReply:
         functions = {
             "GLOBAL_QUOTE": self._quote,
             "NEWS_SENTIMENT": self._news,
@@ -41,10 +41,10 @@ class AlphaVantage(Simulator):
             raise BadParameter("function")
         return function(request)
 
-    def _quote(self, request: Request) -> Reply:
+    def _quote(self, request: Request) -> DemoReply:
         company = market.company(required(request, "symbol"))
         if company is None:
-            return Reply({"Global Quote": {}})
+            return DemoReply({"Global Quote": {}})
         quote = {
             "01. symbol": company.ticker,
             "02. open": f"{company.previous_close:.4f}",
@@ -57,11 +57,11 @@ class AlphaVantage(Simulator):
             "09. change": f"{company.change:.4f}",
             "10. change percent": f"{company.change_percent}%",
         }
-        return Reply({"Global Quote": quote})
+        return DemoReply({"Global Quote": quote})
 
-    def _news(self, request: Request) -> Reply:
+    def _news(self, request: Request) -> DemoReply:
         if not re.fullmatch(r"[\w:,-]*", request.query.get("tickers", "")):
-            return Reply({"Information": "Invalid inputs. Please refer to the API documentation and try again."})
+            return DemoReply({"Information": "Invalid inputs. Please refer to the API documentation and try again."})
         feed = [
             {
                 "title": story.title,
@@ -81,12 +81,12 @@ class AlphaVantage(Simulator):
             }
             for story in market.stories(request.query.get("tickers"), self.now)[: count(request, "limit", 50)]
         ]
-        return Reply({"items": str(len(feed)), "feed": feed})
+        return DemoReply({"items": str(len(feed)), "feed": feed})
 
-    def _balance_sheet(self, request: Request) -> Reply:
+    def _balance_sheet(self, request: Request) -> DemoReply:
         company = market.company(required(request, "symbol"))
         if company is None:
-            return Reply({})
+            return DemoReply({})
         report = {
             "fiscalDateEnding": market.year_end(self.now),
             "reportedCurrency": company.currency,
@@ -94,9 +94,9 @@ class AlphaVantage(Simulator):
             "totalLiabilities": str(company.liabilities),
             "totalShareholderEquity": str(company.equity) if company.currency == "USD" else "None",
         }
-        return Reply({"symbol": company.ticker, "annualReports": [report]})
+        return DemoReply({"symbol": company.ticker, "annualReports": [report]})
 
-    def _search(self, request: Request) -> Reply:
+    def _search(self, request: Request) -> DemoReply:
         matches = [
             {
                 "1. symbol": company.ticker,
@@ -108,9 +108,9 @@ class AlphaVantage(Simulator):
             }
             for company in market.search(required(request, "keywords"))
         ]
-        return Reply({"bestMatches": matches})
+        return DemoReply({"bestMatches": matches})
 
-    def _rate(self, request: Request) -> Reply:
+    def _rate(self, request: Request) -> DemoReply:
         base, quote = required(request, "from_currency"), required(request, "to_currency")
         if (rate := market.rate(base, quote)) is None:
             raise BadParameter("from_currency or to_currency")
@@ -121,7 +121,7 @@ class AlphaVantage(Simulator):
             "6. Last Refreshed": self.now.strftime("%Y-%m-%d %H:%M:%S"),
             "7. Time Zone": "UTC",
         }
-        return Reply({"Realtime Currency Exchange Rate": answer})
+        return DemoReply({"Realtime Currency Exchange Rate": answer})
 
 
 def _label(score: Decimal) -> str:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from urllib.parse import unquote
 
-from router.demo.wire import Reply, Request
+from router.demo.wire import DemoReply, Request
 
-Routes = Mapping[str, Callable[..., Reply]]
+Routes = Mapping[str, Callable[..., DemoReply]]
 """`GET /customers/*` to a function of the request and of each segment that a star stands for."""
 
 
@@ -33,7 +33,7 @@ class Simulator(ABC):
         with self._lock:
             self._refusals = times
 
-    def answer(self, request: Request) -> Reply:
+    def answer(self, request: Request) -> DemoReply:
         with self._lock:
             self.requests.append(request)
             if not self.has_key(request):
@@ -48,7 +48,7 @@ class Simulator(ABC):
             except BadParameter as error:
                 return self.error(400, f"The parameter {error} is missing or malformed.")
 
-    def _route(self, request: Request) -> Reply:
+    def _route(self, request: Request) -> DemoReply:
         for route, handle in self.routes().items():
             pattern = re.escape(route).replace(r"\*", "([^/]+)")
             if match := re.fullmatch(pattern, f"{request.method} {request.path}"):
@@ -62,16 +62,16 @@ class Simulator(ABC):
     def has_key(self, request: Request) -> bool: ...
 
     @abstractmethod
-    def error(self, status: int, message: str) -> Reply:
+    def error(self, status: int, message: str) -> DemoReply:
         """A failure in this provider's own shape."""
 
-    def bad_key(self, request: Request) -> Reply:
+    def bad_key(self, request: Request) -> DemoReply:
         return self.error(401, "The API key is missing or wrong.")
 
-    def throttled(self) -> Reply:
+    def throttled(self) -> DemoReply:
         return self.error(429, "Too many requests.")
 
-    def not_in_plan(self) -> Reply:
+    def not_in_plan(self) -> DemoReply:
         return self.error(403, "Your plan does not include this endpoint.")
 
 

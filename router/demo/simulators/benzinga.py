@@ -6,7 +6,7 @@ from email.utils import format_datetime
 
 from router.demo.simulators import market
 from router.demo.simulators.base import BadParameter, Routes, Simulator, count, required
-from router.demo.wire import Reply, Request
+from router.demo.wire import DemoReply, Request
 
 _NEW_YORK = timezone(timedelta(hours=-4))
 _CENT = Decimal("0.01")
@@ -24,21 +24,21 @@ class Benzinga(Simulator):
         in_header = request.headers.get("authorization") == f"token {self.key}"
         return in_header or request.query.get("token") == self.key
 
-    def error(self, status: int, message: str) -> Reply:
-        return Reply({"ok": False, "errors": [{"code": str(status), "id": "simulated", "value": message}]}, status)
+    def error(self, status: int, message: str) -> DemoReply:
+        return DemoReply({"ok": False, "errors": [{"code": str(status), "id": "simulated", "value": message}]}, status)
 
-    def bad_key(self, request: Request) -> Reply:
-        return Reply("Access denied.", 401)
+    def bad_key(self, request: Request) -> DemoReply:
+        return DemoReply("Access denied.", 401)
 
-    def throttled(self) -> Reply:
-        return Reply({"message": "Too many requests."}, 429)
+    def throttled(self) -> DemoReply:
+        return DemoReply({"message": "Too many requests."}, 429)
 
-    def _news(self, request: Request) -> Reply:
+    def _news(self, request: Request) -> DemoReply:
         if "application/json" not in request.headers.get("accept", ""):
             raise BadParameter("accept")
         has_teaser = request.query.get("displayOutput") in ("abstract", "full")
         stories = market.stories(request.query.get("tickers"), self.now)
-        return Reply(
+        return DemoReply(
             [
                 {
                     "id": story.id,
@@ -57,9 +57,9 @@ class Benzinga(Simulator):
             ]
         )
 
-    def _quotes(self, request: Request) -> Reply:
+    def _quotes(self, request: Request) -> DemoReply:
         traded_at = self.now - timedelta(minutes=15)
-        return Reply(
+        return DemoReply(
             {
                 company.ticker: {
                     "symbol": company.ticker,
@@ -77,6 +77,6 @@ class Benzinga(Simulator):
             }
         )
 
-    def _balance_sheet(self, request: Request) -> Reply:
+    def _balance_sheet(self, request: Request) -> DemoReply:
         required(request, "symbols")
-        return Reply({"ok": True, "data": []})  # All that the owner's example shows.
+        return DemoReply({"ok": True, "data": []})  # All that the owner's example shows.

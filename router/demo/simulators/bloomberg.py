@@ -4,7 +4,7 @@ from typing import Any
 
 from router.demo.simulators import market
 from router.demo.simulators.base import BadParameter, Routes, Simulator
-from router.demo.wire import Reply, Request
+from router.demo.wire import DemoReply, Request
 
 _REFERENCE_DATA = {"ns": "blp", "service": "refdata", "type": "ReferenceDataRequest"}
 
@@ -16,13 +16,13 @@ class Bloomberg(Simulator):
     def has_key(self, request: Request) -> bool:
         return True  # The real one asks for a client certificate, which plain HTTP cannot carry.
 
-    def error(self, status: int, message: str) -> Reply:
-        return Reply({"message": message}, status)
+    def error(self, status: int, message: str) -> DemoReply:
+        return DemoReply({"message": message}, status)
 
-    def not_in_plan(self) -> Reply:
+    def not_in_plan(self) -> DemoReply:
         return _ok({"responseError": {"message": "The request could not be served."}})
 
-    def _reference_data(self, request: Request) -> Reply:
+    def _reference_data(self, request: Request) -> DemoReply:
         if request.query != _REFERENCE_DATA:
             raise BadParameter("ns, service or type")
         match request.json():
@@ -31,8 +31,8 @@ class Bloomberg(Simulator):
         raise BadParameter("securities or fields")
 
 
-def _ok(data: dict[str, Any]) -> Reply:
-    return Reply({"status": 0, "message": "OK", "data": [data]})
+def _ok(data: dict[str, Any]) -> DemoReply:
+    return DemoReply({"status": 0, "message": "OK", "data": [data]})
 
 
 def _security(name: str, fields: list[Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from router.demo.simulators.base import BadParameter, Routes, Simulator, count, required
-from router.demo.wire import Reply, Request
+from router.demo.wire import DemoReply, Request
 
 # Two customers share a surname, so that a search can be ambiguous.
 _CUSTOMERS = {
@@ -66,7 +66,7 @@ class CoreBank(Simulator):
         super().__init__(name, now)
         self._accounts: dict[str, _Account] = {}
         self._payments: dict[str, dict[str, str]] = {}
-        self._orders: dict[str, tuple[dict[str, str], Reply]] = {}
+        self._orders: dict[str, tuple[dict[str, str], DemoReply]] = {}
         for account_id, customer, kind, iban, currency, deposit in _ACCOUNTS:
             account = self._accounts[account_id] = _Account(account_id, customer, kind, iban, currency)
             account.book(Decimal(deposit), now.date() - timedelta(days=30), "Opening deposit")
@@ -88,53 +88,55 @@ class CoreBank(Simulator):
     def has_key(self, request: Request) -> bool:
         return request.headers.get("authorization") == f"Bearer {self.key}"
 
-    def error(self, status: int, message: str) -> Reply:
+    def error(self, status: int, message: str) -> DemoReply:
         return _problem(status, _CODES[status], message)
 
-    def throttled(self) -> Reply:
-        return Reply(super().throttled().body, 429, {"Retry-After": "1"})
+    def throttled(self) -> DemoReply:
+        return DemoReply(super().throttled().body, 429, {"Retry-After": "1"})
 
-    def _one(self, known: dict[str, Any], show: Callable[[Request, str], Reply]) -> Callable[..., Reply]:
+    def _one(self, known: dict[str, Any], show: Callable[[Request, str], DemoReply]) -> Callable[..., DemoReply]:
         """`show` for an id that is known, and 404 for any other."""
         return lambda request, key: show(request, key) if key in known else self.error(404, "No such record.")
 
-    def _search(self, request: Request) -> Reply:
+    def _search(self, request: Request) -> DemoReply:
         name = required(request, "name").casefold()
-        return Reply({"customers": [each for each in _CUSTOMERS.values() if name in each["name"].casefold()]})
+        return DemoReply({"customers": [each for each in _CUSTOMERS.values() if name in each["name"].casefold()]})
 
-    def _customer(self, request: Request, customer: str) -> Reply:
-        return Reply(_CUSTOMERS[customer])
+    def _customer(self, request: Request, customer: str) -> DemoReply:
+        return DemoReply(_CUSTOMERS[customer])
 
-    def _customer_accounts(self, request: Request, customer: str) -> Reply:
-        return Reply({"accounts": [each.to_dict() for each in self._accounts.values() if each.customer == customer]})
+    def _customer_accounts(self, request: Request, customer: str) -> DemoReply:
+        return DemoReply(
+            {"accounts": [each.to_dict() for each in self._accounts.values() if each.customer == customer]}
+        )
 
-    def _holdings(self, request: Request, customer: str) -> Reply:
+    def _holdings(self, request: Request, customer: str) -> DemoReply:
         holdings = [
             {"ticker": ticker, "quantity": quantity, "averageCost": cost, "currency": "USD"}
             for ticker, quantity, cost in _HOLDINGS.get(customer, ())
         ]
-        return Reply({"holdings": holdings})
+        return DemoReply({"holdings": holdings})
 
-    def _all_accounts(self, request: Request) -> Reply:
+    def _all_accounts(self, request: Request) -> DemoReply:
         accounts = [account.to_dict() for account in self._accounts.values()]
         start = count(request, "cursor", 0)
         end = start + count(request, "limit", 100)
-        return Reply({"accounts": accounts[start:end], "nextCursor": str(end) if end < len(accounts) else None})
+        return DemoReply({"accounts": accounts[start:end], "nextCursor": str(end) if end < len(accounts) else None})
 
-    def _balance(self, request: Request, account_id: str) -> Reply:
+    def _balance(self, request: Request, account_id: str) -> DemoReply:
         account = self._accounts[account_id]
         balance = f"{account.balance:.2f}"
-        return Reply({"accountId": account_id, "balance": balance, "currency": account.currency, "asOf": self.now})
+        return DemoReply({"accountId": account_id, "balance": balance, "currency": account.currency, "asOf": self.now})
 
-    def _transactions(self, request: Request, account_id: str) -> Reply:
+    def _transactions(self, request: Request, account_id: str) -> DemoReply:
         since = request.query.get("since", "")
         booked = self._accounts[account_id].transactions
-        return Reply({"transactions": [entry for entry in booked if entry["bookedOn"] >= since]})
+        return DemoReply({"transactions": [entry for entry in booked if entry["bookedOn"] >= since]})
 
-    def _payment(self, request: Request, payment_id: str) -> Reply:
-        return Reply(self._payments[payment_id])
+    def _payment(self, request: Request, payment_id: str) -> DemoReply:
+        return DemoReply(self._payments[payment_id])
 
-    def _create_payment(self, request: Request) -> Reply:
+    def _create_payment(self, request: Request) -> DemoReply:
         if not (key := request.headers.get("idempotency-key")):
             raise BadParameter("Idempotency-Key")
         order = _order(request)
@@ -143,7 +145,7 @@ class CoreBank(Simulator):
         first_order, reply = self._orders[key]
         return reply if order == first_order else _problem(409, "key_reused", "That key is another order's.")
 
-    def _pay(self, order: dict[str, str]) -> Reply:
+    def _pay(self, order: dict[str, str]) -> DemoReply:
         account, amount = self._accounts.get(order["accountId"]), Decimal(order["amount"])
         if account is None or account.customer != order["customerId"]:
             return _problem(422, "unknown_account", "The customer has no such account.")
@@ -158,7 +160,7 @@ class CoreBank(Simulator):
         if creditor:
             creditor.book(amount, self.now.date(), description)
         self._payments[payment_id] = {**order, "paymentId": payment_id, "status": "settled"}
-        return Reply(self._payments[payment_id], 201)
+        return DemoReply(self._payments[payment_id], 201)
 
 
 def _order(request: Request) -> dict[str, str]:
@@ -173,5 +175,5 @@ def _order(request: Request) -> dict[str, str]:
     return order
 
 
-def _problem(status: int, code: str, message: str) -> Reply:
-    return Reply({"code": code, "message": message}, status)
+def _problem(status: int, code: str, message: str) -> DemoReply:
+    return DemoReply({"code": code, "message": message}, status)

@@ -5,7 +5,7 @@ from typing import Any
 
 from router.demo.simulators import market
 from router.demo.simulators.base import Routes, Simulator, count, required
-from router.demo.wire import Reply, Request
+from router.demo.wire import DemoReply, Request
 
 _FUNDS = (("Example Index Fund", 1_300_000_000, 4_200_000), ("Sample Pension Trust", 410_000_000, -950_000))
 
@@ -26,17 +26,17 @@ class Finnhub(Simulator):
     def has_key(self, request: Request) -> bool:
         return self.key in (request.query.get("token"), request.headers.get("x-finnhub-token"))
 
-    def error(self, status: int, message: str) -> Reply:
-        return Reply({"error": message}, status)
+    def error(self, status: int, message: str) -> DemoReply:
+        return DemoReply({"error": message}, status)
 
-    def throttled(self) -> Reply:
+    def throttled(self) -> DemoReply:
         return self.error(429, "API limit reached. Please try again later.")
 
-    def _quote(self, request: Request) -> Reply:
+    def _quote(self, request: Request) -> DemoReply:
         company = market.company(required(request, "symbol"))
         if company is None:
-            return Reply({"c": 0, "d": None, "dp": None, "h": 0, "l": 0, "o": 0, "pc": 0, "t": 0})
-        return Reply(
+            return DemoReply({"c": 0, "d": None, "dp": None, "h": 0, "l": 0, "o": 0, "pc": 0, "t": 0})
+        return DemoReply(
             {
                 "c": company.price,
                 "d": company.change,
@@ -49,21 +49,21 @@ class Finnhub(Simulator):
             }
         )
 
-    def _company_news(self, request: Request) -> Reply:
+    def _company_news(self, request: Request) -> DemoReply:
         first, last = required(request, "from"), required(request, "to")
         stories = market.stories(required(request, "symbol"), self.now)
         in_range = [story for story in stories if first <= story.published_at.date().isoformat() <= last]
-        return Reply([_story(story, "company") for story in in_range])
+        return DemoReply([_story(story, "company") for story in in_range])
 
-    def _market_news(self, request: Request) -> Reply:
+    def _market_news(self, request: Request) -> DemoReply:
         category, after = required(request, "category"), count(request, "minId", 0)
-        return Reply([_story(story, category) for story in market.stories(None, self.now) if story.id > after])
+        return DemoReply([_story(story, category) for story in market.stories(None, self.now) if story.id > after])
 
-    def _sentiment(self, request: Request) -> Reply:
+    def _sentiment(self, request: Request) -> DemoReply:
         symbol = required(request, "symbol")
         if market.company(symbol) is None:
-            return Reply({"symbol": symbol})
-        return Reply(
+            return DemoReply({"symbol": symbol})
+        return DemoReply(
             {
                 "symbol": symbol,
                 "companyNewsScore": Decimal("0.61"),
@@ -74,20 +74,20 @@ class Finnhub(Simulator):
             }
         )
 
-    def _financials(self, request: Request) -> Reply:
+    def _financials(self, request: Request) -> DemoReply:
         symbol, statement, _ = (required(request, name) for name in ("symbol", "statement", "freq"))
         company = market.company(symbol) if statement == "bs" else None
         periods = [{"period": market.year_end(self.now), "totalAssets": company.assets}] if company else []
-        return Reply({"symbol": symbol, "financials": periods})
+        return DemoReply({"symbol": symbol, "financials": periods})
 
-    def _ownership(self, request: Request) -> Reply:
+    def _ownership(self, request: Request) -> DemoReply:
         symbol = required(request, "symbol")
         funds = _FUNDS[: count(request, "limit", len(_FUNDS))] if market.company(symbol) else ()
         same = {"filingDate": market.year_end(self.now), "portfolioPercent": Decimal("4.5")}
         holders = [{"name": name, "share": shares, "change": change, **same} for name, shares, change in funds]
-        return Reply({"symbol": symbol, "ownership": holders})
+        return DemoReply({"symbol": symbol, "ownership": holders})
 
-    def _search(self, request: Request) -> Reply:
+    def _search(self, request: Request) -> DemoReply:
         found = [
             {
                 "symbol": each.ticker,
@@ -97,15 +97,15 @@ class Finnhub(Simulator):
             }
             for each in market.search(required(request, "q"))
         ]
-        return Reply({"count": len(found), "result": found})
+        return DemoReply({"count": len(found), "result": found})
 
-    def _rates(self, request: Request) -> Reply:
+    def _rates(self, request: Request) -> DemoReply:
         base = request.query.get("base", "EUR")
         rates = {quote: rate for quote in market.PER_DOLLAR if (rate := market.rate(base, quote))}
-        return Reply({"base": base, "quote": rates})
+        return DemoReply({"base": base, "quote": rates})
 
 
-def _story(story: market.Story, category: str) -> dict[str, Any]:
+def _story(story: market.NewsStory, category: str) -> dict[str, Any]:
     return {
         "id": story.id,
         "category": category,

@@ -2,7 +2,7 @@
 
 from router.demo.simulators import market
 from router.demo.simulators.base import Routes, Simulator, count, required
-from router.demo.wire import Reply, Request
+from router.demo.wire import DemoReply, Request
 
 
 class Fmp(Simulator):
@@ -19,20 +19,20 @@ class Fmp(Simulator):
     def has_key(self, request: Request) -> bool:
         return request.query.get("apikey") == self.key
 
-    def error(self, status: int, message: str) -> Reply:
-        return Reply({"Error Message": message}, status)
+    def error(self, status: int, message: str) -> DemoReply:
+        return DemoReply({"Error Message": message}, status)
 
-    def throttled(self) -> Reply:
+    def throttled(self) -> DemoReply:
         return self.error(429, "Limit Reach . Please upgrade your plan.")
 
-    def not_in_plan(self) -> Reply:
-        return Reply(b"Restricted Endpoint: your subscription does not include it.", 402)
+    def not_in_plan(self) -> DemoReply:
+        return DemoReply(b"Restricted Endpoint: your subscription does not include it.", 402)
 
-    def _quote(self, request: Request) -> Reply:
+    def _quote(self, request: Request) -> DemoReply:
         symbol = required(request, "symbol")
         timestamp = int(self.now.timestamp())
         if rate := market.rate(symbol[:3], symbol[3:]):
-            return Reply([{"symbol": symbol, "price": rate, "exchange": "FOREX", "timestamp": timestamp}])
+            return DemoReply([{"symbol": symbol, "price": rate, "exchange": "FOREX", "timestamp": timestamp}])
         company = market.company(symbol)
         if company is None or company.currency != "USD":
             return _not_covered(company)
@@ -51,10 +51,10 @@ class Fmp(Simulator):
             "exchange": company.exchange,
             "timestamp": timestamp,
         }
-        return Reply([quote])
+        return DemoReply([quote])
 
-    def _news(self, request: Request) -> Reply:
-        return Reply(
+    def _news(self, request: Request) -> DemoReply:
+        return DemoReply(
             [
                 {
                     "symbol": next(iter(story.scores)),
@@ -70,7 +70,7 @@ class Fmp(Simulator):
             ]
         )
 
-    def _balance_sheet(self, request: Request) -> Reply:
+    def _balance_sheet(self, request: Request) -> DemoReply:
         company = market.company(required(request, "symbol"))
         if company is None or company.currency != "USD":
             return _not_covered(company)
@@ -86,10 +86,10 @@ class Fmp(Simulator):
             "totalLiabilities": company.liabilities,
             "totalStockholdersEquity": company.equity,
         }
-        return Reply([statement])
+        return DemoReply([statement])
 
-    def _search(self, request: Request) -> Reply:
-        return Reply(
+    def _search(self, request: Request) -> DemoReply:
+        return DemoReply(
             [
                 {
                     "symbol": company.ticker,
@@ -109,11 +109,11 @@ class FmpV3(Fmp):
     def routes(self) -> Routes:
         return {"GET /api/v3/quote/*": self._legacy}
 
-    def _legacy(self, request: Request, symbol: str) -> Reply:
+    def _legacy(self, request: Request, symbol: str) -> DemoReply:
         return self.error(403, "Legacy Endpoint : only for subscriptions from before August 31, 2025.")
 
 
-def _not_covered(company: market.Company | None) -> Reply:
+def _not_covered(company: market.Company | None) -> DemoReply:
     if company is None:
-        return Reply([])
-    return Reply(b"Premium Query Parameter: your subscription does not include this symbol.", 402)
+        return DemoReply([])
+    return DemoReply(b"Premium Query Parameter: your subscription does not include this symbol.", 402)

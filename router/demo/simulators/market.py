@@ -38,7 +38,7 @@ class Company:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Story:
+class NewsStory:
     id: int
     title: str
     summary: str
@@ -84,14 +84,14 @@ def rate(base: str, quote: str) -> Decimal | None:
     return round(PER_DOLLAR[quote] / PER_DOLLAR[base], 6)
 
 
-def stories(tickers: str | None, now: datetime) -> list[Story]:
+def stories(tickers: str | None, now: datetime) -> list[NewsStory]:
     """Three for each ticker in a comma-separated list, or for every company; newest first.
 
     Each also speaks ill of a rival, so that a mapping which mixes up companies gives a wrong score.
     """
     wanted = tickers.upper().split(",") if tickers else COMPANIES
     return [
-        Story(
+        NewsStory(
             id=1000 + 10 * place + age,
             title=f"[simulated] {subject.name} {topic}",
             summary=f"An invented story about {subject.ticker}.",

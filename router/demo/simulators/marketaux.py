@@ -4,7 +4,7 @@ from typing import Any
 
 from router.demo.simulators import market
 from router.demo.simulators.base import Routes, Simulator, count
-from router.demo.wire import Reply, Request
+from router.demo.wire import DemoReply, Request
 
 _CODES = {
     400: "malformed_parameters",
@@ -22,14 +22,14 @@ class Marketaux(Simulator):
     def has_key(self, request: Request) -> bool:
         return request.query.get("api_token") == self.key
 
-    def error(self, status: int, message: str) -> Reply:
-        return Reply({"error": {"code": _CODES[status], "message": message}}, status)
+    def error(self, status: int, message: str) -> DemoReply:
+        return DemoReply({"error": {"code": _CODES[status], "message": message}}, status)
 
-    def throttled(self) -> Reply:
+    def throttled(self) -> DemoReply:
         body = self.error(402, "The day's requests are used up.").body
-        return Reply(body, 402, {"X-UsageLimit-Limit": "100", "X-UsageLimit-Remaining": "0"})
+        return DemoReply(body, 402, {"X-UsageLimit-Limit": "100", "X-UsageLimit-Remaining": "0"})
 
-    def _news(self, request: Request) -> Reply:
+    def _news(self, request: Request) -> DemoReply:
         stories = [
             {
                 "uuid": f"00000000-0000-4000-8000-{story.id:012}",
@@ -48,7 +48,7 @@ class Marketaux(Simulator):
         ]
         return _page(request, stories, size=3)
 
-    def _search(self, request: Request) -> Reply:
+    def _search(self, request: Request) -> DemoReply:
         found = market.search(request.query.get("search", ""))
         return _page(request, [_entity(company) for company in found], size=50)
 
@@ -64,7 +64,7 @@ def _entity(company: market.Company) -> dict[str, Any]:
     }
 
 
-def _page(request: Request, items: list[dict[str, Any]], *, size: int) -> Reply:
+def _page(request: Request, items: list[dict[str, Any]], *, size: int) -> DemoReply:
     page = max(count(request, "page", 1), 1)
     data = items[size * (page - 1) : size * page]
-    return Reply({"meta": {"found": len(items), "returned": len(data), "limit": size, "page": page}, "data": data})
+    return DemoReply({"meta": {"found": len(items), "returned": len(data), "limit": size, "page": page}, "data": data})

@@ -4,7 +4,7 @@ import re
 
 from router.demo.simulators import market
 from router.demo.simulators.base import Routes, Simulator, count
-from router.demo.wire import Reply, Request
+from router.demo.wire import DemoReply, Request
 
 
 class TickerTick(Simulator):
@@ -14,10 +14,10 @@ class TickerTick(Simulator):
     def has_key(self, request: Request) -> bool:
         return True
 
-    def error(self, status: int, message: str) -> Reply:
-        return Reply(message.encode(), status, {"Content-Type": "text/plain"})
+    def error(self, status: int, message: str) -> DemoReply:
+        return DemoReply(message.encode(), status, {"Content-Type": "text/plain"})
 
-    def _feed(self, request: Request) -> Reply:
+    def _feed(self, request: Request) -> DemoReply:
         query = request.query.get("q", "")
         tickers = re.findall(r"\b(?:z|tt):([a-z.]+)", query)
         found = market.stories(",".join(tickers), self.now) if tickers or not query else []
@@ -35,8 +35,8 @@ class TickerTick(Simulator):
             }
             for story in found[start:][: count(request, "n", 30)]
         ]
-        return Reply({"stories": stories, "last_id": stories[-1]["id"]} if stories else {"stories": []})
+        return DemoReply({"stories": stories, "last_id": stories[-1]["id"]} if stories else {"stories": []})
 
-    def _search(self, request: Request) -> Reply:
+    def _search(self, request: Request) -> DemoReply:
         found = market.search(request.query.get("p", ""))[: count(request, "n", 10)]
-        return Reply({"tickers": [{"ticker": each.ticker, "company_name": each.name} for each in found]})
+        return DemoReply({"tickers": [{"ticker": each.ticker, "company_name": each.name} for each in found]})

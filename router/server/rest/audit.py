@@ -8,7 +8,7 @@ from fastapi import Depends, Query, Response
 from pydantic import Field, StrictBool
 
 from router.audit import Checkpoint, Record, Verification
-from router.compliance.listing import checked
+from router.compliance.listing import checked_filters
 from router.facade.router import Router
 from router.model.compliance import Replay, Story
 from router.server import exact
@@ -77,7 +77,7 @@ async def _scope(
 
 def _records(router: Router, asked: RecordFilters) -> Response:
     """Paged by record, since the log grows while it is read."""
-    filters = checked(asked.model_dump(exclude={"cursor", "limit"}), RecordSearch.model_fields)
+    filters = checked_filters(asked.model_dump(exclude={"cursor", "limit"}), RecordSearch.model_fields)
     filters["before" if asked.newest_first else "after"] = asked.cursor
     found = list(router.audit.records(**filters, limit=asked.limit + 1))
     return answer(RecordPage(found[: asked.limit], found[-2].id if len(found) > asked.limit else None))

@@ -14,18 +14,18 @@ _MOST_ROWS = 10_000
 
 
 @dataclass(frozen=True)
-class Row:
+class ArgumentRow:
     lineage: Lineage
     values: Mapping[str, Any]
 
 
-def key_of(inputs: Mapping[str, Any]) -> str:
+def inputs_hash(inputs: Mapping[str, Any]) -> str:
     return exactjson.content_hash(inputs)
 
 
 def rows_for(
     step: PlanStep, produced: Mapping[str, Sequence[tuple[Lineage, StepResult]]], lists: Mapping[str, Sequence[Any]]
-) -> list[Row]:
+) -> list[ArgumentRow]:
     """Values from two sources are paired only where they descend from the same items. Raises ValueError."""
     sources = [_known_rows(argument, values) for argument, values in lists.items()]
     for producer in dict.fromkeys(edge.step for edge in step.takes.values()):
@@ -33,10 +33,10 @@ def rows_for(
         sources.append(
             [row for lineage, result in produced[producer] for row in _rows(producer, lineage, result, edges)]
         )
-    rows = [Row({}, {})]
+    rows = [ArgumentRow({}, {})]
     for offered in sources:
         paired = (
-            Row({**one.lineage, **other.lineage}, {**one.values, **other.values})
+            ArgumentRow({**one.lineage, **other.lineage}, {**one.values, **other.values})
             for one in rows
             for other in offered
             if all(other.lineage.get(name, place) == place for name, place in one.lineage.items())
@@ -45,12 +45,12 @@ def rows_for(
     return rows
 
 
-def narrowed(
+def resolve_ambiguity(
     step: PlanStep,
-    rows: list[Row],
+    rows: list[ArgumentRow],
     answers: Mapping[str, Any],
     produced: Mapping[str, Sequence[tuple[Lineage, StepResult]]],
-) -> list[Row] | Question:
+) -> list[ArgumentRow] | Question:
     """Rival matches need an answer, and so does a write that would be made more than once.
 
     An answer is one value, or a list with one for each lookup that was ambiguous.
@@ -60,7 +60,7 @@ def narrowed(
             continue
         answer = answers.get(f"{step.name}.{argument}", answers.get(argument))
         wanted = set() if answer is None else set(map(str, answer if isinstance(answer, list) else [answer]))
-        groups: dict[Any, list[Row]] = {}
+        groups: dict[Any, list[ArgumentRow]] = {}
         for row in rows:
             # The matches of different lookups are not rivals, unless one write must be chosen among them all.
             groups.setdefault(None if step.effect == "write" else row.lineage[edge.step], []).append(row)
@@ -75,12 +75,14 @@ def narrowed(
     return rows
 
 
-def _options(rows: Sequence[Row], argument: str) -> tuple[Any, ...]:
-    return tuple({key_of({"": row.values[argument]}): row.values[argument] for row in rows}.values())
+def _options(rows: Sequence[ArgumentRow], argument: str) -> tuple[Any, ...]:
+    return tuple({inputs_hash({"": row.values[argument]}): row.values[argument] for row in rows}.values())
 
 
-def _matches(rows: Sequence[Row], producer: str, produced: Sequence[tuple[Lineage, StepResult]]) -> tuple[Any, ...]:
-    replies = {key_of(result.inputs): result.data for _, result in produced}
+def _matches(
+    rows: Sequence[ArgumentRow], producer: str, produced: Sequence[tuple[Lineage, StepResult]]
+) -> tuple[Any, ...]:
+    replies = {inputs_hash(result.inputs): result.data for _, result in produced}
     said = (replies[key] for key in dict.fromkeys(row.lineage[producer][0] for row in rows))
     return tuple(item for data in said for item in (data if isinstance(data, list) else [data]))
 
@@ -93,12 +95,12 @@ def arguments_from(inputs: Mapping[str, Any]) -> dict[str, Any]:
     return arguments
 
 
-def _known_rows(argument: str, values: Sequence[Any]) -> list[Row]:
-    source = key_of({argument: values})
-    return [Row({source: (source, index)}, {argument: value}) for index, value in enumerate(values)]
+def _known_rows(argument: str, values: Sequence[Any]) -> list[ArgumentRow]:
+    source = inputs_hash({argument: values})
+    return [ArgumentRow({source: (source, index)}, {argument: value}) for index, value in enumerate(values)]
 
 
-def _rows(producer: str, lineage: Lineage, result: StepResult, edges: Mapping[str, Edge]) -> list[Row]:
+def _rows(producer: str, lineage: Lineage, result: StepResult, edges: Mapping[str, Edge]) -> list[ArgumentRow]:
     whole = {"data": result.data, "headers": dict(result.headers), "inputs": arguments_from(result.inputs)}
     found = {argument: paths.search(edge.path, whole) for argument, edge in edges.items()}
     lists = {argument: value for argument, value in found.items() if isinstance(value, list) and edges[argument].many}
@@ -108,9 +110,9 @@ def _rows(producer: str, lineage: Lineage, result: StepResult, edges: Mapping[st
     rows = []
     for index in range(lengths.pop() if lengths else 1):
         values = found | {argument: value[index] for argument, value in lists.items()}
-        place = {producer: (key_of(result.inputs), 0)} | (
-            {f"{producer}[]": (key_of(result.inputs), index)} if lists else {}
+        place = {producer: (inputs_hash(result.inputs), 0)} | (
+            {f"{producer}[]": (inputs_hash(result.inputs), index)} if lists else {}
         )
         if None not in values.values():
-            rows.append(Row({**lineage, **place}, values))
+            rows.append(ArgumentRow({**lineage, **place}, values))
     return rows

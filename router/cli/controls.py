@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from router.cli.common import Actor, Agent, Attributes, Json, Reason, Roles, User, caller, open_router
-from router.cli.output import say, say_json, say_table
+from router.cli.common import Actor, Agent, Attributes, Json, Reason, Roles, User, make_caller, open_router
+from router.cli.output import echo, echo_json, echo_table
 from router.cli.tools import say_result
 from router.model.governance import Approval, ApprovalState, Suspendable
 
@@ -26,12 +26,12 @@ def list_approvals(
     """List approvals, newest first."""
     found = open_router(context).approvals.list(state, limit=limit)
     if as_json:
-        say_json(found)
+        echo_json(found)
     elif found:
         rows = ((one.id, one.agent, one.user, one.operation, f"{one.expires_at:%F %T}", _why(one)) for one in found)
-        say_table(["ID", "AGENT", "FOR", "OPERATION", "EXPIRES (UTC)", "WHY"], rows)
+        echo_table(["ID", "AGENT", "FOR", "OPERATION", "EXPIRES (UTC)", "WHY"], rows)
     else:
-        say(f"None is {state}.", aside=True)
+        echo(f"None is {state}.", aside=True)
 
 
 @approvals.command()
@@ -40,7 +40,7 @@ def show(context: typer.Context, approval_id: Id, actor: Actor = None, as_json: 
     approval = open_router(context).approvals.show(approval_id, actor=actor)
     _say(approval, as_json)
     if approval.request and not as_json:
-        say_json(approval.request)
+        echo_json(approval.request)
 
 
 @approvals.command()
@@ -71,9 +71,9 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Make a call that was approved, as the caller that asked."""
-    result = open_router(context).toolbox(caller(agent, user, roles, attributes)).resume(approval_id)
+    result = open_router(context).toolbox(make_caller(agent, user, roles, attributes)).resume(approval_id)
     if as_json:
-        say_json(result)
+        echo_json(result)
     else:
         say_result(result)
 
@@ -84,33 +84,33 @@ def _why(approval: Approval) -> str:
 
 def _say(approval: Approval, as_json: bool) -> None:
     if as_json:
-        say_json(approval)
+        echo_json(approval)
         return
     who = f"{approval.agent} for {approval.user}" if approval.user else approval.agent
-    say(f"{approval.id} is {approval.state}: {approval.operation} (version {approval.version}), requested by {who}.")
-    say(f"Why: {approval.why}.")
+    echo(f"{approval.id} is {approval.state}: {approval.operation} (version {approval.version}), requested by {who}.")
+    echo(f"Why: {approval.why}.")
     for earlier in approval.rejected_before:
-        say(f"{earlier.decided_by} rejected a call like this before ({earlier.id}): {earlier.reason}")
+        echo(f"{earlier.decided_by} rejected a call like this before ({earlier.id}): {earlier.reason}")
     if approval.decided_by:
-        say(f"Decided by {approval.decided_by}" + (f": {approval.reason}" if approval.reason else "."))
+        echo(f"Decided by {approval.decided_by}" + (f": {approval.reason}" if approval.reason else "."))
     if approval.state in ("pending", "approved"):
-        say(f"It expires at {approval.expires_at:%F %T} UTC.")
+        echo(f"It expires at {approval.expires_at:%F %T} UTC.")
     if approval.state == "approved":
-        say(f"The caller that asked makes the call with `resume`, or `router resume {approval.id}`.")
+        echo(f"The caller that asked makes the call with `resume`, or `router resume {approval.id}`.")
 
 
 @suspensions.command()
 def add(context: typer.Context, kind: Suspendable, name: str, reason: Reason, actor: Actor = None) -> None:
     """Suspend it, in every process."""
     open_router(context).suspensions.add(kind, name, reason=reason, actor=actor)
-    say(f"The {kind} {name} is suspended.", aside=True)
+    echo(f"The {kind} {name} is suspended.", aside=True)
 
 
 @suspensions.command()
 def lift(context: typer.Context, kind: Suspendable, name: str, actor: Actor = None) -> None:
     """End a suspension."""
     open_router(context).suspensions.lift(kind, name, actor=actor)
-    say(f"The {kind} {name} is no longer suspended.", aside=True)
+    echo(f"The {kind} {name} is no longer suspended.", aside=True)
 
 
 @suspensions.command("list")
@@ -118,7 +118,7 @@ def list_suspensions(context: typer.Context, as_json: Json = False) -> None:
     """List what is suspended."""
     found = open_router(context).suspensions.list()
     if as_json:
-        say_json(found)
+        echo_json(found)
     else:
         rows = ((one.kind, one.name, f"{one.created_at:%F %T}", one.actor, one.reason) for one in found)
-        say_table(["KIND", "NAME", "SINCE (UTC)", "BY", "REASON"], rows)
+        echo_table(["KIND", "NAME", "SINCE (UTC)", "BY", "REASON"], rows)

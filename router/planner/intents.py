@@ -28,7 +28,7 @@ _QUOTED = re.compile(r"""(?<!\w)(?:["\u201c]([^"\u201d]+)["\u201d]|'(.+?)')(?!\w
 
 
 @dataclass(frozen=True)
-class _Value:
+class _IntentValue:
     text: str
     type: str | None
     """None for a name in quotes, which a lookup takes."""
@@ -36,7 +36,7 @@ class _Value:
     """The token before it, in lower case."""
 
 
-_Fed = dict[str, list[_Value]]
+_Bindings = dict[str, list[_IntentValue]]
 """By `STEP.ARGUMENT`. Each value gives a call."""
 
 
@@ -47,10 +47,10 @@ def recognise(sight: CallerAccess, intent: str) -> Goal:
         raise InvalidArguments(message, hint=_HINT)
     if sight.policy.is_missing:
         raise sight.refusal("")
-    return _Reading(sight, intent).goal()
+    return _IntentParser(sight, intent).goal()
 
 
-class _Reading:
+class _IntentParser:
     def __init__(self, sight: CallerAccess, intent: str) -> None:
         self._linker, self._vocabulary = linker_for(sight.revision), sight.revision.vocabulary
         graph = graph_of(sight.revision)
@@ -68,7 +68,7 @@ class _Reading:
 
     def goal(self) -> Goal:
         want = self._wanted()
-        have: _Fed = {}
+        have: _Bindings = {}
         for name in want:
             fed = self._fed(self._served[name], ())
             if fed is None:
@@ -87,7 +87,7 @@ class _Reading:
             raise _refusal(f"{_quoted(spare)} is no input of {' or '.join(want)} here", spare)
         return want, _shortened(have)
 
-    def _read_values(self) -> dict[int, _Value]:
+    def _read_values(self) -> dict[int, _IntentValue]:
         """Capitals within a label, as in `FX rate`, are no value."""
         labels = [one for one in self._mentions if one.concept.name in self._served]
         labelled = {n for one in labels for n, _ in self._words[one.start : one.end]}
@@ -95,9 +95,9 @@ class _Reading:
         for n, token in enumerate(self._tokens):
             follows = self._tokens[n - 1].lower() if n else ""
             if _is_name(token):
-                values[n] = _Value(token[1:-1], None, follows)
+                values[n] = _IntentValue(token[1:-1], None, follows)
             elif n not in labelled and (found := self._linker.values(token)):
-                values[n] = _Value(token, found[0].concept.name, follows)
+                values[n] = _IntentValue(token, found[0].concept.name, follows)
         return values
 
     def _wanted(self) -> list[str]:
@@ -150,7 +150,7 @@ class _Reading:
         fitting = [one for one in kinds if self._fed(self._served[one], ()) is not None]
         return fitting[0] if len(fitting) == 1 else None
 
-    def _fed(self, capability: Capability, trail: tuple[str, ...]) -> _Fed | None:
+    def _fed(self, capability: Capability, trail: tuple[str, ...]) -> _Bindings | None:
         """The values for it and for the steps that lead to it. None if some are lacking."""
         fed = {}
         for slot in capability.inputs:
@@ -164,9 +164,9 @@ class _Reading:
                 fed |= earlier
         return fed
 
-    def _fed_earlier(self, slot: Slot, trail: tuple[str, ...]) -> _Fed | None:
+    def _fed_earlier(self, slot: Slot, trail: tuple[str, ...]) -> _Bindings | None:
         """If a name fits several lookups, all of them are given, so that `goal` refuses to choose."""
-        found: _Fed = {}
+        found: _Bindings = {}
         for producer in self._served.values() if slot.input_type and len(trail) < 4 else ():
             gives = any(one.required and one.input_type == slot.input_type for one in producer.fields)
             if gives and producer.name not in trail and (fed := self._fed(producer, trail)):
@@ -175,7 +175,7 @@ class _Reading:
                 found |= fed
         return found
 
-    def _values_for(self, capability: Capability, slot: Slot, *, names: bool) -> list[_Value]:
+    def _values_for(self, capability: Capability, slot: Slot, *, names: bool) -> list[_IntentValue]:
         kind = slot.input_type
         if kind is None:
             return []
@@ -230,7 +230,7 @@ def _plain_tokens(text: str, linker: Linker) -> list[str]:
     return tokens
 
 
-def _shortened(fed: _Fed) -> dict[str, str | list[str]]:
+def _shortened(fed: _Bindings) -> dict[str, str | list[str]]:
     """An argument goes by its bare name where all steps agree on its value."""
     have = {key: some[0].text if len(some) == 1 else [one.text for one in some] for key, some in fed.items()}
     names = {key: key.partition(".")[2] for key in have}
