@@ -3,20 +3,18 @@
 import re
 from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urljoin, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from router.config.access import Access, check_url, each
-from router.exact import paths
 from router.model import cron
 from router.model.results import Effect
-from router.model.strict import Strict
+from router.model.strict import Expression, Many, Strict
 from router.model.units import Duration, DurationText, MoneyText, RateText
 
 FailureKind = Literal["no_data", "throttled", "unauthorized", "invalid", "unavailable"]
-T = TypeVar("T")
 
 
 def check_name(name: str) -> str:
@@ -33,10 +31,6 @@ def _origin(text: str) -> str:
 
 def _in(environment: str, value: str | Mapping[str, str]) -> str | None:
     return value if isinstance(value, str) else value.get(environment)
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
 
 
 def _folded(value: Any) -> Any:
@@ -56,8 +50,6 @@ def _sha256(text: str) -> str:
     return text
 
 
-Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
-Expression = Annotated[str, AfterValidator(paths.check)]
 Name = Annotated[str, AfterValidator(check_name)]
 
 

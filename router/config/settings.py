@@ -14,7 +14,7 @@ from router.config.manifest import Many
 from router.config.serving import ServerSettings
 from router.model import cron
 from router.model.errors import InvalidSettings
-from router.model.graph import GraphSettings
+from router.model.people import named_actor
 from router.model.strict import Strict, explain
 from router.model.text import decoded
 from router.model.units import BudgetText, Duration, DurationText, MoneyText, RateText
@@ -76,6 +76,20 @@ class SearchSettings(Strict):
     """Put before each intent. By default `query: ` for an e5 model, and nothing for others."""
     passage_prefix: str | None = None
     """Put before the catalog's text. By default `passage: ` for an e5 model, and nothing for others."""
+
+
+class GraphSettings(Strict):
+    """Bounds on free SPARQL, and on the views that it runs over."""
+
+    timeout_s: float = Field(default=10, gt=0, le=3600)
+    memory_mb: int = Field(default=1024, ge=64, le=1_000_000)
+    max_result_bytes: int = Field(default=20_000_000, gt=0)
+    max_rows: int = Field(default=1000, ge=1)
+    """The highest `limit` that a caller's tools honour."""
+    workers: int = Field(default=4, ge=1, le=64)
+    views_kept: int = Field(default=32, ge=2)
+    max_validated: int = Field(default=5000, ge=1)
+    """The most operations in one SHACL validation."""
 
 
 class GatewaySettings(Strict):
@@ -189,6 +203,11 @@ class Settings(Strict):
         default_factory=dict
     )
     """The worth of each currency, in any one unit."""
+
+
+def require_actor(environment: str, actor: str | None) -> str | None:
+    """Only `dev` lets one be anonymous."""
+    return None if environment == DEV and not actor else named_actor(actor)
 
 
 def default_home() -> Path:

@@ -4,9 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from pydantic import Field
-
-from router.model.strict import Strict
 
 RESULT_FORMATS = {
     "json": "application/sparql-results+json",
@@ -20,20 +17,6 @@ GRAPH_FORMATS = {
     "jsonld": "application/ld+json",
     "rdfxml": "application/rdf+xml",
 }
-
-
-class GraphSettings(Strict):
-    """Bounds on free SPARQL, and on the views that it runs over."""
-
-    timeout_s: float = Field(default=10, gt=0, le=3600)
-    memory_mb: int = Field(default=1024, ge=64, le=1_000_000)
-    max_result_bytes: int = Field(default=20_000_000, gt=0)
-    max_rows: int = Field(default=1000, ge=1)
-    """The highest `limit` that a caller's tools honour."""
-    workers: int = Field(default=4, ge=1, le=64)
-    views_kept: int = Field(default=32, ge=2)
-    max_validated: int = Field(default=5000, ge=1)
-    """The most operations in one SHACL validation."""
 
 
 @dataclass(frozen=True, kw_only=True)

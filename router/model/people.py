@@ -3,17 +3,11 @@
 import unicodedata
 from typing import Any
 
-from router.config.settings import DEV
 from router.model.errors import Denied, InvalidArguments
 from router.model.notes import one_line
 
 _LONGEST = 1000
 _LONGEST_ACTOR = 300
-
-
-def require_actor(environment: str, actor: str | None) -> str | None:
-    """Only `dev` lets one be anonymous."""
-    return None if environment == DEV and not actor else named_actor(actor)
 
 
 def named_actor(actor: str | None) -> str:

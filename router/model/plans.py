@@ -1,6 +1,7 @@
 """Plans, and what came of running one. Both round-trip through JSON."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal, Self
@@ -77,14 +78,11 @@ class Plan(_Portable):
     notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        from router.model.drawing import tree
-
-        return tree(self)
+        return _tree(self)
 
     def mermaid(self) -> str:
-        from router.model.drawing import mermaid
-
-        return mermaid(self)
+        """Return the plan as a Mermaid flowchart."""
+        return _mermaid(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,3 +135,56 @@ class Execution(_Portable):
     problems: tuple[Problem, ...] = ()
     questions: tuple[Question, ...] = ()
     answers: Mapping[str, Any] = field(default_factory=dict)
+
+
+def _tree(plan: Plan) -> str:
+    """Each step stands under the last one that it waits for."""
+    parents: dict[str, str | None] = {}
+    for step in plan.steps:
+        parents[step.name] = next((name for name in reversed(parents) if name in step.after), None)
+
+    def below(parent: str | None, indent: str) -> Iterator[str]:
+        steps = [step for step in plan.steps if parents[step.name] == parent]
+        for step in steps:
+            last = step is steps[-1]
+            yield f"{indent}{'└─' if last else '├─'} {_line(step)}"
+            yield from below(step.name, indent + ("   " if last else "│  "))
+
+    head = f"{', '.join(plan.want)}: about {' + '.join(plan.cost) or 'no declared cost'} and {plan.latency_ms:,} ms"
+    return "\n".join([head, *below(None, ""), *(f"note: {note}" for note in plan.notes)])
+
+
+def _mermaid(plan: Plan) -> str:
+    ids = {step.name: f"s{number}" for number, step in enumerate(plan.steps, 1)}
+    lines = ["flowchart LR"]
+    for step in plan.steps:
+        label = _quoted(step.name)
+        lines.append(f"  {ids[step.name]}" + (f"[[{label}]]" if step.effect == "write" else f"[{label}]"))
+        for earlier in filter(ids.__contains__, step.after):
+            fed = ", ".join(name for name, edge in step.takes.items() if edge.step == earlier)
+            lines.append(f"  {ids[earlier]} {f'-->|{_quoted(fed)}|' if fed else '-.->'} {ids[step.name]}")
+    return "\n".join(lines)
+
+
+def call_of(problem: Problem, plan: Plan) -> str:
+    """A read may be made for several values, so it goes with its inputs."""
+    reads = any(step.name == problem.step and step.effect == "read" for step in plan.steps)
+    return f"{problem.step} {exactjson.text(problem.inputs)}" if reads and problem.inputs else problem.step
+
+
+def _line(step: PlanStep) -> str:
+    takes = [
+        f"{'each ' if edge.many and not edge.one else ''}{name} from {edge.step}" for name, edge in step.takes.items()
+    ]
+    figures = [
+        step.provider != step.name and f"by {step.provider}",
+        step.effect == "write" and "a write",
+        step.cost,
+        step.latency_ms is not None and f"{step.latency_ms:,} ms",
+    ]
+    said = ", ".join(str(one) for one in figures if one)
+    return step.name + (f" ({', '.join(takes)})" if takes else "") + (f": {said}" if said else "")
+
+
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r"[^\w ./,-]", lambda found: f"#{ord(found[0])};", text) + '"'

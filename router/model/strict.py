@@ -1,11 +1,25 @@
 """The base of everything that people write by hand, and plain words for their mistakes."""
 
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
+from router.exact import paths
 from router.model.errors import did_you_mean
+
+
+T = TypeVar("T")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+"""A list, of which a single item may be written without brackets."""
+Expression = Annotated[str, AfterValidator(paths.check)]
+"""Text that compiles as JMESPath."""
 
 
 class Strict(BaseModel):
