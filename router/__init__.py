@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from router import _moved
+from router.exact.typed import File
 from router.model.caller import Caller
 from router.model.errors import RouterError
-from router.model.files import File
 
 if TYPE_CHECKING:
     from router.facade.router import Router

@@ -16,6 +16,7 @@ _NEW_MODULES = {
     "router.ingest.problems": "router.ingest.publish.submissions",
     "router.ingest.linting": "router.ingest.authoring.lint",
     "router.facade.keys": "router.admin.keys",
+    "router.model.files": "router.exact.typed",
 }
 """Where each module that is gone has its classes now."""
 

@@ -17,6 +17,7 @@ from router.client.toolbox import RemoteToolbox
 from router.compliance.listing import Page as AuditPage
 from router.compliance.standing import Standing
 from router.credentials.signers import Signing
+from router.exact.typed import File
 from router.facade.compliance import Compliance
 from router.facade.graph_tools import GraphTools
 from router.facade.inventory.sheets import Inventory
@@ -50,7 +51,6 @@ from router.model.compliance import (
 from router.model.compliance import Change as SimulatedChange
 from router.model.compliance import Finding as ReplayFinding
 from router.model.evaluation import Evaluation, Miss
-from router.model.files import File
 from router.model.governance import Approval, Decision, PolicyReport, Rejection, Suspension
 from router.model.graph import (
     DatasetCard,

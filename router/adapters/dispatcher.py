@@ -15,12 +15,12 @@ import anyio
 from router.agent.definitions import ToolDefinition, define_tools, error_text
 from router.agent.values import as_data
 from router.exact import exactjson
+from router.exact.trimming import trimmed
 from router.model.errors import InvalidArguments, RouterError
 from router.model.options import CallOptions
 from router.model.results import CallResult
 from router.model.runs import directed_by_a_model
 from router.model.tools import Tools
-from router.model.trimming import trimmed
 
 _SHOWN = ("complete", "questions", "problems", "results")
 

@@ -14,12 +14,12 @@ import msgspec
 from sqlalchemy import Connection, insert, select, update
 
 from router.audit import AuditLog, Event
+from router.config.settings import require_actor
 from router.exact import exactjson
 from router.model.caller import Caller
 from router.model.clock import Clock
 from router.model.errors import InvalidArguments, NotFound
 from router.model.identity import ApiKey, Identity, Role
-from router.model.people import require_actor
 from router.model.units import Duration
 from router.store.database import Database
 from router.store.tables import api_keys as table

@@ -3,10 +3,10 @@
 from typing import Any
 from urllib.parse import urlsplit
 
-from router.config.serving import OidcSettings
+from router.config.access import LOOPBACK
+from router.config.settings import OidcSettings
 from router.exact import exactjson
 from router.model.errors import UpstreamFailed
-from router.model.hosts import LOOPBACK
 from router.transport import Transport, TransportError
 
 

@@ -10,9 +10,9 @@ from typing import Any
 from router.agent.functions import Functions
 from router.agent.values import as_data
 from router.exact import exactjson
+from router.exact.trimming import trimmed
 from router.model.errors import InvalidArguments, RouterError
 from router.model.tools import Tools
-from router.model.trimming import trimmed
 
 _PYTHON_TYPES = {"string": str, "integer": int, "boolean": bool, "object": dict, "array": list}
 _DETAIL_CHARS = 2000

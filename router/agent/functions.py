@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from router.exact import exactjson
-from router.model import tokens
+from router.exact import exactjson, trimming
 from router.model.errors import ApprovalRequired, InvalidArguments, OutcomeUnknown, RouterError
 from router.model.plans import Aim, Execution, Plan
 from router.model.results import CallResult, Candidate
@@ -46,7 +45,7 @@ def _fitted(found: dict[str, Any]) -> dict[str, Any]:
     """Within its share of the context. Reasons and long summaries go first, then candidates, from the worst up."""
 
     def is_over() -> bool:
-        return tokens.estimate(exactjson.text(found)) > _FOUND_TOKENS
+        return trimming.estimate_tokens(exactjson.text(found)) > _FOUND_TOKENS
 
     candidates = found["candidates"]
     total = len(candidates)

@@ -5,8 +5,8 @@ from typing import Any
 from router.agent.output import Output
 from router.agent.values import as_data
 from router.exact import exactjson
+from router.exact.trimming import trimmed
 from router.model.errors import InvalidArguments
-from router.model.trimming import trimmed
 
 HOST_FUNCTION = "_shortened"
 _VALUE_CHARS = 6500

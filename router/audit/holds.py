@@ -12,9 +12,10 @@ from router.audit.journal import Journal
 from router.audit.keys import Key
 from router.audit.records import Event, new_id
 from router.audit.sealer import LOCK
+from router.config.settings import require_actor
 from router.model.clock import Clock, from_micros, to_micros
 from router.model.errors import InvalidArguments, NotFound
-from router.model.people import is_name, require_actor, require_reason
+from router.model.identity import is_name, require_reason
 from router.store.database import Database, take_lock
 from router.store.tables import audit_holds as table
 from router.store.tables import audit_records

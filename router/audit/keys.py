@@ -9,8 +9,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from sqlalchemy import select, update
 
-from router.exact import exactjson
-from router.model import typed
+from router.exact import exactjson, typed
 from router.model.errors import AuditUnavailable
 from router.store import tables
 from router.store.database import Database

@@ -18,10 +18,10 @@ from router.audit.records import Event, Record
 from router.audit.retention import Eraser, Erasure
 from router.audit.terms import Phrase, Scalar
 from router.audit.verification import Verification, Verifier
-from router.config.settings import Settings
+from router.config.settings import Settings, require_actor
 from router.model.clock import Clock, from_micros, to_micros
 from router.model.errors import AuditUnavailable, InvalidArguments
-from router.model.people import is_name, require_actor, require_reason
+from router.model.identity import is_name, require_reason
 from router.store.database import Database
 
 _PAGE = 500

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from sqlalchemy import Connection, select
 
 from router.audit.journal import Journal
-from router.model.people import folded_name
+from router.model.identity import folded_name
 from router.store.database import insert_if_absent
 from router.store.tables import person_names as table
 

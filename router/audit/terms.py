@@ -15,8 +15,8 @@ from typing import Any
 
 from router.audit.keys import Key
 from router.exact import exactjson
+from router.exact.typed import File
 from router.model.errors import InvalidArguments
-from router.model.files import File
 
 Scalar = str | int | float | Decimal
 

@@ -1,5 +1,6 @@
 """Walking the whole log, a page at a time, to the first thing that is wrong with it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -7,12 +8,54 @@ from typing import Any, Literal
 
 from sqlalchemy import Column, Connection, Select, exists, func, select
 
-from router.audit import chain, rows
+from router.audit import chain, rows, terms
 from router.audit.chain import Checkpoint, Signer
-from router.audit.inspection import Inspection
 from router.audit.keys import Keys
+from router.audit.records import Record
 from router.model.clock import from_micros
-from router.store.tables import audit_checkpoints, audit_links, audit_records
+from router.model.errors import AuditUnavailable
+from router.store.tables import audit_checkpoints, audit_erasures, audit_links, audit_records, audit_terms
+
+
+class _PageInspector:
+    """Of one page of rows."""
+
+    def __init__(self, connection: Connection, keys: Keys, page: Sequence[Any]) -> None:
+        self._keys, self._key = keys, keys.current()
+        ids = [row.id for row in page if row.id is not None]
+        self._values = rows.values_of(connection, ids)
+        erased = audit_erasures.c.record_id.in_([one for one in ids if one not in self._values])
+        self._erasures = {row.record_id: row for row in connection.execute(select(audit_erasures).where(erased))}
+        self._terms: dict[int, set[tuple[int, int]]] = defaultdict(set)
+        of_page = audit_terms.c.seq.in_([row.seq for row in page if row.id is not None])
+        for term, at, seq in connection.execute(select(audit_terms).where(of_page)).all():
+            self._terms[seq].add((term, at))
+
+    def flaw(self, row: Any, record: Record, *, linked: bool) -> str | None:
+        """What was changed around a genuine body."""
+        if column := rows.disagreement(row, record):
+            return f"its column `{column}` disagrees with its body"
+        if linked and not row.sealed:
+            return "it is in the chain, and marked as unsealed"
+        stored = self._values.get(record.id)
+        if stored is None:
+            erased = record.commitment is None or self._was_erased(record.id)
+            return None if erased else "its personal values were removed, and no erasure accounts for that"
+        try:
+            values = rows.opened(self._keys, stored, commitment=record.commitment or "")
+        except AuditUnavailable:
+            return "its personal values are not those that were written"
+        indexed = self._terms[row.seq]
+        if len(stored.ciphertext) > terms.MOST_INDEXED_BYTES and indexed == {(terms.TOO_MANY, row.at)}:
+            return None
+        if linked and indexed != {(term, row.at) for term in terms.of_values(self._key, values)}:
+            return "its search terms disagree with its personal values"
+        return None
+
+    def _was_erased(self, record_id: str) -> bool:
+        erasure = self._erasures.get(record_id)
+        return erasure is not None and erasure.mac == rows.erasure_mac(self._key, record_id, erasure.erased_by)
+
 
 _PAGE = 500
 _SEALED_WITHIN = timedelta(minutes=5)
@@ -78,7 +121,7 @@ class Verifier:
         linked = select(links.position, links.record_id, links.hash, audit_records)
         linked = linked.join_from(audit_links, audit_records, links.seq == audit_records.c.seq, isouter=True)
         for page in self._pages(linked, links.position):
-            inspection = Inspection(self._connection, self._keys, page)
+            inspection = _PageInspector(self._connection, self._keys, page)
             within = audit_checkpoints.c.size.between(page[0].position, page[-1].position)
             checkpoints = {row.size: row for row in self._connection.execute(select(audit_checkpoints).where(within))}
             for row in page:
@@ -87,7 +130,7 @@ class Verifier:
                 self._size, self._seq = row.position, max(self._seq, row.seq)
         return None
 
-    def _link(self, row: Any, inspection: Inspection) -> Fault | None:
+    def _link(self, row: Any, inspection: _PageInspector) -> Fault | None:
         position = self._size + 1
 
         def fault(kind: FaultKind, how: str) -> Fault:
@@ -143,7 +186,7 @@ class Verifier:
         unlinked = select(audit_records).where(~exists().where(audit_links.c.seq == audit_records.c.seq))
         found: tuple[Fault | None, int] = None, 0
         for page in self._pages(unlinked, audit_records.c.seq):
-            inspection = Inspection(self._connection, self._keys, page)
+            inspection = _PageInspector(self._connection, self._keys, page)
             for row in page:
                 if not (fault := self._stray(row, inspection)):
                     self._unsealed += 1
@@ -153,7 +196,7 @@ class Verifier:
                     found = fault, row.seq
         return found
 
-    def _stray(self, row: Any, inspection: Inspection) -> Fault | None:
+    def _stray(self, row: Any, inspection: _PageInspector) -> Fault | None:
         record = rows.record_of(row.body) if rows.is_genuine(self._key, row) else None
         if record is None or record.id != row.id:
             return Fault("inserted", f"Record {row.id} was inserted, or changed before it was sealed.", row.id)

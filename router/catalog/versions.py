@@ -13,12 +13,12 @@ from sqlalchemy import bindparam, select
 
 from router.config.manifest import Manifest, OperationEntry
 from router.exact import exactjson
-from router.model import forks
 from router.model.cards import Card, Notes
 from router.model.clock import from_micros
 from router.model.results import Operation
 from router.openapi import OperationSpec, SecurityScheme, Spec
 from router.openapi.inputs import place_of
+from router.runtime import forks
 from router.store import documents, tables
 from router.store.database import Database
 from router.transport import origin_of

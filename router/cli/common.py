@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from router.exact import exactjson
+from router.exact.text import decode_text
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments
-from router.model.text import decoded
 
 if TYPE_CHECKING:
     from router.facade.router import Router
@@ -50,7 +50,7 @@ def text_or_file(value: str) -> str:
         return value
     try:
         data = typer.get_binary_stream("stdin").read() if value == "-" else Path(value[1:]).read_bytes()
-        return decoded(data)
+        return decode_text(data)
     except (OSError, ValueError) as error:
         raise InvalidArguments(f"{value} cannot be read: {error}", hint="Name a text file.") from None
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from router.exact import exactjson
 from router.model.errors import RouterError
-from router.model.progress import Progress
+from router.model.results import Progress
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 

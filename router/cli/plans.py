@@ -11,10 +11,9 @@ import typer
 from router.cli.common import Agent, Attributes, Json, Roles, User, make_caller, open_router, parse_pairs, text_or_file
 from router.cli.output import echo, echo_json
 from router.exact import exactjson
-from router.model.drawing import call_of
+from router.exact.text import decode_text
 from router.model.errors import InvalidArguments
-from router.model.plans import Aim, Execution, Plan
-from router.model.text import decoded
+from router.model.plans import Aim, Execution, Plan, failed_call_label
 
 _RUN = "Running it"
 
@@ -97,7 +96,7 @@ def _values(given: list[str] | None, option: str) -> dict[str, Any]:
 def _read(file: Path) -> Plan | Execution:
     hint = "Name a file that --save wrote."
     try:
-        plain = exactjson.loads(text := decoded(file.read_bytes()))
+        plain = exactjson.loads(text := decode_text(file.read_bytes()))
     except OSError as error:
         raise InvalidArguments(f"{file} cannot be read: {error.strerror}.", hint=hint) from None
     except ValueError as error:
@@ -130,7 +129,7 @@ def _say_execution(execution: Execution, saved: Path | None, *, results: bool) -
         for note in dict.fromkeys(note for one in some for note in one.notes):
             echo(f"note: {name}: {note}", aside=True)
     for problem in execution.problems:
-        call = call_of(problem, execution.plan)
+        call = failed_call_label(problem, execution.plan)
         echo(f"{call} [{problem.code}]: {problem.message} {problem.hint}".rstrip(), aside=True)
     for question in execution.questions:
         choices = " or ".join(f"--answer {question.argument}={option}" for option in question.options)

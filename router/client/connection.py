@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from router.client import wire
+from router.config.access import LOOPBACK
 from router.model.errors import InvalidArguments, InvalidSettings, OutcomeUnknown, RouterError, UpstreamFailed
-from router.model.hosts import LOOPBACK
 from router.transport import Channel, Tls, Transport, TransportError, UnusableTls, origin_of
 
 T = TypeVar("T")

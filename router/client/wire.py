@@ -7,8 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from router.exact import exactjson
-from router.model import typed
+from router.exact import exactjson, typed
 from router.model.errors import InvalidArguments, RouterError
 from router.model.results import Attempt, Step, Write
 

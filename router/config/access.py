@@ -8,8 +8,15 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from router.model.hosts import LOOPBACK
 from router.model.strict import Strict
+
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
+"""The hosts that may be reached without TLS."""
+
+
+def is_url(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://"))
+
 
 CALLER_VALUE = re.compile(r"\{caller\.([A-Za-z_][\w.-]*)\}")
 _VAULT = re.compile(r"vault:(?:([^#]+?)//|([^#/]+)/)([^#]+)#([^#]+)")

@@ -8,8 +8,8 @@ from urllib.parse import urljoin, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from router.config import cron
 from router.config.access import Access, check_url, each
-from router.model import cron
 from router.model.results import Effect
 from router.model.strict import Expression, Many, Strict
 from router.model.units import Duration, DurationText, MoneyText, RateText

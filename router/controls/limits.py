@@ -10,7 +10,7 @@ from router.catalog import Entry
 from router.config.settings import CallerLimit, Settings
 from router.model.caller import Caller
 from router.model.errors import InvalidSettings, OverBudget
-from router.model.people import folded_name
+from router.model.identity import folded_name
 from router.model.runs import Run
 from router.model.units import Budget, Money, Rate
 

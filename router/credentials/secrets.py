@@ -6,9 +6,9 @@ from pathlib import Path
 from uuid import UUID
 
 from router.config.access import CALLER_VALUE
+from router.config.templates import caller_values
 from router.model.caller import Caller
 from router.model.errors import CredentialUnavailable
-from router.model.templates import caller_values
 
 _LARGEST_FILE = 1_000_000
 """A bundle of authorities can be several hundred kilobytes."""

@@ -10,7 +10,7 @@ import yaml
 from router.demo.simulators import SIMULATORS, Simulator
 from router.demo.wire import LoopbackServers, Request
 from router.model.errors import NotFound, did_you_mean
-from router.model.resources import shipped
+from router.runtime.resources import shipped
 
 
 class SimulatedProviders:

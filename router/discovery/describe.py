@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from router.catalog import Entry
-from router.model import tokens
+from router.exact import trimming
 from router.model.results import Description
 from router.model.vocabulary import Capability, Slot
 from router.openapi import describe_operation
@@ -30,7 +30,7 @@ def describe_entry(entry: Entry, path: str | None, successor: str | None) -> Des
     budget = LONGEST - len(head) - 1
     while True:
         text = f"{head}\n{describe_operation(entry.spec, hidden=entry.bindings, path=path, budget=budget)}"
-        if (size := tokens.estimate(text)) <= _MOST_TOKENS or budget <= _SHORTEST:
+        if (size := trimming.estimate_tokens(text)) <= _MOST_TOKENS or budget <= _SHORTEST:
             return Description(id=operation.id, text=text, effect=operation.effect)
         budget = max(min(budget * 19 // 20, len(text) * _MOST_TOKENS // size), _SHORTEST)
 

@@ -12,6 +12,7 @@ from router.compliance.reach import reach
 from router.compliance.simulation import simulate
 from router.compliance.standing import Standing
 from router.compliance.story import CallHistory
+from router.config.settings import require_actor
 from router.controls import suspensions
 from router.facade.services import Services
 from router.model.compliance import (
@@ -30,7 +31,7 @@ from router.model.compliance import (
     Usage,
 )
 from router.model.errors import InvalidArguments, NotFound
-from router.model.people import require_actor, require_reason
+from router.model.identity import require_reason
 from router.policy import rules
 
 _PAGE = 50

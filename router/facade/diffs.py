@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from router import openapi
 from router.catalog import Catalog, Version
+from router.config.access import is_url
 from router.config.manifest import Manifest
 from router.exact import exactjson
 from router.facade.services import Services
@@ -17,7 +18,6 @@ from router.ingest.publish import impact
 from router.ingest.publish.comparison import ComparedVersion, Comparer
 from router.model.changes import Change, Diff, Impact, Item
 from router.model.errors import NotFound, did_you_mean
-from router.model.hosts import is_url
 
 _NUMBERED = re.compile(r"(.+)@([0-9]{1,9})")
 

@@ -11,7 +11,7 @@ from router.ingest.notes.annotator import Annotator
 from router.ingest.notes.enrichment import Enricher
 from router.model.errors import AgentFailed, InvalidArguments, NotFound
 from router.model.notes import EnrichReport
-from router.model.progress import Progress
+from router.model.results import Progress
 
 
 def enrich(

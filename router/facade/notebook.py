@@ -7,11 +7,11 @@ from typing import get_args
 
 from router.catalog import Entry, notes
 from router.catalog.lookup import resolve
+from router.config.settings import require_actor
 from router.facade.services import Services
 from router.ingest.notes.annotator import Annotator
 from router.model.errors import InvalidArguments, NotFound, did_you_mean
 from router.model.notes import LONGEST_NOTE, Note, NoteChange, NoteKind, Origin, State, Suggestion, one_line
-from router.model.people import require_actor
 
 Texts = str | Sequence[str] | None
 

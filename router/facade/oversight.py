@@ -9,12 +9,13 @@ from sqlalchemy import Connection
 from router.audit import Event, people
 from router.catalog import Entry
 from router.catalog.lookup import resolve
+from router.config.settings import require_actor
 from router.controls import approvals, suspensions
+from router.exact import typed
 from router.facade.services import Services
-from router.model import typed
 from router.model.errors import Denied, InvalidArguments, NotFound
 from router.model.governance import Approval, ApprovalState, Suspendable, Suspension
-from router.model.people import named_actor, require_actor, require_reason, same_person
+from router.model.identity import named_actor, require_reason, same_person
 
 
 class Approvals:

@@ -6,13 +6,13 @@ from typing import Any
 
 from router.catalog import Entry
 from router.catalog.lookup import resolve
+from router.config.settings import require_actor
 from router.facade.services import Services
 from router.gateway.preparation import prepare, why_unavailable
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidArguments
 from router.model.governance import Decision, PolicyReport
 from router.model.moments import Moment
-from router.model.people import require_actor
 from router.policy import CallerAccess, Policy, mismatches, rules
 
 Source = str | os.PathLike[str]

@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from router.catalog import proposals
+from router.config.settings import require_actor
 from router.facade.services import Services
 from router.model.changes import Proposal, ProposalState, Submission, VersionInfo
 from router.model.errors import InvalidArguments, NotFound
+from router.model.identity import require_reason
 from router.model.moments import RevisionInfo
-from router.model.people import require_actor, require_reason
 
 
 class Review:

@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING, Any, Self
 
 from router.admin.keys import ApiKeys
 from router.audit import AuditLog
-from router.config.settings import default_home
+from router.config.settings import default_home, require_actor
 from router.facade.notebook import Notebook
 from router.facade.oversight import Approvals, Suspensions
 from router.facade.policies import Policies
@@ -24,9 +24,7 @@ from router.model.governance import Approval
 from router.model.graph import Serialized
 from router.model.moments import Moment
 from router.model.notes import EnrichReport
-from router.model.people import require_actor
-from router.model.progress import Progress
-from router.model.results import Api, EmbedReport, OnboardReport, Operation, Table
+from router.model.results import Api, EmbedReport, OnboardReport, Operation, Progress, Table
 from router.model.runs import Run
 
 if TYPE_CHECKING:

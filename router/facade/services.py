@@ -17,12 +17,11 @@ from router.controls.health import Health
 from router.credentials import Credentials, open_transport
 from router.gateway.gateway import Gateway
 from router.gateway.recording import recent_outcomes
-from router.model import forks
 from router.model.clock import Clock
 from router.model.errors import ModelUnavailable
-from router.model.forks import per_process
-from router.model.progress import Progress
-from router.model.results import EmbedReport
+from router.model.results import EmbedReport, Progress
+from router.runtime import forks
+from router.runtime.forks import per_process
 from router.store import schema
 from router.store.database import Database
 from router.transport.webhook import Webhook

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from router.config.settings import require_actor
 from router.exact import exactjson
+from router.exact.text import NotText, decode_text
 from router.facade.services import Services
 from router.gateway.mapping import CapabilityMapping, NoData, checked_inputs
 from router.ingest.load import ontologies
 from router.ingest.publish import submissions
 from router.ingest.publish.submissions import Problem, SubmittedSource, problems
 from router.model.errors import InvalidArguments, InvalidSpec
-from router.model.people import require_actor
 from router.model.results import Effect, OnboardReport
-from router.model.text import NotText, decoded
 from router.model.vocabulary import Vocabulary
 from router.openapi.reply import decode_reply
 
@@ -168,7 +168,7 @@ class Submissions:
 def text_of(upload: bytes) -> str:
     """With or without a byte-order mark, in UTF-8, UTF-16 or UTF-32."""
     try:
-        text = decoded(upload)
+        text = decode_text(upload)
     except NotText as error:
         raise InvalidSpec(f"The file cannot be read: {error}.", hint="Give an OpenAPI spec in YAML or JSON.") from None
     if not text.strip():

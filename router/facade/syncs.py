@@ -5,15 +5,15 @@ import threading
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
+from router.config import cron
 from router.facade.services import Services
 from router.ingest.load.tracking import TrackedSource
 from router.ingest.publish import sync as reports
 from router.ingest.publish.sync import SourceFilter, SyncRun
-from router.model import cron
 from router.model.changes import SyncReport
 from router.model.clock import from_micros
 from router.model.errors import Conflict, NotFound, RouterError
-from router.model.progress import Progress
+from router.model.results import Progress
 
 _log = logging.getLogger("router.sync")
 

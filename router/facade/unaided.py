@@ -3,9 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from router.exact import exactjson
-from router.model.drawing import call_of
 from router.model.errors import AgentFailed
-from router.model.plans import Execution, Problem
+from router.model.plans import Execution, Problem, failed_call_label
 from router.model.results import Answer, Step
 from router.planner.intents import Goal, recognise
 
@@ -50,7 +49,7 @@ def _problems(execution: Execution) -> list[Problem]:
 
 
 def _trouble(execution: Execution) -> str:
-    problems = [f"{call_of(one, execution.plan)}: {one.message}" for one in _problems(execution)]
+    problems = [f"{failed_call_label(one, execution.plan)}: {one.message}" for one in _problems(execution)]
     questions = [
         f"{one.step}: several values fit `{one.argument}`: {', '.join(map(str, one.options))}. "
         "Ask again with a fuller name, or give one to `router plan`."

@@ -10,10 +10,9 @@ from router.audit import AuditLog, new_id
 from router.catalog import Entry
 from router.config.settings import ApprovalSettings
 from router.controls import approvals
-from router.exact import exactjson
+from router.exact import exactjson, typed
 from router.gateway.call import AuthorizedRequest, Call
 from router.gateway.preparation import StoredRequest
-from router.model import typed
 from router.model.caller import Caller
 from router.model.clock import Clock, to_micros
 from router.model.errors import RouterError

@@ -24,13 +24,13 @@ from router.gateway.quoting import Quoting
 from router.gateway.recording import Recorder
 from router.gateway.replies import structured
 from router.gateway.routing import Routing, check_call
-from router.model import tracing
 from router.model.clock import Clock
 from router.model.errors import ApprovalRequired, AuditUnavailable, Denied, RateLimited, RouterError, UpstreamFailed
 from router.model.options import Options
 from router.model.results import Attempt, CallResult, Preview
 from router.model.runs import Run
 from router.policy import CallerAccess
+from router.runtime import tracing
 from router.store.database import Database
 from router.transport import Transport, TransportError
 from router.transport.webhook import Webhook

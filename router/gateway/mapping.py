@@ -8,9 +8,9 @@ from decimal import Decimal
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from router.config import templates
 from router.config.manifest import Provision
 from router.exact import paths
-from router.model import templates
 from router.model.errors import InvalidArguments, did_you_mean
 from router.model.vocabulary import Capability, Datatype
 

@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 from router.config.settings import GatewaySettings
 from router.controls.announcements import Announcement, read_announcement
 from router.credentials import Authenticated
-from router.exact import paths
+from router.exact import paths, typed
 from router.gateway import failures
 from router.gateway.call import AuthorizedRequest, Call, Route
 from router.gateway.mapping import NoData
 from router.gateway.paging import Pages, add_page, next_page_request, position_of
 from router.gateway.preparation import PreparedRequest, redirected
 from router.gateway.replies import ReplyContent, read_reply, structured
-from router.model import typed
 from router.model.errors import RouterError
 from router.transport import HttpReply, TransportError
 

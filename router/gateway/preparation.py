@@ -7,9 +7,9 @@ from typing import Any, Literal, Self
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from router.catalog import Entry
+from router.config import templates
 from router.config.settings import DEV
 from router.gateway.facts import read_facts
-from router.model import templates
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidSettings
 from router.openapi import Request, build_request

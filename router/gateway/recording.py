@@ -12,11 +12,11 @@ from router.catalog import Entry
 from router.controls import approvals, ledger, suspensions
 from router.controls.health import OUTCOMES_KEPT, Health, Observation
 from router.controls.ledger import Allowance
+from router.exact import typed
 from router.exact.exactjson import storable
 from router.gateway import idempotency
 from router.gateway.call import AuthorizedRequest, Call, Route
 from router.gateway.outcomes import Failed, Outcome
-from router.model import typed
 from router.model.clock import Clock, to_micros
 from router.model.errors import AuditUnavailable, RouterError
 from router.model.results import Attempt

@@ -7,7 +7,7 @@ from pyoxigraph import Literal, Store
 
 from router.graph.terms import PREFIXES, sparql_name, term
 from router.model.graph import DatasetCard, DatasetSchema, ExampleQuery, Relation
-from router.model.resources import shipped
+from router.runtime.resources import shipped
 
 _DOMAINS = 15
 _CATALOG_FIRST = ("r:Operation", "r:Api", "r:Dependency", "r:ApiVersion", "r:Capability", "r:Process")

@@ -9,9 +9,9 @@ from typing import Any, get_args
 import pyoxigraph
 from pyoxigraph import Literal, NamedNode, Quad, RdfFormat
 
+from router.exact.text import decode_text
 from router.graph.terms import term
 from router.model.errors import InvalidOntology
-from router.model.text import decoded
 from router.model.vocabulary import Capability, Concept, Datatype, Kind, Process, Slot, Vocabulary
 
 _KINDS: dict[NamedNode, Kind] = {
@@ -33,7 +33,7 @@ def read_files(folder: Path, prefix: str) -> dict[str, str]:
 
 def read_file(file: Path) -> str:
     try:
-        return decoded(file.read_bytes())
+        return decode_text(file.read_bytes())
     except (OSError, ValueError) as error:
         raise InvalidOntology(f"{file} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 

@@ -19,8 +19,8 @@ from pyoxigraph import Quad, RdfFormat, Store
 from router.catalog import Revision
 from router.graph.terms import term
 from router.graph.views import VisibleOperations, revision_quads, with_subclasses
-from router.model import forks
 from router.model.errors import StoreUnavailable
+from router.runtime import forks
 from router.store import checksums
 
 _LOADER = """

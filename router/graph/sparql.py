@@ -16,9 +16,10 @@ from typing import Any
 
 import pyoxigraph
 
+from router.config.settings import GraphSettings
 from router.graph.terms import PREFIXES, python_value, shortened
 from router.model.errors import InvalidArguments, InvalidQuery, QueryLimit, StoreUnavailable
-from router.model.graph import GRAPH_FORMATS, RESULT_FORMATS, GraphSettings, Serialized
+from router.model.graph import GRAPH_FORMATS, RESULT_FORMATS, Serialized
 from router.model.results import Table
 from router.store import checksums
 

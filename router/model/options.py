@@ -5,9 +5,8 @@ from typing import Any, Literal, TypedDict
 
 from pydantic import Field, ValidationError
 
-from router.config.manifest import Expression, Many
 from router.model.errors import InvalidArguments
-from router.model.strict import Strict, explain
+from router.model.strict import Expression, Many, Strict, explain
 from router.model.units import DurationText, MoneyText
 
 Preference = Literal["cheapest", "fastest", "most_reliable"]

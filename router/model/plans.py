@@ -8,8 +8,7 @@ from typing import Any, Literal, Self
 
 import msgspec
 
-from router.exact import exactjson
-from router.model import typed
+from router.exact import exactjson, typed
 from router.model.errors import InvalidArguments
 from router.model.results import Effect
 
@@ -166,7 +165,7 @@ def _mermaid(plan: Plan) -> str:
     return "\n".join(lines)
 
 
-def call_of(problem: Problem, plan: Plan) -> str:
+def failed_call_label(problem: Problem, plan: Plan) -> str:
     """A read may be made for several values, so it goes with its inputs."""
     reads = any(step.name == problem.step and step.effect == "read" for step in plan.steps)
     return f"{problem.step} {exactjson.text(problem.inputs)}" if reads and problem.inputs else problem.step

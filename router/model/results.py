@@ -1,6 +1,6 @@
 """What the tools return."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -244,3 +244,7 @@ class OnboardReport:
     rejected: tuple[Rejected, ...] = ()
     proposal: str | None = None
     """The id to approve, where publishing takes a second person."""
+
+
+Progress = Callable[[int, int], None]
+"""Told how many things are done, and of how many."""

@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Self
 
-from router.model import tracing
 from router.model.errors import InvalidArguments, OverBudget
 from router.model.units import Money
+from router.runtime import tracing
 
 _CONVERSATION: ContextVar[str | None] = ContextVar("conversation", default=None)
 

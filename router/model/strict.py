@@ -8,7 +8,6 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 from router.exact import paths
 from router.model.errors import did_you_mean
 
-
 T = TypeVar("T")
 
 

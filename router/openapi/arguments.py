@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
+from router.exact.typed import File
 from router.model.errors import InvalidArguments, did_you_mean
-from router.model.files import File
 from router.openapi import media
 from router.openapi.bodies import is_ready_made
 from router.openapi.dialect import typed_choice

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote_plus
 
-from router.model.files import File
+from router.exact.typed import File
 from router.openapi import media, styles, uploads
 from router.openapi.lenient import as_text, shorten
 from router.openapi.plain import to_json, to_text

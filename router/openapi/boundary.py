@@ -5,7 +5,7 @@ import posixpath
 from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
-from router.model.hosts import is_url
+from router.config.access import is_url
 
 
 class Boundary:

@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from router.exact import exactjson
+from router.exact.text import decode_text
 from router.model.errors import InvalidSpec, RouterError
-from router.model.text import decoded
 from router.openapi import refs
 from router.openapi.boundary import Boundary
 from router.openapi.document import parse_document
@@ -166,7 +166,7 @@ class _Bundler:
             return _Broken("names a file that could not be read")
         self._bytes_read += len(data)
         if _PROSE.search(location):
-            return decoded(data, "replace")
+            return decode_text(data, "replace")
         try:
             return parse_document(data, self._boundary.relative(location))
         except InvalidSpec as error:

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from router.exact.text import NotText, decode_text
 from router.model.errors import InvalidSpec
-from router.model.text import NotText, decoded
 from router.openapi.jsontext import parse_json
 from router.openapi.limits import MAX_DOCUMENT_BYTES, Unreadable
 
@@ -63,7 +63,7 @@ def _clean_utf8(data: bytes) -> bytes:
             raise Unreadable(f"it is {kind}, and not JSON or YAML", 1)
     if not data.isascii() or b"\r" in data or b"\0" in data[:4]:
         try:
-            data = decoded(data).encode()
+            data = decode_text(data).encode()
         except NotText as error:
             raise Unreadable(error.cause, error.line) from None
         if b"\xc2" in data or b"\xef" in data:

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from router.exact import exactjson
-from router.model.files import File
+from router.exact.typed import File
 from router.openapi import media
 from router.openapi.lenient import shorten
 from router.openapi.validation import refuse

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from router.model.files import File
+from router.exact.typed import File
 from router.openapi import media
 from router.openapi.lenient import as_list, shorten
 from router.openapi.shapes import Shapes

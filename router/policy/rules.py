@@ -12,8 +12,8 @@ from typing import Any
 import cedarpy
 
 from router.config.manifest import Manifest
+from router.exact.text import decode_text
 from router.model.errors import InvalidPolicy, did_you_mean
-from router.model.text import decoded
 from router.policy import entities
 
 _LARGEST = 1_000_000
@@ -38,7 +38,7 @@ def read_files(source: str | os.PathLike[str], *, may_be_empty: bool = False) ->
         try:
             if file.stat().st_size > _LARGEST or not file.is_file():
                 raise ValueError(f"a policy is a file of at most {_LARGEST:,} bytes")
-            files[file.name if file == path else file.relative_to(path).as_posix()] = decoded(file.read_bytes())
+            files[file.name if file == path else file.relative_to(path).as_posix()] = decode_text(file.read_bytes())
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise InvalidPolicy(f"{file} cannot be read: {cause}.", hint="Name a .cedar file or a folder.") from None

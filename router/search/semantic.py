@@ -16,10 +16,10 @@ from router.catalog.gc_tuning import reduced_gc
 from router.meaning import words
 from router.meaning.linker import Linker
 from router.meaning.tagging import TaggedApi, tag_api
-from router.model import forks
 from router.model.errors import ModelUnavailable
-from router.model.progress import Progress
+from router.model.results import Progress
 from router.model.vocabulary import Vocabulary
+from router.runtime import forks
 from router.search.embedders import Embedder, Passage
 from router.search.vectors import Floats, RowRange, VectorFiles, VectorIndex
 from router.store import tables

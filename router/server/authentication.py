@@ -14,13 +14,12 @@ from joserfc.jws import JWSRegistry
 from router.admin import oidc as issuer
 from router.admin.keys import PREFIX, ApiKeys
 from router.audit import people
-from router.config.serving import OidcSettings
+from router.config.settings import OidcSettings
 from router.exact import exactjson
 from router.facade.services import Services
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments, RouterError, Unauthenticated
-from router.model.identity import Identity, Role
-from router.model.people import is_name
+from router.model.identity import Identity, Role, is_name
 
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"]
 _LOGIN_CLAIMS = ("sub", "upn", "preferred_username")

@@ -9,8 +9,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 
-from router.exact import exactjson
-from router.model import typed
+from router.exact import exactjson, typed
 from router.server import problems
 
 _DEEPEST = 100

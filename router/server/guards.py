@@ -6,9 +6,9 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from router.config.serving import ServerSettings
+from router.config.access import LOOPBACK
+from router.config.settings import ServerSettings
 from router.model.errors import Denied, InvalidArguments, RouterError
-from router.model.hosts import LOOPBACK
 from router.server.problems import problem
 from router.transport import origin_of
 

@@ -10,9 +10,9 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Receive, Scope, Send
 
 from router.adapters import Dispatcher
-from router.config.serving import OidcSettings, ServerSettings
+from router.config.access import LOOPBACK
+from router.config.settings import OidcSettings, ServerSettings
 from router.model.errors import RouterError
-from router.model.hosts import LOOPBACK
 from router.server.access import trace_id_of
 from router.server.mcp_protocol import Context, create_server
 from router.server.problems import problem

@@ -14,9 +14,9 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from router.model import tracing
 from router.model.errors import Draining, InternalError
 from router.model.results import Attempt
+from router.runtime import tracing
 from router.server.access import Staff
 from router.server.guards import PROBES
 from router.server.problems import problem

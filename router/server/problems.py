@@ -8,8 +8,8 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from router.exact import exactjson
-from router.model import iris, typed
+from router.exact import exactjson, typed
+from router.model import iris
 from router.model.errors import InvalidArguments, NotFound, RouterError
 
 _STATUS = {

@@ -14,7 +14,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from router.model import tracing
+from router.runtime import tracing
 
 _log = logging.getLogger("router.server")
 

@@ -15,12 +15,11 @@ from sqlalchemy import URL, Connection, Engine, Insert, Table, create_engine, ev
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
-from router.model import forks
 from router.model.errors import InvalidSettings, StoreUnavailable
-from router.model.interrupts import contextmanager, is_interrupt
-from router.store.sqlite_connection import SqliteConnection
+from router.runtime import forks
+from router.runtime.interrupts import contextmanager, is_interrupt
+from router.store.sqlite import SqliteConnection, SqliteWriter
 from router.store.statements import Statement, driver
-from router.store.writer import Writer
 
 T = TypeVar("T")
 
@@ -126,7 +125,7 @@ class Database:
     def _make_engine(self) -> None:
         engine = _sqlite(self._url, self._lock_timeout_s) if self.is_sqlite else _postgres(self._url)
         self._engine = engine
-        self._writer = Writer(engine, self._lock_timeout_s) if self.is_sqlite else None
+        self._writer = SqliteWriter(engine, self._lock_timeout_s) if self.is_sqlite else None
         self._fetching = threading.Lock()
         self._reader = None
         # The pool does not know the connections that it has lent.

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, insert, inspect, select, text
 from router.config.settings import DEV
 from router.model.clock import Clock, to_micros
 from router.model.errors import InvalidSettings
-from router.model.resources import shipped
+from router.runtime.resources import shipped
 from router.store.database import Database, take_lock
 from router.store.tables import deployment
 

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from router.config.access import NetworkSettings, is_reference
+from router.config.access import LOOPBACK, NetworkSettings, is_reference
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable
-from router.model.hosts import LOOPBACK
 from router.transport.channel import Channel, Roots
 from router.transport.refusals import Refusals
 

@@ -9,8 +9,8 @@ from functools import lru_cache
 
 import httpx
 
-from router.model import forks
-from router.model.interrupts import contextmanager, is_interrupt
+from router.runtime import forks
+from router.runtime.interrupts import contextmanager, is_interrupt
 from router.transport.channel import Channel, context_for
 from router.transport.deadline import DeadlineBackend
 

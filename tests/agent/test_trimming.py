@@ -5,8 +5,8 @@ from decimal import Decimal
 
 from router.agent.definitions import error_text
 from router.exact import exactjson
+from router.exact.trimming import trimmed
 from router.model.errors import UpstreamFailed
-from router.model.trimming import trimmed
 
 AMOUNT = Decimal("12345678901234567.10")
 

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from router.exact import exactjson
-from router.model.resources import shipped
+from router.runtime.resources import shipped
 
 AAPL = {"ticker": "AAPL"}
 MAPPED = {

@@ -10,7 +10,7 @@ from openapi_spec_validator import validate
 
 from router import RouterError
 from router.demo import SimulatedProviders
-from router.model.resources import shipped
+from router.runtime.resources import shipped
 
 ORDER = {
     "customerId": "c42",

@@ -1,7 +1,7 @@
 import pytest
 
 from router import Caller, Router
-from router.model.resources import shipped
+from router.runtime.resources import shipped
 
 
 @pytest.fixture(scope="module")

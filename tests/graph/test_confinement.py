@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 from pyoxigraph import Store
 
+from router.config.settings import GraphSettings
 from router.graph.sparql import QueryWorkers
-from router.model.graph import GraphSettings
 from tests.support.bank import refused
 
 DIGITS = " ".join(f"VALUES ?{name} {{ 0 1 2 3 4 5 6 7 8 9 }}" for name in "abcdefghijkl")

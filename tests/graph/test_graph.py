@@ -8,7 +8,7 @@ import pytest
 import rdflib
 from pyoxigraph import RdfFormat, parse
 
-from router.model.resources import shipped
+from router.runtime.resources import shipped
 from tests.support.bank import QUOTE, operation, parameter, refused
 from tests.support.provider import reply
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 import yaml
 
-from router.model.resources import shipped
+from router.runtime.resources import shipped
 from tests.support.bank import QUOTE, operation, parameter, refused, secured, spec
 from tests.support.provider import reply
 

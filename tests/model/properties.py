@@ -11,9 +11,10 @@ import jmespath
 import jsonschema
 
 from router.audit.terms import Phrase
+from router.config import cron, templates
 from router.discovery.intent import clauses
-from router.exact import exactjson, paths
-from router.model import cron, templates, trimming, typed, units
+from router.exact import exactjson, paths, trimming, typed
+from router.model import units
 from router.model.errors import InvalidArguments, InvalidSpec
 from router.openapi import Spec, build_request, decode_reply, parse_document
 

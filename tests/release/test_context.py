@@ -6,7 +6,7 @@ from uuid import UUID
 import pytest
 
 from router.adapters import Dispatcher
-from router.model.tokens import estimate
+from router.exact.trimming import estimate_tokens
 from router.server import mcp_tools
 from tests.support.bank import Bank, operation, parameter, spec
 from tests.support.models import ScriptedModel
@@ -44,7 +44,7 @@ def test_over_mcp(tools, api):
 
     assert json.loads(found)["candidates"][0]["why"] and "left out" in json.loads(found)["more"]
     assert "filter0" in described
-    assert len(fixed) / PROSE_CHARS_PER_TOKEN + estimate(found) + estimate(described) < 4000
+    assert len(fixed) / PROSE_CHARS_PER_TOKEN + estimate_tokens(found) + estimate_tokens(described) < 4000
 
 
 def test_in_the_code_agent(tools):
@@ -56,4 +56,4 @@ def test_in_the_code_agent(tools):
     assert "candidates" in steps[0].output and "filter0" in steps[1].output
     replies = steps[0].output + steps[1].output
     assert last.startswith(first)
-    assert (len(last) - len(replies)) / PROSE_CHARS_PER_TOKEN + estimate(replies) < 4000
+    assert (len(last) - len(replies)) / PROSE_CHARS_PER_TOKEN + estimate_tokens(replies) < 4000

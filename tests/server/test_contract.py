@@ -9,8 +9,8 @@ import pytest
 
 from router import Caller, Router
 from router.adapters import Dispatcher
+from router.exact.typed import File
 from router.model.errors import UpstreamFailed
-from router.model.files import File
 from router.model.results import Attempt
 from tests.support.bank import EVERYONE, PAY, PRICE_TICK, QUOTE, Bank, operation, refused
 from tests.support.models import ScriptedModel

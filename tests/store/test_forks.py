@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
 
-from router.model import forks
+from router.runtime import forks
 from router.store.database import Database
 from tests.support.bank import PAY, QUOTE, refused
 from tests.support.forking import event, forked, in_child

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from router.model import forks
+from router.runtime import forks
 from router.store.database import Database
 from tests.support.bank import PAY
 from tests.support.interrupting import interruptions

@@ -6,7 +6,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from router.model.resources import shipped
+from router.runtime.resources import shipped
 from router.store import schema, tables
 from tests.support.bank import QUOTE, refused
 

@@ -10,8 +10,8 @@ import pytest
 
 from router.model.errors import StoreUnavailable
 from router.store.database import Database
+from router.store.sqlite import SqliteWriter
 from router.store.statements import driver
-from router.store.writer import Writer
 
 
 @pytest.fixture
@@ -71,14 +71,14 @@ def test_work_undone_by_another_job_is_not_reported_committed(database):
 
 
 def test_a_thread_interrupted_as_it_gets_the_lead_passes_it_on(database, monkeypatch):
-    wait, waiting = Writer._wait, []
+    wait, waiting = SqliteWriter._wait, []
 
     def interrupted(writer, job):
         wait(writer, job)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Writer, "_wait", interrupted)
+        patch.setattr(SqliteWriter, "_wait", interrupted)
         insert = sql("INSERT INTO t VALUES (1)")
         start(database.commit, lambda _: waiting.append(queue(database._writer, insert))).result(5)
         assert isinstance(waiting[0].exception(5), KeyboardInterrupt)

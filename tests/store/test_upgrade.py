@@ -6,7 +6,7 @@ import shutil
 import pytest
 from sqlalchemy import inspect
 
-from router.model.resources import shipped
+from router.runtime.resources import shipped
 from router.store import schema
 from tests.support.bank import EVERYONE, QUOTE, refused
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from router.model import cron
+from router.config import cron
 from tests.support.bank import refused
 from tests.sync.site import api
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from router.model import cron
+from router.config import cron
 from tests.support.bank import refused
 from tests.support.provider import hang, reply
 from tests.sync.site import api, served, statuses

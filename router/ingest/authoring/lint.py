@@ -27,8 +27,7 @@ from router.ingest.publish.onboarding import Ingester
 from router.meaning.linker import Linker
 from router.model import iris
 from router.model.errors import InvalidManifest, InvalidSpec
-from router.model.progress import Progress
-from router.model.results import Rejected
+from router.model.results import Progress, Rejected
 
 _NAMED = 3
 

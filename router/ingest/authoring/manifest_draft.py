@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from router.catalog import Listing, Version, ids
 from router.catalog.writing import NewVersion
+from router.config.access import is_url
 from router.ingest.authoring.suggestions import suggest_bindings, suggest_mappings
 from router.ingest.load import ontologies, version_builder
 from router.ingest.load.reader import locate, shown
@@ -20,7 +21,6 @@ from router.ingest.publish.onboarding import Ingester
 from router.meaning.linker import Linker
 from router.meaning.tagging import TaggedApi, tag_api
 from router.model.errors import Conflict, InvalidArguments
-from router.model.hosts import is_url
 from router.model.results import Operation
 from router.model.vocabulary import GENERAL_DOMAIN
 from router.openapi import Spec

@@ -12,12 +12,12 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import ValidationError
 
+from router.config.access import is_url
 from router.config.manifest import Defaults, Manifest
+from router.exact.text import decode_text
 from router.ingest.load.reader import SourceReader, locate, shown
 from router.model.errors import InvalidManifest, InvalidSpec, RouterError
-from router.model.hosts import is_url
 from router.model.strict import explain
-from router.model.text import decoded
 from router.openapi import is_spec, parse_document
 
 DEFAULTS_FILES = ("_defaults.yaml", "_defaults.yml")
@@ -166,7 +166,7 @@ def _claim(file: Path, reader: SourceReader) -> tuple[str | None, set[Path]] | N
         try:
             document = parse_document(data, str(file))
         except InvalidSpec:
-            document = dict(reversed(_LOOSE_KEY.findall(decoded(data, "ignore"))))
+            document = dict(reversed(_LOOSE_KEY.findall(decode_text(data, "ignore"))))
         if not is_manifest(document, str(file)):
             return None
         overlays = document["overlays"] if isinstance(document.get("overlays"), list) else []

@@ -7,14 +7,14 @@ from functools import partial
 from pathlib import Path
 
 from router.catalog.writing import NewVersion
+from router.config.access import is_url
 from router.config.settings import Settings
 from router.ingest.load.reader import SourceReader, shown
 from router.ingest.load.sources import Source, SourceParser
 from router.ingest.load.tracking import SUBMITTED, TrackedSource
 from router.ingest.load.version_builder import build_version
 from router.model.errors import InvalidArguments, InvalidSpec
-from router.model.hosts import is_url
-from router.model.progress import Progress
+from router.model.results import Progress
 from router.model.vocabulary import Vocabulary
 
 LoadTask = tuple[TrackedSource, Callable[[], Source | None]]

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 from router.catalog import ids
 from router.catalog.versions import bound_name, without_credentials
+from router.config import cron, templates
 from router.config.manifest import Manifest, OperationConfig, OperationEntry, Provision
 from router.exact import paths
-from router.model import cron, templates
 from router.model.errors import did_you_mean
 from router.model.vocabulary import Kind, Vocabulary
 from router.openapi import OperationSpec

@@ -7,7 +7,7 @@ from pathlib import Path
 from router.catalog import Revision, writing
 from router.exact import exactjson
 from router.graph import ontology
-from router.model.resources import shipped
+from router.runtime.resources import shipped
 
 LOCAL, ADDED = "local/", "added/"
 

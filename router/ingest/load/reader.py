@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
+from router.config.access import is_url
 from router.config.settings import IngestSettings
 from router.model.errors import CredentialUnavailable, InvalidSpec
-from router.model.hosts import is_url
 from router.openapi.limits import MAX_DOCUMENT_BYTES
 from router.transport import HttpReply, Transport, TransportError, origin_of
 

@@ -10,12 +10,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from router.config.access import is_url
 from router.config.manifest import Manifest
 from router.exact import exactjson
 from router.ingest.load.folders import FolderDefaults, is_manifest, name_for, name_in, unclaimed
 from router.ingest.load.reader import UPLOADS, SourceReader, locate, shown
 from router.model.errors import InvalidManifest, InvalidSpec
-from router.model.hosts import is_url
 from router.model.strict import explain
 from router.openapi import apply_overlay, bundle, is_spec, parse_document
 from router.openapi.quoting import with_plain_flags, with_text_versions

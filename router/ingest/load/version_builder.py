@@ -8,6 +8,7 @@ from typing import Any
 from router.catalog.ids import OperationIdentity
 from router.catalog.versions import bound_name, without_credentials
 from router.catalog.writing import NewOperation, NewVersion
+from router.config.access import is_url
 from router.config.manifest import Manifest, OperationEntry
 from router.config.settings import Settings
 from router.credentials.exposure import exposures
@@ -18,7 +19,6 @@ from router.ingest.load.reader import UPLOADS, shown
 from router.ingest.load.sources import Source
 from router.model.cards import Card, Feed, Input
 from router.model.errors import InvalidManifest, InvalidSpec
-from router.model.hosts import is_url
 from router.model.vocabulary import Vocabulary
 from router.openapi import OperationSpec, Spec
 from router.transport import origin_of

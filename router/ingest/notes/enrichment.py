@@ -11,7 +11,7 @@ from router.exact import exactjson
 from router.ingest.notes.annotator import Annotator
 from router.model.errors import AgentFailed
 from router.model.notes import LONGEST_NOTE, EnrichReport, NoteKind, Skipped, one_line
-from router.model.progress import Progress
+from router.model.results import Progress
 from router.model.vocabulary import UNCLASSIFIED_TYPE, Vocabulary
 
 _MOST_CONCEPTS = 4

@@ -18,7 +18,7 @@ from router.ingest.publish.onboarding import Ingester
 from router.ingest.publish.publisher import ChangeRequest
 from router.model.changes import Item, Submission
 from router.model.errors import InvalidArguments, InvalidSpec
-from router.model.progress import Progress
+from router.model.results import Progress
 from router.openapi import Spec
 from router.policy import mismatches, rules
 

@@ -8,11 +8,11 @@ from sqlalchemy import select
 from router.audit.rows import sealed_or_not
 from router.catalog import ids
 from router.catalog.versions import bound_name
+from router.config import templates
 from router.config.manifest import Manifest, OperationEntry
 from router.ingest.load import manifest_checks
 from router.ingest.publish import schema_paths
 from router.ingest.publish.schema_paths import Keys
-from router.model import templates
 from router.model.changes import Change
 from router.model.results import Operation
 from router.model.vocabulary import Vocabulary

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from router.catalog import Catalog, writing
 from router.catalog.gc_tuning import reduced_gc
+from router.config.access import is_url
 from router.config.settings import DEV, Settings
 from router.graph import ontology
 from router.ingest.load import ontologies
@@ -18,9 +19,7 @@ from router.ingest.publish.publisher import ChangeRequest, Publisher
 from router.model.changes import Submission
 from router.model.clock import Clock
 from router.model.errors import InvalidSpec
-from router.model.hosts import is_url
-from router.model.progress import Progress
-from router.model.results import Onboarded, OnboardReport, Rejected
+from router.model.results import Onboarded, OnboardReport, Progress, Rejected
 from router.policy import mismatches, policy_of
 from router.store.database import Database
 

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from router.audit import AuditLog, Event, people
 from router.catalog import Catalog, proposals, writing
 from router.catalog.proposals import ID_LENGTH, Moves
+from router.config.access import is_url
 from router.config.settings import DEV
 from router.exact import exactjson
 from router.ingest.load import tracking
@@ -19,7 +20,6 @@ from router.ingest.publish.comparison import Comparer, ordered
 from router.model.changes import LEVELS, Change, Item, Submission
 from router.model.clock import Clock, to_micros
 from router.model.errors import Conflict, Denied
-from router.model.hosts import is_url
 from router.store.database import Database
 
 SYNC_NOTE = "sync"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from router.catalog import writing
+from router.config.access import is_url
 from router.config.manifest import Provision
 from router.ingest.load import ontologies
 from router.ingest.load.loader import Loader, LoadResult
@@ -15,7 +16,6 @@ from router.ingest.load.tracking import SUBMITTED, UPLOADED, TrackedSource
 from router.ingest.publish.onboarding import Ingester
 from router.ingest.publish.publisher import ChangeRequest
 from router.model.errors import InvalidArguments, InvalidManifest, InvalidSpec
-from router.model.hosts import is_url
 from router.model.results import OnboardReport
 from router.model.vocabulary import Vocabulary
 from router.openapi import is_spec, parse_document

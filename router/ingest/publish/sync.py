@@ -24,7 +24,7 @@ from router.ingest.publish.sync_decisions import SyncDecider, sync_result
 from router.model.changes import Synced, SyncReport, SyncStatus
 from router.model.clock import to_micros
 from router.model.errors import AuditUnavailable, InvalidSpec, StoreUnavailable
-from router.model.progress import Progress
+from router.model.results import Progress
 from router.store.tables import sync_reports as table
 
 SourceFilter = Callable[[TrackedSource], bool]

@@ -4,8 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, StrictBool, StrictInt, model_validator
 
-from router.exact import exactjson
-from router.model import typed
+from router.exact import exactjson, typed
 from router.model.options import Options, checked
 from router.model.plans import Aim, Execution, Plan
 from router.server.exact import marked

@@ -17,7 +17,7 @@ from functools import cached_property
 from typing import Any, ParamSpec, TypeVar
 from weakref import WeakKeyDictionary
 
-from router.model.interrupts import contextmanager
+from router.runtime.interrupts import contextmanager
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -128,3 +128,11 @@ def _kind(value: Any) -> str:
         if isinstance(value, kind):
             return f"{len(value):,} {unit}"
     return "a value"
+
+
+_PIECE = re.compile(r"[A-Z]?[a-z]{1,5}|[A-Z]{1,2}|\n| {2,}|\S")
+
+
+def estimate_tokens(text: str) -> int:
+    """Errs high. Characters are a poor measure: ids, dates and other languages cost twice what English does."""
+    return len(_PIECE.findall(text)) + len(text.encode(errors="replace")) - len(text)

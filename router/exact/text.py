@@ -18,7 +18,7 @@ class NotText(ValueError):
         super().__init__(f"at line {line}, {self.cause}")
 
 
-def decoded(data: bytes, errors: str = "strict") -> str:
+def decode_text(data: bytes, errors: str = "strict") -> str:
     """UTF-8, UTF-16 or UTF-32 without its mark, and with any line ending as LF. Raises NotText."""
     encoding = next((name for start, name in _WIDE_STARTS if start.match(data)), "utf-8")
     try:

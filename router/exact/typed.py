@@ -3,13 +3,21 @@
 import hashlib
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
 from typing import Any
 
-from router.model.files import File
+
+@dataclass(frozen=True)
+class File:
+    """Bytes with their media type, as a request's body or as one part of a form."""
+
+    content: bytes
+    media_type: str = "application/octet-stream"
+    name: str | None = None
+
 
 Mark = tuple[list[str | int], str]
 """The path to a value, and its type."""
