@@ -22,14 +22,14 @@ ALL_HITS = 1_000_000
 
 class EligibilityFilter:
     def __init__(
-        self, view: SearchView, constraints: eligibility.Constraints, sight: CallerAccess, suspended: Suspended
+        self, view: SearchView, constraints: eligibility.Constraints, access: CallerAccess, suspended: Suspended
     ) -> None:
         self.required = constraints.required
         self.hidden: set[str] = set()
         """What policy hides of the operations met so far. It is never told to the caller."""
         self._view = view
         self._constraints = constraints
-        self._sight = sight
+        self._access = access
         self._suspended = suspended
         self._sees_little = False
         self._verdicts: dict[str, str | None] = {}
@@ -38,7 +38,7 @@ class EligibilityFilter:
                 raise self._unknown(api)
 
     def visible(self, operations: Sequence[IndexedOperation]) -> list[IndexedOperation]:
-        hidden = {one.id for one in operations if not self._sight.sees_id(one.id, partial(_operation, one))}
+        hidden = {one.id for one in operations if not self._access.sees_id(one.id, partial(_operation, one))}
         self.hidden |= hidden
         self._sees_little |= len(hidden) > _MOSTLY * len(operations)
         return [one for one in operations if one.id not in hidden]
@@ -54,7 +54,7 @@ class EligibilityFilter:
         """Where to search. For a caller who sees little, only in the APIs that it sees part of, if those are few."""
         if not self._sees_little or "api" in self.required:
             return self.required
-        apis = self._sight.apis()
+        apis = self._access.apis()
         return (
             {**self.required, "api": apis} if len(apis) <= _MOSTLY * len(self._view.revision.members) else self.required
         )
@@ -74,12 +74,12 @@ class EligibilityFilter:
 
     def _sees_part_of(self, api: str) -> bool:
         met = (one for count in (1, ALL_HITS) for one in self._view.lexical.with_facet("api", [api], count))
-        return any(self._sight.sees_id(one.id, partial(_operation, one)) for one in met)
+        return any(self._access.sees_id(one.id, partial(_operation, one)) for one in met)
 
     def _unknown(self, api: str) -> RouterError:
         """The same for a hidden API as for one that does not exist."""
-        if self._sight.policy.is_missing:
-            return self._sight.refusal(api)
+        if self._access.policy.is_missing:
+            return self._access.refusal(api)
         near = [name for name in self._view.revision.members if did_you_mean(api, [name]) and self._sees_part_of(name)]
         message = f"`api`: there is no API named {api[:200]!r}.{did_you_mean(api, near)}"
         return InvalidArguments(message, hint="Leave it out, or browse a domain to see its APIs.")

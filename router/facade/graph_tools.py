@@ -36,11 +36,11 @@ _REMEMBERED = 256
 class GraphTools:
     """Bound to one revision. What is hidden from the caller is absent, exactly as if it did not exist."""
 
-    def __init__(self, services: Services, sight: CallerAccess, record: Callable[..., str]) -> None:
+    def __init__(self, services: Services, access: CallerAccess, record: Callable[..., str]) -> None:
         self._record = record
         self._services = services
-        self._sight = sight
-        self._revision = sight.revision
+        self._access = access
+        self._revision = access.revision
         self._settings = services.settings.graph
 
     def dataset_card(self) -> DatasetCard:
@@ -122,26 +122,26 @@ class GraphTools:
             raise
         finally:
             personal = {name: storable(value) for name, value in asked.items() if value is not None}
-            personal["attributes"] = self._sight.caller.attributes
-            details = {"tool": tool, "roles": sorted(self._sight.caller.roles)}
+            personal["attributes"] = self._access.caller.attributes
+            details = {"tool": tool, "roles": sorted(self._access.caller.roles)}
             self._record("graph", details, personal, outcome=outcome, revision=self._revision.number)
 
     @cached_property
     def _visible(self) -> VisibleOperations | None:
-        sight = self._sight
-        if sight.policy.hides_nothing:
+        access = self._access
+        if access.policy.hides_nothing:
             return None
-        if sight.policy.is_missing:
-            raise sight.refusal("graph")
+        if access.policy.is_missing:
+            raise access.refusal("graph")
 
         def read() -> VisibleOperations:
-            found = VisibleOperations(frozenset(one.id for one in self._revision.operations() if sight.sees(one)))
+            found = VisibleOperations(frozenset(one.id for one in self._revision.operations() if access.sees(one)))
             return self._remembered(found.digest, lambda: found)
 
         # A look back also depends on today's revision, which the key does not hold.
         return (
-            self._remembered((sight.policy, sight.policy.viewer(sight.caller)), read)
-            if type(sight) is CallerAccess
+            self._remembered((access.policy, access.policy.principal_key(access.caller)), read)
+            if type(access) is CallerAccess
             else read()
         )
 

@@ -52,17 +52,17 @@ class Policies:
         if not isinstance(entry := resolve(revision, operation), Entry):
             hint = "Name one of the operations that provide it; `router describe` lists them."
             raise InvalidArguments(f"{operation} is a capability, and each provider is decided alone.", hint=hint)
-        sight = CallerAccess(revision, caller, environment, draft=policy)
+        access = CallerAccess(revision, caller, environment, draft=policy)
         facts: Mapping[str, Any] = {}
         now = self._services.clock.now()
-        if sight.sees_entry(entry) and (
+        if access.sees_entry(entry) and (
             entry.terms.facts or arguments or why_unavailable(entry, environment, now.date())
         ):
             try:
-                facts = prepare(entry, sight, arguments or {}, now).facts
+                facts = prepare(entry, access, arguments or {}, now).facts
             except Denied as error:
                 return Decision(verdict="denied", rules=(), reason=error.message.rstrip("."))
-        return sight.decide(entry, facts)
+        return access.decide(entry, facts)
 
     def _validated(self, files: Mapping[str, str]) -> tuple[Policy, tuple[str, ...]]:
         environment = self._services.settings.environment

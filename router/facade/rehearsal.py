@@ -114,7 +114,7 @@ class _StandIn(Toolbox):
         }
         typed = {"intent": script.intent, "want": script.want, "have": script.have}
         personal = {name: storable(value) for name, value in typed.items()} | {"attributes": caller.attributes}
-        revision = self._sight().revision.number
+        revision = self._access().revision.number
         # The user is named so that their erasure, and a hold on them, reach what was typed.
         event = Event(
             kind="rehearsal", actor=actor, user=caller.user, revision=revision, outcome=outcome, details=details
@@ -122,9 +122,9 @@ class _StandIn(Toolbox):
         self._services.audit.write(event, personal)
 
     def _hidden(self, names: list[str]) -> Iterator[LeftOut]:
-        sight = self._sight()
-        for entry in filter(None, map(sight.revision.entry, names)):
-            decision = sight.decide(entry, {})
+        access = self._access()
+        for entry in filter(None, map(access.revision.entry, names)):
+            decision = access.decide(entry, {})
             yield LeftOut(operation=entry.operation.id, reason=decision.reason, hidden=True, rules=decision.rules)
 
     def _gate(self, *arguments: Any, **options: Any) -> "EligibilityFilter":

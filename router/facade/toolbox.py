@@ -89,11 +89,11 @@ class Toolbox:
         `path`, such as `body.Data` or `reply.items`, asks for one part of a large schema.
         """
         self._admit("describe")
-        sight = self._sight()
-        target = sight.resolve(name)
+        access = self._access()
+        target = access.resolve(name)
         if isinstance(target, Entry):
-            return describe_entry(target, path, sight.successor(target))
-        return describe_capability(target, sight.providers(target.name))
+            return describe_entry(target, path, access.successor(target))
+        return describe_capability(target, access.providers(target.name))
 
     def call_api(
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
@@ -114,15 +114,15 @@ class Toolbox:
         """Make a call that was approved, exactly as it was asked for. Policy is checked again."""
         timeout_s = checked({"timeout_s": timeout_s}).timeout_s
         self._count_call("resume")
-        return self._services.gateway.resume(self._sight(), approval_id or "", self._run.current(), timeout_s)
+        return self._services.gateway.resume(self._access(), approval_id or "", self._run.current(), timeout_s)
 
     def plan(self, want: Sequence[str], have: Mapping[str, Any] | None = None, *, prefer: Aim = "cheapest") -> Plan:
         """The steps from what is known to these capabilities or operations. `no_plan` says what is missing."""
         self._admit("plan")
-        sight, want = self._sight(), [want] if isinstance(want, str) else want
+        access, want = self._access(), [want] if isinstance(want, str) else want
         personal = {"want": storable(want), "have": storable(have), "attributes": self._caller.attributes}
         try:
-            plan = self._planner(sight, want, {} if have is None else have, prefer).plan()
+            plan = self._planner(access, want, {} if have is None else have, prefer).plan()
         except RouterError as error:
             self._record("plan", {}, personal | {"message": storable(error.message)}, outcome=error.code)
             raise
@@ -142,17 +142,17 @@ class Toolbox:
         previous, plan = (plan, plan.plan) if isinstance(plan, Execution) else (None, plan)
         if not isinstance(plan, Plan) or not isinstance(answers, Mapping | None):
             raise InvalidArguments("Pass a plan or an execution, and answers by name.", hint="`plan` makes one.")
-        sight, run_id = self._sight(), self._run.id or (previous.run_id if previous else new_id())
+        access, run_id = self._access(), self._run.id or (previous.run_id if previous else new_id())
         timeout_s = checked({"timeout_s": timeout_s}).timeout_s
         ends = None if timeout_s is None else monotonic() + timeout_s
         tools = Toolbox(
-            self._services, self._caller, replace(self._run.current(), id=run_id, ends=ends), sight.revision
+            self._services, self._caller, replace(self._run.current(), id=run_id, ends=ends), access.revision
         )
         tools._record("execute", {"plan": storable(plan.id)}, {"plan": storable(plan), "answers": storable(answers)})
         return Runner(
             plan=plan,
             tools=tools,
-            planner=partial(tools._planner, sight, plan.want, plan.have, plan.prefer),
+            planner=partial(tools._planner, access, plan.want, plan.have, plan.prefer),
             settings=self._services.settings.planner,
             run_id=run_id,
             answers={**(previous.answers if previous else {}), **(answers or {})},
@@ -199,7 +199,7 @@ class Toolbox:
         from router.facade.graph_tools import GraphTools
 
         self._admit("graph")
-        return GraphTools(self._services, self._sight(), self._record)
+        return GraphTools(self._services, self._access(), self._record)
 
     def _record(self, kind: str, details: Mapping[str, Any], personal: Mapping[str, Any], **more: Any) -> str:
         more |= {"agent": self._caller.agent, "user": self._caller.user}
@@ -215,22 +215,22 @@ class Toolbox:
         return audit.commit(record)
 
     def _planner(
-        self, sight: CallerAccess, want: Sequence[str], have: Mapping[str, Any], prefer: Aim, **state: Any
+        self, access: CallerAccess, want: Sequence[str], have: Mapping[str, Any], prefer: Aim, **state: Any
     ) -> "Planner":
         from router.facade.quoter import GatewayQuoter
         from router.planner.planning import Planner
 
-        quoter = GatewayQuoter(self._services.gateway, sight, self._run, self._services.settings.exchange_rates)
-        return Planner(sight, quoter, want, have, prefer, **state)
+        quoter = GatewayQuoter(self._services.gateway, access, self._run, self._services.settings.exchange_rates)
+        return Planner(access, quoter, want, have, prefer, **state)
 
-    def _sight(self, revision: Revision | None = None) -> CallerAccess:
+    def _access(self, revision: Revision | None = None) -> CallerAccess:
         environment = self._services.settings.environment
         today = CallerAccess(self._revision or self._services.catalog.current(), self._caller, environment)
         earlier = revision is not None and revision.number != today.revision.number
         return PastRevisionAccess(revision, today, environment) if revision and earlier else today
 
     def _call(self, name: str, arguments: Any, options: CallOptions) -> Call:
-        return self._services.gateway.begin(self._sight(), name, arguments, checked(options), self._run.current())
+        return self._services.gateway.begin(self._access(), name, arguments, checked(options), self._run.current())
 
     def _count_call(self, tool: str) -> None:
         """Count one call against the run's `max_calls`, or refuse it on the record."""
@@ -247,14 +247,14 @@ class Toolbox:
         from router.discovery.filtering import EligibilityFilter, expand
         from router.graph.eligibility import Constraints
 
-        suspended, sight = self._admit(tool), self._sight(view.revision)
+        suspended, access = self._admit(tool), self._access(view.revision)
         constraints = Constraints(
             environment=self._services.settings.environment,
             today=self._services.clock.now().date(),
-            required=expand(stated, view.revision, sight.sees),
+            required=expand(stated, view.revision, access.sees),
             include_deprecated=include_deprecated,
         )
-        return EligibilityFilter(view, constraints, sight, suspended)
+        return EligibilityFilter(view, constraints, access, suspended)
 
     def _admit(self, tool: str) -> suspensions.Suspended:
         """Refuse a suspended agent, on the record. Returns all that is suspended."""

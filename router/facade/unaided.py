@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def goal(tools: "Toolbox", intent: str) -> Goal:
     """`want` and `have`, for `tools.plan`. Raises `no_plan`, saying what it could not resolve."""
     tools._admit("plan")
-    return recognise(tools._sight(), intent)
+    return recognise(tools._access(), intent)
 
 
 def answer(tools: "Toolbox", question: str, run_id: str) -> Answer:

@@ -40,24 +40,24 @@ _Bindings = dict[str, list[_IntentValue]]
 """By `STEP.ARGUMENT`. Each value gives a call."""
 
 
-def recognise(sight: CallerAccess, intent: str) -> Goal:
+def recognise(access: CallerAccess, intent: str) -> Goal:
     """The read-only capabilities that the intent names, and their inputs. Raises NoPlan, with `unresolved`."""
     if not isinstance(intent, str) or not intent.strip() or len(intent) > _LONGEST_INTENT:
         message = f"The question is empty, not text, or longer than {_LONGEST_INTENT:,} characters."
         raise InvalidArguments(message, hint=_HINT)
-    if sight.policy.is_missing:
-        raise sight.refusal("")
-    return _IntentParser(sight, intent).goal()
+    if access.policy.is_missing:
+        raise access.refusal("")
+    return _IntentParser(access, intent).goal()
 
 
 class _IntentParser:
-    def __init__(self, sight: CallerAccess, intent: str) -> None:
-        self._linker, self._vocabulary = linker_for(sight.revision), sight.revision.vocabulary
-        graph = graph_of(sight.revision)
+    def __init__(self, access: CallerAccess, intent: str) -> None:
+        self._linker, self._vocabulary = linker_for(access.revision), access.revision.vocabulary
+        graph = graph_of(access.revision)
         self._served = {
             name: capability
             for name, capability in self._vocabulary.capabilities.items()
-            if sight.providers(name) and not graph.action(capability).writes
+            if access.providers(name) and not graph.action(capability).writes
         }
         self._tokens = _tokens(intent, self._linker)
         # The linker counts words, without determiners. A token may hold several, or none.

@@ -42,7 +42,7 @@ class Quoter(Protocol):
 
 @dataclass
 class Planner:
-    sight: CallerAccess
+    access: CallerAccess
     quoter: Quoter
     want: Sequence[str]
     have: Mapping[str, Any]
@@ -53,7 +53,7 @@ class Planner:
 
     def __post_init__(self) -> None:
         _check(self.want, self.have, self.prefer)
-        self._graph, self._vocabulary = graph_of(self.sight.revision), self.sight.revision.vocabulary
+        self._graph, self._vocabulary = graph_of(self.access.revision), self.access.revision.vocabulary
         self.want = tuple({self._resolved(name).name: None for name in self.want})
         self._quotes: dict[str, list[Quote] | RouterError] = {}
         self._unread: dict[str, Iterator[Quote]] = {}
@@ -76,7 +76,7 @@ class Planner:
             cost=tuple(str(Money(micros, currency)) for currency, micros in sorted(totals.items())),
             latency_ms=max(ends.values()),
             optimal=optimal,
-            revision=self.sight.revision.number,
+            revision=self.access.revision.number,
             notes=tuple(self._notes(steps, optimal, stopped)),
         )
 
@@ -144,7 +144,7 @@ class Planner:
         names = sorted({*self.started, *keeping, *(move.name for move in moves)})
         quotes = [self._quote(one.name, one.choice) for one in moves if one.name not in self.started]
         try:
-            ordering.check_exclusions(self._actions(names), self._graph, self.sight.sees_entry)
+            ordering.check_exclusions(self._actions(names), self._graph, self.access.sees_entry)
             if limits:
                 self.quoter.afford(sorted(one.provider for one in quotes if isinstance(one, Quote)))
         except NoPlan as error:
@@ -157,7 +157,7 @@ class Planner:
         takes = {name: step.takes for name, step in self.started.items()} | dict(takes)
         names = dict.fromkeys([*self.started, *(name for name in self.want if name in takes), *takes])
         actions = self._actions(names)
-        ordering.check_exclusions(actions, self._graph, self.sight.sees_entry)
+        ordering.check_exclusions(actions, self._graph, self.access.sees_entry)
         after = ordering.order(actions, takes, self.want, self._vocabulary)
         by_name = {action.name: action for action in actions}
         return tuple(
@@ -197,7 +197,7 @@ class Planner:
         )
 
     def _resolved(self, name: str) -> Action:
-        target = self.sight.resolve(name)
+        target = self.access.resolve(name)
         if isinstance(target, Entry) and target.today:
             # It has the id of today's operation, and would take that one's place in the shared graph.
             message = f"{name} is pinned to a version, and plans use the current ones."
@@ -241,7 +241,7 @@ class Planner:
 
     def _is_visible(self, name: str) -> bool:
         action = self._graph.named(name)
-        return action is not None and any(map(self.sight.sees_entry, action.providers))
+        return action is not None and any(map(self.access.sees_entry, action.providers))
 
     def _open(self, action: Action) -> list[ActionInput]:
         given = action.given(self.have, self._vocabulary)

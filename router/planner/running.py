@@ -115,7 +115,7 @@ class Runner:
         return next((name for name, one in self._progress.items() if name in earlier and one.problems), None)
 
     def _calls_of(self, step: PlanStep, progress: _StepState) -> dict[str, Mapping[str, Any]]:
-        revision = self._planner.sight.revision
+        revision = self._planner.access.revision
         action, produced = graph_of(revision).named(step.name), {name: self._produced(name) for name in step.after}
         assert action
         given = action.given(self.plan.have, revision.vocabulary)

@@ -67,7 +67,7 @@ class Policy:
         except (ValueError, ArithmeticError):
             return OUT_OF_RANGE
 
-    def viewer(self, caller: Caller) -> bytes:
+    def principal_key(self, caller: Caller) -> bytes:
         """The caller, less what no rule of discovery reads, so that many callers share their answers."""
         entity = entities.principal(caller)
         entity["attrs"] = {name: value for name, value in entity["attrs"].items() if name in self._read}

@@ -1,4 +1,4 @@
-"""The part of a revision that one caller may discover."""
+"""What a caller may discover of an earlier revision."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -27,7 +27,7 @@ class CallerAccess:
         self.caller = caller
         self.environment = environment
         # Likenesses depend on what the rules read, so a draft cannot share the revision's.
-        self._kept: dict[str, Any] = {} if draft else revision.derived(f"sight {environment}", dict)
+        self._kept: dict[str, Any] = {} if draft else revision.derived(f"access {environment}", dict)
 
     def sees(self, operation: Operation) -> bool:
         """For an operation as this revision serves it."""
@@ -89,7 +89,7 @@ class CallerAccess:
 
     @cached_property
     def _viewer(self) -> bytes:
-        return self.policy.viewer(self.caller)
+        return self.policy.principal_key(self.caller)
 
     def _entities(self, entry: Entry) -> list[tuple[bytes, bytes]]:
         """Each of its forms in full, and its likeness."""
@@ -122,3 +122,20 @@ class CallerAccess:
 
 def _apis_seen(policy: Policy, likenesses: Mapping[str, set[bytes]], viewer: bytes) -> list[str]:
     return [api for api, found in likenesses.items() if any(policy.discovers(viewer, one) for one in found)]
+
+
+class PastRevisionAccess(CallerAccess):
+    """By today's rules, and as a pinned id is judged: an API that was reclassified since is hidden in the past too."""
+
+    def __init__(self, revision: Revision, today: CallerAccess, environment: str) -> None:
+        super().__init__(revision, today.caller, environment, draft=today.policy)
+        self._today = today
+
+    def sees_id(self, operation_id: str, read: Callable[[], Operation]) -> bool:
+        if self.policy.hides_nothing:
+            return True
+        if not super().sees_id(operation_id, read):
+            return False
+        then = read()
+        pinned = self._today.revision.entry(f"{then.api}@{then.version}/{operation_id.partition('/')[2]}")
+        return pinned is None or self._today.sees_entry(pinned)
