@@ -20,7 +20,7 @@ from pathlib import Path
 from random import Random
 
 from router import Router
-from router.audit import Event, chain, rows, terms
+from router.audit import Event, chain, rows, search_terms
 from router.model.clock import to_micros
 
 START = datetime(2031, 1, 1, tzinfo=UTC)
@@ -52,20 +52,22 @@ def fill(home, start, end):
     """Write the rows that `append` and the sealer would, without a transaction for each. `verify` checks them."""
     with Router.open(home, variables=False) as router:
         key, last = router.audit.keys.current(), router.audit.checkpoint()
-    signer, head = chain.Signer(key, last.origin), bytes.fromhex(last.hash)
+    signer, head = chain.CheckpointSigner(key, last.origin), bytes.fromhex(last.hash)
     with closing(sqlite3.connect(home / "router.db")) as database:
         database.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; PRAGMA cache_size=-400000")
         for first in range(start, end, BATCH):
             made = {"records": [], "values": [], "terms": [], "links": []}
             for number in range(first, min(first + BATCH, end)):
                 (event, personal), seq, now = record(number), number + 1, START + timedelta(seconds=number)
-                row, values = rows.of_event(key, event, personal, now)
+                row, values = rows.build_rows(key, event, personal, now)
                 head = chain.extend(head, seq, chain.digest(row["body"]))
                 made["records"].append(row | {"seq": seq, "sealed": True})
                 made["links"].append({"position": seq, "seq": seq, "record_id": row["id"], "hash": head})
                 if values:
                     made["values"].append(values)
-                    made["terms"] += ({"term": t, "at": row["at"], "seq": seq} for t in terms.of_values(key, personal))
+                    made["terms"] += (
+                        {"term": t, "at": row["at"], "seq": seq} for t in search_terms.of_values(key, personal)
+                    )
             signed = vars(signer.checkpoint(seq, head, now)) | {"at": to_micros(now)}
             made["checkpoints"] = [{name: value for name, value in signed.items() if name != "origin"}]
             for table, new in made.items():

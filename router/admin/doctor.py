@@ -14,7 +14,7 @@ from sqlalchemy import select
 from router.admin import oidc
 from router.admin.settings_check import unmatched_settings
 from router.admin.upgrading import existing_database
-from router.audit.keys import Keys
+from router.audit.keys import AuditKeys
 from router.catalog import Catalog, Entry
 from router.catalog.lookup import resolve
 from router.config.access import CALLER_VALUE
@@ -103,7 +103,7 @@ class _Doctor:
         if named is None:
             yield "warning", "There is no audit key yet.", f"The first start makes it in {folder}. Back it up then."
         else:
-            yield "ok", f"The audit key {Keys(folder, self._database).current().id} is in {folder}.", None
+            yield "ok", f"The audit key {AuditKeys(folder, self._database).current().id} is in {folder}.", None
 
     def policy(self) -> Iterator[_Said]:
         environment = self._settings.environment

@@ -6,7 +6,7 @@ from typing import Any
 
 from router.exact import exactjson, trimming
 from router.model.errors import ApprovalRequired, InvalidArguments, OutcomeUnknown, RouterError
-from router.model.plans import Aim, Execution, Plan
+from router.model.plans import Execution, Plan, PlanPreference
 from router.model.results import CallResult, Candidate
 from router.model.tools import Tools
 
@@ -98,7 +98,9 @@ class Functions:
     def resume(self, approval_id: str) -> dict[str, Any]:
         return _reply(self._tools.resume(approval_id, timeout_s=self._remaining_s()))
 
-    def plan(self, want: list[str], have: dict[str, Any] | None = None, prefer: Aim = "cheapest") -> dict[str, Any]:
+    def plan(
+        self, want: list[str], have: dict[str, Any] | None = None, prefer: PlanPreference = "cheapest"
+    ) -> dict[str, Any]:
         return dict(exactjson.loads(self._tools.plan(want, have, prefer=prefer).to_json()))
 
     def execute(self, plan: dict[str, Any], answers: dict[str, Any] | None = None) -> dict[str, Any]:

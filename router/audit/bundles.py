@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from sqlalchemy import ColumnElement, Connection, and_, func, select, true
 
 from router.audit import chain
-from router.audit.chain import Checkpoint, Signer
-from router.audit.queries import micros
+from router.audit.chain import Checkpoint, CheckpointSigner
+from router.audit.queries import checked_micros
 from router.model.errors import InvalidArguments
 from router.store.tables import SEALED, audit_checkpoints, audit_links, audit_records
 
@@ -57,7 +57,7 @@ class _Line(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 def write(
     connection: Connection,
-    signer: Signer,
+    signer: CheckpointSigner,
     head: Checkpoint,
     output: Path,
     *,
@@ -66,7 +66,7 @@ def write(
     now: datetime,
 ) -> Bundle:
     """The connection's snapshot must have been verified, since this signs what it reads."""
-    at, start, end = audit_records.c.at, micros(since), micros(until)
+    at, start, end = audit_records.c.at, checked_micros(since), checked_micros(until)
     within = and_(true() if start is None else at >= start, true() if end is None else at < end)
     position, previous, checkpoint, count = _span(connection, signer, head, within)
     period: dict[str, Any] = {"since": since, "until": until, "made_at": now, "checkpoint": checkpoint}
@@ -103,7 +103,7 @@ def verify_bundle(file: str | os.PathLike[str], public_key: str | bytes) -> Bund
 
 
 def _span(
-    connection: Connection, signer: Signer, head: Checkpoint, within: ColumnElement[bool]
+    connection: Connection, signer: CheckpointSigner, head: Checkpoint, within: ColumnElement[bool]
 ) -> tuple[int, str, Checkpoint, int]:
     """The link before the period, the first checkpoint after it, and how many records it has."""
     links, size = audit_links.c, audit_checkpoints.c.size

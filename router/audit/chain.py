@@ -11,7 +11,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from router.audit.keys import Key
+from router.audit.keys import AuditKey
 from router.exact import exactjson
 from router.model.clock import from_micros, to_micros
 from router.model.errors import InvalidArguments
@@ -35,10 +35,10 @@ class Checkpoint:
         return self.at.tzinfo is not None and is_signed(key, self.signature, _statement(self))
 
 
-class Signer:
+class CheckpointSigner:
     """Signs for one deployment, with a key derived from its audit key."""
 
-    def __init__(self, key: Key, origin: str) -> None:
+    def __init__(self, key: AuditKey, origin: str) -> None:
         self.origin = origin
         self._key_id = key.id
         self._private = Ed25519PrivateKey.from_private_bytes(key.derive("signing"))

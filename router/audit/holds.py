@@ -9,7 +9,7 @@ from sqlalchemy import Connection, delete, insert, select
 
 from router.audit import rows
 from router.audit.journal import Journal
-from router.audit.keys import Key
+from router.audit.keys import AuditKey
 from router.audit.records import Event, new_id
 from router.audit.sealer import LOCK
 from router.config.settings import require_actor
@@ -56,7 +56,9 @@ class Holds:
 
         def release(connection: Connection) -> Hold:
             take_lock(connection, LOCK)
-            hold = next((one for one in in_force(connection, self._journal.keys.current()) if one.id == hold_id), None)
+            hold = next(
+                (one for one in active_holds(connection, self._journal.keys.current()) if one.id == hold_id), None
+            )
             if hold is None:
                 raise NotFound(f"No hold {hold_id!r} is in force.", hint="`router audit holds list` gives their ids.")
             connection.execute(delete(table).where(table.c.id == hold.id))
@@ -67,14 +69,14 @@ class Holds:
 
     def list(self) -> Sequence[Hold]:
         with self._database.read() as connection:
-            return in_force(connection, self._journal.keys.current())
+            return active_holds(connection, self._journal.keys.current())
 
 
-def in_force(connection: Connection, key: Key) -> list[Hold]:
+def active_holds(connection: Connection, key: AuditKey) -> list[Hold]:
     """The table is outside the chain, so a hold lasts until the log too says that it was released."""
     found = {row.id: _hold(row) for row in connection.execute(select(table))}
     written = connection.execute(rows.sealed_or_not(select(audit_records).where(audit_records.c.kind == "hold")))
-    records = [rows.record_of(row.body) for row in written if rows.is_genuine(key, row)]
+    records = [rows.parse_record(row.body) for row in written if rows.is_genuine(key, row)]
     released = {one.details["hold"] for one in records if one.outcome == "released"}
     for one in records:
         if (name := one.details["hold"]) not in released:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, insert
 
 from router.audit import rows
-from router.audit.keys import Keys
+from router.audit.keys import AuditKeys
 from router.audit.records import Event
 from router.audit.sealer import Sealer
 from router.model.clock import Clock
@@ -23,7 +23,7 @@ T = TypeVar("T")
 class Journal:
     """Records are immutable. Personal values are encrypted in a table of their own."""
 
-    def __init__(self, database: Database, keys: Keys, clock: Clock, origin: str) -> None:
+    def __init__(self, database: Database, keys: AuditKeys, clock: Clock, origin: str) -> None:
         self._database = database
         self.keys = keys
         self._clock = clock
@@ -42,7 +42,7 @@ class Journal:
 
     def append(self, connection: Connection, event: Event, personal: Mapping[str, Any] | None = None) -> str:
         """Add a record to the caller's transaction, and return its id."""
-        row, values = rows.of_event(self.keys.current(), event, personal, self._clock.now())
+        row, values = rows.build_rows(self.keys.current(), event, personal, self._clock.now())
         if values:
             _INSERT_VALUES.write(connection, [values])
         _INSERT_RECORD.write(connection, [row])

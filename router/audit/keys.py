@@ -17,7 +17,7 @@ from router.store.database import Database
 _ID_LENGTH = 16
 
 
-class Key:
+class AuditKey:
     """One secret, from which a key for each purpose is derived."""
 
     def __init__(self, secret: bytes) -> None:
@@ -50,25 +50,25 @@ def _digest(keyed: hmac.HMAC, message: bytes) -> bytes:
     return state.digest()
 
 
-class Keys:
+class AuditKeys:
     """Finds a key by the id that the database names."""
 
     def __init__(self, folder: Path, database: Database) -> None:
         self._folder = folder
-        self._known: dict[str, Key] = {}
+        self._known: dict[str, AuditKey] = {}
         with database.read() as connection:
             named = connection.scalar(select(tables.deployment.c.key_id))
         self._current_id: str = named or self._make_first(database)
 
-    def current(self) -> Key:
+    def current(self) -> AuditKey:
         return self.get(self._current_id)
 
-    def get(self, key_id: str) -> Key:
+    def get(self, key_id: str) -> AuditKey:
         if key_id not in self._known:
             file = self._file(key_id)
             hint = f"Restore {file} from its backup, or point `keys_folder` at the folder that has it."
             try:
-                key = Key(bytes.fromhex(file.read_text(encoding="ascii")))
+                key = AuditKey(bytes.fromhex(file.read_text(encoding="ascii")))
             except (OSError, ValueError):
                 raise AuditUnavailable(f"The audit key {key_id} cannot be read.", hint=hint) from None
             if key.id != key_id:
@@ -95,7 +95,7 @@ class Keys:
             if named := connection.scalar(select(tables.deployment.c.key_id).with_for_update()):
                 return str(named)
             secret = os.urandom(32)
-            key_id = Key(secret).id
+            key_id = AuditKey(secret).id
             self._save(key_id, secret)
             connection.execute(update(tables.deployment).values(key_id=key_id))
         return key_id

@@ -11,12 +11,12 @@ from router.audit.bundles import Bundle
 from router.audit.chain import Checkpoint, read_checkpoint
 from router.audit.holds import Holds
 from router.audit.journal import Journal
-from router.audit.keys import Keys
-from router.audit.queries import Query, first, micros
-from router.audit.reconciliation import Reconciliation
+from router.audit.keys import AuditKeys
+from router.audit.queries import RecordQuery, checked_micros, limited
+from router.audit.reconciliation import Reconciler
 from router.audit.records import Event, Record
 from router.audit.retention import Eraser, Erasure
-from router.audit.terms import Phrase, Scalar
+from router.audit.search_terms import Phrase, Scalar
 from router.audit.verification import Verification, Verifier
 from router.config.settings import Settings, require_actor
 from router.model.clock import Clock, from_micros, to_micros
@@ -30,7 +30,7 @@ _PAGE = 500
 class AuditLog(Journal):
     """Outside `dev`, whatever reads or removes personal values, or settles a call, must name an actor."""
 
-    def __init__(self, database: Database, keys: Keys, clock: Clock, *, origin: str, settings: Settings) -> None:
+    def __init__(self, database: Database, keys: AuditKeys, clock: Clock, *, origin: str, settings: Settings) -> None:
         super().__init__(database, keys, clock, origin)
         self._settings = settings
         self.holds = Holds(self, database, clock, settings.environment)
@@ -79,13 +79,13 @@ class AuditLog(Journal):
             "kind": kind,
             "outcome": outcome,
         }
-        query = Query(
+        query = RecordQuery(
             self._database, self.keys, equal, value=value, since=since, until=until, after=after, before=before
         )
         found = query.rows(newest_first=newest_first or last is not None, limit=limit if last is None else last)
         if last is not None and not newest_first:
             found = reversed(list(found))
-        return (rows.record_of(row.body) for row in first(found, limit))
+        return (rows.parse_record(row.body) for row in limited(found, limit))
 
     def reveal(self, record_ids: str | Iterable[str], *, reason: str, actor: str | None = None) -> dict[str, Any]:
         """The personal values of these records, by id; one that has none, or whose values are erased, is left out.
@@ -98,8 +98,8 @@ class AuditLog(Journal):
         revealed: dict[str, Any] = {}
         for start in range(0, len(ids), _PAGE):
             with self._database.read() as connection:
-                found = rows.values_of(connection, ids[start : start + _PAGE])
-            revealed |= {name: rows.opened(self.keys, row) for name, row in found.items()}
+                found = rows.fetch_values(connection, ids[start : start + _PAGE])
+            revealed |= {name: rows.decrypt_values(self.keys, row) for name, row in found.items()}
         return revealed
 
     def verify(self, checkpoint: Checkpoint | Mapping[str, Any] | str | bytes | None = None) -> Verification:
@@ -120,7 +120,7 @@ class AuditLog(Journal):
 
     def bundle(self, since: datetime | None, until: datetime | None, output: str | os.PathLike[str]) -> Bundle:
         """Write a period's records, without personal values, as signed evidence. The log must verify."""
-        start, end = micros(since), micros(until)
+        start, end = checked_micros(since), checked_micros(until)
         if start is not None and end is not None and start >= end:
             raise InvalidArguments("The period ends before it starts.", hint="Give an `until` later than `since`.")
         now, signer = self._clock.now(), self._sealer.signer
@@ -181,5 +181,5 @@ class AuditLog(Journal):
     def _actor(self, actor: str | None) -> str | None:
         return require_actor(self._settings.environment, actor)
 
-    def _reconciliation(self) -> Reconciliation:
-        return Reconciliation(self, self._database, self._clock.now(), self._settings.gateway.timeout_s)
+    def _reconciliation(self) -> Reconciler:
+        return Reconciler(self, self._database, self._clock.now(), self._settings.gateway.timeout_s)

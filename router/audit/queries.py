@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, Connection, Select, UnaryExpression, exists, select, tuple_
 from sqlalchemy.sql.operators import custom_op
 
-from router.audit import rows, terms
-from router.audit.keys import Keys
+from router.audit import rows, search_terms
+from router.audit.keys import AuditKeys
 from router.model.clock import to_micros
 from router.model.errors import InvalidArguments, NotFound
 from router.store.database import Database
@@ -28,16 +28,16 @@ _TERMS_PAGE = 100
 T = TypeVar("T")
 
 
-class Query:
+class RecordQuery:
     """`equal` gives columns a value, or several to choose from. Bad input is refused at once."""
 
     def __init__(
         self,
         database: Database,
-        keys: Keys,
+        keys: AuditKeys,
         equal: Mapping[str, Any],
         *,
-        value: terms.Scalar | None = None,
+        value: search_terms.Scalar | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
         after: str | None = None,
@@ -46,8 +46,8 @@ class Query:
     ) -> None:
         self._database, self._keys, self._where = database, keys, where
         self._equal = {name: _choices(name, wanted) for name, wanted in equal.items() if wanted is not None}
-        self._phrase = None if value is None else terms.Phrase(value)
-        self._since, self._until = micros(since), micros(until)
+        self._phrase = None if value is None else search_terms.Phrase(value)
+        self._since, self._until = checked_micros(since), checked_micros(until)
         self._lead = self._narrowest()
         # One call's records keep the order in which they were written, even if the clock was set back.
         self._order = ("seq",) if self._lead in ("id", "call_id") else ("at", "seq")
@@ -58,7 +58,7 @@ class Query:
         streams = [self._stream(statement, source, newest_first, size) for statement, source in self._statements()]
         merged = heapq.merge(*streams, key=self._place, reverse=newest_first)
         # Several streams may list one record.
-        return first((next(same) for _, same in groupby(merged, key=self._place)), limit)
+        return limited((next(same) for _, same in groupby(merged, key=self._place)), limit)
 
     def _narrowest(self) -> str | None:
         narrow = [name for name in _NARROW if name in self._equal]
@@ -80,7 +80,7 @@ class Query:
         else:
             yield from ((base.where(table.c[self._lead] == one), table) for one in self._equal[self._lead])
 
-    def _with_records(self, lookups: list[terms.Lookup]) -> Iterator[terms.Lookup]:
+    def _with_records(self, lookups: list[search_terms.TermLookup]) -> Iterator[search_terms.TermLookup]:
         """An identifier can start with hundreds of words, and the index has few of them."""
         for start in range(0, len(lookups), _TERMS_PAGE):
             page = lookups[start : start + _TERMS_PAGE]
@@ -90,13 +90,15 @@ class Query:
                 ).one()
             yield from (lookup for lookup, is_used in zip(page, used, strict=True) if is_used)
 
-    def _holding(self, phrase: terms.Phrase, page: Sequence[Any]) -> Iterator[Any]:
+    def _holding(self, phrase: search_terms.Phrase, page: Sequence[Any]) -> Iterator[Any]:
         for start in range(0, len(page), _VALUES_PAGE):
             some = page[start : start + _VALUES_PAGE]
             with self._database.read() as connection:
-                values = rows.values_of(connection, [row.id for row in some])
+                values = rows.fetch_values(connection, [row.id for row in some])
             yield from (
-                row for row in some if row.id in values and phrase.is_in(rows.opened(self._keys, values[row.id]))
+                row
+                for row in some
+                if row.id in values and phrase.is_in(rows.decrypt_values(self._keys, values[row.id]))
             )
 
     def _stream(self, statement: Select[Any], source: Any, newest_first: bool, size: int) -> Iterator[Any]:
@@ -157,11 +159,11 @@ class Query:
         return self._place(row)
 
 
-def first(items: Iterator[T], limit: int | None) -> Iterator[T]:
+def limited(items: Iterator[T], limit: int | None) -> Iterator[T]:
     return items if limit is None else islice(items, min(max(limit, 0), 2**62))
 
 
-def micros(moment: datetime | None) -> int | None:
+def checked_micros(moment: datetime | None) -> int | None:
     if moment is not None and not (isinstance(moment, datetime) and moment.utcoffset() is not None):
         raise InvalidArguments(f"{moment} is not a time with a zone.", hint="Pass a datetime with tzinfo, such as UTC.")
     return None if moment is None else to_micros(moment)

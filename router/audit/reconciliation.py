@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, and_, delete, exists, select, 
 
 from router.audit import rows
 from router.audit.journal import Journal
-from router.audit.queries import Query
+from router.audit.queries import RecordQuery
 from router.audit.records import Event, Record
 from router.audit.sealer import LOCK
 from router.model.clock import to_micros
@@ -42,28 +42,28 @@ def calls_under(key: Any) -> list[str]:
     return [key.call_id, *(key.repeats or "").split()]
 
 
-def open_record(connection: Connection, call_id: str, *, sent_before: datetime | None = None) -> Record | None:
+def unsettled_record(connection: Connection, call_id: str, *, sent_before: datetime | None = None) -> Record | None:
     """Return the record that leaves a call's end unknown. Without `sent_before`, a running call counts too."""
     lost = and_(table.c.kind == "intent", _UNANSWERED)
     if sent_before:
         lost &= table.c.at < to_micros(sent_before)
     unknown = and_(table.c.kind == "outcome", table.c.outcome == "unknown")
     body = connection.scalar(select(table.c.body).where(table.c.call_id == call_id, lost | unknown, *_OPEN))
-    return None if body is None else rows.record_of(body)
+    return None if body is None else rows.parse_record(body)
 
 
-def fate_of(connection: Connection, call_ids: Sequence[str]) -> Literal["applied", "not_applied", "unknown"]:
+def write_outcome(connection: Connection, call_ids: Sequence[str]) -> Literal["applied", "not_applied", "unknown"]:
     """Say what the log knows of the tries of one write."""
     outcomes = set(connection.scalars(select(table.c.outcome).where(table.c.call_id.in_(call_ids))))
     if not outcomes.isdisjoint({"ok", "applied"}):
         return "applied"
     # A key that release 0.1.0 left unsettled names only its first call, so a reconciliation proves nothing.
-    is_doubtful = "unknown" in outcomes or any(open_record(connection, call_id) for call_id in call_ids)
+    is_doubtful = "unknown" in outcomes or any(unsettled_record(connection, call_id) for call_id in call_ids)
     return "unknown" if is_doubtful or "not_applied" in outcomes or not outcomes else "not_applied"
 
 
 @dataclass(frozen=True)
-class Reconciliation:
+class Reconciler:
     journal: Journal
     database: Database
     now: datetime
@@ -76,24 +76,26 @@ class Reconciliation:
 
     def unsettled(self, since: datetime | None) -> Iterator[Record]:
         database, keys = self.database, self.journal.keys
-        lost = Query(database, keys, {"kind": "intent"}, since=since, until=self._overdue, where=[_UNANSWERED, *_OPEN])
-        unknown = Query(database, keys, {"kind": "outcome", "outcome": "unknown"}, since=since, where=_OPEN)
+        lost = RecordQuery(
+            database, keys, {"kind": "intent"}, since=since, until=self._overdue, where=[_UNANSWERED, *_OPEN]
+        )
+        unknown = RecordQuery(database, keys, {"kind": "outcome", "outcome": "unknown"}, since=since, where=_OPEN)
         seen = set()
         for row in heapq.merge(lost.rows(), unknown.rows(), key=lambda row: (row.at, row.seq)):
-            record = rows.record_of(row.body)
+            record = rows.parse_record(row.body)
             # The tries of one write are one entry.
             if (first := record.details.get("first", record.call_id)) not in seen:
                 seen.add(first)
                 yield record
 
     def reconcile(self, call_id: str, *, applied: bool, reason: str, actor: str | None) -> str:
-        if not any(Query(self.database, self.journal.keys, {"call_id": str(call_id)}).rows(limit=1)):
+        if not any(RecordQuery(self.database, self.journal.keys, {"call_id": str(call_id)}).rows(limit=1)):
             raise NotFound(f"No call has the id {call_id!r}.", hint="`router audit unsettled` gives their ids.")
         event = Event(kind="reconcile", actor=actor, outcome="applied" if applied else "not_applied")
 
         def settle(connection: Connection) -> str:
             take_lock(connection, LOCK)
-            record = open_record(connection, call_id, sent_before=self._overdue)
+            record = unsettled_record(connection, call_id, sent_before=self._overdue)
             if record is None:
                 message = f"The call {call_id} is settled, or may still be running."
                 raise InvalidArguments(message, hint="Choose one that `router audit unsettled` lists.")
@@ -120,7 +122,7 @@ class Reconciliation:
         else:
             connection.execute(delete(idempotency).where(keys.key == row.key))
         others = [call_id for call_id in dict.fromkeys([*calls_under(row), row.holder]) if call_id != record.call_id]
-        return [other for call_id in others if (other := open_record(connection, call_id))]
+        return [other for call_id in others if (other := unsettled_record(connection, call_id))]
 
     def _in_use(self, row: Any, record: Record) -> bool:
         has_ended = row.holder == record.call_id and record.at < self._overdue

@@ -10,10 +10,10 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, exists, false, 
 
 from router.audit import holds, rows
 from router.audit.journal import Journal
-from router.audit.queries import Query
+from router.audit.queries import RecordQuery
 from router.audit.records import Event, Record
 from router.audit.sealer import LOCK
-from router.audit.terms import Phrase, Scalar
+from router.audit.search_terms import Phrase, Scalar
 from router.model.clock import to_micros
 from router.model.errors import Denied
 from router.store.database import Database, insert_if_absent, take_lock
@@ -63,7 +63,7 @@ class Eraser:
     def preview(self) -> Erasure:
         """What `run` would remove now. It writes nothing."""
         with self.database.read() as connection:
-            in_force = holds.in_force(connection, self.journal.keys.current())
+            in_force = holds.active_holds(connection, self.journal.keys.current())
         if hold := self._forbidding(in_force):
             raise _denial(hold)
         held_users = {one.user for one in in_force}
@@ -90,9 +90,11 @@ class Eraser:
 
     def _found(self) -> Iterator[tuple[int, Record]]:
         keys, equal = self.journal.keys, {"user_id": self.user}
-        for row in Query(self.database, keys, equal, value=self.value, until=self.before, where=[_HAS_VALUES]).rows():
+        for row in RecordQuery(
+            self.database, keys, equal, value=self.value, until=self.before, where=[_HAS_VALUES]
+        ).rows():
             # The body decides, so that an edited column cannot get values erased in due form.
-            record = rows.record_of(row.body) if rows.is_genuine(keys.current(), row) else None
+            record = rows.parse_record(row.body) if rows.is_genuine(keys.current(), row) else None
             if record and record.id == row.id and self.user in (None, record.user) and to_micros(record.at) == row.at:
                 yield row.seq, record
 
@@ -131,7 +133,7 @@ class Eraser:
         self, connection: Connection, batch: Sequence[tuple[int, Record]], stored: Sequence[_StoredCall]
     ) -> Erasure | holds.Hold:
         take_lock(connection, LOCK)
-        in_force = holds.in_force(connection, self.journal.keys.current())
+        in_force = holds.active_holds(connection, self.journal.keys.current())
         if hold := self._forbidding(in_force):
             details = {**self.event.details, "hold": hold.id}
             self.journal.append(connection, replace(self.event, outcome="denied", details=details))

@@ -15,7 +15,7 @@ import msgspec
 from cryptography.exceptions import InvalidTag
 from sqlalchemy import CompoundSelect, Connection, Select, select, union_all
 
-from router.audit.keys import Key, Keys
+from router.audit.keys import AuditKey, AuditKeys
 from router.audit.records import FORMAT, Event, Record, new_id
 from router.exact import exactjson
 from router.model.clock import to_micros
@@ -32,8 +32,8 @@ _LONGEST_COLUMN_BYTES = 2000
 Columns = TypeVarTuple("Columns")
 
 
-def of_event(
-    key: Key, event: Event, personal: Mapping[str, Any] | None, now: datetime
+def build_rows(
+    key: AuditKey, event: Event, personal: Mapping[str, Any] | None, now: datetime
 ) -> tuple[dict[str, Any], dict[str, Any] | None]:
     """The row of a new record, and that of its personal values if it has any."""
     record_id, values = new_id(), None
@@ -67,7 +67,7 @@ def overlong_columns(row: Any) -> dict[str, Any]:
     return {name: short for name in (*_REPEATED, "user_id") if (short := indexable(stored[name])) != stored[name]}
 
 
-def disagreement(row: Any, record: Record) -> str | None:
+def mismatched_column(row: Any, record: Record) -> str | None:
     """The first column that does not say what the body says."""
     stored, expected = row._mapping, columns(record, record.id, record.at)
     return next(
@@ -75,21 +75,21 @@ def disagreement(row: Any, record: Record) -> str | None:
     )
 
 
-def is_genuine(key: Key, row: Any) -> bool:
+def is_genuine(key: AuditKey, row: Any) -> bool:
     # SQLite lets any column hold any type.
     if not (isinstance(row.body, bytes) and isinstance(row.mac, bytes)):
         return False
     return hmac.compare_digest(row.mac, key.mac(b"record", row.body))
 
 
-def record_of(body: bytes) -> Record:
+def parse_record(body: bytes) -> Record:
     try:
         return _RECORD.decode(body)
     except (ValueError, TypeError, RecursionError):
         raise AuditUnavailable("An audit record cannot be read.", hint="Run `router audit verify`.") from None
 
 
-def erasure_mac(key: Key, record_id: str, erased_by: str) -> bytes:
+def erasure_mac(key: AuditKey, record_id: str, erased_by: str) -> bytes:
     return key.mac(b"erasure", f"{record_id} {erased_by}".encode())
 
 
@@ -98,13 +98,13 @@ def sealed_or_not(query: Select[*Columns]) -> CompoundSelect[*Columns]:
     return union_all(query.where(SEALED), query.where(UNSEALED))
 
 
-def values_of(connection: Connection, record_ids: Sequence[str]) -> dict[str, Any]:
+def fetch_values(connection: Connection, record_ids: Sequence[str]) -> dict[str, Any]:
     """The rows of encrypted values, by record."""
     found = connection.execute(select(audit_values).where(audit_values.c.record_id.in_(record_ids)))
     return {row.record_id: row for row in found.all()}
 
 
-def opened(keys: Keys, row: Any, *, commitment: str | None = None) -> Any:
+def decrypt_values(keys: AuditKeys, row: Any, *, commitment: str | None = None) -> Any:
     with suppress(InvalidTag, ValueError, TypeError):
         plaintext = keys.get(row.key_id).decrypt(row.record_id, row.ciphertext)
         if commitment is None or commitment == hashlib.sha256(plaintext).hexdigest():

@@ -10,9 +10,9 @@ from typing import Any
 from sqlalchemy import Connection, exists, func, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
-from router.audit import chain, rows, terms
-from router.audit.chain import Checkpoint, Signer
-from router.audit.keys import Keys
+from router.audit import chain, rows, search_terms
+from router.audit.chain import Checkpoint, CheckpointSigner
+from router.audit.keys import AuditKeys
 from router.model.clock import Clock, to_micros
 from router.model.errors import AuditUnavailable, RouterError
 from router.store.database import Database, take_lock
@@ -44,14 +44,14 @@ class _PreparedRecord:
     id: str
     at: int
     digest: bytes
-    terms: set[int]
+    search_terms: set[int]
     shortened_columns: dict[str, Any]
 
 
 class Sealer:
     """Runs in a thread of its own while records are being written."""
 
-    def __init__(self, database: Database, keys: Keys, origin: str, clock: Clock) -> None:
+    def __init__(self, database: Database, keys: AuditKeys, origin: str, clock: Clock) -> None:
         self._database, self._keys, self._origin, self._clock = database, keys, origin, clock
         self._guard = threading.Lock()
         self._closing = threading.Event()
@@ -60,8 +60,8 @@ class Sealer:
         self._has_written = False
 
     @property
-    def signer(self) -> Signer:
-        return Signer(self._keys.current(), self._origin)
+    def signer(self) -> CheckpointSigner:
+        return CheckpointSigner(self._keys.current(), self._origin)
 
     def wake(self) -> None:
         with self._guard:
@@ -135,20 +135,22 @@ class Sealer:
             batch = connection.execute(waiting).all()
             sizes = select(audit_values.c.record_id, func.length(audit_values.c.ciphertext))
             sizes = sizes.where(audit_values.c.record_id.in_([row.id for row in batch]))
-            too_large = {name for name, size in connection.execute(sizes).all() if size > terms.MOST_INDEXED_BYTES}
-            values = rows.values_of(connection, [row.id for row in batch if row.id not in too_large])
+            too_large = {
+                name for name, size in connection.execute(sizes).all() if size > search_terms.MOST_INDEXED_BYTES
+            }
+            values = rows.fetch_values(connection, [row.id for row in batch if row.id not in too_large])
         prepared, last, term_count = [], None, 0
         for row in batch:
             last = row.seq
             # A forged row stays unsealed, for `verify` to name.
-            if not rows.is_genuine(key, row) or rows.disagreement(row, rows.record_of(row.body)):
+            if not rows.is_genuine(key, row) or rows.mismatched_column(row, rows.parse_record(row.body)):
                 continue
             record = _PreparedRecord(
                 seq=row.seq,
                 id=row.id,
                 at=row.at,
                 digest=chain.digest(row.body),
-                terms={terms.TOO_MANY} if row.id in too_large else self._terms(values.get(row.id)),
+                terms={search_terms.TOO_MANY} if row.id in too_large else self._terms(values.get(row.id)),
                 shortened_columns=rows.overlong_columns(row),
             )
             prepared.append(record)
@@ -190,5 +192,5 @@ class Sealer:
         # Damaged values must not stop the chain. `verify` names them.
         with suppress(AuditUnavailable):
             if values is not None:
-                return terms.of_values(self._keys.current(), rows.opened(self._keys, values))
+                return search_terms.of_values(self._keys.current(), rows.decrypt_values(self._keys, values))
         return set()

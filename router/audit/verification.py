@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from sqlalchemy import Column, Connection, Select, exists, func, select
 
-from router.audit import chain, rows, terms
-from router.audit.chain import Checkpoint, Signer
-from router.audit.keys import Keys
+from router.audit import chain, rows, search_terms
+from router.audit.chain import Checkpoint, CheckpointSigner
+from router.audit.keys import AuditKeys
 from router.audit.records import Record
 from router.model.clock import from_micros
 from router.model.errors import AuditUnavailable
@@ -20,10 +20,10 @@ from router.store.tables import audit_checkpoints, audit_erasures, audit_links, 
 class _PageInspector:
     """Of one page of rows."""
 
-    def __init__(self, connection: Connection, keys: Keys, page: Sequence[Any]) -> None:
+    def __init__(self, connection: Connection, keys: AuditKeys, page: Sequence[Any]) -> None:
         self._keys, self._key = keys, keys.current()
         ids = [row.id for row in page if row.id is not None]
-        self._values = rows.values_of(connection, ids)
+        self._values = rows.fetch_values(connection, ids)
         erased = audit_erasures.c.record_id.in_([one for one in ids if one not in self._values])
         self._erasures = {row.record_id: row for row in connection.execute(select(audit_erasures).where(erased))}
         self._terms: dict[int, set[tuple[int, int]]] = defaultdict(set)
@@ -33,7 +33,7 @@ class _PageInspector:
 
     def flaw(self, row: Any, record: Record, *, linked: bool) -> str | None:
         """What was changed around a genuine body."""
-        if column := rows.disagreement(row, record):
+        if column := rows.mismatched_column(row, record):
             return f"its column `{column}` disagrees with its body"
         if linked and not row.sealed:
             return "it is in the chain, and marked as unsealed"
@@ -42,13 +42,13 @@ class _PageInspector:
             erased = record.commitment is None or self._was_erased(record.id)
             return None if erased else "its personal values were removed, and no erasure accounts for that"
         try:
-            values = rows.opened(self._keys, stored, commitment=record.commitment or "")
+            values = rows.decrypt_values(self._keys, stored, commitment=record.commitment or "")
         except AuditUnavailable:
             return "its personal values are not those that were written"
         indexed = self._terms[row.seq]
-        if len(stored.ciphertext) > terms.MOST_INDEXED_BYTES and indexed == {(terms.TOO_MANY, row.at)}:
+        if len(stored.ciphertext) > search_terms.MOST_INDEXED_BYTES and indexed == {(search_terms.TOO_MANY, row.at)}:
             return None
-        if linked and indexed != {(term, row.at) for term in terms.of_values(self._key, values)}:
+        if linked and indexed != {(term, row.at) for term in search_terms.of_values(self._key, values)}:
             return "its search terms disagree with its personal values"
         return None
 
@@ -88,7 +88,9 @@ class Verification:
 class Verifier:
     """Good for one walk. The connection must see one snapshot, or live traffic would look like tampering."""
 
-    def __init__(self, connection: Connection, keys: Keys, signer: Signer, kept: Checkpoint | None = None) -> None:
+    def __init__(
+        self, connection: Connection, keys: AuditKeys, signer: CheckpointSigner, kept: Checkpoint | None = None
+    ) -> None:
         self._connection, self._keys, self._signer, self._kept = connection, keys, signer, kept
         self._key = keys.current()
         self._size = self._signed = self._unsealed = self._seq = 0
@@ -150,7 +152,7 @@ class Verifier:
             return fault("removed", "only its link is left")
         if not rows.is_genuine(self._key, row):
             return fault("changed", "its body is not the one that was written")
-        record = rows.record_of(row.body)
+        record = rows.parse_record(row.body)
         if record.id != row.record_id:
             return fault("reordered", f"record {record.id} stands in its place")
         self._head = chain.extend(self._head, row.seq, chain.digest(row.body))
@@ -197,7 +199,7 @@ class Verifier:
         return found
 
     def _stray(self, row: Any, inspection: _PageInspector) -> Fault | None:
-        record = rows.record_of(row.body) if rows.is_genuine(self._key, row) else None
+        record = rows.parse_record(row.body) if rows.is_genuine(self._key, row) else None
         if record is None or record.id != row.id:
             return Fault("inserted", f"Record {row.id} was inserted, or changed before it was sealed.", row.id)
         if row.sealed:

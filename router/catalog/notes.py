@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, and_, case, func, insert, or_, select, update
 
-from router.model.cards import Notes
+from router.model.cards import OperationNotes
 from router.model.clock import from_micros, to_micros
 from router.model.notes import Note, NoteKind, Origin, State
 from router.model.vocabulary import Vocabulary
@@ -37,7 +37,7 @@ def in_force(connection: Connection, api: str, revision: int) -> list[Note]:
     return _read(connection, _TABLE.c.api == api, _TABLE.c.from_revision <= revision, still)
 
 
-def by_operation(notes: Iterable[Note], vocabulary: Vocabulary) -> dict[str, Notes]:
+def by_operation(notes: Iterable[Note], vocabulary: Vocabulary) -> dict[str, OperationNotes]:
     """A concept goes by its present name, and is left out if the vocabulary has dropped it."""
     texts: dict[str, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
     for note in notes:
@@ -46,7 +46,9 @@ def by_operation(notes: Iterable[Note], vocabulary: Vocabulary) -> dict[str, Not
         elif concept := vocabulary.concept(note.text, "type"):
             texts[note.operation][note.kind][concept.name] = None
     return {
-        operation: Notes(glosses=tuple(of["gloss"]), examples=tuple(of["example"]), concepts=tuple(of["concept"]))
+        operation: OperationNotes(
+            glosses=tuple(of["gloss"]), examples=tuple(of["example"]), concepts=tuple(of["concept"])
+        )
         for operation, of in texts.items()
     }
 

@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, and_, func, or_, select
 from router.catalog import notes
 from router.catalog.versions import OPERATION_COLUMNS, Entry, Listing, Version, Versions, operation_of
 from router.catalog.writing import DOCUMENTS
-from router.config.manifest import OperationEntry
+from router.config.manifest import FullOperationConfig
 from router.exact import exactjson
 from router.model.clock import from_micros
 from router.model.errors import NotFound, did_you_mean
@@ -93,7 +93,7 @@ class Revision:
             self._derived.setdefault(name, make())
         return self._derived[name]  # type: ignore[no-any-return]
 
-    def terms(self, operation: Operation) -> OperationEntry:
+    def terms(self, operation: Operation) -> FullOperationConfig:
         """Of an operation that this revision serves."""
         return self._versions.get(self.members[operation.api]).terms(operation.method, operation.path)
 

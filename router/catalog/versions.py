@@ -11,9 +11,9 @@ from typing import Any
 import msgspec
 from sqlalchemy import bindparam, select
 
-from router.config.manifest import Manifest, OperationEntry
+from router.config.manifest import FullOperationConfig, Manifest
 from router.exact import exactjson
-from router.model.cards import Card, Notes
+from router.model.cards import OperationCard, OperationNotes
 from router.model.clock import from_micros
 from router.model.results import Operation
 from router.openapi import OperationSpec, SecurityScheme, Spec
@@ -23,9 +23,9 @@ from router.store import documents, tables
 from router.store.database import Database
 from router.transport import origin_of
 
-_CARD = msgspec.json.Decoder(Card)
+_CARD = msgspec.json.Decoder(OperationCard)
 _SPECS_KEPT = 128
-_NO_NOTES = Notes()
+_NO_NOTES = OperationNotes()
 _VERSION = select(tables.versions).where(tables.versions.c.id == bindparam("id"))
 _LISTINGS = select(tables.operations).where(tables.operations.c.version_id == bindparam("id")).order_by("id")
 OPERATION_COLUMNS = [column for column in tables.operations.c if column.name not in ("card", "key", "spec_id")]
@@ -49,11 +49,11 @@ class Version:
     proposed_by: str | None
     created_at: datetime
 
-    def terms(self, method: str, path: str) -> OperationEntry:
+    def terms(self, method: str, path: str) -> FullOperationConfig:
         return self.manifest.terms_for(method, path) if f"{method} {path}" in self.manifest.operations else self._shared
 
     @cached_property
-    def _shared(self) -> OperationEntry:
+    def _shared(self) -> FullOperationConfig:
         return self.manifest.terms_for("", "")
 
 
@@ -63,9 +63,9 @@ class Listing:
 
     key: int
     operation: Operation
-    card: Card
-    terms: OperationEntry
-    notes: Notes = _NO_NOTES
+    card: OperationCard
+    terms: FullOperationConfig
+    notes: OperationNotes = _NO_NOTES
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -74,7 +74,7 @@ class Entry:
 
     operation: Operation
     version: Version
-    terms: OperationEntry
+    terms: FullOperationConfig
     load: Callable[[str], Spec] = field(repr=False)
     today: Version | None = None
     """The version that is served, if this one is pinned."""
@@ -123,7 +123,7 @@ class Entry:
         return {origin_of(address) for address in addresses if address}
 
 
-def credential_places(spec: OperationSpec, terms: OperationEntry) -> tuple[tuple[str, str], ...]:
+def credential_places(spec: OperationSpec, terms: FullOperationConfig) -> tuple[tuple[str, str], ...]:
     """The location and name of each place that the manifest gives to a credential or a signature.
 
     Authorization and the places of the spec's own schemes are left out: the spec's reader guards those.
@@ -132,7 +132,7 @@ def credential_places(spec: OperationSpec, terms: OperationEntry) -> tuple[tuple
     return tuple(place for place in terms.reserved_places() if place_of(*place) not in guarded)
 
 
-def without_credentials(spec: OperationSpec, terms: OperationEntry) -> OperationSpec:
+def without_credentials(spec: OperationSpec, terms: FullOperationConfig) -> OperationSpec:
     # Many servers ignore the case of a query's names too.
     places = {(location, name.lower()) for location, name in credential_places(spec, terms)}
     if not places:

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, func, insert, select, update
 from router.catalog import ids
 from router.config.manifest import Manifest
 from router.exact import exactjson
-from router.model.cards import Card
+from router.model.cards import OperationCard
 from router.model.clock import to_micros
 from router.model.results import Effect
 from router.model.vocabulary import Vocabulary
@@ -31,7 +31,7 @@ class NewOperation:
     effect: Effect
     deprecated: bool
     provides: tuple[str, ...]
-    card: Card
+    card: OperationCard
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -204,7 +204,7 @@ def _store_operations(
         connection.execute(insert(tables.provisions), provided)
 
 
-def _with_named_feeds(card: Card, by_address: Mapping[str, str]) -> Card:
+def _with_named_feeds(card: OperationCard, by_address: Mapping[str, str]) -> OperationCard:
     if not card.feeds:
         return card
     return replace(card, feeds=tuple(replace(feed, operation=by_address[feed.operation]) for feed in card.feeds))

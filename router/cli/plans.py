@@ -13,7 +13,7 @@ from router.cli.output import echo, echo_json
 from router.exact import exactjson
 from router.exact.text import decode_text
 from router.model.errors import InvalidArguments
-from router.model.plans import Aim, Execution, Plan, failed_call_label
+from router.model.plans import Execution, Plan, PlanPreference, failed_call_label
 
 _RUN = "Running it"
 
@@ -57,7 +57,7 @@ def plan(
             raise typer.BadParameter(message)
     known, answers = _values(have, "--have"), _values(answer, "--answer")
     tools = open_router(context).toolbox(make_caller(agent, user, roles, attributes))
-    aim: Aim = "fastest" if prefer is Prefer.FASTEST else "cheapest"
+    aim: PlanPreference = "fastest" if prefer is Prefer.FASTEST else "cheapest"
     state = _read(load) if load else tools.plan(want or (), known, prefer=aim)
     # Saved first, so that a file that cannot be written stops it before any call.
     _write(save, state)

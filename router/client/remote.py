@@ -11,7 +11,7 @@ from router.config.settings import AgentSettings
 from router.exact import exactjson
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidArguments
-from router.model.runs import Run
+from router.model.runs import RunScope
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class RemoteRouter:
         """The tools, as the token's caller may use them. A `caller` is only checked against it."""
         if caller is not None:
             self._require(caller)
-        return RemoteToolbox(self._connection, Run(run_id, trace_id), self._asker, self._agent_settings)
+        return RemoteToolbox(self._connection, RunScope(run_id, trace_id), self._asker, self._agent_settings)
 
     def close(self) -> None:
         self._connection.close()

@@ -16,9 +16,9 @@ from router.exact import exactjson
 from router.model.errors import InvalidArguments
 from router.model.moments import Moment
 from router.model.options import CallOptions
-from router.model.plans import Aim, Execution, Plan
+from router.model.plans import Execution, Plan, PlanPreference
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step
-from router.model.runs import CallCount, Run
+from router.model.runs import CallCount, RunScope
 
 T = TypeVar("T")
 Asker = Callable[..., Answer]
@@ -28,7 +28,9 @@ Asker = Callable[..., Answer]
 class RemoteToolbox:
     """What one token can find and call. Every failure is a `RouterError`, and nothing is ever sent twice."""
 
-    def __init__(self, connection: Connection, run: Run, asker: Asker, settings: Callable[[], AgentSettings]) -> None:
+    def __init__(
+        self, connection: Connection, run: RunScope, asker: Asker, settings: Callable[[], AgentSettings]
+    ) -> None:
         self._connection = connection
         self._run = run
         self._asker = asker
@@ -73,7 +75,9 @@ class RemoteToolbox:
         self._count(1)
         return self._request("resume", CallResult, {"approval_id": approval_id, "timeout_s": timeout_s})
 
-    def plan(self, want: Sequence[str], have: Mapping[str, Any] | None = None, *, prefer: Aim = "cheapest") -> Plan:
+    def plan(
+        self, want: Sequence[str], have: Mapping[str, Any] | None = None, *, prefer: PlanPreference = "cheapest"
+    ) -> Plan:
         return self._request("plan", Plan, {"want": want, "have": have, "prefer": prefer})
 
     def execute(
@@ -130,7 +134,7 @@ class RemoteToolbox:
                 self._run.calls.take()
 
 
-def _headers(run: Run) -> dict[str, str]:
+def _headers(run: RunScope) -> dict[str, str]:
     headers = {}
     if run.id:
         if not run.id.isascii() or run.id != run.id.strip():

@@ -9,7 +9,7 @@ import cedarpy
 
 from router.catalog import Revision
 from router.compliance.listing import Revealed, Revealer
-from router.config.manifest import OperationEntry
+from router.config.manifest import FullOperationConfig
 from router.exact import exactjson
 from router.model.caller import Caller
 from router.model.compliance import Reach
@@ -73,7 +73,7 @@ class _ReachEvaluator:
     environment: str
     _bounds: dict[frozenset[str], list[Policy]] = field(default_factory=dict)
 
-    def reach(self, asker: _PossibleCaller, operation: Operation, terms: OperationEntry) -> Reach | None:
+    def reach(self, asker: _PossibleCaller, operation: Operation, terms: FullOperationConfig) -> Reach | None:
         unknown, caller = asker.unknown | {f"facts.{name}" for name in terms.facts}, asker.caller
         if unknown not in self._bounds:
             self._bounds[unknown] = [
@@ -124,7 +124,7 @@ def reach(
     return [found[key] for key in sorted(found)]
 
 
-def _classified(revision: Revision, classification: str) -> list[tuple[Operation, OperationEntry]]:
+def _classified(revision: Revision, classification: str) -> list[tuple[Operation, FullOperationConfig]]:
     every = [(operation, revision.terms(operation)) for operation in revision.operations()]
     wanted = entities.fold(classification)
     if found := [(one, terms) for one, terms in every if entities.fold(terms.data_classification or "") == wanted]:

@@ -17,10 +17,10 @@ from router.gateway.preparation import why_unavailable
 from router.graph import eligibility
 from router.meaning.linker import linker_for
 from router.meaning.tagging import tag_api
-from router.model.cards import Profile
+from router.model.cards import OperationProfile
 from router.model.compliance import Check, Finding, Replay
 from router.model.errors import InvalidArguments
-from router.model.options import checked
+from router.model.options import check_options
 from router.model.results import Operation
 from router.policy import CallerAccess, PastRevisionAccess, policy_of
 
@@ -81,7 +81,7 @@ class ReplayContext:
         entries = filter(None, (self.case.entry(self.revision, name) for name in names))
         offers = [_offer(entry, measured.get(entry.operation.id)) for entry in entries]
         options = {name: float(one) if isinstance(one, Decimal) else one for name, one in details["options"].items()}
-        for place in choose(offers, checked(options), self.exchange_rates):
+        for place in choose(offers, check_options(options), self.exchange_rates):
             if place.within_limits and self.eligibility(place.operation) == ELIGIBLE:
                 verdict = verdicts.get(place.operation) or self.policy(place.operation)
                 if verdict.result == "unknown":
@@ -102,7 +102,7 @@ class ReplayContext:
         names = [("agent", self.case.record.agent), ("api", operation.partition("/")[0]), ("operation", operation)]
         return any(name in self.suspended for name in names)
 
-    def _profiles(self, operations: Collection[str]) -> list[Profile]:
+    def _profiles(self, operations: Collection[str]) -> list[OperationProfile]:
         revision, linker = self.revision, linker_for(self.revision)
         versions = filter(None, map(revision.version, {name.partition("/")[0] for name in operations}))
         readings = (

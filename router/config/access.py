@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from router.model.strict import Strict
+from router.model.strict import StrictModel
 
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 """The hosts that may be reached without TLS."""
@@ -81,7 +81,7 @@ def check_url(text: str) -> str:
     return text.rstrip("/")
 
 
-def each(check: Any) -> Any:
+def check_each(check: Any) -> Any:
     """Check a value, or every value of a map of them. A union would report each mistake twice."""
 
     def validate(value: Any) -> Any:
@@ -121,9 +121,9 @@ def in_environment(value: str | Mapping[str, str] | None, environment: str) -> s
 
 
 ByEnvironment = str | dict[str, str] | None
-Reference = Annotated[ByEnvironment, each(_reference)]
-Text = Annotated[ByEnvironment, each(str)]
-TextOrReference = Annotated[ByEnvironment, each(_text_or_reference)]
+Reference = Annotated[ByEnvironment, check_each(_reference)]
+Text = Annotated[ByEnvironment, check_each(str)]
+TextOrReference = Annotated[ByEnvironment, check_each(_text_or_reference)]
 LocalReference = Annotated[str, AfterValidator(_local_reference)]
 TextOrLocalReference = Annotated[
     str, AfterValidator(lambda text: _local_reference(text) if is_reference(text) else text)
@@ -134,11 +134,11 @@ Algorithm = Literal["PS256", "ES256", "RS256"]
 ACCESS_TOKEN = "urn:ietf:params:oauth:token-type:access_token"
 
 
-class OAuth(Strict):
+class OAuth(StrictModel):
     """A client that gets its tokens from a token endpoint."""
 
     client_id: TextOrReference
-    token_url: Annotated[ByEnvironment, each(check_token_url)] = None
+    token_url: Annotated[ByEnvironment, check_each(check_token_url)] = None
     grant: Literal["client_credentials", "token_exchange"] = "client_credentials"
     client_auth: Literal["basic", "post", "private_key_jwt", "tls"] | None = None
     client_secret: Reference = None
@@ -169,7 +169,7 @@ class OAuth(Strict):
         return self
 
 
-class Tls(Strict):
+class TlsReferences(StrictModel):
     """The certificate that the router presents, and the authorities that it trusts."""
 
     certificate: Reference = None
@@ -186,8 +186,8 @@ class Tls(Strict):
         return self
 
 
-class Proxy(Strict):
-    url: Annotated[ByEnvironment, each(_proxy_url)]
+class Proxy(StrictModel):
+    url: Annotated[ByEnvironment, check_each(_proxy_url)]
     user: TextOrReference = None
     password: Reference = None
 
@@ -207,7 +207,7 @@ def _signature_header(name: str) -> str:
 SignatureHeader = Annotated[str, AfterValidator(_signature_header)]
 
 
-class Signature(Strict):
+class Signature(StrictModel):
     """A signature over the request as it is sent."""
 
     signer: str = Field(default="jws", pattern=r"^[\w.-]+$")
@@ -245,11 +245,11 @@ class Signature(Strict):
         return self
 
 
-class Access(Strict):
-    credential: Annotated[str | dict[str, str | dict[str, str]] | None, each(_reference_or_none)] = None
+class AccessConfig(StrictModel):
+    credential: Annotated[str | dict[str, str | dict[str, str]] | None, check_each(_reference_or_none)] = None
     auth: Annotated[str, AfterValidator(_placement)] | None = None
     oauth: OAuth | None = None
-    tls: Annotated[Tls | None, _none_is({})] = None
+    tls: Annotated[TlsReferences | None, _none_is({})] = None
     proxy: Annotated[Proxy | None, BeforeValidator(_as_proxy)] = None
     signature: Annotated[Signature | None, _none_is({"signer": "none"})] = None
 
@@ -275,7 +275,7 @@ def _host_or_range(text: str) -> str:
     return text
 
 
-class NetworkSettings(Strict):
+class NetworkSettings(StrictModel):
     """The authorities and the proxy for every request that names none of its own.
 
     Its references cannot be in Vault, which is itself reached this way.
@@ -295,7 +295,7 @@ class NetworkSettings(Strict):
         return self
 
 
-class VaultSettings(Strict):
+class VaultSettings(StrictModel):
     """Where `vault:` references are read."""
 
     address: Annotated[str, AfterValidator(check_url)] | None = None

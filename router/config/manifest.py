@@ -9,9 +9,9 @@ from urllib.parse import urljoin, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from router.config import cron
-from router.config.access import Access, check_url, each
+from router.config.access import AccessConfig, check_each, check_url
 from router.model.results import Effect
-from router.model.strict import Expression, Many, Strict
+from router.model.strict import Expression, Many, StrictModel
 from router.model.units import Duration, DurationText, MoneyText, RateText
 
 FailureKind = Literal["no_data", "throttled", "unauthorized", "invalid", "unavailable"]
@@ -53,7 +53,7 @@ def _sha256(text: str) -> str:
 Name = Annotated[str, AfterValidator(check_name)]
 
 
-class Failure(Strict):
+class FailureRule(StrictModel):
     """A reply that fails without saying so, or means something other than its status."""
 
     kind: Annotated[FailureKind, BeforeValidator(_folded)]
@@ -68,15 +68,15 @@ class Failure(Strict):
         return self
 
 
-class Provision(Strict):
+class Provision(StrictModel):
     """How one operation serves one capability."""
 
     arguments: dict[str, Any] = Field(default_factory=dict)
-    each: Expression | None = None
+    check_each: Expression | None = None
     result: dict[str, Expression]
 
 
-class Fact(Strict):
+class Fact(StrictModel):
     """A typed value, drawn from a call's arguments, for policy and audit."""
 
     money: Expression | None = None
@@ -94,7 +94,7 @@ class Fact(Strict):
         return self
 
 
-class Pagination(Strict):
+class Pagination(StrictModel):
     """How a list continues on further pages."""
 
     style: Annotated[Literal["cursor", "page", "offset", "link"], BeforeValidator(_folded)]
@@ -115,7 +115,7 @@ class Pagination(Strict):
         return self
 
 
-class Dependency(Strict):
+class Dependency(StrictModel):
     """Where an argument's value can come from."""
 
     source: str
@@ -123,11 +123,11 @@ class Dependency(Strict):
     one: bool = False
 
 
-class OperationConfig(Access):
+class OperationConfig(AccessConfig):
     """The keys that hold for a whole API, and that an entry under `operations` may override."""
 
-    server: Annotated[str | dict[str, str] | None, each(check_url)] = None
-    origin: Annotated[str | dict[str, str] | None, each(_origin)] = None
+    server: Annotated[str | dict[str, str] | None, check_each(check_url)] = None
+    origin: Annotated[str | dict[str, str] | None, check_each(_origin)] = None
     owner: str | None = None
     domain: str | None = None
     delivers: Many[str] = ()
@@ -149,7 +149,7 @@ class OperationConfig(Access):
     successor: str | None = None
     bind: dict[str, Any] = Field(default_factory=dict)
     facts: dict[str, Fact] = Field(default_factory=dict)
-    failures: Many[Failure] = ()
+    failures: Many[FailureRule] = ()
     idempotency_header: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_.-]+$")
     idempotency_window: DurationText = Duration(300)
     """How long the provider remembers a key."""
@@ -189,7 +189,7 @@ class OperationConfig(Access):
         return self.allowed_environments is None or environment in self.allowed_environments
 
 
-class OperationEntry(OperationConfig):
+class FullOperationConfig(OperationConfig):
     """An entry under `operations`; or, from `Manifest.terms_for`, all that holds for one operation."""
 
     provides: dict[str, Provision] = Field(default_factory=dict)
@@ -199,14 +199,14 @@ class OperationEntry(OperationConfig):
     audit_fields: dict[str, Expression] = Field(default_factory=dict)
 
 
-class Defaults(OperationConfig):
+class ManifestDefaults(OperationConfig):
     """What a `_defaults.yaml` may say."""
 
     schedule: Annotated[str, AfterValidator(cron.check)] | None = None
     publish_safe_changes: bool = False
 
 
-class Manifest(Defaults):
+class Manifest(ManifestDefaults):
     """One API's manifest."""
 
     name: Name
@@ -215,13 +215,13 @@ class Manifest(Defaults):
     overlays: Many[str] = ()
     spec_sha256: Annotated[str, AfterValidator(_sha256)] | None = None
     supersedes: Name | None = None
-    operations: dict[str, OperationEntry] = Field(default_factory=dict)
+    operations: dict[str, FullOperationConfig] = Field(default_factory=dict)
 
     def written(self) -> dict[str, Any]:
         """The keys that were given, in canonical spelling and with exact numbers."""
         return self.model_dump(exclude_unset=True)
 
-    def terms_for(self, method: str, path: str) -> OperationEntry:
+    def terms_for(self, method: str, path: str) -> FullOperationConfig:
         """The API's terms under one operation's. Entries must be keyed `METHOD path`, as stored ones are."""
         terms = {name: getattr(self, name) for name in OperationConfig.model_fields}
         own = self.operations.get(f"{method} {path}")
@@ -233,4 +233,4 @@ class Manifest(Defaults):
             terms["rate_limits"] = self.rate_limits + own.rate_limits
             if own.server or own.origin:
                 terms["server"], terms["origin"] = own.server, own.origin
-        return OperationEntry.model_construct(**{"provides": {}, "audit_fields": {}, "needs": {}, **terms})
+        return FullOperationConfig.model_construct(**{"provides": {}, "audit_fields": {}, "needs": {}, **terms})

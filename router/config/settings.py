@@ -14,13 +14,13 @@ from router.config.access import NetworkSettings, VaultSettings, check_url
 from router.exact.text import decode_text
 from router.model.errors import InvalidSettings
 from router.model.identity import Role, named_actor
-from router.model.strict import Many, Strict, explain
+from router.model.strict import Many, StrictModel, explain_errors
 from router.model.units import BudgetText, Duration, DurationText, MoneyText, Rate, RateText
 
 Url = Annotated[str, AfterValidator(check_url)]
 
 
-class OidcSettings(Strict):
+class OidcSettings(StrictModel):
     """Whose JWTs are trusted, and which claims say what. A claim's name may be a path with dots."""
 
     issuer: str
@@ -42,7 +42,7 @@ class OidcSettings(Strict):
     """A reference. With `client_id`, it lets people sign in to the console."""
 
 
-class ServerSettings(Strict):
+class ServerSettings(StrictModel):
     public_url: Url | None = None
     """Where clients reach it. Its host and origin are accepted, besides loopback's."""
     allowed_hosts: Many[str] = ()
@@ -86,7 +86,7 @@ environment = "{environment}"
 """
 
 
-class AgentSettings(Strict):
+class AgentSettings(StrictModel):
     """The language model that `ask` uses when it is given none, and the bounds of a run."""
 
     provider: Literal["openai", "huggingface", "litellm"] = "openai"
@@ -102,7 +102,7 @@ class AgentSettings(Strict):
     timeout_s: float = Field(default=120, gt=0)
 
 
-class SearchSettings(Strict):
+class SearchSettings(StrictModel):
     """The embedding model that ranks beside the words."""
 
     model: str = "Xenova/all-MiniLM-L6-v2"
@@ -119,7 +119,7 @@ class SearchSettings(Strict):
     """Put before the catalog's text. By default `passage: ` for an e5 model, and nothing for others."""
 
 
-class GraphSettings(Strict):
+class GraphSettings(StrictModel):
     """Bounds on free SPARQL, and on the views that it runs over."""
 
     timeout_s: float = Field(default=10, gt=0, le=3600)
@@ -133,7 +133,7 @@ class GraphSettings(Strict):
     """The most operations in one SHACL validation."""
 
 
-class GatewaySettings(Strict):
+class GatewaySettings(StrictModel):
     """Bounds on every call."""
 
     timeout_s: float = Field(default=30, gt=0)
@@ -147,7 +147,7 @@ class GatewaySettings(Strict):
     breaker_rest_s: float = Field(default=30, gt=0)
 
 
-class CallerLimit(Strict):
+class CallerLimit(StrictModel):
     """Rate limits and budgets that each agent, user or run has for itself."""
 
     per: Literal["agent", "user", "run"]
@@ -167,23 +167,23 @@ class CallerLimit(Strict):
         return self
 
 
-class PlannerSettings(Strict):
+class PlannerSettings(StrictModel):
     max_parallel: int = Field(default=8, ge=1, le=64)
     max_fan_out: int = Field(default=50, ge=1, le=1000)
     """The most calls that one step makes for the values of a list."""
 
 
-class ApprovalSettings(Strict):
+class ApprovalSettings(StrictModel):
     expire_after: DurationText = Duration(86400)
     """Counted from the request, for deciding and resuming together."""
 
 
-class AuditSettings(Strict):
+class AuditSettings(StrictModel):
     retention: DurationText = Duration(7 * 365 * 86400)
     """How long personal values are kept. Records are kept for good."""
 
 
-class WebhookSettings(Strict):
+class WebhookSettings(StrictModel):
     """Where to tell of events."""
 
     url: str | None = Field(default=None, pattern=r"^https?://[^\s/@]+(/\S*)?$", repr=False)
@@ -193,14 +193,14 @@ class WebhookSettings(Strict):
     timeout_s: float = Field(default=3, gt=0)
 
 
-class AllowedCredential(Strict):
+class AllowedCredential(StrictModel):
     """A secret that a manifest from the network may have sent to one origin."""
 
     credential: str
     origin: str
 
 
-class SourceCredential(Strict):
+class SourceCredential(StrictModel):
     """The secret for fetching specs and manifests from below one URL."""
 
     url: Annotated[str, AfterValidator(check_url)]
@@ -208,7 +208,7 @@ class SourceCredential(Strict):
     auth: str = Field(default="bearer", pattern=r"^(bearer|basic|header:[A-Za-z0-9_.-]+)$")
 
 
-class IngestSettings(Strict):
+class IngestSettings(StrictModel):
     """Bounds on reading specs."""
 
     timeout_s: float = Field(default=60, gt=0)
@@ -217,7 +217,7 @@ class IngestSettings(Strict):
     schedule: Annotated[str, AfterValidator(cron.check)] = "0 2 * * *"
 
 
-class Settings(Strict):
+class Settings(StrictModel):
     """Everything that `router.toml` can say."""
 
     environment: str = Field(default=DEV, pattern=r"^[a-z][a-z0-9_-]{0,31}$")
@@ -273,7 +273,7 @@ def load_settings(home: Path, *, variables: bool = True) -> Settings:
     try:
         settings = Settings.model_validate(values)
     except ValidationError as error:
-        raise InvalidSettings(f"{file}: {explain(error, Settings)}") from None
+        raise InvalidSettings(f"{file}: {explain_errors(error, Settings)}") from None
     return settings
 
 

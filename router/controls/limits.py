@@ -11,7 +11,7 @@ from router.config.settings import CallerLimit, Settings
 from router.model.caller import Caller
 from router.model.errors import InvalidSettings, OverBudget
 from router.model.identity import folded_name
-from router.model.runs import Run
+from router.model.runs import RunScope
 from router.model.units import Budget, Money, Rate
 
 _RUN_S = 30 * 86400
@@ -38,7 +38,7 @@ class Limit(msgspec.Struct, frozen=True, kw_only=True):
         return isinstance(self.rule, Budget)
 
 
-def limits_for(entry: Entry, caller: Caller, run: Run, settings: Settings) -> list[Limit]:
+def limits_for(entry: Entry, caller: Caller, run: RunScope, settings: Settings) -> list[Limit]:
     """Return the limits of one request: its API's, its pool's, its caller's and its run's.
 
     Raises InvalidSettings for an unknown pool, and OverBudget for a cost that a budget cannot count.

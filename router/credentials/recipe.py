@@ -6,16 +6,16 @@ from functools import cached_property
 from typing import TypeVar
 from urllib.parse import urljoin
 
-from router.config.access import CALLER_VALUE, OAuth, Proxy, Signature, Tls, check_token_url, is_reference
+from router.config.access import CALLER_VALUE, OAuth, Proxy, Signature, TlsReferences, check_token_url, is_reference
 from router.config.manifest import OperationConfig
 from router.config.settings import DEV
 from router.credentials import signers
 from router.credentials.schemes import Use, choose
 from router.model.errors import CredentialUnavailable
-from router.model.strict import Strict
+from router.model.strict import StrictModel
 from router.openapi import OperationSpec, SecurityScheme
 
-Block = TypeVar("Block", bound=Strict)
+Block = TypeVar("Block", bound=StrictModel)
 
 
 def one(value: str | Mapping[str, str] | None) -> str:
@@ -29,7 +29,7 @@ class AuthConfig:
     uses: tuple[Use, ...]
     oauth: OAuth | None
     """With its token URL and scopes settled."""
-    tls: Tls | None
+    tls: TlsReferences | None
     proxy: Proxy | None
     direct: bool
     """The manifest says `proxy: none`, so the deployment's proxy is not used either."""
@@ -56,13 +56,13 @@ class AuthConfig:
 
 _HOLD_REFERENCES = {
     OAuth: ("client_id", "client_secret", "private_key", "actor_token"),
-    Tls: ("certificate", "key", "key_password", "ca"),
+    TlsReferences: ("certificate", "key", "key_password", "ca"),
     Proxy: ("user", "password"),
     Signature: ("key",),
 }
 
 
-def references_in(block: OAuth | Tls | Proxy | Signature | None) -> list[str]:
+def references_in(block: OAuth | TlsReferences | Proxy | Signature | None) -> list[str]:
     values = [one(getattr(block, name)) for name in _HOLD_REFERENCES[type(block)]] if block else []
     return [value for value in values if is_reference(value)]
 
@@ -128,7 +128,7 @@ def unusable_credential(
     return None
 
 
-def _client(terms: OperationConfig, token: Use, tls: Tls | None, server: str, environment: str) -> OAuth:
+def _client(terms: OperationConfig, token: Use, tls: TlsReferences | None, server: str, environment: str) -> OAuth:
     oauth = settled(terms.oauth, environment)
     assert terms.oauth and oauth
     url, method = token_url(terms.oauth, token.token_url, server, environment), terms.oauth.method
@@ -166,7 +166,7 @@ def _signature(operation: OperationSpec, written: Signature | None, environment:
     return signature
 
 
-def _require(block: Strict, name: str, environment: str, *keys: str) -> None:
+def _require(block: StrictModel, name: str, environment: str, *keys: str) -> None:
     for key in keys:
         if not getattr(block, key):
             raise CredentialUnavailable(

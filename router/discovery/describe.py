@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from router.catalog import Entry
 from router.exact import trimming
 from router.model.results import Description
-from router.model.vocabulary import Capability, Slot
+from router.model.vocabulary import Capability, CapabilityField
 from router.openapi import describe_operation
 
 LONGEST = 6000
@@ -50,6 +50,6 @@ def describe_capability(capability: Capability, providers: Sequence[Entry]) -> D
     return Description(id=capability.name, text=text, effect="read" if reads else "write")
 
 
-def _slot(slot: Slot, when_not_required: str) -> str:
+def _slot(slot: CapabilityField, when_not_required: str) -> str:
     notes = [slot.datatype, slot.input_type, None if slot.required else when_not_required]
     return f"  {slot.name}: {', '.join(filter(None, notes))}"

@@ -10,7 +10,7 @@ from router.discovery.intent import clauses, parse_need
 from router.discovery.ranking import Ranking, is_confident, rank
 from router.discovery.shortlist import shortlist, why
 from router.discovery.weights import WEIGHTS, Weights
-from router.model.cards import Profile
+from router.model.cards import OperationProfile
 from router.model.errors import InvalidArguments
 from router.model.results import Candidate, Selection
 from router.model.vocabulary import Vocabulary
@@ -83,7 +83,7 @@ def check_limit(limit: int) -> None:
         raise InvalidArguments(f"`limit` must be from 1 to {_MOST_CANDIDATES}.", hint="Ask for 10, say.")
 
 
-def _processes(profiles: Sequence[Profile], vocabulary: Vocabulary) -> tuple[str, ...]:
+def _processes(profiles: Sequence[OperationProfile], vocabulary: Vocabulary) -> tuple[str, ...]:
     types = {name for one in profiles for name in one.declared.delivers or one.inferred.delivers}
     return tuple(
         str(process)

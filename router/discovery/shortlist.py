@@ -9,7 +9,7 @@ import numpy as np
 from router.discovery.intent import ParsedNeed
 from router.discovery.ranking import Ranking
 from router.discovery.weights import Weights
-from router.model.cards import Profile
+from router.model.cards import OperationProfile
 from router.search.documents import IndexedOperation
 
 _VERSION = re.compile(r"\bv([0-9]{1,4})\b", re.IGNORECASE)
@@ -97,14 +97,14 @@ def _precedence(stored: IndexedOperation, asking: Sequence[ParsedNeed]) -> tuple
     )
 
 
-def why(choice: ShortlistEntry, profile: Profile, required: Mapping[str, list[str]]) -> str:
+def why(choice: ShortlistEntry, profile: OperationProfile, required: Mapping[str, list[str]]) -> str:
     parts = [*_paths(choice, profile), *(f"meets {constraint} {names[0]}" for constraint, names in required.items())]
     if matched := [word for stem, word in choice.need.words.items() if stem in choice.stored.terms]:
         parts.append(f"words: {', '.join(matched[:8])}")
     return "; ".join(parts) or "ranked next, with no word or concept in common"
 
 
-def _paths(choice: ShortlistEntry, profile: Profile) -> Iterator[str]:
+def _paths(choice: ShortlistEntry, profile: OperationProfile) -> Iterator[str]:
     need, stored, declared = choice.need, choice.stored, profile.declared
     if choice.feeds:
         consumer, argument, evidence = choice.feeds

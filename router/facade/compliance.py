@@ -17,9 +17,9 @@ from router.controls import suspensions
 from router.facade.services import Services
 from router.model.compliance import (
     Activity,
+    AuditFilters,
     Denial,
     DeprecatedUsage,
-    Filters,
     Format,
     Reach,
     Replay,
@@ -45,15 +45,20 @@ class Compliance:
         self._services = services
 
     def records(
-        self, *, reveal: bool = False, reason: str | None = None, actor: str | None = None, **filters: Unpack[Filters]
+        self,
+        *,
+        reveal: bool = False,
+        reason: str | None = None,
+        actor: str | None = None,
+        **filters: Unpack[AuditFilters],
     ) -> Iterator[Record]:
         """Oldest first, in flat memory. With `reveal` and a `reason`, each also has `personal` and `erased`."""
-        found = self._services.audit.records(**checked_filters(filters, Filters.__annotations__))
+        found = self._services.audit.records(**checked_filters(filters, AuditFilters.__annotations__))
         return self._reader(require_reason(reason), actor).reveal(found) if reveal else found
 
-    def page(self, *, before: str | None = None, **filters: Unpack[Filters]) -> Page:
+    def page(self, *, before: str | None = None, **filters: Unpack[AuditFilters]) -> Page:
         """The newest 50 records, or those that precede the record `before`."""
-        wanted = checked_filters(filters, [name for name in Filters.__annotations__ if name != "last"])
+        wanted = checked_filters(filters, [name for name in AuditFilters.__annotations__ if name != "last"])
         return Page.of(self._services.audit.records(**wanted, before=before, newest_first=True, limit=_PAGE + 1), _PAGE)
 
     def activity(self, *, limit: int = 10_000, **scope: Unpack[Scope]) -> Activity:
@@ -77,7 +82,7 @@ class Compliance:
         reveal: bool = False,
         reason: str | None = None,
         actor: str | None = None,
-        **filters: Unpack[Filters],
+        **filters: Unpack[AuditFilters],
     ) -> Iterator[str]:
         """The same as pieces of text, for a file's `writelines` or a streamed reply."""
         found = self.records(reveal=reveal, reason=reason, actor=actor, **filters)

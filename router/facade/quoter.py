@@ -8,8 +8,8 @@ from functools import partial
 from router.audit import new_id
 from router.gateway.gateway import Gateway
 from router.model.options import Options
-from router.model.plans import Aim
-from router.model.runs import Run
+from router.model.plans import PlanPreference
+from router.model.runs import RunScope
 from router.model.units import Money
 from router.planner.planning import Quote
 from router.policy import CallerAccess
@@ -18,7 +18,9 @@ from router.policy import CallerAccess
 class GatewayQuoter:
     """Gives a planner the costs of providers, and checks a plan's total against the limits."""
 
-    def __init__(self, gateway: Gateway, access: CallerAccess, run: Run, exchange_rates: Mapping[str, Decimal]) -> None:
+    def __init__(
+        self, gateway: Gateway, access: CallerAccess, run: RunScope, exchange_rates: Mapping[str, Decimal]
+    ) -> None:
         # Executing starts a run if there is none, so the limits of a run hold for every plan.
         counted = replace(run, id=run.id or new_id())
         self._begin = partial(gateway.begin, access, arguments={}, run=counted)
@@ -27,7 +29,7 @@ class GatewayQuoter:
         self._revision = access.revision
         self._exchange_rates = exchange_rates
 
-    def quotes(self, name: str, prefer: Aim) -> Iterator[Quote]:
+    def quotes(self, name: str, prefer: PlanPreference) -> Iterator[Quote]:
         for offer in self._quoting.offers(self._begin(name, options=Options(prefer=prefer))):
             cost = Money.parse(offer.cost) if offer.cost else None
             yield Quote(

@@ -12,7 +12,7 @@ from router.facade.submissions import json_object
 from router.facade.toolbox import Toolbox
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments, RouterError
-from router.model.plans import Aim, Plan
+from router.model.plans import Plan, PlanPreference
 from router.model.results import Selection
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Script:
     attributes: str = ""
     want: str = ""
     have: str = ""
-    prefer: Aim = "cheapest"
+    prefer: PlanPreference = "cheapest"
 
     def caller(self) -> Caller:
         return Caller(

@@ -25,7 +25,7 @@ from router.model.graph import Serialized
 from router.model.moments import Moment
 from router.model.notes import EnrichReport
 from router.model.results import Api, EmbedReport, OnboardReport, Operation, Progress, Table
-from router.model.runs import Run
+from router.model.runs import RunScope
 
 if TYPE_CHECKING:
     import rdflib
@@ -122,7 +122,7 @@ class Router:
         """
         if not isinstance(caller, Caller):
             raise InvalidArguments("A toolbox needs a Caller.", hint='Pass Caller(agent="advisor").')
-        return Toolbox(self._services, caller, Run(run_id, trace_id))
+        return Toolbox(self._services, caller, RunScope(run_id, trace_id))
 
     def approve(self, approval_id: str, *, actor: str, reason: str | None = None) -> Approval:
         """Let a call that waits for a person be resumed, once. `approvals` has the rest."""

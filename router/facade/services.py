@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from router.audit import AuditLog
-from router.audit.keys import Keys
+from router.audit.keys import AuditKeys
 from router.catalog import Catalog, Revision
 from router.config.settings import DEV, create_home, load_settings
 from router.controls.health import Health
@@ -61,7 +61,7 @@ class Services:
             self.transport = open_transport(settings, clock, home)
             stack.callback(self.transport.close)
             self.catalog = Catalog(self.database)
-            keys = Keys(home / settings.keys_folder, self.database)
+            keys = AuditKeys(home / settings.keys_folder, self.database)
             self.audit = per_process(AuditLog, self.database, keys, clock, origin=deployment.uuid, settings=settings)
             stack.callback(self.audit.close)
             self.credentials = per_process(Credentials, settings, self.transport, clock, home)

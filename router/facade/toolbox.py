@@ -20,10 +20,10 @@ from router.gateway.call import Call
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidArguments, OverBudget, RouterError
 from router.model.moments import Moment
-from router.model.options import CallOptions, checked
-from router.model.plans import Aim, Execution, Plan
+from router.model.options import CallOptions, check_options
+from router.model.plans import Execution, Plan, PlanPreference
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step
-from router.model.runs import CallCount, Run
+from router.model.runs import CallCount, RunScope
 from router.policy import CallerAccess, PastRevisionAccess
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 class Toolbox:
     """What one caller can find and call. Every failure is a `RouterError`."""
 
-    def __init__(self, services: Services, caller: Caller, run: Run, revision: Revision | None = None) -> None:
+    def __init__(self, services: Services, caller: Caller, run: RunScope, revision: Revision | None = None) -> None:
         if storable([caller.roles, caller.attributes]) is None:
             message = "The caller's roles or attributes hold a value that has no JSON form, so it cannot be recorded."
             raise InvalidArguments(message, hint="Give text, numbers, booleans, or lists of them.")
@@ -112,11 +112,13 @@ class Toolbox:
 
     def resume(self, approval_id: str, *, timeout_s: float | None = None) -> CallResult:
         """Make a call that was approved, exactly as it was asked for. Policy is checked again."""
-        timeout_s = checked({"timeout_s": timeout_s}).timeout_s
+        timeout_s = check_options({"timeout_s": timeout_s}).timeout_s
         self._count_call("resume")
         return self._services.gateway.resume(self._access(), approval_id or "", self._run.current(), timeout_s)
 
-    def plan(self, want: Sequence[str], have: Mapping[str, Any] | None = None, *, prefer: Aim = "cheapest") -> Plan:
+    def plan(
+        self, want: Sequence[str], have: Mapping[str, Any] | None = None, *, prefer: PlanPreference = "cheapest"
+    ) -> Plan:
         """The steps from what is known to these capabilities or operations. `no_plan` says what is missing."""
         self._admit("plan")
         access, want = self._access(), [want] if isinstance(want, str) else want
@@ -143,7 +145,7 @@ class Toolbox:
         if not isinstance(plan, Plan) or not isinstance(answers, Mapping | None):
             raise InvalidArguments("Pass a plan or an execution, and answers by name.", hint="`plan` makes one.")
         access, run_id = self._access(), self._run.id or (previous.run_id if previous else new_id())
-        timeout_s = checked({"timeout_s": timeout_s}).timeout_s
+        timeout_s = check_options({"timeout_s": timeout_s}).timeout_s
         ends = None if timeout_s is None else monotonic() + timeout_s
         tools = Toolbox(
             self._services, self._caller, replace(self._run.current(), id=run_id, ends=ends), access.revision
@@ -215,7 +217,7 @@ class Toolbox:
         return audit.commit(record)
 
     def _planner(
-        self, access: CallerAccess, want: Sequence[str], have: Mapping[str, Any], prefer: Aim, **state: Any
+        self, access: CallerAccess, want: Sequence[str], have: Mapping[str, Any], prefer: PlanPreference, **state: Any
     ) -> "Planner":
         from router.facade.quoter import GatewayQuoter
         from router.planner.planning import Planner
@@ -230,7 +232,9 @@ class Toolbox:
         return PastRevisionAccess(revision, today, environment) if revision and earlier else today
 
     def _call(self, name: str, arguments: Any, options: CallOptions) -> Call:
-        return self._services.gateway.begin(self._access(), name, arguments, checked(options), self._run.current())
+        return self._services.gateway.begin(
+            self._access(), name, arguments, check_options(options), self._run.current()
+        )
 
     def _count_call(self, tool: str) -> None:
         """Count one call against the run's `max_calls`, or refuse it on the record."""

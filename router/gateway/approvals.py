@@ -17,8 +17,8 @@ from router.model.caller import Caller
 from router.model.clock import Clock, to_micros
 from router.model.errors import RouterError
 from router.model.governance import Approval
-from router.model.options import checked
-from router.model.runs import Run
+from router.model.options import check_options
+from router.model.runs import RunScope
 from router.policy import CallerAccess
 from router.store.database import Database
 from router.transport.webhook import Webhook
@@ -44,7 +44,7 @@ class ApprovalStore:
             self._webhook.send("approval_required", {"approval": approval})
         return approvals.waiting(approval)
 
-    def restore(self, approval_id: str, access: CallerAccess, run: Run, deadline: float) -> Call:
+    def restore(self, approval_id: str, access: CallerAccess, run: RunScope, deadline: float) -> Call:
         """Return the call that an approval stored. Only its own agent, acting for the same user, may have it."""
         caller = access.caller
         with self._database.read() as connection:
@@ -63,7 +63,7 @@ class ApprovalStore:
             access=access,
             name=stored["name"],
             arguments=stored["arguments"],
-            options=checked(stored["options"]),
+            options=check_options(stored["options"]),
             run=run,
             deadline=deadline,
             approval=approval,
@@ -72,7 +72,7 @@ class ApprovalStore:
             request_hash=row.request_hash,
         )
 
-    def hold_further_writes(self, caller: Caller, run: Run, entries: Sequence[Entry]) -> None:
+    def hold_further_writes(self, caller: Caller, run: RunScope, entries: Sequence[Entry]) -> None:
         """Have a model's further writes to these operations wait for approval, for the rest of its run.
 
         Otherwise a model that is told "no" could pay the same sum in parts that policy lets through one by one.
@@ -87,7 +87,7 @@ class ApprovalStore:
         with self._database.read() as connection:
             return approvals.is_held(connection, keys, self._clock.now())
 
-    def _hold_keys(self, caller: Caller, run: Run, entry: Entry) -> list[str]:
+    def _hold_keys(self, caller: Caller, run: RunScope, entry: Entry) -> list[str]:
         """Name what a hold on a model's write covers: its operation, and the other providers of its capabilities."""
         if run.model_run is None or entry.operation.effect != "write":
             return []

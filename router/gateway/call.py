@@ -18,7 +18,7 @@ from router.model.errors import RouterError
 from router.model.governance import Approval, Decision
 from router.model.options import Options
 from router.model.results import Attempt
-from router.model.runs import Run
+from router.model.runs import RunScope
 from router.model.vocabulary import Capability
 from router.policy import CallerAccess
 
@@ -129,7 +129,7 @@ class Call:
     """The operation or capability, as the caller wrote it."""
     arguments: Mapping[str, Any]
     options: Options
-    run: Run
+    run: RunScope
     deadline: float
     """On the monotonic clock."""
     id: str = field(default_factory=new_id)

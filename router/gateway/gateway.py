@@ -28,7 +28,7 @@ from router.model.clock import Clock
 from router.model.errors import ApprovalRequired, AuditUnavailable, Denied, RateLimited, RouterError, UpstreamFailed
 from router.model.options import Options
 from router.model.results import Attempt, CallResult, Preview
-from router.model.runs import Run
+from router.model.runs import RunScope
 from router.policy import CallerAccess
 from router.runtime import tracing
 from router.store.database import Database
@@ -81,7 +81,7 @@ class Gateway:
         self.watchers: list[Callable[[str, Attempt], None]] = []
         """Each is told of every recorded attempt, and of its API."""
 
-    def begin(self, access: CallerAccess, name: str, arguments: Any, options: Options, run: Run) -> Call:
+    def begin(self, access: CallerAccess, name: str, arguments: Any, options: Options, run: RunScope) -> Call:
         """Return a new call, whose deadline starts now."""
         arguments = {} if arguments is None else arguments
         deadline = self._deadline(options.timeout_s, run)
@@ -108,7 +108,7 @@ class Gateway:
             raise
         return _selected(result, call.options.select)
 
-    def resume(self, access: CallerAccess, approval_id: str, run: Run, timeout_s: float | None) -> CallResult:
+    def resume(self, access: CallerAccess, approval_id: str, run: RunScope, timeout_s: float | None) -> CallResult:
         """Make the call that an approval stored."""
         try:
             call = self._approvals.restore(approval_id, access, run, self._deadline(timeout_s, run))
@@ -278,7 +278,7 @@ class Gateway:
         """Return what one planner asks about costs and limits."""
         return Quoting(self._routing, self._admission, self._limits.max_wait_s, self._clock)
 
-    def _deadline(self, timeout_s: float | None, run: Run) -> float:
+    def _deadline(self, timeout_s: float | None, run: RunScope) -> float:
         longest_s = self._limits.timeout_s
         deadline = time.monotonic() + (longest_s if timeout_s is None else min(timeout_s, longest_s))
         return deadline if run.ends is None else min(deadline, run.ends)

@@ -14,8 +14,8 @@ from typing import Any
 from sqlalchemy import Connection, delete, select, update
 
 from router.audit import AuditLog
-from router.audit.keys import Keys
-from router.audit.reconciliation import calls_under, fate_of, open_record
+from router.audit.keys import AuditKeys
+from router.audit.reconciliation import calls_under, unsettled_record, write_outcome
 from router.catalog import Entry
 from router.controls import approvals, suspensions
 from router.exact import exactjson
@@ -59,7 +59,7 @@ def time_to_send_s(call: Call, entry: Entry, now: datetime) -> float:
     raise too_late
 
 
-def note_sending(connection: Connection, keys: Keys, call: Call, request: AuthorizedRequest) -> None:
+def note_sending(connection: Connection, keys: AuditKeys, call: Call, request: AuthorizedRequest) -> None:
     """Store a write under its key. From this commit on, a crash leaves the key unsettled and not free."""
     assert call.key
     stored = StoredRequest.of(request.route.entry, request.prepared)
@@ -206,7 +206,7 @@ class IdempotencyStore:
         """Add to the call an earlier write under its key that may have been applied. Raises if that was rejected."""
         with self._database.read() as connection:
             # A try that crashed, or lost the key to a step of the clock, may have ended clearly all the same.
-            fate = fate_of(connection, calls_under(row)) if row.state == "sent" else "not_applied"
+            fate = write_outcome(connection, calls_under(row)) if row.state == "sent" else "not_applied"
             decided = approvals.decided_under_key(connection, row.key, row.request_hash, self._clock.now())
         if fate == "not_applied":
             if decided and decided.state == "rejected":
@@ -251,7 +251,7 @@ class IdempotencyStore:
         connection.execute(update(table).where(table.c.key == call.key), done)
         settled = call.event("reconcile", None, {"by_call": call.id}, outcome="applied")
         for other in calls_under(row):
-            if other != call.id and open_record(connection, other):
+            if other != call.id and unsettled_record(connection, other):
                 self._audit.append(connection, replace(settled, call_id=other))
 
 

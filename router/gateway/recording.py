@@ -20,7 +20,7 @@ from router.gateway.outcomes import Failed, Outcome
 from router.model.clock import Clock, to_micros
 from router.model.errors import AuditUnavailable, RouterError
 from router.model.results import Attempt
-from router.model.runs import Run
+from router.model.runs import RunScope
 from router.policy import CallerAccess
 
 _log = logging.getLogger("router.gateway")
@@ -138,7 +138,7 @@ class Recorder:
             if not history.requests and not call.unsettled:
                 raise
 
-    def record_refused_resume(self, access: CallerAccess, run: Run, error: RouterError) -> str:
+    def record_refused_resume(self, access: CallerAccess, run: RunScope, error: RouterError) -> str:
         """Record that an approval could not be resumed. Returns the call id that the record was given."""
         caller, call_id = access.caller, new_id()
         details = {"roles": sorted(caller.roles), "decisions": {}, "passed_over": []}

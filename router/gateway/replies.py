@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from router.catalog import Entry
-from router.config.manifest import Failure
+from router.config.manifest import FailureRule
 from router.controls.announcements import header_date
 from router.credentials.scrubbing import Scrubber
 from router.exact import exactjson, paths
@@ -97,7 +97,7 @@ def lifecycle_notes(headers: Mapping[str, str], now: datetime) -> list[str]:
     return notes
 
 
-def _classify(status: int, rule: Failure | None, *, is_readable: bool, writes: bool) -> tuple[str, str]:
+def _classify(status: int, rule: FailureRule | None, *, is_readable: bool, writes: bool) -> tuple[str, str]:
     """Return the kind of a reply, and the reason in words."""
     broken = "unknown" if writes else "unavailable"
     if rule:
@@ -117,7 +117,7 @@ def _classify(status: int, rule: Failure | None, *, is_readable: bool, writes: b
     return broken, f"HTTP {status}, a redirect that is not followed"
 
 
-def _applies(rule: Failure, reply: HttpReply, data: Any) -> bool:
+def _applies(rule: FailureRule, reply: HttpReply, data: Any) -> bool:
     if rule.status and reply.status not in rule.status:
         return False
     if rule.text and rule.text.casefold() not in reply.body.decode(errors="replace").casefold():

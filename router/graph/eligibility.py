@@ -14,7 +14,7 @@ from pyoxigraph import NamedNode, Quad, RdfFormat, Store, serialize
 from router.graph.terms import PREFIXES, literal, term
 from router.graph.triples import concept_node, profile_triples
 from router.model import iris
-from router.model.cards import Profile
+from router.model.cards import OperationProfile
 from router.model.vocabulary import Vocabulary
 
 _REQUEST = f"{iris.BASE}request#"
@@ -61,7 +61,9 @@ class Constraints:
     include_deprecated: bool = False
 
 
-def ineligible(profiles: Sequence[Profile], constraints: Constraints, vocabulary: Vocabulary) -> dict[str, str]:
+def ineligible(
+    profiles: Sequence[OperationProfile], constraints: Constraints, vocabulary: Vocabulary
+) -> dict[str, str]:
     """The ids of the operations that the filter leaves out, each with a constraint that it does not meet."""
     store = Store()
     store.extend(request_triples(constraints, vocabulary))

@@ -12,7 +12,7 @@ from pyoxigraph import Literal, NamedNode, Quad, RdfFormat
 from router.exact.text import decode_text
 from router.graph.terms import term
 from router.model.errors import InvalidOntology
-from router.model.vocabulary import Capability, Concept, Datatype, Kind, Process, Slot, Vocabulary
+from router.model.vocabulary import Capability, CapabilityField, Concept, Datatype, Kind, Process, Vocabulary
 
 _KINDS: dict[NamedNode, Kind] = {
     term("r:Domain"): "domain",
@@ -127,7 +127,7 @@ class _Compiler:
     def _of_type(self, kind: str) -> list[Any]:
         return [node for node in list(self._said) if term(kind) in self._all(node, "rdf:type")]
 
-    def _slot(self, node: Any, owner: NamedNode) -> Slot:
+    def _slot(self, node: Any, owner: NamedNode) -> CapabilityField:
         name = self._text(node, "r:name")
         datatype: Any = next(map(_name, self._all(node, "r:datatype")), "string")
         if not name or datatype not in get_args(Datatype):
@@ -135,7 +135,7 @@ class _Compiler:
                 f"Each input and field of {_name(owner)} needs an r:name, and an r:datatype among "
                 f"xsd:{', xsd:'.join(get_args(Datatype))}."
             )
-        return Slot(
+        return CapabilityField(
             name=name,
             datatype=datatype,
             required=self._text(node, "r:required") == "true",

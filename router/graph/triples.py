@@ -11,7 +11,7 @@ from router.config.manifest import OperationConfig
 from router.graph.terms import literal, term
 from router.meaning.tagging import TaggedApi, TaggedOperation
 from router.model import iris
-from router.model.cards import Profile, Tags
+from router.model.cards import ConceptTags, OperationProfile
 from router.model.notes import Note
 from router.model.vocabulary import Vocabulary
 
@@ -32,7 +32,7 @@ def concept_node(name: str, vocabulary: Vocabulary) -> NamedNode:
     return NamedNode(concept.iri if concept else iris.domain_iri(name))
 
 
-def profile_triples(profile: Profile, vocabulary: Vocabulary) -> Iterator[Quad]:
+def profile_triples(profile: OperationProfile, vocabulary: Vocabulary) -> Iterator[Quad]:
     """The part of an operation's description that the eligibility filter reads."""
     operation = profile.operation
     said = [
@@ -150,15 +150,15 @@ def _operation_triples(reading: TaggedOperation, vocabulary: Vocabulary) -> Iter
             yield from about(NamedNode(iris.operation_iri(f"{operation.id}/{need.argument}/{producer}")), said)
 
 
-def _union(tags: Sequence[Tags], domain: str | None) -> Tags:
-    return Tags(
+def _union(tags: Sequence[ConceptTags], domain: str | None) -> ConceptTags:
+    return ConceptTags(
         domain=domain,
         delivers=tuple({name: None for one in tags for name in one.delivers}),
         supports=tuple({name: None for one in tags for name in one.supports}),
     )
 
 
-def _tags(declared: Tags, inferred: Tags, vocabulary: Vocabulary) -> Said:
+def _tags(declared: ConceptTags, inferred: ConceptTags, vocabulary: Vocabulary) -> Said:
     for predicate, names in (
         ("r:domain", [declared.domain]),
         ("r:delivers", declared.delivers),

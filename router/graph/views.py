@@ -16,7 +16,7 @@ from router.graph.triples import api_triples, note_triples
 from router.meaning.linker import linker_for
 from router.meaning.tagging import TaggedOperation, tag_api
 from router.model import iris
-from router.model.cards import Need
+from router.model.cards import RequiredIdentifier
 
 _API, _OPERATION = iris.api_iri(""), iris.operation_iri("")
 _INHERITED = "rdf:type rdfs:subClassOf r:domain r:delivers r:supports"
@@ -120,7 +120,9 @@ def _with_declared(reading: TaggedOperation, revision: Revision, shown: Callable
     needs = [need for need in reading.needs if need.argument not in declared]
     for argument, dependencies in declared.items():
         producers = (found for one in dependencies for found in _producers(one.source, api, revision))
-        needs.append(Need(argument=argument, producers=tuple(filter(shown, producers)), evidence="declared"))
+        needs.append(
+            RequiredIdentifier(argument=argument, producers=tuple(filter(shown, producers)), evidence="declared")
+        )
     return replace(reading, needs=tuple(needs))
 
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from router.catalog import Listing
 from router.meaning import words
-from router.model.cards import Input, Need
+from router.model.cards import CardInput, RequiredIdentifier
 
 _IDENTIFIERS = frozenset(["id", "uuid", "guid", "ref", "reference", "identifier"])
 _FREE_TEXT = frozenset(["query", "q", "search", "keyword", "term", "name", "text"])
@@ -17,7 +17,7 @@ _MOST_COMPARED = 40
 Name = tuple[str, ...]
 
 
-def needs_of(listings: Sequence[Listing]) -> list[tuple[Need, ...]]:
+def needs_of(listings: Sequence[Listing]) -> list[tuple[RequiredIdentifier, ...]]:
     """For each operation, its required identifiers with their likely producers. OpenAPI links come first."""
     linked: dict[tuple[str, str], list[str]] = defaultdict(list)
     for listing in listings:
@@ -32,14 +32,16 @@ def is_lookup(listing: Listing) -> bool:
     return any(one.required and words.singular(one.name) in _FREE_TEXT for one in listing.card.inputs)
 
 
-def _needs(listing: Listing, linked: dict[tuple[str, str], list[str]], offers: "_Offers") -> Iterator[Need]:
+def _needs(
+    listing: Listing, linked: dict[tuple[str, str], list[str]], offers: "_Offers"
+) -> Iterator[RequiredIdentifier]:
     for one in listing.card.inputs:
         if by_link := linked.get((listing.operation.id, one.name)):
-            yield Need(argument=one.name, producers=tuple(by_link[:_MOST_PRODUCERS]), evidence="link")
+            yield RequiredIdentifier(argument=one.name, producers=tuple(by_link[:_MOST_PRODUCERS]), evidence="link")
         elif one.required and (noun := _noun(one, listing.operation.path)):
             others = tuple(name for name in offers.of(noun) if name != listing.operation.id)
             if others:
-                yield Need(argument=one.name, producers=others, evidence="inferred")
+                yield RequiredIdentifier(argument=one.name, producers=others, evidence="inferred")
 
 
 @lru_cache(maxsize=50_000)
@@ -47,7 +49,7 @@ def _name(text: str) -> Name:
     return tuple(map(words.singular, words.split(text)))
 
 
-def _noun(parameter: Input, path: str) -> Name:
+def _noun(parameter: CardInput, path: str) -> Name:
     """What an identifier identifies: `movie` for `movie_id`, or for the `id` of `/movies/{id}`."""
     name = _name(parameter.name)
     if not name or name[-1] not in _IDENTIFIERS:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from router.catalog import Listing, Version
-from router.config.manifest import OperationEntry
+from router.config.manifest import FullOperationConfig
 from router.meaning.linker import Linker, Mention
 from router.meaning.producers import needs_of
-from router.model.cards import Need, Profile, Tags
+from router.model.cards import ConceptTags, OperationProfile, RequiredIdentifier
 from router.model.vocabulary import GENERAL_DOMAIN, UNCLASSIFIED_TYPE, Concept, Kind, Vocabulary
 
 _MOST_TYPES = 3
@@ -19,10 +19,10 @@ class TaggedOperation:
     """One operation, understood."""
 
     listing: Listing
-    profile: Profile
+    profile: OperationProfile
     weights: dict[str, float]
     """How strongly each data type is named."""
-    needs: tuple[Need, ...]
+    needs: tuple[RequiredIdentifier, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +62,7 @@ def tag_api(version: Version, listings: Sequence[Listing], linker: Linker) -> Ta
     )
 
 
-def declared_tags(terms: OperationEntry, vocabulary: Vocabulary) -> Tags:
+def declared_tags(terms: FullOperationConfig, vocabulary: Vocabulary) -> ConceptTags:
     """A mapped capability declares its type and the types of its inputs."""
     capabilities = [found for name in terms.provides if (found := vocabulary.capability(name))]
     inputs = [slot.input_type for one in capabilities for slot in one.inputs if slot.input_type]
@@ -70,7 +70,7 @@ def declared_tags(terms: OperationEntry, vocabulary: Vocabulary) -> Tags:
     def present(names: list[str], kind: Kind) -> tuple[str, ...]:
         return tuple(dict.fromkeys(found.name for name in names if (found := vocabulary.concept(name, kind))))
 
-    return Tags(
+    return ConceptTags(
         domain=vocabulary.former_names.get(terms.domain, terms.domain) if terms.domain else None,
         delivers=present([*terms.provides, *terms.delivers], "type"),
         supports=present([*inputs, *terms.supports], "input"),
@@ -107,9 +107,9 @@ def _domain(weights: dict[str, float], vocabulary: Vocabulary) -> str | None:
 
 def _read(
     listing: Listing,
-    declared: Tags,
+    declared: ConceptTags,
     weights: dict[str, float],
-    needs: tuple[Need, ...],
+    needs: tuple[RequiredIdentifier, ...],
     api_domain: str,
     linker: Linker,
 ) -> TaggedOperation:
@@ -118,12 +118,12 @@ def _read(
     delivers = [name for name, weight in weights.items() if weight >= best / 2][:_MOST_TYPES]
     names = [*(one.name for one in card.inputs), *card.body_fields]
     supports = dict.fromkeys(found for name in names for found in linker.input_types(name))
-    inferred = Tags(
+    inferred = ConceptTags(
         domain=None if declared.domain else _domain(weights, vocabulary) or api_domain,
         delivers=() if declared.delivers else tuple(delivers or [UNCLASSIFIED_TYPE]),
         supports=tuple(name for name in supports if name not in declared.supports),
     )
-    profile = Profile(
+    profile = OperationProfile(
         operation=listing.operation,
         declared=declared,
         inferred=inferred,

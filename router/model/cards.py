@@ -7,7 +7,7 @@ from msgspec import Struct
 from router.model.results import Operation
 
 
-class Input(Struct, frozen=True, kw_only=True):
+class CardInput(Struct, frozen=True, kw_only=True):
     """One parameter that a caller supplies."""
 
     name: str
@@ -15,7 +15,7 @@ class Input(Struct, frozen=True, kw_only=True):
     in_path: bool = False
 
 
-class Feed(Struct, frozen=True, kw_only=True):
+class ReplyLink(Struct, frozen=True, kw_only=True):
     """An OpenAPI link: the reply holds a value for another operation of the same API."""
 
     operation: str
@@ -23,7 +23,7 @@ class Feed(Struct, frozen=True, kw_only=True):
     expression: str
 
 
-class Need(Struct, frozen=True, kw_only=True):
+class RequiredIdentifier(Struct, frozen=True, kw_only=True):
     """A required identifier, and the operations that give one."""
 
     argument: str
@@ -31,22 +31,22 @@ class Need(Struct, frozen=True, kw_only=True):
     evidence: str
 
 
-class Card(Struct, frozen=True, kw_only=True):
+class OperationCard(Struct, frozen=True, kw_only=True):
     """The words and names that a spec gives for one operation."""
 
     spec_id: str = ""
     description: str = ""
     tags: tuple[str, ...] = ()
-    inputs: tuple[Input, ...] = ()
+    inputs: tuple[CardInput, ...] = ()
     body_fields: tuple[str, ...] = ()
     reply_fields: tuple[str, ...] = ()
     reply_names: tuple[str, ...] = ()
-    feeds: tuple[Feed, ...] = ()
+    feeds: tuple[ReplyLink, ...] = ()
     secured: bool = False
     warnings: tuple[str, ...] = ()
 
 
-class Notes(Struct, frozen=True, kw_only=True):
+class OperationNotes(Struct, frozen=True, kw_only=True):
     """The annotations in force for an operation: what people or a model added to its spec's words."""
 
     glosses: tuple[str, ...] = ()
@@ -55,7 +55,7 @@ class Notes(Struct, frozen=True, kw_only=True):
     concepts: tuple[str, ...] = ()
 
 
-class Tags(Struct, frozen=True, kw_only=True):
+class ConceptTags(Struct, frozen=True, kw_only=True):
     """Names of concepts in the vocabulary."""
 
     domain: str | None = None
@@ -63,12 +63,12 @@ class Tags(Struct, frozen=True, kw_only=True):
     supports: tuple[str, ...] = ()
 
 
-class Profile(Struct, frozen=True, kw_only=True):
+class OperationProfile(Struct, frozen=True, kw_only=True):
     """What decides whether an operation is eligible. Declared and inferred facts stay apart."""
 
     operation: Operation
-    declared: Tags
-    inferred: Tags
+    declared: ConceptTags
+    inferred: ConceptTags
     environments: tuple[str, ...] = ()
     """Where it is allowed; empty means everywhere."""
     sunset: date | None = None

@@ -24,7 +24,7 @@ class Scope(TypedDict, total=False):
     api: str | None
 
 
-class Filters(Scope, total=False):
+class AuditFilters(Scope, total=False):
     """A record must meet each that is given."""
 
     version: int | None

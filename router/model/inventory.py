@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Filters:
+class InventoryFilters:
     """An empty one lets everything through."""
 
     text: str = ""

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict
 from pydantic import Field, ValidationError
 
 from router.model.errors import InvalidArguments
-from router.model.strict import Expression, Many, Strict, explain
+from router.model.strict import Expression, Many, StrictModel, explain_errors
 from router.model.units import DurationText, MoneyText
 
 Preference = Literal["cheapest", "fastest", "most_reliable"]
@@ -27,7 +27,7 @@ class CallOptions(TypedDict, total=False):
     licenses: Sequence[str] | None
 
 
-class Options(Strict):
+class Options(StrictModel):
     """The same, checked."""
 
     timeout_s: float | None = Field(default=None, ge=0, description="Shortens the call's deadline.")
@@ -49,10 +49,10 @@ class Options(Strict):
 _DEFAULT = Options()
 
 
-def checked(given: Mapping[str, Any]) -> Options:
+def check_options(given: Mapping[str, Any]) -> Options:
     stated = {name: value for name, value in given.items() if value is not None}
     try:
         return Options.model_validate(stated) if stated else _DEFAULT
     except ValidationError as error:
         hint = f"The options are {', '.join(Options.model_fields)}."
-        raise InvalidArguments(f"An option is wrong: {explain(error, Options)}", hint=hint) from None
+        raise InvalidArguments(f"An option is wrong: {explain_errors(error, Options)}", hint=hint) from None

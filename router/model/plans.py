@@ -12,7 +12,7 @@ from router.exact import exactjson, typed
 from router.model.errors import InvalidArguments
 from router.model.results import Effect
 
-Aim = Literal["cheapest", "fastest"]
+PlanPreference = Literal["cheapest", "fastest"]
 
 
 class _Portable:
@@ -64,7 +64,7 @@ class Plan(_Portable):
     """Its writes carry idempotency keys made from this, so running it twice repeats none."""
     want: tuple[str, ...]
     have: Mapping[str, Any]
-    prefer: Aim
+    prefer: PlanPreference
     steps: tuple[PlanStep, ...]
     """Each comes after those that it waits for."""
     cost: tuple[str, ...]

@@ -41,7 +41,7 @@ class CallCount:
 
 
 @dataclass(frozen=True)
-class Run:
+class RunScope:
     id: str | None = None
     given_trace_id: str | None = None
     calls: CallCount | None = None

@@ -21,13 +21,13 @@ Expression = Annotated[str, AfterValidator(paths.check)]
 """Text that compiles as JMESPath."""
 
 
-class Strict(BaseModel):
+class StrictModel(BaseModel):
     """Immutable, and refuses keys that it does not know."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
 
-def explain(error: ValidationError, model: type[BaseModel]) -> str:
+def explain_errors(error: ValidationError, model: type[BaseModel]) -> str:
     """Name each key that is wrong, and why. Values are left out: one may be a misplaced secret."""
     problems = []
     for problem in error.errors(include_input=False)[:8]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, Unpack
 
 from router.model.options import CallOptions
-from router.model.plans import Aim, Execution, Plan
+from router.model.plans import Execution, Plan, PlanPreference
 from router.model.results import CallResult, Description, Page, Selection
 
 
@@ -23,7 +23,9 @@ class Tools(Protocol):
 
     def resume(self, approval_id: str, *, timeout_s: float | None = None) -> CallResult: ...
 
-    def plan(self, want: Sequence[str], have: Mapping[str, Any] | None = None, *, prefer: Aim = "cheapest") -> Plan: ...
+    def plan(
+        self, want: Sequence[str], have: Mapping[str, Any] | None = None, *, prefer: PlanPreference = "cheapest"
+    ) -> Plan: ...
 
     def execute(
         self, plan: Plan | Execution, *, answers: Mapping[str, Any] | None = None, timeout_s: float | None = None

@@ -31,7 +31,7 @@ class Concept:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Slot:
+class CapabilityField:
     """An input or a result field of a capability."""
 
     name: str
@@ -46,8 +46,8 @@ class Capability:
 
     name: str
     comment: str = ""
-    inputs: tuple[Slot, ...] = ()
-    fields: tuple[Slot, ...] = ()
+    inputs: tuple[CapabilityField, ...] = ()
+    fields: tuple[CapabilityField, ...] = ()
     many: bool = False
     lookup: bool = False
     """Its records are rival matches, of which one is meant."""

@@ -5,11 +5,11 @@ from typing import Any
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from router.model.errors import InvalidSpec
-from router.model.strict import Strict, explain
+from router.model.strict import StrictModel, explain_errors
 from router.openapi.limits import MAX_TARGET_CHARACTERS
 
 
-class _Extensible(Strict):
+class _Extensible(StrictModel):
     @model_validator(mode="before")
     @classmethod
     def _without_extensions(cls, values: Any) -> Any:
@@ -57,7 +57,9 @@ def apply_overlay(document: Any, overlay: Any, name: str) -> Any:
         actions = _Overlay.model_validate(overlay).actions
     except ValidationError as error:
         hint = "An overlay has `overlay: 1.1.0` and a list of `actions`, each with a `target`."
-        raise InvalidSpec(f"{name} is no valid overlay: {explain(error, _Overlay)}", hint=hint, source=name) from None
+        raise InvalidSpec(
+            f"{name} is no valid overlay: {explain_errors(error, _Overlay)}", hint=hint, source=name
+        ) from None
     editor = Editor(document)
     for number, action in enumerate(actions, 1):
         try:

@@ -8,7 +8,7 @@ from typing import Any
 
 from router.catalog import Entry, Revision
 from router.model.plans import Edge
-from router.model.vocabulary import Capability, Slot, Vocabulary
+from router.model.vocabulary import Capability, CapabilityField, Vocabulary
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,7 +147,7 @@ def _names_for(kind: str, vocabulary: Vocabulary) -> list[str]:
     return [kind, *concept.parameter_names]
 
 
-def _typed_edge(capability: Capability, slot: Slot) -> Edge:
+def _typed_edge(capability: Capability, slot: CapabilityField) -> Edge:
     name = json.dumps(slot.name)
     path = f"data[].{name}" if capability.many else f"data.{name}"
     return Edge(step=capability.name, path=path, evidence="type", one=capability.lookup, many=capability.many)

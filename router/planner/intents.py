@@ -9,7 +9,7 @@ from itertools import pairwise
 from router.meaning import words
 from router.meaning.linker import Linker, Mention, linker_for
 from router.model.errors import InvalidArguments, NoPlan
-from router.model.vocabulary import Capability, Slot
+from router.model.vocabulary import Capability, CapabilityField
 from router.planner.actions import graph_of
 from router.policy import CallerAccess
 
@@ -164,7 +164,7 @@ class _IntentParser:
                 fed |= earlier
         return fed
 
-    def _fed_earlier(self, slot: Slot, trail: tuple[str, ...]) -> _Bindings | None:
+    def _fed_earlier(self, slot: CapabilityField, trail: tuple[str, ...]) -> _Bindings | None:
         """If a name fits several lookups, all of them are given, so that `goal` refuses to choose."""
         found: _Bindings = {}
         for producer in self._served.values() if slot.input_type and len(trail) < 4 else ():
@@ -175,7 +175,7 @@ class _IntentParser:
                 found |= fed
         return found
 
-    def _values_for(self, capability: Capability, slot: Slot, *, names: bool) -> list[_IntentValue]:
+    def _values_for(self, capability: Capability, slot: CapabilityField, *, names: bool) -> list[_IntentValue]:
         kind = slot.input_type
         if kind is None:
             return []

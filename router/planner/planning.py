@@ -9,7 +9,7 @@ from router.audit import new_id
 from router.catalog import Entry
 from router.exact import exactjson
 from router.model.errors import InvalidArguments, NoPlan, RouterError, did_you_mean
-from router.model.plans import Aim, Edge, Plan, PlanStep
+from router.model.plans import Edge, Plan, PlanPreference, PlanStep
 from router.model.units import Money
 from router.planner import ordering, search
 from router.planner.actions import Action, ActionInput, graph_of
@@ -33,7 +33,7 @@ class Quote:
 
 
 class Quoter(Protocol):
-    def quotes(self, name: str, prefer: Aim) -> Iterator[Quote]:
+    def quotes(self, name: str, prefer: PlanPreference) -> Iterator[Quote]:
         """Best first. Raises what stops every provider now: policy, a suspension, a quota or a budget."""
 
     def afford(self, providers: Sequence[str]) -> None:
@@ -46,7 +46,7 @@ class Planner:
     quoter: Quoter
     want: Sequence[str]
     have: Mapping[str, Any]
-    prefer: Aim
+    prefer: PlanPreference
     failed: Collection[str] = ()
     started: Mapping[str, PlanStep] = field(default_factory=dict)
     """When replanning: steps that are done or running, and so cost nothing more."""

@@ -14,7 +14,7 @@ from router.meaning import words
 from router.meaning.linker import Linker
 from router.meaning.producers import is_lookup
 from router.meaning.tagging import TaggedApi, TaggedOperation, actions_of
-from router.model.cards import Need, Profile
+from router.model.cards import OperationProfile, RequiredIdentifier
 from router.model.results import Operation
 
 FORMAT = 3
@@ -52,7 +52,7 @@ class IndexedOperation(msgspec.Struct, array_like=True, frozen=True, kw_only=Tru
     placeholders: int
     lookup: float
     """How far it serves to turn a name into an identifier that others require."""
-    needs: tuple[Need, ...]
+    needs: tuple[RequiredIdentifier, ...]
     provider: str
     """The stem of the first word of its API's name."""
     contexts: tuple[str, ...]
@@ -62,12 +62,12 @@ class IndexedOperation(msgspec.Struct, array_like=True, frozen=True, kw_only=Tru
     raw_profile: msgspec.Raw
 
     @property
-    def profile(self) -> Profile:
+    def profile(self) -> OperationProfile:
         return _PROFILE.decode(self.raw_profile)
 
 
 _STORED = msgspec.json.Decoder(IndexedOperation)
-_PROFILE = msgspec.json.Decoder(Profile)
+_PROFILE = msgspec.json.Decoder(OperationProfile)
 
 
 def schema() -> tantivy.Schema:
@@ -161,7 +161,7 @@ def _kin(operation: Operation, service: list[str]) -> str:
     return " ".join([*service, operation.method, *path, "|", *summary])
 
 
-def _document(found: IndexedOperation, fields: dict[str, list[str]], profile: Profile) -> tantivy.Document:
+def _document(found: IndexedOperation, fields: dict[str, list[str]], profile: OperationProfile) -> tantivy.Document:
     prose = list(chain.from_iterable(map(fields.__getitem__, _PROSE)))
     document = tantivy.Document()
     document.add_text("prose", " ".join(prose))

@@ -15,7 +15,7 @@ from router.facade.services import Services
 from router.facade.toolbox import Toolbox
 from router.model.errors import Denied, Unauthenticated
 from router.model.identity import Identity, Role
-from router.model.runs import Run
+from router.model.runs import RunScope
 from router.server.authentication import Authenticator
 from router.server.throttling import Attempts, Throttle
 
@@ -100,7 +100,7 @@ async def _toolbox(
     ] = None,
 ) -> Toolbox:
     trace_id = trace_id_of(request.headers.get("traceparent"))
-    run = Run(router_run_id, trace_id, model_run=router_model_run, ask_id=router_run_id and router_ask_id)
+    run = RunScope(router_run_id, trace_id, model_run=router_model_run, ask_id=router_run_id and router_ask_id)
     return Toolbox(services, identity.caller, run)
 
 

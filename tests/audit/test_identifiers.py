@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from router import File
-from router.audit import Erasure, Event, retention, terms
-from router.audit.keys import Key
+from router.audit import Erasure, Event, retention, search_terms
+from router.audit.keys import AuditKey
 from tests.support.bank import PAY, operation, refused
 from tests.support.provider import reply
 
 IBAN, SPACED = "GB29NWBK60161331926819", "GB29 NWBK 6016 1331 9268 19"
 WAITS = 'permit (principal, action in [Action::"discover", Action::"call"], resource);'
-KEY = Key(bytes(32))
+KEY = AuditKey(bytes(32))
 
 
 class Keyboard(io.StringIO):
@@ -71,7 +71,7 @@ def groupings(draw):
 @given(groupings())
 def test_the_index_lists_every_value_that_matches(pair):
     asked, stored = pair
-    phrase, indexed = terms.Phrase(asked), terms.of_values(KEY, stored)
+    phrase, indexed = search_terms.Phrase(asked), search_terms.of_values(KEY, stored)
 
     listed = any(one.term in indexed and all(indexed & also for also in one.also) for one in phrase.lookups(KEY))
 
@@ -85,21 +85,21 @@ def test_the_index_lists_every_value_that_matches(pair):
 def test_long_runs_of_marks_keep_the_terms_that_stored_logs_have(runs, letter):
     text = letter + letter.join(runs)
 
-    assert terms._folded(text) == unicodedata.normalize("NFKC", text).casefold()
+    assert search_terms._folded(text) == unicodedata.normalize("NFKC", text).casefold()
 
 
 def test_a_value_too_large_to_index_is_still_found_and_erased(bank, sql):
     large = write(bank, "a" + "\u0301" * 40_000 + "\u0316" * 40_000 + f" {SPACED}")
 
     assert found(bank, IBAN) == [large]
-    assert sql("SELECT term FROM audit_terms") == [(terms.TOO_MANY,)]
+    assert sql("SELECT term FROM audit_terms") == [(search_terms.TOO_MANY,)]
     assert bank.router.audit.verify().ok
     assert bank.router.audit.erase(value=IBAN, reason="request 9").records == 1
 
 
 def test_a_large_value_that_an_earlier_release_indexed_verifies_and_is_found(bank, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr(terms, "MOST_INDEXED_BYTES", 10**9)
+        earlier.setattr(search_terms, "MOST_INDEXED_BYTES", 10**9)
         large = write(bank, "a " * 40_000 + SPACED)
         bank.router.audit.seal()
 

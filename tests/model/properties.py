@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import jmespath
 import jsonschema
 
-from router.audit.terms import Phrase
+from router.audit.search_terms import Phrase
 from router.config import cron, templates
 from router.discovery.intent import clauses
 from router.exact import exactjson, paths, trimming, typed

@@ -5,7 +5,7 @@ import random
 import pytest
 from sqlalchemy import text
 
-from router.audit import Event, rows, terms
+from router.audit import Event, rows, search_terms
 
 NAMED = ("user", "agent", "run_id", "trace_id", "operation", "api", "outcome")
 
@@ -35,17 +35,17 @@ def test_names_too_long_for_an_index_are_sealed_found_and_erased(bank, monkeypat
 
 @pytest.mark.parametrize("meanwhile", ["erase", "seal"])
 def test_others_write_while_the_sealer_reads_values(bank, sql, monkeypatch, meanwhile):
-    audit, other, of_values = bank.router.audit, bank.open().audit, terms.of_values
+    audit, other, of_values = bank.router.audit, bank.open().audit, search_terms.of_values
 
     def interrupted(key, values):
-        monkeypatch.setattr(terms, "of_values", of_values)
+        monkeypatch.setattr(search_terms, "of_values", of_values)
         if meanwhile == "erase":
             other.erase(user="ann", reason="request 9")
         else:
             other.seal()
         return of_values(key, values)
 
-    monkeypatch.setattr(terms, "of_values", interrupted)
+    monkeypatch.setattr(search_terms, "of_values", interrupted)
     audit.write(Event(kind="find", user="ann"), {"intent": "two words"})
     audit.seal()
     audit.seal()

@@ -8,17 +8,14 @@ from router.catalog.versions import OPERATION_COLUMNS, operation_of
 from router.facade.inventory.served import PAGE, Served
 from router.meaning import words
 from router.model.errors import InvalidArguments
-from router.model.inventory import (
-    Filters,
-    Paged,
-)
+from router.model.inventory import InventoryFilters, Paged
 from router.model.results import Operation
 from router.store.tables import memberships, operations, versions
 
 _MOST_RANKED = 5000
 
 
-def search(served: Served, filters: Filters, *, offset: int = 0) -> Paged[Operation]:
+def search(served: Served, filters: InventoryFilters, *, offset: int = 0) -> Paged[Operation]:
     """Operations that have every word of the text, best first; without text, in the catalog's order."""
     check_text(*vars(filters).values())
     query = served.select(*OPERATION_COLUMNS, versions.c.api, versions.c.number).join(operations)
@@ -40,7 +37,7 @@ def check_text(*texts: str) -> None:
         raise InvalidArguments("A search is at most 400 printable characters.", hint="Use a few plain words.")
 
 
-def _ranked(served: Served, filters: Filters, query: Select[Any], offset: int) -> Paged[Operation]:
+def _ranked(served: Served, filters: InventoryFilters, query: Select[Any], offset: int) -> Paged[Operation]:
     stems = set(words.terms(filters.text))
     if not served.revision.number or (filters.text.strip() and not stems):
         return Paged([], offset, PAGE, False, 0)
@@ -57,7 +54,7 @@ def _ranked(served: Served, filters: Filters, query: Select[Any], offset: int) -
     return Paged(found[offset : offset + PAGE], offset, PAGE, more, total, cut=not (more or ended))
 
 
-def _facets(served: Served, filters: Filters, query: Select[Any]) -> dict[str, list[str]]:
+def _facets(served: Served, filters: InventoryFilters, query: Select[Any]) -> dict[str, list[str]]:
     vocabulary = served.revision.vocabulary
     required = {kind: [name] for kind in ("api", "delivers", "supports") if (name := getattr(filters, kind))}
     if filters.domain:
@@ -70,6 +67,6 @@ def _facets(served: Served, filters: Filters, query: Select[Any]) -> dict[str, l
     return required
 
 
-def _passes(operation: Operation, filters: Filters) -> bool:
+def _passes(operation: Operation, filters: InventoryFilters) -> bool:
     deprecated = "yes" if operation.deprecated else "no"
     return filters.effect in ("", operation.effect) and filters.deprecated in ("", deprecated)

@@ -7,7 +7,7 @@ from sqlalchemy import func, or_, select
 
 from router.catalog import Entry, Version
 from router.catalog.lookup import resolve, successors
-from router.config.access import Access, in_environment, is_reference
+from router.config.access import AccessConfig, in_environment, is_reference
 from router.config.manifest import OperationConfig
 from router.controls import approvals
 from router.discovery.describe import describe_capability, describe_entry
@@ -24,7 +24,7 @@ from router.model.inventory import (
     ApiSheet,
     CapabilitySheet,
     Condition,
-    Filters,
+    InventoryFilters,
     OperationSheet,
     Overview,
     Paged,
@@ -70,7 +70,7 @@ class Inventory:
         found = [self._api(self._revision.require(row.api)) for row in rows]
         return Paged(found, offset, size, offset + size < total, total)
 
-    def search(self, filters: Filters, *, offset: int = 0) -> Paged[Operation]:
+    def search(self, filters: InventoryFilters, *, offset: int = 0) -> Paged[Operation]:
         return searching.search(self._served, filters, offset=offset)
 
     def api(self, name: str) -> ApiSheet:
@@ -169,7 +169,7 @@ class Inventory:
 
     def _credentials(self, version: Version) -> Iterator[str]:
         for terms in (version.manifest, *version.manifest.operations.values()):
-            yield from _references(terms.model_dump(include=set(Access.model_fields), exclude_unset=True))
+            yield from _references(terms.model_dump(include=set(AccessConfig.model_fields), exclude_unset=True))
 
     def _api(self, version: Version) -> Api:
         [(count,)] = self._served.rows(select(func.count()).where(operations.c.version_id == version.id))

@@ -8,13 +8,13 @@ from itertools import islice
 from typing import Any
 
 from router.catalog.versions import bound_name, without_credentials
-from router.config.manifest import OperationEntry, Provision
+from router.config.manifest import FullOperationConfig, Provision
 from router.ingest.load import manifest_checks
 from router.ingest.publish import schema_paths
 from router.meaning import words
 from router.meaning.linker import Linker
 from router.meaning.tagging import TaggedApi, TaggedOperation
-from router.model.vocabulary import Capability, Slot
+from router.model.vocabulary import Capability, CapabilityField
 from router.openapi import OperationSpec, Parameter
 from router.openapi.shapes import Shapes
 
@@ -42,7 +42,7 @@ class Suggestions:
 
 
 def suggest_bindings(
-    operations: Sequence[OperationSpec], writes: Sequence[OperationSpec], terms: OperationEntry, version: str
+    operations: Sequence[OperationSpec], writes: Sequence[OperationSpec], terms: FullOperationConfig, version: str
 ) -> Suggestions:
     """`terms` are those that defaults give already, and `version` is the spec's own."""
     found = Suggestions()
@@ -59,7 +59,7 @@ def suggest_bindings(
 
 
 def _guesses(
-    operations: Sequence[OperationSpec], terms: OperationEntry, version: str
+    operations: Sequence[OperationSpec], terms: FullOperationConfig, version: str
 ) -> dict[str, list[tuple[OperationSpec, Any]]]:
     guesses: dict[str, list[tuple[OperationSpec, Any]]] = {}
     spelling: dict[str, str] = {}
@@ -230,7 +230,7 @@ def _result(capability: Capability, shapes: Shapes, schema: Any, linker: Linker)
     return result
 
 
-def _score(slot: Slot, field: _ReplyField, shapes: Shapes, linker: Linker) -> int:
+def _score(slot: CapabilityField, field: _ReplyField, shapes: Shapes, linker: Linker) -> int:
     shape, name = shapes.of(field.schema), field.names[-1]
     wanted, own = _words(slot.name), _words(name)
     if own == wanted:

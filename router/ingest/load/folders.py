@@ -13,11 +13,11 @@ from urllib.parse import unquote, urlsplit
 from pydantic import ValidationError
 
 from router.config.access import is_url
-from router.config.manifest import Defaults, Manifest
+from router.config.manifest import Manifest, ManifestDefaults
 from router.exact.text import decode_text
 from router.ingest.load.reader import SourceReader, locate, shown
 from router.model.errors import InvalidManifest, InvalidSpec, RouterError
-from router.model.strict import explain
+from router.model.strict import explain_errors
 from router.openapi import is_spec, parse_document
 
 DEFAULTS_FILES = ("_defaults.yaml", "_defaults.yml")
@@ -53,9 +53,9 @@ class FolderDefaults:
             raise InvalidManifest(f"{shown(str(file))} must be a mapping of manifest keys.")
         root = written.pop("root", None)
         try:
-            Defaults.model_validate(written)
+            ManifestDefaults.model_validate(written)
         except ValidationError as error:
-            raise InvalidManifest(f"{shown(str(file))}: {explain(error, Defaults)}") from None
+            raise InvalidManifest(f"{shown(str(file))}: {explain_errors(error, ManifestDefaults)}") from None
         return _anchored(written, file.parent) | ({"root": locate(str(root), str(file))} if root else {})
 
 

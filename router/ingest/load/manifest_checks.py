@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from router.catalog import ids
 from router.catalog.versions import bound_name, without_credentials
 from router.config import cron, templates
-from router.config.manifest import Manifest, OperationConfig, OperationEntry, Provision
+from router.config.manifest import FullOperationConfig, Manifest, OperationConfig, Provision
 from router.exact import paths
 from router.model.errors import did_you_mean
 from router.model.vocabulary import Kind, Vocabulary
@@ -15,7 +15,7 @@ from router.policy.mismatches import environment_problem
 
 def keyed_by_address(
     manifest: Manifest, operations: Sequence[OperationSpec]
-) -> tuple[dict[str, OperationEntry], list[str]]:
+) -> tuple[dict[str, FullOperationConfig], list[str]]:
     """The entries under `operations`, keyed `METHOD path`, and what is wrong with their keys."""
     known = _addresses(operations)
     entries, problems = {}, []
@@ -73,7 +73,7 @@ def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabul
         yield from (f"`{address}`: {problem}" for problem in problems)
 
 
-def mapping_problems(terms: OperationEntry, operation: OperationSpec, vocabulary: Vocabulary) -> Iterator[str]:
+def mapping_problems(terms: FullOperationConfig, operation: OperationSpec, vocabulary: Vocabulary) -> Iterator[str]:
     """Of `pagination` and `provides`. `terms` is all that holds for the operation."""
     yield from _paging_problems(terms, operation)
     operation = without_credentials(operation, terms)
@@ -93,7 +93,7 @@ def unused_bindings(terms: OperationConfig, operations: Sequence[OperationSpec])
             )
 
 
-def unfilled_bindings(terms: OperationEntry, operation: OperationSpec) -> Iterator[str]:
+def unfilled_bindings(terms: FullOperationConfig, operation: OperationSpec) -> Iterator[str]:
     """Those that need an extension which the operation lacks. An optional parameter is only left out."""
     for name, template in terms.bind.items():
         used = (
@@ -144,7 +144,7 @@ def _term_problems(terms: OperationConfig, vocabulary: Vocabulary) -> Iterator[s
         yield f"`bind`: {error}."
 
 
-def _paging_problems(terms: OperationEntry, operation: OperationSpec) -> Iterator[str]:
+def _paging_problems(terms: FullOperationConfig, operation: OperationSpec) -> Iterator[str]:
     argument = terms.pagination and terms.pagination.argument
     if argument and not (operation.argument_for(argument) or (argument.startswith("body.") and operation.body)):
         near = did_you_mean(argument, [parameter.argument for parameter in operation.parameters])
@@ -169,14 +169,14 @@ def _names(operations: Sequence[OperationSpec]) -> set[str]:
     return set(ids.assign(identities, {}, {})[0])
 
 
-def _need_problems(terms: OperationEntry, operation: OperationSpec) -> Iterator[str]:
+def _need_problems(terms: FullOperationConfig, operation: OperationSpec) -> Iterator[str]:
     for name in terms.needs:
         if not (operation.argument_for(name) or (name.partition(".")[0] == "body" and operation.body)):
             yield f"`needs` names `{name}`, which is no argument.{did_you_mean(name, _arguments(operation))}"
 
 
 def _reference_problems(
-    terms: OperationEntry, api: str, names: Collection[str], vocabulary: Vocabulary
+    terms: FullOperationConfig, api: str, names: Collection[str], vocabulary: Vocabulary
 ) -> Iterator[str]:
     """Another API's operations are not checked, since it may be onboarded later."""
     sources = [one.source for some in terms.needs.values() for one in some]

@@ -16,7 +16,7 @@ from router.exact import exactjson
 from router.ingest.load.folders import FolderDefaults, is_manifest, name_for, name_in, unclaimed
 from router.ingest.load.reader import UPLOADS, SourceReader, locate, shown
 from router.model.errors import InvalidManifest, InvalidSpec
-from router.model.strict import explain
+from router.model.strict import explain_errors
 from router.openapi import apply_overlay, bundle, is_spec, parse_document
 from router.openapi.quoting import with_plain_flags, with_text_versions
 from router.transport import origin_of
@@ -142,7 +142,7 @@ class SourceParser:
         try:
             return Manifest.model_validate(written)
         except ValidationError as error:
-            raise InvalidManifest(f"{shown(location)}: {explain(error, Manifest)}") from None
+            raise InvalidManifest(f"{shown(location)}: {explain_errors(error, Manifest)}") from None
 
 
 def _as_spec(data: bytes, location: str) -> Any:

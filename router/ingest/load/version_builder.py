@@ -9,7 +9,7 @@ from router.catalog.ids import OperationIdentity
 from router.catalog.versions import bound_name, without_credentials
 from router.catalog.writing import NewOperation, NewVersion
 from router.config.access import is_url
-from router.config.manifest import Manifest, OperationEntry
+from router.config.manifest import FullOperationConfig, Manifest
 from router.config.settings import Settings
 from router.credentials.exposure import exposures
 from router.credentials.recipe import unusable_credential
@@ -17,7 +17,7 @@ from router.exact import exactjson
 from router.ingest.load import manifest_checks
 from router.ingest.load.reader import UPLOADS, shown
 from router.ingest.load.sources import Source
-from router.model.cards import Card, Feed, Input
+from router.model.cards import CardInput, OperationCard, ReplyLink
 from router.model.errors import InvalidManifest, InvalidSpec
 from router.model.vocabulary import Vocabulary
 from router.openapi import OperationSpec, Spec
@@ -106,7 +106,7 @@ def _checked(source: Source, operations: Sequence[OperationSpec], vocabulary: Vo
 def _check_remote(
     source: Source,
     spec: Spec,
-    paired: Sequence[tuple[OperationSpec, OperationEntry]],
+    paired: Sequence[tuple[OperationSpec, FullOperationConfig]],
     served_from: str | None,
     settings: Settings,
 ) -> None:
@@ -130,7 +130,7 @@ def _check_remote(
 
 def _gaps(
     spec: Spec,
-    paired: Sequence[tuple[OperationSpec, OperationEntry]],
+    paired: Sequence[tuple[OperationSpec, FullOperationConfig]],
     served_from: str | None,
     environment: str,
 ) -> tuple[list[str], tuple[str, ...]]:
@@ -153,11 +153,11 @@ def _gaps(
     return warnings + unusable, tuple(key for key, lacks in lacking.items() if lacks)
 
 
-def _operation(spec: OperationSpec, terms: OperationEntry, targets: dict[Any, str]) -> NewOperation:
+def _operation(spec: OperationSpec, terms: FullOperationConfig, targets: dict[Any, str]) -> NewOperation:
     bound = {bound_name(spec, name) for name in terms.bind}
     description = _plain(spec.description, 600)
     feeds = [
-        Feed(operation=target, argument=argument, expression=str(expression))
+        ReplyLink(operation=target, argument=argument, expression=str(expression))
         for link in spec.links
         if (target := targets.get(link.operation_id or (link.method, link.path)))
         for argument, expression in link.parameters.items()
@@ -168,12 +168,12 @@ def _operation(spec: OperationSpec, terms: OperationEntry, targets: dict[Any, st
         effect=terms.effect or ("read" if spec.method in _READING_METHODS else "write"),
         deprecated=spec.deprecated if terms.deprecated is None else terms.deprecated,
         provides=tuple(terms.provides),
-        card=Card(
+        card=OperationCard(
             spec_id=spec.operation_id or "",
             description=description,
             tags=spec.tags,
             inputs=tuple(
-                Input(name=one.name, required=one.required, in_path=one.location == "path")
+                CardInput(name=one.name, required=one.required, in_path=one.location == "path")
                 for one in without_credentials(spec, terms).parameters
                 if one.argument not in bound and one.location in ("path", "query")
             ),

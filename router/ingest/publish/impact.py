@@ -9,7 +9,7 @@ from router.audit.rows import sealed_or_not
 from router.catalog import ids
 from router.catalog.versions import bound_name
 from router.config import templates
-from router.config.manifest import Manifest, OperationEntry
+from router.config.manifest import FullOperationConfig, Manifest
 from router.ingest.load import manifest_checks
 from router.ingest.publish import schema_paths
 from router.ingest.publish.schema_paths import Keys
@@ -93,7 +93,7 @@ def successors_of(old: Sequence[OperationSpec], new: Sequence[OperationSpec]) ->
     return {name: one for name, one in zip(names, new, strict=True) if name in known}
 
 
-def _lost(own: OperationEntry | None) -> Iterator[str]:
+def _lost(own: FullOperationConfig | None) -> Iterator[str]:
     if own is not None:
         parts = [
             *(f"`provides` {name}" for name in own.provides),
@@ -106,7 +106,7 @@ def _lost(own: OperationEntry | None) -> Iterator[str]:
 
 
 def _misfits(
-    terms: OperationEntry, before: OperationSpec, after: OperationSpec, vocabulary: Vocabulary
+    terms: FullOperationConfig, before: OperationSpec, after: OperationSpec, vocabulary: Vocabulary
 ) -> Iterator[str]:
     known = set(manifest_checks.mapping_problems(terms, before, vocabulary))
     yield from (one for one in manifest_checks.mapping_problems(terms, after, vocabulary) if one not in known)
@@ -123,7 +123,7 @@ def _misfits(
             yield f"{what} uses {problem}."
 
 
-def _binding_misfits(terms: OperationEntry, before: OperationSpec, after: OperationSpec) -> Iterator[str]:
+def _binding_misfits(terms: FullOperationConfig, before: OperationSpec, after: OperationSpec) -> Iterator[str]:
     for name, template in terms.bind.items():
         if not bound_name(before, name):
             continue
@@ -149,7 +149,7 @@ def _required_fields(operation: OperationSpec) -> set[str]:
     return operation.context.shapes.of(body.written_schema).required if body and body.required else set()
 
 
-def _reads(terms: OperationEntry) -> Iterator[Read]:
+def _reads(terms: FullOperationConfig) -> Iterator[Read]:
     def of(what: str, expression: str | None, start: Keys | None = ("reply",)) -> Iterator[Read]:
         return ((what, keys) for keys in (schema_paths.reads(expression, start)[0] if expression else ()))
 

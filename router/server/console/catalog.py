@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Query, Response
 
 from router.model.errors import InvalidArguments, NotFound
-from router.model.inventory import CapabilitySheet, Filters, Surroundings, Tie
+from router.model.inventory import CapabilitySheet, InventoryFilters, Surroundings, Tie
 from router.model.results import Operation
 from router.server.console.pages import AnyStaff, link
 from router.server.console.pictures import Arrow, Node, Picture, in_columns
@@ -25,22 +25,22 @@ def _filters(
     deprecated: Literal["", "yes", "no"] = "",
     delivers: str = "",
     supports: str = "",
-) -> Filters:
-    found = Filters(text=q.strip(), domain=domain, api=api.strip(), effect=effect, deprecated=deprecated)
+) -> InventoryFilters:
+    found = InventoryFilters(text=q.strip(), domain=domain, api=api.strip(), effect=effect, deprecated=deprecated)
     return replace(found, delivers=delivers, supports=supports)
 
 
 @routes.get("")
-def search(visit: AnyStaff, filters: Annotated[Filters, Depends(_filters)], offset: Offset = 0) -> Response:
+def search(visit: AnyStaff, filters: Annotated[InventoryFilters, Depends(_filters)], offset: Offset = 0) -> Response:
     inventory, asked = visit.router.inventory, asdict(filters)
     asked["q"] = asked.pop("text")
     shown: dict[str, Any] = {"overview": inventory.overview(), "asked": asked, "apis": None, "found": None}
     try:
-        if filters == Filters():
+        if filters == InventoryFilters():
             shown["apis"] = inventory.apis(offset=offset)
         else:
             shown["found"] = inventory.search(filters, offset=offset)
-            if filters == Filters(text=filters.text) and not offset:
+            if filters == InventoryFilters(text=filters.text) and not offset:
                 shown["apis"] = inventory.apis(filters.text, size=5)
     except (InvalidArguments, NotFound) as error:
         return visit.page("catalog.html", error=error, **shown)
@@ -52,7 +52,7 @@ def api(visit: AnyStaff, name: str, offset: Offset = 0) -> Response:
     inventory = visit.router.inventory
     sheet = inventory.api(name)
     focus = Node(key="focus", label=name, caption="API", href=link("catalog", "api", name=name), tone="focus")
-    found = inventory.search(Filters(api=name), offset=offset)
+    found = inventory.search(InventoryFilters(api=name), offset=offset)
     return visit.page("catalog_api.html", sheet=sheet, found=found, picture=_around(focus, sheet.surroundings))
 
 

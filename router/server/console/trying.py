@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Form, Response
 
 from router.facade.rehearsal import Script, rehearse
 from router.model.errors import RouterError
-from router.model.plans import Aim, Plan, PlanStep
+from router.model.plans import Plan, PlanPreference, PlanStep
 from router.server.console.pages import AsAdmin, link
 from router.server.console.pictures import Arrow, Node, Picture, in_columns
 
@@ -24,7 +24,7 @@ def _script(
     attributes: Text = "",
     want: Text = "",
     have: Text = "",
-    prefer: Annotated[Aim, Form()] = "cheapest",
+    prefer: Annotated[PlanPreference, Form()] = "cheapest",
 ) -> Script:
     return Script(
         intent=intent, agent=agent, user=user, roles=roles, attributes=attributes, want=want, have=have, prefer=prefer

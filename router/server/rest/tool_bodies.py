@@ -5,15 +5,15 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, StrictBool, StrictInt, model_validator
 
 from router.exact import exactjson, typed
-from router.model.options import Options, checked
-from router.model.plans import Aim, Execution, Plan
+from router.model.options import Options, check_options
+from router.model.plans import Execution, Plan, PlanPreference
 from router.server.exact import marked
 
 
 def _options(given: Any) -> dict[str, Any]:
     if not isinstance(given, dict):
         raise ValueError("give an object")
-    checked(given)
+    check_options(given)
     return {name: value for name, value in given.items() if value is not None}
 
 
@@ -78,7 +78,7 @@ class ResumeBody(Body):
 class PlanBody(TypedBody):
     want: Names
     have: dict[str, Any] | None = None
-    prefer: Aim = "cheapest"
+    prefer: PlanPreference = "cheapest"
 
 
 class ExecuteBody(TypedBody):

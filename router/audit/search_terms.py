@@ -13,7 +13,7 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
-from router.audit.keys import Key
+from router.audit.keys import AuditKey
 from router.exact import exactjson
 from router.exact.typed import File
 from router.model.errors import InvalidArguments
@@ -32,7 +32,7 @@ _OTHER_WORDS = 3
 _RARE_WORD_LENGTH = 4
 
 
-def of_values(key: Key, values: Any) -> set[int]:
+def of_values(key: AuditKey, values: Any) -> set[int]:
     distinct: set[str] = set()
     for scalar in _scalars(values):
         for word in _words(_folded(scalar)):
@@ -43,7 +43,7 @@ def of_values(key: Key, values: Any) -> set[int]:
 
 
 @dataclass(frozen=True)
-class Lookup:
+class TermLookup:
     """The records that have `term`, and also one term from each set in `also`."""
 
     term: int
@@ -66,18 +66,18 @@ class Phrase:
         grouped = f"{_SEPARATOR}*+".join(self._identifier)
         self._any_grouping = re.compile(rf"(?<!\w)(?<!\d\.){grouped}(?!\w)(?!\.\d)") if self._identifier else None
 
-    def lookups(self, key: Key) -> list[Lookup]:
+    def lookups(self, key: AuditKey) -> list[TermLookup]:
         """Where the index lists every record that may hold the phrase."""
         # The longest word leads, as the likeliest to be rare.
         rarest, *others = (_term(key, word) for word in self._longest_first[: 1 + _OTHER_WORDS])
-        lookups = [Lookup(rarest, tuple(frozenset([term]) for term in others)), Lookup(TOO_MANY)]
+        lookups = [TermLookup(rarest, tuple(frozenset([term]) for term in others)), TermLookup(TOO_MANY)]
         # However an identifier was grouped, its first group is a word in the index.
         for word, remainders in _first_words(self._identifier).items():
             if len(word) >= _RARE_WORD_LENGTH or "" in remainders:
-                lookups.append(Lookup(_term(key, word)))
+                lookups.append(TermLookup(_term(key, word)))
             else:
                 second = frozenset(_term(key, following) for rest in remainders for following in _first_words(rest))
-                lookups.append(Lookup(_term(key, word), (second,)))
+                lookups.append(TermLookup(_term(key, word), (second,)))
         return list(dict.fromkeys(lookups))
 
     def is_in(self, values: Any) -> bool:
@@ -120,7 +120,7 @@ def _first_words(identifier: str) -> dict[str, set[str]]:
     return words
 
 
-def _term(key: Key, word: str) -> int:
+def _term(key: AuditKey, word: str) -> int:
     return int.from_bytes(key.mac(b"term", word.encode())[:8], signed=True)
 
 
