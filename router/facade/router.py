@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
     from router.client import RemoteRouter
     from router.facade.compliance import Compliance
-    from router.facade.inventory import Inventory
+    from router.facade.inventory.sheets import Inventory
     from router.facade.submissions import Submissions
     from router.ingest.authoring.lint import Lint
 
@@ -80,7 +80,7 @@ class Router:
 
     @property
     def inventory(self) -> "Inventory":
-        from router.facade.inventory import Inventory
+        from router.facade.inventory.sheets import Inventory
 
         return Inventory(self._services)
 
