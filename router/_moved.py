@@ -17,6 +17,7 @@ _NEW_MODULES = {
     "router.ingest.linting": "router.ingest.authoring.lint",
     "router.facade.keys": "router.admin.keys",
     "router.model.files": "router.exact.typed",
+    "router.facade.inventory.sheets": "router.admin.inventory",
 }
 """Where each module that is gone has its classes now."""
 

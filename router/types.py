@@ -3,6 +3,7 @@
 Where two types share a name, the one of the tools keeps it here and the other has a longer one.
 """
 
+from router.admin.inventory import Inventory
 from router.admin.keys import ApiKeys
 from router.audit.bundles import Bundle
 from router.audit.chain import Checkpoint
@@ -20,7 +21,6 @@ from router.credentials.signers import Signing
 from router.exact.typed import File
 from router.facade.compliance import Compliance
 from router.facade.graph_tools import GraphTools
-from router.facade.inventory.sheets import Inventory
 from router.facade.notebook import Notebook
 from router.facade.oversight import Approvals, Suspensions
 from router.facade.policies import Policies

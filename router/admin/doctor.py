@@ -12,8 +12,8 @@ from typing import Literal
 from sqlalchemy import select
 
 from router.admin import oidc
+from router.admin.database import existing_database
 from router.admin.settings_check import unmatched_settings
-from router.admin.upgrading import existing_database
 from router.audit.keys import AuditKeys
 from router.catalog import Catalog, Entry
 from router.catalog.lookup import resolve
@@ -29,8 +29,8 @@ from router.store.database import Database
 from router.transport import Tls, UnusableTls
 
 Status = Literal["ok", "warning", "failed", "skipped"]
-_Said = tuple[Status, str, str | None]
-_NO_DATABASE: _Said = ("skipped", "It needs the database.", None)
+_CheckResult = tuple[Status, str, str | None]
+_NO_DATABASE: _CheckResult = ("skipped", "It needs the database.", None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +69,7 @@ def examine(home: Path) -> list[Finding]:
         ]
 
 
-def _guarded(check: Callable[[], Iterable[_Said]]) -> Iterator[_Said]:
+def _guarded(check: Callable[[], Iterable[_CheckResult]]) -> Iterator[_CheckResult]:
     try:
         yield from check()
     except RouterError as error:
@@ -83,7 +83,7 @@ class _Doctor:
         self._secrets = stack.enter_context(closing(Credentials(settings, self._transport, Clock(), home)))
         self._database: Database | None = None
 
-    def database(self) -> Iterator[_Said]:
+    def database(self) -> Iterator[_CheckResult]:
         environment = self._settings.environment
         database = self._stack.enter_context(closing(existing_database(self._home, self._settings)))
         if (found := schema.check(database, environment)) != schema.HEAD:
@@ -93,7 +93,7 @@ class _Doctor:
         self._database = database
         yield "ok", f"{'SQLite' if database.is_sqlite else 'PostgreSQL'}, schema {found}, for {environment}.", None
 
-    def keys(self) -> Iterator[_Said]:
+    def keys(self) -> Iterator[_CheckResult]:
         if self._database is None:
             yield _NO_DATABASE
             return
@@ -105,7 +105,7 @@ class _Doctor:
         else:
             yield "ok", f"The audit key {AuditKeys(folder, self._database).current().id} is in {folder}.", None
 
-    def policy(self) -> Iterator[_Said]:
+    def policy(self) -> Iterator[_CheckResult]:
         environment = self._settings.environment
         if self._database is None:
             yield _NO_DATABASE
@@ -113,7 +113,7 @@ class _Doctor:
         revision = Catalog(self._database).current()
         if files := revision.policies():
             hint = "Correct the rule and run `router policy load`, or correct the manifest and onboard it again."
-            warnings: list[_Said] = [("warning", text, hint) for text in policy_warnings(revision, environment)]
+            warnings: list[_CheckResult] = [("warning", text, hint) for text in policy_warnings(revision, environment)]
             yield from warnings or [("ok", f"{len(files)} file(s) of rules are in force.", None)]
         elif environment == "dev":
             yield "ok", "No rules are loaded, so dev permits everything.", None
@@ -121,7 +121,7 @@ class _Doctor:
             hint = "Run `router policy load FILE --actor NAME`, and have a second person run `router review approve`."
             yield "warning", f"No rules are in force, so nothing can be found or called in {environment}.", hint
 
-    def limits(self) -> Iterator[_Said]:
+    def limits(self) -> Iterator[_CheckResult]:
         if self._database is None:
             yield _NO_DATABASE
             return
@@ -131,7 +131,7 @@ class _Doctor:
         if not mismatches:
             yield "ok", f"{len(self._settings.limits)} limit(s) and {len(self._settings.pools)} pool(s) apply.", None
 
-    def network(self) -> Iterator[_Said]:
+    def network(self) -> Iterator[_CheckResult]:
         """Sends nothing: the checks that follow go through the proxy."""
         network, settings = self._transport.network, self._settings.network
         roots = network.roots()
@@ -154,7 +154,7 @@ class _Doctor:
         if network.is_set and self._settings.agent.model and self._settings.agent.provider == "litellm":
             yield "warning", "LiteLLM does not use [network].", "Set HTTPS_PROXY and SSL_CERT_FILE for it."
 
-    def vault(self) -> Iterator[_Said]:
+    def vault(self) -> Iterator[_CheckResult]:
         settings = self._settings.vault
         if not settings.address:
             yield "skipped", "None is set.", None
@@ -162,7 +162,7 @@ class _Doctor:
         self._secrets.check_vault()
         yield "ok", f"The {settings.login} login works.", None
 
-    def embedding_model(self) -> Iterator[_Said]:
+    def embedding_model(self) -> Iterator[_CheckResult]:
         settings = self._settings.search
         if settings.model.strip().lower() == "none":
             yield "skipped", "It is switched off.", None
@@ -186,7 +186,7 @@ class _Doctor:
                 read_pooling(settings.model, files.pooling)
                 yield "ok", f"{files.weights} is there.", None
 
-    def language_model(self) -> Iterator[_Said]:
+    def language_model(self) -> Iterator[_CheckResult]:
         settings = self._settings.agent
         if not settings.model:
             yield "skipped", "None is set.", None
@@ -197,7 +197,7 @@ class _Doctor:
         build_model(settings, key, self._transport.network)
         yield "ok", f"{settings.model} has its library and settings. It was asked nothing.", None
 
-    def credentials(self) -> Iterator[_Said]:
+    def credentials(self) -> Iterator[_CheckResult]:
         users: defaultdict[str, set[str]] = defaultdict(set)
         for reference, user in self._own_references():
             users[reference].add(user)
@@ -211,7 +211,7 @@ class _Doctor:
         untried = f" {personal} more depend on the caller, and were not tried." if personal else ""
         yield from failures or [("ok", f"{len(shared)} can be read.{untried}", None)]
 
-    def oidc(self) -> Iterator[_Said]:
+    def oidc(self) -> Iterator[_CheckResult]:
         if (settings := self._settings.server.oidc) is None:
             yield "skipped", "No issuer is set.", None
             return
@@ -219,7 +219,7 @@ class _Doctor:
         keys = oidc.key_set(self._transport, url)["keys"]
         yield "ok", f"{settings.issuer} publishes {len(keys)} key(s).", None
 
-    def sources(self) -> Iterator[_Said]:
+    def sources(self) -> Iterator[_CheckResult]:
         if self._database is None:
             yield _NO_DATABASE
             return
@@ -242,10 +242,10 @@ class _Doctor:
         ]
         return [(reference, user) for reference, user in named if reference]
 
-    def _gather(self, database: Database, users: defaultdict[str, set[str]]) -> Iterable[_Said]:
+    def _gather(self, database: Database, users: defaultdict[str, set[str]]) -> Iterable[_CheckResult]:
         """Note which APIs use each reference. An API with none that fits may be there only to be found."""
         revision, environment = Catalog(database).current(), self._settings.environment
-        warnings: dict[str, _Said] = {}
+        warnings: dict[str, _CheckResult] = {}
         for operation in revision.operations():
             entry = resolve(revision, operation.id)
             if not isinstance(entry, Entry) or not entry.terms.allows(environment):
@@ -260,7 +260,7 @@ class _Doctor:
                 users[reference].add(operation.api)
         return warnings.values()
 
-    def _unreadable(self, reference: str, users: set[str]) -> _Said | None:
+    def _unreadable(self, reference: str, users: set[str]) -> _CheckResult | None:
         try:
             self._secrets.read(reference)
         except CredentialUnavailable as error:
@@ -268,7 +268,7 @@ class _Doctor:
             return "failed", f"{error.message} It is for {', '.join(sorted(users)[:3])}{others}.", error.hint
         return None
 
-    def _unreachable(self, place: str) -> _Said | None:
+    def _unreachable(self, place: str) -> _CheckResult | None:
         from router.ingest.load.reader import SourceReader
 
         try:

@@ -1,6 +1,7 @@
 """smolagents' CodeAgent, fitted with our tools, prompt, sandbox and deadline."""
 
 import contextvars
+import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
@@ -15,11 +16,47 @@ from smolagents.tools import Tool
 from smolagents.utils import AgentParsingError
 
 from router.agent.definitions import ToolDefinition
-from router.agent.limits import Deadline, Stopped
+from router.agent.limits import RunDeadline, Stopped
 from router.agent.models import explain_failure, generate
-from router.agent.observations import NO_CODE, observation
-from router.agent.sandbox import Execution, Sandbox
+from router.agent.sandbox import CodeResult, HostCall, Sandbox
+from router.model.errors import UnknownOperation
 from router.model.results import Step
+
+NO_CODE = (
+    "That turn had no code. Write Python between <code> and </code>. "
+    "Get facts with the functions, and give the answer with final_answer."
+)
+
+
+def observation(step: Step, last_call: HostCall | None, *, repeated: bool) -> str:
+    parts = [f"Observation:\n{step.output.rstrip()}"] if step.output.strip() else []
+    if step.error:
+        parts.append(f"Error:\n{step.error}")
+    elif not parts:
+        parts.append("The code printed nothing. Print what you need to see, or call final_answer.")
+    if repeated:
+        parts.append("You ran this very code in the last turn too. Do not run it again.")
+    if last_call and (cue := _cue(last_call)):
+        parts.append(cue)
+    return "\n\n".join(parts)
+
+
+def _cue(call: HostCall) -> str | None:
+    """It holds nothing of a spec or a reply but an id, since the model takes it as the user's word."""
+    if call.error:
+        unknown = call.error == UnknownOperation.code
+        return 'Do not guess names. Search first: print(find_tools(["what you need"])).' if unknown else None
+    if call.name == "find_tools":
+        if not call.result["confident"] or not call.result["candidates"]:
+            return 'Probably no API serves this. Unless a candidate does, end with final_answer("No API serves this.").'
+        best = call.result["candidates"][0]
+        name = json.dumps(next(iter(best["capabilities"]), best["name"]))
+        return f"Next, describe the candidate that fits the question, such as print(describe_tool({name}))."
+    if call.name == "describe_tool":
+        return 'Next, if it fits, call it with the question\'s values: print(call_api(name, arguments)["data"]).'
+    if call.name in ("call_api", "execute", "resume"):
+        return 'If that answers the question, end with final_answer("your answer, in words").'
+    return None
 
 
 def take_steps(
@@ -28,10 +65,10 @@ def take_steps(
     tools: Sequence[ToolDefinition],
     prompt: str,
     model: Any,
-    deadline: Deadline,
+    deadline: RunDeadline,
     max_steps: int,
     check_answer: Callable[[Any], object],
-) -> Iterator[tuple[Step, Execution | None]]:
+) -> Iterator[tuple[Step, CodeResult | None]]:
     """Yield each step as it ends, with what its code did, up to the answer. Raises Stopped without one."""
     with Sandbox(deadline, check_answer=check_answer) as sandbox:
         executor = MontyExecutor(sandbox)
@@ -101,7 +138,7 @@ class MontyExecutor(PythonExecutor):
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
         self._functions: dict[str, Any] = {}
-        self._execution: Execution | None = None
+        self._execution: CodeResult | None = None
 
     def send_tools(self, tools: dict[str, Tool]) -> None:
         self._functions = {name: tool.forward for name, tool in tools.items()}
@@ -115,7 +152,7 @@ class MontyExecutor(PythonExecutor):
             raise RuntimeError(execution.error)
         return CodeOutput(output=None, logs=execution.output, is_final_answer=execution.answered)
 
-    def take_execution(self) -> Execution | None:
+    def take_execution(self) -> CodeResult | None:
         """What the code did in the step just ended; None if none ran to its end."""
         execution, self._execution = self._execution, None
         return execution
@@ -142,7 +179,7 @@ class _SmolTool(Tool):  # type: ignore[no-untyped-call]
 class _BoundedModel(Model):
     """Waits for any model no longer than the deadline, and keeps the text of its failures out of ours."""
 
-    def __init__(self, model: Any, deadline: Deadline) -> None:
+    def __init__(self, model: Any, deadline: RunDeadline) -> None:
         super().__init__(model_id=getattr(model, "model_id", None))
         self._model = model
         self._deadline = deadline

@@ -7,7 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
-from router.agent.functions import Functions
+from router.agent.functions import ToolFunctions
 from router.agent.values import as_data
 from router.exact import exactjson
 from router.exact.trimming import trimmed
@@ -80,7 +80,7 @@ class ToolDefinition:
 
 def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lambda: None) -> tuple[ToolDefinition, ...]:
     """The tools of one run. `remaining_s` gives each call its deadline."""
-    functions = Functions(tools, remaining_s)
+    functions = ToolFunctions(tools, remaining_s)
     name = {"type": "string", "description": "An operation's id or a capability's name."}
     return (
         ToolDefinition(

@@ -16,7 +16,7 @@ _SUMMARY_CHARS = 120
 
 
 @dataclass(frozen=True)
-class _Unsettled:
+class _UnsettledCall:
     """A call that must not be made afresh.
 
     A retry loop is the first thing that a model writes, and the money may already have moved,
@@ -64,11 +64,11 @@ def _fitted(found: dict[str, Any]) -> dict[str, Any]:
     return found
 
 
-class Functions:
+class ToolFunctions:
     def __init__(self, tools: Tools, remaining_s: Callable[[], float | None]) -> None:
         self._tools = tools
         self._remaining_s = remaining_s
-        self._unsettled: list[_Unsettled] = []
+        self._unsettled: list[_UnsettledCall] = []
 
     def find_tools(self, needs: list[str], limit: int = 8) -> dict[str, Any]:
         selection = self._tools.find(needs, limit=limit)
@@ -92,7 +92,7 @@ class Functions:
         try:
             return _reply(self._tools.call_api(name, arguments, timeout_s=self._remaining_s(), select=select))
         except (OutcomeUnknown, ApprovalRequired) as error:
-            self._unsettled.append(_Unsettled(name, arguments, error))
+            self._unsettled.append(_UnsettledCall(name, arguments, error))
             raise
 
     def resume(self, approval_id: str) -> dict[str, Any]:
@@ -140,7 +140,7 @@ class Functions:
                 details = {"approval_id": problem.approval_id} if problem.approval_id else {}
                 error = kind(problem.message, hint=problem.hint, **details)
                 for values in (execution.plan.have, arguments_from(problem.inputs or {})):
-                    self._unsettled.append(_Unsettled(problem.step, values, error, execution.plan.id))
+                    self._unsettled.append(_UnsettledCall(problem.step, values, error, execution.plan.id))
 
 
 def _restored(plain: dict[str, Any]) -> Plan | Execution:

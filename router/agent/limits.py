@@ -15,7 +15,7 @@ class Stopped(BaseException):
         self.hint = hint
 
 
-class Deadline:
+class RunDeadline:
     """The one clock of a run. The model, its code and its calls all count against it."""
 
     def __init__(self, timeout_s: float) -> None:

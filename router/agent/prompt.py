@@ -1,9 +1,11 @@
 """The system prompt. Only its summary depends on the catalog, and that has a bound."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from router.agent.definitions import ToolDefinition
+from router.model.tools import Tools
 
 _PROMPT = """\
 You answer a question by calling APIs from Python. In each turn, write one short thought and one block of \
@@ -29,7 +31,7 @@ network or other packages.
 - If no API can answer, say so with final_answer.
 """
 
-LOOP = """\
+API_GUIDANCE = """\
 Work in this order: find, describe, call. Never guess a name, an argument or a result. When a candidate \
 lists a capability, describe and call the capability's name instead of the operation: the router then picks \
 a provider, falls back to another if it fails, and gives one shape of reply. When you lack an input that another \
@@ -52,14 +54,44 @@ final_answer(f"ACME trades at {reply['data']['price']}.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Brief:
+class Toolset:
     """A set of tools, and the text that teaches their use."""
 
     tools: Sequence[ToolDefinition]
-    guidance: str = LOOP
+    guidance: str = API_GUIDANCE
 
 
-def system_prompt(tools: Sequence[ToolDefinition], *, max_steps: int, guidance: str = LOOP, summary: str = "") -> str:
+def system_prompt(
+    tools: Sequence[ToolDefinition], *, max_steps: int, guidance: str = API_GUIDANCE, summary: str = ""
+) -> str:
     """List these tools, and teach their use."""
     listed = "\n".join(f"- {tool.usage}: {tool.description}" for tool in tools)
     return _PROMPT.format(tools=listed, max_steps=max_steps, guidance=f"{guidance}\n\n{summary}".strip())
+
+
+MAX_CHARS = 320
+_APIS_PER_DOMAIN = 3
+# The prompt carries more authority than a reply does, so nothing but plain names goes into it.
+_NAME = re.compile(r"[A-Za-z0-9_.-]{1,40}")
+_MORE = "; and more."
+
+
+def summarise(tools: Tools) -> str:
+    """The domains that this caller can browse, each with some of its APIs."""
+    page = tools.browse()
+    if not page.items:
+        return "The catalog lists no domains for you: use find_tools."
+    parts: list[str] = []
+    for domain in filter(_NAME.fullmatch, page.items):
+        apis = list(tools.browse(domain=domain).items)
+        named = list(filter(_NAME.fullmatch, apis))[:_APIS_PER_DOMAIN]
+        part = f"{domain} ({', '.join(named + ['...'] * (len(named) < len(apis)))})"
+        if len(_sentence([*parts, part]) + _MORE) > MAX_CHARS:
+            break
+        parts.append(part)
+    whole = len(parts) == len(page.items) and page.next_offset is None
+    return _sentence(parts) + ("." if whole else _MORE)
+
+
+def _sentence(parts: list[str]) -> str:
+    return f"Domains and their APIs: {'; '.join(parts)}"

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from router.agent.definitions import define_tools
-from router.agent.limits import Deadline, Stopped
-from router.agent.prompt import Brief, system_prompt
+from router.agent.limits import RunDeadline, Stopped
+from router.agent.prompt import Toolset, system_prompt
 from router.config.settings import AgentSettings
 from router.model.errors import AgentFailed, InvalidArguments
 from router.model.results import Answer, Step
@@ -19,7 +19,7 @@ def run_agent(
     model: Any,
     run_id: str,
     settings: AgentSettings,
-    brief: Brief | None = None,
+    brief: Toolset | None = None,
     summary: str = "",
     check_answer: Callable[[Any], object] = lambda _: None,
     answer_schema: str | None = None,
@@ -39,8 +39,8 @@ def run_agent(
     # smolagents takes about a second to import.
     from router.agent.code_agent import take_steps
 
-    deadline = Deadline(settings.timeout_s)
-    brief = brief or Brief(tools=define_tools(tools, remaining_s=deadline.remaining_s))
+    deadline = RunDeadline(settings.timeout_s)
+    brief = brief or Toolset(tools=define_tools(tools, remaining_s=deadline.remaining_s))
     prompt = system_prompt(brief.tools, max_steps=settings.max_steps, guidance=brief.guidance, summary=summary)
     if answer_schema:
         question += f"\n\nGive final_answer a value that fits this JSON Schema: {answer_schema}"

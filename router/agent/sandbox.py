@@ -22,9 +22,8 @@ from pydantic_monty import (
 )
 
 from router.agent.definitions import error_text
-from router.agent.limits import Deadline, Stopped
-from router.agent.output import Output, clipped
-from router.agent.printing import HOST_FUNCTION, PRELUDE, shortened
+from router.agent.limits import RunDeadline, Stopped
+from router.agent.step_output import HOST_FUNCTION, PRELUDE, StepOutput, clipped, shortened
 from router.agent.values import as_data
 from router.model.errors import InvalidArguments, RouterError
 
@@ -61,7 +60,7 @@ class HostCall:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Execution:
+class CodeResult:
     """What one block of code did."""
 
     output: str
@@ -78,7 +77,7 @@ class Sandbox:
 
     def __init__(
         self,
-        deadline: Deadline,
+        deadline: RunDeadline,
         limits: SandboxLimits | None = None,
         *,
         check_answer: Callable[[Any], object] = lambda _: None,
@@ -97,16 +96,16 @@ class Sandbox:
     def __exit__(self, *exception: object) -> None:
         self._discard()
 
-    def run(self, code: str, functions: Mapping[str, Callable[..., Any]]) -> Execution:
+    def run(self, code: str, functions: Mapping[str, Callable[..., Any]]) -> CodeResult:
         """Run a block. A fault of the code is in the result; raises Stopped if the run must end."""
         session = self._session or self._start()
-        output, self._last_call = Output(), None
+        output, self._last_call = StepOutput(), None
         try:
             with _killed_after(self._deadline.remaining_s(), session.worker_pid):
                 return self._drive(session, code, functions, output)
         except (MontyError, ValueError) as error:
             self._deadline.check()
-            return Execution(output=str(output), error=self._recover(error), last_call=self._last_call)
+            return CodeResult(output=str(output), error=self._recover(error), last_call=self._last_call)
 
     def _start(self) -> MontySession:
         _refuse_inherited_monty()
@@ -136,8 +135,8 @@ class Sandbox:
         self._resources.close()
 
     def _drive(
-        self, session: MontySession, code: str, functions: Mapping[str, Callable[..., Any]], output: Output
-    ) -> Execution:
+        self, session: MontySession, code: str, functions: Mapping[str, Callable[..., Any]], output: StepOutput
+    ) -> CodeResult:
         # Resumed by hand, so that an answer or the deadline ends the code where no `except` can see it.
         callable_here: dict[str, Callable[..., Any]] = {
             **{name: partial(self._noted, name, function) for name, function in functions.items()},
@@ -163,10 +162,10 @@ class Sandbox:
                 result = _call(callable_here[state.function_name], state)
                 if state.function_name == _FINAL_ANSWER and "return_value" in result:
                     self._discard()
-                    return Execution(output=str(output), answered=True, answer=result.get("return_value"))
+                    return CodeResult(output=str(output), answered=True, answer=result.get("return_value"))
                 state = state.resume(result)
         output.write(_shown(state.output, output))
-        return Execution(output=str(output), last_call=self._last_call)
+        return CodeResult(output=str(output), last_call=self._last_call)
 
     def _noted(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -241,7 +240,7 @@ def _placeholder(name: str) -> Callable[..., None]:
     return placeholder
 
 
-def _shown(value: Any, output: Output) -> str:
+def _shown(value: Any, output: StepOutput) -> str:
     if value is None or isinstance(value, str):
         return value or ""
     try:

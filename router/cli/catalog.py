@@ -45,7 +45,7 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Classify each change, and say what it breaks. Exits with 1 if any is breaking."""
-    from router.facade.diffs import is_source
+    from router.ingest.publish.diffs import is_source
 
     found = open_to_read(context, needs_catalog=not (is_source(old) and is_source(new))).diff(old, new)
     if as_json:

@@ -127,9 +127,9 @@ db = typer.Typer(help="Keep the database.", no_args_is_help=True)
 @db.command()
 def upgrade(context: typer.Context, as_json: Json = False) -> None:
     """Bring the database to this release's schema. Back it up first."""
-    from router.admin import upgrading
+    from router.admin import database
 
-    done = upgrading.upgrade(_home(context))
+    done = database.upgrade(_home(context))
     if as_json:
         echo_json(done)
     elif done.before == done.after:

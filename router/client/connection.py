@@ -1,14 +1,19 @@
 """One request to the server, sent once."""
 
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from router.client import wire
+import msgspec
+
 from router.config.access import LOOPBACK
+from router.exact import exactjson, typed
 from router.model.errors import InvalidArguments, InvalidSettings, OutcomeUnknown, RouterError, UpstreamFailed
+from router.model.results import Attempt, Step, Write
 from router.transport import Channel, Tls, Transport, TransportError, UnusableTls, origin_of
 
 T = TypeVar("T")
@@ -19,7 +24,7 @@ _GRACE_S = 5
 """The server's own account of a missed deadline says more than ours."""
 
 
-class Connection:
+class ServerConnection:
     def __init__(self, url: str, token: str, ca: str | os.PathLike[str] | None, timeout_s: float) -> None:
         self._url = _checked(url)
         if not (isinstance(token, str) and token.strip() and token.isascii() and token.strip().isprintable()):
@@ -32,7 +37,7 @@ class Connection:
 
     def request(self, route: str, kind: type[T], body: Mapping[str, Any] | None, headers: Mapping[str, str]) -> T:
         """GET without a body, POST with one."""
-        content = None if body is None else wire.encode(body)
+        content = None if body is None else encode(body)
         own = {"authorization": f"Bearer {self.token}", "content-type": "application/json"}
         try:
             reply = self._transport.send(
@@ -48,8 +53,8 @@ class Connection:
             raise self._lost(route, str(error), sent=error.sent) from None
         try:
             if reply.status == 200:
-                return wire.decode(reply.body, kind)
-            refusal = wire.error_of(reply.body)
+                return decode(reply.body, kind)
+            refusal = error_of(reply.body)
         except ValueError:
             # A proxy's 5xx may come after the server has acted.
             cause = f"the reply (HTTP {reply.status}) is not the router's"
@@ -93,3 +98,69 @@ def _checked(url: str) -> str:
     if parts.scheme == "http" and parts.hostname not in LOOPBACK:
         raise InvalidArguments("Plain HTTP would expose the token, so it goes only to loopback.", hint=hint)
     return url.rstrip("/")
+
+
+_DETAILS = {
+    "attempts": tuple[Attempt, ...],
+    "steps": tuple[Step, ...],
+    "writes": tuple[Write, ...],
+    "retry_after_s": float | None,
+}
+
+
+def encode(body: Mapping[str, Any]) -> bytes:
+    try:
+        _require_finite(body)
+        marks = list(typed.marks(body))
+        return exactjson.dumps({**body, "types": marks} if marks else body)
+    except (TypeError, ValueError, RecursionError, OverflowError) as error:
+        hint = "Give text, finite numbers, booleans, times, bytes, files, or lists and dicts of them."
+        raise InvalidArguments(f"A value cannot be sent: {error}.", hint=hint) from None
+
+
+def decode(body: bytes, kind: type[T]) -> T:
+    """Raises ValueError."""
+    return _convert(_restored(body), kind)  # type: ignore[no-any-return]
+
+
+def error_of(body: bytes) -> RouterError:
+    """From problem details. Raises ValueError if they are not the router's."""
+    problem = _restored(body)
+    try:
+        details = {name: _convert(value, _DETAILS.get(name, Any)) for name, value in problem["details"].items()}
+        # A subclass that shares its parent's code comes after it.
+        kind = next((one for one in error_kinds() if one.code == problem["code"]), RouterError)
+        return kind(problem["detail"], hint=problem["hint"], **details)
+    except (LookupError, TypeError, AttributeError):
+        raise ValueError("not the router's problem details") from None
+
+
+def error_kinds(kind: type[RouterError] = RouterError) -> Iterator[type[RouterError]]:
+    yield kind
+    for child in kind.__subclasses__():
+        yield from error_kinds(child)
+
+
+def _restored(body: bytes) -> Any:
+    plain = exactjson.loads(body)
+    if not isinstance(plain, dict):
+        raise ValueError("not a JSON object")
+    return typed.restored(plain, plain.pop("types", ()))
+
+
+def _convert(plain: Any, kind: Any) -> Any:
+    try:
+        return msgspec.convert(plain, kind, builtin_types=(Decimal,))
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from None
+
+
+def _require_finite(value: Any) -> None:
+    """The encoder would write null for NaN, and the argument would quietly vanish."""
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            _require_finite(item)
+    elif (isinstance(value, float) and not math.isfinite(value)) or (
+        isinstance(value, Decimal) and not value.is_finite()
+    ):
+        raise ValueError("a number is not finite")

@@ -10,7 +10,7 @@ from router.model.errors import RouterError
 T = TypeVar("T")
 
 
-class Request(Protocol):
+class SendRequest(Protocol):
     def __call__(self, route: str, kind: type[T], body: Mapping[str, Any] | None = None) -> T: ...
 
 
@@ -27,7 +27,7 @@ class _Entities:
 class RemoteGraph:
     """As the embedded graph tools, except that each request reads the current revision."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: SendRequest) -> None:
         self._request = request
 
     def dataset_card(self) -> graph.DatasetCard:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
-from router.client.connection import Connection
+from router.client.connection import ServerConnection
 from router.client.toolbox import Asker, RemoteToolbox
 from router.config.settings import AgentSettings
 from router.exact import exactjson
@@ -29,7 +29,7 @@ class RemoteRouter:
     def __init__(
         self, url: str, token: str, *, ca: str | os.PathLike[str] | None, timeout_s: float, asker: Asker
     ) -> None:
-        self._connection = Connection(url, token, ca, timeout_s)
+        self._connection = ServerConnection(url, token, ca, timeout_s)
         self._asker = asker
 
     @property

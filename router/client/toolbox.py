@@ -8,8 +8,8 @@ from dataclasses import replace
 from datetime import date
 from typing import Any, TypeVar, Unpack
 
-from router.client import wire
-from router.client.connection import Connection
+from router.client import connection as wire
+from router.client.connection import ServerConnection
 from router.client.graph import RemoteGraph
 from router.config.settings import AgentSettings
 from router.exact import exactjson
@@ -29,7 +29,7 @@ class RemoteToolbox:
     """What one token can find and call. Every failure is a `RouterError`, and nothing is ever sent twice."""
 
     def __init__(
-        self, connection: Connection, run: RunScope, asker: Asker, settings: Callable[[], AgentSettings]
+        self, connection: ServerConnection, run: RunScope, asker: Asker, settings: Callable[[], AgentSettings]
     ) -> None:
         self._connection = connection
         self._run = run

@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
-from router.agent.answers import AnswerType
+from router.agent.asking import AnswerType, ask_model
 from router.agent.models import model_name
-from router.agent.questions import ask_model
 from router.agent.writes import WatchedWrites
 from router.exact.exactjson import storable
 from router.facade.services import Services
@@ -72,9 +71,9 @@ def _typed(answer: Answer, expected: AnswerType) -> Any:
 
 
 def _unaided(tools: "Toolbox", question: str, run_id: str, on_step: Callable[[Step], object] | None) -> Answer:
-    from router.facade import unaided
+    from router.agent import without_model
 
-    answer = unaided.answer(tools, question, run_id)
+    answer = without_model.answer(tools, question, run_id)
     if on_step:
         for step in answer.steps:
             on_step(step)

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from router.agent import without_model
 from router.audit import Event
 from router.exact.exactjson import storable
-from router.facade import unaided
 from router.facade.router import Router
 from router.facade.submissions import json_object
 from router.facade.toolbox import Toolbox
@@ -28,7 +28,7 @@ _UNMET = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Script:
+class TryForm:
     """As a person types it: names with commas between them, and `attributes` and `have` in JSON."""
 
     intent: str = ""
@@ -68,7 +68,7 @@ class Rehearsal:
     no_plan: RouterError | None = None
 
 
-def rehearse(router: Router, script: Script, *, actor: str) -> Rehearsal:
+def rehearse(router: Router, script: TryForm, *, actor: str) -> Rehearsal:
     """Writes one `rehearsal` record, also when the caller would be refused."""
     if not (script.intent.strip() or _names(script.want)):
         raise InvalidArguments("There is nothing to try.", hint="Type an intent, or what a plan should get.")
@@ -80,7 +80,7 @@ def rehearse(router: Router, script: Script, *, actor: str) -> Rehearsal:
         tools.account(script, Rehearsal(), actor, error.code)
         raise
     try:
-        want, read = (_names(script.want), {}) if _names(script.want) else unaided.goal(tools, script.intent)
+        want, read = (_names(script.want), {}) if _names(script.want) else without_model.goal(tools, script.intent)
         done = replace(found, plan=tools.plan(want, {**read, **have}, prefer=script.prefer))
     except RouterError as error:
         done = replace(found, no_plan=error)
@@ -104,7 +104,7 @@ class _StandIn(Toolbox):
         shown = (*unmet[:_MOST_SHOWN], *self._hidden(sorted(gate.hidden)[:_MOST_SHOWN]))
         return Rehearsal(selection=selection, left_out=shown, more_left_out=len(unmet) + len(gate.hidden) - len(shown))
 
-    def account(self, script: Script, done: Rehearsal, actor: str, outcome: str) -> None:
+    def account(self, script: TryForm, done: Rehearsal, actor: str, outcome: str) -> None:
         caller = self._caller
         details = {
             "as_agent": caller.agent,

@@ -29,7 +29,7 @@ class Review:
 
     def show(self, proposal_id: str) -> Proposal:
         """With the impact of each change to an API that is served."""
-        from router.facade.diffs import with_impact
+        from router.ingest.publish.diffs import with_impact
 
         with self._services.database.read() as connection:
             row = proposals.require(connection, proposal_id)

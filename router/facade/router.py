@@ -30,9 +30,9 @@ from router.model.runs import RunScope
 if TYPE_CHECKING:
     import rdflib
 
+    from router.admin.inventory import Inventory
     from router.client import RemoteRouter
     from router.facade.compliance import Compliance
-    from router.facade.inventory.sheets import Inventory
     from router.facade.submissions import Submissions
     from router.ingest.authoring.lint import Lint
 
@@ -60,7 +60,7 @@ class Router:
     ) -> "RemoteRouter":
         """The same tools from a `router serve`, as the token's caller. `ca` is a private CA: a PEM file or its text."""
         from router.client import RemoteRouter
-        from router.facade.remote_asking import ask
+        from router.facade.reported_runs import ask
 
         return RemoteRouter(url, token, ca=ca, timeout_s=timeout_s, asker=ask)
 
@@ -80,7 +80,7 @@ class Router:
 
     @property
     def inventory(self) -> "Inventory":
-        from router.facade.inventory.sheets import Inventory
+        from router.admin.inventory import Inventory
 
         return Inventory(self._services)
 
@@ -163,9 +163,9 @@ class Router:
 
     def sync(self, *apis: str, actor: str | None = None, progress: Progress | None = None) -> SyncReport:
         """Read every source again, or those of these APIs. One that fails is reported, and keeps its version."""
-        from router.facade import syncs
+        from router.ingest.publish import scheduler
 
-        return syncs.sync(self._services, apis, self._actor(actor), progress)
+        return scheduler.sync(self._services, apis, self._actor(actor), progress)
 
     def schedule(
         self,
@@ -175,9 +175,9 @@ class Router:
         on_report: Callable[[SyncReport], None] = lambda _: None,
     ) -> None:
         """Sync each source at its times, and erase what is past retention, until `stop` is set."""
-        from router.facade import syncs
+        from router.ingest.publish import scheduler
 
-        syncs.schedule(self._services, stop, self._actor(actor), on_report)
+        scheduler.schedule(self._services, stop, self._actor(actor), on_report)
 
     def sync_reports(self, *, limit: int = 20, offset: int = 0) -> list[SyncReport]:
         """Newest first."""
@@ -188,7 +188,7 @@ class Router:
 
     def diff(self, old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff:
         """Each is a spec or manifest (a file or a URL), an API's name, or a version such as `finnhub@3`."""
-        from router.facade.diffs import diff
+        from router.ingest.publish.diffs import diff
 
         return diff(self._services, old, new)
 

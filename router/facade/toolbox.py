@@ -13,7 +13,7 @@ from router.catalog import Entry, Revision
 from router.controls import suspensions
 from router.discovery.describe import describe_capability, describe_entry
 from router.exact.exactjson import storable
-from router.facade.recording import details_of_find, details_of_plan
+from router.facade.context import details_of_find, details_of_plan
 from router.facade.services import Services
 from router.gateway import retried_runs
 from router.gateway.call import Call

@@ -12,8 +12,7 @@ import pytest
 
 from router.agent import run_agent
 from router.agent.definitions import define_tools
-from router.agent.prompt import system_prompt
-from router.agent.summary import MAX_CHARS, summarise
+from router.agent.prompt import MAX_CHARS, summarise, system_prompt
 from router.config.settings import AgentSettings
 from router.exact import exactjson
 from router.model.errors import AgentFailed, InvalidArguments, OutcomeUnknown, RateLimited

@@ -7,14 +7,14 @@ from decimal import Decimal
 
 import pytest
 
-from router.agent.limits import Deadline, Stopped
+from router.agent.limits import RunDeadline, Stopped
 from router.agent.sandbox import Sandbox, SandboxLimits
 
 
 @pytest.fixture
 def sandbox():
     limits = SandboxLimits(step_s=1, memory_bytes=50_000_000, host_requests=50)
-    with Sandbox(Deadline(60), limits) as sandbox:
+    with Sandbox(RunDeadline(60), limits) as sandbox:
         yield sandbox
 
 
@@ -102,7 +102,7 @@ def test_an_endless_loop_of_calls_is_ended(sandbox):
 def test_the_deadline_ends_code_that_is_within_its_own_limit(code):
     started = time.monotonic()
 
-    with Sandbox(Deadline(0.5), SandboxLimits(step_s=30)) as sandbox, pytest.raises(Stopped):
+    with Sandbox(RunDeadline(0.5), SandboxLimits(step_s=30)) as sandbox, pytest.raises(Stopped):
         sandbox.run(code, {})
 
     assert time.monotonic() - started < 5
@@ -191,7 +191,7 @@ def test_a_common_slip_comes_with_its_cure(sandbox, code, advice):
 
 
 def test_the_worker_ends_with_the_sandbox():
-    with Sandbox(Deadline(60)) as sandbox:
+    with Sandbox(RunDeadline(60)) as sandbox:
         sandbox.run("1", {})
         pid = sandbox._session.worker_pid
         sandbox.run("final_answer(1)", {})

@@ -9,7 +9,7 @@ import huggingface_hub
 import pytest
 from huggingface_hub.utils._http import default_client_factory
 
-from router.client.connection import Connection
+from router.client.connection import ServerConnection
 from router.config.access import NetworkSettings
 from router.transport import Channel, Network
 from tests.agent.test_stop import saying
@@ -238,7 +238,7 @@ def test_unusable_ca_is_named_and_a_mended_one_needs_no_restart(bank, server, au
 def test_ssl_cert_file_is_honoured_by_the_router_and_the_remote_client(bank, server, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", str(bank.home / "ca.pem"))
     bank.add("quotes", QUOTE)
-    client = Connection(server.origin, "token", None, 10)
+    client = ServerConnection(server.origin, "token", None, 10)
 
     assert quote(bank).status == 200
     assert client.request("me", dict, None, {}) == {}

@@ -5,8 +5,8 @@ from decimal import Decimal
 import pytest
 
 from router import Caller, Router
+from router.agent.without_model import goal
 from router.demo import SimulatedProviders
-from router.facade.unaided import goal
 from tests.support.bank import EVERYONE, PAY, PRICE_TICK, QUOTE, operation, refused
 from tests.support.provider import reply
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Form, Response
 
-from router.facade.rehearsal import Script, rehearse
+from router.facade.rehearsal import TryForm, rehearse
 from router.model.errors import RouterError
 from router.model.plans import Plan, PlanPreference, PlanStep
 from router.server.console.pages import AsAdmin, link
@@ -25,19 +25,19 @@ def _script(
     want: Text = "",
     have: Text = "",
     prefer: Annotated[PlanPreference, Form()] = "cheapest",
-) -> Script:
-    return Script(
+) -> TryForm:
+    return TryForm(
         intent=intent, agent=agent, user=user, roles=roles, attributes=attributes, want=want, have=have, prefer=prefer
     )
 
 
 @routes.get("")
 def blank(visit: AsAdmin) -> Response:
-    return visit.page("try.html", script=Script(agent="advisor"), done=None, error=None)
+    return visit.page("try.html", script=TryForm(agent="advisor"), done=None, error=None)
 
 
 @routes.post("")
-def run(visit: AsAdmin, script: Annotated[Script, Depends(_script)]) -> Response:
+def run(visit: AsAdmin, script: Annotated[TryForm, Depends(_script)]) -> Response:
     try:
         done = rehearse(visit.router, script, actor=visit.identity.name)
     except RouterError as error:

@@ -7,7 +7,7 @@ from typing import Any
 
 from fastapi import Response
 
-from router.facade import remote_asking
+from router.facade import reported_runs
 from router.model import graph
 from router.model.plans import Execution, Plan
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection
@@ -125,13 +125,13 @@ def ask(tools: TheTools, body: bodies.AskBody) -> Response:
 @_route("/reported/ask", Recorded)
 def report_question(tools: TheTools, body: bodies.ReportedQuestion) -> Response:
     """Record, as the client's word, a question that it is about to put to its own model. Needs `Router-Run-Id`."""
-    return _answer(Recorded(remote_asking.record_question(tools, **dict(body))))
+    return _answer(Recorded(reported_runs.record_question(tools, **dict(body))))
 
 
 @_route("/reported/answer", Recorded)
 def report_answer(tools: TheTools, body: bodies.ReportedAnswer) -> Response:
     """Record, as the client's word, how that run ended."""
-    return _answer(Recorded(remote_asking.record_answer(tools, body.model, body.outcome, body.steps, body.answer)))
+    return _answer(Recorded(reported_runs.record_answer(tools, body.model, body.outcome, body.steps, body.answer)))
 
 
 @_route("/graph/card", graph.DatasetCard, "GET")

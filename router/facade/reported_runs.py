@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 from router.client import RemoteToolbox
-from router.client.wire import error_kinds
+from router.client.connection import error_kinds
 from router.config.settings import AgentSettings
 from router.exact.exactjson import storable
 from router.facade.toolbox import Toolbox
@@ -31,9 +31,8 @@ def ask(
     answer_type: Any,
     on_step: Callable[[Step], object] | None,
 ) -> Answer:
-    from router.agent.answers import AnswerType
+    from router.agent.asking import AnswerType, ask_model
     from router.agent.models import model_name
-    from router.agent.questions import ask_model
     from router.agent.writes import WatchedWrites
 
     expected = AnswerType(answer_type)

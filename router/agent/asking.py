@@ -1,11 +1,19 @@
-"""The type that the host wants an answer in."""
+"""Putting a question to a model, the same way for a local toolbox and a remote one."""
 
+from collections.abc import Callable
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
+from router.agent.graph_definitions import GRAPH_GUIDANCE, define_graph_tools
+from router.agent.prompt import Toolset, summarise
+from router.agent.run import run_agent
+from router.config.settings import AgentSettings
 from router.exact import exactjson
 from router.model.errors import InvalidArguments
+from router.model.graph import CatalogTools
+from router.model.results import Answer, Step
+from router.model.tools import Tools
 
 _MISFITS_TOLD = 10
 
@@ -33,3 +41,29 @@ class AnswerType:
                 f"The answer does not fit its type. {'; '.join(misfits[:_MISFITS_TOLD])}.",
                 hint="Correct the value and call final_answer again. Do not repeat the calls that gave it.",
             ) from None
+
+
+def ask_model(
+    tools: Tools,
+    question: str,
+    *,
+    graph: CatalogTools | None,
+    model: Any,
+    run_id: str,
+    settings: AgentSettings,
+    expected: AnswerType,
+    on_step: Callable[[Step], object] | None,
+) -> Answer:
+    """With `graph`, the question is about the catalog itself, and the model gets those tools alone."""
+    return run_agent(
+        tools,
+        question,
+        model=model,
+        run_id=run_id,
+        settings=settings,
+        brief=None if graph is None else Toolset(tools=define_graph_tools(graph), guidance=GRAPH_GUIDANCE),
+        summary=summarise(tools) if graph is None else "",
+        check_answer=expected.validate,
+        answer_schema=expected.schema,
+        on_step=on_step,
+    )

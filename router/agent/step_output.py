@@ -2,11 +2,49 @@
 
 from typing import Any
 
-from router.agent.output import Output
 from router.agent.values import as_data
 from router.exact import exactjson
 from router.exact.trimming import trimmed
 from router.model.errors import InvalidArguments
+
+# The head has room for one whole description, which is at most 6,000 characters.
+_HEAD = 7000
+_TAIL = 1000
+
+
+class StepOutput:
+    """Keeps the start and the end of what is written to it, in constant memory."""
+
+    def __init__(self) -> None:
+        self._head = ""
+        self._tail = ""
+        self._length = 0
+
+    @property
+    def room(self) -> int:
+        """How much more can be written that is sure to be kept."""
+        return _HEAD - len(self._head)
+
+    def write(self, text: str) -> None:
+        room = self.room
+        self._head += text[:room]
+        self._tail = (self._tail + text[room:])[-_TAIL:]
+        self._length += len(text)
+
+    def __str__(self) -> str:
+        left_out = self._length - len(self._head) - len(self._tail)
+        if not left_out:
+            return self._head + self._tail
+        note = f"[{left_out:,} characters left out. Variables hold whole values: print a smaller part.]"
+        return f"{self._head}\n{note}\n{self._tail}"
+
+
+def clipped(text: str) -> str:
+    """The text, with its middle left out if it is long."""
+    output = StepOutput()
+    output.write(text)
+    return str(output)
+
 
 HOST_FUNCTION = "_shortened"
 _VALUE_CHARS = 6500
@@ -37,7 +75,7 @@ print = _trimming(print, [None] * 100)
 """
 
 
-def shortened(output: Output, value: Any, among: Any = 1) -> str:
+def shortened(output: StepOutput, value: Any, among: Any = 1) -> str:
     """As JSON that fits its share of the room left in a step's output. Raises InvalidArguments if it is not data."""
     room = min(max(output.room - 100, _LEAST_CHARS), _VALUE_CHARS)
     share = room // among if isinstance(among, int) and among > 0 else room

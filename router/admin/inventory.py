@@ -1,19 +1,20 @@
 """The catalog's overview, and the sheet of one API, operation or capability."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from sqlalchemy import func, or_, select
 
-from router.catalog import Entry, Version
+from router.admin import inventory_queries
+from router.admin.inventory_queries import PAGE, ServedCatalog
+from router.catalog import Entry, Revision, Version
 from router.catalog.lookup import resolve, successors
 from router.config.access import AccessConfig, in_environment, is_reference
 from router.config.manifest import OperationConfig
 from router.controls import approvals
 from router.discovery.describe import describe_capability, describe_entry
-from router.facade.inventory import searching, usage
-from router.facade.inventory.served import PAGE, Served
-from router.facade.inventory.surroundings import surroundings
 from router.facade.oversight import Suspensions
 from router.facade.services import Services
 from router.gateway.recording import recent_outcomes
@@ -28,10 +29,54 @@ from router.model.inventory import (
     OperationSheet,
     Overview,
     Paged,
+    Surroundings,
+    Tie,
     VersionLine,
 )
 from router.model.results import Api, Operation
 from router.store.tables import operations, provisions, versions
+
+_MOST_DRAWN_FROM = 500
+_MOST_TIES = {"domain": 3, "supports": 5, "delivers": 8}
+_MOST_RIVALS = 8
+
+
+def surroundings(served: ServedCatalog, facet: str, name: str, api: str) -> Surroundings:
+    hits = served.services.index.view().lexical.with_facet(facet, [name], _MOST_DRAWN_FROM + 1)
+    counts: dict[Any, Counter[tuple[str, bool]]] = {relation: Counter() for relation in _MOST_TIES}
+    for profile in (hit.profile for hit in hits):
+        for tags, inferred in ((profile.declared, False), (profile.inferred, True)):
+            named = {"domain": [tags.domain or ""], "supports": tags.supports, "delivers": tags.delivers}
+            for relation, concepts in named.items():
+                counts[relation].update((one, inferred) for one in concepts if one)
+    ties = [tie for relation, counted in counts.items() for tie in _ties(relation, counted, served.revision)]
+    rivals = defaultdict(list)
+    for capability in (tie.concept for tie in ties if tie.is_capability):
+        for other in sorted({one.operation.api for one in served.revision.providers(capability)} - {api}):
+            rivals[other].append(capability)
+    known = sum(len({concept for concept, _ in counted}) for counted in counts.values())
+    return Surroundings(
+        ties=ties,
+        rivals=dict(sorted(rivals.items(), key=lambda pair: -len(pair[1]))[:_MOST_RIVALS]),
+        cut=len(hits) > _MOST_DRAWN_FROM or known > len(ties) or len(rivals) > _MOST_RIVALS,
+    )
+
+
+def _ties(relation: Any, counts: Counter[tuple[str, bool]], revision: Revision) -> list[Tie]:
+    """Declared first, then the commonest. What is declared of some operations is not drawn again as inferred."""
+    kept = [(name, inferred) for name, inferred in counts if not (inferred and (name, False) in counts)]
+    kept.sort(key=lambda pair: (pair[1], -counts[pair], pair[0]))
+    return [
+        Tie(
+            relation=relation,
+            concept=name,
+            inferred=inferred,
+            operations=counts[name, inferred],
+            is_capability=relation == "delivers" and name in revision.vocabulary.capabilities,
+        )
+        for name, inferred in kept[: _MOST_TIES[relation]]
+    ]
+
 
 _FACTS = (
     *("owner", "domain", "cost_per_request", "typical_latency_ms", "data_delay", "license", "data_classification"),
@@ -45,7 +90,7 @@ class Inventory:
 
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._served = Served(services)
+        self._served = ServedCatalog(services)
         self._revision = self._served.revision
 
     def overview(self) -> Overview:
@@ -62,7 +107,7 @@ class Inventory:
 
     def apis(self, text: str = "", *, offset: int = 0, size: int = PAGE) -> Paged[Api]:
         """By name; with `text`, those whose name or title holds it."""
-        searching.check_text(text)
+        inventory_queries.check_text(text)
         query = self._served.select(versions.c.api).order_by(versions.c.api)
         if text := text.strip():
             query = query.where(or_(*(versions.c[one].icontains(text, autoescape=True) for one in ("api", "title"))))
@@ -71,13 +116,13 @@ class Inventory:
         return Paged(found, offset, size, offset + size < total, total)
 
     def search(self, filters: InventoryFilters, *, offset: int = 0) -> Paged[Operation]:
-        return searching.search(self._served, filters, offset=offset)
+        return inventory_queries.search(self._served, filters, offset=offset)
 
     def api(self, name: str) -> ApiSheet:
         services, version = self._services, self._revision.require(name)
         called = sorted({one.operation for one in recent_outcomes(services.audit, name)})
         conditions = [self._condition(entry) for entry in map(self._revision.entry, called) if entry]
-        limits, warnings = usage.limits_of(self._served, version)
+        limits, warnings = inventory_queries.limits_of(self._served, version)
         return ApiSheet(
             api=self._api(version),
             description=version.description,
@@ -91,8 +136,8 @@ class Inventory:
             ],
             circuit=services.health.status(name, "", None).circuit,
             health=[one for one in conditions if one.reliability is not None],
-            quotas=usage.quotas(self._served, limits),
-            spending=usage.spending(self._served, name),
+            quotas=inventory_queries.quotas(self._served, limits),
+            spending=inventory_queries.spending(self._served, name),
             suspensions=[
                 one for one in Suspensions(services).list() if one.kind != "agent" and one.name.split("/")[0] == name
             ],
