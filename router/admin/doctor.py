@@ -248,11 +248,11 @@ class _Doctor:
         warnings: dict[str, _CheckResult] = {}
         for operation in revision.operations():
             entry = resolve(revision, operation.id)
-            if not isinstance(entry, Entry) or not entry.terms.allows(environment):
+            if not isinstance(entry, Entry) or not entry.config.allows(environment):
                 continue
             try:
                 server = entry.server(environment) or ""
-                recipe = recipe_for(entry.written_spec, entry.terms, entry.security_schemes, environment, server)
+                recipe = recipe_for(entry.written_spec, entry.config, entry.security_schemes, environment, server)
             except CredentialUnavailable as error:
                 warnings.setdefault(operation.api, ("warning", f"{operation.id}: {error.message}", error.hint))
                 continue

@@ -155,7 +155,7 @@ class Inventory:
         return OperationSheet(
             condition=self._condition(entry),
             description=describe_entry(entry, path, successor).text,
-            facts=self._facts(entry.terms),
+            facts=self._facts(entry.config),
             successor=successor,
             suspensions=[
                 one for one in Suspensions(self._services).list() if one.kind != "agent" and one.name in (api, unpinned)
@@ -196,8 +196,8 @@ class Inventory:
         observed = standing.latency_ms is not None or standing.reliability < 1
         return Condition(
             operation=entry.operation,
-            cost=entry.terms.cost_per_request,
-            declared_ms=entry.terms.typical_latency_ms,
+            cost=entry.config.cost_per_request,
+            declared_ms=entry.config.typical_latency_ms,
             observed_ms=standing.latency_ms,
             reliability=standing.reliability if observed else None,
             circuit=standing.circuit,

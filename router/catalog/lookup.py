@@ -38,18 +38,18 @@ def unknown(revision: Revision, name: str, sees: Sees) -> UnknownOperation:
 
 def successors(revision: Revision, entry: Entry) -> Iterator[Entry]:
     """Best first: the manifest's `successor`, then its like in an API that supersedes its own."""
-    ends = entry.terms.sunset
-    if not (entry.operation.deprecated or ends or entry.terms.successor):
+    ends = entry.config.sunset
+    if not (entry.operation.deprecated or ends or entry.config.successor):
         return
     for one in filter(None, map(revision.entry, _candidates(revision, entry))):
-        ends_no_later = ends and one.terms.sunset and one.terms.sunset <= ends
+        ends_no_later = ends and one.config.sunset and one.config.sunset <= ends
         if not (one.operation.deprecated or ends_no_later or one.operation.id == entry.operation.id):
             yield one
 
 
 def _candidates(revision: Revision, entry: Entry) -> Iterator[str]:
     operation = entry.operation
-    if named := entry.terms.successor:
+    if named := entry.config.successor:
         yield named if "/" in named else f"{operation.api}/{named}"
     for api in revision.derived("superseding", lambda: _superseding(revision)).get(operation.api, ()):
         yield f"{api}/{operation.id.partition('/')[2]}"

@@ -93,9 +93,9 @@ class Revision:
             self._derived.setdefault(name, make())
         return self._derived[name]  # type: ignore[no-any-return]
 
-    def terms(self, operation: Operation) -> FullOperationConfig:
+    def config(self, operation: Operation) -> FullOperationConfig:
         """Of an operation that this revision serves."""
-        return self._versions.get(self.members[operation.api]).terms(operation.method, operation.path)
+        return self._versions.get(self.members[operation.api]).config(operation.method, operation.path)
 
     @cached_property
     def members(self) -> dict[str, int]:
@@ -210,18 +210,18 @@ class Revision:
             return None
         today = self._named(current, found["name"])
         operation = entry.operation
-        terms = today.terms if today else current.manifest.terms_for("", "")
-        kept = {name: getattr(entry.terms, name) for name in _PINNED}
-        kept |= {"bind": entry.terms.bind | terms.bind, "facts": entry.terms.facts | terms.facts}
+        terms = today.config if today else current.manifest.config_for("", "")
+        kept = {name: getattr(entry.config, name) for name in _PINNED}
+        kept |= {"bind": entry.config.bind | terms.bind, "facts": entry.config.facts | terms.facts}
         if today is None:
             # Today's manifest says nothing of a removed operation, so its own entry still holds.
             own = entry.version.manifest.operations.get(f"{operation.method} {operation.path}")
-            kept |= {name: getattr(entry.terms, name) for name in (own.model_fields_set if own else ())}
+            kept |= {name: getattr(entry.config, name) for name in (own.model_fields_set if own else ())}
         elif today.operation.effect == "write":
             operation = replace(operation, effect="write")
         if today.operation.deprecated if today else current.manifest.deprecated:
             operation = replace(operation, deprecated=True)
-        return replace(entry, operation=operation, terms=terms.model_copy(update=kept), today=current)
+        return replace(entry, operation=operation, config=terms.model_copy(update=kept), today=current)
 
     def _named(self, version: Version, name: str) -> Entry | None:
         if entry := self._versions.entry(version, name):

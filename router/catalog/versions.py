@@ -49,12 +49,14 @@ class Version:
     proposed_by: str | None
     created_at: datetime
 
-    def terms(self, method: str, path: str) -> FullOperationConfig:
-        return self.manifest.terms_for(method, path) if f"{method} {path}" in self.manifest.operations else self._shared
+    def config(self, method: str, path: str) -> FullOperationConfig:
+        return (
+            self.manifest.config_for(method, path) if f"{method} {path}" in self.manifest.operations else self._shared
+        )
 
     @cached_property
     def _shared(self) -> FullOperationConfig:
-        return self.manifest.terms_for("", "")
+        return self.manifest.config_for("", "")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -64,7 +66,7 @@ class Listing:
     key: int
     operation: Operation
     card: OperationCard
-    terms: FullOperationConfig
+    config: FullOperationConfig
     notes: OperationNotes = _NO_NOTES
 
 
@@ -74,7 +76,7 @@ class Entry:
 
     operation: Operation
     version: Version
-    terms: FullOperationConfig
+    config: FullOperationConfig
     load: Callable[[str], Spec] = field(repr=False)
     today: Version | None = None
     """The version that is served, if this one is pinned."""
@@ -82,7 +84,7 @@ class Entry:
     @cached_property
     def spec(self) -> OperationSpec:
         """Without the parameters that a credential or a signature fills."""
-        return without_credentials(self.written_spec, self.terms)
+        return without_credentials(self.written_spec, self.config)
 
     @cached_property
     def written_spec(self) -> OperationSpec:
@@ -95,18 +97,18 @@ class Entry:
     @cached_property
     def bindings(self) -> dict[str, Any]:
         """The manifest's `bind` templates that apply here, under the names that requests are built with."""
-        templates = self.terms.bind
-        if self.terms.idempotency_header and self.operation.effect == "write":
-            templates = {f"header.{self.terms.idempotency_header}": "{idempotency_key}", **templates}
+        templates = self.config.bind
+        if self.config.idempotency_header and self.operation.effect == "write":
+            templates = {f"header.{self.config.idempotency_header}": "{idempotency_key}", **templates}
         found = ((bound_name(self.spec, name), template) for name, template in templates.items())
         # Bound to nothing: no argument can reach these, and the credentials fill them last.
-        reserved = {f"{location}.{name}": None for location, name in credential_places(self.spec, self.terms)}
+        reserved = {f"{location}.{name}": None for location, name in credential_places(self.spec, self.config)}
         return {name: template for name, template in found if name} | reserved
 
     def server(self, environment: str) -> str | None:
         """The base URL to call. A pinned version has none once the API has moved to another origin."""
         if environment not in self._servers:
-            address = self.terms.address(environment, self.spec.servers, self.version.served_from)
+            address = self.config.address(environment, self.spec.servers, self.version.served_from)
             moved = address and self.today and origin_of(address) not in self._origins(self.today, environment)
             self._servers[environment] = None if moved else address
         return self._servers[environment]
@@ -117,7 +119,7 @@ class Entry:
 
     def _origins(self, version: Version, environment: str) -> set[str]:
         addresses = {
-            version.manifest.terms_for(one.method, one.path).address(environment, one.servers, version.served_from)
+            version.manifest.config_for(one.method, one.path).address(environment, one.servers, version.served_from)
             for one in self.load(version.spec_hash).operations()
         }
         return {origin_of(address) for address in addresses if address}
@@ -201,8 +203,8 @@ class Versions:
         if row is None:
             return None
         operation = operation_of(row, version.api, version.number)
-        terms = version.terms(row.method, row.path)
-        return Entry(operation=operation, version=version, terms=terms, load=self.spec)
+        terms = version.config(row.method, row.path)
+        return Entry(operation=operation, version=version, config=terms, load=self.spec)
 
     def listings(self, version: Version) -> list[Listing]:
         with self._database.read() as connection:
@@ -212,7 +214,7 @@ class Versions:
                 key=row.id,
                 operation=operation_of(row, version.api, version.number),
                 card=_CARD.decode(row.card),
-                terms=version.terms(row.method, row.path),
+                config=version.config(row.method, row.path),
             )
             for row in rows
         ]

@@ -66,11 +66,11 @@ class RecordedCall:
 
     def _facts(self, entry: Entry, access: CallerAccess) -> Mapping[str, Any] | None:
         """As recorded if the manifest draws the same ones, else drawn again from the recorded arguments."""
-        if not entry.terms.facts:
+        if not entry.config.facts:
             return {}
         operation, personal = entry.operation.id, self._personal
         earlier, facts = self.entry(self.then, operation), (personal.get("facts") or {}).get(operation)
-        if facts and earlier and earlier.terms.facts == entry.terms.facts:
+        if facts and earlier and earlier.config.facts == entry.config.facts:
             return dict(facts)
         if operation != self.record.operation or not isinstance(arguments := personal.get("arguments"), Mapping):
             return None

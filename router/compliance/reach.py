@@ -125,7 +125,7 @@ def reach(
 
 
 def _classified(revision: Revision, classification: str) -> list[tuple[Operation, FullOperationConfig]]:
-    every = [(operation, revision.terms(operation)) for operation in revision.operations()]
+    every = [(operation, revision.config(operation)) for operation in revision.operations()]
     wanted = entities.fold(classification)
     if found := [(one, terms) for one, terms in every if entities.fold(terms.data_classification or "") == wanted]:
         return found

@@ -114,7 +114,7 @@ class ReplayContext:
 def _offer(entry: Entry, measured: Mapping[str, Any] | None) -> Offer:
     """What is declared comes from the revision, and what was measured from the record."""
     if measured is None:
-        return offer_of(entry, entry.terms.typical_latency_ms, reliability=1, quota_left=1)
+        return offer_of(entry, entry.config.typical_latency_ms, reliability=1, quota_left=1)
     latency_ms = None if measured["latency_ms"] is None else float(measured["latency_ms"])
     return offer_of(entry, latency_ms, float(measured["reliability"]), float(measured["quota_left"]))
 

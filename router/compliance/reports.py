@@ -34,7 +34,7 @@ def deprecated(audit: AuditLog, catalog: Catalog, scope: Scope) -> list[Deprecat
     for intent, outcome in _requests(audit, scope):
         if why := _outdated(intent, catalog):
             entry = catalog.at(intent.revision or 0).entry(pinned_id(intent))
-            _count(tallies, intent, outcome, why, entry and entry.terms.sunset)
+            _count(tallies, intent, outcome, why, entry and entry.config.sunset)
     return [DeprecatedUsage(**values, why=why, sunset=sunset) for values, (why, sunset) in _rows(tallies)]
 
 

@@ -190,7 +190,7 @@ class OperationConfig(AccessConfig):
 
 
 class FullOperationConfig(OperationConfig):
-    """An entry under `operations`; or, from `Manifest.terms_for`, all that holds for one operation."""
+    """An entry under `operations`; or, from `Manifest.config_for`, all that holds for one operation."""
 
     provides: dict[str, Provision] = Field(default_factory=dict)
     pagination: Pagination | None = None
@@ -221,7 +221,7 @@ class Manifest(ManifestDefaults):
         """The keys that were given, in canonical spelling and with exact numbers."""
         return self.model_dump(exclude_unset=True)
 
-    def terms_for(self, method: str, path: str) -> FullOperationConfig:
+    def config_for(self, method: str, path: str) -> FullOperationConfig:
         """The API's terms under one operation's. Entries must be keyed `METHOD path`, as stored ones are."""
         terms = {name: getattr(self, name) for name in OperationConfig.model_fields}
         own = self.operations.get(f"{method} {path}")

@@ -43,7 +43,7 @@ def limits_for(entry: Entry, caller: Caller, run: RunScope, settings: Settings) 
 
     Raises InvalidSettings for an unknown pool, and OverBudget for a cost that a budget cannot count.
     """
-    operation, terms = entry.operation, entry.terms
+    operation, terms = entry.operation, entry.config
     shared = (entry.today or entry.version).manifest.rate_limits
     found = [*_rates(f"api {operation.api}", operation.api, shared)]
     found += _rates(f"operation {operation.id}", operation.id, terms.rate_limits[len(shared) :])
@@ -86,7 +86,7 @@ def _rates(scope: str, owner: str, rates: Iterable[Rate]) -> Iterator[Limit]:
 def _of_caller(rule: CallerLimit, who: str, entry: Entry, rates: Mapping[str, Decimal]) -> Iterator[Limit]:
     scope, owner = f"{rule.per} {who}\t{rule.api or ''}", f"this {rule.per}{f' on {rule.api}' if rule.api else ''}"
     yield from _rates(scope, owner, rule.rate_limits)
-    cost = entry.terms.cost_per_request
+    cost = entry.config.cost_per_request
     if cost is None or not cost.micros:
         return
     for budget in rule.budgets:

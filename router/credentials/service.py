@@ -212,7 +212,7 @@ class Credentials:
         if (recipe := self._recipes.get(entry)) is None:
             environment = self._settings.environment
             server = entry.server(environment) or ""
-            recipe = recipe_for(entry.written_spec, entry.terms, entry.security_schemes, environment, server)
+            recipe = recipe_for(entry.written_spec, entry.config, entry.security_schemes, environment, server)
             _check_pinned(entry, recipe, environment)
             self._recipes[entry] = recipe
         return recipe
@@ -220,7 +220,7 @@ class Credentials:
 
 def _check_pinned(entry: Entry, recipe: AuthConfig, environment: str) -> None:
     """A pinned version uses today's client, whose secret must not go to an endpoint that only an old spec names."""
-    if entry.today and recipe.oauth and (oauth := entry.terms.oauth):
+    if entry.today and recipe.oauth and (oauth := entry.config.oauth):
         declared = [None, *(scheme.token_url for scheme in entry.load(entry.today.spec_hash).security_schemes.values())]
         if recipe.oauth.token_url not in {token_url(oauth, url, recipe.server, environment) for url in declared}:
             raise CredentialUnavailable(

@@ -15,7 +15,7 @@ _MOST_TOKENS = 1700
 
 
 def describe_entry(entry: Entry, path: str | None, successor: str | None) -> Description:
-    operation, terms = entry.operation, entry.terms
+    operation, terms = entry.operation, entry.config
     facts = [
         "changes data" if operation.effect == "write" else "reads only",
         "DEPRECATED" if operation.deprecated else None,

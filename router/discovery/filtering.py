@@ -123,7 +123,7 @@ def _family(constraint: str, name: str, revision: Revision, sees: Sees) -> list[
 def _is_own_domain(name: str, revision: Revision, sees: Sees) -> bool:
     """A domain that only manifests name exists for a caller who sees an operation in it."""
     return any(
-        revision.terms(operation).domain == name and sees(operation)
+        revision.config(operation).domain == name and sees(operation)
         for version in revision.versions()
         if any(terms.domain == name for terms in (version.manifest, *version.manifest.operations.values()))
         for operation in revision.operations(version.api)

@@ -56,7 +56,7 @@ class Policies:
         facts: Mapping[str, Any] = {}
         now = self._services.clock.now()
         if access.sees_entry(entry) and (
-            entry.terms.facts or arguments or why_unavailable(entry, environment, now.date())
+            entry.config.facts or arguments or why_unavailable(entry, environment, now.date())
         ):
             try:
                 facts = prepare(entry, access, arguments or {}, now).facts

@@ -69,6 +69,6 @@ class Admission:
             shares = ledger.shares_left(connection, allowances, to_micros(self._clock.now()))
         offers = []
         for entry, share in zip(entries, shares, strict=True):
-            health = self._health.status(entry.operation.api, entry.operation.id, entry.terms.typical_latency_ms)
+            health = self._health.status(entry.operation.api, entry.operation.id, entry.config.typical_latency_ms)
             offers.append(offer_of(entry, health.latency_ms, health.reliability, round(share, 3)))
         return offers

@@ -29,7 +29,7 @@ class Offer:
 
 def offer_of(entry: Entry, latency_ms: float | None, reliability: float, quota_left: float) -> Offer:
     """Join what a manifest declares about an operation with what was measured."""
-    terms = entry.terms
+    terms = entry.config
     return Offer(
         operation=entry.operation.id,
         cost=str(terms.cost_per_request) if terms.cost_per_request else None,

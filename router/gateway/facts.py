@@ -45,11 +45,11 @@ def read_facts(entry: Entry, arguments: Mapping[str, Any], bound: Mapping[str, A
 
     Raises Denied if one cannot be read, and InvalidArguments if the provider could read another value for one.
     """
-    if not entry.terms.facts:
+    if not entry.config.facts:
         return {}
     sent = _as_sent(entry, arguments, bound)
     facts = {}
-    for name, fact in entry.terms.facts.items():
+    for name, fact in entry.config.facts.items():
         facts[name] = _read(name, fact, sent)
         _refuse_second_values(entry, name, fact, sent)
     return facts

@@ -356,9 +356,9 @@ def _result(call: Call, entry: Entry, done: Done, notes: Sequence[str]) -> CallR
 
 
 def _deprecation_note(call: Call, entry: Entry) -> str | None:
-    if not (entry.operation.deprecated or entry.terms.sunset):
+    if not (entry.operation.deprecated or entry.config.sunset):
         return None
-    ends = f", and ends after {entry.terms.sunset}" if entry.terms.sunset else ""
+    ends = f", and ends after {entry.config.sunset}" if entry.config.sunset else ""
     successor = call.access.successor(entry)
     return f"{entry.operation.id} is deprecated{ends}." + (f" Its successor is {successor}." if successor else "")
 

@@ -48,7 +48,7 @@ def time_to_send_s(call: Call, entry: Entry, now: datetime) -> float:
         return math.inf
     first_sent_at = call.earlier.first_sent_at if call.earlier else call.history.write_began_at
     assert first_sent_at is not None
-    window = entry.terms.idempotency_window
+    window = entry.config.idempotency_window
     age_s = (to_micros(now) - first_sent_at) / _SECOND
     # A clock that went back says nothing of the true age.
     if -_CLOCK_SKEW_S <= age_s < window.seconds:

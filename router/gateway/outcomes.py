@@ -112,11 +112,11 @@ def interpret(
     assert exchange.signed
     content = read_reply(reply, entry, exchange.signed.scrubber, exchange.at)
     announcement = read_announcement(
-        reply.headers, exchange.at, reset=entry.terms.rate_limit_reset, refused=content.kind != "ok"
+        reply.headers, exchange.at, reset=entry.config.rate_limit_reset, refused=content.kind != "ok"
     )
     if content.kind == "redirected":
         reading = _redirect(request.prepared, content, pages, redirects)
-    elif content.kind == "ok" and entry.terms.pagination and not request.route.writes:
+    elif content.kind == "ok" and entry.config.pagination and not request.route.writes:
         reading = _page(call, request, content, pages, len(reply.body), limits.max_reply_bytes)
     elif content.kind == "ok":
         reading = _last_reply(request.route, content, content.reason, None)
@@ -136,7 +136,7 @@ def interpret(
         announcement=announcement,
         notes=content.notes,
         digest={"reply_sha256": hashlib.sha256(reply.body).hexdigest(), "reply_bytes": len(reply.body)},
-        audit_fields=_audit_fields(entry.terms.audit_fields, content.data),
+        audit_fields=_audit_fields(entry.config.audit_fields, content.data),
     )
 
 
@@ -183,7 +183,7 @@ def _redirect(prepared: PreparedRequest, content: ReplyContent, pages: Pages | N
 def _page(
     call: Call, request: AuthorizedRequest, content: ReplyContent, pages: Pages | None, size: int, most_bytes: int
 ) -> _Reading:
-    entry, rule = request.route.entry, request.route.entry.terms.pagination
+    entry, rule = request.route.entry, request.route.entry.config.pagination
     assert rule
     try:
         pages = add_page(pages, rule, content, size, position_of(entry, request.prepared, rule))
@@ -226,7 +226,7 @@ def _failed(
 
 def _retry_in_s(call: Call, route: Route, kind: str, status: int | None, wait_s: float | None) -> float | None:
     """Return when a request that has left may go again, which is only if repeating it is harmless and may help."""
-    if route.writes and not route.entry.terms.idempotency_header:
+    if route.writes and not route.entry.config.idempotency_header:
         return None
     if kind == "throttled":
         return wait_s

@@ -30,7 +30,7 @@ def approved_server(entry: Entry, environment: str) -> str:
             f"{operation.id} has no server to call in {environment}.",
             hint=f"Onboard {operation.api} again, with a manifest that gives `server`.",
         )
-    if environment != DEV and not server.lower().startswith("https:") and not entry.terms.allow_http:
+    if environment != DEV and not server.lower().startswith("https:") and not entry.config.allow_http:
         raise Denied(
             f"{operation.id} would be called over plain HTTP in {environment}.",
             hint="Give an https `server` in the manifest, or consent with `allow_http: true`.",
@@ -88,7 +88,7 @@ class StoredRequest:
             operation=f"{operation.api}@{operation.version}/{operation.id.partition('/')[2]}",
             arguments=prepared.arguments,
             bound=prepared.bound,
-            keyed=bool(entry.terms.idempotency_header),
+            keyed=bool(entry.config.idempotency_header),
         )
 
 
@@ -119,9 +119,9 @@ def why_unavailable(entry: Entry, environment: str, today: date) -> Literal["sun
 
     Calls, plans, policy checks and replay all ask this. The SPARQL filter of a find is tested to agree with it.
     """
-    if entry.terms.sunset is not None and today > entry.terms.sunset:
+    if entry.config.sunset is not None and today > entry.config.sunset:
         return "sunset"
-    return None if entry.terms.allows(environment) else "environment"
+    return None if entry.config.allows(environment) else "environment"
 
 
 def require_available(entry: Entry, access: CallerAccess, today: date) -> None:
@@ -132,7 +132,7 @@ def require_available(entry: Entry, access: CallerAccess, today: date) -> None:
     if cause == "sunset":
         successor = access.successor(entry)
         hint = f"Call {successor} instead." if successor else "Use find to get its replacement."
-        message = f"{operation_id} was retired on {entry.terms.sunset}."
+        message = f"{operation_id} was retired on {entry.config.sunset}."
         raise Denied(message, hint=hint, successor=successor, cause=cause)
 
 

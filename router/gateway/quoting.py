@@ -71,7 +71,7 @@ class Quoting:
 
     def _check(self, call: Call, entry: Entry) -> None:
         require_available(entry, call.access, self._clock.now().date())
-        if not entry.terms.facts:
+        if not entry.config.facts:
             require_permission(call, entry, {})
         approved_server(entry, call.access.environment)
         self._admission.check_credential(call, entry)

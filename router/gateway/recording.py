@@ -187,7 +187,7 @@ def _intent(call: Call, request: AuthorizedRequest) -> tuple[Event, dict[str, An
         "server": prepared.server,
         "effect": entry.operation.effect,
         "deprecated": entry.operation.deprecated,
-        "cost": entry.terms.cost_per_request and str(entry.terms.cost_per_request),
+        "cost": entry.config.cost_per_request and str(entry.config.cost_per_request),
         "why": route.why,
         **call.decision_details(),
     }

@@ -53,7 +53,7 @@ def read_reply(reply: HttpReply, entry: Entry, scrubber: Scrubber, now: datetime
     except ValueError:
         data = reply.body.decode(errors="replace")
         is_readable = False
-    rule = next((rule for rule in entry.terms.failures if _applies(rule, reply, structured(data))), None)
+    rule = next((rule for rule in entry.config.failures if _applies(rule, reply, structured(data))), None)
     kind, reason = _classify(reply.status, rule, is_readable=is_readable, writes=entry.operation.effect == "write")
     if scrubber.may_be_in(reply.body):
         data = scrubber.scrub(data)

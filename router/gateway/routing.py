@@ -53,8 +53,8 @@ class Routing:
         else:
             arguments = route.mapping.arguments(now) if route.mapping else call.arguments
             prepared = prepare(entry, call.access, arguments, now, key=key_for_provider(call) if entry.bindings else "")
-        if entry.terms.pagination:
-            check_position(entry, prepared, entry.terms.pagination)
+        if entry.config.pagination:
+            check_position(entry, prepared, entry.config.pagination)
         decision = require_permission(call, entry, prepared.facts)
         needs_approval = route.stored is None and (
             decision.verdict == "needs_approval" or self._approvals.is_held(call, entry)
@@ -97,7 +97,7 @@ class Routing:
             raise call.access.refusal(capability.name)
         if not visible:
             raise no_provider(capability.name)
-        allowed_here = [entry for entry in visible if entry.terms.allows(self._settings.environment)]
+        allowed_here = [entry for entry in visible if entry.config.allows(self._settings.environment)]
         providers = allowed_here or visible
         return [Route(entry=entry, mapping=_mapping(call, entry, capability, inputs)) for entry in providers]
 
@@ -136,7 +136,7 @@ def _repeated_route(call: Call) -> Route:
     assert call.earlier
     stored = call.earlier.request
     entry = call.revision.entry(stored.operation) if stored and stored.keyed else None
-    if entry is None or not entry.terms.idempotency_header:
+    if entry is None or not entry.config.idempotency_header:
         raise call.earlier.error
     try:
         return replace(_route_to(call, entry, "an earlier call with this key went here"), stored=stored)
@@ -154,7 +154,7 @@ def _route_to(call: Call, entry: Entry, why: str) -> Route:
 
 
 def _mapping(call: Call, entry: Entry, capability: Capability, inputs: Mapping[str, Any]) -> CapabilityMapping:
-    for name, provision in entry.terms.provides.items():
+    for name, provision in entry.config.provides.items():
         if call.revision.vocabulary.capability(name) is capability:
             return CapabilityMapping(capability, provision, inputs)
     raise Denied(f"{entry.operation.id} no longer provides {capability.name}.", hint="Use find to get a provider.")

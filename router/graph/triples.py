@@ -135,7 +135,7 @@ def _operation_triples(reading: TaggedOperation, vocabulary: Vocabulary) -> Iter
             ("dct:description", card.description),
             *(("dcat:keyword", tag) for tag in card.tags),
             *(("r:provides", concept_node(name, vocabulary)) for name in provided),
-            *_constraints(reading.listing.terms, card.secured),
+            *_constraints(reading.listing.config, card.secured),
         ],
     )
     for need in reading.needs:

@@ -116,7 +116,7 @@ def _catalog_quads(revision: Revision, visible: VisibleOperations | None) -> Ite
 
 def _with_declared(reading: TaggedOperation, revision: Revision, shown: Callable[[str], bool]) -> TaggedOperation:
     """What the manifest says of an argument takes the place of links and guesses."""
-    api, declared = reading.listing.operation.api, reading.listing.terms.needs
+    api, declared = reading.listing.operation.api, reading.listing.config.needs
     needs = [need for need in reading.needs if need.argument not in declared]
     for argument, dependencies in declared.items():
         producers = (found for one in dependencies for found in _producers(one.source, api, revision))

@@ -49,14 +49,14 @@ def tag_api(version: Version, listings: Sequence[Listing], linker: Linker) -> Ta
     # What an API calls itself outweighs what its description mentions in passing.
     contexts = _contexts(f"{version.api} {version.title}", linker) or _contexts(version.description, linker)
     # Most operations share their API's terms.
-    distinct = {id(listing.terms): listing.terms for listing in listings}
+    distinct = {id(listing.config): listing.config for listing in listings}
     declared = {key: declared_tags(terms, vocabulary) for key, terms in distinct.items()}
     return TaggedApi(
         version=version,
         inferred_domain=None if version.manifest.domain else api_domain,
         contexts=contexts,
         operations=[
-            _read(listing, declared[id(listing.terms)], weights, needs, api_domain, linker)
+            _read(listing, declared[id(listing.config)], weights, needs, api_domain, linker)
             for (listing, weights), needs in zip(weighed, needs_of(listings), strict=True)
         ],
     )
@@ -127,8 +127,8 @@ def _read(
         operation=listing.operation,
         declared=declared,
         inferred=inferred,
-        environments=listing.terms.allowed_environments or (),
-        sunset=listing.terms.sunset,
+        environments=listing.config.allowed_environments or (),
+        sunset=listing.config.sunset,
     )
     return TaggedOperation(listing=listing, profile=profile, weights=weights, needs=needs)
 

@@ -97,8 +97,8 @@ class ActionGraph:
         for name, edge in [*self._declared(entry), *self._links(entry).get(operation.id, ())]:
             edges[spec.argument_for(name) or name].append(edge)
         if spec.body:
-            required["body"] = spec.body.required and not any(name.startswith("body.") for name in entry.terms.needs)
-        required |= dict.fromkeys((spec.argument_for(name) or name for name in entry.terms.needs), True)
+            required["body"] = spec.body.required and not any(name.startswith("body.") for name in entry.config.needs)
+        required |= dict.fromkeys((spec.argument_for(name) or name for name in entry.config.needs), True)
         inputs = (
             ActionInput(argument=name, required=needed, edges=tuple(edges[name]) if needed else ())
             for name, needed in required.items()
@@ -106,7 +106,7 @@ class ActionGraph:
         return Action(name=operation.id, inputs=tuple(inputs), providers=(entry,))
 
     def _declared(self, entry: Entry) -> Iterator[tuple[str, Edge]]:
-        for argument, dependencies in entry.terms.needs.items():
+        for argument, dependencies in entry.config.needs.items():
             for one in dependencies:
                 producer = self.named_from(entry, one.source)
                 if producer:

@@ -53,7 +53,7 @@ def check_exclusions(actions: Sequence[Action], graph: ActionGraph, sees: Callab
     }
     for action in actions:
         for entry in filter(sees, action.providers):
-            for name in entry.terms.excludes:
+            for name in entry.config.excludes:
                 if (other := owners.get(graph.named_from(entry, name) or "")) not in (None, action.name):
                     message = f"{action.name} and {other} exclude each other, by the manifest of {entry.operation.api}."
                     raise NoPlan(message, hint="Ask for one of them.")
@@ -62,7 +62,7 @@ def check_exclusions(actions: Sequence[Action], graph: ActionGraph, sees: Callab
 def _stages(process: Process, actions: Sequence[Action], vocabulary: Vocabulary) -> list[list[str]]:
     """An action stands at the stage of a type that it is declared to deliver."""
     types = {
-        one.name: {vocabulary.former_names.get(name, name) for x in one.providers for name in x.terms.delivers}
+        one.name: {vocabulary.former_names.get(name, name) for x in one.providers for name in x.config.delivers}
         | {one.name}
         for one in actions
     }

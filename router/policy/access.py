@@ -97,8 +97,8 @@ class CallerAccess:
         if (found := self._kept.get(key)) is None:
             found = self._kept[key] = [
                 (
-                    exactjson.dumps(entities.resource(one, entry.terms, vocabulary)),
-                    self.policy.likeness(one, entry.terms, vocabulary),
+                    exactjson.dumps(entities.resource(one, entry.config, vocabulary)),
+                    self.policy.likeness(one, entry.config, vocabulary),
                 )
                 for one in self._forms(entry)
             ]
@@ -117,7 +117,7 @@ class CallerAccess:
         return found
 
     def _likeness(self, operation: Operation) -> bytes:
-        return self.policy.likeness(operation, self.revision.terms(operation), self.revision.vocabulary)
+        return self.policy.likeness(operation, self.revision.config(operation), self.revision.vocabulary)
 
 
 def _apis_seen(policy: Policy, likenesses: Mapping[str, set[bytes]], viewer: bytes) -> list[str]:

@@ -100,7 +100,7 @@ def documents(api: TaggedApi, linker: Linker) -> Iterator[tantivy.Document]:
         fed[name] += 1
     for reading in api.operations:
         listing, fields = reading.listing, _fields(reading) | {"api": api_terms}
-        operation, cost = listing.operation, listing.terms.cost_per_request
+        operation, cost = listing.operation, listing.config.cost_per_request
         types = dict.fromkeys(reading.profile.declared.delivers, _DECLARED_WEIGHT)
         for name, weight in [*((name, _NOTED_WEIGHT) for name in listing.notes.concepts), *reading.weights.items()]:
             types[name] = round(max(weight, types.get(name, 0)), 2)
@@ -117,7 +117,7 @@ def documents(api: TaggedApi, linker: Linker) -> Iterator[tantivy.Document]:
             provider=provider,
             contexts=api.contexts,
             kin=_kin(operation, service),
-            preference=(cost.micros if cost else 1e18, listing.terms.typical_latency_ms or 1e9),
+            preference=(cost.micros if cost else 1e18, listing.config.typical_latency_ms or 1e9),
             raw_profile=msgspec.Raw(exactjson.dumps(reading.profile)),
         )
         yield _document(found, fields, reading.profile)

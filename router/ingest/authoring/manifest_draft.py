@@ -60,7 +60,7 @@ def preview(draft: NewVersion, linker: Linker, now: datetime) -> TaggedApi:
         )
         # A draft's links name their targets by address, which only storing it turns into ids.
         card = replace(one.card, feeds=())
-        listings.append(Listing(key=key, operation=operation, card=card, terms=version.terms(method, path)))
+        listings.append(Listing(key=key, operation=operation, card=card, config=version.config(method, path)))
     return tag_api(version, listings, linker)
 
 
@@ -108,7 +108,7 @@ def draft_text(ingester: Ingester, source: Source, reference: str) -> str:
 def _suggested(ingester: Ingester, draft: NewVersion, spec: Spec, linker: Linker) -> dict[str, Any]:
     operations, api = spec.operations(), preview(draft, linker, ingester.clock.now())
     writes = [one for one, drafted in zip(operations, draft.operations, strict=True) if drafted.effect == "write"]
-    found = suggest_bindings(operations, writes, draft.manifest.terms_for("", ""), spec.version)
+    found = suggest_bindings(operations, writes, draft.manifest.config_for("", ""), spec.version)
     suggest_mappings(found, operations, api, linker)
     placeholders = {
         "server": "https://api.example.invalid",

@@ -144,7 +144,7 @@ def suggest_mappings(found: Suggestions, operations: Sequence[OperationSpec], ap
         for operation, reading in zip(operations, api.operations, strict=True):
             weight, listed = _weight(reading, capability, linker), reading.listing.operation
             if weight and listed.effect == "read" and not listed.deprecated:
-                bind = reading.listing.terms.bind | found.bindings(operation)
+                bind = reading.listing.config.bind | found.bindings(operation)
                 if provision := _provision(capability, operation, reading, bind, linker):
                     candidates.append(((weight, len(provision["result"]), -len(operation.path)), operation, provision))
         if candidates:
@@ -174,7 +174,7 @@ def _provision(
         provides = {capability.name: Provision.model_validate(written)}
     except ValueError:
         return None
-    terms = reading.listing.terms.model_copy(update={"bind": bind, "provides": provides})
+    terms = reading.listing.config.model_copy(update={"bind": bind, "provides": provides})
     return None if any(manifest_checks.mapping_problems(terms, operation, linker.vocabulary)) else written
 
 

@@ -68,7 +68,7 @@ def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabul
             *_fact_problems(own, operation),
             *_need_problems(own, operation),
             *_reference_problems(own, manifest.name, names, vocabulary),
-            *mapping_problems(manifest.terms_for(operation.method, operation.path), operation, vocabulary),
+            *mapping_problems(manifest.config_for(operation.method, operation.path), operation, vocabulary),
         ]
         yield from (f"`{address}`: {problem}" for problem in problems)
 

@@ -32,11 +32,11 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
     spec = spec_of(source)
     operations = spec.operations()
     manifest = _checked(source, operations, vocabulary)
-    shared = manifest.terms_for("", "")
+    shared = manifest.config_for("", "")
     paired = [
         (
             one,
-            manifest.terms_for(one.method, one.path) if f"{one.method} {one.path}" in manifest.operations else shared,
+            manifest.config_for(one.method, one.path) if f"{one.method} {one.path}" in manifest.operations else shared,
         )
         for one in operations
     ]

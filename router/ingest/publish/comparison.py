@@ -77,7 +77,7 @@ class Comparer:
             (one.servers, f"{one.method} {one.path}" in manifest.operations and one.key): one
             for one in side.spec.operations()
         }
-        terms = ((manifest.terms_for(one.method, one.path), one.servers) for one in distinct.values())
+        terms = ((manifest.config_for(one.method, one.path), one.servers) for one in distinct.values())
         return sorted(
             {url for one, servers in terms if (url := one.address(self.environment, servers, side.served_from))}
         )

@@ -34,7 +34,7 @@ def broken_entries(manifest: Manifest, old: Spec, new: Spec | None, vocabulary: 
     for before in operations:
         address = _address(before)
         if after := successors.get(address):
-            problems = list(_misfits(manifest.terms_for(before.method, before.path), before, after, vocabulary))
+            problems = list(_misfits(manifest.config_for(before.method, before.path), before, after, vocabulary))
         else:
             problems = list(_lost(manifest.operations.get(address)))
         for problem in dict.fromkeys(problems):
