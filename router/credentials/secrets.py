@@ -9,6 +9,8 @@ from router.config.access import CALLER_VALUE
 from router.config.templates import caller_values
 from router.model.caller import Caller
 from router.model.errors import CredentialUnavailable
+from router.model.templates import caller_values
+from router.exact.text import marked_encoding
 
 _LARGEST_FILE = 1_000_000
 """A bundle of authorities can be several hundred kilobytes."""
@@ -81,8 +83,8 @@ def _read_file(place: str, named: str) -> str:
         with Path(place).open("rb") as file:
             data = file.read(_LARGEST_FILE + 1)
         if len(data) <= _LARGEST_FILE:
-            # Not `model.text.decoded`, which rewrites line endings: a secret is used as it was stored.
-            return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+            # Not `decode_text`, which rewrites line endings: a secret is used as it was stored.
+            return data.decode(marked_encoding(data) or "utf-8")
         cause = f"it is larger than the limit of {_LARGEST_FILE:,} bytes"
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or "it is not text"

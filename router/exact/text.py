@@ -1,26 +1,32 @@
-"""Text files as people save them."""
+"""Decodes text files in the encodings that editors save them in."""
 
+import json
 import re
 
-# UTF-32 comes first because its little-endian mark begins with that of UTF-16.
-_WIDE_STARTS = (
-    (re.compile(rb"\xff\xfe\0\0|\0\0\xfe\xff"), "utf-32"),
-    (re.compile(rb"\xff\xfe|\xfe\xff"), "utf-16"),
-    (re.compile(rb"[^\0]\0[^\0]\0"), "utf-16-le"),
-    (re.compile(rb"\0[^\0]\0[^\0]"), "utf-16-be"),
-)
+_UNMARKED_UTF16 = re.compile(rb"([^\0]\0){2}|(\0[^\0]){2}")
+"""Two Latin characters in UTF-16. One NUL alone is more likely a stray byte in UTF-8."""
 
 
 class NotText(ValueError):
+    """The bytes are not valid in their encoding."""
+
     def __init__(self, encoding: str, line: int) -> None:
         self.cause = f"it is not valid {encoding.upper()} text; save it as UTF-8"
         self.line = line
         super().__init__(f"at line {line}, {self.cause}")
 
 
+def marked_encoding(data: bytes) -> str | None:
+    """Return the codec for the byte-order mark that the data starts with, or None if it has no mark."""
+    encoding = json.detect_encoding(data)
+    # The library's other answers are guesses from NUL bytes, or its default.
+    return encoding if encoding in ("utf-8-sig", "utf-16", "utf-32") else None
+
+
 def decode_text(data: bytes, errors: str = "strict") -> str:
-    """UTF-8, UTF-16 or UTF-32 without its mark, and with any line ending as LF. Raises NotText."""
-    encoding = next((name for start, name in _WIDE_STARTS if start.match(data)), "utf-8")
+    """Decode UTF-8, UTF-16 or UTF-32, drop the byte-order mark and turn line endings into LF. Raises NotText."""
+    is_evident = marked_encoding(data) or _UNMARKED_UTF16.match(data)
+    encoding = json.detect_encoding(data).removesuffix("-sig") if is_evident else "utf-8"
     try:
         text = data.decode(encoding, errors)
     except UnicodeDecodeError as error:

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from router.exact import exactjson
+from router.exact.text import marked_encoding
 from router.openapi import media
 
 _XML_ENCODING = re.compile(rb"<\?xml[^>]{0,100}encoding=[\"']([\w.-]+)")
@@ -49,10 +50,8 @@ def _unlabelled(body: bytes) -> Any:
 
 
 def _text(media_type: str, body: bytes, errors: str = "replace") -> str:
-    if body.startswith(codecs.BOM_UTF8):
-        return body.decode("utf-8-sig", errors)
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return body.decode("utf-16", errors)
+    if encoding := marked_encoding(body):
+        return body.decode(encoding, errors)
     declared = _XML_ENCODING.match(body)
     charset = media.charset_of(media_type) or (declared[1].decode() if declared else "utf-8")
     try:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from router.openapi import media
-from router.openapi.diffing import rules
 from router.openapi.diffing.findings import Finding, at_most, place, plain
 from router.openapi.diffing.matching import match
 from router.openapi.diffing.parameters import on_the_wire
+from router.openapi.diffing.rules import presence
 from router.openapi.diffing.sides import Sides
 from router.openapi.lenient import Node, as_flag, as_list, as_text
 from router.openapi.operation import OperationSpec
@@ -22,7 +22,7 @@ _PLAIN_FIELD = Style("form", explode=True)
 
 def compare_bodies(sides: Sides, old: OperationSpec, new: OperationSpec) -> Iterator[Finding]:
     was, now = old.body, new.body
-    for level, text in rules.presence(was.required if was else None, now.required if now else None, request=True):
+    for level, text in presence(was.required if was else None, now.required if now else None, request=True):
         yield level, f"`body` {text}."
     if not (was and now):
         return

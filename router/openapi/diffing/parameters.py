@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from router.openapi.diffing import rules
 from router.openapi.diffing.findings import Finding, place
 from router.openapi.diffing.matching import match
+from router.openapi.diffing.rules import presence
 from router.openapi.diffing.sides import Sides
 from router.openapi.diffing.views import View
 from router.openapi.inputs import Place, place_of
@@ -29,7 +29,7 @@ def compare_parameters(sides: Sides, old: OperationSpec, new: OperationSpec) -> 
     for left, right in match(before, after, [lambda one: one[0]]):
         was, now = left and left[1], right and right[1]
         name = next(each.argument for each in (was, now) if each)
-        for level, text in rules.presence(was.required if was else None, now.required if now else None, request=True):
+        for level, text in presence(was.required if was else None, now.required if now else None, request=True):
             yield level, f"The parameter {place(name)} {text}."
         if was and now:
             yield from _compare(sides, was, now)
