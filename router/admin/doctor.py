@@ -20,13 +20,13 @@ from router.catalog.lookup import resolve
 from router.config.access import CALLER_VALUE
 from router.config.settings import Settings, load_settings
 from router.credentials import Credentials, open_transport
-from router.credentials.recipe import recipe_for
+from router.credentials.auth_config import auth_config_for
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable, InvalidSpec, ModelUnavailable, RouterError
 from router.policy import policy_warnings
 from router.store import schema, tables
 from router.store.database import Database
-from router.transport import Tls, UnusableTls
+from router.transport import TlsMaterial, UnusableTls
 
 Status = Literal["ok", "warning", "failed", "skipped"]
 _CheckResult = tuple[Status, str, str | None]
@@ -137,7 +137,7 @@ class _Doctor:
         roots = network.roots()
         network.proxy_login()
         try:
-            self._transport.check(Tls(roots=roots))
+            self._transport.check(TlsMaterial(roots=roots))
         except UnusableTls as error:
             yield "failed", f"No TLS connection can be made: {error}.", "Correct what the reference points to."
             return
@@ -252,7 +252,7 @@ class _Doctor:
                 continue
             try:
                 server = entry.server(environment) or ""
-                recipe = recipe_for(entry.written_spec, entry.config, entry.security_schemes, environment, server)
+                recipe = auth_config_for(entry.written_spec, entry.config, entry.security_schemes, environment, server)
             except CredentialUnavailable as error:
                 warnings.setdefault(operation.api, ("warning", f"{operation.id}: {error.message}", error.hint))
                 continue

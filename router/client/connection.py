@@ -14,7 +14,7 @@ from router.config.access import LOOPBACK
 from router.exact import exactjson, typed
 from router.model.errors import InvalidArguments, InvalidSettings, OutcomeUnknown, RouterError, UpstreamFailed
 from router.model.results import Attempt, Step, Write
-from router.transport import Channel, Tls, Transport, TransportError, UnusableTls, origin_of
+from router.transport import Channel, TlsMaterial, Transport, TransportError, UnusableTls, origin_of
 
 T = TypeVar("T")
 _MAY_WRITE = ("call", "resume", "execute", "ask")
@@ -77,9 +77,11 @@ class ServerConnection:
             return OutcomeUnknown(message, hint=hint, attempts=())
         return UpstreamFailed(message, hint="Check the URL, the CA, and that `router serve` is running.", attempts=())
 
-    def _trusting(self, ca: str | os.PathLike[str]) -> Tls:
+    def _trusting(self, ca: str | os.PathLike[str]) -> TlsMaterial:
         try:
-            tls = Tls(ca=ca if isinstance(ca, str) and "-----BEGIN" in ca else Path(ca).read_text("utf-8") or "-")
+            tls = TlsMaterial(
+                ca=ca if isinstance(ca, str) and "-----BEGIN" in ca else Path(ca).read_text("utf-8") or "-"
+            )
             self._transport.check(tls)
         except (OSError, UnusableTls, ValueError, TypeError) as error:
             raise InvalidSettings(f"The CA cannot be used: {error}.", hint="Give a PEM file, or its text.") from None

@@ -19,7 +19,7 @@ class _Fetch:
     error: CredentialUnavailable | None = None
 
 
-class Cache(Generic[T]):
+class ExpiringCache(Generic[T]):
     def __init__(self, clock: Clock, source: str) -> None:
         self._clock = clock
         self._source = source

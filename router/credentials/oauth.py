@@ -10,16 +10,16 @@ from typing import Any
 from urllib.parse import quote_plus, urlencode
 
 from router.config.access import OAuth
-from router.credentials.cache import Cache
-from router.credentials.jws import Jws
-from router.credentials.reading import Reading
-from router.credentials.recipe import one
-from router.credentials.secrets import Rejected
+from router.credentials.auth_config import resolved_text
+from router.credentials.cache import ExpiringCache
+from router.credentials.secrets import SecretRejected
+from router.credentials.signers import JwsSigner
+from router.credentials.stores import RequestSecrets
 from router.exact import exactjson
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable
 from router.transport import Channel, HttpReply, Transport, TransportError
-from router.transport.refusals import Refusals
+from router.transport.refusals import RefusedLogins
 
 _EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
 _ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
@@ -39,16 +39,16 @@ _HINTS = {
 """The standard codes. Nothing else of an error's body is repeated: it may quote what was sent."""
 
 
-class Tokens:
-    def __init__(self, transport: Transport, clock: Clock, jws: Jws) -> None:
+class OAuthTokens:
+    def __init__(self, transport: Transport, clock: Clock, jws: JwsSigner) -> None:
         self._transport, self._clock, self._jws = transport, clock, jws
-        self._cache: Cache[str] = Cache(clock, "The token endpoint")
-        self._refusals = Refusals(clock)
+        self._cache: ExpiringCache[str] = ExpiringCache(clock, "The token endpoint")
+        self._refusals = RefusedLogins(clock)
 
-    def get(self, oauth: OAuth, channel: Channel, reading: Reading) -> str:
-        form, client = _grant(oauth, reading), reading.text(one(oauth.client_id))
-        proof = reading.text(one(oauth.private_key)) if oauth.private_key else ""
-        proof = reading.secret(one(oauth.client_secret)) if oauth.client_secret else proof
+    def get(self, oauth: OAuth, channel: Channel, reading: RequestSecrets) -> str:
+        form, client = _grant(oauth, reading), reading.text(resolved_text(oauth.client_id))
+        proof = reading.text(resolved_text(oauth.private_key)) if oauth.private_key else ""
+        proof = reading.secret(resolved_text(oauth.client_secret)) if oauth.client_secret else proof
         # A token may be bound to the certificate. The proof counts too: knowing a client's id earns no token.
         key = hashlib.sha256(repr((oauth.token_url, client, proof, channel.tls.certificate, form)).encode()).digest()
         token = self._cache.get(key, partial(self._fetch, oauth, client, proof, form, channel, reading), reading.ends)
@@ -59,11 +59,11 @@ class Tokens:
         self._cache.clear()
 
     def _fetch(
-        self, oauth: OAuth, client: str, proof: str, form: dict[str, str], channel: Channel, reading: Reading
+        self, oauth: OAuth, client: str, proof: str, form: dict[str, str], channel: Channel, reading: RequestSecrets
     ) -> tuple[str, float]:
         login = (oauth.token_url, oauth.method, client, proof, channel.tls.certificate)
         if refusal := self._refusals.find(login):
-            raise Rejected(
+            raise SecretRejected(
                 f"The token endpoint refused the client's secret: {refusal.reason}. {refusal.advice}.",
                 hint=_HINTS["invalid_client"],
             )
@@ -76,7 +76,7 @@ class Tokens:
         try:
             reply = self._transport.send(
                 "POST",
-                one(oauth.token_url),
+                resolved_text(oauth.token_url),
                 headers=headers,
                 body=urlencode(form).encode(),
                 timeout_s=reading.remaining_s,
@@ -102,19 +102,22 @@ class Tokens:
         return {"client_assertion_type": _ASSERTION, "client_assertion": assertion}
 
 
-def _grant(oauth: OAuth, reading: Reading) -> dict[str, str]:
+def _grant(oauth: OAuth, reading: RequestSecrets) -> dict[str, str]:
     form = {
         "grant_type": "client_credentials",
         "scope": " ".join(sorted(set(oauth.scopes or ()))),
-        "audience": one(oauth.audience),
-        "resource": one(oauth.resource),
+        "audience": resolved_text(oauth.audience),
+        "resource": resolved_text(oauth.resource),
     }
     if oauth.grant == "token_exchange":
         subject = reading.caller.subject_token or ""
         reading.secrets.append(subject)
         form |= {"grant_type": _EXCHANGE, "subject_token": subject, "subject_token_type": oauth.subject_token_type}
     if oauth.actor_token:
-        form |= {"actor_token": reading.secret(one(oauth.actor_token)), "actor_token_type": oauth.actor_token_type}
+        form |= {
+            "actor_token": reading.secret(resolved_text(oauth.actor_token)),
+            "actor_token_type": oauth.actor_token_type,
+        }
     return {name: value for name, value in form.items() if value}
 
 
@@ -142,7 +145,7 @@ def _token_in(reply: HttpReply) -> tuple[str, float]:
     answer = _answer_in(reply)
     token, code = answer.get("access_token"), str(answer.get("error"))
     if reply.status not in (200, 201) or not isinstance(token, str) or not re.fullmatch(r"[!-~]{1,32768}", token):
-        failure = Rejected if reply.status in (400, 401, 403) else CredentialUnavailable
+        failure = SecretRejected if reply.status in (400, 401, 403) else CredentialUnavailable
         raise failure(
             f"The token endpoint gave no token: HTTP {reply.status}{f', {code}' if code in _HINTS else ''}.",
             hint=_HINTS.get(code, "Check `oauth.token_url`, whose redirects are not followed, or try again."),

@@ -7,10 +7,9 @@ from uuid import UUID
 
 from router.config.access import CALLER_VALUE
 from router.config.templates import caller_values
+from router.exact.text import marked_encoding
 from router.model.caller import Caller
 from router.model.errors import CredentialUnavailable
-from router.model.templates import caller_values
-from router.exact.text import marked_encoding
 
 _LARGEST_FILE = 1_000_000
 """A bundle of authorities can be several hundred kilobytes."""
@@ -18,11 +17,11 @@ _SEGMENT = re.compile(r"[\w@+=|~-][\w@+=|~:.-]{0,199}")
 _IN_VARIABLE = re.compile(r"\w{1,200}", re.ASCII)
 
 
-class Rejected(CredentialUnavailable):
+class SecretRejected(CredentialUnavailable):
     """A secret was read and found wrong. It may have been rotated since it was cached."""
 
 
-def fill(reference: str, caller: Caller) -> str:
+def fill_reference(reference: str, caller: Caller) -> str:
     """The reference for this caller, whose values can never leave their path segment."""
     allowed = _IN_VARIABLE if reference.startswith("env:") else _SEGMENT
 

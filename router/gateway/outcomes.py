@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from router.config.settings import GatewaySettings
 from router.controls.announcements import Announcement, read_announcement
-from router.credentials import Authenticated
+from router.credentials import AuthenticatedRequest
 from router.exact import paths, typed
 from router.gateway import failures
 from router.gateway.call import AuthorizedRequest, Call, Route
@@ -33,7 +33,7 @@ class Exchange:
     answer: HttpReply | TransportError | RouterError
     """A RouterError says why the credential could not be had."""
     at: datetime
-    signed: Authenticated | None = None
+    signed: AuthenticatedRequest | None = None
     latency_ms: float | None = None
     was_hurried: bool = False
     """True if the caller left the provider too little time, which must not open its circuit for everyone."""

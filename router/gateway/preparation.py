@@ -12,7 +12,7 @@ from router.config.settings import DEV
 from router.gateway.facts import read_facts
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidSettings
-from router.openapi import Request, build_request
+from router.openapi import HttpRequest, build_request
 from router.policy import CallerAccess
 from router.transport import origin_of
 
@@ -38,11 +38,11 @@ def approved_server(entry: Entry, environment: str) -> str:
     return server
 
 
-def url_of(server: str, request: Request) -> str:
+def url_of(server: str, request: HttpRequest) -> str:
     return f"{server}{request.path}{'?' if request.query else ''}{request.query}"
 
 
-def redirected(server: str, request: Request, link: str) -> Request:
+def redirected(server: str, request: HttpRequest, link: str) -> HttpRequest:
     """Point the request at a provider's redirect or next link. Raises ValueError if it may not go there."""
     try:
         target = urlsplit(urljoin(url_of(server, request), link.strip()))
@@ -62,7 +62,7 @@ class PreparedRequest:
     """A request without its secrets."""
 
     server: str
-    request: Request
+    request: HttpRequest
     arguments: Mapping[str, Any]
     bound: Mapping[str, Any]
     facts: Mapping[str, Any]

@@ -9,14 +9,14 @@ from router.openapi.overlay import apply_overlay
 from router.openapi.reply import decode_reply
 from router.openapi.request import build_request
 from router.openapi.spec import Spec
-from router.openapi.values import Body, Link, Parameter, Request, SecurityScheme
+from router.openapi.values import HttpRequest, Link, Parameter, RequestBody, SecurityScheme
 
 __all__ = [
-    "Body",
+    "HttpRequest",
     "Link",
     "OperationSpec",
     "Parameter",
-    "Request",
+    "RequestBody",
     "SecurityScheme",
     "Spec",
     "apply_overlay",

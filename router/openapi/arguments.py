@@ -8,22 +8,21 @@ from typing import Any
 from router.exact.typed import File
 from router.model.errors import InvalidArguments, did_you_mean
 from router.openapi import media
-from router.openapi.bodies import is_ready_made
-from router.openapi.dialect import typed_choice
+from router.openapi.bodies import MISPLACED, body_for, is_ready_made, stray_fields
 from router.openapi.inputs import Place, place_of
+from router.openapi.json_schema import typed_choice
 from router.openapi.lenient import shorten
 from router.openapi.operation import OperationSpec
-from router.openapi.plain import map_leaves, to_plain, to_text
+from router.openapi.serialize import map_leaves, to_plain, to_text
 from router.openapi.shapes import Shapes, is_nullable
-from router.openapi.uploads import MISPLACED, body_for, stray_fields
-from router.openapi.validation import Validator, refusal, refuse
-from router.openapi.values import Body
+from router.openapi.validation import ArgumentValidator, invalid_argument, invalid_arguments
+from router.openapi.values import RequestBody
 
 SET_BY_ROUTER = "it is set by the router, so leave it out"
 
 
 @dataclass(slots=True)
-class Withheld:
+class HiddenArguments:
     """What a caller may not supply, sorted by where it goes."""
 
     arguments: set[str] = field(default_factory=set)
@@ -32,7 +31,7 @@ class Withheld:
     body_paths: set[tuple[str, ...]] = field(default_factory=set)
 
     @classmethod
-    def of(cls, operation: OperationSpec, names: Collection[str]) -> "Withheld":
+    def of(cls, operation: OperationSpec, names: Collection[str]) -> "HiddenArguments":
         withheld = cls()
         for name in names:
             head, _, rest = name.partition(".")
@@ -55,39 +54,39 @@ class Withheld:
 
 
 @dataclass(slots=True)
-class Values:
+class CheckedArguments:
     """Plain data that is ready to be written."""
 
-    withheld: Withheld
-    body: Body | None = None
+    withheld: HiddenArguments
+    body: RequestBody | None = None
     """The operation's, in the media type that fits the value."""
     by_argument: dict[str, Any] = field(default_factory=dict)
     undeclared: list[tuple[str, str, Any]] = field(default_factory=list)
     """The location, name and value of each bound value that has no parameter."""
 
 
-def gather(
+def check_arguments(
     operation: OperationSpec, arguments: Mapping[str, Any], bound: Mapping[str, Any], hidden: Collection[str]
-) -> Values:
+) -> CheckedArguments:
     """Raises InvalidArguments unless the values together fit the operation."""
     if not isinstance(arguments, Mapping):
         raise InvalidArguments("The arguments must be an object of names and values.")
-    values = Values(Withheld.of(operation, [*bound, *hidden]))
+    values = CheckedArguments(HiddenArguments.of(operation, [*bound, *hidden]))
     for name, value in arguments.items():
         _take(operation, values, str(name), value)
     values.body = operation.body and body_for(operation.body, values.by_argument.get("body"))
     if values.withheld.body_paths and isinstance(values.by_argument.get("body"), File):
-        raise refuse("body", "the router sets some of its fields, so it cannot be a File")
+        raise invalid_argument("body", "the router sets some of its fields, so it cannot be a File")
     for path in values.withheld.body_paths:
         if _reaches(_with_exploded_fields(values.body, values.by_argument.get("body")), path):
-            raise refuse(".".join(("body", *path)), SET_BY_ROUTER)
+            raise invalid_argument(".".join(("body", *path)), SET_BY_ROUTER)
     # Sorted, so that a whole body is in place before its fields.
     for name in sorted(bound):
         if bound[name] is not None:
             _bind(operation, values, name, to_plain(bound[name], name))
     problems = _settle_parameters(operation, values) + _settle_body(operation, values)
     if problems:
-        raise refusal(problems)
+        raise invalid_arguments(problems)
     return values
 
 
@@ -95,21 +94,21 @@ def _argument(operation: OperationSpec, name: str) -> str | None:
     return name if name == "body" else operation.argument_for(name)
 
 
-def _take(operation: OperationSpec, values: Values, name: str, value: Any) -> None:
+def _take(operation: OperationSpec, values: CheckedArguments, name: str, value: Any) -> None:
     argument = _argument(operation, name)
     if argument in values.withheld.arguments or (not argument and values.withheld.covers_undeclared(name)):
-        raise refuse(name, SET_BY_ROUTER)
+        raise invalid_argument(name, SET_BY_ROUTER)
     if argument is None or (argument == "body" and operation.body is None):
         repeats_the_path = isinstance(value, str) and operation.template.fixed_values().get(name) == value
         if repeats_the_path or (argument == "body" and value is None):
             return
         raise _unknown(operation, name, values.withheld)
     if argument in values.by_argument:
-        raise refuse(argument, "it is given twice, under two names")
+        raise invalid_argument(argument, "it is given twice, under two names")
     values.by_argument[argument] = to_plain(value, argument)
 
 
-def _unknown(operation: OperationSpec, name: str, withheld: Withheld) -> InvalidArguments:
+def _unknown(operation: OperationSpec, name: str, withheld: HiddenArguments) -> InvalidArguments:
     known = [each.argument for each in operation.parameters] + ["body"] * (operation.body is not None)
     known = [argument for argument in known if argument not in withheld.arguments]
     clashing = [argument for argument in known if argument.partition(".")[2] == name]
@@ -138,7 +137,7 @@ def _reaches(value: Any, path: tuple[str, ...]) -> bool:
     return False
 
 
-def _with_exploded_fields(body: Body | None, value: Any) -> list[Any]:
+def _with_exploded_fields(body: RequestBody | None, value: Any) -> list[Any]:
     """A body, and those of its objects whose keys are sent as if they were the body's own."""
     encodings = body.encodings if body and isinstance(value, dict) else {}
     styles = {name: encoding.style for name, encoding in encodings.items() if encoding.style}
@@ -146,7 +145,7 @@ def _with_exploded_fields(body: Body | None, value: Any) -> list[Any]:
     return [value, *(value.get(name) for name in exploded)]
 
 
-def _bind(operation: OperationSpec, values: Values, name: str, value: Any) -> None:
+def _bind(operation: OperationSpec, values: CheckedArguments, name: str, value: Any) -> None:
     argument, (head, _, rest) = _argument(operation, name), name.partition(".")
     shapes = operation.context.shapes
     parameter = next((each for each in operation.parameters if each.argument == argument), None)
@@ -172,10 +171,10 @@ def _with_field(holder: Any, path: list[str], value: Any, schema: Any, shapes: S
         items = shapes.of(schema).keywords.get("items")
         return [_with_field(item, path, value, items, shapes) for item in holder]
     if not isinstance(holder, dict | None):
-        raise refuse("body", f"an object is needed where the router sets {path[0]!r}")
+        raise invalid_argument("body", f"an object is needed where the router sets {path[0]!r}")
     holder, child = holder or {}, shapes.members(schema).get(path[0])
     if any(key != path[0] and key.casefold() == path[0].casefold() for key in holder):
-        raise refuse("body", f"write {path[0]!r} in exactly that case")
+        raise invalid_argument("body", f"write {path[0]!r} in exactly that case")
     return holder | {path[0]: _with_field(holder.get(path[0]), path[1:], value, child, shapes)}
 
 
@@ -187,7 +186,7 @@ def _converted(value: Any, schema: Any, shapes: Shapes) -> Any:
     return typed_choice(value, types)
 
 
-def _settle_parameters(operation: OperationSpec, values: Values) -> list[tuple[str, str]]:
+def _settle_parameters(operation: OperationSpec, values: CheckedArguments) -> list[tuple[str, str]]:
     problems = []
     for parameter in operation.parameters:
         argument, value = parameter.argument, values.by_argument.pop(parameter.argument, None)
@@ -208,7 +207,7 @@ def _settle_parameters(operation: OperationSpec, values: Values) -> list[tuple[s
     return problems
 
 
-def _settle_body(operation: OperationSpec, values: Values) -> list[tuple[str, str]]:
+def _settle_body(operation: OperationSpec, values: CheckedArguments) -> list[tuple[str, str]]:
     body, by_argument, shapes = values.body, values.by_argument, operation.context.shapes
     if body is None:
         return []
@@ -238,9 +237,9 @@ def _contents(part: Any) -> Any:
 def _problems(operation: OperationSpec, argument: str, schema: Any, value: Any) -> list[tuple[str, str]]:
     def as_text(leaf: bytes | File) -> str:
         if isinstance(leaf, File):
-            raise refuse(argument, MISPLACED)
+            raise invalid_argument(argument, MISPLACED)
         return to_text(leaf)
 
     if id(schema) not in operation.validators:
-        operation.validators[id(schema)] = Validator(schema, operation.context)
+        operation.validators[id(schema)] = ArgumentValidator(schema, operation.context)
     return operation.validators[id(schema)].problems(argument, map_leaves(value, (bytes, File), as_text))

@@ -2,25 +2,101 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import quote_plus
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 from router.exact.typed import File
-from router.openapi import media, styles, uploads
-from router.openapi.lenient import as_text, shorten
-from router.openapi.plain import to_json, to_text
+from router.openapi import media, serialize
+from router.openapi.lenient import Node, as_flag, as_list, as_mapping, as_text, shorten
+from router.openapi.serialize import to_json, to_text
 from router.openapi.shapes import Shapes
-from router.openapi.validation import refuse
-from router.openapi.values import Body, FieldEncoding
-from router.openapi.xmlbody import to_xml
+from router.openapi.validation import invalid_argument
+from router.openapi.values import FieldEncoding, RequestBody
+
+_XML_NAME = re.compile(r"[^\W\d][\w.-]*(:[^\W\d][\w.-]*)?")
+_FORBIDDEN_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def to_xml(value: Any, schema: Any, shapes: Shapes) -> str:
+    shape = shapes.of(schema)
+    name = as_text(as_mapping(shape.keywords.get("xml")).get("name")) or shape.name
+    if not name:
+        raise invalid_argument("body", "the spec names no root element, so give the XML as text")
+    holder = Element("holder")
+    _add_xml(holder, name, value, schema, shapes, is_root=True)
+    return tostring(holder[0], encoding="unicode")
+
+
+def _add_xml(parent: Element, name: str, value: Any, schema: Any, shapes: Shapes, is_root: bool = False) -> None:
+    keywords = shapes.of(schema).keywords
+    xml = as_mapping(keywords.get("xml"))
+    node_type = xml.get("nodeType")
+    if isinstance(value, list):
+        if is_root or as_flag(xml.get("wrapped")) or node_type == "element":
+            parent, name = _element(parent, name, xml), as_text(xml.get("name")) or name
+        for item in value:
+            _add_xml(parent, name, item, keywords.get("items"), shapes)
+    elif isinstance(value, dict):
+        element, members = _element(parent, name, xml), shapes.members(schema)
+        _refuse_shadows(value, members, shapes)
+        # XML schemas fix the order of elements, and the spec's order is the best evidence of it.
+        for key in dict.fromkeys([*members, *value]):
+            if value.get(key) is not None:
+                _add_xml(element, key, value[key], members.get(key), shapes)
+    elif not is_root and (as_flag(xml.get("attribute")) or node_type == "attribute"):
+        parent.set(_qualified(name, xml), _xml_text(value))
+        if xml.get("prefix"):
+            _declare(parent, xml)
+    elif not is_root and node_type in ("text", "cdata"):
+        parent.text = _xml_text(value)
+    else:
+        _element(parent, name, xml).text = _xml_text(value)
+
+
+def _refuse_shadows(value: Node, members: Node, shapes: Shapes) -> None:
+    """Refuse an undeclared key that would be written under a declared member's XML name, as a second value for it."""
+    undeclared = {key.rpartition(":")[2].casefold(): key for key in value if key not in members}
+    for member, schema in members.items() if undeclared else ():
+        xml_name = as_text(as_mapping(shapes.of(schema).keywords.get("xml")).get("name"))
+        if xml_name and (key := undeclared.get(xml_name.casefold())):
+            raise invalid_argument(
+                f"body.{key}", f"this is the XML name of `{member}`, so give the value under that key"
+            )
+
+
+def _element(parent: Element, name: str, xml: Node) -> Element:
+    element = SubElement(parent, _qualified(name, xml))
+    _declare(element, xml)
+    return element
+
+
+def _declare(element: Element, xml: Node) -> None:
+    if namespace := as_text(xml.get("namespace")):
+        element.set(f"xmlns:{as_text(xml.get('prefix'))}".removesuffix(":"), namespace)
+
+
+def _qualified(name: str, xml: Node) -> str:
+    qualified = f"{as_text(xml.get('prefix'))}:{as_text(xml.get('name')) or name}".removeprefix(":")
+    if not _XML_NAME.fullmatch(qualified):
+        raise invalid_argument(f"body.{name}", "it is not a legal XML name")
+    return qualified
+
+
+def _xml_text(value: Any) -> str:
+    if _FORBIDDEN_IN_XML.search(text := to_text(value)):
+        raise invalid_argument("body", "XML cannot hold control characters")
+    return text
+
 
 _DEFAULT = FieldEncoding()
 _BREAKS_A_NAME = re.compile(r'[\x00-\x1f\x7f"\\]')
 
 
-def is_ready_made(body: Body, value: Any, shapes: Shapes) -> bool:
+def is_ready_made(body: RequestBody, value: Any, shapes: Shapes) -> bool:
     """Whether a value is the finished document, which the schema of its content does not describe."""
     if isinstance(value, File):
         return True
@@ -30,10 +106,10 @@ def is_ready_made(body: Body, value: Any, shapes: Shapes) -> bool:
     return isinstance(value, bytes) or (isinstance(value, str) and shape.types != ["string"] and kind != "text")
 
 
-def encode_body(body: Body, value: Any, shapes: Shapes) -> tuple[str, bytes]:
+def encode_body(body: RequestBody, value: Any, shapes: Shapes) -> tuple[str, bytes]:
     """The Content-Type and the bytes of a value that has been checked."""
     if isinstance(value, File):
-        return uploads.type_of_body(value, body, shapes), value.content
+        return type_of_body(value, body, shapes), value.content
     kind = media.kind_of(body.media_type)
     if isinstance(value, bytes) and is_ready_made(body, value, shapes):
         return body.media_type, value
@@ -54,30 +130,30 @@ def encode_body(body: Body, value: Any, shapes: Shapes) -> tuple[str, bytes]:
     return _text(body.media_type, to_text(value))
 
 
-def form_pairs(fields: dict[str, Any], encodings: Mapping[str, FieldEncoding]) -> Iterator[styles.Pair]:
+def form_pairs(fields: dict[str, Any], encodings: Mapping[str, FieldEncoding]) -> Iterator[serialize.Pair]:
     """Names, and escaped values. A field with no style repeats if it is a list, and is JSON if an object."""
     for name, value in fields.items():
         encoding = encodings.get(name, _DEFAULT)
         if value is not None and encoding.style:
-            yield from styles.pairs(name, value, encoding.style, styles.query_escape(encoding.style))
+            yield from serialize.pairs(name, value, encoding.style, serialize.query_escape(encoding.style))
         else:
             yield from ((name, quote_plus(_field_text(item, encoding))) for item in _repeats(value, encoding))
 
 
-def _structured_text(body: Body, value: Any, shapes: Shapes) -> str:
+def _structured_text(body: RequestBody, value: Any, shapes: Shapes) -> str:
     if media.kind_of(body.media_type) == "xml":
         return to_xml(value, body.written_schema, shapes)
     shape = shapes.of(body.written_schema)
     # JSON is valid YAML, and it is what a spec means by an object under text/plain.
     structured = shape.properties or {"object", "array"} & set(shape.types)
     if not structured or not media.essence(body.media_type).endswith(("yaml", "/plain")):
-        raise refuse("body", f"it is sent as {body.media_type}, so give it as text or bytes")
+        raise invalid_argument("body", f"it is sent as {body.media_type}, so give it as text or bytes")
     return to_text(value)
 
 
 def _fields(value: Any) -> dict[str, Any]:
     if not isinstance(value, dict):
-        raise refuse("body", "it is sent as a form, so give an object of its fields")
+        raise invalid_argument("body", "it is sent as a form, so give an object of its fields")
     return value
 
 
@@ -101,10 +177,10 @@ def _text(media_type: str, text: str) -> tuple[str, bytes]:
     try:
         return media_type, text.encode(charset or "utf-8")
     except (UnicodeError, LookupError):
-        raise refuse("body", f"it cannot be written in the character set {charset}") from None
+        raise invalid_argument("body", f"it cannot be written in the character set {charset}") from None
 
 
-def _multipart(body: Body, fields: dict[str, Any], shapes: Shapes) -> tuple[str, bytes]:
+def _multipart(body: RequestBody, fields: dict[str, Any], shapes: Shapes) -> tuple[str, bytes]:
     members = shapes.members(body.written_schema)
     parts: list[bytes] = []
     for name, value in fields.items():
@@ -125,12 +201,12 @@ def _parts(name: str, value: Any, encoding: FieldEncoding, is_file: bool) -> Ite
     has_files = isinstance(value, list) and any(isinstance(item, File) for item in value)
     items = _repeats(value, _DEFAULT if has_files else encoding)
     if items and encoding.style and not is_file and not any(isinstance(item, bytes | File) for item in items):
-        for key, text in styles.pairs(name, value, encoding.style, styles.verbatim):
+        for key, text in serialize.pairs(name, value, encoding.style, serialize.verbatim):
             yield _part(key, text.encode(), None)
         return
     for item in items:
         if isinstance(item, File):
-            own_type = uploads.sent_type(item, encoding.declared, f"body.{shorten(name, 60)}")
+            own_type = sent_type(item, encoding.declared, f"body.{shorten(name, 60)}")
             yield _part(name, item.content, own_type, file_name=item.name or name)
         elif isinstance(item, bytes) or (is_file and isinstance(item, str)):
             content = item if isinstance(item, bytes) else item.encode()
@@ -150,4 +226,56 @@ def _part(name: str, content: bytes, media_type: str | None, *, file_name: str |
 
 
 def _quoted(name: str) -> str:
-    return _BREAKS_A_NAME.sub(lambda match: styles.escape(match[0]), name)
+    return _BREAKS_A_NAME.sub(lambda match: serialize.escape(match[0]), name)
+
+
+MISPLACED = "a File can only be a whole body or a part of a multipart form; give this as bytes or text"
+
+
+def body_for(body: RequestBody, value: Any) -> RequestBody:
+    """The multipart form that is offered beside another type, if a field of the value is a file."""
+    fields = value.values() if body.multipart and isinstance(value, dict) else ()
+    has_file = any(isinstance(item, File) for field in fields for item in as_list(field))
+    return body.multipart if body.multipart and has_file else body
+
+
+def stray_fields(form: RequestBody, fields: Iterable[str], shapes: Shapes) -> list[tuple[str, str]]:
+    """Problems with a form that a file chose.
+
+    Bindings and facts are written for the other type. Met by a field that the form lacks, they would govern nothing.
+    """
+    members = shapes.members(form.written_schema)
+    if not members or shapes.of(form.written_schema).keywords.get("additionalProperties"):
+        return []
+    problem = f"with a File the body goes as {media.MULTIPART}, which has no such field"
+    return [(f"body.{shorten(name, 60)}", problem) for name in fields if name not in members]
+
+
+def type_of_body(file: File, body: RequestBody, shapes: Shapes) -> str:
+    """The Content-Type of a file that is the whole body. Raises InvalidArguments if it may not be."""
+    declared = [name for name, schema in body.declared.items() if _takes_a_file(name, schema, body, shapes)]
+    if not declared:
+        raise invalid_argument("body", f"it is sent as {body.media_type}, so give its fields, not a File")
+    return sent_type(file, declared, "body")
+
+
+def sent_type(file: File, declared: Sequence[str], where: str) -> str:
+    """The file's own type if the spec allows it. `application/octet-stream`, on either side, fits anything."""
+    own, ranges = media.essence(file.media_type), [media.essence(name) for name in declared]
+    if not ranges or any(fnmatchcase(own, each) for each in ranges):
+        return file.media_type
+    if media.BINARY in ranges:
+        return media.BINARY
+    if own == media.BINARY and len(ranges) == 1 and "*" not in ranges[0]:
+        return media.concrete(declared[0], binary=True)
+    raise invalid_argument(where, f"the file's media type must be {shorten(' or '.join(sorted(ranges)), 300)}")
+
+
+def _takes_a_file(media_type: str, schema: Any, body: RequestBody, shapes: Shapes) -> bool:
+    """A file is sent unread, so it must not be a way round a schema that would have been checked."""
+    kind, shape = media.kind_of(media_type), shapes.of(schema)
+    if kind in ("json", "form", "multipart"):
+        return kind == "json" and shape.is_binary
+    if media.kind_of(body.media_type) not in ("json", "form", "multipart"):
+        return True
+    return not (shape.properties or shape.alternatives or {"object", "array"} & set(shape.types))

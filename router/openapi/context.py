@@ -1,14 +1,100 @@
 """What the operations of one document share."""
 
+import re
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from router.openapi.inputs import InputReader
-from router.openapi.lenient import Node, as_mapping
+from router.openapi.lenient import Node, as_list, as_mapping, as_text
 from router.openapi.refs import AZURE_PATHS, Resolver
-from router.openapi.security import read_schemes, read_security
-from router.openapi.servers import read_servers, swagger_servers
 from router.openapi.shapes import Shapes
-from router.openapi.template import PathTemplate
+from router.openapi.values import PLACEHOLDER, PathTemplate, SchemeKind, SecurityScheme
+
+
+def read_servers(resolver: Resolver, written: Any) -> tuple[str, ...]:
+    """OpenAPI 3 servers with variables at their defaults. One without a default stays a placeholder."""
+    servers = (resolver.follow(server) for server in as_list(resolver.follow(written)))
+    urls = (server.strip() if isinstance(server, str) else _server_url(as_mapping(server)) for server in servers)
+    return tuple(dict.fromkeys(url for url in urls if url))
+
+
+def swagger_servers(document: Node, schemes: Any) -> tuple[str, ...]:
+    """With no host, the base path alone: it is relative to wherever the spec was served from."""
+    base_path = as_text(document.get("basePath")).strip()
+    if base_path and not base_path.startswith("/"):
+        base_path = f"/{base_path}"
+    host = as_text(document.get("host")).strip().rstrip("/")
+    if not host:
+        return (base_path,) if base_path else ()
+    if re.match("https?://", host):
+        return (host + base_path,)
+    declared = {as_text(scheme).lower() for scheme in as_list(schemes)}
+    usable = [scheme for scheme in ("https", "http") if scheme in declared] or ["https"]
+    return tuple(f"{scheme}://{host}{base_path}" for scheme in usable)
+
+
+def _server_url(server: Node) -> str:
+    def default(match: re.Match[str]) -> str:
+        variable = as_mapping(as_mapping(server.get("variables")).get(match[1]))
+        values = as_list(variable.get("default")) + as_list(variable.get("enum"))
+        return as_text(values[0]) if values else match[0]
+
+    return PLACEHOLDER.sub(default, as_text(server.get("url")).strip())
+
+
+Security = tuple[tuple[SecurityScheme, ...], ...]
+
+_KINDS: dict[str, SchemeKind] = {
+    "apikey": "apiKey",
+    "basic": "basic",
+    "bearer": "bearer",
+    "oauth2": "oauth2",
+    "openidconnect": "openIdConnect",
+    "mutualtls": "mutualTLS",
+}
+
+
+def read_schemes(resolver: Resolver) -> dict[str, SecurityScheme]:
+    components = resolver.mapping(resolver.document.get("components"))
+    declared = resolver.mapping(resolver.document.get("securityDefinitions"))
+    declared = declared | resolver.mapping(components.get("securitySchemes"))
+    return {name: _scheme(name, resolver.mapping(node)) for name, node in declared.items()}
+
+
+def read_security(written: Any, schemes: Mapping[str, SecurityScheme]) -> Security | None:
+    """Alternatives, each of schemes that are needed together. An empty alternative means anonymous."""
+    if written is None:
+        return None
+    # A bare name in place of `name: []` is a common slip.
+    options: list[Any] = [{option: []} if isinstance(option, str) else option for option in as_list(written)]
+    return tuple(
+        tuple(_needed(name, scopes, schemes) for name, scopes in as_mapping(option).items()) for option in options
+    )
+
+
+def _needed(name: str, scopes: Any, schemes: Mapping[str, SecurityScheme]) -> SecurityScheme:
+    scheme = schemes.get(name) or SecurityScheme(name=name, kind="other")
+    wanted = tuple(as_text(scope) for scope in as_list(scopes))
+    return scheme if wanted == scheme.scopes else replace(scheme, scopes=wanted)
+
+
+def _scheme(name: str, node: Node) -> SecurityScheme:
+    written = as_text(node.get("type")).lower()
+    kind = _KINDS.get(as_text(node.get("scheme")).lower() if written == "http" else written, "other")
+    if kind == "apiKey":
+        location, parameter = as_text(node.get("in")).lower() or "header", as_text(node.get("name")).strip()
+        if not parameter or location not in ("header", "query", "cookie"):
+            return SecurityScheme(name=name, kind="other")
+        return SecurityScheme(name=name, kind=kind, location=location, parameter=parameter)
+    by_name = as_mapping(node.get("flows"))
+    # The router acts as a client in its own right, so that flow's token URL comes first.
+    flows = [as_mapping(flow) for flow in (by_name.get("clientCredentials"), node, *by_name.values())]
+    token_url = next((url for flow in flows if (url := as_text(flow.get("tokenUrl")))), None)
+    scopes = dict.fromkeys(scope for flow in flows for scope in as_mapping(flow.get("scopes")))
+    return SecurityScheme(name=name, kind=kind, scopes=tuple(scopes), token_url=token_url)
+
 
 _METHODS = frozenset({"get", "put", "post", "delete", "options", "head", "patch", "trace", "query"})
 
@@ -22,7 +108,7 @@ def operations_in(path_item: Node) -> Node:
     return found
 
 
-class Context:
+class SpecContext:
     def __init__(self, document: Node, dialect: str, dumped: bytes | None) -> None:
         self.document = document
         self.dialect = dialect

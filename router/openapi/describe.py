@@ -6,20 +6,20 @@ from typing import Any
 
 from router.model.errors import InvalidArguments, did_you_mean
 from router.openapi import media
-from router.openapi.arguments import Withheld
+from router.openapi.arguments import HiddenArguments
 from router.openapi.lenient import as_text, shorten
-from router.openapi.notation import Detail, Notation, Path, prose
+from router.openapi.notation import DetailLevel, Path, SchemaRenderer, prose
 from router.openapi.operation import OperationSpec
 from router.openapi.values import Parameter
 
 _LEFT_OUT = re.compile(r"…(?! \*/)")
 _BODY = ("body",)
 _ARGUMENT_DETAILS = (
-    Detail(4, 4, choices=60, note_length=240),
-    Detail(3, 2, choices=20, note_length=120),
-    Detail(2, 1, choices=12, note_length=50),
-    Detail(1, 1, width=8, choices=6),
-    Detail(0, 0, width=2, choices=3),
+    DetailLevel(4, 4, choices=60, note_length=240),
+    DetailLevel(3, 2, choices=20, note_length=120),
+    DetailLevel(2, 1, choices=12, note_length=50),
+    DetailLevel(1, 1, width=8, choices=6),
+    DetailLevel(0, 0, width=2, choices=3),
 )
 
 
@@ -31,19 +31,19 @@ def describe_operation(
     A path starts with `body`, `reply`, `arguments`, `description` or the name of an argument, as in
     `body.Data.Initiation`. An unknown one raises InvalidArguments, which lists what is there.
     """
-    describer = _Describer(operation, Withheld.of(operation, hidden))
+    describer = _Describer(operation, HiddenArguments.of(operation, hidden))
     return shorten(describer.part(path, budget) if path else describer.whole(budget), budget)
 
 
 class _Describer:
-    def __init__(self, operation: OperationSpec, withheld: Withheld) -> None:
+    def __init__(self, operation: OperationSpec, withheld: HiddenArguments) -> None:
         self._operation = operation
         self._shapes = shapes = operation.context.shapes
         visible = (each for each in operation.parameters if each.argument not in withheld.arguments)
         self._parameters = sorted(visible, key=lambda parameter: not parameter.required)
         self._body = None if "body" in withheld.arguments else operation.body
-        self._request = Notation(shapes, request=True, hidden={("body", *path) for path in withheld.body_paths})
-        self._reply = Notation(shapes, request=False)
+        self._request = SchemaRenderer(shapes, request=True, hidden={("body", *path) for path in withheld.body_paths})
+        self._reply = SchemaRenderer(shapes, request=False)
 
     def whole(self, budget: int) -> str:
         head, advice = self._head(budget // 7), self._advice()
@@ -104,7 +104,7 @@ class _Describer:
         optional = ", ".join(parameter.argument for parameter in self._parameters[required:])
         return shorten("\n".join([*lines[: required + 1], f"  optional…: {optional}"]), room)
 
-    def _argument(self, parameter: Parameter, detail: Detail) -> str:
+    def _argument(self, parameter: Parameter, detail: DetailLevel) -> str:
         shape = self._shapes.of(parameter.written_schema)
         # One that has a single allowed value is filled in when absent.
         mark = "" if parameter.required and len(shape.choices) != 1 else "?"

@@ -10,8 +10,16 @@ from typing import Any
 from router.openapi import media
 from router.openapi.lenient import Node, as_flag, as_list, as_mapping, as_text
 from router.openapi.refs import Resolver
-from router.openapi.template import PLACEHOLDER, PathTemplate, parameter_name
-from router.openapi.values import Body, FieldEncoding, Parameter, SecurityScheme, Style
+from router.openapi.values import (
+    PLACEHOLDER,
+    FieldEncoding,
+    Parameter,
+    PathTemplate,
+    RequestBody,
+    SecurityScheme,
+    Style,
+    parameter_name,
+)
 
 Place = tuple[str, str]
 
@@ -46,7 +54,7 @@ def place_of(location: str, name: str) -> Place:
 @dataclass(frozen=True, slots=True)
 class Inputs:
     parameters: tuple[Parameter, ...]
-    body: Body | None
+    body: RequestBody | None
     warnings: tuple[str, ...]
 
 
@@ -126,7 +134,7 @@ class InputReader:
         explode = name in ("form", "cookie") if node.get("explode") is None else as_flag(node["explode"])
         return _shared_style(name, explode, _SEPARATORS.get(name, ","), as_flag(node.get("allowReserved")))
 
-    def _body(self, operation: Node, parts: list[Node], warnings: list[str]) -> Body | None:
+    def _body(self, operation: Node, parts: list[Node], warnings: list[str]) -> RequestBody | None:
         if operation.get("requestBody") is not None:
             return self._request_body(self._resolver.mapping(operation["requestBody"]))
         if not parts:
@@ -142,7 +150,7 @@ class InputReader:
         body = self._build_body(whole[-1], media.preferred(consumes), schema, {})
         return replace(body, declared=dict.fromkeys(consumes or ["*/*"], schema))
 
-    def _request_body(self, node: Node) -> Body:
+    def _request_body(self, node: Node) -> RequestBody:
         content = self._resolver.mapping(node.get("content"))
         body = self._body_as(node, content, media.preferred(content))
         declared = {name: self._resolver.mapping(each).get("schema") for name, each in content.items()}
@@ -151,7 +159,7 @@ class InputReader:
         multipart = self._body_as(node, content, form) if is_second else None
         return replace(body, declared=declared or {"*/*": None}, multipart=multipart)
 
-    def _body_as(self, node: Node, content: Node, media_type: str | None) -> Body:
+    def _body_as(self, node: Node, content: Node, media_type: str | None) -> RequestBody:
         chosen = self._resolver.mapping(content.get(media_type or ""))
         encodings = {
             name: self._encoding(as_mapping(encoding)) for name, encoding in as_mapping(chosen.get("encoding")).items()
@@ -165,7 +173,7 @@ class InputReader:
         media_type = media.concrete(declared[0], binary=True) if declared else None
         return FieldEncoding(self._style(node, "query") if styled else None, media_type, declared)
 
-    def _form_body(self, parts: list[Node], consumes: list[str]) -> Body:
+    def _form_body(self, parts: list[Node], consumes: list[str]) -> RequestBody:
         fields = {as_text(part["name"]): part for part in parts}
         required = [name for name, part in fields.items() if as_flag(part.get("required"))]
         properties = {
@@ -184,9 +192,9 @@ class InputReader:
 
     def _build_body(
         self, node: Node, media_type: str | None, written: Any, encodings: dict[str, FieldEncoding]
-    ) -> Body:
+    ) -> RequestBody:
         schema = self._resolver.mapping(written)
-        return Body(
+        return RequestBody(
             required=as_flag(node.get("required")),
             media_type=media.concrete(media_type or "*/*", binary=schema.get("format") == "binary"),
             schema=schema,

@@ -23,7 +23,7 @@ TARGET_STEPS_PER_VALUE = 20
 MAX_TARGET_CHARACTERS = 2_000
 
 
-class Unreadable(Exception):
+class UnreadableDocument(Exception):
     """A cause and its line, raised where the name of the source is not known."""
 
     def __init__(self, cause: str, line: int | None = None) -> None:
@@ -32,5 +32,5 @@ class Unreadable(Exception):
         self.line = line
 
 
-def too_deep(line: int | None = None) -> Unreadable:
-    return Unreadable(f"it is nested more than {MAX_NESTING} levels deep", line)
+def too_deep(line: int | None = None) -> UnreadableDocument:
+    return UnreadableDocument(f"it is nested more than {MAX_NESTING} levels deep", line)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from router.exact import exactjson
-from router.openapi.dialect import typed_choice
+from router.openapi.json_schema import typed_choice
 from router.openapi.lenient import as_text, shorten
 from router.openapi.shapes import Shape, Shapes, is_nullable
 
@@ -20,7 +20,7 @@ _LINK = re.compile(r"\[([^\[\]]*)\]\([^()\s]*\)")
 
 
 @dataclass(frozen=True, slots=True)
-class Detail:
+class DetailLevel:
     """How much of a schema is shown."""
 
     required_depth: int
@@ -33,16 +33,16 @@ class Detail:
 
 
 _DETAILS = (
-    Detail(12, 12, choices=400, note_length=200),
-    Detail(12, 12, choices=40, note_length=70),
-    Detail(12, 12, choices=30, note_length=70, note_depth=1),
-    Detail(12, 12, choices=30),
-    *(Detail(12, depth) for depth in (6, 5, 4, 3, 2)),
-    Detail(12, 1, note_length=50, note_depth=1),
-    Detail(12, 1),
-    *(Detail(depth, 1, width=40, choices=6) for depth in (12, 4, 3, 2)),
-    Detail(1, 1, choices=4),
-    *(Detail(1, 1, width=width, choices=4) for width in (120, 80, 50, 30, 15, 6, 0)),
+    DetailLevel(12, 12, choices=400, note_length=200),
+    DetailLevel(12, 12, choices=40, note_length=70),
+    DetailLevel(12, 12, choices=30, note_length=70, note_depth=1),
+    DetailLevel(12, 12, choices=30),
+    *(DetailLevel(12, depth) for depth in (6, 5, 4, 3, 2)),
+    DetailLevel(12, 1, note_length=50, note_depth=1),
+    DetailLevel(12, 1),
+    *(DetailLevel(depth, 1, width=40, choices=6) for depth in (12, 4, 3, 2)),
+    DetailLevel(1, 1, choices=4),
+    *(DetailLevel(1, 1, width=width, choices=4) for width in (120, 80, 50, 30, 15, 6, 0)),
 )
 
 
@@ -56,7 +56,7 @@ class _TooLong(Exception):
     """Ends an attempt early: a schema written out in full can be exponentially long."""
 
 
-class Notation:
+class SchemaRenderer:
     """Writes the schemas of a request, or of a reply, leaving out the fields at `hidden` paths."""
 
     def __init__(self, shapes: Shapes, *, request: bool, hidden: Collection[Path] = ()) -> None:
@@ -76,7 +76,7 @@ class Notation:
                 return text
         return shorten(self.attempt(schema, _DETAILS[-1], room * 20, path) or "…", room)
 
-    def attempt(self, schema: Any, detail: Detail, room: int, path: Path = ()) -> str | None:
+    def attempt(self, schema: Any, detail: DetailLevel, room: int, path: Path = ()) -> str | None:
         self._detail, self._room, self._open = detail, room, []
         try:
             text = self._write(schema, path, 1, True)

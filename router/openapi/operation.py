@@ -6,21 +6,17 @@ from typing import Any
 
 from router.exact import exactjson
 from router.openapi import media
-from router.openapi.context import Context, operations_in
-from router.openapi.drift import ReplyCheck
+from router.openapi.context import Security, SpecContext, operations_in, read_security, read_servers, swagger_servers
 from router.openapi.lenient import Node, as_flag, as_list, as_mapping, as_text
 from router.openapi.refs import AZURE_PATHS, tokens_of
-from router.openapi.security import Security, read_security
-from router.openapi.servers import read_servers, swagger_servers
-from router.openapi.template import PathTemplate
-from router.openapi.validation import Validator
-from router.openapi.values import Link, Parameter, Reply
+from router.openapi.validation import ArgumentValidator, ReplyValidator
+from router.openapi.values import DeclaredResponse, Link, Parameter, PathTemplate
 
 
 class OperationSpec:
     """What a spec says about one method on one path. Treat it as read-only."""
 
-    def __init__(self, context: Context, method: str, path: str, path_item: Node, written: Any) -> None:
+    def __init__(self, context: SpecContext, method: str, path: str, path_item: Node, written: Any) -> None:
         self.context = context
         self.method = method
         self.path = path
@@ -43,9 +39,9 @@ class OperationSpec:
         """Alternatives, each of schemes needed together. None if the spec is silent; empty for `[]`."""
         self._successes = self._success_responses()
         self.reply = self._reply()
-        self.validators: dict[int, Validator] = {}
+        self.validators: dict[int, ArgumentValidator] = {}
         """By the id of a parameter's or a body's schema, and compiled at the first call that needs each."""
-        self._reply_checks: dict[tuple[str, str | None], ReplyCheck] = {}
+        self._reply_checks: dict[tuple[str, str | None], ReplyValidator] = {}
 
     def __repr__(self) -> str:
         return f"<OperationSpec {self.method} {self.path}>"
@@ -125,7 +121,7 @@ class OperationSpec:
         matches = [parameter for parameter in self.parameters if _answers_to(parameter, name)]
         return matches[0].argument if len(matches) == 1 and name != "body" else None
 
-    def _reply_check(self, status: int, media_type: str) -> ReplyCheck | None:
+    def _reply_check(self, status: int, media_type: str) -> ReplyValidator | None:
         declared = next((key for key in (str(status), "2XX", "2xx", "default") if key in self._successes), None)
         if declared is None:
             return None
@@ -137,7 +133,7 @@ class OperationSpec:
         if not schema or self.context.shapes.of(schema).is_binary:
             return None
         if (declared, chosen) not in self._reply_checks:
-            self._reply_checks[declared, chosen] = ReplyCheck(schema, self.context)
+            self._reply_checks[declared, chosen] = ReplyValidator(schema, self.context)
         return self._reply_checks[declared, chosen]
 
     def _prose(self, key: str) -> str:
@@ -167,7 +163,7 @@ class OperationSpec:
         written = self._node.get("produces") or self.context.document.get("produces")
         return [as_text(name) for name in as_list(written)]
 
-    def _reply(self) -> Reply | None:
+    def _reply(self) -> DeclaredResponse | None:
         """The first success that has content, or else the first."""
         if not self._successes:
             return None
@@ -178,7 +174,7 @@ class OperationSpec:
         media_type = media.preferred(content or (self._produces() if "schema" in node else ()))
         if content:
             holder = self.context.resolver.mapping(content.get(media_type or ""))
-        return Reply(
+        return DeclaredResponse(
             status=status,
             media_type=media_type,
             description=as_text(node.get("description")),

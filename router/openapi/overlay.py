@@ -51,7 +51,7 @@ class _Overlay(_Extensible):
 
 def apply_overlay(document: Any, overlay: Any, name: str) -> Any:
     """A copy of the document with the overlay's actions applied. Raises InvalidSpec, naming `name`."""
-    from router.openapi.editing import Editor, Unfit
+    from router.openapi.overlay_editor import DocumentEditor, EditFailed
 
     try:
         actions = _Overlay.model_validate(overlay).actions
@@ -60,7 +60,7 @@ def apply_overlay(document: Any, overlay: Any, name: str) -> Any:
         raise InvalidSpec(
             f"{name} is no valid overlay: {explain_errors(error, _Overlay)}", hint=hint, source=name
         ) from None
-    editor = Editor(document)
+    editor = DocumentEditor(document)
     for number, action in enumerate(actions, 1):
         try:
             if action.remove:
@@ -69,7 +69,7 @@ def apply_overlay(document: Any, overlay: Any, name: str) -> Any:
                 editor.update(action.target, editor.value_at(action.source))
             elif "update" in action.model_fields_set:
                 editor.update(action.target, action.update)
-        except Unfit as error:
+        except EditFailed as error:
             message = f"{name}, action {number} (target `{action.target}`): {error.cause}."
             raise InvalidSpec(message, hint=error.hint, source=name, target=action.target) from None
     return editor.result()

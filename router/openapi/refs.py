@@ -1,13 +1,14 @@
-"""Following `$ref` inside one document, on demand."""
+"""Warnings for the references of JSON Schema that depend on a scope, since the resolver has none."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
 from router.exact import exactjson
-from router.openapi.lenient import Node, as_mapping
+from router.openapi.lenient import Node, as_mapping, as_text, shorten
 
 BUNDLED = "x-bundled"
 """The top-level key under which bundling keeps what it took from other files."""
@@ -196,3 +197,36 @@ class Resolver:
                 break
             node = step(node, token)
         return node
+
+
+_NAMED = 3
+
+
+def scope_warnings(resolver: Resolver) -> Iterator[str]:
+    """One warning for each keyword whose meaning is lost in this document."""
+    written = resolver.written
+    if not any(written[keyword] for keyword in ("$dynamicRef", "$id", *ANCHORS)):
+        return
+    nodes = list(mappings_under(resolver.document))
+    if dynamic := set(_keyword_values(nodes, "$dynamicRef")):
+        yield f"The `$dynamicRef` {_first_few(dynamic)} is not followed, so any value passes there."
+
+    # Which `$id` a broken reference meant cannot be told once it is bundled.
+    any_broken = any(map(resolver.fault, _keyword_values(nodes, "$ref")))
+    with_id = (node for node in nodes if as_text(node.get("$id")))
+    if bases := set(_keyword_values((node for node in with_id if any_broken or any(refs_under(node))), "$id")):
+        yield f"The `$id` {_first_few(bases)} is ignored: a reference is resolved against the file that holds it."
+
+    own = mappings_under({key: value for key, value in resolver.document.items() if key != BUNDLED})
+    anchors = Counter(name for node in own for name in {as_text(node.get(keyword)) for keyword in ANCHORS} if name)
+    if repeated := {name for name, count in anchors.items() if count > 1 and f"#{name}" in written["$ref"]}:
+        yield f"The `$anchor` {_first_few(repeated)} is defined more than once, and every reference gets the same one."
+
+
+def _keyword_values(nodes: Iterable[Node], keyword: str) -> Iterator[str]:
+    return (text for node in nodes if (text := as_text(node.get(keyword))))
+
+
+def _first_few(texts: set[str]) -> str:
+    named = ", ".join(repr(shorten(text, 100)) for text in sorted(texts)[:_NAMED])
+    return f"{named} (and {len(texts) - _NAMED} more)" if len(texts) > _NAMED else named

@@ -7,24 +7,22 @@ from types import MappingProxyType
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
-from router.openapi import media, styles
-from router.openapi.arguments import Values, gather
+from router.openapi import media, serialize
+from router.openapi.arguments import CheckedArguments, check_arguments
 from router.openapi.bodies import encode_body, form_pairs
 from router.openapi.inputs import PROTECTED_HEADERS, TOKEN
 from router.openapi.lenient import shorten
 from router.openapi.operation import OperationSpec
-from router.openapi.plain import to_json, to_text
-from router.openapi.styles import Pair
-from router.openapi.template import PLACEHOLDER, parameter_name
-from router.openapi.validation import refuse
-from router.openapi.values import Parameter, Request, Style
+from router.openapi.serialize import Pair, to_json, to_text
+from router.openapi.validation import invalid_argument
+from router.openapi.values import PLACEHOLDER, HttpRequest, Parameter, Style, parameter_name
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 _HEADER_VALUE = re.compile("[ -~]*")
 _COOKIE_VALUE = re.compile("[!-:<-~]*")
-_path_literal = styles.keeping(styles.RESERVED_IN_PATH + "/")
+_path_literal = serialize.keeping(serialize.RESERVED_IN_PATH + "/")
 _fixed_path = lru_cache(maxsize=4096)(_path_literal)
-_query_literal = styles.keeping(styles.RESERVED_IN_QUERY + "=+")
+_query_literal = serialize.keeping(serialize.RESERVED_IN_QUERY + "=+")
 
 
 def build_request(
@@ -33,13 +31,13 @@ def build_request(
     *,
     bound: Mapping[str, Any] = _NOTHING,
     hidden: Collection[str] = (),
-) -> Request:
+) -> HttpRequest:
     """Check the arguments and write them out. Raises InvalidArguments, which names the argument.
 
     `bound` holds the router's own values, by `argument`, by `header.NAME` or `query.NAME` where the spec has
     no such parameter, or by `body.a.b`. The caller may supply none of these, nor any name in `hidden`.
     """
-    values = gather(operation, arguments, bound, hidden)
+    values = check_arguments(operation, arguments, bound, hidden)
     writer = _Writer(operation, values)
     for parameter in operation.parameters:
         if parameter.argument in values.by_argument:
@@ -50,13 +48,13 @@ def build_request(
         writer.set_header("Content-Type", media_type, "body")
     for location, name, value in values.undeclared:
         writer.add_undeclared(location, name, value)
-    return Request(operation.method, writer.path(), writer.query(), writer.headers(), content)
+    return HttpRequest(operation.method, writer.path(), writer.query(), writer.headers(), content)
 
 
 class _Writer:
     """Collects the pieces of one request."""
 
-    def __init__(self, operation: OperationSpec, values: Values) -> None:
+    def __init__(self, operation: OperationSpec, values: CheckedArguments) -> None:
         self._operation = operation
         self._withheld = values.withheld
         self._path_values: dict[str, tuple[Parameter, Any]] = {}
@@ -74,29 +72,29 @@ class _Writer:
         if parameter.location == "path":
             self._path_values[parameter.name] = parameter, value
         elif parameter.location == "query":
-            named = styles.pairs(parameter.name, value, parameter.style, styles.query_escape(parameter.style))
+            named = serialize.pairs(parameter.name, value, parameter.style, serialize.query_escape(parameter.style))
             self._query += self._guarded(parameter, "query", named)
         elif parameter.location == "cookie":
-            escape = styles.verbatim if parameter.style.name == "cookie" else styles.escape
-            self._add_cookies(parameter, styles.pairs(parameter.name, value, parameter.style, escape))
+            escape = serialize.verbatim if parameter.style.name == "cookie" else serialize.escape
+            self._add_cookies(parameter, serialize.pairs(parameter.name, value, parameter.style, escape))
         else:
-            self._add_header(parameter, styles.expand(parameter.name, value, parameter.style, styles.verbatim))
+            self._add_header(parameter, serialize.expand(parameter.name, value, parameter.style, serialize.verbatim))
 
     def add_undeclared(self, location: str, name: str, value: Any) -> None:
         argument = f"{location}.{name}"
         if location != "query" and not TOKEN.fullmatch(name):
-            raise refuse(argument, f"it is not a legal {location} name")
+            raise invalid_argument(argument, f"it is not a legal {location} name")
         if location != "header":
-            named = styles.pairs(name, value, Style("form", explode=True), styles.escape)
+            named = serialize.pairs(name, value, Style("form", explode=True), serialize.escape)
             (self._query if location == "query" else self._cookies).extend(named)
         elif name.lower() in PROTECTED_HEADERS:
-            raise refuse(argument, "only the credential or the transport may set it")
+            raise invalid_argument(argument, "only the credential or the transport may set it")
         else:
-            self.set_header(name, styles.expand(name, value, Style("simple"), styles.verbatim), argument)
+            self.set_header(name, serialize.expand(name, value, Style("simple"), serialize.verbatim), argument)
 
     def set_header(self, name: str, text: str, argument: str) -> None:
         if not _HEADER_VALUE.fullmatch(text):
-            raise refuse(argument, "a header takes only printable ASCII, with no control characters")
+            raise invalid_argument(argument, "a header takes only printable ASCII, with no control characters")
         self._headers[name.lower()] = name, text.strip()
 
     def path(self) -> str:
@@ -108,7 +106,7 @@ class _Writer:
             placeholder = PLACEHOLDER.search(segment)
             if placeholder and any(unquote(part) in ("", ".", "..") for part in filled.split("/")):
                 argument = self._path_values[parameter_name(placeholder[1])][0].argument
-                raise refuse(argument, "a path segment cannot be empty, '.' or '..'")
+                raise invalid_argument(argument, "a path segment cannot be empty, '.' or '..'")
             segments.append(filled)
         return "/".join(segments)
 
@@ -130,16 +128,16 @@ class _Writer:
             headers["cookie"] = "Cookie", "; ".join([*headers.get("cookie", ())[1:], *cookies])
         return tuple(headers.values())
 
-    def _fill(self, template: str, literal: styles.Escape) -> str:
+    def _fill(self, template: str, literal: serialize.Escape) -> str:
         pieces = PLACEHOLDER.split(template)
         return "".join(self._expand(piece) if index % 2 else literal(piece) for index, piece in enumerate(pieces))
 
     def _expand(self, placeholder: str) -> str:
         parameter, value = self._path_values[parameter_name(placeholder)]
-        escape = styles.keeping(":@!$'()*,") if parameter.style.allow_reserved else styles.escape
-        text = styles.expand(parameter.name, value, parameter.style, escape)
+        escape = serialize.keeping(":@!$'()*,") if parameter.style.allow_reserved else serialize.escape
+        text = serialize.expand(parameter.name, value, parameter.style, escape)
         if value in ("", ".", "..") or not text.strip(","):
-            raise refuse(parameter.argument, "a path value cannot be empty, '.' or '..'")
+            raise invalid_argument(parameter.argument, "a path value cannot be empty, '.' or '..'")
         return text.replace("%2F", "/") if "+" in placeholder else text
 
     def _add_header(self, parameter: Parameter, text: str) -> None:
@@ -149,21 +147,21 @@ class _Writer:
 
     def _add_cookies(self, parameter: Parameter, named: list[Pair]) -> None:
         if not all(TOKEN.fullmatch(name) and _COOKIE_VALUE.fullmatch(text) for name, text in named):
-            raise refuse(parameter.argument, "it holds characters that a cookie cannot")
+            raise invalid_argument(parameter.argument, "it holds characters that a cookie cannot")
         self._cookies += self._guarded(parameter, "cookie", named)
 
     def _add_query_string(self, parameter: Parameter, value: Any) -> None:
         if media.kind_of(parameter.media_type or "") != "form":
-            self._query_document = styles.escape(_as_document(parameter.media_type or "", value))
+            self._query_document = serialize.escape(_as_document(parameter.media_type or "", value))
         elif isinstance(value, dict):
             self._query += self._guarded(parameter, "query", list(form_pairs(value, {})))
         else:
-            raise refuse(parameter.argument, "give an object of the query's names and values")
+            raise invalid_argument(parameter.argument, "give an object of the query's names and values")
 
     def _guarded(self, parameter: Parameter, location: str, named: list[Pair]) -> list[Pair]:
         """The pairs, unless an object's keys reach for a place that is not this parameter's to fill."""
         if parameter.required and not named:
-            raise refuse(parameter.argument, "it is required, and an empty one would not be sent")
+            raise invalid_argument(parameter.argument, "it is required, and an empty one would not be sent")
         own = parameter.name if parameter.location == location else None
         others = {name for name, _ in named if name != own}
         taken = self._names_taken(parameter, location) if others else set()
@@ -171,7 +169,7 @@ class _Writer:
             # Many servers ignore case, and read `key[]` as `key`.
             stem = name.partition("[")[0]
             if name.strip().lower() in taken or (stem != own and stem.strip().lower() in taken):
-                raise refuse(parameter.argument, f"it may not set the {location} value {shorten(name, 60)!r}")
+                raise invalid_argument(parameter.argument, f"it may not set the {location} value {shorten(name, 60)!r}")
         return named
 
     def _names_taken(self, parameter: Parameter, location: str) -> set[str]:
@@ -188,4 +186,4 @@ def _as_document(media_type: str, value: Any) -> str:
 
 def _query_name(name: str) -> str:
     # OData servers look for a literal `$filter`, and the character is legal in a query.
-    return styles.escape(name).replace("%24", "$")
+    return serialize.escape(name).replace("%24", "$")

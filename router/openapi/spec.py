@@ -6,12 +6,11 @@ from functools import cached_property
 from typing import Any
 
 from router.model.errors import InvalidSpec, UnknownOperation
-from router.openapi.context import Context, operations_in
+from router.openapi.context import SpecContext, operations_in
 from router.openapi.document import is_spec
 from router.openapi.lenient import as_text, shorten
 from router.openapi.operation import OperationSpec
-from router.openapi.refs import AZURE_PATHS
-from router.openapi.scopes import ignored_scopes
+from router.openapi.refs import AZURE_PATHS, scope_warnings
 from router.openapi.values import SecurityScheme
 
 _CONTENT_KEYS = ("paths", AZURE_PATHS, "webhooks", "x-webhooks", "components", "definitions")
@@ -25,7 +24,7 @@ class Spec:
     """
 
     def __init__(self, document: Any, *, dumped: bytes | None = None) -> None:
-        self._context = context = Context(document, _dialect_of(document), dumped)
+        self._context = context = SpecContext(document, _dialect_of(document), dumped)
         if not isinstance(context.resolver.follow(document.get("paths")), dict | None):
             raise InvalidSpec("The document's `paths` is not a mapping from paths to operations.")
         info = context.resolver.mapping(document.get("info"))
@@ -36,7 +35,7 @@ class Spec:
         self._operations: dict[tuple[str, str], OperationSpec] = {}
 
     @property
-    def context(self) -> Context:
+    def context(self) -> SpecContext:
         return self._context
 
     @cached_property
@@ -49,7 +48,7 @@ class Spec:
         for path in self._context.resolver.mapping(self._context.document.get(AZURE_PATHS)):
             if path not in self._context.azure_paths:
                 found.append(f"`{AZURE_PATHS}` repeats the path {path}, and only what `paths` has for it was read.")
-        return [*found, *ignored_scopes(self._context.resolver)]
+        return [*found, *scope_warnings(self._context.resolver)]
 
     def operations(self) -> list[OperationSpec]:
         """All that can be called, in the document's order. Webhooks and callbacks are not among them."""

@@ -1,8 +1,10 @@
 """The parts of an operation, in one form for every version of the specification."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
+from urllib.parse import unquote_plus
 
 SchemeKind = Literal["apiKey", "basic", "bearer", "oauth2", "openIdConnect", "mutualTLS", "other"]
 
@@ -45,7 +47,7 @@ class FieldEncoding:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Body:
+class RequestBody:
     required: bool
     media_type: str
     """The one that is sent, of those declared: JSON where there is a choice."""
@@ -55,12 +57,12 @@ class Body:
     written_schema: Any = field(default=None, repr=False)
     declared: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """Every media type or range that the spec lists, with its schema as written."""
-    multipart: "Body | None" = field(default=None, repr=False)
+    multipart: "RequestBody | None" = field(default=None, repr=False)
     """What is sent in its place when a field is a file, if the spec offers that too."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Reply:
+class DeclaredResponse:
     """A declared success."""
 
     status: str
@@ -93,7 +95,7 @@ class Link:
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class HttpRequest:
     """What goes on the wire, short of the server and the credential."""
 
     method: str
@@ -103,3 +105,39 @@ class Request:
     """Percent-encoded, without the question mark."""
     headers: tuple[tuple[str, str], ...]
     body: bytes | None
+
+
+PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+_QUERY_EXPANSION = re.compile(r"\{[?&][^{}]*\}")
+
+
+@dataclass(frozen=True, slots=True)
+class PathTemplate:
+    """Authors add `?fixed=query` or `#fragment` to tell apart operations that share a path."""
+
+    path: str
+    query: tuple[str, ...]
+    """Each `name=value` as written."""
+    fragment: str
+
+    @classmethod
+    def parse(cls, key: str) -> "PathTemplate":
+        rest, _, fragment = _QUERY_EXPANSION.sub("", key.strip()).partition("#")
+        path, _, query = rest.partition("?")
+        pairs = tuple(pair for pair in query.split("&") if pair) if query else ()
+        return cls(path if path.startswith("/") else f"/{path}", pairs, fragment)
+
+    def identity(self) -> str:
+        """The same for two keys that differ only in placeholder names or the order of the fixed query."""
+        query = "?" + "&".join(sorted(self.query)) if self.query else ""
+        return PLACEHOLDER.sub("{}", self.path + query) + (self.fragment and f"#{self.fragment}")
+
+    def fixed_values(self) -> dict[str, str]:
+        """The query values that the key settles, decoded."""
+        pairs = (pair.partition("=") for pair in self.query if "{" not in pair)
+        return {unquote_plus(name): unquote_plus(value) for name, _, value in pairs if value}
+
+
+def parameter_name(placeholder: str) -> str:
+    """Gateways mark a placeholder that spans segments as `{name+}` or `{+name}`."""
+    return placeholder.strip("+* ")

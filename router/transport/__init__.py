@@ -1,7 +1,6 @@
 """The one place that speaks HTTP."""
 
-from router.transport.channel import Channel, Tls, UnusableTls
 from router.transport.http import HttpReply, Transport, TransportError, origin_of
-from router.transport.network import Network
+from router.transport.network import Channel, Network, TlsMaterial, UnusableTls
 
-__all__ = ["Channel", "HttpReply", "Network", "Tls", "Transport", "TransportError", "UnusableTls", "origin_of"]
+__all__ = ["Channel", "HttpReply", "Network", "TlsMaterial", "Transport", "TransportError", "UnusableTls", "origin_of"]

@@ -17,10 +17,8 @@ from urllib.parse import urlsplit
 import httpx
 
 from router.model.errors import CredentialUnavailable
-from router.transport.channel import Channel, Tls, UnusableTls
-from router.transport.deadline import PASSAGE, ExchangeState
-from router.transport.network import Network
-from router.transport.pools import CONNECTIONS_PER_POOL, Pools
+from router.transport.network import Channel, Network, TlsMaterial, UnusableTls
+from router.transport.pools import CONNECTIONS_PER_POOL, CURRENT_EXCHANGE, ConnectionPools, ExchangeState
 
 _DEFAULT_HEADERS = {"accept": "*/*", "accept-encoding": "gzip", "user-agent": "kg-api-router"}
 _WITH_BODY = ("POST", "PUT", "PATCH")
@@ -33,7 +31,7 @@ _PLAIN_URL = re.compile(r"(https?://[a-z0-9.-]+(?::[0-9]+)?)(?!.*/\.)(/[A-Za-z0-
 
 # At DEBUG these print a reply's headers, where a provider may repeat a key. Other users of httpx keep their logs.
 for _name in ("connection", "http11", "proxy"):
-    logging.getLogger(f"httpcore.{_name}").addFilter(lambda _: PASSAGE.get(None) is None)
+    logging.getLogger(f"httpcore.{_name}").addFilter(lambda _: CURRENT_EXCHANGE.get(None) is None)
 
 
 class TransportError(Exception):
@@ -67,7 +65,7 @@ class Transport:
 
     def __init__(self, network: Network | None = None) -> None:
         self.network = network or Network()
-        self._pools = Pools()
+        self._pools = ConnectionPools()
 
     def send(
         self,
@@ -86,7 +84,7 @@ class Transport:
         except CredentialUnavailable as error:
             raise TransportError(error.message[0].lower() + error.message[1:].rstrip("."), sent=False) from None
         tls_layers = sum(one[:6].lower() == "https:" for one in (url, channel.proxy or ""))
-        token = PASSAGE.set(ExchangeState(time.monotonic() + timeout_s, tls_layers))
+        token = CURRENT_EXCHANGE.set(ExchangeState(time.monotonic() + timeout_s, tls_layers))
         try:
             plain = None if channel.proxy else _PLAIN_URL.fullmatch(url)
             request = _request(method, url, plain, list(headers), body, timeout_s)
@@ -99,12 +97,12 @@ class Transport:
             if isinstance(error.__context__, httpx.ProxyError):
                 self.network.note_proxy_error(channel, error.__context__)
         finally:
-            PASSAGE.reset(token)
+            CURRENT_EXCHANGE.reset(token)
         # `from None` only hides the library's error, which may quote a header or the reply.
         failure.__context__ = None
         raise failure
 
-    def check(self, tls: Tls) -> None:
+    def check(self, tls: TlsMaterial) -> None:
         """Raises UnusableTls unless connections can be made with it."""
         self._pools.context(tls)
 
@@ -159,13 +157,13 @@ def _exchange(pool: httpx.HTTPTransport, request: httpx.Request, max_bytes: int)
         finally:
             response.close()
     except (httpx.TransportError, OSError) as error:
-        raise _explained(error, PASSAGE.get()) from None
+        raise _explained(error, CURRENT_EXCHANGE.get()) from None
     return HttpReply(response.status_code, headers, body)
 
 
 def _open(pool: httpx.HTTPTransport, request: httpx.Request) -> httpx.Response:
     """Passes over pooled connections that prove dead before any of the request is written."""
-    passage = PASSAGE.get()
+    passage = CURRENT_EXCHANGE.get()
     for _ in range(CONNECTIONS_PER_POOL):
         try:
             return pool.handle_request(request)
@@ -216,7 +214,7 @@ def _inflate(data: bytes, encoding: str, most: int) -> bytearray:
     try:
         # In slices, since zlib copies all the input that follows each of a gzip's members.
         while at < len(data) and len(body) < most:
-            if time.monotonic() > PASSAGE.get().ends:
+            if time.monotonic() > CURRENT_EXCHANGE.get().ends:
                 raise TransportError("the reply was not decompressed before the deadline", sent=True)
             inflater = zlib.decompressobj(bits) if inflater.eof else inflater
             part = data[at : at + _SLICE_BYTES]

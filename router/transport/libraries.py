@@ -4,8 +4,7 @@ import threading
 
 import httpx2
 
-from router.transport.channel import Channel, context_for
-from router.transport.network import Network
+from router.transport.network import Channel, Network, context_for
 
 _hub_lock = threading.Lock()
 _hub_network: Network | None = None

@@ -1,16 +1,147 @@
 """The deployment's own authorities and proxy: the defaults for everything that the router sends."""
 
 import ipaddress
+import logging
 import os
-from collections.abc import Callable
-from dataclasses import replace
+import ssl
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
 from urllib.parse import urlsplit
+
+import httpx
 
 from router.config.access import LOOPBACK, NetworkSettings, is_reference
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable
-from router.transport.channel import Channel, Roots
-from router.transport.refusals import Refusals
+from router.transport.refusals import RefusedLogins
+
+_log = logging.getLogger("router.transport")
+
+
+class UnusableTls(ValueError):
+    """A certificate, key or CA cannot be loaded. The message quotes none of them."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class TrustRoots:
+    """The authorities that a deployment trusts by default. All of them count together."""
+
+    public: bool = True
+    ca: str | None = None
+    """PEM text."""
+    file: str | None = None
+    """From `SSL_CERT_FILE`."""
+    folder: str | None = None
+    """From `SSL_CERT_DIR`."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class TlsMaterial:
+    """Certificates and the key are PEM text."""
+
+    certificate: str | None = None
+    key: str | None = None
+    key_password: str | None = None
+    ca: str | None = None
+    public_roots: bool = False
+    """Trust `roots` beside `ca`."""
+    roots: TrustRoots = TrustRoots()
+    """The transport fills these in."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Channel:
+    """How to connect. Each distinct channel to an origin has connections of its own."""
+
+    pool: str = ""
+    tls: TlsMaterial = field(default=TlsMaterial(), repr=False)
+    proxy: str | None = None
+    proxy_login: tuple[str, str] | None = field(default=None, repr=False)
+    direct: bool = False
+    """Do without the deployment's proxy."""
+
+
+def context_for(tls: TlsMaterial) -> ssl.SSLContext:
+    """Raises UnusableTls."""
+    if not (tls.ca or tls.certificate):
+        return _shared_context(tls.roots)
+    private = tls.ca and not tls.public_roots
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if private else _trusting(tls.roots)
+    if tls.ca:
+        _add_authorities(context, tls.ca, "the CA")
+    if tls.certificate:
+        _load_client_certificate(context, tls)
+    return context
+
+
+@lru_cache(maxsize=16)
+def _shared_context(roots: TrustRoots) -> ssl.SSLContext:
+    return _trusting(roots)
+
+
+def _trusting(roots: TrustRoots) -> ssl.SSLContext:
+    context = httpx.create_ssl_context(trust_env=False) if roots.public else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if roots.ca:
+        _add_authorities(context, roots.ca, "`ca` under [network]")
+    if roots.folder:
+        context.load_verify_locations(capath=roots.folder)
+    if roots.file:
+        try:
+            context.load_verify_locations(cafile=roots.file)
+        except OSError:
+            # The variable is the whole machine's, and a stale one must not stop requests that do not need it.
+            _log.warning("SSL_CERT_FILE is passed over: %s is no readable file of PEM certificates.", roots.file)
+    return context
+
+
+def _add_authorities(context: ssl.SSLContext, pem: str, name: str) -> None:
+    try:
+        # Bundles have comments in any language, and `cadata` takes only ASCII.
+        context.load_verify_locations(cadata=pem.encode("ascii", "ignore").decode())
+    except (ssl.SSLError, ValueError):
+        raise UnusableTls(f"{name} is no certificate in PEM") from None
+
+
+def _load_client_certificate(context: ssl.SSLContext, tls: TlsMaterial) -> None:
+    """`ssl` loads a key only from a file, so it gets one under a password that never leaves memory."""
+    from cryptography import x509
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives import serialization as pem
+
+    try:
+        chain = x509.load_pem_x509_certificates((tls.certificate or "").encode())
+    except ValueError:
+        raise UnusableTls("the client certificate is not in PEM") from None
+    try:
+        key = pem.load_pem_private_key((tls.key or "").encode(), (tls.key_password or "").encode() or None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise UnusableTls("the key is no private key in PEM, or `key_password` does not fit it") from None
+    password = os.urandom(32).hex().encode()
+    sealed = key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.BestAvailableEncryption(password))
+    try:
+        with _temporary_file() as file:
+            file.write_bytes(b"".join(one.public_bytes(pem.Encoding.PEM) for one in chain) + sealed)
+            context.load_cert_chain(file, password=password)
+    except ssl.SSLError:
+        raise UnusableTls("the key does not belong to the client certificate, or is too weak") from None
+    except OSError as error:
+        raise UnusableTls(f"the client certificate cannot be loaded: {error.strerror}") from None
+
+
+@contextmanager
+def _temporary_file() -> Iterator[Path]:
+    """In memory, where the system can do that."""
+    if hasattr(os, "memfd_create") and Path("/proc/self/fd").is_dir():
+        with os.fdopen(os.memfd_create("client-certificate"), "wb") as memory:
+            yield Path(f"/proc/self/fd/{memory.fileno()}")
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder, "client.pem")
+
 
 _WRONG_PASSWORD_PAUSE_S = 300
 
@@ -24,14 +155,14 @@ class Network:
         self.settings = settings or NetworkSettings()
         self.is_set = bool(self.settings.ca or self.settings.proxy or not self.settings.public_roots)
         self._read = read
-        self._refusals = Refusals(clock or Clock())
-        self._roots = Roots(
+        self._refusals = RefusedLogins(clock or Clock())
+        self._roots = TrustRoots(
             public=self.settings.public_roots,
             file=os.environ.get("SSL_CERT_FILE") or None,
             folder=os.environ.get("SSL_CERT_DIR") or None,
         )
 
-    def roots(self) -> Roots:
+    def roots(self) -> TrustRoots:
         """Raises CredentialUnavailable."""
         return replace(self._roots, ca=self._read(self.settings.ca)) if self.settings.ca else self._roots
 

@@ -3,16 +3,109 @@
 import ssl
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
+import httpcore
 import httpx
 
 from router.runtime import forks
 from router.runtime.interrupts import contextmanager, is_interrupt
-from router.transport.channel import Channel, context_for
-from router.transport.deadline import DeadlineBackend
+from router.transport.network import Channel, context_for
+
+_HANDSHAKE_ALERTS = ("CERTIFICATE", "UNKNOWN_CA", "HANDSHAKE_FAILURE", "ACCESS_DENIED", "DECRYPT_ERROR")
+
+
+@dataclass
+class ExchangeState:
+    ends: float
+    """By `time.monotonic`."""
+    tls_layers: int
+    """Those around the request itself. What is written under fewer is a proxy's CONNECT."""
+    connected: bool = False
+    """A new connection was tried, so none from the pool is to blame."""
+    written: bool = False
+    alert: str | None = None
+    """Why the server refused the handshake, if it said so only after our side had finished."""
+
+
+CURRENT_EXCHANGE: ContextVar[ExchangeState] = ContextVar("passage")
+"""Of the exchange on this thread."""
+
+
+def _remaining(timeout: float | None, expired: type[Exception]) -> float:
+    left = CURRENT_EXCHANGE.get().ends - time.monotonic()
+    if left <= 0:
+        raise expired("the deadline passed")
+    return left if timeout is None else min(left, timeout)
+
+
+class DeadlineBackend(httpcore.NetworkBackend):
+    """Gives every socket operation only the time that is left."""
+
+    def connect_tcp(
+        self,
+        host: str,
+        port: int,
+        timeout: float | None = None,
+        local_address: str | None = None,
+        socket_options: Iterable[Any] | None = None,
+    ) -> httpcore.NetworkStream:
+        CURRENT_EXCHANGE.get().connected = True
+        timeout = _remaining(timeout, httpcore.ConnectTimeout)
+        return _Stream(httpcore.SyncBackend().connect_tcp(host, port, timeout, local_address, socket_options))
+
+
+class _Stream(httpcore.NetworkStream):
+    _SLICE_BYTES = 16384
+
+    def __init__(self, inner: httpcore.NetworkStream, tls_layers: int = 0) -> None:
+        self._inner = inner
+        self._tls_layers = tls_layers
+        self._answered = False
+
+    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        try:
+            data = self._inner.read(max_bytes, _remaining(timeout, httpcore.ReadTimeout))
+        except httpcore.ReadError as error:
+            # In TLS 1.3 the server judges our certificate after we have begun to write, and reads none of that.
+            reason = getattr(error.__cause__, "reason", None) or ""
+            if not self._answered and "_ALERT_" in reason and any(one in reason for one in _HANDSHAKE_ALERTS):
+                CURRENT_EXCHANGE.get().alert = reason.partition("_ALERT_")[2].lower().replace("_", " ")
+            raise
+        self._answered = True
+        return data
+
+    def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        passage = CURRENT_EXCHANGE.get()
+        if self._answered and not passage.written and self._inner.get_extra_info("is_readable"):
+            # The peer hung up after the pool looked. Unlike a WriteError, httpcore does not go on to read after this.
+            raise httpcore.ReadError("the connection is stale")
+        # The inner stream starts its timeout anew for each part that the peer accepts.
+        for start in range(0, len(buffer), self._SLICE_BYTES):
+            part = buffer[start : start + self._SLICE_BYTES]
+            self._inner.write(part, _remaining(timeout, httpcore.WriteTimeout))
+            passage.written |= self._tls_layers == passage.tls_layers
+
+    def close(self) -> None:
+        self._inner.close()
+
+    def start_tls(
+        self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
+    ) -> httpcore.NetworkStream:
+        try:
+            timeout = _remaining(timeout, httpcore.ConnectTimeout)
+        except httpcore.ConnectTimeout:
+            self.close()
+            raise
+        return _Stream(self._inner.start_tls(ssl_context, server_hostname, timeout), self._tls_layers + 1)
+
+    def get_extra_info(self, info: str) -> Any:
+        return self._inner.get_extra_info(info)
+
 
 CONNECTIONS_PER_POOL = 32
 _KEEP_ALIVE_S = 4
@@ -29,13 +122,13 @@ class _Pool:
     """No new request gets it, and its last user closes it."""
 
 
-class Pools:
+class ConnectionPools:
     def __init__(self) -> None:
         self.context = lru_cache(maxsize=64)(context_for)
         self._pools: dict[tuple[str, Channel], _Pool] = {}
         self._lock = threading.Lock()
         # Two processes that shared a connection would read each other's replies.
-        forks.register(self, in_child=Pools.__init__)
+        forks.register(self, in_child=ConnectionPools.__init__)
 
     @contextmanager
     def lease(self, origin: str, channel: Channel) -> Iterator[httpx.HTTPTransport]:

@@ -11,7 +11,7 @@ from router.model.clock import Clock
 
 
 @dataclass(frozen=True)
-class Refusal:
+class RefusedLogin:
     reason: str
     until: float
     """When the pause ends, in seconds since 1970."""
@@ -22,7 +22,7 @@ class Refusal:
         return f"So as not to lock the account, it is not sent again until it changes, or until {moment:%H:%M} UTC"
 
 
-class Refusals:
+class RefusedLogins:
     """Remembers each refused login for a while. A login is the server, the account and the secret together.
 
     With a folder, a refusal also holds for the other processes that use the folder, and after a restart.
@@ -31,9 +31,9 @@ class Refusals:
     def __init__(self, clock: Clock, folder: Path | None = None) -> None:
         self._clock = clock
         self._folder = folder
-        self._refusals: dict[str, Refusal] = {}
+        self._refusals: dict[str, RefusedLogin] = {}
 
-    def find(self, login: tuple[object, ...]) -> Refusal | None:
+    def find(self, login: tuple[object, ...]) -> RefusedLogin | None:
         """The refusal of this login, unless its pause is over."""
         name, now = _digest(login), self._clock.now().timestamp()
         for refusal in (self._refusals.get(name), self._load(name)):
@@ -41,12 +41,12 @@ class Refusals:
                 return refusal
         return None
 
-    def add(self, login: tuple[object, ...], reason: str, *, pause_s: float) -> Refusal:
+    def add(self, login: tuple[object, ...], reason: str, *, pause_s: float) -> RefusedLogin:
         name, now = _digest(login), self._clock.now().timestamp()
         for other, earlier in self._refusals.copy().items():
             if earlier.until <= now:
                 self._refusals.pop(other, None)
-        refusal = self._refusals[name] = Refusal(reason, now + pause_s)
+        refusal = self._refusals[name] = RefusedLogin(reason, now + pause_s)
         if self._folder:
             # In a folder that cannot be written, the refusal still holds for this process.
             with suppress(OSError):
@@ -54,12 +54,12 @@ class Refusals:
                 (self._folder / name).write_text(json.dumps([refusal.reason, refusal.until]), "utf-8")
         return refusal
 
-    def _load(self, name: str) -> Refusal | None:
+    def _load(self, name: str) -> RefusedLogin | None:
         if self._folder is None:
             return None
         try:
             reason, until = json.loads((self._folder / name).read_bytes())
-            return Refusal(str(reason), float(until))
+            return RefusedLogin(str(reason), float(until))
         except (OSError, ValueError, TypeError):
             return None
 

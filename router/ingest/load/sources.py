@@ -18,7 +18,7 @@ from router.ingest.load.reader import UPLOADS, SourceReader, locate, shown
 from router.model.errors import InvalidManifest, InvalidSpec
 from router.model.strict import explain_errors
 from router.openapi import apply_overlay, bundle, is_spec, parse_document
-from router.openapi.quoting import with_plain_flags, with_text_versions
+from router.openapi.document import with_plain_flags, with_text_versions
 from router.transport import origin_of
 
 

@@ -11,8 +11,7 @@ from router.catalog.writing import NewOperation, NewVersion
 from router.config.access import is_url
 from router.config.manifest import FullOperationConfig, Manifest
 from router.config.settings import Settings
-from router.credentials.exposure import exposures
-from router.credentials.recipe import unusable_credential
+from router.credentials.auth_config import exposures, unusable_credential
 from router.exact import exactjson
 from router.ingest.load import manifest_checks
 from router.ingest.load.reader import UPLOADS, shown

@@ -7,11 +7,10 @@ A message's first backticks hold the place, written as `describe` writes it; val
 from collections.abc import Iterator
 
 from router.model.changes import LEVELS, Change
-from router.openapi.diffing.access import Access, api_access, operation_access
-from router.openapi.diffing.findings import Finding
-from router.openapi.diffing.matching import match_operations
+from router.openapi.diffing.access import AccessInUse, api_access, operation_access
+from router.openapi.diffing.comparison import SpecComparison
+from router.openapi.diffing.findings import Finding, match_operations
 from router.openapi.diffing.operations import compare_operations
-from router.openapi.diffing.sides import Sides
 from router.openapi.lenient import Node
 from router.openapi.operation import OperationSpec
 from router.openapi.spec import Spec
@@ -33,9 +32,9 @@ def diff(old: Spec, new: Spec) -> list[Change]:
 
 
 def _findings(old: Spec, new: Spec) -> Iterator[tuple[OperationSpec | None, list[Finding]]]:
-    sides = Sides(old.context, new.context)
+    sides = SpecComparison(old.context, new.context)
     before = old.operations()
-    used = Access(old.context, before)
+    used = AccessInUse(old.context, before)
     yield None, [*_about(sides), *api_access(sides, used)]
     for was, now in match_operations(before, new.operations()):
         if was and now:
@@ -46,7 +45,7 @@ def _findings(old: Spec, new: Spec) -> Iterator[tuple[OperationSpec | None, list
             yield was, [("breaking", "The operation was removed.")]
 
 
-def _about(sides: Sides) -> Iterator[Finding]:
+def _about(sides: SpecComparison) -> Iterator[Finding]:
     old, new = sides.old.document, sides.new.document
     was, now = sides.mappings(old.get("info"), new.get("info"))
     yield from sides.texts(was, now, ("title", "summary", "description"), "the API")

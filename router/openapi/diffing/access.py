@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from router.openapi.context import Context
+from router.openapi.context import Security, SpecContext
+from router.openapi.diffing.comparison import SpecComparison
 from router.openapi.diffing.findings import Finding, listed, plain
-from router.openapi.diffing.sameness import literal
-from router.openapi.diffing.sides import Sides
+from router.openapi.diffing.views import literal
 from router.openapi.lenient import Node, as_list, as_mapping, as_text
 from router.openapi.operation import OperationSpec
-from router.openapi.security import Security
 from router.openapi.values import SecurityScheme
 
 Option = frozenset[tuple[str, str]]
@@ -18,12 +17,12 @@ _FLOWS = {"application": "clientCredentials", "accessCode": "authorizationCode"}
 _OF_A_FLOW = ("authorizationUrl", "tokenUrl", "refreshUrl", "scopes")
 
 
-class Access:
+class AccessInUse:
     """The servers, schemes and scopes that a spec uses."""
 
-    def __init__(self, context: Context, operations: Sequence[OperationSpec]) -> None:
+    def __init__(self, context: SpecContext, operations: Sequence[OperationSpec]) -> None:
         # A default that every operation overrides has had no call, and so is not in use.
-        users: Sequence[Context | OperationSpec] = operations or [context]
+        users: Sequence[SpecContext | OperationSpec] = operations or [context]
         self.servers = {url for each in users for url in _urls(each.servers)}
         self.needs = {need for each in users for option in _options(each.security) for need in option}
 
@@ -34,7 +33,7 @@ class Access:
             yield "review", f"The new operation brings security that was not in use: {_describe(needs)}."
 
 
-def api_access(sides: Sides, used: Access) -> Iterator[Finding]:
+def api_access(sides: SpecComparison, used: AccessInUse) -> Iterator[Finding]:
     old, new = sides.old, sides.new
     yield from _servers(old.servers, new.servers, "the API")
     yield from _variables(sides, [old.document], [new.document], "the API")
@@ -52,7 +51,7 @@ def api_access(sides: Sides, used: Access) -> Iterator[Finding]:
         yield from _scheme_details(sides, _details(old, was), _details(new, now), owner)
 
 
-def operation_access(sides: Sides, old: OperationSpec, new: OperationSpec) -> Iterator[Finding]:
+def operation_access(sides: SpecComparison, old: OperationSpec, new: OperationSpec) -> Iterator[Finding]:
     if old.servers != sides.old.servers or new.servers != sides.new.servers:
         yield from _servers(old.servers, new.servers, "the operation")
     yield from _variables(sides, old.written, new.written, "the operation")
@@ -76,12 +75,12 @@ def _servers(old: Sequence[str], new: Sequence[str], owner: str) -> Iterator[Fin
         yield "breaking" if old and was[0] not in now else "review", message
 
 
-def _variables(sides: Sides, old: Sequence[Node], new: Sequence[Node], owner: str) -> Iterator[Finding]:
+def _variables(sides: SpecComparison, old: Sequence[Node], new: Sequence[Node], owner: str) -> Iterator[Finding]:
     if _offered(sides.old, old) != _offered(sides.new, new):
         yield "review", f"The values that the server variables of {owner} may take changed."
 
 
-def _offered(context: Context, levels: Sequence[Node]) -> set[tuple[str, str]]:
+def _offered(context: SpecContext, levels: Sequence[Node]) -> set[tuple[str, str]]:
     """The values of server variables besides their defaults, which the URLs already show."""
     servers = (server for level in levels for server in as_list(context.resolver.follow(level.get("servers"))))
     return {
@@ -113,7 +112,7 @@ def _carrier(scheme: SecurityScheme) -> str:
     return f"a key in the {scheme.location} {plain(name)!r}" if name else scheme.kind
 
 
-def _details(context: Context, scheme: SecurityScheme) -> Node:
+def _details(context: SpecContext, scheme: SecurityScheme) -> Node:
     """The rest of a scheme as written, with Swagger's one flow in the terms of OpenAPI 3."""
     mapping, document = context.resolver.mapping, context.document
     declared = mapping(document.get("securityDefinitions"))
@@ -126,7 +125,7 @@ def _details(context: Context, scheme: SecurityScheme) -> Node:
     return node
 
 
-def _scheme_details(sides: Sides, old: Node, new: Node, owner: str) -> Iterator[Finding]:
+def _scheme_details(sides: SpecComparison, old: Node, new: Node, owner: str) -> Iterator[Finding]:
     yield from sides.texts(old, new, ["description"], f"the {owner}")
     yield from sides.others(old, new, {"flows", "description"}, f"the {owner}")
     old_flows, new_flows = sides.mappings(old.get("flows"), new.get("flows"))

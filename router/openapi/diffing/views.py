@@ -9,11 +9,91 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from router.openapi.dialect import typed_choice
-from router.openapi.diffing.sameness import is_ignored, literal
+from router.exact import exactjson
+from router.openapi.json_schema import typed_choice
 from router.openapi.lenient import Node, as_flag, as_list, as_mapping, as_number, as_text
-from router.openapi.refs import UNRESOLVED, Resolver, name_of, ref_of
+from router.openapi.refs import NAME_MAPS, UNRESOLVED, Resolver, name_of, ref_of
 from router.openapi.shapes import is_nullable, types_of
+
+_EXAMPLES = frozenset({"example", "examples", "$comment"})
+_LITERALS = frozenset({"default", "const"})
+_UNORDERED = frozenset({"required", "enum", "type", "tags"})
+_NAME_MAPS = NAME_MAPS | {"dependentRequired", "dependencies", "mapping", "scopes"}
+
+
+def is_ignored(key: str) -> bool:
+    return key in _EXAMPLES or key[:2] in ("x-", "X-")
+
+
+def literal(value: Any) -> str:
+    """JSON that is the same however the keys are ordered or the number is spelt."""
+    if isinstance(value, Decimal) and value.is_finite() and abs(value.adjusted()) < 100:
+        text = f"{value:f}"
+        return text.rstrip("0").rstrip(".") if "." in text else text
+    return exactjson.dumps(value, sort_keys=True).decode()
+
+
+class Equivalence:
+    def __init__(self, old: Resolver, new: Resolver) -> None:
+        self._old, self._new = old, new
+        self._proven: set[tuple[int, int, bool]] = set()
+        self._kept: list[Any] = []
+        """What was proven, so that its ids cannot pass to other objects."""
+
+    def holds(self, key: str, old: Any, new: Any) -> bool:
+        """Whether two values of one keyword agree, examples and extensions aside."""
+        pending = [(key, old, new)]
+        assumed: dict[tuple[int, int, bool], Any] = {}
+        while pending:
+            key, old, new = pending.pop()
+            if key not in _LITERALS and (isinstance(old, dict) or isinstance(new, dict)):
+                mark = id(old), id(new), key in _NAME_MAPS
+                if mark in assumed or mark in self._proven:
+                    continue
+                assumed[mark] = old, new
+            parts = (
+                _left_to_compare(key, old, new)
+                if key in _LITERALS
+                else _left_to_compare(key, *self._followed(old, new))
+            )
+            if parts is None:
+                return False
+            pending += parts
+        self._proven.update(assumed)
+        self._kept += assumed.values()
+        return True
+
+    def _followed(self, old: Any, new: Any) -> tuple[Any, Any]:
+        return _follow(self._old, old), _follow(self._new, new)
+
+
+def _follow(resolver: Resolver, node: Any) -> Any:
+    """A broken reference stands for itself."""
+    target = resolver.follow(node) if ref_of(node) else None
+    return node if target is None else target
+
+
+def _left_to_compare(key: str, old: Any, new: Any) -> list[tuple[str, Any, Any]] | None:
+    """What is left to compare, or None if the two already differ."""
+    if key not in _LITERALS and isinstance(old, dict) and isinstance(new, dict):
+        named = key in _NAME_MAPS
+        was, now = (old, new) if named else (_meaningful(old), _meaningful(new))
+        return [("" if named else name, was[name], now[name]) for name in was] if was.keys() == now.keys() else None
+    if key not in _LITERALS and isinstance(old, list) and isinstance(new, list):
+        if key in _UNORDERED:
+            old, new = (sorted(each, key=_order) for each in (old, new))
+        inner = "const" if key == "enum" else ""
+        return [(inner, *pair) for pair in zip(old, new, strict=True)] if len(old) == len(new) else None
+    return [] if literal(old) == literal(new) else None
+
+
+def _order(value: Any) -> str:
+    return literal(value.get("name", value) if isinstance(value, dict) else value)
+
+
+def _meaningful(node: Node) -> Node:
+    return {key: value for key, value in node.items() if not is_ignored(key)}
+
 
 Bound = tuple[int | Decimal, bool]
 """A limit, negated if it is an upper one, and whether it is exclusive: the greater bound is always the tighter."""
@@ -29,7 +109,7 @@ _PRINT_DEPTH = 8
 
 
 @dataclass(eq=False)
-class View:
+class SchemaView:
     """Its children are lists of schemas as written, all of which apply."""
 
     name: str = ""
@@ -57,27 +137,27 @@ class View:
         return self.types is None or kind in self.types
 
 
-class Views:
+class SchemaViews:
     """The views of one document. Schemas made of the same parts share one, so that cycles close."""
 
     def __init__(self, resolver: Resolver) -> None:
         self._resolver = resolver
         # Each is kept with its schemas, so that their ids cannot pass to others.
-        self._written: dict[tuple[int | str, ...], tuple[View, Any]] = {}
-        self._by_parts: dict[tuple[bool, frozenset[int]], tuple[View, Any]] = {}
-        self._prints: dict[tuple[View, int], int] = {}
+        self._written: dict[tuple[int | str, ...], tuple[SchemaView, Any]] = {}
+        self._by_parts: dict[tuple[bool, frozenset[int]], tuple[SchemaView, Any]] = {}
+        self._prints: dict[tuple[SchemaView, int], int] = {}
 
-    def of(self, schemas: Sequence[Any]) -> View:
+    def of(self, schemas: Sequence[Any]) -> SchemaView:
         key = tuple((ref_of(each) if isinstance(each, dict) and len(each) == 1 else "") or id(each) for each in schemas)
         if key not in self._written:
             parts, name, nullable = self._parts(schemas)
             identity = nullable, frozenset(map(id, parts))
             if identity not in self._by_parts:
-                self._by_parts[identity] = self._build(parts, View(name, nullable=nullable)), parts
+                self._by_parts[identity] = self._build(parts, SchemaView(name, nullable=nullable)), parts
             self._written[key] = self._by_parts[identity][0], schemas
         return self._written[key][0]
 
-    def fingerprint(self, view: View, depth: int = _PRINT_DEPTH) -> int:
+    def fingerprint(self, view: SchemaView, depth: int = _PRINT_DEPTH) -> int:
         """Equal for views that look alike to some depth. It only suggests which to compare."""
         if (view, depth) not in self._prints:
             children = [*view.properties.items(), ("[]", view.items), ("*", view.values)]
@@ -122,7 +202,7 @@ class Views:
                 options = [each for each in written if types_of(self._resolver.mapping(each)) != ["null"]]
                 yield kind, options or written, len(options) < len(written)
 
-    def _build(self, parts: list[Any], view: View) -> View:
+    def _build(self, parts: list[Any], view: SchemaView) -> SchemaView:
         nodes = [part for part in parts if isinstance(part, dict)]
         for part in parts:
             if part is False:
@@ -137,7 +217,7 @@ class Views:
         _settle_values(view, nodes)
         return view
 
-    def _take(self, view: View, node: Node, key: str, value: Any) -> bool:
+    def _take(self, view: SchemaView, node: Node, key: str, value: Any) -> bool:
         """Record one keyword. False if it is unknown or malformed."""
         if key in _TEXTS:
             value = self._resolver.follow(value)
@@ -162,7 +242,7 @@ class Views:
             return self._take_structure(view, key, value)
         return True
 
-    def _take_structure(self, view: View, key: str, value: Any) -> bool:
+    def _take_structure(self, view: SchemaView, key: str, value: Any) -> bool:
         if key == "properties" and isinstance(value := self._resolver.follow(value), dict):
             for name, child in value.items():
                 view.properties.setdefault(name, []).append(child)
@@ -179,7 +259,7 @@ class Views:
             )
         return True
 
-    def _take_discriminator(self, view: View, node: Node, value: Any) -> None:
+    def _take_discriminator(self, view: SchemaView, node: Node, value: Any) -> None:
         written = value if isinstance(value, dict) else {"propertyName": value}
         view.others.setdefault("discriminator", []).append({k: v for k, v in written.items() if k != "mapping"})
         options = [each for _, options, _ in self._groups(node) for each in options]
@@ -205,7 +285,7 @@ class Views:
         return heirs
 
 
-def _take_bound(view: View, node: Node, key: str, value: Any) -> bool:
+def _take_bound(view: SchemaView, node: Node, key: str, value: Any) -> bool:
     number = as_number(value)
     if number is None:
         return key in _EXCLUSIVE and as_text(value).lower() in ("true", "false")
@@ -222,7 +302,7 @@ def negated(number: int | Decimal) -> int | Decimal:
     return number.copy_negate() if isinstance(number, Decimal) else -number
 
 
-def _settle_values(view: View, nodes: list[Node]) -> None:
+def _settle_values(view: SchemaView, nodes: list[Node]) -> None:
     """Types, listed values and null, which depend on each other."""
     for types in filter(None, map(types_of, nodes)):
         allowed = frozenset([*types, "integer"] if "number" in types else types)

@@ -7,11 +7,9 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from router.model.changes import LEVELS
-from router.openapi.diffing import rules
-from router.openapi.diffing.findings import Finding, listed, narrowed, plain, widened
-from router.openapi.diffing.matching import match
-from router.openapi.diffing.sameness import Sameness, literal
-from router.openapi.diffing.views import View, Views
+from router.openapi.diffing.findings import Finding, listed, match, narrowed, plain, widened
+from router.openapi.diffing.views import Bound, Equivalence, SchemaView, SchemaViews, literal, negated
+from router.openapi.lenient import as_number
 
 UNCHANGED = len(LEVELS)
 
@@ -20,14 +18,14 @@ _MAX_PAIRS = 1_000_000
 
 
 @dataclass(eq=False, slots=True)
-class Pair:
-    old: View
-    new: View
+class SchemaPair:
+    old: SchemaView
+    new: SchemaView
     request: bool
     findings: list[tuple[str, Finding]] = field(default_factory=list)
     """Each with the step to the field that it is about, or with no step."""
-    children: list[tuple[str, "Pair"]] = field(default_factory=list)
-    parents: list["Pair"] = field(default_factory=list)
+    children: list[tuple[str, "SchemaPair"]] = field(default_factory=list)
+    parents: list["SchemaPair"] = field(default_factory=list)
     worst: int = UNCHANGED
     """The index in LEVELS of the worst change here or anywhere below."""
     distance: int = 0
@@ -39,17 +37,17 @@ class Pair:
 
 class _Group(NamedTuple):
     kind: str
-    options: list[View]
+    options: list[SchemaView]
     print: frozenset[int]
 
 
-class Pairs:
-    def __init__(self, old: Views, new: Views, sameness: Sameness) -> None:
+class SchemaComparer:
+    def __init__(self, old: SchemaViews, new: SchemaViews, sameness: Equivalence) -> None:
         self._old, self._new, self._sameness = old, new, sameness
-        self._known: dict[tuple[View, View, bool], Pair] = {}
-        self._fresh: list[Pair] = []
+        self._known: dict[tuple[SchemaView, SchemaView, bool], SchemaPair] = {}
+        self._fresh: list[SchemaPair] = []
 
-    def of(self, old: Any, new: Any, request: bool) -> Pair:
+    def of(self, old: Any, new: Any, request: bool) -> SchemaPair:
         """The pair for two schemas as written, with all below it compared."""
         root = self._pair(self._old.of([old]), self._new.of([new]), request)
         # The list grows meanwhile, which keeps long chains of references off the stack.
@@ -59,28 +57,28 @@ class Pairs:
         self._fresh = []
         return root
 
-    def _pair(self, old: View, new: View, request: bool) -> Pair:
+    def _pair(self, old: SchemaView, new: SchemaView, request: bool) -> SchemaPair:
         if (old, new, request) not in self._known:
-            self._known[old, new, request] = pair = Pair(old, new, request)
+            self._known[old, new, request] = pair = SchemaPair(old, new, request)
             self._fresh.append(pair)
         return self._known[old, new, request]
 
-    def _descend(self, pair: Pair, step: str, old: View, new: View) -> None:
+    def _descend(self, pair: SchemaPair, step: str, old: SchemaView, new: SchemaView) -> None:
         child = self._pair(old, new, pair.request)
         pair.children.append((step, child))
         child.parents.append(pair)
 
-    def _compare(self, pair: Pair) -> None:
+    def _compare(self, pair: SchemaPair) -> None:
         old, new = pair.old, pair.new
         if len(self._known) > _MAX_PAIRS:
             return pair.note([("review", "is too intricate to compare")])
         if bool(old.groups) != bool(new.groups) and _is_only_a_choice(old if old.groups else new):
             return self._became_a_choice(pair)
-        pair.note(rules.types(old, new, pair.request))
-        pair.note(rules.annotations(old, new))
-        if rules.are_unrelated(old, new):
+        pair.note(compare_types(old, new, pair.request))
+        pair.note(compare_annotations(old, new))
+        if are_unrelated(old, new):
             return None
-        pair.note(rules.constraints(old, new, pair.request))
+        pair.note(compare_constraints(old, new, pair.request))
         pair.note(self._others(old, new))
         self._fields(pair)
         for step, kind, was, now in (("[]", "array", old.items, new.items), (".*", "object", old.values, new.values)):
@@ -89,7 +87,7 @@ class Pairs:
         self._groups(pair)
         return self._subtypes(pair)
 
-    def _others(self, old: View, new: View) -> Iterator[Finding]:
+    def _others(self, old: SchemaView, new: SchemaView) -> Iterator[Finding]:
         for key in sorted(old.others.keys() | new.others.keys()):
             was, now = old.others.get(key, []), new.others.get(key, [])
             if key == "default" and {*map(literal, was)} != {*map(literal, now)}:
@@ -103,7 +101,7 @@ class Pairs:
         covered = bool(old and new) and all(map(any, same)) and all(map(any, zip(*same, strict=True)))
         return covered and (key != "default" or same[0][0])
 
-    def _fields(self, pair: Pair) -> None:
+    def _fields(self, pair: SchemaPair) -> None:
         old, new = pair.old, pair.new
         other_way = "readOnly" if pair.request else "writeOnly"
         for name in sorted({*old.properties, *new.properties, *old.required, *new.required}):
@@ -115,11 +113,11 @@ class Pairs:
             if had is not None and other_way in now.flags:
                 pair.note([("breaking", f"is now {other_way}")], f".{name}")
             else:
-                pair.note(rules.presence(had, has, pair.request), f".{name}")
+                pair.note(compare_presence(had, has, pair.request), f".{name}")
             if had is not None and has is not None:
                 self._descend(pair, f".{name}", was, now)
 
-    def _became_a_choice(self, pair: Pair) -> None:
+    def _became_a_choice(self, pair: SchemaPair) -> None:
         """Or ceased to be one. The plain side counts as a choice of one."""
         old, new = pair.old, pair.new
         choice = old if old.groups else new
@@ -132,7 +130,7 @@ class Pairs:
             return pair.note([("breaking", "has alternatives that were rearranged")])
         return self._alternatives(pair, was, now)
 
-    def _groups(self, pair: Pair) -> None:
+    def _groups(self, pair: SchemaPair) -> None:
         old, new = _groups(pair.old, self._old), _groups(pair.new, self._new)
         for was, now in match(old, new, (lambda group: group.print, lambda _: True)):
             # A part that is included twice counts once by reference, and twice when written out.
@@ -147,7 +145,7 @@ class Pairs:
             else:
                 pair.note([("review" if pair.request else "breaking", "lost its alternatives")])
 
-    def _alternatives(self, pair: Pair, old: list[View], new: list[View]) -> None:
+    def _alternatives(self, pair: SchemaPair, old: list[SchemaView], new: list[SchemaView]) -> None:
         prints = {
             view: views.fingerprint(view) for side, views in ((old, self._old), (new, self._new)) for view in side
         }
@@ -169,7 +167,7 @@ class Pairs:
                 level = "review" if was.properties and not pair.request else narrowed(pair.request)
                 pair.note([(level, f"lost an alternative{_label(was)}")])
 
-    def _subtypes(self, pair: Pair) -> None:
+    def _subtypes(self, pair: SchemaPair) -> None:
         old, new = pair.old.subtypes, pair.new.subtypes
         if lost := sorted(old.keys() - new.keys()):
             pair.note([("breaking" if pair.request else "review", f"lost the subtypes {listed(lost)}")])
@@ -179,7 +177,7 @@ class Pairs:
             self._descend(pair, "", self._old.of([old[tag]]), self._new.of([new[tag]]))
 
 
-def _spread(fresh: list[Pair]) -> None:
+def _spread(fresh: list[SchemaPair]) -> None:
     """Tell each pair the worst change below it and how far down that is. Earlier pairs know theirs already."""
     queue, order = [], count()
     for pair in fresh:
@@ -196,24 +194,24 @@ def _spread(fresh: list[Pair]) -> None:
                 heapq.heappush(queue, (worst, distance + 1, next(order), parent))
 
 
-def _groups(view: View, views: Views) -> list[_Group]:
+def _groups(view: SchemaView, views: SchemaViews) -> list[_Group]:
     groups = ((kind, [views.of([each]) for each in options]) for kind, options in view.groups)
     return [_Group(kind, options, frozenset(map(views.fingerprint, options))) for kind, options in groups]
 
 
-def _state(view: View, name: str, hidden: bool) -> bool | None:
+def _state(view: SchemaView, name: str, hidden: bool) -> bool | None:
     """Whether a field is required; None if it does not travel this way."""
     if hidden or (name not in view.properties and name not in view.required):
         return None
     return name in view.required
 
 
-def _is_only_a_choice(view: View) -> bool:
+def _is_only_a_choice(view: SchemaView) -> bool:
     own = view.properties or view.required or view.items or view.values or view.closed or view.bounds or view.rules
     return len(view.groups) == 1 and view.choices is None and not own
 
 
-def _under(choice: View, option: View) -> View:
+def _under(choice: SchemaView, option: SchemaView) -> SchemaView:
     return replace(
         option,
         types=choice.types if option.types is None else option.types,
@@ -224,6 +222,118 @@ def _under(choice: View, option: View) -> View:
     )
 
 
-def _label(view: View) -> str:
+def _label(view: SchemaView) -> str:
     name = view.name or " or ".join(sorted(view.choices or view.types or ()))
     return f", {plain(name)}" if name else ""
+
+
+_WIDER_FORMATS = {("int32", "int64"), ("float", "double"), ("uri", "uri-reference")}
+
+
+def are_unrelated(old: SchemaView, new: SchemaView) -> bool:
+    """Whether no value fits both, so that nothing more is worth saying."""
+    return bool(old.types and new.types and old.types.isdisjoint(new.types))
+
+
+def compare_types(old: SchemaView, new: SchemaView, request: bool) -> Iterator[Finding]:
+    if old.types != new.types:
+        wider = new.types is None or (old.types is not None and old.types < new.types)
+        narrower = old.types is None or (new.types is not None and new.types < old.types)
+        level = widened(request) if wider else narrowed(request) if narrower else "breaking"
+        yield level, f"changed type from {_type_name(old)} to {_type_name(new)}"
+    if old.nullable != new.nullable and (old.types is None) == (new.types is None):
+        yield (widened(request), "may now be null") if new.nullable else (narrowed(request), "may no longer be null")
+
+
+def compare_constraints(old: SchemaView, new: SchemaView, request: bool) -> Iterator[Finding]:
+    yield from _choices(old.choices, new.choices, request)
+    for key in sorted(old.bounds.keys() | new.bounds.keys()):
+        was, now = old.bounds.get(key), new.bounds.get(key)
+        if was != now:
+            tighter = was is None or (now is not None and now > was)
+            level = narrowed(request) if tighter else widened(request)
+            yield level, f"changed its {key} from {_bound(key, was)} to {_bound(key, now)}"
+    for key in sorted(old.rules.keys() | new.rules.keys()):
+        yield from _rule(key, old.rules.get(key, set()), new.rules.get(key, set()), request)
+    if "uniqueItems" in new.flags - old.flags:
+        yield narrowed(request), "may no longer repeat an item"
+    if "uniqueItems" in old.flags - new.flags:
+        yield widened(request), "may now repeat an item"
+    if new.closed and not old.closed:
+        yield narrowed(request), "no longer allows fields that are not listed"
+    if old.closed and not new.closed:
+        # A new field in a reply breaks no reader, but these are fields that nobody has described.
+        yield "safe" if request else "review", "now allows fields that are not listed"
+
+
+def compare_annotations(old: SchemaView, new: SchemaView) -> Iterator[Finding]:
+    for key in sorted(old.texts.keys() | new.texts.keys()):
+        was, now = old.texts.get(key, []), new.texts.get(key, [])
+        # Dropping an inner text that an outer one had replaced changes nothing that is read.
+        if set(now) - set(was) or was[0] not in now:
+            yield "review", f"has a changed {key}"
+    if "deprecated" in new.flags - old.flags:
+        yield "review", "is now deprecated"
+    if "deprecated" in old.flags - new.flags:
+        yield "safe", "is no longer deprecated"
+
+
+def compare_presence(was: bool | None, now: bool | None, request: bool) -> Iterator[Finding]:
+    """For a field, a parameter or a body: each side says whether it is required, or None if it is not there."""
+    if was == now:
+        return
+    if now is None:
+        yield "breaking", "was removed"
+    elif was is None:
+        yield ("breaking", "was added and is required") if now and request else ("safe", "was added")
+    else:
+        yield (narrowed(request), "is now required") if now else (widened(request), "is no longer required")
+
+
+def _choices(old: frozenset[str] | None, new: frozenset[str] | None, request: bool) -> Iterator[Finding]:
+    if old is not None and new is not None:
+        if old - new:
+            yield narrowed(request), f"can no longer be {listed(sorted(old - new))}"
+        if new - old:
+            yield widened(request), f"can now be {listed(sorted(new - old))}"
+    elif new is not None:
+        yield narrowed(request), f"is now limited to {listed(sorted(new))}"
+    elif old is not None:
+        yield widened(request), "is no longer limited to listed values"
+
+
+def _rule(key: str, old: set[str], new: set[str], request: bool) -> Iterator[Finding]:
+    if old == new:
+        return
+    message = f"changed its {key} from {listed(sorted(old))} to {listed(sorted(new))}"
+    if _implies(key, new, old):
+        yield narrowed(request), message
+    elif _implies(key, old, new):
+        yield widened(request), message
+    else:
+        # Whether one pattern covers another cannot be told here.
+        yield "review" if key == "pattern" else "breaking", message
+
+
+def _implies(key: str, tight: set[str], loose: set[str]) -> bool:
+    return all(any(_covers(key, wide, narrow) for narrow in tight) for wide in loose)
+
+
+def _covers(key: str, wide: str, narrow: str) -> bool:
+    if key == "multipleOf" and (step := as_number(wide)) and (multiple := as_number(narrow)):
+        (a, b), (c, d) = multiple.as_integer_ratio(), step.as_integer_ratio()
+        return (a * d) % (b * c) == 0
+    return wide == narrow or (key == "format" and (narrow, wide) in _WIDER_FORMATS)
+
+
+def _type_name(view: SchemaView) -> str:
+    if view.types is None:
+        return "any"
+    names = view.types - {"integer"} if "number" in view.types else view.types
+    return " or ".join(sorted(names)) or ("null" if view.nullable else "nothing")
+
+
+def _bound(key: str, bound: Bound | None) -> str:
+    if bound is None:
+        return "none"
+    return f"{negated(bound[0]) if key.startswith('max') else bound[0]}{' (exclusive)' if bound[1] else ''}"

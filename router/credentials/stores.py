@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from router.config.access import is_reference
 from router.config.settings import DEV, Settings
-from router.credentials.secrets import fill, one_line, read_secret
+from router.credentials.secrets import fill_reference, one_line, read_secret
 from router.model.caller import Caller
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from router.credentials.vault import Vault
 
 
-class Stores:
+class SecretStores:
     """Variables, files and Vault. hvac is loaded at the first `vault:` reference."""
 
     def __init__(self, settings: Settings, transport: Transport, clock: Clock, home: Path) -> None:
@@ -67,10 +67,10 @@ class Stores:
             self._vault.close()
 
 
-class Reading:
+class RequestSecrets:
     """The secrets of one request: read for its caller, inside its deadline, and remembered for scrubbing."""
 
-    def __init__(self, stores: Stores, caller: Caller, ends: float) -> None:
+    def __init__(self, stores: SecretStores, caller: Caller, ends: float) -> None:
         self.caller = caller
         self.ends = ends
         self.secrets: list[str] = []
@@ -87,7 +87,7 @@ class Reading:
         if not is_reference(written):
             return written
         if written not in self._values:
-            self._values[written], drop = self._stores.read(fill(written, self.caller), written, self.ends)
+            self._values[written], drop = self._stores.read(fill_reference(written, self.caller), written, self.ends)
             self.drops += [drop] if drop else []
         return self._values[written]
 
@@ -105,5 +105,5 @@ class Reading:
 
     def is_outdated(self) -> bool:
         """Whether any secret is another, now that the cache is passed by."""
-        again = Reading(self._stores, self.caller, self.ends)
+        again = RequestSecrets(self._stores, self.caller, self.ends)
         return self.forget() and any(again.text(written) != value for written, value in self._values.items())

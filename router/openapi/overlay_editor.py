@@ -11,12 +11,12 @@ from jsonpath_rfc9535.function_extensions import ExpressionType, FilterFunction
 
 from router.exact import exactjson
 from router.openapi import limits
-from router.openapi.patterns import compile_schema
+from router.openapi.json_schema import compile_schema
 
 _NARROW = "Name the place more exactly, with fewer `..` and `*`."
 
 
-class Unfit(Exception):
+class EditFailed(Exception):
     """Why a change cannot be made."""
 
     def __init__(self, cause: str, hint: str) -> None:
@@ -25,7 +25,7 @@ class Unfit(Exception):
         self.hint = hint
 
 
-class Editor:
+class DocumentEditor:
     """The copy shares no part, so a node that YAML aliases repeat is changed once in each place that is selected."""
 
     def __init__(self, document: Any) -> None:
@@ -43,24 +43,26 @@ class Editor:
 
     def value_at(self, path: str) -> Any:
         if len(nodes := self._select(path)) > 1:
-            raise Unfit(f"`{path}` matches {len(nodes)} places, and a copy takes one", _NARROW)
+            raise EditFailed(f"`{path}` matches {len(nodes)} places, and a copy takes one", _NARROW)
         return _plain(nodes[0].value)
 
     def remove(self, path: str) -> None:
         # From the end of each list, so that the other positions hold.
         for node in sorted(self._select(path), key=lambda node: node.location, reverse=True):
             if node.parent is None:
-                raise Unfit("the whole document cannot be removed", "Name a part of it.")
+                raise EditFailed("the whole document cannot be removed", "Name a part of it.")
             holder: Any = node.parent.value
             del holder[node.location[-1]]
 
     def update(self, path: str, value: Any) -> None:
         nodes = self._select(path)
         if len(kinds := {_kind(node.value) for node in nodes}) > 1:
-            raise Unfit(f"it matches {' and '.join(sorted(kinds))}, and an action takes one kind", _NARROW)
+            raise EditFailed(f"it matches {' and '.join(sorted(kinds))}, and an action takes one kind", _NARROW)
         self._added_bytes += len(nodes) * len(exactjson.dumps(value))
         if self._added_bytes > limits.MAX_OVERLAY_BYTES:
-            raise Unfit(f"the overlay adds more than the limit of {limits.MAX_OVERLAY_BYTES // 1_000_000} MB", _NARROW)
+            raise EditFailed(
+                f"the overlay adds more than the limit of {limits.MAX_OVERLAY_BYTES // 1_000_000} MB", _NARROW
+            )
         for node in nodes:
             appended = isinstance(node.value, list) and not isinstance(value, list)
             node.value = self._merged(node.value, [value] if appended else value, node.location)
@@ -68,7 +70,7 @@ class Editor:
     def _merged(self, old: Any, new: Any, place: tuple[int | str, ...]) -> Any:
         if _kind(old) != _kind(new):
             cause = f"`{'.'.join(map(str, ('$', *place)))}` is {_kind(old)}, and cannot take {_kind(new)}"
-            raise Unfit(cause, "To replace it, remove it in an earlier action.")
+            raise EditFailed(cause, "To replace it, remove it in an earlier action.")
         if isinstance(old, list):
             old.extend([self._own(item, len(place) + 1) for item in new])
         elif isinstance(old, dict):
@@ -86,10 +88,10 @@ class Editor:
             nodes = {node.location: node for node in self._paths.finditer(path.strip(), self._root)}
         except (JSONPathError, RecursionError, ArithmeticError, ValueError) as error:
             hint = "Write it as RFC 9535 does, with odd names in brackets: $.paths['/quote'].get"
-            raise Unfit(f"`{path}` is not valid JSONPath: {error}", hint) from None
+            raise EditFailed(f"`{path}` is not valid JSONPath: {error}", hint) from None
         if not nodes:
             hint = "The spec may have changed. Correct the action, or delete it if it is no longer needed."
-            raise Unfit(f"`{path}` matches nothing", hint)
+            raise EditFailed(f"`{path}` matches nothing", hint)
         return list(nodes.values())
 
     def _own(self, value: Any, depth: int) -> Any:
@@ -97,7 +99,7 @@ class Editor:
         if not isinstance(value, dict | list):
             return _Number(value) if isinstance(value, Decimal) else value
         if depth >= limits.MAX_NESTING:
-            raise Unfit(f"the spec would be nested more than {limits.MAX_NESTING} levels deep", "Add less.")
+            raise EditFailed(f"the spec would be nested more than {limits.MAX_NESTING} levels deep", "Add less.")
         owned: _Mapping | _List
         if isinstance(value, dict):
             owned = _Mapping({key: self._own(item, depth + 1) for key, item in value.items()})
@@ -120,7 +122,7 @@ class _Meter:
     def spend(self, steps: int) -> None:
         self._spent += steps
         if self._spent > self._most:
-            raise Unfit("finding its matches takes more steps than the limit", _NARROW)
+            raise EditFailed("finding its matches takes more steps than the limit", _NARROW)
 
 
 class _Mapping(dict[str, Any]):
@@ -182,7 +184,9 @@ def _compiled(pattern: str) -> Any:
     try:
         return compile_schema({"pattern": pattern}, pattern_options=jsonschema_rs.RegexOptions())
     except ValueError:
-        raise Unfit("its regular expression is not valid", "Write it without lookaround or backreferences.") from None
+        raise EditFailed(
+            "its regular expression is not valid", "Write it without lookaround or backreferences."
+        ) from None
 
 
 def _kind(value: Any) -> str:

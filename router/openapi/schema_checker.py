@@ -14,8 +14,8 @@ from itertools import islice
 from typing import Any
 
 from router.exact import exactjson
+from router.openapi.json_schema import compile_schema
 from router.openapi.lenient import Node, shorten
-from router.openapi.patterns import compile_schema
 
 _EXPLAINING_STEPS = 2000
 _BYTES_PER_STEP = 200
@@ -38,18 +38,18 @@ class TooCostly(ValueError):
 
 
 @dataclass
-class _Budget:
+class _CheckBudget:
     """What is left for one run of the library."""
 
     explaining: int = _EXPLAINING_STEPS
     matching: int = _MATCHING_STEPS
 
 
-_budget: ContextVar[_Budget] = ContextVar("budget")
+_budget: ContextVar[_CheckBudget] = ContextVar("budget")
 """Threads share a compiled schema, and the library hands its keywords nothing but the value."""
 
 
-class Checker:
+class SchemaChecker:
     """A schema from `to_json_schema`, compiled. Raises ValueError for a bad one."""
 
     def __init__(self, schema: Node) -> None:
@@ -63,17 +63,17 @@ class Checker:
 
     def errors(self, value: Any, most: int) -> list[Any]:
         """The first few errors, or only the first where listing them would cost too much. Raises TooCostly."""
-        _budget.set(budget := _Budget())
+        _budget.set(budget := _CheckBudget())
         fits = self._deciding.is_valid(value)
         if budget.matching < 0:
             raise TooCostly
         if fits:
             return []
-        _budget.set(budget := _Budget())
+        _budget.set(budget := _CheckBudget())
         errors = list(islice(self._explaining.iter_errors(value), most))
         if errors and budget.explaining >= 0 and budget.matching >= 0:
             return errors
-        _budget.set(_Budget())
+        _budget.set(_CheckBudget())
         if (first := _first_error(self._deciding, value)) is None:
             raise TooCostly
         return [first]

@@ -1,5 +1,6 @@
 """YAML 1.2 values built straight from the parser's events, without PyYAML's 1.1 constructor."""
 
+import json
 import re
 from collections.abc import Callable
 from decimal import Decimal
@@ -16,8 +17,60 @@ from yaml.events import (
     StreamEndEvent,
 )
 
-from router.openapi.jsontext import without_surrogate_escapes
-from router.openapi.limits import MAX_ALIAS_BYTES, MAX_NESTING, Unreadable, too_deep
+from router.exact import exactjson
+from router.openapi.limits import MAX_ALIAS_BYTES, MAX_NESTING, UnreadableDocument, too_deep
+
+_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[{}]', re.DOTALL)
+_ESCAPE = re.compile(r"\\(?:\\|u(d[89ab]\w\w)\\u(d[c-f]\w\w)|u(d[89a-f]\w\w))", re.IGNORECASE | re.ASCII)
+
+
+def parse_json(data: bytes, strict: bool) -> Any:
+    """Raises Unreadable past a limit, and ValueError if the text is not JSON."""
+    try:
+        value = exactjson.loads(data)
+    except ValueError:
+        value = _parse_leniently(data.decode())
+    if exactjson.is_deeper_than(MAX_NESTING, data):
+        raise too_deep()
+    if strict:
+        _refuse_repeated_keys(data.decode())
+    return value
+
+
+def without_surrogate_escapes(text: str) -> str:
+    """Write an escaped surrogate pair as its character, and half of one as the replacement character."""
+
+    def character(match: re.Match[str]) -> str:
+        if match[1] and re.fullmatch("[0-9a-fA-F]{8}", match[1] + match[2]):
+            return bytes.fromhex(match[1] + match[2]).decode("utf-16-be")
+        return "\ufffd" if match[3] else match[0]
+
+    return _ESCAPE.sub(character, text)
+
+
+def _parse_leniently(text: str) -> Any:
+    try:
+        text = without_surrogate_escapes(text)
+        return json.loads(text, strict=False, parse_float=Decimal, parse_constant=str)
+    except RecursionError:
+        raise too_deep() from None
+    except ArithmeticError:
+        raise UnreadableDocument("it holds a number that is out of range") from None
+
+
+def _refuse_repeated_keys(text: str) -> None:
+    open_objects: list[set[str]] = []
+    for token in _TOKEN.finditer(text):
+        if token[0] == "{":
+            open_objects.append(set())
+        elif token[0] == "}":
+            open_objects.pop()
+        elif token[2]:
+            key = json.loads(token[1], strict=False)
+            if key in open_objects[-1]:
+                raise UnreadableDocument(f"the key {key!r} is given twice", text.count("\n", 0, token.start()) + 1)
+            open_objects[-1].add(key)
+
 
 _FastParser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -49,7 +102,7 @@ def parse_yaml(data: bytes, strict: bool) -> Any:
         data = data.decode().translate(str.maketrans(_OLD_BREAKS, _DISGUISES)).encode()
     try:
         try:
-            return _read(_FastParser, data, strict, disguised)
+            return _read_yaml(_FastParser, data, strict, disguised)
         except yaml.scanner.ScannerError:
             return _read_repaired(data.decode(), strict, disguised)
     except yaml.YAMLError as error:
@@ -60,17 +113,17 @@ def _read_repaired(text: str, strict: bool, disguised: bool) -> Any:
     """Read what YAML 1.2 allows and libyaml does not: surrogate escapes, and tabs in certain places."""
     data = _BLANK_WITH_TAB.sub("", without_surrogate_escapes(text)).encode()
     try:
-        return _read(_FastParser, data, strict, disguised)
+        return _read_yaml(_FastParser, data, strict, disguised)
     except yaml.scanner.ScannerError as error:
         if "block scalar" not in (error.context or "") or "tab" not in (error.problem or ""):
             raise
-    return _read(yaml.BaseLoader, data, strict, disguised)
+    return _read_yaml(yaml.BaseLoader, data, strict, disguised)
 
 
-def _read(parser_type: Any, data: bytes, strict: bool, disguised: bool) -> Any:
+def _read_yaml(parser_type: Any, data: bytes, strict: bool, disguised: bool) -> Any:
     parser = parser_type(data)
     try:
-        return _Builder(strict).document(_undisguising(parser.get_event) if disguised else parser.get_event)
+        return _YamlBuilder(strict).document(_undisguising(parser.get_event) if disguised else parser.get_event)
     finally:
         parser.dispose()
 
@@ -87,28 +140,28 @@ def _undisguising(next_event: Callable[[], Any]) -> Callable[[], Any]:
     return restored
 
 
-def _explain(error: yaml.YAMLError, data: bytes) -> Unreadable:
+def _explain(error: yaml.YAMLError, data: bytes) -> UnreadableDocument:
     mark = getattr(error, "problem_mark", None)
     if mark is None:
-        return Unreadable("it is not valid YAML")
+        return UnreadableDocument("it is not valid YAML")
     if "nesting depth" in str(error):
         return too_deep(mark.line + 1)
     lines = data.splitlines()
     if mark.line < len(lines) and re.match(rb" *\t", lines[mark.line]):
-        return Unreadable("it is not valid YAML: the line is indented with a tab; use spaces", mark.line + 1)
+        return UnreadableDocument("it is not valid YAML: the line is indented with a tab; use spaces", mark.line + 1)
     # The parser often stumbles a line or two after the slip.
     for number in range(min(mark.line, len(lines) - 1), max(mark.line - 3, -1), -1):
         for slip, advice in _SLIPS:
             if slip.match(lines[number]):
-                return Unreadable(f"it is not valid YAML: {advice}", number + 1)
+                return UnreadableDocument(f"it is not valid YAML: {advice}", number + 1)
     cause = f"it is not valid YAML: {getattr(error, 'problem', '')}"
     start = getattr(error, "context_mark", None)
     if start is not None and start.line != mark.line:
         cause += f" {getattr(error, 'context', '')} that starts on line {start.line + 1}"
-    return Unreadable(cause, mark.line + 1)
+    return UnreadableDocument(cause, mark.line + 1)
 
 
-def _plain(text: str) -> Any:
+def _plain_scalar(text: str) -> Any:
     """The core schema, except that `007` stays text: it is a code far more often than a number."""
     if text in _WORDS:
         return _WORDS[text]
@@ -124,7 +177,7 @@ def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
 
 
-class _Builder:
+class _YamlBuilder:
     """Turns events into values, and keeps account of what aliases add."""
 
     def __init__(self, strict: bool) -> None:
@@ -139,7 +192,7 @@ class _Builder:
             if type(event) is DocumentStartEvent:
                 value = self._value(next_event, next_event(), 0)
                 if found is not None and value is not None:
-                    raise Unreadable("it holds more than one YAML document", _line(event))
+                    raise UnreadableDocument("it holds more than one YAML document", _line(event))
                 found = value if found is None else found
         return found
 
@@ -147,7 +200,7 @@ class _Builder:
         kind = type(event)
         if kind is ScalarEvent:
             typed = event.tag in _TYPED_TAGS if event.tag else not event.style
-            value = _plain(event.value) if typed else event.value
+            value = _plain_scalar(event.value) if typed else event.value
         elif kind is AliasEvent:
             return self._alias(event, depth)
         elif depth >= MAX_NESTING:
@@ -172,7 +225,7 @@ class _Builder:
             if key == "<<" and not getattr(event, "style", None):
                 merged = _merge(value, event) | merged
             elif self._strict and key in mapping:
-                raise Unreadable(f"the key {key!r} is given twice", _line(event))
+                raise UnreadableDocument(f"the key {key!r} is given twice", _line(event))
             else:
                 mapping[key] = value
         return merged | mapping if merged else mapping
@@ -183,17 +236,17 @@ class _Builder:
             return str(event.value)
         if type(event) is AliasEvent and not isinstance(key := self._alias(event, 0), dict | list):
             return str(key)
-        raise Unreadable("a key is a list or a mapping; quote text that starts with { or [", _line(event))
+        raise UnreadableDocument("a key is a list or a mapping; quote text that starts with { or [", _line(event))
 
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
-            raise Unreadable(f"the alias *{event.anchor} has no finished anchor before it", _line(event))
+            raise UnreadableDocument(f"the alias *{event.anchor} has no finished anchor before it", _line(event))
         value = self._anchors[event.anchor]
         size, height = self._measure(value)
         self._alias_bytes += size
         if self._alias_bytes > MAX_ALIAS_BYTES:
             cause = f"its aliases expand to more than the limit of {MAX_ALIAS_BYTES // 1_000_000} MB"
-            raise Unreadable(cause, _line(event))
+            raise UnreadableDocument(cause, _line(event))
         if depth + height > MAX_NESTING:
             raise too_deep(_line(event))
         return value
@@ -216,6 +269,6 @@ def _merge(value: Any, event: Any) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for part in value if isinstance(value, list) else [value]:
         if not isinstance(part, dict):
-            raise Unreadable("the merge key << takes a mapping or a list of mappings", _line(event))
+            raise UnreadableDocument("the merge key << takes a mapping or a list of mappings", _line(event))
         merged.update({key: item for key, item in part.items() if key not in merged})
     return merged
