@@ -24,7 +24,7 @@ _PURPOSE = b"router bundle 1\n"
 
 @dataclass(frozen=True, kw_only=True)
 class Bundle:
-    """What a bundle holds. If it is not `ok`, only `fault` is given."""
+    """A summary of a bundle that was written or verified. If it is not `ok`, only `fault` is given."""
 
     ok: bool
     fault: str | None = None
@@ -65,7 +65,7 @@ def write(
     until: datetime | None,
     now: datetime,
 ) -> Bundle:
-    """The connection's snapshot must have been verified, since this signs what it reads."""
+    """Write a period's bundle. The connection's snapshot must have been verified, since this signs what it reads."""
     at, start, end = audit_records.c.at, checked_micros(since), checked_micros(until)
     within = and_(true() if start is None else at >= start, true() if end is None else at < end)
     position, previous, checkpoint, count = _span(connection, signer, head, within)
@@ -99,7 +99,7 @@ def verify_bundle(file: str | os.PathLike[str], public_key: str | bytes) -> Bund
         hint = "Name a file that `router audit bundle` wrote."
         raise InvalidArguments(f"{file} cannot be read: {error.strerror}.", hint=hint) from None
     except (ValueError, RecursionError) as error:
-        return Bundle(ok=False, fault=f"The file is damaged, or is no bundle: {error}.")
+        return Bundle(ok=False, fault=f"The file is damaged, or is not an audit bundle: {error}.")
 
 
 def _span(

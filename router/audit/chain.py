@@ -57,7 +57,7 @@ class CheckpointSigner:
         return replace(draft, signature=self.sign(_statement(draft)))
 
     def stored(self, row: Any) -> Checkpoint | None:
-        """The checkpoint in this row, or None if it is not one that this deployment signed."""
+        """Return the checkpoint in this row, or None if this deployment did not sign it."""
         try:
             found = Checkpoint(**row._asdict() | {"origin": self.origin, "at": from_micros(row.at)})
         except (TypeError, OverflowError):
@@ -100,5 +100,6 @@ def read_public_key(pem: str | bytes) -> Ed25519PublicKey:
     return key
 
 
-def _statement(one: Checkpoint) -> bytes:
-    return f"router checkpoint 1\n{one.origin}\n{one.size}\n{one.hash}\n{to_micros(one.at)}\n{one.key_id}\n".encode()
+def _statement(signed: Checkpoint) -> bytes:
+    at = to_micros(signed.at)
+    return f"router checkpoint 1\n{signed.origin}\n{signed.size}\n{signed.hash}\n{at}\n{signed.key_id}\n".encode()

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select
 
@@ -32,6 +31,8 @@ class Hold:
 
 
 class Holds:
+    """Places, lists and releases legal holds. Each change is recorded in the log."""
+
     def __init__(self, journal: Journal, database: Database, clock: Clock, environment: str) -> None:
         self._journal, self._database, self._clock, self._environment = journal, database, clock, environment
 
@@ -39,7 +40,9 @@ class Holds:
         """Hold one user's values, or with no user everything."""
         actor, reason = require_actor(self._environment, actor), require_reason(reason)
         if user is not None and not is_name(user):
-            raise InvalidArguments("That is no user's name.", hint="Name a user, or none to hold everything.")
+            raise InvalidArguments(
+                "`user` must be printable text, not empty.", hint="Name a user, or none to hold everything."
+            )
         hold = Hold(id=new_id(), user=user, actor=actor, reason=reason, since=self._clock.now())
 
         def add(connection: Connection) -> None:
@@ -56,9 +59,8 @@ class Holds:
 
         def release(connection: Connection) -> Hold:
             take_lock(connection, LOCK)
-            hold = next(
-                (one for one in active_holds(connection, self._journal.keys.current()) if one.id == hold_id), None
-            )
+            holds = active_holds(connection, self._journal.keys.current())
+            hold = next((hold for hold in holds if hold.id == hold_id), None)
             if hold is None:
                 raise NotFound(f"No hold {hold_id!r} is in force.", hint="`router audit holds list` gives their ids.")
             connection.execute(delete(table).where(table.c.id == hold.id))
@@ -73,21 +75,22 @@ class Holds:
 
 
 def active_holds(connection: Connection, key: AuditKey) -> list[Hold]:
-    """The table is outside the chain, so a hold lasts until the log too says that it was released."""
-    found = {row.id: _hold(row) for row in connection.execute(select(table))}
+    """Return the holds in force. Their table is outside the chain, so only a release in the log ends one."""
+    found = {
+        row.id: Hold(id=row.id, user=row.user_id, actor=row.actor, reason=row.reason, since=from_micros(row.created_at))
+        for row in connection.execute(select(table))
+    }
     written = connection.execute(rows.sealed_or_not(select(audit_records).where(audit_records.c.kind == "hold")))
     records = [rows.parse_record(row.body) for row in written if rows.is_genuine(key, row)]
-    released = {one.details["hold"] for one in records if one.outcome == "released"}
-    for one in records:
-        if (name := one.details["hold"]) not in released:
-            logged = Hold(id=name, user=one.user, actor=one.actor, reason=one.details["reason"], since=one.at)
-            if name not in found or found[name].user != one.user:
+    released = {record.details["hold"] for record in records if record.outcome == "released"}
+    for record in records:
+        if (name := record.details["hold"]) not in released:
+            logged = Hold(
+                id=name, user=record.user, actor=record.actor, reason=record.details["reason"], since=record.at
+            )
+            if name not in found or found[name].user != record.user:
                 found[name] = logged
     return sorted(found.values(), key=lambda hold: (hold.since, hold.id))
-
-
-def _hold(row: Any) -> Hold:
-    return Hold(id=row.id, user=row.user_id, actor=row.actor, reason=row.reason, since=from_micros(row.created_at))
 
 
 def _event(hold: Hold, outcome: str, actor: str | None, reason: str) -> Event:

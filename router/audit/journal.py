@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 class Journal:
-    """Records are immutable. Personal values are encrypted in a table of their own."""
+    """The writing half of the audit log. Records are immutable, and personal values are encrypted apart."""
 
     def __init__(self, database: Database, keys: AuditKeys, clock: Clock, origin: str) -> None:
         self._database = database
@@ -50,7 +50,7 @@ class Journal:
         return str(row["id"])
 
     def pseudonym(self, text: str) -> str:
-        """A stable name for a personal text, against which no guess can be tested without the key."""
+        """Return a stable name for a personal text, against which no guess can be tested without the key."""
         return self.keys.current().derive(f"pseudonym {text}").hex()
 
     def seal(self) -> None:

@@ -51,7 +51,7 @@ def _digest(keyed: hmac.HMAC, message: bytes) -> bytes:
 
 
 class AuditKeys:
-    """Finds a key by the id that the database names."""
+    """The deployment's audit keys, each read from its file by the id that the database names."""
 
     def __init__(self, folder: Path, database: Database) -> None:
         self._folder = folder
@@ -81,10 +81,10 @@ class AuditKeys:
         key, value = self.current(), typed.normalised(value)
         return key.id.encode() + key.encrypt(owner, exactjson.dumps([value, list(typed.marks(value))]))
 
-    def decrypt(self, owner: str, sealed: bytes) -> Any:
+    def decrypt(self, owner: str, encrypted: bytes) -> Any:
         try:
-            key = self.get(sealed[:_ID_LENGTH].decode())
-            return typed.restored(*exactjson.loads(key.decrypt(owner, sealed[_ID_LENGTH:])))
+            key = self.get(encrypted[:_ID_LENGTH].decode())
+            return typed.restored(*exactjson.loads(key.decrypt(owner, encrypted[_ID_LENGTH:])))
         except (InvalidTag, ValueError):
             hint = "It was changed after it was written. Restore the database from a backup."
             raise AuditUnavailable(f"The stored value of {owner} cannot be read.", hint=hint) from None

@@ -1,4 +1,4 @@
-"""All that can be done with the log."""
+"""`router.audit`: querying, verifying, revealing and erasing the log."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -28,7 +28,7 @@ _PAGE = 500
 
 
 class AuditLog(Journal):
-    """Outside `dev`, whatever reads or removes personal values, or settles a call, must name an actor."""
+    """The audit log. Outside `dev`, whatever reads or removes personal values, or settles a call, names an actor."""
 
     def __init__(self, database: Database, keys: AuditKeys, clock: Clock, *, origin: str, settings: Settings) -> None:
         super().__init__(database, keys, clock, origin)
@@ -58,7 +58,7 @@ class AuditLog(Journal):
         limit: int | None = None,
         last: int | None = None,
     ) -> Iterator[Record]:
-        """The matching records, oldest first, read a page at a time.
+        """Yield the matching records, oldest first, reading a page at a time.
 
         `since` is included and `until` is not. `after` and `before` are record ids, and mean later and earlier
         whichever the order. `value` is a number, a word or a phrase among the personal values.
@@ -88,7 +88,7 @@ class AuditLog(Journal):
         return (rows.parse_record(row.body) for row in limited(found, limit))
 
     def reveal(self, record_ids: str | Iterable[str], *, reason: str, actor: str | None = None) -> dict[str, Any]:
-        """The personal values of these records, by id; one that has none, or whose values are erased, is left out.
+        """Return the personal values of these records by id, leaving out records that have none or were erased.
 
         One `reveal` record is committed first, so nothing is read unrecorded.
         """
@@ -103,7 +103,7 @@ class AuditLog(Journal):
         return revealed
 
     def verify(self, checkpoint: Checkpoint | Mapping[str, Any] | str | bytes | None = None) -> Verification:
-        """Find the first fault, and change nothing. Only a checkpoint kept elsewhere, or its JSON, shows a cut."""
+        """Find the log's first fault. A log that was cut short shows only against a `checkpoint` kept elsewhere."""
         kept = None if checkpoint is None else read_checkpoint(checkpoint)
         with self._database.snapshot() as connection:
             return Verifier(connection, self.keys, self._sealer.signer, kept).run(self._clock.now())
@@ -115,7 +115,7 @@ class AuditLog(Journal):
             return self._sealer.head(connection)
 
     def public_key(self) -> str:
-        """The Ed25519 key that verifies checkpoints and bundles, in PEM form."""
+        """Return the Ed25519 key that verifies checkpoints and bundles, in PEM form."""
         return self._sealer.signer.pem()
 
     def bundle(self, since: datetime | None, until: datetime | None, output: str | os.PathLike[str]) -> Bundle:
@@ -153,8 +153,11 @@ class AuditLog(Journal):
         A `dry_run` gives the same counts, but removes and records nothing, and so needs no reason.
         Raises Denied under a hold on everything, or on this user.
         """
-        if not (is_name(user) if value is None else user is None):
-            raise InvalidArguments("An erasure is of one user or of one value.", hint="Pass either user= or value=.")
+        names_one_thing = is_name(user) if value is None else user is None
+        if not names_one_thing:
+            raise InvalidArguments(
+                "An erasure must name exactly one user or one value.", hint="Pass either user= or value=."
+            )
         reason = None if dry_run and reason is None else require_reason(reason)
         details = {"by": "user" if value is None else "value", "reason": reason}
         event = Event(kind="erasure", user=user, actor=self._actor(actor), details=details)
@@ -167,19 +170,19 @@ class AuditLog(Journal):
         return eraser.preview() if dry_run else eraser.run()
 
     def unsettled(self, *, since: datetime | None = None) -> list[Record]:
-        """For each call whose end is not known, the `intent` that has no outcome or the `unknown` outcome."""
-        return list(self._reconciliation().unsettled(since))
+        """Return, for each call whose end is not known, its unanswered `intent` or its `unknown` outcome."""
+        return list(self._reconciler().unsettled(since))
 
     def reconcile(self, call_id: str, *, applied: bool, reason: str, actor: str | None = None) -> Record:
         """Record how an unsettled call ended. Its idempotency key is spent if it was applied, and free if not."""
         if not isinstance(applied, bool):
             raise InvalidArguments("`applied` must be True or False.", hint="Ask the provider which it is.")
         actor, reason = self._actor(actor), require_reason(reason)
-        record_id = self._reconciliation().reconcile(call_id, applied=applied, reason=reason, actor=actor)
+        record_id = self._reconciler().reconcile(call_id, applied=applied, reason=reason, actor=actor)
         return next(self.records(record_id=record_id))
 
     def _actor(self, actor: str | None) -> str | None:
         return require_actor(self._settings.environment, actor)
 
-    def _reconciliation(self) -> Reconciler:
+    def _reconciler(self) -> Reconciler:
         return Reconciler(self, self._database, self._clock.now(), self._settings.gateway.timeout_s)

@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 
 class RecordQuery:
-    """`equal` gives columns a value, or several to choose from. Bad input is refused at once."""
+    """One search of the log. `equal` gives each column a value, or several to choose from. Bad input fails at once."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class RecordQuery:
         return next(iter(narrow + (["value"] if self._phrase else []) + broad), None)
 
     def _statements(self) -> Iterator[tuple[Select[Any], Any]]:
-        """One for each value of the leading filter, since an index is in order only within a value."""
+        """Yield a statement for each value of the leading filter, since an index is in order only within a value."""
         others = [self._unindexed(name).in_(wanted) for name, wanted in self._equal.items() if name != self._lead]
         base = select(table.c.seq, table.c.id, table.c.at, table.c.body, table.c.mac).where(*others, *self._where)
         if self._lead is None:
@@ -78,32 +78,32 @@ class RecordQuery:
             for lookup in self._with_records(self._phrase.lookups(self._keys.current())):
                 yield base.where(audit_terms.c.term == lookup.term, *map(_also_has, lookup.also)), audit_terms
         else:
-            yield from ((base.where(table.c[self._lead] == one), table) for one in self._equal[self._lead])
+            yield from ((base.where(table.c[self._lead] == wanted), table) for wanted in self._equal[self._lead])
 
     def _with_records(self, lookups: list[search_terms.TermLookup]) -> Iterator[search_terms.TermLookup]:
-        """An identifier can start with hundreds of words, and the index has few of them."""
+        """Keep the lookups whose term is in the index. An identifier can start with hundreds of words."""
         for start in range(0, len(lookups), _TERMS_PAGE):
             page = lookups[start : start + _TERMS_PAGE]
             with self._database.read() as connection:
                 used = connection.execute(
-                    select(*(exists().where(audit_terms.c.term == one.term) for one in page))
+                    select(*(exists().where(audit_terms.c.term == item.term) for item in page))
                 ).one()
             yield from (lookup for lookup, is_used in zip(page, used, strict=True) if is_used)
 
     def _holding(self, phrase: search_terms.Phrase, page: Sequence[Any]) -> Iterator[Any]:
         for start in range(0, len(page), _VALUES_PAGE):
-            some = page[start : start + _VALUES_PAGE]
+            batch = page[start : start + _VALUES_PAGE]
             with self._database.read() as connection:
-                values = rows.fetch_values(connection, [row.id for row in some])
+                values = rows.fetch_values(connection, [row.id for row in batch])
             yield from (
                 row
-                for row in some
+                for row in batch
                 if row.id in values and phrase.is_in(rows.decrypt_values(self._keys, values[row.id]))
             )
 
     def _stream(self, statement: Select[Any], source: Any, newest_first: bool, size: int) -> Iterator[Any]:
         order = [source.c[name] for name in self._order]
-        statement = statement.order_by(*(one.desc() if newest_first else one for one in order))
+        statement = statement.order_by(*(column.desc() if newest_first else column for column in order))
         after, before = self._after, self._before
         while True:
             with self._database.read() as connection:
@@ -178,10 +178,10 @@ def _choices(name: str, wanted: Any) -> list[Any]:
     """What no column could hold matches nothing, and would make the driver fail."""
     choices = list(wanted) if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
     kind = int if name == "version" else str
-    if not all(isinstance(one, kind) for one in choices):
+    if not all(isinstance(choice, kind) for choice in choices):
         what = "a whole number" if kind is int else "text"
         raise InvalidArguments(f"The filter on {name} must be {what}.", hint=f"Pass {what}, or leave the filter out.")
-    storable = [one for one in choices if _storable(one)]
+    storable = [choice for choice in choices if _storable(choice)]
     # Earlier releases wrote a long value whole.
     return list(dict.fromkeys([*storable, *map(rows.indexable, storable)]))
 
@@ -189,4 +189,4 @@ def _choices(name: str, wanted: Any) -> list[Any]:
 def _storable(value: str | int) -> bool:
     if isinstance(value, int):
         return abs(value) < 2**31
-    return not any(one == "\0" or "\ud800" <= one <= "\udfff" for one in value)
+    return not any(char == "\0" or "\ud800" <= char <= "\udfff" for char in value)

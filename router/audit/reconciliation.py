@@ -64,6 +64,8 @@ def write_outcome(connection: Connection, call_ids: Sequence[str]) -> Literal["a
 
 @dataclass(frozen=True)
 class Reconciler:
+    """Lists the calls whose end is unknown, and records what a person found out about them."""
+
     journal: Journal
     database: Database
     now: datetime

@@ -1,4 +1,4 @@
-"""What a record says."""
+"""Events, and the records that the log makes of them."""
 
 import os
 import time
@@ -46,7 +46,7 @@ class Record(Event):
 
 
 def new_id() -> str:
-    """A version 7 UUID. Its order in time keeps the newest part of each index small and in memory."""
+    """Return a version 7 UUID. Its order in time keeps the newest part of each index small and in memory."""
     bits = time.time_ns() // 1_000_000 << 80 | int.from_bytes(os.urandom(10))
     text = f"{bits & ~(0xF << 76 | 0x3 << 62) | 0x7 << 76 | 0x2 << 62:032x}"
     return f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"

@@ -32,6 +32,8 @@ _HAS_VALUES = exists().where(audit_values.c.record_id == audit_records.c.id)
 
 @dataclass(frozen=True)
 class Erasure:
+    """The counts of one expiry or erasure."""
+
     records: int = 0
     """How many records lost their personal values."""
     stored_calls: int = 0
@@ -56,17 +58,19 @@ class Eraser:
         total = Erasure()
         for batch, stored in self._batches():
             done = self._commit(batch, stored)
-            total = Erasure(*(a + b for a, b in zip(vars(total).values(), vars(done).values(), strict=True)))
+            total = Erasure(
+                total.records + done.records, total.stored_calls + done.stored_calls, total.held + done.held
+            )
         self.database.empty_write_ahead_log()
         return total
 
     def preview(self) -> Erasure:
-        """What `run` would remove now. It writes nothing."""
+        """Count what `run` would remove now, and write nothing."""
         with self.database.read() as connection:
             in_force = holds.active_holds(connection, self.journal.keys.current())
         if hold := self._forbidding(in_force):
             raise _denial(hold)
-        held_users = {one.user for one in in_force}
+        held_users = {hold.user for hold in in_force}
         records = held = 0
         stored_calls: set[_StoredCall] = set()
         for batch, stored in self._batches():
@@ -80,7 +84,7 @@ class Eraser:
         return Erasure(records, len(stored_calls), held)
 
     def _batches(self) -> Iterator[tuple[list[tuple[int, Record]], list[_StoredCall]]]:
-        """At least one, so that an erasure that finds nothing is recorded too."""
+        """Yield at least one batch, so that an erasure that finds nothing is recorded too."""
         found, with_value = self._found(), self._stored_calls_with_value()
         while True:
             batch, stored = list(islice(found, _BATCH)), list(islice(with_value, _BATCH))
@@ -105,13 +109,13 @@ class Eraser:
         phrase = Phrase(self.value)
         for table in _STORES:
             for name, *encrypted in self._stored_calls(table):
-                opened = (self.journal.keys.decrypt(name, one) for one in encrypted if one is not None)
+                opened = (self.journal.keys.decrypt(name, cell) for cell in encrypted if cell is not None)
                 if any(phrase.is_in(_personal_parts(call)) for call in opened):
                     yield table, name
 
     def _stored_calls(self, table: Table) -> Iterator[Any]:
         name, last = _primary_key(table), ""
-        kept = select(name, *(table.c[one] for one in _STORES[table])).where(_is_filled(table))
+        kept = select(name, *(table.c[column] for column in _STORES[table])).where(_is_filled(table))
         while True:
             with self.database.read() as connection:
                 page = connection.execute(kept.where(name > last).order_by(name).limit(_REPLIES)).all()
@@ -127,7 +131,7 @@ class Eraser:
         return done
 
     def _forbidding(self, in_force: Sequence[holds.Hold]) -> holds.Hold | None:
-        return next((one for one in in_force if one.user in (None, self.user)), None)
+        return next((hold for hold in in_force if hold.user in (None, self.user)), None)
 
     def _erase(
         self, connection: Connection, batch: Sequence[tuple[int, Record]], stored: Sequence[_StoredCall]
@@ -138,7 +142,7 @@ class Eraser:
             details = {**self.event.details, "hold": hold.id}
             self.journal.append(connection, replace(self.event, outcome="denied", details=details))
             return hold
-        held = {one.user for one in in_force}
+        held = {hold.user for hold in in_force}
         free = {seq: record for seq, record in batch if record.user not in held}
         cleared = 0
         for table, names in _STORES.items():
@@ -157,7 +161,8 @@ class Eraser:
         connection.execute(delete(audit_values).where(audit_values.c.record_id.in_(ids)))
         connection.execute(delete(audit_terms).where(audit_terms.c.seq.in_(records)))
         marks = [
-            {"record_id": one, "erased_by": erased_by, "mac": rows.erasure_mac(key, one, erased_by)} for one in ids
+            {"record_id": record_id, "erased_by": erased_by, "mac": rows.erasure_mac(key, record_id, erased_by)}
+            for record_id in ids
         ]
         connection.execute(insert_if_absent(connection, audit_erasures), marks)
 

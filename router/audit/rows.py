@@ -23,7 +23,7 @@ from router.model.errors import AuditUnavailable
 from router.store.tables import SEALED, UNSEALED, audit_values
 
 _RECORD = msgspec.json.Decoder(Record, float_hook=Decimal)
-_EVENT_FIELDS = [one.name for one in fields(Event)]
+_EVENT_FIELDS = [field.name for field in fields(Event)]
 _REPEATED = ("kind", "call_id", "attempt", "run_id", "trace_id", "agent", "api", "version", "operation", "outcome")
 _of_event, _repeated = attrgetter(*_EVENT_FIELDS), attrgetter(*_REPEATED)
 _SALT_BYTES = 16
@@ -35,7 +35,7 @@ Columns = TypeVarTuple("Columns")
 def build_rows(
     key: AuditKey, event: Event, personal: Mapping[str, Any] | None, now: datetime
 ) -> tuple[dict[str, Any], dict[str, Any] | None]:
-    """The row of a new record, and that of its personal values if it has any."""
+    """Return the row of a new record, and that of its personal values if it has any."""
     record_id, values = new_id(), None
     body = {"format": FORMAT, "id": record_id, "at": now}
     body |= {name: value for name, value in zip(_EVENT_FIELDS, _of_event(event), strict=True) if value is not None}
@@ -48,13 +48,13 @@ def build_rows(
 
 
 def columns(event: Event, record_id: str, at: datetime) -> dict[str, Any]:
-    """What a row repeats of its body, for queries."""
+    """Return the columns in which a row repeats parts of its body, for queries."""
     repeated = dict(zip(_REPEATED, map(indexable, _repeated(event)), strict=True))
     return dict(repeated, id=record_id, at=to_micros(at), user_id=indexable(event.user))
 
 
 def indexable(value: Any) -> Any:
-    """A column's value, or its start and its digest if it is too long for an index. The body keeps it whole."""
+    """Return a column's value, or its start and digest if it is too long for an index. The body keeps it whole."""
     if not isinstance(value, str) or len(encoded := value.encode()) <= _LONGEST_COLUMN_BYTES:
         return value
     # No caller's name has a tab, so none can pass for this.
@@ -62,13 +62,13 @@ def indexable(value: Any) -> Any:
 
 
 def overlong_columns(row: Any) -> dict[str, Any]:
-    """The indexable form of each column that is too long. Earlier releases wrote such columns whole."""
+    """Return the indexable form of each column that is too long. Earlier releases wrote such columns whole."""
     stored = row._mapping
     return {name: short for name in (*_REPEATED, "user_id") if (short := indexable(stored[name])) != stored[name]}
 
 
 def mismatched_column(row: Any, record: Record) -> str | None:
-    """The first column that does not say what the body says."""
+    """Return the name of the first column that disagrees with the body."""
     stored, expected = row._mapping, columns(record, record.id, record.at)
     return next(
         (name for name, value in expected.items() if value not in (stored[name], indexable(stored[name]))), None
@@ -94,12 +94,12 @@ def erasure_mac(key: AuditKey, record_id: str, erased_by: str) -> bytes:
 
 
 def sealed_or_not(query: Select[*Columns]) -> CompoundSelect[*Columns]:
-    """Sealed records through their indexes, and the short tail beside them. As one statement, it misses none."""
+    """Run a query over the sealed records and the unsealed tail in one statement, so that it misses none."""
     return union_all(query.where(SEALED), query.where(UNSEALED))
 
 
 def fetch_values(connection: Connection, record_ids: Sequence[str]) -> dict[str, Any]:
-    """The rows of encrypted values, by record."""
+    """Return the rows of encrypted personal values, by record id."""
     found = connection.execute(select(audit_values).where(audit_values.c.record_id.in_(record_ids)))
     return {row.record_id: row for row in found.all()}
 

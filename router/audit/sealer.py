@@ -49,7 +49,7 @@ class _PreparedRecord:
 
 
 class Sealer:
-    """Runs in a thread of its own while records are being written."""
+    """Chains, signs and indexes committed records, in a thread that runs while records are being written."""
 
     def __init__(self, database: Database, keys: AuditKeys, origin: str, clock: Clock) -> None:
         self._database, self._keys, self._origin, self._clock = database, keys, origin, clock
@@ -92,7 +92,7 @@ class Sealer:
             done = last or until
 
     def head(self, connection: Connection) -> Checkpoint:
-        """Sealing goes on from a signature and never from a link, so that a rewritten chain is not signed."""
+        """Return the newest checkpoint. Sealing goes on from it, never from a link, so no rewritten chain is signed."""
         row = connection.execute(select(audit_checkpoints).order_by(audit_checkpoints.c.size.desc()).limit(1)).first()
         found = self.signer.stored(row) if row else self.signer.checkpoint(0, chain.START, self._clock.now())
         if found is None:
@@ -100,7 +100,7 @@ class Sealer:
         return found
 
     def close(self) -> None:
-        """A process that only read the log leaves it as it was."""
+        """Stop the thread and seal what is left, unless this process only read the log."""
         with self._guard:
             self._closing.set()
             thread = self._thread
@@ -163,7 +163,7 @@ class Sealer:
         """Since the batch was prepared, another sealer may have sealed some of it, or an erasure taken its values."""
         table = audit_records
         has_values = exists().where(audit_values.c.record_id == table.c.id)
-        unlinked = select(table.c.seq, has_values).where(table.c.seq.in_([one.seq for one in prepared]), ~_LINKED)
+        unlinked = select(table.c.seq, has_values).where(table.c.seq.in_([row.seq for row in prepared]), ~_LINKED)
         keeps_values = dict(connection.execute(unlinked).all())
         taken = [record for record in prepared if record.seq in keeps_values]
         for record in taken:
@@ -172,7 +172,7 @@ class Sealer:
         if taken:
             self._link(connection, taken)
         indexed = [record for record in taken if keeps_values[record.seq]]
-        if found := [{"term": term, "at": one.at, "seq": one.seq} for one in indexed for term in one.terms]:
+        if found := [{"term": term, "at": row.at, "seq": row.seq} for row in indexed for term in row.terms]:
             _INSERT_TERMS.write(connection, found)
 
     def _link(self, connection: Connection, taken: list[_PreparedRecord]) -> None:

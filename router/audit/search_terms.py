@@ -67,7 +67,7 @@ class Phrase:
         self._any_grouping = re.compile(rf"(?<!\w)(?<!\d\.){grouped}(?!\w)(?!\.\d)") if self._identifier else None
 
     def lookups(self, key: AuditKey) -> list[TermLookup]:
-        """Where the index lists every record that may hold the phrase."""
+        """Return the index lookups that together find every record that may hold the phrase."""
         # The longest word leads, as the likeliest to be rare.
         rarest, *others = (_term(key, word) for word in self._longest_first[: 1 + _OTHER_WORDS])
         lookups = [TermLookup(rarest, tuple(frozenset([term]) for term in others)), TermLookup(TOO_MANY)]
@@ -172,5 +172,5 @@ def _in_canonical_order(run: re.Match[str]) -> str:
 def _long_run_of_marks() -> re.Pattern[str]:
     # Unicode has combining marks only in its first two planes.
     characters = map(chr, range(0x300, 0x20000))
-    marks = "".join(one for one in characters if unicodedata.combining(unicodedata.normalize("NFKD", one)[0]))
+    marks = "".join(char for char in characters if unicodedata.combining(unicodedata.normalize("NFKD", char)[0]))
     return re.compile(f"[{marks}]{{16,}}")

@@ -18,13 +18,13 @@ from router.store.tables import audit_checkpoints, audit_erasures, audit_links, 
 
 
 class _PageInspector:
-    """Of one page of rows."""
+    """Checks the index columns, personal values and search terms of one page of records."""
 
     def __init__(self, connection: Connection, keys: AuditKeys, page: Sequence[Any]) -> None:
         self._keys, self._key = keys, keys.current()
         ids = [row.id for row in page if row.id is not None]
         self._values = rows.fetch_values(connection, ids)
-        erased = audit_erasures.c.record_id.in_([one for one in ids if one not in self._values])
+        erased = audit_erasures.c.record_id.in_([id_ for id_ in ids if id_ not in self._values])
         self._erasures = {row.record_id: row for row in connection.execute(select(audit_erasures).where(erased))}
         self._terms: dict[int, set[tuple[int, int]]] = defaultdict(set)
         of_page = audit_terms.c.seq.in_([row.seq for row in page if row.id is not None])
@@ -32,7 +32,7 @@ class _PageInspector:
             self._terms[seq].add((term, at))
 
     def flaw(self, row: Any, record: Record, *, linked: bool) -> str | None:
-        """What was changed around a genuine body."""
+        """Describe what was changed around a genuine body, or return None."""
         if column := rows.mismatched_column(row, record):
             return f"its column `{column}` disagrees with its body"
         if linked and not row.sealed:
@@ -86,7 +86,7 @@ class Verification:
 
 
 class Verifier:
-    """Good for one walk. The connection must see one snapshot, or live traffic would look like tampering."""
+    """One walk through the log. The connection must see one snapshot, or live traffic would look like tampering."""
 
     def __init__(
         self, connection: Connection, keys: AuditKeys, signer: CheckpointSigner, kept: Checkpoint | None = None

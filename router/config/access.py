@@ -1,4 +1,7 @@
-"""The manifest's keys that say how the router proves itself to a provider. docs/credentials.md describes each."""
+"""How the router reaches a provider and authenticates to it: a manifest's keys, and the network and Vault settings.
+
+docs/credentials.md describes each key.
+"""
 
 import ipaddress
 import re
@@ -28,7 +31,7 @@ def is_reference(text: str) -> bool:
 
 
 def vault_parts(reference: str) -> tuple[str, str, str]:
-    """Mount, path and key. A mount that holds slashes ends at `//`. Raises ValueError."""
+    """Split a Vault reference into mount, path and key, or raise ValueError. A mount with slashes ends at `//`."""
     found = _VAULT.fullmatch(reference)
     if not found or not reference.isprintable():
         raise ValueError("write `vault:MOUNT/PATH#KEY`")
@@ -93,16 +96,16 @@ def check_each(check: Any) -> Any:
 
 
 def check_token_url(text: str) -> str:
-    """Unlike a server's URL, it is used as written: with its query and its last slash."""
+    """Check a token URL. Unlike a server's URL, it keeps its query and its last slash."""
     check_url(text.partition("?")[0])
     if re.search(r"[\s#]", text):
-        raise ValueError("a token URL has no space or fragment")
+        raise ValueError("a token URL cannot contain a space or a fragment")
     return text
 
 
 def _proxy_url(text: str) -> str:
     if urlsplit(text := check_url(text)).path:
-        raise ValueError("a proxy's URL has no path")
+        raise ValueError("a proxy's URL cannot have a path")
     return text
 
 
@@ -170,7 +173,7 @@ class OAuth(StrictModel):
 
 
 class TlsReferences(StrictModel):
-    """The certificate that the router presents, and the authorities that it trusts."""
+    """References to the certificate that the router presents, and to the authorities that it trusts."""
 
     certificate: Reference = None
     key: Reference = None
@@ -239,13 +242,15 @@ class Signature(StrictModel):
         if not self.key:
             raise ValueError("give `key`, a reference to the private key")
         if {*self.claims, self.time_claim} & {"alg", "kid", "crit", "b64"}:
-            raise ValueError("alg, kid, crit and b64 have keys of their own, and are no `claims`")
+            raise ValueError("alg, kid, crit and b64 have keys of their own, so leave them out of `claims`")
         if set(self.crit) - {*self.claims, self.time_claim, None if self.b64 else "b64"}:
             raise ValueError("`crit` names a claim that is not sent")
         return self
 
 
 class AccessConfig(StrictModel):
+    """The manifest's keys for authentication, TLS, proxy and signature."""
+
     credential: Annotated[str | dict[str, str | dict[str, str]] | None, check_each(_reference_or_none)] = None
     auth: Annotated[str, AfterValidator(_placement)] | None = None
     oauth: OAuth | None = None
@@ -259,10 +264,11 @@ class AccessConfig(StrictModel):
         return bool(certificate or (self.credential != "none" and (self.credential or self.oauth)))
 
     def reserved_places(self) -> tuple[tuple[str, str], ...]:
-        """The location and name of whatever these keys put in a request, beyond what a spec's schemes say."""
+        """Return the location and name of each value that these keys add to a request, beyond the spec's schemes."""
         location, _, name = (self.auth or "").partition(":")
         signed = self.signature.headers if self.signature else ()
-        return (*([(location, name)] if name else []), *(("header", header) for header in signed))
+        placed = [(location, name)] if name else []
+        return (*placed, *(("header", header) for header in signed))
 
 
 def _host_or_range(text: str) -> str:

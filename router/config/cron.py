@@ -59,7 +59,7 @@ def _triggers(expression: str) -> list[Any]:
         days = [{"day": day, "day_of_week": _weekdays(weekday)}]
         if not day.startswith("*") and not weekday.startswith("*"):
             days = [{key: value} for key, value in days[0].items()]
-        return [CronTrigger(minute=minute, hour=hour, month=month, timezone=UTC, **one) for one in days]
+        return [CronTrigger(minute=minute, hour=hour, month=month, timezone=UTC, **day_fields) for day_fields in days]
     except ValueError:
         raise ValueError("write five cron fields, such as `0 2 * * 1-5`; Sunday is 0 or 7") from None
 

@@ -1,4 +1,12 @@
-"""The manifest: what a spec does not say about an API. docs/manifest.md describes each key."""
+"""The manifest: what a spec does not say about an API. docs/manifest.md describes each key.
+
+Each class adds keys to the one that it stands under:
+
+    OperationConfig          keys that an API passes down to its operations
+      FullOperationConfig    plus those that only one operation can have
+      ManifestDefaults       plus those that only a whole API can have
+        Manifest             plus the API's name, its spec and its `operations`
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,7 +17,7 @@ from urllib.parse import urljoin, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from router.config import cron
-from router.config.access import AccessConfig, check_each, check_url
+from router.config.access import AccessConfig, check_each, check_url, in_environment
 from router.model.results import Effect
 from router.model.strict import Expression, Many, StrictModel
 from router.model.units import Duration, DurationText, MoneyText, RateText
@@ -27,10 +35,6 @@ def _origin(text: str) -> str:
     if urlsplit(text := check_url(text)).path:
         raise ValueError("an origin has no path; use `server` to replace the base path too")
     return text
-
-
-def _in(environment: str, value: str | Mapping[str, str]) -> str | None:
-    return value if isinstance(value, str) else value.get(environment)
 
 
 def _folded(value: Any) -> Any:
@@ -54,7 +58,7 @@ Name = Annotated[str, AfterValidator(check_name)]
 
 
 class FailureRule(StrictModel):
-    """A reply that fails without saying so, or means something other than its status."""
+    """A rule that recognises a failed reply whose status hides or misstates the failure."""
 
     kind: Annotated[FailureKind, BeforeValidator(_folded)]
     when: Expression | None = None
@@ -72,7 +76,7 @@ class Provision(StrictModel):
     """How one operation serves one capability."""
 
     arguments: dict[str, Any] = Field(default_factory=dict)
-    check_each: Expression | None = None
+    each: Expression | None = None
     result: dict[str, Expression]
 
 
@@ -171,14 +175,14 @@ class OperationConfig(AccessConfig):
         return self
 
     def address(self, environment: str, declared: Sequence[str], served_from: str | None) -> str | None:
-        """The base URL to call, given the spec's servers; None if there is none for this environment."""
+        """Return the base URL to call, given the spec's servers, or None if this environment has none."""
         if self.server:
-            return _in(environment, self.server)
+            return in_environment(self.server, environment)
         urls = [urljoin(served_from or "", url) for url in declared or ["/"]]
         # The first server, or its twin if the spec lists the same one under https.
         url = next((url for url in urls if url == urls[0].replace("http://", "https://", 1)), urls[0])
         if self.origin:
-            origin = _in(environment, self.origin)
+            origin = in_environment(self.origin, environment)
             return origin and f"{origin}/{urlsplit(url).path.strip('/')}".rstrip("/")
         try:
             return check_url(url)
@@ -190,7 +194,10 @@ class OperationConfig(AccessConfig):
 
 
 class FullOperationConfig(OperationConfig):
-    """An entry under `operations`; or, from `Manifest.config_for`, all that holds for one operation."""
+    """All the keys of one operation: the inheritable ones, and those that only an operation can have.
+
+    An entry under `operations` holds only what was written there. `Manifest.config_for` fills in the API's keys.
+    """
 
     provides: dict[str, Provision] = Field(default_factory=dict)
     pagination: Pagination | None = None
@@ -200,14 +207,14 @@ class FullOperationConfig(OperationConfig):
 
 
 class ManifestDefaults(OperationConfig):
-    """What a `_defaults.yaml` may say."""
+    """The API-wide keys, which a `_defaults.yaml` may set for every manifest in its folder."""
 
     schedule: Annotated[str, AfterValidator(cron.check)] | None = None
     publish_safe_changes: bool = False
 
 
 class Manifest(ManifestDefaults):
-    """One API's manifest."""
+    """One API's manifest: its name and spec, its API-wide keys, and the overrides of single operations."""
 
     name: Name
     spec: str
@@ -218,19 +225,19 @@ class Manifest(ManifestDefaults):
     operations: dict[str, FullOperationConfig] = Field(default_factory=dict)
 
     def written(self) -> dict[str, Any]:
-        """The keys that were given, in canonical spelling and with exact numbers."""
+        """Return the keys that were given, in canonical spelling and with exact numbers."""
         return self.model_dump(exclude_unset=True)
 
     def config_for(self, method: str, path: str) -> FullOperationConfig:
-        """The API's terms under one operation's. Entries must be keyed `METHOD path`, as stored ones are."""
-        terms = {name: getattr(self, name) for name in OperationConfig.model_fields}
+        """Merge an operation's entry over the API's keys. Entries must be keyed `METHOD path`, as stored ones are."""
+        merged = {name: getattr(self, name) for name in OperationConfig.model_fields}
         own = self.operations.get(f"{method} {path}")
         if own is not None:
-            terms |= {name: getattr(own, name) for name in own.model_fields_set}
-            terms["bind"] = self.bind | own.bind
-            terms["facts"] = self.facts | own.facts
-            terms["failures"] = own.failures + self.failures
-            terms["rate_limits"] = self.rate_limits + own.rate_limits
+            merged |= {name: getattr(own, name) for name in own.model_fields_set}
+            merged["bind"] = self.bind | own.bind
+            merged["facts"] = self.facts | own.facts
+            merged["failures"] = own.failures + self.failures
+            merged["rate_limits"] = self.rate_limits + own.rate_limits
             if own.server or own.origin:
-                terms["server"], terms["origin"] = own.server, own.origin
-        return FullOperationConfig.model_construct(**{"provides": {}, "audit_fields": {}, "needs": {}, **terms})
+                merged["server"], merged["origin"] = own.server, own.origin
+        return FullOperationConfig.model_construct(**{"provides": {}, "audit_fields": {}, "needs": {}, **merged})

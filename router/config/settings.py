@@ -184,7 +184,7 @@ class AuditSettings(StrictModel):
 
 
 class WebhookSettings(StrictModel):
-    """Where to tell of events."""
+    """The URL that is notified of events."""
 
     url: str | None = Field(default=None, pattern=r"^https?://[^\s/@]+(/\S*)?$", repr=False)
     secret: str | None = None
@@ -203,7 +203,7 @@ class AllowedCredential(StrictModel):
 class SourceCredential(StrictModel):
     """The secret for fetching specs and manifests from below one URL."""
 
-    url: Annotated[str, AfterValidator(check_url)]
+    url: Url
     credential: str
     auth: str = Field(default="bearer", pattern=r"^(bearer|basic|header:[A-Za-z0-9_.-]+)$")
 
@@ -247,17 +247,17 @@ class Settings(StrictModel):
 
 
 def require_actor(environment: str, actor: str | None) -> str | None:
-    """Only `dev` lets one be anonymous."""
+    """Return the name of the person who acts, or raise Denied. Only `dev` allows no name."""
     return None if environment == DEV and not actor else named_actor(actor)
 
 
 def default_home() -> Path:
-    """`ROUTER_HOME`, or `.router` in the working folder."""
+    """Return `ROUTER_HOME`, or else `.router` in the working folder."""
     return Path(os.environ.get("ROUTER_HOME") or ".router")
 
 
 def load_settings(home: Path, *, variables: bool = True) -> Settings:
-    """Read a home's settings."""
+    """Read a home's settings, or raise InvalidSettings. With `variables`, the environment overrides the file."""
     file = home / "router.toml"
     values = _read(file) if file.exists() else {}
     for variable, (*tables, key) in _VARIABLES.items():
@@ -271,10 +271,9 @@ def load_settings(home: Path, *, variables: bool = True) -> Settings:
             hint="Set ROUTER_ENVIRONMENT, or `environment` in router.toml.",
         )
     try:
-        settings = Settings.model_validate(values)
+        return Settings.model_validate(values)
     except ValidationError as error:
         raise InvalidSettings(f"{file}: {explain_errors(error, Settings)}") from None
-    return settings
 
 
 def create_home(home: Path, environment: str) -> None:

@@ -24,7 +24,7 @@ class MissingValue(LookupError):
 
 
 def placeholders(template: Any) -> Iterator[str]:
-    """The names that a template needs from outside. Raises ValueError for an unknown filter."""
+    """Yield the names that a template needs from outside. Raises ValueError for an unknown filter."""
     if isinstance(template, Mapping | list):
         for part in template.values() if isinstance(template, Mapping) else template:
             yield from placeholders(part)
@@ -40,7 +40,7 @@ def placeholders(template: Any) -> Iterator[str]:
 
 
 def caller_values(caller: Caller) -> dict[str, Any]:
-    """What templates can read of a caller. An attribute never stands in for the agent or the user."""
+    """Return what templates can read of a caller. An attribute never stands in for the agent or the user."""
     values = {f"caller.{name}": value for name, value in caller.attributes.items()}
     return values | {"caller.agent": caller.agent, "caller.user": caller.user}
 

@@ -1,1 +1,1 @@
-"""JSON and JMESPath that keep every digit of a number."""
+"""Codecs that lose nothing unannounced: JSON and JMESPath with exact numbers, typed values, text and trimming."""

@@ -74,39 +74,39 @@ def is_deeper_than(levels: int, data: bytes) -> bool:
 
 
 def has_too_many_digits(number: int | Decimal) -> bool:
-    """Whether it has more than MAX_DIGITS significant digits, or its first is that far from the point."""
+    """Say whether a number has over MAX_DIGITS significant digits, or its first is that far from the point."""
     if isinstance(number, int):
         return abs(number) >= _TOO_LARGE
     return abs(number.adjusted()) > MAX_DIGITS or len(number.as_tuple().digits) > MAX_DIGITS + 1
 
 
 def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
-    """Compact UTF-8 JSON. Dataclasses become objects, times ISO 8601 text, and bytes Base64 text."""
+    """Encode as compact JSON. Dataclasses become objects, times ISO 8601 text, and bytes Base64 text."""
     return (_sorted_encoder if sort_keys else _encoder).encode(value)
 
 
 def text(value: Any, *, indent: int = 0) -> str:
-    """JSON for a person or a model to read: on one line, or indented."""
+    """Return JSON for a person or a model to read: on one line, or indented."""
     return msgspec.json.format(dumps(value), indent=indent).decode()
 
 
 def plain(value: Any) -> Any:
-    """The value as dicts, lists and JSON scalars alone, with exact numbers."""
+    """Return the value as dicts, lists and JSON scalars alone, with exact numbers."""
     return loads(dumps(value))
 
 
 def content_hash(value: Any) -> str:
-    """SHA-256 that ignores the order of keys and the spelling of numbers."""
+    """Return a SHA-256 hash that ignores the order of keys and the spelling of numbers."""
     return plain_hash(plain(value))
 
 
 def plain_hash(value: Any) -> str:
-    """`content_hash`, of a value that is plain already, such as a parsed document."""
+    """Return the `content_hash` of a value that is plain already, such as a parsed document."""
     return hashlib.sha256(_canonical_encoder.encode(value)).hexdigest()
 
 
 def storable(value: Any) -> Any:
-    """The value, or None if an audit record could not hold it and give it back."""
+    """Return the value, or None if an audit record could not hold it and give it back."""
     try:
         loads_shallow(dumps(value))
     except (TypeError, ValueError, RecursionError, OverflowError, BufferError):

@@ -102,7 +102,7 @@ class _Functions(functions.Functions):
 
     def _get_allowed_pytypes(self, types: list[str]) -> tuple[list[str], list[list[str]]]:
         allowed, subtypes = super()._get_allowed_pytypes(types)  # type: ignore[misc]
-        return _with_decimal(allowed), [_with_decimal(one) for one in subtypes]
+        return _with_decimal(allowed), [_with_decimal(names) for names in subtypes]
 
     def _convert_to_jmespath_type(self, pyobject: str) -> str:
         return "number" if pyobject == "Decimal" else functions.TYPES_MAP.get(pyobject, "unknown")
@@ -159,7 +159,7 @@ class _Functions(functions.Functions):
 
 
 class _Interpreter(visitor.TreeInterpreter):
-    """Good for one evaluation. It pays for work before doing it, wherever that work could outgrow what is paid for."""
+    """The interpreter of one evaluation. It charges the budget before any work that could outgrow it."""
 
     def __init__(self, inputs: Mapping[str, Any], budget: _Budget) -> None:
         super().__init__(visitor.Options(custom_functions=_Functions(inputs, budget)))
@@ -222,7 +222,7 @@ def _checked(node: Any, depth: int = 0, *, takes_reference: bool = False) -> Any
         if given < len(wanted) or (given > len(wanted) and not wanted[-1].get("variadic")):
             raise ValueError(f"the JMESPath function `{node['value']}` takes {len(wanted)} argument(s)")
     by_reference = node["type"] == "function_expression" and node["value"] in ("map", "sort_by", "min_by", "max_by")
-    return {**node, "children": [_checked(one, depth + 1, takes_reference=by_reference) for one in node["children"]]}
+    return {**node, "children": [_checked(item, depth + 1, takes_reference=by_reference) for item in node["children"]]}
 
 
 def check(expression: str) -> str:
@@ -232,7 +232,7 @@ def check(expression: str) -> str:
 
 
 def inputs_used(expression: str) -> set[str]:
-    """The names that the expression passes to `input()`."""
+    """Return the names that the expression passes to `input()`."""
 
     def walk(node: Any) -> Iterator[str]:
         if isinstance(node, dict):
@@ -245,7 +245,7 @@ def inputs_used(expression: str) -> set[str]:
 
 
 def first_field(expression: str) -> str | None:
-    """The key that a plain path such as `body.amount` starts from."""
+    """Return the key that a plain path such as `body.amount` starts from."""
     node = _parse(expression)
     while node["type"] in ("subexpression", "index_expression"):
         node = node["children"][0]
@@ -279,7 +279,7 @@ def _evaluate(expression: str, data: Any, inputs: Mapping[str, Any]) -> Any:
 
 
 def search(expression: str, data: Any, inputs: Mapping[str, Any] | None = None) -> Any:
-    """Evaluate; `input('name')` reads from `inputs`. Raises ValueError if the data does not fit, or past a limit."""
+    """Evaluate an expression, in which `input('name')` reads `inputs`. Raises ValueError for unfit or costly data."""
     try:
         return _evaluate(expression, data, inputs or {})
     except _TooCostly as error:
@@ -294,12 +294,12 @@ def search(expression: str, data: Any, inputs: Mapping[str, Any] | None = None) 
 
 
 def is_true(value: Any) -> bool:
-    """JMESPath's truth, in which zero is true."""
+    """Say whether JMESPath takes the value for true, as it does zero."""
     return not (value is None or value is False or value in ("", [], {}))
 
 
 def with_value(values: Any, steps: list[str], value: Any) -> Any:
-    """A copy of nested objects with one value set, making the objects on the way."""
+    """Return a copy of nested objects with one value set, making the objects on the way."""
     if not steps:
         return value
     values = values if isinstance(values, Mapping) else {}

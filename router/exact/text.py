@@ -1,10 +1,6 @@
-"""Decodes text files in the encodings that editors save them in."""
+"""Decoding text files in the encodings in which people save them."""
 
 import json
-import re
-
-_UNMARKED_UTF16 = re.compile(rb"([^\0]\0){2}|(\0[^\0]){2}")
-"""Two Latin characters in UTF-16. One NUL alone is more likely a stray byte in UTF-8."""
 
 
 class NotText(ValueError):
@@ -24,9 +20,8 @@ def marked_encoding(data: bytes) -> str | None:
 
 
 def decode_text(data: bytes, errors: str = "strict") -> str:
-    """Decode UTF-8, UTF-16 or UTF-32, drop the byte-order mark and turn line endings into LF. Raises NotText."""
-    is_evident = marked_encoding(data) or _UNMARKED_UTF16.match(data)
-    encoding = json.detect_encoding(data).removesuffix("-sig") if is_evident else "utf-8"
+    """Decode UTF-8, UTF-16 or UTF-32, drop the byte-order mark, and end lines with LF. Raises NotText."""
+    encoding = json.detect_encoding(data).removesuffix("-sig")
     try:
         text = data.decode(encoding, errors)
     except UnicodeDecodeError as error:

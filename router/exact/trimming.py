@@ -1,4 +1,4 @@
-"""Data made short enough for a model by its structure, so that it stays JSON and says what is missing."""
+"""Fitting data into a model's context. Trimmed data stays valid JSON, and says what is missing."""
 
 import re
 from bisect import bisect_right
@@ -12,11 +12,12 @@ _MAX_DEPTH = 32
 _LONGEST_PATH = 100
 _NOTE_CHARS = 100
 _ITEMS_SHOWN = 3
+_PIECE = re.compile(r"[A-Z]?[a-z]{1,5}|[A-Z]{1,2}|\n| {2,}|\S")
 _PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 def trimmed(data: Any, budget_chars: int) -> Any:
-    """Data whose `exactjson.text` is within a budget of 3 or more: the same object, if it fits.
+    """Return data whose `exactjson.text` is within a budget of 3 or more. Data that fits is returned as it is.
 
     What is left out gives way to text that starts with "…" and has its JMESPath. A number is never cut.
     """
@@ -130,9 +131,6 @@ def _kind(value: Any) -> str:
     return "a value"
 
 
-_PIECE = re.compile(r"[A-Z]?[a-z]{1,5}|[A-Z]{1,2}|\n| {2,}|\S")
-
-
 def estimate_tokens(text: str) -> int:
-    """Errs high. Characters are a poor measure: ids, dates and other languages cost twice what English does."""
+    """Overestimate a text's tokens without a tokenizer. Ids, dates and other languages cost twice what English does."""
     return len(_PIECE.findall(text)) + len(text.encode(errors="replace")) - len(text)

@@ -48,7 +48,7 @@ _NAMES = ((_BINARY, "bytes"), (datetime, "dateTime"), (date, "date"), (File, "fi
 
 
 def normalised(value: Any) -> Any:
-    """A copy that makes the same request as the value does, also after a trip through JSON and `marks`.
+    """Return a copy that makes the same request as the value, also after a trip through JSON and `marks`.
 
     JSON would spell a time or a key in another way, and put a set in another order.
     """
@@ -63,7 +63,7 @@ def normalised(value: Any) -> Any:
     if isinstance(value, File):
         return File(normalised(value.content), value.media_type, value.name)
     if is_dataclass(value):
-        return {one.name: normalised(getattr(value, one.name)) for one in fields(value)}
+        return {field.name: normalised(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, time) or (isinstance(value, datetime) and _has_seconds_in_offset(value)):
         return value.isoformat()
     return bytes(value) if isinstance(value, _BINARY) else value
@@ -84,6 +84,7 @@ def _key_text(key: Any) -> str:
 
 
 def marks(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[Mark]:
+    """Yield the path and type of each value whose type JSON would lose."""
     if isinstance(value, str | int | None):
         return
     if isinstance(value, Enum):
@@ -92,8 +93,8 @@ def marks(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[Mark]:
         for key, item in value.items():
             yield from marks(item, (*path, str(key)))
     elif is_dataclass(value) and not isinstance(value, File):
-        for one in fields(value):
-            yield from marks(getattr(value, one.name), (*path, one.name))
+        for field in fields(value):
+            yield from marks(getattr(value, field.name), (*path, field.name))
     elif isinstance(value, list | tuple):
         for index, item in enumerate(value):
             yield from marks(item, (*path, index))
@@ -105,7 +106,7 @@ def marks(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[Mark]:
 
 
 def restored(plain: Any, marked: Sequence[Mark]) -> Any:
-    """Changes `plain` in place. Raises ValueError if a mark does not fit."""
+    """Give the marked values their types back, changing `plain` in place. Raises ValueError if a mark does not fit."""
     root = [plain]
     try:
         for path, name in marked:
@@ -120,7 +121,7 @@ def restored(plain: Any, marked: Sequence[Mark]) -> Any:
 
 
 def without_files(value: Any) -> Any:
-    """With a digest in place of each file, for a record that must not grow with it."""
+    """Return a copy with a digest in place of each file, for a record that must not grow with it."""
     if isinstance(value, str):
         return value
     if isinstance(value, Mapping):
@@ -131,7 +132,7 @@ def without_files(value: Any) -> Any:
         content = without_files(value.content) if isinstance(value.content, _BINARY) else {"content": value.content}
         return {**content, "media_type": value.media_type, "name": value.name}
     if is_dataclass(value) and not isinstance(value, type):
-        return {one.name: without_files(getattr(value, one.name)) for one in fields(value)}
+        return {field.name: without_files(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, _BINARY):
         data = bytes(value)
         return {"sha256": hashlib.sha256(data).hexdigest(), "bytes": len(data)}

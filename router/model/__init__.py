@@ -1,1 +1,1 @@
-"""Values, errors and settings that every other package shares. Nothing here does I/O over a network."""
+"""The results, errors and plain values that every other package shares. Nothing here does I/O."""

@@ -64,7 +64,7 @@ class ConceptTags(Struct, frozen=True, kw_only=True):
 
 
 class OperationProfile(Struct, frozen=True, kw_only=True):
-    """What decides whether an operation is eligible. Declared and inferred facts stay apart."""
+    """The facts that decide whether an operation is eligible. Declared and inferred ones stay apart."""
 
     operation: Operation
     declared: ConceptTags

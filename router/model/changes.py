@@ -41,7 +41,7 @@ class Diff:
 
 @dataclass(frozen=True, kw_only=True)
 class Item:
-    """What would happen to one API, to the policies or to the ontology."""
+    """The part of a proposal that changes one API, the policies or the ontology."""
 
     kind: Literal["api", "policies", "ontology"]
     name: str
@@ -74,7 +74,7 @@ class Proposal:
 
 @dataclass(frozen=True, kw_only=True)
 class Submission:
-    """What came of asking for a change."""
+    """The result of asking for a change: a new revision, or a proposal that waits."""
 
     revision: int
     """The one that now stands."""

@@ -18,7 +18,7 @@ class Clock:
 
 
 def to_micros(moment: datetime) -> int:
-    """Times are stored as integers: SQLite would drop a time zone without converting."""
+    """Return microseconds since 1970, the form in which times are stored: SQLite would drop a time zone."""
     return (moment - _EPOCH) // _MICROSECOND
 
 

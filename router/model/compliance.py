@@ -14,7 +14,7 @@ Bound = datetime | date | str
 
 
 class Scope(TypedDict, total=False):
-    """What a report or a simulation covers."""
+    """The period, agent, user and API that a report or a simulation covers."""
 
     since: Bound | None
     until: Bound | None
@@ -25,7 +25,7 @@ class Scope(TypedDict, total=False):
 
 
 class AuditFilters(Scope, total=False):
-    """A record must meet each that is given."""
+    """The filters of an audit listing. A record must meet each that is given."""
 
     version: int | None
     operation: str | None
@@ -104,7 +104,7 @@ class Reach:
 
 @dataclass(frozen=True, kw_only=True)
 class Chapter:
-    """One record of a story, in words."""
+    """One audit record of a `Story` or a `Run`, put into sentences."""
 
     at: datetime
     kind: str
@@ -122,6 +122,8 @@ class Chapter:
 
 @dataclass(frozen=True, kw_only=True)
 class Story:
+    """The account of one call, from its audit records."""
+
     agent: str | None
     user: str | None
     operation: str | None
@@ -159,6 +161,8 @@ class Activity:
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
+    """The result of one decision, with the rules that made it."""
+
     result: str
     """`unknown` if the record does not hold what the decision needs."""
     rules: tuple[str, ...] = ()

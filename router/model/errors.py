@@ -27,7 +27,7 @@ class RouterError(Exception):
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}") from None
 
     def to_dict(self) -> dict[str, Any]:
-        """The same shape for Python callers, agents and the terminal."""
+        """Return the error in the one shape that Python callers, agents and the terminal get."""
         return {"code": self.code, "message": self.message, "hint": self.hint, **self.details}
 
 
@@ -101,7 +101,7 @@ class NotFound(RouterError):
 
 
 class Conflict(RouterError):
-    """Someone else got there first. Nothing was changed."""
+    """Someone else changed the same thing first. Nothing was changed."""
 
     code = "conflict"
     default_hint = "Look at how things stand now, then try again."
@@ -213,7 +213,7 @@ class Draining(RouterError):
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence, with a leading space, that offers the nearest known name; empty if none is near."""
+    """Return a sentence, with a leading space, that offers the nearest known name; or nothing if none is near."""
     by_folded = {name.casefold(): name for name in known}
     near = difflib.get_close_matches(word[:200].casefold(), by_folded, n=1, cutoff=0.7)
     return f" Did you mean {by_folded[near[0]]!r}?" if near else ""

@@ -1,4 +1,4 @@
-"""Who a verified token says is there."""
+"""Identities and API keys, and the checks on the names and reasons that people give."""
 
 import unicodedata
 from collections.abc import Mapping
@@ -15,6 +15,8 @@ Role = Literal["agent", "admin", "approver", "auditor"]
 
 @dataclass(frozen=True, kw_only=True)
 class Identity:
+    """The holder of a verified token or API key."""
+
     name: str
     """The actor of whatever it changes or reveals."""
     roles: frozenset[Role]
@@ -45,18 +47,19 @@ _LONGEST_ACTOR = 300
 
 def named_actor(actor: str | None) -> str:
     if not (actor and is_name(actor) and len(actor) <= _LONGEST_ACTOR):
-        raise Denied("This must name the person who does it.", hint="Pass actor=, or --actor in the terminal.")
+        raise Denied("This action must name the person who does it.", hint="Pass actor=, or --actor in the terminal.")
     return actor.strip()
 
 
 def require_reason(reason: str | None) -> str:
     if not (isinstance(reason, str) and is_name(text := one_line(reason))):
         hint = "Pass reason=, or --reason in the terminal. It is not encrypted, so leave personal values out."
-        raise InvalidArguments(f"This needs a reason, of at most {_LONGEST:,} characters.", hint=hint)
+        raise InvalidArguments(f"This action needs a reason, of at most {_LONGEST:,} characters.", hint=hint)
     return text
 
 
 def is_name(text: Any) -> bool:
+    """Say whether the value is printable text that is neither blank nor overlong."""
     return isinstance(text, str) and bool(text.strip()) and text.isprintable() and len(text) <= _LONGEST
 
 

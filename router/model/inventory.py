@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class InventoryFilters:
-    """An empty one lets everything through."""
+    """The filters of a catalog listing. An empty one lets everything through."""
 
     text: str = ""
     domain: str = ""
@@ -69,7 +69,7 @@ class Surroundings:
 
 @dataclass(frozen=True, kw_only=True)
 class Condition:
-    """An operation as declared, and as this process has seen it do in the last hour."""
+    """An operation's declared cost and latency, and its health in this process over the last hour."""
 
     operation: Operation
     cost: Money | None

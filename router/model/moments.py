@@ -1,4 +1,4 @@
-"""A point in the past, as people write it."""
+"""Revisions, dates and times as people write them."""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
@@ -22,19 +22,19 @@ class RevisionInfo:
 
 
 def end_of(moment: str | date) -> int:
-    """In microseconds. A date lasts until its end."""
+    """Return the last instant of a date or a time, in microseconds since 1970."""
     try:
         if isinstance(moment, str):
             moment = (date if len(moment.strip()) <= 10 else datetime).fromisoformat(moment.strip())
         exact = moment if isinstance(moment, datetime) else datetime.combine(moment, time.max)
         return to_micros(exact if exact.tzinfo else exact.replace(tzinfo=UTC))
     except (ValueError, TypeError, OverflowError):
-        message = f"{str(moment)[:60]!r} is no revision, date or time."
+        message = f"{str(moment)[:60]!r} is not a revision number, a date or a time."
         raise InvalidArguments(message, hint="Write 12, 2031-03-04 or 2031-03-04T09:30:00Z.") from None
 
 
 def start_of(given: Any, name: str) -> datetime:
-    """In UTC. A date begins at midnight. `name` is the argument's, for the error."""
+    """Return the first instant of a date or a time, in UTC. `name` is the argument to blame in the error."""
     try:
         value = datetime.fromisoformat(given.strip()) if isinstance(given, str) else given
         if isinstance(value, datetime):

@@ -81,6 +81,6 @@ class EnrichReport:
 
 
 def one_line(text: str) -> str:
-    """Without line breaks, control characters or invisible ones, so that a reviewer sees all that is stored."""
+    """Remove line breaks, control characters and invisible ones, so that a reviewer sees all that is stored."""
     visible = (char for char in text if char.isspace() or unicodedata.category(char) not in ("Cc", "Cf", "Cs"))
     return " ".join("".join(visible).split())

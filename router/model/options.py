@@ -28,7 +28,7 @@ class CallOptions(TypedDict, total=False):
 
 
 class Options(StrictModel):
-    """The same, checked."""
+    """The options of one call, validated."""
 
     timeout_s: float | None = Field(default=None, ge=0, description="Shortens the call's deadline.")
     idempotency_key: str | None = Field(
@@ -50,6 +50,7 @@ _DEFAULT = Options()
 
 
 def check_options(given: Mapping[str, Any]) -> Options:
+    """Validate a call's options, or raise InvalidArguments. An option that is None counts as absent."""
     stated = {name: value for name, value in given.items() if value is not None}
     try:
         return Options.model_validate(stated) if stated else _DEFAULT

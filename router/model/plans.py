@@ -1,4 +1,4 @@
-"""Plans, and what came of running one. Both round-trip through JSON."""
+"""Plans, their drawings as text, and the results of running them. Plans and results round-trip through JSON."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -26,13 +26,13 @@ class _Portable:
             marks = plain.pop("types", ()) if isinstance(plain, dict) else ()
             return msgspec.convert(typed.restored(plain, marks), cls, builtin_types=(Decimal,))
         except (ValueError, TypeError, msgspec.ValidationError) as error:
-            message = f"This is no {cls.__name__.lower()}: {error}."
+            message = f"The JSON is not a valid {cls.__name__.lower()}: {error}."
             raise InvalidArguments(message, hint="Pass what `to_json` gave, unchanged.") from None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Edge:
-    """One step's output feeds another's input."""
+    """A link by which one step's output feeds another's input."""
 
     step: str
     path: str
@@ -60,6 +60,8 @@ class PlanStep:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan(_Portable):
+    """The steps that lead from what a caller has to what it wants."""
+
     id: str
     """Its writes carry idempotency keys made from this, so running it twice repeats none."""
     want: tuple[str, ...]
@@ -113,7 +115,7 @@ class Problem:
 
 @dataclass(frozen=True, kw_only=True)
 class Question:
-    """Several values fit where one is needed."""
+    """A choice for the caller, because several values fit where one is needed."""
 
     step: str
     argument: str
@@ -124,6 +126,8 @@ class Question:
 
 @dataclass(frozen=True, kw_only=True)
 class Execution(_Portable):
+    """The result of running a plan. Pass it back to `execute` to continue."""
+
     plan: Plan
     """As it stood at the end, after any replanning."""
     run_id: str
@@ -137,7 +141,7 @@ class Execution(_Portable):
 
 
 def _tree(plan: Plan) -> str:
-    """Each step stands under the last one that it waits for."""
+    """Draw each step under the last one that it waits for."""
     parents: dict[str, str | None] = {}
     for step in plan.steps:
         parents[step.name] = next((name for name in reversed(parents) if name in step.after), None)
@@ -166,7 +170,7 @@ def _mermaid(plan: Plan) -> str:
 
 
 def failed_call_label(problem: Problem, plan: Plan) -> str:
-    """A read may be made for several values, so it goes with its inputs."""
+    """Name the call that had a problem. A read may be made for several values, so its inputs are added."""
     reads = any(step.name == problem.step and step.effect == "read" for step in plan.steps)
     return f"{problem.step} {exactjson.text(problem.inputs)}" if reads and problem.inputs else problem.step
 
@@ -181,8 +185,8 @@ def _line(step: PlanStep) -> str:
         step.cost,
         step.latency_ms is not None and f"{step.latency_ms:,} ms",
     ]
-    said = ", ".join(str(one) for one in figures if one)
-    return step.name + (f" ({', '.join(takes)})" if takes else "") + (f": {said}" if said else "")
+    summary = ", ".join(str(figure) for figure in figures if figure)
+    return step.name + (f" ({', '.join(takes)})" if takes else "") + (f": {summary}" if summary else "")
 
 
 def _quoted(text: str) -> str:

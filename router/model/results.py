@@ -95,7 +95,7 @@ class EmbedReport:
 
 @dataclass(frozen=True, kw_only=True)
 class Description:
-    """What a model needs in order to make one call. `str()` gives the text."""
+    """The text that a model needs in order to make one call. `str()` gives it."""
 
     id: str
     text: str
@@ -184,7 +184,7 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:
-    """What the agent made of a question."""
+    """The agent's answer to a question, with the steps that led to it."""
 
     answer: Any
     run_id: str

@@ -1,4 +1,4 @@
-"""What joins the records of one task, and what bounds it."""
+"""A run is one task of an agent. Its id joins the task's audit records, and its limits bound the calls."""
 
 import threading
 from collections.abc import Iterator
@@ -42,6 +42,8 @@ class CallCount:
 
 @dataclass(frozen=True)
 class RunScope:
+    """The ids and limits that every call of one run shares."""
+
     id: str | None = None
     given_trace_id: str | None = None
     calls: CallCount | None = None
@@ -56,8 +58,8 @@ class RunScope:
     def __post_init__(self) -> None:
         for text in (self.id, self.given_trace_id, self.model_run, self.ask_id):
             if text is not None and not (isinstance(text, str) and text.isprintable() and 0 < len(text) <= 200):
-                message = "The id of a run or a trace is printable text of 1 to 200 characters."
-                raise InvalidArguments(message, hint="Pass a UUID, say.")
+                message = "The id of a run or a trace must be printable text of 1 to 200 characters."
+                raise InvalidArguments(message, hint="Pass a UUID, for example.")
 
     def current(self) -> Self:
         """Return this run as it stands for a call that is made now, which a model may be directing."""
@@ -66,5 +68,5 @@ class RunScope:
 
     @property
     def trace_id(self) -> str | None:
-        """The one that the host gave, or else OpenTelemetry's at this moment: a toolbox may outlive many traces."""
+        """The host's trace id, or else OpenTelemetry's current one, since a toolbox may outlive many traces."""
         return self.given_trace_id or tracing.trace_id()

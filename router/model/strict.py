@@ -1,4 +1,4 @@
-"""The base of everything that people write by hand, and plain words for their mistakes."""
+"""The base class of everything that people write by hand, and plain words for their mistakes."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, TypeVar, get_args
@@ -22,7 +22,7 @@ Expression = Annotated[str, AfterValidator(paths.check)]
 
 
 class StrictModel(BaseModel):
-    """Immutable, and refuses keys that it does not know."""
+    """An immutable model that refuses keys that it does not know."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 

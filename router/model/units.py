@@ -58,7 +58,7 @@ class Duration:
 
 @dataclass(frozen=True)
 class Rate:
-    """So many calls in a window."""
+    """A number of calls that is allowed in a window of time."""
 
     calls: int
     window: Duration
@@ -117,7 +117,7 @@ class Money:
 
 @dataclass(frozen=True)
 class Budget:
-    """So much money in a window, or for a whole run."""
+    """An amount of money that may be spent in a window of time, or in a whole run."""
 
     money: Money
     window: Duration | None

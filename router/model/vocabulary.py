@@ -85,7 +85,7 @@ class Vocabulary:
         return [name for name, concept in self.concepts.items() if concept.kind == kind]
 
     def ancestors(self, name: str) -> list[str]:
-        """Nearest first."""
+        """Return the broader concepts, nearest first."""
         parent = self.concepts[name].parent
         return [parent, *self.ancestors(parent)] if parent else []
 
@@ -93,11 +93,11 @@ class Vocabulary:
         return self._children.get(name, [])
 
     def family(self, name: str) -> list[str]:
-        """The concept and all that are kinds of it."""
+        """Return the concept and all that are kinds of it."""
         return [name, *(member for child in self.children(name) for member in self.family(child))]
 
     def domain_of(self, name: str) -> str | None:
-        domains = (self.concepts[one].domain for one in [name, *self.ancestors(name)])
+        domains = (self.concepts[kind].domain for kind in [name, *self.ancestors(name)])
         return next((domain for domain in domains if domain), None)
 
     @cached_property

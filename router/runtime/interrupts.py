@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 def is_interrupt(error: BaseException) -> bool:
-    """Whether it is Ctrl-C or the like, which may have left a library's state half changed."""
+    """Say whether the error is Ctrl-C or the like, which may have left a library's state half changed."""
     return not isinstance(error, Exception)
 
 

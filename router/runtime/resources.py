@@ -7,6 +7,6 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 
 
 def shipped(folder: Literal["ontology", "specs", "migrations"]) -> Path:
-    """A wheel carries these folders inside the package; a checkout has them beside it."""
+    """Return the path of a shipped folder. A wheel carries it inside the package; a checkout has it beside it."""
     inside = _PACKAGE / "_data" / folder
     return inside if inside.is_dir() else _PACKAGE.parent / folder

@@ -18,7 +18,7 @@ def trace_id() -> str | None:
 
 
 def with_traceparent(headers: Sequence[tuple[str, str]]) -> Sequence[tuple[str, str]]:
-    """Baggage and `tracestate` stay behind: they hold the bank's own values, and a provider is an outsider."""
+    """Add a `traceparent` header. Baggage and `tracestate` hold the bank's own values, so providers get neither."""
     if (context := _context()) is None or any(name.lower() == "traceparent" for name, _ in headers):
         return headers
     return [*headers, ("traceparent", f"00-{context.trace_id:032x}-{context.span_id:016x}-{context.trace_flags:02x}")]
@@ -26,7 +26,7 @@ def with_traceparent(headers: Sequence[tuple[str, str]]) -> Sequence[tuple[str, 
 
 @contextmanager
 def span(name: str, kind: str, parent: Any = None) -> Iterator[dict[str, Any]]:
-    """Yields the attributes to fill in; `error.type` marks a failure. An exception's text is never recorded."""
+    """Open a span and yield its attributes to fill in. `error.type` marks a failure; no exception's text is kept."""
     attributes: dict[str, Any] = {}
     if not hasattr(api := sys.modules.get(_API), "get_tracer") or api is None:
         yield attributes

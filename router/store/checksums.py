@@ -22,7 +22,7 @@ def record(folder: Path) -> None:
 
 
 def is_intact(folder: Path) -> bool:
-    """Whether every file that was recorded is as it was then. This reads them all."""
+    """Say whether every file that was recorded is as it was then. This reads them all."""
     try:
         recorded = msgspec.json.decode((folder / _LIST).read_bytes(), type=dict[str, int])
         return bool(recorded) and all(_checksum(folder / name) == value for name, value in recorded.items())
@@ -31,7 +31,7 @@ def is_intact(folder: Path) -> bool:
 
 
 def stamp(folder: Path) -> Stamp:
-    """A value that changes when a file is written, added or removed. This reads none, so it suits every request."""
+    """Return a value that changes when a file is written, added or removed. It is cheap, since no file is read."""
     try:
         statuses = {entry.name: entry.stat() for entry in _files(folder)}
     except OSError:

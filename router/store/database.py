@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 class Database:
-    """The record. Failures leave as StoreUnavailable, without any bound value in the message."""
+    """The router's database. Every failure is raised as StoreUnavailable, with no bound value in its message."""
 
     _reader: Connection | None
 
@@ -43,20 +43,20 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        """A connection for queries. Each statement sees what was committed before it."""
+        """Lend a connection for queries. Each statement sees what was committed before it."""
         with self._in_use(), self._connect() as connection:
             yield connection
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
-        """A connection for queries that must all see the same moment. It keeps no writer waiting."""
+        """Lend a connection whose queries all see the same moment. It keeps no writer waiting."""
         with self.read() as connection:
             connection.exec_driver_sql("BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        """A transaction that is durable when the block ends. Never hold one across HTTP."""
+        """Open a transaction that is durable when the block ends. Never hold one across an HTTP request."""
         with self._in_use():
             if self._writer:
                 with self._writer.transaction() as connection:
@@ -67,7 +67,7 @@ class Database:
                     connection.commit()
 
     def commit(self, work: Callable[[Connection], T]) -> T:
-        """The same for short work, which may share its commit with that of other threads. PostgreSQL does so itself."""
+        """Run short work in a durable transaction. On SQLite, concurrent threads may share one commit."""
         if self._writer:
             with self._in_use():
                 return self._writer.commit(work)
@@ -75,7 +75,7 @@ class Database:
             return work(connection)
 
     def fetch(self, statement: Statement) -> Sequence[Any]:
-        """For a query on the path of every call."""
+        """Run a precompiled query with the least overhead, for the path of every call."""
         if not self.is_sqlite:
             with self.read() as connection:
                 return statement.rows(connection)
@@ -86,18 +86,18 @@ class Database:
 
     @contextmanager
     def exclusive(self, name: str) -> Iterator[bool]:
-        """Whether this block is the only one of its name, in any process. The lock dies with its holder."""
+        """Try to take a named lock across all processes, and yield whether it was taken. It dies with its holder."""
         with ExitStack() as stack:
             with self._in_use():
                 if self.is_sqlite:
-                    mine = _try_lock(stack, f"{self._engine.url.database}.{name}")
+                    is_taken = _try_lock(stack, f"{self._engine.url.database}.{name}")
                 else:
                     connection = self._engine.connect()
                     stack.callback(_close_quietly, connection)
                     # The transaction idles for as long as the block works, and ending it would free the lock.
                     connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
-                    mine = take_lock(connection, zlib.crc32(name.encode()), wait=False)
-            yield mine
+                    is_taken = take_lock(connection, zlib.crc32(name.encode()), wait=False)
+            yield is_taken
 
     def use_write_ahead_log(self) -> None:
         """Let SQLite's readers run beside its writer. The file remembers the mode."""
@@ -208,7 +208,7 @@ def _disown_socket(descriptor: int) -> None:
 
 
 def insert_if_absent(connection: Connection, table: Table) -> Insert:
-    """An INSERT that leaves an existing row as it is."""
+    """Return an INSERT that leaves an existing row as it is."""
     if connection.dialect.name == "sqlite":
         return sqlite.insert(table).on_conflict_do_nothing()
     return postgresql.insert(table).on_conflict_do_nothing()

@@ -22,7 +22,7 @@ _ALEMBIC = threading.Lock()
 
 @dataclass(frozen=True)
 class Deployment:
-    """What a database says about itself."""
+    """The id and the environment that a database was created with."""
 
     uuid: str
     environment: str
@@ -40,7 +40,7 @@ def prepare(database: Database, environment: str, clock: Clock, *, upgrade: bool
 
 
 def version_of(database: Database) -> str | None:
-    """None if it is empty."""
+    """Return the schema's version, or None if the database is empty."""
     with database.read() as connection:
         return _schema_version(connection)
 

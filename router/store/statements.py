@@ -12,7 +12,7 @@ Values = Mapping[str, Any]
 
 
 class Statement:
-    """For columns whose values the driver takes as they are. `postgresql` is its form there, if that differs."""
+    """A precompiled statement, whose values need no conversion. `postgresql` is its form there, if that differs."""
 
     def __init__(self, statement: Any, *, columns: Sequence[str] | None = None, postgresql: Any = None) -> None:
         self._statement = statement

@@ -147,7 +147,7 @@ declined = Table(
     Column("version_id", ForeignKey("versions.id"), primary_key=True, autoincrement=False),
 )
 
-# `state` is router.ingest.tracking.Tracked, as JSON.
+# `state` is router.ingest.load.tracking.TrackedSource, as JSON.
 sources = Table(
     "sources",
     metadata,
@@ -196,7 +196,7 @@ vectors = Table(
     Column("vector", LargeBinary, nullable=False),
 )
 
-# Live state, outside revisions. router.quotas.ledger describes `uses`.
+# Live state, outside revisions. router.controls.ledger describes `uses`.
 quotas = Table(
     "quotas",
     metadata,
