@@ -11,7 +11,7 @@ _CHANGED = threading.Lock()
 
 @contextmanager
 def reduced_gc() -> Iterator[None]:
-    """By default the collector walks a large document again and again while it is being read.
+    """Collect garbage less often. By default the collector walks a large document repeatedly while it is read.
 
     The thresholds belong to the process, so only the first to enter changes them, and puts them back.
     """

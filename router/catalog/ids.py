@@ -5,12 +5,15 @@ import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
+from router.model.results import Operation
+from router.openapi import OperationSpec
+
 _LONGEST = 100
 
 
 @dataclass(frozen=True, slots=True)
 class OperationIdentity:
-    """What an operation is recognised by in a later version."""
+    """The fields by which an operation is recognised in a later version."""
 
     method: str
     path: str
@@ -19,18 +22,32 @@ class OperationIdentity:
 
 
 _MATCHES: tuple[Callable[[OperationIdentity], Hashable], ...] = (
-    lambda one: (one.method, one.path),
-    lambda one: one.key,
+    lambda op: (op.method, op.path),
+    lambda op: op.key,
     # An operation may move or change its method. One that did both is taken to be another.
-    lambda one: one.spec_id and (one.spec_id, one.method),
-    lambda one: one.spec_id and (one.spec_id, one.key.removeprefix(one.method)),
+    lambda op: op.spec_id and (op.spec_id, op.method),
+    lambda op: op.spec_id and (op.spec_id, op.key.removeprefix(op.method)),
 )
+
+
+def identity_of(operation: OperationSpec) -> OperationIdentity:
+    return OperationIdentity(operation.method, operation.path, operation.key, operation.operation_id)
+
+
+def address_of(operation: Operation | OperationSpec | OperationIdentity) -> str:
+    """Return `METHOD path`, which is how a stored manifest and a diff name an operation."""
+    return f"{operation.method} {operation.path}"
+
+
+def first_names(operations: Sequence[OperationIdentity]) -> list[str]:
+    """Return the names that these operations get in an API's first version."""
+    return assign(operations, {}, {})[0]
 
 
 def assign(
     new: Sequence[OperationIdentity], known: dict[str, OperationIdentity], aliases: dict[str, str]
 ) -> tuple[list[str], dict[str, str]]:
-    """Name each new operation. `known` has every name ever given, newest first. Also returns new aliases."""
+    """Return a name for each new operation, and any new aliases. `known` has every name ever given, newest first."""
     names: dict[int, str] = {}
     free = dict(known)
     for match in _MATCHES:

@@ -1,4 +1,4 @@
-"""From the name that a caller wrote to an operation or a capability."""
+"""Looks up an operation or capability by the name that a caller wrote, and finds a deprecated one's successors."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -15,9 +15,9 @@ Sees = Callable[[Operation], bool]
 
 
 def resolve(revision: Revision, name: str, sees: Sees = lambda _: True) -> Entry | Capability:
-    """An operation's id has a slash; a capability's name has none. Raises UnknownOperation.
+    """Look up an operation's id, which has a slash, or a capability's name. Raises UnknownOperation.
 
-    `sees` limits what the error may suggest.
+    Even a hidden operation is found. `sees` limits only what the error may suggest.
     """
     if not isinstance(name, str) or not name.isprintable() or len(name) > 400:
         raise UnknownOperation("The name of an operation or capability must be a short text.")
@@ -27,7 +27,7 @@ def resolve(revision: Revision, name: str, sees: Sees = lambda _: True) -> Entry
 
 
 def unknown(revision: Revision, name: str, sees: Sees) -> UnknownOperation:
-    """The same for a hidden operation as for one that does not exist."""
+    """Return the error for an unknown name. It is the same for a hidden operation as for one that does not exist."""
     if not revision.number:
         return UnknownOperation(f"There is no {name!r}: the catalog is empty.", hint="Run `router onboard SPEC` first.")
     api = name.partition("/")[0].partition("@")[0]
@@ -37,14 +37,14 @@ def unknown(revision: Revision, name: str, sees: Sees) -> UnknownOperation:
 
 
 def successors(revision: Revision, entry: Entry) -> Iterator[Entry]:
-    """Best first: the manifest's `successor`, then its like in an API that supersedes its own."""
+    """Yield replacements, best first: the manifest's `successor`, then matches in an API that supersedes this one."""
     ends = entry.config.sunset
     if not (entry.operation.deprecated or ends or entry.config.successor):
         return
-    for one in filter(None, map(revision.entry, _candidates(revision, entry))):
-        ends_no_later = ends and one.config.sunset and one.config.sunset <= ends
-        if not (one.operation.deprecated or ends_no_later or one.operation.id == entry.operation.id):
-            yield one
+    for other in filter(None, map(revision.entry, _candidates(revision, entry))):
+        ends_no_later = ends and other.config.sunset and other.config.sunset <= ends
+        if not (other.operation.deprecated or ends_no_later or other.operation.id == entry.operation.id):
+            yield other
 
 
 def _candidates(revision: Revision, entry: Entry) -> Iterator[str]:
@@ -54,8 +54,8 @@ def _candidates(revision: Revision, entry: Entry) -> Iterator[str]:
     for api in revision.derived("superseding", lambda: _superseding(revision)).get(operation.api, ()):
         yield f"{api}/{operation.id.partition('/')[2]}"
         newer = revision.derived(f"operations/{api}", partial(revision.operations, api))
-        yield from (one.id for one in newer if not set(one.provides).isdisjoint(operation.provides))
-        yield from (one.id for one in newer if (one.method, one.path) == (operation.method, operation.path))
+        yield from (op.id for op in newer if not set(op.provides).isdisjoint(operation.provides))
+        yield from (op.id for op in newer if (op.method, op.path) == (operation.method, operation.path))
 
 
 def _superseding(revision: Revision) -> dict[str, list[str]]:

@@ -1,4 +1,4 @@
-"""Stored annotations. A note's words never change, and it is in force for one run of revisions at most."""
+"""Stores notes on operations. A note's words never change, and it is in force for one run of revisions at most."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -38,7 +38,7 @@ def in_force(connection: Connection, api: str, revision: int) -> list[Note]:
 
 
 def by_operation(notes: Iterable[Note], vocabulary: Vocabulary) -> dict[str, OperationNotes]:
-    """A concept goes by its present name, and is left out if the vocabulary has dropped it."""
+    """Group notes by operation id. A concept gets its present name, or is left out if the vocabulary dropped it."""
     texts: dict[str, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
     for note in notes:
         if note.kind != "concept":
@@ -47,14 +47,14 @@ def by_operation(notes: Iterable[Note], vocabulary: Vocabulary) -> dict[str, Ope
             texts[note.operation][note.kind][concept.name] = None
     return {
         operation: OperationNotes(
-            glosses=tuple(of["gloss"]), examples=tuple(of["example"]), concepts=tuple(of["concept"])
+            glosses=tuple(kinds["gloss"]), examples=tuple(kinds["example"]), concepts=tuple(kinds["concept"])
         )
-        for operation, of in texts.items()
+        for operation, kinds in texts.items()
     }
 
 
 def last_changes(connection: Connection, revision: int) -> dict[str, str]:
-    """For each API that has had notes, the fingerprint of the last revision up to this one that changed them."""
+    """Return, for each API with notes, the fingerprint of the last revision up to this one that changed them."""
     last = case((_TABLE.c.to_revision <= revision, _TABLE.c.to_revision), else_=_TABLE.c.from_revision)
     changes = select(_TABLE.c.api, func.max(last).label("number")).where(_TABLE.c.from_revision <= revision)
     latest, revisions = changes.group_by(_TABLE.c.api).subquery(), tables.revisions
@@ -63,21 +63,21 @@ def last_changes(connection: Connection, revision: int) -> dict[str, str]:
 
 
 def matching(connection: Connection, **wanted: str | None) -> list[Note]:
-    """The notes whose columns have these values, oldest first. None matches anything."""
+    """Return the notes whose columns have these values, oldest first. None matches anything."""
     return _read(connection, *(_TABLE.c[name] == value for name, value in wanted.items() if value is not None))
 
 
 def with_ids(connection: Connection, ids: Sequence[int]) -> list[Note]:
-    return [note for some in _chunks(ids) for note in _read(connection, some)]
+    return [note for chunk in _chunks(ids) for note in _read(connection, chunk)]
 
 
 def bases(connection: Connection, ids: Sequence[int]) -> dict[int, str | None]:
     query = select(_TABLE.c.id, _TABLE.c.basis)
-    return {one: basis for some in _chunks(ids) for one, basis in connection.execute(query.where(some))}
+    return {key: basis for chunk in _chunks(ids) for key, basis in connection.execute(query.where(chunk))}
 
 
 def enriched(connection: Connection, api: str) -> dict[str, str]:
-    """By operation id, the hash of the text that a model last read, whatever became of its gloss."""
+    """Return, by operation id, the hash of the text that a model last read, whatever became of its gloss."""
     query = select(_TABLE.c.name, _TABLE.c.basis).where(_TABLE.c.api == api, _TABLE.c.origin == "model")
     return {f"{api}/{name}": basis for name, basis in connection.execute(query.order_by(_TABLE.c.id))}
 
@@ -87,7 +87,7 @@ def decided_suggestions(connection: Connection) -> set[str]:
 
 
 def outdated_by(connection: Connection, operation: str, basis: str | None, state: State) -> list[int]:
-    """The model's notes in this state that were written from another text of the operation."""
+    """Return the ids of the model's notes in this state that were written from another text of the operation."""
     api, _, name = operation.partition("/")
     same = and_(_TABLE.c.api == api, _TABLE.c.name == name, _TABLE.c.origin == "model", _TABLE.c.state == state)
     return list(connection.scalars(select(_TABLE.c.id).where(same, _TABLE.c.basis != basis)))
@@ -100,16 +100,16 @@ def propose(connection: Connection, drafts: Iterable[NewNote], *, actor: str | N
 
 
 def accept(connection: Connection, ids: Sequence[int], *, revision: int, actor: str | None) -> None:
-    for some in _chunks(ids):
+    for chunk in _chunks(ids):
         connection.execute(
-            update(_TABLE).where(some).values(state="accepted", accepted_by=actor, from_revision=revision)
+            update(_TABLE).where(chunk).values(state="accepted", accepted_by=actor, from_revision=revision)
         )
 
 
 def close(connection: Connection, ids: Sequence[int], state: State, *, revision: int, actor: str | None) -> None:
     ends = case((_TABLE.c.from_revision.is_not(None), revision))
-    for some in _chunks(ids):
-        connection.execute(update(_TABLE).where(some).values(state=state, closed_by=actor, to_revision=ends))
+    for chunk in _chunks(ids):
+        connection.execute(update(_TABLE).where(chunk).values(state=state, closed_by=actor, to_revision=ends))
 
 
 def _chunks(ids: Sequence[int]) -> Iterator[ColumnElement[bool]]:

@@ -1,4 +1,4 @@
-"""Stored proposals, and the versions that people have turned down."""
+"""Stores proposals, and the versions that people have turned down."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ ID_LENGTH = 16
 
 @dataclass
 class Moves:
-    """Each thing that changes, from what to what."""
+    """The content of a proposal: for each thing that changes, its value before and after."""
 
     versions: dict[str, tuple[int | None, int | None]] = field(default_factory=dict)
     """By API, the ids of versions. The two are equal where only the API's source changes."""
@@ -28,14 +28,14 @@ class Moves:
     applied: bool = False
     """They come from a checkout, which then takes the place of every other source."""
     sources: list[dict[str, Any]] = field(default_factory=list)
-    """What a sync follows once this is approved. Each is a `router.ingest.tracking.Tracked`."""
+    """What a sync follows once this is approved. Each is a `TrackedSource` as plain values."""
 
     def touched(self) -> set[str]:
         return {*self.versions, *(f"/{column}" for column in self.documents)}
 
 
 def save(connection: Connection, values: dict[str, Any]) -> None:
-    """An equal proposal of earlier days is opened again; the audit log keeps its story."""
+    """Store a pending proposal. An equal, earlier one is opened again; the audit log keeps its history."""
     connection.execute(delete(table).where(table.c.id == values["id"]))
     connection.execute(table.insert(), values | {"state": "pending"})
 
@@ -47,12 +47,12 @@ def find(connection: Connection, proposal_id: str) -> Any:
 
 def require(connection: Connection, proposal_id: str) -> Any:
     if (row := find(connection, proposal_id)) is None:
-        raise NotFound(f"There is no proposal {str(proposal_id)[:80]!r}.", hint="`router review list` has the ids.")
+        raise NotFound(f"There is no proposal {str(proposal_id)[:80]!r}.", hint="`router review list` shows the ids.")
     return row
 
 
 def listed(connection: Connection, state: str | None, *, limit: int, offset: int) -> list[Proposal]:
-    """Breaking ones first, then the newest."""
+    """Return proposals with the breaking ones first, and then the newest."""
     query = select(table).order_by(table.c.severity, table.c.created_at.desc(), table.c.id).limit(limit).offset(offset)
     return [proposal_of(row) for row in connection.execute(query.where(table.c.state == state) if state else query)]
 
@@ -62,7 +62,7 @@ def close(connection: Connection, proposal_id: str, state: str, **values: Any) -
 
 
 def pending(connection: Connection) -> Sequence[Any]:
-    """Their rows, without the differences that a reviewer reads."""
+    """Return the rows of pending proposals, without the differences that a reviewer reads."""
     query = select(table.c.id, table.c.moves, table.c.note, table.c.rollback).where(table.c.state == "pending")
     return connection.execute(query).all()
 
@@ -87,8 +87,8 @@ def proposal_of(row: Any) -> Proposal:
 
 
 def decline(connection: Connection, version_ids: Iterable[int | None]) -> None:
-    """A sync passes over these, or it would bring back tonight what was rolled back today."""
-    if rows := [{"version_id": one} for one in version_ids if one]:
+    """Mark versions for a sync to skip, or it would bring back tonight what was rolled back today."""
+    if rows := [{"version_id": version_id} for version_id in version_ids if version_id]:
         connection.execute(insert_if_absent(connection, declined_table), rows)
 
 

@@ -1,4 +1,4 @@
-"""Reading the catalog as it stands at one revision."""
+"""Reads the catalog as it stands at one revision."""
 
 import re
 from collections.abc import Callable
@@ -32,9 +32,7 @@ _VOCABULARIES_KEPT = 4
 _VOCABULARIES: dict[str, Vocabulary] = {}
 """By content hash: most revisions share one."""
 _CURRENT = Statement(select(tables.deployment.c.revision))
-
-# A pinned version is called as it was specified, and in all else governed as the API is today.
-_PINNED = ("server", "origin", "failures", "provides", "pagination")
+_KEPT_WHEN_PINNED = ("server", "origin", "failures", "provides", "pagination")
 
 
 class Revision:
@@ -76,11 +74,11 @@ class Revision:
         return found
 
     def ontology(self) -> dict[str, str]:
-        """Turtle, by file name."""
+        """Return the ontology's Turtle, by file name."""
         return exactjson.loads(self._document(self.ontology_hash)) if self.number else {}
 
     def policies(self) -> dict[str, str] | None:
-        """Cedar, by file name; None if none was ever loaded."""
+        """Return the Cedar policies by file name, or None if none was ever loaded."""
         policy_hash = self._row.policy_hash if self.number else None
         return exactjson.loads(self._document(policy_hash)) if policy_hash else None
 
@@ -88,7 +86,7 @@ class Revision:
         return {column: getattr(self._row, column) for column in DOCUMENTS} if self.number else {}
 
     def derived(self, name: str, make: Callable[[], T]) -> T:
-        """Something that upper layers compute from this revision alone, kept for as long as it is."""
+        """Return a value that upper layers compute from this revision alone, calling `make` only the first time."""
         if name not in self._derived:
             self._derived.setdefault(name, make())
         return self._derived[name]  # type: ignore[no-any-return]
@@ -102,22 +100,22 @@ class Revision:
         """The id of each API's version, by name."""
         table = tables.memberships
         with self._database.read() as connection:
-            rows = connection.execute(select(table.c.api, table.c.version_id).where(self._holds()))
+            rows = connection.execute(select(table.c.api, table.c.version_id).where(self._is_member()))
             return dict(sorted((api, version_id) for api, version_id in rows))
 
     def marks(self) -> dict[str, str]:
-        """For each API, a text that changes whenever its version or its notes do, for views to compare."""
+        """Return a text for each API that changes whenever its version or its notes do, for views to compare."""
         versions = tables.versions
         query = select(versions.c.api, versions.c.id, versions.c.created_at).join(tables.memberships)
         with self._database.read() as connection:
             noted = notes.last_changes(connection, self.number)
-            rows = connection.execute(query.where(self._holds()))
-            return {api: f"{one}-{at}" + (f"+{noted[api]}" if api in noted else "") for api, one, at in rows}
+            rows = connection.execute(query.where(self._is_member()))
+            return {api: f"{key}-{at}" + (f"+{noted[api]}" if api in noted else "") for api, key, at in rows}
 
     def apis(self) -> list[Api]:
         table = tables.operations
         query = select(table.c.version_id, func.count()).group_by(table.c.version_id)
-        query = query.where(table.c.version_id.in_(select(tables.memberships.c.version_id).where(self._holds())))
+        query = query.where(table.c.version_id.in_(select(tables.memberships.c.version_id).where(self._is_member())))
         with self._database.read() as connection:
             counts = dict(connection.execute(query).all())
         return [
@@ -138,7 +136,7 @@ class Revision:
         else:
             table = tables.memberships
             with self._database.read() as connection:
-                version_id = connection.scalar(select(table.c.version_id).where(table.c.api == api, self._holds()))
+                version_id = connection.scalar(select(table.c.version_id).where(table.c.api == api, self._is_member()))
         return None if version_id is None else self._versions.get(version_id)
 
     def require(self, api: str) -> Version:
@@ -151,7 +149,7 @@ class Revision:
         return [self._versions.get(version_id) for version_id in self.members.values()]
 
     def history(self, api: str) -> list[Version]:
-        """The versions of an API that were published up to this revision, oldest first."""
+        """Return the versions of an API that were published up to this revision, oldest first."""
         table = tables.memberships
         query = select(table.c.version_id).where(table.c.api == api, table.c.from_revision <= self.number)
         with self._database.read() as connection:
@@ -163,10 +161,10 @@ class Revision:
         if not in_force:
             return listings
         noted = notes.by_operation(in_force, self.vocabulary)
-        return [replace(one, notes=noted.get(one.operation.id, one.notes)) for one in listings]
+        return [replace(listing, notes=noted.get(listing.operation.id, listing.notes)) for listing in listings]
 
     def notes(self, api: str) -> list[Note]:
-        """The annotations in force, including those of operations that the served version has dropped."""
+        """Return the notes in force, including those on operations that the served version has dropped."""
         with self._database.read() as connection:
             return notes.in_force(connection, api, self.number)
 
@@ -174,10 +172,12 @@ class Revision:
         return self._operations() if api is None else self._operations(tables.memberships.c.api == api)
 
     def representatives(self) -> list[Operation]:
-        """Of each API, an operation for each method, effect and state; or all, if its manifest sets any apart."""
+        """Return an operation for each API, method, effect and state, and all of an API that has own entries."""
         table = tables.operations
         own = [version.id for version in self.versions() if version.manifest.operations]
-        served = table.c.version_id.in_(select(tables.memberships.c.version_id).where(self._holds()).correlate(None))
+        served = table.c.version_id.in_(
+            select(tables.memberships.c.version_id).where(self._is_member()).correlate(None)
+        )
         firsts = select(func.min(table.c.id)).where(served).correlate(None)
         firsts = firsts.group_by(table.c.version_id, table.c.method, table.c.effect, table.c.deprecated)
         found = self._operations(table.c.id.in_(firsts))
@@ -191,7 +191,7 @@ class Revision:
             select(*OPERATION_COLUMNS, versions.c.api, versions.c.number)
             .join_from(members, versions)
             .join(table)
-            .where(self._holds(), *chosen)
+            .where(self._is_member(), *chosen)
             .order_by(members.c.api, table.c.id)
         )
         with self._database.read() as connection:
@@ -204,14 +204,18 @@ class Revision:
             return None
         if found["number"] is None or int(found["number"]) == current.number:
             return self._named(current, found["name"])
-        pinned = next((one for one in self.history(current.api) if one.number == int(found["number"])), None)
-        entry = self._named(pinned, found["name"]) if pinned else None
+        return self._pinned(current, int(found["number"]), found["name"])
+
+    def _pinned(self, current: Version, number: int, name: str) -> Entry | None:
+        """Return an operation of an earlier version, called as it was specified and governed as the API is today."""
+        pinned = next((version for version in self.history(current.api) if version.number == number), None)
+        entry = self._named(pinned, name) if pinned else None
         if entry is None:
             return None
-        today = self._named(current, found["name"])
+        today = self._named(current, name)
         operation = entry.operation
         terms = today.config if today else current.manifest.config_for("", "")
-        kept = {name: getattr(entry.config, name) for name in _PINNED}
+        kept = {name: getattr(entry.config, name) for name in _KEPT_WHEN_PINNED}
         kept |= {"bind": entry.config.bind | terms.bind, "facts": entry.config.facts | terms.facts}
         if today is None:
             # Today's manifest says nothing of a removed operation, so its own entry still holds.
@@ -237,13 +241,13 @@ class Revision:
         query = (
             select(members.c.api, table.c.name)
             .join_from(table, members, table.c.version_id == members.c.version_id)
-            .where(table.c.capability.in_(names), self._holds())
+            .where(table.c.capability.in_(names), self._is_member())
         )
         with self._database.read() as connection:
             ids = sorted({f"{api}/{name}" for api, name in connection.execute(query)})
         return tuple(entry for operation_id in ids if (entry := self.entry(operation_id)))
 
-    def _holds(self) -> ColumnElement[bool]:
+    def _is_member(self) -> ColumnElement[bool]:
         table = tables.memberships
         still = or_(table.c.to_revision.is_(None), table.c.to_revision > self.number)
         return and_(table.c.from_revision <= self.number, still)
@@ -276,7 +280,7 @@ class Catalog:
         return latest
 
     def at(self, moment: Moment | None) -> Revision:
-        """By number, or as it stood at a time or at the end of a day. Raises NotFound."""
+        """Return a revision by number, or as the catalog stood at a time or at the end of a day. Raises NotFound."""
         current = self.current()
         if moment is None:
             return current
@@ -293,7 +297,7 @@ class Catalog:
         return current if number == current.number else self._earlier(number)
 
     def revisions(self, *, limit: int, offset: int) -> list[RevisionInfo]:
-        """Newest first."""
+        """List revisions, newest first."""
         query = select(tables.revisions).order_by(tables.revisions.c.number.desc()).limit(limit).offset(offset)
         with self._database.read() as connection:
             return [
@@ -308,7 +312,7 @@ class Catalog:
             ]
 
     def stored(self, api: str) -> list[Version]:
-        """Every version of an API, published or not, oldest first."""
+        """Return every version of an API, published or not, oldest first."""
         query = select(tables.versions.c.id).where(tables.versions.c.api == api).order_by(tables.versions.c.number)
         with self._database.read() as connection:
             ids = connection.scalars(query).all() if api.isprintable() else ()

@@ -1,4 +1,4 @@
-"""Stored API versions. They never change, so whatever is read of one can be kept."""
+"""Reads stored API versions. They never change, so whatever is read of one can be cached."""
 
 import copy
 import threading
@@ -83,7 +83,7 @@ class Entry:
 
     @cached_property
     def spec(self) -> OperationSpec:
-        """Without the parameters that a credential or a signature fills."""
+        """The operation's spec, without the parameters that a credential or a signature fills."""
         return without_credentials(self.written_spec, self.config)
 
     @cached_property
@@ -106,7 +106,7 @@ class Entry:
         return {name: template for name, template in found if name} | reserved
 
     def server(self, environment: str) -> str | None:
-        """The base URL to call. A pinned version has none once the API has moved to another origin."""
+        """Return the base URL to call. A pinned version has none once the API has moved to another origin."""
         if environment not in self._servers:
             address = self.config.address(environment, self.spec.servers, self.version.served_from)
             moved = address and self.today and origin_of(address) not in self._origins(self.today, environment)
@@ -119,14 +119,14 @@ class Entry:
 
     def _origins(self, version: Version, environment: str) -> set[str]:
         addresses = {
-            version.manifest.config_for(one.method, one.path).address(environment, one.servers, version.served_from)
-            for one in self.load(version.spec_hash).operations()
+            version.manifest.config_for(op.method, op.path).address(environment, op.servers, version.served_from)
+            for op in self.load(version.spec_hash).operations()
         }
         return {origin_of(address) for address in addresses if address}
 
 
 def credential_places(spec: OperationSpec, terms: FullOperationConfig) -> tuple[tuple[str, str], ...]:
-    """The location and name of each place that the manifest gives to a credential or a signature.
+    """Return the location and name of each place that the manifest gives to a credential or a signature.
 
     Authorization and the places of the spec's own schemes are left out: the spec's reader guards those.
     """
@@ -140,12 +140,14 @@ def without_credentials(spec: OperationSpec, terms: FullOperationConfig) -> Oper
     if not places:
         return spec
     narrowed = copy.copy(spec)
-    narrowed.parameters = tuple(one for one in spec.parameters if (one.location, one.name.lower()) not in places)
+    narrowed.parameters = tuple(
+        param for param in spec.parameters if (param.location, param.name.lower()) not in places
+    )
     return narrowed
 
 
 def bound_name(spec: OperationSpec, name: str) -> str | None:
-    """A plain name binds only where it is declared; `header.X` and `query.x` are always sent."""
+    """Return the argument that a `bind` name sets. A plain name must be declared; `header.X` need not be."""
     if declared := spec.argument_for(name):
         return declared
     if name.startswith(("header.", "query.")) or (name.startswith("body.") and spec.body):

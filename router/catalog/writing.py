@@ -1,4 +1,4 @@
-"""Adding versions and revisions. Nothing is overwritten, except to close a membership."""
+"""Adds versions and revisions. Nothing is overwritten, except to close a membership."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -49,6 +49,7 @@ class NewVersion:
     operations: Sequence[NewOperation]
     warnings: tuple[str, ...]
     missing: tuple[str, ...] = ()
+    """The manifest keys, such as `server` and `owner`, that some operation has no value for."""
 
 
 @dataclass(frozen=True)
@@ -70,34 +71,34 @@ class Ontology:
 
 
 def lock(connection: Connection) -> int:
-    """Take the catalog's turn to write, and return its revision. Calls never wait for this row."""
+    """Take the catalog's write lock, and return its revision. Calls never wait for this row."""
     return connection.execute(select(tables.deployment.c.revision).with_for_update()).scalar_one()  # type: ignore[no-any-return]
 
 
-def store_version(connection: Connection, draft: NewVersion, *, actor: str | None, now: datetime) -> int:
+def store_version(connection: Connection, version: NewVersion, *, actor: str | None, now: datetime) -> int:
     """Return the id of the version with this content, storing it first if it is new."""
     lock(connection)
-    table, api = tables.versions, draft.manifest.name
-    same = select(table.c.id).where(table.c.api == api, table.c.content_hash == draft.content_hash)
+    table, api = tables.versions, version.manifest.name
+    same = select(table.c.id).where(table.c.api == api, table.c.content_hash == version.content_hash)
     if (existing := connection.scalar(same)) is not None:
         return int(existing)
-    documents.put(connection, draft.spec_hash, draft.spec)
+    documents.put(connection, version.spec_hash, version.spec)
     number = (connection.scalar(select(func.max(table.c.number)).where(table.c.api == api)) or 0) + 1
     values = {
         "api": api,
         "number": number,
-        "content_hash": draft.content_hash,
-        "spec_hash": draft.spec_hash,
-        "manifest": exactjson.dumps(draft.manifest.written()),
-        "served_from": draft.served_from,
-        "title": draft.title,
-        "description": draft.description,
-        "source": draft.source,
+        "content_hash": version.content_hash,
+        "spec_hash": version.spec_hash,
+        "manifest": exactjson.dumps(version.manifest.written()),
+        "served_from": version.served_from,
+        "title": version.title,
+        "description": version.description,
+        "source": version.source,
         "proposed_by": actor,
         "created_at": to_micros(now),
     }
     version_id: int = connection.execute(insert(table).returning(table.c.id), values).scalar_one()
-    _store_operations(connection, api, version_id, draft.operations, _known(connection, api) if number > 1 else {})
+    _store_operations(connection, api, version_id, version.operations, _known(connection, api) if number > 1 else {})
     return version_id
 
 
@@ -115,8 +116,8 @@ def put_policies(connection: Connection, files: Mapping[str, str]) -> Documents:
     return {"policy_hash": policy_hash}
 
 
-def standing(connection: Connection, apis: Collection[str]) -> tuple[dict[str, int], Documents]:
-    """The versions that these APIs are served at, and the documents of the newest revision."""
+def currently_served(connection: Connection, apis: Collection[str]) -> tuple[dict[str, int], Documents]:
+    """Return the versions that these APIs are served at, and the documents of the newest revision."""
     members, table = tables.memberships, tables.revisions
     query = select(members.c.api, members.c.version_id).where(members.c.to_revision.is_(None))
     serving = dict(connection.execute(query.where(members.c.api.in_(apis)) if len(apis) < 500 else query).all())
@@ -146,14 +147,14 @@ def publish(
 ) -> int:
     """Begin a revision that serves each API at the given version, or retires it for None, with these documents."""
     number, members = lock(connection) + 1, tables.memberships
-    before, kept = standing(connection, versions)
+    before, kept = currently_served(connection, versions)
     values = {"number": number, "actor": actor, "note": note, "commit": commit, "created_at": to_micros(now)}
     connection.execute(insert(tables.revisions), {**kept, **replaced, **values})
     changed = {api: version_id for api, version_id in versions.items() if before.get(api) != version_id}
     for api in changed.keys() & before.keys():
         serving = members.c.api == api, members.c.to_revision.is_(None)
         connection.execute(update(members).where(*serving).values(to_revision=number))
-    rows = [{"api": api, "version_id": one, "from_revision": number} for api, one in changed.items() if one]
+    rows = [{"api": api, "version_id": new, "from_revision": number} for api, new in changed.items() if new]
     if rows:
         connection.execute(insert(members), rows)
     connection.execute(update(tables.deployment).values(revision=number))
@@ -164,41 +165,41 @@ def _store_operations(
     connection: Connection,
     api: str,
     version_id: int,
-    drafts: Sequence[NewOperation],
+    operations: Sequence[NewOperation],
     known: dict[str, ids.OperationIdentity],
 ) -> None:
-    if not drafts:
+    if not operations:
         return
     table = tables.aliases
     aliases = dict(connection.execute(select(table.c.alias, table.c.name).where(table.c.api == api)).all())
-    names, added = ids.assign([draft.identity for draft in drafts], known, aliases)
-    named = list(zip(names, drafts, strict=True))
-    by_address = {f"{draft.identity.method} {draft.identity.path}": name for name, draft in named}
+    names, added = ids.assign([op.identity for op in operations], known, aliases)
+    named = list(zip(names, operations, strict=True))
+    by_address = {ids.address_of(op.identity): name for name, op in named}
     connection.execute(
         insert(tables.operations),
         [
             {
                 "version_id": version_id,
                 "name": name,
-                "key": draft.identity.key,
-                "spec_id": draft.identity.spec_id,
-                "method": draft.identity.method,
-                "path": draft.identity.path,
-                "summary": draft.summary,
-                "effect": draft.effect,
-                "deprecated": draft.deprecated,
-                "provides": " ".join(draft.provides),
-                "card": exactjson.dumps(_with_named_feeds(draft.card, by_address)),
+                "key": op.identity.key,
+                "spec_id": op.identity.spec_id,
+                "method": op.identity.method,
+                "path": op.identity.path,
+                "summary": op.summary,
+                "effect": op.effect,
+                "deprecated": op.deprecated,
+                "provides": " ".join(op.provides),
+                "card": exactjson.dumps(_with_named_feeds(op.card, by_address)),
             }
-            for name, draft in named
+            for name, op in named
         ],
     )
     if added:
-        connection.execute(insert(table), [{"api": api, "alias": one, "name": name} for one, name in added.items()])
+        connection.execute(insert(table), [{"api": api, "alias": alias, "name": name} for alias, name in added.items()])
     provided = [
         {"capability": capability, "version_id": version_id, "name": name}
-        for name, draft in named
-        for capability in draft.provides
+        for name, op in named
+        for capability in op.provides
     ]
     if provided:
         connection.execute(insert(tables.provisions), provided)
@@ -211,7 +212,7 @@ def _with_named_feeds(card: OperationCard, by_address: Mapping[str, str]) -> Ope
 
 
 def _known(connection: Connection, api: str) -> dict[str, ids.OperationIdentity]:
-    """Every name that the API's operations ever had, with the identity it last stood for."""
+    """Return every name that the API's operations ever had, with the identity it last stood for."""
     table = tables.operations
     latest = select(func.max(table.c.id)).join(tables.versions).where(tables.versions.c.api == api)
     query = select(table.c.name, table.c.method, table.c.path, table.c.key, table.c.spec_id)

@@ -1,4 +1,4 @@
-"""A draft manifest for a bare spec. Prose starts with `##`, and a suggestion with `# `, which a person removes."""
+"""Drafts a manifest for a bare spec. Prose starts with `##`, and a suggestion with `# `, which a person removes."""
 
 import json
 import os
@@ -26,40 +26,40 @@ from router.model.vocabulary import GENERAL_DOMAIN
 from router.openapi import Spec
 
 
-def preview(draft: NewVersion, linker: Linker, now: datetime) -> TaggedApi:
-    """Its operations are in the spec's order."""
-    api = draft.manifest.name
+def preview(new: NewVersion, linker: Linker, now: datetime) -> TaggedApi:
+    """Classify a new version's operations as if it were published, in the spec's order. Nothing is stored."""
+    api = new.manifest.name
     version = Version(
         id=0,
         api=api,
         number=1,
-        content_hash=draft.content_hash,
-        spec_hash=draft.spec_hash,
-        manifest=draft.manifest,
-        served_from=draft.served_from,
-        title=draft.title,
-        description=draft.description,
-        source=draft.source,
+        content_hash=new.content_hash,
+        spec_hash=new.spec_hash,
+        manifest=new.manifest,
+        served_from=new.served_from,
+        title=new.title,
+        description=new.description,
+        source=new.source,
         proposed_by=None,
         created_at=now,
     )
-    names, _ = ids.assign([one.identity for one in draft.operations], {}, {})
+    names = ids.first_names([built.identity for built in new.operations])
     listings = []
-    for key, (name, one) in enumerate(zip(names, draft.operations, strict=True)):
-        method, path = one.identity.method, one.identity.path
+    for key, (name, built) in enumerate(zip(names, new.operations, strict=True)):
+        method, path = built.identity.method, built.identity.path
         operation = Operation(
             id=f"{api}/{name}",
             api=api,
             version=1,
             method=method,
             path=path,
-            summary=one.summary,
-            effect=one.effect,
-            deprecated=one.deprecated,
-            provides=one.provides,
+            summary=built.summary,
+            effect=built.effect,
+            deprecated=built.deprecated,
+            provides=built.provides,
         )
-        # A draft's links name their targets by address, which only storing it turns into ids.
-        card = replace(one.card, feeds=())
+        # A new version's links name their targets by address, which only storing it turns into ids.
+        card = replace(built.card, feeds=())
         listings.append(Listing(key=key, operation=operation, card=card, config=version.config(method, path)))
     return tag_api(version, listings, linker)
 
@@ -84,6 +84,7 @@ _NOT_TEXT = ("true", "false", "null", "yes", "no", "on", "off")
 def draft_manifest(
     ingester: Ingester, spec: str | os.PathLike[str], *, name: str | None, file: str | os.PathLike[str] | None
 ) -> str:
+    """Return a draft manifest for a spec, and write it to `file` if one is given."""
     source = SourceParser(ingester.new_reader()).load(locate(spec), name)
     target = None if file is None else _target(file)
     text = draft_text(ingester, source, _reference(source.location, target))
@@ -93,42 +94,42 @@ def draft_manifest(
 
 
 def draft_text(ingester: Ingester, source: Source, reference: str) -> str:
-    """`reference` is how the draft names its spec."""
+    """Return the draft's YAML. `reference` is the value of its `spec` key."""
     if source.location != source.spec_location:
         hint = f"Name its spec, {shown(source.spec_location)}."
         raise InvalidArguments(f"{shown(source.location)} is a manifest already.", hint=hint)
     vocabulary = ontologies.for_onboarding(ingester.home, ingester.catalog.current()).vocabulary
-    draft = version_builder.build_version(source, vocabulary, ingester.settings)
-    lines = [_HEAD, *_yaml({"name": draft.manifest.name, "spec": reference})]
-    for key, value in _suggested(ingester, draft, version_builder.spec_of(source), Linker(vocabulary)).items():
+    version = version_builder.build_version(source, vocabulary, ingester.settings)
+    lines = [_HEAD, *_yaml({"name": version.manifest.name, "spec": reference})]
+    for key, value in _suggested(ingester, version, version_builder.spec_of(source), Linker(vocabulary)).items():
         lines += ["", f"## {_PROSE[key]}", *(f"# {line}" for line in _yaml({key: value}))]
     return "\n".join(lines) + "\n"
 
 
-def _suggested(ingester: Ingester, draft: NewVersion, spec: Spec, linker: Linker) -> dict[str, Any]:
-    operations, api = spec.operations(), preview(draft, linker, ingester.clock.now())
-    writes = [one for one, drafted in zip(operations, draft.operations, strict=True) if drafted.effect == "write"]
-    found = suggest_bindings(operations, writes, draft.manifest.config_for("", ""), spec.version)
+def _suggested(ingester: Ingester, version: NewVersion, spec: Spec, linker: Linker) -> dict[str, Any]:
+    operations, api = spec.operations(), preview(version, linker, ingester.clock.now())
+    writes = [op for op, built in zip(operations, version.operations, strict=True) if built.effect == "write"]
+    found = suggest_bindings(operations, writes, version.manifest.config_for("", ""), spec.version)
     suggest_mappings(found, operations, api, linker)
     placeholders = {
         "server": "https://api.example.invalid",
-        "credential": _credential(draft.manifest.name, spec),
+        "credential": _credential(version.manifest.name, spec),
         "rate_limits": ["60/minute"],
         "owner": "your-team",
     }
-    keys: dict[str, Any] = {key: placeholders[key] for key in draft.missing}
+    keys: dict[str, Any] = {key: placeholders[key] for key in version.missing}
     if api.inferred_domain not in (None, GENERAL_DOMAIN):
         keys["domain"] = api.inferred_domain
     return keys | found.shared | ({"operations": found.operations} if found.operations else {})
 
 
 def _credential(api: str, spec: Spec) -> str | dict[str, str]:
-    """One reference, or one for each scheme where an operation needs several together."""
+    """Suggest one credential reference, or one for each scheme where an operation needs several together."""
 
     def variable(name: str) -> str:
         return "env:" + re.sub(r"^(?=[0-9])|[^A-Z0-9]+", "_", name.upper())
 
-    firsts = [one.security[0] for one in spec.operations() if one.security]
+    firsts = [op.security[0] for op in spec.operations() if op.security]
     if any(len(schemes) > 1 for schemes in firsts):
         return {scheme.name: variable(f"{api}_{scheme.name}") for schemes in firsts for scheme in schemes}
     return variable(f"{api}_KEY") if any(firsts) or spec.security_schemes else "none"
@@ -159,7 +160,7 @@ def _write(file: Path, text: str) -> None:
 
 
 def _yaml(keys: Mapping[str, Any], indent: str = "") -> Iterator[str]:
-    """Each value stays on its line, so that no text of a spec can step out of its comment."""
+    """Yield YAML lines. Each value stays on its line, so that no text of a spec can step out of its comment."""
     for key, value in keys.items():
         if isinstance(value, Mapping) and value:
             yield f"{indent}{_scalar(key)}:"

@@ -1,4 +1,4 @@
-"""Guesses at how an operation serves a capability, from the words of its parameters and its reply."""
+"""Suggests manifest entries from a spec's names: parameters for the router to bind, and capability mappings."""
 
 import json
 import re
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from router.catalog.ids import address_of
 from router.catalog.versions import bound_name, without_credentials
 from router.config.manifest import FullOperationConfig, Provision
 from router.ingest.load import manifest_checks
@@ -28,26 +29,26 @@ _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 
 @dataclass
 class Suggestions:
-    """Manifest keys: those for the whole API, and those for an operation by its address."""
+    """Suggested manifest keys: those for the whole API, and those for an operation by its address."""
 
     shared: dict[str, Any] = field(default_factory=dict)
     operations: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def entry(self, operation: OperationSpec) -> dict[str, Any]:
-        return self.operations.setdefault(f"{operation.method} {operation.path}", {})
+        return self.operations.setdefault(address_of(operation), {})
 
     def bindings(self, operation: OperationSpec) -> dict[str, Any]:
-        own = self.operations.get(f"{operation.method} {operation.path}", {})
+        own = self.operations.get(address_of(operation), {})
         return {**self.shared.get("bind", {}), **own.get("bind", {})}
 
 
 def suggest_bindings(
     operations: Sequence[OperationSpec], writes: Sequence[OperationSpec], terms: FullOperationConfig, version: str
 ) -> Suggestions:
-    """`terms` are those that defaults give already, and `version` is the spec's own."""
+    """Suggest what the router should set and no agent should. `terms` holds what the defaults give already."""
     found = Suggestions()
     for name, guesses in _guesses(operations, terms, version).items():
-        takers = sum(1 for one in operations if bound_name(one, name))
+        takers = sum(1 for op in operations if bound_name(op, name))
         if len(guesses) == takers and all(value == guesses[0][1] for _, value in guesses):
             found.shared.setdefault("bind", {})[name] = guesses[0][1]
             continue
@@ -91,8 +92,8 @@ def _version(parameter: Parameter, operation: OperationSpec, version: str) -> An
     if "x-version" in operation.extensions:
         return "{operation.x-version}"
     shape = operation.context.shapes.of(dict(parameter.schema))
-    said = [shape.keywords.get("default"), *shape.choices[-1:], shape.keywords.get("example")]
-    value = next((one for one in said if one is not None), (parameter.required and version) or None)
+    declared = [shape.keywords.get("default"), *shape.choices[-1:], shape.keywords.get("example")]
+    value = next((given for given in declared if given is not None), (parameter.required and version) or None)
     if value is None or isinstance(value, int):
         return value
     return str(value).replace("{", "{{").replace("}", "}}")
@@ -100,8 +101,8 @@ def _version(parameter: Parameter, operation: OperationSpec, version: str) -> An
 
 def _add_idempotency(found: Suggestions, writes: Sequence[OperationSpec]) -> None:
     """A write with the header is retried, so it is suggested for the API only if every write declares it."""
-    keyed = [(one, name) for one in writes for name in _idempotency_headers(one)]
-    if len({id(one) for one, _ in keyed}) == len(writes) and len({name.lower() for _, name in keyed}) == 1:
+    keyed = [(op, name) for op in writes for name in _idempotency_headers(op)]
+    if len({id(op) for op, _ in keyed}) == len(writes) and len({name.lower() for _, name in keyed}) == 1:
         found.shared["idempotency_header"] = keyed[0][1]
         return
     for operation, name in keyed:
@@ -109,9 +110,9 @@ def _add_idempotency(found: Suggestions, writes: Sequence[OperationSpec]) -> Non
 
 
 def _idempotency_headers(operation: OperationSpec) -> Iterator[str]:
-    for one in operation.parameters:
-        if one.location == "header" and _is_idempotency_key(one) and _HEADER_NAME.fullmatch(one.name):
-            yield one.name
+    for param in operation.parameters:
+        if param.location == "header" and _is_idempotency_key(param) and _HEADER_NAME.fullmatch(param.name):
+            yield param.name
 
 
 def _is_idempotency_key(parameter: Parameter) -> bool:
@@ -123,8 +124,8 @@ def _folded(parameter: Parameter) -> str:
     return re.sub("[^a-z]", "", parameter.name.lower())
 
 
-_DEEPEST = 5
-_MOST_FIELDS = 300
+_MAX_DEPTH = 5
+_MAX_FIELDS = 300
 _AMOUNTS = ("amount", "value")
 _TIME_WORDS = frozenset({"date", "time", "timestamp", "datetime", "at", "on"})
 
@@ -132,13 +133,13 @@ _TIME_WORDS = frozenset({"date", "time", "timestamp", "datetime", "at", "on"})
 @dataclass(frozen=True)
 class _ReplyField:
     path: str
-    """In JMESPath, through the first item of each list."""
+    """The field's JMESPath, through the first item of each list."""
     names: tuple[str, ...]
     schema: Any
 
 
 def suggest_mappings(found: Suggestions, operations: Sequence[OperationSpec], api: TaggedApi, linker: Linker) -> None:
-    """Add, for each capability, the one read that is most about it and has all that it requires."""
+    """Suggest, for each capability, the read that is most about it and has everything that it requires."""
     for capability in linker.vocabulary.capabilities.values():
         candidates = []
         for operation, reading in zip(operations, api.operations, strict=True):
@@ -148,7 +149,7 @@ def suggest_mappings(found: Suggestions, operations: Sequence[OperationSpec], ap
                 if provision := _provision(capability, operation, reading, bind, linker):
                     candidates.append(((weight, len(provision["result"]), -len(operation.path)), operation, provision))
         if candidates:
-            _, operation, provision = max(candidates, key=lambda one: one[0])
+            _, operation, provision = max(candidates, key=lambda candidate: candidate[0])
             found.entry(operation).setdefault("provides", {})[capability.name] = provision
 
 
@@ -165,7 +166,7 @@ def _provision(
         return None
     shapes, schema = operation.context.shapes, operation.reply.written_schema
     records = _lists(shapes, schema) if capability.many else [(None, schema)]
-    options = [(each, result) for each, one in records if (result := _result(capability, shapes, one, linker))]
+    options = [(each, result) for each, record in records if (result := _result(capability, shapes, record, linker))]
     if not options:
         return None
     each, result = max(options, key=lambda option: len(option[1]))
@@ -181,15 +182,18 @@ def _provision(
 def _arguments(
     capability: Capability, operation: OperationSpec, bound: set[str | None], linker: Linker
 ) -> dict[str, str] | None:
-    free = [one for one in operation.parameters if one.argument not in bound and one.location in ("path", "query")]
+    free = [
+        param for param in operation.parameters if param.argument not in bound and param.location in ("path", "query")
+    ]
     arguments = {}
     for slot in capability.inputs:
         # A name must agree for an optional input: any date would otherwise do for `since`.
-        fitting = [one for one in free if _words(one.name) == _words(slot.name)] or [
-            one for one in free if slot.required and slot.input_type in linker.input_types(one.name)
+        fitting = [param for param in free if _words(param.name) == _words(slot.name)] or [
+            param for param in free if slot.required and slot.input_type in linker.input_types(param.name)
         ]
         if fitting:
-            free.remove(chosen := max(fitting, key=lambda one: one.required))
+            chosen = max(fitting, key=lambda param: param.required)
+            free.remove(chosen)
             arguments[chosen.argument] = f"{{{slot.name}}}"
         elif slot.required:
             return None
@@ -197,8 +201,15 @@ def _arguments(
 
 
 def _lists(shapes: Shapes, schema: Any) -> list[tuple[str | None, Any]]:
-    holders = [_ReplyField("@", (), schema), *(one for one in _fields(shapes, schema) if "[0]" not in one.path)]
-    return [(one.path, items) for one in holders if (items := schema_paths.items_of(shapes, one.schema)) is not None]
+    holders = [
+        _ReplyField("@", (), schema),
+        *(holder for holder in _fields(shapes, schema) if "[0]" not in holder.path),
+    ]
+    return [
+        (holder.path, items)
+        for holder in holders
+        if (items := schema_paths.items_of(shapes, holder.schema)) is not None
+    ]
 
 
 def _fields(shapes: Shapes, schema: Any) -> list[_ReplyField]:
@@ -209,18 +220,21 @@ def _fields(shapes: Shapes, schema: Any) -> list[_ReplyField]:
             path = holder.path if items is None else f"{holder.path}[0]"
             for name, child in shapes.members(holder.schema if items is None else items).items():
                 key = name if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) else json.dumps(name)
-                yield (one := _ReplyField(f"{path}.{key}".lstrip("."), (*holder.names, name), child))
-                if len(one.names) < _DEEPEST:
-                    pending.append(one)
+                member = _ReplyField(f"{path}.{key}".lstrip("."), (*holder.names, name), child)
+                yield member
+                if len(member.names) < _MAX_DEPTH:
+                    pending.append(member)
 
-    return list(islice(breadth_first(), _MOST_FIELDS))
+    return list(islice(breadth_first(), _MAX_FIELDS))
 
 
 def _result(capability: Capability, shapes: Shapes, schema: Any, linker: Linker) -> dict[str, str] | None:
-    free = [one for one in _fields(shapes, schema) if schema_paths.kinds_of(shapes, one.schema) <= {"a single value"}]
+    free = [
+        leaf for leaf in _fields(shapes, schema) if schema_paths.kinds_of(shapes, leaf.schema) <= {"a single value"}
+    ]
     result = {}
     for slot in capability.fields:
-        scored = [(score, one) for one in free if (score := _score(slot, one, shapes, linker))]
+        scored = [(score, leaf) for leaf in free if (score := _score(slot, leaf, shapes, linker))]
         if scored:
             _, best = max(scored, key=lambda pair: pair[0] - len(pair[1].names) / 2)
             free.remove(best)
@@ -249,11 +263,9 @@ def _score(slot: CapabilityField, field: _ReplyField, shapes: Shapes, linker: Li
         return 2
     # Fields such as `c` and `pc` say what they are only in a few words of description.
     described = _words(str(shape.keywords.get("description", ""))[:200])
-    return (
-        1 + ("current" in described or len(described) <= len(wanted) + 1)
-        if len(name) <= 2 and wanted <= described
-        else 0
-    )
+    if len(name) > 2 or not wanted <= described:
+        return 0
+    return 2 if "current" in described or len(described) <= len(wanted) + 1 else 1
 
 
 def _words(text: str) -> set[str]:

@@ -1,4 +1,4 @@
-"""The files of a folder: which are manifests, which they speak for, and what the others are named."""
+"""Decides which files of a folder are manifests, names the bare specs, and applies `_defaults.yaml`."""
 
 import hashlib
 import os
@@ -25,24 +25,24 @@ _HOLD_REFERENCES = ("credential", "oauth", "tls", "proxy")
 
 
 class FolderDefaults:
-    """For one run. Each file is read once."""
+    """Reads the keys that `_defaults.yaml` gives to every manifest in and below its folder, once for a run."""
 
     def __init__(self, reader: SourceReader) -> None:
         self._reader = reader
         self._defaults: dict[Path, dict[str, Any]] = {}
 
     def under(self, written: dict[str, Any], folder: Path) -> dict[str, Any]:
-        """A manifest's keys, with its folder's defaults for the rest."""
-        return _over(self.of(folder), _anchored(written, folder))
+        """Return a manifest's keys, with its folder's defaults for the rest."""
+        return _merged(self.of(folder), _with_absolute_files(written, folder))
 
     def of(self, folder: Path) -> dict[str, Any]:
-        """A folder's defaults over those above it, up to the repository's root or a folder that anyone can write."""
+        """Return a folder's defaults over those above it, up to the repository's root or a world-writable folder."""
         if folder not in self._defaults:
             top = folder.parent == folder or (folder / ".git").exists()
             shared = top or bool(folder.parent.stat().st_mode & stat.S_IWOTH)
             above = {} if shared else self.of(folder.parent)
             file = next((folder / name for name in DEFAULTS_FILES if (folder / name).is_file()), None)
-            self._defaults[folder] = _over(above, self._read(file)) if file else above
+            self._defaults[folder] = _merged(above, self._read(file)) if file else above
         return self._defaults[folder]
 
     def _read(self, file: Path) -> dict[str, Any]:
@@ -56,10 +56,10 @@ class FolderDefaults:
             ManifestDefaults.model_validate(written)
         except ValidationError as error:
             raise InvalidManifest(f"{shown(str(file))}: {explain_errors(error, ManifestDefaults)}") from None
-        return _anchored(written, file.parent) | ({"root": locate(str(root), str(file))} if root else {})
+        return _with_absolute_files(written, file.parent) | ({"root": locate(str(root), str(file))} if root else {})
 
 
-def _over(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+def _merged(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     own = {key: value for key, value in own.items() if value is not None or key not in defaults}
     merged = {**defaults, **own}
     for key in ("bind", "facts"):
@@ -71,14 +71,15 @@ def _over(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]
     return merged
 
 
-def _anchored(terms: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """With each `file:` reference made absolute, since calls are made from another working folder."""
+def _with_absolute_files(terms: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Make each `file:` reference absolute, since calls are made from another working folder."""
     anchored = terms | {key: _absolute(terms[key], folder) for key in _HOLD_REFERENCES if key in terms}
     if isinstance(signature := terms.get("signature"), dict) and "key" in signature:
         anchored["signature"] = signature | {"key": _absolute(signature["key"], folder)}
     if isinstance(operations := terms.get("operations"), dict):
         anchored["operations"] = {
-            name: _anchored(one, folder) if isinstance(one, dict) else one for name, one in operations.items()
+            name: _with_absolute_files(entry, folder) if isinstance(entry, dict) else entry
+            for name, entry in operations.items()
         }
     return anchored
 
@@ -95,18 +96,18 @@ _SUFFIXES = (".json", ".yaml", ".yml")
 _GENERIC_STEMS = ("openapi", "swagger", "spec", "api", "index", "api-docs")
 _SPEC_KEY = re.compile(rb"""^(?:openapi|swagger):|\A\s*{\s*"(?:openapi|swagger)"\s*:""", re.MULTILINE)
 _LOOSE_KEY = re.compile(r"""\b(name|spec)["']?\s*:\s*["']?([^\s"',#]+)""")
-_LARGEST_MANIFEST = 2_000_000
+_MAX_MANIFEST_BYTES = 2_000_000
 
 
 def unclaimed(folder: Path, reader: SourceReader) -> Iterator[tuple[Path, bool]]:
-    """Each file but the specs and overlays that manifests name, and whether a manifest has taken its name.
+    """Yield each file that no manifest refers to, and whether a manifest has taken the name it would get.
 
     A spec that a manifest names goes in through that manifest alone: were the manifest faulty,
     the bare spec would go in without its limits.
     """
     files = list(_walk(folder))
     claims = {file: claim for file in files if (claim := _claim(file, reader))}
-    claimed = {one for _, named in claims.values() for one in named}
+    claimed = {path for _, named in claims.values() for path in named}
     names = {name for name, _ in claims.values()}
     for file in files:
         if file in claims or file.resolve() not in claimed:
@@ -114,7 +115,7 @@ def unclaimed(folder: Path, reader: SourceReader) -> Iterator[tuple[Path, bool]]
 
 
 def folder_fingerprint(location: str) -> str:
-    """Changes when a file of the folder is added, removed or written."""
+    """Return a hash that changes when a file of the folder is added, removed or written."""
     digest = hashlib.sha256()
     for file in _walk(Path(location)) if not is_url(location) else ():
         with suppress(OSError):
@@ -124,7 +125,7 @@ def folder_fingerprint(location: str) -> str:
 
 
 def is_manifest(document: Any, location: str) -> bool:
-    """Also true of a manifest whose `spec` key is missing or misspelt, so that it is reported."""
+    """Return whether a document is a manifest, even one whose `spec` key is missing, so that the fault is reported."""
     if not isinstance(document, dict) or is_spec(document):
         return False
     if isinstance(document.get("spec"), str):
@@ -140,7 +141,7 @@ def is_manifest(document: Any, location: str) -> bool:
 
 
 def name_for(location: str) -> str:
-    """The file's stem; or, for a name such as `openapi.yaml`, its folder's."""
+    """Return the API name for a bare spec: the file's stem, or its folder's name if that is `openapi` or the like."""
     url = urlsplit(location) if is_url(location) else None
     path = PurePosixPath(unquote(url.path)) if url else Path(location)
     stem = path.stem if path.suffix.lower() in _SUFFIXES else path.name
@@ -150,7 +151,7 @@ def name_for(location: str) -> str:
 
 
 def name_in(folder: Path, file: Path) -> str:
-    """By its path within the folder, so that adding another file never changes it."""
+    """Return the API name for a folder's file. It comes from the path alone, so adding a file never changes it."""
     above = file.parent.relative_to(folder).parts
     if above and file.stem.lower() in _GENERIC_STEMS:
         return "-".join(above).replace("@", "-")
@@ -158,9 +159,9 @@ def name_in(folder: Path, file: Path) -> str:
 
 
 def _claim(file: Path, reader: SourceReader) -> tuple[str | None, set[Path]] | None:
-    """If this is a manifest, its name and the files that it names; read by pattern if it is too broken to parse."""
+    """Return a manifest's name and the files it refers to, or None for another file. Broken YAML is read by regex."""
     try:
-        data = reader.read(str(file)) if file.stat().st_size <= _LARGEST_MANIFEST else b""
+        data = reader.read(str(file)) if file.stat().st_size <= _MAX_MANIFEST_BYTES else b""
         if not data or _SPEC_KEY.search(data):
             return None
         try:
@@ -170,10 +171,9 @@ def _claim(file: Path, reader: SourceReader) -> tuple[str | None, set[Path]] | N
         if not is_manifest(document, str(file)):
             return None
         overlays = document["overlays"] if isinstance(document.get("overlays"), list) else []
-        named = [
-            one for one in (*document.values(), *overlays) if isinstance(one, str) and one.lower().endswith(_SUFFIXES)
-        ]
-        return str(document.get("name")), {Path(locate(one, str(file))).resolve() for one in named}
+        values = (*document.values(), *overlays)
+        named = [value for value in values if isinstance(value, str) and value.lower().endswith(_SUFFIXES)]
+        return str(document.get("name")), {Path(locate(path, str(file))).resolve() for path in named}
     except (RouterError, OSError, ValueError):
         return None
 

@@ -1,4 +1,4 @@
-"""From a file, URL or folder to checked drafts, each with what it was read from."""
+"""Loads a file, URL or folder: each source is parsed and built into a new version, with a record of what was read."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -14,18 +14,28 @@ from router.ingest.load.sources import Source, SourceParser
 from router.ingest.load.tracking import SUBMITTED, TrackedSource
 from router.ingest.load.version_builder import build_version
 from router.model.errors import InvalidArguments, InvalidSpec
-from router.model.results import Progress
+from router.model.results import Progress, Rejected
 from router.model.vocabulary import Vocabulary
 
 LoadTask = tuple[TrackedSource, Callable[[], Source | None]]
+"""One file or URL, and the function that parses it."""
 
 
 @dataclass(frozen=True)
 class LoadResult:
     tracked: TrackedSource
-    draft: NewVersion | None = None
-    """None for a failure, a fragment or an unrelated file."""
+    version: NewVersion | None = None
+    """The version that was built. It is None after an error, and for a fragment or an unrelated file."""
     error: InvalidSpec | None = None
+
+
+def rejection(location: str, error: InvalidSpec) -> Rejected:
+    return Rejected(source=shown(location), code=error.code, message=error.message, hint=error.hint)
+
+
+def empty_folder_error(location: str) -> InvalidSpec:
+    hint = "Name a folder with .json, .yaml or .yml specs."
+    return InvalidSpec(f"{shown(location)} holds no spec or manifest.", hint=hint)
 
 
 def is_folder(location: str) -> bool:
@@ -33,7 +43,7 @@ def is_folder(location: str) -> bool:
 
 
 class Loader:
-    """For one run."""
+    """Turns sources into new versions for one run, and refuses two that give the same API name."""
 
     def __init__(self, reader: SourceReader, vocabulary: Vocabulary, settings: Settings) -> None:
         self.reader = reader
@@ -42,35 +52,36 @@ class Loader:
         self._settings = settings
         self._taken: dict[str, str] = {}
 
-    def units(self, location: str, name: str | None = None) -> list[LoadTask]:
+    def tasks(self, location: str, name: str | None = None) -> list[LoadTask]:
         if not is_folder(location):
             return [(TrackedSource(location=location, name=name), partial(self.sources.load, location, name))]
         if name is not None:
-            raise InvalidArguments("A folder may hold many APIs, so it takes no name.", hint="Name one file instead.")
-        return [
-            (TrackedSource(location=file, folder=location), load)
-            for file, load in self.sources.in_folder(Path(location))
-        ]
+            raise InvalidArguments(
+                "A folder may hold many APIs, so it cannot be given a `name`.", hint="Name one file instead."
+            )
+        files = self.sources.in_folder(Path(location))
+        return [(TrackedSource(location=file, folder=location), parse) for file, parse in files]
 
-    def load_all(self, units: list[LoadTask], progress: Progress | None) -> Iterator[LoadResult]:
-        for done, unit in enumerate(units, 1):
-            yield self.load(unit)
+    def load_all(self, tasks: list[LoadTask], progress: Progress | None) -> Iterator[LoadResult]:
+        for done, task in enumerate(tasks, 1):
+            yield self.load(task)
             if progress:
-                progress(done, len(units))
+                progress(done, len(tasks))
 
-    def load(self, unit: LoadTask) -> LoadResult:
-        tracked, read = unit
+    def load(self, task: LoadTask) -> LoadResult:
+        """Parse and build one source. A fault in it is returned, not raised, so that a folder's other files go on."""
+        tracked, read = task
         self.reader.take_inputs()
         try:
             source = read()
-            drafted = None if source is None else self._draft(source, tracked.location)
+            version = None if source is None else self._build(source, tracked.location)
             mark = self.sources.defaults_mark(tracked.location)
         except InvalidSpec as error:
             return LoadResult(tracked, error=error)
         tracked = replace(tracked, inputs=self.reader.take_inputs(), mark=mark)
-        if drafted:
-            tracked = replace(tracked, api=drafted.manifest.name)
-        return LoadResult(tracked, drafted)
+        if version:
+            tracked = replace(tracked, api=version.manifest.name)
+        return LoadResult(tracked, version)
 
     def claim(self, api: str, location: str) -> None:
         if (first := self._taken.setdefault(api, location)) != location:
@@ -80,7 +91,7 @@ class Loader:
     def release(self, api: str | None) -> None:
         self._taken.pop(api or "", None)
 
-    def _draft(self, source: Source, location: str) -> NewVersion:
-        drafted = build_version(source, self._vocabulary, self._settings)
+    def _build(self, source: Source, location: str) -> NewVersion:
+        version = build_version(source, self._vocabulary, self._settings)
         self.claim(source.manifest.name, location)
-        return replace(drafted, source=f"{SUBMITTED}{source.location}") if self.reader.is_confined else drafted
+        return replace(version, source=f"{SUBMITTED}{source.location}") if self.reader.is_confined else version

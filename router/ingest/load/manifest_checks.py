@@ -1,4 +1,4 @@
-"""Holds a manifest to its spec and to the ontology, so that a mistake shows at onboarding and not in a call."""
+"""Checks a manifest against its spec and the ontology, so that a mistake shows at onboarding and not in a call."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -16,7 +16,7 @@ from router.policy.mismatches import environment_problem
 def keyed_by_address(
     manifest: Manifest, operations: Sequence[OperationSpec]
 ) -> tuple[dict[str, FullOperationConfig], list[str]]:
-    """The entries under `operations`, keyed `METHOD path`, and what is wrong with their keys."""
+    """Return the entries under `operations`, keyed `METHOD path`, and the problems with their keys."""
     known = _addresses(operations)
     entries, problems = {}, []
     for key, terms in manifest.operations.items():
@@ -33,7 +33,7 @@ def keyed_by_address(
 
 
 def address_by_key(manifest: Manifest, operations: Sequence[OperationSpec]) -> dict[str, str]:
-    """For each key under `operations` that names exactly one, its `METHOD path`."""
+    """Return the `METHOD path` of each key under `operations` that names exactly one operation."""
     known = _addresses(operations)
     return {key: found[0] for key in manifest.operations if len(found := _named_by(key, known)) == 1}
 
@@ -53,7 +53,7 @@ def _named_by(key: str, known: dict[str, list[str]]) -> list[str]:
 
 
 def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabulary: Vocabulary) -> Iterator[str]:
-    """The manifest's entries must be keyed by address already."""
+    """Yield each problem that stops a manifest from onboarding. Its entries must be keyed by address."""
     yield from _term_problems(manifest, vocabulary)
     if manifest.schedule and not cron.has_readable_months(manifest.schedule):
         yield "`schedule` has a month that cron cannot read. Write it like `jan,jul`, `jan-dec/3` or `1-6`."
@@ -74,7 +74,7 @@ def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabul
 
 
 def mapping_problems(terms: FullOperationConfig, operation: OperationSpec, vocabulary: Vocabulary) -> Iterator[str]:
-    """Of `pagination` and `provides`. `terms` is all that holds for the operation."""
+    """Yield the problems of `pagination` and `provides`. `terms` includes what the operation inherits."""
     yield from _paging_problems(terms, operation)
     operation = without_credentials(operation, terms)
     bound = {bound_name(operation, name) for name in terms.bind}
@@ -88,21 +88,22 @@ def unused_bindings(terms: OperationConfig, operations: Sequence[OperationSpec])
         if not any(bound_name(operation, name) for operation in operations):
             arguments = {parameter.argument for operation in operations for parameter in operation.parameters}
             yield (
-                f"`bind` names `{name}`, which is no parameter.{did_you_mean(name, arguments)} "
+                f"`bind` names `{name}`, which is not a parameter.{did_you_mean(name, arguments)} "
                 "Write `header.NAME` or `query.NAME` to send one that the spec does not declare."
             )
 
 
 def unfilled_bindings(terms: FullOperationConfig, operation: OperationSpec) -> Iterator[str]:
-    """Those that need an extension which the operation lacks. An optional parameter is only left out."""
+    """Yield a warning for each required parameter that is bound to an extension which the operation lacks."""
     for name, template in terms.bind.items():
-        used = (
-            one.removeprefix("operation.") for one in templates.placeholders(template) if one.startswith("operation.")
-        )
-        if lacking := next((one for one in used if operation.extensions.get(one) is None), None):
+        placeholders = templates.placeholders(template)
+        used = (key.removeprefix("operation.") for key in placeholders if key.startswith("operation."))
+        if lacking := next((key for key in used if operation.extensions.get(key) is None), None):
             called = without_credentials(operation, terms)
             argument = bound_name(called, name)
-            if argument and all(one.required for one in called.parameters if one.argument == argument):
+            if argument and all(
+                parameter.required for parameter in called.parameters if parameter.argument == argument
+            ):
                 yield (
                     f"`bind` sets `{name}` from `{lacking}`, which this operation does not have, so every call fails. "
                     "Bind another value in its entry under `operations`."
@@ -114,11 +115,11 @@ def unknown_domains(manifest: Manifest, vocabulary: Vocabulary) -> Iterator[str]
     for name in sorted(named):
         if not vocabulary.concept(name, "domain"):
             near = did_you_mean(name, vocabulary.names("domain"))
-            yield f"The ontology has no domain {name!r}, so it stands alone.{near}"
+            yield f"The ontology has no domain {name!r}, so it is treated as having no parent domain.{near}"
 
 
 def doubtful_environments(manifest: Manifest, environment: str) -> Iterator[str]:
-    """Names under `allowed_environments` that look misspelt, where this environment is left out."""
+    """Yield a warning for each misspelt-looking name in `allowed_environments` that locks this one out."""
     every = (manifest, *manifest.operations.values())
     named = {name for terms in every if not terms.allows(environment) for name in terms.allowed_environments or ()}
     for name in sorted(named):
@@ -148,7 +149,7 @@ def _paging_problems(terms: FullOperationConfig, operation: OperationSpec) -> It
     argument = terms.pagination and terms.pagination.argument
     if argument and not (operation.argument_for(argument) or (argument.startswith("body.") and operation.body)):
         near = did_you_mean(argument, [parameter.argument for parameter in operation.parameters])
-        yield f"`pagination` names `{argument}`, which is no argument.{near}"
+        yield f"`pagination` names `{argument}`, which is not an argument.{near}"
 
 
 def _arguments(operation: OperationSpec) -> list[str]:
@@ -160,32 +161,31 @@ def _fact_problems(terms: OperationConfig, operation: OperationSpec) -> Iterator
     for name, fact in terms.facts.items():
         for start in {paths.first_field(path) for path in fact.model_dump().values() if path}:
             if start and start not in names and not start.startswith(("header.", "query.")):
-                yield f"the fact `{name}` reads `{start}`, which is no argument.{did_you_mean(start, names)}"
+                yield f"the fact `{name}` reads `{start}`, which is not an argument.{did_you_mean(start, names)}"
 
 
 def _names(operations: Sequence[OperationSpec]) -> set[str]:
-    """Those that a first onboarding gives. A later version keeps them as ids or aliases."""
-    identities = [ids.OperationIdentity(one.method, one.path, one.key, one.operation_id) for one in operations]
-    return set(ids.assign(identities, {}, {})[0])
+    """Return the names that a first onboarding gives. A later version keeps them as ids or aliases."""
+    return set(ids.first_names([ids.identity_of(operation) for operation in operations]))
 
 
 def _need_problems(terms: FullOperationConfig, operation: OperationSpec) -> Iterator[str]:
     for name in terms.needs:
         if not (operation.argument_for(name) or (name.partition(".")[0] == "body" and operation.body)):
-            yield f"`needs` names `{name}`, which is no argument.{did_you_mean(name, _arguments(operation))}"
+            yield f"`needs` names `{name}`, which is not an argument.{did_you_mean(name, _arguments(operation))}"
 
 
 def _reference_problems(
     terms: FullOperationConfig, api: str, names: Collection[str], vocabulary: Vocabulary
 ) -> Iterator[str]:
     """Another API's operations are not checked, since it may be onboarded later."""
-    sources = [one.source for some in terms.needs.values() for one in some]
+    sources = [need.source for needs in terms.needs.values() for need in needs]
     for key, references in (("needs", sources), ("excludes", terms.excludes)):
         for reference in references:
             name = reference.removeprefix(f"{api}/")
             if "/" not in name and name not in names and not vocabulary.capability(reference):
                 near = did_you_mean(name, [*names, *vocabulary.capabilities])
-                yield f"`{key}` names `{reference}`, which is no operation of this API and no capability.{near}"
+                yield f"`{key}` names `{reference}`, which is not a capability or an operation of this API.{near}"
 
 
 def _provision_problems(
@@ -199,14 +199,16 @@ def _provision_problems(
     try:
         for used in templates.placeholders(provision.arguments):
             if used not in inputs:
-                yield f"`{{{used}}}` is none of its inputs ({', '.join(inputs)})."
+                yield f"`{{{used}}}` is not one of its inputs ({', '.join(inputs)})."
     except ValueError as error:
         yield f"{error}."
     for expression in filter(None, [provision.each, *provision.result.values()]):
-        yield from (f"`input('{used}')` is none of its inputs." for used in paths.inputs_used(expression) - set(inputs))
+        yield from (
+            f"`input('{used}')` is not one of its inputs." for used in paths.inputs_used(expression) - set(inputs)
+        )
     yield from _argument_problems(provision, operation, bound)
     for field in provision.result.keys() - set(fields):
-        yield f"`{field}` is none of its result fields ({', '.join(fields)})."
+        yield f"`{field}` is not one of its result fields ({', '.join(fields)})."
     for slot in capability.fields:
         if slot.required and slot.name not in provision.result:
             yield f"`result` must map `{slot.name}`."

@@ -1,4 +1,4 @@
-"""Which ontology a change is checked against, and publishes."""
+"""Assembles the ontology that a change is checked against and published with."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -13,7 +13,7 @@ LOCAL, ADDED = "local/", "added/"
 
 
 def for_onboarding(home: Path, revision: Revision, added: Mapping[str, str] | None = None) -> writing.Ontology:
-    """This release's files and the home's own. A host that has no `ontology` folder keeps the catalog's."""
+    """Return this release's files with the home's own. A home with no `ontology` folder keeps the catalog's."""
     own = home / "ontology"
     kept = (ADDED,) if own.is_dir() else (ADDED, LOCAL)
     files = {name: text for name, text in revision.ontology().items() if name.startswith(kept)}

@@ -1,4 +1,4 @@
-"""Fetching the bytes of a spec or manifest, from a file or a URL."""
+"""Reads the bytes of a spec or manifest from a file or a URL, and remembers what it read."""
 
 import hashlib
 import os
@@ -16,12 +16,12 @@ from router.openapi.limits import MAX_DOCUMENT_BYTES
 from router.transport import HttpReply, Transport, TransportError, origin_of
 
 Inputs = dict[str, tuple[str, str | None] | None]
-"""By location, the SHA-256 and ETag of what was there; None if it could not be read."""
+"""The SHA-256 and ETag of each location that was read, or None where reading failed."""
 
 UPLOADS = "https://submitted.invalid/"
-"""Where submitted texts seem to lie. As URLs they get every limit of a remote source, and no folder's defaults."""
+"""The base URL given to submitted texts, so that they get the limits of a remote source and no folder's defaults."""
 
-_MOST_REDIRECTS = 5
+_MAX_REDIRECTS = 5
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body|form|script|meta|!--)", re.IGNORECASE)
 _ACCEPT = ("Accept", "application/json, application/yaml, text/yaml, */*;q=0.5")
 _OUTSIDE_HINT = "Submit the spec's text, or ask an operator to add its URL to `allowed_spec_urls` under [server]."
@@ -29,7 +29,7 @@ _SIGN_IN_HINT = "If it is a sign-in page, give its credential under [[ingest.cre
 _CREDENTIAL_HINT = "Check its credential under [[ingest.credentials]] in router.toml."
 
 
-class _Refused(ValueError):
+class _CredentialRefused(ValueError):
     """The server wants a credential, or another one."""
 
 
@@ -37,18 +37,18 @@ class _Redirected(ValueError):
     """The server points to another origin, as it does to have a person sign in."""
 
 
-class _Outside(ValueError):
+class _NotAllowed(ValueError):
     """A submission names a place that the operator has not allowed."""
 
 
 def locate(source: str | os.PathLike[str], beside: str | None = None) -> str:
-    """An absolute path or URL. Whatever a URL names is a URL too, never a file."""
+    """Return an absolute path or URL. A reference that is `beside` a URL is always a URL, never a file."""
     text = os.fspath(source)
     try:
         if not text.isprintable() or (is_url(text) and not origin_of(text)):
             raise ValueError
     except ValueError:
-        raise InvalidSpec(f"{shown(text)!r} is no path or URL.", hint="Check how it is written.") from None
+        raise InvalidSpec(f"{shown(text)!r} is not a valid path or URL.", hint="Check how it is written.") from None
     if beside and is_url(beside):
         return urljoin(beside, text)
     if is_url(text):
@@ -59,7 +59,7 @@ def locate(source: str | os.PathLike[str], beside: str | None = None) -> str:
 
 
 def shown(location: str) -> str:
-    """For messages: a URL without its query or password, and a path as short as it can be."""
+    """Return a location as messages show it: a URL without its query or password, or a short path."""
     if location.startswith(UPLOADS):
         return location.removeprefix(UPLOADS)
     if is_url(location):
@@ -70,7 +70,7 @@ def shown(location: str) -> str:
 
 
 class SourceReader:
-    """For one run. Raises InvalidSpec with the cause if there is nothing to read."""
+    """Reads files and URLs for one run. Raises InvalidSpec, with the cause, for whatever cannot be read."""
 
     def __init__(self, transport: Transport, settings: IngestSettings, read_secret: Callable[[str], str]) -> None:
         self._transport = transport
@@ -78,7 +78,7 @@ class SourceReader:
         self._read_secret = read_secret
         self._inputs: Inputs = {}
         self._fetched: dict[str, HttpReply] = {}
-        self._looked: Inputs = {}
+        self._fingerprints: Inputs = {}
         self._bases: Sequence[str] | None = None
         self._uploads: Mapping[str, bytes] = {}
 
@@ -87,7 +87,7 @@ class SourceReader:
         return self._bases is not None
 
     def confined(self, bases: Sequence[str], uploads: Mapping[str, bytes] | None = None) -> "SourceReader":
-        """A new reader that opens no file, and fetches only from below these URLs."""
+        """Return a new reader that opens no file, and fetches only from below these URLs."""
         reader = SourceReader(self._transport, self._settings, self._read_secret)
         reader._bases, reader._uploads = bases, uploads or {}
         return reader
@@ -97,7 +97,7 @@ class SourceReader:
             return self._uploads[location]
         self._inputs[location] = None
         try:
-            self._admit(location)
+            self._require_allowed(location)
             reply = (self._fetched.pop(location, None) or self._fetch(location)) if is_url(location) else None
             data = reply.body if reply else _read_file(Path(location))
         except _Redirected as error:
@@ -105,36 +105,40 @@ class SourceReader:
             raise InvalidSpec(f"{shown(location)} cannot be read: {error}.", hint=hint, redirected=True) from None
         except (OSError, ValueError, TransportError, CredentialUnavailable) as error:
             cause = str(getattr(error, "strerror", None) or error).rstrip(".")
-            hint = _CREDENTIAL_HINT if isinstance(error, _Refused | CredentialUnavailable) else "Check the path or URL."
-            hint = _OUTSIDE_HINT if isinstance(error, _Outside) else hint
+            hint = (
+                _CREDENTIAL_HINT
+                if isinstance(error, _CredentialRefused | CredentialUnavailable)
+                else "Check the path or URL."
+            )
+            hint = _OUTSIDE_HINT if isinstance(error, _NotAllowed) else hint
             raise InvalidSpec(f"{shown(location)} cannot be read: {cause}.", hint=hint) from None
         if _WEB_PAGE.match(data):
-            message = f"{shown(location)}, line 1: this is a web page, and no spec."
+            message = f"{shown(location)}, line 1: this is a web page, not a spec."
             raise InvalidSpec(message, hint=_SIGN_IN_HINT, web_page=True, line=1)
         self._inputs[location] = hashlib.sha256(data).hexdigest(), reply.headers.get("etag") if reply else None
         return data
 
     def take_inputs(self) -> Inputs:
-        """What was read since this was last asked."""
+        """Return the fingerprints of what was read since the last call, and start a new list."""
         inputs, self._inputs = self._inputs, {}
         return inputs
 
     def unchanged(self, inputs: Inputs) -> Inputs | None:
-        """The inputs with today's ETags, or None if one differs. What was fetched is kept for the read that follows."""
+        """Return the inputs with today's ETags, or None if one changed. Downloads are kept for the next `read`."""
         self._fetched.clear()
         today: Inputs = {}
         for location, seen in inputs.items():
             # Specs share parts, and each is asked for once.
-            if location not in self._looked:
-                self._looked[location] = self._look(location, seen)
-            today[location] = now = self._looked[location]
+            if location not in self._fingerprints:
+                self._fingerprints[location] = self._fingerprint(location, seen)
+            today[location] = now = self._fingerprints[location]
             if (now and now[0]) != (seen and seen[0]):
                 return None
         return today
 
-    def _look(self, location: str, seen: tuple[str, str | None] | None) -> tuple[str, str | None] | None:
+    def _fingerprint(self, location: str, seen: tuple[str, str | None] | None) -> tuple[str, str | None] | None:
         try:
-            self._admit(location)
+            self._require_allowed(location)
             if not is_url(location):
                 return hashlib.sha256(_read_file(Path(location))).hexdigest(), None
             reply = self._fetch(location, etag=seen[1] if seen else None)
@@ -145,18 +149,18 @@ class SourceReader:
         self._fetched[location] = reply
         return hashlib.sha256(reply.body).hexdigest(), reply.headers.get("etag")
 
-    def _admit(self, location: str) -> None:
+    def _require_allowed(self, location: str) -> None:
         if self._bases is None:
             return
         # Some servers read a backslash as a slash, drop what follows a semicolon, or decode twice.
         plain = is_url(location) and not re.search(r"\\|\.\.;|%2e|%2f|%5c", unquote(urlsplit(location).path).lower())
         if not (plain and any(is_below(location, base) for base in self._bases)):
-            raise _Outside("a submission reads no file, and fetches only from below the allowed URLs")
+            raise _NotAllowed("a submission may not read files, and may fetch only from below the allowed URLs")
 
     def _fetch(self, url: str, etag: str | None = None) -> HttpReply:
         if "@" in urlsplit(url).netloc:
             raise ValueError("a URL may not hold a user or password")
-        for _ in range(1 + _MOST_REDIRECTS):
+        for _ in range(1 + _MAX_REDIRECTS):
             headers = [_ACCEPT, *self._credential(url), *([("If-None-Match", etag)] if etag else [])]
             reply = self._transport.send(
                 "GET", url, headers=headers, timeout_s=self._settings.timeout_s, max_bytes=MAX_DOCUMENT_BYTES
@@ -164,30 +168,27 @@ class SourceReader:
             if reply.status == 200 or (reply.status == 304 and etag):
                 return reply
             if not (300 <= reply.status < 400 and "location" in reply.headers):
-                raise (_Refused if reply.status in (401, 403) else ValueError)(
-                    f"the server answered HTTP {reply.status}"
-                )
+                error = _CredentialRefused if reply.status in (401, 403) else ValueError
+                raise error(f"the server answered HTTP {reply.status}")
             target = urljoin(url, reply.headers["location"])
             if not is_url(target) or origin_of(target) != origin_of(url):
                 # What follows the path may be a token.
                 raise _Redirected(f"it redirects to another origin, {shown(re.split('[?#;]', target)[0])[:200]}")
-            self._admit(target)
+            self._require_allowed(target)
             url = target
-        raise ValueError(f"it redirects more than {_MOST_REDIRECTS} times")
+        raise ValueError(f"it redirects more than {_MAX_REDIRECTS} times")
 
     def _credential(self, url: str) -> list[tuple[str, str]]:
-        fitting = [one for one in self._settings.credentials if is_below(url, one.url)]
+        fitting = [entry for entry in self._settings.credentials if is_below(url, entry.url)]
         if not fitting:
             return []
-        source = max(fitting, key=lambda one: len(one.url))
+        source = max(fitting, key=lambda entry: len(entry.url))
         secret = self._read_secret(source.credential)
         if source.auth == "basic":
             return [("Authorization", f"Basic {b64encode(secret.encode()).decode()}")]
-        return [
-            ("Authorization", f"Bearer {secret}")
-            if source.auth == "bearer"
-            else (source.auth.partition(":")[2], secret)
-        ]
+        if source.auth == "bearer":
+            return [("Authorization", f"Bearer {secret}")]
+        return [(source.auth.partition(":")[2], secret)]
 
 
 def is_below(url: str, base: str) -> bool:

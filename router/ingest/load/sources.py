@@ -1,4 +1,4 @@
-"""What a path or URL holds: a manifest, written or implied, and its spec."""
+"""Parses a path or URL into a `Source`: a manifest, written or implied, and its bundled spec."""
 
 import hashlib
 import os
@@ -37,7 +37,7 @@ class Source:
 
 
 class SourceParser:
-    """Loads sources for one run. `_defaults.yaml` files are read once."""
+    """Parses sources for one run: it applies folder defaults and overlays, and bundles outside references."""
 
     def __init__(self, reader: SourceReader) -> None:
         self._reader = reader
@@ -45,46 +45,44 @@ class SourceParser:
         self._marks: dict[str, str] = {}
 
     def load(self, location: str, name: str | None = None) -> Source:
-        """One spec or manifest. Raises InvalidSpec."""
+        """Parse one spec or manifest. Raises InvalidSpec."""
         source = self._load(location, name, name_for(location))
         if source is None:
             raise InvalidSpec(
-                f"{shown(location)}, line 1: this is no spec, since it has no `openapi` or `swagger` key, "
-                "and no manifest, since it has no `spec` key.",
+                f"{shown(location)}, line 1: this is not a spec, since it has no `openapi` or `swagger` key, "
+                "and not a manifest, since it has no `spec` key.",
                 line=1,
             )
         return source
 
     def in_folder(self, folder: Path) -> Iterator[tuple[str, Callable[[], Source | None]]]:
-        """Each file with a way to load it, which gives None for a fragment, an overlay or an unrelated file."""
+        """Yield each file with a function that parses it, and returns None for a fragment or an unrelated file."""
         for file, name_is_taken in unclaimed(folder, self._reader):
             location, name = str(file), name_in(folder, file)
-            yield (
-                location,
-                partial(self._displaced, location, name)
-                if name_is_taken
-                else partial(self._load, location, None, name),
-            )
+            if name_is_taken:
+                yield location, partial(self._refuse_if_spec, location, name)
+            else:
+                yield location, partial(self._load, location, None, name)
 
     def load_again(self, manifest: Manifest, location: str) -> Source:
-        """The spec of a manifest that is stored. `location` is where the manifest was."""
+        """Read the spec of a stored manifest again. `location` is where the manifest was."""
         return self._with_spec(manifest, location, None, frozenset(manifest.bind))
 
     def load_written(self, written: dict[str, Any], location: str) -> Source:
-        """A manifest that is parsed already, and its spec."""
+        """Validate a manifest that is already parsed, and read its spec."""
         return self._with_spec(self._manifest(written, location), location, None, frozenset())
 
     def defaults_mark(self, location: str) -> str:
-        """Changes with any `_defaults.yaml` above a file."""
+        """Return a hash that changes when any `_defaults.yaml` above this file does."""
         if (folder := os.path.dirname(location)) not in self._marks:  # noqa: PTH120
             local = Path(folder).is_absolute() and Path(folder).is_dir()
             self._marks[folder] = exactjson.content_hash(self._defaults.of(Path(folder))) if local else ""
         return self._marks[folder]
 
-    def _displaced(self, location: str, name: str) -> None:
+    def _refuse_if_spec(self, location: str, name: str) -> None:
         if is_spec(parse_document(self._reader.read(location), shown(location))):
             raise InvalidSpec(
-                f"{shown(location)} would be named {name!r}, as a manifest is that does not point to it.",
+                f"{shown(location)} would be named {name!r}, but a manifest for another spec has that name.",
                 hint="Correct that manifest's `spec`, or rename this file.",
             )
 
@@ -104,11 +102,11 @@ class SourceParser:
     def _with_spec(self, manifest: Manifest, location: str, document: Any, inherited: frozenset[str]) -> Source:
         spec_location, data, parts = location, b"", []
         if document is None:
-            spec_location = self._named(manifest.spec, location)
+            spec_location = self._resolve(manifest.spec, location)
             data = self._reader.read(spec_location)
             document = _as_spec(data, spec_location)
         document = with_text_versions(document)
-        overlays = [self._named(one, location) for one in manifest.overlays]
+        overlays = [self._resolve(overlay, location) for overlay in manifest.overlays]
         for overlay in overlays:
             actions = parse_document(self._reader.read(overlay), shown(overlay), strict=True)
             document = with_text_versions(apply_overlay(document, actions, shown(overlay)))
@@ -117,7 +115,7 @@ class SourceParser:
             parts.append(part)
             return self._reader.read(part)
 
-        root = self._named(manifest.root, location) if manifest.root else None
+        root = self._resolve(manifest.root, location) if manifest.root else None
         dumped = exactjson.dumps(document)
         if (bundled := bundle(document, spec_location, read_part, root, dumped=dumped)) is not document:
             dumped = exactjson.dumps(bundled)
@@ -127,13 +125,13 @@ class SourceParser:
             _check_pin(manifest.spec_sha256, spec_location, data if alone else None, bundled)
         return Source(location, spec_location, manifest, bundled, dumped, inherited)
 
-    def _named(self, reference: str, location: str) -> str:
-        """A submitted manifest has no origin of its own. Its reader decides which URLs are fetched."""
+    def _resolve(self, reference: str, location: str) -> str:
+        """Locate what a manifest refers to. A submitted one has no origin, so its reader decides what is fetched."""
         if not (self._reader.is_confined and location.startswith(UPLOADS)):
-            return _within_reach(reference, location)
+            return _resolve_on_same_origin(reference, location)
         if not is_url(reference):
             hint = "Write a URL below `allowed_spec_urls`, or submit the spec's text with the manifest."
-            raise InvalidManifest(f"{shown(location)}: `{reference[:200]}` is no URL, and no file is read.", hint=hint)
+            raise InvalidManifest(f"{shown(location)}: `{reference[:200]}` must be a URL, not a file.", hint=hint)
         return locate(reference)
 
     def _manifest(self, written: dict[str, Any], location: str) -> Manifest:
@@ -147,12 +145,14 @@ class SourceParser:
 
 def _as_spec(data: bytes, location: str) -> Any:
     if not is_spec(document := parse_document(data, shown(location))):
-        raise InvalidSpec(f"{shown(location)}, line 1: this is no spec: it has no `openapi` or `swagger` key.", line=1)
+        raise InvalidSpec(
+            f"{shown(location)}, line 1: this is not a spec: it has no `openapi` or `swagger` key.", line=1
+        )
     return document
 
 
 def _check_pin(pin: str, location: str, whole: bytes | None, bundled: Any) -> None:
-    """A file's own hash pins it only if it refers to no other file, and no overlay is fetched."""
+    """Check `spec_sha256`. A file's own hash counts only if it refers to no other file or fetched overlay."""
     content = exactjson.plain_hash(bundled)
     if pin not in (content, whole is not None and hashlib.sha256(whole).hexdigest()):
         raise InvalidSpec(
@@ -161,13 +161,13 @@ def _check_pin(pin: str, location: str, whole: bytes | None, bundled: Any) -> No
         )
 
 
-def _within_reach(reference: str, manifest_location: str) -> str:
+def _resolve_on_same_origin(reference: str, manifest_location: str) -> str:
     try:
         location = locate(reference, manifest_location)
         if not is_url(manifest_location) or (is_url(location) and origin_of(location) == origin_of(manifest_location)):
             return location
     except ValueError:
-        raise InvalidManifest(f"{shown(manifest_location)}: {reference!r} is no path or URL.") from None
+        raise InvalidManifest(f"{shown(manifest_location)}: {reference!r} is not a valid path or URL.") from None
     raise InvalidManifest(
         f"{shown(manifest_location)} came over the network, so what it names must be on its own origin.",
         hint="Keep the manifest in a local file, which may name any URL.",

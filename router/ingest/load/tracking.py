@@ -1,4 +1,4 @@
-"""The sources that a sync reads again, with what each was made from when it was last read."""
+"""Stores the sources that a sync reads again, with fingerprints of what each held when it was last read."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,7 @@ UPLOADED = "uploaded:"
 
 @dataclass(frozen=True, kw_only=True)
 class TrackedSource:
-    """A file or URL, or a folder. A folder's files each have a row too."""
+    """A file, URL or folder that a sync follows. A folder has a row, and so does each of its files."""
 
     location: str
     folder: str | None = None
@@ -41,26 +41,24 @@ class TrackedSource:
 
     @property
     def identity(self) -> tuple[str | None, ...]:
-        """What tells this source from another, whatever each holds today."""
+        """The fields that tell this source from another, whatever each holds today."""
         return self.location, self.folder, self.name, self.manifest, self.url
 
 
 def load(connection: Connection) -> dict[str, TrackedSource]:
     rows = connection.scalars(select(table.c.state).order_by(table.c.location))
-    return {one.location: one for one in (msgspec.json.decode(row, type=TrackedSource) for row in rows)}
+    return {source.location: source for source in (msgspec.json.decode(row, type=TrackedSource) for row in rows)}
 
 
 def save(connection: Connection, tracked: Iterable[TrackedSource], *, now: int) -> None:
-    """An API has one source, so another that gave it before is dropped."""
-    latest = {one.location: replace(one, checked_at=now) for one in tracked}
-    rows = list({one.api or (one.location,): one for one in latest.values()}.values())
+    """Store these sources. An API has one source, so its earlier one is dropped."""
+    latest = {source.location: replace(source, checked_at=now) for source in tracked}
+    rows = list({source.api or (source.location,): source for source in latest.values()}.values())
     for start in range(0, len(rows), 400):
-        some = rows[start : start + 400]
-        same = table.c.location.in_([one.location for one in some]) | table.c.api.in_(
-            [one.api for one in some if one.api]
-        )
-        connection.execute(delete(table).where(same))
-        values = [{"location": one.location, "api": one.api, "state": msgspec.json.encode(one)} for one in some]
+        batch = rows[start : start + 400]
+        locations, apis = [row.location for row in batch], [row.api for row in batch if row.api]
+        connection.execute(delete(table).where(table.c.location.in_(locations) | table.c.api.in_(apis)))
+        values = [{"location": row.location, "api": row.api, "state": msgspec.json.encode(row)} for row in batch]
         connection.execute(insert(table), values)
 
 
@@ -71,15 +69,16 @@ def follow(connection: Connection, sources: Sequence[TrackedSource], *, now: int
     """
     if not sources:
         return
-    apis = {one.api for one in sources if one.api}
-    former = [one for one in load(connection).values() if one.api in apis]
-    replaced = [replace(one, api=None, version_id=None, replaced_api=one.api) for one in former if one.folder]
-    forget(connection, [one.location for one in former])
-    save(connection, [*replaced, *(one for one in sources if not one.location.startswith(UPLOADED))], now=now)
+    apis = {row.api for row in sources if row.api}
+    former = [row for row in load(connection).values() if row.api in apis]
+    replaced = [replace(row, api=None, version_id=None, replaced_api=row.api) for row in former if row.folder]
+    forget(connection, [row.location for row in former])
+    readable = [row for row in sources if not row.location.startswith(UPLOADED)]
+    save(connection, replaced + readable, now=now)
 
 
 def new_among(sources: Iterable[TrackedSource], known: Mapping[str, TrackedSource]) -> list[TrackedSource]:
-    """Those that a sync would follow differently from the `known` sources."""
+    """Return the sources that a sync would follow differently from the `known` ones."""
     current = by_api(known.values())
 
     def is_new(source: TrackedSource) -> bool:
@@ -93,7 +92,7 @@ def new_among(sources: Iterable[TrackedSource], known: Mapping[str, TrackedSourc
 
 
 def by_api(sources: Iterable[TrackedSource]) -> dict[str, TrackedSource]:
-    return {one.api: one for one in sources if one.api}
+    return {source.api: source for source in sources if source.api}
 
 
 def proposed_in(moves: Moves) -> list[TrackedSource]:

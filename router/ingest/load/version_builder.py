@@ -1,11 +1,11 @@
-"""From a source to a version that is ready to store."""
+"""Builds the version to store from a parsed source. This is where a version's manifest becomes final."""
 
 import re
 from collections.abc import Sequence
 from html import unescape
 from typing import Any
 
-from router.catalog.ids import OperationIdentity
+from router.catalog.ids import address_of, identity_of
 from router.catalog.versions import bound_name, without_credentials
 from router.catalog.writing import NewOperation, NewVersion
 from router.config.access import is_url
@@ -22,34 +22,35 @@ from router.model.vocabulary import Vocabulary
 from router.openapi import OperationSpec, Spec
 from router.transport import origin_of
 
+_Configured = list[tuple[OperationSpec, OperationEntry]]
 _READING_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
 _MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,200}>|\]\([^()\s]{1,300}\)|[*`#\[\]|\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) -> NewVersion:
-    """Raises InvalidSpec, naming each way in which the manifest does not fit."""
+    """Check a source and describe its operations. Raises InvalidSpec, naming what does not fit."""
     spec = spec_of(source)
     operations = spec.operations()
-    manifest = _checked(source, operations, vocabulary)
+    manifest = _final_manifest(source, operations, vocabulary)
     shared = manifest.config_for("", "")
     paired = [
         (
-            one,
-            manifest.config_for(one.method, one.path) if f"{one.method} {one.path}" in manifest.operations else shared,
+            operation,
+            manifest.config_for(operation.method, operation.path)
+            if f"{operation.method} {operation.path}" in manifest.operations
+            else shared,
         )
-        for one in operations
+        for operation in operations
     ]
     served_from = base_of(source, operations)
     if is_url(source.location):
-        _check_remote(source, spec, paired, served_from, settings)
+        _check_remote_credentials(source, spec, paired, served_from, settings)
 
     spec_hash = exactjson.plain_hash(source.document)
     # Where the files lie is no part of a version.
     content = {key: value for key, value in manifest.written().items() if key not in ("spec", "root", "overlays")}
-    targets = {
-        key: f"{one.method} {one.path}" for one in operations for key in (one.operation_id, (one.method, one.path))
-    }
-    obstacles, missing = _gaps(spec, paired, served_from, settings.environment)
+    targets = {key: address_of(op) for op in operations for key in (op.operation_id, (op.method, op.path))}
+    obstacles, missing = _missing_settings(spec, paired, served_from, settings.environment)
     return NewVersion(
         manifest=manifest,
         content_hash=exactjson.content_hash([spec_hash, content, served_from]),
@@ -57,18 +58,18 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
         spec_hash=spec_hash,
         served_from=served_from,
         source=source.location,
-        title=_plain(spec.title, 200),
-        description=_plain(spec.description, 600),
-        operations=[_operation(one, terms, targets) for one, terms in paired],
+        title=_plain_text(spec.title, 200),
+        description=_plain_text(spec.description, 600),
+        operations=[_new_operation(operation, terms, targets) for operation, terms in paired],
         warnings=(
             *spec.warnings,
             *manifest_checks.unknown_domains(manifest, vocabulary),
             *manifest_checks.doubtful_environments(manifest, settings.environment),
             *obstacles,
             *(
-                f"{one.method} {one.path}: {warning}"
-                for one, terms in paired
-                for warning in (*manifest_checks.unfilled_bindings(terms, one), *one.warnings)
+                f"{address_of(operation)}: {warning}"
+                for operation, terms in paired
+                for warning in (*manifest_checks.unfilled_bindings(terms, operation), *operation.warnings)
             ),
         ),
         missing=missing,
@@ -83,13 +84,14 @@ def spec_of(source: Source) -> Spec:
 
 
 def base_of(source: Source, operations: Sequence[OperationSpec]) -> str | None:
-    """The spec's URL, where a relative server needs it."""
-    relative = any(not (one.servers and is_url(one.servers[0])) for one in operations)
+    """Return the spec's URL if a relative server must be resolved against it, and otherwise None."""
+    relative = any(not (op.servers and is_url(op.servers[0])) for op in operations)
     fetched = is_url(source.spec_location) and not source.spec_location.startswith(UPLOADS)
     return source.spec_location.partition("?")[0] if relative and fetched else None
 
 
-def _checked(source: Source, operations: Sequence[OperationSpec], vocabulary: Vocabulary) -> Manifest:
+def _final_manifest(source: Source, operations: Sequence[OperationSpec], vocabulary: Vocabulary) -> Manifest:
+    """Return the manifest as it is hashed and stored: checked, with its entries keyed by `METHOD path`."""
     manifest = source.manifest
     entries, problems = manifest_checks.keyed_by_address(manifest, operations)
     if entries:
@@ -102,14 +104,14 @@ def _checked(source: Source, operations: Sequence[OperationSpec], vocabulary: Vo
     return manifest
 
 
-def _check_remote(
+def _check_remote_credentials(
     source: Source,
     spec: Spec,
     paired: Sequence[tuple[OperationSpec, FullOperationConfig]],
     served_from: str | None,
     settings: Settings,
 ) -> None:
-    """Whoever controls a remote manifest could otherwise have any of our secrets sent to any host."""
+    """Refuse a remote manifest's unlisted credentials, or it could have any secret sent to any host."""
     allowed = {(pair.credential, origin_of(pair.origin)) for pair in settings.ingest.allow}
     for operation, terms in paired:
         address = terms.address(settings.environment, operation.servers, served_from)
@@ -127,21 +129,18 @@ def _check_remote(
                 )
 
 
-def _gaps(
-    spec: Spec,
-    paired: Sequence[tuple[OperationSpec, FullOperationConfig]],
-    served_from: str | None,
-    environment: str,
+def _missing_settings(
+    spec: Spec, paired: Sequence[tuple[OperationSpec, FullOperationConfig]], served_from: str | None, environment: str
 ) -> tuple[list[str], tuple[str, ...]]:
-    """What would stop a call, said once for the API; and the keys that some operation has no value for."""
-    distinct = {(id(terms), one.servers, one.security): (one, terms) for one, terms in paired}.values()
-    no_server = any(not terms.address(environment, one.servers, served_from) for one, terms in distinct)
+    """Return warnings about what would stop a call, and the manifest keys that some operation lacks."""
+    distinct = {(id(terms), op.servers, op.security): (op, terms) for op, terms in paired}.values()
+    no_server = any(not terms.address(environment, op.servers, served_from) for op, terms in distinct)
     problems = (
-        unusable_credential(one, terms, spec.security_schemes, environment, served_from) for one, terms in distinct
+        unusable_credential(op, terms, spec.security_schemes, environment, served_from) for op, terms in distinct
     )
     unusable = list(dict.fromkeys(filter(None, problems)))
     # A spec's silence on security does not make an API public.
-    unstated = any(one.security is None and not (terms.credential or terms.has_credential) for one, terms in distinct)
+    unstated = any(op.security is None and not (terms.credential or terms.has_credential) for op, terms in distinct)
     lacking = {
         "server": no_server,
         "credential": unusable or unstated,
@@ -152,9 +151,9 @@ def _gaps(
     return warnings + unusable, tuple(key for key, lacks in lacking.items() if lacks)
 
 
-def _operation(spec: OperationSpec, terms: FullOperationConfig, targets: dict[Any, str]) -> NewOperation:
+def _new_operation(spec: OperationSpec, terms: FullOperationConfig, targets: dict[Any, str]) -> NewOperation:
     bound = {bound_name(spec, name) for name in terms.bind}
-    description = _plain(spec.description, 600)
+    description = _plain_text(spec.description, 600)
     feeds = [
         ReplyLink(operation=target, argument=argument, expression=str(expression))
         for link in spec.links
@@ -162,8 +161,8 @@ def _operation(spec: OperationSpec, terms: FullOperationConfig, targets: dict[An
         for argument, expression in link.parameters.items()
     ]
     return NewOperation(
-        identity=OperationIdentity(spec.method, spec.path, spec.key, spec.operation_id),
-        summary=_plain(spec.summary, 200) or description.partition(". ")[0][:200],
+        identity=identity_of(spec),
+        summary=_plain_text(spec.summary, 200) or description.partition(". ")[0][:200],
         effect=terms.effect or ("read" if spec.method in _READING_METHODS else "write"),
         deprecated=spec.deprecated if terms.deprecated is None else terms.deprecated,
         provides=tuple(terms.provides),
@@ -172,9 +171,9 @@ def _operation(spec: OperationSpec, terms: FullOperationConfig, targets: dict[An
             description=description,
             tags=spec.tags,
             inputs=tuple(
-                CardInput(name=one.name, required=one.required, in_path=one.location == "path")
-                for one in without_credentials(spec, terms).parameters
-                if one.argument not in bound and one.location in ("path", "query")
+                CardInput(name=parameter.name, required=parameter.required, in_path=parameter.location == "path")
+                for parameter in without_credentials(spec, terms).parameters
+                if parameter.argument not in bound and parameter.location in ("path", "query")
             ),
             body_fields=spec.body_fields(),
             reply_fields=spec.reply_fields(),
@@ -186,6 +185,6 @@ def _operation(spec: OperationSpec, terms: FullOperationConfig, targets: dict[An
     )
 
 
-def _plain(text: str, most: int) -> str:
-    """One line, without markup or control characters."""
-    return " ".join(_MARKUP.sub(" ", unescape(text[: most * 3])).split())[:most]
+def _plain_text(text: str, max_length: int) -> str:
+    """Return the text on one line, without markup or control characters."""
+    return " ".join(_MARKUP.sub(" ", unescape(text[: max_length * 3])).split())[:max_length]

@@ -1,4 +1,4 @@
-"""Changing annotations. Each change is one transaction, with its audit record and, if need be, its revision."""
+"""Adds, accepts and rejects notes. Each change is one transaction, with its audit record and any new revision."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ _OPEN = ("pending", "accepted")
 
 
 @dataclass(kw_only=True)
-class _Change:
+class _NoteTransaction:
     """The ids of the notes that one transaction adds, and of those that it moves to each state."""
 
     connection: Connection
@@ -29,11 +29,15 @@ class _Change:
     notes: tuple[Note, ...] = ()
 
     def result(self) -> NoteChange:
-        return NoteChange(revision=self.revision, notes=tuple(one for one in self.notes if one.state != "superseded"))
+        return NoteChange(
+            revision=self.revision, notes=tuple(note for note in self.notes if note.state != "superseded")
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Annotator:
+    """Changes notes on behalf of one actor."""
+
     database: Database
     audit: AuditLog
     clock: Clock
@@ -41,14 +45,14 @@ class Annotator:
 
     def add(self, drafts: Sequence[notes.NewNote]) -> NoteChange:
         """Put a person's notes in force. One that a person has already written is left as it is."""
-        with self._changing("add notes") as change:
+        with self._transaction("add notes") as change:
             fresh = [draft for draft in dict.fromkeys(drafts) if not _is_repeated(change.connection, draft)]
             change.accepted += self._store(change, fresh)
         return change.result()
 
     def propose(self, drafts: Sequence[notes.NewNote], *, in_force: bool) -> NoteChange:
         """Store a model's notes, in place of those that still wait from an earlier text of the operation."""
-        with self._changing("enrich") as change:
+        with self._transaction("enrich") as change:
             fresh = [draft for draft in drafts if not _is_rejected_concept(change.connection, draft)]
             for operation, basis in {(f"{draft.api}/{draft.name}", draft.basis) for draft in fresh}:
                 change.superseded += notes.outdated_by(change.connection, operation, basis, "pending")
@@ -58,7 +62,7 @@ class Annotator:
         return change.result()
 
     def accept(self, ids: Sequence[int], suggested: Sequence[notes.NewNote] = ()) -> NoteChange:
-        with self._changing("accept notes") as change:
+        with self._transaction("accept notes") as change:
             chosen = _require(change.connection, ids)
             if closed := next((note for note in chosen if note.state not in _OPEN), None):
                 raise InvalidArguments(
@@ -70,28 +74,27 @@ class Annotator:
         return change.result()
 
     def reject(self, ids: Sequence[int], suggested: Sequence[notes.NewNote] = ()) -> NoteChange:
-        with self._changing("reject notes") as change:
+        with self._transaction("reject notes") as change:
             change.rejected += [note.id for note in _require(change.connection, ids) if note.state in _OPEN]
             change.rejected += self._store(change, suggested)
         return change.result()
 
-    def _store(self, change: _Change, drafts: Sequence[notes.NewNote]) -> list[int]:
+    def _store(self, change: _NoteTransaction, drafts: Sequence[notes.NewNote]) -> list[int]:
         added = notes.propose(change.connection, drafts, actor=self.actor, now=self.clock.now())
         change.added += added
         return added
 
     @contextmanager
-    def _changing(self, why: str) -> Iterator[_Change]:
+    def _transaction(self, why: str) -> Iterator[_NoteTransaction]:
         with self.database.write() as connection:
-            change = _Change(connection=connection, revision=writing.lock(connection))
+            change = _NoteTransaction(connection=connection, revision=writing.lock(connection))
             yield change
             self._apply(change, why)
 
-    def _apply(self, change: _Change, why: str) -> None:
+    def _apply(self, change: _NoteTransaction, why: str) -> None:
         connection, actor = change.connection, self.actor
-        moves = {
-            name: ids for name in ("added", "accepted", "rejected", "superseded") if (ids := getattr(change, name))
-        }
+        states = ("added", "accepted", "rejected", "superseded")
+        moves = {state: ids for state in states if (ids := getattr(change, state))}
         if not moves:
             return
         closing = notes.with_ids(connection, change.rejected + change.superseded)
@@ -100,7 +103,7 @@ class Annotator:
         notes.accept(connection, change.accepted, revision=change.revision, actor=actor)
         notes.close(connection, change.rejected, "rejected", revision=change.revision, actor=actor)
         notes.close(connection, change.superseded, "superseded", revision=change.revision, actor=actor)
-        change.notes = tuple(notes.with_ids(connection, sorted({one for ids in moves.values() for one in ids})))
+        change.notes = tuple(notes.with_ids(connection, sorted(set().union(*moves.values()))))
         apis = sorted({note.operation.partition("/")[0] for note in change.notes})
         event = Event(
             kind="annotate",
@@ -112,8 +115,8 @@ class Annotator:
         self.audit.append(connection, event)
 
 
-def _accept(change: _Change, pending: Sequence[Note]) -> None:
-    """What a model wrote from an operation's earlier text stays in force until its replacement is accepted."""
+def _accept(change: _NoteTransaction, pending: Sequence[Note]) -> None:
+    """Accept notes. A model's older notes on the operation stay in force until now, and are then superseded."""
     change.accepted += [note.id for note in pending]
     bases = notes.bases(change.connection, change.accepted)
     for operation, basis in {(note.operation, bases[note.id]) for note in pending if note.origin == "model"}:
@@ -121,19 +124,19 @@ def _accept(change: _Change, pending: Sequence[Note]) -> None:
 
 
 def _require(connection: Connection, ids: Sequence[int]) -> list[Note]:
-    found = notes.with_ids(connection, sorted({one for one in ids if 0 < one < 2**31}))
+    found = notes.with_ids(connection, sorted({note_id for note_id in ids if 0 < note_id < 2**31}))
     if missing := set(ids) - {note.id for note in found}:
         raise NotFound(f"There is no note {min(missing)}.", hint="List the notes with `router notes list`.")
     return found
 
 
-def _same(connection: Connection, draft: notes.NewNote, **more: str) -> bool:
+def _exists(connection: Connection, draft: notes.NewNote, **more: str) -> bool:
     return bool(notes.matching(connection, api=draft.api, name=draft.name, kind=draft.kind, text=draft.text, **more))
 
 
 def _is_repeated(connection: Connection, draft: notes.NewNote) -> bool:
-    return _same(connection, draft, origin=draft.origin, state="accepted")
+    return _exists(connection, draft, origin=draft.origin, state="accepted")
 
 
 def _is_rejected_concept(connection: Connection, draft: notes.NewNote) -> bool:
-    return draft.kind == "concept" and _same(connection, draft, state="rejected")
+    return draft.kind == "concept" and _exists(connection, draft, state="rejected")

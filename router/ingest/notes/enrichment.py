@@ -1,4 +1,4 @@
-"""Having a model gloss the operations that need it. Each batch is committed, so a run can be resumed."""
+"""Has a model write search notes for operations. Both the specs that it reads and its answer are untrusted."""
 
 import json
 import re
@@ -14,9 +14,9 @@ from router.model.notes import LONGEST_NOTE, EnrichReport, NoteKind, Skipped, on
 from router.model.results import Progress
 from router.model.vocabulary import UNCLASSIFIED_TYPE, Vocabulary
 
-_MOST_CONCEPTS = 4
-_MOST_NAMES = 25
-_LONGEST_REPLY = 100_000
+_MAX_CONCEPTS = 4
+_MAX_NAMES = 25
+_MAX_REPLY_LENGTH = 100_000
 
 _INSTRUCTIONS = """\
 You write search notes for a catalog of API operations. People look for an operation in their own words, \
@@ -46,24 +46,24 @@ class Gloss:
 
 
 def system_prompt(vocabulary: Vocabulary) -> str:
-    return _INSTRUCTIONS.format(most=_MOST_CONCEPTS, concepts=", ".join(sorted(_concepts(vocabulary).values())))
+    return _INSTRUCTIONS.format(most=_MAX_CONCEPTS, concepts=", ".join(sorted(_concepts(vocabulary).values())))
 
 
 def operation_input(listing: Listing) -> dict[str, Any]:
-    """All that the model reads of one operation, cut to a bounded size."""
+    """Return all that the model reads of one operation, cut to a bounded size."""
     operation, card = listing.operation, listing.card
-    said = {
+    fields = {
         "id": operation.id,
         "method": operation.method,
         "path": operation.path[:300],
         "summary": operation.summary[:300],
         "description": card.description[:1000],
         "tags": _few(card.tags),
-        "inputs": _few([one.name for one in card.inputs]),
+        "inputs": _few([parameter.name for parameter in card.inputs]),
         "body_fields": _few(card.body_fields),
         "reply_fields": _few(card.reply_fields),
     }
-    return {name: value for name, value in said.items() if value}
+    return {name: value for name, value in fields.items() if value}
 
 
 def user_prompt(version: Version, batch: Sequence[Mapping[str, Any]]) -> str:
@@ -72,16 +72,16 @@ def user_prompt(version: Version, batch: Sequence[Mapping[str, Any]]) -> str:
 
 
 def read_answer(reply: str, ids: Sequence[str], vocabulary: Vocabulary) -> dict[str, Gloss | str]:
-    """For each operation that was asked about, its gloss, or why there is none. Other ids are ignored."""
+    """Return the gloss of each operation that was asked about, or why there is none. Other ids are ignored."""
     entries = {entry["id"]: entry for entry in _entries(reply)}
     absent = "the answer left it out" if entries else "the answer was not the JSON that was asked for"
     known = _concepts(vocabulary)
-    return {one: _gloss(entries[one], known) if one in entries else absent for one in ids}
+    return {key: _gloss(entries[key], known) if key in entries else absent for key in ids}
 
 
 def _entries(reply: str) -> Iterator[dict[str, Any]]:
-    """Every JSON object with an id, so that fences, chatter and a cut-off end cost only what they spoil."""
-    text, decoder = reply.rpartition("</think>")[2][:_LONGEST_REPLY], json.JSONDecoder(strict=False)
+    """Yield every JSON object with an id, so that fences, chatter and a cut-off end spoil nothing else."""
+    text, decoder = reply.rpartition("</think>")[2][:_MAX_REPLY_LENGTH], json.JSONDecoder(strict=False)
     for start in re.finditer(r'\{\s*"(?:id|gloss|concepts)"', text):
         try:
             entry = decoder.raw_decode(text, start.start())[0]
@@ -101,7 +101,7 @@ def _gloss(entry: Mapping[str, Any], known: Mapping[str, str]) -> Gloss | str:
         return "its concepts were not a list of names"
     kept = dict.fromkeys(known[_key(name)] for name in names if _key(name) in known)
     unknown = [one_line(name)[:60] for name in names if _key(name) not in known]
-    return Gloss(text, tuple(kept)[:_MOST_CONCEPTS], tuple(filter(None, unknown))[:_MOST_CONCEPTS])
+    return Gloss(text, tuple(kept)[:_MAX_CONCEPTS], tuple(filter(None, unknown))[:_MAX_CONCEPTS])
 
 
 def _concepts(vocabulary: Vocabulary) -> dict[str, str]:
@@ -113,7 +113,7 @@ def _key(name: str) -> str:
 
 
 def _few(names: Sequence[str]) -> list[str]:
-    return [name[:60] for name in names[:_MOST_NAMES]]
+    return [name[:60] for name in names[:_MAX_NAMES]]
 
 
 _BATCH = 10
@@ -121,10 +121,12 @@ _BATCH = 10
 
 @dataclass(frozen=True, kw_only=True)
 class Enricher:
+    """Asks a model about operations in batches. Each batch is committed, so a run can be resumed."""
+
     annotator: Annotator
     model: str
     ask: Callable[[str, str], str]
-    """From instructions and a question to the model's answer. Raises AgentFailed."""
+    """Sends a system prompt and a user prompt, and returns the model's answer. Raises AgentFailed."""
     in_force: bool
 
     def enrich(self, revision: Revision, versions: Sequence[Version], progress: Progress) -> EnrichReport:
@@ -140,13 +142,13 @@ class Enricher:
             except AgentFailed as error:
                 message = f"{error.message} {enriched} of {total} operations were enriched, and are kept."
                 raise AgentFailed(message, hint=f"{error.hint} `router enrich` then goes on from there.") from None
-            answers = read_answer(reply, [one["id"] for one in batch], revision.vocabulary)
+            answers = read_answer(reply, [item["id"] for item in batch], revision.vocabulary)
             drafts: list[notes.NewNote] = []
-            for one in batch:
-                if isinstance(answer := answers[one["id"]], str):
-                    skipped.append(Skipped(operation=one["id"], reason=answer))
+            for item in batch:
+                if isinstance(answer := answers[item["id"]], str):
+                    skipped.append(Skipped(operation=item["id"], reason=answer))
                     continue
-                drafts += self._drafts(one, answer)
+                drafts += self._drafts(item, answer)
                 unknown.update(answer.unknown_concepts)
                 enriched += 1
             number = self.annotator.propose(drafts, in_force=self.in_force).revision
@@ -165,13 +167,13 @@ class Enricher:
     def _plan(
         self, revision: Revision, versions: Sequence[Version]
     ) -> tuple[list[tuple[Version, list[dict[str, Any]]]], int]:
-        """A batch holds one API, so that no spec's text can sway what is written about another."""
+        """Batch the operations that need notes. A batch holds one API, so no spec can sway the notes on another."""
         batches, unchanged = [], 0
         for version in versions:
             with self.annotator.database.read() as connection:
                 done = notes.enriched(connection, version.api)
             every = [operation_input(listing) for listing in revision.listings(version)]
-            due = [one for one in every if done.get(one["id"]) != exactjson.content_hash(one)]
+            due = [item for item in every if done.get(item["id"]) != exactjson.content_hash(item)]
             unchanged += len(every) - len(due)
             batches += [(version, due[start : start + _BATCH]) for start in range(0, len(due), _BATCH)]
         return batches, unchanged

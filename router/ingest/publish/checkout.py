@@ -23,82 +23,81 @@ from router.openapi import Spec
 from router.policy import mismatches, rules
 
 _ERRORS_SHOWN = 10
-_READ = (".json", ".yaml", ".yml", ".cedar", ".ttl")
+_APPLIED_SUFFIXES = (".json", ".yaml", ".yml", ".cedar", ".ttl")
 
 
 def apply(
     ingester: Ingester, source: str | os.PathLike[str], *, check: bool, actor: str | None, progress: Progress | None
 ) -> Submission:
-    """One faulty file stops it all, since an API that is left out would be retired."""
+    """Submit a folder as the whole catalog. One faulty file stops it, since an API left out would be retired."""
     location, revision = locate(source), ingester.catalog.current()
     if not is_folder(location):
-        raise InvalidArguments(f"{shown(location)} is no folder.", hint="Name the folder that holds the manifests.")
+        raise InvalidArguments(f"{shown(location)} is not a folder.", hint="Name the folder that holds the manifests.")
     folder, comparer = Path(location), ingester.publisher.comparer
-    wanted = ontologies.with_shipped(ontology.read_files(folder, ontologies.ADDED))
+    new_ontology = ontologies.with_shipped(ontology.read_files(folder, ontologies.ADDED))
     policies = rules.read_files(folder, may_be_empty=True)
     parsed = rules.parse(policies)
-    loader = Loader(ingester.new_reader(), wanted.vocabulary, ingester.settings)
+    loader = Loader(ingester.new_reader(), new_ontology.vocabulary, ingester.settings)
     items, errors, manifests, stored = [], [], {}, []
     operations: list[tuple[str, str]] = []
-    for one in loader.load_all(loader.units(location), progress):
-        errors += [one.error.message] if one.error else []
-        if one.draft:
-            manifests[one.draft.manifest.name] = one.draft.manifest
-            operations += _ids_and_paths(one.draft, revision) if parsed else []
-            items += _changed(one.draft, revision, comparer) if check or comparer.environment == DEV else []
-            stored += [] if check or errors else [ingester.store(one, actor)]
+    for loaded in loader.load_all(loader.tasks(location), progress):
+        if loaded.error:
+            errors.append(loaded.error.message)
+        if loaded.version:
+            manifests[loaded.version.manifest.name] = loaded.version.manifest
+            operations += _ids_and_paths(loaded.version, revision) if parsed else []
+            items += _changed(loaded.version, revision, comparer) if check or comparer.environment == DEV else []
+            if not check and not errors:
+                stored.append(ingester.store(loaded, actor))
     if errors or not manifests:
         problem = " ".join(errors[:_ERRORS_SHOWN]) or f"{shown(location)} holds no spec or manifest."
         problem += f" {len(errors) - _ERRORS_SHOWN} more files are faulty." if len(errors) > _ERRORS_SHOWN else ""
         raise InvalidSpec(f"Nothing was applied. {problem}", hint="Correct the folder, then apply it again.")
     warnings = rules.validate(parsed, list(manifests.values()))
     environment = ingester.settings.environment
-    warnings += mismatches.unmatched(parsed, list(manifests.values()), operations, wanted.vocabulary, environment)
+    warnings += mismatches.unmatched(parsed, list(manifests.values()), operations, new_ontology.vocabulary, environment)
     retired = [api for api in revision.members if api not in manifests]
     items += [comparer.api_item(api, comparer.side(revision.members[api]), None) for api in retired]
-    items += _file_items(revision, wanted, policies)
-    done = Submission(revision=revision.number, commit=_commit(folder))
+    items += _file_items(revision, new_ontology, policies)
+    outcome = Submission(revision=revision.number, commit=_commit(folder))
     if not check:
         change = ChangeRequest(
-            versions=dict.fromkeys(retired) | {one.api: one.version_id for one in stored if one.api},
-            documents=ingester.put(wanted) | ingester.put_policies(policies),
+            versions=dict.fromkeys(retired) | {row.api: row.version_id for row in stored if row.api},
+            documents=ingester.put_ontology(new_ontology) | ingester.put_policies(policies),
             note=f"apply {shown(location)}",
-            commit=done.commit,
+            commit=outcome.commit,
             applied=True,
         )
-        done = ingester.submit(change, actor)
-    return replace(done, items=done.items or ordered(items), warnings=tuple(warnings))
+        outcome = ingester.submit(change, actor)
+    return replace(outcome, items=outcome.items or ordered(items), warnings=tuple(warnings))
 
 
-def _ids_and_paths(draft: writing.NewVersion, revision: Revision) -> list[tuple[str, str]]:
-    """The operations as they would be served. One that is served already keeps its id."""
-    api, identities = draft.manifest.name, [one.identity for one in draft.operations]
-    served = {(one.method, one.path): one.id for one in revision.operations(api)}
-    names, _ = ids.assign(identities, {}, {})
-    return [
-        (served.get((one.method, one.path), f"{api}/{name}"), one.path)
-        for name, one in zip(names, identities, strict=True)
-    ]
+def _ids_and_paths(version: writing.NewVersion, revision: Revision) -> list[tuple[str, str]]:
+    """Return each operation's id and path as it would be served. One that is served already keeps its id."""
+    api, identities = version.manifest.name, [op.identity for op in version.operations]
+    served = {(op.method, op.path): op.id for op in revision.operations(api)}
+    named = zip(ids.first_names(identities), identities, strict=True)
+    return [(served.get((op.method, op.path), f"{api}/{name}"), op.path) for name, op in named]
 
 
-def _changed(draft: writing.NewVersion, revision: Revision, comparer: Comparer) -> list[Item]:
-    api = draft.manifest.name
-    if (serving := revision.version(api)) and serving.content_hash == draft.content_hash:
+def _changed(version: writing.NewVersion, revision: Revision, comparer: Comparer) -> list[Item]:
+    api = version.manifest.name
+    if (serving := revision.version(api)) and serving.content_hash == version.content_hash:
         return []
-    new = ComparedVersion(Spec(exactjson.loads(draft.spec)), draft.manifest, draft.served_from)
+    new = ComparedVersion(Spec(exactjson.loads(version.spec)), version.manifest, version.served_from)
     return [comparer.api_item(api, comparer.side(serving.id if serving else None), new)]
 
 
-def _file_items(revision: Revision, wanted: writing.Ontology, policies: Mapping[str, str]) -> list[Item]:
+def _file_items(revision: Revision, new_ontology: writing.Ontology, policies: Mapping[str, str]) -> list[Item]:
     items = [
-        files_item("ontology", revision.ontology(), wanted.files),
+        files_item("ontology", revision.ontology(), new_ontology.files),
         files_item("policies", revision.policies() or {}, policies),
     ]
     return [item for item in items if item.changes]
 
 
 def _commit(folder: Path) -> str | None:
-    """None outside a checkout. It ends in `-dirty` if the folder differs from the commit."""
+    """Return the folder's git commit, ending in `-dirty` if the folder differs from it, or None outside a checkout."""
     # A hook's variables would point git at another repository.
     variables = {
         name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
@@ -111,7 +110,9 @@ def _commit(folder: Path) -> str | None:
     try:
         commit = git("rev-parse", "HEAD").strip()
         # Files that git ignores are applied all the same.
-        others = [name for name in git("ls-files", "-z", "--others").split("\0") if name.lower().endswith(_READ)]
+        others = [
+            name for name in git("ls-files", "-z", "--others").split("\0") if name.lower().endswith(_APPLIED_SUFFIXES)
+        ]
         dirty = any("/." not in f"/{name}" for name in others) or git("status", "--porcelain", "-uno", "--", ".")
     except (OSError, subprocess.SubprocessError):
         return None

@@ -1,4 +1,4 @@
-"""What a change to the catalog comes to, for a person to review."""
+"""Describes a change to the catalog as a list of differences, for a person to review."""
 
 import difflib
 from collections.abc import Iterator, Mapping
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from router.catalog import Catalog, Version
+from router.catalog.ids import address_of
 from router.catalog.proposals import Moves
 from router.config.manifest import Manifest
 from router.exact import exactjson
@@ -19,7 +20,7 @@ _LONGEST_PATCH = 20_000
 
 @dataclass(frozen=True)
 class ComparedVersion:
-    """A version, stored or not."""
+    """One side of a comparison: a spec and its manifest, stored or not."""
 
     spec: Spec
     manifest: Manifest
@@ -33,6 +34,8 @@ class ComparedVersion:
 
 @dataclass(frozen=True)
 class Comparer:
+    """Compares versions and documents, and rates each difference as breaking, in need of review, or safe."""
+
     catalog: Catalog
     environment: str
 
@@ -41,7 +44,7 @@ class Comparer:
         kinds: dict[str, Literal["policies", "ontology"]] = {"policy_hash": "policies", "ontology_hash": "ontology"}
         for column, kind in kinds.items():
             if pair := moves.documents.get(column):
-                found.append(files_item(kind, *(self.catalog.versions.document(one) if one else {} for one in pair)))
+                found.append(files_item(kind, *(self.catalog.versions.document(key) if key else {} for key in pair)))
         return ordered(found)
 
     def side(self, version_id: int | None) -> ComparedVersion | None:
@@ -51,8 +54,8 @@ class Comparer:
         if new is None:
             changes = [Change(level="breaking", operation=None, message="The API is retired.")]
         elif old is None:
-            said = f"A new API of {len(new.spec.operations())} operation(s), at {', '.join(self._servers(new)) or '?'}."
-            changes = [Change(level="review", operation=None, message=said), *_manifest_changes(None, new)]
+            text = f"A new API of {len(new.spec.operations())} operation(s), at {', '.join(self._servers(new)) or '?'}."
+            changes = [Change(level="review", operation=None, message=text), *_manifest_changes(None, new)]
         else:
             changes = self.changes(old, new)
         return Item(
@@ -65,17 +68,16 @@ class Comparer:
         )
 
     def changes(self, old: ComparedVersion, new: ComparedVersion) -> list[Change]:
-        """Of the spec and of the manifest, breaking ones first."""
+        """Return the changes to the spec and to the manifest, breaking ones first."""
         changes = [*diff(old.spec, new.spec), *_manifest_changes(old, new)]
-        if added := [one for one in self._servers(new) if one not in self._servers(old)]:
+        if added := [url for url in self._servers(new) if url not in self._servers(old)]:
             changes.append(Change(level="review", operation=None, message=f"Calls would go to {', '.join(added)}."))
         return sorted(changes, key=lambda change: LEVELS.index(change.level))
 
     def _servers(self, side: ComparedVersion) -> list[str]:
         manifest = side.manifest
         distinct = {
-            (one.servers, f"{one.method} {one.path}" in manifest.operations and one.key): one
-            for one in side.spec.operations()
+            (one.servers, address_of(one) in manifest.operations and one.key): one for one in side.spec.operations()
         }
         terms = ((manifest.config_for(one.method, one.path), one.servers) for one in distinct.values())
         return sorted(
@@ -90,8 +92,8 @@ def ordered(items: list[Item]) -> tuple[Item, ...]:
 def files_item(kind: Literal["policies", "ontology"], old: Mapping[str, str], new: Mapping[str, str]) -> Item:
     changes = []
     if kind == "policies" and old and not new:
-        said = "No rule is left, so dev permits everything and any other environment nothing."
-        changes.append(Change(level="breaking", operation=None, message=said))
+        message = "No rule is left, so dev permits everything and any other environment nothing."
+        changes.append(Change(level="breaking", operation=None, message=message))
     for name in sorted(old.keys() | new.keys()):
         shipped = kind == "ontology" and not name.startswith(("local/", "added/"))
         if old.get(name) != new.get(name):
@@ -99,14 +101,14 @@ def files_item(kind: Literal["policies", "ontology"], old: Mapping[str, str], ne
             patch = "" if shipped else "\n".join(list(lines)[2:])
             if len(patch) > _LONGEST_PATCH and kind == "ontology":
                 patch = f"{patch[:_LONGEST_PATCH]}\n[{len(patch) - _LONGEST_PATCH:,} more characters]"
-            said = "The ontology that ships with this release is loaded." if shipped else f"{name}:\n{patch}"
-            changes.append(Change(level="review", operation=None, message=said))
+            message = "The ontology that ships with this release is loaded." if shipped else f"{name}:\n{patch}"
+            changes.append(Change(level="review", operation=None, message=message))
     level = changes[0].level if changes else "safe"
     return Item(kind=kind, name=kind, level=level, changes=tuple(dict.fromkeys(changes)))
 
 
 def _manifest_changes(old: ComparedVersion | None, new: ComparedVersion) -> Iterator[Change]:
-    """None is safe: a manifest holds servers, credentials, limits and the facts that policy reads."""
+    """Yield the manifest's changes. None is safe, since it holds servers, credentials, limits and policy facts."""
     before, after = old.manifest.written() if old else {"name": new.manifest.name}, new.manifest.written()
     yield from _key_changes(None, before, after)
     entries: Any = before.get("operations", {}), after.get("operations", {})
@@ -121,9 +123,9 @@ def _manifest_changes(old: ComparedVersion | None, new: ComparedVersion) -> Iter
 
 
 def _moved(old: Spec, new: Spec) -> dict[str, str]:
-    """From old address to new, for each operation that keeps its id under another."""
+    """Map the old address to the new for each operation that moved and keeps its id."""
     successors = successors_of(old.operations(), new.operations())
-    return {was: now for was, one in successors.items() if (now := f"{one.method} {one.path}") != was}
+    return {was: now for was, successor in successors.items() if (now := address_of(successor)) != was}
 
 
 def _key_changes(operation: str | None, before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[Change]:

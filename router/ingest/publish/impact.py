@@ -1,4 +1,4 @@
-"""What a new spec would break in the old manifest, and who called what changes."""
+"""Works out what a new spec would break in the old manifest, and which agents called the operations that change."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from router.audit.rows import sealed_or_not
 from router.catalog import ids
+from router.catalog.ids import address_of
 from router.catalog.versions import bound_name
 from router.config import templates
 from router.config.manifest import FullOperationConfig, Manifest
@@ -22,32 +23,32 @@ from router.store.tables import audit_records
 
 _IDS_AT_ONCE = 500
 _NAMED = 3
-Read = tuple[str, Keys]
+_FieldUse = tuple[str, Keys]
 """A part of the manifest, and keys that it reads. They start at `reply`, or at `arguments`."""
 
 
 def broken_entries(manifest: Manifest, old: Spec, new: Spec | None, vocabulary: Vocabulary) -> list[str]:
-    """What fitted `old` and does not fit `new`, which is None for a retired API. Entries are keyed by address."""
+    """Return what fits `old` and not `new`, which is None for a retired API. Entries must be keyed by address."""
     operations = old.operations()
     successors = successors_of(operations, new.operations() if new else [])
     found: dict[str, list[str]] = {}
     for before in operations:
-        address = _address(before)
+        address = address_of(before)
         if after := successors.get(address):
-            problems = list(_misfits(manifest.config_for(before.method, before.path), before, after, vocabulary))
+            problems = list(_new_problems(manifest.config_for(before.method, before.path), before, after, vocabulary))
         else:
             problems = list(_lost(manifest.operations.get(address)))
         for problem in dict.fromkeys(problems):
             found.setdefault(problem, []).append(f"`{address}`")
-    return [f"{_some(addresses)}: {problem}" for problem, addresses in found.items()]
+    return [f"{first_few(addresses)}: {problem}" for problem, addresses in found.items()]
 
 
 def stale_keys(manifest: Manifest, old: Spec, new: Spec) -> list[str]:
-    """The keys, as they were written, whose operation is still there under another path or operationId."""
+    """Return a message for each `operations` key whose operation now has another path or operationId."""
     before, after = old.operations(), new.operations()
     successors, fitting = successors_of(before, after), manifest_checks.address_by_key(manifest, after)
     return [
-        f"`operations` names `{key}`, which is now `{_address(successors[address])}`."
+        f"`operations` names `{key}`, which is now `{address_of(successors[address])}`."
         for key, address in manifest_checks.address_by_key(manifest, before).items()
         if key not in fitting and address in successors
     ]
@@ -56,10 +57,10 @@ def stale_keys(manifest: Manifest, old: Spec, new: Spec) -> list[str]:
 def affected_agents(
     database: Database, operations: Sequence[Operation], changes: Sequence[Change]
 ) -> dict[str, tuple[str, ...]]:
-    """By address, who sent a call to each operation with a change that is not safe. A breaking API touches all."""
+    """Return who called each operation that has an unsafe change, by address. A broken API affects all."""
     touched = {change.operation for change in changes if change.level != "safe"}
     whole = any(change.level == "breaking" and change.operation is None for change in changes)
-    addresses = {one.id: _address(one) for one in operations if whole or _address(one) in touched}
+    addresses = {op.id: address_of(op) for op in operations if whole or address_of(op) in touched}
     columns, wanted = audit_records.c, list(addresses)
     found: dict[str, set[str]] = {}
     for start in range(0, len(wanted), _IDS_AT_ONCE):
@@ -74,23 +75,16 @@ def affected_agents(
     return {address: tuple(sorted(names)) for address, names in sorted(found.items())}
 
 
-def _address(operation: OperationSpec | Operation) -> str:
-    return f"{operation.method} {operation.path}"
-
-
-def _some(names: Sequence[str]) -> str:
+def first_few(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
 
 
 def successors_of(old: Sequence[OperationSpec], new: Sequence[OperationSpec]) -> dict[str, OperationSpec]:
-    """By old address, matched as the catalog keeps its ids."""
+    """Map each old address to the new operation that would keep its id."""
 
-    def identity(one: OperationSpec) -> ids.OperationIdentity:
-        return ids.OperationIdentity(one.method, one.path, one.key, one.operation_id)
-
-    known = {_address(one): identity(one) for one in old}
-    names, _ = ids.assign([identity(one) for one in new], known, {})
-    return {name: one for name, one in zip(names, new, strict=True) if name in known}
+    known = {address_of(op): ids.identity_of(op) for op in old}
+    names, _ = ids.assign([ids.identity_of(op) for op in new], known, {})
+    return {name: op for name, op in zip(names, new, strict=True) if name in known}
 
 
 def _lost(own: FullOperationConfig | None) -> Iterator[str]:
@@ -105,25 +99,27 @@ def _lost(own: FullOperationConfig | None) -> Iterator[str]:
         yield f"the operation is gone, and with it {', '.join(parts) or 'its entry under `operations`'}."
 
 
-def _misfits(
+def _new_problems(
     terms: FullOperationConfig, before: OperationSpec, after: OperationSpec, vocabulary: Vocabulary
 ) -> Iterator[str]:
     known = set(manifest_checks.mapping_problems(terms, before, vocabulary))
-    yield from (one for one in manifest_checks.mapping_problems(terms, after, vocabulary) if one not in known)
-    yield from _binding_misfits(terms, before, after)
+    yield from (
+        problem for problem in manifest_checks.mapping_problems(terms, after, vocabulary) if problem not in known
+    )
+    yield from _binding_problems(terms, before, after)
     for name, provision in terms.provides.items():
         given = {keys[2] for _, keys in _body_reads("", terms.bind, provision.arguments) if len(keys) > 2}
         for field in sorted(_required_fields(after) - _required_fields(before) - given):
             yield f"`provides` {name}: `arguments` must give `body.{field}`, which the operation now requires."
-    reported: set[Read] = set()
+    reported: set[_FieldUse] = set()
     for what, keys in _reads(terms):
         outer = any((what, keys[:end]) in reported for end in range(1, len(keys)))
-        if not outer and (problem := _moved(keys, before, after)):
+        if not outer and (problem := _field_change(keys, before, after)):
             reported.add((what, keys))
             yield f"{what} uses {problem}."
 
 
-def _binding_misfits(terms: FullOperationConfig, before: OperationSpec, after: OperationSpec) -> Iterator[str]:
+def _binding_problems(terms: FullOperationConfig, before: OperationSpec, after: OperationSpec) -> Iterator[str]:
     for name, template in terms.bind.items():
         if not bound_name(before, name):
             continue
@@ -149,8 +145,8 @@ def _required_fields(operation: OperationSpec) -> set[str]:
     return operation.context.shapes.of(body.written_schema).required if body and body.required else set()
 
 
-def _reads(terms: FullOperationConfig) -> Iterator[Read]:
-    def of(what: str, expression: str | None, start: Keys | None = ("reply",)) -> Iterator[Read]:
+def _reads(terms: FullOperationConfig) -> Iterator[_FieldUse]:
+    def of(what: str, expression: str | None, start: Keys | None = ("reply",)) -> Iterator[_FieldUse]:
         return ((what, keys) for keys in (schema_paths.reads(expression, start)[0] if expression else ()))
 
     for name, provision in terms.provides.items():
@@ -176,8 +172,8 @@ def _reads(terms: FullOperationConfig) -> Iterator[Read]:
         yield from of("`failures`", failure.when)
 
 
-def _body_reads(what: str, dotted: Mapping[str, Any], arguments: Mapping[str, Any]) -> Iterator[Read]:
-    """The fields of the body that are set: by names such as `body.a.b`, or by a nested template."""
+def _body_reads(what: str, dotted: Mapping[str, Any], arguments: Mapping[str, Any]) -> Iterator[_FieldUse]:
+    """Yield the body's fields that are set, by a name such as `body.a.b` or by a nested template."""
     yield from ((what, ("arguments", *name.split("."))) for name in dotted if name.startswith("body."))
     pending: list[tuple[Keys, Any]] = [(("arguments", "body"), arguments.get("body"))]
     for keys, template in pending:
@@ -186,12 +182,12 @@ def _body_reads(what: str, dotted: Mapping[str, Any], arguments: Mapping[str, An
             yield what, (*keys, name)
 
 
-def _moved(keys: Keys, before: OperationSpec, after: OperationSpec) -> str | None:
-    """A place that the old schema did not declare is taken on trust, as it was at onboarding."""
+def _field_change(keys: Keys, before: OperationSpec, after: OperationSpec) -> str | None:
+    """Describe how a field changed, if it did. One that the old schema did not declare is taken on trust."""
     old, new = _forms(keys, before), _forms(keys, after)
     if not old:
         return None
-    place = next((one for one in old if one in new), next(iter(old)))
+    place = next((form for form in old if form in new), next(iter(old)))
     if place not in new:
         return f"`{place}`, which " + (f"is now `{next(iter(new))}`" if new else "the spec no longer has")
     if old[place] and new[place] and old[place].isdisjoint(new[place]):
@@ -203,7 +199,7 @@ def _forms(keys: Keys, operation: OperationSpec) -> dict[str, set[str]]:
     shapes = operation.context.shapes
     if keys[0] == "reply":
         return schema_paths.forms(shapes, operation.reply and operation.reply.written_schema, keys[1:], "reply")
-    schemas = {one.argument: one.written_schema or one.schema for one in operation.parameters}
+    schemas = {param.argument: param.written_schema or param.schema for param in operation.parameters}
     if operation.body:
         schemas["body"] = operation.body.written_schema or {}
     return schema_paths.forms(shapes, schemas.get(keys[1]), keys[2:], keys[1])

@@ -12,20 +12,21 @@ from router.config.settings import DEV, Settings
 from router.graph import ontology
 from router.ingest.load import ontologies
 from router.ingest.load.folders import folder_fingerprint
-from router.ingest.load.loader import Loader, LoadResult, is_folder
+from router.ingest.load.loader import Loader, LoadResult, empty_folder_error, is_folder, rejection
 from router.ingest.load.reader import SourceReader, locate, shown
 from router.ingest.load.tracking import TrackedSource
 from router.ingest.publish.publisher import ChangeRequest, Publisher
 from router.model.changes import Submission
 from router.model.clock import Clock
-from router.model.errors import InvalidSpec
-from router.model.results import Onboarded, OnboardReport, Progress, Rejected
+from router.model.results import Onboarded, OnboardReport, Progress
 from router.policy import mismatches, policy_of
 from router.store.database import Database
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ingester:
+    """Onboards sources, and holds the parts that `apply`, `sync` and submissions share."""
+
     home: Path
     settings: Settings
     database: Database
@@ -38,74 +39,74 @@ class Ingester:
     def onboard(
         self, source: str | os.PathLike[str], *, name: str | None, actor: str | None, progress: Progress | None = None
     ) -> OnboardReport:
-        """Versions are stored one by one, so that calls go on; none is served until all are in."""
+        """Load a file, URL or folder, store each version, and submit them all as one change.
+
+        Each version is stored in its own transaction, so that calls go on. None is served until all are in.
+        """
         location, before = locate(source), self.catalog.current()
         if location.lower().endswith(".ttl") and not is_url(location):
             return self._add_turtle(Path(location), actor)
-        wanted = ontologies.for_onboarding(self.home, before)
-        loader = Loader(self.new_reader(), wanted.vocabulary, self.settings)
-        tracked = [TrackedSource(location=location, folder=location, mark=folder_fingerprint(location))] * is_folder(
-            location
-        )
-        apis, rejected = [], []
-        for one in loader.load_all(loader.units(location, name), progress):
-            if one.error and not one.tracked.folder:
-                raise one.error
-            if error := one.error:
-                rejected.append(
-                    Rejected(
-                        source=shown(one.tracked.location), code=error.code, message=error.message, hint=error.hint
-                    )
-                )
-            tracked.append(self.store(one, actor))
-            if one.draft:
-                apis.append(self.described(one.draft, tracked[-1].version_id))
+        new_ontology = ontologies.for_onboarding(self.home, before)
+        loader = Loader(self.new_reader(), new_ontology.vocabulary, self.settings)
+        tracked, apis, rejected = [], [], []
+        if is_folder(location):
+            tracked.append(TrackedSource(location=location, folder=location, mark=folder_fingerprint(location)))
+        for loaded in loader.load_all(loader.tasks(location, name), progress):
+            if loaded.error and not loaded.tracked.folder:
+                raise loaded.error
+            if loaded.error:
+                rejected.append(rejection(loaded.tracked.location, loaded.error))
+            tracked.append(self.store(loaded, actor))
+            if loaded.version:
+                apis.append(self.summary_of(loaded.version, tracked[-1].version_id))
         if not apis and not rejected:
-            hint = "Name a folder with .json, .yaml or .yml specs."
-            raise InvalidSpec(f"{shown(location)} holds no spec or manifest.", hint=hint)
-        done = Submission(revision=before.number)
-        if versions := {one.api: one.version_id for one in tracked if one.api}:
-            note = f"onboard {shown(location)}"
-            done = self.submit(
-                ChangeRequest(versions=versions, documents=self.put(wanted), sources=tracked, note=note), actor
+            raise empty_folder_error(location)
+        outcome = Submission(revision=before.number)
+        if versions := {row.api: row.version_id for row in tracked if row.api}:
+            documents, note = self.put_ontology(new_ontology), f"onboard {shown(location)}"
+            outcome = self.submit(
+                ChangeRequest(versions=versions, documents=documents, sources=tracked, note=note), actor
             )
-        return OnboardReport(revision=done.revision, proposal=done.proposal, apis=tuple(apis), rejected=tuple(rejected))
+        return OnboardReport(
+            revision=outcome.revision, proposal=outcome.proposal, apis=tuple(apis), rejected=tuple(rejected)
+        )
 
     def load_policies(self, files: Mapping[str, str], *, actor: str | None) -> Submission:
         revision = self.catalog.current()
-        documents = {} if revision.number else self.put(ontologies.for_onboarding(self.home, revision))
+        documents = {} if revision.number else self.put_ontology(ontologies.for_onboarding(self.home, revision))
         return self.submit(ChangeRequest(documents=documents | self.put_policies(files), note="load policies"), actor)
 
-    def submit(self, wanted: ChangeRequest, actor: str | None) -> Submission:
-        """Only `dev` publishes at once."""
-        publisher = self.publisher
-        return (publisher.publish if self.settings.environment == DEV else publisher.propose)(wanted, actor=actor)
+    def submit(self, change: ChangeRequest, actor: str | None) -> Submission:
+        """Publish a change at once in `dev`. Anywhere else, propose it for review."""
+        if self.settings.environment == DEV:
+            return self.publisher.publish(change, actor=actor)
+        return self.publisher.propose(change, actor=actor)
 
     def store(self, loaded: LoadResult, actor: str | None) -> TrackedSource:
-        if loaded.draft is None:
+        """Store the version that was built, if any, and return its source with the version's id."""
+        if loaded.version is None:
             return loaded.tracked
         with self.database.write() as connection:
-            version_id = writing.store_version(connection, loaded.draft, actor=actor, now=self.clock.now())
+            version_id = writing.store_version(connection, loaded.version, actor=actor, now=self.clock.now())
         return replace(loaded.tracked, version_id=version_id)
 
-    def described(self, draft: writing.NewVersion, version_id: int | None) -> Onboarded:
+    def summary_of(self, new: writing.NewVersion, version_id: int | None) -> Onboarded:
         version = self.catalog.versions.get(version_id or 0)
         revision = self.catalog.current()
-        in_force = (
-            policy_of(revision, self.settings.environment).rules if revision.documents().get("policy_hash") else []
-        )
+        has_policies = revision.documents().get("policy_hash")
+        in_force = policy_of(revision, self.settings.environment).rules if has_policies else []
         return Onboarded(
             name=version.api,
             version=version.number,
-            operations=len(draft.operations),
+            operations=len(new.operations),
             changed=revision.members.get(version.api) != version.id,
-            missing=draft.missing,
-            warnings=(*draft.warnings, *mismatches.spelling_warnings(in_force, draft.manifest, revision.vocabulary)),
+            missing=new.missing,
+            warnings=(*new.warnings, *mismatches.spelling_warnings(in_force, new.manifest, revision.vocabulary)),
         )
 
-    def put(self, wanted: writing.Ontology) -> dict[str, str | None]:
+    def put_ontology(self, new_ontology: writing.Ontology) -> dict[str, str | None]:
         with self.database.write() as connection:
-            return writing.put_ontology(connection, wanted)
+            return writing.put_ontology(connection, new_ontology)
 
     def put_policies(self, files: Mapping[str, str]) -> dict[str, str | None]:
         with self.database.write() as connection:
@@ -113,6 +114,8 @@ class Ingester:
 
     def _add_turtle(self, file: Path, actor: str | None) -> OnboardReport:
         added = {f"{ontologies.ADDED}{file.name}": ontology.read_file(file)}
-        wanted = ontologies.for_onboarding(self.home, self.catalog.current(), added)
-        done = self.submit(ChangeRequest(documents=self.put(wanted), note=f"onboard {shown(str(file))}"), actor)
+        new_ontology = ontologies.for_onboarding(self.home, self.catalog.current(), added)
+        done = self.submit(
+            ChangeRequest(documents=self.put_ontology(new_ontology), note=f"onboard {shown(str(file))}"), actor
+        )
         return OnboardReport(revision=done.revision, proposal=done.proposal, apis=())

@@ -1,4 +1,4 @@
-"""The fields that a JMESPath expression reads, and where a schema has them. No data is needed."""
+"""Finds the fields that a JMESPath expression reads, and where a schema has them. No data is needed."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ _DEEPEST_LIST = 5
 
 
 def reads(expression: str, start: Keys | None = ()) -> tuple[list[Keys], Keys | None]:
-    """All that it reads, outer keys first, and where its result lies; None if that is computed."""
+    """Return the fields that an expression reads, outer ones first, and where its result lies, or None if computed."""
     found: list[Keys] = []
     result = _walk(jmespath.compile(expression).parsed, start, found)
     return list(dict.fromkeys(found)), result
@@ -57,24 +57,24 @@ def _any_key(at: Keys | None) -> Keys | None:
 
 
 def forms(shapes: Shapes, schema: Any, keys: Sequence[str], label: str) -> dict[str, set[str]]:
-    """Each way in which the schema has these keys, such as `reply.items[].id`, with the kinds of value there."""
+    """Return each way in which a schema has these keys, such as `reply.items[].id`, with the kinds of value there."""
     level = [(label, schema)] if schema is not None else []
     for key in keys:
         reached = (
             (f"{place}.{key}", child)
             for outer, holder in level
-            for place, one in _unlisted(shapes, holder, outer)
-            for child in _children(shapes, one, key)
+            for place, node in _unlisted(shapes, holder, outer)
+            for child in _children(shapes, node, key)
         )
         level = list({(place, id(child)): (place, child) for place, child in reached}.values())
     found: dict[str, set[str]] = {}
-    for place, one in level:
-        found.setdefault(place, set()).update(kinds_of(shapes, one))
+    for place, node in level:
+        found.setdefault(place, set()).update(kinds_of(shapes, node))
     return found
 
 
 def kinds_of(shapes: Shapes, schema: Any) -> set[str]:
-    """Numbers and text are one kind, since a mapping converts between them. Empty if the schema does not say."""
+    """Return the kinds of value that a schema allows. Numbers and text are one kind, since a mapping converts them."""
     kinds = set()
     for shape in shapes.variants(schema):
         if "array" in shape.types or "items" in shape.keywords:

@@ -1,4 +1,4 @@
-"""A spec or manifest from someone who may not use the server's files, network or secrets as their own."""
+"""Onboards a spec or manifest that was sent to the server, by someone who may not use its files or network."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ MANIFEST, SPEC = f"{UPLOADS}manifest", f"{UPLOADS}spec"
 
 @dataclass(frozen=True, kw_only=True)
 class SubmittedSource:
-    """Beside a manifest, `spec` or `url` takes the place of its `spec` key."""
+    """What a person submitted. Beside a manifest, `spec` or `url` takes the place of its `spec` key."""
 
     manifest: str | None = None
     spec: str | None = None
@@ -33,8 +33,10 @@ class SubmittedSource:
     name: str | None = None
 
     def __post_init__(self) -> None:
-        if not all(one is None or isinstance(one, str) for one in (self.manifest, self.spec, self.url, self.name)):
-            raise InvalidArguments("A submission is made of texts.", hint="Decode a file before you pass it.")
+        if not all(text is None or isinstance(text, str) for text in (self.manifest, self.spec, self.url, self.name)):
+            raise InvalidArguments(
+                "The manifest, spec, URL and name must be strings.", hint="Decode a file before you pass it."
+            )
         if not (self.manifest or self.spec or self.url) or (self.spec and self.url):
             hint = "A manifest may go with either, or alone if its `spec` is a URL."
             raise InvalidArguments("Give either a spec's text or a URL.", hint=hint)
@@ -65,45 +67,41 @@ def confined_loader(ingester: Ingester, vocabulary: Vocabulary, spec: str | None
 def read(
     ingester: Ingester, given: SubmittedSource, vocabulary: Vocabulary
 ) -> tuple[TrackedSource, writing.NewVersion]:
-    """Stores nothing. Raises InvalidSpec."""
+    """Build the version that a submission gives, without storing it. Raises InvalidSpec."""
     confined = confined_loader(ingester, vocabulary, given.spec)
-    unit = (
-        TrackedSource(location=SUBMITTED, manifest=given.manifest, url=given.url),
-        partial(given.load, confined.sources),
-    )
-    loaded = confined.load(unit)
+    tracked = TrackedSource(location=SUBMITTED, manifest=given.manifest, url=given.url)
+    loaded = confined.load((tracked, partial(given.load, confined.sources)))
     if loaded.error:
         raise loaded.error
-    assert loaded.draft
-    return replace(loaded.tracked, location=f"{SUBMITTED}{loaded.tracked.api}"), loaded.draft
+    assert loaded.version
+    return replace(loaded.tracked, location=f"{SUBMITTED}{loaded.tracked.api}"), loaded.version
 
 
-def mappings(draft: writing.NewVersion) -> dict[str, tuple[str, Provision]]:
-    """Each capability's name with its mapping, under a label that a person can choose it by."""
+def mappings(version: writing.NewVersion) -> dict[str, tuple[str, Provision]]:
+    """Return each capability's name and mapping, under a label that a person can choose it by."""
     return {
         f"{capability} from {operation}": (capability, provision)
-        for operation, terms in draft.manifest.operations.items()
+        for operation, terms in version.manifest.operations.items()
         for capability, provision in terms.provides.items()
     }
 
 
 def submit(ingester: Ingester, given: SubmittedSource, actor: str | None) -> OnboardReport:
-    wanted = ontologies.for_onboarding(ingester.home, ingester.catalog.current())
-    tracked, draft = read(ingester, given, wanted.vocabulary)
-    tracked, api = ingester.store(LoadResult(tracked, draft), actor), draft.manifest.name
-    described = ingester.described(draft, tracked.version_id)
+    new_ontology = ontologies.for_onboarding(ingester.home, ingester.catalog.current())
+    tracked, version = read(ingester, given, new_ontology.vocabulary)
+    tracked, api = ingester.store(LoadResult(tracked, version), actor), version.manifest.name
+    summary = ingester.summary_of(version, tracked.version_id)
     if given.spec:
         # A sync of the API's earlier source would undo the upload.
         tracked = TrackedSource(location=f"{UPLOADED}{api}", api=api, version_id=tracked.version_id)
-    change = ChangeRequest(
-        versions={api: tracked.version_id}, documents=ingester.put(wanted), sources=[tracked], note=f"submit {api}"
-    )
-    done = ingester.submit(change, actor)
-    return OnboardReport(revision=done.revision, proposal=done.proposal, apis=(described,))
+    versions, documents = {api: tracked.version_id}, ingester.put_ontology(new_ontology)
+    change = ChangeRequest(versions=versions, documents=documents, sources=[tracked], note=f"submit {api}")
+    outcome = ingester.submit(change, actor)
+    return OnboardReport(revision=outcome.revision, proposal=outcome.proposal, apis=(summary,))
 
 
 def _bytes(text: str) -> bytes:
-    """A lone surrogate is left for the parser, which names its line."""
+    """Encode a text. A lone surrogate is kept, so that the parser can name its line."""
     return text.encode(errors="surrogatepass")
 
 
@@ -115,10 +113,11 @@ class Problem:
     message: str
     hint: str
     line: int | None = None
-    """In the manifest, from 1."""
+    """The line of the manifest, counted from 1."""
 
 
 def problems(error: InvalidSpec | InvalidArguments, manifest: str | None) -> Iterator[Problem]:
+    """Split an error in a submitted manifest into separate problems, each with its line where that can be found."""
     line = error.details.get("line") if error.details.get("source") == "manifest" else None
     if line or not (manifest and error.message.startswith("manifest: ")):
         yield Problem(message=error.message, hint=error.hint, line=line)
@@ -128,7 +127,7 @@ def problems(error: InvalidSpec | InvalidArguments, manifest: str | None) -> Ite
 
 
 def _line_of(message: str, manifest: str) -> int | None:
-    """The parser keeps no places, so follow the keys that the message quotes, such as `oauth > grant`."""
+    """Find a problem's line. The parser keeps no positions, so this follows the quoted keys, such as `oauth > grant`."""
     if not (quoted := re.match(r"(?:unknown key )?`([^`]+)`(?! is required)(?: names `([^`]+)`)?", message)):
         return None
     lines, found = manifest.split("\n"), None

@@ -28,12 +28,12 @@ from router.model.results import Progress
 from router.store.tables import sync_reports as table
 
 SourceFilter = Callable[[TrackedSource], bool]
-Read = Callable[[], Source | None]
+_Parse = Callable[[], Source | None]
 _log = logging.getLogger("router.sync")
 
 
 class SyncRun:
-    """One run. The caller holds the lock that keeps others out."""
+    """One run of `sync`. The caller holds the lock that keeps other runs out."""
 
     def __init__(self, ingester: Ingester, actor: str | None) -> None:
         self._ingester = ingester
@@ -52,43 +52,41 @@ class SyncRun:
         self._gone: list[str] = []
 
     def run(self, chosen: SourceFilter, progress: Progress | None) -> SyncReport | None:
-        """None if no source is chosen."""
+        """Sync the chosen sources and store the report. Returns None if no source is chosen."""
         ingester, started_at, started = self._ingester, self._ingester.clock.now(), time.monotonic()
         unapproved = self._unapproved(chosen)
         if not unapproved and not any(map(chosen, self._known.values())):
             return None
-        for one in self._known.values():
-            if one.api:
-                self._loader.claim(one.api, one.location)
-        units = list(self._units(chosen))
+        for source in self._known.values():
+            if source.api:
+                self._loader.claim(source.api, source.location)
+        tasks = list(self._tasks(chosen))
         results: list[Synced] = []
-        for done, unit in enumerate(units, 1):
-            results += filter(None, [self._guarded(unit)])
+        for done, task in enumerate(tasks, 1):
+            if result := self._sync_or_report(task):
+                results.append(result)
             if progress:
-                progress(done, len(units))
+                progress(done, len(tasks))
         results = self._decider.publish(results)
-        reported = {one.api for one in results}
-        results += [one for one in unapproved if one.api not in reported]
+        reported = {result.api for result in results}
+        results += [result for result in unapproved if result.api not in reported]
         report = SyncReport(
             id=new_id(),
             started_at=started_at,
             seconds=round(time.monotonic() - started, 3),
             actor=self._actor,
             revision=ingester.catalog.current().number,
-            ok=not any(one.status in ("failed", "held") for one in results),
+            ok=not any(result.status in ("failed", "held") for result in results),
             sources=tuple(results),
         )
         self._record(report)
         return report
 
     def _unapproved(self, chosen: SourceFilter) -> list[Synced]:
-        """Sources that wait for approval are listed but not read. None is ever due, so they start no scheduled run."""
-        ingester = self._ingester
-        now = to_micros(ingester.clock.now())
+        """List the sources that wait for approval, without reading them. None is ever due for a scheduled run."""
+        versions, now = self._ingester.catalog.versions, to_micros(self._ingester.clock.now())
         return [
-            sync_result(
-                source, "pending", proposal=proposal, version=ingester.catalog.versions.get(source.version_id).number
-            )
+            sync_result(source, "pending", proposal=proposal, version=versions.get(source.version_id).number)
             for proposal, source in self._decider.proposed_sources.values()
             if source.version_id
             and not source.location.startswith(UPLOADED)
@@ -96,15 +94,15 @@ class SyncRun:
         ]
 
     def _record(self, report: SyncReport) -> None:
-        """Last of all, so that an interrupted run reads its sources again."""
+        """Store the fingerprints and the report. This comes last, so that an interrupted run reads everything again."""
         ingester = self._ingester
         with ingester.database.write() as connection:
             writing.lock(connection)
             stored = tracking.load(connection)
             # What was onboarded or applied during the run is newer than what the run read.
-            newer = {one for one in stored.keys() | self._known.keys() if stored.get(one) != self._known.get(one)}
-            taken = {stored[one].api for one in newer & stored.keys()} - {None}
-            kept = [one for one in self._checked if not {one.location, one.folder} & newer and one.api not in taken]
+            newer = {key for key in stored.keys() | self._known.keys() if stored.get(key) != self._known.get(key)}
+            taken = {stored[key].api for key in newer & stored.keys()} - {None}
+            kept = [row for row in self._checked if not {row.location, row.folder} & newer and row.api not in taken]
             tracking.forget(connection, set(self._gone) - newer)
             tracking.save(connection, kept, now=to_micros(ingester.clock.now()))
             save_report(connection, report)
@@ -113,25 +111,23 @@ class SyncRun:
             event = Event(kind="sync", actor=self._actor, revision=report.revision, outcome=outcome, details=details)
             ingester.publisher.audit.append(connection, event)
 
-    def _units(self, chosen: SourceFilter) -> Iterator[LoadTask]:
+    def _tasks(self, chosen: SourceFilter) -> Iterator[LoadTask]:
         for root in self._known.values():
             if root.folder == root.location:
                 yield from self._in_folder(root, chosen)
             elif root.folder is None and chosen(root):
-                yield root, self._reading(root)
+                yield root, self._parser_of(root)
 
     def _loader_of(self, tracked: TrackedSource) -> Loader:
         serving = self._revision.version(tracked.api or "") if tracked.location.startswith(APPLIED) else None
-        return (
-            self._confined if (serving.source if serving else tracked.location).startswith(SUBMITTED) else self._loader
-        )
+        location = serving.source if serving else tracked.location
+        return self._confined if location.startswith(SUBMITTED) else self._loader
 
-    def _reading(self, tracked: TrackedSource) -> Read:
+    def _parser_of(self, tracked: TrackedSource) -> _Parse:
         sources = self._loader_of(tracked).sources
         if tracked.location.startswith(SUBMITTED):
-            return partial(
-                submissions.SubmittedSource(manifest=tracked.manifest, url=tracked.url, name=tracked.api).load, sources
-            )
+            submitted = submissions.SubmittedSource(manifest=tracked.manifest, url=tracked.url, name=tracked.api)
+            return partial(submitted.load, sources)
         if not tracked.location.startswith(APPLIED):
             return partial(sources.load, tracked.location, tracked.name)
         # The served manifest, and not one that still waits for review.
@@ -141,8 +137,8 @@ class SyncRun:
         return partial(sources.load_again, serving.manifest, serving.source.removeprefix(SUBMITTED))
 
     def _in_folder(self, root: TrackedSource, chosen: SourceFilter) -> Iterator[LoadTask]:
-        """Finding out which file is a manifest takes a parse, so that waits until something has changed."""
-        own = {one.location: one for one in self._known.values() if one.folder == root.location and one is not root}
+        """Yield a folder's tasks. Telling manifests from specs takes a parse, so that waits until something changes."""
+        own = {row.location: row for row in self._known.values() if row.folder == root.location and row is not root}
         mark = folder_fingerprint(root.location) if is_folder(root.location) else ""
         if chosen(root):
             self._checked.append(replace(root, mark=mark))
@@ -150,8 +146,8 @@ class SyncRun:
             return
 
         @cache
-        def listed() -> dict[str, Read]:
-            found = {one.location: read for one, read in self._loader.units(root.location)} if mark else {}
+        def listed() -> dict[str, _Parse]:
+            found = {row.location: read for row, read in self._loader.tasks(root.location)} if mark else {}
             # Listing reads every file, and they are no inputs of the one that is being loaded.
             self._loader.reader.take_inputs()
             return found
@@ -163,34 +159,34 @@ class SyncRun:
             return listed()[location]()
 
         # A file that failed has no inputs, and may have gone while it was not its turn.
-        doubted = (one for one in own.values() if mark != root.mark or not one.inputs)
-        moved = {one.location for one in doubted if one.location not in listed()}
+        doubted = (row for row in own.values() if mark != root.mark or not row.inputs)
+        moved = {row.location for row in doubted if row.location not in listed()}
         for location in moved:
             self._loader.release(own[location].api)
-        if (chosen(root) and mark != root.mark) or any(chosen(own[one]) for one in moved):
+        if (chosen(root) and mark != root.mark) or any(chosen(own[path]) for path in moved):
             fresh = [location for location in listed() if location not in self._known]
-            yield from ((TrackedSource(location=one, folder=root.location), partial(read, one)) for one in fresh)
+            yield from ((TrackedSource(location=path, folder=root.location), partial(read, path)) for path in fresh)
         # Those that are gone come last, when it is known whether another file has taken their place.
-        for location, one in sorted(own.items(), key=lambda item: item[0] in moved):
-            if location in moved and (one.api is None or one.api in self._retired):
+        for location, row in sorted(own.items(), key=lambda item: item[0] in moved):
+            if location in moved and (row.api is None or row.api in self._retired):
                 self._gone.append(location)
-            elif chosen(one):
-                yield replace(one, inputs={}) if location in moved else one, partial(read, location)
+            elif chosen(row):
+                yield replace(row, inputs={}) if location in moved else row, partial(read, location)
 
-    def _guarded(self, unit: LoadTask) -> Synced | None:
-        """Whatever one source does to the parser or the diff, the others are still synced."""
+    def _sync_or_report(self, task: LoadTask) -> Synced | None:
+        """Sync one source. Whatever it does to the parser or the diff, the others are still synced."""
         try:
-            return self._sync(unit)
+            return self._sync(task)
         except (StoreUnavailable, AuditUnavailable):
             raise
         except Exception as error:
-            _log.debug("%s could not be synced.", shown(unit[0].location), exc_info=True)
-            self._checked.append(unit[0])
-            message = f"{shown(unit[0].location)} could not be synced ({type(error).__name__})."
-            return sync_result(unit[0], "failed", message=f"{message} Try `router onboard` on it.")
+            _log.debug("%s could not be synced.", shown(task[0].location), exc_info=True)
+            self._checked.append(task[0])
+            message = f"{shown(task[0].location)} could not be synced ({type(error).__name__})."
+            return sync_result(task[0], "failed", message=f"{message} Try `router onboard` on it.")
 
-    def _sync(self, unit: LoadTask) -> Synced | None:
-        tracked = before = unit[0]
+    def _sync(self, task: LoadTask) -> Synced | None:
+        tracked = before = task[0]
         if before.api and before.api in self._refiled:
             # A new file of the folder has taken its place.
             return None
@@ -201,17 +197,17 @@ class SyncRun:
             if self._unchanged(before):
                 self._checked.append(before)
                 return None
-            if self._gives(unit, before.replaced_api):
+            if self._still_defines(task, before.replaced_api):
                 self._checked.append(before)
                 message = f"{before.replaced_api} has another source now. Onboard this folder to follow the file again."
                 return sync_result(before, "declined", message=message)
             before = replace(before, replaced_api=None, inputs={})
-            unit = before, unit[1]
+            task = before, task[1]
         if inputs := self._unchanged(before):
             tracked = replace(before, inputs=inputs)
         else:
-            loaded = self._loader_of(before).load(unit)
-            if error := loaded.error or self._loss(loaded, before):
+            loaded = self._loader_of(before).load(task)
+            if error := loaded.error or self._missing_content(loaded, before):
                 self._checked.append(before)
                 may_be_sign_in = error.details.get("web_page") or error.details.get("redirected")
                 status: SyncStatus = "held" if may_be_sign_in else "failed"
@@ -222,31 +218,31 @@ class SyncRun:
         self._checked.append(tracked)
         return self._decider.decide(tracked, before) if tracked.api and tracked.api not in self._retired else None
 
-    def _gives(self, unit: LoadTask, api: str) -> bool:
-        """Whether a file still stands for this API. One that cannot be read is taken to."""
+    def _still_defines(self, task: LoadTask, api: str) -> bool:
+        """Return whether a file still defines this API. One that cannot be read is assumed to."""
         try:
-            source = unit[1]()
+            source = task[1]()
         except InvalidSpec:
             return True
         return source is not None and source.manifest.name == api
 
     def _unchanged(self, tracked: TrackedSource) -> Inputs | None:
-        """If nothing that it was made from has changed, its inputs with today's ETags."""
+        """Return a source's inputs with today's ETags, or None if anything that it was made from has changed."""
         try:
             same = bool(tracked.inputs) and tracked.mark == self._loader.sources.defaults_mark(tracked.location)
         except InvalidSpec:
             return None
         return self._loader_of(tracked).reader.unchanged(tracked.inputs) if same else None
 
-    def _loss(self, loaded: LoadResult, before: TrackedSource) -> InvalidSpec | None:
-        """Onboarding passes over an unrelated file, and warns of a missing part. Here an API would suffer."""
+    def _missing_content(self, loaded: LoadResult, before: TrackedSource) -> InvalidSpec | None:
+        """Return an error if a file is no longer a spec or a part went missing, which onboarding would tolerate."""
         if before.version_id is None:
             return None
-        if loaded.draft is None:
+        if loaded.version is None:
             hint = f"Restore it, or run `router review retire {before.api}`."
             error = InvalidSpec(f"{shown(before.location)} is no longer a spec or manifest.", hint=hint)
             return None if before.location.startswith(APPLIED) else error
-        if loaded.draft.spec_hash == self._ingester.catalog.versions.get(before.version_id).spec_hash:
+        if loaded.version.spec_hash == self._ingester.catalog.versions.get(before.version_id).spec_hash:
             return None
         for location, seen in loaded.tracked.inputs.items():
             if seen is None and before.inputs.get(location, "new") is not None:
@@ -265,4 +261,4 @@ def latest_reports(connection: Connection, *, limit: int, offset: int) -> list[S
 
 
 def status_counts(report: SyncReport) -> dict[str, int]:
-    return dict(Counter(one.status for one in report.sources))
+    return dict(Counter(source.status for source in report.sources))

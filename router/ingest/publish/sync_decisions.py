@@ -1,4 +1,4 @@
-"""What a sync does with the version that a source gives: publish it, propose it, or leave it out."""
+"""Decides what a sync does with the version that a source gives: publish it, propose it, or leave it out."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,14 +18,14 @@ from router.ingest.publish.publisher import SYNC_NOTE, ChangeRequest
 from router.model.changes import Synced, SyncStatus
 from router.store import tables
 
-Waiting = list[tuple[Any, int | None]]
+_Pending = list[tuple[Any, int | None]]
 """The pending proposals that would change an API, each with the version that it would serve."""
 
 _OVERTAKEN = "Someone changed this API during the run. The next sync looks at it again."
 
 
 class SyncDecider:
-    """For one run. What may pass by itself is collected, and published in one revision at the end."""
+    """Decides for one run. Versions that need no review are collected, and published together at the end."""
 
     def __init__(
         self,
@@ -48,25 +48,25 @@ class SyncDecider:
             self._withdraw(before)
         decided = self._decide(tracked)
         if before.api != tracked.api and before.api in self._revision.members:
-            said = f"It was named {before.api}, which is served until you run `router review retire {before.api}`."
-            return replace(decided, message=f"{decided.message} {said}".lstrip())
+            renamed = f"It was named {before.api}, which is served until you run `router review retire {before.api}`."
+            return replace(decided, message=f"{decided.message} {renamed}".lstrip())
         return decided
 
     def publish(self, results: list[Synced]) -> list[Synced]:
-        """What a person did during the run stands. That is checked in the transaction that publishes."""
+        """Publish the collected versions, except for APIs that a person changed during the run."""
         if not self._publishing:
             return results
         with self._ingester.database.write() as connection:
             writing.lock(connection)
             late = self._overtaken(connection)
-            if versions := {api: one for api, one in self._publishing.items() if api not in late}:
-                wanted = ChangeRequest(versions=versions, note=SYNC_NOTE)
-                self._ingester.publisher.publish_in(connection, wanted, actor=self._actor)
-        return [replace(one, status="held", message=_OVERTAKEN) if one.api in late else one for one in results]
+            if versions := {api: version for api, version in self._publishing.items() if api not in late}:
+                change = ChangeRequest(versions=versions, note=SYNC_NOTE)
+                self._ingester.publisher.publish_in(connection, change, actor=self._actor)
+        return [replace(row, status="held", message=_OVERTAKEN) if row.api in late else row for row in results]
 
     def _overtaken(self, connection: Connection) -> set[str]:
-        """The APIs to be published for which something that the decision rested on no longer holds."""
-        serving, _ = writing.standing(connection, self._publishing)
+        """Return the APIs to be published for which something that the decision rested on no longer holds."""
+        serving, _ = writing.currently_served(connection, self._publishing)
         declined, waiting = proposals.declined(connection), self._read_pending(connection)
         sources, proposed = _sources(tracking.load(connection)), _proposed_sources(waiting)
         return {
@@ -74,7 +74,7 @@ class SyncDecider:
             for api, version_id in self._publishing.items()
             if serving.get(api) != self._revision.members.get(api)
             or version_id in declined
-            or _undoing(waiting.get(api, []))
+            or _pending_rollback(waiting.get(api, []))
             or sources.get(api) != self._sources.get(api)
             or proposed.get(api) not in (None, self.proposed_sources.get(api))
         }
@@ -83,38 +83,38 @@ class SyncDecider:
         api, version_id = tracked.api or "", tracked.version_id or 0
         serving_id = self._revision.members.get(api)
         number = self._served_numbers.get(version_id) or self._ingester.catalog.versions.get(version_id).number
-        said = partial(sync_result, tracked, version=number)
+        outcome = partial(sync_result, tracked, version=number)
         if serving_id == version_id:
-            return said("unchanged")
+            return outcome("unchanged")
         if proposal := self._replacing(tracked):
-            return said("pending", proposal=proposal, message="A change of its source is to be decided first.")
-        if version_id in self._turned_down():
+            return outcome("pending", proposal=proposal, message="A proposal to change its source is pending.")
+        if version_id in self._declined():
             if proposal := self._proposing(tracked):
-                return said("pending", proposal=proposal)
-            return said("declined", message="This version was rejected or rolled back. Onboard it to try again.")
-        if undoing := _undoing(self._waiting_for(api)):
-            return said("pending", proposal=undoing, message="A rollback or retirement is to be decided first.")
-        loss = self._loss(serving_id, version_id) if serving_id else ""
-        if not loss and self._may_pass(api, serving_id, version_id):
+                return outcome("pending", proposal=proposal)
+            return outcome("declined", message="This version was rejected or rolled back. Onboard it to try again.")
+        if undoing := _pending_rollback(self._waiting_for(api)):
+            return outcome("pending", proposal=undoing, message="A proposal to roll it back or retire it is pending.")
+        loss = self._lost_operations(serving_id, version_id) if serving_id else ""
+        if not loss and self._needs_no_review(api, serving_id, version_id):
             self._publishing[api] = version_id
-            return said("published")
+            return outcome("published")
         if self._ingester.catalog.current().members.get(api) != serving_id:
-            return said("held", message=_OVERTAKEN)
-        return said("held" if loss else "pending", proposal=self._propose(tracked), message=loss)
+            return outcome("held", message=_OVERTAKEN)
+        return outcome("held" if loss else "pending", proposal=self._propose(tracked), message=loss)
 
-    def _loss(self, serving_id: int, version_id: int) -> str:
-        """By ids, so that another API's spec at the same address counts as a loss too."""
+    def _lost_operations(self, serving_id: int, version_id: int) -> str:
+        """Describe the loss if over half of the operations are gone. Ids are compared, so a swapped spec counts too."""
         versions = self._ingester.catalog.versions
         had, has = (
-            {one.operation.id for one in versions.listings(versions.get(version))}
+            {listing.operation.id for listing in versions.listings(versions.get(version))}
             for version in (serving_id, version_id)
         )
         left = len(had & has)
         is_lost = left * 2 < len(had) and (len(had) > 1 or not has)
         return f"It has {left} of its {len(had)} operations left." if is_lost else ""
 
-    def _may_pass(self, api: str, serving_id: int | None, version_id: int) -> bool:
-        """By the manifest that was approved, and not by the one that arrives."""
+    def _needs_no_review(self, api: str, serving_id: int | None, version_id: int) -> bool:
+        """Return whether a version needs no review, judged by the approved manifest and not by the new one."""
         comparer = self._ingester.publisher.comparer
         if self._ingester.settings.environment == DEV:
             return True
@@ -122,7 +122,7 @@ class SyncDecider:
         if not serving_id or not get(serving_id).manifest.publish_safe_changes:
             return False
         # One person can point the sync at another source, so only the source that was approved is trusted.
-        if _whence(get(serving_id)) != _whence(get(version_id)):
+        if _provenance(get(serving_id)) != _provenance(get(version_id)):
             return False
         old, new = comparer.side(serving_id), comparer.side(version_id)
         return bool(old and new and _has_same_access(old, new)) and comparer.api_item(api, old, new).level == "safe"
@@ -132,24 +132,24 @@ class SyncDecider:
         # It may wait in a batch, which a proposal of its own would repeat.
         if proposal := self._proposing(tracked):
             return proposal
-        documents = ingester.put(self._ontology) if self._ontology else {}
+        documents = ingester.put_ontology(self._ontology) if self._ontology else {}
         note = f"{SYNC_NOTE} {shown(tracked.location)}"
-        wanted = ChangeRequest(versions={api: tracked.version_id}, documents=documents, note=note)
-        return ingester.publisher.propose(wanted, actor=self._actor).proposal
+        change = ChangeRequest(versions={api: tracked.version_id}, documents=documents, note=note)
+        return ingester.publisher.propose(change, actor=self._actor).proposal
 
     def _proposing(self, tracked: TrackedSource) -> str | None:
-        """The id of a pending proposal that would serve the version that this source gives."""
+        """Return the id of a pending proposal that would serve the version that this source gives."""
         waiting = self._waiting_for(tracked.api or "")
         return next((str(row.id) for row, after in waiting if after == tracked.version_id), None)
 
     def _replacing(self, tracked: TrackedSource) -> str | None:
-        """The id of a pending proposal that would give this source's API another source."""
+        """Return the id of a pending proposal that would give this source's API another source."""
         proposal, source = self.proposed_sources.get(tracked.api or "", (None, tracked))
         return proposal if source.identity != tracked.identity else None
 
     @cached_property
     def proposed_sources(self) -> dict[str, tuple[str, TrackedSource]]:
-        """As they were when the run first asked."""
+        """The sources that wait for approval, as they were when the run first asked."""
         return _proposed_sources(self._pending)
 
     def _withdraw(self, before: TrackedSource) -> None:
@@ -161,27 +161,27 @@ class SyncDecider:
                     if proposals.require(connection, row.id).state == "pending":
                         proposals.close(connection, row.id, "superseded")
 
-    def _turned_down(self) -> set[int]:
+    def _declined(self) -> set[int]:
         with self._ingester.database.read() as connection:
             return proposals.declined(connection)
 
-    def _waiting_for(self, api: str) -> Waiting:
+    def _waiting_for(self, api: str) -> _Pending:
         return self._pending.get(api, [])
 
     @cached_property
     def _served_numbers(self) -> dict[int, int]:
-        """In one query: loading each version would be a fifth of a run in which nothing changed."""
+        """The number of each served version, in one query: loading each would be a fifth of a quiet run."""
         query = select(tables.versions.c.id, tables.versions.c.number).join(tables.memberships)
         with self._ingester.database.read() as connection:
             return dict(connection.execute(query.where(tables.memberships.c.to_revision.is_(None))).all())
 
     @cached_property
-    def _pending(self) -> dict[str, Waiting]:
+    def _pending(self) -> dict[str, _Pending]:
         with self._ingester.database.read() as connection:
             return self._read_pending(connection)
 
-    def _read_pending(self, connection: Connection) -> dict[str, Waiting]:
-        found: dict[str, Waiting] = {}
+    def _read_pending(self, connection: Connection) -> dict[str, _Pending]:
+        found: dict[str, _Pending] = {}
         for row in proposals.pending(connection):
             for api, (before, after) in proposals.moves_of(row).versions.items():
                 # One that starts from a version no longer served cannot be approved.
@@ -194,13 +194,13 @@ def sync_result(tracked: TrackedSource, status: SyncStatus, **more: Any) -> Sync
     return Synced(source=shown(tracked.location), api=tracked.api, status=status, **more)
 
 
-def _undoing(waiting: Waiting) -> str | None:
-    """The id of a rollback or retirement among them, which publishing would supersede."""
+def _pending_rollback(waiting: _Pending) -> str | None:
+    """Return the id of a pending rollback or retirement, which publishing would supersede."""
     return next((str(row.id) for row, after in waiting if row.rollback or after is None), None)
 
 
-def _proposed_sources(pending: Mapping[str, Waiting]) -> dict[str, tuple[str, TrackedSource]]:
-    """By API, the id of a proposal that would give it a new source, and that source."""
+def _proposed_sources(pending: Mapping[str, _Pending]) -> dict[str, tuple[str, TrackedSource]]:
+    """Return, by API, the id of a proposal that would give it a new source, and that source."""
     rows = {row.id: row for waiting in pending.values() for row, _ in waiting}
     return {
         api: (row.id, source)
@@ -211,21 +211,20 @@ def _proposed_sources(pending: Mapping[str, Waiting]) -> dict[str, tuple[str, Tr
 
 
 def _sources(known: Mapping[str, TrackedSource]) -> dict[str | None, str]:
-    return {one.api: location for location, one in known.items()}
+    return {source.api: location for location, source in known.items()}
 
 
-def _whence(version: Version) -> tuple[object, ...]:
+def _provenance(version: Version) -> tuple[object, ...]:
     return version.source, version.manifest.spec, version.manifest.root, version.manifest.overlays
 
 
 def _has_same_access(old: ComparedVersion, new: ComparedVersion) -> bool:
-    """Each operation keeps its servers and security, and a new one has a pair that is in use already.
+    """Return whether each operation keeps its servers and security, and new ones use only those in use already.
 
     The diff calls an added operation safe, wherever it goes and whatever it signs in with.
     """
-    before = {one.key: (one.servers, one.security) for one in old.spec.operations()}
+    before = {op.key: (op.servers, op.security) for op in old.spec.operations()}
     used = set(before.values())
     return (old.served_from, old.spec.security_schemes) == (new.served_from, new.spec.security_schemes) and all(
-        (one.servers, one.security) in ({before[one.key]} if one.key in before else used)
-        for one in new.spec.operations()
+        (op.servers, op.security) in ({before[op.key]} if op.key in before else used) for op in new.spec.operations()
     )
