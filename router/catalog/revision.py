@@ -92,7 +92,7 @@ class Revision:
         return self._derived[name]  # type: ignore[no-any-return]
 
     def config(self, operation: Operation) -> FullOperationConfig:
-        """Of an operation that this revision serves."""
+        """Return the manifest's settings for an operation that this revision serves."""
         return self._versions.get(self.members[operation.api]).config(operation.method, operation.path)
 
     @cached_property
@@ -214,9 +214,9 @@ class Revision:
             return None
         today = self._named(current, name)
         operation = entry.operation
-        terms = today.config if today else current.manifest.config_for("", "")
+        config = today.config if today else current.manifest.config_for("", "")
         kept = {name: getattr(entry.config, name) for name in _KEPT_WHEN_PINNED}
-        kept |= {"bind": entry.config.bind | terms.bind, "facts": entry.config.facts | terms.facts}
+        kept |= {"bind": entry.config.bind | config.bind, "facts": entry.config.facts | config.facts}
         if today is None:
             # Today's manifest says nothing of a removed operation, so its own entry still holds.
             own = entry.version.manifest.operations.get(f"{operation.method} {operation.path}")
@@ -225,7 +225,7 @@ class Revision:
             operation = replace(operation, effect="write")
         if today.operation.deprecated if today else current.manifest.deprecated:
             operation = replace(operation, deprecated=True)
-        return replace(entry, operation=operation, config=terms.model_copy(update=kept), today=current)
+        return replace(entry, operation=operation, config=config.model_copy(update=kept), today=current)
 
     def _named(self, version: Version, name: str) -> Entry | None:
         if entry := self._versions.entry(version, name):

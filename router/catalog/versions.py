@@ -50,6 +50,7 @@ class Version:
     created_at: datetime
 
     def config(self, method: str, path: str) -> FullOperationConfig:
+        """Return the manifest's settings for one operation: its own entry over those of the API."""
         return (
             self.manifest.config_for(method, path) if f"{method} {path}" in self.manifest.operations else self._shared
         )
@@ -125,18 +126,18 @@ class Entry:
         return {origin_of(address) for address in addresses if address}
 
 
-def credential_places(spec: OperationSpec, terms: FullOperationConfig) -> tuple[tuple[str, str], ...]:
+def credential_places(spec: OperationSpec, config: FullOperationConfig) -> tuple[tuple[str, str], ...]:
     """Return the location and name of each place that the manifest gives to a credential or a signature.
 
     Authorization and the places of the spec's own schemes are left out: the spec's reader guards those.
     """
     guarded = {*spec.context.inputs.key_places, ("header", "authorization")}
-    return tuple(place for place in terms.reserved_places() if place_of(*place) not in guarded)
+    return tuple(place for place in config.reserved_places() if place_of(*place) not in guarded)
 
 
-def without_credentials(spec: OperationSpec, terms: FullOperationConfig) -> OperationSpec:
+def without_credentials(spec: OperationSpec, config: FullOperationConfig) -> OperationSpec:
     # Many servers ignore the case of a query's names too.
-    places = {(location, name.lower()) for location, name in credential_places(spec, terms)}
+    places = {(location, name.lower()) for location, name in credential_places(spec, config)}
     if not places:
         return spec
     narrowed = copy.copy(spec)
@@ -205,8 +206,7 @@ class Versions:
         if row is None:
             return None
         operation = operation_of(row, version.api, version.number)
-        terms = version.config(row.method, row.path)
-        return Entry(operation=operation, version=version, config=terms, load=self.spec)
+        return Entry(operation=operation, version=version, config=version.config(row.method, row.path), load=self.spec)
 
     def listings(self, version: Version) -> list[Listing]:
         with self._database.read() as connection:

@@ -120,8 +120,8 @@ def test_a_plan_with_no_result_is_an_error(bank):
 @pytest.mark.parametrize(
     ("terms", "said"),
     [
-        ({"needs": {"symbl": {"source": "get_symbols", "value": "a"}}}, "`symbl`, which is no argument"),
-        ({"needs": {"body.a": {"source": "SymbolSearch", "value": "a"}}}, "`body.a`, which is no argument"),
+        ({"needs": {"symbl": {"source": "get_symbols", "value": "a"}}}, "`symbl`, which is not an argument"),
+        ({"needs": {"body.a": {"source": "SymbolSearch", "value": "a"}}}, "`body.a`, which is not an argument"),
         ({"needs": {"symbol": {"source": "get_symbol", "value": "a"}}}, "get_symbols"),
         ({"excludes": ["other/pay", "quotes/pay"]}, "`excludes` names `quotes/pay`"),
     ],

@@ -43,30 +43,30 @@ class Suggestions:
 
 
 def suggest_bindings(
-    operations: Sequence[OperationSpec], writes: Sequence[OperationSpec], terms: FullOperationConfig, version: str
+    operations: Sequence[OperationSpec], writes: Sequence[OperationSpec], config: FullOperationConfig, version: str
 ) -> Suggestions:
-    """Suggest what the router should set and no agent should. `terms` holds what the defaults give already."""
+    """Suggest what the router should set and no agent should. `config` holds what the defaults give already."""
     found = Suggestions()
-    for name, guesses in _guesses(operations, terms, version).items():
+    for name, guesses in _guesses(operations, config, version).items():
         takers = sum(1 for op in operations if bound_name(op, name))
         if len(guesses) == takers and all(value == guesses[0][1] for _, value in guesses):
             found.shared.setdefault("bind", {})[name] = guesses[0][1]
             continue
         for operation, value in guesses:
             found.entry(operation).setdefault("bind", {})[name] = value
-    if not terms.idempotency_header:
+    if not config.idempotency_header:
         _add_idempotency(found, writes)
     return found
 
 
 def _guesses(
-    operations: Sequence[OperationSpec], terms: FullOperationConfig, version: str
+    operations: Sequence[OperationSpec], config: FullOperationConfig, version: str
 ) -> dict[str, list[tuple[OperationSpec, Any]]]:
     guesses: dict[str, list[tuple[OperationSpec, Any]]] = {}
     spelling: dict[str, str] = {}
     for operation in operations:
-        bound = {bound_name(operation, name) for name in terms.bind}
-        for parameter in without_credentials(operation, terms).parameters:
+        bound = {bound_name(operation, name) for name in config.bind}
+        for parameter in without_credentials(operation, config).parameters:
             if parameter.argument not in bound and (value := _template(parameter, operation, version)) is not None:
                 name = parameter.argument
                 if parameter.location == "header":
@@ -175,8 +175,8 @@ def _provision(
         provides = {capability.name: Provision.model_validate(written)}
     except ValueError:
         return None
-    terms = reading.listing.config.model_copy(update={"bind": bind, "provides": provides})
-    return None if any(manifest_checks.mapping_problems(terms, operation, linker.vocabulary)) else written
+    config = reading.listing.config.model_copy(update={"bind": bind, "provides": provides})
+    return None if any(manifest_checks.mapping_problems(config, operation, linker.vocabulary)) else written
 
 
 def _arguments(

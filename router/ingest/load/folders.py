@@ -71,12 +71,12 @@ def _merged(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, An
     return merged
 
 
-def _with_absolute_files(terms: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _with_absolute_files(config: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Make each `file:` reference absolute, since calls are made from another working folder."""
-    anchored = terms | {key: _absolute(terms[key], folder) for key in _HOLD_REFERENCES if key in terms}
-    if isinstance(signature := terms.get("signature"), dict) and "key" in signature:
+    anchored = config | {key: _absolute(config[key], folder) for key in _HOLD_REFERENCES if key in config}
+    if isinstance(signature := config.get("signature"), dict) and "key" in signature:
         anchored["signature"] = signature | {"key": _absolute(signature["key"], folder)}
-    if isinstance(operations := terms.get("operations"), dict):
+    if isinstance(operations := config.get("operations"), dict):
         anchored["operations"] = {
             name: _with_absolute_files(entry, folder) if isinstance(entry, dict) else entry
             for name, entry in operations.items()

@@ -19,7 +19,7 @@ def keyed_by_address(
     """Return the entries under `operations`, keyed `METHOD path`, and the problems with their keys."""
     known = _addresses(operations)
     entries, problems = {}, []
-    for key, terms in manifest.operations.items():
+    for key, config in manifest.operations.items():
         found = _named_by(key, known)
         if not found:
             problems.append(f"`operations` names `{key}`, which is not in the spec.{did_you_mean(key, known)}")
@@ -28,7 +28,7 @@ def keyed_by_address(
         elif found[0] in entries:
             problems.append(f"`operations` has two entries for `{found[0]}`.")
         else:
-            entries[found[0]] = terms
+            entries[found[0]] = config
     return entries, problems
 
 
@@ -54,7 +54,7 @@ def _named_by(key: str, known: dict[str, list[str]]) -> list[str]:
 
 def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabulary: Vocabulary) -> Iterator[str]:
     """Yield each problem that stops a manifest from onboarding. Its entries must be keyed by address."""
-    yield from _term_problems(manifest, vocabulary)
+    yield from _config_problems(manifest, vocabulary)
     if manifest.schedule and not cron.has_readable_months(manifest.schedule):
         yield "`schedule` has a month that cron cannot read. Write it like `jan,jul`, `jan-dec/3` or `1-6`."
     names = _names(operations) if any(own.needs or own.excludes for own in manifest.operations.values()) else set()
@@ -63,7 +63,7 @@ def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabul
         if (own := manifest.operations.get(address)) is None:
             continue
         problems = [
-            *_term_problems(own, vocabulary),
+            *_config_problems(own, vocabulary),
             *unused_bindings(own, [operation]),
             *_fact_problems(own, operation),
             *_need_problems(own, operation),
@@ -73,18 +73,18 @@ def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabul
         yield from (f"`{address}`: {problem}" for problem in problems)
 
 
-def mapping_problems(terms: FullOperationConfig, operation: OperationSpec, vocabulary: Vocabulary) -> Iterator[str]:
-    """Yield the problems of `pagination` and `provides`. `terms` includes what the operation inherits."""
-    yield from _paging_problems(terms, operation)
-    operation = without_credentials(operation, terms)
-    bound = {bound_name(operation, name) for name in terms.bind}
-    for name, provision in terms.provides.items():
+def mapping_problems(config: FullOperationConfig, operation: OperationSpec, vocabulary: Vocabulary) -> Iterator[str]:
+    """Yield the problems of `pagination` and `provides`. `config` includes what the operation inherits."""
+    yield from _paging_problems(config, operation)
+    operation = without_credentials(operation, config)
+    bound = {bound_name(operation, name) for name in config.bind}
+    for name, provision in config.provides.items():
         found = _provision_problems(name, provision, operation, bound, vocabulary)
         yield from (f"`provides` {name}: {problem}" for problem in found)
 
 
-def unused_bindings(terms: OperationConfig, operations: Sequence[OperationSpec]) -> Iterator[str]:
-    for name in terms.bind:
+def unused_bindings(config: OperationConfig, operations: Sequence[OperationSpec]) -> Iterator[str]:
+    for name in config.bind:
         if not any(bound_name(operation, name) for operation in operations):
             arguments = {parameter.argument for operation in operations for parameter in operation.parameters}
             yield (
@@ -93,13 +93,13 @@ def unused_bindings(terms: OperationConfig, operations: Sequence[OperationSpec])
             )
 
 
-def unfilled_bindings(terms: FullOperationConfig, operation: OperationSpec) -> Iterator[str]:
+def unfilled_bindings(config: FullOperationConfig, operation: OperationSpec) -> Iterator[str]:
     """Yield a warning for each required parameter that is bound to an extension which the operation lacks."""
-    for name, template in terms.bind.items():
+    for name, template in config.bind.items():
         placeholders = templates.placeholders(template)
         used = (key.removeprefix("operation.") for key in placeholders if key.startswith("operation."))
         if lacking := next((key for key in used if operation.extensions.get(key) is None), None):
-            called = without_credentials(operation, terms)
+            called = without_credentials(operation, config)
             argument = bound_name(called, name)
             if argument and all(
                 parameter.required for parameter in called.parameters if parameter.argument == argument
@@ -111,7 +111,7 @@ def unfilled_bindings(terms: FullOperationConfig, operation: OperationSpec) -> I
 
 
 def unknown_domains(manifest: Manifest, vocabulary: Vocabulary) -> Iterator[str]:
-    named = {terms.domain for terms in (manifest, *manifest.operations.values()) if terms.domain}
+    named = {config.domain for config in (manifest, *manifest.operations.values()) if config.domain}
     for name in sorted(named):
         if not vocabulary.concept(name, "domain"):
             near = did_you_mean(name, vocabulary.names("domain"))
@@ -121,16 +121,16 @@ def unknown_domains(manifest: Manifest, vocabulary: Vocabulary) -> Iterator[str]
 def doubtful_environments(manifest: Manifest, environment: str) -> Iterator[str]:
     """Yield a warning for each misspelt-looking name in `allowed_environments` that locks this one out."""
     every = (manifest, *manifest.operations.values())
-    named = {name for terms in every if not terms.allows(environment) for name in terms.allowed_environments or ()}
+    named = {name for config in every if not config.allows(environment) for name in config.allowed_environments or ()}
     for name in sorted(named):
         if problem := environment_problem(name, environment):
             yield f"`allowed_environments` denies calls here: {problem}"
 
 
-def _term_problems(terms: OperationConfig, vocabulary: Vocabulary) -> Iterator[str]:
+def _config_problems(config: OperationConfig, vocabulary: Vocabulary) -> Iterator[str]:
     tagged: tuple[tuple[str, Kind, Sequence[str]], ...] = (
-        ("delivers", "type", terms.delivers),
-        ("supports", "input", terms.supports),
+        ("delivers", "type", config.delivers),
+        ("supports", "input", config.supports),
     )
     for key, kind, names in tagged:
         for name in names:
@@ -138,15 +138,15 @@ def _term_problems(terms: OperationConfig, vocabulary: Vocabulary) -> Iterator[s
                 near = did_you_mean(name, vocabulary.names(kind))
                 yield f"`{key}` names `{name}`, which is not in the ontology.{near}"
     try:
-        for name in templates.placeholders(terms.bind):
+        for name in templates.placeholders(config.bind):
             if not name.startswith(("caller.", "operation.x-")) and name != "idempotency_key":
                 yield f"`bind` uses `{{{name}}}`. It can use caller.NAME, operation.x-NAME, uuid, today and now."
     except ValueError as error:
         yield f"`bind`: {error}."
 
 
-def _paging_problems(terms: FullOperationConfig, operation: OperationSpec) -> Iterator[str]:
-    argument = terms.pagination and terms.pagination.argument
+def _paging_problems(config: FullOperationConfig, operation: OperationSpec) -> Iterator[str]:
+    argument = config.pagination and config.pagination.argument
     if argument and not (operation.argument_for(argument) or (argument.startswith("body.") and operation.body)):
         near = did_you_mean(argument, [parameter.argument for parameter in operation.parameters])
         yield f"`pagination` names `{argument}`, which is not an argument.{near}"
@@ -156,9 +156,9 @@ def _arguments(operation: OperationSpec) -> list[str]:
     return [*(parameter.argument for parameter in operation.parameters), *(["body"] if operation.body else [])]
 
 
-def _fact_problems(terms: OperationConfig, operation: OperationSpec) -> Iterator[str]:
+def _fact_problems(config: OperationConfig, operation: OperationSpec) -> Iterator[str]:
     names = _arguments(operation)
-    for name, fact in terms.facts.items():
+    for name, fact in config.facts.items():
         for start in {paths.first_field(path) for path in fact.model_dump().values() if path}:
             if start and start not in names and not start.startswith(("header.", "query.")):
                 yield f"the fact `{name}` reads `{start}`, which is not an argument.{did_you_mean(start, names)}"
@@ -169,18 +169,18 @@ def _names(operations: Sequence[OperationSpec]) -> set[str]:
     return set(ids.first_names([ids.identity_of(operation) for operation in operations]))
 
 
-def _need_problems(terms: FullOperationConfig, operation: OperationSpec) -> Iterator[str]:
-    for name in terms.needs:
+def _need_problems(config: FullOperationConfig, operation: OperationSpec) -> Iterator[str]:
+    for name in config.needs:
         if not (operation.argument_for(name) or (name.partition(".")[0] == "body" and operation.body)):
             yield f"`needs` names `{name}`, which is not an argument.{did_you_mean(name, _arguments(operation))}"
 
 
 def _reference_problems(
-    terms: FullOperationConfig, api: str, names: Collection[str], vocabulary: Vocabulary
+    config: FullOperationConfig, api: str, names: Collection[str], vocabulary: Vocabulary
 ) -> Iterator[str]:
     """Another API's operations are not checked, since it may be onboarded later."""
-    sources = [need.source for needs in terms.needs.values() for need in needs]
-    for key, references in (("needs", sources), ("excludes", terms.excludes)):
+    sources = [need.source for needs in config.needs.values() for need in needs]
+    for key, references in (("needs", sources), ("excludes", config.excludes)):
         for reference in references:
             name = reference.removeprefix(f"{api}/")
             if "/" not in name and name not in names and not vocabulary.capability(reference):

@@ -22,7 +22,7 @@ from router.model.vocabulary import Vocabulary
 from router.openapi import OperationSpec, Spec
 from router.transport import origin_of
 
-_Configured = list[tuple[OperationSpec, OperationEntry]]
+_Configured = list[tuple[OperationSpec, FullOperationConfig]]
 _READING_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
 _MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,200}>|\]\([^()\s]{1,300}\)|[*`#\[\]|\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -33,24 +33,24 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
     operations = spec.operations()
     manifest = _final_manifest(source, operations, vocabulary)
     shared = manifest.config_for("", "")
-    paired = [
-        (
-            operation,
-            manifest.config_for(operation.method, operation.path)
-            if f"{operation.method} {operation.path}" in manifest.operations
-            else shared,
-        )
-        for operation in operations
-    ]
+    paired: _Configured = []
+    for operation in operations:
+        has_entry = address_of(operation) in manifest.operations
+        paired.append((operation, manifest.config_for(operation.method, operation.path) if has_entry else shared))
     served_from = base_of(source, operations)
     if is_url(source.location):
         _check_remote_credentials(source, spec, paired, served_from, settings)
 
     spec_hash = exactjson.plain_hash(source.document)
-    # Where the files lie is no part of a version.
+    # The files' locations are left out of the hash, so that moving them makes no new version.
     content = {key: value for key, value in manifest.written().items() if key not in ("spec", "root", "overlays")}
     targets = {key: address_of(op) for op in operations for key in (op.operation_id, (op.method, op.path))}
     obstacles, missing = _missing_settings(spec, paired, served_from, settings.environment)
+    operation_warnings = [
+        f"{address_of(operation)}: {warning}"
+        for operation, config in paired
+        for warning in (*manifest_checks.unfilled_bindings(config, operation), *operation.warnings)
+    ]
     return NewVersion(
         manifest=manifest,
         content_hash=exactjson.content_hash([spec_hash, content, served_from]),
@@ -60,17 +60,13 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
         source=source.location,
         title=_plain_text(spec.title, 200),
         description=_plain_text(spec.description, 600),
-        operations=[_new_operation(operation, terms, targets) for operation, terms in paired],
+        operations=[_new_operation(operation, config, targets) for operation, config in paired],
         warnings=(
             *spec.warnings,
             *manifest_checks.unknown_domains(manifest, vocabulary),
             *manifest_checks.doubtful_environments(manifest, settings.environment),
             *obstacles,
-            *(
-                f"{address_of(operation)}: {warning}"
-                for operation, terms in paired
-                for warning in (*manifest_checks.unfilled_bindings(terms, operation), *operation.warnings)
-            ),
+            *operation_warnings,
         ),
         missing=missing,
     )
@@ -105,22 +101,18 @@ def _final_manifest(source: Source, operations: Sequence[OperationSpec], vocabul
 
 
 def _check_remote_credentials(
-    source: Source,
-    spec: Spec,
-    paired: Sequence[tuple[OperationSpec, FullOperationConfig]],
-    served_from: str | None,
-    settings: Settings,
+    source: Source, spec: Spec, paired: _Configured, served_from: str | None, settings: Settings
 ) -> None:
     """Refuse a remote manifest's unlisted credentials, or it could have any secret sent to any host."""
     allowed = {(pair.credential, origin_of(pair.origin)) for pair in settings.ingest.allow}
-    for operation, terms in paired:
-        address = terms.address(settings.environment, operation.servers, served_from)
+    for operation, config in paired:
+        address = config.address(settings.environment, operation.servers, served_from)
         if not address and source.location.startswith(UPLOADS):
             # No call would use its secrets, but a check of the deployment reads them.
             address = "https://no-server.invalid"
         if not address:
             continue
-        for what, origin in exposures(terms, spec.security_schemes, settings.environment, address):
+        for what, origin in exposures(config, spec.security_schemes, settings.environment, address):
             if (what, origin) not in allowed:
                 raise InvalidManifest(
                     f"{shown(source.location)} is remote, and would use {what} with {origin}.",
@@ -130,29 +122,28 @@ def _check_remote_credentials(
 
 
 def _missing_settings(
-    spec: Spec, paired: Sequence[tuple[OperationSpec, FullOperationConfig]], served_from: str | None, environment: str
+    spec: Spec, paired: _Configured, served_from: str | None, environment: str
 ) -> tuple[list[str], tuple[str, ...]]:
     """Return warnings about what would stop a call, and the manifest keys that some operation lacks."""
-    distinct = {(id(terms), op.servers, op.security): (op, terms) for op, terms in paired}.values()
-    no_server = any(not terms.address(environment, op.servers, served_from) for op, terms in distinct)
-    problems = (
-        unusable_credential(op, terms, spec.security_schemes, environment, served_from) for op, terms in distinct
-    )
+    distinct = {(id(config), op.servers, op.security): (op, config) for op, config in paired}.values()
+    no_server = any(not config.address(environment, op.servers, served_from) for op, config in distinct)
+    schemes = spec.security_schemes
+    problems = (unusable_credential(op, config, schemes, environment, served_from) for op, config in distinct)
     unusable = list(dict.fromkeys(filter(None, problems)))
     # A spec's silence on security does not make an API public.
-    unstated = any(op.security is None and not (terms.credential or terms.has_credential) for op, terms in distinct)
+    unstated = any(op.security is None and not (config.credential or config.has_credential) for op, config in distinct)
     lacking = {
         "server": no_server,
         "credential": unusable or unstated,
-        "rate_limits": any(not (terms.rate_limits or terms.pool) for _, terms in distinct),
-        "owner": any(not terms.owner for _, terms in distinct),
+        "rate_limits": any(not (config.rate_limits or config.pool) for _, config in distinct),
+        "owner": any(not config.owner for _, config in distinct),
     }
     warnings = [f"There is no server to call in {environment}. Give `server` in a manifest."] if no_server else []
     return warnings + unusable, tuple(key for key, lacks in lacking.items() if lacks)
 
 
-def _new_operation(spec: OperationSpec, terms: FullOperationConfig, targets: dict[Any, str]) -> NewOperation:
-    bound = {bound_name(spec, name) for name in terms.bind}
+def _new_operation(spec: OperationSpec, config: FullOperationConfig, targets: dict[Any, str]) -> NewOperation:
+    bound = {bound_name(spec, name) for name in config.bind}
     description = _plain_text(spec.description, 600)
     feeds = [
         ReplyLink(operation=target, argument=argument, expression=str(expression))
@@ -163,23 +154,24 @@ def _new_operation(spec: OperationSpec, terms: FullOperationConfig, targets: dic
     return NewOperation(
         identity=identity_of(spec),
         summary=_plain_text(spec.summary, 200) or description.partition(". ")[0][:200],
-        effect=terms.effect or ("read" if spec.method in _READING_METHODS else "write"),
-        deprecated=spec.deprecated if terms.deprecated is None else terms.deprecated,
-        provides=tuple(terms.provides),
+        effect=config.effect or ("read" if spec.method in _READING_METHODS else "write"),
+        deprecated=spec.deprecated if config.deprecated is None else config.deprecated,
+        provides=tuple(config.provides),
         card=OperationCard(
             spec_id=spec.operation_id or "",
             description=description,
             tags=spec.tags,
             inputs=tuple(
                 CardInput(name=parameter.name, required=parameter.required, in_path=parameter.location == "path")
-                for parameter in without_credentials(spec, terms).parameters
+                for parameter in without_credentials(spec, config).parameters
                 if parameter.argument not in bound and parameter.location in ("path", "query")
             ),
             body_fields=spec.body_fields(),
             reply_fields=spec.reply_fields(),
             reply_names=spec.reply_schema_names(),
             feeds=tuple(feeds),
-            secured=terms.has_credential or (bool(spec.security and all(spec.security)) and terms.credential != "none"),
+            secured=config.has_credential
+            or (bool(spec.security and all(spec.security)) and config.credential != "none"),
             warnings=spec.warnings,
         ),
     )

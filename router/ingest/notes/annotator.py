@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -46,14 +47,16 @@ class Annotator:
     def add(self, drafts: Sequence[notes.NewNote]) -> NoteChange:
         """Put a person's notes in force. One that a person has already written is left as it is."""
         with self._transaction("add notes") as change:
-            fresh = [draft for draft in dict.fromkeys(drafts) if not _is_repeated(change.connection, draft)]
+            is_in_force = partial(_exists, change.connection, state="accepted")
+            fresh = [draft for draft in dict.fromkeys(drafts) if not is_in_force(draft, origin=draft.origin)]
             change.accepted += self._store(change, fresh)
         return change.result()
 
     def propose(self, drafts: Sequence[notes.NewNote], *, in_force: bool) -> NoteChange:
         """Store a model's notes, in place of those that still wait from an earlier text of the operation."""
         with self._transaction("enrich") as change:
-            fresh = [draft for draft in drafts if not _is_rejected_concept(change.connection, draft)]
+            was_rejected = partial(_exists, change.connection, state="rejected")
+            fresh = [draft for draft in drafts if not (draft.kind == "concept" and was_rejected(draft))]
             for operation, basis in {(f"{draft.api}/{draft.name}", draft.basis) for draft in fresh}:
                 change.superseded += notes.outdated_by(change.connection, operation, basis, "pending")
             added = self._store(change, fresh)
@@ -132,11 +135,3 @@ def _require(connection: Connection, ids: Sequence[int]) -> list[Note]:
 
 def _exists(connection: Connection, draft: notes.NewNote, **more: str) -> bool:
     return bool(notes.matching(connection, api=draft.api, name=draft.name, kind=draft.kind, text=draft.text, **more))
-
-
-def _is_repeated(connection: Connection, draft: notes.NewNote) -> bool:
-    return _exists(connection, draft, origin=draft.origin, state="accepted")
-
-
-def _is_rejected_concept(connection: Connection, draft: notes.NewNote) -> bool:
-    return draft.kind == "concept" and _exists(connection, draft, state="rejected")

@@ -76,13 +76,11 @@ class Comparer:
 
     def _servers(self, side: ComparedVersion) -> list[str]:
         manifest = side.manifest
-        distinct = {
-            (one.servers, address_of(one) in manifest.operations and one.key): one for one in side.spec.operations()
-        }
-        terms = ((manifest.config_for(one.method, one.path), one.servers) for one in distinct.values())
-        return sorted(
-            {url for one, servers in terms if (url := one.address(self.environment, servers, side.served_from))}
-        )
+        # Operations with the same servers and no entry of their own share an address, so one stands for all.
+        distinct = {(op.servers, address_of(op) in manifest.operations and op.key): op for op in side.spec.operations()}
+        configured = ((manifest.config_for(op.method, op.path), op.servers) for op in distinct.values())
+        urls = {config.address(self.environment, servers, side.served_from) for config, servers in configured}
+        return sorted(url for url in urls if url)
 
 
 def ordered(items: list[Item]) -> tuple[Item, ...]:

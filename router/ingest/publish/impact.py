@@ -100,27 +100,27 @@ def _lost(own: FullOperationConfig | None) -> Iterator[str]:
 
 
 def _new_problems(
-    terms: FullOperationConfig, before: OperationSpec, after: OperationSpec, vocabulary: Vocabulary
+    config: FullOperationConfig, before: OperationSpec, after: OperationSpec, vocabulary: Vocabulary
 ) -> Iterator[str]:
-    known = set(manifest_checks.mapping_problems(terms, before, vocabulary))
+    known = set(manifest_checks.mapping_problems(config, before, vocabulary))
     yield from (
-        problem for problem in manifest_checks.mapping_problems(terms, after, vocabulary) if problem not in known
+        problem for problem in manifest_checks.mapping_problems(config, after, vocabulary) if problem not in known
     )
-    yield from _binding_problems(terms, before, after)
-    for name, provision in terms.provides.items():
-        given = {keys[2] for _, keys in _body_reads("", terms.bind, provision.arguments) if len(keys) > 2}
+    yield from _binding_problems(config, before, after)
+    for name, provision in config.provides.items():
+        given = {keys[2] for _, keys in _body_reads("", config.bind, provision.arguments) if len(keys) > 2}
         for field in sorted(_required_fields(after) - _required_fields(before) - given):
             yield f"`provides` {name}: `arguments` must give `body.{field}`, which the operation now requires."
     reported: set[_FieldUse] = set()
-    for what, keys in _reads(terms):
+    for what, keys in _reads(config):
         outer = any((what, keys[:end]) in reported for end in range(1, len(keys)))
         if not outer and (problem := _field_change(keys, before, after)):
             reported.add((what, keys))
             yield f"{what} uses {problem}."
 
 
-def _binding_problems(terms: FullOperationConfig, before: OperationSpec, after: OperationSpec) -> Iterator[str]:
-    for name, template in terms.bind.items():
+def _binding_problems(config: FullOperationConfig, before: OperationSpec, after: OperationSpec) -> Iterator[str]:
+    for name, template in config.bind.items():
         if not bound_name(before, name):
             continue
         if not bound_name(after, name) or (before.argument_for(name) and not after.argument_for(name)):
@@ -128,9 +128,9 @@ def _binding_problems(terms: FullOperationConfig, before: OperationSpec, after: 
         for extension in before.extensions.keys() - after.extensions.keys():
             if _uses(template, f"operation.{extension}"):
                 yield f"`bind` {name} uses `{extension}`, which the operation no longer has."
-    header = f"header.{terms.idempotency_header}"
-    if terms.idempotency_header and before.argument_for(header) and not after.argument_for(header):
-        yield f"`idempotency_header` names `{terms.idempotency_header}`, which is no longer a parameter."
+    header = f"header.{config.idempotency_header}"
+    if config.idempotency_header and before.argument_for(header) and not after.argument_for(header):
+        yield f"`idempotency_header` names `{config.idempotency_header}`, which is no longer a parameter."
 
 
 def _uses(template: Any, placeholder: str) -> bool:
@@ -145,11 +145,11 @@ def _required_fields(operation: OperationSpec) -> set[str]:
     return operation.context.shapes.of(body.written_schema).required if body and body.required else set()
 
 
-def _reads(terms: FullOperationConfig) -> Iterator[_FieldUse]:
+def _reads(config: FullOperationConfig) -> Iterator[_FieldUse]:
     def of(what: str, expression: str | None, start: Keys | None = ("reply",)) -> Iterator[_FieldUse]:
         return ((what, keys) for keys in (schema_paths.reads(expression, start)[0] if expression else ()))
 
-    for name, provision in terms.provides.items():
+    for name, provision in config.provides.items():
         what = f"`provides` {name}"
         yield from _body_reads(what, {}, provision.arguments)
         yield what, ("reply",)
@@ -157,18 +157,18 @@ def _reads(terms: FullOperationConfig) -> Iterator[_FieldUse]:
         item = schema_paths.reads(provision.each or "@", ("reply",))[1]
         for expression in provision.result.values():
             yield from of(what, expression, item)
-    yield from _body_reads("`bind`", terms.bind, {})
-    for name, fact in terms.facts.items():
+    yield from _body_reads("`bind`", config.bind, {})
+    for name, fact in config.facts.items():
         for expression in fact.model_dump().values():
             yield from of(f"the fact `{name}`", expression, ("arguments",))
-    if paging := terms.pagination:
+    if paging := config.pagination:
         yield "`pagination`", ("reply", *(paging.items.split(".") if paging.items else ()))
         yield from _body_reads("`pagination`", {paging.argument or "": None}, {})
         yield from of("`pagination`", paging.next)
         yield from of("`pagination`", paging.more)
-    for name, expression in terms.audit_fields.items():
+    for name, expression in config.audit_fields.items():
         yield from of(f"the audit field `{name}`", expression)
-    for failure in terms.failures:
+    for failure in config.failures:
         yield from of("`failures`", failure.when)
 
 

@@ -81,8 +81,8 @@ def mappings(version: writing.NewVersion) -> dict[str, tuple[str, Provision]]:
     """Return each capability's name and mapping, under a label that a person can choose it by."""
     return {
         f"{capability} from {operation}": (capability, provision)
-        for operation, terms in version.manifest.operations.items()
-        for capability, provision in terms.provides.items()
+        for operation, config in version.manifest.operations.items()
+        for capability, provision in config.provides.items()
     }
 
 
@@ -127,7 +127,7 @@ def problems(error: InvalidSpec | InvalidArguments, manifest: str | None) -> Ite
 
 
 def _line_of(message: str, manifest: str) -> int | None:
-    """Find a problem's line. The parser keeps no positions, so this follows the quoted keys, such as `oauth > grant`."""
+    """Find a problem's line. The parser keeps no positions, so follow the quoted keys, such as `oauth > grant`."""
     if not (quoted := re.match(r"(?:unknown key )?`([^`]+)`(?! is required)(?: names `([^`]+)`)?", message)):
         return None
     lines, found = manifest.split("\n"), None

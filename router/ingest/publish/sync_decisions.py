@@ -92,7 +92,7 @@ class SyncDecider:
             if proposal := self._proposing(tracked):
                 return outcome("pending", proposal=proposal)
             return outcome("declined", message="This version was rejected or rolled back. Onboard it to try again.")
-        if undoing := _pending_rollback(self._waiting_for(api)):
+        if undoing := _pending_rollback(self._pending.get(api, [])):
             return outcome("pending", proposal=undoing, message="A proposal to roll it back or retire it is pending.")
         loss = self._lost_operations(serving_id, version_id) if serving_id else ""
         if not loss and self._needs_no_review(api, serving_id, version_id):
@@ -139,7 +139,7 @@ class SyncDecider:
 
     def _proposing(self, tracked: TrackedSource) -> str | None:
         """Return the id of a pending proposal that would serve the version that this source gives."""
-        waiting = self._waiting_for(tracked.api or "")
+        waiting = self._pending.get(tracked.api or "", [])
         return next((str(row.id) for row, after in waiting if after == tracked.version_id), None)
 
     def _replacing(self, tracked: TrackedSource) -> str | None:
@@ -154,7 +154,7 @@ class SyncDecider:
 
     def _withdraw(self, before: TrackedSource) -> None:
         """Close what an earlier sync proposed, now that the source no longer gives it."""
-        for row, after in self._waiting_for(before.api or ""):
+        for row, after in self._pending.get(before.api or "", []):
             if after == before.version_id and row.note.startswith(f"{SYNC_NOTE} "):
                 with self._ingester.database.write() as connection:
                     writing.lock(connection)
@@ -164,9 +164,6 @@ class SyncDecider:
     def _declined(self) -> set[int]:
         with self._ingester.database.read() as connection:
             return proposals.declined(connection)
-
-    def _waiting_for(self, api: str) -> _Pending:
-        return self._pending.get(api, [])
 
     @cached_property
     def _served_numbers(self) -> dict[int, int]:
