@@ -1,4 +1,4 @@
-"""A model's function calls in, text for the model out. Every adapter goes through here."""
+"""Runs a model's function calls and returns text for the model. Every adapter goes through `Dispatcher`."""
 
 import asyncio
 import threading
@@ -22,11 +22,14 @@ from router.model.results import CallResult
 from router.model.runs import directed_by_a_model
 from router.model.tools import Tools
 
-_SHOWN = ("complete", "questions", "problems", "results")
+_EXECUTION_FIELDS = ("complete", "questions", "problems", "results")
 
 
 def _stateful_execute(execute: ToolDefinition) -> ToolDefinition:
-    """The tool, keeping unfinished executions whole on this side, so that the model passes only plans."""
+    """Wrap the `execute` tool so that it keeps unfinished executions here, and the model passes only plans.
+
+    A model reads trimmed text, so an execution that it copied back would feed truncated values to later steps.
+    """
     stopped: dict[str, dict[str, Any]] = {}
 
     def function(plan: dict[str, Any], answers: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -38,7 +41,7 @@ def _stateful_execute(execute: ToolDefinition) -> ToolDefinition:
             stopped.pop(key, None)
         else:
             stopped[key] = execution
-        return {name: execution[name] for name in _SHOWN}
+        return {name: execution[name] for name in _EXECUTION_FIELDS}
 
     return replace(
         execute,
@@ -65,7 +68,10 @@ def _tool_call(call_id: str | None) -> Iterator[None]:
 
 
 class _IdempotentWrites:
-    """A toolbox whose writes carry a key. Reads get none, since a key makes the router keep the whole reply."""
+    """A toolbox that derives each write's idempotency key from the id of the tool call.
+
+    Frameworks run an interrupted call again. Reads get no key, since a key makes the router keep the whole reply.
+    """
 
     def __init__(self, tools: Tools) -> None:
         self._tools = tools
@@ -81,7 +87,7 @@ class _IdempotentWrites:
         return self._tools.call_api(name, arguments, **options)
 
     def _only_reads(self, name: str) -> bool:
-        """False when in doubt: a needless key is harmless, a missing one is not."""
+        """Return False when in doubt: a needless key is harmless, and a missing one is not."""
         try:
             return self._tools.describe(name).effect == "read"
         except RouterError:
@@ -89,7 +95,7 @@ class _IdempotentWrites:
 
 
 MAX_CHARS = 8000
-_LEAST_CHARS = 1000
+_MIN_CHARS = 1000
 
 Arguments = Mapping[str, Any] | str | bytes | None
 
@@ -103,24 +109,28 @@ class Reply:
 
 
 def function_definitions() -> list[dict[str, Any]]:
-    """Each tool's `name`, `description` and `parameters` (a JSON Schema). They are the same for every caller."""
+    """Return each tool's `name`, `description` and `parameters` (a JSON Schema). All callers get the same."""
     return [
-        {"name": one.name, "description": one.description, "parameters": one.schema} for one in unbound_definitions()
+        {"name": definition.name, "description": definition.description, "parameters": definition.schema}
+        for definition in unbound_definitions()
     ]
 
 
 def unbound_definitions() -> tuple[ToolDefinition, ...]:
-    """The definitions bound to nobody: to be read, not called."""
+    """Return the tool definitions without a toolbox. They can be read, but not called."""
     return _bind_definitions(cast(Tools, None))
 
 
 def _bind_definitions(tools: Tools) -> tuple[ToolDefinition, ...]:
-    return tuple(_stateful_execute(one) if one.name == "execute" else one for one in define_tools(tools))
+    return tuple(
+        _stateful_execute(definition) if definition.name == "execute" else definition
+        for definition in define_tools(tools)
+    )
 
 
 def _check_max_chars(max_chars: int) -> None:
-    if not isinstance(max_chars, int) or max_chars < _LEAST_CHARS:
-        message = f"max_chars must be a whole number, {_LEAST_CHARS:,} or more."
+    if not isinstance(max_chars, int) or max_chars < _MIN_CHARS:
+        message = f"max_chars must be a whole number, {_MIN_CHARS:,} or more."
         raise InvalidArguments(message, hint=f"The default is {MAX_CHARS:,}.")
 
 
@@ -132,29 +142,31 @@ class Dispatcher:
             message = f"Expected a toolbox, not a {type(tools).__name__}."
             raise InvalidArguments(message, hint="Pass router.toolbox(caller).")
         _check_max_chars(max_chars)
-        self._definitions = {one.name: one for one in _bind_definitions(cast(Tools, _IdempotentWrites(tools)))}
+        self._definitions = {
+            definition.name: definition for definition in _bind_definitions(cast(Tools, _IdempotentWrites(tools)))
+        }
         self._id = uuid.uuid4().hex
         self._max_chars = max_chars
-        self._unheard: list[tuple[str, dict[str, Any], Future[Reply]]] = []
+        self._undelivered: list[tuple[str, dict[str, Any], Future[Reply]]] = []
         """Calls that ran on after their task was cancelled, so that the model never saw the reply."""
         self._lock = threading.Lock()
 
     def call(self, name: str, arguments: Arguments = None, *, call_id: str | None = None) -> Reply:
         """Run one call, whose arguments are JSON text or a dict. A write is sent once for each `call_id`."""
         try:
-            definition, values = self._read(name, arguments)
+            definition, values = self._parse(name, arguments)
         except RouterError as error:
             return self._failure(error)
-        earlier = self._take_unheard(name, values)
+        earlier = self._take_undelivered(name, values)
         return earlier.result() if earlier else self._run(definition, values, call_id)
 
     async def acall(self, name: str, arguments: Arguments = None, *, call_id: str | None = None) -> Reply:
-        """`call` on a worker thread. Cancellation waits for a call that has begun and may be a write."""
+        """Run `call` on a worker thread. Cancellation waits for a call that has begun and may be a write."""
         try:
-            definition, values = self._read(name, arguments)
+            definition, values = self._parse(name, arguments)
         except RouterError as error:
             return self._failure(error)
-        earlier = self._take_unheard(name, values)
+        earlier = self._take_undelivered(name, values)
         outcome = earlier or self._start(definition, values, call_id)
         waiting = asyncio.wrap_future(outcome)
         try:
@@ -162,7 +174,7 @@ class Dispatcher:
         except asyncio.CancelledError:
             if not outcome.cancel() and not definition.read_only:
                 with self._lock:
-                    self._unheard.append((name, values, outcome))
+                    self._undelivered.append((name, values, outcome))
                 await _outlast_cancellation(waiting)
             raise
 
@@ -179,14 +191,14 @@ class Dispatcher:
         asyncio.get_running_loop().run_in_executor(None, copy_context().run, work)
         return outcome
 
-    def _take_unheard(self, name: str, values: dict[str, Any]) -> Future[Reply] | None:
+    def _take_undelivered(self, name: str, values: dict[str, Any]) -> Future[Reply] | None:
         with self._lock:
-            for index, (earlier_name, earlier_values, _) in enumerate(self._unheard):
+            for index, (earlier_name, earlier_values, _) in enumerate(self._undelivered):
                 if (earlier_name, earlier_values) == (name, values):
-                    return self._unheard.pop(index)[2]
+                    return self._undelivered.pop(index)[2]
         return None
 
-    def _read(self, name: str, arguments: Arguments) -> tuple[ToolDefinition, dict[str, Any]]:
+    def _parse(self, name: str, arguments: Arguments) -> tuple[ToolDefinition, dict[str, Any]]:
         if not isinstance(name, str) or name not in self._definitions:
             hint = f"Use one of: {', '.join(self._definitions)}."
             raise InvalidArguments(f"There is no tool named {name!r:.80}.", hint=hint)
@@ -207,7 +219,7 @@ class Dispatcher:
         except RouterError as error:
             return self._failure(error)
         if definition.name == "plan":
-            # It has to come back unchanged.
+            # A plan is never trimmed, since the model must pass it back unchanged.
             return Reply(exactjson.text(result))
         # A description is prose, and has a bound of its own.
         return Reply(result if isinstance(result, str) else self._text(result))
@@ -220,7 +232,10 @@ class Dispatcher:
 
 
 async def _outlast_cancellation(work: "asyncio.Future[Reply]") -> None:
-    """Keeps the host from closing the router under a write. anyio's scopes cancel at every await, hence the shield."""
+    """Wait for a write despite cancellation, so that the host does not close the router under it.
+
+    anyio's scopes cancel at every await, which is why the wait is shielded.
+    """
     with anyio.CancelScope(shield=True):
         while not work.done():
             with suppress(asyncio.CancelledError):
@@ -231,7 +246,10 @@ ToolSource = Tools | Dispatcher | Callable[[Any], Tools | Dispatcher]
 
 
 class DispatcherFactory:
-    """Its failures are the host's mistakes, so they are raised to the host and not told to the model."""
+    """Makes the dispatcher for each run of a framework's agent, from the context that the host gave that run.
+
+    Its errors are the host's mistakes, so they are raised to the host instead of being told to the model.
+    """
 
     def __init__(self, source: ToolSource, max_chars: int, parameter: str) -> None:
         _check_max_chars(max_chars)
@@ -243,7 +261,7 @@ class DispatcherFactory:
         self._parameter = parameter
 
     def open(self, context: Any) -> Dispatcher:
-        """The dispatcher for one run."""
+        """Return the dispatcher for one run."""
         if callable(self._source) and context is None:
             raise InvalidArguments("This run has no caller.", hint=f"Start it with {self._parameter}=Caller(...).")
         tools = self._source(context) if callable(self._source) else self._source

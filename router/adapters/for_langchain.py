@@ -16,8 +16,8 @@ _RUNS_KEPT = 1024
 class _DispatcherCache:
     """One dispatcher for each recent run. A tool is not told when its run ends, hence the bound."""
 
-    def __init__(self, sources: DispatcherFactory) -> None:
-        self._sources = sources
+    def __init__(self, factory: DispatcherFactory) -> None:
+        self._factory = factory
         self._recent: OrderedDict[tuple[int, int], tuple[Dispatcher, object]] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -27,12 +27,12 @@ class _DispatcherCache:
         except (RuntimeError, KeyError):
             runtime = None
         if runtime is None or runtime.control is None:
-            return self._sources.open(runtime.context if runtime else None)
+            return self._factory.open(runtime.context if runtime else None)
         key = (id(runtime.control), id(runtime.context))
         with self._lock:
             if key not in self._recent:
                 # Holding both objects keeps their ids from passing to another user's run.
-                self._recent[key] = (self._sources.open(runtime.context), (runtime.control, runtime.context))
+                self._recent[key] = (self._factory.open(runtime.context), (runtime.control, runtime.context))
             self._recent.move_to_end(key)
             if len(self._recent) > _RUNS_KEPT:
                 self._recent.popitem(last=False)
@@ -54,11 +54,11 @@ class _LangChainTool(BaseTool):
         return _text(await self._runs.current().acall(self.name, arguments, call_id=call_id))
 
 
-def build(sources: DispatcherFactory) -> list[BaseTool]:
-    runs = _DispatcherCache(sources)
+def build(factory: DispatcherFactory) -> list[BaseTool]:
+    runs = _DispatcherCache(factory)
     tools = [
-        _LangChainTool(name=one.name, description=one.description, args_schema=one.schema, handle_tool_error=True)
-        for one in unbound_definitions()
+        _LangChainTool(name=tool.name, description=tool.description, args_schema=tool.schema, handle_tool_error=True)
+        for tool in unbound_definitions()
     ]
     for tool in tools:
         tool._runs = runs

@@ -16,7 +16,7 @@ _OBJECT = TypeAdapter(dict[str, Any]).validator
 
 
 class _ExactArguments:
-    """Pydantic's own parser would round an amount to a float."""
+    """Parses tool arguments with exact numbers. Pydantic's own parser would round an amount to a float."""
 
     def validate_json(self, input: str | bytes | bytearray, **options: Any) -> Any:
         with suppress(ValueError):
@@ -29,8 +29,8 @@ class _ExactArguments:
 
 
 class RouterToolset(AbstractToolset[Any]):
-    def __init__(self, sources: DispatcherFactory, dispatcher: Dispatcher | None = None) -> None:
-        self._sources = sources
+    def __init__(self, factory: DispatcherFactory, dispatcher: Dispatcher | None = None) -> None:
+        self._factory = factory
         self._dispatcher = dispatcher
 
     @property
@@ -38,25 +38,28 @@ class RouterToolset(AbstractToolset[Any]):
         return "router"
 
     async def for_run(self, ctx: RunContext[Any]) -> "RouterToolset":
-        return RouterToolset(self._sources, self._sources.open(ctx.deps))
+        return RouterToolset(self._factory, self._factory.open(ctx.deps))
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         return {
-            one.name: ToolsetTool(
+            definition.name: ToolsetTool(
                 toolset=self,
                 tool_def=ToolDefinition(
-                    name=one.name, description=one.description, parameters_json_schema=one.schema, strict=False
+                    name=definition.name,
+                    description=definition.description,
+                    parameters_json_schema=definition.schema,
+                    strict=False,
                 ),
                 max_retries=ctx.max_retries,
                 args_validator=_ExactArguments(),
             )
-            for one in unbound_definitions()
+            for definition in unbound_definitions()
         }
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> str:
-        dispatcher = self._dispatcher or self._sources.open(ctx.deps)
+        dispatcher = self._dispatcher or self._factory.open(ctx.deps)
         reply = await dispatcher.acall(name, tool_args, call_id=_call_id(ctx))
         if reply.failed:
             raise ToolFailed(reply.text)
@@ -64,7 +67,7 @@ class RouterToolset(AbstractToolset[Any]):
 
 
 def _call_id(ctx: RunContext[Any]) -> str | None:
-    """Some models number their calls from 0 in every turn. The turn's time tells them apart, and stays in a history."""
+    """Return a unique id for the tool call. Some models restart ids at 0 in each turn, so the turn's time is added."""
     for message in reversed(ctx.messages):
         if isinstance(message, ModelResponse) and any(c.tool_call_id == ctx.tool_call_id for c in message.tool_calls):
             return f"{message.timestamp.timestamp()}/{ctx.tool_call_id}"

@@ -27,4 +27,4 @@ class _SmolagentsTool(Tool):  # type: ignore[no-untyped-call]
 
 
 def build(dispatcher: Dispatcher) -> list[Tool]:
-    return [_SmolagentsTool(one, dispatcher) for one in unbound_definitions()]
+    return [_SmolagentsTool(definition, dispatcher) for definition in unbound_definitions()]

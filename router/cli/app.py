@@ -45,15 +45,13 @@ app.add_typer(review.app, name="review", rich_help_panel="Keep the catalog")
 _add("Improve search", catalog.embed, notes.enrich)
 app.command("eval", rich_help_panel="Improve search")(notes.evaluate)
 app.add_typer(notes.app, name="notes", rich_help_panel="Improve search")
-policy.app.command()(policy.simulate)
 app.add_typer(policy.app, name="policy", rich_help_panel="Govern")
 app.add_typer(controls.approvals, name="approvals", rich_help_panel="Govern")
 app.add_typer(controls.suspensions, name="suspensions", rich_help_panel="Govern")
 audit.app.add_typer(evidence.app)
 app.add_typer(audit.app, name="audit", rich_help_panel="Govern")
-_add("Serve", serve.serve)
-_add("Serve", serve.mcp)
-app.add_typer(serve.app, name="keys", rich_help_panel="Serve")
+_add("Serve", serve.serve, serve.mcp)
+app.add_typer(serve.keys, name="keys", rich_help_panel="Serve")
 _add("Serve", serve.doctor)
 app.add_typer(serve.db, name="db", rich_help_panel="Serve")
 
@@ -78,6 +76,7 @@ def _options(
 
 
 def main() -> None:
+    """Run the command line, and print a RouterError as a message instead of a traceback."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

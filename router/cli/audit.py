@@ -1,4 +1,4 @@
-"""Commands that question the audit log."""
+"""Commands that query the audit log."""
 
 import sys
 from typing import Annotated, Any, Literal
@@ -10,7 +10,7 @@ from router.cli.output import echo, echo_json, echo_table
 from router.exact import exactjson
 from router.model.compliance import Denial, DeprecatedUsage, Finding, Format, Reach, Spend, Usage
 
-app = typer.Typer(help="Question and verify the audit log.", no_args_is_help=True)
+app = typer.Typer(help="Query and verify the audit log.", no_args_is_help=True)
 
 
 def _filter(text: str, *names: str, **more: Any) -> Any:
@@ -19,9 +19,9 @@ def _filter(text: str, *names: str, **more: Any) -> Any:
 
 Since = Annotated[str | None, _filter("From this date or time; UTC unless it names a zone.")]
 Until = Annotated[str | None, _filter("Up to, but not at, this date or time.")]
-OfAgent = Annotated[str | None, _filter("Only this agent's.")]
-OfUser = Annotated[str | None, _filter("Only those made for this user.")]
-OfApi = Annotated[str | None, _filter("Only this API's.")]
+OfAgent = Annotated[str | None, _filter("Only records of this agent.")]
+OfUser = Annotated[str | None, _filter("Only records made for this user.")]
+OfApi = Annotated[str | None, _filter("Only records of this API.")]
 Reveal = Annotated[bool, typer.Option("--reveal", help="Show personal values. It needs --reason, and is recorded.")]
 RevealReason = Annotated[str | None, typer.Option(help="Why personal values are needed, for the record.")]
 Id = Annotated[str, typer.Argument(metavar="ID", help="The id of a call, a record or an approval.")]
@@ -34,8 +34,10 @@ def list_records(
     agent: OfAgent = None,
     user: OfUser = None,
     api: OfApi = None,
-    version: Annotated[int | None, _filter("Only this version's, by the router's count.", min=1)] = None,
-    operation: Annotated[str | None, _filter("Only this operation's.")] = None,
+    version: Annotated[
+        int | None, _filter("Only records of this API version, as `router versions` numbers it.", min=1)
+    ] = None,
+    operation: Annotated[str | None, _filter("Only records of this operation.")] = None,
     kind: Annotated[list[str] | None, _filter("Only this kind, such as intent; may be repeated.")] = None,
     outcome: Annotated[str | None, _filter("Only this outcome, such as ok or denied.")] = None,
     since: Since = None,
@@ -43,11 +45,11 @@ def list_records(
     value: Annotated[
         str | None, _filter("Only those with this number, word or phrase in their personal values.")
     ] = None,
-    call: Annotated[str | None, _filter("Only this call's, by its audit id.")] = None,
-    run: Annotated[str | None, _filter("Only this run's.")] = None,
-    trace: Annotated[str | None, _filter("Only this trace's.")] = None,
-    last: Annotated[int | None, _filter("Only the newest few.", min=1)] = None,
-    format: Annotated[Format, typer.Option(help="turtle is PROV-O.")] = "table",
+    call: Annotated[str | None, _filter("Only records of the call with this audit id.")] = None,
+    run: Annotated[str | None, _filter("Only records of this run.")] = None,
+    trace: Annotated[str | None, _filter("Only records of this trace.")] = None,
+    last: Annotated[int | None, _filter("Only this many of the newest records.", min=1)] = None,
+    format: Annotated[Format, typer.Option(help="The output format; turtle uses PROV-O.")] = "table",
     reveal: Reveal = False,
     reason: RevealReason = None,
     actor: Actor = None,
@@ -77,10 +79,10 @@ def list_records(
     )
     sys.stdout.writelines(pieces)
     # A misspelt word must not pass for proof that nothing happened.
-    for name, word in [*(("kind", one) for one in kind or ()), ("outcome", outcome)]:
-        wanted: dict[str, Any] = {name: word}
-        if word is not None and next(router.audit.records(**wanted), None) is None:
-            echo(f"No record in the whole log has the {name} {word!r}. Check its spelling.", aside=True)
+    for name, word in [*(("kind", word) for word in kind or ()), ("outcome", outcome)]:
+        filters: dict[str, Any] = {name: word}
+        if word is not None and next(router.audit.records(**filters), None) is None:
+            echo(f"No record in the whole log has the {name} {word!r}. Check its spelling.", err=True)
 
 
 @app.command()
@@ -92,18 +94,20 @@ def report(
     api: OfApi = None,
     since: Since = None,
     until: Until = None,
-    classification: Annotated[str, typer.Option(help="For reach: which data.")] = "restricted",
-    format: Annotated[Literal["table", "json", "jsonl", "csv"], typer.Option(help="How to print it.")] = "table",
+    classification: Annotated[
+        str, typer.Option(help="The data classification that the reach report is about.")
+    ] = "restricted",
+    format: Annotated[Literal["table", "json", "jsonl", "csv"], typer.Option(help="The output format.")] = "table",
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
-    """Who called an API, spend, denials, calls to deprecated versions, or who may reach classified data."""
-    chosen, compliance = _format(format, as_json), open_router(context).compliance
-    more = {"classification": classification, "actor": actor} if name == "reach" else {}
-    rows = getattr(compliance, name)(agent=agent, user=user, api=api, since=since, until=until, **more)
-    sys.stdout.writelines(compliance.render(rows, _REPORTS[name], chosen))
-    if name == "reach" and chosen == "table":
-        echo("An empty AGENT stands for any agent with those roles.", aside=True)
+    """Report on callers, spend, denials, calls to deprecated versions, or who may reach classified data."""
+    output_format, compliance = _format(format, as_json), open_router(context).compliance
+    options = {"classification": classification, "actor": actor} if name == "reach" else {}
+    rows = getattr(compliance, name)(agent=agent, user=user, api=api, since=since, until=until, **options)
+    sys.stdout.writelines(compliance.render(rows, _REPORTS[name], output_format))
+    if name == "reach" and output_format == "table":
+        echo("An empty AGENT stands for any agent with those roles.", err=True)
 
 
 @app.command()
@@ -124,7 +128,7 @@ def explain(
         echo(f"{chapter.at:%F %T} UTC  {chapter.kind}  {chapter.record_id}")
         lines = [
             *chapter.sentences,
-            *(f"{name}: {exactjson.text(one)}" for name, one in (chapter.personal or {}).items() if one),
+            *(f"{name}: {exactjson.text(value)}" for name, value in (chapter.personal or {}).items() if value),
         ]
         for line in [*lines, *(["Its personal values were erased."] if chapter.erased else [])]:
             echo(f"    {' '.join(line.splitlines())}")
@@ -133,32 +137,38 @@ def explain(
 
 @app.command()
 def replay(context: typer.Context, id: Id, actor: Actor = None, as_json: Json = False) -> None:
-    """Decide a call again, by that day's revision and by today's. Exits with 1 unless the first gives the same."""
-    found = open_router(context).compliance.replay(id, actor=actor)
+    """Decide a call again, under its own revision and today's. Exits with 1 unless the record is reproduced."""
+    result = open_router(context).compliance.replay(id, actor=actor)
     if as_json:
-        echo_json(found)
+        echo_json(result)
     else:
-        if found.checks:
+        if result.checks:
             echo_table(
                 ["STAGE", "SUBJECT", "REVISION", "RECORDED", "REPLAYED", "TODAY"],
                 (
-                    (one.stage, one.subject, one.revision, *map(finding_text, (one.recorded, one.replayed, one.today)))
-                    for one in found.checks
+                    (
+                        check.stage,
+                        check.subject,
+                        check.revision,
+                        *map(finding_text, (check.recorded, check.replayed, check.today)),
+                    )
+                    for check in result.checks
                 ),
             )
-            echo(f"Replayed: {found.verdict}. Today, at revision {found.today_revision}: {found.today}.")
-        for note in found.notes:
+            echo(f"Replayed: {result.verdict}. Today, at revision {result.today_revision}: {result.today}.")
+        for note in result.notes:
             echo(note)
-    if found.verdict != "same":
+    if result.verdict != "same":
         raise typer.Exit(1)
 
 
 def finding_text(finding: Finding) -> str:
+    """Return a finding's result for a table cell, with the deciding rules or the reason in brackets."""
     why = ", ".join(finding.rules) or (finding.why if finding.result in ("ineligible", "unknown") else "")
     return f"{finding.result} ({why})" if why else finding.result
 
 
 def _format(format: Format, as_json: bool) -> Format:
     if as_json and format not in ("table", "json"):
-        raise typer.BadParameter("give either this or --json", param_hint="--format")
+        raise typer.BadParameter("give either --format or --json, not both", param_hint="--format")
     return "json" if as_json else format

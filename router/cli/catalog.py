@@ -1,4 +1,4 @@
-"""Commands that add to the catalog and list it."""
+"""Commands that add to the catalog, inspect sources, and list, query or export what is published."""
 
 import shlex
 import tempfile
@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from router.cli.common import Actor, At, Json, open_router, text_or_file
-from router.cli.notes import say_enriched
+from router.cli.notes import echo_enriched
 from router.cli.output import echo, echo_error, echo_json, echo_table, progress_line
-from router.cli.review import say_changes, say_standing
+from router.cli.review import echo_changes, echo_publication
 from router.model.changes import LEVELS
 from router.model.errors import InvalidArguments, RouterError
 from router.model.results import OnboardReport
@@ -20,11 +20,11 @@ from router.model.results import OnboardReport
 if TYPE_CHECKING:
     from router.facade.router import Router
 
-_SIDE = "A spec or manifest (file or URL), an API's name, or API@N."
+_DIFF_SIDE_HELP = "A spec or manifest (file or URL), an API's name, or API@N."
 
 
 def open_to_read(context: typer.Context, *, needs_catalog: bool = False) -> "Router":
-    """The home if there is one; otherwise an empty one that goes when the command ends."""
+    """Open the router's home if it exists; otherwise a temporary one, so that reading creates no home."""
     from router.config.settings import default_home, load_settings
     from router.facade.router import Router
 
@@ -40,21 +40,21 @@ def open_to_read(context: typer.Context, *, needs_catalog: bool = False) -> "Rou
 
 def diff(
     context: typer.Context,
-    old: Annotated[str, typer.Argument(help=_SIDE)],
-    new: Annotated[str, typer.Argument(help=_SIDE)],
+    old: Annotated[str, typer.Argument(help=_DIFF_SIDE_HELP)],
+    new: Annotated[str, typer.Argument(help=_DIFF_SIDE_HELP)],
     as_json: Json = False,
 ) -> None:
-    """Classify each change, and say what it breaks. Exits with 1 if any is breaking."""
-    from router.ingest.publish.diffs import is_source
+    """Compare two versions of an API, and show what each change breaks. Exits with 1 if any is breaking."""
+    from router.facade.diffs import is_source
 
-    found = open_to_read(context, needs_catalog=not (is_source(old) and is_source(new))).diff(old, new)
+    difference = open_to_read(context, needs_catalog=not (is_source(old) and is_source(new))).diff(old, new)
     if as_json:
-        echo_json(found)
+        echo_json(difference)
     else:
-        say_changes(found.changes, found.impact)
-        counts = (f"{sum(one.level == level for one in found.changes)} {level}" for level in LEVELS)
-        echo(f"{', '.join(counts)}." if found.changes else "No changes.")
-    if found.level == "breaking":
+        echo_changes(difference.changes, difference.impact)
+        counts = (f"{sum(change.level == level for change in difference.changes)} {level}" for level in LEVELS)
+        echo(f"{', '.join(counts)}." if difference.changes else "No changes.")
+    if difference.level == "breaking":
         raise typer.Exit(1)
 
 
@@ -63,7 +63,7 @@ def lint(
     source: Annotated[str, typer.Argument(help="A spec or manifest (file or URL), or a folder of them.")],
     as_json: Json = False,
 ) -> None:
-    """Advise on a source. Changes nothing, and fails only if it cannot be read."""
+    """Suggest improvements to a spec or manifest. Fails only if the source cannot be read."""
     with progress_line("Reading") as progress:
         report = open_to_read(context).lint(source, progress=progress)
     if as_json:
@@ -73,8 +73,8 @@ def lint(
             echo(f"{api.name}: {len(api.findings) or 'no'} finding{'' if len(api.findings) == 1 else 's'}")
             for finding in api.findings:
                 echo(f"  {finding.by:<8}{finding.message}")
-    for one in report.unreadable:
-        echo(f"error [{one.code}]: {one.message}\nhint: {one.hint}", aside=True)
+    for source_error in report.unreadable:
+        echo(f"error [{source_error.code}]: {source_error.message}\nhint: {source_error.hint}", err=True)
     if report.unreadable:
         raise typer.Exit(1)
 
@@ -86,7 +86,7 @@ def onboard(
     context: typer.Context,
     source: Annotated[str, typer.Argument(help="A spec or manifest (file or URL), or a folder of them.")],
     name: Annotated[str | None, typer.Option(help="The API's name. By default, the manifest's or the file's.")] = None,
-    enrich: Annotated[bool, typer.Option("--enrich", help="Then have the language model gloss what is new.")] = False,
+    enrich: Annotated[bool, typer.Option("--enrich", help="Then run `router enrich` on these APIs.")] = False,
     draft: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Only write a draft manifest for this spec, to a new file.")
     ] = None,
@@ -102,11 +102,11 @@ def onboard(
     router = open_router(context)
     with progress_line("Reading") as progress:
         report = router.onboard(source, name=name, actor=actor, progress=progress)
-    shown, failed = asdict(report), bool(report.rejected)
+    output, failed = asdict(report), bool(report.rejected)
     if not as_json:
-        _say_onboarded(report)
+        _echo_onboarded(report)
     for rejected in report.rejected:
-        echo(f"error [{rejected.code}]: {rejected.message}\nhint: {rejected.hint}", aside=True)
+        echo(f"error [{rejected.code}]: {rejected.message}\nhint: {rejected.hint}", err=True)
     if enrich and report.apis:
         try:
             with progress_line("Enriching") as progress:
@@ -114,13 +114,13 @@ def onboard(
         except RouterError as error:
             # The APIs are published all the same, so their report must not be lost.
             echo_error(error, as_json=False)
-            shown["error"], failed = error.to_dict(), True
+            output["error"], failed = error.to_dict(), True
         else:
-            shown["enrichment"], failed = enriched, failed or bool(enriched.skipped)
+            output["enrichment"], failed = enriched, failed or bool(enriched.skipped)
             if not as_json:
-                say_enriched(enriched)
+                echo_enriched(enriched)
     if as_json:
-        echo_json(shown)
+        echo_json(output)
     if failed:
         raise typer.Exit(1)
 
@@ -133,7 +133,7 @@ def _write_draft(context: typer.Context, source: str, name: str | None, file: Pa
         echo(f"Wrote {file}. Confirm its suggestions, then run `router onboard {shlex.quote(str(file))}`.")
 
 
-def _say_onboarded(report: OnboardReport) -> None:
+def _echo_onboarded(report: OnboardReport) -> None:
     for api in report.apis:
         count = f"{api.operations} operation{'' if api.operations == 1 else 's'}"
         echo(f"{api.name}@{api.version}: {count}{'' if api.changed else ', unchanged'}")
@@ -145,22 +145,22 @@ def _say_onboarded(report: OnboardReport) -> None:
             echo(f"  and {len(api.warnings) - _WARNINGS_SHOWN} more warnings; --json lists all")
     if any(api.missing for api in report.apis):
         echo("Give what is missing in a manifest, and onboard that. `router onboard SPEC --draft FILE` writes one.")
-    say_standing(report.revision, report.proposal)
+    echo_publication(report.revision, report.proposal)
 
 
 def embed(context: typer.Context, as_json: Json = False) -> None:
-    """Download the model if needed and make the missing vectors."""
+    """Download the embedding model if needed, and compute the missing vectors."""
     with progress_line("Embedding") as progress:
         report = open_router(context).embed(progress)
     if as_json:
         echo_json(report)
         return
-    echo(f"Embedded {_counted(report.embedded, 'text')}. Ranker: {report.ranker}.")
+    echo(f"Embedded {_plural(report.embedded, 'text')}. Ranker: {report.ranker}.")
     if report.missing:
-        echo(f"Vectors are still missing for {_counted(report.missing, 'API')}; run `router embed` again.")
+        echo(f"Vectors are still missing for {_plural(report.missing, 'API')}; run `router embed` again.")
 
 
-def _counted(count: int, noun: str) -> str:
+def _plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -176,7 +176,7 @@ def apis(context: typer.Context, as_json: Json = False) -> None:
 
 def operations(
     context: typer.Context,
-    api: Annotated[str | None, typer.Argument(help="Only this API's.")] = None,
+    api: Annotated[str | None, typer.Argument(help="List only this API's operations.")] = None,
     as_json: Json = False,
 ) -> None:
     """List the operations."""
@@ -186,10 +186,10 @@ def operations(
     elif found:
         echo_table(
             ["ID", "METHOD", "PATH", "SUMMARY"],
-            ((one.id, one.method, one.path, one.summary) for one in found),
+            ((operation.id, operation.method, operation.path, operation.summary) for operation in found),
         )
     else:
-        echo("There are none. `router apis` lists the APIs, and `router onboard SPEC` adds one.", aside=True)
+        echo("There are no operations. `router apis` lists the APIs, and `router onboard SPEC` adds one.", err=True)
 
 
 def sparql(
@@ -207,7 +207,7 @@ def sparql(
     else:
         echo_table(table.columns, (list(row.values()) for row in table.rows))
     if table.truncated:
-        echo(f"There are more than {limit} rows; raise --limit to see them.", aside=True)
+        echo(f"There are more than {limit} rows; raise --limit to see them.", err=True)
 
 
 def export(

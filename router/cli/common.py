@@ -13,17 +13,23 @@ from router.model.errors import InvalidArguments
 if TYPE_CHECKING:
     from router.facade.router import Router
 
-_AS = "Caller"
+_CALLER_PANEL = "Caller"
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Actor = Annotated[str | None, typer.Option(envvar="ROUTER_ACTOR", help="Who does this. Required outside dev.")]
-Reason = Annotated[str, typer.Option(help="Why, for the record. Leave personal values out.")]
-At = Annotated[str | None, typer.Option(help="As the catalog was at this revision, date or time.")]
-Agent = Annotated[str, typer.Option(help="The agent to act as.", rich_help_panel=_AS)]
-User = Annotated[str | None, typer.Option(help="The user it acts for.", rich_help_panel=_AS)]
-Roles = Annotated[list[str] | None, typer.Option("--role", help="A role; may be repeated.", rich_help_panel=_AS)]
+Actor = Annotated[
+    str | None, typer.Option(envvar="ROUTER_ACTOR", help="Your name, for the audit log. Required outside dev.")
+]
+Reason = Annotated[str, typer.Option(help="The reason, for the audit log. Leave personal values out.")]
+At = Annotated[str | None, typer.Option(help="Use the catalog as it was at this revision, date or time.")]
+Agent = Annotated[str, typer.Option(help="The agent to act as.", rich_help_panel=_CALLER_PANEL)]
+User = Annotated[str | None, typer.Option(help="The user that the agent acts for.", rich_help_panel=_CALLER_PANEL)]
+Roles = Annotated[
+    list[str] | None, typer.Option("--role", help="A role; may be repeated.", rich_help_panel=_CALLER_PANEL)
+]
 Attributes = Annotated[
     list[str] | None,
-    typer.Option("--attribute", metavar="NAME=VALUE", help="An attribute; may be repeated.", rich_help_panel=_AS),
+    typer.Option(
+        "--attribute", metavar="NAME=VALUE", help="An attribute; may be repeated.", rich_help_panel=_CALLER_PANEL
+    ),
 ]
 
 
@@ -35,17 +41,18 @@ def open_router(context: typer.Context) -> "Router":
 
 
 def make_caller(agent: str, user: str | None, roles: list[str] | None, attributes: list[str] | None) -> Caller:
+    """Build the caller that --agent, --user, --role and --attribute describe."""
     return Caller(agent=agent, user=user, roles=set(roles or ()), attributes=parse_pairs(attributes, "--attribute"))
 
 
 def parse_pairs(given: list[str] | None, option: str) -> dict[str, str]:
-    if any("=" not in one for one in given or ()):
+    if any("=" not in pair for pair in given or ()):
         raise typer.BadParameter("write NAME=VALUE", param_hint=option)
-    return dict(one.split("=", 1) for one in given or ())
+    return dict(pair.split("=", 1) for pair in given or ())
 
 
 def text_or_file(value: str) -> str:
-    """`@FILE` reads a file, and `-` standard input."""
+    """Return an option's text: the contents of the file for `@FILE`, standard input for `-`, or else the value."""
     if value != "-" and not value.startswith("@"):
         return value
     try:

@@ -1,4 +1,4 @@
-"""Commands over approvals and suspensions."""
+"""Commands that decide approvals, resume approved calls, and suspend APIs, operations or agents."""
 
 from typing import Annotated
 
@@ -6,21 +6,21 @@ import typer
 
 from router.cli.common import Actor, Agent, Attributes, Json, Reason, Roles, User, make_caller, open_router
 from router.cli.output import echo, echo_json, echo_table
-from router.cli.tools import say_result
+from router.cli.tools import echo_result
 from router.model.governance import Approval, ApprovalState, Suspendable
 
 approvals = typer.Typer(help="Decide the calls that wait for a person.", no_args_is_help=True)
 suspensions = typer.Typer(help="Stop an API, an operation or an agent at once.", no_args_is_help=True)
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="An approval's id.")]
-Decider = Annotated[str, typer.Option(envvar="ROUTER_ACTOR", help="Who decides.")]
+Decider = Annotated[str, typer.Option(envvar="ROUTER_ACTOR", help="Your name, for the audit log.")]
 
 
 @approvals.command("list")
 def list_approvals(
     context: typer.Context,
     state: Annotated[ApprovalState, typer.Option(help="Only those in this state.")] = "pending",
-    limit: Annotated[int, typer.Option(min=1, max=100_000, help="The most to list.")] = 200,
+    limit: Annotated[int, typer.Option(min=1, max=100_000, help="The most approvals to list.")] = 200,
     as_json: Json = False,
 ) -> None:
     """List approvals, newest first."""
@@ -28,17 +28,27 @@ def list_approvals(
     if as_json:
         echo_json(found)
     elif found:
-        rows = ((one.id, one.agent, one.user, one.operation, f"{one.expires_at:%F %T}", _why(one)) for one in found)
+        rows = (
+            (
+                approval.id,
+                approval.agent,
+                approval.user,
+                approval.operation,
+                f"{approval.expires_at:%F %T}",
+                _why(approval),
+            )
+            for approval in found
+        )
         echo_table(["ID", "AGENT", "FOR", "OPERATION", "EXPIRES (UTC)", "WHY"], rows)
     else:
-        echo(f"None is {state}.", aside=True)
+        echo(f"No approvals are {state}.", err=True)
 
 
 @approvals.command()
 def show(context: typer.Context, approval_id: Id, actor: Actor = None, as_json: Json = False) -> None:
     """Show a call's exact arguments. Reading them is recorded."""
     approval = open_router(context).approvals.show(approval_id, actor=actor)
-    _say(approval, as_json)
+    _echo_approval(approval, as_json)
     if approval.request and not as_json:
         echo_json(approval.request)
 
@@ -48,17 +58,17 @@ def approve(
     context: typer.Context,
     approval_id: Id,
     actor: Decider,
-    reason: Annotated[str | None, typer.Option(help="Why, for the record.")] = None,
+    reason: Annotated[str | None, typer.Option(help="The reason, for the audit log.")] = None,
     as_json: Json = False,
 ) -> None:
     """Let the call be made, once."""
-    _say(open_router(context).approvals.approve(approval_id, actor=actor, reason=reason), as_json)
+    _echo_approval(open_router(context).approvals.approve(approval_id, actor=actor, reason=reason), as_json)
 
 
 @approvals.command()
 def reject(context: typer.Context, approval_id: Id, actor: Decider, reason: Reason, as_json: Json = False) -> None:
     """Refuse the call, or withdraw an approval that is not used yet."""
-    _say(open_router(context).approvals.reject(approval_id, actor=actor, reason=reason), as_json)
+    _echo_approval(open_router(context).approvals.reject(approval_id, actor=actor, reason=reason), as_json)
 
 
 def resume(
@@ -75,14 +85,14 @@ def resume(
     if as_json:
         echo_json(result)
     else:
-        say_result(result)
+        echo_result(result)
 
 
 def _why(approval: Approval) -> str:
     return approval.why + ("; a call like this was rejected before" if approval.rejected_before else "")
 
 
-def _say(approval: Approval, as_json: bool) -> None:
+def _echo_approval(approval: Approval, as_json: bool) -> None:
     if as_json:
         echo_json(approval)
         return
@@ -101,16 +111,16 @@ def _say(approval: Approval, as_json: bool) -> None:
 
 @suspensions.command()
 def add(context: typer.Context, kind: Suspendable, name: str, reason: Reason, actor: Actor = None) -> None:
-    """Suspend it, in every process."""
+    """Suspend an API, an operation or an agent, in every process."""
     open_router(context).suspensions.add(kind, name, reason=reason, actor=actor)
-    echo(f"The {kind} {name} is suspended.", aside=True)
+    echo(f"The {kind} {name} is suspended.", err=True)
 
 
 @suspensions.command()
 def lift(context: typer.Context, kind: Suspendable, name: str, actor: Actor = None) -> None:
     """End a suspension."""
     open_router(context).suspensions.lift(kind, name, actor=actor)
-    echo(f"The {kind} {name} is no longer suspended.", aside=True)
+    echo(f"The {kind} {name} is no longer suspended.", err=True)
 
 
 @suspensions.command("list")
@@ -120,5 +130,8 @@ def list_suspensions(context: typer.Context, as_json: Json = False) -> None:
     if as_json:
         echo_json(found)
     else:
-        rows = ((one.kind, one.name, f"{one.created_at:%F %T}", one.actor, one.reason) for one in found)
+        rows = (
+            (suspension.kind, suspension.name, f"{suspension.created_at:%F %T}", suspension.actor, suspension.reason)
+            for suspension in found
+        )
         echo_table(["KIND", "NAME", "SINCE (UTC)", "BY", "REASON"], rows)

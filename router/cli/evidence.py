@@ -43,22 +43,22 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Check the whole log, and name the first fault."""
-    kept = text_or_file(f"@{checkpoint}") if checkpoint else None
-    found = open_router(context).audit.verify(kept)
+    checkpoint_text = text_or_file(f"@{checkpoint}") if checkpoint else None
+    verification = open_router(context).audit.verify(checkpoint_text)
     if as_json:
-        echo_json(found)
-    elif found.fault:
-        echo(f"FAULT [{found.fault.kind}]: {found.fault.message}")
+        echo_json(verification)
+    elif verification.fault:
+        echo(f"FAULT [{verification.fault.kind}]: {verification.fault.message}")
     else:
-        echo(f"The log verifies: {found.sealed:,} sealed records, and {found.unsealed:,} not yet sealed.")
-        if kept is None:
-            echo("Only --checkpoint can show that its newest records were not cut off.", aside=True)
-    if found.behind and not as_json:
+        echo(f"The log verifies: {verification.sealed:,} sealed records, and {verification.unsealed:,} not yet sealed.")
+        if checkpoint_text is None:
+            echo("Only --checkpoint can show that its newest records were not cut off.", err=True)
+    if verification.behind and not as_json:
         echo(
-            f"WARNING: The sealer is behind: records have waited since {found.unsealed_since:%F %T} UTC. "
+            f"WARNING: The sealer is behind: records have waited since {verification.unsealed_since:%F %T} UTC. "
             "Run `router audit checkpoint`, which seals them or says why it cannot."
         )
-    raise typer.Exit(1 if not found.ok or (found.behind and fail_if_behind) else 0)
+    raise typer.Exit(1 if not verification.ok or (verification.behind and fail_if_behind) else 0)
 
 
 @app.command()
@@ -86,7 +86,7 @@ def bundle(
     as_json: Json = False,
 ) -> None:
     """Write a period's records as evidence that verifies offline."""
-    _say_bundle(open_router(context).audit.bundle(since, until, output), f"Wrote {output}", as_json)
+    _echo_bundle(open_router(context).audit.bundle(since, until, output), f"Wrote {output}", as_json)
 
 
 @app.command()
@@ -98,21 +98,23 @@ def verify_bundle(
     """Check a bundle with the public key alone."""
     from router import audit
 
-    _say_bundle(audit.verify_bundle(file, text_or_file(f"@{key}")), "The bundle verifies", as_json)
+    _echo_bundle(audit.verify_bundle(file, text_or_file(f"@{key}")), "The bundle verifies", as_json)
 
 
 @app.command()
 def expire(context: typer.Context, actor: Actor = None, as_json: Json = False) -> None:
     """Remove the personal values that are older than `audit.retention`."""
-    _say_erasure(open_router(context).audit.expire(actor=actor), as_json)
+    _echo_erasure(open_router(context).audit.expire(actor=actor), as_json)
 
 
 @app.command()
 def erase(
     context: typer.Context,
-    reason: Annotated[str | None, typer.Option(help="Why, for the record. Leave personal values out.")] = None,
-    user: Annotated[str | None, typer.Option(help="Of all records made for this user.")] = None,
-    value: Annotated[str | None, typer.Option(help="Of all records that hold this number, word or phrase.")] = None,
+    reason: Annotated[
+        str | None, typer.Option(help="The reason, for the audit log. Leave personal values out.")
+    ] = None,
+    user: Annotated[str | None, typer.Option(help="Erase from all records made for this user.")] = None,
+    value: Annotated[str | None, typer.Option(help="Erase from records with this number, word or phrase.")] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Count what would be removed, and remove nothing.")
     ] = False,
@@ -120,7 +122,7 @@ def erase(
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
-    """Remove personal values for good."""
+    """Permanently remove personal values from the audit log."""
     if (user is None) == (value is None):
         raise typer.BadParameter("give either --user or --value")
     if reason is None and not dry_run:
@@ -128,12 +130,12 @@ def erase(
     erase = partial(open_router(context).audit.erase, user=user, value=value, reason=reason, actor=actor)
     if not (dry_run or yes) and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
         _confirm_erasure(erase(dry_run=True))
-    _say_erasure(erase(dry_run=dry_run), as_json, dry_run=dry_run)
+    _echo_erasure(erase(dry_run=dry_run), as_json, dry_run=dry_run)
 
 
 def _confirm_erasure(planned: "Erasure") -> None:
     if not typer.confirm(f"{_erasure_text(planned, dry_run=True)} This cannot be undone. Erase them?", err=True):
-        echo("Nothing was erased.", aside=True)
+        echo("Nothing was erased.", err=True)
         raise typer.Exit(1)
 
 
@@ -145,9 +147,9 @@ def add_hold(
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
-    """Place a hold."""
+    """Place a legal hold, which stops the expiry and erasure of personal values."""
     hold = open_router(context).audit.holds.add(user=user, reason=reason, actor=actor)
-    _say(hold, f"Placed hold {hold.id} on {hold.user or 'everything'}.", as_json)
+    _echo_value(hold, f"Placed hold {hold.id} on {hold.user or 'everything'}.", as_json)
 
 
 @holds.command("release")
@@ -156,7 +158,7 @@ def release_hold(
 ) -> None:
     """Release a hold."""
     hold = open_router(context).audit.holds.release(hold_id, reason=reason, actor=actor)
-    _say(hold, f"Released hold {hold.id}.", as_json)
+    _echo_value(hold, f"Released hold {hold.id}.", as_json)
 
 
 @holds.command("list")
@@ -166,20 +168,27 @@ def list_holds(context: typer.Context, as_json: Json = False) -> None:
     if as_json:
         echo_json(found)
         return
-    rows = ((one.id, one.user or "(everything)", f"{one.since:%F %T}", one.actor, one.reason) for one in found)
+    rows = ((hold.id, hold.user or "(everything)", f"{hold.since:%F %T}", hold.actor, hold.reason) for hold in found)
     echo_table(["ID", "USER", "SINCE (UTC)", "BY", "REASON"], rows)
 
 
 @app.command()
 def unsettled(context: typer.Context, since: Since = None, as_json: Json = False) -> None:
-    """List the calls whose end is not known."""
+    """List the calls whose outcome is not known."""
     found = open_router(context).audit.unsettled(since=since)
     if as_json:
         echo_json(found)
         return
     rows = (
-        (one.call_id, f"{one.at:%F %T}", one.agent, one.user, one.operation, one.outcome or "not recorded")
-        for one in found
+        (
+            record.call_id,
+            f"{record.at:%F %T}",
+            record.agent,
+            record.user,
+            record.operation,
+            record.outcome or "not recorded",
+        )
+        for record in found
     )
     echo_table(["CALL", "TIME (UTC)", "AGENT", "FOR", "OPERATION", "OUTCOME"], rows)
 
@@ -188,34 +197,36 @@ def unsettled(context: typer.Context, since: Since = None, as_json: Json = False
 def reconcile(
     context: typer.Context,
     call_id: str,
-    applied: Annotated[bool, typer.Option("--applied/--not-applied", help="What the provider says of the call.")],
+    applied: Annotated[bool, typer.Option("--applied/--not-applied", help="Whether the provider applied the call.")],
     reason: Reason,
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
     """Record how an unsettled call ended."""
     record = open_router(context).audit.reconcile(call_id, applied=applied, reason=reason, actor=actor)
-    _say(record, f"Recorded call {call_id} as {'applied' if applied else 'not applied'}.", as_json)
+    _echo_value(record, f"Recorded call {call_id} as {'applied' if applied else 'not applied'}.", as_json)
 
 
-def _say(value: object, text: str, as_json: bool) -> None:
+def _echo_value(value: object, text: str, as_json: bool) -> None:
     if as_json:
         echo_json(value)
     else:
         echo(text)
 
 
-def _say_bundle(found: "Bundle", lead: str, as_json: bool) -> None:
-    period = f"from {found.since or 'the start'} until {found.until or found.made_at}"
-    _say(found, f"{lead}: {found.records:,} records, {period}." if found.ok else f"FAULT: {found.fault}", as_json)
-    raise typer.Exit(0 if found.ok else 1)
+def _echo_bundle(bundle: "Bundle", lead: str, as_json: bool) -> None:
+    period = f"from {bundle.since or 'the start'} until {bundle.until or bundle.made_at}"
+    _echo_value(
+        bundle, f"{lead}: {bundle.records:,} records, {period}." if bundle.ok else f"FAULT: {bundle.fault}", as_json
+    )
+    raise typer.Exit(0 if bundle.ok else 1)
 
 
-def _say_erasure(done: "Erasure", as_json: bool, *, dry_run: bool = False) -> None:
-    _say(done, _erasure_text(done, dry_run=dry_run), as_json)
+def _echo_erasure(erasure: "Erasure", as_json: bool, *, dry_run: bool = False) -> None:
+    _echo_value(erasure, _erasure_text(erasure, dry_run=dry_run), as_json)
 
 
-def _erasure_text(done: "Erasure", *, dry_run: bool) -> str:
+def _erasure_text(erasure: "Erasure", *, dry_run: bool) -> str:
     verb = "Would remove" if dry_run else "Removed"
-    text = f"{verb} the personal values of {done.records:,} records and {done.stored_calls:,} stored calls."
-    return text + (f" A legal hold keeps those of {done.held:,} records." if done.held else "")
+    text = f"{verb} the personal values of {erasure.records:,} records and {erasure.stored_calls:,} stored calls."
+    return text + (f" A legal hold keeps those of {erasure.held:,} records." if erasure.held else "")

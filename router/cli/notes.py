@@ -1,4 +1,4 @@
-"""Commands that write and review annotations."""
+"""Commands that improve search with notes on operations, and measure how well it does."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +16,7 @@ app = typer.Typer(help="Write and review the glosses, examples and concepts that
 _SHOWN = 10
 Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Ids of notes or suggestions.")]
 OnlyApi = Annotated[str | None, typer.Argument(help="Only this API.")]
-OnlyOrigin = Annotated[str | None, typer.Option(help="Only those from model, person or usage.")]
+OnlyOrigin = Annotated[str | None, typer.Option(help="Only notes of this origin: model, person or usage.")]
 
 
 def enrich(context: typer.Context, api: OnlyApi = None, actor: Actor = None, as_json: Json = False) -> None:
@@ -26,30 +26,32 @@ def enrich(context: typer.Context, api: OnlyApi = None, actor: Actor = None, as_
     if as_json:
         echo_json(report)
     else:
-        say_enriched(report)
+        echo_enriched(report)
     if report.skipped:
         raise typer.Exit(1)
 
 
-def say_enriched(report: EnrichReport) -> None:
+def echo_enriched(report: EnrichReport) -> None:
     echo(f"{report.model}: {report.enriched} enriched, {report.unchanged} unchanged, {len(report.skipped)} skipped.")
     if report.enriched and report.in_force:
         echo(f"The notes are in force at revision {report.revision}; `router notes list` shows them.")
     elif report.enriched:
-        echo("The notes wait: read `router notes list --state pending`, then `router notes accept --api API`.")
+        echo(
+            "The notes wait for review: read `router notes list --state pending`, then `router notes accept --api API`."
+        )
     if report.unknown_concepts:
-        echo(f"Not in the vocabulary, so left out: {', '.join(report.unknown_concepts[:_SHOWN])}", aside=True)
+        echo(f"Not in the vocabulary, so left out: {', '.join(report.unknown_concepts[:_SHOWN])}", err=True)
     for skipped in report.skipped[:_SHOWN]:
-        echo(f"skipped {skipped.operation}: {skipped.reason}", aside=True)
+        echo(f"skipped {skipped.operation}: {skipped.reason}", err=True)
     if report.skipped:
-        echo("hint: `router enrich` asks again for those skipped; --json lists them all.", aside=True)
+        echo("hint: `router enrich` asks again for those skipped; --json lists them all.", err=True)
 
 
 @app.command()
 def add(
     context: typer.Context,
     operation: Annotated[str, typer.Argument(metavar="ID", help="An operation's id.")],
-    gloss: Annotated[list[str] | None, typer.Option(help="What it does, in plain words.")] = None,
+    gloss: Annotated[list[str] | None, typer.Option(help="What the operation does, in plain words.")] = None,
     example: Annotated[list[str] | None, typer.Option(help="An intent that it serves; may be repeated.")] = None,
     concept: Annotated[list[str] | None, typer.Option(help="A data type, such as PriceTick; may be repeated.")] = None,
     actor: Actor = None,
@@ -59,7 +61,7 @@ def add(
     if not (gloss or example or concept):
         raise typer.BadParameter("give --gloss, --example or --concept")
     change = open_router(context).notes.add(operation, gloss=gloss, example=example, concept=concept, actor=actor)
-    _say_change(change, "added", as_json)
+    _echo_change(change, "added", as_json)
 
 
 @app.command("list")
@@ -75,9 +77,9 @@ def list_notes(
     if as_json:
         echo_json(found)
     elif found:
-        _say_notes(found)
+        _echo_notes(found)
     else:
-        echo("There are none. `router enrich` and `router notes add` write them.", aside=True)
+        echo("There are no notes. `router enrich` and `router notes add` write them.", err=True)
 
 
 @app.command()
@@ -91,7 +93,7 @@ def accept(
 ) -> None:
     """Put pending notes or suggestions in force."""
     _check_choice(ids, api)
-    _say_change(open_router(context).notes.accept(*ids or (), api=api, text=text, actor=actor), "accepted", as_json)
+    _echo_change(open_router(context).notes.accept(*ids or (), api=api, text=text, actor=actor), "accepted", as_json)
 
 
 @app.command()
@@ -105,7 +107,9 @@ def reject(
 ) -> None:
     """Withdraw notes, or dismiss suggestions."""
     _check_choice(ids, api)
-    _say_change(open_router(context).notes.reject(*ids or (), api=api, origin=origin, actor=actor), "rejected", as_json)
+    _echo_change(
+        open_router(context).notes.reject(*ids or (), api=api, origin=origin, actor=actor), "rejected", as_json
+    )
 
 
 @app.command()
@@ -115,11 +119,14 @@ def suggest(context: typer.Context, api: OnlyApi = None, actor: Actor = None, as
     if as_json:
         echo_json(found)
     elif found:
-        rows = ((one.id, one.operation, one.uses, one.rank, one.text) for one in found)
+        rows = (
+            (suggestion.id, suggestion.operation, suggestion.uses, suggestion.rank, suggestion.text)
+            for suggestion in found
+        )
         echo_table(["ID", "OPERATION", "USES", "RANK", "INTENT"], rows)
-        echo("Names are not masked: read each, then `router notes accept ID [--text WORDING]`.", aside=True)
+        echo("Names are not masked: read each, then `router notes accept ID [--text WORDING]`.", err=True)
     else:
-        echo("There are none. They come from finds that are followed by a successful call.", aside=True)
+        echo("There are no suggestions. They come from finds that are followed by a successful call.", err=True)
 
 
 def _check_choice(ids: list[str] | None, api: str | None) -> None:
@@ -127,28 +134,31 @@ def _check_choice(ids: list[str] | None, api: str | None) -> None:
         raise typer.BadParameter("give either ids or --api")
 
 
-def _say_change(change: NoteChange, verb: str, as_json: bool) -> None:
+def _echo_change(change: NoteChange, verb: str, as_json: bool) -> None:
     if as_json:
         echo_json(change)
         return
     count = len(change.notes)
     if 0 < count <= _SHOWN:
-        _say_notes(change.notes)
+        _echo_notes(change.notes)
     done = f"{count} note{'' if count == 1 else 's'} {verb}" if count else "Nothing changed"
     echo(f"{done}. The catalog is at revision {change.revision}.")
 
 
-def _say_notes(notes: Sequence[Note]) -> None:
+def _echo_notes(notes: Sequence[Note]) -> None:
     echo_table(
         ["ID", "OPERATION", "KIND", "STATE", "ORIGIN", "BY", "TEXT"],
-        ((one.id, one.operation, one.kind, one.state, one.origin, one.model or one.author, one.text) for one in notes),
+        (
+            (note.id, note.operation, note.kind, note.state, note.origin, note.model or note.author, note.text)
+            for note in notes
+        ),
     )
 
 
 def evaluate(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(help='JSON Lines: {"intent": "...", "relevant": [["api/operation"]]}')],
-    limit: Annotated[int, typer.Option(min=1, help="How many candidates count.")] = 10,
+    limit: Annotated[int, typer.Option(min=1, help="How many of the best candidates to score.")] = 10,
     floor: Annotated[float | None, typer.Option(min=0, max=1, help="Exit with 1 if recall is below this.")] = None,
     agent: Agent = "eval",
     user: User = None,
@@ -162,17 +172,17 @@ def evaluate(
         echo_json(scores)
     else:
         for miss in scores.misses:
-            _say_miss(miss)
-        _say_scores(scores)
+            _echo_miss(miss)
+        _echo_scores(scores)
     if floor is not None and scores.recall is None:
-        echo("No intent in the file is served, so there is no recall to hold to the floor.", aside=True)
+        echo("No intent in the file is served, so there is no recall to hold to the floor.", err=True)
         raise typer.Exit(1)
     if floor is not None and scores.recall is not None and not scores.recall >= floor:
-        echo(f"Recall@{limit} is {scores.recall:.3f}, below the floor of {floor:g}.", aside=True)
+        echo(f"Recall@{limit} is {scores.recall:.3f}, below the floor of {floor:g}.", err=True)
         raise typer.Exit(1)
 
 
-def _say_miss(miss: Miss) -> None:
+def _echo_miss(miss: Miss) -> None:
     intent = miss.intent if isinstance(miss.intent, str) else "; ".join(miss.intent)
     echo(f"line {miss.line}{f' ({miss.id})' if miss.id else ''}: {' '.join(intent.split())}")
     for need in miss.missing:
@@ -182,7 +192,7 @@ def _say_miss(miss: Miss) -> None:
     echo(f"  first found: {', '.join(miss.found[:3]) or 'nothing'}\n")
 
 
-def _say_scores(scores: Evaluation) -> None:
+def _echo_scores(scores: Evaluation) -> None:
     echo(f"Intents: {scores.served} served, {scores.unserved} unserved. Revision {scores.revision}.")
     rates = {
         "Recall@5": scores.recall_at_5,

@@ -1,4 +1,7 @@
-"""Printing. Text from specs and providers stays text: it is never markup, and moves no cursor."""
+"""Printing results, errors, progress and log messages.
+
+Text from specs and providers stays text: it is never read as markup, and cannot move the cursor.
+"""
 
 import logging
 import re
@@ -15,9 +18,9 @@ from router.model.results import Progress
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def echo(text: str = "", *, aside: bool = False) -> None:
-    """An aside goes to standard error, so that results can be piped."""
-    print(_CONTROL.sub("\ufffd", text.replace("\r\n", "\n")), file=sys.stderr if aside else sys.stdout)
+def echo(text: str = "", *, err: bool = False) -> None:
+    """Print a line without control characters. With `err` it goes to standard error, so that results can be piped."""
+    print(_CONTROL.sub("\ufffd", text.replace("\r\n", "\n")), file=sys.stderr if err else sys.stdout)
 
 
 def echo_json(value: Any, *, indent: int = 2) -> None:
@@ -25,7 +28,7 @@ def echo_json(value: Any, *, indent: int = 2) -> None:
 
 
 def echo_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Aligned columns that are never cut, so that ids can be copied."""
+    """Print aligned columns. Cells are never cut, so that ids can be copied."""
     lines = [
         list(columns),
         *(["" if cell is None else " ".join(str(cell).split()) for cell in row] for row in rows),
@@ -38,12 +41,12 @@ def echo_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 def echo_error(error: RouterError, *, as_json: bool) -> None:
     if as_json:
         echo_json({"error": error.to_dict()})
-    echo(f"error [{error.code}]: {error.message}\nhint: {error.hint}", aside=True)
+    echo(f"error [{error.code}]: {error.message}\nhint: {error.hint}", err=True)
 
 
 @contextmanager
 def progress_line(what: str) -> Iterator[Progress]:
-    """One line that is rewritten in a terminal; elsewhere, a line every few seconds, so that quick work is silent."""
+    """Yield a progress callback that rewrites one line in a terminal, and elsewhere prints every few seconds."""
     live, shown_at, shown = sys.stderr.isatty(), time.monotonic(), False
 
     def show(done: int, total: int) -> None:
@@ -61,6 +64,7 @@ def progress_line(what: str) -> Iterator[Progress]:
 
 @contextmanager
 def logging_to_stderr() -> Iterator[None]:
+    """Print the router's log messages on standard error while the block runs."""
     logger, handler = logging.getLogger("router"), _StderrHandler()
     level = logger.level
     logger.setLevel(logging.INFO)
@@ -75,4 +79,4 @@ def logging_to_stderr() -> Iterator[None]:
 class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         label = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        echo(label + record.getMessage(), aside=True)
+        echo(label + record.getMessage(), err=True)

@@ -1,4 +1,4 @@
-"""Making a plan and running it, from the terminal."""
+"""`router plan`: make a plan, run it, and save it to carry on later."""
 
 import tempfile
 from collections import defaultdict
@@ -15,7 +15,7 @@ from router.exact.text import decode_text
 from router.model.errors import InvalidArguments
 from router.model.plans import Execution, Plan, PlanPreference, failed_call_label
 
-_RUN = "Running it"
+_RUN_PANEL = "Execution"
 
 
 class Prefer(StrEnum):
@@ -25,20 +25,23 @@ class Prefer(StrEnum):
 
 def plan(
     context: typer.Context,
-    want: Annotated[list[str] | None, typer.Argument(help="Capabilities or operations.")] = None,
+    want: Annotated[list[str] | None, typer.Argument(help="The capabilities or operations to reach.")] = None,
     have: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="A known value, or NAME:=JSON; may be repeated.")
     ] = None,
-    prefer: Annotated[Prefer | None, typer.Option(help="By default, cheapest.")] = None,
+    prefer: Annotated[Prefer | None, typer.Option(help="What to optimise. The default is cheapest.")] = None,
     mermaid: Annotated[bool, typer.Option("--mermaid", help="Print the plan as a Mermaid flowchart.")] = False,
     save: Annotated[Path | None, typer.Option(help="Write the plan, or what came of running it, here.")] = None,
     load: Annotated[Path | None, typer.Option("--from", help="Carry on from a file that --save wrote.")] = None,
-    execute: Annotated[bool, typer.Option("--execute", help="Run it.", rich_help_panel=_RUN)] = False,
+    execute: Annotated[bool, typer.Option("--execute", help="Run the plan.", rich_help_panel=_RUN_PANEL)] = False,
     answer: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Pick among matches.", rich_help_panel=_RUN)
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE", help="Choose a value when a lookup finds several.", rich_help_panel=_RUN_PANEL
+        ),
     ] = None,
     timeout: Annotated[
-        float | None, typer.Option(min=0, help="The deadline, in seconds.", rich_help_panel=_RUN)
+        float | None, typer.Option(min=0, help="The deadline, in seconds.", rich_help_panel=_RUN_PANEL)
     ] = None,
     agent: Agent = "cli",
     user: User = None,
@@ -49,7 +52,7 @@ def plan(
     """Plan the calls that lead from what is known to what is wanted, and run them."""
     for wrong, message in (
         (not (want or load), "name what is wanted, or give --from FILE"),
-        (load and (want or have or prefer), "--from brings its own WANT, --have and --prefer"),
+        (load and (want or have or prefer), "--from cannot be combined with WANT, --have or --prefer"),
         (not execute and (answer or timeout is not None), "--answer and --timeout need --execute"),
         (mermaid and as_json, "choose --mermaid or --json"),
     ):
@@ -63,34 +66,34 @@ def plan(
     _write(save, state)
     if not as_json:
         drawn = state.plan if isinstance(state, Execution) else state
-        echo(drawn.mermaid() if mermaid else str(drawn), aside=execute)
+        echo(drawn.mermaid() if mermaid else str(drawn), err=execute)
     if not execute:
-        _say_state(state, save, as_json=as_json, results=False)
+        _echo_state(state, save, as_json=as_json, results=False)
         return
     execution = tools.execute(state, answers=answers, timeout_s=timeout)
     try:
         _write(save, execution)
     finally:
-        _say_state(execution, save, as_json=as_json, results=True)
+        _echo_state(execution, save, as_json=as_json, results=True)
     raise typer.Exit(0 if execution.complete else 1)
 
 
-def _say_state(state: Plan | Execution, saved: Path | None, *, as_json: bool, results: bool) -> None:
+def _echo_state(state: Plan | Execution, saved: Path | None, *, as_json: bool, results: bool) -> None:
     if as_json:
         echo_json(exactjson.loads(state.to_json()))
     elif isinstance(state, Execution):
-        _say_execution(state, saved, results=results)
+        _echo_execution(state, saved, results=results)
 
 
 def _values(given: list[str] | None, option: str) -> dict[str, Any]:
-    """A name that is repeated gives a list."""
+    """Parse NAME=VALUE and NAME:=JSON options. A name that is repeated gives a list."""
     values = defaultdict(list)
-    for name, text in (pair for one in given or () for pair in parse_pairs([one], option).items()):
+    for name, text in (item for pair in given or () for item in parse_pairs([pair], option).items()):
         try:
             values[name.removesuffix(":")].append(exactjson.loads(text_or_file(text)) if name.endswith(":") else text)
         except ValueError as error:
             raise typer.BadParameter(f"{name}= takes JSON: {error}", param_hint=option) from None
-    return {name: some if len(some) > 1 else some[0] for name, some in values.items()}
+    return {name: items if len(items) > 1 else items[0] for name, items in values.items()}
 
 
 def _read(file: Path) -> Plan | Execution:
@@ -100,12 +103,12 @@ def _read(file: Path) -> Plan | Execution:
     except OSError as error:
         raise InvalidArguments(f"{file} cannot be read: {error.strerror}.", hint=hint) from None
     except ValueError as error:
-        raise InvalidArguments(f"{file} is no plan: {error}.", hint=hint) from None
+        raise InvalidArguments(f"{file} does not hold a plan: {error}.", hint=hint) from None
     return Execution.from_json(text) if isinstance(plain, dict) and "run_id" in plain else Plan.from_json(text)
 
 
 def _write(file: Path | None, state: Plan | Execution) -> None:
-    """Whole or not at all, and for its owner alone, since results may be personal."""
+    """Save the state atomically, readable only by its owner, since results may be personal."""
     if file is None:
         return
     try:
@@ -121,25 +124,30 @@ def _write(file: Path | None, state: Plan | Execution) -> None:
         raise InvalidArguments(message, hint="Give --save a file in a folder that you can write to.") from None
 
 
-def _say_execution(execution: Execution, saved: Path | None, *, results: bool) -> None:
+def _echo_execution(execution: Execution, saved: Path | None, *, results: bool) -> None:
     if results:
         wanted = {name: execution.results[name] for name in execution.plan.want}
-        echo_json({name: [{"inputs": one.inputs, "data": one.data} for one in some] for name, some in wanted.items()})
-    for name, some in execution.results.items():
-        for note in dict.fromkeys(note for one in some for note in one.notes):
-            echo(f"note: {name}: {note}", aside=True)
+        echo_json(
+            {
+                name: [{"inputs": result.inputs, "data": result.data} for result in step_results]
+                for name, step_results in wanted.items()
+            }
+        )
+    for name, step_results in execution.results.items():
+        for note in dict.fromkeys(note for result in step_results for note in result.notes):
+            echo(f"note: {name}: {note}", err=True)
     for problem in execution.problems:
-        call = failed_call_label(problem, execution.plan)
-        echo(f"{call} [{problem.code}]: {problem.message} {problem.hint}".rstrip(), aside=True)
+        call = call_of(problem, execution.plan)
+        echo(f"{call} [{problem.code}]: {problem.message} {problem.hint}".rstrip(), err=True)
     for question in execution.questions:
         choices = " or ".join(f"--answer {question.argument}={option}" for option in question.options)
         given = execution.answers.get(f"{question.step}.{question.argument}", execution.answers.get(question.argument))
         cause = "several values fit" if given is None else f"the answer {given!r} does not settle"
-        echo(f"{question.step}: {cause} `{question.argument}`. Add {choices}.", aside=True)
+        echo(f"{question.step}: {cause} `{question.argument}`. Add {choices}.", err=True)
         for match in question.matches:
-            echo(f"  {exactjson.text(match)}", aside=True)
-    echo(f"run id: {execution.run_id}", aside=True)
+            echo(f"  {exactjson.text(match)}", err=True)
+    echo(f"run id: {execution.run_id}", err=True)
     if not execution.complete and saved:
-        echo(f"Carry on with `router plan --from {saved} --save {saved} --execute`, as the same caller.", aside=True)
+        echo(f"Carry on with `router plan --from {saved} --save {saved} --execute`, as the same caller.", err=True)
     elif not execution.complete:
-        echo("With --save FILE, a run that stops can be carried on.", aside=True)
+        echo("With --save FILE, a run that stops can be carried on.", err=True)

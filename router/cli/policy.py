@@ -1,4 +1,4 @@
-"""Commands over policy."""
+"""Commands that load, show, check and simulate the Cedar policy."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +8,7 @@ import typer
 from router.cli.audit import OfAgent, OfApi, OfUser, Since, Until, finding_text
 from router.cli.common import Actor, Agent, At, Attributes, Json, Roles, User, json_object, make_caller, open_router
 from router.cli.output import echo, echo_json, echo_table
-from router.cli.review import say_standing
+from router.cli.review import echo_publication
 
 app = typer.Typer(help="Load and try out the Cedar rules.", no_args_is_help=True)
 Draft = Annotated[Path, typer.Argument(help="A .cedar file, or a folder of them.")]
@@ -16,15 +16,15 @@ Draft = Annotated[Path, typer.Argument(help="A .cedar file, or a folder of them.
 
 @app.command()
 def load(context: typer.Context, draft: Draft, actor: Actor = None, as_json: Json = False) -> None:
-    """Validate these rules and put them in the place of all others."""
+    """Validate these rules, and replace the policy with them."""
     report = open_router(context).policy.load(draft, actor=actor)
     if as_json:
         echo_json(report)
         return
     for warning in report.warnings:
-        echo(f"warning: {warning}", aside=True)
+        echo(f"warning: {warning}", err=True)
     echo(f"{len(report.rules)} rule(s): {', '.join(report.rules)}")
-    say_standing(report.revision, report.proposal)
+    echo_publication(report.revision, report.proposal)
 
 
 @app.command()
@@ -38,7 +38,7 @@ def show(context: typer.Context, at: At = None, as_json: Json = False) -> None:
         echo("\n".join(f"// {name}\n{text}" for name, text in files.items()))
     else:
         allowed = "everything" if router.environment == "dev" else "nothing"
-        echo(f"No rules are loaded, so {router.environment} permits {allowed}. See `router policy load`.", aside=True)
+        echo(f"No rules are loaded, so {router.environment} permits {allowed}. See `router policy load`.", err=True)
 
 
 @app.command()
@@ -64,6 +64,7 @@ def check(
         raise typer.Exit(1)
 
 
+@app.command()
 def simulate(
     context: typer.Context,
     draft: Draft,
@@ -77,32 +78,34 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Rerun past calls and refusals against a draft, and list those that it would decide otherwise."""
-    found = open_router(context).compliance.simulate(
+    simulation = open_router(context).compliance.simulate(
         draft, limit=limit, actor=actor, since=since, until=until, agent=agent, user=user, api=api
     )
     if as_json:
-        echo_json(found)
+        echo_json(simulation)
         return
-    for warning in found.warnings:
-        echo(f"warning: {warning}", aside=True)
-    if found.changes:
+    for warning in simulation.warnings:
+        echo(f"warning: {warning}", err=True)
+    if simulation.changes:
         echo_table(
             ["TIME (UTC)", "AGENT", "FOR", "OPERATION", "RECORDED", "IN FORCE", "DRAFT", "CALL"],
             (
                 (
-                    f"{one.at:%F %T}",
-                    one.agent,
-                    one.user,
-                    one.operation,
-                    one.recorded.result,
-                    one.in_force.result,
-                    finding_text(one.draft),
-                    one.call_id,
+                    f"{change.at:%F %T}",
+                    change.agent,
+                    change.user,
+                    change.operation,
+                    change.recorded.result,
+                    change.in_force.result,
+                    finding_text(change.draft),
+                    change.call_id,
                 )
-                for one in found.changes
+                for change in simulation.changes
             ),
         )
-    listed = f" The first {len(found.changes):,} are listed." if found.changed > len(found.changes) else ""
-    echo(f"{found.changed:,} of {found.decisions:,} decision(s) would change.{listed}")
-    for cause, count in found.undecided.items():
+    listed = (
+        f" The first {len(simulation.changes):,} are listed." if simulation.changed > len(simulation.changes) else ""
+    )
+    echo(f"{simulation.changed:,} of {simulation.decisions:,} decision(s) would change.{listed}")
+    for cause, count in simulation.undecided.items():
         echo(f"{count:,} cannot be made again: {cause}.")

@@ -1,4 +1,4 @@
-"""Commands over proposals."""
+"""Commands that change the published catalog: sync, apply, and the review of the proposals that they make."""
 
 import signal
 import sys
@@ -22,7 +22,7 @@ Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="One proposal's 
 def list_proposals(
     context: typer.Context,
     state: Annotated[ProposalState, typer.Option(help="Only those in this state.")] = "pending",
-    limit: Annotated[int, typer.Option(min=1, max=100_000, help="The most to list.")] = 200,
+    limit: Annotated[int, typer.Option(min=1, max=100_000, help="The most rows to list.")] = 200,
     as_json: Json = False,
 ) -> None:
     """List proposals, breaking ones first."""
@@ -30,10 +30,13 @@ def list_proposals(
     if as_json:
         echo_json(found)
     elif found:
-        rows = ((one.id, one.level, f"{one.created_at:%F %T}", one.proposed_by, one.note) for one in found)
+        rows = (
+            (proposal.id, proposal.level, f"{proposal.created_at:%F %T}", proposal.proposed_by, proposal.note)
+            for proposal in found
+        )
         echo_table(["ID", "LEVEL", "PROPOSED (UTC)", "BY", "WHAT"], rows)
     else:
-        echo(f"None is {state}.", aside=True)
+        echo(f"No proposals are {state}.", err=True)
 
 
 @app.command()
@@ -49,26 +52,26 @@ def show(
     for label, text in (("Commit", proposal.commit), ("Decided by", proposal.decided_by), ("Reason", proposal.reason)):
         if text:
             echo(f"{label}: {text}")
-    say_items(proposal.items)
+    echo_items(proposal.items)
 
 
 @app.command()
 def approve(context: typer.Context, ids: Ids, actor: Actor = None, as_json: Json = False) -> None:
-    """Publish them, in one revision."""
-    say_submission(open_router(context).review.approve(*ids, actor=actor), as_json)
+    """Approve proposals, and publish them in one revision."""
+    echo_submission(open_router(context).review.approve(*ids, actor=actor), as_json)
 
 
 @app.command()
 def reject(context: typer.Context, ids: Ids, reason: Reason, actor: Actor = None) -> None:
-    """Turn them down."""
+    """Reject proposals."""
     open_router(context).review.reject(*ids, reason=reason, actor=actor)
-    echo("Rejected.", aside=True)
+    echo("Rejected.", err=True)
 
 
 @app.command()
 def rollback(
     context: typer.Context,
-    api: Annotated[str | None, typer.Argument(help="Without one, the whole catalog.")] = None,
+    api: Annotated[str | None, typer.Argument(help="The API to roll back. The default is the whole catalog.")] = None,
     to: Annotated[
         int | None, typer.Option(min=1, max=10**9, help="The API's version, or the catalog's revision.")
     ] = None,
@@ -76,19 +79,19 @@ def rollback(
     as_json: Json = False,
 ) -> None:
     """Serve an earlier version again. By default, the one before."""
-    say_submission(open_router(context).review.rollback(api, to=to, actor=actor), as_json)
+    echo_submission(open_router(context).review.rollback(api, to=to, actor=actor), as_json)
 
 
 @app.command()
 def retire(context: typer.Context, api: str, actor: Actor = None, as_json: Json = False) -> None:
     """Stop serving an API."""
-    say_submission(open_router(context).review.retire(api, actor=actor), as_json)
+    echo_submission(open_router(context).review.retire(api, actor=actor), as_json)
 
 
 @app.command()
 def history(
     context: typer.Context,
-    limit: Annotated[int, typer.Option(min=1, max=100_000, help="The most to list.")] = 50,
+    limit: Annotated[int, typer.Option(min=1, max=100_000, help="The most rows to list.")] = 50,
     as_json: Json = False,
 ) -> None:
     """List the catalog's revisions, newest first."""
@@ -96,37 +99,41 @@ def history(
     if as_json:
         echo_json(found)
     else:
-        rows = ((one.number, f"{one.created_at:%F %T}", one.actor, one.commit, one.note) for one in found)
+        rows = (
+            (revision.number, f"{revision.created_at:%F %T}", revision.actor, revision.commit, revision.note)
+            for revision in found
+        )
         echo_table(["REVISION", "PUBLISHED (UTC)", "BY", "COMMIT", "WHAT"], rows)
 
 
-def say_submission(done: Submission, as_json: bool) -> None:
+def echo_submission(submission: Submission, as_json: bool) -> None:
     if as_json:
-        echo_json(done)
+        echo_json(submission)
         return
-    say_items(done.items)
-    for warning in done.warnings:
-        echo(f"warning: {warning}", aside=True)
-    if done.commit:
-        echo(f"Commit: {done.commit}")
-    say_standing(done.revision, done.proposal)
+    echo_items(submission.items)
+    for warning in submission.warnings:
+        echo(f"warning: {warning}", err=True)
+    if submission.commit:
+        echo(f"Commit: {submission.commit}")
+    echo_publication(submission.revision, submission.proposal)
 
 
-def say_standing(revision: int, proposal: str | None) -> None:
+def echo_publication(revision: int, proposal: str | None) -> None:
+    """Print the catalog's revision, or how to approve the change if it waits for review."""
     if proposal:
         echo(f"This waits for someone else: `router review show {proposal}`, then `router review approve {proposal}`.")
     else:
         echo(f"The catalog is at revision {revision}.")
 
 
-def say_items(items: Iterable[Item]) -> None:
+def echo_items(items: Iterable[Item]) -> None:
     for item in items:
         versions = f" ({item.before or 'none'} → {item.after})" if item.after else ""
         echo(f"{item.name}{versions}: {item.level}")
-        say_changes(item.changes, item.impact, indent="  ")
+        echo_changes(item.changes, item.impact, indent="  ")
 
 
-def say_changes(changes: Iterable[Change], impact: Impact | None, *, indent: str = "") -> None:
+def echo_changes(changes: Iterable[Change], impact: Impact | None, *, indent: str = "") -> None:
     for change in changes:
         where = f"{change.operation}: " if change.operation else ""
         echo(f"{indent}{change.level:<9}{where}{change.message}".replace("\n", f"\n{indent}{' ' * 9}"))
@@ -138,7 +145,9 @@ def say_changes(changes: Iterable[Change], impact: Impact | None, *, indent: str
 
 def sync(
     context: typer.Context,
-    apis: Annotated[list[str] | None, typer.Argument(metavar="[API]...", help="Only these.")] = None,
+    apis: Annotated[
+        list[str] | None, typer.Argument(metavar="[API]...", help="The APIs to sync. The default is all.")
+    ] = None,
     history: Annotated[bool, typer.Option("--history", help="List the last reports, and sync nothing.")] = False,
     actor: Actor = None,
     as_json: Json = False,
@@ -146,23 +155,23 @@ def sync(
     """Read every source again. Exits with 1 if one failed or was held."""
     router = open_router(context)
     if history:
-        _say_history(router.sync_reports(), as_json)
+        _echo_history(router.sync_reports(), as_json)
         return
     with progress_line("Syncing") as progress:
         report = router.sync(*apis or (), actor=actor, progress=progress)
-    _say_report(report, as_json)
+    _echo_report(report, as_json)
     if not report.ok:
         raise typer.Exit(1)
 
 
 def schedule(context: typer.Context, actor: Actor = None, as_json: Json = False) -> None:
-    """Sync each source at its times, until stopped. A run that was missed is made at once."""
+    """Sync each source on its schedule, until stopped. A run that was missed is made at once."""
     router, stop = open_router(context), threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
 
     def show(report: SyncReport) -> None:
-        _say_report(report, as_json)
+        _echo_report(report, as_json)
         # A service's output is a pipe, which would keep this until the process ends.
         sys.stdout.flush()
 
@@ -180,15 +189,15 @@ def apply(
 ) -> None:
     """Make the catalog match a folder, in one revision. An API that is not there is retired."""
     with progress_line("Reading") as progress:
-        done = open_router(context).apply(folder, check=check, actor=actor, progress=progress)
+        submission = open_router(context).apply(folder, check=check, actor=actor, progress=progress)
     if check and not as_json:
-        say_items(done.items)
-        for warning in done.warnings:
-            echo(f"warning: {warning}", aside=True)
-        echo("Nothing was changed." if done.items else "The catalog matches the folder.")
+        echo_items(submission.items)
+        for warning in submission.warnings:
+            echo(f"warning: {warning}", err=True)
+        echo("Nothing was changed." if submission.items else "The catalog matches the folder.")
     else:
-        say_submission(done, as_json)
-    if check and any(item.level == "breaking" for item in done.items):
+        echo_submission(submission, as_json)
+    if check and any(item.level == "breaking" for item in submission.items):
         raise typer.Exit(1)
 
 
@@ -198,32 +207,36 @@ def versions(context: typer.Context, api: str, as_json: Json = False) -> None:
     if as_json:
         echo_json(found)
     else:
-        rows = ((one.number, one.state, f"{one.created_at:%F %T}", one.proposed_by, one.spec_hash) for one in found)
+        rows = (
+            (version.number, version.state, f"{version.created_at:%F %T}", version.proposed_by, version.spec_hash)
+            for version in found
+        )
         echo_table(["VERSION", "STATE", "STORED (UTC)", "BY", "SPEC HASH"], rows)
 
 
-def _say_report(report: SyncReport, as_json: bool) -> None:
+def _echo_report(report: SyncReport, as_json: bool) -> None:
     if as_json:
         echo_json(report)
         return
-    for one in report.sources:
-        if one.status != "unchanged":
-            name = f"{one.api}@{one.version}" if one.version else one.api or one.source
-            review = f"See `router review show {one.proposal}`." if one.proposal else ""
-            echo(" ".join(filter(None, [f"{one.status:<9} {name}", one.message, review])))
+    for source in report.sources:
+        if source.status != "unchanged":
+            name = f"{source.api}@{source.version}" if source.version else source.api or source.source
+            review = f"See `router review show {source.proposal}`." if source.proposal else ""
+            echo(" ".join(filter(None, [f"{source.status:<9} {name}", source.message, review])))
     echo(f"{_status_counts(report)}. The catalog is at revision {report.revision}.")
 
 
-def _say_history(reports: list[SyncReport], as_json: bool) -> None:
+def _echo_history(reports: list[SyncReport], as_json: bool) -> None:
     if as_json:
         echo_json(reports)
         return
     rows = (
-        (f"{one.started_at:%F %T}", "ok" if one.ok else "failed", one.revision, _status_counts(one)) for one in reports
+        (f"{report.started_at:%F %T}", "ok" if report.ok else "failed", report.revision, _status_counts(report))
+        for report in reports
     )
     echo_table(["STARTED (UTC)", "RESULT", "REVISION", "SOURCES"], rows)
 
 
 def _status_counts(report: SyncReport) -> str:
-    counts = Counter(one.status for one in report.sources)
+    counts = Counter(source.status for source in report.sources)
     return ", ".join(f"{count} {status}" for status, count in counts.items()) or "No API"

@@ -1,4 +1,7 @@
-"""The command that runs the server."""
+"""Commands that run a deployment: the servers, API keys, the database, the doctor and the demo.
+
+`doctor` and `db upgrade` open no router, since they are needed when it will not open.
+"""
 
 import logging
 import sys
@@ -14,7 +17,7 @@ from router.cli.output import echo, echo_json, echo_table
 from router.config.settings import default_home
 from router.model.errors import InvalidSettings
 
-_EXTRA = (
+_SERVER_MODULES = (
     "fastapi",
     "jinja2",
     "python_multipart",
@@ -26,21 +29,21 @@ _EXTRA = (
 )
 
 
-def require_server() -> None:
-    if missing := next((name for name in _EXTRA if find_spec(name) is None), None):
+def _require_server() -> None:
+    if missing := next((name for name in _SERVER_MODULES if find_spec(name) is None), None):
         hint = "Install the extra: pip install 'kg-api-router[server]'."
         raise InvalidSettings(f"The server needs {missing}, which is not installed.", hint=hint)
 
 
 def serve(
     context: typer.Context,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 takes a free one.")] = 8000,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     tls_certificate: Annotated[Path | None, typer.Option(help="Serve HTTPS with this PEM chain.")] = None,
-    tls_key: Annotated[Path | None, typer.Option(help="Its private key, unless that file holds it.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(help="The certificate's private key, if in another file.")] = None,
 ) -> None:
     """Serve REST, MCP, SPARQL and the console until SIGTERM or Ctrl-C."""
-    require_server()
+    _require_server()
     from router.server import telemetry
     from router.server.running import first_key, running, stop_signal
 
@@ -68,15 +71,15 @@ def mcp(
     serve(tools)
 
 
-app = typer.Typer(help="Issue and revoke the keys that open the server.", no_args_is_help=True)
+keys = typer.Typer(help="Issue and revoke the server's API keys.", no_args_is_help=True)
 
 
-@app.command()
+@keys.command()
 def create(
     context: typer.Context,
     name: Annotated[str, typer.Argument(help="The agent's name, or the person's.")],
     roles: Annotated[list[str], typer.Option("--role", help="agent, admin, approver or auditor; may be repeated.")],
-    expires_in: Annotated[str, typer.Option(help="Such as `30 days`.")] = "90 days",
+    expires_in: Annotated[str, typer.Option(help="How long the key lasts, such as `30 days`.")] = "90 days",
     user: User = None,
     caller_roles: Annotated[
         list[str] | None, typer.Option("--caller-role", help="A role for policy to read.", rich_help_panel="Caller")
@@ -85,7 +88,7 @@ def create(
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
-    """Print a new key. It is shown this once."""
+    """Create an API key and print it. It cannot be shown again."""
     granted: Any = roles
     key, token = open_router(context).keys.create(
         name,
@@ -99,29 +102,32 @@ def create(
     if as_json:
         echo_json({"key": key, "token": token})
     else:
-        echo(f"The key {key.id} lasts until {key.expires_at:%F %T} UTC, and is not shown again.", aside=True)
+        echo(f"The key {key.id} lasts until {key.expires_at:%F %T} UTC, and is not shown again.", err=True)
         echo(token)
 
 
-@app.command("list")
+@keys.command("list")
 def list_keys(context: typer.Context, as_json: Json = False) -> None:
     """List the keys."""
     found = open_router(context).keys.list()
     if as_json:
         echo_json(found)
     else:
-        rows = ((x.id, x.name, " ".join(x.roles), "revoked" if x.revoked else f"{x.expires_at:%F %T}") for x in found)
+        rows = (
+            (key.id, key.name, " ".join(key.roles), "revoked" if key.revoked else f"{key.expires_at:%F %T}")
+            for key in found
+        )
         echo_table(["ID", "NAME", "ROLES", "EXPIRES (UTC)"], rows)
 
 
-@app.command()
+@keys.command()
 def revoke(context: typer.Context, key_id: Annotated[str, typer.Argument(metavar="ID")], actor: Actor = None) -> None:
-    """End a key at once."""
+    """Revoke a key, with immediate effect."""
     open_router(context).keys.revoke(key_id, actor=actor)
-    echo("Revoked.", aside=True)
+    echo("Revoked.", err=True)
 
 
-db = typer.Typer(help="Keep the database.", no_args_is_help=True)
+db = typer.Typer(help="Maintain the database.", no_args_is_help=True)
 
 
 @db.command()
@@ -145,14 +151,14 @@ def doctor(context: typer.Context, as_json: Json = False) -> None:
     from router.admin.doctor import examine
 
     findings = examine(_home(context))
-    ok = all(one.status != "failed" for one in findings)
+    ok = all(finding.status != "failed" for finding in findings)
     if as_json:
         echo_json({"ok": ok, "findings": findings})
     else:
-        for one in findings:
-            echo(f"{one.status:8} {one.check:16} {one.message}")
-            if one.hint:
-                echo(f"{'':25} hint: {one.hint}")
+        for finding in findings:
+            echo(f"{finding.status:8} {finding.check:16} {finding.message}")
+            if finding.hint:
+                echo(f"{'':25} hint: {finding.hint}")
     raise typer.Exit(0 if ok else 1)
 
 
@@ -170,7 +176,8 @@ def demo(
     """See the router work against simulated providers. Needs no key, model or network."""
     from router.demo.run import run
 
-    if console := serve and _has_server():
+    console = serve and _has_server()
+    if console:
         # A line for each request would scroll the key off the screen.
         logging.getLogger("router.server.requests").setLevel(logging.WARNING)
     run(serve=serve, console=console, as_json=as_json)
@@ -178,7 +185,7 @@ def demo(
 
 def _has_server() -> bool:
     try:
-        require_server()
+        _require_server()
     except InvalidSettings as error:
         typer.echo(f"The console is not served. {error.message} {error.hint}", err=True)
         return False

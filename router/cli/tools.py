@@ -9,7 +9,7 @@ from router.cli.output import echo, echo_json, echo_table
 from router.model.options import Preference
 from router.model.results import CallResult, Preview, Selection, Step
 
-_ONLY = "Constraints"
+_FILTERS = "Constraints"
 _CHOICE = "Choice of provider"
 Target = Annotated[str, typer.Argument(metavar="ID", help="An operation's id, or a capability's name.")]
 
@@ -18,13 +18,17 @@ def find(
     context: typer.Context,
     intent: Annotated[list[str] | None, typer.Argument(help="A sentence in quotes, or several needs.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="The most candidates to list.")] = 10,
-    api: Annotated[list[str] | None, typer.Option(help="Only this API.", rich_help_panel=_ONLY)] = None,
-    domain: Annotated[list[str] | None, typer.Option(help="Such as News.", rich_help_panel=_ONLY)] = None,
-    delivers: Annotated[list[str] | None, typer.Option(help="Such as PriceTick.", rich_help_panel=_ONLY)] = None,
-    supports: Annotated[list[str] | None, typer.Option(help="Such as Ticker.", rich_help_panel=_ONLY)] = None,
+    api: Annotated[list[str] | None, typer.Option(help="Only this API.", rich_help_panel=_FILTERS)] = None,
+    domain: Annotated[list[str] | None, typer.Option(help="A domain, such as News.", rich_help_panel=_FILTERS)] = None,
+    delivers: Annotated[
+        list[str] | None, typer.Option(help="Data, such as PriceTick.", rich_help_panel=_FILTERS)
+    ] = None,
+    supports: Annotated[
+        list[str] | None, typer.Option(help="An input, such as Ticker.", rich_help_panel=_FILTERS)
+    ] = None,
     include_deprecated: Annotated[
         bool,
-        typer.Option("--include-deprecated", help="List deprecated operations too.", rich_help_panel=_ONLY),
+        typer.Option("--include-deprecated", help="List deprecated operations too.", rich_help_panel=_FILTERS),
     ] = False,
     explain: Annotated[bool, typer.Option("--explain", help="Show the SPARQL and what it left out.")] = False,
     at: At = None,
@@ -52,10 +56,10 @@ def find(
     if as_json:
         echo_json(selection)
     else:
-        _say_selection(selection, by_words=bool(intent))
+        _echo_selection(selection, by_words=bool(intent))
 
 
-def _say_selection(selection: Selection, *, by_words: bool) -> None:
+def _echo_selection(selection: Selection, *, by_words: bool) -> None:
     for rank, candidate in enumerate(selection.candidates, 1):
         operation = candidate.operation
         echo(f"{rank:>2}. {operation.id}  {operation.method} {operation.path}  {operation.summary}")
@@ -72,13 +76,13 @@ def _say_selection(selection: Selection, *, by_words: bool) -> None:
         echo(f"Left out:{'' if explanation.left_out else ' nothing that ranked well'}")
         for name, constraint in explanation.left_out.items():
             echo(f"  {name}: {constraint}")
-    echo(f"ranker: {selection.ranker}", aside=True)
+    echo(f"ranker: {selection.ranker}", err=True)
     if not selection.revision:
-        echo("The catalog is empty. Add an API with `router onboard SPEC`.", aside=True)
+        echo("The catalog is empty. Add an API with `router onboard SPEC`.", err=True)
     elif not (by_words or selection.candidates):
-        echo("No operation meets all the constraints. Leave one out, or try `router browse`.", aside=True)
+        echo("No operation meets all the constraints. Leave one out, or try `router browse`.", err=True)
     elif not selection.confident:
-        echo("warning: nothing seems to serve this intent. Try other words, or `router browse`.", aside=True)
+        echo("warning: nothing seems to serve this intent. Try other words, or `router browse`.", err=True)
 
 
 def browse(
@@ -101,9 +105,9 @@ def browse(
     if page.items:
         echo_table([page.kind.upper(), ""], page.items.items())
     else:
-        echo(f"There are none.{' `router browse` lists the domains.' if domain or api else ''}", aside=True)
+        echo(f"There is nothing to list.{' `router browse` lists the domains.' if domain or api else ''}", err=True)
     if page.next_offset:
-        echo(f"There are more: add --offset {page.next_offset}.", aside=True)
+        echo(f"There are more: add --offset {page.next_offset}.", err=True)
 
 
 def describe(
@@ -135,9 +139,13 @@ def call(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the request, and send nothing.")] = False,
     run: Annotated[str | None, typer.Option(help="The run whose budget and records this call joins.")] = None,
     prefer: Annotated[Preference | None, typer.Option(help="By default, cheapest.", rich_help_panel=_CHOICE)] = None,
-    max_cost: Annotated[str | None, typer.Option(help='Such as "0.01 USD".', rich_help_panel=_CHOICE)] = None,
-    max_latency_ms: Annotated[float | None, typer.Option(help="Expected latency.", rich_help_panel=_CHOICE)] = None,
-    max_data_delay: Annotated[str | None, typer.Option(help='Such as "15 minutes".', rich_help_panel=_CHOICE)] = None,
+    max_cost: Annotated[str | None, typer.Option(help='A cap, such as "0.01 USD".', rich_help_panel=_CHOICE)] = None,
+    max_latency_ms: Annotated[
+        float | None, typer.Option(help="The slowest expected latency to accept.", rich_help_panel=_CHOICE)
+    ] = None,
+    max_data_delay: Annotated[
+        str | None, typer.Option(help='The oldest data to accept, such as "15 minutes".', rich_help_panel=_CHOICE)
+    ] = None,
     license: Annotated[list[str] | None, typer.Option(help="An accepted licence.", rich_help_panel=_CHOICE)] = None,
     agent: Agent = "cli",
     user: User = None,
@@ -164,23 +172,23 @@ def call(
     if as_json:
         echo_json(result)
     elif isinstance(result, Preview):
-        _say_preview(result)
+        _echo_preview(result)
     else:
-        say_result(result)
+        echo_result(result)
 
 
-def say_result(result: CallResult) -> None:
+def echo_result(result: CallResult) -> None:
     for attempt in result.attempts:
-        echo(f"{attempt.operation}: {attempt.outcome} ({attempt.reason}); {attempt.why}", aside=True)
+        echo(f"{attempt.operation}: {attempt.outcome} ({attempt.reason}); {attempt.why}", err=True)
     for note in result.notes:
-        echo(f"note: {note}", aside=True)
-    echo(f"audit id: {result.audit_id}{', an earlier call with this key' if result.repeated else ''}", aside=True)
-    _say_data(result.data)
+        echo(f"note: {note}", err=True)
+    echo(f"audit id: {result.audit_id}{', an earlier call with this key' if result.repeated else ''}", err=True)
+    _echo_data(result.data)
 
 
-def _say_preview(preview: Preview) -> None:
+def _echo_preview(preview: Preview) -> None:
     waits = " It would need approval." if preview.needs_approval else ""
-    echo(f"{preview.operation}: {preview.why}. Nothing was sent.{waits}", aside=True)
+    echo(f"{preview.operation}: {preview.why}. Nothing was sent.{waits}", err=True)
     echo("\n".join([f"{preview.method} {preview.url}", *(f"{name}: {text}" for name, text in preview.headers.items())]))
     if preview.body:
         echo(f"\n{preview.body.decode(errors='replace')}")
@@ -198,24 +206,24 @@ def ask(
 ) -> None:
     """Have the agent answer a question, with the model that the settings name. A simple one needs no model."""
     tools = open_router(context).toolbox(make_caller(agent, user, roles, attributes))
-    answer = tools.ask(question, catalog=catalog, on_step=None if as_json else _say_step)
+    answer = tools.ask(question, catalog=catalog, on_step=None if as_json else _echo_step)
     if as_json:
         echo_json(answer)
     else:
-        echo(f"run id: {answer.run_id}", aside=True)
-        _say_data(answer.answer)
+        echo(f"run id: {answer.run_id}", err=True)
+        _echo_data(answer.answer)
 
 
-def _say_step(step: Step) -> None:
+def _echo_step(step: Step) -> None:
     lines = [f"> {line}" for line in step.code.splitlines()]
     lines += [text.rstrip() for text in (step.output, step.error and f"error: {step.error}") if text]
-    echo("\n".join(lines), aside=True)
+    echo("\n".join(lines), err=True)
 
 
-def _say_data(data: Any) -> None:
+def _echo_data(data: Any) -> None:
     stdout = typer.get_binary_stream("stdout")
     if isinstance(data, bytes) and stdout.isatty():
-        echo(f"{len(data):,} bytes. Redirect the output to save them.", aside=True)
+        echo(f"{len(data):,} bytes. Redirect the output to save them.", err=True)
     elif isinstance(data, bytes):
         stdout.write(data)
     elif isinstance(data, str):

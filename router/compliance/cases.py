@@ -1,4 +1,4 @@
-"""A recorded call, put again to a revision and a policy."""
+"""Decides a recorded call again, under a given revision and policy. Replay and simulation share this."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ def recorded_finding(decision: Mapping[str, Any]) -> Finding:
 
 
 def why_caller_unknown(record: Revealed) -> str | None:
-    """Why its caller cannot be known again, if it cannot."""
+    """Return why the record's caller cannot be reconstructed, or None if it can."""
     if record.erased:
         return ERASED
     return "the caller's attributes were not recorded" if (record.personal or {}).get("attributes") is None else None
@@ -32,6 +32,8 @@ def why_caller_unknown(record: Revealed) -> str | None:
 
 @dataclass(frozen=True)
 class RecordedCall:
+    """One audit record, with the revision that it was decided under."""
+
     record: Revealed
     then: Revision
     environment: str
@@ -42,7 +44,7 @@ class RecordedCall:
         return Caller(agent=record.agent or "", user=record.user, roles=roles, attributes=self._personal["attributes"])
 
     def entry(self, revision: Revision, operation: str) -> Entry | None:
-        """In a later revision the call goes to the version that is served, unless its caller pinned one."""
+        """Look up the operation in a revision. A later one gives the served version, unless the caller pinned one."""
         is_pinned = revision is self.then or "@" in self.record.details.get("requested", "")
         return revision.entry(pinned_id(self.record) if is_pinned and operation == self.record.operation else operation)
 
@@ -65,8 +67,8 @@ class RecordedCall:
         return self.record.personal or {}
 
     def _facts(self, entry: Entry, access: CallerAccess) -> Mapping[str, Any] | None:
-        """As recorded if the manifest draws the same ones, else drawn again from the recorded arguments."""
-        if not entry.config.facts:
+        """Return the recorded facts if the manifest still defines the same ones; otherwise derive them again."""
+        if not entry.terms.facts:
             return {}
         operation, personal = entry.operation.id, self._personal
         earlier, facts = self.entry(self.then, operation), (personal.get("facts") or {}).get(operation)

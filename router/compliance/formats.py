@@ -18,20 +18,20 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
 _MEASURED = 200
 _WIDEST = 60
 _RECORD_TABLE: dict[str, Callable[[Any], Any]] = {
-    "TIME (UTC)": lambda one: one.at,
-    "KIND": lambda one: one.kind,
-    "WHO": lambda one: one.actor or one.agent,
-    "FOR": lambda one: one.user,
-    "OPERATION": lambda one: one.operation,
-    "OUTCOME": lambda one: one.outcome,
-    "STATUS": lambda one: one.status,
-    "CALL OR RECORD": lambda one: one.call_id or one.id,
+    "TIME (UTC)": lambda row: row.at,
+    "KIND": lambda row: row.kind,
+    "WHO": lambda row: row.actor or row.agent,
+    "FOR": lambda row: row.user,
+    "OPERATION": lambda row: row.operation,
+    "OUTCOME": lambda row: row.outcome,
+    "STATUS": lambda row: row.status,
+    "CALL OR RECORD": lambda row: row.call_id or row.id,
 }
 
 
 def render(rows: Iterable[Any], kind: type, format: str) -> Iterator[str]:
-    """`kind` is the rows' dataclass, so that no rows still have a heading."""
-    names = [one.name for one in fields(kind)]
+    """Yield rows as text in one format. `kind` is their dataclass, which gives the heading even without rows."""
+    names = [field.name for field in fields(kind)]
     is_record = "commitment" in names
     if is_record:
         names = list(dict.fromkeys(["at", "id", *names]))
@@ -52,11 +52,11 @@ def render(rows: Iterable[Any], kind: type, format: str) -> Iterator[str]:
 
         return map(escaped, turtle(rows))
     hint = "Write table, json, jsonl or csv; for records, also turtle."
-    raise InvalidArguments(f"This cannot be written as {format!r}.", hint=hint)
+    raise InvalidArguments(f"These rows cannot be written in the format {format!r}.", hint=hint)
 
 
 def escaped(text: str) -> str:
-    """JSON and Turtle share this escape. It keeps a value from moving a terminal's cursor, or splitting a line."""
+    """Escape the characters that could move a terminal's cursor or split a line, as JSON and Turtle both do."""
     return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
@@ -77,7 +77,7 @@ def _csv(rows: Iterable[Sequence[Any]]) -> Iterator[str]:
 
 
 def _csv_cell(value: Any) -> str:
-    """A spreadsheet would run a cell that begins like a formula."""
+    """Return a cell's text, with a quote before anything that a spreadsheet would run as a formula."""
     text = escaped(_text(value).replace("\n", " "))
     is_formula = unicodedata.normalize("NFKC", text).lstrip().startswith(("=", "+", "-", "@"))
     return f"'{text}" if is_formula and not isinstance(value, int | float | Decimal) else text
@@ -96,7 +96,7 @@ def _text(value: Any) -> str:
 def _record_table(records: Iterable[Any], *, revealed: bool) -> Iterator[str]:
     columns = dict(_RECORD_TABLE)
     if revealed:
-        columns["PERSONAL"] = lambda one: "erased" if one.erased else one.personal
+        columns["PERSONAL"] = lambda row: "erased" if row.erased else row.personal
     return _table(list(columns), ([read(record) for read in columns.values()] for record in records))
 
 

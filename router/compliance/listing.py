@@ -22,6 +22,8 @@ class Revealed(Record):
 
 @dataclass(frozen=True)
 class Page:
+    """One page of audit records."""
+
     records: tuple[Record, ...]
     more: str | None
     """The id of its last record, if others follow."""
@@ -34,7 +36,7 @@ class Page:
 
 @dataclass(frozen=True)
 class Revealer:
-    """Decrypts for one purpose. Each page is recorded before it is read."""
+    """Decrypts records' personal values for one stated reason. Each batch is audited before it is read."""
 
     audit: AuditLog
     reason: str
@@ -51,14 +53,14 @@ class Revealer:
 
 
 def checked_filters(given: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
-    """The filters as the log takes them."""
+    """Validate a query's filters, and convert them to the form that the audit log takes."""
     filters, names = {name: value for name, value in given.items() if value is not None}, list(known)
     for name, value in filters.items():
         if name not in names:
             message = f"There is no filter `{name}` here.{did_you_mean(name, names)}"
             raise InvalidArguments(message, hint=f"The filters are {', '.join(names)}.")
         if name in ("version", "last") and not (isinstance(value, int) and 0 <= value < 2**31):
-            raise InvalidArguments(f"`{name}` must be a whole number below 2^31.", hint="Write 3, say.")
+            raise InvalidArguments(f"`{name}` must be a whole number below 2^31.", hint="Write a number such as 3.")
         if name != "value" and isinstance(value, str) and not value.isprintable():
             raise InvalidArguments(f"`{name}` must be printable text.", hint="Copy it from `router audit list`.")
     filters |= {name: start_of(filters[name], name) for name in ("since", "until") if name in filters}

@@ -15,11 +15,11 @@ _PREFIXES = {"prov": PREFIXES["prov"], "dct": PREFIXES["dct"], "audit": f"{iris.
 
 
 def turtle(records: Iterable[Record]) -> Iterator[str]:
-    """Each record repeats what it says of its agent and its call, so that nothing need be remembered."""
+    """Yield records as Turtle. Each repeats the facts about its agent and its call, so that no state is kept."""
     yield "".join(f"@prefix {name}: <{iri}> .\n" for name, iri in _PREFIXES.items())
     for record in records:
-        said = (f"{name} {_term(value)}" for name, value in _properties(record) if value is not None)
-        yield f"\n{_node('record', record.id)} a prov:Activity ;\n    " + " ;\n    ".join(said) + " .\n"
+        properties = (f"{name} {_term(value)}" for name, value in _properties(record) if value is not None)
+        yield f"\n{_node('record', record.id)} a prov:Activity ;\n    " + " ;\n    ".join(properties) + " .\n"
         yield from _parties(record)
 
 

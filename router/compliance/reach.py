@@ -1,4 +1,9 @@
-"""Which callers today's policy lets reach the operations of a classification."""
+"""The reach report: which callers today's policy lets reach the operations of a classification.
+
+A call's facts and a caller's attributes may be unknown. So the policy is evaluated twice, with each test of an unknown
+replaced by the constant that favours the caller, and by the one that does not. Tests are taken to be independent, so
+the true answer lies between these two bounds.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Set
@@ -21,21 +26,23 @@ ATTRIBUTES, USER = "attributes", "user"
 
 
 def _variable_inputs(tree: Any) -> set[str]:
-    """What a rule or a test reads that differs between calls of one agent."""
+    """Return the inputs that a rule or a test reads and that can differ between calls of one agent."""
     found = set(rules.attributes(tree))
     names = {f"facts.{name}" for owner, name in found if owner == "facts"}
     return names | {name for name, read in ((ATTRIBUTES, ("", "tags")), (USER, ("principal", "user"))) if read in found}
 
 
 def _bounding_policy(policy: Policy, unknown: Set[str], environment: str, *, best: bool) -> Policy:
+    """Return the policy with every test of an unknown settled in the caller's favour if `best`, and else against."""
     if not any(_variable_inputs(rule.tree) & unknown for rule in policy.rules):
         return policy
     texts = []
     for rule in policy.rules:
         applies = best == (rule.tree["effect"] == "permit")
         conditions = [
-            one | {"body": _replace_unknowns(one["body"], unknown, applies == (one["kind"] == "when"))}
-            for one in rule.tree["conditions"]
+            condition
+            | {"body": _replace_unknowns(condition["body"], unknown, applies == (condition["kind"] == "when"))}
+            for condition in rule.tree["conditions"]
         ]
         tree = {**rule.tree, "conditions": conditions, "annotations": {"id": rule.name}}
         document = {"templates": {}, "staticPolicies": {"policy0": tree}, "templateLinks": []}
@@ -73,15 +80,15 @@ class _ReachEvaluator:
     environment: str
     _bounds: dict[frozenset[str], list[Policy]] = field(default_factory=dict)
 
-    def reach(self, asker: _PossibleCaller, operation: Operation, terms: FullOperationConfig) -> Reach | None:
-        unknown, caller = asker.unknown | {f"facts.{name}" for name in terms.facts}, asker.caller
+    def reach(self, candidate: _PossibleCaller, operation: Operation, terms: OperationEntry) -> Reach | None:
+        unknown, caller = candidate.unknown | {f"facts.{name}" for name in terms.facts}, candidate.caller
         if unknown not in self._bounds:
             self._bounds[unknown] = [
-                _bounding_policy(self.policy, unknown, self.environment, best=one) for one in (True, False)
+                _bounding_policy(self.policy, unknown, self.environment, best=best) for best in (True, False)
             ]
         parts = entities.principal(caller), entities.resource(operation, terms, self.revision.vocabulary)
         principal, resource = map(exactjson.dumps, parts)
-        best, worst = (one.decide(principal, resource, {}) for one in self._bounds[unknown])
+        best, worst = (limit.decide(principal, resource, {}) for limit in self._bounds[unknown])
         if best.verdict in ("denied", "hidden"):
             return None
         deciding, depends_on = dict.fromkeys(best.rules + worst.rules), set[str]()
@@ -93,7 +100,7 @@ class _ReachEvaluator:
         return Reach(
             agent=None if caller.agent == _ANYONE else caller.agent,
             roles=tuple(sorted(caller.roles)),
-            source=asker.source,
+            source=candidate.source,
             operation=operation.id,
             answer="depends" if worst.verdict in ("denied", "hidden") else worst.verdict,
             depends_on=tuple(sorted(depends_on)),
@@ -102,32 +109,35 @@ class _ReachEvaluator:
 
 
 def reach(
-    reader: Revealer, revision: Revision, environment: str, classification: str, scope: Mapping[str, Any]
+    revealer: Revealer, revision: Revision, environment: str, classification: str, scope: Mapping[str, Any]
 ) -> list[Reach]:
+    """Return a row for each caller, seen in the log or named by the policy, and each operation that it may reach."""
     operations = [
         (operation, terms)
         for operation, terms in _classified(revision, classification)
         if terms.allows(environment) and scope.get("api") in (None, operation.api)
     ]
-    judge = _ReachEvaluator(revision, policy_of(revision, environment), environment)
+    evaluator = _ReachEvaluator(revision, policy_of(revision, environment), environment)
     named = [
-        one
-        for one in _callers_in_policy(judge.policy)
-        if "agent" not in scope or one.caller.agent in (scope["agent"], _ANYONE)
+        candidate
+        for candidate in _callers_in_policy(evaluator.policy)
+        if "agent" not in scope or candidate.caller.agent in (scope["agent"], _ANYONE)
     ]
     found: dict[tuple[Any, ...], Reach] = {}
-    for askers in (_callers_in_log(reader, judge.policy, scope), named):
-        for asker in askers:
-            for row in filter(None, (judge.reach(asker, *one) for one in operations)):
+    for candidates in (_callers_in_log(revealer, evaluator.policy, scope), named):
+        for candidate in candidates:
+            for row in filter(None, (evaluator.reach(candidate, *classified) for classified in operations)):
                 key = (row.source, row.agent or "", row.roles, row.operation)
-                found[key] = min(found.get(key, row), row, key=lambda one: _RANK[one.answer])
+                found[key] = min(found.get(key, row), row, key=lambda other: _RANK[other.answer])
     return [found[key] for key in sorted(found)]
 
 
 def _classified(revision: Revision, classification: str) -> list[tuple[Operation, FullOperationConfig]]:
     every = [(operation, revision.config(operation)) for operation in revision.operations()]
     wanted = entities.fold(classification)
-    if found := [(one, terms) for one, terms in every if entities.fold(terms.data_classification or "") == wanted]:
+    if found := [
+        (operation, terms) for operation, terms in every if entities.fold(terms.data_classification or "") == wanted
+    ]:
         return found
     # An empty report would read as "nobody may".
     known = ", ".join(sorted({name for _, terms in every if (name := terms.data_classification)}))
@@ -135,12 +145,12 @@ def _classified(revision: Revision, classification: str) -> list[tuple[Operation
     raise NotFound(f"No operation is classified as {classification!r}.", hint=hint)
 
 
-def _callers_in_log(reader: Revealer, policy: Policy, scope: Mapping[str, Any]) -> Iterator[_PossibleCaller]:
-    """Callers that no rule can tell apart count once, and attributes are decrypted only if a rule reads them."""
+def _callers_in_log(revealer: Revealer, policy: Policy, scope: Mapping[str, Any]) -> Iterator[_PossibleCaller]:
+    """Yield the callers in the log that the rules can tell apart. Decrypt attributes only if a rule reads them."""
     read, met = {name for rule in policy.rules for name in _variable_inputs(rule.tree)}, set()
     filters = {name: value for name, value in scope.items() if name != "api"}
-    records: Iterable[Any] = reader.audit.records(kind=("find", "intent", "refusal"), **filters)
-    for record in reader.reveal(records) if ATTRIBUTES in read else records:
+    records: Iterable[Any] = revealer.audit.records(kind=("find", "intent", "refusal"), **filters)
+    for record in revealer.reveal(records) if ATTRIBUTES in read else records:
         attributes = (record.personal or {}).get("attributes") if isinstance(record, Revealed) else {}
         who = (record.agent, record.user if USER in read else None, record.details.get("roles", ()), attributes)
         if (key := exactjson.dumps(who, sort_keys=True)) not in met:
@@ -150,14 +160,14 @@ def _callers_in_log(reader: Revealer, policy: Policy, scope: Mapping[str, Any]) 
 
 
 def _callers_in_policy(policy: Policy) -> list[_PossibleCaller]:
-    """Any agent at all, each agent and role that a rule names, and those that one rule names together."""
+    """Return an arbitrary agent, each agent and role that a rule names, and those that one rule names together."""
     found: set[tuple[str, frozenset[str]]] = {(_ANYONE, frozenset())}
     for rule in policy.rules:
         entities = list(rules.named_entities(rule.tree))
         roles = frozenset(name for kind, name in entities if kind == "Role")
         agents = {name for kind, name in entities if kind == "Agent"} | set(_compared_names(rule.tree))
         held = [frozenset(), roles, *(frozenset([role]) for role in roles)]
-        found |= {(agent, some) for agent in (_ANYONE, *agents) for some in held}
+        found |= {(agent, subset) for agent in (_ANYONE, *agents) for subset in held}
     return [
         _PossibleCaller(Caller(agent=agent, roles=roles), "policy", frozenset([ATTRIBUTES, USER]))
         for agent, roles in found
@@ -169,7 +179,7 @@ def _compared_names(tree: Any) -> Iterator[str]:
     """The texts that a rule compares `principal.name` with."""
     parts = list(tree.values()) if isinstance(tree, dict) else tree if isinstance(tree, list) else []
     if {".": {"left": {"Var": "principal"}, "attr": "name"}} in parts:
-        values = [one for part in parts if isinstance(part, dict) for one in part.get("Set", [part])]
-        yield from (one["Value"] for one in values if isinstance(one.get("Value"), str))
+        values = [item for part in parts if isinstance(part, dict) for item in part.get("Set", [part])]
+        yield from (value["Value"] for value in values if isinstance(value.get("Value"), str))
     for part in parts:
         yield from _compared_names(part)

@@ -1,4 +1,4 @@
-"""Setting what was recorded beside what that day's revision decides again, and what today's would."""
+"""Replay: what a call recorded, beside what its own revision decides again and what today's would decide."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -35,7 +35,9 @@ def ineligible(why: str) -> Finding:
 
 @dataclass(frozen=True, kw_only=True)
 class ReplayContext:
-    case: RecordedCall
+    """Decides eligibility, policy and the choice of provider as one revision does on one day. Nothing is sent."""
+
+    call: RecordedCall
     revision: Revision
     date: date
     suspended: Suspended
@@ -44,24 +46,24 @@ class ReplayContext:
     """For a find that looked back at `revision`, the one whose policy was in force."""
 
     def policy(self, operation: str) -> Finding:
-        return self.case.decide(policy_of(self.revision, self.case.environment), self.revision, operation)
+        return self.call.decide(policy_of(self.revision, self.call.environment), self.revision, operation)
 
     def eligibility(self, operation: str) -> Finding:
-        if (entry := self.case.entry(self.revision, operation)) is None:
+        if (entry := self.call.entry(self.revision, operation)) is None:
             return GONE
-        if cause := why_unavailable(entry, self.case.environment, self.date):
+        if cause := why_unavailable(entry, self.call.environment, self.date):
             return ineligible(cause)
         return ineligible("suspended") if self._is_suspended(operation) else ELIGIBLE
 
     def candidates(self, operations: Collection[str]) -> dict[str, Finding]:
-        """A find's filter, over the operations that it met."""
-        details, profiles = self.case.record.details, self._profiles(operations)
+        """Apply a find's eligibility filter to the operations that it recorded."""
+        details, profiles = self.call.record.details, self._profiles(operations)
         try:
             required = expand(details.get("constraints", {}), self.revision)
         except InvalidArguments as error:
             return dict.fromkeys(operations, Finding(result="unknown", why=error.message))
         constraints = eligibility.Constraints(
-            environment=self.case.environment,
+            environment=self.call.environment,
             today=self.date,
             required=required,
             include_deprecated=details.get("include_deprecated", False),
@@ -75,13 +77,15 @@ class ReplayContext:
         return found
 
     def provider(self, names: Sequence[str], verdicts: Mapping[str, Finding]) -> Finding:
-        """The first choice that is let through. `verdicts` are those that other records of the call give."""
-        details = self.case.record.details
+        """Return the first provider that is allowed. `verdicts` are those that the call's other records give."""
+        details = self.call.record.details
         measured = {offer["operation"]: offer for offer in details["offers"]}
-        entries = filter(None, (self.case.entry(self.revision, name) for name in names))
+        entries = filter(None, (self.call.entry(self.revision, name) for name in names))
         offers = [_offer(entry, measured.get(entry.operation.id)) for entry in entries]
-        options = {name: float(one) if isinstance(one, Decimal) else one for name, one in details["options"].items()}
-        for place in choose(offers, check_options(options), self.exchange_rates):
+        options = {
+            name: float(value) if isinstance(value, Decimal) else value for name, value in details["options"].items()
+        }
+        for place in choose(offers, checked(options), self.exchange_rates):
             if place.within_limits and self.eligibility(place.operation) == ELIGIBLE:
                 verdict = verdicts.get(place.operation) or self.policy(place.operation)
                 if verdict.result == "unknown":
@@ -92,23 +96,23 @@ class ReplayContext:
 
     def _sees(self) -> Callable[[Operation], bool]:
         """A look back shows only what the later policy lets the caller see both as it was and as a pinned id."""
-        caller, environment = self.case.caller, self.case.environment
+        caller, environment = self.call.caller, self.call.environment
         later = CallerAccess(self.seen_from or self.revision, caller, environment)
         if later.revision.number == self.revision.number:
             return later.sees
         return PastRevisionAccess(self.revision, later, environment).sees
 
     def _is_suspended(self, operation: str) -> bool:
-        names = [("agent", self.case.record.agent), ("api", operation.partition("/")[0]), ("operation", operation)]
+        names = [("agent", self.call.record.agent), ("api", operation.partition("/")[0]), ("operation", operation)]
         return any(name in self.suspended for name in names)
 
     def _profiles(self, operations: Collection[str]) -> list[OperationProfile]:
         revision, linker = self.revision, linker_for(self.revision)
         versions = filter(None, map(revision.version, {name.partition("/")[0] for name in operations}))
         readings = (
-            one for version in versions for one in tag_api(version, revision.listings(version), linker).operations
+            tagged for version in versions for tagged in tag_api(version, revision.listings(version), linker).operations
         )
-        return [one.profile for one in readings if one.profile.operation.id in operations]
+        return [tagged.profile for tagged in readings if tagged.profile.operation.id in operations]
 
 
 def _offer(entry: Entry, measured: Mapping[str, Any] | None) -> Offer:
@@ -126,10 +130,11 @@ _INELIGIBLE = ("environment", "sunset", "suspended")
 
 @dataclass(frozen=True, kw_only=True)
 class Replayer:
+    """Replays the records of one call. Its fields describe today."""
+
     catalog: Catalog
     environment: str
     revision: Revision
-    """This and the rest are today's."""
     date: date
     suspended: Suspended
     exchange_rates: Mapping[str, Decimal]
@@ -137,8 +142,11 @@ class Replayer:
     def replay(self, records: Sequence[Revealed]) -> Replay:
         calls = [record for record in records if record.kind != "find"]
         if calls and not any(
-            one.details.get("decisions") or one.operation or one.details.get("offers") or _is_stopped_repeat(one)
-            for one in calls
+            record.details.get("decisions")
+            or record.operation
+            or record.details.get("offers")
+            or _is_stopped_repeat(record)
+            for record in calls
         ):
             return self._impossible(_NO_DECISION)
         if cause := next(filter(None, map(why_caller_unknown, calls or records)), None):
@@ -154,7 +162,7 @@ class Replayer:
             else:
                 checks += self._admission(record)
                 if record.details.get("offers"):
-                    checks.append(self._provider(record, [one for one in calls if one.call_id == record.call_id]))
+                    checks.append(self._provider(record, [other for other in calls if other.call_id == record.call_id]))
         if not any(check.stage != "find" for check in checks) and (calls or not checks):
             return self._impossible(_NO_DECISION)
         if unknown := next((check for check in checks if check.replayed.result == "unknown"), None):
@@ -171,17 +179,20 @@ class Replayer:
     def _impossible(self, why: str) -> Replay:
         return Replay(verdict="cannot_be_replayed", today="unknown", today_revision=self.revision.number, notes=(why,))
 
-    def _days(self, record: Revealed, left_out: Mapping[str, str]) -> tuple[ReplayContext, ReplayContext]:
-        """Suspensions and exchange rates are outside revisions, so that day's are taken from the record."""
-        case = RecordedCall(record, self.catalog.at(record.revision or 0), self.environment)
+    def _contexts(self, record: Revealed, left_out: Mapping[str, str]) -> tuple[ReplayContext, ReplayContext]:
+        """Return the contexts of the record's day and of today.
+
+        Suspensions and exchange rates are not part of a revision, so that day's are taken from the record.
+        """
+        call = RecordedCall(record, self.catalog.at(record.revision or 0), self.environment)
         suspended = {("operation", name) for name, why in left_out.items() if why == "suspended"}
         rates = {code: Decimal(rate) for code, rate in record.details.get("exchange_rates", {}).items()}
         return (
             ReplayContext(
-                case=case, revision=case.then, date=record.at.date(), suspended=suspended, exchange_rates=rates
+                call=call, revision=call.then, date=record.at.date(), suspended=suspended, exchange_rates=rates
             ),
             ReplayContext(
-                case=case,
+                call=call,
                 revision=self.revision,
                 date=self.date,
                 suspended=self.suspended,
@@ -191,38 +202,47 @@ class Replayer:
 
     def _find(self, record: Revealed) -> Iterator[Check]:
         details = record.details
-        said = dict.fromkeys(offered_by(record), ELIGIBLE) | dict.fromkeys(details.get("hidden", ()), HIDDEN)
-        said |= {name: ineligible(why) for name, why in details.get("left_out", {}).items()}
-        first, last = self._days(record, details.get("left_out", {}))
+        recorded = dict.fromkeys(offered_by(record), ELIGIBLE) | dict.fromkeys(details.get("hidden", ()), HIDDEN)
+        recorded |= {name: ineligible(why) for name, why in details.get("left_out", {}).items()}
+        first, last = self._contexts(record, details.get("left_out", {}))
         if (number := details.get("policy_revision")) is not None:
             # It looked back, and would today search that same catalog.
             first = replace(first, seen_from=self.catalog.at(number))
             last = replace(last, revision=first.revision, seen_from=self.revision)
-        then, today = first.candidates(said), last.candidates(said)
-        return (_check("find", name, record, said[name], then[name], today[name]) for name in said)
+        then, today = first.candidates(recorded), last.candidates(recorded)
+        return (_check("find", name, record, recorded[name], then[name], today[name]) for name in recorded)
 
     def _admission(self, record: Revealed) -> Iterator[Check]:
         left_out, decisions = _left_out(record), record.details.get("decisions", {})
-        days = self._days(record, left_out)
+        contexts = self._contexts(record, left_out)
         for name in dict.fromkeys([*decisions, *left_out]):
             decision = decisions.get(name)
             # The gateway looks for a suspension only once policy has let the call through.
             if name in left_out or decision["verdict"] in ("allowed", "needs_approval"):
-                said = ineligible(left_out[name]) if name in left_out else ELIGIBLE
-                yield _check("eligibility", name, record, said, *(day.eligibility(name) for day in days))
+                recorded = ineligible(left_out[name]) if name in left_out else ELIGIBLE
+                yield _check(
+                    "eligibility", name, record, recorded, *(context.eligibility(name) for context in contexts)
+                )
             if decision:
-                yield _check("policy", name, record, recorded_finding(decision), *(day.policy(name) for day in days))
+                yield _check(
+                    "policy", name, record, recorded_finding(decision), *(context.policy(name) for context in contexts)
+                )
 
     def _repeat(self, record: Revealed) -> Check:
         """Only the agent's own suspension keeps it from a finished call's result, and only the record tells of it."""
-        said = ineligible("suspended")
-        today = said if ("agent", record.agent) in self.suspended else ELIGIBLE
-        return _check("eligibility", record.operation or record.details.get("requested", ""), record, said, said, today)
+        recorded = ineligible("suspended")
+        today = recorded if ("agent", record.agent) in self.suspended else ELIGIBLE
+        return _check(
+            "eligibility", record.operation or record.details.get("requested", ""), record, recorded, recorded, today
+        )
 
     def _provider(self, record: Revealed, call: Sequence[Revealed]) -> Check:
-        requested, offered = record.details.get("requested", ""), [one["operation"] for one in record.details["offers"]]
-        days = self._days(record, {name: why for one in call for name, why in _left_out(one).items()})
-        turns = [turn for one in call for turn in _turns(one)]
+        requested, offered = (
+            record.details.get("requested", ""),
+            [offer["operation"] for offer in record.details["offers"]],
+        )
+        contexts = self._contexts(record, {name: why for other in call for name, why in _left_out(other).items()})
+        turns = [turn for other in call for turn in _turns(other)]
         first = next((name for name, outcome in turns if outcome not in ("denied", "undecided")), None)
         # Their requests could not be built from the arguments, which replay takes as recorded.
         unbuilt = {name for name, outcome in dict(reversed(turns)).items() if outcome == "undecided"}
@@ -233,17 +253,19 @@ class Replayer:
         found = []
         for index, names in enumerate((offered, providers)):
             verdicts = {
-                name: self._days(one, {})[index].policy(name)
-                for one in call
-                for name in one.details.get("decisions", {})
+                name: self._contexts(other, {})[index].policy(name)
+                for other in call
+                for name in other.details.get("decisions", {})
             }
-            found.append(days[index].provider([name for name in names if name not in unbuilt], verdicts))
+            found.append(contexts[index].provider([name for name in names if name not in unbuilt], verdicts))
         return _check("provider", requested, record, Finding(result=first) if first else NO_PROVIDER, *found)
 
 
 def _check(stage: Any, subject: str, record: Revealed, *findings: Finding) -> Check:
-    said, then, today = findings
-    return Check(stage=stage, subject=subject, revision=record.revision or 0, recorded=said, replayed=then, today=today)
+    recorded, then, today = findings
+    return Check(
+        stage=stage, subject=subject, revision=record.revision or 0, recorded=recorded, replayed=then, today=today
+    )
 
 
 def _is_stopped_repeat(record: Revealed) -> bool:
@@ -254,14 +276,16 @@ def _is_stopped_repeat(record: Revealed) -> bool:
 
 def _left_out(record: Revealed) -> dict[str, str]:
     passed_over = record.details.get("passed_over", ())
-    return {one["operation"]: one["cause"] for one in passed_over if one.get("cause") in _INELIGIBLE}
+    return {
+        provider["operation"]: provider["cause"] for provider in passed_over if provider.get("cause") in _INELIGIBLE
+    }
 
 
 def _turns(record: Revealed) -> Iterator[tuple[str, str]]:
     """The providers that had a turn, in order. `undecided` marks one whose request could not be built."""
     decisions, left_out = record.details.get("decisions", {}), _left_out(record)
-    for one in record.details.get("passed_over", ()):
-        name, is_limit = one["operation"], one.get("cause") == "limits"
-        yield name, one["outcome"] if name in decisions or name in left_out or is_limit else "undecided"
+    for provider in record.details.get("passed_over", ()):
+        name, is_limit = provider["operation"], provider.get("cause") == "limits"
+        yield name, provider["outcome"] if name in decisions or name in left_out or is_limit else "undecided"
     if record.kind == "intent" and record.operation:
         yield record.operation, "sent"

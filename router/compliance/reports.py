@@ -23,6 +23,7 @@ class _Tally:
 
 
 def callers(audit: AuditLog, scope: Scope) -> list[Usage]:
+    """Count the requests of each agent and user to each version of each operation."""
     tallies: dict[tuple[Any, ...], _Tally] = {}
     for intent, outcome in _requests(audit, scope):
         _count(tallies, intent, outcome)
@@ -30,6 +31,7 @@ def callers(audit: AuditLog, scope: Scope) -> list[Usage]:
 
 
 def deprecated(audit: AuditLog, catalog: Catalog, scope: Scope) -> list[DeprecatedUsage]:
+    """Count the requests that went to a deprecated operation or a superseded version."""
     tallies: dict[tuple[Any, ...], _Tally] = {}
     for intent, outcome in _requests(audit, scope):
         if why := _outdated(intent, catalog):
@@ -39,6 +41,7 @@ def deprecated(audit: AuditLog, catalog: Catalog, scope: Scope) -> list[Deprecat
 
 
 def spend(audit: AuditLog, scope: Scope) -> list[Spend]:
+    """Total the cost of requests by agent, API and currency."""
     micros, requests, unconfirmed = (Counter[tuple[str, str, str]]() for _ in range(3))
     for intent, outcome in _requests(audit, scope):
         cost = Money.parse(price) if (price := intent.details.get("cost")) else Money(0, "")
@@ -60,6 +63,7 @@ def spend(audit: AuditLog, scope: Scope) -> list[Spend]:
 
 
 def denials(audit: AuditLog, scope: Scope) -> Iterator[Denial]:
+    """Yield each denial by the policy, the router or a person."""
     # The record of a capability's call names another API than the one that was denied, or none.
     filters, api = {name: value for name, value in scope.items() if name != "api"}, scope.get("api")
     for record in audit.records(kind=("intent", "refusal", "approval"), **filters):
@@ -78,23 +82,27 @@ def denials(audit: AuditLog, scope: Scope) -> Iterator[Denial]:
 
 
 def pinned_id(record: Record) -> str:
+    """Return the id of the record's operation, pinned to its version: `api@3/name`."""
     return f"{record.api}@{record.version}/{(record.operation or '').partition('/')[2]}"
 
 
 def denials_in(record: Record) -> list[tuple[Any, ...]]:
+    """Return the denials in one record, each as (operation, who denied it, rules, reason)."""
     details = record.details
     if record.kind == "approval":
-        said = {
+        reason = {
             "rejected": f"{record.actor} rejected it: {details.get('reason')}",
             "denied": f"{record.actor} may not approve a call made by or for them",
         }.get(record.outcome or "")
-        return [(record.operation, "person" if record.outcome == "rejected" else "router", (), said)] if said else []
+        return (
+            [(record.operation, "person" if record.outcome == "rejected" else "router", (), reason)] if reason else []
+        )
     # A hidden provider denies nothing while another may serve the call.
     shut_out = record.kind == "refusal" and record.outcome in ("denied", "unknown_operation")
     found: dict[str | None, tuple[Any, ...]] = {
-        one["operation"]: ("router", (), one["reason"])
-        for one in details.get("passed_over", ())
-        if one["outcome"] == "denied"
+        provider["operation"]: ("router", (), provider["reason"])
+        for provider in details.get("passed_over", ())
+        if provider["outcome"] == "denied"
     }
     for operation, decision in details.get("decisions", {}).items():
         if decision["verdict"] == "denied" or (shut_out and decision["verdict"] == "hidden"):
@@ -105,7 +113,7 @@ def denials_in(record: Record) -> list[tuple[Any, ...]]:
 
 
 def _requests(audit: AuditLog, scope: Scope) -> Iterator[tuple[Record, Record | None]]:
-    """Each request that left or may have, with its outcome. It belongs to the period in which it began."""
+    """Yield the intent and outcome of each request that was or may have been sent, in the period when it began."""
     waiting: dict[tuple[str | None, int | None], Record] = {}
     for record in audit.records(kind=("intent", "outcome"), **scope):
         key = (record.call_id, record.attempt)
@@ -114,7 +122,9 @@ def _requests(audit: AuditLog, scope: Scope) -> Iterator[tuple[Record, Record | 
         elif (intent := waiting.pop(key, None)) and record.details.get("sent", True):
             yield intent, record
     for (call_id, attempt), intent in waiting.items():
-        later = next((one for one in audit.records(call_id=call_id, kind="outcome") if one.attempt == attempt), None)
+        later = next(
+            (record for record in audit.records(call_id=call_id, kind="outcome") if record.attempt == attempt), None
+        )
         if later is None or later.details.get("sent", True):
             yield intent, later
 

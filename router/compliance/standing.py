@@ -19,6 +19,8 @@ _VERIFIED: WeakKeyDictionary[AuditLog, tuple[datetime, Verification]] = WeakKeyD
 
 @dataclass(frozen=True, kw_only=True)
 class Standing:
+    """The state of the audit log: how much is sealed, the last verification, and the unsettled calls."""
+
     sealed: int
     """As the newest checkpoint claims. Only a verification checks it."""
     sealed_at: datetime | None
@@ -32,6 +34,7 @@ class Standing:
 
 
 def verify(audit: AuditLog, clock: Clock) -> Verification:
+    """Verify the whole log, and remember the result for `read`."""
     began, verification = clock.now(), audit.verify()
     _VERIFIED[audit] = began, verification
     return verification

@@ -1,4 +1,4 @@
-"""The records of one call, in words."""
+"""The story of one call: gathering its records (find, approval, resumption, repeats) and putting them in words."""
 
 import heapq
 from collections.abc import Iterator, Sequence
@@ -15,14 +15,15 @@ from router.store.database import Database
 
 
 def tell(records: Sequence[Record]) -> Story:
+    """Put the records of one call into sentences."""
     fallbacks = dict(_fallbacks(records))
     return Story(
-        run_id=next((one.run_id for one in records if one.run_id), None),
+        run_id=next((record.run_id for record in records if record.run_id), None),
         agent=records[0].agent,
         user=records[0].user,
-        operation=next((one.operation for one in reversed(records) if one.operation), None),
+        operation=next((record.operation for record in reversed(records) if record.operation), None),
         result=_result(records),
-        call_ids=tuple(dict.fromkeys(one.call_id for one in records if one.call_id)),
+        call_ids=tuple(dict.fromkeys(record.call_id for record in records if record.call_id)),
         chapters=tuple(
             Chapter(
                 at=record.at,
@@ -43,18 +44,18 @@ def tell(records: Sequence[Record]) -> Story:
 
 def _fallbacks(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
     tried: dict[str | None, str | None] = {}
-    for intent in (one for one in records if one.kind == "intent"):
+    for intent in (record for record in records if record.kind == "intent"):
         if (previous := tried.get(intent.call_id)) and previous != intent.operation:
             yield intent.id, previous
         tried[intent.call_id] = intent.operation
 
 
 def _result(records: Sequence[Record]) -> str:
-    """What happened at the provider counts for more than a later refusal."""
-    if reconciled := [one for one in records if one.kind == "reconcile"]:
+    """Summarise how the call ended. What happened at the provider counts for more than a later refusal."""
+    if reconciled := [record for record in records if record.kind == "reconcile"]:
         return f"{reconciled[-1].outcome}, as reconciled"
-    outcomes = {(one.call_id, one.attempt): one for one in records if one.kind == "outcome"}
-    ends = [outcomes.get((one.call_id, one.attempt)) for one in records if one.kind == "intent"]
+    outcomes = {(record.call_id, record.attempt): record for record in records if record.kind == "outcome"}
+    ends = [outcomes.get((record.call_id, record.attempt)) for record in records if record.kind == "intent"]
     if ends and ends[-1] and ends[-1].outcome == "ok":
         return f"ok, HTTP {ends[-1].status}"
     if any(end is None or end.outcome == "unknown" for end in ends):
@@ -88,9 +89,12 @@ def _grounds(record: Record) -> Iterator[str]:
     decisions = record.details.get("decisions", {})
     for operation, decision in decisions.items():
         yield f"Policy at revision {record.revision} on {operation}: {decision['verdict']}, since {decision['reason']}"
-    for one in record.details.get("passed_over", ()):
-        if decisions.get(one["operation"], {}).get("verdict") != "denied" and one["outcome"] != "approval_required":
-            yield f"{one['operation']} was passed over: {one.get('reason') or one['outcome']}"
+    for provider in record.details.get("passed_over", ()):
+        if (
+            decisions.get(provider["operation"], {}).get("verdict") != "denied"
+            and provider["outcome"] != "approval_required"
+        ):
+            yield f"{provider['operation']} was passed over: {provider.get('reason') or provider['outcome']}"
 
 
 def _intent(record: Record) -> Iterator[str]:
@@ -147,8 +151,8 @@ def _repeat(record: Record) -> Iterator[str]:
 
 
 def _other(record: Record) -> Iterator[str]:
-    said = (record.actor or record.agent, record.operation or record.api, record.outcome)
-    yield " ".join([*filter(None, said), exactjson.text(record.details)])
+    parts = (record.actor or record.agent, record.operation or record.api, record.outcome)
+    yield " ".join([*filter(None, parts), exactjson.text(record.details)])
 
 
 def _because(record: Record) -> str:
@@ -166,23 +170,25 @@ _NARRATORS = {
 }
 
 
-_A_MOMENT = timedelta(minutes=1)
-_WITHOUT_A_RUN = timedelta(hours=1)
+_RECONCILE_MARGIN = timedelta(minutes=1)
+_FIND_LOOKBACK = timedelta(hours=1)
 
 
 def offered_by(find: Record) -> list[str]:
-    """Its candidates, each followed by the alternatives that were folded into it."""
+    """Return a find's candidates, each followed by the alternatives that were folded into it."""
     folded = find.details.get("alternatives", {})
     return [name for candidate in find.details["candidates"] for name in (candidate, *folded.get(candidate, ()))]
 
 
 @dataclass(frozen=True)
 class CallHistory:
+    """Collects the audit records that belong to one call."""
+
     audit: AuditLog
     database: Database
 
     def of(self, name: str) -> list[Record]:
-        """In order, for the id of a call, a record or an approval. Raises NotFound."""
+        """Return the records in order, given the id of a call, a record or an approval. Raises NotFound."""
         start = self._start(name)
         if start.call_id is None:
             return [start]
@@ -200,23 +206,23 @@ class CallHistory:
     def _start(self, name: str) -> Record:
         if isinstance(name, str) and name.isprintable():
             found = next(self.audit.records(call_id=name), None) or next(self.audit.records(record_id=name), None)
-            if found := found or self._asking(name):
+            if found := found or self._approval_request(name):
                 return found
         raise NotFound(f"No call, record or approval has the id {name!r}.", hint="Copy one from `router audit list`.")
 
-    def _asking(self, approval_id: str) -> Record | None:
+    def _approval_request(self, approval_id: str) -> Record | None:
         try:
             with self.database.read() as connection:
                 call_id = approvals.row_of(connection, approval_id).call_id
         except NotFound:
             call_id = None
         asked = self.audit.records(kind="refusal", outcome="approval_required", call_id=call_id)
-        return next((one for one in asked if one.details.get("approval") == approval_id), None)
+        return next((record for record in asked if record.details.get("approval") == approval_id), None)
 
     def _linked(self, record: Record, followed: set[str]) -> Iterator[str]:
         yield from (record.details[name] for name in ("first", "by_call") if record.details.get(name))
         approval_id = record.details.get("approval")
-        if approval_id and approval_id not in followed and (asking := self._asking(approval_id)):
+        if approval_id and approval_id not in followed and (asking := self._approval_request(approval_id)):
             followed.add(approval_id)
             # What release 0.1.0 recorded as an agent with no user may have been resumed by that user.
             callers = [{"agent": asking.agent, "user": asking.user}, *([] if asking.user else [{"user": asking.agent}])]
@@ -224,19 +230,23 @@ class CallHistory:
                 self.audit.records(kind=("intent", "refusal"), api=asking.api, since=asking.at, **caller)  # type: ignore[arg-type]
                 for caller in callers
             )
-            yield from (one.call_id for one in later if one.call_id and one.details.get("approval") == approval_id)
+            yield from (
+                other.call_id for other in later if other.call_id and other.details.get("approval") == approval_id
+            )
 
     def _repeats(self, call: list[Record]) -> Iterator[str]:
         """Yield the calls that sent this one's write again because its outcome was unknown."""
         intents = [record for record in call if record.kind == "intent" and "first" not in record.details]
         known = [record for record in call if record.kind == "outcome" and record.outcome != "unknown"]
         if len(known) < len(intents) and (first := intents[0]).details.get("effect") == "write":
-            until = next((record.at + _A_MOMENT for record in call if record.kind == "reconcile"), None)
+            until = next((record.at + _RECONCILE_MARGIN for record in call if record.kind == "reconcile"), None)
             later = self.audit.records(kind="intent", user=first.user, api=first.api, since=first.at, until=until)
-            yield from (one.call_id for one in later if one.call_id and one.details.get("first") == first.call_id)
+            yield from (
+                other.call_id for other in later if other.call_id and other.details.get("first") == first.call_id
+            )
 
     def _find(self, records: list[Record]) -> Record | None:
-        """The latest before the call, by the same agent for the same user in the same run, that offered it."""
+        """Return the latest earlier find that offered the operation to the same agent and user in the same run."""
         first = records[0]
         considered = {record.operation for record in records}
         considered |= {offer["operation"] for offer in first.details.get("offers", ())}
@@ -245,9 +255,9 @@ class CallHistory:
             agent=first.agent,
             user=first.user,
             run_id=first.run_id,
-            since=None if first.run_id else first.at - _WITHOUT_A_RUN,
+            since=None if first.run_id else first.at - _FIND_LOOKBACK,
             before=first.id,
             newest_first=True,
         )
-        same = (one for one in finds if (one.user, one.run_id) == (first.user, first.run_id))
-        return next((one for one in same if considered.intersection(offered_by(one))), None)
+        same = (find for find in finds if (find.user, find.run_id) == (first.user, first.run_id))
+        return next((find for find in same if considered.intersection(offered_by(find))), None)

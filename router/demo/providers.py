@@ -14,7 +14,7 @@ from router.runtime.resources import shipped
 
 
 class SimulatedProviders:
-    """Serves while its `with` block runs. Names are those of the folders in `specs/`.
+    """The shipped APIs, simulated on loopback while the `with` block runs. Names are those of the folders in `specs/`.
 
     with SimulatedProviders() as providers, Router.open(home) as router:
         router.onboard(providers.write_sources(folder))
@@ -38,23 +38,23 @@ class SimulatedProviders:
         return tuple(self._simulators)
 
     def origin(self, name: str) -> str:
-        """Where it listens, such as `http://127.0.0.1:40123`."""
+        """Return the address of a provider, such as `http://127.0.0.1:40123`."""
         return self._loopback.origin(self._simulator(name).name)
 
     def key(self, name: str) -> str:
-        """The one key that it accepts, if it asks for any."""
+        """Return the API key that a provider accepts."""
         return self._simulator(name).key
 
     def requests(self, name: str) -> list[Request]:
-        """All that it has received, oldest first, refused requests included."""
+        """Return all requests that a provider has received, oldest first, including those it refused."""
         return list(self._simulator(name).requests)
 
     def throttle(self, name: str, times: int | None = None) -> None:
-        """Make it refuse the next `times` requests as over its limit. None means all; 0 lifts it."""
+        """Make a provider refuse the next `times` requests as over its limit. None means all; 0 lifts the limit."""
         self._simulator(name).throttle(times)
 
     def restrict(self, name: str) -> None:
-        """Make it answer from now on that the key's plan does not include the endpoint."""
+        """Make a provider answer from now on that the key's plan does not include the endpoint."""
         self._simulator(name).restricted = True
 
     def write_sources(self, folder: Path | str) -> Path:

@@ -1,4 +1,4 @@
-"""`router demo` from start to finish."""
+"""`router demo` from start to finish: the tour, and then the console with sample activity in it."""
 
 import signal
 import time
@@ -24,7 +24,7 @@ _SCHEDULER = "nightly-sync"
 
 @contextmanager
 def with_console(tour: Tour, providers: SimulatedProviders) -> Iterator[Tour]:
-    """The tour, with the console's address and a key. Needs the server extra."""
+    """Serve the console, and yield the tour with its address and a key. Needs the server extra."""
     from router.server.running import running
 
     with Router.open(tour.home, variables=False) as router:
@@ -36,7 +36,7 @@ def with_console(tour: Tour, providers: SimulatedProviders) -> Iterator[Tour]:
 
 
 def _review_a_portfolio(router: Router, providers: SimulatedProviders) -> None:
-    """One run, with spend, a fallback, a denial and a payment that is left waiting."""
+    """Make one run with spend, a fallback, a denial and a payment that is left waiting."""
     tools = router.toolbox(Caller(agent="advisor", user="u17"), run_id=RUN)
     tools.find("a customer's holdings")
     for holding in tools.call_api("Holdings", {"customer_id": "c42"}).data:

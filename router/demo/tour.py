@@ -49,6 +49,8 @@ _PAYMENT = {
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyOutcome:
+    """What the policy did with one of the tour's calls."""
+
     operation: str
     outcome: str
     detail: str
@@ -87,7 +89,7 @@ _QUERY = "SELECT ?api {?api a r:Api; r:delivers fin:PriceTick}"
 
 
 def next_commands(home: Path, *, serving: bool) -> tuple[str, ...]:
-    """A call needs the providers, so without `serving` the last command is the one that starts them."""
+    """Return commands to paste after the tour. Calls need the providers, so without `serving` the last starts them."""
     # These variables outrank a home's router.toml, and would send the commands to the user's own database.
     unset = [word for name in _OVERRIDES if os.environ.get(name) for word in ("-u", name)]
     router = [*(["env", *unset] if unset else []), *_program(), "--home", str(home)]
@@ -214,7 +216,7 @@ def take_tour(providers: SimulatedProviders, *, serving: bool) -> Tour:
 
 
 def _new_home() -> Path:
-    """One for each run, since its manifests hold that run's ports."""
+    """Create a home for this run alone, since its manifests hold this run's ports."""
     try:
         home = Path(tempfile.mkdtemp(prefix="router-demo-"))
         (home / "router.toml").write_text(_SETTINGS, encoding="utf-8")

@@ -1,4 +1,4 @@
-"""What a simulator receives and answers."""
+"""The simulators' requests and replies, and the HTTP/1.1 servers on 127.0.0.1 that carry them."""
 
 import selectors
 import socket
@@ -38,7 +38,7 @@ class Request:
 
 @dataclass(frozen=True)
 class DemoReply:
-    """Bytes are sent as they are; any other body is sent as JSON."""
+    """A simulator's reply. Bytes are sent as they are; any other body is sent as JSON."""
 
     body: Any
     status: int = 200
@@ -52,7 +52,7 @@ Responder = Callable[[Request], DemoReply]
 
 
 class LoopbackServers:
-    """Serves each named function on a free port, from construction until `close`."""
+    """One server for each named function, each on a free port, from construction until `close`."""
 
     def __init__(self, answers: Mapping[str, Responder]) -> None:
         self._servers = {name: _Server(answer) for name, answer in answers.items()}

@@ -13,6 +13,8 @@ from router.model.vocabulary import Capability, CapabilityField, Vocabulary
 
 @dataclass(frozen=True, kw_only=True)
 class ActionInput:
+    """One argument of an action, and the edges by which other actions can supply it."""
+
     argument: str
     required: bool
     type: str | None = None
@@ -23,6 +25,8 @@ class ActionInput:
 
 @dataclass(frozen=True, kw_only=True)
 class Action:
+    """A capability or an operation, as the planner sees it: its inputs and its providers."""
+
     name: str
     inputs: tuple[ActionInput, ...]
     providers: tuple[Entry, ...]
@@ -33,29 +37,32 @@ class Action:
         return any(entry.operation.effect == "write" for entry in self.providers)
 
     def given(self, have: Mapping[str, Any], vocabulary: Vocabulary) -> dict[str, Any]:
-        """Its arguments among what is known: under `STEP.ARGUMENT`, the argument's name, or its type's."""
+        """Return the arguments that `have` supplies, under `STEP.ARGUMENT`, the argument's name, or its type's name."""
         given = {}
-        for one in self.inputs:
+        for input in self.inputs:
             keys = [
-                f"{self.name}.{one.argument}",
-                one.argument,
-                *(_names_for(one.type, vocabulary) if one.type else ()),
+                f"{self.name}.{input.argument}",
+                input.argument,
+                *(_names_for(input.type, vocabulary) if input.type else ()),
             ]
             if (key := next((key for key in keys if have.get(key) is not None), None)) is not None:
-                given[one.argument] = have[key]
-            elif one.argument.startswith("body.") and (value := _inside(given, one.argument)) is not None:
-                given[one.argument] = value
+                given[input.argument] = have[key]
+            elif input.argument.startswith("body.") and (value := _value_at(given, input.argument)) is not None:
+                given[input.argument] = value
         return given
 
     def lists(self, given: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
-        """The known lists that give a call for each value. An operation may take a list, and a write is made once."""
+        """Return the given lists that fan out into one call for each value.
+
+        Only a capability that reads fans out: an operation may itself take a list, and a write is made once.
+        """
         if self.writes or not self.is_capability:
             return {}
         return {name: value for name, value in given.items() if value and isinstance(value, list | tuple)}
 
 
 class ActionGraph:
-    """Read as far as goals lead into it, and kept with the revision."""
+    """The actions of one revision. Each is built when a goal first leads to it, and then cached."""
 
     def __init__(self, revision: Revision) -> None:
         self._revision = revision
@@ -64,14 +71,16 @@ class ActionGraph:
     def action(self, target: Entry | Capability) -> Action:
         name = target.operation.id if isinstance(target, Entry) else target.name
         if name not in self._actions:
-            self._actions[name] = self._plain(target) if isinstance(target, Entry) else self._capable(target)
+            self._actions[name] = (
+                self._for_operation(target) if isinstance(target, Entry) else self._for_capability(target)
+            )
         return self._actions[name]
 
     def named(self, name: str) -> Action | None:
         target = self._revision.entry(name) if "/" in name else self._revision.vocabulary.capability(name)
         return self.action(target) if target else None
 
-    def _capable(self, capability: Capability) -> Action:
+    def _for_capability(self, capability: Capability) -> Action:
         # Of two inputs of one type, such as a rate's two currencies, a type does not say which is meant.
         counts, inputs = Counter(slot.input_type for slot in capability.inputs), []
         for slot in capability.inputs:
@@ -90,11 +99,15 @@ class ActionGraph:
                     edges[slot.input_type].append(_typed_edge(capability, slot))
         return edges
 
-    def _plain(self, entry: Entry) -> Action:
+    def _for_operation(self, entry: Entry) -> Action:
         operation, spec = entry.operation, entry.spec
-        required = {one.argument: one.required for one in spec.parameters if one.argument not in entry.bindings}
+        required = {
+            parameter.argument: parameter.required
+            for parameter in spec.parameters
+            if parameter.argument not in entry.bindings
+        }
         edges: dict[str, list[Edge]] = defaultdict(list)
-        for name, edge in [*self._declared(entry), *self._links(entry).get(operation.id, ())]:
+        for name, edge in [*self._declared_edges(entry), *self._links(entry).get(operation.id, ())]:
             edges[spec.argument_for(name) or name].append(edge)
         if spec.body:
             required["body"] = spec.body.required and not any(name.startswith("body.") for name in entry.config.needs)
@@ -105,16 +118,19 @@ class ActionGraph:
         )
         return Action(name=operation.id, inputs=tuple(inputs), providers=(entry,))
 
-    def _declared(self, entry: Entry) -> Iterator[tuple[str, Edge]]:
-        for argument, dependencies in entry.config.needs.items():
-            for one in dependencies:
-                producer = self.named_from(entry, one.source)
+    def _declared_edges(self, entry: Entry) -> Iterator[tuple[str, Edge]]:
+        for argument, dependencies in entry.terms.needs.items():
+            for dependency in dependencies:
+                producer = self.resolve_from(entry, dependency.source)
                 if producer:
-                    path, many = f"data | {one.value}", any(mark in one.value for mark in ("[]", "[*]", "[?"))
-                    yield argument, Edge(step=producer, path=path, evidence="declared", one=one.one, many=many)
+                    path, many = (
+                        f"data | {dependency.value}",
+                        any(mark in dependency.value for mark in ("[]", "[*]", "[?")),
+                    )
+                    yield argument, Edge(step=producer, path=path, evidence="declared", one=dependency.one, many=many)
 
-    def named_from(self, entry: Entry, name: str) -> str | None:
-        """A manifest may leave out its own API's name."""
+    def resolve_from(self, entry: Entry, name: str) -> str | None:
+        """Resolve a name in `entry`'s manifest, which may leave out its own API's name."""
         found = self._revision.entry(name if "/" in name else f"{entry.operation.api}/{name}")
         capability = self._revision.vocabulary.capability(name)
         return found.operation.id if found else capability.name if capability else None
@@ -136,7 +152,7 @@ def graph_of(revision: Revision) -> ActionGraph:
     return revision.derived("actions", lambda: ActionGraph(revision))
 
 
-def _inside(value: Any, path: str) -> Any:
+def _value_at(value: Any, path: str) -> Any:
     for name in path.split("."):
         value = value.get(name) if isinstance(value, Mapping) else None
     return value
@@ -154,7 +170,7 @@ def _typed_edge(capability: Capability, slot: CapabilityField) -> Edge:
 
 
 def _link_path(expression: str) -> str | None:
-    """An OpenAPI runtime expression as JMESPath; None for one that is not supported."""
+    """Translate an OpenAPI runtime expression to JMESPath, or return None if it is not supported."""
     if expression.startswith("$response.body"):
         tokens = expression.partition("#")[2].split("/")[1:]
         names = (token.replace("~1", "/").replace("~0", "~") for token in tokens)

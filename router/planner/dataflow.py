@@ -1,4 +1,4 @@
-"""From the results of a step's producers to the arguments of its calls."""
+"""Turns the results of earlier steps into the arguments of a step's calls."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,11 +10,13 @@ from router.model.plans import Edge, PlanStep, Question, StepResult
 
 Lineage = Mapping[str, tuple[str, int]]
 """By earlier step or known list, which of its calls, and which item of that call's list, a value descends from."""
-_MOST_ROWS = 10_000
+_MAX_ROWS = 10_000
 
 
 @dataclass(frozen=True)
 class ArgumentRow:
+    """The arguments of one call, and the earlier results that they came from."""
+
     lineage: Lineage
     values: Mapping[str, Any]
 
@@ -26,7 +28,10 @@ def inputs_hash(inputs: Mapping[str, Any]) -> str:
 def rows_for(
     step: PlanStep, produced: Mapping[str, Sequence[tuple[Lineage, StepResult]]], lists: Mapping[str, Sequence[Any]]
 ) -> list[ArgumentRow]:
-    """Values from two sources are paired only where they descend from the same items. Raises ValueError."""
+    """Return one row for each call that a step should make. Raises ValueError if lists cannot be paired.
+
+    Values from two sources are paired only where they descend from the same items.
+    """
     sources = [_known_rows(argument, values) for argument, values in lists.items()]
     for producer in dict.fromkeys(edge.step for edge in step.takes.values()):
         edges = {argument: edge for argument, edge in step.takes.items() if edge.step == producer}
@@ -36,12 +41,12 @@ def rows_for(
     rows = [ArgumentRow({}, {})]
     for offered in sources:
         paired = (
-            ArgumentRow({**one.lineage, **other.lineage}, {**one.values, **other.values})
-            for one in rows
+            ArgumentRow({**row.lineage, **other.lineage}, {**row.values, **other.values})
+            for row in rows
             for other in offered
-            if all(other.lineage.get(name, place) == place for name, place in one.lineage.items())
+            if all(other.lineage.get(name, place) == place for name, place in row.lineage.items())
         )
-        rows = list(islice(paired, _MOST_ROWS))
+        rows = list(islice(paired, _MAX_ROWS))
     return rows
 
 
@@ -51,9 +56,10 @@ def resolve_ambiguity(
     answers: Mapping[str, Any],
     produced: Mapping[str, Sequence[tuple[Lineage, StepResult]]],
 ) -> list[ArgumentRow] | Question:
-    """Rival matches need an answer, and so does a write that would be made more than once.
+    """Narrow the rows by the caller's answers, or return the question that must be answered first.
 
-    An answer is one value, or a list with one for each lookup that was ambiguous.
+    A lookup with several matches needs an answer, and so does a write that would be made more than once. An answer is
+    one value, or a list with one value for each lookup that was ambiguous.
     """
     for argument, edge in step.takes.items():
         if not (edge.one or step.effect == "write"):
@@ -83,12 +89,12 @@ def _matches(
     rows: Sequence[ArgumentRow], producer: str, produced: Sequence[tuple[Lineage, StepResult]]
 ) -> tuple[Any, ...]:
     replies = {inputs_hash(result.inputs): result.data for _, result in produced}
-    said = (replies[key] for key in dict.fromkeys(row.lineage[producer][0] for row in rows))
-    return tuple(item for data in said for item in (data if isinstance(data, list) else [data]))
+    bodies = (replies[key] for key in dict.fromkeys(row.lineage[producer][0] for row in rows))
+    return tuple(item for data in bodies for item in (data if isinstance(data, list) else [data]))
 
 
 def arguments_from(inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """`body.a.b` goes inside the body."""
+    """Turn a step's flat inputs into a call's arguments, nesting `body.a.b` inside the body."""
     arguments = {name: value for name, value in inputs.items() if not name.startswith("body.")}
     for name in inputs.keys() - arguments.keys():
         arguments = paths.with_value(arguments, name.split("."), inputs[name])
@@ -101,18 +107,20 @@ def _known_rows(argument: str, values: Sequence[Any]) -> list[ArgumentRow]:
 
 
 def _rows(producer: str, lineage: Lineage, result: StepResult, edges: Mapping[str, Edge]) -> list[ArgumentRow]:
-    whole = {"data": result.data, "headers": dict(result.headers), "inputs": arguments_from(result.inputs)}
-    found = {argument: paths.search(edge.path, whole) for argument, edge in edges.items()}
-    lists = {argument: value for argument, value in found.items() if isinstance(value, list) and edges[argument].many}
+    document = {"data": result.data, "headers": dict(result.headers), "inputs": arguments_from(result.inputs)}
+    selected = {argument: paths.search(edge.path, document) for argument, edge in edges.items()}
+    lists = {
+        argument: value for argument, value in selected.items() if isinstance(value, list) and edges[argument].many
+    }
     lengths = {len(value) for value in lists.values()}
     if len(lengths) > 1:
         raise ValueError(f"{producer} gave lists of different lengths for {', '.join(lists)}")
     rows = []
     for index in range(lengths.pop() if lengths else 1):
-        values = found | {argument: value[index] for argument, value in lists.items()}
-        place = {producer: (inputs_hash(result.inputs), 0)} | (
+        values = selected | {argument: value[index] for argument, value in lists.items()}
+        origin = {producer: (inputs_hash(result.inputs), 0)} | (
             {f"{producer}[]": (inputs_hash(result.inputs), index)} if lists else {}
         )
         if None not in values.values():
-            rows.append(ArgumentRow({**lineage, **place}, values))
+            rows.append(ArgumentRow({**lineage, **origin}, values))
     return rows

@@ -41,7 +41,7 @@ _Bindings = dict[str, list[_IntentValue]]
 
 
 def recognise(access: CallerAccess, intent: str) -> Goal:
-    """The read-only capabilities that the intent names, and their inputs. Raises NoPlan, with `unresolved`."""
+    """Return the read-only capabilities that an intent names, and their inputs. Raises NoPlan, with `unresolved`."""
     if not isinstance(intent, str) or not intent.strip() or len(intent) > _LONGEST_INTENT:
         message = f"The question is empty, not text, or longer than {_LONGEST_INTENT:,} characters."
         raise InvalidArguments(message, hint=_HINT)
@@ -51,17 +51,21 @@ def recognise(access: CallerAccess, intent: str) -> Goal:
 
 
 class _IntentParser:
+    """Matches the words of one intent to capabilities, and its codes and quoted names to their inputs."""
+
     def __init__(self, access: CallerAccess, intent: str) -> None:
         self._linker, self._vocabulary = linker_for(access.revision), access.revision.vocabulary
         graph = graph_of(access.revision)
-        self._served = {
+        self._capabilities = {
             name: capability
             for name, capability in self._vocabulary.capabilities.items()
             if access.providers(name) and not graph.action(capability).writes
         }
         self._tokens = _tokens(intent, self._linker)
         # The linker counts words, without determiners. A token may hold several, or none.
-        placed = [(n, word) for n, one in enumerate(self._tokens) if not _is_name(one) for word in words.split(one)]
+        placed = [
+            (n, word) for n, token in enumerate(self._tokens) if not _is_name(token) for word in words.split(token)
+        ]
         self._words = [(n, word) for n, word in placed if word.lower() not in words.DETERMINERS]
         self._mentions = self._linker.mentions(" ".join(word for _, word in self._words))
         self._values = self._read_values()
@@ -70,11 +74,11 @@ class _IntentParser:
         want = self._wanted()
         have: _Bindings = {}
         for name in want:
-            fed = self._fed(self._served[name], ())
-            if fed is None:
-                needed = [slot.name for slot in self._served[name].inputs if slot.required]
+            bindings = self._bind(self._capabilities[name], ())
+            if bindings is None:
+                needed = [slot.name for slot in self._capabilities[name].inputs if slot.required]
                 raise _refusal(f"the question does not give the {_quoted(needed)} that {name} needs", needed)
-            have |= fed
+            have |= bindings
         uses = defaultdict(set)
         for key, values in have.items():
             for value in values:
@@ -84,13 +88,13 @@ class _IntentParser:
                 reason = f"`{value.text}` would be looked up by both {' and '.join(sorted(uses[value.text]))}"
                 raise _refusal(reason, [value.text], hint="Ask for each in turn.")
         if spare := [value.text for value in self._values.values() if value.text not in uses]:
-            raise _refusal(f"{_quoted(spare)} is no input of {' or '.join(want)} here", spare)
+            raise _refusal(f"{_quoted(spare)} is not an input of {' or '.join(want)} here", spare)
         return want, _shortened(have)
 
     def _read_values(self) -> dict[int, _IntentValue]:
-        """Capitals within a label, as in `FX rate`, are no value."""
-        labels = [one for one in self._mentions if one.concept.name in self._served]
-        labelled = {n for one in labels for n, _ in self._words[one.start : one.end]}
+        """Return the values by token index. Capitals inside a label, as in `FX rate`, are not a value."""
+        labels = [mention for mention in self._mentions if mention.concept.name in self._capabilities]
+        labelled = {n for mention in labels for n, _ in self._words[mention.start : mention.end]}
         values = {}
         for n, token in enumerate(self._tokens):
             follows = self._tokens[n - 1].lower() if n else ""
@@ -104,7 +108,7 @@ class _IntentParser:
         want: dict[str, None] = {}
         known = {place for place, (n, word) in enumerate(self._words) if n in self._values or word.lower() in _FILLER}
         types = {value.type for value in self._values.values()}
-        slots = {slot.name for one in self._served.values() for slot in one.inputs}
+        slots = {slot.name for capability in self._capabilities.values() for slot in capability.inputs}
         named = {n - 1 for n, value in self._values.items() if value.follows in slots}
         known |= {place for place, (n, _) in enumerate(self._words) if n in named}
         changes = []
@@ -118,19 +122,19 @@ class _IntentParser:
                 known.update(places)
             if mention.concept.effect == "write":
                 changes.append(mention)
-        if verbs := [one.text for one in changes if one.start not in known]:
+        if verbs := [mention.text for mention in changes if mention.start not in known]:
             raise _refusal(f"only reads are made, and {_quoted(verbs)} asks for a change", verbs)
         unknown = {n for place, (n, _) in enumerate(self._words) if place not in known}
         unknown |= {n for n in range(len(self._tokens)) if n not in self._values and self._is_unclear(n)}
         if unknown or not want:
             left = [self._tokens[n] for n in sorted(unknown)]
             reason = f"{_quoted(left)} could not be resolved" if left else "the question names no data"
-            name = " ".join(left) if want and all(one[0].isupper() for one in left) else ""
+            name = " ".join(left) if want and all(token[0].isupper() for token in left) else ""
             raise _refusal(reason, left, hint=f'If that is a name, put it in quotes: "{name}".' if name else _HINT)
         return list(want)
 
     def _is_unclear(self, n: int) -> bool:
-        """A sign, or a small word in capitals, which may be a code: `ON` and `A` are tickers."""
+        """Return whether a token is a symbol or a capitalised stop word that may be a code: `ON` and `A` are tickers."""
         token = self._tokens[n]
         if token.isupper() and token.lower() in words.STOP_WORDS:
             return token != "I" and (n, token) != (0, "A")
@@ -139,40 +143,40 @@ class _IntentParser:
     def _capability(self, mention: Mention) -> str | None:
         name = mention.concept.name
         if mention.concept.kind != "type" or name in self._vocabulary.capabilities:
-            return name if name in self._served else None
+            return name if name in self._capabilities else None
         # `news about` is a kind of Headlines and says no more than `news`, but `market news` does.
         bare = [word for word in mention.text.split() if word.lower() not in _FILLER]
-        for one in self._linker.mentions(" ".join(bare)):
-            if one.end - one.start == len(bare) and one.concept.name in self._served:
-                return one.concept.name
+        for found in self._linker.mentions(" ".join(bare)):
+            if found.end - found.start == len(bare) and found.concept.name in self._capabilities:
+                return found.concept.name
         # `price` is broader than any capability. It counts if the values fit just one.
-        kinds = [one for one in self._vocabulary.family(name) if one in self._served]
-        fitting = [one for one in kinds if self._fed(self._served[one], ()) is not None]
+        kinds = [kind for kind in self._vocabulary.family(name) if kind in self._capabilities]
+        fitting = [kind for kind in kinds if self._bind(self._capabilities[kind], ()) is not None]
         return fitting[0] if len(fitting) == 1 else None
 
-    def _fed(self, capability: Capability, trail: tuple[str, ...]) -> _Bindings | None:
-        """The values for it and for the steps that lead to it. None if some are lacking."""
-        fed = {}
+    def _bind(self, capability: Capability, trail: tuple[str, ...]) -> _Bindings | None:
+        """Bind values to a capability and to the steps that lead to it. Returns None if a required one is missing."""
+        bindings = {}
         for slot in capability.inputs:
             # A name goes only to a lookup that feeds what was asked for: a price's is a company's, not a holder's.
             if values := self._values_for(capability, slot, names=capability.lookup and len(trail) <= 1):
-                fed[f"{capability.name}.{slot.name}"] = values
+                bindings[f"{capability.name}.{slot.name}"] = values
             elif slot.required:
-                earlier = self._fed_earlier(slot, (*trail, capability.name))
+                earlier = self._bind_producers(slot, (*trail, capability.name))
                 if not earlier:
                     return None
-                fed |= earlier
-        return fed
+                bindings |= earlier
+        return bindings
 
-    def _fed_earlier(self, slot: CapabilityField, trail: tuple[str, ...]) -> _Bindings | None:
-        """If a name fits several lookups, all of them are given, so that `goal` refuses to choose."""
+    def _bind_producers(self, slot: Slot, trail: tuple[str, ...]) -> _Bindings | None:
+        """Bind the steps that could supply a slot. If a name fits several lookups, bind all, so `goal` refuses."""
         found: _Bindings = {}
-        for producer in self._served.values() if slot.input_type and len(trail) < 4 else ():
-            gives = any(one.required and one.input_type == slot.input_type for one in producer.fields)
-            if gives and producer.name not in trail and (fed := self._fed(producer, trail)):
-                if all(value.type for values in fed.values() for value in values):
-                    return fed
-                found |= fed
+        for producer in self._capabilities.values() if slot.input_type and len(trail) < 4 else ():
+            gives = any(field.required and field.input_type == slot.input_type for field in producer.fields)
+            if gives and producer.name not in trail and (bindings := self._bind(producer, trail)):
+                if all(value.type for values in bindings.values() for value in values):
+                    return bindings
+                found |= bindings
         return found
 
     def _values_for(self, capability: Capability, slot: CapabilityField, *, names: bool) -> list[_IntentValue]:
@@ -180,24 +184,27 @@ class _IntentParser:
         if kind is None:
             return []
         takes_names = names and slot.required and not self._vocabulary.concepts[kind].pattern
-        placed = {n: one for n, one in self._values.items() if one.type == (None if takes_names else kind)}
-        values = list({one.text: one for one in placed.values()}.values())
-        rivals = [one for one in capability.inputs if one.input_type == kind]
+        placed = {n: value for n, value in self._values.items() if value.type == (None if takes_names else kind)}
+        values = list({value.text: value for value in placed.values()}.values())
+        rivals = [other for other in capability.inputs if other.input_type == kind]
         if len(rivals) == 2 and slot.required:
             ordered = len(values) == 2 and values[1].follows == "to" and values[0].follows != "to"
             return [values[rivals.index(slot)]] if ordered else []
         if len(values) > 1 and len(rivals) == 1 and not (slot.required and self._is_list(list(placed))):
-            texts = [one.text for one in values]
+            texts = [value.text for value in values]
             reason = f"{_quoted(texts)} are not one list, so the `{slot.name}` of {capability.name} is unclear"
             raise _refusal(
                 reason, texts, hint="Join them with `and` at the end of the question, or ask for each in turn."
             )
         # A date might be a start or an end, so an optional input has to be named: `since 2031-03-04`.
-        return [one for one in values if len(rivals) == 1 and (slot.required or one.follows == slot.name)]
+        return [value for value in values if len(rivals) == 1 and (slot.required or value.follows == slot.name)]
 
     def _is_list(self, places: Sequence[int]) -> bool:
-        """Joined by `and` alone, with all the data named on one side: not `P&G`, nor `news for A and B price`."""
-        joined = all({one.lower() for one in self._tokens[a + 1 : b]} == {"and"} for a, b in pairwise(places))
+        """Return whether these tokens are joined only by `and`, with all the data named on one side of them.
+
+        Neither `P&G` nor `news for A and B price` is a list.
+        """
+        joined = all({token.lower() for token in self._tokens[a + 1 : b]} == {"and"} for a, b in pairwise(places))
         named = [n for n, word in self._words if n not in self._values and word.lower() not in _FILLER]
         return joined and len({n < places[0] for n in named}) == 1
 
@@ -230,9 +237,12 @@ def _plain_tokens(text: str, linker: Linker) -> list[str]:
     return tokens
 
 
-def _shortened(fed: _Bindings) -> dict[str, str | list[str]]:
+def _shortened(bindings: _Bindings) -> dict[str, str | list[str]]:
     """An argument goes by its bare name where all steps agree on its value."""
-    have = {key: some[0].text if len(some) == 1 else [one.text for one in some] for key, some in fed.items()}
+    have = {
+        key: values[0].text if len(values) == 1 else [value.text for value in values]
+        for key, values in bindings.items()
+    }
     names = {key: key.partition(".")[2] for key in have}
     disputed = {names[key] for key in have for other in have if names[key] == names[other] and have[key] != have[other]}
     return {key if name in disputed else name: have[key] for key, name in names.items()}

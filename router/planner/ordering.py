@@ -22,7 +22,7 @@ def order(
     """
     after = {action.name: {edge.step for edge in takes[action.name].values()} for action in actions}
     for process in vocabulary.processes.values():
-        staged = [some for some in _stages(process, actions, vocabulary) if some]
+        staged = [stage for stage in _stages(process, actions, vocabulary) if stage]
         for earlier, later in pairwise(staged):
             for name in later:
                 after[name] |= set(earlier) - set(later)
@@ -39,32 +39,39 @@ def order(
 
 
 def process_notes(actions: Sequence[Action], vocabulary: Vocabulary) -> Iterator[str]:
+    """Yield a note for each business process whose earlier stages the plan leaves out before a write."""
     for process in vocabulary.processes.values():
         stages = _stages(process, actions, vocabulary)
-        written = [n for n, some in enumerate(stages) if any(one.writes and one.name in some for one in actions)]
+        written = [
+            n for n, stage in enumerate(stages) if any(action.writes and action.name in stage for action in actions)
+        ]
         if missing := [process.steps[n] for n in range(max(written, default=0)) if not stages[n]]:
             yield f"In the process {process}, this plan leaves out {', '.join(missing)}."
 
 
 def check_exclusions(actions: Sequence[Action], graph: ActionGraph, sees: Callable[[Entry], bool]) -> None:
-    """A hidden provider will not serve the step, and must not show through an error."""
+    """Raise NoPlan if two actions exclude each other. Hidden providers are ignored, so that no error names one."""
     owners = {
-        name: one.name for one in actions for name in (one.name, *(x.operation.id for x in filter(sees, one.providers)))
+        name: action.name
+        for action in actions
+        for name in (action.name, *(entry.operation.id for entry in filter(sees, action.providers)))
     }
     for action in actions:
         for entry in filter(sees, action.providers):
-            for name in entry.config.excludes:
-                if (other := owners.get(graph.named_from(entry, name) or "")) not in (None, action.name):
+            for name in entry.terms.excludes:
+                if (other := owners.get(graph.resolve_from(entry, name) or "")) not in (None, action.name):
                     message = f"{action.name} and {other} exclude each other, by the manifest of {entry.operation.api}."
                     raise NoPlan(message, hint="Ask for one of them.")
 
 
 def _stages(process: Process, actions: Sequence[Action], vocabulary: Vocabulary) -> list[list[str]]:
-    """An action stands at the stage of a type that it is declared to deliver."""
+    """Return the names of the actions at each stage of a process, by the types that they are declared to deliver."""
     types = {
-        one.name: {vocabulary.former_names.get(name, name) for x in one.providers for name in x.config.delivers}
-        | {one.name}
-        for one in actions
+        action.name: {
+            vocabulary.former_names.get(name, name) for entry in action.providers for name in entry.terms.delivers
+        }
+        | {action.name}
+        for action in actions
     }
     stage = {name: _stage(process, own, vocabulary) for name, own in types.items()}
     return [[name for name, at in stage.items() if at == step] for step in process.steps]
@@ -87,7 +94,7 @@ def _waited_for(name: str, after: Mapping[str, set[str]]) -> set[str]:
 
 
 def _sorted(after: Mapping[str, set[str]]) -> list[str]:
-    """In the order given, except that what a step waits for is brought before it."""
+    """Sort the steps topologically, and otherwise keep the order given. Raises NoPlan for a cycle."""
     try:
         TopologicalSorter(after).prepare()
     except CycleError as error:

@@ -16,7 +16,7 @@ from router.planner.actions import Action, ActionInput, graph_of
 from router.planner.search import Fact, SearchAction
 from router.policy import CallerAccess
 
-_MOST_WANTED = 50
+_MAX_WANTED = 50
 _UNKNOWN_MS = 1000
 _UNKNOWN_COST = 10**9
 
@@ -33,15 +33,19 @@ class Quote:
 
 
 class Quoter(Protocol):
-    def quotes(self, name: str, prefer: PlanPreference) -> Iterator[Quote]:
-        """Best first. Raises what stops every provider now: policy, a suspension, a quota or a budget."""
+    """The planner's view of the gateway: what providers would cost, and whether limits allow the calls."""
+
+    def quotes(self, name: str, prefer: Aim) -> Iterator[Quote]:
+        """Yield the providers, best first. Raises if policy, a suspension, a quota or a budget stops them all."""
 
     def afford(self, providers: Sequence[str]) -> None:
-        """Raises if a call to each of these would pass a limit."""
+        """Raise if one call to each of these providers would exceed a limit."""
 
 
 @dataclass
 class Planner:
+    """Finds the cheapest or fastest steps that lead from what one caller has to what it wants."""
+
     access: CallerAccess
     quoter: Quoter
     want: Sequence[str]
@@ -52,15 +56,15 @@ class Planner:
     """When replanning: steps that are done or running, and so cost nothing more."""
 
     def __post_init__(self) -> None:
-        _check(self.want, self.have, self.prefer)
+        _check_request(self.want, self.have, self.prefer)
         self._graph, self._vocabulary = graph_of(self.access.revision), self.access.revision.vocabulary
-        self.want = tuple({self._resolved(name).name: None for name in self.want})
+        self.want = tuple({self._resolve(name).name: None for name in self.want})
         self._quotes: dict[str, list[Quote] | RouterError] = {}
-        self._unread: dict[str, Iterator[Quote]] = {}
+        self._remaining_quotes: dict[str, Iterator[Quote]] = {}
 
     def plan(self) -> Plan:
-        """Raises NoPlan, naming the input that is missing or the rule that blocks it."""
-        steps, optimal, stopped = self._searched(self.want, {})
+        """Make the plan. Raises NoPlan, naming the input that is missing or the rule that blocks it."""
+        steps, optimal, stopped = self._search(self.want, {})
         ends: dict[str, int] = {}
         totals: Counter[str] = Counter()
         for step in steps:
@@ -81,55 +85,57 @@ class Planner:
         )
 
     def steps(self, goals: Sequence[str], keeping: ordering.Takes) -> tuple[PlanStep, ...]:
-        """When replanning: those that have started, those to keep, and the best for these goals."""
-        return self._searched(goals, keeping)[0]
+        """Replan: return the steps that have started, those in `keeping`, and the best ones for these goals."""
+        return self._search(goals, keeping)[0]
 
     def choice_of(self, step: PlanStep) -> int:
-        """The place of its provider among those that a call would try; the first if it is not among them."""
+        """Return the index of a step's provider among those that a call would try, or 0 if it is not among them."""
         first = self._quote(step.name)
         if isinstance(first, RouterError) or first.provider == step.provider:
             return 0
-        return next((n for n, one in enumerate(self._all_quotes(step.name)) if one.provider == step.provider), 0)
+        return next((n for n, quote in enumerate(self._all_quotes(step.name)) if quote.provider == step.provider), 0)
 
     def reachable(self, goals: Sequence[str]) -> Mapping[Fact, SearchAction]:
-        return search.earliest(self._moves(goals))
+        return search.earliest(self._search_actions(goals))
 
-    def validated(self, plan: Plan) -> tuple[PlanStep, ...]:
-        """A plan may have been edited, or outlived its revision. Its order and figures are made anew."""
+    def revalidate(self, plan: Plan) -> tuple[PlanStep, ...]:
+        """Check a plan that may have been edited or outlived its revision, and recompute its order and estimates."""
         takes, hint = {step.name: step.takes for step in plan.steps}, "Make the plan again."
         for name in dict.fromkeys([*self.want, *takes]):
-            action = self._resolved(name)
+            action = self._resolve(name)
             if name != action.name or name not in takes or (action.writes and action.name not in self.want):
                 raise NoPlan(
                     f"The plan lacks the wanted step {name}, or has it as a write that is not wanted.", hint=hint
                 )
-            edges = {one.argument: one.edges for one in self._open(action)}
+            edges = {input.argument: input.edges for input in self._missing_inputs(action)}
             if edges.keys() != takes[name].keys() or not all(
                 edge in edges[argument] and edge.step in takes for argument, edge in takes[name].items()
             ):
-                raise NoPlan(f"The inputs of {name} are not fed as the catalog now says.", hint=hint)
-        return self._assembled(takes, {step.name: self.choice_of(step) for step in plan.steps})
+                raise NoPlan(f"The plan's inputs for {name} no longer match the catalog.", hint=hint)
+        return self._assemble(takes, {step.name: self.choice_of(step) for step in plan.steps})
 
-    def _searched(
+    def _search(
         self, goals: Sequence[str], keeping: ordering.Takes
     ) -> tuple[tuple[PlanStep, ...], bool, NoPlan | None]:
-        """The steps, whether none are better, and what stops those that would be best if there were no limits."""
-        moves, fastest = self._moves(goals), self.prefer == "fastest"
+        """Return the steps, whether they are optimal, and the conflict that ruled out a better plan, if any."""
+        moves, fastest = self._search_actions(goals), self.prefer == "fastest"
         solution = search.solve(goals, moves, fastest=fastest)
         if solution.supporters is None:
             reachable = search.earliest(moves)
-            error = self._obstacle(next(goal for goal in goals if goal not in reachable), reachable)
+            error = self._explain_unreachable(next(goal for goal in goals if goal not in reachable), reachable)
             met = self._actions(sorted({*goals, *(move.name for move in moves)}))
             # What leads to a step that is stopped was not looked at, and may take any key.
-            spare = () if "cause" in error.details else self._spare_keys(met)
+            spare = () if "cause" in error.details else self._unused_key_notes(met)
             raise NoPlan(" ".join([error.message, *spare]), hint=error.hint, **error.details)
-        if stopped := self._stop(set(solution.supporters.values()), keeping):
-            moves += [other for move in moves for other in self._otherwise(move)]
-            solution = search.solve(goals, moves, fastest=fastest, fits=lambda some: not self._stop(some, keeping))
+        if stopped := self._conflict(set(solution.supporters.values()), keeping):
+            moves += [other for move in moves for other in self._alternatives(move)]
+            solution = search.solve(
+                goals, moves, fastest=fastest, fits=lambda chosen: not self._conflict(chosen, keeping)
+            )
             if solution.supporters is None and self.started:
                 # In mid-run, part of the results is better than none: the gateway refuses what does not fit.
                 solution = search.solve(
-                    goals, moves, fastest=fastest, fits=lambda some: not self._stop(some, keeping, limits=False)
+                    goals, moves, fastest=fastest, fits=lambda chosen: not self._conflict(chosen, keeping, limits=False)
                 )
         if solution.supporters is None:
             assert stopped
@@ -137,23 +143,25 @@ class Planner:
             raise NoPlan(stopped.message + bound, hint=stopped.hint, **stopped.details)
         choices = {move.name: move.choice for move in solution.supporters.values()}
         takes = {name: self._takes(name, solution.supporters) for name in [*goals, *sorted(choices)]}
-        return self._assembled({**keeping, **takes}, choices), solution.optimal, stopped
+        return self._assemble({**keeping, **takes}, choices), solution.optimal, stopped
 
-    def _stop(self, moves: Collection[SearchAction], keeping: Collection[str], *, limits: bool = True) -> NoPlan | None:
-        """What keeps these out of one plan: an exclusion, or a quota or budget that they share."""
+    def _conflict(
+        self, moves: Collection[SearchAction], keeping: Collection[str], *, limits: bool = True
+    ) -> NoPlan | None:
+        """Return what keeps these actions out of one plan: an exclusion, or a quota or budget that they share."""
         names = sorted({*self.started, *keeping, *(move.name for move in moves)})
-        quotes = [self._quote(one.name, one.choice) for one in moves if one.name not in self.started]
+        quotes = [self._quote(move.name, move.choice) for move in moves if move.name not in self.started]
         try:
             ordering.check_exclusions(self._actions(names), self._graph, self.access.sees_entry)
             if limits:
-                self.quoter.afford(sorted(one.provider for one in quotes if isinstance(one, Quote)))
+                self.quoter.afford(sorted(quote.provider for quote in quotes if isinstance(quote, Quote)))
         except NoPlan as error:
             return error
         except RouterError as error:
             return NoPlan(f"The plan as a whole is over a limit. {error.message}", hint=error.hint, cause=error.code)
         return None
 
-    def _assembled(self, takes: ordering.Takes, choices: Mapping[str, int]) -> tuple[PlanStep, ...]:
+    def _assemble(self, takes: ordering.Takes, choices: Mapping[str, int]) -> tuple[PlanStep, ...]:
         takes = {name: step.takes for name, step in self.started.items()} | dict(takes)
         names = dict.fromkeys([*self.started, *(name for name in self.want if name in takes), *takes])
         actions = self._actions(names)
@@ -168,35 +176,41 @@ class Planner:
     def _actions(self, names: Iterable[str]) -> list[Action]:
         return [action for name in names if (action := self._graph.named(name))]
 
-    def _obstacle(self, name: str, reachable: Collection[Fact], trail: tuple[str, ...] = ()) -> NoPlan:
+    def _explain_unreachable(self, name: str, reachable: Collection[Fact], trail: tuple[str, ...] = ()) -> NoPlan:
         action = self._graph.named(name)
         assert action
         if name in self.failed:
             return NoPlan(f"{name} failed, and nothing else gives what it does.", hint="See that step's problem.")
         if isinstance(error := self._quote(name), RouterError):
             return NoPlan(f"{name} cannot be called. {error.message}", hint=error.hint, cause=error.code)
-        missing = [one for one in self._open(action) if (name, one.argument) not in reachable]
+        missing = [input for input in self._missing_inputs(action) if (name, input.argument) not in reachable]
         argument = missing[0].argument
         producers = [
             edge.step for edge in missing[0].edges if self._is_visible(edge.step) and edge.step not in (*trail, name)
         ]
         # The shortest way first: one whose own inputs can only be given.
-        producers.sort(key=lambda step: any(one.edges for x in self._actions([step]) for one in self._open(x)))
+        producers.sort(
+            key=lambda step: any(
+                input.edges for action in self._actions([step]) for input in self._missing_inputs(action)
+            )
+        )
         message = f"{name} needs `{argument}`"
-        hint = f"Add {' and '.join(f'`{one.argument}`' for one in missing)} to `have`."
+        hint = f"Add {' and '.join(f'`{input.argument}`' for input in missing)} to `have`."
         if not producers or len(trail) >= 5:
-            return NoPlan(f"{message}, and no step can give it.", hint=hint, missing=[one.argument for one in missing])
+            return NoPlan(
+                f"{message}, and no step can give it.", hint=hint, missing=[input.argument for input in missing]
+            )
         if not self._may_use(producer := self._graph.named(producers[0])):
             message += f", which only the write {producers[0]} gives. A write runs only if it is wanted."
             return NoPlan(message, hint=f"Add {producers[0]} to `want`, or `{argument}` to `have`.", missing=[argument])
         assert producer
-        deeper = self._obstacle(producer.name, reachable, (*trail, name))
+        deeper = self._explain_unreachable(producer.name, reachable, (*trail, name))
         details = deeper.details | {"missing": [argument, *deeper.details.get("missing", ())]}
         return NoPlan(
             f"{message}, which {producers[0]} gives. {deeper.message}", hint=f"{hint} Or: {deeper.hint}", **details
         )
 
-    def _resolved(self, name: str) -> Action:
+    def _resolve(self, name: str) -> Action:
         target = self.access.resolve(name)
         if isinstance(target, Entry) and target.today:
             # It has the id of today's operation, and would take that one's place in the shared graph.
@@ -204,21 +218,21 @@ class Planner:
             raise InvalidArguments(message, hint=f"Ask for {target.operation.id}, or use `call_api`.")
         return self._graph.action(target)
 
-    def _moves(self, goals: Sequence[str]) -> list[SearchAction]:
-        """A fact is a step's name, for its result, or a step's name with one of its arguments."""
+    def _search_actions(self, goals: Sequence[str]) -> list[SearchAction]:
+        """Return the actions that lead to goals. A fact is a step's name (its result) or a (step, argument) pair."""
         gives: dict[str, set[Fact]] = {}
 
         def achievers(fact: Any) -> Iterator[SearchAction]:
             producers = [fact] if isinstance(fact, str) else [edge.step for edge in self._input(*fact).edges]
             for name in producers:
                 gives.setdefault(name, set()).add(fact)
-                if move := self._move(name):
+                if move := self._search_action(name):
                     yield move
 
         found = search.relevant(goals, achievers)
-        return [replace(one, gives=frozenset(gives[one.name])) for one in found]
+        return [replace(move, gives=frozenset(gives[move.name])) for move in found]
 
-    def _move(self, name: str) -> SearchAction | None:
+    def _search_action(self, name: str) -> SearchAction | None:
         action = self._graph.named(name)
         if name in self.started and name not in self.failed:
             return SearchAction(name, frozenset(), frozenset(), 0, 0)
@@ -226,11 +240,11 @@ class Planner:
             return None
         if isinstance(quote := self._quote(name), RouterError):
             return None
-        needs = frozenset((name, one.argument) for one in self._open(action))
+        needs = frozenset((name, input.argument) for input in self._missing_inputs(action))
         return SearchAction(name, needs, frozenset(), *_cost_and_time(quote))
 
-    def _otherwise(self, move: SearchAction) -> Iterator[SearchAction]:
-        """The same step by its other providers. None counts as better than the first: it may be deprecated."""
+    def _alternatives(self, move: SearchAction) -> Iterator[SearchAction]:
+        """Yield the same step by its other providers. None may outrank the first, since it could be deprecated."""
         for choice, quote in enumerate([] if move.name in self.started else self._all_quotes(move.name)[1:], 1):
             cost, time = _cost_and_time(quote)
             cost, time = (cost, max(time, move.time)) if self.prefer == "fastest" else (max(cost, move.cost), time)
@@ -243,37 +257,37 @@ class Planner:
         action = self._graph.named(name)
         return action is not None and any(map(self.access.sees_entry, action.providers))
 
-    def _open(self, action: Action) -> list[ActionInput]:
+    def _missing_inputs(self, action: Action) -> list[ActionInput]:
         given = action.given(self.have, self._vocabulary)
-        return [one for one in action.inputs if one.required and one.argument not in given]
+        return [input for input in action.inputs if input.required and input.argument not in given]
 
     def _input(self, name: str, argument: str) -> ActionInput:
         action = self._graph.named(name)
-        return next(one for one in (action.inputs if action else ()) if one.argument == argument)
+        return next(input for input in (action.inputs if action else ()) if input.argument == argument)
 
     def _quote(self, name: str, choice: int = 0) -> Quote | RouterError:
         if name not in self._quotes:
-            self._unread[name] = self.quoter.quotes(name, self.prefer)
+            self._remaining_quotes[name] = self.quoter.quotes(name, self.prefer)
             try:
-                self._quotes[name] = [next(self._unread[name])]
+                self._quotes[name] = [next(self._remaining_quotes[name])]
             except RouterError as error:
                 self._quotes[name] = error
         found = self._quotes[name]
         return found if isinstance(found, RouterError) else found[choice]
 
     def _all_quotes(self, name: str) -> list[Quote]:
-        """Of a step that has one. The others are read only now, since most plans need none of them."""
+        """Return every quote for a step that has at least one. Most plans need only the first, so the rest are lazy."""
         found = self._quotes[name]
         assert isinstance(found, list)
-        found += self._unread[name]
+        found += self._remaining_quotes[name]
         return found
 
     def _takes(self, name: str, supporters: Mapping[Fact, SearchAction]) -> Mapping[str, Edge]:
         if name in self.started or (action := self._graph.named(name)) is None:
             return self.started[name].takes
         return {
-            one.argument: next(edge for edge in one.edges if edge.step == supporters[name, one.argument].name)
-            for one in self._open(action)
+            input.argument: next(edge for edge in input.edges if edge.step == supporters[name, input.argument].name)
+            for input in self._missing_inputs(action)
         }
 
     def _step(self, action: Action, takes: Mapping[str, Edge], after: tuple[str, ...], choice: int) -> PlanStep:
@@ -297,40 +311,40 @@ class Planner:
         if not optimal:
             yield "The search stopped at its bound, so a better plan may exist."
         actions = self._actions(step.name for step in steps)
-        listed = {one.name for one in actions if one.lists(one.given(self.have, self._vocabulary))}
-        listed |= {step.name for step in steps if any(one.many and not one.one for one in step.takes.values())}
-        if each := [step.name for step in steps if step.name in listed]:
-            yield f"{', '.join(each)}: one call for each value of a list, and the estimate counts one."
+        listed = {action.name for action in actions if action.lists(action.given(self.have, self._vocabulary))}
+        listed |= {step.name for step in steps if any(edge.many and not edge.one for edge in step.takes.values())}
+        if fanned_out := [step.name for step in steps if step.name in listed]:
+            yield f"{', '.join(fanned_out)}: one call for each value of a list, and the estimate counts one."
         if unknown := [step.name for step in steps if step.cost is None or step.latency_ms is None]:
             yield f"{', '.join(unknown)}: the cost or the latency is not declared, and the estimate leaves it out."
         yield from ordering.process_notes(actions, self._vocabulary)
-        yield from self._spare_keys(actions)
+        yield from self._unused_key_notes(actions)
 
-    def _spare_keys(self, actions: Sequence[Action]) -> Iterator[str]:
-        """A misspelt optional argument would otherwise drop a filter unseen."""
-        arguments = [one.argument for action in actions for one in action.inputs]
+    def _unused_key_notes(self, actions: Sequence[Action]) -> Iterator[str]:
+        """Yield a note for each key of `have` that no step takes: a misspelt filter would otherwise go unnoticed."""
+        arguments = [input.argument for action in actions for input in action.inputs]
         for key in self.have:
             if not any(action.given({key: True}, self._vocabulary) for action in actions):
                 yield f"No step takes `{key}`.{did_you_mean(key, arguments)}"
 
 
 def _cost_and_time(quote: Quote) -> tuple[int, int]:
-    """Its cost and time for the search. Of plans that cost the same, the shorter is better."""
+    """Return a quote's weights for the search. Each step adds 1, so that of equally cheap plans the shorter wins."""
     cost = (_UNKNOWN_COST if quote.worth is None else quote.worth) * 1000 + 1
     return cost, _UNKNOWN_MS if quote.latency_ms is None else quote.latency_ms
 
 
-def _check(want: Any, have: Any, prefer: Any) -> None:
+def _check_request(want: Any, have: Any, prefer: Any) -> None:
     hint = 'Write want=["PriceTick"], have={"ticker": "AAPL"}.'
-    if not isinstance(want, list | tuple) or not 0 < len(want) <= _MOST_WANTED:
-        raise InvalidArguments(f"`want` is a list of 1 to {_MOST_WANTED} capabilities or operations.", hint=hint)
+    if not isinstance(want, list | tuple) or not 0 < len(want) <= _MAX_WANTED:
+        raise InvalidArguments(f"`want` must be a list of 1 to {_MAX_WANTED} capabilities or operations.", hint=hint)
     if not all(isinstance(name, str) for name in want):
-        raise InvalidArguments("`want` holds names, as text.", hint=hint)
+        raise InvalidArguments("Each item of `want` must be a name, as text.", hint=hint)
     if (
         not isinstance(have, Mapping)
         or not all(isinstance(key, str) for key in have)
         or exactjson.storable(have) is None
     ):
-        raise InvalidArguments("`have` maps names to JSON values.", hint=hint)
+        raise InvalidArguments("`have` must map names to JSON values.", hint=hint)
     if prefer not in ("cheapest", "fastest"):
-        raise InvalidArguments("`prefer` is `cheapest` or `fastest`.", hint="Leave it out for the cheapest.")
+        raise InvalidArguments("`prefer` must be `cheapest` or `fastest`.", hint="Leave it out for the cheapest.")

@@ -20,7 +20,7 @@ from router.planner.planning import Planner
 
 @dataclass
 class _StepState:
-    """Of one step that has started."""
+    """The calls, results and problems of one step that has started."""
 
     rows: list[ArgumentRow] = field(default_factory=list)
     results: dict[str, StepResult] = field(default_factory=dict)
@@ -37,7 +37,7 @@ class _StepState:
 
     @property
     def waits(self) -> bool:
-        return self.question is not None or any(one.code == "approval_required" for one in self.problems)
+        return self.question is not None or any(problem.code == "approval_required" for problem in self.problems)
 
     @property
     def failed(self) -> bool:
@@ -46,10 +46,12 @@ class _StepState:
 
 @dataclass(kw_only=True)
 class Runner:
+    """Runs a plan's steps in parallel as their inputs arrive, and replans around a step that fails."""
+
     plan: Plan
     tools: Tools
     planner: Callable[..., Planner]
-    """Takes `failed` and `started`."""
+    """Makes a planner. When replanning, it is given `failed` and `started`."""
     settings: PlannerSettings
     run_id: str
     answers: Mapping[str, Any]
@@ -57,36 +59,39 @@ class Runner:
     timeout_s: float | None
 
     def run(self) -> Execution:
-        self._ends = None if self.timeout_s is None else monotonic() + self.timeout_s
+        self._deadline = None if self.timeout_s is None else monotonic() + self.timeout_s
         self._planner = self.planner()
-        self._steps = {step.name: step for step in self._planner.validated(self.plan)}
+        self._steps = {step.name: step for step in self._planner.revalidate(self.plan)}
         self._progress: dict[str, _StepState] = {}
         self._calls: dict[Future[StepResult | Problem], tuple[str, str]] = {}
         with ThreadPoolExecutor(self.settings.max_parallel, thread_name_prefix="router-plan") as pool:
             try:
                 while self._start_ready(pool) or self._calls:
                     for future in wait(self._calls, return_when=FIRST_COMPLETED).done:
-                        self._take(future)
+                        self._collect(future)
             finally:
                 pool.shutdown(cancel_futures=True)
         return self._execution()
 
     def _start_ready(self, pool: ThreadPoolExecutor) -> bool:
         started = False
-        while step := next((one for one in self._steps.values() if self._is_ready(one)), None):
-            started, self._progress[step.name] = True, _StepState()
+        while step := next((candidate for candidate in self._steps.values() if self._is_ready(candidate)), None):
+            started = True
+            self._progress[step.name] = _StepState()
             self._start(step, pool)
             self._replan_if_failed(step.name)
         return started
 
     def _is_ready(self, step: PlanStep) -> bool:
         earlier = [self._progress.get(name) for name in step.after]
-        return step.name not in self._progress and all(one and not one.running and not one.waits for one in earlier)
+        return step.name not in self._progress and all(
+            state and not state.running and not state.waits for state in earlier
+        )
 
     def _start(self, step: PlanStep, pool: ThreadPoolExecutor) -> None:
         progress = self._progress[step.name]
         # A write does not go ahead on part of the facts, nor after a stage that failed.
-        if step.effect == "write" and (stopped := self._troubled_before(step)):
+        if step.effect == "write" and (stopped := self._failed_predecessor(step)):
             message, hint = f"{stopped} did not succeed.", "See that step's problem."
             progress.problems.append(Problem(step=step.name, code="skipped", message=message, hint=hint))
             return
@@ -96,7 +101,8 @@ class Runner:
             hint = "Ask for less, or raise `max_fan_out` under [planner]."
             progress.problems.append(Problem(step=step.name, code="left_out", message=message, hint=hint))
         done = {
-            inputs_hash(one.inputs): one for one in (self.previous.results.get(step.name, ()) if self.previous else ())
+            inputs_hash(result.inputs): result
+            for result in (self.previous.results.get(step.name, ()) if self.previous else ())
         }
         first = step.provider if self._planner.choice_of(step) else None
         for key, inputs in list(calls.items())[: self.settings.max_fan_out]:
@@ -106,13 +112,16 @@ class Runner:
                 progress.running += 1
                 self._calls[pool.submit(copy_context().run, self._call, step, inputs, first)] = step.name, key
 
-    def _troubled_before(self, step: PlanStep) -> str | None:
-        """However far back: a read in between may have succeeded on part of its input, or without it."""
+    def _failed_predecessor(self, step: PlanStep) -> str | None:
+        """Return a step with problems that this one waits for, however indirectly.
+
+        A read in between may have succeeded on part of its input, or without it.
+        """
         earlier = set(step.after)
-        for one in reversed(self._steps.values()):
-            if one.name in earlier:
-                earlier.update(one.after)
-        return next((name for name, one in self._progress.items() if name in earlier and one.problems), None)
+        for earlier_step in reversed(self._steps.values()):
+            if earlier_step.name in earlier:
+                earlier.update(earlier_step.after)
+        return next((name for name, state in self._progress.items() if name in earlier and state.problems), None)
 
     def _calls_of(self, step: PlanStep, progress: _StepState) -> dict[str, Mapping[str, Any]]:
         revision = self._planner.access.revision
@@ -143,7 +152,7 @@ class Runner:
 
     def _call(self, step: PlanStep, inputs: Mapping[str, Any], first: str | None) -> StepResult | Problem:
         try:
-            result = self._made(step, inputs, first)
+            result = self._call_or_resume(step, inputs, first)
         except RouterError as error:
             approval_id = error.details.get("approval_id")
             return Problem(
@@ -165,8 +174,8 @@ class Runner:
             complete=result.complete,
         )
 
-    def _made(self, step: PlanStep, inputs: Mapping[str, Any], first: str | None) -> CallResult:
-        remaining_s = None if self._ends is None else self._ends - monotonic()
+    def _call_or_resume(self, step: PlanStep, inputs: Mapping[str, Any], first: str | None) -> CallResult:
+        remaining_s = None if self._deadline is None else self._deadline - monotonic()
         if remaining_s is not None and remaining_s <= 0:
             raise UpstreamFailed("The plan's deadline passed before this step.", hint="Execute it again.")
         for problem in self.previous.problems if self.previous else ():
@@ -186,7 +195,7 @@ class Runner:
                 raise
             return self.tools.resume(error.approval_id)
 
-    def _take(self, future: Future[StepResult | Problem]) -> None:
+    def _collect(self, future: Future[StepResult | Problem]) -> None:
         name, key = self._calls.pop(future)
         progress, outcome = self._progress[name], future.result()
         progress.running -= 1
@@ -197,23 +206,27 @@ class Runner:
         self._replan_if_failed(name)
 
     def _replan_if_failed(self, name: str) -> None:
-        """Steps that have started stay. If there is no other way, those that are left say what they lack."""
-        waiting = [one for one in self._steps.values() if one.name not in self._progress]
-        if not self._progress[name].failed or not any(name in (x.step for x in one.takes.values()) for one in waiting):
+        """Look for another way to the inputs that a failed step should have given. Steps that have started stay."""
+        waiting = [step for step in self._steps.values() if step.name not in self._progress]
+        if not self._progress[name].failed or not any(
+            name in (edge.step for edge in step.takes.values()) for step in waiting
+        ):
             return
-        failed = {one for one, progress in self._progress.items() if progress.failed}
-        started = {one: self._steps[one] for one in self._progress}
+        failed = {step_name for step_name, progress in self._progress.items() if progress.failed}
+        started = {step_name: self._steps[step_name] for step_name in self._progress}
         planner = self.planner(failed=failed, started=started)
         goals = [goal for goal in self._planner.want if goal not in started]
         reachable = planner.reachable(goals)
         try:
-            steps = planner.steps([goal for goal in goals if goal in reachable], self._stuck(goals, reachable))
+            steps = planner.steps(
+                [goal for goal in goals if goal in reachable], self._unreachable_steps(goals, reachable)
+            )
         except NoPlan:
             return
         self._steps, self._planner = {step.name: step for step in steps}, planner
 
-    def _stuck(self, goals: list[str], reachable: Mapping[Any, Any]) -> dict[str, Any]:
-        """Goals with no way left keep their places, so that a write which waits for one is still held back."""
+    def _unreachable_steps(self, goals: list[str], reachable: Mapping[Any, Any]) -> dict[str, Any]:
+        """Return the steps of unreachable goals. They stay in the plan, so that a write that waits for one is held."""
         kept, waiting = {}, [goal for goal in goals if goal not in reachable]
         while waiting:
             if (name := waiting.pop()) not in kept and name not in self._progress:
@@ -231,8 +244,8 @@ class Runner:
             Problem(
                 step=name,
                 code="skipped",
-                message="It waits for an approval or an answer.",
-                hint="Execute it again then.",
+                message="This step waits for an approval or an answer.",
+                hint="Once that is given, execute the plan again.",
             )
             for name in self._steps
             if name not in self._progress
@@ -247,15 +260,15 @@ class Runner:
             plan=replace(self.plan, steps=tuple(steps)),
             run_id=self.run_id,
             complete=all(results[name] for name in self._planner.want)
-            and not any(one.step in used for one in problems),
+            and not any(problem.step in used for problem in problems),
             results=results,
             problems=tuple(problems),
-            questions=tuple(one.question for one in self._progress.values() if one.question),
+            questions=tuple(state.question for state in self._progress.values() if state.question),
             answers=dict(self.answers),
         )
 
     def _used(self) -> set[str]:
-        """Not the steps that were planned around."""
+        """Return the steps that lead to a goal, without those that replanning went around."""
         used, waiting = set(), list(self._planner.want)
         while waiting:
             if (name := waiting.pop()) not in used:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 Fact = Hashable
-_MOST_SETS = 5000
+_MAX_SETS = 5000
 """Twelve actions have 4,096 subsets, so up to twelve the search always ends by itself."""
 
 
@@ -37,7 +37,7 @@ class Solution:
 
 
 def relevant(goals: Iterable[Fact], achievers: Callable[[Fact], Iterable[SearchAction]]) -> list[SearchAction]:
-    """The actions that lead to a goal. Nothing else of the catalog is looked at."""
+    """Return the actions that lead to a goal, without looking at the rest of the catalog."""
     waiting = list(goals)
     seen, found = set(waiting), {}
     while waiting:
@@ -49,7 +49,7 @@ def relevant(goals: Iterable[Fact], achievers: Callable[[Fact], Iterable[SearchA
 
 
 def earliest(moves: Collection[SearchAction], *, by_cost: bool = False) -> dict[Fact, SearchAction]:
-    """Each fact that can be reached, with the action that gives it soonest, or by the cheapest chain."""
+    """Map each reachable fact to the action that gives it soonest, or with `by_cost` by the cheapest chain."""
     unmet, readers = {move: len(move.needs) for move in moves}, defaultdict(list)
     for move in moves:
         for fact in move.needs:
@@ -76,7 +76,7 @@ def earliest(moves: Collection[SearchAction], *, by_cost: bool = False) -> dict[
 def solve(
     goals: Collection[Fact], moves: Sequence[SearchAction], *, fastest: bool, fits: Fits = lambda _: True
 ) -> Solution:
-    """The cheapest or the fastest plan that fits."""
+    """Find the cheapest or the fastest plan that `fits` accepts."""
     supporters = earliest(moves, by_cost=not fastest)
     if not all(goal in supporters for goal in goals):
         return Solution(None, optimal=True)
@@ -85,8 +85,8 @@ def solve(
     if fastest and known is not None:
         return Solution(first, optimal=True)
     usable = [move for move in moves if all(fact in supporters for fact in move.needs)]
-    aim = _fastest(goals, usable, supporters) if fastest else _CHEAPEST
-    best, finished = _branch_and_bound(goals, usable, aim, fits, known)
+    objective = _fastest(goals, usable, supporters) if fastest else _CHEAPEST
+    best, finished = _branch_and_bound(goals, usable, objective, fits, known)
     return Solution(None if best is None else _needed(goals, earliest(best)), optimal=finished)
 
 
@@ -94,7 +94,7 @@ def solve(
 class _Objective:
     value: Callable[[Collection[SearchAction]], int]
     """Of a whole plan. Less is better."""
-    floor: Callable[[Collection[SearchAction]], int]
+    lower_bound: Callable[[Collection[SearchAction]], int]
     """The least that a plan could have which needs all these actions."""
 
 
@@ -102,7 +102,7 @@ def _cost(moves: Collection[SearchAction]) -> int:
     return sum(move.cost for move in moves)
 
 
-_CHEAPEST = _Objective(value=_cost, floor=_cost)
+_CHEAPEST = _Objective(value=_cost, lower_bound=_cost)
 
 
 def _fastest(
@@ -115,7 +115,7 @@ def _fastest(
     def value(chosen: Collection[SearchAction]) -> int:
         return max(map(_times(earliest(chosen)).__getitem__, goals), default=0)
 
-    return _Objective(value=value, floor=lambda chosen: max([ideal, *(ends[move] for move in chosen)]))
+    return _Objective(value=value, lower_bound=lambda chosen: max([ideal, *(ends[move] for move in chosen)]))
 
 
 def _times(supporters: dict[Fact, SearchAction]) -> dict[Fact, int]:
@@ -138,33 +138,39 @@ def _needed(goals: Iterable[Fact], supporters: dict[Fact, SearchAction]) -> dict
 def _branch_and_bound(
     goals: Collection[Fact],
     moves: Sequence[SearchAction],
-    aim: _Objective,
+    objective: _Objective,
     fits: Fits,
     best: frozenset[SearchAction] | None,
 ) -> tuple[frozenset[SearchAction] | None, bool]:
-    """Branch and bound. The best chain to each goal is not enough, since goals can share an action or a limit."""
-    moves = sorted(moves, key=lambda move: (-aim.floor([move]), -move.choice, -move.cost, move.name))
+    """Return the best set of actions, and whether the search finished.
+
+    Taking the best chain to each goal is not enough, since goals can share an action or a limit.
+    """
+    moves = sorted(moves, key=lambda move: (-objective.lower_bound([move]), -move.choice, -move.cost, move.name))
     givers = defaultdict(list)
     for move in moves:
         for fact in move.gives:
             givers[fact].append(move)
-    least = math.inf if best is None else aim.value(best)
+    best_value = math.inf if best is None else objective.value(best)
     seen: set[frozenset[SearchAction]] = set()
     waiting: list[frozenset[SearchAction]] = [frozenset()]
-    while waiting and len(seen) < _MOST_SETS:
+    while waiting and len(seen) < _MAX_SETS:
         chosen = waiting.pop()
-        if chosen in seen or aim.floor(chosen) >= least:
+        if chosen in seen or objective.lower_bound(chosen) >= best_value:
             continue
         seen.add(chosen)
         if not fits(chosen):
             continue
         needed = set(goals).union(*(move.needs for move in chosen))
-        if bare := needed.difference(*(move.gives for move in chosen)):
-            options = min((givers[fact] for fact in bare), key=lambda some: (len(some), [one.name for one in some]))
+        if unsupported := needed.difference(*(move.gives for move in chosen)):
+            options = min(
+                (givers[fact] for fact in unsupported),
+                key=lambda candidates: (len(candidates), [move.name for move in candidates]),
+            )
         else:
             stuck = needed - earliest(chosen).keys()
-            if not stuck and (value := aim.value(chosen)) < least:
-                least, best = value, chosen
+            if not stuck and (value := objective.value(chosen)) < best_value:
+                best_value, best = value, chosen
             # One more action may break a circle of actions that wait for one another, or give a fact sooner.
             options = [move for move in moves if move not in chosen and not move.gives.isdisjoint(stuck or needed)]
         waiting += [chosen | {move} for move in options]

@@ -89,4 +89,7 @@ def test_find_names_the_capability_to_plan_with_and_says_when_constraints_leave_
 
     assert "provides: PriceTick" in cli("find", "latest price")[1]
     assert "No operation meets" in cli("find", "--domain", "Lending")[2]
-    assert cli("browse", "--domain", "Lending")[1:] == ("", "There are none. `router browse` lists the domains.\n")
+    assert cli("browse", "--domain", "Lending")[1:] == (
+        "",
+        "There is nothing to list. `router browse` lists the domains.\n",
+    )

@@ -100,14 +100,14 @@ class CoreBank(Simulator):
 
     def _search(self, request: Request) -> DemoReply:
         name = required(request, "name").casefold()
-        return DemoReply({"customers": [each for each in _CUSTOMERS.values() if name in each["name"].casefold()]})
+        return DemoReply({"customers": [record for record in _CUSTOMERS.values() if name in record["name"].casefold()]})
 
     def _customer(self, request: Request, customer: str) -> DemoReply:
         return DemoReply(_CUSTOMERS[customer])
 
     def _customer_accounts(self, request: Request, customer: str) -> DemoReply:
         return DemoReply(
-            {"accounts": [each.to_dict() for each in self._accounts.values() if each.customer == customer]}
+            {"accounts": [record.to_dict() for record in self._accounts.values() if record.customer == customer]}
         )
 
     def _holdings(self, request: Request, customer: str) -> DemoReply:
@@ -149,8 +149,8 @@ class CoreBank(Simulator):
         account, amount = self._accounts.get(order["accountId"]), Decimal(order["amount"])
         if account is None or account.customer != order["customerId"]:
             return _problem(422, "unknown_account", "The customer has no such account.")
-        creditor = next((each for each in self._accounts.values() if each.iban == order["creditorIban"]), None)
-        if any(each.currency != order["currency"] for each in (account, creditor) if each):
+        creditor = next((record for record in self._accounts.values() if record.iban == order["creditorIban"]), None)
+        if any(record.currency != order["currency"] for record in (account, creditor) if record):
             return _problem(422, "wrong_currency", "An account is held in another currency.")
         if amount > account.balance:
             return _problem(422, "insufficient_funds", "The balance does not cover the payment.")

@@ -90,12 +90,12 @@ class Finnhub(Simulator):
     def _search(self, request: Request) -> DemoReply:
         found = [
             {
-                "symbol": each.ticker,
-                "displaySymbol": each.ticker,
-                "description": each.name,
+                "symbol": match.ticker,
+                "displaySymbol": match.ticker,
+                "description": match.name,
                 "type": "Common Stock",
             }
-            for each in market.search(required(request, "q"))
+            for match in market.search(required(request, "q"))
         ]
         return DemoReply({"count": len(found), "result": found})
 

@@ -75,7 +75,7 @@ def company(ticker: str) -> Company | None:
 
 
 def search(text: str) -> list[Company]:
-    return [each for each in _LISTED if text.casefold() in f"{each.ticker} {each.name}".casefold()]
+    return [company for company in _LISTED if text.casefold() in f"{company.ticker} {company.name}".casefold()]
 
 
 def rate(base: str, quote: str) -> Decimal | None:
