@@ -45,7 +45,7 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Compare two versions of an API, and show what each change breaks. Exits with 1 if any is breaking."""
-    from router.facade.diffs import is_source
+    from router.ingest.publish.diffs import is_source
 
     difference = open_to_read(context, needs_catalog=not (is_source(old) and is_source(new))).diff(old, new)
     if as_json:

@@ -137,7 +137,7 @@ def _echo_execution(execution: Execution, saved: Path | None, *, results: bool) 
         for note in dict.fromkeys(note for result in step_results for note in result.notes):
             echo(f"note: {name}: {note}", err=True)
     for problem in execution.problems:
-        call = call_of(problem, execution.plan)
+        call = failed_call_label(problem, execution.plan)
         echo(f"{call} [{problem.code}]: {problem.message} {problem.hint}".rstrip(), err=True)
     for question in execution.questions:
         choices = " or ".join(f"--answer {question.argument}={option}" for option in question.options)

@@ -80,13 +80,13 @@ class _ReachEvaluator:
     environment: str
     _bounds: dict[frozenset[str], list[Policy]] = field(default_factory=dict)
 
-    def reach(self, candidate: _PossibleCaller, operation: Operation, terms: OperationEntry) -> Reach | None:
-        unknown, caller = candidate.unknown | {f"facts.{name}" for name in terms.facts}, candidate.caller
+    def reach(self, candidate: _PossibleCaller, operation: Operation, config: FullOperationConfig) -> Reach | None:
+        unknown, caller = candidate.unknown | {f"facts.{name}" for name in config.facts}, candidate.caller
         if unknown not in self._bounds:
             self._bounds[unknown] = [
                 _bounding_policy(self.policy, unknown, self.environment, best=best) for best in (True, False)
             ]
-        parts = entities.principal(caller), entities.resource(operation, terms, self.revision.vocabulary)
+        parts = entities.principal(caller), entities.resource(operation, config, self.revision.vocabulary)
         principal, resource = map(exactjson.dumps, parts)
         best, worst = (limit.decide(principal, resource, {}) for limit in self._bounds[unknown])
         if best.verdict in ("denied", "hidden"):
@@ -113,9 +113,9 @@ def reach(
 ) -> list[Reach]:
     """Return a row for each caller, seen in the log or named by the policy, and each operation that it may reach."""
     operations = [
-        (operation, terms)
-        for operation, terms in _classified(revision, classification)
-        if terms.allows(environment) and scope.get("api") in (None, operation.api)
+        (operation, config)
+        for operation, config in _classified(revision, classification)
+        if config.allows(environment) and scope.get("api") in (None, operation.api)
     ]
     evaluator = _ReachEvaluator(revision, policy_of(revision, environment), environment)
     named = [
@@ -136,11 +136,11 @@ def _classified(revision: Revision, classification: str) -> list[tuple[Operation
     every = [(operation, revision.config(operation)) for operation in revision.operations()]
     wanted = entities.fold(classification)
     if found := [
-        (operation, terms) for operation, terms in every if entities.fold(terms.data_classification or "") == wanted
+        (operation, config) for operation, config in every if entities.fold(config.data_classification or "") == wanted
     ]:
         return found
     # An empty report would read as "nobody may".
-    known = ", ".join(sorted({name for _, terms in every if (name := terms.data_classification)}))
+    known = ", ".join(sorted({name for _, config in every if (name := config.data_classification)}))
     hint = f"Name one of {known}." if known else "Give manifests a `data_classification`."
     raise NotFound(f"No operation is classified as {classification!r}.", hint=hint)
 

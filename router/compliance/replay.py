@@ -85,7 +85,7 @@ class ReplayContext:
         options = {
             name: float(value) if isinstance(value, Decimal) else value for name, value in details["options"].items()
         }
-        for place in choose(offers, checked(options), self.exchange_rates):
+        for place in choose(offers, check_options(options), self.exchange_rates):
             if place.within_limits and self.eligibility(place.operation) == ELIGIBLE:
                 verdict = verdicts.get(place.operation) or self.policy(place.operation)
                 if verdict.result == "unknown":
@@ -237,10 +237,8 @@ class Replayer:
         )
 
     def _provider(self, record: Revealed, call: Sequence[Revealed]) -> Check:
-        requested, offered = (
-            record.details.get("requested", ""),
-            [offer["operation"] for offer in record.details["offers"]],
-        )
+        requested = record.details.get("requested", "")
+        offered = [offer["operation"] for offer in record.details["offers"]]
         contexts = self._contexts(record, {name: why for other in call for name, why in _left_out(other).items()})
         turns = [turn for other in call for turn in _turns(other)]
         first = next((name for name, outcome in turns if outcome not in ("denied", "undecided")), None)

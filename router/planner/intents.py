@@ -134,7 +134,7 @@ class _IntentParser:
         return list(want)
 
     def _is_unclear(self, n: int) -> bool:
-        """Return whether a token is a symbol or a capitalised stop word that may be a code: `ON` and `A` are tickers."""
+        """Return whether a token is a symbol, or a stop word in capitals that may be a ticker, such as `ON`."""
         token = self._tokens[n]
         if token.isupper() and token.lower() in words.STOP_WORDS:
             return token != "I" and (n, token) != (0, "A")
@@ -168,7 +168,7 @@ class _IntentParser:
                 bindings |= earlier
         return bindings
 
-    def _bind_producers(self, slot: Slot, trail: tuple[str, ...]) -> _Bindings | None:
+    def _bind_producers(self, slot: CapabilityField, trail: tuple[str, ...]) -> _Bindings | None:
         """Bind the steps that could supply a slot. If a name fits several lookups, bind all, so `goal` refuses."""
         found: _Bindings = {}
         for producer in self._capabilities.values() if slot.input_type and len(trail) < 4 else ():

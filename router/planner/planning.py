@@ -35,7 +35,7 @@ class Quote:
 class Quoter(Protocol):
     """The planner's view of the gateway: what providers would cost, and whether limits allow the calls."""
 
-    def quotes(self, name: str, prefer: Aim) -> Iterator[Quote]:
+    def quotes(self, name: str, prefer: PlanPreference) -> Iterator[Quote]:
         """Yield the providers, best first. Raises if policy, a suspension, a quota or a budget stops them all."""
 
     def afford(self, providers: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""What routes depend on: the router, and a verified identity that has the role."""
+"""Who may make a request: authentication, roles and this replica's rate limits, as FastAPI dependencies."""
 
 import hashlib
 import re
@@ -24,7 +24,7 @@ _TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}"
 
 
 class Doorkeeper:
-    """The one check for REST, MCP, SPARQL and the console."""
+    """Authenticates, rate-limits and authorises requests to REST, MCP, SPARQL and the console."""
 
     def __init__(self, services: Services, keys: ApiKeys) -> None:
         rate, clock = services.settings.server.rate_limit, services.clock
@@ -35,7 +35,7 @@ class Doorkeeper:
         self._throttle = Throttle(rate, clock, refusal=f"The server takes {rate} from each caller.")
 
     async def admit(self, request: Request, *roles: Role, resources: Sequence[str] = ()) -> Identity:
-        """Raises Unauthenticated, Denied or RateLimited.
+        """Return the identity behind the request's bearer token. Raises Unauthenticated, Denied or RateLimited.
 
         Any one of the roles will do. A token may be meant for one of the `resources` instead of the audience.
         """
@@ -48,6 +48,7 @@ class Doorkeeper:
         return self.allow(await self._tokens.make(request, check, fingerprint=fingerprint), *roles)
 
     def allow(self, identity: Identity, *roles: Role) -> Identity:
+        """Count a request against the caller's rate limit, and require one of the roles."""
         self._throttle.take((identity.caller.agent, identity.caller.user))
         if identity.roles.isdisjoint(roles):
             raise Denied(f"This needs the role {' or '.join(roles)}.", hint="Ask an operator for a token that has it.")

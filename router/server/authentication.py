@@ -40,6 +40,8 @@ _REGISTRY = _Registry(algorithms=_ALGORITHMS, strict_check_header=False)
 
 
 class Authenticator:
+    """Turns a bearer token, which is a router-issued key or an OIDC JWT, into an identity."""
+
     def __init__(self, services: Services, keys: ApiKeys) -> None:
         self._keys = keys
         oidc = services.settings.server.oidc
@@ -47,7 +49,7 @@ class Authenticator:
         self.issuer = Issuer(services, oidc, self._remember) if oidc else None
 
     def identify(self, token: str, *resources: str) -> Identity:
-        """Raises Unauthenticated, with the same words whatever was wrong. `resources` are further audiences."""
+        """Return the token's identity, or raise Unauthenticated without saying why. `resources` are extra audiences."""
         if token.startswith(PREFIX):
             identity = self._keys.verify(token)
             if identity and identity.caller.user and identity.roles != {"agent"}:
@@ -76,7 +78,7 @@ class Issuer:
         self._fetched_at = self._tried_at = float("-inf")
 
     def claims(self, token: str, *audiences: str) -> dict[str, Any] | None:
-        """None unless the signature, issuer, audience and times all hold."""
+        """Return the token's claims, or None unless its signature, issuer, audience and times are all valid."""
         if len(token) > _LONGEST_TOKEN or token.count(".") != 2:
             return None
         wanted: Any = {
@@ -95,6 +97,7 @@ class Issuer:
         return claims
 
     def identity(self, claims: dict[str, Any], token: str | None) -> Identity | None:
+        """Build an identity from verified claims, or return None if they do not describe a valid caller."""
         settings = self.settings
         person = next(filter(None, (_claim(claims, name) for name in settings.person_claims)), None)
         user, granted = _claim(claims, settings.user_claim), _claim(claims, settings.roles_claim) or ()
@@ -118,7 +121,9 @@ class Issuer:
         # Not only where the caller has a user: an ID token often names no application, so its subject is the agent.
         if logins := tuple(str(name) for name in (user, *map(claims.get, _LOGIN_CLAIMS)) if is_name(name)):
             self._remember(logins, str(person or logins[0]))
-        roles = (one for one in get_args(Role) if names.intersection(settings.role_names.get(one, [f"router:{one}"])))
+        roles = (
+            role for role in get_args(Role) if names.intersection(settings.role_names.get(role, [f"router:{role}"]))
+        )
         return Identity(name=caller.user or caller.agent, roles=frozenset(roles), caller=caller, expires_at=expires_at)
 
     def _agent(self, claims: dict[str, Any], user: Any) -> tuple[Any, Any]:
@@ -134,7 +139,7 @@ class Issuer:
         return subject or application, None
 
     def endpoint(self, name: str) -> str:
-        """From the discovery document. Raises UpstreamFailed."""
+        """Return an endpoint's URL from the discovery document. Raises UpstreamFailed."""
         metadata = self._metadata or issuer.discovery_document(self._services.transport, self.settings)
         # A document that lacks the endpoint is fetched again next time.
         self._metadata = metadata if name in metadata else {}
@@ -151,7 +156,8 @@ class Issuer:
                     self._keys, self._fetched_at = KeySet.import_key_set(published), now
                 except (RouterError, JoseError, ValueError, LookupError, TypeError):
                     # The keys in hand serve through a short outage.
-                    self._keys = self._keys if now - self._fetched_at < 6 * _KEYS_KEPT_S else None
+                    if now - self._fetched_at >= 6 * _KEYS_KEPT_S:
+                        self._keys = None
             if self._keys is None:
                 raise issuer.unusable("its keys cannot be fetched")
             return self._keys

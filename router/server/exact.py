@@ -24,10 +24,12 @@ class _ExactRequest(Request):
 
 
 def _shallow(document: Any) -> Any:
-    """The parser takes deeper values than the code that walks them does."""
+    """Return the document unless it is too deeply nested. The parser accepts more depth than later code can walk."""
     level = [document]
     for _ in range(_DEEPEST):
-        nests = (one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list))
+        nests = (
+            value.values() if isinstance(value, dict) else value for value in level if isinstance(value, dict | list)
+        )
         if not (level := [item for nest in nests for item in nest]):
             return document
     raise ValueError(f"it is nested more than {_DEEPEST} levels deep")
@@ -48,7 +50,7 @@ def routes(tag: str) -> APIRouter:
 
 
 def marked(result: type) -> Any:
-    """For the OpenAPI document: the dataclass as `answer` writes it with its types."""
+    """Return the dataclass that describes a result in the OpenAPI document: its own fields, plus `types`."""
     return _marked(result)
 
 
@@ -60,7 +62,7 @@ def _marked(result: Any) -> Any:
 
 
 def answer(value: Any, *, with_types: bool = False) -> Response:
-    """`types` marks the times, bytes and whole decimals inside, for a client that wants them back as such."""
+    """Return a value as exact JSON. `with_types` marks its times, bytes and whole decimals for a client to restore."""
     if with_types:
         value = {**exactjson.plain(value), "types": list(typed.marks(value))}
     return Response(exactjson.dumps(value), media_type="application/json")

@@ -17,9 +17,11 @@ PROBES = ("/healthz", "/readyz")
 
 
 class Guards:
+    """Middleware that refuses an unknown host, a foreign origin or an oversized body."""
+
     def __init__(self, app: ASGIApp, settings: ServerSettings) -> None:
         self._app = app
-        self._most = settings.max_request_bytes
+        self._max_bytes = settings.max_request_bytes
         public = [settings.public_url] if settings.public_url else []
         self._hosts = {*LOOPBACK, *map(str.lower, settings.allowed_hosts), *(urlsplit(url).hostname for url in public)}
         self._origins = {origin_of(url) for url in (*public, *settings.allowed_origins)}
@@ -33,17 +35,14 @@ class Guards:
             await self._app(scope, self._bounded(receive), send)
 
     def _refusal(self, headers: Headers, scheme: str) -> tuple[RouterError, int] | None:
-        own, origin, length = (
-            f"{scheme}://{headers.get('host', '')}",
-            headers.get("origin"),
-            headers.get("content-length"),
-        )
+        own = f"{scheme}://{headers.get('host', '')}"
+        origin, length = headers.get("origin"), headers.get("content-length")
         if _origin(own) is None or urlsplit(own).hostname not in self._hosts:
             return Denied("The server does not answer to this host.", hint="Set `public_url` under [server]."), 421
         if origin is not None and _origin(origin) not in (*self._origins, _origin(own)):
-            return Denied("Pages of this origin may not call the server.", hint="See `allowed_origins`."), 403
-        if length and length.isascii() and length.isdigit() and int(length[:30]) > self._most:
-            return InvalidArguments(f"{self._too_large}.", hint="Send less, or see `max_request_bytes`."), 413
+            return Denied("Pages of this origin may not call the server.", hint="Add it to `allowed_origins`."), 403
+        if length and length.isascii() and length.isdigit() and int(length[:30]) > self._max_bytes:
+            return InvalidArguments(f"{self._too_large}.", hint="Send less, or raise `max_request_bytes`."), 413
         return None
 
     def _bounded(self, receive: Receive) -> Receive:
@@ -52,7 +51,7 @@ class Guards:
         async def bounded() -> Message:
             nonlocal size
             message = await receive()
-            if (size := size + len(message.get("body", b""))) > self._most:
+            if (size := size + len(message.get("body", b""))) > self._max_bytes:
                 raise HTTPException(413, self._too_large)
             return message
 
@@ -60,7 +59,7 @@ class Guards:
 
     @property
     def _too_large(self) -> str:
-        return f"A request has at most {self._most:,} bytes"
+        return f"A request may have at most {self._max_bytes:,} bytes"
 
 
 def _origin(url: str) -> str | None:

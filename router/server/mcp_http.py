@@ -64,10 +64,12 @@ def _refusal(request: Request, error: RouterError) -> Response:
     response = problem(error)
     if response.status_code in (401, 403):
         cause = "insufficient_scope" if response.status_code == 403 else "invalid_token"
-        told = f'error="{cause}", ' if "authorization" in request.headers else ""
+        challenge = f'error="{cause}", ' if "authorization" in request.headers else ""
         if oidc := _settings(request.app).oidc:
-            told += f'scope="{" ".join(_scopes(oidc))}", '
-        response.headers["WWW-Authenticate"] = f'Bearer {told}resource_metadata="{_base(request)}{_METADATA}{_PATH}"'
+            challenge += f'scope="{" ".join(_scopes(oidc))}", '
+        response.headers["WWW-Authenticate"] = (
+            f'Bearer {challenge}resource_metadata="{_base(request)}{_METADATA}{_PATH}"'
+        )
     return response
 
 

@@ -9,19 +9,19 @@ from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
-from router.adapters import Dispatcher
+from router.adapters.dispatcher import Dispatcher
 from router.exact import exactjson
-from router.server import mcp_tools
+from router.server.mcp_tools import INSTRUCTIONS, listed, run
 
 Context = ServerRequestContext[Any, Any]
 Opener = Callable[[Context], Awaitable[tuple[Dispatcher, str | bytes]]]
 """Gives a request's dispatcher, and the message as it was sent: the SDK reads fractions as floats."""
 
-_log = logging.getLogger(__name__)
+_log = logging.getLogger("router.server.mcp_protocol")
 
 
 def create_server(opener: Opener) -> Server[Any]:
-    tools = mcp_tools.listed()
+    tools = listed()
 
     async def list_tools(_: Context, __: types.PaginatedRequestParams | None) -> types.ListToolsResult:
         return types.ListToolsResult(tools=tools)
@@ -30,7 +30,7 @@ def create_server(opener: Opener) -> Server[Any]:
         dispatcher, sent = await opener(context)
         arguments = _exact_arguments(sent)
         try:
-            reply = await mcp_tools.run(dispatcher, params.name, arguments)
+            reply = await run(dispatcher, params.name, arguments)
         except Exception:
             # The SDK would give the exception's text to the client.
             _log.exception("The MCP tool %s failed.", params.name)
@@ -41,7 +41,7 @@ def create_server(opener: Opener) -> Server[Any]:
     return Server(
         "kg-api-router",
         version=version("kg-api-router"),
-        instructions=mcp_tools.INSTRUCTIONS,
+        instructions=INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )

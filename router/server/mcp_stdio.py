@@ -16,7 +16,7 @@ _SENT = "kg-api-router/sent"
 
 
 def serve(tools: Tools) -> None:
-    """Returns when the client closes standard input."""
+    """Serve the tools until the client closes standard input."""
     anyio.run(_serve, Dispatcher(tools))
 
 

@@ -30,7 +30,7 @@ _KEY_SCHEMA = {
     "type": "string",
     "description": "For a write: new random text for each change, and the same text if you repeat the call.",
 }
-_PAIR = {
+_SEARCH_AND_FETCH = {
     "search": (
         "query",
         "What you need, as a short generic phrase.",
@@ -47,8 +47,11 @@ _WRITES = ToolAnnotations(read_only_hint=False, destructive_hint=True, idempoten
 
 
 def listed() -> list[Tool]:
-    """The same for every caller and every catalog."""
-    return [*map(_tool, unbound_definitions()), *(_paired(name, *words) for name, words in _PAIR.items())]
+    """Return the MCP tools. They are the same for every caller and every catalog."""
+    return [
+        *map(_tool, unbound_definitions()),
+        *(_text_tool(name, *words) for name, words in _SEARCH_AND_FETCH.items()),
+    ]
 
 
 def _tool(definition: ToolDefinition) -> Tool:
@@ -61,7 +64,7 @@ def _tool(definition: ToolDefinition) -> Tool:
     return Tool(name=definition.name, description=description, input_schema=schema, annotations=annotations)
 
 
-def _paired(name: str, parameter: str, meaning: str, description: str) -> Tool:
+def _text_tool(name: str, parameter: str, meaning: str, description: str) -> Tool:
     schema = {
         "type": "object",
         "properties": {parameter: {"type": "string", "description": meaning}},
@@ -73,10 +76,12 @@ def _paired(name: str, parameter: str, meaning: str, description: str) -> Tool:
 
 async def run(dispatcher: Dispatcher, name: str, arguments: Mapping[str, Any]) -> Reply:
     """Run one call on a worker thread. Failures come back as data."""
-    if name in _PAIR:
-        parameter = _PAIR[name][0]
+    if name in _SEARCH_AND_FETCH:
+        parameter = _SEARCH_AND_FETCH[name][0]
         if set(arguments) != {parameter} or not isinstance(arguments[parameter], str):
-            return _refusal(f"{name} takes one text, `{parameter}`.", f"Write {name}({parameter}).")
+            return _refusal(
+                f"{name} takes exactly one argument, `{parameter}`, which must be text.", f"Write {name}({parameter})."
+            )
         return await (_search if name == "search" else _fetch)(dispatcher, arguments[parameter])
     # JSON-RPC ids cannot serve as keys: every client counts from the same number.
     values = dict(arguments)
@@ -92,10 +97,14 @@ async def _search(dispatcher: Dispatcher, query: str) -> Reply:
         return reply
     found = exactjson.loads(reply.text)
     results = [
-        {"id": one["name"], "title": one.get("summary") or one["name"], "url": iris.operation_iri(one["name"])}
-        for one in found["candidates"]
+        {
+            "id": candidate["name"],
+            "title": candidate.get("summary") or candidate["name"],
+            "url": iris.operation_iri(candidate["name"]),
+        }
+        for candidate in found["candidates"]
         # Trimming leaves a note in place of what it cut.
-        if isinstance(one, dict) and "name" in one
+        if isinstance(candidate, dict) and "name" in candidate
     ]
     return Reply(exactjson.text({"results": results, "confident": found["confident"]}))
 

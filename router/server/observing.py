@@ -27,7 +27,7 @@ _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 
 
 class Metrics:
-    """No label is text that a caller chose."""
+    """The Prometheus metrics. No label is text that a caller chose."""
 
     def __init__(self, readiness: Readiness) -> None:
         self.registry = CollectorRegistry()
@@ -54,7 +54,7 @@ class Metrics:
 
 
 class Observer:
-    """Names a request by its route's template: its path and query may hold personal values."""
+    """Middleware that traces, counts and logs requests by route template, since a URL may hold personal values."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics, readiness: Readiness) -> None:
         self._app = app
@@ -65,7 +65,8 @@ class Observer:
         if scope["type"] != "http" or scope["path"] in PROBES:
             await self._app(scope, receive, send)
             return
-        method, started = scope["method"] if scope["method"] in HTTPMethod.__members__ else "OTHER", time.monotonic()
+        method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "OTHER"
+        started = time.monotonic()
         parent = TraceContextTextMapPropagator().extract({"traceparent": Headers(scope=scope).get("traceparent", "")})
         with tracing.span(method, "SERVER", parent) as attributes:
             status = await self._serve(scope, receive, send)

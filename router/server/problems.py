@@ -52,7 +52,7 @@ def status_of(error: RouterError) -> int:
 
 
 def problem(error: RouterError, status: int | None = None) -> Response:
-    """The error's own facts go under `details`, since a provider's `status` is among them."""
+    """Return an error as a response. Its facts go under `details`, since a provider's `status` may be among them."""
     status, headers = status or status_of(error), {}
     details = {name: exactjson.storable(value) for name, value in error.details.items()}
     body = {
@@ -72,8 +72,8 @@ def problem(error: RouterError, status: int | None = None) -> Response:
     return Response(exactjson.dumps(body), status, headers, "application/problem+json")
 
 
-def _cause(one: dict[str, Any]) -> str:
-    return str(one["msg"] if one["type"] != "json_invalid" else f"not JSON ({one['ctx']['error']})")
+def _cause(fault: dict[str, Any]) -> str:
+    return str(fault["msg"] if fault["type"] != "json_invalid" else f"not JSON ({fault['ctx']['error']})")
 
 
 def install(app: FastAPI) -> None:
@@ -87,7 +87,7 @@ def install(app: FastAPI) -> None:
         if isinstance(error.body, bytes):
             hint = "Send `Content-Type: application/json`."
             return problem(InvalidArguments("The body is not declared as JSON.", hint=hint))
-        causes = (f"`{'.'.join(map(str, one['loc']))[:100]}`: {_cause(one)}" for one in error.errors()[:5])
+        causes = (f"`{'.'.join(map(str, fault['loc']))[:100]}`: {_cause(fault)}" for fault in error.errors()[:5])
         return problem(InvalidArguments(f"{'; '.join(causes)}.", hint="/openapi.json describes each request."))
 
     @app.exception_handler(HTTPException)

@@ -14,13 +14,13 @@ _PERIOD_S = 0.5
 
 
 class Readiness:
-    """A probe only reads these fields, so it waits for no thread, and strangers cannot load the database with it."""
+    """The state behind /readyz. A probe only reads these fields, so it cannot wait or load the database."""
 
     def __init__(self, services: Services) -> None:
         self.stopping = False
-        """Wants no more requests, but serves those that come."""
+        """The replica reports that it is not ready, but still serves requests."""
         self.draining = False
-        """Turns them away."""
+        """The replica refuses new requests."""
         self.in_flight = 0
         """Changed only on the event loop."""
         self._services = services
@@ -34,7 +34,7 @@ class Readiness:
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        """Two threads, so that a long build of the index is not taken for a lost database."""
+        """Update the index and check the database, in two threads so that a long build is not taken for an outage."""
         stop = threading.Event()
         threads = [
             threading.Thread(target=work, args=(stop,), name=name, daemon=True)
@@ -50,15 +50,16 @@ class Readiness:
                 thread.join(self._services.settings.lock_timeout_s)
 
     def _follow(self, stop: threading.Event) -> None:
-        said = None
+        last_cause = None
         while not stop.is_set():
             try:
                 self._services.index.view()
-                self._indexed, said = True, None
+                self._indexed, last_cause = True, None
             except Exception as error:
                 cause = error.message if isinstance(error, RouterError) else type(error).__name__
-                if cause != said:
-                    _log.warning("The search index is behind the catalog. %s", said := cause)
+                if cause != last_cause:
+                    _log.warning("The search index is behind the catalog. %s", cause)
+                    last_cause = cause
             stop.wait(_PERIOD_S)
 
     def _watch(self, stop: threading.Event) -> None:

@@ -92,7 +92,7 @@ def stop_signal() -> Iterator[Callable[[], None]]:
 
 
 def first_key(router: Router) -> str | None:
-    """In dev, a token with every role, if no key was ever issued."""
+    """Create and return a key with every role, but only in dev and if no key was ever issued."""
     if router.environment != DEV or router.keys.list():
         return None
     return router.keys.create("developer", roles=("agent", "admin", "approver", "auditor"))[1]
@@ -104,8 +104,9 @@ def _warn_of_unmatched_settings(services: Services) -> None:
 
 
 def _give_notice(readiness: Readiness, services: Services) -> None:
-    """A load balancer goes on sending requests until it has seen /readyz fail."""
-    readiness.stopping, grace_s = True, services.settings.server.grace_s
+    """Fail /readyz and keep serving for a while, since a load balancer sends requests until it has seen that."""
+    readiness.stopping = True
+    grace_s = services.settings.server.grace_s
     if grace_s is None:
         grace_s = 0 if services.settings.environment == DEV else _GRACE_S
     if grace_s:

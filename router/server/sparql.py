@@ -22,7 +22,7 @@ _OFFERED = (*RESULT_FORMATS.values(), *GRAPH_FORMATS.values())
 _DATASET = ("default-graph-uri", "named-graph-uri")
 _QUALITY = re.compile(r";\s*q\s*=\s*([01](?:\.[0-9]*)?|\.[0-9]+)\s*(?:;|$)")
 _TEXT = {"type": "string"}
-_ANSWERS: dict[int | str, dict[str, Any]] = {200: {"content": {one: {} for one in _OFFERED}}}
+_ANSWERS: dict[int | str, dict[str, Any]] = {200: {"content": {offered: {} for offered in _OFFERED}}}
 _PARAMETER = {"name": "query", "in": "query", "required": True, "schema": _TEXT}
 _BODIES = {_DIRECT: {"schema": _TEXT}, _FORM: {"schema": {"type": "object", "properties": {"query": _TEXT}}}}
 
@@ -37,15 +37,18 @@ def sparql_by_get(request: Request, router: TheRouter, who: Anyone) -> Response:
     "/sparql", response_class=Response, responses=_ANSWERS, openapi_extra={"requestBody": {"content": _BODIES}}
 )
 async def sparql_by_post(request: Request, router: TheRouter, who: Anyone) -> Response:
-    """The same, as a form or as the query's own text."""
-    kind, in_url = (
-        request.headers.get("content-type", "").partition(";")[0].strip().lower(),
-        request.scope["query_string"],
-    )
+    """Run a read-only query, sent as a form or as the query's own text."""
+    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    in_url = request.scope["query_string"]
     if kind == _UPDATE:
         raise _read_only()
     if kind not in (_FORM, _DIRECT):
-        return problem(InvalidArguments("This content type is no query.", hint=f"Send {_DIRECT} or {_FORM}."), 415)
+        return problem(
+            InvalidArguments(
+                "The request's Content-Type is not one that carries a SPARQL query.", hint=f"Send {_DIRECT} or {_FORM}."
+            ),
+            415,
+        )
     body = await request.body()
     query = _query(in_url + b"&" + body) if kind == _FORM else _query(in_url, body)
     return await run_in_threadpool(_answer, request, router, who, query)
@@ -59,10 +62,12 @@ def _query(encoded: bytes, direct: bytes | None = None) -> str:
         raise InvalidQuery("The request is not UTF-8, or has too many parameters.", hint="Send one query.") from None
     if "update" in given:
         raise _read_only()
-    if named := [one for one in _DATASET if one in given]:
+    if named := [name for name in _DATASET if name in given]:
         raise InvalidQuery(f"`{named[0]}` is not supported: there is one default graph.", hint="Leave it out.")
     if len(queries) != 1:
-        raise InvalidQuery("A request has exactly one query.", hint="Send it as `query`, or as the body of a POST.")
+        raise InvalidQuery(
+            "A request must have exactly one query.", hint="Send it as `query`, or as the body of a POST."
+        )
     return queries[0]
 
 
@@ -80,7 +85,7 @@ def _answer(request: Request, router: Router, who: Identity, query: str) -> Resp
 
 
 def _acceptable(header: str) -> list[str]:
-    """The offered types, best first. The most specific range that covers a type gives its quality."""
+    """Return the offered media types, best first. The most specific range that covers a type gives its quality."""
     ranges = {}
     for place, part in enumerate(header.lower().split(",")):
         quality = _QUALITY.search(part)
@@ -88,8 +93,8 @@ def _acceptable(header: str) -> list[str]:
     ranks = {}
     for offered in _OFFERED:
         covering = (offered, f"{offered.partition('/')[0]}/*", "*/*")
-        ranks[offered] = next((ranges[one] for one in covering if one in ranges), (0.0, 0))
-    return sorted((one for one in _OFFERED if ranks[one][0] > 0), key=ranks.__getitem__, reverse=True)
+        ranks[offered] = next((ranges[pattern] for pattern in covering if pattern in ranges), (0.0, 0))
+    return sorted((offered for offered in _OFFERED if ranks[offered][0] > 0), key=ranks.__getitem__, reverse=True)
 
 
 def _read_only() -> InvalidQuery:

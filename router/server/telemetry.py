@@ -20,7 +20,7 @@ _log = logging.getLogger("router.server")
 
 
 class JsonLines(logging.Formatter):
-    """An exception's text and a library's arguments may quote a request, so they are left out."""
+    """Formats logs as JSON. An exception's text and a library's arguments may quote a request, so are left out."""
 
     def format(self, record: logging.LogRecord) -> str:
         ours = record.name.partition(".")[0] == "router"
@@ -46,7 +46,7 @@ def _template(record: logging.LogRecord) -> str:
 
 @contextmanager
 def json_logs() -> Iterator[None]:
-    """On standard error: the router's own notices, and the warnings of libraries."""
+    """Log JSON to standard error while the block runs: the router's own notices, and the warnings of libraries."""
     root, own, handler = logging.getLogger(), logging.getLogger("router"), logging.StreamHandler()
     handler.setFormatter(JsonLines())
     before = root.handlers, root.level, own.handlers, own.level

@@ -12,14 +12,14 @@ from router.model.errors import Denied, RateLimited, Unauthenticated
 from router.model.units import Rate
 
 T = TypeVar("T")
-_MOST_REMEMBERED = 50_000
+_MAX_REMEMBERED = 50_000
 
 
 class Throttle:
     """A token bucket for each name."""
 
     def __init__(self, rate: Rate, clock: Clock, *, refusal: str) -> None:
-        self._most, self._per_second = rate.calls, rate.calls / rate.window.seconds
+        self._capacity, self._per_second = rate.calls, rate.calls / rate.window.seconds
         self._clock = clock
         self._refusal = refusal
         self._buckets: dict[object, tuple[float, float]] = {}
@@ -28,7 +28,7 @@ class Throttle:
     def take(self, name: object) -> None:
         with self._lock:
             tokens, now = self._level(name)
-            _remember(self._buckets, name, (tokens - (tokens >= 1), now))
+            _remember(self._buckets, name, (tokens - 1 if tokens >= 1 else tokens, now))
         if tokens < 1:
             wait_s = round((1 - tokens) / self._per_second, 3) if self._per_second else None
             raise RateLimited(self._refusal, retry_after_s=wait_s)
@@ -38,8 +38,8 @@ class Throttle:
 
     def _level(self, name: object) -> tuple[float, float]:
         now = self._clock.now().timestamp()
-        tokens, at = self._buckets.get(name, (self._most, now))
-        return min(self._most, tokens + max(0, now - at) * self._per_second), now
+        tokens, at = self._buckets.get(name, (self._capacity, now))
+        return min(self._capacity, tokens + max(0, now - at) * self._per_second), now
 
 
 class Attempts:
@@ -71,8 +71,8 @@ class Attempts:
 
 
 def _remember(recent: dict[object, T], name: object, value: T) -> None:
-    """Forgets the name that was used longest ago."""
+    """Store a value, and forget the least recently used name if there are too many."""
     recent.pop(name, None)
     recent[name] = value
-    if len(recent) > _MOST_REMEMBERED:
+    if len(recent) > _MAX_REMEMBERED:
         del recent[next(iter(recent))]

@@ -174,7 +174,7 @@ def test_single_sign_on_refuses_whatever_does_not_match(bank):
 
         for claims in ({"nonce": "other"}, {"aud": "router"}, {"iss": "https://a.example"}, {"exp": 1}):
             issuer.begin(client, **claims)
-            refused("does not hold")
+            refused("is not valid")
         issuer.begin(client, roles=["router:agent"])
         refused("needs the role")
         issuer.begin(client)
@@ -187,7 +187,7 @@ def test_single_sign_on_refuses_whatever_does_not_match(bank):
         refused("cookies are off")
         issuer.begin(client)
         issuer.signer = ECKey.generate_key("P-256")
-        refused("does not hold")
+        refused("is not valid")
 
 
 def test_failed_returns_from_the_issuer_are_limited_and_a_good_one_still_signs_in(bank):

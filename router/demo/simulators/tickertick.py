@@ -39,4 +39,4 @@ class TickerTick(Simulator):
 
     def _search(self, request: Request) -> DemoReply:
         found = market.search(request.query.get("p", ""))[: count(request, "n", 10)]
-        return DemoReply({"tickers": [{"ticker": story.ticker, "company_name": story.name} for story in found]})
+        return DemoReply({"tickers": [{"ticker": match.ticker, "company_name": match.name} for match in found]})

@@ -21,8 +21,8 @@ _FILES = {"csv": ("text/csv", "csv"), "jsonl": ("application/jsonl", "jsonl"), "
 _PIECES = 200
 
 
-class Listing(BaseModel):
-    """What may stand in an address."""
+class AuditFilterForm(BaseModel):
+    """The filters that may appear in a URL, which leaves out personal values."""
 
     agent: str = ""
     user: str = ""
@@ -38,7 +38,7 @@ class Listing(BaseModel):
         return {name: text.strip() for name, text in given.items() if text.strip()}
 
 
-class Search(Listing):
+class Search(AuditFilterForm):
     value: str = ""
 
 
@@ -47,7 +47,7 @@ class Export(Search):
 
 
 @routes.get("")
-def records(visit: AsAuditor, listing: Annotated[Listing, Query()]) -> Response:
+def records(visit: AsAuditor, listing: Annotated[AuditFilterForm, Query()]) -> Response:
     return _records(visit, listing)
 
 
@@ -122,7 +122,7 @@ def reveal_run(visit: AsAuditor, id: str, after: str | None = None, reason: Reas
     return visit.page("audit_run.html", run=found, after=after, error=None, reason="", revealed=True)
 
 
-def _records(visit: Visit, listing: Listing) -> Response:
+def _records(visit: Visit, listing: AuditFilterForm) -> Response:
     compliance, filters = visit.router.compliance, listing.filters()
     shown: dict[str, Any] = {"filters": filters, "before": listing.before, "standing": compliance.standing()}
     try:

@@ -81,19 +81,23 @@ def _around(focus: Node, around: Surroundings) -> Picture:
         for name in around.rivals
     ]
     arrows = [Arrow(focus.key, node.key, dashed=node.tone == "guess") for node in (*before, *after)]
-    arrows += [Arrow(f"api {name}", f"delivers {one}") for name, shared in around.rivals.items() for one in shared]
+    arrows += [
+        Arrow(f"api {name}", f"delivers {concept}") for name, shared in around.rivals.items() for concept in shared
+    ]
     return in_columns([before, [focus], after, rivals], arrows)
 
 
 def _providers(sheet: CapabilitySheet) -> Picture:
     href = link("catalog", "capability", name=sheet.name)
     focus = Node(key="focus", label=sheet.name, caption="capability", href=href, tone="focus")
-    providers = [_operation(one.operation) for one in sheet.providers.items[:_MOST_DRAWN]]
+    providers = [_operation(provider.operation) for provider in sheet.providers.items[:_MOST_DRAWN]]
     inputs = [
         Node(key=f"input {name}", label=name, caption="input", href=link("catalog", supports=name))
         for name in sheet.inputs
     ]
-    arrows = [Arrow(one.key, focus.key) for one in providers] + [Arrow(focus.key, one.key, "takes") for one in inputs]
+    arrows = [Arrow(node.key, focus.key) for node in providers] + [
+        Arrow(focus.key, node.key, "takes") for node in inputs
+    ]
     return in_columns([providers, [focus], inputs], arrows)
 
 
@@ -110,6 +114,6 @@ def _concept(tie: Tie) -> Node:
     )
 
 
-def _operation(one: Operation) -> Node:
-    href, tone = link("catalog", "operation", id=one.id), "write" if one.effect == "write" else ""
-    return Node(key=one.id, label=one.id.partition("/")[2], caption=one.api, href=href, tone=tone)
+def _operation(operation: Operation) -> Node:
+    href, tone = link("catalog", "operation", id=operation.id), "write" if operation.effect == "write" else ""
+    return Node(key=operation.id, label=operation.id.partition("/")[2], caption=operation.api, href=href, tone=tone)

@@ -20,7 +20,7 @@ def write(request: Request, response: Response, name: str, values: dict[str, Any
 
 
 def read(request: Request, name: str) -> dict[str, Any] | None:
-    """None if it is absent, forged or past its time."""
+    """Return a cookie's values, or None if it is absent, forged or expired."""
     services = request.app.state.services
     try:
         sealed = urlsafe_b64decode(request.cookies[name] + "===")

@@ -15,7 +15,7 @@ Parts = Annotated[list[str] | None, Form()]
 
 
 @dataclass
-class _Work:
+class _DraftForm:
     manifest: Text = ""
     carried: Parts = None
     url: Text = ""
@@ -56,35 +56,40 @@ def read(
         manifest = submissions.draft(text, url or None, name.strip() or None, file_name=file_name)
     except RouterError as error:
         return visit.page("onboard.html", name=name, url=url, carried=carried, file_name=file_name, error=error)
-    return _editor(visit, _Work(manifest=manifest, carried=carried, url=url))
+    return _editor(visit, _DraftForm(manifest=manifest, carried=carried, url=url))
 
 
 @routes.post("/draft")
 def edit(
     visit: AsAdmin,
-    work: Annotated[_Work, Depends()],
+    form: Annotated[_DraftForm, Depends()],
     step: Annotated[Literal["check", "map", "submit", "download"], Form()] = "check",
 ) -> Response:
     if step == "download":
         headers = {"Content-Disposition": 'attachment; filename="manifest.yaml"'}
-        return Response(work.manifest.encode(errors="replace"), media_type="application/yaml", headers=headers)
-    submissions, given = visit.router.submissions, work.given(visit)
+        return Response(form.manifest.encode(errors="replace"), media_type="application/yaml", headers=headers)
+    submissions, given = visit.router.submissions, form.given(visit)
     try:
         if step == "submit":
             return visit.page("onboard_done.html", report=submissions.submit(*given, actor=visit.identity.name))
         if step == "map":
-            mapped = submissions.try_mapping(*given, mapping=work.mapping, reply=work.reply, inputs=work.inputs)
-            return _editor(visit, work, step, mapped=mapped)
+            mapped = submissions.try_mapping(*given, mapping=form.mapping, reply=form.reply, inputs=form.inputs)
+            return _editor(visit, form, step, mapped=mapped)
     except RouterError as error:
-        return _editor(visit, work, step, error=error)
-    return _editor(visit, work, step)
+        return _editor(visit, form, step, error=error)
+    return _editor(visit, form, step)
 
 
 def _editor(
-    visit: Visit, work: _Work, step: str = "read", *, mapped: Mapped | None = None, error: RouterError | None = None
+    visit: Visit,
+    form: _DraftForm,
+    step: str = "read",
+    *,
+    mapped: Mapped | None = None,
+    error: RouterError | None = None,
 ) -> Response:
-    checked = visit.router.submissions.check(*work.given(visit))
+    checked = visit.router.submissions.check(*form.given(visit))
     status = None if checked.ok else 400
     # The check gives a manifest's errors again, with their lines.
-    values = {"work": work, "step": step, "checked": checked, "mapped": mapped, "error": error if checked.ok else None}
+    values = {"work": form, "step": step, "checked": checked, "mapped": mapped, "error": error if checked.ok else None}
     return visit.page("onboard_draft.html", status=status, **values)

@@ -34,7 +34,7 @@ _MENU: tuple[tuple[str, str, tuple[Role, ...]], ...] = (
 
 
 def link(*segments: object, **query: object) -> str:
-    """A page's address. Ids hold slashes, so they go in the query."""
+    """Return a page's URL. Ids contain slashes, so pass them in the query."""
     given = {name: value for name, value in query.items() if value not in (None, "")}
     path = "/".join([cookies.ROOT, *(quote(str(segment), safe="") for segment in segments)])
     return f"{path}?{urlencode(given, doseq=True, errors='replace')}" if given else path
@@ -54,7 +54,7 @@ _TEMPLATES.filters["time"] = lambda moment: f"{moment.astimezone(UTC):%Y-%m-%d %
 
 
 def render(request: Request, template: str, values: Mapping[str, Any], *, status: int | None = None) -> Response:
-    """No value goes to a template as markup. The status is by default that of the `error` among them."""
+    """Render a template with every value escaped. The status defaults to that of the `error` among the values."""
     identity, path = getattr(request.state, "identity", None), request.url.path.removeprefix(cookies.ROOT)
     shared = {
         "identity": identity,
@@ -84,6 +84,8 @@ class Visit:
 
 
 def visiting(*roles: Role) -> Callable[[Request], Awaitable[Visit]]:
+    """Return a dependency that requires a session with one of these roles, and a CSRF token on anything but GET."""
+
     async def visit(request: Request) -> Visit:
         doorkeeper: Doorkeeper = request.app.state.doorkeeper
         identity, csrf = await run_in_threadpool(sessions.current, request)

@@ -71,7 +71,7 @@ class Bar:
 
 
 def in_columns(columns: Sequence[Sequence[Node]], arrows: Sequence[Arrow]) -> Picture:
-    """Left to right, with each column centred. An arrow to a node that is not there is left out."""
+    """Lay out nodes in centred columns, left to right. An arrow to a node that is not there is left out."""
     columns, step = [column for column in columns if column], _NODE_HEIGHT + _ROW_GAP
     rows = max(map(len, columns), default=0)
     boxes = {
@@ -81,7 +81,11 @@ def in_columns(columns: Sequence[Sequence[Node]], arrows: Sequence[Arrow]) -> Pi
         for x, column in enumerate(columns)
         for y, node in enumerate(column)
     }
-    curves = [_curve(one, boxes[one.start], boxes[one.end]) for one in arrows if {one.start, one.end} <= boxes.keys()]
+    curves = [
+        _curve(arrow, boxes[arrow.start], boxes[arrow.end])
+        for arrow in arrows
+        if {arrow.start, arrow.end} <= boxes.keys()
+    ]
     width = len(columns) * (_NODE_WIDTH + _COLUMN_GAP) - _COLUMN_GAP
     return Picture(width + 2 * _MARGIN, rows * step - _ROW_GAP + 2 * _MARGIN, list(boxes.values()), curves)
 

@@ -14,7 +14,7 @@ _ROWS = 500
 
 @routes.get("")
 def editor(visit: AnyStaff, example: str = "") -> Response:
-    queries = {one.name: one.query for one in visit.router.inventory.example_queries()}
+    queries = {query.name: query.query for query in visit.router.inventory.example_queries()}
     if example and example not in queries:
         return _editor(visit, NotFound("There is no such example.", hint="Choose one from the list."))
     return _editor(visit, query=queries.get(example, ""))

@@ -1,4 +1,7 @@
-"""A session is its cookie. The database holds only those that were ended early, so that every replica refuses them."""
+"""Console sessions, kept in encrypted cookies that any replica can read.
+
+The database holds only the sessions that were ended early, so that every replica refuses them.
+"""
 
 import secrets
 from collections.abc import Mapping
@@ -23,7 +26,7 @@ _SKEW = timedelta(minutes=10)
 
 
 def begin(request: Request, response: Response, identity: Identity, *, key: str | None = None) -> None:
-    """It lasts no longer than the key or the token that began it, and ends the session that it replaces."""
+    """Start a session, ending the one that it replaces. It lasts no longer than the key or token that began it."""
     _revoke(request)
     left_s = (identity.expires_at - request.app.state.services.clock.now()).total_seconds()
     who = {"key": key} if key else {"name": identity.name, "roles": sorted(identity.roles)}
@@ -32,7 +35,7 @@ def begin(request: Request, response: Response, identity: Identity, *, key: str 
 
 
 def current(request: Request) -> tuple[Identity, str]:
-    """Who is signed in, and the token of their forms. Raises Unauthenticated."""
+    """Return who is signed in, and their CSRF token. Raises Unauthenticated."""
     if (session := cookies.read(request, cookies.SESSION)) is None:
         raise Unauthenticated("Nobody is signed in.")
     with request.app.state.services.database.read() as connection:

@@ -33,8 +33,8 @@ def form(request: Request, next: str = "") -> Response:
 async def with_key(request: Request, key: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "") -> Response:
     doorkeeper, key = request.app.state.doorkeeper, key.strip()
     try:
-        await check_form(request, _begun(request)["csrf"])
-        identity = await doorkeeper.sign_ins.make(request, partial(_holder, request, key))
+        await check_form(request, _sign_in_state(request)["csrf"])
+        identity = await doorkeeper.sign_ins.make(request, partial(_identity_of_key, request, key))
         return await _signed_in(request, identity, next, key=key)
     except RouterError as error:
         return _form(request, next, error)
@@ -42,33 +42,36 @@ async def with_key(request: Request, key: Annotated[str, Form()] = "", next: Ann
 
 @routes.get("/sign-in/oidc")
 def to_issuer(request: Request, next: str = "") -> Response:
-    issuer, begun = _issuer(request), {name: secrets.token_urlsafe(32) for name in ("csrf", "nonce", "verifier")}
+    issuer, pending = _issuer(request), {name: secrets.token_urlsafe(32) for name in ("csrf", "nonce", "verifier")}
     query = {
         "response_type": "code",
         "client_id": issuer.settings.client_id,
         "redirect_uri": _callback(request),
         "scope": "openid profile",
-        "state": begun["csrf"],
-        "nonce": begun["nonce"],
-        "code_challenge": urlsafe_b64encode(hashlib.sha256(begun["verifier"].encode()).digest()).decode().rstrip("="),
+        "state": pending["csrf"],
+        "nonce": pending["nonce"],
+        "code_challenge": urlsafe_b64encode(hashlib.sha256(pending["verifier"].encode()).digest()).decode().rstrip("="),
         "code_challenge_method": "S256",
     }
     endpoint = issuer.endpoint("authorization_endpoint")
     response = RedirectResponse(f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}", 303)
-    cookies.write(request, response, cookies.SIGNING_IN, begun | {"next": _inside(next)}, for_s=_SIGNING_IN_S)
+    cookies.write(request, response, cookies.SIGNING_IN, pending | {"next": _local_url(next)}, for_s=_SIGNING_IN_S)
     return response
 
 
 @routes.get("/sign-in/callback")
 async def from_issuer(request: Request, code: str = "", state: str = "") -> Response:
     try:
-        issuer, begun = _issuer(request), _begun(request)
-        if not code or "verifier" not in begun or not secrets.compare_digest(state.encode(), begun["csrf"].encode()):
+        issuer, pending = _issuer(request), _sign_in_state(request)
+        if (
+            not code
+            or "verifier" not in pending
+            or not secrets.compare_digest(state.encode(), pending["csrf"].encode())
+        ):
             raise _refused("it was cancelled, or did not begin here")
-        redeem = partial(_redeemed, request, issuer, code, begun)
-        return await _signed_in(
-            request, await request.app.state.doorkeeper.sign_ins.make(request, redeem), begun["next"]
-        )
+        redeem = partial(_redeem_code, request, issuer, code, pending)
+        identity = await request.app.state.doorkeeper.sign_ins.make(request, redeem)
+        return await _signed_in(request, identity, pending["next"])
     except RouterError as error:
         return _form(request, "", error)
 
@@ -81,10 +84,15 @@ def sign_out(visit: AnyStaff) -> Response:
 
 
 def _form(request: Request, next: str, error: RouterError | None) -> Response:
-    issuer, begun = request.app.state.doorkeeper.authenticator.issuer, cookies.read(request, cookies.SIGNING_IN)
+    issuer, pending = request.app.state.doorkeeper.authenticator.issuer, cookies.read(request, cookies.SIGNING_IN)
     # A second tab must not spoil the form in the first. A token that went to the issuer as `state` is not reused.
-    csrf = begun["csrf"] if begun and "verifier" not in begun else secrets.token_urlsafe(32)
-    values = {"csrf": csrf, "next": _inside(next), "error": error, "oidc": bool(issuer and issuer.settings.client_id)}
+    csrf = pending["csrf"] if pending and "verifier" not in pending else secrets.token_urlsafe(32)
+    values = {
+        "csrf": csrf,
+        "next": _local_url(next),
+        "error": error,
+        "oidc": bool(issuer and issuer.settings.client_id),
+    }
     response = render(request, "sign_in.html", values)
     cookies.write(request, response, cookies.SIGNING_IN, {"csrf": csrf}, for_s=_SIGNING_IN_S)
     return response
@@ -92,23 +100,23 @@ def _form(request: Request, next: str, error: RouterError | None) -> Response:
 
 async def _signed_in(request: Request, identity: Identity, next: str, *, key: str | None = None) -> Response:
     request.app.state.doorkeeper.allow(identity, *STAFF)
-    response = RedirectResponse(_inside(next), 303)
+    response = RedirectResponse(_local_url(next), 303)
     await run_in_threadpool(sessions.begin, request, response, identity, key=key)
     cookies.clear(response, cookies.SIGNING_IN)
     return response
 
 
-def _holder(request: Request, key: str) -> Identity:
+def _identity_of_key(request: Request, key: str) -> Identity:
     identity: Identity | None = request.app.state.router.keys.verify(key)
     if identity is None:
         raise Denied("That key is unknown, expired or revoked.", hint="`router keys create` issues one.")
     return identity
 
 
-def _redeemed(request: Request, issuer: Issuer, code: str, begun: dict[str, Any]) -> Identity:
-    claims = issuer.claims(_id_token(request, issuer, code, begun["verifier"]), issuer.settings.client_id or "")
-    if not claims or claims.get("nonce") != begun["nonce"] or not (identity := issuer.identity(claims, None)):
-        raise _refused("the provider's token does not hold")
+def _redeem_code(request: Request, issuer: Issuer, code: str, pending: dict[str, Any]) -> Identity:
+    claims = issuer.claims(_id_token(request, issuer, code, pending["verifier"]), issuer.settings.client_id or "")
+    if not claims or claims.get("nonce") != pending["nonce"] or not (identity := issuer.identity(claims, None)):
+        raise _refused("the identity provider's token is not valid")
     return identity
 
 
@@ -125,13 +133,13 @@ def _id_token(request: Request, issuer: Issuer, code: str, verifier: str) -> str
         reply = services.transport.send("POST", url, headers=headers, body=body, timeout_s=10, max_bytes=1_000_000)
         return str(exactjson.loads(reply.body)["id_token"])
     except (TransportError, ValueError, LookupError, TypeError):
-        raise _refused("the provider gave no token") from None
+        raise _refused("the identity provider gave no token") from None
 
 
-def _begun(request: Request) -> dict[str, Any]:
-    if (begun := cookies.read(request, cookies.SIGNING_IN)) is None:
+def _sign_in_state(request: Request) -> dict[str, Any]:
+    if (pending := cookies.read(request, cookies.SIGNING_IN)) is None:
         raise _refused("the page was open too long, or cookies are off")
-    return begun
+    return pending
 
 
 def _issuer(request: Request) -> Issuer:
@@ -146,8 +154,8 @@ def _callback(request: Request) -> str:
     return f"{public or f'{request.url.scheme}://{request.url.netloc}'}{link('sign-in', 'callback')}"
 
 
-def _inside(address: str) -> str:
-    """Never another site."""
+def _local_url(address: str) -> str:
+    """Return the address if it is a console page, and else the catalog's, so that no redirect leaves the site."""
     return (
         address if re.fullmatch(rf"{cookies.ROOT}/[\w-][\w/%.?=&+~-]{{0,1000}}", address, re.ASCII) else link("catalog")
     )

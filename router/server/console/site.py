@@ -35,7 +35,7 @@ def create_console(server: FastAPI) -> FastAPI:
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     for kind in (RouterError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _error_page)
-    app.add_middleware(_Hardened)
+    app.add_middleware(_SecurityHeaders)
     return app
 
 
@@ -54,7 +54,7 @@ def _error_page(request: Request, error: Exception) -> Response:
     return render(request, "error.html", {"error": error})
 
 
-class _Hardened:
+class _SecurityHeaders:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

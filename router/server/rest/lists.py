@@ -35,7 +35,7 @@ class _Paging:
         return self.read(lambda limit, offset: list(islice(items, offset, offset + limit)))
 
     def read(self, listed: Callable[..., Sequence[Any]]) -> Response:
-        """One more is read than is given, to know whether a page follows."""
+        """Return one page. It reads one item more than it returns, to know whether another page follows."""
         items = listed(limit=self.limit + 1, offset=self.offset)
         return answer(Page(items[: self.limit], self.offset + self.limit if len(items) > self.limit else None))
 

@@ -2,12 +2,13 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, PlainValidator, StrictBool, StrictInt, model_validator
+from pydantic import Field, PlainValidator, StrictBool, StrictInt, model_validator
 
 from router.exact import exactjson, typed
 from router.model.options import Options, check_options
 from router.model.plans import Execution, Plan, PlanPreference
 from router.server.exact import marked
+from router.server.rest.lists import Body
 
 
 def _options(given: Any) -> dict[str, Any]:
@@ -26,10 +27,6 @@ Names = str | list[str]
 Count = Annotated[StrictInt, Field(gt=-(2**31), lt=2**31)]
 ModelName = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-
-
-class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid")
 
 
 class TypedBody(Body):
@@ -67,7 +64,7 @@ class DescribeBody(Body):
 class CallBody(TypedBody):
     name: str
     arguments: dict[str, Any] | None = None
-    options: Annotated[dict[str, Any], PlainValidator(_options, json_schema_input_type=Options)] = {}
+    options: Annotated[dict[str, Any], PlainValidator(_options, json_schema_input_type=Options)] = Field({})
 
 
 class ResumeBody(Body):
@@ -133,5 +130,5 @@ class QueryBody(Body):
 
 class SerializedBody(Body):
     query: str
-    accept: Names = []
+    accept: Names = Field([])
     reasoning: StrictBool = False
