@@ -68,7 +68,7 @@ class RecordedCall:
 
     def _facts(self, entry: Entry, access: CallerAccess) -> Mapping[str, Any] | None:
         """Return the recorded facts if the manifest still defines the same ones; otherwise derive them again."""
-        if not entry.terms.facts:
+        if not entry.config.facts:
             return {}
         operation, personal = entry.operation.id, self._personal
         earlier, facts = self.entry(self.then, operation), (personal.get("facts") or {}).get(operation)

@@ -119,7 +119,7 @@ class ActionGraph:
         return Action(name=operation.id, inputs=tuple(inputs), providers=(entry,))
 
     def _declared_edges(self, entry: Entry) -> Iterator[tuple[str, Edge]]:
-        for argument, dependencies in entry.terms.needs.items():
+        for argument, dependencies in entry.config.needs.items():
             for dependency in dependencies:
                 producer = self.resolve_from(entry, dependency.source)
                 if producer:

@@ -58,7 +58,7 @@ def check_exclusions(actions: Sequence[Action], graph: ActionGraph, sees: Callab
     }
     for action in actions:
         for entry in filter(sees, action.providers):
-            for name in entry.terms.excludes:
+            for name in entry.config.excludes:
                 if (other := owners.get(graph.resolve_from(entry, name) or "")) not in (None, action.name):
                     message = f"{action.name} and {other} exclude each other, by the manifest of {entry.operation.api}."
                     raise NoPlan(message, hint="Ask for one of them.")
@@ -68,7 +68,7 @@ def _stages(process: Process, actions: Sequence[Action], vocabulary: Vocabulary)
     """Return the names of the actions at each stage of a process, by the types that they are declared to deliver."""
     types = {
         action.name: {
-            vocabulary.former_names.get(name, name) for entry in action.providers for name in entry.terms.delivers
+            vocabulary.former_names.get(name, name) for entry in action.providers for name in entry.config.delivers
         }
         | {action.name}
         for action in actions

@@ -12,7 +12,7 @@ from fastapi.responses import RedirectResponse
 
 from router.facade.router import Router, services_of
 from router.server import mcp_http, observing, problems, sparql
-from router.server.access import Doorkeeper
+from router.server.access import AccessControl
 from router.server.console import create_console
 from router.server.guards import Guards
 from router.server.readiness import Readiness
@@ -45,7 +45,7 @@ def create_app(router: Router) -> FastAPI:
     services = services_of(router)
     app.state.router = router
     app.state.services = services
-    app.state.doorkeeper = Doorkeeper(services, router.keys)
+    app.state.access_control = AccessControl(services, router.keys)
     app.state.readiness = Readiness(services)
     problems.install(app)
     for module in (tools, catalog, oversight, audit, sparql):

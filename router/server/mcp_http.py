@@ -14,7 +14,7 @@ from router.config.access import LOOPBACK
 from router.config.settings import OidcSettings, ServerSettings
 from router.model.errors import RouterError
 from router.server.access import trace_id_of
-from router.server.mcp_protocol import Context, create_server
+from router.server.mcp_tools import Context, create_server
 from router.server.problems import problem
 
 _PATH = "/mcp"
@@ -45,7 +45,7 @@ class _Endpoint:
         request = Request(scope)
         state, headers = request.app.state, request.headers
         try:
-            identity = await state.doorkeeper.admit(request, "agent", resources=_own_resources(request))
+            identity = await state.access_control.admit(request, "agent", resources=_own_resources(request))
             scope[_TOOLBOX] = state.router.toolbox(
                 identity.caller, run_id=headers.get("router-run-id"), trace_id=trace_id_of(headers.get("traceparent"))
             )

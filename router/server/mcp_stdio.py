@@ -10,7 +10,7 @@ from mcp.server.stdio import stdio_server
 from router.adapters import Dispatcher
 from router.exact import exactjson
 from router.model.tools import Tools
-from router.server.mcp_protocol import Context, create_server
+from router.server.mcp_tools import Context, create_server
 
 _SENT = "kg-api-router/sent"
 

@@ -11,11 +11,11 @@ from router.facade.router import Router
 from router.model.errors import InvalidArguments, InvalidQuery
 from router.model.graph import GRAPH_FORMATS, RESULT_FORMATS
 from router.model.identity import Identity
-from router.server.access import TheRouter, having, trace_id_of
+from router.server.access import TheRouter, require_role, trace_id_of
 from router.server.problems import problem
 
 routes = APIRouter(tags=["sparql"])
-Anyone = Annotated[Identity, Depends(having("agent", "admin", "approver", "auditor"))]
+Anyone = Annotated[Identity, Depends(require_role("agent", "admin", "approver", "auditor"))]
 
 _FORM, _DIRECT, _UPDATE = "application/x-www-form-urlencoded", "application/sparql-query", "application/sparql-update"
 _OFFERED = (*RESULT_FORMATS.values(), *GRAPH_FORMATS.values())

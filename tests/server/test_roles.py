@@ -11,7 +11,7 @@ PUBLIC = {"/", "/healthz", "/readyz", "/openapi.json", "/.well-known/oauth-prote
 CONSOLE = "/console"
 """It takes sessions, not tokens. tests/console/test_frame.py walks its routes."""
 CHECKED_INSIDE = {"/mcp": {"agent"}}
-"""Routes that ask the doorkeeper themselves, and so declare no role."""
+"""Routes that ask the access_control themselves, and so declare no role."""
 
 
 def declared(dependant):

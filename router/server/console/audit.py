@@ -9,9 +9,9 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
 from router.model.errors import RouterError
-from router.server.console import pictures
+from router.server.console import diagrams
 from router.server.console.pages import AsAdmin, AsAuditor, AsReconciler, Visit
-from router.server.rest.lists import Text
+from router.server.rest.common import Text
 
 routes = APIRouter(prefix="/audit")
 Reason = Annotated[str, Form()]
@@ -130,7 +130,7 @@ def _records(visit: Visit, listing: AuditFilterForm) -> Response:
         activity = compliance.activity(**{name: filters[name] for name in _SCOPE if name in filters})
     except RouterError as error:
         return visit.page("audit.html", error=error, **shown)
-    return visit.page("audit.html", error=None, page=page, activity=activity, bars=pictures.bars, **shown)
+    return visit.page("audit.html", error=None, page=page, activity=activity, bars=diagrams.bars, **shown)
 
 
 def _unsettled(visit: Visit, error: RouterError | None = None, **given: str) -> Response:

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Depends, Query, Response
 from router.model.errors import InvalidArguments, NotFound
 from router.model.inventory import CapabilitySheet, InventoryFilters, Surroundings, Tie
 from router.model.results import Operation
+from router.server.console.diagrams import Arrow, Diagram, Node, in_columns
 from router.server.console.pages import AnyStaff, link
-from router.server.console.pictures import Arrow, Node, Picture, in_columns
 
 routes = APIRouter(prefix="/catalog")
 Offset = Annotated[int, Query(ge=0, le=10**7)]
@@ -73,7 +73,7 @@ def capability(visit: AnyStaff, name: str, offset: Offset = 0) -> Response:
     return visit.page("catalog_capability.html", sheet=sheet, picture=_providers(sheet), drawn=_MOST_DRAWN)
 
 
-def _around(focus: Node, around: Surroundings) -> Picture:
+def _around(focus: Node, around: Surroundings) -> Diagram:
     before = [_concept(tie) for tie in around.ties if tie.relation != "delivers"]
     after = [_concept(tie) for tie in around.ties if tie.relation == "delivers"]
     rivals = [
@@ -87,7 +87,7 @@ def _around(focus: Node, around: Surroundings) -> Picture:
     return in_columns([before, [focus], after, rivals], arrows)
 
 
-def _providers(sheet: CapabilitySheet) -> Picture:
+def _providers(sheet: CapabilitySheet) -> Diagram:
     href = link("catalog", "capability", name=sheet.name)
     focus = Node(key="focus", label=sheet.name, caption="capability", href=href, tone="focus")
     providers = [_operation(provider.operation) for provider in sheet.providers.items[:_MOST_DRAWN]]

@@ -17,8 +17,8 @@ from router.exact import exactjson
 from router.facade.router import Router
 from router.model.errors import Denied
 from router.model.identity import Identity, Role
-from router.server.access import Doorkeeper
-from router.server.console import cookies, sessions
+from router.server.access import AccessControl
+from router.server.console import sessions
 from router.server.problems import status_of
 
 STAFF: tuple[Role, ...] = ("admin", "approver", "auditor")
@@ -36,7 +36,7 @@ _MENU: tuple[tuple[str, str, tuple[Role, ...]], ...] = (
 def link(*segments: object, **query: object) -> str:
     """Return a page's URL. Ids contain slashes, so pass them in the query."""
     given = {name: value for name, value in query.items() if value not in (None, "")}
-    path = "/".join([cookies.ROOT, *(quote(str(segment), safe="") for segment in segments)])
+    path = "/".join([sessions.ROOT, *(quote(str(segment), safe="") for segment in segments)])
     return f"{path}?{urlencode(given, doseq=True, errors='replace')}" if given else path
 
 
@@ -55,7 +55,7 @@ _TEMPLATES.filters["time"] = lambda moment: f"{moment.astimezone(UTC):%Y-%m-%d %
 
 def render(request: Request, template: str, values: Mapping[str, Any], *, status: int | None = None) -> Response:
     """Render a template with every value escaped. The status defaults to that of the `error` among the values."""
-    identity, path = getattr(request.state, "identity", None), request.url.path.removeprefix(cookies.ROOT)
+    identity, path = getattr(request.state, "identity", None), request.url.path.removeprefix(sessions.ROOT)
     shared = {
         "identity": identity,
         "csrf": getattr(request.state, "csrf", ""),
@@ -87,10 +87,10 @@ def visiting(*roles: Role) -> Callable[[Request], Awaitable[Visit]]:
     """Return a dependency that requires a session with one of these roles, and a CSRF token on anything but GET."""
 
     async def visit(request: Request) -> Visit:
-        doorkeeper: Doorkeeper = request.app.state.doorkeeper
+        access_control: AccessControl = request.app.state.access_control
         identity, csrf = await run_in_threadpool(sessions.current, request)
         request.state.identity, request.state.csrf = identity, csrf
-        doorkeeper.allow(identity, *roles)
+        access_control.allow(identity, *roles)
         if request.method != "GET":
             await check_form(request, csrf)
         return Visit(request, request.app.state.router, identity)

@@ -4,6 +4,7 @@ The database holds only the sessions that were ended early, so that every replic
 """
 
 import secrets
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -13,10 +14,9 @@ from sqlalchemy import delete, select
 
 from router.model.caller import Caller
 from router.model.clock import to_micros
-from router.model.errors import Unauthenticated
+from router.model.errors import RouterError, Unauthenticated
 from router.model.identity import Identity
-from router.server.access import Doorkeeper
-from router.server.console import cookies
+from router.server.access import AccessControl
 from router.store.database import insert_if_absent
 from router.store.tables import ended_sessions as ended
 
@@ -31,26 +31,26 @@ def begin(request: Request, response: Response, identity: Identity, *, key: str 
     left_s = (identity.expires_at - request.app.state.services.clock.now()).total_seconds()
     who = {"key": key} if key else {"name": identity.name, "roles": sorted(identity.roles)}
     session = who | {"id": secrets.token_hex(16), "csrf": secrets.token_urlsafe(32)}
-    cookies.write(request, response, cookies.SESSION, session, for_s=min(_LONGEST_S, int(left_s)))
+    write_cookie(request, response, SESSION, session, for_s=min(_LONGEST_S, int(left_s)))
 
 
 def current(request: Request) -> tuple[Identity, str]:
     """Return who is signed in, and their CSRF token. Raises Unauthenticated."""
-    if (session := cookies.read(request, cookies.SESSION)) is None:
+    if (session := read_cookie(request, SESSION)) is None:
         raise Unauthenticated("Nobody is signed in.")
     with request.app.state.services.database.read() as connection:
         if connection.scalar(select(ended.c.id).where(ended.c.id == session["id"])):
             raise Unauthenticated("This session was signed out.")
-    return _identity(request.app.state.doorkeeper, session), session["csrf"]
+    return _identity(request.app.state.access_control, session), session["csrf"]
 
 
 def end(request: Request, response: Response) -> None:
     _revoke(request)
-    cookies.clear(response, cookies.SESSION)
+    clear_cookie(response, SESSION)
 
 
 def _revoke(request: Request) -> None:
-    if (session := cookies.read(request, cookies.SESSION)) is None:
+    if (session := read_cookie(request, SESSION)) is None:
         return
     services = request.app.state.services
     with services.database.write() as connection:
@@ -59,10 +59,10 @@ def _revoke(request: Request) -> None:
         connection.execute(insert_if_absent(connection, ended), row)
 
 
-def _identity(doorkeeper: Doorkeeper, session: Mapping[str, Any]) -> Identity:
+def _identity(access_control: AccessControl, session: Mapping[str, Any]) -> Identity:
     """A key is verified at each request, so that revoking it ends its sessions."""
     if "key" in session:
-        return doorkeeper.authenticator.identify(session["key"])
+        return access_control.authenticator.identify(session["key"])
     return Identity(
         name=session["name"],
         roles=frozenset(session["roles"]),
@@ -73,3 +73,32 @@ def _identity(doorkeeper: Doorkeeper, session: Mapping[str, Any]) -> Identity:
 
 def _expiry(session: Mapping[str, Any]) -> datetime:
     return datetime.fromtimestamp(session["until"], UTC)
+
+
+ROOT = "/console"
+SESSION, SIGNING_IN = "router_session", "router_signing_in"
+
+
+def write_cookie(request: Request, response: Response, name: str, values: dict[str, Any], *, for_s: int) -> None:
+    services = request.app.state.services
+    sealed = services.audit.keys.encrypt(name, values | {"until": int(services.clock.now().timestamp()) + for_s})
+    secure = request.url.scheme == "https" or (services.settings.server.public_url or "").startswith("https:")
+    text = urlsafe_b64encode(sealed).decode().rstrip("=")
+    response.set_cookie(name, text, path=ROOT, secure=secure, httponly=True, samesite="lax")
+
+
+def read_cookie(request: Request, name: str) -> dict[str, Any] | None:
+    """Return a cookie's values, or None if it is absent, forged or expired."""
+    services = request.app.state.services
+    try:
+        sealed = urlsafe_b64decode(request.cookies[name] + "===")
+        if not sealed.startswith(services.audit.keys.current().id.encode()):
+            return None
+        values: dict[str, Any] = services.audit.keys.decrypt(name, sealed)
+    except (KeyError, ValueError, RouterError):
+        return None
+    return values if values["until"] > services.clock.now().timestamp() else None
+
+
+def clear_cookie(response: Response, name: str) -> None:
+    response.delete_cookie(name, path=ROOT)

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Depends, Form, Response
 from router.facade.rehearsal import TryForm, rehearse
 from router.model.errors import RouterError
 from router.model.plans import Plan, PlanPreference, PlanStep
+from router.server.console.diagrams import Arrow, Diagram, Node, in_columns
 from router.server.console.pages import AsAdmin, link
-from router.server.console.pictures import Arrow, Node, Picture, in_columns
 
 routes = APIRouter(prefix="/try")
 Text = Annotated[str, Form()]
@@ -45,7 +45,7 @@ def run(visit: AsAdmin, script: Annotated[TryForm, Depends(_script)]) -> Respons
     return visit.page("try.html", script=script, done=done, error=None, picture=done.plan and _picture(done.plan))
 
 
-def _picture(plan: Plan) -> Picture:
+def _picture(plan: Plan) -> Diagram:
     """What is known comes first, and each step stands to the right of all that it waits for."""
     known = [Node(key="", label="Known", caption=", ".join(plan.have))] if plan.have else []
     depths: dict[str, int] = {}

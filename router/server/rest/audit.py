@@ -11,12 +11,11 @@ from router.audit import Checkpoint, Record, Verification
 from router.compliance.listing import checked_filters
 from router.facade.router import Router
 from router.model.compliance import Replay, Story
-from router.server import exact
 from router.server.access import Admin, Auditor, TheRouter
-from router.server.exact import answer
-from router.server.rest.lists import Body, Number, Page, Paging, Text
+from router.server.rest import common
+from router.server.rest.common import Body, Number, Page, Paging, Text, json_response
 
-routes = exact.routes("audit")
+routes = common.routes("audit")
 
 
 class RecordFilters(Body):
@@ -80,7 +79,7 @@ def _records(router: Router, asked: RecordFilters) -> Response:
     filters = checked_filters(asked.model_dump(exclude={"cursor", "limit"}), RecordSearch.model_fields)
     filters["before" if asked.newest_first else "after"] = asked.cursor
     found = list(router.audit.records(**filters, limit=asked.limit + 1))
-    return answer(RecordPage(found[: asked.limit], found[-2].id if len(found) > asked.limit else None))
+    return json_response(RecordPage(found[: asked.limit], found[-2].id if len(found) > asked.limit else None))
 
 
 @routes.get("/audit/records", response_model=RecordPage)
@@ -97,29 +96,29 @@ def search_records(router: TheRouter, _: Auditor, body: RecordSearch) -> Respons
 @routes.post("/audit/reveal", response_model=dict[str, dict[str, Any]])
 def reveal_records(router: TheRouter, who: Auditor, body: Reveal) -> Response:
     """The personal values of these records, by id. Reading them is recorded."""
-    return answer(router.audit.reveal(body.records, reason=body.reason, actor=who.name))
+    return json_response(router.audit.reveal(body.records, reason=body.reason, actor=who.name))
 
 
 @routes.get("/audit/calls/{id}", response_model=Story)
 def explain_call(router: TheRouter, who: Auditor, id: Text) -> Response:
-    return answer(router.compliance.explain(id, actor=who.name))
+    return json_response(router.compliance.explain(id, actor=who.name))
 
 
 @routes.post("/audit/calls/{id}/reveal", response_model=Story)
 def reveal_call(router: TheRouter, who: Auditor, id: Text, body: Explain) -> Response:
     """The story of a call with its personal values. Reading them is recorded."""
-    return answer(router.compliance.explain(id, reveal=True, reason=body.reason, actor=who.name))
+    return json_response(router.compliance.explain(id, reveal=True, reason=body.reason, actor=who.name))
 
 
 @routes.post("/audit/calls/{id}/replay", response_model=Replay)
 def replay_call(router: TheRouter, who: Auditor, id: Text) -> Response:
     """Decide it again. Nothing is sent."""
-    return answer(router.compliance.replay(id, actor=who.name))
+    return json_response(router.compliance.replay(id, actor=who.name))
 
 
 @routes.post("/audit/calls/{id}/reconcile", response_model=Record)
 def reconcile_call(router: TheRouter, who: Admin, id: Text, body: Reconcile) -> Response:
-    return answer(router.audit.reconcile(id, applied=body.applied, reason=body.reason, actor=who.name))
+    return json_response(router.audit.reconcile(id, applied=body.applied, reason=body.reason, actor=who.name))
 
 
 @routes.get("/audit/reports/{name}", response_model=Page[dict[str, Any]])
@@ -138,12 +137,12 @@ def report(
 
 @routes.post("/audit/verify", response_model=Verification)
 def verify_log(router: TheRouter, _: Auditor, body: Verify | None = None) -> Response:
-    return answer(router.audit.verify(body.checkpoint if body else None))
+    return json_response(router.audit.verify(body.checkpoint if body else None))
 
 
 @routes.post("/audit/checkpoint", response_model=Checkpoint)
 def make_checkpoint(router: TheRouter, _: Auditor) -> Response:
-    return answer(router.audit.checkpoint())
+    return json_response(router.audit.checkpoint())
 
 
 @routes.get("/audit/unsettled", response_model=Page[Record])

@@ -9,12 +9,11 @@ from router.facade.submissions import Checked
 from router.model.changes import Submission, SyncReport, VersionInfo
 from router.model.moments import RevisionInfo
 from router.model.results import Api, OnboardReport, Operation
-from router.server import exact
 from router.server.access import Admin, Staff, TheRouter
-from router.server.exact import answer
-from router.server.rest.lists import Body, Number, Page, Paging, Text
+from router.server.rest import common
+from router.server.rest.common import Body, Number, Page, Paging, Text, json_response
 
-routes = exact.routes("catalog")
+routes = common.routes("catalog")
 
 
 class BareSpec(Body):
@@ -65,23 +64,23 @@ def list_revisions(router: TheRouter, _: Staff, page: Paging) -> Response:
 @routes.post("/submissions", response_model=OnboardReport)
 def submit_api(router: TheRouter, who: Admin, body: NewApi) -> Response:
     """Onboard an API. Outside `dev` it waits for an approver."""
-    return answer(router.submissions.submit(body.manifest, body.spec, body.url, body.name, actor=who.name))
+    return json_response(router.submissions.submit(body.manifest, body.spec, body.url, body.name, actor=who.name))
 
 
 @routes.post("/submissions/check", response_model=Checked)
 def check_submission(router: TheRouter, _: Admin, body: NewApi) -> Response:
     """What would be onboarded, or the errors. Nothing is stored."""
-    return answer(router.submissions.check(body.manifest, body.spec, body.url, body.name))
+    return json_response(router.submissions.check(body.manifest, body.spec, body.url, body.name))
 
 
 @routes.post("/submissions/draft", response_model=Draft)
 def draft_manifest(router: TheRouter, _: Admin, body: BareSpec) -> Response:
-    return answer(Draft(router.submissions.draft(body.spec, body.url, body.name)))
+    return json_response(Draft(router.submissions.draft(body.spec, body.url, body.name)))
 
 
 @routes.post("/syncs", response_model=SyncReport)
 def sync(router: TheRouter, who: Admin, body: SyncRequest | None = None) -> Response:
-    return answer(router.sync(*(body.apis if body else ()), actor=who.name))
+    return json_response(router.sync(*(body.apis if body else ()), actor=who.name))
 
 
 @routes.get("/syncs", response_model=Page[SyncReport])
@@ -91,9 +90,9 @@ def list_syncs(router: TheRouter, _: Admin, page: Paging) -> Response:
 
 @routes.post("/rollbacks", response_model=Submission)
 def roll_back(router: TheRouter, who: Admin, body: Rollback) -> Response:
-    return answer(router.review.rollback(body.api, to=body.to, actor=who.name))
+    return json_response(router.review.rollback(body.api, to=body.to, actor=who.name))
 
 
 @routes.post("/apis/{api}/retire", response_model=Submission)
 def retire_api(router: TheRouter, who: Admin, api: Text) -> Response:
-    return answer(router.review.retire(api, actor=who.name))
+    return json_response(router.review.retire(api, actor=who.name))

@@ -8,13 +8,12 @@ from fastapi import Depends, Response
 from router.model.changes import Proposal, ProposalState, Submission
 from router.model.governance import Approval, ApprovalState, Suspendable, Suspension
 from router.model.identity import Identity
-from router.server import exact
-from router.server.access import Admin, Approver, TheRouter, having
-from router.server.exact import answer
-from router.server.rest.lists import Body, Page, Paging, Text
+from router.server.access import Admin, Approver, TheRouter, require_role
+from router.server.rest import common
+from router.server.rest.common import Body, Page, Paging, Text, json_response
 
-routes = exact.routes("oversight")
-Reviewer = Annotated[Identity, Depends(having("admin", "approver"))]
+routes = common.routes("oversight")
+Reviewer = Annotated[Identity, Depends(require_role("admin", "approver"))]
 
 
 class Consent(Body):
@@ -40,12 +39,12 @@ def list_proposals(
 
 @routes.get("/proposals/{id}", response_model=Proposal)
 def show_proposal(router: TheRouter, _: Reviewer, id: Text) -> Response:
-    return answer(router.review.show(id))
+    return json_response(router.review.show(id))
 
 
 @routes.post("/proposals/{id}/approve", response_model=Submission)
 def approve_proposal(router: TheRouter, who: Approver, id: Text) -> Response:
-    return answer(router.review.approve(id, actor=who.name))
+    return json_response(router.review.approve(id, actor=who.name))
 
 
 @routes.post("/proposals/{id}/reject", status_code=204)
@@ -63,18 +62,18 @@ def list_approvals(
 @routes.get("/approvals/{id}", response_model=Approval)
 def show_approval(router: TheRouter, who: Approver, id: Text) -> Response:
     """With its exact request. Reading that is recorded."""
-    return answer(router.approvals.show(id, actor=who.name))
+    return json_response(router.approvals.show(id, actor=who.name))
 
 
 @routes.post("/approvals/{id}/approve", response_model=Approval)
 def approve_call(router: TheRouter, who: Approver, id: Text, body: Consent | None = None) -> Response:
     reason = body.reason if body else None
-    return answer(router.approvals.approve(id, actor=who.name, reason=reason, user=who.caller.user))
+    return json_response(router.approvals.approve(id, actor=who.name, reason=reason, user=who.caller.user))
 
 
 @routes.post("/approvals/{id}/reject", response_model=Approval)
 def reject_call(router: TheRouter, who: Approver, id: Text, body: Refusal) -> Response:
-    return answer(router.approvals.reject(id, actor=who.name, reason=body.reason))
+    return json_response(router.approvals.reject(id, actor=who.name, reason=body.reason))
 
 
 @routes.get("/suspensions", response_model=Page[Suspension])

@@ -7,8 +7,7 @@ from pydantic import Field, PlainValidator, StrictBool, StrictInt, model_validat
 from router.exact import exactjson, typed
 from router.model.options import Options, check_options
 from router.model.plans import Execution, Plan, PlanPreference
-from router.server.exact import marked
-from router.server.rest.lists import Body
+from router.server.rest.common import Body, typed_model
 
 
 def _options(given: Any) -> dict[str, Any]:
@@ -79,7 +78,7 @@ class PlanBody(TypedBody):
 
 
 class ExecuteBody(TypedBody):
-    plan: Annotated[Any, PlainValidator(_portable, json_schema_input_type=marked(Plan) | marked(Execution))]
+    plan: Annotated[Any, PlainValidator(_portable, json_schema_input_type=typed_model(Plan) | typed_model(Execution))]
     answers: dict[str, Any] | None = None
     timeout_s: Seconds | None = None
 

@@ -11,11 +11,11 @@ from router.facade import reported_runs
 from router.model import graph
 from router.model.plans import Execution, Plan
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection
-from router.server import exact
 from router.server.access import Agent, TheServices, TheTools
+from router.server.rest import common
 from router.server.rest import tool_bodies as bodies
 
-routes = exact.routes("tools")
+routes = common.routes("tools")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,11 +45,11 @@ class Recorded:
 
 
 def _route(path: str, result: type, method: str = "POST") -> Callable[[Callable[..., Response]], object]:
-    return routes.api_route(path, methods=[method], response_model=exact.marked(result))
+    return routes.api_route(path, methods=[method], response_model=common.typed_model(result))
 
 
 def _answer(value: Any) -> Response:
-    return exact.answer(value, with_types=True)
+    return common.json_response(value, with_types=True)
 
 
 @_route("/whoami", Whoami, "GET")

@@ -53,7 +53,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Picture:
+class Diagram:
     width: int
     height: int
     boxes: Sequence[Box]
@@ -70,7 +70,7 @@ class Bar:
     height: float
 
 
-def in_columns(columns: Sequence[Sequence[Node]], arrows: Sequence[Arrow]) -> Picture:
+def in_columns(columns: Sequence[Sequence[Node]], arrows: Sequence[Arrow]) -> Diagram:
     """Lay out nodes in centred columns, left to right. An arrow to a node that is not there is left out."""
     columns, step = [column for column in columns if column], _NODE_HEIGHT + _ROW_GAP
     rows = max(map(len, columns), default=0)
@@ -87,7 +87,7 @@ def in_columns(columns: Sequence[Sequence[Node]], arrows: Sequence[Arrow]) -> Pi
         if {arrow.start, arrow.end} <= boxes.keys()
     ]
     width = len(columns) * (_NODE_WIDTH + _COLUMN_GAP) - _COLUMN_GAP
-    return Picture(width + 2 * _MARGIN, rows * step - _ROW_GAP + 2 * _MARGIN, list(boxes.values()), curves)
+    return Diagram(width + 2 * _MARGIN, rows * step - _ROW_GAP + 2 * _MARGIN, list(boxes.values()), curves)
 
 
 def bars(values: Mapping[str, Decimal | int]) -> list[Bar]:

@@ -1,13 +1,15 @@
-"""JSON over HTTP that keeps every digit. FastAPI's own would pass amounts through floats."""
+"""Paged lists, and the bounded values that staff routes take."""
 
-from collections.abc import Callable, Coroutine
-from dataclasses import field, make_dataclass
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from dataclasses import dataclass, field, make_dataclass
 from functools import cache
+from itertools import islice
 from json import JSONDecodeError
-from typing import Any
+from typing import Annotated, Any, Generic, TypeVar
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.routing import APIRoute
+from pydantic import BaseModel, ConfigDict, Field
 
 from router.exact import exactjson, typed
 from router.server import problems
@@ -49,20 +51,53 @@ def routes(tag: str) -> APIRouter:
     return APIRouter(prefix="/v1", tags=[tag], route_class=_ExactRoute, responses=problems.RESPONSES)
 
 
-def marked(result: type) -> Any:
+def typed_model(result: type) -> Any:
     """Return the dataclass that describes a result in the OpenAPI document: its own fields, plus `types`."""
-    return _marked(result)
+    return _typed_model(result)
 
 
 @cache
-def _marked(result: Any) -> Any:
+def _typed_model(result: Any) -> Any:
     types: Any = ("types", list[typed.Mark], field(default_factory=list))
     name, about = f"Typed{result.__name__}", {"__doc__": result.__doc__}
     return make_dataclass(name, [types], bases=(result,), namespace=about, frozen=True, kw_only=True)
 
 
-def answer(value: Any, *, with_types: bool = False) -> Response:
+def json_response(value: Any, *, with_types: bool = False) -> Response:
     """Return a value as exact JSON. `with_types` marks its times, bytes and whole decimals for a client to restore."""
     if with_types:
         value = {**exactjson.plain(value), "types": list(typed.marks(value))}
     return Response(exactjson.dumps(value), media_type="application/json")
+
+
+T = TypeVar("T")
+Text = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00-\x1f]*$")]
+Number = Annotated[int, Field(ge=1, le=10**9)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    items: Sequence[T]
+    next_offset: int | None
+    """None on the last page."""
+
+
+@dataclass(frozen=True)
+class _Paging:
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100
+    offset: Annotated[int, Query(ge=0, le=10**9)] = 0
+
+    def of(self, items: Iterable[Any]) -> Response:
+        return self.read(lambda limit, offset: list(islice(items, offset, offset + limit)))
+
+    def read(self, listed: Callable[..., Sequence[Any]]) -> Response:
+        """Return one page. It reads one item more than it returns, to know whether another page follows."""
+        items = listed(limit=self.limit + 1, offset=self.offset)
+        return json_response(Page(items[: self.limit], self.offset + self.limit if len(items) > self.limit else None))
+
+
+Paging = Annotated[_Paging, Depends(_Paging)]

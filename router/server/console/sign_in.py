@@ -16,7 +16,7 @@ from router.exact import exactjson
 from router.model.errors import Denied, NotFound, RouterError
 from router.model.identity import Identity
 from router.server.authentication import Issuer
-from router.server.console import cookies, sessions
+from router.server.console import sessions
 from router.server.console.pages import STAFF, AnyStaff, check_form, link, render
 from router.transport import TransportError
 
@@ -31,10 +31,10 @@ def form(request: Request, next: str = "") -> Response:
 
 @routes.post("/sign-in")
 async def with_key(request: Request, key: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "") -> Response:
-    doorkeeper, key = request.app.state.doorkeeper, key.strip()
+    access_control, key = request.app.state.access_control, key.strip()
     try:
         await check_form(request, _sign_in_state(request)["csrf"])
-        identity = await doorkeeper.sign_ins.make(request, partial(_identity_of_key, request, key))
+        identity = await access_control.sign_ins.make(request, partial(_identity_of_key, request, key))
         return await _signed_in(request, identity, next, key=key)
     except RouterError as error:
         return _form(request, next, error)
@@ -55,7 +55,9 @@ def to_issuer(request: Request, next: str = "") -> Response:
     }
     endpoint = issuer.endpoint("authorization_endpoint")
     response = RedirectResponse(f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}", 303)
-    cookies.write(request, response, cookies.SIGNING_IN, pending | {"next": _local_url(next)}, for_s=_SIGNING_IN_S)
+    sessions.write_cookie(
+        request, response, sessions.SIGNING_IN, pending | {"next": _local_url(next)}, for_s=_SIGNING_IN_S
+    )
     return response
 
 
@@ -70,7 +72,7 @@ async def from_issuer(request: Request, code: str = "", state: str = "") -> Resp
         ):
             raise _refused("it was cancelled, or did not begin here")
         redeem = partial(_redeem_code, request, issuer, code, pending)
-        identity = await request.app.state.doorkeeper.sign_ins.make(request, redeem)
+        identity = await request.app.state.access_control.sign_ins.make(request, redeem)
         return await _signed_in(request, identity, pending["next"])
     except RouterError as error:
         return _form(request, "", error)
@@ -84,7 +86,10 @@ def sign_out(visit: AnyStaff) -> Response:
 
 
 def _form(request: Request, next: str, error: RouterError | None) -> Response:
-    issuer, pending = request.app.state.doorkeeper.authenticator.issuer, cookies.read(request, cookies.SIGNING_IN)
+    issuer, pending = (
+        request.app.state.access_control.authenticator.issuer,
+        sessions.read_cookie(request, sessions.SIGNING_IN),
+    )
     # A second tab must not spoil the form in the first. A token that went to the issuer as `state` is not reused.
     csrf = pending["csrf"] if pending and "verifier" not in pending else secrets.token_urlsafe(32)
     values = {
@@ -94,15 +99,15 @@ def _form(request: Request, next: str, error: RouterError | None) -> Response:
         "oidc": bool(issuer and issuer.settings.client_id),
     }
     response = render(request, "sign_in.html", values)
-    cookies.write(request, response, cookies.SIGNING_IN, {"csrf": csrf}, for_s=_SIGNING_IN_S)
+    sessions.write_cookie(request, response, sessions.SIGNING_IN, {"csrf": csrf}, for_s=_SIGNING_IN_S)
     return response
 
 
 async def _signed_in(request: Request, identity: Identity, next: str, *, key: str | None = None) -> Response:
-    request.app.state.doorkeeper.allow(identity, *STAFF)
+    request.app.state.access_control.allow(identity, *STAFF)
     response = RedirectResponse(_local_url(next), 303)
     await run_in_threadpool(sessions.begin, request, response, identity, key=key)
-    cookies.clear(response, cookies.SIGNING_IN)
+    sessions.clear_cookie(response, sessions.SIGNING_IN)
     return response
 
 
@@ -137,13 +142,13 @@ def _id_token(request: Request, issuer: Issuer, code: str, verifier: str) -> str
 
 
 def _sign_in_state(request: Request) -> dict[str, Any]:
-    if (pending := cookies.read(request, cookies.SIGNING_IN)) is None:
+    if (pending := sessions.read_cookie(request, sessions.SIGNING_IN)) is None:
         raise _refused("the page was open too long, or cookies are off")
     return pending
 
 
 def _issuer(request: Request) -> Issuer:
-    issuer: Issuer | None = request.app.state.doorkeeper.authenticator.issuer
+    issuer: Issuer | None = request.app.state.access_control.authenticator.issuer
     if issuer is None or not issuer.settings.client_id:
         raise NotFound("Single sign-on is not set up.", hint="Use a key, or set `client_id` under [server.oidc].")
     return issuer
@@ -157,7 +162,9 @@ def _callback(request: Request) -> str:
 def _local_url(address: str) -> str:
     """Return the address if it is a console page, and else the catalog's, so that no redirect leaves the site."""
     return (
-        address if re.fullmatch(rf"{cookies.ROOT}/[\w-][\w/%.?=&+~-]{{0,1000}}", address, re.ASCII) else link("catalog")
+        address
+        if re.fullmatch(rf"{sessions.ROOT}/[\w-][\w/%.?=&+~-]{{0,1000}}", address, re.ASCII)
+        else link("catalog")
     )
 
 
