@@ -44,7 +44,7 @@ class _PreparedRecord:
     id: str
     at: int
     digest: bytes
-    search_terms: set[int]
+    terms: set[int]
     shortened_columns: dict[str, Any]
 
 
