@@ -203,9 +203,9 @@ class Inventory:
             circuit=standing.circuit,
         )
 
-    def _facts(self, terms: OperationConfig) -> dict[str, str]:
-        found = {"server": in_environment(terms.server or terms.origin, self._services.settings.environment)}
-        found |= {name: getattr(terms, name, None) for name in _FACTS}
+    def _facts(self, config: OperationConfig) -> dict[str, str]:
+        found = {"server": in_environment(config.server or config.origin, self._services.settings.environment)}
+        found |= {name: getattr(config, name, None) for name in _FACTS}
         return {
             name: ", ".join(value) if isinstance(value, tuple) else str(value)
             for name, value in found.items()
@@ -213,8 +213,8 @@ class Inventory:
         }
 
     def _credentials(self, version: Version) -> Iterator[str]:
-        for terms in (version.manifest, *version.manifest.operations.values()):
-            yield from _references(terms.model_dump(include=set(AccessConfig.model_fields), exclude_unset=True))
+        for config in (version.manifest, *version.manifest.operations.values()):
+            yield from _references(config.model_dump(include=set(AccessConfig.model_fields), exclude_unset=True))
 
     def _api(self, version: Version) -> Api:
         [(count,)] = self._served.rows(select(func.count()).where(operations.c.version_id == version.id))

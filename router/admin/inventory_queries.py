@@ -116,7 +116,7 @@ _SPEND_DAYS, _SPEND_RECORDS = 30, 4000
 def limits_of(served: ServedCatalog, version: Version) -> tuple[list[Limit], list[str]]:
     """Those of the API, its pools and its operations. Limits on callers belong to no API."""
     own = [
-        key for key, terms in version.manifest.operations.items() if terms.model_fields_set & {"rate_limits", "pool"}
+        key for key, config in version.manifest.operations.items() if config.model_fields_set & {"rate_limits", "pool"}
     ]
     names = select(operations.c.name).where(operations.c.version_id == version.id)
     has_own = (operations.c.method + " " + operations.c.path).in_(own)

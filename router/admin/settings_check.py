@@ -46,7 +46,7 @@ def _limits(settings: Settings, manifests: Mapping[str, Manifest]) -> Iterator[U
 
 
 def _budget(name: str, most: Money, manifests: Iterable[Manifest], settings: Settings) -> Iterator[UnmatchedSetting]:
-    prices = [terms.cost_per_request for manifest in manifests for terms in _all_terms(manifest)]
+    prices = [config.cost_per_request for manifest in manifests for config in _all_configs(manifest)]
     costs = [price for price in prices if price and price.micros]
     if not costs:
         yield UnmatchedSetting(
@@ -65,14 +65,14 @@ def _budget(name: str, most: Money, manifests: Iterable[Manifest], settings: Set
 def _pools(settings: Settings, manifests: Mapping[str, Manifest]) -> Iterator[UnmatchedSetting]:
     named: set[str] = set()
     for api, manifest in manifests.items():
-        for terms in _all_terms(manifest):
-            if not terms.pool:
+        for config in _all_configs(manifest):
+            if not config.pool:
                 continue
-            named.add(terms.pool)
-            if terms.pool not in settings.pools and manifest.allows(settings.environment):
+            named.add(config.pool)
+            if config.pool not in settings.pools and manifest.allows(settings.environment):
                 yield UnmatchedSetting(
-                    f"{api} is in the pool {terms.pool!r}, which the settings do not define, so its calls are refused."
-                    f"{did_you_mean(terms.pool, settings.pools)}",
+                    f"{api} is in the pool {config.pool!r}, which the settings do not define, so its calls are refused."
+                    f"{did_you_mean(config.pool, settings.pools)}",
                     "Give its rate limits under [pools] in router.toml, or correct `pool` in the manifest.",
                     refuses_calls=True,
                 )
@@ -84,5 +84,5 @@ def _pools(settings: Settings, manifests: Mapping[str, Manifest]) -> Iterator[Un
             )
 
 
-def _all_terms(manifest: Manifest) -> list[OperationConfig]:
+def _all_configs(manifest: Manifest) -> list[OperationConfig]:
     return [manifest, *manifest.operations.values()]

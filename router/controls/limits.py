@@ -43,15 +43,15 @@ def limits_for(entry: Entry, caller: Caller, run: RunScope, settings: Settings) 
 
     Raises InvalidSettings for an unknown pool, and OverBudget for a cost that a budget cannot count.
     """
-    operation, terms = entry.operation, entry.config
+    operation, config = entry.operation, entry.config
     shared = (entry.today or entry.version).manifest.rate_limits
     found = [*_rates(f"api {operation.api}", operation.api, shared)]
-    found += _rates(f"operation {operation.id}", operation.id, terms.rate_limits[len(shared) :])
-    if terms.pool:
-        if terms.pool not in settings.pools:
-            message = f"{operation.id} is in the pool {terms.pool!r}, which the settings do not define."
+    found += _rates(f"operation {operation.id}", operation.id, config.rate_limits[len(shared) :])
+    if config.pool:
+        if config.pool not in settings.pools:
+            message = f"{operation.id} is in the pool {config.pool!r}, which the settings do not define."
             raise InvalidSettings(message, hint="Give its rate limits under [pools] in router.toml.")
-        found += _rates(f"pool {terms.pool}", f"the pool {terms.pool}", settings.pools[terms.pool])
+        found += _rates(f"pool {config.pool}", f"the pool {config.pool}", settings.pools[config.pool])
     run_budget = [CallerLimit(per="run", budgets=(Budget(run.max_cost, None),))] if run.max_cost else []
     for rule in (*settings.limits, *run_budget):
         names = {"agent": caller.agent_names, "user": caller.user_names, "run": {run.id} if run.id else set()}[rule.per]

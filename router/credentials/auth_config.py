@@ -43,23 +43,23 @@ class SecretPlacement:
 
 
 def choose_placements(
-    operation: OperationSpec, terms: OperationConfig, schemes: Mapping[str, SecurityScheme], environment: str
+    operation: OperationSpec, config: OperationConfig, schemes: Mapping[str, SecurityScheme], environment: str
 ) -> list[SecretPlacement]:
     """Meet the first of the operation's alternatives that the manifest can. Raises CredentialUnavailable."""
-    credential = _credential_in(terms, schemes, environment)
+    credential = _credential_in(config, schemes, environment)
     # `security: []` marks a public operation, unless the spec has no scheme at all and `auth` corrects that.
-    if credential == "none" or (operation.security == () and (schemes or not (terms.auth or terms.oauth))):
+    if credential == "none" or (operation.security == () and (schemes or not (config.auth or config.oauth))):
         return []
-    if terms.auth and isinstance(credential, str):
-        with_token = terms.oauth and terms.auth.lower() not in _AUTHORIZATION
+    if config.auth and isinstance(credential, str):
+        with_token = config.oauth and config.auth.lower() not in _AUTHORIZATION
         return [
-            SecretPlacement(credential, terms.auth),
+            SecretPlacement(credential, config.auth),
             *([_token_placement(operation, schemes, "bearer")] if with_token else []),
         ]
-    if terms.oauth and credential is None and (terms.auth or not operation.security):
-        return [_token_placement(operation, schemes, terms.auth or "bearer")]
-    certificate = bool(terms.tls and in_environment(terms.tls.certificate, environment))
-    if credential is None and terms.credential is not None and not terms.oauth:
+    if config.oauth and credential is None and (config.auth or not operation.security):
+        return [_token_placement(operation, schemes, config.auth or "bearer")]
+    certificate = bool(config.tls and in_environment(config.tls.certificate, environment))
+    if credential is None and config.credential is not None and not config.oauth:
         raise CredentialUnavailable(
             f"The manifest has no credential for {environment}.", hint="Add one to `credential`, or `none`."
         )
@@ -68,7 +68,7 @@ def choose_placements(
     # A spec that defines schemes and applies none has usually just forgotten to.
     alternatives = operation.security or tuple((replace(scheme, scopes=()),) for scheme in schemes.values())
     for alternative in filter(None, alternatives):
-        uses = _satisfy(alternative, credential, client=bool(terms.oauth), certificate=certificate)
+        uses = _satisfy(alternative, credential, client=bool(config.oauth), certificate=certificate)
         if uses is not None:
             return uses
     if not all(alternatives):
@@ -76,16 +76,16 @@ def choose_placements(
     raise _no_credential_fits(alternatives, environment)
 
 
-def credential_references(terms: OperationConfig, schemes: Collection[str], environment: str) -> list[str]:
+def credential_references(config: OperationConfig, schemes: Collection[str], environment: str) -> list[str]:
     """Every secret under `credential` that a call might read."""
-    credential = _credential_in(terms, schemes, environment)
+    credential = _credential_in(config, schemes, environment)
     found = list(credential.values()) if isinstance(credential, Mapping) else [credential]
     return [reference for reference in found if isinstance(reference, str) and reference != "none"]
 
 
-def _credential_in(terms: OperationConfig, schemes: Collection[str], environment: str) -> Credential:
+def _credential_in(config: OperationConfig, schemes: Collection[str], environment: str) -> Credential:
     """A map is by scheme if it names one of the spec's, and by environment otherwise; one may hold the other."""
-    credential = terms.credential
+    credential = config.credential
     if not isinstance(credential, Mapping):
         return credential
     if environment in credential or not any(key in schemes for key in credential):
@@ -215,14 +215,14 @@ def resolve_token_url(oauth: OAuth, declared: str | None, server: str, environme
 
 def auth_config_for(
     operation: OperationSpec,
-    terms: OperationConfig,
+    config: OperationConfig,
     schemes: Mapping[str, SecurityScheme],
     environment: str,
     server: str,
 ) -> AuthConfig:
     """Raises CredentialUnavailable."""
-    uses = choose_placements(operation, terms, schemes, environment)
-    tls, proxy = for_environment(terms.tls, environment), for_environment(terms.proxy, environment)
+    uses = choose_placements(operation, config, schemes, environment)
+    tls, proxy = for_environment(config.tls, environment), for_environment(config.proxy, environment)
     if tls and (tls.certificate or tls.key):
         _require(tls, "tls", environment, "certificate", "key")
         _require_https(server, "server")
@@ -232,36 +232,36 @@ def auth_config_for(
     return AuthConfig(
         server=server,
         uses=tuple(uses),
-        oauth=_oauth_client(terms, token, tls, server, environment) if token else None,
+        oauth=_oauth_client(config, token, tls, server, environment) if token else None,
         tls=tls,
         proxy=proxy if proxy and proxy.url else None,
-        direct=terms.proxy is not None and terms.proxy.url is None,
-        signature=_signature(operation, terms.signature, environment),
+        direct=config.proxy is not None and config.proxy.url is None,
+        signature=_signature(operation, config.signature, environment),
     )
 
 
 def unusable_credential(
     operation: OperationSpec,
-    terms: OperationConfig,
+    config: OperationConfig,
     schemes: Mapping[str, SecurityScheme],
     environment: str,
     served_from: str | None,
 ) -> str | None:
     """Why a call would be refused, as advice at onboarding."""
-    server = terms.address(environment, operation.servers, served_from)
+    server = config.address(environment, operation.servers, served_from)
     try:
-        auth_config_for(operation, terms, schemes, environment, server or "")
+        auth_config_for(operation, config, schemes, environment, server or "")
     except CredentialUnavailable as error:
         return f"{error.message} {error.hint}"
     return None
 
 
 def _oauth_client(
-    terms: OperationConfig, token: SecretPlacement, tls: TlsReferences | None, server: str, environment: str
+    config: OperationConfig, token: SecretPlacement, tls: TlsReferences | None, server: str, environment: str
 ) -> OAuth:
-    oauth = for_environment(terms.oauth, environment)
-    assert terms.oauth and oauth
-    url, method = resolve_token_url(terms.oauth, token.token_url, server, environment), terms.oauth.method
+    oauth = for_environment(config.oauth, environment)
+    assert config.oauth and oauth
+    url, method = resolve_token_url(config.oauth, token.token_url, server, environment), config.oauth.method
     scopes = token.scopes if oauth.scopes is None else oauth.scopes
     oauth = oauth.model_copy(update={"token_url": url, "scopes": scopes, "client_auth": method})
     _require(oauth, "oauth", environment, "client_id", "token_url")
@@ -274,7 +274,7 @@ def _oauth_client(
         _require_https(resolved_text(url), "oauth.token_url")
     else:
         _require(oauth, "oauth", environment, "private_key" if method == "private_key_jwt" else "client_secret")
-    if environment != DEV and not resolved_text(url).lower().startswith("https:") and not terms.allow_http:
+    if environment != DEV and not resolved_text(url).lower().startswith("https:") and not config.allow_http:
         raise CredentialUnavailable(
             f"A token would be asked for over plain HTTP in {environment}.",
             hint="Give an https `oauth.token_url` in the manifest, or consent with `allow_http: true`.",
@@ -313,25 +313,25 @@ def _require_https(url: str, key: str) -> None:
 
 
 def exposures(
-    terms: OperationConfig, schemes: Mapping[str, SecurityScheme], environment: str, server: str
+    config: OperationConfig, schemes: Mapping[str, SecurityScheme], environment: str, server: str
 ) -> Iterator[tuple[str, str]]:
     """Each reference with an origin. What has no reference is named `subject_token`, `signer:NAME` or `proxy`."""
-    tls = references_in(for_environment(terms.tls, environment))
+    tls = references_in(for_environment(config.tls, environment))
     used = [
-        *credential_references(terms, schemes, environment),
+        *credential_references(config, schemes, environment),
         *tls,
-        *references_in(for_environment(terms.signature, environment)),
+        *references_in(for_environment(config.signature, environment)),
     ]
-    if terms.signature and terms.signature.signer not in ("jws", "none"):
-        used.append(f"signer:{terms.signature.signer}")
-    if terms.oauth:
-        client = references_in(for_environment(terms.oauth, environment))
-        client += ["subject_token"] if terms.oauth.grant == "token_exchange" else []
+    if config.signature and config.signature.signer not in ("jws", "none"):
+        used.append(f"signer:{config.signature.signer}")
+    if config.oauth:
+        client = references_in(for_environment(config.oauth, environment))
+        client += ["subject_token"] if config.oauth.grant == "token_exchange" else []
         # The token that they buy goes to the server, and is worth as much.
         used += client
         declared = [None, *(scheme.token_url for scheme in schemes.values())]
-        urls = filter(None, (resolve_token_url(terms.oauth, url, server, environment) for url in declared))
+        urls = filter(None, (resolve_token_url(config.oauth, url, server, environment) for url in declared))
         yield from product([*client, *tls], map(origin_of, urls))
     yield from product(used, [origin_of(server)])
-    if (proxy := for_environment(terms.proxy, environment)) and proxy.url:
+    if (proxy := for_environment(config.proxy, environment)) and proxy.url:
         yield from product(["proxy", *references_in(proxy)], [origin_of(resolved_text(proxy.url))])

@@ -15,15 +15,15 @@ _MOST_TOKENS = 1700
 
 
 def describe_entry(entry: Entry, path: str | None, successor: str | None) -> Description:
-    operation, terms = entry.operation, entry.config
+    operation, config = entry.operation, entry.config
     facts = [
         "changes data" if operation.effect == "write" else "reads only",
         "DEPRECATED" if operation.deprecated else None,
         successor and f"use {successor} instead",
-        terms.sunset and f"ends {terms.sunset}",
-        terms.cost_per_request and f"costs {terms.cost_per_request}",
-        terms.rate_limits and f"limited to {', '.join(map(str, terms.rate_limits))}",
-        terms.data_delay and terms.data_delay.seconds and f"data is {terms.data_delay} old",
+        config.sunset and f"ends {config.sunset}",
+        config.cost_per_request and f"costs {config.cost_per_request}",
+        config.rate_limits and f"limited to {', '.join(map(str, config.rate_limits))}",
+        config.data_delay and config.data_delay.seconds and f"data is {config.data_delay} old",
         operation.provides and f"provides {', '.join(operation.provides)}",
     ]
     head = f"{operation.id} ({'; '.join(str(fact) for fact in facts if fact)})"[:800]

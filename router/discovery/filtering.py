@@ -125,6 +125,6 @@ def _is_own_domain(name: str, revision: Revision, sees: Sees) -> bool:
     return any(
         revision.config(operation).domain == name and sees(operation)
         for version in revision.versions()
-        if any(terms.domain == name for terms in (version.manifest, *version.manifest.operations.values()))
+        if any(config.domain == name for config in (version.manifest, *version.manifest.operations.values()))
         for operation in revision.operations(version.api)
     )

@@ -29,15 +29,15 @@ class Offer:
 
 def offer_of(entry: Entry, latency_ms: float | None, reliability: float, quota_left: float) -> Offer:
     """Join what a manifest declares about an operation with what was measured."""
-    terms = entry.config
+    config = entry.config
     return Offer(
         operation=entry.operation.id,
-        cost=str(terms.cost_per_request) if terms.cost_per_request else None,
+        cost=str(config.cost_per_request) if config.cost_per_request else None,
         latency_ms=latency_ms,
         reliability=reliability,
         quota_left=quota_left,
-        license=terms.license,
-        data_delay_s=terms.data_delay.seconds if terms.data_delay else None,
+        license=config.license,
+        data_delay_s=config.data_delay.seconds if config.data_delay else None,
         deprecated=entry.operation.deprecated,
     )
 

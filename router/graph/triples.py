@@ -170,22 +170,22 @@ def _tags(declared: ConceptTags, inferred: ConceptTags, vocabulary: Vocabulary) 
         yield from ((predicate, concept_node(name, vocabulary)) for name in names if name)
 
 
-def _constraints(terms: OperationConfig, secured: bool) -> Said:
-    yield from (("r:rateLimit", str(rate)) for rate in terms.rate_limits)
-    if terms.rate_limits:
-        sustained = min(rate.per_minute for rate in terms.rate_limits)
+def _constraints(config: OperationConfig, secured: bool) -> Said:
+    yield from (("r:rateLimit", str(rate)) for rate in config.rate_limits)
+    if config.rate_limits:
+        sustained = min(rate.per_minute for rate in config.rate_limits)
         yield "r:rateLimitPerMinute", sustained.quantize(Decimal("0.000001")).normalize()
-    if terms.cost_per_request:
-        yield "r:costPerRequest", terms.cost_per_request.amount
-        yield "r:costCurrency", terms.cost_per_request.currency
-    if terms.license:
-        yield "r:licenseType", terms.license
-        yield "r:licenseRequired", terms.license.lower() not in _UNLICENSED
-    yield "r:owner", terms.owner
-    yield "r:typicalLatencyMs", terms.typical_latency_ms
-    yield "r:dataDelaySeconds", terms.data_delay and terms.data_delay.seconds
+    if config.cost_per_request:
+        yield "r:costPerRequest", config.cost_per_request.amount
+        yield "r:costCurrency", config.cost_per_request.currency
+    if config.license:
+        yield "r:licenseType", config.license
+        yield "r:licenseRequired", config.license.lower() not in _UNLICENSED
+    yield "r:owner", config.owner
+    yield "r:typicalLatencyMs", config.typical_latency_ms
+    yield "r:dataDelaySeconds", config.data_delay and config.data_delay.seconds
     yield "r:requiresApiKey", secured
-    yield "r:apiKeyOwner", (terms.credential_owner or terms.owner) if terms.has_credential else None
-    yield "r:dataClassification", terms.data_classification
-    yield "r:dataRetentionPolicy", terms.data_retention and str(terms.data_retention)
-    yield "r:sunsetDate", terms.sunset
+    yield "r:apiKeyOwner", (config.credential_owner or config.owner) if config.has_credential else None
+    yield "r:dataClassification", config.data_classification
+    yield "r:dataRetentionPolicy", config.data_retention and str(config.data_retention)
+    yield "r:sunsetDate", config.sunset

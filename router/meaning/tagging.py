@@ -48,9 +48,9 @@ def tag_api(version: Version, listings: Sequence[Listing], linker: Linker) -> Ta
     api_domain = votes.most_common(1)[0][0] if votes else GENERAL_DOMAIN
     # What an API calls itself outweighs what its description mentions in passing.
     contexts = _contexts(f"{version.api} {version.title}", linker) or _contexts(version.description, linker)
-    # Most operations share their API's terms.
+    # Most operations share their API's configuration.
     distinct = {id(listing.config): listing.config for listing in listings}
-    declared = {key: declared_tags(terms, vocabulary) for key, terms in distinct.items()}
+    declared = {key: declared_tags(config, vocabulary) for key, config in distinct.items()}
     return TaggedApi(
         version=version,
         inferred_domain=None if version.manifest.domain else api_domain,
@@ -62,18 +62,18 @@ def tag_api(version: Version, listings: Sequence[Listing], linker: Linker) -> Ta
     )
 
 
-def declared_tags(terms: FullOperationConfig, vocabulary: Vocabulary) -> ConceptTags:
+def declared_tags(config: FullOperationConfig, vocabulary: Vocabulary) -> ConceptTags:
     """A mapped capability declares its type and the types of its inputs."""
-    capabilities = [found for name in terms.provides if (found := vocabulary.capability(name))]
+    capabilities = [found for name in config.provides if (found := vocabulary.capability(name))]
     inputs = [slot.input_type for one in capabilities for slot in one.inputs if slot.input_type]
 
     def present(names: list[str], kind: Kind) -> tuple[str, ...]:
         return tuple(dict.fromkeys(found.name for name in names if (found := vocabulary.concept(name, kind))))
 
     return ConceptTags(
-        domain=vocabulary.former_names.get(terms.domain, terms.domain) if terms.domain else None,
-        delivers=present([*terms.provides, *terms.delivers], "type"),
-        supports=present([*inputs, *terms.supports], "input"),
+        domain=vocabulary.former_names.get(config.domain, config.domain) if config.domain else None,
+        delivers=present([*config.provides, *config.delivers], "type"),
+        supports=present([*inputs, *config.supports], "input"),
     )
 
 

@@ -111,7 +111,7 @@ class CallerAccess:
 
     def _likenesses(self) -> dict[str, set[bytes]]:
         found = defaultdict(set)
-        # Most operations of an API share their terms, and most rules read nothing that tells them apart.
+        # Most operations of an API share their configuration, and most rules read nothing that tells them apart.
         for operation in self.revision.operations() if self.policy.tells_apart else self.revision.representatives():
             found[operation.api].add(self._likeness(operation))
         return found

@@ -73,9 +73,9 @@ class Policy:
         entity["attrs"] = {name: value for name, value in entity["attrs"].items() if name in self._read}
         return exactjson.dumps(entity | ({} if "tags" in self._read else {"tags": {}}))
 
-    def likeness(self, operation: Operation, terms: OperationConfig, vocabulary: Vocabulary) -> bytes:
+    def likeness(self, operation: Operation, config: OperationConfig, vocabulary: Vocabulary) -> bytes:
         """The same for an operation."""
-        entity = entities.resource(operation, terms, vocabulary)
+        entity = entities.resource(operation, config, vocabulary)
         entity["attrs"] = {name: value for name, value in entity["attrs"].items() if name in self._read}
         return exactjson.dumps(entity | ({} if "Operation" in self._read else {"uid": entities.uid("Operation", "")}))
 

@@ -64,9 +64,9 @@ def principal(caller: Caller) -> dict[str, Any]:
     }
 
 
-def resource(operation: Operation, terms: OperationConfig, vocabulary: Vocabulary) -> dict[str, Any]:
+def resource(operation: Operation, config: OperationConfig, vocabulary: Vocabulary) -> dict[str, Any]:
     """Only what a spec or manifest declares: a guess about words must never decide a call."""
-    cost, labelled = terms.cost_per_request, labels(terms, vocabulary)
+    cost, labelled = config.cost_per_request, labels(config, vocabulary)
     attributes = {
         "id": operation.id,
         "api": operation.api,
@@ -84,19 +84,19 @@ def resource(operation: Operation, terms: OperationConfig, vocabulary: Vocabular
         "attrs": {name: value for name, value in attributes.items() if value is not None},
         "parents": [
             uid("Api", operation.api),
-            *(uid("Domain", name) for name in domains(terms.domain, vocabulary)),
-            *(uid(FOLDED_DOMAIN, name) for name in _folded_domains(terms.domain, vocabulary)),
+            *(uid("Domain", name) for name in domains(config.domain, vocabulary)),
+            *(uid(FOLDED_DOMAIN, name) for name in _folded_domains(config.domain, vocabulary)),
         ],
     }
 
 
-def labels(terms: OperationConfig, vocabulary: Vocabulary) -> dict[str, str]:
-    """Those of `LABELS` that the terms give."""
+def labels(config: OperationConfig, vocabulary: Vocabulary) -> dict[str, str]:
+    """Those of `LABELS` that the configuration gives."""
     values = {
-        "domain": next(iter(domains(terms.domain, vocabulary)), None),
-        "owner": terms.owner,
-        "license": terms.license,
-        "classification": terms.data_classification,
+        "domain": next(iter(domains(config.domain, vocabulary)), None),
+        "owner": config.owner,
+        "license": config.license,
+        "classification": config.data_classification,
     }
     return {name: value for name, value in values.items() if value is not None}
 

@@ -120,10 +120,10 @@ def _values(manifests: Iterable[Manifest], vocabulary: Vocabulary) -> defaultdic
     known = defaultdict[str, set[str]](set)
     for manifest in manifests:
         known["api"].add(manifest.name)
-        known["provides"].update(name for terms in manifest.operations.values() for name in terms.provides)
-        for terms in (manifest, *manifest.operations.values()):
-            known["domain"].update(entities.domains(terms.domain, vocabulary))
-            for name, value in entities.labels(terms, vocabulary).items():
+        known["provides"].update(name for config in manifest.operations.values() for name in config.provides)
+        for config in (manifest, *manifest.operations.values()):
+            known["domain"].update(entities.domains(config.domain, vocabulary))
+            for name, value in entities.labels(config, vocabulary).items():
                 known[name].add(value)
     return known
 

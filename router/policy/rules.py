@@ -73,8 +73,8 @@ def validate(rules: Sequence[Rule], manifests: Sequence[Manifest]) -> list[str]:
     declared = [
         (name, entities.type_of(fact))
         for manifest in manifests
-        for terms in (manifest, *manifest.operations.values())
-        for name, fact in terms.facts.items()
+        for config in (manifest, *manifest.operations.values())
+        for name, fact in config.facts.items()
         if re.fullmatch(r"[\w .-]+", name)
     ]
     facts, apis = dict(declared), {manifest.name for manifest in manifests}

@@ -188,8 +188,8 @@ def test_a_child_forked_after_a_question_fails_at_once_and_says_why(bank, payee)
 def test_a_denial_holds_further_writes_though_another_provider_gave_the_error(bank):
     rule = """forbid (principal, action == Action::"call", resource in Api::"a")
     when { context.facts has size && context.facts.size == "BIG" };"""
-    terms = {"provides": PRICE_TICK, "facts": {"size": {"string": "symbol"}}}
-    api = QUOTE, {"effect": "write", "operations": {"quote": terms}}
+    config = {"provides": PRICE_TICK, "facts": {"size": {"string": "symbol"}}}
+    api = QUOTE, {"effect": "write", "operations": {"quote": config}}
     bank.prod(EVERYONE, rule, a=api, b=api)
     bank.provider("b").answers(reply(status=400))
 

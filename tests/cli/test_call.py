@@ -11,8 +11,8 @@ PAYMENT = ("call", "payments/pay", "--args", '{"body": {"amount": 1.10}}')
 
 def test_choice_of_provider(bank, cli):
     bank.add_quotes("thrifty", cost_per_request="0 USD", license="free").answers(reply({"c": 1}))
-    terms = {"cost_per_request": "1 USD", "typical_latency_ms": 5000, "data_delay": "0", "license": "paid"}
-    bank.add_quotes("swift", **terms).answers(reply({"c": 2}))
+    config = {"cost_per_request": "1 USD", "typical_latency_ms": 5000, "data_delay": "0", "license": "paid"}
+    bank.add_quotes("swift", **config).answers(reply({"c": 2}))
 
     for option in (("--prefer", "fastest"), ("--max-latency-ms", 6000), ("--max-data-delay", "1 minute")):
         assert cli(*TICK, "--select", "price", *option)[:2] == (0, "2\n")

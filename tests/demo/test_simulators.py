@@ -47,7 +47,7 @@ def test_written_sources_name_only_loopback_and_demo_keys(providers, sources):
 
         assert manifest["origin"].startswith("http://127.0.0.1:")
         assert manifest.get("credential", "none").startswith(("file:", "none"))
-        assert not [terms for terms in manifest["operations"].values() if terms.keys() & {"server", "origin"}]
+        assert not [config for config in manifest["operations"].values() if config.keys() & {"server", "origin"}]
 
 
 def test_a_request_is_recorded_and_its_reply_labelled(providers, bank):

@@ -26,7 +26,7 @@ def prepare(bank, monkeypatch, *, free, paid_each, plain):
         f' {{per = "agent", api = "free", rate_limits = "{free}/day"}}]\n'
         "[gateway]\nbreaker_failures = 8\nbreaker_rest_s = 0.05\n"
     )
-    terms = {
+    config = {
         "free": {"cost_per_request": "0 USD"},
         "paid": {"cost_per_request": "0.01 USD"},
         "steady": {"cost_per_request": "0.02 USD"},
@@ -34,7 +34,7 @@ def prepare(bank, monkeypatch, *, free, paid_each, plain):
         "plain": {"rate_limits": f"{plain}/day"},
     }
     answers = {}
-    for name, own in terms.items():
+    for name, own in config.items():
         monkeypatch.setenv(f"KEY_{name}", SECRETS[name])
         own |= {"credential": f"env:KEY_{name}", "auth": PLACES.get(name, "bearer")}
         own["failures"] = [{"when": "Note", "kind": "unavailable"}]

@@ -14,10 +14,15 @@ def call(bank, **options):
 
 @pytest.fixture
 def market(bank):
-    terms = {"cost_per_request": "0.001 USD", "typical_latency_ms": 9000, "data_delay": "15 minutes", "license": "free"}
-    bank.add_quotes("thrifty", **terms).answers(PRICE)
-    terms = {"cost_per_request": "0.01 USD", "typical_latency_ms": 5000, "data_delay": "0", "license": "Enterprise"}
-    bank.add_quotes("swift", **terms).answers(PRICE)
+    config = {
+        "cost_per_request": "0.001 USD",
+        "typical_latency_ms": 9000,
+        "data_delay": "15 minutes",
+        "license": "free",
+    }
+    bank.add_quotes("thrifty", **config).answers(PRICE)
+    config = {"cost_per_request": "0.01 USD", "typical_latency_ms": 5000, "data_delay": "0", "license": "Enterprise"}
+    bank.add_quotes("swift", **config).answers(PRICE)
     bank.add_quotes("anon").answers(PRICE)
 
 

@@ -21,8 +21,8 @@ def add(bank, monkeypatch):
     monkeypatch.setenv("QUOTES_KEY", "the-real-key")
 
     def add(paths, **manifest):
-        terms = {"server": f"{bank.provider('api').origin}/v1", "credential": "env:QUOTES_KEY", "auth": "header:X-Key"}
-        return bank.add("api", paths, **terms | manifest)
+        config = {"server": f"{bank.provider('api').origin}/v1", "credential": "env:QUOTES_KEY", "auth": "header:X-Key"}
+        return bank.add("api", paths, **config | manifest)
 
     return add
 

@@ -22,8 +22,8 @@ def test_select_that_does_not_fit_loses_no_reply(bank):
 
 def test_dry_run_shows_the_request_masked_and_uses_nothing(bank, monkeypatch):
     monkeypatch.setenv("PAY_KEY", "the-real-key")
-    terms = {"credential": "env:PAY_KEY", "auth": "bearer", "idempotency_header": "X-Once", "rate_limits": "1/day"}
-    provider, arguments = bank.add("payments", PAY, **terms), {"body": {"amount": Decimal("1.10")}}
+    config = {"credential": "env:PAY_KEY", "auth": "bearer", "idempotency_header": "X-Once", "rate_limits": "1/day"}
+    provider, arguments = bank.add("payments", PAY, **config), {"body": {"amount": Decimal("1.10")}}
 
     preview = bank.tools.dry_run("payments/pay", arguments, idempotency_key="k")
     assert provider.requests == bank.records(api="payments") == []

@@ -68,14 +68,14 @@ def test_export_holds_every_triple(shipped_catalog, name, syntax):
 
 
 def test_manifests_metadata_is_in_the_graph_and_its_credential_is_not(bank):
-    terms = {"owner": "markets", "rate_limits": ["30/second", "60/minute"], "cost_per_request": "0.002 USD"}
-    terms |= {
+    config = {"owner": "markets", "rate_limits": ["30/second", "60/minute"], "cost_per_request": "0.002 USD"}
+    config |= {
         "license": "enterprise",
         "data_retention": "30 days",
         "data_delay": "15 minutes",
         "typical_latency_ms": 120,
     }
-    bank.add("quotes", QUOTE, credential="env:QUOTES_KEY", auth="bearer", allowed_environments="dev", **terms)
+    bank.add("quotes", QUOTE, credential="env:QUOTES_KEY", auth="bearer", allowed_environments="dev", **config)
 
     rows = bank.router.sparql('SELECT ?p ?o { ?op r:id "quotes/quote" ; ?p ?o }').rows
 

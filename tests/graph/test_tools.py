@@ -27,11 +27,11 @@ def graph(shipped_catalog):
 def guarded(tmp_path_factory):
     bank = Bank(tmp_path_factory.mktemp("guarded"))
     needs = {"code": [{"source": "pay", "value": "id"}, {"source": "PriceTick", "value": "price"}]}
-    terms = {"pay": {"data_classification": "secret", "delivers": "Payment"}, "zork": {"needs": needs}}
+    config = {"pay": {"data_classification": "secret", "delivers": "Payment"}, "zork": {"needs": needs}}
     paths = PAY | {"/zork": {"get": operation("zork", parameter("code", required=True))}}
     bank.write("home/ontology/facts.ttl", FACTS)
     bank.add("vault", QUOTE, data_classification="secret", operations={"quote": {"provides": PRICE_TICK}})
-    bank.add("acme", paths, supersedes="vault", operations=terms)
+    bank.add("acme", paths, supersedes="vault", operations=config)
     bank.router.policy.load(bank.write("rules.cedar", EVERYONE + HIDE))
     yield bank
     bank.close()

@@ -43,9 +43,9 @@ def test_a_bare_spec_says_what_is_missing_and_what_to_do(bank, cli):
 
 
 def test_only_a_spec_that_says_so_is_public(bank):
-    terms = {"rate_limits": "1/second", "owner": "markets"}
-    assert bank.router.onboard(bank.source("a", spec(QUOTE), **terms)).apis[0].missing == ("credential",)
-    assert bank.router.onboard(bank.source("b", spec(QUOTE, security=[]), **terms)).apis[0].missing == ()
+    config = {"rate_limits": "1/second", "owner": "markets"}
+    assert bank.router.onboard(bank.source("a", spec(QUOTE), **config)).apis[0].missing == ("credential",)
+    assert bank.router.onboard(bank.source("b", spec(QUOTE, security=[]), **config)).apis[0].missing == ()
 
 
 def test_a_draft_changes_nothing_and_overwrites_nothing(bank, cli):

@@ -118,7 +118,7 @@ def test_a_plan_with_no_result_is_an_error(bank):
 
 
 @pytest.mark.parametrize(
-    ("terms", "said"),
+    ("config", "said"),
     [
         ({"needs": {"symbl": {"source": "get_symbols", "value": "a"}}}, "`symbl`, which is not an argument"),
         ({"needs": {"body.a": {"source": "SymbolSearch", "value": "a"}}}, "`body.a`, which is not an argument"),
@@ -126,8 +126,8 @@ def test_a_plan_with_no_result_is_an_error(bank):
         ({"excludes": ["other/pay", "quotes/pay"]}, "`excludes` names `quotes/pay`"),
     ],
 )
-def test_needs_and_excludes_are_checked(bank, terms, said):
+def test_needs_and_excludes_are_checked(bank, config, said):
     with refused("invalid_spec", said) as caught:
-        bank.add("quotes", QUOTE | {"/symbols": {"get": operation("get symbols")}}, operations={"quote": terms})
+        bank.add("quotes", QUOTE | {"/symbols": {"get": operation("get symbols")}}, operations={"quote": config})
 
     assert caught.value.message.count(" names `") == 1

@@ -26,10 +26,10 @@ def test_doctor_tells_each_fault_of_a_real_vault_from_the_others(bank, cli, monk
 
     with running_vault(tmp_path_factory.mktemp("vault")) as vault:
         vault.post("sys/policies/acl/router", policy='path "secret/data/apis/*" { capabilities = ["read"] }')
-        terms = {"credential": "vault:secret/apis/quotes#key", "auth": "header:X-Key"}
+        config = {"credential": "vault:secret/apis/quotes#key", "auth": "header:X-Key"}
         accessor = log_in("router")
         settings = f'vault = {{address = "{vault.address}", allow_http = true}}'
-        bank.prod(EVERYONE, settings=settings, quotes=(QUOTE, terms))
+        bank.prod(EVERYONE, settings=settings, quotes=(QUOTE, config))
         absent = doctor()
         vault.put("apis/quotes", key="api-secret")
         sound = doctor()

@@ -35,8 +35,8 @@ def test_catalog_is_synced_reviewed_and_rolled_back(bank, cli):
 
 
 def test_audit_is_queried_held_erased_and_expired(bank):
-    terms = {"cost_per_request": "0.01 USD", "data_classification": "restricted"}
-    bank.prod(EVERYONE, EXAMPLES / "payments.cedar", quotes=(QUOTE, terms), pay=(PAY, FACTS))
+    config = {"cost_per_request": "0.01 USD", "data_classification": "restricted"}
+    bank.prod(EVERYONE, EXAMPLES / "payments.cedar", quotes=(QUOTE, config), pay=(PAY, FACTS))
     router, tools = bank.router, bank.router.toolbox(CALLER)
     audit, compliance = router.audit, router.compliance
     call = tools.call_api("quotes/quote", {"symbol": "AAPL"}).audit_id

@@ -120,8 +120,8 @@ class TestSafeChanges:
         bank.write(
             "x.json", spec(paths, servers=servers, security=[{"key": []}], components={"securitySchemes": schemes})
         )
-        terms = {"name": "x", "spec": "x.json", "credential": "env:KEY", "publish_safe_changes": True}
-        return bank.write("manifest.yaml", terms | manifest)
+        config = {"name": "x", "spec": "x.json", "credential": "env:KEY", "publish_safe_changes": True}
+        return bank.write("manifest.yaml", config | manifest)
 
     def onboard(self, bank, **manifest):
         bank.configure('environment = "prod"')
