@@ -1,4 +1,4 @@
-"""The agent's tools as MCP lists and runs them, with `search` and `fetch` for clients that expect that pair."""
+"""The MCP server for either transport: the agent's tools, plus `search` and `fetch` for clients that expect them."""
 
 import logging
 from collections.abc import Awaitable, Callable, Mapping

@@ -1,4 +1,7 @@
-"""Paged lists, and the bounded values that staff routes take."""
+"""What the REST routes share: exact JSON, paged lists and bounded values.
+
+FastAPI's own JSON handling would pass amounts through floats.
+"""
 
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass, field, make_dataclass
