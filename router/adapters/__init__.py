@@ -12,14 +12,7 @@ if TYPE_CHECKING:
     from pydantic_ai.toolsets import AbstractToolset
     from smolagents import Tool
 
-__all__ = [
-    "Dispatcher",
-    "Reply",
-    "function_definitions",
-    "langchain_tools",
-    "pydantic_ai_toolset",
-    "smolagents_tools",
-]
+__all__ = ["Dispatcher", "Reply", "function_definitions", "langchain_tools", "pydantic_ai_toolset", "smolagents_tools"]
 
 
 def langchain_tools(tools: ToolSource, *, max_chars: int = MAX_CHARS) -> "list[BaseTool]":

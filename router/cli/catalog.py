@@ -11,7 +11,7 @@ import typer
 
 from router.cli.common import Actor, At, Json, open_router, text_or_file
 from router.cli.notes import echo_enriched
-from router.cli.output import echo, echo_error, echo_json, echo_table, progress_line
+from router.cli.output import echo, echo_error, echo_json, echo_list, echo_table, echo_value, progress_line
 from router.cli.review import echo_changes, echo_publication
 from router.model.changes import LEVELS
 from router.model.errors import InvalidArguments, RouterError
@@ -127,10 +127,8 @@ def onboard(
 
 def _write_draft(context: typer.Context, source: str, name: str | None, file: Path, as_json: bool) -> None:
     text = open_to_read(context).draft(source, name=name, file=file)
-    if as_json:
-        echo_json({"file": str(file), "text": text})
-    else:
-        echo(f"Wrote {file}. Confirm its suggestions, then run `router onboard {shlex.quote(str(file))}`.")
+    message = f"Wrote {file}. Confirm its suggestions, then run `router onboard {shlex.quote(str(file))}`."
+    echo_value({"file": str(file), "text": text}, message, as_json)
 
 
 def _echo_onboarded(report: OnboardReport) -> None:
@@ -167,11 +165,8 @@ def _plural(count: int, noun: str) -> str:
 def apis(context: typer.Context, as_json: Json = False) -> None:
     """List the APIs."""
     found = open_router(context).apis()
-    if as_json:
-        echo_json(found)
-    else:
-        rows = ((api.name, api.version, api.operations, api.owner, api.title) for api in found)
-        echo_table(["API", "VERSION", "OPERATIONS", "OWNER", "TITLE"], rows)
+    rows = ((api.name, api.version, api.operations, api.owner, api.title) for api in found)
+    echo_list(found, ["API", "VERSION", "OPERATIONS", "OWNER", "TITLE"], rows, as_json)
 
 
 def operations(
@@ -181,15 +176,9 @@ def operations(
 ) -> None:
     """List the operations."""
     found = open_router(context).operations(api)
-    if as_json:
-        echo_json(found)
-    elif found:
-        echo_table(
-            ["ID", "METHOD", "PATH", "SUMMARY"],
-            ((operation.id, operation.method, operation.path, operation.summary) for operation in found),
-        )
-    else:
-        echo("There are no operations. `router apis` lists the APIs, and `router onboard SPEC` adds one.", err=True)
+    rows = ((operation.id, operation.method, operation.path, operation.summary) for operation in found)
+    empty = "There are no operations. `router apis` lists the APIs, and `router onboard SPEC` adds one."
+    echo_list(found, ["ID", "METHOD", "PATH", "SUMMARY"], rows, as_json, empty=empty)
 
 
 def sparql(

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from router.cli.common import Actor, Agent, Attributes, Json, Reason, Roles, User, make_caller, open_router
-from router.cli.output import echo, echo_json, echo_table
+from router.cli.output import echo, echo_json, echo_list
 from router.cli.tools import echo_result
 from router.model.governance import Approval, ApprovalState, Suspendable
 
@@ -25,23 +25,9 @@ def list_approvals(
 ) -> None:
     """List approvals, newest first."""
     found = open_router(context).approvals.list(state, limit=limit)
-    if as_json:
-        echo_json(found)
-    elif found:
-        rows = (
-            (
-                approval.id,
-                approval.agent,
-                approval.user,
-                approval.operation,
-                f"{approval.expires_at:%F %T}",
-                _why(approval),
-            )
-            for approval in found
-        )
-        echo_table(["ID", "AGENT", "FOR", "OPERATION", "EXPIRES (UTC)", "WHY"], rows)
-    else:
-        echo(f"No approvals are {state}.", err=True)
+    rows = ((held.id, held.agent, held.user, held.operation, f"{held.expires_at:%F %T}", _why(held)) for held in found)
+    columns = ["ID", "AGENT", "FOR", "OPERATION", "EXPIRES (UTC)", "WHY"]
+    echo_list(found, columns, rows, as_json, empty=f"No approvals are {state}.")
 
 
 @approvals.command()
@@ -127,11 +113,8 @@ def lift(context: typer.Context, kind: Suspendable, name: str, actor: Actor = No
 def list_suspensions(context: typer.Context, as_json: Json = False) -> None:
     """List what is suspended."""
     found = open_router(context).suspensions.list()
-    if as_json:
-        echo_json(found)
-    else:
-        rows = (
-            (suspension.kind, suspension.name, f"{suspension.created_at:%F %T}", suspension.actor, suspension.reason)
-            for suspension in found
-        )
-        echo_table(["KIND", "NAME", "SINCE (UTC)", "BY", "REASON"], rows)
+    rows = (
+        (suspension.kind, suspension.name, f"{suspension.created_at:%F %T}", suspension.actor, suspension.reason)
+        for suspension in found
+    )
+    echo_list(found, ["KIND", "NAME", "SINCE (UTC)", "BY", "REASON"], rows, as_json)

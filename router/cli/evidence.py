@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from router.cli.common import Actor, Json, Reason, open_router, text_or_file
-from router.cli.output import echo, echo_json, echo_table
+from router.cli.output import echo, echo_json, echo_list, echo_value
 from router.model.errors import InvalidArguments
 from router.model.moments import start_of
 
@@ -71,10 +71,7 @@ def checkpoint(context: typer.Context, _: Json = False) -> None:
 def public_key(context: typer.Context, as_json: Json = False) -> None:
     """Print the key that verifies checkpoints and bundles."""
     pem = open_router(context).audit.public_key()
-    if as_json:
-        echo_json({"public_key": pem})
-    else:
-        echo(pem.rstrip())
+    echo_value({"public_key": pem}, pem.rstrip(), as_json)
 
 
 @app.command()
@@ -149,7 +146,7 @@ def add_hold(
 ) -> None:
     """Place a legal hold, which stops the expiry and erasure of personal values."""
     hold = open_router(context).audit.holds.add(user=user, reason=reason, actor=actor)
-    _echo_value(hold, f"Placed hold {hold.id} on {hold.user or 'everything'}.", as_json)
+    echo_value(hold, f"Placed hold {hold.id} on {hold.user or 'everything'}.", as_json)
 
 
 @holds.command("release")
@@ -158,27 +155,21 @@ def release_hold(
 ) -> None:
     """Release a hold."""
     hold = open_router(context).audit.holds.release(hold_id, reason=reason, actor=actor)
-    _echo_value(hold, f"Released hold {hold.id}.", as_json)
+    echo_value(hold, f"Released hold {hold.id}.", as_json)
 
 
 @holds.command("list")
 def list_holds(context: typer.Context, as_json: Json = False) -> None:
     """List the holds in force."""
     found = open_router(context).audit.holds.list()
-    if as_json:
-        echo_json(found)
-        return
     rows = ((hold.id, hold.user or "(everything)", f"{hold.since:%F %T}", hold.actor, hold.reason) for hold in found)
-    echo_table(["ID", "USER", "SINCE (UTC)", "BY", "REASON"], rows)
+    echo_list(found, ["ID", "USER", "SINCE (UTC)", "BY", "REASON"], rows, as_json)
 
 
 @app.command()
 def unsettled(context: typer.Context, since: Since = None, as_json: Json = False) -> None:
     """List the calls whose outcome is not known."""
     found = open_router(context).audit.unsettled(since=since)
-    if as_json:
-        echo_json(found)
-        return
     rows = (
         (
             record.call_id,
@@ -190,7 +181,7 @@ def unsettled(context: typer.Context, since: Since = None, as_json: Json = False
         )
         for record in found
     )
-    echo_table(["CALL", "TIME (UTC)", "AGENT", "FOR", "OPERATION", "OUTCOME"], rows)
+    echo_list(found, ["CALL", "TIME (UTC)", "AGENT", "FOR", "OPERATION", "OUTCOME"], rows, as_json)
 
 
 @app.command()
@@ -204,26 +195,19 @@ def reconcile(
 ) -> None:
     """Record how an unsettled call ended."""
     record = open_router(context).audit.reconcile(call_id, applied=applied, reason=reason, actor=actor)
-    _echo_value(record, f"Recorded call {call_id} as {'applied' if applied else 'not applied'}.", as_json)
-
-
-def _echo_value(value: object, text: str, as_json: bool) -> None:
-    if as_json:
-        echo_json(value)
-    else:
-        echo(text)
+    echo_value(record, f"Recorded call {call_id} as {'applied' if applied else 'not applied'}.", as_json)
 
 
 def _echo_bundle(bundle: "Bundle", lead: str, as_json: bool) -> None:
     period = f"from {bundle.since or 'the start'} until {bundle.until or bundle.made_at}"
-    _echo_value(
+    echo_value(
         bundle, f"{lead}: {bundle.records:,} records, {period}." if bundle.ok else f"FAULT: {bundle.fault}", as_json
     )
     raise typer.Exit(0 if bundle.ok else 1)
 
 
 def _echo_erasure(erasure: "Erasure", as_json: bool, *, dry_run: bool = False) -> None:
-    _echo_value(erasure, _erasure_text(erasure, dry_run=dry_run), as_json)
+    echo_value(erasure, _erasure_text(erasure, dry_run=dry_run), as_json)
 
 
 def _erasure_text(erasure: "Erasure", *, dry_run: bool) -> str:

@@ -29,13 +29,30 @@ def echo_json(value: Any, *, indent: int = 2) -> None:
 
 def echo_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Print aligned columns. Cells are never cut, so that ids can be copied."""
-    lines = [
-        list(columns),
-        *(["" if cell is None else " ".join(str(cell).split()) for cell in row] for row in rows),
-    ]
+    lines = [list(columns), *(["" if cell is None else " ".join(str(cell).split()) for cell in row] for row in rows)]
     widths = [min(60, max(len(line[index]) for line in lines)) for index in range(len(columns))]
     for line in lines:
         echo("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def echo_list(
+    items: Sequence[Any], columns: Sequence[str], rows: Iterable[Sequence[Any]], as_json: bool, *, empty: str = ""
+) -> None:
+    """Print items as JSON, or their rows as a table. If there are none, `empty` replaces the table."""
+    if as_json:
+        echo_json(items)
+    elif items or not empty:
+        echo_table(columns, rows)
+    else:
+        echo(empty, err=True)
+
+
+def echo_value(value: object, text: str, as_json: bool) -> None:
+    """Print a value as JSON, or else the text that describes it."""
+    if as_json:
+        echo_json(value)
+    else:
+        echo(text)
 
 
 def echo_error(error: RouterError, *, as_json: bool) -> None:

@@ -7,7 +7,7 @@ import typer
 
 from router.cli.audit import OfAgent, OfApi, OfUser, Since, Until, finding_text
 from router.cli.common import Actor, Agent, At, Attributes, Json, Roles, User, json_object, make_caller, open_router
-from router.cli.output import echo, echo_json, echo_table
+from router.cli.output import echo, echo_json, echo_table, echo_value
 from router.cli.review import echo_publication
 
 app = typer.Typer(help="Load and try out the Cedar rules.", no_args_is_help=True)
@@ -56,10 +56,7 @@ def check(
     """Decide one call and name the deciding rule. Exits with 1 unless it is allowed outright."""
     who, arguments = make_caller(agent, user, roles, attributes), json_object(args, "--args")
     decision = open_router(context).policy.check(who, operation, arguments, draft=draft)
-    if as_json:
-        echo_json(decision)
-    else:
-        echo(f"{decision.verdict}: {decision.reason}")
+    echo_value(decision, f"{decision.verdict}: {decision.reason}", as_json)
     if decision.verdict != "allowed":
         raise typer.Exit(1)
 

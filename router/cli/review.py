@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from router.cli.common import Actor, Json, Reason, open_router
-from router.cli.output import echo, echo_json, echo_table, progress_line
+from router.cli.output import echo, echo_json, echo_list, progress_line
 from router.model.changes import Change, Impact, Item, ProposalState, Submission, SyncReport
 
 app = typer.Typer(help="Decide changes to the catalog, roll back, and retire.", no_args_is_help=True)
@@ -27,16 +27,11 @@ def list_proposals(
 ) -> None:
     """List proposals, breaking ones first."""
     found = open_router(context).review.list(state, limit=limit)
-    if as_json:
-        echo_json(found)
-    elif found:
-        rows = (
-            (proposal.id, proposal.level, f"{proposal.created_at:%F %T}", proposal.proposed_by, proposal.note)
-            for proposal in found
-        )
-        echo_table(["ID", "LEVEL", "PROPOSED (UTC)", "BY", "WHAT"], rows)
-    else:
-        echo(f"No proposals are {state}.", err=True)
+    rows = (
+        (proposal.id, proposal.level, f"{proposal.created_at:%F %T}", proposal.proposed_by, proposal.note)
+        for proposal in found
+    )
+    echo_list(found, ["ID", "LEVEL", "PROPOSED (UTC)", "BY", "WHAT"], rows, as_json, empty=f"No proposals are {state}.")
 
 
 @app.command()
@@ -96,14 +91,11 @@ def history(
 ) -> None:
     """List the catalog's revisions, newest first."""
     found = open_router(context).review.history(limit=limit)
-    if as_json:
-        echo_json(found)
-    else:
-        rows = (
-            (revision.number, f"{revision.created_at:%F %T}", revision.actor, revision.commit, revision.note)
-            for revision in found
-        )
-        echo_table(["REVISION", "PUBLISHED (UTC)", "BY", "COMMIT", "WHAT"], rows)
+    rows = (
+        (revision.number, f"{revision.created_at:%F %T}", revision.actor, revision.commit, revision.note)
+        for revision in found
+    )
+    echo_list(found, ["REVISION", "PUBLISHED (UTC)", "BY", "COMMIT", "WHAT"], rows, as_json)
 
 
 def echo_submission(submission: Submission, as_json: bool) -> None:
@@ -204,14 +196,11 @@ def apply(
 def versions(context: typer.Context, api: str, as_json: Json = False) -> None:
     """List an API's versions."""
     found = open_router(context).review.versions(api)
-    if as_json:
-        echo_json(found)
-    else:
-        rows = (
-            (version.number, version.state, f"{version.created_at:%F %T}", version.proposed_by, version.spec_hash)
-            for version in found
-        )
-        echo_table(["VERSION", "STATE", "STORED (UTC)", "BY", "SPEC HASH"], rows)
+    rows = (
+        (version.number, version.state, f"{version.created_at:%F %T}", version.proposed_by, version.spec_hash)
+        for version in found
+    )
+    echo_list(found, ["VERSION", "STATE", "STORED (UTC)", "BY", "SPEC HASH"], rows, as_json)
 
 
 def _echo_report(report: SyncReport, as_json: bool) -> None:
@@ -227,14 +216,11 @@ def _echo_report(report: SyncReport, as_json: bool) -> None:
 
 
 def _echo_history(reports: list[SyncReport], as_json: bool) -> None:
-    if as_json:
-        echo_json(reports)
-        return
     rows = (
         (f"{report.started_at:%F %T}", "ok" if report.ok else "failed", report.revision, _status_counts(report))
         for report in reports
     )
-    echo_table(["STARTED (UTC)", "RESULT", "REVISION", "SOURCES"], rows)
+    echo_list(reports, ["STARTED (UTC)", "RESULT", "REVISION", "SOURCES"], rows, as_json)
 
 
 def _status_counts(report: SyncReport) -> str:

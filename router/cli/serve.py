@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from router.cli.common import Actor, Agent, Attributes, Json, Roles, User, make_caller, open_router, parse_pairs
-from router.cli.output import echo, echo_json, echo_table
+from router.cli.output import echo, echo_json, echo_list
 from router.config.settings import default_home
 from router.model.errors import InvalidSettings
 
@@ -110,14 +110,11 @@ def create(
 def list_keys(context: typer.Context, as_json: Json = False) -> None:
     """List the keys."""
     found = open_router(context).keys.list()
-    if as_json:
-        echo_json(found)
-    else:
-        rows = (
-            (key.id, key.name, " ".join(key.roles), "revoked" if key.revoked else f"{key.expires_at:%F %T}")
-            for key in found
-        )
-        echo_table(["ID", "NAME", "ROLES", "EXPIRES (UTC)"], rows)
+    rows = (
+        (key.id, key.name, " ".join(key.roles), "revoked" if key.revoked else f"{key.expires_at:%F %T}")
+        for key in found
+    )
+    echo_list(found, ["ID", "NAME", "ROLES", "EXPIRES (UTC)"], rows, as_json)
 
 
 @keys.command()
@@ -168,8 +165,7 @@ def _home(context: typer.Context) -> Path:
 
 def demo(
     serve: Annotated[
-        bool,
-        typer.Option("--serve", help="Keep the simulated providers and the console up until Ctrl-C."),
+        bool, typer.Option("--serve", help="Keep the simulated providers and the console up until Ctrl-C.")
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the tour's facts as JSON.")] = False,
 ) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from router.cli.common import Agent, At, Attributes, Json, Roles, User, json_object, make_caller, open_router
-from router.cli.output import echo, echo_json, echo_table
+from router.cli.output import echo, echo_json, echo_table, echo_value
 from router.model.options import Preference
 from router.model.results import CallResult, Preview, Selection, Step
 
@@ -27,8 +27,7 @@ def find(
         list[str] | None, typer.Option(help="An input, such as Ticker.", rich_help_panel=_FILTERS)
     ] = None,
     include_deprecated: Annotated[
-        bool,
-        typer.Option("--include-deprecated", help="List deprecated operations too.", rich_help_panel=_FILTERS),
+        bool, typer.Option("--include-deprecated", help="List deprecated operations too.", rich_help_panel=_FILTERS)
     ] = False,
     explain: Annotated[bool, typer.Option("--explain", help="Show the SPARQL and what it left out.")] = False,
     at: At = None,
@@ -122,10 +121,7 @@ def describe(
 ) -> None:
     """Show how to call an operation or capability."""
     description = open_router(context).toolbox(make_caller(agent, user, roles, attributes)).describe(name, path)
-    if as_json:
-        echo_json(description)
-    else:
-        echo(description.text)
+    echo_value(description, description.text, as_json)
 
 
 def call(

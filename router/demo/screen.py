@@ -28,11 +28,7 @@ def show(tour: Tour, console: Console) -> None:
             f" on loopback, with invented data: {len(tour.apis)} APIs, {tour.operations} operations.",
         )
     )
-    section(
-        "1. Find",
-        f'"{tour.intent}"',
-        map(_candidate, tour.candidates),
-    )
+    section("1. Find", f'"{tour.intent}"', map(_candidate, tour.candidates))
     section(
         "2. Call",
         f"{tour.capability} {exactjson.text(tour.arguments)}: the cheapest provider goes first,"

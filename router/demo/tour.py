@@ -6,7 +6,7 @@ import shutil
 import sys
 import sysconfig
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -186,15 +186,7 @@ def take_tour(providers: SimulatedProviders, *, serving: bool) -> Tour:
 
         operations = list(router.operations())
         audit = tuple(
-            AuditLine(
-                at=record.at,
-                kind=record.kind,
-                agent=record.agent,
-                operation=record.operation,
-                outcome=record.outcome,
-                status=record.status,
-                latency_ms=record.latency_ms,
-            )
+            AuditLine(**{field.name: getattr(record, field.name) for field in fields(AuditLine)})
             for record in router.audit.records(call_id=result.audit_id)
         )
     return Tour(
@@ -222,7 +214,6 @@ def _new_home() -> Path:
         (home / "router.toml").write_text(_SETTINGS, encoding="utf-8")
     except OSError as error:
         raise InvalidSettings(
-            f"The demo's home cannot be made: {error.strerror}.",
-            hint="Set TMPDIR to a folder that you can write to.",
+            f"The demo's home cannot be made: {error.strerror}.", hint="Set TMPDIR to a folder that you can write to."
         ) from None
     return home

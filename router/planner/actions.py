@@ -123,10 +123,8 @@ class ActionGraph:
             for dependency in dependencies:
                 producer = self.resolve_from(entry, dependency.source)
                 if producer:
-                    path, many = (
-                        f"data | {dependency.value}",
-                        any(mark in dependency.value for mark in ("[]", "[*]", "[?")),
-                    )
+                    path = f"data | {dependency.value}"
+                    many = any(mark in dependency.value for mark in ("[]", "[*]", "[?"))
                     yield argument, Edge(step=producer, path=path, evidence="declared", one=dependency.one, many=many)
 
     def resolve_from(self, entry: Entry, name: str) -> str | None:

@@ -1,6 +1,6 @@
 """Which steps wait for which: producers, the stages of a business process, and writes one at a time."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
@@ -30,7 +30,7 @@ def order(
     wanted = [name for name in want if name in after]
     for place, name in enumerate(wanted):
         if name in writing:
-            after[name] |= {earlier for earlier in wanted[:place] if name not in _waited_for(earlier, after)}
+            after[name] |= {earlier for earlier in wanted[:place] if name not in predecessors(after[earlier], after)}
     names = _sorted(after)
     writes = [name for name in names if name in writing]
     for first, second in pairwise(writes):
@@ -82,12 +82,11 @@ def _stage(process: Process, types: set[str], vocabulary: Vocabulary) -> str | N
     return next(iter(exact or [step for step in process.steps if not types.isdisjoint(vocabulary.family(step))]), None)
 
 
-def _waited_for(name: str, after: Mapping[str, set[str]]) -> set[str]:
-    """Return every step that this one waits for, however far back."""
-    found: set[str] = set()
-    waiting = [name]
+def predecessors(names: Collection[str], after: Mapping[str, Collection[str]]) -> set[str]:
+    """Return these steps, and every step that they wait for, however far back."""
+    found, waiting = set(names), list(names)
     while waiting:
-        new = after[waiting.pop()] - found
+        new = set(after[waiting.pop()]) - found
         found |= new
         waiting += new
     return found

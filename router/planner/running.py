@@ -15,6 +15,7 @@ from router.model.tools import Tools
 from router.planner import dataflow
 from router.planner.actions import graph_of
 from router.planner.dataflow import ArgumentRow, Lineage, inputs_hash
+from router.planner.ordering import predecessors
 from router.planner.planning import Planner
 
 
@@ -269,9 +270,5 @@ class Runner:
 
     def _used(self) -> set[str]:
         """Return the steps that lead to a goal, without those that replanning went around."""
-        used, waiting = set(), list(self._planner.want)
-        while waiting:
-            if (name := waiting.pop()) not in used:
-                used.add(name)
-                waiting += [edge.step for edge in self._steps[name].takes.values()]
-        return used
+        producers = {name: [edge.step for edge in step.takes.values()] for name, step in self._steps.items()}
+        return predecessors(self._planner.want, producers)

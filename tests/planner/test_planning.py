@@ -94,7 +94,7 @@ def test_bad_input_is_refused(tools, given):
 
 @pytest.mark.parametrize("text", ["", "[]", "{}", '{"types": 3}', None])
 def test_text_that_is_no_plan_is_refused(text):
-    with refused("invalid_arguments", "no plan"):
+    with refused("invalid_arguments", "not a valid plan"):
         Plan.from_json(text)
 
 

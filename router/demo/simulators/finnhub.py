@@ -89,12 +89,7 @@ class Finnhub(Simulator):
 
     def _search(self, request: Request) -> DemoReply:
         found = [
-            {
-                "symbol": match.ticker,
-                "displaySymbol": match.ticker,
-                "description": match.name,
-                "type": "Common Stock",
-            }
+            {"symbol": match.ticker, "displaySymbol": match.ticker, "description": match.name, "type": "Common Stock"}
             for match in market.search(required(request, "q"))
         ]
         return DemoReply({"count": len(found), "result": found})

@@ -86,10 +86,8 @@ def sign_out(visit: AnyStaff) -> Response:
 
 
 def _form(request: Request, next: str, error: RouterError | None) -> Response:
-    issuer, pending = (
-        request.app.state.access_control.authenticator.issuer,
-        sessions.read_cookie(request, sessions.SIGNING_IN),
-    )
+    issuer = request.app.state.access_control.authenticator.issuer
+    pending = sessions.read_cookie(request, sessions.SIGNING_IN)
     # A second tab must not spoil the form in the first. A token that went to the issuer as `state` is not reused.
     csrf = pending["csrf"] if pending and "verifier" not in pending else secrets.token_urlsafe(32)
     values = {
