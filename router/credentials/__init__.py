@@ -1,4 +1,4 @@
-"""Reading secrets, putting them where a spec says, and keeping them out of everything else."""
+"""Reads secrets, puts them where a spec says, and keeps them out of replies, errors and logs."""
 
 from router.credentials.service import AuthenticatedRequest, AuthPlan, Credentials, open_transport
 from router.credentials.signers import Signing

@@ -1,4 +1,7 @@
-"""What a manifest would use with which origin, so that one from the network can be held to a list."""
+"""Works out how an operation is authenticated, from its spec's security schemes and its manifest.
+
+Nothing here depends on the caller, reads a secret or placements the network.
+"""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -33,7 +36,7 @@ Credential = str | Mapping[str, str] | None
 
 @dataclass(frozen=True)
 class SecretPlacement:
-    """One secret, and where it goes: `bearer`, `basic`, or `header:NAME` and its like."""
+    """One secret and its place in a request: `bearer`, `basic`, `header:NAME`, `query:NAME` or `cookie:NAME`."""
 
     reference: str | None
     """None stands for a token that the manifest's `oauth` client gets."""
@@ -45,7 +48,7 @@ class SecretPlacement:
 def choose_placements(
     operation: OperationSpec, config: OperationConfig, schemes: Mapping[str, SecurityScheme], environment: str
 ) -> list[SecretPlacement]:
-    """Meet the first of the operation's alternatives that the manifest can. Raises CredentialUnavailable."""
+    """Place secrets for the first security alternative that the manifest can meet. Raises CredentialUnavailable."""
     credential = _credential_in(config, schemes, environment)
     # `security: []` marks a public operation, unless the spec has no scheme at all and `auth` corrects that.
     if credential == "none" or (operation.security == () and (schemes or not (config.auth or config.oauth))):
@@ -68,36 +71,38 @@ def choose_placements(
     # A spec that defines schemes and applies none has usually just forgotten to.
     alternatives = operation.security or tuple((replace(scheme, scopes=()),) for scheme in schemes.values())
     for alternative in filter(None, alternatives):
-        uses = _satisfy(alternative, credential, client=bool(config.oauth), certificate=certificate)
-        if uses is not None:
-            return uses
+        placements = _satisfy(alternative, credential, client=bool(config.oauth), certificate=certificate)
+        if placements is not None:
+            return placements
     if not all(alternatives):
         return []
     raise _no_credential_fits(alternatives, environment)
 
 
 def credential_references(config: OperationConfig, schemes: Collection[str], environment: str) -> list[str]:
-    """Every secret under `credential` that a call might read."""
+    """List every reference under the manifest's `credential` that a call might read."""
     credential = _credential_in(config, schemes, environment)
     found = list(credential.values()) if isinstance(credential, Mapping) else [credential]
     return [reference for reference in found if isinstance(reference, str) and reference != "none"]
 
 
 def _credential_in(config: OperationConfig, schemes: Collection[str], environment: str) -> Credential:
-    """A map is by scheme if it names one of the spec's, and by environment otherwise; one may hold the other."""
+    """Pick an environment's credential. A map is by scheme if it names one, and otherwise by environment."""
     credential = config.credential
     if not isinstance(credential, Mapping):
         return credential
     if environment in credential or not any(key in schemes for key in credential):
         return credential.get(environment)
-    by_scheme = {name: one.get(environment) if isinstance(one, Mapping) else one for name, one in credential.items()}
+    by_scheme = {
+        name: value.get(environment) if isinstance(value, Mapping) else value for name, value in credential.items()
+    }
     return {name: reference for name, reference in by_scheme.items() if reference}
 
 
 def _token_placement(operation: OperationSpec, schemes: Mapping[str, SecurityScheme], place: str) -> SecretPlacement:
-    """A token that no scheme places, with whatever the spec says of scopes and endpoint."""
-    applied = [one for alternative in operation.security or () for one in alternative if _takes_token(one)]
-    token_url = next((one.token_url for one in (*applied, *schemes.values()) if one.token_url), None)
+    """Place an OAuth token where the manifest says, with any scopes and endpoint that the spec gives."""
+    applied = [scheme for alternative in operation.security or () for scheme in alternative if _takes_token(scheme)]
+    token_url = next((scheme.token_url for scheme in (*applied, *schemes.values()) if scheme.token_url), None)
     return SecretPlacement(None, place, applied[0].scopes if applied else (), token_url)
 
 
@@ -108,12 +113,13 @@ def _takes_token(scheme: SecurityScheme) -> bool:
 def _satisfy(
     alternative: tuple[SecurityScheme, ...], credential: Credential, *, client: bool, certificate: bool
 ) -> list[SecretPlacement] | None:
+    """Return a placement for each scheme of one alternative, or None if the manifest lacks one of them."""
     needed = [scheme for scheme in alternative if not (certificate and scheme.kind == "mutualTLS")]
     if isinstance(credential, str):
         # A lone reference goes where the client's token cannot; failing that, it stands in for the token.
         takers = sorted(needed, key=lambda scheme: client and _takes_token(scheme))
         credential = {scheme.name: credential for scheme in takers[:1]}
-    uses = []
+    placements = []
     for scheme in needed:
         reference = (credential or {}).get(scheme.name)
         place = f"{scheme.location}:{scheme.parameter}" if scheme.kind == "apiKey" else _PLACES.get(scheme.kind)
@@ -121,8 +127,8 @@ def _satisfy(
             continue
         if place is None or (reference is None and not (client and _takes_token(scheme))):
             return None
-        uses.append(SecretPlacement(reference, place, scheme.scopes, scheme.token_url))
-    return uses
+        placements.append(SecretPlacement(reference, place, scheme.scopes, scheme.token_url))
+    return placements
 
 
 def _no_credential_fits(
@@ -131,13 +137,15 @@ def _no_credential_fits(
     if not alternatives:
         return CredentialUnavailable(
             "The spec does not say where a credential goes.",
-            hint="Say so in the manifest: `auth: bearer`, `basic`, `header:NAME` or `query:NAME`.",
+            hint="Name the place in the manifest: `auth: bearer`, `basic`, `header:NAME` or `query:NAME`.",
         )
     wanted = " or ".join(" and ".join(scheme.name for scheme in alternative) for alternative in alternatives)
     kinds = {scheme.kind for alternative in alternatives for scheme in alternative}
     hint = "Give `credential: env:NAME` in a manifest, a map by scheme for several, or `none` if none is needed."
-    hint += " A client certificate goes under `tls`." if "mutualTLS" in kinds else ""
-    hint += " An OAuth client goes under `oauth`." if kinds & {"oauth2", "openIdConnect"} else ""
+    if "mutualTLS" in kinds:
+        hint += " A client certificate goes under `tls`."
+    if kinds & {"oauth2", "openIdConnect"}:
+        hint += " An OAuth client goes under `oauth`."
     return CredentialUnavailable(
         f"The spec asks for {wanted}, and the manifest has no credential that fits in {environment}.", hint=hint
     )
@@ -147,16 +155,18 @@ Block = TypeVar("Block", bound=StrictModel)
 
 
 def resolved_text(value: str | Mapping[str, str] | None) -> str:
-    """A value of a recipe's block, where maps by environment are already settled; empty if there is none."""
+    """Return a value from a block that `for_environment` has resolved, or an empty string if it is unset."""
     return value if isinstance(value, str) else ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class AuthConfig:
+    """The secrets, OAuth client, TLS, proxy and signature of one operation in one environment."""
+
     server: str
-    uses: tuple[SecretPlacement, ...]
+    placements: tuple[SecretPlacement, ...]
     oauth: OAuth | None
-    """With its token URL and scopes settled."""
+    """The OAuth client, with its token URL and scopes resolved."""
     tls: TlsReferences | None
     proxy: Proxy | None
     direct: bool
@@ -164,13 +174,13 @@ class AuthConfig:
     signature: Signature | None
 
     @property
-    def exchanges(self) -> bool:
+    def exchanges_token(self) -> bool:
         return bool(self.oauth and self.oauth.grant == "token_exchange")
 
     @cached_property
     def identity(self) -> tuple[str, ...]:
-        """The references by which a provider knows who is calling."""
-        used = [use.reference for use in self.uses if use.reference]
+        """List the references by which a provider knows who is calling."""
+        used = [placement.reference for placement in self.placements if placement.reference]
         return (*used, *references_in(self.oauth), *references_in(self.tls), *references_in(self.signature))
 
     @cached_property
@@ -178,7 +188,7 @@ class AuthConfig:
         return tuple(dict.fromkeys((*self.identity, *references_in(self.proxy))))
 
     @cached_property
-    def personal(self) -> tuple[str, ...]:
+    def caller_references(self) -> tuple[str, ...]:
         return tuple(reference for reference in self.identity if CALLER_VALUE.search(reference))
 
 
@@ -196,7 +206,7 @@ def references_in(block: OAuth | TlsReferences | Proxy | Signature | None) -> li
 
 
 def for_environment(block: Block | None, environment: str) -> Block | None:
-    """With each map by environment replaced by this environment's value."""
+    """Copy a manifest block, replacing each map by environment with this environment's value."""
     if block is None:
         return None
     maps = {name: value for name, value in block if isinstance(value, dict) and name not in ("claims", "options")}
@@ -204,7 +214,7 @@ def for_environment(block: Block | None, environment: str) -> Block | None:
 
 
 def resolve_token_url(oauth: OAuth, declared: str | None, server: str, environment: str) -> str | None:
-    """The manifest's; or else the spec's, which may be relative to the server."""
+    """Return the manifest's token URL, or else the spec's, which may be relative to the server."""
     if isinstance(oauth.token_url, dict):
         return oauth.token_url.get(environment)
     try:
@@ -220,18 +230,18 @@ def auth_config_for(
     environment: str,
     server: str,
 ) -> AuthConfig:
-    """Raises CredentialUnavailable."""
-    uses = choose_placements(operation, config, schemes, environment)
+    """Build an operation's AuthConfig. Raises CredentialUnavailable if the manifest lacks something."""
+    placements = choose_placements(operation, config, schemes, environment)
     tls, proxy = for_environment(config.tls, environment), for_environment(config.proxy, environment)
     if tls and (tls.certificate or tls.key):
         _require(tls, "tls", environment, "certificate", "key")
         _require_https(server, "server")
     if proxy and proxy.url and (proxy.user or proxy.password):
         _require(proxy, "proxy", environment, "user", "password")
-    token = next((use for use in uses if use.reference is None), None)
+    token = next((placement for placement in placements if placement.reference is None), None)
     return AuthConfig(
         server=server,
-        uses=tuple(uses),
+        placements=tuple(placements),
         oauth=_oauth_client(config, token, tls, server, environment) if token else None,
         tls=tls,
         proxy=proxy if proxy and proxy.url else None,
@@ -247,7 +257,7 @@ def unusable_credential(
     environment: str,
     served_from: str | None,
 ) -> str | None:
-    """Why a call would be refused, as advice at onboarding."""
+    """Explain why the operation's calls could not be authenticated, so that onboarding can warn of it."""
     server = config.address(environment, operation.servers, served_from)
     try:
         auth_config_for(operation, config, schemes, environment, server or "")
@@ -261,14 +271,15 @@ def _oauth_client(
 ) -> OAuth:
     oauth = for_environment(config.oauth, environment)
     assert config.oauth and oauth
-    url, method = resolve_token_url(config.oauth, token.token_url, server, environment), config.oauth.method
+    url = resolve_token_url(config.oauth, token.token_url, server, environment)
+    method = config.oauth.method
     scopes = token.scopes if oauth.scopes is None else oauth.scopes
     oauth = oauth.model_copy(update={"token_url": url, "scopes": scopes, "client_auth": method})
     _require(oauth, "oauth", environment, "client_id", "token_url")
     if method == "tls":
         if not (tls and tls.certificate):
             raise CredentialUnavailable(
-                f"The OAuth client has nothing to prove itself with in {environment}.",
+                f"The OAuth client has no secret, private key or certificate in {environment}.",
                 hint="Give `oauth.client_secret`, `oauth.private_key` or `tls.certificate` in the manifest.",
             )
         _require_https(resolved_text(url), "oauth.token_url")
@@ -276,8 +287,8 @@ def _oauth_client(
         _require(oauth, "oauth", environment, "private_key" if method == "private_key_jwt" else "client_secret")
     if environment != DEV and not resolved_text(url).lower().startswith("https:") and not config.allow_http:
         raise CredentialUnavailable(
-            f"A token would be asked for over plain HTTP in {environment}.",
-            hint="Give an https `oauth.token_url` in the manifest, or consent with `allow_http: true`.",
+            f"The token endpoint uses plain HTTP, which is not allowed in {environment}.",
+            hint="Give an https `oauth.token_url` in the manifest, or set `allow_http: true`.",
         )
     return oauth
 
@@ -288,7 +299,7 @@ def _signature(operation: OperationSpec, written: Signature | None, environment:
         return None
     signers.check_installed(signature.signer)
     if signature.applies == "where_declared":
-        declared = {(each.location, each.name.lower()) for each in operation.parameters}
+        declared = {(parameter.location, parameter.name.lower()) for parameter in operation.parameters}
         if ("header", signature.header.lower()) not in declared:
             return None
     if written.key:
@@ -315,7 +326,10 @@ def _require_https(url: str, key: str) -> None:
 def exposures(
     config: OperationConfig, schemes: Mapping[str, SecurityScheme], environment: str, server: str
 ) -> Iterator[tuple[str, str]]:
-    """Each reference with an origin. What has no reference is named `subject_token`, `signer:NAME` or `proxy`."""
+    """Yield each secret reference with an origin that would receive it, for checking against an allowlist.
+
+    What has no reference is named `subject_token`, `signer:NAME` or `proxy`.
+    """
     tls = references_in(for_environment(config.tls, environment))
     used = [
         *credential_references(config, schemes, environment),
@@ -326,7 +340,8 @@ def exposures(
         used.append(f"signer:{config.signature.signer}")
     if config.oauth:
         client = references_in(for_environment(config.oauth, environment))
-        client += ["subject_token"] if config.oauth.grant == "token_exchange" else []
+        if config.oauth.grant == "token_exchange":
+            client.append("subject_token")
         # The token that they buy goes to the server, and is worth as much.
         used += client
         declared = [None, *(scheme.token_url for scheme in schemes.values())]

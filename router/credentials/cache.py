@@ -1,4 +1,4 @@
-"""Values that expire, each fetched by one thread at a time."""
+"""A cache of values that expire, in which only one thread at a time fetches each key."""
 
 import threading
 import time
@@ -20,6 +20,8 @@ class _Fetch:
 
 
 class ExpiringCache(Generic[T]):
+    """Keeps tokens or secrets until they expire. `source` names their origin in errors."""
+
     def __init__(self, clock: Clock, source: str) -> None:
         self._clock = clock
         self._source = source
@@ -27,8 +29,8 @@ class ExpiringCache(Generic[T]):
         self._fetches: dict[Hashable, _Fetch] = {}
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable, fetch: Callable[[], tuple[T, float]], ends: float) -> T:
-        """`fetch` gives the value and the seconds that it lasts. `ends` is by `time.monotonic`."""
+    def get(self, key: Hashable, fetch: Callable[[], tuple[T, float]], deadline: float) -> T:
+        """Return the cached value, or else call `fetch`, which returns a value and its lifetime in seconds."""
         while True:
             with self._lock:
                 if (kept := self._kept.get(key)) and self._now() < kept[1]:
@@ -37,8 +39,8 @@ class ExpiringCache(Generic[T]):
                 if running is None:
                     own = self._fetches[key] = _Fetch()
             if running is None:
-                return self._fetch(key, fetch, own, ends)
-            if not running.done.wait(ends - time.monotonic()):
+                return self._fetch(key, fetch, own, deadline)
+            if not running.done.wait(deadline - time.monotonic()):
                 raise CredentialUnavailable(
                     f"{self._source} did not answer before the deadline.", hint="Try again, or allow more time."
                 )
@@ -46,7 +48,7 @@ class ExpiringCache(Generic[T]):
                 raise type(error)(error.message, hint=error.hint)
 
     def drop(self, key: Hashable, value: T) -> None:
-        """Only that value: of many threads that were refused with it, the last must not drop its successor."""
+        """Forget a value, unless another thread has already replaced it with a fresh one."""
         with self._lock:
             if (kept := self._kept.get(key)) and kept[0] is value:
                 del self._kept[key]
@@ -55,7 +57,7 @@ class ExpiringCache(Generic[T]):
         with self._lock:
             self._kept.clear()
 
-    def _fetch(self, key: Hashable, fetch: Callable[[], tuple[T, float]], own: _Fetch, ends: float) -> T:
+    def _fetch(self, key: Hashable, fetch: Callable[[], tuple[T, float]], own: _Fetch, deadline: float) -> T:
         started = self._now()
         try:
             value, lasts_s = fetch()
@@ -66,7 +68,7 @@ class ExpiringCache(Generic[T]):
             return value
         except CredentialUnavailable as error:
             # Those who wait share the failure, unless it came of this caller's own short deadline.
-            own.error = error if time.monotonic() < ends else None
+            own.error = error if time.monotonic() < deadline else None
             raise
         finally:
             with self._lock:

@@ -1,4 +1,4 @@
-"""Access tokens, by client credentials or in exchange for the caller's (RFC 8693)."""
+"""Gets OAuth access tokens, by client credentials or in exchange for the caller's token (RFC 8693)."""
 
 import hashlib
 import re
@@ -40,26 +40,32 @@ _HINTS = {
 
 
 class OAuthTokens:
+    """Fetches access tokens and caches them until shortly before they expire."""
+
     def __init__(self, transport: Transport, clock: Clock, jws: JwsSigner) -> None:
         self._transport, self._clock, self._jws = transport, clock, jws
         self._cache: ExpiringCache[str] = ExpiringCache(clock, "The token endpoint")
         self._refusals = RefusedLogins(clock)
 
-    def get(self, oauth: OAuth, channel: Channel, reading: RequestSecrets) -> str:
-        form, client = _grant(oauth, reading), reading.text(resolved_text(oauth.client_id))
-        proof = reading.text(resolved_text(oauth.private_key)) if oauth.private_key else ""
-        proof = reading.secret(resolved_text(oauth.client_secret)) if oauth.client_secret else proof
+    def get(self, oauth: OAuth, channel: Channel, secrets: RequestSecrets) -> str:
+        """Return a cached or new access token. Raises CredentialUnavailable."""
+        form = _grant(oauth, secrets)
+        client = secrets.text(resolved_text(oauth.client_id))
+        proof = secrets.text(resolved_text(oauth.private_key)) if oauth.private_key else ""
+        proof = secrets.secret(resolved_text(oauth.client_secret)) if oauth.client_secret else proof
         # A token may be bound to the certificate. The proof counts too: knowing a client's id earns no token.
         key = hashlib.sha256(repr((oauth.token_url, client, proof, channel.tls.certificate, form)).encode()).digest()
-        token = self._cache.get(key, partial(self._fetch, oauth, client, proof, form, channel, reading), reading.ends)
-        reading.drops.append(partial(self._cache.drop, key, token))
+        token = self._cache.get(
+            key, partial(self._fetch, oauth, client, proof, form, channel, secrets), secrets.deadline
+        )
+        secrets.drops.append(partial(self._cache.drop, key, token))
         return token
 
     def clear(self) -> None:
         self._cache.clear()
 
     def _fetch(
-        self, oauth: OAuth, client: str, proof: str, form: dict[str, str], channel: Channel, reading: RequestSecrets
+        self, oauth: OAuth, client: str, proof: str, form: dict[str, str], channel: Channel, secrets: RequestSecrets
     ) -> tuple[str, float]:
         login = (oauth.token_url, oauth.method, client, proof, channel.tls.certificate)
         if refusal := self._refusals.find(login):
@@ -79,7 +85,7 @@ class OAuthTokens:
                 resolved_text(oauth.token_url),
                 headers=headers,
                 body=urlencode(form).encode(),
-                timeout_s=reading.remaining_s,
+                timeout_s=secrets.remaining_s,
                 max_bytes=_LARGEST_REPLY,
                 channel=replace(channel, pool=f"{channel.pool}/token"),
             )
@@ -94,7 +100,8 @@ class OAuthTokens:
     def _proof_in_form(self, oauth: OAuth, client: str, proof: str) -> dict[str, str]:
         if oauth.method != "private_key_jwt":
             return {"client_secret": proof} if oauth.method == "post" else {}
-        now, audience = int(self._clock.now().timestamp()), oauth.assertion_audience or oauth.token_url
+        now = int(self._clock.now().timestamp())
+        audience = oauth.assertion_audience or oauth.token_url
         header = {"alg": oauth.algorithm, "kid": oauth.kid, "typ": oauth.assertion_typ}
         claims = {"iss": client, "sub": client, "aud": audience, "jti": str(uuid.uuid4())}
         times = {"iat": now, "exp": now + _ASSERTION_S}
@@ -102,7 +109,7 @@ class OAuthTokens:
         return {"client_assertion_type": _ASSERTION, "client_assertion": assertion}
 
 
-def _grant(oauth: OAuth, reading: RequestSecrets) -> dict[str, str]:
+def _grant(oauth: OAuth, secrets: RequestSecrets) -> dict[str, str]:
     form = {
         "grant_type": "client_credentials",
         "scope": " ".join(sorted(set(oauth.scopes or ()))),
@@ -110,12 +117,12 @@ def _grant(oauth: OAuth, reading: RequestSecrets) -> dict[str, str]:
         "resource": resolved_text(oauth.resource),
     }
     if oauth.grant == "token_exchange":
-        subject = reading.caller.subject_token or ""
-        reading.secrets.append(subject)
+        subject = secrets.caller.subject_token or ""
+        secrets.to_scrub.append(subject)
         form |= {"grant_type": _EXCHANGE, "subject_token": subject, "subject_token_type": oauth.subject_token_type}
     if oauth.actor_token:
         form |= {
-            "actor_token": reading.secret(resolved_text(oauth.actor_token)),
+            "actor_token": secrets.secret(resolved_text(oauth.actor_token)),
             "actor_token_type": oauth.actor_token_type,
         }
     return {name: value for name, value in form.items() if value}
@@ -130,7 +137,7 @@ def _answer_in(reply: HttpReply) -> dict[str, Any]:
 
 
 def _why_secret_was_refused(oauth: OAuth, reply: HttpReply) -> str | None:
-    """None unless the reply blames the client's secret. Keys cannot be guessed, so they get no account locked."""
+    """Return the reason if the reply blames the client's secret. A private key causes no lockout, so never counts."""
     if not oauth.client_secret or reply.status not in (400, 401, 403):
         return None
     code = _answer_in(reply).get("error")
@@ -142,6 +149,7 @@ def _why_secret_was_refused(oauth: OAuth, reply: HttpReply) -> str | None:
 
 
 def _token_in(reply: HttpReply) -> tuple[str, float]:
+    """Return the token in a reply, and the seconds for which it may be used."""
     answer = _answer_in(reply)
     token, code = answer.get("access_token"), str(answer.get("error"))
     if reply.status not in (200, 201) or not isinstance(token, str) or not re.fullmatch(r"[!-~]{1,32768}", token):
@@ -152,13 +160,13 @@ def _token_in(reply: HttpReply) -> tuple[str, float]:
         )
     if str(answer.get("token_type") or "bearer").lower() not in ("bearer", "bearertoken"):
         raise CredentialUnavailable(
-            "The token endpoint gave a token that is no bearer token.", hint="Register the client for bearer tokens."
+            "The token endpoint gave a token that is not a bearer token.", hint="Register the client for bearer tokens."
         )
     life_s = _life_s(answer.get("expires_in"))
-    # Given up early, so that it does not expire on its way.
+    # The token is dropped early, so that it does not expire on its way.
     return token, life_s - min(life_s / 10, 60)
 
 
 def _life_s(stated: Any) -> float:
-    """Some servers write it as text."""
+    """Read `expires_in`, which some servers write as text."""
     return float(stated) if re.fullmatch(r"-?[0-9]{1,10}(\.[0-9]+)?", str(stated)) else _UNSTATED_LIFE_S

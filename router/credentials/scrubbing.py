@@ -1,4 +1,4 @@
-"""Taking secrets out of a reply. Some providers repeat the key that they were sent."""
+"""Removes secrets from replies, since some providers repeat the key that they were sent."""
 
 import re
 from collections.abc import Iterable
@@ -15,13 +15,16 @@ class Scrubber:
     """Masks each secret, also where its punctuation is escaped for a URL, JSON or HTML."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        self._secrets = tuple(sorted({one for one in secrets if len(one) >= SHORTEST}, key=lambda one: -len(one)))
+        self._secrets = tuple(
+            sorted({secret for secret in secrets if len(secret) >= SHORTEST}, key=lambda secret: -len(secret))
+        )
 
     def may_be_in(self, body: bytes) -> bool:
-        """False spares a walk through the data. An escape or a wide encoding could hide a secret from a search."""
-        return bool(self._secrets) and any(one in body for one in _signs(self._secrets))
+        """Tell quickly whether a body could hold a secret, even an escaped one. If not, scrubbing can be skipped."""
+        return bool(self._secrets) and any(sign in body for sign in _signs(self._secrets))
 
     def scrub(self, value: Any) -> Any:
+        """Return a copy of the data with every secret masked."""
         if not self._secrets:
             return value
         if isinstance(value, str):
@@ -38,7 +41,7 @@ class Scrubber:
         return top[0]
 
     def _shallow(self, value: Any) -> Any:
-        """A container is copied, with its items still to be scrubbed."""
+        """Mask a single value, or copy a container whose items are still to be scrubbed."""
         if isinstance(value, str):
             return _pattern(self._secrets).sub(MASK, value)
         if isinstance(value, bytes):

@@ -1,4 +1,4 @@
-"""References: filling in the caller, and reading those that name a variable or a file."""
+"""Fills the caller's values into secret references, and reads `env:` and `file:` references."""
 
 import os
 import re
@@ -22,7 +22,7 @@ class SecretRejected(CredentialUnavailable):
 
 
 def fill_reference(reference: str, caller: Caller) -> str:
-    """The reference for this caller, whose values can never leave their path segment."""
+    """Replace each `{caller.NAME}` in a reference. A value that could leave its path segment is refused."""
     allowed = _IN_VARIABLE if reference.startswith("env:") else _SEGMENT
 
     def value_of(found: re.Match[str]) -> str:
@@ -34,7 +34,7 @@ def fill_reference(reference: str, caller: Caller) -> str:
             )
         if isinstance(value, bool) or not isinstance(value, str | int | UUID) or not allowed.fullmatch(str(value)):
             raise CredentialUnavailable(
-                f"This caller's `{found[1]}` cannot stand in the credential {reference}.",
+                f"This caller's `{found[1]}` has a value that is not allowed in the credential {reference}.",
                 hint="Use letters, digits and `_`; in a path also `@+=|~-`, and `.` or `:` after the first character.",
             )
         return str(value)
@@ -43,11 +43,12 @@ def fill_reference(reference: str, caller: Caller) -> str:
 
 
 def read_secret(reference: str, shown: str | None = None) -> str:
-    """Read anew each time, so that a rotated secret is picked up.
+    """Read an `env:` or `file:` reference. Nothing is cached, so a rotated secret is picked up.
 
     Errors name it as `shown`, the unfilled reference: they are recorded, and a caller's values are personal.
     """
-    (store, _, place), shown = reference.partition(":"), shown or reference
+    store, _, place = reference.partition(":")
+    shown = shown or reference
     named = shown.partition(":")[2]
     if store == "env":
         value, hint = os.environ.get(place, ""), f"Set the environment variable {named}."
@@ -55,7 +56,8 @@ def read_secret(reference: str, shown: str | None = None) -> str:
         value, hint = _read_file(place, named), f"Put the secret in {named}."
     else:
         raise CredentialUnavailable(
-            "A credential is no reference.", hint="Write `env:NAME`, `file:PATH` or `vault:MOUNT/PATH#KEY`."
+            "A credential must be a reference such as `env:NAME`, not the secret itself.",
+            hint="Write `env:NAME`, `file:PATH` or `vault:MOUNT/PATH#KEY`.",
         )
     if not value.strip():
         raise CredentialUnavailable(f"The credential {shown} is not set, or is empty.", hint=hint)
@@ -63,7 +65,7 @@ def read_secret(reference: str, shown: str | None = None) -> str:
 
 
 def read_local(home: Path, reference: str) -> str:
-    """A variable, or a file relative to the home."""
+    """Read an `env:` reference, or a `file:` reference whose path is relative to the home."""
     store, _, place = reference.partition(":")
     return read_secret(f"file:{home / place}" if store == "file" else reference)
 

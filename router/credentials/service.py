@@ -1,4 +1,4 @@
-"""The credentials of one router."""
+"""Authenticates requests: `Credentials.plan` checks what is needed, and `AuthPlan.authenticate` adds it."""
 
 import hashlib
 import time
@@ -29,7 +29,7 @@ from router.transport import Channel, Network, TlsMaterial, Transport, UnusableT
 
 
 def secret_forms(place: str, secret: str) -> list[str]:
-    """The forms of a secret that a provider could repeat. The first is the one to send."""
+    """List the forms of a secret that a provider could repeat. The first is the one to send."""
     if place != "basic":
         return [secret, secret.rpartition(" ")[2]]
     # Some providers take a key as the user name, with no password or a stand-in such as `X`.
@@ -38,6 +38,7 @@ def secret_forms(place: str, secret: str) -> list[str]:
 
 
 def put_secret(request: HttpRequest, place: str, secret: str) -> HttpRequest:
+    """Return the request with a secret in its place, replacing whatever was there."""
     where, _, name = place.partition(":")
     if where == "query":
         pairs = [pair for pair in request.query.split("&") if pair and unquote_plus(pair.partition("=")[0]) != name]
@@ -61,7 +62,7 @@ class AuthenticatedRequest:
     scrubber: Scrubber
     channel: Channel
     forget: Callable[[], bool]
-    """Drops what was cached for it, after a 401. True if reading again could give something else."""
+    """Drops its cached secrets, after a 401. Returns True if reading them again could give something else."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,77 +79,80 @@ class AuthPlan:
     """How one operation's requests are authenticated for one caller."""
 
     api: str
-    _recipe: AuthConfig
+    _config: AuthConfig
     _caller: Caller
-    _parts: _AuthServices
+    _services: _AuthServices
 
     def authenticate(self, request: HttpRequest, *, timeout_s: float) -> AuthenticatedRequest:
-        """May ask Vault or a token endpoint. Raises CredentialUnavailable."""
-        reading = RequestSecrets(self._parts.stores, self._caller, time.monotonic() + timeout_s)
+        """Add secrets and a signature, asking Vault or a token endpoint if need be. Raises CredentialUnavailable."""
+        secrets = RequestSecrets(self._services.stores, self._caller, time.monotonic() + timeout_s)
         with _without_causes():
             try:
-                return self._authenticate(request, reading)
+                return self._authenticate(request, secrets)
             except SecretRejected:
-                if not reading.is_outdated():
+                if not secrets.is_outdated():
                     raise
-            return self._authenticate(request, RequestSecrets(self._parts.stores, self._caller, reading.ends))
+            return self._authenticate(request, RequestSecrets(self._services.stores, self._caller, secrets.deadline))
 
     def masked(self, request: HttpRequest) -> HttpRequest:
-        """With a mask wherever a secret or a signature would go."""
-        for use in self._recipe.uses:
-            request = put_secret(request, use.place, MASK)
+        """Return the request with a mask wherever a secret or a signature would go."""
+        for placement in self._config.placements:
+            request = put_secret(request, placement.place, MASK)
         signature = self._signature(request)
         for name in signature.headers if signature else ():
             request = put_secret(request, f"header:{name}", MASK)
         return request
 
-    def _authenticate(self, request: HttpRequest, reading: RequestSecrets) -> AuthenticatedRequest:
-        channel, oauth = self._channel(reading), self._recipe.oauth
-        for use in self._recipe.uses:
-            if use.reference:
-                secret = reading.secret(use.reference)
+    def _authenticate(self, request: HttpRequest, secrets: RequestSecrets) -> AuthenticatedRequest:
+        channel = self._channel(secrets)
+        oauth = self._config.oauth
+        for placement in self._config.placements:
+            if placement.reference:
+                secret = secrets.secret(placement.reference)
             else:
                 assert oauth
-                secret = self._parts.tokens.get(oauth, channel, reading)
-            forms = secret_forms(use.place, secret)
-            reading.secrets += forms
-            request = put_secret(request, use.place, forms[0])
+                secret = self._services.tokens.get(oauth, channel, secrets)
+            forms = secret_forms(placement.place, secret)
+            secrets.to_scrub += forms
+            request = put_secret(request, placement.place, forms[0])
         if signature := self._signature(request):
-            for name, value in self._signed(signature, request, reading).items():
+            for name, value in self._signed(signature, request, secrets).items():
                 request = put_secret(request, f"header:{name}", value)
-        return AuthenticatedRequest(request, Scrubber(reading.secrets), channel, reading.forget)
+        return AuthenticatedRequest(request, Scrubber(secrets.to_scrub), channel, secrets.forget)
 
-    def _channel(self, reading: RequestSecrets) -> Channel:
-        proxy, login = self._recipe.proxy, None
+    def _channel(self, secrets: RequestSecrets) -> Channel:
+        proxy, login = self._config.proxy, None
         if proxy and proxy.password:
-            login = reading.text(resolved_text(proxy.user)), reading.secret(resolved_text(proxy.password))
+            login = secrets.text(resolved_text(proxy.user)), secrets.secret(resolved_text(proxy.password))
         channel = Channel(
             pool=self.api,
-            tls=self._tls(reading),
+            tls=self._tls(secrets),
             proxy=resolved_text(proxy.url) if proxy else None,
             proxy_login=login,
-            direct=self._recipe.direct,
+            direct=self._config.direct,
         )
-        network = self._parts.transport.network
+        network = self._services.transport.network
         # The transport does this again. Here a failure does not count against the provider, and the login is masked.
-        if (login or network.is_set) and (login := network.complete(channel, self._recipe.server).proxy_login):
-            reading.secrets += [login[1], *secret_forms("basic", ":".join(login))]
+        if login or network.is_set:
+            login = network.complete(channel, self._config.server).proxy_login
+        if login:
+            secrets.to_scrub += [login[1], *secret_forms("basic", ":".join(login))]
         return channel
 
-    def _tls(self, reading: RequestSecrets) -> TlsMaterial:
-        written = self._recipe.tls
+    def _tls(self, secrets: RequestSecrets) -> TlsMaterial:
+        written = self._config.tls
         if written is None:
             return TlsMaterial()
         tls = TlsMaterial(
-            certificate=reading.optional(resolved_text(written.certificate)),
-            key=reading.optional(resolved_text(written.key)),
-            key_password=reading.optional(resolved_text(written.key_password)),
-            ca=reading.optional(resolved_text(written.ca)),
+            certificate=secrets.optional(resolved_text(written.certificate)),
+            key=secrets.optional(resolved_text(written.key)),
+            key_password=secrets.optional(resolved_text(written.key_password)),
+            ca=secrets.optional(resolved_text(written.ca)),
             public_roots=written.public_roots,
         )
         try:
             # Here, since a failure to send would count against the provider.
-            self._parts.transport.check(tls)
+            self._services.transport.check(tls)
         except UnusableTls as error:
             raise SecretRejected(
                 f"The `tls` of {self.api} cannot be used: {error}.", hint="Correct what its references point to."
@@ -156,110 +160,119 @@ class AuthPlan:
         return tls
 
     def _signature(self, request: HttpRequest) -> Signature | None:
-        signature = self._recipe.signature
-        return None if signature and signature.applies == "with_body" and not request.body else signature
+        signature = self._config.signature
+        if signature and signature.applies == "with_body" and not request.body:
+            return None
+        return signature
 
-    def _signed(self, signature: Signature, request: HttpRequest, reading: RequestSecrets) -> Mapping[str, str]:
-        key, now = reading.optional(resolved_text(signature.key)), self._parts.clock.now()
+    def _signed(self, signature: Signature, request: HttpRequest, secrets: RequestSecrets) -> Mapping[str, str]:
+        key = secrets.optional(resolved_text(signature.key))
+        now = self._services.clock.now()
         if signature.signer == "jws":
-            return {signature.header: self._parts.jws.detached(signature, request.body or b"", key or "", now)}
-        reading.secrets += [key] if key and key.isprintable() else []
+            return {signature.header: self._services.jws.detached(signature, request.body or b"", key or "", now)}
+        if key and key.isprintable():
+            secrets.to_scrub.append(key)
         signing = signers.Signing(
             method=request.method,
-            url=f"{self._recipe.server}{request.path}{'?' if request.query else ''}{request.query}",
+            url=f"{self._config.server}{request.path}{'?' if request.query else ''}{request.query}",
             headers=request.headers,
             body=request.body or b"",
             key=key or None,
             kid=resolved_text(signature.kid) or None,
             options=signature.options,
             now=now,
-            timeout_s=reading.remaining_s,
+            timeout_s=secrets.remaining_s,
         )
         return signers.sign(signature, signing)
 
 
 def open_transport(settings: Settings, clock: Clock, home: Path) -> Transport:
-    """A transport with the authorities and the proxy that the settings name."""
+    """Create a transport with the certificate authorities and the proxy that the settings name."""
     return Transport(Network(settings.network, partial(read_local, home.absolute()), clock))
 
 
 class Credentials:
+    """The credential service of one router. It owns the secret stores and the token cache."""
+
     def __init__(self, settings: Settings, transport: Transport, clock: Clock, home: Path) -> None:
         self._settings = settings
-        self._recipes: WeakKeyDictionary[Entry, AuthConfig] = WeakKeyDictionary()
+        self._configs: WeakKeyDictionary[Entry, AuthConfig] = WeakKeyDictionary()
         stores, jws = SecretStores(settings, transport, clock, home), JwsSigner()
-        self._parts = _AuthServices(stores, OAuthTokens(transport, clock, jws), jws, transport, clock)
+        self._services = _AuthServices(stores, OAuthTokens(transport, clock, jws), jws, transport, clock)
 
     def plan(self, entry: Entry, caller: Caller) -> AuthPlan:
-        """Uses no network. Raises CredentialUnavailable for what can be known to be missing."""
-        recipe = self._recipe(entry)
-        if recipe.exchanges and not caller.subject_token:
+        """Check, without the network, that a caller's requests can be authenticated. Raises CredentialUnavailable."""
+        config = self._config(entry)
+        if config.exchanges_token and not caller.subject_token:
             raise CredentialUnavailable(
                 f"{entry.operation.id} acts for a user by token exchange, and this caller has no subject_token.",
                 hint="The host must give the user's token: Caller(..., subject_token=token).",
             )
-        for reference in recipe.references:
-            self._parts.stores.check(fill_reference(reference, caller), reference)
-        return AuthPlan(entry.operation.api, recipe, caller, self._parts)
+        for reference in config.references:
+            self._services.stores.check(fill_reference(reference, caller), reference)
+        return AuthPlan(entry.operation.api, config, caller, self._services)
 
     def holder(self, entry: Entry, caller: Caller) -> str | None:
-        """Whose credential it is, if that depends on the caller. It is personal, and holds no secret."""
+        """Name the credential's owner, if it depends on the caller. The name is personal data, but no secret."""
         try:
-            recipe = self._recipe(entry)
-            names = [fill_reference(reference, caller) for reference in recipe.personal]
+            config = self._config(entry)
+            names = [fill_reference(reference, caller) for reference in config.caller_references]
         except CredentialUnavailable:
             return None  # `plan` says why.
-        if recipe.exchanges and caller.user:
+        if config.exchanges_token and caller.user:
             names.append(f"user:{caller.user}")
-        elif recipe.exchanges and caller.subject_token:
+        elif config.exchanges_token and caller.subject_token:
             names.append(f"token:{hashlib.sha256(caller.subject_token.encode()).hexdigest()}")
         return " ".join(names) or None
 
     def read(self, reference: str) -> str:
-        """A secret of the deployment's own, such as a model's key."""
+        """Read one of the deployment's own secrets, such as a model's key."""
         if CALLER_VALUE.search(reference):
             raise CredentialUnavailable(
-                "A reference in the settings depends on a caller.", hint="Use `{caller.NAME}` only in a manifest."
+                "A credential in the settings cannot depend on the caller.",
+                hint="Use `{caller.NAME}` only in a manifest.",
             )
         with _without_causes():
-            return self._parts.stores.read(reference, reference, time.monotonic() + self._settings.vault.timeout_s)[0]
+            return self._services.stores.read(reference, reference, time.monotonic() + self._settings.vault.timeout_s)[
+                0
+            ]
 
     def check_vault(self) -> None:
         """Raises CredentialUnavailable unless the router can log in to Vault."""
         with _without_causes():
-            self._parts.stores.check_vault(time.monotonic() + self._settings.vault.timeout_s)
+            self._services.stores.check_vault(time.monotonic() + self._settings.vault.timeout_s)
 
     def close(self) -> None:
-        self._parts.stores.close()
-        self._parts.tokens.clear()
-        self._parts.jws.clear()
+        self._services.stores.close()
+        self._services.tokens.clear()
+        self._services.jws.clear()
 
-    def _recipe(self, entry: Entry) -> AuthConfig:
-        if (recipe := self._recipes.get(entry)) is None:
+    def _config(self, entry: Entry) -> AuthConfig:
+        if (config := self._configs.get(entry)) is None:
             environment = self._settings.environment
             server = entry.server(environment) or ""
-            recipe = auth_config_for(entry.written_spec, entry.config, entry.security_schemes, environment, server)
-            _check_pinned(entry, recipe, environment)
-            self._recipes[entry] = recipe
-        return recipe
+            config = auth_config_for(entry.written_spec, entry.config, entry.security_schemes, environment, server)
+            _check_pinned(entry, config, environment)
+            self._configs[entry] = config
+        return config
 
 
-def _check_pinned(entry: Entry, recipe: AuthConfig, environment: str) -> None:
-    """A pinned version uses today's client, whose secret must not go to an endpoint that only an old spec names."""
-    if entry.today and recipe.oauth and (oauth := entry.config.oauth):
+def _check_pinned(entry: Entry, config: AuthConfig, environment: str) -> None:
+    """Refuse to send today's client secret to a token endpoint that only a pinned, older spec names."""
+    if entry.today and config.oauth and (oauth := entry.config.oauth):
         declared = [None, *(scheme.token_url for scheme in entry.load(entry.today.spec_hash).security_schemes.values())]
-        if recipe.oauth.token_url not in {
-            resolve_token_url(oauth, url, recipe.server, environment) for url in declared
+        if config.oauth.token_url not in {
+            resolve_token_url(oauth, url, config.server, environment) for url in declared
         }:
             raise CredentialUnavailable(
                 f"That version of {entry.operation.api} names a token endpoint that is no longer used.",
-                hint="Pin no version, or give `oauth.token_url` in the manifest.",
+                hint="Call the current version instead of pinning one, or give `oauth.token_url` in the manifest.",
             )
 
 
 @contextmanager
 def _without_causes() -> Iterator[None]:
-    """`from None` only hides a library's error, which may hold a secret; error reporters still find it."""
+    """Detach a library's error, which may hold a secret. Error reporters would find it despite `from None`."""
     try:
         yield
     except CredentialUnavailable as error:

@@ -1,4 +1,7 @@
-"""Signers of a deployment's own. They are found by entry point, so a manifest can name only what is installed."""
+"""Signs requests, with the built-in JSON Web Signature or with a deployment's own signer.
+
+A deployment's signers are found by entry point, so a manifest can name only what is installed.
+"""
 
 from base64 import urlsafe_b64encode
 from collections.abc import Mapping
@@ -40,6 +43,7 @@ def check_installed(name: str) -> None:
 
 
 def sign(signature: Signature, signing: Signing) -> Mapping[str, str]:
+    """Run an installed signer and return its headers. Raises CredentialUnavailable."""
     name, entry_point = signature.signer, _find(signature.signer)
     try:
         headers = dict(entry_point.load()(signing))
@@ -48,7 +52,7 @@ def sign(signature: Signature, signing: Signing) -> Mapping[str, str]:
         raise CredentialUnavailable(
             f"The signer {name} failed with {type(error).__name__}.", hint="Check its `key` and `options`."
         ) from None
-    returned, declared = {str(one).lower() for one in headers}, {one.lower() for one in signature.headers}
+    returned, declared = {str(header).lower() for header in headers}, {header.lower() for header in signature.headers}
     printable = all(isinstance(value, str) and value.isascii() and value.isprintable() for value in headers.values())
     if signature.header.lower() not in returned or returned - declared or not printable:
         raise CredentialUnavailable(
@@ -71,6 +75,8 @@ def _find(name: str) -> "EntryPoint":
 
 
 class JwsSigner:
+    """Makes JSON Web Signatures, for OAuth client assertions and over request bodies."""
+
     def __init__(self) -> None:
         # Loading an RSA key checks its primes, which takes far longer than signing.
         self._key = lru_cache(maxsize=64)(_load_key)
@@ -80,14 +86,16 @@ class JwsSigner:
         return f"{signed.decode()}.{self._sign(header['alg'], signed, key)}"
 
     def detached(self, signature: Signature, body: bytes, key: str, now: datetime) -> str:
-        """RFC 7515, appendix F; with `b64` off, RFC 7797."""
+        """Sign a body without including it (RFC 7515, appendix F; with `b64` off, RFC 7797)."""
         header: dict[str, Any] = {"alg": signature.algorithm, **signature.claims}
-        header |= {"kid": signature.kid} if signature.kid else {}
+        if signature.kid:
+            header["kid"] = signature.kid
         critical = signature.crit
         if signature.time_claim:
             header[signature.time_claim] = int(now.timestamp())
         if not signature.b64:
-            header["b64"], critical = False, ("b64", *critical)
+            header["b64"] = False
+            critical = ("b64", *critical)
         if critical:
             header["crit"] = list(dict.fromkeys(critical))
         protected = _base64url(exactjson.dumps(header))

@@ -1,4 +1,8 @@
-"""Secrets in Vault's KV version 2, kept for a short while."""
+"""Reads secrets from Vault's KV version 2, and keeps the router logged in.
+
+hvac runs over the router's transport. Its own client reads ~/.vault-token, follows redirects with the token, takes
+proxies from the environment, logs paths through urllib3, quotes replies in its errors, and has no total deadline.
+"""
 
 import json
 import logging
@@ -28,7 +32,7 @@ _LARGEST_REPLY = 2_000_000
 
 
 class VaultFailure(Exception):
-    """The message holds nothing of the request or the reply."""
+    """A request to Vault failed. The message holds nothing of the request or the reply."""
 
     def __init__(self, reason: str, status: int | None = None) -> None:
         super().__init__(reason)
@@ -39,10 +43,10 @@ class VaultClient:
     """The few requests that the router makes, with one token and one deadline. Each raises VaultFailure."""
 
     def __init__(
-        self, settings: VaultSettings, transport: Transport, channel: Channel, token: str, ends: float
+        self, settings: VaultSettings, transport: Transport, channel: Channel, token: str, deadline: float
     ) -> None:
         self._settings = settings
-        self._adapter = _HvacAdapter(settings, transport, channel, token, ends)
+        self._adapter = _HvacAdapter(settings, transport, channel, token, deadline)
 
     def read(self, mount: str, path: str) -> dict[str, Any]:
         reply = KvV2(self._adapter).read_secret_version(path, mount_point=mount, raise_on_deleted_version=True)
@@ -68,10 +72,10 @@ def _part(reply: Any, name: str) -> dict[str, Any]:
 
 class _HvacAdapter(Adapter):
     def __init__(
-        self, settings: VaultSettings, transport: Transport, channel: Channel, token: str, ends: float
+        self, settings: VaultSettings, transport: Transport, channel: Channel, token: str, deadline: float
     ) -> None:
         # The base class would only make a session of `requests`.
-        self._settings, self._transport, self._channel, self._ends = settings, transport, channel, ends
+        self._settings, self._transport, self._channel, self._deadline = settings, transport, channel, deadline
         self._headers = {
             "X-Vault-Request": "true",
             "X-Vault-Token": token,
@@ -89,7 +93,7 @@ class _HvacAdapter(Adapter):
                 f"{self._settings.address}{url}",
                 headers=[(name, value) for name, value in self._headers.items() if value],
                 body=json.dumps(more["json"]).encode() if "json" in more else None,
-                timeout_s=min(self._ends - time.monotonic(), self._settings.timeout_s),
+                timeout_s=min(self._deadline - time.monotonic(), self._settings.timeout_s),
                 max_bytes=_LARGEST_REPLY,
                 channel=self._channel,
             )
@@ -123,6 +127,8 @@ class _VaultSession:
 
 
 class VaultLogin:
+    """The router's own Vault token: gets it, renews it and replaces it."""
+
     def __init__(self, settings: VaultSettings, transport: Transport, clock: Clock, home: Path) -> None:
         self._settings, self._transport, self._clock, self._home = settings, transport, clock, home.absolute()
         self._given = settings.login == "token"
@@ -133,16 +139,18 @@ class VaultLogin:
         self._closed = threading.Event()
         self._keeper: threading.Thread | None = None
 
-    def client(self, token: str, ends: float) -> VaultClient:
+    def client(self, token: str, deadline: float) -> VaultClient:
         ca = self._settings.ca and self._read(self._settings.ca)
-        return VaultClient(self._settings, self._transport, Channel(pool="vault", tls=TlsMaterial(ca=ca)), token, ends)
+        return VaultClient(
+            self._settings, self._transport, Channel(pool="vault", tls=TlsMaterial(ca=ca)), token, deadline
+        )
 
-    def token(self, ends: float) -> str:
-        """Raises VaultFailure or CredentialUnavailable."""
-        if not self._lock.acquire(timeout=max(ends - time.monotonic(), 0)):
+    def token(self, deadline: float) -> str:
+        """Return a live token, logging in or renewing if that is due. Raises VaultFailure or CredentialUnavailable."""
+        if not self._lock.acquire(timeout=max(deadline - time.monotonic(), 0)):
             raise VaultFailure("logging in did not end before the deadline")
         try:
-            self._session = session = self._with_given_token(ends) if self._given else self._with_login(ends)
+            self._session = session = self._with_given_token(deadline) if self._given else self._with_login(deadline)
             if self._given and session.renewable and self._keeper is None:
                 self._keeper = threading.Thread(target=self._keep_alive, name="vault-renewal", daemon=True)
                 self._keeper.start()
@@ -150,9 +158,9 @@ class VaultLogin:
         finally:
             self._lock.release()
 
-    def drop_if_dead(self, token: str, ends: float) -> bool:
-        """Vault answers 403 both to a dead token and to a path outside its policy. Only the first needs a login."""
-        if self._given or self._look_up(token, ends) is not None:
+    def drop_if_dead(self, token: str, deadline: float) -> bool:
+        """Forget the token if it is dead. Vault also answers 403 to a path outside the token's policy."""
+        if self._given or self._look_up(token, deadline) is not None:
             return False
         with self._lock:
             if self._session and self._session.token == token:
@@ -164,30 +172,31 @@ class VaultLogin:
         if self._keeper:
             self._keeper.join(self._settings.timeout_s)
 
-    def _with_given_token(self, ends: float) -> _VaultSession:
+    def _with_given_token(self, deadline: float) -> _VaultSession:
         # Read each time: Vault Agent replaces its file.
-        token, session = one_line(self._read(self._settings.token), self._settings.token), self._session
+        token = one_line(self._read(self._settings.token), self._settings.token)
+        session = self._session
         if session is None or session.token != token:
-            facts = self._look_up(token, ends) or {}
+            facts = self._look_up(token, deadline) or {}
             session = self._session_of(token, facts.get("ttl"), facts)
         if session.renewable and self._now() >= session.due:
-            if renewed := self._renewed(session, ends):
+            if renewed := self._renewed(session, deadline):
                 return renewed
             pause_s = session.ttl_s / 8 if self._now() < session.expires else _WRONG_SECRET_PAUSE_S
             return replace(session, due=self._now() + pause_s)
         return session
 
-    def _with_login(self, ends: float) -> _VaultSession:
+    def _with_login(self, deadline: float) -> _VaultSession:
         session = self._session
         if session and self._now() < session.due:
             return session
-        renewed = self._renewed(session, ends) if session and session.renewable else None
+        renewed = self._renewed(session, deadline) if session and session.renewable else None
         # A short grant means that the token is near its greatest age, which no renewal passes.
         if renewed and renewed.due - self._now() > renewed.ttl_s / 4:
             return renewed
-        return self._log_in(ends)
+        return self._log_in(deadline)
 
-    def _log_in(self, ends: float) -> _VaultSession:
+    def _log_in(self, deadline: float) -> _VaultSession:
         settings = self._settings
         role = settings.role or (self._read(settings.role_id) if is_reference(settings.role_id) else settings.role_id)
         reference = settings.jwt if settings.login == "kubernetes" else settings.secret_id
@@ -196,7 +205,7 @@ class VaultLogin:
         if refusal := self._refusals.find(login):
             raise self._refused(refusal)
         try:
-            grant = self.client("", ends).log_in(role, proof)
+            grant = self.client("", deadline).log_in(role, proof)
         except VaultFailure as failure:
             if failure.status not in (400, 401, 403, 404, 500):
                 raise
@@ -212,17 +221,17 @@ class VaultLogin:
             f"locked. To try the same secret sooner, delete {_REFUSALS_FOLDER} in the home and restart.",
         )
 
-    def _renewed(self, session: _VaultSession, ends: float) -> _VaultSession | None:
+    def _renewed(self, session: _VaultSession, deadline: float) -> _VaultSession | None:
         try:
-            grant = self.client(session.token, ends).renew()
+            grant = self.client(session.token, deadline).renew()
         except VaultFailure as failure:
             _log.info("The Vault token was not renewed: %s.", failure)
             return None
         return replace(self._session_of(session.token, grant.get("lease_duration"), grant), ttl_s=session.ttl_s)
 
-    def _look_up(self, token: str, ends: float) -> Mapping[str, Any] | None:
+    def _look_up(self, token: str, deadline: float) -> Mapping[str, Any] | None:
         try:
-            return self.client(token, ends).look_up()
+            return self.client(token, deadline).look_up()
         except VaultFailure as failure:
             if failure.status != 403:
                 raise
@@ -234,7 +243,7 @@ class VaultLogin:
         return _VaultSession(token, ttl_s, bool(ttl_s and facts.get("renewable")), now + life_s / 2, now + life_s)
 
     def _keep_alive(self) -> None:
-        """A given token that lapses over a quiet night cannot be replaced by logging in."""
+        """Renew a given token in the background: if it lapsed overnight, no login could replace it."""
         while not self._closed.wait(min(self._session.ttl_s / 8 if self._session else 0, 60) or 60):
             try:
                 self.token(time.monotonic() + self._settings.timeout_s)
@@ -258,20 +267,23 @@ _HINTS = {
 
 
 class Vault:
+    """Reads `vault:` references, and caches each secret for a short while."""
+
     def __init__(self, settings: VaultSettings, transport: Transport, clock: Clock, home: Path) -> None:
         self._cache_s = settings.cache_s
         self._login = VaultLogin(settings, transport, clock, home)
         self._cache: ExpiringCache[dict[str, Any]] = ExpiringCache(clock, "Vault")
 
-    def read(self, reference: str, shown: str, ends: float) -> tuple[str, Callable[[], None]]:
-        """The value, and a way to drop it from the cache."""
+    def read(self, reference: str, shown: str, deadline: float) -> tuple[str, Callable[[], None]]:
+        """Return the secret, and a function that drops it from the cache."""
         try:
             mount, path, key = vault_parts(reference)
         except ValueError as error:
             raise CredentialUnavailable(f"A Vault reference is malformed: {error}.") from None
         # Kept whole, so that a certificate and its key are always of the same version.
-        secret = self._cache.get((mount, path), partial(self._fetch, mount, path, shown, ends), ends)
-        drop, value = partial(self._cache.drop, (mount, path), secret), secret.get(key)
+        secret = self._cache.get((mount, path), partial(self._fetch, mount, path, shown, deadline), deadline)
+        drop = partial(self._cache.drop, (mount, path), secret)
+        value = secret.get(key)
         if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
             drop()
             raise CredentialUnavailable(
@@ -280,10 +292,10 @@ class Vault:
             )
         return str(value).strip(), drop
 
-    def check_login(self, ends: float) -> None:
+    def check_login(self, deadline: float) -> None:
         """Raises CredentialUnavailable unless Vault accepts the router's token."""
         try:
-            self._login.client(self._login.token(ends), ends).look_up()
+            self._login.client(self._login.token(deadline), deadline).look_up()
         except VaultFailure as failure:
             hint = "Check that Vault is up and unsealed, and `address` and `ca` under [vault] in router.toml."
             if failure.status == 403:
@@ -294,15 +306,15 @@ class Vault:
         self._login.close()
         self._cache.clear()
 
-    def _fetch(self, mount: str, path: str, shown: str, ends: float) -> tuple[dict[str, Any], float]:
+    def _fetch(self, mount: str, path: str, shown: str, deadline: float) -> tuple[dict[str, Any], float]:
         try:
-            token = self._login.token(ends)
+            token = self._login.token(deadline)
             try:
-                return self._login.client(token, ends).read(mount, path), self._cache_s
+                return self._login.client(token, deadline).read(mount, path), self._cache_s
             except VaultFailure as failure:
-                if failure.status != 403 or not self._login.drop_if_dead(token, ends):
+                if failure.status != 403 or not self._login.drop_if_dead(token, deadline):
                     raise
-            return self._login.client(self._login.token(ends), ends).read(mount, path), self._cache_s
+            return self._login.client(self._login.token(deadline), deadline).read(mount, path), self._cache_s
         except VaultFailure as failure:
             raise CredentialUnavailable(
                 f"The credential {shown} cannot be read from Vault: {failure}.",

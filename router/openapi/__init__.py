@@ -1,4 +1,8 @@
-"""OpenAPI documents: read leniently, and turned into requests that follow the specification exactly."""
+"""Reads OpenAPI documents leniently, and builds requests that follow the specification exactly.
+
+To read a spec: `parse_document`, `apply_overlay`, `bundle`, and then `Spec`, which lists each `OperationSpec`.
+To call an operation: `build_request`, and then `decode_reply`.
+"""
 
 from router.openapi.bundling import bundle
 from router.openapi.describe import describe_operation

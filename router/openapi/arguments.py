@@ -1,4 +1,4 @@
-"""The caller's arguments and the router's bound values, brought together and checked."""
+"""Merges the caller's arguments with the values that the manifest binds, and validates the result."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -23,11 +23,11 @@ SET_BY_ROUTER = "it is set by the router, so leave it out"
 
 @dataclass(slots=True)
 class HiddenArguments:
-    """What a caller may not supply, sorted by where it goes."""
+    """The arguments that a caller may not supply, sorted by where they go."""
 
     arguments: set[str] = field(default_factory=set)
     places: set[Place] = field(default_factory=set)
-    """Of values for which the spec declares no parameter."""
+    """The places of values for which the spec declares no parameter."""
     body_paths: set[tuple[str, ...]] = field(default_factory=set)
 
     @classmethod
@@ -43,7 +43,9 @@ class HiddenArguments:
                 withheld.places.add(place_of(head, rest))
             else:
                 # A plain name that several parameters share hides them all.
-                withheld.arguments.update(each.argument for each in operation.parameters if each.name == name)
+                withheld.arguments.update(
+                    parameter.argument for parameter in operation.parameters if parameter.name == name
+                )
                 withheld.places.update(place_of(location, name) for location in ("header", "query", "cookie"))
         return withheld
 
@@ -55,11 +57,11 @@ class HiddenArguments:
 
 @dataclass(slots=True)
 class CheckedArguments:
-    """Plain data that is ready to be written."""
+    """The validated values of one request, as plain data that is ready to be serialised."""
 
     withheld: HiddenArguments
     body: RequestBody | None = None
-    """The operation's, in the media type that fits the value."""
+    """The operation's body, in the media type that fits the value."""
     by_argument: dict[str, Any] = field(default_factory=dict)
     undeclared: list[tuple[str, str, Any]] = field(default_factory=list)
     """The location, name and value of each bound value that has no parameter."""
@@ -68,12 +70,12 @@ class CheckedArguments:
 def check_arguments(
     operation: OperationSpec, arguments: Mapping[str, Any], bound: Mapping[str, Any], hidden: Collection[str]
 ) -> CheckedArguments:
-    """Raises InvalidArguments unless the values together fit the operation."""
+    """Merge the arguments with the bound values. Raises InvalidArguments unless together they fit the operation."""
     if not isinstance(arguments, Mapping):
         raise InvalidArguments("The arguments must be an object of names and values.")
     values = CheckedArguments(HiddenArguments.of(operation, [*bound, *hidden]))
     for name, value in arguments.items():
-        _take(operation, values, str(name), value)
+        _add_argument(operation, values, str(name), value)
     values.body = operation.body and body_for(operation.body, values.by_argument.get("body"))
     if values.withheld.body_paths and isinstance(values.by_argument.get("body"), File):
         raise invalid_argument("body", "the router sets some of its fields, so it cannot be a File")
@@ -83,8 +85,8 @@ def check_arguments(
     # Sorted, so that a whole body is in place before its fields.
     for name in sorted(bound):
         if bound[name] is not None:
-            _bind(operation, values, name, to_plain(bound[name], name))
-    problems = _settle_parameters(operation, values) + _settle_body(operation, values)
+            _add_bound_value(operation, values, name, to_plain(bound[name], name))
+    problems = _check_parameters(operation, values) + _check_body(operation, values)
     if problems:
         raise invalid_arguments(problems)
     return values
@@ -94,7 +96,7 @@ def _argument(operation: OperationSpec, name: str) -> str | None:
     return name if name == "body" else operation.argument_for(name)
 
 
-def _take(operation: OperationSpec, values: CheckedArguments, name: str, value: Any) -> None:
+def _add_argument(operation: OperationSpec, values: CheckedArguments, name: str, value: Any) -> None:
     argument = _argument(operation, name)
     if argument in values.withheld.arguments or (not argument and values.withheld.covers_undeclared(name)):
         raise invalid_argument(name, SET_BY_ROUTER)
@@ -109,7 +111,9 @@ def _take(operation: OperationSpec, values: CheckedArguments, name: str, value: 
 
 
 def _unknown(operation: OperationSpec, name: str, withheld: HiddenArguments) -> InvalidArguments:
-    known = [each.argument for each in operation.parameters] + ["body"] * (operation.body is not None)
+    known = [parameter.argument for parameter in operation.parameters]
+    if operation.body is not None:
+        known.append("body")
     known = [argument for argument in known if argument not in withheld.arguments]
     clashing = [argument for argument in known if argument.partition(".")[2] == name]
     if clashing:
@@ -122,7 +126,7 @@ def _unknown(operation: OperationSpec, name: str, withheld: HiddenArguments) -> 
 
 
 def _reaches(value: Any, path: tuple[str, ...]) -> bool:
-    """Whether a body has a field. Case is ignored, as it is by the JSON readers of Go and .NET."""
+    """Tell whether a body has a field. Case is ignored, as it is by the JSON readers of Go and .NET."""
     if not path:
         return True
     if isinstance(value, list):
@@ -138,17 +142,18 @@ def _reaches(value: Any, path: tuple[str, ...]) -> bool:
 
 
 def _with_exploded_fields(body: RequestBody | None, value: Any) -> list[Any]:
-    """A body, and those of its objects whose keys are sent as if they were the body's own."""
+    """List a body and those of its objects whose keys are sent as if they were the body's own."""
     encodings = body.encodings if body and isinstance(value, dict) else {}
     styles = {name: encoding.style for name, encoding in encodings.items() if encoding.style}
     exploded = [name for name, style in styles.items() if style.explode and style.name != "deepObject"]
     return [value, *(value.get(name) for name in exploded)]
 
 
-def _bind(operation: OperationSpec, values: CheckedArguments, name: str, value: Any) -> None:
-    argument, (head, _, rest) = _argument(operation, name), name.partition(".")
+def _add_bound_value(operation: OperationSpec, values: CheckedArguments, name: str, value: Any) -> None:
+    argument = _argument(operation, name)
+    head, _, rest = name.partition(".")
     shapes = operation.context.shapes
-    parameter = next((each for each in operation.parameters if each.argument == argument), None)
+    parameter = next((candidate for candidate in operation.parameters if candidate.argument == argument), None)
     if parameter:
         values.by_argument[parameter.argument] = _converted(value, parameter.written_schema, shapes)
     elif head == "body" and values.body:
@@ -158,7 +163,7 @@ def _bind(operation: OperationSpec, values: CheckedArguments, name: str, value: 
         values.undeclared.append((head, rest, value))
     else:
         raise InvalidArguments(
-            f"The bound value {name!r} has no place in this operation.",
+            f"The bound value {name!r} matches no parameter or body field of this operation.",
             hint="In the manifest, name a parameter, or write header.NAME, query.NAME or body.FIELD.",
             argument=name,
         )
@@ -179,17 +184,18 @@ def _with_field(holder: Any, path: list[str], value: Any, schema: Any, shapes: S
 
 
 def _converted(value: Any, schema: Any, shapes: Shapes) -> Any:
-    """A bound value in the type of its schema: a manifest's templates yield only text."""
+    """Convert a bound value to the type of its schema, since a manifest's templates yield only text."""
     types = [name for shape in shapes.variants(schema) for name in shape.types if name != "null"]
     if types == ["array"] and not isinstance(value, list):
         return [typed_choice(value, shapes.of(shapes.of(schema).keywords.get("items")).types)]
     return typed_choice(value, types)
 
 
-def _settle_parameters(operation: OperationSpec, values: CheckedArguments) -> list[tuple[str, str]]:
+def _check_parameters(operation: OperationSpec, values: CheckedArguments) -> list[tuple[str, str]]:
     problems = []
     for parameter in operation.parameters:
-        argument, value = parameter.argument, values.by_argument.pop(parameter.argument, None)
+        argument = parameter.argument
+        value = values.by_argument.pop(argument, None)
         if value is None and not parameter.required:
             continue
         shape = operation.context.shapes.of(parameter.written_schema)
@@ -207,7 +213,7 @@ def _settle_parameters(operation: OperationSpec, values: CheckedArguments) -> li
     return problems
 
 
-def _settle_body(operation: OperationSpec, values: CheckedArguments) -> list[tuple[str, str]]:
+def _check_body(operation: OperationSpec, values: CheckedArguments) -> list[tuple[str, str]]:
     body, by_argument, shapes = values.body, values.by_argument, operation.context.shapes
     if body is None:
         return []
@@ -222,13 +228,13 @@ def _settle_body(operation: OperationSpec, values: CheckedArguments) -> list[tup
         by_argument.pop("body", None)
         return []
     takes_null = any(
-        "null" in each.types or is_nullable(each.keywords) for each in shapes.variants(body.written_schema)
+        "null" in shape.types or is_nullable(shape.keywords) for shape in shapes.variants(body.written_schema)
     )
     return [] if "body" in by_argument and takes_null else [("body", "it is required")]
 
 
 def _contents(part: Any) -> Any:
-    """A field of a multipart body, with bytes in place of its files."""
+    """Return a field of a multipart body with bytes in place of its files."""
     if isinstance(part, list):
         return [item.content if isinstance(item, File) else item for item in part]
     return part.content if isinstance(part, File) else part

@@ -1,4 +1,4 @@
-"""A request body in its media type."""
+"""Encodes a request body in its media type: JSON, a form, multipart, XML, text or a file."""
 
 import hashlib
 import re
@@ -22,6 +22,7 @@ _FORBIDDEN_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def to_xml(value: Any, schema: Any, shapes: Shapes) -> str:
+    """Write data as XML, as the schema's `xml` keywords direct."""
     shape = shapes.of(schema)
     name = as_text(as_mapping(shape.keywords.get("xml")).get("name")) or shape.name
     if not name:
@@ -97,7 +98,7 @@ _BREAKS_A_NAME = re.compile(r'[\x00-\x1f\x7f"\\]')
 
 
 def is_ready_made(body: RequestBody, value: Any, shapes: Shapes) -> bool:
-    """Whether a value is the finished document, which the schema of its content does not describe."""
+    """Tell whether a value is the finished document, which the schema of its content does not describe."""
     if isinstance(value, File):
         return True
     kind, shape = media.kind_of(body.media_type), shapes.of(body.written_schema)
@@ -107,7 +108,7 @@ def is_ready_made(body: RequestBody, value: Any, shapes: Shapes) -> bool:
 
 
 def encode_body(body: RequestBody, value: Any, shapes: Shapes) -> tuple[str, bytes]:
-    """The Content-Type and the bytes of a value that has been checked."""
+    """Return the Content-Type and the bytes of a validated body."""
     if isinstance(value, File):
         return type_of_body(value, body, shapes), value.content
     kind = media.kind_of(body.media_type)
@@ -131,7 +132,7 @@ def encode_body(body: RequestBody, value: Any, shapes: Shapes) -> tuple[str, byt
 
 
 def form_pairs(fields: dict[str, Any], encodings: Mapping[str, FieldEncoding]) -> Iterator[serialize.Pair]:
-    """Names, and escaped values. A field with no style repeats if it is a list, and is JSON if an object."""
+    """Yield a form's names and escaped values. With no style, a list repeats its name and an object is JSON."""
     for name, value in fields.items():
         encoding = encodings.get(name, _DEFAULT)
         if value is not None and encoding.style:
@@ -233,14 +234,14 @@ MISPLACED = "a File can only be a whole body or a part of a multipart form; give
 
 
 def body_for(body: RequestBody, value: Any) -> RequestBody:
-    """The multipart form that is offered beside another type, if a field of the value is a file."""
+    """Choose the multipart form, if the spec offers one and a field of the value is a file; or else `body`."""
     fields = value.values() if body.multipart and isinstance(value, dict) else ()
     has_file = any(isinstance(item, File) for field in fields for item in as_list(field))
     return body.multipart if body.multipart and has_file else body
 
 
 def stray_fields(form: RequestBody, fields: Iterable[str], shapes: Shapes) -> list[tuple[str, str]]:
-    """Problems with a form that a file chose.
+    """Report fields that the multipart form lacks, when a file caused that form to be chosen.
 
     Bindings and facts are written for the other type. Met by a field that the form lacks, they would govern nothing.
     """
@@ -252,7 +253,7 @@ def stray_fields(form: RequestBody, fields: Iterable[str], shapes: Shapes) -> li
 
 
 def type_of_body(file: File, body: RequestBody, shapes: Shapes) -> str:
-    """The Content-Type of a file that is the whole body. Raises InvalidArguments if it may not be."""
+    """Return the Content-Type of a file that is the whole body. Raises InvalidArguments if a file is not allowed."""
     declared = [name for name, schema in body.declared.items() if _takes_a_file(name, schema, body, shapes)]
     if not declared:
         raise invalid_argument("body", f"it is sent as {body.media_type}, so give its fields, not a File")
@@ -260,9 +261,9 @@ def type_of_body(file: File, body: RequestBody, shapes: Shapes) -> str:
 
 
 def sent_type(file: File, declared: Sequence[str], where: str) -> str:
-    """The file's own type if the spec allows it. `application/octet-stream`, on either side, fits anything."""
+    """Choose the media type under which a file is sent. `application/octet-stream`, on either side, fits anything."""
     own, ranges = media.essence(file.media_type), [media.essence(name) for name in declared]
-    if not ranges or any(fnmatchcase(own, each) for each in ranges):
+    if not ranges or any(fnmatchcase(own, media_range) for media_range in ranges):
         return file.media_type
     if media.BINARY in ranges:
         return media.BINARY
@@ -272,7 +273,7 @@ def sent_type(file: File, declared: Sequence[str], where: str) -> str:
 
 
 def _takes_a_file(media_type: str, schema: Any, body: RequestBody, shapes: Shapes) -> bool:
-    """A file is sent unread, so it must not be a way round a schema that would have been checked."""
+    """Tell whether a media type may be sent as a file, which is unread and so must not bypass a schema."""
     kind, shape = media.kind_of(media_type), shapes.of(schema)
     if kind in ("json", "form", "multipart"):
         return kind == "json" and shape.is_binary

@@ -1,4 +1,4 @@
-"""A spec in many files to one document whose references are all internal."""
+"""Bundles a spec of many files into one document whose references are all internal."""
 
 import hashlib
 import os
@@ -21,7 +21,7 @@ from router.openapi.refs import AZURE_PATHS, BUNDLED, MISSING, UNRESOLVED, Resol
 
 
 class ReferenceBoundary:
-    """The source's own folder or origin, and a wider root if the manifest names one."""
+    """Where a spec's references may lead: its own folder or origin, and any wider `root` in the manifest."""
 
     def __init__(self, location: str, root: str | None) -> None:
         self._remote = is_url(location)
@@ -35,7 +35,7 @@ class ReferenceBoundary:
             self._folders.append(Path(_real(self._folder / root)))
 
     def locate(self, address: str, base: str) -> str | None:
-        """The place that an address written in `base` names; None if that is outside."""
+        """Resolve an address that is written in the file `base`. Return None if it leads outside the boundary."""
         try:
             if is_url(base) or is_url(address):
                 url = urljoin(base if is_url(base) else address, address)
@@ -45,7 +45,7 @@ class ReferenceBoundary:
             return None
 
     def relative(self, location: str) -> str:
-        """A name for a place that stays the same wherever the spec is kept."""
+        """Return a name for a location that stays the same wherever the spec is kept."""
         if not is_url(location):
             return Path(os.path.relpath(location, self._folder)).as_posix()
         if not self._remote or _origin(location) != _origin(self.source):
@@ -140,7 +140,7 @@ class _Bundler:
         return result
 
     def _copy(self, node: Any, base: str, key: str, named: bool) -> Any:
-        """`key` is the nearest keyword above the node; `named` says that the node's own keys are names."""
+        """Copy a node, rewriting references. `key` is the nearest keyword above; `named` says its keys are names."""
         if isinstance(node, list):
             return [self._copy(item, base, key, False) for item in node]
         if not isinstance(node, dict):
@@ -200,7 +200,7 @@ class _Bundler:
         return location, fragment.removesuffix("/") if fragment == "/" else fragment
 
     def _find(self, location: str, fragment: str) -> tuple[Any, str]:
-        """The node at a fragment, and the file that holds it: a pointer may pass through a reference."""
+        """Return the node at a fragment and the file that holds it, since a pointer may pass through a reference."""
         node, tokens, hops = self._file(location), refs.tokens_of(fragment), 0
         if fragment and not fragment.startswith("/"):
             node, tokens = refs.find_anchor(node, fragment), []
@@ -239,6 +239,6 @@ class _Bundler:
 
 
 def _entry_name(name: str, identity: str) -> str:
-    """Readable, safe in a pointer, and independent of the order in which references are met."""
+    """Name a bundled entry readably, safely for a pointer, and whatever order references are met in."""
     digest = hashlib.sha256(identity.encode()).hexdigest()[:12]
     return f"{re.sub(r'[^A-Za-z0-9_.-]', '_', name)}.{digest}"

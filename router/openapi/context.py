@@ -1,4 +1,4 @@
-"""What the operations of one document share."""
+"""Reads what all the operations of one document share: paths, servers and security schemes."""
 
 import re
 from collections.abc import Mapping
@@ -14,14 +14,14 @@ from router.openapi.values import PLACEHOLDER, PathTemplate, SchemeKind, Securit
 
 
 def read_servers(resolver: Resolver, written: Any) -> tuple[str, ...]:
-    """OpenAPI 3 servers with variables at their defaults. One without a default stays a placeholder."""
+    """Read OpenAPI 3 servers, with variables at their defaults. A variable without one stays a placeholder."""
     servers = (resolver.follow(server) for server in as_list(resolver.follow(written)))
     urls = (server.strip() if isinstance(server, str) else _server_url(as_mapping(server)) for server in servers)
     return tuple(dict.fromkeys(url for url in urls if url))
 
 
 def swagger_servers(document: Node, schemes: Any) -> tuple[str, ...]:
-    """With no host, the base path alone: it is relative to wherever the spec was served from."""
+    """Read Swagger 2 servers. With no host, the base path is relative to wherever the spec was served from."""
     base_path = as_text(document.get("basePath")).strip()
     if base_path and not base_path.startswith("/"):
         base_path = f"/{base_path}"
@@ -64,7 +64,7 @@ def read_schemes(resolver: Resolver) -> dict[str, SecurityScheme]:
 
 
 def read_security(written: Any, schemes: Mapping[str, SecurityScheme]) -> Security | None:
-    """Alternatives, each of schemes that are needed together. An empty alternative means anonymous."""
+    """Read a `security` list as alternatives, each of schemes needed together. An empty one means anonymous."""
     if written is None:
         return None
     # A bare name in place of `name: []` is a common slip.
@@ -100,7 +100,7 @@ _METHODS = frozenset({"get", "put", "post", "delete", "options", "head", "patch"
 
 
 def operations_in(path_item: Node) -> Node:
-    """The operations of a path item as written, by upper-case method."""
+    """Return the operations of a path item as written, by upper-case method."""
     found = {key.upper(): node for key, node in path_item.items() if key.lower() in _METHODS}
     for method, node in as_mapping(path_item.get("additionalOperations")).items():
         if method.replace("-", "").isalpha() and method.isascii():
@@ -109,6 +109,8 @@ def operations_in(path_item: Node) -> Node:
 
 
 class SpecContext:
+    """One document with its reference resolver, its caches and its top-level defaults."""
+
     def __init__(self, document: Node, dialect: str, dumped: bytes | None) -> None:
         self.document = document
         self.dialect = dialect
@@ -125,12 +127,12 @@ class SpecContext:
         self.servers = declared or swagger_servers(document, document.get("schemes"))
 
     def template(self, path: str) -> PathTemplate:
-        """The query of an Azure key only tells operations apart, as a fragment does."""
+        """Parse a path key. The query of an Azure key only tells operations apart, as a fragment does."""
         return PathTemplate.parse(path.replace("?", "#", 1) if path in self.azure_paths else path)
 
     @cached_property
     def twins(self) -> dict[str, list[str]]:
-        """Path keys that differ only in their placeholders' names, which is forbidden and done anyway."""
+        """Group path keys that differ only in their placeholders' names, which is forbidden but happens."""
         by_identity: dict[str, list[str]] = {}
         for path in self.paths:
             by_identity.setdefault(self.template(path).identity(), []).append(path)

@@ -1,4 +1,4 @@
-"""What a model needs to call an operation, within a budget of characters."""
+"""Describes an operation for a language model, within a budget of characters."""
 
 import re
 from collections.abc import Collection
@@ -39,7 +39,7 @@ class _Describer:
     def __init__(self, operation: OperationSpec, withheld: HiddenArguments) -> None:
         self._operation = operation
         self._shapes = shapes = operation.context.shapes
-        visible = (each for each in operation.parameters if each.argument not in withheld.arguments)
+        visible = (parameter for parameter in operation.parameters if parameter.argument not in withheld.arguments)
         self._parameters = sorted(visible, key=lambda parameter: not parameter.required)
         self._body = None if "body" in withheld.arguments else operation.body
         self._request = SchemaRenderer(shapes, request=True, hidden={("body", *path) for path in withheld.body_paths})
@@ -64,7 +64,7 @@ class _Describer:
         if path == "description" and path not in roots:
             return self._head(budget)
         schema, steps = self._walk(roots, re.sub(r"\[\d*\]", "", path.strip()) if path not in roots else path)
-        parameter = next((each for each in self._parameters if (each.argument,) == steps), None)
+        parameter = next((candidate for candidate in self._parameters if (candidate.argument,) == steps), None)
         written = (parameter and parameter.description) or self._shapes.of(schema).keywords.get("description")
         note, label = prose(written, budget // 4), shorten(path.strip(), 200)
         advice = f'To see what "…" leaves out, add a field or a type to the path: "{label}.NAME".'
@@ -96,7 +96,7 @@ class _Describer:
         for detail in _ARGUMENT_DETAILS:
             lines = [
                 "Arguments (? = optional):",
-                *(self._argument(each, detail) for each in self._parameters),
+                *(self._argument(parameter, detail) for parameter in self._parameters),
             ]
             if len(text := "\n".join(lines)) <= room:
                 return text
@@ -146,26 +146,26 @@ class _Describer:
         return roots
 
     def _elements(self, schema: Any) -> list[Any]:
-        """What a value lists or maps to."""
+        """Return the schemas of a value's array items or map values."""
         keywords = [shape.keywords for shape in self._shapes.variants(schema)]
-        found = (each.get(key) for each in keywords for key in ("items", "additionalProperties"))
+        found = (variant.get(key) for variant in keywords for key in ("items", "additionalProperties"))
         return [element for element in found if isinstance(element, dict)]
 
     def _children(self, schema: Any, steps: Path) -> dict[str, Any]:
-        """The fields of a value, or of what it lists: a path need not mention arrays."""
+        """Return the fields of a value or of its items, so that a path need not mention arrays."""
         level, members = [schema], self._shapes.members(schema)
         for _ in range(3):
-            level = [element for each in level for element in self._elements(each)]
+            level = [element for parent in level for element in self._elements(parent)]
             for element in level:
                 members = members | {k: v for k, v in self._shapes.members(element).items() if k not in members}
         notation = self._reply if steps[0] == "reply" else self._request
         return {name: child for name, child in members.items() if notation.shows((*steps, name), child)}
 
     def _views(self, schema: Any) -> dict[str, Any]:
-        """Steps that enter no field: `items` for what a value lists, and the names of its alternatives."""
+        """Return the path steps that enter no field: `items`, and the names of the value's alternatives."""
         elements = self._elements(schema)
-        shapes = [shape for each in (schema, *elements) for shape in self._shapes.variants(each)]
-        named = {self._shapes.of(each).name: each for shape in shapes for each in shape.alternatives}
+        shapes = [shape for option in (schema, *elements) for shape in self._shapes.variants(option)]
+        named = {self._shapes.of(option).name: option for shape in shapes for option in shape.alternatives}
         named.pop("", None)
         return named | {"items": elements[0]} if elements else named
 
@@ -174,7 +174,7 @@ class _Describer:
         steps: Path = ()
         while rest or not steps:
             # The longest match, because a name may hold dots itself.
-            name = max((each for each in children if f"{rest}.".startswith(f"{each}.")), key=len, default=None)
+            name = max((child for child in children if f"{rest}.".startswith(f"{child}.")), key=len, default=None)
             if name is not None:
                 schema, steps = children[name], (*steps, name)
             elif (name := rest.partition(".")[0]) in (views := self._views(schema)):

@@ -1,4 +1,4 @@
-"""Bytes, as people save them, to plain data."""
+"""Parses a JSON or YAML file to plain data, and normalises values that authors write with or without quotes."""
 
 import re
 from decimal import Decimal
@@ -34,7 +34,7 @@ def parse_document(data: bytes, source: str, *, strict: bool = False) -> Any:
 
 
 def is_spec(value: Any) -> bool:
-    """Whether a parsed document says that it is an API description."""
+    """Tell whether a parsed document says that it is an API description."""
     return isinstance(value, dict) and ("openapi" in value or "swagger" in value)
 
 
@@ -82,7 +82,7 @@ _FLAGS = frozenset(
 
 
 def with_text_versions(spec: Node) -> Node:
-    """With `swagger: 2.0` and `version: 1.10` as the text that they stand for."""
+    """Return the spec with `swagger: 2.0` and `version: 1.10` as the text that they stand for."""
 
     def as_text(node: Node, *keys: str) -> Node:
         return node | {key: str(node[key]) for key in keys if type(node.get(key)) in (int, Decimal)}
@@ -92,7 +92,7 @@ def with_text_versions(spec: Node) -> Node:
 
 
 def with_plain_flags(spec: Node, dumped: bytes) -> tuple[Node, bytes]:
-    """Both with `required: "false"` and its like as booleans. Its JSON is searched, to spare most specs a walk."""
+    """Return the spec and its JSON with quoted flags, such as `required: "false"`, as booleans."""
     if not any(_has_quoted_flag(dumped, ending) for ending in (b'":"false"', b'":"true"')):
         return spec, dumped
     # A copy in which no part is shared: a YAML alias may repeat a schema as an example.

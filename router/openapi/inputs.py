@@ -1,4 +1,4 @@
-"""The parameters and the body of an operation, read from either Swagger 2 or OpenAPI 3."""
+"""Reads the parameters and the body of an operation, from either Swagger 2 or OpenAPI 3."""
 
 import re
 from collections import Counter
@@ -47,7 +47,7 @@ _shared_style = cache(Style)
 
 
 def place_of(location: str, name: str) -> Place:
-    """Where a value goes. Header names have no case."""
+    """Return the key that identifies a parameter's place in a request. Header names ignore case."""
     return location, name.lower() if location == "header" else name
 
 
@@ -91,7 +91,7 @@ class InputReader:
         return Inputs(_with_distinct_arguments(parameters), body, tuple(warnings))
 
     def _entry(self, written: Any) -> Parameter | Node | str:
-        """A parameter, a part of a Swagger body, or a warning."""
+        """Read one entry of `parameters` as a parameter, a part of a Swagger body, or a warning."""
         ref = written.get("$ref") if isinstance(written, dict) and len(written) == 1 else None
         if not isinstance(ref, str):
             return self._read_entry(self._resolver.mapping(written))
@@ -153,7 +153,7 @@ class InputReader:
     def _request_body(self, node: Node) -> RequestBody:
         content = self._resolver.mapping(node.get("content"))
         body = self._body_as(node, content, media.preferred(content))
-        declared = {name: self._resolver.mapping(each).get("schema") for name, each in content.items()}
+        declared = {name: self._resolver.mapping(entry).get("schema") for name, entry in content.items()}
         form = media.preferred(name for name in content if media.essence(name) == media.MULTIPART)
         is_second = form and media.kind_of(body.media_type) != "multipart"
         multipart = self._body_as(node, content, form) if is_second else None
@@ -205,7 +205,7 @@ class InputReader:
 
 
 def _schema(parameter: Node) -> Any:
-    """Swagger writes a parameter's schema among its other keys."""
+    """Return a parameter's schema, which Swagger writes among its other keys."""
     if "schema" in parameter:
         return parameter["schema"]
     return {key: value for key, value in parameter.items() if key not in _NOT_SCHEMA}
@@ -245,7 +245,8 @@ def _with_distinct_arguments(parameters: list[Parameter]) -> tuple[Parameter, ..
     if len(set(names)) == len(names):
         return tuple(parameters)
     uses = Counter(names)
-    uses.update(f"{each.location}.{each.name}" for each in parameters if uses[each.name] > 1)
+    uses.update(f"{parameter.location}.{parameter.name}" for parameter in parameters if uses[parameter.name] > 1)
     return tuple(
-        replace(each, argument=f"{each.location}.{each.name}") if uses[each.name] > 1 else each for each in parameters
+        replace(parameter, argument=f"{parameter.location}.{parameter.name}") if uses[parameter.name] > 1 else parameter
+        for parameter in parameters
     )

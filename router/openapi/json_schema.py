@@ -1,4 +1,4 @@
-"""A schema of any OpenAPI version to JSON Schema 2020-12.
+"""Translates a schema of any OpenAPI version to JSON Schema 2020-12.
 
 Only keywords that are understood and well formed are carried over. Where a schema is flawed the result
 accepts more, never less: the provider has the last word, and a call that we refuse wrongly has no remedy.
@@ -21,17 +21,17 @@ _ANCHORS = {r"\A": "^", r"\Z": "$", r"\z": "$"}
 
 @lru_cache(maxsize=4096)
 def usable_pattern(pattern: str) -> str | None:
-    """The pattern, or what it evidently means; None if it does not compile."""
+    """Return a regular expression, repaired if its meaning is evident, or None if it does not compile."""
     # A block scalar leaves a line end that no value was meant to have.
     pattern = pattern.rstrip("\n")
     if literal := _LITERAL.fullmatch(pattern):
         pattern = ("(?i)" if "i" in literal[2] else "") + literal[1]
     repaired = _ESCAPE_OR_DASH.sub(lambda m: rf"{m[1]}\-" if m[1] else _ANCHORS.get(m[0], m[0]), pattern)
-    return next((each for each in (pattern, repaired) if _compiles(each)), None)
+    return next((candidate for candidate in (pattern, repaired) if _compiles(candidate)), None)
 
 
 def compile_schema(schema: Any, **options: Any) -> Any:
-    """A validator that asserts no formats and can fetch nothing. Raises ValueError for a bad schema."""
+    """Compile a validator that asserts no formats and can fetch nothing. Raises ValueError for a bad schema."""
     import jsonschema_rs
 
     return jsonschema_rs.Draft202012Validator(schema, validate_formats=False, retriever=_refuse, **options)
@@ -71,7 +71,7 @@ class _Scope:
 
 
 def to_json_schema(schema: Any, shapes: Shapes, dialect: str, *, reply: bool = False, partial: bool = False) -> Node:
-    """A self-contained schema for a value in a request, or in a reply. A `partial` one lacks some of its members."""
+    """Build a self-contained schema for a request or a reply. With `partial`, the value may be only a sample."""
     return _Translator(shapes, siblings_apply=dialect >= "3.1", reply=reply, partial=partial).run(schema)
 
 
@@ -96,7 +96,7 @@ class _Translator:
         return {"allOf": [root], "$defs": definitions}
 
     def _child(self, schema: Any, scope: _Scope) -> Any:
-        """A schema for a part of the value. The result refers only from here down, so cycles use up input."""
+        """Translate the schema of a field or item. Only here is `$ref` kept, so each cycle consumes some input."""
         wrapped = _wrapped_refs(schema, self._siblings_apply) if isinstance(schema, dict) else []
         if not wrapped:
             return self._translate(schema, _Scope(scope.depth + 1, outer=scope.outer | scope.refs))
@@ -232,11 +232,13 @@ class _Translator:
         if "if" in rules:
             rules |= {key: self._translate(schema[key], scope) for key in ("then", "else") if key in schema}
         if dependents := as_mapping(schema.get("dependentSchemas")):
-            rules["dependentSchemas"] = {key: self._translate(each, scope) for key, each in dependents.items()}
+            rules["dependentSchemas"] = {
+                key: self._translate(dependent, scope) for key, dependent in dependents.items()
+            }
         return rules
 
     def _choice(self, schema: Node, keyword: str, scope: _Scope) -> Node:
-        """Published `oneOf` branches overlap so often that only "exactly one of these fields" is held to."""
+        """Translate alternatives. Published `oneOf` branches often overlap, so most are treated as `anyOf`."""
         written = as_list(schema[keyword])
         branches = [self._translate(branch, scope) for branch in written]
         exclusive = all(isinstance(branch, dict) and branch.keys() == {"required"} for branch in branches)
@@ -260,7 +262,7 @@ class _Translator:
 
 
 def typed_choice(choice: Any, types: list[str]) -> Any:
-    """A listed value in the schema's own type: `enum: [1, 2]` on a string is a slip of quoting."""
+    """Convert a listed value to the schema's own type: `enum: [1, 2]` on a string is a mistake of quoting."""
     if not types or choice is None or isinstance(choice, dict | list):
         return choice
     numeric = "integer" in types or "number" in types
@@ -276,7 +278,7 @@ def typed_choice(choice: Any, types: list[str]) -> Any:
 
 
 def _wrapped_refs(schema: Node, siblings_apply: bool) -> list[Node]:
-    """The references in a schema that only dresses them with prose or null; inlining those could explode."""
+    """Return the references that a schema only wraps with prose or null. Inlining those could explode."""
     keys = [key for key in schema if key not in _PROSE and key != "nullable" and not key.startswith("x-")]
     if ref_of(schema) is not None and (keys == ["$ref"] or not siblings_apply):
         return [schema]
@@ -293,7 +295,7 @@ def _lists_items(choices: list[Any], types: list[str]) -> bool:
 
 
 def _tags(ref: str | None, mapping: Node) -> set[str]:
-    """The values of a discriminator that select one branch."""
+    """Return the values of a discriminator that select one branch."""
     if ref is None:
         return set()
     mapped = {tag for tag, target in mapping.items() if target in (ref, name_of(ref))}

@@ -1,4 +1,4 @@
-"""What a document may cost. Each limit is well above the largest published spec (47 MB)."""
+"""Limits on the size of a document and the work of reading it. The largest published spec is 47 MB."""
 
 MAX_DOCUMENT_BYTES = 128_000_000
 """For one file, and for all the files that one spec refers to."""
@@ -24,7 +24,7 @@ MAX_TARGET_CHARACTERS = 2_000
 
 
 class UnreadableDocument(Exception):
-    """A cause and its line, raised where the name of the source is not known."""
+    """A document cannot be parsed. `parse_document` adds the name of the source to the cause and line."""
 
     def __init__(self, cause: str, line: int | None = None) -> None:
         super().__init__(cause)

@@ -1,4 +1,4 @@
-"""Media types: what kind each is, and which to prefer."""
+"""Classifies media types, and chooses among those that a spec offers."""
 
 import re
 from collections.abc import Iterable
@@ -19,6 +19,7 @@ _TEXTUAL = re.compile(r"text/.*|application/(.*yaml|javascript|graphql|sql|csv|j
 
 
 def essence(media_type: str) -> str:
+    """Return a media type without its parameters, in lower case."""
     return media_type.partition(";")[0].strip().lower()
 
 
@@ -56,7 +57,7 @@ def preferred(media_types: Iterable[str]) -> str | None:
 
 
 def concrete(media_type: str, *, binary: bool) -> str:
-    """A type that can be sent as Content-Type, for one that may be a range such as `*/*`."""
+    """Return a type that can be sent as Content-Type, for one that may be a range such as `*/*`."""
     if "*" not in media_type and is_well_formed(media_type.strip()):
         return media_type.strip()
     kind = kind_of(media_type)
@@ -67,7 +68,7 @@ def concrete(media_type: str, *, binary: bool) -> str:
 
 
 def accept_header(media_types: Iterable[str]) -> str | None:
-    """JSON alone where it is offered, since many servers ignore weights; otherwise all that is offered."""
+    """Build an Accept header. It names JSON alone where that is offered, since many servers ignore weights."""
     offered = sorted({name for name in media_types if is_well_formed(name)}, key=_rank)
     if offered and kind_of(offered[0]) == "json":
         return concrete(offered[0], binary=False)

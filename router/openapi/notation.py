@@ -1,4 +1,4 @@
-"""A schema in a terse form like TypeScript's, in as much detail as there is room for."""
+"""Renders a schema in a terse form like TypeScript's, in as much detail as there is room for."""
 
 import html
 import re
@@ -47,7 +47,7 @@ _DETAILS = (
 
 
 def prose(text: Any, length: int) -> str:
-    """A spec's text on one line, without its markup."""
+    """Return a spec's text on one line, without its markup."""
     text = _LINK.sub(r"\1", _TAGS.sub(" ", as_text(text)[: length * 4 + 200]))
     return shorten(" ".join(html.unescape(text).replace("**", "").split()), length)
 
@@ -70,13 +70,14 @@ class SchemaRenderer:
         self._leaves: dict[tuple[Shape, int], str] = {}
 
     def fit(self, schema: Any, room: int, path: Path = ()) -> str:
-        """The fullest form that is no longer than `room`. What is left out is marked with an ellipsis."""
+        """Render the fullest form that is no longer than `room`. What is left out is marked with an ellipsis."""
         for detail in _DETAILS:
             if (text := self.attempt(schema, detail, room, path)) is not None:
                 return text
         return shorten(self.attempt(schema, _DETAILS[-1], room * 20, path) or "…", room)
 
     def attempt(self, schema: Any, detail: DetailLevel, room: int, path: Path = ()) -> str | None:
+        """Render a schema at one level of detail, or return None if that is longer than `room`."""
         self._detail, self._room, self._open = detail, room, []
         try:
             text = self._write(schema, path, 1, True)
@@ -133,7 +134,7 @@ class SchemaRenderer:
 
     def _choices(self, shape: Shape) -> str:
         shown = shape.choices[: self._detail.choices]
-        text = "|".join(shorten(exactjson.text(typed_choice(each, shape.types)), 80) for each in shown)
+        text = "|".join(shorten(exactjson.text(typed_choice(choice, shape.types)), 80) for choice in shown)
         return text + (f"|…{len(shape.choices) - len(shown)} more" if len(shown) < len(shape.choices) else "")
 
     def _alternatives(self, shape: Shape, path: Path, depth: int, needed: bool) -> str:
@@ -142,12 +143,12 @@ class SchemaRenderer:
             return ""
         shown = shape.alternatives[: max(self._detail.width, 2)]
         by_name = len(shape.alternatives) > _FEW and depth >= self._detail.optional_depth
-        texts = dict.fromkeys(self._alternative(each, by_name, path, depth, needed) for each in shown)
+        texts = dict.fromkeys(self._alternative(option, by_name, path, depth, needed) for option in shown)
         rest = len(shape.alternatives) - len(shown)
         return " | ".join([*texts, f"…{rest} more"] if rest else texts)
 
     def _alternative(self, schema: Any, by_name: bool, path: Path, depth: int, needed: bool) -> str:
-        """An object keeps its name, by which it can be asked for."""
+        """Render one alternative. An object keeps its name, by which it can be asked for."""
         shape = self._shapes.of(schema)
         if not (shape.name and shape.properties) or shape in self._open:
             return self._write(schema, path, depth, needed)

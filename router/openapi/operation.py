@@ -48,7 +48,7 @@ class OperationSpec:
 
     @property
     def key(self) -> str:
-        """What identifies the operation across versions. It is unique within a spec."""
+        """The identity of the operation across versions. It is unique within a spec."""
         identity = self.template.identity()
         for twin in self.context.twins.get(identity, ()):
             if twin == self.path:
@@ -64,16 +64,16 @@ class OperationSpec:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """Flaws that were worked around. The first use checks all the document's references."""
+        """The flaws that were worked around. The first use checks all the document's references."""
         found = sorted(self.context.resolver.faults_under([self._written, self._path_item.get("parameters")]))
         if not isinstance(self._written, dict):
             found.append("The operation is not a mapping, so nothing is known of it but its path.")
-        unknown = {each.name for option in self.security or () for each in option} - set(self.context.schemes)
+        unknown = {item.name for option in self.security or () for item in option} - set(self.context.schemes)
         found += [f"The security scheme {name!r} is not defined." for name in sorted(unknown)]
         if self.path in self.context.azure_paths:
             named = {pair.partition("=")[0] for pair in PathTemplate.parse(self.path).query}
-            unsent = sorted(named - {each.name for each in self.parameters})
-            found += [f"{name!r} in its `{AZURE_PATHS}` key is no parameter, and is not sent." for name in unsent]
+            unsent = sorted(named - {item.name for item in self.parameters})
+            found += [f"{name!r} in its `{AZURE_PATHS}` key is not a parameter, and is not sent." for name in unsent]
         return (*found, *dict.fromkeys(self._inputs.warnings))
 
     @property
@@ -90,7 +90,7 @@ class OperationSpec:
         return media.accept_header([name for by_type in content for name in by_type] or self._produces())
 
     def drift(self, status: int, media_type: str | None, data: Any) -> list[str]:
-        """How a successful reply departs from its schema. No value of the reply is quoted."""
+        """Describe how a successful reply departs from its schema. No value of the reply is quoted."""
         kind = media.kind_of((media_type or "").partition(",")[0])
         if kind not in ("json", "any") or data is None or isinstance(data, bytes) or not 200 <= status < 300:
             return []
@@ -102,19 +102,19 @@ class OperationSpec:
             return []
 
     def body_fields(self) -> tuple[str, ...]:
-        """Property names of the request body, breadth first and bounded, for search."""
+        """List property names of the request body for search, breadth first and up to a limit."""
         return self.context.shapes.field_names(self.body.written_schema) if self.body else ()
 
     def reply_fields(self) -> tuple[str, ...]:
-        """Property names of the success reply, breadth first and bounded, for search."""
+        """List property names of the success reply for search, breadth first and up to a limit."""
         return self.context.shapes.field_names(self.reply.written_schema) if self.reply else ()
 
     def reply_schema_names(self) -> tuple[str, ...]:
-        """The names of the schemas that the success reply is, lists, or wraps in a small envelope."""
+        """Name the schemas that the success reply is, lists, or wraps in a small envelope."""
         return self.context.shapes.schema_names(self.reply.written_schema) if self.reply else ()
 
     def argument_for(self, name: str) -> str | None:
-        """The `argument` of the parameter called `name` or `location.name`; None if none, or several, are."""
+        """Return the `argument` of the one parameter called `name` or `location.name`, or else None."""
         for parameter in self.parameters:
             if parameter.argument == name:
                 return name
@@ -164,7 +164,7 @@ class OperationSpec:
         return [as_text(name) for name in as_list(written)]
 
     def _reply(self) -> DeclaredResponse | None:
-        """The first success that has content, or else the first."""
+        """Pick the first success response that has content, or else the first of all."""
         if not self._successes:
             return None
         filled = (status for status, node in self._successes.items() if node.get("content") or "schema" in node)

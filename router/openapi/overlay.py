@@ -1,4 +1,4 @@
-"""OpenAPI Overlay documents, 1.0 and 1.1."""
+"""Applies OpenAPI Overlay documents, versions 1.0 and 1.1."""
 
 from typing import Any
 
@@ -45,12 +45,12 @@ class _Overlay(_Extensible):
     @classmethod
     def _is_known(cls, version: str) -> str:
         if version.split(".")[:2] not in (["1", "0"], ["1", "1"]):
-            raise ValueError("the versions 1.0 and 1.1 can be read")
+            raise ValueError("only the versions 1.0 and 1.1 can be read")
         return version
 
 
 def apply_overlay(document: Any, overlay: Any, name: str) -> Any:
-    """A copy of the document with the overlay's actions applied. Raises InvalidSpec, naming `name`."""
+    """Return a copy of the document with the overlay's actions applied. Raises InvalidSpec, naming `name`."""
     from router.openapi.overlay_editor import DocumentEditor, EditFailed
 
     try:
@@ -58,7 +58,7 @@ def apply_overlay(document: Any, overlay: Any, name: str) -> Any:
     except ValidationError as error:
         hint = "An overlay has `overlay: 1.1.0` and a list of `actions`, each with a `target`."
         raise InvalidSpec(
-            f"{name} is no valid overlay: {explain_errors(error, _Overlay)}", hint=hint, source=name
+            f"{name} is not a valid overlay: {explain_errors(error, _Overlay)}", hint=hint, source=name
         ) from None
     editor = DocumentEditor(document)
     for number, action in enumerate(actions, 1):

@@ -1,4 +1,4 @@
-"""Changing a copy of a document by JSONPath, within limits on work and growth."""
+"""Edits a copy of a document by JSONPath, within limits on work and growth."""
 
 from collections.abc import Iterator
 from decimal import Decimal
@@ -17,7 +17,7 @@ _NARROW = "Name the place more exactly, with fewer `..` and `*`."
 
 
 class EditFailed(Exception):
-    """Why a change cannot be made."""
+    """An overlay's action cannot be applied."""
 
     def __init__(self, cause: str, hint: str) -> None:
         super().__init__(cause)
@@ -26,7 +26,7 @@ class EditFailed(Exception):
 
 
 class DocumentEditor:
-    """The copy shares no part, so a node that YAML aliases repeat is changed once in each place that is selected."""
+    """Edits a deep copy, so a node that YAML aliases repeat is changed once in each place that is selected."""
 
     def __init__(self, document: Any) -> None:
         self._meter = _Meter()
@@ -50,7 +50,7 @@ class DocumentEditor:
         # From the end of each list, so that the other positions hold.
         for node in sorted(self._select(path), key=lambda node: node.location, reverse=True):
             if node.parent is None:
-                raise EditFailed("the whole document cannot be removed", "Name a part of it.")
+                raise EditFailed("the whole document cannot be removed", "Target a part of the document.")
             holder: Any = node.parent.value
             del holder[node.location[-1]]
 
@@ -82,7 +82,7 @@ class DocumentEditor:
         return old
 
     def _select(self, path: str) -> list[JSONPathNode]:
-        """Each place once, however often the path reaches it."""
+        """Return the nodes that a path matches, each once however often the path reaches it."""
         self._meter.allow(limits.TARGET_STEPS + limits.TARGET_STEPS_PER_VALUE * self._values)
         try:
             nodes = {node.location: node for node in self._paths.finditer(path.strip(), self._root)}
@@ -99,7 +99,10 @@ class DocumentEditor:
         if not isinstance(value, dict | list):
             return _Number(value) if isinstance(value, Decimal) else value
         if depth >= limits.MAX_NESTING:
-            raise EditFailed(f"the spec would be nested more than {limits.MAX_NESTING} levels deep", "Add less.")
+            raise EditFailed(
+                f"the spec would be nested more than {limits.MAX_NESTING} levels deep",
+                "Make the update less deeply nested.",
+            )
         owned: _Mapping | _List
         if isinstance(value, dict):
             owned = _Mapping({key: self._own(item, depth + 1) for key, item in value.items()})
@@ -110,7 +113,7 @@ class DocumentEditor:
 
 
 class _Meter:
-    """The library cannot be interrupted, so the containers that it reads count its steps."""
+    """Limits the JSONPath library's work. It cannot be interrupted, so the containers it reads count its steps."""
 
     def __init__(self) -> None:
         self._spent = 0
@@ -194,7 +197,7 @@ def _kind(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """Reads past the meter."""
+    """Copy a value to ordinary containers, without charging the meter."""
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in dict.items(value)}
     if isinstance(value, list):

@@ -1,4 +1,8 @@
-"""YAML 1.2 values built straight from the parser's events, without PyYAML's 1.1 constructor."""
+"""The JSON and YAML parsers behind `parse_document`.
+
+JSON goes to a fast decoder first, and then to a slower one that forgives more and knows the line.
+YAML 1.2 values are built straight from the parser's events, without PyYAML's 1.1 constructor.
+"""
 
 import json
 import re
@@ -25,7 +29,7 @@ _ESCAPE = re.compile(r"\\(?:\\|u(d[89ab]\w\w)\\u(d[c-f]\w\w)|u(d[89a-f]\w\w))", 
 
 
 def parse_json(data: bytes, strict: bool) -> Any:
-    """Raises Unreadable past a limit, and ValueError if the text is not JSON."""
+    """Parse JSON. Raises UnreadableDocument past a limit, and ValueError if the text is not JSON."""
     try:
         value = exactjson.loads(data)
     except ValueError:
@@ -96,7 +100,7 @@ _SLIPS = (
 
 
 def parse_yaml(data: bytes, strict: bool) -> Any:
-    """The one document in UTF-8 `data`. Raises Unreadable."""
+    """Parse the one YAML document in UTF-8 `data`. Raises UnreadableDocument."""
     disguised = not data.isascii() and any(mark.encode() in data for mark in _OLD_BREAKS)
     if disguised:
         data = data.decode().translate(str.maketrans(_OLD_BREAKS, _DISGUISES)).encode()
@@ -162,7 +166,7 @@ def _explain(error: yaml.YAMLError, data: bytes) -> UnreadableDocument:
 
 
 def _plain_scalar(text: str) -> Any:
-    """The core schema, except that `007` stays text: it is a code far more often than a number."""
+    """Type a scalar by the core schema, except that `007` stays text: it is usually a code."""
     if text in _WORDS:
         return _WORDS[text]
     if text[0] in _NUMBER_STARTS:

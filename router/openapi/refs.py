@@ -1,4 +1,4 @@
-"""Warnings for the references of JSON Schema that depend on a scope, since the resolver has none."""
+"""Follows `$ref` inside one document, on demand, and warns of references that cannot be followed."""
 
 import re
 from collections import Counter
@@ -47,13 +47,13 @@ def is_data(key: str, value: Any, parent_key: str) -> bool:
 
 
 def ref_of(node: Any) -> str | None:
-    """The reference that a node is. A property that is merely called `$ref` holds a schema, not text."""
+    """Return the reference that a node is, if any. A property merely called `$ref` holds a schema, not text."""
     ref = node.get("$ref") if isinstance(node, dict) else None
     return ref if isinstance(ref, str) else None
 
 
 def mappings_under(node: Any) -> Iterator[Node]:
-    """A node and the mappings in it that bear on a call: examples, defaults and others' extensions do not."""
+    """Yield a node and the mappings in it that bear on a call. Examples, defaults and extensions do not."""
     pending = [(node, False)]
     while pending:
         node, named = pending.pop()
@@ -68,11 +68,12 @@ def mappings_under(node: Any) -> Iterator[Node]:
 
 
 def refs_under(node: Any) -> Iterator[str]:
-    """The references in a node that bear on a call, without following them."""
-    return (ref for one in mappings_under(node) if (ref := ref_of(one)) is not None)
+    """Yield the references in a node that bear on a call, without following them."""
+    return (ref for mapping in mappings_under(node) if (ref := ref_of(mapping)) is not None)
 
 
 def tokens_of(fragment: str) -> list[str]:
+    """Split a JSON Pointer into its unescaped tokens."""
     if "~" not in fragment and "%" not in fragment:
         return fragment.split("/")[1:]
     return [token.replace("~1", "/").replace("~0", "~") for token in unquote(fragment).split("/")[1:]]
@@ -87,7 +88,7 @@ def step(node: Any, token: str) -> Any:
 
 
 def find_anchor(document: Any, name: str) -> Any:
-    """In one file. What was bundled from others has anchors of its own."""
+    """Find the node with an anchor in one file. What was bundled from other files has anchors of its own."""
     pending = [document]
     while pending:
         node = pending.pop()
@@ -101,7 +102,7 @@ def find_anchor(document: Any, name: str) -> Any:
 
 
 def name_of(ref: str) -> str:
-    """The name that the author gave to what a reference points at."""
+    """Return the name that the author gave to what a reference points at."""
     name = (tokens_of(ref) or [ref.lstrip("#")])[-1]
     return name.rpartition(".")[0] if ref.startswith(f"#/{BUNDLED}/") else name
 
@@ -119,10 +120,10 @@ class Resolver:
         """The texts of `$ref` and its kin, by keyword, also in examples: a quick way to rule out a careful walk."""
         pairs = set(_WRITTEN.findall(self._dumped or exactjson.dumps(self.document)))
         found = exactjson.loads(b"[%b]" % b",".join(b'{"%b}' % pair for pair in pairs))
-        return {keyword: {one[keyword] for one in found if keyword in one} for keyword in _SCANNED}
+        return {keyword: {entry[keyword] for entry in found if keyword in entry} for keyword in _SCANNED}
 
     def target(self, ref: str, hops: int = 0) -> Any:
-        """What one reference points at, which may be another; MISSING if nothing."""
+        """Return what one reference points at, which may be another reference, or MISSING."""
         if ref not in self._targets:
             if hops > _LONGEST_CHAIN:
                 return MISSING
@@ -130,7 +131,7 @@ class Resolver:
         return self._targets[ref]
 
     def follow(self, node: Any) -> Any:
-        """The end of a chain of references, under any keys written beside them; None if it is broken."""
+        """Follow a chain of references, keeping any keys written beside them. Return None if it is broken."""
         for _ in range(_LONGEST_CHAIN):
             if (ref := ref_of(node)) is None:
                 return None if isinstance(node, dict) and UNRESOLVED in node else node
@@ -143,12 +144,13 @@ class Resolver:
         return None
 
     def mapping(self, node: Any) -> Node:
+        """Follow a node to a mapping. Anything else, or a broken reference, gives an empty one."""
         if isinstance(node, dict) and "$ref" not in node:
             return node
         return as_mapping(self.follow(node))
 
     def fault(self, ref: str) -> str | None:
-        """Why a reference leads nowhere, if it does not."""
+        """Explain why a reference is broken, or return None if it is sound."""
         for _ in range(_LONGEST_CHAIN):
             target = self.target(ref)
             if target is MISSING:
@@ -159,7 +161,7 @@ class Resolver:
         return "A reference leads only back to itself."
 
     def faults_under(self, node: Any) -> set[str]:
-        """Why each broken reference that a node uses, however indirectly, is broken."""
+        """Explain each broken reference that a node uses, however indirectly."""
         if not self._faults:
             return set()
         return {fault for ref in refs_under(node) for fault in self._faults.get(ref, ())}
@@ -203,7 +205,7 @@ _NAMED = 3
 
 
 def scope_warnings(resolver: Resolver) -> Iterator[str]:
-    """One warning for each keyword whose meaning is lost in this document."""
+    """Warn of each JSON Schema keyword whose meaning depends on a scope, since the resolver has no scopes."""
     written = resolver.written
     if not any(written[keyword] for keyword in ("$dynamicRef", "$id", *ANCHORS)):
         return

@@ -1,4 +1,4 @@
-"""A reply's bytes to data."""
+"""Decodes the body of a reply by its media type."""
 
 import codecs
 import re
@@ -16,7 +16,7 @@ _NOT_CHARSETS = frozenset({"punycode", "idna", "unicode-escape", "raw-unicode-es
 
 
 def decode_reply(media_type: str | None, body: bytes) -> Any:
-    """None if empty, exact data for JSON, str for text and XML, and otherwise the bytes.
+    """Decode a body: None if it is empty, exact data for JSON, str for text and XML, and otherwise the bytes.
 
     `media_type` is the whole Content-Type header. Raises ValueError if what is labelled JSON is malformed or too deep.
     """

@@ -1,4 +1,4 @@
-"""Arguments to the exact request that the specification calls for."""
+"""Builds the exact HTTP request that the specification calls for, from an operation and its arguments."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -142,7 +142,7 @@ class _Writer:
 
     def _add_header(self, parameter: Parameter, text: str) -> None:
         if parameter.name.lower() == "cookie":
-            self._guarded(parameter, "cookie", [(each.partition("=")[0].strip(), "") for each in text.split(";")])
+            self._guarded(parameter, "cookie", [(cookie.partition("=")[0].strip(), "") for cookie in text.split(";")])
         self.set_header(parameter.name, text, parameter.argument)
 
     def _add_cookies(self, parameter: Parameter, named: list[Pair]) -> None:
@@ -159,7 +159,7 @@ class _Writer:
             raise invalid_argument(parameter.argument, "give an object of the query's names and values")
 
     def _guarded(self, parameter: Parameter, location: str, named: list[Pair]) -> list[Pair]:
-        """The pairs, unless an object's keys reach for a place that is not this parameter's to fill."""
+        """Return the pairs, unless an object's keys would set a value that belongs to another parameter."""
         if parameter.required and not named:
             raise invalid_argument(parameter.argument, "it is required, and an empty one would not be sent")
         own = parameter.name if parameter.location == location else None
@@ -174,7 +174,7 @@ class _Writer:
 
     def _names_taken(self, parameter: Parameter, location: str) -> set[str]:
         operation = self._operation
-        places = {(each.location, each.name) for each in operation.parameters if each is not parameter}
+        places = {(other.location, other.name) for other in operation.parameters if other is not parameter}
         places |= operation.context.inputs.key_places | self._withheld.places
         places |= {("query", unquote_plus(pair.partition("=")[0])) for pair in operation.template.query}
         return {name.lower() for where, name in places if where == location}

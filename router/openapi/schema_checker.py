@@ -50,7 +50,7 @@ _budget: ContextVar[_CheckBudget] = ContextVar("budget")
 
 
 class SchemaChecker:
-    """A schema from `to_json_schema`, compiled. Raises ValueError for a bad one."""
+    """A compiled schema from `to_json_schema`. Raises ValueError for a bad schema."""
 
     def __init__(self, schema: Node) -> None:
         self._schema = _rewritten(schema, _with_own_keywords)
@@ -62,7 +62,7 @@ class SchemaChecker:
         return _compile(metered | {"allOf": [_metered(part) for part in metered.get("allOf", [True])]})
 
     def errors(self, value: Any, most: int) -> list[Any]:
-        """The first few errors, or only the first where listing them would cost too much. Raises TooCostly."""
+        """Return the first few errors, or only one if listing them would cost too much. Raises TooCostly."""
         _budget.set(budget := _CheckBudget())
         fits = self._deciding.is_valid(value)
         if budget.matching < 0:
@@ -80,7 +80,7 @@ class SchemaChecker:
 
 
 def rule_of(error: Any) -> str:
-    """The keyword that an error is about, as the spec wrote it."""
+    """Return the keyword that an error is about, as the spec wrote it."""
     if error.kind.name == "custom":
         return _REPLACED[error.schema_path[-1]]
     if error.kind.name == "not" and isinstance(error.kind.schema, dict) and error.kind.schema.keys() == {"not"}:
@@ -121,9 +121,9 @@ def _rewritten(schema: Any, change: Callable[[Node], Node]) -> Any:
         if keyword in _HOLD_ONE:
             copy[keyword] = _rewritten(held, change)
         elif keyword in _HOLD_LIST:
-            copy[keyword] = [_rewritten(each, change) for each in held]
+            copy[keyword] = [_rewritten(child, change) for child in held]
         elif keyword in _HOLD_NAMED:
-            copy[keyword] = {name: _rewritten(each, change) for name, each in held.items()}
+            copy[keyword] = {name: _rewritten(child, change) for name, child in held.items()}
     return change(copy)
 
 
@@ -136,7 +136,7 @@ def _with_own_keywords(schema: Node) -> Node:
 
 
 def _with_opaque_alternatives(schema: Node) -> Node:
-    """An `anyOf` reports all the errors of all its branches. Under `not`, the library only decides."""
+    """Wrap `anyOf` in two `not`, so that the library decides it without listing every branch's errors."""
     if "anyOf" not in schema:
         return schema
     branches = schema.pop("anyOf")
@@ -149,7 +149,7 @@ def _with_opaque_alternatives(schema: Node) -> Node:
 
 
 def _metered(schema: Any, required: Sequence[str] = ()) -> Node:
-    """The schema costs steps, and is passed over once they have run out."""
+    """Wrap a schema so that it costs steps, and is skipped once they have run out."""
     return {"if": {"step": list(required)}, "then": schema}
 
 
@@ -182,7 +182,7 @@ class _Step:
 
 
 class _HashedEnum:
-    """The library compares a decimal with each listed number in turn, as fractions."""
+    """Checks `enum` by hash. The library compares a decimal with each listed number in turn, as fractions."""
 
     def __init__(self, _schema: Node, options: list[Any], _path: Any) -> None:
         self._hashes = set(map(exactjson.content_hash, options))
@@ -194,7 +194,7 @@ class _HashedEnum:
 
 
 class _UniqueItems:
-    """The library compares every pair of numbers that round to the same float."""
+    """Checks `uniqueItems` by hash. The library compares every pair of numbers that round to the same float."""
 
     def __init__(self, *_: Any) -> None:
         pass

@@ -1,4 +1,4 @@
-"""The serialisation styles of the specification, which come from RFC 6570."""
+"""Turns a caller's Python values into exact JSON data, and that into text in the styles of RFC 6570."""
 
 import base64
 import dataclasses
@@ -25,7 +25,7 @@ _EXPONENT = re.compile(rb"E[-+]")
 
 
 def to_plain(value: Any, where: str, depth: int = 0) -> Any:
-    """A copy made of dicts, lists, str, int, Decimal, bool, None, bytes and File. Raises InvalidArguments."""
+    """Copy a value as dicts, lists, str, int, Decimal, bool, None, bytes and File. Raises InvalidArguments."""
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, enum.Enum):
@@ -95,7 +95,7 @@ def _number(value: int | float | Decimal, where: str) -> int | Decimal:
 
 
 def map_leaves(value: Any, kind: type | tuple[type, ...], change: Callable[[Any], Any]) -> Any:
-    """A copy of plain data in which each value of one type is changed."""
+    """Copy plain data, applying `change` to each value of one type."""
     if isinstance(value, dict):
         return {key: map_leaves(item, kind, change) for key, item in value.items()}
     if isinstance(value, list):
@@ -104,7 +104,7 @@ def map_leaves(value: Any, kind: type | tuple[type, ...], change: Callable[[Any]
 
 
 def to_json(value: Any) -> bytes:
-    """Numbers are written out in full, since many providers do not read `1E-8` as an amount."""
+    """Write JSON with numbers in full, since many providers do not read `1E-8` as an amount."""
     data = exactjson.dumps(value)
     if not _EXPONENT.search(data):
         return data
@@ -112,7 +112,7 @@ def to_json(value: Any) -> bytes:
 
 
 def to_text(value: Any) -> str:
-    """One value as it is written in a URL, a header or a form. What no style covers goes as JSON."""
+    """Write one value for a URL, a header or a form. What no style covers goes as JSON."""
     if isinstance(value, str):
         return value
     if isinstance(value, Decimal):
@@ -140,7 +140,7 @@ def verbatim(text: str) -> str:
 
 
 def keeping(reserved: str) -> Escape:
-    """An escape that lets these characters, and what is already percent-encoded, through."""
+    """Return an escape function that lets these characters, and what is already percent-encoded, through."""
     return lambda text: quote(_LONE_PERCENT.sub("%25", text), safe=f"{reserved}%")
 
 
@@ -149,7 +149,7 @@ def query_escape(style: Style) -> Escape:
 
 
 def expand(name: str, value: Any, style: Style, escaped: Escape) -> str:
-    """A value in the simple, label or matrix style."""
+    """Write a value in the simple, label or matrix style."""
     if style.name == "matrix":
         named = pairs(name, value, style, escaped)
         return "".join(f";{escape(key)}={text}" if text else f";{escape(key)}" for key, text in named)
@@ -164,13 +164,13 @@ def expand(name: str, value: Any, style: Style, escaped: Escape) -> str:
 
 
 def pairs(name: str, value: Any, style: Style, escaped: Escape) -> list[Pair]:
-    """A value in a form style, as names that are not yet escaped and values that are."""
+    """Write a value in a form style, as names that are not yet escaped and values that are."""
     if style.name == "deepObject":
         return [(key, escaped(to_text(item))) for key, item in _deep(name, value)]
     if not style.explode:
         return [(name, _joined(value, style, escaped))] if _items(value) else []
     if isinstance(value, dict):
-        return [(key, escaped(to_text(each))) for key, item in _members(value) for each in _items(item)]
+        return [(key, escaped(to_text(element))) for key, item in _members(value) for element in _items(item)]
     return [(name, escaped(to_text(item))) for item in _items(value)]
 
 
@@ -190,7 +190,7 @@ def _items(value: Any) -> list[Any]:
 
 
 def _deep(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """The specification stops at one level; below it, brackets and indexes are what servers read."""
+    """Flatten a deepObject. The specification stops at one level; below it, servers read brackets and indexes."""
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _deep(f"{name}[{key}]", item)

@@ -1,4 +1,4 @@
-"""Schemas seen through their references and composition."""
+"""Flattens a schema's references and composition into one `Shape`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ _TYPES = {
 
 
 def types_of(schema: Node) -> list[str]:
-    """The JSON types that a schema names; none if it names one that is not known."""
+    """Return the JSON types that a schema names, or none if it names an unknown one."""
     written = ["null" if name is None else as_text(name).lower() for name in as_list(schema.get("type"))]
     if not all(name in _TYPES for name in written):
         return []
@@ -38,7 +38,7 @@ def is_nullable(schema: Node) -> bool:
 
 @dataclass(eq=False)
 class Shape:
-    """One schema with its `$ref` and `allOf` parts laid together. Its children stay as written."""
+    """One schema with its `$ref` and `allOf` parts merged. Its children stay as written."""
 
     name: str = ""
     keywords: Node = field(default_factory=dict)
@@ -82,18 +82,18 @@ class Shapes:
             return Shape()
         key = (len(schema) == 1 and ref_of(schema)) or id(schema)
         if key not in self._shapes:
-            self._shapes[key] = self._lay_together(schema), schema
+            self._shapes[key] = self._merge(schema), schema
         return self._shapes[key][0]
 
     def members(self, schema: Any) -> Node:
-        """The properties that a value may have, in any of its alternatives."""
+        """Return the properties that a value may have, in any of its alternatives."""
         found: Node = {}
         for shape in self.variants(schema):
             found |= {name: child for name, child in shape.properties.items() if name not in found}
         return found
 
     def variants(self, schema: Any) -> list[Shape]:
-        """The shape of a schema, then those of its alternatives and of theirs."""
+        """List the shape of a schema, then those of its alternatives and of theirs."""
         shapes = [self.of(schema)]
         seen = {id(shapes[0])}
         for shape in shapes:
@@ -104,11 +104,11 @@ class Shapes:
         return shapes
 
     def field_names(self, schema: Any) -> tuple[str, ...]:
-        """Property names, breadth first, through composition and arrays."""
+        """List property names, breadth first, through composition and arrays."""
         return _once_per_ref(self._fields, self._collect_fields, schema)
 
     def schema_names(self, schema: Any) -> tuple[str, ...]:
-        """The names of the schemas that a value is, lists, or wraps in an envelope."""
+        """Name the schemas that a value is, lists, or wraps in an envelope."""
         return _once_per_ref(self._names, self._collect_names, schema)
 
     def _collect_names(self, schema: Any) -> tuple[str, ...]:
@@ -156,7 +156,7 @@ class Shapes:
                     schemas += as_list(node[keyword])
         return parts
 
-    def _lay_together(self, schema: Node) -> Shape:
+    def _merge(self, schema: Node) -> Shape:
         shape, parts, seen = Shape(), [schema], set()
         while parts:
             part = as_mapping(parts.pop())

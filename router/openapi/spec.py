@@ -1,4 +1,4 @@
-"""One API description."""
+"""One OpenAPI document and its operations."""
 
 import re
 from collections.abc import Mapping
@@ -51,7 +51,7 @@ class Spec:
         return [*found, *scope_warnings(self._context.resolver)]
 
     def operations(self) -> list[OperationSpec]:
-        """All that can be called, in the document's order. Webhooks and callbacks are not among them."""
+        """List the operations that can be called, in the document's order. Webhooks and callbacks are left out."""
         found = []
         for path, written in self._context.paths.items():
             item = {} if path.startswith("x-") else self._context.resolver.mapping(written)
@@ -60,7 +60,7 @@ class Spec:
         return found
 
     def operation(self, method: str, path: str) -> OperationSpec:
-        """One operation, by its path key as written; it is kept, with its validators, for the next call."""
+        """Look up an operation by its path key as written. It is cached, with its validators, for the next call."""
         method = method.upper()
         if (method, path) not in self._operations:
             item = self._context.resolver.mapping(self._context.paths.get(path))

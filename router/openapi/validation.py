@@ -1,4 +1,4 @@
-"""How a reply departs from its schema, in words that come from the schema alone."""
+"""Validates arguments and replies against their schemas, and says what is wrong without quoting a value."""
 
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
@@ -30,7 +30,7 @@ class ArgumentValidator:
             self._compiled = SchemaChecker({"type": [*types, "null"]} if types else {})
 
     def problems(self, argument: str, value: Any) -> list[tuple[str, str]]:
-        """Each place in the value that is wrong, and how."""
+        """List each place in the value that is wrong, with what is wrong there."""
         try:
             errors = most_specific(self._compiled.errors(value, _MAX_PROBLEMS))
         except TooCostly:
@@ -39,7 +39,7 @@ class ArgumentValidator:
 
 
 def invalid_arguments(problems: list[tuple[str, str]]) -> InvalidArguments:
-    """One error for several problems, so that a caller can mend them all in one go."""
+    """Build one error for several problems, so that a caller can correct them all at once."""
     listed = "; ".join(f"{where}: {what}" for where, what in list(dict.fromkeys(problems))[:_MAX_PROBLEMS])
     return InvalidArguments(f"Invalid argument {listed}.", argument=problems[0][0])
 
@@ -62,9 +62,9 @@ def most_specific(errors: Iterable[Any]) -> list[Any]:
 
 
 def _distance(errors: list[Any], depth: int) -> tuple[bool, bool, int]:
-    wrong_type = any(each.kind.name == "type" and len(each.instance_path) == depth for each in errors)
-    wrong_tag = any(each.kind.name == "not" for each in errors)
-    return wrong_type, wrong_tag, sum(2 if rule_of(each) == "enum" else 1 for each in errors)
+    wrong_type = any(error.kind.name == "type" and len(error.instance_path) == depth for error in errors)
+    wrong_tag = any(error.kind.name == "not" for error in errors)
+    return wrong_type, wrong_tag, sum(2 if rule_of(error) == "enum" else 1 for error in errors)
 
 
 def _argument_path(argument: str, error: Any) -> str:
@@ -113,7 +113,7 @@ class ReplyValidator:
         return self._compile(partial=True)
 
     def notes(self, data: Any) -> list[str]:
-        """Raises ValueError for data that is too costly to check."""
+        """Describe how the data departs from the schema. Raises ValueError if it is too costly to check."""
         sampler = _Sampler(self._names)
         sample = sampler.take(data, 0)
         validator = self._partial if sampler.cut else self._whole

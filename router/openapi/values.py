@@ -21,6 +21,8 @@ class Style:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Parameter:
+    """One path, query, header or cookie parameter of an operation."""
+
     name: str
     location: str
     """One of path, query, header, cookie and querystring."""
@@ -48,6 +50,8 @@ class FieldEncoding:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RequestBody:
+    """The body that an operation takes."""
+
     required: bool
     media_type: str
     """The one that is sent, of those declared: JSON where there is a choice."""
@@ -63,7 +67,7 @@ class RequestBody:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DeclaredResponse:
-    """A declared success."""
+    """A success response that the spec declares."""
 
     status: str
     media_type: str | None
@@ -73,6 +77,8 @@ class DeclaredResponse:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SecurityScheme:
+    """One way to authenticate that the spec declares."""
+
     name: str
     kind: SchemeKind
     location: str | None = None
@@ -96,7 +102,7 @@ class Link:
 
 @dataclass(frozen=True, slots=True)
 class HttpRequest:
-    """What goes on the wire, short of the server and the credential."""
+    """A request as it goes on the wire, before the server's address and the credential are added."""
 
     method: str
     path: str
@@ -113,7 +119,7 @@ _QUERY_EXPANSION = re.compile(r"\{[?&][^{}]*\}")
 
 @dataclass(frozen=True, slots=True)
 class PathTemplate:
-    """Authors add `?fixed=query` or `#fragment` to tell apart operations that share a path."""
+    """A parsed key of `paths`. Authors add `?fixed=query` or `#fragment` to tell apart operations on one path."""
 
     path: str
     query: tuple[str, ...]
@@ -128,16 +134,16 @@ class PathTemplate:
         return cls(path if path.startswith("/") else f"/{path}", pairs, fragment)
 
     def identity(self) -> str:
-        """The same for two keys that differ only in placeholder names or the order of the fixed query."""
+        """Return a key that ignores the names of placeholders and the order of the fixed query."""
         query = "?" + "&".join(sorted(self.query)) if self.query else ""
         return PLACEHOLDER.sub("{}", self.path + query) + (self.fragment and f"#{self.fragment}")
 
     def fixed_values(self) -> dict[str, str]:
-        """The query values that the key settles, decoded."""
+        """Return the decoded query values that the path key fixes."""
         pairs = (pair.partition("=") for pair in self.query if "{" not in pair)
         return {unquote_plus(name): unquote_plus(value) for name, _, value in pairs if value}
 
 
 def parameter_name(placeholder: str) -> str:
-    """Gateways mark a placeholder that spans segments as `{name+}` or `{+name}`."""
+    """Strip the mark from a placeholder that spans segments, which gateways write `{name+}` or `{+name}`."""
     return placeholder.strip("+* ")

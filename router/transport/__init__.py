@@ -1,4 +1,4 @@
-"""The one place that speaks HTTP."""
+"""Sends HTTP requests. No other package imports an HTTP library."""
 
 from router.transport.http import HttpReply, Transport, TransportError, origin_of
 from router.transport.network import Channel, Network, TlsMaterial, UnusableTls

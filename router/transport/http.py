@@ -1,4 +1,4 @@
-"""One request and its reply, inside a deadline and a size cap.
+"""Sends one request and reads its reply, inside a deadline and a size cap.
 
 This uses httpx's transport and not its client. The client keeps cookies between callers, logs URLs
 with their keys, and reads proxies from the environment; the transport does none of these.
@@ -46,6 +46,8 @@ class TransportError(Exception):
 
 @dataclass(frozen=True)
 class HttpReply:
+    """A whole reply, with its body decompressed."""
+
     status: int
     headers: Mapping[str, str]
     """Names in lower case."""
@@ -53,7 +55,7 @@ class HttpReply:
 
 
 def origin_of(url: str) -> str:
-    """Scheme, host and port, spelt so that equal origins compare equal."""
+    """Return a URL's scheme, host and port, spelt so that equal origins compare equal."""
     parts = urlsplit(url)
     host = parts.hostname or ""
     port = parts.port or (443 if parts.scheme == "https" else 80)
@@ -61,7 +63,7 @@ def origin_of(url: str) -> str:
 
 
 class Transport:
-    """Keeps connections for each origin and channel, so that one slow provider cannot starve the others."""
+    """Sends requests. Each origin and channel has its own connections, so a slow provider starves no other."""
 
     def __init__(self, network: Network | None = None) -> None:
         self.network = network or Network()
@@ -83,7 +85,7 @@ class Transport:
             channel = self.network.complete(channel or _DEFAULT_CHANNEL, url)
         except CredentialUnavailable as error:
             raise TransportError(error.message[0].lower() + error.message[1:].rstrip("."), sent=False) from None
-        tls_layers = sum(one[:6].lower() == "https:" for one in (url, channel.proxy or ""))
+        tls_layers = sum(address[:6].lower() == "https:" for address in (url, channel.proxy or ""))
         token = CURRENT_EXCHANGE.set(ExchangeState(time.monotonic() + timeout_s, tls_layers))
         try:
             plain = None if channel.proxy else _PLAIN_URL.fullmatch(url)
@@ -103,7 +105,7 @@ class Transport:
         raise failure
 
     def check(self, tls: TlsMaterial) -> None:
-        """Raises UnusableTls unless connections can be made with it."""
+        """Raise UnusableTls unless the certificates and the key can be loaded."""
         self._pools.context(tls)
 
     def close(self) -> None:
@@ -162,20 +164,21 @@ def _exchange(pool: httpx.HTTPTransport, request: httpx.Request, max_bytes: int)
 
 
 def _open(pool: httpx.HTTPTransport, request: httpx.Request) -> httpx.Response:
-    """Passes over pooled connections that prove dead before any of the request is written."""
-    passage = CURRENT_EXCHANGE.get()
+    """Send the request, skipping pooled connections that prove dead before any of it is written."""
+    exchange = CURRENT_EXCHANGE.get()
     for _ in range(CONNECTIONS_PER_POOL):
         try:
             return pool.handle_request(request)
         except (httpx.NetworkError, httpx.RemoteProtocolError):
-            if passage.written or passage.connected:
+            if exchange.written or exchange.connected:
                 raise
     return pool.handle_request(request)
 
 
-def _explained(error: Exception, passage: ExchangeState) -> TransportError:
-    if passage.alert:
-        return TransportError(f"the TLS handshake was refused ({passage.alert})", sent=False)
+def _explained(error: Exception, exchange: ExchangeState) -> TransportError:
+    """Translate an httpx error, and work out whether the request may have been sent."""
+    if exchange.alert:
+        return TransportError(f"the TLS handshake was refused ({exchange.alert})", sent=False)
     if isinstance(error, httpx.PoolTimeout):
         return TransportError("all connections to it are busy", sent=False)
     if isinstance(error, httpx.ProxyError):
@@ -185,7 +188,7 @@ def _explained(error: Exception, passage: ExchangeState) -> TransportError:
     if isinstance(error, httpx.LocalProtocolError):
         return TransportError("the request is not valid HTTP", sent=False)
     late = isinstance(error, httpx.TimeoutException)
-    if not passage.written:
+    if not exchange.written:
         return TransportError("connecting timed out" if late else "the connection broke before sending", sent=False)
     reason = "no whole reply came before the deadline" if late else "the connection broke before a whole reply came"
     return TransportError(reason, sent=True)
@@ -206,7 +209,7 @@ def _read(chunks: Iterable[bytes], encoding: str, max_bytes: int) -> bytes:
 
 
 def _inflate(data: bytes, encoding: str, most: int) -> bytearray:
-    """httpx would inflate without a bound: 49 KB of gzip can be 50 MB."""
+    """Decompress at most `most` bytes. httpx has no such bound, and 49 KB of gzip can be 50 MB."""
     if encoding not in ("gzip", "x-gzip", "deflate"):
         raise TransportError(f"the reply is compressed with {encoding}, which was not asked for", sent=True)
     bits = -zlib.MAX_WBITS if encoding == "deflate" and data[0] & 0x0F != 8 else zlib.MAX_WBITS | 32
@@ -214,7 +217,7 @@ def _inflate(data: bytes, encoding: str, most: int) -> bytearray:
     try:
         # In slices, since zlib copies all the input that follows each of a gzip's members.
         while at < len(data) and len(body) < most:
-            if time.monotonic() > CURRENT_EXCHANGE.get().ends:
+            if time.monotonic() > CURRENT_EXCHANGE.get().deadline:
                 raise TransportError("the reply was not decompressed before the deadline", sent=True)
             inflater = zlib.decompressobj(bits) if inflater.eof else inflater
             part = data[at : at + _SLICE_BYTES]

@@ -1,4 +1,4 @@
-"""The deployment's network for the OpenAI and Hugging Face libraries, which send their own requests with httpx2."""
+"""Applies the deployment's network settings to the OpenAI and Hugging Face libraries, which use httpx2."""
 
 import threading
 
@@ -31,7 +31,7 @@ class NetworkTransport(httpx2.BaseTransport):
 
 
 def route_hugging_face(network: Network) -> None:
-    """The library has one client for the whole process, so this holds for its other users too."""
+    """Send Hugging Face downloads through the network settings. This holds for the whole process."""
     global _hub_network
     from huggingface_hub import constants, get_session, set_client_factory
 

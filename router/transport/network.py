@@ -1,4 +1,4 @@
-"""The deployment's own authorities and proxy: the defaults for everything that the router sends."""
+"""How connections are made: with which certificate, trusting which authorities, and through which proxy."""
 
 import ipaddress
 import logging
@@ -41,7 +41,7 @@ class TrustRoots:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class TlsMaterial:
-    """Certificates and the key are PEM text."""
+    """The client certificate, its key and the trusted authorities of a connection, as PEM text."""
 
     certificate: str | None = None
     key: str | None = None
@@ -55,7 +55,7 @@ class TlsMaterial:
 
 @dataclass(frozen=True, kw_only=True)
 class Channel:
-    """How to connect. Each distinct channel to an origin has connections of its own."""
+    """The TLS and proxy settings of a request. Each distinct channel to an origin has connections of its own."""
 
     pool: str = ""
     tls: TlsMaterial = field(default=TlsMaterial(), repr=False)
@@ -66,7 +66,7 @@ class Channel:
 
 
 def context_for(tls: TlsMaterial) -> ssl.SSLContext:
-    """Raises UnusableTls."""
+    """Build the SSL context for a connection. Raises UnusableTls."""
     if not (tls.ca or tls.certificate):
         return _shared_context(tls.roots)
     private = tls.ca and not tls.public_roots
@@ -94,7 +94,7 @@ def _trusting(roots: TrustRoots) -> ssl.SSLContext:
             context.load_verify_locations(cafile=roots.file)
         except OSError:
             # The variable is the whole machine's, and a stale one must not stop requests that do not need it.
-            _log.warning("SSL_CERT_FILE is passed over: %s is no readable file of PEM certificates.", roots.file)
+            _log.warning("SSL_CERT_FILE is passed over: %s is not a readable file of PEM certificates.", roots.file)
     return context
 
 
@@ -103,11 +103,11 @@ def _add_authorities(context: ssl.SSLContext, pem: str, name: str) -> None:
         # Bundles have comments in any language, and `cadata` takes only ASCII.
         context.load_verify_locations(cadata=pem.encode("ascii", "ignore").decode())
     except (ssl.SSLError, ValueError):
-        raise UnusableTls(f"{name} is no certificate in PEM") from None
+        raise UnusableTls(f"{name} is not a certificate in PEM format") from None
 
 
 def _load_client_certificate(context: ssl.SSLContext, tls: TlsMaterial) -> None:
-    """`ssl` loads a key only from a file, so it gets one under a password that never leaves memory."""
+    """Load the certificate and key. `ssl` reads a key only from a file, so it is written there encrypted."""
     from cryptography import x509
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives import serialization as pem
@@ -119,12 +119,12 @@ def _load_client_certificate(context: ssl.SSLContext, tls: TlsMaterial) -> None:
     try:
         key = pem.load_pem_private_key((tls.key or "").encode(), (tls.key_password or "").encode() or None)
     except (ValueError, TypeError, UnsupportedAlgorithm):
-        raise UnusableTls("the key is no private key in PEM, or `key_password` does not fit it") from None
+        raise UnusableTls("the key is not a private key in PEM format, or `key_password` does not fit it") from None
     password = os.urandom(32).hex().encode()
-    sealed = key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.BestAvailableEncryption(password))
+    encrypted = key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.BestAvailableEncryption(password))
     try:
         with _temporary_file() as file:
-            file.write_bytes(b"".join(one.public_bytes(pem.Encoding.PEM) for one in chain) + sealed)
+            file.write_bytes(b"".join(certificate.public_bytes(pem.Encoding.PEM) for certificate in chain) + encrypted)
             context.load_cert_chain(file, password=password)
     except ssl.SSLError:
         raise UnusableTls("the key does not belong to the client certificate, or is too weak") from None
@@ -134,7 +134,7 @@ def _load_client_certificate(context: ssl.SSLContext, tls: TlsMaterial) -> None:
 
 @contextmanager
 def _temporary_file() -> Iterator[Path]:
-    """In memory, where the system can do that."""
+    """Yield the path of a temporary file, which is kept in memory where the system can do that."""
     if hasattr(os, "memfd_create") and Path("/proc/self/fd").is_dir():
         with os.fdopen(os.memfd_create("client-certificate"), "wb") as memory:
             yield Path(f"/proc/self/fd/{memory.fileno()}")
@@ -147,7 +147,10 @@ _WRONG_PASSWORD_PAUSE_S = 300
 
 
 class Network:
-    """`read` gives what a reference in the settings names. It is asked for each request, so that both can rotate."""
+    """The deployment's own authorities and proxy, which are the defaults for everything that the router sends.
+
+    `read` resolves a secret reference in the settings. It is called for each request, so that secrets can rotate.
+    """
 
     def __init__(
         self, settings: NetworkSettings | None = None, read: Callable[[str], str] = str, clock: Clock | None = None
@@ -163,18 +166,18 @@ class Network:
         )
 
     def roots(self) -> TrustRoots:
-        """Raises CredentialUnavailable."""
+        """Return the authorities that are trusted by default. Raises CredentialUnavailable."""
         return replace(self._roots, ca=self._read(self.settings.ca)) if self.settings.ca else self._roots
 
     def proxy_login(self) -> tuple[str, str] | None:
-        """Raises CredentialUnavailable."""
+        """Return the user and password of the deployment's proxy, if it has any. Raises CredentialUnavailable."""
         user, password = self.settings.proxy_user, self.settings.proxy_password
         if not (user and password):
             return None
         return self._read(user) if is_reference(user) else user, self._read(password)
 
     def complete(self, channel: Channel, url: str) -> Channel:
-        """The channel, with the deployment's defaults for what it leaves open. Raises CredentialUnavailable."""
+        """Fill in the deployment's defaults for what a channel leaves open. Raises CredentialUnavailable."""
         if self.settings.proxy and not (channel.proxy or channel.direct or self._bypasses_proxy(url)):
             channel = replace(channel, proxy=self.settings.proxy, proxy_login=self.proxy_login())
         if channel.proxy_login and (refusal := self._refusals.find((channel.proxy, channel.proxy_login))):
@@ -205,7 +208,7 @@ class Network:
 
 
 def _covers(entry: str, host: str) -> bool:
-    """A name covers its subdomains, and a range its addresses. No name is looked up."""
+    """Tell whether a `no_proxy` entry covers a host, as a parent domain or an address range. No DNS is used."""
     try:
         return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
     except ValueError:

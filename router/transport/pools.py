@@ -1,4 +1,8 @@
-"""A pool of connections for each origin and channel."""
+"""Connection pools whose sockets obey one total deadline for each exchange.
+
+httpx times each read alone, so a dripping reply would never time out. The sockets also note how far the exchange
+got, which httpx's errors do not say.
+"""
 
 import ssl
 import threading
@@ -21,10 +25,12 @@ _HANDSHAKE_ALERTS = ("CERTIFICATE", "UNKNOWN_CA", "HANDSHAKE_FAILURE", "ACCESS_D
 
 @dataclass
 class ExchangeState:
-    ends: float
-    """By `time.monotonic`."""
+    """The deadline of one request and its reply, and how far they have got."""
+
+    deadline: float
+    """When the exchange must end, by `time.monotonic`."""
     tls_layers: int
-    """Those around the request itself. What is written under fewer is a proxy's CONNECT."""
+    """How many TLS layers wrap the request itself. What is written under fewer is a proxy's CONNECT."""
     connected: bool = False
     """A new connection was tried, so none from the pool is to blame."""
     written: bool = False
@@ -32,12 +38,12 @@ class ExchangeState:
     """Why the server refused the handshake, if it said so only after our side had finished."""
 
 
-CURRENT_EXCHANGE: ContextVar[ExchangeState] = ContextVar("passage")
-"""Of the exchange on this thread."""
+CURRENT_EXCHANGE: ContextVar[ExchangeState] = ContextVar("exchange")
+"""The state of the exchange that this thread is making."""
 
 
 def _remaining(timeout: float | None, expired: type[Exception]) -> float:
-    left = CURRENT_EXCHANGE.get().ends - time.monotonic()
+    left = CURRENT_EXCHANGE.get().deadline - time.monotonic()
     if left <= 0:
         raise expired("the deadline passed")
     return left if timeout is None else min(left, timeout)
@@ -73,22 +79,22 @@ class _Stream(httpcore.NetworkStream):
         except httpcore.ReadError as error:
             # In TLS 1.3 the server judges our certificate after we have begun to write, and reads none of that.
             reason = getattr(error.__cause__, "reason", None) or ""
-            if not self._answered and "_ALERT_" in reason and any(one in reason for one in _HANDSHAKE_ALERTS):
+            if not self._answered and "_ALERT_" in reason and any(alert in reason for alert in _HANDSHAKE_ALERTS):
                 CURRENT_EXCHANGE.get().alert = reason.partition("_ALERT_")[2].lower().replace("_", " ")
             raise
         self._answered = True
         return data
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        passage = CURRENT_EXCHANGE.get()
-        if self._answered and not passage.written and self._inner.get_extra_info("is_readable"):
+        exchange = CURRENT_EXCHANGE.get()
+        if self._answered and not exchange.written and self._inner.get_extra_info("is_readable"):
             # The peer hung up after the pool looked. Unlike a WriteError, httpcore does not go on to read after this.
             raise httpcore.ReadError("the connection is stale")
         # The inner stream starts its timeout anew for each part that the peer accepts.
         for start in range(0, len(buffer), self._SLICE_BYTES):
             part = buffer[start : start + self._SLICE_BYTES]
             self._inner.write(part, _remaining(timeout, httpcore.WriteTimeout))
-            passage.written |= self._tls_layers == passage.tls_layers
+            exchange.written |= self._tls_layers == exchange.tls_layers
 
     def close(self) -> None:
         self._inner.close()
@@ -123,6 +129,8 @@ class _Pool:
 
 
 class ConnectionPools:
+    """Keeps a pool of connections for each origin and channel."""
+
     def __init__(self) -> None:
         self.context = lru_cache(maxsize=64)(context_for)
         self._pools: dict[tuple[str, Channel], _Pool] = {}
@@ -132,7 +140,7 @@ class ConnectionPools:
 
     @contextmanager
     def lease(self, origin: str, channel: Channel) -> Iterator[httpx.HTTPTransport]:
-        """Raises UnusableTls."""
+        """Lend the pool for an origin and channel, creating it at first use. Raises UnusableTls."""
         key = origin, channel
         # Made outside the lock, since loading certificates is slow. It opens nothing, so a spare needs no closing.
         pool = self._pools.get(key) or _Pool(self._make(origin, channel))
@@ -164,7 +172,7 @@ class ConnectionPools:
         self.context.cache_clear()
 
     def _close_idle(self) -> None:
-        """Each rotated certificate, and each caller with one of their own, leaves a pool behind."""
+        """Close unused pools. Each rotated certificate, and each caller's own, leaves one behind."""
         long_ago = time.monotonic() - _IDLE_S
         for key in [key for key, pool in self._pools.items() if not pool.users and pool.used_at < long_ago]:
             self._pools.pop(key).connections.close()

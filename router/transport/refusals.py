@@ -1,4 +1,4 @@
-"""Secrets that a server has refused. Sending one again and again would lock the account for every replica."""
+"""Remembers secrets that a server has refused, since sending one repeatedly would lock the account."""
 
 import hashlib
 import json
@@ -19,7 +19,9 @@ class RefusedLogin:
     @property
     def advice(self) -> str:
         moment = datetime.fromtimestamp(self.until, UTC)
-        return f"So as not to lock the account, it is not sent again until it changes, or until {moment:%H:%M} UTC"
+        return (
+            f"To avoid locking the account, the secret is not sent again until it changes, or until {moment:%H:%M} UTC"
+        )
 
 
 class RefusedLogins:
@@ -34,7 +36,7 @@ class RefusedLogins:
         self._refusals: dict[str, RefusedLogin] = {}
 
     def find(self, login: tuple[object, ...]) -> RefusedLogin | None:
-        """The refusal of this login, unless its pause is over."""
+        """Return the refusal of this login, unless its pause is over."""
         name, now = _digest(login), self._clock.now().timestamp()
         for refusal in (self._refusals.get(name), self._load(name)):
             if refusal and now < refusal.until:

@@ -1,4 +1,4 @@
-"""Telling another system that something happened."""
+"""Notifies another system of events."""
 
 import hashlib
 import hmac
@@ -18,13 +18,15 @@ _log = logging.getLogger("router.webhook")
 
 @dataclass(frozen=True)
 class Webhook:
+    """Posts events to the configured URL, signed if a secret is set."""
+
     settings: WebhookSettings
     transport: Transport
     read_secret: Callable[[str], str]
     clock: Clock
 
     def send(self, event: str, facts: Mapping[str, Any]) -> None:
-        """Once, and a failure is only logged: what it tells of is stored, and can be listed."""
+        """Post an event once. A failure is only logged, since the event's subject is stored and can be listed."""
         url, secret = self.settings.url, self.settings.secret
         if url is None or event not in self.settings.events:
             return

@@ -87,7 +87,7 @@ def test_action_that_does_not_fit_is_named(action, cause):
 
 @pytest.mark.parametrize("overlay", [None, {"openapi": "3.0.0"}, {"overlay": "1.0.0", "actions": []}])
 def test_what_is_no_overlay_is_refused(overlay):
-    with refused("invalid_spec", "fix.yaml is no valid overlay"):
+    with refused("invalid_spec", "fix.yaml is not a valid overlay"):
         apply_overlay(DOCUMENT, overlay, "fix.yaml")
 
 

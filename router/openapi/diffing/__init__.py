@@ -22,7 +22,7 @@ _KNOWN = frozenset(
 
 
 def diff(old: Spec, new: Spec) -> list[Change]:
-    """Breaking changes first; within a level, those to the whole API and then the operations in order."""
+    """List the changes, breaking ones first. Within a level, those to the whole API precede the operations'."""
     changes = (
         Change(level=level, operation=f"{operation.method} {operation.path}" if operation else None, message=message)
         for operation, findings in _findings(old, new)
@@ -32,29 +32,29 @@ def diff(old: Spec, new: Spec) -> list[Change]:
 
 
 def _findings(old: Spec, new: Spec) -> Iterator[tuple[OperationSpec | None, list[Finding]]]:
-    sides = SpecComparison(old.context, new.context)
+    specs = SpecComparison(old.context, new.context)
     before = old.operations()
     used = AccessInUse(old.context, before)
-    yield None, [*_about(sides), *api_access(sides, used)]
+    yield None, [*_about(specs), *api_access(specs, used)]
     for was, now in match_operations(before, new.operations()):
         if was and now:
-            yield was, [*compare_operations(sides, was, now), *operation_access(sides, was, now)]
+            yield was, [*compare_operations(specs, was, now), *operation_access(specs, was, now)]
         elif now:
             yield now, [("safe", "The operation was added."), *used.brought_by(now)]
         else:
             yield was, [("breaking", "The operation was removed.")]
 
 
-def _about(sides: SpecComparison) -> Iterator[Finding]:
-    old, new = sides.old.document, sides.new.document
-    was, now = sides.mappings(old.get("info"), new.get("info"))
-    yield from sides.texts(was, now, ("title", "summary", "description"), "the API")
-    if sides.text_differs(was.get("version"), now.get("version")):
+def _about(specs: SpecComparison) -> Iterator[Finding]:
+    old, new = specs.old.document, specs.new.document
+    was, now = specs.mappings(old.get("info"), new.get("info"))
+    yield from specs.texts(was, now, ("title", "summary", "description"), "the API")
+    if specs.text_differs(was.get("version"), now.get("version")):
         yield "safe", "The version number of the API changed."
-    yield from sides.others(was, now, {"title", "summary", "description", "version"}, "the API")
-    yield from sides.others(_with_webhooks(old), _with_webhooks(new), _KNOWN, "the API")
+    yield from specs.others(was, now, {"title", "summary", "description", "version"}, "the API")
+    yield from specs.others(_with_webhooks(old), _with_webhooks(new), _KNOWN, "the API")
 
 
 def _with_webhooks(document: Node) -> Node:
-    """Before OpenAPI 3.1 they could only be written as an extension."""
+    """Read `x-webhooks` as `webhooks`, since before OpenAPI 3.1 they could only be an extension."""
     return {"webhooks": document.get("x-webhooks")} | document

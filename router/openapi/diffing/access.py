@@ -1,4 +1,4 @@
-"""Servers and security: where a credential goes. No change to these is safe."""
+"""Compares servers and security, which decide where a credential goes. No change to these is safe."""
 
 from collections.abc import Iterator, Sequence
 
@@ -23,8 +23,8 @@ class AccessInUse:
     def __init__(self, context: SpecContext, operations: Sequence[OperationSpec]) -> None:
         # A default that every operation overrides has had no call, and so is not in use.
         users: Sequence[SpecContext | OperationSpec] = operations or [context]
-        self.servers = {url for each in users for url in _urls(each.servers)}
-        self.needs = {need for each in users for option in _options(each.security) for need in option}
+        self.servers = {url for user in users for url in _urls(user.servers)}
+        self.needs = {need for user in users for option in _options(user.security) for need in option}
 
     def brought_by(self, operation: OperationSpec) -> Iterator[Finding]:
         if servers := [url for url in _urls(operation.servers) if url not in self.servers]:
@@ -33,10 +33,10 @@ class AccessInUse:
             yield "review", f"The new operation brings security that was not in use: {_describe(needs)}."
 
 
-def api_access(sides: SpecComparison, used: AccessInUse) -> Iterator[Finding]:
-    old, new = sides.old, sides.new
+def api_access(specs: SpecComparison, used: AccessInUse) -> Iterator[Finding]:
+    old, new = specs.old, specs.new
     yield from _servers(old.servers, new.servers, "the API")
-    yield from _variables(sides, [old.document], [new.document], "the API")
+    yield from _variables(specs, [old.document], [new.document], "the API")
     if _options(old.security) != _options(new.security):
         yield "review", f"The default security changed from {_needs(old.security)} to {_needs(new.security)}."
     for name in sorted(old.schemes.keys() | new.schemes.keys()):
@@ -48,13 +48,13 @@ def api_access(sides: SpecComparison, used: AccessInUse) -> Iterator[Finding]:
         if _carrier(was) != _carrier(now):
             message = f"The {owner} changed from {_carrier(was)} to {_carrier(now)}."
             yield "breaking" if (name, "") in used.needs else "review", message
-        yield from _scheme_details(sides, _details(old, was), _details(new, now), owner)
+        yield from _scheme_details(specs, _details(old, was), _details(new, now), owner)
 
 
-def operation_access(sides: SpecComparison, old: OperationSpec, new: OperationSpec) -> Iterator[Finding]:
-    if old.servers != sides.old.servers or new.servers != sides.new.servers:
+def operation_access(specs: SpecComparison, old: OperationSpec, new: OperationSpec) -> Iterator[Finding]:
+    if old.servers != specs.old.servers or new.servers != specs.new.servers:
         yield from _servers(old.servers, new.servers, "the operation")
-    yield from _variables(sides, old.written, new.written, "the operation")
+    yield from _variables(specs, old.written, new.written, "the operation")
     was, now = _options(old.security), _options(new.security)
     message = f"The security changed from {_needs(old.security)} to {_needs(new.security)}."
     if not all(any(needed <= held for needed in now) for held in was):
@@ -68,15 +68,15 @@ def _urls(servers: Sequence[str]) -> list[str]:
 
 
 def _servers(old: Sequence[str], new: Sequence[str], owner: str) -> Iterator[Finding]:
-    """Their order counts, since calls go to the first that fits."""
+    """Compare two lists of servers. Their order counts, since calls go to the first that fits."""
     was, now = _urls(old), _urls(new)
     if was != now:
         message = f"The servers of {owner} changed from {listed(old)} to {listed(new)}."
         yield "breaking" if old and was[0] not in now else "review", message
 
 
-def _variables(sides: SpecComparison, old: Sequence[Node], new: Sequence[Node], owner: str) -> Iterator[Finding]:
-    if _offered(sides.old, old) != _offered(sides.new, new):
+def _variables(specs: SpecComparison, old: Sequence[Node], new: Sequence[Node], owner: str) -> Iterator[Finding]:
+    if _offered(specs.old, old) != _offered(specs.new, new):
         yield "review", f"The values that the server variables of {owner} may take changed."
 
 
@@ -93,9 +93,11 @@ def _offered(context: SpecContext, levels: Sequence[Node]) -> set[tuple[str, str
 
 
 def _options(security: Security | None) -> list[Option]:
-    """In the order written, which can decide the credential that is sent."""
+    """List the security alternatives in the order written, which can decide the credential that is sent."""
     options = security or ((),)
-    return [frozenset((each.name, scope) for each in option for scope in ("", *each.scopes)) for option in options]
+    return [
+        frozenset((scheme.name, scope) for scheme in option for scope in ("", *scheme.scopes)) for option in options
+    ]
 
 
 def _needs(security: Security | None) -> str:
@@ -125,10 +127,10 @@ def _details(context: SpecContext, scheme: SecurityScheme) -> Node:
     return node
 
 
-def _scheme_details(sides: SpecComparison, old: Node, new: Node, owner: str) -> Iterator[Finding]:
-    yield from sides.texts(old, new, ["description"], f"the {owner}")
-    yield from sides.others(old, new, {"flows", "description"}, f"the {owner}")
-    old_flows, new_flows = sides.mappings(old.get("flows"), new.get("flows"))
+def _scheme_details(specs: SpecComparison, old: Node, new: Node, owner: str) -> Iterator[Finding]:
+    yield from specs.texts(old, new, ["description"], f"the {owner}")
+    yield from specs.others(old, new, {"flows", "description"}, f"the {owner}")
+    old_flows, new_flows = specs.mappings(old.get("flows"), new.get("flows"))
     for name in sorted(old_flows.keys() | new_flows.keys()):
         flow = f"{plain(name)} flow of the {owner}"
         if name.startswith("x-"):
@@ -136,10 +138,10 @@ def _scheme_details(sides: SpecComparison, old: Node, new: Node, owner: str) -> 
         if name not in old_flows or name not in new_flows:
             yield "review", f"The {flow} was {'added' if name in new_flows else 'removed'}."
             continue
-        was, now = sides.mappings(old_flows[name], new_flows[name])
+        was, now = specs.mappings(old_flows[name], new_flows[name])
         if was.get("tokenUrl") != now.get("tokenUrl"):
             yield "review", f"The token URL of the {flow} changed from {_url(was)} to {_url(now)}."
-        yield from sides.others(was, now, {"tokenUrl"}, f"the {flow}")
+        yield from specs.others(was, now, {"tokenUrl"}, f"the {flow}")
 
 
 def _url(flow: Node) -> str:

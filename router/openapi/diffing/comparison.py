@@ -1,4 +1,4 @@
-"""The two documents of one diff, and what is remembered while they are compared."""
+"""Holds the state of one diff, and limits how many schema changes it lists."""
 
 import heapq
 from collections import Counter
@@ -29,7 +29,7 @@ _FEW_STEPS = 40
 
 
 class ChangeLister:
-    """What is left out is summed up at its worst level, so that no limit makes a change look safer."""
+    """Lists schema changes by place. What it leaves out is summed up at its worst level, so nothing looks safer."""
 
     def __init__(self) -> None:
         self._walks: dict[SchemaPair, tuple[list[tuple[SchemaPair, str, Finding]], int]] = {}
@@ -55,7 +55,7 @@ class ChangeLister:
 
 
 def _walk(root: SchemaPair, steps: int) -> tuple[list[tuple[SchemaPair, str, Finding]], int, int]:
-    """The worst and then the shallowest first. Also gives the worst level of what is left out, and the steps taken."""
+    """Collect findings, worst and shallowest first. Also return the worst level left out, and the steps taken."""
     found: dict[tuple[str, Finding], SchemaPair] = {}
     counts: Counter[str] = Counter()
     visits: Counter[SchemaPair] = Counter()
@@ -88,26 +88,28 @@ def _walk(root: SchemaPair, steps: int) -> tuple[list[tuple[SchemaPair, str, Fin
 
 
 class SpecComparison:
+    """The old and the new document of one diff, with the caches that their comparison shares."""
+
     def __init__(self, old: SpecContext, new: SpecContext) -> None:
         self.old, self.new = old, new
         self.old_views, self.new_views = SchemaViews(old.resolver), SchemaViews(new.resolver)
-        self.sameness = Equivalence(old.resolver, new.resolver)
-        self._pairs = SchemaComparer(self.old_views, self.new_views, self.sameness)
-        self._listing = ChangeLister()
+        self.equivalence = Equivalence(old.resolver, new.resolver)
+        self._pairs = SchemaComparer(self.old_views, self.new_views, self.equivalence)
+        self._lister = ChangeLister()
 
     def mappings(self, old: Any, new: Any) -> tuple[Node, Node]:
-        """A broken reference stays as written, so that a change to it shows."""
+        """Resolve a node of each document. A broken reference stays as written, so that a change to it shows."""
         was, now = self.old.resolver.mapping(old), self.new.resolver.mapping(new)
         return was or (old if _is_broken(self.old, old) else {}), now or (new if _is_broken(self.new, new) else {})
 
     def schemas(self, old: Any, new: Any, name: str, *, request: bool, suffix: str = "") -> Iterator[Finding]:
-        return self._listing.under(self._pairs.of(old, new, request), name, suffix)
+        return self._lister.under(self._pairs.of(old, new, request), name, suffix)
 
     def text_differs(self, old: Any, new: Any) -> bool:
-        """Wrapping lines anew is no change."""
+        """Tell whether two texts differ in more than their whitespace."""
         was, now = self.old.resolver.follow(old), self.new.resolver.follow(new)
         if isinstance(was, dict | list) or isinstance(now, dict | list):
-            return not self.sameness.holds("", was, now)
+            return not self.equivalence.holds("", was, now)
         return was != now and as_text(was).split() != as_text(now).split()
 
     def texts(self, old: Node, new: Node, keys: Iterable[str], owner: str) -> Iterator[Finding]:
@@ -116,11 +118,11 @@ class SpecComparison:
                 yield "review", f"The {key} of {owner} changed."
 
     def others(self, old: Node, new: Node, known: Collection[str], owner: str) -> Iterator[Finding]:
-        """The keys that no rule covers. One that is empty or false counts as absent."""
+        """Compare the keys that no rule covers. A key that is empty or false counts as absent."""
         for key in sorted(old.keys() | new.keys()):
             if key in known or is_ignored(key):
                 continue
-            if not self.sameness.holds(key, _filled(old.get(key)), _filled(new.get(key))):
+            if not self.equivalence.holds(key, _filled(old.get(key)), _filled(new.get(key))):
                 yield "review", f"The {plain(key)!r} of {owner} changed."
 
 

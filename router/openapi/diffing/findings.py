@@ -1,4 +1,4 @@
-"""The words and levels that all the comparisons share."""
+"""What all the comparisons share: levels, the wording of findings, and pairing old items with new ones."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -14,7 +14,7 @@ _LISTED = 8
 
 
 def narrowed(request: bool) -> Level:
-    """Fewer values are allowed: a sender may be refused, and a reader meets nothing new."""
+    """Return the level of allowing fewer values: a sender may be refused, but a reader meets nothing new."""
     return "breaking" if request else "safe"
 
 
@@ -27,7 +27,7 @@ def at_most(level: Level, ceiling: Level) -> Level:
 
 
 def plain(text: str, length: int = 200) -> str:
-    """A spec's own words, made unable to pass for a place or for another line of the report."""
+    """Sanitise a spec's own words, so that they cannot pass for a place or for another line of the report."""
     return shorten("".join(char if char.isprintable() else " " for char in text[: length + 1]), length).replace(
         "`", "'"
     )
@@ -45,35 +45,35 @@ def listed(values: Iterable[str]) -> str:
 
 T = TypeVar("T")
 
-# The catalog keeps an id by these same marks, in this order.
-_MARKS: tuple[Callable[[OperationSpec], Hashable], ...] = (
-    lambda one: (one.method, one.path),
-    lambda one: one.key,
-    lambda one: one.operation_id and (one.operation_id, one.method),
-    lambda one: one.operation_id and (one.operation_id, one.key.removeprefix(one.method)),
+# The catalog keeps an id by these same keys, in this order.
+_OPERATION_KEYS: tuple[Callable[[OperationSpec], Hashable], ...] = (
+    lambda operation: (operation.method, operation.path),
+    lambda operation: operation.key,
+    lambda operation: operation.operation_id and (operation.operation_id, operation.method),
+    lambda operation: operation.operation_id and (operation.operation_id, operation.key.removeprefix(operation.method)),
 )
 
 
 def match(
-    old: Sequence[T], new: Sequence[T], marks: Iterable[Callable[[T], Hashable]]
+    old: Sequence[T], new: Sequence[T], key_functions: Iterable[Callable[[T], Hashable]]
 ) -> list[tuple[T | None, T | None]]:
-    """Each old item with its partner or None, then the new ones left over. A mark of None matches nothing."""
+    """Pair items by each key function in turn. An item with no partner gets None; a key of None matches nothing."""
     partners: dict[int, T] = {}
     free = dict(enumerate(new))
-    for mark in marks:
+    for key_of in key_functions:
         if not free or len(partners) == len(old):
             break
         waiting: dict[Hashable, deque[int]] = defaultdict(deque)
         for index, item in enumerate(old):
-            if index not in partners and (key := mark(item)) is not None:
+            if index not in partners and (key := key_of(item)) is not None:
                 waiting[key].append(index)
         for index, item in list(free.items()):
-            if queue := waiting.get(mark(item)):
+            if queue := waiting.get(key_of(item)):
                 partners[queue.popleft()] = free.pop(index)
-    return [*((item, partners.get(index)) for index, item in enumerate(old)), *((None, each) for each in free.values())]
+    return [*((item, partners.get(index)) for index, item in enumerate(old)), *((None, item) for item in free.values())]
 
 
 def match_operations(
     old: Sequence[OperationSpec], new: Sequence[OperationSpec]
 ) -> list[tuple[OperationSpec | None, OperationSpec | None]]:
-    return match(old, new, _MARKS)
+    return match(old, new, _OPERATION_KEYS)

@@ -1,4 +1,4 @@
-"""How two versions of one operation differ, servers and security aside."""
+"""Compares two versions of one operation: its parameters, body, replies and annotations."""
 
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -21,25 +21,25 @@ _PARAMETER_KEYS = frozenset(
 )
 
 
-def compare_parameters(sides: SpecComparison, old: OperationSpec, new: OperationSpec) -> Iterator[Finding]:
+def compare_parameters(specs: SpecComparison, old: OperationSpec, new: OperationSpec) -> Iterator[Finding]:
     old_nodes, new_nodes = _parameter_nodes(old), _parameter_nodes(new)
     same_path = old.template.identity() == new.template.identity()
     renamed = dict(zip(_placeholders(old), _placeholders(new), strict=True)) if same_path else {}
-    before = [(_place(each, renamed), each) for each in sorted(old.parameters, key=_place)]
-    after = [(_place(each), each) for each in sorted(new.parameters, key=_place)]
-    for left, right in match(before, after, [lambda one: one[0]]):
+    before = [(_place(entry, renamed), entry) for entry in sorted(old.parameters, key=_place)]
+    after = [(_place(entry), entry) for entry in sorted(new.parameters, key=_place)]
+    for left, right in match(before, after, [lambda entry: entry[0]]):
         was, now = left and left[1], right and right[1]
-        name = next(each.argument for each in (was, now) if each)
+        name = next(entry.argument for entry in (was, now) if entry)
         for level, text in compare_presence(was.required if was else None, now.required if now else None, request=True):
             yield level, f"The parameter {place(name)} {text}."
         if was and now:
-            yield from _compare_parameter(sides, was, now)
-            yield from _compare_other_keys(sides, old_nodes.get(_place(was), {}), new_nodes.get(_place(now), {}), name)
-    yield from _compare_unsent(sides, _unsent_nodes(old_nodes, old), _unsent_nodes(new_nodes, new))
+            yield from _compare_parameter(specs, was, now)
+            yield from _compare_other_keys(specs, old_nodes.get(_place(was), {}), new_nodes.get(_place(now), {}), name)
+    yield from _compare_unsent(specs, _unsent_nodes(old_nodes, old), _unsent_nodes(new_nodes, new))
 
 
 def on_the_wire(style: Style, *views: SchemaView) -> Hashable:
-    """The part of a style that shows in a request. The dialects' defaults differ, but only for lists and objects."""
+    """Return the part of a style that shows in a request. Dialects' defaults differ only for lists and objects."""
     name = "form" if style.name in ("spaceDelimited", "pipeDelimited") else style.name
     if all(view.may_be("array") or view.may_be("object") for view in views) and any(
         view.types or view.groups for view in views
@@ -48,44 +48,44 @@ def on_the_wire(style: Style, *views: SchemaView) -> Hashable:
     return name, style.allow_reserved
 
 
-def _compare_parameter(sides: SpecComparison, old: Parameter, new: Parameter) -> Iterator[Finding]:
+def _compare_parameter(specs: SpecComparison, old: Parameter, new: Parameter) -> Iterator[Finding]:
     name = place(old.argument)
     if old.argument != new.argument:
         # Either a placeholder has a new name, a header is spelt otherwise, or a name now clashes with another.
         message = f"The parameter {name} is now passed as {place(new.argument)}."
         yield "breaking" if old.name == new.name and new.argument != new.name else "review", message
-    if sides.text_differs(old.description, new.description):
+    if specs.text_differs(old.description, new.description):
         yield "review", f"{name} has a changed description."
-    views = sides.old_views.of([old.written_schema]), sides.new_views.of([new.written_schema])
+    views = specs.old_views.of([old.written_schema]), specs.new_views.of([new.written_schema])
     if (old.media_type, on_the_wire(old.style, *views)) != (new.media_type, on_the_wire(new.style, *views)):
         yield "breaking", f"The parameter {name} is written differently in the request."
-    yield from sides.schemas(_parameter_schema(old), _parameter_schema(new), old.argument, request=True)
+    yield from specs.schemas(_parameter_schema(old), _parameter_schema(new), old.argument, request=True)
 
 
 def _parameter_schema(parameter: Parameter) -> Any:
-    """Swagger mixes a parameter's keys with its schema's, and this one is the parameter's."""
+    """Return a parameter's schema without `deprecated`, which in Swagger belongs to the parameter."""
     schema = parameter.written_schema
     if isinstance(schema, dict) and "deprecated" in schema:
         return {key: value for key, value in schema.items() if key != "deprecated"}
     return schema
 
 
-def _compare_other_keys(sides: SpecComparison, old: Node, new: Node, name: str) -> Iterator[Finding]:
+def _compare_other_keys(specs: SpecComparison, old: Node, new: Node, name: str) -> Iterator[Finding]:
     was, now = (
         as_flag(node.get("deprecated")) or as_flag(context.resolver.mapping(node.get("schema")).get("deprecated"))
-        for node, context in ((old, sides.old), (new, sides.new))
+        for node, context in ((old, specs.old), (new, specs.new))
     )
     if was != now:
         yield "review" if now else "safe", f"{place(name)} is {'now' if now else 'no longer'} deprecated."
-    yield from sides.others(_own_keys(old), _own_keys(new), _PARAMETER_KEYS, place(name))
+    yield from specs.others(_own_keys(old), _own_keys(new), _PARAMETER_KEYS, place(name))
 
 
 def _own_keys(node: Node) -> Node:
     return node if "schema" in node or "content" in node else {"allowEmptyValue": node.get("allowEmptyValue")}
 
 
-def _compare_unsent(sides: SpecComparison, old: dict[Place, Node], new: dict[Place, Node]) -> Iterator[Finding]:
-    """Those that no caller passes, such as Authorization, or that could not be read. The provider may still care."""
+def _compare_unsent(specs: SpecComparison, old: dict[Place, Node], new: dict[Place, Node]) -> Iterator[Finding]:
+    """Compare parameters that no caller passes, such as Authorization. The provider may still care about them."""
     for key in sorted(old.keys() | new.keys()):
         was, now = old.get(key, {}), new.get(key, {})
         name = as_text((was or now).get("name")) or key[1] or "?"
@@ -96,8 +96,8 @@ def _compare_unsent(sides: SpecComparison, old: dict[Place, Node], new: dict[Pla
         if (
             (key in old) != (key in new)
             or as_flag(was.get("required")) != as_flag(now.get("required"))
-            or sides.text_differs(was.get("description"), now.get("description"))
-            or not sides.sameness.holds("schema", *schemas)
+            or specs.text_differs(was.get("description"), now.get("description"))
+            or not specs.equivalence.holds("schema", *schemas)
         ):
             verb = "was added" if key not in old else "changed" if key in new else "was removed"
             yield "review", f"The parameter {place(name)}, which callers do not pass, {verb}."
@@ -137,23 +137,23 @@ Content = dict[str, Node]
 _PLAIN_FIELD = Style("form", explode=True)
 
 
-def compare_bodies(sides: SpecComparison, old: OperationSpec, new: OperationSpec) -> Iterator[Finding]:
+def compare_bodies(specs: SpecComparison, old: OperationSpec, new: OperationSpec) -> Iterator[Finding]:
     was, now = old.body, new.body
     for level, text in compare_presence(was.required if was else None, now.required if now else None, request=True):
         yield level, f"`body` {text}."
     if not (was and now):
         return
-    if sides.text_differs(was.description, now.description):
+    if specs.text_differs(was.description, now.description):
         yield "review", "`body` has a changed description."
-    yield from _compare_content(sides, _body_content(old, was), _body_content(new, now), "body", request=True)
-    yield from _compare_encodings(sides, was, now)
-    nodes = sides.mappings(old.written[1].get("requestBody"), new.written[1].get("requestBody"))
-    yield from sides.others(*nodes, {"description", "required", "content"}, "`body`")
+    yield from _compare_content(specs, _body_content(old, was), _body_content(new, now), "body", request=True)
+    yield from _compare_encodings(specs, was, now)
+    nodes = specs.mappings(old.written[1].get("requestBody"), new.written[1].get("requestBody"))
+    yield from specs.others(*nodes, {"description", "required", "content"}, "`body`")
 
 
-def compare_replies(sides: SpecComparison, old: OperationSpec, new: OperationSpec) -> Iterator[Finding]:
+def compare_replies(specs: SpecComparison, old: OperationSpec, new: OperationSpec) -> Iterator[Finding]:
     before, after = _responses(old), _responses(new)
-    old_main, new_main = (each.reply and each.reply.status.upper() for each in (old, new))
+    old_main, new_main = (operation.reply and operation.reply.status.upper() for operation in (old, new))
     pairs = [(status, status) for status in sorted(before.keys() & after.keys())]
     if old_main and new_main and old_main not in after:
         pairs.append((old_main, new_main))
@@ -165,13 +165,13 @@ def compare_replies(sides: SpecComparison, old: OperationSpec, new: OperationSpe
         success = status[:1] == "2" or status == old_main
         name = "reply" if success else f"error {status.lower()}"
         suffix = f" (status {plain(status)})" if success and status != old_main else ""
-        was, now = sides.mappings(before[status], after[successor])
-        found = [*_compare_content(sides, _reply_content(old, was), _reply_content(new, now), name, False, suffix)]
+        was, now = specs.mappings(before[status], after[successor])
+        found = [*_compare_content(specs, _reply_content(old, was), _reply_content(new, now), name, False, suffix)]
         # No caller is handed the data of a failure, though a manifest may test it.
         yield from found if success else ((at_most(level, "review"), text) for level, text in found)
-        yield from _compare_headers(sides, was, now, name)
-        yield from sides.texts(was, now, ["description"], place(name) + suffix)
-        yield from sides.others(was, now, {"description", "content", "schema", "headers"}, place(name) + suffix)
+        yield from _compare_headers(specs, was, now, name)
+        yield from specs.texts(was, now, ["description"], place(name) + suffix)
+        yield from specs.others(was, now, {"description", "content", "schema", "headers"}, place(name) + suffix)
 
 
 def _status(status: str, *, added: bool, success: bool) -> Finding:
@@ -211,7 +211,7 @@ def _reply_content(operation: OperationSpec, response: Node) -> Content:
 
 
 def _compare_content(
-    sides: SpecComparison, old: Content, new: Content, name: str, request: bool, suffix: str = ""
+    specs: SpecComparison, old: Content, new: Content, name: str, request: bool, suffix: str = ""
 ) -> Iterator[Finding]:
     old_main, new_main = media.preferred(old), media.preferred(new)
     pairs: dict[tuple[int, int], tuple[Node, Node]] = {}
@@ -221,9 +221,9 @@ def _compare_content(
             if _spelling(was) != _spelling(now):
                 yield "review", f"The media type {plain(was)} of {place(name)} is now {plain(now)}{suffix}."
             known = {"schema", "itemSchema", *(["encoding"] if request and was == old_main else [])}
-            yield from sides.others(old[was], new[now], known, place(name) + suffix)
+            yield from specs.others(old[was], new[now], known, place(name) + suffix)
         elif was is not None:
-            covered = request and any(_covers(each, was) for each in new)
+            covered = request and any(_covers(media_range, was) for media_range in new)
             message = f"The media type {plain(was)} of {place(name)} was removed{suffix}."
             yield "review" if covered else "breaking", message
         elif now is not None and old and now == new_main:
@@ -234,9 +234,9 @@ def _compare_content(
         pairs[id(old[old_main].get("schema")), id(new[new_main].get("schema"))] = old[old_main], new[new_main]
     # Several media types usually share a schema, whose changes count once against the limits.
     schemas = ((_content_schema(was), _content_schema(now)) for was, now in pairs.values())
-    distinct = {(sides.old_views.of([was]), sides.new_views.of([now])): (was, now) for was, now in schemas}
+    distinct = {(specs.old_views.of([was]), specs.new_views.of([now])): (was, now) for was, now in schemas}
     for pair in distinct.values():
-        yield from sides.schemas(*pair, name, request=request, suffix=suffix)
+        yield from specs.schemas(*pair, name, request=request, suffix=suffix)
 
 
 def _content_schema(holder: Node) -> Any:
@@ -253,12 +253,12 @@ def _covers(media_range: str, media_type: str) -> bool:
     return media.essence(media_range) in ("*/*", media.essence(media_type).partition("/")[0] + "/*")
 
 
-def _compare_encodings(sides: SpecComparison, old: RequestBody, new: RequestBody) -> Iterator[Finding]:
-    before, after = sides.old_views.of([old.written_schema]), sides.new_views.of([new.written_schema])
+def _compare_encodings(specs: SpecComparison, old: RequestBody, new: RequestBody) -> Iterator[Finding]:
+    before, after = specs.old_views.of([old.written_schema]), specs.new_views.of([new.written_schema])
     for name in sorted(old.encodings.keys() | new.encodings.keys()):
         if (name in before.properties) != (name in after.properties):
             continue
-        views = sides.old_views.of(before.properties.get(name, ())), sides.new_views.of(after.properties.get(name, ()))
+        views = specs.old_views.of(before.properties.get(name, ())), specs.new_views.of(after.properties.get(name, ()))
         was, now = (body.encodings.get(name, FieldEncoding()) for body in (old, new))
         if on_the_wire(was.style or _PLAIN_FIELD, *views) != on_the_wire(now.style or _PLAIN_FIELD, *views):
             yield "breaking", f"{place(f'body.{name}')} is written differently in the request."
@@ -266,10 +266,10 @@ def _compare_encodings(sides: SpecComparison, old: RequestBody, new: RequestBody
             yield "review", f"{place(f'body.{name}')} has a changed media type."
 
 
-def _compare_headers(sides: SpecComparison, old: Node, new: Node, owner: str) -> Iterator[Finding]:
-    """Callers get a reply's data alone, so that nothing here breaks them."""
-    written = sides.mappings(old.get("headers"), new.get("headers"))
-    before, after = ({name.lower(): node for name, node in each.items()} for each in written)
+def _compare_headers(specs: SpecComparison, old: Node, new: Node, owner: str) -> Iterator[Finding]:
+    """Compare reply headers. Callers get only a reply's data, so no change here is breaking."""
+    written = specs.mappings(old.get("headers"), new.get("headers"))
+    before, after = ({name.lower(): node for name, node in headers.items()} for headers in written)
     for name in sorted(before.keys() | after.keys()):
         header = f"The header {plain(name)!r} of {place(owner)}"
         if name not in before:
@@ -277,8 +277,8 @@ def _compare_headers(sides: SpecComparison, old: Node, new: Node, owner: str) ->
         elif name not in after:
             yield "review", f"{header} was removed."
         else:
-            was, now = sides.mappings(before[name], after[name])
-            if not sides.sameness.holds("", _flat(sides.old.resolver, was), _flat(sides.new.resolver, now)):
+            was, now = specs.mappings(before[name], after[name])
+            if not specs.equivalence.holds("", _flat(specs.old.resolver, was), _flat(specs.new.resolver, now)):
                 yield "review", f"{header} changed."
 
 
@@ -293,27 +293,27 @@ _OPERATION_KEYS = _SHARED | {"operationId", "tags", "deprecated", "requestBody",
 _SWAGGER = frozenset({"consumes", "produces", "schemes"})
 
 
-def compare_operations(sides: SpecComparison, old: OperationSpec, new: OperationSpec) -> Iterator[Finding]:
+def compare_operations(specs: SpecComparison, old: OperationSpec, new: OperationSpec) -> Iterator[Finding]:
     if (old.method, old.template.identity()) != (new.method, new.template.identity()):
         yield "breaking", f"The operation moved to {new.method} {plain(new.path, 1000)}."
     if old.operation_id != new.operation_id:
-        was, now = (plain(each.operation_id or "none") for each in (old, new))
+        was, now = (plain(operation.operation_id or "none") for operation in (old, new))
         yield "safe", f"The operationId changed from {was} to {now}."
     if new.deprecated and not old.deprecated:
         yield "review", "The operation is now deprecated."
     if old.deprecated and not new.deprecated:
         yield "safe", "The operation is no longer deprecated."
-    yield from _annotations(sides, old, new)
-    yield from compare_parameters(sides, old, new)
-    yield from compare_bodies(sides, old, new)
-    yield from compare_replies(sides, old, new)
-    yield from sides.others(old.written[1], new.written[1], _OPERATION_KEYS | _SWAGGER, "the operation")
-    yield from sides.others(_rest_of_path(old), _rest_of_path(new), _SHARED, "the path")
+    yield from _annotations(specs, old, new)
+    yield from compare_parameters(specs, old, new)
+    yield from compare_bodies(specs, old, new)
+    yield from compare_replies(specs, old, new)
+    yield from specs.others(old.written[1], new.written[1], _OPERATION_KEYS | _SWAGGER, "the operation")
+    yield from specs.others(_rest_of_path(old), _rest_of_path(new), _SHARED, "the path")
 
 
-def _annotations(sides: SpecComparison, old: OperationSpec, new: OperationSpec) -> Iterator[Finding]:
-    was, now = ({"summary": each.summary, "description": each.description} for each in (old, new))
-    yield from sides.texts(was, now, was, "the operation")
+def _annotations(specs: SpecComparison, old: OperationSpec, new: OperationSpec) -> Iterator[Finding]:
+    was, now = ({"summary": operation.summary, "description": operation.description} for operation in (old, new))
+    yield from specs.texts(was, now, was, "the operation")
     if set(old.tags) != set(new.tags):
         yield "review", f"The tags changed from {listed(old.tags)} to {listed(new.tags)}."
     # A manifest can bind an argument to one of these, so the impact report has to hear of them.

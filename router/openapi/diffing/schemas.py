@@ -1,4 +1,7 @@
-"""Each old schema beside its new one, compared once however often and however circularly it is used."""
+"""Compares old and new schemas, each pair once however often and however circularly it is used.
+
+A finding's text is the end of a sentence, which starts with the name of the place.
+"""
 
 import heapq
 from collections.abc import Iterator
@@ -19,6 +22,8 @@ _MAX_PAIRS = 1_000_000
 
 @dataclass(eq=False, slots=True)
 class SchemaPair:
+    """An old schema and its new version, with the changes found between them."""
+
     old: SchemaView
     new: SchemaView
     request: bool
@@ -42,13 +47,15 @@ class _Group(NamedTuple):
 
 
 class SchemaComparer:
-    def __init__(self, old: SchemaViews, new: SchemaViews, sameness: Equivalence) -> None:
-        self._old, self._new, self._sameness = old, new, sameness
+    """Builds and caches the schema pairs of one diff."""
+
+    def __init__(self, old: SchemaViews, new: SchemaViews, equivalence: Equivalence) -> None:
+        self._old, self._new, self._equivalence = old, new, equivalence
         self._known: dict[tuple[SchemaView, SchemaView, bool], SchemaPair] = {}
         self._fresh: list[SchemaPair] = []
 
     def of(self, old: Any, new: Any, request: bool) -> SchemaPair:
-        """The pair for two schemas as written, with all below it compared."""
+        """Return the pair for two schemas as written, with everything below it compared."""
         root = self._pair(self._old.of([old]), self._new.of([new]), request)
         # The list grows meanwhile, which keeps long chains of references off the stack.
         for pair in self._fresh:
@@ -96,8 +103,8 @@ class SchemaComparer:
                 yield "review", f"has a changed {plain(key)!r}"
 
     def _agree(self, key: str, old: list[Any], new: list[Any]) -> bool:
-        """Parts may repeat each other. Of several defaults, the first is the one shown."""
-        same = [[self._sameness.holds(key, was, now) for now in new] for was in old]
+        """Tell whether two lists of values agree, ignoring repeats. Of several defaults, the first is the one shown."""
+        same = [[self._equivalence.holds(key, was, now) for now in new] for was in old]
         covered = bool(old and new) and all(map(any, same)) and all(map(any, zip(*same, strict=True)))
         return covered and (key != "default" or same[0][0])
 
@@ -118,15 +125,15 @@ class SchemaComparer:
                 self._descend(pair, f".{name}", was, now)
 
     def _became_a_choice(self, pair: SchemaPair) -> None:
-        """Or ceased to be one. The plain side counts as a choice of one."""
+        """Compare a plain schema with a choice of alternatives. The plain side counts as a choice of one."""
         old, new = pair.old, pair.new
         choice = old if old.groups else new
         # What the choice says of itself holds for each of its alternatives.
         was, now = (
-            [_under(choice, views.of([each])) for each in view.groups[0][1]] if view.groups else [view]
+            [_under(choice, views.of([option])) for option in view.groups[0][1]] if view.groups else [view]
             for view, views in ((old, self._old), (new, self._new))
         )
-        if any(each.groups for each in (*was, *now)):
+        if any(option.groups for option in (*was, *now)):
             return pair.note([("breaking", "has alternatives that were rearranged")])
         return self._alternatives(pair, was, now)
 
@@ -134,8 +141,8 @@ class SchemaComparer:
         old, new = _groups(pair.old, self._old), _groups(pair.new, self._new)
         for was, now in match(old, new, (lambda group: group.print, lambda _: True)):
             # A part that is included twice counts once by reference, and twice when written out.
-            was = was or next((each for each in old if now and each.print == now.print), None)
-            now = now or next((each for each in new if was and each.print == was.print), None)
+            was = was or next((option for option in old if now and option.print == now.print), None)
+            now = now or next((option for option in new if was and option.print == was.print), None)
             if was and now:
                 if was.kind != now.kind:
                     pair.note([("review", f"changed from {was.kind} to {now.kind}")])
@@ -195,7 +202,7 @@ def _spread(fresh: list[SchemaPair]) -> None:
 
 
 def _groups(view: SchemaView, views: SchemaViews) -> list[_Group]:
-    groups = ((kind, [views.of([each]) for each in options]) for kind, options in view.groups)
+    groups = ((kind, [views.of([option]) for option in options]) for kind, options in view.groups)
     return [_Group(kind, options, frozenset(map(views.fingerprint, options))) for kind, options in groups]
 
 
@@ -279,7 +286,7 @@ def compare_annotations(old: SchemaView, new: SchemaView) -> Iterator[Finding]:
 
 
 def compare_presence(was: bool | None, now: bool | None, request: bool) -> Iterator[Finding]:
-    """For a field, a parameter or a body: each side says whether it is required, or None if it is not there."""
+    """Compare a field, parameter or body. Each side says whether it is required, or is None if it is absent."""
     if was == now:
         return
     if now is None:

@@ -1,4 +1,4 @@
-"""What a schema allows, in one form however it is written.
+"""Normalises schemas, so that two spellings of the same rules compare equal.
 
 A `Shape` lets the outermost of two parts win, which would hide a change to the other. Here all parts count.
 """
@@ -26,7 +26,7 @@ def is_ignored(key: str) -> bool:
 
 
 def literal(value: Any) -> str:
-    """JSON that is the same however the keys are ordered or the number is spelt."""
+    """Write JSON that is the same however the keys are ordered or a number is spelt."""
     if isinstance(value, Decimal) and value.is_finite() and abs(value.adjusted()) < 100:
         text = f"{value:f}"
         return text.rstrip("0").rstrip(".") if "." in text else text
@@ -34,6 +34,8 @@ def literal(value: Any) -> str:
 
 
 class Equivalence:
+    """Decides whether two nodes that no rule covers say the same, following their references."""
+
     def __init__(self, old: Resolver, new: Resolver) -> None:
         self._old, self._new = old, new
         self._proven: set[tuple[int, int, bool]] = set()
@@ -68,7 +70,7 @@ class Equivalence:
 
 
 def _follow(resolver: Resolver, node: Any) -> Any:
-    """A broken reference stands for itself."""
+    """Follow a reference. A broken one stands for itself."""
     target = resolver.follow(node) if ref_of(node) else None
     return node if target is None else target
 
@@ -81,7 +83,7 @@ def _left_to_compare(key: str, old: Any, new: Any) -> list[tuple[str, Any, Any]]
         return [("" if named else name, was[name], now[name]) for name in was] if was.keys() == now.keys() else None
     if key not in _LITERALS and isinstance(old, list) and isinstance(new, list):
         if key in _UNORDERED:
-            old, new = (sorted(each, key=_order) for each in (old, new))
+            old, new = (sorted(items, key=_order) for items in (old, new))
         inner = "const" if key == "enum" else ""
         return [(inner, *pair) for pair in zip(old, new, strict=True)] if len(old) == len(new) else None
     return [] if literal(old) == literal(new) else None
@@ -110,7 +112,7 @@ _PRINT_DEPTH = 8
 
 @dataclass(eq=False)
 class SchemaView:
-    """Its children are lists of schemas as written, all of which apply."""
+    """What a schema allows, in normal form. Its children are lists of schemas as written, all of which apply."""
 
     name: str = ""
     types: frozenset[str] | None = None
@@ -148,7 +150,10 @@ class SchemaViews:
         self._prints: dict[tuple[SchemaView, int], int] = {}
 
     def of(self, schemas: Sequence[Any]) -> SchemaView:
-        key = tuple((ref_of(each) if isinstance(each, dict) and len(each) == 1 else "") or id(each) for each in schemas)
+        key = tuple(
+            (ref_of(schema) if isinstance(schema, dict) and len(schema) == 1 else "") or id(schema)
+            for schema in schemas
+        )
         if key not in self._written:
             parts, name, nullable = self._parts(schemas)
             identity = nullable, frozenset(map(id, parts))
@@ -158,12 +163,12 @@ class SchemaViews:
         return self._written[key][0]
 
     def fingerprint(self, view: SchemaView, depth: int = _PRINT_DEPTH) -> int:
-        """Equal for views that look alike to some depth. It only suggests which to compare."""
+        """Hash a view to some depth. Equal hashes only suggest which views to compare."""
         if (view, depth) not in self._prints:
             children = [*view.properties.items(), ("[]", view.items), ("*", view.values)]
-            children += [(kind, [each]) for kind, options in view.groups for each in options]
-            below = {(name, self.fingerprint(self.of(each), depth - 1)) for name, each in children if each and depth}
-            words = {(key, text) for each in (view.rules, view.texts) for key in each for text in each[key]}
+            children += [(kind, [part]) for kind, options in view.groups for part in options]
+            below = {(name, self.fingerprint(self.of(part), depth - 1)) for name, part in children if part and depth}
+            words = {(key, text) for part in (view.rules, view.texts) for key in part for text in part[key]}
             others = {(key, literal(value)) for key, values in view.others.items() for value in values}
             sets: tuple[Iterable[Any], ...] = (below, words, others, view.required, view.flags, view.bounds.items())
             own = view.types, view.nullable, view.choices, view.closed
@@ -199,7 +204,7 @@ class SchemaViews:
     def _groups(self, part: Node) -> Iterator[tuple[str, list[Any], bool]]:
         for kind in ("oneOf", "anyOf"):
             if written := as_list(part.get(kind)):
-                options = [each for each in written if types_of(self._resolver.mapping(each)) != ["null"]]
+                options = [option for option in written if types_of(self._resolver.mapping(option)) != ["null"]]
                 yield kind, options or written, len(options) < len(written)
 
     def _build(self, parts: list[Any], view: SchemaView) -> SchemaView:
@@ -262,11 +267,13 @@ class SchemaViews:
     def _take_discriminator(self, view: SchemaView, node: Node, value: Any) -> None:
         written = value if isinstance(value, dict) else {"propertyName": value}
         view.others.setdefault("discriminator", []).append({k: v for k, v in written.items() if k != "mapping"})
-        options = [each for _, options, _ in self._groups(node) for each in options]
-        implied = {name_of(ref): each for each in options if (ref := ref_of(each))} or self._heirs.get(id(node), {})
+        options = [option for _, options, _ in self._groups(node) for option in options]
+        implied = {name_of(ref): option for option in options if (ref := ref_of(option))} or self._heirs.get(
+            id(node), {}
+        )
         mapping = {tag: as_text(target) for tag, target in as_mapping(written.get("mapping")).items()}
         mapped = {name_of(target) for target in mapping.values()}
-        view.subtypes |= {name: each for name, each in implied.items() if name not in mapped}
+        view.subtypes |= {name: option for name, option in implied.items() if name not in mapped}
         view.subtypes |= {tag: self._named.get(target, {"$ref": target}) for tag, target in mapping.items()}
 
     @cached_property
@@ -298,23 +305,23 @@ def _take_bound(view: SchemaView, node: Node, key: str, value: Any) -> bool:
 
 
 def negated(number: int | Decimal) -> int | Decimal:
-    """A Decimal's own minus would round it."""
+    """Negate a number exactly. A Decimal's own minus would round it."""
     return number.copy_negate() if isinstance(number, Decimal) else -number
 
 
 def _settle_values(view: SchemaView, nodes: list[Node]) -> None:
-    """Types, listed values and null, which depend on each other."""
+    """Work out a view's types, listed values and nullability, which depend on each other."""
     for types in filter(None, map(types_of, nodes)):
         allowed = frozenset([*types, "integer"] if "number" in types else types)
         view.types = allowed if view.types is None else view.types & allowed
     for node in nodes:
         enum = node["enum"] if isinstance(node.get("enum"), list) else []
         for written in filter(None, ([node["const"]] if "const" in node else [], enum)):
-            choices = frozenset(literal(typed_choice(each, list(view.types or ()))) for each in written)
+            choices = frozenset(literal(typed_choice(value, list(view.types or ()))) for value in written)
             view.choices = choices if view.choices is None else view.choices & choices
-    limits = [each for each in (view.types, view.choices) if each is not None]
-    view.nullable |= any(map(is_nullable, nodes)) or (bool(limits) and all("null" in each for each in limits))
-    view.types, view.choices = (each and each - {"null"} for each in (view.types, view.choices))
+    limits = [value for value in (view.types, view.choices) if value is not None]
+    view.nullable |= any(map(is_nullable, nodes)) or (bool(limits) and all("null" in value for value in limits))
+    view.types, view.choices = (value and value - {"null"} for value in (view.types, view.choices))
     if view.types is None and bool(view.properties) != bool(view.items):
         # Authors leave out a type that the other keywords make plain.
         view.types = frozenset({"object" if view.properties else "array"})
