@@ -15,6 +15,7 @@ _MOST_TOKENS = 1700
 
 
 def describe_entry(entry: Entry, path: str | None, successor: str | None) -> Description:
+    """Describe an operation, shortening its schemas until the text fits the limits on characters and tokens."""
     operation, config = entry.operation, entry.config
     facts = [
         "changes data" if operation.effect == "write" else "reads only",
@@ -36,6 +37,7 @@ def describe_entry(entry: Entry, path: str | None, successor: str | None) -> Des
 
 
 def describe_capability(capability: Capability, providers: Sequence[Entry]) -> Description:
+    """Describe a capability's arguments, the shape of its result, and its providers."""
     lines = [
         f"{capability.name} (a capability: the router picks a provider, falls back, and returns one shape)",
         capability.comment,

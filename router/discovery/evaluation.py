@@ -1,4 +1,4 @@
-"""Scoring `find` on labelled intents."""
+"""Reading a file of labelled intents, and scoring `find` on them."""
 
 import json
 import os
@@ -16,6 +16,7 @@ from router.model.results import Selection
 
 _SHAPE = 'Write one object a line, such as {"intent": "latest price", "relevant": [["finnhub/quote"]]}.'
 _FAULTS_SHOWN = 10
+_SHORT = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,13 +25,55 @@ class LabelledIntent:
     id: str | None
     intent: str | tuple[str, ...]
     needs: tuple[tuple[str, ...], ...]
-    """Each lists operation ids, any of which meets it. With no needs, nothing serves the intent."""
+    """Each need lists operation ids, any of which meets it. With no needs, nothing serves the intent."""
+
+
+def evaluate(intents: Sequence[LabelledIntent], find: Callable[..., Selection], *, limit: int) -> Evaluation:
+    """Run `find` on each intent, and report recall, confidence and the misses."""
+    check_limit(limit)
+    at_5, at_limit, doubted_served, doubted_unserved, misses, revision = [], [], [], [], [], 0
+    for labelled in intents:
+        selection = _ask(find, labelled, limit)
+        revision = selection.revision
+        found = tuple(candidate.operation.id for candidate in selection.candidates)
+        doubted = not selection.confident
+        missing = _unmet(labelled, selection)
+        if labelled.needs:
+            first = selection if limit >= _SHORT else _ask(find, labelled, _SHORT)
+            at_5.append(1 - len(_unmet(labelled, first, _SHORT)) / len(labelled.needs))
+            at_limit.append(1 - len(missing) / len(labelled.needs))
+            doubted_served.append(doubted)
+        else:
+            doubted_unserved.append(doubted)
+        if missing or not (labelled.needs or doubted):
+            misses.append(
+                Miss(
+                    line=labelled.line,
+                    id=labelled.id,
+                    intent=labelled.intent,
+                    missing=missing,
+                    found=found,
+                    confident=not doubted,
+                )
+            )
+    return Evaluation(
+        revision=revision,
+        limit=limit,
+        served=len(at_limit),
+        unserved=len(doubted_unserved),
+        recall_at_5=_mean(at_5),
+        recall=_mean(at_limit),
+        complete=_mean([share == 1 for share in at_limit]),
+        doubted_served=_mean(doubted_served),
+        doubted_unserved=_mean(doubted_unserved),
+        misses=tuple(misses),
+    )
 
 
 def read_labelled(file: str | os.PathLike[str], revision: Revision) -> list[LabelledIntent]:
-    """Raises InvalidArguments, naming each bad line: a score over the rest would pass for the whole."""
+    """Read a JSON Lines file. Any bad line raises InvalidArguments, since a partial score would pass for the whole."""
     lines = _text(Path(file)).replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    reader, found, faults = _Reader(revision), [], []
+    reader, found, faults = _LineParser(revision), [], []
     for number, line in enumerate(lines, 1):
         if line := line.lstrip("\ufeff").strip():
             try:
@@ -57,8 +100,8 @@ def _text(file: Path) -> str:
         raise InvalidArguments(f"{file} cannot be read: {cause}.", hint="Name a JSON Lines file.") from None
 
 
-class _Reader:
-    """Its methods raise ValueError with what is wrong."""
+class _LineParser:
+    """Parses lines and checks their labels against the catalog. Its methods raise ValueError with the fault."""
 
     def __init__(self, revision: Revision) -> None:
         self._revision = revision
@@ -73,7 +116,7 @@ class _Reader:
             raise ValueError("it is not a JSON object.")
         intent, relevant = value.get("intent"), value.get("relevant")
         phrases: list[Any] = intent if isinstance(intent, list) else [intent]
-        if not phrases or not all(isinstance(one, str) and one.strip() for one in phrases):
+        if not phrases or not all(isinstance(phrase, str) and phrase.strip() for phrase in phrases):
             raise ValueError("`intent` must be a text, or a list of texts.")
         if not isinstance(relevant, list) or [] in relevant:
             raise ValueError("`relevant` must list needs, each with an operation; write [] if nothing serves it.")
@@ -89,20 +132,22 @@ class _Reader:
         if isinstance(label, str):
             if entry := self._revision.entry(label):
                 return entry.operation.id
-            near = did_you_mean(label, self._of(label.partition("/")[0]).values())
+            near = did_you_mean(label, self._ids_by_address(label.partition("/")[0]).values())
             raise ValueError(f"{label[:200]!r} is not in the catalog.{near}")
         if not isinstance(label, dict) or not all(isinstance(label.get(key), str) for key in ("api", "method", "path")):
             raise ValueError("a label must be an operation's id, or an object with `api`, `method` and `path`.")
-        known, address = self._of(label["api"]), f"{label['method'].upper()} {label['path']}"
+        known, address = self._ids_by_address(label["api"]), f"{label['method'].upper()} {label['path']}"
         if address not in known:
             raise ValueError(f"{address!r} of {label['api']!r} is not in the catalog.{did_you_mean(address, known)}")
         return known[address]
 
-    def _of(self, api: str) -> dict[str, str]:
+    def _ids_by_address(self, api: str) -> dict[str, str]:
         if api not in self._revision.members:
             raise ValueError(f"the API {api[:200]!r} is not in the catalog.{did_you_mean(api, self._revision.members)}")
         if api not in self._addresses:
-            self._addresses[api] = {f"{one.method} {one.path}": one.id for one in self._revision.operations(api)}
+            self._addresses[api] = {
+                f"{operation.method} {operation.path}": operation.id for operation in self._revision.operations(api)
+            }
         return self._addresses[api]
 
 
@@ -111,56 +156,20 @@ def _encodable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-_SHORT = 5
-
-
-def evaluate(intents: Sequence[LabelledIntent], find: Callable[..., Selection], *, limit: int) -> Evaluation:
-    check_limit(limit)
-    at_5, at_limit, doubted_served, doubted_unserved, misses, revision = [], [], [], [], [], 0
-    for one in intents:
-        selection = _ask(find, one, limit)
-        revision, found, doubted = selection.revision, _ids(selection), not selection.confident
-        missing = _unmet(one, selection)
-        if one.needs:
-            first = selection if limit >= _SHORT else _ask(find, one, _SHORT)
-            at_5.append(1 - len(_unmet(one, first, _SHORT)) / len(one.needs))
-            at_limit.append(1 - len(missing) / len(one.needs))
-            doubted_served.append(doubted)
-        else:
-            doubted_unserved.append(doubted)
-        if missing or not (one.needs or doubted):
-            misses.append(
-                Miss(line=one.line, id=one.id, intent=one.intent, missing=missing, found=found, confident=not doubted)
-            )
-    return Evaluation(
-        revision=revision,
-        limit=limit,
-        served=len(at_limit),
-        unserved=len(doubted_unserved),
-        recall_at_5=_mean(at_5),
-        recall=_mean(at_limit),
-        complete=_mean([share == 1 for share in at_limit]),
-        doubted_served=_mean(doubted_served),
-        doubted_unserved=_mean(doubted_unserved),
-        misses=tuple(misses),
-    )
-
-
-def _ask(find: Callable[..., Selection], one: LabelledIntent, limit: int) -> Selection:
+def _ask(find: Callable[..., Selection], labelled: LabelledIntent, limit: int) -> Selection:
     try:
-        return find(one.intent if isinstance(one.intent, str) else list(one.intent), limit=limit)
+        return find(labelled.intent if isinstance(labelled.intent, str) else list(labelled.intent), limit=limit)
     except InvalidArguments as error:
-        raise InvalidArguments(f"The intent on line {one.line} was refused. {error.message}", hint=error.hint) from None
+        raise InvalidArguments(
+            f"The intent on line {labelled.line} was refused. {error.message}", hint=error.hint
+        ) from None
 
 
-def _ids(selection: Selection) -> tuple[str, ...]:
-    return tuple(candidate.operation.id for candidate in selection.candidates)
-
-
-def _unmet(one: LabelledIntent, selection: Selection, most: int | None = None) -> tuple[tuple[str, ...], ...]:
-    """An operation that was folded into a candidate counts as found."""
-    found = {name for each in selection.candidates[:most] for name in (each.operation.id, *each.alternatives)}
-    return tuple(need for need in one.needs if set(need).isdisjoint(found))
+def _unmet(labelled: LabelledIntent, selection: Selection, most: int | None = None) -> tuple[tuple[str, ...], ...]:
+    """Return the needs that no candidate meets. An operation that was folded into a candidate counts as found."""
+    candidates = selection.candidates[:most]
+    found = {name for candidate in candidates for name in (candidate.operation.id, *candidate.alternatives)}
+    return tuple(need for need in labelled.needs if set(need).isdisjoint(found))
 
 
 def _mean(values: Sequence[float]) -> float | None:

@@ -1,4 +1,4 @@
-"""Eligibility for one request: each operation is put to the SPARQL filter once."""
+"""Which operations one find or browse may return, given the caller's constraints, policy and suspensions."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Any
 from router.catalog import Revision
 from router.catalog.lookup import Sees
 from router.controls.suspensions import Suspended, stops
-from router.graph import eligibility
+from router.graph.eligibility import QUERY, Constraints, ineligible, request_turtle
 from router.model.errors import InvalidArguments, RouterError, did_you_mean
 from router.model.results import Explanation, Operation
 from router.model.vocabulary import Kind
@@ -17,16 +17,19 @@ from router.search.index import SearchView
 
 _MOSTLY = 0.75
 ALL_HITS = 1_000_000
-"""As a count of operations to fetch: all of them."""
+"""A count of hits to fetch that stands for all of them."""
+Names = str | Sequence[str] | None
+_KINDS: dict[str, Kind] = {"domain": "domain", "delivers": "type", "supports": "input"}
+_CLASSES = {"domain": "r:Domain", "delivers": "r:DataType", "supports": "r:InputType"}
 
 
 class EligibilityFilter:
-    def __init__(
-        self, view: SearchView, constraints: eligibility.Constraints, access: CallerAccess, suspended: Suspended
-    ) -> None:
+    """The filter for one request. It asks policy first, and puts each operation to the SPARQL query only once."""
+
+    def __init__(self, view: SearchView, constraints: Constraints, access: CallerAccess, suspended: Suspended) -> None:
         self.required = constraints.required
         self.hidden: set[str] = set()
-        """What policy hides of the operations met so far. It is never told to the caller."""
+        """The ids that policy has hidden so far. They are recorded, and never shown to the caller."""
         self._view = view
         self._constraints = constraints
         self._access = access
@@ -38,46 +41,52 @@ class EligibilityFilter:
                 raise self._unknown(api)
 
     def visible(self, operations: Sequence[IndexedOperation]) -> list[IndexedOperation]:
-        hidden = {one.id for one in operations if not self._access.sees_id(one.id, partial(_operation, one))}
+        """Return the operations that policy lets the caller discover."""
+        hidden = {hit.id for hit in operations if not self._access.sees_id(hit.id, partial(_operation, hit))}
         self.hidden |= hidden
         self._sees_little |= len(hidden) > _MOSTLY * len(operations)
-        return [one for one in operations if one.id not in hidden]
+        return [hit for hit in operations if hit.id not in hidden]
 
     def filter(self, operations: Sequence[IndexedOperation]) -> list[IndexedOperation]:
-        if fresh := [one.profile for one in self.visible(operations) if one.id not in self._verdicts]:
-            unmet = {one.operation.id: "suspended" for one in fresh if stops(self._suspended, one.operation)}
-            unmet |= eligibility.ineligible(fresh, self._constraints, self._view.linker.vocabulary)
-            self._verdicts |= {one.operation.id: unmet.get(one.operation.id) for one in fresh}
-        return [one for one in operations if self._verdicts.get(one.id, "hidden") is None]
+        """Return the operations that are visible, are not suspended, and meet every constraint."""
+        if unjudged := [hit.profile for hit in self.visible(operations) if hit.id not in self._verdicts]:
+            unmet = {
+                profile.operation.id: "suspended" for profile in unjudged if stops(self._suspended, profile.operation)
+            }
+            unmet |= ineligible(unjudged, self._constraints, self._view.linker.vocabulary)
+            self._verdicts |= {profile.operation.id: unmet.get(profile.operation.id) for profile in unjudged}
+        return [hit for hit in operations if self._verdicts.get(hit.id, "hidden") is None]
 
     def scope(self) -> dict[str, list[str]]:
-        """Where to search. For a caller who sees little, only in the APIs that it sees part of, if those are few."""
+        """Return the facets to search within. A caller who sees few APIs is searched for only in those."""
         if not self._sees_little or "api" in self.required:
             return self.required
         apis = self._access.apis()
-        return (
-            {**self.required, "api": apis} if len(apis) <= _MOSTLY * len(self._view.revision.members) else self.required
-        )
+        if len(apis) > _MOSTLY * len(self._view.revision.members):
+            return self.required
+        return {**self.required, "api": apis}
 
     def among(self, ids: Sequence[str]) -> list[IndexedOperation]:
+        """Return the eligible operations among these ids."""
         return self.filter(self._view.lexical.with_facet("id", ids, len(ids)))
 
     def left_out(self) -> dict[str, str]:
+        """Return the visible operations that were filtered out so far, each with the reason."""
         return {name: unmet for name, unmet in self._verdicts.items() if unmet}
 
     def explanation(self) -> Explanation:
         return Explanation(
-            sparql=eligibility.QUERY,
-            request=eligibility.request_turtle(self._constraints, self._view.linker.vocabulary),
+            sparql=QUERY,
+            request=request_turtle(self._constraints, self._view.linker.vocabulary),
             left_out=self.left_out(),
         )
 
     def _sees_part_of(self, api: str) -> bool:
-        met = (one for count in (1, ALL_HITS) for one in self._view.lexical.with_facet("api", [api], count))
-        return any(self._access.sees_id(one.id, partial(_operation, one)) for one in met)
+        hits = (hit for count in (1, ALL_HITS) for hit in self._view.lexical.with_facet("api", [api], count))
+        return any(self._access.sees_id(hit.id, partial(_operation, hit)) for hit in hits)
 
     def _unknown(self, api: str) -> RouterError:
-        """The same for a hidden API as for one that does not exist."""
+        """Return the same error for a hidden API as for one that does not exist."""
         if self._access.policy.is_missing:
             return self._access.refusal(api)
         near = [name for name in self._view.revision.members if did_you_mean(api, [name]) and self._sees_part_of(name)]
@@ -85,24 +94,21 @@ class EligibilityFilter:
         return InvalidArguments(message, hint="Leave it out, or browse a domain to see its APIs.")
 
 
-def _operation(stored: IndexedOperation) -> Operation:
-    return stored.profile.operation
-
-
-Names = str | Sequence[str] | None
-_KINDS: dict[str, Kind] = {"domain": "domain", "delivers": "type", "supports": "input"}
-_CLASSES = {"domain": "r:Domain", "delivers": "r:DataType", "supports": "r:InputType"}
+def _operation(hit: IndexedOperation) -> Operation:
+    return hit.profile.operation
 
 
 def expand(stated: Mapping[str, Names], revision: Revision, sees: Sees = lambda _: True) -> dict[str, list[str]]:
-    """For each constraint, every name that meets it: any of those given, or a subclass of one."""
+    """Check the stated constraints, and return the names that meet each: those given, and their subclasses."""
     required = {}
     for constraint, given in stated.items():
         names: list[Any] = list(given) if isinstance(given, list | tuple | set) else [] if given is None else [given]
         if not all(isinstance(name, str) and name.isprintable() for name in names):
-            raise InvalidArguments(f"`{constraint}` must be a name, or a list of names.", hint="Browse to see them.")
+            raise InvalidArguments(
+                f"`{constraint}` must be a name, or a list of names.", hint="Browse lists the names."
+            )
         if names:
-            required[constraint] = [one for name in names for one in _family(constraint, name, revision, sees)]
+            required[constraint] = [member for name in names for member in _family(constraint, name, revision, sees)]
     return required
 
 

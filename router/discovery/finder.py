@@ -27,64 +27,66 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def find(
     view: SearchView,
     intent: str | Sequence[str],
-    gate: EligibilityFilter,
+    eligibility: EligibilityFilter,
     *,
     limit: int,
     explain: bool,
     weights: Weights = WEIGHTS,
 ) -> Selection:
-    texts = _checked(intent, limit, constrained=bool(gate.required))
+    """Return the operations that best fit an intent: parse it, rank, filter, and make the shortlist."""
+    texts = _checked(intent, limit, constrained=bool(eligibility.required))
     listed = len(texts) > 1
     needs = [parse_need(text, view, weights) for text in (texts if listed else [*texts, *clauses(texts[0])])]
-    queries = None
+    query_vectors = None
     if view.semantic and view.vectors and texts[0] and weights.vectors:
-        queries = view.semantic.embed_intents([need.gist for need in needs])
+        query_vectors = view.semantic.embed_intents([need.gist for need in needs])
 
-    width, wanted = max(_WIDTH, limit * 2), max(limit, len(needs)) * 3
+    # Search ever more widely, until enough distinct operations pass the filter or there are no more.
+    width = max(_WIDTH, limit * 2)
+    wanted = max(limit, len(needs)) * 3
     while True:
-        ranking = rank(view, needs, queries, gate, listed=listed, width=width, weights=weights)
-        eligible = _eligible(ranking, gate, wanted) if ranking else []
-        if ranking is None or ranking.exhausted or len({ranking.pool[one].kin for one in eligible}) >= limit:
+        ranking = rank(view, needs, query_vectors, eligibility, listed=listed, width=width, weights=weights)
+        eligible = _eligible(ranking, eligibility, wanted) if ranking else []
+        if ranking is None or ranking.exhausted or len({ranking.pool[at].family for at in eligible}) >= limit:
             break
         width, wanted = width * 4, wanted * 4
 
-    if explain and gate.required and texts[0]:
+    if explain and eligibility.required and texts[0]:
         # The word index leaves out what misses a constraint before the filter can say so.
-        gate.filter([one for need in needs for one in view.lexical.best(need.rarities, {}, {}, limit)])
-    candidates, profiles = [], []
-    for choice in (
-        shortlist(ranking, eligible, gate.among, limit=limit, weights=weights) if ranking and eligible else ()
-    ):
-        profile = choice.stored.profile
-        profiles.append(profile)
-        candidates.append(
-            Candidate(
-                operation=profile.operation,
-                score=round(choice.score, 3),
-                why=why(choice, profile, gate.required),
-                need=choice.need.text if listed or choice.need is not needs[0] else None,
-                prerequisite_of=choice.feeds[0] if choice.feeds else None,
-                alternatives=tuple(choice.alternatives),
-            )
+        eligibility.filter([hit for need in needs for hit in view.lexical.best(need.rarities, {}, {}, limit)])
+    entries = []
+    if ranking and eligible:
+        entries = shortlist(ranking, eligible, eligibility.among, limit=limit, weights=weights)
+    candidates = [
+        Candidate(
+            operation=entry.hit.profile.operation,
+            score=round(entry.score, 3),
+            why=why(entry, eligibility.required),
+            need=entry.need.text if listed or entry.need is not needs[0] else None,
+            prerequisite_of=entry.feeds[0] if entry.feeds else None,
+            alternatives=tuple(entry.alternatives),
         )
+        for entry in entries
+    ]
     return Selection(
         candidates=tuple(candidates),
         confident=ranking is not None and is_confident(ranking, eligible, listed=listed),
         concepts=tuple({name: None for need in needs for name in need.concepts}),
-        ranker=ranker_name(None if queries is None else view.semantic),
+        ranker=ranker_name(None if query_vectors is None else view.semantic),
         revision=view.revision.number,
-        processes=_processes(profiles[:_BEST_FEW], view.revision.vocabulary),
-        explanation=gate.explanation() if explain else None,
+        processes=_processes([entry.hit.profile for entry in entries[:_BEST_FEW]], view.revision.vocabulary),
+        explanation=eligibility.explanation() if explain else None,
     )
 
 
 def check_limit(limit: int) -> None:
     if not isinstance(limit, int) or not 1 <= limit <= _MOST_CANDIDATES:
-        raise InvalidArguments(f"`limit` must be from 1 to {_MOST_CANDIDATES}.", hint="Ask for 10, say.")
+        raise InvalidArguments(f"`limit` must be from 1 to {_MOST_CANDIDATES}.", hint="Pass a number such as 10.")
 
 
 def _processes(profiles: Sequence[OperationProfile], vocabulary: Vocabulary) -> tuple[str, ...]:
-    types = {name for one in profiles for name in one.declared.delivers or one.inferred.delivers}
+    """Name the ontology's business processes in which these operations deliver a step."""
+    types = {name for profile in profiles for name in profile.declared.delivers or profile.inferred.delivers}
     return tuple(
         str(process)
         for process in vocabulary.processes.values()
@@ -92,20 +94,21 @@ def _processes(profiles: Sequence[OperationProfile], vocabulary: Vocabulary) -> 
     )
 
 
-def _eligible(ranking: Ranking, gate: EligibilityFilter, wanted: int) -> list[int]:
-    """The best positions in the pool that pass the filter, which sees no more of them than it must."""
+def _eligible(ranking: Ranking, eligibility: EligibilityFilter, wanted: int) -> list[int]:
+    """Return the best positions in the pool that pass the filter, filtering in batches until there are enough."""
     order = np.argsort(-ranking.merged, kind="stable").tolist()
     passed: list[int] = []
     for start in range(0, len(order), wanted):
         batch = order[start : start + wanted]
-        allowed = {one.id for one in gate.filter([ranking.pool[position] for position in batch])}
+        allowed = {hit.id for hit in eligibility.filter([ranking.pool[position] for position in batch])}
         passed += [position for position in batch if ranking.pool[position].id in allowed]
-        if len({ranking.pool[position].kin for position in passed}) * 2 >= wanted:
+        if len({ranking.pool[position].family for position in passed}) * 2 >= wanted:
             break
     return passed
 
 
 def _checked(intent: str | Sequence[str], limit: int, *, constrained: bool) -> list[str]:
+    """Return the intent's needs with their spacing tidied. One empty need is allowed if there are constraints."""
     texts = list(intent) if isinstance(intent, list | tuple) else [intent]
     needs = [" ".join(text.split()) for text in texts if isinstance(text, str) and not _SURROGATE.search(text)]
     if not needs or len(needs) < len(texts) or not (all(needs) or (constrained and len(needs) == 1)):

@@ -1,4 +1,4 @@
-"""Reading an intent: its clauses, its words, the concepts that it names, and their neighbours in the graph."""
+"""Parsing an intent: its clauses, its words, the concepts that it names, and their neighbours in the ontology."""
 
 import re
 from collections.abc import Iterator
@@ -26,32 +26,32 @@ _CAPITALISED = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+")
 
 @dataclass(frozen=True, slots=True)
 class TypePath:
-    """A way through the graph from words of the intent to a data type."""
+    """A path through the ontology from words of the intent to a data type."""
 
-    path: str
+    text: str
     weight: float
-    """Its strength times the rarity of the type."""
+    """The strength of the path, times the rarity of the type."""
     direct: bool
 
 
 @dataclass(frozen=True, kw_only=True)
 class ParsedNeed:
-    """One need, understood."""
+    """One need of an intent, parsed into the signals that ranking scores."""
 
     text: str
     gist: str
     """The text without identifiers and figures, which would only blur its embedding."""
     words: dict[str, str]
-    """As the caller wrote them, by stem."""
+    """The words as the caller wrote them, by stem."""
     rarities: dict[str, float]
-    """By stem, for the words that the catalog has."""
+    """The inverse document frequency of each stem that the catalog has."""
     topics: list[dict[str, TypePath]]
-    """For each phrase that names data types, the routes to those that the catalog has."""
+    """For each phrase that names data types, the paths to those that the catalog has."""
     absent: bool
     """True if it names a type that no operation is about."""
     values: list[Mention]
     contexts: dict[str, str]
-    """The words that name each."""
+    """The context concepts that it names, each with the words that name it."""
     providers: dict[str, str]
     """By stem, the words that may name an API, since the vocabulary lacks them."""
     action: str | None
@@ -63,7 +63,7 @@ class ParsedNeed:
 
 
 def clauses(text: str) -> list[str]:
-    """The parts of a sentence that may be needs of their own; none if it has only one."""
+    """Split a sentence into the parts that may be needs of their own. Return none if it has only one part."""
     whole = _ASIDE.sub(lambda found: re.sub(r"[.,;:?!]| and ", " ", found[0]), text)
     parts = [part.strip(" .?!,") for part in _BREAK.split(whole)]
     sizes = {part: sum(not term.isdigit() for term in words.terms(_without_figures(part, set()))) for part in parts}
@@ -73,10 +73,11 @@ def clauses(text: str) -> list[str]:
 
 
 def parse_need(text: str, view: SearchView, weights: Weights) -> ParsedNeed:
-    linker, lexicon = view.linker, view.lexical
+    """Correct the text's spelling, link it to concepts, and look up how rare its words are in the catalog."""
+    linker, lexical = view.linker, view.lexical
 
     def unknown(word: str) -> bool:
-        return not linker.knows(words.stem(word)) and not lexicon.word_count(words.stem(word))
+        return not linker.knows(words.stem(word)) and not lexical.word_count(words.stem(word))
 
     spelt = re.sub(r"\b[a-z]{6,30}\b", lambda word: (unknown(word[0]) and linker.respelt(word[0])) or word[0], text)
     mentions = linker.mentions(spelt)
@@ -85,36 +86,40 @@ def parse_need(text: str, view: SearchView, weights: Weights) -> ParsedNeed:
     gist = _without_figures(spelt, labelled) or spelt
     meant = [word for word in words.split(gist) if word.lower() not in words.STOP_WORDS]
     stems = {words.stem(word): word for word in [word for word in meant if not word.isdigit()] or meant}
-    scattered = [replace(one, strength=weights.scattered) for one in linker.scattered(spelt)]
+    scattered = [replace(mention, strength=weights.scattered) for mention in linker.scattered(spelt)]
     actions = requested_actions(mentions)
     effects = {action.effect for action in actions}
-    reads = (1 if actions[0].effect == "read" else -1) / len(effects) if actions else float(text.endswith("?"))
+    reads = float(text.endswith("?"))
+    if actions:
+        reads = (1 if actions[0].effect == "read" else -1) / len(effects)
     return ParsedNeed(
         text=text,
         gist=gist,
         words=stems,
-        rarities={stem: lexicon.rarity(count) for stem in stems if (count := lexicon.word_count(stem))},
+        rarities={stem: lexical.rarity(count) for stem in stems if (count := lexical.word_count(stem))},
         topics=list(_topics(mentions + scattered, view, weights)),
         absent=any(map(_is_absent, _topics(mentions, view, weights))),
         values=values,
-        contexts={one.concept.name: one.text for one in mentions if one.concept.kind == "context"},
+        contexts={mention.concept.name: mention.text for mention in mentions if mention.concept.kind == "context"},
         providers={stem: word for stem, word in (_joined(text) | stems).items() if not linker.knows(stem)},
         action=actions[0].name if actions and actions[0].effect != "read" else None,
         reads=reads,
         has_name=any(map(unknown, _CAPITALISED.findall(text))),
         has_identifier=bool(_IDENTIFIER.search(text)),
-        concepts=tuple({one.concept.name: None for one in [*mentions, *values] if one.concept.kind != "action"}),
+        concepts=tuple(
+            {mention.concept.name: None for mention in [*mentions, *values] if mention.concept.kind != "action"}
+        ),
     )
 
 
 def _joined(text: str) -> dict[str, str]:
-    """An API's name often runs its maker's words together, or is their initials."""
+    """Return the pairs of words run together and the initials of names, since APIs are often named that way."""
     found = {words.stem(first + second): f"{first} {second}" for first, second in pairwise(words.split(text))}
     return found | {"".join(word[0] for word in name.lower().split()): name for name in _PROPER_NAME.findall(text)}
 
 
-def _is_absent(routes: dict[str, TypePath]) -> bool:
-    return not any(route.direct for route in routes.values())
+def _is_absent(paths: dict[str, TypePath]) -> bool:
+    return not any(path.direct for path in paths.values())
 
 
 def _without_figures(text: str, labelled: set[str]) -> str:
@@ -135,14 +140,14 @@ def _topics(mentions: list[Mention], view: SearchView, weights: Weights) -> Iter
     for mention in mentions:
         if mention.concept.kind == "type" and mention.concept.name not in seen:
             seen.add(mention.concept.name)
-            routes = by_span.setdefault((mention.start, mention.end), {})
+            paths = by_span.setdefault((mention.start, mention.end), {})
             own = view.lexical.type_count(mention.concept.name)
             strength = mention.strength * (weights.phrase if mention.end - mention.start > 1 else 1)
-            for name, path, share in _neighbours(mention, view.linker, weights):
+            for name, trail, share in _neighbours(mention, view.linker, weights):
                 if count := view.lexical.type_count(name):
                     weight = strength * share * view.lexical.rarity(max(count, own))
-                    if name not in routes or weight > routes[name].weight:
-                        routes[name] = TypePath(path, weight, name == mention.concept.name)
+                    if name not in paths or weight > paths[name].weight:
+                        paths[name] = TypePath(trail, weight, name == mention.concept.name)
     return iter(by_span.values())
 
 

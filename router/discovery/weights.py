@@ -1,4 +1,4 @@
-"""What each signal counts for. A unit is one of cosine similarity; docs/benchmarks.md has what each adds."""
+"""The weight of each ranking signal, in units of cosine similarity. docs/benchmarks.md shows what each adds."""
 
 from dataclasses import dataclass
 
@@ -26,9 +26,9 @@ class Weights:
     action: float = 0.04
     effect: float = 0.09
     lookup: float = 0.15
-    """For a search by name, when the intent holds a name."""
+    """The bonus for an operation that searches by name, when the intent holds a name."""
     placeholder: float = 0.02
-    """Against each identifier that an operation needs."""
+    """The penalty for each identifier in an operation's path."""
 
     whole: float = 0.33
     """The share of the whole intent in a clause's score."""
@@ -38,11 +38,11 @@ class Weights:
     """How much of a clause's lag behind the whole intent's best score stays. Zero would give each a turn."""
 
     turn: float = 0.02
-    """Against a need's other matches, each time that one is chosen."""
+    """The penalty on a need's other matches each time that one of them is chosen."""
     covered: float = 0.3
     """How far a word stops counting once a chosen operation has matched it."""
     prerequisite_cost: float = 0.1
-    """Infinity adds no prerequisites."""
+    """How far a prerequisite ranks below the operation that needs it. Infinity adds no prerequisites."""
 
 
 WEIGHTS = Weights()

@@ -1,4 +1,4 @@
-"""What a snapshot says of itself: its card, its schema and its examples."""
+"""Describing a snapshot as a dataset: its card, its schema and its example queries."""
 
 from collections import Counter, defaultdict
 from typing import Any
@@ -19,7 +19,7 @@ _DESCRIPTION = (
 
 
 def select(store: Store, query: str) -> Any:
-    """Only for the router's own queries."""
+    """Run one of the router's own queries in this process. A caller's query must go to a worker instead."""
     return store.query(query, prefixes=PREFIXES)
 
 
@@ -46,7 +46,7 @@ def card(store: Store, revision: int) -> DatasetCard:
 
 
 def schema(store: Store) -> DatasetSchema:
-    """Whole. A node of several classes counts under each in `classes`, and under one in `relations`."""
+    """Count all classes and relations. A node of several classes counts under each class, but once in relations."""
     kinds = defaultdict(list)
     for quad in store.quads_for_pattern(None, term("rdf:type"), None):
         kinds[quad.subject].append(sparql_name(getattr(quad.object, "value", "")))
@@ -64,13 +64,13 @@ def schema(store: Store) -> DatasetSchema:
     )
     return DatasetSchema(
         classes=dict(Counter(name for names in kinds.values() for name in names).most_common()),
-        relations=tuple(sorted(relations, key=lambda one: (_rank(one.subject), -one.count, one.predicate))),
+        relations=tuple(sorted(relations, key=lambda row: (_rank(row.subject), -row.count, row.predicate))),
         truncated=False,
     )
 
 
 def examples() -> list[ExampleQuery]:
-    """The first line of each file is its question."""
+    """Read the shipped example queries. The first line of each file is its question."""
     found = []
     for file in sorted((shipped("ontology") / "queries").glob("*.rq")):
         question, _, query = file.read_text("utf-8").partition("\n")

@@ -64,7 +64,7 @@ class Constraints:
 def ineligible(
     profiles: Sequence[OperationProfile], constraints: Constraints, vocabulary: Vocabulary
 ) -> dict[str, str]:
-    """The ids of the operations that the filter leaves out, each with a constraint that it does not meet."""
+    """Return the ids of the operations that the filter leaves out, each with a constraint that it does not meet."""
     store = Store()
     store.extend(request_triples(constraints, vocabulary))
     store.extend(quad for profile in profiles for quad in profile_triples(profile, vocabulary))

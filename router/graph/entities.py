@@ -19,10 +19,10 @@ _DEEPEST = 3
 
 
 def find(store: Store, text: str, of: NamedNode | None, limit: int) -> list[Entity]:
-    """Every word must be in one label or in the node's name. The closest fit comes first."""
+    """Find the nodes that have every word in one label or in their name. The closest fit comes first."""
     words = re.findall(r"\w+", text[:200].casefold()) if isinstance(text, str) else []
     if not words:
-        raise InvalidArguments("There is no word to look for.", hint='Pass a word or two, such as "price".')
+        raise InvalidArguments("The text has no word to look for.", hint='Pass a word or two, such as "price".')
     best: dict[NamedNode, tuple[int, str]] = {}
     for node, label in _labels(store):
         folded = label.casefold()
@@ -39,9 +39,9 @@ def find(store: Store, text: str, of: NamedNode | None, limit: int) -> list[Enti
 
 
 def resolve(store: Store, name: str) -> NamedNode:
-    """An IRI, a prefixed name, an operation's id, an API's name or a concept's."""
+    """Return the node for an IRI, a prefixed name, an operation's id, or the name of an API or concept."""
     if not isinstance(name, str) or not name.isprintable():
-        raise InvalidArguments("An entity's name is one line of text.", hint="Use find_entities to get one.")
+        raise InvalidArguments("`name` must be one line of text.", hint="Use find_entities to get one.")
     bare = name.strip().removeprefix("<").removesuffix(">")
     prefix, _, rest = bare.partition(":")
     guesses = [PREFIXES[prefix] + rest] if prefix in PREFIXES else []
@@ -55,12 +55,12 @@ def resolve(store: Store, name: str) -> NamedNode:
 
 
 def describe(store: Store, node: NamedNode, limit: int) -> EntityDescription:
-    """With at most `limit` values for each predicate."""
+    """Return the triples from and to a node, with at most `limit` values for each predicate."""
     outgoing = _grouped((quad.predicate, quad.object) for quad in store.quads_for_pattern(node, None, None))
     incoming = _grouped((quad.predicate, quad.subject) for quad in store.quads_for_pattern(None, None, node))
 
     def shown(groups: dict[str, list[Any]]) -> dict[str, list[Any]]:
-        return {name: [_plain(store, one, limit) for one in nodes[:limit]] for name, nodes in groups.items()}
+        return {name: [_plain(store, value, limit) for value in nodes[:limit]] for name, nodes in groups.items()}
 
     return EntityDescription(
         iri=sparql_name(node.value),
@@ -104,6 +104,6 @@ def _plain(store: Store, node: Any, limit: int, depth: int = 0) -> Any:
     cells = [node]
     while cells and len(items) < limit and (first := _values(store, cells[0], "rdf:first")):
         items.append(_plain(store, first[0], limit, depth + 1))
-        cells = [one for one in _values(store, cells[0], "rdf:rest") if isinstance(one, BlankNode)]
-    said = _grouped((quad.predicate, quad.object) for quad in store.quads_for_pattern(node, None, None))
-    return items or {name: [_plain(store, one, limit, depth + 1) for one in said[name][:limit]] for name in said}
+        cells = [rest for rest in _values(store, cells[0], "rdf:rest") if isinstance(rest, BlankNode)]
+    about = _grouped((quad.predicate, quad.object) for quad in store.quads_for_pattern(node, None, None))
+    return items or {name: [_plain(store, value, limit, depth + 1) for value in about[name][:limit]] for name in about}

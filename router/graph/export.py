@@ -1,4 +1,4 @@
-"""The graph, for other tools."""
+"""Exporting the graph for other tools: as RDF text, as an rdflib graph, or as a `.rete` file."""
 
 from typing import IO, TYPE_CHECKING
 
@@ -17,7 +17,7 @@ _OTHER_NAMES = {"ttl": "turtle", "nt": "ntriples", "json": "jsonld"}
 
 
 def rdf_format(name: str) -> pyoxigraph.RdfFormat:
-    """By name or by file extension."""
+    """Return the RDF format with this name or file extension."""
     folded = name.lower().replace("-", "").lstrip(".")
     if found := FORMATS.get(_OTHER_NAMES.get(folded, folded)):
         return found
@@ -41,6 +41,7 @@ def to_rdflib(store: Store) -> "rdflib.Graph":
 
 
 def _write_rete(store: Store, output: IO[bytes], revision: int) -> None:
+    """Write one `.rete` file, which also carries the dataset's card and example queries."""
     try:
         import rete_graph  # type: ignore[import-untyped, import-not-found, unused-ignore]
     except ImportError:

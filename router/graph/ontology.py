@@ -25,7 +25,7 @@ _KINDS: dict[NamedNode, Kind] = {
 
 
 def read_files(folder: Path, prefix: str) -> dict[str, str]:
-    """The Turtle in and below a folder, by its path after `prefix`."""
+    """Read the Turtle files in and below a folder, keyed by `prefix` and their relative path."""
     paths = (file.relative_to(folder) for file in sorted(folder.rglob("*.ttl")))
     visible = (path for path in paths if not any(part.startswith(".") for part in path.parts))
     return {prefix + path.as_posix(): read_file(folder / path) for path in visible}
@@ -47,7 +47,7 @@ def quads(files: Mapping[str, str]) -> Iterator[Quad]:
 
 
 def compile_vocabulary(files: Mapping[str, str]) -> Vocabulary:
-    """Raises InvalidOntology for a name used twice, a cycle, or a reference to nothing."""
+    """Compile Turtle to a vocabulary. Raises InvalidOntology for a repeated name, a cycle, or an undefined name."""
     return _Compiler(files).vocabulary()
 
 
@@ -57,13 +57,13 @@ def _name(node: Any) -> str:
 
 class _Compiler:
     def __init__(self, files: Mapping[str, str]) -> None:
-        self._said: dict[Any, dict[NamedNode, list[Any]]] = defaultdict(lambda: defaultdict(list))
+        self._properties: dict[Any, dict[NamedNode, list[Any]]] = defaultdict(lambda: defaultdict(list))
         for quad in quads(files):
-            self._said[quad.subject][quad.predicate].append(quad.object)
+            self._properties[quad.subject][quad.predicate].append(quad.object)
         self._kinds = {
             node: _KINDS[kind]
-            for node, said in self._said.items()
-            for kind in said[term("rdf:type")]
+            for node, properties in self._properties.items()
+            for kind in properties[term("rdf:type")]
             if kind in _KINDS and isinstance(node, NamedNode)
         }
 
@@ -78,7 +78,7 @@ class _Compiler:
         return Vocabulary(
             concepts=concepts,
             capabilities={_name(node): self._capability(node) for node in capable},
-            processes={one.name: one for one in map(self._process, self._of_type("r:Process"))},
+            processes={process.name: process for process in map(self._process, self._of_type("r:Process"))},
             former_names=dict(self._former_names(concepts)),
         )
 
@@ -119,13 +119,14 @@ class _Compiler:
         steps: list[Any] = []
         cells = self._all(node, "r:steps")
         while cells and (first := self._all(cells[0], "rdf:first")) and first[0] not in steps:
-            steps, cells = [*steps, first[0]], self._all(cells[0], "rdf:rest")
+            steps.append(first[0])
+            cells = self._all(cells[0], "rdf:rest")
         if len(steps) < 2 or cells != [term("rdf:nil")] or any(self._kinds.get(step) != "type" for step in steps):
             raise InvalidOntology(f"The r:steps of {_name(node)} must be a list of two or more distinct data types.")
         return Process(name=_name(node), steps=tuple(map(_name, steps)))
 
     def _of_type(self, kind: str) -> list[Any]:
-        return [node for node in list(self._said) if term(kind) in self._all(node, "rdf:type")]
+        return [node for node in list(self._properties) if term(kind) in self._all(node, "rdf:type")]
 
     def _slot(self, node: Any, owner: NamedNode) -> CapabilityField:
         name = self._text(node, "r:name")
@@ -143,7 +144,7 @@ class _Compiler:
         )
 
     def _former_names(self, concepts: Mapping[str, Concept]) -> Iterator[tuple[str, str]]:
-        for node in list(self._said):
+        for node in list(self._properties):
             for other in self._all(node, "owl:equivalentClass"):
                 for old, new in ((node, other), (other, node)):
                     if new in self._kinds and _name(old) not in concepts:
@@ -156,7 +157,7 @@ class _Compiler:
         return tuple(map(_name, self._all(node, predicate)))
 
     def _all(self, node: Any, predicate: str) -> list[Any]:
-        return self._said[node][term(predicate)]
+        return self._properties[node][term(predicate)]
 
     def _texts(self, node: Any, predicate: str) -> tuple[str, ...]:
         return tuple(value.value for value in self._all(node, predicate) if isinstance(value, Literal))

@@ -1,4 +1,7 @@
-"""A snapshot against the SHACL shapes in it. Callers bring no shapes: one can hold a query, and this is no worker."""
+"""Validating a snapshot against its own SHACL shapes.
+
+Callers cannot bring shapes, because a shape can hold a query and this does not run in a confined worker.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -17,7 +20,7 @@ from router.model.graph import ShapeFinding, ShapeReport
 
 
 def validate(store: Store, api: str | None, *, restricted: bool, most: int) -> ShapeReport:
-    """The whole graph, or one API with its versions and operations. Violations come first."""
+    """Validate the whole graph, or one API with its versions and operations. Violations come first."""
     focus = None if api is None else _members(store, api)
     operations = {quad.subject for quad in store.quads_for_pattern(None, term("rdf:type"), term("r:Operation"))}
     if len(operations if focus is None else operations & focus) > most:
@@ -31,9 +34,9 @@ def validate(store: Store, api: str | None, *, restricted: bool, most: int) -> S
         report = _report([*shapes, *own], shapes, [rdflib.URIRef(node.value) for node in focus])
     found = (_finding(report, result) for result in report.objects(None, SH.result))
     # A caller's view leaves hashes out, which is no fault of the catalog.
-    findings = [one for one in found if not (restricted and one.path == "r:contentHash")]
-    findings.sort(key=lambda one: (one.severity != "violation", one.focus, one.message))
-    violations = sum(one.severity == "violation" for one in findings)
+    findings = [finding for finding in found if not (restricted and finding.path == "r:contentHash")]
+    findings.sort(key=lambda finding: (finding.severity != "violation", finding.focus, finding.message))
+    violations = sum(finding.severity == "violation" for finding in findings)
     return ShapeReport(
         conforms=not violations,
         violations=violations,

@@ -33,50 +33,6 @@ store.flush()
 """
 _threads_started = False
 _threads_lost = False
-
-
-def open_store(folder: Path) -> Store:
-    """Open it for reading."""
-    global _threads_started
-    _threads_started = True
-    return Store.read_only(str(folder))
-
-
-def write_store(quads: Iterable[Quad], folder: Path) -> None:
-    """The store closes when this returns: it has no method for that. Raises OSError."""
-    global _threads_started
-    if _threads_lost:
-        _write_in_new_process(quads, folder)
-        return
-    _threads_started = True
-    store = Store(folder)
-    store.bulk_extend(quads)
-    store.flush()
-
-
-def _write_in_new_process(quads: Iterable[Quad], folder: Path) -> None:
-    packages = Path(pyoxigraph.__file__).parents[1]
-    with tempfile.TemporaryFile(dir=folder.parent) as text:
-        pyoxigraph.serialize(quads, text, RdfFormat.N_QUADS)
-        text.seek(0)
-        command = [sys.executable, "-I", "-S", "-c", _LOADER, str(packages), str(folder)]
-        loader = subprocess.run(command, stdin=text, capture_output=True, text=True, check=False)
-    if loader.returncode:
-        raise OSError(loader.stderr.strip().rpartition("\n")[2] or f"its loader ended with status {loader.returncode}")
-
-
-def _after_fork() -> None:
-    global _threads_lost
-    _threads_lost = _threads_started
-    if _threads_lost and hasattr(libc := ctypes.CDLL(None), "on_exit"):
-        # Once Python has shut down, leave with its status, before RocksDB's destructor joins the missing threads.
-        libc.on_exit(libc._exit, None)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
-
-
 _FORMAT = 4
 """Raise this when the same revision would give other triples."""
 _OPEN = 4
@@ -90,10 +46,11 @@ class Snapshots:
         self._folder = folder
         self._kept = kept
         # The stamp is part of the key, so that a store which was rebuilt is opened again.
-        self._open = lru_cache(maxsize=_OPEN)(lambda path, _stamp: open_store(path))
+        self._open = lru_cache(maxsize=_OPEN)(lambda path, _stamp: _open_store(path))
         self._verified: dict[Path, checksums.Stamp] = {}
 
     def path(self, revision: Revision, visible: VisibleOperations | None = None, *, reasoning: bool = False) -> Path:
+        """Return a snapshot's folder, building it if need be. `reasoning` adds the triples that follow by subclass."""
         name = f"{_FORMAT}-{revision.fingerprint}" + (f"-{visible.digest}" if visible else "")
         with self._explained():
             if reasoning:
@@ -103,7 +60,7 @@ class Snapshots:
             return self._ready(name, lambda: revision_quads(revision, visible))
 
     def store(self, revision: Revision, visible: VisibleOperations | None = None) -> Store:
-        """For the router's own reading. Free SPARQL takes the path to a worker."""
+        """Open a snapshot for the router's own reading. A caller's SPARQL runs in a worker, which takes `path`."""
         with self._explained():
             path = self.path(revision, visible)
             with forks.postponed():
@@ -148,13 +105,61 @@ class Snapshots:
             checksums.discard(path)
         self._prune()
         building = Path(tempfile.mkdtemp(prefix="building-", dir=self._folder))
-        write_store(quads, building)
+        _write_store(quads, building)
         checksums.record(building)
         building.rename(path)
         self._open.cache_clear()
 
     def _prune(self) -> None:
-        folders = sorted((one for one in self._folder.iterdir() if one.is_dir()), key=lambda one: one.stat().st_mtime)
+        folders = sorted(
+            (path for path in self._folder.iterdir() if path.is_dir()), key=lambda path: path.stat().st_mtime
+        )
         for folder in folders:
             if folder.name.startswith("building-") or folder not in folders[1 - self._kept :]:
                 shutil.rmtree(folder, ignore_errors=True)
+
+
+def _open_store(folder: Path) -> Store:
+    """Open a store for reading."""
+    global _threads_started
+    _threads_started = True
+    return Store.read_only(str(folder))
+
+
+def _write_store(quads: Iterable[Quad], folder: Path) -> None:
+    """Write a store, which closes when this returns: it has no method for that. Raises OSError."""
+    global _threads_started
+    if _threads_lost:
+        _write_in_new_process(quads, folder)
+        return
+    _threads_started = True
+    store = Store(folder)
+    store.bulk_extend(quads)
+    store.flush()
+
+
+def _write_in_new_process(quads: Iterable[Quad], folder: Path) -> None:
+    packages = Path(pyoxigraph.__file__).parents[1]
+    with tempfile.TemporaryFile(dir=folder.parent) as text:
+        pyoxigraph.serialize(quads, text, RdfFormat.N_QUADS)
+        text.seek(0)
+        command = [sys.executable, "-I", "-S", "-c", _LOADER, str(packages), str(folder)]
+        loader = subprocess.run(command, stdin=text, capture_output=True, text=True, check=False)
+    if loader.returncode:
+        raise OSError(loader.stderr.strip().rpartition("\n")[2] or f"its loader ended with status {loader.returncode}")
+
+
+def _after_fork() -> None:
+    """Note that this child has lost RocksDB's background threads, which the parent's first store started.
+
+    The child believes that it has them. It can read, but it would wait for ever to write, and crash as it exits.
+    """
+    global _threads_lost
+    _threads_lost = _threads_started
+    if _threads_lost and hasattr(libc := ctypes.CDLL(None), "on_exit"):
+        # Once Python has shut down, leave with its status, before RocksDB's destructor joins the missing threads.
+        libc.on_exit(libc._exit, None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -25,6 +25,9 @@ from router.store import checksums
 
 _WorkerReply = tuple[dict[str, Any], bytes]
 _START_S = 120
+_LONGEST = 20_000
+_SERVICE = re.compile("service", re.IGNORECASE)
+_ESCAPED_LETTER = re.compile(r"\\(?:u|U0000)00[4-7][0-9A-Fa-f]")
 
 
 class _Worker:
@@ -48,7 +51,7 @@ class _Worker:
         return self._process.poll() is None
 
     def exchange(self, request: dict[str, Any], timeout_s: float) -> _WorkerReply:
-        """Raises TimeoutError, or another OSError if the process has ended."""
+        """Send a request and read the reply. Raises TimeoutError, or another OSError if the process has ended."""
         deadline, received = time.monotonic() + timeout_s, bytearray()
         self._input.write(json.dumps(request).encode() + b"\n")
         self._input.flush()
@@ -78,7 +81,7 @@ class _Worker:
 
 
 class QueryWorkers:
-    """Each process serves one snapshot for life, so it never holds what its callers may not see."""
+    """A pool of confined query processes. Each serves one snapshot, so it never holds what its callers may not see."""
 
     def __init__(self, settings: GraphSettings, *, seccomp: bool = True) -> None:
         """Without `seccomp`, processes are confined as on a system that has none."""
@@ -93,7 +96,7 @@ class QueryWorkers:
         self._closed = False
 
     def ask(self, snapshot: Path, query: str, **options: Any) -> _WorkerReply:
-        """The text is not vetted here."""
+        """Send a query to a free worker, without vetting its text, and return the header and body of the reply."""
         settings = self._settings
         request = {"query": query, "prefixes": PREFIXES, "timeout_s": settings.timeout_s, **options}
         taken: list[int] = []
@@ -134,7 +137,7 @@ class QueryWorkers:
 
     def _take(self, snapshot: Path) -> _Worker | None:
         with self._lock:
-            for worker in [one for one in reversed(self._idle) if one.snapshot == snapshot]:
+            for worker in [idle for idle in reversed(self._idle) if idle.snapshot == snapshot]:
                 self._idle.remove(worker)
                 # If the snapshot was rebuilt, the process still has the damaged files open.
                 if worker.alive and worker.stamp == checksums.stamp(snapshot):
@@ -172,13 +175,8 @@ class QueryWorkers:
         return worker
 
 
-_LONGEST = 20_000
-_SERVICE = re.compile("service", re.IGNORECASE)
-_ESCAPED_LETTER = re.compile(r"\\(?:u|U0000)00[4-7][0-9A-Fa-f]")
-
-
 def run(workers: QueryWorkers, snapshot: Path, query: str, *, limit: int) -> Table:
-    """SELECT gives its rows, ASK one row, and CONSTRUCT or DESCRIBE a row for each triple."""
+    """Run a query for a table. SELECT gives its rows, ASK one row, and CONSTRUCT or DESCRIBE a row for each triple."""
     header, body = _ask(workers, snapshot, query, rows=min(checked_limit(limit) + 1, sys.maxsize))
     if "answer" in header:
         return Table(columns=("answer",), rows=({"answer": header["answer"]},), truncated=False)
@@ -188,7 +186,7 @@ def run(workers: QueryWorkers, snapshot: Path, query: str, *, limit: int) -> Tab
 
 
 def serialize(workers: QueryWorkers, snapshot: Path, query: str, accept: str | Sequence[str]) -> Serialized:
-    """In the first of `accept`, by name or media type, that suits the query's form."""
+    """Run a query, and write its answer in the first format of `accept` (a name or media type) that suits it."""
     wanted = [accept] if isinstance(accept, str) else list(accept) or ["*/*"]
     formats = [_first(wanted, RESULT_FORMATS), _first(wanted, GRAPH_FORMATS)]
     header, body = _ask(workers, snapshot, query, formats=formats)
@@ -209,9 +207,9 @@ def checked_limit(limit: int) -> int:
 
 
 def _first(wanted: Sequence[str], offered: dict[str, str]) -> str | None:
-    for one in wanted:
+    for accepted in wanted:
         for name, media_type in offered.items():
-            if one.lower() in (name, media_type, "*/*", f"{media_type.partition('/')[0]}/*"):
+            if accepted.lower() in (name, media_type, "*/*", f"{media_type.partition('/')[0]}/*"):
                 return media_type
     return None
 
@@ -230,9 +228,9 @@ def _vet(workers: QueryWorkers, snapshot: Path, query: str) -> None:
     everywhere, the query still parses only if the word was never the keyword.
     """
     if not isinstance(query, str):
-        raise InvalidQuery("A query is text.")
+        raise InvalidQuery("The query must be a string.")
     if len(query) > _LONGEST:
-        raise InvalidQuery(f"A query has at most {_LONGEST:,} characters.", hint="Write a shorter query.")
+        raise InvalidQuery(f"A query may have at most {_LONGEST:,} characters.", hint="Write a shorter query.")
     if _ESCAPED_LETTER.search(query):
         raise InvalidQuery("The query writes an ASCII letter as an escape.", hint="Write the letter itself.")
     if _SERVICE.search(query):

@@ -28,7 +28,7 @@ _NUMBERS = {"integer": int, "int": int, "long": int, "decimal": Decimal, "double
 
 @cache
 def term(prefixed: str) -> NamedNode:
-    """The node for a name such as `r:delivers`."""
+    """Return the node for a prefixed name such as `r:delivers`."""
     prefix, _, name = prefixed.partition(":")
     return NamedNode(PREFIXES[prefix] + name)
 
@@ -42,7 +42,7 @@ def literal(value: str | bool | int | Decimal | date) -> Literal:
 
 
 def python_value(text: str, datatype: str) -> str | bool | int | Decimal:
-    """Of a literal. What is no boolean or finite number stays text."""
+    """Convert a literal to a Python value. Anything but a boolean or a finite number stays text."""
     datatype = datatype.removeprefix(PREFIXES["xsd"])
     if datatype == "boolean":
         return text in ("true", "1")
@@ -58,6 +58,6 @@ def shortened(iri: str) -> str:
 
 
 def sparql_name(iri: str) -> str:
-    """As a query may write it."""
+    """Write an IRI as a query may: with a prefix where that is valid, or else in angle brackets."""
     short = shortened(iri)
     return short if short != iri and re.fullmatch(r"\w+:\w[\w-]*", short, re.ASCII) else f"<{iri}>"

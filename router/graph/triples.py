@@ -17,12 +17,12 @@ from router.model.vocabulary import Vocabulary
 
 _UNLICENSED = ("none", "free", "open", "public")
 _NOTE_PREDICATES = {"gloss": "r:gloss", "example": "r:exampleIntent", "concept": "r:notedConcept"}
-Said = Iterable[tuple[str, Any]]
+_Properties = Iterable[tuple[str, Any]]
 
 
-def about(subject: NamedNode, said: Said) -> Iterator[Quad]:
-    """Triples from pairs of predicate and value. A value that is None or empty says nothing."""
-    for predicate, value in said:
+def about(subject: NamedNode, properties: _Properties) -> Iterator[Quad]:
+    """Yield triples from pairs of predicate and value, skipping values that are None or empty."""
+    for predicate, value in properties:
         if value is not None and value != "":
             yield Quad(subject, term(predicate), value if isinstance(value, NamedNode) else literal(value))
 
@@ -33,27 +33,27 @@ def concept_node(name: str, vocabulary: Vocabulary) -> NamedNode:
 
 
 def profile_triples(profile: OperationProfile, vocabulary: Vocabulary) -> Iterator[Quad]:
-    """The part of an operation's description that the eligibility filter reads."""
+    """Yield the part of an operation's description that the eligibility filter reads."""
     operation = profile.operation
-    said = [
+    properties = [
         ("r:api", NamedNode(iris.api_iri(operation.api))),
         ("r:isDeprecated", operation.deprecated),
         ("r:sunsetDate", profile.sunset),
         *(("r:allowedEnvironments", name) for name in profile.environments),
         *_tags(profile.declared, profile.inferred, vocabulary),
     ]
-    return about(NamedNode(iris.operation_iri(operation.id)), said)
+    return about(NamedNode(iris.operation_iri(operation.id)), properties)
 
 
 def api_triples(api: TaggedApi, history: Sequence[Version], vocabulary: Vocabulary) -> Iterator[Quad]:
     version, manifest = api.version, api.version.manifest
     node = NamedNode(iris.api_iri(version.api))
-    profiles = [reading.profile for reading in api.operations]
+    profiles = [tagged.profile for tagged in api.operations]
     declared = _union(
-        [one.declared for one in profiles],
+        [profile.declared for profile in profiles],
         vocabulary.former_names.get(manifest.domain or "", manifest.domain),
     )
-    inferred = _union([one.inferred for one in profiles], api.inferred_domain)
+    inferred = _union([profile.inferred for profile in profiles], api.inferred_domain)
     yield from about(
         node,
         [
@@ -68,25 +68,25 @@ def api_triples(api: TaggedApi, history: Sequence[Version], vocabulary: Vocabula
             *(("r:allowedEnvironments", name) for name in manifest.allowed_environments or ()),
             *(("r:inferredContext", concept_node(name, vocabulary)) for name in api.contexts),
             *_tags(declared, inferred, vocabulary),
-            *_constraints(manifest, any(one.listing.card.secured for one in api.operations)),
+            *_constraints(manifest, any(tagged.listing.card.secured for tagged in api.operations)),
         ],
     )
-    for name in {one.declared.domain for one in profiles} | {declared.domain}:
+    for name in {profile.declared.domain for profile in profiles} | {declared.domain}:
         if name and name not in vocabulary.concepts:
-            said = [("rdf:type", term("r:Domain")), ("skos:prefLabel", name)]
-            yield from about(concept_node(name, vocabulary), said)
+            properties = [("rdf:type", term("r:Domain")), ("skos:prefLabel", name)]
+            yield from about(concept_node(name, vocabulary), properties)
     yield from _version_triples(node, history)
-    for reading in api.operations:
-        yield from _operation_triples(reading, vocabulary)
+    for tagged in api.operations:
+        yield from _operation_triples(tagged, vocabulary)
 
 
 def note_triples(note: Note, vocabulary: Vocabulary) -> Iterator[Quad]:
-    """A node of its own, so that no query for an operation's declared facts can meet it."""
+    """Yield a note as a node of its own, so that no query for an operation's declared facts can meet it."""
     operation = iris.operation_iri(note.operation)
     concept = vocabulary.concept(note.text, "type") if note.kind == "concept" else None
     if note.kind == "concept" and concept is None:
         return
-    said = [
+    properties = [
         ("rdf:type", term("r:Annotation")),
         ("r:annotates", NamedNode(operation)),
         (_NOTE_PREDICATES[note.kind], NamedNode(concept.iri) if concept else note.text),
@@ -95,14 +95,14 @@ def note_triples(note: Note, vocabulary: Vocabulary) -> Iterator[Quad]:
         ("dct:creator", note.author),
         ("prov:generatedAtTime", note.created_at),
     ]
-    yield from about(NamedNode(f"{operation}#note-{note.id}"), said)
+    yield from about(NamedNode(f"{operation}#note-{note.id}"), properties)
 
 
 def _version_triples(api: NamedNode, history: Sequence[Version]) -> Iterator[Quad]:
     previous = None
     for version in history:
         node = NamedNode(iris.version_iri(version.api, version.number))
-        said = [
+        properties = [
             ("rdf:type", term("r:ApiVersion")),
             ("r:api", api),
             ("r:versionNumber", version.number),
@@ -112,17 +112,17 @@ def _version_triples(api: NamedNode, history: Sequence[Version]) -> Iterator[Qua
             ("r:sunsetDate", version.manifest.sunset),
             ("prov:generatedAtTime", version.created_at),
         ]
-        yield from about(node, said)
+        yield from about(node, properties)
         if previous:
             yield from about(previous, [("r:isPredecessorOf", node)])
         previous = node
 
 
-def _operation_triples(reading: TaggedOperation, vocabulary: Vocabulary) -> Iterator[Quad]:
-    operation, card = reading.listing.operation, reading.listing.card
+def _operation_triples(tagged: TaggedOperation, vocabulary: Vocabulary) -> Iterator[Quad]:
+    operation, card = tagged.listing.operation, tagged.listing.card
     node = NamedNode(iris.operation_iri(operation.id))
     provided = [found.name for name in operation.provides if (found := vocabulary.capability(name))]
-    yield from profile_triples(reading.profile, vocabulary)
+    yield from profile_triples(tagged.profile, vocabulary)
     yield from about(
         node,
         [
@@ -135,30 +135,30 @@ def _operation_triples(reading: TaggedOperation, vocabulary: Vocabulary) -> Iter
             ("dct:description", card.description),
             *(("dcat:keyword", tag) for tag in card.tags),
             *(("r:provides", concept_node(name, vocabulary)) for name in provided),
-            *_constraints(reading.listing.config, card.secured),
+            *_constraints(tagged.listing.config, card.secured),
         ],
     )
-    for need in reading.needs:
+    for need in tagged.needs:
         for producer in need.producers:
-            said = [
+            properties = [
                 ("rdf:type", term("r:Dependency")),
                 ("r:producer", NamedNode(iris.operation_iri(producer))),
                 ("r:consumer", node),
                 ("r:argument", need.argument),
                 ("r:evidence", need.evidence),
             ]
-            yield from about(NamedNode(iris.operation_iri(f"{operation.id}/{need.argument}/{producer}")), said)
+            yield from about(NamedNode(iris.operation_iri(f"{operation.id}/{need.argument}/{producer}")), properties)
 
 
 def _union(tags: Sequence[ConceptTags], domain: str | None) -> ConceptTags:
     return ConceptTags(
         domain=domain,
-        delivers=tuple({name: None for one in tags for name in one.delivers}),
-        supports=tuple({name: None for one in tags for name in one.supports}),
+        delivers=tuple({name: None for tag_set in tags for name in tag_set.delivers}),
+        supports=tuple({name: None for tag_set in tags for name in tag_set.supports}),
     )
 
 
-def _tags(declared: ConceptTags, inferred: ConceptTags, vocabulary: Vocabulary) -> Said:
+def _tags(declared: ConceptTags, inferred: ConceptTags, vocabulary: Vocabulary) -> _Properties:
     for predicate, names in (
         ("r:domain", [declared.domain]),
         ("r:delivers", declared.delivers),
@@ -170,7 +170,7 @@ def _tags(declared: ConceptTags, inferred: ConceptTags, vocabulary: Vocabulary) 
         yield from ((predicate, concept_node(name, vocabulary)) for name in names if name)
 
 
-def _constraints(config: OperationConfig, secured: bool) -> Said:
+def _constraints(config: OperationConfig, secured: bool) -> _Properties:
     yield from (("r:rateLimit", str(rate)) for rate in config.rate_limits)
     if config.rate_limits:
         sustained = min(rate.per_minute for rate in config.rate_limits)

@@ -34,14 +34,14 @@ class VisibleOperations:
         return sha256("\n".join(sorted(self.operations)).encode()).hexdigest()
 
     def hides(self, node: Any) -> bool:
-        """Whether it names a part of the catalog outside this set. One that does not exist is treated alike."""
+        """Return whether a node names a part of the catalog outside this set, or one that does not exist."""
         if not is_catalog(node):
             return False
         return node.value.partition("#")[0].partition("@")[0] not in self._iris
 
     @cached_property
     def _iris(self) -> set[str]:
-        apis = {one.partition("/")[0] for one in self.operations}
+        apis = {name.partition("/")[0] for name in self.operations}
         return {*map(iris.operation_iri, self.operations), *map(iris.api_iri, apis)}
 
 
@@ -50,12 +50,13 @@ def is_catalog(node: Any) -> bool:
 
 
 def revision_quads(revision: Revision, visible: VisibleOperations | None = None) -> Iterator[Quad]:
-    said = ontology.quads(revision.ontology())
+    """Yield the ontology and the catalog of a revision, without what `visible` hides."""
+    ontology_quads = ontology.quads(revision.ontology())
     if visible is None:
-        yield from said
+        yield from ontology_quads
         yield from _catalog_quads(revision, None)
         return
-    yield from _without_hidden(list(said), visible)
+    yield from _without_hidden(list(ontology_quads), visible)
     for quad in _catalog_quads(revision, visible):
         # A version's hash is over the whole spec, so it would confirm a guess at what is hidden.
         if quad.predicate != term("r:contentHash") and not visible.hides(quad.object):
@@ -67,7 +68,7 @@ def with_subclasses(quads: Iterable[Quad], subclassing: Iterable[Quad]) -> Itera
     parents = defaultdict(list)
     for quad in subclassing:
         parents[quad.subject].append(quad.object)
-    above = {node: _reached(direct, lambda one: parents.get(one, ())) for node, direct in parents.items()}
+    above = {node: _reached(direct, lambda child: parents.get(child, ())) for node, direct in parents.items()}
     inherited = set(map(term, _INHERITED.split()))
     for quad in quads:
         yield quad
@@ -86,7 +87,7 @@ def _reached(start: Iterable[Any], following: Callable[[Any], Iterable[Any]]) ->
 
 
 def _without_hidden(quads: list[Quad], visible: VisibleOperations) -> Iterator[Quad]:
-    """A deployment's Turtle may speak of APIs too, and through blank nodes."""
+    """Drop what a deployment's own Turtle says of hidden APIs, directly or through blank nodes."""
     blanks = defaultdict(list)
     for quad in quads:
         if isinstance(quad.object, BlankNode):
@@ -96,7 +97,7 @@ def _without_hidden(quads: list[Quad], visible: VisibleOperations) -> Iterator[Q
 
 
 def _catalog_quads(revision: Revision, visible: VisibleOperations | None) -> Iterator[Quad]:
-    """Hidden operations go before an API is read, so that nothing is inferred or summed from them."""
+    """Drop hidden operations before an API is tagged, so that nothing is inferred or summed from them."""
 
     def shown(operation_id: str) -> bool:
         return visible is None or operation_id in visible.operations
@@ -105,31 +106,31 @@ def _catalog_quads(revision: Revision, visible: VisibleOperations | None) -> Ite
     for version in revision.versions():
         if visible and visible.hides(NamedNode(iris.api_iri(version.api))):
             continue
-        api = tag_api(version, [one for one in revision.listings(version) if shown(one.operation.id)], linker)
-        api = replace(api, operations=[_with_declared(one, revision, shown) for one in api.operations])
+        api = tag_api(version, [item for item in revision.listings(version) if shown(item.operation.id)], linker)
+        api = replace(api, operations=[_with_declared(tagged, revision, shown) for tagged in api.operations])
         yield from api_triples(api, revision.history(version.api), revision.vocabulary)
-        served = {reading.listing.operation.id for reading in api.operations}
+        served = {tagged.listing.operation.id for tagged in api.operations}
         for note in revision.notes(version.api):
             if note.operation in served:
                 yield from note_triples(note, revision.vocabulary)
 
 
-def _with_declared(reading: TaggedOperation, revision: Revision, shown: Callable[[str], bool]) -> TaggedOperation:
-    """What the manifest says of an argument takes the place of links and guesses."""
-    api, declared = reading.listing.operation.api, reading.listing.config.needs
-    needs = [need for need in reading.needs if need.argument not in declared]
+def _with_declared(tagged: TaggedOperation, revision: Revision, shown: Callable[[str], bool]) -> TaggedOperation:
+    """Put the producers that a manifest declares for an argument in the place of links and guesses."""
+    api, declared = tagged.listing.operation.api, tagged.listing.config.needs
+    needs = [need for need in tagged.needs if need.argument not in declared]
     for argument, dependencies in declared.items():
-        producers = (found for one in dependencies for found in _producers(one.source, api, revision))
+        producers = (found for dependency in dependencies for found in _producers(dependency.source, api, revision))
         needs.append(
             RequiredIdentifier(argument=argument, producers=tuple(filter(shown, producers)), evidence="declared")
         )
-    return replace(reading, needs=tuple(needs))
+    return replace(tagged, needs=tuple(needs))
 
 
 def _producers(source: str, api: str, revision: Revision) -> list[str]:
-    """An operation, with or without its API's name, or each provider of a capability."""
+    """Return the operation that `source` names, with or without its API, or each provider of that capability."""
     if entry := revision.entry(source if "/" in source else f"{api}/{source}"):
         served = revision.entry(entry.operation.id)
         return [served.operation.id] if served else []
     capability = revision.vocabulary.capability(source)
-    return [one.operation.id for one in revision.providers(capability.name)] if capability else []
+    return [provider.operation.id for provider in revision.providers(capability.name)] if capability else []

@@ -43,7 +43,7 @@ class _Bounded(io.BytesIO):
 
 
 def _filter_syscalls() -> bool:
-    """Must come before any thread starts: only later threads inherit the filter."""
+    """Deny sockets and exec by seccomp. Call it before any thread starts: only later threads inherit the filter."""
     if sys.platform != "linux" or os.uname().machine not in _SYSCALLS or struct.calcsize("P") != 8:
         return False
     architecture, denied = _SYSCALLS[os.uname().machine]
@@ -115,7 +115,11 @@ def _answer(store: Any, request: dict[str, Any], output: _Bounded) -> dict[str, 
         return {"answer": bool(result)}
     for row in islice(result, request["rows"]):
         output.write(json.dumps([_cell(node) for node in row]).encode() + b"\n")
-    names = ["subject", "predicate", "object"] if is_graph else [one.value for one in getattr(result, "variables", ())]
+    names = (
+        ["subject", "predicate", "object"]
+        if is_graph
+        else [column.value for column in getattr(result, "variables", ())]
+    )
     return {"columns": names}
 
 

@@ -37,7 +37,7 @@ class _Label:
 
 @dataclass(slots=True)
 class _Node:
-    """The labels that are spelt by the stems on the way here, and the stems that may come next."""
+    """A node of the trie of labels: the labels that end here, and the stems that may come next."""
 
     labels: list[_Label] = field(default_factory=list)
     following: dict[str, "_Node"] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class _Node:
 
 
 class Linker:
-    """Matches the longest label first. Articles and possessives may stand inside one."""
+    """Links the words of a text to concepts. The longest label wins, and articles may stand inside a label."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
@@ -77,7 +77,7 @@ class Linker:
                 self._patterns.append((re.compile(concept.pattern), concept))
 
     def mentions(self, text: str) -> list[Mention]:
-        """Every label in the text. One that lies within a longer label of its own kind is left out."""
+        """Find every label in the text, except one that lies within a longer label of the same kind."""
         found: list[Mention] = []
         stems, written = words.significant_stems(text), tuple(words.significant(text))
         reached: dict[str, int] = {}
@@ -90,13 +90,13 @@ class Linker:
                     ends.append(end)
             for end in reversed(ends):
                 label, fitting = self._fitting(written[start:end])
-                for concept, strength in [one for one in fitting if reached.get(one[0].kind, 0) < end]:
+                for concept, strength in [fit for fit in fitting if reached.get(fit[0].kind, 0) < end]:
                     found.append(Mention(concept, label, strength, start, end))
                     reached[concept.kind] = end
         return found
 
     def scattered(self, text: str) -> list[Mention]:
-        """The data types with a label of several words that stand near one another in the text, in any order."""
+        """Find the data types whose label's words stand near one another in the text, in any order."""
         meant = [
             (place, word) for place, word in enumerate(words.significant(text)) if word.lower() not in words.STOP_WORDS
         ]
@@ -112,32 +112,34 @@ class Linker:
         return list(found.values())
 
     def related(self, name: str) -> list[str]:
-        """In either direction."""
+        """Return the concepts that are related to this one, in either direction."""
         return sorted(self._related.get(name, ()))
 
     def action_of(self, method: str) -> str | None:
-        """The broadest action, by its number of labels, among those that list this method earliest."""
+        """Return a method's typical action: of those that list it earliest, the one with the most labels."""
         return self._actions.get(method)
 
     def knows(self, stem: str) -> bool:
         return stem in self._stems
 
     def respelt(self, word: str) -> str | None:
-        """The word of a label that is one slip of the finger away."""
-        return min((one for one in self._spellings.get(word[0], ()) if words.one_slip_apart(word, one)), default=None)
+        """Return the word of a label that is one typing error away from this word."""
+        return min(
+            (known for known in self._spellings.get(word[0], ()) if words.one_slip_apart(word, known)), default=None
+        )
 
     def input_types(self, parameter: str) -> Sequence[str]:
-        """The input types that a parameter of this name usually has."""
+        """Return the input types that a parameter of this name usually has."""
         return self._parameters.get(_parameter_key(parameter), ())
 
     def values(self, text: str) -> list[Mention]:
-        """The tokens whose shape shows their type, such as an account number."""
+        """Find the tokens whose shape shows their type, such as an account number."""
         found = []
-        for token in dict.fromkeys(re.sub(r"['\u2019]s$", "", one.strip("\"'()[],;:?!.")) for one in text.split()):
+        for token in dict.fromkeys(re.sub(r"['\u2019]s$", "", piece.strip("\"'()[],;:?!.")) for piece in text.split()):
             fitting = [concept for pattern, concept in self._patterns if pattern.fullmatch(token[:100])]
             if fitting and token.lower() not in words.STOP_WORDS:
                 # The longer pattern is taken to be the more specific: a list of codes before "any capitals".
-                concept = max(fitting, key=lambda one: len(one.pattern or ""))
+                concept = max(fitting, key=lambda fit: len(fit.pattern or ""))
                 found.append(Mention(concept, token, 1.0))
         return found
 
@@ -148,8 +150,9 @@ class Linker:
         stems = tuple(map(words.stem, written))
         self._stems.update(stems)
         bag = frozenset(stem for stem, word in zip(stems, written, strict=True) if word.lower() not in words.STOP_WORDS)
-        for stem in bag if len(bag) > 1 and concept.kind == "type" else ():
-            self._bags[stem].append((bag, concept))
+        if len(bag) > 1 and concept.kind == "type":
+            for stem in bag:
+                self._bags[stem].append((bag, concept))
         for word in written:
             self._spellings[word[0].lower()].add(word.lower())
         abbreviation = len(written) == 1 and written[0].isupper() and len(written[0]) <= 3
@@ -163,7 +166,7 @@ _LINKERS: dict[str, Linker] = {}
 
 
 def linker_for(revision: Revision) -> Linker:
-    """Kept by the vocabulary's hash: most revisions share one, and thousands of labels take a while to read."""
+    """Return the revision's linker, cached by the vocabulary's hash since thousands of labels are slow to read."""
     linker = _LINKERS.get(revision.vocabulary_hash)
     if linker is None:
         if len(_LINKERS) >= 4:
@@ -173,8 +176,8 @@ def linker_for(revision: Revision) -> Linker:
 
 
 def _typical_actions(vocabulary: Vocabulary) -> dict[str, str]:
-    actions = [one for one in vocabulary.concepts.values() if one.kind == "action"]
-    listed = [(place, one, method) for one in actions for place, method in enumerate(one.methods)]
+    actions = [concept for concept in vocabulary.concepts.values() if concept.kind == "action"]
+    listed = [(place, concept, method) for concept in actions for place, method in enumerate(concept.methods)]
     typical: dict[str, str] = {}
     for _, action, method in sorted(listed, key=lambda entry: (entry[0], -len(entry[1].labels))):
         typical.setdefault(method, action.name)
@@ -182,7 +185,7 @@ def _typical_actions(vocabulary: Vocabulary) -> dict[str, str]:
 
 
 def _best(labels: list[_Label], written: Sequence[str]) -> list[tuple[Concept, float]]:
-    """Of the labels that share these stems, those that fit the words best, for each kind of concept."""
+    """Of the labels that share these stems, return those that fit the words best, for each kind of concept."""
     forms, lower = tuple(map(words.singular, written)), written[0].lower()
     strengths: dict[str, tuple[Concept, float]] = {}
     for label in labels:

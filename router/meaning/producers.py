@@ -18,7 +18,7 @@ Name = tuple[str, ...]
 
 
 def needs_of(listings: Sequence[Listing]) -> list[tuple[RequiredIdentifier, ...]]:
-    """For each operation, its required identifiers with their likely producers. OpenAPI links come first."""
+    """Return each operation's required identifiers with their likely producers. OpenAPI links come first."""
     linked: dict[tuple[str, str], list[str]] = defaultdict(list)
     for listing in listings:
         for feed in listing.card.feeds:
@@ -28,20 +28,22 @@ def needs_of(listings: Sequence[Listing]) -> list[tuple[RequiredIdentifier, ...]
 
 
 def is_lookup(listing: Listing) -> bool:
-    """A search by free text is where a chain begins, since a person can supply its input."""
-    return any(one.required and words.singular(one.name) in _FREE_TEXT for one in listing.card.inputs)
+    """Return whether the operation searches by free text. A chain begins there, since a person can supply that."""
+    return any(parameter.required and words.singular(parameter.name) in _FREE_TEXT for parameter in listing.card.inputs)
 
 
 def _needs(
     listing: Listing, linked: dict[tuple[str, str], list[str]], offers: "_Offers"
 ) -> Iterator[RequiredIdentifier]:
-    for one in listing.card.inputs:
-        if by_link := linked.get((listing.operation.id, one.name)):
-            yield RequiredIdentifier(argument=one.name, producers=tuple(by_link[:_MOST_PRODUCERS]), evidence="link")
-        elif one.required and (noun := _noun(one, listing.operation.path)):
+    for parameter in listing.card.inputs:
+        if by_link := linked.get((listing.operation.id, parameter.name)):
+            yield RequiredIdentifier(
+                argument=parameter.name, producers=tuple(by_link[:_MOST_PRODUCERS]), evidence="link"
+            )
+        elif parameter.required and (noun := _noun(parameter, listing.operation.path)):
             others = tuple(name for name in offers.of(noun) if name != listing.operation.id)
             if others:
-                yield RequiredIdentifier(argument=one.name, producers=others, evidence="inferred")
+                yield RequiredIdentifier(argument=parameter.name, producers=others, evidence="inferred")
 
 
 @lru_cache(maxsize=50_000)
@@ -50,11 +52,13 @@ def _name(text: str) -> Name:
 
 
 def _noun(parameter: CardInput, path: str) -> Name:
-    """What an identifier identifies: `movie` for `movie_id`, or for the `id` of `/movies/{id}`."""
+    """Return what an identifier identifies: `movie` for `movie_id`, or for the `id` of `/movies/{id}`."""
     name = _name(parameter.name)
     if not name or name[-1] not in _IDENTIFIERS:
         return ()
-    return name[:-1] or _name(path.partition(f"/{{{parameter.name}}}")[0].rpartition("/")[2]) * parameter.in_path
+    if len(name) > 1 or not parameter.in_path:
+        return name[:-1]
+    return _name(path.partition(f"/{{{parameter.name}}}")[0].rpartition("/")[2])
 
 
 class _Offers:
@@ -69,7 +73,7 @@ class _Offers:
         self._best: dict[Name, list[str]] = {}
 
     def of(self, noun: Name) -> list[str]:
-        """`originAirportId` is met by whatever gives an `airportId`."""
+        """Return the best producers of a noun's identifier. Whatever gives `airportId` serves `originAirportId`."""
         known = next((noun[start:] for start in range(len(noun)) if noun[start:] in self._by_noun), None)
         if known is None:
             return []
@@ -81,7 +85,7 @@ class _Offers:
 
 def _offered(listing: Listing) -> dict[Name, float]:
     card, path = listing.card, listing.operation.path
-    wanted = [noun for one in card.inputs if one.required and (noun := _noun(one, path))]
+    wanted = [noun for parameter in card.inputs if parameter.required and (noun := _noun(parameter, path))]
     fields = [
         _name(field) for field in card.reply_fields[:_MOST_COMPARED] if field[-2:].lower() in ("id", "ef", "ce", "er")
     ]
@@ -94,5 +98,5 @@ def _offered(listing: Listing) -> dict[Name, float]:
     return {
         noun: strength + is_lookup(listing) - len(wanted)
         for noun, strength in offered.items()
-        if not any(one[-len(noun) :] == noun for one in wanted)
+        if not any(needed[-len(noun) :] == noun for needed in wanted)
     }

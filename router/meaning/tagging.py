@@ -1,4 +1,4 @@
-"""What an API's operations are about, as its manifest declares and as its words suggest."""
+"""Tagging operations with domains, data types and actions, as a manifest declares and as a spec's words suggest."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _MOST_TYPES = 3
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class TaggedOperation:
-    """One operation, understood."""
+    """An operation with its declared and inferred tags, and the identifiers that it needs from others."""
 
     listing: Listing
     profile: OperationProfile
@@ -27,20 +27,21 @@ class TaggedOperation:
 
 @dataclass(frozen=True, kw_only=True)
 class TaggedApi:
+    """One version of an API with all its operations tagged. The search index and the graph are built from it."""
+
     version: Version
     inferred_domain: str | None
-    """None if the manifest declares one."""
+    """The domain that its words suggest, or None if the manifest declares one."""
     contexts: tuple[str, ...]
     operations: list[TaggedOperation]
 
 
 def tag_api(version: Version, listings: Sequence[Listing], linker: Linker) -> TaggedApi:
-    """Every operation gets a domain, and delivered types and supported inputs where none are declared."""
+    """Give every operation a domain, and infer delivered types and supported inputs where none are declared."""
     vocabulary = linker.vocabulary
     weighed = [(listing, _weigh(listing, linker)) for listing in listings]
     votes: Counter[str] = Counter()
-    for _, weights in weighed:
-        votes.update(filter(None, [_domain(weights, vocabulary)]))
+    votes.update(filter(None, (_domain(weights, vocabulary) for _, weights in weighed)))
     for mention in linker.spec_mentions(f"{version.title} {version.api}"):
         domain = mention.concept.name if mention.concept.kind == "domain" else None
         if domain := domain or vocabulary.domain_of(mention.concept.name):
@@ -56,16 +57,16 @@ def tag_api(version: Version, listings: Sequence[Listing], linker: Linker) -> Ta
         inferred_domain=None if version.manifest.domain else api_domain,
         contexts=contexts,
         operations=[
-            _read(listing, declared[id(listing.config)], weights, needs, api_domain, linker)
+            _tag_operation(listing, declared[id(listing.config)], weights, needs, api_domain, linker)
             for (listing, weights), needs in zip(weighed, needs_of(listings), strict=True)
         ],
     )
 
 
 def declared_tags(config: FullOperationConfig, vocabulary: Vocabulary) -> ConceptTags:
-    """A mapped capability declares its type and the types of its inputs."""
+    """Return the tags that a manifest declares. Mapping a capability declares its type and the types of its inputs."""
     capabilities = [found for name in config.provides if (found := vocabulary.capability(name))]
-    inputs = [slot.input_type for one in capabilities for slot in one.inputs if slot.input_type]
+    inputs = [slot.input_type for capability in capabilities for slot in capability.inputs if slot.input_type]
 
     def present(names: list[str], kind: Kind) -> tuple[str, ...]:
         return tuple(dict.fromkeys(found.name for name in names if (found := vocabulary.concept(name, kind))))
@@ -77,12 +78,40 @@ def declared_tags(config: FullOperationConfig, vocabulary: Vocabulary) -> Concep
     )
 
 
+def actions_of(listing: Listing, linker: Linker) -> tuple[str, ...]:
+    """Return the action that an operation's title names first, and the one that is most typical of its method."""
+    operation = listing.operation
+    mentions = linker.spec_mentions(f"{operation.summary} {listing.card.spec_id}")
+    named = [mention.concept.name for mention in mentions if mention.concept.kind == "action"][:1]
+    typical = linker.action_of(operation.method)
+    if typical and (not named or operation.method == "DELETE"):
+        named.append(typical)
+    return tuple(dict.fromkeys(named))
+
+
+def requested_actions(mentions: Sequence[Mention]) -> list[Concept]:
+    """Return the actions that an intent asks for, in order. A verb inside the name of a type is not one."""
+    named = {
+        index
+        for mention in mentions
+        if mention.concept.kind == "type" and mention.end - mention.start > 1
+        for index in range(mention.start, mention.end)
+    }
+    return [
+        mention.concept
+        for mention in mentions
+        if mention.concept.kind == "action" and mention.strength == 1 and mention.start not in named
+    ]
+
+
 def _contexts(text: str, linker: Linker) -> tuple[str, ...]:
-    return tuple({one.concept.name: None for one in linker.spec_mentions(text) if one.concept.kind == "context"})
+    return tuple(
+        {mention.concept.name: None for mention in linker.spec_mentions(text) if mention.concept.kind == "context"}
+    )
 
 
 def _weigh(listing: Listing, linker: Linker) -> dict[str, float]:
-    """A name counts for more the nearer it stands to the operation's own title."""
+    """Weigh the data types that an operation names. A name counts for more the nearer it is to the title."""
     operation, card = listing.operation, listing.card
     segments = [part for part in operation.path.split("/") if part and not part.startswith("{")]
     places = [
@@ -95,7 +124,11 @@ def _weigh(listing: Listing, linker: Linker) -> dict[str, float]:
     ]
     weights: dict[str, float] = defaultdict(float)
     for text, weight in places:
-        named = {one.concept.name: one.strength for one in linker.spec_mentions(text) if one.concept.kind == "type"}
+        named = {
+            mention.concept.name: mention.strength
+            for mention in linker.spec_mentions(text)
+            if mention.concept.kind == "type"
+        }
         for name, strength in named.items():
             weights[name] += weight * strength
     return dict(sorted(weights.items(), key=lambda pair: -pair[1]))
@@ -105,7 +138,7 @@ def _domain(weights: dict[str, float], vocabulary: Vocabulary) -> str | None:
     return next((domain for name in weights if (domain := vocabulary.domain_of(name))), None)
 
 
-def _read(
+def _tag_operation(
     listing: Listing,
     declared: ConceptTags,
     weights: dict[str, float],
@@ -116,7 +149,7 @@ def _read(
     vocabulary, card = linker.vocabulary, listing.card
     best = max(weights.values(), default=0)
     delivers = [name for name, weight in weights.items() if weight >= best / 2][:_MOST_TYPES]
-    names = [*(one.name for one in card.inputs), *card.body_fields]
+    names = [*(parameter.name for parameter in card.inputs), *card.body_fields]
     supports = dict.fromkeys(found for name in names for found in linker.input_types(name))
     inferred = ConceptTags(
         domain=None if declared.domain else _domain(weights, vocabulary) or api_domain,
@@ -131,27 +164,3 @@ def _read(
         sunset=listing.config.sunset,
     )
     return TaggedOperation(listing=listing, profile=profile, weights=weights, needs=needs)
-
-
-def requested_actions(mentions: Sequence[Mention]) -> list[Concept]:
-    """The actions among an intent's mentions, in order. A verb inside the name of a type is part of that name."""
-    named = {
-        index
-        for one in mentions
-        if one.concept.kind == "type" and one.end - one.start > 1
-        for index in range(one.start, one.end)
-    }
-    return [
-        one.concept for one in mentions if one.concept.kind == "action" and one.strength == 1 and one.start not in named
-    ]
-
-
-def actions_of(listing: Listing, linker: Linker) -> tuple[str, ...]:
-    """The action that its title names first, and the one that is most typical of its method."""
-    operation = listing.operation
-    mentions = linker.spec_mentions(f"{operation.summary} {listing.card.spec_id}")
-    named = [mention.concept.name for mention in mentions if mention.concept.kind == "action"][:1]
-    typical = linker.action_of(operation.method)
-    if typical and (not named or operation.method == "DELETE"):
-        named.append(typical)
-    return tuple(dict.fromkeys(named))

@@ -31,7 +31,7 @@ STOP_WORDS = DETERMINERS | _listed(
 
 
 def split(text: str) -> list[str]:
-    """The words as they are written, without accents. `getFXRates` is get, FX, Rates."""
+    """Split text into words as they are written, without accents. `getFXRates` gives get, FX and Rates."""
     if not text.isascii():
         text = "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))
     return _WORD.findall(_POSSESSIVE.sub("", text) if "'" in text or "\u2019" in text else text)
@@ -39,7 +39,7 @@ def split(text: str) -> list[str]:
 
 @lru_cache(maxsize=100_000)
 def singular(word: str) -> str:
-    """Lower case and roughly singular. Unlike a stem, it keeps `holding` apart from `hold`."""
+    """Return the word in lower case and roughly singular. Unlike a stem, it keeps `holding` apart from `hold`."""
     word = word.lower()
     if len(word) > 4 and word.endswith("ies"):
         return word[:-3] + "y"
@@ -60,36 +60,36 @@ def stem(word: str) -> str:
 
 
 def terms(text: str) -> list[str]:
-    """The stems of the words that carry meaning."""
+    """Return the stems of the words that are not stop words."""
     return list(chain.from_iterable(map(_TERMS.__getitem__, text.split())))
 
 
 def name_terms(names: Iterable[str]) -> list[str]:
-    """The distinct stems in identifiers."""
+    """Return the distinct stems in some identifiers."""
     return list(dict.fromkeys(chain.from_iterable(map(_TERMS.__getitem__, names))))
 
 
 def significant(text: str) -> list[str]:
-    """The words as they are written, but for articles and possessives."""
+    """Return the words as they are written, without articles and possessives."""
     return list(chain.from_iterable(map(_WORDS.__getitem__, text.split())))
 
 
 def significant_stems(text: str) -> tuple[str, ...]:
-    """The stem of each of those."""
+    """Return the stem of each word that `significant` returns."""
     return tuple(chain.from_iterable(map(_STEMS.__getitem__, text.split())))
 
 
 def one_slip_apart(first: str, second: str) -> bool:
-    """One letter added, dropped or changed, or two swapped."""
+    """Return whether the words differ by one letter added, dropped or changed, or by two swapped."""
     if abs(len(first) - len(second)) > 1:
         return False
     same = sum(1 for _ in takewhile(bool, map(str.__eq__, first, second)))
-    one, other = first[same:], second[same:]
-    return one[1:] in (other, other[1:]) or one == other[1:] or one[:2][::-1] + one[2:] == other
+    rest, other = first[same:], second[same:]
+    return rest[1:] in (other, other[1:]) or rest == other[1:] or rest[:2][::-1] + rest[2:] == other
 
 
 class _Pieces(dict[str, tuple[str, ...]]):
-    """No word spans a space, and what stands between spaces recurs so often that each piece is read only once.
+    """A cache of the words in each piece of text between spaces. No word spans a space, and pieces recur often.
 
     Indexing looks up tens of millions of them, and `lru_cache` would reorder its entries for each.
     """

@@ -1,4 +1,4 @@
-"""What a caller may discover of an earlier revision."""
+"""What one caller may discover and call in one revision of the catalog."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -20,33 +20,39 @@ _STRICTEST_FIRST = ("hidden", "denied", "needs_approval", "allowed")
 
 
 class CallerAccess:
+    """One caller's access to one revision under its policy. Every tool looks operations up through this."""
+
     def __init__(self, revision: Revision, caller: Caller, environment: str, *, draft: Policy | None = None) -> None:
-        """With `draft`, by those rules and not the revision's."""
+        """Judge by the revision's rules, or by those of `draft` if it is given."""
         self.revision = revision
         self.policy = draft or policy_of(revision, environment)
         self.caller = caller
         self.environment = environment
-        # Likenesses depend on what the rules read, so a draft cannot share the revision's.
-        self._kept: dict[str, Any] = {} if draft else revision.derived(f"access {environment}", dict)
+        # Resource keys depend on what the rules read, so a draft cannot share the revision's cache.
+        self._cache: dict[str, Any] = {} if draft else revision.derived(f"access {environment}", dict)
 
     def sees(self, operation: Operation) -> bool:
-        """For an operation as this revision serves it."""
+        """Return whether the caller may discover an operation as this revision serves it."""
         return self.sees_id(operation.id, lambda: operation)
 
     def sees_id(self, operation_id: str, read: Callable[[], Operation]) -> bool:
-        """The same, for one that costs something to read."""
+        """Do what `sees` does, but call `read` for the operation only if its resource key is not cached."""
         if self.policy.hides_nothing:
             return True
-        if (likeness := self._kept.get(operation_id)) is None:
-            likeness = self._kept[operation_id] = self._likeness(read())
-        return self.policy.discovers(self._viewer, likeness)
+        if (resource_key := self._cache.get(operation_id)) is None:
+            resource_key = self._cache[operation_id] = self._resource_key(read())
+        return self.policy.discovers(self._principal_key, resource_key)
 
     def sees_entry(self, entry: Entry) -> bool:
+        """Return whether the caller may discover an entry, which may be pinned to an older version."""
         if self.policy.hides_nothing:
             return True
-        return all(self.policy.discovers(self._viewer, likeness) for _, likeness in self._entities(entry))
+        return all(
+            self.policy.discovers(self._principal_key, resource_key) for _, resource_key in self._entities(entry)
+        )
 
     def decide(self, entry: Entry, facts: Mapping[str, Any]) -> Decision:
+        """Decide a call with these facts. For a pinned entry, the stricter of its old and present form holds."""
         try:
             principal = exactjson.dumps(entities.principal(self.caller))
         except ValueError:
@@ -55,7 +61,7 @@ class CallerAccess:
         return min(decisions, key=lambda decision: _STRICTEST_FIRST.index(decision.verdict))
 
     def look_up(self, name: str) -> Entry | Capability:
-        """It may be hidden. An error suggests nothing that is."""
+        """Look up an operation or capability, even a hidden one. Suggestions in the error name only visible ones."""
         try:
             return resolve(self.revision, name, self.sees)
         except UnknownOperation:
@@ -64,43 +70,44 @@ class CallerAccess:
             raise
 
     def resolve(self, name: str) -> Entry | Capability:
+        """Look up an operation or capability, and refuse an operation that is hidden from the caller."""
         target = self.look_up(name)
         if isinstance(target, Entry) and not self.sees_entry(target):
             raise self.refusal(name)
         return target
 
     def refusal(self, name: str) -> RouterError:
-        """The same for what is hidden as for what does not exist."""
+        """Return the error for a name, which is the same for what is hidden as for what does not exist."""
         if self.policy.is_missing:
             return Denied("Nothing is permitted, since no policy is loaded.", hint="Run `router policy load FILE`.")
         return unknown(self.revision, name, self.sees)
 
     def successor(self, entry: Entry) -> str | None:
-        return next((one.operation.id for one in successors(self.revision, entry) if self.sees_entry(one)), None)
+        return next((newer.operation.id for newer in successors(self.revision, entry) if self.sees_entry(newer)), None)
 
     def providers(self, capability: str) -> list[Entry]:
         return [entry for entry in self.revision.providers(capability) if self.sees_entry(entry)]
 
     def apis(self) -> list[str]:
-        """Those with an operation that it sees. The first use in a revision reads every API's manifest."""
-        if "apis" not in self._kept:
-            self._kept["apis"] = lru_cache(maxsize=256)(partial(_apis_seen, self.policy, self._likenesses()))
-        return self._kept["apis"](self._viewer)  # type: ignore[no-any-return]
+        """Return the APIs with a visible operation. The first use in a revision reads every API's manifest."""
+        if "apis" not in self._cache:
+            self._cache["apis"] = lru_cache(maxsize=256)(partial(_apis_seen, self.policy, self._resource_keys_by_api()))
+        return self._cache["apis"](self._principal_key)  # type: ignore[no-any-return]
 
     @cached_property
-    def _viewer(self) -> bytes:
+    def _principal_key(self) -> bytes:
         return self.policy.principal_key(self.caller)
 
     def _entities(self, entry: Entry) -> list[tuple[bytes, bytes]]:
-        """Each of its forms in full, and its likeness."""
+        """Return the full Cedar entity and the resource key of each form of the entry."""
         key, vocabulary = f"{entry.operation.id} {entry.version.id}", self.revision.vocabulary
-        if (found := self._kept.get(key)) is None:
-            found = self._kept[key] = [
+        if (found := self._cache.get(key)) is None:
+            found = self._cache[key] = [
                 (
-                    exactjson.dumps(entities.resource(one, entry.config, vocabulary)),
-                    self.policy.likeness(one, entry.config, vocabulary),
+                    exactjson.dumps(entities.resource(form, entry.config, vocabulary)),
+                    self.policy.resource_key(form, entry.config, vocabulary),
                 )
-                for one in self._forms(entry)
+                for form in self._forms(entry)
             ]
         return found
 
@@ -109,23 +116,19 @@ class CallerAccess:
         served = self.revision.entry(entry.operation.id) if entry.today else None
         return [entry.operation, served.operation] if served else [entry.operation]
 
-    def _likenesses(self) -> dict[str, set[bytes]]:
+    def _resource_keys_by_api(self) -> dict[str, set[bytes]]:
         found = defaultdict(set)
         # Most operations of an API share their configuration, and most rules read nothing that tells them apart.
         for operation in self.revision.operations() if self.policy.tells_apart else self.revision.representatives():
-            found[operation.api].add(self._likeness(operation))
+            found[operation.api].add(self._resource_key(operation))
         return found
 
-    def _likeness(self, operation: Operation) -> bytes:
-        return self.policy.likeness(operation, self.revision.config(operation), self.revision.vocabulary)
-
-
-def _apis_seen(policy: Policy, likenesses: Mapping[str, set[bytes]], viewer: bytes) -> list[str]:
-    return [api for api, found in likenesses.items() if any(policy.discovers(viewer, one) for one in found)]
+    def _resource_key(self, operation: Operation) -> bytes:
+        return self.policy.resource_key(operation, self.revision.config(operation), self.revision.vocabulary)
 
 
 class PastRevisionAccess(CallerAccess):
-    """By today's rules, and as a pinned id is judged: an API that was reclassified since is hidden in the past too."""
+    """A caller's access to an earlier revision, by today's rules. An API hidden since is hidden in the past too."""
 
     def __init__(self, revision: Revision, today: CallerAccess, environment: str) -> None:
         super().__init__(revision, today.caller, environment, draft=today.policy)
@@ -139,3 +142,7 @@ class PastRevisionAccess(CallerAccess):
         then = read()
         pinned = self._today.revision.entry(f"{then.api}@{then.version}/{operation_id.partition('/')[2]}")
         return pinned is None or self._today.sees_entry(pinned)
+
+
+def _apis_seen(policy: Policy, resource_keys: Mapping[str, set[bytes]], principal_key: bytes) -> list[str]:
+    return [api for api, keys in resource_keys.items() if any(policy.discovers(principal_key, key) for key in keys)]

@@ -1,4 +1,4 @@
-"""Deciding. Decisions depend on nothing but their inputs, so they are kept."""
+"""Evaluating Cedar rules. A decision depends on nothing but its inputs, so decisions are cached."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -18,7 +18,7 @@ from router.policy import entities, labels, rules
 from router.policy.rules import Rule
 
 _STARTER = '@id("starter") permit (principal, action, resource);'
-_KEPT = 20_000
+_MOST_CACHED = 20_000
 _FAILED = "the policy could not be evaluated"
 _OUT_OF_RANGE = "a value is out of range"
 OUT_OF_RANGE = Decision(verdict="denied", rules=(), reason=f"{_FAILED}: {_OUT_OF_RANGE}")
@@ -26,61 +26,69 @@ _Answer = tuple[bool, tuple[str, ...], str]
 """Whether the action is allowed, the rules that say so, and why in words."""
 
 
-class _Part:
+class _ActionRules:
     """The rules that can apply to one action."""
 
-    def __init__(self, some: Sequence[Rule]) -> None:
-        self.rules = some
-        self.compiled = cedarpy.PolicySet.from_str("\n".join(rule.text for rule in some))
-        self.reads_context = any("context" in rule.text for rule in some)
+    def __init__(self, applicable: Sequence[Rule]) -> None:
+        self.rules = applicable
+        self.compiled = cedarpy.PolicySet.from_str("\n".join(rule.text for rule in applicable))
+        self.reads_context = any("context" in rule.text for rule in applicable)
 
     def names(self, ids: Sequence[str]) -> tuple[str, ...]:
-        numbers = sorted(int(one.removeprefix("policy")) for one in ids)
+        numbers = sorted(int(policy_id.removeprefix("policy")) for policy_id in ids)
         return tuple(dict.fromkeys(self.rules[number].name for number in numbers))
 
 
 class Policy:
-    """One set of rules in one environment. With no files, `dev` permits everything and any other nothing."""
+    """One set of rules in one environment. With no files, `dev` permits everything and any other permits nothing."""
 
     def __init__(self, files: Mapping[str, str] | None, environment: str) -> None:
         self.is_missing = files is None and environment != DEV
         self.rules = rules.parse({"starter": _STARTER} if files is None and environment == DEV else files or {})
         self._environment = environment
         evaluated = [form for rule in self.rules for form in labels.in_any_spelling(rule) or [rule]]
-        self._parts = {
-            action: _Part([rule for rule in evaluated if _applies_to(rule, action)]) for action in entities.ACTIONS
+        self._by_action = {
+            action: _ActionRules([rule for rule in evaluated if _applies_to(rule, action)])
+            for action in entities.ACTIONS
         }
         self._parsed = lru_cache(maxsize=1024)(_parse)
-        self._ask = lru_cache(maxsize=_KEPT)(self._evaluate)
+        self._ask = lru_cache(maxsize=_MOST_CACHED)(self._evaluate)
         self._decide = lru_cache(maxsize=1024)(self._decision)
-        discovery = self._parts["discover"].rules
+        discovery = self._by_action["discover"].rules
         self.hides_nothing = any(map(_is_blanket_permit, discovery)) and all(map(_cannot_hide, discovery))
-        self._read = {name for rule in discovery for _, name in rules.attributes(rule.tree)}
-        self._read |= {kind for rule in discovery for kind, _ in rules.named_entities(rule.tree)}
-        self.tells_apart = not self._read.isdisjoint({"id", "path", "Operation"})
+        self._read_by_discovery = {name for rule in discovery for _, name in rules.attributes(rule.tree)}
+        self._read_by_discovery |= {kind for rule in discovery for kind, _ in rules.named_entities(rule.tree)}
+        self.tells_apart = not self._read_by_discovery.isdisjoint({"id", "path", "Operation"})
         """Whether discovery can differ between operations that differ only in their names and paths."""
 
     def decide(self, principal: bytes, resource: bytes, facts: Mapping[str, Any]) -> Decision:
-        """The first two are entities, as JSON."""
+        """Decide whether a call is hidden, denied, in need of approval or allowed. The entities come as JSON."""
         try:
             return self._decide(principal, resource, exactjson.dumps(entities.facts_record(facts)))
         except (ValueError, ArithmeticError):
             return OUT_OF_RANGE
 
     def principal_key(self, caller: Caller) -> bytes:
-        """The caller, less what no rule of discovery reads, so that many callers share their answers."""
-        entity = entities.principal(caller)
-        entity["attrs"] = {name: value for name, value in entity["attrs"].items() if name in self._read}
-        return exactjson.dumps(entity | ({} if "tags" in self._read else {"tags": {}}))
+        """Reduce a caller to the attributes that the `discover` rules read, so that callers share cached answers."""
+        entity = self._reduced(entities.principal(caller))
+        if "tags" not in self._read_by_discovery:
+            entity["tags"] = {}
+        return exactjson.dumps(entity)
 
-    def likeness(self, operation: Operation, config: OperationConfig, vocabulary: Vocabulary) -> bytes:
-        """The same for an operation."""
-        entity = entities.resource(operation, config, vocabulary)
-        entity["attrs"] = {name: value for name, value in entity["attrs"].items() if name in self._read}
-        return exactjson.dumps(entity | ({} if "Operation" in self._read else {"uid": entities.uid("Operation", "")}))
+    def resource_key(self, operation: Operation, config: OperationConfig, vocabulary: Vocabulary) -> bytes:
+        """Reduce an operation to the attributes that the `discover` rules read, likewise."""
+        entity = self._reduced(entities.resource(operation, config, vocabulary))
+        if "Operation" not in self._read_by_discovery:
+            entity["uid"] = entities.uid("Operation", "")
+        return exactjson.dumps(entity)
 
-    def discovers(self, viewer: bytes, likeness: bytes) -> bool:
-        return self._ask("discover", viewer, likeness, None)[0]
+    def discovers(self, principal_key: bytes, resource_key: bytes) -> bool:
+        """Return whether a caller with this principal key may discover an operation with this resource key."""
+        return self._ask("discover", principal_key, resource_key, None)[0]
+
+    def _reduced(self, entity: dict[str, Any]) -> dict[str, Any]:
+        read = self._read_by_discovery
+        return entity | {"attrs": {name: value for name, value in entity["attrs"].items() if name in read}}
 
     def _decision(self, principal: bytes, resource: bytes, facts: bytes) -> Decision:
         allowed, names, reason = self._ask("discover", principal, resource, None)
@@ -96,35 +104,34 @@ class Policy:
         return Decision(verdict="denied" if failed else "needs_approval", rules=others, reason=why_not)
 
     def _with_facts(self, action: str, principal: bytes, resource: bytes, facts: bytes) -> _Answer:
-        if self._parts[action].reads_context:
+        if self._by_action[action].reads_context:
             return self._evaluate(action, principal, resource, facts)
         return self._ask(action, principal, resource, b"{}")
 
     def _evaluate(self, action: str, principal: bytes, resource: bytes, facts: bytes | None) -> _Answer:
-        part, (ids, parsed) = self._parts[action], self._parsed(principal, resource)
+        action_rules = self._by_action[action]
+        ids, parsed = self._parsed(principal, resource)
         known = "" if facts is None else f',"facts":{facts.decode()}'
         request = {
             **ids,
             "action": entities.uid("Action", action),
             "context": f'{{"environment":"{self._environment}"{known}}}',
         }
-        answer = cedarpy.is_authorized(request, part.compiled, parsed)
+        answer = cedarpy.is_authorized(request, action_rules.compiled, parsed)
         # Cedar skips a rule that fails, which would let a failing forbid allow. Its message may quote a value.
         if errors := answer.diagnostics.errors:
-            failed = [f"policy{n}" for n in range(len(part.rules)) if any(f"`policy{n}`" in one for one in errors)]
-            names = part.names(failed)
+            policy_ids = [f"policy{number}" for number in range(len(action_rules.rules))]
+            names = action_rules.names([name for name in policy_ids if any(f"`{name}`" in error for error in errors)])
             return False, names, f"{_FAILED}: {', '.join(names) or _OUT_OF_RANGE}"
-        names = part.names(answer.diagnostics.reasons)
+        names = action_rules.names(answer.diagnostics.reasons)
         if not names:
             return False, (), f"no rule permits {action}"
-        return (
-            answer.allowed,
-            names,
-            f"{action} is {'permitted' if answer.allowed else 'forbidden'} by {', '.join(names)}",
-        )
+        verb = "permitted" if answer.allowed else "forbidden"
+        return answer.allowed, names, f"{action} is {verb} by {', '.join(names)}"
 
 
 def policy_of(revision: Revision, environment: str) -> Policy:
+    """Return the policy in force in a revision, which is compiled once."""
     return revision.derived(f"policy {environment}", lambda: Policy(revision.policies(), environment))
 
 

@@ -36,7 +36,7 @@ _ROUNDING = Context(prec=1100, rounding=ROUND_CEILING)
 
 
 def schema(facts: Mapping[str, str]) -> str:
-    """`facts` gives the Cedar type of each fact that some manifest declares."""
+    """Return the Cedar schema. `facts` gives the Cedar type of each fact that some manifest declares."""
     principal, resource = (_record(ATTRIBUTES[name]) for name in ("principal", "resource"))
     known = _record({f'"{name}"?': kind for name, kind in sorted(facts.items())})
     applies = "appliesTo { principal: Agent, resource: Operation, context: { environment: String"
@@ -65,7 +65,7 @@ def principal(caller: Caller) -> dict[str, Any]:
 
 
 def resource(operation: Operation, config: OperationConfig, vocabulary: Vocabulary) -> dict[str, Any]:
-    """Only what a spec or manifest declares: a guess about words must never decide a call."""
+    """Return an operation's entity. It holds only what is declared: a guess about words must never decide a call."""
     cost, labelled = config.cost_per_request, labels(config, vocabulary)
     attributes = {
         "id": operation.id,
@@ -91,7 +91,7 @@ def resource(operation: Operation, config: OperationConfig, vocabulary: Vocabula
 
 
 def labels(config: OperationConfig, vocabulary: Vocabulary) -> dict[str, str]:
-    """Those of `LABELS` that the configuration gives."""
+    """Return those of `LABELS` that the operation's configuration gives."""
     values = {
         "domain": next(iter(domains(config.domain, vocabulary)), None),
         "owner": config.owner,
@@ -102,7 +102,7 @@ def labels(config: OperationConfig, vocabulary: Vocabulary) -> dict[str, str]:
 
 
 def domains(name: str | None, vocabulary: Vocabulary) -> list[str]:
-    """The domain and those above it. One that the ontology lacks stands alone."""
+    """Return the domain and those above it. A domain that the ontology lacks stands alone."""
     if concept := vocabulary.concept(name or "", "domain"):
         return [concept.name, *vocabulary.ancestors(concept.name)]
     return [name] if name else []
@@ -116,7 +116,7 @@ def _folded_domains(name: str | None, vocabulary: Vocabulary) -> list[str]:
 
 
 def fold(text: str) -> str:
-    """The text without differences of case or spacing."""
+    """Remove differences of case and spacing from a text."""
     return " ".join(text.split()).casefold()
 
 
@@ -125,7 +125,7 @@ def folded_attribute(label: str) -> str:
 
 
 def facts_record(facts: Mapping[str, Any]) -> dict[str, Any]:
-    """Raises ValueError for a number that Cedar cannot hold, whether or not a rule reads it."""
+    """Convert facts for Cedar. Raises ValueError for a number that it cannot hold, even if no rule reads it."""
     for value in facts.values():
         number = Decimal(value["amount"]) * 10_000 if isinstance(value, Mapping) else value
         if not isinstance(number, str) and not -_LARGEST <= number <= _LARGEST:
@@ -149,8 +149,8 @@ def _money(amount: Decimal, currency: str) -> dict[str, Any]:
 def _texts(value: Any) -> list[str]:
     values = value if isinstance(value, list | tuple | Set) else [value]
     # A tag that went missing would let a forbid that tests for it pass.
-    scalars = (one for one in values if not isinstance(one, Mapping | list | tuple | Set | None))
-    return sorted(str(one).lower() if isinstance(one, bool) else str(one) for one in scalars)
+    scalars = (item for item in values if not isinstance(item, Mapping | list | tuple | Set | None))
+    return sorted(str(item).lower() if isinstance(item, bool) else str(item) for item in scalars)
 
 
 def _record(attributes: Mapping[str, str]) -> str:

@@ -17,7 +17,7 @@ from router.policy.rules import Rule, attributes, named_entities, path_of
 
 
 def in_any_spelling(rule: Rule) -> list[Rule] | None:
-    """The rules to evaluate in this one's place, all under its name. None if it nests too deep to be rewritten."""
+    """Return the rules to evaluate in this one's place, under its name, or None if it nests too deep to rewrite."""
     names = {name for _, name in attributes(rule.tree)} | {kind for kind, _ in named_entities(rule.tree)}
     if names.isdisjoint({*LABELS, "Domain"}):
         return [rule]
@@ -50,14 +50,14 @@ def _folded(node: Any) -> Any:
             parts = [part if part == "Wildcard" else {"Literal": part["Literal"].casefold()} for part in pattern]
             return {"like": {"left": label, "pattern": parts}}
         case {"==": dict(sides)} | {"!=": dict(sides)} | {"contains": dict(sides)} | {"containsAny": dict(sides)}:
-            for one, other in (("left", "right"), ("right", "left")):
-                if (label := _label(sides.get(one))) and (texts := _texts(sides.get(other))):
-                    return {next(iter(node)): {one: label, other: texts}}
+            for side, other in (("left", "right"), ("right", "left")):
+                if (label := _label(sides.get(side))) and (texts := _texts(sides.get(other))):
+                    return {next(iter(node)): {side: label, other: texts}}
     return {key: _folded(part) for key, part in node.items()}
 
 
 def _label(node: Any) -> dict[str, Any] | None:
-    """If this reads a label, or is a set of just that, the same for its folded form."""
+    """If the node reads a label, or is a set of just that, return the node that reads the folded label."""
     match node:
         case {"Set": [only]} if label := _label(only):
             return {"Set": [label]}
@@ -68,7 +68,7 @@ def _label(node: Any) -> dict[str, Any] | None:
 
 
 def _texts(node: Any) -> dict[str, Any] | None:
-    """If this is a text or a set of texts, its folded form."""
+    """If the node is a text or a set of texts, return its folded form."""
     match node:
         case {"Value": str(text)}:
             return {"Value": fold(text)}

@@ -1,4 +1,4 @@
-"""Warnings of names and values in rules that nothing has, or that the catalog spells in another way."""
+"""Warnings about names and values in rules that nothing in the catalog has, or that it spells in another way."""
 
 import re
 from collections import defaultdict
@@ -25,7 +25,7 @@ _ENVIRONMENT = re.compile(r"[a-z][a-z0-9_-]{0,31}")
 
 
 @dataclass(frozen=True)
-class _Mention:
+class _Comparand:
     """A text that a rule compares something with."""
 
     subject: str
@@ -44,7 +44,7 @@ class _Mention:
 
 
 def policy_warnings(revision: Revision, environment: str) -> list[str]:
-    """What loading the rules in force would warn of, given the catalog as it is now."""
+    """Return the warnings that loading the rules in force would give, with the catalog as it is now."""
     try:
         return draft_warnings(policy_of(revision, environment).rules, revision, environment)
     except InvalidPolicy as error:
@@ -53,11 +53,12 @@ def policy_warnings(revision: Revision, environment: str) -> list[str]:
 
 
 def draft_warnings(draft: Sequence[Rule], revision: Revision, environment: str) -> list[str]:
-    """Raises InvalidPolicy, or returns every warning for these rules over this catalog."""
+    """Return every warning for these rules over this catalog. Raises InvalidPolicy."""
     manifests = [version.manifest for version in revision.versions()]
     warnings = rules.validate(draft, manifests)
-    names_operations = any(mention.subject in ("id", "path") for rule in draft for mention in _mentions(rule.tree))
-    operations = [(one.id, one.path) for one in revision.operations()] if names_operations else []
+    subjects = {comparand.subject for rule in draft for comparand in _comparands(rule.tree)}
+    names_operations = "id" in subjects or "path" in subjects
+    operations = [(operation.id, operation.path) for operation in revision.operations()] if names_operations else []
     return warnings + unmatched(draft, manifests, operations, revision.vocabulary, environment)
 
 
@@ -68,7 +69,7 @@ def unmatched(
     vocabulary: Vocabulary,
     environment: str,
 ) -> list[str]:
-    """The warnings that `rules.validate` does not give. `operations` has the id and the path of each."""
+    """Return the warnings that `rules.validate` does not give. `operations` holds each operation's id and path."""
     known = _values(manifests, vocabulary)
     known["id"], known["path"] = {name for name, _ in operations}, {path for _, path in operations}
     warnings = []
@@ -77,37 +78,37 @@ def unmatched(
             warnings.append(f"{rule.place}: it nests so deep that its labels must be spelt exactly. Split it.")
         # An exception to a forbid that matches nothing lets nothing through, so it may wait for a later API.
         is_forbid = rule.tree["effect"] == "forbid"
-        required = [one for one in rule.tree["conditions"] if not (is_forbid and one["kind"] == "unless")]
-        must_match = set(_mentions({**rule.tree, "conditions": required}))
+        required = [clause for clause in rule.tree["conditions"] if not (is_forbid and clause["kind"] == "unless")]
+        must_match = set(_comparands({**rule.tree, "conditions": required}))
         missing_apis = {name.partition("/")[0] for _, name in rules.named_entities(rule.tree)} - known["api"]
-        for mention in _mentions(rule.tree):
-            values = known[mention.subject]
-            if mention.subject in ("api", "id") and mention.text.partition("/")[0] in missing_apis:
+        for comparand in _comparands(rule.tree):
+            values = known[comparand.subject]
+            if comparand.subject in ("api", "id") and comparand.text.partition("/")[0] in missing_apis:
                 continue  # `rules.validate` has warned of it.
-            if mention.subject in ("currency", "environment", "role", "agent", *_FIXED):
-                found = _impossible(mention, environment)
-            elif not (found := _respellings(mention, values, rule)):
-                may_wait = mention.subject in LABELS and mention not in must_match
-                is_there = any(mention.matches(value) or mention.respells(value) for value in values)
-                found = [] if may_wait or is_there else [_absent(mention, values)]
+            if comparand.subject in ("currency", "environment", "role", "agent", *_FIXED):
+                found = _impossible(comparand, environment)
+            elif not (found := _respellings(comparand, values, rule)):
+                may_wait = comparand.subject in LABELS and comparand not in must_match
+                is_there = any(comparand.matches(value) or comparand.respells(value) for value in values)
+                found = [] if may_wait or is_there else [_absent(comparand, values)]
             warnings += [f"{rule.place}: {warning}" for warning in found]
     return list(dict.fromkeys(warnings))
 
 
 def spelling_warnings(in_force: Sequence[Rule], manifest: Manifest, vocabulary: Vocabulary) -> list[str]:
-    """For onboarding: where a rule in force spells this API's name or one of its labels in another way."""
+    """Warn, at onboarding, where a rule in force spells this API's name or one of its labels in another way."""
     known = _values([manifest], vocabulary)
     warnings = (
         f"The rule at {rule.place}: {warning}"
         for rule in in_force
-        for mention in _mentions(rule.tree)
-        for warning in _respellings(mention, known[mention.subject], rule)
+        for comparand in _comparands(rule.tree)
+        for warning in _respellings(comparand, known[comparand.subject], rule)
     )
     return list(dict.fromkeys(warnings))
 
 
 def environment_problem(name: str, environment: str) -> str | None:
-    """Why a name looks like a mistake. Rules and manifests may well name another deployment's environment."""
+    """Say why an environment's name looks like a mistake. Naming another deployment's environment is none."""
     if not _ENVIRONMENT.fullmatch(name):
         return f"no environment can be named {name!r}, since names are in lower case and have no spaces."
     if name != environment and (name.startswith(environment) or environment.startswith(name)):
@@ -116,7 +117,7 @@ def environment_problem(name: str, environment: str) -> str | None:
 
 
 def _values(manifests: Iterable[Manifest], vocabulary: Vocabulary) -> defaultdict[str, set[str]]:
-    """What the manifests declare, by the attribute that rules read it as."""
+    """Collect what the manifests declare, by the attribute that rules read it as."""
     known = defaultdict[str, set[str]](set)
     for manifest in manifests:
         known["api"].add(manifest.name)
@@ -128,50 +129,50 @@ def _values(manifests: Iterable[Manifest], vocabulary: Vocabulary) -> defaultdic
     return known
 
 
-def _respellings(mention: _Mention, values: Collection[str], rule: Rule) -> list[str]:
-    spelt = {one.text for one in _mentions(rule.tree) if one.subject == mention.subject} if values else set()
-    effect = "That can refuse a call, but never grant one" if mention.subject in LABELS else "They do not match"
+def _respellings(comparand: _Comparand, values: Collection[str], rule: Rule) -> list[str]:
+    spelt = {other.text for other in _comparands(rule.tree) if other.subject == comparand.subject} if values else set()
+    effect = "That can refuse a call, but never grant one" if comparand.subject in LABELS else "They do not match"
+    noun = _NOUNS.get(comparand.subject, comparand.subject)
     return [
-        f"it says {mention.text!r}, and the catalog has the {_NOUNS.get(mention.subject, mention.subject)} {value!r}. "
-        f"{effect}. Spell them alike."
-        for value in sorted(filter(mention.respells, values))[:3]
+        f"it says {comparand.text!r}, and the catalog has the {noun} {value!r}. {effect}. Spell them alike."
+        for value in sorted(filter(comparand.respells, values))[:3]
         if value not in spelt
     ]
 
 
-def _absent(mention: _Mention, values: Collection[str]) -> str:
-    noun = _NOUNS.get(mention.subject, mention.subject)
-    return f"nothing in the catalog has the {noun} {mention.text!r}.{did_you_mean(mention.text, values)}"
+def _absent(comparand: _Comparand, values: Collection[str]) -> str:
+    noun = _NOUNS.get(comparand.subject, comparand.subject)
+    return f"nothing in the catalog has the {noun} {comparand.text!r}.{did_you_mean(comparand.text, values)}"
 
 
-def _impossible(mention: _Mention, environment: str) -> list[str]:
-    """For subjects whose values do not come from the catalog."""
-    subject, text = mention.subject, mention.text
-    if subject in _FIXED and not any(map(mention.matches, _FIXED[subject])):
+def _impossible(comparand: _Comparand, environment: str) -> list[str]:
+    """Warn of a value that can never occur, for subjects whose values do not come from the catalog."""
+    subject, text = comparand.subject, comparand.text
+    if subject in _FIXED and not any(map(comparand.matches, _FIXED[subject])):
         return [f"the {subject} is never {text!r}. Write one of {', '.join(_FIXED[subject])}."]
     if subject == "currency" and text != text.strip().upper():
         return [f"a currency is never {text!r}. Write {text.strip().upper()!r}."]
-    if subject == "environment" and not mention.glob and (problem := environment_problem(text, environment)):
+    if subject == "environment" and not comparand.glob and (problem := environment_problem(text, environment)):
         return [problem]
     if subject in ("role", "agent") and text != text.strip():
         return [f"the {subject} {text!r} has a space around its name."]
     return []
 
 
-def _mentions(tree: Any) -> Iterator[_Mention]:
+def _comparands(tree: Any) -> Iterator[_Comparand]:
     for kind, name in rules.named_entities(tree):
         if kind in _ENTITY_SUBJECTS:
-            yield _Mention(_ENTITY_SUBJECTS[kind], name)
+            yield _Comparand(_ENTITY_SUBJECTS[kind], name)
     for node in rules.nodes(tree):
         if "pattern" in node and (subject := _subject(node.get("left"))):
             literals = [None if part == "Wildcard" else part["Literal"] for part in node["pattern"]]
             glob = "".join("*" if literal is None else escape(literal) for literal in literals)
-            yield _Mention(subject, "".join(literal or "*" for literal in literals), glob)
+            yield _Comparand(subject, "".join(literal or "*" for literal in literals), glob)
         elif node.keys() == {"left", "right"}:
-            for one, other in (("left", "right"), ("right", "left")):
-                if subject := _subject(node[one]):
+            for side, other in (("left", "right"), ("right", "left")):
+                if subject := _subject(node[side]):
                     texts = (member.get("Value") for member in node[other].get("Set", [node[other]]))
-                    yield from (_Mention(subject, text) for text in texts if isinstance(text, str))
+                    yield from (_Comparand(subject, text) for text in texts if isinstance(text, str))
 
 
 def _subject(node: Any) -> str | None:

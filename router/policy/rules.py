@@ -24,6 +24,8 @@ _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|//[^\n]*|&&|\|\||\w+|\S', re.DOTALL)
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
+    """One Cedar policy statement, with its place in a file, its text and its syntax tree."""
+
     name: str
     """Its `@id`, or else its file and line, with `#2` for the second rule on that line."""
     place: str
@@ -32,7 +34,7 @@ class Rule:
 
 
 def read_files(source: str | os.PathLike[str], *, may_be_empty: bool = False) -> dict[str, str]:
-    """One file, or the `.cedar` files in and below a folder."""
+    """Read one file, or the `.cedar` files in and below a folder."""
     path, files = Path(source), {}
     for file in sorted(path.rglob("*.cedar")) if path.is_dir() else [path]:
         try:
@@ -48,7 +50,7 @@ def read_files(source: str | os.PathLike[str], *, may_be_empty: bool = False) ->
 
 
 def parse(files: Mapping[str, str]) -> list[Rule]:
-    """Cedar's parser names no line, so each rule is parsed alone."""
+    """Split files into rules. Each rule is parsed alone, because Cedar's parser names no line in its errors."""
     rules: dict[str, Rule] = {}
     for file, content in sorted(files.items()):
         on_line: Counter[int] = Counter()
@@ -69,7 +71,7 @@ def parse(files: Mapping[str, str]) -> list[Rule]:
 
 
 def validate(rules: Sequence[Rule], manifests: Sequence[Manifest]) -> list[str]:
-    """Raises InvalidPolicy, or returns warnings of names that the catalog does not have."""
+    """Check rules against the schema, and return warnings about names that the catalog lacks. Raises InvalidPolicy."""
     declared = [
         (name, entities.type_of(fact))
         for manifest in manifests
@@ -90,7 +92,8 @@ def validate(rules: Sequence[Rule], manifests: Sequence[Manifest]) -> list[str]:
             if owner == "facts" and name not in facts:
                 warnings.append(f"{rule.place}: no manifest declares the fact `{name}`.{did_you_mean(name, facts)}")
             elif owner == "facts" and len({kind for other, kind in declared if other == name}) > 1:
-                warnings.append(f"{rule.place}: manifests give the fact `{name}` several types; a misfit denies.")
+                problem = f"manifests give the fact `{name}` several types; a call with the wrong one is denied."
+                warnings.append(f"{rule.place}: {problem}")
         for kind, name in named_entities(rule.tree):
             if kind in ("Api", "Operation") and (api := name.partition("/")[0]) not in apis:
                 warnings.append(f"{rule.place}: the catalog has no API {api!r}.{did_you_mean(api, apis)}")
@@ -98,7 +101,7 @@ def validate(rules: Sequence[Rule], manifests: Sequence[Manifest]) -> list[str]:
 
 
 def attributes(tree: Any) -> Iterator[tuple[str, str]]:
-    """Each attribute that is read or tested, with the variable or attribute that holds it."""
+    """Yield each attribute that is read or tested, after the variable or attribute that holds it."""
     for node in nodes(tree):
         if "attr" in node and isinstance(left := node.get("left"), dict):
             owner = left.get("Var") or left.get(".", {}).get("attr", "")
@@ -114,7 +117,7 @@ def named_entities(tree: Any) -> Iterator[tuple[str, str]]:
 
 
 def path_of(node: Any) -> tuple[str, ...]:
-    """For an expression such as `resource.cost.currency`, its names in order. Empty for any other."""
+    """Return the names in an expression such as `resource.cost.currency`, or nothing for any other expression."""
     match node:
         case {"Var": str(name)}:
             return (name,)
@@ -125,9 +128,9 @@ def path_of(node: Any) -> tuple[str, ...]:
 
 def _check_attribute(rule: Rule, owner: str, name: str) -> None:
     """Cedar takes a `has` of a misspelt attribute for false, and a forbid would then never apply."""
-    known = (
-        ["environment", "facts"] if owner == "context" else [x.rstrip("?") for x in entities.ATTRIBUTES.get(owner, ())]
-    )
+    known = [attribute.rstrip("?") for attribute in entities.ATTRIBUTES.get(owner, ())]
+    if owner == "context":
+        known = ["environment", "facts"]
     if known and name not in known:
         raise InvalidPolicy(f"The rule at {rule.place}: `{owner}` has no `{name}`.{did_you_mean(name, known)}")
 
@@ -138,7 +141,9 @@ def nodes(tree: Any) -> Iterator[dict[str, Any]]:
         node = waiting.pop()
         if isinstance(node, dict):
             yield node
-        waiting += node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+            waiting += node.values()
+        elif isinstance(node, list):
+            waiting += node
 
 
 def _statements(file: str, content: str) -> Iterator[tuple[int, str]]:

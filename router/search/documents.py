@@ -38,7 +38,7 @@ _VERSION = re.compile(r"\bv\d[\da-z.]*|(?<=/)(?:alpha|beta|\d(?:\.\d+)*|\d{4}-\d
 
 
 class IndexedOperation(msgspec.Struct, array_like=True, frozen=True, kw_only=True, gc=False):
-    """What a hit brings with it, so that ranking needs no SQL."""
+    """An operation as the index stores it. A search hit carries all that ranking needs, so ranking reads no SQL."""
 
     key: int
     id: str
@@ -48,7 +48,7 @@ class IndexedOperation(msgspec.Struct, array_like=True, frozen=True, kw_only=Tru
     """The data types that it is about, strongest first."""
     actions: tuple[str, ...]
     reads: bool | None
-    """None where the whole API uses one writing method, which then says nothing."""
+    """Whether it only reads. It is None if no operation of its API does, since the method then says nothing."""
     placeholders: int
     lookup: float
     """How far it serves to turn a name into an identifier that others require."""
@@ -56,9 +56,10 @@ class IndexedOperation(msgspec.Struct, array_like=True, frozen=True, kw_only=Tru
     provider: str
     """The stem of the first word of its API's name."""
     contexts: tuple[str, ...]
-    kin: str
-    """Equal among equivalent providers and near-duplicates."""
+    family: str
+    """A key that equivalent providers and near-duplicates share, so that the shortlist shows one of them."""
     preference: tuple[float, float]
+    """Its cost and its latency. The lowest leads a family."""
     raw_profile: msgspec.Raw
 
     @property
@@ -90,21 +91,22 @@ def stored(document: tantivy.Document) -> IndexedOperation:
 
 
 def documents(api: TaggedApi, linker: Linker) -> Iterator[tantivy.Document]:
+    """Yield the index's document for each operation of an API."""
     version = api.version
     api_terms = list(dict.fromkeys(words.terms(f"{version.api} {version.title}")))
     provider = next(iter(words.terms(version.api)), "")
     service = [name for name in words.terms(version.api) if not name.isdigit() and name not in ("v", "alpha", "beta")]
-    effects = {reading.listing.operation.effect for reading in api.operations}
+    effects = {tagged.listing.operation.effect for tagged in api.operations}
     fed: dict[str, int] = defaultdict(int)
-    for name in (name for reading in api.operations for need in reading.needs for name in need.producers):
+    for name in (name for tagged in api.operations for need in tagged.needs for name in need.producers):
         fed[name] += 1
-    for reading in api.operations:
-        listing, fields = reading.listing, _fields(reading) | {"api": api_terms}
+    for tagged in api.operations:
+        listing, fields = tagged.listing, _fields(tagged) | {"api": api_terms}
         operation, cost = listing.operation, listing.config.cost_per_request
-        types = dict.fromkeys(reading.profile.declared.delivers, _DECLARED_WEIGHT)
-        for name, weight in [*((name, _NOTED_WEIGHT) for name in listing.notes.concepts), *reading.weights.items()]:
+        types = dict.fromkeys(tagged.profile.declared.delivers, _DECLARED_WEIGHT)
+        for name, weight in [*((name, _NOTED_WEIGHT) for name in listing.notes.concepts), *tagged.weights.items()]:
             types[name] = round(max(weight, types.get(name, 0)), 2)
-        found = IndexedOperation(
+        indexed = IndexedOperation(
             key=listing.key,
             id=operation.id,
             terms=_weighed(fields),
@@ -113,19 +115,19 @@ def documents(api: TaggedApi, linker: Linker) -> Iterator[tantivy.Document]:
             reads=operation.effect == "read" if "read" in effects else None,
             placeholders=operation.path.count("{"),
             lookup=round(fed[operation.id] / (fed[operation.id] + 2), 2) if is_lookup(listing) else 0,
-            needs=reading.needs,
+            needs=tagged.needs,
             provider=provider,
             contexts=api.contexts,
-            kin=_kin(operation, service),
+            family=_family(operation, service),
             preference=(cost.micros if cost else 1e18, listing.config.typical_latency_ms or 1e9),
-            raw_profile=msgspec.Raw(exactjson.dumps(reading.profile)),
+            raw_profile=msgspec.Raw(exactjson.dumps(tagged.profile)),
         )
-        yield _document(found, fields, reading.profile)
+        yield _document(indexed, fields, tagged.profile)
 
 
-def _fields(reading: TaggedOperation) -> dict[str, list[str]]:
-    operation, card, notes = reading.listing.operation, reading.listing.card, reading.listing.notes
-    inputs = [*card.body_fields[:20], *(one.name for one in card.inputs)]
+def _fields(tagged: TaggedOperation) -> dict[str, list[str]]:
+    operation, card, notes = tagged.listing.operation, tagged.listing.card, tagged.listing.notes
+    inputs = [*card.body_fields[:20], *(parameter.name for parameter in card.inputs)]
     return {
         "title": words.terms(" ".join([operation.summary, card.spec_id, *card.tags])),
         "path": words.terms(operation.path),
@@ -137,44 +139,45 @@ def _fields(reading: TaggedOperation) -> dict[str, list[str]]:
 
 
 def _weighed(fields: dict[str, list[str]]) -> dict[str, float]:
+    """Return the BM25F weight of each stem over all the fields."""
     counts: dict[str, float] = {}
     so_far = counts.get
     for name, terms in fields.items():
         weight, usual = _FIELDS[name]
-        each = weight / (0.4 + 0.6 * len(terms) / usual)
+        per_term = weight / (0.4 + 0.6 * len(terms) / usual)
         for term in terms:
-            counts[term] = so_far(term, 0) + each
+            counts[term] = so_far(term, 0) + per_term
     return dict(zip(counts, map(_saturated, counts.values()), strict=True))
 
 
 @lru_cache(maxsize=50_000)
 def _saturated(count: float) -> float:
-    """Kept, since rounding to decimals is slow and the same counts recur."""
+    """Apply BM25's saturation. It is cached, since rounding to decimals is slow and the same counts recur."""
     return round(count * 2.2 / (count + 1.2), 2)
 
 
-def _kin(operation: Operation, service: list[str]) -> str:
-    """Providers of the same capabilities; or one service's operation under two version numbers."""
+def _family(operation: Operation, service: list[str]) -> str:
+    """Return a key shared by providers of the same capabilities, or by one operation under two version numbers."""
     if operation.provides:
         return " ".join(sorted(operation.provides))
     path, summary = (words.terms(_VERSION.sub(" ", text)) for text in (operation.path, operation.summary))
     return " ".join([*service, operation.method, *path, "|", *summary])
 
 
-def _document(found: IndexedOperation, fields: dict[str, list[str]], profile: OperationProfile) -> tantivy.Document:
+def _document(indexed: IndexedOperation, fields: dict[str, list[str]], profile: OperationProfile) -> tantivy.Document:
     prose = list(chain.from_iterable(map(fields.__getitem__, _PROSE)))
     document = tantivy.Document()
     document.add_text("prose", " ".join(prose))
-    document.add_text("names", " ".join(found.terms.keys() - prose))
-    document.add_text("types", "".join(f"{name} " * round(weight * 2 + 0.5) for name, weight in found.types.items()))
+    document.add_text("names", " ".join(indexed.terms.keys() - prose))
+    document.add_text("types", "".join(f"{name} " * round(weight * 2 + 0.5) for name, weight in indexed.types.items()))
     document.add_text("facet", facet("api", profile.operation.api))
-    document.add_text("facet", facet("id", found.id))
-    if found.lookup:
+    document.add_text("facet", facet("id", indexed.id))
+    if indexed.lookup:
         document.add_text("facet", facet("lookup", profile.operation.api))
     for tags in (profile.declared, profile.inferred):
         for kind, names in (("domain", [tags.domain]), ("delivers", tags.delivers), ("supports", tags.supports)):
             for name in filter(None, names):
                 document.add_text("facet", facet(kind, name))
-    document.add_unsigned("key", found.key)
-    document.add_bytes("stored", msgspec.json.encode(found))
+    document.add_unsigned("key", indexed.key)
+    document.add_bytes("stored", msgspec.json.encode(indexed))
     return document

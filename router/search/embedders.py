@@ -1,4 +1,4 @@
-"""The embedding model that the settings name."""
+"""The embedding model that the settings name: an ONNX model in this process, or an OpenAI-compatible endpoint."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 from urllib.parse import urlsplit
 
 import msgspec
@@ -21,36 +21,8 @@ from router.model.errors import CredentialUnavailable, ModelUnavailable
 from router.search.model_files import ModelFiles, locate
 from router.transport import Transport, TransportError, origin_of
 
-
-class Passage(str):
-    """Text from the catalog. Any other text is a query, which some models embed differently."""
-
-    __slots__ = ()
-
-
-def model_key(*facts: object) -> str:
-    """A name for everything that decides a model's vectors."""
-    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
-
-
-def unit_rows(vectors: ArrayLike) -> NDArray[np.float32]:
-    """Raises ValueError unless these are rows of finite numbers, equally long, and none all zeros."""
-    rows = np.asarray(vectors)
-    if rows.ndim != 2 or rows.dtype.kind not in "fi":
-        raise ValueError("the vectors are not rows of numbers")
-    with np.errstate(over="ignore"):
-        lengths = np.linalg.norm(rows.astype(np.float64), axis=1, keepdims=True)
-    if not (np.isfinite(lengths).all() and lengths.all()):
-        raise ValueError("a vector is zero or not finite")
-    units: NDArray[np.float32] = (rows / lengths).astype(np.float32)
-    return units
-
-
-def readable(text: str) -> str:
-    """Cut far beyond what ranking needs, and without lone surrogates, which tokenizers refuse."""
-    return text[:4000].encode(errors="replace").decode()
-
-
+TextKind = Literal["query", "passage"]
+"""An intent is a query, and text from the catalog is a passage. Some models embed the two differently."""
 _MOST_TOKENS = 128
 _MOST_THREADS = 8
 _TEXTS_PER_THREAD = 4
@@ -62,16 +34,81 @@ _POOLING_BY_FLAG = {
     # It differs from the mean only in length, and every vector is scaled to length one.
     "pooling_mode_mean_sqrt_len_tokens": "mean",
 }
+# The most that Text Embeddings Inference takes by default; hosted services take more.
+_BATCH = 32
+_LARGEST_REPLY = 20_000_000
+_CHECK_KEY = "Check `search.credential` in router.toml, and the key that it names."
+_CHECK_NAMES = "Check `search.base_url`, which usually ends in /v1, and `search.model` in router.toml."
+_HINTS = {400: _CHECK_NAMES, 401: _CHECK_KEY, 403: _CHECK_KEY, 404: _CHECK_NAMES}
+_E5 = re.compile(r"(?!.*(instruct|mistral))(.*[-_.])?e5[-_](small|base|large)", re.IGNORECASE)
+"""The instruction-tuned e5 models take a task of the user's wording before a query, and nothing before a passage."""
+
+
+class _Backend(Protocol):
+    """What runs a model. It is safe to share between threads."""
+
+    name: str
+    """The model, as it is shown to users."""
+    key: str
+    """Identifies its vectors: the same on every replica, new when the model changes, and safe as a folder name."""
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]: ...
+
+
+class Embedder:
+    """An embedding model, with the prefixes that it was trained to see before queries and before passages."""
+
+    def __init__(self, model: _Backend, query_prefix: str, passage_prefix: str) -> None:
+        self._model = model
+        self._query_prefix = query_prefix
+        self._passage_prefix = passage_prefix
+        self.name = model.name
+        # Only passages are stored, and those made with another prefix, or none, must not be mixed with these.
+        self.key = model_key(model.key, passage_prefix) if passage_prefix else model.key
+
+    def embed(self, texts: Sequence[str], kind: TextKind = "query") -> NDArray[np.float32]:
+        """Return a row of unit length for each text, or shape (0, 0) for none. Raises ModelUnavailable."""
+        if not texts:
+            return np.empty((0, 0), np.float32)
+        prefix = self._query_prefix if kind == "query" else self._passage_prefix
+        return self._model.embed([prefix + text for text in texts])
+
+
+def load_embedder(
+    settings: SearchSettings, *, home: Path, transport: Transport, api_key: Callable[[], str | None], download: bool
+) -> Embedder | None:
+    """Return the model that the settings name, or None if it is switched off. Raises ModelUnavailable.
+
+    Only a download uses the network here. Weights are loaded, and an endpoint is reached, by the first `embed`.
+    """
+    if settings.model.strip().lower() == "none":
+        return None
+    model: _Backend
+    if settings.base_url:
+        model = EndpointEmbedder(settings.model, settings.base_url, transport, api_key, settings.timeout_s)
+    else:
+        files = locate(settings.model, home, download=download, network=transport.network if download else None)
+        model = LocalEmbedder(settings.model, files, home / "cache" / "digests")
+    return Embedder(model, *_prefixes(settings))
+
+
+def _prefixes(settings: SearchSettings) -> tuple[str, str]:
+    """Return the prefixes of a query and of a passage. An e5 model's files do not give them, so its name must."""
+    query, passage = ("query: ", "passage: ") if _E5.match(Path(settings.model).name) else ("", "")
+    return (
+        query if settings.query_prefix is None else settings.query_prefix,
+        passage if settings.passage_prefix is None else settings.passage_prefix,
+    )
 
 
 class LocalEmbedder:
-    """Runs one text at a time: an int8 model scales its numbers by the batch, so a batch would change each vector."""
+    """Runs an ONNX model, one text at a time: an int8 model scales by the batch, which would change each vector."""
 
     def __init__(self, name: str, files: ModelFiles, digests: Path) -> None:
         self.name = name
         self._files = files
         self._lock = threading.Lock()
-        self._model: _Model | None = None
+        self._model: _OnnxModel | None = None
         self._pooling = read_pooling(name, files.pooling)
         try:
             # A large model keeps its numbers beside the graph, in a file such as model.onnx_data.
@@ -81,8 +118,6 @@ class LocalEmbedder:
             raise self._failure(error) from None
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        if not texts:
-            return np.empty((0, 0), np.float32)
         threads = min(_cores(), _MOST_THREADS, len(texts) // _TEXTS_PER_THREAD)
         try:
             model = self._loaded()
@@ -93,10 +128,10 @@ class LocalEmbedder:
         except Exception as error:  # The errors of onnxruntime and tokenizers have no narrower root.
             raise self._failure(error) from None
 
-    def _loaded(self) -> "_Model":
+    def _loaded(self) -> "_OnnxModel":
         with self._lock:
             if self._model is None:
-                self._model = _Model(self._files, self._pooling)
+                self._model = _OnnxModel(self._files, self._pooling)
             return self._model
 
     def _failure(self, error: Exception) -> ModelUnavailable:
@@ -108,7 +143,7 @@ class LocalEmbedder:
         )
 
 
-class _Model:
+class _OnnxModel:
     def __init__(self, files: ModelFiles, pooling: str) -> None:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime  # type: ignore[import-untyped]
@@ -123,8 +158,10 @@ class _Model:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
         self._session = onnxruntime.InferenceSession(str(files.weights), options, providers=["CPUExecutionProvider"])
-        self._inputs = {one.name: np.int32 if "int32" in one.type else np.int64 for one in self._session.get_inputs()}
-        outputs = [one.name for one in self._session.get_outputs()]
+        self._inputs = {
+            node.name: np.int32 if "int32" in node.type else np.int64 for node in self._session.get_inputs()
+        }
+        outputs = [node.name for node in self._session.get_outputs()]
         self._output = next((name for name in outputs if name in ("last_hidden_state", "token_embeddings")), outputs[0])
 
     def vector(self, text: str) -> NDArray[np.float32]:
@@ -142,7 +179,7 @@ class _Model:
 
 
 def read_pooling(name: str, file: Path | None) -> str:
-    """`mean`, `cls` or `lasttoken`, as the model's sentence-transformers file says. Raises ModelUnavailable."""
+    """Return `mean`, `cls` or `lasttoken`, as the model's sentence-transformers file says. Raises ModelUnavailable."""
     try:
         config = json.loads(file.read_bytes()) if file else {}
     except (OSError, ValueError):
@@ -166,7 +203,7 @@ def read_pooling(name: str, file: Path | None) -> str:
 
 
 def _digest(file: Path, notes: Path) -> str:
-    """The file's SHA-256, noted so that a new process need not read the weights to know them."""
+    """Return the file's SHA-256, and save it so that a new process need not read the weights again."""
     file = file.resolve()
     if file.parent.name == "blobs" and _SHA256.fullmatch(file.name):  # The hub's cache names large files by it.
         return file.name
@@ -187,26 +224,18 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-# The most that Text Embeddings Inference takes by default; hosted services take more.
-_BATCH = 32
-_LARGEST_REPLY = 20_000_000
-_CHECK_KEY = "Check `search.credential` in router.toml, and the key that it names."
-_CHECK_NAMES = "Check `search.base_url`, which usually ends in /v1, and `search.model` in router.toml."
-_HINTS = {400: _CHECK_NAMES, 401: _CHECK_KEY, 403: _CHECK_KEY, 404: _CHECK_NAMES}
-
-
-class _Item(msgspec.Struct):
+class _Embedding(msgspec.Struct):
     embedding: list[float]
     index: int = 0
     """Gemini leaves it out when it is 0."""
 
 
-class _Reply(msgspec.Struct):
-    data: list[_Item]
+class _EmbeddingsReply(msgspec.Struct):
+    data: list[_Embedding]
 
 
 class EndpointEmbedder:
-    """No message quotes a reply: endpoints echo the key that they refuse."""
+    """Calls an embeddings endpoint. No error quotes a reply, because endpoints echo the key that they refuse."""
 
     def __init__(
         self, model: str, base_url: str, transport: Transport, api_key: Callable[[], str | None], timeout_s: float
@@ -221,8 +250,6 @@ class EndpointEmbedder:
         self.key = model_key("endpoint", origin_of(self._url), urlsplit(self._url).path, model)
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        if not texts:
-            return np.empty((0, 0), np.float32)
         headers = self._headers()
         batches = [texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH)]
         return np.concatenate([self._read(self._send(batch, headers), len(batch)) for batch in batches])
@@ -249,7 +276,7 @@ class EndpointEmbedder:
 
     def _read(self, body: bytes, count: int) -> NDArray[np.float32]:
         try:
-            items = sorted(msgspec.json.decode(body, type=_Reply).data, key=lambda item: item.index)
+            items = sorted(msgspec.json.decode(body, type=_EmbeddingsReply).data, key=lambda item: item.index)
             rows = unit_rows([item.embedding for item in items])
         except (msgspec.DecodeError, ValueError, RecursionError):
             raise self._failure("answered with something other than embeddings", _CHECK_NAMES) from None
@@ -277,63 +304,24 @@ def _embeddings_url(base_url: str) -> str:
     )
 
 
-_E5 = re.compile(r"(?!.*(instruct|mistral))(.*[-_.])?e5[-_](small|base|large)", re.IGNORECASE)
-"""The instruction-tuned e5 models take a task of the user's wording before a query, and nothing before a passage."""
+def model_key(*facts: object) -> str:
+    """Hash everything that decides a model's vectors into one name."""
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
 
 
-class Embedder(Protocol):
-    """Turns texts into vectors. Safe to share between threads."""
-
-    name: str
-    """The model, as it is shown to users."""
-    key: str
-    """Identifies its vectors: the same on every replica, new when the model changes, and safe as a folder name."""
-
-    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """A row of unit length for each text, or shape (0, 0) for none. Raises ModelUnavailable."""
-        ...
-
-
-class PrefixedEmbedder:
-    """A model that was trained with one prefix before queries and another before passages."""
-
-    def __init__(self, model: Embedder, query_prefix: str, passage_prefix: str) -> None:
-        self._model = model
-        self._query_prefix = query_prefix
-        self._passage_prefix = passage_prefix
-        self.name = model.name
-        # Only passages are stored, and those made with another prefix, or none, must not be mixed with these.
-        self.key = model_key(model.key, passage_prefix) if passage_prefix else model.key
-
-    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        return self._model.embed(
-            [(self._passage_prefix if isinstance(text, Passage) else self._query_prefix) + text for text in texts]
-        )
+def unit_rows(vectors: ArrayLike) -> NDArray[np.float32]:
+    """Scale rows to length one. Raises ValueError unless they are finite, equally long, and not all zeros."""
+    rows = np.asarray(vectors)
+    if rows.ndim != 2 or rows.dtype.kind not in "fi":
+        raise ValueError("the vectors are not rows of numbers")
+    with np.errstate(over="ignore"):
+        lengths = np.linalg.norm(rows.astype(np.float64), axis=1, keepdims=True)
+    if not (np.isfinite(lengths).all() and lengths.all()):
+        raise ValueError("a vector is zero or not finite")
+    units: NDArray[np.float32] = (rows / lengths).astype(np.float32)
+    return units
 
 
-def load_embedder(
-    settings: SearchSettings, *, home: Path, transport: Transport, api_key: Callable[[], str | None], download: bool
-) -> Embedder | None:
-    """None if the model is switched off. Raises ModelUnavailable.
-
-    Only a download uses the network here. Weights are loaded, and an endpoint is reached, by the first `embed`.
-    """
-    if settings.model.strip().lower() == "none":
-        return None
-    model: Embedder
-    if settings.base_url:
-        model = EndpointEmbedder(settings.model, settings.base_url, transport, api_key, settings.timeout_s)
-    else:
-        files = locate(settings.model, home, download=download, network=transport.network if download else None)
-        model = LocalEmbedder(settings.model, files, home / "cache" / "digests")
-    prefixes = _prefixes(settings)
-    return PrefixedEmbedder(model, *prefixes) if any(prefixes) else model
-
-
-def _prefixes(settings: SearchSettings) -> tuple[str, str]:
-    """What goes before a query and before a passage. An e5 model's files do not say, so its name must."""
-    query, passage = ("query: ", "passage: ") if _E5.match(Path(settings.model).name) else ("", "")
-    return (
-        query if settings.query_prefix is None else settings.query_prefix,
-        passage if settings.passage_prefix is None else settings.passage_prefix,
-    )
+def readable(text: str) -> str:
+    """Cut a text to far more than ranking needs, and replace lone surrogates, which tokenizers refuse."""
+    return text[:4000].encode(errors="replace").decode()

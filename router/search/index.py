@@ -35,11 +35,11 @@ _log = logging.getLogger("router.search")
 
 @dataclass(frozen=True)
 class SearchView:
-    """One revision, with the index exactly as it is for that revision."""
+    """One revision of the catalog, with the word and vector indexes exactly as they are for that revision."""
 
     revision: Revision
     linker: Linker
-    lexicon: LexicalIndex
+    lexical: LexicalIndex
     semantic: SemanticIndex | None
     vectors: VectorIndex | None
     fresh_until: float
@@ -63,7 +63,10 @@ def ranker_name(semantic: SemanticIndex | None) -> str:
 
 
 class SearchIndex:
-    """Processes may share the folder. Deleting it loses nothing, and what is damaged is built again."""
+    """The search index on disk, which follows the catalog one API at a time.
+
+    Processes may share the folder. Deleting it loses nothing, and what is damaged is built again.
+    """
 
     def __init__(
         self,
@@ -84,7 +87,7 @@ class SearchIndex:
         self._semantic: SemanticIndex | None = None
 
     def view(self) -> SearchView:
-        """The current revision. Publishing calls this, so a search normally finds the work done."""
+        """Return the view of the current revision. Publishing calls this, so a search normally finds it ready."""
         number, view = self._current().number, self._view
         if view is None or view.revision.number != number or view.files_changed():
             return self._renewed(view)
@@ -112,7 +115,7 @@ class SearchIndex:
         return EmbedReport(ranker=ranker_name(semantic), embedded=embedded, missing=len(semantic.pending))
 
     def missing_texts(self) -> dict[str, str]:
-        """By hash, the texts that have no vector."""
+        """Return the texts that have no vector, by their hashes."""
         view = self.view()
         lists = view.semantic.missing_texts(view.revision, view.linker) if view.semantic else ()
         return {text_hash(text): text for texts in lists for text in texts}
@@ -124,7 +127,7 @@ class SearchIndex:
             self._view = self._semantic = None
 
     def _recheck(self, view: SearchView) -> None:
-        """Beside the request, which is served by the view that it has."""
+        """Renew the view in the background, while requests are served by the view that they have."""
         try:
             self._renewed(view)
         except RouterError as error:
@@ -155,24 +158,24 @@ class SearchIndex:
         view = self._view
         same_files = view is not None and view.stamps[self._folder] == checksums.stamp(self._folder)
         if view is not None and view.revision.number == revision.number and same_files:
-            lexicon = view.lexical
+            lexical = view.lexical
         else:
             index, state = self._open()
             if state.fingerprint != revision.fingerprint:
                 self._update(index, state, revision, linker)
                 index.reload()
-            lexicon = LexicalIndex(index)
+            lexical = LexicalIndex(index)
         stamps = {self._folder: checksums.stamp(self._folder)}
         try:
             semantic = self._model(download=False)
         except ModelUnavailable as error:
             _log.debug("Searching by words alone. %s", error)
-            return SearchView(revision, linker, lexicon, None, None, time.monotonic() + _RECHECK_S, stamps)
+            return SearchView(revision, linker, lexical, None, None, time.monotonic() + _RECHECK_S, stamps)
         vectors = semantic.load(revision, linker) if semantic else None
         if semantic:
             stamps[semantic.folder] = checksums.stamp(semantic.folder)
         fresh_until = time.monotonic() + _RECHECK_S if semantic and semantic.pending else math.inf
-        return SearchView(revision, linker, lexicon, semantic, vectors, fresh_until, stamps)
+        return SearchView(revision, linker, lexical, semantic, vectors, fresh_until, stamps)
 
     def _open(self) -> tuple[tantivy.Index, _State]:
         try:
@@ -202,9 +205,8 @@ class SearchIndex:
                 for api in stale:
                     writer.delete_documents_by_term("facet", documents.facet("api", api))
                     if api in revision.members and (version := revision.version(api)):
-                        for document in documents.documents(
-                            tag_api(version, revision.listings(version), linker), linker
-                        ):
+                        tagged = tag_api(version, revision.listings(version), linker)
+                        for document in documents.documents(tagged, linker):
                             writer.add_document(document)
         self._save(_State(revision.fingerprint, revision.vocabulary_hash, wanted))
 

@@ -31,7 +31,7 @@ class ModelFiles:
 
 
 def locate(model: str, home: Path, *, download: bool, network: Network | None = None) -> ModelFiles:
-    """A folder of that name comes before the hub. Raises ModelUnavailable."""
+    """Find a model's files, in a folder of that name or else from the hub. Raises ModelUnavailable."""
     try:
         path = Path(model).expanduser()
         folders = [folder.absolute() for folder in (path, home / path) if model and folder.is_dir()]
@@ -41,7 +41,8 @@ def locate(model: str, home: Path, *, download: bool, network: Network | None = 
         if folders:
             raise ModelUnavailable(f"The folder {folders[0]} holds no model: it needs {_NEEDED}.", hint=_CHOOSE)
         if not _HUB_NAME.fullmatch(model):
-            raise ModelUnavailable(f"The embedding model {model!r} is no folder and no hub name.", hint=_CHOOSE)
+            message = f"The embedding model {model!r} is neither a folder nor a name on the Hugging Face hub."
+            raise ModelUnavailable(message, hint=_CHOOSE)
         if not (files := _cached(model)) and download:
             _download(model, network)
             files = _cached(model)
@@ -63,7 +64,7 @@ def _files_in(folder: Path) -> ModelFiles | None:
 
 
 def _cache_folder() -> Path:
-    """By huggingface_hub's documented rules, so that finding a model does not cost importing it."""
+    """Return the hub's cache by huggingface_hub's documented rules, without the cost of importing it."""
     variable = os.environ.get
     hub_home = variable("HF_HOME") or f"{variable('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
     folder = variable("HF_HUB_CACHE") or variable("HUGGINGFACE_HUB_CACHE") or f"{hub_home}/hub"
@@ -107,7 +108,7 @@ def _download(model: str, network: Network | None) -> None:
 
 
 def _fetch(model: str, endpoint: str, name: str) -> bool:
-    """Put one file in the cache. False if the model has no such file."""
+    """Put one file in the cache. Return False if the model has no such file."""
     from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url
     from huggingface_hub.errors import HfHubHTTPError
 

@@ -31,6 +31,8 @@ class RowRange:
 
 @dataclass
 class VectorLayout:
+    """The table of contents of the vector files, and the state of the catalog that they were made for."""
+
     fingerprint: str = ""
     basis: str = ""
     cached: int = 0
@@ -52,7 +54,7 @@ def _signs(vectors: Floats) -> NDArray[np.uint64]:
 
 
 class VectorFiles:
-    """The caller holds the index's lock. Rows count only once `save` has named them. Damaged files are dropped."""
+    """Writes the vector files, under the index's lock. New rows count only after `save`. Damaged files are dropped."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -87,7 +89,9 @@ class VectorFiles:
         checksums.record(self._folder)
 
     def index(self) -> "VectorIndex | None":
-        live = [np.arange(one.start, one.start + one.rows) for one in self.layout.apis.values() if one.rows]
+        live = [
+            np.arange(extent.start, extent.start + extent.rows) for extent in self.layout.apis.values() if extent.rows
+        ]
         return VectorIndex(*self._arrays(), np.sort(np.concatenate(live))) if live else None
 
     def _files(self) -> tuple[Path, Path]:
@@ -114,15 +118,17 @@ class VectorFiles:
 
     def _compact(self) -> None:
         layout, (heads, values) = self.layout, self._arrays()
-        layout.generation, layout.rows = layout.generation + 1, 0
+        layout.generation += 1
+        layout.rows = 0
         for extent in layout.apis.values():
-            part, extent.start = slice(extent.start, extent.start + extent.rows), layout.rows
+            part = slice(extent.start, extent.start + extent.rows)
+            extent.start = layout.rows
             if extent.rows:
                 self._append(heads[part], values[part])
 
 
 class VectorIndex:
-    """One state of the files. An operation with several rows scores as its best."""
+    """Searches one state of the vector files. An operation with several rows scores as its best row."""
 
     def __init__(self, heads: NDArray[Any], values: NDArray[np.int8], live: NDArray[np.int64]) -> None:
         self._rows = live[np.argsort(heads["key"][live], kind="stable")]
@@ -133,7 +139,7 @@ class VectorIndex:
         self.dimensions = values.shape[1]
 
     def nearest(self, query: Floats, count: int) -> list[int]:
-        """The keys of about the nearest operations."""
+        """Return the keys of the approximately nearest operations."""
         shortlist, wanted = np.arange(len(self._keys)), max(_SHORTLIST, count * 4)
         if len(shortlist) > wanted:
             distances = np.zeros(len(shortlist), dtype=np.uint16)
@@ -147,7 +153,7 @@ class VectorIndex:
         return list(dict.fromkeys(self._keys[best].tolist()))
 
     def similarities(self, query: Floats, keys: Sequence[int]) -> Floats:
-        """NaN for an operation that has no vector yet."""
+        """Return each operation's similarity to the query, or NaN if it has no vector yet."""
         first, last = np.searchsorted(self._keys, keys), np.searchsorted(self._keys, keys, side="right")
         found = np.full(len(keys), np.nan, dtype=np.float32)
         for offset in range(int((last - first).max(initial=0))):

@@ -146,7 +146,7 @@ class TestFolder:
     def test_a_wrong_folder_is_never_taken_for_a_hub_name(self, load, tmp_path, hub):
         with refused("model_unavailable", "tokenizer.json"):
             load(tmp_path, download=True)
-        with refused("model_unavailable", "no folder"):
+        with refused("model_unavailable", "neither a folder"):
             load(tmp_path / "missing", download=True)
         assert not hub.requests
 
@@ -193,7 +193,7 @@ class TestHub:
         script = """if True:
             import pathlib, sys
             from router import RouterError
-            from router.model.settings import SearchSettings
+            from router.config.settings import SearchSettings
             from router.search.embedders import load_embedder
             try:
                 load_embedder(SearchSettings(), home=pathlib.Path(), transport=None, api_key=None, download=False)
