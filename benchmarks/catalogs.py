@@ -163,7 +163,7 @@ def _synthesise(services, embedder, texts):
         return "no others were needed"
     hashes = list(missing)
     step = -(-len(hashes) // _SAMPLE)
-    real = embedder.embed([missing[one] for one in hashes[::step]])
+    real = embedder.embed([missing[one] for one in hashes[::step]], "passage")
     random = np.random.default_rng(_SEED)
     for start in range(0, len(hashes), _ROWS_PER_COMMIT):
         places = np.arange(start, min(start + _ROWS_PER_COMMIT, len(hashes)))
