@@ -101,7 +101,8 @@ def verify_bundle(
 @app.command()
 def expire(context: typer.Context, actor: Actor = None, as_json: Json = False) -> None:
     """Remove the personal values that are older than `audit.retention`."""
-    _echo_erasure(open_router(context).audit.expire(actor=actor), as_json)
+    erasure = open_router(context).audit.expire(actor=actor)
+    echo_value(erasure, _erasure_text(erasure, dry_run=False), as_json)
 
 
 @app.command()
@@ -127,7 +128,8 @@ def erase(
     erase = partial(open_router(context).audit.erase, user=user, value=value, reason=reason, actor=actor)
     if not (dry_run or yes) and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
         _confirm_erasure(erase(dry_run=True))
-    _echo_erasure(erase(dry_run=dry_run), as_json, dry_run=dry_run)
+    erasure = erase(dry_run=dry_run)
+    echo_value(erasure, _erasure_text(erasure, dry_run=dry_run), as_json)
 
 
 def _confirm_erasure(planned: "Erasure") -> None:
@@ -204,10 +206,6 @@ def _echo_bundle(bundle: "Bundle", lead: str, as_json: bool) -> None:
         bundle, f"{lead}: {bundle.records:,} records, {period}." if bundle.ok else f"FAULT: {bundle.fault}", as_json
     )
     raise typer.Exit(0 if bundle.ok else 1)
-
-
-def _echo_erasure(erasure: "Erasure", as_json: bool, *, dry_run: bool = False) -> None:
-    echo_value(erasure, _erasure_text(erasure, dry_run=dry_run), as_json)
 
 
 def _erasure_text(erasure: "Erasure", *, dry_run: bool) -> str:

@@ -1,22 +1,138 @@
-"""`router demo` from start to finish: the tour, and then the console with sample activity in it."""
+"""`router demo` from start to finish: the tour, its screen, and then the console with sample activity in it."""
 
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import yaml
 from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
 
 from router.demo.providers import SimulatedProviders
-from router.demo.screen import show
-from router.demo.tour import ARGUMENTS, CAPABILITY, THROTTLED, Tour, ask_to_pay, take_tour
+from router.demo.tour import ARGUMENTS, CAPABILITY, THROTTLED, AuditLine, PolicyOutcome, Tour, ask_to_pay, take_tour
 from router.exact import exactjson
 from router.facade.router import Router
 from router.model.caller import Caller
 from router.model.errors import ApprovalRequired, Denied
+from router.model.plans import Execution, PlanStep
+from router.model.results import Attempt, Candidate
+
+
+def show(tour: Tour, console: Console) -> None:
+    """Print the tour in about 40 lines. All of it is `Text`, so that nothing from a provider is read as markup."""
+
+    def section(title: str, detail: str, rows: Iterable[tuple[Text, ...]] = ()) -> None:
+        console.print()
+        console.print(Text.assemble((f"{title}  ", "bold"), _text(detail)))
+        if rows := list(rows):
+            console.print(Padding(_grid(rows), (0, 0, 0, 3), expand=False))
+
+    console.print(
+        Text.assemble(
+            ("Simulated providers", "bold yellow"),
+            f" on loopback, with invented data: {len(tour.apis)} APIs, {tour.operations} operations.",
+        )
+    )
+    section("1. Find", f'"{tour.intent}"', map(_candidate, tour.candidates))
+    section(
+        "2. Call",
+        f"{tour.capability} {exactjson.text(tour.arguments)}: the cheapest provider goes first,"
+        f" but {tour.throttled} is throttled",
+        map(_attempt, tour.result.attempts),
+    )
+    section(
+        "3. Result",
+        f"from the fallback, {tour.result.operation}, in the shape that all providers share",
+        [(_text(exactjson.text(tour.result.data), "green"),)],
+    )
+    section("4. Audit trail", f"call {tour.result.audit_id}", map(_record, tour.audit))
+    section("5. Policy", "a denial, and a payment that needs approval", map(_ruling, tour.rulings))
+    plan = tour.execution.plan
+    section(
+        "6. Plan",
+        f"{' and '.join(plan.want)} from {exactjson.text(plan.have)}: the last two steps run in parallel",
+        (_step(step, tour.execution) for step in plan.steps),
+    )
+    section(
+        "Try next",
+        "in another terminal; the providers are up until Ctrl-C"
+        if tour.serving
+        else "the last keeps the providers up, so that you can make calls",
+    )
+    for command in tour.next_commands:
+        console.print(Text(f"   {command}"), soft_wrap=True)  # A break inside would spoil a paste.
+    if tour.console_url:
+        section("Console", "sign in with this key, which has every role")
+        for line in (tour.console_url, tour.console_key):
+            console.print(Text(f"   {line}"), soft_wrap=True)
+
+
+def _candidate(candidate: Candidate) -> tuple[Text, ...]:
+    detail = _text(candidate.why)
+    if candidate.alternatives:
+        detail = Text.assemble(detail, "\nalternatives: ", _text(", ".join(candidate.alternatives), "cyan"))
+    return _text(candidate.operation.id, "cyan"), detail
+
+
+def _attempt(attempt: Attempt) -> tuple[Text, ...]:
+    return (
+        _text(attempt.operation, "cyan"),
+        _outcome(attempt.outcome),
+        _text(attempt.status if attempt.sent else "not sent"),
+        _text(attempt.reason),
+    )
+
+
+def _record(line: AuditLine) -> tuple[Text, ...]:
+    return (
+        _text(line.at.strftime("%H:%M:%S.%f")[:-3] + "Z", "dim"),
+        _text(line.kind),
+        _text(line.agent and f"agent {line.agent}"),
+        _text(line.operation, "cyan"),
+        _outcome(line.outcome),
+        _text(line.status),
+        _text(None if line.latency_ms is None else f"{line.latency_ms:.1f} ms"),
+    )
+
+
+def _ruling(ruling: PolicyOutcome) -> tuple[Text, ...]:
+    return _text(ruling.operation, "cyan"), _outcome(ruling.outcome), _text(ruling.detail)
+
+
+def _step(step: PlanStep, execution: Execution) -> tuple[Text, ...]:
+    name = _text(f"└─ {step.name}" if step.after else step.name)
+    if not (results := execution.results.get(step.name)):
+        return name, _text(step.provider, "cyan"), _outcome("no result")
+    data = results[0].data
+    record = data[0] if isinstance(data, list) else data
+    field, value = next(iter(record.items()))
+    shown = _text(f"{field}: {value}", "green")
+    shown.truncate(54, overflow="ellipsis")
+    return name, _text(results[0].operation, "cyan"), shown
+
+
+def _outcome(outcome: str | None) -> Text:
+    return _text(outcome, "green" if outcome == "ok" else "yellow")
+
+
+def _text(value: object, style: str = "") -> Text:
+    text = "" if value is None else str(value)
+    return Text("".join(letter if letter.isprintable() else " " for letter in text), style)
+
+
+def _grid(rows: list[tuple[Text, ...]]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    for _ in rows[0]:
+        grid.add_column(overflow="fold")
+    for row in rows:
+        grid.add_row(*row)
+    return grid
+
 
 RUN = "portfolio-review"
 _SCHEDULER = "nightly-sync"

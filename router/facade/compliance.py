@@ -6,9 +6,9 @@ from typing import Any, Unpack
 
 from router.audit import Record, Verification
 from router.compliance import formats, reports, standing, story
-from router.compliance.activity import activity
 from router.compliance.listing import Page, Revealed, Revealer, checked_filters
 from router.compliance.reach import reach
+from router.compliance.reports import activity
 from router.compliance.simulation import simulate
 from router.compliance.standing import Standing
 from router.compliance.story import CallHistory

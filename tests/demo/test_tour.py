@@ -16,7 +16,7 @@ import pytest
 from rich.console import Console
 
 from router.demo import SimulatedProviders
-from router.demo.screen import show
+from router.demo.run import show
 from router.demo.tour import take_tour
 from router.exact import exactjson
 from tests.support.server import sign_in

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from router.model.errors import InvalidArguments, NotFound, RouterError, Unauthenticated
-from router.server.console import audit, catalog, onboarding, queries, review, sign_in, syncs, trying
+from router.server.console import audit, catalog, onboarding, queries, review, sign_in, trying
 from router.server.console.pages import link, render
 
 _HEADERS = {
@@ -29,8 +29,9 @@ def create_console(server: FastAPI) -> FastAPI:
         openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
     )
     app.state = server.state
-    for module in (sign_in, catalog, trying, onboarding, review, audit, syncs, queries):
+    for module in (sign_in, catalog, trying, onboarding, review, audit, queries):
         app.include_router(module.routes)
+    app.include_router(review.sync_routes)
     app.add_api_route("/", lambda: RedirectResponse(link("catalog")))
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     for kind in (RouterError, RequestValidationError, HTTPException):
