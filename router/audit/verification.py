@@ -16,47 +16,6 @@ from router.model.clock import from_micros
 from router.model.errors import AuditUnavailable
 from router.store.tables import audit_checkpoints, audit_erasures, audit_links, audit_records, audit_terms
 
-
-class _PageInspector:
-    """Checks the index columns, personal values and search terms of one page of records."""
-
-    def __init__(self, connection: Connection, keys: AuditKeys, page: Sequence[Any]) -> None:
-        self._keys, self._key = keys, keys.current()
-        ids = [row.id for row in page if row.id is not None]
-        self._values = rows.fetch_values(connection, ids)
-        erased = audit_erasures.c.record_id.in_([id_ for id_ in ids if id_ not in self._values])
-        self._erasures = {row.record_id: row for row in connection.execute(select(audit_erasures).where(erased))}
-        self._terms: dict[int, set[tuple[int, int]]] = defaultdict(set)
-        of_page = audit_terms.c.seq.in_([row.seq for row in page if row.id is not None])
-        for term, at, seq in connection.execute(select(audit_terms).where(of_page)).all():
-            self._terms[seq].add((term, at))
-
-    def flaw(self, row: Any, record: Record, *, linked: bool) -> str | None:
-        """Describe what was changed around a genuine body, or return None."""
-        if column := rows.mismatched_column(row, record):
-            return f"its column `{column}` disagrees with its body"
-        if linked and not row.sealed:
-            return "it is in the chain, and marked as unsealed"
-        stored = self._values.get(record.id)
-        if stored is None:
-            erased = record.commitment is None or self._was_erased(record.id)
-            return None if erased else "its personal values were removed, and no erasure accounts for that"
-        try:
-            values = rows.decrypt_values(self._keys, stored, commitment=record.commitment or "")
-        except AuditUnavailable:
-            return "its personal values are not those that were written"
-        indexed = self._terms[row.seq]
-        if len(stored.ciphertext) > search_terms.MOST_INDEXED_BYTES and indexed == {(search_terms.TOO_MANY, row.at)}:
-            return None
-        if linked and indexed != {(term, row.at) for term in search_terms.of_values(self._key, values)}:
-            return "its search terms disagree with its personal values"
-        return None
-
-    def _was_erased(self, record_id: str) -> bool:
-        erasure = self._erasures.get(record_id)
-        return erasure is not None and erasure.mac == rows.erasure_mac(self._key, record_id, erasure.erased_by)
-
-
 _PAGE = 500
 _SEALED_WITHIN = timedelta(minutes=5)
 FaultKind = Literal["changed", "removed", "inserted", "reordered", "cut", "rewritten"]
@@ -123,16 +82,16 @@ class Verifier:
         linked = select(links.position, links.record_id, links.hash, audit_records)
         linked = linked.join_from(audit_links, audit_records, links.seq == audit_records.c.seq, isouter=True)
         for page in self._pages(linked, links.position):
-            inspection = _PageInspector(self._connection, self._keys, page)
+            inspector = _PageInspector(self._connection, self._keys, page)
             within = audit_checkpoints.c.size.between(page[0].position, page[-1].position)
             checkpoints = {row.size: row for row in self._connection.execute(select(audit_checkpoints).where(within))}
             for row in page:
-                if fault := self._link(row, inspection) or self._signatures(row, checkpoints.get(row.position)):
+                if fault := self._link(row, inspector) or self._signatures(row, checkpoints.get(row.position)):
                     return fault
                 self._size, self._seq = row.position, max(self._seq, row.seq)
         return None
 
-    def _link(self, row: Any, inspection: _PageInspector) -> Fault | None:
+    def _link(self, row: Any, inspector: "_PageInspector") -> Fault | None:
         position = self._size + 1
 
         def fault(kind: FaultKind, how: str) -> Fault:
@@ -158,7 +117,7 @@ class Verifier:
         self._head = chain.extend(self._head, row.seq, chain.digest(row.body))
         if self._head != row.hash:
             return fault("reordered", "it does not follow the record that it was sealed after")
-        flaw = inspection.flaw(row, record, linked=True)
+        flaw = inspector.flaw(row, record, linked=True)
         return fault("changed", flaw) if flaw else None
 
     def _signatures(self, row: Any, stored: Any) -> Fault | None:
@@ -188,9 +147,9 @@ class Verifier:
         unlinked = select(audit_records).where(~exists().where(audit_links.c.seq == audit_records.c.seq))
         found: tuple[Fault | None, int] = None, 0
         for page in self._pages(unlinked, audit_records.c.seq):
-            inspection = _PageInspector(self._connection, self._keys, page)
+            inspector = _PageInspector(self._connection, self._keys, page)
             for row in page:
-                if not (fault := self._stray(row, inspection)):
+                if not (fault := self._stray(row, inspector)):
                     self._unsealed += 1
                     written = from_micros(row.at)
                     self._unsealed_since = min(written, self._unsealed_since or written)
@@ -198,13 +157,13 @@ class Verifier:
                     found = fault, row.seq
         return found
 
-    def _stray(self, row: Any, inspection: _PageInspector) -> Fault | None:
+    def _stray(self, row: Any, inspector: "_PageInspector") -> Fault | None:
         record = rows.parse_record(row.body) if rows.is_genuine(self._key, row) else None
         if record is None or record.id != row.id:
             return Fault("inserted", f"Record {row.id} was inserted, or changed before it was sealed.", row.id)
         if row.sealed:
             return Fault("inserted", f"Record {row.id} is marked as sealed, and is not in the chain.", row.id)
-        flaw = inspection.flaw(row, record, linked=False)
+        flaw = inspector.flaw(row, record, linked=False)
         return Fault("changed", f"Record {row.id} was changed: {flaw}.", row.id) if flaw else None
 
     def _pages(self, query: Select[Any], order: Column[Any]) -> Iterator[Sequence[Any]]:
@@ -213,3 +172,43 @@ class Verifier:
         while page:
             yield page
             page = self._connection.execute(query.where(order > getattr(page[-1], order.name))).all()
+
+
+class _PageInspector:
+    """Checks the index columns, personal values and search terms of one page of records."""
+
+    def __init__(self, connection: Connection, keys: AuditKeys, page: Sequence[Any]) -> None:
+        self._keys, self._key = keys, keys.current()
+        ids = [row.id for row in page if row.id is not None]
+        self._values = rows.fetch_values(connection, ids)
+        erased = audit_erasures.c.record_id.in_([id_ for id_ in ids if id_ not in self._values])
+        self._erasures = {row.record_id: row for row in connection.execute(select(audit_erasures).where(erased))}
+        self._terms: dict[int, set[tuple[int, int]]] = defaultdict(set)
+        of_page = audit_terms.c.seq.in_([row.seq for row in page if row.id is not None])
+        for term, at, seq in connection.execute(select(audit_terms).where(of_page)).all():
+            self._terms[seq].add((term, at))
+
+    def flaw(self, row: Any, record: Record, *, linked: bool) -> str | None:
+        """Describe what was changed around a genuine body, or return None."""
+        if column := rows.mismatched_column(row, record):
+            return f"its column `{column}` disagrees with its body"
+        if linked and not row.sealed:
+            return "it is in the chain, and marked as unsealed"
+        stored = self._values.get(record.id)
+        if stored is None:
+            erased = record.commitment is None or self._was_erased(record.id)
+            return None if erased else "its personal values were removed, and no erasure accounts for that"
+        try:
+            values = rows.decrypt_values(self._keys, stored, commitment=record.commitment or "")
+        except AuditUnavailable:
+            return "its personal values are not those that were written"
+        indexed = self._terms[row.seq]
+        if len(stored.ciphertext) > search_terms.MOST_INDEXED_BYTES and indexed == {(search_terms.TOO_MANY, row.at)}:
+            return None
+        if linked and indexed != {(term, row.at) for term in search_terms.of_values(self._key, values)}:
+            return "its search terms disagree with its personal values"
+        return None
+
+    def _was_erased(self, record_id: str) -> bool:
+        erasure = self._erasures.get(record_id)
+        return erasure is not None and erasure.mac == rows.erasure_mac(self._key, record_id, erasure.erased_by)

@@ -15,12 +15,6 @@ from router.model.strict import StrictModel
 
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 """The hosts that may be reached without TLS."""
-
-
-def is_url(location: str) -> bool:
-    return location.lower().startswith(("http://", "https://"))
-
-
 CALLER_VALUE = re.compile(r"\{caller\.([A-Za-z_][\w.-]*)\}")
 _VAULT = re.compile(r"vault:(?:([^#]+?)//|([^#/]+)/)([^#]+)#([^#]+)")
 _WRITE_A_REFERENCE = "write a reference, `env:NAME`, `file:PATH` or `vault:MOUNT/PATH#KEY`, never the secret itself"
@@ -73,6 +67,10 @@ def _placement(text: str) -> str:
     if not re.fullmatch(r"bearer|basic|(header|query|cookie):[\w.-]+", text, re.ASCII):
         raise ValueError("write `bearer`, `basic`, `header:NAME`, `query:NAME` or `cookie:NAME`")
     return text
+
+
+def is_url(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://"))
 
 
 def check_url(text: str) -> str:

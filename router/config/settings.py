@@ -5,7 +5,7 @@ import tomllib
 import uuid
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
@@ -17,50 +17,8 @@ from router.model.identity import Role, named_actor
 from router.model.strict import Many, StrictModel, explain_errors
 from router.model.units import BudgetText, Duration, DurationText, MoneyText, Rate, RateText
 
-Url = Annotated[str, AfterValidator(check_url)]
-
-
-class OidcSettings(StrictModel):
-    """Whose JWTs are trusted, and which claims say what. A claim's name may be a path with dots."""
-
-    issuer: str
-    audience: str
-    jwks_url: Url | None = None
-    """By default, the one that the issuer's discovery document names."""
-    agent_claim: str = "azp"
-    user_claim: str = "sub"
-    person_claims: Many[str] = ("oid", "uid")
-    """The first of these that a token has names its user across all applications."""
-    roles_claim: str = "roles"
-    attribute_claims: dict[str, str] = Field(default_factory=dict)
-    role_names: dict[Role, Many[str]] = Field(default_factory=dict)
-    """The values of the roles claim that grant each of the server's roles. By default, `router:ROLE`."""
-    scopes: Many[Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")]] = ()
-    """What an MCP client is told to ask the issuer for."""
-    client_id: str | None = None
-    client_secret: str | None = None
-    """A reference. With `client_id`, it lets people sign in to the console."""
-
-
-class ServerSettings(StrictModel):
-    public_url: Url | None = None
-    """Where clients reach it. Its host and origin are accepted, besides loopback's."""
-    allowed_hosts: Many[str] = ()
-    allowed_origins: Many[Url] = ()
-    max_request_bytes: int = Field(default=5_000_000, gt=0)
-    rate_limit: RateText = Rate.parse("6000/minute")
-    """For each identity, in each replica."""
-    threads: int = Field(default=200, ge=1, le=10_000)
-    """Requests that are worked on at once. The probes need none of them."""
-    grace_s: float | None = Field(default=None, ge=0, le=3600)
-    """How long a stop goes on serving while `/readyz` fails. By default 5, and in `dev` 0."""
-    drain_s: float = Field(default=40, ge=0)
-    allowed_spec_urls: Many[Url] = ()
-    """A spec that is submitted over HTTP may be fetched only from below these."""
-    oidc: OidcSettings | None = None
-
-
 DEV = "dev"
+Url = Annotated[str, AfterValidator(check_url)]
 
 _VARIABLES = {
     "ROUTER_ENVIRONMENT": ("environment",),
@@ -217,6 +175,46 @@ class IngestSettings(StrictModel):
     schedule: Annotated[str, AfterValidator(cron.check)] = "0 2 * * *"
 
 
+class OidcSettings(StrictModel):
+    """Whose JWTs are trusted, and which claims say what. A claim's name may be a path with dots."""
+
+    issuer: str
+    audience: str
+    jwks_url: Url | None = None
+    """By default, the one that the issuer's discovery document names."""
+    agent_claim: str = "azp"
+    user_claim: str = "sub"
+    person_claims: Many[str] = ("oid", "uid")
+    """The first of these that a token has names its user across all applications."""
+    roles_claim: str = "roles"
+    attribute_claims: dict[str, str] = Field(default_factory=dict)
+    role_names: dict[Role, Many[str]] = Field(default_factory=dict)
+    """The values of the roles claim that grant each of the server's roles. By default, `router:ROLE`."""
+    scopes: Many[Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")]] = ()
+    """What an MCP client is told to ask the issuer for."""
+    client_id: str | None = None
+    client_secret: str | None = None
+    """A reference. With `client_id`, it lets people sign in to the console."""
+
+
+class ServerSettings(StrictModel):
+    public_url: Url | None = None
+    """Where clients reach it. Its host and origin are accepted, besides loopback's."""
+    allowed_hosts: Many[str] = ()
+    allowed_origins: Many[Url] = ()
+    max_request_bytes: int = Field(default=5_000_000, gt=0)
+    rate_limit: RateText = Rate.parse("6000/minute")
+    """For each identity, in each replica."""
+    threads: int = Field(default=200, ge=1, le=10_000)
+    """Requests that are worked on at once. The probes need none of them."""
+    grace_s: float | None = Field(default=None, ge=0, le=3600)
+    """How long a stop goes on serving while `/readyz` fails. By default 5, and in `dev` 0."""
+    drain_s: float = Field(default=40, ge=0)
+    allowed_spec_urls: Many[Url] = ()
+    """A spec that is submitted over HTTP may be fetched only from below these."""
+    oidc: OidcSettings | None = None
+
+
 class Settings(StrictModel):
     """Everything that `router.toml` can say."""
 
@@ -259,7 +257,10 @@ def default_home() -> Path:
 def load_settings(home: Path, *, variables: bool = True) -> Settings:
     """Read a home's settings, or raise InvalidSettings. With `variables`, the environment overrides the file."""
     file = home / "router.toml"
-    values = _read(file) if file.exists() else {}
+    try:
+        values = tomllib.loads(decode_text(file.read_bytes())) if file.exists() else {}
+    except (OSError, ValueError) as error:
+        raise InvalidSettings(f"{file} cannot be read: {error}") from None
     for variable, (*tables, key) in _VARIABLES.items():
         if variables and (value := os.environ.get(variable)):
             table = values.setdefault(tables[0], {}) if tables else values
@@ -289,10 +290,3 @@ def create_home(home: Path, environment: str) -> None:
             f"The home {home} cannot be made: {error.strerror}.",
             hint="Name a folder that you can write to, with --home or ROUTER_HOME.",
         ) from None
-
-
-def _read(file: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(decode_text(file.read_bytes()))
-    except (OSError, ValueError) as error:
-        raise InvalidSettings(f"{file} cannot be read: {error}") from None

@@ -11,6 +11,8 @@ from router.model.errors import Denied, InvalidArguments
 from router.model.notes import one_line
 
 Role = Literal["agent", "admin", "approver", "auditor"]
+_LONGEST = 1000
+_LONGEST_ACTOR = 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,10 +41,6 @@ class ApiKey:
     created_at: datetime
     expires_at: datetime
     revoked: bool = False
-
-
-_LONGEST = 1000
-_LONGEST_ACTOR = 300
 
 
 def named_actor(actor: str | None) -> str:

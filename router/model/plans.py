@@ -79,11 +79,32 @@ class Plan(_Portable):
     notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return _tree(self)
+        """Draw each step under the last one that it waits for."""
+        parents: dict[str, str | None] = {}
+        for step in self.steps:
+            parents[step.name] = next((name for name in reversed(parents) if name in step.after), None)
+
+        def below(parent: str | None, indent: str) -> Iterator[str]:
+            steps = [step for step in self.steps if parents[step.name] == parent]
+            for step in steps:
+                last = step is steps[-1]
+                yield f"{indent}{'└─' if last else '├─'} {_line(step)}"
+                yield from below(step.name, indent + ("   " if last else "│  "))
+
+        head = f"{', '.join(self.want)}: about {' + '.join(self.cost) or 'no declared cost'} and {self.latency_ms:,} ms"
+        return "\n".join([head, *below(None, ""), *(f"note: {note}" for note in self.notes)])
 
     def mermaid(self) -> str:
         """Return the plan as a Mermaid flowchart."""
-        return _mermaid(self)
+        ids = {step.name: f"s{number}" for number, step in enumerate(self.steps, 1)}
+        lines = ["flowchart LR"]
+        for step in self.steps:
+            label = _quoted(step.name)
+            lines.append(f"  {ids[step.name]}" + (f"[[{label}]]" if step.effect == "write" else f"[{label}]"))
+            for earlier in filter(ids.__contains__, step.after):
+                fed = ", ".join(name for name, edge in step.takes.items() if edge.step == earlier)
+                lines.append(f"  {ids[earlier]} {f'-->|{_quoted(fed)}|' if fed else '-.->'} {ids[step.name]}")
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,35 +159,6 @@ class Execution(_Portable):
     problems: tuple[Problem, ...] = ()
     questions: tuple[Question, ...] = ()
     answers: Mapping[str, Any] = field(default_factory=dict)
-
-
-def _tree(plan: Plan) -> str:
-    """Draw each step under the last one that it waits for."""
-    parents: dict[str, str | None] = {}
-    for step in plan.steps:
-        parents[step.name] = next((name for name in reversed(parents) if name in step.after), None)
-
-    def below(parent: str | None, indent: str) -> Iterator[str]:
-        steps = [step for step in plan.steps if parents[step.name] == parent]
-        for step in steps:
-            last = step is steps[-1]
-            yield f"{indent}{'└─' if last else '├─'} {_line(step)}"
-            yield from below(step.name, indent + ("   " if last else "│  "))
-
-    head = f"{', '.join(plan.want)}: about {' + '.join(plan.cost) or 'no declared cost'} and {plan.latency_ms:,} ms"
-    return "\n".join([head, *below(None, ""), *(f"note: {note}" for note in plan.notes)])
-
-
-def _mermaid(plan: Plan) -> str:
-    ids = {step.name: f"s{number}" for number, step in enumerate(plan.steps, 1)}
-    lines = ["flowchart LR"]
-    for step in plan.steps:
-        label = _quoted(step.name)
-        lines.append(f"  {ids[step.name]}" + (f"[[{label}]]" if step.effect == "write" else f"[{label}]"))
-        for earlier in filter(ids.__contains__, step.after):
-            fed = ", ".join(name for name, edge in step.takes.items() if edge.step == earlier)
-            lines.append(f"  {ids[earlier]} {f'-->|{_quoted(fed)}|' if fed else '-.->'} {ids[step.name]}")
-    return "\n".join(lines)
 
 
 def failed_call_label(problem: Problem, plan: Plan) -> str:
