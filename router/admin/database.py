@@ -1,4 +1,4 @@
-"""Upgrading a database, which the router refuses to open until that is done."""
+"""Checking a database, and upgrading one that the router refuses to open until that is done."""
 
 from contextlib import closing
 from dataclasses import dataclass
@@ -15,13 +15,15 @@ from router.store.database import Database
 
 @dataclass(frozen=True, kw_only=True)
 class Upgrade:
+    """The versions of the schema before and after an upgrade."""
+
     before: str | None
     """None if the database was empty."""
     after: str
 
 
 def upgrade(home: Path) -> Upgrade:
-    """In one transaction. Safe to repeat, and to run from several hosts at once."""
+    """Upgrade the schema in one transaction. It is safe to repeat, and to run from several hosts at once."""
     settings = load_settings(home)
     with closing(existing_database(home, settings)) as database:
         before = schema.version_of(database)
@@ -30,7 +32,7 @@ def upgrade(home: Path) -> Upgrade:
 
 
 def existing_database(home: Path, settings: Settings) -> Database:
-    """Raises NotFound for a missing SQLite file, which connecting would make."""
+    """Open a database without creating it. Raises NotFound for a missing SQLite file."""
     database = Database(settings.database_url or Database.url_in(home), lock_timeout_s=settings.lock_timeout_s)
     if database.is_sqlite and not (file := _sqlite_file(home, settings)).is_file():
         database.close()
@@ -44,3 +46,9 @@ def existing_database(home: Path, settings: Settings) -> Database:
 
 def _sqlite_file(home: Path, settings: Settings) -> Path:
     return Path(make_url(settings.database_url or Database.url_in(home)).database or "")
+
+
+def ping(database: Database) -> None:
+    """Raise StoreUnavailable if the database does not answer."""
+    with database.read() as connection:
+        connection.exec_driver_sql("SELECT 1")

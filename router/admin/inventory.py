@@ -1,4 +1,4 @@
-"""The catalog's overview, and the sheet of one API, operation or capability."""
+"""`router.inventory`: the catalog's overview, and the sheet of one API, operation or capability."""
 
 import re
 from collections import Counter, defaultdict
@@ -13,13 +13,11 @@ from router.catalog import Entry, Revision, Version
 from router.catalog.lookup import resolve, successors
 from router.config.access import AccessConfig, in_environment, is_reference
 from router.config.manifest import OperationConfig
-from router.controls import approvals
+from router.controls import approvals, suspensions
 from router.discovery.describe import describe_capability, describe_entry
-from router.facade.oversight import Suspensions
-from router.facade.services import Services
 from router.gateway.recording import recent_outcomes
 from router.model.errors import NotFound, did_you_mean
-from router.model.governance import Approval
+from router.model.governance import Approval, Suspension
 from router.model.graph import ExampleQuery
 from router.model.inventory import (
     ApiSheet,
@@ -39,45 +37,6 @@ from router.store.tables import operations, provisions, versions
 _MOST_DRAWN_FROM = 500
 _MOST_TIES = {"domain": 3, "supports": 5, "delivers": 8}
 _MOST_RIVALS = 8
-
-
-def surroundings(served: ServedCatalog, facet: str, name: str, api: str) -> Surroundings:
-    hits = served.services.index.view().lexical.with_facet(facet, [name], _MOST_DRAWN_FROM + 1)
-    counts: dict[Any, Counter[tuple[str, bool]]] = {relation: Counter() for relation in _MOST_TIES}
-    for profile in (hit.profile for hit in hits):
-        for tags, inferred in ((profile.declared, False), (profile.inferred, True)):
-            named = {"domain": [tags.domain or ""], "supports": tags.supports, "delivers": tags.delivers}
-            for relation, concepts in named.items():
-                counts[relation].update((one, inferred) for one in concepts if one)
-    ties = [tie for relation, counted in counts.items() for tie in _ties(relation, counted, served.revision)]
-    rivals = defaultdict(list)
-    for capability in (tie.concept for tie in ties if tie.is_capability):
-        for other in sorted({one.operation.api for one in served.revision.providers(capability)} - {api}):
-            rivals[other].append(capability)
-    known = sum(len({concept for concept, _ in counted}) for counted in counts.values())
-    return Surroundings(
-        ties=ties,
-        rivals=dict(sorted(rivals.items(), key=lambda pair: -len(pair[1]))[:_MOST_RIVALS]),
-        cut=len(hits) > _MOST_DRAWN_FROM or known > len(ties) or len(rivals) > _MOST_RIVALS,
-    )
-
-
-def _ties(relation: Any, counts: Counter[tuple[str, bool]], revision: Revision) -> list[Tie]:
-    """Declared first, then the commonest. What is declared of some operations is not drawn again as inferred."""
-    kept = [(name, inferred) for name, inferred in counts if not (inferred and (name, False) in counts)]
-    kept.sort(key=lambda pair: (pair[1], -counts[pair], pair[0]))
-    return [
-        Tie(
-            relation=relation,
-            concept=name,
-            inferred=inferred,
-            operations=counts[name, inferred],
-            is_capability=relation == "delivers" and name in revision.vocabulary.capabilities,
-        )
-        for name, inferred in kept[: _MOST_TIES[relation]]
-    ]
-
-
 _FACTS = (
     *("owner", "domain", "cost_per_request", "typical_latency_ms", "data_delay", "license", "data_classification"),
     *("data_retention", "allowed_environments", "credential_owner", "pool", "sunset", "supersedes", "schedule"),
@@ -86,11 +45,10 @@ _FACTS = (
 
 
 class Inventory:
-    """Bound to the revision that was current when it was made."""
+    """The catalog as staff browse it, at the revision that was current when this was made. Nothing is recorded."""
 
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._served = ServedCatalog(services)
+    def __init__(self, served: ServedCatalog) -> None:
+        self._served = served
         self._revision = self._served.revision
 
     def overview(self) -> Overview:
@@ -106,7 +64,7 @@ class Inventory:
         )
 
     def apis(self, text: str = "", *, offset: int = 0, size: int = PAGE) -> Paged[Api]:
-        """By name; with `text`, those whose name or title holds it."""
+        """List the APIs by name; with `text`, those whose name or title holds it."""
         inventory_queries.check_text(text)
         query = self._served.select(versions.c.api).order_by(versions.c.api)
         if text := text.strip():
@@ -119,8 +77,8 @@ class Inventory:
         return inventory_queries.search(self._served, filters, offset=offset)
 
     def api(self, name: str) -> ApiSheet:
-        services, version = self._services, self._revision.require(name)
-        called = sorted({one.operation for one in recent_outcomes(services.audit, name)})
+        version = self._revision.require(name)
+        called = sorted({one.operation for one in recent_outcomes(self._served.audit, name)})
         conditions = [self._condition(entry) for entry in map(self._revision.entry, called) if entry]
         limits, warnings = inventory_queries.limits_of(self._served, version)
         return ApiSheet(
@@ -134,19 +92,17 @@ class Inventory:
                 )
                 for one in reversed(self._revision.history(name))
             ],
-            circuit=services.health.status(name, "", None).circuit,
+            circuit=self._served.health.status(name, "", None).circuit,
             health=[one for one in conditions if one.reliability is not None],
             quotas=inventory_queries.quotas(self._served, limits),
             spending=inventory_queries.spending(self._served, name),
-            suspensions=[
-                one for one in Suspensions(services).list() if one.kind != "agent" and one.name.split("/")[0] == name
-            ],
+            suspensions=[suspension for suspension in self._suspensions() if suspension.name.split("/")[0] == name],
             surroundings=surroundings(self._served, "api", name, name),
             warnings=warnings,
         )
 
     def operation(self, operation_id: str, path: str | None = None) -> OperationSheet:
-        """`path` asks for one part of a large schema, as it does of `describe`."""
+        """Describe one operation. `path` asks for one part of a large schema, as it does of `describe`."""
         if not isinstance(entry := resolve(self._revision, operation_id), Entry):
             raise NotFound(f"{operation_id} is a capability.", hint="An operation's id has a slash.")
         api = entry.operation.api
@@ -157,9 +113,7 @@ class Inventory:
             description=describe_entry(entry, path, successor).text,
             facts=self._facts(entry.config),
             successor=successor,
-            suspensions=[
-                one for one in Suspensions(self._services).list() if one.kind != "agent" and one.name in (api, unpinned)
-            ],
+            suspensions=[suspension for suspension in self._suspensions() if suspension.name in (api, unpinned)],
             surroundings=surroundings(self._served, "id", unpinned, api),
         )
 
@@ -180,10 +134,10 @@ class Inventory:
         )
 
     def approval(self, approval_id: str) -> Approval:
-        """A call that waits or waited, without its request, which only `approvals.show` gives."""
-        with self._services.database.read() as connection:
+        """Return an approval without its request, which only `approvals.show` gives."""
+        with self._served.database.read() as connection:
             return approvals.for_approver(
-                connection, approvals.row_of(connection, approval_id), self._services.clock.now()
+                connection, approvals.row_of(connection, approval_id), self._served.clock.now()
             )
 
     def example_queries(self) -> list[ExampleQuery]:
@@ -192,20 +146,20 @@ class Inventory:
         return examples()
 
     def _condition(self, entry: Entry) -> Condition:
-        standing = self._services.health.status(entry.operation.api, entry.operation.id, None)
-        observed = standing.latency_ms is not None or standing.reliability < 1
+        status = self._served.health.status(entry.operation.api, entry.operation.id, None)
+        observed = status.latency_ms is not None or status.reliability < 1
         return Condition(
             operation=entry.operation,
-            cost=entry.config.cost_per_request,
-            declared_ms=entry.config.typical_latency_ms,
-            observed_ms=standing.latency_ms,
-            reliability=standing.reliability if observed else None,
-            circuit=standing.circuit,
+            cost=entry.terms.cost_per_request,
+            declared_ms=entry.terms.typical_latency_ms,
+            observed_ms=status.latency_ms,
+            reliability=status.reliability if observed else None,
+            circuit=status.circuit,
         )
 
-    def _facts(self, config: OperationConfig) -> dict[str, str]:
-        found = {"server": in_environment(config.server or config.origin, self._services.settings.environment)}
-        found |= {name: getattr(config, name, None) for name in _FACTS}
+    def _facts(self, terms: OperationConfig) -> dict[str, str]:
+        found = {"server": in_environment(terms.server or terms.origin, self._served.settings.environment)}
+        found |= {name: getattr(terms, name, None) for name in _FACTS}
         return {
             name: ", ".join(value) if isinstance(value, tuple) else str(value)
             for name, value in found.items()
@@ -228,7 +182,12 @@ class Inventory:
         )
 
     def _suspended(self) -> frozenset[str]:
-        return frozenset(one.name for one in Suspensions(self._services).list() if one.kind != "agent")
+        return frozenset(suspension.name for suspension in self._suspensions())
+
+    def _suspensions(self) -> list[Suspension]:
+        """List the suspended APIs and operations, without the agents."""
+        with self._served.database.read() as connection:
+            return [suspension for suspension in suspensions.listed(connection) if suspension.kind != "agent"]
 
 
 def _references(value: object) -> Iterator[str]:
@@ -240,5 +199,43 @@ def _references(value: object) -> Iterator[str]:
 
 
 def _source(version: Version) -> str:
-    """A URL's query or user part may hold a key."""
+    """Return a version's source without a URL's query or user part, which may hold a key."""
     return re.sub(r"(?<=://)[^/]*@", "", version.source.partition("?")[0])
+
+
+def surroundings(served: ServedCatalog, facet: str, name: str, api: str) -> Surroundings:
+    """Return the part of the graph around one API or operation, small enough to draw."""
+    hits = served.search_view().lexical.with_facet(facet, [name], _MOST_DRAWN_FROM + 1)
+    counts: dict[Any, Counter[tuple[str, bool]]] = {relation: Counter() for relation in _MOST_TIES}
+    for profile in (hit.profile for hit in hits):
+        for tags, inferred in ((profile.declared, False), (profile.inferred, True)):
+            named = {"domain": [tags.domain or ""], "supports": tags.supports, "delivers": tags.delivers}
+            for relation, concepts in named.items():
+                counts[relation].update((one, inferred) for one in concepts if one)
+    ties = [tie for relation, counted in counts.items() for tie in _ties(relation, counted, served.revision)]
+    rivals = defaultdict(list)
+    for capability in (tie.concept for tie in ties if tie.is_capability):
+        for other in sorted({one.operation.api for one in served.revision.providers(capability)} - {api}):
+            rivals[other].append(capability)
+    known = sum(len({concept for concept, _ in counted}) for counted in counts.values())
+    return Surroundings(
+        ties=ties,
+        rivals=dict(sorted(rivals.items(), key=lambda pair: -len(pair[1]))[:_MOST_RIVALS]),
+        cut=len(hits) > _MOST_DRAWN_FROM or known > len(ties) or len(rivals) > _MOST_RIVALS,
+    )
+
+
+def _ties(relation: Any, counts: Counter[tuple[str, bool]], revision: Revision) -> list[Tie]:
+    """List ties, declared first and then the commonest. A declared concept is not drawn again as inferred."""
+    kept = [(name, inferred) for name, inferred in counts if not (inferred and (name, False) in counts)]
+    kept.sort(key=lambda pair: (pair[1], -counts[pair], pair[0]))
+    return [
+        Tie(
+            relation=relation,
+            concept=name,
+            inferred=inferred,
+            operations=counts[name, inferred],
+            is_capability=relation == "delivers" and name in revision.vocabulary.capabilities,
+        )
+        for name, inferred in kept[: _MOST_TIES[relation]]
+    ]

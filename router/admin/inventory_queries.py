@@ -1,22 +1,25 @@
-"""Operations by their words and facets, a page at a time."""
+"""The inventory's queries: operations by their words and facets, and an API's quotas and spend."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Select, func, or_, select
 
+from router.audit import AuditLog
 from router.audit.rows import sealed_or_not
-from router.catalog import Version
+from router.catalog import Revision, Version
 from router.catalog.versions import OPERATION_COLUMNS, operation_of
 from router.compliance import reports
+from router.config.settings import Settings
 from router.controls import ledger
+from router.controls.health import Health
 from router.controls.limits import Limit, limits_for
-from router.facade.services import Services
 from router.meaning import words
 from router.model.caller import Caller
-from router.model.clock import to_micros
+from router.model.clock import Clock, to_micros
 from router.model.errors import InvalidArguments, InvalidSettings
 from router.model.inventory import (
     InventoryFilters,
@@ -26,15 +29,29 @@ from router.model.inventory import (
 )
 from router.model.results import Operation
 from router.model.units import Money
+from router.store.database import Database
 from router.store.tables import audit_records, memberships, operations, versions
 
+if TYPE_CHECKING:
+    from router.search.index import SearchView
+
 PAGE = 50
+_MOST_RANKED = 5000
+_SPEND_DAYS = 30
+_SPEND_RECORDS = 4000
 
 
+@dataclass(frozen=True, kw_only=True)
 class ServedCatalog:
-    def __init__(self, services: Services) -> None:
-        self.services = services
-        self.revision = services.catalog.current()
+    """The versions that one revision serves, and the parts of the router that know their state."""
+
+    revision: Revision
+    settings: Settings
+    database: Database
+    audit: AuditLog
+    health: Health
+    clock: Clock
+    search_view: Callable[[], "SearchView"]
 
     def select(self, *columns: Any) -> Select[Any]:
         number, ends = self.revision.number, memberships.c.to_revision
@@ -46,15 +63,12 @@ class ServedCatalog:
         return self.rows(query.offset(offset).limit(size)), total
 
     def rows(self, query: Select[Any]) -> Sequence[Any]:
-        with self.services.database.read() as connection:
+        with self.database.read() as connection:
             return connection.execute(query).all()
 
 
-_MOST_RANKED = 5000
-
-
 def search(served: ServedCatalog, filters: InventoryFilters, *, offset: int = 0) -> Paged[Operation]:
-    """Operations that have every word of the text, best first; without text, in the catalog's order."""
+    """List the operations that have every word of the text, best first; without text, in the catalog's order."""
     check_text(*vars(filters).values())
     query = served.select(*OPERATION_COLUMNS, versions.c.api, versions.c.number).join(operations)
     if filters.api:
@@ -79,11 +93,11 @@ def _ranked(served: ServedCatalog, filters: InventoryFilters, query: Select[Any]
     stems = set(words.terms(filters.text))
     if not served.revision.number or (filters.text.strip() and not stems):
         return Paged([], offset, PAGE, False, 0)
-    lexicon, required = served.services.index.view().lexical, _facets(served, filters, query)
+    lexicon, required = served.search_view().lexical, _facets(served, filters, query)
     for count in (min(4 * (offset + PAGE), _MOST_RANKED), _MOST_RANKED):
         hits = lexicon.best(sorted(stems), {}, required, count)
         matches = (hit.profile.operation for hit in hits if stems <= hit.terms.keys())
-        found = [one for one in matches if _passes(one, filters)]
+        found = [operation for operation in matches if _passes(operation, filters)]
         # Beside a facet the words only rank, so hits without any of them come last.
         ended = len(hits) < count or bool(stems and stems.isdisjoint(hits[-1].terms))
         if (more := len(found) > offset + PAGE) or ended:
@@ -110,43 +124,40 @@ def _passes(operation: Operation, filters: InventoryFilters) -> bool:
     return filters.effect in ("", operation.effect) and filters.deprecated in ("", deprecated)
 
 
-_SPEND_DAYS, _SPEND_RECORDS = 30, 4000
-
-
 def limits_of(served: ServedCatalog, version: Version) -> tuple[list[Limit], list[str]]:
-    """Those of the API, its pools and its operations. Limits on callers belong to no API."""
+    """Return the limits of an API, its pools and its operations, and warnings. Limits on callers are left out."""
     own = [
         key for key, config in version.manifest.operations.items() if config.model_fields_set & {"rate_limits", "pool"}
     ]
     names = select(operations.c.name).where(operations.c.version_id == version.id)
     has_own = (operations.c.method + " " + operations.c.path).in_(own)
     rows = [*served.rows(names.where(~has_own).limit(1)), *served.rows(names.where(has_own))]
-    settings = served.services.settings.model_copy(update={"limits": ()})
+    settings = served.settings.model_copy(update={"limits": ()})
     limits: dict[str, Limit] = {}
     warnings = []
     for entry in filter(None, (served.revision.entry(f"{version.api}/{row.name}") for row in rows)):
         try:
-            limits |= {one.key: one for one in limits_for(entry, Caller(agent="console"), None, settings)}
+            limits |= {limit.key: limit for limit in limits_for(entry, Caller(agent="console"), None, settings)}
         except InvalidSettings as error:
             warnings.append(f"{error.message} {error.hint}")
-    return sorted(limits.values(), key=lambda one: (one.key.partition("\t")[0], one.window_s)), warnings
+    return sorted(limits.values(), key=lambda limit: (limit.key.partition("\t")[0], limit.window_s)), warnings
 
 
 def quotas(served: ServedCatalog, limits: Sequence[Limit]) -> list[Quota]:
-    now = to_micros(served.services.clock.now())
-    with served.services.database.read() as connection:
-        shares = ledger.shares_left(connection, [ledger.Allowance([one], "") for one in limits], now)
+    now = to_micros(served.clock.now())
+    with served.database.read() as connection:
+        shares = ledger.shares_left(connection, [ledger.Allowance([limit], "") for limit in limits], now)
     return [
-        Quota(label=one.label, used=round((1 - left) * one.most), most=one.most)
-        for one, left in zip(limits, shares, strict=True)
+        Quota(label=limit.label, used=round((1 - left) * limit.most), most=limit.most)
+        for limit, left in zip(limits, shares, strict=True)
     ]
 
 
 def spending(served: ServedCatalog, api: str) -> Spending:
-    since, log = served.services.clock.now() - timedelta(days=_SPEND_DAYS), audit_records.c
+    since, log = served.clock.now() - timedelta(days=_SPEND_DAYS), audit_records.c
     beyond = select(log.seq).where(log.api == api, log.at >= to_micros(since), log.kind.in_(("intent", "outcome")))
     beyond = select(sealed_or_not(beyond).subquery())
-    lines = reports.spend(served.services.audit, {"api": api, "since": since, "last": _SPEND_RECORDS})
+    lines = reports.spend(served.audit, {"api": api, "since": since, "last": _SPEND_RECORDS})
     micros = Counter[str]()
     for line in lines:
         if line.currency and line.amount:

@@ -1,69 +1,140 @@
-"""Putting a question to a model, the same way for a local toolbox and a remote one."""
+"""The ask loop: record a question, have it answered, and record how that ended. Both toolboxes use it."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Protocol, cast
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from router.agent.graph_definitions import GRAPH_GUIDANCE, define_graph_tools
+from router.agent.models import model_name
 from router.agent.prompt import Toolset, summarise
 from router.agent.run import run_agent
+from router.agent.writes import WatchedWrites
 from router.config.settings import AgentSettings
 from router.exact import exactjson
-from router.model.errors import InvalidArguments
+from router.model.errors import AgentFailed, InvalidArguments, RouterError
 from router.model.graph import CatalogTools
 from router.model.results import Answer, Step
 from router.model.tools import Tools
 
-_MISFITS_TOLD = 10
+_MISMATCHES_SHOWN = 10
+_NEEDS_MODEL = "Only a model can shape an answer: name one under [agent] in router.toml, or give no `answer_type`."
 
 
-class AnswerType:
-    """Anything that pydantic can validate; None takes every answer as it is."""
+class AskTools(Tools, Protocol):
+    """A toolbox, embedded or remote, whose calls carry the id of the question's run."""
 
-    def __init__(self, wanted: Any) -> None:
+    @property
+    def graph(self) -> CatalogTools: ...
+
+
+class AskRecorder(Protocol):
+    """Puts the start and the end of a run on the record. `model` is the model's name, or None without one."""
+
+    def asked(self, model: str | None, question: str) -> None: ...
+
+    def answered(self, model: str | None, answer: Answer) -> None: ...
+
+    def failed(self, model: str | None, code: str, steps: Sequence[Step]) -> None: ...
+
+
+class AskRequest:
+    """The checked arguments of one `ask`. `answer_type` is anything that pydantic can validate, or None."""
+
+    def __init__(
+        self, question: str, *, about_catalog: bool, answer_type: Any, on_step: Callable[[Step], object] | None
+    ) -> None:
+        if on_step is not None and not callable(on_step):
+            raise InvalidArguments("`on_step` is not a function.", hint="Pass a function that takes a Step.")
+        self.question = question
+        self.about_catalog = about_catalog
+        self.on_step = on_step
         try:
-            self._adapter: TypeAdapter[Any] | None = None if wanted is None else TypeAdapter(wanted)
-            self.schema = exactjson.text(self._adapter.json_schema()) if self._adapter else None
+            self._adapter: TypeAdapter[Any] | None = None if answer_type is None else TypeAdapter(answer_type)
+            self.answer_schema = exactjson.text(self._adapter.json_schema()) if self._adapter else None
         except (PydanticUserError, TypeError, NameError, SyntaxError):
             raise InvalidArguments(
                 "`answer_type` is not a type that has a JSON Schema.",
                 hint="Pass a pydantic model, a dataclass, a TypedDict, or a type such as list[str].",
             ) from None
 
-    def validate(self, answer: Any) -> Any:
-        """The answer as the wanted type. Raises InvalidArguments, naming each misfit."""
+    def validate(self, value: Any) -> Any:
+        """Convert a value to the answer's type. Raises InvalidArguments, with a hint for the model."""
         try:
-            return self._adapter.validate_python(answer) if self._adapter else answer
+            return self._adapter.validate_python(value) if self._adapter else value
         except ValidationError as error:
-            misfits = [f"{'.'.join(map(str, one['loc'])) or 'answer'}: {one['msg']}" for one in error.errors()]
+            mismatches = [f"{'.'.join(map(str, item['loc'])) or 'answer'}: {item['msg']}" for item in error.errors()]
             raise InvalidArguments(
-                f"The answer does not fit its type. {'; '.join(misfits[:_MISFITS_TOLD])}.",
+                f"The answer does not fit its type. {'; '.join(mismatches[:_MISMATCHES_SHOWN])}.",
                 hint="Correct the value and call final_answer again. Do not repeat the calls that gave it.",
             ) from None
 
+    def typed(self, answer: Answer, *, hint: str = _NEEDS_MODEL) -> Answer:
+        """Return the final answer with its value in the answer's type. Raises AgentFailed if it does not fit."""
+        try:
+            return replace(answer, answer=self.validate(answer.answer))
+        except InvalidArguments as error:
+            raise AgentFailed(error.message, hint=hint, run_id=answer.run_id, steps=answer.steps) from None
 
-def ask_model(
-    tools: Tools,
-    question: str,
+    def replay_steps(self, answer: Answer) -> None:
+        """Give `on_step` the steps of a run that could not report them as they ended."""
+        if self.on_step:
+            for step in answer.steps:
+                self.on_step(step)
+
+
+def ask(
+    request: AskRequest,
+    tools: AskTools,
     *,
-    graph: CatalogTools | None,
     model: Any,
     run_id: str,
     settings: AgentSettings,
-    expected: AnswerType,
-    on_step: Callable[[Step], object] | None,
+    recorder: AskRecorder,
+    without_model: Callable[[], Answer] | None = None,
 ) -> Answer:
-    """With `graph`, the question is about the catalog itself, and the model gets those tools alone."""
+    """Answer one question with `model`, or by `without_model` if that is None.
+
+    Any failure lists the writes that the run had made by then.
+    """
+    name = None if model is None else model_name(model)
+    recorder.asked(name, request.question)
+    watched = WatchedWrites(tools)
+    with watched.listed_on_failure(run_id):
+        try:
+            if model is None and without_model:
+                answer = without_model()
+                request.replay_steps(answer)
+            else:
+                answer = _ask_model(request, cast(AskTools, watched), model, run_id, settings)
+            typed_answer = request.typed(answer)
+        except RouterError as error:
+            recorder.failed(name, error.code, error.details.get("steps", ()))
+            raise
+        except Exception:
+            recorder.failed(name, RouterError.code, ())
+            raise
+        recorder.answered(name, answer)
+    return typed_answer
+
+
+def _ask_model(request: AskRequest, tools: AskTools, model: Any, run_id: str, settings: AgentSettings) -> Answer:
+    """Run the model. For a question about the catalog itself, it gets the graph tools alone."""
+    toolset, summary = None, ""
+    if request.about_catalog:
+        toolset = Toolset(tools=define_graph_tools(tools.graph), guidance=GRAPH_GUIDANCE)
+    else:
+        summary = summarise(tools)
     return run_agent(
         tools,
-        question,
+        request.question,
         model=model,
         run_id=run_id,
         settings=settings,
-        brief=None if graph is None else Toolset(tools=define_graph_tools(graph), guidance=GRAPH_GUIDANCE),
-        summary=summarise(tools) if graph is None else "",
-        check_answer=expected.validate,
-        answer_schema=expected.schema,
-        on_step=on_step,
+        toolset=toolset,
+        summary=summary,
+        check_answer=request.validate,
+        answer_schema=request.answer_schema,
+        on_step=request.on_step,
     )

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from router.agent.limits import Stopped
 from router.config.settings import AgentSettings
-from router.model.errors import CredentialUnavailable, InvalidSettings
+from router.model.errors import AgentFailed, CredentialUnavailable, InvalidSettings
 from router.transport import Network
 
 _SET_CREDENTIAL = 'Set ROUTER_AGENT_CREDENTIAL, or `credential` under [agent], to a reference such as "env:NAME".'
@@ -163,3 +163,19 @@ def _is_http_url(text: str) -> bool:
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
+
+
+def complete_text(model: Any, instructions: str, question: str) -> str:
+    """Put one question to a model, with no tools, and return its text. Raises AgentFailed."""
+    from smolagents.models import ChatMessage, MessageRole
+
+    turns = ((MessageRole.SYSTEM, instructions), (MessageRole.USER, question))
+    messages = [ChatMessage(role=role, content=[{"type": "text", "text": text}]) for role, text in turns]
+    try:
+        content = model.generate(messages).content
+    except Exception as error:
+        stopped = explain_failure(error)
+        raise AgentFailed(stopped.message, hint=stopped.hint) from None
+    if isinstance(content, list):
+        return "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
+    return content if isinstance(content, str) else ""

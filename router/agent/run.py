@@ -1,4 +1,4 @@
-"""One question, from the first step to an answer or a failure."""
+"""Running a model on one question, from its first step to an answer or a failure."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +19,7 @@ def run_agent(
     model: Any,
     run_id: str,
     settings: AgentSettings,
-    brief: Toolset | None = None,
+    toolset: Toolset | None = None,
     summary: str = "",
     check_answer: Callable[[Any], object] = lambda _: None,
     answer_schema: str | None = None,
@@ -40,16 +40,16 @@ def run_agent(
     from router.agent.code_agent import take_steps
 
     deadline = RunDeadline(settings.timeout_s)
-    brief = brief or Toolset(tools=define_tools(tools, remaining_s=deadline.remaining_s))
-    prompt = system_prompt(brief.tools, max_steps=settings.max_steps, guidance=brief.guidance, summary=summary)
+    toolset = toolset or Toolset(tools=define_tools(tools, remaining_s=deadline.remaining_s))
+    prompt = system_prompt(toolset.tools, max_steps=settings.max_steps, guidance=toolset.guidance, summary=summary)
     if answer_schema:
         question += f"\n\nGive final_answer a value that fits this JSON Schema: {answer_schema}"
     steps: list[Step] = []
     answer = None
     try:
-        for step, execution in take_steps(
+        for step, result in take_steps(
             question,
-            tools=brief.tools,
+            tools=toolset.tools,
             prompt=prompt,
             check_answer=check_answer,
             model=model,
@@ -59,7 +59,7 @@ def run_agent(
             steps.append(step)
             if on_step:
                 on_step(step)
-            answer = execution.answer if execution else None
+            answer = result.answer if result else None
     except Stopped as stop:
         raise AgentFailed(stop.message, hint=stop.hint, run_id=run_id, steps=tuple(steps)) from stop.__cause__
     return Answer(answer=answer, run_id=run_id, steps=tuple(steps))

@@ -1,4 +1,4 @@
-"""One request to the server, sent once."""
+"""Requests to the router's server, each sent once, and the JSON in which values and errors travel."""
 
 import math
 import os
@@ -18,25 +18,27 @@ from router.transport import Channel, TlsMaterial, Transport, TransportError, Un
 
 T = TypeVar("T")
 _MAY_WRITE = ("call", "resume", "execute", "ask")
-"""Only the server knows an operation's effect."""
+"""The routes that may change something at a provider. Only the server knows an operation's effect."""
 _MAX_REPLY_BYTES = 256_000_000
 _GRACE_S = 5
 """The server's own account of a missed deadline says more than ours."""
 
 
 class ServerConnection:
+    """An authenticated HTTP connection to one `router serve`."""
+
     def __init__(self, url: str, token: str, ca: str | os.PathLike[str] | None, timeout_s: float) -> None:
-        self._url = _checked(url)
+        self._url = _checked_url(url)
         if not (isinstance(token, str) and token.strip() and token.isascii() and token.strip().isprintable()):
             raise InvalidArguments("The token is empty or malformed.", hint="Pass a key or a JWT, as text.")
         if not isinstance(timeout_s, int | float) or not 0 < timeout_s <= 86_400:
             raise InvalidArguments("`timeout_s` is out of range.", hint="Give seconds, above 0 and up to a day.")
         self.token, self._timeout_s = token.strip(), timeout_s
         self._transport = Transport()
-        self._channel = Channel() if ca is None else Channel(tls=self._trusting(ca))
+        self._channel = Channel() if ca is None else Channel(tls=self._tls_with_ca(ca))
 
     def request(self, route: str, kind: type[T], body: Mapping[str, Any] | None, headers: Mapping[str, str]) -> T:
-        """GET without a body, POST with one."""
+        """Send a GET, or a POST if there is a body, and decode the reply as `kind`. Raises the server's error."""
         content = None if body is None else encode(body)
         own = {"authorization": f"Bearer {self.token}", "content-type": "application/json"}
         try:
@@ -45,12 +47,12 @@ class ServerConnection:
                 f"{self._url}/v1/{route}",
                 headers={**headers, **own}.items(),
                 body=content,
-                timeout_s=self._patience(body or {}),
+                timeout_s=self._timeout_for(body or {}),
                 max_bytes=_MAX_REPLY_BYTES,
                 channel=self._channel,
             )
         except TransportError as error:
-            raise self._lost(route, str(error), sent=error.sent) from None
+            raise self._no_answer(route, str(error), sent=error.sent) from None
         try:
             if reply.status == 200:
                 return decode(reply.body, kind)
@@ -58,26 +60,26 @@ class ServerConnection:
         except ValueError:
             # A proxy's 5xx may come after the server has acted.
             cause = f"the reply (HTTP {reply.status}) is not the router's"
-            raise self._lost(route, cause, sent=not 400 <= reply.status < 500) from None
+            raise self._no_answer(route, cause, sent=not 400 <= reply.status < 500) from None
         if reply.status == 500 and route in _MAY_WRITE:
-            raise self._lost(route, "it failed unexpectedly", sent=True) from refusal
+            raise self._no_answer(route, "it failed unexpectedly", sent=True) from refusal
         raise refusal
 
     def close(self) -> None:
         self._transport.close()
 
-    def _patience(self, body: Mapping[str, Any]) -> float:
+    def _timeout_for(self, body: Mapping[str, Any]) -> float:
         asked = body.get("options", body).get("timeout_s")
         return min(asked, 86_400) + _GRACE_S if isinstance(asked, int | float) and asked >= 0 else self._timeout_s
 
-    def _lost(self, route: str, cause: str, *, sent: bool) -> RouterError:
+    def _no_answer(self, route: str, cause: str, *, sent: bool) -> RouterError:
         message = f"No answer from the router at {self._url}: {cause}."
         if sent and route in _MAY_WRITE:
             hint = "It may have been carried out. Check the audit log, or repeat it only with its idempotency key."
             return OutcomeUnknown(message, hint=hint, attempts=())
         return UpstreamFailed(message, hint="Check the URL, the CA, and that `router serve` is running.", attempts=())
 
-    def _trusting(self, ca: str | os.PathLike[str]) -> TlsMaterial:
+    def _tls_with_ca(self, ca: str | os.PathLike[str]) -> Tls:
         try:
             tls = TlsMaterial(
                 ca=ca if isinstance(ca, str) and "-----BEGIN" in ca else Path(ca).read_text("utf-8") or "-"
@@ -88,14 +90,14 @@ class ServerConnection:
         return tls
 
 
-def _checked(url: str) -> str:
+def _checked_url(url: str) -> str:
     hint = "Write https://router.example.com, or http://127.0.0.1:PORT."
     try:
         parts = urlsplit(url)
         origin_of(url)
     except (ValueError, TypeError, AttributeError):
         raise InvalidArguments("The router's URL is malformed.", hint=hint) from None
-    if parts.scheme not in ("http", "https") or not parts.hostname or any(one in url for one in "@?#\\"):
+    if parts.scheme not in ("http", "https") or not parts.hostname or any(character in url for character in "@?#\\"):
         raise InvalidArguments("The router's URL needs a scheme and a host, and no login or query.", hint=hint)
     if parts.scheme == "http" and parts.hostname not in LOOPBACK:
         raise InvalidArguments("Plain HTTP would expose the token, so it goes only to loopback.", hint=hint)
@@ -121,17 +123,17 @@ def encode(body: Mapping[str, Any]) -> bytes:
 
 
 def decode(body: bytes, kind: type[T]) -> T:
-    """Raises ValueError."""
+    """Decode a reply as `kind`. Raises ValueError if it does not fit."""
     return _convert(_restored(body), kind)  # type: ignore[no-any-return]
 
 
 def error_of(body: bytes) -> RouterError:
-    """From problem details. Raises ValueError if they are not the router's."""
+    """Rebuild an error from its problem details. Raises ValueError if they are not the router's."""
     problem = _restored(body)
     try:
         details = {name: _convert(value, _DETAILS.get(name, Any)) for name, value in problem["details"].items()}
         # A subclass that shares its parent's code comes after it.
-        kind = next((one for one in error_kinds() if one.code == problem["code"]), RouterError)
+        kind = next((known for known in error_kinds() if known.code == problem["code"]), RouterError)
         return kind(problem["detail"], hint=problem["hint"], **details)
     except (LookupError, TypeError, AttributeError):
         raise ValueError("not the router's problem details") from None

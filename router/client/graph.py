@@ -25,7 +25,7 @@ class _Entities:
 
 
 class RemoteGraph:
-    """As the embedded graph tools, except that each request reads the current revision."""
+    """The graph tools of a remote router. Unlike the embedded ones, each request reads the current revision."""
 
     def __init__(self, request: SendRequest) -> None:
         self._request = request

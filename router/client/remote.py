@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from router.client.connection import ServerConnection
-from router.client.toolbox import Asker, RemoteToolbox
+from router.client.toolbox import RemoteToolbox
 from router.config.settings import AgentSettings
 from router.exact import exactjson
 from router.model.caller import Caller
@@ -24,27 +24,24 @@ class _Whoami:
 
 
 class RemoteRouter:
-    """What `Router.connect` gives. Safe to share between threads."""
+    """A connection to a router's server, as `Router.connect` returns it. It is safe to share between threads."""
 
-    def __init__(
-        self, url: str, token: str, *, ca: str | os.PathLike[str] | None, timeout_s: float, asker: Asker
-    ) -> None:
+    def __init__(self, url: str, token: str, *, ca: str | os.PathLike[str] | None, timeout_s: float) -> None:
         self._connection = ServerConnection(url, token, ca, timeout_s)
-        self._asker = asker
 
     @property
     def caller(self) -> Caller:
-        """Who the server says the token is."""
+        """The caller that the token stands for, according to the server."""
         who = self._who
         return Caller(agent=who.agent, user=who.user, roles=who.roles, attributes=who.attributes)
 
     def toolbox(
         self, caller: Caller | None = None, *, run_id: str | None = None, trace_id: str | None = None
     ) -> RemoteToolbox:
-        """The tools, as the token's caller may use them. A `caller` is only checked against it."""
+        """Return the tools, as the token's caller may use them. A `caller` is only checked against it."""
         if caller is not None:
             self._require(caller)
-        return RemoteToolbox(self._connection, RunScope(run_id, trace_id), self._asker, self._agent_settings)
+        return RemoteToolbox(self._connection, RunScope(run_id, trace_id), self._agent_settings)
 
     def close(self) -> None:
         self._connection.close()
@@ -64,7 +61,10 @@ class RemoteRouter:
 
     def _require(self, caller: Caller) -> None:
         if not isinstance(caller, Caller) or exactjson.storable(caller.attributes) is None:
-            raise InvalidArguments("This is no Caller that a token could stand for.", hint="Pass none.")
+            raise InvalidArguments(
+                "`caller` must be a Caller whose attributes have a JSON form.",
+                hint="Leave it out: the token names the caller.",
+            )
         own = self.caller
         differing = [name for name in ("agent", "user", "roles") if getattr(caller, name) != getattr(own, name)]
         if exactjson.plain(caller.attributes) != exactjson.plain(own.attributes):

@@ -1,19 +1,20 @@
-"""The agent's view of a router that runs elsewhere. The embedded toolbox documents each tool."""
+"""`RemoteToolbox`: an agent's tools on a router that runs elsewhere. `Toolbox` documents each tool."""
 
 import re
 import secrets
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from typing import Any, TypeVar, Unpack
 
-from router.client import connection as wire
-from router.client.connection import ServerConnection
-from router.client.graph import RemoteGraph
+from router.client.connection import ServerConnection, encode
+from router.client.graph import RemoteGraph, SendRequest
 from router.config.settings import AgentSettings
 from router.exact import exactjson
-from router.model.errors import InvalidArguments
+from router.exact.exactjson import storable
+from router.model.errors import AuditUnavailable, InvalidArguments, RouterError
 from router.model.moments import Moment
 from router.model.options import CallOptions
 from router.model.plans import Execution, Plan, PlanPreference
@@ -21,19 +22,14 @@ from router.model.results import Answer, CallResult, Description, Page, Preview,
 from router.model.runs import CallCount, RunScope
 
 T = TypeVar("T")
-Asker = Callable[..., Answer]
-"""Answers a question with a remote toolbox. The facade supplies it, since it joins this package to the agent."""
 
 
 class RemoteToolbox:
-    """What one token can find and call. Every failure is a `RouterError`, and nothing is ever sent twice."""
+    """The tools of one token's caller. Every failure is a `RouterError`, and no request is ever sent twice."""
 
-    def __init__(
-        self, connection: ServerConnection, run: RunScope, asker: Asker, settings: Callable[[], AgentSettings]
-    ) -> None:
+    def __init__(self, connection: ServerConnection, run: RunScope, settings: Callable[[], AgentSettings]) -> None:
         self._connection = connection
         self._run = run
-        self._asker = asker
         self._settings = settings
         self._headers = _headers(run)
 
@@ -84,9 +80,11 @@ class RemoteToolbox:
         self, plan: Plan | Execution, *, answers: Mapping[str, Any] | None = None, timeout_s: float | None = None
     ) -> Execution:
         if not isinstance(plan, Plan | Execution):
-            raise InvalidArguments("Pass a plan or an execution, and answers by name.", hint="`plan` makes one.")
+            raise InvalidArguments(
+                "`execute` takes a plan or an execution, and `answers` as a mapping.", hint="Make a plan with `plan`."
+            )
         self._count(len((plan.plan if isinstance(plan, Execution) else plan).steps))
-        portable = exactjson.loads(wire.encode(vars(plan)))
+        portable = exactjson.loads(encode(vars(plan)))
         return self._request("execute", Execution, {"plan": portable, "answers": answers, "timeout_s": timeout_s})
 
     def ask(
@@ -99,24 +97,21 @@ class RemoteToolbox:
         on_step: Callable[[Step], object] | None = None,
     ) -> Answer:
         """With a model, the agent runs in this process over the remote tools. Without one, the server answers."""
-        if on_step is not None and not callable(on_step):
-            raise InvalidArguments("`on_step` is not a function.", hint="Pass a function that takes a Step.")
+        from router.agent.asking import AskRequest, ask
+
+        request = AskRequest(question, about_catalog=catalog, answer_type=answer_type, on_step=on_step)
         settings = self._settings()
-        run = replace(self._run, id=self._run.id or uuid.uuid4().hex, calls=CallCount(settings.max_calls))
-        run = replace(run, model_run=run.id, ask_id=uuid.uuid4().hex)
-        tools = RemoteToolbox(self._connection, run, self._asker, self._settings)
-        return self._asker(
-            tools,
-            question,
-            ask_server=lambda: tools._request("ask", Answer, {"question": question, "catalog": catalog}),
-            report=lambda kind, body: tools._request(f"reported/{kind}", dict, body),
-            run_id=run.id,
-            settings=settings,
-            model=model,
-            catalog=catalog,
-            answer_type=answer_type,
-            on_step=on_step,
-        )
+        run_id = self._run.id or uuid.uuid4().hex
+        calls = CallCount(settings.max_calls)
+        run = replace(self._run, id=run_id, model_run=run_id, ask_id=uuid.uuid4().hex, calls=calls)
+        tools = RemoteToolbox(self._connection, run, self._settings)
+        if model is not None:
+            recorder = _ServerRecorder(tools._request)
+            return ask(request, tools, model=model, run_id=run_id, settings=settings, recorder=recorder)
+        answer = tools._request("ask", Answer, {"question": question, "catalog": catalog})
+        request.replay_steps(answer)
+        hint = "The server is not told of `answer_type`: pass a `model`, or give no `answer_type`."
+        return request.typed(answer, hint=hint)
 
     @property
     def graph(self) -> RemoteGraph:
@@ -132,6 +127,40 @@ class RemoteToolbox:
         if self._run.calls:
             for _ in range(calls):
                 self._run.calls.take()
+
+
+class _ServerRecorder:
+    """Reports a run of the client's own model to the server, which records it."""
+
+    def __init__(self, request: SendRequest) -> None:
+        self._request = request
+
+    def asked(self, model: str | None, question: str) -> None:
+        self._report("ask", model, question=storable(question) if isinstance(question, str) else None)
+
+    def answered(self, model: str | None, answer: Answer) -> None:
+        try:
+            self._report_end(model, "ok", answer.steps, answer.answer)
+        except RouterError as error:
+            # The error's own code would say that nothing was done, and invite a repeat.
+            message = f"The run ended, but its answer could not be recorded. {error.message}"
+            hint = "Its calls were made: read `steps` or the run's records before you ask again."
+            raise AuditUnavailable(message, hint=hint, run_id=answer.run_id, steps=answer.steps) from error
+
+    def failed(self, model: str | None, code: str, steps: Sequence[Step]) -> None:
+        with suppress(RouterError):
+            self._report_end(model, code, steps, None)
+
+    def _report_end(self, model: str | None, outcome: str, steps: Sequence[Step], answer: Any) -> None:
+        try:
+            code = [storable(step.code) for step in steps]
+            self._report("answer", model, outcome=outcome, steps=code, answer=storable(answer))
+        except InvalidArguments:
+            # It is more than a request may hold. The run's calls are made, so its answer must not be lost over that.
+            self._report("answer", model, outcome=outcome)
+
+    def _report(self, kind: str, model: str | None, **fields: Any) -> None:
+        self._request(f"reported/{kind}", dict, {"model": model and model[:200], **fields})
 
 
 def _headers(run: RunScope) -> dict[str, str]:

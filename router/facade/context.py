@@ -1,27 +1,163 @@
-"""What the audit log keeps, in the clear, of a find and of a plan."""
+"""What a toolbox knows of its caller, and the audit records that it writes in the caller's name."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from sqlalchemy import Connection
+
+from router.audit import Event, new_id
+from router.catalog import Revision
+from router.controls import suspensions
+from router.exact.exactjson import storable
+from router.facade.services import Services
+from router.gateway import retried_runs
 from router.model.caller import Caller
-from router.model.plans import Plan
-from router.model.results import Selection
+from router.model.errors import Denied, InvalidArguments, OverBudget, RouterError
+from router.model.plans import Plan, PlanPreference
+from router.model.results import Answer, Selection, Step
+from router.model.runs import RunScope
+from router.policy import CallerAccess, PastRevisionAccess
 
 if TYPE_CHECKING:
     from router.discovery.filtering import EligibilityFilter
+    from router.planner.intents import Goal
+    from router.planner.planning import Planner
+    from router.search.index import SearchView
 
 _LEFT_OUT_RECORDED = 50
 
 
+class CallerContext:
+    """One caller in one run, and the steps that all of its tools share: admission, access and audit records."""
+
+    def __init__(self, services: Services, caller: Caller, run: RunScope, revision: Revision | None = None) -> None:
+        if storable([caller.roles, caller.attributes]) is None:
+            message = "The caller's roles or attributes hold a value that has no JSON form, so it cannot be recorded."
+            raise InvalidArguments(message, hint="Give text, numbers, booleans, or lists of them.")
+        self.caller = caller
+        self.run = run
+        self._services = services
+        self._revision = revision
+        """Set for a plan in flight, which keeps the revision that it began with."""
+
+    def access(self, revision: Revision | None = None) -> CallerAccess:
+        """Return what the caller may see and call, today or in an earlier revision under today's policy."""
+        environment = self._services.settings.environment
+        today = CallerAccess(self._revision or self._services.catalog.current(), self.caller, environment)
+        if revision is None or revision.number == today.revision.number:
+            return today
+        return PastRevisionAccess(revision, today, environment)
+
+    def check_suspensions(self) -> suspensions.Suspended:
+        """Raise Denied if the agent is suspended, and otherwise return everything that is."""
+        with self._services.database.read() as connection:
+            suspended = suspensions.current(connection)
+        suspensions.check(suspended, self.caller)
+        return suspended
+
+    def admit(self, tool: str) -> suspensions.Suspended:
+        """Do as `check_suspensions` does, and record a refusal."""
+        try:
+            return self.check_suspensions()
+        except Denied as error:
+            self._record_refusal(tool, error)
+            raise
+
+    def count_call(self, tool: str) -> None:
+        """Count one call against the run's `max_calls`, or refuse it on the record."""
+        if self.run.calls:
+            try:
+                self.run.calls.take()
+            except OverBudget as error:
+                self._record_refusal(tool, error)
+                raise
+
+    def eligibility(
+        self,
+        view: "SearchView",
+        suspended: suspensions.Suspended,
+        stated: Mapping[str, Any],
+        include_deprecated: bool = False,
+    ) -> "EligibilityFilter":
+        """Build the filter for operations that meet the stated constraints and that the caller may be offered."""
+        from router.discovery.filtering import EligibilityFilter, expand
+        from router.graph.eligibility import Constraints
+
+        access = self.access(view.revision)
+        constraints = Constraints(
+            environment=self._services.settings.environment,
+            today=self._services.clock.now().date(),
+            required=expand(stated, view.revision, access.sees),
+            include_deprecated=include_deprecated,
+        )
+        return EligibilityFilter(view, constraints, access, suspended)
+
+    def goal(self, intent: str) -> "Goal":
+        """Recognise a plan's `want` and `have` in a sentence. Raises `no_plan`, saying what it could not resolve."""
+        from router.planner.intents import recognise
+
+        self.admit("plan")
+        return recognise(self.access(), intent)
+
+    def planner(
+        self, access: CallerAccess, want: Sequence[str], have: Mapping[str, Any], prefer: PlanPreference, **state: Any
+    ) -> "Planner":
+        """Build a planner that gets its costs and limits from the gateway."""
+        from router.facade.quoter import GatewayQuoter
+        from router.planner.planning import Planner
+
+        quoter = GatewayQuoter(self._services.gateway, access, self.run, self._services.settings.exchange_rates)
+        return Planner(access, quoter, want, have, prefer, **state)
+
+    def record(self, kind: str, details: Mapping[str, Any], personal: Mapping[str, Any], **fields: Any) -> str:
+        """Write an audit record in the caller's name and return its id. `personal` is stored encrypted."""
+        fields |= {"agent": self.caller.agent, "user": self.caller.user}
+        fields["revision"] = fields.get("revision") or self._services.catalog.current().number
+        event = Event(kind=kind, run_id=self.run.id, trace_id=self.run.trace_id, details=details, **fields)
+        audit = self._services.audit
+
+        def append(connection: Connection) -> str:
+            if self.run.ask_id and (kind, event.outcome) == ("answer", "ok"):
+                retried_runs.mark_answered(connection, self.run.ask_id)
+            return audit.append(connection, event, personal)
+
+        return audit.commit(append)
+
+    def _record_refusal(self, tool: str, error: RouterError) -> None:
+        details = {"requested": tool, "roles": sorted(self.caller.roles), "decisions": {}, "passed_over": []}
+        self.record("refusal", details, {"message": error.message}, call_id=new_id(), outcome=error.code)
+
+
+class AuditRecorder:
+    """Writes the start and the end of an `ask` to the audit log.
+
+    What a step printed is left out: it may hold whole replies, which are kept only as digests.
+    """
+
+    def __init__(self, context: CallerContext) -> None:
+        self._record = context.record
+
+    def asked(self, model: str | None, question: str) -> None:
+        self._record("ask", {"model": model}, {"question": storable(question)})
+
+    def answered(self, model: str | None, answer: Answer) -> None:
+        personal = {"steps": [storable(step.code) for step in answer.steps], "answer": storable(answer.answer)}
+        self._record("answer", {"model": model}, personal, outcome="ok")
+
+    def failed(self, model: str | None, code: str, steps: Sequence[Step]) -> None:
+        self._record("answer", {"model": model}, {"steps": [storable(step.code) for step in steps]}, outcome=code)
+
+
 def details_of_find(
     selection: Selection,
-    gate: "EligibilityFilter",
+    eligibility: "EligibilityFilter",
     stated: Mapping[str, Any],
     caller: Caller,
     *,
     include_deprecated: bool,
 ) -> dict[str, Any]:
+    """Return the part of a find that the audit log keeps unencrypted."""
     details = {
         "candidates": [candidate.operation.id for candidate in selection.candidates],
         "confident": selection.confident,
@@ -29,13 +165,16 @@ def details_of_find(
         "constraints": {name: names for name, names in stated.items() if names},
         "include_deprecated": include_deprecated,
         "roles": sorted(caller.roles),
-        "left_out": dict(islice(gate.left_out().items(), _LEFT_OUT_RECORDED)),
-        "hidden": sorted(gate.hidden)[:_LEFT_OUT_RECORDED],
+        "left_out": dict(islice(eligibility.left_out().items(), _LEFT_OUT_RECORDED)),
+        "hidden": sorted(eligibility.hidden)[:_LEFT_OUT_RECORDED],
     }
-    if folded := {one.operation.id: one.alternatives for one in selection.candidates if one.alternatives}:
+    if folded := {
+        candidate.operation.id: candidate.alternatives for candidate in selection.candidates if candidate.alternatives
+    }:
         details["alternatives"] = folded
     return details
 
 
 def details_of_plan(plan: Plan) -> dict[str, Any]:
+    """Return the part of a plan that the audit log keeps unencrypted."""
     return {"plan": plan.id, "want": plan.want, "prefer": plan.prefer, "steps": plan.steps, "cost": plan.cost}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from router.agent.models import explain_failure, model_name
+from router.agent.models import complete_text, model_name
 from router.config.settings import DEV
 from router.facade.services import Services
 from router.ingest.notes.annotator import Annotator
@@ -25,7 +25,7 @@ def enrich(
     enricher = Enricher(
         annotator=Annotator(database=services.database, audit=services.audit, clock=services.clock, actor=actor),
         model=model_name(model),
-        ask=partial(_ask, model),
+        ask=partial(complete_text, model),
         in_force=services.settings.environment == DEV,
     )
     try:
@@ -44,18 +44,3 @@ def _model(services: Services, given: Any) -> Any:
         hint = "Pass a smolagents model, or none to use the one under [agent] in router.toml."
         raise InvalidArguments(f"A {type(given).__name__} is not a language model.", hint=hint)
     return given
-
-
-def _ask(model: Any, instructions: str, question: str) -> str:
-    from smolagents.models import ChatMessage, MessageRole
-
-    turns = ((MessageRole.SYSTEM, instructions), (MessageRole.USER, question))
-    messages = [ChatMessage(role=role, content=[{"type": "text", "text": text}]) for role, text in turns]
-    try:
-        content = model.generate(messages).content
-    except Exception as error:
-        stopped = explain_failure(error)
-        raise AgentFailed(stopped.message, hint=stopped.hint) from None
-    if isinstance(content, list):
-        return "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
-    return content if isinstance(content, str) else ""

@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import get_args
 
 from sqlalchemy import Connection
 
-from router.audit import Event, people
+from router.audit import Event
 from router.catalog import Entry
 from router.catalog.lookup import resolve
 from router.config.settings import require_actor
 from router.controls import approvals, suspensions
+from router.controls.two_person_rule import decide_approval
 from router.exact import typed
 from router.facade.services import Services
-from router.model.errors import Denied, InvalidArguments, NotFound
+from router.model.errors import InvalidArguments, NotFound
 from router.model.governance import Approval, ApprovalState, Suspendable, Suspension
-from router.model.identity import named_actor, require_reason, same_person
+from router.model.identity import named_actor, require_reason
 
 
 class Approvals:
@@ -52,52 +53,15 @@ class Approvals:
     def approve(self, approval_id: str, *, actor: str, reason: str | None = None, user: str | None = None) -> Approval:
         """Let the call be made. `user` is the person behind `actor`, if that is the name of a key or a desk."""
         reason = require_reason(reason) if reason else None
-        return self._decide(approval_id, "approved", named_actor(actor), reason, user and named_actor(user))
+        audit, clock = self._services.audit, self._services.clock
+        return decide_approval(
+            audit, clock, approval_id, "approved", named_actor(actor), reason, user and named_actor(user)
+        )
 
     def reject(self, approval_id: str, *, actor: str, reason: str) -> Approval:
-        return self._decide(approval_id, "rejected", named_actor(actor), require_reason(reason))
-
-    def _decide(
-        self, approval_id: str, state: str, actor: str, reason: str | None, user: str | None = None
-    ) -> Approval:
-        audit = self._services.audit
-
-        def decide(connection: Connection) -> Approval | None:
-            row, now = approvals.row_of(connection, approval_id), self._services.clock.now()
-            own = state == "approved" and self._is_own(connection, row, actor, user)
-            if state == "approved" and row.state == "pending" and row.request is None:
-                message = f"The values of the request {row.id} were erased, so it can be neither read nor sent."
-                raise Denied(message, hint="Reject it. If the call is still wanted, the agent must make it again.")
-            if not own:
-                row = approvals.decide(connection, approval_id, state, actor, reason, now)
-            approval = approvals.for_approver(connection, row, now)
-            details = {"approval": row.id, "reason": reason}
-            if approval.rejected_before:
-                details["rejected_before"] = [rejection.id for rejection in approval.rejected_before]
-            event = Event(
-                kind="approval",
-                call_id=row.call_id,
-                agent=row.agent,
-                user=row.user_id,
-                actor=actor,
-                api=row.operation.partition("/")[0],
-                version=row.version,
-                operation=row.operation,
-                outcome="denied" if own else state,
-                details=details,
-            )
-            audit.append(connection, event)
-            return None if own else approval
-
-        if approval := audit.commit(decide):
-            return approval
-        raise Denied("Nobody may approve a call that they made, or that is made for them.", hint="Ask someone else.")
-
-    def _is_own(self, connection: Connection, row: Any, actor: str, user: str | None) -> bool:
-        if any(same_person(actor, name) for name in (row.agent, row.user_id)):
-            return True
-        # Several people may hold keys of one name, so a name counts only where no user is known.
-        return people.are_one_person(connection, self._services.audit, [user or actor], [row.user_id or row.agent])
+        """Refuse the call for good. One that was approved can be rejected until it is used."""
+        audit, clock = self._services.audit, self._services.clock
+        return decide_approval(audit, clock, approval_id, "rejected", named_actor(actor), require_reason(reason))
 
 
 class Suspensions:

@@ -1,22 +1,20 @@
 """What a caller would find and plan, for an administrator. Nothing is sent, reserved, or put in the agent's name."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from router.agent import without_model
+from router.admin.forms import json_object
 from router.audit import Event
 from router.exact.exactjson import storable
-from router.facade.router import Router
-from router.facade.submissions import json_object
-from router.facade.toolbox import Toolbox
+from router.facade.context import CallerContext
+from router.facade.router import Router, services_of
+from router.facade.services import Services
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments, RouterError
 from router.model.plans import Plan, PlanPreference
 from router.model.results import Selection
-
-if TYPE_CHECKING:
-    from router.discovery.filtering import EligibilityFilter
+from router.model.runs import RunScope
 
 _MOST_SHOWN = 50
 _UNMET = {
@@ -29,7 +27,7 @@ _UNMET = {
 
 @dataclass(frozen=True, kw_only=True)
 class TryForm:
-    """As a person types it: names with commas between them, and `attributes` and `have` in JSON."""
+    """The console's Try form as typed: names have commas between them, and `attributes` and `have` are JSON."""
 
     intent: str = ""
     agent: str = ""
@@ -51,15 +49,19 @@ class TryForm:
 
 @dataclass(frozen=True, kw_only=True)
 class LeftOut:
+    """An operation that the search did not offer, and why."""
+
     operation: str
     reason: str
     hidden: bool = False
-    """By policy, so the caller is never told of it."""
+    """Whether policy hides it, so that the caller is never told of it."""
     rules: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rehearsal:
+    """What the caller would have been offered and would have planned."""
+
     selection: Selection | None = None
     """None if a plan was asked for with no intent."""
     left_out: tuple[LeftOut, ...] = ()
@@ -68,71 +70,71 @@ class Rehearsal:
     no_plan: RouterError | None = None
 
 
-def rehearse(router: Router, script: TryForm, *, actor: str) -> Rehearsal:
-    """Writes one `rehearsal` record, also when the caller would be refused."""
-    if not (script.intent.strip() or _names(script.want)):
+def rehearse(router: Router, form: TryForm, *, actor: str) -> Rehearsal:
+    """Find and plan as the form's caller. It writes one `rehearsal` record, also when the caller is refused."""
+    if not (form.intent.strip() or _names(form.want)):
         raise InvalidArguments("There is nothing to try.", hint="Type an intent, or what a plan should get.")
-    have = json_object(script.have, "known values")
-    tools = _StandIn(router.toolbox(script.caller()))
+    have = json_object(form.have, "known values")
+    services = services_of(router)
+    context = CallerContext(services, form.caller(), RunScope(None, None), services.catalog.current())
     try:
-        found = tools.search(script.intent) if script.intent.strip() else Rehearsal()
+        rehearsal = _find(services, context, form.intent) if form.intent.strip() else Rehearsal()
     except RouterError as error:
-        tools.account(script, Rehearsal(), actor, error.code)
+        _record(services, context, form, Rehearsal(), actor, error.code)
         raise
     try:
-        want, read = (_names(script.want), {}) if _names(script.want) else without_model.goal(tools, script.intent)
-        done = replace(found, plan=tools.plan(want, {**read, **have}, prefer=script.prefer))
+        rehearsal = replace(rehearsal, plan=_plan(context, form, have))
     except RouterError as error:
-        done = replace(found, no_plan=error)
-    tools.account(script, done, actor, "ok")
-    return done
+        rehearsal = replace(rehearsal, no_plan=error)
+    _record(services, context, form, rehearsal, actor, "ok")
+    return rehearsal
 
 
-class _StandIn(Toolbox):
-    """The caller's own code paths, without their records. It never leaves this module, since it could still call."""
+def _find(services: Services, context: CallerContext, intent: str) -> Rehearsal:
+    from router.discovery.finder import find
 
-    def __init__(self, tools: Toolbox) -> None:
-        super().__init__(tools._services, tools._caller, tools._run, tools._services.catalog.current())
+    view = services.index.view()
+    eligibility = context.eligibility(view, context.check_suspensions(), {})
+    selection = find(view, intent, eligibility, limit=10, explain=True)
+    unmet = [
+        LeftOut(operation=name, reason=_UNMET.get(why, f"It does not meet `{why}`."))
+        for name, why in eligibility.left_out().items()
+    ]
+    shown = unmet[:_MOST_SHOWN]
+    access = context.access()
+    for entry in filter(None, map(access.revision.entry, sorted(eligibility.hidden)[:_MOST_SHOWN])):
+        decision = access.decide(entry, {})
+        shown.append(LeftOut(operation=entry.operation.id, reason=decision.reason, hidden=True, rules=decision.rules))
+    not_shown = len(unmet) + len(eligibility.hidden) - len(shown)
+    return Rehearsal(selection=selection, left_out=tuple(shown), more_left_out=not_shown)
 
-    def search(self, intent: str) -> Rehearsal:
-        selection = self.find(intent, explain=True)
-        gate = self._last_gate
-        unmet = [
-            LeftOut(operation=name, reason=_UNMET.get(why, f"It does not meet `{why}`."))
-            for name, why in gate.left_out().items()
-        ]
-        shown = (*unmet[:_MOST_SHOWN], *self._hidden(sorted(gate.hidden)[:_MOST_SHOWN]))
-        return Rehearsal(selection=selection, left_out=shown, more_left_out=len(unmet) + len(gate.hidden) - len(shown))
 
-    def account(self, script: TryForm, done: Rehearsal, actor: str, outcome: str) -> None:
-        caller = self._caller
-        details = {
-            "as_agent": caller.agent,
-            "roles": sorted(caller.roles),
-            "candidates": [one.operation.id for one in done.selection.candidates] if done.selection else [],
-            "steps": [step.name for step in done.plan.steps] if done.plan else [],
-        }
-        typed = {"intent": script.intent, "want": script.want, "have": script.have}
-        personal = {name: storable(value) for name, value in typed.items()} | {"attributes": caller.attributes}
-        revision = self._access().revision.number
-        # The user is named so that their erasure, and a hold on them, reach what was typed.
-        event = Event(
-            kind="rehearsal", actor=actor, user=caller.user, revision=revision, outcome=outcome, details=details
-        )
-        self._services.audit.write(event, personal)
+def _plan(context: CallerContext, form: TryForm, have: Mapping[str, Any]) -> Plan:
+    from router.planner.intents import recognise
 
-    def _hidden(self, names: list[str]) -> Iterator[LeftOut]:
-        access = self._access()
-        for entry in filter(None, map(access.revision.entry, names)):
-            decision = access.decide(entry, {})
-            yield LeftOut(operation=entry.operation.id, reason=decision.reason, hidden=True, rules=decision.rules)
+    context.check_suspensions()
+    access = context.access()
+    want, recognised = (_names(form.want), {}) if _names(form.want) else recognise(access, form.intent)
+    return context.planner(access, want, {**recognised, **have}, form.prefer).plan()
 
-    def _gate(self, *arguments: Any, **options: Any) -> "EligibilityFilter":
-        self._last_gate = super()._gate(*arguments, **options)
-        return self._last_gate
 
-    def _record(self, kind: str, details: Mapping[str, Any], personal: Mapping[str, Any], **more: Any) -> str:
-        return ""
+def _record(
+    services: Services, context: CallerContext, form: TryForm, rehearsal: Rehearsal, actor: str, outcome: str
+) -> None:
+    caller = context.caller
+    candidates = rehearsal.selection.candidates if rehearsal.selection else ()
+    details = {
+        "as_agent": caller.agent,
+        "roles": sorted(caller.roles),
+        "candidates": [candidate.operation.id for candidate in candidates],
+        "steps": [step.name for step in rehearsal.plan.steps] if rehearsal.plan else [],
+    }
+    typed = {"intent": form.intent, "want": form.want, "have": form.have}
+    personal = {name: storable(value) for name, value in typed.items()} | {"attributes": caller.attributes}
+    revision = context.access().revision.number
+    # The user is named so that their erasure, and a hold on them, reach what was typed.
+    event = Event(kind="rehearsal", actor=actor, user=caller.user, revision=revision, outcome=outcome, details=details)
+    services.audit.write(event, personal)
 
 
 def _names(text: str) -> list[str]:

@@ -35,7 +35,8 @@ class Review:
             row = proposals.require(connection, proposal_id)
         proposal, moves = proposals.proposal_of(row), proposals.moves_of(row).versions
         items = (
-            with_impact(self._services, one, *moves[one.name]) if one.kind == "api" else one for one in proposal.items
+            with_impact(self._services.ingester, one, *moves[one.name]) if one.kind == "api" else one
+            for one in proposal.items
         )
         return replace(proposal, items=tuple(items))
 

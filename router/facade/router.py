@@ -60,9 +60,8 @@ class Router:
     ) -> "RemoteRouter":
         """The same tools from a `router serve`, as the token's caller. `ca` is a private CA: a PEM file or its text."""
         from router.client import RemoteRouter
-        from router.facade.reported_runs import ask
 
-        return RemoteRouter(url, token, ca=ca, timeout_s=timeout_s, asker=ask)
+        return RemoteRouter(url, token, ca=ca, timeout_s=timeout_s)
 
     @property
     def environment(self) -> str:
@@ -81,8 +80,19 @@ class Router:
     @property
     def inventory(self) -> "Inventory":
         from router.admin.inventory import Inventory
+        from router.admin.inventory_queries import ServedCatalog
 
-        return Inventory(self._services)
+        services = self._services
+        served = ServedCatalog(
+            revision=services.catalog.current(),
+            settings=services.settings,
+            database=services.database,
+            audit=services.audit,
+            health=services.health,
+            clock=services.clock,
+            search_view=lambda: services.index.view(),  # Only a search loads the index.
+        )
+        return Inventory(served)
 
     @property
     def notes(self) -> Notebook:
@@ -163,9 +173,7 @@ class Router:
 
     def sync(self, *apis: str, actor: str | None = None, progress: Progress | None = None) -> SyncReport:
         """Read every source again, or those of these APIs. One that fails is reported, and keeps its version."""
-        from router.ingest.publish import scheduler
-
-        return scheduler.sync(self._services, apis, self._actor(actor), progress)
+        return self._services.scheduler.sync(apis, self._actor(actor), progress)
 
     def schedule(
         self,
@@ -175,9 +183,7 @@ class Router:
         on_report: Callable[[SyncReport], None] = lambda _: None,
     ) -> None:
         """Sync each source at its times, and erase what is past retention, until `stop` is set."""
-        from router.ingest.publish import scheduler
-
-        scheduler.schedule(self._services, stop, self._actor(actor), on_report)
+        self._services.scheduler.schedule(stop, self._actor(actor), on_report)
 
     def sync_reports(self, *, limit: int = 20, offset: int = 0) -> list[SyncReport]:
         """Newest first."""
@@ -190,7 +196,7 @@ class Router:
         """Each is a spec or manifest (a file or a URL), an API's name, or a version such as `finnhub@3`."""
         from router.ingest.publish.diffs import diff
 
-        return diff(self._services, old, new)
+        return diff(self._services.ingester, old, new)
 
     def draft(
         self, spec: str | os.PathLike[str], *, name: str | None = None, file: str | os.PathLike[str] | None = None

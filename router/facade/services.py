@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from router.admin.database import ping
 from router.audit import AuditLog
 from router.audit.keys import AuditKeys
 from router.catalog import Catalog, Revision
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from router.graph.snapshots import Snapshots
     from router.graph.sparql import QueryWorkers
     from router.ingest.publish.onboarding import Ingester
+    from router.ingest.publish.scheduler import SyncScheduler
     from router.search.embedders import Embedder
     from router.search.index import SearchIndex, SearchView
 
@@ -39,7 +41,9 @@ T = TypeVar("T")
 
 
 class Services:
-    """Search, the graph and ingest are loaded when first used: opening and calling need none of them.
+    """Builds and owns the parts of one open router.
+
+    Search, the graph and ingest are loaded when first used: opening and calling need none of them.
 
     A part that has locks, threads or processes is made by `per_process`, so that a forked child gets its own.
     """
@@ -114,8 +118,16 @@ class Services:
             clock=self.clock,
         )
 
+    @property
+    def scheduler(self) -> "SyncScheduler":
+        from router.ingest.publish.scheduler import SyncScheduler
+
+        return SyncScheduler(
+            ingester=self.ingester, audit=self.audit, webhook=self.webhook, refresh_search=self.refresh_search
+        )
+
     def view_at(self, revision: Revision) -> "SearchView":
-        """Earlier revisions share an index of their own, which is moved to the one asked for."""
+        """Return the search view of a revision. Earlier revisions share one index, moved to the one asked for."""
         from router.search.index import SearchIndex
 
         if (view := self.index.view()).revision.number == revision.number:
@@ -124,7 +136,7 @@ class Services:
             return index.view()
 
     def snapshots(self, revision: Revision, *, whole: bool = True) -> "Snapshots":
-        """Callers' views and earlier revisions have folders of their own, so that they never push out today's graph."""
+        """Return the graph's cache. Callers' views and earlier revisions have their own, to never evict today's."""
         from router.graph.snapshots import Snapshots
 
         if not whole:
@@ -133,7 +145,7 @@ class Services:
         return self._once(name, Snapshots, self._cache / name)
 
     def refresh_search(self) -> None:
-        """Follow a new revision. It is published already, so trouble with the model is only a warning."""
+        """Bring the index up to a new revision. That is published already, so a failing model is only a warning."""
         self.index.view()
         try:
             report = self.index.embed(download=self.settings.environment == DEV, for_s=self.settings.search.embed_for_s)
@@ -144,12 +156,11 @@ class Services:
             _log.warning("%d APIs are ranked by their words until `router embed` makes their vectors.", report.missing)
 
     def check_database(self) -> None:
-        """Raises StoreUnavailable."""
-        with self.database.read() as connection:
-            connection.exec_driver_sql("SELECT 1")
+        """Raise StoreUnavailable if the database does not answer."""
+        ping(self.database)
 
     def language_model(self) -> Any:
-        """The one under [agent], with its credential as it is now. Raises InvalidSettings if there is none."""
+        """Build the model named under [agent], with its current credential. Raises InvalidSettings if none is named."""
         from router.agent.models import build_model
 
         settings = self.settings.agent

@@ -1,14 +1,11 @@
 """Onboarding for those who are not trusted with the server itself: `router.submissions`."""
 
-import base64
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from router.admin import forms
 from router.config.settings import require_actor
-from router.exact import exactjson
-from router.exact.text import NotText, decode_text
 from router.facade.services import Services
 from router.gateway.mapping import CapabilityMapping, NoData, checked_inputs
 from router.ingest.load import ontologies
@@ -17,10 +14,6 @@ from router.ingest.publish.submissions import Problem, SubmittedSource, problems
 from router.model.errors import InvalidArguments, InvalidSpec
 from router.model.results import Effect, OnboardReport
 from router.model.vocabulary import Vocabulary
-from router.openapi.reply import decode_reply
-
-_PART = 500_000
-"""A form's parser takes at most 1 MB in one field."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,33 +110,22 @@ class Submissions:
         known = submissions.mappings(submissions.read(self._services.ingester, given, vocabulary)[1])
         if mapping not in known or not (capability := vocabulary.capability(known[mapping][0])):
             raise InvalidArguments("The manifest has no such mapping.", hint="Choose one that is under `provides`.")
-        values = checked_inputs(capability, json_object(inputs, "inputs")) if inputs.strip() else {}
+        values = checked_inputs(capability, forms.json_object(inputs, "inputs")) if inputs.strip() else {}
         translation = CapabilityMapping(capability, known[mapping][1], values)
         try:
             arguments = translation.arguments(self._services.clock.now()) if values else None
-            return Mapped(result=translation.result(_sample(reply)), arguments=arguments)
+            return Mapped(result=translation.result(forms.sample_reply(reply)), arguments=arguments)
         except (NoData, ValueError) as error:
             hint = "Compare the mapping's `each` and `result` with the sample."
             raise InvalidArguments(f"The sample gives no {capability.name}: {error}.", hint=hint) from None
 
     def pack(self, spec_text: str) -> list[str]:
-        """A spec as fields of a form, so that no server need keep it between steps."""
-        packed = base64.urlsafe_b64encode(zlib.compress(spec_text.encode(errors="replace"))).decode()
-        if len(packed) > self._services.settings.server.max_request_bytes * 0.9:
-            hint = "Give its URL, or raise `max_request_bytes`."
-            raise InvalidArguments("The spec is too large to go with the form, even compressed.", hint=hint)
-        return [packed[at : at + _PART] for at in range(0, len(packed), _PART)]
+        """Compress a spec into fields of a form, so that no server need keep it between steps."""
+        return forms.pack(spec_text, self._services.settings.server.max_request_bytes)
 
     def unpack(self, parts: Sequence[str]) -> str:
-        """No more than an upload could have held: its text is at most twice as long in UTF-8."""
-        inflater, most = zlib.decompressobj(), 2 * self._services.settings.server.max_request_bytes
-        try:
-            data = inflater.decompress(base64.urlsafe_b64decode("".join(parts)), most)
-            if inflater.eof:
-                return data.decode()
-        except (ValueError, zlib.error):
-            pass
-        raise InvalidArguments("The spec that came with the form is damaged or too large.", hint="Upload it again.")
+        """Restore the spec that `pack` compressed."""
+        return forms.unpack(parts, self._services.settings.server.max_request_bytes)
 
     def submit(
         self,
@@ -163,37 +145,3 @@ class Submissions:
 
     def _vocabulary(self) -> Vocabulary:
         return ontologies.for_onboarding(self._services.home, self._services.catalog.current()).vocabulary
-
-
-def text_of(upload: bytes) -> str:
-    """With or without a byte-order mark, in UTF-8, UTF-16 or UTF-32."""
-    try:
-        text = decode_text(upload)
-    except NotText as error:
-        raise InvalidSpec(f"The file cannot be read: {error}.", hint="Give an OpenAPI spec in YAML or JSON.") from None
-    if not text.strip():
-        raise InvalidSpec("The file is empty.", hint="Give an OpenAPI spec in YAML or JSON.")
-    return text
-
-
-def json_object(text: str, what: str) -> dict[str, Any]:
-    """What a person typed. Nothing counts as an empty object."""
-    hint = 'Write a JSON object, such as {"name": "value"}.'
-    try:
-        value = exactjson.loads(text.strip() or "{}")
-    except ValueError as error:
-        raise InvalidArguments(f"The {what} cannot be read: {error}.", hint=hint) from None
-    if not isinstance(value, dict):
-        raise InvalidArguments(f"The {what} must go by name.", hint=hint)
-    return value
-
-
-def _sample(reply: str) -> Any:
-    text = reply.removeprefix("\ufeff").strip()
-    if not text:
-        raise InvalidArguments("The sample reply is empty.", hint="Paste the body of one of the provider's replies.")
-    media_type = {"{": "application/json", "[": "application/json", "<": "application/xml"}.get(text[0])
-    try:
-        return decode_reply(media_type, text.encode(errors="replace"))
-    except ValueError as error:
-        raise InvalidArguments(f"The sample reply cannot be read: {error}.", hint="Paste the whole body.") from None

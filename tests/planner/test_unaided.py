@@ -5,10 +5,13 @@ from decimal import Decimal
 import pytest
 
 from router import Caller, Router
-from router.agent.without_model import goal
 from router.demo import SimulatedProviders
 from tests.support.bank import EVERYONE, PAY, PRICE_TICK, QUOTE, operation, refused
 from tests.support.provider import reply
+
+
+def goal(tools, intent):
+    return tools._context.goal(intent)
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,6 @@ from contextlib import closing
 
 import pytest
 
-from router.ingest.publish import scheduler
 from router.store.database import Database
 from tests.support.bank import refused
 from tests.sync.site import Site, api, statuses
@@ -59,12 +58,12 @@ def test_two_schedulers_never_both_sync(bank):
     bank.clock.advance(days=1)
 
     def try_too(*_):
-        during.append(scheduler.sync_due(second._services, None))
+        during.append(second._services.scheduler.sync_due(None))
         with refused("conflict", "Another sync"):
             second.sync()
 
     assert statuses(first.sync(progress=try_too)) == {"a": "published"}
-    assert (during, scheduler.sync_due(second._services, None), len(second.sync_reports())) == ([None], None, 1)
+    assert (during, second._services.scheduler.sync_due(None), len(second.sync_reports())) == ([None], None, 1)
 
 
 if os.environ.get("ROUTER_TEST_POSTGRES"):

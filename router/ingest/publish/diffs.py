@@ -10,12 +10,12 @@ from router.catalog import Catalog, Version
 from router.config.access import is_url
 from router.config.manifest import Manifest
 from router.exact import exactjson
-from router.facade.services import Services
 from router.ingest.load import manifest_checks, ontologies, version_builder
 from router.ingest.load.reader import locate
 from router.ingest.load.sources import SourceParser
 from router.ingest.publish import impact
 from router.ingest.publish.comparison import ComparedVersion, Comparer
+from router.ingest.publish.onboarding import Ingester
 from router.model.changes import Change, Diff, Impact, Item
 from router.model.errors import NotFound, did_you_mean
 
@@ -23,7 +23,7 @@ _NUMBERED = re.compile(r"(.+)@([0-9]{1,9})")
 
 
 @dataclass(frozen=True)
-class _Named:
+class _DiffOperand:
     """What one argument of a diff stands for."""
 
     side: ComparedVersion
@@ -32,10 +32,11 @@ class _Named:
     """The stored version that it is; for a file, the served one that it describes."""
 
 
-def diff(services: Services, old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff:
-    before, after = _named(services, old), _named(services, new)
+def diff(ingester: Ingester, old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff:
+    """Compare two specs, manifests or stored versions."""
+    before, after = _operand(ingester, old), _operand(ingester, new)
     if before.has_manifest and after.has_manifest:
-        comparer = Comparer(services.catalog, services.settings.environment)
+        comparer = Comparer(ingester.catalog, ingester.settings.environment)
         changes = comparer.changes(_keyed(before.side), _keyed(after.side, before.side))
     else:
         changes = openapi.diff(before.side.spec, after.side.spec)
@@ -44,17 +45,17 @@ def diff(services: Services, old: str | os.PathLike[str], new: str | os.PathLike
     side = before.side
     if before.version and not before.has_manifest:
         side = replace(side, manifest=before.version.manifest)
-    return Diff(changes=tuple(changes), impact=_impact(services, side, after.side, before.version, changes))
+    return Diff(changes=tuple(changes), impact=_impact(ingester, side, after.side, before.version, changes))
 
 
-def with_impact(services: Services, item: Item, before: int | None, after: int | None) -> Item:
-    """`before` and `after` are ids of stored versions."""
+def with_impact(ingester: Ingester, item: Item, before: int | None, after: int | None) -> Item:
+    """Add to a proposal's item what it would break. `before` and `after` are ids of stored versions."""
     if before is None:
         return item
-    catalog = services.catalog
+    catalog = ingester.catalog
     version = catalog.versions.get(before)
     new = ComparedVersion.of(catalog.versions.get(after), catalog) if after else None
-    return replace(item, impact=_impact(services, ComparedVersion.of(version, catalog), new, version, item.changes))
+    return replace(item, impact=_impact(ingester, ComparedVersion.of(version, catalog), new, version, item.changes))
 
 
 def is_source(given: str | os.PathLike[str]) -> bool:
@@ -62,23 +63,23 @@ def is_source(given: str | os.PathLike[str]) -> bool:
     return not isinstance(given, str) or is_url(given) or "/" in given or os.path.isfile(given)  # noqa: PTH113
 
 
-def _named(services: Services, given: str | os.PathLike[str]) -> _Named:
+def _operand(ingester: Ingester, given: str | os.PathLike[str]) -> _DiffOperand:
     if not is_source(given):
-        version = _stored(services.catalog, str(given))
-        return _Named(ComparedVersion.of(version, services.catalog), version=version)
-    source = SourceParser(services.ingester.new_reader()).load(locate(given))
-    spec, current = version_builder.spec_of(source), services.catalog.current()
+        version = _stored(ingester.catalog, str(given))
+        return _DiffOperand(ComparedVersion.of(version, ingester.catalog), version=version)
+    source = SourceParser(ingester.new_reader()).load(locate(given))
+    spec, current = version_builder.spec_of(source), ingester.catalog.current()
     side = ComparedVersion(spec, source.manifest, version_builder.base_of(source, spec.operations()))
     if source.location != source.spec_location:
-        return _Named(side, version=current.version(source.manifest.name))
+        return _DiffOperand(side, version=current.version(source.manifest.name))
     spec_hash = exactjson.plain_hash(source.document) if current.number else None
-    same = [one for one in current.versions() if one.spec_hash == spec_hash]
-    served = min(same, key=lambda one: one.api != source.manifest.name, default=None)
-    return _Named(side, has_manifest=False, version=served)
+    same = [stored for stored in current.versions() if stored.spec_hash == spec_hash]
+    served = min(same, key=lambda stored: stored.api != source.manifest.name, default=None)
+    return _DiffOperand(side, has_manifest=False, version=served)
 
 
 def _stored(catalog: Catalog, given: str) -> Version:
-    """A bare name is the version that is served, or else the newest."""
+    """Look up `api@number`. A bare name is the version that is served, or else the newest."""
     numbered, current = _NUMBERED.fullmatch(given), catalog.current()
     api = numbered[1] if numbered else given
     if not (versions := catalog.stored(api)):
@@ -86,32 +87,32 @@ def _stored(catalog: Catalog, given: str) -> Version:
         raise NotFound(message, hint="Name a spec or manifest, or an API that `router apis` lists.")
     if not numbered:
         return current.version(api) or versions[-1]
-    if found := next((one for one in versions if one.number == int(numbered[2])), None):
+    if found := next((stored for stored in versions if stored.number == int(numbered[2])), None):
         return found
     raise NotFound(f"{api} has no version {numbered[2]}.", hint=f"`router versions {api}` lists them.")
 
 
 def _keyed(side: ComparedVersion, earlier: ComparedVersion | None = None) -> ComparedVersion:
-    """Keyed as a stored manifest is. An entry that has lost its operation is kept: it did not change."""
+    """Key the manifest's entries as a stored one's are. An entry that lost its operation is kept unchanged."""
     addresses: dict[str, str] = {}
-    for one in filter(None, (earlier, side)):
-        addresses |= manifest_checks.address_by_key(side.manifest, one.spec.operations())
-    entries = {addresses.get(key, key): config for key, config in side.manifest.operations.items()}
+    for compared in filter(None, (earlier, side)):
+        addresses |= manifest_checks.address_by_key(side.manifest, compared.spec.operations())
+    entries = {addresses.get(key, key): terms for key, terms in side.manifest.operations.items()}
     manifest: Manifest = side.manifest.model_copy(update={"operations": entries}) if entries else side.manifest
     return replace(side, manifest=manifest)
 
 
 def _impact(
-    services: Services,
+    ingester: Ingester,
     old: ComparedVersion,
     new: ComparedVersion | None,
     version: Version | None,
     changes: Sequence[Change],
 ) -> Impact:
-    current = services.catalog.current()
-    vocabulary = current.vocabulary if current.number else ontologies.for_onboarding(services.home, current).vocabulary
+    current = ingester.catalog.current()
+    vocabulary = current.vocabulary if current.number else ontologies.for_onboarding(ingester.home, current).vocabulary
     broken = impact.broken_entries(_keyed(old).manifest, old.spec, new.spec if new else None, vocabulary)
     if new and old.number is None:
         broken += impact.stale_keys(old.manifest, old.spec, new.spec)
-    called = [one.operation for one in services.catalog.versions.listings(version)] if version else []
-    return Impact(broken=tuple(broken), agents=impact.affected_agents(services.database, called, changes))
+    called = [listing.operation for listing in ingester.catalog.versions.listings(version)] if version else []
+    return Impact(broken=tuple(broken), agents=impact.affected_agents(ingester.database, called, changes))

@@ -3,86 +3,97 @@
 import logging
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from router.audit import AuditLog
 from router.config import cron
-from router.facade.services import Services
 from router.ingest.load.tracking import TrackedSource
-from router.ingest.publish import sync as reports
-from router.ingest.publish.sync import SourceFilter, SyncRun
+from router.ingest.publish.onboarding import Ingester
+from router.ingest.publish.sync import SourceFilter, SyncRun, status_counts
 from router.model.changes import SyncReport
 from router.model.clock import from_micros
 from router.model.errors import Conflict, NotFound, RouterError
 from router.model.results import Progress
+from router.transport.webhook import Webhook
 
 _log = logging.getLogger("router.sync")
 
 
-def sync(services: Services, apis: Sequence[str], actor: str | None, progress: Progress | None) -> SyncReport:
-    for api in apis:
-        services.catalog.current().require(api)
-    if report := _run(services, lambda one: not apis or one.api in apis, actor, progress):
-        return report
-    hint = "`router onboard SOURCE` adds one. After `router apply`, only specs that are URLs are synced."
-    raise NotFound("There is no source to sync.", hint=hint)
+@dataclass(frozen=True, kw_only=True)
+class SyncScheduler:
+    """Starts syncs, one at a time across all processes, and announces what each changed."""
 
+    ingester: Ingester
+    audit: AuditLog
+    webhook: Webhook
+    refresh_search: Callable[[], None]
 
-def sync_due(services: Services, actor: str | None) -> SyncReport | None:
-    """Sync what has had a turn since it was last read. That catches up a missed run, and no run is made twice."""
-    now, revision = services.clock.now(), services.catalog.current()
-    # From the manifests that are served, so that one which waits or was rejected sets no schedule.
-    schedules = revision.derived("schedules", lambda: {one.api: one.manifest.schedule for one in revision.versions()})
+    def sync(self, apis: Sequence[str], actor: str | None, progress: Progress | None) -> SyncReport:
+        """Sync the sources of these APIs now, or every source if none is named."""
+        for api in apis:
+            self.ingester.catalog.current().require(api)
+        if report := self._run(lambda source: not apis or source.api in apis, actor, progress):
+            return report
+        hint = "`router onboard SOURCE` adds one. After `router apply`, only specs that are URLs are synced."
+        raise NotFound("There is no source to sync.", hint=hint)
 
-    def is_due(source: TrackedSource) -> bool:
-        expression = schedules.get(source.api or "") or services.settings.ingest.schedule
-        return cron.next_after(expression, from_micros(source.checked_at)) <= now
+    def sync_due(self, actor: str | None) -> SyncReport | None:
+        """Sync the sources that came due since they were last read, so a missed run is made up, but only once."""
+        now, revision = self.ingester.clock.now(), self.ingester.catalog.current()
+        # From the manifests that are served, so that one which waits or was rejected sets no schedule.
+        schedules = revision.derived(
+            "schedules", lambda: {version.api: version.manifest.schedule for version in revision.versions()}
+        )
 
-    try:
-        return _run(services, is_due, actor, None)
-    except Conflict:
-        return None
+        def is_due(source: TrackedSource) -> bool:
+            expression = schedules.get(source.api or "") or self.ingester.settings.ingest.schedule
+            return cron.next_after(expression, from_micros(source.checked_at)) <= now
 
-
-def schedule(
-    services: Services, stop: threading.Event, actor: str | None, on_report: Callable[[SyncReport], None]
-) -> None:
-    """Look for what is due now and at each minute's start, until `stop` is set and a run in progress has ended."""
-    from apscheduler.schedulers.background import BackgroundScheduler
-
-    def guarded() -> None:
         try:
-            if report := sync_due(services, actor):
-                on_report(report)
-        except RouterError as error:
-            _log.error("The sync did not run. %s %s", error.message, error.hint)
-
-    def expire() -> None:
-        try:
-            services.audit.expire(actor=actor)
-        except RouterError as error:
-            _log.warning("No personal values were expired. %s", error.message)
-
-    scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
-    scheduler.add_job(guarded, "cron", second=1, next_run_time=datetime.now(UTC))
-    scheduler.add_job(expire, "cron", hour=3, minute=17)
-    scheduler.start()
-    _log.info("Syncing at `%s` (UTC), or as a manifest's `schedule` says.", services.settings.ingest.schedule)
-    try:
-        stop.wait()
-    finally:
-        scheduler.shutdown()
-
-
-def _run(services: Services, chosen: SourceFilter, actor: str | None, progress: Progress | None) -> SyncReport | None:
-    with services.database.exclusive("sync") as mine:
-        if not mine:
-            raise Conflict("Another sync is running.", hint="Let it finish; `router sync --history` has its report.")
-        before = services.catalog.current().number
-        if (report := SyncRun(services.ingester, actor).run(chosen, progress)) is None:
+            return self._run(is_due, actor, None)
+        except Conflict:
             return None
-    changed = [one for one in report.sources if one.status != "unchanged"]
-    facts = {"id": report.id, "ok": report.ok, "revision": report.revision, "counts": reports.status_counts(report)}
-    services.webhook.send("sync", facts | {"sources": changed})
-    if report.revision != before:
-        services.refresh_search()
-    return report
+
+    def schedule(self, stop: threading.Event, actor: str | None, on_report: Callable[[SyncReport], None]) -> None:
+        """Sync what is due now and each minute, until `stop` is set and any run in progress has ended."""
+        from apscheduler.schedulers.background import BackgroundScheduler
+
+        def sync_and_report() -> None:
+            try:
+                if report := self.sync_due(actor):
+                    on_report(report)
+            except RouterError as error:
+                _log.error("The sync did not run. %s %s", error.message, error.hint)
+
+        def expire() -> None:
+            try:
+                self.audit.expire(actor=actor)
+            except RouterError as error:
+                _log.warning("No personal values were expired. %s", error.message)
+
+        scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        scheduler.add_job(sync_and_report, "cron", second=1, next_run_time=datetime.now(UTC))
+        scheduler.add_job(expire, "cron", hour=3, minute=17)
+        scheduler.start()
+        _log.info("Syncing at `%s` (UTC), or as a manifest's `schedule` says.", self.ingester.settings.ingest.schedule)
+        try:
+            stop.wait()
+        finally:
+            scheduler.shutdown()
+
+    def _run(self, chosen: SourceFilter, actor: str | None, progress: Progress | None) -> SyncReport | None:
+        with self.ingester.database.exclusive("sync") as locked:
+            if not locked:
+                raise Conflict(
+                    "Another sync is running.", hint="Let it finish; `router sync --history` has its report."
+                )
+            before = self.ingester.catalog.current().number
+            if (report := SyncRun(self.ingester, actor).run(chosen, progress)) is None:
+                return None
+        changed = [source for source in report.sources if source.status != "unchanged"]
+        facts = {"id": report.id, "ok": report.ok, "revision": report.revision, "counts": status_counts(report)}
+        self.webhook.send("sync", facts | {"sources": changed})
+        if report.revision != before:
+            self.refresh_search()
+        return report
