@@ -35,6 +35,8 @@ _NO_DATABASE: _CheckResult = ("skipped", "It needs the database.", None)
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
+    """One result of one check."""
+
     check: str
     status: Status
     message: str
@@ -42,7 +44,7 @@ class Finding:
 
 
 def examine(home: Path) -> list[Finding]:
-    """Asks Vault, the embeddings endpoint, the issuer and the sources. Never a provider's API or token endpoint."""
+    """Run every check. It contacts Vault, the embeddings endpoint, the issuer and the sources, but no provider."""
     try:
         settings = load_settings(home)
     except RouterError as error:
@@ -77,6 +79,8 @@ def _guarded(check: Callable[[], Iterable[_CheckResult]]) -> Iterator[_CheckResu
 
 
 class _Doctor:
+    """Each public method is a check, and yields a status, a message and a hint for each thing it finds."""
+
     def __init__(self, home: Path, settings: Settings, stack: ExitStack) -> None:
         self._home, self._settings, self._stack = home, settings, stack
         self._transport = stack.enter_context(closing(open_transport(settings, Clock(), home)))
@@ -206,7 +210,7 @@ class _Doctor:
         else:
             yield from self._gather(self._database, users)
         shared = [reference for reference in users if not CALLER_VALUE.search(reference)]
-        failures = [said for one in shared if (said := self._unreadable(one, users[one]))]
+        failures = [failure for reference in shared if (failure := self._unreadable(reference, users[reference]))]
         personal = len(users) - len(shared)
         untried = f" {personal} more depend on the caller, and were not tried." if personal else ""
         yield from failures or [("ok", f"{len(shared)} can be read.{untried}", None)]
@@ -228,9 +232,9 @@ class _Doctor:
         with self._database.read() as connection:
             tracked = tracking.load(connection).values()
         # An input without a hash was looked for and absent, as an optional file may be.
-        places = sorted({place for one in tracked for place, seen in one.inputs.items() if seen})
+        places = sorted({place for source in tracked for place, seen in source.inputs.items() if seen})
         with ThreadPoolExecutor(8) as pool:
-            failures = [said for said in pool.map(self._unreachable, places) if said]
+            failures = [failure for failure in pool.map(self._unreachable, places) if failure]
         yield from failures or [("ok", f"{len(places)} document(s) can be read.", None)]
 
     def _own_references(self) -> list[tuple[str, str]]:
@@ -238,7 +242,7 @@ class _Doctor:
         named = [
             (settings.webhook.secret, "the webhook"),
             (settings.server.oidc.client_secret if settings.server.oidc else None, "signing in"),
-            *((one.credential, "fetching specs") for one in settings.ingest.credentials),
+            *((credential.credential, "fetching specs") for credential in settings.ingest.credentials),
         ]
         return [(reference, user) for reference, user in named if reference]
 

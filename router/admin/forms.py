@@ -54,7 +54,7 @@ def json_object(text: str, what: str) -> dict[str, Any]:
     except ValueError as error:
         raise InvalidArguments(f"The {what} cannot be read: {error}.", hint=hint) from None
     if not isinstance(value, dict):
-        raise InvalidArguments(f"The {what} must go by name.", hint=hint)
+        raise InvalidArguments(f"The {what} must be a JSON object.", hint=hint)
     return value
 
 

@@ -59,7 +59,9 @@ class Inventory:
             revision=revision.number,
             apis=len(revision.members),
             domains=sorted(revision.vocabulary.names("domain")),
-            capabilities=sorted({one.name for one in map(revision.vocabulary.capability, found) if one}),
+            capabilities=sorted(
+                {capability.name for capability in map(revision.vocabulary.capability, found) if capability}
+            ),
             suspended=self._suspended(),
         )
 
@@ -68,7 +70,9 @@ class Inventory:
         inventory_queries.check_text(text)
         query = self._served.select(versions.c.api).order_by(versions.c.api)
         if text := text.strip():
-            query = query.where(or_(*(versions.c[one].icontains(text, autoescape=True) for one in ("api", "title"))))
+            query = query.where(
+                or_(*(versions.c[column].icontains(text, autoescape=True) for column in ("api", "title")))
+            )
         rows, total = self._served.page(query, offset, size)
         found = [self._api(self._revision.require(row.api)) for row in rows]
         return Paged(found, offset, size, offset + size < total, total)
@@ -78,7 +82,7 @@ class Inventory:
 
     def api(self, name: str) -> ApiSheet:
         version = self._revision.require(name)
-        called = sorted({one.operation for one in recent_outcomes(self._served.audit, name)})
+        called = sorted({outcome.operation for outcome in recent_outcomes(self._served.audit, name)})
         conditions = [self._condition(entry) for entry in map(self._revision.entry, called) if entry]
         limits, warnings = inventory_queries.limits_of(self._served, version)
         return ApiSheet(
@@ -88,12 +92,15 @@ class Inventory:
             credentials=sorted(set(self._credentials(version))),
             versions=[
                 VersionLine(
-                    number=one.number, created_at=one.created_at, proposed_by=one.proposed_by, source=_source(one)
+                    number=stored.number,
+                    created_at=stored.created_at,
+                    proposed_by=stored.proposed_by,
+                    source=_source(stored),
                 )
-                for one in reversed(self._revision.history(name))
+                for stored in reversed(self._revision.history(name))
             ],
             circuit=self._served.health.status(name, "", None).circuit,
-            health=[one for one in conditions if one.reliability is not None],
+            health=[condition for condition in conditions if condition.reliability is not None],
             quotas=inventory_queries.quotas(self._served, limits),
             spending=inventory_queries.spending(self._served, name),
             suspensions=[suspension for suspension in self._suspensions() if suspension.name.split("/")[0] == name],
@@ -107,7 +114,7 @@ class Inventory:
             raise NotFound(f"{operation_id} is a capability.", hint="An operation's id has a slash.")
         api = entry.operation.api
         unpinned = f"{api}/{entry.operation.id.partition('/')[2]}"
-        successor = next((one.operation.id for one in successors(self._revision, entry)), None)
+        successor = next((later.operation.id for later in successors(self._revision, entry)), None)
         return OperationSheet(
             condition=self._condition(entry),
             description=describe_entry(entry, path, successor).text,
@@ -123,7 +130,7 @@ class Inventory:
             message = f"There is no capability {name[:200]!r}.{did_you_mean(name, vocabulary.capabilities)}"
             raise NotFound(message, hint="The catalog's first page lists them.")
         providers = self._revision.providers(found.name)
-        shown = [self._condition(one) for one in providers[offset : offset + PAGE]]
+        shown = [self._condition(provider) for provider in providers[offset : offset + PAGE]]
         return CapabilitySheet(
             name=found.name,
             comment=found.comment,
@@ -211,11 +218,11 @@ def surroundings(served: ServedCatalog, facet: str, name: str, api: str) -> Surr
         for tags, inferred in ((profile.declared, False), (profile.inferred, True)):
             named = {"domain": [tags.domain or ""], "supports": tags.supports, "delivers": tags.delivers}
             for relation, concepts in named.items():
-                counts[relation].update((one, inferred) for one in concepts if one)
+                counts[relation].update((concept, inferred) for concept in concepts if concept)
     ties = [tie for relation, counted in counts.items() for tie in _ties(relation, counted, served.revision)]
     rivals = defaultdict(list)
     for capability in (tie.concept for tie in ties if tie.is_capability):
-        for other in sorted({one.operation.api for one in served.revision.providers(capability)} - {api}):
+        for other in sorted({provider.operation.api for provider in served.revision.providers(capability)} - {api}):
             rivals[other].append(capability)
     known = sum(len({concept for concept, _ in counted}) for counted in counts.values())
     return Surroundings(

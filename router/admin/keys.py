@@ -50,7 +50,7 @@ class ApiKeys:
         expires_in: str = "90 days",
         actor: str | None = None,
     ) -> tuple[ApiKey, str]:
-        """The key and its token, which cannot be had again. `name` is the agent's, or the person's."""
+        """Issue a key, and return it with its token, which is never shown again. `name` is the agent's, or the person's."""
         now = self._clock.now()
         _check(name, roles)
         caller = Caller(agent=name, user=user, roles=set(caller_roles), attributes=attributes or {})
@@ -85,9 +85,9 @@ class ApiKeys:
             return sorted(map(_key_of, connection.execute(select(table))), key=lambda key: key.created_at)
 
     def revoke(self, key_id: str, *, actor: str | None = None) -> None:
-        """At once, in every replica."""
+        """Revoke a key at once, in every replica."""
         actor = require_actor(self._environment, actor)
-        if (key := next((one for one in self.list() if one.id == key_id), None)) is None:
+        if (key := next((issued for issued in self.list() if issued.id == key_id), None)) is None:
             raise NotFound("There is no key with that id.", hint="`router keys list` has the ids.")
 
         def revoke(connection: Connection) -> None:
@@ -99,7 +99,7 @@ class ApiKeys:
         self._audit.commit(revoke)
 
     def verify(self, token: str) -> Identity | None:
-        """None unless it is a key in force."""
+        """Return the identity of a token, or None unless its key is in force."""
         if not (found := _TOKEN.fullmatch(token)):
             return None
         with self._database.read() as connection:
@@ -112,7 +112,7 @@ class ApiKeys:
         return Identity(name=key.name, roles=frozenset(key.roles), caller=caller, expires_at=key.expires_at)
 
     def _hash(self, token: str, body: bytes) -> str:
-        """Keyed, and over the grants too, so that writing to the database makes no key and widens none."""
+        """Hash the token and its grants with a secret, so that writing to the database cannot make or widen a key."""
         return self._audit.pseudonym(f"{token} {hashlib.sha256(body).hexdigest()}")
 
 

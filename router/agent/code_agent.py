@@ -42,7 +42,7 @@ def observation(step: Step, last_call: HostCall | None, *, repeated: bool) -> st
 
 
 def _cue(call: HostCall) -> str | None:
-    """It holds nothing of a spec or a reply but an id, since the model takes it as the user's word."""
+    """Suggest the next step. The model takes this as the user's word, so it quotes no spec or reply beyond an id."""
     if call.error:
         unknown = call.error == UnknownOperation.code
         return 'Do not guess names. Search first: print(find_tools(["what you need"])).' if unknown else None
@@ -97,8 +97,8 @@ def take_steps(
                 continue
             step = Step(code=event.code_action or "", output=execution.output if execution else "", error=error)
             repeated, last_code = bool(step.code) and step.code == last_code, step.code
-            told = observation(step, execution.last_call if execution else None, repeated=repeated)
-            agent.remember(str(event.model_output or ""), told)
+            observed = observation(step, execution.last_call if execution else None, repeated=repeated)
+            agent.remember(str(event.model_output or ""), observed)
             yield step, execution
             if event.is_final_answer:
                 return
@@ -121,8 +121,8 @@ class _Agent(CodeAgent):
         super().__init__(**options)
         self._conversation = [_message(MessageRole.SYSTEM, prompt), _message(MessageRole.USER, question)]
 
-    def remember(self, said: str, observed: str) -> None:
-        self._conversation += [_message(MessageRole.ASSISTANT, said), _message(MessageRole.USER, observed)]
+    def remember(self, reply: str, observed: str) -> None:
+        self._conversation += [_message(MessageRole.ASSISTANT, reply), _message(MessageRole.USER, observed)]
 
     def write_memory_to_messages(self, summary_mode: bool = False) -> list[ChatMessage]:
         return list(self._conversation)

@@ -79,7 +79,7 @@ class ToolDefinition:
 
 
 def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lambda: None) -> tuple[ToolDefinition, ...]:
-    """The tools of one run. `remaining_s` gives each call its deadline."""
+    """Define the tools of one run. `remaining_s` gives each call its deadline."""
     functions = ToolFunctions(tools, remaining_s)
     name = {"type": "string", "description": "An operation's id or a capability's name."}
     return (
@@ -174,13 +174,13 @@ def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lamb
 
 
 def error_text(error: RouterError) -> str:
-    """A failure as JSON for a model: code, message and hint first, then the details, each trimmed."""
-    told = {"code": error.code, "message": error.message, "hint": error.hint}
+    """Render a failure as JSON for a model: code, message and hint first, then the details, each trimmed."""
+    essentials = {"code": error.code, "message": error.message, "hint": error.hint}
     try:
         details = {name: _detail(name, value) for name, value in error.details.items()}
-        return exactjson.text(told | details)
+        return exactjson.text(essentials | details)
     except (TypeError, ValueError, RecursionError):
-        return exactjson.text(told)
+        return exactjson.text(essentials)
 
 
 def _detail(name: str, value: Any) -> Any:

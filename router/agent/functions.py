@@ -42,7 +42,7 @@ def _candidate(candidate: Candidate) -> dict[str, Any]:
 
 
 def _fitted(found: dict[str, Any]) -> dict[str, Any]:
-    """Within its share of the context. Reasons and long summaries go first, then candidates, from the worst up."""
+    """Trim a find's result to its token budget: reasons and long summaries first, then the worst candidates."""
 
     def is_over() -> bool:
         return trimming.estimate_tokens(exactjson.text(found)) > _FOUND_TOKENS
@@ -65,6 +65,8 @@ def _fitted(found: dict[str, Any]) -> dict[str, Any]:
 
 
 class ToolFunctions:
+    """The functions behind one run's tools. They refuse to repeat a call that is held or of unknown outcome."""
+
     def __init__(self, tools: Tools, remaining_s: Callable[[], float | None]) -> None:
         self._tools = tools
         self._remaining_s = remaining_s
@@ -115,9 +117,9 @@ class ToolFunctions:
         return {key: plain[key] for key in ("complete", "questions", "problems", "results", *plain)}
 
     def _refuse_repeat(self, name: str, values: Mapping[str, Any]) -> None:
-        for one in self._unsettled:
-            if (one.name, one.values) == (name, values):
-                raise one.error
+        for call in self._unsettled:
+            if (call.name, call.values) == (name, values):
+                raise call.error
 
     def _refuse_planned_repeat(self, step: str, plan: Plan) -> None:
         """Refuse a plan that gives this step all the values of an unsettled call, whatever it gives other steps.
@@ -127,10 +129,10 @@ class ToolFunctions:
         prefix = f"{step}."
         own = {key.removeprefix(prefix): value for key, value in plan.have.items() if key.startswith(prefix)}
         given = {**plan.have, **own}
-        for one in self._unsettled:
-            is_given = all(key in given and given[key] == value for key, value in one.values.items())
-            if one.name == step and one.plan_id != plan.id and is_given:
-                raise one.error
+        for call in self._unsettled:
+            is_given = all(key in given and given[key] == value for key, value in call.values.items())
+            if call.name == step and call.plan_id != plan.id and is_given:
+                raise call.error
 
     def _note_unsettled(self, execution: Execution) -> None:
         from router.planner.dataflow import arguments_from

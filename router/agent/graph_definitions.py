@@ -68,7 +68,7 @@ def define_graph_tools(graph: CatalogTools) -> tuple[ToolDefinition, ...]:
 
 
 def _data(value: Any) -> dict[str, Any]:
-    return {name: list(one) if isinstance(one, tuple) else one for name, one in asdict(value).items()}
+    return {name: list(field) if isinstance(field, tuple) else field for name, field in asdict(value).items()}
 
 
 class _GraphFunctions:
@@ -82,10 +82,10 @@ class _GraphFunctions:
         return _data(self._graph.dataset_schema(of, limit=limit))
 
     def example_queries(self) -> list[dict[str, Any]]:
-        return [_data(one) for one in self._graph.example_queries()]
+        return [_data(example) for example in self._graph.example_queries()]
 
     def find_entities(self, text: str, of: str | None = None, limit: int = 10) -> list[dict[str, Any]]:
-        return [_data(one) for one in self._graph.find_entities(text, of=of, limit=limit)]
+        return [_data(entity) for entity in self._graph.find_entities(text, of=of, limit=limit)]
 
     def describe_entity(self, name: str, limit: int = 20) -> dict[str, Any]:
         return _data(self._graph.describe_entity(name, limit=limit))

@@ -28,7 +28,7 @@ _models_without_stop: set[tuple[object, ...]] = set()
 
 
 def build_model(settings: AgentSettings, api_key: str | None, network: Network | None = None) -> Any:
-    """A smolagents model. Connects to nothing yet; raises InvalidSettings if something is missing."""
+    """Build a smolagents model, without connecting. Raises InvalidSettings if something is missing."""
     if not settings.model:
         raise InvalidSettings(
             "No language model is set.",
@@ -55,7 +55,7 @@ def build_model(settings: AgentSettings, api_key: str | None, network: Network |
 
 
 def model_name(model: Any) -> str:
-    """What the audit log and notes call this model."""
+    """Return the name by which the audit log and notes know this model."""
     return str(getattr(model, "model_id", None) or type(model).__name__)
 
 

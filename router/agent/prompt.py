@@ -77,7 +77,7 @@ _MORE = "; and more."
 
 
 def summarise(tools: Tools) -> str:
-    """The domains that this caller can browse, each with some of its APIs."""
+    """List the domains that this caller can browse, each with some of its APIs."""
     page = tools.browse()
     if not page.items:
         return "The catalog lists no domains for you: use find_tools."

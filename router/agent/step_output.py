@@ -1,4 +1,4 @@
-"""A `print` for the sandbox that has the host trim large data by its structure."""
+"""What a step prints, kept short for the model: a bounded buffer, and a `print` that trims large data."""
 
 from typing import Any
 
@@ -76,7 +76,7 @@ print = _trimming(print, [None] * 100)
 
 
 def shortened(output: StepOutput, value: Any, among: Any = 1) -> str:
-    """As JSON that fits its share of the room left in a step's output. Raises InvalidArguments if it is not data."""
+    """Render a value as JSON that fits its share of the step's output. Raises InvalidArguments if it is not data."""
     room = min(max(output.room - 100, _LEAST_CHARS), _VALUE_CHARS)
     share = room // among if isinstance(among, int) and among > 0 else room
     try:

@@ -15,7 +15,7 @@ _MAX_INTEGER_BITS = 14_000
 
 
 def as_data(value: Any) -> Any:
-    """The value as dicts, lists, text, bytes and exact numbers. Raises InvalidArguments if it is none."""
+    """Copy the value as dicts, lists, text, bytes and exact numbers. Raises InvalidArguments if it is none."""
     return _Copier().copy(value, depth=0)
 
 

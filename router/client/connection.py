@@ -79,7 +79,7 @@ class ServerConnection:
             return OutcomeUnknown(message, hint=hint, attempts=())
         return UpstreamFailed(message, hint="Check the URL, the CA, and that `router serve` is running.", attempts=())
 
-    def _tls_with_ca(self, ca: str | os.PathLike[str]) -> Tls:
+    def _tls_with_ca(self, ca: str | os.PathLike[str]) -> TlsMaterial:
         try:
             tls = TlsMaterial(
                 ca=ca if isinstance(ca, str) and "-----BEGIN" in ca else Path(ca).read_text("utf-8") or "-"

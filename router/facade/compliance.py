@@ -52,23 +52,23 @@ class Compliance:
         actor: str | None = None,
         **filters: Unpack[AuditFilters],
     ) -> Iterator[Record]:
-        """Oldest first, in flat memory. With `reveal` and a `reason`, each also has `personal` and `erased`."""
+        """Stream records, oldest first. With `reveal` and a `reason`, each also has `personal` and `erased`."""
         found = self._services.audit.records(**checked_filters(filters, AuditFilters.__annotations__))
         return self._reader(require_reason(reason), actor).reveal(found) if reveal else found
 
     def page(self, *, before: str | None = None, **filters: Unpack[AuditFilters]) -> Page:
-        """The newest 50 records, or those that precede the record `before`."""
+        """Return the newest 50 records, or those that precede the record `before`."""
         wanted = checked_filters(filters, [name for name in AuditFilters.__annotations__ if name != "last"])
         return Page.of(self._services.audit.records(**wanted, before=before, newest_first=True, limit=_PAGE + 1), _PAGE)
 
     def activity(self, *, limit: int = 10_000, **scope: Unpack[Scope]) -> Activity:
-        """Calls, spend and denials over time, from no more than the period's newest `limit` records."""
+        """Count calls, spend and denials over time, from no more than the period's newest `limit` records."""
         if not isinstance(limit, int) or limit < 1:
             raise InvalidArguments("`limit` must be a whole number, 1 or more.", hint="Leave it out for 10,000.")
         return activity(self._services.audit, _checked(scope), self._services.clock.now(), limit)
 
     def standing(self) -> Standing:
-        """What can be said of the log's state without walking it."""
+        """Report the log's state without reading all of it."""
         return standing.read(self._services.audit, self._services.database)
 
     def verify(self) -> Verification:
@@ -84,16 +84,16 @@ class Compliance:
         actor: str | None = None,
         **filters: Unpack[AuditFilters],
     ) -> Iterator[str]:
-        """The same as pieces of text, for a file's `writelines` or a streamed reply."""
+        """Stream `records` as pieces of text, for a file's `writelines` or a streamed reply."""
         found = self.records(reveal=reveal, reason=reason, actor=actor, **filters)
         return formats.render(found, Revealed if reveal else Record, format)
 
     def render(self, rows: Iterable[Any], kind: type, format: Format) -> Iterator[str]:
-        """A report's rows, whose class is `kind`, as pieces of text."""
+        """Render a report's rows, whose class is `kind`, as pieces of text."""
         return formats.render(rows, kind, format)
 
     def callers(self, **scope: Unpack[Scope]) -> list[Usage]:
-        """Who called what. With `api`, who called that API."""
+        """Report who called what. With `api`, who called that API."""
         return reports.callers(self._services.audit, _checked(scope))
 
     def spend(self, **scope: Unpack[Scope]) -> list[Spend]:
@@ -108,12 +108,12 @@ class Compliance:
     def reach(
         self, classification: str = "restricted", *, actor: str | None = None, **scope: Unpack[Scope]
     ) -> list[Reach]:
-        """Who may reach operations of this classification today, among the callers that the log and the policy name."""
+        """Report who may reach operations of this classification today, among callers that the log or policy names."""
         services, reader = self._services, self._reader("report of who may reach classified data", actor)
         return reach(reader, services.catalog.current(), services.settings.environment, classification, _checked(scope))
 
     def explain(self, id: str, *, reveal: bool = False, reason: str | None = None, actor: str | None = None) -> Story:
-        """The story of a call, by its id or that of one of its records or its approval."""
+        """Tell the story of a call, by its id or that of one of its records or its approval."""
         records = self._thread(id)
         return story.tell(list(self._reader(require_reason(reason), actor).reveal(records)) if reveal else records)
 
@@ -126,7 +126,7 @@ class Compliance:
         reason: str | None = None,
         actor: str | None = None,
     ) -> Run:
-        """The finds and calls of one run, 200 records at a time."""
+        """Return the finds and calls of one run, 200 records at a time."""
         page = Page.of(self._services.audit.records(run_id=id, after=after, limit=_RUN_PAGE + 1), _RUN_PAGE)
         if not page.records:
             raise NotFound(f"No records were found for the run {id!r}.", hint="Copy the run id from one of its calls.")
@@ -149,7 +149,7 @@ class Compliance:
             suspended=suspended,
             exchange_rates=services.settings.exchange_rates,
         )
-        return replayer.replay(list(reader.reveal(one for one in self._thread(id) if one.kind in DECIDING)))
+        return replayer.replay(list(reader.reveal(record for record in self._thread(id) if record.kind in DECIDING)))
 
     def simulate(
         self, draft: str | os.PathLike[str], *, limit: int = 1000, actor: str | None = None, **scope: Unpack[Scope]

@@ -34,7 +34,7 @@ _REMEMBERED = 256
 
 
 class GraphTools:
-    """Bound to one revision. What is hidden from the caller is absent, exactly as if it did not exist."""
+    """One caller's tools for the graph of one revision. What is hidden from it is absent, as if it did not exist."""
 
     def __init__(self, services: Services, access: CallerAccess, record: Callable[..., str]) -> None:
         self._record = record
@@ -44,18 +44,18 @@ class GraphTools:
         self._settings = services.settings.graph
 
     def dataset_card(self) -> DatasetCard:
-        """What the graph is, how large, and its prefixes."""
+        """Describe the graph: what it holds, its size and its prefixes."""
         with self._recorded("dataset_card"):
             card = self._of_view("card", lambda: dataset.card(self._store(), self._revision.number))
         return replace(card, domains=dict(card.domains), prefixes=dict(card.prefixes))
 
     def dataset_schema(self, of: str | None = None, *, limit: int = 60) -> DatasetSchema:
-        """The classes and relations that are present, with counts; with `of`, the relations from one class."""
+        """List the classes and relations present, with counts; with `of`, the relations from one class."""
         with self._recorded("dataset_schema", of=of):
             limit, whole = self._limit(limit), self._of_view("schema", lambda: dataset.schema(self._store()))
             kind = None if of is None else sparql_name(entities.resolve(self._store(), of).value)
         classes = [(name, count) for name, count in whole.classes.items() if kind in (None, name)]
-        relations = tuple(one for one in whole.relations if kind in (None, one.subject))
+        relations = tuple(relation for relation in whole.relations if kind in (None, relation.subject))
         return DatasetSchema(
             classes=dict(classes[:limit]),
             relations=relations[:limit],
@@ -63,23 +63,23 @@ class GraphTools:
         )
 
     def example_queries(self) -> list[ExampleQuery]:
-        """Queries that work, each with the question that it answers."""
+        """List queries that work, each with the question that it answers."""
         return dataset.examples()
 
     def find_entities(self, text: str, *, of: str | None = None, limit: int = 10) -> list[Entity]:
-        """Nodes whose name or label has these words; with `of`, only those of one class."""
+        """Find nodes whose name or label has these words; with `of`, only those of one class."""
         with self._recorded("find_entities", query=text, of=of):
             store = self._store()
             return entities.find(store, text, None if of is None else entities.resolve(store, of), self._limit(limit))
 
     def describe_entity(self, name: str, *, limit: int = 20) -> EntityDescription:
-        """What is said of a node and what points to it, with at most `limit` values for each predicate."""
+        """List a node's properties and what points to it, with at most `limit` values for each predicate."""
         with self._recorded("describe_entity", query=name):
             store = self._store()
             return entities.describe(store, entities.resolve(store, name), self._limit(limit))
 
     def validate_shacl(self, api: str | None = None, *, limit: int = 20) -> ShapeReport:
-        """The graph, or one API, against the ontology's shapes."""
+        """Check the graph, or one API, against the ontology's shapes."""
         from router.graph.shapes import validate
 
         with self._recorded("validate_shacl", api=api):
@@ -106,13 +106,13 @@ class GraphTools:
         )
 
     def sparql_serialized(self, query: str, accept: str | Sequence[str] = (), *, reasoning: bool = False) -> Serialized:
-        """The whole answer, in the first of `accept` (names or media types) that suits it. Failures are raised."""
+        """Return the whole answer in the first of `accept` (names or media types) that suits it. Failures are raised."""
         with self._recorded("sparql_serialized", query=query):
             return sparql.serialize(self._services.query_workers, self._path(reasoning), query, accept)
 
     @contextmanager
     def _recorded(self, tool: str, **asked: object) -> Iterator[None]:
-        """No answer leaves without its record. What was asked is personal: a query may name a customer."""
+        """Record each use of a tool. What was asked is personal: a query may name a customer."""
         outcome = RouterError.code
         try:
             yield
@@ -135,7 +135,9 @@ class GraphTools:
             raise access.refusal("graph")
 
         def read() -> VisibleOperations:
-            found = VisibleOperations(frozenset(one.id for one in self._revision.operations() if access.sees(one)))
+            found = VisibleOperations(
+                frozenset(operation.id for operation in self._revision.operations() if access.sees(operation))
+            )
             return self._remembered(found.digest, lambda: found)
 
         # A look back also depends on today's revision, which the key does not hold.

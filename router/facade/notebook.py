@@ -68,10 +68,10 @@ class Notebook:
         if origin is not None and api is None:
             raise InvalidArguments("An origin chooses among one API's notes.", hint="Name the API too.")
         stored, suggested = self._chosen(ids, api, ("pending", "accepted"), actor, origin)
-        return self._indexed(annotator.reject(stored, [replace(one, text="") for one in suggested]))
+        return self._indexed(annotator.reject(stored, [replace(suggestion, text="") for suggestion in suggested]))
 
     def suggest(self, api: str | None = None, *, actor: str | None = None) -> Sequence[Suggestion]:
-        """Example intents from recent finds that led to a successful call. Reading them is audited."""
+        """Suggest example intents from recent finds that led to a successful call. Reading them is audited."""
         from router.discovery.suggestions import suggest
 
         revision = self._services.catalog.current()
@@ -82,13 +82,19 @@ class Notebook:
             decided = notes.decided_suggestions(connection)
             examples = notes.matching(connection, api=api, kind="example", state="accepted")
         known = {(note.operation, note.text.casefold()) for note in examples}
-        return [one for one in found if one.id not in decided and (one.operation, one.text.casefold()) not in known]
+        return [
+            suggestion
+            for suggestion in found
+            if suggestion.id not in decided and (suggestion.operation, suggestion.text.casefold()) not in known
+        ]
 
     def list(self, of: str | None = None, *, state: str | None = None, origin: str | None = None) -> Sequence[Note]:
-        """The notes of the catalog, an API or an operation, oldest first, in every state unless one is named."""
+        """List the notes of the catalog, an API or an operation, oldest first, in every state unless one is named."""
         for value, allowed in ((state, get_args(State)), (origin, get_args(Origin))):
             if value is not None and value not in allowed:
-                raise InvalidArguments(f"No note can be {value!r}.", hint=f"Write one of {', '.join(allowed)}.")
+                raise InvalidArguments(
+                    f"{value!r} is not a valid state or origin of a note.", hint=f"Write one of {', '.join(allowed)}."
+                )
         api, name = self._operation(of) if of and "/" in of else (of, None)
         if api is not None:
             self._services.catalog.current().require(api)
@@ -103,29 +109,31 @@ class Notebook:
         actor: str | None,
         origin: str | None = None,
     ) -> tuple[Sequence[int], Sequence[notes.NewNote]]:
-        """The ids of stored notes, and suggestions as the notes that they would become."""
+        """Return the ids of stored notes, and suggestions as the notes that they would become."""
         if bool(ids) == (api is not None):
             raise InvalidArguments("Name either notes or an API.", hint="`router notes list` shows the ids.")
         if api is not None:
             return [note.id for note in self.list(api, origin=origin) if note.state in states], []
         stored, wanted = [], []
-        for one in dict.fromkeys(map(str, ids)):
-            if re.fullmatch(r"[0-9]{1,18}", one):
-                stored.append(int(one))
-            elif re.fullmatch(r"s[0-9a-f]{10}", one):
-                wanted.append(one)
+        for given_id in dict.fromkeys(map(str, ids)):
+            if re.fullmatch(r"[0-9]{1,18}", given_id):
+                stored.append(int(given_id))
+            elif re.fullmatch(r"s[0-9a-f]{10}", given_id):
+                wanted.append(given_id)
             else:
                 hint = "`router notes list` and `router notes suggest` show the ids; --api names a whole API."
-                raise NotFound(f"{one[:100]!r} is not the id of a note or a suggestion.", hint=hint)
+                raise NotFound(f"{given_id[:100]!r} is not the id of a note or a suggestion.", hint=hint)
         return stored, self._suggested(wanted, actor) if wanted else []
 
     def _suggested(self, ids: Sequence[str], actor: str | None) -> Sequence[notes.NewNote]:
-        offered, drafts = {one.id: one for one in self.suggest(actor=actor)}, []
-        for one in ids:
-            if one not in offered:
-                raise NotFound(f"There is no open suggestion {one}.", hint="List them with `router notes suggest`.")
-            (api, _, name), text = offered[one].operation.partition("/"), offered[one].text
-            drafts.append(notes.NewNote(api=api, name=name, kind="example", text=text, origin="usage", basis=one))
+        offered, drafts = {suggestion.id: suggestion for suggestion in self.suggest(actor=actor)}, []
+        for given_id in ids:
+            if given_id not in offered:
+                raise NotFound(
+                    f"There is no open suggestion {given_id}.", hint="List them with `router notes suggest`."
+                )
+            (api, _, name), text = offered[given_id].operation.partition("/"), offered[given_id].text
+            drafts.append(notes.NewNote(api=api, name=name, kind="example", text=text, origin="usage", basis=given_id))
         return drafts
 
     def _operation(self, name: str) -> tuple[str, str]:
@@ -158,7 +166,7 @@ class Notebook:
 
 def _texts(given: Texts) -> Sequence[str]:
     listed = [] if given is None else given if isinstance(given, list | tuple) else [given]
-    texts = [one_line(one) if isinstance(one, str) else "" for one in listed]
+    texts = [one_line(text) if isinstance(text, str) else "" for text in listed]
     if not all(0 < len(text) <= LONGEST_NOTE for text in texts):
         raise InvalidArguments(f"A note is a text of 1 to {LONGEST_NOTE} characters.", hint="Write a sentence or two.")
     return texts

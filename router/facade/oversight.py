@@ -20,23 +20,23 @@ from router.model.identity import named_actor, require_reason
 
 
 class Approvals:
-    """Calls that wait for a person."""
+    """The calls that wait for a person's approval."""
 
     def __init__(self, services: Services) -> None:
         self._services = services
 
     def list(self, state: str | None = "pending", *, limit: int = 200, offset: int = 0) -> Sequence[Approval]:
-        """Newest first; in every state if `state` is None."""
+        """List approvals, newest first; in every state if `state` is None."""
         if state not in (None, *get_args(ApprovalState)):
             hint = f"Write one of {', '.join(get_args(ApprovalState))}."
-            raise InvalidArguments(f"No approval can be {state!r}.", hint=hint)
-        if not all(isinstance(one, int) and 0 <= one < 2**31 for one in (limit, offset)):
+            raise InvalidArguments(f"{state!r} is not a state of an approval.", hint=hint)
+        if not all(isinstance(number, int) and 0 <= number < 2**31 for number in (limit, offset)):
             raise InvalidArguments("`limit` and `offset` must be whole numbers from 0.", hint="Leave them out.")
         with self._services.database.read() as connection:
             return approvals.listed(connection, state, self._services.clock.now(), limit=limit, offset=offset)
 
     def show(self, approval_id: str, *, actor: str | None = None) -> Approval:
-        """With its exact request. That is personal, so reading it is recorded."""
+        """Return an approval with its exact request. That is personal, so reading it is recorded."""
         audit, actor = self._services.audit, require_actor(self._services.settings.environment, actor)
         with self._services.database.read() as connection:
             row = approvals.row_of(connection, approval_id)
@@ -81,7 +81,7 @@ class Suspensions:
 
     def lift(self, kind: Suspendable, name: str, *, actor: str | None = None) -> None:
         actor = self._actor(actor)
-        if not any((one.kind, one.name) == (kind, name) for one in self.list()):
+        if not any((suspension.kind, suspension.name) == (kind, name) for suspension in self.list()):
             name = self._known(kind, name)
 
         def lift(connection: Connection) -> None:
@@ -96,10 +96,12 @@ class Suspensions:
             return suspensions.listed(connection)
 
     def _known(self, kind: str, name: str) -> str:
-        """A misspelt name would stop nothing, and say that it had."""
+        """Return the catalog's name for the target, so that a misspelt one cannot seem to be suspended."""
         revision = self._services.catalog.current()
         if kind not in get_args(Suspendable) or not isinstance(name, str) or not name.strip() or not name.isprintable():
-            raise InvalidArguments("Name an api, an operation or an agent.", hint="Write `api finnhub`, say.")
+            raise InvalidArguments(
+                "A suspension needs a kind (api, operation or agent) and a name.", hint="Write `api finnhub`, say."
+            )
         if kind == "api":
             return revision.require(name).api
         if kind == "operation":

@@ -25,7 +25,7 @@ class Policies:
         self._services = services
 
     def files(self, *, at: Moment | None = None) -> Mapping[str, str]:
-        """The rules in force now, or at a revision or date, by file name. Empty until some are loaded."""
+        """Return the rules in force now, or at a revision or date, by file name. Empty until some are loaded."""
         return self._services.catalog.at(at).policies() or {}
 
     def load(self, draft: Source, *, actor: str | None = None) -> PolicyReport:

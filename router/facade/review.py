@@ -20,35 +20,37 @@ class Review:
         self._services = services
 
     def list(self, state: str | None = "pending", *, limit: int = 200, offset: int = 0) -> Sequence[Proposal]:
-        """Breaking ones first; in every state if `state` is None."""
+        """List proposals, breaking ones first; in every state if `state` is None."""
         if state not in (None, *get_args(ProposalState)):
             hint = f"Write one of {', '.join(get_args(ProposalState))}."
-            raise InvalidArguments(f"No proposal can be {state!r}.", hint=hint)
+            raise InvalidArguments(f"{state!r} is not a state of a proposal.", hint=hint)
         with self._services.database.read() as connection:
             return proposals.listed(connection, state, limit=limit, offset=offset)
 
     def show(self, proposal_id: str) -> Proposal:
-        """With the impact of each change to an API that is served."""
+        """Return a proposal, with the impact of each change to an API that is served."""
         from router.ingest.publish.diffs import with_impact
 
         with self._services.database.read() as connection:
             row = proposals.require(connection, proposal_id)
         proposal, moves = proposals.proposal_of(row), proposals.moves_of(row).versions
         items = (
-            with_impact(self._services.ingester, one, *moves[one.name]) if one.kind == "api" else one
-            for one in proposal.items
+            with_impact(self._services.ingester, item, *moves[item.name]) if item.kind == "api" else item
+            for item in proposal.items
         )
         return replace(proposal, items=tuple(items))
 
     def approve(self, *ids: str, actor: str | None = None) -> Submission:
-        """Publish them all in one revision."""
-        done = self._services.ingester.publisher.approve(_some(ids), actor=self._actor(actor))
+        """Publish these proposals in one revision."""
+        done = self._services.ingester.publisher.approve(_checked_ids(ids), actor=self._actor(actor))
         self._services.refresh_search()
         return done
 
     def reject(self, *ids: str, reason: str, actor: str | None = None) -> None:
-        """A sync will not propose these versions again."""
-        self._services.ingester.publisher.reject(_some(ids), actor=self._actor(actor), reason=require_reason(reason))
+        """Reject these proposals. A sync will not propose their versions again."""
+        self._services.ingester.publisher.reject(
+            _checked_ids(ids), actor=self._actor(actor), reason=require_reason(reason)
+        )
 
     def rollback(self, api: str | None = None, *, to: int | None = None, actor: str | None = None) -> Submission:
         """Serve an API's version `to`, or the last before this that was not rolled back itself.
@@ -63,12 +65,12 @@ class Review:
             versions = dict.fromkeys(current.members) | earlier.members
             return self._submit(actor, f"roll back to revision {to}", versions, earlier.documents(), rollback=True)
         history, serving = current.history(api) or [current.require(api)], current.version(api)
-        fitting = [one for one in history if one.number == to]
+        fitting = [version for version in history if version.number == to]
         if to is None:
             with self._services.database.read() as connection:
                 declined = proposals.declined(connection)
-            older = [one for one in history if not serving or one.number < serving.number]
-            fitting = [one for one in older if one.id not in declined] or older
+            older = [version for version in history if not serving or version.number < serving.number]
+            fitting = [version for version in older if version.id not in declined] or older
         if not fitting:
             message = f"{api} has never served {'an earlier version' if to is None else f'a version {to}'}."
             raise NotFound(message, hint=f"`router versions {api}` lists them.")
@@ -76,33 +78,37 @@ class Review:
         return self._submit(actor, note, {api: fitting[-1].id}, {}, rollback=True)
 
     def retire(self, api: str, *, actor: str | None = None) -> Submission:
-        """Stop serving it. Its versions and ids are kept, and a sync leaves it alone."""
+        """Stop serving an API. Its versions and ids are kept, and a sync leaves it alone."""
         self._services.catalog.current().require(api)
         return self._submit(actor, f"retire {api}", {api: None}, {}, rollback=False)
 
     def history(self, *, limit: int = 50, offset: int = 0) -> Sequence[RevisionInfo]:
-        """The catalog's revisions, newest first."""
+        """List the catalog's revisions, newest first."""
         return self._services.catalog.revisions(limit=limit, offset=offset)
 
     def versions(self, api: str) -> Sequence[VersionInfo]:
-        """Oldest first, with those that were never published."""
+        """List an API's versions, oldest first, with those that were never published."""
         catalog = self._services.catalog
         current = catalog.current()
         with self._services.database.read() as connection:
             states: dict[int, Any] = dict.fromkeys(proposals.declined(connection), "declined")
-        states = {one.id: "replaced" for one in current.history(api)} | states | {current.members.get(api, 0): "served"}
+        states = (
+            {version.id: "replaced" for version in current.history(api)}
+            | states
+            | {current.members.get(api, 0): "served"}
+        )
         return [
             VersionInfo(
                 api=api,
-                number=one.number,
-                hash=one.content_hash,
-                spec_hash=one.spec_hash,
-                created_at=one.created_at,
-                proposed_by=one.proposed_by,
-                state=states.get(one.id, "unpublished"),
-                deprecated=bool(one.manifest.deprecated),
+                number=version.number,
+                hash=version.content_hash,
+                spec_hash=version.spec_hash,
+                created_at=version.created_at,
+                proposed_by=version.proposed_by,
+                state=states.get(version.id, "unpublished"),
+                deprecated=bool(version.manifest.deprecated),
             )
-            for one in catalog.stored(api) or [current.require(api)]
+            for version in catalog.stored(api) or [current.require(api)]
         ]
 
     def _submit(
@@ -125,7 +131,7 @@ class Review:
         return require_actor(self._services.settings.environment, actor)
 
 
-def _some(ids: Sequence[str]) -> Sequence[str]:
-    if not ids or not all(isinstance(one, str) for one in ids):
+def _checked_ids(ids: Sequence[str]) -> Sequence[str]:
+    if not ids or not all(isinstance(proposal_id, str) for proposal_id in ids):
         raise InvalidArguments("Name one or more proposals by id.", hint="`router review list` has the ids.")
     return ids

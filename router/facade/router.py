@@ -1,4 +1,4 @@
-"""The administrator's view."""
+"""`Router`: the entry point, and the administrator's view of a deployment."""
 
 import os
 import threading
@@ -58,7 +58,7 @@ class Router:
     def connect(
         cls, url: str, token: str, *, ca: str | os.PathLike[str] | None = None, timeout_s: float = 300
     ) -> "RemoteRouter":
-        """The same tools from a `router serve`, as the token's caller. `ca` is a private CA: a PEM file or its text."""
+        """Connect to a `router serve` as the token's caller. `ca` is a private CA: a PEM file or its text."""
         from router.client import RemoteRouter
 
         return RemoteRouter(url, token, ca=ca, timeout_s=timeout_s)
@@ -126,7 +126,7 @@ class Router:
         return ApiKeys(services.database, services.audit, services.clock, self.environment)
 
     def toolbox(self, caller: Caller, *, run_id: str | None = None, trace_id: str | None = None) -> Toolbox:
-        """The tools, as this caller may use them. Cheap enough to make for each request.
+        """Return the tools, as this caller may use them. It is cheap enough to make for each request.
 
         `run_id` joins the audit records of one task, and is what a run's budget counts by.
         """
@@ -186,14 +186,14 @@ class Router:
         self._services.scheduler.schedule(stop, self._actor(actor), on_report)
 
     def sync_reports(self, *, limit: int = 20, offset: int = 0) -> list[SyncReport]:
-        """Newest first."""
+        """List the reports of past syncs, newest first."""
         from router.ingest.publish import sync
 
         with self._services.database.read() as connection:
             return sync.latest_reports(connection, limit=limit, offset=offset)
 
     def diff(self, old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff:
-        """Each is a spec or manifest (a file or a URL), an API's name, or a version such as `finnhub@3`."""
+        """Compare two of: a spec or manifest (a file or a URL), an API's name, or a version such as `finnhub@3`."""
         from router.ingest.publish.diffs import diff
 
         return diff(self._services.ingester, old, new)
@@ -201,13 +201,13 @@ class Router:
     def draft(
         self, spec: str | os.PathLike[str], *, name: str | None = None, file: str | os.PathLike[str] | None = None
     ) -> str:
-        """The text of a commented manifest for a bare spec. With `file` it is also written there, over nothing."""
+        """Return a commented manifest for a bare spec. With `file` it is also written there, unless that exists."""
         from router.ingest.authoring.manifest_draft import draft_manifest
 
         return draft_manifest(self._services.ingester, spec, name=name, file=file)
 
     def lint(self, source: str | os.PathLike[str], *, progress: Progress | None = None) -> "Lint":
-        """Advice on a spec, a manifest or a folder of them. Changes nothing; raises `invalid_spec` if unreadable."""
+        """Advise on a spec, a manifest or a folder of them. Raises `invalid_spec` if it cannot be read."""
         from router.ingest.authoring.lint import lint
 
         return lint(self._services.ingester, source, progress)
@@ -241,10 +241,11 @@ class Router:
         return evaluate(intents, self.toolbox(caller or Caller(agent="eval")).find, limit=limit)
 
     def apis(self) -> list[Api]:
+        """List the APIs that the catalog serves."""
         return self._services.catalog.current().apis()
 
     def operations(self, api: str | None = None) -> list[Operation]:
-        """The operations of the catalog, or of one API; none if there is no such API."""
+        """List the operations of the catalog, or of one API; none if there is no such API."""
         return self._services.catalog.current().operations(api)
 
     def sparql(self, query: str, *, limit: int = 10_000, at: Moment | None = None, reasoning: bool = False) -> Table:
@@ -256,7 +257,7 @@ class Router:
     def sparql_serialized(
         self, query: str, accept: str | Sequence[str] = (), *, at: Moment | None = None, reasoning: bool = False
     ) -> Serialized:
-        """The whole answer, in the first of `accept` (names or media types) that suits the query's form."""
+        """Return a query's whole answer, in the first of `accept` (names or media types) that suits the query's form."""
         from router.graph import sparql
 
         return sparql.serialize(self._services.query_workers, self._snapshot(at, reasoning), query, accept)
@@ -269,13 +270,14 @@ class Router:
         export.write(self._services.snapshots(revision).store(revision), output, format, revision.number)
 
     def graph(self) -> "rdflib.Graph":
-        """A copy of the whole graph, ontology included. Changing it changes nothing in the router."""
+        """Return a copy of the whole graph, ontology included. Changing it changes nothing in the router."""
         from router.graph import export
 
         revision = self._services.catalog.current()
         return export.to_rdflib(self._services.snapshots(revision).store(revision))
 
     def close(self) -> None:
+        """Seal the audit log, and release the connections, threads and processes."""
         self._services.close()
 
     def __enter__(self) -> Self:

@@ -49,7 +49,9 @@ class Mapped:
 
 
 class Submissions:
-    """No file is read, only `server.allowed_spec_urls` are fetched, and only `[[ingest.allow]]` secrets are used.
+    """Onboarding from text or a URL, for people who may not reach the server's files or secrets.
+
+    No file is read, only `server.allowed_spec_urls` are fetched, and only `[[ingest.allow]]` secrets are used.
 
     Give a spec's text or a URL, a manifest, or both; the text or URL then replaces the manifest's `spec`.
     """
@@ -64,7 +66,7 @@ class Submissions:
         url: str | None = None,
         name: str | None = None,
     ) -> Checked:
-        """Stores nothing, and returns what is wrong rather than raising it."""
+        """Say what would be onboarded. It stores nothing, and returns errors rather than raising them."""
         try:
             given = SubmittedSource(manifest=manifest_text, spec=spec_text, url=url, name=name)
             _, draft = submissions.read(self._services.ingester, given, self._vocabulary())
@@ -76,9 +78,12 @@ class Submissions:
             title=draft.title,
             operations=tuple(
                 CheckedOperation(
-                    method=one.identity.method, path=one.identity.path, summary=one.summary, effect=one.effect
+                    method=operation.identity.method,
+                    path=operation.identity.path,
+                    summary=operation.summary,
+                    effect=operation.effect,
                 )
-                for one in draft.operations
+                for operation in draft.operations
             ),
             warnings=tuple(draft.warnings),
             missing=tuple(draft.missing),
@@ -88,7 +93,7 @@ class Submissions:
     def draft(
         self, spec_text: str | None = None, url: str | None = None, name: str | None = None, *, file_name: str = ""
     ) -> str:
-        """The text of a commented manifest, to submit with the same spec. It calls a text by `file_name`."""
+        """Return a commented manifest to submit with the same spec. `file_name` names a spec given as text."""
         from router.ingest.authoring.manifest_draft import draft_text
 
         ingester, given = self._services.ingester, SubmittedSource(spec=spec_text, url=url, name=name)
@@ -136,7 +141,7 @@ class Submissions:
         *,
         actor: str | None = None,
     ) -> OnboardReport:
-        """Reviewed like any onboarding. A spec at a URL is synced within the same limits; a text never is."""
+        """Onboard it, with the usual review. A spec at a URL is synced within the same limits; a text never is."""
         actor = require_actor(self._services.settings.environment, actor)
         given = SubmittedSource(manifest=manifest_text, spec=spec_text, url=url, name=name)
         report = submissions.submit(self._services.ingester, given, actor)
