@@ -34,7 +34,7 @@ _NO_DATABASE: _CheckResult = ("skipped", "It needs the database.", None)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
+class DoctorFinding:
     """One result of one check."""
 
     check: str
@@ -43,12 +43,12 @@ class Finding:
     hint: str | None = None
 
 
-def examine(home: Path) -> list[Finding]:
+def examine(home: Path) -> list[DoctorFinding]:
     """Run every check. It contacts Vault, the embeddings endpoint, the issuer and the sources, but no provider."""
     try:
         settings = load_settings(home)
     except RouterError as error:
-        return [Finding(check="settings", status="failed", message=error.message, hint=error.hint)]
+        return [DoctorFinding(check="settings", status="failed", message=error.message, hint=error.hint)]
     with ExitStack() as stack:
         doctor = _Doctor(home, settings, stack)
         checks = {
@@ -65,7 +65,7 @@ def examine(home: Path) -> list[Finding]:
             "sources": doctor.sources,
         }
         return [
-            Finding(check=name, status=status, message=message, hint=hint)
+            DoctorFinding(check=name, status=status, message=message, hint=hint)
             for name, check in checks.items()
             for status, message, hint in _guarded(check)
         ]

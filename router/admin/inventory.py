@@ -157,16 +157,16 @@ class Inventory:
         observed = status.latency_ms is not None or status.reliability < 1
         return Condition(
             operation=entry.operation,
-            cost=entry.terms.cost_per_request,
-            declared_ms=entry.terms.typical_latency_ms,
+            cost=entry.config.cost_per_request,
+            declared_ms=entry.config.typical_latency_ms,
             observed_ms=status.latency_ms,
             reliability=status.reliability if observed else None,
             circuit=status.circuit,
         )
 
-    def _facts(self, terms: OperationConfig) -> dict[str, str]:
-        found = {"server": in_environment(terms.server or terms.origin, self._served.settings.environment)}
-        found |= {name: getattr(terms, name, None) for name in _FACTS}
+    def _facts(self, config: OperationConfig) -> dict[str, str]:
+        found = {"server": in_environment(config.server or config.origin, self._served.settings.environment)}
+        found |= {name: getattr(config, name, None) for name in _FACTS}
         return {
             name: ", ".join(value) if isinstance(value, tuple) else str(value)
             for name, value in found.items()

@@ -97,7 +97,7 @@ def _keyed(side: ComparedVersion, earlier: ComparedVersion | None = None) -> Com
     addresses: dict[str, str] = {}
     for compared in filter(None, (earlier, side)):
         addresses |= manifest_checks.address_by_key(side.manifest, compared.spec.operations())
-    entries = {addresses.get(key, key): terms for key, terms in side.manifest.operations.items()}
+    entries = {addresses.get(key, key): config for key, config in side.manifest.operations.items()}
     manifest: Manifest = side.manifest.model_copy(update={"operations": entries}) if entries else side.manifest
     return replace(side, manifest=manifest)
 

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Form, Response, UploadFile
 
-from router.facade.submissions import Mapped, text_of
+from router.admin.forms import text_of
+from router.facade.submissions import Mapped
 from router.model.errors import RouterError
 from router.server.console.pages import AsAdmin, Visit
 
