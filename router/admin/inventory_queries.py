@@ -28,6 +28,7 @@ from router.model.inventory import (
     Spending,
 )
 from router.model.results import Operation
+from router.model.runs import RunScope
 from router.model.units import Money
 from router.store.database import Database
 from router.store.tables import audit_records, memberships, operations, versions
@@ -137,7 +138,9 @@ def limits_of(served: ServedCatalog, version: Version) -> tuple[list[Limit], lis
     warnings = []
     for entry in filter(None, (served.revision.entry(f"{version.api}/{row.name}") for row in rows)):
         try:
-            limits |= {limit.key: limit for limit in limits_for(entry, Caller(agent="console"), None, settings)}
+            limits |= {
+                limit.key: limit for limit in limits_for(entry, Caller(agent="console"), RunScope(None, None), settings)
+            }
         except InvalidSettings as error:
             warnings.append(f"{error.message} {error.hint}")
     return sorted(limits.values(), key=lambda limit: (limit.key.partition("\t")[0], limit.window_s)), warnings

@@ -50,7 +50,7 @@ class ApiKeys:
         expires_in: str = "90 days",
         actor: str | None = None,
     ) -> tuple[ApiKey, str]:
-        """Issue a key, and return it with its token, which is never shown again. `name` is the agent's, or the person's."""
+        """Issue a key, and return it with its token, shown only now. `name` is the agent's, or the person's."""
         now = self._clock.now()
         _check(name, roles)
         caller = Caller(agent=name, user=user, roles=set(caller_roles), attributes=attributes or {})

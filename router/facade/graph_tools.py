@@ -106,7 +106,7 @@ class GraphTools:
         )
 
     def sparql_serialized(self, query: str, accept: str | Sequence[str] = (), *, reasoning: bool = False) -> Serialized:
-        """Return the whole answer in the first of `accept` (names or media types) that suits it. Failures are raised."""
+        """Return the whole answer in the first suitable format of `accept` (names or media types), or raise."""
         with self._recorded("sparql_serialized", query=query):
             return sparql.serialize(self._services.query_workers, self._path(reasoning), query, accept)
 

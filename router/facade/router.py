@@ -257,7 +257,7 @@ class Router:
     def sparql_serialized(
         self, query: str, accept: str | Sequence[str] = (), *, at: Moment | None = None, reasoning: bool = False
     ) -> Serialized:
-        """Return a query's whole answer, in the first of `accept` (names or media types) that suits the query's form."""
+        """Return a query's whole answer in the first suitable format of `accept` (names or media types)."""
         from router.graph import sparql
 
         return sparql.serialize(self._services.query_workers, self._snapshot(at, reasoning), query, accept)
