@@ -21,8 +21,8 @@ def serve(bank, files):
     [
         ("openapi: 3.0.0\npaths:\n  /a: [\n", "line 4"),
         ("<!DOCTYPE html><html>", "sign-in page"),
-        ("title: x", "no spec"),
-        ("", "no spec"),
+        ("title: x", "not a spec"),
+        ("", "not a spec"),
     ],
 )
 def test_file_that_is_no_spec_changes_nothing(bank, content, mentions):

@@ -173,7 +173,7 @@ class TestUrls:
             (reply(status=500), "failed", "HTTP 500"),
             (reply(status=401), "failed", "ingest.credentials"),
             (hang_up, "failed", "cannot be read"),
-            (reply({"error": "Sign in"}), "failed", "no spec"),
+            (reply({"error": "Sign in"}), "failed", "not a spec"),
             (reply("\n<!DOCTYPE html><form>Sign in</form>"), "held", "sign-in page"),
         ],
     )
