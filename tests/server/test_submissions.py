@@ -41,7 +41,7 @@ def test_no_file_is_read(bank, host):
         assert not check(url=place).ok
         assert not check(f"name: a\nspec: {place}").ok
         assert "not a file" in check(f"name: a\noverlays: [{place}]", SPEC).errors[0].message
-        assert "no file" in check(f"name: a\nroot: {place}", SPEC).errors[0].message
+        assert "not a file" in check(f"name: a\nroot: {place}", SPEC).errors[0].message
         referring = json.dumps(spec({"/quote": {"$ref": f"{place}#/paths/~1quote"}}))
         assert "would lose" in check(spec_text=referring, name="a").errors[0].message
 
