@@ -153,7 +153,7 @@ class _Doctor:
             try:
                 ssl.create_default_context(cafile=roots.file)
             except OSError:
-                message = f"SSL_CERT_FILE is passed over: {roots.file} is no readable file of PEM certificates."
+                message = f"SSL_CERT_FILE is passed over: {roots.file} is not a readable file of PEM certificates."
                 yield "warning", message, "Correct the variable, or unset it."
         if network.is_set and self._settings.agent.model and self._settings.agent.provider == "litellm":
             yield "warning", "LiteLLM does not use [network].", "Set HTTPS_PROXY and SSL_CERT_FILE for it."
