@@ -230,8 +230,9 @@ def _retry_in_s(call: Call, route: Route, kind: str, status: int | None, wait_s:
         return None
     if kind == "throttled":
         return wait_s
-    # A 409 says that the provider is still working on an earlier try.
-    if (status == 409 and call.unsettled) or (kind in _FAULTS and status in _WORTH_RETRYING):
+    # A 409 says that the provider is still working on a write whose outcome is unknown, which may be this one.
+    is_unsettled = kind == "unknown" or call.unsettled is not None
+    if (status == 409 and is_unsettled) or (kind in _FAULTS and status in _WORTH_RETRYING):
         return wait_s or 0
     return None
 

@@ -31,6 +31,14 @@ def test_write_is_retried_unchanged_where_the_provider_honours_a_key(bank):
     assert len({key for key, _ in distinct(provider)}) == 2
 
 
+def test_first_409_that_the_manifest_reads_as_unavailable_is_retried(bank):
+    busy = [{"status": [409], "kind": "unavailable"}]
+    provider = bank.add("payments", PAY, failures=busy, **KEYED).answers(reply(status=409), PAID)
+
+    assert [one.outcome for one in pay(bank.tools).attempts] == ["unknown", "ok"]
+    assert len(distinct(provider)) == 1
+
+
 @pytest.mark.parametrize("then", [hang_up, reply(status=400), reply(status=429)])
 def test_only_a_success_settles_an_unknown_write(bank, then):
     bank.add("payments", PAY, **KEYED).answers(reply(status=500), then)
