@@ -5,7 +5,6 @@ The first release had no `router.types`, so users import its classes from the mo
 
 import sys
 from collections.abc import Sequence
-from functools import partial
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -23,15 +22,16 @@ _NEW_MODULES = {
 
 
 class _Forwarder(MetaPathFinder, Loader):
-    """Stands in for a module that is gone, and reads each name from the new one."""
+    """Stands in for a module that is gone, with the public names of the new one."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         return ModuleSpec(name, self, is_package=True) if name in _NEW_MODULES else None
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__getattr__"] = partial(getattr, import_module(_NEW_MODULES[module.__name__]))
+        new_module = import_module(_NEW_MODULES[module.__name__])
+        vars(module).update({name: value for name, value in vars(new_module).items() if not name.startswith("_")})
 
 
 def install() -> None:
-    """Add the forwarder last, so that Python asks it only about modules that it did not find."""
-    sys.meta_path.append(_Forwarder())
+    """Add the forwarder first, since Python would take a deleted package's leftover folder for an empty package."""
+    sys.meta_path.insert(0, _Forwarder())

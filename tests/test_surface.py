@@ -49,6 +49,26 @@ def test_every_public_class_has_a_public_path():
     assert {kind for kind in surface.public_classes() if not kind.__module__.startswith(packaged)} == exported
 
 
+def test_a_moved_class_is_imported_in_every_form_even_past_a_leftover_folder(tmp_path):
+    # Git leaves a deleted package's folder behind when it holds bytecode.
+    (tmp_path / "inventory" / "__pycache__").mkdir(parents=True)
+    program = f"""
+import router.facade
+router.facade.__path__.append({str(tmp_path)!r})
+from router.model.files import *
+from router.facade.inventory import Inventory
+from router.facade import keys
+import router.ingest.linting
+from router import types
+assert (File, Inventory) == (router.File, types.Inventory)
+assert keys.__name__ == "router.facade.keys" and router.ingest.linting.Finding in vars(types).values()
+"""
+
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+
+    assert done.returncode == 0, done.stderr
+
+
 def test_the_pin_minds_removals_and_not_additions():
     before = {"def find": {"0=intent", "limit?"}, "router apis": set()}
 
