@@ -158,6 +158,10 @@ class OperationConfig(AccessConfig):
     idempotency_window: DurationText = Duration(300)
     """How long the provider remembers a key."""
     allow_http: bool = False
+    personal: dict[str, str | Literal[False]] = Field(default_factory=dict)
+    """By path in the reply, the class of a personal field. False unmarks one."""
+    not_inferred: Many[str] = ()
+    """The keys that `infer` must leave out, such as `pagination` or `facts.amount`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -211,6 +215,7 @@ class ManifestDefaults(OperationConfig):
 
     schedule: Annotated[str, AfterValidator(cron.check)] | None = None
     publish_safe_changes: bool = False
+    infer: bool = False
 
 
 class Manifest(ManifestDefaults):
@@ -223,6 +228,8 @@ class Manifest(ManifestDefaults):
     spec_sha256: Annotated[str, AfterValidator(_sha256)] | None = None
     supersedes: Name | None = None
     operations: dict[str, FullOperationConfig] = Field(default_factory=dict)
+    evidence: dict[str, dict[str, str]] = Field(default_factory=dict)
+    """Set by the router: for each operation and each key that was inferred for it, what that rests on."""
 
     def written(self) -> dict[str, Any]:
         """Return the keys that were given, in canonical spelling and with exact numbers."""
@@ -236,6 +243,7 @@ class Manifest(ManifestDefaults):
             merged |= {name: getattr(own, name) for name in own.model_fields_set}
             merged["bind"] = self.bind | own.bind
             merged["facts"] = self.facts | own.facts
+            merged["personal"] = self.personal | own.personal
             merged["failures"] = own.failures + self.failures
             merged["rate_limits"] = self.rate_limits + own.rate_limits
             if own.server or own.origin:

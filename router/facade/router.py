@@ -9,6 +9,7 @@ from typing import IO, TYPE_CHECKING, Any, Self
 from router.admin.keys import ApiKeys
 from router.audit import AuditLog
 from router.config.settings import default_home, require_actor
+from router.exact import exactjson
 from router.facade.notebook import Notebook
 from router.facade.oversight import Approvals, Suspensions
 from router.facade.policies import Policies
@@ -243,6 +244,12 @@ class Router:
     def apis(self) -> list[Api]:
         """List the APIs that the catalog serves."""
         return self._services.catalog.current().apis()
+
+    def manifest(self, api: str) -> dict[str, Any]:
+        """Return an API's manifest in force as plain data, with its inferred entries."""
+        manifest = self._services.catalog.current().require(api).manifest.written()
+        manifest.pop("evidence", None)
+        return exactjson.plain(manifest)  # type: ignore[no-any-return]
 
     def operations(self, api: str | None = None) -> list[Operation]:
         """List the operations of the catalog, or of one API; none if there is no such API."""

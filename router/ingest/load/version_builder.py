@@ -13,6 +13,7 @@ from router.config.manifest import FullOperationConfig, Manifest
 from router.config.settings import Settings
 from router.credentials.auth_config import exposures, unusable_credential
 from router.exact import exactjson
+from router.inference import with_inferred_entries
 from router.ingest.load import manifest_checks
 from router.ingest.load.reader import UPLOADS, shown
 from router.ingest.load.sources import Source
@@ -32,6 +33,8 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
     spec = spec_of(source)
     operations = spec.operations()
     manifest = _final_manifest(source, operations, vocabulary)
+    if manifest.infer:
+        manifest = with_inferred_entries(manifest, spec, operations, vocabulary)
     shared = manifest.config_for("", "")
     paired: _Configured = []
     for operation in operations:
