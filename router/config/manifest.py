@@ -106,7 +106,11 @@ class Pagination(StrictModel):
     """The keys that lead to the list, joined by dots; None if the reply is the list."""
     argument: str | None = None
     next: Expression | None = None
+    next_header: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_.-]+$")
+    """The reply's header that holds the next cursor or link, in place of `next`."""
     more: Expression | None = None
+    total_pages: Expression | None = None
+    total_items: Expression | None = None
     first_page: int = 1
     max_pages: int = Field(default=10, ge=1, le=1000)
 
@@ -114,9 +118,21 @@ class Pagination(StrictModel):
     def _fits_its_style(self) -> Self:
         if (self.style == "link") != (self.argument is None):
             raise ValueError("every style but `link` names its `argument`")
-        if self.style == "cursor" and self.next is None:
-            raise ValueError("a cursor needs `next`, its place in the reply")
+        if self.style == "cursor" and self.next is None and self.next_header is None:
+            raise ValueError("a cursor needs `next`, its place in the reply, or `next_header`")
+        if self.next and self.next_header:
+            raise ValueError("give `next` or `next_header`, not both")
+        if (self.total_pages and self.style != "page") or (self.total_items and self.style in ("cursor", "link")):
+            raise ValueError("`total_pages` is for the style `page`, and `total_items` for `page` and `offset`")
         return self
+
+
+class AssumedPagination(Pagination):
+    """A rule that nobody wrote for this very operation, so a reply that it does not fit is no failure."""
+
+
+class SharedPagination(AssumedPagination):
+    """An API's rule as an operation inherits it. It applies only to the reads that it fits."""
 
 
 class Dependency(StrictModel):
@@ -158,6 +174,7 @@ class OperationConfig(AccessConfig):
     idempotency_window: DurationText = Duration(300)
     """How long the provider remembers a key."""
     allow_http: bool = False
+    pagination: Pagination | None = None
     personal: dict[str, str | Literal[False]] = Field(default_factory=dict)
     """By path in the reply, the class of a personal field. False unmarks one."""
     not_inferred: Many[str] = ()
@@ -204,7 +221,6 @@ class FullOperationConfig(OperationConfig):
     """
 
     provides: dict[str, Provision] = Field(default_factory=dict)
-    pagination: Pagination | None = None
     needs: dict[str, Many[Dependency]] = Field(default_factory=dict)
     excludes: Many[str] = ()
     audit_fields: dict[str, Expression] = Field(default_factory=dict)
@@ -248,4 +264,8 @@ class Manifest(ManifestDefaults):
             merged["rate_limits"] = self.rate_limits + own.rate_limits
             if own.server or own.origin:
                 merged["server"], merged["origin"] = own.server, own.origin
+        if self.pagination and not (own and own.pagination):
+            merged["pagination"] = SharedPagination.model_construct(**dict(self.pagination))
+        elif own and own.pagination and "pagination" in self.evidence.get(f"{method} {path}", ()):
+            merged["pagination"] = AssumedPagination.model_construct(**dict(own.pagination))
         return FullOperationConfig.model_construct(**{"provides": {}, "audit_fields": {}, "needs": {}, **merged})

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from router.catalog import ids
 from router.catalog.versions import bound_name, without_credentials
 from router.config import cron, templates
-from router.config.manifest import FullOperationConfig, Manifest, OperationConfig, Provision
+from router.config.manifest import FullOperationConfig, Manifest, OperationConfig, Provision, SharedPagination
 from router.exact import paths
 from router.model.errors import did_you_mean
 from router.model.vocabulary import Kind, Vocabulary
@@ -146,6 +146,8 @@ def _config_problems(config: OperationConfig, vocabulary: Vocabulary) -> Iterato
 
 
 def _paging_problems(config: FullOperationConfig, operation: OperationSpec) -> Iterator[str]:
+    if isinstance(config.pagination, SharedPagination):
+        return
     argument = config.pagination and config.pagination.argument
     if argument and not (operation.argument_for(argument) or (argument.startswith("body.") and operation.body)):
         near = did_you_mean(argument, [parameter.argument for parameter in operation.parameters])
