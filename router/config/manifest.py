@@ -18,11 +18,14 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from router.config import cron
 from router.config.access import AccessConfig, check_each, check_url, in_environment
+from router.model.personal import PersonalClass, check_class, check_path
 from router.model.results import Effect
 from router.model.strict import Expression, Many, StrictModel
 from router.model.units import Duration, DurationText, MoneyText, RateText
 
 FailureKind = Literal["no_data", "throttled", "unauthorized", "invalid", "unavailable"]
+NO_CURRENCY = "XXX"
+"""The code that ISO 4217 keeps for no currency. A fact has it when the request does not say which."""
 
 
 def check_name(name: str) -> str:
@@ -55,6 +58,8 @@ def _sha256(text: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(check_name)]
+_PersonalPath = Annotated[str, AfterValidator(check_path)]
+_PersonalMark = Annotated[PersonalClass | Literal[False], BeforeValidator(check_class)]
 
 
 class FailureRule(StrictModel):
@@ -88,6 +93,14 @@ class Fact(StrictModel):
     string: Expression | None = None
     integer: Expression | None = None
     boolean: Expression | None = None
+    minor_units: bool = False
+    """The amount is a whole number of the currency's smallest unit, such as cents."""
+    optional: bool = False
+    """A call that gives no value has no such fact, and is not denied for that."""
+
+    @property
+    def expressions(self) -> list[str]:
+        return [path for path in (self.money, self.currency, self.string, self.integer, self.boolean) if path]
 
     @model_validator(mode="after")
     def _has_one_type(self) -> Self:
@@ -95,6 +108,8 @@ class Fact(StrictModel):
             raise ValueError("give exactly one of `money`, `string`, `integer` and `boolean`")
         if (self.money is None) != (self.currency is None):
             raise ValueError("`money` and `currency` go together")
+        if self.minor_units and self.money is None:
+            raise ValueError("`minor_units` is only for `money`")
         return self
 
 
@@ -175,7 +190,7 @@ class OperationConfig(AccessConfig):
     """How long the provider remembers a key."""
     allow_http: bool = False
     pagination: Pagination | None = None
-    personal: dict[str, str | Literal[False]] = Field(default_factory=dict)
+    personal: dict[_PersonalPath, _PersonalMark] = Field(default_factory=dict)
     """By path in the reply, the class of a personal field. False unmarks one."""
     not_inferred: Many[str] = ()
     """The keys that `infer` must leave out, such as `pagination` or `facts.amount`."""

@@ -7,13 +7,15 @@ take `amount.value` for a nested field, or merge the query with the body. The la
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple
+from contextlib import suppress
+from decimal import Context
+from functools import lru_cache, reduce
+from typing import Any, Literal, NamedTuple
 
 import jmespath
 
 from router.catalog import Entry
-from router.config.manifest import Fact
+from router.config.manifest import NO_CURRENCY, Fact
 from router.exact import exactjson, paths
 from router.gateway.mapping import convert
 from router.model.errors import Denied, InvalidArguments
@@ -27,6 +29,7 @@ _CHAINS = ("subexpression", "index_expression", "pipe", "projection", "flatten")
 _SEPARATORS = re.compile(r"[.\[\]\x00]")
 _IGNORED = re.compile(r"[\W_]")
 _LONGEST_NAME = 500
+_EXACT = Context(prec=2 * exactjson.MAX_DIGITS, traps=[])
 
 
 class _Field(NamedTuple):
@@ -41,7 +44,7 @@ class _Field(NamedTuple):
 
 
 def read_facts(entry: Entry, arguments: Mapping[str, Any], bound: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the operation's declared facts.
+    """Return the operation's declared facts, without the optional ones that the call does not give.
 
     Raises Denied if one cannot be read, and InvalidArguments if the provider could read another value for one.
     """
@@ -50,7 +53,8 @@ def read_facts(entry: Entry, arguments: Mapping[str, Any], bound: Mapping[str, A
     sent = _as_sent(entry, arguments, bound)
     facts = {}
     for name, fact in entry.config.facts.items():
-        facts[name] = _read(name, fact, sent)
+        if (value := _read(name, fact, sent)) is not None:
+            facts[name] = value
         _refuse_second_values(entry, name, fact, sent)
     return facts
 
@@ -67,33 +71,100 @@ def _as_sent(entry: Entry, arguments: Mapping[str, Any], bound: Mapping[str, Any
 
 
 def _read(name: str, fact: Fact, sent: Mapping[str, Any]) -> Any:
-    def read(expression: str, datatype: Any) -> Any:
-        try:
-            written = paths.search(expression, sent)
-            value = convert(written, datatype)
-        except ValueError:
-            value = None
-        if value is None:
-            raise Denied(
-                f"The fact `{name}` cannot be read from the arguments, so the call cannot be judged.",
-                hint=f"Give a {datatype} at `{expression}`.",
-            )
-        # A parser that stops at the first letter reads "1000000e-4" as a million.
-        if datatype in ("decimal", "integer") and isinstance(written, str) and "e" in written.lower():
-            raise InvalidArguments(
-                f"The fact `{name}` is written with an exponent, which a provider could read as another number.",
-                hint=f"Write the digits in full at `{expression}`.",
-            )
-        return value
-
+    """Return a fact's value, or None if it is optional and the call does not give it."""
     if fact.money and fact.currency:
-        return {"amount": read(fact.money, "decimal"), "currency": read(fact.currency, "string").strip().upper()}
-    return next(read(path, kind) for kind in ("string", "integer", "boolean") if (path := getattr(fact, kind)))
+        return _money(name, fact, fact.money, fact.currency, sent)
+    datatype = next(kind for kind in ("string", "integer", "boolean") if getattr(fact, kind))
+    expression = getattr(fact, datatype)
+    values = _values(name, expression, datatype, sent, optional=fact.optional)
+    if datatype == "string" and values and _form_of(expression) == "parts":
+        return "/".join(values)
+    return _only(name, expression, values)
+
+
+def _money(name: str, fact: Fact, money: str, currency: str, sent: Mapping[str, Any]) -> dict[str, Any] | None:
+    amounts = _values(name, money, "decimal", sent, optional=fact.optional)
+    if not amounts:
+        if any(_ends_early(sent.get(path[0]), path[1:]) for path in _paths_read(money)):
+            raise _unreadable(name, f"Give a decimal at `{money}`.")
+        return None
+    if min(amounts) < 0 < max(amounts):
+        raise _unreadable(name, f"The amounts at `{money}` would offset each other. Send each sign in its own call.")
+    codes = _values(name, currency, "string", sent, optional=fact.optional)
+    code = _only(name, currency, [code.strip().upper() for code in codes])
+    total = reduce(_EXACT.add, amounts)
+    if fact.minor_units:
+        if any(amount != amount.to_integral_value() for amount in amounts):
+            raise _unreadable(name, f"Give a whole number of minor units at `{money}`.")
+        if code is None:
+            return None
+        total = total.scaleb(-_decimal_places(name, currency, code), _EXACT)
+    return {"amount": total, "currency": NO_CURRENCY if code is None else code}
+
+
+def _decimal_places(name: str, expression: str, code: str) -> int:
+    # The library parses the standard's whole table when it is imported.
+    from iso4217 import Currency
+
+    with suppress(ValueError):
+        if (places := Currency(code).exponent) is not None:
+            return places
+    raise _unreadable(name, f"Give the ISO 4217 code of a currency that has minor units at `{expression}`.")
+
+
+def _values(name: str, expression: str, datatype: Any, sent: Mapping[str, Any], *, optional: bool) -> list[Any]:
+    """Return what an expression reads: one value, one for each item or part, or none if none need be given."""
+    form = _form_of(expression)
+    try:
+        found = paths.search(expression, sent)
+        given = [value for value in ([found] if form == "one" else found or []) if value is not None]
+        values = [convert(value, datatype) for value in given]
+        # A projection passes over the items that lack the field, which the provider may fill in by itself.
+        items = paths.search(expression[: expression.rindex("[]") + 2], sent) if form == "items" and given else given
+        is_readable = None not in values and len(items) == len(given) and (optional or values)
+    except ValueError:
+        is_readable = False
+    if not is_readable:
+        raise _unreadable(name, f"Give a {datatype} at `{expression}`.")
+    # A parser that stops at the first letter reads "1000000e-4" as a million.
+    if datatype in ("decimal", "integer") and any(isinstance(value, str) and "e" in value.lower() for value in given):
+        raise InvalidArguments(
+            f"The fact `{name}` is written with an exponent, which a provider could read as another number.",
+            hint=f"Write the digits in full at `{expression}`.",
+        )
+    return values
+
+
+@lru_cache(maxsize=1024)
+def _form_of(expression: str) -> Literal["one", "items", "parts"]:
+    """Tell `a[].b`, which reads each item, and `a.[b, c]`, which reads parts, from what must give one value."""
+    node: Any = jmespath.compile(expression).parsed
+    if node["type"] == "projection" and node["children"][0]["type"] == "flatten":
+        return "items"
+    last = node["children"][-1] if node["type"] == "subexpression" else node
+    return "parts" if last["type"] == "multi_select_list" else "one"
+
+
+def _only(name: str, expression: str, values: Sequence[Any]) -> Any:
+    if len(set(values)) > 1:
+        raise _unreadable(name, f"The values at `{expression}` differ. Send each in its own call.")
+    return values[0] if values else None
+
+
+def _ends_early(value: Any, path: Path) -> bool:
+    """Say whether a number or a text stands where the path expects an object, as in `amount` for `amount.value`."""
+    members = [item[path[0]] for item in _flattened(value) if path and isinstance(item, dict) and path[0] in item]
+    if len(path) > 1 and any(not isinstance(item, dict | None) for item in _flattened(members)):
+        return True
+    return any(_ends_early(member, path[1:]) for member in members)
+
+
+def _unreadable(name: str, hint: str) -> Denied:
+    return Denied(f"The fact `{name}` cannot be read from the arguments, so the call cannot be judged.", hint=hint)
 
 
 def _refuse_second_values(entry: Entry, name: str, fact: Fact, sent: Mapping[str, Any]) -> None:
-    expressions = (fact.money, fact.currency, fact.string, fact.integer, fact.boolean)
-    read = frozenset(path for expression in expressions if expression for path in _paths_read(expression))
+    read = frozenset(path for expression in fact.expressions for path in _paths_read(expression))
     for path in sorted(read):
         fields = list(_top_level_fields(entry, sent, in_body=path[0] == "body"))
         if not fact.money:

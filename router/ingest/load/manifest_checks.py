@@ -161,7 +161,7 @@ def _arguments(operation: OperationSpec) -> list[str]:
 def _fact_problems(config: OperationConfig, operation: OperationSpec) -> Iterator[str]:
     names = _arguments(operation)
     for name, fact in config.facts.items():
-        for start in {paths.first_field(path) for path in fact.model_dump().values() if path}:
+        for start in {paths.first_field(path) for path in fact.expressions}:
             if start and start not in names and not start.startswith(("header.", "query.")):
                 yield f"the fact `{name}` reads `{start}`, which is not an argument.{did_you_mean(start, names)}"
 

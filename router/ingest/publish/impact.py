@@ -159,7 +159,7 @@ def _reads(config: FullOperationConfig) -> Iterator[_FieldUse]:
             yield from of(what, expression, item)
     yield from _body_reads("`bind`", config.bind, {})
     for name, fact in config.facts.items():
-        for expression in fact.model_dump().values():
+        for expression in fact.expressions:
             yield from of(f"the fact `{name}`", expression, ("arguments",))
     if paging := config.pagination:
         yield "`pagination`", ("reply", *(paging.items.split(".") if paging.items else ()))
