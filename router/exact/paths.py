@@ -1,9 +1,10 @@
 """JMESPath over exact numbers. As shipped, the library truncates a Decimal or refuses it, and bounds no work."""
 
+import decimal
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import jmespath
@@ -18,12 +19,43 @@ _BASE_STEPS = 100_000
 _STEPS_PER_VALUE = 20
 _MAX_STEPS = 5_000_000
 _CHARACTERS_PER_STEP = 16
-_CONSTANT_TIME = frozenset({"length", "type", "not_null", "to_array", "input"})
+_CONSTANT_TIME = frozenset({"length", "type", "not_null", "to_array", "input", "get", "root", "parent"})
 _PLAIN_PATH = frozenset({"field", "subexpression", "index_expression", "index", "current", "identity"})
+_STARTS_WITH_A_PATH = frozenset(
+    {"subexpression", "index_expression", "projection", "filter_projection", "flatten", "pipe"}
+)
+_EXACT = decimal.Context(prec=100, Emax=100, Emin=-100, traps=[decimal.Inexact, decimal.InvalidOperation])
+_ROUNDED = decimal.Context(prec=28, Emax=100, Emin=-100, traps=[decimal.Overflow, decimal.Underflow])
+_NUMERIC: Any = {"types": ["number", "string", "null"]}
 
 
 class _TooCostly(Exception):
     """An evaluation went past a limit. The message says which."""
+
+
+class _Unfit(Exception):
+    """A function cannot use a value. The message says why, without quoting it."""
+
+
+class Document:
+    """A whole reply, which `root()` and `parent()` read while an expression is evaluated on one of its parts."""
+
+    def __init__(self, root: Any) -> None:
+        self.root = root
+
+    @cached_property
+    def parents(self) -> dict[int, Any]:
+        """By the identity of each object, the nearest object that holds it."""
+        parents = {}
+        waiting: list[tuple[Any, Any]] = [(self.root, None)]
+        while waiting:
+            value, holder = waiting.pop()
+            if isinstance(value, dict):
+                parents[id(value)] = holder
+                waiting += ((member, value) for member in value.values())
+            elif isinstance(value, list):
+                waiting += ((item, holder) for item in value)
+        return parents
 
 
 class _Budget:
@@ -90,8 +122,9 @@ def _computable(number: Any) -> Any:
 
 
 class _Functions(functions.Functions):
-    def __init__(self, inputs: Mapping[str, Any], budget: _Budget) -> None:
+    def __init__(self, inputs: Mapping[str, Any], document: Document, budget: _Budget) -> None:
         self._inputs = inputs
+        self._document = document
         self._budget = budget
 
     def call_function(self, function_name: str, resolved_args: Any) -> Any:
@@ -114,6 +147,64 @@ class _Functions(functions.Functions):
     @functions.signature({"types": ["string"]})
     def _func_upper(self, text: str) -> str:
         return text.upper()
+
+    @functions.signature()
+    def _func_root(self) -> Any:
+        return self._document.root
+
+    @functions.signature({"types": ["object", "null"]})
+    def _func_parent(self, part: Any) -> Any:
+        return self._document.parents.get(id(part))
+
+    @functions.signature({"types": ["object", "null"]}, {"types": ["string", "null"]})
+    def _func_get(self, members: dict[str, Any] | None, key: str | None) -> Any:
+        return members.get(key) if members and key is not None else None
+
+    @functions.signature(_NUMERIC, _NUMERIC)
+    def _func_add(self, left: Any, right: Any) -> Decimal | None:
+        return self._calculate(_EXACT.add, left, right)
+
+    @functions.signature(_NUMERIC, _NUMERIC)
+    def _func_subtract(self, left: Any, right: Any) -> Decimal | None:
+        return self._calculate(_EXACT.subtract, left, right)
+
+    @functions.signature(_NUMERIC, _NUMERIC)
+    def _func_multiply(self, left: Any, right: Any) -> Decimal | None:
+        return self._calculate(_EXACT.multiply, left, right)
+
+    @functions.signature(_NUMERIC, _NUMERIC)
+    def _func_divide(self, left: Any, right: Any) -> Decimal | None:
+        if self._func_to_number(right) == 0:
+            return None
+        try:
+            return self._calculate(_EXACT.divide, left, right)
+        except _Unfit:
+            return self._calculate(_ROUNDED.divide, left, right)
+
+    @functions.signature(_NUMERIC)
+    def _func_negate(self, number: Any) -> Decimal | None:
+        return self._calculate(_EXACT.minus, number)
+
+    @functions.signature(_NUMERIC, {"types": []}, {"types": []}, {"types": []})
+    def _func_signed(self, amount: Any, flag: Any, negative: Any, positive: Any) -> Decimal | None:
+        size = self._calculate(_EXACT.abs, amount)
+        if size is None or size == 0 or _is_among(flag, positive):
+            return size
+        if _is_among(flag, negative):
+            return size.copy_negate()
+        raise _Unfit("signed() got a flag that is neither of its two values")
+
+    def _calculate(self, operation: Callable[..., Decimal], *values: Any) -> Decimal | None:
+        """Apply an operation to numbers, which may be written as text. The result is null if one is absent."""
+        if any(value is None or value == "" for value in values):
+            return None
+        numbers = [self._func_to_number(value) for value in values]
+        if None in numbers:
+            raise _Unfit("arithmetic got text that is not a number")
+        try:
+            return Decimal(format(operation(*numbers), "f"))
+        except ArithmeticError:
+            raise _Unfit(f"a result has more than {_EXACT.prec} digits") from None
 
     @functions.signature({"types": []})
     def _func_to_number(self, value: Any) -> int | Decimal | None:
@@ -158,11 +249,16 @@ class _Functions(functions.Functions):
         return self._convert_to_jmespath_type(type(value).__name__)
 
 
+def _is_among(flag: Any, wanted: Any) -> bool:
+    """Say whether a flag is the wanted value, or one of a list of them, in any letter case."""
+    return str(flag).lower() in (str(value).lower() for value in (wanted if isinstance(wanted, list) else [wanted]))
+
+
 class _Interpreter(visitor.TreeInterpreter):
     """The interpreter of one evaluation. It charges the budget before any work that could outgrow it."""
 
-    def __init__(self, inputs: Mapping[str, Any], budget: _Budget) -> None:
-        super().__init__(visitor.Options(custom_functions=_Functions(inputs, budget)))
+    def __init__(self, inputs: Mapping[str, Any], document: Document, budget: _Budget) -> None:
+        super().__init__(visitor.Options(custom_functions=_Functions(inputs, document, budget)))
         self._budget = budget
 
     def visit(self, node: Any, value: Any) -> Any:
@@ -252,6 +348,14 @@ def first_field(expression: str) -> str | None:
     return node["value"] if node["type"] == "field" else None
 
 
+def leading_field(expression: str) -> str | None:
+    """Return the key that a path starts from, even if it goes on to filter or flatten a list."""
+    node = _parse(expression)
+    while node["type"] in _STARTS_WITH_A_PATH:
+        node = node["children"][0]
+    return node["value"] if node["type"] == "field" else None
+
+
 @lru_cache(maxsize=2048)
 def _is_plain_path(expression: str) -> bool:
     """Whether it only picks out one part of the data, as `body.items[0].amount` does."""
@@ -265,7 +369,7 @@ def _is_plain_path(expression: str) -> bool:
 _PATH_READER = visitor.TreeInterpreter()
 
 
-def _evaluate(expression: str, data: Any, inputs: Mapping[str, Any]) -> Any:
+def _evaluate(expression: str, data: Any, inputs: Mapping[str, Any], document: Document) -> Any:
     if _is_plain_path(expression):
         found = _PATH_READER.visit(_parse(expression), data)
         if isinstance(found, list | dict):
@@ -273,15 +377,17 @@ def _evaluate(expression: str, data: Any, inputs: Mapping[str, Any]) -> Any:
             sum(_sizes_by_level(found))
         return found
     budget = _Budget(data)
-    found = _Interpreter(inputs, budget).visit(_parse(expression), data)
+    found = _Interpreter(inputs, document, budget).visit(_parse(expression), data)
     budget.spend_on(found)
     return found
 
 
-def search(expression: str, data: Any, inputs: Mapping[str, Any] | None = None) -> Any:
+def search(expression: str, data: Any, inputs: Mapping[str, Any] | None = None, within: Document | None = None) -> Any:
     """Evaluate an expression, in which `input('name')` reads `inputs`. Raises ValueError for unfit or costly data."""
     try:
-        return _evaluate(expression, data, inputs or {})
+        return _evaluate(expression, data, inputs or {}, within or Document(data))
+    except _Unfit as error:
+        raise ValueError(f"`{expression}` does not fit the data: {error}") from None
     except _TooCostly as error:
         raise ValueError(f"`{expression}` is too costly to evaluate: {error}") from None
     except JMESPathError as error:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from email.utils import parsedate_to_datetime
+from functools import cached_property
 from typing import Any
 
 from router.config import templates
@@ -17,8 +18,8 @@ from router.model.vocabulary import Capability, Datatype
 _NOTHING = ("", "none", "null", "n/a", "nan", "-")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECONDS_FROM = 10**11
-"""As seconds this is the year 5138; as milliseconds, 1973."""
+_FINER_UNIT_FROM = 10**11
+"""As seconds this is the year 5138; as milliseconds, 1973. So it is for each finer unit, down to nanoseconds."""
 
 
 def convert(value: Any, datatype: Datatype) -> Any:
@@ -63,8 +64,11 @@ def _moment(value: Any) -> datetime:
     text = str(value).strip()
     compact_date = len(text) == 8 and text.isdigit()
     if _NUMBER.fullmatch(text) and not compact_date:
-        number = _decimal(text)
-        return _EPOCH + timedelta(microseconds=int(number * (1000 if number >= _MILLISECONDS_FROM else 1_000_000)))
+        seconds = _decimal(text)
+        for _ in ("milliseconds", "microseconds", "nanoseconds"):
+            if seconds >= _FINER_UNIT_FROM:
+                seconds /= 1000
+        return _EPOCH + timedelta(microseconds=int(seconds * 1_000_000))
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
@@ -124,27 +128,53 @@ class CapabilityMapping:
 
     def result(self, data: Any) -> Any:
         """Return a reply in the capability's shape. Raises NoData, or ValueError if its shape is unexpected."""
+        document = paths.Document(data)
         if not self.capability.many:
-            return self._record(data)
+            return self._record(data, document)
         items = paths.search(self.provision.each or "@", data, self.inputs)
         if items is not None and not isinstance(items, list):
             raise ValueError("`each` selects no list")
         records = []
         for item in items or ():
             try:
-                records.append(self._record(item))
+                records.append(self._record(item, document))
             except NoData:
                 continue
-        if not records:
+        if not records and not self._is_empty_answer(items, data):
+            raise NoData("the list is empty")
+        records = [record for record in records if self._is_within_bounds(record)]
+        if not records and not self.capability.may_be_empty:
             raise NoData("the list is empty")
         return records
 
-    def _record(self, data: Any) -> dict[str, Any]:
+    def _is_empty_answer(self, items: list[Any] | None, data: Any) -> bool:
+        """Say whether the reply says that there is nothing, as opposed to being of another shape."""
+        if items is None:
+            # Many providers leave an empty list out, but they still send the object that would hold it.
+            return isinstance(data, dict) and paths.leading_field(self.provision.each or "@") in data
+        return not items
+
+    @cached_property
+    def _unused_inputs(self) -> dict[str, Any]:
+        """The inputs that were given, and that the mapping neither sends nor filters by."""
+        used = {*templates.placeholders(self.provision.arguments), *paths.inputs_used(self.provision.each or "@")}
+        return {name: value for name, value in self.inputs.items() if value is not None and name not in used}
+
+    def _is_within_bounds(self, record: Mapping[str, Any]) -> bool:
+        for slot in self.capability.inputs:
+            if (bound := convert(self._unused_inputs.get(slot.name), slot.datatype)) is None:
+                continue
+            least, greatest = record.get(slot.lower_bound_of or ""), record.get(slot.upper_bound_of or "")
+            if (type(least) is type(bound) and least < bound) or (type(greatest) is type(bound) and greatest > bound):
+                return False
+        return True
+
+    def _record(self, data: Any, document: paths.Document) -> dict[str, Any]:
         record = {}
         for slot in self.capability.fields:
             expression = self.provision.result.get(slot.name)
             try:
-                value = paths.search(expression, data, self.inputs) if expression else None
+                value = paths.search(expression, data, self.inputs, document) if expression else None
                 record[slot.name] = convert(value, slot.datatype)
             except ValueError as error:
                 if slot.required:
@@ -152,6 +182,8 @@ class CapabilityMapping:
                 record[slot.name] = None
             if slot.required and record[slot.name] is None:
                 raise NoData(f"the reply has no `{slot.name}`")
+        if self.capability.may_be_empty and all(value is None for value in record.values()):
+            raise NoData("the item has none of the fields")
         return record
 
     def _filled(self, template: Mapping[str, Any], now: datetime) -> dict[str, Any]:

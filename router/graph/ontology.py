@@ -113,6 +113,7 @@ class _Compiler:
             fields=tuple(self._slot(slot, node) for slot in self._all(node, "r:field")),
             many=self._text(node, "r:many") == "true",
             lookup=self._text(node, "r:lookup") == "true",
+            may_be_empty=self._text(node, "r:mayBeEmpty") == "true",
         )
 
     def _process(self, node: NamedNode) -> Process:
@@ -141,6 +142,9 @@ class _Compiler:
             datatype=datatype,
             required=self._text(node, "r:required") == "true",
             input_type=next(iter(self._references(node, "r:inputType")), None),
+            personal=self._text(node, "r:personalClass"),
+            lower_bound_of=self._text(node, "r:lowerBoundOf"),
+            upper_bound_of=self._text(node, "r:upperBoundOf"),
         )
 
     def _former_names(self, concepts: Mapping[str, Concept]) -> Iterator[tuple[str, str]]:

@@ -38,6 +38,11 @@ class CapabilityField:
     datatype: Datatype = "string"
     required: bool = False
     input_type: str | None = None
+    personal: str | None = None
+    """The class of personal data that it holds, such as `Name` or `Iban`."""
+    lower_bound_of: str | None = None
+    """The result field whose least value this input gives."""
+    upper_bound_of: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +56,8 @@ class Capability:
     many: bool = False
     lookup: bool = False
     """Its records are rival matches, of which one is meant."""
+    may_be_empty: bool = False
+    """An empty list is an answer, and no reason to try another provider."""
 
 
 @dataclass(frozen=True, kw_only=True)
