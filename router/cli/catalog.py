@@ -86,6 +86,9 @@ def onboard(
     context: typer.Context,
     source: Annotated[str, typer.Argument(help="A spec or manifest (file or URL), or a folder of them.")],
     name: Annotated[str | None, typer.Option(help="The API's name. By default, the manifest's or the file's.")] = None,
+    infer: Annotated[
+        bool, typer.Option("--infer", help="Work out paging, prerequisites, amounts and mappings from the spec.")
+    ] = False,
     enrich: Annotated[bool, typer.Option("--enrich", help="Then run `router enrich` on these APIs.")] = False,
     draft: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Only write a draft manifest for this spec, to a new file.")
@@ -101,7 +104,7 @@ def onboard(
         return
     router = open_router(context)
     with progress_line("Reading") as progress:
-        report = router.onboard(source, name=name, actor=actor, progress=progress)
+        report = router.onboard(source, name=name, infer=infer, actor=actor, progress=progress)
     output, failed = asdict(report), bool(report.rejected)
     if not as_json:
         _echo_onboarded(report)

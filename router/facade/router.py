@@ -144,14 +144,18 @@ class Router:
         source: str | os.PathLike[str],
         *,
         name: str | None = None,
+        infer: bool = False,
         actor: str | None = None,
         progress: Progress | None = None,
     ) -> OnboardReport:
         """Add or update the APIs in a spec or manifest (a file or a URL), or in a folder of them.
 
+        `infer` works out manifest entries from each spec, now and at every sync, unless its manifest says otherwise.
         A bad file raises `invalid_spec` and changes nothing; in a folder it is reported, and the rest go in.
         """
-        report = self._services.ingester.onboard(source, name=name, actor=self._actor(actor), progress=progress)
+        report = self._services.ingester.onboard(
+            source, name=name, infer=bool(infer), actor=self._actor(actor), progress=progress
+        )
         self._services.refresh_search()
         return report
 

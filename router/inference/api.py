@@ -29,6 +29,23 @@ class Inferred:
     evidence: str
     """A sentence that tells a reviewer what in the spec this rests on."""
 
+    def as_written(self) -> dict[str, Any]:
+        """Return the entry as the keys of a manifest."""
+        name, _, member = self.key.partition(".")
+        return {name: {member: self.value} if member else self.value}
+
+
+def discard(entries: dict[str, dict[str, Any]], address: str, key: str) -> None:
+    """Remove one entry from a manifest's keys by address, with whatever that leaves empty."""
+    name, _, member = key.partition(".")
+    keys = entries[address]
+    if member:
+        keys[name].pop(member)
+    if not member or not keys[name]:
+        del keys[name]
+    if not keys and address != WHOLE_API:
+        del entries[address]
+
 
 class Api:
     """A spec, with its manifest as it has been written and inferred so far."""
@@ -87,6 +104,13 @@ class Api:
         entry = self.entries.setdefault(inferred.address, {})
         entry[name] = {**entry.get(name, {}), member: inferred.value} if member else inferred.value
         self.evidence.setdefault(inferred.address, {})[inferred.key] = inferred.evidence
+
+    def remove(self, inferred: Inferred) -> None:
+        """Take out an entry that was added."""
+        discard(self.entries, inferred.address, inferred.key)
+        del self.evidence[inferred.address][inferred.key]
+        if not self.evidence[inferred.address]:
+            del self.evidence[inferred.address]
 
     def _root(self, schema: Any, name: str) -> Field:
         shapes = self.spec.context.shapes

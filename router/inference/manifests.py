@@ -1,23 +1,88 @@
 """Runs the rules of inference over one API, and makes its manifest from what they find."""
 
-from collections.abc import Callable, Iterable, Sequence
+import hashlib
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any, Protocol
 
 from router.config.manifest import Manifest
-from router.inference.api import WHOLE_API, Api, Inferred
-from router.model.vocabulary import Vocabulary
-from router.openapi import OperationSpec, Spec
+from router.inference.api import WHOLE_API, Api, Inferred, discard
 
 _RULES: list[Callable[[Api], Iterable[Inferred]]] = []
 """Each rule sees what those before it found, and the first to give an entry wins."""
 
 
-def with_inferred_entries(
-    written: Manifest, spec: Spec, operations: Sequence[OperationSpec], vocabulary: Vocabulary
-) -> Manifest:
-    """Return the manifest with the entries that can be worked out from the spec. What is written wins."""
-    api = Api(spec, operations, written, vocabulary)
+class Checker(Protocol):
+    """Says why an entry would be refused if a person had written it."""
+
+    def problem(self, entry: Inferred) -> str | None: ...
+
+    def mapping_problem(self, entry: Inferred) -> str | None: ...
+
+
+def with_inferred_entries(api: Api, checker: Checker) -> tuple[Manifest, list[str]]:
+    """Return the manifest with the entries that can be worked out from the spec, and why any was left out.
+
+    An entry that fails its checks is never seen by a later rule, so nothing comes to depend on it.
+    """
+    problems, mappings = [], []
     for rule in _RULES:
         for inferred in rule(api):
+            if not api.is_open(inferred.address, inferred.key):
+                continue
+            if problem := checker.problem(inferred):
+                problems.append(_left_out(inferred, problem))
+                continue
             api.add(inferred)
-    entries = dict(api.entries)
-    return Manifest.model_validate({**entries.pop(WHOLE_API), "operations": entries, "evidence": api.evidence})
+            if inferred.key.partition(".")[0] == "provides":
+                mappings.append(inferred)
+    for inferred in mappings:
+        if problem := checker.mapping_problem(inferred):
+            problems.append(_left_out(inferred, problem))
+            api.remove(inferred)
+    return _manifest_of(api.entries, evidence=api.evidence), problems
+
+
+def without_inferred_entries(manifest: Manifest) -> Manifest:
+    """Return a stored manifest as it was written."""
+    if "evidence" not in manifest.model_fields_set:
+        return manifest
+    entries = _by_address(manifest)
+    for address, keys in manifest.evidence.items():
+        for key in reversed(keys):
+            discard(entries, address, key)
+    return _manifest_of(entries)
+
+
+def inferred_entries(manifest: Manifest) -> list[Inferred]:
+    """Return the entries of a stored manifest that were inferred."""
+    entries = _by_address(manifest) if manifest.evidence else {}
+    found = []
+    for address, keys in manifest.evidence.items():
+        for key, evidence in keys.items():
+            name, _, member = key.partition(".")
+            value = entries[address][name]
+            found.append(Inferred(address, key, value[member] if member else value, evidence))
+    return found
+
+
+@cache
+def rules_fingerprint() -> str:
+    """Return a hash that changes with the rules and the shipped packs, so that a sync knows to infer again."""
+    files = sorted(file for file in Path(__file__).parent.rglob("*") if file.is_file() and file.suffix != ".pyc")
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def _by_address(manifest: Manifest) -> dict[str, dict[str, Any]]:
+    shared = manifest.model_dump(exclude_unset=True, exclude={"evidence"})
+    return {WHOLE_API: shared, **shared.pop("operations", {})}
+
+
+def _manifest_of(entries: dict[str, dict[str, Any]], **more: Any) -> Manifest:
+    operations = {address: keys for address, keys in entries.items() if address != WHOLE_API}
+    return Manifest.model_validate(entries[WHOLE_API] | ({"operations": operations} if operations else {}) | more)
+
+
+def _left_out(inferred: Inferred, problem: str) -> str:
+    return f"`{inferred.key}` of {inferred.address or 'the API'}: {problem}"

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from router.catalog.writing import NewVersion
 from router.config.access import is_url
 from router.config.settings import Settings
+from router.exact import exactjson
+from router.inference import rules_fingerprint
 from router.ingest.load.reader import SourceReader, shown
 from router.ingest.load.sources import Source, SourceParser
 from router.ingest.load.tracking import SUBMITTED, TrackedSource
@@ -52,15 +54,21 @@ class Loader:
         self._settings = settings
         self._taken: dict[str, str] = {}
 
-    def tasks(self, location: str, name: str | None = None) -> list[LoadTask]:
+    @cached_property
+    def inference_mark(self) -> str:
+        """A hash of all that inference reads besides a source."""
+        return exactjson.content_hash([rules_fingerprint(), self._vocabulary])
+
+    def tasks(self, location: str, name: str | None = None, *, infer: bool = False) -> list[LoadTask]:
         if not is_folder(location):
-            return [(TrackedSource(location=location, name=name), partial(self.sources.load, location, name))]
+            tracked = TrackedSource(location=location, name=name, infer=infer)
+            return [(tracked, partial(self.sources.load, location, name, infer=infer))]
         if name is not None:
             raise InvalidArguments(
                 "A folder may hold many APIs, so it cannot be given a `name`.", hint="Name one file instead."
             )
-        files = self.sources.in_folder(Path(location))
-        return [(TrackedSource(location=file, folder=location), parse) for file, parse in files]
+        files = self.sources.in_folder(Path(location), infer=infer)
+        return [(TrackedSource(location=file, folder=location, infer=infer), parse) for file, parse in files]
 
     def load_all(self, tasks: list[LoadTask], progress: Progress | None) -> Iterator[LoadResult]:
         for done, task in enumerate(tasks, 1):
@@ -80,7 +88,8 @@ class Loader:
             return LoadResult(tracked, error=error)
         tracked = replace(tracked, inputs=self.reader.take_inputs(), mark=mark)
         if version:
-            tracked = replace(tracked, api=version.manifest.name)
+            inferred_with = self.inference_mark if version.manifest.infer else ""
+            tracked = replace(tracked, api=version.manifest.name, inferred_with=inferred_with)
         return LoadResult(tracked, version)
 
     def claim(self, api: str, location: str) -> None:

@@ -54,7 +54,7 @@ def _named_by(key: str, known: dict[str, list[str]]) -> list[str]:
 
 def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabulary: Vocabulary) -> Iterator[str]:
     """Yield each problem that stops a manifest from onboarding. Its entries must be keyed by address."""
-    yield from _config_problems(manifest, vocabulary)
+    yield from config_problems(manifest, vocabulary)
     if manifest.schedule and not cron.has_readable_months(manifest.schedule):
         yield "`schedule` has a month that cron cannot read. Write it like `jan,jul`, `jan-dec/3` or `1-6`."
     names = _names(operations) if any(own.needs or own.excludes for own in manifest.operations.values()) else set()
@@ -63,19 +63,26 @@ def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabul
         if (own := manifest.operations.get(address)) is None:
             continue
         problems = [
-            *_config_problems(own, vocabulary),
-            *unused_bindings(own, [operation]),
-            *_fact_problems(own, operation),
-            *_need_problems(own, operation),
-            *_reference_problems(own, manifest.name, names, vocabulary),
+            *config_problems(own, vocabulary),
+            *entry_problems(own, operation, manifest.name, names, vocabulary),
             *mapping_problems(manifest.config_for(operation.method, operation.path), operation, vocabulary),
         ]
         yield from (f"`{address}`: {problem}" for problem in problems)
 
 
+def entry_problems(
+    own: FullOperationConfig, operation: OperationSpec, api: str, names: Collection[str], vocabulary: Vocabulary
+) -> Iterator[str]:
+    """Yield the problems of an operation's own bindings, facts and references. `names` are its API's operations."""
+    yield from unused_bindings(own, [operation])
+    yield from _fact_problems(own, operation)
+    yield from _need_problems(own, operation)
+    yield from _reference_problems(own, api, names, vocabulary)
+
+
 def mapping_problems(config: FullOperationConfig, operation: OperationSpec, vocabulary: Vocabulary) -> Iterator[str]:
     """Yield the problems of `pagination` and `provides`. `config` includes what the operation inherits."""
-    yield from _paging_problems(config, operation)
+    yield from paging_problems(config, operation)
     operation = without_credentials(operation, config)
     bound = {bound_name(operation, name) for name in config.bind}
     for name, provision in config.provides.items():
@@ -127,7 +134,7 @@ def doubtful_environments(manifest: Manifest, environment: str) -> Iterator[str]
             yield f"`allowed_environments` denies calls here: {problem}"
 
 
-def _config_problems(config: OperationConfig, vocabulary: Vocabulary) -> Iterator[str]:
+def config_problems(config: OperationConfig, vocabulary: Vocabulary) -> Iterator[str]:
     tagged: tuple[tuple[str, Kind, Sequence[str]], ...] = (
         ("delivers", "type", config.delivers),
         ("supports", "input", config.supports),
@@ -145,7 +152,7 @@ def _config_problems(config: OperationConfig, vocabulary: Vocabulary) -> Iterato
         yield f"`bind`: {error}."
 
 
-def _paging_problems(config: FullOperationConfig, operation: OperationSpec) -> Iterator[str]:
+def paging_problems(config: FullOperationConfig, operation: OperationSpec) -> Iterator[str]:
     if isinstance(config.pagination, SharedPagination):
         return
     argument = config.pagination and config.pagination.argument

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from router.config.access import is_url
 from router.config.manifest import Manifest
 from router.exact import exactjson
+from router.inference import without_inferred_entries
 from router.ingest.load.folders import FolderDefaults, is_manifest, name_for, name_in, unclaimed
 from router.ingest.load.reader import UPLOADS, SourceReader, locate, shown
 from router.model.errors import InvalidManifest, InvalidSpec
@@ -44,9 +45,9 @@ class SourceParser:
         self._defaults = FolderDefaults(reader)
         self._marks: dict[str, str] = {}
 
-    def load(self, location: str, name: str | None = None) -> Source:
-        """Parse one spec or manifest. Raises InvalidSpec."""
-        source = self._load(location, name, name_for(location))
+    def load(self, location: str, name: str | None = None, *, infer: bool = False) -> Source:
+        """Parse one spec or manifest. `infer` holds unless a manifest says otherwise. Raises InvalidSpec."""
+        source = self._load(location, name, name_for(location), infer=infer)
         if source is None:
             raise InvalidSpec(
                 f"{shown(location)}, line 1: this is not a spec, since it has no `openapi` or `swagger` key, "
@@ -55,17 +56,18 @@ class SourceParser:
             )
         return source
 
-    def in_folder(self, folder: Path) -> Iterator[tuple[str, Callable[[], Source | None]]]:
+    def in_folder(self, folder: Path, *, infer: bool = False) -> Iterator[tuple[str, Callable[[], Source | None]]]:
         """Yield each file with a function that parses it, and returns None for a fragment or an unrelated file."""
         for file, name_is_taken in unclaimed(folder, self._reader):
             location, name = str(file), name_in(folder, file)
             if name_is_taken:
                 yield location, partial(self._refuse_if_spec, location, name)
             else:
-                yield location, partial(self._load, location, None, name)
+                yield location, partial(self._load, location, None, name, infer=infer)
 
     def load_again(self, manifest: Manifest, location: str) -> Source:
         """Read the spec of a stored manifest again. `location` is where the manifest was."""
+        manifest = without_inferred_entries(manifest)
         return self._with_spec(manifest, location, None, frozenset(manifest.bind))
 
     def load_written(self, written: dict[str, Any], location: str) -> Source:
@@ -86,14 +88,15 @@ class SourceParser:
                 hint="Correct that manifest's `spec`, or rename this file.",
             )
 
-    def _load(self, location: str, name: str | None, default_name: str) -> Source | None:
+    def _load(self, location: str, name: str | None, default_name: str, *, infer: bool) -> Source | None:
+        asked = {"infer": True} if infer else {}
         data = self._reader.read(location)
         document = parse_document(data, shown(location))
         if is_spec(document):
-            manifest = self._manifest({"name": name or default_name, "spec": location}, location)
+            manifest = self._manifest({"name": name or default_name, "spec": location, **asked}, location)
         elif is_manifest(document, location):
             written = parse_document(data, shown(location), strict=True)
-            manifest, document = self._manifest(written | ({"name": name} if name else {}), location), None
+            manifest, document = self._manifest(asked | written | ({"name": name} if name else {}), location), None
         else:
             return None
         defaults = {} if is_url(location) else self._defaults.of(Path(location).parent)
@@ -135,6 +138,11 @@ class SourceParser:
         return locate(reference)
 
     def _manifest(self, written: dict[str, Any], location: str) -> Manifest:
+        if "evidence" in written:
+            raise InvalidManifest(
+                f"{shown(location)}: `evidence` is set by the router, for the entries that it infers.",
+                hint="Remove the key. Write your own reasons as comments.",
+            )
         if not is_url(location):
             written = self._defaults.under(written, Path(location).parent)
         try:

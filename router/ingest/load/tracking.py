@@ -27,11 +27,15 @@ class TrackedSource:
     """The folder that it was found in. A folder's own row names itself."""
     name: str | None = None
     """The name that was given at onboarding."""
+    infer: bool = False
+    """Whether `infer` was asked for at onboarding, and not by a manifest."""
     api: str | None = None
     version_id: int | None = None
     inputs: Inputs = field(default_factory=dict)
     mark: str = ""
     """A hash of the defaults above a file, or of a folder's listing."""
+    inferred_with: str = ""
+    """If its API has `infer`, a hash of the rules, packs and ontology that it was last read with."""
     checked_at: int = 0
     manifest: str | None = None
     url: str | None = None
@@ -42,7 +46,8 @@ class TrackedSource:
     @property
     def identity(self) -> tuple[str | None, ...]:
         """The fields that tell this source from another, whatever each holds today."""
-        return self.location, self.folder, self.name, self.manifest, self.url
+        fields = self.location, self.folder, self.name, self.manifest, self.url
+        return (*fields, "infer") if self.infer else fields
 
 
 def load(connection: Connection) -> dict[str, TrackedSource]:

@@ -1,5 +1,6 @@
 """Builds the version to store from a parsed source. This is where a version's manifest becomes final."""
 
+import logging
 import re
 from collections.abc import Sequence
 from html import unescape
@@ -14,7 +15,9 @@ from router.config.settings import Settings
 from router.credentials.auth_config import exposures, unusable_credential
 from router.exact import exactjson
 from router.inference import with_inferred_entries
+from router.inference.api import Api
 from router.ingest.load import manifest_checks
+from router.ingest.load.inferred_checks import InferredChecker
 from router.ingest.load.reader import UPLOADS, shown
 from router.ingest.load.sources import Source
 from router.model.cards import CardInput, OperationCard, ReplyLink
@@ -23,6 +26,7 @@ from router.model.vocabulary import Vocabulary
 from router.openapi import OperationSpec, Spec
 from router.transport import origin_of
 
+_log = logging.getLogger("router.inference")
 _Configured = list[tuple[OperationSpec, FullOperationConfig]]
 _READING_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
 _MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,200}>|\]\([^()\s]{1,300}\)|[*`#\[\]|\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -32,9 +36,8 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
     """Check a source and describe its operations. Raises InvalidSpec, naming what does not fit."""
     spec = spec_of(source)
     operations = spec.operations()
-    manifest = _final_manifest(source, operations, vocabulary)
-    if manifest.infer:
-        manifest = with_inferred_entries(manifest, spec, operations, vocabulary)
+    written = _checked_manifest(source, operations, vocabulary)
+    manifest, inference_warnings = completed(written, spec, vocabulary) if written.infer else (written, [])
     shared = manifest.config_for("", "")
     paired: _Configured = []
     for operation in operations:
@@ -47,6 +50,9 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
     spec_hash = exactjson.plain_hash(source.document)
     # The files' locations are left out of the hash, so that moving them makes no new version.
     content = {key: value for key, value in manifest.written().items() if key not in ("spec", "root", "overlays")}
+    if content.pop("evidence", None):
+        # Reworded evidence makes no new version. Writing an inferred entry by hand does, since it then stays.
+        content["inferred"] = {address: sorted(keys) for address, keys in manifest.evidence.items()}
     targets = {key: address_of(op) for op in operations for key in (op.operation_id, (op.method, op.path))}
     obstacles, missing = _missing_settings(spec, paired, served_from, settings.environment)
     operation_warnings = [
@@ -65,6 +71,7 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
         description=_plain_text(spec.description, 600),
         operations=[_new_operation(operation, config, targets) for operation, config in paired],
         warnings=(
+            *inference_warnings,
             *spec.warnings,
             *manifest_checks.unknown_domains(manifest, vocabulary),
             *manifest_checks.doubtful_environments(manifest, settings.environment),
@@ -73,6 +80,28 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
         ),
         missing=missing,
     )
+
+
+def completed(written: Manifest, spec: Spec, vocabulary: Vocabulary) -> tuple[Manifest, list[str]]:
+    """Return a manifest with its inferred entries, and warnings. Its entries must be keyed by address."""
+    try:
+        api = Api(spec, spec.operations(), written, vocabulary)
+        manifest, left_out = with_inferred_entries(api, InferredChecker(api))
+    except InvalidManifest:
+        # A faulty pack is the deployment's to correct, and must not quietly take entries away.
+        raise
+    except Exception as error:
+        # Half of the entries could mislead: a payment might keep its mapping and lose its amount.
+        _log.debug("Nothing could be inferred for %s.", written.name, exc_info=True)
+        cause = type(error).__name__
+        return written, [f"Nothing was inferred, since the spec could not be understood ({cause}). Write its entries."]
+    for problem in left_out:
+        _log.debug("%s: left out %s", written.name, problem)
+    if not left_out:
+        return manifest, []
+    return manifest, [
+        f"Inferred entries that do not fit the spec were left out ({len(left_out)}), such as {left_out[0]}"
+    ]
 
 
 def spec_of(source: Source) -> Spec:
@@ -89,8 +118,8 @@ def base_of(source: Source, operations: Sequence[OperationSpec]) -> str | None:
     return source.spec_location.partition("?")[0] if relative and fetched else None
 
 
-def _final_manifest(source: Source, operations: Sequence[OperationSpec], vocabulary: Vocabulary) -> Manifest:
-    """Return the manifest as it is hashed and stored: checked, with its entries keyed by `METHOD path`."""
+def _checked_manifest(source: Source, operations: Sequence[OperationSpec], vocabulary: Vocabulary) -> Manifest:
+    """Return the manifest as it was written: checked, with its entries keyed by `METHOD path`."""
     manifest = source.manifest
     entries, problems = manifest_checks.keyed_by_address(manifest, operations)
     if entries:

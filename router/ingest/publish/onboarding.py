@@ -37,7 +37,13 @@ class Ingester:
 
     @reduced_gc()
     def onboard(
-        self, source: str | os.PathLike[str], *, name: str | None, actor: str | None, progress: Progress | None = None
+        self,
+        source: str | os.PathLike[str],
+        *,
+        name: str | None,
+        actor: str | None,
+        infer: bool = False,
+        progress: Progress | None = None,
     ) -> OnboardReport:
         """Load a file, URL or folder, store each version, and submit them all as one change.
 
@@ -50,8 +56,9 @@ class Ingester:
         loader = Loader(self.new_reader(), new_ontology.vocabulary, self.settings)
         tracked, apis, rejected = [], [], []
         if is_folder(location):
-            tracked.append(TrackedSource(location=location, folder=location, mark=folder_fingerprint(location)))
-        for loaded in loader.load_all(loader.tasks(location, name), progress):
+            mark = folder_fingerprint(location)
+            tracked.append(TrackedSource(location=location, folder=location, infer=infer, mark=mark))
+        for loaded in loader.load_all(loader.tasks(location, name, infer=infer), progress):
             if loaded.error and not loaded.tracked.folder:
                 raise loaded.error
             if loaded.error:

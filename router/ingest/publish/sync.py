@@ -129,7 +129,7 @@ class SyncRun:
             submitted = submissions.SubmittedSource(manifest=tracked.manifest, url=tracked.url, name=tracked.api)
             return partial(submitted.load, sources)
         if not tracked.location.startswith(APPLIED):
-            return partial(sources.load, tracked.location, tracked.name)
+            return partial(sources.load, tracked.location, tracked.name, infer=tracked.infer)
         # The served manifest, and not one that still waits for review.
         serving = self._revision.version(tracked.api or "")
         if not serving:
@@ -147,7 +147,8 @@ class SyncRun:
 
         @cache
         def listed() -> dict[str, _Parse]:
-            found = {row.location: read for row, read in self._loader.tasks(root.location)} if mark else {}
+            tasks = self._loader.tasks(root.location, infer=root.infer) if mark else []
+            found = {row.location: read for row, read in tasks}
             # Listing reads every file, and they are no inputs of the one that is being loaded.
             self._loader.reader.take_inputs()
             return found
@@ -165,7 +166,8 @@ class SyncRun:
             self._loader.release(own[location].api)
         if (chosen(root) and mark != root.mark) or any(chosen(own[path]) for path in moved):
             fresh = [location for location in listed() if location not in self._known]
-            yield from ((TrackedSource(location=path, folder=root.location), partial(read, path)) for path in fresh)
+            for path in fresh:
+                yield TrackedSource(location=path, folder=root.location, infer=root.infer), partial(read, path)
         # Those that are gone come last, when it is known whether another file has taken their place.
         for location, row in sorted(own.items(), key=lambda item: item[0] in moved):
             if location in moved and (row.api is None or row.api in self._retired):
@@ -228,6 +230,9 @@ class SyncRun:
 
     def _unchanged(self, tracked: TrackedSource) -> Inputs | None:
         """Return a source's inputs with today's ETags, or None if anything that it was made from has changed."""
+        # A replaced file gives no version, so what would be inferred from it does not matter.
+        if tracked.api and tracked.inferred_with and tracked.inferred_with != self._loader.inference_mark:
+            return None
         try:
             same = bool(tracked.inputs) and tracked.mark == self._loader.sources.defaults_mark(tracked.location)
         except InvalidSpec:
