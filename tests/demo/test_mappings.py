@@ -160,6 +160,8 @@ def test_transactions_since_a_day(tools_for, providers):
         "amount": Decimal("-42.10"),
         "currency": "GBP",
         "description": "Card purchase",
+        "counterparty": None,
+        "status": None,
     }
 
 
