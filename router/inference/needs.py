@@ -17,8 +17,10 @@ from router.inference.needs_fields import (
     IDS,
     Identifier,
     identifier_in,
+    identifier_of,
     may_identify,
     mentions,
+    names_same_thing,
     own_key,
 )
 from router.inference.needs_paths import CREATING_VERBS, LISTING_VERBS, Collection, Words, noun_of, read_path
@@ -145,8 +147,10 @@ class _Sources:
         if argument.collection is not None:
             found = self._in_collection(argument.collection, address, argument)
             found += self._in_parent(argument.collection, address, argument)
-        wanted = self._fully_named(argument)
-        if wanted and not any(self._api.reads(source.address) for source in found):
+        if not found and (own := self._as_own_key(address, argument)):
+            # `/statements/{reportId}` may take a statement's id or a report's. If both exist, neither is chosen.
+            found = [] if argument.identifier.thing[-1] in self._collections else own
+        elif (wanted := self._fully_named(argument)) and not any(self._api.reads(one.address) for one in found):
             found += self._by_name(wanted, address, argument, may_mention=not found)
         reads = [source for source in found if self._api.reads(source.address)]
         return reads[:1] + [source for source in found if source not in reads][:1]
@@ -190,7 +194,7 @@ class _Sources:
                     yield argument
 
     def _body_field(self, address: str, holder: Field, field: Field) -> _Argument | None:
-        identifier = identifier_in(field.name)
+        identifier = identifier_of(field)
         if not identifier.thing and holder.parent and holder.words != ("data",):
             identifier = Identifier(holder.words, identifier.key)
         if identifier.key not in IDS or not may_identify(field.shape):
@@ -224,6 +228,14 @@ class _Sources:
             if self._may_feed(address, consumer, argument) and (field := self._key(address, noun, argument)):
                 found.append(_Source(address, field, self._role(address)))
         return sorted(found, key=self._effort)
+
+    def _as_own_key(self, consumer: str, argument: _Argument) -> list[_Source]:
+        """Find sources for a placeholder that is named after something other than the collection before it."""
+        collection, identifier = argument.collection or (), argument.identifier
+        noun = noun_of(collection)
+        if not (noun and identifier.thing and identifier.key in IDS) or names_same_thing(identifier.thing, noun):
+            return []
+        return self._in_collection(collection, consumer, _renamed(argument, Identifier(noun, identifier.key)))
 
     def _in_parent(self, collection: Collection, consumer: str, argument: _Argument) -> list[_Source]:
         """Find the things of `/orders/{id}/lines` in the reply of `/orders/{id}`."""

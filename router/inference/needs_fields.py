@@ -18,6 +18,7 @@ _ENVELOPE_WORDS = """data item result value content embedded record response pay
 _ENVELOPES = frozenset(_ENVELOPE_WORDS.split())
 _ASIDES = frozenset(["link", "meta", "metadata", "error", "warning", "pagination", "paging", "included", "header"])
 _SAYS_KEY = re.compile(r"\b(id|identifier|name|slug|code|key|number)\b", re.IGNORECASE)
+_SAYS_ID = re.compile(r"(the |an? )?(unique )?(id|identifier)s? (of|for) ", re.IGNORECASE)
 _DEEPEST = 4
 _MOST_OBJECTS = 40
 
@@ -50,6 +51,14 @@ def identifier_in(name: str) -> Identifier:
     return Identifier(words, "")
 
 
+def identifier_of(field: Field) -> Identifier:
+    """Read a field's name, or its description where that says "The id of the customer" of a plain `customer`."""
+    named = identifier_in(field.name)
+    if not named.key and "string" in field.types and _SAYS_ID.match(field.description):
+        return Identifier(named.thing, "id")
+    return named
+
+
 def may_identify(shape: Shape) -> bool:
     """Say whether a value is free text or a whole number, and not a date or one of a fixed few."""
     if shape.properties or shape.choices or shape.keywords.get("format") in ("date", "date-time"):
@@ -57,7 +66,7 @@ def may_identify(shape: Shape) -> bool:
     return not shape.types or not {"string", "integer", "number"}.isdisjoint(shape.types)
 
 
-def _names_same_thing(thing: Words, noun: Words) -> bool:
+def names_same_thing(thing: Words, noun: Words) -> bool:
     """Say whether a name could stand for a collection's noun, as `basket` or `org` do in their paths."""
     if not thing or not noun:
         return False
@@ -88,18 +97,16 @@ def mentions(reply: Field, noun: Words) -> Iterator[tuple[Identifier, Field]]:
         if not is_record and not _is_record(holder.parent, noun):
             continue
         for field in holder.children.values():
-            named = identifier_in(field.name)
-            if not named.key:
-                if "string" in field.types and _says_key(field.description) == "id" and may_identify(field.shape):
-                    yield Identifier(named.thing, "id"), field
-            elif (thing := named.thing or (() if is_record else holder.words)) and may_identify(field.shape):
+            named = identifier_of(field)
+            thing = named.thing or (() if is_record else holder.words)
+            if thing and named.key and may_identify(field.shape):
                 yield Identifier(thing, named.key), field
 
 
 def _names_of_key(noun: Words, wanted: Identifier, description: str) -> list[str]:
     """List the names, best first and without separators, that a thing's own key may have."""
     names = ["".join(wanted.words)]
-    if not noun or (wanted.thing and not _names_same_thing(wanted.thing, noun)):
+    if not noun or (wanted.thing and not names_same_thing(wanted.thing, noun)):
         return names
     key = wanted.key or _says_key(description) or "id"
     if not wanted.key:
@@ -146,11 +153,9 @@ def _is_record(field: Field | None, noun: Words) -> bool:
         return True
     siblings = field.parent.children
     # What stands inside a thing that has an id of its own, such as an order's `items`, is another thing.
-    if field.parent.is_list and not {"id", "Id", "ID"}.isdisjoint(siblings):
-        return False
+    if not {"id", "Id", "ID"}.isdisjoint(siblings):
+        return field.depth == 1 and not field.parent.is_list and field.words in (noun, ("data",), ("result",))
     words = tuple(word for word in field.words if word not in _ENVELOPES)
     if not words or field.words == noun or (noun and words[-1] == noun[-1]) or "".join(words) == "".join(noun):
         return True
-    if field.parent.is_list or not {"id", "Id", "ID"}.isdisjoint(siblings):
-        return False
-    return field.is_list and sum(1 for _ in _inner(field.parent)) == 1
+    return field.is_list and not field.parent.is_list and sum(1 for _ in _inner(field.parent)) == 1
