@@ -8,8 +8,9 @@ from typing import Any, Protocol
 
 from router.config.manifest import Manifest
 from router.inference.api import WHOLE_API, Api, Inferred, discard
+from router.inference.needs import needs
 
-_RULES: list[Callable[[Api], Iterable[Inferred]]] = []
+_RULES: list[Callable[[Api], Iterable[Inferred]]] = [needs]
 """Each rule sees what those before it found, and the first to give an entry wins."""
 
 
