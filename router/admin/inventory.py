@@ -134,7 +134,7 @@ class Inventory:
         return CapabilitySheet(
             name=found.name,
             comment=found.comment,
-            description=describe_capability(found, providers).text,
+            description=describe_capability(found, providers, vocabulary).text,
             inputs=list(dict.fromkeys(slot.input_type for slot in found.inputs if slot.input_type)),
             providers=Paged(shown, offset, PAGE, offset + PAGE < len(providers), len(providers)),
             suspended=self._suspended(),

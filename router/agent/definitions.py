@@ -132,6 +132,7 @@ def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lamb
                 "name": name,
                 "arguments": {"type": "object", "description": 'Parameters by name; the body under "body".'},
                 "select": {"type": "string", "description": "JMESPath: the part of the reply to return."},
+                "issuer": {"type": "string", "description": "The bank that an id came from, or that is to pay."},
             },
             function=functions.call_api,
             read_only=False,

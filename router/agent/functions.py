@@ -88,11 +88,15 @@ class ToolFunctions:
     def describe_tool(self, name: str, path: str | None = None) -> str:
         return str(self._tools.describe(name, path))
 
-    def call_api(self, name: str, arguments: dict[str, Any] | None = None, select: str | None = None) -> dict[str, Any]:
+    def call_api(
+        self, name: str, arguments: dict[str, Any] | None = None, select: str | None = None, issuer: str | None = None
+    ) -> dict[str, Any]:
         arguments = arguments or {}
         self._refuse_repeat(name, arguments)
         try:
-            return _reply(self._tools.call_api(name, arguments, timeout_s=self._remaining_s(), select=select))
+            return _reply(
+                self._tools.call_api(name, arguments, timeout_s=self._remaining_s(), select=select, issuer=issuer)
+            )
         except (OutcomeUnknown, ApprovalRequired) as error:
             self._unsettled.append(_UnsettledCall(name, arguments, error))
             raise

@@ -106,6 +106,10 @@ class Entry:
         reserved = {f"{location}.{name}": None for location, name in credential_places(self.spec, self.config)}
         return {name: template for name, template in found if name} | reserved
 
+    def is_inferred(self, key: str) -> bool:
+        """Say whether the router worked out an entry of this operation, such as `provides.PriceTick`."""
+        return key in self.version.manifest.evidence.get(f"{self.operation.method} {self.operation.path}", ())
+
     def server(self, environment: str) -> str | None:
         """Return the base URL to call. A pinned version has none once the API has moved to another origin."""
         if environment not in self._servers:

@@ -134,6 +134,9 @@ def call(
     max_pages: Annotated[int | None, typer.Option(min=1, help="Read at most this many pages.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the request, and send nothing.")] = False,
     run: Annotated[str | None, typer.Option(help="The run whose budget and records this call joins.")] = None,
+    issuer: Annotated[
+        str | None, typer.Option(help="The only system to call, such as an account's bank.", rich_help_panel=_CHOICE)
+    ] = None,
     prefer: Annotated[Preference | None, typer.Option(help="By default, cheapest.", rich_help_panel=_CHOICE)] = None,
     max_cost: Annotated[str | None, typer.Option(help='A cap, such as "0.01 USD".', rich_help_panel=_CHOICE)] = None,
     max_latency_ms: Annotated[
@@ -159,6 +162,7 @@ def call(
         idempotency_key=idempotency_key,
         select=select,
         max_pages=max_pages,
+        issuer=issuer,
         prefer=prefer,
         max_cost=max_cost,
         max_latency_ms=max_latency_ms,

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from router.catalog import Catalog, Entry, Revision
+from router.catalog.issuers import issuer_of
 from router.compliance.cases import GONE, RecordedCall, recorded_finding, why_caller_unknown
 from router.compliance.listing import Revealed
 from router.compliance.story import offered_by
@@ -245,9 +246,10 @@ class Replayer:
         # Their requests could not be built from the arguments, which replay takes as recorded.
         unbuilt = {name for name, outcome in dict(reversed(turns)).items() if outcome == "undecided"}
         capability = self.revision.vocabulary.capability(requested)
-        providers = (
-            [entry.operation.id for entry in self.revision.providers(capability.name)] if capability else offered
-        )
+        providers = offered
+        if capability:
+            entries, issuer = self.revision.providers(capability.name), record.details.get("issuer")
+            providers = [entry.operation.id for entry in entries if issuer in (None, issuer_of(entry))]
         found = []
         for index, names in enumerate((offered, providers)):
             verdicts = {

@@ -51,7 +51,15 @@ def _fallbacks(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
 
 
 def _result(records: Sequence[Record]) -> str:
-    """Summarise how the call ended. What happened at the provider counts for more than a later refusal."""
+    """Summarise how the call ended, or for a gathered list how each issuer's part did."""
+    if parts := next((record.details["parts"] for record in records if "parts" in record.details), None):
+        own = {issuer: [record for record in records if record.call_id == part] for issuer, part in parts.items()}
+        return "; ".join(f"{issuer}: {_own_result(found)}" for issuer, found in own.items() if found)
+    return _own_result(records)
+
+
+def _own_result(records: Sequence[Record]) -> str:
+    """What happened at the provider counts for more than a later refusal."""
     if reconciled := [record for record in records if record.kind == "reconcile"]:
         return f"{reconciled[-1].outcome}, as reconciled"
     outcomes = {(record.call_id, record.attempt): record for record in records if record.kind == "outcome"}
@@ -86,6 +94,10 @@ def _find(record: Record) -> Iterator[str]:
 
 
 def _grounds(record: Record) -> Iterator[str]:
+    if parts := record.details.get("parts"):
+        yield f"It is one of the calls that gathered a list from {', '.join(parts)}"
+    if issuer := record.details.get("issuer"):
+        yield f"Only the issuer {issuer} could serve it"
     decisions = record.details.get("decisions", {})
     for operation, decision in decisions.items():
         yield f"Policy at revision {record.revision} on {operation}: {decision['verdict']}, since {decision['reason']}"
@@ -221,6 +233,7 @@ class CallHistory:
 
     def _linked(self, record: Record, followed: set[str]) -> Iterator[str]:
         yield from (record.details[name] for name in ("first", "by_call") if record.details.get(name))
+        yield from record.details.get("parts", {}).values()
         approval_id = record.details.get("approval")
         if approval_id and approval_id not in followed and (asking := self._approval_request(approval_id)):
             followed.add(approval_id)

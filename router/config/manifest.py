@@ -247,6 +247,8 @@ class ManifestDefaults(OperationConfig):
     schedule: Annotated[str, AfterValidator(cron.check)] | None = None
     publish_safe_changes: bool = False
     infer: bool = False
+    issuer: Name | None = None
+    """The system whose identifiers the API takes and gives, if several APIs share one. By default, its own name."""
 
 
 class Manifest(ManifestDefaults):

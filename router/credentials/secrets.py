@@ -21,6 +21,14 @@ class SecretRejected(CredentialUnavailable):
     """A secret was read and found wrong. It may have been rotated since it was cached."""
 
 
+class SecretMissing(CredentialUnavailable):
+    """There is no such secret, as opposed to one that cannot be read just now."""
+
+
+class CallerValueMissing(SecretMissing):
+    """The credential depends on a value that the host has not given this caller."""
+
+
 def fill_reference(reference: str, caller: Caller) -> str:
     """Replace each `{caller.NAME}` in a reference. A value that could leave its path segment is refused."""
     allowed = _IN_VARIABLE if reference.startswith("env:") else _SEGMENT
@@ -28,7 +36,7 @@ def fill_reference(reference: str, caller: Caller) -> str:
     def value_of(found: re.Match[str]) -> str:
         value = caller_values(caller).get(f"caller.{found[1]}")
         if value is None:
-            raise CredentialUnavailable(
+            raise CallerValueMissing(
                 f"The credential {reference} depends on caller.{found[1]}, and this caller has no such value.",
                 hint=f"The host must give the caller `{found[1]}`.",
             )
@@ -60,7 +68,7 @@ def read_secret(reference: str, shown: str | None = None) -> str:
             hint="Write `env:NAME`, `file:PATH` or `vault:MOUNT/PATH#KEY`.",
         )
     if not value.strip():
-        raise CredentialUnavailable(f"The credential {shown} is not set, or is empty.", hint=hint)
+        raise SecretMissing(f"The credential {shown} is not set, or is empty.", hint=hint)
     return value.strip()
 
 
@@ -80,6 +88,7 @@ def one_line(secret: str, shown: str) -> str:
 
 
 def _read_file(place: str, named: str) -> str:
+    kind = CredentialUnavailable
     try:
         with Path(place).open("rb") as file:
             data = file.read(_LARGEST_FILE + 1)
@@ -89,7 +98,7 @@ def _read_file(place: str, named: str) -> str:
         cause = f"it is larger than the limit of {_LARGEST_FILE:,} bytes"
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or "it is not text"
+        if isinstance(error, FileNotFoundError):
+            kind = SecretMissing
     # Raised out here, since a decoding error holds the file's content.
-    raise CredentialUnavailable(
-        f"The credential file:{named} cannot be read: {cause}.", hint=f"Put the secret in {named}."
-    )
+    raise kind(f"The credential file:{named} cannot be read: {cause}.", hint=f"Put the secret in {named}.")

@@ -18,7 +18,7 @@ from router.credentials import signers
 from router.credentials.auth_config import AuthConfig, auth_config_for, resolve_token_url, resolved_text
 from router.credentials.oauth import OAuthTokens
 from router.credentials.scrubbing import MASK, SHORTEST, Scrubber
-from router.credentials.secrets import SecretRejected, fill_reference, read_local
+from router.credentials.secrets import CallerValueMissing, SecretRejected, fill_reference, read_local
 from router.credentials.signers import JwsSigner
 from router.credentials.stores import RequestSecrets, SecretStores
 from router.model.caller import Caller
@@ -204,7 +204,7 @@ class Credentials:
         """Check, without the network, that a caller's requests can be authenticated. Raises CredentialUnavailable."""
         config = self._config(entry)
         if config.exchanges_token and not caller.subject_token:
-            raise CredentialUnavailable(
+            raise CallerValueMissing(
                 f"{entry.operation.id} acts for a user by token exchange, and this caller has no subject_token.",
                 hint="The host must give the user's token: Caller(..., subject_token=token).",
             )

@@ -21,7 +21,7 @@ from hvac.api.secrets_engines import KvV2
 
 from router.config.access import VaultSettings, is_reference, vault_parts
 from router.credentials.cache import ExpiringCache
-from router.credentials.secrets import one_line, read_local
+from router.credentials.secrets import SecretMissing, one_line, read_local
 from router.exact import exactjson
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable
@@ -286,7 +286,7 @@ class Vault:
         value = secret.get(key)
         if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
             drop()
-            raise CredentialUnavailable(
+            raise SecretMissing(
                 f"The credential {shown} is not set: the secret has no text under that key.",
                 hint="Add the key to the secret, or correct what follows `#`.",
             )
@@ -316,7 +316,8 @@ class Vault:
                     raise
             return self._login.client(self._login.token(deadline), deadline).read(mount, path), self._cache_s
         except VaultFailure as failure:
-            raise CredentialUnavailable(
+            kind = SecretMissing if failure.status == 404 else CredentialUnavailable
+            raise kind(
                 f"The credential {shown} cannot be read from Vault: {failure}.",
                 hint=_HINTS.get(failure.status or 0, "Check that Vault is up, and `address` and `ca` under [vault]."),
             ) from None

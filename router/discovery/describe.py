@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from router.catalog import Entry
+from router.catalog import Entry, issuers
 from router.exact import trimming
 from router.model.results import Description
-from router.model.vocabulary import Capability, CapabilityField
+from router.model.vocabulary import Capability, CapabilityField, Vocabulary
 from router.openapi import describe_operation
 
 LONGEST = 6000
@@ -36,7 +36,7 @@ def describe_entry(entry: Entry, path: str | None, successor: str | None) -> Des
         budget = max(min(budget * 19 // 20, len(text) * _MOST_TOKENS // size), _SHORTEST)
 
 
-def describe_capability(capability: Capability, providers: Sequence[Entry]) -> Description:
+def describe_capability(capability: Capability, providers: Sequence[Entry], vocabulary: Vocabulary) -> Description:
     """Describe a capability's arguments, the shape of its result, and its providers."""
     lines = [
         f"{capability.name} (a capability: the router picks a provider, falls back, and returns one shape)",
@@ -45,11 +45,21 @@ def describe_capability(capability: Capability, providers: Sequence[Entry]) -> D
         *(_slot(slot, "optional") for slot in capability.inputs),
         f"Returns {'a list of records' if capability.many else 'one record'}:",
         *(_slot(slot, "may be null") for slot in capability.fields),
+        _issuer_advice(capability, providers, vocabulary),
         f"Providers: {', '.join(entry.operation.id for entry in providers)}",
     ]
     reads = bool(providers) and all(entry.operation.effect == "read" for entry in providers)
     text = "\n".join(filter(None, lines))[:LONGEST]
     return Description(id=capability.name, text=text, effect="read" if reads else "write")
+
+
+def _issuer_advice(capability: Capability, providers: Sequence[Entry], vocabulary: Vocabulary) -> str | None:
+    if not issuers.keeps_issuers_apart(capability, providers, vocabulary):
+        return None
+    names = f"Issuers: {', '.join(issuers.issuers_of(providers))}."
+    if issuers.gathers(capability, {}, providers, vocabulary):
+        return f"{names} It gathers from all, and each record has its `issuer`. Give call_api `issuer` for one alone."
+    return f"{names} It never sends an id or a change to another. If there are several, give call_api the `issuer`."
 
 
 def _slot(slot: CapabilityField, when_not_required: str) -> str:

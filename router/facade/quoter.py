@@ -7,7 +7,7 @@ from functools import partial
 
 from router.audit import new_id
 from router.gateway.gateway import Gateway
-from router.model.options import Options
+from router.model.options import Options, check_options
 from router.model.plans import PlanPreference
 from router.model.runs import RunScope
 from router.model.units import Money
@@ -29,8 +29,10 @@ class GatewayQuoter:
         self._revision = access.revision
         self._exchange_rates = exchange_rates
 
-    def quotes(self, name: str, prefer: PlanPreference) -> Iterator[Quote]:
-        for offer in self._quoting.offers(self._begin(name, options=Options(prefer=prefer))):
+    def quotes(self, name: str, prefer: PlanPreference, issuer: str | None) -> Iterator[Quote]:
+        for offer in self._quoting.offers(
+            self._begin(name, options=check_options({"prefer": prefer, "issuer": issuer}))
+        ):
             cost = Money.parse(offer.cost) if offer.cost else None
             yield Quote(
                 provider=offer.operation,

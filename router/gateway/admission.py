@@ -11,10 +11,11 @@ from router.controls.health import Health
 from router.controls.ledger import Allowance
 from router.controls.limits import limits_for
 from router.credentials import Credentials
+from router.credentials.secrets import CallerValueMissing
 from router.gateway.call import Call
 from router.gateway.choosing import Offer, offer_of
 from router.model.clock import Clock, to_micros
-from router.model.errors import RouterError
+from router.model.errors import CredentialUnavailable, RouterError
 from router.store.database import Database
 
 
@@ -47,6 +48,14 @@ class Admission:
     def check_credential(self, call: Call, entry: Entry) -> None:
         """Raise if the manifest gives this caller no way to authenticate. No secret store is asked."""
         self._credentials.plan(entry, call.caller)
+
+    def is_for_other_callers(self, call: Call, entry: Entry) -> bool:
+        """Say whether the operation's credential depends on a value that this caller does not have."""
+        try:
+            self.check_credential(call, entry)
+        except CredentialUnavailable as error:
+            return isinstance(error, CallerValueMissing)
+        return False
 
     def check_suspensions(self, call: Call, entry: Entry) -> None:
         with self._database.read() as connection:

@@ -72,6 +72,8 @@ class History:
         self.attempts: list[Attempt] = []
         self.offers: Sequence[Offer] = ()
         self.exchange_rates: Mapping[str, Decimal] = {}
+        self.issuer: str | None = None
+        """Set if the providers were narrowed to those of one issuer."""
         self.requests = 0
         """How many intents were recorded."""
         self.approval_requested = False
@@ -86,6 +88,9 @@ class History:
     def note_offers(self, offers: Sequence[Offer], exchange_rates: Mapping[str, Decimal]) -> None:
         self.offers = offers
         self.exchange_rates = exchange_rates
+
+    def note_issuer(self, issuer: str) -> None:
+        self.issuer = issuer
 
     def note_decision(self, operation: str, decision: Decision, facts: Mapping[str, Any]) -> None:
         self.decisions[operation] = decision, facts
@@ -141,6 +146,8 @@ class Call:
     """The hash of its idempotency key."""
     request_hash: str | None = None
     earlier: EarlierWrite | None = None
+    parts: Mapping[str, str] = field(default_factory=dict)
+    """If it is one of the calls that gather a list: the id of each of them, by issuer."""
     history: History = field(default_factory=History)
 
     @property
@@ -150,6 +157,11 @@ class Call:
     @property
     def revision(self) -> Revision:
         return self.access.revision
+
+    @property
+    def request(self) -> list[Any]:
+        """What makes this the same request as another: its name, its arguments and any issuer."""
+        return [self.name, self.arguments, *filter(None, [self.options.issuer])]
 
     @property
     def remaining_s(self) -> float:
@@ -179,6 +191,10 @@ class Call:
             "decisions": {operation: decision for operation, (decision, _) in history.decisions.items()},
             "passed_over": list(history.passed_over),
         }
+        if history.issuer:
+            details["issuer"] = history.issuer
+        if self.parts and not history.requests:
+            details["parts"] = dict(self.parts)
         if history.offers and not history.requests:
             options = self.options.model_dump(exclude_unset=True, exclude={"idempotency_key", "select", "timeout_s"})
             details |= {"offers": history.offers, "options": options, "exchange_rates": history.exchange_rates}

@@ -8,11 +8,12 @@ from typing import Any
 
 from router.audit import AuditLog
 from router.catalog import Entry
+from router.catalog.issuers import issuer_of
 from router.config.settings import Settings
 from router.controls.health import Health
 from router.credentials import AuthPlan, Credentials
 from router.exact import paths
-from router.gateway import failures
+from router.gateway import failures, gathering
 from router.gateway.admission import Admission
 from router.gateway.approvals import ApprovalStore
 from router.gateway.call import AuthorizedRequest, Call, Route
@@ -89,6 +90,8 @@ class Gateway:
 
     def call(self, call: Call) -> CallResult:
         """Make a call. Every error that it raises is on the record, and carries `audit_id` and `attempts`."""
+        if issuers := self._routing.issuers_to_gather(call):
+            return _selected(gathering.gather(call, issuers, self.call), call.options.select)
         target = None
         try:
             target = call.access.look_up(call.approved_request.operation if call.approved_request else call.name)
@@ -243,6 +246,8 @@ class Gateway:
         """Return the first request that the call would send. It asks no secret store and reserves nothing."""
         target = call.access.resolve(call.name)
         check_call(call, target)
+        if issuers := self._routing.issuers_to_gather(call):
+            call = gathering.parts(call, issuers)[0]
         call = self._keys.with_key(call)
         errors = []
         waiting = None
@@ -343,7 +348,7 @@ def _with_partial(failed: Failed, pages: Pages | None) -> Failed:
 def _result(call: Call, entry: Entry, done: Done, notes: Sequence[str]) -> CallResult:
     return CallResult(
         status=done.status,
-        data=done.data,
+        data=gathering.with_issuer(call, issuer_of(entry), done.data),
         operation=entry.operation.id,
         attempts=tuple(call.history.attempts),
         audit_id=call.id,

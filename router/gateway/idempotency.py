@@ -89,7 +89,7 @@ class IdempotencyStore:
         is_asked_write = bool(call.run.ask_id and call.writers(target))
         if not (call.key or call.options.idempotency_key or (is_asked_write and not call.approved_request)):
             return call, None
-        request_hash = call.request_hash or self._hash([call.name, call.arguments, call.caller.attributes])
+        request_hash = call.request_hash or self._hash([*call.request, call.caller.attributes])
         call = replace(call, request_hash=request_hash)
         while True:
             row = self._audit.commit(partial(self._take, call=call, is_asked_write=is_asked_write))
@@ -158,7 +158,7 @@ class IdempotencyStore:
 
     def _run_write(self, call: Call) -> str:
         """Name this write of this run. The caller's attributes are left out, since a new token may change them."""
-        return self._hash([call.caller.agent, call.caller.user, call.run.id, call.name, call.arguments])
+        return self._hash([call.caller.agent, call.caller.user, call.run.id, *call.request])
 
     def _require_same_request(self, call: Call, row: Any) -> None:
         if row.request_hash == call.request_hash:

@@ -13,7 +13,7 @@ from router.gateway.admission import Admission
 from router.gateway.call import Call, Route
 from router.gateway.choosing import Offer
 from router.gateway.preparation import approved_server, require_available
-from router.gateway.routing import Routing, no_provider, require_permission
+from router.gateway.routing import Routing, no_provider, of_named_issuer, require_permission
 from router.model.clock import Clock
 from router.model.errors import RateLimited, RouterError
 
@@ -39,6 +39,7 @@ class Quoting:
         providers = [target] if isinstance(target, Entry) else call.access.providers(target.name)
         if not providers:
             raise no_provider(call.name)
+        providers = of_named_issuer(call, providers)
         errors = []
         for route in self._routing.ordered(call, [Route(entry=entry) for entry in providers]):
             operation_id = route.entry.operation.id

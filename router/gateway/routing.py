@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from router.catalog import Entry
+from router.catalog import Entry, issuers
 from router.config.settings import Settings
 from router.exact.exactjson import storable
 from router.gateway.admission import Admission
@@ -42,8 +42,22 @@ class Routing:
         if call.approved_request:
             route = _route_to(call, target, "a person approved this very request")
             return [replace(route, stored=call.approved_request, approval=call.approval)]
-        named = [Route(entry=target, why="named by the caller")]
+        named = [Route(entry=entry, why="named by the caller") for entry in of_named_issuer(call, [target])]
         return self.ordered(call, named) if _CALLERS_LIMITS & call.options.model_fields_set else named
+
+    def issuers_to_gather(self, call: Call) -> list[str]:
+        """Return the issuers to ask, if the call is for a list of which several have a part. Otherwise return none."""
+        vocabulary = call.revision.vocabulary
+        capability = vocabulary.capability(call.name) if isinstance(call.name, str) else None
+        if capability is None or call.options.issuer or call.approved_request:
+            return []
+        providers = call.access.providers(capability.name)
+        if not (
+            isinstance(call.arguments, Mapping) and issuers.gathers(capability, call.arguments, providers, vocabulary)
+        ):
+            return []
+        names = self._possible_issuers(call, providers)
+        return names if len(names) > 1 else []
 
     def authorize(self, call: Call, route: Route) -> AuthorizedRequest:
         """Build and validate a route's request, and ask policy about it. Raises if it is invalid or denied."""
@@ -97,9 +111,50 @@ class Routing:
             raise call.access.refusal(capability.name)
         if not visible:
             raise no_provider(capability.name)
+        visible = self._of_right_issuer(call, capability, visible)
         allowed_here = [entry for entry in visible if entry.config.allows(self._settings.environment)]
         providers = allowed_here or visible
         return [Route(entry=entry, mapping=_mapping(call, entry, capability, inputs)) for entry in providers]
+
+    def _of_right_issuer(self, call: Call, capability: Capability, providers: list[Entry]) -> list[Entry]:
+        """Keep the providers of the issuer that the call names, or needs. Raises if it needs one of several."""
+        question = capability, call.arguments, providers, call.revision.vocabulary
+        if call.options.issuer or not (issuers.needs_one_issuer(*question) or issuers.gathers(*question)):
+            return of_named_issuer(call, providers)
+        names = self._possible_issuers(call, providers)
+        if len(names) > 1:
+            raise InvalidArguments(
+                f"{capability.name} is served by several issuers, and the call names none of them: {', '.join(names)}.",
+                hint="Give the one that is meant as `issuer`: an option of the call, or a key of a plan's `have`.",
+                issuers=names,
+            )
+        call.history.note_issuer(names[0])
+        return [entry for entry in providers if issuers.issuer_of(entry) == names[0]]
+
+    def _possible_issuers(self, call: Call, providers: Sequence[Entry]) -> list[str]:
+        """Return the issuers that the manifests let this caller reach here, or all of them if there is none.
+
+        A fault, a suspension or a secret that has gone missing does not count: none may move a call to another bank.
+        """
+        allowed_here = [entry for entry in providers if entry.config.allows(self._settings.environment)]
+        reachable = [entry for entry in allowed_here if not self._admission.is_for_other_callers(call, entry)]
+        return issuers.issuers_of(reachable or allowed_here or providers)
+
+
+def of_named_issuer(call: Call, providers: list[Entry]) -> list[Entry]:
+    """Keep the providers of the issuer that the call names, if it names one. Raises if that has none."""
+    if (named := call.options.issuer) is None:
+        return providers
+    if not (own := [entry for entry in providers if issuers.issuer_of(entry) == named]):
+        names = issuers.issuers_of(providers)
+        raise InvalidArguments(
+            f"The issuer `{named}` does not serve {call.name}. Those that do: {', '.join(names)}.",
+            hint="An identifier is good only where it was issued. If two APIs are one system, give their manifests "
+            "the same `issuer`.",
+            issuers=names,
+        )
+    call.history.note_issuer(named)
+    return own
 
 
 def check_call(call: Call, target: Entry | Capability) -> None:

@@ -20,6 +20,7 @@ class CallOptions(TypedDict, total=False):
     select: str | None
     max_pages: int | None
     prefer: Preference | None
+    issuer: str | None
     first: str | None
     max_cost: str | None
     max_latency_ms: float | None
@@ -37,6 +38,9 @@ class Options(StrictModel):
     select: Expression | None = Field(default=None, description="JMESPath: the part of the reply to return.")
     max_pages: int | None = Field(default=None, ge=1, description="Lowers the manifest's bound on pages.")
     prefer: Preference = Field(default="cheapest", description="How to order a capability's providers.")
+    issuer: str | None = Field(
+        default=None, min_length=1, max_length=200, description="The only system to call, such as an account's bank."
+    )
     first: str | None = Field(default=None, max_length=400, description="The provider to try first, by its id.")
     max_cost: MoneyText | None = Field(default=None, description="For one request, such as `0.01 USD`.")
     max_latency_ms: float | None = Field(

@@ -3,10 +3,10 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from router.catalog import Entry, Revision
+from router.catalog import Entry, Revision, issuers
 from router.model.plans import Edge
 from router.model.vocabulary import Capability, CapabilityField, Vocabulary
 
@@ -20,7 +20,9 @@ class ActionInput:
     type: str | None = None
     """Set if any value of this input type will do."""
     edges: tuple[Edge, ...] = ()
-    """Declared facts alone: an inferred dependency helps search, and never feeds a call."""
+    """By type, link or the manifest's `needs`. A mere match of names helps search, and never feeds a call."""
+    is_issuer: bool = False
+    """True for the input that is no argument, but names the system to call."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +33,16 @@ class Action:
     inputs: tuple[ActionInput, ...]
     providers: tuple[Entry, ...]
     is_capability: bool = False
+
+    @property
+    def issuer_key(self) -> str:
+        """The name under which a step's inputs hold its issuer. It is `issuer`, unless an argument has that name."""
+        taken = any(input.argument == issuers.ISSUER and not input.is_issuer for input in self.inputs)
+        return f"@{issuers.ISSUER}" if taken else issuers.ISSUER
+
+    @property
+    def keeps_issuers_apart(self) -> bool:
+        return any(input.is_issuer for input in self.inputs)
 
     @property
     def writes(self) -> bool:
@@ -89,7 +101,11 @@ class ActionGraph:
             others = tuple(edge for edge in edges if edge.step != capability.name) if slot.required else ()
             inputs.append(ActionInput(argument=slot.name, required=slot.required, type=kind, edges=others))
         providers = self._revision.providers(capability.name)
-        return Action(name=capability.name, inputs=tuple(inputs), providers=providers, is_capability=True)
+        action = Action(name=capability.name, inputs=tuple(inputs), providers=providers, is_capability=True)
+        if not issuers.keeps_issuers_apart(capability, providers, self._revision.vocabulary):
+            return action
+        issuer = ActionInput(argument=action.issuer_key, required=False, is_issuer=True)
+        return replace(action, inputs=(*inputs, issuer))
 
     def _typed_edges(self) -> dict[str, list[Edge]]:
         edges = defaultdict(list)

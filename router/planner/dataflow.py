@@ -1,12 +1,13 @@
 """Turns the results of earlier steps into the arguments of a step's calls."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 from router.exact import exactjson, paths
 from router.model.plans import Edge, PlanStep, Question, StepResult
+from router.planner.issuing import Issuing
 
 Lineage = Mapping[str, tuple[str, int]]
 """By earlier step or known list, which of its calls, and which item of that call's list, a value descends from."""
@@ -26,17 +27,20 @@ def inputs_hash(inputs: Mapping[str, Any]) -> str:
 
 
 def rows_for(
-    step: PlanStep, produced: Mapping[str, Sequence[tuple[Lineage, StepResult]]], lists: Mapping[str, Sequence[Any]]
+    step: PlanStep,
+    produced: Mapping[str, Sequence[tuple[Lineage, StepResult]]],
+    lists: Mapping[str, Sequence[Any]],
+    issuing: Issuing,
 ) -> list[ArgumentRow]:
     """Return one row for each call that a step should make. Raises ValueError if lists cannot be paired.
 
-    Values from two sources are paired only where they descend from the same items.
+    Values from two sources are paired only where they descend from the same items, and have the same issuer.
     """
     sources = [_known_rows(argument, values) for argument, values in lists.items()]
     for producer in dict.fromkeys(edge.step for edge in step.takes.values()):
         edges = {argument: edge for argument, edge in step.takes.items() if edge.step == producer}
         sources.append(
-            [row for lineage, result in produced[producer] for row in _rows(producer, lineage, result, edges)]
+            [row for lineage, result in produced[producer] for row in _rows(producer, lineage, result, edges, issuing)]
         )
     rows = [ArgumentRow({}, {})]
     for offered in sources:
@@ -45,6 +49,7 @@ def rows_for(
             for row in rows
             for other in offered
             if all(other.lineage.get(name, place) == place for name, place in row.lineage.items())
+            and issuing.agree(row.values, other.values)
         )
         rows = list(islice(paired, _MAX_ROWS))
     return rows
@@ -55,15 +60,18 @@ def resolve_ambiguity(
     rows: list[ArgumentRow],
     answers: Mapping[str, Any],
     produced: Mapping[str, Sequence[tuple[Lineage, StepResult]]],
+    issuer_key: str,
 ) -> list[ArgumentRow] | Question:
     """Narrow the rows by the caller's answers, or return the question that must be answered first.
 
     A lookup with several matches needs an answer, and so does a write that would be made more than once. An answer is
     one value, or a list with one value for each lookup that was ambiguous.
     """
-    for argument, edge in step.takes.items():
-        if not (edge.one or step.effect == "write"):
-            continue
+    choices = {argument: edge for argument, edge in step.takes.items() if edge.one or step.effect == "write"}
+    if choices and all(issuer_key in row.values for row in rows):
+        # Two banks may use the same id.
+        choices[issuer_key] = next(iter(choices.values()))
+    for argument, edge in choices.items():
         answer = answers.get(f"{step.name}.{argument}", answers.get(argument))
         wanted = set() if answer is None else set(map(str, answer if isinstance(answer, list) else [answer]))
         groups: dict[Any, list[ArgumentRow]] = {}
@@ -106,7 +114,16 @@ def _known_rows(argument: str, values: Sequence[Any]) -> list[ArgumentRow]:
     return [ArgumentRow({source: (source, index)}, {argument: value}) for index, value in enumerate(values)]
 
 
-def _rows(producer: str, lineage: Lineage, result: StepResult, edges: Mapping[str, Edge]) -> list[ArgumentRow]:
+def _rows(
+    producer: str, lineage: Lineage, result: StepResult, edges: Mapping[str, Edge], issuing: Issuing
+) -> Iterator[ArgumentRow]:
+    for issuer, data in issuing.by_issuer(producer, result).items():
+        if (carried := issuing.carried(producer, issuer)) is not None:
+            for row in _issuers_rows(producer, issuer, replace(result, data=data), edges):
+                yield ArgumentRow({**lineage, **row.lineage}, {**row.values, **carried})
+
+
+def _issuers_rows(producer: str, issuer: str, result: StepResult, edges: Mapping[str, Edge]) -> list[ArgumentRow]:
     document = {"data": result.data, "headers": dict(result.headers), "inputs": arguments_from(result.inputs)}
     selected = {argument: paths.search(edge.path, document) for argument, edge in edges.items()}
     lists = {
@@ -119,8 +136,8 @@ def _rows(producer: str, lineage: Lineage, result: StepResult, edges: Mapping[st
     for index in range(lengths.pop() if lengths else 1):
         values = selected | {argument: value[index] for argument, value in lists.items()}
         origin = {producer: (inputs_hash(result.inputs), 0)} | (
-            {f"{producer}[]": (inputs_hash(result.inputs), index)} if lists else {}
+            {f"{producer}[]": (f"{inputs_hash(result.inputs)} {issuer}", index)} if lists else {}
         )
         if None not in values.values():
-            rows.append(ArgumentRow({**lineage, **origin}, values))
+            rows.append(ArgumentRow(origin, values))
     return rows

@@ -35,7 +35,7 @@ class Quote:
 class Quoter(Protocol):
     """The planner's view of the gateway: what providers would cost, and whether limits allow the calls."""
 
-    def quotes(self, name: str, prefer: PlanPreference) -> Iterator[Quote]:
+    def quotes(self, name: str, prefer: PlanPreference, issuer: str | None) -> Iterator[Quote]:
         """Yield the providers, best first. Raises if policy, a suspension, a quota or a budget stops them all."""
 
     def afford(self, providers: Sequence[str]) -> None:
@@ -267,13 +267,18 @@ class Planner:
 
     def _quote(self, name: str, choice: int = 0) -> Quote | RouterError:
         if name not in self._quotes:
-            self._remaining_quotes[name] = self.quoter.quotes(name, self.prefer)
+            self._remaining_quotes[name] = self.quoter.quotes(name, self.prefer, self._given_issuer(name))
             try:
                 self._quotes[name] = [next(self._remaining_quotes[name])]
             except RouterError as error:
                 self._quotes[name] = error
         found = self._quotes[name]
         return found if isinstance(found, RouterError) else found[choice]
+
+    def _given_issuer(self, name: str) -> str | None:
+        action = self._graph.named(name)
+        issuer = action.given(self.have, self._vocabulary).get(action.issuer_key) if action else None
+        return issuer if isinstance(issuer, str) else None
 
     def _all_quotes(self, name: str) -> list[Quote]:
         """Return every quote for a step that has at least one. Most plans need only the first, so the rest are lazy."""

@@ -13,8 +13,9 @@ from router.model.plans import Execution, Plan, PlanStep, Problem, Question, Ste
 from router.model.results import CallResult
 from router.model.tools import Tools
 from router.planner import dataflow
-from router.planner.actions import graph_of
+from router.planner.actions import Action, graph_of
 from router.planner.dataflow import ArgumentRow, Lineage, inputs_hash
+from router.planner.issuing import Issuing
 from router.planner.ordering import predecessors
 from router.planner.planning import Planner
 
@@ -33,7 +34,8 @@ class _StepState:
     def keep(self, step: str, key: str, result: StepResult) -> None:
         self.results[key] = result
         if not result.complete:
-            message, hint = "Pages of the list were left unread.", "Ask for less, or raise the manifest's `max_pages`."
+            message = " ".join(["Part of the list was left unread.", *result.notes])
+            hint = "Ask for less, or raise the manifest's `max_pages`. If an issuer failed, execute the plan again."
             self.problems.append(Problem(step=step, code="left_out", message=message, hint=hint, inputs=result.inputs))
 
     @property
@@ -104,6 +106,7 @@ class Runner:
         done = {
             inputs_hash(result.inputs): result
             for result in (self.previous.results.get(step.name, ()) if self.previous else ())
+            if result.complete or not self._action(step).keeps_issuers_apart or step.effect == "write"
         }
         first = step.provider if self._planner.choice_of(step) else None
         for key, inputs in list(calls.items())[: self.settings.max_fan_out]:
@@ -126,13 +129,15 @@ class Runner:
 
     def _calls_of(self, step: PlanStep, progress: _StepState) -> dict[str, Mapping[str, Any]]:
         revision = self._planner.access.revision
-        action, produced = graph_of(revision).named(step.name), {name: self._produced(name) for name in step.after}
-        assert action
+        action, produced = self._action(step), {name: self._produced(name) for name in step.after}
         given = action.given(self.plan.have, revision.vocabulary)
+        lists = action.lists(given)
+        if action.issuer_key in given:
+            # As a list of one, it is paired only with the identifiers that it issued.
+            lists.setdefault(action.issuer_key, [given[action.issuer_key]])
         try:
-            rows = dataflow.resolve_ambiguity(
-                step, dataflow.rows_for(step, produced, action.lists(given)), self.answers, produced
-            )
+            offered = dataflow.rows_for(step, produced, lists, Issuing(revision, action, step))
+            rows = dataflow.resolve_ambiguity(step, offered, self.answers, produced, action.issuer_key)
         except ValueError as error:
             rows = []
             progress.problems.append(Problem(step=step.name, code="no_data", message=f"{error}."))
@@ -144,6 +149,11 @@ class Runner:
             progress.problems.append(Problem(step=step.name, code="no_data", message=message))
         progress.rows = [ArgumentRow(row.lineage, given | dict(row.values)) for row in rows]
         return {inputs_hash(row.values): row.values for row in progress.rows}
+
+    def _action(self, step: PlanStep) -> Action:
+        action = graph_of(self._planner.access.revision).named(step.name)
+        assert action
+        return action
 
     def _produced(self, name: str) -> list[tuple[Lineage, StepResult]]:
         progress = self._progress[name]
@@ -187,9 +197,16 @@ class Runner:
                 return self.tools.resume(problem.approval_id)
         key = inputs_hash({"plan": self.plan.id, "step": step.name}) if step.effect == "write" else None
         arguments = dataflow.arguments_from(inputs)
+        issuer = arguments.pop(self._action(step).issuer_key, None)
         try:
             return self.tools.call_api(
-                step.name, arguments, prefer=self.plan.prefer, first=first, idempotency_key=key, timeout_s=remaining_s
+                step.name,
+                arguments,
+                issuer=issuer,
+                prefer=self.plan.prefer,
+                first=first,
+                idempotency_key=key,
+                timeout_s=remaining_s,
             )
         except ApprovalRequired as error:
             if not error.details.get("approved"):
