@@ -217,6 +217,8 @@ class Revision:
         config = today.config if today else current.manifest.config_for("", "")
         kept = {name: getattr(entry.config, name) for name in _KEPT_WHEN_PINNED}
         kept |= {"bind": entry.config.bind | config.bind, "facts": entry.config.facts | config.facts}
+        # The earlier version's replies may hold personal fields that today's spec no longer names.
+        kept["personal"] = entry.config.personal | config.personal
         if today is None:
             # Today's manifest says nothing of a removed operation, so its own entry still holds.
             own = entry.version.manifest.operations.get(f"{operation.method} {operation.path}")

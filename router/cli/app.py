@@ -36,6 +36,7 @@ _add(
     review.sync,
     review.schedule,
     catalog.apis,
+    catalog.manifest,
     review.versions,
     catalog.operations,
     catalog.sparql,

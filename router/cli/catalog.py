@@ -140,6 +140,8 @@ def _echo_onboarded(report: OnboardReport) -> None:
         echo(f"{api.name}@{api.version}: {count}{'' if api.changed else ', unchanged'}")
         if api.missing:
             echo(f"  missing: {', '.join(api.missing)}")
+        if api.would_infer:
+            echo(f"  --infer would add: {', '.join(f'{key} ({count})' for key, count in api.would_infer.items())}")
         for warning in api.warnings[:_WARNINGS_SHOWN]:
             echo(f"  warning: {warning}")
         if len(api.warnings) > _WARNINGS_SHOWN:
@@ -170,6 +172,19 @@ def apis(context: typer.Context, as_json: Json = False) -> None:
     found = open_router(context).apis()
     rows = ((api.name, api.version, api.operations, api.owner, api.title) for api in found)
     echo_list(found, ["API", "VERSION", "OPERATIONS", "OWNER", "TITLE"], rows, as_json)
+
+
+def manifest(
+    context: typer.Context,
+    api: Annotated[str, typer.Argument(help="An API's name, or API@N.")],
+    as_json: Json = False,
+) -> None:
+    """Print an API's manifest in force, with the evidence for each inferred entry."""
+    router = open_router(context)
+    if as_json:
+        echo_json(router.manifest(api))
+    else:
+        echo(router.manifest_text(api).removesuffix("\n"))
 
 
 def operations(

@@ -119,6 +119,9 @@ def _satisfy(
         # A lone reference goes where the client's token cannot; failing that, it stands in for the token.
         takers = sorted(needed, key=lambda scheme: client and _takes_token(scheme))
         credential = {scheme.name: credential for scheme in takers[:1]}
+        if not client and takers and _takes_token(takers[0]):
+            # A request has one bearer token, so it meets every scheme that asks for one, such as OpenID with OAuth2.
+            credential |= {scheme.name: "none" for scheme in takers[1:] if _takes_token(scheme)}
     placements = []
     for scheme in needed:
         reference = (credential or {}).get(scheme.name)

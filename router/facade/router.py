@@ -8,8 +8,8 @@ from typing import IO, TYPE_CHECKING, Any, Self
 
 from router.admin.keys import ApiKeys
 from router.audit import AuditLog
+from router.catalog import Version
 from router.config.settings import default_home, require_actor
-from router.exact import exactjson
 from router.facade.notebook import Notebook
 from router.facade.oversight import Approvals, Suspensions
 from router.facade.policies import Policies
@@ -250,10 +250,23 @@ class Router:
         return self._services.catalog.current().apis()
 
     def manifest(self, api: str) -> dict[str, Any]:
-        """Return an API's manifest in force as plain data, with its inferred entries."""
-        manifest = self._services.catalog.current().require(api).manifest.written()
-        manifest.pop("evidence", None)
-        return exactjson.plain(manifest)  # type: ignore[no-any-return]
+        """Return the manifest in force of an API, or of a version such as `finnhub@3`, with its inferred entries."""
+        from router.ingest.authoring.manifest_text import manifest_data
+
+        return manifest_data(self._version(api))
+
+    def manifest_text(self, api: str) -> str:
+        """Return the same manifest as YAML that can be onboarded, with each inferred entry's evidence as a comment."""
+        from router.ingest.authoring.manifest_text import manifest_text
+
+        version = self._version(api)
+        return manifest_text(version, self._services.catalog.versions.spec(version.spec_hash))
+
+    def _version(self, api: str) -> Version:
+        from router.ingest.publish.diffs import stored_version
+
+        catalog = self._services.catalog
+        return stored_version(catalog, api) if "@" in str(api) else catalog.current().require(api)
 
     def operations(self, api: str | None = None) -> list[Operation]:
         """List the operations of the catalog, or of one API; none if there is no such API."""

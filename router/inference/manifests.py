@@ -9,8 +9,9 @@ from typing import Any, Protocol
 from router.config.manifest import Manifest
 from router.inference.api import WHOLE_API, Api, Inferred, discard
 from router.inference.needs import needs
+from router.inference.requests import infer_requests
 
-_RULES: list[Callable[[Api], Iterable[Inferred]]] = [needs]
+_RULES: list[Callable[[Api], Iterable[Inferred]]] = [infer_requests, needs]
 """Each rule sees what those before it found, and the first to give an entry wins."""
 
 
@@ -54,18 +55,6 @@ def without_inferred_entries(manifest: Manifest) -> Manifest:
         for key in reversed(keys):
             discard(entries, address, key)
     return _manifest_of(entries)
-
-
-def inferred_entries(manifest: Manifest) -> list[Inferred]:
-    """Return the entries of a stored manifest that were inferred."""
-    entries = _by_address(manifest) if manifest.evidence else {}
-    found = []
-    for address, keys in manifest.evidence.items():
-        for key, evidence in keys.items():
-            name, _, member = key.partition(".")
-            value = entries[address][name]
-            found.append(Inferred(address, key, value[member] if member else value, evidence))
-    return found
 
 
 @cache

@@ -1,7 +1,7 @@
 """What diffs, proposals and syncs return."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
@@ -9,6 +9,16 @@ Level = Literal["breaking", "review", "safe"]
 LEVELS: tuple[Level, ...] = ("breaking", "review", "safe")
 ProposalState = Literal["pending", "approved", "rejected", "superseded"]
 SyncStatus = Literal["unchanged", "published", "pending", "declined", "held", "failed"]
+INFERRED_GROUPS = {
+    "effect": "reads and writes",
+    "facts": "amounts and payees",
+    "provides": "mappings",
+    "bind": "request settings",
+    "pagination": "paging",
+    "needs": "prerequisites",
+    "personal": "personal fields",
+}
+"""By manifest key, the group in which a reviewer reads inferred entries. Those that can do most harm come first."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +27,23 @@ class Change:
     operation: str | None
     """`METHOD path`, as the old spec writes it if it has the operation. None for a change to the whole API."""
     message: str
+    inferred: str | None = None
+    """For an inferred manifest entry, its group, such as `mappings`."""
+    evidence: str | None = None
+    """For an inferred entry, what in the spec it rests on."""
+
+
+def inferred_groups(changes: Iterable[Change]) -> dict[str, list[Change]]:
+    """Group the changes to inferred entries for reading. One that several operations share is given once for all."""
+    groups: dict[str, dict[Change, list[str]]] = {group: {} for group in INFERRED_GROUPS.values()}
+    for change in changes:
+        if change.inferred:
+            groups[change.inferred].setdefault(replace(change, operation=None), []).append(change.operation or "")
+    return {
+        group: [replace(change, operation=", ".join(filter(None, shared)) or None) for change, shared in found.items()]
+        for group, found in groups.items()
+        if found
+    }
 
 
 @dataclass(frozen=True, kw_only=True)

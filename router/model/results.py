@@ -1,7 +1,7 @@
 """What the tools return."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Effect = Literal["read", "write"]
@@ -225,6 +225,8 @@ class Onboarded:
     missing: tuple[str, ...]
     """Of `server`, `credential`, `rate_limits` and `owner`, what nothing says yet."""
     warnings: tuple[str, ...]
+    would_infer: dict[str, int] = field(default_factory=dict)
+    """By manifest key, how many entries `infer` would add. Counted for a single spec of up to 500 operations."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -55,7 +55,7 @@ def test_a_draft_changes_nothing_and_overwrites_nothing(bank, cli):
 
     assert status == 0
     assert json.loads(out)["text"] == file.read_text()
-    assert yaml.safe_load(file.read_text()) == {"name": "ledger", "spec": "specs/core.json"}
+    assert yaml.safe_load(file.read_text()) == {"name": "ledger", "spec": "specs/core.json", "infer": True}
     assert not bank.home.exists()
     with refused("conflict", "exists"):
         bank.router.draft(source, file=file)
@@ -78,17 +78,17 @@ def test_confirmed_suggestions_make_a_working_call(bank):
     [sent] = provider.requests
     assert (sent.headers["x-v"], sent.headers["Acme-Tenant-Id"], len(sent.headers["X-Request-ID"])) == ("3", "t1", 36)
     # Only the write that declares the header may be retried.
-    written = yaml.safe_load(text)
+    written = bank.router.manifest("core")
     assert "idempotency_header" not in written
     assert written["operations"]["POST /payments"] == {"idempotency_header": "Idempotency-Key"}
 
 
 def test_a_specs_text_stays_inside_its_comment(bank):
-    version = {"name": "Api-Version", "in": "header", "schema": {"default": "{v}\nowner: x\u2028#: y"}}
-    text = bank.router.draft(bank.write("7 é.json", secured({"/a": {"get": operation("a", version)}}, KEY)))
+    name = "a\nowner: x\u2028#: tenant"
+    text = bank.router.draft(bank.write("7 é.json", secured({"/a": {"get": operation("a", parameter(name))}}, KEY)))
 
-    assert yaml.safe_load(text).keys() == {"name", "spec"}
-    assert yaml.safe_load(confirmed(text))["bind"] == {"Api-Version": "{{v}}\nowner: x\u2028#: y"}
+    assert yaml.safe_load(text).keys() == {"name", "spec", "infer"}
+    assert yaml.safe_load(confirmed(text))["bind"] == {name: "{caller.tenant}"}
     assert bank.router.onboard(bank.write("m.yaml", confirmed(text))).apis[0].name == "7 é"
 
 

@@ -1,9 +1,8 @@
 """Drafts a manifest for a bare spec. Prose starts with `##`, and a suggestion with `# `, which a person removes."""
 
-import json
+import dataclasses
 import os
 import re
-from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -11,9 +10,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from router.catalog import Listing, Version, ids
+from router.catalog.versions import bound_name
 from router.catalog.writing import NewVersion
 from router.config.access import is_url
-from router.ingest.authoring.suggestions import suggest_bindings, suggest_mappings
+from router.inference.requests import tenant_parameters
+from router.ingest.authoring.manifest_text import yaml_lines
+from router.ingest.authoring.suggestions import Suggestions, suggest_mappings
 from router.ingest.load import ontologies, version_builder
 from router.ingest.load.reader import locate, shown
 from router.ingest.load.sources import Source, SourceParser
@@ -66,7 +68,9 @@ def preview(new: NewVersion, linker: Linker, now: datetime) -> TaggedApi:
 
 _HEAD = """\
 ## A draft manifest, which onboards as it is. docs/manifest.md lists every key.
+## `infer` works out paging, prerequisites, amounts and mappings. `router manifest API` then shows them.
 ## Lines that start with one # are guesses: check each, correct it, and remove the "# " to confirm it."""
+_TOKEN_KINDS = {"bearer", "oauth2", "openIdConnect"}
 _PROSE = {
     "server": "The spec names no server that can be called. Put in the base URL.",
     "credential": "A reference to the secret, never the secret: env:NAME, file:PATH or vault:MOUNT/PATH#KEY. Or none.",
@@ -74,11 +78,8 @@ _PROSE = {
     "owner": "Put in the team that answers for this API.",
     "domain": "Inferred from the spec's words.",
     "bind": "Set by the router, and hidden from agents. A caller that lacks a bound attribute is denied.",
-    "idempotency_header": "Confirm only if the provider honours it: such a write is retried.",
-    "operations": "Matched by names alone. Check units and signs before confirming `provides`: it answers for others.\n"
-    "## Confirm an `idempotency_header` only if the provider honours it. A mapping may need the bindings above.",
+    "operations": "Matched by names alone. Check units and signs before confirming `provides`: it answers for others.",
 }
-_NOT_TEXT = ("true", "false", "null", "yes", "no", "on", "off")
 
 
 def draft_manifest(
@@ -99,17 +100,17 @@ def draft_text(ingester: Ingester, source: Source, reference: str) -> str:
         hint = f"Name its spec, {shown(source.spec_location)}."
         raise InvalidArguments(f"{shown(source.location)} is a manifest already.", hint=hint)
     vocabulary = ontologies.for_onboarding(ingester.home, ingester.catalog.current()).vocabulary
-    version = version_builder.build_version(source, vocabulary, ingester.settings)
-    lines = [_HEAD, *_yaml({"name": version.manifest.name, "spec": reference})]
+    inferring = dataclasses.replace(source, manifest=source.manifest.model_copy(update={"infer": True}))
+    version = version_builder.build_version(inferring, vocabulary, ingester.settings)
+    lines = [_HEAD, *yaml_lines({"name": version.manifest.name, "spec": reference, "infer": True})]
     for key, value in _suggested(ingester, version, version_builder.spec_of(source), Linker(vocabulary)).items():
-        lines += ["", f"## {_PROSE[key]}", *(f"# {line}" for line in _yaml({key: value}))]
+        lines += ["", f"## {_PROSE[key]}", *(f"# {line}" for line in yaml_lines({key: value}))]
     return "\n".join(lines) + "\n"
 
 
 def _suggested(ingester: Ingester, version: NewVersion, spec: Spec, linker: Linker) -> dict[str, Any]:
     operations, api = spec.operations(), preview(version, linker, ingester.clock.now())
-    writes = [op for op, built in zip(operations, version.operations, strict=True) if built.effect == "write"]
-    found = suggest_bindings(operations, writes, version.manifest.config_for("", ""), spec.version)
+    found = Suggestions(shared=_tenant_bindings(version, spec))
     suggest_mappings(found, operations, api, linker)
     placeholders = {
         "server": "https://api.example.invalid",
@@ -123,6 +124,16 @@ def _suggested(ingester: Ingester, version: NewVersion, spec: Spec, linker: Link
     return keys | found.shared | ({"operations": found.operations} if found.operations else {})
 
 
+def _tenant_bindings(version: NewVersion, spec: Spec) -> dict[str, Any]:
+    names: dict[str, str] = {}
+    for operation in spec.operations():
+        bound = {bound_name(operation, name) for name in version.manifest.bind}
+        for parameter in tenant_parameters(operation):
+            if parameter.argument not in bound:
+                names.setdefault(parameter.argument.lower(), parameter.argument)
+    return {"bind": dict.fromkeys(names.values(), "{caller.tenant}")} if names else {}
+
+
 def _credential(api: str, spec: Spec) -> str | dict[str, str]:
     """Suggest one credential reference, or one for each scheme where an operation needs several together."""
 
@@ -130,7 +141,8 @@ def _credential(api: str, spec: Spec) -> str | dict[str, str]:
         return "env:" + re.sub(r"^(?=[0-9])|[^A-Z0-9]+", "_", name.upper())
 
     firsts = [op.security[0] for op in spec.operations() if op.security]
-    if any(len(schemes) > 1 for schemes in firsts):
+    # One token meets every scheme that asks for one.
+    if any(len(schemes) > 1 and {scheme.kind for scheme in schemes} - _TOKEN_KINDS for schemes in firsts):
         return {scheme.name: variable(f"{api}_{scheme.name}") for schemes in firsts for scheme in schemes}
     return variable(f"{api}_KEY") if any(firsts) or spec.security_schemes else "none"
 
@@ -157,19 +169,3 @@ def _write(file: Path, text: str) -> None:
     except OSError as error:
         hint = "Name a new file in a folder that you can write to."
         raise InvalidArguments(f"{shown(str(file))} cannot be written: {error.strerror}.", hint=hint) from None
-
-
-def _yaml(keys: Mapping[str, Any], indent: str = "") -> Iterator[str]:
-    """Yield YAML lines. Each value stays on its line, so that no text of a spec can step out of its comment."""
-    for key, value in keys.items():
-        if isinstance(value, Mapping) and value:
-            yield f"{indent}{_scalar(key)}:"
-            yield from _yaml(value, f"{indent}  ")
-        else:
-            yield f"{indent}{_scalar(key)}: {_scalar(value)}"
-
-
-def _scalar(value: Any) -> str:
-    if isinstance(value, str) and re.fullmatch(r"[A-Za-z](?:[\w ./:-]*[\w/])?", value, re.ASCII):
-        return json.dumps(value) if value.lower() in _NOT_TEXT or ": " in value else value
-    return json.dumps(value, ensure_ascii=not str(value).isprintable())

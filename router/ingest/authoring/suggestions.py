@@ -1,4 +1,4 @@
-"""Suggests manifest entries from a spec's names: parameters for the router to bind, and capability mappings."""
+"""Suggests capability mappings from a spec's names."""
 
 import json
 import re
@@ -8,23 +8,15 @@ from itertools import islice
 from typing import Any
 
 from router.catalog.ids import address_of
-from router.catalog.versions import bound_name, without_credentials
-from router.config.manifest import FullOperationConfig, Provision
-from router.ingest.load import manifest_checks
-from router.ingest.publish import schema_paths
+from router.catalog.versions import bound_name
+from router.config.manifest import Provision
+from router.ingest.load import manifest_checks, schema_paths
 from router.meaning import words
 from router.meaning.linker import Linker
 from router.meaning.tagging import TaggedApi, TaggedOperation
 from router.model.vocabulary import Capability, CapabilityField
-from router.openapi import OperationSpec, Parameter
+from router.openapi import OperationSpec
 from router.openapi.shapes import Shapes
-
-_REQUEST_ID = re.compile(r".*(request|correlation|interaction|trace)id")
-_KEPT_AS_KEY = re.compile(r"idempoten|stores keys", re.IGNORECASE)
-_VERSION = re.compile(r"xv|.*version")
-_TENANT = re.compile(r".*tenant(id)?")
-_ORGANISATION = re.compile(r".*(org|organi[sz]ation)id")
-_HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 
 
 @dataclass
@@ -40,88 +32,6 @@ class Suggestions:
     def bindings(self, operation: OperationSpec) -> dict[str, Any]:
         own = self.operations.get(address_of(operation), {})
         return {**self.shared.get("bind", {}), **own.get("bind", {})}
-
-
-def suggest_bindings(
-    operations: Sequence[OperationSpec], writes: Sequence[OperationSpec], config: FullOperationConfig, version: str
-) -> Suggestions:
-    """Suggest what the router should set and no agent should. `config` holds what the defaults give already."""
-    found = Suggestions()
-    for name, guesses in _guesses(operations, config, version).items():
-        takers = sum(1 for op in operations if bound_name(op, name))
-        if len(guesses) == takers and all(value == guesses[0][1] for _, value in guesses):
-            found.shared.setdefault("bind", {})[name] = guesses[0][1]
-            continue
-        for operation, value in guesses:
-            found.entry(operation).setdefault("bind", {})[name] = value
-    if not config.idempotency_header:
-        _add_idempotency(found, writes)
-    return found
-
-
-def _guesses(
-    operations: Sequence[OperationSpec], config: FullOperationConfig, version: str
-) -> dict[str, list[tuple[OperationSpec, Any]]]:
-    guesses: dict[str, list[tuple[OperationSpec, Any]]] = {}
-    spelling: dict[str, str] = {}
-    for operation in operations:
-        bound = {bound_name(operation, name) for name in config.bind}
-        for parameter in without_credentials(operation, config).parameters:
-            if parameter.argument not in bound and (value := _template(parameter, operation, version)) is not None:
-                name = parameter.argument
-                if parameter.location == "header":
-                    name = spelling.setdefault(name.lower(), name)
-                guesses.setdefault(name, []).append((operation, value))
-    return guesses
-
-
-def _template(parameter: Parameter, operation: OperationSpec, version: str) -> Any:
-    name = _folded(parameter)
-    if _TENANT.fullmatch(name):
-        return "{caller.tenant}"
-    if parameter.location != "header" or _is_idempotency_key(parameter):
-        return None
-    if _ORGANISATION.fullmatch(name):
-        return "{caller.tenant}"
-    if _REQUEST_ID.fullmatch(name):
-        return "{uuid}"
-    return _version(parameter, operation, version) if _VERSION.fullmatch(name) else None
-
-
-def _version(parameter: Parameter, operation: OperationSpec, version: str) -> Any:
-    if "x-version" in operation.extensions:
-        return "{operation.x-version}"
-    shape = operation.context.shapes.of(dict(parameter.schema))
-    declared = [shape.keywords.get("default"), *shape.choices[-1:], shape.keywords.get("example")]
-    value = next((given for given in declared if given is not None), (parameter.required and version) or None)
-    if value is None or isinstance(value, int):
-        return value
-    return str(value).replace("{", "{{").replace("}", "}}")
-
-
-def _add_idempotency(found: Suggestions, writes: Sequence[OperationSpec]) -> None:
-    """A write with the header is retried, so it is suggested for the API only if every write declares it."""
-    keyed = [(op, name) for op in writes for name in _idempotency_headers(op)]
-    if len({id(op) for op, _ in keyed}) == len(writes) and len({name.lower() for _, name in keyed}) == 1:
-        found.shared["idempotency_header"] = keyed[0][1]
-        return
-    for operation, name in keyed:
-        found.entry(operation).setdefault("idempotency_header", name)
-
-
-def _idempotency_headers(operation: OperationSpec) -> Iterator[str]:
-    for param in operation.parameters:
-        if param.location == "header" and _is_idempotency_key(param) and _HEADER_NAME.fullmatch(param.name):
-            yield param.name
-
-
-def _is_idempotency_key(parameter: Parameter) -> bool:
-    name = _folded(parameter)
-    return "idempoten" in name or bool(_REQUEST_ID.fullmatch(name) and _KEPT_AS_KEY.search(parameter.description))
-
-
-def _folded(parameter: Parameter) -> str:
-    return re.sub("[^a-z]", "", parameter.name.lower())
 
 
 _MAX_DEPTH = 5

@@ -29,6 +29,7 @@ class LoadResult:
     version: NewVersion | None = None
     """The version that was built. It is None after an error, and for a fragment or an unrelated file."""
     error: InvalidSpec | None = None
+    source: Source | None = None
 
 
 def rejection(location: str, error: InvalidSpec) -> Rejected:
@@ -90,7 +91,7 @@ class Loader:
         if version:
             inferred_with = self.inference_mark if version.manifest.infer else ""
             tracked = replace(tracked, api=version.manifest.name, inferred_with=inferred_with)
-        return LoadResult(tracked, version)
+        return LoadResult(tracked, version, source=source)
 
     def claim(self, api: str, location: str) -> None:
         if (first := self._taken.setdefault(api, location)) != location:

@@ -53,7 +53,7 @@ def _named_by(key: str, known: dict[str, list[str]]) -> list[str]:
 
 
 def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabulary: Vocabulary) -> Iterator[str]:
-    """Yield each problem that stops a manifest from onboarding. Its entries must be keyed by address."""
+    """Yield what stops a manifest from onboarding, mappings aside. Its entries must be keyed by address."""
     yield from config_problems(manifest, vocabulary)
     if manifest.schedule and not cron.has_readable_months(manifest.schedule):
         yield "`schedule` has a month that cron cannot read. Write it like `jan,jul`, `jan-dec/3` or `1-6`."
@@ -65,9 +65,19 @@ def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabul
         problems = [
             *config_problems(own, vocabulary),
             *entry_problems(own, operation, manifest.name, names, vocabulary),
-            *mapping_problems(manifest.config_for(operation.method, operation.path), operation, vocabulary),
         ]
         yield from (f"`{address}`: {problem}" for problem in problems)
+
+
+def mapping_problems_in(
+    manifest: Manifest, operations: Sequence[OperationSpec], vocabulary: Vocabulary
+) -> Iterator[str]:
+    """Yield the problems of these operations' `pagination` and `provides`, which depend on all that is bound."""
+    for operation in operations:
+        config = manifest.config_for(operation.method, operation.path)
+        yield from (
+            f"`{ids.address_of(operation)}`: {found}" for found in mapping_problems(config, operation, vocabulary)
+        )
 
 
 def entry_problems(

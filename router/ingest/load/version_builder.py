@@ -18,10 +18,11 @@ from router.inference import with_inferred_entries
 from router.inference.api import Api
 from router.ingest.load import manifest_checks
 from router.ingest.load.inferred_checks import InferredChecker
+from router.ingest.load.mapping_warnings import doubtful_mappings
 from router.ingest.load.reader import UPLOADS, shown
 from router.ingest.load.sources import Source
 from router.model.cards import CardInput, OperationCard, ReplyLink
-from router.model.errors import InvalidManifest, InvalidSpec
+from router.model.errors import InvalidManifest, InvalidSettings, InvalidSpec
 from router.model.vocabulary import Vocabulary
 from router.openapi import OperationSpec, Spec
 from router.transport import origin_of
@@ -36,8 +37,7 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
     """Check a source and describe its operations. Raises InvalidSpec, naming what does not fit."""
     spec = spec_of(source)
     operations = spec.operations()
-    written = _checked_manifest(source, operations, vocabulary)
-    manifest, inference_warnings = completed(written, spec, vocabulary) if written.infer else (written, [])
+    manifest, written, inference_warnings = _final_manifest(source, spec, operations, vocabulary)
     shared = manifest.config_for("", "")
     paired: _Configured = []
     for operation in operations:
@@ -59,6 +59,12 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
         f"{address_of(operation)}: {warning}"
         for operation, config in paired
         for warning in (*manifest_checks.unfilled_bindings(config, operation), *operation.warnings)
+    ]
+    operation_warnings += [
+        f"{address_of(operation)}: {warning}"
+        for operation in operations
+        if (own := written.operations.get(address_of(operation)))
+        for warning in doubtful_mappings(own, operation, vocabulary)
     ]
     return NewVersion(
         manifest=manifest,
@@ -82,12 +88,14 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
     )
 
 
-def completed(written: Manifest, spec: Spec, vocabulary: Vocabulary) -> tuple[Manifest, list[str]]:
+def completed(
+    written: Manifest, spec: Spec, operations: Sequence[OperationSpec], vocabulary: Vocabulary
+) -> tuple[Manifest, list[str]]:
     """Return a manifest with its inferred entries, and warnings. Its entries must be keyed by address."""
     try:
-        api = Api(spec, spec.operations(), written, vocabulary)
+        api = Api(spec, operations, written, vocabulary)
         manifest, left_out = with_inferred_entries(api, InferredChecker(api))
-    except InvalidManifest:
+    except InvalidSettings:
         # A faulty pack is the deployment's to correct, and must not quietly take entries away.
         raise
     except Exception as error:
@@ -118,18 +126,30 @@ def base_of(source: Source, operations: Sequence[OperationSpec]) -> str | None:
     return source.spec_location.partition("?")[0] if relative and fetched else None
 
 
-def _checked_manifest(source: Source, operations: Sequence[OperationSpec], vocabulary: Vocabulary) -> Manifest:
-    """Return the manifest as it was written: checked, with its entries keyed by `METHOD path`."""
-    manifest = source.manifest
-    entries, problems = manifest_checks.keyed_by_address(manifest, operations)
+def _final_manifest(
+    source: Source, spec: Spec, operations: Sequence[OperationSpec], vocabulary: Vocabulary
+) -> tuple[Manifest, Manifest, list[str]]:
+    """Return the manifest to store, the written part of it, and warnings. Both are keyed by `METHOD path`."""
+    written = source.manifest
+    entries, problems = manifest_checks.keyed_by_address(written, operations)
     if entries:
-        manifest = manifest.model_copy(update={"operations": entries})
-    problems += manifest_checks.problems_in(manifest, operations, vocabulary)
-    own = manifest.model_copy(update={"bind": {name: None for name in manifest.bind if name not in source.inherited}})
+        written = written.model_copy(update={"operations": entries})
+    problems += manifest_checks.problems_in(written, operations, vocabulary)
+    own = written.model_copy(update={"bind": {name: None for name in written.bind if name not in source.inherited}})
     problems += manifest_checks.unused_bindings(own, operations)
+    if problems and written.infer:
+        raise _refusal(source, problems)
+    manifest, warnings = completed(written, spec, operations, vocabulary) if written.infer else (written, [])
+    # A written mapping is checked last, since it may leave a required header to an inferred binding.
+    configured = [operation for operation in operations if address_of(operation) in entries]
+    problems += manifest_checks.mapping_problems_in(manifest, configured, vocabulary)
     if problems:
-        raise InvalidManifest(f"{shown(source.location)}: {' '.join(problems[:8])}")
-    return manifest
+        raise _refusal(source, problems)
+    return manifest, written, warnings
+
+
+def _refusal(source: Source, problems: Sequence[str]) -> InvalidManifest:
+    return InvalidManifest(f"{shown(source.location)}: {' '.join(problems[:8])}")
 
 
 def _check_remote_credentials(

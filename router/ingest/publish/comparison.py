@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from router.catalog import Catalog, Version
-from router.catalog.ids import address_of
+from router.catalog.ids import address_of, first_names, identity_of
 from router.catalog.proposals import Moves
 from router.config.manifest import Manifest
 from router.exact import exactjson
+from router.inference.api import WHOLE_API
 from router.ingest.publish.impact import successors_of
-from router.model.changes import LEVELS, Change, Item
+from router.ingest.publish.inferred_changes import Additions, Entry, inferred_changes
+from router.model.changes import INFERRED_GROUPS, LEVELS, Change, Item
 from router.openapi import Spec, diff
 
 _LOCATIONS = ("spec", "root", "overlays")
@@ -55,7 +57,7 @@ class Comparer:
             changes = [Change(level="breaking", operation=None, message="The API is retired.")]
         elif old is None:
             text = f"A new API of {len(new.spec.operations())} operation(s), at {', '.join(self._servers(new)) or '?'}."
-            changes = [Change(level="review", operation=None, message=text), *_manifest_changes(None, new)]
+            changes = _in_order([Change(level="review", operation=None, message=text), *_manifest_changes(None, new)])
         else:
             changes = self.changes(old, new)
         return Item(
@@ -72,7 +74,7 @@ class Comparer:
         changes = [*diff(old.spec, new.spec), *_manifest_changes(old, new)]
         if added := [url for url in self._servers(new) if url not in self._servers(old)]:
             changes.append(Change(level="review", operation=None, message=f"Calls would go to {', '.join(added)}."))
-        return sorted(changes, key=lambda change: LEVELS.index(change.level))
+        return _in_order(changes)
 
     def _servers(self, side: ComparedVersion) -> list[str]:
         manifest = side.manifest
@@ -81,6 +83,11 @@ class Comparer:
         configured = ((manifest.config_for(op.method, op.path), op.servers) for op in distinct.values())
         urls = {config.address(self.environment, servers, side.served_from) for config, servers in configured}
         return sorted(url for url in urls if url)
+
+
+def _in_order(changes: list[Change]) -> list[Change]:
+    groups = [None, *INFERRED_GROUPS.values()]
+    return sorted(changes, key=lambda change: (LEVELS.index(change.level), groups.index(change.inferred)))
 
 
 def ordered(items: list[Item]) -> tuple[Item, ...]:
@@ -106,18 +113,39 @@ def files_item(kind: Literal["policies", "ontology"], old: Mapping[str, str], ne
 
 
 def _manifest_changes(old: ComparedVersion | None, new: ComparedVersion) -> Iterator[Change]:
-    """Yield the manifest's changes. None is safe, since it holds servers, credentials, limits and policy facts."""
-    before, after = old.manifest.written() if old else {"name": new.manifest.name}, new.manifest.written()
-    yield from _key_changes(None, before, after)
-    entries: Any = before.get("operations", {}), after.get("operations", {})
-    moved = _moved(old.spec, new.spec) if old and any(entries) else {}
+    """Yield the manifest's changes. No written one is safe, since it holds servers, credentials, limits and facts."""
+    before = _entries(old.manifest) if old else {WHOLE_API: Entry({"name": new.manifest.name}, {})}
+    after, absent = _entries(new.manifest), Entry({}, {})
+    shared = before.pop(WHOLE_API), after.pop(WHOLE_API)
+    moved = _moved(old.spec, new.spec) if old and (before or after) else {}
+    additions = _additions(old.spec, new.spec, moved) if old and new.manifest.evidence else Additions()
+    yield from _entry_changes(None, *shared, additions)
     # An entry that still has its old address did not change: the impact report says that its key is stale.
-    pairs = {was: now for was, now in moved.items() if now in entries[1] or was not in entries[1]}
-    unpaired = dict(entries[1])
-    for address in sorted(entries[0].keys() | pairs.keys()):
-        yield from _key_changes(address, entries[0].get(address, {}), unpaired.pop(pairs.get(address, address), {}))
-    for address in sorted(unpaired):
-        yield from _key_changes(address, {}, unpaired[address])
+    pairs = {was: now for was, now in moved.items() if now in after or was not in after}
+    for address in sorted(before.keys() | pairs.keys()):
+        successor = after.pop(pairs.get(address, address), absent)
+        yield from _entry_changes(address, before.get(address, absent), successor, additions)
+    for address in sorted(after):
+        yield from _entry_changes(address, absent, after[address], additions)
+
+
+def _entries(manifest: Manifest) -> dict[str, Entry]:
+    shared = manifest.model_dump(exclude_unset=True, exclude={"evidence"})
+    levels = {WHOLE_API: shared, **shared.pop("operations", {})}
+    return {address: Entry(keys, manifest.evidence.get(address, {})) for address, keys in levels.items()}
+
+
+def _additions(old: Spec, new: Spec, moved: Mapping[str, str]) -> Additions:
+    known, operations = {*map(address_of, old.operations()), *moved.values()}, new.operations()
+    names = first_names([identity_of(operation) for operation in operations])
+    added = {address_of(op): name for op, name in zip(operations, names, strict=True) if address_of(op) not in known}
+    return Additions(added.keys(), set(added.values()), [op for op in operations if address_of(op) in known])
+
+
+def _entry_changes(operation: str | None, before: Entry, after: Entry, additions: Additions) -> Iterator[Change]:
+    inferred = before.evidence.keys() | after.evidence.keys()
+    yield from _key_changes(operation, before.without(inferred), after.without(inferred))
+    yield from inferred_changes(operation, before, after, additions)
 
 
 def _moved(old: Spec, new: Spec) -> dict[str, str]:
@@ -127,7 +155,7 @@ def _moved(old: Spec, new: Spec) -> dict[str, str]:
 
 
 def _key_changes(operation: str | None, before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[Change]:
-    for key in sorted((before.keys() | after.keys()) - {*_LOCATIONS, "operations"}):
+    for key in sorted((before.keys() | after.keys()) - set(_LOCATIONS)):
         if before.get(key) != after.get(key):
             was = f", and was {exactjson.text(before[key])}" if key in before else ""
             now = exactjson.text(after[key]) if key in after else "removed"

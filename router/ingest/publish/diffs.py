@@ -10,6 +10,7 @@ from router.catalog import Catalog, Version
 from router.config.access import is_url
 from router.config.manifest import Manifest
 from router.exact import exactjson
+from router.inference import without_inferred_entries
 from router.ingest.load import manifest_checks, ontologies, version_builder
 from router.ingest.load.reader import locate
 from router.ingest.load.sources import SourceParser
@@ -18,6 +19,7 @@ from router.ingest.publish.comparison import ComparedVersion, Comparer
 from router.ingest.publish.onboarding import Ingester
 from router.model.changes import Change, Diff, Impact, Item
 from router.model.errors import NotFound, did_you_mean
+from router.model.vocabulary import Vocabulary
 
 _NUMBERED = re.compile(r"(.+)@([0-9]{1,9})")
 
@@ -37,7 +39,9 @@ def diff(ingester: Ingester, old: str | os.PathLike[str], new: str | os.PathLike
     before, after = _operand(ingester, old), _operand(ingester, new)
     if before.has_manifest and after.has_manifest:
         comparer = Comparer(ingester.catalog, ingester.settings.environment)
-        changes = comparer.changes(_keyed(before.side), _keyed(after.side, before.side))
+        changes = comparer.changes(
+            _in_force(ingester, _keyed(before.side)), _in_force(ingester, _keyed(after.side, before.side))
+        )
     else:
         changes = openapi.diff(before.side.spec, after.side.spec)
     if not (before.has_manifest or before.version):
@@ -65,7 +69,7 @@ def is_source(given: str | os.PathLike[str]) -> bool:
 
 def _operand(ingester: Ingester, given: str | os.PathLike[str]) -> _DiffOperand:
     if not is_source(given):
-        version = _stored(ingester.catalog, str(given))
+        version = stored_version(ingester.catalog, str(given))
         return _DiffOperand(ComparedVersion.of(version, ingester.catalog), version=version)
     source = SourceParser(ingester.new_reader()).load(locate(given))
     spec, current = version_builder.spec_of(source), ingester.catalog.current()
@@ -78,7 +82,7 @@ def _operand(ingester: Ingester, given: str | os.PathLike[str]) -> _DiffOperand:
     return _DiffOperand(side, has_manifest=False, version=served)
 
 
-def _stored(catalog: Catalog, given: str) -> Version:
+def stored_version(catalog: Catalog, given: str) -> Version:
     """Look up `api@number`. A bare name is the version that is served, or else the newest."""
     numbered, current = _NUMBERED.fullmatch(given), catalog.current()
     api = numbered[1] if numbered else given
@@ -102,6 +106,19 @@ def _keyed(side: ComparedVersion, earlier: ComparedVersion | None = None) -> Com
     return replace(side, manifest=manifest)
 
 
+def _in_force(ingester: Ingester, side: ComparedVersion) -> ComparedVersion:
+    """Give a file's manifest the entries that onboarding would infer. A stored version has them already."""
+    if side.number is not None or not side.manifest.infer:
+        return side
+    manifest, _ = version_builder.completed(side.manifest, side.spec, side.spec.operations(), _vocabulary(ingester))
+    return replace(side, manifest=manifest)
+
+
+def _vocabulary(ingester: Ingester) -> Vocabulary:
+    current = ingester.catalog.current()
+    return current.vocabulary if current.number else ontologies.for_onboarding(ingester.home, current).vocabulary
+
+
 def _impact(
     ingester: Ingester,
     old: ComparedVersion,
@@ -109,9 +126,10 @@ def _impact(
     version: Version | None,
     changes: Sequence[Change],
 ) -> Impact:
-    current = ingester.catalog.current()
-    vocabulary = current.vocabulary if current.number else ontologies.for_onboarding(ingester.home, current).vocabulary
-    broken = impact.broken_entries(_keyed(old).manifest, old.spec, new.spec if new else None, vocabulary)
+    if new and new.manifest.infer:
+        # Inferred entries are worked out again for the new spec, and the changes show any that differ.
+        old = replace(old, manifest=without_inferred_entries(old.manifest))
+    broken = impact.broken_entries(_keyed(old).manifest, old.spec, new.spec if new else None, _vocabulary(ingester))
     if new and old.number is None:
         broken += impact.stale_keys(old.manifest, old.spec, new.spec)
     called = [listing.operation for listing in ingester.catalog.versions.listings(version)] if version else []

@@ -11,9 +11,8 @@ from router.catalog.ids import address_of
 from router.catalog.versions import bound_name
 from router.config import templates
 from router.config.manifest import FullOperationConfig, Manifest
-from router.ingest.load import manifest_checks
-from router.ingest.publish import schema_paths
-from router.ingest.publish.schema_paths import Keys
+from router.ingest.load import manifest_checks, schema_paths
+from router.ingest.load.schema_paths import Keys
 from router.model.changes import Change
 from router.model.results import Operation
 from router.model.vocabulary import Vocabulary

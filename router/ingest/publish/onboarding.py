@@ -1,6 +1,7 @@
 """Onboarding: read sources, store their versions, and submit them as one change."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from router.catalog.gc_tuning import reduced_gc
 from router.config.access import is_url
 from router.config.settings import DEV, Settings
 from router.graph import ontology
-from router.ingest.load import ontologies
+from router.ingest.load import ontologies, version_builder
 from router.ingest.load.folders import folder_fingerprint
 from router.ingest.load.loader import Loader, LoadResult, empty_folder_error, is_folder, rejection
 from router.ingest.load.reader import SourceReader, locate, shown
@@ -18,9 +19,13 @@ from router.ingest.load.tracking import TrackedSource
 from router.ingest.publish.publisher import ChangeRequest, Publisher
 from router.model.changes import Submission
 from router.model.clock import Clock
+from router.model.errors import InvalidSettings
 from router.model.results import Onboarded, OnboardReport, Progress
+from router.model.vocabulary import Vocabulary
 from router.policy import mismatches, policy_of
 from router.store.database import Database
+
+_MOST_OPERATIONS_TRIED = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +70,8 @@ class Ingester:
                 rejected.append(rejection(loaded.tracked.location, loaded.error))
             tracked.append(self.store(loaded, actor))
             if loaded.version:
-                apis.append(self.summary_of(loaded.version, tracked[-1].version_id))
+                summary = self.summary_of(loaded.version, tracked[-1].version_id)
+                apis.append(replace(summary, would_infer=_would_infer(loaded, new_ontology.vocabulary)))
         if not apis and not rejected:
             raise empty_folder_error(location)
         outcome = Submission(revision=before.number)
@@ -126,3 +132,19 @@ class Ingester:
             ChangeRequest(documents=self.put_ontology(new_ontology), note=f"onboard {shown(str(file))}"), actor
         )
         return OnboardReport(revision=done.revision, proposal=done.proposal, apis=())
+
+
+def _would_infer(loaded: LoadResult, vocabulary: Vocabulary) -> dict[str, int]:
+    """Count what `infer` would add where nobody has chosen. A folder or a large spec would take too long."""
+    version, source = loaded.version, loaded.source
+    if not (version and source) or "infer" in version.manifest.model_fields_set:
+        return {}
+    if loaded.tracked.folder or len(version.operations) > _MOST_OPERATIONS_TRIED:
+        return {}
+    spec = version_builder.spec_of(source)
+    try:
+        manifest, _ = version_builder.completed(version.manifest, spec, spec.operations(), vocabulary)
+    except InvalidSettings:
+        # A faulty pack must not stop an API that uses none.
+        return {}
+    return dict(Counter(key.partition(".")[0] for keys in manifest.evidence.values() for key in keys))

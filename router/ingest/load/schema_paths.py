@@ -58,6 +58,19 @@ def _any_key(at: Keys | None) -> Keys | None:
 
 def forms(shapes: Shapes, schema: Any, keys: Sequence[str], label: str) -> dict[str, set[str]]:
     """Return each way in which a schema has these keys, such as `reply.items[].id`, with the kinds of value there."""
+    found: dict[str, set[str]] = {}
+    for place, node in _reached(shapes, schema, keys, label):
+        found.setdefault(place, set()).update(kinds_of(shapes, node))
+    return found
+
+
+def members_at(shapes: Shapes, schema: Any, keys: Sequence[str]) -> set[str]:
+    """Return the names of the members that a schema declares where these keys lead."""
+    holders = (inner for _, node in _reached(shapes, schema, keys, "") for _, inner in _unlisted(shapes, node, ""))
+    return {name for holder in holders for name in shapes.members(holder)}
+
+
+def _reached(shapes: Shapes, schema: Any, keys: Sequence[str], label: str) -> list[tuple[str, Any]]:
     level = [(label, schema)] if schema is not None else []
     for key in keys:
         reached = (
@@ -67,10 +80,7 @@ def forms(shapes: Shapes, schema: Any, keys: Sequence[str], label: str) -> dict[
             for child in _children(shapes, node, key)
         )
         level = list({(place, id(child)): (place, child) for place, child in reached}.values())
-    found: dict[str, set[str]] = {}
-    for place, node in level:
-        found.setdefault(place, set()).update(kinds_of(shapes, node))
-    return found
+    return level
 
 
 def kinds_of(shapes: Shapes, schema: Any) -> set[str]:
