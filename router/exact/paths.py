@@ -194,6 +194,21 @@ class _Functions(functions.Functions):
             return size.copy_negate()
         raise _Unfit("signed() got a flag that is neither of its two values")
 
+    @functions.signature(_NUMERIC, {"types": ["string", "null"]})
+    def _func_from_minor(self, amount: Any, currency: str | None) -> Decimal | None:
+        if amount is None or currency is None:
+            return None
+        # The library parses the standard's whole table when it is imported.
+        from iso4217 import Currency
+
+        try:
+            exponent = Currency(currency.upper()).exponent
+        except ValueError:
+            exponent = None
+        if exponent is None:
+            raise _Unfit("from_minor() got a currency that has no minor unit in ISO 4217")
+        return self._calculate(_EXACT.scaleb, amount, -exponent)
+
     def _calculate(self, operation: Callable[..., Decimal], *values: Any) -> Decimal | None:
         """Apply an operation to numbers, which may be written as text. The result is null if one is absent."""
         if any(value is None or value == "" for value in values):

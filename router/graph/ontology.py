@@ -114,6 +114,8 @@ class _Compiler:
             many=self._text(node, "r:many") == "true",
             lookup=self._text(node, "r:lookup") == "true",
             may_be_empty=self._text(node, "r:mayBeEmpty") == "true",
+            known_as=self._texts(node, "r:knownAs"),
+            keeps=self._texts(node, "r:keeps"),
         )
 
     def _process(self, node: NamedNode) -> Process:
@@ -145,6 +147,8 @@ class _Compiler:
             personal=self._text(node, "r:personalClass"),
             lower_bound_of=self._text(node, "r:lowerBoundOf"),
             upper_bound_of=self._text(node, "r:upperBoundOf"),
+            known_as=self._texts(node, "r:knownAs"),
+            money=self._text(node, "r:money"),
         )
 
     def _former_names(self, concepts: Mapping[str, Concept]) -> Iterator[tuple[str, str]]:

@@ -43,6 +43,10 @@ class CapabilityField:
     lower_bound_of: str | None = None
     """The result field whose least value this input gives."""
     upper_bound_of: str | None = None
+    known_as: tuple[str, ...] = ()
+    """What specs call it, best first."""
+    money: str | None = None
+    """For an amount, what its sign means: `flow`, `balance` or `size`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +62,10 @@ class Capability:
     """Its records are rival matches, of which one is meant."""
     may_be_empty: bool = False
     """An empty list is an answer, and no reason to try another provider."""
+    known_as: tuple[str, ...] = ()
+    """What specs call the resource that provides it."""
+    keeps: tuple[str, ...] = ()
+    """The statuses or types of the records that belong in its result."""
 
 
 @dataclass(frozen=True, kw_only=True)
