@@ -17,6 +17,7 @@ from router.model.vocabulary import Capability, Datatype
 
 _NOTHING = ("", "none", "null", "n/a", "nan", "-")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
+_DOTNET_TIME = re.compile(r"/Date\((-?[0-9]{1,15})(?:[+-][0-9]{4})?\)/")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FINER_UNIT_FROM = 10**11
 """As seconds this is the year 5138; as milliseconds, 1973. So it is for each finer unit, down to nanoseconds."""
@@ -62,6 +63,8 @@ def _boolean(value: Any) -> bool:
 def _moment(value: Any) -> datetime:
     """Read a time in the zone that it gives, or else in UTC."""
     text = str(value).strip()
+    if dotnet := _DOTNET_TIME.fullmatch(text):
+        return _EPOCH + timedelta(milliseconds=int(dotnet[1]))
     compact_date = len(text) == 8 and text.isdigit()
     if _NUMBER.fullmatch(text) and not compact_date:
         seconds = _decimal(text)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from router.config import templates
 from router.inference.api import Api, Inferred
 from router.inference.fields import Field, words_of
 from router.inference.provides_arguments import Words, match_request, names_of
@@ -113,6 +114,11 @@ def _match(api: Api, address: str, capability: Capability, labels: dict[Words, s
     summary = _significant(operation.summary[:200])
     if not result.is_narrowed_by_type and (topic := _other_topic(summary, capability, api.vocabulary, labels)):
         doubts.append(f'its summary is also about "{topic}"')
+    sent = set(templates.placeholders(request.arguments))
+    for slot in capability.inputs:
+        bounded = slot.lower_bound_of or slot.upper_bound_of
+        if bounded and slot.name not in sent and bounded not in result.fields:
+            doubts.append(f"`{slot.name}` can be neither sent nor checked")
     lists_accounts = any(slot.required and slot.input_type == "AccountId" for slot in capability.fields)
     if lists_accounts and not _are_bank_accounts(api, operation, result.record):
         doubts.append("nothing shows that these are bank accounts")
@@ -125,13 +131,14 @@ def _match(api: Api, address: str, capability: Capability, labels: dict[Words, s
 
 def _are_bank_accounts(api: Api, operation: OperationSpec, record: Field | None) -> bool:
     """Say whether the accounts show themselves to be a bank's, and not logins or the customers of some service."""
-    members = [member.words for member in record.walk(2)] if record else []
+    members = [member.words for member in record.children.values()] if record else []
     names = [*members, words_of(operation.path), words_of(api.spec.title)]
     if _SIGNS_OF_A_BANK.search(" . ".join(" ".join(words) for words in names)):
         return True
-    below = [other for other in api.operations.values() if other.path.startswith(operation.path)]
-    held = {word for words in (*members, *(words_of(other.path) for other in below)) for word in words}
-    return {"balance", "transaction"} <= held
+    paths = [other.path for other in api.operations.values()]
+    below = [words_of(path) for path in paths if path.startswith(operation.path)]
+    have_balances = any("balance" in words for words in (*members, *below))
+    return have_balances and any("transaction" in words_of(path) for path in paths)
 
 
 def _type_labels(vocabulary: Vocabulary) -> dict[Words, str]:

@@ -18,7 +18,7 @@ _AMOUNT_MEMBERS = (("amount",), ("value",), ("minor", "unit"))
 _UNIT_WORDS = frozenset({"minor", "unit", "cent", "in"})
 _UNBOOKED = re.compile(r"pending|pdng|futur|schedul|declin|reject|cancel|fail|delet|void|held", re.IGNORECASE)
 _DEFAULT_CURRENCY = re.compile(r"(?:[Aa]ssumed to be|[Dd]efaults? (?:to|is)|[Dd]efault:) \W?([A-Z]{3})\b")
-_OTHER_TIME_FORMAT = re.compile(r"/date\(|dd.mm.yy|mm.dd.yy", re.IGNORECASE)
+_OTHER_TIME_FORMAT = re.compile(r"dd.mm.yy|mm.dd.yy", re.IGNORECASE)
 _MOST_RECORDS = 30
 _LONGEST_ABBREVIATION = 2
 
