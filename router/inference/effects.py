@@ -1,0 +1,118 @@
+"""Recognises POSTs that only read.
+
+A read is retried, may fall back, and passes policies that stop writes. So every sign must agree, and any doubt leaves
+the operation a write: its name and its prose must both say that it reads, and neither may speak of a change.
+"""
+
+import re
+from collections.abc import Iterator
+
+from router.inference.api import Api, Inferred
+from router.inference.fields import words_of
+from router.openapi import OperationSpec
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(word for name in text.split() for word in words_of(name))
+
+
+_READING = _words("get list search query find lookup retrieve fetch describe obtain calculate estimate preview reveal")
+_CHECKING = _words("validate check")
+"""These read only if what they examine is inert, such as an account number. Checking a one-time code uses it up."""
+_READING_IN_PROSE = _READING | _CHECKING | _words("return look show read view count")
+_CHANGING = _words(
+    """
+    accept acknowledge activate add allocate append apply approve archive assign associate attach authenticate authorise
+    authorize begin block book buy cancel capture change charge claim clear clone close commit complete confirm connect
+    consume convert copy create deactivate decline delete deploy dequeue destroy disable download edit enable enqueue
+    enrol enroll execute export finalize finish generate grant import increment initialize initiate insert install
+    invalidate invite invoke issue join launch lease link lock login logout mark merge migrate modify move new notify
+    patch pay persist place poll pop provision publish purchase purge push put receive redeem refresh register reject
+    release remove rename renew replace resend reserve reset restart restore resume retry revoke rotate run save sell
+    send set sign start stop store submit subscribe suspend sync terminate trigger undo unlock unsubscribe update upload
+    upsert void withdraw write
+    """
+)
+_ISSUED = _words(
+    """
+    token credential password passcode otp session secret challenge nonce ticket captcha signed presigned signin auth
+    oauth authorization authentication mfa job task async callback webhook quote random upload consent
+    """
+)
+"""Things that are commonly made, or used up, by asking for them."""
+_INERT = _words("account iban bic address vat syntax format availability eligibility status schema postcode")
+_SPEAKS_OF_CHANGE = re.compile(
+    r"\b(?:(?:creat|updat|delet|remov|sav|stor|generat|initiat|reserv|charg|consum|invalidat|revok|execut|schedul|issu"
+    r"|chang|enqueu)(?:es|ing)|(?:add|send|start|trigger|submit|mark|lock|set|reset|register|insert|record|cancel)s"
+    r"(?= (?:an?|the|it|them|all)\b)|modifies"
+    r"|(?:and|or|to|will|also|then) (?:create|update|delete|remove|save|store|generate|initiate|reserve|charge|send"
+    r"|start|trigger|submit|mark|lock|register|add|cancel|modify|set|issue)"
+    r"|(?:is|are|be|gets?) (?:then |also |automatically )?(?:created|updated|deleted|removed|saved|stored|generated"
+    r"|charged|billed|sent|marked|locked|reserved|consumed|invalidated|added|recorded)"
+    r"|asynchronous(?:ly)?|one[- ]time|only once|single[- ]use|side[- ]effect)\b",
+    re.IGNORECASE,
+)
+_FILLER = re.compile(
+    r"^\W*(?:(?:use )?(?:this|the) (?:\S+ )?(?:api|endpoint|operation|method|call|service|request) "
+    r"(?:to |will |is used to |allows you to |lets you )?)?",
+    re.IGNORECASE,
+)
+_TAG = re.compile(r"<[^<>]{0,200}>")
+_LONGEST_PROSE = 1500
+
+
+def infer_effects(api: Api) -> Iterator[Inferred]:
+    """Yield `effect: read` for each POST that evidently changes nothing."""
+    for address, operation in api.operations.items():
+        is_open = operation.method == "POST" and api.is_open(address, "effect")
+        if is_open and (evidence := _why_it_reads(operation)):
+            yield Inferred(address, "effect", "read", evidence)
+
+
+def _why_it_reads(operation: OperationSpec) -> str | None:
+    summary = _plain(operation.summary)
+    description = _plain(operation.description)
+    action = _action(operation.path)
+    identifier = words_of((operation.operation_id or "").rpartition(".")[2])
+    verb = _verb_in_name(action, identifier)
+    opening = words_of((summary or description)[:40])[:1]
+    if verb is None or not _READING_IN_PROSE.intersection(opening):
+        return None
+
+    title = words_of((summary or description).partition(". ")[0][:200])
+    names = {*action, *identifier}
+    if names & _CHANGING or _ISSUED & {*names, *title, *words_of(operation.path)}:
+        return None
+    if _CHANGING.intersection(words_of(description[:40])[:1]) or _SPEAKS_OF_CHANGE.search(f"{summary}. {description}"):
+        return None
+    if verb in _CHECKING and (not names & _INERT or "code" in {*names, *title}):
+        return None
+    if not _answers_as_a_read(operation):
+        return None
+    beginning = " ".join((summary or description).split()[:10]).rstrip(".")
+    return f'Its name says "{verb}", its text begins "{beginning}", and nothing in either speaks of a change.'
+
+
+def _plain(prose: str) -> str:
+    return _FILLER.sub("", _TAG.sub(" ", prose[:_LONGEST_PROSE]).strip())
+
+
+def _action(path: str) -> tuple[str, ...]:
+    """Return the words of a path's last fixed part, which in a call-style API names the action."""
+    parts = [part for part in re.split(r"[/:#=]", re.sub(r"\{[^}]*\}", "", path)) if part.strip(".")]
+    return words_of(parts[-1].removesuffix(".json").rpartition(".")[2]) if parts else ()
+
+
+def _verb_in_name(action: tuple[str, ...], identifier: tuple[str, ...]) -> str | None:
+    """Return the reading verb that begins the path's action or the operationId, or that ends the action."""
+    # As a last word, `list` and the like are nouns: a POST to `/price-list` makes one.
+    last = action[-1:] if action[-1:] in (("search",), ("get",), ("lookup",)) else ()
+    return next((word for word in (*action[:1], *identifier[:1], *last) if word in _READING | _CHECKING), None)
+
+
+def _answers_as_a_read(operation: OperationSpec) -> bool:
+    """Say whether it gives data at once, and takes no key against being applied twice."""
+    responses = operation.context.resolver.mapping(operation.written[1].get("responses"))
+    if operation.reply is None or responses.keys() & {"201", "202"} or operation.reply.status == "204":
+        return False
+    return not any(parameter.required and "idempoten" in parameter.name.lower() for parameter in operation.parameters)
