@@ -133,6 +133,7 @@ def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lamb
                 "arguments": {"type": "object", "description": 'Parameters by name; the body under "body".'},
                 "select": {"type": "string", "description": "JMESPath: the part of the reply to return."},
                 "issuer": {"type": "string", "description": "The bank that an id came from, or that is to pay."},
+                "continue_from": {"type": "string", "description": 'The same call\'s last "next", to read on.'},
             },
             function=functions.call_api,
             read_only=False,

@@ -89,13 +89,25 @@ class ToolFunctions:
         return str(self._tools.describe(name, path))
 
     def call_api(
-        self, name: str, arguments: dict[str, Any] | None = None, select: str | None = None, issuer: str | None = None
+        self,
+        name: str,
+        arguments: dict[str, Any] | None = None,
+        select: str | None = None,
+        issuer: str | None = None,
+        continue_from: str | None = None,
     ) -> dict[str, Any]:
         arguments = arguments or {}
         self._refuse_repeat(name, arguments)
         try:
             return _reply(
-                self._tools.call_api(name, arguments, timeout_s=self._remaining_s(), select=select, issuer=issuer)
+                self._tools.call_api(
+                    name,
+                    arguments,
+                    timeout_s=self._remaining_s(),
+                    select=select,
+                    issuer=issuer,
+                    continue_from=continue_from,
+                )
             )
         except (OutcomeUnknown, ApprovalRequired) as error:
             self._unsettled.append(_UnsettledCall(name, arguments, error))
@@ -165,4 +177,5 @@ def _reply(result: CallResult) -> dict[str, Any]:
         "audit_id": result.audit_id,
         "notes": list(result.notes),
         "complete": result.complete,
+        **({"next": result.next} if result.next else {}),
     }

@@ -132,6 +132,7 @@ def call(
     idempotency_key: Annotated[str | None, typer.Option(help="A repeat with this key gives the first result.")] = None,
     select: Annotated[str | None, typer.Option(help="JMESPath: print only this part of the reply.")] = None,
     max_pages: Annotated[int | None, typer.Option(min=1, help="Read at most this many pages.")] = None,
+    continue_from: Annotated[str | None, typer.Option(help="Go on with a list from an earlier `next`.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the request, and send nothing.")] = False,
     run: Annotated[str | None, typer.Option(help="The run whose budget and records this call joins.")] = None,
     issuer: Annotated[
@@ -163,6 +164,7 @@ def call(
         select=select,
         max_pages=max_pages,
         issuer=issuer,
+        continue_from=continue_from,
         prefer=prefer,
         max_cost=max_cost,
         max_latency_ms=max_latency_ms,
@@ -182,6 +184,8 @@ def echo_result(result: CallResult) -> None:
         echo(f"{attempt.operation}: {attempt.outcome} ({attempt.reason}); {attempt.why}", err=True)
     for note in result.notes:
         echo(f"note: {note}", err=True)
+    if result.next:
+        echo(f"next: --continue-from {result.next}", err=True)
     echo(f"audit id: {result.audit_id}{', an earlier call with this key' if result.repeated else ''}", err=True)
     _echo_data(result.data)
 

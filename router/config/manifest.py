@@ -142,11 +142,11 @@ class Pagination(StrictModel):
         return self
 
 
-class AssumedPagination(Pagination):
-    """A rule that nobody wrote for this very operation, so a reply that it does not fit is no failure."""
+class InferredPagination(Pagination):
+    """A rule that was worked out from the spec, so a reply that it does not fit is no failure."""
 
 
-class SharedPagination(AssumedPagination):
+class SharedPagination(Pagination):
     """An API's rule as an operation inherits it. It applies only to the reads that it fits."""
 
 
@@ -284,5 +284,5 @@ class Manifest(ManifestDefaults):
         if self.pagination and not (own and own.pagination):
             merged["pagination"] = SharedPagination.model_construct(**dict(self.pagination))
         elif own and own.pagination and "pagination" in self.evidence.get(f"{method} {path}", ()):
-            merged["pagination"] = AssumedPagination.model_construct(**dict(own.pagination))
+            merged["pagination"] = InferredPagination.model_construct(**dict(own.pagination))
         return FullOperationConfig.model_construct(**{"provides": {}, "audit_fields": {}, "needs": {}, **merged})

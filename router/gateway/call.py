@@ -196,7 +196,9 @@ class Call:
         if self.parts and not history.requests:
             details["parts"] = dict(self.parts)
         if history.offers and not history.requests:
-            options = self.options.model_dump(exclude_unset=True, exclude={"idempotency_key", "select", "timeout_s"})
+            options = self.options.model_dump(
+                exclude_unset=True, exclude={"continue_from", "idempotency_key", "select", "timeout_s"}
+            )
             details |= {"offers": history.offers, "options": options, "exchange_rates": history.exchange_rates}
         return details
 

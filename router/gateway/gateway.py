@@ -17,8 +17,9 @@ from router.gateway import failures, gathering
 from router.gateway.admission import Admission
 from router.gateway.approvals import ApprovalStore
 from router.gateway.call import AuthorizedRequest, Call, Route
+from router.gateway.continuing import Continuations
 from router.gateway.idempotency import IdempotencyStore, time_to_send_s
-from router.gateway.outcomes import Done, Exchange, Failed, NextRequest, Outcome, interpret
+from router.gateway.outcomes import Done, Exchange, Failed, NextRequest, Outcome, interpret, what_was_read
 from router.gateway.paging import Pages
 from router.gateway.preparation import url_of
 from router.gateway.quoting import Quoting
@@ -30,6 +31,7 @@ from router.model.errors import ApprovalRequired, AuditUnavailable, Denied, Rate
 from router.model.options import Options
 from router.model.results import Attempt, CallResult, Preview
 from router.model.runs import RunScope
+from router.model.vocabulary import Capability
 from router.policy import CallerAccess
 from router.runtime import tracing
 from router.store.database import Database
@@ -76,6 +78,7 @@ class Gateway:
         self._clock = clock
         self._approvals = ApprovalStore(database, audit, webhook, settings.approvals, clock)
         self._keys = IdempotencyStore(database, audit, clock)
+        self._continuations = Continuations(audit)
         self._recorder = Recorder(audit, health, clock)
         self._admission = Admission(settings, database, audit, credentials, health, clock)
         self._routing = Routing(self._admission, self._approvals, settings, clock)
@@ -101,7 +104,7 @@ class Gateway:
                 result = self._keys.first_result(call, finished, self._routing.authorize_repeat)
             else:
                 with self._keys.released_on_error(call):
-                    result = self._try_providers(call, self._routing.routes(call, target))
+                    result = self._try_providers(call, self._routes(call, target))
                 self._keys.keep(call, result)
         except RouterError as error:
             if call.run.model_run and _was_stopped(call, error):
@@ -158,7 +161,7 @@ class Gateway:
         notes: list[str] = []
         while True:
             try:
-                request = provider.request = provider.request or self._routing.authorize(call, provider.route)
+                request = provider.request = provider.request or self._first_request(call, provider.route)
                 outcome = self._request(call, provider, request, call.remaining_s * time_share)
             except AuditUnavailable as error:
                 # Its hint says that nothing was sent, which is false once a write's outcome is unknown.
@@ -166,19 +169,38 @@ class Gateway:
             except RouterError as error:
                 call.history.note_passed_over(provider.route.entry.operation.id, error, provider.route.why)
                 retry_in_s = error.details.get("retry_after_s") if isinstance(error, RateLimited) else None
-                return _with_partial(Failed(error, retry_in_s), provider.pages)
+                return self._cut_short(call, provider, Failed(error, retry_in_s), notes)
             notes += outcome.notes
             if outcome.pages is not provider.pages:
                 provider.pages = outcome.pages
                 provider.retries = 0
             match outcome.step:
                 case Done() as done:
-                    return _result(call, provider.route.entry, done, notes)
+                    return self._finished(call, provider.route, done, notes)
                 case Failed() as failed:
-                    return _with_partial(failed, provider.pages)
+                    return self._cut_short(call, provider, failed, notes)
                 case NextRequest(prepared, is_redirect):
                     provider.request = replace(request, prepared=prepared)
                     provider.redirects += is_redirect
+
+    def _routes(self, call: Call, target: Entry | Capability) -> Sequence[Route]:
+        return self._continuations.routes(call, self._routing.routes(call, target))
+
+    def _first_request(self, call: Call, route: Route) -> AuthorizedRequest:
+        return self._continuations.first_request(call, self._routing.authorize(call, route))
+
+    def _finished(self, call: Call, route: Route, done: Done, notes: Sequence[str]) -> CallResult:
+        result = _result(call, route.entry, done, notes)
+        token = self._continuations.token(call, route, done.next_position)
+        return replace(result, next=token) if token else result
+
+    def _cut_short(self, call: Call, provider: _ProviderCall, failed: Failed, notes: list[str]) -> CallResult | Failed:
+        """Return a failure with the pages that came before it. Under an inferred rule, those pages are the result."""
+        if done := what_was_read(provider.route, provider.pages, failed.error):
+            return self._finished(call, provider.route, done, notes)
+        if provider.pages:
+            failed.error.details["partial"] = provider.pages.data
+        return failed
 
     def _request(self, call: Call, provider: _ProviderCall, request: AuthorizedRequest, timeout_s: float) -> Outcome:
         """Record the intent, send the request, interpret the reply and record the outcome.
@@ -251,7 +273,7 @@ class Gateway:
         call = self._keys.with_key(call)
         errors = []
         waiting = None
-        for route in self._routing.routes(call, target):
+        for route in self._routes(call, target):
             try:
                 preview = self._preview(call, route)
             except RouterError as error:
@@ -266,7 +288,7 @@ class Gateway:
         return waiting
 
     def _preview(self, call: Call, route: Route) -> Preview:
-        request = self._routing.authorize(call, route)
+        request = self._first_request(call, route)
         self._admission.check(call, route.entry)
         masked = self._credentials.plan(route.entry, call.caller).masked(request.prepared.request)
         return Preview(
@@ -337,12 +359,6 @@ def _counted_once(provider: _ProviderCall, outcome: Outcome) -> Outcome:
         return replace(outcome, fault=None)
     provider.has_faulted = True
     return outcome
-
-
-def _with_partial(failed: Failed, pages: Pages | None) -> Failed:
-    if pages:
-        failed.error.details["partial"] = pages.data
-    return failed
 
 
 def _result(call: Call, entry: Entry, done: Done, notes: Sequence[str]) -> CallResult:

@@ -89,7 +89,8 @@ class IdempotencyStore:
         is_asked_write = bool(call.run.ask_id and call.writers(target))
         if not (call.key or call.options.idempotency_key or (is_asked_write and not call.approved_request)):
             return call, None
-        request_hash = call.request_hash or self._hash([*call.request, call.caller.attributes])
+        page = [call.options.continue_from] if call.options.continue_from else []
+        request_hash = call.request_hash or self._hash([*call.request, call.caller.attributes, *page])
         call = replace(call, request_hash=request_hash)
         while True:
             row = self._audit.commit(partial(self._take, call=call, is_asked_write=is_asked_write))

@@ -7,14 +7,16 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from router.config.manifest import InferredPagination, SharedPagination
 from router.config.settings import GatewaySettings
 from router.controls.announcements import Announcement, read_announcement
 from router.credentials import AuthenticatedRequest
 from router.exact import paths, typed
 from router.gateway import failures
 from router.gateway.call import AuthorizedRequest, Call, Route
+from router.gateway.further_pages import sign_of_next_page
 from router.gateway.mapping import NoData
-from router.gateway.paging import Pages, add_page, next_page_request, position_of
+from router.gateway.paging import Pages, add_page, holds_list, next_page_request, note_on_misfit, position_of, rule_of
 from router.gateway.preparation import PreparedRequest, redirected
 from router.gateway.replies import ReplyContent, read_reply, structured
 from router.model.errors import RouterError
@@ -48,6 +50,8 @@ class Done:
     headers: Mapping[str, str]
     unread: str | None = None
     """A note on how to go on, if pages were left unread."""
+    next_position: Any = None
+    """The cursor, number, offset or link of the first unread page, if it can be asked for."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,7 @@ class _Reading(NamedTuple):
     reason: str
     pages: Pages | None
     step: Done | NextRequest | None = None
+    notes: Sequence[str] = ()
 
 
 def interpret(
@@ -116,10 +121,10 @@ def interpret(
     )
     if content.kind == "redirected":
         reading = _redirect(request.prepared, content, pages, redirects)
-    elif content.kind == "ok" and entry.config.pagination and not request.route.writes:
+    elif content.kind == "ok" and rule_of(entry):
         reading = _page(call, request, content, pages, len(reply.body), limits.max_reply_bytes)
     elif content.kind == "ok":
-        reading = _last_reply(request.route, content, content.reason, None)
+        reading = _only_reply(request.route, content)
     elif content.kind == "no_data" and pages and pages.may_have_ended:
         reading = _last_reply(request.route, content, f"{content.reason}, the end of the list", pages)
     else:
@@ -134,7 +139,7 @@ def interpret(
         latency_ms=exchange.latency_ms,
         status=reply.status,
         announcement=announcement,
-        notes=content.notes,
+        notes=[*content.notes, *reading.notes],
         digest={"reply_sha256": hashlib.sha256(reply.body).hexdigest(), "reply_bytes": len(reply.body)},
         audit_fields=_audit_fields(entry.config.audit_fields, content.data),
     )
@@ -183,19 +188,82 @@ def _redirect(prepared: PreparedRequest, content: ReplyContent, pages: Pages | N
 def _page(
     call: Call, request: AuthorizedRequest, content: ReplyContent, pages: Pages | None, size: int, most_bytes: int
 ) -> _Reading:
-    entry, rule = request.route.entry, request.route.entry.config.pagination
+    route = request.route
+    rule = rule_of(route.entry)
     assert rule
+    if pages is None and isinstance(rule, InferredPagination | SharedPagination) and not holds_list(rule, content):
+        return _reply_without_list(route, content)
     try:
-        pages = add_page(pages, rule, content, size, position_of(entry, request.prepared, rule))
+        pages = add_page(pages, rule, content, size, position_of(route.entry, request.prepared, rule))
         if pages.next_position is None:
-            return _last_reply(request.route, content, content.reason, pages)
+            return _last_reply(route, content, content.reason, pages, unread=pages.doubt)
         most_pages = min(rule.max_pages, call.options.max_pages or rule.max_pages)
         if pages.count >= most_pages or pages.size_bytes >= most_bytes:
-            return _last_reply(request.route, content, content.reason, pages, unread=pages.note_on_the_rest)
-        following = next_page_request(entry, request.prepared, rule, pages.next_position)
+            return _at_bound(request, content, pages)
+        following = next_page_request(route.entry, request.prepared, rule, pages.next_position)
     except ValueError as error:
+        if isinstance(rule, InferredPagination):
+            return _last_reply(route, content, content.reason, pages, unread=note_on_misfit(error))
         return _Reading("unavailable", f"{content.reason}, but {error}", pages)
     return _Reading("ok", content.reason, pages, NextRequest(following, is_redirect=False))
+
+
+def _at_bound(request: AuthorizedRequest, content: ReplyContent, pages: Pages) -> _Reading:
+    """End the call before its list has ended, and offer to continue only if the next page may be asked for."""
+    try:
+        next_page_request(request.route.entry, request.prepared, pages.rule, pages.next_position)
+    except ValueError as error:
+        unread = f"Stopped after {pages.count} page(s); there may be more, but {error}."
+        return _last_reply(request.route, content, content.reason, pages, unread=unread)
+    unread = " ".join(filter(None, [pages.note_on_the_rest, pages.doubt]))
+    reading = _last_reply(request.route, content, content.reason, pages, unread=unread)
+    if isinstance(reading.step, Done):
+        return reading._replace(step=replace(reading.step, next_position=pages.next_position))
+    return reading
+
+
+def _only_reply(route: Route, content: ReplyContent) -> _Reading:
+    """End a call that no rule of paging applies to, with a note if its reply plainly has a next page."""
+    reading = _last_reply(route, content, content.reason, None)
+    if route.writes or not (sign := sign_of_next_page(structured(content.data), content.headers)):
+        return reading
+    note = f"This is one page of a longer list, as {sign} shows. No `pagination` in the manifest gathers the rest."
+    return reading._replace(notes=[note])
+
+
+def _reply_without_list(route: Route, content: ReplyContent) -> _Reading:
+    """Deliver a first reply that lacks the list of an inferred or API-wide rule. An empty list is often left out."""
+    if isinstance(rule_of(route.entry), SharedPagination):
+        return _only_reply(route, content)
+    data = structured(content.data)
+    if sign := sign_of_next_page(data, content.headers):
+        unread = note_on_misfit(f"its list is not where the spec says, and {sign} shows a next page")
+    elif _has_items(data):
+        unread = note_on_misfit("its list is not where the spec says")
+    else:
+        unread = None
+    return _last_reply(route, content, content.reason, None, unread=unread)
+
+
+def _has_items(data: Any, depth: int = 2) -> bool:
+    if isinstance(data, dict):
+        return depth > 0 and any(_has_items(value, depth - 1) for value in data.values())
+    return isinstance(data, list) and bool(data)
+
+
+def what_was_read(route: Route, pages: Pages | None, error: RouterError) -> Done | None:
+    """Return the pages so far if an inferred rule asked for one more and that failed, or else None.
+
+    Without the rule the call would have succeeded with its first page, so it must not fail with it.
+    """
+    if pages is None or not isinstance(pages.rule, InferredPagination):
+        return None
+    try:
+        data = route.mapping.result(pages.data) if route.mapping else pages.data
+    except (NoData, ValueError):
+        return None
+    unread = f"The next page could not be read ({error.code}). {pages.note_on_the_rest}"
+    return Done(status=pages.status, data=data, headers=pages.headers, unread=unread, next_position=pages.next_position)
 
 
 def _last_reply(

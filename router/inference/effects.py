@@ -42,8 +42,9 @@ _ISSUED = _words(
 """Things that are commonly made, or used up, by asking for them."""
 _INERT = _words("account iban bic address vat syntax format availability eligibility status schema postcode")
 _SPEAKS_OF_CHANGE = re.compile(
-    r"\b(?:(?:creat|updat|delet|remov|sav|stor|generat|initiat|reserv|charg|consum|invalidat|revok|execut|schedul|issu"
-    r"|chang|enqueu)(?:es|ing)|(?:add|send|start|trigger|submit|mark|lock|set|reset|register|insert|record|cancel)s"
+    r"\b(?:(?:creat|updat|delet|remov|sav|stor|generat|initiat|reserv|charg|consum|invalidat|revok|execut"
+    r"|chang|enqueu)(?:es|ing)"
+    r"|(?:add|send|start|trigger|submit|mark|lock|set|reset|register|insert|record|cancel|issue|schedule)s"
     r"(?= (?:an?|the|it|them|all)\b)|modifies"
     r"|(?:and|or|to|will|also|then) (?:create|update|delete|remove|save|store|generate|initiate|reserve|charge|send"
     r"|start|trigger|submit|mark|lock|register|add|cancel|modify|set|issue)"
@@ -57,6 +58,7 @@ _FILLER = re.compile(
     r"(?:to |will |is used to |allows you to |lets you )?)?",
     re.IGNORECASE,
 )
+_CREATES_A_REQUEST = re.compile(r"\bcreates an? [\w ]{0,40}request\b", re.IGNORECASE)
 _TAG = re.compile(r"<[^<>]{0,200}>")
 _LONGEST_PROSE = 1500
 
@@ -65,11 +67,45 @@ def infer_effects(api: Api) -> Iterator[Inferred]:
     """Yield `effect: read` for each POST that evidently changes nothing."""
     for address, operation in api.operations.items():
         is_open = operation.method == "POST" and api.is_open(address, "effect")
-        if is_open and (evidence := _why_it_reads(operation)):
+        if is_open and (evidence := _why_it_reads(api, operation)):
             yield Inferred(address, "effect", "read", evidence)
 
 
-def _why_it_reads(operation: OperationSpec) -> str | None:
+def _why_it_reads(api: Api, operation: OperationSpec) -> str | None:
+    if not _answers_as_a_read(operation):
+        return None
+    return _named_as_a_read(operation) or _gives_a_verdict(api, operation) or _draws_a_code(operation)
+
+
+def _gives_a_verdict(api: Api, operation: OperationSpec) -> str | None:
+    """Recognise a check of availability, whose whole reply is a yes or a no."""
+    name = words_of(operation.operation_id or "")
+    if name[:1] != ("check",) or not {"availability", "available"} & set(name) or (_CHANGING | _ISSUED) & set(name):
+        return None
+    answers = api.reply(operation).children.values()
+    if not answers or any(field.types != ["boolean"] for field in answers):
+        return None
+    # To create a request is only to ask, since the reply names nothing that could have been made.
+    prose = _CREATES_A_REQUEST.sub("", f"{_plain(operation.summary)}. {_plain(operation.description)}")
+    if _SPEAKS_OF_CHANGE.search(prose) or not re.search(r"\bchecks? (whether|if)\b", prose, re.IGNORECASE):
+        return None
+    return "Its name and its text say that it checks whether something is available, and it answers only yes or no."
+
+
+def _draws_a_code(operation: OperationSpec) -> str | None:
+    """Recognise the drawing of a QR code or a barcode for something that exists, when only the image comes back."""
+    assert operation.reply
+    if not re.search(r"\}/(generate|render)[-_]?(qr[-_]?|bar)code$", operation.path, re.IGNORECASE):
+        return None
+    says_image = re.search(r"\b(image|png|svg)\b", operation.description, re.IGNORECASE)
+    if not says_image or operation.reply_fields() or _ISSUED.intersection(words_of(operation.path)):
+        return None
+    if re.search(r"\b(user|device|login|expires?|invalidates?|secret)\b", f"{operation.path} {operation.description}"):
+        return None
+    return "It draws a code for a resource that exists already, and answers with the image alone."
+
+
+def _named_as_a_read(operation: OperationSpec) -> str | None:
     summary = _plain(operation.summary)
     description = _plain(operation.description)
     action = _action(operation.path)
@@ -86,8 +122,6 @@ def _why_it_reads(operation: OperationSpec) -> str | None:
     if _CHANGING.intersection(words_of(description[:40])[:1]) or _SPEAKS_OF_CHANGE.search(f"{summary}. {description}"):
         return None
     if verb in _CHECKING and (not names & _INERT or "code" in {*names, *title}):
-        return None
-    if not _answers_as_a_read(operation):
         return None
     beginning = " ".join((summary or description).split()[:10]).rstrip(".")
     return f'Its name says "{verb}", its text begins "{beginning}", and nothing in either speaks of a change.'

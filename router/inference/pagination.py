@@ -39,6 +39,7 @@ _THE_LIST = re.compile(r"data|items|results?|records|values?|content|entries|ele
 _SAYS_LINK = re.compile(r"\b(url|uri|link|href)s?\b", re.IGNORECASE)
 _SAYS_LINK_HEADER = re.compile(r"\blink[`'\"*]* (response |http )?header|rel=.?next", re.IGNORECASE)
 _SAYS_LAST_ID = re.compile(r"\bid\b[^.]{0,60}\blast\b|\blast\b[^.]{0,40}\bid\b", re.IGNORECASE)
+_SAYS_PAGE = re.compile(r"(the )?page (number|index)\b", re.IGNORECASE)
 _SAYS_SKIP = re.compile(r"offset|\bskip|\bindex\b|pagina", re.IGNORECASE)
 _SAYS_NO_ITEM_COUNT = re.compile(
     r"time ?zone|\butc\b|\bbytes?\b|\bseconds\b|\bminutes\b|\bpages to skip|\bpage (number|index)\b", re.IGNORECASE
@@ -198,16 +199,22 @@ def _items(reply: _Reply, operation: OperationSpec) -> Field | None:
         return any(map(_is_resource, field.ancestors[1:] if is_named else field.ancestors))
 
     candidates = [field for field in reply.lists if not is_attribute(field)]
-    for is_better in (
-        lambda field: any(is_named_by(step, last_words) for step in (field, *field.ancestors)),
-        lambda field: _THE_LIST.fullmatch(_key(field.name)),
-        lambda field: field.depth == candidates[0].depth,
-        lambda field: field.children,
-        lambda field: is_named_by(field, path_words),
-    ):
-        if len(candidates) > 1:
-            candidates = [field for field in candidates if is_better(field)] or candidates
-    return candidates[0] if len(candidates) == 1 else None
+    described = reply.next_values[0].ancestors[:-1] if reply.next_values else ()
+
+    def rank(field: Field) -> tuple[int, ...]:
+        return (
+            field.parent in described,
+            any(is_named_by(step, last_words) for step in (field, *field.ancestors)),
+            bool(_THE_LIST.fullmatch(_key(field.name))),
+            -field.depth,
+            bool(field.children),
+            is_named_by(field, path_words),
+            # A statement's booked entries fill its pages, and the pending ones are few.
+            field.words == ("booked",),
+        )
+
+    best, *others = sorted(candidates, key=rank, reverse=True) or [reply.root]
+    return best if candidates and not (others and rank(others[0]) == rank(best)) else None
 
 
 def _arguments(api: Api, operation: OperationSpec) -> Iterator[_Argument]:
@@ -325,7 +332,8 @@ def _by_count(reply: _Reply, arguments: list[_Argument]) -> _Finding | None:
     is_count = total and (_key(total.name) != "total" or not re.search("amount|sum|balance", total.description.lower()))
     totals = {"total_items": total.path} if total and is_count else {}
     has_size = bool(_named(arguments, _SIZE_ARGUMENT))
-    for argument in _named(arguments, _PAGE_ARGUMENT):
+    misnamed = [argument for argument in _named(arguments, _OFFSET_ARGUMENT) if _SAYS_PAGE.match(argument.description)]
+    for argument in _named(arguments, _PAGE_ARGUMENT) + misnamed:
         if _counts(argument):
             if pages := reply.marker(_TOTAL_PAGES, "integer", "number"):
                 totals = {} if _key(pages.name) == "lastpage" and _starts_at_zero(argument) else totals

@@ -19,6 +19,7 @@ class CallOptions(TypedDict, total=False):
     idempotency_key: str | None
     select: str | None
     max_pages: int | None
+    continue_from: str | None
     prefer: Preference | None
     issuer: str | None
     first: str | None
@@ -37,6 +38,9 @@ class Options(StrictModel):
     )
     select: Expression | None = Field(default=None, description="JMESPath: the part of the reply to return.")
     max_pages: int | None = Field(default=None, ge=1, description="Lowers the manifest's bound on pages.")
+    continue_from: str | None = Field(
+        default=None, max_length=20_000, description="The `next` of the same call's earlier result: go on from there."
+    )
     prefer: Preference = Field(default="cheapest", description="How to order a capability's providers.")
     issuer: str | None = Field(
         default=None, min_length=1, max_length=200, description="The only system to call, such as an account's bank."

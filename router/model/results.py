@@ -138,6 +138,8 @@ class CallResult:
     """The reply's headers, with names in lower case and without cookies."""
     complete: bool = True
     """False if pages were left unread."""
+    next: str | None = None
+    """Set if unread pages can be asked for: repeat the call with this as `continue_from`."""
     notes: tuple[str, ...] = ()
     """Drift from the reply's schema, deprecation and sunset headers, and what was left unread."""
     repeated: bool = False
