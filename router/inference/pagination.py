@@ -14,7 +14,7 @@ from router.openapi.lenient import as_text
 # These patterns match a whole name, in lower case and without its punctuation.
 _CURSOR_ARGUMENT = re.compile(
     r"(page|paging|pagination|next|nextpage|start|after|xms)?(cursor|marker|continuation(token|key)?)"
-    r"|(page|paging|pagination|next|nextpage|skip|cursor|offset|start|after|scroll)(token|key)"
+    r"|(page|paging|pagination|next|nextpage|skip|cursor|offset|start|after|scroll|batch)(token|key|pointer)"
     r"|next(page)?(id)?|scrollid|bookmark|continue|pageafter"
 )
 _MAYBE_CURSOR_ARGUMENT = re.compile(r"after|page|offset|start|from|token|startingafter|startafter|position")
@@ -23,7 +23,7 @@ _PAGE_ARGUMENT = re.compile(r"(paging|pagination|current|start|filter|query)?pag
 _OFFSET_ARGUMENT = re.compile(r"(page|paging|pagination|start|results?)?offset|skip(count)?|start(index|at|row|record)")
 _MAYBE_OFFSET_ARGUMENT = re.compile(r"start|from|first(result)?")
 _SIZE_ARGUMENT = re.compile(r".*(limit|size|perpage)|count|top|take|rows|num|max(results|items|records|count)?")
-_NEXT = re.compile(r"(odata|x)?next(page|results?|records)?(link|url|uri|href|path|cursor|token|marker|key|offset|id)?")
+_NEXT = re.compile(r"(odata|x)?next(page|results?|records)?(link|url|uri|href|path|cursor|token|marker|key|pointer|offset|id)?")
 _CURSOR_FIELD = re.compile(r"(x|xms)?(next|end|after|paging|pagination)?(page)?(cursor|continuation(token|key)?)|after")
 _MORE = re.compile(r"(has|is)?more(results|items|pages|data|records)?(available)?|hasnext(page)?|istruncated")
 _TOTAL_PAGES = re.compile(r"total(numberof)?pages?(count)?|pagecount|(numberof|num|nb)pages|lastpage")
@@ -50,6 +50,8 @@ _SAYS_FROM_ZERO = re.compile(
     re.IGNORECASE,
 )
 _SAYS_FROM_ONE = re.compile(r"\b(one|1)[- ](based|indexed)|(start|begin)\w* (at|from|with) .?(1|one)\b", re.IGNORECASE)
+_GROUP = re.compile(r"^\w*(options|criteria|request|params|pageable|paginate)[._\[]", re.IGNORECASE)
+"""The name of a group of parameters, as in `searchCriteria[currentPage]`."""
 _PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _DEEPEST = 3
 _MOST_FIELDS = 200
@@ -195,7 +197,10 @@ def _items(reply: _Reply, operation: OperationSpec) -> Field | None:
         return bool(field.words) and set(field.words) <= words
 
     def is_attribute(field: Field) -> bool:
+        """Say whether a list only describes one thing, as the lines of an address do."""
         is_named = _THE_LIST.fullmatch(_key(field.name)) or is_named_by(field, last_words)
+        if not is_named and field.depth > 1 and (operation.path.endswith("}") or not field.children):
+            return True
         return any(map(_is_resource, field.ancestors[1:] if is_named else field.ancestors))
 
     candidates = [field for field in reply.lists if not is_attribute(field)]
@@ -220,7 +225,8 @@ def _items(reply: _Reply, operation: OperationSpec) -> Field | None:
 def _arguments(api: Api, operation: OperationSpec) -> Iterator[_Argument]:
     for parameter in operation.parameters:
         if parameter.location in ("query", "header"):
-            yield _Argument(parameter.argument, _key(parameter.name), parameter.schema, parameter.description)
+            key = _key(_GROUP.sub("", parameter.name))
+            yield _Argument(parameter.argument, key, parameter.schema, parameter.description)
     if operation.body:
         for field in _outside_lists(api.body(operation)):
             steps = (field, *field.ancestors)
