@@ -61,10 +61,14 @@ class Continuations:
                 raise ValueError
             return self._audit.keys.decrypt(_owner(call), sealed)
         except (ValueError, AuditUnavailable):
-            raise InvalidArguments(
-                "`continue_from` is not the `next` of a call with this caller, name and arguments.",
-                hint="Repeat the earlier call exactly, and copy its `next` whole.",
-            ) from None
+            raise not_a_continuation() from None
+
+
+def not_a_continuation() -> InvalidArguments:
+    return InvalidArguments(
+        "`continue_from` is not the `next` of a call with this caller, name and arguments.",
+        hint="Repeat the earlier call exactly, and copy its `next` whole.",
+    )
 
 
 def _owner(call: Call) -> str:

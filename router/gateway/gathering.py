@@ -11,6 +11,7 @@ from router.catalog import issuers
 from router.credentials.secrets import SecretMissing
 from router.exact import exactjson
 from router.gateway.call import Call, History
+from router.gateway.continuing import not_a_continuation
 from router.model.errors import ApprovalRequired, Denied, RouterError, UpstreamFailed
 from router.model.results import CallResult
 
@@ -22,8 +23,10 @@ def gather(call: Call, names: Sequence[str], make: Callable[[Call], CallResult])
 
     Raises only if none of them answers.
     """
+    calls = parts(call, names)
+    names = [str(part.options.issuer) for part in calls]
     with ThreadPoolExecutor(_MAX_PARALLEL, thread_name_prefix="router-gather") as pool:
-        futures = [pool.submit(copy_context().run, _ending, make, part) for part in parts(call, names)]
+        futures = [pool.submit(copy_context().run, _ending, make, part) for part in calls]
     endings = {name: future.result() for name, future in zip(names, futures, strict=True)}
     results = {name: ending for name, ending in endings.items() if isinstance(ending, CallResult)}
     errors = {name: ending for name, ending in endings.items() if isinstance(ending, RouterError)}
@@ -43,13 +46,16 @@ def gather(call: Call, names: Sequence[str], make: Callable[[Call], CallResult])
         attempts=attempts,
         headers={},
         complete=not failures and all(result.complete for result in results.values()),
+        next=".".join(_label(name) + result.next for name, result in results.items() if result.next) or None,
         notes=tuple(notes),
         repeated=all(result.repeated for result in results.values()),
     )
 
 
 def parts(call: Call, names: Sequence[str]) -> list[Call]:
-    """Return the call once for each of these issuers."""
+    """Return the call once for each of these issuers, or for those with unread pages if it continues a list."""
+    if call.options.continue_from is not None and not (names := [name for name in names if _token_of(call, name)]):
+        raise not_a_continuation()
     ids = {name: new_id() for name in names}
     return [_part(call, name, ids) for name in names]
 
@@ -66,7 +72,18 @@ def with_issuer(call: Call, issuer: str, data: Any) -> Any:
 def _part(call: Call, issuer: str, ids: Mapping[str, str]) -> Call:
     key = call.options.idempotency_key
     own = {"issuer": issuer, "select": None, "idempotency_key": key and exactjson.content_hash([key, issuer])}
+    own["continue_from"] = _token_of(call, issuer)
     return replace(call, id=ids[issuer], options=call.options.model_copy(update=own), parts=ids, history=History())
+
+
+def _label(issuer: str) -> str:
+    """Return what marks an issuer's token within the `next` of a gathered list."""
+    return exactjson.content_hash(issuer)[:12]
+
+
+def _token_of(call: Call, issuer: str) -> str | None:
+    label, tokens = _label(issuer), (call.options.continue_from or "").split(".")
+    return next((token.removeprefix(label) for token in tokens if token.startswith(label)), None)
 
 
 def _ending(make: Callable[[Call], CallResult], part: Call) -> CallResult | RouterError:

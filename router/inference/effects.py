@@ -42,17 +42,26 @@ _ISSUED = _words(
 """Things that are commonly made, or used up, by asking for them."""
 _INERT = _words("account iban bic address vat syntax format availability eligibility status schema postcode")
 _SPEAKS_OF_CHANGE = re.compile(
-    r"\b(?:(?:creat|updat|delet|remov|sav|stor|generat|initiat|reserv|charg|consum|invalidat|revok|execut"
-    r"|chang|enqueu)(?:es|ing)"
-    r"|(?:add|send|start|trigger|submit|mark|lock|set|reset|register|insert|record|cancel|issue|schedule)s"
-    r"(?= (?:an?|the|it|them|all)\b)|modifies"
-    r"|(?:and|or|to|will|also|then) (?:create|update|delete|remove|save|store|generate|initiate|reserve|charge|send"
+    r"\b(?:(?:creat|updat|delet|remov|sav|stor|generat|initiat|reserv|charg|consum|invalidat|revok|execut|chang)es"
+    r"|(?:add|send|start|trigger|submit|mark|lock|set|reset|register|insert|record|cancel|issue|schedule|enqueue)s"
+    r"(?= (?:an?|the|it|them|all)\b)|modifies|acknowledges|dequeues"
+    r"|(?:and|or|will|also|then) (?:create|update|delete|remove|save|store|generate|initiate|reserve|charge|send"
     r"|start|trigger|submit|mark|lock|register|add|cancel|modify|set|issue)"
-    r"|(?:is|are|be|gets?) (?:then |also |automatically )?(?:created|updated|deleted|removed|saved|stored|generated"
-    r"|charged|billed|sent|marked|locked|reserved|consumed|invalidated|added|recorded)"
-    r"|asynchronous(?:ly)?|one[- ]time|only once|single[- ]use|side[- ]effect)\b",
+    r"|(?:is|are|be|gets?) (?:then |also |automatically )?(?:created|deleted|removed|saved|charged|billed|marked|locked"
+    r"|reserved|consumed|invalidated)"
+    r"|only once|single[- ]use|side[- ]effect)\b",
     re.IGNORECASE,
 )
+_HINTS_AT_CHANGE = re.compile(
+    r"\b(?:(?:creat|updat|delet|remov|sav|stor|generat|initiat|reserv|charg|consum|invalidat|revok|execut|chang)ing"
+    r"|to (?:create|update|delete|remove|save|store|generate|initiate|reserve|charge|send|start|trigger|submit|mark"
+    r"|lock|register|add|cancel|modify|set|issue)"
+    r"|(?:is|are|be|gets?) (?:then |also |automatically )?(?:updated|stored|generated|sent|added|recorded)"
+    r"|asynchronous(?:ly)?|one[- ]time)\b",
+    re.IGNORECASE,
+)
+"""Long descriptions use these of other operations too, so they count only where the path does not name the action."""
+_PLAIN_ACTIONS = (("get",), ("list",), ("search",))
 _FILLER = re.compile(
     r"^\W*(?:(?:use )?(?:this|the) (?:\S+ )?(?:api|endpoint|operation|method|call|service|request) "
     r"(?:to |will |is used to |allows you to |lets you )?)?",
@@ -87,7 +96,9 @@ def _gives_a_verdict(api: Api, operation: OperationSpec) -> str | None:
         return None
     # To create a request is only to ask, since the reply names nothing that could have been made.
     prose = _CREATES_A_REQUEST.sub("", f"{_plain(operation.summary)}. {_plain(operation.description)}")
-    if _SPEAKS_OF_CHANGE.search(prose) or not re.search(r"\bchecks? (whether|if)\b", prose, re.IGNORECASE):
+    if _SPEAKS_OF_CHANGE.search(prose) or _HINTS_AT_CHANGE.search(prose):
+        return None
+    if not re.search(r"\bchecks? (whether|if)\b", prose, re.IGNORECASE):
         return None
     return "Its name and its text say that it checks whether something is available, and it answers only yes or no."
 
@@ -120,6 +131,8 @@ def _named_as_a_read(operation: OperationSpec) -> str | None:
     if names & _CHANGING or _ISSUED & {*names, *title, *words_of(operation.path)}:
         return None
     if _CHANGING.intersection(words_of(description[:40])[:1]) or _SPEAKS_OF_CHANGE.search(f"{summary}. {description}"):
+        return None
+    if action not in _PLAIN_ACTIONS and _HINTS_AT_CHANGE.search(f"{summary}. {description}"):
         return None
     if verb in _CHECKING and (not names & _INERT or "code" in {*names, *title}):
         return None

@@ -8,10 +8,12 @@ from typing import Any, Protocol
 
 from router.config.manifest import Manifest
 from router.inference.api import WHOLE_API, Api, Inferred, discard
+from router.inference.effects import infer_effects
 from router.inference.needs import needs
+from router.inference.pagination import infer_pagination
 from router.inference.requests import infer_requests
 
-_RULES: list[Callable[[Api], Iterable[Inferred]]] = [infer_requests, needs]
+_RULES: list[Callable[[Api], Iterable[Inferred]]] = [infer_requests, infer_effects, infer_pagination, needs]
 """Each rule sees what those before it found, and the first to give an entry wins."""
 
 

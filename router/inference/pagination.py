@@ -23,7 +23,9 @@ _PAGE_ARGUMENT = re.compile(r"(paging|pagination|current|start|filter|query)?pag
 _OFFSET_ARGUMENT = re.compile(r"(page|paging|pagination|start|results?)?offset|skip(count)?|start(index|at|row|record)")
 _MAYBE_OFFSET_ARGUMENT = re.compile(r"start|from|first(result)?")
 _SIZE_ARGUMENT = re.compile(r".*(limit|size|perpage)|count|top|take|rows|num|max(results|items|records|count)?")
-_NEXT = re.compile(r"(odata|x)?next(page|results?|records)?(link|url|uri|href|path|cursor|token|marker|key|pointer|offset|id)?")
+_NEXT = re.compile(
+    r"(odata|x)?next(page|results?|records)?(link|url|uri|href|path|cursor|token|marker|key|pointer|offset|id)?"
+)
 _CURSOR_FIELD = re.compile(r"(x|xms)?(next|end|after|paging|pagination)?(page)?(cursor|continuation(token|key)?)|after")
 _MORE = re.compile(r"(has|is)?more(results|items|pages|data|records)?(available)?|hasnext(page)?|istruncated")
 _TOTAL_PAGES = re.compile(r"total(numberof)?pages?(count)?|pagecount|(numberof|num|nb)pages|lastpage")

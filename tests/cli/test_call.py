@@ -44,3 +44,15 @@ def test_pages_left_unread_are_noted_and_a_run_has_its_budget(bank, cli):
     assert "note: Stopped after 1 page" in cli(*command)[2]
     status, output, _ = cli(*command, "--json")
     assert (status, json.loads(output)["error"]["code"]) == (1, "over_budget")
+
+
+def test_a_list_is_continued_with_the_option_that_the_command_prints(bank, cli):
+    rule = {"style": "link", "items": "items", "next": "next", "max_pages": 1}
+    provider = bank.add("quotes", QUOTE, pagination=rule)
+    provider.answers(reply({"items": [1], "next": "/quote?p=2"}), reply({"items": [2]}))
+    command = ("call", "quotes/quote", "--args", '{"symbol": "A"}')
+
+    option = cli(*command)[2].partition("next: ")[2].splitlines()[0].split()
+
+    assert json.loads(cli(*command, *option)[1]) == {"items": [2]}
+    assert provider.requests[1].target == "/quote?p=2"
