@@ -10,6 +10,7 @@ import msgspec
 from sqlalchemy import ColumnElement, and_, func, or_, select
 
 from router.catalog import notes
+from router.catalog.ids import address_of
 from router.catalog.versions import OPERATION_COLUMNS, Entry, Listing, Version, Versions, operation_of
 from router.catalog.writing import DOCUMENTS
 from router.config.manifest import FullOperationConfig
@@ -216,7 +217,14 @@ class Revision:
         operation = entry.operation
         config = today.config if today else current.manifest.config_for("", "")
         kept = {name: getattr(entry.config, name) for name in _KEPT_WHEN_PINNED}
-        kept |= {"bind": entry.config.bind | config.bind, "facts": entry.config.facts | config.facts}
+        # What is inferred today describes today's spec, so only what is written overrides the earlier version.
+        evidence = current.manifest.evidence
+        inferred = {*evidence.get("", ()), *(evidence.get(address_of(today.operation), ()) if today else ())}
+        written_bind = {name: value for name, value in config.bind.items() if f"bind.{name}" not in inferred}
+        written_facts = {name: fact for name, fact in config.facts.items() if f"facts.{name}" not in inferred}
+        kept |= {"bind": entry.config.bind | written_bind, "facts": config.facts | entry.config.facts | written_facts}
+        if "idempotency_header" in inferred:
+            kept["idempotency_header"] = entry.config.idempotency_header
         # The earlier version's replies may hold personal fields that today's spec no longer names.
         kept["personal"] = entry.config.personal | config.personal
         if today is None:

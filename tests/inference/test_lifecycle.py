@@ -117,6 +117,16 @@ def test_after_apply_a_sync_infers_afresh(bank):
     assert bank.router.manifest("x")["bind"] == {"Api-Version": "2"}
 
 
+def test_a_pinned_version_is_called_with_its_own_inferred_entries(bank):
+    bank.add("x", versioned("1"), infer=True)
+    provider = bank.add("x", versioned("2"), infer=True)
+
+    for name in ("x@1/a", "x/a"):
+        bank.tools.call_api(name, {})
+
+    assert [sent.headers["Api-Version"] for sent in provider.requests] == ["1", "2"]
+
+
 def test_a_diff_with_a_file_infers_for_that_file(bank):
     bank.add("x", versioned("1"), infer=True)
     assert bank.router.diff("x", bank.source("x", versioned("1"), infer=True)).changes == ()
