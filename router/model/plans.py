@@ -13,6 +13,7 @@ from router.model.errors import InvalidArguments
 from router.model.results import Effect
 
 PlanPreference = Literal["cheapest", "fastest"]
+Evidence = Literal["type", "link", "declared", "inferred"]
 
 
 class _Portable:
@@ -37,7 +38,7 @@ class Edge:
     step: str
     path: str
     """JMESPath over the producer's `data`, `headers` and `inputs`. With `many`, each value gives a call."""
-    evidence: Literal["type", "link", "declared"]
+    evidence: Evidence
     one: bool = False
     """The values are rival matches, so several of them make a question."""
     many: bool = False

@@ -1,13 +1,15 @@
 """The action graph of one revision: what each capability or operation needs, and who can give it."""
 
 import json
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from router.catalog import Entry, Revision, issuers
-from router.model.plans import Edge
+from router.inference.fields import Field
+from router.model.plans import Edge, Evidence
 from router.model.vocabulary import Capability, CapabilityField, Vocabulary
 
 
@@ -126,7 +128,7 @@ class ActionGraph:
         for name, edge in [*self._declared_edges(entry), *self._links(entry).get(operation.id, ())]:
             edges[spec.argument_for(name) or name].append(edge)
         if spec.body:
-            required["body"] = spec.body.required and not any(name.startswith("body.") for name in entry.config.needs)
+            required["body"] = spec.body.required and not _is_body_supplied(entry)
         required |= dict.fromkeys((spec.argument_for(name) or name for name in entry.config.needs), True)
         inputs = (
             ActionInput(argument=name, required=needed, edges=tuple(edges[name]) if needed else ())
@@ -136,12 +138,13 @@ class ActionGraph:
 
     def _declared_edges(self, entry: Entry) -> Iterator[tuple[str, Edge]]:
         for argument, dependencies in entry.config.needs.items():
+            evidence: Evidence = "inferred" if entry.is_inferred(f"needs.{argument}") else "declared"
             for dependency in dependencies:
                 producer = self.resolve_from(entry, dependency.source)
                 if producer:
                     path = f"data | {dependency.value}"
                     many = any(mark in dependency.value for mark in ("[]", "[*]", "[?"))
-                    yield argument, Edge(step=producer, path=path, evidence="declared", one=dependency.one, many=many)
+                    yield argument, Edge(step=producer, path=path, evidence=evidence, one=dependency.one, many=many)
 
     def resolve_from(self, entry: Entry, name: str) -> str | None:
         """Resolve a name in `entry`'s manifest, which may leave out its own API's name."""
@@ -164,6 +167,47 @@ class ActionGraph:
 
 def graph_of(revision: Revision) -> ActionGraph:
     return revision.derived("actions", lambda: ActionGraph(revision))
+
+
+def shared_parents(consumer: Action, producer: Action) -> dict[str, str]:
+    """Pair the placeholders in the part that two operations' paths have in common, as arguments of each.
+
+    `/accounts/{account}/statements/{id}` and `/accounts/{id}/statements` give `{"account": "id"}`.
+    """
+    if consumer.is_capability or producer.is_capability:
+        return {}
+    entries = consumer.providers[0], producer.providers[0]
+    pairs = {}
+    for segments in zip(*(entry.operation.path.split("/") for entry in entries), strict=False):
+        if all(re.fullmatch(r"\{[^{}]+\}", segment) for segment in segments):
+            own, other = (
+                entry.spec.argument_for(f"path.{segment[1:-1]}") or segment[1:-1]
+                for entry, segment in zip(entries, segments, strict=True)
+            )
+            pairs[own] = other
+        elif segments[0] != segments[1]:
+            break
+    return pairs
+
+
+def _is_body_supplied(entry: Entry) -> bool:
+    """Say whether `needs` makes a whole body. Written entries do; inferred ones must fill what is required."""
+    fields = [name for name in entry.config.needs if name.startswith("body.")]
+    if not fields or entry.spec.body is None:
+        return False
+    if not all(entry.is_inferred(f"needs.{name}") for name in fields):
+        return True
+    return _is_filled(
+        Field(entry.spec.context.shapes, entry.spec.body.written_schema, "body"), [*fields, *entry.bindings]
+    )
+
+
+def _is_filled(field: Field, filled: Collection[str]) -> bool:
+    if field.path.removesuffix("[]") in filled:
+        return True
+    required = (child for child in field.children.values() if child.is_required and not child.shape.flag("readOnly"))
+    is_begun = any(name.startswith(f"{field.path}.") for name in filled)
+    return is_begun and all(_is_filled(child, filled) for child in required)
 
 
 def _value_at(value: Any, path: str) -> Any:

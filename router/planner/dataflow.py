@@ -55,6 +55,26 @@ def rows_for(
     return rows
 
 
+def under_same_parents(
+    rows: Sequence[ArgumentRow],
+    given: Mapping[str, Any],
+    producer: str,
+    produced: Sequence[tuple[Lineage, StepResult]],
+    parents: Mapping[str, str],
+) -> list[ArgumentRow]:
+    """Keep the rows whose nested id was listed under the parent that they name, as a statement is under its account.
+
+    `parents` pairs the step's arguments with the producer's.
+    """
+    asked = {inputs_hash(result.inputs): result.inputs for _, result in produced}
+
+    def fits(row: ArgumentRow) -> bool:
+        own, theirs = {**given, **row.values}, asked[row.lineage[producer][0]]
+        return all(str(own[a]) == str(theirs[b]) for a, b in parents.items() if a in own and b in theirs)
+
+    return list(filter(fits, rows))
+
+
 def resolve_ambiguity(
     step: PlanStep,
     rows: list[ArgumentRow],

@@ -24,6 +24,7 @@ _HINT = (
 _FILLER_TEXT = """a an the and also plus both of for on about to from is are what me us i we you can could would like
     please want need show get give tell fetch find look up check see list latest current recent now company stock"""
 _FILLER = frozenset(_FILLER_TEXT.split())
+_QUANTIFIERS = frozenset(["all", "each", "every"])
 _QUOTED = re.compile(r"""(?<!\w)(?:["\u201c]([^"\u201d]+)["\u201d]|'(.+?)')(?!\w)""")
 
 
@@ -69,6 +70,8 @@ class _IntentParser:
         self._words = [(n, word) for n, word in placed if word.lower() not in words.DETERMINERS]
         self._mentions = self._linker.mentions(" ".join(word for _, word in self._words))
         self._values = self._read_values()
+        self._listed: set[str] = set()
+        """The lists that the intent ranges over, as `all my accounts` does over AccountList."""
 
     def goal(self) -> Goal:
         want = self._wanted()
@@ -116,12 +119,20 @@ class _IntentParser:
             places = range(mention.start, mention.end)
             if all(self._words[place][0] in self._values for place in places):
                 continue
-            if name := self._capability(mention):
+            if name := self._whole_list(mention):
+                self._listed.add(name)
+                known.update(place for place in range(mention.start) if self._words[place][1].lower() in _QUANTIFIERS)
+            elif name := self._capability(mention):
                 want[name] = None
             if name or mention.concept.name in types:
                 known.update(places)
             if mention.concept.effect == "write":
                 changes.append(mention)
+        # A list is wanted for itself unless it only supplies the ids for other data.
+        fed = {slot.input_type for name in want for slot in self._capabilities[name].inputs if slot.required}
+        for name in sorted(self._listed):
+            if not any(field.required and field.input_type in fed for field in self._capabilities[name].fields):
+                want[name] = None
         if verbs := [mention.text for mention in changes if mention.start not in known]:
             raise _refusal(f"only reads are made, and {_quoted(verbs)} asks for a change", verbs)
         unknown = {n for place, (n, _) in enumerate(self._words) if place not in known}
@@ -139,6 +150,23 @@ class _IntentParser:
         if token.isupper() and token.lower() in words.STOP_WORDS:
             return token != "I" and (n, token) != (0, "A")
         return not words.split(token)
+
+    def _whole_list(self, mention: Mention) -> str | None:
+        """Return the capability that lists all of what a mention names, if it needs no value and none is given."""
+        bare = [word for word in mention.text.split() if word.lower() not in _FILLER | _QUANTIFIERS]
+        found = [other for other in self._linker.mentions(" ".join(bare)) if other.concept.kind == "type"]
+        if (
+            self._values
+            or mention.concept.kind != "type"
+            or [other.end - other.start for other in found] != [len(bare)]
+        ):
+            return None
+        lists = [
+            name
+            for name in self._vocabulary.children(found[0].concept.name)
+            if (capability := self._capabilities.get(name)) and capability.many and not capability.inputs
+        ]
+        return lists[0] if len(lists) == 1 else None
 
     def _capability(self, mention: Mention) -> str | None:
         name = mention.concept.name
@@ -163,7 +191,7 @@ class _IntentParser:
                 bindings[f"{capability.name}.{slot.name}"] = values
             elif slot.required:
                 earlier = self._bind_producers(slot, (*trail, capability.name))
-                if not earlier:
+                if earlier is None:
                     return None
                 bindings |= earlier
         return bindings
@@ -173,11 +201,13 @@ class _IntentParser:
         found: _Bindings = {}
         for producer in self._capabilities.values() if slot.input_type and len(trail) < 4 else ():
             gives = any(field.required and field.input_type == slot.input_type for field in producer.fields)
+            if gives and producer.name in self._listed:
+                return {}
             if gives and producer.name not in trail and (bindings := self._bind(producer, trail)):
                 if all(value.type for values in bindings.values() for value in values):
                     return bindings
                 found |= bindings
-        return found
+        return found or None
 
     def _values_for(self, capability: Capability, slot: CapabilityField, *, names: bool) -> list[_IntentValue]:
         kind = slot.input_type

@@ -186,7 +186,9 @@ class Planner:
         missing = [input for input in self._missing_inputs(action) if (name, input.argument) not in reachable]
         argument = missing[0].argument
         producers = [
-            edge.step for edge in missing[0].edges if self._is_visible(edge.step) and edge.step not in (*trail, name)
+            edge.step
+            for edge in self._edges(name, argument)
+            if self._is_visible(edge.step) and edge.step not in (*trail, name)
         ]
         # The shortest way first: one whose own inputs can only be given.
         producers.sort(
@@ -223,7 +225,7 @@ class Planner:
         gives: dict[str, set[Fact]] = {}
 
         def achievers(fact: Any) -> Iterator[SearchAction]:
-            producers = [fact] if isinstance(fact, str) else [edge.step for edge in self._input(*fact).edges]
+            producers = [fact] if isinstance(fact, str) else [edge.step for edge in self._edges(*fact)]
             for name in producers:
                 gives.setdefault(name, set()).add(fact)
                 if move := self._search_action(name):
@@ -261,9 +263,19 @@ class Planner:
         given = action.given(self.have, self._vocabulary)
         return [input for input in action.inputs if input.required and input.argument not in given]
 
-    def _input(self, name: str, argument: str) -> ActionInput:
+    def _edges(self, name: str, argument: str) -> Sequence[Edge]:
+        """Return the edges that may feed an argument. The order of `want` decides between inferred ones.
+
+        "Create a payee, then pay it" means the new payee, and "delete a payee, then create one" does not.
+        """
         action = self._graph.named(name)
-        return next(input for input in (action.inputs if action else ()) if input.argument == argument)
+        edges = next(input for input in (action.inputs if action else ()) if input.argument == argument).edges
+        if any(edge.evidence != "inferred" for edge in edges):
+            return edges
+        writes = {action.name for action in self._actions(edge.step for edge in edges) if action.writes}
+        earlier = self.want[: self.want.index(name)] if name in self.want else self.want
+        created = [edge for edge in edges if edge.step in writes and edge.step in earlier]
+        return created or [edge for edge in edges if edge.step not in writes] or edges
 
     def _quote(self, name: str, choice: int = 0) -> Quote | RouterError:
         if name not in self._quotes:

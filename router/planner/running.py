@@ -13,7 +13,7 @@ from router.model.plans import Execution, Plan, PlanStep, Problem, Question, Ste
 from router.model.results import CallResult
 from router.model.tools import Tools
 from router.planner import dataflow
-from router.planner.actions import Action, graph_of
+from router.planner.actions import Action, graph_of, shared_parents
 from router.planner.dataflow import ArgumentRow, Lineage, inputs_hash
 from router.planner.issuing import Issuing
 from router.planner.ordering import predecessors
@@ -137,6 +137,9 @@ class Runner:
             lists.setdefault(action.issuer_key, [given[action.issuer_key]])
         try:
             offered = dataflow.rows_for(step, produced, lists, Issuing(revision, action, step))
+            for producer in {edge.step for edge in step.takes.values() if edge.evidence == "inferred"}:
+                parents = shared_parents(action, self._action(self._steps[producer]))
+                offered = dataflow.under_same_parents(offered, given, producer, produced[producer], parents)
             rows = dataflow.resolve_ambiguity(step, offered, self.answers, produced, action.issuer_key)
         except ValueError as error:
             rows = []

@@ -1,11 +1,15 @@
 """An identifier belongs to the system that issued it."""
 
+import json
+
 import pytest
 
-from router import Caller
+from router import Caller, Router
+from router.adapters import Dispatcher
 from router.types import Execution, Plan
 from tests.support.bank import EVERYONE, operation, parameter, refused
 from tests.support.provider import hang, reply
+from tests.support.server import serving
 
 PATHS = {
     "/accounts": {"get": operation("accounts")},
@@ -64,6 +68,17 @@ def test_with_several_issuers_the_caller_must_name_one(bank, banks, name, argume
 
     assert bank.tools.call_api(name, arguments, issuer="south").operation.startswith("south/")
     assert "Issuers: north, south" in bank.tools.describe(name).text
+
+
+def test_every_door_takes_the_issuer(bank, banks, cli):
+    call = {"name": "AccountBalance", "arguments": {"account_id": "1"}, "issuer": "south"}
+
+    with serving(bank.router) as served, Router.connect(served.url, served.token("agent")) as remote:
+        assert remote.toolbox().call_api(**call).data["balance"] == 300
+    assert json.loads(Dispatcher(bank.tools).call("call_api", call).text)["data"]["balance"] == 300
+    command = ("call", "AccountBalance", "--args", '{"account_id": "1"}', "--select", "balance")
+    assert cli(*command, "--issuer", "south")[:2] == (0, "300\n")
+    assert banks[0].requests == []
 
 
 def test_an_id_does_not_fall_back_to_another_bank_but_does_within_one(bank, banks):
@@ -249,3 +264,17 @@ def test_an_operation_takes_only_its_own_banks_ids_from_a_gathered_list(bank, ba
 
     assert bank.tools.execute(bank.tools.plan(["south/balance"])).complete
     assert paths(banks[1]) == ["/accounts", "/accounts/1"]
+
+
+def test_asking_without_a_model_ranges_over_all_accounts_only_if_told_to(bank, banks):
+    found = bank.tools.ask("balances of all my accounts").answer["AccountBalance"]
+
+    assert [(one["inputs"]["issuer"], one["data"]["balance"]) for one in found] == [
+        ("north", 10),
+        ("north", 20),
+        ("south", 300),
+    ]
+    assert len(bank.tools.ask("list my accounts").answer["AccountList"]) == 3
+    for question in ("balance", "balances of my savings accounts", "all balances"):
+        with refused("no_plan"):
+            bank.tools.ask(question)
