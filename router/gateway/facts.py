@@ -118,6 +118,8 @@ def _values(name: str, expression: str, datatype: Any, sent: Mapping[str, Any], 
     try:
         found = paths.search(expression, sent)
         given = [value for value in ([found] if form == "one" else found or []) if value is not None]
+        if optional and datatype == "string":
+            given = [value for value in given if value != ""]
         values = [convert(value, datatype) for value in given]
         # A projection passes over the items that lack the field, which the provider may fill in by itself.
         items = paths.search(expression[: expression.rindex("[]") + 2], sent) if form == "items" and given else given

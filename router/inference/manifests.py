@@ -9,11 +9,20 @@ from typing import Any, Protocol
 from router.config.manifest import Manifest
 from router.inference.api import WHOLE_API, Api, Inferred, discard
 from router.inference.effects import infer_effects
+from router.inference.facts import facts
 from router.inference.needs import needs
 from router.inference.pagination import infer_pagination
+from router.inference.personal import personal
 from router.inference.requests import infer_requests
 
-_RULES: list[Callable[[Api], Iterable[Inferred]]] = [infer_requests, infer_effects, infer_pagination, needs]
+_RULES: list[Callable[[Api], Iterable[Inferred]]] = [
+    infer_requests,
+    infer_effects,
+    infer_pagination,
+    needs,
+    facts,
+    personal,
+]
 """Each rule sees what those before it found, and the first to give an entry wins."""
 
 
