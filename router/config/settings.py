@@ -18,11 +18,13 @@ from router.model.strict import Many, StrictModel, explain_errors
 from router.model.units import BudgetText, Duration, DurationText, MoneyText, Rate, RateText
 
 DEV = "dev"
+NO_PACKS = "none"
 Url = Annotated[str, AfterValidator(check_url)]
 
 _VARIABLES = {
     "ROUTER_ENVIRONMENT": ("environment",),
     "ROUTER_DATABASE_URL": ("database_url",),
+    "ROUTER_INGEST_PACKS": ("ingest", "packs"),
     "ROUTER_SEARCH_MODEL": ("search", "model"),
     "ROUTER_AGENT_PROVIDER": ("agent", "provider"),
     "ROUTER_AGENT_MODEL": ("agent", "model"),
@@ -173,6 +175,8 @@ class IngestSettings(StrictModel):
     allow: tuple[AllowedCredential, ...] = ()
     credentials: tuple[SourceCredential, ...] = ()
     schedule: Annotated[str, AfterValidator(cron.check)] = "0 2 * * *"
+    packs: str = Field(default="packs", min_length=1)
+    """The folder of the deployment's own packs, relative to the home; or `none`, to use no packs at all."""
 
 
 class OidcSettings(StrictModel):
@@ -272,9 +276,23 @@ def load_settings(home: Path, *, variables: bool = True) -> Settings:
             hint="Set ROUTER_ENVIRONMENT, or `environment` in router.toml.",
         )
     try:
-        return Settings.model_validate(values)
+        settings = Settings.model_validate(values)
     except ValidationError as error:
         raise InvalidSettings(f"{file}: {explain_errors(error, Settings)}") from None
+    return settings.model_copy(update={"ingest": _with_packs_located(settings.ingest, home)})
+
+
+def _with_packs_located(ingest: IngestSettings, home: Path) -> IngestSettings:
+    """Give the folder of packs its whole path. Only the default one may be absent."""
+    if ingest.packs == NO_PACKS:
+        return ingest
+    folder = home.absolute() / ingest.packs
+    if ingest.packs != IngestSettings().packs and not os.path.isdir(folder):  # noqa: PTH112
+        raise InvalidSettings(
+            f"`ingest.packs` names {folder}, which is not a folder.",
+            hint=f"Name a folder of packs, or `{NO_PACKS}` to use none.",
+        )
+    return ingest.model_copy(update={"packs": str(folder)})
 
 
 def create_home(home: Path, environment: str) -> None:

@@ -5,5 +5,6 @@ from router.inference.manifests import (
     with_inferred_entries,
     without_inferred_entries,
 )
+from router.inference.pack_files import load_packs, packs_fingerprint
 
-__all__ = ["rules_fingerprint", "with_inferred_entries", "without_inferred_entries"]
+__all__ = ["load_packs", "packs_fingerprint", "rules_fingerprint", "with_inferred_entries", "without_inferred_entries"]

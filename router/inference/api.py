@@ -8,6 +8,7 @@ from typing import Any
 from router.catalog import ids
 from router.config.manifest import Manifest
 from router.inference.fields import Field
+from router.inference.pack_files import Pack
 from router.model.vocabulary import Vocabulary
 from router.openapi import OperationSpec, Spec
 
@@ -50,12 +51,20 @@ def discard(entries: dict[str, dict[str, Any]], address: str, key: str) -> None:
 class Api:
     """A spec, with its manifest as it has been written and inferred so far."""
 
-    def __init__(self, spec: Spec, operations: Sequence[OperationSpec], written: Manifest, vocabulary: Vocabulary):
+    def __init__(
+        self,
+        spec: Spec,
+        operations: Sequence[OperationSpec],
+        written: Manifest,
+        vocabulary: Vocabulary,
+        packs: Sequence[Pack] = (),
+    ):
         self.spec = spec
         self.operations = {ids.address_of(operation): operation for operation in operations}
         """By address, in the document's order."""
         self.written = written
         self.vocabulary = vocabulary
+        self.packs = packs
         self.entries: dict[str, dict[str, Any]] = {WHOLE_API: written.written()}
         """By address, the manifest's keys as plain data."""
         self.entries |= self.entries[WHOLE_API].pop("operations", {})

@@ -11,11 +11,13 @@ from router.inference.api import WHOLE_API, Api, Inferred, discard
 from router.inference.effects import infer_effects
 from router.inference.facts import facts
 from router.inference.needs import needs
+from router.inference.packs import infer_from_packs
 from router.inference.pagination import infer_pagination
 from router.inference.personal import personal
 from router.inference.requests import infer_requests
 
 _RULES: list[Callable[[Api], Iterable[Inferred]]] = [
+    infer_from_packs,
     infer_requests,
     infer_effects,
     infer_pagination,

@@ -10,7 +10,7 @@ from router.catalog.writing import NewVersion
 from router.config.access import is_url
 from router.config.settings import Settings
 from router.exact import exactjson
-from router.inference import rules_fingerprint
+from router.inference import packs_fingerprint, rules_fingerprint
 from router.ingest.load.reader import SourceReader, shown
 from router.ingest.load.sources import Source, SourceParser
 from router.ingest.load.tracking import SUBMITTED, TrackedSource
@@ -58,7 +58,8 @@ class Loader:
     @cached_property
     def inference_mark(self) -> str:
         """A hash of all that inference reads besides a source."""
-        return exactjson.content_hash([rules_fingerprint(), self._vocabulary])
+        packs = packs_fingerprint(self._settings.ingest.packs)
+        return exactjson.content_hash([rules_fingerprint(), packs, self._vocabulary])
 
     def tasks(self, location: str, name: str | None = None, *, infer: bool = False) -> list[LoadTask]:
         if not is_folder(location):

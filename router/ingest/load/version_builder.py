@@ -14,7 +14,7 @@ from router.config.manifest import FullOperationConfig, Manifest
 from router.config.settings import Settings
 from router.credentials.auth_config import exposures, unusable_credential
 from router.exact import exactjson
-from router.inference import with_inferred_entries
+from router.inference import load_packs, with_inferred_entries
 from router.inference.api import Api
 from router.ingest.load import manifest_checks
 from router.ingest.load.inferred_checks import InferredChecker
@@ -22,7 +22,7 @@ from router.ingest.load.mapping_warnings import doubtful_mappings
 from router.ingest.load.reader import UPLOADS, shown
 from router.ingest.load.sources import Source
 from router.model.cards import CardInput, OperationCard, ReplyLink
-from router.model.errors import InvalidManifest, InvalidSettings, InvalidSpec
+from router.model.errors import InvalidManifest, InvalidSpec
 from router.model.vocabulary import Vocabulary
 from router.openapi import OperationSpec, Spec
 from router.transport import origin_of
@@ -37,7 +37,7 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
     """Check a source and describe its operations. Raises InvalidSpec, naming what does not fit."""
     spec = spec_of(source)
     operations = spec.operations()
-    manifest, written, inference_warnings = _final_manifest(source, spec, operations, vocabulary)
+    manifest, written, inference_warnings = _final_manifest(source, spec, operations, vocabulary, settings)
     shared = manifest.config_for("", "")
     paired: _Configured = []
     for operation in operations:
@@ -89,15 +89,14 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
 
 
 def completed(
-    written: Manifest, spec: Spec, operations: Sequence[OperationSpec], vocabulary: Vocabulary
+    written: Manifest, spec: Spec, operations: Sequence[OperationSpec], vocabulary: Vocabulary, settings: Settings
 ) -> tuple[Manifest, list[str]]:
     """Return a manifest with its inferred entries, and warnings. Its entries must be keyed by address."""
+    # A faulty pack is the deployment's to correct, and must not quietly take entries away.
+    packs = load_packs(settings.ingest.packs, vocabulary)
     try:
-        api = Api(spec, operations, written, vocabulary)
+        api = Api(spec, operations, written, vocabulary, packs)
         manifest, left_out = with_inferred_entries(api, InferredChecker(api))
-    except InvalidSettings:
-        # A faulty pack is the deployment's to correct, and must not quietly take entries away.
-        raise
     except Exception as error:
         # Half of the entries could mislead: a payment might keep its mapping and lose its amount.
         _log.debug("Nothing could be inferred for %s.", written.name, exc_info=True)
@@ -127,7 +126,7 @@ def base_of(source: Source, operations: Sequence[OperationSpec]) -> str | None:
 
 
 def _final_manifest(
-    source: Source, spec: Spec, operations: Sequence[OperationSpec], vocabulary: Vocabulary
+    source: Source, spec: Spec, operations: Sequence[OperationSpec], vocabulary: Vocabulary, settings: Settings
 ) -> tuple[Manifest, Manifest, list[str]]:
     """Return the manifest to store, the written part of it, and warnings. Both are keyed by `METHOD path`."""
     written = source.manifest
@@ -139,7 +138,7 @@ def _final_manifest(
     problems += manifest_checks.unused_bindings(own, operations)
     if problems and written.infer:
         raise _refusal(source, problems)
-    manifest, warnings = completed(written, spec, operations, vocabulary) if written.infer else (written, [])
+    manifest, warnings = completed(written, spec, operations, vocabulary, settings) if written.infer else (written, [])
     # A written mapping is checked last, since it may leave a required header to an inferred binding.
     configured = [operation for operation in operations if address_of(operation) in entries]
     problems += manifest_checks.mapping_problems_in(manifest, configured, vocabulary)

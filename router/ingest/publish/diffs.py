@@ -110,7 +110,8 @@ def _in_force(ingester: Ingester, side: ComparedVersion) -> ComparedVersion:
     """Give a file's manifest the entries that onboarding would infer. A stored version has them already."""
     if side.number is not None or not side.manifest.infer:
         return side
-    manifest, _ = version_builder.completed(side.manifest, side.spec, side.spec.operations(), _vocabulary(ingester))
+    operations, vocabulary = side.spec.operations(), _vocabulary(ingester)
+    manifest, _ = version_builder.completed(side.manifest, side.spec, operations, vocabulary, ingester.settings)
     return replace(side, manifest=manifest)
 
 

@@ -19,7 +19,7 @@ from router.ingest.load.tracking import TrackedSource
 from router.ingest.publish.publisher import ChangeRequest, Publisher
 from router.model.changes import Submission
 from router.model.clock import Clock
-from router.model.errors import InvalidSettings
+from router.model.errors import InvalidManifest
 from router.model.results import Onboarded, OnboardReport, Progress
 from router.model.vocabulary import Vocabulary
 from router.policy import mismatches, policy_of
@@ -71,7 +71,7 @@ class Ingester:
             tracked.append(self.store(loaded, actor))
             if loaded.version:
                 summary = self.summary_of(loaded.version, tracked[-1].version_id)
-                apis.append(replace(summary, would_infer=_would_infer(loaded, new_ontology.vocabulary)))
+                apis.append(replace(summary, would_infer=_would_infer(loaded, new_ontology.vocabulary, self.settings)))
         if not apis and not rejected:
             raise empty_folder_error(location)
         outcome = Submission(revision=before.number)
@@ -134,7 +134,7 @@ class Ingester:
         return OnboardReport(revision=done.revision, proposal=done.proposal, apis=())
 
 
-def _would_infer(loaded: LoadResult, vocabulary: Vocabulary) -> dict[str, int]:
+def _would_infer(loaded: LoadResult, vocabulary: Vocabulary, settings: Settings) -> dict[str, int]:
     """Count what `infer` would add where nobody has chosen. A folder or a large spec would take too long."""
     version, source = loaded.version, loaded.source
     if not (version and source) or "infer" in version.manifest.model_fields_set:
@@ -143,8 +143,8 @@ def _would_infer(loaded: LoadResult, vocabulary: Vocabulary) -> dict[str, int]:
         return {}
     spec = version_builder.spec_of(source)
     try:
-        manifest, _ = version_builder.completed(version.manifest, spec, spec.operations(), vocabulary)
-    except InvalidSettings:
+        manifest, _ = version_builder.completed(version.manifest, spec, spec.operations(), vocabulary, settings)
+    except InvalidManifest:
         # A faulty pack must not stop an API that uses none.
         return {}
     return dict(Counter(key.partition(".")[0] for keys in manifest.evidence.values() for key in keys))
