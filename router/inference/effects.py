@@ -27,16 +27,16 @@ _CHANGING = _words(
     consume convert copy create deactivate decline delete deploy dequeue destroy disable download edit enable enqueue
     enrol enroll execute export finalize finish generate grant import increment initialize initiate insert install
     invalidate invite invoke issue join launch lease link lock login logout mark merge migrate modify move new notify
-    patch pay persist place poll pop provision publish purchase purge push put receive redeem refresh register reject
+    patch pay perform persist place poll pop provision publish purchase purge push put receive redeem refresh register reject
     release remove rename renew replace resend reserve reset restart restore resume retry revoke rotate run save sell
     send set sign start stop store submit subscribe suspend sync terminate trigger undo unlock unsubscribe update upload
-    upsert void withdraw write
+    upsert verify void withdraw write
     """
 )
 _ISSUED = _words(
     """
     token credential password passcode otp session secret challenge nonce ticket captcha signed presigned signin auth
-    oauth authorization authentication mfa job task async callback webhook quote random upload consent
+    oauth authorization authentication mfa job task async callback webhook quote random upload consent link
     """
 )
 """Things that are commonly made, or used up, by asking for them."""
@@ -68,6 +68,7 @@ _FILLER = re.compile(
     re.IGNORECASE,
 )
 _CREATES_A_REQUEST = re.compile(r"\bcreates an? [\w ]{0,40}request\b", re.IGNORECASE)
+_QUERY_LANGUAGE = re.compile(r"ql\b|\b(flux|cypher|gremlin|mutations?)\b", re.IGNORECASE)
 _TAG = re.compile(r"<[^<>]{0,200}>")
 _LONGEST_PROSE = 1500
 
@@ -83,7 +84,7 @@ def infer_effects(api: Api) -> Iterator[Inferred]:
 def _why_it_reads(api: Api, operation: OperationSpec) -> str | None:
     if not _answers_as_a_read(operation):
         return None
-    return _named_as_a_read(operation) or _gives_a_verdict(api, operation) or _draws_a_code(operation)
+    return _named_as_a_read(api, operation) or _gives_a_verdict(api, operation) or _draws_a_code(operation)
 
 
 def _gives_a_verdict(api: Api, operation: OperationSpec) -> str | None:
@@ -116,7 +117,7 @@ def _draws_a_code(operation: OperationSpec) -> str | None:
     return "It draws a code for a resource that exists already, and answers with the image alone."
 
 
-def _named_as_a_read(operation: OperationSpec) -> str | None:
+def _named_as_a_read(api: Api, operation: OperationSpec) -> str | None:
     summary = _plain(operation.summary)
     description = _plain(operation.description)
     action = _action(operation.path)
@@ -134,10 +135,21 @@ def _named_as_a_read(operation: OperationSpec) -> str | None:
         return None
     if action not in _PLAIN_ACTIONS and _HINTS_AT_CHANGE.search(f"{summary}. {description}"):
         return None
-    if verb in _CHECKING and (not names & _INERT or "code" in {*names, *title}):
+    if verb in _CHECKING and (not names & _INERT or {"code", "credit"} & {*names, *title}):
+        return None
+    if verb == "query" and _takes_a_query_language(api, operation):
         return None
     beginning = " ".join((summary or description).split()[:10]).rstrip(".")
     return f'Its name says "{verb}", its text begins "{beginning}", and nothing in either speaks of a change.'
+
+
+def _takes_a_query_language(api: Api, operation: OperationSpec) -> bool:
+    """Say whether the caller may send a statement as text, which in most query languages can write."""
+    if _QUERY_LANGUAGE.search(f"{operation.path} {operation.summary} {operation.description[:_LONGEST_PROSE]}"):
+        return True
+    body = api.body(operation)
+    texts = [field.name.lower() for field in body.children.values() if "string" in field.types]
+    return "string" in body.types or not {"query", "sql", "statement", "q"}.isdisjoint(texts)
 
 
 def _plain(prose: str) -> str:

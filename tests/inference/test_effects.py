@@ -28,6 +28,8 @@ WRITES = [
     ("/searches", "search", "Search", {"responses": {"201": {"description": "Created"}}}),
     ("/checks", "checkDeposit", "Check deposit", {}),
     ("/holds", "checkAvailabilityNow", "Hold", {"description": CHECKS, **answer(covered="boolean", id="string")}),
+    ("/query", "query", "Query the ledger", {"description": "Takes any SQL."}),
+    ("/credit-status", "checkCreditStatus", "Check a person's credit status", {}),
     ("/unexplained/get", "getUnexplained", "", {}),
 ]
 
