@@ -89,7 +89,12 @@ def onboard(
     infer: Annotated[
         bool, typer.Option("--infer", help="Work out paging, prerequisites, amounts and mappings from the spec.")
     ] = False,
-    enrich: Annotated[bool, typer.Option("--enrich", help="Then run `router enrich` on these APIs.")] = False,
+    enrich: Annotated[
+        bool,
+        typer.Option(
+            "--enrich", help="Then run `router enrich` on these APIs. With --draft, have the model suggest mappings."
+        ),
+    ] = False,
     draft: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Only write a draft manifest for this spec, to a new file.")
     ] = None,
@@ -98,9 +103,7 @@ def onboard(
 ) -> None:
     """Add or update APIs. In a folder, a bad file is reported and the rest go in."""
     if draft is not None:
-        if enrich:
-            raise typer.BadParameter("a draft onboards nothing, so there is nothing to enrich", param_hint="--enrich")
-        _write_draft(context, source, name, draft, as_json)
+        _write_draft(context, source, name, draft, as_json, enrich=enrich)
         return
     router = open_router(context)
     with progress_line("Reading") as progress:
@@ -128,8 +131,10 @@ def onboard(
         raise typer.Exit(1)
 
 
-def _write_draft(context: typer.Context, source: str, name: str | None, file: Path, as_json: bool) -> None:
-    text = open_to_read(context).draft(source, name=name, file=file)
+def _write_draft(
+    context: typer.Context, source: str, name: str | None, file: Path, as_json: bool, *, enrich: bool
+) -> None:
+    text = open_to_read(context).draft(source, name=name, file=file, enrich=enrich)
     message = f"Wrote {file}. Confirm its suggestions, then run `router onboard {shlex.quote(str(file))}`."
     echo_value({"file": str(file), "text": text}, message, as_json)
 

@@ -1,6 +1,6 @@
 """Wires a language model to enrichment."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -35,6 +35,11 @@ def enrich(
         raise
     services.refresh_search()
     return report
+
+
+def asker(services: Services, model: Any) -> Callable[[str, str], str]:
+    """Return a function that puts one question to this model, or else to the configured one."""
+    return partial(complete_text, _model(services, model))
 
 
 def _model(services: Services, given: Any) -> Any:

@@ -204,12 +204,26 @@ class Router:
         return diff(self._services.ingester, old, new)
 
     def draft(
-        self, spec: str | os.PathLike[str], *, name: str | None = None, file: str | os.PathLike[str] | None = None
+        self,
+        spec: str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        file: str | os.PathLike[str] | None = None,
+        enrich: bool = False,
+        model: Any = None,
     ) -> str:
-        """Return a commented manifest for a bare spec. With `file` it is also written there, unless that exists."""
+        """Return a commented manifest for a bare spec. With `file` it is also written there, unless that exists.
+
+        With `enrich` the configured model, or with `model` that smolagents model, suggests further mappings.
+        """
         from router.ingest.authoring.manifest_draft import draft_manifest
 
-        return draft_manifest(self._services.ingester, spec, name=name, file=file)
+        ask = None
+        if enrich or model is not None:
+            from router.facade.enrichment import asker
+
+            ask = asker(self._services, model)
+        return draft_manifest(self._services.ingester, spec, name=name, file=file, ask=ask)
 
     def lint(self, source: str | os.PathLike[str], *, progress: Progress | None = None) -> "Lint":
         """Advise on a spec, a manifest or a folder of them. Raises `invalid_spec` if it cannot be read."""

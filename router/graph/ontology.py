@@ -66,6 +66,12 @@ class _Compiler:
             for kind in properties[term("rdf:type")]
             if kind in _KINDS and isinstance(node, NamedNode)
         }
+        # A deployment may have used a name before the router came to ship it.
+        replaceable = [node for node in self._kinds if self._text(node, "r:replaceable") == "true"]
+        taken = {_name(node) for node in self._kinds if node not in replaceable}
+        for node in replaceable:
+            if _name(node) in taken:
+                del self._kinds[node]
 
     def vocabulary(self) -> Vocabulary:
         concepts: dict[str, Concept] = {}
@@ -109,8 +115,8 @@ class _Compiler:
         return Capability(
             name=_name(node),
             comment=self._text(node, "rdfs:comment") or "",
-            inputs=tuple(self._slot(slot, node) for slot in self._all(node, "r:input")),
-            fields=tuple(self._slot(slot, node) for slot in self._all(node, "r:field")),
+            inputs=self._slots(node, "r:input"),
+            fields=self._slots(node, "r:field"),
             many=self._text(node, "r:many") == "true",
             lookup=self._text(node, "r:lookup") == "true",
             may_be_empty=self._text(node, "r:mayBeEmpty") == "true",
@@ -130,6 +136,11 @@ class _Compiler:
 
     def _of_type(self, kind: str) -> list[Any]:
         return [node for node in list(self._properties) if term(kind) in self._all(node, "rdf:type")]
+
+    def _slots(self, owner: NamedNode, predicate: str) -> tuple[CapabilityField, ...]:
+        """Return a capability's inputs or fields. One that a later file defines again replaces the earlier."""
+        slots = (self._slot(node, owner) for node in self._all(owner, predicate))
+        return tuple({slot.name: slot for slot in slots}.values())
 
     def _slot(self, node: Any, owner: NamedNode) -> CapabilityField:
         name = self._text(node, "r:name")

@@ -13,9 +13,10 @@ from router.catalog import Listing, Version, ids
 from router.catalog.versions import bound_name
 from router.catalog.writing import NewVersion
 from router.config.access import is_url
+from router.inference.api import Api
 from router.inference.requests import tenant_parameters
-from router.ingest.authoring.manifest_text import yaml_lines
-from router.ingest.authoring.suggestions import Suggestions, suggest_mappings
+from router.ingest.authoring.manifest_text import comment_line, yaml_lines
+from router.ingest.authoring.suggestions import Ask, suggest_mappings
 from router.ingest.load import ontologies, version_builder
 from router.ingest.load.reader import locate, shown
 from router.ingest.load.sources import Source, SourceParser
@@ -78,23 +79,30 @@ _PROSE = {
     "owner": "Put in the team that answers for this API.",
     "domain": "Inferred from the spec's words.",
     "bind": "Set by the router, and hidden from agents. A caller that lacks a bound attribute is denied.",
-    "operations": "Matched by names alone. Check units and signs before confirming `provides`: it answers for others.",
 }
+_UNESTABLISHED = """\
+## The spec does not establish these mappings, so confirming the guesses above leaves them off.
+## Check each against the provider's documents and a real reply, correct it, and only then remove the "##> "."""
 
 
 def draft_manifest(
-    ingester: Ingester, spec: str | os.PathLike[str], *, name: str | None, file: str | os.PathLike[str] | None
+    ingester: Ingester,
+    spec: str | os.PathLike[str],
+    *,
+    name: str | None,
+    file: str | os.PathLike[str] | None,
+    ask: Ask | None = None,
 ) -> str:
     """Return a draft manifest for a spec, and write it to `file` if one is given."""
     source = SourceParser(ingester.new_reader()).load(locate(spec), name)
     target = None if file is None else _target(file)
-    text = draft_text(ingester, source, _reference(source.location, target))
+    text = draft_text(ingester, source, _reference(source.location, target), ask)
     if target:
         _write(target, text)
     return text
 
 
-def draft_text(ingester: Ingester, source: Source, reference: str) -> str:
+def draft_text(ingester: Ingester, source: Source, reference: str, ask: Ask | None = None) -> str:
     """Return the draft's YAML. `reference` is the value of its `spec` key."""
     if source.location != source.spec_location:
         hint = f"Name its spec, {shown(source.spec_location)}."
@@ -103,15 +111,28 @@ def draft_text(ingester: Ingester, source: Source, reference: str) -> str:
     inferring = dataclasses.replace(source, manifest=source.manifest.model_copy(update={"infer": True}))
     version = version_builder.build_version(inferring, vocabulary, ingester.settings)
     lines = [_HEAD, *yaml_lines({"name": version.manifest.name, "spec": reference, "infer": True})]
-    for key, value in _suggested(ingester, version, version_builder.spec_of(source), Linker(vocabulary)).items():
+    spec, tagged = version_builder.spec_of(source), preview(version, Linker(vocabulary), ingester.clock.now())
+    for key, value in _suggested(version, spec, tagged).items():
         lines += ["", f"## {_PROSE[key]}", *(f"# {line}" for line in yaml_lines({key: value}))]
+    lines += _mapping_lines(Api(spec, spec.operations(), version.manifest, vocabulary), tagged, ask)
     return "\n".join(lines) + "\n"
 
 
-def _suggested(ingester: Ingester, version: NewVersion, spec: Spec, linker: Linker) -> dict[str, Any]:
-    operations, api = spec.operations(), preview(version, linker, ingester.clock.now())
-    found = Suggestions(shared=_tenant_bindings(version, spec))
-    suggest_mappings(found, operations, api, linker)
+def _mapping_lines(api: Api, tagged: TaggedApi, ask: Ask | None) -> list[str]:
+    suggestions, dropped = suggest_mappings(api, tagged, ask)
+    operations: dict[str, Any] = {}
+    cautions: dict[tuple[str, ...], str] = {}
+    for suggestion in suggestions:
+        entry = operations.setdefault(suggestion.address, {"provides": {}})
+        entry["provides"][suggestion.capability] = suggestion.provision
+        cautions["operations", suggestion.address, "provides", suggestion.capability] = suggestion.caution
+    lines = ["", *(f"#{comment_line(reason)}" for reason in dropped)] if dropped else []
+    if operations:
+        lines += ["", _UNESTABLISHED, *(f"##> {line}" for line in yaml_lines({"operations": operations}, cautions))]
+    return lines
+
+
+def _suggested(version: NewVersion, spec: Spec, api: TaggedApi) -> dict[str, Any]:
     placeholders = {
         "server": "https://api.example.invalid",
         "credential": _credential(version.manifest.name, spec),
@@ -121,7 +142,7 @@ def _suggested(ingester: Ingester, version: NewVersion, spec: Spec, linker: Link
     keys: dict[str, Any] = {key: placeholders[key] for key in version.missing}
     if api.inferred_domain not in (None, GENERAL_DOMAIN):
         keys["domain"] = api.inferred_domain
-    return keys | found.shared | ({"operations": found.operations} if found.operations else {})
+    return keys | _tenant_bindings(version, spec)
 
 
 def _tenant_bindings(version: NewVersion, spec: Spec) -> dict[str, Any]:

@@ -54,12 +54,16 @@ def yaml_lines(keys: Mapping[str, Any], comments: Comments | None = None, above:
     indent = "  " * len(above)
     for key, value in keys.items():
         if comment := (comments or {}).get((*above, key)):
-            yield f"{indent}# {_printable(' '.join(comment.split()))}"
+            yield indent + comment_line(comment)
         if isinstance(value, Mapping) and value:
             yield f"{indent}{_scalar(key)}:"
             yield from yaml_lines(value, comments, (*above, key))
         else:
             yield f"{indent}{_scalar(key)}: {_scalar(value)}"
+
+
+def comment_line(text: str) -> str:
+    return f"# {_printable(' '.join(text.split()))}"
 
 
 def _scalar(value: Any) -> str:
