@@ -14,6 +14,7 @@ from router.inference.needs import needs
 from router.inference.packs import infer_from_packs
 from router.inference.pagination import infer_pagination
 from router.inference.personal import personal
+from router.inference.provides import infer_provides
 from router.inference.requests import infer_requests
 
 _RULES: list[Callable[[Api], Iterable[Inferred]]] = [
@@ -24,6 +25,7 @@ _RULES: list[Callable[[Api], Iterable[Inferred]]] = [
     needs,
     facts,
     personal,
+    infer_provides,
 ]
 """Each rule sees what those before it found, and the first to give an entry wins."""
 
