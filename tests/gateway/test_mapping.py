@@ -115,7 +115,7 @@ def test_no_transactions_is_an_answer(bank, body):
 def test_a_reply_of_another_shape_is_not_an_empty_list(bank, body):
     provide(bank, "Transactions", body, ENTRY, each="data.rows[?id]")
 
-    with refused("no_data"):
+    with refused("upstream_failed", "the list is empty"):
         transactions(bank)
 
 
