@@ -33,7 +33,7 @@ store.flush()
 """
 _threads_started = False
 _threads_lost = False
-_FORMAT = 4
+_FORMAT = 5
 """Raise this when the same revision would give other triples."""
 _OPEN = 4
 _log = logging.getLogger("router.graph")

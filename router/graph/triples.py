@@ -32,6 +32,10 @@ def concept_node(name: str, vocabulary: Vocabulary) -> NamedNode:
     return NamedNode(concept.iri if concept else iris.domain_iri(name))
 
 
+def dependency_node(consumer: str, argument: str, producer: str) -> NamedNode:
+    return NamedNode(iris.operation_iri(f"{consumer}/{argument}/{producer}"))
+
+
 def profile_triples(profile: OperationProfile, vocabulary: Vocabulary) -> Iterator[Quad]:
     """Yield the part of an operation's description that the eligibility filter reads."""
     operation = profile.operation
@@ -147,7 +151,7 @@ def _operation_triples(tagged: TaggedOperation, vocabulary: Vocabulary) -> Itera
                 ("r:argument", need.argument),
                 ("r:evidence", need.evidence),
             ]
-            yield from about(NamedNode(iris.operation_iri(f"{operation.id}/{need.argument}/{producer}")), properties)
+            yield from about(dependency_node(operation.id, need.argument, producer), properties)
 
 
 def _union(tags: Sequence[ConceptTags], domain: str | None) -> ConceptTags:

@@ -9,11 +9,14 @@ from typing import Any
 
 from pyoxigraph import BlankNode, NamedNode, Quad
 
-from router.catalog import Revision
+from router.catalog import Listing, Revision
+from router.config.manifest import Manifest
 from router.graph import ontology
+from router.graph.fields import PersonalFields, amount_triples, identifier_triples
 from router.graph.terms import term
 from router.graph.triples import api_triples, note_triples
 from router.meaning.linker import linker_for
+from router.meaning.producers import evidence_for
 from router.meaning.tagging import TaggedOperation, tag_api
 from router.model import iris
 from router.model.cards import RequiredIdentifier
@@ -107,30 +110,54 @@ def _catalog_quads(revision: Revision, visible: VisibleOperations | None) -> Ite
         if visible and visible.hides(NamedNode(iris.api_iri(version.api))):
             continue
         api = tag_api(version, [item for item in revision.listings(version) if shown(item.operation.id)], linker)
-        api = replace(api, operations=[_with_declared(tagged, revision, shown) for tagged in api.operations])
+        operations = [_with_stated(tagged, version.manifest, revision, shown) for tagged in api.operations]
+        api = replace(api, operations=operations)
         yield from api_triples(api, revision.history(version.api), revision.vocabulary)
+        personal = PersonalFields(revision, version.manifest.personal)
+        for listing in (tagged.listing for tagged in operations):
+            yield from _identifier_quads(listing, revision, shown)
+            yield from amount_triples(listing)
+            yield from personal.triples(listing)
         served = {tagged.listing.operation.id for tagged in api.operations}
         for note in revision.notes(version.api):
             if note.operation in served:
                 yield from note_triples(note, revision.vocabulary)
 
 
-def _with_declared(tagged: TaggedOperation, revision: Revision, shown: Callable[[str], bool]) -> TaggedOperation:
-    """Put the producers that a manifest declares for an argument in the place of links and guesses."""
+def _identifier_quads(listing: Listing, revision: Revision, shown: Callable[[str], bool]) -> Iterator[Quad]:
+    """Yield the fields that `needs` joins. A path over a capability's result is no field of a provider's reply."""
+    operation = listing.operation
+    for argument, dependencies in listing.config.needs.items():
+        for dependency in dependencies:
+            producer = _operation_named(dependency.source, operation.api, revision)
+            if producer and shown(producer):
+                yield from identifier_triples(operation.id, argument, producer, dependency.value.replace("[:]", "[]"))
+
+
+def _with_stated(
+    tagged: TaggedOperation, manifest: Manifest, revision: Revision, shown: Callable[[str], bool]
+) -> TaggedOperation:
+    """Put the producers that a manifest gives for an argument in the place of links and guesses."""
     api, declared = tagged.listing.operation.api, tagged.listing.config.needs
     needs = [need for need in tagged.needs if need.argument not in declared]
     for argument, dependencies in declared.items():
         producers = (found for dependency in dependencies for found in _producers(dependency.source, api, revision))
+        evidence = evidence_for(argument, tagged.listing, manifest)
         needs.append(
-            RequiredIdentifier(argument=argument, producers=tuple(filter(shown, producers)), evidence="declared")
+            RequiredIdentifier(argument=argument, producers=tuple(filter(shown, producers)), evidence=evidence)
         )
     return replace(tagged, needs=tuple(needs))
 
 
 def _producers(source: str, api: str, revision: Revision) -> list[str]:
     """Return the operation that `source` names, with or without its API, or each provider of that capability."""
-    if entry := revision.entry(source if "/" in source else f"{api}/{source}"):
-        served = revision.entry(entry.operation.id)
-        return [served.operation.id] if served else []
+    if operation := _operation_named(source, api, revision):
+        return [operation]
     capability = revision.vocabulary.capability(source)
     return [provider.operation.id for provider in revision.providers(capability.name)] if capability else []
+
+
+def _operation_named(source: str, api: str, revision: Revision) -> str | None:
+    entry = revision.entry(source if "/" in source else f"{api}/{source}")
+    served = entry and revision.entry(entry.operation.id)
+    return served.operation.id if served else None

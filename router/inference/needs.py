@@ -172,6 +172,8 @@ class _Sources:
             identifier = identifier_in(parameter.name)
             if parameter.location == "path":
                 collection = path.placeholders.get(parameter.name)
+                if (noun := noun_of(collection or ())) and identifier.words == ("".join(noun) + "id",):
+                    identifier = Identifier(noun, "id")
             else:
                 collection = self._own_collection(address, identifier)
             if may_identify(value.shape) and (collection is not None or identifier.key):
@@ -295,7 +297,8 @@ class _Sources:
         if len(kinds) > _MOST_COMPARED or sum(one[-1][-len(wanted.thing) :] == wanted.thing for one in kinds) > 1:
             return []
         offered = self._mentions.get(wanted, ())[:_MOST_COMPARED]
-        return [source for source in offered if self._may_feed(source.address, consumer, _renamed(argument, wanted))]
+        found = [source for source in offered if self._may_feed(source.address, consumer, _renamed(argument, wanted))]
+        return [source for source in found if self._api.reads(source.address)] or found
 
     @cached_property
     def _mentions(self) -> dict[Identifier, list[_Source]]:
@@ -309,9 +312,7 @@ class _Sources:
                     by_reply[reply, noun] = dict(reversed(list(mentions(reply, noun))))
                 for identifier, field in by_reply[reply, noun].items():
                     found[identifier].append(_Source(address, field, "returns"))
-        needed = {argument.identifier.thing[-1:] for address in self._paths for argument in self.arguments(address)}
-        needed |= {(word,) for word in self._addressed}
-        return {name: sorted(found[name], key=self._effort) for name in found if name.thing[-1:] in needed}
+        return {name: sorted(sources, key=self._effort) for name, sources in found.items()}
 
     def _key(self, address: str, noun: Words, argument: _Argument) -> Field | None:
         return self._key_in(self._api.reply(self._api.operations[address]), noun, argument)

@@ -13,6 +13,7 @@ IDS = ("id", "uuid", "guid", "uid", "identifier", "sid", "gid", "arn")
 """The last words of names that are identifiers wherever they stand."""
 KEYS = (*IDS, "reference", "ref", "number", "code", "key", "token", "slug", "name")
 """The last words of names that may identify a thing."""
+_BARE_IDS = frozenset([*IDS, "Id", "ID", "_id"])
 _ENVELOPE_WORDS = """data item result value content embedded record response payload body list object element entry
     resource node edge row hit entity collection page member"""
 _ENVELOPES = frozenset(_ENVELOPE_WORDS.split())
@@ -94,7 +95,7 @@ def own_key(reply: Field, noun: Words, wanted: Identifier, shape: Shape, descrip
 def mentions(reply: Field, noun: Words) -> Iterator[tuple[Identifier, Field]]:
     """Yield the fields near the top of a reply that say what they identify, as `ownerId` and `owner.id` do."""
     for holder, is_record in _objects(reply, noun):
-        if not is_record and not _is_record(holder.parent, noun):
+        if not is_record and holder.is_list:
             continue
         for field in holder.children.values():
             named = identifier_of(field)
@@ -111,6 +112,8 @@ def _names_of_key(noun: Words, wanted: Identifier, description: str) -> list[str
     key = wanted.key or _says_key(description) or "id"
     if not wanted.key:
         names.append("".join(wanted.thing) + key)
+    if wanted.thing[: len(noun)] == noun:
+        names.append("".join(wanted.words[len(noun) :]))
     names += [key, *("".join(noun[start:]) + key for start in range(len(noun)))]
     if key in IDS:
         names += ["resourceid", "id", "uuid", "guid", "uid", "identifier"]
@@ -153,7 +156,7 @@ def _is_record(field: Field | None, noun: Words) -> bool:
         return True
     siblings = field.parent.children
     # What stands inside a thing that has an id of its own, such as an order's `items`, is another thing.
-    if not {"id", "Id", "ID"}.isdisjoint(siblings):
+    if not _BARE_IDS.isdisjoint(siblings):
         return field.depth == 1 and not field.parent.is_list and field.words in (noun, ("data",), ("result",))
     words = tuple(word for word in field.words if word not in _ENVELOPES)
     if not words or field.words == noun or (noun and words[-1] == noun[-1]) or "".join(words) == "".join(noun):

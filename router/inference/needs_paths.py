@@ -14,7 +14,7 @@ _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _SEPARATORS = re.compile(r"[/:.()](?![^{]*\})")
 _VERSION = re.compile(r"v?\d+(?:[a-z]+\d*)?|json|xml|\{format\}", re.IGNORECASE)
 LISTING_VERBS = frozenset(["list", "search", "query", "find", "all", "get", "describe", "lookup", "retrieve", "fetch"])
-CREATING_VERBS = frozenset(["create", "add", "new", "register"])
+CREATING_VERBS = frozenset(["create", "add", "new", "register", "initiate"])
 _VERBS = LISTING_VERBS | CREATING_VERBS | {"update", "delete", "remove", "cancel"}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from router.catalog import Listing
+from router.config.manifest import Manifest
 from router.meaning import words
 from router.model.cards import CardInput, RequiredIdentifier
 
@@ -17,19 +18,51 @@ _MOST_COMPARED = 40
 Name = tuple[str, ...]
 
 
-def needs_of(listings: Sequence[Listing]) -> list[tuple[RequiredIdentifier, ...]]:
-    """Return each operation's required identifiers with their likely producers. OpenAPI links come first."""
+def needs_of(listings: Sequence[Listing], manifest: Manifest) -> list[tuple[RequiredIdentifier, ...]]:
+    """Return each operation's required identifiers with their producers.
+
+    With `infer` they are those that plans use: the manifest's `needs`, and OpenAPI links. Without it, names are
+    matched where there is no link.
+    """
     linked: dict[tuple[str, str], list[str]] = defaultdict(list)
     for listing in listings:
         for feed in listing.card.feeds:
             linked[f"{listing.operation.api}/{feed.operation}", feed.argument].append(listing.operation.id)
+    if manifest.infer:
+        # A later version may keep an operation's old id, while `needs` has the name that the spec gives it now.
+        ids = {f"{listing.operation.api}/{listing.card.spec_id}": listing.operation.id for listing in listings}
+        ids |= {listing.operation.id: listing.operation.id for listing in listings}
+        return [tuple(_stated_needs(listing, linked, ids, manifest)) for listing in listings]
     offers = _Offers(listings)
     return [tuple(_needs(listing, linked, offers)) for listing in listings]
+
+
+def evidence_for(argument: str, listing: Listing, manifest: Manifest) -> str:
+    """Say whether an entry of `needs` was `inferred` or `declared`."""
+    inferred = manifest.evidence.get(f"{listing.operation.method} {listing.operation.path}", {})
+    return "inferred" if f"needs.{argument}" in inferred else "declared"
 
 
 def is_lookup(listing: Listing) -> bool:
     """Return whether the operation searches by free text. A chain begins there, since a person can supply that."""
     return any(parameter.required and words.singular(parameter.name) in _FREE_TEXT for parameter in listing.card.inputs)
+
+
+def _stated_needs(
+    listing: Listing, linked: dict[tuple[str, str], list[str]], ids: dict[str, str], manifest: Manifest
+) -> Iterator[RequiredIdentifier]:
+    for argument, dependencies in listing.config.needs.items():
+        names = (
+            need.source if "/" in need.source else f"{listing.operation.api}/{need.source}" for need in dependencies
+        )
+        if producers := tuple(dict.fromkeys(ids[name] for name in names if name in ids)):
+            evidence = evidence_for(argument, listing, manifest)
+            yield RequiredIdentifier(argument=argument, producers=producers, evidence=evidence)
+    for parameter in listing.card.inputs:
+        by_link = linked.get((listing.operation.id, parameter.name))
+        if by_link and parameter.name not in listing.config.needs:
+            producers = tuple(by_link[:_MOST_PRODUCERS])
+            yield RequiredIdentifier(argument=parameter.name, producers=producers, evidence="link")
 
 
 def _needs(

@@ -58,7 +58,7 @@ def tag_api(version: Version, listings: Sequence[Listing], linker: Linker) -> Ta
         contexts=contexts,
         operations=[
             _tag_operation(listing, declared[id(listing.config)], weights, needs, api_domain, linker)
-            for (listing, weights), needs in zip(weighed, needs_of(listings), strict=True)
+            for (listing, weights), needs in zip(weighed, needs_of(listings, version.manifest), strict=True)
         ],
     )
 
