@@ -36,7 +36,7 @@ def amount_triples(listing: Listing) -> Iterator[Quad]:
 
 
 class PersonalFields:
-    """The personal fields of one API's operations. A path that the API shares counts only for the replies that hold it."""
+    """The personal fields of one API's operations. A shared path counts only for the replies that hold it."""
 
     def __init__(self, revision: Revision, shared: Mapping[str, str | bool]) -> None:
         self._revision = revision

@@ -298,7 +298,13 @@ class _Sources:
             return []
         offered = self._mentions.get(wanted, ())[:_MOST_COMPARED]
         found = [source for source in offered if self._may_feed(source.address, consumer, _renamed(argument, wanted))]
-        return [source for source in found if self._api.reads(source.address)] or found
+        return [source for source in found if not self._is_action(source.address)] or found
+
+    def _is_action(self, address: str) -> bool:
+        """Say whether a write, such as `/users/disable`, makes nothing that has a path of its own."""
+        collection = self._paths[address].collection
+        kinds = self._addressed.get("".join(noun_of(collection)[-1:]), ())
+        return not self._api.reads(address) and collection not in kinds
 
     @cached_property
     def _mentions(self) -> dict[Identifier, list[_Source]]:
