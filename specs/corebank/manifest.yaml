@@ -11,6 +11,7 @@ cost_per_request: 0 USD
 typical_latency_ms: 40
 data_classification: confidential
 data_retention: 7 years
+personal: {"**.iban": Iban, "**.creditorIban": Iban}
 
 operations:
   searchCustomers:
