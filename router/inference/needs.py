@@ -292,7 +292,7 @@ class _Sources:
 
     def _mentioning(self, wanted: Identifier, consumer: str, argument: _Argument) -> list[_Source]:
         kinds = self._addressed.get(wanted.thing[-1], ())
-        if wanted.key not in IDS and argument.collection is None:
+        if wanted.key not in IDS and not noun_of(argument.collection or ()):
             return []
         if len(kinds) > _MOST_COMPARED or sum(one[-1][-len(wanted.thing) :] == wanted.thing for one in kinds) > 1:
             return []

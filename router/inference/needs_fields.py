@@ -85,7 +85,9 @@ def own_key(reply: Field, noun: Words, wanted: Identifier, shape: Shape, descrip
             name = "".join(field.words)
             # A name such as `transactionId` says what it identifies, wherever it stands. A bare `id` does not.
             fits = name in names if is_record else bool(wanted.thing and wanted.key) and name == spelled
-            if fits and may_identify(field.shape) and _types_agree(field.shape, shape, strictly=not wanted.key):
+            if not fits or _is_address(field):
+                continue
+            if may_identify(field.shape) and _types_agree(field.shape, shape, strictly=not wanted.key):
                 found.append(((not is_record, "[]" not in field.path, names.index(name), field.depth), field))
         if found and not is_record:
             break
@@ -125,6 +127,11 @@ def _says_key(description: str) -> str:
     return found[1].lower().replace("identifier", "id") if found else ""
 
 
+def _is_address(field: Field) -> bool:
+    """Some APIs give a thing's whole URL or path as its `id`, which no placeholder takes."""
+    return field.shape.keywords.get("format") in ("uri", "url") or "fully qualified" in field.description[:40].lower()
+
+
 def _types_agree(given: Shape, wanted: Shape, *, strictly: bool) -> bool:
     """A whole number can be written as text, but text is no number."""
     if not given.types or not wanted.types or ("string" in given.types) == ("string" in wanted.types):
@@ -134,7 +141,8 @@ def _types_agree(given: Shape, wanted: Shape, *, strictly: bool) -> bool:
 
 def _objects(reply: Field, noun: Words) -> Iterator[tuple[Field, bool]]:
     """Yield a reply's objects, and whether each is the collection's own thing or an envelope. Those come first."""
-    records, others = [reply], []
+    records = [reply]
+    others: list[Field] = []
     for holder in records:
         yield holder, True
         for child in _inner(holder):

@@ -55,9 +55,8 @@ def test_an_amount_has_its_currency_and_unit(bank):
 
 def test_a_hidden_operation_leaves_none_of_its_fields(bank):
     hidden = {"listAccounts": {"data_classification": "restricted", "personal": {"data[].owner": "Name"}}}
-    forbid = """@id("guests") forbid (principal, action, resource)
-        when { principal.roles.contains("guest") && resource has classification
-            && resource.classification == "restricted" };"""
+    forbid = """@id("guests") forbid (principal in Role::"guest", action, resource)
+        when { resource has classification && resource.classification == "restricted" };"""
     bank.prod(EVERYONE, forbid, bank=(ACCOUNTS, {"infer": True, "data_classification": "public", "operations": hidden}))
 
     def everything(**caller):
