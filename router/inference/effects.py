@@ -22,21 +22,21 @@ _CHECKING = _words("validate check")
 _READING_IN_PROSE = _READING | _CHECKING | _words("return look show read view count")
 _CHANGING = _words(
     """
-    accept acknowledge activate add allocate append apply approve archive assign associate attach authenticate authorise
-    authorize begin block book buy cancel capture change charge claim clear clone close commit complete confirm connect
-    consume convert copy create deactivate decline delete deploy dequeue destroy disable download edit enable enqueue
-    enrol enroll execute export finalize finish generate grant import increment initialize initiate insert install
-    invalidate invite invoke issue join launch lease link lock login logout mark merge migrate modify move new notify
-    patch pay perform persist place poll pop provision publish purchase purge push put receive redeem refresh register reject
-    release remove rename renew replace resend reserve reset restart restore resume retry revoke rotate run save sell
-    send set sign start stop store submit subscribe suspend sync terminate trigger undo unlock unsubscribe update upload
-    upsert verify void withdraw write
+    accept acknowledge activate add allocate append apply approve archive assign associate attach authenticate
+    authorise authorize begin block book buy cancel capture change charge claim clear clone close commit complete
+    confirm connect consume convert copy create deactivate decline delete deploy dequeue destroy disable download edit
+    enable enqueue enrol enroll execute export finalize finish generate grant import increment initialize initiate
+    insert install invalidate invite invoke issue join launch lease link lock login logout mark merge migrate modify
+    move new notify patch pay perform persist place poll pop provision publish purchase purge push put receive redeem
+    refresh register reject release remove rename renew replace resend reserve reset restart restore resume retry
+    revoke rotate run save sell send set sign start stop store submit subscribe suspend sync terminate trigger undo
+    unlock unsubscribe update upload upsert verify void withdraw write
     """
 )
 _ISSUED = _words(
     """
     token credential password passcode otp session secret challenge nonce ticket captcha signed presigned signin auth
-    oauth authorization authentication mfa job task async callback webhook quote random upload consent link
+    oauth authorization authentication mfa job task async callback webhook quote random upload consent link key
     """
 )
 """Things that are commonly made, or used up, by asking for them."""
