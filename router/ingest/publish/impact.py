@@ -163,8 +163,8 @@ def _reads(config: FullOperationConfig) -> Iterator[_FieldUse]:
     if paging := config.pagination:
         yield "`pagination`", ("reply", *(paging.items.split(".") if paging.items else ()))
         yield from _body_reads("`pagination`", {paging.argument or "": None}, {})
-        yield from of("`pagination`", paging.next)
-        yield from of("`pagination`", paging.more)
+        for place in (paging.next, paging.more, paging.total_pages, paging.total_items):
+            yield from of("`pagination`", place)
     for name, expression in config.audit_fields.items():
         yield from of(f"the audit field `{name}`", expression)
     for failure in config.failures:
