@@ -39,7 +39,15 @@ def _bindings(bind: dict[str, Any]) -> dict[str, Any]:
     return bind
 
 
-Alternatives = Annotated[Many[Expression], Field(min_length=1)]
+def _not_empty(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Pydantic's own `min_length` would also report a list whose only item is faulty."""
+    if not items:
+        raise ValueError("give at least one")
+    return items
+
+
+_NOT_EMPTY = AfterValidator(_not_empty)
+Alternatives = Annotated[Many[Expression], _NOT_EMPTY]
 """Expressions in order of preference. Those whose fields a spec declares are joined by `||`."""
 Bindings = Annotated[dict[str, Any], AfterValidator(_bindings)]
 
@@ -62,8 +70,8 @@ class PackMapping(StrictModel):
 class PackOperation(StrictModel):
     """How to recognise one of a standard's operations, and the manifest entries that then hold for it."""
 
-    match: Many[Annotated[str, AfterValidator(_address)]] = Field(min_length=1)
-    fields: Many[Expression] = Field(min_length=1)
+    match: Annotated[Many[Annotated[str, AfterValidator(_address)]], _NOT_EMPTY]
+    fields: Annotated[Many[Expression], _NOT_EMPTY]
     """What the reply must declare, or the request, for a path that begins with `body`."""
     codes: dict[Expression, Many[str]] = Field(default_factory=dict)
     """By field, values of which its `enum`, if it has one, must hold at least one."""
@@ -85,7 +93,7 @@ class Pack(StrictModel):
 
     name: str = Field(min_length=1, max_length=100)
     bind: Bindings = Field(default_factory=dict)
-    operations: tuple[PackOperation, ...] = Field(min_length=1)
+    operations: Annotated[Many[PackOperation], _NOT_EMPTY]
 
 
 def load_packs(setting: str, vocabulary: Vocabulary) -> list[Pack]:

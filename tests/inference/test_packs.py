@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.bank import parameter, refused
+from tests.support.bank import EVERYONE, EXAMPLES, parameter, refused
 from tests.support.provider import reply
 
 DOCS = Path(__file__).parents[2] / "docs" / "packs.md"
@@ -44,8 +44,14 @@ def without(value, name):
     return [without(item, name) for item in value] if isinstance(value, list) else value
 
 
-def entry(bank, address, api="bank"):
-    return bank.router.manifest(api).get("operations", {}).get(address, {})
+def entry(bank, address):
+    return bank.router.manifest("bank").get("operations", {}).get(address, {})
+
+
+def evidence(bank, api="bank"):
+    """The comments of the manifest in force, as one line."""
+    lines = (line.strip() for line in bank.router.manifest_text(api).splitlines())
+    return " ".join(line.removeprefix("# ") for line in lines if line.startswith("#"))
 
 
 def pounds(amount):
@@ -237,11 +243,10 @@ def test_a_republished_operation_provides_its_capability(bank, case):
         ("/accounts/{id}/balance", {"balanceType": "ITBD", "date": "2031-01-01", "balance": euros("1.00")}),
     ],
 )
-def test_a_lookalike_gets_no_mapping_from_a_pack(bank, path, sample):
+def test_a_lookalike_gets_no_mapping(bank, path, sample):
     bank.add("bank", paths(f"GET {path}", sample), infer=True)
 
-    evidence = bank.router.manifest("bank").get("evidence", {}).get(f"GET {path}", {})
-    assert not [key for key, reason in evidence.items() if key.startswith("provides") and "its path ends" in reason]
+    assert "provides" not in entry(bank, f"GET {path}")
 
 
 def test_the_same_fields_with_other_codes_are_another_standard(bank):
@@ -252,8 +257,8 @@ def test_the_same_fields_with_other_codes_are_another_standard(bank):
     bank.add("bank", document, infer=True)
     bank.add("other", other, infer=True)
 
-    assert "Berlin Group" in str(bank.router.manifest("bank"))
-    assert "Berlin Group" not in str(bank.router.manifest("other"))
+    assert "Berlin Group" in evidence(bank)
+    assert "Berlin Group" not in evidence(bank, "other")
 
 
 @pytest.mark.parametrize("takes_dates", [True, False])
@@ -337,19 +342,22 @@ def test_a_plan_checks_the_funds_before_it_pays(bank):
 
     plan = bank.tools.plan(["bank/pay", "bank/check"], have={"ConsentId": "C1", "body": {"Data": {"ConsentId": "C1"}}})
 
-    steps = {step.operation: step for step in plan.steps}
-    assert steps["bank/check"].id in steps["bank/pay"].after
+    steps = {step.name: step for step in plan.steps}
+    assert "bank/check" in steps["bank/pay"].after
 
 
 def test_a_small_first_payment_does_not_hide_a_standing_orders_size(bank):
     amounts = {"FirstPaymentAmount": pounds("9.00"), "RecurringPaymentAmount": pounds("5000.00")}
     body = {"Data": {"ConsentId": "C1", "Initiation": {**amounts, "CreditorAccount": {"Identification": "1"}}}}
     document = paths("POST /domestic-standing-orders", UK_PAID, body=body, operationId="order")
-    bank.add("bank", document, infer=True)
+    bank.prod(EVERYONE, EXAMPLES / "payments.cedar", bank=(document, {"infer": True}))
 
-    bank.tools.call_api("bank/order", {"body": body})
+    with refused("approval_required") as caught:
+        bank.tools.call_api("bank/order", {"body": body})
 
-    assert any("5000" in str(record) for record in bank.records())
+    facts = bank.router.approvals.show(caught.value.approval_id, actor="supervisor").request["facts"]
+    assert (Decimal(facts["amount"]["amount"]), facts["payee"]) == (5000, "1")
+    assert bank.provider("bank").requests == []
 
 
 def test_a_berlin_payment_fits_a_path_that_spells_out_the_service(bank):
@@ -387,7 +395,7 @@ def test_a_deployment_adds_the_documented_pack(bank, folder):
 
 def test_a_sync_applies_a_new_pack_to_an_unchanged_spec(bank):
     bank.add("bank", LEDGER, infer=True)
-    assert "Group Ledger" not in str(bank.router.manifest("bank"))
+    assert "Group Ledger" not in evidence(bank)
     bank.write("home/packs/ledger.yaml", documented_pack())
 
     bank.router.sync()
@@ -410,7 +418,7 @@ def test_the_shipped_packs_pass_the_checks_of_a_deployments_own(bank):
         ("fields:", "feilds:", "fields"),
         ("GET /ledgers", "/ledgers", "a method and the end of a path"),
         ("AccountBalance", "AccountBalanse", "AccountBalance"),
-        ("signed(units,", "signed(units", "JMESPath"),
+        ("signed(units,", "signed(units.,", "JMESPath"),
         ("{account_id}", "{account}", "`account` is not one of its inputs"),
         ("  balance:", "  amount:", "must map `balance`"),
         ("operations:", "operations: [", "line"),
@@ -419,7 +427,7 @@ def test_the_shipped_packs_pass_the_checks_of_a_deployments_own(bank):
 def test_a_faulty_pack_is_named_and_stops_only_inference(bank, right, wrong, mention):
     bank.write("home/packs/ledger.yaml", documented_pack().replace(right, wrong))
 
-    with refused("invalid_manifest", "ledger.yaml", mention):
+    with refused("invalid_spec", "ledger.yaml", mention):
         bank.add("bank", LEDGER, infer=True)
     bank.add("plain", LEDGER)
 
@@ -435,4 +443,4 @@ def test_a_variable_switches_packs_off(bank, monkeypatch):
     monkeypatch.setenv("ROUTER_INGEST_PACKS", "none")
     bank.add("bank", paths("GET /accounts/{id}/balances", UK_BALANCES), infer=True)
 
-    assert "UK Open Banking" not in str(bank.router.manifest("bank"))
+    assert "UK Open Banking" not in evidence(bank)

@@ -2,6 +2,7 @@
 name: Swiss SFTI
 bind:
   X-Correlation-ID: "{uuid}"
+  User-Agent: kg-api-router
 
 operations:
   # Accounts

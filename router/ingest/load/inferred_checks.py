@@ -69,6 +69,7 @@ class InferredChecker:
         api, operation = self._api, self._api.operations[address]
         bind = api.entries[WHOLE_API].get("bind", {}) | api.entries.get(address, {}).get("bind", {})
         update = {"provides": FullOperationConfig.model_validate(keys).provides, "bind": bind}
+        update |= {key: api.value(address, key) for key in ("effect", "idempotency_header")}
         return api.written.config_for(operation.method, operation.path).model_copy(update=update)
 
     @cached_property

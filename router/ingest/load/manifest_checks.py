@@ -95,8 +95,12 @@ def mapping_problems(config: FullOperationConfig, operation: OperationSpec, voca
     yield from paging_problems(config, operation)
     operation = without_credentials(operation, config)
     bound = {bound_name(operation, name) for name in config.bind}
+    # The router fills a write's idempotency header, so a mapping need not.
+    is_keyed = config.idempotency_header and (config.effect or operation.method) not in ("read", "GET")
+    keyed = {bound_name(operation, f"header.{config.idempotency_header}")} if is_keyed else set()
     for name, provision in config.provides.items():
-        found = _provision_problems(name, provision, operation, bound, vocabulary)
+        given = {operation.argument_for(argument) for argument in provision.arguments}
+        found = _provision_problems(name, provision, operation, bound | (keyed - given), vocabulary)
         yield from (f"`provides` {name}: {problem}" for problem in found)
 
 
