@@ -22,7 +22,9 @@ from router.openapi import OperationSpec
 _FILLER = STOP_WORDS | {"get", "list", "retrieve", "read", "fetch", "return", "show", "all", "json", "api", "v"}
 _QUALIFIER = re.compile(r"\(|\b(?:for|of|by|on|in|from)\b", re.IGNORECASE)
 _NOT_THE_PRESENT = frozenset({"historical", "history", "previous", "delayed", "sandbox", "deleted", "pending"})
-_SIGNS_OF_A_BANK = re.compile(r"\b(iban|bban|sort code|routing number|bank|banking|bsb|overdraft)\b")
+_SIGNS_OF_A_BANK = re.compile(
+    r"\b(iban|bban|sort code|routing number|bank|banking|bsb|overdraft|creditor|payee|pan|cardholder|last (4|four))\b"
+)
 _LONGEST_LABEL = 3
 _MOST_CANDIDATES = 20
 
@@ -120,8 +122,9 @@ def _match(api: Api, address: str, capability: Capability, labels: dict[Words, s
         if bounded and slot.name not in sent and bounded not in result.fields:
             doubts.append(f"`{slot.name}` can be neither sent nor checked")
     lists_accounts = any(slot.required and slot.input_type == "AccountId" for slot in capability.fields)
-    if lists_accounts and not _are_bank_accounts(api, operation, result.record):
-        doubts.append("nothing shows that these are bank accounts")
+    takes_any_list = not any(slot.required for slot in capability.inputs)
+    if (lists_accounts or takes_any_list) and not _is_about_banking(api, operation, result.record):
+        doubts.append("nothing shows that these records are about banking")
     provision = {"arguments": request.arguments, "each": result.each, "result": result.fields}
     provision = {key: part for key, part in provision.items() if part}
     reasons = "; ".join([*result.reasons, f"the {'other ' if result.reasons else ''}fields match by name"])
@@ -129,8 +132,8 @@ def _match(api: Api, address: str, capability: Capability, labels: dict[Words, s
     return Match(address, capability.name, provision, evidence, tuple(doubts), not request.unsent)
 
 
-def _are_bank_accounts(api: Api, operation: OperationSpec, record: Field | None) -> bool:
-    """Say whether the accounts show themselves to be a bank's, and not logins or the customers of some service."""
+def _is_about_banking(api: Api, operation: OperationSpec, record: Field | None) -> bool:
+    """Say whether the records are about banking, since accounts may be logins and cards may be greeting cards."""
     members = [member.words for member in record.children.values()] if record else []
     names = [*members, words_of(operation.path), words_of(api.spec.title)]
     if _SIGNS_OF_A_BANK.search(" . ".join(" ".join(words) for words in names)):

@@ -47,14 +47,19 @@ def literal(value: object) -> str:
     return "`" + json.dumps(value, default=str).replace("`", r"\`") + "`"
 
 
-def read_amount(record: Field, amount: Field, currency: str | None, meaning: str) -> Reading:
-    """Return an amount in major units, with the sign that `meaning` (a slot's `money`) asks for."""
+def read_amount(record: Field, amount: Field, currency: str | None, meaning: str, context: str) -> Reading:
+    """Return an amount in major units, with the sign that `meaning` (a slot's `money`) asks for.
+
+    `context` is what the operation says of its reply. It may give the sign if the amount's own description does not.
+    """
     reading = Reading(path_from(record, amount))
     holders = [holder for holder in amount.ancestors if holder.depth > record.depth]
     text = " . ".join(part.description[:1500] for part in (amount, *holders)).lower()
     _apply_unit(reading, amount, text, currency)
     if meaning != "size":
         neighbours = [member for holder in (*holders, record) for member in holder.children.values()]
+        if not _stated_signs(text, meaning) and _stated_signs(context, meaning):
+            text = f"{text} . {context}"
         _apply_sign(reading, record, amount, neighbours, text, meaning)
     return reading
 
@@ -108,10 +113,10 @@ def _apply_sign(
         if stated:
             reading.doubts.append(f"`{name}` has both a sign of its own and a flag")
     elif stated == {"negative"}:
-        reading.reasons.append("its description makes money out or owed negative")
+        reading.reasons.append("the spec makes money out or owed negative")
     elif stated == {"positive"} and meaning == "flow":
         reading.expression = f"negate({reading.expression})"
-        reading.reasons.append("its description makes money out positive")
+        reading.reasons.append("the spec makes money out positive")
     elif meaning == "flow" or stated or named_as_flags or _DEBT.search(text) or _is_unsigned(amount, text):
         reading.doubts.append(f"the sign of `{name}` is not stated")
 

@@ -19,6 +19,7 @@ _UNIT_WORDS = frozenset({"minor", "unit", "cent", "in"})
 _UNBOOKED = re.compile(r"pending|pdng|futur|schedul|declin|reject|cancel|fail|delet|void|held", re.IGNORECASE)
 _DEFAULT_CURRENCY = re.compile(r"(?:[Aa]ssumed to be|[Dd]efaults? (?:to|is)|[Dd]efault:) \W?([A-Z]{3})\b")
 _OTHER_TIME_FORMAT = re.compile(r"dd.mm.yy|mm.dd.yy", re.IGNORECASE)
+_ABOUT_AMOUNTS = re.compile(r"(the |an? |all )?(amount|money|debit|credit|outgoing|incoming|negative|positive)")
 _MOST_RECORDS = 30
 _LONGEST_ABBREVIATION = 2
 
@@ -45,6 +46,7 @@ class ReplyMatcher:
 
     def __init__(self, operation: OperationSpec, capability: Capability, subjects: list[Words], request: Request):
         self._shapes = operation.context.shapes
+        self._operation = operation
         self._capability = capability
         self._request = request
         self._subject_words = {word for subject in subjects for word in subject}
@@ -107,7 +109,7 @@ class ReplyMatcher:
                 continue
             reading = Reading(currency if currency and slot.name == "currency" else path_from(record, leaf))
             if slot.money:
-                reading = read_amount(record, leaf, currency, slot.money)
+                reading = read_amount(record, leaf, currency, slot.money, self._said_of_amounts(record))
             elif slot.datatype == "decimal" and has_unusual_unit(leaf):
                 reading.doubts.append(f"the unit of `{reading.expression}` is not stated")
             elif len(leaf.name) <= _LONGEST_ABBREVIATION and slot.datatype == "decimal":
@@ -115,6 +117,13 @@ class ReplyMatcher:
             if slot.required or not reading.doubts:
                 result.take(slot, reading)
         return result if len(result.fields) > 1 or any(slot.required for slot in slots) else None
+
+    def _said_of_amounts(self, record: Field) -> str:
+        """Return the sentences about a record and its operation that speak of amounts in general."""
+        reply = self._operation.reply
+        texts = (record.description, reply.description if reply else "", self._operation.description)
+        sentences = (sentence for text in texts for sentence in re.split(r"[.\n]", text[:2000].lower()))
+        return " . ".join(sentence for sentence in sentences if _ABOUT_AMOUNTS.match(sentence.strip()))
 
     def _leaves(self, record: Field) -> dict[Words, Field]:
         """Return a record's single values by each name that they go by. A nested one has its holder's name first."""

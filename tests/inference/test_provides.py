@@ -82,6 +82,7 @@ def test_money_out_is_negative_and_in_major_units(bank, paths, spent):
         read("/accounts/{id}/balance", record(balance=described("Positive when owed."), currency=TEXT)),
         read("/accounts/{id}/balance", record(balance={"type": "number", "minimum": 0}, currency=TEXT)),
         read("/accounts", listed(id=TEXT, name=TEXT, currency=TEXT), summary="List accounts"),
+        read("/cards", listed(id=TEXT, name=TEXT), summary="List greeting cards"),
         read("/locates/quote", record(price=NUMBER), parameter("symbol"), summary="Borrow fee"),
         read("/crypto/quote", record(price=NUMBER), parameter("symbol")),
         read("/quote", record(b=described("Bid price"), a=described("Ask price")), parameter("symbol")),
