@@ -1,7 +1,7 @@
 import pytest
 
 from router import RouterError
-from tests.support.bank import EVERYONE, PAY, QUOTE, refused
+from tests.support.bank import EVERYONE, PAY, QUOTE, operation, parameter, refused
 from tests.support.server import serving, signed_in
 
 ATTENDED = '@id("ask-first") forbid (principal, action == Action::"call_unattended", resource);'
@@ -43,6 +43,19 @@ def test_a_breaking_change_is_published_only_by_a_second_person(bank, change):
             assert change in second.get("/console/review?decided=true").text
     assert [one.id for one in bank.router.operations()] == ["quotes/pay"]
     assert bank.records(kind="review")[-1].actor == "second"
+
+
+def test_inferred_entries_are_shown_in_groups_with_their_evidence(bank):
+    bank.prod(EVERYONE)
+    paths = {"/a": {"get": operation("a", parameter("<b>-Request-Id", "header"), parameter("X-Trace-Id", "header"))}}
+    proposal = bank.router.onboard(bank.source("x", paths, infer=True), actor="proposer").proposal
+
+    with serving(bank.router) as served, signed_in(served, "approver") as client:
+        page = client.get(f"/console/review/changes/{proposal}").text
+
+    assert "Inferred request settings" in page
+    assert "<code>X-Trace-Id</code> identifies one request" in page
+    assert "<b>" not in page
 
 
 def test_a_rejection_needs_a_reason(bank, change):

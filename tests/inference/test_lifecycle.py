@@ -99,6 +99,17 @@ def test_a_new_rule_reaches_an_unchanged_source(bank, add_rule):
     assert statuses(bank.router.sync()) == {"x": "published"}
 
 
+def test_a_change_to_the_ontology_reaches_an_unchanged_source(bank, add_rule):
+    add_rule(lambda api: [Inferred("", "delivers", ["Gadget"], "Because.")])
+    bank.add("x", PATHS, infer=True)
+    assert "delivers" not in bank.router.manifest("x")
+    turtle = "<urn:ours#Gadget> a <urn:kg-api-router:core#Capability> ."
+    bank.router.onboard(bank.write("gadget.ttl", turtle))
+
+    assert statuses(bank.router.sync()) == {"x": "published"}
+    assert bank.router.manifest("x")["delivers"] == ["Gadget"]
+
+
 def test_reworded_evidence_makes_no_version(bank, add_rule, monkeypatch):
     for words in ("One.", "Another."):
         monkeypatch.undo()
