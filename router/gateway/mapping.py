@@ -1,5 +1,6 @@
 """Between a capability's one shape and each provider's own."""
 
+import operator
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -167,9 +168,10 @@ class CapabilityMapping:
         for slot in self.capability.inputs:
             if (bound := convert(self._unused_inputs.get(slot.name), slot.datatype)) is None:
                 continue
-            least, greatest = record.get(slot.lower_bound_of or ""), record.get(slot.upper_bound_of or "")
-            if (type(least) is type(bound) and least < bound) or (type(greatest) is type(bound) and greatest > bound):
-                return False
+            for name, is_outside in ((slot.lower_bound_of, operator.lt), (slot.upper_bound_of, operator.gt)):
+                value = record.get(name) if name else None
+                if value is not None and type(value) is type(bound) and is_outside(value, bound):
+                    return False
         return True
 
     def _record(self, data: Any, document: paths.Document) -> dict[str, Any]:

@@ -19,7 +19,7 @@ Words = tuple[str, ...]
 
 _PAIR_EXAMPLE = re.compile(r"[A-Z]{3}([/_-]?)[A-Z]{3}\b")
 _FREE_TEXT = (("search",), ("query",), ("q",), ("keyword",))
-_DEFAULT_PERIOD = {("from",): "today-7d", ("start",): "today-7d", ("to",): "today", ("end",): "today"}
+_DEFAULT_PERIOD: dict[Words, str] = {("from",): "today-7d", ("start",): "today-7d", ("to",): "today", ("end",): "today"}
 
 
 @lru_cache(maxsize=1024)
