@@ -129,3 +129,13 @@ def test_without_a_rule_a_note_says_when_a_reply_has_a_next_page(bank, answer, s
     notes = bank.tools.call_api("api/list").notes
 
     assert [sign in note for note in notes] == ([True] if sign else [])
+
+
+def test_next_reaches_a_model_whole_when_the_reply_is_trimmed(bank):
+    rows = [{"text": "word " * 100, "number": number} for number in range(500)]
+    add(bank, CURSOR | {"max_pages": 1}).answers(page(*rows, next="c" * 400), page(2))
+    dispatcher = Dispatcher(bank.tools, max_chars=4000)
+
+    first = json.loads(dispatcher.call("call_api", {"name": "api/list"}).text)
+
+    assert bank.tools.call_api("api/list", continue_from=first["next"]).data["data"]["items"] == [2]
