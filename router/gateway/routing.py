@@ -125,7 +125,7 @@ class Routing:
         if len(names) > 1:
             raise InvalidArguments(
                 f"{capability.name} is served by several issuers, and the call names none of them: {', '.join(names)}.",
-                hint="Give the one that is meant as `issuer`: an option of the call, or a key of a plan's `have`.",
+                hint="Give the one that is meant as the call's option `issuer`, or in a plan's `have`.",
                 issuers=names,
             )
         call.history.note_issuer(names[0])

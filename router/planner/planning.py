@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from router.audit import new_id
-from router.catalog import Entry
+from router.catalog import Entry, issuers
 from router.exact import exactjson
 from router.model.errors import InvalidArguments, NoPlan, RouterError, did_you_mean
 from router.model.plans import Edge, Plan, PlanPreference, PlanStep
@@ -65,6 +65,8 @@ class Planner:
     def plan(self) -> Plan:
         """Make the plan. Raises NoPlan, naming the input that is missing or the rule that blocks it."""
         steps, optimal, stopped = self._search(self.want, {})
+        for step in steps:
+            self._check_issuer(step)
         ends: dict[str, int] = {}
         totals: Counter[str] = Counter()
         for step in steps:
@@ -144,6 +146,27 @@ class Planner:
         choices = {move.name: move.choice for move in solution.supporters.values()}
         takes = {name: self._takes(name, solution.supporters) for name in [*goals, *sorted(choices)]}
         return self._assemble({**keeping, **takes}, choices), solution.optimal, stopped
+
+    def _check_issuer(self, step: PlanStep) -> None:
+        """Raise NoPlan if a step is meant for one of several issuers, and nothing in the plan says which."""
+        action, capability = self._graph.named(step.name), self._vocabulary.capability(step.name)
+        if not (action and capability and action.keeps_issuers_apart):
+            return
+        given = action.given(self.have, self._vocabulary)
+        fed = (input.type for input in action.inputs if input.argument in step.takes)
+        if action.issuer_key in given or any(issuers.is_issued(kind, self._vocabulary) for kind in fed):
+            return
+        providers = [
+            entry for quote in self._all_quotes(step.name) if (entry := self.access.revision.entry(quote.provider))
+        ]
+        names = issuers.issuers_of(providers)
+        if len(names) > 1 and issuers.needs_one_issuer(capability, given, providers, self._vocabulary):
+            raise NoPlan(
+                f"{step.name} is served by several issuers, and nothing says which is meant: {', '.join(names)}.",
+                hint=f"Add `{action.issuer_key}` to `have`.",
+                missing=[action.issuer_key],
+                issuers=names,
+            )
 
     def _conflict(
         self, moves: Collection[SearchAction], keeping: Collection[str], *, limits: bool = True

@@ -64,6 +64,8 @@ def test_with_several_issuers_the_caller_must_name_one(bank, banks, name, argume
         with refused("invalid_arguments", "north, south", "`issuer`") as caught:
             call(name, arguments)
         assert caught.value.issuers == ["north", "south"]
+    with refused("no_plan", "north, south", "`issuer`"):
+        bank.tools.plan([name], arguments)
     assert [paths(one) for one in banks] == [[], []]
 
     assert bank.tools.call_api(name, arguments, issuer="south").operation.startswith("south/")
@@ -256,6 +258,21 @@ def test_a_write_asks_which_bank_when_two_have_the_id(bank):
 
     assert bank.tools.execute(asking, answers={"issuer": "south"}).complete
     assert (paths(north), paths(south)) == (["/accounts"], ["/accounts", "/payments"])
+
+
+def test_the_issuer_comes_from_the_step_that_replanning_chose(bank, banks):
+    ontology = """@prefix r: <urn:kg-api-router:core#> . @prefix fin: <urn:kg-api-router:finance#> .
+    fin:MainAccount a r:Capability ; r:domain fin:Accounts ; <http://www.w3.org/2004/02/skos/core#prefLabel> "main" ;
+        r:field [ r:name "account_id" ; r:inputType fin:AccountId ; r:required true ] ."""
+    bank.router.onboard(bank.write("main.ttl", ontology))
+    main = {"provides": {"MainAccount": {"result": {"account_id": "id"}}}, "cost_per_request": "0 USD"}
+    add(bank, "west", {}, operations={"accounts": main}).answers(reply({}, 400))
+    plan = bank.tools.plan(["AccountBalance"])
+    assert plan.steps[0].name == "MainAccount"
+
+    execution = bank.tools.execute(plan)
+
+    assert balances(execution) == {("north", "1"): 10, ("north", "2"): 20, ("south", "1"): 300}
 
 
 def test_an_operation_takes_only_its_own_banks_ids_from_a_gathered_list(bank, banks):
