@@ -60,10 +60,13 @@ def best_matches(api: Api) -> Iterator[Match]:
             shortest = sorted(addresses, key=len)[:_MOST_CANDIDATES]
             matches = [match for address in shortest if (match := _match(api, address, capability, labels))]
             if matches:
-                yield max(
-                    matches,
-                    key=lambda match: (not match.doubts, match.sends_every_input, len(match.provision["result"])),
-                )
+                yield max(matches, key=_merit)
+
+
+def _merit(match: Match) -> tuple[bool, bool, bool, int]:
+    """Rank a match. An operation for balances alone outranks an account's details, which may leave them out."""
+    is_dedicated = words_of(match.capability)[-1] in words_of(match.address)
+    return not match.doubts, match.sends_every_input, is_dedicated, len(match.provision["result"])
 
 
 def _subjects_of(capability: Capability, vocabulary: Vocabulary) -> list[Words]:
@@ -156,6 +159,7 @@ def _other_topic(words: Words, capability: Capability, vocabulary: Vocabulary, l
     names = [*_subjects_of(capability, vocabulary), *(name for slot in capability.inputs for name in names_of(slot))]
     own = {word for name in names for word in name}
     kin = {capability.name, *vocabulary.ancestors(capability.name), *(labels.get((word,)) for word in own)}
+    kin |= {name for name, other in vocabulary.capabilities.items() if {*other.known_as} & {*capability.known_as}}
     for start, word in enumerate(words):
         if word in _NOT_THE_PRESENT and not (capability.many and word.startswith("histor")):
             return word

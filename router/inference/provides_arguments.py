@@ -1,7 +1,7 @@
 """Matches a capability's inputs to an operation's arguments."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -60,6 +60,7 @@ class Request:
 def match_request(api: Api, address: str, capability: Capability) -> Request:
     """Give each input to the argument that is named for it, and fill the required arguments that remain."""
     request, free = Request(), _free_arguments(api, address)
+    free = [_required_if_paired(argument, free) for argument in free]
     inputs = [] if _send_pair(request, capability, free) else capability.inputs
     for slot in inputs:
         fitting = ((argument, _template(slot, argument)) for argument in _named_for(slot, free))
@@ -94,6 +95,19 @@ def _free_arguments(api: Api, address: str) -> list[_Argument]:
         if f"body.{name}" not in bound:
             free.append(_Argument(name, member.words, member.is_required, member.outer, member.description, True))
     return free
+
+
+def _required_if_paired(argument: _Argument, free: list[_Argument]) -> _Argument:
+    """Take one end of a period as required if its description names the other, since they then go together."""
+    if argument.words[:1] not in _DEFAULT_PERIOD:
+        return argument
+    others = (other for other in free if other is not argument and other.words[:1] in _DEFAULT_PERIOD)
+    is_paired = any(
+        other.words[1:] == argument.words[1:] != () and other.name in argument.description for other in others
+    )
+    return (
+        replace(argument, required=True) if is_paired and argument.shape.keywords.get("format") == "date" else argument
+    )
 
 
 def _with_inferred_auth(api: Api, address: str, config: FullOperationConfig) -> FullOperationConfig:
@@ -141,7 +155,8 @@ def _day(value: str, argument: _Argument, *, is_end: bool) -> str | None:
 
 def _constant(argument: _Argument, capability: Capability) -> Any:
     """Return a value for a required argument that no input gives, if there is only one sensible value."""
-    if capability.many and (day := _DEFAULT_PERIOD.get(argument.words[:1])):
+    takes_a_period = any(slot.lower_bound_of for slot in capability.inputs)
+    if capability.many and not takes_a_period and (day := _DEFAULT_PERIOD.get(argument.words[:1])):
         return _day(day, argument, is_end=day == "today")
     return next((choice for choice in argument.shape.choices if str(choice).lower() in capability.keeps), None)
 

@@ -62,20 +62,32 @@ class ReplyMatcher:
         known = _ENVELOPES | self._subject_words | set(self._capability.keeps)
         waiting = [reply]
         for holder in waiting:
-            if holder.is_list == self._capability.many:
+            if holder.is_list or not self._capability.many:
                 yield holder
             if not holder.is_list and len(waiting) < _MOST_RECORDS:
                 waiting += (child for child in holder.children.values() if child.words and known >= set(child.words))
 
     def _read(self, record: Field) -> Result | None:
-        if not self._capability.many and not record.children:
+        if not self._capability.many and not record.children and not record.is_list:
             return self._read_keyed(record)
         result = self._read_fields(record)
         if result is None:
             return None
         if self._capability.many:
             return self._with_selection(result, record)
-        return None if self._request.unsent else _within(result, record.path)
+        place = self._kept_item(record) if record.is_list else record.path
+        return None if self._request.unsent or place is None else _within(result, place)
+
+    def _kept_item(self, record: Field) -> str | None:
+        """Select the one item of a list whose type is best for the capability, such as the booked balance."""
+        path = record.path.removesuffix("[]")
+        for member in record.children.values():
+            choices = {words_of(one): one for one in member.shape.choices if isinstance(one, str)}
+            kept = [choices[words] for words in map(words_of, self._capability.keeps) if words in choices]
+            if kept and member.words[-1:] == ("type",) and record.words[-1:] == words_of(self._capability.name)[-1:]:
+                options = (f"{path}[?{path_from(record, member)} == {literal(choice)}]" for choice in kept)
+                return f"({' || '.join(options)})[0]"
+        return None
 
     def _read_keyed(self, holder: Field) -> Result | None:
         """Read an object whose keys are what was asked for, such as rates by currency."""
@@ -147,7 +159,9 @@ class ReplyMatcher:
             for words, leaf in named
             if "minor" in words
         ]
-        return dict(reversed(named + shortened))
+        # In an object called `balance`, `amount` is the balance's amount.
+        lengthened = [(record.words + words, leaf) for words, leaf in named]
+        return dict(reversed(named + shortened + lengthened))
 
     def _is_own_prefix(self, word: str, leaf: Field) -> bool:
         """Say whether a word names the record itself. In a transaction, `account` names something else."""
@@ -201,7 +215,7 @@ def _leaf_for(slot: CapabilityField, leaves: dict[Words, Field]) -> Field | None
     names = names_of(slot)
     found = next((leaves[name] for name in names if name in leaves), None)
     if found is None and slot.datatype == "decimal":
-        abbreviated = [leaf for leaf in leaves.values() if len(leaf.name) <= _LONGEST_ABBREVIATION]
+        abbreviated = [leaf for leaf in dict.fromkeys(leaves.values()) if len(leaf.name) <= _LONGEST_ABBREVIATION]
         described = [leaf for leaf in abbreviated if any(_is_described_as(leaf, name) for name in names)]
         found = described[0] if len(described) == 1 else None
     if found and slot.datatype in ("date", "dateTime"):

@@ -106,6 +106,19 @@ def test_only_booked_entries_of_the_account_are_given(bank):
     assert amounts(bank) == [1]
 
 
+def test_the_booked_balance_is_taken_from_a_list(bank):
+    kinds = {"enum": ["available", "closingBooked", "interimBooked"]}
+    item = record(type=kinds, amount=record(value=NUMBER, currency=TEXT), creditDebit=FLAG)
+    paths = read("/accounts/{id}/balances", record(balances={"type": "array", "items": item}))
+    balances = [
+        {"type": kind, "amount": {"value": value, "currency": "EUR"}, "creditDebit": "DEBIT"}
+        for value, kind in enumerate(kinds["enum"])
+    ]
+    bank.add("core", paths, infer=True).answers(reply({"balances": balances}))
+
+    assert bank.tools.call_api("AccountBalance", {"account_id": "a1"}).data["balance"] == -2
+
+
 def test_an_abbreviated_field_is_known_by_its_description(bank):
     trade = record(T=TEXT, t={"type": "integer"}, s=described("Size of the trade."), p=described("Price of the trade."))
     paths = read("/trades/latest", record(trades={"additionalProperties": trade}), parameter("symbols"))
@@ -116,6 +129,15 @@ def test_an_abbreviated_field_is_known_by_its_description(bank):
 
     assert (tick["price"], tick["as_of"].year) == (Decimal("3.5"), 2026)
     assert "Price of the trade" in bank.router.manifest_text("core")
+
+
+def test_a_record_is_read_inside_its_envelope(bank):
+    paths = read("/quote", record(result=record(t={"type": "integer"}, c=described("Last price"))), parameter("symbol"))
+    bank.add("core", paths, infer=True).answers(reply({"result": {"t": 1797607807, "c": 3}}))
+
+    tick = bank.tools.call_api("PriceTick", {"ticker": "ACME"}).data
+
+    assert (tick["price"], tick["as_of"].year) == (3, 2026)
 
 
 def test_a_rate_is_picked_by_its_currency(bank):
