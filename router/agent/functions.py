@@ -6,6 +6,7 @@ from typing import Any
 
 from router.exact import exactjson, trimming
 from router.model.errors import ApprovalRequired, InvalidArguments, OutcomeUnknown, RouterError
+from router.model.options import CallOptions
 from router.model.plans import Execution, Plan, PlanPreference
 from router.model.results import CallResult, Candidate
 from router.model.tools import Tools
@@ -98,17 +99,14 @@ class ToolFunctions:
     ) -> dict[str, Any]:
         arguments = arguments or {}
         self._refuse_repeat(name, arguments)
+        options: CallOptions = {"timeout_s": self._remaining_s(), "select": select}
+        # A host's own tools, written before these options existed, are not given them unasked.
+        if issuer is not None:
+            options["issuer"] = issuer
+        if continue_from is not None:
+            options["continue_from"] = continue_from
         try:
-            return _reply(
-                self._tools.call_api(
-                    name,
-                    arguments,
-                    timeout_s=self._remaining_s(),
-                    select=select,
-                    issuer=issuer,
-                    continue_from=continue_from,
-                )
-            )
+            return _reply(self._tools.call_api(name, arguments, **options))
         except (OutcomeUnknown, ApprovalRequired) as error:
             self._unsettled.append(_UnsettledCall(name, arguments, error))
             raise
