@@ -375,6 +375,30 @@ def test_a_berlin_payment_fits_a_path_that_spells_out_the_service(bank):
     assert [request.path for request in provider.requests] == [base, f"{base}/P1/status"]
 
 
+def test_a_berlin_path_for_all_services_judges_a_bulk_payment_by_its_total(bank):
+    made = {"paymentId": "P1", "transactionStatus": "RCVD"}
+    small, large = ({"instructedAmount": euros(sum_), "creditorAccount": {"iban": "DE01"}} for sum_ in ("1", "900"))
+    document = paths("POST /v1/{service}/{product}", made, body={**small, "payments": [small]}, operationId="pay")
+    limit = """@id("limit") forbid (principal, action == Action::"call", resource)
+        when { context.facts has amount && context.facts.amount.value.greaterThan(decimal("1000.0")) };"""
+    bank.prod(EVERYONE, limit, bank=(document, {"infer": True}))
+    provider = bank.provider("bank").answers(reply(made))
+
+    def pay(body):
+        bank.tools.call_api("bank/pay", {"service": "bulk-payments", "product": "sepa", "body": body})
+
+    pay(large)
+    pay({"payments": [small, large]})
+    for body in ({"payments": [large, large]}, {**large, "payments": [large]}, {"payments": [small, {}]}, {}):
+        with refused("denied"):
+            pay(body)
+    with refused("invalid_arguments", "InstructedAmount"):
+        pay({"payments": [{**small, "InstructedAmount": euros("5000")}]})
+    with refused("invalid_arguments", "Payments"):
+        pay({**small, "Payments": [large, large]})
+    assert len(provider.requests) == 2
+
+
 POSITION = {"position": {"units": "12.00", "side": "DR"}}
 LEDGER = paths("GET /core/ledgers/{id}/position", POSITION)
 

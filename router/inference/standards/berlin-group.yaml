@@ -108,6 +108,17 @@ operations:
 
   # Payments. Banks often spell out the service, or both the service and the product, in the path.
 
+  # Where one path serves single and bulk payments, every amount in the body counts, and a bulk payment has no payee.
+  - match: POST /{payment-service}/{payment-product}
+    fields: [body.instructedAmount.amount, "body.payments[].instructedAmount.amount", paymentId, transactionStatus]
+    facts:
+      amount:
+        money: "[[body][?instructedAmount], body.payments][?@][].instructedAmount.amount"
+        currency: "[[body][?instructedAmount], body.payments][?@][].instructedAmount.currency"
+      payee:
+        string: "[body][?!payments] | [0].creditorAccount | iban || bban || pan || maskedPan || msisdn || other.identification"
+        optional: true
+
   - match:
       - POST /{payment-service}/{payment-product}
       - POST /payments/{payment-product}
