@@ -20,6 +20,10 @@ _READING = _words("get list search query find lookup retrieve fetch describe obt
 _CHECKING = _words("validate check")
 """These read only if what they examine is inert, such as an account number. Checking a one-time code uses it up."""
 _READING_IN_PROSE = _READING | _CHECKING | _words("return look show read view count")
+_ACQUIRING = _words("get obtain check")
+"""With a sum of money these may name a write, as in "get a loan" and "check deposit"."""
+_MONEY = _words("amount amt principal")
+_BANK_PRODUCTS = _words("loan advance overdraft mortgage deposit cheque checkbook chequebook card")
 _CHANGING = _words(
     """
     accept acknowledge activate add allocate append apply approve archive assign associate attach authenticate
@@ -49,7 +53,7 @@ _SPEAKS_OF_CHANGE = re.compile(
     r"|start|trigger|submit|mark|lock|register|add|cancel|modify|set|issue)"
     r"|(?:is|are|be|gets?) (?:then |also |automatically )?(?:created|deleted|removed|saved|charged|billed|marked|locked"
     r"|reserved|consumed|invalidated)"
-    r"|only once|single[- ]use|side[- ]effect)\b",
+    r"|for a fee|only once|single[- ]use|side[- ]effect)\b",
     re.IGNORECASE,
 )
 _HINTS_AT_CHANGE = re.compile(
@@ -137,10 +141,22 @@ def _named_as_a_read(api: Api, operation: OperationSpec) -> str | None:
         return None
     if verb in _CHECKING and (not names & _INERT or {"code", "credit"} & {*names, *title}):
         return None
+    if verb in _ACQUIRING and verb not in action and _BANK_PRODUCTS.intersection(action[-1:]):
+        return None
+    if verb in _ACQUIRING and _takes_money(api, operation):
+        return None
     if verb == "query" and _takes_a_query_language(api, operation):
         return None
     beginning = " ".join((summary or description).split()[:10]).rstrip(".")
     return f'Its name says "{verb}", its text begins "{beginning}", and nothing in either speaks of a change.'
+
+
+def _takes_money(api: Api, operation: OperationSpec) -> bool:
+    """Say whether a parameter, or a field in the body's first two levels, is named as an amount."""
+    outer = list(api.body(operation).children.values())
+    fields = [*outer, *(inner for field in outer for inner in field.children.values())]
+    names = [*(field.words for field in fields), *(words_of(parameter.name) for parameter in operation.parameters)]
+    return any(_MONEY.intersection(name) for name in names)
 
 
 def _takes_a_query_language(api: Api, operation: OperationSpec) -> bool:

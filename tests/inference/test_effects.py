@@ -1,6 +1,6 @@
 """POSTs that only read. Whatever is in doubt stays a write."""
 
-from tests.support.bank import operation
+from tests.support.bank import operation, parameter
 
 
 def answer(**members):
@@ -30,6 +30,9 @@ WRITES = [
     ("/holds", "checkAvailabilityNow", "Hold", {"description": CHECKS, **answer(covered="boolean", id="string")}),
     ("/query", "query", "Query the ledger", {"description": "Takes any SQL."}),
     ("/credit-status", "checkCreditStatus", "Check a person's credit status", {}),
+    ("/loans", "getLoan", "Get a loan", {}),
+    ("/accounts/{id}/check", "checkAccountDeposit", "Check deposit", {"parameters": [parameter("amount")]}),
+    ("/titles/search", "titles", "Search the land registry, for a fee", {}),
     ("/unexplained/get", "getUnexplained", "", {}),
 ]
 
