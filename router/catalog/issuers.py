@@ -49,6 +49,17 @@ def needs_one_issuer(
     return keeps_issuers_apart(capability, providers, vocabulary) and (sends_identifier or _writes(providers))
 
 
+def sharing_identifiers(capability: Capability, inputs: Mapping[str, Any], vocabulary: Vocabulary) -> list[Capability]:
+    """Return the capabilities that take or give a kind of identifier which a call with these inputs sends."""
+    given = (slot for slot in _issued(capability.inputs, vocabulary) if inputs.get(slot.name) not in (None, ""))
+    sent = {slot.input_type for slot in given}
+    return [
+        other
+        for other in vocabulary.capabilities.values()
+        if any(slot.input_type in sent for slot in (*other.inputs, *other.fields))
+    ]
+
+
 def gathers(
     capability: Capability, inputs: Mapping[str, Any], providers: Sequence[Entry], vocabulary: Vocabulary
 ) -> bool:

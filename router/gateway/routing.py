@@ -128,8 +128,27 @@ class Routing:
                 hint="Give the one that is meant as the call's option `issuer`, or in a plan's `have`.",
                 issuers=names,
             )
+        if others := sorted(self._issuers_of_like_identifiers(call, capability) - set(names)):
+            raise InvalidArguments(
+                f"Only {names[0]} serves {capability.name}, but the identifier could be from {', '.join(others)}.",
+                hint=f"If {names[0]} issued it, give that as the call's option `issuer`, or in a plan's `have`. "
+                "If these APIs are one system, give their manifests the same `issuer`.",
+                issuers=names,
+            )
         call.history.note_issuer(names[0])
         return [entry for entry in providers if issuers.issuer_of(entry) == names[0]]
+
+    def _issuers_of_like_identifiers(self, call: Call, capability: Capability) -> set[str]:
+        """Return the issuers from which the caller could have an identifier that the call sends."""
+        vocabulary = call.revision.vocabulary
+        return {
+            issuers.issuer_of(entry)
+            for other in issuers.sharing_identifiers(capability, call.arguments, vocabulary)
+            for entry in call.access.providers(other.name)
+            if issuers.keeps_issuers_apart(other, [entry], vocabulary)
+            and entry.config.allows(self._settings.environment)
+            and not self._admission.is_for_other_callers(call, entry)
+        }
 
     def _possible_issuers(self, call: Call, providers: Sequence[Entry]) -> list[str]:
         """Return the issuers that the manifests let this caller reach here, or all of them if there is none.

@@ -72,6 +72,19 @@ def test_with_several_issuers_the_caller_must_name_one(bank, banks, name, argume
     assert "Issuers: north, south" in bank.tools.describe(name).text
 
 
+def test_an_id_is_not_sent_to_the_only_bank_that_has_the_capability(bank):
+    north = add(bank, "north", {"1": 10})
+    add(bank, "south", {"7": 300}, only=["accounts"])
+
+    with refused("invalid_arguments", "Only north", "from south", "`issuer`"):
+        bank.tools.call_api("AccountBalance", {"account_id": "7"})
+    assert paths(north) == []
+
+    assert bank.tools.call_api("AccountBalance", {"account_id": "1"}, issuer="north").data["balance"] == 10
+    assert balances(bank.tools.execute(bank.tools.plan(["AccountBalance"]))) == {("north", "1"): 10}
+    assert "/accounts/7" not in paths(north)
+
+
 def test_every_door_takes_the_issuer(bank, banks, cli):
     call = {"name": "AccountBalance", "arguments": {"account_id": "1"}, "issuer": "south"}
 
