@@ -21,6 +21,8 @@ from router.openapi import OperationSpec
 
 _FILLER = STOP_WORDS | {"get", "list", "retrieve", "read", "fetch", "return", "show", "all", "json", "api", "v"}
 _QUALIFIER = re.compile(r"\(|\b(?:for|of|by|on|in|from)\b", re.IGNORECASE)
+_HOLDER = re.compile(r"\b(?:customer|client|user)['\u2019]s\b", re.IGNORECASE)
+"""Says whose the records are, and names no other kind of data."""
 _NOT_THE_PRESENT = frozenset({"historical", "history", "previous", "delayed", "sandbox", "deleted", "pending"})
 _SIGNS_OF_A_BANK = re.compile(
     r"\b(iban|bban|sort code|routing number|bank|banking|bsb|overdraft|creditor|payee|pan|cardholder|last (4|four))\b"
@@ -116,7 +118,7 @@ def _match(api: Api, address: str, capability: Capability, labels: dict[Words, s
     if result is None:
         return None
     doubts = [*result.doubts, *(f"nothing gives the required `{name}`" for name in request.unfilled)]
-    summary = _significant(operation.summary[:200])
+    summary = _significant(_HOLDER.sub("", operation.summary[:200]))
     if not result.is_narrowed_by_type and (topic := _other_topic(summary, capability, api.vocabulary, labels)):
         doubts.append(f'its summary is also about "{topic}"')
     sent = set(templates.placeholders(request.arguments))

@@ -199,3 +199,9 @@ def test_a_models_mapping_is_checked_and_is_only_a_suggestion(bank, answer, told
     assert ("negate(amount)" in text) == (answer == written())
     bank.router.onboard(bank.write("core.yaml", re.sub(r"(?m)^# ", "", text)))
     assert provided(bank) == []
+
+
+def test_a_customers_accounts_are_accounts(bank):
+    bank.add("core", read("/accounts", listed(id=TEXT, iban=TEXT), summary="List the customer's accounts"), infer=True)
+
+    assert provided(bank) == ["AccountList"]
