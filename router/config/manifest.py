@@ -97,10 +97,17 @@ class Fact(StrictModel):
     """The amount is a whole number of the currency's smallest unit, such as cents."""
     optional: bool = False
     """A call that gives no value has no such fact, and is not denied for that."""
+    batch: str | None = Field(default=None, pattern=r"^body(\.[A-Za-z_][A-Za-z0-9_]*)+$")
+    """A list that the body may hold, whose items are each shaped like the body. Their amounts add to its own."""
+
+    def in_batch(self, expression: str) -> str:
+        """Return the expression that reads the same field from each item of the batch."""
+        return f"{self.batch}[].{expression.removeprefix('body.')}"
 
     @property
     def expressions(self) -> list[str]:
-        return [path for path in (self.money, self.currency, self.string, self.integer, self.boolean) if path]
+        own = [path for path in (self.money, self.currency, self.string, self.integer, self.boolean) if path]
+        return [*own, *map(self.in_batch, own)] if self.batch else own
 
     @model_validator(mode="after")
     def _has_one_type(self) -> Self:
@@ -110,6 +117,9 @@ class Fact(StrictModel):
             raise ValueError("`money` and `currency` go together")
         if self.minor_units and self.money is None:
             raise ValueError("`minor_units` is only for `money`")
+        in_body = (re.fullmatch(r"body(\.\w+)+", path or "") for path in (self.money, self.currency))
+        if self.batch and not all(in_body):
+            raise ValueError("`batch` needs `money` and `currency` to be fields of the body, such as `body.amount`")
         return self
 
 

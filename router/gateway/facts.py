@@ -83,14 +83,20 @@ def _read(name: str, fact: Fact, sent: Mapping[str, Any]) -> Any:
 
 
 def _money(name: str, fact: Fact, money: str, currency: str, sent: Mapping[str, Any]) -> dict[str, Any] | None:
-    amounts = _values(name, money, "decimal", sent, optional=fact.optional)
+    is_batch = fact.batch is not None and paths.search(fact.batch, sent) is not None
+
+    def read(expression: str, datatype: str) -> list[Any]:
+        own = _values(name, expression, datatype, sent, optional=fact.optional or is_batch)
+        return own + _values(name, fact.in_batch(expression), datatype, sent, optional=False) if is_batch else own
+
+    amounts = read(money, "decimal")
     if not amounts:
         if any(_ends_early(sent.get(path[0]), path[1:]) for path in _paths_read(money)):
             raise _unreadable(name, f"Give a decimal at `{money}`.")
         return None
     if min(amounts) < 0 < max(amounts):
         raise _unreadable(name, f"The amounts at `{money}` would offset each other. Send each sign in its own call.")
-    codes = _values(name, currency, "string", sent, optional=fact.optional)
+    codes = read(currency, "string")
     code = _only(name, currency, [code.strip().upper() for code in codes])
     total = reduce(_EXACT.add, amounts)
     if fact.minor_units:

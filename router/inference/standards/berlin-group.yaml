@@ -112,9 +112,7 @@ operations:
   - match: POST /{payment-service}/{payment-product}
     fields: [body.instructedAmount.amount, "body.payments[].instructedAmount.amount", paymentId, transactionStatus]
     facts:
-      amount:
-        money: "[[body][?instructedAmount], body.payments][?@][].instructedAmount.amount"
-        currency: "[[body][?instructedAmount], body.payments][?@][].instructedAmount.currency"
+      amount: {money: body.instructedAmount.amount, currency: body.instructedAmount.currency, batch: body.payments}
       payee:
         string: "[body][?!payments] | [0].creditorAccount | iban || bban || pan || maskedPan || msisdn || other.identification"
         optional: true
