@@ -33,7 +33,7 @@ def onboard(folder, infer):
             "apis": len(report.apis),
             "operations": sum(api.operations for api in report.apis),
             "rejected": len(report.rejected),
-            "without_entries": [api.name for api in report.apis if "without inferred" in " ".join(api.warnings)],
+            "without_entries": [api.name for api in report.apis if "Nothing was inferred" in " ".join(api.warnings)],
         }
 
 
