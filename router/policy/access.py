@@ -8,9 +8,11 @@ from typing import Any
 from router.catalog import Entry, Revision
 from router.catalog.lookup import resolve, successors, unknown
 from router.exact import exactjson
+from router.model.call_context import EMPTY_CONTEXT, CallContext
 from router.model.caller import Caller
 from router.model.errors import Denied, RouterError, UnknownOperation
 from router.model.governance import Decision
+from router.model.personal import PERSONAL_CLASSES
 from router.model.results import Operation
 from router.model.vocabulary import Capability
 from router.policy import entities
@@ -51,14 +53,25 @@ class CallerAccess:
             self.policy.discovers(self._principal_key, resource_key) for _, resource_key in self._entities(entry)
         )
 
-    def decide(self, entry: Entry, facts: Mapping[str, Any]) -> Decision:
+    def decide(self, entry: Entry, facts: Mapping[str, Any], known: CallContext = EMPTY_CONTEXT) -> Decision:
         """Decide a call with these facts. For a pinned entry, the stricter of its old and present form holds."""
         try:
             principal = exactjson.dumps(entities.principal(self.caller))
         except ValueError:
             return OUT_OF_RANGE
-        decisions = [self.policy.decide(principal, resource, facts) for resource, _ in self._entities(entry)]
+        decisions = [self.policy.decide(principal, resource, facts, known) for resource, _ in self._entities(entry)]
         return min(decisions, key=lambda decision: _STRICTEST_FIRST.index(decision.verdict))
+
+    def withheld_classes(self, entry: Entry) -> frozenset[str]:
+        """Return the personal classes that policy keeps from the caller in this operation's replies."""
+        if self.policy.withholds_nothing:
+            return frozenset()
+        try:
+            principal = exactjson.dumps(entities.principal(self.caller))
+        except ValueError:
+            return frozenset(PERSONAL_CLASSES)
+        forms = (self.policy.withheld(principal, resource) for resource, _ in self._entities(entry))
+        return frozenset[str]().union(*forms)
 
     def look_up(self, name: str) -> Entry | Capability:
         """Look up an operation or capability, even a hidden one. Suggestions in the error name only visible ones."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import cedarpy
@@ -10,8 +11,10 @@ from router.catalog import Revision
 from router.config.manifest import OperationConfig
 from router.config.settings import DEV
 from router.exact import exactjson
+from router.model.call_context import EMPTY_CONTEXT, CallContext
 from router.model.caller import Caller
 from router.model.governance import Decision
+from router.model.personal import PERSONAL_CLASSES
 from router.model.results import Operation
 from router.model.vocabulary import Vocabulary
 from router.policy import entities, labels, rules
@@ -22,6 +25,7 @@ _MOST_CACHED = 20_000
 _FAILED = "the policy could not be evaluated"
 _OUT_OF_RANGE = "a value is out of range"
 OUT_OF_RANGE = Decision(verdict="denied", rules=(), reason=f"{_FAILED}: {_OUT_OF_RANGE}")
+_NO_CONTEXT = b"{}"
 _Answer = tuple[bool, tuple[str, ...], str]
 """Whether the action is allowed, the rules that say so, and why in words."""
 
@@ -33,6 +37,7 @@ class _ActionRules:
         self.rules = applicable
         self.compiled = cedarpy.PolicySet.from_str("\n".join(rule.text for rule in applicable))
         self.reads_context = any("context" in rule.text for rule in applicable)
+        self.has_permit = any(rule.tree["effect"] == "permit" for rule in applicable)
 
     def names(self, ids: Sequence[str]) -> tuple[str, ...]:
         numbers = sorted(int(policy_id.removeprefix("policy")) for policy_id in ids)
@@ -49,8 +54,16 @@ class Policy:
         evaluated = [form for rule in self.rules for form in labels.in_any_spelling(rule) or [rule]]
         self._by_action = {
             action: _ActionRules([rule for rule in evaluated if _applies_to(rule, action)])
-            for action in entities.ACTIONS
+            for action in (*entities.ACTIONS, *entities.NAMED_ACTIONS)
         }
+        about_calls = self._by_action["call"].rules, self._by_action["call_unattended"].rules
+        read = {name for rule in chain(*about_calls) for owner, name in rules.attributes(rule.tree) if owner != "facts"}
+        self.reads_run = "run" in read
+        """Whether a call's decision can depend on what its run has read."""
+        self.reads_carries = "carries" in read
+        """Whether it can depend on the personal classes in its request."""
+        self.withholds_nothing = not self.has_rules_for("reveal")
+        self.withheld = lru_cache(maxsize=1024)(self._withheld)
         self._parsed = lru_cache(maxsize=1024)(_parse)
         self._ask = lru_cache(maxsize=_MOST_CACHED)(self._evaluate)
         self._decide = lru_cache(maxsize=1024)(self._decision)
@@ -61,12 +74,33 @@ class Policy:
         self.tells_apart = not self._read_by_discovery.isdisjoint({"id", "path", "Operation"})
         """Whether discovery can differ between operations that differ only in their names and paths."""
 
-    def decide(self, principal: bytes, resource: bytes, facts: Mapping[str, Any]) -> Decision:
+    def decide(
+        self, principal: bytes, resource: bytes, facts: Mapping[str, Any], known: CallContext = EMPTY_CONTEXT
+    ) -> Decision:
         """Decide whether a call is hidden, denied, in need of approval or allowed. The entities come as JSON."""
         try:
-            return self._decide(principal, resource, exactjson.dumps(entities.facts_record(facts)))
+            context: dict[str, Any] = {"facts": entities.facts_record(facts)}
+            if self.reads_run:
+                context["run"] = entities.run_record(known)
+            if self.reads_carries:
+                context["carries"] = sorted(known.carries)
+            return self._decide(principal, resource, exactjson.dumps(context))
         except (ValueError, ArithmeticError):
             return OUT_OF_RANGE
+
+    def has_rules_for(self, action: str) -> bool:
+        """Return whether any rule applies to an action. For one of `entities.NAMED_ACTIONS`, it must name it."""
+        return bool(self._by_action[action].rules)
+
+    def decide_action(self, action: str, principal: bytes, resource: bytes, context: Mapping[str, Any]) -> Decision:
+        """Allow or deny one of `entities.NAMED_ACTIONS`. `context` is in Cedar's JSON, and lacks the environment.
+
+        Until some rule permits the action by name, it is allowed wherever no rule forbids it.
+        """
+        allowed, names, reason = self._ask(action, principal, resource, exactjson.dumps(context))
+        if not (self._by_action[action].has_permit or names or reason.startswith(_FAILED)):
+            return Decision(verdict="allowed", rules=(), reason=f"no rule forbids {action}")
+        return Decision(verdict="allowed" if allowed else "denied", rules=names, reason=reason)
 
     def principal_key(self, caller: Caller) -> bytes:
         """Reduce a caller to the attributes that the `discover` rules read, so that callers share cached answers."""
@@ -84,34 +118,42 @@ class Policy:
 
     def discovers(self, principal_key: bytes, resource_key: bytes) -> bool:
         """Return whether a caller with this principal key may discover an operation with this resource key."""
-        return self._ask("discover", principal_key, resource_key, None)[0]
+        return self._ask("discover", principal_key, resource_key, _NO_CONTEXT)[0]
 
     def _reduced(self, entity: dict[str, Any]) -> dict[str, Any]:
         read = self._read_by_discovery
         return entity | {"attrs": {name: value for name, value in entity["attrs"].items() if name in read}}
 
-    def _decision(self, principal: bytes, resource: bytes, facts: bytes) -> Decision:
-        allowed, names, reason = self._ask("discover", principal, resource, None)
+    def _withheld(self, principal: bytes, resource: bytes) -> frozenset[str]:
+        """Return the personal classes that this caller may not be shown in this operation's replies."""
+        return frozenset(
+            name
+            for name in PERSONAL_CLASSES
+            if self.decide_action("reveal", principal, resource, {"class": name}).verdict != "allowed"
+        )
+
+    def _decision(self, principal: bytes, resource: bytes, context: bytes) -> Decision:
+        allowed, names, reason = self._ask("discover", principal, resource, _NO_CONTEXT)
         if not allowed:
             return Decision(verdict="hidden", rules=names, reason=reason)
-        allowed, names, reason = self._with_facts("call", principal, resource, facts)
+        allowed, names, reason = self._in_context("call", principal, resource, context)
         if not allowed:
             return Decision(verdict="denied", rules=names, reason=reason)
-        unattended, others, why_not = self._with_facts("call_unattended", principal, resource, facts)
+        unattended, others, why_not = self._in_context("call_unattended", principal, resource, context)
         if unattended:
             return Decision(verdict="allowed", rules=tuple(dict.fromkeys(names + others)), reason=reason)
         failed = why_not.startswith(_FAILED)
         return Decision(verdict="denied" if failed else "needs_approval", rules=others, reason=why_not)
 
-    def _with_facts(self, action: str, principal: bytes, resource: bytes, facts: bytes) -> _Answer:
+    def _in_context(self, action: str, principal: bytes, resource: bytes, context: bytes) -> _Answer:
         if self._by_action[action].reads_context:
-            return self._evaluate(action, principal, resource, facts)
-        return self._ask(action, principal, resource, b"{}")
+            return self._evaluate(action, principal, resource, context)
+        return self._ask(action, principal, resource, _NO_CONTEXT)
 
-    def _evaluate(self, action: str, principal: bytes, resource: bytes, facts: bytes | None) -> _Answer:
+    def _evaluate(self, action: str, principal: bytes, resource: bytes, context: bytes) -> _Answer:
         action_rules = self._by_action[action]
         ids, parsed = self._parsed(principal, resource)
-        known = "" if facts is None else f',"facts":{facts.decode()}'
+        known = "" if context == _NO_CONTEXT else f",{context[1:-1].decode()}"
         request = {
             **ids,
             "action": entities.uid("Action", action),
@@ -147,7 +189,9 @@ def _parse(principal: bytes, resource: bytes) -> tuple[dict[str, Any], Any]:
 
 def _applies_to(rule: Rule, action: str) -> bool:
     scope = rule.tree["action"]
-    return scope["op"] == "All" or ("Action", action) in rules.named_entities(scope)
+    if scope["op"] == "All":
+        return action in entities.ACTIONS
+    return ("Action", action) in rules.named_entities(scope)
 
 
 def _is_blanket_permit(rule: Rule) -> bool:

@@ -1,15 +1,35 @@
 """Callers, operations and facts as Cedar sees them. docs/policy.md describes each attribute."""
 
 from collections.abc import Mapping, Set
+from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context, Decimal
 from typing import Any
 
 from router.config.manifest import Fact, OperationConfig
+from router.model.call_context import CallContext
 from router.model.caller import Caller
 from router.model.results import Operation
 from router.model.vocabulary import Vocabulary
 
 ACTIONS = ("discover", "call", "call_unattended")
+"""The actions that a rule applies to if it leaves `action` open."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NamedAction:
+    """An action that only the rules which name it decide, so that a rule about every action keeps its meaning."""
+
+    context: Mapping[str, str]
+    """The Cedar type of each attribute beside `environment`, with `?` after an optional one. `Facts` is a type."""
+    principal: str = "Agent"
+    resource: str = "Operation"
+    declarations: str = ""
+    """The schema of any entity types that only this action has."""
+
+
+NAMED_ACTIONS = {"reveal": NamedAction(context={"class": "String"})}
+CALL_CONTEXT = {"facts": "Facts", "run": "Run", "carries": "Set<String>"}
+RUN = {"classifications": "Set<String>", "apis": "Set<String>"}
 ATTRIBUTES = {
     "principal": {"name": "String", "user?": "String"},
     "resource": {
@@ -35,20 +55,32 @@ _PLACES = Decimal("0.0001")
 _ROUNDING = Context(prec=1100, rounding=ROUND_CEILING)
 
 
-def schema(facts: Mapping[str, str]) -> str:
+def schema(facts: Mapping[str, str], *, with_named_actions: bool = False) -> str:
     """Return the Cedar schema. `facts` gives the Cedar type of each fact that some manifest declares."""
     principal, resource = (_record(ATTRIBUTES[name]) for name in ("principal", "resource"))
     known = _record({f'"{name}"?': kind for name, kind in sorted(facts.items())})
-    applies = "appliesTo { principal: Agent, resource: Operation, context: { environment: String"
+    named = [
+        f"{action.declarations}\naction {name} {_applies_to(action.context, action.principal, action.resource)};"
+        for name, action in NAMED_ACTIONS.items()
+        if with_named_actions
+    ]
     return f"""\
 type Money = {{ value: decimal, currency: String }};
+type Facts = {known};
+type Run = {_record(RUN)};
 entity Role, Api;
 entity Domain in [Domain];
 entity Agent in [Role] {principal} tags Set<String>;
 entity Operation in [Api, Domain] {resource};
-action discover {applies} }} }};
-action call, call_unattended {applies}, facts: {known} }} }};
+action discover {_applies_to({})};
+action call, call_unattended {_applies_to(CALL_CONTEXT)};
+{"".join(named)}
 """
+
+
+def _applies_to(context: Mapping[str, str], principal: str = "Agent", resource: str = "Operation") -> str:
+    record = _record({"environment": "String", **context})
+    return f"appliesTo {{ principal: {principal}, resource: {resource}, context: {record} }}"
 
 
 def type_of(fact: Fact) -> str:
@@ -133,6 +165,15 @@ def facts_record(facts: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: _money(Decimal(value["amount"]), value["currency"]) if isinstance(value, Mapping) else value
         for name, value in facts.items()
+    }
+
+
+def run_record(known: CallContext) -> dict[str, list[str]]:
+    """Convert what a run has read for Cedar."""
+    return {
+        "classifications": sorted(known.classifications),
+        folded_attribute("classifications"): sorted(map(fold, known.classifications)),
+        "apis": sorted(known.apis),
     }
 
 

@@ -15,11 +15,14 @@ import cedarpy
 from router.policy.entities import FOLDED_DOMAIN, LABELS, fold, folded_attribute
 from router.policy.rules import Rule, attributes, named_entities, path_of
 
+_COMPARISONS = {"==", "!=", "contains", "containsAny", "containsAll"}
+_READ = ("context", "run", "classifications")
+
 
 def in_any_spelling(rule: Rule) -> list[Rule] | None:
     """Return the rules to evaluate in this one's place, under its name, or None if it nests too deep to rewrite."""
     names = {name for _, name in attributes(rule.tree)} | {kind for kind, _ in named_entities(rule.tree)}
-    if names.isdisjoint({*LABELS, "Domain"}):
+    if names.isdisjoint({*LABELS, "Domain", "classifications"}):
         return [rule]
     try:
         written = _balanced(rule.tree)
@@ -49,10 +52,13 @@ def _folded(node: Any) -> Any:
         case {"like": {"left": left, "pattern": pattern}} if label := _label(left):
             parts = [part if part == "Wildcard" else {"Literal": part["Literal"].casefold()} for part in pattern]
             return {"like": {"left": label, "pattern": parts}}
-        case {"==": dict(sides)} | {"!=": dict(sides)} | {"contains": dict(sides)} | {"containsAny": dict(sides)}:
+        case _ if len(node) == 1 and not _COMPARISONS.isdisjoint(node):
+            ((operator, sides),) = node.items()
             for side, other in (("left", "right"), ("right", "left")):
                 if (label := _label(sides.get(side))) and (texts := _texts(sides.get(other))):
-                    return {next(iter(node)): {side: label, other: texts}}
+                    return {operator: {side: label, other: texts}}
+                if path_of(sides.get(side)) == _READ and (label := _label(sides.get(other))):
+                    return {operator: {side: _label(sides[side]), other: label}}
     return {key: _folded(part) for key, part in node.items()}
 
 
@@ -64,6 +70,8 @@ def _label(node: Any) -> dict[str, Any] | None:
     match path_of(node):
         case ("resource", name) if name in LABELS:
             return {".": {"left": {"Var": "resource"}, "attr": folded_attribute(name)}}
+        case path if path == _READ:
+            return {".": {**node["."], "attr": folded_attribute("classifications")}}
     return None
 
 

@@ -80,15 +80,14 @@ def validate(rules: Sequence[Rule], manifests: Sequence[Manifest]) -> list[str]:
         if re.fullmatch(r"[\w .-]+", name)
     ]
     facts, apis = dict(declared), {manifest.name for manifest in manifests}
-    checked = cedarpy.validate_policies("\n".join(rule.text for rule in rules), entities.schema(facts))
-    for error in checked.errors:
-        cause = re.sub(r"for policy `policy\d+`, ", "", error.error)
-        number = error.policy_id.removeprefix("policy")
-        raise InvalidPolicy(f"The rule at {rules[int(number)].place if number.isdigit() else '?'}: {cause}.")
+    # A rule that leaves `action` open is not about the named actions, so it need not fit their contexts.
+    _check_types([rule for rule in rules if not named_actions(rule)], entities.schema(facts))
+    _check_types([rule for rule in rules if named_actions(rule)], entities.schema(facts, with_named_actions=True))
     warnings = []
     for rule in rules:
         for owner, name in attributes(rule.tree):
-            _check_attribute(rule, owner, name)
+            if not (owner == "run" and "run" in facts):
+                _check_attribute(rule, owner, name)
             if owner == "facts" and name not in facts:
                 warnings.append(f"{rule.place}: no manifest declares the fact `{name}`.{did_you_mean(name, facts)}")
             elif owner == "facts" and len({kind for other, kind in declared if other == name}) > 1:
@@ -98,6 +97,23 @@ def validate(rules: Sequence[Rule], manifests: Sequence[Manifest]) -> list[str]:
             if kind in ("Api", "Operation") and (api := name.partition("/")[0]) not in apis:
                 warnings.append(f"{rule.place}: the catalog has no API {api!r}.{did_you_mean(api, apis)}")
     return list(dict.fromkeys(warnings))
+
+
+def named_actions(rule: Rule) -> list[str]:
+    """Return those of `entities.NAMED_ACTIONS` that the rule's scope names."""
+    return [name for _, name in named_entities(rule.tree["action"]) if name in entities.NAMED_ACTIONS]
+
+
+def _check_types(rules: Sequence[Rule], schema: str) -> None:
+    for error in cedarpy.validate_policies("\n".join(rule.text for rule in rules), schema).errors:
+        cause = re.sub(r"for policy `policy\d+`, ", "", error.error)
+        number = error.policy_id.removeprefix("policy")
+        message = f"The rule at {rules[int(number)].place if number.isdigit() else '?'}: {cause}."
+        for name in entities.NAMED_ACTIONS:
+            if f'unrecognized action `Action::"{name}"`' in cause:
+                hint = f'Name it in the scope of the rule: `(principal, action == Action::"{name}", resource)`.'
+                raise InvalidPolicy(message, hint=hint)
+        raise InvalidPolicy(message)
 
 
 def attributes(tree: Any) -> Iterator[tuple[str, str]]:
@@ -128,9 +144,11 @@ def path_of(node: Any) -> tuple[str, ...]:
 
 def _check_attribute(rule: Rule, owner: str, name: str) -> None:
     """Cedar takes a `has` of a misspelt attribute for false, and a forbid would then never apply."""
-    known = [attribute.rstrip("?") for attribute in entities.ATTRIBUTES.get(owner, ())]
+    declared = list(entities.RUN if owner == "run" else entities.ATTRIBUTES.get(owner, ()))
     if owner == "context":
-        known = ["environment", "facts"]
+        contexts = [entities.NAMED_ACTIONS[action].context for action in named_actions(rule)]
+        declared = ["environment", *entities.CALL_CONTEXT, *(key for context in contexts for key in context)]
+    known = [attribute.rstrip("?") for attribute in declared]
     if known and name not in known:
         raise InvalidPolicy(f"The rule at {rule.place}: `{owner}` has no `{name}`.{did_you_mean(name, known)}")
 

@@ -1,0 +1,34 @@
+"""What policy knows of a call beyond its caller, its operation and its facts."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+
+from router.model.errors import InvalidArguments, did_you_mean
+from router.model.personal import PERSONAL_CLASSES
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallContext:
+    """What a call's run has read so far, and which personal classes its request carries."""
+
+    classifications: Set[str] = frozenset()
+    """Rules read them as `context.run.classifications`."""
+    apis: Set[str] = frozenset()
+    """Rules read them as `context.run.apis`."""
+    carries: Set[str] = frozenset()
+    """Rules read them as `context.carries`."""
+
+    def __post_init__(self) -> None:
+        for name in ("classifications", "apis", "carries"):
+            texts = getattr(self, name)
+            if not isinstance(texts, Set | list | tuple) or not all(isinstance(text, str) for text in texts):
+                raise InvalidArguments(f"A call context's {name} must be a set of names.")
+            object.__setattr__(self, name, frozenset(texts))
+        for name in sorted(self.carries - set(PERSONAL_CLASSES)):
+            raise InvalidArguments(
+                f"There is no personal class {name!r}.{did_you_mean(name, PERSONAL_CLASSES)}",
+                hint=f"Name one of {', '.join(PERSONAL_CLASSES)}.",
+            )
+
+
+EMPTY_CONTEXT = CallContext()
