@@ -105,6 +105,8 @@ revisions = Table(
     Column("ontology_hash", ForeignKey("documents.hash"), nullable=False),
     Column("vocabulary_hash", ForeignKey("documents.hash"), nullable=False),
     Column("policy_hash", ForeignKey("documents.hash")),
+    # A document too, but SQLite cannot add a foreign key to a table that exists.
+    Column("limits_hash", Text),
     Column("actor", Text),
     Column("note", Text, nullable=False),
     Column("commit", Text),
@@ -204,6 +206,18 @@ quotas = Table(
     Column("uses", LargeBinary, nullable=False),
     Column("expires_at", BigInteger, nullable=False),
     sqlite_with_rowid=False,
+)
+
+# What each payment adds to each total, as router.controls.totals describes. `call_id` is that of its first try.
+counted_amounts = Table(
+    "counted_amounts",
+    metadata,
+    Column("call_id", Text, primary_key=True),
+    Column("key", Text, primary_key=True, index=True),
+    Column("micros", BigInteger, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger, nullable=False, index=True),
+    Column("settled", Boolean, nullable=False),
 )
 
 # `key` and `request_hash` are keyed hashes; `request` and `result` are encrypted. The state is new, sent or done.
