@@ -31,6 +31,7 @@ from router.facade.toolbox import Toolbox
 from router.ingest.authoring.lint import Finding as LintFinding
 from router.ingest.authoring.lint import Lint, Linted
 from router.ingest.publish.submissions import Problem as SourceProblem
+from router.model.call_context import CallContext
 from router.model.caller import Caller
 from router.model.changes import Change, Diff, Impact, Item, Proposal, Submission, Synced, SyncReport, VersionInfo
 from router.model.clock import Clock
@@ -115,6 +116,7 @@ __all__ = [
     "AuditLog",
     "AuditPage",
     "Bundle",
+    "CallContext",
     "CallOptions",
     "CallResult",
     "Caller",

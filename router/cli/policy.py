@@ -9,6 +9,7 @@ from router.cli.audit import OfAgent, OfApi, OfUser, Since, Until, finding_text
 from router.cli.common import Actor, Agent, At, Attributes, Json, Roles, User, json_object, make_caller, open_router
 from router.cli.output import echo, echo_json, echo_table, echo_value
 from router.cli.review import echo_publication
+from router.model.call_context import CallContext
 
 app = typer.Typer(help="Load and try out the Cedar rules.", no_args_is_help=True)
 Draft = Annotated[Path, typer.Argument(help="A .cedar file, or a folder of them.")]
@@ -47,6 +48,14 @@ def check(
     operation: Annotated[str, typer.Argument(metavar="ID", help="An operation's id.")],
     args: Annotated[str, typer.Option(help="The call's arguments: a JSON object, or @FILE.")] = "{}",
     draft: Annotated[Path | None, typer.Option(help="Use these rules, and not those in force.")] = None,
+    read_classification: Annotated[
+        list[str] | None, typer.Option(help="A classification that the run has read. Repeat it for more.")
+    ] = None,
+    read_api: Annotated[list[str] | None, typer.Option(help="An API that the run has read from, likewise.")] = None,
+    carries: Annotated[
+        list[str] | None, typer.Option(help="A personal class that the request carries, likewise.")
+    ] = None,
+    run: Annotated[str | None, typer.Option(help="Add what the audit log shows that this run has read.")] = None,
     agent: Agent = "cli",
     user: User = None,
     roles: Roles = None,
@@ -55,7 +64,10 @@ def check(
 ) -> None:
     """Decide one call and name the deciding rule. Exits with 1 unless it is allowed outright."""
     who, arguments = make_caller(agent, user, roles, attributes), json_object(args, "--args")
-    decision = open_router(context).policy.check(who, operation, arguments, draft=draft)
+    known = CallContext(
+        classifications=set(read_classification or ()), apis=set(read_api or ()), carries=set(carries or ())
+    )
+    decision = open_router(context).policy.check(who, operation, arguments, draft=draft, context=known, run_id=run)
     echo_value(decision, f"{decision.verdict}: {decision.reason}", as_json)
     if decision.verdict != "allowed":
         raise typer.Exit(1)

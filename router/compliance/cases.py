@@ -8,7 +8,9 @@ from typing import Any
 from router.catalog import Entry, Revision
 from router.compliance.listing import Revealed
 from router.compliance.reports import pinned_id
+from router.controls.run_memory import PastRuns
 from router.gateway.preparation import prepare
+from router.model.call_context import CallContext
 from router.model.caller import Caller
 from router.model.compliance import Finding
 from router.model.errors import Denied, RouterError
@@ -37,6 +39,7 @@ class RecordedCall:
     record: Revealed
     then: Revision
     environment: str
+    past_runs: PastRuns
 
     @cached_property
     def caller(self) -> Caller:
@@ -58,13 +61,21 @@ class RecordedCall:
             facts, fallback = None, Finding(result="denied", why=error.message.rstrip("."))
         else:
             fallback = NO_FACTS
-        decision = access.decide(entry, facts or {})
+        decision = access.decide(entry, facts or {}, self._context(policy, revision))
         # Discovery alone reads no facts.
         return fallback if facts is None and decision.verdict != "hidden" else Finding.of(decision)
 
     @property
     def _personal(self) -> Mapping[str, Any]:
         return self.record.personal or {}
+
+    def _context(self, policy: Policy, revision: Revision) -> CallContext:
+        """Return the recorded context, and work out any part that the rules of that day did not read."""
+        recorded = self.record.details.get("context", {})
+        context = CallContext(**recorded)
+        if policy.reads_run and "apis" not in recorded:
+            context |= self.past_runs.before(self.record, revision)
+        return context
 
     def _facts(self, entry: Entry, access: CallerAccess) -> Mapping[str, Any] | None:
         """Return the recorded facts if the manifest still defines the same ones; otherwise derive them again."""

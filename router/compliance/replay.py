@@ -11,6 +11,7 @@ from router.catalog.issuers import issuer_of
 from router.compliance.cases import GONE, RecordedCall, recorded_finding, why_caller_unknown
 from router.compliance.listing import Revealed
 from router.compliance.story import offered_by
+from router.controls.run_memory import PastRuns
 from router.controls.suspensions import Suspended
 from router.discovery.filtering import expand
 from router.gateway.choosing import Offer, choose, offer_of
@@ -134,6 +135,7 @@ class Replayer:
     """Replays the records of one call. Its fields describe today."""
 
     catalog: Catalog
+    past_runs: PastRuns
     environment: str
     revision: Revision
     date: date
@@ -185,7 +187,7 @@ class Replayer:
 
         Suspensions and exchange rates are not part of a revision, so that day's are taken from the record.
         """
-        call = RecordedCall(record, self.catalog.at(record.revision or 0), self.environment)
+        call = RecordedCall(record, self.catalog.at(record.revision or 0), self.environment, self.past_runs)
         suspended = {("operation", name) for name, why in left_out.items() if why == "suspended"}
         rates = {code: Decimal(rate) for code, rate in record.details.get("exchange_rates", {}).items()}
         return (

@@ -7,6 +7,7 @@ from typing import Any
 from router.catalog import Catalog
 from router.compliance.cases import GONE, NO_FACTS, RecordedCall, recorded_finding, why_caller_unknown
 from router.compliance.listing import Revealer
+from router.controls.run_memory import PastRuns, RunMemory
 from router.model.compliance import Change, Simulation
 from router.policy import Policy, mismatches, policy_of
 
@@ -14,6 +15,7 @@ from router.policy import Policy, mismatches, policy_of
 def simulate(
     revealer: Revealer,
     catalog: Catalog,
+    memory: RunMemory,
     environment: str,
     files: Mapping[str, str],
     scope: Mapping[str, Any],
@@ -28,10 +30,11 @@ def simulate(
         for record in revealer.audit.records(kind=("intent", "refusal"), **filters)
         if _decided(record.details, scope)
     )
+    past_runs = PastRuns(memory, revealer.audit, scope.get("since"), scope.get("until"))
     changes: list[Change] = []
     undecided, decisions, changed = Counter[str](), 0, 0
     for record in revealer.reveal(records):
-        call = RecordedCall(record, catalog.at(record.revision or 0), environment)
+        call = RecordedCall(record, catalog.at(record.revision or 0), environment, past_runs)
         for operation, decision in _decided(record.details, scope).items():
             decisions += 1
             if cause := why_caller_unknown(record):

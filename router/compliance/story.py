@@ -98,6 +98,12 @@ def _grounds(record: Record) -> Iterator[str]:
         yield f"It is one of the calls that gathered a list from {', '.join(parts)}"
     if issuer := record.details.get("issuer"):
         yield f"Only the issuer {issuer} could serve it"
+    context = record.details.get("context", {})
+    if "apis" in context:
+        classified = f", classified as {', '.join(context['classifications'])}" if context["classifications"] else ""
+        yield f"Its run had read from {', '.join(context['apis']) or 'no API'}{classified}"
+    if carries := context.get("carries"):
+        yield f"Its request carried personal values: {', '.join(carries)}"
     decisions = record.details.get("decisions", {})
     for operation, decision in decisions.items():
         yield f"Policy at revision {record.revision} on {operation}: {decision['verdict']}, since {decision['reason']}"

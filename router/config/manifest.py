@@ -188,6 +188,8 @@ class OperationConfig(AccessConfig):
     license: str | None = None
     allowed_environments: Many[str] | None = Field(default=None, min_length=1)
     data_classification: str | None = None
+    untrusted: bool = False
+    """Whether its replies can hold text that an outsider wrote."""
     data_retention: DurationText | None = None
     deprecated: bool | None = None
     sunset: Annotated[date, BeforeValidator(_iso_date)] | None = None

@@ -133,6 +133,11 @@ class PlannerSettings(StrictModel):
     """The most calls that one step makes for the values of a list."""
 
 
+class PolicySettings(StrictModel):
+    run_window: DurationText = Duration(3600)
+    """How long reads and held writes are remembered by agent and user, where no host vouches for a run id."""
+
+
 class ApprovalSettings(StrictModel):
     expire_after: DurationText = Duration(86400)
     """Counted from the request, for deciding and resuming together."""
@@ -237,6 +242,7 @@ class Settings(StrictModel):
     vault: VaultSettings = VaultSettings()
     planner: PlannerSettings = PlannerSettings()
     server: ServerSettings = ServerSettings()
+    policy: PolicySettings = PolicySettings()
     approvals: ApprovalSettings = ApprovalSettings()
     audit: AuditSettings = AuditSettings()
     webhook: WebhookSettings = WebhookSettings()

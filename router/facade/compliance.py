@@ -14,6 +14,7 @@ from router.compliance.standing import Standing
 from router.compliance.story import CallHistory
 from router.config.settings import require_actor
 from router.controls import suspensions
+from router.controls.run_memory import PastRuns
 from router.facade.services import Services
 from router.model.compliance import (
     Activity,
@@ -141,15 +142,18 @@ class Compliance:
         services, reader = self._services, self._reader("replay", actor)
         with services.database.read() as connection:
             suspended = suspensions.current(connection)
+        records = [record for record in self._thread(id) if record.kind in DECIDING]
+        times = [record.at for record in records]
         replayer = Replayer(
             catalog=services.catalog,
+            past_runs=PastRuns(services.run_memory, services.audit, min(times, default=None), max(times, default=None)),
             environment=services.settings.environment,
             revision=services.catalog.current(),
             date=services.clock.now().date(),
             suspended=suspended,
             exchange_rates=services.settings.exchange_rates,
         )
-        return replayer.replay(list(reader.reveal(record for record in self._thread(id) if record.kind in DECIDING)))
+        return replayer.replay(list(reader.reveal(records)))
 
     def simulate(
         self, draft: str | os.PathLike[str], *, limit: int = 1000, actor: str | None = None, **scope: Unpack[Scope]
@@ -158,8 +162,8 @@ class Compliance:
         if not isinstance(limit, int) or limit < 0:
             raise InvalidArguments("`limit` must be a whole number, 0 or more.", hint="Leave it out for 1,000.")
         services, reader = self._services, self._reader("simulation of a draft policy", actor)
-        files = rules.read_files(draft)
-        return simulate(reader, services.catalog, services.settings.environment, files, _checked(scope), limit)
+        files, environment = rules.read_files(draft), services.settings.environment
+        return simulate(reader, services.catalog, services.run_memory, environment, files, _checked(scope), limit)
 
     def _thread(self, id: str) -> list[Record]:
         return CallHistory(self._services.audit, self._services.database).of(id)

@@ -1,6 +1,7 @@
 """What a toolbox knows of its caller, and the audit records that it writes in the caller's name."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -44,7 +45,10 @@ class CallerContext:
     def access(self, revision: Revision | None = None) -> CallerAccess:
         """Return what the caller may see and call, today or in an earlier revision under today's policy."""
         environment = self._services.settings.environment
-        today = CallerAccess(self._revision or self._services.catalog.current(), self.caller, environment)
+        recall = partial(self._services.run_memory.recall, self.caller, self.run)
+        today = CallerAccess(
+            self._revision or self._services.catalog.current(), self.caller, environment, recall=recall
+        )
         if revision is None or revision.number == today.revision.number:
             return today
         return PastRevisionAccess(revision, today, environment)

@@ -9,10 +9,12 @@ from router.catalog.lookup import resolve
 from router.config.settings import require_actor
 from router.facade.services import Services
 from router.gateway.preparation import prepare, why_unavailable
+from router.model.call_context import EMPTY_CONTEXT, CallContext
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidArguments
 from router.model.governance import Decision, PolicyReport
 from router.model.moments import Moment
+from router.model.runs import RunScope
 from router.policy import CallerAccess, Policy, mismatches, rules
 
 Source = str | os.PathLike[str]
@@ -42,13 +44,27 @@ class Policies:
         )
 
     def check(
-        self, caller: Caller, operation: str, arguments: Mapping[str, Any] | None = None, *, draft: Source | None = None
+        self,
+        caller: Caller,
+        operation: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        draft: Source | None = None,
+        context: CallContext = EMPTY_CONTEXT,
+        run_id: str | None = None,
     ) -> Decision:
-        """Decide one call, by the rules in force or by a draft. Nothing is sent or recorded."""
+        """Decide one call, by the rules in force or by a draft. Nothing is sent or recorded.
+
+        The run is taken to have read what `context` says, and what the audit log shows under `run_id`.
+        """
         revision, environment = self._services.catalog.current(), self._services.settings.environment
         policy = None if draft is None else self._validated(rules.read_files(draft))[0]
         if not isinstance(caller, Caller) or not isinstance(arguments, Mapping | None):
             raise InvalidArguments("A check takes a Caller, an id, and a mapping of arguments.")
+        if not isinstance(context, CallContext):
+            raise InvalidArguments("`context` must be a CallContext.", hint="Import it from router.types.")
+        if run_id is not None:
+            context |= self._services.run_memory.recall(caller, RunScope(run_id, is_vouched=True), revision)
         if not isinstance(entry := resolve(revision, operation), Entry):
             hint = "Name one of the operations that provide it; `router describe` lists them."
             raise InvalidArguments(f"{operation} is a capability, and each provider is decided alone.", hint=hint)
@@ -62,7 +78,7 @@ class Policies:
                 facts = prepare(entry, access, arguments or {}, now).facts
             except Denied as error:
                 return Decision(verdict="denied", rules=(), reason=error.message.rstrip("."))
-        return access.decide(entry, facts)
+        return access.decide(entry, facts, context)
 
     def _validated(self, files: Mapping[str, str]) -> tuple[Policy, tuple[str, ...]]:
         environment = self._services.settings.environment

@@ -129,11 +129,12 @@ class Router:
     def toolbox(self, caller: Caller, *, run_id: str | None = None, trace_id: str | None = None) -> Toolbox:
         """Return the tools, as this caller may use them. It is cheap enough to make for each request.
 
-        `run_id` joins the audit records of one task, and is what a run's budget counts by.
+        `run_id` joins the audit records of one task, and is what a run's budget counts by. Policy remembers what
+        was read under it, so never let an agent choose it.
         """
         if not isinstance(caller, Caller):
             raise InvalidArguments("A toolbox needs a Caller.", hint='Pass Caller(agent="advisor").')
-        return Toolbox(self._services, caller, RunScope(run_id, trace_id))
+        return Toolbox(self._services, caller, RunScope(run_id, trace_id, is_vouched=run_id is not None))
 
     def approve(self, approval_id: str, *, actor: str, reason: str | None = None) -> Approval:
         """Let a call that waits for a person be resumed, once. `approvals` has the rest."""

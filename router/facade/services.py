@@ -15,6 +15,7 @@ from router.audit.keys import AuditKeys
 from router.catalog import Catalog, Revision
 from router.config.settings import DEV, create_home, load_settings
 from router.controls.health import Health
+from router.controls.run_memory import RunMemory
 from router.credentials import Credentials, open_transport
 from router.gateway.gateway import Gateway
 from router.gateway.recording import recent_outcomes
@@ -71,6 +72,7 @@ class Services:
             self.credentials = per_process(Credentials, settings, self.transport, clock, home)
             stack.callback(self.credentials.close)
             self.health = per_process(Health, settings.gateway, clock, partial(recent_outcomes, self.audit))
+            self.run_memory = RunMemory(self.database, self.catalog, settings.policy, clock)
             self.webhook = Webhook(settings.webhook, self.transport, self.credentials.read, clock)
             self.gateway = Gateway(
                 settings=settings,

@@ -149,7 +149,7 @@ class Toolbox:
         return Runner(
             plan=plan,
             tools=tools,
-            planner=partial(tools._context.planner, access, plan.want, plan.have, plan.prefer),
+            planner=partial(tools._context.planner, tools._context.access(), plan.want, plan.have, plan.prefer),
             settings=self._services.settings.planner,
             run_id=run_id,
             answers={**(previous.answers if previous else {}), **(answers or {})},

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from router.audit import Event, new_id
@@ -13,6 +14,7 @@ from router.gateway.choosing import Offer
 from router.gateway.mapping import CapabilityMapping
 from router.gateway.preparation import PreparedRequest, StoredRequest
 from router.model import iris
+from router.model.call_context import CallContext
 from router.model.caller import Caller
 from router.model.errors import RouterError
 from router.model.governance import Approval, Decision
@@ -177,9 +179,14 @@ class Call:
         """True once a write may have reached its provider, after which no other provider may be tried."""
         return self.history.write_sent or self.earlier is not None
 
+    @cached_property
+    def context(self) -> CallContext:
+        """What policy knows of it beside its facts. Its arguments are fixed, so later reads cannot be in them."""
+        return self.access.read_so_far()
+
     def decide(self, entry: Entry, facts: Mapping[str, Any]) -> Decision:
         """Ask policy about one operation, and keep the decision for the next record."""
-        decision = self.access.decide(entry, facts)
+        decision = self.access.decide(entry, facts, self.context)
         self.history.note_decision(entry.operation.id, decision, facts)
         return decision
 
@@ -191,6 +198,10 @@ class Call:
             "decisions": {operation: decision for operation, (decision, _) in history.decisions.items()},
             "passed_over": list(history.passed_over),
         }
+        if history.decisions and (context := self.access.policy.what_it_reads(self.context)):
+            details["context"] = context
+        if self.run.id and not self.run.is_vouched:
+            details["run_vouched"] = False
         if history.issuer:
             details["issuer"] = history.issuer
         if self.parts and not history.requests:

@@ -72,7 +72,8 @@ class Quoting:
 
     def _check(self, call: Call, entry: Entry) -> None:
         require_available(entry, call.access, self._clock.now().date())
-        if not entry.config.facts:
+        policy = call.access.policy
+        if not entry.config.facts or (policy.reads_run and policy.rests_on_run(call.decide(entry, {}))):
             require_permission(call, entry, {})
         approved_server(entry, call.access.environment)
         self._admission.check_credential(call, entry)

@@ -30,5 +30,12 @@ class CallContext:
                 hint=f"Name one of {', '.join(PERSONAL_CLASSES)}.",
             )
 
+    def __or__(self, other: "CallContext") -> "CallContext":
+        return CallContext(
+            classifications=self.classifications | other.classifications,
+            apis=self.apis | other.apis,
+            carries=self.carries | other.carries,
+        )
+
 
 EMPTY_CONTEXT = CallContext()

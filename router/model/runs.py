@@ -54,6 +54,10 @@ class RunScope:
     """Set if a model chooses the calls. Once one of its writes is held or denied, the next ones wait too."""
     ask_id: str | None = None
     """Set within one `ask`. A later `ask` of the same run does not repeat its writes, unless it answered."""
+    is_vouched: bool = False
+    """Whether the host that embeds the router gave the id. Otherwise policy remembers by agent and user too."""
+    is_stateless: bool = False
+    """Whether nothing joins a model's requests, so that its held writes go by agent and user."""
 
     def __post_init__(self) -> None:
         for text in (self.id, self.given_trace_id, self.model_run, self.ask_id):

@@ -24,8 +24,17 @@ _STRICTEST_FIRST = ("hidden", "denied", "needs_approval", "allowed")
 class CallerAccess:
     """One caller's access to one revision under its policy. Every tool looks operations up through this."""
 
-    def __init__(self, revision: Revision, caller: Caller, environment: str, *, draft: Policy | None = None) -> None:
-        """Judge by the revision's rules, or by those of `draft` if it is given."""
+    def __init__(
+        self,
+        revision: Revision,
+        caller: Caller,
+        environment: str,
+        *,
+        draft: Policy | None = None,
+        recall: Callable[[Revision], CallContext] | None = None,
+    ) -> None:
+        """Judge by the revision's rules, or by those of `draft`. `recall` says what the caller's run has read."""
+        self._recall = recall
         self.revision = revision
         self.policy = draft or policy_of(revision, environment)
         self.caller = caller
@@ -61,6 +70,10 @@ class CallerAccess:
             return OUT_OF_RANGE
         decisions = [self.policy.decide(principal, resource, facts, known) for resource, _ in self._entities(entry)]
         return min(decisions, key=lambda decision: _STRICTEST_FIRST.index(decision.verdict))
+
+    def read_so_far(self) -> CallContext:
+        """Return what the caller's run has read. The database is asked only if a rule can use the answer."""
+        return self._recall(self.revision) if self._recall and self.policy.reads_run else EMPTY_CONTEXT
 
     def withheld_classes(self, entry: Entry) -> frozenset[str]:
         """Return the personal classes that policy keeps from the caller in this operation's replies."""

@@ -88,6 +88,22 @@ class Policy:
         except (ValueError, ArithmeticError):
             return OUT_OF_RANGE
 
+    def what_it_reads(self, known: CallContext) -> dict[str, list[str]]:
+        """Return the parts of a call's context that the rules read, for its audit record."""
+        names = ["classifications", "apis"] if self.reads_run else []
+        if self.reads_carries:
+            names.append("carries")
+        return {name: sorted(getattr(known, name)) for name in names}
+
+    def rests_on_run(self, decision: Decision) -> bool:
+        """Return whether a rule behind this decision reads the run and no fact, so that no argument can lift it."""
+        for rule in self.rules:
+            if rule.name in decision.rules:
+                read = {name for _, name in rules.attributes(rule.tree)}
+                if "run" in read and read.isdisjoint({"facts", "carries"}):
+                    return True
+        return False
+
     def has_rules_for(self, action: str) -> bool:
         """Return whether any rule applies to an action. For one of `entities.NAMED_ACTIONS`, it must name it."""
         return bool(self._by_action[action].rules)

@@ -133,6 +133,11 @@ def labels(config: OperationConfig, vocabulary: Vocabulary) -> dict[str, str]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def classifications_read(config: OperationConfig) -> list[str]:
+    """Return the classifications that a run gains by reading from an operation."""
+    return list(filter(None, [config.data_classification, "untrusted" if config.untrusted else None]))
+
+
 def domains(name: str | None, vocabulary: Vocabulary) -> list[str]:
     """Return the domain and those above it. A domain that the ontology lacks stands alone."""
     if concept := vocabulary.concept(name or "", "domain"):

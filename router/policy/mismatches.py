@@ -11,6 +11,7 @@ from typing import Any
 from router.catalog import Revision
 from router.config.manifest import Manifest
 from router.model.errors import InvalidPolicy, did_you_mean
+from router.model.personal import PERSONAL_CLASSES
 from router.model.vocabulary import Vocabulary
 from router.policy import entities, labels, rules
 from router.policy.engine import policy_of
@@ -18,9 +19,10 @@ from router.policy.entities import LABELS, fold
 from router.policy.rules import Rule
 
 _ENTITY_SUBJECTS = {"Api": "api", "Operation": "id", "Domain": "domain", "Role": "role", "Agent": "agent"}
-_NOUNS = {"api": "API", "id": "operation", "provides": "capability"}
+_NOUNS = {"api": "API", "id": "operation", "provides": "capability", "read": "classification"}
+_FOLDED = (*LABELS, "read")
 _METHODS = ("GET", "HEAD", "OPTIONS", "QUERY", "POST", "PUT", "PATCH", "DELETE", "TRACE")
-_FIXED = {"effect": ("read", "write"), "method": _METHODS}
+_FIXED = {"effect": ("read", "write"), "method": _METHODS, "personal class": PERSONAL_CLASSES}
 _ENVIRONMENT = re.compile(r"[a-z][a-z0-9_-]{0,31}")
 
 
@@ -29,7 +31,10 @@ class _Comparand:
     """A text that a rule compares something with."""
 
     subject: str
-    """An attribute of the resource, or `currency`, `environment`, `role` or `agent`."""
+    """An attribute of the resource, or `currency`, `environment`, `role`, `agent`, `personal class` or `read`.
+
+    The last stands for the classifications that a run has read.
+    """
     text: str
     glob: str | None = None
     """For `like`, the pattern as `fnmatch` reads it."""
@@ -88,7 +93,7 @@ def unmatched(
             if comparand.subject in ("currency", "environment", "role", "agent", *_FIXED):
                 found = _impossible(comparand, environment)
             elif not (found := _respellings(comparand, values, rule)):
-                may_wait = comparand.subject in LABELS and comparand not in must_match
+                may_wait = comparand.subject in _FOLDED and comparand not in must_match
                 is_there = any(comparand.matches(value) or comparand.respells(value) for value in values)
                 found = [] if may_wait or is_there else [_absent(comparand, values)]
             warnings += [f"{rule.place}: {warning}" for warning in found]
@@ -124,6 +129,7 @@ def _values(manifests: Iterable[Manifest], vocabulary: Vocabulary) -> defaultdic
         known["provides"].update(name for config in manifest.operations.values() for name in config.provides)
         for config in (manifest, *manifest.operations.values()):
             known["domain"].update(entities.domains(config.domain, vocabulary))
+            known["read"].update(entities.classifications_read(config))
             for name, value in entities.labels(config, vocabulary).items():
                 known[name].add(value)
     return known
@@ -131,7 +137,7 @@ def _values(manifests: Iterable[Manifest], vocabulary: Vocabulary) -> defaultdic
 
 def _respellings(comparand: _Comparand, values: Collection[str], rule: Rule) -> list[str]:
     spelt = {other.text for other in _comparands(rule.tree) if other.subject == comparand.subject} if values else set()
-    effect = "That can refuse a call, but never grant one" if comparand.subject in LABELS else "They do not match"
+    effect = "That can refuse a call, but never grant one" if comparand.subject in _FOLDED else "They do not match"
     noun = _NOUNS.get(comparand.subject, comparand.subject)
     return [
         f"it says {comparand.text!r}, and the catalog has the {noun} {value!r}. {effect}. Spell them alike."
@@ -181,6 +187,12 @@ def _subject(node: Any) -> str | None:
             return "currency"
         case ("context", "environment"):
             return "environment"
+        case ("context", "run", "classifications"):
+            return "read"
+        case ("context", "run", "apis"):
+            return "api"
+        case ("context", "carries") | ("context", "class"):
+            return "personal class"
         case ("principal", "name"):
             return "agent"
         case ("resource", name):

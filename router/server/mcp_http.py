@@ -12,7 +12,9 @@ from starlette.types import Receive, Scope, Send
 from router.adapters import Dispatcher
 from router.config.access import LOOPBACK
 from router.config.settings import OidcSettings, ServerSettings
+from router.facade.toolbox import Toolbox
 from router.model.errors import RouterError
+from router.model.runs import RunScope
 from router.server.access import trace_id_of
 from router.server.mcp_tools import Context, create_server
 from router.server.problems import problem
@@ -46,9 +48,9 @@ class _Endpoint:
         state, headers = request.app.state, request.headers
         try:
             identity = await state.access_control.admit(request, "agent", resources=_own_resources(request))
-            scope[_TOOLBOX] = state.router.toolbox(
-                identity.caller, run_id=headers.get("router-run-id"), trace_id=trace_id_of(headers.get("traceparent"))
-            )
+            run_id = headers.get("router-run-id")
+            run = RunScope(run_id, trace_id_of(headers.get("traceparent")), is_stateless=run_id is None)
+            scope[_TOOLBOX] = Toolbox(state.services, identity.caller, run)
         except RouterError as error:
             await _refusal(request, error)(scope, receive, send)
         else:

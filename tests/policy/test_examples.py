@@ -30,9 +30,11 @@ def corebank():
 def test_they_load_together_without_a_warning(bank, corebank):
     bank.add("corebank", corebank[0], **corebank[1])
 
+    bank.add("mail", QUOTE, untrusted=True)
+
     report = bank.router.policy.load(EXAMPLES)
 
-    assert (len(report.rules), report.warnings) == (5, ())
+    assert (len(report.rules), report.warnings) == (9, ())
 
 
 def test_paid_apis_are_for_one_team(bank):
