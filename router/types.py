@@ -52,7 +52,7 @@ from router.model.compliance import (
 from router.model.compliance import Change as SimulatedChange
 from router.model.compliance import Finding as ReplayFinding
 from router.model.evaluation import Evaluation, Miss
-from router.model.governance import Approval, Decision, PolicyReport, Rejection, Suspension
+from router.model.governance import Approval, ApprovalStatus, Consent, Decision, PolicyReport, Rejection, Suspension
 from router.model.graph import (
     DatasetCard,
     DatasetSchema,
@@ -111,6 +111,7 @@ __all__ = [
     "ApiKeys",
     "ApiSheet",
     "Approval",
+    "ApprovalStatus",
     "Approvals",
     "Attempt",
     "AuditLog",
@@ -131,6 +132,7 @@ __all__ = [
     "Clock",
     "Compliance",
     "Condition",
+    "Consent",
     "DatasetCard",
     "DatasetSchema",
     "Decision",

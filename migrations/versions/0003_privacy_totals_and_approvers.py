@@ -8,6 +8,9 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    for table in ("approvals", "proposals"):
+        op.add_column(table, sa.Column("progress", sa.LargeBinary()))
+
     op.add_column("revisions", sa.Column("limits_hash", sa.Text()))
     op.create_table(
         "counted_amounts",

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, delete, select, update
 
 from router.model.changes import LEVELS, Item, Proposal
 from router.model.clock import from_micros
+from router.model.consents import Progress
 from router.model.errors import NotFound
 from router.store.database import insert_if_absent
 from router.store.tables import declined as declined_table
@@ -61,6 +62,10 @@ def close(connection: Connection, proposal_id: str, state: str, **values: Any) -
     connection.execute(update(table).where(table.c.id == proposal_id).values(state=state, **values))
 
 
+def note_progress(connection: Connection, proposal_id: str, progress: Progress) -> None:
+    connection.execute(update(table).where(table.c.id == proposal_id).values(progress=progress.encode()))
+
+
 def pending(connection: Connection) -> Sequence[Any]:
     """Return the rows of pending proposals, without the differences that a reviewer reads."""
     query = select(table.c.id, table.c.moves, table.c.note, table.c.rollback).where(table.c.state == "pending")
@@ -78,11 +83,14 @@ def moves_of(row: Any) -> Moves:
 
 def proposal_of(row: Any) -> Proposal:
     shown = ("id", "state", "note", "commit", "proposed_by", "decided_by", "reason", "revision")
+    progress = Progress.of(row)
     return Proposal(
         **{name: getattr(row, name) for name in shown},
         level=LEVELS[row.severity],
         created_at=from_micros(row.created_at),
         items=msgspec.json.decode(row._mapping["items"], type=tuple[Item, ...]),
+        approved_by=progress.consents,
+        still_needed=progress.still_needed,
     )
 
 

@@ -6,7 +6,9 @@ import typer
 
 from router.cli.common import Actor, Agent, Attributes, Json, Reason, Roles, User, make_caller, open_router
 from router.cli.output import echo, echo_json, echo_list
+from router.cli.review import ApproverAttributes, ApproverRoles, echo_consents, standing
 from router.cli.tools import echo_result
+from router.exact import exactjson
 from router.model.governance import Approval, ApprovalState, Suspendable
 
 approvals = typer.Typer(help="Decide the calls that wait for a person.", no_args_is_help=True)
@@ -45,16 +47,28 @@ def approve(
     approval_id: Id,
     actor: Decider,
     reason: Annotated[str | None, typer.Option(help="The reason, for the audit log.")] = None,
+    roles: ApproverRoles = None,
+    attributes: ApproverAttributes = None,
     as_json: Json = False,
 ) -> None:
-    """Let the call be made, once."""
-    _echo_approval(open_router(context).approvals.approve(approval_id, actor=actor, reason=reason), as_json)
+    """Let the call be made, once. Policy may need more people."""
+    decide = open_router(context).approvals.approve
+    _echo_approval(decide(approval_id, actor=actor, reason=reason, **standing(roles, attributes)), as_json)
 
 
 @approvals.command()
-def reject(context: typer.Context, approval_id: Id, actor: Decider, reason: Reason, as_json: Json = False) -> None:
+def reject(
+    context: typer.Context,
+    approval_id: Id,
+    actor: Decider,
+    reason: Reason,
+    roles: ApproverRoles = None,
+    attributes: ApproverAttributes = None,
+    as_json: Json = False,
+) -> None:
     """Refuse the call, or withdraw an approval that is not used yet."""
-    _echo_approval(open_router(context).approvals.reject(approval_id, actor=actor, reason=reason), as_json)
+    decide = open_router(context).approvals.reject
+    _echo_approval(decide(approval_id, actor=actor, reason=reason, **standing(roles, attributes)), as_json)
 
 
 def resume(
@@ -75,7 +89,9 @@ def resume(
 
 
 def _why(approval: Approval) -> str:
-    return approval.why + ("; a call like this was rejected before" if approval.rejected_before else "")
+    rejected = "; a call like this was rejected before" if approval.rejected_before else ""
+    is_partly_approved = approval.state == "pending" and approval.still_needed
+    return approval.why + rejected + (f"; it needs {approval.still_needed} more" if is_partly_approved else "")
 
 
 def _echo_approval(approval: Approval, as_json: bool) -> None:
@@ -85,6 +101,18 @@ def _echo_approval(approval: Approval, as_json: bool) -> None:
     who = f"{approval.agent} for {approval.user}" if approval.user else approval.agent
     echo(f"{approval.id} is {approval.state}: {approval.operation} (version {approval.version}), requested by {who}.")
     echo(f"Why: {approval.why}.")
+    if approval.request:
+        echo(f"Amount: {approval.amount or 'none could be read'}")
+    texts = {
+        "Payee": approval.payee,
+        "The user asked": approval.question,
+        "The agent says (unchecked)": approval.intent,
+    }
+    for label, text in texts.items():
+        if text:
+            # Quoted, so that it cannot pass for a line of the router's own.
+            echo(f"{label}: {exactjson.text(text)}")
+    echo_consents(approval)
     for earlier in approval.rejected_before:
         echo(f"{earlier.decided_by} rejected a call like this before ({earlier.id}): {earlier.reason}")
     if approval.decided_by:

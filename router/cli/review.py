@@ -6,16 +6,24 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from router.cli.common import Actor, Json, Reason, open_router
+from router.cli.common import Actor, Json, Reason, open_router, parse_pairs
 from router.cli.output import echo, echo_json, echo_list, progress_line
-from router.model.changes import Change, Impact, Item, ProposalState, Submission, SyncReport, inferred_groups
+from router.model.changes import Change, Impact, Item, Proposal, ProposalState, Submission, SyncReport, inferred_groups
+from router.model.governance import Approval
 
 app = typer.Typer(help="Decide changes to the catalog, roll back, and retire.", no_args_is_help=True)
 Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="One proposal's id, or several.")]
+ApproverRoles = Annotated[
+    list[str] | None, typer.Option("--role", help="A role of yours, for policy; may be repeated.")
+]
+ApproverAttributes = Annotated[
+    list[str] | None,
+    typer.Option("--attribute", metavar="NAME=VALUE", help="An attribute of yours, for policy; may be repeated."),
+]
 
 
 @app.command("list")
@@ -47,19 +55,38 @@ def show(
     for label, text in (("Commit", proposal.commit), ("Decided by", proposal.decided_by), ("Reason", proposal.reason)):
         if text:
             echo(f"{label}: {text}")
+    echo_consents(proposal)
     echo_items(proposal.items)
 
 
 @app.command()
-def approve(context: typer.Context, ids: Ids, actor: Actor = None, as_json: Json = False) -> None:
-    """Approve proposals, and publish them in one revision."""
-    echo_submission(open_router(context).review.approve(*ids, actor=actor), as_json)
+def approve(
+    context: typer.Context,
+    ids: Ids,
+    actor: Actor = None,
+    roles: ApproverRoles = None,
+    attributes: ApproverAttributes = None,
+    emergency: Annotated[
+        str | None, typer.Option(metavar="REASON", help="Set the rules about approving aside, for a policy change.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Approve proposals, and publish them in one revision once policy needs nobody else."""
+    review = open_router(context).review
+    echo_submission(review.approve(*ids, actor=actor, emergency=emergency, **standing(roles, attributes)), as_json)
 
 
 @app.command()
-def reject(context: typer.Context, ids: Ids, reason: Reason, actor: Actor = None) -> None:
+def reject(
+    context: typer.Context,
+    ids: Ids,
+    reason: Reason,
+    actor: Actor = None,
+    roles: ApproverRoles = None,
+    attributes: ApproverAttributes = None,
+) -> None:
     """Reject proposals."""
-    open_router(context).review.reject(*ids, reason=reason, actor=actor)
+    open_router(context).review.reject(*ids, reason=reason, actor=actor, **standing(roles, attributes))
     echo("Rejected.", err=True)
 
 
@@ -98,6 +125,19 @@ def history(
     echo_list(found, ["REVISION", "PUBLISHED (UTC)", "BY", "COMMIT", "WHAT"], rows, as_json)
 
 
+def standing(roles: list[str] | None, attributes: list[str] | None) -> dict[str, Any]:
+    """Return what --role and --attribute say of an approver, as keyword arguments."""
+    return {"roles": set(roles or ()), "attributes": parse_pairs(attributes, "--attribute")}
+
+
+def echo_consents(request: Approval | Proposal) -> None:
+    for consent in request.approved_by:
+        unseen = ", without being shown the arguments" if consent.shown is False else ""
+        echo(f"{consent.name} approved it at {consent.at:%F %T} UTC{unseen}.")
+    if request.state == "pending" and request.still_needed:
+        echo(f"It needs {request.still_needed} more.")
+
+
 def echo_submission(submission: Submission, as_json: bool) -> None:
     if as_json:
         echo_json(submission)
@@ -107,6 +147,8 @@ def echo_submission(submission: Submission, as_json: bool) -> None:
         echo(f"warning: {warning}", err=True)
     if submission.commit:
         echo(f"Commit: {submission.commit}")
+    if submission.still_needed:
+        echo(f"Your approval is counted. It needs {submission.still_needed} more.")
     echo_publication(submission.revision, submission.proposal)
 
 

@@ -141,6 +141,8 @@ class PolicySettings(StrictModel):
 class ApprovalSettings(StrictModel):
     expire_after: DurationText = Duration(86400)
     """Counted from the request, for deciding and resuming together."""
+    require_shown: bool = False
+    """Whether a person must have been shown a call's arguments to approve it."""
 
 
 class AuditSettings(StrictModel):

@@ -7,9 +7,11 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, false, insert, or_, select, update
 
+from router.model.caller import Caller
 from router.model.clock import from_micros, to_micros
+from router.model.consents import Progress
 from router.model.errors import ApprovalRequired, Denied, NotFound, RouterError
-from router.model.governance import Approval, Rejection
+from router.model.governance import Approval, ApprovalStatus, Rejection
 from router.store.database import insert_if_absent
 from router.store.tables import approvals as table
 from router.store.tables import held_writes
@@ -72,13 +74,47 @@ def listed(connection: Connection, state: str | None, now: datetime, *, limit: i
     return [for_approver(connection, row, now) for row in rows]
 
 
-def decide(connection: Connection, approval_id: str, state: str, actor: str, reason: str | None, now: datetime) -> Any:
-    """Approve or reject. An approval may still be rejected until it is used."""
-    before = ("pending",) if state == "approved" else ("pending", "approved")
-    if not _move(connection, approval_id, before, now, state=state, decided_by=actor, reason=reason):
-        found = approval_of(row_of(connection, approval_id), now)
-        raise Denied(f"The approval {approval_id} is {found.state} already.", hint="List those that are pending.")
+def lock(connection: Connection, approval_id: str) -> Any:
+    """Return the row, and keep everyone else from changing it until this transaction ends."""
+    return change(connection, approval_id, state=table.c.state)
+
+
+def change(connection: Connection, approval_id: str, **values: Any) -> Any:
+    connection.execute(update(table).where(table.c.id == approval_id).values(**values))
     return row_of(connection, approval_id)
+
+
+def require_state(row: Any, states: tuple[str, ...], now: datetime) -> None:
+    if (state := approval_of(row, now).state) not in states:
+        raise Denied(f"The approval {row.id} is {state} already.", hint="List those that are pending.")
+
+
+def own_row(connection: Connection, approval_id: str, caller: Caller) -> Any:
+    """Return an approval of this agent, acting for this user. To anyone else it does not exist."""
+    row = row_of(connection, approval_id)
+    if (row.agent, row.user_id) not in ((caller.agent, caller.user), (caller.former_agent, None)):
+        raise not_found(approval_id)
+    return row
+
+
+def status_of(row: Any, now: datetime) -> ApprovalStatus:
+    approval = approval_of(row, now)
+    return ApprovalStatus(
+        id=approval.id,
+        state=approval.state,
+        operation=approval.operation,
+        expires_at=approval.expires_at,
+        approvals=len(approver_names(approval)),
+        still_needed=approval.still_needed,
+        reason=approval.reason if approval.state == "rejected" else None,
+    )
+
+
+def approver_names(approval: Approval) -> list[str]:
+    """Name everyone who approved. An approval from release 0.1.0 has only the one who decided it."""
+    if not approval.approved_by and approval.decided_by and approval.state != "rejected":
+        return [approval.decided_by]
+    return [consent.name for consent in approval.approved_by]
 
 
 def use(connection: Connection, approval_id: str, call_id: str, now: datetime) -> None:
@@ -97,12 +133,15 @@ def give_back(connection: Connection, approval_id: str, call_id: str) -> None:
 
 def approval_of(row: Any, now: datetime) -> Approval:
     lapsed = row.state in ("pending", "approved") and row.expires_at <= to_micros(now)
+    progress = Progress.of(row)
     return Approval(
         **{name: getattr(row, name) for name in _SHOWN},
         state="expired" if lapsed else row.state,
         user=row.user_id,
         created_at=from_micros(row.created_at),
         expires_at=from_micros(row.expires_at),
+        approved_by=progress.consents,
+        still_needed=progress.still_needed,
     )
 
 

@@ -1,8 +1,9 @@
 """The supervisor's and the operator's view: `router.approvals` and `router.suspensions`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
-from typing import get_args
+from decimal import Decimal
+from typing import Any, get_args
 
 from sqlalchemy import Connection
 
@@ -11,12 +12,13 @@ from router.catalog import Entry
 from router.catalog.lookup import resolve
 from router.config.settings import require_actor
 from router.controls import approvals, suspensions
-from router.controls.two_person_rule import decide_approval
+from router.controls.two_person_rule import CallDecider
 from router.exact import typed
 from router.facade.services import Services
+from router.model.caller import Caller
 from router.model.errors import InvalidArguments, NotFound
 from router.model.governance import Approval, ApprovalState, Suspendable, Suspension
-from router.model.identity import named_actor, require_reason
+from router.model.identity import named_approver, require_reason
 
 
 class Approvals:
@@ -35,33 +37,82 @@ class Approvals:
         with self._services.database.read() as connection:
             return approvals.listed(connection, state, self._services.clock.now(), limit=limit, offset=offset)
 
-    def show(self, approval_id: str, *, actor: str | None = None) -> Approval:
-        """Return an approval with its exact request. That is personal, so reading it is recorded."""
+    def show(self, approval_id: str, *, actor: str | None = None, user: str | None = None) -> Approval:
+        """Return an approval with its exact request, amount, payee and intent. Reading those is recorded."""
         audit, actor = self._services.audit, require_actor(self._services.settings.environment, actor)
         with self._services.database.read() as connection:
             row = approvals.row_of(connection, approval_id)
             approval = approvals.for_approver(connection, row, self._services.clock.now())
         if row.request is None:
             return approval
-        audit.write(Event(kind="reveal", actor=actor, details={"reason": "review", "approval": row.id}))
+        if actor:
+            self._decider(named_approver(actor, user)).note_shown(row.id)
+        else:
+            audit.write(Event(kind="reveal", details={"reason": "review", "approval": row.id}))
         stored = audit.keys.decrypt(row.id, row.request)
-        request = {name: stored["frozen"][name] for name in ("arguments", "bound")}
+        facts, request = stored["facts"], {name: stored["frozen"][name] for name in ("arguments", "bound")}
+        money = facts.get("amount")
         return replace(
-            approval, request=typed.without_files(request) | {"facts": stored["facts"], "server": stored["server"]}
+            approval,
+            request=typed.without_files(request) | {"facts": facts, "server": stored["server"]},
+            amount=f"{Decimal(money['amount']):f} {money['currency']}" if isinstance(money, Mapping) else None,
+            payee=str(facts["payee"]) if "payee" in facts else None,
+            intent=stored.get("intent"),
+            question=self._question(approval, stored.get("asked_in"), actor),
         )
 
-    def approve(self, approval_id: str, *, actor: str, reason: str | None = None, user: str | None = None) -> Approval:
-        """Let the call be made. `user` is the person behind `actor`, if that is the name of a key or a desk."""
+    def approve(
+        self,
+        approval_id: str,
+        *,
+        actor: str,
+        reason: str | None = None,
+        user: str | None = None,
+        roles: Set[str] = frozenset(),
+        attributes: Mapping[str, Any] | None = None,
+    ) -> Approval:
+        """Approve the call. It stays `pending` while policy needs more people.
+
+        `user` is the person behind `actor`, if that is the name of a key or a desk. Policy reads `roles` and
+        `attributes`, for which the host vouches.
+        """
         reason = require_reason(reason) if reason else None
-        audit, clock = self._services.audit, self._services.clock
-        return decide_approval(
-            audit, clock, approval_id, "approved", named_actor(actor), reason, user and named_actor(user)
-        )
+        return self._decider(named_approver(actor, user, roles, attributes)).approve(self._row(approval_id), reason)
 
-    def reject(self, approval_id: str, *, actor: str, reason: str) -> Approval:
+    def reject(
+        self,
+        approval_id: str,
+        *,
+        actor: str,
+        reason: str,
+        user: str | None = None,
+        roles: Set[str] = frozenset(),
+        attributes: Mapping[str, Any] | None = None,
+    ) -> Approval:
         """Refuse the call for good. One that was approved can be rejected until it is used."""
-        audit, clock = self._services.audit, self._services.clock
-        return decide_approval(audit, clock, approval_id, "rejected", named_actor(actor), require_reason(reason))
+        decider, reason = self._decider(named_approver(actor, user, roles, attributes)), require_reason(reason)
+        return decider.reject(self._row(approval_id), reason)
+
+    def _row(self, approval_id: str) -> Any:
+        with self._services.database.read() as connection:
+            return approvals.row_of(connection, approval_id)
+
+    def _decider(self, approver: Caller) -> CallDecider:
+        services = self._services
+        return CallDecider(services.audit, services.clock, services.settings, services.catalog.current(), approver)
+
+    def _question(self, approval: Approval, run_id: str | None, actor: str | None) -> str | None:
+        """Read the question from the record of the run's `ask`, which a remote client reports too."""
+        if run_id is None:
+            return None
+        audit = self._services.audit
+        stopped = next(audit.records(call_id=approval.call_id), None)
+        caller = {"agent": approval.agent, "user": approval.user}
+        asks = audit.records(kind="ask", run_id=run_id, before=stopped and stopped.id, newest_first=True, **caller)  # type: ignore[arg-type]
+        if (asked := next((record for record in asks if record.user == approval.user), None)) is None:
+            return None
+        question = audit.reveal(asked.id, reason="review", actor=actor).get(asked.id, {}).get("question")
+        return question if isinstance(question, str) else None
 
 
 class Suspensions:

@@ -1,15 +1,16 @@
 """The reviewer's view: `router.review`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any, get_args
 
 from router.catalog import proposals
 from router.config.settings import require_actor
 from router.facade.services import Services
+from router.model.caller import Caller
 from router.model.changes import Proposal, ProposalState, Submission, VersionInfo
 from router.model.errors import InvalidArguments, NotFound
-from router.model.identity import require_reason
+from router.model.identity import named_approver, require_reason
 from router.model.moments import RevisionInfo
 
 
@@ -40,17 +41,38 @@ class Review:
         )
         return replace(proposal, items=tuple(items))
 
-    def approve(self, *ids: str, actor: str | None = None) -> Submission:
-        """Publish these proposals in one revision."""
-        done = self._services.ingester.publisher.approve(_checked_ids(ids), actor=self._actor(actor))
+    def approve(
+        self,
+        *ids: str,
+        actor: str | None = None,
+        user: str | None = None,
+        roles: Set[str] = frozenset(),
+        attributes: Mapping[str, Any] | None = None,
+        emergency: str | None = None,
+    ) -> Submission:
+        """Approve these proposals, and publish them in one revision once policy needs nobody else for any of them.
+
+        Policy reads `roles` and `attributes`. `emergency` gives the reason to set the rules about approving aside,
+        for a change to the policies alone.
+        """
+        approver = self._approver(actor, user, roles, attributes)
+        emergency = None if emergency is None else require_reason(emergency)
+        done = self._services.ingester.publisher.approve(_checked_ids(ids), approver, emergency=emergency)
         self._services.refresh_search()
         return done
 
-    def reject(self, *ids: str, reason: str, actor: str | None = None) -> None:
+    def reject(
+        self,
+        *ids: str,
+        reason: str,
+        actor: str | None = None,
+        user: str | None = None,
+        roles: Set[str] = frozenset(),
+        attributes: Mapping[str, Any] | None = None,
+    ) -> None:
         """Reject these proposals. A sync will not propose their versions again."""
-        self._services.ingester.publisher.reject(
-            _checked_ids(ids), actor=self._actor(actor), reason=require_reason(reason)
-        )
+        approver = self._approver(actor, user, roles, attributes)
+        self._services.ingester.publisher.reject(_checked_ids(ids), approver, reason=require_reason(reason))
 
     def rollback(self, api: str | None = None, *, to: int | None = None, actor: str | None = None) -> Submission:
         """Serve an API's version `to`, or the last before this that was not rolled back itself.
@@ -126,6 +148,13 @@ class Review:
         done = self._services.ingester.submit(wanted, self._actor(actor))
         self._services.refresh_search()
         return done
+
+    def _approver(
+        self, actor: str | None, user: str | None, roles: Set[str], attributes: Mapping[str, Any] | None
+    ) -> Caller | None:
+        """Only in `dev` may nobody be named."""
+        actor = self._actor(actor)
+        return None if actor is None else named_approver(actor, user, roles, attributes)
 
     def _actor(self, actor: str | None) -> str | None:
         return require_actor(self._services.settings.environment, actor)

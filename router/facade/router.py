@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self
 
@@ -136,9 +136,17 @@ class Router:
             raise InvalidArguments("A toolbox needs a Caller.", hint='Pass Caller(agent="advisor").')
         return Toolbox(self._services, caller, RunScope(run_id, trace_id, is_vouched=run_id is not None))
 
-    def approve(self, approval_id: str, *, actor: str, reason: str | None = None) -> Approval:
-        """Let a call that waits for a person be resumed, once. `approvals` has the rest."""
-        return self.approvals.approve(approval_id, actor=actor, reason=reason)
+    def approve(
+        self,
+        approval_id: str,
+        *,
+        actor: str,
+        reason: str | None = None,
+        roles: Set[str] = frozenset(),
+        attributes: Mapping[str, Any] | None = None,
+    ) -> Approval:
+        """Approve a call that waits, so that it can be resumed once. `approvals` has the rest."""
+        return self.approvals.approve(approval_id, actor=actor, reason=reason, roles=roles, attributes=attributes)
 
     def onboard(
         self,

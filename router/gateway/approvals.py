@@ -48,9 +48,7 @@ class ApprovalStore:
         """Return the call that an approval stored. Only its own agent, acting for the same user, may have it."""
         caller = access.caller
         with self._database.read() as connection:
-            row = approvals.row_of(connection, approval_id)
-        if (row.agent, row.user_id) not in ((caller.agent, caller.user), (caller.former_agent, None)):
-            raise approvals.not_found(approval_id)
+            row = approvals.own_row(connection, approval_id, caller)
         approval = approvals.approval_of(row, self._clock.now())
         # Under an idempotency key, a second resume gives the first result.
         is_usable = approval.state == "approved" or (approval.state == "used" and row.key)
@@ -102,7 +100,9 @@ class ApprovalStore:
         details = {"requested": call.name, "approval": approval_id, **call.decision_details()}
         if request.decision.verdict != "needs_approval":
             details["held"] = approvals.HELD_WRITE_REASON
-        personal = {"arguments": typed.without_files(prepared.arguments), "bound": prepared.bound}
+        personal: dict[str, object] = {"arguments": typed.without_files(prepared.arguments), "bound": prepared.bound}
+        if call.options.intent:
+            personal["intent"] = call.options.intent
         event = call.event("refusal", request.route.entry, details, outcome="approval_required")
         self._audit.append(connection, event, personal | call.decision_grounds())
         return approvals.for_approver(connection, approvals.row_of(connection, approval_id), now), row is None
@@ -113,10 +113,13 @@ class ApprovalStore:
         stored = {
             "name": call.name,
             "arguments": call.arguments,
-            "options": call.options.model_dump(mode="json", exclude_unset=True, exclude={"timeout_s"}),
+            "options": call.options.model_dump(mode="json", exclude_unset=True, exclude={"timeout_s", "intent"}),
             "frozen": vars(StoredRequest.of(entry, prepared)),
             "facts": prepared.facts,
             "server": prepared.server,
+            "asked_in": call.run.id if call.run.ask_id else None,
+            # Among the options it would not be found by an erasure by value.
+            "intent": call.options.intent,
         }
         # The facts stay equal when a model rewords a reference, so they too find an earlier rejection.
         same_facts = [entry.operation.id, caller.person or caller.user or caller.agent, prepared.facts]

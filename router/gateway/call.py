@@ -208,7 +208,7 @@ class Call:
             details["parts"] = dict(self.parts)
         if history.offers and not history.requests:
             options = self.options.model_dump(
-                exclude_unset=True, exclude={"continue_from", "idempotency_key", "select", "timeout_s"}
+                exclude_unset=True, exclude={"continue_from", "idempotency_key", "intent", "select", "timeout_s"}
             )
             details |= {"offers": history.offers, "options": options, "exchange_rates": history.exchange_rates}
         return details

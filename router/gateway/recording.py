@@ -193,6 +193,7 @@ def _intent(call: Call, request: AuthorizedRequest) -> tuple[Event, dict[str, An
     }
     if call.approval:
         details |= {"approval": call.approval.id, "approved_by": call.approval.decided_by}
+        details["approvers"] = approvals.approver_names(call.approval)
     personal = {
         "arguments": typed.without_files(prepared.arguments),
         "inputs": route.mapping and route.mapping.inputs,

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
+from router.model.governance import Consent
+
 Level = Literal["breaking", "review", "safe"]
 LEVELS: tuple[Level, ...] = ("breaking", "review", "safe")
 ProposalState = Literal["pending", "approved", "rejected", "superseded"]
@@ -97,6 +99,9 @@ class Proposal:
     revision: int | None
     """The one that published it."""
     items: tuple[Item, ...]
+    approved_by: tuple[Consent, ...] = ()
+    still_needed: int | None = None
+    """The fewest further people who must approve. None until one has, since it may depend on who does."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +115,8 @@ class Submission:
     items: tuple[Item, ...] = ()
     commit: str | None = None
     warnings: tuple[str, ...] = ()
+    still_needed: int | None = None
+    """After an approval that was not the last, the fewest further people who must approve."""
 
 
 @dataclass(frozen=True, kw_only=True)

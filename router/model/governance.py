@@ -40,6 +40,24 @@ class Rejection:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Consent:
+    """One person's approval of a call or a proposal, which may need more."""
+
+    actor: str
+    user: str | None
+    """The person behind `actor`, if that is the name of a key or a desk."""
+    roles: tuple[str, ...]
+    at: datetime
+    reason: str | None = None
+    shown: bool | None = None
+    """For a call, whether this person had been shown its arguments."""
+
+    @property
+    def name(self) -> str:
+        return self.actor if self.user in (None, self.actor) else f"{self.actor} ({self.user})"
+
+
+@dataclass(frozen=True, kw_only=True)
 class Approval:
     """A call that waits, or waited, for a person."""
 
@@ -59,6 +77,32 @@ class Approval:
     """The arguments, bound values and facts. They are personal, so only `show` gives them."""
     rejected_before: tuple[Rejection, ...] = ()
     """While it is open: the latest rejections of the same call, or of one by this caller with the same facts."""
+    approved_by: tuple[Consent, ...] = ()
+    still_needed: int | None = None
+    """The fewest further people who must approve. None until one has, since it may depend on who does."""
+    amount: str | None = None
+    """Such as `2500.10 GBP`. Only `show` gives this and the fields below."""
+    payee: str | None = None
+    intent: str | None = None
+    """What the agent says that the call is for. Nothing checks it."""
+    question: str | None = None
+    """What the user asked, if the call was made within `ask`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApprovalStatus:
+    """What an agent may know of its own approval."""
+
+    id: str
+    state: ApprovalState
+    operation: str
+    expires_at: datetime
+    approvals: int
+    """How many people have approved it."""
+    still_needed: int | None
+    """The fewest further people who must. None until one has."""
+    reason: str | None
+    """Why it was rejected, if it was."""
 
 
 @dataclass(frozen=True, kw_only=True)

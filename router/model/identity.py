@@ -1,7 +1,7 @@
 """Identities and API keys, and the checks on the names and reasons that people give."""
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -26,6 +26,12 @@ class Identity:
     caller: Caller
     expires_at: datetime
 
+    @property
+    def as_approver(self) -> dict[str, Any]:
+        """The keyword arguments with which it approves or rejects."""
+        caller = self.caller
+        return {"actor": self.name, "user": caller.user, "roles": caller.roles, "attributes": caller.attributes}
+
 
 @dataclass(frozen=True, kw_only=True)
 class ApiKey:
@@ -47,6 +53,17 @@ def named_actor(actor: str | None) -> str:
     if not (actor and is_name(actor) and len(actor) <= _LONGEST_ACTOR):
         raise Denied("This action must name the person who does it.", hint="Pass actor=, or --actor in the terminal.")
     return actor.strip()
+
+
+def named_approver(
+    actor: str | None, user: str | None, roles: Set[str] = frozenset(), attributes: Mapping[str, Any] | None = None
+) -> Caller:
+    """Return whoever decides a call or a proposal, as policy reads them."""
+    if not isinstance(roles, Collection) or not isinstance(attributes, Mapping | None):
+        hint = 'Write roles={"senior"}, attributes={"desk": "treasury"}.'
+        raise InvalidArguments("An approver's roles must be a set of names, and the attributes a mapping.", hint=hint)
+    user = named_actor(user) if user else None
+    return Caller(agent=named_actor(actor), user=user, roles=roles, attributes=attributes or {})
 
 
 def require_reason(reason: str | None) -> str:

@@ -27,6 +27,7 @@ class CallOptions(TypedDict, total=False):
     max_latency_ms: float | None
     max_data_delay: str | None
     licenses: Sequence[str] | None
+    intent: str | None
 
 
 class Options(StrictModel):
@@ -52,6 +53,7 @@ class Options(StrictModel):
     )
     max_data_delay: DurationText | None = Field(default=None, description="Such as `15 minutes`.")
     licenses: Many[str] | None = Field(default=None, description="The licences that are acceptable.")
+    intent: str | None = Field(default=None, max_length=2000, description="What the call is for, for its approver.")
 
 
 _DEFAULT = Options()

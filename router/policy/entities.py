@@ -27,7 +27,23 @@ class NamedAction:
     """The schema of any entity types that only this action has."""
 
 
-NAMED_ACTIONS = {"reveal": NamedAction(context={"class": "String"})}
+REQUEST = {
+    "kind": "String",
+    **dict.fromkeys(("api?", "id?", "effect?", "domain?", "owner?", "license?", "classification?"), "String"),
+}
+"""The attributes of what is approved."""
+NAMED_ACTIONS = {
+    "reveal": NamedAction(context={"class": "String"}),
+    "approve": NamedAction(
+        context={"facts": "Facts"},
+        principal="Approver",
+        resource="Request",
+        declarations=(
+            "entity Approver in [Role] { name: String, user?: String } tags Set<String>;"
+            f"entity Request in [Api, Domain] {{ {', '.join(f'{name}: {kind}' for name, kind in REQUEST.items())} }};"
+        ),
+    ),
+}
 CALL_CONTEXT = {"facts": "Facts", "run": "Run", "carries": "Set<String>"}
 RUN = {"classifications": "Set<String>", "apis": "Set<String>"}
 ATTRIBUTES = {
@@ -114,12 +130,17 @@ def resource(operation: Operation, config: OperationConfig, vocabulary: Vocabula
     return {
         "uid": uid("Operation", operation.id),
         "attrs": {name: value for name, value in attributes.items() if value is not None},
-        "parents": [
-            uid("Api", operation.api),
-            *(uid("Domain", name) for name in domains(config.domain, vocabulary)),
-            *(uid(FOLDED_DOMAIN, name) for name in _folded_domains(config.domain, vocabulary)),
-        ],
+        "parents": parents(operation.api, config.domain, vocabulary),
     }
+
+
+def parents(api: str, domain: str | None, vocabulary: Vocabulary) -> list[dict[str, str]]:
+    """Return what a resource is `in`: its API, its domain and the domains above that."""
+    return [
+        uid("Api", api),
+        *(uid("Domain", name) for name in domains(domain, vocabulary)),
+        *(uid(FOLDED_DOMAIN, name) for name in _folded_domains(domain, vocabulary)),
+    ]
 
 
 def labels(config: OperationConfig, vocabulary: Vocabulary) -> dict[str, str]:

@@ -13,7 +13,7 @@ from router.config.manifest import Manifest
 from router.model.errors import InvalidPolicy, did_you_mean
 from router.model.personal import PERSONAL_CLASSES
 from router.model.vocabulary import Vocabulary
-from router.policy import entities, labels, rules
+from router.policy import approving, entities, labels, rules
 from router.policy.engine import policy_of
 from router.policy.entities import LABELS, fold
 from router.policy.rules import Rule
@@ -77,7 +77,7 @@ def unmatched(
     """Return the warnings that `rules.validate` does not give. `operations` holds each operation's id and path."""
     known = _values(manifests, vocabulary)
     known["id"], known["path"] = {name for name, _ in operations}, {path for _, path in operations}
-    warnings = []
+    warnings = approving.check(draft)
     for rule in draft:
         if labels.in_any_spelling(rule) is None:
             warnings.append(f"{rule.place}: it nests so deep that its labels must be spelt exactly. Split it.")
@@ -195,6 +195,6 @@ def _subject(node: Any) -> str | None:
             return "personal class"
         case ("principal", "name"):
             return "agent"
-        case ("resource", name):
+        case ("resource", name) if name != "kind":
             return name
     return None

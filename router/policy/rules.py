@@ -145,6 +145,8 @@ def path_of(node: Any) -> tuple[str, ...]:
 def _check_attribute(rule: Rule, owner: str, name: str) -> None:
     """Cedar takes a `has` of a misspelt attribute for false, and a forbid would then never apply."""
     declared = list(entities.RUN if owner == "run" else entities.ATTRIBUTES.get(owner, ()))
+    if owner == "resource" and "approve" in named_actions(rule):
+        declared = list(entities.REQUEST)
     if owner == "context":
         contexts = [entities.NAMED_ACTIONS[action].context for action in named_actions(rule)]
         declared = ["environment", *entities.CALL_CONTEXT, *(key for context in contexts for key in context)]

@@ -141,6 +141,8 @@ proposals = Table(
     Column("decided_by", Text),
     Column("reason", Text),
     Column("revision", ForeignKey("revisions.number")),
+    # router.model.consents.Progress, as JSON.
+    Column("progress", LargeBinary),
 )
 
 declined = Table(
@@ -282,6 +284,8 @@ approvals = Table(
     # Keyed hashes, by which an earlier rejection of the same call is found.
     Column("arguments_hash", Text, index=True),
     Column("facts_hash", Text, index=True),
+    # router.model.consents.Progress, as JSON.
+    Column("progress", LargeBinary),
 )
 
 # `body` is router.model.identity.ApiKey, as JSON.

@@ -34,7 +34,7 @@ def test_they_load_together_without_a_warning(bank, corebank):
 
     report = bank.router.policy.load(EXAMPLES)
 
-    assert (len(report.rules), report.warnings) == (9, ())
+    assert (len(report.rules), report.warnings) == (12, ())
 
 
 def test_paid_apis_are_for_one_team(bank):

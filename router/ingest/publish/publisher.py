@@ -7,19 +7,20 @@ from typing import Any, TypeVar
 import msgspec
 from sqlalchemy import Connection
 
-from router.audit import AuditLog, Event, people
+from router.audit import AuditLog, Event
 from router.catalog import Catalog, proposals, writing
 from router.catalog.proposals import ID_LENGTH, Moves
 from router.config.access import is_url
-from router.config.settings import DEV
 from router.exact import exactjson
 from router.ingest.load import tracking
 from router.ingest.load.reader import UPLOADS, shown
 from router.ingest.load.tracking import APPLIED, SUBMITTED, UPLOADED, TrackedSource
 from router.ingest.publish.comparison import Comparer, ordered
+from router.ingest.publish.reviewers import Reviewers
+from router.model.caller import Caller
 from router.model.changes import LEVELS, Change, Item, Submission
 from router.model.clock import Clock, to_micros
-from router.model.errors import Conflict, Denied
+from router.model.errors import Conflict
 from router.store.database import Database
 
 T = TypeVar("T")
@@ -88,14 +89,19 @@ class Publisher:
                 self.audit.append(connection, Event(kind="propose", actor=actor, revision=revision, details=details))
         return Submission(revision=revision, proposal=proposal_id, items=items, commit=change.commit)
 
-    def approve(self, ids: Sequence[str], *, actor: str | None) -> Submission:
-        """Publish these proposals in one revision, or none of them."""
+    def approve(self, ids: Sequence[str], approver: Caller | None, *, emergency: str | None = None) -> Submission:
+        """Count this person's approval. Once none needs another, publish these proposals in one revision."""
+        actor = approver.agent if approver else None
         with self.database.write() as connection:
-            writing.lock(connection)
+            revision = writing.lock(connection)
             rows = [_pending(connection, proposal_id) for proposal_id in dict.fromkeys(ids)]
-            if self.comparer.environment != DEV:
-                self._require_another(connection, rows, actor)
+            counted = {row.id: self._reviewers.count(connection, row, approver, emergency) for row in rows}
             moves = _joined(connection, rows)
+            if waiting := [row for row in rows if counted[row.id].get("still_needed")]:
+                for row in rows:
+                    self._record_review(connection, row, "partly_approved", actor, counted[row.id], revision)
+                needed = max(counted[row.id]["still_needed"] for row in waiting)
+                return Submission(revision=revision, proposal=waiting[0].id, still_needed=needed)
             note = rows[0].note if len(rows) == 1 else f"{len(rows)} proposals"
             change = ChangeRequest(note=note, commit=next((row.commit for row in rows if row.commit), None))
             revision = self._publish(connection, moves, change, actor, [row.id for row in rows])
@@ -105,32 +111,26 @@ class Publisher:
                 if row.rollback:
                     proposals.decline(connection, (before for before, _ in proposals.moves_of(row).versions.values()))
                 proposals.close(connection, row.id, "approved", decided_by=actor, revision=revision)
-                self._record_review(connection, row, "approved", actor, None, revision)
+                self._record_review(connection, row, "approved", actor, counted[row.id], revision)
         return Submission(revision=revision, commit=change.commit)
 
-    def reject(self, ids: Sequence[str], *, actor: str | None, reason: str) -> None:
+    def reject(self, ids: Sequence[str], approver: Caller | None, *, reason: str) -> None:
+        actor = approver.agent if approver else None
         with self.database.write() as connection:
             revision = writing.lock(connection)
             for row in [_pending(connection, proposal_id) for proposal_id in dict.fromkeys(ids)]:
+                self._reviewers.require_may_reject(connection, row, approver)
                 proposals.close(connection, row.id, "rejected", decided_by=actor, reason=reason)
                 if not row.rollback:
                     versions = proposals.moves_of(row).versions
                     serving, _ = writing.currently_served(connection, versions)
                     unserved = (new for api, (old, new) in versions.items() if new not in (old, serving.get(api)))
                     proposals.decline(connection, unserved)
-                self._record_review(connection, row, "rejected", actor, reason, revision)
+                self._record_review(connection, row, "rejected", actor, {"reason": reason}, revision)
 
-    def _require_another(self, connection: Connection, rows: Sequence[Any], actor: str | None) -> None:
-        """Refuse self-approval. Whoever stored a version counts as its proposer, even if a sync proposed it."""
-        for row in rows:
-            authors = [
-                self.catalog.versions.get(after).proposed_by
-                for api, (_, after) in proposals.moves_of(row).versions.items()
-                if after and not writing.was_served(connection, api, after)
-            ]
-            if people.are_one_person(connection, self.audit, [actor], [row.proposed_by, *authors]):
-                message = f"{actor} proposed {row.id} or a version in it, and cannot approve it too."
-                raise Denied(message, hint="Ask someone else.")
+    @property
+    def _reviewers(self) -> Reviewers:
+        return Reviewers(self.catalog, self.audit, self.clock, self.comparer.environment)
 
     def _publish(
         self, connection: Connection, moves: Moves, change: ChangeRequest, actor: str | None, approved: Sequence[str]
@@ -204,9 +204,9 @@ class Publisher:
         }
 
     def _record_review(
-        self, connection: Connection, row: Any, outcome: str, actor: str | None, reason: str | None, revision: int
+        self, connection: Connection, row: Any, outcome: str, actor: str | None, said: dict[str, Any], revision: int
     ) -> None:
-        details = {"proposal": row.id, "hash": row.hash, "proposed_by": row.proposed_by, "reason": reason}
+        details = {"proposal": row.id, "hash": row.hash, "proposed_by": row.proposed_by, "reason": None, **said}
         event = Event(kind="review", actor=actor, outcome=outcome, revision=revision, details=details)
         self.audit.append(connection, event)
 

@@ -31,9 +31,9 @@ def change(visit: AsReviewer, proposal_id: str) -> Response:
 def decide_change(visit: AsApprover, proposal_id: str, verdict: Verdict, reason: Reason = "") -> Response:
     try:
         if verdict == "approve":
-            visit.router.review.approve(proposal_id, actor=visit.identity.name)
+            visit.router.review.approve(proposal_id, **visit.identity.as_approver)
         else:
-            visit.router.review.reject(proposal_id, actor=visit.identity.name, reason=reason)
+            visit.router.review.reject(proposal_id, reason=reason, **visit.identity.as_approver)
     except RouterError as error:
         return _change(visit, proposal_id, error, reason)
     return visit.go("review", "changes", proposal_id)
@@ -52,12 +52,12 @@ def reveal_call(visit: AsApprover, approval_id: str) -> Response:
 
 @routes.post("/calls/{approval_id}")
 def decide_call(visit: AsApprover, approval_id: str, verdict: Verdict, reason: Reason = "") -> Response:
-    approvals, actor = visit.router.approvals, visit.identity.name
+    approvals, approver = visit.router.approvals, visit.identity.as_approver
     try:
         if verdict == "approve":
-            approvals.approve(approval_id, actor=actor, reason=reason.strip() or None, user=visit.identity.caller.user)
+            approvals.approve(approval_id, reason=reason.strip() or None, **approver)
         else:
-            approvals.reject(approval_id, actor=actor, reason=reason)
+            approvals.reject(approval_id, reason=reason, **approver)
     except RouterError as error:
         return _revealed_call(visit, approval_id, error, reason)
     return visit.go("review", "calls", approval_id)
@@ -69,7 +69,7 @@ def _change(visit: Visit, proposal_id: str, error: RouterError | None, reason: s
 
 
 def _revealed_call(visit: Visit, approval_id: str, error: RouterError | None, reason: str = "") -> Response:
-    approval = visit.router.approvals.show(approval_id, actor=visit.identity.name)
+    approval = visit.router.approvals.show(approval_id, actor=visit.identity.name, user=visit.identity.caller.user)
     return visit.page("call.html", approval=approval, revealed=True, error=error, reason=reason)
 
 

@@ -1,6 +1,6 @@
 """Console sessions, kept in encrypted cookies that any replica can read.
 
-The database holds only the sessions that were ended early, so that every replica refuses them.
+The database holds the sessions that were ended early, so that every replica refuses them, and approvers' roles.
 """
 
 import secrets
@@ -12,11 +12,13 @@ from typing import Any
 from fastapi import Request, Response
 from sqlalchemy import delete, select
 
+from router.exact import exactjson
 from router.model.caller import Caller
 from router.model.clock import to_micros
 from router.model.errors import RouterError, Unauthenticated
 from router.model.identity import Identity
 from router.server.access import AccessControl
+from router.store import documents
 from router.store.database import insert_if_absent
 from router.store.tables import ended_sessions as ended
 
@@ -29,7 +31,9 @@ def begin(request: Request, response: Response, identity: Identity, *, key: str 
     """Start a session, ending the one that it replaces. It lasts no longer than the key or token that began it."""
     _revoke(request)
     left_s = (identity.expires_at - request.app.state.services.clock.now()).total_seconds()
-    who = {"key": key} if key else {"name": identity.name, "roles": sorted(identity.roles)}
+    who: dict[str, Any] = {"key": key} if key else {"name": identity.name, "roles": sorted(identity.roles)}
+    if not key and "approver" in identity.roles:
+        who["standing"] = _keep_standing(request, identity.caller)
     session = who | {"id": secrets.token_hex(16), "csrf": secrets.token_urlsafe(32)}
     write_cookie(request, response, SESSION, session, for_s=min(_LONGEST_S, int(left_s)))
 
@@ -41,7 +45,7 @@ def current(request: Request) -> tuple[Identity, str]:
     with request.app.state.services.database.read() as connection:
         if connection.scalar(select(ended.c.id).where(ended.c.id == session["id"])):
             raise Unauthenticated("This session was signed out.")
-    return _identity(request.app.state.access_control, session), session["csrf"]
+    return _identity(request, session), session["csrf"]
 
 
 def end(request: Request, response: Response) -> None:
@@ -59,14 +63,33 @@ def _revoke(request: Request) -> None:
         connection.execute(insert_if_absent(connection, ended), row)
 
 
-def _identity(access_control: AccessControl, session: Mapping[str, Any]) -> Identity:
+def _keep_standing(request: Request, caller: Caller) -> str:
+    """Store the roles and attributes that policy reads of an approver, which a cookie may be too small for."""
+    standing = {"roles": sorted(caller.roles), "attributes": dict(caller.attributes)}
+    content_hash = exactjson.content_hash(standing)
+    with request.app.state.services.database.write() as connection:
+        documents.put(connection, content_hash, exactjson.dumps(standing))
+    return content_hash
+
+
+def _standing(request: Request, session: Mapping[str, Any]) -> dict[str, Any]:
+    if "approver" not in session["roles"]:
+        return {}
+    if "standing" not in session:
+        raise Unauthenticated("This session began before an upgrade.")
+    with request.app.state.services.database.read() as connection:
+        return dict(exactjson.loads(documents.get(connection, session["standing"])))
+
+
+def _identity(request: Request, session: Mapping[str, Any]) -> Identity:
     """A key is verified at each request, so that revoking it ends its sessions."""
+    access_control: AccessControl = request.app.state.access_control
     if "key" in session:
         return access_control.authenticator.identify(session["key"])
     return Identity(
         name=session["name"],
         roles=frozenset(session["roles"]),
-        caller=Caller(agent="console", user=session["name"]),
+        caller=Caller(agent="console", user=session["name"], **_standing(request, session)),
         expires_at=_expiry(session),
     )
 

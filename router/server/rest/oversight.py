@@ -16,7 +16,7 @@ routes = common.routes("oversight")
 Reviewer = Annotated[Identity, Depends(require_role("admin", "approver"))]
 
 
-class Consent(Body):
+class ConsentBody(Body):
     reason: str | None = None
 
 
@@ -44,12 +44,12 @@ def show_proposal(router: TheRouter, _: Reviewer, id: Text) -> Response:
 
 @routes.post("/proposals/{id}/approve", response_model=Submission)
 def approve_proposal(router: TheRouter, who: Approver, id: Text) -> Response:
-    return json_response(router.review.approve(id, actor=who.name))
+    return json_response(router.review.approve(id, **who.as_approver))
 
 
 @routes.post("/proposals/{id}/reject", status_code=204)
 def reject_proposal(router: TheRouter, who: Approver, id: Text, body: Refusal) -> None:
-    router.review.reject(id, reason=body.reason, actor=who.name)
+    router.review.reject(id, reason=body.reason, **who.as_approver)
 
 
 @routes.get("/approvals", response_model=Page[Approval])
@@ -61,19 +61,19 @@ def list_approvals(
 
 @routes.get("/approvals/{id}", response_model=Approval)
 def show_approval(router: TheRouter, who: Approver, id: Text) -> Response:
-    """With its exact request. Reading that is recorded."""
-    return json_response(router.approvals.show(id, actor=who.name))
+    """With its exact request, amount, payee and intent. Reading those is recorded."""
+    return json_response(router.approvals.show(id, actor=who.name, user=who.caller.user))
 
 
 @routes.post("/approvals/{id}/approve", response_model=Approval)
-def approve_call(router: TheRouter, who: Approver, id: Text, body: Consent | None = None) -> Response:
+def approve_call(router: TheRouter, who: Approver, id: Text, body: ConsentBody | None = None) -> Response:
     reason = body.reason if body else None
-    return json_response(router.approvals.approve(id, actor=who.name, reason=reason, user=who.caller.user))
+    return json_response(router.approvals.approve(id, reason=reason, **who.as_approver))
 
 
 @routes.post("/approvals/{id}/reject", response_model=Approval)
 def reject_call(router: TheRouter, who: Approver, id: Text, body: Refusal) -> Response:
-    return json_response(router.approvals.reject(id, actor=who.name, reason=body.reason))
+    return json_response(router.approvals.reject(id, reason=body.reason, **who.as_approver))
 
 
 @routes.get("/suspensions", response_model=Page[Suspension])

@@ -1,0 +1,80 @@
+"""Who may decide a proposal. The rules in force say so, and never those that it proposes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection
+
+from router.audit import AuditLog, people
+from router.catalog import Catalog, proposals, writing
+from router.config.settings import DEV
+from router.controls.quorum import Quorum, consent_of
+from router.model.caller import Caller
+from router.model.clock import Clock
+from router.model.consents import Progress
+from router.model.errors import Denied
+from router.model.identity import named_approver
+from router.policy.approving import ApprovalRules, Subject, api_subjects, approval_rules
+
+_ONTOLOGY = {"ontology_hash", "vocabulary_hash"}
+
+
+@dataclass(frozen=True)
+class Reviewers:
+    """Judges reviewers, in the transaction of a caller that holds the catalog's lock."""
+
+    catalog: Catalog
+    audit: AuditLog
+    clock: Clock
+    environment: str
+
+    def count(self, connection: Connection, row: Any, approver: Caller | None, emergency: str | None) -> dict[str, Any]:
+        """Store one person's approval, and return what the audit record says of it. Raises Denied."""
+        quorum = self._quorum(row)
+        if approver is None and not quorum.rules.are_written:
+            return {}
+        approver = approver or named_approver(None, None)
+        if self.environment != DEV and self._is_author(connection, row, approver):
+            message = f"{approver.agent} proposed {row.id} or a version in it, and cannot approve it too."
+            raise Denied(message, hint="Ask someone else.")
+        if emergency:
+            if any(subject.kind != "policy" for subject in quorum.subjects):
+                message = f"{row.id} changes more than the policies, so the rules cannot be set aside for it."
+                raise Denied(message, hint="Propose the new rules alone, with `router policy load`.")
+            quorum = Quorum(ApprovalRules([], self.environment), quorum.subjects)
+        given = consent_of(approver, self.clock.now(), reason=emergency)
+        progress, details = quorum.add(connection, self.audit, Progress.of(row), given)
+        proposals.note_progress(connection, row.id, progress)
+        return details | ({"emergency": emergency} if emergency else {})
+
+    def require_may_reject(self, connection: Connection, row: Any, approver: Caller | None) -> None:
+        """Whoever may approve a part of a proposal may reject it, and its author may withdraw it."""
+        if (quorum := self._quorum(row)).rules.are_written:
+            approver = approver or named_approver(None, None)
+            if not self._is_author(connection, row, approver):
+                quorum.require_permitted(approver)
+
+    def _is_author(self, connection: Connection, row: Any, approver: Caller) -> bool:
+        """Whoever stored a version counts as its proposer, even if a sync proposed it."""
+        authors = [
+            self.catalog.versions.get(after).proposed_by
+            for api, (_, after) in proposals.moves_of(row).versions.items()
+            if after and not writing.was_served(connection, api, after)
+        ]
+        names = [approver.agent, approver.user]
+        return people.are_one_person(connection, self.audit, names, [row.proposed_by, *authors])
+
+    def _quorum(self, row: Any) -> Quorum:
+        """An API is judged as it is and as it would be, so a change of its owner needs both owners."""
+        revision, moves = self.catalog.current(), proposals.moves_of(row)
+        subjects = [
+            subject
+            for pair in moves.versions.values()
+            for version_id in dict.fromkeys(filter(None, pair))
+            for subject in api_subjects(self.catalog.versions.get(version_id).manifest, revision.vocabulary)
+        ]
+        if moves.documents.keys() - _ONTOLOGY:
+            subjects.append(Subject(kind="policy", name="policies"))
+        if moves.documents.keys() & _ONTOLOGY or not subjects:
+            subjects.append(Subject(kind="catalog", name="ontology"))
+        return Quorum(approval_rules(revision, self.environment), subjects)
