@@ -1,0 +1,248 @@
+"""Policy decides who may approve a payment, a catalog change or a policy change, and how many people it takes."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from decimal import Decimal
+
+import pytest
+
+from router import Caller, RouterError
+from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, refused
+from tests.support.server import form_token, serving, sign_in
+
+ATTENDED = 'forbid (principal, action == Action::"call_unattended", resource);'
+EXAMPLE = (EXAMPLES / "approvers.cedar").read_text()
+APPROVE = 'action == Action::"approve"'
+FACTS = {
+    "amount": {"money": "body.amount", "currency": "body.currency", "optional": True},
+    "payee": {"string": "body.to"},
+}
+CALLER = Caller(agent="advisor", user="u17")
+JUNIOR, SENIOR = {"roles": {"junior"}}, {"roles": {"senior"}}
+
+
+def rule_with(bank, rules=EXAMPLE, settings=""):
+    bank.prod(EVERYONE, ATTENDED, rules, settings=settings, pay=(PAY, {"facts": FACTS, "owner": "Treasury"}))
+    return bank.router.approvals
+
+
+def ask(bank, amount="5000000", currency="GBP", **options):
+    money = {"amount": Decimal(amount), "currency": currency} if amount else {}
+    with refused("approval_required") as caught:
+        bank.router.toolbox(CALLER).call_api("pay/pay", {"body": {**money, "to": "Okafor"}}, **options)
+    return caught.value.approval_id
+
+
+def propose_rules(bank, rules):
+    return bank.router.policy.load(bank.write("next.cedar", rules), actor="admin")
+
+
+def test_a_large_payment_takes_two_seniors_and_the_record_names_both(bank):
+    approvals, held = rule_with(bank), ask(bank)
+
+    with refused("denied", "no rule permits approve"):
+        approvals.approve(held, actor="jo", **JUNIOR)
+    with refused("denied", "made for them"):
+        approvals.approve(held, actor="U17", **SENIOR)
+    first = approvals.approve(held, actor="sam", **SENIOR)
+    for again in ({"actor": "SAM"}, {"actor": "desk", "user": "sam"}):
+        with refused("denied", "counts once"):
+            approvals.approve(held, **again, **SENIOR)
+    with refused("approval_required"):
+        bank.router.toolbox(CALLER).resume(held)
+    bank.restart()
+    second = bank.router.approve(held, actor="sue", **SENIOR)
+    result = bank.router.toolbox(CALLER).resume(held)
+
+    assert (first.state, first.still_needed, second.state, second.still_needed) == ("pending", 1, "approved", 0)
+    assert [consent.actor for consent in second.approved_by] == ["sam", "sue"]
+    outcomes = [record.outcome for record in bank.records(kind="approval")]
+    assert outcomes == ["denied", "denied", "partly_approved", "denied", "denied", "approved"]
+    assert bank.records(kind="intent")[0].details["approvers"] == ["sam", "sue"]
+    story = str([chapter.sentences for chapter in bank.router.compliance.explain(result.audit_id).chapters])
+    for words in ("given by sam and sue", "It needed 1 more", "jo may not decide this"):
+        assert words in story
+
+
+@pytest.mark.parametrize(
+    ("amount", "currency", "may"),
+    [
+        ("10000", "GBP", True),
+        ("10000.00001", "GBP", False),
+        ("5", "JPY", False),
+        ("-5", "GBP", False),
+        (None, "", False),
+    ],
+)
+def test_what_a_junior_may_approve(bank, amount, currency, may):
+    approvals, held = rule_with(bank), ask(bank, amount, currency)
+
+    with suppress(RouterError):
+        approvals.approve(held, actor="jo", **JUNIOR)
+
+    assert approvals.show(held, actor="jo").state == ("approved" if may else "pending")
+    assert may or approvals.approve(held, actor="sam", **SENIOR).still_needed == 1
+
+
+LARGE = 'context.facts has amount && context.facts.amount.currency == "GBP"'
+LARGE += ' && context.facts.amount.value.greaterThan(decimal("100.0"))'
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        f'forbid (principal, {APPROVE}, resource) when {{ {LARGE} }} unless {{ principal in Role::"senior" }};',
+        f'permit (principal, {APPROVE}, resource) when {{ resource.kind == "payment" }} unless {{ {LARGE} }};'
+        f'permit (principal in Role::"senior", {APPROVE}, resource);',
+    ],
+)
+def test_an_unreadable_amount_passes_no_rule_on_amounts(bank, rules):
+    approvals, held = rule_with(bank, rules), ask(bank, None)
+
+    with refused("denied", "its amount cannot be read"):
+        approvals.approve(held, actor="jo")
+
+    assert approvals.approve(held, actor="sam", **SENIOR).state == "approved"
+    assert approvals.approve(ask(bank, "100"), actor="jo").state == "approved"
+
+
+def test_concurrent_approvers_are_each_counted_once(bank):
+    rule_with(bank, f'@approvers("4") permit (principal, {APPROVE}, resource) when {{ resource.kind == "payment" }};')
+    held, routers = ask(bank), [bank.router, bank.open()]
+
+    def approve(number):
+        with suppress(RouterError):
+            routers[number % 2].approve(held, actor=f"person {number % 3}")
+
+    with ThreadPoolExecutor(12) as pool:
+        list(pool.map(approve, range(12)))
+
+    [waiting] = bank.router.approvals.list()
+    assert (len(waiting.approved_by), waiting.still_needed) == (3, 1)
+    assert bank.router.approve(held, actor="another").state == "approved"
+
+
+def test_any_permitted_person_rejects_and_a_new_request_starts_afresh(bank):
+    approvals, held = rule_with(bank), ask(bank)
+    approvals.approve(held, actor="sam", **SENIOR)
+
+    with refused("denied", "may not decide"):
+        approvals.reject(held, actor="jo", reason="No", **JUNIOR)
+    approvals.reject(held, actor="sue", reason="Unknown payee", **SENIOR)
+
+    with refused("denied", "rejected already"):
+        approvals.approve(held, actor="sid", **SENIOR)
+    again = approvals.show(ask(bank), actor="sam")
+    assert (again.approved_by, [earlier.reason for earlier in again.rejected_before]) == ((), ["Unknown payee"])
+
+
+def test_a_policy_change_is_judged_by_the_rules_in_force_and_earlier_approvals_by_the_new(bank):
+    approvals, held, review = rule_with(bank), ask(bank), bank.router.review
+    approvals.approve(held, actor="sam", **SENIOR)
+    risk = f'@approvers("2") permit (principal in Role::"risk", {APPROVE}, resource);'
+    proposal = propose_rules(bank, EVERYONE + ATTENDED + risk).proposal
+
+    with refused("denied", "no rule permits"):
+        review.approve(proposal, actor="rita", roles={"risk"})
+    with refused("denied", "no rule permits"):
+        review.reject(proposal, actor="jo", reason="No", **JUNIOR)
+    first = review.approve(proposal, actor="sam", **SENIOR)
+    assert (first.proposal, first.still_needed, review.show(proposal).approved_by[0].actor) == (proposal, 1, "sam")
+    assert review.approve(proposal, actor="sue", **SENIOR).revision == first.revision + 1
+
+    assert bank.records(kind="review")[-1].details["approvers"] == ["sam", "sue"]
+    later = approvals.approve(held, actor="rita", roles={"risk"})
+    assert ([consent.actor for consent in later.approved_by], later.still_needed) == (["rita"], 1)
+
+
+def test_a_change_needs_the_owner_of_each_api_as_it_is_and_as_it_would_be(bank):
+    owners = 'resource has owner && principal.hasTag("team") && principal.getTag("team").contains(resource.owner)'
+    rule_with(bank, f"permit (principal, {APPROVE}, resource) when {{ {owners} }};")
+    review = bank.router.review
+    proposal = bank.router.onboard(bank.source("pay", PAY, owner="Cards", allow_http=True), actor="admin").proposal
+
+    with refused("denied"):
+        review.approve(proposal, actor="lou", attributes={"team": "Loans"})
+    assert review.approve(proposal, actor="cal", attributes={"team": "Cards"}).still_needed == 1
+    assert review.approve(proposal, actor="cat", attributes={"team": "Cards"}).still_needed == 1
+    assert review.approve(proposal, actor="tim", attributes={"team": "Treasury"}).proposal is None
+
+
+def test_a_kind_that_no_rule_is_about_keeps_the_rule_of_one_other_person(bank):
+    rule_with(bank)
+
+    bank.prod(quotes=QUOTE)
+
+    assert {api.name for api in bank.router.apis()} == {"pay", "quotes"}
+
+
+def test_rules_that_let_nobody_approve_are_warned_of_and_can_be_replaced(bank):
+    bank.prod(EVERYONE)
+    review = bank.router.review
+    only_payments = f'permit (principal, {APPROVE}, resource) when {{ resource.kind == "payment" }};'
+    assert "any one approver can replace" in propose_rules(bank, only_payments).warnings[0]
+    locked = propose_rules(bank, f"forbid (principal, {APPROVE}, resource);")
+    assert "nobody approve policy changes" in locked.warnings[-1]
+    bank.approved(locked)
+    way_out = propose_rules(bank, EVERYONE).proposal
+    api = bank.router.onboard(bank.source("quotes", QUOTE), actor="admin").proposal
+
+    for proposal, actor, emergency in ((way_out, "sam", None), (way_out, "admin", "Locked"), (api, "sam", "Locked")):
+        with refused("denied"):
+            review.approve(proposal, actor=actor, emergency=emergency)
+    review.approve(way_out, actor="sam", emergency="Locked out")
+
+    assert bank.records(kind="review")[-1].details["emergency"] == "Locked out"
+    assert review.approve(api, actor="sam").proposal is None
+
+
+def test_rules_that_would_not_do_as_they_read_are_refused(bank):
+    for rule, words in {
+        f'@approvers("two") permit (principal, {APPROVE}, resource);': "a number from 1",
+        f'@approver("2") permit (principal, {APPROVE}, resource);': "@approvers",
+        f'@approvers("2") forbid (principal, {APPROVE}, resource);': "no effect",
+        '@approvers("2") permit (principal, action, resource);': "no effect",
+        f'forbid (principal, {APPROVE}, resource) when {{ resource.kind == "payments" }};': "never 'payments'",
+        f'forbid (principal == Agent::"jo", {APPROVE}, resource);': "rule at",
+        f"forbid (principal, {APPROVE}, resource) when {{ resource has ownr }};": "owner",
+    }.items():
+        with refused("invalid_policy", words):
+            propose_rules(bank, rule)
+
+
+def test_the_approver_sees_the_intent_which_is_personal(bank):
+    approvals, held = rule_with(bank), ask(bank, "2500.10", intent="Rent for Zebedee")
+
+    shown = approvals.show(held, actor="sam")
+
+    assert (shown.amount, shown.payee, shown.intent) == ("2500.10 GBP", "Okafor", "Rent for Zebedee")
+    assert "Zebedee" not in str([approvals.list(), bank.records()])
+    bank.router.audit.erase(value="Zebedee", reason="Ticket 7", actor="dpo")
+    assert approvals.show(held, actor="sam").intent is None
+
+
+def test_over_rest_and_in_the_console_roles_come_from_the_key_and_the_arguments_must_be_shown(bank):
+    rule_with(bank, settings="[approvals]\nrequire_shown = true")
+    held = ask(bank, intent="<b>Urgent</b>")
+    with serving(bank.router) as served:
+        http, route = served.http, f"/v1/approvals/{held}"
+        junior = served.headers("approver", name="jo", caller_roles=["junior"])
+        sam, sams_other = (served.headers("approver", name=name, user="sam", caller_roles=["senior"]) for name in "ab")
+
+        assert "not been shown" in http.post(f"{route}/approve", headers=sam).text
+        assert [http.get(route, headers=who).json()["payee"] for who in (junior, sam, sams_other)] == ["Okafor"] * 3
+        assert [http.post(f"{route}/approve", headers=who).status_code for who in (junior, sam, sams_other)] == [
+            403,
+            200,
+            403,
+        ]
+        sign_in(http, served.token("approver", name="sue", caller_roles=["senior"]))
+        page = http.get(f"/console/review/calls/{held}")
+        revealed = http.post(f"/console/review/calls/{held}/reveal", data={"csrf": form_token(page)})
+        http.post(f"/console/review/calls/{held}", data={"csrf": form_token(page), "verdict": "approve"})
+
+    assert "It needs 1 more" in page.text
+    assert "5000000 GBP" in revealed.text
+    assert "&lt;b&gt;Urgent" in revealed.text
+    last = bank.records(kind="approval")[-1]
+    assert (last.outcome, last.details["shown"], last.details["approvers"]) == ("approved", True, ["a (sam)", "sue"])
