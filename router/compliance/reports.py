@@ -93,7 +93,7 @@ def denials_in(record: Record) -> list[tuple[Any, ...]]:
     if record.kind == "approval":
         reason = {
             "rejected": f"{record.actor} rejected it: {details.get('reason')}",
-            "denied": f"{record.actor} may not approve a call made by or for them",
+            "denied": details.get("refused") or f"{record.actor} may not approve a call made by or for them",
         }.get(record.outcome or "")
         return (
             [(record.operation, "person" if record.outcome == "rejected" else "router", (), reason)] if reason else []

@@ -71,7 +71,7 @@ def _own_result(records: Sequence[Record]) -> str:
     if sent := [end for end in ends if end and end.details.get("sent")]:
         return f"{sent[-1].outcome}" + (f", HTTP {sent[-1].status}" if sent[-1].status else "")
     last = records[-1]
-    if last.kind == "approval" and last.outcome == "denied":
+    if last.kind == "approval" and last.outcome in ("denied", "partly_approved"):
         return "approval_required; nothing was sent"
     return f"{last.outcome or last.kind}" + ("; nothing was sent" if last.call_id else "")
 
@@ -123,7 +123,8 @@ def _intent(record: Record) -> Iterator[str]:
         yield f"It sends the request of call {details['first']} again, under the same idempotency key"
     yield from _grounds(record)
     if details.get("approval"):
-        yield f"It rests on approval {details['approval']}, given by {details.get('approved_by')}"
+        approvers = " and ".join(details.get("approvers") or [str(details.get("approved_by"))])
+        yield f"It rests on approval {details['approval']}, given by {approvers}"
     version = f"version {record.version}{', deprecated' if details.get('deprecated') else ''}"
     cost = f", at {details['cost']}" if details.get("cost") else ""
     yield f"Request {record.attempt} is for {record.operation} ({version}) on {details.get('server')}{cost}"
@@ -151,10 +152,16 @@ def _refusal(record: Record) -> Iterator[str]:
 
 
 def _approval(record: Record) -> Iterator[str]:
-    if record.outcome == "denied":
+    if refused := record.details.get("refused"):
+        yield f"The router refused a decision: {refused}"
+    elif record.outcome == "denied":
         yield f"{record.actor} tried to approve a call made by or for them, and was refused"
     else:
-        yield f"{record.actor} {record.outcome} it{_because(record)}"
+        yield f"{record.actor} {'rejected' if record.outcome == 'rejected' else 'approved'} it{_because(record)}"
+        if "shown" in record.details:
+            yield f"They had {'' if record.details['shown'] else 'not '}been shown the arguments"
+    if needed := record.details.get("still_needed"):
+        yield f"It needed {needed} more"
     if earlier := record.details.get("rejected_before"):
         yield f"A call like it had been rejected before, in {', '.join(earlier)}"
 
