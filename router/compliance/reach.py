@@ -23,12 +23,14 @@ from router.model.results import Operation
 from router.policy import Policy, entities, policy_of, rules
 
 ATTRIBUTES, USER = "attributes", "user"
+_OF_THE_RUN = frozenset({"context.run", "context.carries"})
 
 
 def _variable_inputs(tree: Any) -> set[str]:
     """Return the inputs that a rule or a test reads and that can differ between calls of one agent."""
     found = set(rules.attributes(tree))
     names = {f"facts.{name}" for owner, name in found if owner == "facts"}
+    names |= {f"context.{name}" for owner, name in found if owner == "context"} & _OF_THE_RUN
     return names | {name for name, read in ((ATTRIBUTES, ("", "tags")), (USER, ("principal", "user"))) if read in found}
 
 
@@ -82,6 +84,7 @@ class _ReachEvaluator:
 
     def reach(self, candidate: _PossibleCaller, operation: Operation, config: FullOperationConfig) -> Reach | None:
         unknown, caller = candidate.unknown | {f"facts.{name}" for name in config.facts}, candidate.caller
+        unknown |= _OF_THE_RUN
         if unknown not in self._bounds:
             self._bounds[unknown] = [
                 _bounding_policy(self.policy, unknown, self.environment, best=best) for best in (True, False)
@@ -96,7 +99,7 @@ class _ReachEvaluator:
             depends_on = {
                 name for rule in self.policy.rules if rule.name in deciding for name in _variable_inputs(rule.tree)
             }
-            depends_on = (depends_on & unknown) or set(unknown)
+            depends_on = (depends_on & unknown) or set(unknown - _OF_THE_RUN)
         return Reach(
             agent=None if caller.agent == _ANYONE else caller.agent,
             roles=tuple(sorted(caller.roles)),

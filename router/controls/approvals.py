@@ -178,12 +178,12 @@ def _move(connection: Connection, approval_id: str, before: tuple[str, ...], now
 
 
 HELD_WRITE_REASON = "an earlier write of this run to this operation was held or denied"
-_HOLD_KEPT_FOR = timedelta(days=30)
+HOLD_KEPT_FOR = timedelta(days=30)
 
 
-def hold_writes(connection: Connection, keys: Sequence[str], now: datetime) -> None:
+def hold_writes(connection: Connection, keys: Sequence[str], now: datetime, kept_for: timedelta) -> None:
     connection.execute(delete(held_writes).where(held_writes.c.expires_at < to_micros(now)))
-    rows = [{"key": key, "expires_at": to_micros(now + _HOLD_KEPT_FOR)} for key in sorted(set(keys))]
+    rows = [{"key": key, "expires_at": to_micros(now + kept_for)} for key in sorted(set(keys))]
     connection.execute(insert_if_absent(connection, held_writes), rows)
 
 

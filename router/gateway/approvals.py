@@ -19,6 +19,7 @@ from router.model.errors import RouterError
 from router.model.governance import Approval
 from router.model.options import check_options
 from router.model.runs import RunScope
+from router.model.units import Duration
 from router.policy import CallerAccess
 from router.store.database import Database
 from router.transport.webhook import Webhook
@@ -33,6 +34,7 @@ class ApprovalStore:
     _webhook: Webhook
     _settings: ApprovalSettings
     _clock: Clock
+    _run_window: Duration
 
     def ask(self, call: Call, request: AuthorizedRequest) -> RouterError:
         """Store and record the request, and return the error that tells the caller to wait."""
@@ -76,7 +78,9 @@ class ApprovalStore:
         Otherwise a model that is told "no" could pay the same sum in parts that policy lets through one by one.
         """
         if keys := [key for entry in entries for key in self._hold_keys(caller, run, entry)]:
-            self._audit.commit(lambda connection: approvals.hold_writes(connection, keys, self._clock.now()))
+            now = self._clock.now()
+            kept_for = timedelta(seconds=self._run_window.seconds) if run.is_stateless else approvals.HOLD_KEPT_FOR
+            self._audit.commit(lambda connection: approvals.hold_writes(connection, keys, now, kept_for))
 
     def is_held(self, call: Call, entry: Entry) -> bool:
         """Say whether an earlier write of this model's run to the operation was held or denied."""
@@ -90,7 +94,8 @@ class ApprovalStore:
         if run.model_run is None or entry.operation.effect != "write":
             return []
         names = (entry.operation.id, *entry.operation.provides)
-        return [self._fingerprint([caller.agent, caller.user, run.model_run, name]) for name in names]
+        model_run = None if run.is_stateless else run.model_run
+        return [self._fingerprint([caller.agent, caller.user, model_run, name]) for name in names]
 
     def _store(self, connection: Connection, call: Call, request: AuthorizedRequest) -> tuple[Approval, bool]:
         """Record the request for approval. Returns the approval, and whether it is a new one."""

@@ -76,7 +76,7 @@ class Gateway:
         self._credentials = credentials
         self._transport = transport
         self._clock = clock
-        self._approvals = ApprovalStore(database, audit, webhook, settings.approvals, clock)
+        self._approvals = ApprovalStore(database, audit, webhook, settings.approvals, clock, settings.policy.run_window)
         self._keys = IdempotencyStore(database, audit, clock)
         self._continuations = Continuations(audit)
         self._recorder = Recorder(audit, health, clock)

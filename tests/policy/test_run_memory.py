@@ -1,11 +1,14 @@
 """Rules see what a run has read, and an agent cannot shed that."""
 
+import json
+
 import pytest
 
 from router import Caller
 from router.types import CallContext
 from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, refused
 from tests.support.provider import reply
+from tests.support.server import serving
 
 SYMBOL = {"symbol": "ACME"}
 ADVISOR = Caller(agent="advisor", user="u1")
@@ -162,3 +165,52 @@ def test_misspelt_names_are_refused_or_warned_of(bank):
     assert [word in warning for word, warning in zip(("secret", "cor", "IBAN"), warnings, strict=True)] == [True] * 3
     with refused("invalid_policy", "apis"):
         load(bank, forbid("context.run has api"))
+
+
+def test_reach_says_that_a_call_depends_on_the_run(bank):
+    load(bank, STAYS_INSIDE)
+
+    (row,) = [row for row in bank.router.compliance.reach("public") if row.operation == "outside/quote"]
+
+    assert (row.answer, row.depends_on) == ("depends", ("context.carries", "context.run"))
+
+
+def over_mcp(served, headers, name, arguments):
+    params = {"name": "call_api", "arguments": {"name": name, "arguments": arguments}}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    answer = served.http.post(
+        "/mcp", json=message, headers={"Accept": "application/json, text/event-stream", **headers}
+    )
+    return json.loads(answer.json()["result"]["content"][0]["text"]).get("code", "ok")
+
+
+def test_a_servers_caller_cannot_shed_its_history_by_its_run_id(bank):
+    load(bank, STAYS_INSIDE)
+    with serving(bank.router) as served:
+        agent = served.headers("agent")
+
+        def outcomes(run_id):
+            headers = agent | ({"Router-Run-Id": run_id} if run_id else {})
+            rest = served.http.post("/v1/call", json={"name": "outside/quote", "arguments": SYMBOL}, headers=headers)
+            return {rest.json().get("code", "ok"), over_mcp(served, headers, "outside/quote", SYMBOL)}
+
+        over_mcp(served, agent | {"Router-Run-Id": "one"}, "core/quote", SYMBOL)
+
+        assert [outcomes(run_id) for run_id in ("one", "two", None)] == [{"denied"}] * 3
+        bank.clock.advance(minutes=61)
+        assert [outcomes(run_id) for run_id in ("one", "two", None)] == [{"denied"}, {"ok"}, {"ok"}]
+
+
+def test_a_held_write_holds_the_next_over_mcp_with_no_run_id(bank):
+    bank.add("outside", PAY, facts={"amount": {"money": "body.amount", "currency": "body.currency"}})
+    load(bank, EXAMPLES / "payments.cedar")
+    with serving(bank.router) as served:
+        agent, other = served.headers("agent"), served.headers("agent", name="other")
+
+        def pay(headers, amount):
+            return over_mcp(served, headers, "outside/pay", {"body": {"amount": amount, "currency": "GBP"}})
+
+        assert [pay(agent, amount) for amount in (900, 5000, 900)] == ["ok", "approval_required", "approval_required"]
+        assert pay(other, 900) == "ok"
+        bank.clock.advance(minutes=61)
+        assert pay(agent, 900) == "ok"
