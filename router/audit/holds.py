@@ -7,10 +7,12 @@ from datetime import datetime
 from sqlalchemy import Connection, delete, insert, select
 
 from router.audit import rows
+from router.audit.customers import CustomerHash, CustomerId, checked_id
 from router.audit.journal import Journal
 from router.audit.keys import AuditKey
 from router.audit.records import Event, new_id
 from router.audit.sealer import LOCK
+from router.audit.search_terms import refuse_in_reason
 from router.config.settings import require_actor
 from router.model.clock import Clock, from_micros, to_micros
 from router.model.errors import InvalidArguments, NotFound
@@ -24,10 +26,16 @@ from router.store.tables import audit_records
 class Hold:
     id: str
     user: str | None
-    """None for a hold on everything."""
+    """None for a hold on a customer, or on everything."""
     actor: str | None
     reason: str
     since: datetime
+    customer: str | None = None
+    """The keyed hash of the customer's id, which is not kept."""
+
+    @property
+    def is_on_everything(self) -> bool:
+        return self.user is None and self.customer is None
 
 
 class Holds:
@@ -36,14 +44,22 @@ class Holds:
     def __init__(self, journal: Journal, database: Database, clock: Clock, environment: str) -> None:
         self._journal, self._database, self._clock, self._environment = journal, database, clock, environment
 
-    def add(self, *, user: str | None = None, reason: str, actor: str | None = None) -> Hold:
-        """Hold one user's values, or with no user everything."""
+    def add(
+        self, *, user: str | None = None, customer: CustomerId | None = None, reason: str, actor: str | None = None
+    ) -> Hold:
+        """Hold the values of one user or one customer, or with neither everything."""
         actor, reason = require_actor(self._environment, actor), require_reason(reason)
         if user is not None and not is_name(user):
             raise InvalidArguments(
                 "`user` must be printable text, not empty.", hint="Name a user, or none to hold everything."
             )
-        hold = Hold(id=new_id(), user=user, actor=actor, reason=reason, since=self._clock.now())
+        if customer is not None:
+            if user is not None:
+                raise InvalidArguments("A hold is on a user or on a customer.", hint="Place one hold for each.")
+            refuse_in_reason(checked_id(customer), reason)
+        hold = Hold(
+            id=new_id(), user=user, customer=self._hash(customer), actor=actor, reason=reason, since=self._clock.now()
+        )
 
         def add(connection: Connection) -> None:
             take_lock(connection, LOCK)
@@ -69,13 +85,22 @@ class Holds:
 
         return self._journal.commit(release)
 
-    def list(self) -> Sequence[Hold]:
+    def list(self, *, customer: CustomerId | None = None) -> Sequence[Hold]:
+        """Return the holds in force, or only those that were placed on this customer."""
+        wanted = self._hash(customer)
         with self._database.read() as connection:
-            return active_holds(connection, self._journal.keys.current())
+            in_force = active_holds(connection, self._journal.keys.current())
+        return [hold for hold in in_force if wanted in (None, hold.customer)]
+
+    def _hash(self, customer: CustomerId | None) -> str | None:
+        return None if customer is None else CustomerHash.of(self._journal.keys.current(), customer).hex
 
 
 def active_holds(connection: Connection, key: AuditKey) -> list[Hold]:
-    """Return the holds in force. Their table is outside the chain, so only a release in the log ends one."""
+    """Return the holds in force. Their table is outside the chain, so only a release in the log ends one.
+
+    Only the log says which customer a hold is on. Without that record, its row holds everything.
+    """
     found = {
         row.id: Hold(id=row.id, user=row.user_id, actor=row.actor, reason=row.reason, since=from_micros(row.created_at))
         for row in connection.execute(select(table))
@@ -86,12 +111,18 @@ def active_holds(connection: Connection, key: AuditKey) -> list[Hold]:
     for record in records:
         if (name := record.details["hold"]) not in released:
             logged = Hold(
-                id=name, user=record.user, actor=record.actor, reason=record.details["reason"], since=record.at
+                id=name,
+                user=record.user,
+                customer=record.details.get("customer"),
+                actor=record.actor,
+                reason=record.details["reason"],
+                since=record.at,
             )
-            if name not in found or found[name].user != record.user:
+            if name not in found or (found[name].user, None) != (logged.user, logged.customer):
                 found[name] = logged
     return sorted(found.values(), key=lambda hold: (hold.since, hold.id))
 
 
 def _event(hold: Hold, outcome: str, actor: str | None, reason: str) -> Event:
-    return Event(kind="hold", user=hold.user, actor=actor, outcome=outcome, details={"hold": hold.id, "reason": reason})
+    details = {"hold": hold.id, "reason": reason} | ({"customer": hold.customer} if hold.customer else {})
+    return Event(kind="hold", user=hold.user, actor=actor, outcome=outcome, details=details)

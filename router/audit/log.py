@@ -6,9 +6,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from router.audit import bundles, rows
+from sqlalchemy import Connection
+
+from router.audit import bundles, customers, rows
 from router.audit.bundles import Bundle
+from router.audit.calls import CallSearch
 from router.audit.chain import Checkpoint, read_checkpoint
+from router.audit.customers import CustomerHash, CustomerId
 from router.audit.holds import Holds
 from router.audit.journal import Journal
 from router.audit.keys import AuditKeys
@@ -16,7 +20,7 @@ from router.audit.queries import RecordQuery, checked_micros, limited
 from router.audit.reconciliation import Reconciler
 from router.audit.records import Event, Record
 from router.audit.retention import Eraser, Erasure
-from router.audit.search_terms import Phrase, Scalar
+from router.audit.search_terms import Phrase, Scalar, refuse_in_reason
 from router.audit.verification import Verification, Verifier
 from router.config.settings import Settings, require_actor
 from router.model.clock import Clock, from_micros, to_micros
@@ -35,6 +39,17 @@ class AuditLog(Journal):
         self._settings = settings
         self.holds = Holds(self, database, clock, settings.environment)
 
+    def append(self, connection: Connection, event: Event, personal: Mapping[str, Any] | None = None) -> str:
+        """Add a record to the caller's transaction. One that holds the caller's attributes names their customer."""
+        if personal and (ids := self.customers_of(personal.get("attributes", {}))):
+            personal = customers.naming(personal, ids)
+        return super().append(connection, event, personal)
+
+    def customers_of(self, attributes: Mapping[str, Any]) -> list[str]:
+        """Return the ids of the customers that a caller's attributes name."""
+        name = self._settings.audit.customer_attribute
+        return customers.ids_in(attributes.get(name)) if name and attributes else []
+
     def records(
         self,
         *,
@@ -50,6 +65,8 @@ class AuditLog(Journal):
         kind: str | Sequence[str] | None = None,
         outcome: str | Sequence[str] | None = None,
         value: Scalar | None = None,
+        endings: bool = False,
+        customer: CustomerId | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
         after: str | None = None,
@@ -61,10 +78,12 @@ class AuditLog(Journal):
         """Yield the matching records, oldest first, reading a page at a time.
 
         `since` is included and `until` is not. `after` and `before` are record ids, and mean later and earlier
-        whichever the order. `value` is a number, a word or a phrase among the personal values.
+        whichever the order. `value` is a number, a word or a phrase among the personal values. With `endings` or an
+        `outcome`, it also finds the records that say how those calls ended. `customer` finds every record of each call
+        about that customer.
         `last` keeps only the newest few, and `limit` the first few in the order asked for.
         """
-        if value is not None:
+        if value is not None or customer is not None:
             self.seal()
         equal = {
             "id": record_id,
@@ -79,10 +98,21 @@ class AuditLog(Journal):
             "kind": kind,
             "outcome": outcome,
         }
-        query = RecordQuery(
-            self._database, self.keys, equal, value=value, since=since, until=until, after=after, before=before
-        )
-        found = query.rows(newest_first=newest_first or last is not None, limit=limit if last is None else last)
+        bounds: dict[str, Any] = {"since": since, "until": until, "after": after, "before": before}
+        backwards, most = newest_first or last is not None, limit if last is None else last
+        search = CallSearch(self._database, self.keys)
+        about = None if customer is None else search.about(CustomerHash.of(self.keys.current(), customer)).by_seq
+        if value is not None and (endings or outcome is not None):
+            query = RecordQuery(self._database, self.keys, equal, **bounds)
+            found = search.with_endings(query, Phrase(value), newest_first=backwards)
+            found = limited((row for row in found if about is None or row.seq in about), most)
+        elif about is not None:
+            query = RecordQuery(self._database, self.keys, equal, value=value, **bounds)
+            places = [(to_micros(record.at), seq) for seq, record in about.items()]
+            found = limited(query.among(places, newest_first=backwards), most)
+        else:
+            query = RecordQuery(self._database, self.keys, equal, value=value, **bounds)
+            found = query.rows(newest_first=backwards, limit=most)
         if last is not None and not newest_first:
             found = reversed(list(found))
         return (rows.parse_record(row.body) for row in limited(found, limit))
@@ -144,29 +174,34 @@ class AuditLog(Journal):
         *,
         user: str | None = None,
         value: Scalar | None = None,
+        customer: CustomerId | None = None,
         reason: str | None = None,
         actor: str | None = None,
         dry_run: bool = False,
     ) -> Erasure:
-        """Remove the personal values of the records that `records(user=)` or `records(value=)` finds.
+        """Remove the personal values of the records that `records` finds by this user, value or customer.
 
         A `dry_run` gives the same counts, but removes and records nothing, and so needs no reason.
-        Raises Denied under a hold on everything, or on this user.
+        Raises Denied under a hold on everything, or on this user or customer.
         """
-        names_one_thing = is_name(user) if value is None else user is None
-        if not names_one_thing:
+        given = [name for name, one in (("user", user), ("value", value), ("customer", customer)) if one is not None]
+        if len(given) != 1 or not (user is None or is_name(user)):
             raise InvalidArguments(
-                "An erasure must name exactly one user or one value.", hint="Pass either user= or value=."
+                "An erasure must name exactly one user, one value or one customer.",
+                hint="Pass either user=, value= or customer=.",
             )
         reason = None if dry_run and reason is None else require_reason(reason)
-        details = {"by": "user" if value is None else "value", "reason": reason}
-        event = Event(kind="erasure", user=user, actor=self._actor(actor), details=details)
+        details = {"by": given[0], "reason": reason}
+        hashed = None if customer is None else CustomerHash.of(self.keys.current(), customer)
+        if hashed:
+            refuse_in_reason(customers.checked_id(customer), reason)
+            details["customer"] = hashed.hex
         if value is not None:
-            if Phrase(value).is_in(reason):
-                hint = "The reason is kept in clear, so give a reference such as a ticket's number."
-                raise InvalidArguments("The reason repeats the value that is to be erased.", hint=hint)
+            refuse_in_reason(value, reason)
+        if user is None:
             self.seal()
-        eraser = Eraser(journal=self, database=self._database, event=event, user=user, value=value)
+        event = Event(kind="erasure", user=user, actor=self._actor(actor), details=details)
+        eraser = Eraser(journal=self, database=self._database, event=event, user=user, value=value, customer=hashed)
         return eraser.preview() if dry_run else eraser.run()
 
     def unsettled(self, *, since: datetime | None = None) -> list[Record]:

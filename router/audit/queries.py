@@ -1,7 +1,7 @@
 """Finding records. One filter leads through its index, in order; the others test what it finds."""
 
 import heapq
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import groupby, islice
 from typing import Any, TypeVar
@@ -21,6 +21,8 @@ _NARROW = ("id", "call_id", "run_id", "trace_id")
 _BROAD = ("user_id", "operation", "outcome", "agent", "api", "kind", "version")
 _ALWAYS_INDEXED = ("id", "call_id", "value")
 """The other indexes hold only sealed records."""
+_OF_WHOLE_CALL = ("call_id", "run_id", "trace_id", "agent", "user_id")
+_COLUMNS = (table.c.seq, table.c.id, table.c.at, table.c.body, table.c.mac)
 _PAGE = 500
 _VALUES_PAGE = 20
 """How many records' values are read at once. Each may be megabytes."""
@@ -60,6 +62,29 @@ class RecordQuery:
         # Several streams may list one record.
         return limited((next(same) for _, same in groupby(merged, key=self._place)), limit)
 
+    def among(self, places: Iterable[tuple[int, int]], *, newest_first: bool) -> Iterator[Any]:
+        """Yield the rows that pass the filters, of those at these places. A place is a record's `at` and `seq`."""
+        ordered = sorted(places, key=lambda place: place[-len(self._order) :], reverse=newest_first)
+        tests = [self._unindexed(name).in_(wanted) for name, wanted in self._equal.items()]
+        statement = select(*_COLUMNS).where(*tests, *self._where, *self._bounds(table, self._after, self._before))
+        for start in range(0, len(ordered), _PAGE):
+            seqs = [seq for _, seq in ordered[start : start + _PAGE]]
+            with self._database.read() as connection:
+                page = connection.execute(statement.where(table.c.seq.in_(seqs))).all()
+            page = sorted(page, key=self._place, reverse=newest_first)
+            yield from self._holding(self._phrase, page) if self._phrase else page
+
+    def candidates(self, phrase: search_terms.Phrase) -> Iterator[Select[Any]]:
+        """Yield statements for the records that may hold a phrase, under the filters that hold for a whole call."""
+        same = [self._unindexed(name).in_(self._equal[name]) for name in _OF_WHOLE_CALL if name in self._equal]
+        base = select(table.c.seq, table.c.id, table.c.at, table.c.call_id).where(*same)
+        return self._by_terms(base, phrase)
+
+    def _by_terms(self, base: Select[Any], phrase: search_terms.Phrase) -> Iterator[Select[Any]]:
+        base = base.join_from(audit_terms, table, audit_terms.c.seq == table.c.seq)
+        for lookup in self._with_records(phrase.lookups(self._keys.current())):
+            yield base.where(audit_terms.c.term == lookup.term, *map(_also_has, lookup.also))
+
     def _narrowest(self) -> str | None:
         narrow = [name for name in _NARROW if name in self._equal]
         broad = [name for name in _BROAD if name in self._equal]
@@ -69,14 +94,12 @@ class RecordQuery:
     def _statements(self) -> Iterator[tuple[Select[Any], Any]]:
         """Yield a statement for each value of the leading filter, since an index is in order only within a value."""
         others = [self._unindexed(name).in_(wanted) for name, wanted in self._equal.items() if name != self._lead]
-        base = select(table.c.seq, table.c.id, table.c.at, table.c.body, table.c.mac).where(*others, *self._where)
+        base = select(*_COLUMNS).where(*others, *self._where)
         if self._lead is None:
             yield base, table
         elif self._lead == "value":
             assert self._phrase
-            base = base.join_from(audit_terms, table, audit_terms.c.seq == table.c.seq)
-            for lookup in self._with_records(self._phrase.lookups(self._keys.current())):
-                yield base.where(audit_terms.c.term == lookup.term, *map(_also_has, lookup.also)), audit_terms
+            yield from ((statement, audit_terms) for statement in self._by_terms(base, self._phrase))
         else:
             yield from ((base.where(table.c[self._lead] == wanted), table) for wanted in self._equal[self._lead])
 

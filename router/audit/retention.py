@@ -6,9 +6,11 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, exists, false, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Table, delete, exists, false, func, or_, select, update
 
-from router.audit import holds, rows
+from router.audit import customers, holds, rows
+from router.audit.calls import CallSearch
+from router.audit.customers import CustomerHash
 from router.audit.journal import Journal
 from router.audit.queries import RecordQuery
 from router.audit.records import Event, Record
@@ -27,6 +29,7 @@ _STORES = {idempotency: ("request", "result"), approvals: ("request",)}
 _PERSONAL_PARTS = ("arguments", "bound", "facts", "data", "headers")
 _StoredCall = tuple[Table, str]
 """A row of one of those tables, by its primary key."""
+_OF_THE_CALL = ("call_id", "run_id", "trace_id", "agent", "user", "api", "version", "operation")
 _HAS_VALUES = exists().where(audit_values.c.record_id == audit_records.c.id)
 
 
@@ -39,12 +42,29 @@ class Erasure:
     stored_calls: int = 0
     """How many requests and results were removed from idempotency keys and approvals."""
     held: int = 0
-    """How many records kept theirs because of a legal hold on their user."""
+    """How many records kept theirs because of a legal hold on their user or customer."""
+
+
+@dataclass(frozen=True)
+class _Held:
+    """What the holds in force keep."""
+
+    in_force: Sequence[holds.Hold] = ()
+    seqs: frozenset[int] = frozenset()
+    """The records about held customers, of those up to `newest_seq`."""
+    call_ids: frozenset[str] = frozenset()
+    newest_seq: int = 0
+
+    def keeps_user(self, user: str | None) -> bool:
+        return user is not None and any(hold.user == user for hold in self.in_force)
+
+    def free(self, batch: Sequence[tuple[int, Record]]) -> dict[int, Record]:
+        return {seq: record for seq, record in batch if seq not in self.seqs and not self.keeps_user(record.user)}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Eraser:
-    """One expiry or erasure: of a user, of a value, or of all before a time."""
+    """One expiry or erasure: of a user, of a value, of a customer, or of all before a time."""
 
     journal: Journal
     database: Database
@@ -52,12 +72,15 @@ class Eraser:
     """Recorded with each batch, in its transaction."""
     user: str | None = None
     value: Scalar | None = None
+    customer: CustomerHash | None = None
     before: datetime | None = None
 
     def run(self) -> Erasure:
-        total = Erasure()
+        total, held = Erasure(), _Held()
         for batch, stored in self._batches():
-            done = self._commit(batch, stored)
+            # A hold may be placed between working out what is held and the transaction.
+            while (done := self._commit(batch, stored, held)) is None:
+                held = self._held()
             total = Erasure(
                 total.records + done.records, total.stored_calls + done.stored_calls, total.held + done.held
             )
@@ -66,22 +89,32 @@ class Eraser:
 
     def preview(self) -> Erasure:
         """Count what `run` would remove now, and write nothing."""
-        with self.database.read() as connection:
-            in_force = holds.active_holds(connection, self.journal.keys.current())
-        if hold := self._forbidding(in_force):
+        held = self._held()
+        if hold := self._forbidding(held.in_force):
             raise _denial(hold)
-        held_users = {hold.user for hold in in_force}
-        records = held = 0
+        records = kept = 0
         stored_calls: set[_StoredCall] = set()
         for batch, stored in self._batches():
-            free = [record for _, record in batch if record.user not in held_users]
-            records, held = records + len(free), held + len(batch) - len(free)
+            free = list(held.free(batch).values())
+            records, kept = records + len(free), kept + len(batch) - len(free)
             with self.database.read() as connection:
                 for table in _STORES:
-                    chosen = self._to_clear(table, free, stored, held_users, sweep=len(batch) < _BATCH)
-                    names = connection.scalars(select(_primary_key(table)).where(chosen))
+                    names = self._to_clear(connection, table, free, stored, held, sweep=len(batch) < _BATCH)
                     stored_calls.update((table, name) for name in names)
-        return Erasure(records, len(stored_calls), held)
+        return Erasure(records, len(stored_calls), kept)
+
+    def _held(self) -> _Held:
+        key = self.journal.keys.current()
+        with self.database.read() as connection:
+            in_force = holds.active_holds(connection, key)
+            newest_seq = connection.scalar(select(func.max(audit_records.c.seq))) or 0
+        if not (hashes := {hold.customer for hold in in_force if hold.customer}):
+            return _Held(in_force)
+        self.journal.seal()
+        search = CallSearch(self.database, self.journal.keys)
+        found = [search.about(CustomerHash(key, hashed)) for hashed in hashes]
+        seqs = frozenset(seq for about in found for seq in about.by_seq)
+        return _Held(in_force, seqs, frozenset(call for about in found for call in about.call_ids), newest_seq)
 
     def _batches(self) -> Iterator[tuple[list[tuple[int, Record]], list[_StoredCall]]]:
         """Yield at least one batch, so that an erasure that finds nothing is recorded too."""
@@ -94,9 +127,13 @@ class Eraser:
 
     def _found(self) -> Iterator[tuple[int, Record]]:
         keys, equal = self.journal.keys, {"user_id": self.user}
-        for row in RecordQuery(
-            self.database, keys, equal, value=self.value, until=self.before, where=[_HAS_VALUES]
-        ).rows():
+        query = RecordQuery(self.database, keys, equal, value=self.value, until=self.before, where=[_HAS_VALUES])
+        if self.customer:
+            about = CallSearch(self.database, keys).about(self.customer).by_seq
+            found = query.among([(to_micros(record.at), seq) for seq, record in about.items()], newest_first=False)
+        else:
+            found = query.rows()
+        for row in found:
             # The body decides, so that an edited column cannot get values erased in due form.
             record = rows.parse_record(row.body) if rows.is_genuine(keys.current(), row) else None
             if record and record.id == row.id and self.user in (None, record.user) and to_micros(record.at) == row.at:
@@ -124,35 +161,55 @@ class Eraser:
             yield from page
             last = page[-1][0]
 
-    def _commit(self, batch: Sequence[tuple[int, Record]], stored: Sequence[_StoredCall]) -> Erasure:
-        done = self.journal.commit(lambda connection: self._erase(connection, batch, stored))
+    def _commit(
+        self, batch: Sequence[tuple[int, Record]], stored: Sequence[_StoredCall], held: _Held
+    ) -> Erasure | None:
+        """Erase one batch. Returns None, having done nothing, if `held` is out of date."""
+        done = self.journal.commit(lambda connection: self._erase(connection, batch, stored, held))
         if isinstance(done, holds.Hold):
             raise _denial(done)
         return done
 
     def _forbidding(self, in_force: Sequence[holds.Hold]) -> holds.Hold | None:
-        return next((hold for hold in in_force if hold.user in (None, self.user)), None)
+        subject = (self.user, self.customer and self.customer.hex)
+        return next((hold for hold in in_force if hold.is_on_everything or (hold.user, hold.customer) == subject), None)
 
     def _erase(
-        self, connection: Connection, batch: Sequence[tuple[int, Record]], stored: Sequence[_StoredCall]
-    ) -> Erasure | holds.Hold:
+        self, connection: Connection, batch: Sequence[tuple[int, Record]], stored: Sequence[_StoredCall], held: _Held
+    ) -> Erasure | holds.Hold | None:
         take_lock(connection, LOCK)
         in_force = holds.active_holds(connection, self.journal.keys.current())
         if hold := self._forbidding(in_force):
             details = {**self.event.details, "hold": hold.id}
             self.journal.append(connection, replace(self.event, outcome="denied", details=details))
             return hold
-        held = {hold.user for hold in in_force}
-        free = {seq: record for seq, record in batch if record.user not in held}
+        has_newer = any(hold.customer for hold in in_force) and any(seq > held.newest_seq for seq, _ in batch)
+        if has_newer or in_force != list(held.in_force):
+            return None
+        free = held.free(batch)
         cleared = 0
-        for table, names in _STORES.items():
-            chosen = self._to_clear(table, list(free.values()), stored, held, sweep=len(batch) < _BATCH)
+        for table, columns in _STORES.items():
+            names = self._to_clear(connection, table, list(free.values()), stored, held, sweep=len(batch) < _BATCH)
+            cleared += len(names)
             # The rows stay, so that a used key or approval is never free again.
-            cleared += connection.execute(update(table).where(chosen).values(dict.fromkeys(names))).rowcount
+            for start in range(0, len(names), _BATCH):
+                chosen = _primary_key(table).in_(names[start : start + _BATCH])
+                connection.execute(update(table).where(chosen).values(dict.fromkeys(columns)))
         done = Erasure(len(free), cleared, len(batch) - len(free))
+        if self.customer:
+            self._keep_other_customers(connection, self.customer, list(free.values()))
         event = replace(self.event, outcome="erased", details={**self.event.details, **vars(done)})
         self._clear_values(connection, free, self.journal.append(connection, event))
         return done
+
+    def _keep_other_customers(self, connection: Connection, erased: CustomerHash, records: Sequence[Record]) -> None:
+        """Record which other customers each call was about, so that they can still find it."""
+        for record in records:
+            row = rows.fetch_values(connection, [record.id]).get(record.id) if record.call_id else None
+            named = customers.named_in(rows.decrypt_values(self.journal.keys, row)) if row else []
+            if others := [customer for customer in named if not erased.matches(customer)]:
+                event = Event(kind="customers", **{name: getattr(record, name) for name in _OF_THE_CALL})
+                self.journal.append(connection, event, customers.naming(None, others))
 
     def _clear_values(self, connection: Connection, records: dict[int, Record], erased_by: str) -> None:
         if not records:
@@ -167,14 +224,23 @@ class Eraser:
         connection.execute(insert_if_absent(connection, audit_erasures), marks)
 
     def _to_clear(
-        self, table: Table, records: Sequence[Record], stored: Sequence[_StoredCall], held: set[Any], *, sweep: bool
-    ) -> ColumnElement[bool]:
-        """The stored calls that belong to these records or are listed, unless their user is held."""
+        self,
+        connection: Connection,
+        table: Table,
+        records: Sequence[Record],
+        stored: Sequence[_StoredCall],
+        held: _Held,
+        *,
+        sweep: bool,
+    ) -> list[str]:
+        """Name the stored calls that belong to these records or are listed, unless their user or customer is held."""
         chosen: ColumnElement[bool] = table.c.call_id.in_({record.call_id for record in records if record.call_id})
         chosen |= _primary_key(table).in_([name for store, name in stored if store is table])
         if sweep:
             chosen |= self._rest_of(table)
-        return chosen & or_(table.c.user_id.is_(None), table.c.user_id.not_in(held)) & _is_filled(table)
+        filled = select(_primary_key(table), table.c.call_id, table.c.user_id).where(chosen, _is_filled(table))
+        found = connection.execute(filled).all()
+        return [name for name, call_id, user in found if call_id not in held.call_ids and not held.keeps_user(user)]
 
     def _rest_of(self, table: Table) -> ColumnElement[bool]:
         """Rows whose records had no values left. It reads the whole table, so only the last batch asks."""

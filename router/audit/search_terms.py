@@ -13,6 +13,7 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
+from router.audit.customers import CustomerHash, named_in
 from router.audit.keys import AuditKey
 from router.exact import exactjson
 from router.exact.typed import File
@@ -39,7 +40,8 @@ def of_values(key: AuditKey, values: Any) -> set[int]:
             distinct.add(word)
             if len(distinct) > MOST_TERMS:
                 return {TOO_MANY}
-    return {_term(key, word) for word in distinct}
+    customers = {CustomerHash.of(key, customer).term for customer in named_in(values)[: MOST_TERMS + 1]}
+    return {TOO_MANY} if len(customers) > MOST_TERMS else customers | {_term(key, word) for word in distinct}
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,13 @@ class Phrase:
     def _has_identifier(self, text: str) -> bool:
         found = self._any_grouping.finditer(text) if self._any_grouping else ()
         return any(not _has_decimal_point(match[0]) for match in found)
+
+
+def refuse_in_reason(value: Scalar, reason: str | None) -> None:
+    """Raise if a reason, which is recorded in the clear, repeats a personal value."""
+    if Phrase(value).is_in(reason):
+        hint = "The reason is kept in clear, so give a reference such as a ticket's number."
+        raise InvalidArguments("The reason repeats the value that it is about.", hint=hint)
 
 
 def _identifier(text: str) -> str:

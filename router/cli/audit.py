@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from router.cli.common import Actor, Json, open_router
+from router.cli.common import Actor, Json, Reason, open_router
 from router.cli.output import echo, echo_json, echo_table
 from router.exact import exactjson
 from router.model.compliance import Denial, DeprecatedUsage, Finding, Format, Reach, Spend, Usage
@@ -43,8 +43,10 @@ def list_records(
     since: Since = None,
     until: Until = None,
     value: Annotated[
-        str | None, _filter("Only those with this number, word or phrase in their personal values.")
+        str | None,
+        _filter("Only those with this number, word or phrase in their personal values, and how those calls ended."),
     ] = None,
+    customer: Annotated[str | None, _filter("Only records of calls about the customer with this id.")] = None,
     call: Annotated[str | None, _filter("Only records of the call with this audit id.")] = None,
     run: Annotated[str | None, _filter("Only records of this run.")] = None,
     trace: Annotated[str | None, _filter("Only records of this trace.")] = None,
@@ -72,12 +74,15 @@ def list_records(
         since=since,
         until=until,
         value=value,
+        customer=customer,
         call_id=call,
         run_id=run,
         trace_id=trace,
         last=last,
     )
     sys.stdout.writelines(pieces)
+    if customer is not None:
+        echo_not_covered(context)
     # A misspelt word must not pass for proof that nothing happened.
     for name, word in [*(("kind", word) for word in kind or ()), ("outcome", outcome)]:
         filters: dict[str, Any] = {name: word}
@@ -97,17 +102,41 @@ def report(
     classification: Annotated[
         str, typer.Option(help="The data classification that the reach report is about.")
     ] = "restricted",
+    moves_money: Annotated[
+        bool, typer.Option("--moves-money", help="Make the reach report about who can move money.")
+    ] = False,
     format: Annotated[Literal["table", "json", "jsonl", "csv"], typer.Option(help="The output format.")] = "table",
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
     """Report on callers, spend, denials, calls to deprecated versions, or who may reach classified data."""
     output_format, compliance = _format(format, as_json), open_router(context).compliance
-    options = {"classification": classification, "actor": actor} if name == "reach" else {}
+    options = {"classification": classification, "moves_money": moves_money, "actor": actor} if name == "reach" else {}
     rows = getattr(compliance, name)(agent=agent, user=user, api=api, since=since, until=until, **options)
     sys.stdout.writelines(compliance.render(rows, _REPORTS[name], output_format))
     if name == "reach" and output_format == "table":
         echo("An empty AGENT stands for any agent with those roles.", err=True)
+    if name == "reach" and moves_money:
+        echo("A write counts as moving money only if its manifest gives or infers a fact of money.", err=True)
+
+
+@app.command()
+def subject_access(
+    context: typer.Context,
+    customer: Annotated[str, typer.Option(help="The customer's id.")],
+    reason: Reason,
+    actor: Actor = None,
+    _: Json = False,
+) -> None:
+    """Export what the log holds about one customer, always as JSON, without other customers' values."""
+    echo_json(open_router(context).compliance.subject_access(customer, reason=reason, actor=actor))
+
+
+def echo_not_covered(context: typer.Context) -> None:
+    """Say, on standard error, what a command's `--customer` cannot have reached."""
+    echo("--customer does not cover:", err=True)
+    for sentence in open_router(context).compliance.not_covered():
+        echo(f"  {sentence}", err=True)
 
 
 @app.command()

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from router.cli.audit import echo_not_covered
 from router.cli.common import Actor, Json, Reason, open_router, text_or_file
 from router.cli.output import echo, echo_json, echo_list, echo_value
 from router.model.errors import InvalidArguments
 from router.model.moments import start_of
 
 if TYPE_CHECKING:
-    from router.audit import Bundle, Erasure
+    from router.audit import Bundle, Erasure, Hold
 
 app = typer.Typer()
 """Its commands join those of `router audit`."""
@@ -113,6 +114,7 @@ def erase(
     ] = None,
     user: Annotated[str | None, typer.Option(help="Erase from all records made for this user.")] = None,
     value: Annotated[str | None, typer.Option(help="Erase from records with this number, word or phrase.")] = None,
+    customer: Annotated[str | None, typer.Option(help="Erase from the calls about this customer.")] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Count what would be removed, and remove nothing.")
     ] = False,
@@ -121,15 +123,19 @@ def erase(
     as_json: Json = False,
 ) -> None:
     """Permanently remove personal values from the audit log."""
-    if (user is None) == (value is None):
-        raise typer.BadParameter("give either --user or --value")
+    if [user, value, customer].count(None) != 2:
+        raise typer.BadParameter("give either --user or --value or --customer")
     if reason is None and not dry_run:
         raise typer.BadParameter("give --reason, or --dry-run to only count")
-    erase = partial(open_router(context).audit.erase, user=user, value=value, reason=reason, actor=actor)
+    erase = partial(
+        open_router(context).audit.erase, user=user, value=value, customer=customer, reason=reason, actor=actor
+    )
     if not (dry_run or yes) and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
         _confirm_erasure(erase(dry_run=True))
     erasure = erase(dry_run=dry_run)
     echo_value(erasure, _erasure_text(erasure, dry_run=dry_run), as_json)
+    if customer is not None:
+        echo_not_covered(context)
 
 
 def _confirm_erasure(planned: "Erasure") -> None:
@@ -142,13 +148,16 @@ def _confirm_erasure(planned: "Erasure") -> None:
 def add_hold(
     context: typer.Context,
     reason: Reason,
-    user: Annotated[str | None, typer.Option(help="Only this user's values; otherwise everything.")] = None,
+    user: Annotated[str | None, typer.Option(help="Only this user's values.")] = None,
+    customer: Annotated[str | None, typer.Option(help="Only those of the calls about this customer.")] = None,
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
-    """Place a legal hold, which stops the expiry and erasure of personal values."""
-    hold = open_router(context).audit.holds.add(user=user, reason=reason, actor=actor)
-    echo_value(hold, f"Placed hold {hold.id} on {hold.user or 'everything'}.", as_json)
+    """Place a legal hold, which stops the expiry and erasure of personal values. By default it holds everything."""
+    hold = open_router(context).audit.holds.add(user=user, customer=customer, reason=reason, actor=actor)
+    echo_value(hold, f"Placed hold {hold.id} on {_subject(hold) or 'everything'}.", as_json)
+    if customer is not None:
+        echo_not_covered(context)
 
 
 @holds.command("release")
@@ -161,11 +170,17 @@ def release_hold(
 
 
 @holds.command("list")
-def list_holds(context: typer.Context, as_json: Json = False) -> None:
+def list_holds(
+    context: typer.Context,
+    customer: Annotated[str | None, typer.Option(help="Only the holds placed on this customer.")] = None,
+    as_json: Json = False,
+) -> None:
     """List the holds in force."""
-    found = open_router(context).audit.holds.list()
-    rows = ((hold.id, hold.user or "(everything)", f"{hold.since:%F %T}", hold.actor, hold.reason) for hold in found)
-    echo_list(found, ["ID", "USER", "SINCE (UTC)", "BY", "REASON"], rows, as_json)
+    found = open_router(context).audit.holds.list(customer=customer)
+    rows = (
+        (hold.id, _subject(hold) or "(everything)", f"{hold.since:%F %T}", hold.actor, hold.reason) for hold in found
+    )
+    echo_list(found, ["ID", "ON", "SINCE (UTC)", "BY", "REASON"], rows, as_json)
 
 
 @app.command()
@@ -198,6 +213,10 @@ def reconcile(
     """Record how an unsettled call ended."""
     record = open_router(context).audit.reconcile(call_id, applied=applied, reason=reason, actor=actor)
     echo_value(record, f"Recorded call {call_id} as {'applied' if applied else 'not applied'}.", as_json)
+
+
+def _subject(hold: "Hold") -> str | None:
+    return f"customer #{hold.customer[:12]}" if hold.customer else hold.user
 
 
 def _echo_bundle(bundle: "Bundle", lead: str, as_json: bool) -> None:

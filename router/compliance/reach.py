@@ -1,4 +1,4 @@
-"""The reach report: which callers today's policy lets reach the operations of a classification.
+"""The reach report: which callers today's policy lets reach the operations of a classification, or move money.
 
 A call's facts and a caller's attributes may be unknown. So the policy is evaluated twice, with each test of an unknown
 replaced by the constant that favours the caller, and by the one that does not. Tests are taken to be independent, so
@@ -19,6 +19,7 @@ from router.exact import exactjson
 from router.model.caller import Caller
 from router.model.compliance import Reach
 from router.model.errors import NotFound
+from router.model.identity import ApiKey
 from router.model.results import Operation
 from router.policy import Policy, entities, policy_of, rules
 
@@ -71,7 +72,7 @@ _RANK = {"allowed": 0, "depends": 1, "needs_approval": 2}
 @dataclass(frozen=True)
 class _PossibleCaller:
     caller: Caller
-    source: Literal["log", "policy"]
+    source: Literal["log", "key", "policy"]
     unknown: frozenset[str] = frozenset()
 
 
@@ -112,12 +113,21 @@ class _ReachEvaluator:
 
 
 def reach(
-    revealer: Revealer, revision: Revision, environment: str, classification: str, scope: Mapping[str, Any]
+    revealer: Revealer,
+    revision: Revision,
+    environment: str,
+    classification: str | None,
+    keys: Iterable[ApiKey],
+    scope: Mapping[str, Any],
 ) -> list[Reach]:
-    """Return a row for each caller, seen in the log or named by the policy, and each operation that it may reach."""
+    """Return a row for each caller, from the log, a key or the policy, and each operation that it may reach.
+
+    With no classification, the operations are those that move money.
+    """
+    chosen = _moving_money(revision) if classification is None else _classified(revision, classification)
     operations = [
         (operation, config)
-        for operation, config in _classified(revision, classification)
+        for operation, config in chosen
         if config.allows(environment) and scope.get("api") in (None, operation.api)
     ]
     evaluator = _ReachEvaluator(revision, policy_of(revision, environment), environment)
@@ -127,7 +137,7 @@ def reach(
         if "agent" not in scope or candidate.caller.agent in (scope["agent"], _ANYONE)
     ]
     found: dict[tuple[Any, ...], Reach] = {}
-    for candidates in (_callers_in_log(revealer, evaluator.policy, scope), named):
+    for candidates in (_callers_in_log(revealer, evaluator.policy, scope), _key_holders(keys, scope), named):
         for candidate in candidates:
             for row in filter(None, (evaluator.reach(candidate, *classified) for classified in operations)):
                 key = (row.source, row.agent or "", row.roles, row.operation)
@@ -146,6 +156,28 @@ def _classified(revision: Revision, classification: str) -> list[tuple[Operation
     known = ", ".join(sorted({name for _, config in every if (name := config.data_classification)}))
     hint = f"Name one of {known}." if known else "Give manifests a `data_classification`."
     raise NotFound(f"No operation is classified as {classification!r}.", hint=hint)
+
+
+def _moving_money(revision: Revision) -> list[tuple[Operation, FullOperationConfig]]:
+    """Return the writes that have a fact of money, whether written or inferred."""
+    writes = [
+        (operation, revision.config(operation)) for operation in revision.operations() if operation.effect == "write"
+    ]
+    if found := [(write, config) for write, config in writes if any(fact.money for fact in config.facts.values())]:
+        return found
+    raise NotFound("No operation is known to move money.", hint="Give each payment's manifest the fact `amount`.")
+
+
+def _key_holders(keys: Iterable[ApiKey], scope: Mapping[str, Any]) -> Iterator[_PossibleCaller]:
+    """Yield the caller of each key that may call, whether or not it ever has."""
+    for key in keys:
+        if (
+            "agent" in key.roles
+            and scope.get("agent", key.name) == key.name
+            and scope.get("user", key.user) == key.user
+        ):
+            caller = Caller(agent=key.name, user=key.user, roles=set(key.caller_roles), attributes=key.attributes)
+            yield _PossibleCaller(caller, "key")
 
 
 def _callers_in_log(revealer: Revealer, policy: Policy, scope: Mapping[str, Any]) -> Iterator[_PossibleCaller]:

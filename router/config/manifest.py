@@ -123,6 +123,13 @@ class Fact(StrictModel):
         return self
 
 
+class CustomerPlaces(StrictModel):
+    """Where a call names the customers that it is about. Each expression gives an id, or a list of them."""
+
+    arguments: Many[Expression] = ()
+    reply: Many[Expression] = ()
+
+
 class Pagination(StrictModel):
     """How a list continues on further pages."""
 
@@ -196,6 +203,7 @@ class OperationConfig(AccessConfig):
     successor: str | None = None
     bind: dict[str, Any] = Field(default_factory=dict)
     facts: dict[str, Fact] = Field(default_factory=dict)
+    customer: CustomerPlaces | None = None
     failures: Many[FailureRule] = ()
     idempotency_header: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_.-]+$")
     idempotency_window: DurationText = Duration(300)

@@ -148,6 +148,8 @@ class ApprovalSettings(StrictModel):
 class AuditSettings(StrictModel):
     retention: DurationText = Duration(7 * 365 * 86400)
     """How long personal values are kept. Records are kept for good."""
+    customer_attribute: str | None = Field(default=None, min_length=1)
+    """The caller's attribute that holds the id of the customer whom its records are about."""
 
 
 class WebhookSettings(StrictModel):

@@ -4,8 +4,11 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Unpack
 
+from router.admin.keys import ApiKeys
 from router.audit import Record, Verification
-from router.compliance import formats, reports, standing, story
+from router.audit.customers import checked_id
+from router.audit.search_terms import refuse_in_reason
+from router.compliance import customers, formats, reports, standing, story
 from router.compliance.listing import Page, Revealed, Revealer, checked_filters
 from router.compliance.reach import reach
 from router.compliance.reports import activity
@@ -29,6 +32,7 @@ from router.model.compliance import (
     Simulation,
     Spend,
     Story,
+    SubjectAccess,
     Usage,
 )
 from router.model.errors import InvalidArguments, NotFound
@@ -54,13 +58,25 @@ class Compliance:
         **filters: Unpack[AuditFilters],
     ) -> Iterator[Record]:
         """Stream records, oldest first. With `reveal` and a `reason`, each also has `personal` and `erased`."""
-        found = self._services.audit.records(**checked_filters(filters, AuditFilters.__annotations__))
+        found = self._services.audit.records(**checked_filters(filters, AuditFilters.__annotations__), endings=True)
         return self._reader(require_reason(reason), actor).reveal(found) if reveal else found
 
     def page(self, *, before: str | None = None, **filters: Unpack[AuditFilters]) -> Page:
         """Return the newest 50 records, or those that precede the record `before`."""
         wanted = checked_filters(filters, [name for name in AuditFilters.__annotations__ if name != "last"])
-        return Page.of(self._services.audit.records(**wanted, before=before, newest_first=True, limit=_PAGE + 1), _PAGE)
+        found = self._services.audit.records(**wanted, endings=True, before=before, newest_first=True, limit=_PAGE + 1)
+        return Page.of(found, _PAGE)
+
+    def not_covered(self) -> tuple[str, ...]:
+        """Say what a listing, hold, erasure or export by customer cannot reach in this deployment."""
+        return customers.not_covered(self._services.catalog.current(), self._services.settings.audit.customer_attribute)
+
+    def subject_access(self, customer: str | int, *, reason: str, actor: str | None = None) -> SubjectAccess:
+        """Export the records about a customer, without the values of any that is also about another."""
+        customer, reason = checked_id(customer), require_reason(reason)
+        refuse_in_reason(customer, reason)
+        reader, now = self._reader(reason, actor), self._services.clock.now()
+        return customers.subject_access(reader, customer, now, self.not_covered())
 
     def activity(self, *, limit: int = 10_000, **scope: Unpack[Scope]) -> Activity:
         """Count calls, spend and denials over time, from no more than the period's newest `limit` records."""
@@ -107,11 +123,23 @@ class Compliance:
         return reports.deprecated(self._services.audit, self._services.catalog, _checked(scope))
 
     def reach(
-        self, classification: str = "restricted", *, actor: str | None = None, **scope: Unpack[Scope]
+        self,
+        classification: str = "restricted",
+        *,
+        moves_money: bool = False,
+        actor: str | None = None,
+        **scope: Unpack[Scope],
     ) -> list[Reach]:
-        """Report who may reach operations of this classification today, among callers that the log or policy names."""
+        """Report who may reach operations of this classification today, or with `moves_money` may pay.
+
+        The callers are those that the log has seen, that hold a key in force, or that the policy names.
+        """
         services, reader = self._services, self._reader("report of who may reach classified data", actor)
-        return reach(reader, services.catalog.current(), services.settings.environment, classification, _checked(scope))
+        environment, now = services.settings.environment, services.clock.now()
+        keys = ApiKeys(services.database, services.audit, services.clock, environment).list()
+        in_force = [key for key in keys if not key.revoked and key.expires_at > now]
+        wanted = None if moves_money else classification
+        return reach(reader, services.catalog.current(), environment, wanted, in_force, _checked(scope))
 
     def explain(self, id: str, *, reveal: bool = False, reason: str | None = None, actor: str | None = None) -> Story:
         """Tell the story of a call, by its id or that of one of its records or its approval."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import Connection
 
 from router.audit import Event, new_id
+from router.audit.customers import naming
 from router.catalog import Revision
 from router.controls import suspensions
 from router.exact.exactjson import storable
@@ -120,6 +121,7 @@ class CallerContext:
         fields["revision"] = fields.get("revision") or self._services.catalog.current().number
         event = Event(kind=kind, run_id=self.run.id, trace_id=self.run.trace_id, details=details, **fields)
         audit = self._services.audit
+        personal = naming(personal, audit.customers_of(self.caller.attributes))
 
         def append(connection: Connection) -> str:
             if self.run.ask_id and (kind, event.outcome) == ("answer", "ok"):

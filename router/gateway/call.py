@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from router.audit import Event, new_id
+from router.audit.customers import naming
 from router.catalog import Entry, Revision
 from router.exact.exactjson import storable
 from router.gateway.choosing import Offer
@@ -78,6 +79,8 @@ class History:
         """Set if the providers were narrowed to those of one issuer."""
         self.requests = 0
         """How many intents were recorded."""
+        self.customers: list[str] = []
+        """The ids of the customers that its requests name."""
         self.approval_requested = False
         self.write_sent = False
         self.write_began_at: int | None = None
@@ -93,6 +96,9 @@ class History:
 
     def note_issuer(self, issuer: str) -> None:
         self.issuer = issuer
+
+    def note_customers(self, ids: Sequence[str]) -> None:
+        self.customers += ids
 
     def note_decision(self, operation: str, decision: Decision, facts: Mapping[str, Any]) -> None:
         self.decisions[operation] = decision, facts
@@ -214,9 +220,9 @@ class Call:
         return details
 
     def decision_grounds(self) -> dict[str, Any]:
-        """Return the personal values that those decisions rest on."""
+        """Return the personal values that those decisions rest on, and the customers that the call names."""
         facts = {operation: storable(facts) for operation, (_, facts) in self.history.decisions.items()}
-        return {"attributes": self.caller.attributes, "facts": facts}
+        return naming({"attributes": self.caller.attributes, "facts": facts}, self.history.customers)
 
     def event(self, kind: str, entry: Entry | None, details: dict[str, Any], **columns: Any) -> Event:
         """Return an audit event of this call."""

@@ -50,7 +50,7 @@ def read_facts(entry: Entry, arguments: Mapping[str, Any], bound: Mapping[str, A
     """
     if not entry.config.facts:
         return {}
-    sent = _as_sent(entry, arguments, bound)
+    sent = as_sent(entry, arguments, bound)
     facts = {}
     for name, fact in entry.config.facts.items():
         if (value := _read(name, fact, sent)) is not None:
@@ -59,7 +59,7 @@ def read_facts(entry: Entry, arguments: Mapping[str, Any], bound: Mapping[str, A
     return facts
 
 
-def _as_sent(entry: Entry, arguments: Mapping[str, Any], bound: Mapping[str, Any]) -> dict[str, Any]:
+def as_sent(entry: Entry, arguments: Mapping[str, Any], bound: Mapping[str, Any]) -> dict[str, Any]:
     """Put arguments and bound values under their plain names, so that no other spelling can slip past a fact."""
     sent: dict[str, Any] = {}
     for name, value in exactjson.plain({**arguments, **bound}).items():

@@ -12,7 +12,7 @@ from router.config.settings import GatewaySettings
 from router.controls.announcements import Announcement, read_announcement
 from router.credentials import AuthenticatedRequest
 from router.exact import paths, typed
-from router.gateway import failures
+from router.gateway import customers, failures
 from router.gateway.call import AuthorizedRequest, Call, Route
 from router.gateway.further_pages import sign_of_next_page
 from router.gateway.mapping import NoData
@@ -90,6 +90,8 @@ class Outcome:
     digest: Mapping[str, Any] = field(default_factory=dict)
     """The hash and size of the reply."""
     audit_fields: Mapping[str, Any] = field(default_factory=dict)
+    customers: Sequence[str] = ()
+    """The ids of the customers that the reply names."""
 
 
 class _Reading(NamedTuple):
@@ -142,6 +144,7 @@ def interpret(
         notes=[*content.notes, *reading.notes],
         digest={"reply_sha256": hashlib.sha256(reply.body).hexdigest(), "reply_bytes": len(reply.body)},
         audit_fields=_audit_fields(entry.config.audit_fields, content.data),
+        customers=customers.in_reply(entry, content.data),
     )
 
 

@@ -8,13 +8,14 @@ from typing import Any
 from sqlalchemy import Connection
 
 from router.audit import AuditLog, Event, new_id
+from router.audit.customers import naming
 from router.catalog import Entry
 from router.controls import approvals, ledger, suspensions
 from router.controls.health import OUTCOMES_KEPT, Health, Observation
 from router.controls.ledger import Allowance
 from router.exact import typed
 from router.exact.exactjson import storable
-from router.gateway import idempotency
+from router.gateway import customers, idempotency
 from router.gateway.call import AuthorizedRequest, Call, Route
 from router.gateway.outcomes import Failed, Outcome
 from router.model.clock import Clock, to_micros
@@ -92,6 +93,7 @@ class Recorder:
         if outcome.notes:
             details["notes"] = outcome.notes
         event = call.event("outcome", route.entry, details, attempt=call.history.requests, **columns)
+        personal = naming({"fields": outcome.audit_fields} if outcome.audit_fields else {}, outcome.customers)
         self._observe(route.entry, outcome, refused=refused)
 
         def record(connection: Connection) -> None:
@@ -101,7 +103,7 @@ class Recorder:
                     approvals.give_back(connection, route.approval.id, call.id)
             elif outcome.announcement:
                 ledger.announce(connection, allowance, outcome.announcement, now)
-            self._audit.append(connection, event, outcome.audit_fields and {"fields": outcome.audit_fields})
+            self._audit.append(connection, event, personal)
             # Last, so that it waits for no other row while it holds the lapsed ones.
             self._pruner.prune(connection, now)
 
@@ -118,6 +120,8 @@ class Recorder:
         is_explained = history.approval_requested or (history.requests and not history.passed_over)
         if is_explained or isinstance(error, AuditUnavailable):
             return
+        if entry:
+            history.note_customers(customers.in_refused_request(entry, call.arguments))
         personal = {
             "requested": storable(call.name),
             "arguments": storable(call.arguments) and typed.without_files(call.arguments),

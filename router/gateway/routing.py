@@ -7,6 +7,7 @@ from typing import Any
 from router.catalog import Entry, issuers
 from router.config.settings import Settings
 from router.exact.exactjson import storable
+from router.gateway import customers
 from router.gateway.admission import Admission
 from router.gateway.approvals import ApprovalStore
 from router.gateway.call import AuthorizedRequest, Call, Route
@@ -67,6 +68,7 @@ class Routing:
         else:
             arguments = route.mapping.arguments(now) if route.mapping else call.arguments
             prepared = prepare(entry, call.access, arguments, now, key=key_for_provider(call) if entry.bindings else "")
+        call.history.note_customers(customers.in_request(entry, prepared.arguments, prepared.bound))
         if entry.config.pagination:
             check_position(entry, prepared, entry.config.pagination)
         decision = require_permission(call, entry, prepared.facts)

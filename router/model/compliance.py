@@ -32,7 +32,12 @@ class AuditFilters(Scope, total=False):
     kind: str | list[str] | None
     outcome: str | None
     value: str | int | Decimal | None
-    """A number, a word or a phrase among the record's personal values, such as its arguments."""
+    """A number, a word or a phrase among the record's personal values, such as its arguments.
+
+    The records that say how those calls ended are found too.
+    """
+    customer: str | int | None
+    """The id of a customer. It finds every record of each call about them."""
     call_id: str | None
     run_id: str | None
     trace_id: str | None
@@ -94,12 +99,39 @@ class Reach:
     agent: str | None
     """None stands for any agent."""
     roles: tuple[str, ...]
-    source: Literal["log", "policy"]
+    source: Literal["log", "key", "policy"]
     operation: str
     answer: Literal["allowed", "needs_approval", "depends"]
     depends_on: tuple[str, ...]
     """Such as `facts.amount` or `attributes`. Beside `needs_approval`, what could lift that need."""
     rules: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DisclosedRecord:
+    """An audit record as its customer may see it. It names no user, approver or other member of staff."""
+
+    at: datetime
+    id: str
+    kind: str
+    call_id: str | None
+    agent: str | None
+    operation: str | None
+    outcome: str | None
+    values: Mapping[str, Any]
+    withheld: str | None
+    """Why its personal values are left out, if they are."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubjectAccess:
+    """What the audit log holds about one customer."""
+
+    customer: str
+    made_at: datetime
+    records: tuple[DisclosedRecord, ...]
+    not_covered: tuple[str, ...]
+    """What a search by customer cannot find."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -57,6 +57,7 @@ def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabul
     yield from config_problems(manifest, vocabulary)
     if manifest.schedule and not cron.has_readable_months(manifest.schedule):
         yield "`schedule` has a month that cron cannot read. Write it like `jan,jul`, `jan-dec/3` or `1-6`."
+    yield from _customer_problems(manifest, operations)
     names = _names(operations) if any(own.needs or own.excludes for own in manifest.operations.values()) else set()
     for operation in operations:
         address = f"{operation.method} {operation.path}"
@@ -86,6 +87,7 @@ def entry_problems(
     """Yield the problems of an operation's own bindings, facts and references. `names` are its API's operations."""
     yield from unused_bindings(own, [operation])
     yield from _fact_problems(own, operation)
+    yield from _customer_problems(own, [operation])
     yield from _need_problems(own, operation)
     yield from _reference_problems(own, api, names, vocabulary)
 
@@ -185,6 +187,15 @@ def _fact_problems(config: OperationConfig, operation: OperationSpec) -> Iterato
         for start in {paths.first_field(path) for path in fact.expressions}:
             if start and start not in names and not start.startswith(("header.", "query.")):
                 yield f"the fact `{name}` reads `{start}`, which is not an argument.{did_you_mean(start, names)}"
+
+
+def _customer_problems(config: OperationConfig, operations: Sequence[OperationSpec]) -> Iterator[str]:
+    if config.customer is None:
+        return
+    names = {name for operation in operations for name in _arguments(operation)}
+    for start in map(paths.first_field, config.customer.arguments):
+        if start and start not in names and not start.startswith(("header.", "query.")):
+            yield f"`customer` reads `{start}`, which is not an argument.{did_you_mean(start, names)}"
 
 
 def _names(operations: Sequence[OperationSpec]) -> set[str]:

@@ -167,6 +167,11 @@ def _reads(config: FullOperationConfig) -> Iterator[_FieldUse]:
             yield from of("`pagination`", place)
     for name, expression in config.audit_fields.items():
         yield from of(f"the audit field `{name}`", expression)
+    if customer := config.customer:
+        for expression in customer.arguments:
+            yield from of("`customer`", expression, ("arguments",))
+        for expression in customer.reply:
+            yield from of("`customer`", expression)
     for failure in config.failures:
         yield from of("`failures`", failure.when)
 

@@ -40,6 +40,7 @@ class AuditFilterForm(BaseModel):
 
 class Search(AuditFilterForm):
     value: str = ""
+    customer: str = ""
 
 
 class Export(Search):
@@ -54,7 +55,8 @@ def records(visit: AsAuditor, listing: Annotated[AuditFilterForm, Query()]) -> R
 @routes.post("")
 def search(visit: AsAuditor, search: Annotated[Search, Form()]) -> Response:
     filters = search.filters()
-    return _records(visit, search) if "value" in filters else visit.go("audit", **filters, before=search.before)
+    is_personal = "value" in filters or "customer" in filters
+    return _records(visit, search) if is_personal else visit.go("audit", **filters, before=search.before)
 
 
 @routes.post("/export")
@@ -125,6 +127,7 @@ def reveal_run(visit: AsAuditor, id: str, after: str | None = None, reason: Reas
 def _records(visit: Visit, listing: AuditFilterForm) -> Response:
     compliance, filters = visit.router.compliance, listing.filters()
     shown: dict[str, Any] = {"filters": filters, "before": listing.before, "standing": compliance.standing()}
+    shown["not_covered"] = compliance.not_covered() if "customer" in filters else ()
     try:
         page = compliance.page(before=listing.before or None, **filters)
         activity = compliance.activity(**{name: filters[name] for name in _SCOPE if name in filters})

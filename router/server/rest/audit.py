@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 from fastapi import Depends, Query, Response
 from pydantic import Field, StrictBool
 
-from router.audit import Checkpoint, Record, Verification
+from router.audit import Checkpoint, Erasure, Hold, Record, Verification
 from router.compliance.listing import checked_filters
 from router.facade.router import Router
-from router.model.compliance import Replay, Story
+from router.model.compliance import Replay, Story, SubjectAccess
 from router.server.access import Admin, Auditor, TheRouter
 from router.server.rest import common
 from router.server.rest.common import Body, Number, Page, Paging, Text, json_response
@@ -38,6 +38,26 @@ class RecordFilters(Body):
 
 class RecordSearch(RecordFilters):
     value: Text | None = Field(default=None, description="A number, word or phrase among the personal values.")
+    customer: Text | None = Field(default=None, description="The id of the customer that the calls are about.")
+
+
+class OfCustomer(Body):
+    customer: Text
+    reason: str
+
+
+class NewHold(Body):
+    user: Text | None = None
+    customer: Text | None = None
+    reason: str
+
+
+class Erase(Body):
+    user: Text | None = None
+    value: Text | None = None
+    customer: Text | None = None
+    reason: str | None = None
+    dry_run: StrictBool = False
 
 
 class Reveal(Body):
@@ -64,6 +84,24 @@ class RecordPage:
     next_cursor: str | None
 
 
+@dataclass(frozen=True)
+class SearchPage(RecordPage):
+    not_covered: Sequence[str] = ()
+    """In a search by customer, what it cannot find."""
+
+
+@dataclass(frozen=True)
+class Erased:
+    erasure: Erasure
+    not_covered: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Placed:
+    hold: Hold
+    not_covered: Sequence[str]
+
+
 async def _scope(
     agent: Text | None = None,
     user: Text | None = None,
@@ -74,23 +112,58 @@ async def _scope(
     return {"agent": agent, "user": user, "api": api, "since": since, "until": until}
 
 
-def _records(router: Router, asked: RecordFilters) -> Response:
+def _records(router: Router, asked: RecordFilters) -> RecordPage:
     """Paged by record, since the log grows while it is read."""
     filters = checked_filters(asked.model_dump(exclude={"cursor", "limit"}), RecordSearch.model_fields)
     filters["before" if asked.newest_first else "after"] = asked.cursor
-    found = list(router.audit.records(**filters, limit=asked.limit + 1))
-    return json_response(RecordPage(found[: asked.limit], found[-2].id if len(found) > asked.limit else None))
+    found = list(router.audit.records(**filters, endings=True, limit=asked.limit + 1))
+    return RecordPage(found[: asked.limit], found[-2].id if len(found) > asked.limit else None)
+
+
+def _not_covered(router: Router, customer: str | None) -> Sequence[str]:
+    return () if customer is None else router.compliance.not_covered()
 
 
 @routes.get("/audit/records", response_model=RecordPage)
 def list_records(router: TheRouter, _: Auditor, filters: Annotated[RecordFilters, Query()]) -> Response:
-    return _records(router, filters)
+    return json_response(_records(router, filters))
 
 
-@routes.post("/audit/search", response_model=RecordPage)
+@routes.post("/audit/search", response_model=SearchPage)
 def search_records(router: TheRouter, _: Auditor, body: RecordSearch) -> Response:
-    """Also by a personal value, which a URL would leave in the logs of proxies."""
-    return _records(router, body)
+    """Also by a personal value or a customer, which a URL would leave in the logs of proxies."""
+    page = _records(router, body)
+    return json_response(SearchPage(page.items, page.next_cursor, _not_covered(router, body.customer)))
+
+
+@routes.post("/audit/subject-access", response_model=SubjectAccess)
+def export_for_customer(router: TheRouter, who: Auditor, body: OfCustomer) -> Response:
+    """What the log holds about one customer, without other customers' values. Reading it is recorded."""
+    return json_response(router.compliance.subject_access(body.customer, reason=body.reason, actor=who.name))
+
+
+@routes.post("/audit/erase", response_model=Erased)
+def erase_values(router: TheRouter, who: Admin, body: Erase) -> Response:
+    """Remove for good the personal values of one user, value or customer."""
+    erasure = router.audit.erase(**body.model_dump(), actor=who.name)
+    return json_response(Erased(erasure, _not_covered(router, body.customer)))
+
+
+@routes.get("/audit/holds", response_model=Page[Hold])
+def list_holds(router: TheRouter, _: Auditor, page: Paging) -> Response:
+    return page.of(router.audit.holds.list())
+
+
+@routes.post("/audit/holds", response_model=Placed)
+def place_hold(router: TheRouter, who: Admin, body: NewHold) -> Response:
+    """Hold the values of one user or one customer, or with neither everything."""
+    hold = router.audit.holds.add(**body.model_dump(), actor=who.name)
+    return json_response(Placed(hold, _not_covered(router, body.customer)))
+
+
+@routes.post("/audit/holds/{id}/release", response_model=Hold)
+def release_hold(router: TheRouter, who: Admin, id: Text, body: Explain) -> Response:
+    return json_response(router.audit.holds.release(id, reason=body.reason, actor=who.name))
 
 
 @routes.post("/audit/reveal", response_model=dict[str, dict[str, Any]])
@@ -129,9 +202,10 @@ def report(
     scope: Annotated[dict[str, Any], Depends(_scope)],
     page: Paging,
     classification: Text = "restricted",
+    moves_money: bool = False,
 ) -> Response:
     if name == "reach":
-        return page.of(router.compliance.reach(classification, actor=who.name, **scope))
+        return page.of(router.compliance.reach(classification, moves_money=moves_money, actor=who.name, **scope))
     return page.of(getattr(router.compliance, name)(**scope))
 
 
