@@ -21,6 +21,7 @@ from router.credentials.signers import Signing
 from router.exact.typed import File
 from router.facade.compliance import Compliance
 from router.facade.graph_tools import GraphTools
+from router.facade.limits import Limits
 from router.facade.notebook import Notebook
 from router.facade.oversight import Approvals, Suspensions
 from router.facade.policies import Policies
@@ -42,6 +43,7 @@ from router.model.compliance import (
     Denial,
     DeprecatedUsage,
     DisclosedRecord,
+    MoneyMoved,
     Reach,
     Replay,
     Run,
@@ -162,12 +164,14 @@ __all__ = [
     "Impact",
     "Inventory",
     "Item",
+    "Limits",
     "Lint",
     "LintFinding",
     "Linted",
     "Mapped",
     "Miss",
     "Money",
+    "MoneyMoved",
     "Note",
     "NoteChange",
     "Notebook",

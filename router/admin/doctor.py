@@ -13,12 +13,12 @@ from sqlalchemy import select
 
 from router.admin import oidc
 from router.admin.database import existing_database
-from router.admin.settings_check import unmatched_settings
 from router.audit.keys import AuditKeys
 from router.catalog import Catalog, Entry
 from router.catalog.lookup import resolve
 from router.config.access import CALLER_VALUE
 from router.config.settings import Settings, load_settings
+from router.controls.mismatches import unmatched_settings
 from router.credentials import Credentials, open_transport
 from router.credentials.auth_config import auth_config_for
 from router.model.clock import Clock
@@ -129,11 +129,13 @@ class _Doctor:
         if self._database is None:
             yield _NO_DATABASE
             return
-        mismatches = unmatched_settings(self._settings, Catalog(self._database).current())
+        revision = Catalog(self._database).current()
+        mismatches = unmatched_settings(self._settings, revision)
         for mismatch in mismatches:
             yield "failed" if mismatch.refuses_calls else "warning", mismatch.message, mismatch.hint
         if not mismatches:
-            yield "ok", f"{len(self._settings.limits)} limit(s) and {len(self._settings.pools)} pool(s) apply.", None
+            count = len(self._settings.limits) + len(revision.limits)
+            yield "ok", f"{count} limit(s) and {len(self._settings.pools)} pool(s) apply.", None
 
     def network(self) -> Iterator[_CheckResult]:
         """Sends nothing: the checks that follow go through the proxy."""

@@ -17,7 +17,7 @@ from router.model.clock import to_micros
 from router.model.errors import InvalidArguments, NotFound
 from router.store.database import Database, take_lock
 from router.store.tables import audit_records as table
-from router.store.tables import idempotency
+from router.store.tables import counted_amounts, idempotency
 
 _COPIED = ("call_id", "run_id", "trace_id", "agent", "user", "revision", "api", "version", "operation")
 
@@ -62,6 +62,13 @@ def write_outcome(connection: Connection, call_ids: Sequence[str]) -> Literal["a
     return "unknown" if is_doubtful or "not_applied" in outcomes or not outcomes else "not_applied"
 
 
+def settle_amount(connection: Connection, first_call_id: str, *, applied: bool) -> None:
+    """Let a payment that was applied lapse from its totals in time, or take one that was not out of them at once."""
+    its = counted_amounts.c.call_id == first_call_id, ~counted_amounts.c.settled
+    change = update(counted_amounts).values(settled=True) if applied else delete(counted_amounts)
+    connection.execute(change.where(*its))
+
+
 @dataclass(frozen=True)
 class Reconciler:
     """Lists the calls whose end is unknown, and records what a person found out about them."""
@@ -103,6 +110,7 @@ class Reconciler:
                 raise InvalidArguments(message, hint="Choose one that `router audit unsettled` lists.")
             for other in self._settle_key(connection, record, applied):
                 self.journal.append(connection, _about(other, event, reason))
+            settle_amount(connection, record.details.get("first", call_id), applied=applied)
             return self.journal.append(connection, _about(record, event, reason))
 
         return self.journal.commit(settle)

@@ -25,7 +25,7 @@ class Moves:
     versions: dict[str, tuple[int | None, int | None]] = field(default_factory=dict)
     """By API, the ids of versions. The two are equal where only the API's source changes."""
     documents: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
-    """By column of the revision, the hashes of the ontology, its vocabulary and the policies."""
+    """By column of the revision, the hashes of the ontology, its vocabulary, the policies and the limits."""
     applied: bool = False
     """They come from a checkout, which then takes the place of every other source."""
     sources: list[dict[str, Any]] = field(default_factory=list)

@@ -13,7 +13,9 @@ from router.catalog import notes
 from router.catalog.ids import address_of
 from router.catalog.versions import OPERATION_COLUMNS, Entry, Listing, Version, Versions, operation_of
 from router.catalog.writing import DOCUMENTS
+from router.config import limit_file
 from router.config.manifest import FullOperationConfig
+from router.config.settings import CallerLimit
 from router.exact import exactjson
 from router.model.clock import from_micros
 from router.model.errors import NotFound, did_you_mean
@@ -82,6 +84,15 @@ class Revision:
         """Return the Cedar policies by file name, or None if none was ever loaded."""
         policy_hash = self._row.policy_hash if self.number else None
         return exactjson.loads(self._document(policy_hash)) if policy_hash else None
+
+    def limit_files(self) -> dict[str, str]:
+        """Return the text of the reviewed limits, by file name."""
+        limits_hash = self._row.limits_hash if self.number else None
+        return exactjson.loads(self._document(limits_hash)) if limits_hash else {}
+
+    @cached_property
+    def limits(self) -> tuple[CallerLimit, ...]:
+        return limit_file.parse(self.limit_files())
 
     def documents(self) -> dict[str, str | None]:
         return {column: getattr(self._row, column) for column in DOCUMENTS} if self.number else {}

@@ -17,7 +17,7 @@ from router.model.results import Effect
 from router.model.vocabulary import Vocabulary
 from router.store import documents, tables
 
-DOCUMENTS = ("ontology_hash", "vocabulary_hash", "policy_hash")
+DOCUMENTS = ("ontology_hash", "vocabulary_hash", "policy_hash", "limits_hash")
 Documents = dict[str, str | None]
 """Hashes, by column of a revision."""
 
@@ -109,11 +109,12 @@ def put_ontology(connection: Connection, ontology: Ontology) -> Documents:
     return {"ontology_hash": ontology.content_hash, "vocabulary_hash": ontology.vocabulary_hash}
 
 
-def put_policies(connection: Connection, files: Mapping[str, str]) -> Documents:
+def put_files(connection: Connection, files: Mapping[str, str]) -> str | None:
+    """Store the texts of the policies or the limits, and return their hash. With no files there is none."""
     if not files:
-        return {"policy_hash": None}
-    documents.put(connection, policy_hash := exactjson.content_hash(files), exactjson.dumps(files))
-    return {"policy_hash": policy_hash}
+        return None
+    documents.put(connection, content_hash := exactjson.content_hash(files), exactjson.dumps(files))
+    return content_hash
 
 
 def currently_served(connection: Connection, apis: Collection[str]) -> tuple[dict[str, int], Documents]:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from router.cli import audit, catalog, controls, evidence, notes, plans, policy, review, serve, tools
+from router.cli import audit, catalog, controls, evidence, limits, notes, plans, policy, review, serve, tools
 from router.cli.output import echo, echo_error, logging_to_stderr
 from router.model.errors import RouterError
 
@@ -47,6 +47,7 @@ _add("Improve search", catalog.embed, notes.enrich)
 app.command("eval", rich_help_panel="Improve search")(notes.evaluate)
 app.add_typer(notes.app, name="notes", rich_help_panel="Improve search")
 app.add_typer(policy.app, name="policy", rich_help_panel="Govern")
+app.add_typer(limits.app, name="limits", rich_help_panel="Govern")
 app.add_typer(controls.approvals, name="approvals", rich_help_panel="Govern")
 app.add_typer(controls.suspensions, name="suspensions", rich_help_panel="Govern")
 audit.app.add_typer(evidence.app)

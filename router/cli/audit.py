@@ -8,7 +8,7 @@ import typer
 from router.cli.common import Actor, Json, Reason, open_router
 from router.cli.output import echo, echo_json, echo_table
 from router.exact import exactjson
-from router.model.compliance import Denial, DeprecatedUsage, Finding, Format, Reach, Spend, Usage
+from router.model.compliance import Denial, DeprecatedUsage, Finding, Format, MoneyMoved, Period, Reach, Spend, Usage
 
 app = typer.Typer(help="Query and verify the audit log.", no_args_is_help=True)
 
@@ -25,7 +25,14 @@ OfApi = Annotated[str | None, _filter("Only records of this API.")]
 Reveal = Annotated[bool, typer.Option("--reveal", help="Show personal values. It needs --reason, and is recorded.")]
 RevealReason = Annotated[str | None, typer.Option(help="Why personal values are needed, for the record.")]
 Id = Annotated[str, typer.Argument(metavar="ID", help="The id of a call, a record or an approval.")]
-_REPORTS = {"callers": Usage, "spend": Spend, "denials": Denial, "deprecated": DeprecatedUsage, "reach": Reach}
+_REPORTS = {
+    "callers": Usage,
+    "spend": Spend,
+    "payments": MoneyMoved,
+    "denials": Denial,
+    "deprecated": DeprecatedUsage,
+    "reach": Reach,
+}
 
 
 @app.command("list")
@@ -93,7 +100,9 @@ def list_records(
 @app.command()
 def report(
     context: typer.Context,
-    name: Annotated[Literal["callers", "spend", "denials", "deprecated", "reach"], typer.Argument(help="The report.")],
+    name: Annotated[
+        Literal["callers", "spend", "payments", "denials", "deprecated", "reach"], typer.Argument(help="The report.")
+    ],
     agent: OfAgent = None,
     user: OfUser = None,
     api: OfApi = None,
@@ -105,13 +114,16 @@ def report(
     moves_money: Annotated[
         bool, typer.Option("--moves-money", help="Make the reach report about who can move money.")
     ] = False,
+    period: Annotated[Period, typer.Option(help="The period that each row of the payments report covers.")] = "day",
     format: Annotated[Literal["table", "json", "jsonl", "csv"], typer.Option(help="The output format.")] = "table",
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
-    """Report on callers, spend, denials, calls to deprecated versions, or who may reach classified data."""
+    """Report on callers, spend, money moved, denials, deprecated versions, or who may reach classified data."""
     output_format, compliance = _format(format, as_json), open_router(context).compliance
     options = {"classification": classification, "moves_money": moves_money, "actor": actor} if name == "reach" else {}
+    if name == "payments":
+        options = {"period": period, "actor": actor}
     rows = getattr(compliance, name)(agent=agent, user=user, api=api, since=since, until=until, **options)
     sys.stdout.writelines(compliance.render(rows, _REPORTS[name], output_format))
     if name == "reach" and output_format == "table":

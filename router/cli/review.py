@@ -224,7 +224,9 @@ def schedule(context: typer.Context, actor: Actor = None, as_json: Json = False)
 
 def apply(
     context: typer.Context,
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Manifests, .cedar policies and .ttl ontology.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="Manifests, .cedar policies, limits.toml and .ttl ontology.")
+    ],
     check: Annotated[
         bool, typer.Option("--check", help="Change nothing. Exits with 1 if a change is breaking.")
     ] = False,

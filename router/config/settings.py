@@ -108,20 +108,30 @@ class GatewaySettings(StrictModel):
 
 
 class CallerLimit(StrictModel):
-    """Rate limits and budgets that each agent, user or run has for itself."""
+    """Rate limits, budgets and totals that each agent, user, run or payee has for itself."""
 
-    per: Literal["agent", "user", "run"]
+    per: Literal["agent", "user", "run", "payee"]
     name: str | None = None
     """Only this one."""
     api: str | None = None
     """Only its calls to this API."""
     rate_limits: Many[RateText] = ()
     budgets: Many[BudgetText] = ()
+    amounts: Many[BudgetText] = ()
+    """The most money that writes may move, by their fact `amount`."""
+    beyond: Literal["approval", "deny"] = "approval"
+    """What becomes of a payment that `amounts` has no room for."""
 
     @model_validator(mode="after")
     def _limits_something(self) -> Self:
-        if not (self.rate_limits or self.budgets):
-            raise ValueError("give `rate_limits` or `budgets`")
+        if not (self.rate_limits or self.budgets or self.amounts):
+            raise ValueError("give `rate_limits` or `budgets`, or `amounts`")
+        if self.per == "payee" and (self.rate_limits or self.budgets):
+            raise ValueError("a limit per payee takes only `amounts`")
+        if "beyond" in self.model_fields_set and not self.amounts:
+            raise ValueError("`beyond` is only for `amounts`")
+        if self.per != "run" and not all(amount.window for amount in self.amounts):
+            raise ValueError("the total of an agent, a user or a payee needs a window, such as `2000 GBP/day`")
         if self.per != "run" and not all(budget.window for budget in self.budgets):
             raise ValueError("the budget of an agent or a user needs a window, such as `5 USD/day`")
         return self

@@ -14,7 +14,7 @@ from router.model.identity import folded_name
 from router.model.runs import RunScope
 from router.model.units import Budget, Money, Rate
 
-_RUN_S = 30 * 86400
+RUN_S = 30 * 86400
 """How long a run's spending is remembered."""
 
 
@@ -38,9 +38,12 @@ class Limit(msgspec.Struct, frozen=True, kw_only=True):
         return isinstance(self.rule, Budget)
 
 
-def limits_for(entry: Entry, caller: Caller, run: RunScope, settings: Settings) -> list[Limit]:
+def limits_for(
+    entry: Entry, caller: Caller, run: RunScope, settings: Settings, reviewed: Iterable[CallerLimit] = ()
+) -> list[Limit]:
     """Return the limits of one request: its API's, its pool's, its caller's and its run's.
 
+    The catalog's rules, `reviewed`, apply beside those of the settings.
     Raises InvalidSettings for an unknown pool, and OverBudget for a cost that a budget cannot count.
     """
     operation, config = entry.operation, entry.config
@@ -53,11 +56,13 @@ def limits_for(entry: Entry, caller: Caller, run: RunScope, settings: Settings) 
             raise InvalidSettings(message, hint="Give its rate limits under [pools] in router.toml.")
         found += _rates(f"pool {config.pool}", f"the pool {config.pool}", settings.pools[config.pool])
     run_budget = [CallerLimit(per="run", budgets=(Budget(run.max_cost, None),))] if run.max_cost else []
-    for rule in (*settings.limits, *run_budget):
+    for rule in (*settings.limits, *reviewed, *run_budget):
+        if not (rule.rate_limits or rule.budgets):
+            continue
         names = {"agent": caller.agent_names, "user": caller.user_names, "run": {run.id} if run.id else set()}[rule.per]
         # It counts under each name, so that one person's tokens and keys meet in the name that they share.
         for who in sorted(names):
-            if _matches(rule.name, who) and _matches(rule.api, operation.api):
+            if matches(rule.name, who) and matches(rule.api, operation.api):
                 found += _of_caller(rule, who, entry, settings.exchange_rates)
     strictest = {limit.key: limit for limit in sorted(found, key=lambda limit: -limit.most)}
     return list(strictest.values())
@@ -72,7 +77,7 @@ def converted(money: Money, currency: str, rates: Mapping[str, Decimal]) -> int 
     return math.ceil(money.micros * rates[money.currency] / rates[currency])
 
 
-def _matches(written: str | None, name: str) -> bool:
+def matches(written: str | None, name: str) -> bool:
     """Say whether a setting picks this name. Case and spacing do not switch a limit off."""
     return written is None or folded_name(written) == folded_name(name)
 
@@ -90,7 +95,7 @@ def _of_caller(rule: CallerLimit, who: str, entry: Entry, rates: Mapping[str, De
     if cost is None or not cost.micros:
         return
     for budget in rule.budgets:
-        currency, seconds = budget.money.currency, budget.window.seconds if budget.window else _RUN_S
+        currency, seconds = budget.money.currency, budget.window.seconds if budget.window else RUN_S
         if (amount := converted(cost, currency, rates)) is None:
             raise OverBudget(
                 f"{entry.operation.id} costs {cost}, which the budget of {budget} cannot count.",

@@ -10,6 +10,7 @@ from router.audit.customers import checked_id
 from router.audit.search_terms import refuse_in_reason
 from router.compliance import customers, formats, reports, standing, story
 from router.compliance.listing import Page, Revealed, Revealer, checked_filters
+from router.compliance.payments import money_moved
 from router.compliance.reach import reach
 from router.compliance.reports import activity
 from router.compliance.simulation import simulate
@@ -25,6 +26,8 @@ from router.model.compliance import (
     Denial,
     DeprecatedUsage,
     Format,
+    MoneyMoved,
+    Period,
     Reach,
     Replay,
     Run,
@@ -115,6 +118,11 @@ class Compliance:
 
     def spend(self, **scope: Unpack[Scope]) -> list[Spend]:
         return reports.spend(self._services.audit, _checked(scope))
+
+    def payments(self, period: Period = "day", *, actor: str | None = None, **scope: Unpack[Scope]) -> list[MoneyMoved]:
+        """Total the money moved, by period, agent, user, API and currency. Reading the amounts is recorded."""
+        services, reader = self._services, self._reader("report of money moved", actor)
+        return money_moved(reader, services.database, services.catalog, period, _checked(scope))
 
     def denials(self, **scope: Unpack[Scope]) -> Iterator[Denial]:
         return reports.denials(self._services.audit, _checked(scope))

@@ -10,6 +10,7 @@ from router.admin.keys import ApiKeys
 from router.audit import AuditLog
 from router.catalog import Version
 from router.config.settings import default_home, require_actor
+from router.facade.limits import Limits
 from router.facade.notebook import Notebook
 from router.facade.oversight import Approvals, Suspensions
 from router.facade.policies import Policies
@@ -104,6 +105,10 @@ class Router:
         return Policies(self._services)
 
     @property
+    def limits(self) -> Limits:
+        return Limits(self._services)
+
+    @property
     def approvals(self) -> Approvals:
         return Approvals(self._services)
 
@@ -176,7 +181,7 @@ class Router:
         actor: str | None = None,
         progress: Progress | None = None,
     ) -> Submission:
-        """Make the catalog match a folder of manifests, policies and ontology. With `check`, only say what differs."""
+        """Make the catalog match a folder of manifests, policies, limits and ontology. With `check`, only compare."""
         from router.ingest.publish.checkout import apply
 
         actor = actor if check else self._actor(actor)

@@ -141,7 +141,7 @@ class Toolbox:
         run_id = self._context.run.id or (previous.run_id if previous else new_id())
         timeout_s = check_options({"timeout_s": timeout_s}).timeout_s
         ends = None if timeout_s is None else monotonic() + timeout_s
-        run = replace(self._context.run.current(), id=run_id, ends=ends)
+        run = replace(self._context.run.current(), id=run_id, ends=ends, is_unnamed=self._context.run.id is None)
         tools = Toolbox(self._services, self._context.caller, run, access.revision)
         tools._context.record(
             "execute", {"plan": storable(plan.id)}, {"plan": storable(plan), "answers": storable(answers)}

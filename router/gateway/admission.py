@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from router.audit import AuditLog
 from router.catalog import Entry
 from router.config.settings import Settings
-from router.controls import ledger, suspensions
+from router.controls import ledger, suspensions, totals
 from router.controls.health import Health
 from router.controls.ledger import Allowance
-from router.controls.limits import limits_for
+from router.controls.limits import limits_for, matches
+from router.controls.totals import Total
 from router.credentials import Credentials
 from router.credentials.secrets import CallerValueMissing
-from router.gateway.call import Call
+from router.gateway.call import AuthorizedRequest, Call
 from router.gateway.choosing import Offer, offer_of
 from router.model.clock import Clock, to_micros
-from router.model.errors import CredentialUnavailable, RouterError
+from router.model.errors import ApprovalRequired, CredentialUnavailable, RouterError
 from router.store.database import Database
 
 
@@ -36,7 +37,32 @@ class Admission:
         # A provider counts by credential, so one customer's exhausted token must not stop the others.
         if holder := self._credentials.holder(entry, call.caller):
             provider += f"\t{self._audit.pseudonym(holder)[:32]}"
-        return Allowance(limits_for(entry, call.caller, call.run, self._settings), provider)
+        return Allowance(limits_for(entry, call.caller, call.run, self._settings, call.revision.limits), provider)
+
+    def totals_of(self, call: Call, request: AuthorizedRequest) -> list[Total]:
+        """Return the totals that a request's amount counts in."""
+        entry = request.route.entry
+        if not totals.moves_money(entry):
+            return []
+        rules = (*self._settings.limits, *call.revision.limits)
+        return totals.totals_for(
+            [rule for rule in rules if rule.amounts and matches(rule.api, entry.operation.api)],
+            request.prepared.facts,
+            call.caller,
+            call.run,
+            rates=self._settings.exchange_rates,
+            pseudonym=self._audit.pseudonym,
+        )
+
+    def over_total(self, call: Call, request: AuthorizedRequest) -> str | None:
+        """Return why a total would hold the request for approval, if one would. Raises Denied if one would deny it."""
+        if counted := self.totals_of(call, request):
+            try:
+                with self._database.read() as connection:
+                    totals.check(connection, counted, to_micros(self._clock.now()), approved=False)
+            except ApprovalRequired as error:
+                return str(error.details["over_total"])
+        return None
 
     def check(self, call: Call, entry: Entry) -> None:
         """Raise what the circuit breaker, a suspension or a limit would raise."""

@@ -103,8 +103,8 @@ class ApprovalStore:
         row = approvals.open_under_key(connection, call.key, call.request_hash or "", now) if call.key else None
         approval_id = row.id if row else self._add(connection, call, request)
         details = {"requested": call.name, "approval": approval_id, **call.decision_details()}
-        if request.decision.verdict != "needs_approval":
-            details["held"] = approvals.HELD_WRITE_REASON
+        if request.over_total or request.decision.verdict != "needs_approval":
+            details["held"] = _why_held(request)
         personal: dict[str, object] = {"arguments": typed.without_files(prepared.arguments), "bound": prepared.bound}
         if call.options.intent:
             personal["intent"] = call.options.intent
@@ -113,7 +113,7 @@ class ApprovalStore:
         return approvals.for_approver(connection, approvals.row_of(connection, approval_id), now), row is None
 
     def _add(self, connection: Connection, call: Call, request: AuthorizedRequest) -> str:
-        caller, entry, prepared, decision = call.caller, request.route.entry, request.prepared, request.decision
+        caller, entry, prepared = call.caller, request.route.entry, request.prepared
         approval_id, now = new_id(), self._clock.now()
         stored = {
             "name": call.name,
@@ -134,7 +134,7 @@ class ApprovalStore:
             "user_id": caller.user,
             "operation": entry.operation.id,
             "version": entry.operation.version,
-            "why": decision.reason if decision.verdict == "needs_approval" else approvals.HELD_WRITE_REASON,
+            "why": _why_held(request),
             "call_id": call.id,
             "key": call.key,
             "request_hash": call.request_hash,
@@ -149,3 +149,8 @@ class ApprovalStore:
 
     def _fingerprint(self, value: object) -> str:
         return self._audit.pseudonym(exactjson.content_hash(value))
+
+
+def _why_held(request: AuthorizedRequest) -> str:
+    by_policy = request.decision.reason if request.decision.verdict == "needs_approval" else None
+    return ", and ".join(filter(None, [by_policy, request.over_total])) or approvals.HELD_WRITE_REASON

@@ -54,6 +54,8 @@ class AuthorizedRequest:
     decision: Decision
     needs_approval: bool
     """True if a person must approve it, and none has."""
+    over_total: str | None = None
+    """Why a total holds it for approval, if one does."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ from router.audit import AuditLog
 from router.catalog import Entry
 from router.catalog.issuers import issuer_of
 from router.config.settings import Settings
+from router.controls import totals
 from router.controls.health import Health
 from router.credentials import AuthPlan, Credentials
 from router.exact import paths
@@ -139,7 +140,10 @@ class Gateway:
                 if isinstance(ending, CallResult):
                     return ending
                 if provider.route.writes and isinstance(ending.error, ApprovalRequired):
-                    raise self._ask_for_approval(call, provider)
+                    raise self._ask_for_approval(call, provider, ending.error)
+                if ending.error.details.get("cause") == totals.CAUSE:
+                    # Another provider might declare no amount, and so move the money uncounted.
+                    raise ending.error
                 # What a provider answered tells the caller more than why its retry was not sent.
                 if provider not in errors or call.history.attempts[-1].sent or not call.history.requests:
                     errors[provider] = ending.error
@@ -153,7 +157,7 @@ class Gateway:
             due, waits = self._sleep_until_due(call, waits)
         for provider, error in errors.items():
             if isinstance(error, ApprovalRequired):
-                raise self._ask_for_approval(call, provider)
+                raise self._ask_for_approval(call, provider, error)
         raise call.unsettled or failures.for_all_providers(call, list(errors.values()))
 
     def _call_provider(self, call: Call, provider: _ProviderCall, *, time_share: float) -> CallResult | Failed:
@@ -209,18 +213,20 @@ class Gateway:
         """
         entry = request.route.entry
         if request.needs_approval:
-            # Nobody is asked to approve what is suspended.
+            # Nobody is asked to approve what is suspended, or what a total denies.
             self._admission.check_suspensions(call, entry)
-            raise ApprovalRequired(f"{entry.operation.id} needs a person's approval.")
+            over_total = self._admission.over_total(call, request)
+            raise ApprovalRequired(f"{entry.operation.id} needs a person's approval.", over_total=over_total)
         if request.route.writes:
             timeout_s = min(timeout_s, time_to_send_s(call, entry, self._clock.now()))
         if timeout_s <= 0:
             raise UpstreamFailed(f"The deadline passed before {entry.operation.id} was tried.")
         deadline = time.monotonic() + timeout_s
         credential = self._credentials.plan(entry, call.caller)
+        allowance = self._admission.allowance(call, entry)
 
         # The intent is committed before sending, so that a crash never leaves a request without a record.
-        reservation = self._recorder.record_intent(call, request, self._admission.allowance(call, entry))
+        reservation = self._recorder.record_intent(call, request, allowance, self._admission.totals_of(call, request))
         with tracing.span(f"{entry.operation.method} {entry.operation.id}", "CLIENT") as span:
             exchange = self._send(request, credential, deadline)
             outcome = interpret(call, request, exchange, provider.pages, provider.redirects, self._limits)
@@ -277,6 +283,8 @@ class Gateway:
             try:
                 preview = self._preview(call, route)
             except RouterError as error:
+                if error.details.get("cause") == totals.CAUSE:
+                    raise
                 call.history.note_passed_over(route.entry.operation.id, error, route.why)
                 errors.append(error)
                 continue
@@ -289,12 +297,13 @@ class Gateway:
 
     def _preview(self, call: Call, route: Route) -> Preview:
         request = self._first_request(call, route)
+        over_total = self._admission.over_total(call, request)
         self._admission.check(call, route.entry)
         masked = self._credentials.plan(route.entry, call.caller).masked(request.prepared.request)
         return Preview(
             operation=route.entry.operation.id,
             why=route.why,
-            needs_approval=request.needs_approval,
+            needs_approval=request.needs_approval or over_total is not None,
             method=masked.method,
             url=url_of(request.prepared.server, masked),
             headers=dict(masked.headers),
@@ -310,9 +319,9 @@ class Gateway:
         deadline = time.monotonic() + (longest_s if timeout_s is None else min(timeout_s, longest_s))
         return deadline if run.ends is None else min(deadline, run.ends)
 
-    def _ask_for_approval(self, call: Call, provider: _ProviderCall) -> RouterError:
+    def _ask_for_approval(self, call: Call, provider: _ProviderCall, error: RouterError) -> RouterError:
         assert provider.request
-        return self._approvals.ask(call, provider.request)
+        return self._approvals.ask(call, replace(provider.request, over_total=error.details.get("over_total")))
 
     def _schedule_retry(self, provider: _ProviderCall, failed: Failed) -> float | None:
         """Count a retry and return the time until it, with full jitter. Returns None if the provider gets none."""

@@ -1,7 +1,7 @@
 """The audit records of a call, and what must stand or fall with them in one transaction."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +9,12 @@ from sqlalchemy import Connection
 
 from router.audit import AuditLog, Event, new_id
 from router.audit.customers import naming
+from router.audit.reconciliation import settle_amount
 from router.catalog import Entry
-from router.controls import approvals, ledger, suspensions
+from router.controls import approvals, ledger, suspensions, totals
 from router.controls.health import OUTCOMES_KEPT, Health, Observation
 from router.controls.ledger import Allowance
+from router.controls.totals import Total
 from router.exact import typed
 from router.exact.exactjson import storable
 from router.gateway import customers, idempotency
@@ -35,6 +37,8 @@ class Reservation:
     route: Route
     allowance: Allowance
     reserved_at: int
+    payment: str | None
+    """The call id under which totals may hold its amount."""
 
 
 class Recorder:
@@ -46,12 +50,17 @@ class Recorder:
         self._clock = clock
         self._pruner = ledger.Pruner()
 
-    def record_intent(self, call: Call, request: AuthorizedRequest, allowance: Allowance) -> Reservation:
+    def record_intent(
+        self, call: Call, request: AuthorizedRequest, allowance: Allowance, counted: Sequence[Total]
+    ) -> Reservation:
         """Pass the circuit breaker, and then commit the intent together with the use of its approval, key and quota.
 
         Raises a RouterError, and records nothing, if a control refuses the request.
         """
         route, operation = request.route, request.route.entry.operation
+        payment = call.id if counted else None
+        if call.earlier:
+            payment = call.earlier.call_ids[0]
 
         def record(connection: Connection) -> int:
             suspensions.check(suspensions.current(connection), call.caller, operation)
@@ -62,6 +71,10 @@ class Recorder:
             self._audit.append(connection, *_intent(call, request))
             # Last, since every call to the API waits for these rows. A use dated any earlier would lapse too early.
             now = to_micros(self._clock.now())
+            if payment and call.unsettled:
+                totals.note_repeat(connection, payment, now)
+            elif payment:
+                totals.reserve(connection, counted, payment, now, approved=route.approval is not None)
             ledger.reserve(connection, allowance, now)
             return now
 
@@ -72,7 +85,7 @@ class Recorder:
             self._health.abandon(operation.api)
             raise
         call.history.note_intent_recorded()
-        return Reservation(call, route, allowance, reserved_at)
+        return Reservation(call, route, allowance, reserved_at, payment)
 
     def record_outcome(self, reservation: Reservation, outcome: Outcome) -> Attempt:
         """Record how a request ended, and give back the quota and approval of one that never left."""
@@ -103,9 +116,13 @@ class Recorder:
                     approvals.give_back(connection, route.approval.id, call.id)
             elif outcome.announcement:
                 ledger.announce(connection, allowance, outcome.announcement, now)
+            if reservation.payment and (outcome.kind == "ok" or not call.unsettled):
+                settle_amount(connection, reservation.payment, applied=outcome.kind == "ok")
             self._audit.append(connection, event, personal)
             # Last, so that it waits for no other row while it holds the lapsed ones.
             self._pruner.prune(connection, now)
+            if reservation.payment:
+                totals.prune(connection, now)
 
         try:
             self._audit.commit(record)

@@ -70,9 +70,9 @@ class Diff:
 
 @dataclass(frozen=True, kw_only=True)
 class Item:
-    """The part of a proposal that changes one API, the policies or the ontology."""
+    """The part of a proposal that changes one API, the policies, the limits or the ontology."""
 
-    kind: Literal["api", "policies", "ontology"]
+    kind: Literal["api", "policies", "limits", "ontology"]
     name: str
     before: int | None = None
     after: int | None = None

@@ -13,6 +13,9 @@ Bound = datetime | date | str
 """One end of a period. Unlike a `Moment`, it is never a revision."""
 
 
+Period = Literal["day", "month", "year", "all"]
+
+
 class Scope(TypedDict, total=False):
     """The period, agent, user and API that a report or a simulation covers."""
 
@@ -78,6 +81,26 @@ class Spend:
     requests: int
     unconfirmed: int
     """Those of them with no recorded outcome. They are counted, since they may have left."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MoneyMoved:
+    """What one agent paid for one user through one API, in one currency and period."""
+
+    period: str
+    """In UTC, such as `2031-03-04`, `2031-03`, `2031` or `all`."""
+    agent: str
+    user: str | None
+    api: str
+    currency: str | None
+    """None, as are both sums, for the payments whose amount was erased or never given."""
+    applied: Decimal | None
+    applied_payments: int
+    unknown: Decimal | None
+    """The sum of the payments whose outcome is not known yet."""
+    unknown_payments: int
+    erased: int
+    """How many of these payments have had their amount erased."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -58,6 +58,8 @@ class RunScope:
     """Whether the host that embeds the router gave the id. Otherwise policy remembers by agent and user too."""
     is_stateless: bool = False
     """Whether nothing joins a model's requests, so that its held writes go by agent and user."""
+    is_unnamed: bool = False
+    """True if the router made up the id to execute a plan. Each plan gets another, so totals take it for no run."""
 
     def __post_init__(self) -> None:
         for text in (self.id, self.given_trace_id, self.model_run, self.ask_id):

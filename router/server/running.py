@@ -12,8 +12,8 @@ from pathlib import Path
 
 import uvicorn
 
-from router.admin.settings_check import unmatched_settings
 from router.config.settings import DEV
+from router.controls.mismatches import unmatched_settings
 from router.facade.router import Router, services_of
 from router.facade.services import Services
 from router.model.errors import InvalidSettings

@@ -1,4 +1,4 @@
-"""`apply`: make the catalog match a checkout of manifests, policies and ontology."""
+"""`apply`: make the catalog match a checkout of manifests, policies, limits and ontology."""
 
 import os
 import subprocess
@@ -7,7 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from router.catalog import Revision, ids, writing
+from router.config import limit_file
 from router.config.settings import DEV
+from router.controls.mismatches import unmatched_limits
 from router.exact import exactjson
 from router.graph import ontology
 from router.ingest.load import ontologies
@@ -23,7 +25,7 @@ from router.openapi import Spec
 from router.policy import mismatches, rules
 
 _ERRORS_SHOWN = 10
-_APPLIED_SUFFIXES = (".json", ".yaml", ".yml", ".cedar", ".ttl")
+_APPLIED_SUFFIXES = (".json", ".yaml", ".yml", ".cedar", ".ttl", limit_file.NAME)
 
 
 def apply(
@@ -36,7 +38,7 @@ def apply(
     folder, comparer = Path(location), ingester.publisher.comparer
     new_ontology = ontologies.with_shipped(ontology.read_files(folder, ontologies.ADDED))
     policies = rules.read_files(folder, may_be_empty=True)
-    parsed = rules.parse(policies)
+    parsed, limits = rules.parse(policies), limit_file.read_in(folder)
     loader = Loader(ingester.new_reader(), new_ontology.vocabulary, ingester.settings)
     items, errors, manifests, stored = [], [], {}, []
     operations: list[tuple[str, str]] = []
@@ -56,14 +58,18 @@ def apply(
     warnings = rules.validate(parsed, list(manifests.values()))
     environment = ingester.settings.environment
     warnings += mismatches.unmatched(parsed, list(manifests.values()), operations, new_ontology.vocabulary, environment)
+    warnings += dict.fromkeys(
+        found.message for found in unmatched_limits(limit_file.parse(limits), ingester.settings, manifests)
+    )
     retired = [api for api in revision.members if api not in manifests]
     items += [comparer.api_item(api, comparer.side(revision.members[api]), None) for api in retired]
-    items += _file_items(revision, new_ontology, policies)
+    items += _file_items(revision, new_ontology, policies, limits)
     outcome = Submission(revision=revision.number, commit=_commit(folder))
     if not check:
+        files = {"policy_hash": ingester.put_files(policies), "limits_hash": ingester.put_files(limits)}
         change = ChangeRequest(
             versions=dict.fromkeys(retired) | {row.api: row.version_id for row in stored if row.api},
-            documents=ingester.put_ontology(new_ontology) | ingester.put_policies(policies),
+            documents=ingester.put_ontology(new_ontology) | files,
             note=f"apply {shown(location)}",
             commit=outcome.commit,
             applied=True,
@@ -88,10 +94,13 @@ def _changed(version: writing.NewVersion, revision: Revision, comparer: Comparer
     return [comparer.api_item(api, comparer.side(serving.id if serving else None), new)]
 
 
-def _file_items(revision: Revision, new_ontology: writing.Ontology, policies: Mapping[str, str]) -> list[Item]:
+def _file_items(
+    revision: Revision, new_ontology: writing.Ontology, policies: Mapping[str, str], limits: Mapping[str, str]
+) -> list[Item]:
     items = [
         files_item("ontology", revision.ontology(), new_ontology.files),
         files_item("policies", revision.policies() or {}, policies),
+        files_item("limits", revision.limit_files(), limits),
     ]
     return [item for item in items if item.changes]
 

@@ -18,6 +18,8 @@ from router.openapi import Spec, diff
 
 _LOCATIONS = ("spec", "root", "overlays")
 _LONGEST_PATCH = 20_000
+_FileKind = Literal["policies", "limits", "ontology"]
+_FILE_KINDS: dict[str, _FileKind] = {"policy_hash": "policies", "limits_hash": "limits", "ontology_hash": "ontology"}
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,7 @@ class Comparer:
 
     def items(self, moves: Moves) -> tuple[Item, ...]:
         found = [self.api_item(api, *map(self.side, pair)) for api, pair in moves.versions.items()]
-        kinds: dict[str, Literal["policies", "ontology"]] = {"policy_hash": "policies", "ontology_hash": "ontology"}
-        for column, kind in kinds.items():
+        for column, kind in _FILE_KINDS.items():
             if pair := moves.documents.get(column):
                 found.append(files_item(kind, *(self.catalog.versions.document(key) if key else {} for key in pair)))
         return ordered(found)
@@ -94,10 +95,13 @@ def ordered(items: list[Item]) -> tuple[Item, ...]:
     return tuple(sorted(items, key=lambda item: (LEVELS.index(item.level), item.kind, item.name)))
 
 
-def files_item(kind: Literal["policies", "ontology"], old: Mapping[str, str], new: Mapping[str, str]) -> Item:
+def files_item(kind: _FileKind, old: Mapping[str, str], new: Mapping[str, str]) -> Item:
     changes = []
     if kind == "policies" and old and not new:
         message = "No rule is left, so dev permits everything and any other environment nothing."
+        changes.append(Change(level="breaking", operation=None, message=message))
+    if kind == "limits" and old and not new:
+        message = "No limit is left in the catalog, so only those in router.toml apply."
         changes.append(Change(level="breaking", operation=None, message=message))
     for name in sorted(old.keys() | new.keys()):
         shipped = kind == "ontology" and not name.startswith(("local/", "added/"))

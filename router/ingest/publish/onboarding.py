@@ -85,9 +85,10 @@ class Ingester:
         )
 
     def load_policies(self, files: Mapping[str, str], *, actor: str | None) -> Submission:
-        revision = self.catalog.current()
-        documents = {} if revision.number else self.put_ontology(ontologies.for_onboarding(self.home, revision))
-        return self.submit(ChangeRequest(documents=documents | self.put_policies(files), note="load policies"), actor)
+        return self._load({"policy_hash": self.put_files(files)}, "load policies", actor)
+
+    def load_limits(self, files: Mapping[str, str], *, actor: str | None) -> Submission:
+        return self._load({"limits_hash": self.put_files(files)}, "load limits", actor)
 
     def submit(self, change: ChangeRequest, actor: str | None) -> Submission:
         """Publish a change at once in `dev`. Anywhere else, propose it for review."""
@@ -121,9 +122,14 @@ class Ingester:
         with self.database.write() as connection:
             return writing.put_ontology(connection, new_ontology)
 
-    def put_policies(self, files: Mapping[str, str]) -> dict[str, str | None]:
+    def put_files(self, files: Mapping[str, str]) -> str | None:
         with self.database.write() as connection:
-            return writing.put_policies(connection, files)
+            return writing.put_files(connection, files)
+
+    def _load(self, documents: writing.Documents, note: str, actor: str | None) -> Submission:
+        revision = self.catalog.current()
+        first = {} if revision.number else self.put_ontology(ontologies.for_onboarding(self.home, revision))
+        return self.submit(ChangeRequest(documents=first | documents, note=note), actor)
 
     def _add_turtle(self, file: Path, actor: str | None) -> OnboardReport:
         added = {f"{ontologies.ADDED}{file.name}": ontology.read_file(file)}

@@ -10,7 +10,7 @@ from pydantic import Field, StrictBool
 from router.audit import Checkpoint, Erasure, Hold, Record, Verification
 from router.compliance.listing import checked_filters
 from router.facade.router import Router
-from router.model.compliance import Replay, Story, SubjectAccess
+from router.model.compliance import Period, Replay, Story, SubjectAccess
 from router.server.access import Admin, Auditor, TheRouter
 from router.server.rest import common
 from router.server.rest.common import Body, Number, Page, Paging, Text, json_response
@@ -198,12 +198,15 @@ def reconcile_call(router: TheRouter, who: Admin, id: Text, body: Reconcile) -> 
 def report(
     router: TheRouter,
     who: Auditor,
-    name: Literal["callers", "spend", "denials", "deprecated", "reach"],
+    name: Literal["callers", "spend", "payments", "denials", "deprecated", "reach"],
     scope: Annotated[dict[str, Any], Depends(_scope)],
     page: Paging,
     classification: Text = "restricted",
     moves_money: bool = False,
+    period: Period = "day",
 ) -> Response:
+    if name == "payments":
+        return page.of(router.compliance.payments(period, actor=who.name, **scope))
     if name == "reach":
         return page.of(router.compliance.reach(classification, moves_money=moves_money, actor=who.name, **scope))
     return page.of(getattr(router.compliance, name)(**scope))

@@ -1,0 +1,36 @@
+"""The limits that are kept in the reviewed catalog: `router.limits`."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+
+from router.config import limit_file
+from router.config.settings import require_actor
+from router.controls.mismatches import unmatched_limits
+from router.facade.services import Services
+from router.ingest.publish.comparison import files_item
+from router.model.changes import Submission
+from router.model.moments import Moment
+
+
+class Limits:
+    """The catalog's rate limits, budgets and totals. Those in `router.toml` apply as well."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def files(self, *, at: Moment | None = None) -> Mapping[str, str]:
+        """Return the catalog's limits now, or at a revision or date, by file name. Empty until some are loaded."""
+        return self._services.catalog.at(at).limit_files()
+
+    def load(self, file: str | os.PathLike[str], *, actor: str | None = None) -> Submission:
+        """Put a TOML file's `[[limits]]` in the place of all the catalog's. Outside `dev` that waits for review."""
+        settings, revision = self._services.settings, self._services.catalog.current()
+        actor, files = require_actor(settings.environment, actor), limit_file.read(file)
+        manifests = {version.api: version.manifest for version in revision.versions()}
+        unmatched = unmatched_limits(limit_file.parse(files), settings, manifests)
+        item = files_item("limits", revision.limit_files(), files)
+        done = self._services.ingester.load_limits(files, actor=actor)
+        self._services.refresh_search()
+        items = done.items or ((item,) if item.changes else ())
+        return replace(done, items=items, warnings=tuple(dict.fromkeys(found.message for found in unmatched)))
