@@ -93,7 +93,9 @@ class PastRuns:
                 continue
             start = 0 if reader.run_id else self._memory.window_start(record.at)
             sources = frozenset(source for source, at in last_read.items() if at >= start)
-            by_call.setdefault(record.call_id, shared.setdefault(sources, sources))
+            # The calls that gather one list all begin with the first of them.
+            for call_id in (record.call_id, *record.details.get("parts", {}).values()):
+                by_call.setdefault(call_id, shared.setdefault(sources, sources))
             if record.kind in READING and record.operation:
                 last_read[record.operation, record.version or 0, record.revision or 0] = to_micros(record.at)
         return by_call

@@ -158,6 +158,8 @@ class Call:
     earlier: EarlierWrite | None = None
     parts: Mapping[str, str] = field(default_factory=dict)
     """If it is one of the calls that gather a list: the id of each of them, by issuer."""
+    context_of_whole: CallContext | None = None
+    """Set for each of the calls that gather a list, so that none is judged by what the others read."""
     history: History = field(default_factory=History)
 
     @property
@@ -190,7 +192,7 @@ class Call:
     @cached_property
     def context(self) -> CallContext:
         """What policy knows of it beside its facts. Its arguments are fixed, so later reads cannot be in them."""
-        return self.access.read_so_far()
+        return self.context_of_whole or self.access.read_so_far()
 
     def decide(self, entry: Entry, facts: Mapping[str, Any]) -> Decision:
         """Ask policy about one operation, and keep the decision for the next record."""

@@ -73,7 +73,8 @@ def _part(call: Call, issuer: str, ids: Mapping[str, str]) -> Call:
     key = call.options.idempotency_key
     own = {"issuer": issuer, "select": None, "idempotency_key": key and exactjson.content_hash([key, issuer])}
     own["continue_from"] = _token_of(call, issuer)
-    return replace(call, id=ids[issuer], options=call.options.model_copy(update=own), parts=ids, history=History())
+    options = call.options.model_copy(update=own)
+    return replace(call, id=ids[issuer], options=options, parts=ids, context_of_whole=call.context, history=History())
 
 
 def _label(issuer: str) -> str:

@@ -11,7 +11,7 @@ from router.exact import exactjson
 from router.model.errors import InvalidArguments, NoPlan, RouterError, did_you_mean
 from router.model.plans import Edge, Plan, PlanPreference, PlanStep
 from router.model.units import Money
-from router.planner import ordering, search
+from router.planner import foresight, ordering, search
 from router.planner.actions import Action, ActionInput, graph_of
 from router.planner.search import Fact, SearchAction
 from router.policy import CallerAccess
@@ -357,6 +357,7 @@ class Planner:
             yield f"{', '.join(fanned_out)}: one call for each value of a list, and the estimate counts one."
         if unknown := [step.name for step in steps if step.cost is None or step.latency_ms is None]:
             yield f"{', '.join(unknown)}: the cost or the latency is not declared, and the estimate leaves it out."
+        yield from foresight.notes_on_reads(steps, self.access)
         yield from ordering.process_notes(actions, self._vocabulary)
         yield from self._unused_key_notes(actions)
 

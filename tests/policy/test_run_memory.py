@@ -6,6 +6,7 @@ import pytest
 
 from router import Caller
 from router.types import CallContext
+from tests.gateway.test_issuers import add as add_issuer
 from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, refused
 from tests.support.provider import reply
 from tests.support.server import serving
@@ -123,6 +124,23 @@ def test_a_plan_neither_offers_nor_runs_what_the_history_forbids(bank):
         toolbox.plan(["outside/quote"], SYMBOL)
     assert RULE in str(toolbox.execute(plan))
     assert bank.provider("outside").requests == []
+
+
+def test_a_gathered_list_counts_whole_and_a_plan_warns_of_its_own_reads(bank):
+    add_issuer(bank, "north", {"1": 10}, data_classification="restricted")
+    add_issuer(bank, "south", {"1": 300})
+    tools(bank, "earlier").call_api("AccountList")
+    load(bank, 'forbid (principal, action == Action::"call", resource) unless { context.run.apis.isEmpty() };')
+    run = tools(bank, "one")
+    plan = run.plan(["AccountBalance"])
+
+    assert len(run.call_api("AccountList").data) == 2
+
+    with refused("denied") as caught:
+        run.call_api("outside/quote", SYMBOL)
+    assert bank.records(call_id=caught.value.audit_id)[0].details["context"]["apis"] == ["north", "south"]
+    assert any("AccountBalance will be denied after AccountList" in note for note in plan.notes)
+    assert bank.router.compliance.simulate(bank.folder / "rules.cedar").changed == 0
 
 
 def test_simulation_replay_and_explain_know_what_had_been_read(bank, cli):
