@@ -11,6 +11,7 @@ from router.model.runs import directed_by_a_model
 from router.transport import Transport
 from tests.support.bank import EVERYONE, PAY, operation, refused
 from tests.support.provider import hang_up, reply
+from tests.support.server import serving
 
 FACTS = {
     "amount": {"money": "body.amount", "currency": "body.currency", "optional": True},
@@ -207,6 +208,40 @@ def test_leaving_out_the_run_or_the_user_sheds_no_limit(bank):
 
     assert codes == ["ok", "approval_required", "ok", *["approval_required"] * 3]
     assert pay(bank.toolbox(user="ann"), 100) == "ok"
+
+
+def test_plans_without_a_run_share_one_total_and_resume_after_approval(bank):
+    provider = serve(bank, limit("run", "100 GBP"))
+    first, second = (bank.tools.execute(bank.tools.plan(["bank/pay"], body(amount))) for amount in (60, 70))
+    assert (first.complete, [problem.code for problem in second.problems]) == (True, ["approval_required"])
+
+    bank.router.approvals.approve(second.problems[0].approval_id, actor="boss")
+
+    assert bank.tools.execute(second).complete
+    assert len(provider.requests) == 2
+
+
+def test_denied_payment_goes_to_no_provider_that_would_not_count_it(bank):
+    bank.configure(limit(beyond="deny"))
+    facts = {"amount": {"money": "symbol", "currency": "'GBP'"}}
+    bank.add_quotes("a", effect="write", facts=facts, cost_per_request="0.01 USD")
+    uncounted = bank.add_quotes("b", effect="write", cost_per_request="0.02 USD")
+
+    for call in (bank.tools.call_api, bank.tools.dry_run):
+        with refused("denied", "2000 GBP/day"):
+            call("PriceTick", {"ticker": "2001"})
+    assert uncounted.requests == []
+
+
+def test_auditor_gets_the_report_over_rest_on_the_record(bank):
+    serve(bank, "")
+    pay(bank.tools, "12.50")
+
+    with serving(bank.router) as served:
+        page = served.http.get("/v1/audit/reports/payments?period=year", headers=served.headers("auditor")).json()
+
+    assert [(row["period"], Decimal(str(row["applied"]))) for row in page["items"]] == [("2031", Decimal("12.5"))]
+    assert [record.actor for record in bank.records(kind="reveal")] == ["the-auditor"]
 
 
 def test_model_that_meets_a_total_cannot_go_on_in_parts(bank):
