@@ -126,7 +126,8 @@ def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lamb
                 "Calls an operation or a capability. Arguments are one dict: parameters by name, a request "
                 'body under "body". Returns '
                 '{"data", "status", "headers", "operation", "audit_id", "notes", "complete"}: '
-                "data is the reply, or the part that select (JMESPath) names; complete is false if pages are unread."
+                "data is the reply, or the part that select (JMESPath) names; complete is false if pages are unread. "
+                "For a write, say why in intent."
             ),
             properties={
                 "name": name,
@@ -134,6 +135,7 @@ def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lamb
                 "select": {"type": "string", "description": "JMESPath: the part of the reply to return."},
                 "issuer": {"type": "string", "description": "The bank that an id came from, or that is to pay."},
                 "continue_from": {"type": "string", "description": 'The same call\'s last "next", to read on.'},
+                "intent": {"type": "string", "description": "Why this write is made, for whoever must approve it."},
             },
             function=functions.call_api,
             read_only=False,
@@ -171,6 +173,12 @@ def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lamb
             properties={"approval_id": {"type": "string", "description": "From the approval_required error."}},
             function=functions.resume,
             read_only=False,
+        ),
+        ToolDefinition(
+            name="approval_status",
+            description='Returns the "state" of your approval.',
+            properties={"approval_id": {"type": "string", "description": "From the approval_required error."}},
+            function=functions.approval_status,
         ),
     )
 

@@ -96,6 +96,7 @@ class ToolFunctions:
         select: str | None = None,
         issuer: str | None = None,
         continue_from: str | None = None,
+        intent: str | None = None,
     ) -> dict[str, Any]:
         arguments = arguments or {}
         self._refuse_repeat(name, arguments)
@@ -105,6 +106,8 @@ class ToolFunctions:
             options["issuer"] = issuer
         if continue_from is not None:
             options["continue_from"] = continue_from
+        if intent is not None:
+            options["intent"] = intent
         try:
             return _reply(self._tools.call_api(name, arguments, **options))
         except (OutcomeUnknown, ApprovalRequired) as error:
@@ -113,6 +116,12 @@ class ToolFunctions:
 
     def resume(self, approval_id: str) -> dict[str, Any]:
         return _reply(self._tools.resume(approval_id, timeout_s=self._remaining_s()))
+
+    def approval_status(self, approval_id: str) -> dict[str, Any]:
+        # A host's own tools may have been written before this one existed.
+        if (read := getattr(self._tools, "approval_status", None)) is None:
+            raise InvalidArguments("These tools cannot read an approval's state.", hint="Ask the user how it stands.")
+        return dict(exactjson.plain(read(approval_id)))
 
     def plan(
         self, want: list[str], have: dict[str, Any] | None = None, prefer: PlanPreference = "cheapest"

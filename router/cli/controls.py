@@ -71,6 +71,19 @@ def reject(
     _echo_approval(decide(approval_id, actor=actor, reason=reason, **standing(roles, attributes)), as_json)
 
 
+@approvals.command()
+def status(
+    context: typer.Context, approval_id: Id, agent: Agent = "cli", user: User = None, as_json: Json = False
+) -> None:
+    """Say how an approval stands, as the caller that asked."""
+    found = open_router(context).toolbox(make_caller(agent, user, None, None)).approval_status(approval_id)
+    if as_json:
+        echo_json(found)
+        return
+    needed = f" It needs {found.still_needed} more." if found.state == "pending" and found.still_needed else ""
+    echo(f"{found.id} is {found.state}{f': {found.reason}' if found.reason else '.'}{needed}")
+
+
 def resume(
     context: typer.Context,
     approval_id: Id,

@@ -133,6 +133,7 @@ def call(
     select: Annotated[str | None, typer.Option(help="JMESPath: print only this part of the reply.")] = None,
     max_pages: Annotated[int | None, typer.Option(min=1, help="Read at most this many pages.")] = None,
     continue_from: Annotated[str | None, typer.Option(help="Go on with a list from an earlier `next`.")] = None,
+    intent: Annotated[str | None, typer.Option(help="What the call is for, for its approver.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the request, and send nothing.")] = False,
     run: Annotated[str | None, typer.Option(help="The run whose budget and records this call joins.")] = None,
     issuer: Annotated[
@@ -170,6 +171,7 @@ def call(
         max_latency_ms=max_latency_ms,
         max_data_delay=max_data_delay,
         licenses=license,
+        intent=intent,
     )
     if as_json:
         echo_json(result)

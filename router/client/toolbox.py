@@ -15,6 +15,7 @@ from router.config.settings import AgentSettings
 from router.exact import exactjson
 from router.exact.exactjson import storable
 from router.model.errors import AuditUnavailable, InvalidArguments, RouterError
+from router.model.governance import ApprovalStatus
 from router.model.moments import Moment
 from router.model.options import CallOptions
 from router.model.plans import Execution, Plan, PlanPreference
@@ -70,6 +71,9 @@ class RemoteToolbox:
     def resume(self, approval_id: str, *, timeout_s: float | None = None) -> CallResult:
         self._count(1)
         return self._request("resume", CallResult, {"approval_id": approval_id, "timeout_s": timeout_s})
+
+    def approval_status(self, approval_id: str) -> ApprovalStatus:
+        return self._request("approval-status", ApprovalStatus, {"approval_id": approval_id})
 
     def plan(
         self, want: Sequence[str], have: Mapping[str, Any] | None = None, *, prefer: PlanPreference = "cheapest"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from router.audit import new_id
 from router.catalog import Entry, Revision
+from router.controls import approvals
 from router.discovery.describe import describe_capability, describe_entry
 from router.exact.exactjson import storable
 from router.facade.context import AuditRecorder, CallerContext, details_of_find, details_of_plan
@@ -15,6 +16,7 @@ from router.facade.services import Services
 from router.gateway.call import Call
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments, RouterError
+from router.model.governance import ApprovalStatus
 from router.model.moments import Moment
 from router.model.options import CallOptions, check_options
 from router.model.plans import Execution, Plan, PlanPreference
@@ -105,6 +107,13 @@ class Toolbox:
         return self._services.gateway.resume(
             self._context.access(), approval_id or "", self._context.run.current(), timeout_s
         )
+
+    def approval_status(self, approval_id: str) -> ApprovalStatus:
+        """Say how an approval that this caller asked for stands. Anyone else's is `not_found`."""
+        self._context.admit("approval_status")
+        with self._services.database.read() as connection:
+            row = approvals.own_row(connection, approval_id, self._context.caller)
+        return approvals.status_of(row, self._services.clock.now())
 
     def plan(
         self, want: Sequence[str], have: Mapping[str, Any] | None = None, *, prefer: PlanPreference = "cheapest"

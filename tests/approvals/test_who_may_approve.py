@@ -1,13 +1,16 @@
 """Policy decides who may approve a payment, a catalog change or a policy change, and how many people it takes."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from decimal import Decimal
 
 import pytest
 
-from router import Caller, RouterError
+from router import Caller, Router, RouterError
+from router.adapters import Dispatcher
 from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, refused
+from tests.support.models import ScriptedModel
 from tests.support.server import form_token, serving, sign_in
 
 ATTENDED = 'forbid (principal, action == Action::"call_unattended", resource);'
@@ -246,3 +249,39 @@ def test_over_rest_and_in_the_console_roles_come_from_the_key_and_the_arguments_
     assert "&lt;b&gt;Urgent" in revealed.text
     last = bank.records(kind="approval")[-1]
     assert (last.outcome, last.details["shown"], last.details["approvers"]) == ("approved", True, ["a (sam)", "sue"])
+
+
+def test_an_agent_reads_its_own_approval_and_nobody_elses(bank):
+    approvals, held = rule_with(bank), ask(bank)
+    approvals.approve(held, actor="sam", **SENIOR)
+    tools = bank.router.toolbox(CALLER)
+
+    with serving(bank.router) as served:
+        with Router.connect(served.url, served.token("agent", name="advisor", user="u17")) as remote:
+            status = remote.toolbox().approval_status(held)
+        with Router.connect(served.url, served.token("agent", name="advisor", user="u18")) as remote:
+            with refused("not_found"):
+                remote.toolbox().approval_status(held)
+
+    assert status == tools.approval_status(held)
+    assert (status.state, status.approvals, status.still_needed) == ("pending", 1, 1)
+    approvals.reject(held, actor="sue", reason="Too much", **SENIOR)
+    told = json.loads(Dispatcher(tools).call("approval_status", {"approval_id": held}).text)
+    assert (told["state"], told["reason"]) == ("rejected", "Too much")
+    assert Dispatcher(bank.toolbox("another", user="u17")).call("approval_status", {"approval_id": held}).failed
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_within_ask_the_approver_sees_the_question_and_the_models_intent(bank, is_remote):
+    approvals = rule_with(bank)
+    model = ScriptedModel('call_api("pay/pay", {"body": {"to": "Okafor"}}, intent="The rent")', 'final_answer("Held")')
+
+    with ExitStack() as stack:
+        tools = bank.router.toolbox(CALLER)
+        if is_remote:
+            served = stack.enter_context(serving(bank.router))
+            tools = stack.enter_context(Router.connect(served.url, served.token("agent"))).toolbox()
+        tools.ask("Pay my landlord", model=model)
+
+    shown = approvals.show(approvals.list()[0].id, actor="sam")
+    assert (shown.question, shown.intent, shown.amount) == ("Pay my landlord", "The rent", None)

@@ -63,6 +63,7 @@ def test_odd_values_never_break_a_route(served):
         "describe": {"name": "a/quote", "path": None},
         "dry-run": CALL,
         "resume": {"approval_id": "x"},
+        "approval-status": {"approval_id": "x"},
         "plan": WANT,
         "ask": {"question": "x"},
         "graph/entity": {"name": "x", "limit": 1},

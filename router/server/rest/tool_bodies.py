@@ -71,6 +71,10 @@ class ResumeBody(Body):
     timeout_s: Seconds | None = None
 
 
+class ApprovalStatusBody(Body):
+    approval_id: str
+
+
 class PlanBody(TypedBody):
     want: Names
     have: dict[str, Any] | None = None

@@ -9,6 +9,7 @@ from fastapi import Response
 
 from router.facade import reported_runs
 from router.model import graph
+from router.model.governance import ApprovalStatus
 from router.model.plans import Execution, Plan
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection
 from router.server.access import Agent, TheServices, TheTools
@@ -102,6 +103,12 @@ def dry_run(tools: TheTools, body: bodies.CallBody) -> Response:
 def resume(tools: TheTools, body: bodies.ResumeBody) -> Response:
     """Make a call that was approved."""
     return _answer(tools.resume(body.approval_id, timeout_s=body.timeout_s))
+
+
+@_route("/approval-status", ApprovalStatus)
+def approval_status(tools: TheTools, body: bodies.ApprovalStatusBody) -> Response:
+    """How an approval that this caller asked for stands."""
+    return _answer(tools.approval_status(body.approval_id))
 
 
 @_route("/plan", Plan)
