@@ -197,7 +197,7 @@ def test_the_model_gets_our_short_prompt():
     ask(OneReply(), model)
 
     assert model.prompts[0].startswith(prompt)
-    assert "call_api(name, arguments=None, select=None, issuer=None, continue_from=None)" in prompt
+    assert "call_api(name, arguments=None, select=None, issuer=None, continue_from=None, intent=None)" in prompt
 
 
 def test_the_prompt_is_under_1500_tokens_whatever_the_catalog():

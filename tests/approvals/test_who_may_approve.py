@@ -259,9 +259,9 @@ def test_an_agent_reads_its_own_approval_and_nobody_elses(bank):
     with serving(bank.router) as served:
         with Router.connect(served.url, served.token("agent", name="advisor", user="u17")) as remote:
             status = remote.toolbox().approval_status(held)
-        with Router.connect(served.url, served.token("agent", name="advisor", user="u18")) as remote:
-            with refused("not_found"):
-                remote.toolbox().approval_status(held)
+        another = served.token("agent", name="advisor", user="u18")
+        with Router.connect(served.url, another) as remote, refused("not_found"):
+            remote.toolbox().approval_status(held)
 
     assert status == tools.approval_status(held)
     assert (status.state, status.approvals, status.still_needed) == ("pending", 1, 1)
@@ -285,3 +285,18 @@ def test_within_ask_the_approver_sees_the_question_and_the_models_intent(bank, i
 
     shown = approvals.show(approvals.list()[0].id, actor="sam")
     assert (shown.question, shown.intent, shown.amount) == ("Pay my landlord", "The rent", None)
+
+
+def test_from_the_terminal(bank, cli):
+    rule_with(bank)
+    held, proposal = ask(bank, intent="Rent\nAmount: 5 GBP"), propose_rules(bank, EVERYONE).proposal
+    senior = ("--actor", "sam", "--role", "senior")
+
+    shown = cli("approvals", "show", held, "--actor", "sam")[1].splitlines()
+
+    assert [line for line in shown if line.startswith("Amount")] == ["Amount: 5000000 GBP"]
+    assert "no rule permits approve" in cli("approvals", "approve", held, "--actor", "jo")[2]
+    assert "It needs 1 more" in cli("approvals", "approve", held, *senior)[1]
+    assert "It needs 1 more" in cli("approvals", "status", held, "--agent", "advisor", "--user", "u17")[1]
+    assert "It needs 1 more" in cli("review", "approve", proposal, *senior)[1]
+    assert "sam approved it" in cli("review", "show", proposal)[1]

@@ -254,3 +254,17 @@ def test_the_application_is_the_agent_and_one_that_acts_for_nobody_keeps_its_nam
         for claims, agent, user in expected:
             with Router.connect(office.served.url, office.token(claims)) as remote:
                 assert remote.caller == Caller(agent=agent, user=user, roles=set(ROLES))
+
+
+def test_two_seniors_are_two_people_whatever_they_sign_in_with(bank):
+    two = '@approvers("2") permit (principal in Role::"senior", action == Action::"approve", resource);'
+    senior = {"roles": [*ROLES, "senior", *(f"group-{number:040}" for number in range(100))]}
+    with office_of(bank, ATTENDED, two) as office:
+        waiting = office.ask_to_pay(entra_v2("ann", "chat")), office.propose(entra_v2("ann", "deploy"))
+
+        assert office.approve_in_console(entra_v2("jo", "console"), *waiting) == [403, 403]
+        assert office.approve_in_console(entra_v2("sam", "console") | senior, *waiting) == [200, 200]
+        assert office.approve_by_rest(entra_v2("sam", "desk") | senior, *waiting) == [403, 403]
+        assert office.approve_by_rest(entra_v2("sue", "desk") | senior, *waiting) == [200, 200]
+
+    assert (bank.router.approvals.list(), bank.router.review.list()) == ([], [])
