@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from typing import Any, Literal, NamedTuple, get_args
 
 from router.model.errors import did_you_mean
@@ -20,13 +21,17 @@ PersonalClass = Literal[
     "TaxId",
 ]
 PERSONAL_CLASSES: tuple[PersonalClass, ...] = get_args(PersonalClass)
+TOKEN_CLASS = f"(?:{'|'.join(PERSONAL_CLASSES)})"
+TOKEN = re.compile(rf"\[{TOKEN_CLASS}:[0-9a-f]{{12}}\]")
+"""What a model gets in place of a personal value."""
+Treatment = Literal["token", "partial", "drop", "clear"]
 
 ANY_DEPTH = "**."
 LIST = "[]"
 _KEY = r'[^\s."*\[\]]+|"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 _STEP = rf"(?:{_KEY})(?:\[\])*"
 _PATH = re.compile(rf"(?:\*\*\.|(?:\[\])+\.)?{_STEP}(?:\.{_STEP})*|(?:\[\])+")
-_TOKEN = re.compile(rf"\[\]|{_KEY}")
+_PART = re.compile(rf"\[\]|{_KEY}")
 
 
 class PersonalPath(NamedTuple):
@@ -44,7 +49,7 @@ def parse_path(text: str) -> PersonalPath:
             "write keys joined by dots, with `[]` after a list, such as `accounts[].iban`. "
             "Begin with `**.` for any depth, and put an unusual key in double quotes"
         )
-    tokens = (token for token in _TOKEN.findall(text) if token != LIST)
+    tokens = (token for token in _PART.findall(text) if token != LIST)
     keys = tuple(json.loads(token) if token.startswith('"') else token for token in tokens)
     return PersonalPath(text.startswith(ANY_DEPTH), keys)
 
@@ -60,3 +65,9 @@ def check_class(value: Any) -> Any:
         near = did_you_mean(str(value), PERSONAL_CLASSES)
         raise ValueError(f"give `false` or one of the classes {', '.join(PERSONAL_CLASSES)}.{near}")
     return value
+
+
+def words_of(text: str) -> set[str]:
+    """Return the words of a text, in lower case and without accents."""
+    letters = (letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
+    return set(re.findall(r"[^\W_]+", "".join(letters).casefold()))

@@ -1,0 +1,192 @@
+"""Where tokens become values on the way into the gateway, and values become tokens on the way out."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+from router.catalog import Entry
+from router.config import templates
+from router.gateway.call import Call, Route
+from router.gateway.failures import excerpt
+from router.model.errors import AuditUnavailable, RouterError, StoreUnavailable
+from router.model.personal import PERSONAL_CLASSES, Treatment
+from router.model.results import Attempt, CallResult, Preview
+from router.privacy.marks import NO_MARKS, Marks, marked_values, marks_of, marks_of_capability
+from router.privacy.masking import BOUND, Masker
+from router.privacy.tokens import Tokens, TokenStore, class_of, tokens_in
+
+_QUOTE = "\x1f"
+"""Keeps the place of a provider's words in a message."""
+_SHORTEST_BOUND = 3
+_BINARY_NOTE = "The reply is left out: it is not text, so the personal values in it cannot be masked."
+
+
+@dataclass(frozen=True)
+class Privacy:
+    """Masks for a call that a model directs, and for any call drops the classes that policy withholds."""
+
+    store: TokenStore
+
+    def resolve(self, call: Call) -> Call:
+        """Return the call with values for the tokens in its arguments. Raises InvalidArguments for a bad token."""
+        from_a_model = call.run.model_run is not None
+        if not call.approved_request and tokens_in(call.arguments, from_a_model=from_a_model):
+            arguments, values = self._tokens(call).resolve(call.arguments, from_a_model=from_a_model)
+            resolved = [(class_of(token), value) for token, value in values.items()]
+            call = replace(call, arguments=arguments, resolved=resolved)
+        if call.resolved and from_a_model:
+            # This is kept before anything is sent, since any later reply of the run may repeat these values.
+            tokens = self._tokens(call)
+            sent = {tokens.make(name, [value])[0]: value for name, value in call.resolved}
+            tokens.keep(sent, call.id, were_sent=True)
+        return call
+
+    def note_unmapped(self, call: Call, route: Route, reply: Any) -> None:
+        """Note what a provider's marked fields held, since a capability's result has those values at other paths."""
+        if not route.mapping or not (marks := marks_of(route.entry)):
+            return
+        if call.run.model_run or call.key or call.access.withheld_classes(route.entry):
+            call.history.note_marked(marked_values(reply, marks))
+
+    def result(self, call: Call, result: CallResult) -> CallResult:
+        """Return a result as its caller may see it."""
+        try:
+            return self._result(call, result)
+        except (AuditUnavailable, StoreUnavailable) as error:
+            # An error would say that the call was not made.
+            note = f"The call succeeded. Its reply is left out, since it could not be masked. {error.message}"
+            return replace(result, data=None, headers={}, attempts=(), notes=(note,), complete=False)
+
+    def mask_error(self, call: Call, error: RouterError) -> None:
+        """Change an error into what its caller may see."""
+        try:
+            self._mask_error(call, error)
+        except (AuditUnavailable, StoreUnavailable):
+            if call.resolved or call.history.requests:
+                error.message = f"The call ended with {error.code}. The rest could not be masked, and is left out."
+                error.details |= {name: None for name in ("body", "partial") if name in error.details}
+                error.details["attempts"] = tuple(replace(item, reason="") for item in call.history.attempts)
+        error.args = (error.message,)
+
+    def preview(self, call: Call, preview: Preview) -> Preview:
+        """Return a request that was not sent as its caller may see it."""
+        entries = _entries(call, [preview.operation])
+        if not call.run.model_run or not (masker := self._masker(call, entries, is_request=True)):
+            return preview
+        url, headers, body = self._mask(call, masker, _unmarked(preview.url, dict(preview.headers), preview.body))
+        return replace(preview, url=url, headers=headers, body=None if _is_binary(body) else body)
+
+    def _result(self, call: Call, result: CallResult) -> CallResult:
+        entries = _entries(call, [result.operation])
+        if not (masker := self._masker(call, entries)):
+            return result
+        marks = _marks(entries)
+        data, notes = result.data, list(result.notes)
+        if marks and _is_binary(data):
+            data, notes = None, [*notes, _BINARY_NOTE]
+        if marks and (capability := call.revision.vocabulary.capability(call.name)):
+            marks = marks_of_capability(capability)
+        for name, value in call.history.marked:
+            masker.look_for_mapped(name, value)
+        reasons = [attempt.reason for attempt in result.attempts]
+        parts = [(data, marks or NO_MARKS), *_unmarked(dict(result.headers), notes, reasons)]
+        data, headers, notes, reasons = self._mask(call, masker, parts)
+        return replace(result, data=data, headers=headers, notes=tuple(notes), attempts=_with(result.attempts, reasons))
+
+    def _mask_error(self, call: Call, error: RouterError) -> None:
+        attempts, details = call.history.attempts, error.details
+        entries = _entries(call, [attempt.operation for attempt in attempts])
+        if not (masker := self._masker(call, entries, is_request=True)):
+            return
+        marks = _marks(entries)
+        replies = {name: deepcopy(details[name]) for name in ("body", "partial") if details.get(name)}
+        replies = {name: None if marks and _is_binary(reply) else reply for name, reply in replies.items()}
+        # The message quotes the start of the body, which may end in the middle of a value.
+        said = f"It said: {excerpt(details['body'])}" if "body" in replies else _QUOTE
+        texts = error.message.replace(said, _QUOTE), error.hint, [attempt.reason for attempt in attempts]
+        parts = [*_unmarked(*texts), *((reply, marks or NO_MARKS) for reply in replies.values())]
+        message, error.hint, reasons, *masked = self._mask(call, masker, parts)
+        details |= dict(zip(replies, masked, strict=True))
+        details["attempts"] = _with(attempts, reasons)
+        error.message = message.replace(_QUOTE, f"It said: {excerpt(details['body'])}" if "body" in replies else "")
+
+    def _masker(self, call: Call, entries: Sequence[Entry], *, is_request: bool = False) -> Masker | None:
+        """Return None if nothing needs masking. `is_request` is for text that may quote the request."""
+        marking = [entry for entry in entries if marks_of(entry)]
+        withheld = {name for entry in marking for name in call.access.withheld_classes(entry)}
+        treatments: dict[str, Treatment] = dict.fromkeys(withheld, "drop")
+        if not call.run.model_run:
+            return Masker(treatments, self._tokens(call).make, recognises_shapes=True) if withheld else None
+        tokens = self._tokens(call)
+        sent, seen = tokens.recall()
+        bound = _bound_attributes(call, entries) if is_request else []
+        if not (marking or sent or seen or bound or call.resolved):
+            return None
+        chosen = self.store.settings.classes
+        treatments = {name: treatments.get(name) or chosen.get(name, "token") for name in PERSONAL_CLASSES}
+        masker = Masker(treatments, tokens.make, recognises_shapes=bool(marking))
+        for value in bound:
+            masker.look_for_sent(BOUND, value)
+        for token, value in seen.items():
+            masker.look_for(class_of(token), [value])
+        for token, value in sent.items():
+            if len(str(value)) >= _SHORTEST_BOUND:
+                masker.look_for_sent(class_of(token), value)
+        for name, value in call.resolved:
+            masker.look_for_sent(name, value, may_be_cut=True)
+        return masker
+
+    def _mask(self, call: Call, masker: Masker, parts: Sequence[tuple[Any, Marks]]) -> list[Any]:
+        masked = masker.mask(parts)
+        if masker.issued:
+            self._tokens(call).keep(masker.issued, call.id)
+        return masked
+
+    def _tokens(self, call: Call) -> Tokens:
+        return self.store.of(call.caller, call.run)
+
+
+def _entries(call: Call, operations: Sequence[str]) -> list[Entry]:
+    """Return the operations that a call went to, at the version that it named."""
+    pinned = call.approved_request.operation if call.approved_request else call.name
+    names = [pinned] if isinstance(pinned, str) and "@" in pinned and operations else dict.fromkeys(operations)
+    return [entry for name in names if (entry := call.revision.entry(name))]
+
+
+def _marks(entries: Sequence[Entry]) -> Marks | None:
+    """Return the marks for a reply that may be from any of these operations. None if none of their APIs has any."""
+    found = [marks for entry in entries if (marks := marks_of(entry))]
+    if len(found) > 1:
+        return Marks(rule for marks in found for rule in marks.rules if rule.mark)
+    return found[0] if found else None
+
+
+def _bound_attributes(call: Call, entries: Sequence[Entry]) -> list[Any]:
+    values = templates.caller_values(call.caller)
+    names = {name for entry in entries for name in templates.placeholders(entry.bindings)} - {"caller.agent"}
+    bound = [item for name in names for item in _items(values.get(name))]
+    return [value for value in bound if type(value) in (str, int) and len(str(value)) >= _SHORTEST_BOUND]
+
+
+def _items(value: Any) -> Iterable[Any]:
+    if isinstance(value, Mapping):
+        return value.values()
+    return value if isinstance(value, list | tuple | set | frozenset) else [value]
+
+
+def _unmarked(*parts: Any) -> list[tuple[Any, Marks]]:
+    return [(part, NO_MARKS) for part in parts]
+
+
+def _with(attempts: Sequence[Attempt], reasons: Sequence[str]) -> tuple[Attempt, ...]:
+    return tuple(replace(attempt, reason=reason) for attempt, reason in zip(attempts, reasons, strict=True))
+
+
+def _is_binary(data: Any) -> bool:
+    if not isinstance(data, bytes):
+        return False
+    try:
+        return "\0" in data.decode()
+    except UnicodeDecodeError:
+        return True
