@@ -24,3 +24,18 @@ def upgrade() -> None:
     )
     for name in ("key", "expires_at"):
         op.create_index(f"ix_counted_amounts_{name}", "counted_amounts", [name])
+
+    op.create_table(
+        "tokens",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("call_id", sa.Text()),
+        sa.Column("user_id", sa.Text()),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=False),
+        sa.Column("content", sa.LargeBinary()),
+        sa.PrimaryKeyConstraint("id", name="pk_tokens"),
+    )
+    for name in ("scope", "call_id", "expires_at"):
+        op.create_index(f"ix_tokens_{name}", "tokens", [name])

@@ -1,7 +1,8 @@
 """The ask loop: record a question, have it answered, and record how that ended. Both toolboxes use it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol, cast
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
@@ -64,10 +65,24 @@ class AskRequest:
         try:
             return self._adapter.validate_python(value) if self._adapter else value
         except ValidationError as error:
-            mismatches = [f"{'.'.join(map(str, item['loc'])) or 'answer'}: {item['msg']}" for item in error.errors()]
-            raise InvalidArguments(
-                f"The answer does not fit its type. {'; '.join(mismatches[:_MISMATCHES_SHOWN])}.",
-                hint="Correct the value and call final_answer again. Do not repeat the calls that gave it.",
+            raise _misfit((item["loc"], item["msg"]) for item in error.errors()) from None
+
+    def check_masked(self, value: Any, unmask: Callable[[Any], Any]) -> None:
+        """Validate a model's answer with its real values. What the model is told of a mismatch quotes none of them."""
+        if self._adapter is None:
+            return
+        real = unmask(value)
+        if real == value:
+            self.validate(value)
+            return
+        try:
+            self._adapter.validate_python(real)
+        except ValidationError as error:
+            # A message may quote the value, and a place may be a key that was a token.
+            written = exactjson.text(value) + (self.answer_schema or "")
+            raise _misfit(
+                ([part if str(part) in written or isinstance(part, int) else "?" for part in item["loc"]], item["type"])
+                for item in error.errors()
             ) from None
 
     def typed(self, answer: Answer, *, hint: str = _NEEDS_MODEL) -> Answer:
@@ -84,6 +99,14 @@ class AskRequest:
                 self.on_step(step)
 
 
+def _misfit(problems: Iterable[tuple[Sequence[Any], str]]) -> InvalidArguments:
+    mismatches = [f"{'.'.join(map(str, place)) or 'answer'}: {problem}" for place, problem in problems]
+    return InvalidArguments(
+        f"The answer does not fit its type. {'; '.join(mismatches[:_MISMATCHES_SHOWN])}.",
+        hint="Correct the value and call final_answer again. Do not repeat the calls that gave it.",
+    )
+
+
 def ask(
     request: AskRequest,
     tools: AskTools,
@@ -92,10 +115,12 @@ def ask(
     run_id: str,
     settings: AgentSettings,
     recorder: AskRecorder,
+    unmask: Callable[[Any], Any],
     without_model: Callable[[], Answer] | None = None,
 ) -> Answer:
     """Answer one question with `model`, or by `without_model` if that is None.
 
+    The answer has real values, from `unmask`, and its steps keep their tokens.
     Any failure lists the writes that the run had made by then.
     """
     name = None if model is None else model_name(model)
@@ -107,7 +132,8 @@ def ask(
                 answer = without_model()
                 request.replay_steps(answer)
             else:
-                answer = _ask_model(request, cast(AskTools, watched), model, run_id, settings)
+                answer = _ask_model(request, cast(AskTools, watched), model, run_id, settings, unmask)
+                answer = replace(answer, answer=unmask(answer.answer))
             typed_answer = request.typed(answer)
         except RouterError as error:
             recorder.failed(name, error.code, error.details.get("steps", ()))
@@ -119,7 +145,9 @@ def ask(
     return typed_answer
 
 
-def _ask_model(request: AskRequest, tools: AskTools, model: Any, run_id: str, settings: AgentSettings) -> Answer:
+def _ask_model(
+    request: AskRequest, tools: AskTools, model: Any, run_id: str, settings: AgentSettings, unmask: Callable[[Any], Any]
+) -> Answer:
     """Run the model. For a question about the catalog itself, it gets the graph tools alone."""
     toolset, summary = None, ""
     if request.about_catalog:
@@ -134,7 +162,7 @@ def _ask_model(request: AskRequest, tools: AskTools, model: Any, run_id: str, se
         settings=settings,
         toolset=toolset,
         summary=summary,
-        check_answer=request.validate,
+        check_answer=partial(request.check_masked, unmask=unmask),
         answer_schema=request.answer_schema,
         on_step=request.on_step,
     )

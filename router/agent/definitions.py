@@ -78,9 +78,11 @@ class ToolDefinition:
         raise InvalidArguments(message, hint=f"Write {self.usage}.")
 
 
-def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lambda: None) -> tuple[ToolDefinition, ...]:
-    """Define the tools of one run. `remaining_s` gives each call its deadline."""
-    functions = ToolFunctions(tools, remaining_s)
+def define_tools(
+    tools: Tools, *, remaining_s: Callable[[], float | None] = lambda: None, question: str | None = None
+) -> tuple[ToolDefinition, ...]:
+    """Define the tools of one run. `remaining_s` gives each call its deadline, and `question` is the user's."""
+    functions = ToolFunctions(tools, remaining_s, question)
     name = {"type": "string", "description": "An operation's id or a capability's name."}
     return (
         ToolDefinition(
@@ -179,6 +181,18 @@ def define_tools(tools: Tools, *, remaining_s: Callable[[], float | None] = lamb
             description='Returns the "state" of your approval.',
             properties={"approval_id": {"type": "string", "description": "From the approval_required error."}},
             function=functions.approval_status,
+        ),
+        ToolDefinition(
+            name="matches",
+            description=(
+                "Returns the tokens whose values have the user's words. A token such as [Name:3fa9c27b01de] "
+                "hides a personal value: copy it whole into arguments and answers."
+            ),
+            properties={
+                "values": {"type": "array", "items": {"type": "string"}, "description": "Tokens from replies."},
+                "words": {"type": "string", "description": "Whole words that the user wrote, such as a name."},
+            },
+            function=functions.matches,
         ),
     )
 

@@ -7,6 +7,7 @@ from typing import Any
 from router.exact import exactjson, trimming
 from router.model.errors import ApprovalRequired, InvalidArguments, OutcomeUnknown, RouterError
 from router.model.options import CallOptions
+from router.model.personal import words_of
 from router.model.plans import Execution, Plan, PlanPreference
 from router.model.results import CallResult, Candidate
 from router.model.tools import Tools
@@ -68,8 +69,9 @@ def _fitted(found: dict[str, Any]) -> dict[str, Any]:
 class ToolFunctions:
     """The functions behind one run's tools. They refuse to repeat a call that is held or of unknown outcome."""
 
-    def __init__(self, tools: Tools, remaining_s: Callable[[], float | None]) -> None:
+    def __init__(self, tools: Tools, remaining_s: Callable[[], float | None], question: str | None = None) -> None:
         self._tools = tools
+        self._question = question
         self._remaining_s = remaining_s
         self._unsettled: list[_UnsettledCall] = []
 
@@ -122,6 +124,15 @@ class ToolFunctions:
         if (read := getattr(self._tools, "approval_status", None)) is None:
             raise InvalidArguments("These tools cannot read an approval's state.", hint="Ask the user how it stands.")
         return dict(exactjson.plain(read(approval_id)))
+
+    def matches(self, values: list[Any], words: str) -> list[Any]:
+        if self._question is not None and not words_of(words) <= words_of(self._question):
+            hint = "Use words from the question as they are written there, or ask the user which one is meant."
+            raise InvalidArguments("`matches` tries only words that the user wrote.", hint=hint)
+        # A host's own tools, written before this one existed, lack it.
+        if (matches := getattr(self._tools, "matches", None)) is None:
+            raise InvalidArguments("These tools cannot search tokens.", hint="Ask the user which one is meant.")
+        return list(matches(values, words))
 
     def plan(
         self, want: list[str], have: dict[str, Any] | None = None, prefer: PlanPreference = "cheapest"

@@ -40,7 +40,7 @@ def run_agent(
     from router.agent.code_agent import take_steps
 
     deadline = RunDeadline(settings.timeout_s)
-    toolset = toolset or Toolset(tools=define_tools(tools, remaining_s=deadline.remaining_s))
+    toolset = toolset or Toolset(tools=define_tools(tools, remaining_s=deadline.remaining_s, question=question))
     prompt = system_prompt(toolset.tools, max_steps=settings.max_steps, guidance=toolset.guidance, summary=summary)
     if answer_schema:
         question += f"\n\nGive final_answer a value that fits this JSON Schema: {answer_schema}"

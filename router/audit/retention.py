@@ -19,14 +19,14 @@ from router.audit.search_terms import Phrase, Scalar
 from router.model.clock import to_micros
 from router.model.errors import Denied
 from router.store.database import Database, insert_if_absent, take_lock
-from router.store.tables import approvals, audit_erasures, audit_records, audit_terms, audit_values, idempotency
+from router.store.tables import approvals, audit_erasures, audit_records, audit_terms, audit_values, idempotency, tokens
 
 _BATCH = 200
 _REPLIES = 20
 """How many are read at once. Each may be megabytes."""
-_STORES = {idempotency: ("request", "result"), approvals: ("request",)}
+_STORES = {idempotency: ("request", "result"), approvals: ("request",), tokens: ("content",)}
 """The tables that keep calls, with their encrypted columns."""
-_PERSONAL_PARTS = ("arguments", "bound", "facts", "data", "headers")
+_PERSONAL_PARTS = ("arguments", "bound", "facts", "data", "headers", "marked")
 _StoredCall = tuple[Table, str]
 """A row of one of those tables, by its primary key."""
 _OF_THE_CALL = ("call_id", "run_id", "trace_id", "agent", "user", "api", "version", "operation")

@@ -5,8 +5,10 @@ import secrets
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from contextvars import Context
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from typing import Any, TypeVar, Unpack
 
 from router.client.connection import ServerConnection, encode
@@ -18,9 +20,11 @@ from router.model.errors import AuditUnavailable, InvalidArguments, RouterError
 from router.model.governance import ApprovalStatus
 from router.model.moments import Moment
 from router.model.options import CallOptions
+from router.model.personal import TOKEN
 from router.model.plans import Execution, Plan, PlanPreference
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step
 from router.model.runs import CallCount, RunScope
+from router.privacy.texts import with_values
 
 T = TypeVar("T")
 
@@ -91,6 +95,12 @@ class RemoteToolbox:
         portable = exactjson.loads(encode(vars(plan)))
         return self._request("execute", Execution, {"plan": portable, "answers": answers, "timeout_s": timeout_s})
 
+    def matches(self, values: Sequence[Any], words: str) -> list[Any]:
+        return list(self._request("matches", dict, {"values": values, "words": words})["items"])
+
+    def unmask(self, value: Any) -> Any:
+        return self._request("unmask", dict, {"value": value})["value"]
+
     def ask(
         self,
         question: str,
@@ -111,7 +121,10 @@ class RemoteToolbox:
         tools = RemoteToolbox(self._connection, run, self._settings)
         if model is not None:
             recorder = _ServerRecorder(tools._request)
-            return ask(request, tools, model=model, run_id=run_id, settings=settings, recorder=recorder)
+            host = RemoteToolbox(self._connection, replace(self._run, id=run_id), self._settings)
+            # The host may itself be a tool of another model, and gets real values as from a local `ask`.
+            unmask = partial(Context().run, host._unmask_answer)
+            return ask(request, tools, model=model, run_id=run_id, settings=settings, recorder=recorder, unmask=unmask)
         answer = tools._request("ask", Answer, {"question": question, "catalog": catalog})
         request.replay_steps(answer)
         hint = "The server is not told of `answer_type`: pass a `model`, or give no `answer_type`."
@@ -126,6 +139,11 @@ class RemoteToolbox:
         directed = {"router-model-run": run.model_run, "router-ask-id": run.ask_id}
         headers = self._headers | {name: value for name, value in directed.items() if value}
         return self._connection.request(route, kind, body, headers)
+
+    def _unmask_answer(self, answer: Any) -> Any:
+        """Ask the server for the tokens alone, since an answer may be more than a request can hold."""
+        tokens = sorted(set(TOKEN.findall(exactjson.text(answer))))
+        return with_values(answer, dict(zip(tokens, self.unmask(tokens), strict=True))) if tokens else answer
 
     def _count(self, calls: int) -> None:
         if self._run.calls:

@@ -14,6 +14,7 @@ from router.config.access import NetworkSettings, VaultSettings, check_url
 from router.exact.text import decode_text
 from router.model.errors import InvalidSettings
 from router.model.identity import Role, named_actor
+from router.model.personal import PersonalClass, Treatment
 from router.model.strict import Many, StrictModel, explain_errors
 from router.model.units import BudgetText, Duration, DurationText, MoneyText, Rate, RateText
 
@@ -162,6 +163,15 @@ class AuditSettings(StrictModel):
     """The caller's attribute that holds the id of the customer whom its records are about."""
 
 
+class PrivacySettings(StrictModel):
+    classes: dict[PersonalClass, Treatment] = Field(default_factory=dict)
+    """What a model gets for a value of each class. By default, a token."""
+    token_lifetime: DurationText = Duration(86400)
+    """Counted from the last reply or call that held the token."""
+    match_words: int = Field(default=20, ge=0)
+    """How many different words a run may give to `matches` in an hour, outside `ask`."""
+
+
 class WebhookSettings(StrictModel):
     """The URL that is notified of events."""
 
@@ -259,6 +269,7 @@ class Settings(StrictModel):
     policy: PolicySettings = PolicySettings()
     approvals: ApprovalSettings = ApprovalSettings()
     audit: AuditSettings = AuditSettings()
+    privacy: PrivacySettings = PrivacySettings()
     webhook: WebhookSettings = WebhookSettings()
     pools: dict[str, Many[RateText]] = Field(default_factory=dict)
     limits: tuple[CallerLimit, ...] = ()

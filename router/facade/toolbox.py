@@ -15,13 +15,14 @@ from router.facade.context import AuditRecorder, CallerContext, details_of_find,
 from router.facade.services import Services
 from router.gateway.call import Call
 from router.model.caller import Caller
-from router.model.errors import InvalidArguments, RouterError
 from router.model.governance import ApprovalStatus
+from router.model.errors import Denied, InvalidArguments, RouterError
 from router.model.moments import Moment
 from router.model.options import CallOptions, check_options
 from router.model.plans import Execution, Plan, PlanPreference
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step
 from router.model.runs import CallCount, RunScope
+from router.privacy.tokens import Tokens
 
 if TYPE_CHECKING:
     from router.facade.graph_tools import GraphTools
@@ -150,7 +151,8 @@ class Toolbox:
         run_id = self._context.run.id or (previous.run_id if previous else new_id())
         timeout_s = check_options({"timeout_s": timeout_s}).timeout_s
         ends = None if timeout_s is None else monotonic() + timeout_s
-        run = replace(self._context.run.current(), id=run_id, ends=ends, is_unnamed=self._context.run.id is None)
+        outer = self._context.run.current()
+        run = replace(outer, id=run_id, ends=ends, is_unnamed=outer.id is None, token_scope=outer.scope_of_tokens)
         tools = Toolbox(self._services, self._context.caller, run, access.revision)
         tools._context.record(
             "execute", {"plan": storable(plan.id)}, {"plan": storable(plan), "answers": storable(answers)}
@@ -165,6 +167,21 @@ class Toolbox:
             previous=previous,
             timeout_s=timeout_s,
         ).run()
+
+    def matches(self, values: Sequence[Any], words: str) -> list[Any]:
+        """Return the tokens, or the records with tokens, whose values have all of these whole words."""
+        if not isinstance(values, list | tuple) or not isinstance(words, str):
+            raise InvalidArguments("`matches` takes a list and a text.", hint='Write matches(names, "John").')
+        self._context.admit("matches")
+        # Within an `ask`, the agent lets through only the words of the question.
+        positions = self._tokens().matches(values, words, is_counted=self._context.run.ask_id is None)
+        return [values[position] for position in positions]
+
+    def unmask(self, value: Any) -> Any:
+        """Return a model's text or data with real values for the tokens of this run. It is for the host."""
+        if self._context.run.current().model_run:
+            raise Denied("A model cannot unmask values.", hint="Unmask the model's answer in the host's own code.")
+        return self._tokens().unmask(value)
 
     def ask(
         self,
@@ -192,7 +209,7 @@ class Toolbox:
         run = replace(
             self._context.run,
             id=run_id,
-            model_run=run_id,
+            model_run=None if model is None else run_id,
             ask_id=new_id(),
             calls=CallCount(settings.max_calls),
             max_cost=settings.max_cost,
@@ -206,6 +223,7 @@ class Toolbox:
             run_id=run_id,
             settings=settings,
             recorder=AuditRecorder(context),
+            unmask=tools._tokens().unmask,
             without_model=lambda: ask_without_model(tools, context.goal(question), run_id, settings.timeout_s),
         )
 
@@ -216,6 +234,9 @@ class Toolbox:
 
         self._context.admit("graph")
         return GraphTools(self._services, self._context.access(), self._context.record)
+
+    def _tokens(self) -> Tokens:
+        return self._services.gateway.tokens.of(self._context.caller, self._context.run)
 
     def _begin_call(self, name: str, arguments: Any, options: CallOptions) -> Call:
         context = self._context

@@ -63,6 +63,7 @@ class ApprovalStore:
             access=access,
             name=stored["name"],
             arguments=stored["arguments"],
+            resolved=[(name, value) for name, value in stored.get("resolved", ())],
             options=check_options(stored["options"]),
             run=run,
             deadline=deadline,
@@ -118,6 +119,7 @@ class ApprovalStore:
         stored = {
             "name": call.name,
             "arguments": call.arguments,
+            "resolved": call.resolved,
             "options": call.options.model_dump(mode="json", exclude_unset=True, exclude={"timeout_s", "intent"}),
             "frozen": vars(StoredRequest.of(entry, prepared)),
             "facts": prepared.facts,

@@ -79,6 +79,8 @@ class History:
         self.exchange_rates: Mapping[str, Decimal] = {}
         self.issuer: str | None = None
         """Set if the providers were narrowed to those of one issuer."""
+        self.marked: Sequence[tuple[str, Any]] = ()
+        """For a capability, the class and the value of each marked field in its provider's reply."""
         self.requests = 0
         """How many intents were recorded."""
         self.customers: list[str] = []
@@ -95,6 +97,9 @@ class History:
     def note_offers(self, offers: Sequence[Offer], exchange_rates: Mapping[str, Decimal]) -> None:
         self.offers = offers
         self.exchange_rates = exchange_rates
+
+    def note_marked(self, marked: Sequence[tuple[str, Any]]) -> None:
+        self.marked = marked
 
     def note_issuer(self, issuer: str) -> None:
         self.issuer = issuer
@@ -160,6 +165,8 @@ class Call:
     """If it is one of the calls that gather a list: the id of each of them, by issuer."""
     context_of_whole: CallContext | None = None
     """Set for each of the calls that gather a list, so that none is judged by what the others read."""
+    resolved: Sequence[tuple[str, Any]] = ()
+    """The class and the value of each token that its arguments held."""
     history: History = field(default_factory=History)
 
     @property
@@ -174,6 +181,11 @@ class Call:
     def request(self) -> list[Any]:
         """What makes this the same request as another: its name, its arguments and any issuer."""
         return [self.name, self.arguments, *filter(None, [self.options.issuer])]
+
+    @property
+    def carried(self) -> frozenset[str]:
+        """The personal classes that reached its arguments as tokens."""
+        return frozenset(name for name, _ in self.resolved)
 
     @property
     def remaining_s(self) -> float:

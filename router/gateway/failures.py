@@ -30,7 +30,7 @@ def for_attempt(
     """Return the error for one request that failed in this way."""
     status, body = (reply.status, reply.data) if reply else (None, None)
     details: dict[str, Any] = {"kind": kind, "status": status, "body": body}
-    quote = f" It said: {_excerpt(body)}" if body else ""
+    quote = f" It said: {excerpt(body)}" if body else ""
     if kind == "unknown":
         return OutcomeUnknown(
             f"{operation_id} may have been applied: {reason}.{quote}",
@@ -64,6 +64,7 @@ def _coded(errors: Sequence[RouterError], code: str) -> list[RouterError]:
     return [error for error in errors if error.code == code]
 
 
-def _excerpt(data: Any) -> str:
+def excerpt(data: Any) -> str:
+    """Return the start of a reply, as an error's message quotes it."""
     text = f"{len(data)} bytes" if isinstance(data, bytes) else exactjson.text(data)
     return text if len(text) <= 300 else f"{text[:300]}…"

@@ -23,6 +23,7 @@ from router.gateway.idempotency import IdempotencyStore, time_to_send_s
 from router.gateway.outcomes import Done, Exchange, Failed, NextRequest, Outcome, interpret, what_was_read
 from router.gateway.paging import Pages
 from router.gateway.preparation import url_of
+from router.gateway.privacy import Privacy
 from router.gateway.quoting import Quoting
 from router.gateway.recording import Recorder
 from router.gateway.replies import structured
@@ -34,6 +35,7 @@ from router.model.results import Attempt, CallResult, Preview
 from router.model.runs import RunScope
 from router.model.vocabulary import Capability
 from router.policy import CallerAccess
+from router.privacy.tokens import TokenStore
 from router.runtime import tracing
 from router.store.database import Database
 from router.transport import Transport, TransportError
@@ -80,6 +82,8 @@ class Gateway:
         self._approvals = ApprovalStore(database, audit, webhook, settings.approvals, clock, settings.policy.run_window)
         self._keys = IdempotencyStore(database, audit, clock)
         self._continuations = Continuations(audit)
+        self.tokens = TokenStore(database, audit, settings.privacy, clock)
+        self._privacy = Privacy(self.tokens)
         self._recorder = Recorder(audit, health, clock)
         self._admission = Admission(settings, database, audit, credentials, health, clock)
         self._routing = Routing(self._admission, self._approvals, settings, clock)
@@ -100,6 +104,7 @@ class Gateway:
         try:
             target = call.access.look_up(call.approved_request.operation if call.approved_request else call.name)
             check_call(call, target)
+            call = self._privacy.resolve(call)
             call, finished = self._keys.claim(call, target)
             if finished:
                 result = self._keys.first_result(call, finished, self._routing.authorize_repeat)
@@ -112,8 +117,9 @@ class Gateway:
                 self._approvals.hold_further_writes(call.caller, call.run, call.writers(target))
             self._recorder.record_refusal(call, target if isinstance(target, Entry) else None, error)
             error.details |= {"audit_id": call.id, "attempts": tuple(call.history.attempts)}
+            self._privacy.mask_error(call, error)
             raise
-        return _selected(result, call.options.select)
+        return _selected(self._privacy.result(call, result), call.options.select)
 
     def resume(self, access: CallerAccess, approval_id: str, run: RunScope, timeout_s: float | None) -> CallResult:
         """Make the call that an approval stored."""
@@ -194,6 +200,7 @@ class Gateway:
         return self._continuations.first_request(call, self._routing.authorize(call, route))
 
     def _finished(self, call: Call, route: Route, done: Done, notes: Sequence[str]) -> CallResult:
+        self._privacy.note_unmapped(call, route, done.unmapped)
         result = _result(call, route.entry, done, notes)
         token = self._continuations.token(call, route, done.next_position)
         return replace(result, next=token) if token else result
@@ -274,9 +281,16 @@ class Gateway:
         """Return the first request that the call would send. It asks no secret store and reserves nothing."""
         target = call.access.resolve(call.name)
         check_call(call, target)
+        call = self._privacy.resolve(call)
         if issuers := self._routing.issuers_to_gather(call):
             call = gathering.parts(call, issuers)[0]
-        call = self._keys.with_key(call)
+        try:
+            return self._privacy.preview(call, self._first_preview(self._keys.with_key(call), target))
+        except RouterError as error:
+            self._privacy.mask_error(call, error)
+            raise
+
+    def _first_preview(self, call: Call, target: Entry | Capability) -> Preview:
         errors = []
         waiting = None
         for route in self._routes(call, target):

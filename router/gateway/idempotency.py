@@ -141,6 +141,7 @@ class IdempotencyStore:
                 **error.details,
             ) from None
         self._audit.write(call.event("repeat", entry, {"first": row.call_id, **call.decision_details()}))
+        call.history.note_marked(stored.pop("marked", ()))
         stored |= {"attempts": tuple(map(_attempt, stored["attempts"])), "notes": tuple(stored["notes"])}
         return CallResult(**stored | {"effect": entry.operation.effect, "repeated": True})
 
@@ -247,7 +248,10 @@ class IdempotencyStore:
         row = connection.execute(select(table).where(table.c.key == call.key).with_for_update()).first()
         if row is None or row.state == "done" or call.id not in (row.holder, *calls_under(row)):
             return
-        stored = self._audit.keys.encrypt(call.key, {item.name: getattr(result, item.name) for item in fields(result)})
+        kept = {item.name: getattr(result, item.name) for item in fields(result)}
+        if call.history.marked:
+            kept["marked"] = call.history.marked
+        stored = self._audit.keys.encrypt(call.key, kept)
         done = {"state": "done", "result": stored, "request": None, "call_id": call.id, "held_until": 0}
         connection.execute(update(table).where(table.c.key == call.key), done)
         settled = call.event("reconcile", None, {"by_call": call.id}, outcome="applied")

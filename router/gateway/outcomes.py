@@ -52,6 +52,8 @@ class Done:
     """A note on how to go on, if pages were left unread."""
     next_position: Any = None
     """The cursor, number, offset or link of the first unread page, if it can be asked for."""
+    unmapped: Any = None
+    """The data in the provider's own shape."""
 
 
 @dataclass(frozen=True)
@@ -266,21 +268,23 @@ def what_was_read(route: Route, pages: Pages | None, error: RouterError) -> Done
     except (NoData, ValueError):
         return None
     unread = f"The next page could not be read ({error.code}). {pages.note_on_the_rest}"
-    return Done(status=pages.status, data=data, headers=pages.headers, unread=unread, next_position=pages.next_position)
+    done = Done(status=pages.status, data=data, headers=pages.headers, unread=unread, next_position=pages.next_position)
+    return replace(done, unmapped=pages.data)
 
 
 def _last_reply(
     route: Route, content: ReplyContent, reason: str, pages: Pages | None, unread: str | None = None
 ) -> _Reading:
     """End the call with this reply or with the gathered pages, in the capability's shape if it names one."""
-    data = pages.data if pages else content.data
+    data = unmapped = pages.data if pages else content.data
     try:
         if route.mapping:
-            data = route.mapping.result(structured(data))
+            data = route.mapping.result(unmapped := structured(data))
     except (NoData, ValueError) as error:
         kind = "no_data" if isinstance(error, NoData) else "unavailable"
         return _Reading("unknown" if route.writes else kind, f"{reason}, but {error}", pages)
-    done = Done(status=pages.status if pages else content.status, data=data, headers=content.headers, unread=unread)
+    status = pages.status if pages else content.status
+    done = Done(status=status, data=data, headers=content.headers, unread=unread, unmapped=unmapped)
     return _Reading("ok", reason, pages, done)
 
 

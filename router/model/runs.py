@@ -60,6 +60,8 @@ class RunScope:
     """Whether nothing joins a model's requests, so that its held writes go by agent and user."""
     is_unnamed: bool = False
     """True if the router made up the id to execute a plan. Each plan gets another, so totals take it for no run."""
+    token_scope: str | None = None
+    """Set if its tokens belong to something else than the run's id, such as a conversation of several runs."""
 
     def __post_init__(self) -> None:
         for text in (self.id, self.given_trace_id, self.model_run, self.ask_id):
@@ -71,6 +73,11 @@ class RunScope:
         """Return this run as it stands for a call that is made now, which a model may be directing."""
         conversation_id = _CONVERSATION.get()
         return self if self.model_run or not conversation_id else replace(self, model_run=self.id or conversation_id)
+
+    @property
+    def scope_of_tokens(self) -> str:
+        """What its tokens are stable within. A caller's calls outside any run share one scope, which is not an id."""
+        return self.token_scope or self.id or "\n"
 
     @property
     def trace_id(self) -> str | None:

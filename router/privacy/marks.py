@@ -15,7 +15,7 @@ from router.model.vocabulary import Capability
 SCALARS = frozenset({str, int, Decimal})
 DROPPED: Any = object()
 """As a replacement, it removes a field, and leaves null in a list."""
-_WHOLE_API = "*"
+_WHOLE_API = ""
 
 
 class Rule(NamedTuple):

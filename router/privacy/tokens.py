@@ -2,8 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select
@@ -16,6 +16,7 @@ from router.model.clock import Clock, to_micros
 from router.model.errors import InvalidArguments, OverBudget
 from router.model.personal import TOKEN, TOKEN_CLASS, words_of
 from router.model.runs import RunScope
+from router.privacy.texts import map_texts, with_values
 from router.store.database import Database, take_lock
 from router.store.statements import Statement
 from router.store.tables import tokens as table
@@ -106,7 +107,7 @@ class Tokens:
         if unknown := sorted(wanted - values.keys()):
             message = f"The token {unknown[0]} is unknown: it has expired, was altered, or is not from this run."
             raise InvalidArguments(message, hint=_COPY_IT)
-        return (_filled(data, values) if values else data), values
+        return (with_values(data, values) if values else data), values
 
     def unmask(self, data: Any) -> Any:
         """Return data with values for its tokens. A token that is unknown stays as it is."""
@@ -116,8 +117,8 @@ class Tokens:
             wanted.update(TOKEN.findall(text))
             return text
 
-        _map_texts(data, note, note)
-        return _filled(data, values) if (values := self._look_up(wanted)) else data
+        map_texts(data, note, note)
+        return with_values(data, values) if (values := self._look_up(wanted)) else data
 
     def matches(self, values: Sequence[Any], words: str, *, is_counted: bool) -> list[int]:
         """Return the positions of the values that have all of these whole words, whatever their case and accents."""
@@ -195,33 +196,8 @@ def tokens_in(arguments: Any, *, from_a_model: bool) -> set[str]:
             raise InvalidArguments("A token cannot be a key.", hint="Give it as the value of an argument.")
         return key
 
-    _map_texts(arguments, note, refuse)
+    map_texts(arguments, note, refuse)
     return found
-
-
-def _filled(data: Any, values: Mapping[str, Any]) -> Any:
-    def in_text(text: str) -> str:
-        return TOKEN.sub(lambda found: str(values.get(found[0], found[0])), text)
-
-    # A token that stands alone gives its value with its type.
-    return _map_texts(data, lambda text: values[text] if text in values else in_text(text), in_text)
-
-
-def _map_texts(data: Any, of_value: Callable[[str], Any], of_key: Callable[[str], str], depth: int = 0) -> Any:
-    def inner(part: Any) -> Any:
-        return _map_texts(part, of_value, of_key, depth + 1)
-
-    if isinstance(data, str):
-        return of_value(data)
-    if depth > exactjson.MAX_DEPTH + 1:
-        return data
-    if isinstance(data, Mapping):
-        return {of_key(key) if isinstance(key, str) else key: inner(value) for key, value in data.items()}
-    if isinstance(data, list | tuple):
-        return list(map(inner, data)) if isinstance(data, list) else tuple(map(inner, data))
-    if is_dataclass(data) and not isinstance(data, type):
-        return replace(data, **{field.name: inner(getattr(data, field.name)) for field in fields(data) if field.init})
-    return data
 
 
 def _words_in(value: Any) -> set[str]:

@@ -27,6 +27,7 @@ you lack an input that another call could give, use plan, then execute. search a
 - A failure is JSON with a code, a message and a hint. Follow the hint. After outcome_unknown, denied or \
 approval_required, do not try again or another way: report it, with any approval_id. Once a person has approved, \
 use resume.
+- A token such as [Name:3fa9c27b01de] stands for a personal value. Copy it whole into arguments and answers.
 - Long replies are trimmed. Use select to get the part that you need. Copy amounts digit for digit.
 """
 

@@ -253,6 +253,21 @@ held_writes = Table(
     Column("expires_at", BigInteger, nullable=False, index=True),
 )
 
+# What tokens stand for. `scope` is a keyed hash of the caller and the run. `content` is encrypted, or null if erased.
+# The kind is `reply`, `sent` for the values in a call's arguments, or `try` for a word that `matches` was given.
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("scope", Text, nullable=False, index=True),
+    Column("kind", Text, nullable=False),
+    Column("call_id", Text, index=True),
+    Column("user_id", Text),
+    Column("created_at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger, nullable=False, index=True),
+    Column("content", LargeBinary),
+)
+
 # The other names of a person, as verified tokens and keys gave them. Both columns are keyed hashes.
 person_names = Table(
     "person_names",

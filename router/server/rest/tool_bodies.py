@@ -87,6 +87,15 @@ class ExecuteBody(TypedBody):
     timeout_s: Seconds | None = None
 
 
+class MatchesBody(TypedBody):
+    values: list[Any]
+    words: str
+
+
+class UnmaskBody(TypedBody):
+    value: Any
+
+
 class AskBody(Body):
     question: str
     catalog: StrictBool = False

@@ -45,6 +45,16 @@ class Recorded:
     audit_id: str
 
 
+@dataclass(frozen=True)
+class Matches:
+    items: list[Any]
+
+
+@dataclass(frozen=True)
+class Unmasked:
+    value: Any
+
+
 def _route(path: str, result: type, method: str = "POST") -> Callable[[Callable[..., Response]], object]:
     return routes.api_route(path, methods=[method], response_model=common.typed_model(result))
 
@@ -121,6 +131,18 @@ def plan(tools: TheTools, body: bodies.PlanBody) -> Response:
 def execute(tools: TheTools, body: bodies.ExecuteBody) -> Response:
     """Run a plan, or carry on with an execution. Pass either whole, as it came."""
     return _answer(tools.execute(body.plan, answers=body.answers, timeout_s=body.timeout_s))
+
+
+@_route("/matches", Matches)
+def matches(tools: TheTools, body: bodies.MatchesBody) -> Response:
+    """The tokens whose values have all of these whole words."""
+    return _answer(Matches(tools.matches(body.values, body.words)))
+
+
+@_route("/unmask", Unmasked)
+def unmask(tools: TheTools, body: bodies.UnmaskBody) -> Response:
+    """A model's text or data, with real values for its tokens. It is for the host: never offer it to a model."""
+    return _answer(Unmasked(tools.unmask(body.value)))
 
 
 @_route("/ask", Answer)
