@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
 from router.catalog import Entry
@@ -128,8 +129,8 @@ class Privacy:
         masker = Masker(treatments, tokens.make, recognises_shapes=bool(marking))
         for value in bound:
             masker.look_for_sent(BOUND, value)
-        for token, value in seen.items():
-            masker.look_for(class_of(token), [value])
+        for name, group in groupby(seen, class_of):
+            masker.look_for(name, [seen[token] for token in group])
         for token, value in sent.items():
             if len(str(value)) >= _SHORTEST_BOUND:
                 masker.look_for_sent(class_of(token), value)

@@ -8,7 +8,8 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, compress, count, repeat
+from operator import add
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -52,13 +53,13 @@ class Masker:
         self.issued: dict[str, Any] = {}
         """The value of each token that was put in."""
 
-    def look_for(self, name: str, values: Iterable[Any]) -> None:
+    def look_for(self, name: str, values: Collection[Any]) -> None:
         """Mask these values wherever they recur, unless they are so plain that they would recur by chance."""
         if self._hides(name):
-            telling = _is_telling_address if name == "Address" else _is_telling
-            self._as_words.update(
-                {_folded(text): (name, value) for value in values if telling(text := str(value).strip())}
-            )
+            texts = list(map(str.strip, map(str, values)))
+            fold = str.lower if "".join(texts).isascii() else _folded
+            telling = map(_is_telling_address if name == "Address" else _is_telling, texts)
+            self._as_words.update(compress(zip(map(fold, texts), zip(repeat(name), values), strict=True), telling))
 
     def look_for_mapped(self, name: str, value: Any) -> None:
         """Mask a provider's marked value in a capability's result, where even a short one may fill a field."""
@@ -117,7 +118,8 @@ class Masker:
         has_numbers = any(map(str.isdigit, self._as_words)) or any(map(str.isdigit, self._anywhere))
         for column in free:
             (texts if column.mark is None else unmarked).update(_texts_of(column, has_numbers))
-        changes = self._changed(list(texts | unmarked), without_shapes=unmarked - texts)
+        unmarked -= texts
+        changes = self._changed([*texts, *unmarked], without_shapes=unmarked)
         if not changes:
             return
         for column in free:
@@ -137,10 +139,11 @@ class Masker:
         spans = list(self._known_in(joined))
         recognised = shapes.recognise(joined) if self._recognises_shapes else ()
         spans += [(start, end, True, (name, joined[start:end])) for start, end, name in recognised if self._hides(name)]
-        changes = {text: self._in_text(self._exactly[text]) for text in self._exactly.keys() & texts}
+        whole = self._exactly.keys() & texts if self._exactly else ()
+        changes = {text: self._in_text(self._exactly[text]) for text in whole}
         if not spans:
             return changes
-        starts = [0, *accumulate(len(text) + 1 for text in texts)]
+        starts = list(map(add, accumulate(map(len, texts), initial=0), count()))
         by_text = defaultdict(list)
         for start, end, is_shape, known in sorted(spans, key=lambda span: (span[0], -span[1], span[2])):
             index = bisect_right(starts, start) - 1
@@ -178,7 +181,8 @@ class Masker:
     def _show(self, name: str, values: set[Any]) -> Mapping[Any, Any]:
         """Work out what stands for these values, and return that for all values of the class so far."""
         shown = self._shown[name]
-        new = values.difference(shown, [""])
+        new = values.difference(shown)
+        new.discard("")
         if self._treatments[name] == "token":
             tokens = self._make_tokens(name, new)
             self.issued.update(zip(tokens, new, strict=True))

@@ -42,8 +42,10 @@ _IBAN_BY_COUNTRY = {
 _AS_DIGITS = {ord(letter): str(number) for number, letter in enumerate(string.ascii_uppercase, 10)}
 _DOUBLED = str.maketrans("0123456789", "0246813579")
 
-_IBAN_START = re.compile(rb"aa00(?=[a0 ]{11})")
-_MANY_DIGITS = re.compile(rb"00(?<![a0]00)(?:[ ().-]{0,2}0){6,}")
+_IBAN_START = re.compile(rb"aa00(?:(?<![a0]aa00)|(?<=aaaaaa00))(?=[a0 ]{11})")
+"""It begins a word, or follows a label such as `IBAN` without a space."""
+_MANY_DIGITS = re.compile(rb"00(?<![a0]00)(?!00-00-00[^0])(?=[0 ().-]{7})(?:[ ().-]{0,2}0){7,}")
+"""Nine digits or more, which do not begin with a date."""
 _AT_DOMAIN = re.compile(r"(?:@|%40)(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}")
 _LOCAL_PART_BACKWARDS = re.compile(r"[\w.+'%-]{0,63}\w")
 _CARD = re.compile(

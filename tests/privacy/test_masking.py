@@ -29,7 +29,7 @@ PATHS = {
     "/payments": {"post": operation("pay", body=True)},
 }
 MARKS = {"**.name": "Name", "**.iban": "Iban"}
-WITHHOLD_IBANS = "XX"
+WITHHOLD_IBANS = 'forbid (principal, action == Action::"reveal", resource) when { context.class == "Iban" };'
 LIST = 'rows = call_api("bank/list")["data"]\nprint(rows)'
 JOHN = 'john = matches(rows, "John")[0]'
 
@@ -184,12 +184,12 @@ def test_settings_choose_the_treatment_of_each_class(bank, provider):
 
 def test_a_capability_is_masked_by_its_providers_marks_also_when_repeated(bank):
     result = {"customer_id": "join('-', ['c', secret])", "name": "who"}
-    provides = {"CustomerSearch": {"arguments": {"q": "{name}"}, "result": result}}
+    provides = {"CustomerSearch": {"arguments": {"q": "{customer_name}"}, "result": result}}
     provider = bank.add("bank", PATHS, personal={"[].secret": "TaxId"}, operations={"list": {"provides": provides}})
     provider.answers(reply([{"secret": "12345678", "who": "John Smith"}]))
-    bank.tools.call_api("CustomerSearch", {"name": "j"}, idempotency_key="k")
+    bank.tools.call_api("CustomerSearch", {"customer_name": "j"}, idempotency_key="k")
     for key in (None, "k"):
-        (record,) = as_model(bank.tools, "CustomerSearch", {"name": "j"}, idempotency_key=key).data
+        (record,) = as_model(bank.tools, "CustomerSearch", {"customer_name": "j"}, idempotency_key=key).data
         assert (record["customer_id"][:8], record["name"][:6]) == ("c-[TaxId", "[Name:")
 
 
@@ -313,3 +313,16 @@ def test_a_plan_without_a_run_takes_the_callers_tokens_and_gives_only_tokens(ban
     assert provider.requests[-1].query == {"q": IBAN}
     assert json.loads(execution)["results"]["bank/list"][0]["data"][0]["iban"] == token
     assert_hidden([plan, execution])
+
+
+@pytest.mark.parametrize(("field", "status"), [("colour", "published"), ("iban", "pending")])
+def test_a_reply_that_gains_a_personal_field_is_not_a_safe_change(bank, field, status):
+    def paths(*names):
+        record = {"type": "object", "properties": {name: {"type": "string"} for name in names}}
+        content = {"application/json": {"schema": {"type": "array", "items": record}}}
+        return {"/payees": {"get": {"operationId": "list", "responses": {"200": {"content": content}}}}}
+
+    manifest = {"personal": MARKS, "publish_safe_changes": True, "allow_http": True}
+    bank.prod(bank=(paths("name"), manifest))
+    bank.source("bank", paths("name", field), **manifest)
+    assert [synced.status for synced in bank.router.sync(actor="admin").sources] == [status]

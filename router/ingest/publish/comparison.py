@@ -13,6 +13,7 @@ from router.exact import exactjson
 from router.inference.api import WHOLE_API
 from router.ingest.publish.impact import successors_of
 from router.ingest.publish.inferred_changes import Additions, Entry, inferred_changes
+from router.ingest.publish.personal_changes import personal_changes
 from router.model.changes import INFERRED_GROUPS, LEVELS, Change, Item
 from router.openapi import Spec, diff
 
@@ -73,6 +74,8 @@ class Comparer:
     def changes(self, old: ComparedVersion, new: ComparedVersion) -> list[Change]:
         """Return the changes to the spec and to the manifest, breaking ones first."""
         changes = [*diff(old.spec, new.spec), *_manifest_changes(old, new)]
+        if new.manifest.personal or any(entry.personal for entry in new.manifest.operations.values()):
+            changes += personal_changes(old.spec, new.spec, new.manifest, _moved(old.spec, new.spec))
         if added := [url for url in self._servers(new) if url not in self._servers(old)]:
             changes.append(Change(level="review", operation=None, message=f"Calls would go to {', '.join(added)}."))
         return _in_order(changes)
