@@ -15,8 +15,8 @@ from router.facade.context import AuditRecorder, CallerContext, details_of_find,
 from router.facade.services import Services
 from router.gateway.call import Call
 from router.model.caller import Caller
-from router.model.governance import ApprovalStatus
 from router.model.errors import Denied, InvalidArguments, RouterError
+from router.model.governance import ApprovalStatus
 from router.model.moments import Moment
 from router.model.options import CallOptions, check_options
 from router.model.plans import Execution, Plan, PlanPreference

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from itertools import chain, repeat
 from typing import Any, Literal, NamedTuple
@@ -133,12 +134,14 @@ class Column(NamedTuple):
                 changed = (changes.get(item, item) if type(item) in SCALARS else item for item in items)
                 items[:] = [None if item is DROPPED else item for item in changed]
             return
-        for holder, value in zip(self.holders, self.values, strict=True):
-            if type(value) in SCALARS and value in changes:
-                if (shown := changes[value]) is DROPPED:
-                    del holder[key]
-                else:
-                    holder[key] = shown
+        values = self.values
+        if not self.types <= SCALARS:
+            values = [value if type(value) in SCALARS else None for value in values]
+        for holder, shown in zip(self.holders, map(changes.get, values), strict=True):
+            if shown is DROPPED:
+                del holder[key]
+            elif shown is not None:
+                holder[key] = shown
 
 
 def columns(boxed: list[Any], marks: Marks) -> Iterator[Column]:
@@ -146,12 +149,7 @@ def columns(boxed: list[Any], marks: Marks) -> Iterator[Column]:
     waiting: list[tuple[list[Any], str | None, list[Any], Place]] = [([boxed], None, boxed, marks.root)]
     while waiting:
         holders, key, values, place = waiting.pop()
-        types = set(map(type, values))
-        scalars: set[Any] = set()
-        if types <= SCALARS:
-            scalars = set(values)
-        elif types & SCALARS:
-            scalars = {value for value in values if type(value) in SCALARS}
+        types, scalars = _distinct(values)
         yield Column(holders, key, values, scalars, types, place.mark)
         if list in types:
             lists = [value for value in values if type(value) is list]
@@ -160,6 +158,16 @@ def columns(boxed: list[Any], marks: Marks) -> Iterator[Column]:
             objects = values if len(types) == 1 else [value for value in values if type(value) is dict]
             for name, having in _by_key(objects).items():
                 waiting.append((having, name, list(map(dict.get, having, repeat(name))), marks.below(place, name)))
+
+
+def _distinct(values: list[Any]) -> tuple[set[type], set[Any]]:
+    """Return the types of the values, and the distinct texts and numbers among them."""
+    # Most columns hold only text, which is quicker to tell from their distinct values.
+    with suppress(TypeError):
+        if (types := set(map(type, distinct := set(values)))) == {str}:
+            return types, distinct
+    types = set(map(type, values))
+    return types, {value for value in values if type(value) in SCALARS} if types & SCALARS else set()
 
 
 def _by_key(objects: list[dict[str, Any]]) -> Mapping[str, list[dict[str, Any]]]:
