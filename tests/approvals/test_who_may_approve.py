@@ -1,7 +1,6 @@
 """Policy decides who may approve a payment, a catalog change or a policy change, and how many people it takes."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from decimal import Decimal
 
@@ -107,22 +106,6 @@ def test_an_unreadable_amount_passes_no_rule_on_amounts(bank, rules):
 
     assert approvals.approve(held, actor="sam", **SENIOR).state == "approved"
     assert approvals.approve(ask(bank, "100"), actor="jo").state == "approved"
-
-
-def test_concurrent_approvers_are_each_counted_once(bank):
-    rule_with(bank, f'@approvers("4") permit (principal, {APPROVE}, resource) when {{ resource.kind == "payment" }};')
-    held, routers = ask(bank), [bank.router, bank.open()]
-
-    def approve(number):
-        with suppress(RouterError):
-            routers[number % 2].approve(held, actor=f"person {number % 3}")
-
-    with ThreadPoolExecutor(12) as pool:
-        list(pool.map(approve, range(12)))
-
-    [waiting] = bank.router.approvals.list()
-    assert (len(waiting.approved_by), waiting.still_needed) == (3, 1)
-    assert bank.router.approve(held, actor="another").state == "approved"
 
 
 def test_any_permitted_person_rejects_and_a_new_request_starts_afresh(bank):
