@@ -15,6 +15,7 @@ from router.model.caller import Caller
 from router.model.compliance import Finding
 from router.model.errors import Denied, RouterError
 from router.policy import CallerAccess, Policy
+from router.privacy import classes_in
 
 ERASED = "its personal values were erased"
 GONE = Finding(result="absent", why="the catalog no longer has the operation")
@@ -75,6 +76,8 @@ class RecordedCall:
         context = CallContext(**recorded)
         if policy.reads_run and "apis" not in recorded:
             context |= self.past_runs.before(self.record, revision)
+        if policy.reads_carries and "carries" not in recorded:
+            context |= CallContext(carries=classes_in(self._personal.get("arguments")))
         return context
 
     def _facts(self, entry: Entry, access: CallerAccess) -> Mapping[str, Any] | None:

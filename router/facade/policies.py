@@ -7,6 +7,7 @@ from typing import Any
 from router.catalog import Entry
 from router.catalog.lookup import resolve
 from router.config.settings import require_actor
+from router.exact.exactjson import storable
 from router.facade.services import Services
 from router.gateway.preparation import prepare, why_unavailable
 from router.model.call_context import EMPTY_CONTEXT, CallContext
@@ -16,6 +17,7 @@ from router.model.governance import Decision, PolicyReport
 from router.model.moments import Moment
 from router.model.runs import RunScope
 from router.policy import CallerAccess, Policy, mismatches, rules
+from router.privacy import classes_in
 
 Source = str | os.PathLike[str]
 
@@ -65,6 +67,8 @@ class Policies:
             raise InvalidArguments("`context` must be a CallContext.", hint="Import it from router.types.")
         if run_id is not None:
             context |= self._services.run_memory.recall(caller, RunScope(run_id, is_vouched=True), revision)
+        if storable(arguments):
+            context |= CallContext(carries=classes_in(arguments))
         if not isinstance(entry := resolve(revision, operation), Entry):
             hint = "Name one of the operations that provide it; `router describe` lists them."
             raise InvalidArguments(f"{operation} is a capability, and each provider is decided alone.", hint=hint)

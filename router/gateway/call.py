@@ -24,6 +24,7 @@ from router.model.results import Attempt
 from router.model.runs import RunScope
 from router.model.vocabulary import Capability
 from router.policy import CallerAccess
+from router.privacy import classes_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -204,7 +205,12 @@ class Call:
     @cached_property
     def context(self) -> CallContext:
         """What policy knows of it beside its facts. Its arguments are fixed, so later reads cannot be in them."""
-        return self.context_of_whole or self.access.read_so_far()
+        known = self.context_of_whole or self.access.read_so_far()
+        if not self.access.policy.reads_carries:
+            return known
+        # Arguments with no JSON form are refused anyway, and may refer to themselves.
+        recognised = () if storable(self.arguments) is None else classes_in(self.arguments)
+        return known | CallContext(carries=self.carried.union(recognised))
 
     def decide(self, entry: Entry, facts: Mapping[str, Any]) -> Decision:
         """Ask policy about one operation, and keep the decision for the next record."""

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from router import Caller
+from router.adapters import Dispatcher
 from router.types import CallContext
 from tests.gateway.test_issuers import add as add_issuer
 from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, refused
@@ -162,6 +163,35 @@ def test_simulation_replay_and_explain_know_what_had_been_read(bank, cli):
     assert [replay.verdict for replay in replays] == ["same"] * 3
     assert [replay.today for replay in replays] == ["same", "different", "same"]
     assert "had read from core, outside, classified as Restricted, public" in cli("audit", "explain", denied)[1]
+
+
+def test_a_request_that_carries_an_iban_stays_inside(bank):
+    arguments = {"body": {"notes": ["Pay GB33 BUKB 2020 1555 5555 55 today"]}}
+    earlier = tools(bank).call_api("outside/pay", arguments).audit_id
+    load(bank, STAYS_INSIDE)
+
+    with refused("denied", "account-numbers-stay-inside") as caught:
+        tools(bank).call_api("outside/pay", arguments)
+
+    assert bank.router.policy.check(ADVISOR, "outside/pay", arguments).verdict == "denied"
+    assert bank.router.compliance.replay(caught.value.audit_id).verdict == "same"
+    assert bank.router.compliance.replay(earlier).today == "different"
+    assert tools(bank).call_api("outside/pay", {"body": {"notes": "Pay today"}}).status == 200
+
+
+def test_a_token_carries_its_class(bank):
+    core = bank.add("core", QUOTE, data_classification="internal", personal={"number": "AccountNumber"})
+    core.answers(reply({"number": "A-17"}))
+    load(bank, STAYS_INSIDE)
+    model = Dispatcher(tools(bank))
+
+    def call(name, arguments):
+        return json.loads(model.call("call_api", {"name": name, "arguments": arguments}).text)
+
+    token = call("core/quote", SYMBOL)["data"]["number"]
+
+    assert "account-numbers-stay-inside" in str(call("outside/quote", {"symbol": token}))
+    assert bank.provider("outside").requests == []
 
 
 def test_check_takes_what_the_run_has_read(bank, cli):
