@@ -208,8 +208,9 @@ class Call:
         known = self.context_of_whole or self.access.read_so_far()
         if not self.access.policy.reads_carries:
             return known
-        # Arguments with no JSON form are refused anyway, and may refer to themselves.
-        recognised = () if storable(self.arguments) is None else classes_in(self.arguments)
+        # An argument with no JSON form is refused anyway, and may refer to itself.
+        arguments = self.arguments if isinstance(self.arguments, Mapping) else {}
+        recognised = classes_in({name: storable(value) for name, value in arguments.items()})
         return known | CallContext(carries=self.carried.union(recognised))
 
     def decide(self, entry: Entry, facts: Mapping[str, Any]) -> Decision:

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
+from router.exact.typed import File
+
 Span = tuple[int, int, str]
 """The start, the end and the class of something that was recognised."""
 
@@ -96,6 +98,8 @@ def _texts(value: Any) -> Iterator[str]:
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _texts(item)
+    elif isinstance(value, File):
+        yield from _texts([value.content, value.name])
     elif isinstance(value, bytes):
         yield value.decode(errors="replace")
     elif isinstance(value, str | int | Decimal):

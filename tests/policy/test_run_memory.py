@@ -6,9 +6,9 @@ import pytest
 
 from router import Caller
 from router.adapters import Dispatcher
-from router.types import CallContext
+from router.types import CallContext, File
 from tests.gateway.test_issuers import add as add_issuer
-from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, refused
+from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, operation, refused
 from tests.support.provider import reply
 from tests.support.server import serving
 
@@ -177,6 +177,15 @@ def test_a_request_that_carries_an_iban_stays_inside(bank):
     assert bank.router.compliance.replay(caught.value.audit_id).verdict == "same"
     assert bank.router.compliance.replay(earlier).today == "different"
     assert tools(bank).call_api("outside/pay", {"body": {"notes": "Pay today"}}).status == 200
+
+
+def test_a_file_carries_what_is_recognised_in_it(bank):
+    binary = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+    bank.add("drive", {"/files": {"post": operation("upload", requestBody=binary)}})
+    load(bank, STAYS_INSIDE)
+
+    with refused("denied", "account-numbers-stay-inside"):
+        tools(bank).call_api("drive/upload", {"body": File(b"iban,GB33BUKB20201555555555")})
 
 
 def test_a_token_carries_its_class(bank):
