@@ -133,7 +133,7 @@ def ask(
                 request.replay_steps(answer)
             else:
                 answer = _ask_model(request, cast(AskTools, watched), model, run_id, settings, unmask)
-                answer = replace(answer, answer=unmask(answer.answer))
+            answer = replace(answer, answer=unmask(answer.answer))
             typed_answer = request.typed(answer)
         except RouterError as error:
             recorder.failed(name, error.code, error.details.get("steps", ()))

@@ -8,7 +8,6 @@ from contextlib import suppress
 from contextvars import Context
 from dataclasses import replace
 from datetime import date
-from functools import partial
 from typing import Any, TypeVar, Unpack
 
 from router.client.connection import ServerConnection, encode
@@ -122,8 +121,7 @@ class RemoteToolbox:
         if model is not None:
             recorder = _ServerRecorder(tools._request)
             host = RemoteToolbox(self._connection, replace(self._run, id=run_id), self._settings)
-            # The host may itself be a tool of another model, and gets real values as from a local `ask`.
-            unmask = partial(Context().run, host._unmask_answer)
+            unmask = host._unmask_answer
             return ask(request, tools, model=model, run_id=run_id, settings=settings, recorder=recorder, unmask=unmask)
         answer = tools._request("ask", Answer, {"question": question, "catalog": catalog})
         request.replay_steps(answer)
@@ -142,8 +140,11 @@ class RemoteToolbox:
 
     def _unmask_answer(self, answer: Any) -> Any:
         """Ask the server for the tokens alone, since an answer may be more than a request can hold."""
-        tokens = sorted(set(TOKEN.findall(exactjson.text(answer))))
-        return with_values(answer, dict(zip(tokens, self.unmask(tokens), strict=True))) if tokens else answer
+        if not (tokens := sorted(set(TOKEN.findall(exactjson.text(answer))))):
+            return answer
+        # The host may itself be a tool of another model, and gets real values as from a local `ask`.
+        values = Context().run(self.unmask, tokens)
+        return with_values(answer, dict(zip(tokens, values, strict=True)))
 
     def _count(self, calls: int) -> None:
         if self._run.calls:

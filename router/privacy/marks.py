@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from datetime import date, datetime
 from decimal import Decimal
 from itertools import chain, repeat
 from typing import Any, Literal, NamedTuple
@@ -13,7 +14,7 @@ from router.config.manifest import Manifest
 from router.model.personal import PersonalPath, parse_path
 from router.model.vocabulary import Capability
 
-SCALARS = frozenset({str, int, Decimal})
+SCALARS = frozenset({str, int, Decimal, date, datetime})
 DROPPED: Any = object()
 """As a replacement, it removes a field, and leaves null in a list."""
 _WHOLE_API = ""

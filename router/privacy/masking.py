@@ -8,7 +8,8 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import accumulate, compress, count, repeat
+from datetime import date
+from itertools import accumulate, chain, compress, count, repeat
 from operator import add
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -24,6 +25,10 @@ BOUND = "Bound"
 """Stands for a class, for the caller's attributes that a manifest binds."""
 _SHOWN_IN_PART = 4
 _SHORTEST_ANYWHERE = 4
+_AS_TEXT = frozenset({int, date})
+"""An unmarked field may hold a personal value as one of these. Decimals are amounts."""
+_FIRST_UNSPACED = "\u0e00"
+"""From Thai on come the scripts that put no space between words."""
 _ELLIPSES = ("…", "...")
 _LONGEST_CUT = 200
 _XML_ELEMENT = re.compile(r"<(?:[\w.-]+:)?([\w.-]+)(?:\s[^<>]*)?>\s*(?:<!\[CDATA\[)?([^<>]+?)(?:\]\]>)?(?=<)")
@@ -92,7 +97,7 @@ class Masker:
                 self.look_for(column.mark, column.scalars)
             elif column.scalars:
                 free.append(column)
-        self._mask_free_text(free, [column for column in found if column.key])
+        self._mask_free_text(free, [column for column in found if _may_be_data(column.key)])
         return [close(box[0]) for box, (_, close) in zip(boxes, opened, strict=True)]
 
     def _opened(self, data: Any, marks: Marks) -> tuple[Any, Callable[[Any], Any]]:
@@ -115,7 +120,7 @@ class Masker:
         keys = {column.key for column in keyed if column.key}
         texts: set[str] = set(keys)
         unmarked: set[str] = set()
-        has_numbers = any(map(str.isdigit, self._as_words)) or any(map(str.isdigit, self._anywhere))
+        has_numbers = bool(self._exactly) or any(map(str.isdigit, chain(self._as_words, self._anywhere)))
         for column in free:
             (texts if column.mark is None else unmarked).update(_texts_of(column, has_numbers))
         unmarked -= texts
@@ -123,7 +128,7 @@ class Masker:
         if not changes:
             return
         for column in free:
-            if int in column.types and has_numbers:
+            if has_numbers and column.types & _AS_TEXT:
                 column.replace({value: changes[str(value)] for value in column.scalars if str(value) in changes})
             elif not column.scalars.isdisjoint(changes):
                 column.replace(changes)
@@ -164,7 +169,7 @@ class Masker:
         patterns = list(known)
         search = AhoCorasick(patterns, store_patterns=False, implementation=Implementation.NoncontiguousNFA)
         for index, start, end in search.find_matches_as_indexes(_folded(text), overlapping=True):
-            is_within_word = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
+            is_within_word = _joins(text[start - 1 : start]) or _joins(text[end : end + 1])
             if not is_within_word or patterns[index] in self._anywhere:
                 yield start, end, False, known[patterns[index]]
 
@@ -196,10 +201,19 @@ def _as_it_is(data: Any) -> Any:
     return data
 
 
-def _texts_of(column: Column, with_integers: bool) -> Iterable[str]:
+def _may_be_data(key: str | None) -> bool:
+    """A key of one plain word names a field. A payee who is called "Amount" must not rename it."""
+    return key is not None and not key.replace("_", "").isalpha()
+
+
+def _joins(neighbour: str) -> bool:
+    return neighbour.isalnum() and neighbour < _FIRST_UNSPACED
+
+
+def _texts_of(column: Column, with_numbers: bool) -> Iterable[str]:
     if column.types == {str}:
         return column.scalars
-    kinds = {str, int} if with_integers else {str}
+    kinds = {str, *_AS_TEXT} if with_numbers else {str}
     return [str(value) for value in column.scalars if type(value) in kinds] if kinds & column.types else ()
 
 

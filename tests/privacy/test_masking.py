@@ -326,3 +326,9 @@ def test_a_reply_that_gains_a_personal_field_is_not_a_safe_change(bank, field, s
     bank.prod(bank=(paths("name"), manifest))
     bank.source("bank", paths("name", field), **manifest)
     assert [synced.status for synced in bank.router.sync(actor="admin").sources] == [status]
+
+
+def test_a_name_renames_no_field_and_is_found_in_a_script_without_spaces(bank, provider):
+    provider.answers(reply([{"name": "Amount", "amount": 1}, {"name": "山田太郎", "note": "家賃山田太郎様"}]))
+    first, second = as_model(bank.tools).data
+    assert (first["amount"], second["note"]) == (1, f"家賃{second['name']}様")
