@@ -61,7 +61,7 @@ def main():
     marks = Marks(Rule(parse_path(path), name) for path, name in PATHS.items())
     missed = False
     with tempfile.TemporaryDirectory() as folder, Router.open(Path(folder)) as router:
-        tokens = router._services.gateway.tokens.of(Caller(agent="benchmark"), RunScope("run"))
+        tokens = router._services.gateway.privacy.store.of(Caller(agent="benchmark"), RunScope("run"))
         for label, payees in (("200 payees", 200), ("every payee different", SIZE)):
             body, times = statement(payees), []
             for _ in range(RUNS):

@@ -184,10 +184,7 @@ def define_tools(
         ),
         ToolDefinition(
             name="matches",
-            description=(
-                "Returns the tokens whose values have the user's words. A token such as [Name:3fa9c27b01de] "
-                "hides a personal value: copy it whole into arguments and answers."
-            ),
+            description=("Keeps the [Name:…] tokens that hide the user's words. Use any token whole, as its value."),
             properties={
                 "values": {"type": "array", "items": {"type": "string"}, "description": "Tokens from replies."},
                 "words": {"type": "string", "description": "Whole words that the user wrote, such as a name."},

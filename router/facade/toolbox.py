@@ -114,7 +114,13 @@ class Toolbox:
         self._context.admit("approval_status")
         with self._services.database.read() as connection:
             row = approvals.own_row(connection, approval_id, self._context.caller)
-        return approvals.status_of(row, self._services.clock.now())
+        status = approvals.status_of(row, self._services.clock.now())
+        if status.reason is None:
+            return status
+        caller, run = self._context.caller, self._context.run.current()
+        return replace(
+            status, reason=self._services.gateway.privacy.approvers_words(caller, run, status.reason, row.call_id)
+        )
 
     def plan(
         self, want: Sequence[str], have: Mapping[str, Any] | None = None, *, prefer: PlanPreference = "cheapest"
@@ -236,7 +242,7 @@ class Toolbox:
         return GraphTools(self._services, self._context.access(), self._context.record)
 
     def _tokens(self) -> Tokens:
-        return self._services.gateway.tokens.of(self._context.caller, self._context.run)
+        return self._services.gateway.privacy.store.of(self._context.caller, self._context.run)
 
     def _begin_call(self, name: str, arguments: Any, options: CallOptions) -> Call:
         context = self._context

@@ -82,8 +82,7 @@ class Gateway:
         self._approvals = ApprovalStore(database, audit, webhook, settings.approvals, clock, settings.policy.run_window)
         self._keys = IdempotencyStore(database, audit, clock)
         self._continuations = Continuations(audit)
-        self.tokens = TokenStore(database, audit, settings.privacy, clock)
-        self._privacy = Privacy(self.tokens)
+        self.privacy = Privacy(TokenStore(database, audit, settings.privacy, clock))
         self._recorder = Recorder(audit, health, clock)
         self._admission = Admission(settings, database, audit, credentials, health, clock)
         self._routing = Routing(self._admission, self._approvals, settings, clock)
@@ -104,7 +103,7 @@ class Gateway:
         try:
             target = call.access.look_up(call.approved_request.operation if call.approved_request else call.name)
             check_call(call, target)
-            call = self._privacy.resolve(call)
+            call = self.privacy.resolve(call)
             call, finished = self._keys.claim(call, target)
             if finished:
                 result = self._keys.first_result(call, finished, self._routing.authorize_repeat)
@@ -117,9 +116,9 @@ class Gateway:
                 self._approvals.hold_further_writes(call.caller, call.run, call.writers(target))
             self._recorder.record_refusal(call, target if isinstance(target, Entry) else None, error)
             error.details |= {"audit_id": call.id, "attempts": tuple(call.history.attempts)}
-            self._privacy.mask_error(call, error)
+            self.privacy.mask_error(call, error)
             raise
-        return _selected(self._privacy.result(call, result), call.options.select)
+        return _selected(self.privacy.result(call, result), call.options.select)
 
     def resume(self, access: CallerAccess, approval_id: str, run: RunScope, timeout_s: float | None) -> CallResult:
         """Make the call that an approval stored."""
@@ -127,6 +126,8 @@ class Gateway:
             call = self._approvals.restore(approval_id, access, run, self._deadline(timeout_s, run))
         except RouterError as error:
             error.details |= {"audit_id": self._recorder.record_refused_resume(access, run, error), "attempts": ()}
+            error.message = self.privacy.approvers_words(access.caller, run, error.message, error.audit_id)
+            error.args = (error.message,)
             raise
         return self.call(call)
 
@@ -200,7 +201,7 @@ class Gateway:
         return self._continuations.first_request(call, self._routing.authorize(call, route))
 
     def _finished(self, call: Call, route: Route, done: Done, notes: Sequence[str]) -> CallResult:
-        self._privacy.note_unmapped(call, route, done.unmapped)
+        self.privacy.note_unmapped(call, route, done.unmapped)
         result = _result(call, route.entry, done, notes)
         token = self._continuations.token(call, route, done.next_position)
         return replace(result, next=token) if token else result
@@ -281,13 +282,13 @@ class Gateway:
         """Return the first request that the call would send. It asks no secret store and reserves nothing."""
         target = call.access.resolve(call.name)
         check_call(call, target)
-        call = self._privacy.resolve(call)
+        call = self.privacy.resolve(call)
         if issuers := self._routing.issuers_to_gather(call):
             call = gathering.parts(call, issuers)[0]
         try:
-            return self._privacy.preview(call, self._first_preview(self._keys.with_key(call), target))
+            return self.privacy.preview(call, self._first_preview(self._keys.with_key(call), target))
         except RouterError as error:
-            self._privacy.mask_error(call, error)
+            self.privacy.mask_error(call, error)
             raise
 
     def _first_preview(self, call: Call, target: Entry | Capability) -> Preview:

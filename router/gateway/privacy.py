@@ -10,16 +10,19 @@ from router.catalog import Entry
 from router.config import templates
 from router.gateway.call import Call, Route
 from router.gateway.failures import excerpt
+from router.model.caller import Caller
 from router.model.errors import AuditUnavailable, RouterError, StoreUnavailable
-from router.model.personal import PERSONAL_CLASSES, Treatment
+from router.model.personal import PERSONAL_CLASSES, TOKEN, Treatment
 from router.model.results import Attempt, CallResult, Preview
+from router.model.runs import RunScope
 from router.privacy.marks import NO_MARKS, Marks, marked_values, marks_of, marks_of_capability
 from router.privacy.masking import BOUND, Masker
 from router.privacy.tokens import Tokens, TokenStore, class_of, tokens_in
 
 _QUOTE = "\x1f"
 """Keeps the place of a provider's words in a message."""
-_SHORTEST_BOUND = 3
+_SHORTEST_ECHO = 3
+"""Anything shorter recurs by chance."""
 _BINARY_NOTE = "The reply is left out: it is not text, so the personal values in it cannot be masked."
 
 
@@ -36,6 +39,9 @@ class Privacy:
             arguments, values = self._tokens(call).resolve(call.arguments, from_a_model=from_a_model)
             resolved = [(class_of(token), value) for token, value in values.items()]
             call = replace(call, arguments=arguments, resolved=resolved)
+        if call.options.intent and TOKEN.search(call.options.intent):
+            intent = self._tokens(call).unmask(call.options.intent)
+            call = replace(call, options=call.options.model_copy(update={"intent": str(intent)}))
         if call.resolved and from_a_model:
             # This is kept before anything is sent, since any later reply of the run may repeat these values.
             tokens = self._tokens(call)
@@ -77,6 +83,22 @@ class Privacy:
             return preview
         url, headers, body = self._mask(call, masker, _unmarked(preview.url, dict(preview.headers), preview.body))
         return replace(preview, url=url, headers=headers, body=None if _is_binary(body) else body)
+
+    def approvers_words(self, caller: Caller, run: RunScope, text: str, call_id: str) -> str:
+        """Return text that may quote an approver, who saw the real request, as the caller may see it."""
+        if not run.model_run:
+            return text
+        tokens = self.store.of(caller, run)
+        sent, seen = tokens.recall()
+        masker = Masker(self._treatments(), tokens.make, recognises_shapes=bool(sent or seen))
+        _look_for_recalled(masker, sent, seen)
+        (masked,) = masker.mask(_unmarked(text))
+        if masker.issued:
+            tokens.keep(masker.issued, call_id)
+        return str(masked)
+
+    def _treatments(self) -> dict[str, Treatment]:
+        return {name: self.store.settings.classes.get(name, "token") for name in PERSONAL_CLASSES}
 
     def _result(self, call: Call, result: CallResult) -> CallResult:
         entries = _entries(call, [result.operation])
@@ -124,16 +146,10 @@ class Privacy:
         bound = _bound_attributes(call, entries) if is_request else []
         if not (marking or sent or seen or bound or call.resolved):
             return None
-        chosen = self.store.settings.classes
-        treatments = {name: treatments.get(name) or chosen.get(name, "token") for name in PERSONAL_CLASSES}
-        masker = Masker(treatments, tokens.make, recognises_shapes=bool(marking))
+        masker = Masker(self._treatments() | treatments, tokens.make, recognises_shapes=bool(marking))
         for value in bound:
             masker.look_for_sent(BOUND, value)
-        for name, group in groupby(seen, class_of):
-            masker.look_for(name, [seen[token] for token in group])
-        for token, value in sent.items():
-            if len(str(value)) >= _SHORTEST_BOUND:
-                masker.look_for_sent(class_of(token), value)
+        _look_for_recalled(masker, sent, seen)
         for name, value in call.resolved:
             masker.look_for_sent(name, value, may_be_cut=True)
         return masker
@@ -146,6 +162,14 @@ class Privacy:
 
     def _tokens(self, call: Call) -> Tokens:
         return self.store.of(call.caller, call.run)
+
+
+def _look_for_recalled(masker: Masker, sent: Mapping[str, Any], seen: Mapping[str, Any]) -> None:
+    for name, group in groupby(seen, class_of):
+        masker.look_for(name, [seen[token] for token in group])
+    for token, value in sent.items():
+        if len(str(value)) >= _SHORTEST_ECHO:
+            masker.look_for_sent(class_of(token), value)
 
 
 def _entries(call: Call, operations: Sequence[str]) -> list[Entry]:
@@ -167,7 +191,7 @@ def _bound_attributes(call: Call, entries: Sequence[Entry]) -> list[Any]:
     values = templates.caller_values(call.caller)
     names = {name for entry in entries for name in templates.placeholders(entry.bindings)} - {"caller.agent"}
     bound = [item for name in names for item in _items(values.get(name))]
-    return [value for value in bound if type(value) in (str, int) and len(str(value)) >= _SHORTEST_BOUND]
+    return [value for value in bound if type(value) in (str, int) and len(str(value)) >= _SHORTEST_ECHO]
 
 
 def _items(value: Any) -> Iterable[Any]:

@@ -30,6 +30,8 @@ PATHS = {
 }
 MARKS = {"**.name": "Name", "**.iban": "Iban"}
 WITHHOLD_IBANS = 'forbid (principal, action == Action::"reveal", resource) when { context.class == "Iban" };'
+APPROVE_WRITES = """permit (principal, action, resource);
+forbid (principal, action == Action::"call_unattended", resource) when { resource.effect == "write" };"""
 LIST = 'rows = call_api("bank/list")["data"]\nprint(rows)'
 JOHN = 'john = matches(rows, "John")[0]'
 
@@ -292,8 +294,7 @@ def test_a_withheld_class_is_dropped_for_a_host_too(bank):
 
 
 def test_an_approved_call_sends_the_value_and_its_echo_is_masked_in_another_run(bank):
-    rules = 'permit (principal, action, resource); forbid (principal, action == Action::"call_unattended", resource)'
-    bank.prod(rules + ' when { resource.effect == "write" };', bank=(PATHS, {"personal": MARKS}))
+    bank.prod(APPROVE_WRITES, bank=(PATHS, {"personal": MARKS}))
     provider = bank.provider("bank").answers(reply(PAYEES), reply({"said": "paid John Smith"}))
     said = Dispatcher(bank.tools).call(
         "call_api", {"name": "bank/pay", "arguments": {"body": {"to": as_model(bank.tools).data[0]["name"]}}}
@@ -332,3 +333,14 @@ def test_a_name_renames_no_field_and_is_found_in_a_script_without_spaces(bank, p
     provider.answers(reply([{"name": "Amount", "amount": 1}, {"name": "山田太郎", "note": "家賃山田太郎様"}]))
     first, second = as_model(bank.tools).data
     assert (first["amount"], second["note"]) == (1, f"家賃{second['name']}様")
+
+
+def test_an_approvers_reason_reaches_the_model_masked(bank):
+    bank.prod(APPROVE_WRITES, bank=(PATHS, {"personal": MARKS}))
+    bank.provider("bank").answers(reply(PAYEES))
+    dispatcher, name = Dispatcher(bank.tools), as_model(bank.tools).data[0]["name"]
+    said = dispatcher.call("call_api", {"name": "bank/pay", "arguments": {"body": {"to": name}}})
+    approval_id = json.loads(said.text)["approval_id"]
+    bank.router.approvals.reject(approval_id, actor="boss", reason="John Smith is listed")
+    for tool in ("approval_status", "resume"):
+        assert f"{name} is listed" in dispatcher.call(tool, {"approval_id": approval_id}).text
