@@ -185,7 +185,7 @@ def activity(audit: AuditLog, scope: Mapping[str, Any], now: datetime, limit: in
     """Total the calls, denials and spend of the newest `limit` records, by period."""
     who = [(name, scope[name]) for name in _NARROWEST_FIRST if name in scope]
     # The log gets one filter only: with two that seldom meet, it could pass over millions of rows to fill the limit.
-    asked = dict(who[:1], since=scope.get("since"), until=scope.get("until"))
+    asked: dict[str, Any] = dict(who[:1], since=scope.get("since"), until=scope.get("until"))
     read = list(audit.records(**asked, newest_first=True, limit=limit + 1))
     cut_at = read[limit - 1].at if len(read) > limit else None
     records = [record for record in read[:limit] if all(getattr(record, name) == value for name, value in who)]
