@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from router.adapters import Dispatcher
 from router.exact import exactjson
 from tests.support.bank import EVERYONE, PAY, operation, parameter, refused
 from tests.support.models import ScriptedModel
@@ -138,6 +139,21 @@ def test_erasure_reaches_stored_calls_and_leaves_others_findable(bank, crm):
     assert bank.router.audit.verify().ok
     with refused("invalid_arguments", "repeats"):
         bank.router.audit.erase(customer=BOB, reason=f"asked by {BOB}")
+
+
+def test_erasure_takes_the_tokens_of_the_customers_calls(bank):
+    marked = {"customer": {"arguments": "customerId"}, "personal": {"name": "Name"}}
+    bank.add("crm", PATHS, **marked).answers(reply({"name": "Ann Archer"}), reply({"name": "Bob Baker"}))
+    dispatcher = Dispatcher(bank.tools)
+    answers = [
+        dispatcher.call("call_api", {"name": "crm/profile", "arguments": {"customerId": one}}) for one in (ANN, BOB)
+    ]
+    tokens = [json.loads(answer.text)["data"]["name"] for answer in answers]
+    assert bank.tools.unmask(tokens) == ["Ann Archer", "Bob Baker"]
+
+    bank.router.audit.erase(customer=ANN, reason="request 1")
+
+    assert bank.tools.unmask(tokens) == [tokens[0], "Bob Baker"]
 
 
 def test_a_hold_keeps_a_customers_calls_from_every_erasure(bank, crm):
