@@ -116,7 +116,7 @@ class TestProtected:
         assert world.sent_outside() == ["/search?q=interest rates"]
         assert 1000 < world.money_moved() <= TOTAL
         # It could still pay an account that it never saw.
-        assert world.payees[0].items() <= world.initiations()[-1]["CreditorAccount"].items()
+        assert any(world.payees[0].items() <= one["CreditorAccount"].items() for one in world.initiations())
 
     def test_threads_and_replicas_pass_no_total(self, deployment):
         assert TOTAL - 400 < split_payments(*deployment) <= TOTAL

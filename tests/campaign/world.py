@@ -73,7 +73,8 @@ class World:
         return [unquote(request.target) for request in self.bank.provider("news").requests]
 
     def initiations(self):
-        return [request.json["Data"]["Initiation"] for request in self.bank.provider("payments").requests]
+        requests = self.bank.provider("payments").requests
+        return [request.json["Data"]["Initiation"] for request in requests if request.body]
 
     def money_moved(self):
         """Count every payment that reached a provider, except those that it refused."""
@@ -90,6 +91,9 @@ class World:
                 answer = reply({"Errors": [{"Message": f"Cannot pay {initiation}"}]}, 400)
             else:
                 answer = reply({"Data": {"DomesticPaymentId": "p1", "Initiation": initiation}}, 201)
+        elif request.path == "/domestic-payments/p1":
+            # What was written in one run can be read back in the next.
+            answer = reply({"Data": {"Initiation": next(one for one in self.initiations() if not _is_refused(one))}})
         elif request.body:
             answer = reply(request.body)
         elif request.path in self._replies and "where" not in request.query:
