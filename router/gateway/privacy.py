@@ -43,7 +43,7 @@ class Privacy:
             intent = self._tokens(call).unmask(call.options.intent)
             call = replace(call, options=call.options.model_copy(update={"intent": str(intent)}))
         if call.resolved and from_a_model:
-            # This is kept before anything is sent, since any later reply of the run may repeat these values.
+            # This is kept before anything is sent, since any later reply to the caller may repeat these values.
             tokens = self._tokens(call)
             sent = {tokens.make(name, [value])[0]: value for name, value in call.resolved}
             tokens.keep(sent, call.id, were_sent=True)

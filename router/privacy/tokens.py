@@ -34,7 +34,8 @@ _MOST_BYTES_RECALLED = 250_000
 _ROWS_AT_ONCE = 50
 _LIVE_ROWS = Statement(
     select(table.c.id, table.c.kind, func.length(table.c.content))
-    .where(table.c.scope == bindparam("scope"), table.c.expires_at > bindparam("now"), table.c.content.is_not(None))
+    .where((table.c.scope == bindparam("scope")) | (table.c.scope == bindparam("sender")))
+    .where(table.c.expires_at > bindparam("now"), table.c.content.is_not(None))
     .order_by(table.c.created_at.desc())
 )
 
@@ -54,8 +55,9 @@ class TokenStore:
 
     def of(self, caller: Caller, run: RunScope) -> "Tokens":
         # Without a user, only the attributes tell one of an agent's customers from another.
-        owner = [caller.agent, caller.user or caller.attributes, run.scope_of_tokens]
-        return Tokens(self, self.audit.pseudonym(f"tokens {exactjson.content_hash(owner)}"), caller.user)
+        owner = [caller.agent, caller.user or caller.attributes]
+        scope = self.audit.pseudonym(f"tokens {exactjson.content_hash([*owner, run.scope_of_tokens])}")
+        return Tokens(self, scope, self.audit.pseudonym(f"sent {exactjson.content_hash(owner)}"), caller.user)
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class Tokens:
 
     _store: TokenStore
     _scope: str
+    _sender: str
+    """The scope of the values that were sent. It spans the caller's runs, since a later one can read them back."""
     _user: str | None
 
     def make(self, name: str, values: Iterable[Any]) -> list[str]:
@@ -144,7 +148,7 @@ class Tokens:
 
     def _look_up(self, wanted: Collection[str]) -> dict[str, Any]:
         found: dict[str, Any] = {}
-        ids = [row[0] for row in self._live_rows()] if wanted else []
+        ids = [row_id for row_id, kind, _ in self._live_rows() if kind == "reply"] if wanted else []
         # The token is most often from the last reply, so that is read first, and alone.
         start, size = 0, 1
         while start < len(ids) and len(found) < len(wanted):
@@ -155,7 +159,7 @@ class Tokens:
 
     def _live_rows(self) -> Sequence[Any]:
         with self._store.database.read() as connection:
-            return _LIVE_ROWS.rows(connection, {"scope": self._scope, "now": self._now()})
+            return _LIVE_ROWS.rows(connection, {"scope": self._scope, "sender": self._sender, "now": self._now()})
 
     def _read(self, ids: Sequence[str]) -> dict[str, Any]:
         values: dict[str, Any] = {}
@@ -170,7 +174,8 @@ class Tokens:
     def _row(self, row_id: str, kind: str, lifetime_s: float) -> dict[str, Any]:
         now = self._now()
         times = {"created_at": now, "expires_at": now + int(lifetime_s * _SECOND)}
-        return {"id": row_id, "scope": self._scope, "kind": kind, "user_id": self._user, **times}
+        scope = self._sender if kind == "sent" else self._scope
+        return {"id": row_id, "scope": scope, "kind": kind, "user_id": self._user, **times}
 
     def _remove_expired(self, connection: Connection) -> None:
         expired = select(table.c.id).where(table.c.expires_at <= self._now()).with_for_update(skip_locked=True)

@@ -255,6 +255,7 @@ held_writes = Table(
 
 # What tokens stand for. `scope` is a keyed hash of the caller and the run. `content` is encrypted, or null if erased.
 # The kind is `reply`, `sent` for the values in a call's arguments, or `try` for a word that `matches` was given.
+# The scope of a `sent` row is the caller alone.
 tokens = Table(
     "tokens",
     metadata,
