@@ -35,7 +35,9 @@ class Privacy:
     def resolve(self, call: Call) -> Call:
         """Return the call with values for the tokens in its arguments. Raises InvalidArguments for a bad token."""
         from_a_model = call.run.model_run is not None
-        if not call.approved_request and tokens_in(call.arguments, from_a_model=from_a_model):
+        # A host's own call is spared the walk through its arguments.
+        may_hold_tokens = not call.approved_request and (from_a_model or TOKEN.search(repr(call.arguments)))
+        if may_hold_tokens and tokens_in(call.arguments, from_a_model=from_a_model):
             arguments, values = self._tokens(call).resolve(call.arguments, from_a_model=from_a_model)
             resolved = [(class_of(token), value) for token, value in values.items()]
             call = replace(call, arguments=arguments, resolved=resolved)

@@ -18,6 +18,7 @@ SCALARS = frozenset({str, int, Decimal, date, datetime})
 DROPPED: Any = object()
 """As a replacement, it removes a field, and leaves null in a list."""
 _WHOLE_API = ""
+_FEW_KEYS = 16
 
 
 class Rule(NamedTuple):
@@ -173,8 +174,8 @@ def _distinct(values: list[Any]) -> tuple[set[type], set[Any]]:
 
 def _by_key(objects: list[dict[str, Any]]) -> Mapping[str, list[dict[str, Any]]]:
     """Return, for each key, the objects to look it up in: all of them, unless they have few keys in common."""
-    keys: set[str] = set().union(*objects)
-    if len(keys) * len(objects) <= 4 * sum(map(len, objects)):
+    keys: set[str] = set(chain.from_iterable(objects))
+    if len(keys) <= _FEW_KEYS or len(keys) * len(objects) <= 4 * sum(map(len, objects)):
         return dict.fromkeys(keys, objects)
     having = defaultdict(list)
     for holder in objects:

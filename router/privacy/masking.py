@@ -117,13 +117,13 @@ class Masker:
         return data, _as_it_is
 
     def _mask_free_text(self, free: Sequence[Column], keyed: Sequence[Column]) -> None:
-        keys = {column.key for column in keyed if column.key}
-        texts: set[str] = set(keys)
+        texts = [column.key for column in keyed if column.key]
         unmarked: set[str] = set()
         has_numbers = bool(self._exactly) or any(map(str.isdigit, chain(self._as_words, self._anywhere)))
         for column in free:
-            (texts if column.mark is None else unmarked).update(_texts_of(column, has_numbers))
-        unmarked -= texts
+            (texts.extend if column.mark is None else unmarked.update)(_texts_of(column, has_numbers))
+        if unmarked:
+            unmarked.difference_update(texts)
         changes = self._changed([*texts, *unmarked], without_shapes=unmarked)
         if not changes:
             return

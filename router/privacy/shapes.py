@@ -46,7 +46,7 @@ _DOUBLED = str.maketrans("0123456789", "0246813579")
 
 _IBAN_START = re.compile(rb"aa00(?:(?<![a0]aa00)|(?<=aaaaaa00))(?=[a0 ]{11})")
 """It begins a word, or follows a label such as `IBAN` without a space."""
-_MANY_DIGITS = re.compile(rb"00(?<![a0]00)(?!00-00-00[^0])(?=[0 ().-]{7})(?:[ ().-]{0,2}0){7,}")
+_MANY_DIGITS = re.compile(rb"00(?<![a0]00)(?=[0 ().-]{7})(?!00-00-00[^0])(?:[ ().-]{0,2}0){7,}")
 """Nine digits or more, which do not begin with a date."""
 _AT_DOMAIN = re.compile(r"(?:@|%40)(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}")
 _LOCAL_PART_BACKWARDS = re.compile(r"[\w.+'%-]{0,63}\w")
@@ -78,7 +78,7 @@ def recognise(text: str) -> Iterator[Span]:
                 yield *card.span(), "CardNumber"
         for phone in _PHONE.finditer(text, start, end):
             yield *phone.span(), "Phone"
-    for sign in ("@", "%40"):
+    for sign in ("@", "%40") if "%" in text else ("@",):
         at = text.find(sign)
         while at >= 0:
             domain = _AT_DOMAIN.match(text, at)
