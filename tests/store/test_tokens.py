@@ -23,7 +23,8 @@ def test_tokens_are_shared_counted_exactly_and_removed_when_expired(bank, sql):
         except RouterError as error:
             return error.code
 
-    assert toolboxes[1].unmask(token := read()) == "John Smith"
+    token = read()
+    assert toolboxes[1].unmask(token) == "John Smith"
     assert b"John" not in sql.exec_driver_sql("SELECT content FROM tokens").scalar_one()
     with ThreadPoolExecutor(8) as pool:
         outcomes = list(pool.map(guess, range(8)))
