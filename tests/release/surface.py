@@ -36,6 +36,7 @@ _DOCUMENTED = [
     "router.demo.SimulatedProviders",
     "router.model.clock.Clock",
     "router.model.options.CallOptions",
+    "router.types.CallContext",
 ]
 """What the manual tells users to import or pass. Whatever these hand out is followed."""
 _CONSTRUCTED = (router.Caller, router.File, adapters.Dispatcher, adapters.Reply)
