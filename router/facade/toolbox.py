@@ -115,12 +115,11 @@ class Toolbox:
         with self._services.database.read() as connection:
             row = approvals.own_row(connection, approval_id, self._context.caller)
         status = approvals.status_of(row, self._services.clock.now())
-        if status.reason is None:
-            return status
         caller, run = self._context.caller, self._context.run.current()
-        return replace(
-            status, reason=self._services.gateway.privacy.approvers_words(caller, run, status.reason, row.call_id)
-        )
+        if status.reason is None or not run.model_run:
+            return status
+        reason = self._services.gateway.reason_for_model(caller, run, row.id, status.reason, row.call_id)
+        return replace(status, reason=reason)
 
     def plan(
         self, want: Sequence[str], have: Mapping[str, Any] | None = None, *, prefer: PlanPreference = "cheapest"

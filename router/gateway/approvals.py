@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -72,6 +73,14 @@ class ApprovalStore:
             key=row.key,
             request_hash=row.request_hash,
         )
+
+    def resolved_in(self, approval_id: str) -> list[tuple[str, Any]] | None:
+        """Return the class and value of each token in an approval's request. None if the request was erased."""
+        with self._database.read() as connection:
+            row = approvals.row_of(connection, approval_id)
+        if row.request is None:
+            return None
+        return [(name, value) for name, value in self._audit.keys.decrypt(row.id, row.request).get("resolved", ())]
 
     def hold_further_writes(self, caller: Caller, run: RunScope, entries: Sequence[Entry]) -> None:
         """Have a model's further writes to these operations wait for approval, for the rest of its run.

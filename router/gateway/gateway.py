@@ -28,6 +28,7 @@ from router.gateway.quoting import Quoting
 from router.gateway.recording import Recorder
 from router.gateway.replies import structured
 from router.gateway.routing import Routing, check_call
+from router.model.caller import Caller
 from router.model.clock import Clock
 from router.model.errors import ApprovalRequired, AuditUnavailable, Denied, RateLimited, RouterError, UpstreamFailed
 from router.model.options import Options
@@ -126,10 +127,21 @@ class Gateway:
             call = self._approvals.restore(approval_id, access, run, self._deadline(timeout_s, run))
         except RouterError as error:
             error.details |= {"audit_id": self._recorder.record_refused_resume(access, run, error), "attempts": ()}
-            error.message = self.privacy.approvers_words(access.caller, run, error.message, error.audit_id)
-            error.args = (error.message,)
+            if run.model_run and isinstance(error, Denied):
+                resolved = self._approvals.resolved_in(approval_id) or ()
+                error.message = self.privacy.approvers_words(
+                    access.caller, run, error.message, error.audit_id, resolved
+                )
+                error.args = (error.message,)
             raise
         return self.call(call)
+
+    def reason_for_model(
+        self, caller: Caller, run: RunScope, approval_id: str, reason: str, call_id: str
+    ) -> str | None:
+        """Return a rejection's reason masked. None once its request is erased, since nothing is left to mask it by."""
+        resolved = self._approvals.resolved_in(approval_id)
+        return None if resolved is None else self.privacy.approvers_words(caller, run, reason, call_id, resolved)
 
     def _try_providers(self, call: Call, routes: Sequence[Route]) -> CallResult:
         """Give every provider its turn, and then retry those for which that is safe.

@@ -86,14 +86,20 @@ class Privacy:
         url, headers, body = self._mask(call, masker, _unmarked(preview.url, dict(preview.headers), preview.body))
         return replace(preview, url=url, headers=headers, body=None if _is_binary(body) else body)
 
-    def approvers_words(self, caller: Caller, run: RunScope, text: str, call_id: str) -> str:
-        """Return text that may quote an approver, who saw the real request, as the caller may see it."""
-        if not run.model_run:
-            return text
+    def approvers_words(
+        self, caller: Caller, run: RunScope, text: str, call_id: str, resolved: Sequence[tuple[str, Any]]
+    ) -> str:
+        """Mask text that may quote an approver, who saw the real request.
+
+        `resolved` is what the request's tokens stood for, since an approval outlives them.
+        """
         tokens = self.store.of(caller, run)
         sent, seen = tokens.recall()
-        masker = Masker(self._treatments(), tokens.make, recognises_shapes=bool(sent or seen))
+        masker = Masker(self._treatments(), tokens.make, recognises_shapes=bool(sent or seen or resolved))
         _look_for_recalled(masker, sent, seen)
+        for name, value in resolved:
+            if len(str(value)) >= _SHORTEST_ECHO:
+                masker.look_for_sent(name, value)
         (masked,) = masker.mask(_unmarked(text))
         if masker.issued:
             tokens.keep(masker.issued, call_id)
