@@ -6,7 +6,7 @@ import pytest
 
 from router import Caller, RouterError
 from router.adapters import Dispatcher
-from tests.support.bank import EVERYONE, operation, refused
+from tests.support.bank import EVERYONE, EXAMPLES, operation, refused
 from tests.support.models import ScriptedModel
 from tests.support.provider import hang_up, reply
 
@@ -159,3 +159,76 @@ def test_a_rejections_reason_is_kept_from_the_model_after_an_erasure(bank, provi
     bank.router.approvals.reject(approval_id, actor="ann", reason=f"{NAME}, {IBAN}, is listed")
     bank.router.audit.erase(customer="c42", actor="dpo", reason="Asked for")
     assert "rejected" in ask(bank, f'print(approval_status("{approval_id}"))', f'resume("{approval_id}")')
+
+
+def test_a_limit_that_names_a_payee_does_not_tell_the_model(bank, provider):
+    bank.prod(settings=f'[[limits]]\nper = "payee"\nname = "{IBAN}"\namounts = ["10 GBP/day"]\n')
+    assert "10 GBP/day" in ask(bank, LIST, pay(20))
+    assert IBAN not in pending(bank).why
+
+
+def test_a_rule_loaded_after_the_approval_sees_what_the_request_carries(bank, provider):
+    ask(bank, LIST, pay(2000))
+    approval_id = approve(bank)
+    bank.prod(
+        EVERYONE, 'forbid (principal, action == Action::"call", resource) when { context.carries.contains("Name") };'
+    )
+    with refused("denied"):
+        bank.router.toolbox(CALLER).resume(approval_id)
+    assert payments(provider) == []
+
+
+def test_a_resumed_payment_is_explained_replayed_exported_and_erased(bank, provider):
+    ask(bank, LIST, pay(2000))
+    approval_id = approve(bank)
+    ask(bank, f'print(resume("{approval_id}"))')
+    compliance = bank.router.compliance
+    (paid,) = compliance.records(value=IBAN, outcome="ok", operation="bank/pay")
+    story = str(compliance.explain(paid.call_id))
+    assert "ann" in story and "bob" in story and IBAN not in story
+    assert compliance.replay(paid.call_id, actor="auditor").verdict == "same"
+    assert IBAN in repr(compliance.subject_access("c42", reason="Asked for", actor="dpo"))
+
+    bank.router.audit.erase(customer="c42", actor="dpo", reason="Asked for")
+
+    left = repr(bank.router.audit.reveal([record.id for record in bank.records()], reason="Check", actor="dpo"))
+    assert IBAN not in left and NAME not in left
+    small = {"body": {"to": IBAN, "amount": "5", "currency": "GBP"}}
+    assert bank.router.toolbox(CALLER).dry_run("bank/pay", small).needs_approval
+    assert bank.router.audit.verify().ok
+
+
+def test_an_erasure_between_two_approvals_stops_the_second(bank, provider):
+    ask(bank, LIST, pay(2000))
+    approval_id = pending(bank).id
+    bank.router.approve(approval_id, actor="ann")
+    bank.router.audit.erase(customer="c42", actor="dpo", reason="Asked for")
+    with refused("denied", "erased"):
+        bank.router.approve(approval_id, actor="bob")
+    assert payments(provider) == []
+
+
+def test_a_providers_refusal_on_resuming_is_masked_after_the_tokens_are_gone(bank, provider):
+    bank.prod(settings=f'[approvals]\nexpire_after = "60d"\n{SETTINGS}')
+    ask(bank, LIST, pay(2000))
+    approval_id = approve(bank)
+    bank.clock.advance(days=40)
+    provider.answers(reply({"error": f"{NAME} has closed {IBAN}"}, status=400))
+    assert "] has closed [" in ask(bank, f'resume("{approval_id}")')
+
+
+def test_one_approval_serves_a_total_and_the_runs_history(bank, provider):
+    bank.prod(EVERYONE, TWO_PEOPLE, EXAMPLES / "untrusted-text.cedar", bank=(PATHS, MANIFEST | {"untrusted": True}))
+    ask(bank, LIST, pay(2000))
+    assert "untrusted" in pending(bank).why and "1000 GBP/day" in pending(bank).why
+    ask(bank, f'resume("{approve(bank)}")')
+    assert len(payments(provider)) == 1
+
+
+def test_an_erasure_sheds_no_history(bank, provider):
+    bank.prod(EVERYONE, EXAMPLES / "untrusted-text.cedar", bank=(PATHS, MANIFEST | {"untrusted": True}))
+    ask(bank, LIST, run_id="chat")
+    bank.router.audit.erase(user="u17", actor="dpo", reason="Asked for")
+    small = {"body": {"to": IBAN, "amount": "5", "currency": "GBP"}}
+    assert bank.router.toolbox(CALLER, run_id="chat").dry_run("bank/pay", small).needs_approval
+    assert not bank.router.toolbox(CALLER, run_id="another").dry_run("bank/pay", small).needs_approval

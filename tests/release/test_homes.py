@@ -78,6 +78,14 @@ def test_personal_values_are_revealed(router, expected):
     assert "GB00DEMO00000000001003" in str(router.audit.reveal(ids, reason="A test", actor="auditor"))
 
 
+def test_payments_are_totalled_and_found_by_their_account(router, expected):
+    (moved,) = router.compliance.payments("all", actor="auditor")
+    (paid,) = router.compliance.records(value="GB00DEMO00000000001003", outcome="ok", api="corebank")
+
+    assert (moved.applied, moved.currency) == (2500, "GBP")
+    assert paid.call_id == expected["calls"]["payment"]
+
+
 @pytest.mark.parametrize("call", ["quote", "fallback", "payment"])
 def test_calls_replay(router, expected, call):
     assert router.compliance.replay(expected["calls"][call], actor="auditor").verdict == "same"
