@@ -48,12 +48,16 @@ def _cue(call: HostCall) -> str | None:
         return 'Do not guess names. Search first: print(find_tools(["what you need"])).' if unknown else None
     if call.name == "find_tools":
         if not call.result["confident"] or not call.result["candidates"]:
-            return 'Probably no API serves this. Unless a candidate does, end with final_answer("No API serves this.").'
+            return 'Probably no API serves this. Unless a candidate does, end with decline("No API serves this.").'
         best = call.result["candidates"][0]
+        if best["effect"] == "read" and "signature" in best:
+            return "Next, call what fits by its signature, and answer in the same block if you can."
         name = json.dumps(next(iter(best["capabilities"]), best["name"]))
-        return f"Next, describe the candidate that fits the question, such as print(describe_tool({name}))."
+        return f"Next, make the reads that you need. If a signature is not enough, print(describe_tool({name}))."
     if call.name == "describe_tool":
         return 'Next, if it fits, call it with the question\'s values: print(call_api(name, arguments)["data"]).'
+    if call.name == "call_api" and call.result.get("next"):
+        return 'That list has more pages. For a total, call again with continue_from=reply["next"] until complete.'
     if call.name in ("call_api", "execute", "resume"):
         return 'If that answers the question, end with final_answer("your answer, in words").'
     return None

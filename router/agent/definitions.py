@@ -7,6 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
+from router.agent.finding import FOUND_TOKENS
 from router.agent.functions import ToolFunctions
 from router.agent.values import as_data
 from router.exact import exactjson
@@ -29,6 +30,8 @@ class ToolDefinition:
     function: Callable[..., Any]
     read_only: bool = True
     """False if calling it can change something at a provider."""
+    brief: str | None = None
+    """Stands for the description in the code agent's prompt, which teaches the rest once for all tools."""
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -79,10 +82,17 @@ class ToolDefinition:
 
 
 def define_tools(
-    tools: Tools, *, remaining_s: Callable[[], float | None] = lambda: None, question: str | None = None
+    tools: Tools,
+    *,
+    remaining_s: Callable[[], float | None] = lambda: None,
+    question: str | None = None,
+    found_tokens: int = FOUND_TOKENS,
 ) -> tuple[ToolDefinition, ...]:
-    """Define the tools of one run. `remaining_s` gives each call its deadline, and `question` is the user's."""
-    functions = ToolFunctions(tools, remaining_s, question)
+    """Define the tools of one run. `remaining_s` gives each call its deadline, and `question` is the user's.
+
+    `found_tokens` bounds what one `find_tools` returns.
+    """
+    functions = ToolFunctions(tools, remaining_s, question, found_tokens)
     name = {"type": "string", "description": "An operation's id or a capability's name."}
     return (
         ToolDefinition(
@@ -92,8 +102,9 @@ def define_tools(
                 'figures: ["latest stock price", "company news"]. Returns {"confident", "candidates": '
                 '[{"name", "summary", "effect", "capabilities", "why"}]}, best first, '
                 'some with "alternatives" or "prerequisite_of"; and any "processes", which set an order of calls. '
-                "If confident is false, probably nothing serves a need: reword it, or browse."
+                'A "signature" is enough to call it. If confident is false, reword the need, or browse.'
             ),
+            brief="One short, generic phrase for each need, with no names, ids or figures. Best candidates first.",
             properties={
                 "needs": {"type": "array", "items": {"type": "string"}, "description": "One phrase for each need."},
                 "limit": {"type": "integer", "description": "The most candidates to return."},
@@ -103,6 +114,7 @@ def define_tools(
         ToolDefinition(
             name="browse_catalog",
             description="Lists the domains; given a domain, its APIs; given an API, its operations.",
+            brief="Lists what there is.",
             properties={
                 "domain": {"type": "string", "description": "A domain from the first list."},
                 "api": {"type": "string", "description": "An API's name."},
@@ -116,6 +128,7 @@ def define_tools(
                 "Returns text that says what an operation or a capability takes and gives. "
                 "Where the text says that a part was left out, pass its path to see it."
             ),
+            brief="All that it takes and gives, as text.",
             properties={
                 "name": name,
                 "path": {"type": "string", "description": "One part of a large schema."},
@@ -130,6 +143,10 @@ def define_tools(
                 '{"data", "status", "headers", "operation", "audit_id", "notes", "complete"}: '
                 "data is the reply, or the part that select (JMESPath) names; complete is false if pages are unread. "
                 "For a write, say why in intent."
+            ),
+            brief=(
+                'arguments is one dict, with any request body under "body". Returns {"data": the reply, "complete", '
+                '"next"}. issuer is the bank that an id came from. For a write, say why in intent.'
             ),
             properties={
                 "name": name,
@@ -148,6 +165,7 @@ def define_tools(
                 "Finds the chain of calls from known values to the capabilities or operations wanted: "
                 'plan(["PriceTick"], {"company_name": "Acme"}). Calls nothing. Returns a plan with "steps" and "cost".'
             ),
+            brief='Chains calls from known values: plan(["PriceTick"], {"company_name": "Acme"}).',
             properties={
                 "want": {"type": "array", "items": {"type": "string"}, "description": "Capabilities or operations."},
                 "have": {"type": "object", "description": "Known values, by the names of inputs."},
@@ -162,6 +180,10 @@ def define_tools(
                 "To carry on after a question or an approval, pass that whole result back, with "
                 "answers={argument: option}. Ask the user if you cannot tell which option is meant."
             ),
+            brief=(
+                'Runs a plan. Returns {"complete", "results": {step: [{"inputs", "data"}]}, "problems", "questions"}. '
+                "To carry on, pass that back, with answers={argument: option}."
+            ),
             properties={
                 "plan": {"type": "object", "description": "What plan or execute returned, unchanged."},
                 "answers": {"type": "object", "description": "One of a question's options, by its argument."},
@@ -172,6 +194,7 @@ def define_tools(
         ToolDefinition(
             name="resume",
             description="Makes a call that a person has since approved. Returns what call_api does.",
+            brief="Makes a call that has since been approved.",
             properties={"approval_id": {"type": "string", "description": "From the approval_required error."}},
             function=functions.resume,
             read_only=False,
@@ -179,12 +202,14 @@ def define_tools(
         ToolDefinition(
             name="approval_status",
             description='Returns the "state" of your approval.',
+            brief='Returns its "state".',
             properties={"approval_id": {"type": "string", "description": "From the approval_required error."}},
             function=functions.approval_status,
         ),
         ToolDefinition(
             name="matches",
             description=("Keeps the [Name:…] tokens that hide the user's words. Use any token whole, as its value."),
+            brief="Keeps those of a list of tokens whose hidden values have these words of the user's.",
             properties={
                 "values": {"type": "array", "items": {"type": "string"}, "description": "Tokens from replies."},
                 "words": {"type": "string", "description": "Whole words that the user wrote, such as a name."},

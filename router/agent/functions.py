@@ -4,17 +4,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from router.exact import exactjson, trimming
+from router.agent.finding import found
+from router.exact import exactjson
 from router.model.errors import ApprovalRequired, InvalidArguments, OutcomeUnknown, RouterError
 from router.model.options import CallOptions
 from router.model.personal import words_of
 from router.model.plans import Execution, Plan, PlanPreference
-from router.model.results import CallResult, Candidate
+from router.model.results import CallResult
 from router.model.tools import Tools
 
 _UNSETTLED = {kind.code: kind for kind in (ApprovalRequired, OutcomeUnknown)}
-_FOUND_TOKENS = 800
-_SUMMARY_CHARS = 120
 
 
 @dataclass(frozen=True)
@@ -31,58 +30,20 @@ class _UnsettledCall:
     plan_id: str | None = None
 
 
-def _candidate(candidate: Candidate) -> dict[str, Any]:
-    optional = {"alternatives": list(candidate.alternatives), "prerequisite_of": candidate.prerequisite_of}
-    return {
-        "name": candidate.operation.id,
-        "summary": candidate.operation.summary,
-        "effect": candidate.operation.effect,
-        "capabilities": list(candidate.operation.provides),
-        "why": candidate.why,
-        **{key: value for key, value in optional.items() if value},
-    }
-
-
-def _fitted(found: dict[str, Any]) -> dict[str, Any]:
-    """Trim a find's result to its token budget: reasons and long summaries first, then the worst candidates."""
-
-    def is_over() -> bool:
-        return trimming.estimate_tokens(exactjson.text(found)) > _FOUND_TOKENS
-
-    candidates = found["candidates"]
-    total = len(candidates)
-    # No candidate takes under 20 tokens, so there is no need to measure a longer list.
-    del candidates[_FOUND_TOKENS // 20 :]
-    for candidate in reversed(candidates):
-        if not is_over():
-            break
-        if candidate is not candidates[0]:
-            del candidate["why"]
-        if len(candidate["summary"] or "") > _SUMMARY_CHARS:
-            candidate["summary"] = candidate["summary"][:_SUMMARY_CHARS] + "…"
-    while len(candidates) > 1 and is_over():
-        candidates.pop()
-        found["more"] = f"{total - len(candidates)} left out. Ask for fewer or narrower needs."
-    return found
-
-
 class ToolFunctions:
     """The functions behind one run's tools. They refuse to repeat a call that is held or of unknown outcome."""
 
-    def __init__(self, tools: Tools, remaining_s: Callable[[], float | None], question: str | None = None) -> None:
+    def __init__(
+        self, tools: Tools, remaining_s: Callable[[], float | None], question: str | None, found_tokens: int
+    ) -> None:
+        self._found_tokens = found_tokens
         self._tools = tools
         self._question = question
         self._remaining_s = remaining_s
         self._unsettled: list[_UnsettledCall] = []
 
     def find_tools(self, needs: list[str], limit: int = 8) -> dict[str, Any]:
-        selection = self._tools.find(needs, limit=limit)
-        found = {
-            "confident": selection.confident,
-            "candidates": [_candidate(candidate) for candidate in selection.candidates],
-            **({"processes": list(selection.processes)} if selection.processes else {}),
-        }
-        return _fitted(found)
+        return found(self._tools, self._tools.find(needs, limit=limit), self._found_tokens)
 
     def browse_catalog(self, domain: str | None = None, api: str | None = None, offset: int = 0) -> dict[str, Any]:
         page = self._tools.browse(domain=domain, api=api, offset=offset)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from router.agent.definitions import define_tools
+from router.agent.finding import CODE_AGENT_FOUND_TOKENS
 from router.agent.limits import RunDeadline, Stopped
 from router.agent.prompt import Toolset, system_prompt
 from router.config.settings import AgentSettings
@@ -40,7 +41,11 @@ def run_agent(
     from router.agent.code_agent import take_steps
 
     deadline = RunDeadline(settings.timeout_s)
-    toolset = toolset or Toolset(tools=define_tools(tools, remaining_s=deadline.remaining_s, question=question))
+    toolset = toolset or Toolset(
+        tools=define_tools(
+            tools, remaining_s=deadline.remaining_s, question=question, found_tokens=CODE_AGENT_FOUND_TOKENS
+        )
+    )
     prompt = system_prompt(toolset.tools, max_steps=settings.max_steps, guidance=toolset.guidance, summary=summary)
     if answer_schema:
         question += f"\n\nGive final_answer a value that fits this JSON Schema: {answer_schema}"

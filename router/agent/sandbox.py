@@ -22,21 +22,15 @@ from pydantic_monty import (
 )
 
 from router.agent.definitions import error_text
+from router.agent.dialect import IMPORTS, adapted, advice, in_zone
 from router.agent.limits import RunDeadline, Stopped
 from router.agent.step_output import HOST_FUNCTION, PRELUDE, StepOutput, clipped, shortened
 from router.agent.values import as_data
 from router.model.errors import InvalidArguments, RouterError
 
-_IMPORTS = "import json\nfrom decimal import Decimal\n"
 _FINAL_ANSWER = "final_answer"
+_DESCRIBING = ("describe_tool", "find_tools")
 _RESTARTED = "The sandbox was restarted and its variables are gone. Calls already made are not undone."
-_USE_DECIMAL = 'Write the float as Decimal("1.5").'
-_ADVICE = {
-    "Decimal is not JSON serializable": "Write json.dumps(value, default=str).",
-    "'decimal.Decimal' and 'float'": _USE_DECIMAL,
-    "'float' and 'decimal.Decimal'": _USE_DECIMAL,
-    "ModuleNotFoundError": "Only a few standard modules exist here. Reach APIs with call_api.",
-}
 _monty_pid: int | None = None
 """The process that started Monty's threads. A forked child inherits none of them, and Monty starts no others."""
 
@@ -122,7 +116,7 @@ class Sandbox:
                     os_policy={"sleep": "call_host"},
                 )
             )
-            self._session.feed_run(_IMPORTS + PRELUDE)
+            self._session.feed_run(IMPORTS + PRELUDE)
         except (MontyError, OSError, RuntimeError) as error:
             raise Stopped(
                 f"The sandbox could not be started: {error}",
@@ -142,7 +136,11 @@ class Sandbox:
             **{name: partial(self._noted, name, function) for name, function in functions.items()},
             _FINAL_ANSWER: partial(_final_answer, self._check_answer),
             HOST_FUNCTION: partial(shortened, output),
+            "in_zone": in_zone,
         }
+        definitions, code = adapted(code)
+        if definitions:
+            session.feed_run(definitions)
         state = session.feed_start(
             code,
             external_lookup={name: _placeholder(name) for name in callable_here},
@@ -163,6 +161,8 @@ class Sandbox:
                 if state.function_name == _FINAL_ANSWER and "return_value" in result:
                     self._discard()
                     return CodeResult(output=str(output), answered=True, answer=result.get("return_value"))
+                if state.function_name in _DESCRIBING:
+                    output.make_room_for(result.get("return_value"))
                 state = state.resume(result)
         output.write(_shown(state.output, output))
         return CodeResult(output=str(output), last_call=self._last_call)
@@ -188,8 +188,8 @@ class Sandbox:
         if isinstance(error, MontyRuntimeError | MontySyntaxError):
             text = clipped(error.display())
             if not isinstance(error.exception(), TimeoutError | MemoryError):
-                last_line = text.rpartition("\n")[2]
-                return "\n".join([text, *(advice for sign, advice in _ADVICE.items() if sign in last_line)])
+                cure = advice(text.rpartition("\n")[2])
+                return f"{text}\n{cure}" if cure else text
         else:
             text = clipped(f"The code could not be run to its end: {error}")
         # Monty promises nothing about a heap that a limit has interrupted.

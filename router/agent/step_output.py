@@ -7,23 +7,34 @@ from router.exact import exactjson
 from router.exact.trimming import trimmed
 from router.model.errors import InvalidArguments
 
-# The head has room for one whole description, which is at most 6,000 characters.
 _HEAD = 7000
 _TAIL = 1000
+_MOST_EXTRA = 24_000
+"""Room for four whole descriptions, each of which is at most 6,000 characters."""
 
 
 class StepOutput:
-    """Keeps the start and the end of what is written to it, in constant memory."""
+    """Keeps the start and the end of what is written to it, in bounded memory."""
 
     def __init__(self) -> None:
         self._head = ""
         self._tail = ""
         self._length = 0
+        self.extra = 0
+        """How far the head has grown."""
 
     @property
     def room(self) -> int:
         """How much more can be written that is sure to be kept."""
-        return _HEAD - len(self._head)
+        return _HEAD + self.extra - len(self._head)
+
+    def make_room_for(self, description: object) -> None:
+        """Grow by the size of something that the model asked for in order to read it whole."""
+        if description is None or self._length > len(self._head) + len(self._tail):
+            return
+        self.extra = min(self.extra + len(repr(description)), _MOST_EXTRA)
+        tail, self._tail, self._length = self._tail, "", len(self._head)
+        self.write(tail)
 
     def write(self, text: str) -> None:
         room = self.room
@@ -77,7 +88,7 @@ print = _trimming(print, [None] * 100)
 
 def shortened(output: StepOutput, value: Any, among: Any = 1) -> str:
     """Render a value as JSON that fits its share of the step's output. Raises InvalidArguments if it is not data."""
-    room = min(max(output.room - 100, _LEAST_CHARS), _VALUE_CHARS)
+    room = min(max(output.room - 100, _LEAST_CHARS), _VALUE_CHARS + output.extra)
     share = room // among if isinstance(among, int) and among > 0 else room
     try:
         data = exactjson.loads(value) if isinstance(value, str) else as_data(value)

@@ -36,8 +36,10 @@ def describe_entry(entry: Entry, path: str | None, successor: str | None) -> Des
         budget = max(min(budget * 19 // 20, len(text) * _MOST_TOKENS // size), _SHORTEST)
 
 
-def describe_capability(capability: Capability, providers: Sequence[Entry], vocabulary: Vocabulary) -> Description:
-    """Describe a capability's arguments, the shape of its result, and its providers."""
+def describe_capability(
+    capability: Capability, providers: Sequence[Entry], vocabulary: Vocabulary, path: str | None = None
+) -> Description:
+    """Describe a capability's arguments, the shape of its result, and its providers; in brief for `signature`."""
     lines = [
         f"{capability.name} (a capability: the router picks a provider, falls back, and returns one shape)",
         capability.comment,
@@ -48,9 +50,19 @@ def describe_capability(capability: Capability, providers: Sequence[Entry], voca
         _issuer_advice(capability, providers, vocabulary),
         f"Providers: {', '.join(entry.operation.id for entry in providers)}",
     ]
+    if path == "signature":
+        lines = [*_signature(capability), _issuer_advice(capability, providers, vocabulary)]
     reads = bool(providers) and all(entry.operation.effect == "read" for entry in providers)
     text = "\n".join(filter(None, lines))[:LONGEST]
     return Description(id=capability.name, text=text, effect="read" if reads else "write")
+
+
+def _signature(capability: Capability) -> list[str]:
+    arguments = ", ".join(f"{slot.name}{'' if slot.required else '?'}: {slot.datatype}" for slot in capability.inputs)
+    record = "{" + ", ".join(f"{slot.name}{'' if slot.required else '?'}" for slot in capability.fields) + "}"
+    reply = f"[{record}]" if capability.many else record
+    head = f"{capability.name} (a capability) {capability.comment or ''}".strip()
+    return [head, f"arguments: {arguments or 'none'}", f"reply: {reply}"]
 
 
 def _issuer_advice(capability: Capability, providers: Sequence[Entry], vocabulary: Vocabulary) -> str | None:

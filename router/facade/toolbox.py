@@ -77,14 +77,15 @@ class Toolbox:
     def describe(self, name: str, path: str | None = None) -> Description:
         """Describe how to call an operation or capability, in 6,000 characters at most.
 
-        `path`, such as `body.Data` or `reply.items`, asks for one part of a large schema.
+        `path`, such as `body.Data` or `reply.items`, asks for one part of a large schema, and `signature` for the
+        whole in brief.
         """
         self._context.admit("describe")
         access = self._context.access()
         target = access.resolve(name)
         if isinstance(target, Entry):
             return describe_entry(target, path, access.successor(target))
-        return describe_capability(target, access.providers(target.name), access.revision.vocabulary)
+        return describe_capability(target, access.providers(target.name), access.revision.vocabulary, path)
 
     def call_api(
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]

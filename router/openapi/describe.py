@@ -7,13 +7,21 @@ from typing import Any
 from router.model.errors import InvalidArguments, did_you_mean
 from router.openapi import media
 from router.openapi.arguments import HiddenArguments
+from router.openapi.examples import body_example, syntax_example
 from router.openapi.lenient import as_text, shorten
 from router.openapi.notation import DetailLevel, Path, SchemaRenderer, prose
 from router.openapi.operation import OperationSpec
+from router.openapi.outline import outline
 from router.openapi.values import Parameter
 
 _LEFT_OUT = re.compile(r"…(?! \*/)")
 _BODY = ("body",)
+_EXAMPLE = "example body (use your own values): "
+_PLAIN_BODY_FIELDS = 6
+_WRITTEN_REPLY_CHARS = 900
+"""The reply to a body mostly repeats it."""
+_SIGNATURE_CHARS = 1100
+_SIGNATURE_DETAIL = DetailLevel(1, 1, width=8, choices=6, limits=False)
 _ARGUMENT_DETAILS = (
     DetailLevel(4, 4, choices=60, note_length=240),
     DetailLevel(3, 2, choices=20, note_length=120),
@@ -30,6 +38,7 @@ def describe_operation(
 
     A path starts with `body`, `reply`, `arguments`, `description` or the name of an argument, as in
     `body.Data.Initiation`. An unknown one raises InvalidArguments, which lists what is there.
+    The path `signature` gives the whole operation in brief, and `example` the spec's example of its body.
     """
     describer = _Describer(operation, HiddenArguments.of(operation, hidden))
     return shorten(describer.part(path, budget) if path else describer.whole(budget), budget)
@@ -47,14 +56,15 @@ class _Describer:
 
     def whole(self, budget: int) -> str:
         head, advice = self._head(budget // 7), self._advice()
-        room = budget - len(head) - len(advice) - 4
+        example = self._example_line(budget // 6) if self._has_complex_body() else ""
+        room = budget - len(head) - len(advice) - len(example) - 5
         # What the caller must send comes first, but leaves the later parts as much as they need of a share.
-        reply_share = len(self._reply_line(room // 4))
-        body_share = len(self._body_line(room * 2 // 5))
+        reply_share = len(self._reply_line(room // (8 if self._body else 4)))
+        body_share = len(self._body_line(room * 2 // 3))
         arguments = self._arguments(room - reply_share - body_share)
         body = self._body_line(room - reply_share - len(arguments))
         reply = self._reply_line(room - len(arguments) - len(body))
-        text = "\n".join(filter(None, (head, arguments, body, reply)))
+        text = "\n".join(filter(None, (head, arguments, body, example, reply)))
         return f"{text}\n{advice}" if "…" in text else text
 
     def part(self, path: str, budget: int) -> str:
@@ -63,6 +73,10 @@ class _Describer:
             return self._arguments(budget)
         if path == "description" and path not in roots:
             return self._head(budget)
+        if path == "signature" and path not in roots:
+            return self.signature(min(budget, _SIGNATURE_CHARS))
+        if path == "example" and path not in roots:
+            return self._example_line(budget) or "The spec has no example of the body that can be shown."
         schema, steps = self._walk(roots, re.sub(r"\[\d*\]", "", path.strip()) if path not in roots else path)
         parameter = next((candidate for candidate in self._parameters if (candidate.argument,) == steps), None)
         written = (parameter and parameter.description) or self._shapes.of(schema).keywords.get("description")
@@ -72,6 +86,48 @@ class _Describer:
         shape = notation.fit(schema, budget - len(label) - len(note) - len(advice) - 4, steps)
         has_more = _LEFT_OUT.search(shape) and self._children(schema, steps)
         return "\n".join(filter(None, (f"{label}: {shape}", note, advice if has_more else "")))
+
+    def signature(self, budget: int) -> str:
+        """Enough for an ordinary call: the arguments without their notes, a plain body, and the reply's outline."""
+        arguments = self._brief_arguments(budget * 2 // 5)
+        body = self._brief_body(budget * 2 // 5)
+        if body is None:
+            return "It takes a large body. Describe it before you call it."
+        reply = self._operation.reply
+        room = budget - len(arguments) - len(body) - 10
+        shape = reply and outline(
+            self._shapes, reply.written_schema, min(room, budget // 3 if body else budget * 3 // 5)
+        )
+        return "\n".join(filter(None, (arguments, body, f"reply: {shape}" if shape else self._reply_line(room))))
+
+    def _brief_arguments(self, room: int) -> str:
+        # An optional header is seldom what a question is about, and a bank's API has half a dozen.
+        shown = [one for one in self._parameters if one.required or one.location not in ("header", "cookie")]
+        typed = [self._argument(one, _SIGNATURE_DETAIL).strip().removesuffix(": string") for one in shown]
+        named = [
+            text if one.required or syntax_example(self._operation, one) else f"{one.argument}?"
+            for one, text in zip(shown, typed, strict=True)
+        ]
+        listed = ", ".join(typed if len(", ".join(typed)) <= room else named)
+        return f"arguments: {shorten(listed, room)}" if listed else "" if self._body else "arguments: none"
+
+    def _brief_body(self, room: int) -> str | None:
+        """The whole body, or None: a part of one would hide that a payment can name the account to pay from."""
+        if self._body is None:
+            return ""
+        whole = self._request.attempt(self._body.written_schema, DetailLevel(12, 12, limits=False), room, _BODY)
+        if whole and media.essence(self._body.media_type) == media.JSON:
+            return f"body{'' if self._body.required else '?'}: {whole}"
+        return None
+
+    def _has_complex_body(self) -> bool:
+        fields = self._children(self._body.written_schema, _BODY) if self._body else {}
+        is_nested = any(self._children(child, (*_BODY, name)) for name, child in fields.items())
+        return is_nested or len(fields) > _PLAIN_BODY_FIELDS
+
+    def _example_line(self, room: int) -> str:
+        example = self._body and body_example(self._operation, self._request, room - len(_EXAMPLE))
+        return _EXAMPLE + example if example else ""
 
     def _head(self, room: int) -> str:
         operation = self._operation
@@ -110,6 +166,8 @@ class _Describer:
         mark = "" if parameter.required and len(shape.choices) != 1 else "?"
         written = self._request.attempt(parameter.written_schema, detail, 900)
         written = written or self._request.fit(parameter.written_schema, 300)
+        if example := syntax_example(self._operation, parameter):
+            written += f" such as `{example}`"
         description = parameter.description or as_text(shape.keywords.get("description"))
         note = prose(description, detail.note_length) if detail.note_length else ""
         return f"  {parameter.argument}{mark}: {written}" + (note and f"  // {note}")
@@ -135,7 +193,13 @@ class _Describer:
         label = f"reply ({reply.status}{'' if is_json else f', {reply.media_type}'}): "
         if reply.written_schema is None:
             return label + (prose(reply.description, 120) or "not described")
-        return label + self._reply.fit(reply.written_schema, max(room - len(label), 1), ("reply",))
+        room = max(room - len(label), 1)
+        # Names alone reach the records inside an envelope, where types would stop at its first levels.
+        if self._reply.attempt(reply.written_schema, DetailLevel(12, 4, limits=False), room, ("reply",)) is None:
+            names = outline(self._shapes, reply.written_schema, min(room, _WRITTEN_REPLY_CHARS) if self._body else room)
+            if names.strip("[]{}…"):
+                return label + names
+        return label + self._reply.fit(reply.written_schema, room, ("reply",))
 
     def _roots(self) -> dict[str, Any]:
         roots = {parameter.argument: parameter.written_schema for parameter in self._parameters}

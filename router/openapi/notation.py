@@ -8,13 +8,14 @@ from typing import Any
 
 from router.exact import exactjson
 from router.openapi.json_schema import typed_choice
-from router.openapi.lenient import as_text, shorten
+from router.openapi.lenient import as_list, as_text, shorten
 from router.openapi.shapes import Shape, Shapes, is_nullable
 
 Path = tuple[str, ...]
 
 _ALL = 10_000
 _FEW = 6
+_ESSENTIAL = ("format", "default", "deprecated")
 _TAGS = re.compile(r"</?(?:p|br|a|b|i|em|strong|code|pre|ul|ol|li|div|span|h\d|t[rdh]|table)\b[^<>]*>", re.I)
 _LINK = re.compile(r"\[([^\[\]]*)\]\([^()\s]*\)")
 
@@ -30,6 +31,10 @@ class DetailLevel:
     choices: int = 12
     note_length: int = 0
     note_depth: int = _ALL
+    limits: bool = True
+    """Whether lengths, bounds and patterns are shown. Formats and defaults always are."""
+    names: bool = False
+    """Whether the optional fields that are left out are named, and not just counted."""
 
 
 _DETAILS = (
@@ -37,7 +42,10 @@ _DETAILS = (
     DetailLevel(12, 12, choices=40, note_length=70),
     DetailLevel(12, 12, choices=30, note_length=70, note_depth=1),
     DetailLevel(12, 12, choices=30),
-    *(DetailLevel(12, depth) for depth in (6, 5, 4, 3, 2)),
+    # That a field exists matters more than how long it may be, so limits go before fields do.
+    *(DetailLevel(12, depth, limits=limits, names=True) for depth in (6, 5, 4) for limits in (True, False)),
+    *(DetailLevel(12, depth, choices=6, limits=False, names=True) for depth in (4, 3, 2, 1)),
+    DetailLevel(12, 2),
     DetailLevel(12, 1, note_length=50, note_depth=1),
     DetailLevel(12, 1),
     *(DetailLevel(depth, 1, width=40, choices=6) for depth in (12, 4, 3, 2)),
@@ -67,7 +75,7 @@ class SchemaRenderer:
         self._room = 0
         self._open: list[Shape] = []
         self._notes: dict[tuple[Shape, int], str] = {}
-        self._leaves: dict[tuple[Shape, int], str] = {}
+        self._leaves: dict[tuple[Shape, int, bool], str] = {}
 
     def fit(self, schema: Any, room: int, path: Path = ()) -> str:
         """Render the fullest form that is no longer than `room`. What is left out is marked with an ellipsis."""
@@ -112,14 +120,14 @@ class SchemaRenderer:
             if item == "string" and shape.choices:
                 item = self._spend(self._choices(shape))
             simple = re.fullmatch(r"\w+|\{.*\}", item, re.DOTALL)
-            return (f"{item}[]" if simple else f"({item})[]") + self._spend(_limits(shape))
+            return (f"{item}[]" if simple else f"({item})[]") + self._spend(self._limits(shape))
         if shape.properties:
             return self._object(shape, path, depth, needed)
         if isinstance(others := words.get("additionalProperties"), dict) and others:
             return f"{{[key]: {self._write(others, (*path, '*'), depth + 1, needed)}}}"
         if shape.alternatives:
             return ""
-        key = shape, self._detail.choices if shape.choices else 0
+        key = shape, self._detail.choices if shape.choices else 0, self._detail.limits
         if key not in self._leaves:
             self._leaves[key] = self._leaf(shape)
         return self._spend(self._leaves[key])
@@ -130,7 +138,12 @@ class SchemaRenderer:
         if shape.required and not shape.types:
             return f"needs {', '.join(sorted(shape.required))}"
         names = "|".join(name for name in shape.types if name != "null" or len(shape.types) == 1)
-        return ("bytes" if shape.is_binary else names or "any") + _limits(shape)
+        return ("bytes" if shape.is_binary else names or "any") + self._limits(shape) + _usual_values(shape)
+
+    def _limits(self, shape: Shape) -> str:
+        if self._detail.limits or shape.is_binary:
+            return _limits(shape)
+        return _limits(Shape(keywords={key: shape.keywords[key] for key in _ESSENTIAL if key in shape.keywords}))
 
     def _choices(self, shape: Shape) -> str:
         shown = shape.choices[: self._detail.choices]
@@ -156,7 +169,8 @@ class SchemaRenderer:
 
     def _object(self, shape: Shape, path: Path, depth: int, needed: bool) -> str:
         detail = self._detail
-        if depth > (detail.required_depth if needed else detail.optional_depth):
+        # An optional object just past the limit still shows what it requires, so that it can be sent.
+        if depth > (detail.required_depth if needed else detail.optional_depth + detail.names):
             return self._spend("{…}")
         names = [name for name, child in shape.properties.items() if self.shows((*path, name), child)]
         shown = [name for name in names if name in shape.required]
@@ -164,7 +178,9 @@ class SchemaRenderer:
             width = detail.width if depth <= detail.optional_depth else 0
             shown += [name for name in names if name not in shape.required][:width]
         fields = [self._field(shape, name, path, depth, needed) for name in shown]
-        if len(shown) < len(names):
+        if len(shown) < len(names) and detail.names:
+            fields.append(self._spend(f"…optional: {' '.join(name for name in names if name not in shown)}"))
+        elif len(shown) < len(names):
             fields.append(self._spend(f"…{len(names) - len(shown)} optional"))
         self._room -= 2 * len(fields)
         return "{" + ", ".join(fields) + "}"
@@ -182,6 +198,12 @@ class SchemaRenderer:
         if key not in self._notes:
             self._notes[key] = prose(shape.keywords.get("description"), self._detail.note_length)
         return self._notes[key] and self._spend(f" /* {self._notes[key]} */")
+
+
+def _usual_values(shape: Shape) -> str:
+    """Open Banking lists the values of a field such as `SchemeName` in an extension, since a bank may add its own."""
+    values = [shorten(as_text(value), 40) for value in as_list(shape.keywords.get("x-namespaced-enum"))]
+    return f" such as {'|'.join(values[:_FEW])}{'|…' * (len(values) > _FEW)}" if values else ""
 
 
 def _default_only(shape: Shape) -> dict[str, Any]:

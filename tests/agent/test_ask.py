@@ -355,7 +355,7 @@ def test_each_step_is_followed_by_the_usual_next_one(tools):
 
     assert tools.ask("What does MSFT cost?", model=model).answer == Decimal("3.5")
 
-    cues = ["find_tools([", "No API serves", 'describe_tool("PriceTick")', "call_api(", "final_answer(", "nothing"]
+    cues = ["find_tools([", "No API serves", "its signature", "call_api(", "final_answer(", "nothing"]
     assert [cue in told.splitlines()[-1] for cue, told in zip(cues, told_after_each(model), strict=True)] == [True] * 6
     assert model.prompts[-1].count(steps[-1]) == 1
 

@@ -181,7 +181,7 @@ def test_what_is_not_data_is_still_printed(sandbox, value):
 @pytest.mark.parametrize(
     ("code", "advice"),
     [
-        ("import json\njson.dumps(price())", "default=str"),
+        ("from json import dumps\ndumps(price())", "default=str"),
         ("price() * 1.5", 'Decimal("1.5")'),
         ("import requests", "call_api"),
     ],
