@@ -4,12 +4,14 @@ import json
 import re
 import shlex
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from router import Router
 from router.cli import main
+from router.testing.mock import serve_mock
 from tests.support.provider import reply
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -30,7 +32,7 @@ class Reader:
     def follow(self, guide):
         """Each guide gets a new terminal. Returns what was printed."""
         start, names = len(self.said), {}
-        with self.monkeypatch.context() as self.terminal:
+        with self.monkeypatch.context() as self.terminal, ExitStack() as self.running:
             for language, text in re.findall(r"```(\w+)\n(.*?)```", (DOCS / guide).read_text("utf-8"), re.DOTALL):
                 if language == "python":
                     exec(text, names)
@@ -55,6 +57,9 @@ class Reader:
                     self.terminal.setenv(*pair.split("=", 1))
             case ["echo", text, ">>", file]:
                 Path(file).write_text(f"{Path(file).read_text()}{text}\n")
+            case ["router", "mock", spec]:
+                mock = self.running.enter_context(serve_mock(spec))
+                mock.write_manifest(Path(f"{mock.manifest['name']}.yaml"))
             case ["router", *arguments, ">", file]:
                 Path(file).write_text(self.command(arguments, 0))
             case ["router", *arguments]:
@@ -97,7 +102,7 @@ def test_embedding(reader):
 
 
 def test_onboarding_then_syncing_then_tracing_the_payment(reader, provider, monkeypatch):
-    reader.follow("guide-onboard.md")
+    assert "pay-001" in reader.follow("guide-onboard.md")
 
     [paid] = provider.requests
     assert (paid.json["amount"], paid.headers["X-Key"]) == (5000, "your-secret")

@@ -81,6 +81,8 @@ class Entry:
     load: Callable[[str], Spec] = field(repr=False)
     today: Version | None = None
     """The version that is served, if this one is pinned."""
+    default_server: Callable[[], str | None] = field(default=lambda: None, repr=False)
+    """Gives the server of an operation that has none. Only a router with fake providers has one."""
 
     @cached_property
     def spec(self) -> OperationSpec:
@@ -116,7 +118,7 @@ class Entry:
             address = self.config.address(environment, self.spec.servers, self.version.served_from)
             moved = address and self.today and origin_of(address) not in self._origins(self.today, environment)
             self._servers[environment] = None if moved else address
-        return self._servers[environment]
+        return self._servers[environment] or self.default_server()
 
     @cached_property
     def _servers(self) -> dict[str, str | None]:
@@ -179,6 +181,7 @@ class Versions:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.default_server: str | None = None
         self._known: dict[int, Version] = {}
         self._make_lock()
         forks.register(self, in_child=Versions._make_lock)
@@ -210,7 +213,13 @@ class Versions:
         if row is None:
             return None
         operation = operation_of(row, version.api, version.number)
-        return Entry(operation=operation, version=version, config=version.config(row.method, row.path), load=self.spec)
+        return Entry(
+            operation=operation,
+            version=version,
+            config=version.config(row.method, row.path),
+            load=self.spec,
+            default_server=lambda: self.default_server,
+        )
 
     def listings(self, version: Version) -> list[Listing]:
         with self._database.read() as connection:

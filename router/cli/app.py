@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from router.cli import audit, catalog, controls, evidence, limits, notes, plans, policy, review, serve, tools
+from router.cli import audit, catalog, controls, evidence, limits, mock, notes, plans, policy, review, serve, tools
 from router.cli.output import echo, echo_error, logging_to_stderr
 from router.model.errors import RouterError
 
@@ -25,7 +25,7 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
         app.command(rich_help_panel=panel)(command)
 
 
-_add("Try it", serve.demo)
+_add("Try it", serve.demo, mock.mock)
 _add("Use the catalog", tools.find, tools.browse, tools.describe, tools.call, controls.resume, plans.plan, tools.ask)
 _add(
     "Keep the catalog",

@@ -27,6 +27,8 @@ from router.model.errors import CredentialUnavailable
 from router.openapi import HttpRequest
 from router.transport import Channel, Network, TlsMaterial, Transport, UnusableTls
 
+_NO_AUTH = AuthConfig(server="", placements=(), oauth=None, tls=None, proxy=None, direct=True, signature=None)
+
 
 def secret_forms(place: str, secret: str) -> list[str]:
     """List the forms of a secret that a provider could repeat. The first is the one to send."""
@@ -196,6 +198,7 @@ class Credentials:
 
     def __init__(self, settings: Settings, transport: Transport, clock: Clock, home: Path) -> None:
         self._settings = settings
+        self._is_withheld = False
         self._configs: WeakKeyDictionary[Entry, AuthConfig] = WeakKeyDictionary()
         stores, jws = SecretStores(settings, transport, clock, home), JwsSigner()
         self._services = _AuthServices(stores, OAuthTokens(transport, clock, jws), jws, transport, clock)
@@ -237,6 +240,10 @@ class Credentials:
                 0
             ]
 
+    def withhold(self) -> None:
+        """Authenticate no operation from now on, since its provider is a fake that must not be shown a secret."""
+        self._is_withheld = True
+
     def check_vault(self) -> None:
         """Raises CredentialUnavailable unless the router can log in to Vault."""
         with _without_causes():
@@ -248,6 +255,8 @@ class Credentials:
         self._services.jws.clear()
 
     def _config(self, entry: Entry) -> AuthConfig:
+        if self._is_withheld:
+            return _NO_AUTH
         if (config := self._configs.get(entry)) is None:
             environment = self._settings.environment
             server = entry.server(environment) or ""

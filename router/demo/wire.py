@@ -52,10 +52,10 @@ Responder = Callable[[Request], DemoReply]
 
 
 class LoopbackServers:
-    """One server for each named function, each on a free port, from construction until `close`."""
+    """One server for each named function, each on a free port unless one is given, from construction until `close`."""
 
-    def __init__(self, answers: Mapping[str, Responder]) -> None:
-        self._servers = {name: _Server(answer) for name, answer in answers.items()}
+    def __init__(self, answers: Mapping[str, Responder], port: int = 0) -> None:
+        self._servers = {name: _Server(answer, port) for name, answer in answers.items()}
         # `serve_forever` polls for its stop signal; a socket to wake on makes closing immediate.
         self._stop, self._stopped = socket.socketpair()
         self._thread = threading.Thread(target=self._accept, name="simulated-providers", daemon=True)
@@ -87,14 +87,15 @@ class LoopbackServers:
 class _Server(socketserver.ThreadingTCPServer):
     """Not an `HTTPServer`, which looks up its own host name when it binds."""
 
+    allow_reuse_address = True
     daemon_threads = True
     request_queue_size = 128
     timeout = 0
 
-    def __init__(self, answer: Responder) -> None:
+    def __init__(self, answer: Responder, port: int) -> None:
         self.answer = answer
         self._connections: set[socket.socket] = set()
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", port), _Handler)
 
     def process_request(self, request: Any, client_address: Any) -> None:
         self._connections.add(request)
@@ -142,9 +143,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(content)))
         self.send_header("X-Simulated", "true")
         self.end_headers()
-        self.wfile.write(content)
+        if self.command != "HEAD":
+            self.wfile.write(content)
 
-    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _serve
+    do_GET = do_HEAD = do_OPTIONS = do_POST = do_PUT = do_PATCH = do_DELETE = _serve
 
     def log_message(self, format: str, *args: Any) -> None:
         """Say nothing: request lines hold keys, and the tour owns the screen."""

@@ -35,15 +35,19 @@ from router.model.options import Options
 from router.model.results import Attempt, CallResult, Preview
 from router.model.runs import RunScope
 from router.model.vocabulary import Capability
+from router.openapi import HttpRequest
 from router.policy import CallerAccess
 from router.privacy.tokens import TokenStore
 from router.runtime import tracing
 from router.store.database import Database
-from router.transport import Transport, TransportError
+from router.transport import HttpReply, Transport, TransportError
 from router.transport.webhook import Webhook
 
 _BACKOFF_S = 0.1
 _LONGEST_BACKOFF_S = 2.0
+
+StandIn = Callable[[Entry, HttpRequest], HttpReply]
+"""Answers in a provider's place, or raises TransportError."""
 
 
 @dataclass(eq=False)
@@ -79,6 +83,7 @@ class Gateway:
         self._limits = settings.gateway
         self._credentials = credentials
         self._transport = transport
+        self._stand_in: StandIn | None = None
         self._clock = clock
         self._approvals = ApprovalStore(database, audit, webhook, settings.approvals, clock, settings.policy.run_window)
         self._keys = IdempotencyStore(database, audit, clock)
@@ -270,15 +275,18 @@ class Gateway:
             too_late = TransportError("the deadline passed before it was sent", sent=False)
             return Exchange(answer=too_late, at=self._clock.now(), signed=signed, was_hurried=True)
         try:
-            answer: Any = self._transport.send(
-                signed.request.method,
-                url_of(request.prepared.server, signed.request),
-                headers=tracing.with_traceparent(signed.request.headers),
-                body=signed.request.body,
-                timeout_s=deadline - started,
-                max_bytes=self._limits.max_reply_bytes,
-                channel=signed.channel,
-            )
+            if self._stand_in:
+                answer: Any = self._stand_in(request.route.entry, signed.request)
+            else:
+                answer = self._transport.send(
+                    signed.request.method,
+                    url_of(request.prepared.server, signed.request),
+                    headers=tracing.with_traceparent(signed.request.headers),
+                    body=signed.request.body,
+                    timeout_s=deadline - started,
+                    max_bytes=self._limits.max_reply_bytes,
+                    channel=signed.channel,
+                )
         except TransportError as error:
             answer = error
         ended = time.monotonic()
@@ -289,6 +297,11 @@ class Gateway:
             latency_ms=round((ended - started) * 1000, 2),
             was_hurried=ended >= deadline and deadline - started < min(self._limits.timeout_s / 8, 2),
         )
+
+    def divert(self, stand_in: StandIn) -> None:
+        """Give every later request to `stand_in`, without credentials, and none to the network. There is no undoing."""
+        self._stand_in = stand_in
+        self._credentials.withhold()
 
     def preview(self, call: Call) -> Preview:
         """Return the first request that the call would send. It asks no secret store and reserves nothing."""

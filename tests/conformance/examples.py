@@ -3,27 +3,17 @@
 Nothing here uses the router's reader: a mistake shared with it would cancel out.
 """
 
-import base64
 import json
 import re
-from re import _parser as regex_parser
 from urllib.parse import unquote
 
 import jsonschema
 import yaml
 
+from router.testing.samples import sample_text
+
 # OpenAPI says to ignore header parameters with these names, and HTTP clients set the last.
 _NOT_ARGUMENTS = {"accept", "content-type", "authorization", "content-length"}
-_FORMATS = {
-    "byte": base64.b64encode(b"sample").decode(),
-    "date": "2026-01-02",
-    "date-time": "2026-01-02T03:04:05Z",
-    "email": "someone@example.com",
-    "ipv4": "127.0.0.1",
-    "uri": "https://example.com/a",
-    "url": "https://example.com/a",
-    "uuid": "5f0c1a52-7f3e-4c1b-9d55-0a6f2f6b1c11",
-}
 _OPTIONAL_DEPTH = 3
 
 
@@ -128,7 +118,7 @@ class Spec:
         if kind in ("integer", "number"):
             numbers = [12.5, 7, 1, schema.get("minimum", 0), schema.get("minimum", 0) + 1]
             return next((number for number in numbers if self._fits(number, original)), 1)
-        return True if kind == "boolean" else _text(schema)
+        return True if kind == "boolean" else sample_text(schema)
 
     def _object(self, schema, optional, depth):
         properties = schema.get("properties", {})
@@ -149,37 +139,3 @@ class Spec:
         return schema.get("readOnly") or any(
             self._has_read_only(value[name], child) for name, child in properties.items() if name in value
         )
-
-
-def _text(schema):
-    if schema.get("format") in _FORMATS:
-        return _FORMATS[schema["format"]]
-    least, most = schema.get("minLength", 1), schema.get("maxLength", 1000)
-    if "pattern" not in schema:
-        return "sample".ljust(least, "x")[:most]
-    tree = regex_parser.parse(schema["pattern"])
-    texts = (_matching(tree, repeats) for repeats in range(1, 70))
-    fitting = (text for text in texts if least <= len(text) <= most and re.search(schema["pattern"], text))
-    return next(fitting, "sample")
-
-
-def _matching(tree, repeats):
-    """A text for a parsed regular expression: the first of each alternative, and no heed to lookarounds."""
-    text = ""
-    for token, value in tree:
-        match token.name:
-            case "LITERAL":
-                text += chr(value)
-            case "ANY" | "NOT_LITERAL" | "CATEGORY":
-                text += " " if getattr(value, "name", "") == "CATEGORY_SPACE" else "1"
-            case "RANGE":
-                text += chr(value[1])
-            case "IN":
-                text += "a" if value[0][0].name == "NEGATE" else _matching(value[:1], repeats)
-            case "BRANCH":
-                text += _matching(value[1][0], repeats)
-            case "SUBPATTERN":
-                text += _matching(value[3], repeats)
-            case "MAX_REPEAT" | "MIN_REPEAT":
-                text += _matching(value[2], repeats) * min(max(value[0], repeats), value[1])
-    return text

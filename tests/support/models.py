@@ -4,29 +4,9 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from smolagents.models import ChatMessage, MessageRole, Model
+from router.testing.model import ScriptedModel, turn
 
-
-def turn(code):
-    """A model's reply that asks for this code to be run."""
-    return f"Thought: next step.\n<code>\n{code}\n</code>"
-
-
-class ScriptedModel(Model):
-    """One entry a turn: code to run, an exception to raise, or a function that gives the whole reply."""
-
-    def __init__(self, *script):
-        super().__init__(model_id="scripted")
-        self._script = iter(script)
-        self.prompts = []
-        """The text of all the messages, once for each turn."""
-
-    def generate(self, messages, **options):
-        self.prompts.append("\n".join(part["text"] for message in messages for part in message.content))
-        entry = next(self._script)
-        if isinstance(entry, Exception):
-            raise entry
-        return ChatMessage(role=MessageRole.ASSISTANT, content=entry() if callable(entry) else turn(entry))
+__all__ = ["ChatEndpoint", "ScriptedModel", "turn"]
 
 
 class ChatEndpoint:
