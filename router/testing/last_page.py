@@ -1,13 +1,17 @@
 """Makes a sample reply the last page of its list. As written, most examples lead to a next page for ever."""
 
+from collections.abc import Callable
 from typing import Any
 
 from router.config.manifest import Pagination
 from router.demo.wire import Request
 
 
-def as_last_page(body: Any, paging: Pagination | None, request: Request) -> Any:
-    """Change `body` so that paging ends with it. Only expressions that are keys joined by dots are followed."""
+def as_last_page(body: Any, paging: Pagination | None, request: Request, fits: Callable[[Any], bool]) -> Any:
+    """Change `body` so that paging ends with it. Only expressions that are keys joined by dots are followed.
+
+    The next link or cursor is removed, or is null if the schema, which `fits` checks, requires it.
+    """
     if paging is None:
         return body
     items = _at(body, paging.items or "")
@@ -17,7 +21,12 @@ def as_last_page(body: Any, paging: Pagination | None, request: Request) -> Any:
         _replace(body, paging.total_items, len(items))
     _replace(body, paging.total_pages, 1)
     _replace(body, paging.more, False)
-    _replace(body, paging.next, None)
+    holder, key = _place(body, paging.next)
+    if key in holder:
+        did_fit = fits(body)
+        del holder[key]
+        if did_fit and not fits(body):
+            holder[key] = None
     return body
 
 
@@ -37,12 +46,13 @@ def _at(value: Any, path: str) -> Any:
     return value
 
 
-def _replace(body: Any, path: str | None, value: Any) -> None:
-    """Set a field that the body has, or remove it if the value is None."""
+def _place(body: Any, path: str | None) -> tuple[dict[str, Any], str]:
     above, _, key = (path or "").rpartition(".")
-    holder, key = _at(body, above), key.strip('"')
-    if isinstance(holder, dict) and key in holder:
-        if value is None:
-            del holder[key]
-        else:
-            holder[key] = value
+    holder = _at(body, above)
+    return holder if isinstance(holder, dict) else {}, key.strip('"')
+
+
+def _replace(body: Any, path: str | None, value: Any) -> None:
+    holder, key = _place(body, path)
+    if key in holder:
+        holder[key] = value

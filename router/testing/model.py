@@ -22,7 +22,7 @@ def text_of(message: Any) -> str:
     return content if isinstance(content, str) else "\n".join(part["text"] for part in content)
 
 
-class ScriptedModel(Model):  # type: ignore[misc]
+class ScriptedModel(Model):
     """Takes one entry a turn: code to run, an exception to raise, or a function that gives the whole reply."""
 
     def __init__(self, *script: str | Exception | Callable[[], Any]) -> None:

@@ -16,7 +16,7 @@ from router.model.errors import InvalidArguments, InvalidSettings, UnknownOperat
 from router.openapi import HttpRequest, OperationSpec, media
 from router.openapi.values import PLACEHOLDER, parameter_name
 from router.testing.last_page import as_last_page
-from router.testing.samples import sample_reply, success_status
+from router.testing.samples import fits, sample_reply, success_status
 from router.transport import HttpReply, TransportError
 
 _ENVIRONMENTS = ("dev", "test")
@@ -178,7 +178,7 @@ def reply_from_spec(entry: Entry, request: Request) -> DemoReply:
         return DemoReply(b"", status)
     declared = operation.reply.media_type or media.JSON
     if media.kind_of(declared) in ("json", "any") or not isinstance(body, str):
-        return DemoReply(as_last_page(body, entry.config.pagination, request), status)
+        return DemoReply(as_last_page(body, entry.config.pagination, request, partial(fits, operation)), status)
     return DemoReply(body.encode(), status, {"Content-Type": media.concrete(declared, binary=True)})
 
 

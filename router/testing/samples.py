@@ -36,10 +36,14 @@ def sample_reply(operation: OperationSpec) -> Any:
     """Return a body for the operation's success reply, or None if it declares none."""
     bodies = []
     for body in _candidates(operation):
-        if not operation.drift(success_status(operation), "application/json", body):
+        if fits(operation, body):
             return copy.deepcopy(body)
         bodies.append(body)
     return copy.deepcopy(bodies[0]) if bodies else None
+
+
+def fits(operation: OperationSpec, body: Any) -> bool:
+    return not operation.drift(success_status(operation), "application/json", body)
 
 
 def success_status(operation: OperationSpec) -> int:
