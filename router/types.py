@@ -88,10 +88,12 @@ from router.model.options import CallOptions
 from router.model.plans import Edge, Execution, Plan, PlanStep, Problem, Question, StepResult
 from router.model.results import (
     Answer,
+    AnswerStatus,
     Api,
     Attempt,
     CallResult,
     Candidate,
+    Confirmation,
     Description,
     EmbedReport,
     Explanation,
@@ -102,14 +104,17 @@ from router.model.results import (
     Preview,
     Rejected,
     Selection,
+    Source,
     Step,
     Table,
+    WriteMode,
 )
 from router.model.units import Money
 
 __all__ = [
     "Activity",
     "Answer",
+    "AnswerStatus",
     "Api",
     "ApiKey",
     "ApiKeys",
@@ -136,6 +141,7 @@ __all__ = [
     "Clock",
     "Compliance",
     "Condition",
+    "Confirmation",
     "Consent",
     "DatasetCard",
     "DatasetSchema",
@@ -213,6 +219,7 @@ __all__ = [
     "SimulatedChange",
     "Simulation",
     "Skipped",
+    "Source",
     "SourceProblem",
     "Spend",
     "Spending",
@@ -236,4 +243,5 @@ __all__ = [
     "Verification",
     "VersionInfo",
     "VersionLine",
+    "WriteMode",
 ]

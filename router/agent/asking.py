@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, cast, get_args
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
@@ -16,7 +16,7 @@ from router.config.settings import AgentSettings
 from router.exact import exactjson
 from router.model.errors import AgentFailed, InvalidArguments, RouterError
 from router.model.graph import CatalogTools
-from router.model.results import Answer, Step
+from router.model.results import Answer, Step, WriteMode
 from router.model.tools import Tools
 
 _MISMATCHES_SHOWN = 10
@@ -41,16 +41,34 @@ class AskRecorder(Protocol):
 
 
 class AskRequest:
-    """The checked arguments of one `ask`. `answer_type` is anything that pydantic can validate, or None."""
+    """The checked arguments of one `ask`. `answer_type` is anything that pydantic can validate, or None.
+
+    `instructions` are the host's. `history` is what earlier turns said, already masked.
+    """
 
     def __init__(
-        self, question: str, *, about_catalog: bool, answer_type: Any, on_step: Callable[[Step], object] | None
+        self,
+        question: str,
+        *,
+        about_catalog: bool,
+        answer_type: Any,
+        on_step: Callable[[Step], object] | None,
+        instructions: str | None = None,
+        writes: WriteMode = "allow",
+        history: str = "",
     ) -> None:
+        if not isinstance(instructions, str | None):
+            raise InvalidArguments("`instructions` is not text.", hint="Pass the house rules as one string.")
+        if writes not in get_args(WriteMode):
+            raise InvalidArguments("`writes` is not a known mode.", hint='Pass "allow", "confirm" or "never".')
         if on_step is not None and not callable(on_step):
             raise InvalidArguments("`on_step` is not a function.", hint="Pass a function that takes a Step.")
         self.question = question
         self.about_catalog = about_catalog
         self.on_step = on_step
+        self.instructions = instructions
+        self.writes = writes
+        self.history = history
         try:
             self._adapter: TypeAdapter[Any] | None = None if answer_type is None else TypeAdapter(answer_type)
             self.answer_schema = exactjson.text(self._adapter.json_schema()) if self._adapter else None
@@ -117,6 +135,7 @@ def ask(
     recorder: AskRecorder,
     unmask: Callable[[Any], Any],
     without_model: Callable[[], Answer] | None = None,
+    context: str = "",
 ) -> Answer:
     """Answer one question with `model`, or by `without_model` if that is None.
 
@@ -132,7 +151,7 @@ def ask(
                 answer = without_model()
                 request.replay_steps(answer)
             else:
-                answer = _ask_model(request, cast(AskTools, watched), model, run_id, settings, unmask)
+                answer = _ask_model(request, cast(AskTools, watched), model, run_id, settings, unmask, context)
             answer = replace(answer, answer=unmask(answer.answer))
             typed_answer = request.typed(answer)
         except RouterError as error:
@@ -146,7 +165,13 @@ def ask(
 
 
 def _ask_model(
-    request: AskRequest, tools: AskTools, model: Any, run_id: str, settings: AgentSettings, unmask: Callable[[Any], Any]
+    request: AskRequest,
+    tools: AskTools,
+    model: Any,
+    run_id: str,
+    settings: AgentSettings,
+    unmask: Callable[[Any], Any],
+    context: str,
 ) -> Answer:
     """Run the model. For a question about the catalog itself, it gets the graph tools alone."""
     toolset, summary = None, ""
@@ -162,6 +187,8 @@ def _ask_model(
         settings=settings,
         toolset=toolset,
         summary=summary,
+        context=context,
+        history=request.history,
         check_answer=partial(request.check_masked, unmask=unmask),
         answer_schema=request.answer_schema,
         on_step=request.on_step,

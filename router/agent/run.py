@@ -22,12 +22,15 @@ def run_agent(
     settings: AgentSettings,
     toolset: Toolset | None = None,
     summary: str = "",
+    context: str = "",
+    history: str = "",
     check_answer: Callable[[Any], object] = lambda _: None,
     answer_schema: str | None = None,
     on_step: Callable[[Step], object] | None = None,
 ) -> Answer:
     """Let a smolagents model answer the question with these tools.
 
+    `context` ends the system prompt. `history` is what earlier turns said, and comes before the question.
     Raises AgentFailed, with `run_id` and the `steps` so far, if the model fails or a limit is reached.
     """
     if not isinstance(question, str) or not question.strip():
@@ -47,6 +50,10 @@ def run_agent(
         )
     )
     prompt = system_prompt(toolset.tools, max_steps=settings.max_steps, guidance=toolset.guidance, summary=summary)
+    if context:
+        prompt += f"\n{context}\n"
+    if history:
+        question = f"{history}\n\nThe user now says:\n{question}"
     if answer_schema:
         question += f"\n\nGive final_answer a value that fits this JSON Schema: {answer_schema}"
     steps: list[Step] = []

@@ -7,7 +7,7 @@ import typer
 from router.cli.common import Agent, At, Attributes, Json, Roles, User, json_object, make_caller, open_router
 from router.cli.output import echo, echo_json, echo_table, echo_value
 from router.model.options import Preference
-from router.model.results import CallResult, Preview, Selection, Step
+from router.model.results import CallResult, Preview, Selection, Step, WriteMode
 
 _FILTERS = "Constraints"
 _CHOICE = "Choice of provider"
@@ -204,6 +204,8 @@ def ask(
     context: typer.Context,
     question: Annotated[str, typer.Argument(help='In quotes, such as "latest price and news for AAPL".')],
     catalog: Annotated[bool, typer.Option("--catalog", help="Ask about the catalog itself. Needs a model.")] = False,
+    instructions: Annotated[str | None, typer.Option(help="House rules for the model.")] = None,
+    writes: Annotated[WriteMode, typer.Option(help="Send writes, stop for confirmation, or hide them.")] = "allow",
     agent: Agent = "cli",
     user: User = None,
     roles: Roles = None,
@@ -212,7 +214,9 @@ def ask(
 ) -> None:
     """Have the agent answer a question, with the model that the settings name. A simple one needs no model."""
     tools = open_router(context).toolbox(make_caller(agent, user, roles, attributes))
-    answer = tools.ask(question, catalog=catalog, on_step=None if as_json else _echo_step)
+    answer = tools.ask(
+        question, catalog=catalog, instructions=instructions, writes=writes, on_step=None if as_json else _echo_step
+    )
     if as_json:
         echo_json(answer)
     else:

@@ -21,7 +21,7 @@ from router.model.moments import Moment
 from router.model.options import CallOptions
 from router.model.personal import TOKEN
 from router.model.plans import Execution, Plan, PlanPreference
-from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step
+from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step, WriteMode
 from router.model.runs import CallCount, RunScope
 from router.privacy.texts import with_values
 
@@ -108,22 +108,39 @@ class RemoteToolbox:
         catalog: bool = False,
         answer_type: Any = None,
         on_step: Callable[[Step], object] | None = None,
+        instructions: str | None = None,
+        writes: WriteMode = "allow",
     ) -> Answer:
         """With a model, the agent runs in this process over the remote tools. Without one, the server answers."""
         from router.agent.asking import AskRequest, ask
 
-        request = AskRequest(question, about_catalog=catalog, answer_type=answer_type, on_step=on_step)
+        request = AskRequest(
+            question,
+            about_catalog=catalog,
+            answer_type=answer_type,
+            on_step=on_step,
+            instructions=instructions,
+            writes=writes,
+        )
         settings = self._settings()
         run_id = self._run.id or uuid.uuid4().hex
         calls = CallCount(settings.max_calls)
-        run = replace(self._run, id=run_id, model_run=run_id, ask_id=uuid.uuid4().hex, calls=calls)
+        run = replace(
+            self._run, id=run_id, model_run=run_id, ask_id=uuid.uuid4().hex, calls=calls, writes=request.writes
+        )
         tools = RemoteToolbox(self._connection, run, self._settings)
         if model is not None:
             recorder = _ServerRecorder(tools._request)
             host = RemoteToolbox(self._connection, replace(self._run, id=run_id), self._settings)
             unmask = host._unmask_answer
             return ask(request, tools, model=model, run_id=run_id, settings=settings, recorder=recorder, unmask=unmask)
-        answer = tools._request("ask", Answer, {"question": question, "catalog": catalog})
+        body: dict[str, Any] = {"question": question, "catalog": catalog}
+        # An older server refuses the keys that it does not know, so defaults are left out.
+        if instructions is not None:
+            body["instructions"] = instructions
+        if writes != "allow":
+            body["writes"] = writes
+        answer = tools._request("ask", Answer, body)
         request.replay_steps(answer)
         hint = "The server is not told of `answer_type`: pass a `model`, or give no `answer_type`."
         return request.typed(answer, hint=hint)

@@ -20,7 +20,7 @@ from router.model.governance import ApprovalStatus
 from router.model.moments import Moment
 from router.model.options import CallOptions, check_options
 from router.model.plans import Execution, Plan, PlanPreference
-from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step
+from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step, WriteMode
 from router.model.runs import CallCount, RunScope
 from router.privacy.tokens import Tokens
 
@@ -197,6 +197,8 @@ class Toolbox:
         catalog: bool = False,
         answer_type: Any = None,
         on_step: Callable[[Step], object] | None = None,
+        instructions: str | None = None,
+        writes: WriteMode = "allow",
     ) -> Answer:
         """Have a smolagents CodeAgent answer in a sandbox; with no model, resolve the question from the ontology.
 
@@ -207,7 +209,14 @@ class Toolbox:
         from router.agent.without_model import ask_without_model
 
         self._context.admit("ask")
-        request = AskRequest(question, about_catalog=catalog, answer_type=answer_type, on_step=on_step)
+        request = AskRequest(
+            question,
+            about_catalog=catalog,
+            answer_type=answer_type,
+            on_step=on_step,
+            instructions=instructions,
+            writes=writes,
+        )
         settings = self._services.settings.agent
         if model is None and (settings.model or catalog):
             model = self._services.language_model()
@@ -219,6 +228,7 @@ class Toolbox:
             ask_id=new_id(),
             calls=CallCount(settings.max_calls),
             max_cost=settings.max_cost,
+            writes=request.writes,
         )
         tools = Toolbox(self._services, self._context.caller, run)
         context = tools._context

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 Effect = Literal["read", "write"]
+WriteMode = Literal["allow", "confirm", "never"]
+AnswerStatus = Literal["answered", "needs_input", "needs_confirmation", "needs_approval", "declined"]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -185,6 +188,25 @@ class Step:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Source:
+    """A call whose reply a run had before it answered."""
+
+    operation: str
+    audit_id: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confirmation:
+    """A write that is stored and not sent, until the host passes its `id` to `confirm`."""
+
+    id: str
+    operation: str
+    text: str
+    """The request in the router's words, with real values. It is for the user, and never for a model."""
+    expires_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
 class Answer:
     """The agent's answer to a question, with the steps that led to it."""
 
@@ -192,6 +214,17 @@ class Answer:
     run_id: str
     """The id on every audit record of this run."""
     steps: tuple[Step, ...]
+    status: AnswerStatus = "answered"
+    """Says whether `answer` is an answer, a question to the user, a request that waits, or a refusal."""
+    writes: tuple[Write, ...] = ()
+    """What the run changed, or may have changed."""
+    approvals: tuple[str, ...] = ()
+    """The ids of the approvals that the run's calls wait for."""
+    confirmation: Confirmation | None = None
+    """The write that waits for the user, if the status is `needs_confirmation`."""
+    sources: tuple[Source, ...] = ()
+    unsupported: tuple[str, ...] = ()
+    """The answer's figures that came from no reply, from no computation over one, and not from the user."""
 
 
 @dataclass(frozen=True, kw_only=True)

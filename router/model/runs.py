@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from router.model.errors import InvalidArguments, OverBudget
+from router.model.results import WriteMode
 from router.model.units import Money
 from router.runtime import tracing
 
@@ -62,6 +63,8 @@ class RunScope:
     """True if the router made up the id to execute a plan. Each plan gets another, so totals take it for no run."""
     token_scope: str | None = None
     """Set if its tokens belong to something else than the run's id, such as a conversation of several runs."""
+    writes: WriteMode = "allow"
+    """`never` hides and refuses writes. `confirm` stores each for the host to confirm, and sends none."""
 
     def __post_init__(self) -> None:
         for text in (self.id, self.given_trace_id, self.model_run, self.ask_id):

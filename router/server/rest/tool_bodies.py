@@ -7,6 +7,7 @@ from pydantic import Field, PlainValidator, StrictBool, StrictInt, model_validat
 from router.exact import exactjson, typed
 from router.model.options import Options, check_options
 from router.model.plans import Execution, Plan, PlanPreference
+from router.model.results import WriteMode
 from router.server.rest.common import Body, typed_model
 
 
@@ -99,6 +100,8 @@ class UnmaskBody(TypedBody):
 class AskBody(Body):
     question: str
     catalog: StrictBool = False
+    instructions: str | None = None
+    writes: WriteMode = "allow"
 
 
 class ReportedQuestion(Body):

@@ -148,7 +148,7 @@ def unmask(tools: TheTools, body: bodies.UnmaskBody) -> Response:
 @_route("/ask", Answer)
 def ask(tools: TheTools, body: bodies.AskBody) -> Response:
     """Answer with the server's model, or without one from the ontology."""
-    return _answer(tools.ask(body.question, catalog=body.catalog))
+    return _answer(tools.ask(**dict(body)))
 
 
 @_route("/reported/ask", Recorded)
