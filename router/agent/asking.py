@@ -7,6 +7,7 @@ from typing import Any, Protocol, cast, get_args
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
+from router.agent.context import with_instructions
 from router.agent.graph_definitions import GRAPH_GUIDANCE, define_graph_tools
 from router.agent.models import model_name
 from router.agent.prompt import Toolset, summarise
@@ -28,6 +29,8 @@ class AskTools(Tools, Protocol):
 
     @property
     def graph(self) -> CatalogTools: ...
+
+    def prompt_context(self) -> str: ...
 
 
 class AskRecorder(Protocol):
@@ -135,7 +138,6 @@ def ask(
     recorder: AskRecorder,
     unmask: Callable[[Any], Any],
     without_model: Callable[[], Answer] | None = None,
-    context: str = "",
 ) -> Answer:
     """Answer one question with `model`, or by `without_model` if that is None.
 
@@ -151,6 +153,7 @@ def ask(
                 answer = without_model()
                 request.replay_steps(answer)
             else:
+                context = with_instructions(tools.prompt_context(), request.instructions)
                 answer = _ask_model(request, cast(AskTools, watched), model, run_id, settings, unmask, context)
             answer = replace(answer, answer=unmask(answer.answer))
             typed_answer = request.typed(answer)

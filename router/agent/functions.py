@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from router.agent.files import Files
 from router.agent.finding import found
 from router.exact import exactjson
 from router.model.errors import ApprovalRequired, InvalidArguments, OutcomeUnknown, RouterError
@@ -41,6 +42,7 @@ class ToolFunctions:
         self._question = question
         self._remaining_s = remaining_s
         self._unsettled: list[_UnsettledCall] = []
+        self._files = Files()
 
     def find_tools(self, needs: list[str], limit: int = 8) -> dict[str, Any]:
         return found(self._tools, self._tools.find(needs, limit=limit), self._found_tokens)
@@ -61,7 +63,7 @@ class ToolFunctions:
         continue_from: str | None = None,
         intent: str | None = None,
     ) -> dict[str, Any]:
-        arguments = arguments or {}
+        arguments = self._files.resolved(arguments or {})
         self._refuse_repeat(name, arguments)
         options: CallOptions = {"timeout_s": self._remaining_s(), "select": select}
         # A host's own tools, written before these options existed, are not given them unasked.
@@ -72,13 +74,13 @@ class ToolFunctions:
         if intent is not None:
             options["intent"] = intent
         try:
-            return _reply(self._tools.call_api(name, arguments, **options))
+            return _reply(self._tools.call_api(name, arguments, **options), self._files)
         except (OutcomeUnknown, ApprovalRequired) as error:
             self._unsettled.append(_UnsettledCall(name, arguments, error))
             raise
 
     def resume(self, approval_id: str) -> dict[str, Any]:
-        return _reply(self._tools.resume(approval_id, timeout_s=self._remaining_s()))
+        return _reply(self._tools.resume(approval_id, timeout_s=self._remaining_s()), self._files)
 
     def approval_status(self, approval_id: str) -> dict[str, Any]:
         # A host's own tools may have been written before this one existed.
@@ -147,7 +149,7 @@ def _restored(plain: dict[str, Any]) -> Plan | Execution:
         raise InvalidArguments(str(error), hint="Pass the whole of what plan or execute returned, unchanged.") from None
 
 
-def _reply(result: CallResult) -> dict[str, Any]:
+def _reply(result: CallResult, files: Files) -> dict[str, Any]:
     return {
         "data": result.data,
         "status": result.status,
@@ -157,4 +159,5 @@ def _reply(result: CallResult) -> dict[str, Any]:
         "notes": list(result.notes),
         "complete": result.complete,
         **({"next": result.next} if result.next else {}),
+        **files.shown(result),
     }

@@ -4,7 +4,7 @@ An *issuer* is a system that gives out identifiers, such as one bank. Its accoun
 they mean somebody else's account.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from router.catalog.versions import Entry
@@ -22,6 +22,11 @@ def issuer_of(entry: Entry) -> str:
 
 def issuers_of(entries: Iterable[Entry]) -> list[str]:
     return sorted({issuer_of(entry) for entry in entries})
+
+
+def holding(providers: Sequence[Entry], holders: Collection[str]) -> list[Entry]:
+    """Keep the providers of the issuers that hold the customer, or all of them if none of those is among them."""
+    return [entry for entry in providers if issuer_of(entry) in holders] or list(providers)
 
 
 def is_issued(input_type: str | None, vocabulary: Vocabulary) -> bool:

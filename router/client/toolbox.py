@@ -97,6 +97,10 @@ class RemoteToolbox:
     def matches(self, values: Sequence[Any], words: str) -> list[Any]:
         return list(self._request("matches", dict, {"values": values, "words": words})["items"])
 
+    def prompt_context(self) -> str:
+        # An older server has none to give.
+        return str(self._request("whoami", dict).get("prompt_context", ""))
+
     def unmask(self, value: Any) -> Any:
         return self._request("unmask", dict, {"value": value})["value"]
 

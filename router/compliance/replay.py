@@ -122,7 +122,8 @@ def _offer(entry: Entry, measured: Mapping[str, Any] | None) -> Offer:
     if measured is None:
         return offer_of(entry, entry.config.typical_latency_ms, reliability=1, quota_left=1)
     latency_ms = None if measured["latency_ms"] is None else float(measured["latency_ms"])
-    return offer_of(entry, latency_ms, float(measured["reliability"]), float(measured["quota_left"]))
+    offer = offer_of(entry, latency_ms, float(measured["reliability"]), float(measured["quota_left"]))
+    return replace(offer, holds_customer=measured.get("holds_customer", False))
 
 
 DECIDING = ("find", "intent", "refusal")

@@ -61,6 +61,8 @@ class AgentSettings(StrictModel):
     max_cost: MoneyText | None = None
     """What one run may spend at providers, such as `0.50 USD`."""
     timeout_s: float = Field(default=120, gt=0)
+    attributes: Many[str] = ()
+    """The names of the caller's attributes that the prompt shows."""
 
 
 class SearchSettings(StrictModel):

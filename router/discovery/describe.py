@@ -1,6 +1,6 @@
 """`describe`: what a model needs in order to call one operation or capability."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from router.catalog import Entry, issuers
 from router.exact import trimming
@@ -9,6 +9,7 @@ from router.model.vocabulary import Capability, CapabilityField, Vocabulary
 from router.openapi import describe_operation
 
 LONGEST = 6000
+_FILLED = " (leave it out: the router fills in the user's own)"
 _SHORTEST = 500
 _MOST_TOKENS = 1700
 """With the prompt and one find, this keeps what an agent reads before its first call under 4,000 tokens."""
@@ -37,14 +38,21 @@ def describe_entry(entry: Entry, path: str | None, successor: str | None) -> Des
 
 
 def describe_capability(
-    capability: Capability, providers: Sequence[Entry], vocabulary: Vocabulary, path: str | None = None
+    capability: Capability,
+    providers: Sequence[Entry],
+    vocabulary: Vocabulary,
+    path: str | None = None,
+    filled: Collection[str] = (),
 ) -> Description:
-    """Describe a capability's arguments, the shape of its result, and its providers; in brief for `signature`."""
+    """Describe a capability's arguments, the shape of its result, and its providers; in brief for `signature`.
+
+    `filled` names the inputs that the caller's attributes supply.
+    """
     lines = [
         f"{capability.name} (a capability: the router picks a provider, falls back, and returns one shape)",
         capability.comment,
         "Arguments:",
-        *(_slot(slot, "optional") for slot in capability.inputs),
+        *(_slot(slot, "optional") + (_FILLED if slot.name in filled else "") for slot in capability.inputs),
         f"Returns {'a list of records' if capability.many else 'one record'}:",
         *(_slot(slot, "may be null") for slot in capability.fields),
         _issuer_advice(capability, providers, vocabulary),

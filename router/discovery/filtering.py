@@ -28,6 +28,7 @@ class EligibilityFilter:
 
     def __init__(self, view: SearchView, constraints: Constraints, access: CallerAccess, suspended: Suspended) -> None:
         self.required = constraints.required
+        self.customer_apis = access.caller.customer_apis
         self.hidden: set[str] = set()
         """The ids that policy has hidden so far. They are recorded, and never shown to the caller."""
         self._view = view

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,6 +38,8 @@ def find(
     texts = _checked(intent, limit, constrained=bool(eligibility.required))
     listed = len(texts) > 1
     needs = [parse_need(text, view, weights) for text in (texts if listed else [*texts, *clauses(texts[0])])]
+    if eligibility.customer_apis:
+        needs = [replace(need, customer_apis=eligibility.customer_apis) for need in needs]
     query_vectors = None
     if view.semantic and view.vectors and texts[0] and weights.vectors:
         query_vectors = view.semantic.embed_intents([need.gist for need in needs])

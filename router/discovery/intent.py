@@ -60,6 +60,8 @@ class ParsedNeed:
     has_name: bool
     has_identifier: bool
     concepts: tuple[str, ...]
+    customer_apis: frozenset[str] = frozenset()
+    """The APIs that hold the caller's customer."""
 
 
 def clauses(text: str) -> list[str]:

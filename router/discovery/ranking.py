@@ -125,6 +125,10 @@ def _gather(
         if required and not padded and queries is None:
             lists = [[hit for hit in hits if _matches(hit, need, types)] for hits in lists]
         exhausted &= len(lists[0]) < count
+        if own := [api for api in required.get("api", sorted(need.customer_apis)) if api in need.customer_apis]:
+            # In a large catalog, other banks' operations could fill the pool.
+            hits = lexical.best(need.rarities, types, {**required, "api": own}, width)
+            lists.append([hit for hit in hits if _matches(hit, need, types)])
         if queries is not None and view.vectors is not None:
             lists.append(lexical.by_keys(view.vectors.nearest(queries[index], width)))
             exhausted &= bool(required) or len(lists[-1]) < width // 2
@@ -149,8 +153,22 @@ def score(
     by_concepts *= weights.concepts / (by_concepts.max() + weights.concepts_floor)
     total = by_word.sum(axis=0) + by_concepts
     near = None if similarity is None else _completed(similarity.astype(np.float64), total)
+    if need.customer_apis:
+        total = total + weights.customer * _at_customers_apis(need, pool, total)
     total = total + np.array([_priors(need, hit, weights) for hit in pool])
     return NeedScores(need, total if near is None else total + weights.vectors * near, by_word, by_concepts, near)
+
+
+def _at_customers_apis(need: ParsedNeed, pool: Sequence[IndexedOperation], evidence: Scores) -> Scores:
+    """Return from 0 to 1 for each operation of an API that holds the customer, by how well it matches.
+
+    A flat bonus would put the customer's bank before a market data API for a share price. A need that names a
+    provider means that one.
+    """
+    if any(hit.provider in need.providers for hit in pool):
+        return np.zeros(len(pool))
+    holds = np.array([hit.profile.operation.api in need.customer_apis for hit in pool])
+    return np.asarray(holds * evidence / max(float(evidence.max()), 1e-9))
 
 
 def _concepts(need: ParsedNeed, operation: IndexedOperation) -> float:

@@ -103,12 +103,13 @@ def _folded(ranking: Ranking, eligible: Sequence[int], *, fold: bool) -> tuple[l
 
 
 def _precedence(hit: IndexedOperation, asking: Sequence[ParsedNeed]) -> tuple[object, ...]:
-    """Return a sort key that prefers the provider and the version named, then the cheapest, then the newest."""
+    """Return a sort key: the provider and the version named, then the customer's, the cheapest, the newest."""
     operation = hit.profile.operation
     versions = _VERSION.findall(f"{operation.api} {operation.path}")
     return (
         [hit.provider not in need.providers for need in asking],
         set(versions).isdisjoint(_VERSION.findall(asking[-1].text)),
+        operation.api not in asking[0].customer_apis,
         hit.preference,
         -max(map(int, versions), default=0),
     )
@@ -134,3 +135,5 @@ def _evidence(entry: ShortlistEntry) -> Iterator[str]:
     yield from (f'"{need.contexts[name]}" → {name} ← its API' for name in hit.contexts if name in need.contexts)
     if hit.provider in need.providers:
         yield f'"{need.providers[hit.provider]}" names its API'
+    if profile.operation.api in need.customer_apis:
+        yield "its API holds this customer"

@@ -22,6 +22,8 @@ class Weights:
     related: float = 0.4
 
     provider: float = 0.15
+    customer: float = 0.3
+    """The most that an API gains for holding the caller's customer. A weaker match gains less."""
     context: float = 0.1
     action: float = 0.04
     effect: float = 0.09

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from router.audit import new_id
 from router.catalog import Entry, Revision
+from router.catalog.attributes import inputs_from
 from router.controls import approvals
 from router.discovery.describe import describe_capability, describe_entry
 from router.exact.exactjson import storable
@@ -85,7 +86,9 @@ class Toolbox:
         target = access.resolve(name)
         if isinstance(target, Entry):
             return describe_entry(target, path, access.successor(target))
-        return describe_capability(target, access.providers(target.name), access.revision.vocabulary, path)
+        vocabulary = access.revision.vocabulary
+        filled = inputs_from(access.caller, target, vocabulary)
+        return describe_capability(target, access.providers(target.name), vocabulary, path, filled)
 
     def call_api(
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
@@ -182,6 +185,13 @@ class Toolbox:
         # Within an `ask`, the agent lets through only the words of the question.
         positions = self._tokens().matches(values, words, is_counted=self._context.run.ask_id is None)
         return [values[position] for position in positions]
+
+    def prompt_context(self) -> str:
+        """Return text for a system prompt: today's date, and the caller's attributes that `agent.attributes` allows."""
+        from router.agent.context import describe_occasion
+
+        services = self._services
+        return describe_occasion(services.clock.now(), self._context.caller, services.settings.agent.attributes)
 
     def unmask(self, value: Any) -> Any:
         """Return a model's text or data with real values for the tokens of this run. It is for the host."""

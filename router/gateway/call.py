@@ -82,6 +82,8 @@ class History:
         """Set if the providers were narrowed to those of one issuer."""
         self.marked: Sequence[tuple[str, Any]] = ()
         """For a capability, the class and the value of each marked field in its provider's reply."""
+        self.last_body = b""
+        """If a model directs the call, the body of the latest reply. It is not scrubbed."""
         self.requests = 0
         """How many intents were recorded."""
         self.customers: list[str] = []
@@ -101,6 +103,9 @@ class History:
 
     def note_marked(self, marked: Sequence[tuple[str, Any]]) -> None:
         self.marked = marked
+
+    def note_body(self, body: bytes) -> None:
+        self.last_body = body
 
     def note_issuer(self, issuer: str) -> None:
         self.issuer = issuer
@@ -168,6 +173,10 @@ class Call:
     """Set for each of the calls that gather a list, so that none is judged by what the others read."""
     resolved: Sequence[tuple[str, Any]] = ()
     """The class and the value of each token that its arguments held."""
+    classes_in_files: frozenset[str] = frozenset()
+    """The personal classes that the sealed files in its arguments may hold."""
+    filled: Sequence[Any] = ()
+    """The values of the inputs that the caller's attributes filled."""
     history: History = field(default_factory=History)
 
     @property
@@ -185,8 +194,8 @@ class Call:
 
     @property
     def carried(self) -> frozenset[str]:
-        """The personal classes that reached its arguments as tokens."""
-        return frozenset(name for name, _ in self.resolved)
+        """The personal classes that reached its arguments as tokens or in sealed files."""
+        return self.classes_in_files.union(name for name, _ in self.resolved)
 
     @property
     def remaining_s(self) -> float:

@@ -25,6 +25,7 @@ class Offer:
     license: str | None = None
     data_delay_s: int | None = None
     deprecated: bool = False
+    holds_customer: bool = False
 
 
 def offer_of(entry: Entry, latency_ms: float | None, reliability: float, quota_left: float) -> Offer:
@@ -71,6 +72,7 @@ def _rank(offer: Offer, options: Options, rates: Mapping[str, Decimal]) -> tuple
     named = offer.operation == options.first
     return (
         not named,
+        not offer.holds_customer,
         offer.deprecated,
         offer.quota_left <= _NEAR_LIMIT,
         *preference,
@@ -93,7 +95,7 @@ def _why(offer: Offer, rank: int, within: Sequence[Offer], options: Options) -> 
     ]
     rule = "named" if offer.operation == options.first else options.prefer.replace("_", " ")
     place = f"choice {rank} of {len(within)}, {rule} first: {', '.join(figures)}"
-    return "; ".join([place, *behind])
+    return "; ".join([place, *(["it holds this customer"] if offer.holds_customer else []), *behind])
 
 
 def _unmet(offer: Offer, options: Options, rates: Mapping[str, Decimal]) -> str | None:

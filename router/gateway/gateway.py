@@ -19,6 +19,7 @@ from router.gateway.admission import Admission
 from router.gateway.approvals import ApprovalStore
 from router.gateway.call import AuthorizedRequest, Call, Route
 from router.gateway.continuing import Continuations
+from router.gateway.files import Seals
 from router.gateway.idempotency import IdempotencyStore, time_to_send_s
 from router.gateway.outcomes import Done, Exchange, Failed, NextRequest, Outcome, interpret, what_was_read
 from router.gateway.paging import Pages
@@ -27,7 +28,7 @@ from router.gateway.privacy import Privacy
 from router.gateway.quoting import Quoting
 from router.gateway.recording import Recorder
 from router.gateway.replies import structured
-from router.gateway.routing import Routing, check_call
+from router.gateway.routing import Routing, check_call, with_attributes
 from router.model.caller import Caller
 from router.model.clock import Clock
 from router.model.errors import ApprovalRequired, AuditUnavailable, Denied, RateLimited, RouterError, UpstreamFailed
@@ -88,7 +89,7 @@ class Gateway:
         self._approvals = ApprovalStore(database, audit, webhook, settings.approvals, clock, settings.policy.run_window)
         self._keys = IdempotencyStore(database, audit, clock)
         self._continuations = Continuations(audit)
-        self.privacy = Privacy(TokenStore(database, audit, settings.privacy, clock))
+        self.privacy = Privacy(TokenStore(database, audit, settings.privacy, clock), Seals(audit))
         self._recorder = Recorder(audit, health, clock)
         self._admission = Admission(settings, database, audit, credentials, health, clock)
         self._routing = Routing(self._admission, self._approvals, settings, clock)
@@ -99,7 +100,8 @@ class Gateway:
         """Return a new call, whose deadline starts now."""
         arguments = {} if arguments is None else arguments
         deadline = self._deadline(options.timeout_s, run)
-        return Call(access=access, name=name, arguments=arguments, options=options, run=run, deadline=deadline)
+        call = Call(access=access, name=name, arguments=arguments, options=options, run=run, deadline=deadline)
+        return with_attributes(call)
 
     def call(self, call: Call) -> CallResult:
         """Make a call. Every error that it raises is on the record, and carries `audit_id` and `attempts`."""
@@ -254,6 +256,8 @@ class Gateway:
         reservation = self._recorder.record_intent(call, request, allowance, self._admission.totals_of(call, request))
         with tracing.span(f"{entry.operation.method} {entry.operation.id}", "CLIENT") as span:
             exchange = self._send(request, credential, deadline)
+            if call.run.model_run and isinstance(exchange.answer, HttpReply):
+                call.history.note_body(exchange.answer.body)
             outcome = interpret(call, request, exchange, provider.pages, provider.redirects, self._limits)
             span |= _span_attributes(call, entry, outcome)
         outcome = _counted_once(provider, _with_renewed_credential(provider, exchange, outcome))

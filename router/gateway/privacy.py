@@ -8,10 +8,13 @@ from typing import Any
 
 from router.catalog import Entry
 from router.config import templates
+from router.exact.typed import File
+from router.gateway import files
 from router.gateway.call import Call, Route
 from router.gateway.failures import excerpt
 from router.model.caller import Caller
 from router.model.errors import AuditUnavailable, RouterError, StoreUnavailable
+from router.model.handles import as_text, name_in
 from router.model.personal import PERSONAL_CLASSES, TOKEN, Treatment
 from router.model.results import Attempt, CallResult, Preview
 from router.model.runs import RunScope
@@ -31,16 +34,20 @@ class Privacy:
     """Masks for a call that a model directs, and for any call drops the classes that policy withholds."""
 
     store: TokenStore
+    _seals: files.Seals
 
     def resolve(self, call: Call) -> Call:
         """Return the call with values for the tokens in its arguments. Raises InvalidArguments for a bad token."""
         from_a_model = call.run.model_run is not None
         # A host's own call is spared the walk through its arguments.
-        may_hold_tokens = not call.approved_request and (from_a_model or TOKEN.search(repr(call.arguments)))
+        written = "" if from_a_model or call.approved_request else repr(call.arguments)
+        may_hold_tokens = not call.approved_request and (from_a_model or TOKEN.search(written))
         if may_hold_tokens and tokens_in(call.arguments, from_a_model=from_a_model):
             arguments, values = self._tokens(call).resolve(call.arguments, from_a_model=from_a_model)
             resolved = [(class_of(token), value) for token, value in values.items()]
             call = replace(call, arguments=arguments, resolved=resolved)
+        if from_a_model or files.SEALED in written:
+            call = self._seals.opened(call)
         if call.options.intent and TOKEN.search(call.options.intent):
             intent = self._tokens(call).unmask(call.options.intent)
             call = replace(call, options=call.options.model_copy(update={"intent": str(intent)}))
@@ -81,6 +88,8 @@ class Privacy:
     def preview(self, call: Call, preview: Preview) -> Preview:
         """Return a request that was not sent as its caller may see it."""
         entries = _entries(call, [preview.operation])
+        if call.run.model_run and call.classes_in_files:
+            preview = replace(preview, body=None)
         if not call.run.model_run or not (masker := self._masker(call, entries, is_request=True)):
             return preview
         url, headers, body = self._mask(call, masker, _unmarked(preview.url, dict(preview.headers), preview.body))
@@ -110,8 +119,9 @@ class Privacy:
 
     def _result(self, call: Call, result: CallResult) -> CallResult:
         entries = _entries(call, [result.operation])
+        file = files.file_of(call, result) if call.run.model_run else None
         if not (masker := self._masker(call, entries)):
-            return result
+            return replace(result, file=file) if file and isinstance(result.data, str) else result
         marks = _marks(entries)
         data, notes = result.data, list(result.notes)
         if marks and _is_binary(data):
@@ -123,7 +133,17 @@ class Privacy:
         reasons = [attempt.reason for attempt in result.attempts]
         parts = [(data, marks or NO_MARKS), *_unmarked(dict(result.headers), notes, reasons)]
         data, headers, notes, reasons = self._mask(call, masker, parts)
-        return replace(result, data=data, headers=headers, notes=tuple(notes), attempts=_with(result.attempts, reasons))
+        file = file and self._sealed(call, entries, file, name_in(headers))
+        attempts = _with(result.attempts, reasons)
+        return replace(result, data=data, headers=headers, notes=tuple(notes), attempts=attempts, file=file)
+
+    def _sealed(self, call: Call, entries: Sequence[Entry], file: File, masked_name: str | None) -> File | None:
+        """Return a file that the caller can only send on, or None if policy keeps part of it from the caller."""
+        marking = {entry.operation.id: (entry, marks) for entry in entries if (marks := marks_of(entry))}.values()
+        if any(call.access.withheld_classes(entry) for entry, _ in marking):
+            return None
+        classes = {rule.mark for _, marks in marking for rule in marks.rules if rule.mark}
+        return File(self._seals.seal(call, file, classes), file.media_type, masked_name)
 
     def _mask_error(self, call: Call, error: RouterError) -> None:
         attempts, details = call.history.attempts, error.details
@@ -152,6 +172,7 @@ class Privacy:
         tokens = self._tokens(call)
         sent, seen = tokens.recall()
         bound = _bound_attributes(call, entries) if is_request else []
+        bound += [value for value in call.filled if is_request and len(str(value)) >= _SHORTEST_ECHO]
         if not (marking or sent or seen or bound or call.resolved):
             return None
         masker = Masker(self._treatments() | treatments, tokens.make, recognises_shapes=bool(marking))
@@ -217,9 +238,4 @@ def _with(attempts: Sequence[Attempt], reasons: Sequence[str]) -> tuple[Attempt,
 
 
 def _is_binary(data: Any) -> bool:
-    if not isinstance(data, bytes):
-        return False
-    try:
-        return "\0" in data.decode()
-    except UnicodeDecodeError:
-        return True
+    return isinstance(data, bytes) and as_text(data) is None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from router.catalog import Entry
+from router.catalog import Entry, issuers
 from router.controls.ledger import Allowance
 from router.controls.limits import Limit
 from router.gateway import failures
@@ -40,6 +40,10 @@ class Quoting:
         if not providers:
             raise no_provider(call.name)
         providers = of_named_issuer(call, providers)
+        if not (call.options.issuer or isinstance(target, Entry)) and issuers.keeps_issuers_apart(
+            target, providers, call.revision.vocabulary
+        ):
+            providers = issuers.holding(providers, call.access.customers_issuers())
         errors = []
         for route in self._routing.ordered(call, [Route(entry=entry) for entry in providers]):
             operation_id = route.entry.operation.id

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from router.catalog import Entry, issuers
+from router.catalog.attributes import inputs_from
 from router.config.settings import Settings
 from router.exact.exactjson import storable
-from router.gateway import customers
+from router.gateway import customers, files
 from router.gateway.admission import Admission
 from router.gateway.approvals import ApprovalStore
 from router.gateway.call import AuthorizedRequest, Call, Route
@@ -67,6 +68,8 @@ class Routing:
             prepared = prepare(entry, call.access, route.stored.arguments, now, bound=route.stored.bound)
         else:
             arguments = route.mapping.arguments(now) if route.mapping else call.arguments
+            if call.run.model_run:
+                arguments = files.fitted(entry.spec, arguments)
             prepared = prepare(entry, call.access, arguments, now, key=key_for_provider(call) if entry.bindings else "")
         call.history.note_customers(customers.in_request(entry, prepared.arguments, prepared.bound))
         if entry.config.pagination:
@@ -87,6 +90,9 @@ class Routing:
     def ordered(self, call: Call, routes: Sequence[Route]) -> list[Route]:
         """Order routes by the caller's preference, and pass over those outside the caller's limits."""
         offers = self._admission.offers(call, [route.entry for route in routes])
+        if holders := call.access.customers_issuers():
+            held = {route.entry.operation.id for route in routes if issuers.issuer_of(route.entry) in holders}
+            offers = [replace(offer, holds_customer=offer.operation in held) for offer in offers]
         call.history.note_offers(offers, self._settings.exchange_rates)
         by_operation = {route.entry.operation.id: route for route in routes}
         chosen = []
@@ -130,7 +136,10 @@ class Routing:
                 hint="Give the one that is meant as the call's option `issuer`, or in a plan's `have`.",
                 issuers=names,
             )
-        if others := sorted(self._issuers_of_like_identifiers(call, capability) - set(names)):
+        possible = self._issuers_of_like_identifiers(call, capability)
+        if names[0] in (holders := call.access.customers_issuers()):
+            possible &= holders
+        if others := sorted(possible - set(names)):
             raise InvalidArguments(
                 f"Only {names[0]} serves {capability.name}, but the identifier could be from {', '.join(others)}.",
                 hint=f"If {names[0]} issued it, give that as the call's option `issuer`, or in a plan's `have`. "
@@ -155,11 +164,24 @@ class Routing:
     def _possible_issuers(self, call: Call, providers: Sequence[Entry]) -> list[str]:
         """Return the issuers that the manifests let this caller reach here, or all of them if there is none.
 
+        If some of the providers hold the caller's customer, only they count.
         A fault, a suspension or a secret that has gone missing does not count: none may move a call to another bank.
         """
+        providers = issuers.holding(providers, call.access.customers_issuers())
         allowed_here = [entry for entry in providers if entry.config.allows(self._settings.environment)]
         reachable = [entry for entry in allowed_here if not self._admission.is_for_other_callers(call, entry)]
         return issuers.issuers_of(reachable or allowed_here or providers)
+
+
+def with_attributes(call: Call) -> Call:
+    """Return a capability's call with the caller's attributes for the inputs that it leaves out."""
+    if not (call.caller.attributes and isinstance(call.name, str) and isinstance(call.arguments, Mapping)):
+        return call
+    if "/" in call.name or not (capability := call.revision.vocabulary.capability(call.name)):
+        return call
+    matched = inputs_from(call.caller, capability, call.revision.vocabulary)
+    filled = {name: value for name, value in matched.items() if call.arguments.get(name) is None}
+    return replace(call, arguments={**call.arguments, **filled}, filled=tuple(filled.values()))
 
 
 def of_named_issuer(call: Call, providers: list[Entry]) -> list[Entry]:

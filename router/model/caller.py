@@ -7,6 +7,8 @@ from typing import Any
 
 from router.model.errors import InvalidArguments
 
+_CUSTOMER_APIS = "customer_apis"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Caller:
@@ -16,7 +18,7 @@ class Caller:
     user: str | None = None
     roles: Set[str] = frozenset()
     attributes: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    """Facts such as a tenant or a customer, for `bind` values and policies."""
+    """Facts such as a tenant or a customer, for `bind` values, capabilities' inputs and policies."""
     subject_token: str | None = field(default=None, repr=False, compare=False)
     """The user's own token. It goes only to the token endpoint of a manifest that exchanges it."""
     person: str | None = field(default=None, compare=False)
@@ -41,6 +43,14 @@ class Caller:
             )
         object.__setattr__(self, "roles", frozenset(self.roles))
         object.__setattr__(self, "attributes", MappingProxyType(dict(self.attributes)))
+
+    @property
+    def customer_apis(self) -> frozenset[str]:
+        """The APIs that hold its customer, from the attribute of this name: a list, or names with commas between."""
+        given = self.attributes.get(_CUSTOMER_APIS)
+        names = given.replace(",", " ").split() if isinstance(given, str) else given
+        is_list = isinstance(names, list | tuple | Set)
+        return frozenset(name for name in names or () if isinstance(name, str)) if is_list else frozenset()
 
     @property
     def agent_names(self) -> set[str]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from router.exact.typed import File
+
 Effect = Literal["read", "write"]
 WriteMode = Literal["allow", "confirm", "never"]
 AnswerStatus = Literal["answered", "needs_input", "needs_confirmation", "needs_approval", "declined"]
@@ -149,6 +151,8 @@ class CallResult:
     """True if this is the result of an earlier call with the same idempotency key."""
     effect: Effect = "read"
     """That of the operation that answered."""
+    file: File | None = None
+    """Only in a call that a model directs: the file behind text or masked `data`. A masked one is sealed."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from router.audit import new_id
 from router.catalog import Entry, issuers
+from router.catalog.attributes import inputs_from
 from router.exact import exactjson
 from router.model.errors import InvalidArguments, NoPlan, RouterError, did_you_mean
 from router.model.plans import Edge, Plan, PlanPreference, PlanStep
@@ -284,7 +285,24 @@ class Planner:
 
     def _missing_inputs(self, action: Action) -> list[ActionInput]:
         given = action.given(self.have, self._vocabulary)
-        return [input for input in action.inputs if input.required and input.argument not in given]
+        missing = [input for input in action.inputs if input.required and input.argument not in given]
+        if not (capability := self._vocabulary.capability(action.name)):
+            return missing
+        # The gateway fills these in, so that their values stay out of a plan that a model reads.
+        filled = inputs_from(self.access.caller, capability, self._vocabulary)
+        return [input for input in missing if input.argument not in filled or self._leads_to(input, set())]
+
+    def _leads_to(self, input: ActionInput, seen: set[str]) -> bool:
+        """Say whether `have` or a wanted write leads to an input. Whoever names a customer means that one."""
+        for producer in self._actions(edge.step for edge in input.edges):
+            if producer.name in seen or not self._may_use(producer):
+                continue
+            seen.add(producer.name)
+            given = producer.given(self.have, self._vocabulary)
+            required = [own for own in producer.inputs if own.required]
+            if producer.writes or any(own.argument in given or self._leads_to(own, seen) for own in required):
+                return True
+        return False
 
     def _edges(self, name: str, argument: str) -> Sequence[Edge]:
         """Return the edges that may feed an argument. The order of `want` decides between inferred ones.

@@ -71,6 +71,11 @@ class CallerAccess:
         decisions = [self.policy.decide(principal, resource, facts, known) for resource, _ in self._entities(entry)]
         return min(decisions, key=lambda decision: _STRICTEST_FIRST.index(decision.verdict))
 
+    def customers_issuers(self) -> set[str]:
+        """Return the issuers of the APIs that the host says hold the caller's customer."""
+        versions = {api: self.revision.version(api) for api in self.caller.customer_apis}
+        return {version.manifest.issuer or api for api, version in versions.items() if version}
+
     def read_so_far(self) -> CallContext:
         """Return what the caller's run has read. The database is asked only if a rule can use the answer."""
         return self._recall(self.revision) if self._recall and self.policy.reads_run else EMPTY_CONTEXT

@@ -28,6 +28,8 @@ class Whoami:
     expires_at: datetime
     agent_limits: dict[str, float]
     """For a client that runs the agent itself."""
+    prompt_context: str
+    """For that agent's system prompt: the date, and the attributes that settings allow."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def _answer(value: Any) -> Response:
 
 
 @_route("/whoami", Whoami, "GET")
-def whoami(identity: Agent, services: TheServices) -> Response:
+def whoami(identity: Agent, tools: TheTools, services: TheServices) -> Response:
     """The caller that the token stands for."""
     caller, settings = identity.caller, services.settings.agent
     return _answer(
@@ -75,6 +77,7 @@ def whoami(identity: Agent, services: TheServices) -> Response:
             attributes=dict(caller.attributes),
             expires_at=identity.expires_at,
             agent_limits=settings.model_dump(include={"max_steps", "max_calls", "timeout_s"}),
+            prompt_context=tools.prompt_context(),
         )
     )
 
