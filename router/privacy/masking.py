@@ -1,5 +1,6 @@
 """Masking one reply: its marked fields first, and then their values and the recognised shapes in all other text."""
 
+import codecs
 import csv
 import html
 import json
@@ -104,10 +105,11 @@ class Masker:
         """Return data in the form that is masked, and the function that gives it its own form again."""
         if isinstance(data, bytes):
             try:
-                inner, close = self._opened(data.decode(), marks)
+                inner, close = self._opened(data.decode("utf-8-sig"), marks)
             except UnicodeDecodeError:
                 return data, _as_it_is
-            return inner, lambda masked: close(masked).encode()
+            mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
+            return inner, lambda masked: mark + close(masked).encode()
         if isinstance(data, str) and marks.rules:
             if data.lstrip()[:1] in ("{", "["):
                 with suppress(ValueError):
