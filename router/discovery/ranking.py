@@ -163,11 +163,14 @@ def _at_customers_apis(need: ParsedNeed, pool: Sequence[IndexedOperation], evide
     """Return from 0 to 1 for each operation of an API that holds the customer, by how well it matches.
 
     A flat bonus would put the customer's bank before a market data API for a share price. A need that names a
-    provider means that one.
+    provider, or a context such as a country, means that one.
     """
     if any(hit.provider in need.providers for hit in pool):
         return np.zeros(len(pool))
     holds = np.array([hit.profile.operation.api in need.customer_apis for hit in pool])
+    in_context = np.array([not need.contexts.keys().isdisjoint(hit.contexts) for hit in pool])
+    if in_context.any():
+        holds &= in_context
     return np.asarray(holds * evidence / max(float(evidence.max()), 1e-9))
 
 

@@ -104,12 +104,13 @@ def _folded(ranking: Ranking, eligible: Sequence[int], *, fold: bool) -> tuple[l
 
 def _precedence(hit: IndexedOperation, asking: Sequence[ParsedNeed]) -> tuple[object, ...]:
     """Return a sort key: the provider and the version named, then the customer's, the cheapest, the newest."""
-    operation = hit.profile.operation
+    operation, own = hit.profile.operation, asking[0].customer_apis
     versions = _VERSION.findall(f"{operation.api} {operation.path}")
     return (
         [hit.provider not in need.providers for need in asking],
         set(versions).isdisjoint(_VERSION.findall(asking[-1].text)),
-        operation.api not in asking[0].customer_apis,
+        bool(own) and all(need.contexts.keys().isdisjoint(hit.contexts) for need in asking),
+        operation.api not in own,
         hit.preference,
         -max(map(int, versions), default=0),
     )
