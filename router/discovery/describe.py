@@ -3,10 +3,12 @@
 from collections.abc import Collection, Sequence
 
 from router.catalog import Entry, issuers
+from router.catalog.attributes import inputs_from
 from router.exact import trimming
 from router.model.results import Description
 from router.model.vocabulary import Capability, CapabilityField, Vocabulary
 from router.openapi import describe_operation
+from router.policy import CallerAccess
 
 LONGEST = 6000
 _FILLED = " (leave it out: the router fills in the user's own)"
@@ -37,17 +39,11 @@ def describe_entry(entry: Entry, path: str | None, successor: str | None) -> Des
         budget = max(min(budget * 19 // 20, len(text) * _MOST_TOKENS // size), _SHORTEST)
 
 
-def describe_capability(
-    capability: Capability,
-    providers: Sequence[Entry],
-    vocabulary: Vocabulary,
-    path: str | None = None,
-    filled: Collection[str] = (),
-) -> Description:
-    """Describe a capability's arguments, the shape of its result, and its providers; in brief for `signature`.
-
-    `filled` names the inputs that the caller's attributes supply.
-    """
+def describe_capability(capability: Capability, access: CallerAccess, path: str | None = None) -> Description:
+    """Describe a capability's arguments, the shape of its result, and its providers; in brief for `signature`."""
+    providers, vocabulary = access.providers(capability.name), access.revision.vocabulary
+    filled = inputs_from(access.caller, capability, vocabulary)
+    advice = _issuer_advice(capability, issuers.holding(providers, access.customers_issuers()), vocabulary)
     lines = [
         f"{capability.name} (a capability: the router picks a provider, falls back, and returns one shape)",
         capability.comment,
@@ -55,22 +51,24 @@ def describe_capability(
         *(_slot(slot, "optional") + (_FILLED if slot.name in filled else "") for slot in capability.inputs),
         f"Returns {'a list of records' if capability.many else 'one record'}:",
         *(_slot(slot, "may be null") for slot in capability.fields),
-        _issuer_advice(capability, providers, vocabulary),
+        advice,
         f"Providers: {', '.join(entry.operation.id for entry in providers)}",
     ]
     if path == "signature":
-        lines = [*_signature(capability), _issuer_advice(capability, providers, vocabulary)]
+        lines = [*_signature(capability, filled), advice]
     reads = bool(providers) and all(entry.operation.effect == "read" for entry in providers)
     text = "\n".join(filter(None, lines))[:LONGEST]
     return Description(id=capability.name, text=text, effect="read" if reads else "write")
 
 
-def _signature(capability: Capability) -> list[str]:
-    arguments = ", ".join(f"{slot.name}{'' if slot.required else '?'}: {slot.datatype}" for slot in capability.inputs)
+def _signature(capability: Capability, filled: Collection[str]) -> list[str]:
+    inputs = [slot for slot in capability.inputs if slot.name not in filled]
+    arguments = ", ".join(f"{slot.name}{'' if slot.required else '?'}: {slot.datatype}" for slot in inputs)
     record = "{" + ", ".join(f"{slot.name}{'' if slot.required else '?'}" for slot in capability.fields) + "}"
     reply = f"[{record}]" if capability.many else record
     head = f"{capability.name} (a capability) {capability.comment or ''}".strip()
-    return [head, f"arguments: {arguments or 'none'}", f"reply: {reply}"]
+    own = f" (the router fills in the user's own {', '.join(filled)})" if filled else ""
+    return [head, f"arguments: {arguments or 'none'}{own}", f"reply: {reply}"]
 
 
 def _issuer_advice(capability: Capability, providers: Sequence[Entry], vocabulary: Vocabulary) -> str | None:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from router.audit import new_id
 from router.catalog import Entry, Revision
-from router.catalog.attributes import inputs_from
 from router.controls import approvals
 from router.discovery.describe import describe_capability, describe_entry
 from router.exact.exactjson import storable
@@ -86,9 +85,7 @@ class Toolbox:
         target = access.resolve(name)
         if isinstance(target, Entry):
             return describe_entry(target, path, access.successor(target))
-        vocabulary = access.revision.vocabulary
-        filled = inputs_from(access.caller, target, vocabulary)
-        return describe_capability(target, access.providers(target.name), vocabulary, path, filled)
+        return describe_capability(target, access, path)
 
     def call_api(
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]

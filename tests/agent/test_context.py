@@ -65,6 +65,7 @@ def test_an_attribute_fills_an_input_that_a_call_leaves_out(bank, name):
     assert [request.query for request in north.requests] == [{"by": "C-1042"}, {"by": "C-7"}]
     assert "by=C-1042" in tools.dry_run("CustomerAccounts").url
     assert "leave it out" in tools.describe("CustomerAccounts").text
+    assert "arguments: none" in tools.describe("CustomerAccounts", "signature").text
     assert "leave it out" not in bank.tools.describe("CustomerAccounts").text
     with refused("invalid_arguments", "customer_id"):
         bank.tools.call_api("CustomerAccounts")
@@ -110,6 +111,7 @@ def test_the_apis_that_hold_the_customer_are_preferred(bank):
     assert tools.find("list my aussie bank accounts").candidates[0].operation.api == "aussie"
     assert tools.find("latest share price for my bank").candidates[0].operation.api == "markets"
 
+    assert "Issuers: british." in tools.describe("AccountBalance").text
     assert [account["issuer"] for account in tools.call_api("AccountList").data] == ["british"]
     assert tools.call_api("AccountBalance", {"account_id": "1"}).operation == "british/balance"
     assert tools.execute(tools.plan(["AccountBalance"], {"account_id": "1"})).complete
