@@ -13,6 +13,7 @@ from typing import Any, Unpack, cast
 import anyio
 
 from router.agent.definitions import ToolDefinition, define_tools, error_text
+from router.agent.files import Files
 from router.agent.values import as_data
 from router.exact import exactjson
 from router.exact.trimming import trimmed
@@ -121,10 +122,10 @@ def unbound_definitions() -> tuple[ToolDefinition, ...]:
     return _bind_definitions(cast(Tools, None))
 
 
-def _bind_definitions(tools: Tools) -> tuple[ToolDefinition, ...]:
+def _bind_definitions(tools: Tools, files: Files | None = None) -> tuple[ToolDefinition, ...]:
     return tuple(
         _stateful_execute(definition) if definition.name == "execute" else definition
-        for definition in define_tools(tools)
+        for definition in define_tools(tools, files=files)
     )
 
 
@@ -137,13 +138,14 @@ def _check_max_chars(max_chars: int) -> None:
 class Dispatcher:
     """Runs function calls for one caller, and remembers that conversation's executions and unsettled writes."""
 
-    def __init__(self, tools: Tools, *, max_chars: int = MAX_CHARS) -> None:
+    def __init__(self, tools: Tools, *, max_chars: int = MAX_CHARS, _files: Files | None = None) -> None:
         if not hasattr(tools, "call_api"):
             message = f"Expected a toolbox, not a {type(tools).__name__}."
             raise InvalidArguments(message, hint="Pass router.toolbox(caller).")
         _check_max_chars(max_chars)
         self._definitions = {
-            definition.name: definition for definition in _bind_definitions(cast(Tools, _IdempotentWrites(tools)))
+            definition.name: definition
+            for definition in _bind_definitions(cast(Tools, _IdempotentWrites(tools)), _files)
         }
         self._id = uuid.uuid4().hex
         self._max_chars = max_chars

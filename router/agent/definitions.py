@@ -7,6 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
+from router.agent.files import Files
 from router.agent.finding import FOUND_TOKENS
 from router.agent.functions import ToolFunctions
 from router.agent.values import as_data
@@ -87,12 +88,13 @@ def define_tools(
     remaining_s: Callable[[], float | None] = lambda: None,
     question: str | None = None,
     found_tokens: int = FOUND_TOKENS,
+    files: Files | None = None,
 ) -> tuple[ToolDefinition, ...]:
     """Define the tools of one run. `remaining_s` gives each call its deadline, and `question` is the user's.
 
-    `found_tokens` bounds what one `find_tools` returns.
+    `found_tokens` bounds what one `find_tools` returns. `files` is for handles that must outlast these tools.
     """
-    functions = ToolFunctions(tools, remaining_s, question, found_tokens)
+    functions = ToolFunctions(tools, remaining_s, question, found_tokens, files or Files())
     name = {"type": "string", "description": "An operation's id or a capability's name."}
     return (
         ToolDefinition(

@@ -2,7 +2,9 @@
 
 import secrets
 import threading
-from typing import Any
+from collections.abc import Hashable
+from copy import copy
+from typing import Any, Self
 
 from router.exact.typed import File
 from router.model.errors import InvalidArguments
@@ -18,8 +20,15 @@ class Files:
     """Keeps what one run has downloaded. Past its bounds, the oldest files are dropped."""
 
     def __init__(self) -> None:
-        self._files: dict[str, File] = {}
+        self._files: dict[tuple[Hashable, str], File] = {}
         self._lock = threading.Lock()
+        self._owner: Hashable = None
+
+    def of(self, owner: Hashable) -> Self:
+        """Return one owner's part, for a server that has no sessions. All owners share the bounds."""
+        part = copy(self)
+        part._owner = owner
+        return part
 
     def shown(self, result: CallResult) -> dict[str, Any]:
         """Return what a model's reply says of a result's file: its handle, and as `data` its text if it is text."""
@@ -53,15 +62,15 @@ class Files:
         handle = f"file:{secrets.token_hex(8)}"
         with self._lock:
             files = self._files
-            files[handle] = file
+            files[self._owner, handle] = file
             while len(files) > _MAX_FILES or sum(len(kept.content) for kept in files.values()) > MAX_BYTES:
                 del files[next(iter(files))]
         return handle
 
     def _file(self, handle: str) -> File:
-        if (file := self._files.get(handle)) is None:
+        if (file := self._files.get((self._owner, handle))) is None:
             raise InvalidArguments(
-                f"The handle {handle} is unknown: it is from another run, or newer files have taken its place.",
+                f"The handle {handle} is unknown: it is from another run or process, or newer files have taken its place.",
                 hint="Download the file again, and use the handle in that reply.",
             )
         return file

@@ -35,14 +35,19 @@ class ToolFunctions:
     """The functions behind one run's tools. They refuse to repeat a call that is held or of unknown outcome."""
 
     def __init__(
-        self, tools: Tools, remaining_s: Callable[[], float | None], question: str | None, found_tokens: int
+        self,
+        tools: Tools,
+        remaining_s: Callable[[], float | None],
+        question: str | None,
+        found_tokens: int,
+        files: Files,
     ) -> None:
         self._found_tokens = found_tokens
         self._tools = tools
         self._question = question
         self._remaining_s = remaining_s
         self._unsettled: list[_UnsettledCall] = []
-        self._files = Files()
+        self._files = files
 
     def find_tools(self, needs: list[str], limit: int = 8) -> dict[str, Any]:
         return found(self._tools, self._tools.find(needs, limit=limit), self._found_tokens)

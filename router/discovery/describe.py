@@ -39,11 +39,20 @@ def describe_entry(entry: Entry, path: str | None, successor: str | None) -> Des
         budget = max(min(budget * 19 // 20, len(text) * _MOST_TOKENS // size), _SHORTEST)
 
 
-def describe_capability(capability: Capability, access: CallerAccess, path: str | None = None) -> Description:
-    """Describe a capability's arguments, the shape of its result, and its providers; in brief for `signature`."""
-    providers, vocabulary = access.providers(capability.name), access.revision.vocabulary
-    filled = inputs_from(access.caller, capability, vocabulary)
-    advice = _issuer_advice(capability, issuers.holding(providers, access.customers_issuers()), vocabulary)
+def describe_capability(
+    capability: Capability,
+    providers: Sequence[Entry],
+    vocabulary: Vocabulary,
+    path: str | None = None,
+    access: CallerAccess | None = None,
+) -> Description:
+    """Describe a capability's arguments, the shape of its result, and its providers; in brief for `signature`.
+
+    With `access`, it says which inputs that caller's attributes fill, and names the issuers that hold its customer.
+    """
+    filled = inputs_from(access.caller, capability, vocabulary) if access else {}
+    holders = access.customers_issuers() if access else ()
+    advice = _issuer_advice(capability, issuers.holding(providers, holders), vocabulary)
     lines = [
         f"{capability.name} (a capability: the router picks a provider, falls back, and returns one shape)",
         capability.comment,

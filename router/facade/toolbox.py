@@ -85,7 +85,7 @@ class Toolbox:
         target = access.resolve(name)
         if isinstance(target, Entry):
             return describe_entry(target, path, access.successor(target))
-        return describe_capability(target, access, path)
+        return describe_capability(target, access.providers(target.name), access.revision.vocabulary, path, access)
 
     def call_api(
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]

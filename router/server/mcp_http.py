@@ -10,6 +10,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Receive, Scope, Send
 
 from router.adapters import Dispatcher
+from router.agent.files import Files
 from router.config.access import LOOPBACK
 from router.config.settings import OidcSettings, ServerSettings
 from router.facade.toolbox import Toolbox
@@ -23,6 +24,7 @@ _PATH = "/mcp"
 _METADATA = "/.well-known/oauth-protected-resource"
 _ENTRA_HOSTS = ("login.microsoftonline.com", "login.microsoftonline.us", "sts.windows.net")
 _TOOLBOX = "router.toolbox"
+_FILES = "router.files"
 
 
 def install(app: FastAPI) -> None:
@@ -38,6 +40,7 @@ async def running(app: FastAPI) -> AsyncIterator[None]:
     app.state.mcp = StreamableHTTPSessionManager(
         create_server(_open), stateless=True, json_response=True, max_request_body_size=_settings(app).max_request_bytes
     )
+    app.state.mcp_files = Files()
     async with app.state.mcp.run():
         yield
 
@@ -51,6 +54,8 @@ class _Endpoint:
             run_id = headers.get("router-run-id")
             run = RunScope(run_id, trace_id_of(headers.get("traceparent")), is_stateless=run_id is None)
             scope[_TOOLBOX] = Toolbox(state.services, identity.caller, run)
+            owner = identity.caller, run_id
+            scope[_FILES] = state.mcp_files.of(owner)
         except RouterError as error:
             await _refusal(request, error)(scope, receive, send)
         else:
@@ -59,7 +64,8 @@ class _Endpoint:
 
 async def _open(context: Context) -> tuple[Dispatcher, bytes]:
     assert context.request is not None
-    return Dispatcher(context.request.scope[_TOOLBOX]), await context.request.body()
+    scope = context.request.scope
+    return Dispatcher(scope[_TOOLBOX], _files=scope[_FILES]), await context.request.body()
 
 
 def _refusal(request: Request, error: RouterError) -> Response:

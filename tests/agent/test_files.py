@@ -118,3 +118,22 @@ def test_a_remote_agent_sends_on_a_file_that_it_cannot_read(bank, archive):
     with serving(bank.router) as served, Router.connect(served.url, served.token("agent")) as remote:
         remote.toolbox().ask("File my statement", model=model)
     assert archive.requests[0].body == PDF
+
+
+@pytest.mark.slow
+def test_over_mcp_a_handle_outlasts_its_request_and_is_its_callers_alone(bank, archive):
+    bank.add("bank", DOWNLOAD).answers(download(PDF, "application/pdf"))
+    with serving(bank.router) as served:
+        own, other = served.token("agent", name="own"), served.token("agent", name="other")
+
+        def over_mcp(token, name, **arguments):
+            params = {"name": "call_api", "arguments": {"name": name, "arguments": arguments}}
+            message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+            headers = {"authorization": f"Bearer {token}", "accept": "application/json, text/event-stream"}
+            result = served.http.post("/mcp", json=message, headers=headers).json()["result"]
+            return json.loads(result["content"][0]["text"])
+
+        handle = over_mcp(own, "bank/statement")["data"]
+        assert "unknown" in over_mcp(other, "archive/whole", body=handle)["message"]
+        over_mcp(own, "archive/whole", body=handle)
+    assert [request.body for request in archive.requests] == [PDF]
