@@ -70,7 +70,7 @@ class Files:
     def _file(self, handle: str) -> File:
         if (file := self._files.get((self._owner, handle))) is None:
             raise InvalidArguments(
-                f"The handle {handle} is unknown: it is from another run or process, or newer files have taken its place.",
+                f"The handle {handle} is unknown: it is from another run or process, or newer files displaced it.",
                 hint="Download the file again, and use the handle in that reply.",
             )
         return file
