@@ -12,6 +12,7 @@ from router.audit.log import AuditLog
 from router.audit.records import Record
 from router.audit.retention import Erasure
 from router.audit.verification import Fault, Verification
+from router.client.asynchronous import AsyncToolbox
 from router.client.graph import RemoteGraph
 from router.client.remote import RemoteRouter
 from router.client.toolbox import RemoteToolbox
@@ -122,6 +123,7 @@ __all__ = [
     "Approval",
     "ApprovalStatus",
     "Approvals",
+    "AsyncToolbox",
     "Attempt",
     "AuditLog",
     "AuditPage",

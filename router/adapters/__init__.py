@@ -4,6 +4,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from router.adapters.dispatcher import MAX_CHARS, Dispatcher, DispatcherFactory, Reply, ToolSource, function_definitions
+from router.adapters.prompt import system_prompt
 from router.model.errors import InvalidSettings
 from router.model.tools import Tools
 
@@ -12,23 +13,41 @@ if TYPE_CHECKING:
     from pydantic_ai.toolsets import AbstractToolset
     from smolagents import Tool
 
-__all__ = ["Dispatcher", "Reply", "function_definitions", "langchain_tools", "pydantic_ai_toolset", "smolagents_tools"]
+__all__ = [
+    "Dispatcher",
+    "Reply",
+    "function_definitions",
+    "langchain_tools",
+    "pydantic_ai_toolset",
+    "smolagents_tools",
+    "system_prompt",
+]
 
 
-def langchain_tools(tools: ToolSource, *, max_chars: int = MAX_CHARS) -> "list[BaseTool]":
-    """Tools for `create_agent`. A function is given each run's `context`, and returns that caller's toolbox."""
+def langchain_tools(
+    tools: ToolSource, *, max_chars: int = MAX_CHARS, pause_for_approval: bool = False
+) -> "list[BaseTool]":
+    """Tools for `create_agent`. A function is given each run's `context`, and returns that caller's toolbox.
+
+    With `pause_for_approval`, a write that needs approval interrupts the graph, which needs a checkpointer.
+    """
     _require("langchain", "langchain_core", "langgraph")
     from router.adapters.for_langchain import build
 
-    return build(DispatcherFactory(tools, max_chars, "context"))
+    return build(DispatcherFactory(tools, max_chars, "context"), pause_for_approval)
 
 
-def pydantic_ai_toolset(tools: ToolSource, *, max_chars: int = MAX_CHARS) -> "AbstractToolset[Any]":
-    """A toolset for `Agent`. A function is given each run's `deps`, and returns that caller's toolbox."""
+def pydantic_ai_toolset(
+    tools: ToolSource, *, max_chars: int = MAX_CHARS, pause_for_approval: bool = False
+) -> "AbstractToolset[Any]":
+    """A toolset for `Agent`. A function is given each run's `deps`, and returns that caller's toolbox.
+
+    With `pause_for_approval`, a write that needs approval ends the run with `DeferredToolRequests`.
+    """
     _require("pydantic-ai", "pydantic_ai")
     from router.adapters.for_pydantic_ai import RouterToolset
 
-    return RouterToolset(DispatcherFactory(tools, max_chars, "deps"))
+    return RouterToolset(DispatcherFactory(tools, max_chars, "deps"), pause_for_approval)
 
 
 def smolagents_tools(tools: Tools | Dispatcher, *, max_chars: int = MAX_CHARS) -> "list[Tool]":

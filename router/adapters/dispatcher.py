@@ -1,27 +1,24 @@
 """Runs a model's function calls and returns text for the model. Every adapter goes through `Dispatcher`."""
 
 import asyncio
+import inspect
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar, copy_context
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Unpack, cast
+from functools import partial
+from typing import Any, cast
 
-import anyio
-
+from router.adapters.replaying import Paused, ReplayableTools, tool_call
 from router.agent.definitions import ToolDefinition, define_tools, error_text
 from router.agent.files import Files
 from router.agent.values import as_data
 from router.exact import exactjson
 from router.exact.trimming import trimmed
-from router.model.errors import InvalidArguments, RouterError
-from router.model.options import CallOptions
-from router.model.results import CallResult
+from router.model.errors import ApprovalRequired, InvalidArguments, RouterError
 from router.model.runs import directed_by_a_model
 from router.model.tools import Tools
+from router.runtime.workers import Work
 
 _EXECUTION_FIELDS = ("complete", "questions", "problems", "results")
 
@@ -56,45 +53,6 @@ def _stateful_execute(execute: ToolDefinition) -> ToolDefinition:
     )
 
 
-_CALL_ID: ContextVar[str | None] = ContextVar("call_id", default=None)
-
-
-@contextmanager
-def _tool_call(call_id: str | None) -> Iterator[None]:
-    token = _CALL_ID.set(call_id)
-    try:
-        yield
-    finally:
-        _CALL_ID.reset(token)
-
-
-class _IdempotentWrites:
-    """A toolbox that derives each write's idempotency key from the id of the tool call.
-
-    Frameworks run an interrupted call again. Reads get no key, since a key makes the router keep the whole reply.
-    """
-
-    def __init__(self, tools: Tools) -> None:
-        self._tools = tools
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._tools, name)
-
-    def call_api(
-        self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
-    ) -> CallResult:
-        if (call_id := _CALL_ID.get()) and not self._only_reads(name):
-            options["idempotency_key"] = exactjson.content_hash([call_id, name, arguments])
-        return self._tools.call_api(name, arguments, **options)
-
-    def _only_reads(self, name: str) -> bool:
-        """Return False when in doubt: a needless key is harmless, and a missing one is not."""
-        try:
-            return self._tools.describe(name).effect == "read"
-        except RouterError:
-            return False
-
-
 MAX_CHARS = 8000
 _MIN_CHARS = 1000
 
@@ -107,6 +65,8 @@ class Reply:
 
     text: str
     failed: bool = False
+    approval_ids: tuple[str, ...] = ()
+    """Set if the call is paused. Run it again, with the same ids, once people have decided these approvals."""
 
 
 def function_definitions() -> list[dict[str, Any]]:
@@ -143,57 +103,53 @@ class Dispatcher:
             message = f"Expected a toolbox, not a {type(tools).__name__}."
             raise InvalidArguments(message, hint="Pass router.toolbox(caller).")
         _check_max_chars(max_chars)
+        if inspect.iscoroutinefunction(tools.call_api):
+            tools = cast(Any, tools).sync
         self._definitions = {
             definition.name: definition
-            for definition in _bind_definitions(cast(Tools, _IdempotentWrites(tools)), _files)
+            for definition in _bind_definitions(cast(Tools, ReplayableTools(tools)), _files)
         }
         self._id = uuid.uuid4().hex
         self._max_chars = max_chars
-        self._undelivered: list[tuple[str, dict[str, Any], Future[Reply]]] = []
+        self._undelivered: list[tuple[str, dict[str, Any], Work[Reply]]] = []
         """Calls that ran on after their task was cancelled, so that the model never saw the reply."""
         self._lock = threading.Lock()
 
-    def call(self, name: str, arguments: Arguments = None, *, call_id: str | None = None) -> Reply:
-        """Run one call, whose arguments are JSON text or a dict. A write is sent once for each `call_id`."""
+    def call(
+        self, name: str, arguments: Arguments = None, *, call_id: str | None = None, thread_id: str | None = None
+    ) -> Reply:
+        """Run one call, whose arguments are JSON text or a dict. A write is sent once for each `call_id`.
+
+        With a `thread_id` too, which names the conversation, a write that needs approval is paused. Any dispatcher
+        can carry it on, by running the same call with the same ids.
+        """
         try:
             definition, values = self._parse(name, arguments)
         except RouterError as error:
             return self._failure(error)
         earlier = self._take_undelivered(name, values)
-        return earlier.result() if earlier else self._run(definition, values, call_id)
+        return earlier.outcome.result() if earlier else self._run(definition, values, call_id, thread_id)
 
-    async def acall(self, name: str, arguments: Arguments = None, *, call_id: str | None = None) -> Reply:
+    async def acall(
+        self, name: str, arguments: Arguments = None, *, call_id: str | None = None, thread_id: str | None = None
+    ) -> Reply:
         """Run `call` on a worker thread. Cancellation waits for a call that has begun and may be a write."""
         try:
             definition, values = self._parse(name, arguments)
         except RouterError as error:
             return self._failure(error)
-        earlier = self._take_undelivered(name, values)
-        outcome = earlier or self._start(definition, values, call_id)
-        waiting = asyncio.wrap_future(outcome)
+        work = self._take_undelivered(name, values) or Work(partial(self._run, definition, values, call_id, thread_id))
         try:
-            return await asyncio.shield(waiting)
+            await work.wait()
         except asyncio.CancelledError:
-            if not outcome.cancel() and not definition.read_only:
+            if not work.cancel() and not definition.read_only:
                 with self._lock:
-                    self._undelivered.append((name, values, outcome))
-                await _outlast_cancellation(waiting)
+                    self._undelivered.append((name, values, work))
+                await work.outlast_cancellation()
             raise
+        return work.outcome.result()
 
-    def _start(self, definition: ToolDefinition, values: dict[str, Any], call_id: str | None) -> Future[Reply]:
-        outcome: Future[Reply] = Future()
-
-        def work() -> None:
-            if outcome.set_running_or_notify_cancel():
-                try:
-                    outcome.set_result(self._run(definition, values, call_id))
-                except BaseException as error:
-                    outcome.set_exception(error)
-
-        asyncio.get_running_loop().run_in_executor(None, copy_context().run, work)
-        return outcome
-
-    def _take_undelivered(self, name: str, values: dict[str, Any]) -> Future[Reply] | None:
+    def _take_undelivered(self, name: str, values: dict[str, Any]) -> Work[Reply] | None:
         with self._lock:
             for index, (earlier_name, earlier_values, _) in enumerate(self._undelivered):
                 if (earlier_name, earlier_values) == (name, values):
@@ -214,10 +170,17 @@ class Dispatcher:
             raise InvalidArguments(f"{name}: the arguments are not an object.", hint=hint)
         return self._definitions[name], as_data(arguments or {})
 
-    def _run(self, definition: ToolDefinition, values: dict[str, Any], call_id: str | None) -> Reply:
+    def _run(
+        self, definition: ToolDefinition, values: dict[str, Any], call_id: str | None, thread_id: str | None
+    ) -> Reply:
+        # The router holds a model's further writes under this id, so a thread's must outlast the dispatcher.
+        conversation_id = self._id if thread_id is None else exactjson.content_hash(["thread", str(thread_id)])
         try:
-            with _tool_call(call_id), directed_by_a_model(self._id):
+            with tool_call(call_id, may_pause=thread_id is not None), directed_by_a_model(conversation_id):
                 result = definition(**values)
+        except Paused as pause:
+            waiting = ApprovalRequired(str(pause), approval_id=pause.approval_ids[0])
+            return replace(self._failure(waiting), approval_ids=pause.approval_ids)
         except RouterError as error:
             return self._failure(error)
         if definition.name == "plan":
@@ -233,15 +196,9 @@ class Dispatcher:
         return exactjson.text(trimmed(data, self._max_chars))
 
 
-async def _outlast_cancellation(work: "asyncio.Future[Reply]") -> None:
-    """Wait for a write despite cancellation, so that the host does not close the router under it.
-
-    anyio's scopes cancel at every await, which is why the wait is shielded.
-    """
-    with anyio.CancelScope(shield=True):
-        while not work.done():
-            with suppress(asyncio.CancelledError):
-                await asyncio.wait([work])
+def approval_request(reply: Reply) -> dict[str, Any]:
+    """Return what a framework hands its host for a paused call, as plain data that a checkpoint can hold."""
+    return {"approval_ids": list(reply.approval_ids), "message": exactjson.loads(reply.text)["message"]}
 
 
 ToolSource = Tools | Dispatcher | Callable[[Any], Tools | Dispatcher]

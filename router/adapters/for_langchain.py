@@ -7,8 +7,10 @@ from typing import Any
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, ToolException
 from langgraph.runtime import get_runtime
+from langgraph.types import interrupt
 
-from router.adapters.dispatcher import Dispatcher, DispatcherFactory, Reply, unbound_definitions
+from router.adapters.dispatcher import Dispatcher, DispatcherFactory, Reply, approval_request, unbound_definitions
+from router.model.errors import InvalidArguments
 
 _RUNS_KEPT = 1024
 
@@ -41,6 +43,7 @@ class _DispatcherCache:
 
 class _LangChainTool(BaseTool):
     _runs: _DispatcherCache
+    _pauses: bool
 
     def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[tuple[Any, ...], dict[str, Any]]:
         # Some models number their calls from 0 in every turn. The graph's task is unique, and the same on resuming.
@@ -48,13 +51,26 @@ class _LangChainTool(BaseTool):
         return (tool_input, f"{task}/{tool_call_id}" if task and tool_call_id else None), {}
 
     def _run(self, arguments: Any, call_id: str | None) -> str:
-        return _text(self._runs.current().call(self.name, arguments, call_id=call_id))
+        return _text(self._runs.current().call(self.name, arguments, call_id=call_id, thread_id=self._thread_id()))
 
     async def _arun(self, arguments: Any, call_id: str | None) -> str:
-        return _text(await self._runs.current().acall(self.name, arguments, call_id=call_id))
+        return _text(
+            await self._runs.current().acall(self.name, arguments, call_id=call_id, thread_id=self._thread_id())
+        )
+
+    def _thread_id(self) -> str | None:
+        if not self._pauses:
+            return None
+        thread_id = ensure_config().get("configurable", {}).get("thread_id")
+        if thread_id is None:
+            raise InvalidArguments(
+                "This run has no thread, so it could not carry on after an approval.",
+                hint='Give the graph a checkpointer, and the run {"configurable": {"thread_id": ...}}.',
+            )
+        return str(thread_id)
 
 
-def build(factory: DispatcherFactory) -> list[BaseTool]:
+def build(factory: DispatcherFactory, pause_for_approval: bool) -> list[BaseTool]:
     runs = _DispatcherCache(factory)
     tools = [
         _LangChainTool(name=tool.name, description=tool.description, args_schema=tool.schema, handle_tool_error=True)
@@ -62,10 +78,14 @@ def build(factory: DispatcherFactory) -> list[BaseTool]:
     ]
     for tool in tools:
         tool._runs = runs
+        tool._pauses = pause_for_approval
     return list(tools)
 
 
 def _text(reply: Reply) -> str:
+    # `interrupt` returns once for each earlier resume, and then raises. What it returns approves nothing.
+    while reply.approval_ids:
+        interrupt(approval_request(reply))
     if reply.failed:
         raise ToolException(reply.text)
     return reply.text

@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_ai import RunContext, ToolDefinition
-from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
-from router.adapters.dispatcher import Dispatcher, DispatcherFactory, unbound_definitions
+from router.adapters.dispatcher import Dispatcher, DispatcherFactory, approval_request, unbound_definitions
 from router.exact import exactjson
 
 _OBJECT = TypeAdapter(dict[str, Any]).validator
@@ -29,8 +29,9 @@ class _ExactArguments:
 
 
 class RouterToolset(AbstractToolset[Any]):
-    def __init__(self, factory: DispatcherFactory, dispatcher: Dispatcher | None = None) -> None:
+    def __init__(self, factory: DispatcherFactory, pauses: bool, dispatcher: Dispatcher | None = None) -> None:
         self._factory = factory
+        self._pauses = pauses
         self._dispatcher = dispatcher
 
     @property
@@ -38,7 +39,7 @@ class RouterToolset(AbstractToolset[Any]):
         return "router"
 
     async def for_run(self, ctx: RunContext[Any]) -> "RouterToolset":
-        return RouterToolset(self._factory, self._factory.open(ctx.deps))
+        return RouterToolset(self._factory, self._pauses, self._factory.open(ctx.deps))
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         return {
@@ -60,7 +61,10 @@ class RouterToolset(AbstractToolset[Any]):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> str:
         dispatcher = self._dispatcher or self._factory.open(ctx.deps)
-        reply = await dispatcher.acall(name, tool_args, call_id=_call_id(ctx))
+        thread_id = ctx.conversation_id if self._pauses else None
+        reply = await dispatcher.acall(name, tool_args, call_id=_call_id(ctx), thread_id=thread_id)
+        if reply.approval_ids:
+            raise ApprovalRequired(approval_request(reply))
         if reply.failed:
             raise ToolFailed(reply.text)
         return reply.text

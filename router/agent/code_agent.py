@@ -22,6 +22,8 @@ from router.agent.sandbox import CodeResult, HostCall, Sandbox
 from router.model.errors import UnknownOperation
 from router.model.results import Step
 
+_CANCELLATION_POLL_S = 0.1
+
 NO_CODE = (
     "That turn had no code. Write Python between <code> and </code>. "
     "Get facts with the functions, and give the answer with final_answer."
@@ -201,7 +203,7 @@ class _BoundedModel(Model):
         # A daemon, not a pool's thread: a model that never answers must not keep the process alive.
         threading.Thread(target=contextvars.copy_context().run, args=(ask,), daemon=True).start()
         while not reply.done():
-            wait([reply], timeout=min(self._deadline.remaining_s(), threading.TIMEOUT_MAX))
+            wait([reply], timeout=min(self._deadline.remaining_s(), _CANCELLATION_POLL_S))
         if error := reply.exception():
             self._deadline.check()
             raise explain_failure(error)

@@ -2,6 +2,8 @@
 
 import time
 
+from router.runtime.cancellation import is_cancelled
+
 
 class Stopped(BaseException):
     """The run cannot go on.
@@ -23,7 +25,9 @@ class RunDeadline:
         self._ends = time.monotonic() + timeout_s
 
     def remaining_s(self) -> float:
-        """The time left, always positive. Raises Stopped when there is none."""
+        """The time left, always positive. Raises Stopped when there is none, or the task was cancelled."""
+        if is_cancelled():
+            raise Stopped("The run was cancelled.", hint="See `writes` for what it had changed by then.")
         remaining_s = self._ends - time.monotonic()
         if remaining_s <= 0:
             raise Stopped(

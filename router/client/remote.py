@@ -2,9 +2,10 @@
 
 import os
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
+from router.client.asynchronous import AsyncToolbox
 from router.client.connection import ServerConnection
 from router.client.toolbox import RemoteToolbox
 from router.config.settings import AgentSettings
@@ -42,6 +43,12 @@ class RemoteRouter:
         if caller is not None:
             self._require(caller)
         return RemoteToolbox(self._connection, RunScope(run_id, trace_id), self._agent_settings)
+
+    def async_toolbox(
+        self, caller: Caller | None = None, *, run_id: str | None = None, trace_id: str | None = None
+    ) -> AsyncToolbox:
+        """Return the same tools, with methods to await. Checking a `caller` takes a request, so the first does it."""
+        return AsyncToolbox(partial(self.toolbox, caller, run_id=run_id, trace_id=trace_id))
 
     def close(self) -> None:
         self._connection.close()

@@ -22,7 +22,7 @@ from router.model.options import CallOptions
 from router.model.personal import TOKEN
 from router.model.plans import Execution, Plan, PlanPreference
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step, WriteMode
-from router.model.runs import CallCount, RunScope
+from router.model.runs import CallCount, RunScope, check_report
 from router.privacy.texts import with_values
 
 T = TypeVar("T")
@@ -103,6 +103,15 @@ class RemoteToolbox:
 
     def unmask(self, value: Any) -> Any:
         return self._request("unmask", dict, {"value": value})["value"]
+
+    def record_question(self, question: str, *, model: str | None = None) -> str:
+        check_report(self._run, model, question)
+        return str(self._request("reported/ask", dict, {"model": model, "question": storable(question)})["audit_id"])
+
+    def record_answer(self, answer: Any, *, model: str | None = None, outcome: str = "ok") -> str:
+        check_report(self._run, model)
+        report = {"model": model, "outcome": outcome, "steps": [], "answer": storable(answer)}
+        return str(self._request("reported/answer", dict, report)["audit_id"])
 
     def ask(
         self,

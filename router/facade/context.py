@@ -15,11 +15,12 @@ from router.exact.exactjson import storable
 from router.facade.services import Services
 from router.gateway import retried_runs
 from router.model.caller import Caller
-from router.model.errors import Denied, InvalidArguments, OverBudget, RouterError
+from router.model.errors import Cancelled, Denied, InvalidArguments, OverBudget, RouterError
 from router.model.plans import Plan, PlanPreference
 from router.model.results import Answer, Selection, Step
 from router.model.runs import RunScope
 from router.policy import CallerAccess, PastRevisionAccess
+from router.runtime.cancellation import is_cancelled
 
 if TYPE_CHECKING:
     from router.discovery.filtering import EligibilityFilter
@@ -70,7 +71,11 @@ class CallerContext:
             raise
 
     def count_call(self, tool: str) -> None:
-        """Count one call against the run's `max_calls`, or refuse it on the record."""
+        """Count one call against `max_calls`. One too many, or a cancelled task's, is refused on the record."""
+        if is_cancelled():
+            cancelled = Cancelled("The task was cancelled before this call began. Nothing was sent.")
+            self._record_refusal(tool, cancelled)
+            raise cancelled
         if self.run.calls:
             try:
                 self.run.calls.take()

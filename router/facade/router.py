@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     import rdflib
 
     from router.admin.inventory import Inventory
-    from router.client import RemoteRouter
+    from router.client import AsyncToolbox, RemoteRouter
     from router.facade.compliance import Compliance
     from router.facade.submissions import Submissions
     from router.ingest.authoring.lint import Lint
@@ -140,6 +140,15 @@ class Router:
         if not isinstance(caller, Caller):
             raise InvalidArguments("A toolbox needs a Caller.", hint='Pass Caller(agent="advisor").')
         return Toolbox(self._services, caller, RunScope(run_id, trace_id, is_vouched=run_id is not None))
+
+    def async_toolbox(
+        self, caller: Caller, *, run_id: str | None = None, trace_id: str | None = None
+    ) -> "AsyncToolbox":
+        """Return the same tools as `toolbox`, with methods to await."""
+        from router.client import AsyncToolbox
+
+        tools = self.toolbox(caller, run_id=run_id, trace_id=trace_id)
+        return AsyncToolbox(lambda: tools)
 
     def approve(
         self,

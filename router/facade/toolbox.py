@@ -11,6 +11,7 @@ from router.catalog import Entry, Revision
 from router.controls import approvals
 from router.discovery.describe import describe_capability, describe_entry
 from router.exact.exactjson import storable
+from router.facade import reported_runs
 from router.facade.context import AuditRecorder, CallerContext, details_of_find, details_of_plan
 from router.facade.services import Services
 from router.gateway.call import Call
@@ -21,7 +22,7 @@ from router.model.moments import Moment
 from router.model.options import CallOptions, check_options
 from router.model.plans import Execution, Plan, PlanPreference
 from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step, WriteMode
-from router.model.runs import CallCount, RunScope
+from router.model.runs import CallCount, RunScope, check_report
 from router.privacy.tokens import Tokens
 
 if TYPE_CHECKING:
@@ -195,6 +196,16 @@ class Toolbox:
         if self._context.run.current().model_run:
             raise Denied("A model cannot unmask values.", hint="Unmask the model's answer in the host's own code.")
         return self._tokens().unmask(value)
+
+    def record_question(self, question: str, *, model: str | None = None) -> str:
+        """Record a question that the host is about to put to its own agent in this run. Returns the record's id."""
+        check_report(self._context.run, model, question)
+        return reported_runs.record_question(self, model, storable(question), by="host")
+
+    def record_answer(self, answer: Any, *, model: str | None = None, outcome: str = "ok") -> str:
+        """Record how the host's own agent ended this run: `ok`, or an error's code. Returns the record's id."""
+        check_report(self._context.run, model)
+        return reported_runs.record_answer(self, model, outcome, (), answer, by="host")
 
     def ask(
         self,

@@ -128,6 +128,13 @@ class ApprovalRequired(RouterError):
     default_hint = "Have someone else approve it, then resume it by its id."
 
 
+class Cancelled(RouterError):
+    """The task was cancelled before this call began. Nothing was sent."""
+
+    code = "cancelled"
+    default_hint = "Make the call again if it is still wanted."
+
+
 class NoPlan(RouterError):
     """Nothing that the caller may use leads from what it has to what it wants."""
 

@@ -86,3 +86,14 @@ class RunScope:
     def trace_id(self) -> str | None:
         """The host's trace id, or else OpenTelemetry's current one, since a toolbox may outlive many traces."""
         return self.given_trace_id or tracing.trace_id()
+
+
+def check_report(run: RunScope, model: object, question: object = "") -> None:
+    """Refuse a host's report of its own agent's run, unless the audit log could join it to the run's calls."""
+    if run.id is None:
+        hint = "Make the toolbox with `run_id=`, and give your agent's tools the same one."
+        raise InvalidArguments("A question or an answer is recorded under the id of its run.", hint=hint)
+    if model is not None and not (isinstance(model, str) and model.isprintable() and 0 < len(model) <= 200):
+        raise InvalidArguments("`model` is not a model's name.", hint="Give printable text of 1 to 200 characters.")
+    if not isinstance(question, str):
+        raise InvalidArguments("The question is not text.", hint="Pass the user's words.")

@@ -18,7 +18,7 @@ def plain(router):
     return run
 
 
-def langchain_agent(source, **options):
+def langchain_agent(source, pause=False, **options):
     from langchain.agents import create_agent
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage
@@ -35,7 +35,7 @@ def langchain_agent(source, **options):
             calls = [{"name": name, "args": json.loads(text), "id": f"call_{len(left)}"} for name, text in left[:1]]
             return ChatResult(generations=[ChatGeneration(message=AIMessage("done", tool_calls=calls))])
 
-    return create_agent(Scripted(), langchain_tools(source), **options)
+    return create_agent(Scripted(), langchain_tools(source, pause_for_approval=pause), **options)
 
 
 def langchain_told(messages):
@@ -51,8 +51,8 @@ def langchain(router):
     return run
 
 
-def pydantic_agent(source):
-    from pydantic_ai import Agent
+def pydantic_agent(source, pause=False):
+    from pydantic_ai import Agent, DeferredToolRequests
     from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
     from pydantic_ai.models.function import FunctionModel
 
@@ -62,7 +62,8 @@ def pydantic_agent(source):
         left = json.loads(parts[0].content)[len(told) :]
         return ModelResponse([ToolCallPart(*left[0], tool_call_id="call_0") if left else TextPart(json.dumps(told))])
 
-    return Agent(FunctionModel(script), toolsets=[pydantic_ai_toolset(source)])
+    toolset = pydantic_ai_toolset(source, pause_for_approval=pause)
+    return Agent(FunctionModel(script), toolsets=[toolset], output_type=[str, DeferredToolRequests] if pause else str)
 
 
 def pydantic_ai(router):

@@ -10,6 +10,7 @@ import pytest
 
 from router import Caller
 from router.adapters import Dispatcher, function_definitions, langchain_tools, pydantic_ai_toolset, smolagents_tools
+from router.runtime import workers
 from tests.adapters import loops
 from tests.support.bank import PAY, QUOTE, Bank, refused
 from tests.support.provider import hang_up, reply
@@ -125,16 +126,16 @@ def test_cancellation_waits_and_the_repeat_gets_the_unheard_reply(bank):
     assert len(bank.provider("payments").requests) == 1
 
 
-def test_write_cancelled_before_it_begins_is_never_sent(bank):
-    from concurrent.futures import ThreadPoolExecutor
+def test_write_cancelled_before_it_begins_is_never_sent(bank, monkeypatch):
+    monkeypatch.setattr(workers, "MAX_THREADS", 1)
 
     async def queued():
-        loop, busy = asyncio.get_running_loop(), threading.Event()
-        loop.set_default_executor(ThreadPoolExecutor(1))
-        loop.run_in_executor(None, busy.wait, 20)
+        busy = threading.Event()
+        workers.Work(lambda: busy.wait(20))
         with anyio.move_on_after(0):
             await Dispatcher(bank.router.toolbox(ONE)).acall(*PAYMENT)
         busy.set()
+        await workers.in_thread(lambda: None)
 
     asyncio.run(queued())
 

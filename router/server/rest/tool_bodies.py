@@ -105,12 +105,12 @@ class AskBody(Body):
 
 
 class ReportedQuestion(Body):
-    model: ModelName
+    model: ModelName | None
     question: str | None
 
 
 class ReportedAnswer(TypedBody):
-    model: ModelName
+    model: ModelName | None
     outcome: str = Field(description="`ok`, or an error's code.")
     steps: list[str | None] | None = Field(default=None, description="The code of each. Null if too much to send.")
     answer: Any = None
