@@ -97,6 +97,7 @@ def test_embedding(reader):
     said = reader.follow("guide-embed.md")
 
     assert re.search(r"^finnhub/quote \d+\.\d+$", said, re.MULTILINE)
+    assert re.search(r"^awaited \d+\.\d+$", said, re.MULTILINE)
     assert re.search(r"^False .*title", said, re.MULTILINE)
     assert "invalid_arguments" in said
 

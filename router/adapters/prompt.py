@@ -2,10 +2,12 @@
 
 from datetime import UTC, datetime
 
+from router.agent.context import describe_occasion, with_instructions
+from router.model.caller import Caller
 from router.model.errors import InvalidArguments
 
 _PROMPT = """\
-You answer by calling APIs through your tools. Today is {today} (UTC).
+You answer by calling APIs through your tools.
 
 Work in this order: find_tools, describe_tool, call_api. Never guess a name, an argument or a result. When a \
 candidate lists a capability, describe and call the capability's name instead of the operation: the router then \
@@ -25,8 +27,13 @@ approval_id, can make it.
 - If no API can answer, say so."""
 
 
-def system_prompt(instructions: str | None = None) -> str:
-    """Return the text that teaches a model the tools, then the host's instructions. It has today's date."""
-    if not isinstance(instructions, str | None):
-        raise InvalidArguments("`instructions` is not text.", hint='Write system_prompt("Answer briefly.").')
-    return f"{_PROMPT.format(today=f'{datetime.now(UTC):%A %Y-%m-%d}')}\n\n{instructions or ''}".strip()
+def system_prompt(instructions: str | None = None, *, context: str | None = None) -> str:
+    """Return the text that teaches a model the tools, and then the host's instructions.
+
+    `context` is what a toolbox's `prompt_context` returns. Without it, the model is told only today's date.
+    """
+    if not (isinstance(instructions, str | None) and isinstance(context, str | None)):
+        hint = 'Write system_prompt("Answer briefly.", context=tools.prompt_context()).'
+        raise InvalidArguments("`instructions` and `context` must be text.", hint=hint)
+    context = context or describe_occasion(datetime.now(UTC), Caller(agent="anyone"), allowed=())
+    return f"{_PROMPT}\n\n{with_instructions(context, instructions)}"

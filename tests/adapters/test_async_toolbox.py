@@ -195,7 +195,8 @@ def test_hosts_own_run_is_recorded(bank, tools, recorded):
     assert [asked.id, answered.id] == ids
     assert (asked.details["model"], answered.outcome) == ("ours", "ok")
     assert asked.details["reported_by"] in ("host", "client")
-    assert (asked.personal["question"], answered.personal["answer"]) == ("Pay John.", "Paid.")
+    revealed = bank.router.audit.reveal(ids, reason="A complaint", actor="auditor")
+    assert (revealed[asked.id]["question"], revealed[answered.id]["answer"]) == ("Pay John.", "Paid.")
     with refused("invalid_arguments", "outcome"):
         asyncio.run(tools.record_answer(None, outcome="fine"))
     with refused("invalid_arguments", "run_id="):

@@ -159,6 +159,8 @@ def test_graph_without_a_thread_is_refused_before_anything_is_sent(bank, sent):
 
 
 def test_prompt_ends_with_the_hosts_instructions_as_they_were_written():
-    assert system_prompt("Say {nothing}.") == f"{system_prompt()}\n\nSay {{nothing}}."
+    assert system_prompt("Say {nothing}.").endswith("\nSay {nothing}.")
+    assert "Today is" in system_prompt()
+    assert "Today is" not in system_prompt(context="It is a holiday.")
     with refused("invalid_arguments", "instructions"):
         system_prompt(CALLER)
