@@ -56,6 +56,7 @@ class AsyncToolbox:
     execute = _awaitable(RemoteToolbox.execute)
     matches = _awaitable(RemoteToolbox.matches)
     unmask = _awaitable(RemoteToolbox.unmask)
+    prompt_context = _awaitable(RemoteToolbox.prompt_context)
     record_question = _awaitable(RemoteToolbox.record_question)
     record_answer = _awaitable(RemoteToolbox.record_answer)
     ask = _awaitable(RemoteToolbox.ask)

@@ -14,7 +14,7 @@ from tests.support.provider import reply
 pytestmark = pytest.mark.slow
 CALLER = Caller(agent="advisor", user="u1")
 HELD_READS = (
-    '@id("held") forbid (principal, action == Action::"call_unattended", resource) when { resource.effect == "read" };'  # noqa: E501
+    '@id("held") forbid (principal, action == Action::"call_unattended", resource) when { resource.effect == "read" };'
 )
 
 
