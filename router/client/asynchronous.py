@@ -24,7 +24,8 @@ def _awaitable(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate
     async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
         if inspect.iscoroutinefunction(kwargs.get("on_step")):
             raise InvalidArguments("`on_step` cannot be a coroutine function.", hint="Iterate over `stream` instead.")
-        return await in_thread(lambda: getattr(self.sync, method.__name__)(*args, **kwargs))
+        result: T = await in_thread(lambda: getattr(self.sync, method.__name__)(*args, **kwargs))
+        return result
 
     return call
 

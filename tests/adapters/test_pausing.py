@@ -5,11 +5,12 @@ import json
 
 import pytest
 
-from router import Caller
-from router.adapters import Dispatcher, system_prompt
+from router import Caller, Router
+from router.adapters import Dispatcher, langchain_tools, system_prompt
 from tests.adapters import loops
 from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, refused
 from tests.support.provider import reply
+from tests.support.server import serving
 
 pytestmark = pytest.mark.slow
 CALLER = Caller(agent="advisor", user="u1")
@@ -164,3 +165,35 @@ def test_prompt_ends_with_the_hosts_instructions_as_they_were_written():
     assert "Today is" not in system_prompt(context="It is a holiday.")
     with refused("invalid_arguments", "instructions"):
         system_prompt(CALLER)
+
+
+def test_deferred_payment_keeps_every_digit(bank, sent):
+    host = Deferring(bank)
+
+    approve(bank, host.start(payment("123456789012.123456789010")))
+
+    assert host.carry_on()[0]["data"] == {"id": "p1"}
+    assert b"123456789012.123456789010" in sent[0].body
+
+
+def test_parallel_calls_in_one_node_pause_over_a_remote_router_and_each_is_sent_once(bank, sent):
+    from langchain_core.messages import AIMessage
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.prebuilt import ToolNode
+    from langgraph.types import Command
+
+    calls = [
+        {"name": "call_api", "args": json.loads(payment(amount)[1]), "id": f"c{amount}"} for amount in (2000, 3000)
+    ]
+    config = {"configurable": {"thread_id": "t"}}
+    with serving(bank.router) as served, Router.connect(served.url, served.token("agent")) as remote:
+        node = ToolNode(langchain_tools(remote.toolbox(), pause_for_approval=True))
+        graph = StateGraph(MessagesState).add_node("tools", node).add_edge(START, "tools").compile(InMemorySaver())
+        state = graph.invoke({"messages": [AIMessage("", tool_calls=calls)]}, config)
+        for _ in calls:
+            approve(bank, state["__interrupt__"][0].value)
+            state = graph.invoke(Command(resume=True), config)
+
+    assert [json.loads(text)["data"] for text in loops.langchain_told(state["messages"])] == [{"id": "p1"}] * 2
+    assert [request.json["amount"] for request in sent] == [2000, 3000]
