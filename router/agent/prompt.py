@@ -32,8 +32,8 @@ API_GUIDANCE = """\
 Find all your needs at once. A candidate's signature is enough to call it, by the name that the signature starts \
 with; describe only one that has none. Prefer a capability to an operation. When you know the replies' shapes, \
 call, compute and answer in one block.
-Pages are joined for you. Before you sum or count, while "complete" is false, call again with \
-continue_from=reply["next"] and add the rows.
+Pages are joined for you. Before you sum or count, while a reply has "next", call again with \
+continue_from=reply["next"] and add the rows. If "complete" stays false, say that the figure is partial.
 Text like [Name:…] is a token for a hidden value. Use it whole in arguments and answers. Search tokens with matches.
 Make a write only if the user asked for that change, and only once. The router gets any confirmation.
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from router.exact import exactjson
-from router.openapi.lenient import as_list
+from router.openapi.lenient import as_list, as_text
 from router.openapi.notation import Path, SchemaRenderer
 from router.openapi.operation import OperationSpec
 from router.openapi.shapes import Shapes
@@ -36,11 +36,16 @@ def body_example(operation: OperationSpec, notation: SchemaRenderer, room: int) 
 
 def syntax_example(operation: OperationSpec, parameter: Parameter) -> str:
     """Return a query parameter's example if it shows a syntax that its type does not, as a filter's does."""
+    if operation.context.shapes.of(parameter.written_schema).types != ["string"]:
+        return ""
     for level in reversed(operation.written):
         for node in map(operation.context.resolver.mapping, as_list(level.get("parameters"))):
             if node.get("name") == parameter.name and node.get("in") == parameter.location == "query":
                 example = node.get("example", operation.context.shapes.of(node.get("schema")).keywords.get("example"))
-                return html.unescape(example) if isinstance(example, str) and _HAS_SYNTAX.fullmatch(example) else ""
+                text = html.unescape(as_text(example))
+                # Some specs give the whole `name=value` pair, which a model would copy into the value.
+                is_pair = text.lower().startswith(f"{parameter.name.lower()}=")
+                return text if _HAS_SYNTAX.fullmatch(text) and not is_pair else ""
     return ""
 
 

@@ -38,7 +38,12 @@ EXAMPLE = {"Data": {"Initiation": {"InstructedAmount": {"Amount": "1.00", "Curre
 STATEMENT = record(Data=record(Row={"type": "array", "items": ROW}))
 PATHS = {
     "/rows": {
-        "get": operation("listRows", parameter("where") | {"example": 'Side=="Debit"'}, summary="List statement rows")
+        "get": operation(
+            "listRows",
+            parameter("where") | {"example": 'Side=="Debit"'},
+            parameter("term") | {"example": "Term=x"},
+            summary="List statement rows",
+        )
         | {"responses": {"200": holding(STATEMENT)}}
     },
     "/payments": {
@@ -66,7 +71,7 @@ def test_each_need_gets_a_signature_that_reaches_the_amount(bank):
     signatures = {one["name"]: one.get("signature") for one in json.loads(found.text)["candidates"]}
 
     rows = signatures["bank/listRows"]
-    assert 'where?: string such as `Side=="Debit"`' in rows
+    assert 'where?: string such as `Side=="Debit"`, term?\n' in rows
     assert "reply: {Data: {Row: [{" in rows and "Amount: {Amount, Currency}" in rows
     assert len(rows) < 1200
     assert signatures["bank/listBranches"].endswith("arguments: none\nreply: [{town}]")
