@@ -17,11 +17,16 @@ from router.config.settings import AgentSettings
 from router.exact import exactjson
 from router.model.errors import AgentFailed, InvalidArguments, RouterError
 from router.model.graph import CatalogTools
-from router.model.results import Answer, Step, WriteMode
+from router.model.results import Answer, Confirmation, Step, WriteMode
 from router.model.tools import Tools
 
 _MISMATCHES_SHOWN = 10
 _NEEDS_MODEL = "Only a model can shape an answer: name one under [agent] in router.toml, or give no `answer_type`."
+_ABOUT_WRITES = {
+    "allow": "",
+    "confirm": "Make a write that the user asks for without asking first: the router has them confirm it.",
+    "never": "You can only read. If the user asks for a change, decline.",
+}
 
 
 class AskTools(Tools, Protocol):
@@ -47,6 +52,7 @@ class AskRequest:
     """The checked arguments of one `ask`. `answer_type` is anything that pydantic can validate, or None.
 
     `instructions` are the host's. `history` is what earlier turns said, already masked.
+    `known` is the part of that whose figures an answer may repeat, and by default is all of it.
     """
 
     def __init__(
@@ -59,6 +65,7 @@ class AskRequest:
         instructions: str | None = None,
         writes: WriteMode = "allow",
         history: str = "",
+        known: Sequence[Any] | None = None,
     ) -> None:
         if not isinstance(instructions, str | None):
             raise InvalidArguments("`instructions` is not text.", hint="Pass the house rules as one string.")
@@ -72,6 +79,7 @@ class AskRequest:
         self.instructions = instructions
         self.writes = writes
         self.history = history
+        self.known = [instructions, history if known is None else known]
         try:
             self._adapter: TypeAdapter[Any] | None = None if answer_type is None else TypeAdapter(answer_type)
             self.answer_schema = exactjson.text(self._adapter.json_schema()) if self._adapter else None
@@ -107,10 +115,15 @@ class AskRequest:
             ) from None
 
     def typed(self, answer: Answer, *, hint: str = _NEEDS_MODEL) -> Answer:
-        """Return the final answer with its value in the answer's type. Raises AgentFailed if it does not fit."""
+        """Return the final answer with its value in the answer's type. Raises AgentFailed if it does not fit.
+
+        A question, a refusal or a request that waits is left as it is if it does not fit.
+        """
         try:
             return replace(answer, answer=self.validate(answer.answer))
         except InvalidArguments as error:
+            if answer.status != "answered":
+                return answer
             raise AgentFailed(error.message, hint=hint, run_id=answer.run_id, steps=answer.steps) from None
 
     def replay_steps(self, answer: Answer) -> None:
@@ -137,11 +150,13 @@ def ask(
     settings: AgentSettings,
     recorder: AskRecorder,
     unmask: Callable[[Any], Any],
+    confirmation: Callable[[str], Confirmation],
     without_model: Callable[[], Answer] | None = None,
 ) -> Answer:
     """Answer one question with `model`, or by `without_model` if that is None.
 
     The answer has real values, from `unmask`, and its steps keep their tokens.
+    `confirmation` reads a waiting write as the host may see it.
     Any failure lists the writes that the run had made by then.
     """
     name = None if model is None else model_name(model)
@@ -155,7 +170,11 @@ def ask(
             else:
                 context = with_instructions(tools.prompt_context(), request.instructions)
                 answer = _ask_model(request, cast(AskTools, watched), model, run_id, settings, unmask, context)
+                answer = watched.completed(answer)
             answer = replace(answer, answer=unmask(answer.answer))
+            if watched.confirmation_id:
+                waiting = confirmation(watched.confirmation_id)
+                answer = replace(answer, answer=waiting.text, confirmation=waiting)
             typed_answer = request.typed(answer)
         except RouterError as error:
             recorder.failed(name, error.code, error.details.get("steps", ()))
@@ -190,8 +209,9 @@ def _ask_model(
         settings=settings,
         toolset=toolset,
         summary=summary,
-        context=context,
+        context=f"{context}\n{_ABOUT_WRITES[request.writes]}".strip(),
         history=request.history,
+        known=request.known,
         check_answer=partial(request.check_masked, unmask=unmask),
         answer_schema=request.answer_schema,
         on_step=request.on_step,

@@ -74,10 +74,11 @@ def take_steps(
     deadline: RunDeadline,
     max_steps: int,
     check_answer: Callable[[Any], object],
+    on_code: Callable[[str], object],
 ) -> Iterator[tuple[Step, CodeResult | None]]:
     """Yield each step as it ends, with what its code did, up to the answer. Raises Stopped without one."""
     with Sandbox(deadline, check_answer=check_answer) as sandbox:
-        executor = MontyExecutor(sandbox)
+        executor = MontyExecutor(sandbox, on_code)
         agent = _Agent(
             question,
             prompt,
@@ -141,7 +142,8 @@ def _message(role: MessageRole, text: str) -> ChatMessage:
 class MontyExecutor(PythonExecutor):
     """Gives a CodeAgent's code to the sandbox."""
 
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, on_code: Callable[[str], object] = lambda _: None) -> None:
+        self._on_code = on_code
         self._sandbox = sandbox
         self._functions: dict[str, Any] = {}
         self._execution: CodeResult | None = None
@@ -153,6 +155,7 @@ class MontyExecutor(PythonExecutor):
         """Nothing of the host's goes into the sandbox."""
 
     def __call__(self, code_action: str) -> CodeOutput:
+        self._on_code(code_action)
         execution = self._execution = self._sandbox.run(code_action, self._functions)
         if execution.error is not None:
             raise RuntimeError(execution.error)

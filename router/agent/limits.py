@@ -2,6 +2,7 @@
 
 import time
 
+from router.model.results import AnswerStatus
 from router.runtime.cancellation import is_cancelled
 
 
@@ -39,3 +40,12 @@ class RunDeadline:
     def check(self) -> None:
         """Raises Stopped if the time is up."""
         self.remaining_s()
+
+
+class Ended(Exception):
+    """Ends a run in good order, at a point where the model's code cannot catch it."""
+
+    def __init__(self, status: AnswerStatus, text: str = "") -> None:
+        super().__init__(status)
+        self.status = status
+        self.text = text

@@ -1,11 +1,13 @@
 """Running a model on one question, from its first step to an answer or a failure."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from router.agent.definitions import define_tools
+from router.agent.endings import define_endings
+from router.agent.evidence import Evidence
 from router.agent.finding import CODE_AGENT_FOUND_TOKENS
-from router.agent.limits import RunDeadline, Stopped
+from router.agent.limits import Ended, RunDeadline, Stopped
 from router.agent.prompt import Toolset, system_prompt
 from router.config.settings import AgentSettings
 from router.model.errors import AgentFailed, InvalidArguments
@@ -24,6 +26,7 @@ def run_agent(
     summary: str = "",
     context: str = "",
     history: str = "",
+    known: Sequence[Any] = (),
     check_answer: Callable[[Any], object] = lambda _: None,
     answer_schema: str | None = None,
     on_step: Callable[[Step], object] | None = None,
@@ -31,6 +34,7 @@ def run_agent(
     """Let a smolagents model answer the question with these tools.
 
     `context` ends the system prompt. `history` is what earlier turns said, and comes before the question.
+    The figures in `known`, like those of the question and the context, need no reply to support them.
     Raises AgentFailed, with `run_id` and the `steps` so far, if the model fails or a limit is reached.
     """
     if not isinstance(question, str) or not question.strip():
@@ -49,7 +53,10 @@ def run_agent(
             tools, remaining_s=deadline.remaining_s, question=question, found_tokens=CODE_AGENT_FOUND_TOKENS
         )
     )
-    prompt = system_prompt(toolset.tools, max_steps=settings.max_steps, guidance=toolset.guidance, summary=summary)
+    evidence = Evidence(toolset.tools, [question, context, known])
+    check_figures = evidence.require_support if settings.refuse_unsupported else lambda _: None
+    functions = [*evidence.tools, *define_endings(check_figures)]
+    prompt = system_prompt(functions, max_steps=settings.max_steps, guidance=toolset.guidance, summary=summary)
     if context:
         prompt += f"\n{context}\n"
     if history:
@@ -57,21 +64,25 @@ def run_agent(
     if answer_schema:
         question += f"\n\nGive final_answer a value that fits this JSON Schema: {answer_schema}"
     steps: list[Step] = []
-    answer = None
+    answer: Any = None
     try:
         for step, result in take_steps(
             question,
-            tools=toolset.tools,
+            tools=functions,
             prompt=prompt,
-            check_answer=check_answer,
+            check_answer=lambda value: (check_answer(value), check_figures(value)),
+            on_code=evidence.note_code,
             model=model,
             deadline=deadline,
             max_steps=settings.max_steps,
         ):
             steps.append(step)
+            evidence.note_output(step.output)
             if on_step:
                 on_step(step)
             answer = result.answer if result else None
     except Stopped as stop:
         raise AgentFailed(stop.message, hint=stop.hint, run_id=run_id, steps=tuple(steps)) from stop.__cause__
-    return Answer(answer=answer, run_id=run_id, steps=tuple(steps))
+    status, answer = (answer.status, answer.text) if isinstance(answer, Ended) else ("answered", answer)
+    unsupported = evidence.unsupported(answer)
+    return Answer(answer=answer, run_id=run_id, steps=tuple(steps), status=status, unsupported=unsupported)

@@ -23,7 +23,7 @@ from pydantic_monty import (
 
 from router.agent.definitions import error_text
 from router.agent.dialect import IMPORTS, adapted, advice, in_zone
-from router.agent.limits import RunDeadline, Stopped
+from router.agent.limits import Ended, RunDeadline, Stopped
 from router.agent.step_output import HOST_FUNCTION, PRELUDE, StepOutput, clipped, shortened
 from router.agent.values import as_data
 from router.model.errors import InvalidArguments, RouterError
@@ -62,6 +62,7 @@ class CodeResult:
     error: str | None = None
     answered: bool = False
     answer: Any = None
+    """What `final_answer` was given, or the `Ended` that a function raised."""
     last_call: HostCall | None = None
     """Of one of the given functions."""
 
@@ -97,6 +98,9 @@ class Sandbox:
         try:
             with _killed_after(self._deadline.remaining_s(), session.worker_pid):
                 return self._drive(session, code, functions, output)
+        except Ended as ending:
+            self._discard()
+            return CodeResult(output=str(output), answered=True, answer=ending)
         except (MontyError, ValueError) as error:
             self._deadline.check()
             return CodeResult(output=str(output), error=self._recover(error), last_call=self._last_call)
@@ -214,6 +218,8 @@ def _call(function: Callable[..., Any], request: FunctionSnapshot) -> ExternalRe
     except RouterError as error:
         # Raised, not returned: code that ignores a result must not go on as if a payment had been made.
         return {"exception": RuntimeError(error_text(error))}
+    except Ended:
+        raise
     except Exception as error:
         # Its text was not written for a model to see, and what the tool did before it is unknown.
         raise Stopped(

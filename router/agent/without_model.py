@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from router.agent.writes import approvals_of, sources_of
 from router.exact import exactjson
 from router.model.errors import AgentFailed
 from router.model.plans import Execution, Problem, failed_call_label
@@ -28,7 +29,15 @@ def ask_without_model(tools: Tools, goal: Goal, run_id: str, timeout_s: float) -
         raise AgentFailed(f"The plan gave no result. {trouble}", hint=hint, run_id=run_id, steps=steps)
     missing = {} if execution.complete else {"problems": _problems(execution), "questions": execution.questions}
     found |= {key: list(map(exactjson.plain, items)) for key, items in missing.items() if items}
-    return Answer(answer=found, run_id=run_id, steps=steps)
+    approvals = approvals_of(execution)
+    return Answer(
+        answer=found,
+        run_id=run_id,
+        steps=steps,
+        status="needs_input" if execution.questions else "needs_approval" if approvals else "answered",
+        approvals=approvals,
+        sources=sources_of(execution),
+    )
 
 
 def _data(execution: Execution, name: str) -> Any:

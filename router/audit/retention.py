@@ -19,12 +19,26 @@ from router.audit.search_terms import Phrase, Scalar
 from router.model.clock import to_micros
 from router.model.errors import Denied
 from router.store.database import Database, insert_if_absent, take_lock
-from router.store.tables import approvals, audit_erasures, audit_records, audit_terms, audit_values, idempotency, tokens
+from router.store.tables import (
+    approvals,
+    audit_erasures,
+    audit_records,
+    audit_terms,
+    audit_values,
+    confirmations,
+    idempotency,
+    tokens,
+)
 
 _BATCH = 200
 _REPLIES = 20
 """How many are read at once. Each may be megabytes."""
-_STORES = {idempotency: ("request", "result"), approvals: ("request",), tokens: ("content",)}
+_STORES = {
+    idempotency: ("request", "result"),
+    approvals: ("request",),
+    confirmations: ("request",),
+    tokens: ("content",),
+}
 """The tables that keep calls, with their encrypted columns."""
 _PERSONAL_PARTS = ("arguments", "bound", "facts", "data", "headers", "marked")
 _StoredCall = tuple[Table, str]

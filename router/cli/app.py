@@ -27,6 +27,7 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 _add("Try it", serve.demo, mock.mock)
 _add("Use the catalog", tools.find, tools.browse, tools.describe, tools.call, controls.resume, plans.plan, tools.ask)
+_add("Use the catalog", controls.confirm)
 _add(
     "Keep the catalog",
     catalog.onboard,

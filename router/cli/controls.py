@@ -84,6 +84,27 @@ def status(
     echo(f"{found.id} is {found.state}{f': {found.reason}' if found.reason else '.'}{needed}")
 
 
+def confirm(
+    context: typer.Context,
+    confirmation_id: Annotated[str, typer.Argument(help="As `router ask --writes confirm` gave it.")],
+    reject: Annotated[bool, typer.Option("--reject", help="Drop the write instead.")] = False,
+    agent: Agent = "cli",
+    user: User = None,
+    roles: Roles = None,
+    attributes: Attributes = None,
+    as_json: Json = False,
+) -> None:
+    """Send a write that waits for confirmation, as the caller that asked."""
+    tools = open_router(context).toolbox(make_caller(agent, user, roles, attributes))
+    if reject:
+        tools.reject(confirmation_id)
+        echo("Rejected. Nothing was sent.", err=True)
+    elif as_json:
+        echo_json(tools.confirm(confirmation_id))
+    else:
+        echo_result(tools.confirm(confirmation_id))
+
+
 def resume(
     context: typer.Context,
     approval_id: Id,

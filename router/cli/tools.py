@@ -7,7 +7,7 @@ import typer
 from router.cli.common import Agent, At, Attributes, Json, Roles, User, json_object, make_caller, open_router
 from router.cli.output import echo, echo_json, echo_table, echo_value
 from router.model.options import Preference
-from router.model.results import CallResult, Preview, Selection, Step, WriteMode
+from router.model.results import Answer, CallResult, Preview, Selection, Step, WriteMode
 
 _FILTERS = "Constraints"
 _CHOICE = "Choice of provider"
@@ -222,6 +222,19 @@ def ask(
     else:
         echo(f"run id: {answer.run_id}", err=True)
         _echo_data(answer.answer)
+        _echo_standing(answer)
+
+
+def _echo_standing(answer: Answer) -> None:
+    lines = [] if answer.status == "answered" else [f"status: {answer.status}"]
+    lines += [f"write: {write}" for write in answer.writes]
+    lines += [f"waits for approval: {approval_id}" for approval_id in answer.approvals]
+    if answer.confirmation:
+        lines.append(f"To send it, run `router confirm {answer.confirmation.id}` as the same caller.")
+    if answer.unsupported:
+        lines.append(f"These figures came from no reply: {'; '.join(answer.unsupported)}")
+    for line in lines:
+        echo(line, err=True)
 
 
 def _echo_step(step: Step) -> None:

@@ -17,7 +17,7 @@ from router.model.results import Attempt, Step, Write
 from router.transport import Channel, TlsMaterial, Transport, TransportError, UnusableTls, origin_of
 
 T = TypeVar("T")
-_MAY_WRITE = ("call", "resume", "execute", "ask")
+_MAY_WRITE = ("call", "resume", "confirm", "execute", "ask")
 """The routes that may change something at a provider. Only the server knows an operation's effect."""
 _MAX_REPLY_BYTES = 256_000_000
 _GRACE_S = 5

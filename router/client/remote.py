@@ -22,6 +22,7 @@ class _Whoami:
     roles: frozenset[str]
     attributes: dict[str, Any]
     agent_limits: dict[str, Any]
+    refuse_unsupported: bool = False
 
 
 class RemoteRouter:
@@ -64,7 +65,7 @@ class RemoteRouter:
         return self._connection.request("whoami", _Whoami, None, {})
 
     def _agent_settings(self) -> AgentSettings:
-        return AgentSettings(**self._who.agent_limits)
+        return AgentSettings(**self._who.agent_limits, refuse_unsupported=self._who.refuse_unsupported)
 
     def _require(self, caller: Caller) -> None:
         if not isinstance(caller, Caller) or exactjson.storable(caller.attributes) is None:

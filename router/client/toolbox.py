@@ -21,7 +21,17 @@ from router.model.moments import Moment
 from router.model.options import CallOptions
 from router.model.personal import TOKEN
 from router.model.plans import Execution, Plan, PlanPreference
-from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step, WriteMode
+from router.model.results import (
+    Answer,
+    CallResult,
+    Confirmation,
+    Description,
+    Page,
+    Preview,
+    Selection,
+    Step,
+    WriteMode,
+)
 from router.model.runs import CallCount, RunScope, check_report
 from router.privacy.texts import with_values
 
@@ -74,6 +84,15 @@ class RemoteToolbox:
     def resume(self, approval_id: str, *, timeout_s: float | None = None) -> CallResult:
         self._count(1)
         return self._request("resume", CallResult, {"approval_id": approval_id, "timeout_s": timeout_s})
+
+    def confirm(self, confirmation_id: str, *, timeout_s: float | None = None) -> CallResult:
+        return self._request("confirm", CallResult, {"confirmation_id": confirmation_id, "timeout_s": timeout_s})
+
+    def reject(self, confirmation_id: str) -> None:
+        self._request("reject", dict, {"confirmation_id": confirmation_id})
+
+    def confirmation(self, confirmation_id: str) -> Confirmation:
+        return self._request("confirmation", Confirmation, {"confirmation_id": confirmation_id})
 
     def approval_status(self, approval_id: str) -> ApprovalStatus:
         return self._request("approval-status", ApprovalStatus, {"approval_id": approval_id})
@@ -143,10 +162,18 @@ class RemoteToolbox:
         )
         tools = RemoteToolbox(self._connection, run, self._settings)
         if model is not None:
-            recorder = _ServerRecorder(tools._request)
+            recorder = _ServerRecorder(tools._request, run.writes)
             host = RemoteToolbox(self._connection, replace(self._run, id=run_id), self._settings)
-            unmask = host._unmask_answer
-            return ask(request, tools, model=model, run_id=run_id, settings=settings, recorder=recorder, unmask=unmask)
+            return ask(
+                request,
+                tools,
+                model=model,
+                run_id=run_id,
+                settings=settings,
+                recorder=recorder,
+                unmask=host._unmask_answer,
+                confirmation=lambda waiting: Context().run(host.confirmation, waiting),
+            )
         body: dict[str, Any] = {"question": question, "catalog": catalog}
         # An older server refuses the keys that it does not know, so defaults are left out.
         if instructions is not None:
@@ -185,15 +212,19 @@ class RemoteToolbox:
 class _ServerRecorder:
     """Reports a run of the client's own model to the server, which records it."""
 
-    def __init__(self, request: SendRequest) -> None:
+    def __init__(self, request: SendRequest, writes: WriteMode) -> None:
         self._request = request
+        self._writes = writes
 
     def asked(self, model: str | None, question: str) -> None:
-        self._report("ask", model, question=storable(question) if isinstance(question, str) else None)
+        # An older server would ignore the header and send the writes. It refuses this key, before any call is made.
+        mode = {} if self._writes == "allow" else {"writes": self._writes}
+        self._report("ask", model, question=storable(question) if isinstance(question, str) else None, **mode)
 
     def answered(self, model: str | None, answer: Answer) -> None:
         try:
-            self._report_end(model, "ok", answer.steps, answer.answer)
+            status = {} if answer.status == "answered" else {"status": answer.status}
+            self._report_end(model, "ok", answer.steps, answer.answer, **status)
         except RouterError as error:
             # The error's own code would say that nothing was done, and invite a repeat.
             message = f"The run ended, but its answer could not be recorded. {error.message}"
@@ -204,10 +235,10 @@ class _ServerRecorder:
         with suppress(RouterError):
             self._report_end(model, code, steps, None)
 
-    def _report_end(self, model: str | None, outcome: str, steps: Sequence[Step], answer: Any) -> None:
+    def _report_end(self, model: str | None, outcome: str, steps: Sequence[Step], answer: Any, **more: Any) -> None:
         try:
             code = [storable(step.code) for step in steps]
-            self._report("answer", model, outcome=outcome, steps=code, answer=storable(answer))
+            self._report("answer", model, outcome=outcome, steps=code, answer=storable(answer), **more)
         except InvalidArguments:
             # It is more than a request may hold. The run's calls are made, so its answer must not be lost over that.
             self._report("answer", model, outcome=outcome)
@@ -217,7 +248,7 @@ class _ServerRecorder:
 
 
 def _headers(run: RunScope) -> dict[str, str]:
-    headers = {}
+    headers: dict[str, str] = {} if run.writes == "allow" else {"router-writes": run.writes}
     if run.id:
         if not run.id.isascii() or run.id != run.id.strip():
             raise InvalidArguments("Over HTTP, a run's id is ASCII with no space at its ends.", hint="Pass a UUID.")

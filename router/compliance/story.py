@@ -108,9 +108,9 @@ def _grounds(record: Record) -> Iterator[str]:
     for operation, decision in decisions.items():
         yield f"Policy at revision {record.revision} on {operation}: {decision['verdict']}, since {decision['reason']}"
     for provider in record.details.get("passed_over", ()):
-        if (
-            decisions.get(provider["operation"], {}).get("verdict") != "denied"
-            and provider["outcome"] != "approval_required"
+        if decisions.get(provider["operation"], {}).get("verdict") != "denied" and provider["outcome"] not in (
+            "approval_required",
+            "confirmation_required",
         ):
             yield f"{provider['operation']} was passed over: {provider.get('reason') or provider['outcome']}"
 
@@ -147,8 +147,17 @@ def _refusal(record: Record) -> Iterator[str]:
     if record.outcome == "approval_required" and record.details.get("approval"):
         held = f", since {record.details['held']}" if record.details.get("held") else ""
         yield f"The call stopped to wait for approval {record.details['approval']}{held}"
+    elif record.outcome == "confirmation_required":
+        yield f"The call stopped to wait for the user's confirmation {record.details.get('confirmation')}"
     else:
         yield f"The router refused: {record.outcome}"
+
+
+def _confirmation(record: Record) -> Iterator[str]:
+    if record.outcome == "denied":
+        yield f"{_who(record)} gave a verdict on it too late, and was refused"
+    else:
+        yield f"{_who(record)} {record.outcome} it"
 
 
 def _approval(record: Record) -> Iterator[str]:
@@ -190,6 +199,7 @@ _NARRATORS = {
     "outcome": _outcome,
     "refusal": _refusal,
     "approval": _approval,
+    "confirmation": _confirmation,
     "reconcile": _reconcile,
     "repeat": _repeat,
 }

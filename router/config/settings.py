@@ -63,6 +63,10 @@ class AgentSettings(StrictModel):
     timeout_s: float = Field(default=120, gt=0)
     attributes: Many[str] = ()
     """The names of the caller's attributes that the prompt shows."""
+    confirm_within: DurationText = Duration(900)
+    """How long a write waits for its user's confirmation."""
+    refuse_unsupported: bool = False
+    """Whether an answer with a figure that came from no reply fails its step."""
 
 
 class SearchSettings(StrictModel):

@@ -43,6 +43,9 @@ class EligibilityFilter:
 
     def visible(self, operations: Sequence[IndexedOperation]) -> list[IndexedOperation]:
         """Return the operations that policy lets the caller discover."""
+        if self._access.hides_writes:
+            # They are not among the `hidden`, which a replay holds policy to account for.
+            operations = [hit for hit in operations if _operation(hit).effect != "write"]
         hidden = {hit.id for hit in operations if not self._access.sees_id(hit.id, partial(_operation, hit))}
         self.hidden |= hidden
         self._sees_little |= len(hidden) > _MOSTLY * len(operations)

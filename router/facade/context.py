@@ -17,7 +17,7 @@ from router.gateway import retried_runs
 from router.model.caller import Caller
 from router.model.errors import Cancelled, Denied, InvalidArguments, OverBudget, RouterError
 from router.model.plans import Plan, PlanPreference
-from router.model.results import Answer, Selection, Step
+from router.model.results import Answer, AnswerStatus, Selection, Step, WriteMode
 from router.model.runs import RunScope
 from router.policy import CallerAccess, PastRevisionAccess
 from router.runtime.cancellation import is_cancelled
@@ -49,7 +49,11 @@ class CallerContext:
         environment = self._services.settings.environment
         recall = partial(self._services.run_memory.recall, self.caller, self.run)
         today = CallerAccess(
-            self._revision or self._services.catalog.current(), self.caller, environment, recall=recall
+            self._revision or self._services.catalog.current(),
+            self.caller,
+            environment,
+            recall=recall,
+            hides_writes=self.run.writes == "never",
         )
         if revision is None or revision.number == today.revision.number:
             return today
@@ -69,6 +73,15 @@ class CallerContext:
         except Denied as error:
             self._record_refusal(tool, error)
             raise
+
+    def admit_host(self, tool: str) -> None:
+        """Do as `admit` does, and refuse a model: only the host can speak for the user."""
+        self.admit(tool)
+        if self.run.current().model_run or self.run.writes != "allow":
+            hint = "Call it from the host's own code, outside the model's run."
+            error = Denied(f"`{tool}` is for the host alone.", hint=hint)
+            self._record_refusal(tool, error)
+            raise error
 
     def count_call(self, tool: str) -> None:
         """Count one call against `max_calls`. One too many, or a cancelled task's, is refused on the record."""
@@ -148,16 +161,25 @@ class AuditRecorder:
 
     def __init__(self, context: CallerContext) -> None:
         self._record = context.record
+        self._writes = context.run.writes
 
     def asked(self, model: str | None, question: str) -> None:
-        self._record("ask", {"model": model}, {"question": storable(question)})
+        self._record("ask", details_of_ask(model, self._writes), {"question": storable(question)})
 
     def answered(self, model: str | None, answer: Answer) -> None:
         personal = {"steps": [storable(step.code) for step in answer.steps], "answer": storable(answer.answer)}
-        self._record("answer", {"model": model}, personal, outcome="ok")
+        self._record("answer", details_of_answer(model, answer.status), personal, outcome="ok")
 
     def failed(self, model: str | None, code: str, steps: Sequence[Step]) -> None:
         self._record("answer", {"model": model}, {"steps": [storable(step.code) for step in steps]}, outcome=code)
+
+
+def details_of_ask(model: str | None, writes: WriteMode) -> dict[str, Any]:
+    return {"model": model} if writes == "allow" else {"model": model, "writes": writes}
+
+
+def details_of_answer(model: str | None, status: AnswerStatus) -> dict[str, Any]:
+    return {"model": model} if status == "answered" else {"model": model, "status": status}
 
 
 def details_of_find(

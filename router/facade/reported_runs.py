@@ -4,16 +4,20 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from router.exact.exactjson import storable
+from router.facade.context import details_of_answer, details_of_ask
 from router.model.errors import InvalidArguments
+from router.model.results import AnswerStatus, WriteMode
 
 if TYPE_CHECKING:
     from router.facade.toolbox import Toolbox
 
 
-def record_question(tools: "Toolbox", model: str | None, question: str | None, *, by: str = "client") -> str:
+def record_question(
+    tools: "Toolbox", model: str | None, question: str | None, writes: WriteMode = "allow", *, by: str = "client"
+) -> str:
     """Record the question that a host or a client says it is about to put to its model."""
     tools._context.admit("ask")
-    return _record(tools, by, "ask", {"model": model}, {"question": question})
+    return _record(tools, by, "ask", details_of_ask(model, writes), {"question": question})
 
 
 def record_answer(
@@ -22,6 +26,7 @@ def record_answer(
     outcome: str,
     steps: Sequence[str | None] | None,
     answer: Any,
+    status: AnswerStatus = "answered",
     *,
     by: str = "client",
 ) -> str:
@@ -33,7 +38,7 @@ def record_answer(
     if steps is None:
         return _record(tools, by, "answer", {"model": model, "left_out": True}, {}, outcome=outcome)
     personal = {"steps": steps, "answer": storable(answer)} if outcome == "ok" else {"steps": steps}
-    return _record(tools, by, "answer", {"model": model}, personal, outcome=outcome)
+    return _record(tools, by, "answer", details_of_answer(model, status), personal, outcome=outcome)
 
 
 def _record(

@@ -21,8 +21,18 @@ from router.model.governance import ApprovalStatus
 from router.model.moments import Moment
 from router.model.options import CallOptions, check_options
 from router.model.plans import Execution, Plan, PlanPreference
-from router.model.results import Answer, CallResult, Description, Page, Preview, Selection, Step, WriteMode
-from router.model.runs import CallCount, RunScope, check_report
+from router.model.results import (
+    Answer,
+    CallResult,
+    Confirmation,
+    Description,
+    Page,
+    Preview,
+    Selection,
+    Step,
+    WriteMode,
+)
+from router.model.runs import CallCount, RunScope, check_report, stricter
 from router.privacy.tokens import Tokens
 
 if TYPE_CHECKING:
@@ -110,6 +120,29 @@ class Toolbox:
         return self._services.gateway.resume(
             self._context.access(), approval_id or "", self._context.run.current(), timeout_s
         )
+
+    def confirm(self, confirmation_id: str, *, timeout_s: float | None = None) -> CallResult:
+        """Send exactly the write that an answer's `confirmation` showed. It is for the host, once the user agrees.
+
+        Policy is checked again, and may ask for an approval. Confirming again gives the first result.
+        """
+        timeout_s = check_options({"timeout_s": timeout_s}).timeout_s
+        self._context.admit_host("confirm")
+        self._context.count_call("confirm")
+        gateway, caller = self._services.gateway, self._context.caller
+        write = gateway.confirmations.confirm(confirmation_id, caller, self._context.run)
+        context = CallerContext(self._services, caller, write.within(self._context.run))
+        return gateway.send_confirmed(context.access(), write, context.run, timeout_s)
+
+    def reject(self, confirmation_id: str) -> None:
+        """Drop a write that waits for confirmation, so that it can never be sent."""
+        self._context.admit_host("reject")
+        self._services.gateway.confirmations.reject(confirmation_id, self._context.caller, self._context.run)
+
+    def confirmation(self, confirmation_id: str) -> Confirmation:
+        """Return a write that still waits for confirmation. It has real values, so it is for the host."""
+        self._context.admit_host("confirmation")
+        return self._services.gateway.confirmations.read(confirmation_id, self._context.caller)
 
     def approval_status(self, approval_id: str) -> ApprovalStatus:
         """Say how an approval that this caller asked for stands. Anyone else's is `not_found`."""
@@ -221,7 +254,8 @@ class Toolbox:
         """Have a smolagents CodeAgent answer in a sandbox; with no model, resolve the question from the ontology.
 
         `catalog` asks about the catalog itself. `answer_type` is any type that pydantic can validate.
-        `on_step` is given each step as it ends.
+        `on_step` is given each step as it ends. `instructions` are the host's rules for the model.
+        `writes="confirm"` stops at the first write, for `confirm` to send. `writes="never"` hides and refuses writes.
         """
         from router.agent.asking import AskRequest, ask
         from router.agent.without_model import ask_without_model
@@ -246,7 +280,7 @@ class Toolbox:
             ask_id=new_id(),
             calls=CallCount(settings.max_calls),
             max_cost=settings.max_cost,
-            writes=request.writes,
+            writes=stricter(self._context.run.writes, request.writes),
         )
         tools = Toolbox(self._services, self._context.caller, run)
         context = tools._context
@@ -258,6 +292,7 @@ class Toolbox:
             settings=settings,
             recorder=AuditRecorder(context),
             unmask=tools._tokens().unmask,
+            confirmation=partial(self._services.gateway.confirmations.read, caller=context.caller),
             without_model=lambda: ask_without_model(tools, context.goal(question), run_id, settings.timeout_s),
         )
 
@@ -267,7 +302,9 @@ class Toolbox:
         from router.facade.graph_tools import GraphTools
 
         self._context.admit("graph")
-        return GraphTools(self._services, self._context.access(), self._context.record)
+        # The graph's views are shared by all runs of a caller, so they follow policy alone.
+        reader = CallerContext(self._services, self._context.caller, replace(self._context.run, writes="allow"))
+        return GraphTools(self._services, reader.access(), self._context.record)
 
     def _tokens(self) -> Tokens:
         return self._services.gateway.privacy.store.of(self._context.caller, self._context.run)

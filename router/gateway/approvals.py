@@ -12,7 +12,7 @@ from router.catalog import Entry
 from router.config.settings import ApprovalSettings
 from router.controls import approvals
 from router.exact import exactjson, typed
-from router.gateway.call import AuthorizedRequest, Call
+from router.gateway.call import AuthorizedRequest, Call, Confirmed
 from router.gateway.preparation import StoredRequest
 from router.model.caller import Caller
 from router.model.clock import Clock, to_micros
@@ -70,6 +70,7 @@ class ApprovalStore:
             deadline=deadline,
             approval=approval,
             approved_request=StoredRequest(**stored["frozen"]),
+            confirmed=Confirmed(**stored["confirmed"]) if stored.get("confirmed") else None,
             key=row.key,
             request_hash=row.request_hash,
         )
@@ -94,7 +95,7 @@ class ApprovalStore:
 
     def is_held(self, call: Call, entry: Entry) -> bool:
         """Say whether an earlier write of this model's run to the operation was held or denied."""
-        if not (keys := self._hold_keys(call.caller, call.run, entry)):
+        if not (keys := self._hold_keys(call.caller, call.asking_run, entry)):
             return False
         with self._database.read() as connection:
             return approvals.is_held(connection, keys, self._clock.now())
@@ -125,18 +126,6 @@ class ApprovalStore:
     def _add(self, connection: Connection, call: Call, request: AuthorizedRequest) -> str:
         caller, entry, prepared = call.caller, request.route.entry, request.prepared
         approval_id, now = new_id(), self._clock.now()
-        stored = {
-            "name": call.name,
-            "arguments": call.arguments,
-            "resolved": call.resolved,
-            "options": call.options.model_dump(mode="json", exclude_unset=True, exclude={"timeout_s", "intent"}),
-            "frozen": vars(StoredRequest.of(entry, prepared)),
-            "facts": prepared.facts,
-            "server": prepared.server,
-            "asked_in": call.run.id if call.run.ask_id else None,
-            # Among the options it would not be found by an erasure by value.
-            "intent": call.options.intent,
-        }
         # The facts stay equal when a model rewords a reference, so they too find an earlier rejection.
         same_facts = [entry.operation.id, caller.person or caller.user or caller.agent, prepared.facts]
         row = {
@@ -151,7 +140,7 @@ class ApprovalStore:
             "request_hash": call.request_hash,
             "arguments_hash": self._fingerprint([entry.operation.id, prepared.arguments]),
             "facts_hash": self._fingerprint(same_facts) if prepared.facts else None,
-            "request": self._audit.keys.encrypt(approval_id, stored),
+            "request": self._audit.keys.encrypt(approval_id, stored_call(call, request)),
             "created_at": to_micros(now),
             "expires_at": to_micros(now + timedelta(seconds=self._settings.expire_after.seconds)),
         }
@@ -160,6 +149,24 @@ class ApprovalStore:
 
     def _fingerprint(self, value: object) -> str:
         return self._audit.pseudonym(exactjson.content_hash(value))
+
+
+def stored_call(call: Call, request: AuthorizedRequest) -> dict[str, Any]:
+    """Return all that is needed to make exactly this call later."""
+    entry, prepared = request.route.entry, request.prepared
+    return {
+        "name": call.name,
+        "arguments": call.arguments,
+        "resolved": call.resolved,
+        "options": call.options.model_dump(mode="json", exclude_unset=True, exclude={"timeout_s", "intent"}),
+        "frozen": vars(StoredRequest.of(entry, prepared)),
+        "facts": prepared.facts,
+        "server": prepared.server,
+        "asked_in": call.run.id if call.run.ask_id or call.confirmed else None,
+        "confirmed": call.confirmed and vars(call.confirmed),
+        # Among the options it would not be found by an erasure by value.
+        "intent": call.options.intent,
+    }
 
 
 def _why_held(request: AuthorizedRequest) -> str:

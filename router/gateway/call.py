@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -71,6 +71,15 @@ class EarlierWrite:
     """What the caller is told unless sending it again succeeds."""
 
 
+@dataclass(frozen=True)
+class Confirmed:
+    """The user's confirmation of a write."""
+
+    id: str
+    model_run: str | None
+    """The model's run that asked for it."""
+
+
 class History:
     """What has happened to a call so far. Only these methods change it."""
 
@@ -89,6 +98,7 @@ class History:
         self.customers: list[str] = []
         """The ids of the customers that its requests name."""
         self.approval_requested = False
+        self.confirmation_requested = False
         self.write_sent = False
         self.write_began_at: int | None = None
         self.unknown_outcome: RouterError | None = None
@@ -145,6 +155,9 @@ class History:
     def note_approval_requested(self) -> None:
         self.approval_requested = True
 
+    def note_confirmation_requested(self) -> None:
+        self.confirmation_requested = True
+
 
 @dataclass(frozen=True, kw_only=True)
 class Call:
@@ -162,7 +175,8 @@ class Call:
     approval: Approval | None = None
     """The approval under which it is made."""
     approved_request: StoredRequest | None = None
-    """Set if it resumes an approval."""
+    """Set if it resumes an approval, or sends what a user confirmed."""
+    confirmed: Confirmed | None = None
     key: str | None = None
     """The hash of its idempotency key."""
     request_hash: str | None = None
@@ -196,6 +210,11 @@ class Call:
     def carried(self) -> frozenset[str]:
         """The personal classes that reached its arguments as tokens or in sealed files."""
         return self.classes_in_files.union(name for name, _ in self.resolved)
+
+    @property
+    def asking_run(self) -> RunScope:
+        """The run that chose this call. The host sends a confirmed write, but holds on the model apply to it."""
+        return replace(self.run, model_run=self.confirmed.model_run) if self.confirmed else self.run
 
     @property
     def remaining_s(self) -> float:
@@ -262,6 +281,8 @@ class Call:
             operation = entry.operation
             columns |= {"api": operation.api, "version": operation.version, "operation": operation.id}
             details = {"node": iris.operation_iri(operation.id), **details}
+        if self.confirmed:
+            details = {**details, "confirmation": self.confirmed.id}
         if self.earlier and kind != "reconcile":
             details = {**details, "first": self.earlier.call_ids[0]}
         return Event(

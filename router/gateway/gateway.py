@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from router.audit import AuditLog
+from router.audit import AuditLog, new_id
 from router.catalog import Entry
 from router.catalog.issuers import issuer_of
 from router.config.settings import Settings
@@ -18,6 +18,7 @@ from router.gateway import failures, gathering
 from router.gateway.admission import Admission
 from router.gateway.approvals import ApprovalStore
 from router.gateway.call import AuthorizedRequest, Call, Route
+from router.gateway.confirmations import ConfirmationStore, ConfirmedWrite
 from router.gateway.continuing import Continuations
 from router.gateway.files import Seals
 from router.gateway.idempotency import IdempotencyStore, time_to_send_s
@@ -28,10 +29,18 @@ from router.gateway.privacy import Privacy
 from router.gateway.quoting import Quoting
 from router.gateway.recording import Recorder
 from router.gateway.replies import structured
-from router.gateway.routing import Routing, check_call, with_attributes
+from router.gateway.routing import READ_ONLY, Routing, check_call, with_attributes
 from router.model.caller import Caller
 from router.model.clock import Clock
-from router.model.errors import ApprovalRequired, AuditUnavailable, Denied, RateLimited, RouterError, UpstreamFailed
+from router.model.errors import (
+    ApprovalRequired,
+    AuditUnavailable,
+    ConfirmationRequired,
+    Denied,
+    RateLimited,
+    RouterError,
+    UpstreamFailed,
+)
 from router.model.options import Options
 from router.model.results import Attempt, CallResult, Preview
 from router.model.runs import RunScope
@@ -87,6 +96,7 @@ class Gateway:
         self._stand_in: StandIn | None = None
         self._clock = clock
         self._approvals = ApprovalStore(database, audit, webhook, settings.approvals, clock, settings.policy.run_window)
+        self.confirmations = ConfirmationStore(database, audit, settings.agent.confirm_within, clock)
         self._keys = IdempotencyStore(database, audit, clock)
         self._continuations = Continuations(audit)
         self.privacy = Privacy(TokenStore(database, audit, settings.privacy, clock), Seals(audit))
@@ -112,7 +122,7 @@ class Gateway:
             target = call.access.look_up(call.approved_request.operation if call.approved_request else call.name)
             check_call(call, target)
             call = self.privacy.resolve(call)
-            call, finished = self._keys.claim(call, target)
+            call, finished = self._keys.claim(_keyed_for_confirmation(call, target), target)
             if finished:
                 result = self._keys.first_result(call, finished, self._routing.authorize_repeat)
             else:
@@ -120,8 +130,8 @@ class Gateway:
                     result = self._try_providers(call, self._routes(call, target))
                 self._keys.keep(call, result)
         except RouterError as error:
-            if call.run.model_run and _was_stopped(call, error):
-                self._approvals.hold_further_writes(call.caller, call.run, call.writers(target))
+            if call.asking_run.model_run and _was_stopped(call, error):
+                self._approvals.hold_further_writes(call.caller, call.asking_run, call.writers(target))
             self._recorder.record_refusal(call, target if isinstance(target, Entry) else None, error)
             error.details |= {"audit_id": call.id, "attempts": tuple(call.history.attempts)}
             self.privacy.mask_error(call, error)
@@ -150,6 +160,14 @@ class Gateway:
         resolved = self._approvals.resolved_in(approval_id)
         return None if resolved is None else self.privacy.approvers_words(caller, run, reason, call_id, resolved)
 
+    def send_confirmed(
+        self, access: CallerAccess, write: ConfirmedWrite, run: RunScope, timeout_s: float | None
+    ) -> CallResult:
+        """Make the call that a user confirmed. Policy is checked again, and may ask for an approval."""
+        if approval_id := write.stored["approval"]:
+            return self.resume(access, approval_id, run, timeout_s)
+        return self.call(write.call(access, run, self._deadline(timeout_s, run)))
+
     def _try_providers(self, call: Call, routes: Sequence[Route]) -> CallResult:
         """Give every provider its turn, and then retry those for which that is safe.
 
@@ -165,6 +183,10 @@ class Gateway:
                 ending = self._call_provider(call, provider, time_share=1 if is_last else 0.5)
                 if isinstance(ending, CallResult):
                     return ending
+                if isinstance(ending.error, ConfirmationRequired):
+                    assert provider.request
+                    over_total = ending.error.details["over_total"]
+                    raise self.confirmations.ask(call, replace(provider.request, over_total=over_total))
                 if provider.route.writes and isinstance(ending.error, ApprovalRequired):
                     raise self._ask_for_approval(call, provider, ending.error)
                 if ending.error.details.get("cause") == totals.CAUSE:
@@ -239,10 +261,15 @@ class Gateway:
         Raises a RouterError if the request is refused before its intent is recorded.
         """
         entry = request.route.entry
-        if request.needs_approval:
-            # Nobody is asked to approve what is suspended, or what a total denies.
+        needs_confirmation = request.route.writes and call.run.writes == "confirm" and not call.confirmed
+        if needs_confirmation and call.unsettled:
+            raise call.unsettled
+        if needs_confirmation or request.needs_approval:
+            # Nobody is asked to confirm or approve what is suspended, or what a total denies.
             self._admission.check_suspensions(call, entry)
             over_total = self._admission.over_total(call, request)
+            if needs_confirmation:
+                raise ConfirmationRequired(f"{entry.operation.id} needs the user's consent.", over_total=over_total)
             raise ApprovalRequired(f"{entry.operation.id} needs a person's approval.", over_total=over_total)
         if request.route.writes:
             timeout_s = min(timeout_s, time_to_send_s(call, entry, self._clock.now()))
@@ -388,8 +415,19 @@ class Gateway:
         return [provider for provider in waits if provider not in later], later
 
 
+def _keyed_for_confirmation(call: Call, target: Entry | Capability) -> Call:
+    """Give a write that will wait for confirmation a key of its own, so that confirming twice sends it once."""
+    if call.run.writes != "confirm" or call.approved_request or call.options.idempotency_key:
+        return call
+    if not call.writers(target):
+        return call
+    return replace(call, options=call.options.model_copy(update={"idempotency_key": new_id()}))
+
+
 def _was_stopped(call: Call, error: RouterError) -> bool:
     """Say whether a call was held or denied, which for a capability may be followed by another provider's error."""
+    if error.details.get("cause") == READ_ONLY:
+        return False
     was_denied = any(attempt.outcome == Denied.code for attempt in call.history.attempts)
     return was_denied or isinstance(error, ApprovalRequired | Denied)
 

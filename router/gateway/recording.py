@@ -134,7 +134,8 @@ class Recorder:
     def record_refusal(self, call: Call, entry: Entry | None, error: RouterError) -> None:
         """Record why a call failed, unless its other records say so already."""
         history = call.history
-        is_explained = history.approval_requested or (history.requests and not history.passed_over)
+        is_waiting = history.approval_requested or history.confirmation_requested
+        is_explained = is_waiting or (history.requests and not history.passed_over)
         if is_explained or isinstance(error, AuditUnavailable):
             return
         if entry:

@@ -23,6 +23,8 @@ from router.model.errors import Denied, InvalidArguments, RouterError, UnknownOp
 from router.model.governance import Decision
 from router.model.vocabulary import Capability
 
+READ_ONLY = "read_only"
+"""The cause of a denial in a run that may change nothing."""
 _CALLERS_LIMITS = {"max_cost", "max_latency_ms", "max_data_delay", "licenses"}
 
 
@@ -42,7 +44,8 @@ class Routing:
         if isinstance(target, Capability):
             return self.ordered(call, self._provider_routes(call, target))
         if call.approved_request:
-            route = _route_to(call, target, "a person approved this very request")
+            why = "a person approved this very request" if call.approval else "the user confirmed this very request"
+            route = _route_to(call, target, why)
             return [replace(route, stored=call.approved_request, approval=call.approval)]
         named = [Route(entry=entry, why="named by the caller") for entry in of_named_issuer(call, [target])]
         return self.ordered(call, named) if _CALLERS_LIMITS & call.options.model_fields_set else named
@@ -64,6 +67,8 @@ class Routing:
     def authorize(self, call: Call, route: Route) -> AuthorizedRequest:
         """Build and validate a route's request, and ask policy about it. Raises if it is invalid or denied."""
         entry, now = route.entry, self._clock.now()
+        if route.writes and call.run.writes == "never":
+            raise _no_writes(entry.operation.id)
         if route.stored:
             prepared = prepare(entry, call.access, route.stored.arguments, now, bound=route.stored.bound)
         else:
@@ -75,7 +80,8 @@ class Routing:
         if entry.config.pagination:
             check_position(entry, prepared, entry.config.pagination)
         decision = require_permission(call, entry, prepared.facts)
-        needs_approval = route.stored is None and (
+        # A user's confirmation is no approval, and a write that goes again has had any that it needed.
+        needs_approval = not (route.approval or call.earlier) and (
             decision.verdict == "needs_approval" or self._approvals.is_held(call, entry)
         )
         return AuthorizedRequest(route=route, prepared=prepared, decision=decision, needs_approval=needs_approval)
@@ -202,6 +208,10 @@ def of_named_issuer(call: Call, providers: list[Entry]) -> list[Entry]:
 
 def check_call(call: Call, target: Entry | Capability) -> None:
     """Refuse a call to an operation that is hidden from its caller, or with arguments that cannot be recorded."""
+    if call.run.writes == "never":
+        entries = [target] if isinstance(target, Entry) else call.revision.providers(target.name)
+        if {entry.operation.effect for entry in entries if call.access.policy_shows(entry)} == {"write"}:
+            raise _no_writes(call.name)
     if isinstance(target, Entry) and not call.access.sees_entry(target):
         decision = call.decide(target, {})
         # Whoever resumes an approval has been told of the operation already.
@@ -223,6 +233,11 @@ def require_permission(call: Call, entry: Entry, facts: Mapping[str, Any]) -> De
 
 def no_provider(capability: str) -> RouterError:
     return UnknownOperation(f"No API provides {capability}.", hint="Use find to get an operation instead.")
+
+
+def _no_writes(name: str) -> Denied:
+    hint = "Tell the user that nothing can be changed here. The host chooses that, with `writes`."
+    return Denied(f"{name} is a write, and this run may only read.", hint=hint, cause=READ_ONLY)
 
 
 def _denial(entry: Entry, decision: Decision) -> Denied:

@@ -135,6 +135,13 @@ class Cancelled(RouterError):
     default_hint = "Make the call again if it is still wanted."
 
 
+class ConfirmationRequired(RouterError):
+    """The user must confirm the write, by its `confirmation_id`. Nothing was sent."""
+
+    code = "confirmation_required"
+    default_hint = "Show the user the request. If they agree, the host passes its id to `confirm`."
+
+
 class NoPlan(RouterError):
     """Nothing that the caller may use leads from what it has to what it wants."""
 

@@ -133,6 +133,7 @@ class Problem:
     approval_id: str | None = None
     audit_id: str | None = None
     """The id of the call that failed, if one was made."""
+    confirmation_id: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

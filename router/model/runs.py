@@ -25,6 +25,10 @@ def directed_by_a_model(conversation_id: str) -> Iterator[None]:
         _CONVERSATION.reset(token)
 
 
+def stricter(one: WriteMode, other: WriteMode) -> WriteMode:
+    return max(one, other, key=("allow", "confirm", "never").index)
+
+
 class CallCount:
     """The calls that a run may still make. The threads of a plan share it."""
 

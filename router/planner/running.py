@@ -19,6 +19,8 @@ from router.planner.issuing import Issuing
 from router.planner.ordering import predecessors
 from router.planner.planning import Planner
 
+_WAITING = ("approval_required", "confirmation_required")
+
 
 @dataclass
 class _StepState:
@@ -40,7 +42,7 @@ class _StepState:
 
     @property
     def waits(self) -> bool:
-        return self.question is not None or any(problem.code == "approval_required" for problem in self.problems)
+        return self.question is not None or any(problem.code in _WAITING for problem in self.problems)
 
     @property
     def failed(self) -> bool:
@@ -177,6 +179,7 @@ class Runner:
                 inputs=inputs,
                 approval_id=approval_id,
                 audit_id=error.details.get("audit_id"),
+                confirmation_id=error.details.get("confirmation_id"),
             )
         return StepResult(
             inputs=inputs,

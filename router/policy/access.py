@@ -32,9 +32,12 @@ class CallerAccess:
         *,
         draft: Policy | None = None,
         recall: Callable[[Revision], CallContext] | None = None,
+        hides_writes: bool = False,
     ) -> None:
         """Judge by the revision's rules, or by those of `draft`. `recall` says what the caller's run has read."""
         self._recall = recall
+        self.hides_writes = hides_writes
+        """True in a run that may change nothing, whatever policy allows."""
         self.revision = revision
         self.policy = draft or policy_of(revision, environment)
         self.caller = caller
@@ -48,6 +51,8 @@ class CallerAccess:
 
     def sees_id(self, operation_id: str, read: Callable[[], Operation]) -> bool:
         """Do what `sees` does, but call `read` for the operation only if its resource key is not cached."""
+        if self.hides_writes and read().effect == "write":
+            return False
         if self.policy.hides_nothing:
             return True
         if (resource_key := self._cache.get(operation_id)) is None:
@@ -56,6 +61,10 @@ class CallerAccess:
 
     def sees_entry(self, entry: Entry) -> bool:
         """Return whether the caller may discover an entry, which may be pinned to an older version."""
+        return not (self.hides_writes and entry.operation.effect == "write") and self.policy_shows(entry)
+
+    def policy_shows(self, entry: Entry) -> bool:
+        """Return whether policy lets the caller discover an entry, even if its run does not."""
         if self.policy.hides_nothing:
             return True
         return all(
@@ -162,14 +171,14 @@ class PastRevisionAccess(CallerAccess):
     """A caller's access to an earlier revision, by today's rules. An API hidden since is hidden in the past too."""
 
     def __init__(self, revision: Revision, today: CallerAccess, environment: str) -> None:
-        super().__init__(revision, today.caller, environment, draft=today.policy)
+        super().__init__(revision, today.caller, environment, draft=today.policy, hides_writes=today.hides_writes)
         self._today = today
 
     def sees_id(self, operation_id: str, read: Callable[[], Operation]) -> bool:
-        if self.policy.hides_nothing:
-            return True
         if not super().sees_id(operation_id, read):
             return False
+        if self.policy.hides_nothing:
+            return True
         then = read()
         pinned = self._today.revision.entry(f"{then.api}@{then.version}/{operation_id.partition('/')[2]}")
         return pinned is None or self._today.sees_entry(pinned)

@@ -18,6 +18,7 @@ from router.facade.toolbox import Toolbox
 from router.model.clock import Clock
 from router.model.errors import Denied, RateLimited, Unauthenticated
 from router.model.identity import Identity, Role
+from router.model.results import WriteMode
 from router.model.runs import RunScope
 from router.model.units import Rate
 from router.server.authentication import Authenticator
@@ -169,9 +170,18 @@ async def _toolbox(
         str | None,
         Header(description="Names one try at a run's question. A later try gets the first results of its writes."),
     ] = None,
+    router_writes: Annotated[
+        WriteMode, Header(description="`never` hides and refuses writes. `confirm` stores each, and sends none.")
+    ] = "allow",
 ) -> Toolbox:
     trace_id = trace_id_of(request.headers.get("traceparent"))
-    run = RunScope(router_run_id, trace_id, model_run=router_model_run, ask_id=router_run_id and router_ask_id)
+    run = RunScope(
+        router_run_id,
+        trace_id,
+        model_run=router_model_run,
+        ask_id=router_run_id and router_ask_id,
+        writes=router_writes,
+    )
     return Toolbox(services, identity.caller, run)
 
 

@@ -16,6 +16,7 @@ _STATUS = {
     "unauthenticated": 401,
     "denied": 403,
     "approval_required": 403,
+    "confirmation_required": 403,
     "not_found": 404,
     "unknown_operation": 404,
     "conflict": 409,

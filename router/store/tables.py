@@ -304,6 +304,22 @@ approvals = Table(
     Column("progress", LargeBinary),
 )
 
+# `state` is pending, confirmed or rejected. `request` is encrypted, and is null once rejected or erased.
+confirmations = Table(
+    "confirmations",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("state", Text, nullable=False),
+    Column("agent", Text, nullable=False),
+    Column("user_id", Text),
+    Column("operation", Text, nullable=False),
+    Column("call_id", Text, nullable=False, index=True),
+    Column("run_id", Text),
+    Column("request", LargeBinary),
+    Column("created_at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
+)
+
 # `body` is router.model.identity.ApiKey, as JSON.
 api_keys = Table(
     "api_keys",

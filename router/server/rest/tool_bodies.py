@@ -7,7 +7,7 @@ from pydantic import Field, PlainValidator, StrictBool, StrictInt, model_validat
 from router.exact import exactjson, typed
 from router.model.options import Options, check_options
 from router.model.plans import Execution, Plan, PlanPreference
-from router.model.results import WriteMode
+from router.model.results import AnswerStatus, WriteMode
 from router.server.rest.common import Body, typed_model
 
 
@@ -72,6 +72,14 @@ class ResumeBody(Body):
     timeout_s: Seconds | None = None
 
 
+class ConfirmationBody(Body):
+    confirmation_id: str
+
+
+class ConfirmBody(ConfirmationBody):
+    timeout_s: Seconds | None = None
+
+
 class ApprovalStatusBody(Body):
     approval_id: str
 
@@ -107,6 +115,7 @@ class AskBody(Body):
 class ReportedQuestion(Body):
     model: ModelName | None
     question: str | None
+    writes: WriteMode = "allow"
 
 
 class ReportedAnswer(TypedBody):
@@ -114,6 +123,7 @@ class ReportedAnswer(TypedBody):
     outcome: str = Field(description="`ok`, or an error's code.")
     steps: list[str | None] | None = Field(default=None, description="The code of each. Null if too much to send.")
     answer: Any = None
+    status: AnswerStatus = "answered"
 
 
 class SchemaBody(Body):

@@ -11,7 +11,7 @@ from router.facade import reported_runs
 from router.model import graph
 from router.model.governance import ApprovalStatus
 from router.model.plans import Execution, Plan
-from router.model.results import Answer, CallResult, Description, Page, Preview, Selection
+from router.model.results import Answer, CallResult, Confirmation, Description, Page, Preview, Selection
 from router.server.access import Agent, TheServices, TheTools
 from router.server.rest import common
 from router.server.rest import tool_bodies as bodies
@@ -30,6 +30,8 @@ class Whoami:
     """For a client that runs the agent itself."""
     prompt_context: str
     """For that agent's system prompt: the date, and the attributes that settings allow."""
+    refuse_unsupported: bool
+    """Whether such a client fails a step whose answer has an unsupported figure."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,11 @@ class Entities:
 @dataclass(frozen=True)
 class Recorded:
     audit_id: str
+
+
+@dataclass(frozen=True)
+class Dropped:
+    confirmation_id: str
 
 
 @dataclass(frozen=True)
@@ -78,6 +85,7 @@ def whoami(identity: Agent, tools: TheTools, services: TheServices) -> Response:
             expires_at=identity.expires_at,
             agent_limits=settings.model_dump(include={"max_steps", "max_calls", "timeout_s"}),
             prompt_context=tools.prompt_context(),
+            refuse_unsupported=settings.refuse_unsupported,
         )
     )
 
@@ -116,6 +124,25 @@ def dry_run(tools: TheTools, body: bodies.CallBody) -> Response:
 def resume(tools: TheTools, body: bodies.ResumeBody) -> Response:
     """Make a call that was approved."""
     return _answer(tools.resume(body.approval_id, timeout_s=body.timeout_s))
+
+
+@_route("/confirm", CallResult)
+def confirm(tools: TheTools, body: bodies.ConfirmBody) -> Response:
+    """Send exactly the write that the user has confirmed. It is for the host: never offer it to a model."""
+    return _answer(tools.confirm(body.confirmation_id, timeout_s=body.timeout_s))
+
+
+@_route("/reject", Dropped)
+def reject(tools: TheTools, body: bodies.ConfirmationBody) -> Response:
+    """Drop a write that waits for confirmation."""
+    tools.reject(body.confirmation_id)
+    return _answer(Dropped(body.confirmation_id))
+
+
+@_route("/confirmation", Confirmation)
+def confirmation(tools: TheTools, body: bodies.ConfirmationBody) -> Response:
+    """A write that still waits for confirmation, with real values. It is for the host."""
+    return _answer(tools.confirmation(body.confirmation_id))
 
 
 @_route("/approval-status", ApprovalStatus)
@@ -163,7 +190,9 @@ def report_question(tools: TheTools, body: bodies.ReportedQuestion) -> Response:
 @_route("/reported/answer", Recorded)
 def report_answer(tools: TheTools, body: bodies.ReportedAnswer) -> Response:
     """Record, as the client's word, how that run ended."""
-    return _answer(Recorded(reported_runs.record_answer(tools, body.model, body.outcome, body.steps, body.answer)))
+    return _answer(
+        Recorded(reported_runs.record_answer(tools, body.model, body.outcome, body.steps, body.answer, body.status))
+    )
 
 
 @_route("/graph/card", graph.DatasetCard, "GET")
