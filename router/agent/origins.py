@@ -79,9 +79,11 @@ class CodeReader:
                 self._assign(target, self._of(value), condition)
             case ast.AugAssign(target, op, value):
                 step = self._of(value) | (condition or Origin())
-                # A counter's start and step are not its result, but the words added to a text stay in it.
-                is_count = step.uses_reply and isinstance(target, ast.Name) and not _has_text(value)
-                total = Origin(uses_reply=True) if is_count else _combined(self._of(target), op, step)
+                total = _combined(self._of(target), op, step)
+                if step.uses_reply:
+                    # The start of a total and the step of a counter are not its result.
+                    is_counter = isinstance(value, ast.Constant) and isinstance(value.value, int)
+                    total = Origin(True, total.written - {Decimal(0)} - (step.written if is_counter else set()))
                 self._assign(target, total, None)
             case ast.For(target, source):
                 self._assign(target, origin := self._of(source), None)
@@ -175,12 +177,6 @@ def _union(origins: Iterable[Origin]) -> Origin:
     for origin in origins:
         whole |= origin
     return whole
-
-
-def _has_text(node: ast.expr) -> bool:
-    if isinstance(node, ast.BinOp):
-        return _has_text(node.left) or _has_text(node.right)
-    return isinstance(node, ast.JoinedStr | ast.List) or isinstance(getattr(node, "value", None), str)
 
 
 def _combined(left: Origin, op: ast.operator, right: Origin) -> Origin:

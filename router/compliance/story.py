@@ -257,6 +257,14 @@ class CallHistory:
     def _linked(self, record: Record, followed: set[str]) -> Iterator[str]:
         yield from (record.details[name] for name in ("first", "by_call") if record.details.get(name))
         yield from record.details.get("parts", {}).values()
+        if (confirmation_id := record.details.get("confirmation")) and confirmation_id not in followed:
+            followed.add(confirmation_id)
+            of_run = self.audit.records(kind=("intent", "refusal"), run_id=record.run_id, api=record.api)
+            yield from (
+                other.call_id
+                for other in of_run
+                if other.call_id and other.details.get("confirmation") == confirmation_id
+            )
         approval_id = record.details.get("approval")
         if approval_id and approval_id not in followed and (asking := self._approval_request(approval_id)):
             followed.add(approval_id)

@@ -150,7 +150,7 @@ def test_an_approved_write_that_no_user_confirmed_stops_too(bank, payee):
 def test_another_process_confirms_and_a_lost_reply_is_not_sent_again(bank, payee):
     confirmation = waiting(bank.tools, pay(50))
     bank.restart()
-    payee.script(hang_up)
+    payee.answers(hang_up)
 
     for _ in range(2):
         with refused("outcome_unknown"):
@@ -186,7 +186,7 @@ def test_the_model_cannot_forge_a_line_of_the_text(bank, payee):
 def test_the_user_sees_real_values_and_the_model_does_not(bank):
     iban = "GB82WEST12345698765432"
     people = {"/payee": {"get": operation("payee")}}
-    bank.add("people", people, personal={"iban": "account_number"}).script(reply({"iban": iban}))
+    bank.add("people", people, personal={"iban": "Iban"}).answers(reply({"iban": iban}))
     payee = bank.add("pay", PAY)
     model = ScriptedModel(
         "to = call_api('people/payee')['data']['iban']\nprint(to)", "call_api('pay/pay', {'body': {'to': to}})"
@@ -213,12 +213,13 @@ def test_the_user_sees_real_values_and_the_model_does_not(bank):
         ([READ + "x = Decimal('950')\nprint(x, rows)", "final_answer({'balance': x, 'rows': rows})"], ("950",)),
         ([READ + "fee = 900 + 50\nfinal_answer(f\"{rows[0]['amount']} less {fee}\")"], ("950",)),
         ([READ + "final_answer(r['data'].get('balance', 950))"], ("950",)),
+        ([READ + "text = 'Fee 950, '\nfor row in rows:\n    text += str(row)\nfinal_answer(text)"], ("950",)),
         ([READ + "def total():\n    return 950\nfinal_answer([total(), rows])"], ("950",)),
     ],
 )
 @pytest.mark.slow
 def test_figures_that_nothing_supports_are_listed(bank, steps, unsupported):
-    bank.add("quotes", QUOTE).script(reply(ROWS))
+    bank.add("quotes", QUOTE).answers(reply(ROWS))
 
     assert bank.tools.ask("Do I have 77?", model=ScriptedModel(*steps)).unsupported == unsupported
 
@@ -226,7 +227,7 @@ def test_figures_that_nothing_supports_are_listed(bank, steps, unsupported):
 @pytest.mark.slow
 def test_a_setting_fails_the_step_of_an_invented_figure_for_a_remote_client_too(bank):
     bank.configure("[agent]\nrefuse_unsupported = true")
-    bank.add("quotes", QUOTE).script(reply(ROWS), reply(ROWS))
+    bank.add("quotes", QUOTE).answers(reply(ROWS), reply(ROWS))
 
     with serving(bank.router) as served, Router.connect(served.url, served.token("agent")) as remote:
         for tools in (bank.tools, remote.toolbox()):
