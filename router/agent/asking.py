@@ -22,11 +22,7 @@ from router.model.tools import Tools
 
 _MISMATCHES_SHOWN = 10
 _NEEDS_MODEL = "Only a model can shape an answer: name one under [agent] in router.toml, or give no `answer_type`."
-_ABOUT_WRITES = {
-    "allow": "",
-    "confirm": "Make a write that the user asks for without asking first: the router has them confirm it.",
-    "never": "You can only read. If the user asks for a change, decline.",
-}
+_READ_ONLY = "You can only read. If the user asks for a change, decline."
 
 
 class AskTools(Tools, Protocol):
@@ -209,7 +205,7 @@ def _ask_model(
         settings=settings,
         toolset=toolset,
         summary=summary,
-        context=f"{context}\n{_ABOUT_WRITES[request.writes]}".strip(),
+        context=f"{context}\n{_READ_ONLY}".strip() if request.writes == "never" else context,
         history=request.history,
         known=request.known,
         check_answer=partial(request.check_masked, unmask=unmask),

@@ -12,6 +12,7 @@ import pytest
 
 from router.agent import run_agent
 from router.agent.definitions import define_tools
+from router.agent.endings import define_endings
 from router.agent.prompt import MAX_CHARS, summarise, system_prompt
 from router.config.settings import AgentSettings
 from router.exact import exactjson
@@ -192,7 +193,7 @@ def test_a_question_and_a_model_are_needed(question, model):
 
 def test_the_model_gets_our_short_prompt():
     model = ScriptedModel("final_answer(0)")
-    prompt = system_prompt(define_tools(OneReply()), max_steps=8)
+    prompt = system_prompt([*define_tools(OneReply()), *define_endings(str)], max_steps=8)
 
     ask(OneReply(), model)
 
@@ -207,7 +208,7 @@ def test_the_prompt_is_under_1500_tokens_whatever_the_catalog():
             return Page(kind="domains", items=dict.fromkeys(names, "words " * 500), next_offset=50)
 
     summary = summarise(Vast())
-    fixed = system_prompt(define_tools(Vast()), max_steps=100)
+    fixed = system_prompt([*define_tools(Vast()), *define_endings(str)], max_steps=100)
 
     assert summary.startswith("Domains and their APIs: x0-9z (x0-9z, ")
     assert summary.endswith("and more.")
