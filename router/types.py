@@ -89,7 +89,6 @@ from router.model.options import CallOptions
 from router.model.plans import Edge, Execution, Plan, PlanStep, Problem, Question, StepResult
 from router.model.results import (
     Answer,
-    AnswerStatus,
     Api,
     Attempt,
     CallResult,
@@ -108,14 +107,13 @@ from router.model.results import (
     Source,
     Step,
     Table,
-    WriteMode,
+    Write,
 )
 from router.model.units import Money
 
 __all__ = [
     "Activity",
     "Answer",
-    "AnswerStatus",
     "Api",
     "ApiKey",
     "ApiKeys",
@@ -245,5 +243,5 @@ __all__ = [
     "Verification",
     "VersionInfo",
     "VersionLine",
-    "WriteMode",
+    "Write",
 ]
