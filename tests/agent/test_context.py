@@ -148,3 +148,9 @@ def test_a_remote_agent_has_the_same_context(bank):
             assert tools.find("list my bank accounts").candidates[0].operation.api == "british"
             tools.call_api("CustomerAccounts")
     assert british.requests[0].query == {"by": "C-1042"}
+
+
+def test_the_date_and_the_instructions_are_not_invented_figures(bank):
+    model = ScriptedModel("final_answer('On 2031-03-04 the fee is 12.50, not 99.75.')")
+    answer = bank.tools.ask("What is the fee?", model=model, instructions="The fee is 12.50.")
+    assert list(answer.unsupported) == ["99.75"]

@@ -137,3 +137,22 @@ def test_over_mcp_a_handle_outlasts_its_request_and_is_its_callers_alone(bank, a
         assert "unknown" in over_mcp(other, "archive/whole", body=handle)["message"]
         over_mcp(own, "archive/whole", body=handle)
     assert [request.body for request in archive.requests] == [PDF]
+
+
+def test_an_upload_that_waits_for_confirmation_is_sent_whole_after_a_restart(bank, archive):
+    bank.add("bank", DOWNLOAD, **MARKED).answers(download(PDF, "application/pdf"))
+    model = ScriptedModel("call_api('archive/form', {'body': {'document': call_api('bank/statement')['data']}})")
+    answer = bank.tools.ask("File my statement", model=model, writes="confirm")
+    assert "march.pdf" in answer.confirmation.text
+    assert len(answer.confirmation.text) < 1000
+    bank.restart()
+    bank.tools.confirm(answer.confirmation.id)
+    assert PDF in archive.requests[0].body
+
+
+def test_a_file_with_a_class_that_policy_withholds_has_no_handle(bank):
+    rule = '@id("hidden") forbid (principal, action == Action::"reveal", resource);'
+    bank.prod(EVERYONE, rule, bank=(DOWNLOAD, MARKED))
+    bank.provider("bank").answers(download(PDF, "application/pdf"))
+    got = call(Dispatcher(bank.tools), "bank/statement")
+    assert (got["data"], "file" in got) == (None, False)
