@@ -13,6 +13,7 @@ from router.audit.records import Record
 from router.audit.retention import Erasure
 from router.audit.verification import Fault, Verification
 from router.client.asynchronous import AsyncToolbox
+from router.client.conversation import RemoteConversation
 from router.client.graph import RemoteGraph
 from router.client.remote import RemoteRouter
 from router.client.toolbox import RemoteToolbox
@@ -21,6 +22,7 @@ from router.compliance.standing import Standing
 from router.credentials.signers import Signing
 from router.exact.typed import File
 from router.facade.compliance import Compliance
+from router.facade.conversation import Conversation
 from router.facade.graph_tools import GraphTools
 from router.facade.limits import Limits
 from router.facade.notebook import Notebook
@@ -56,6 +58,7 @@ from router.model.compliance import (
 )
 from router.model.compliance import Change as SimulatedChange
 from router.model.compliance import Finding as ReplayFinding
+from router.model.conversations import Pending, Turn
 from router.model.evaluation import Evaluation, Miss
 from router.model.governance import Approval, ApprovalStatus, Consent, Decision, PolicyReport, Rejection, Suspension
 from router.model.graph import (
@@ -143,6 +146,7 @@ __all__ = [
     "Condition",
     "Confirmation",
     "Consent",
+    "Conversation",
     "DatasetCard",
     "DatasetSchema",
     "Decision",
@@ -187,6 +191,7 @@ __all__ = [
     "OperationSheet",
     "Overview",
     "Page",
+    "Pending",
     "Plan",
     "PlanStep",
     "Policies",
@@ -202,6 +207,7 @@ __all__ = [
     "Rejected",
     "Rejection",
     "Relation",
+    "RemoteConversation",
     "RemoteGraph",
     "RemoteRouter",
     "RemoteToolbox",
@@ -239,6 +245,7 @@ __all__ = [
     "Table",
     "Tie",
     "Toolbox",
+    "Turn",
     "Usage",
     "Verification",
     "VersionInfo",

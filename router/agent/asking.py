@@ -12,6 +12,7 @@ from router.agent.graph_definitions import GRAPH_GUIDANCE, define_graph_tools
 from router.agent.models import model_name
 from router.agent.prompt import Toolset, summarise
 from router.agent.run import run_agent
+from router.agent.turns import RememberingTools, TurnMemory
 from router.agent.writes import WatchedWrites
 from router.config.settings import AgentSettings
 from router.exact import exactjson
@@ -47,8 +48,7 @@ class AskRecorder(Protocol):
 class AskRequest:
     """The checked arguments of one `ask`. `answer_type` is anything that pydantic can validate, or None.
 
-    `instructions` are the host's. `history` is what earlier turns said, already masked.
-    `known` is the part of that whose figures an answer may repeat, and by default is all of it.
+    `instructions` are the host's. `memory` is set for a turn of a conversation.
     """
 
     def __init__(
@@ -60,8 +60,7 @@ class AskRequest:
         on_step: Callable[[Step], object] | None,
         instructions: str | None = None,
         writes: WriteMode = "allow",
-        history: str = "",
-        known: Sequence[Any] | None = None,
+        memory: TurnMemory | None = None,
     ) -> None:
         if not isinstance(instructions, str | None):
             raise InvalidArguments("`instructions` is not text.", hint="Pass the house rules as one string.")
@@ -74,8 +73,10 @@ class AskRequest:
         self.on_step = on_step
         self.instructions = instructions
         self.writes = writes
-        self.history = history
-        self.known = [instructions, history if known is None else known]
+        self.memory = memory
+        self.history = memory.briefing.history if memory else ""
+        self.earlier_questions = memory.briefing.questions if memory else ()
+        self.known = [instructions, self.earlier_questions, memory.briefing.known if memory else ()]
         try:
             self._adapter: TypeAdapter[Any] | None = None if answer_type is None else TypeAdapter(answer_type)
             self.answer_schema = exactjson.text(self._adapter.json_schema()) if self._adapter else None
@@ -157,7 +158,12 @@ def ask(
     """
     name = None if model is None else model_name(model)
     recorder.asked(name, request.question)
-    watched = WatchedWrites(tools)
+    memory = request.memory
+    if memory:
+        memory.has_begun = True
+    # Without a model nothing is masked, so nothing of such a turn is kept for a later model.
+    remembers = memory and model is not None
+    watched = WatchedWrites(cast(AskTools, RememberingTools(tools, memory)) if memory and remembers else tools)
     with watched.listed_on_failure(run_id):
         try:
             if model is None and without_model:
@@ -167,10 +173,12 @@ def ask(
                 context = with_instructions(tools.prompt_context(), request.instructions)
                 answer = _ask_model(request, cast(AskTools, watched), model, run_id, settings, unmask, context)
                 answer = watched.completed(answer)
-            answer = replace(answer, answer=unmask(answer.answer))
+            masked, answer = answer.answer, replace(answer, answer=unmask(answer.answer))
             if watched.confirmation_id:
                 waiting = confirmation(watched.confirmation_id)
                 answer = replace(answer, answer=waiting.text, confirmation=waiting)
+            if memory:
+                memory.masked_answer, memory.real_answer = masked if remembers else None, answer.answer
             typed_answer = request.typed(answer)
         except RouterError as error:
             recorder.failed(name, error.code, error.details.get("steps", ()))
@@ -207,6 +215,7 @@ def _ask_model(
         summary=summary,
         context=f"{context}\n{_READ_ONLY}".strip() if request.writes == "never" else context,
         history=request.history,
+        earlier_questions=request.earlier_questions,
         known=request.known,
         check_answer=partial(request.check_masked, unmask=unmask),
         answer_schema=request.answer_schema,

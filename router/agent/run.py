@@ -26,6 +26,7 @@ def run_agent(
     summary: str = "",
     context: str = "",
     history: str = "",
+    earlier_questions: Sequence[str] = (),
     known: Sequence[Any] = (),
     check_answer: Callable[[Any], object] = lambda _: None,
     answer_schema: str | None = None,
@@ -48,9 +49,10 @@ def run_agent(
     from router.agent.code_agent import take_steps
 
     deadline = RunDeadline(settings.timeout_s)
+    users_words = "\n".join([*earlier_questions, question])
     toolset = toolset or Toolset(
         tools=define_tools(
-            tools, remaining_s=deadline.remaining_s, question=question, found_tokens=CODE_AGENT_FOUND_TOKENS
+            tools, remaining_s=deadline.remaining_s, question=users_words, found_tokens=CODE_AGENT_FOUND_TOKENS
         )
     )
     evidence = Evidence(toolset.tools, [question, context, known])

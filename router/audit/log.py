@@ -167,7 +167,7 @@ class AuditLog(Journal):
         kept_for = int(self._settings.audit.retention.seconds * 1_000_000)
         before = from_micros(max(to_micros(self._clock.now()) - kept_for, 0))
         event = Event(kind="expiry", actor=self._actor(actor), details={"before": before})
-        return Eraser(journal=self, database=self._database, event=event, before=before).run()
+        return Eraser(journal=self, database=self._database, event=event, before=before, now=self._clock.now()).run()
 
     def erase(
         self,

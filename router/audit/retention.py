@@ -26,6 +26,7 @@ from router.store.tables import (
     audit_terms,
     audit_values,
     confirmations,
+    conversations,
     idempotency,
     tokens,
 )
@@ -54,7 +55,7 @@ class Erasure:
     records: int = 0
     """How many records lost their personal values."""
     stored_calls: int = 0
-    """How many requests and results were removed from idempotency keys and approvals."""
+    """How many requests and results were removed from idempotency keys and approvals, and how many conversations."""
     held: int = 0
     """How many records kept theirs because of a legal hold on their user or customer."""
 
@@ -68,6 +69,7 @@ class _Held:
     """The records about held customers, of those up to `newest_seq`."""
     call_ids: frozenset[str] = frozenset()
     newest_seq: int = 0
+    run_ids: frozenset[str | None] = frozenset()
 
     def keeps_user(self, user: str | None) -> bool:
         return user is not None and any(hold.user == user for hold in self.in_force)
@@ -88,6 +90,8 @@ class Eraser:
     value: Scalar | None = None
     customer: CustomerHash | None = None
     before: datetime | None = None
+    now: datetime | None = None
+    """Set for an expiry, which also removes the conversations that have expired."""
 
     def run(self) -> Erasure:
         total, held = Erasure(), _Held()
@@ -115,6 +119,8 @@ class Eraser:
                 for table in _STORES:
                     names = self._to_clear(connection, table, free, stored, held, sweep=len(batch) < _BATCH)
                     stored_calls.update((table, name) for name in names)
+                names = self._conversations(connection, free, stored, held, sweep=len(batch) < _BATCH)
+                stored_calls.update((conversations, name) for name in names)
         return Erasure(records, len(stored_calls), kept)
 
     def _held(self) -> _Held:
@@ -128,7 +134,9 @@ class Eraser:
         search = CallSearch(self.database, self.journal.keys)
         found = [search.about(CustomerHash(key, hashed)) for hashed in hashes]
         seqs = frozenset(seq for about in found for seq in about.by_seq)
-        return _Held(in_force, seqs, frozenset(call for about in found for call in about.call_ids), newest_seq)
+        call_ids = frozenset(call for about in found for call in about.call_ids)
+        run_ids = frozenset(record.run_id for about in found for record in about.by_seq.values())
+        return _Held(in_force, seqs, call_ids, newest_seq, run_ids)
 
     def _batches(self) -> Iterator[tuple[list[tuple[int, Record]], list[_StoredCall]]]:
         """Yield at least one batch, so that an erasure that finds nothing is recorded too."""
@@ -158,15 +166,19 @@ class Eraser:
         if self.value is None:
             return
         phrase = Phrase(self.value)
-        for table in _STORES:
-            for name, *encrypted in self._stored_calls(table):
+        for table, columns in _STORES.items():
+            for name, *encrypted in self._stored_calls(table, columns):
                 opened = (self.journal.keys.decrypt(name, cell) for cell in encrypted if cell is not None)
                 if any(phrase.is_in(_personal_parts(call)) for call in opened):
                     yield table, name
+        for name, content in self._stored_calls(conversations, ("content",)):
+            if phrase.is_in(self.journal.keys.decrypt(name, content)):
+                yield conversations, name
 
-    def _stored_calls(self, table: Table) -> Iterator[Any]:
+    def _stored_calls(self, table: Table, columns: Sequence[str]) -> Iterator[Any]:
         name, last = _primary_key(table), ""
-        kept = select(name, *(table.c[column] for column in _STORES[table])).where(_is_filled(table))
+        kept = select(name, *(table.c[column] for column in columns))
+        kept = kept.where(or_(*(table.c[column].is_not(None) for column in columns)))
         while True:
             with self.database.read() as connection:
                 page = connection.execute(kept.where(name > last).order_by(name).limit(_REPLIES)).all()
@@ -209,7 +221,10 @@ class Eraser:
             for start in range(0, len(names), _BATCH):
                 chosen = _primary_key(table).in_(names[start : start + _BATCH])
                 connection.execute(update(table).where(chosen).values(dict.fromkeys(columns)))
-        done = Erasure(len(free), cleared, len(batch) - len(free))
+        names = self._conversations(connection, list(free.values()), stored, held, sweep=len(batch) < _BATCH)
+        for start in range(0, len(names), _BATCH):
+            connection.execute(delete(conversations).where(conversations.c.id.in_(names[start : start + _BATCH])))
+        done = Erasure(len(free), cleared + len(names), len(batch) - len(free))
         if self.customer:
             self._keep_other_customers(connection, self.customer, list(free.values()))
         event = replace(self.event, outcome="erased", details={**self.event.details, **vars(done)})
@@ -255,6 +270,34 @@ class Eraser:
         filled = select(_primary_key(table), table.c.call_id, table.c.user_id).where(chosen, _is_filled(table))
         found = connection.execute(filled).all()
         return [name for name, call_id, user in found if call_id not in held.call_ids and not held.keeps_user(user)]
+
+    def _conversations(
+        self,
+        connection: Connection,
+        records: Sequence[Record],
+        stored: Sequence[_StoredCall],
+        held: _Held,
+        *,
+        sweep: bool,
+    ) -> list[str]:
+        """Name the conversations that these records' runs belong to or that are listed, unless they are held.
+
+        Each goes whole, since any later turn may repeat what an earlier one read.
+        """
+        columns = conversations.c
+        runs = {(record.run_id, record.user) for record in records if record.run_id}
+        outright: ColumnElement[bool] = columns.id.in_([name for store, name in stored if store is conversations])
+        if sweep:
+            outright |= self._rest_of(conversations)
+        if sweep and self.now:
+            outright |= columns.expires_at <= to_micros(self.now)
+        query = select(columns.id, columns.run_id, columns.user_id, outright.label("outright"))
+        found = connection.execute(query.where(outright | columns.run_id.in_({run_id for run_id, _ in runs})))
+        return [
+            name
+            for name, run_id, user, is_outright in found
+            if (is_outright or (run_id, user) in runs) and run_id not in held.run_ids and not held.keeps_user(user)
+        ]
 
     def _rest_of(self, table: Table) -> ColumnElement[bool]:
         """Rows whose records had no values left. It reads the whole table, so only the last batch asks."""

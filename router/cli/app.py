@@ -8,7 +8,21 @@ from typing import Annotated
 
 import typer
 
-from router.cli import audit, catalog, controls, evidence, limits, mock, notes, plans, policy, review, serve, tools
+from router.cli import (
+    audit,
+    catalog,
+    chat,
+    controls,
+    evidence,
+    limits,
+    mock,
+    notes,
+    plans,
+    policy,
+    review,
+    serve,
+    tools,
+)
 from router.cli.output import echo, echo_error, logging_to_stderr
 from router.model.errors import RouterError
 
@@ -27,7 +41,7 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 _add("Try it", serve.demo, mock.mock)
 _add("Use the catalog", tools.find, tools.browse, tools.describe, tools.call, controls.resume, plans.plan, tools.ask)
-_add("Use the catalog", controls.confirm)
+_add("Use the catalog", chat.chat, controls.confirm)
 _add(
     "Keep the catalog",
     catalog.onboard,

@@ -215,7 +215,7 @@ def ask(
     """Have the agent answer a question, with the model that the settings name. A simple one needs no model."""
     tools = open_router(context).toolbox(make_caller(agent, user, roles, attributes))
     answer = tools.ask(
-        question, catalog=catalog, instructions=instructions, writes=writes, on_step=None if as_json else _echo_step
+        question, catalog=catalog, instructions=instructions, writes=writes, on_step=None if as_json else echo_step
     )
     if as_json:
         echo_json(answer)
@@ -237,7 +237,7 @@ def _echo_standing(answer: Answer) -> None:
         echo(line, err=True)
 
 
-def _echo_step(step: Step) -> None:
+def echo_step(step: Step) -> None:
     lines = [f"> {line}" for line in step.code.splitlines()]
     lines += [text.rstrip() for text in (step.output, step.error and f"error: {step.error}") if text]
     echo("\n".join(lines), err=True)

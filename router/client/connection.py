@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,10 +10,11 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from router.client.events import EventReader
 from router.config.access import LOOPBACK
 from router.exact import exactjson, typed
 from router.model.errors import InvalidArguments, InvalidSettings, OutcomeUnknown, RouterError, UpstreamFailed
-from router.model.results import Attempt, Step, Write
+from router.model.results import Answer, Attempt, Step, Write
 from router.transport import Channel, TlsMaterial, Transport, TransportError, UnusableTls, origin_of
 
 T = TypeVar("T")
@@ -37,10 +38,23 @@ class ServerConnection:
         self._transport = Transport()
         self._channel = Channel() if ca is None else Channel(tls=self._tls_with_ca(ca))
 
-    def request(self, route: str, kind: type[T], body: Mapping[str, Any] | None, headers: Mapping[str, str]) -> T:
-        """Send a GET, or a POST if there is a body, and decode the reply as `kind`. Raises the server's error."""
+    def request(
+        self,
+        route: str,
+        kind: type[T],
+        body: Mapping[str, Any] | None,
+        headers: Mapping[str, str],
+        on_step: Callable[[Step], object] | None = None,
+    ) -> T:
+        """Send a GET, or a POST if there is a body, and decode the reply as `kind`. Raises the server's error.
+
+        With `on_step`, the server is asked to stream the steps of an answer.
+        """
         content = None if body is None else encode(body)
         own = {"authorization": f"Bearer {self.token}", "content-type": "application/json"}
+        events = EventReader(lambda data: on_step(decode(data, Step))) if on_step else None
+        if events:
+            own |= {"accept": "text/event-stream, application/json", "accept-encoding": "identity"}
         try:
             reply = self._transport.send(
                 "GET" if body is None else "POST",
@@ -50,20 +64,24 @@ class ServerConnection:
                 timeout_s=self._timeout_for(body or {}),
                 max_bytes=_MAX_REPLY_BYTES,
                 channel=self._channel,
+                on_chunk=events.feed if events else None,
             )
         except TransportError as error:
             raise self._no_answer(route, str(error), sent=error.sent) from None
         try:
-            if reply.status == 200:
-                return decode(reply.body, kind)
-            refusal = error_of(reply.body)
+            name, content = (events and events.ending) or (b"answer" if reply.status == 200 else b"error", reply.body)
+            result = decode(content, kind) if name == b"answer" else error_of(content)
         except ValueError:
             # A proxy's 5xx may come after the server has acted.
             cause = f"the reply (HTTP {reply.status}) is not the router's"
             raise self._no_answer(route, cause, sent=not 400 <= reply.status < 500) from None
-        if reply.status == 500 and route in _MAY_WRITE:
-            raise self._no_answer(route, "it failed unexpectedly", sent=True) from refusal
-        raise refusal
+        if isinstance(result, RouterError):
+            if reply.status == 500 and _may_write(route):
+                raise self._no_answer(route, "it failed unexpectedly", sent=True) from result
+            raise result
+        if on_step and events and isinstance(result, Answer):
+            events.finish(result, on_step)
+        return result
 
     def close(self) -> None:
         self._transport.close()
@@ -74,7 +92,7 @@ class ServerConnection:
 
     def _no_answer(self, route: str, cause: str, *, sent: bool) -> RouterError:
         message = f"No answer from the router at {self._url}: {cause}."
-        if sent and route in _MAY_WRITE:
+        if sent and _may_write(route):
             hint = "It may have been carried out. Check the audit log, or repeat it only with its idempotency key."
             return OutcomeUnknown(message, hint=hint, attempts=())
         return UpstreamFailed(message, hint="Check the URL, the CA, and that `router serve` is running.", attempts=())
@@ -88,6 +106,10 @@ class ServerConnection:
         except (OSError, UnusableTls, ValueError, TypeError) as error:
             raise InvalidSettings(f"The CA cannot be used: {error}.", hint="Give a PEM file, or its text.") from None
         return tls
+
+
+def _may_write(route: str) -> bool:
+    return route.rpartition("/")[2] in _MAY_WRITE and not route.startswith("reported/")
 
 
 def _checked_url(url: str) -> str:
@@ -124,14 +146,14 @@ def encode(body: Mapping[str, Any]) -> bytes:
 
 def decode(body: bytes, kind: type[T]) -> T:
     """Decode a reply as `kind`. Raises ValueError if it does not fit."""
-    return _convert(_restored(body), kind)  # type: ignore[no-any-return]
+    return convert(_restored(body), kind)  # type: ignore[no-any-return]
 
 
 def error_of(body: bytes) -> RouterError:
     """Rebuild an error from its problem details. Raises ValueError if they are not the router's."""
     problem = _restored(body)
     try:
-        details = {name: _convert(value, _DETAILS.get(name, Any)) for name, value in problem["details"].items()}
+        details = {name: convert(value, _DETAILS.get(name, Any)) for name, value in problem["details"].items()}
         # A subclass that shares its parent's code comes after it.
         kind = next((known for known in error_kinds() if known.code == problem["code"]), RouterError)
         return kind(problem["detail"], hint=problem["hint"], **details)
@@ -152,7 +174,7 @@ def _restored(body: bytes) -> Any:
     return typed.restored(plain, plain.pop("types", ()))
 
 
-def _convert(plain: Any, kind: Any) -> Any:
+def convert(plain: Any, kind: Any) -> Any:
     try:
         return msgspec.convert(plain, kind, builtin_types=(Decimal,))
     except msgspec.ValidationError as error:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from contextvars import Context
 from dataclasses import replace
 from datetime import date
-from typing import Any, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from router.client.connection import ServerConnection, encode
 from router.client.graph import RemoteGraph, SendRequest
@@ -35,13 +35,25 @@ from router.model.results import (
 from router.model.runs import CallCount, RunScope, check_report
 from router.privacy.texts import with_values
 
+if TYPE_CHECKING:
+    from router.agent.turns import TurnMemory
+    from router.client.conversation import RemoteConversation
+
 T = TypeVar("T")
 
 
 class RemoteToolbox:
     """The tools of one token's caller. Every failure is a `RouterError`, and no request is ever sent twice."""
 
-    def __init__(self, connection: ServerConnection, run: RunScope, settings: Callable[[], AgentSettings]) -> None:
+    def __init__(
+        self,
+        connection: ServerConnection,
+        run: RunScope,
+        settings: Callable[[], AgentSettings],
+        *,
+        memory: "TurnMemory | None" = None,
+    ) -> None:
+        self._memory = memory
         self._connection = connection
         self._run = run
         self._settings = settings
@@ -153,6 +165,7 @@ class RemoteToolbox:
             on_step=on_step,
             instructions=instructions,
             writes=writes,
+            memory=self._memory,
         )
         settings = self._settings()
         run_id = self._run.id or uuid.uuid4().hex
@@ -180,20 +193,30 @@ class RemoteToolbox:
             body["instructions"] = instructions
         if writes != "allow":
             body["writes"] = writes
-        answer = tools._request("ask", Answer, body)
-        request.replay_steps(answer)
+        answer = tools._request("ask", Answer, body, on_step)
         hint = "The server is not told of `answer_type`: pass a `model`, or give no `answer_type`."
         return request.typed(answer, hint=hint)
+
+    def conversation(self, conversation_id: str | None = None) -> "RemoteConversation":
+        from router.client.conversation import RemoteConversation
+
+        return RemoteConversation(self, conversation_id)
 
     @property
     def graph(self) -> RemoteGraph:
         return RemoteGraph(self._request)
 
-    def _request(self, route: str, kind: type[T], body: Mapping[str, Any] | None = None) -> T:
+    def _request(
+        self,
+        route: str,
+        kind: type[T],
+        body: Mapping[str, Any] | None = None,
+        on_step: Callable[[Step], object] | None = None,
+    ) -> T:
         run = self._run.current()
         directed = {"router-model-run": run.model_run, "router-ask-id": run.ask_id}
         headers = self._headers | {name: value for name, value in directed.items() if value}
-        return self._connection.request(route, kind, body, headers)
+        return self._connection.request(route, kind, body, headers, on_step)
 
     def _unmask_answer(self, answer: Any) -> Any:
         """Ask the server for the tokens alone, since an answer may be more than a request can hold."""

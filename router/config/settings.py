@@ -67,6 +67,8 @@ class AgentSettings(StrictModel):
     """How long a write waits for its user's confirmation."""
     refuse_unsupported: bool = False
     """Whether an answer with a figure that came from no reply fails its step."""
+    conversation_lifetime: DurationText = Duration(86400)
+    """Counted from its last turn."""
 
 
 class SearchSettings(StrictModel):

@@ -36,13 +36,24 @@ from router.model.runs import CallCount, RunScope, check_report, stricter
 from router.privacy.tokens import Tokens
 
 if TYPE_CHECKING:
+    from router.agent.turns import TurnMemory
+    from router.facade.conversation import Conversation
     from router.facade.graph_tools import GraphTools
 
 
 class Toolbox:
     """The tools with which one caller finds and calls operations. Every failure is a `RouterError`."""
 
-    def __init__(self, services: Services, caller: Caller, run: RunScope, revision: Revision | None = None) -> None:
+    def __init__(
+        self,
+        services: Services,
+        caller: Caller,
+        run: RunScope,
+        revision: Revision | None = None,
+        *,
+        memory: "TurnMemory | None" = None,
+    ) -> None:
+        self._memory = memory
         self._services = services
         self._context = CallerContext(services, caller, run, revision)
 
@@ -268,6 +279,7 @@ class Toolbox:
             on_step=on_step,
             instructions=instructions,
             writes=writes,
+            memory=self._memory,
         )
         settings = self._services.settings.agent
         if model is None and (settings.model or catalog):
@@ -295,6 +307,12 @@ class Toolbox:
             confirmation=partial(self._services.gateway.confirmations.read, caller=context.caller),
             without_model=lambda: ask_without_model(tools, context.goal(question), run_id, settings.timeout_s),
         )
+
+    def conversation(self, conversation_id: str | None = None) -> "Conversation":
+        """Begin a conversation, or carry on one of this caller's by its id. Anyone else's is `not_found`."""
+        from router.facade.conversation import open_conversation
+
+        return open_conversation(self._services, self._context, conversation_id)
 
     @property
     def graph(self) -> "GraphTools":

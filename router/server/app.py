@@ -16,7 +16,7 @@ from router.server.access import AccessControl
 from router.server.console import create_console
 from router.server.guards import Guards
 from router.server.readiness import Readiness
-from router.server.rest import audit, catalog, oversight, tools
+from router.server.rest import audit, catalog, conversations, oversight, tools
 
 
 @asynccontextmanager
@@ -48,7 +48,7 @@ def create_app(router: Router) -> FastAPI:
     app.state.access_control = AccessControl(services, router.keys)
     app.state.readiness = Readiness(services)
     problems.install(app)
-    for module in (tools, catalog, oversight, audit, sparql):
+    for module in (tools, conversations, catalog, oversight, audit, sparql):
         app.include_router(module.routes)
     mcp_http.install(app)
     app.mount("/console", create_console(app))

@@ -269,6 +269,21 @@ tokens = Table(
     Column("content", LargeBinary),
 )
 
+# `owner` is a keyed hash of the caller, and `content` is encrypted. A turn that is running is the `holder`.
+conversations = Table(
+    "conversations",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("run_id", Text, nullable=False, index=True),
+    Column("user_id", Text),
+    Column("created_at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger, nullable=False, index=True),
+    Column("holder", Text),
+    Column("held_until", BigInteger, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+)
+
 # The other names of a person, as verified tokens and keys gave them. Both columns are keyed hashes.
 person_names = Table(
     "person_names",

@@ -8,7 +8,7 @@ import logging
 import re
 import time
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import cast
@@ -79,8 +79,9 @@ class Transport:
         timeout_s: float,
         max_bytes: int,
         channel: Channel | None = None,
+        on_chunk: Callable[[bytes], object] | None = None,
     ) -> HttpReply:
-        """Send once and follow no redirect. Raises TransportError."""
+        """Send once and follow no redirect. Raises TransportError. `on_chunk` is given the raw body as it arrives."""
         try:
             channel = self.network.complete(channel or _DEFAULT_CHANNEL, url)
         except CredentialUnavailable as error:
@@ -91,7 +92,7 @@ class Transport:
             plain = None if channel.proxy else _PLAIN_URL.fullmatch(url)
             request = _request(method, url, plain, list(headers), body, timeout_s)
             with self._pools.lease(_parsed(plain[1])[1] if plain else origin_of(url), channel) as pool:
-                return _exchange(pool, request, max_bytes)
+                return _exchange(pool, request, max_bytes, on_chunk)
         except UnusableTls as error:
             failure = TransportError(str(error), sent=False)
         except TransportError as error:
@@ -149,18 +150,27 @@ def _with_defaults(
     return host + [(name.encode("ascii"), value.encode()) for name, value in headers]
 
 
-def _exchange(pool: httpx.HTTPTransport, request: httpx.Request, max_bytes: int) -> HttpReply:
+def _exchange(
+    pool: httpx.HTTPTransport, request: httpx.Request, max_bytes: int, on_chunk: Callable[[bytes], object] | None
+) -> HttpReply:
     try:
         response = _open(pool, request)
         try:
             headers = dict(response.headers.items())
             encoding = headers.get("content-encoding", "").strip().lower()
-            body = _read(cast(httpx.SyncByteStream, response.stream), encoding, max_bytes)
+            chunks = cast(httpx.SyncByteStream, response.stream)
+            body = _read(_shown_to(on_chunk, chunks) if on_chunk else chunks, encoding, max_bytes)
         finally:
             response.close()
     except (httpx.TransportError, OSError) as error:
         raise _explained(error, CURRENT_EXCHANGE.get()) from None
     return HttpReply(response.status_code, headers, body)
+
+
+def _shown_to(on_chunk: Callable[[bytes], object], chunks: Iterable[bytes]) -> Iterator[bytes]:
+    for chunk in chunks:
+        on_chunk(chunk)
+        yield chunk
 
 
 def _open(pool: httpx.HTTPTransport, request: httpx.Request) -> httpx.Response:

@@ -13,7 +13,7 @@ from router.model.governance import ApprovalStatus
 from router.model.plans import Execution, Plan
 from router.model.results import Answer, CallResult, Confirmation, Description, Page, Preview, Selection
 from router.server.access import Agent, TheServices, TheTools
-from router.server.rest import common
+from router.server.rest import common, streaming
 from router.server.rest import tool_bodies as bodies
 
 routes = common.routes("tools")
@@ -175,10 +175,10 @@ def unmask(tools: TheTools, body: bodies.UnmaskBody) -> Response:
     return _answer(Unmasked(tools.unmask(body.value)))
 
 
-@_route("/ask", Answer)
-def ask(tools: TheTools, body: bodies.AskBody) -> Response:
+@routes.post("/ask", response_model=common.typed_model(Answer), responses=streaming.RESPONSES)
+def ask(tools: TheTools, body: bodies.AskBody, accept: streaming.Accept = "") -> Response:
     """Answer with the server's model, or without one from the ontology."""
-    return _answer(tools.ask(**dict(body)))
+    return streaming.answer(lambda on_step: tools.ask(**dict(body), on_step=on_step), accept)
 
 
 @_route("/reported/ask", Recorded)
