@@ -11,7 +11,7 @@ from router.agent.limits import Ended, RunDeadline, Stopped
 from router.agent.prompt import Toolset, system_prompt
 from router.config.settings import AgentSettings
 from router.model.errors import AgentFailed, InvalidArguments
-from router.model.results import Answer, Step
+from router.model.results import Answer, AnswerStatus, Step
 from router.model.tools import Tools
 
 
@@ -85,6 +85,7 @@ def run_agent(
             answer = result.answer if result else None
     except Stopped as stop:
         raise AgentFailed(stop.message, hint=stop.hint, run_id=run_id, steps=tuple(steps)) from stop.__cause__
+    status: AnswerStatus
     status, answer = (answer.status, answer.text) if isinstance(answer, Ended) else ("answered", answer)
     unsupported = evidence.unsupported(answer)
     return Answer(answer=answer, run_id=run_id, steps=tuple(steps), status=status, unsupported=unsupported)

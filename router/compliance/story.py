@@ -154,10 +154,10 @@ def _refusal(record: Record) -> Iterator[str]:
 
 
 def _confirmation(record: Record) -> Iterator[str]:
-    if record.outcome == "denied":
-        yield f"{_who(record)} gave a verdict on it too late, and was refused"
-    else:
+    if record.outcome in ("confirmed", "rejected"):
         yield f"{_who(record)} {record.outcome} it"
+    else:
+        yield f"{_who(record)} gave a verdict on a confirmation, and was refused: {record.outcome}"
 
 
 def _approval(record: Record) -> Iterator[str]:

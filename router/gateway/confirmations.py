@@ -10,6 +10,7 @@ from typing import Any, Literal
 from sqlalchemy import Connection, insert, select, update
 
 from router.audit import AuditLog, Event, new_id
+from router.catalog import Entry
 from router.exact import typed
 from router.gateway.approvals import stored_call
 from router.gateway.call import AuthorizedRequest, Call, Confirmed
@@ -22,6 +23,7 @@ from router.model.options import check_options
 from router.model.results import Confirmation
 from router.model.runs import RunScope
 from router.model.units import Duration
+from router.model.vocabulary import Capability
 from router.policy import CallerAccess
 from router.store.database import Database
 from router.store.tables import confirmations as table
@@ -138,7 +140,14 @@ class ConfirmationStore:
             self._audit.append(connection, _event(row, run, refusal.code))
             return refusal
 
-        if isinstance(decided := self._audit.commit(decide), RouterError):
+        try:
+            decided = self._audit.commit(decide)
+        except NotFound as error:
+            self._audit.write(
+                Event(kind="confirmation", run_id=run.id, outcome=error.code, agent=caller.agent, user=caller.user)
+            )
+            raise
+        if isinstance(decided, RouterError):
             raise decided
         return decided
 
@@ -151,6 +160,15 @@ class ConfirmationStore:
         if state == "confirmed":
             hint = "It may have been sent. Read the run's audit records before you ask for it again."
         return Denied(f"The confirmation {row.id} is {state} already.", hint=hint, confirmation_id=row.id, state=state)
+
+
+def keyed_for_confirmation(call: Call, target: Entry | Capability) -> Call:
+    """Give a write that will wait for confirmation a key of its own, so that confirming twice sends it once."""
+    if call.run.writes != "confirm" or call.approved_request or call.options.idempotency_key:
+        return call
+    if not call.writers(target):
+        return call
+    return replace(call, options=call.options.model_copy(update={"idempotency_key": new_id()}))
 
 
 def _own_row(connection: Connection, confirmation_id: str, caller: Caller) -> Any:

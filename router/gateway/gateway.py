@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from router.audit import AuditLog, new_id
+from router.audit import AuditLog
 from router.catalog import Entry
 from router.catalog.issuers import issuer_of
 from router.config.settings import Settings
@@ -18,7 +18,7 @@ from router.gateway import failures, gathering
 from router.gateway.admission import Admission
 from router.gateway.approvals import ApprovalStore
 from router.gateway.call import AuthorizedRequest, Call, Route
-from router.gateway.confirmations import ConfirmationStore, ConfirmedWrite
+from router.gateway.confirmations import ConfirmationStore, ConfirmedWrite, keyed_for_confirmation
 from router.gateway.continuing import Continuations
 from router.gateway.files import Seals
 from router.gateway.idempotency import IdempotencyStore, time_to_send_s
@@ -122,7 +122,7 @@ class Gateway:
             target = call.access.look_up(call.approved_request.operation if call.approved_request else call.name)
             check_call(call, target)
             call = self.privacy.resolve(call)
-            call, finished = self._keys.claim(_keyed_for_confirmation(call, target), target)
+            call, finished = self._keys.claim(keyed_for_confirmation(call, target), target)
             if finished:
                 result = self._keys.first_result(call, finished, self._routing.authorize_repeat)
             else:
@@ -413,15 +413,6 @@ class Gateway:
         self._clock.sleep(pause_s)
         later = {provider: wait_s - pause_s for provider, wait_s in waits.items() if wait_s > pause_s}
         return [provider for provider in waits if provider not in later], later
-
-
-def _keyed_for_confirmation(call: Call, target: Entry | Capability) -> Call:
-    """Give a write that will wait for confirmation a key of its own, so that confirming twice sends it once."""
-    if call.run.writes != "confirm" or call.approved_request or call.options.idempotency_key:
-        return call
-    if not call.writers(target):
-        return call
-    return replace(call, options=call.options.model_copy(update={"idempotency_key": new_id()}))
 
 
 def _was_stopped(call: Call, error: RouterError) -> bool:

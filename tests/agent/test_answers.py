@@ -1,14 +1,17 @@
 """Answers that code can act on: their status, the write modes, confirmation, and figures that nothing supports."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pytest
+from typer.testing import CliRunner
 
 from router import Caller, Router
+from router.cli.app import app
 from router.model.runs import directed_by_a_model
 from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, operation, refused
-from tests.support.models import ScriptedModel
+from tests.support.models import ChatEndpoint, ScriptedModel
 from tests.support.provider import hang_up, reply
 from tests.support.server import serving
 
@@ -110,7 +113,8 @@ def test_only_the_host_sends_what_was_shown_and_only_once(bank, tools, payee, co
 
     assert sorted(result.repeated for result in results) == [False, True, True]
     assert [request.json for request in payee.requests] == [order(50)["body"]]
-    (verdict,), (intent,) = bank.records(kind="confirmation"), bank.records(kind="intent")
+    (stranger, verdict), (intent,) = bank.records(kind="confirmation"), bank.records(kind="intent")
+    assert (stranger.user, stranger.outcome) == ("mallory", "not_found")
     assert (verdict.outcome, intent.details["confirmation"], intent.run_id) == ("confirmed", confirmation.id, "chat")
     with refused("denied", "confirmed already"):
         tools.reject(confirmation.id)
@@ -238,6 +242,24 @@ def test_a_setting_fails_the_step_of_an_invented_figure_for_a_remote_client_too(
 
             assert all("came from no reply" in step.error for step in answer.steps[:2])
             assert (answer.answer, answer.unsupported) == (Decimal("1200.5"), ())
+
+
+@pytest.mark.slow
+def test_the_terminal_asks_and_confirms(bank):
+    payee = bank.add("pay", PAY)
+
+    def run(*arguments):
+        return CliRunner().invoke(app, ["--home", str(bank.home), *arguments])
+
+    with ChatEndpoint(pay(50)) as endpoint:
+        bank.configure(f'[agent]\nmodel = "scripted"\nbase_url = "{endpoint.base_url}"')
+        asked = run("ask", "Pay 50.", "--writes", "confirm")
+    confirmation_id = re.search(r"router confirm (\S+)`", asked.stderr)[1]
+
+    assert ("body.amount: 50" in asked.stdout, payee.requests) == (True, [])
+    assert (run("confirm", confirmation_id).exit_code, len(payee.requests)) == (0, 1)
+    (sent,) = bank.records(kind="intent")
+    assert "confirmed it" in run("audit", "explain", sent.call_id).stdout
 
 
 def test_an_unknown_mode_is_refused(bank):
