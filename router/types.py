@@ -12,7 +12,7 @@ from router.audit.log import AuditLog
 from router.audit.records import Record
 from router.audit.retention import Erasure
 from router.audit.verification import Fault, Verification
-from router.client.asynchronous import AsyncToolbox
+from router.client.asynchronous import AsyncConversation, AsyncToolbox
 from router.client.conversation import RemoteConversation
 from router.client.graph import RemoteGraph
 from router.client.remote import RemoteRouter
@@ -124,6 +124,7 @@ __all__ = [
     "Approval",
     "ApprovalStatus",
     "Approvals",
+    "AsyncConversation",
     "AsyncToolbox",
     "Attempt",
     "AuditLog",

@@ -106,8 +106,7 @@ class Dispatcher:
         if inspect.iscoroutinefunction(tools.call_api):
             tools = cast(Any, tools).sync
         self._definitions = {
-            definition.name: definition
-            for definition in _bind_definitions(cast(Tools, ReplayableTools(tools)), _files)
+            definition.name: definition for definition in _bind_definitions(cast(Tools, ReplayableTools(tools)), _files)
         }
         self._id = uuid.uuid4().hex
         self._max_chars = max_chars

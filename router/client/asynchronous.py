@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine
 from functools import cached_property, partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from router.client.conversation import RemoteConversation
 from router.client.toolbox import RemoteToolbox
 from router.model.errors import InvalidArguments
 from router.model.results import Answer, Step
@@ -52,6 +53,9 @@ class AsyncToolbox:
     call_api = _awaitable(RemoteToolbox.call_api)
     dry_run = _awaitable(RemoteToolbox.dry_run)
     resume = _awaitable(RemoteToolbox.resume)
+    confirm = _awaitable(RemoteToolbox.confirm)
+    reject = _awaitable(RemoteToolbox.reject)
+    confirmation = _awaitable(RemoteToolbox.confirmation)
     approval_status = _awaitable(RemoteToolbox.approval_status)
     plan = _awaitable(RemoteToolbox.plan)
     execute = _awaitable(RemoteToolbox.execute)
@@ -61,6 +65,29 @@ class AsyncToolbox:
     record_question = _awaitable(RemoteToolbox.record_question)
     record_answer = _awaitable(RemoteToolbox.record_answer)
     ask = _awaitable(RemoteToolbox.ask)
+
+    def stream(self, question: str, **options: Any) -> AsyncGenerator[Step | Answer, None]:
+        """Do as `ask` does, and yield each step as it ends, and last the answer."""
+        return _stream(lambda on_step: self.sync.ask(question, on_step=on_step, **options))
+
+    async def conversation(self, conversation_id: str | None = None) -> "AsyncConversation":
+        """Begin a conversation, or carry on one of this caller's by its id."""
+        return AsyncConversation(await in_thread(lambda: self.sync.conversation(conversation_id)))
+
+
+class AsyncConversation:
+    """`Conversation`, with methods to await. It is cancelled as `AsyncToolbox` is."""
+
+    def __init__(self, conversation: Any) -> None:
+        self.sync = conversation
+        self.id: str = conversation.id
+        self.run_id: str = conversation.run_id
+
+    ask = _awaitable(RemoteConversation.ask)
+    confirm = _awaitable(RemoteConversation.confirm)
+    reject = _awaitable(RemoteConversation.reject)
+    history = _awaitable(RemoteConversation.history)
+    pending = _awaitable(RemoteConversation.pending)
 
     def stream(self, question: str, **options: Any) -> AsyncGenerator[Step | Answer, None]:
         """Do as `ask` does, and yield each step as it ends, and last the answer."""

@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from router import Caller, Router, Toolbox
-from router.types import Answer, AsyncToolbox, Step
+from router.types import Answer, AsyncConversation, AsyncToolbox, Conversation, Step
 from tests.support.bank import PAY, QUOTE, Bank, operation, parameter, refused
 from tests.support.models import ScriptedModel, turn
 from tests.support.provider import hang_up, reply
@@ -73,10 +73,11 @@ def cancelled_at_provider(provider, work, answer=PAID):
     return asyncio.run(main())
 
 
-def test_every_method_of_the_toolbox_can_be_awaited_with_the_same_parameters():
-    for name, method in inspect.getmembers(Toolbox, inspect.isfunction):
+@pytest.mark.parametrize(("kind", "awaitable"), [(Toolbox, AsyncToolbox), (Conversation, AsyncConversation)])
+def test_every_method_can_be_awaited_with_the_same_parameters(kind, awaitable):
+    for name, method in inspect.getmembers(kind, inspect.isfunction):
         if not name.startswith("_"):
-            twin = getattr(AsyncToolbox, name)
+            twin = getattr(awaitable, name)
             assert inspect.iscoroutinefunction(twin), name
             assert list(inspect.signature(twin).parameters) == list(inspect.signature(method).parameters), name
 
@@ -175,6 +176,33 @@ def test_reader_who_leaves_ends_the_run(bank, tools, recorded, closes):
 
     assert len(bank.provider("payments").requests) == 1
     assert [record.outcome for record in recorded("answer")] == ["agent_failed"]
+
+
+@pytest.mark.slow
+def test_cancelled_confirmation_is_sent_once_and_is_a_turn(bank, tools):
+    async def ask():
+        chat = await tools.conversation()
+        return chat.id, [event async for event in chat.stream("Pay 1.", model=ScriptedModel(PAYS % 1))][-1]
+
+    chat_id, answer = asyncio.run(ask())
+    chat = asyncio.run(tools.conversation(chat_id))
+
+    outcome = cancelled_at_provider(bank.provider("payments"), chat.confirm())
+
+    assert (answer.status, [write.outcome for write in outcome.writes]) == ("needs_confirmation", ["applied"])
+    assert len(asyncio.run(chat.history())) == 2
+    assert asyncio.run(tools.confirm(answer.confirmation.id)).data == {"id": "p1"}
+    assert len(bank.provider("payments").requests) == 1
+
+
+@pytest.mark.slow
+def test_conversation_carries_on_after_a_cancelled_turn_and_knows_its_write(bank, tools):
+    chat = asyncio.run(tools.conversation())
+    model = ScriptedModel(PAYS % 1, 'final_answer("Yes.")')
+    cancelled_at_provider(bank.provider("payments"), chat.ask("Pay 1.", model=model, writes="allow"))
+
+    assert asyncio.run(chat.ask("Did it go?", model=model)).answer == "Yes."
+    assert "payments/pay" in model.prompts[1]
 
 
 def test_failure_of_a_stream_is_raised_to_its_reader(tools):
