@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from router.config.manifest import NO_CURRENCY
 from router.exact import exactjson, typed
 from router.gateway.call import AuthorizedRequest
 
@@ -25,6 +26,11 @@ def worded(request: AuthorizedRequest) -> str:
     }
     summary = " ".join(operation.summary.split()) or f"{operation.method} {operation.path}"
     lines = [f"Please confirm: {summary} ({operation.id})"]
+    # An argument may be in cents, or one of a batch, so the sum that policy reads comes first.
+    for name, fact in prepared.facts.items():
+        if entry.config.facts[name].money:
+            currency = "" if fact["currency"] == NO_CURRENCY else f" {fact['currency']}"
+            lines.append(f"{name.capitalize()}: {fact['amount']:f}{currency}")
     for name, value in [*typed.without_files(prepared.arguments).items(), *bound.items()]:
         lines += _lines(name, value)
     if request.needs_approval or request.over_total:

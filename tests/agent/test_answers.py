@@ -100,7 +100,10 @@ def test_never_hides_writes_and_refuses_every_way_to_one(bank, tools, payee):
 def test_only_the_host_sends_what_was_shown_and_only_once(bank, tools, payee, code):
     confirmation = waiting(tools, f"try:\n    {code}\nexcept Exception:\n    pass\nfinal_answer('Paid.')")
 
-    assert confirmation.text == 'Please confirm: Make a payment (pay/pay)\n  body.amount: 50\n  body.currency: "GBP"'
+    assert (
+        confirmation.text
+        == 'Please confirm: Make a payment (pay/pay)\nAmount: 50 GBP\n  body.amount: 50\n  body.currency: "GBP"'
+    )
     assert tools.confirmation(confirmation.id) == confirmation
     with refused("denied", "host alone"), directed_by_a_model("other"):
         tools.confirm(confirmation.id)
@@ -183,8 +186,14 @@ def test_a_write_that_is_rejected_erased_expired_or_since_denied_is_not_sent(ban
 def test_the_model_cannot_forge_a_line_of_the_text(bank, payee):
     text = waiting(bank.tools, pay(950, **{"x\n  body.amount": "1\n  body.amount: 1\u202e\u2028"})).text
 
-    assert len(text.splitlines()) == 4
+    assert len(text.splitlines()) == 5
     assert "\u202e" not in text
+
+
+def test_an_amount_in_cents_is_shown_in_whole_units(bank):
+    bank.add("pay", PAY, facts={"amount": FACTS["facts"]["amount"] | {"minor_units": True}})
+
+    assert "Amount: 50.00 GBP" in waiting(bank.tools, pay(5000)).text
 
 
 def test_the_user_sees_real_values_and_the_model_does_not(bank):
