@@ -134,6 +134,7 @@ def test_its_approved_go_ahead(bank, tools, payments):
 
 
 @pytest.mark.parametrize("amount", [5, 2400], ids=["confirmed", "approved"])
+@pytest.mark.slow
 def test_the_same_payment_can_be_asked_for_twice(bank, payments, amount):
     chat = bank.tools.conversation()
     for count in (1, 2):
@@ -145,6 +146,7 @@ def test_the_same_payment_can_be_asked_for_twice(bank, payments, amount):
         assert len(payments.requests) == count
 
 
+@pytest.mark.slow
 def test_a_payment_that_was_held_cannot_be_split_over_turns(bank, payments):
     chat = bank.tools.conversation()
     with refused("agent_failed"):
@@ -156,6 +158,7 @@ def test_a_payment_that_was_held_cannot_be_split_over_turns(bank, payments):
     assert (chat.confirm().status, payments.requests) == ("needs_approval", [])
 
 
+@pytest.mark.slow
 def test_a_file_of_one_turn_can_be_sent_in_the_next(bank):
     pdf = b"%PDF-1.4\0\xff"
     binary = {"content": {"application/pdf": {"schema": {"type": "string", "format": "binary"}}}}
@@ -171,6 +174,7 @@ def test_a_file_of_one_turn_can_be_sent_in_the_next(bank):
     assert provider.requests[-1].body == pdf
 
 
+@pytest.mark.slow
 def test_a_failed_turn_tells_the_next_of_its_writes_and_a_write_outdates_readings(tools):
     chat = tools().conversation()
     say(chat, "What did I spend?", TOTAL)
@@ -184,6 +188,7 @@ def test_a_failed_turn_tells_the_next_of_its_writes_and_a_write_outdates_reading
     assert chat.history()[1].error == "agent_failed"
 
 
+@pytest.mark.slow
 def test_a_confirmed_write_of_unknown_outcome_is_remembered(bank, payments):
     payments.answers(hang_up)
     chat = bank.tools.conversation()
@@ -194,6 +199,7 @@ def test_a_confirmed_write_of_unknown_outcome_is_remembered(bank, payments):
     assert "may have been applied" in say(chat, "Well?", "final_answer('?')")[1].prompts[0]
 
 
+@pytest.mark.slow
 def test_a_second_turn_is_refused_while_one_runs_and_bad_input_is_no_turn(tools):
     chat = tools().conversation()
 
@@ -244,6 +250,7 @@ def test_it_is_its_callers_alone_encrypted_and_expires(bank):
     assert [row.id for row in stored(bank)] == [fresh.id]
 
 
+@pytest.mark.slow
 def test_policy_remembers_what_any_turn_read(bank):
     rule = """@id("no-mixing") forbid (principal, action == Action::"call", resource)
     when { context.run.apis.contains("books") };"""
