@@ -32,7 +32,8 @@ _OLD_CHARS = 120
 _TURNS_CHARS = 6000
 _ARGUMENTS_CHARS = 300
 _SAMPLED_REPLIES = 3
-_SAMPLE_CHARS = 700
+_SAMPLE_CHARS = 1500
+_OUTLINE_DEPTH = 6
 _DESCRIBED_CHARS = 4000
 _REPLY_NAME = "#{}"
 
@@ -145,7 +146,7 @@ class History:
             if call.result:
                 line += f'. call_api("{name}") returns that reply again, as it was then, and sends nothing.'
                 if (samples := samples - 1) >= 0:
-                    line += f' Its "data": {exactjson.text(trimmed(call.result.data, _SAMPLE_CHARS))}'
+                    line += f' Its "data"{_sample(call.result.data)}'
             lines.append(line)
         return lines[::-1]
 
@@ -175,6 +176,27 @@ def shortened_answer(answer: Any) -> Any:
 def outdated(call: KeptCall) -> KeptCall:
     """Return a call without its result, if that is a reading which a write may have changed."""
     return call if call.result and call.result.effect == "write" else replace(call, result=None)
+
+
+def _sample(data: Any) -> str:
+    """Show a short reply whole. Of a long one, code needs the names of the fields more than the first few values."""
+    if not isinstance(data, dict | list) or len(exactjson.text(data)) <= _SAMPLE_CHARS:
+        return f": {exactjson.text(trimmed(data, _SAMPLE_CHARS))}"
+    outlines = [_outline(data, depth) for depth in range(_OUTLINE_DEPTH, 0, -1)]
+    fitting = next((outline for outline in outlines if len(outline) <= _SAMPLE_CHARS), outlines[-1])
+    return f" has the shape: {_clipped(fitting, _SAMPLE_CHARS)}"
+
+
+def _outline(value: Any, depth: int) -> str:
+    if isinstance(value, list) and value:
+        records = [item for item in value if isinstance(item, dict)]
+        merged = {key: item for record in records for key, item in record.items() if item is not None}
+        return f"[{len(value)} of {_outline(merged or value[0], depth)}]"
+    # A pair such as an amount and its currency is short, and is what a follow-up most often needs.
+    if isinstance(value, dict) and (depth > 0 or (depth == 0 and len(value) <= 2)):
+        fields = (f"{exactjson.text(key)[1:-1]}: {_outline(item, depth - 1)}" for key, item in value.items())
+        return f"{{{', '.join(fields)}}}"
+    return type(value).__name__
 
 
 def _newest(old: Mapping[str, T], new: Mapping[str, T], most: int) -> dict[str, T]:

@@ -76,6 +76,17 @@ def test_a_follow_up_uses_the_earlier_reply_in_one_step_in_another_process(bank,
     assert answer.run_id == first.run_id == chat.run_id
 
 
+def test_the_model_is_told_the_shape_of_a_long_reply(bank):
+    rows = [{"shop": "Tesco", "paid": {"amount": "1.50"}}] * 99 + [{"shop": "Boots", "refund": True}]
+    bank.add("books", BOOKS).answers(reply({"rows": rows}))
+    chat = bank.tools.conversation()
+    say(chat, "List it", "call_api('books/spending')\nfinal_answer('Done.')")
+
+    _, model = say(chat, "And?", "final_answer('No more.')")
+
+    assert "{rows: [100 of {shop: str, paid: {amount: str}, refund: bool}]}" in model.prompts[0]
+
+
 def test_which_john_is_answered_with_a_token_of_the_turn_before(bank, tools, payments):
     bank.provider("books").answers(reply(PAYEES))
     chat = tools().conversation()
