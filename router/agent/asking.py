@@ -38,7 +38,8 @@ class AskTools(Tools, Protocol):
 class AskRecorder(Protocol):
     """Puts the start and the end of a run on the record. `model` is the model's name, or None without one."""
 
-    def asked(self, model: str | None, question: str) -> None: ...
+    def asked(self, model: str | None, question: str) -> str | None:
+        """Returns the seed of the UUIDs that the model's code makes."""
 
     def answered(self, model: str | None, answer: Answer) -> None: ...
 
@@ -157,7 +158,7 @@ def ask(
     Any failure lists the writes that the run had made by then.
     """
     name = None if model is None else model_name(model)
-    recorder.asked(name, request.question)
+    uuid_seed = recorder.asked(name, request.question)
     memory = request.memory
     if memory:
         memory.has_begun = True
@@ -170,8 +171,7 @@ def ask(
                 answer = without_model()
                 request.replay_steps(answer)
             else:
-                context = with_instructions(tools.prompt_context(), request.instructions)
-                answer = _ask_model(request, cast(AskTools, watched), model, run_id, settings, unmask, context)
+                answer = _ask_model(request, cast(AskTools, watched), model, run_id, settings, unmask, uuid_seed)
                 answer = watched.completed(answer)
             masked, answer = answer.answer, replace(answer, answer=unmask(answer.answer))
             if watched.confirmation_id:
@@ -197,9 +197,10 @@ def _ask_model(
     run_id: str,
     settings: AgentSettings,
     unmask: Callable[[Any], Any],
-    context: str,
+    uuid_seed: str | None,
 ) -> Answer:
     """Run the model. For a question about the catalog itself, it gets the graph tools alone."""
+    context = with_instructions(tools.prompt_context(), request.instructions)
     toolset, summary = None, ""
     if request.about_catalog:
         toolset = Toolset(tools=define_graph_tools(tools.graph), guidance=GRAPH_GUIDANCE)
@@ -220,4 +221,5 @@ def _ask_model(
         check_answer=partial(request.check_masked, unmask=unmask),
         answer_schema=request.answer_schema,
         on_step=request.on_step,
+        uuid_seed=uuid_seed,
     )

@@ -75,9 +75,10 @@ def take_steps(
     max_steps: int,
     check_answer: Callable[[Any], object],
     on_code: Callable[[str], object],
+    uuid_seed: str | None,
 ) -> Iterator[tuple[Step, CodeResult | None]]:
     """Yield each step as it ends, with what its code did, up to the answer. Raises Stopped without one."""
-    with Sandbox(deadline, check_answer=check_answer) as sandbox:
+    with Sandbox(deadline, check_answer=check_answer, uuid_seed=uuid_seed) as sandbox:
         executor = MontyExecutor(sandbox, on_code)
         agent = _Agent(
             question,

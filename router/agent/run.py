@@ -31,11 +31,13 @@ def run_agent(
     check_answer: Callable[[Any], object] = lambda _: None,
     answer_schema: str | None = None,
     on_step: Callable[[Step], object] | None = None,
+    uuid_seed: str | None = None,
 ) -> Answer:
     """Let a smolagents model answer the question with these tools.
 
     `context` ends the system prompt. `history` is what earlier turns said, and comes before the question.
     The figures in `known`, like those of the question and the context, need no reply to support them.
+    The same `uuid_seed` gives the model's code the same UUIDs.
     Raises AgentFailed, with `run_id` and the `steps` so far, if the model fails or a limit is reached.
     """
     if not isinstance(question, str) or not question.strip():
@@ -74,6 +76,7 @@ def run_agent(
             prompt=prompt,
             check_answer=lambda value: (check_answer(value), check_figures(value)),
             on_code=evidence.note_code,
+            uuid_seed=uuid_seed,
             model=model,
             deadline=deadline,
             max_steps=settings.max_steps,
@@ -85,7 +88,8 @@ def run_agent(
             answer = result.answer if result else None
     except Stopped as stop:
         raise AgentFailed(stop.message, hint=stop.hint, run_id=run_id, steps=tuple(steps)) from stop.__cause__
-    status: AnswerStatus
-    status, answer = (answer.status, answer.text) if isinstance(answer, Ended) else ("answered", answer)
+    status: AnswerStatus = "answered"
+    if isinstance(answer, Ended):
+        status, answer = answer.status, answer.text
     unsupported = evidence.unsupported(answer)
     return Answer(answer=answer, run_id=run_id, steps=tuple(steps), status=status, unsupported=unsupported)

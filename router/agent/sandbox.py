@@ -1,13 +1,16 @@
 """Runs model-written code in Monty: another process, which can reach only the functions given to it."""
 
+import hashlib
 import os
 import signal
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from typing import Any, Self
 
 from pydantic_monty import (
@@ -24,6 +27,7 @@ from pydantic_monty import (
 from router.agent.definitions import error_text
 from router.agent.dialect import IMPORTS, adapted, advice, in_zone
 from router.agent.limits import Ended, RunDeadline, Stopped
+from router.agent.stand_ins import UUID_FUNCTION
 from router.agent.step_output import HOST_FUNCTION, PRELUDE, StepOutput, clipped, shortened
 from router.agent.values import as_data
 from router.model.errors import InvalidArguments, RouterError
@@ -76,7 +80,9 @@ class Sandbox:
         limits: SandboxLimits | None = None,
         *,
         check_answer: Callable[[Any], object] = lambda _: None,
+        uuid_seed: str | None = None,
     ) -> None:
+        self._uuids = _uuids_from(uuid_seed or uuid.uuid4().hex)
         self._check_answer = check_answer
         self._deadline = deadline
         self._limits = limits or SandboxLimits()
@@ -140,6 +146,7 @@ class Sandbox:
             **{name: partial(self._noted, name, function) for name, function in functions.items()},
             _FINAL_ANSWER: partial(_final_answer, self._check_answer),
             HOST_FUNCTION: partial(shortened, output),
+            UUID_FUNCTION: lambda *_, **__: next(self._uuids),
             "in_zone": in_zone,
         }
         definitions, code = adapted(code)
@@ -199,6 +206,11 @@ class Sandbox:
         # Monty promises nothing about a heap that a limit has interrupted.
         self._discard()
         return f"{text}\n{_RESTARTED}"
+
+
+def _uuids_from(seed: str) -> Iterator[str]:
+    for number in count():
+        yield uuid.UUID(bytes=hashlib.sha256(f"{seed} {number}".encode()).digest()[:16], version=4).hex
 
 
 def _refuse_inherited_monty() -> None:

@@ -1,8 +1,9 @@
 """Source text for the most used parts of standard modules that Monty lacks. Each defines `_NAME` in the sandbox."""
 
-_UUID = """
-import random as _random
+UUID_FUNCTION = "_next_uuid"
+"""The host makes each UUID, so that a run which is asked again gets the same ones."""
 
+_UUID = """
 class _UUID:
     def __init__(self, text):
         self.hex = text.replace("-", "").lower()
@@ -17,10 +18,7 @@ class _UUID:
         return f"UUID('{self}')"
 
 def _uuid4():
-    digits = [_random.choice("0123456789abcdef") for _ in range(32)]
-    digits[12] = "4"
-    digits[16] = _random.choice("89ab")
-    return _UUID("".join(digits))
+    return _UUID(_next_uuid())
 
 class uuid_module:
     def __init__(self):

@@ -239,10 +239,11 @@ class _ServerRecorder:
         self._request = request
         self._writes = writes
 
-    def asked(self, model: str | None, question: str) -> None:
+    def asked(self, model: str | None, question: str) -> str | None:
         # An older server would ignore the header and send the writes. It refuses this key, before any call is made.
         mode = {} if self._writes == "allow" else {"writes": self._writes}
-        self._report("ask", model, question=storable(question) if isinstance(question, str) else None, **mode)
+        text = storable(question) if isinstance(question, str) else None
+        return self._report("ask", model, question=text, **mode).get("uuid_seed")
 
     def answered(self, model: str | None, answer: Answer) -> None:
         try:
@@ -266,8 +267,8 @@ class _ServerRecorder:
             # It is more than a request may hold. The run's calls are made, so its answer must not be lost over that.
             self._report("answer", model, outcome=outcome)
 
-    def _report(self, kind: str, model: str | None, **fields: Any) -> None:
-        self._request(f"reported/{kind}", dict, {"model": model and model[:200], **fields})
+    def _report(self, kind: str, model: str | None, **fields: Any) -> dict[str, Any]:
+        return self._request(f"reported/{kind}", dict, {"model": model and model[:200], **fields})
 
 
 def _headers(run: RunScope) -> dict[str, str]:

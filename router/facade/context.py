@@ -1,6 +1,7 @@
 """What a toolbox knows of its caller, and the audit records that it writes in the caller's name."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from router.audit import Event, new_id
 from router.audit.customers import naming
 from router.catalog import Revision
 from router.controls import suspensions
-from router.exact.exactjson import storable
+from router.exact.exactjson import content_hash, storable
 from router.facade.services import Services
 from router.gateway import retried_runs
 from router.model.caller import Caller
@@ -144,9 +145,29 @@ class CallerContext:
         def append(connection: Connection) -> str:
             if self.run.ask_id and (kind, event.outcome) == ("answer", "ok"):
                 retried_runs.mark_answered(connection, self.run.ask_id)
+                if retried_runs.has_unknown_outcome(connection, self.run.ask_id):
+                    unsettled = replace(event, details={**details, "unknown_outcome": True})
+                    return audit.append(connection, unsettled, personal)
             return audit.append(connection, event, personal)
 
         return audit.commit(append)
+
+    def uuid_seed(self, question: str | None) -> str:
+        """Return the seed of a model's UUIDs. It stays the same for a question until the run has a final answer.
+
+        A retry then makes the same writes, which `retried_runs` does not send again.
+        """
+        audit, caller = self._services.audit, self.caller
+        answers = audit.records(
+            run_id=self.run.id, agent=caller.agent, user=caller.user, kind="answer", outcome="ok", newest_first=True
+        )
+        final = (
+            answer.id
+            for answer in answers
+            if answer.details.get("status") != "needs_approval" and not answer.details.get("unknown_outcome")
+        )
+        occasion = [caller.agent, caller.user, self.run.id, question, next(final, None)]
+        return audit.pseudonym(f"uuids {content_hash(occasion)}")
 
     def _record_refusal(self, tool: str, error: RouterError) -> None:
         details = {"requested": tool, "roles": sorted(self.caller.roles), "decisions": {}, "passed_over": []}
@@ -160,11 +181,13 @@ class AuditRecorder:
     """
 
     def __init__(self, context: CallerContext) -> None:
+        self._context = context
         self._record = context.record
         self._writes = context.run.writes
 
-    def asked(self, model: str | None, question: str) -> None:
+    def asked(self, model: str | None, question: str) -> str | None:
         self._record("ask", details_of_ask(model, self._writes), {"question": storable(question)})
+        return None if model is None else self._context.uuid_seed(storable(question))
 
     def answered(self, model: str | None, answer: Answer) -> None:
         personal = {"steps": [storable(step.code) for step in answer.steps], "answer": storable(answer.answer)}

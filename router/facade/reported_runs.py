@@ -20,6 +20,11 @@ def record_question(
     return _record(tools, by, "ask", details_of_ask(model, writes), {"question": question})
 
 
+def uuid_seed(tools: "Toolbox", question: str | None) -> str:
+    """Return the seed for the UUIDs that the code of a client's model makes."""
+    return tools._context.uuid_seed(storable(question))
+
+
 def record_answer(
     tools: "Toolbox",
     model: str | None,

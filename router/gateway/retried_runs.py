@@ -45,6 +45,11 @@ def is_in_use(connection: Connection, key: str) -> bool:
     )
 
 
+def has_unknown_outcome(connection: Connection, ask_id: str) -> bool:
+    """Say whether a write of this `ask` was sent and has no result."""
+    return bool(connection.scalar(select(exists().where(table.c.ask_id == ask_id, table.c.state == "sent"))))
+
+
 def mark_answered(connection: Connection, ask_id: str) -> None:
     """Note that the host has heard of these writes, so that the same write in a later `ask` is a new one."""
     connection.execute(update(table).where(table.c.ask_id == ask_id, table.c.state == "done").values(answered=True))

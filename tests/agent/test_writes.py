@@ -198,3 +198,36 @@ def test_a_denial_holds_further_writes_though_another_provider_gave_the_error(ba
     assert "upstream_failed" in steps[0].error
     assert "approval_required" in steps[1].error
     assert bank.provider("a").requests == []
+
+
+PAY_WITH_UUID = "import uuid\ncall_api('pay/pay', {'body': {'amount': %d, 'currency': 'GBP', 'to': str(uuid.uuid4())}})"
+
+
+def pay_with_uuid(tools, *then, amount=5, question="Pay the rent."):
+    return tools.ask(question, model=ScriptedModel(PAY_WITH_UUID % amount, *then))
+
+
+@pytest.mark.slow
+def test_a_uuid_repeats_only_for_the_retry_of_a_failed_question(toolbox, payee):
+    for question in ("Pay the rent.", "Pay the gas."):
+        with refused("agent_failed"):
+            pay_with_uuid(toolbox("run-1"), BROKEN, question=question)
+    pay_with_uuid(toolbox("run-1"), "final_answer(0)")
+    assert len(payee.requests) == 2
+
+    for run_id in ("run-1", "run-2"):
+        pay_with_uuid(toolbox(run_id), "final_answer(0)")
+
+    assert len({request.json["to"] for request in payee.requests}) == 4
+
+
+@pytest.mark.slow
+def test_a_uuid_repeats_after_an_answer_that_left_the_payment_open(toolbox, payee):
+    held = [pay_with_uuid(toolbox("run-1"), "final_answer(0)", amount=2400).approvals for _ in range(2)]
+    assert held[0] == held[1] != ()
+
+    payee.answers(hang_up)
+    for _ in range(2):
+        pay_with_uuid(toolbox("run-2"), "final_answer('It may have been paid.')")
+
+    assert len(payee.requests) == 1

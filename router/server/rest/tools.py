@@ -50,6 +50,12 @@ class Recorded:
 
 
 @dataclass(frozen=True)
+class RecordedQuestion:
+    audit_id: str
+    uuid_seed: str
+
+
+@dataclass(frozen=True)
 class Dropped:
     confirmation_id: str
 
@@ -181,10 +187,11 @@ def ask(tools: TheTools, body: bodies.AskBody, accept: streaming.Accept = "") ->
     return streaming.answer(lambda on_step: tools.ask(**dict(body), on_step=on_step), accept)
 
 
-@_route("/reported/ask", Recorded)
+@_route("/reported/ask", RecordedQuestion)
 def report_question(tools: TheTools, body: bodies.ReportedQuestion) -> Response:
     """Record, as the client's word, a question that it is about to put to its own model. Needs `Router-Run-Id`."""
-    return _answer(Recorded(reported_runs.record_question(tools, **dict(body))))
+    audit_id = reported_runs.record_question(tools, **dict(body))
+    return _answer(RecordedQuestion(audit_id, reported_runs.uuid_seed(tools, body.question)))
 
 
 @_route("/reported/answer", Recorded)
