@@ -30,8 +30,9 @@ from router.model.inventory import (
 from router.model.results import Operation
 from router.model.runs import RunScope
 from router.model.units import Money
+from router.store.audit_tables import audit_records
 from router.store.database import Database
-from router.store.tables import audit_records, memberships, operations, versions
+from router.store.tables import memberships, operations, versions
 
 if TYPE_CHECKING:
     from router.search.index import SearchView

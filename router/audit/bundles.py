@@ -16,7 +16,7 @@ from router.audit import chain
 from router.audit.chain import Checkpoint, CheckpointSigner
 from router.audit.queries import checked_micros
 from router.model.errors import InvalidArguments
-from router.store.tables import SEALED, audit_checkpoints, audit_links, audit_records
+from router.store.audit_tables import SEALED, audit_checkpoints, audit_links, audit_records
 
 _PAGE = 500
 _PURPOSE = b"router bundle 1\n"

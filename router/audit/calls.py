@@ -13,9 +13,10 @@ from router.audit.customers import CustomerHash
 from router.audit.keys import AuditKeys
 from router.audit.queries import RecordQuery
 from router.audit.records import Record
+from router.store.audit_tables import audit_records as table
+from router.store.audit_tables import audit_terms
 from router.store.database import Database
-from router.store.tables import approvals, audit_terms
-from router.store.tables import audit_records as table
+from router.store.tables import approvals
 
 _ENDINGS = ("outcome", "refusal", "approval", "reconcile")
 _PAGE = 500

@@ -17,9 +17,9 @@ from router.config.settings import require_actor
 from router.model.clock import Clock, from_micros, to_micros
 from router.model.errors import InvalidArguments, NotFound
 from router.model.identity import is_name, require_reason
+from router.store.audit_tables import audit_holds as table
+from router.store.audit_tables import audit_records
 from router.store.database import Database, take_lock
-from router.store.tables import audit_holds as table
-from router.store.tables import audit_records
 
 
 @dataclass(frozen=True, kw_only=True)

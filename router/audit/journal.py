@@ -11,12 +11,12 @@ from router.audit.records import Event
 from router.audit.sealer import Sealer
 from router.model.clock import Clock
 from router.model.errors import AuditUnavailable, StoreUnavailable
-from router.store import tables
+from router.store import audit_tables
 from router.store.database import Database
 from router.store.statements import Statement
 
-_INSERT_RECORD = Statement(insert(tables.audit_records), columns=tables.audit_records.c.keys()[1:])
-_INSERT_VALUES = Statement(insert(tables.audit_values), columns=["record_id", "key_id", "ciphertext"])
+_INSERT_RECORD = Statement(insert(audit_tables.audit_records), columns=audit_tables.audit_records.c.keys()[1:])
+_INSERT_VALUES = Statement(insert(audit_tables.audit_values), columns=["record_id", "key_id", "ciphertext"])
 T = TypeVar("T")
 
 

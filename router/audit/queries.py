@@ -13,9 +13,9 @@ from router.audit import rows, search_terms
 from router.audit.keys import AuditKeys
 from router.model.clock import to_micros
 from router.model.errors import InvalidArguments, NotFound
+from router.store.audit_tables import SEALED, UNSEALED, audit_terms
+from router.store.audit_tables import audit_records as table
 from router.store.database import Database
-from router.store.tables import SEALED, UNSEALED, audit_terms
-from router.store.tables import audit_records as table
 
 _NARROW = ("id", "call_id", "run_id", "trace_id")
 _BROAD = ("user_id", "operation", "outcome", "agent", "api", "kind", "version")

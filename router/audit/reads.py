@@ -13,9 +13,9 @@ from sqlalchemy import CompoundSelect, Connection, UnaryExpression, bindparam, f
 from sqlalchemy.sql.operators import custom_op
 
 from router.audit import rows
+from router.store.audit_tables import SEALED, UNSEALED, audit_links
+from router.store.audit_tables import audit_records as table
 from router.store.database import Database
-from router.store.tables import SEALED, UNSEALED, audit_links
-from router.store.tables import audit_records as table
 
 READING = ("intent", "repeat")
 """The kinds of record after which a reply may reach the caller."""

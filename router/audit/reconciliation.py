@@ -15,8 +15,8 @@ from router.audit.records import Event, Record
 from router.audit.sealer import LOCK
 from router.model.clock import to_micros
 from router.model.errors import InvalidArguments, NotFound
+from router.store.audit_tables import audit_records as table
 from router.store.database import Database, take_lock
-from router.store.tables import audit_records as table
 from router.store.tables import counted_amounts, idempotency
 
 _COPIED = ("call_id", "run_id", "trace_id", "agent", "user", "revision", "api", "version", "operation")

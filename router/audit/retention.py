@@ -18,18 +18,9 @@ from router.audit.sealer import LOCK
 from router.audit.search_terms import Phrase, Scalar
 from router.model.clock import to_micros
 from router.model.errors import Denied
+from router.store.audit_tables import audit_erasures, audit_records, audit_terms, audit_values
 from router.store.database import Database, insert_if_absent, take_lock
-from router.store.tables import (
-    approvals,
-    audit_erasures,
-    audit_records,
-    audit_terms,
-    audit_values,
-    confirmations,
-    conversations,
-    idempotency,
-    tokens,
-)
+from router.store.tables import approvals, confirmations, conversations, idempotency, tokens
 
 _BATCH = 200
 _REPLIES = 20

@@ -20,7 +20,7 @@ from router.audit.records import FORMAT, Event, Record, new_id
 from router.exact import exactjson
 from router.model.clock import to_micros
 from router.model.errors import AuditUnavailable
-from router.store.tables import SEALED, UNSEALED, audit_values
+from router.store.audit_tables import SEALED, UNSEALED, audit_values
 
 _RECORD = msgspec.json.Decoder(Record, float_hook=Decimal)
 _EVENT_FIELDS = [field.name for field in fields(Event)]

@@ -15,9 +15,9 @@ from router.audit.chain import Checkpoint, CheckpointSigner
 from router.audit.keys import AuditKeys
 from router.model.clock import Clock, to_micros
 from router.model.errors import AuditUnavailable, RouterError
+from router.store.audit_tables import UNSEALED, audit_checkpoints, audit_links, audit_records, audit_terms, audit_values
 from router.store.database import Database, take_lock
 from router.store.statements import Statement
-from router.store.tables import UNSEALED, audit_checkpoints, audit_links, audit_records, audit_terms, audit_values
 
 LOCK = 0x6175646974
 """Held by whoever seals, erases, holds or reconciles, so that none of them overlaps another."""

@@ -14,7 +14,7 @@ from router.audit.keys import AuditKeys
 from router.audit.records import Record
 from router.model.clock import from_micros
 from router.model.errors import AuditUnavailable
-from router.store.tables import audit_checkpoints, audit_erasures, audit_links, audit_records, audit_terms
+from router.store.audit_tables import audit_checkpoints, audit_erasures, audit_links, audit_records, audit_terms
 
 _PAGE = 500
 _SEALED_WITHIN = timedelta(minutes=5)

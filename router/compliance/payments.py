@@ -17,8 +17,8 @@ from router.controls.totals import money_in, moves_money
 from router.exact import exactjson
 from router.model.compliance import MoneyMoved
 from router.model.errors import InvalidArguments
+from router.store.audit_tables import audit_records as table
 from router.store.database import Database
-from router.store.tables import audit_records as table
 
 _PERIODS = {"day": "%Y-%m-%d", "month": "%Y-%m", "year": "%Y", "all": "all"}
 _PAGE = 500

@@ -9,8 +9,8 @@ from sqlalchemy import func, select
 from router.audit import AuditLog, Record, Verification
 from router.model.clock import Clock, from_micros
 from router.model.errors import AuditUnavailable
+from router.store.audit_tables import SEALED, UNSEALED, audit_checkpoints, audit_records
 from router.store.database import Database
-from router.store.tables import SEALED, UNSEALED, audit_checkpoints, audit_records
 
 _REQUESTS = 20_000
 # Kept in memory only: whoever could alter the log could also forge a verdict stored beside it.

@@ -17,8 +17,8 @@ from router.model.changes import Change
 from router.model.results import Operation
 from router.model.vocabulary import Vocabulary
 from router.openapi import OperationSpec, Spec
+from router.store.audit_tables import audit_records
 from router.store.database import Database
-from router.store.tables import audit_records
 
 _IDS_AT_ONCE = 500
 _NAMED = 3
