@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import signal
 import threading
 import time
@@ -34,6 +35,8 @@ from router.model.errors import InvalidArguments, RouterError
 
 _FINAL_ANSWER = "final_answer"
 _DESCRIBING = ("describe_tool", "find_tools")
+_UNDERLINE = re.compile(r"\n +[~^]{40,}$", re.MULTILINE)
+"""A long one points at nothing in particular, and costs tokens in every later step."""
 _RESTARTED = "The sandbox was restarted and its variables are gone. Calls already made are not undone."
 _monty_pid: int | None = None
 """The process that started Monty's threads. A forked child inherits none of them, and Monty starts no others."""
@@ -197,7 +200,7 @@ class Sandbox:
 
     def _recover(self, error: Exception) -> str:
         if isinstance(error, MontyRuntimeError | MontySyntaxError):
-            text = clipped(error.display())
+            text = clipped(_UNDERLINE.sub("", error.display()))
             if not isinstance(error.exception(), TimeoutError | MemoryError):
                 cure = advice(text.rpartition("\n")[2])
                 return f"{text}\n{cure}" if cure else text

@@ -13,6 +13,7 @@ from router.exact import typed
 from router.facade.context import CallerContext
 from router.facade.services import Services
 from router.facade.toolbox import Toolbox
+from router.gateway.wording import restated
 from router.model.conversations import Briefing, ConversationState, KeptCall, Pending, Turn, TurnReport
 from router.model.errors import (
     ApprovalRequired,
@@ -128,7 +129,7 @@ class TurnKeeper:
             history = History.of(stored.content)
             if len(history.turns) >= MOST_TURNS:
                 raise OverBudget(f"A conversation may have {MOST_TURNS} turns.", hint="Begin a new conversation.")
-            return replace(history, confirmation=self._waiting(history)).briefing(lease, self._approvals(history))
+            return history.briefing(lease, self._approvals(history), self._confirmation_state(history))
         except BaseException:
             self.end(lease, None)
             raise
@@ -193,7 +194,7 @@ class TurnKeeper:
         try:
             result = self._masked_send(waiting)
         except ApprovalRequired as error:
-            text = f"Confirmed. It is not sent until it is approved.\n{waiting.text}"
+            text = f"Confirmed. It is not sent until it is approved.\n{restated(waiting.text)}"
             return answer(answer=text, status="needs_approval", approvals=(error.approval_id,)), ()
         except RouterError as error:
             error.message = self.toolbox().unmask(error.message)
@@ -204,7 +205,7 @@ class TurnKeeper:
                 error.details["writes"] = (Write(operation=waiting.operation, outcome="unknown", audit_id=audit_id),)
             raise
         sent = answer(
-            answer=f"Confirmed and sent.\n{waiting.text}",
+            answer=f"Confirmed and sent.\n{restated(waiting.text)}",
             writes=(Write(operation=result.operation, outcome="applied", audit_id=result.audit_id),),
             sources=(Source(operation=result.operation, audit_id=result.audit_id),),
         )
@@ -237,6 +238,15 @@ class TurnKeeper:
 
     def _waiting(self, history: History) -> Confirmation | None:
         return history.confirmation and self._read_confirmation(history.confirmation.id)
+
+    def _confirmation_state(self, history: History) -> str:
+        """Say how the latest request stands, since the host may have decided it outside the conversation."""
+        if history.confirmation:
+            try:
+                self._services.gateway.confirmations.read(history.confirmation.id, self._context.caller)
+            except (Denied, NotFound) as error:
+                return str(error.details.get("state", "expired"))
+        return "pending"
 
     def _read_confirmation(self, confirmation_id: str) -> Confirmation | None:
         """Return None if it has expired, or was decided outside the conversation."""

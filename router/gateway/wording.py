@@ -12,6 +12,8 @@ from router.exact import exactjson, typed
 from router.gateway.call import AuthorizedRequest
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]+")
+_PLEA = "Please confirm: "
+_APPROVAL_FOLLOWS = "Once you confirm it, someone else must approve it."
 
 
 def worded(request: AuthorizedRequest) -> str:
@@ -25,7 +27,7 @@ def worded(request: AuthorizedRequest) -> str:
         if name not in headers and name != entry.config.idempotency_header
     }
     summary = " ".join(operation.summary.split()) or f"{operation.method} {operation.path}"
-    lines = [f"Please confirm: {summary} ({operation.id})"]
+    lines = [f"{_PLEA}{summary} ({operation.id})"]
     # An argument may be in cents, or one of a batch, so the sum that policy reads comes first.
     for name, fact in prepared.facts.items():
         if entry.config.facts[name].money:
@@ -34,8 +36,13 @@ def worded(request: AuthorizedRequest) -> str:
     for name, value in [*typed.without_files(prepared.arguments).items(), *bound.items()]:
         lines += _lines(name, value)
     if request.needs_approval or request.over_total:
-        lines.append("Once you confirm it, someone else must approve it.")
+        lines.append(_APPROVAL_FOLLOWS)
     return "\n".join(map(_visible, lines))
+
+
+def restated(text: str) -> str:
+    """Return the request that `worded` gave, for a user who has confirmed it and must not be asked again."""
+    return text.removeprefix(_PLEA).removesuffix(f"\n{_APPROVAL_FOLLOWS}")
 
 
 def _lines(path: str, value: Any) -> Iterator[str]:

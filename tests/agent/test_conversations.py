@@ -142,6 +142,22 @@ def test_its_approved_go_ahead(bank, tools, payments):
     assert resume in model.prompts[0]
     assert (answer.status, len(answer.writes), len(payments.requests)) == ("answered", 1, 1)
     assert chat.pending().approvals == ()
+    assert "Please confirm" not in held.answer
+    assert held.answer.endswith('"rent"')
+
+    say(chat, "Go ahead", f"{resume}\nfinal_answer('Paid.')")
+    _, model = say(chat, "How many went?", "final_answer('One.')")
+    assert (model.prompts[0].count("pay/pay was applied"), len(payments.requests)) == (1, 1)
+
+
+@pytest.mark.parametrize(("verdict", "told"), [("confirm", "may have sent it"), ("reject", "It was not sent")])
+@pytest.mark.slow
+def test_the_model_hears_of_a_verdict_given_outside_the_conversation(bank, payments, verdict, told):
+    chat = bank.tools.conversation()
+    answer, _ = say(chat, "Pay 5", pay(5))
+    getattr(bank.tools, verdict)(answer.confirmation.id)
+
+    assert told in say(chat, "Did it go?", "final_answer('?')")[1].prompts[0]
 
 
 @pytest.mark.parametrize("amount", [5, 2400], ids=["confirmed", "approved"])

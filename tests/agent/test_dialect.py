@@ -112,3 +112,10 @@ def test_descriptions_without_end_are_still_bounded(sandbox):
     output = sandbox.run("for _ in range(30): print(describe_tool())", {"describe_tool": lambda: "a" * 6000}).output
 
     assert "left out" in output and len(output) < 32_200
+
+
+def test_a_long_line_that_fails_is_not_underlined(sandbox):
+    error = sandbox.run(f"int('{'x' * 80}')", {}).error
+
+    assert "ValueError" in error
+    assert "~~~" not in error
