@@ -1,5 +1,6 @@
 """Conversations: follow-ups, confirmations and approvals across turns and processes, and how they are stored."""
 
+import asyncio
 import json
 import re
 import threading
@@ -415,3 +416,31 @@ def test_the_chat_command_confirms_only_by_its_own_command(bank, server_model):
 
     assert (second.exit_code, len(provider.requests)) == (1, 1)
     assert "> yes\nUse the command." in second.stdout
+
+
+@pytest.mark.slow
+def test_a_masked_payee_is_paid_once_over_the_async_client_and_then_erased(bank, payments):
+    bank.provider("books").answers(reply(PAYEES))
+    code = pay(2400, "matches(call_api('books/payees')['data'], 'Okafor')[0]['name']")
+
+    async def converse(tools):
+        chat = await tools.conversation()
+        await chat.ask("Pay Okafor", model=ScriptedModel(code))
+        await asyncio.gather(*(chat.confirm() for _ in range(4)), return_exceptions=True)
+        (approval,) = (await chat.pending()).approvals
+        bank.router.approve(approval, actor="sam")
+        model = ScriptedModel(f"print(resume('{approval}'))", "final_answer('Paid.')")
+        await chat.ask("Go ahead", model=model)
+        assert not re.search("John|Hopper", " ".join(model.prompts))
+
+        waiting = (await chat.ask("Pay Okafor", model=ScriptedModel(code))).confirmation
+        bank.router.audit.erase(value="John Okafor", reason="asked", actor="sam")
+        with refused("not_found"):
+            await chat.confirm()
+        with refused("denied"):
+            await tools.confirm(waiting.id)
+
+    with serving(bank.router) as served, Router.connect(served.url, served.token("agent")) as remote:
+        asyncio.run(converse(remote.async_toolbox()))
+
+    assert [request.json["to"] for request in payments.requests] == ["John Okafor"]
