@@ -226,6 +226,11 @@ def error_text(error: RouterError) -> str:
     essentials = {"code": error.code, "message": error.message, "hint": error.hint}
     try:
         details = {name: _detail(name, value) for name, value in error.details.items()}
+        if (body := details.get("body")) is not None:
+            # A model pays for every copy of the provider's reply.
+            essentials["message"] = error.message.removesuffix(f" It said: {exactjson.text(body)}")
+            if error.details.get("partial") == error.details["body"]:
+                del details["partial"]
         return exactjson.text(essentials | details)
     except (TypeError, ValueError, RecursionError):
         return exactjson.text(essentials)

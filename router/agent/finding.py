@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from router.exact import exactjson, trimming
@@ -16,10 +17,25 @@ CODE_AGENT_FOUND_TOKENS = 1200
 _LIST_TOKENS = 400
 _USUAL_LIMIT = 8
 """A model that asks for more candidates than this gets as long a list as fits."""
+_WIDEST = 40
 _FEWEST = 3
 _MOST_SIGNATURES = 4
+"""Of operations. A capability's is short, so only the budget limits those."""
 _SUMMARY_CHARS = 120
 _ALTERNATIVES = 3
+_NEAR_THE_TOP = 4
+"""A capability among this many of a need's best candidates is taken to serve it."""
+
+
+def select_candidates(tools: Tools, needs: list[str], limit: int) -> Selection:
+    """Find candidates. Several needs share the usual limit, so look further for the capability that serves each."""
+    wider = _NEAR_THE_TOP * len(needs) if isinstance(needs, list) and limit == _USUAL_LIMIT else 0
+    if wider <= _USUAL_LIMIT:
+        return tools.find(needs, limit=limit)
+    selection = tools.find(needs, limit=min(wider, _WIDEST))
+    candidates = selection.candidates
+    places = dict.fromkeys([*_leading(candidates), *_capabilities(candidates), *range(len(candidates))])
+    return replace(selection, candidates=tuple(candidates[index] for index in sorted(list(places)[:limit])))
 
 
 def found(tools: Tools, selection: Selection, budget: int) -> dict[str, Any]:
@@ -31,7 +47,7 @@ def found(tools: Tools, selection: Selection, budget: int) -> dict[str, Any]:
     result: dict[str, Any] = {"confident": selection.confident, "candidates": listed}
     if selection.processes:
         result["processes"] = list(selection.processes)
-    best = [listed[index] for index in _leading(candidates)]
+    best = [listed[index] for index in dict.fromkeys([*_leading(candidates), *_capabilities(candidates)])]
     best += _runner_up(listed, best)
     lesser = [entry for entry in listed if entry not in best]
 
@@ -46,7 +62,9 @@ def found(tools: Tools, selection: Selection, budget: int) -> dict[str, Any]:
     drop(lesser, room=budget if total > _USUAL_LIMIT else _LIST_TOKENS, fewest=1)
     drop(best, room=budget, fewest=1)
     by_name = {_name(entry): entry for entry in reversed(best)}
-    for name in list(dict.fromkeys(map(_name, best)))[: _MOST_SIGNATURES if selection.confident else 1]:
+    names = list(dict.fromkeys(map(_name, best)))
+    unsigned = [name for name in names if not by_name[name]["capabilities"]][_MOST_SIGNATURES:]
+    for name in [name for name in names if name not in unsigned] if selection.confident else names[:1]:
         _sign(tools, by_name[name], name)
         drop(lesser, room=budget, fewest=_FEWEST)
         if _size(result) > budget:
@@ -83,6 +101,19 @@ def _leading(candidates: Sequence[Candidate]) -> list[int]:
             first.setdefault(candidate.need, index)
     names = {candidates[index].operation.id for index in first.values()}
     return [*first.values(), *(index for index, one in enumerate(candidates) if one.prerequisite_of in names)]
+
+
+def _capabilities(candidates: Sequence[Candidate]) -> list[int]:
+    """The place of each need's best capability, if that is near the top and has the effect of the need's best."""
+    by_need: dict[str | None, list[int]] = {}
+    for index, candidate in enumerate(candidates):
+        by_need.setdefault(candidate.need, []).append(index)
+    places = []
+    for indexes in by_need.values():
+        effect = candidates[indexes[0]].operation.effect
+        near = ((index, candidates[index].operation) for index in indexes[:_NEAR_THE_TOP])
+        places += [index for index, operation in near if operation.provides and operation.effect == effect][:1]
+    return places
 
 
 def _runner_up(listed: list[dict[str, Any]], best: list[dict[str, Any]]) -> list[dict[str, Any]]:

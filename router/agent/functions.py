@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from router.agent.files import Files
-from router.agent.finding import found
+from router.agent.finding import found, select_candidates
 from router.exact import exactjson
 from router.model.errors import ApprovalRequired, InvalidArguments, OutcomeUnknown, RouterError
 from router.model.options import CallOptions
@@ -50,7 +50,7 @@ class ToolFunctions:
         self._files = files
 
     def find_tools(self, needs: list[str], limit: int = 8) -> dict[str, Any]:
-        return found(self._tools, self._tools.find(needs, limit=limit), self._found_tokens)
+        return found(self._tools, select_candidates(self._tools, needs, limit), self._found_tokens)
 
     def browse_catalog(self, domain: str | None = None, api: str | None = None, offset: int = 0) -> dict[str, Any]:
         page = self._tools.browse(domain=domain, api=api, offset=offset)

@@ -22,7 +22,7 @@ _MOST_CALLS = 8
 _MOST_REPLY_BYTES = 1_000_000
 """Of all kept replies together."""
 _MOST_FOUND = 8
-_MOST_DESCRIBED = 3
+_MOST_DESCRIBED = 4
 _MOST_APPROVALS = 10
 _WRITES_SHOWN = 10
 
@@ -83,7 +83,7 @@ class History:
             confirmation=report.confirmation or waiting,
             approvals=tuple(dict.fromkeys([*self.approvals, *report.approvals]))[-_MOST_APPROVALS:],
             found=_newest(self.found, report.found, _MOST_FOUND),
-            described=_newest(self.described, report.described, _MOST_DESCRIBED),
+            described=_described_to_keep(self.described, report.described, [*self.calls, *report.calls]),
             calls=calls_to_keep([*earlier, *report.calls]),
         )
 
@@ -209,6 +209,16 @@ def _outline(value: Any, depth: int) -> str:
 
 def _newest(old: Mapping[str, T], new: Mapping[str, T], most: int) -> dict[str, T]:
     return dict([*(item for item in old.items() if item[0] not in new), *new.items()][-most:])
+
+
+def _described_to_keep(old: Mapping[str, str], new: Mapping[str, str], calls: Sequence[KeptCall]) -> dict[str, str]:
+    """Put what was called before what was only found, since a follow-up most often calls the same again."""
+    last_call = {call.name: index for index, call in enumerate(calls)}
+    described = _newest(old, new, len(old) + len(new))
+    called = sorted(described.keys() & last_call.keys(), key=last_call.__getitem__)
+    # Even a long conversation keeps one place for what its latest turn found and has yet to call.
+    names = [*(name for name in described if name not in last_call), *called[1 - _MOST_DESCRIBED :]]
+    return {name: described[name] for name in names[-_MOST_DESCRIBED:]}
 
 
 def _turn_line(kept: _KeptTurn, most: int) -> str:

@@ -33,6 +33,7 @@ from router.agent.step_output import HOST_FUNCTION, PRELUDE, StepOutput, clipped
 from router.agent.values import as_data
 from router.model.errors import InvalidArguments, RouterError
 
+_UNDERLINE = re.compile(r"^ +[~^]+\n", re.MULTILINE)
 _FINAL_ANSWER = "final_answer"
 _DESCRIBING = ("describe_tool", "find_tools")
 _UNDERLINE = re.compile(r"\n +[~^]{40,}$", re.MULTILINE)

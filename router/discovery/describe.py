@@ -64,16 +64,19 @@ def describe_capability(
         f"Providers: {', '.join(entry.operation.id for entry in providers)}",
     ]
     if path == "signature":
-        lines = [*_signature(capability, filled), advice]
+        lines = [*_signature(capability, providers, filled), advice]
     reads = bool(providers) and all(entry.operation.effect == "read" for entry in providers)
     text = "\n".join(filter(None, lines))[:LONGEST]
     return Description(id=capability.name, text=text, effect="read" if reads else "write")
 
 
-def _signature(capability: Capability, filled: Collection[str]) -> list[str]:
+def _signature(capability: Capability, providers: Sequence[Entry], filled: Collection[str]) -> list[str]:
+    """Leave out the fields that no provider maps, since code that counted on one would always get null."""
+    mapped = {name for entry in providers for name in entry.config.provides[capability.name].result}
+    fields = [slot for slot in capability.fields if slot.name in mapped or not providers]
     inputs = [slot for slot in capability.inputs if slot.name not in filled]
     arguments = ", ".join(f"{slot.name}{'' if slot.required else '?'}: {slot.datatype}" for slot in inputs)
-    record = "{" + ", ".join(f"{slot.name}{'' if slot.required else '?'}" for slot in capability.fields) + "}"
+    record = "{" + ", ".join(f"{slot.name}{'' if slot.required else '?'}" for slot in fields) + "}"
     reply = f"[{record}]" if capability.many else record
     head = f"{capability.name} (a capability) {capability.comment or ''}".strip()
     own = f" (the router fills in the user's own {', '.join(filled)})" if filled else ""

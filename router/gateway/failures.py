@@ -10,7 +10,7 @@ from router.gateway.replies import ReplyContent
 from router.model.errors import OutcomeUnknown, RateLimited, RouterError, UpstreamFailed
 
 _HINTS = {
-    "no_data": "The provider has nothing for these arguments. Check them, or try another operation.",
+    "no_data": "The reply lacks what was asked for. Read it and check the arguments, or try another operation.",
     "invalid": "The provider refused the arguments. Read its reply, correct them and call again.",
     "unauthorized": "The provider refused the credential. An administrator must check the key and its plan.",
     "unavailable": "Try again later.",

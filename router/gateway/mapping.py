@@ -16,6 +16,7 @@ from router.exact import paths
 from router.model.errors import InvalidArguments, did_you_mean
 from router.model.vocabulary import Capability, Datatype
 
+_WHOLE = "?"
 _NOTHING = ("", "none", "null", "n/a", "nan", "-")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _DOTNET_TIME = re.compile(r"/Date\((-?[0-9]{1,15})(?:[+-][0-9]{4})?\)/")
@@ -130,6 +131,24 @@ class CapabilityMapping:
     def arguments(self, now: datetime) -> dict[str, Any]:
         return self._filled(self.provision.arguments, now)
 
+    def explain(self, error: InvalidArguments) -> InvalidArguments:
+        """Return a refusal of the provider's argument in terms of the input that fills it, if exactly one does."""
+        part: Any = self.provision.arguments
+        for key in re.sub(r"\[[0-9]+\]", "", str(error.details.get("argument"))).split("."):
+            if not isinstance(part, Mapping):
+                break
+            part = part.get(key, part.get(key + _WHOLE))
+        names = [name for name in set(templates.placeholders(part)) if name in self.inputs]
+        if len(names) != 1:
+            return error
+        [name] = names
+        fault = "needs" if self.inputs[name] is None else "cannot use this"
+        return InvalidArguments(
+            f"This provider of {self.capability.name} {fault} `{name}`. {error.message}",
+            hint=f"Call {self.capability.name} again with a `{name}` that the provider takes.",
+            **error.details | {"argument": name},
+        )
+
     def result(self, data: Any) -> Any:
         """Return a reply in the capability's shape. Raises NoData, or ValueError if its shape is unexpected."""
         document = paths.Document(data)
@@ -192,12 +211,19 @@ class CapabilityMapping:
         return record
 
     def _filled(self, template: Mapping[str, Any], now: datetime) -> dict[str, Any]:
-        """Render a template of arguments, leaving out a value that needs an optional input which was not given."""
+        """Render a template of arguments, leaving out a value that needs an optional input which was not given.
+
+        An object whose key ends in `?` is one value, so its constants are left out with it.
+        """
         filled = {}
         for name, part in template.items():
             try:
-                nested = isinstance(part, Mapping)
-                filled[name] = self._filled(part, now) if nested else templates.render(part, self.inputs, now)
+                if not isinstance(part, Mapping):
+                    filled[name] = templates.render(part, self.inputs, now)
+                elif str(name).endswith(_WHOLE):
+                    filled[name.removesuffix(_WHOLE)] = templates.render(part, self.inputs, now)
+                else:
+                    filled[name] = self._filled(part, now)
             except templates.MissingValue:
                 continue
         return filled

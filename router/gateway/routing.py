@@ -75,7 +75,13 @@ class Routing:
             arguments = route.mapping.arguments(now) if route.mapping else call.arguments
             if call.run.model_run:
                 arguments = files.fitted(entry.spec, arguments)
-            prepared = prepare(entry, call.access, arguments, now, key=key_for_provider(call) if entry.bindings else "")
+            key = key_for_provider(call) if entry.bindings else ""
+            try:
+                prepared = prepare(entry, call.access, arguments, now, key=key)
+            except InvalidArguments as error:
+                if route.mapping is None:
+                    raise
+                raise route.mapping.explain(error) from None
         call.history.note_customers(customers.in_request(entry, prepared.arguments, prepared.bound))
         if entry.config.pagination:
             check_position(entry, prepared, entry.config.pagination)

@@ -337,6 +337,43 @@ def test_an_open_banking_payment_is_made_in_each_versions_shape(bank, remittance
     assert request.headers["x-idempotency-key"]
 
 
+def test_a_payment_without_a_payer_or_a_reference_sends_no_part_of_either(bank):
+    provider = bank.add("bank", uk_payments({"Reference": "Rent"}), infer=True).answers(reply(UK_PAID))
+
+    bank.tools.call_api("DomesticPayment", PAYMENT)
+    bank.tools.call_api("DomesticPayment", without(without(PAYMENT, "payer_account"), "reference"))
+
+    full, bare = (request.json["Data"]["Initiation"] for request in provider.requests)
+    assert full["DebtorAccount"]["Identification"] == PAYMENT["payer_account"]
+    assert full.keys() - bare.keys() == {"DebtorAccount", "RemittanceInformation"}
+
+
+def test_a_refusal_names_the_input_that_the_provider_needs(bank):
+    document = uk_payments({"Reference": "Rent"})
+    body = document["/domestic-payments"]["post"]["requestBody"]["content"]["application/json"]["schema"]
+    body["properties"]["Data"]["required"] = ["ConsentId"]
+    bank.add("bank", document, infer=True)
+
+    with refused("invalid_arguments") as caught:
+        bank.tools.call_api("DomesticPayment", without(PAYMENT, "consent_id"))
+
+    assert "needs `consent_id`" in caught.value.message
+
+
+def test_an_available_balance_is_taken_only_without_an_overdraft_in_it(bank):
+    def balances(is_included):
+        return {"Data": {"Balance": [uk_balance("ITAV", "90.00") | {"CreditLine": [{"Included": is_included}]}]}}
+
+    provider = bank.add("bank", paths("GET /accounts/{id}/balances", balances(True)), infer=True)
+    provider.answers(reply(balances(False)), reply(UK_BALANCES), reply(balances(True)))
+
+    first, second = (bank.tools.call_api("AccountBalance", ACCOUNT).data for _ in range(2))
+
+    assert (first["balance"], second["balance"]) == (-90, -10)
+    with refused("upstream_failed"):
+        bank.tools.call_api("AccountBalance", ACCOUNT)
+
+
 def test_a_plan_checks_the_funds_before_it_pays(bank):
     bank.add("bank", uk_payments({"Reference": "Rent"}), infer=True)
 

@@ -21,6 +21,7 @@ operations:
           # An account in several currencies has the code XXX.
           currency: currency != 'XXX' && currency || `null`
           iban: iban
+          type: cashAccountType
 
   - match: GET /accounts/{account-id}/balances
     fields: ["balances[].balanceType", "balances[].balanceAmount.amount"]

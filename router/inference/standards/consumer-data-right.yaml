@@ -15,7 +15,7 @@ operations:
     provides:
       AccountList:
         each: data.accounts
-        result: {account_id: accountId, name: displayName}
+        result: {account_id: accountId, name: displayName, type: productCategory}
 
   - match: GET /accounts/{accountId}/balance
     fields: [data.accountId, data.currentBalance, data.availableBalance]

@@ -16,7 +16,7 @@ operations:
     provides:
       AccountList:
         each: data
-        result: {account_id: accountId}
+        result: {account_id: accountId, type: type}
 
   - match: GET /accounts/{accountId}/balances
     fields: [data.availableAmount, data.blockedAmount, data.automaticallyInvestedAmount]

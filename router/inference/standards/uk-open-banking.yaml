@@ -21,6 +21,8 @@ operations:
           name: [Nickname, Description]
           currency: Currency
           iban: "Account[?SchemeName == 'UK.OBIE.IBAN'] | [0].Identification"
+          account_number: "Account[?SchemeName == 'UK.OBIE.SortCodeAccountNumber'] | [0].Identification"
+          type: [AccountTypeCode, AccountSubType]
 
   - match: GET /accounts/{AccountId}/balances
     fields: ["Data.Balance[].Type", "Data.Balance[].CreditDebitIndicator"]
@@ -30,11 +32,18 @@ operations:
     provides:
       AccountBalance:
         arguments: {AccountId: "{account_id}"}
-        # An available balance is never taken, since it may include an overdraft.
-        record: >-
-          (Data.Balance[?Type == 'ITBD' || Type == 'InterimBooked']
-          || Data.Balance[?Type == 'CLBD' || Type == 'ClosingBooked']
-          || Data.Balance[?Type == 'XPCD' || Type == 'Expected'])[0]
+        # An available balance comes last, and only without an overdraft in it. The standard has a bank mark a credit
+        # line that it counts as `Included`, so a spec without that field gets the second choice.
+        record:
+          - >-
+            (Data.Balance[?Type == 'ITBD' || Type == 'InterimBooked']
+            || Data.Balance[?Type == 'CLBD' || Type == 'ClosingBooked']
+            || Data.Balance[?Type == 'XPCD' || Type == 'Expected']
+            || Data.Balance[?(Type == 'ITAV' || Type == 'InterimAvailable') && !(CreditLine[?Included])])[0]
+          - >-
+            (Data.Balance[?Type == 'ITBD' || Type == 'InterimBooked']
+            || Data.Balance[?Type == 'CLBD' || Type == 'ClosingBooked']
+            || Data.Balance[?Type == 'XPCD' || Type == 'Expected'])[0]
         result:
           balance: &signed signed(Amount.Amount, CreditDebitIndicator, 'Debit', 'Credit')
           currency: Amount.Currency
@@ -242,12 +251,12 @@ operations:
                   InstructionIdentification: "{reference or 'NOTPROVIDED'}"
                   EndToEndIdentification: "{reference or 'NOTPROVIDED'}"
                   InstructedAmount: {Amount: "{amount|text}", Currency: "{currency|upper}"}
-                  DebtorAccount: {SchemeName: UK.OBIE.SortCodeAccountNumber, Identification: "{payer_account}"}
+                  DebtorAccount?: {SchemeName: UK.OBIE.SortCodeAccountNumber, Identification: "{payer_account}"}
                   CreditorAccount:
                     SchemeName: UK.OBIE.SortCodeAccountNumber
                     Identification: "{payee_account}"
                     Name: "{payee_name}"
-                RemittanceInformation: {Reference: "{reference}"}
+                RemittanceInformation?: {Reference: "{reference}"}
             Risk: {}
         result: &made {payment_id: Data.DomesticPaymentId, status: Data.Status}
 
@@ -261,7 +270,7 @@ operations:
               ConsentId: "{consent_id}"
               Initiation:
                 <<: *initiation
-                RemittanceInformation: {Unstructured: ["{reference}"]}
+                RemittanceInformation?: {Unstructured: ["{reference}"]}
             Risk: {}
         result: *made
 

@@ -181,7 +181,8 @@ def _body_reads(what: str, dotted: Mapping[str, Any], arguments: Mapping[str, An
     yield from ((what, ("arguments", *name.split("."))) for name in dotted if name.startswith("body."))
     pending: list[tuple[Keys, Any]] = [(("arguments", "body"), arguments.get("body"))]
     for keys, template in pending:
-        for name, part in template.items() if isinstance(template, Mapping) else ():
+        for key, part in template.items() if isinstance(template, Mapping) else ():
+            name = str(key).removesuffix("?") if isinstance(part, Mapping) else key
             pending.append(((*keys, name), part))
             yield what, (*keys, name)
 
