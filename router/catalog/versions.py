@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import bindparam, select
 
+from router.arazzo.definition import Workflow, workflow_in
 from router.config.manifest import FullOperationConfig, Manifest
 from router.exact import exactjson
 from router.model.cards import OperationCard, OperationNotes
@@ -92,6 +93,11 @@ class Entry:
     @cached_property
     def written_spec(self) -> OperationSpec:
         return self.load(self.version.spec_hash).operation(self.operation.method, self.operation.path)
+
+    @cached_property
+    def workflow(self) -> Workflow | None:
+        """What this operation runs, if it is a workflow. Nothing is ever sent to a workflow itself."""
+        return workflow_in(self.written_spec.extensions)
 
     @cached_property
     def security_schemes(self) -> Mapping[str, SecurityScheme]:
