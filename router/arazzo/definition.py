@@ -66,8 +66,8 @@ class Step:
     """Templates by the names that `call_api` takes, with the payload under `body`."""
     types: dict[str, str] = field(default_factory=dict)
     """The JSON type of each parameter that takes only one type of scalar."""
-    body_format: Literal["data", "json", "form", "xml"] = "data"
-    """How a payload that is written as text is read."""
+    is_xml: bool = False
+    """Whether the payload is XML text, in which values are escaped."""
     replacements: tuple[Replacement, ...] = ()
     criteria: tuple[Criterion, ...] = ()
     """All must be met for the step to succeed. With none, it succeeds if its call does."""

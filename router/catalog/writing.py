@@ -102,6 +102,13 @@ def store_version(connection: Connection, version: NewVersion, *, actor: str | N
     return version_id
 
 
+def names_for(connection: Connection, api: str, operations: Sequence[NewOperation]) -> list[str]:
+    """Return the names that these operations would have if they were stored now."""
+    table = tables.aliases
+    aliases = dict(connection.execute(select(table.c.alias, table.c.name).where(table.c.api == api)).all())
+    return ids.assign([op.identity for op in operations], _known(connection, api), aliases)[0]
+
+
 def put_ontology(connection: Connection, ontology: Ontology) -> Documents:
     for content_hash in (ontology.content_hash, ontology.vocabulary_hash):
         if not documents.has(connection, content_hash):

@@ -280,6 +280,8 @@ class Manifest(ManifestDefaults):
     overlays: Many[str] = ()
     spec_sha256: Annotated[str, AfterValidator(_sha256)] | None = None
     supersedes: Name | None = None
+    sources: dict[str, Name] = Field(default_factory=dict)
+    """For an Arazzo file, the API that a source stands for, where their names differ."""
     operations: dict[str, FullOperationConfig] = Field(default_factory=dict)
     evidence: dict[str, dict[str, str]] = Field(default_factory=dict)
     """Set by the router: for each operation and each key that was inferred for it, what that rests on."""

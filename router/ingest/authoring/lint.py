@@ -53,7 +53,8 @@ class Lint:
 
 def lint(ingester: Ingester, given: str | os.PathLike[str], progress: Progress | None = None) -> Lint:
     location, linter = locate(given), _Linter(ingester)
-    tasks = Loader(ingester.new_reader(), linter.ontology.vocabulary, ingester.settings).tasks(location)
+    loader = Loader(ingester.new_reader(), linter.ontology.vocabulary, ingester.settings, ingester.known_apis())
+    tasks = loader.tasks(location)
     apis, unreadable = [], []
     for done, (tracked, read) in enumerate(tasks, 1):
         where = shown(tracked.location)

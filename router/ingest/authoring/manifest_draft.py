@@ -94,7 +94,7 @@ def draft_manifest(
     ask: Ask | None = None,
 ) -> str:
     """Return a draft manifest for a spec, and write it to `file` if one is given."""
-    source = SourceParser(ingester.new_reader()).load(locate(spec), name)
+    source = SourceParser(ingester.new_reader(), ingester.known_apis()).load(locate(spec), name)
     target = None if file is None else _target(file)
     text = draft_text(ingester, source, _reference(source.location, target), ask)
     if target:

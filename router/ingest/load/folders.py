@@ -124,9 +124,13 @@ def folder_fingerprint(location: str) -> str:
     return digest.hexdigest()
 
 
+def is_arazzo(document: Any) -> bool:
+    return isinstance(document, dict) and "arazzo" in document and not is_spec(document) and "spec" not in document
+
+
 def is_manifest(document: Any, location: str) -> bool:
     """Return whether a document is a manifest, even one whose `spec` key is missing, so that the fault is reported."""
-    if not isinstance(document, dict) or is_spec(document):
+    if not isinstance(document, dict) or is_spec(document) or is_arazzo(document):
         return False
     if isinstance(document.get("spec"), str):
         return True

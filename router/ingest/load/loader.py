@@ -11,6 +11,7 @@ from router.config.access import is_url
 from router.config.settings import Settings
 from router.exact import exactjson
 from router.inference import packs_fingerprint, rules_fingerprint
+from router.ingest.load.callees import KnownApis, Postponed
 from router.ingest.load.reader import SourceReader, shown
 from router.ingest.load.sources import Source, SourceParser
 from router.ingest.load.tracking import SUBMITTED, TrackedSource
@@ -48,9 +49,10 @@ def is_folder(location: str) -> bool:
 class Loader:
     """Turns sources into new versions for one run, and refuses two that give the same API name."""
 
-    def __init__(self, reader: SourceReader, vocabulary: Vocabulary, settings: Settings) -> None:
+    def __init__(self, reader: SourceReader, vocabulary: Vocabulary, settings: Settings, apis: KnownApis) -> None:
         self.reader = reader
-        self.sources = SourceParser(reader)
+        self.sources = SourceParser(reader, apis)
+        self._apis = apis
         self._vocabulary = vocabulary
         self._settings = settings
         self._taken: dict[str, str] = {}
@@ -73,10 +75,25 @@ class Loader:
         return [(TrackedSource(location=file, folder=location, infer=infer), parse) for file, parse in files]
 
     def load_all(self, tasks: list[LoadTask], progress: Progress | None) -> Iterator[LoadResult]:
-        for done, task in enumerate(tasks, 1):
-            yield self.load(task)
+        for done, loaded in enumerate(self._in_order(tasks), 1):
+            yield loaded
             if progress:
                 progress(done, len(tasks))
+
+    def _in_order(self, tasks: list[LoadTask]) -> Iterator[LoadResult]:
+        """Load each task, and an Arazzo file after all that it calls."""
+        self._apis.together, self._apis.waiting = True, None
+        while tasks:
+            postponed: list[tuple[LoadTask, Postponed]] = []
+            for task in tasks:
+                try:
+                    yield self.load(task)
+                except Postponed as waiting:
+                    postponed.append((task, waiting))
+            # Files that only wait for each other are checked against what is served.
+            stuck = self._apis.waiting is not None and len(postponed) == len(tasks)
+            self._apis.waiting = {} if stuck else {waiting.api: waiting.location for _, waiting in postponed}
+            tasks = [task for task, _ in postponed]
 
     def load(self, task: LoadTask) -> LoadResult:
         """Parse and build one source. A fault in it is returned, not raised, so that a folder's other files go on."""
@@ -89,9 +106,10 @@ class Loader:
         except InvalidSpec as error:
             return LoadResult(tracked, error=error)
         tracked = replace(tracked, inputs=self.reader.take_inputs(), mark=mark)
-        if version:
-            inferred_with = self.inference_mark if version.manifest.infer else ""
-            tracked = replace(tracked, api=version.manifest.name, inferred_with=inferred_with)
+        if version and source:
+            api, inferred_with = version.manifest.name, self.inference_mark if version.manifest.infer else ""
+            tracked = replace(tracked, api=api, inferred_with=inferred_with, is_arazzo=source.is_arazzo)
+            self._apis.add(api, source.spec_location, partial(self._build_again, read, tracked.location))
         return LoadResult(tracked, version, source=source)
 
     def claim(self, api: str, location: str) -> None:
@@ -101,6 +119,11 @@ class Loader:
 
     def release(self, api: str | None) -> None:
         self._taken.pop(api or "", None)
+
+    def _build_again(self, read: Callable[[], Source | None], location: str) -> NewVersion:
+        if (source := read()) is None:
+            raise InvalidSpec(f"{shown(location)} changed while it was being read.", hint="Try again.")
+        return build_version(source, self._vocabulary, self._settings)
 
     def _build(self, source: Source, location: str) -> NewVersion:
         version = build_version(source, self._vocabulary, self._settings)

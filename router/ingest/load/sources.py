@@ -10,17 +10,24 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from router.config.access import is_url
+from router.config.access import AccessConfig, is_url
 from router.config.manifest import Manifest
 from router.exact import exactjson
 from router.inference import without_inferred_entries
-from router.ingest.load.folders import FolderDefaults, is_manifest, name_for, name_in, unclaimed
+from router.ingest.load.callees import Callees, KnownApis
+from router.ingest.load.folders import FolderDefaults, is_arazzo, is_manifest, name_for, name_in, unclaimed
 from router.ingest.load.reader import UPLOADS, SourceReader, locate, shown
 from router.model.errors import InvalidManifest, InvalidSpec
 from router.model.strict import explain_errors
 from router.openapi import apply_overlay, bundle, is_spec, parse_document
 from router.openapi.document import with_plain_flags, with_text_versions
 from router.transport import origin_of
+
+_NOT_FOR_WORKFLOWS = (
+    *AccessConfig.model_fields,
+    *("server", "origin", "pagination", "idempotency_header", "failures", "pool", "cost_per_request", "infer"),
+)
+"""The keys that say how to send a request. A workflow sends none of its own, though its folder may have defaults."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +42,16 @@ class Source:
     """The document as JSON."""
     inherited: frozenset[str]
     """The `bind` names that come from defaults, and so need not apply to this spec."""
+    is_arazzo: bool = False
+    """Whether the document was compiled from workflows."""
+    warnings: tuple[str, ...] = ()
 
 
 class SourceParser:
     """Parses sources for one run: it applies folder defaults and overlays, and bundles outside references."""
 
-    def __init__(self, reader: SourceReader) -> None:
+    def __init__(self, reader: SourceReader, apis: KnownApis) -> None:
+        self._apis = apis
         self._reader = reader
         self._defaults = FolderDefaults(reader)
         self._marks: dict[str, str] = {}
@@ -92,7 +103,7 @@ class SourceParser:
         asked = {"infer": True} if infer else {}
         data = self._reader.read(location)
         document = parse_document(data, shown(location))
-        if is_spec(document):
+        if is_spec(document) or is_arazzo(document):
             manifest = self._manifest({"name": name or default_name, "spec": location, **asked}, location)
         elif is_manifest(document, location):
             written = parse_document(data, shown(location), strict=True)
@@ -108,6 +119,10 @@ class SourceParser:
             spec_location = self._resolve(manifest.spec, location)
             data = self._reader.read(spec_location)
             document = _as_spec(data, spec_location)
+        if is_arazzo(document):
+            return self._with_workflows(manifest, location, spec_location, data, inherited)
+        if manifest.sources:
+            raise InvalidManifest(f"{shown(location)}: `sources` is only for an Arazzo file.")
         document = with_text_versions(document)
         overlays = [self._resolve(overlay, location) for overlay in manifest.overlays]
         for overlay in overlays:
@@ -127,6 +142,20 @@ class SourceParser:
             alone = not parts and not any(map(is_url, overlays))
             _check_pin(manifest.spec_sha256, spec_location, data if alone else None, bundled)
         return Source(location, spec_location, manifest, bundled, dumped, inherited)
+
+    def _with_workflows(
+        self, manifest: Manifest, location: str, spec_location: str, data: bytes, inherited: frozenset[str]
+    ) -> Source:
+        from router.arazzo.compiler import compile_document
+
+        if manifest.overlays:
+            raise InvalidManifest(f"{shown(location)}: `overlays` cannot be applied to an Arazzo file.")
+        data, callees = data or self._reader.read(spec_location), Callees(self._apis, manifest.name, spec_location)
+        document, warnings = compile_document(data, shown(spec_location), manifest.name, callees, manifest.sources)
+        if manifest.spec_sha256:
+            _check_pin(manifest.spec_sha256, spec_location, data, parse_document(data, shown(spec_location)))
+        kept = Manifest.model_validate({k: v for k, v in manifest.written().items() if k not in _NOT_FOR_WORKFLOWS})
+        return Source(location, spec_location, kept, document, exactjson.dumps(document), inherited, True, warnings)
 
     def _resolve(self, reference: str, location: str) -> str:
         """Locate what a manifest refers to. A submitted one has no origin, so its reader decides what is fetched."""
@@ -152,7 +181,7 @@ class SourceParser:
 
 
 def _as_spec(data: bytes, location: str) -> Any:
-    if not is_spec(document := parse_document(data, shown(location))):
+    if not (is_spec(document := parse_document(data, shown(location))) or is_arazzo(document)):
         raise InvalidSpec(
             f"{shown(location)}, line 1: this is not a spec: it has no `openapi` or `swagger` key.", line=1
         )

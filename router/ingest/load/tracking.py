@@ -36,6 +36,8 @@ class TrackedSource:
     """A hash of the defaults above a file, or of a folder's listing."""
     inferred_with: str = ""
     """If its API has `infer`, a hash of the rules, packs and ontology that it was last read with."""
+    is_arazzo: bool = False
+    """Whether it holds workflows, which every sync checks again, since the APIs that they call may have changed."""
     checked_at: int = 0
     manifest: str | None = None
     url: str | None = None

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from html import unescape
 from typing import Any
 
+from router.arazzo.definition import EXTENSION, workflow_in
 from router.catalog.ids import address_of, identity_of
 from router.catalog.versions import bound_name, without_credentials
 from router.catalog.writing import NewOperation, NewVersion
@@ -23,6 +24,7 @@ from router.ingest.load.reader import UPLOADS, shown
 from router.ingest.load.sources import Source
 from router.model.cards import CardInput, OperationCard, ReplyLink
 from router.model.errors import InvalidManifest, InvalidSpec
+from router.model.results import Effect
 from router.model.vocabulary import Vocabulary
 from router.openapi import OperationSpec, Spec
 from router.transport import origin_of
@@ -37,6 +39,9 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
     """Check a source and describe its operations. Raises InvalidSpec, naming what does not fit."""
     spec = spec_of(source)
     operations = spec.operations()
+    if not source.is_arazzo and any(EXTENSION in operation.extensions for operation in operations):
+        message = f"{shown(source.spec_location)} has `{EXTENSION}`, which only the router writes."
+        raise InvalidSpec(message, hint="Onboard the workflow as an Arazzo file.")
     manifest, written, inference_warnings = _final_manifest(source, spec, operations, vocabulary, settings)
     shared = manifest.config_for("", "")
     paired: _Configured = []
@@ -77,6 +82,7 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
         description=_plain_text(spec.description, 600),
         operations=[_new_operation(operation, config, targets) for operation, config in paired],
         warnings=(
+            *source.warnings,
             *inference_warnings,
             *spec.warnings,
             *manifest_checks.unknown_domains(manifest, vocabulary),
@@ -84,7 +90,7 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
             *obstacles,
             *operation_warnings,
         ),
-        missing=missing,
+        missing=tuple(key for key in missing if key == "owner" or not source.is_arazzo),
     )
 
 
@@ -193,6 +199,13 @@ def _missing_settings(
     return warnings + unusable, tuple(key for key, lacks in lacking.items() if lacks)
 
 
+def effect_of(spec: OperationSpec, config: FullOperationConfig) -> Effect:
+    """Return an operation's effect. A workflow with a step that writes is a write, whatever its manifest says."""
+    if workflow := workflow_in(spec.extensions):
+        return "write" if workflow.writes else config.effect or "read"
+    return config.effect or ("read" if spec.method in _READING_METHODS else "write")
+
+
 def _new_operation(spec: OperationSpec, config: FullOperationConfig, targets: dict[Any, str]) -> NewOperation:
     bound = {bound_name(spec, name) for name in config.bind}
     description = _plain_text(spec.description, 600)
@@ -205,7 +218,7 @@ def _new_operation(spec: OperationSpec, config: FullOperationConfig, targets: di
     return NewOperation(
         identity=identity_of(spec),
         summary=_plain_text(spec.summary, 200) or description.partition(". ")[0][:200],
-        effect=config.effect or ("read" if spec.method in _READING_METHODS else "write"),
+        effect=effect_of(spec, config),
         deprecated=spec.deprecated if config.deprecated is None else config.deprecated,
         provides=tuple(config.provides),
         card=OperationCard(

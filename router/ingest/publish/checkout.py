@@ -39,7 +39,9 @@ def apply(
     new_ontology = ontologies.with_shipped(ontology.read_files(folder, ontologies.ADDED))
     policies = rules.read_files(folder, may_be_empty=True)
     parsed, limits = rules.parse(policies), limit_file.read_in(folder)
-    loader = Loader(ingester.new_reader(), new_ontology.vocabulary, ingester.settings)
+    loader = Loader(
+        ingester.new_reader(), new_ontology.vocabulary, ingester.settings, ingester.known_apis(served=False)
+    )
     items, errors, manifests, stored = [], [], {}, []
     operations: list[tuple[str, str]] = []
     for loaded in loader.load_all(loader.tasks(location), progress):

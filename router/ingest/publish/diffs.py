@@ -71,7 +71,7 @@ def _operand(ingester: Ingester, given: str | os.PathLike[str]) -> _DiffOperand:
     if not is_source(given):
         version = stored_version(ingester.catalog, str(given))
         return _DiffOperand(ComparedVersion.of(version, ingester.catalog), version=version)
-    source = SourceParser(ingester.new_reader()).load(locate(given))
+    source = SourceParser(ingester.new_reader(), ingester.known_apis()).load(locate(given))
     spec, current = version_builder.spec_of(source), ingester.catalog.current()
     side = ComparedVersion(spec, source.manifest, version_builder.base_of(source, spec.operations()))
     if source.location != source.spec_location:

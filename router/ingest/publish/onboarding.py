@@ -12,6 +12,7 @@ from router.config.access import is_url
 from router.config.settings import DEV, Settings
 from router.graph import ontology
 from router.ingest.load import ontologies, version_builder
+from router.ingest.load.callees import KnownApis
 from router.ingest.load.folders import folder_fingerprint
 from router.ingest.load.loader import Loader, LoadResult, empty_folder_error, is_folder, rejection
 from router.ingest.load.reader import SourceReader, locate, shown
@@ -58,7 +59,7 @@ class Ingester:
         if location.lower().endswith(".ttl") and not is_url(location):
             return self._add_turtle(Path(location), actor)
         new_ontology = ontologies.for_onboarding(self.home, before)
-        loader = Loader(self.new_reader(), new_ontology.vocabulary, self.settings)
+        loader = Loader(self.new_reader(), new_ontology.vocabulary, self.settings, self.known_apis())
         tracked, apis, rejected = [], [], []
         if is_folder(location):
             mark = folder_fingerprint(location)
@@ -83,6 +84,9 @@ class Ingester:
         return OnboardReport(
             revision=outcome.revision, proposal=outcome.proposal, apis=tuple(apis), rejected=tuple(rejected)
         )
+
+    def known_apis(self, *, served: bool = True) -> KnownApis:
+        return KnownApis(self.catalog, self.database, served=served)
 
     def load_policies(self, files: Mapping[str, str], *, actor: str | None) -> Submission:
         return self._load({"policy_hash": self.put_files(files)}, "load policies", actor)
@@ -143,7 +147,7 @@ class Ingester:
 def _would_infer(loaded: LoadResult, vocabulary: Vocabulary, settings: Settings) -> dict[str, int]:
     """Count what `infer` would add where nobody has chosen. A folder or a large spec would take too long."""
     version, source = loaded.version, loaded.source
-    if not (version and source) or "infer" in version.manifest.model_fields_set:
+    if not (version and source) or source.is_arazzo or "infer" in version.manifest.model_fields_set:
         return {}
     if loaded.tracked.folder or len(version.operations) > _MOST_OPERATIONS_TRIED:
         return {}

@@ -9,6 +9,7 @@ from router.catalog import writing
 from router.config.access import is_url
 from router.config.manifest import Provision
 from router.ingest.load import ontologies
+from router.ingest.load.folders import is_arazzo
 from router.ingest.load.loader import Loader, LoadResult
 from router.ingest.load.reader import UPLOADS, locate, shown
 from router.ingest.load.sources import Source, SourceParser
@@ -48,7 +49,8 @@ class SubmittedSource:
     def load(self, sources: SourceParser) -> Source:
         spec = SPEC if self.spec else self.url and locate(self.url)
         if not self.manifest:
-            if self.spec and not is_spec(parse_document(_bytes(self.spec), shown(SPEC))):
+            document = parse_document(_bytes(self.spec), shown(SPEC)) if self.spec else None
+            if self.spec and not (is_spec(document) or is_arazzo(document)):
                 raise InvalidManifest("spec: it has no `openapi` or `swagger` key.", hint="Give an OpenAPI document.")
             return sources.load(spec or "", self.name or None)
         written = parse_document(_bytes(self.manifest), shown(MANIFEST), strict=True)
@@ -61,7 +63,7 @@ class SubmittedSource:
 def confined_loader(ingester: Ingester, vocabulary: Vocabulary, spec: str | None = None) -> Loader:
     uploads = {SPEC: _bytes(spec)} if spec else {}
     reader = ingester.new_reader().confined(ingester.settings.server.allowed_spec_urls, uploads)
-    return Loader(reader, vocabulary, ingester.settings)
+    return Loader(reader, vocabulary, ingester.settings, ingester.known_apis())
 
 
 def read(

@@ -41,7 +41,9 @@ class SyncRun:
         self._revision = revision = ingester.catalog.current()
         # Before the first approval there is no revision to take an ontology from.
         ontology = None if revision.number else ontologies.for_onboarding(ingester.home, revision)
-        self._loader = Loader(ingester.new_reader(), (ontology or revision).vocabulary, ingester.settings)
+        self._loader = Loader(
+            ingester.new_reader(), (ontology or revision).vocabulary, ingester.settings, ingester.known_apis()
+        )
         self._confined = submissions.confined_loader(ingester, (ontology or revision).vocabulary)
         with ingester.database.read() as connection:
             self._known = tracking.load(connection)
@@ -166,7 +168,8 @@ class SyncRun:
             self._loader.release(own[location].api)
         if (chosen(root) and mark != root.mark) or any(chosen(own[path]) for path in moved):
             fresh = [location for location in listed() if location not in self._known]
-            for path in fresh:
+            # Workflows come last, since they may call an API that is new too.
+            for path in sorted(fresh, key=lambda path: "arazzo" in path.rpartition("/")[2]):
                 yield TrackedSource(location=path, folder=root.location, infer=root.infer), partial(read, path)
         # Those that are gone come last, when it is known whether another file has taken their place.
         for location, row in sorted(own.items(), key=lambda item: item[0] in moved):
@@ -230,6 +233,8 @@ class SyncRun:
 
     def _unchanged(self, tracked: TrackedSource) -> Inputs | None:
         """Return a source's inputs with today's ETags, or None if anything that it was made from has changed."""
+        if tracked.api and tracked.is_arazzo:
+            return None
         # A replaced file gives no version, so what would be inferred from it does not matter.
         if tracked.api and tracked.inferred_with and tracked.inferred_with != self._loader.inference_mark:
             return None
