@@ -80,14 +80,15 @@ class Arguments:
             return True
         if argument is None:
             return False
-        self.values[argument] = value = self.template(written.value)
+        value = written.value
         for parameter in (parameter for parameter in spec.parameters if parameter.argument == argument):
             shape = spec.context.shapes.of(parameter.written_schema)
             if len(shape.types) == 1 and shape.types[0] in _SCALARS:
                 self.types[argument] = shape.types[0]
-            if parameter.location == "querystring" and _is_written_out(value) and shape.types != ["string"]:
+            if parameter.location == "querystring" and _is_written_out(value.value) and shape.types != ["string"]:
                 kind = media.kind_of(parameter.media_type or media.FORM)
-                self.values[argument] = self._as_data(written.value, kind, parameter.written_schema)
+                value = value.holding(self._as_data(value, kind, parameter.written_schema))
+        self.values[argument] = self.template(value)
         return True
 
     def add_body(self, part: Part) -> None:
@@ -98,11 +99,9 @@ class Arguments:
             return
         payload, kind = part["payload"], self._kind(part["contentType"], body)
         if payload:
+            if _is_written_out(payload.value) and kind in ("json", "form"):
+                payload = payload.holding(self._as_data(payload, kind, body.written_schema))
             value = self.template(payload)
-            if _is_written_out(value) and kind in ("json", "form") and not EMBEDDED.fullmatch(value.strip()):
-                value = self._as_data(payload, kind, body.written_schema)
-            elif _is_written_out(value) and kind in ("json", "form"):
-                value = value.strip()[1:-1].strip()
             self.values["body"], self.is_xml = value, kind == "xml" and _is_written_out(value)
             self._check_fields(payload.holding(value), body)
         for item in part["replacements"].items():
@@ -154,6 +153,8 @@ class Arguments:
 
     def _as_data(self, part: Part, kind: str, schema: Any) -> Any:
         """Parse a JSON or form text now, so that no value that is put in later can change its structure."""
+        if alone := EMBEDDED.fullmatch(part.text):
+            return alone[1]
         if kind == "form":
             fields: dict[str, list[str]] = {}
             for name, value in parse_qsl(part.text, keep_blank_values=True):

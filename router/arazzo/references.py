@@ -1,9 +1,11 @@
 """Checks that each expression of a workflow names something that can have a value where it is read."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from router.arazzo import jsonpath
 from router.arazzo.arguments import is_sound_selector
 from router.arazzo.criteria import expressions_of
 from router.arazzo.definition import Criterion, Step, Workflow
@@ -70,6 +72,7 @@ class References:
                 part.refuse(f"A {language} criterion needs a `context`, such as $response.body.")
             elif condition := part.required("condition"):
                 context = None if language == "simple" else part["context"].text
+                condition = _as_query(condition) if language == "jsonpath" else condition
                 found.append(Criterion(condition=condition, type=language, context=context))
                 self._note(part["condition"], expressions_of(found[-1]), step, moment)
         return tuple(found)
@@ -112,6 +115,15 @@ class References:
                 problem = _unknown_output(names[2:], by_name[names[0]])
             if problem:
                 reference.part.refuse(f"`{reference.expression.text}` has no value: {problem}")
+
+
+def _as_query(condition: str) -> str:
+    """Make a bare comparison, such as `$.status == 'ok'`, the filter that published documents mean by it."""
+    for query in (condition, f"$[?{condition}]"):
+        with suppress(ValueError):
+            jsonpath.compiled(EMBEDDED.sub("1", query))
+            return query
+    return condition
 
 
 def _unknown(names: Sequence[str], known: Collection[str], lack: str) -> str | None:

@@ -67,7 +67,7 @@ class Sources:
             return None
         known = {(api, name): spec for api in apis for name, spec in self._apis.operations(api).items()}
         found = [key for key, spec in known.items() if spec.operation_id in (wanted, part.text)]
-        found = found or [key for key in known if key[1] == wanted]
+        found = found or [key for key in known if key[1] == wanted.removeprefix("workflows.")]
         if not found:
             near = did_you_mean(wanted, (spec.operation_id or name for (_, name), spec in known.items()))
             part.refuse(f"There is no operation {wanted!r} in {' or '.join(apis)}.{near}")
@@ -75,17 +75,19 @@ class Sources:
 
     def by_path(self, part: Part) -> Callee | None:
         written = _BY_PATH.fullmatch(part.text)
-        if not written or len(tokens := tokens_of(written[2])) < 3:
+        if not written or len(tokens := tokens_of(written[2])) < 2:
             part.refuse("Write `operationPath` as {$sourceDescriptions.NAME.url}#/paths/~1PATH/METHOD.")
             return None
-        wanted = f"{tokens[-1].upper()} /{'/'.join(tokens[1:-1]).removeprefix('/')}"
+        # Published documents leave the method out where a path has only one.
+        method, path = (tokens[-1].upper(), "/".join(tokens[1:-1])) if tokens[2:] else ("", tokens[1])
+        wanted = f"{method} /{path.removeprefix('/')}".strip()
         apis = self._apis_of(written[1] or "", part)
         known = {
             (api, name): f"{spec.method} {spec.path}"
             for api in apis
             for name, spec in self._apis.operations(api).items()
         }
-        found = [key for key, address in known.items() if address == wanted]
+        found = [key for key, address in known.items() if wanted in (address, address.partition(" ")[2])]
         if apis and not found:
             part.refuse(f"There is no operation {wanted} in {' or '.join(apis)}.{did_you_mean(wanted, known.values())}")
         return self._only(found, part)
@@ -102,7 +104,7 @@ class Sources:
     def _only(self, found: list[tuple[str, str]], part: Part) -> Callee | None:
         if len(found) > 1:
             ids = " and ".join("/".join(key) for key in found)
-            part.refuse(f"`{part.text}` could be {ids}. Write $sourceDescriptions.SOURCE.NAME.")
+            part.refuse(f"`{part.text}` could be {ids}. Name its source, and its `operationId` or method.")
         return self._apis.callee(*found[0]) if len(found) == 1 else None
 
     def _apis_of(self, source: str, asking: Part) -> list[str]:

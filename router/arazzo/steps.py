@@ -7,6 +7,7 @@ from decimal import Decimal
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
+from urllib.parse import quote
 
 from router.arazzo.arguments import Arguments, parameters_in
 from router.arazzo.definition import MAX_STEPS_RUN, Action, Step
@@ -68,7 +69,7 @@ class StepReader:
 
     def _passed_on(self, callee: Callee) -> dict[str, Any]:
         shared = (name for name in self._inputs if callee.workflow and name in callee.workflow.inputs)
-        return {name: f"$inputs.{name}" for name in shared if name not in callee.set_by_router}
+        return {name: _input_named(name) for name in shared if name not in callee.set_by_router}
 
     def _noted(self, callee: Callee | None) -> Callee | None:
         return callee and self.callees.setdefault(callee.id, callee)
@@ -178,6 +179,12 @@ class StepReader:
         if jumps and order != list(steps):
             self._workflow["steps"].refuse("In a workflow with `goto`, write each step after those in its `dependsOn`.")
         return tuple(order)
+
+
+def _input_named(name: str) -> str:
+    if re.fullmatch(r"[\w-]+", name):
+        return f"$inputs.{name}"
+    return f"$inputs#/{quote(name.replace('~', '~0').replace('/', '~1'))}"
 
 
 def _warn_of_filters(step: Part, callee: Callee) -> None:

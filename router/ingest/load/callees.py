@@ -11,7 +11,6 @@ from router.catalog import Catalog, writing
 from router.catalog.versions import bound_name, credential_places
 from router.config.manifest import Manifest
 from router.exact import exactjson
-from router.ingest.load.folders import name_for
 from router.ingest.load.reader import locate
 from router.model.errors import RouterError
 from router.openapi import OperationSpec, Spec
@@ -65,14 +64,16 @@ class KnownApis:
         return {*self._members, *self._loaded, *(self.waiting or ())}
 
     def at(self, url: str, beside: str) -> str | None:
-        """Return the one API that was read from this URL or, within a folder, from a file of that name."""
-        loaded = {api: location for api, (location, _) in self._loaded.items()} | (self.waiting or {})
-        with suppress(RouterError, ValueError):
-            wanted, served = locate(url, beside), map(self._catalog.versions.get, self._members.values())
-            found = [api for api, location in loaded.items() if location == wanted]
-            found = found or [old.api for old in served if locate(old.manifest.spec, old.source) == wanted]
-            found = found or [api for api in loaded if api == name_for(wanted)]
-            return found[0] if len(found) == 1 else None
+        """Return the one API whose spec was read from this URL, or else from a copy beside the Arazzo file."""
+        specs = {api: location for api, (location, _) in self._loaded.items()} | (self.waiting or {})
+        for version in map(self._catalog.versions.get, self._members.values()):
+            with suppress(RouterError, ValueError):
+                specs.setdefault(version.api, locate(version.manifest.spec, version.source))
+        for reference in (url, url.rpartition("/")[2]):
+            with suppress(RouterError, ValueError):
+                wanted = locate(reference, beside)
+                if found := [api for api, location in specs.items() if location == wanted]:
+                    return found[0] if len(found) == 1 else None
         return None
 
     def get(self, api: str) -> _Api:
