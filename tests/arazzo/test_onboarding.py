@@ -233,6 +233,16 @@ def test_a_folder_loads_workflows_after_what_they_call(bank, how):
         bank.router.apply(bank.folder / "apis", check=True)
 
 
+@pytest.mark.slow
+def test_a_folder_is_linted_against_its_own_apis(bank):
+    bank.write("apis/a.yaml", document(flow(read()), components={"inputs": {"i": {}}}))
+    bank.write("apis/bank.json", spec(API))
+    found = bank.router.lint(bank.folder / "apis")
+
+    assert [api.name for api in found.apis] == ["a", "bank"]
+    assert {finding.by for finding in found.apis[0].findings} == {"shacl"}
+
+
 def test_a_sync_checks_an_unchanged_file_against_todays_apis(bank, api):
     onboard(bank, FLOW)
     bank.add("bank", {"/accounts/{id}": API["/accounts/{id}"]})

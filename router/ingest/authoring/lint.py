@@ -54,7 +54,7 @@ class Lint:
 def lint(ingester: Ingester, given: str | os.PathLike[str], progress: Progress | None = None) -> Lint:
     location, linter = locate(given), _Linter(ingester)
     loader = Loader(ingester.new_reader(), linter.ontology.vocabulary, ingester.settings, ingester.known_apis())
-    tasks = loader.tasks(location)
+    tasks = loader.in_any_order(loader.tasks(location))
     apis, unreadable = [], []
     for done, (tracked, read) in enumerate(tasks, 1):
         where = shown(tracked.location)
@@ -85,7 +85,7 @@ class _Linter:
             yield from (Finding(by="router", message=warning) for warning in version.warnings)
         except InvalidManifest as error:
             yield Finding(by="router", message=f"It would not onboard, so the shapes were not applied. {error.message}")
-        if fault := first_fault(source.document):
+        if not source.is_arazzo and (fault := first_fault(source.document)):
             yield Finding(by="prance", message=fault)
         if version:
             yield from (Finding(by="shacl", message=message) for message in self._against_shapes(version))

@@ -80,6 +80,20 @@ class Loader:
             if progress:
                 progress(done, len(tasks))
 
+    def in_any_order(self, tasks: list[LoadTask]) -> list[LoadTask]:
+        """Return tasks that can be parsed without being loaded. The first Arazzo file has all of them loaded."""
+
+        def parse(read: Callable[[], Source | None]) -> Source | None:
+            try:
+                return read()
+            except Postponed:
+                for _ in self._in_order(tasks):
+                    pass
+                return read()
+
+        self._apis.waiting = None
+        return [(tracked, partial(parse, read)) for tracked, read in tasks]
+
     def _in_order(self, tasks: list[LoadTask]) -> Iterator[LoadResult]:
         """Load each task, and an Arazzo file after all that it calls."""
         self._apis.together, self._apis.waiting = True, None
