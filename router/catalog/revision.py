@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, and_, func, or_, select
 
 from router.catalog import notes
 from router.catalog.ids import address_of
-from router.catalog.versions import OPERATION_COLUMNS, Entry, Listing, Version, Versions, operation_of
+from router.catalog.versions import OPERATION_COLUMNS, Entry, Listing, Version, Versions, is_workflow, operation_of
 from router.catalog.writing import DOCUMENTS
 from router.config import limit_file
 from router.config.manifest import FullOperationConfig
@@ -48,6 +48,7 @@ class Revision:
         self._derived: dict[str, Any] = {}
         self.entry: Callable[[str], Entry | None] = lru_cache(maxsize=_ENTRIES_KEPT)(self._entry)
         """The operation with this id, alias or pinned id, if there is one."""
+        self._stored_entry = lru_cache(maxsize=_ENTRIES_KEPT)(self._read_entry)
         self.providers: Callable[[str], tuple[Entry, ...]] = lru_cache(maxsize=1024)(self._providers)
         """The operations that a manifest maps onto this capability."""
 
@@ -122,7 +123,58 @@ class Revision:
         with self._database.read() as connection:
             noted = notes.last_changes(connection, self.number)
             rows = connection.execute(query.where(self._is_member()))
-            return {api: f"{key}-{at}" + (f"+{noted[api]}" if api in noted else "") for api, key, at in rows}
+            marks = {api: f"{key}-{at}" + (f"+{noted[api]}" if api in noted else "") for api, key, at in rows}
+        # A workflow can become a write without a new version of its own.
+        for api in {workflow.api for workflow in self.workflows}:
+            effects = "".join(workflow.effect[0] for workflow in self.workflows if workflow.api == api)
+            marks[api] += f"~{exactjson.content_hash(effects)[:12]}"
+        return marks
+
+    @cached_property
+    def workflows(self) -> list[Operation]:
+        """The operations that are workflows."""
+        table, members = tables.operations, tables.memberships
+        own = table.alias()
+        first = select(func.min(own.c.id)).where(own.c.version_id == members.c.version_id).scalar_subquery()
+        query = select(members.c.api, table.c.card).join_from(members, table, table.c.id == first)
+        with self._database.read() as connection:
+            rows = connection.execute(query.where(self._is_member(), table.c.method == "POST")).all()
+        return [operation for api, card in sorted(rows) if is_workflow(card) for operation in self.operations(api)]
+
+    def steps_of(self, operation: Operation) -> dict[str, Entry | None]:
+        """Return all that a workflow may call, through other workflows too, as this revision serves it.
+
+        What is no longer served is None. An operation that is no workflow has no steps.
+        """
+        steps: dict[str, Entry | None] = {}
+        waiting = list(self._uses(operation))
+        for name in waiting:
+            if name not in steps:
+                step = steps[name] = self._stored_entry(name)
+                waiting += self._uses(step.operation) if step else ()
+        return steps
+
+    def _uses(self, operation: Operation) -> tuple[str, ...]:
+        if operation.method != "POST":
+            return ()
+        version_id = self._version_id(operation.api, operation.version)
+        return () if version_id is None else self._versions.workflows(version_id).get(operation.id, ())
+
+    def _version_id(self, api: str, number: int) -> int | None:
+        def read() -> int | None:
+            table = tables.versions
+            with self._database.read() as connection:
+                query = select(table.c.id).where(table.c.api == api, table.c.number == number)
+                found: int | None = connection.scalar(query)
+            return found
+
+        return self.derived(f"version {api}@{number}", read)
+
+    def _as_served(self, operation: Operation) -> Operation:
+        """Return the operation, as a write if it is a workflow of which a step has since become one."""
+        steps = self.steps_of(operation).values() if operation.effect == "read" else ()
+        writes = any(step and step.operation.effect == "write" for step in steps)
+        return replace(operation, effect="write") if writes else operation
 
     def apis(self) -> list[Api]:
         table = tables.operations
@@ -170,6 +222,8 @@ class Revision:
 
     def listings(self, version: Version) -> list[Listing]:
         listings, in_force = self._versions.listings(version), self.notes(version.api)
+        if listings and listings[0].card.uses is not None:
+            listings = [replace(listing, operation=self._as_served(listing.operation)) for listing in listings]
         if not in_force:
             return listings
         noted = notes.by_operation(in_force, self.vocabulary)
@@ -207,9 +261,16 @@ class Revision:
             .order_by(members.c.api, table.c.id)
         )
         with self._database.read() as connection:
-            return [operation_of(row, row.api, row.number) for row in connection.execute(query)]
+            operations = [operation_of(row, row.api, row.number) for row in connection.execute(query)]
+        return [self._as_served(operation) for operation in operations]
 
     def _entry(self, operation_id: str) -> Entry | None:
+        entry = self._stored_entry(operation_id)
+        if entry is None or (served := self._as_served(entry.operation)) is entry.operation:
+            return entry
+        return replace(entry, operation=served)
+
+    def _read_entry(self, operation_id: str) -> Entry | None:
         found = _ID.fullmatch(operation_id) if operation_id.isprintable() else None
         current = self.version(found["api"]) if found else None
         if not found or current is None:

@@ -168,6 +168,11 @@ def bound_name(spec: OperationSpec, name: str) -> str | None:
     return None
 
 
+def is_workflow(card: bytes) -> bool:
+    """Say whether a stored card is a workflow's. A version holds only workflows, or none."""
+    return _CARD.decode(card).uses is not None
+
+
 def operation_of(row: Any, api: str, number: int) -> Operation:
     return Operation(
         id=f"{api}/{row.name}",
@@ -189,6 +194,7 @@ class Versions:
         self._database = database
         self.default_server: str | None = None
         self._known: dict[int, Version] = {}
+        self._workflows: dict[int, dict[str, tuple[str, ...]]] = {}
         self._make_lock()
         forks.register(self, in_child=Versions._make_lock)
         self._cached_spec = lru_cache(maxsize=_SPECS_KEPT)(self._read_spec)
@@ -239,6 +245,15 @@ class Versions:
             )
             for row in rows
         ]
+
+    def workflows(self, version_id: int) -> dict[str, tuple[str, ...]]:
+        """Return what each workflow of a version calls itself, by the workflow's id."""
+        if version_id not in self._workflows:
+            with self._database.read() as connection:
+                first = connection.execute(_LISTINGS.limit(1), {"id": version_id}).first()
+            listings = self.listings(self.get(version_id)) if first and is_workflow(first.card) else []
+            self._workflows[version_id] = {listing.operation.id: listing.card.uses or () for listing in listings}
+        return self._workflows[version_id]
 
     def _make_lock(self) -> None:
         self._loading = threading.Lock()

@@ -1,5 +1,6 @@
 """`router plan`: make a plan, run it, and save it to carry on later."""
 
+import re
 import tempfile
 from collections import defaultdict
 from enum import StrEnum
@@ -33,6 +34,12 @@ def plan(
     mermaid: Annotated[bool, typer.Option("--mermaid", help="Print the plan as a Mermaid flowchart.")] = False,
     save: Annotated[Path | None, typer.Option(help="Write the plan, or what came of running it, here.")] = None,
     load: Annotated[Path | None, typer.Option("--from", help="Carry on from a file that --save wrote.")] = None,
+    arazzo: Annotated[
+        Path | None, typer.Option(help="Write the plan here as an Arazzo workflow, which is named after the file.")
+    ] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Start a saved plan anew, so that its writes are made once more.")
+    ] = False,
     execute: Annotated[bool, typer.Option("--execute", help="Run the plan.", rich_help_panel=_RUN_PANEL)] = False,
     answer: Annotated[
         list[str] | None,
@@ -54,18 +61,26 @@ def plan(
         (not (want or load), "name what is wanted, or give --from FILE"),
         (load and (want or have or prefer), "--from cannot be combined with WANT, --have or --prefer"),
         (not execute and (answer or timeout is not None), "--answer and --timeout need --execute"),
+        (again and not load, "--again needs --from FILE"),
+        (arazzo and arazzo in (save, load), "--arazzo needs a file of its own"),
         (mermaid and as_json, "choose --mermaid or --json"),
     ):
         if wrong:
             raise typer.BadParameter(message)
     known, answers = _values(have, "--have"), _values(answer, "--answer")
-    tools = open_router(context).toolbox(make_caller(agent, user, roles, attributes))
+    router = open_router(context)
+    tools = router.toolbox(make_caller(agent, user, roles, attributes))
     aim: PlanPreference = "fastest" if prefer is Prefer.FASTEST else "cheapest"
     state = _read(load) if load else tools.plan(want or (), known, prefer=aim)
+    drawn = state.plan if isinstance(state, Execution) else state
+    if again:
+        state = drawn.renewed()
+    if arazzo:
+        name = re.sub(r"[^A-Za-z0-9_-]+", "_", arazzo.name.partition(".")[0])
+        _write_text(arazzo, router.plan_as_arazzo(drawn, name), "--arazzo")
     # Saved first, so that a file that cannot be written stops it before any call.
     _write(save, state)
     if not as_json:
-        drawn = state.plan if isinstance(state, Execution) else state
         echo(drawn.mermaid() if mermaid else str(drawn), err=execute)
     if not execute:
         _echo_state(state, save, as_json=as_json, results=False)
@@ -108,20 +123,23 @@ def _read(file: Path) -> Plan | Execution:
 
 
 def _write(file: Path | None, state: Plan | Execution) -> None:
-    """Save the state atomically, readable only by its owner, since results may be personal."""
-    if file is None:
-        return
+    if file is not None:
+        _write_text(file, state.to_json() + "\n", "--save")
+
+
+def _write_text(file: Path, text: str, option: str) -> None:
+    """Save a file atomically, readable only by its owner, since results may be personal."""
     try:
         if file.exists() and not file.is_file():
-            raise InvalidArguments(f"{file} is not a regular file.", hint="Give --save a file's name.")
+            raise InvalidArguments(f"{file} is not a regular file.", hint=f"Give {option} a file's name.")
         with tempfile.TemporaryDirectory(dir=file.parent) as folder:
             draft = Path(folder, "plan")
             draft.touch(mode=0o600)
-            draft.write_text(state.to_json() + "\n", encoding="utf-8")
+            draft.write_text(text, encoding="utf-8")
             draft.replace(file)
     except OSError as error:
         message = f"{file} cannot be written: {error.strerror}."
-        raise InvalidArguments(message, hint="Give --save a file in a folder that you can write to.") from None
+        raise InvalidArguments(message, hint=f"Give {option} a file in a folder that you can write to.") from None
 
 
 def _echo_execution(execution: Execution, saved: Path | None, *, results: bool) -> None:
@@ -146,7 +164,11 @@ def _echo_execution(execution: Execution, saved: Path | None, *, results: bool) 
         echo(f"{question.step}: {cause} `{question.argument}`. Add {choices}.", err=True)
         for match in question.matches:
             echo(f"  {exactjson.text(match)}", err=True)
+    if execution.repeated:
+        echo(f"Not sent again: {', '.join(execution.repeated)}. To write once more, add --again.", err=True)
     echo(f"run id: {execution.run_id}", err=True)
+    if any(problem.code == "already_made" for problem in execution.problems):
+        return
     if not execution.complete and saved:
         echo(f"Carry on with `router plan --from {saved} --save {saved} --execute`, as the same caller.", err=True)
     elif not execution.complete:

@@ -150,6 +150,8 @@ class PlannerSettings(StrictModel):
     max_parallel: int = Field(default=8, ge=1, le=64)
     max_fan_out: int = Field(default=50, ge=1, le=1000)
     """The most calls that one step makes for the values of a list."""
+    refuse_repeats: bool = False
+    """A run of a plan whose writes had all been made before is not `complete`."""
 
 
 class PolicySettings(StrictModel):

@@ -1,7 +1,9 @@
 """`describe`: what a model needs in order to call one operation or capability."""
 
 from collections.abc import Collection, Sequence
+from itertools import accumulate
 
+from router.arazzo.definition import Workflow
 from router.catalog import Entry, issuers
 from router.catalog.attributes import inputs_from
 from router.exact import trimming
@@ -13,6 +15,7 @@ from router.policy import CallerAccess
 LONGEST = 6000
 _FILLED = " (leave it out: the router fills in the user's own)"
 _SHORTEST = 500
+_ROOM_FOR_STEPS = 2000
 _MOST_TOKENS = 1700
 """With the prompt and one find, this keeps what an agent reads before its first call under 4,000 tokens."""
 
@@ -21,6 +24,7 @@ def describe_entry(entry: Entry, path: str | None, successor: str | None) -> Des
     """Describe an operation, shortening its schemas until the text fits the limits on characters and tokens."""
     operation, config = entry.operation, entry.config
     facts = [
+        entry.workflow and "a workflow: one call runs all its steps",
         "changes data" if operation.effect == "write" else "reads only",
         "DEPRECATED" if operation.deprecated else None,
         successor and f"use {successor} instead",
@@ -31,12 +35,31 @@ def describe_entry(entry: Entry, path: str | None, successor: str | None) -> Des
         operation.provides and f"provides {', '.join(operation.provides)}",
     ]
     head = f"{operation.id} ({'; '.join(str(fact) for fact in facts if fact)})"[:800]
+    if entry.workflow and path in (None, "signature"):
+        head += f"\n{_steps(entry.workflow, brief=path is not None)}"
     budget = LONGEST - len(head) - 1
     while True:
         text = f"{head}\n{describe_operation(entry.spec, hidden=entry.bindings, path=path, budget=budget)}"
         if (size := trimming.estimate_tokens(text)) <= _MOST_TOKENS or budget <= _SHORTEST:
             return Description(id=operation.id, text=text, effect=operation.effect)
         budget = max(min(budget * 19 // 20, len(text) * _MOST_TOKENS // size), _SHORTEST)
+
+
+def _steps(workflow: Workflow, *, brief: bool) -> str:
+    """List a workflow's steps, or what its code may call, as far as there is room."""
+    steps = [*workflow.depends_on, *workflow.steps]
+    if workflow.code is not None:
+        title, lines = "It runs reviewed Python, which may call:", list(workflow.uses)
+    elif brief:
+        title, lines = "steps:", [step.operation for step in steps]
+    else:
+        title, lines = "Steps:", [f"{at}. {step.id}: {step.operation}" for at, step in enumerate(steps, 1)]
+    room = _ROOM_FOR_STEPS // 5 if brief else _ROOM_FOR_STEPS
+    shown = [
+        line for line, used in zip(lines, accumulate(len(line) + 3 for line in lines), strict=True) if used <= room
+    ]
+    shown += [f"and {len(lines) - len(shown)} more"] if len(shown) < len(lines) else []
+    return f"{title} {', '.join(shown)}" if brief else "\n  ".join([title, *shown])
 
 
 def describe_capability(

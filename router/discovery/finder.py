@@ -11,6 +11,7 @@ from router.discovery.intent import clauses, parse_need
 from router.discovery.ranking import Ranking, is_confident, rank
 from router.discovery.shortlist import shortlist, why
 from router.discovery.weights import WEIGHTS, Weights
+from router.discovery.workflows import with_workflows_placed
 from router.model.cards import OperationProfile
 from router.model.errors import InvalidArguments
 from router.model.results import Candidate, Selection
@@ -49,6 +50,7 @@ def find(
     wanted = max(limit, len(needs)) * 3
     while True:
         ranking = rank(view, needs, query_vectors, eligibility, listed=listed, width=width, weights=weights)
+        ranking = ranking and with_workflows_placed(ranking)
         eligible = _eligible(ranking, eligibility, wanted) if ranking else []
         if ranking is None or ranking.exhausted or len({ranking.pool[at].family for at in eligible}) >= limit:
             break

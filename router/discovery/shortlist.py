@@ -122,6 +122,8 @@ def _evidence(entry: ShortlistEntry) -> Iterator[str]:
     if entry.feeds:
         consumer, argument, evidence = entry.feeds
         yield f"gives the {argument} that {consumer} requires ({evidence})"
+    if hit.uses:
+        yield f"a workflow that calls {', '.join(hit.uses[:5])}{' and more' * (len(hit.uses) > 5)}"
     best = [
         max(((paths[name], name) for name in hit.types if name in paths), key=lambda pair: pair[0].weight)
         for paths in need.topics

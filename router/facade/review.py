@@ -102,7 +102,9 @@ class Review:
     def retire(self, api: str, *, actor: str | None = None) -> Submission:
         """Stop serving an API. Its versions and ids are kept, and a sync leaves it alone."""
         self._services.catalog.current().require(api)
-        return self._submit(actor, f"retire {api}", {api: None}, {}, rollback=False)
+        breaks = self._services.ingester.publisher.comparer.workflow_warning(api, None)
+        done = self._submit(actor, f"retire {api}", {api: None}, {}, rollback=False)
+        return replace(done, warnings=(breaks,)) if breaks else done
 
     def history(self, *, limit: int = 50, offset: int = 0) -> Sequence[RevisionInfo]:
         """List the catalog's revisions, newest first."""

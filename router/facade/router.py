@@ -26,6 +26,7 @@ from router.model.governance import Approval
 from router.model.graph import Serialized
 from router.model.moments import Moment
 from router.model.notes import EnrichReport
+from router.model.plans import Plan
 from router.model.results import Api, EmbedReport, OnboardReport, Operation, Progress, Table
 from router.model.runs import RunScope
 
@@ -308,6 +309,12 @@ class Router:
     def operations(self, api: str | None = None) -> list[Operation]:
         """List the operations of the catalog, or of one API; none if there is no such API."""
         return self._services.catalog.current().operations(api)
+
+    def plan_as_arazzo(self, plan: Plan, name: str) -> str:
+        """Return a plan as the YAML of an Arazzo workflow with this name. Typed inputs replace the plan's values."""
+        from router.planner.exporting import as_arazzo
+
+        return as_arazzo(plan, self._services.catalog.current(), name)
 
     def sparql(self, query: str, *, limit: int = 10_000, at: Moment | None = None, reasoning: bool = False) -> Table:
         """Run a read-only query over the whole graph. Common prefixes are predefined."""

@@ -31,6 +31,9 @@ def validate(store: Store, api: str | None, *, restricted: bool, most: int) -> S
         report = _report(store, shapes, None)
     else:
         own = [quad for node in focus for quad in store.quads_for_pattern(node, None, None)]
+        # A workflow's steps lie in other APIs, and their shape asks only that they exist.
+        used = operations.intersection(quad.object for quad in own if quad.predicate == term("r:uses"))
+        own += [Quad(node, term("rdf:type"), term("r:Operation")) for node in used]
         report = _report([*shapes, *own], shapes, [rdflib.URIRef(node.value) for node in focus])
     found = (_finding(report, result) for result in report.objects(None, SH.result))
     # A caller's view leaves hashes out, which is no fault of the catalog.

@@ -84,6 +84,11 @@ def api_triples(api: TaggedApi, history: Sequence[Version], vocabulary: Vocabula
         yield from _operation_triples(tagged, vocabulary)
 
 
+def workflow_triples(workflow: str, uses: Iterable[str]) -> Iterator[Quad]:
+    properties = [("rdf:type", term("r:Workflow")), *(("r:uses", NamedNode(iris.operation_iri(name))) for name in uses)]
+    return about(NamedNode(iris.operation_iri(workflow)), properties)
+
+
 def note_triples(note: Note, vocabulary: Vocabulary) -> Iterator[Quad]:
     """Yield a note as a node of its own, so that no query for an operation's declared facts can meet it."""
     operation = iris.operation_iri(note.operation)

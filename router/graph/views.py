@@ -14,7 +14,7 @@ from router.config.manifest import Manifest
 from router.graph import ontology
 from router.graph.fields import PersonalFields, amount_triples, identifier_triples
 from router.graph.terms import term
-from router.graph.triples import api_triples, note_triples
+from router.graph.triples import api_triples, note_triples, workflow_triples
 from router.meaning.linker import linker_for
 from router.meaning.producers import evidence_for
 from router.meaning.tagging import TaggedOperation, tag_api
@@ -117,6 +117,10 @@ def _catalog_quads(revision: Revision, visible: VisibleOperations | None) -> Ite
         for listing in (tagged.listing for tagged in operations):
             yield from _identifier_quads(listing, revision, shown)
             yield from amount_triples(listing)
+            if listing.card.uses is not None:
+                steps = revision.steps_of(listing.operation).items()
+                uses = (step.operation.id if step else name for name, step in steps)
+                yield from workflow_triples(listing.operation.id, uses)
             yield from personal.triples(listing)
         served = {tagged.listing.operation.id for tagged in api.operations}
         for note in revision.notes(version.api):

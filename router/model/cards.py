@@ -44,6 +44,8 @@ class OperationCard(Struct, frozen=True, kw_only=True):
     feeds: tuple[ReplyLink, ...] = ()
     secured: bool = False
     warnings: tuple[str, ...] = ()
+    uses: tuple[str, ...] | None = None
+    """For a workflow, the ids of the operations and workflows that it calls itself. None for any other operation."""
 
 
 class OperationNotes(Struct, frozen=True, kw_only=True):

@@ -51,9 +51,11 @@ def inferred_groups(changes: Iterable[Change]) -> dict[str, list[Change]]:
 @dataclass(frozen=True, kw_only=True)
 class Impact:
     broken: tuple[str, ...] = ()
-    """The manifest's mappings, bindings and facts that no longer fit."""
+    """The manifest's mappings, bindings and facts that no longer fit, and the workflows that break."""
     agents: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For each operation with a change that is not safe, the agents that the audit log shows calling it."""
+    workflows: tuple[str, ...] = ()
+    """The ids of the served workflows that use an operation with a breaking change."""
 
 
 @dataclass(frozen=True, kw_only=True)

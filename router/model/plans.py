@@ -1,8 +1,9 @@
 """Plans, their drawings as text, and the results of running them. Plans and results round-trip through JSON."""
 
 import re
+import uuid
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, Literal, Self
 
@@ -64,7 +65,7 @@ class Plan(_Portable):
     """The steps that lead from what a caller has to what it wants."""
 
     id: str
-    """Its writes carry idempotency keys made from this, so running it twice repeats none."""
+    """Its writes carry idempotency keys made from this, so running it twice repeats none. See `renewed`."""
     want: tuple[str, ...]
     have: Mapping[str, Any]
     prefer: PlanPreference
@@ -95,6 +96,10 @@ class Plan(_Portable):
         head = f"{', '.join(self.want)}: about {' + '.join(self.cost) or 'no declared cost'} and {self.latency_ms:,} ms"
         return "\n".join([head, *below(None, ""), *(f"note: {note}" for note in self.notes)])
 
+    def renewed(self) -> Self:
+        """Return the same plan under a new id. Running that makes its writes again, as for a second payment."""
+        return replace(self, id=str(uuid.uuid4()))
+
     def mermaid(self) -> str:
         """Return the plan as a Mermaid flowchart."""
         ids = {step.name: f"s{number}" for number, step in enumerate(self.steps, 1)}
@@ -118,6 +123,8 @@ class StepResult:
     notes: tuple[str, ...] = ()
     complete: bool = True
     """False if pages were left unread."""
+    repeated: bool = False
+    """True for a write that was not sent, since an earlier run of the plan had made it. This is that run's result."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,7 +133,7 @@ class Problem:
 
     step: str
     code: str
-    """An error's code; or `skipped`, `no_data` or `left_out`."""
+    """An error's code; or `skipped`, `no_data`, `left_out` or `already_made`."""
     message: str
     hint: str = ""
     inputs: Mapping[str, Any] | None = None
@@ -161,6 +168,8 @@ class Execution(_Portable):
     problems: tuple[Problem, ...] = ()
     questions: tuple[Question, ...] = ()
     answers: Mapping[str, Any] = field(default_factory=dict)
+    repeated: tuple[str, ...] = ()
+    """The steps whose writes were not sent, since an earlier run of the plan had made them."""
 
 
 def failed_call_label(problem: Problem, plan: Plan) -> str:

@@ -20,6 +20,8 @@ from router.planner.ordering import predecessors
 from router.planner.planning import Planner
 
 _WAITING = ("approval_required", "confirmation_required")
+_NOT_SENT = "Nothing was sent, since an earlier run of this plan made the write. This is its result."
+_TO_REPEAT = "To make the write once more, execute `plan.renewed()`, or give `router plan` the option --again."
 
 
 @dataclass
@@ -113,7 +115,9 @@ class Runner:
         first = step.provider if self._planner.choice_of(step) else None
         for key, inputs in list(calls.items())[: self.settings.max_fan_out]:
             if key in done:
-                progress.keep(step.name, key, done[key])
+                # To carry on with an execution that had ended is to run it a second time.
+                is_repeat = step.effect == "write" and self.previous and self.previous.complete
+                progress.keep(step.name, key, _as_repeat(done[key]) if is_repeat else done[key])
             else:
                 progress.running += 1
                 self._calls[pool.submit(copy_context().run, self._call, step, inputs, first)] = step.name, key
@@ -181,7 +185,7 @@ class Runner:
                 audit_id=error.details.get("audit_id"),
                 confirmation_id=error.details.get("confirmation_id"),
             )
-        return StepResult(
+        outcome = StepResult(
             inputs=inputs,
             data=result.data,
             operation=result.operation,
@@ -190,6 +194,7 @@ class Runner:
             notes=result.notes,
             complete=result.complete,
         )
+        return _as_repeat(outcome) if result.repeated and step.effect == "write" else outcome
 
     def _call_or_resume(self, step: PlanStep, inputs: Mapping[str, Any], first: str | None) -> CallResult:
         remaining_s = None if self._deadline is None else self._deadline - monotonic()
@@ -275,6 +280,12 @@ class Runner:
             if name not in self._progress
         ]
         used = self._used()
+        repeated = [name for name, found in results.items() if any(result.repeated for result in found)]
+        writes = {step.name for step in self._steps.values() if step.effect == "write"}
+        if self.settings.refuse_repeats and writes == set(repeated):
+            problems += [
+                Problem(step=name, code="already_made", message=_NOT_SENT, hint=_TO_REPEAT) for name in repeated
+            ]
         steps = (
             replace(step, after=tuple(name for name in step.after if name in used))
             for step in self._steps.values()
@@ -289,9 +300,14 @@ class Runner:
             problems=tuple(problems),
             questions=tuple(state.question for state in self._progress.values() if state.question),
             answers=dict(self.answers),
+            repeated=tuple(repeated),
         )
 
     def _used(self) -> set[str]:
         """Return the steps that lead to a goal, without those that replanning went around."""
         producers = {name: [edge.step for edge in step.takes.values()] for name, step in self._steps.items()}
         return predecessors(self._planner.want, producers)
+
+
+def _as_repeat(result: StepResult) -> StepResult:
+    return replace(result, repeated=True, notes=tuple(dict.fromkeys([*result.notes, _NOT_SENT])))

@@ -57,7 +57,9 @@ class CallerAccess:
             return True
         if (resource_key := self._cache.get(operation_id)) is None:
             resource_key = self._cache[operation_id] = self._resource_key(read())
-        return self.policy.discovers(self._principal_key, resource_key)
+        if not self.policy.discovers(self._principal_key, resource_key):
+            return False
+        return self._sees_steps(f"steps {operation_id}", read)
 
     def sees_entry(self, entry: Entry) -> bool:
         """Return whether the caller may discover an entry, which may be pinned to an older version."""
@@ -69,7 +71,7 @@ class CallerAccess:
             return True
         return all(
             self.policy.discovers(self._principal_key, resource_key) for _, resource_key in self._entities(entry)
-        )
+        ) and self._sees_steps(f"steps {entry.operation.id} {entry.version.id}", lambda: entry.operation)
 
     def decide(self, entry: Entry, facts: Mapping[str, Any], known: CallContext = EMPTY_CONTEXT) -> Decision:
         """Decide a call with these facts. For a pinned entry, the stricter of its old and present form holds."""
@@ -138,6 +140,15 @@ class CallerAccess:
     def _principal_key(self) -> bytes:
         return self.policy.principal_key(self.caller)
 
+    def _sees_steps(self, key: str, read: Callable[[], Operation]) -> bool:
+        """Return whether the caller may discover all that a workflow calls. Nobody may discover a step that is gone."""
+        if (steps := self._cache.get(key)) is None:
+            steps = self._cache[key] = tuple(self.revision.steps_of(read()).values())
+        return all(
+            step and all(self.policy.discovers(self._principal_key, form) for _, form in self._entities(step))
+            for step in steps
+        )
+
     def _entities(self, entry: Entry) -> list[tuple[bytes, bytes]]:
         """Return the full Cedar entity and the resource key of each form of the entry."""
         key, vocabulary = f"{entry.operation.id} {entry.version.id}", self.revision.vocabulary
@@ -180,7 +191,11 @@ class PastRevisionAccess(CallerAccess):
         if self.policy.hides_nothing:
             return True
         then = read()
-        pinned = self._today.revision.entry(f"{then.api}@{then.version}/{operation_id.partition('/')[2]}")
+        steps = (step.operation for step in self.revision.steps_of(then).values() if step)
+        return all(map(self._is_visible_today, [then, *steps]))
+
+    def _is_visible_today(self, then: Operation) -> bool:
+        pinned = self._today.revision.entry(f"{then.api}@{then.version}/{then.id.partition('/')[2]}")
         return pinned is None or self._today.sees_entry(pinned)
 
 

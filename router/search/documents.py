@@ -61,6 +61,8 @@ class IndexedOperation(msgspec.Struct, array_like=True, frozen=True, kw_only=Tru
     preference: tuple[float, float]
     """Its cost and its latency. The lowest leads a family."""
     raw_profile: msgspec.Raw
+    uses: tuple[str, ...] = ()
+    """For a workflow, the ids of what it calls."""
 
     @property
     def profile(self) -> OperationProfile:
@@ -121,6 +123,7 @@ def documents(api: TaggedApi, linker: Linker) -> Iterator[tantivy.Document]:
             family=_family(operation, service),
             preference=(cost.micros if cost else 1e18, listing.config.typical_latency_ms or 1e9),
             raw_profile=msgspec.Raw(exactjson.dumps(tagged.profile)),
+            uses=listing.card.uses or (),
         )
         yield _document(indexed, fields, tagged.profile)
 

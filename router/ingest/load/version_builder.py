@@ -9,6 +9,7 @@ from typing import Any
 from router.arazzo.definition import EXTENSION, workflow_in
 from router.catalog.ids import address_of, identity_of
 from router.catalog.versions import bound_name, without_credentials
+from router.catalog.workflows import direct_uses
 from router.catalog.writing import NewOperation, NewVersion
 from router.config.access import is_url
 from router.config.manifest import FullOperationConfig, Manifest
@@ -237,6 +238,7 @@ def _new_operation(spec: OperationSpec, config: FullOperationConfig, targets: di
             secured=config.has_credential
             or (bool(spec.security and all(spec.security)) and config.credential != "none"),
             warnings=spec.warnings,
+            uses=direct_uses(spec),
         ),
     )
 

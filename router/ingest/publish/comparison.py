@@ -14,6 +14,7 @@ from router.inference.api import WHOLE_API
 from router.ingest.publish.impact import successors_of
 from router.ingest.publish.inferred_changes import Additions, Entry, inferred_changes
 from router.ingest.publish.personal_changes import personal_changes
+from router.ingest.publish.workflow_changes import body_changes, broken_workflows
 from router.model.changes import INFERRED_GROUPS, LEVELS, Change, Item
 from router.openapi import Spec, diff
 
@@ -60,8 +61,10 @@ class Comparer:
         elif old is None:
             text = f"A new API of {len(new.spec.operations())} operation(s), at {', '.join(self._servers(new)) or '?'}."
             changes = _in_order([Change(level="review", operation=None, message=text), *_manifest_changes(None, new)])
+            changes += body_changes(None, new.spec)
         else:
             changes = self.changes(old, new)
+        impact = broken_workflows(self.catalog.current(), api, changes)
         return Item(
             kind="api",
             name=api,
@@ -69,11 +72,21 @@ class Comparer:
             after=new.number if new else None,
             level=changes[0].level if changes else "safe",
             changes=tuple(changes),
+            impact=impact if impact.workflows else None,
         )
+
+    def workflow_warning(self, api: str, version_id: int | None) -> str:
+        """Name the workflows that this version, or None for a retirement, would break. Most APIs need no comparing."""
+        revision = self.catalog.current()
+        used = (name for workflow in revision.workflows for name in revision.steps_of(workflow))
+        if revision.members.get(api) in (None, version_id) or not any(name.startswith(f"{api}/") for name in used):
+            return ""
+        impact = self.api_item(api, self.side(revision.members[api]), self.side(version_id)).impact
+        return f"It breaks these workflows: {', '.join(impact.workflows)}." if impact else ""
 
     def changes(self, old: ComparedVersion, new: ComparedVersion) -> list[Change]:
         """Return the changes to the spec and to the manifest, breaking ones first."""
-        changes = [*diff(old.spec, new.spec), *_manifest_changes(old, new)]
+        changes = [*spec_changes(old.spec, new.spec), *_manifest_changes(old, new)]
         if new.manifest.personal or any(entry.personal for entry in new.manifest.operations.values()):
             changes += personal_changes(old.spec, new.spec, new.manifest, _moved(old.spec, new.spec))
         if added := [url for url in self._servers(new) if url not in self._servers(old)]:
@@ -87,6 +100,10 @@ class Comparer:
         configured = ((manifest.config_for(op.method, op.path), op.servers) for op in distinct.values())
         urls = {config.address(self.environment, servers, side.served_from) for config, servers in configured}
         return sorted(url for url in urls if url)
+
+
+def spec_changes(old: Spec, new: Spec) -> list[Change]:
+    return _in_order([*diff(old, new), *body_changes(old, new)])
 
 
 def _in_order(changes: list[Change]) -> list[Change]:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from router import openapi
 from router.catalog import Catalog, Version
 from router.config.access import is_url
 from router.config.manifest import Manifest
@@ -15,8 +14,9 @@ from router.ingest.load import manifest_checks, ontologies, version_builder
 from router.ingest.load.reader import locate
 from router.ingest.load.sources import SourceParser
 from router.ingest.publish import impact
-from router.ingest.publish.comparison import ComparedVersion, Comparer
+from router.ingest.publish.comparison import ComparedVersion, Comparer, spec_changes
 from router.ingest.publish.onboarding import Ingester
+from router.ingest.publish.workflow_changes import broken_workflows
 from router.model.changes import Change, Diff, Impact, Item
 from router.model.errors import NotFound, did_you_mean
 from router.model.vocabulary import Vocabulary
@@ -43,7 +43,7 @@ def diff(ingester: Ingester, old: str | os.PathLike[str], new: str | os.PathLike
             _in_force(ingester, _keyed(before.side)), _in_force(ingester, _keyed(after.side, before.side))
         )
     else:
-        changes = openapi.diff(before.side.spec, after.side.spec)
+        changes = spec_changes(before.side.spec, after.side.spec)
     if not (before.has_manifest or before.version):
         return Diff(changes=tuple(changes))
     side = before.side
@@ -134,4 +134,6 @@ def _impact(
     if new and old.number is None:
         broken += impact.stale_keys(old.manifest, old.spec, new.spec)
     called = [listing.operation for listing in ingester.catalog.versions.listings(version)] if version else []
-    return Impact(broken=tuple(broken), agents=impact.affected_agents(ingester.database, called, changes))
+    found = broken_workflows(ingester.catalog.current(), version.api, changes) if version else Impact()
+    agents = impact.affected_agents(ingester.database, called, changes)
+    return replace(found, broken=(*found.broken, *broken), agents=agents)

@@ -113,13 +113,15 @@ class Ingester:
         revision = self.catalog.current()
         has_policies = revision.documents().get("policy_hash")
         in_force = policy_of(revision, self.settings.environment).rules if has_policies else []
+        warnings = (*new.warnings, *mismatches.spelling_warnings(in_force, new.manifest, revision.vocabulary))
+        breaks = self.publisher.comparer.workflow_warning(version.api, version.id)
         return Onboarded(
             name=version.api,
             version=version.number,
             operations=len(new.operations),
             changed=revision.members.get(version.api) != version.id,
             missing=new.missing,
-            warnings=(*new.warnings, *mismatches.spelling_warnings(in_force, new.manifest, revision.vocabulary)),
+            warnings=(breaks, *warnings) if breaks else warnings,
         )
 
     def put_ontology(self, new_ontology: writing.Ontology) -> dict[str, str | None]:

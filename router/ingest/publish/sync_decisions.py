@@ -95,12 +95,15 @@ class SyncDecider:
         if undoing := _pending_rollback(self._pending.get(api, [])):
             return outcome("pending", proposal=undoing, message="A proposal to roll it back or retire it is pending.")
         loss = self._lost_operations(serving_id, version_id) if serving_id else ""
-        if not loss and self._needs_no_review(api, serving_id, version_id):
+        breaks = self._ingester.publisher.comparer.workflow_warning(api, version_id)
+        # Even in dev, a sync does not break a workflow unseen.
+        if not (loss or breaks) and self._needs_no_review(api, serving_id, version_id):
             self._publishing[api] = version_id
             return outcome("published")
         if self._ingester.catalog.current().members.get(api) != serving_id:
             return outcome("held", message=_OVERTAKEN)
-        return outcome("held" if loss else "pending", proposal=self._propose(tracked), message=loss)
+        message = f"{loss} {breaks}".strip()
+        return outcome("held" if loss else "pending", proposal=self._propose(tracked), message=message)
 
     def _lost_operations(self, serving_id: int, version_id: int) -> str:
         """Describe the loss if over half of the operations are gone. Ids are compared, so a swapped spec counts too."""
