@@ -13,7 +13,7 @@ PATHS = FUNDS | {
     "/balance": {"get": operation("balance", summary="Get the balance")},
 }
 NEEDS_ACCOUNT = PATHS | {"/funds": {"get": operation("funds", parameter("account", required=True))}}
-HIDE_FUNDS = '@id("hide") forbid (principal, action, resource) when { principal == Agent::"junior" && resource.path == "/funds" };'
+HIDE_FUNDS = '@id("hide") forbid (principal == Agent::"junior", action, resource) when { resource.path == "/funds" };'
 
 
 def arazzo(bank, file, source, **workflows):
