@@ -30,6 +30,7 @@ from router.model.errors import (
     Unauthenticated,
     UnknownOperation,
     UpstreamFailed,
+    WorkflowWaiting,
 )
 
 __all__ = [
@@ -62,4 +63,5 @@ __all__ = [
     "Unauthenticated",
     "UnknownOperation",
     "UpstreamFailed",
+    "WorkflowWaiting",
 ]

@@ -32,6 +32,7 @@ from router.facade.review import Review
 from router.facade.router import Router
 from router.facade.submissions import Checked, CheckedOperation, Mapped, Submissions
 from router.facade.toolbox import Toolbox
+from router.facade.workflows import Workflows
 from router.ingest.authoring.lint import Finding as LintFinding
 from router.ingest.authoring.lint import Lint, Linted
 from router.ingest.publish.submissions import Problem as SourceProblem
@@ -113,6 +114,7 @@ from router.model.results import (
     Write,
 )
 from router.model.units import Money
+from router.model.workflow_runs import WorkflowRun, WorkflowRunState
 
 __all__ = [
     "Activity",
@@ -251,5 +253,8 @@ __all__ = [
     "Verification",
     "VersionInfo",
     "VersionLine",
+    "WorkflowRun",
+    "WorkflowRunState",
+    "Workflows",
     "Write",
 ]

@@ -32,11 +32,11 @@ class WatchedWrites:
     def call_api(
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
     ) -> CallResult:
-        with self._noting_unknown(name), self._noting_waits():
+        with self._noting_waits(), self._noting_unknown(name):
             return self._noted(self._tools.call_api(name, arguments, **options))
 
     def resume(self, approval_id: str, *, timeout_s: float | None = None) -> CallResult:
-        with self._noting_unknown(f"the call of approval {approval_id}"), self._noting_waits():
+        with self._noting_waits(), self._noting_unknown(f"the call of approval {approval_id}"):
             result = self._tools.resume(approval_id, timeout_s=timeout_s)
         self._settle(approval_id)
         return self._noted(result)
@@ -91,7 +91,9 @@ class WatchedWrites:
 
     def _noted(self, result: CallResult) -> CallResult:
         self._sources.append(Source(operation=result.operation, audit_id=result.audit_id))
-        if result.effect == "write":
+        if result.writes is not None:
+            self._writes += result.writes
+        elif result.effect == "write":
             self._writes.append(Write(operation=result.operation, outcome="applied", audit_id=result.audit_id))
         return result
 
@@ -99,7 +101,11 @@ class WatchedWrites:
     def _noting_unknown(self, *names: str) -> Iterator[None]:
         try:
             yield
-        except OutcomeUnknown as error:
+        except RouterError as error:
+            if "workflow_run" in error.details:
+                self._writes += error.details.get("writes", ())
+            if "workflow_run" in error.details or not isinstance(error, OutcomeUnknown):
+                raise
             audit_id = error.details.get("audit_id")
             sent = [attempt.operation for attempt in error.details.get("attempts", ()) if attempt.sent]
             self._writes += [Write(operation=name, outcome="unknown", audit_id=audit_id) for name in sent[-1:] or names]

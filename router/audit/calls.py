@@ -81,12 +81,13 @@ class CallSearch:
         return found
 
     def _add_calls(self, found: CustomerRecords, call_ids: Collection[str | None]) -> None:
-        """Add these calls, and those that led to them: the request for approval, and the first try under a key."""
+        """Add these calls, and those that led to them: a request for approval, a first try under a key, a workflow."""
         while new := [call_id for call_id in call_ids if call_id and call_id not in found.call_ids]:
             records = dict(self._read(table.c.call_id, new))
             found.call_ids.update(new)
             found.by_seq |= records
             call_ids = _linked(records.values(), "first") | self._asking(_linked(records.values(), "approval"))
+            call_ids |= _linked(records.values(), "workflow_run")
 
     def _asking(self, approval_ids: Iterable[str]) -> set[str]:
         with self._database.read() as connection:

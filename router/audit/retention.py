@@ -30,9 +30,21 @@ _STORES = {
     approvals: ("request",),
     confirmations: ("request",),
     tokens: ("content",),
+    workflow_runs: ("content",),
 }
 """The tables that keep calls, with their encrypted columns."""
-_PERSONAL_PARTS = ("arguments", "bound", "facts", "data", "headers", "marked")
+_PERSONAL_PARTS = (
+    "arguments",
+    "bound",
+    "facts",
+    "data",
+    "headers",
+    "marked",
+    "journal",
+    "outputs",
+    "failure",
+    "caller",
+)
 _StoredCall = tuple[Table, str]
 """A row of one of those tables, by its primary key."""
 _OF_THE_CALL = ("call_id", "run_id", "trace_id", "agent", "user", "api", "version", "operation")
@@ -254,7 +266,8 @@ class Eraser:
         sweep: bool,
     ) -> list[str]:
         """Name the stored calls that belong to these records or are listed, unless their user or customer is held."""
-        chosen: ColumnElement[bool] = table.c.call_id.in_({record.call_id for record in records if record.call_id})
+        calls = {name for record in records for name in (record.call_id, record.details.get("workflow_run")) if name}
+        chosen: ColumnElement[bool] = table.c.call_id.in_(calls)
         chosen |= _primary_key(table).in_([name for store, name in stored if store is table])
         if sweep:
             chosen |= self._rest_of(table)

@@ -22,6 +22,7 @@ from router.cli import (
     review,
     serve,
     tools,
+    workflows,
 )
 from router.cli.output import echo, echo_error, logging_to_stderr
 from router.model.errors import RouterError
@@ -65,6 +66,7 @@ app.add_typer(policy.app, name="policy", rich_help_panel="Govern")
 app.add_typer(limits.app, name="limits", rich_help_panel="Govern")
 app.add_typer(controls.approvals, name="approvals", rich_help_panel="Govern")
 app.add_typer(controls.suspensions, name="suspensions", rich_help_panel="Govern")
+app.add_typer(workflows.app, name="workflows", rich_help_panel="Govern")
 audit.app.add_typer(evidence.app)
 app.add_typer(audit.app, name="audit", rich_help_panel="Govern")
 _add("Serve", serve.serve, serve.mcp)

@@ -107,14 +107,14 @@ def confirm(
 
 def resume(
     context: typer.Context,
-    approval_id: Id,
+    approval_id: Annotated[str, typer.Argument(metavar="ID", help="The id of an approval or of a workflow's run.")],
     agent: Agent = "cli",
     user: User = None,
     roles: Roles = None,
     attributes: Attributes = None,
     as_json: Json = False,
 ) -> None:
-    """Make a call that was approved, as the caller that asked."""
+    """Make a call that was approved, or carry on a workflow's run, as the caller that asked."""
     result = open_router(context).toolbox(make_caller(agent, user, roles, attributes)).resume(approval_id)
     if as_json:
         echo_json(result)

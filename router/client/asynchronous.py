@@ -57,6 +57,8 @@ class AsyncToolbox:
     reject = _awaitable(RemoteToolbox.reject)
     confirmation = _awaitable(RemoteToolbox.confirmation)
     approval_status = _awaitable(RemoteToolbox.approval_status)
+    workflow_runs = _awaitable(RemoteToolbox.workflow_runs)
+    cancel = _awaitable(RemoteToolbox.cancel)
     plan = _awaitable(RemoteToolbox.plan)
     execute = _awaitable(RemoteToolbox.execute)
     matches = _awaitable(RemoteToolbox.matches)

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import Context
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
@@ -33,6 +33,7 @@ from router.model.results import (
     WriteMode,
 )
 from router.model.runs import CallCount, RunScope, check_report
+from router.model.workflow_runs import WorkflowRun, WorkflowRunState
 from router.privacy.texts import with_values
 
 if TYPE_CHECKING:
@@ -40,6 +41,11 @@ if TYPE_CHECKING:
     from router.client.conversation import RemoteConversation
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class _WorkflowRuns:
+    items: list[WorkflowRun]
 
 
 class RemoteToolbox:
@@ -108,6 +114,16 @@ class RemoteToolbox:
 
     def approval_status(self, approval_id: str) -> ApprovalStatus:
         return self._request("approval-status", ApprovalStatus, {"approval_id": approval_id})
+
+    def workflow_runs(
+        self, state: WorkflowRunState | None = None, *, limit: int = 200, offset: int = 0
+    ) -> list[WorkflowRun]:
+        return self._request(
+            "workflow-runs/own", _WorkflowRuns, {"state": state, "limit": limit, "offset": offset}
+        ).items
+
+    def cancel(self, workflow_run: str) -> WorkflowRun:
+        return self._request("cancel", WorkflowRun, {"workflow_run": workflow_run})
 
     def plan(
         self, want: Sequence[str], have: Mapping[str, Any] | None = None, *, prefer: PlanPreference = "cheapest"

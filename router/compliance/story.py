@@ -17,11 +17,12 @@ from router.store.database import Database
 def tell(records: Sequence[Record]) -> Story:
     """Put the records of one call into sentences."""
     fallbacks = dict(_fallbacks(records))
+    named = [record for record in records if record.kind == "workflow"] or records
     return Story(
         run_id=next((record.run_id for record in records if record.run_id), None),
         agent=records[0].agent,
         user=records[0].user,
-        operation=next((record.operation for record in reversed(records) if record.operation), None),
+        operation=next((record.operation for record in reversed(named) if record.operation), None),
         result=_result(records),
         call_ids=tuple(dict.fromkeys(record.call_id for record in records if record.call_id)),
         chapters=tuple(
@@ -52,6 +53,8 @@ def _fallbacks(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
 
 def _result(records: Sequence[Record]) -> str:
     """Summarise how the call ended, or for a gathered list how each issuer's part did."""
+    if turns := [record for record in records if record.kind == "workflow"]:
+        return _standing(turns[-1])
     if parts := next((record.details["parts"] for record in records if "parts" in record.details), None):
         own = {issuer: [record for record in records if record.call_id == part] for issuer, part in parts.items()}
         return "; ".join(f"{issuer}: {_own_result(found)}" for issuer, found in own.items() if found)
@@ -76,6 +79,13 @@ def _own_result(records: Sequence[Record]) -> str:
     return f"{last.outcome or last.kind}" + ("; nothing was sent" if last.call_id else "")
 
 
+def _standing(turn: Record) -> str:
+    if turn.outcome in ("ok", "cancelled"):
+        return str(turn.outcome)
+    why = "" if turn.outcome == "running" else f": {turn.outcome}"
+    return f"{turn.details['state']} at the step {turn.details['step']}{why}"
+
+
 def _who(record: Record) -> str:
     roles = ", ".join(record.details.get("roles", ()))
     return f"{record.agent}{f' (roles: {roles})' if roles else ''}{f' for {record.user}' if record.user else ''}"
@@ -94,6 +104,8 @@ def _find(record: Record) -> Iterator[str]:
 
 
 def _grounds(record: Record) -> Iterator[str]:
+    if record.kind != "workflow" and (step := record.details.get("step")):
+        yield f"It is the step {step} of the workflow run {record.details['workflow_run']}"
     if parts := record.details.get("parts"):
         yield f"It is one of the calls that gathered a list from {', '.join(parts)}"
     if issuer := record.details.get("issuer"):
@@ -184,6 +196,17 @@ def _repeat(record: Record) -> Iterator[str]:
     yield f"{_who(record)} repeated its idempotency key and got the result of call {record.details.get('first')}"
 
 
+def _workflow(record: Record) -> Iterator[str]:
+    workflow = f"the workflow {record.operation} (version {record.version})"
+    if record.outcome == "cancelled" and "state" not in record.details:
+        yield f"{record.actor or _who(record)} cancelled the run of {workflow}"
+    elif record.outcome == "running":
+        yield f"The run of {workflow} was saved before its step {record.details['step']}"
+    else:
+        yield f"{_who(record)} ran {workflow}: {_standing(record)}"
+        yield from _grounds(record)
+
+
 def _other(record: Record) -> Iterator[str]:
     parts = (record.actor or record.agent, record.operation or record.api, record.outcome)
     yield " ".join([*filter(None, parts), exactjson.text(record.details)])
@@ -202,6 +225,7 @@ _NARRATORS = {
     "confirmation": _confirmation,
     "reconcile": _reconcile,
     "repeat": _repeat,
+    "workflow": _workflow,
 }
 
 
@@ -255,7 +279,8 @@ class CallHistory:
         return next((record for record in asked if record.details.get("approval") == approval_id), None)
 
     def _linked(self, record: Record, followed: set[str]) -> Iterator[str]:
-        yield from (record.details[name] for name in ("first", "by_call") if record.details.get(name))
+        yield from (record.details[name] for name in ("first", "by_call", "workflow_run") if record.details.get(name))
+        yield from record.details.get("steps", ()) if record.kind == "workflow" else ()
         yield from record.details.get("parts", {}).values()
         if (confirmation_id := record.details.get("confirmation")) and confirmation_id not in followed:
             followed.add(confirmation_id)
@@ -271,7 +296,7 @@ class CallHistory:
             # What release 0.1.0 recorded as an agent with no user may have been resumed by that user.
             callers = [{"agent": asking.agent, "user": asking.user}, *([] if asking.user else [{"user": asking.agent}])]
             later = chain.from_iterable(
-                self.audit.records(kind=("intent", "refusal"), api=asking.api, since=asking.at, **caller)  # type: ignore[arg-type]
+                self.audit.records(kind=("intent", "refusal", "workflow"), api=asking.api, since=asking.at, **caller)  # type: ignore[arg-type]
                 for caller in callers
             )
             yield from (

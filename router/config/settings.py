@@ -114,6 +114,8 @@ class GatewaySettings(StrictModel):
     """The longest that a call waits for a limit to lift, before it fails with `rate_limited`."""
     breaker_failures: int = Field(default=5, ge=1)
     breaker_rest_s: float = Field(default=30, gt=0)
+    workflow_lifetime: DurationText = Duration(7 * 86400)
+    """How long after its start a workflow's run can be carried on."""
 
 
 class CallerLimit(StrictModel):

@@ -17,6 +17,7 @@ from router.facade.policies import Policies
 from router.facade.review import Review
 from router.facade.services import Services
 from router.facade.toolbox import Toolbox
+from router.facade.workflows import Workflows
 from router.model.caller import Caller
 from router.model.changes import Diff, Submission, SyncReport
 from router.model.clock import Clock
@@ -118,6 +119,10 @@ class Router:
         return Suspensions(self._services)
 
     @property
+    def workflows(self) -> Workflows:
+        return Workflows(self._services)
+
+    @property
     def review(self) -> Review:
         return Review(self._services)
 
@@ -211,7 +216,7 @@ class Router:
         actor: str | None = None,
         on_report: Callable[[SyncReport], None] = lambda _: None,
     ) -> None:
-        """Sync each source at its times, and erase what is past retention, until `stop` is set."""
+        """Sync each source at its times, carry on workflows and erase what is past retention, until `stop` is set."""
         self._services.scheduler.schedule(stop, self._actor(actor), on_report)
 
     def sync_reports(self, *, limit: int = 20, offset: int = 0) -> list[SyncReport]:

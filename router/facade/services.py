@@ -5,7 +5,7 @@ import math
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from router.ingest.publish.scheduler import SyncScheduler
     from router.search.embedders import Embedder
     from router.search.index import SearchIndex, SearchView
+    from router.workflows.runner import Runner
 
 _log = logging.getLogger("router.search")
 P = ParamSpec("P")
@@ -83,6 +84,7 @@ class Services:
                 health=self.health,
                 webhook=self.webhook,
                 clock=clock,
+                workflows=lambda: self.workflows,
             )
             self._stack = stack.pop_all()
 
@@ -120,12 +122,30 @@ class Services:
             clock=self.clock,
         )
 
+    @cached_property
+    def workflows(self) -> "Runner":
+        from router.facade.context import CallerContext
+        from router.model.runs import RunScope
+        from router.workflows.runner import Runner
+        from router.workflows.store import RunStore
+        from router.workflows.turn import Means
+
+        store = RunStore(self.database, self.audit, self.clock)
+        means = Means(
+            gateway=self.gateway, limits=self.settings.gateway, now=store.now, sleep=self.clock.sleep, run_code=None
+        )
+        return Runner(store, means, lambda caller: CallerContext(self, caller, RunScope()).access())
+
     @property
     def scheduler(self) -> "SyncScheduler":
         from router.ingest.publish.scheduler import SyncScheduler
 
         return SyncScheduler(
-            ingester=self.ingester, audit=self.audit, webhook=self.webhook, refresh_search=self.refresh_search
+            ingester=self.ingester,
+            audit=self.audit,
+            webhook=self.webhook,
+            refresh_search=self.refresh_search,
+            run_workflows=lambda should_stop: self.workflows.run_due(should_stop),
         )
 
     def view_at(self, revision: Revision) -> "SearchView":

@@ -33,6 +33,7 @@ from router.model.results import (
     WriteMode,
 )
 from router.model.runs import CallCount, RunScope, check_report, stricter
+from router.model.workflow_runs import WorkflowRun, WorkflowRunState
 from router.privacy.tokens import Tokens
 
 if TYPE_CHECKING:
@@ -125,7 +126,10 @@ class Toolbox:
         return self._services.gateway.preview(self._begin_call(name, arguments, options))
 
     def resume(self, approval_id: str, *, timeout_s: float | None = None) -> CallResult:
-        """Make a call that was approved, exactly as it was asked for. Policy is checked again."""
+        """Make a call that was approved, exactly as it was asked for. Policy is checked again.
+
+        Given a workflow's run, or the approval of one of its steps, it carries that run on.
+        """
         timeout_s = check_options({"timeout_s": timeout_s}).timeout_s
         self._context.count_call("resume")
         return self._services.gateway.resume(
@@ -166,6 +170,18 @@ class Toolbox:
             return status
         reason = self._services.gateway.reason_for_model(caller, run, row.id, status.reason, row.call_id)
         return replace(status, reason=reason)
+
+    def workflow_runs(
+        self, state: WorkflowRunState | None = None, *, limit: int = 200, offset: int = 0
+    ) -> list[WorkflowRun]:
+        """List this caller's stored runs of workflows, newest first."""
+        self._context.admit("workflow_runs")
+        return self._services.workflows.store.listed(self._context.caller, state, limit=limit, offset=offset)
+
+    def cancel(self, workflow_run: str) -> WorkflowRun:
+        """End one of this caller's runs. Its writes are not undone."""
+        self._context.admit("cancel")
+        return self._services.workflows.store.cancel(workflow_run, caller=self._context.caller)
 
     def plan(
         self, want: Sequence[str], have: Mapping[str, Any] | None = None, *, prefer: PlanPreference = "cheapest"

@@ -75,6 +75,16 @@ class ApprovalStore:
             request_hash=row.request_hash,
         )
 
+    def workflow_run_of(self, approval_id: str, caller: Caller) -> str | None:
+        """Return the run whose step asked for one of this caller's approvals, if a step did. Raises NotFound."""
+        with self._database.read() as connection:
+            row = approvals.own_row(connection, approval_id, caller)
+        return self._audit.keys.decrypt(row.id, row.request).get("workflow_run") if row.request else None
+
+    def is_used(self, approval_id: str) -> bool:
+        with self._database.read() as connection:
+            return bool(approvals.row_of(connection, approval_id).state == "used")
+
     def resolved_in(self, approval_id: str) -> list[tuple[str, Any]] | None:
         """Return the class and value of each token in an approval's request. None if the request was erased."""
         with self._database.read() as connection:
@@ -162,6 +172,7 @@ def stored_call(call: Call, request: AuthorizedRequest) -> dict[str, Any]:
         "frozen": vars(StoredRequest.of(entry, prepared)),
         "facts": prepared.facts,
         "server": prepared.server,
+        "workflow_run": call.workflow_run,
         "asked_in": call.run.id if call.run.ask_id or call.confirmed else None,
         "confirmed": call.confirmed and vars(call.confirmed),
         # Among the options it would not be found by an erasure by value.

@@ -1,11 +1,13 @@
 """One call: what the caller asked for, which never changes, and the history of what has happened to it."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
+
+from sqlalchemy import Connection
 
 from router.audit import Event, new_id
 from router.audit.customers import naming
@@ -80,6 +82,15 @@ class Confirmed:
     """The model's run that asked for it."""
 
 
+@dataclass(frozen=True)
+class WorkflowStep:
+    """Marks a call as a workflow's step. Its reply is not masked for a model, since the workflow's own result is."""
+
+    id: str
+    checkpoint: Callable[[Connection], None]
+    """Saves the run in the transaction that claims the step's key, or raises if the run may not go on."""
+
+
 class History:
     """What has happened to a call so far. Only these methods change it."""
 
@@ -106,6 +117,24 @@ class History:
         """The providers that were passed over since the last record, as the next record will name them."""
         self.decisions: dict[str, tuple[Decision, Mapping[str, Any]]] = {}
         """By operation, each policy decision since the last record, with the facts that it rests on."""
+        self.url: str | None = None
+        """For a workflow's step, the URL of its first request, without secrets."""
+        self.used: Sequence[Entry] = ()
+        """For a workflow that a model called, the operations that it may use."""
+        self.quoted: Sequence[tuple[str, Any]] = ()
+        """For such a workflow, the personal values that its last step sent, which an error may quote."""
+
+    def note_url(self, url: str) -> None:
+        self.url = url
+
+    def note_step(self, step: "History") -> None:
+        self.attempts += step.attempts
+        self.customers += step.customers
+
+    def note_workflow(
+        self, used: Sequence[Entry], marked: Sequence[tuple[str, Any]], quoted: Sequence[tuple[str, Any]]
+    ) -> None:
+        self.used, self.marked, self.quoted = used, marked, quoted
 
     def note_offers(self, offers: Sequence[Offer], exchange_rates: Mapping[str, Decimal]) -> None:
         self.offers = offers
@@ -191,6 +220,9 @@ class Call:
     """The personal classes that the sealed files in its arguments may hold."""
     filled: Sequence[Any] = ()
     """The values of the inputs that the caller's attributes filled."""
+    workflow_run: str | None = None
+    """The run of a workflow that it carries on, or of which it is a step. Its arguments then hold no tokens."""
+    step: WorkflowStep | None = None
     history: History = field(default_factory=History)
 
     @property
@@ -283,6 +315,8 @@ class Call:
             details = {"node": iris.operation_iri(operation.id), **details}
         if self.confirmed:
             details = {**details, "confirmation": self.confirmed.id}
+        if self.workflow_run:
+            details = {**details, "workflow_run": self.workflow_run} | ({"step": self.step.id} if self.step else {})
         if self.earlier and kind != "reconcile":
             details = {**details, "first": self.earlier.call_ids[0]}
         return Event(

@@ -104,8 +104,15 @@ class ConfirmationStore:
 
         self._audit.commit(store)
         call.history.note_confirmation_requested()
-        message = f"{entry.operation.id} waits for the user's confirmation. Nothing was sent."
-        return ConfirmationRequired(message, confirmation_id=confirmation_id)
+        return _waiting(confirmation_id, entry.operation.id, row["expires_at"])
+
+    def verdict(self, confirmation_id: str, caller: Caller) -> ConfirmedWrite:
+        """Return a write that its user has confirmed. Raises if it still waits, was rejected, or lapsed first."""
+        with self._database.read() as connection:
+            row = _own_row(connection, confirmation_id, caller)
+        if row.state == "confirmed" and row.request:
+            return ConfirmedWrite(row.id, self._audit.keys.decrypt(row.id, row.request))
+        raise self._why_not(row, allowed=("pending",)) or _waiting(row.id, row.operation, row.expires_at)
 
     def read(self, confirmation_id: str, caller: Caller) -> Confirmation:
         """Return a write that still waits, in the router's words."""
@@ -169,6 +176,11 @@ def keyed_for_confirmation(call: Call, target: Entry | Capability) -> Call:
     if not call.writers(target):
         return call
     return replace(call, options=call.options.model_copy(update={"idempotency_key": new_id()}))
+
+
+def _waiting(confirmation_id: str, operation: str, expires_at: Any) -> RouterError:
+    message = f"{operation} waits for the user's confirmation. Nothing was sent."
+    return ConfirmationRequired(message, confirmation_id=confirmation_id, expires_at=from_micros(expires_at))
 
 
 def _own_row(connection: Connection, confirmation_id: str, caller: Caller) -> Any:

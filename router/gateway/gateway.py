@@ -4,16 +4,15 @@ import random
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 from router.audit import AuditLog
 from router.catalog import Entry
-from router.catalog.issuers import issuer_of
 from router.config.settings import Settings
 from router.controls import totals
+from router.controls.approvals import not_found
 from router.controls.health import Health
 from router.credentials import AuthPlan, Credentials
-from router.exact import paths
 from router.gateway import failures, gathering
 from router.gateway.admission import Admission
 from router.gateway.approvals import ApprovalStore
@@ -25,10 +24,11 @@ from router.gateway.idempotency import IdempotencyStore, time_to_send_s
 from router.gateway.outcomes import Done, Exchange, Failed, NextRequest, Outcome, interpret, what_was_read
 from router.gateway.paging import Pages
 from router.gateway.preparation import url_of
+from router.gateway.previews import Previewer
 from router.gateway.privacy import Privacy
 from router.gateway.quoting import Quoting
 from router.gateway.recording import Recorder
-from router.gateway.replies import structured
+from router.gateway.results import result_of, selected
 from router.gateway.routing import READ_ONLY, Routing, check_call, with_attributes
 from router.model.caller import Caller
 from router.model.clock import Clock
@@ -37,6 +37,7 @@ from router.model.errors import (
     AuditUnavailable,
     ConfirmationRequired,
     Denied,
+    NotFound,
     RateLimited,
     RouterError,
     UpstreamFailed,
@@ -58,6 +59,16 @@ _LONGEST_BACKOFF_S = 2.0
 
 StandIn = Callable[[Entry, HttpRequest], HttpReply]
 """Answers in a provider's place, or raises TransportError."""
+
+
+class WorkflowRunner(Protocol):
+    """Runs a workflow in place of sending. Each of its steps comes back through `Gateway.call`."""
+
+    def run(self, call: Call, entry: Entry) -> CallResult: ...
+
+    def resumption(
+        self, access: CallerAccess, run_id: str, scope: RunScope, timeout_s: float | None
+    ) -> Call | None: ...
 
 
 @dataclass(eq=False)
@@ -89,20 +100,22 @@ class Gateway:
         health: Health,
         webhook: Webhook,
         clock: Clock,
+        workflows: Callable[[], WorkflowRunner],
     ) -> None:
+        self._workflows = workflows
         self._limits = settings.gateway
         self._credentials = credentials
         self._transport = transport
         self._stand_in: StandIn | None = None
         self._clock = clock
-        self._approvals = ApprovalStore(database, audit, webhook, settings.approvals, clock, settings.policy.run_window)
+        self.approvals = ApprovalStore(database, audit, webhook, settings.approvals, clock, settings.policy.run_window)
         self.confirmations = ConfirmationStore(database, audit, settings.agent.confirm_within, clock)
         self._keys = IdempotencyStore(database, audit, clock)
         self._continuations = Continuations(audit)
         self.privacy = Privacy(TokenStore(database, audit, settings.privacy, clock), Seals(audit))
         self._recorder = Recorder(audit, health, clock)
         self._admission = Admission(settings, database, audit, credentials, health, clock)
-        self._routing = Routing(self._admission, self._approvals, settings, clock)
+        self._routing = Routing(self._admission, self.approvals, settings, clock)
         self.watchers: list[Callable[[str, Attempt], None]] = []
         """Each is told of every recorded attempt, and of its API."""
 
@@ -116,12 +129,15 @@ class Gateway:
     def call(self, call: Call) -> CallResult:
         """Make a call. Every error that it raises is on the record, and carries `audit_id` and `attempts`."""
         if issuers := self._routing.issuers_to_gather(call):
-            return _selected(gathering.gather(call, issuers, self.call), call.options.select)
+            return selected(gathering.gather(call, issuers, self.call), call.options.select)
         target = None
         try:
             target = call.access.look_up(call.approved_request.operation if call.approved_request else call.name)
             check_call(call, target)
             call = self.privacy.resolve(call)
+            if isinstance(target, Entry) and target.workflow:
+                result = self._workflows().run(call, target)
+                return selected(self.privacy.result(call, result), call.options.select)
             call, finished = self._keys.claim(keyed_for_confirmation(call, target), target)
             if finished:
                 result = self._keys.first_result(call, finished, self._routing.authorize_repeat)
@@ -131,21 +147,24 @@ class Gateway:
                 self._keys.keep(call, result)
         except RouterError as error:
             if call.asking_run.model_run and _was_stopped(call, error):
-                self._approvals.hold_further_writes(call.caller, call.asking_run, call.writers(target))
+                self.approvals.hold_further_writes(call.caller, call.asking_run, call.writers(target))
             self._recorder.record_refusal(call, target if isinstance(target, Entry) else None, error)
-            error.details |= {"audit_id": call.id, "attempts": tuple(call.history.attempts)}
+            error.details |= {
+                "audit_id": error.details.get("workflow_run", call.id),
+                "attempts": tuple(call.history.attempts),
+            }
             self.privacy.mask_error(call, error)
             raise
-        return _selected(self.privacy.result(call, result), call.options.select)
+        return selected(self.privacy.result(call, result), call.options.select)
 
     def resume(self, access: CallerAccess, approval_id: str, run: RunScope, timeout_s: float | None) -> CallResult:
-        """Make the call that an approval stored."""
+        """Make the call that an approval stored, or carry on a workflow's run, by its own id or its approval's."""
         try:
-            call = self._approvals.restore(approval_id, access, run, self._deadline(timeout_s, run))
+            call = self._resumption(access, approval_id, run, timeout_s)
         except RouterError as error:
             error.details |= {"audit_id": self._recorder.record_refused_resume(access, run, error), "attempts": ()}
             if run.model_run and isinstance(error, Denied):
-                resolved = self._approvals.resolved_in(approval_id) or ()
+                resolved = self.approvals.resolved_in(approval_id) or ()
                 error.message = self.privacy.approvers_words(
                     access.caller, run, error.message, error.audit_id, resolved
                 )
@@ -153,19 +172,37 @@ class Gateway:
             raise
         return self.call(call)
 
+    def _resumption(self, access: CallerAccess, name: str, run: RunScope, timeout_s: float | None) -> Call:
+        try:
+            workflow_run = self.approvals.workflow_run_of(name, access.caller)
+        except NotFound:
+            workflow_run = name
+        if workflow_run is None:
+            return self.approvals.restore(name, access, run, self._deadline(timeout_s, run))
+        if call := self._workflows().resumption(access, workflow_run, run, timeout_s):
+            return call
+        raise not_found(name)
+
+    def admit_workflow(self, call: Call, entry: Entry) -> AuthorizedRequest:
+        """Validate a workflow's inputs, and put it to policy and the suspensions. Raises if it may not run."""
+        check_call(call, entry)
+        request = self._routing.authorize(call, Route(entry=entry, approval=call.approval))
+        self._admission.check_suspensions(call, entry)
+        return request
+
     def reason_for_model(
         self, caller: Caller, run: RunScope, approval_id: str, reason: str, call_id: str
     ) -> str | None:
         """Return a rejection's reason masked. None once its request is erased, since nothing is left to mask it by."""
-        resolved = self._approvals.resolved_in(approval_id)
+        resolved = self.approvals.resolved_in(approval_id)
         return None if resolved is None else self.privacy.approvers_words(caller, run, reason, call_id, resolved)
 
     def send_confirmed(
         self, access: CallerAccess, write: ConfirmedWrite, run: RunScope, timeout_s: float | None
     ) -> CallResult:
         """Make the call that a user confirmed. Policy is checked again, and may ask for an approval."""
-        if approval_id := write.stored["approval"]:
-            return self.resume(access, approval_id, run, timeout_s)
+        if waiting := write.stored.get("workflow_run") or write.stored["approval"]:
+            return self.resume(access, waiting, run, timeout_s)
         return self.call(write.call(access, run, self._deadline(timeout_s, run)))
 
     def _try_providers(self, call: Call, routes: Sequence[Route]) -> CallResult:
@@ -239,11 +276,14 @@ class Gateway:
         return self._continuations.routes(call, self._routing.routes(call, target))
 
     def _first_request(self, call: Call, route: Route) -> AuthorizedRequest:
-        return self._continuations.first_request(call, self._routing.authorize(call, route))
+        request = self._continuations.first_request(call, self._routing.authorize(call, route))
+        if call.step:
+            call.history.note_url(url_of(request.prepared.server, request.prepared.request))
+        return request
 
     def _finished(self, call: Call, route: Route, done: Done, notes: Sequence[str]) -> CallResult:
         self.privacy.note_unmapped(call, route, done.unmapped)
-        result = _result(call, route.entry, done, notes)
+        result = result_of(call, route.entry, done, notes)
         token = self._continuations.token(call, route, done.next_position)
         return replace(result, next=token) if token else result
 
@@ -336,50 +376,8 @@ class Gateway:
 
     def preview(self, call: Call) -> Preview:
         """Return the first request that the call would send. It asks no secret store and reserves nothing."""
-        target = call.access.resolve(call.name)
-        check_call(call, target)
-        call = self.privacy.resolve(call)
-        if issuers := self._routing.issuers_to_gather(call):
-            call = gathering.parts(call, issuers)[0]
-        try:
-            return self.privacy.preview(call, self._first_preview(self._keys.with_key(call), target))
-        except RouterError as error:
-            self.privacy.mask_error(call, error)
-            raise
-
-    def _first_preview(self, call: Call, target: Entry | Capability) -> Preview:
-        errors = []
-        waiting = None
-        for route in self._routes(call, target):
-            try:
-                preview = self._preview(call, route)
-            except RouterError as error:
-                if error.details.get("cause") == totals.CAUSE:
-                    raise
-                call.history.note_passed_over(route.entry.operation.id, error, route.why)
-                errors.append(error)
-                continue
-            if route.writes or not preview.needs_approval:
-                return preview
-            waiting = waiting or preview
-        if waiting is None:
-            raise failures.for_all_providers(call, errors)
-        return waiting
-
-    def _preview(self, call: Call, route: Route) -> Preview:
-        request = self._first_request(call, route)
-        over_total = self._admission.over_total(call, request)
-        self._admission.check(call, route.entry)
-        masked = self._credentials.plan(route.entry, call.caller).masked(request.prepared.request)
-        return Preview(
-            operation=route.entry.operation.id,
-            why=route.why,
-            needs_approval=request.needs_approval or over_total is not None,
-            method=masked.method,
-            url=url_of(request.prepared.server, masked),
-            headers=dict(masked.headers),
-            body=masked.body,
-        )
+        parts = self._routing, self._continuations, self._admission, self._keys, self._credentials, self.privacy
+        return Previewer(*parts).preview(call)
 
     def quoting(self) -> Quoting:
         """Return what one planner asks about costs and limits."""
@@ -392,7 +390,7 @@ class Gateway:
 
     def _ask_for_approval(self, call: Call, provider: _ProviderCall, error: RouterError) -> RouterError:
         assert provider.request
-        return self._approvals.ask(call, replace(provider.request, over_total=error.details.get("over_total")))
+        return self.approvals.ask(call, replace(provider.request, over_total=error.details.get("over_total")))
 
     def _schedule_retry(self, provider: _ProviderCall, failed: Failed) -> float | None:
         """Count a retry and return the time until it, with full jitter. Returns None if the provider gets none."""
@@ -441,39 +439,6 @@ def _counted_once(provider: _ProviderCall, outcome: Outcome) -> Outcome:
         return replace(outcome, fault=None)
     provider.has_faulted = True
     return outcome
-
-
-def _result(call: Call, entry: Entry, done: Done, notes: Sequence[str]) -> CallResult:
-    return CallResult(
-        status=done.status,
-        data=gathering.with_issuer(call, issuer_of(entry), done.data),
-        operation=entry.operation.id,
-        attempts=tuple(call.history.attempts),
-        audit_id=call.id,
-        media_type=done.headers.get("content-type", "").partition(";")[0].strip().lower() or None,
-        headers=done.headers,
-        complete=done.unread is None,
-        effect=entry.operation.effect,
-        notes=tuple(dict.fromkeys(filter(None, [_deprecation_note(call, entry), *notes, done.unread]))),
-    )
-
-
-def _deprecation_note(call: Call, entry: Entry) -> str | None:
-    if not (entry.operation.deprecated or entry.config.sunset):
-        return None
-    ends = f", and ends after {entry.config.sunset}" if entry.config.sunset else ""
-    successor = call.access.successor(entry)
-    return f"{entry.operation.id} is deprecated{ends}." + (f" Its successor is {successor}." if successor else "")
-
-
-def _selected(result: CallResult, expression: str | None) -> CallResult:
-    if not expression:
-        return result
-    try:
-        return replace(result, data=paths.search(expression, structured(result.data)))
-    except ValueError as error:
-        # The call was made, so its reply must not be lost.
-        return replace(result, notes=(*result.notes, f"This is the whole reply, since {error}."))
 
 
 def _span_attributes(call: Call, entry: Entry, outcome: Outcome) -> dict[str, Any]:

@@ -138,6 +138,7 @@ class IdempotencyStore:
             raise Denied(
                 f"The call {row.call_id} with this idempotency key was made, but its result is withheld. {error}",
                 hint="Do not repeat it with a new key. Ask an administrator for access.",
+                applied=True,
                 **error.details,
             ) from None
         self._audit.write(call.event("repeat", entry, {"first": row.call_id, **call.decision_details()}))
@@ -186,6 +187,8 @@ class IdempotencyStore:
 
     def _take(self, connection: Connection, call: Call, is_asked_write: bool) -> Any:
         """Return the key's row, which this call holds unless another does or the key is spent."""
+        if call.step:
+            call.step.checkpoint(connection)
         key = call.key or self._callers_key(connection, call)
         marks: dict[str, Any] = {}
         if is_asked_write and call.run.ask_id:
@@ -248,7 +251,7 @@ class IdempotencyStore:
         row = connection.execute(select(table).where(table.c.key == call.key).with_for_update()).first()
         if row is None or row.state == "done" or call.id not in (row.holder, *calls_under(row)):
             return
-        kept = {item.name: getattr(result, item.name) for item in fields(result)}
+        kept = {item.name: getattr(result, item.name) for item in fields(result) if item.name != "writes"}
         if call.history.marked:
             kept["marked"] = call.history.marked
         stored = self._audit.keys.encrypt(call.key, kept)
@@ -271,6 +274,7 @@ def _made_already(row: Any) -> InvalidArguments:
     return InvalidArguments(
         f"The call {row.call_id} with this idempotency key was made, and its result is not kept.",
         hint="Do not repeat it. Use a new key only for a new call.",
+        applied=True,
     )
 
 

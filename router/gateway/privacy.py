@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from itertools import groupby
 from typing import Any
 
@@ -39,6 +40,8 @@ class Privacy:
     def resolve(self, call: Call) -> Call:
         """Return the call with values for the tokens in its arguments. Raises InvalidArguments for a bad token."""
         from_a_model = call.run.model_run is not None
+        if call.workflow_run:
+            return self._with_sent_kept(call)
         # A host's own call is spared the walk through its arguments.
         written = "" if from_a_model or call.approved_request else repr(call.arguments)
         may_hold_tokens = not call.approved_request and (from_a_model or TOKEN.search(written))
@@ -51,7 +54,10 @@ class Privacy:
         if call.options.intent and TOKEN.search(call.options.intent):
             intent = self._tokens(call).unmask(call.options.intent)
             call = replace(call, options=call.options.model_copy(update={"intent": str(intent)}))
-        if call.resolved and from_a_model:
+        return self._with_sent_kept(call)
+
+    def _with_sent_kept(self, call: Call) -> Call:
+        if call.resolved and call.run.model_run:
             # This is kept before anything is sent, since any later reply to the caller may repeat these values.
             tokens = self._tokens(call)
             sent = {tokens.make(name, [value])[0]: value for name, value in call.resolved}
@@ -62,7 +68,7 @@ class Privacy:
         """Note what a provider's marked fields held, since a capability's result has those values at other paths."""
         if not route.mapping or not (marks := marks_of(route.entry)):
             return
-        if call.run.model_run or call.key or call.access.withheld_classes(route.entry):
+        if call.run.model_run or call.key or call.step or call.access.withheld_classes(route.entry):
             call.history.note_marked(marked_values(reply, marks))
 
     def result(self, call: Call, result: CallResult) -> CallResult:
@@ -119,11 +125,13 @@ class Privacy:
 
     def _result(self, call: Call, result: CallResult) -> CallResult:
         entries = _entries(call, [result.operation])
-        file = files.file_of(call, result) if call.run.model_run else None
+        file = files.file_of(call, result) if call.run.model_run and not call.step else None
         if not (masker := self._masker(call, entries)):
             return replace(result, file=file) if file and isinstance(result.data, str) else result
         marks = _marks(entries)
         data, notes = result.data, list(result.notes)
+        if call.history.used:
+            data = _maskable(data, {value for _, value in call.history.marked}, bool(_marks(call.history.used)))
         if marks and _is_binary(data):
             data, notes = None, [*notes, _BINARY_NOTE]
         if marks and (capability := call.revision.vocabulary.capability(call.name)):
@@ -150,7 +158,9 @@ class Privacy:
         entries = _entries(call, [attempt.operation for attempt in attempts])
         if not (masker := self._masker(call, entries, is_request=True)):
             return
-        marks = _marks(entries)
+        for name, value in call.history.marked if call.history.used else ():
+            masker.look_for_mapped(name, value)
+        marks = _marks([*entries, *call.history.used])
         replies = {name: deepcopy(details[name]) for name in ("body", "partial") if details.get(name)}
         replies = {name: None if marks and _is_binary(reply) else reply for name, reply in replies.items()}
         # The message quotes the start of the body, which may end in the middle of a value.
@@ -167,19 +177,21 @@ class Privacy:
         marking = [entry for entry in entries if marks_of(entry)]
         withheld = {name for entry in marking for name in call.access.withheld_classes(entry)}
         treatments: dict[str, Treatment] = dict.fromkeys(withheld, "drop")
-        if not call.run.model_run:
+        if not call.run.model_run or call.step:
             return Masker(treatments, self._tokens(call).make, recognises_shapes=True) if withheld else None
+        if used := call.history.used:
+            entries, marking = [*entries, *used], [*marking, *filter(marks_of, used)]
         tokens = self._tokens(call)
         sent, seen = tokens.recall()
         bound = _bound_attributes(call, entries) if is_request else []
         bound += [value for value in call.filled if is_request and len(str(value)) >= _SHORTEST_ECHO]
-        if not (marking or sent or seen or bound or call.resolved):
+        if not (marking or sent or seen or bound or call.resolved or (used and call.history.marked)):
             return None
         masker = Masker(self._treatments() | treatments, tokens.make, recognises_shapes=bool(marking))
         for value in bound:
             masker.look_for_sent(BOUND, value)
         _look_for_recalled(masker, sent, seen)
-        for name, value in call.resolved:
+        for name, value in (*call.resolved, *call.history.quoted):
             masker.look_for_sent(name, value, may_be_cut=True)
         return masker
 
@@ -191,6 +203,34 @@ class Privacy:
 
     def _tokens(self, call: Call) -> Tokens:
         return self.store.of(call.caller, call.run)
+
+
+def personal_values(entry: Entry, data: Any) -> list[tuple[str, Any]]:
+    """Return the class and the value of what an operation's marks cover in its reply, which may be XML or CSV."""
+    if not (marks := marks_of(entry)):
+        return []
+    text = as_text(data) if isinstance(data, bytes) else data
+    if not isinstance(text, str):
+        return marked_values(data, marks)
+    found: list[tuple[str, Any]] = []
+
+    def note(name: str, values: Iterable[Any]) -> list[str]:
+        found.extend(new := [(name, value) for value in values])
+        return [name] * len(new)
+
+    Masker(dict.fromkeys(PERSONAL_CLASSES, "token"), note, recognises_shapes=False).mask([(text, marks)])
+    return found
+
+
+def _maskable(data: Any, marked: set[Any], drops_binary: bool) -> Any:
+    """Copy a workflow's outputs, which have no marks of their own, into a form in which a marked value is found."""
+    if isinstance(data, Mapping):
+        return {name: _maskable(value, marked, drops_binary) for name, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_maskable(value, marked, drops_binary) for value in data]
+    if isinstance(data, bytes) and drops_binary:
+        return as_text(data)
+    return str(data) if isinstance(data, Decimal) and data in marked else data
 
 
 def _look_for_recalled(masker: Masker, sent: Mapping[str, Any], seen: Mapping[str, Any]) -> None:

@@ -142,6 +142,13 @@ class ConfirmationRequired(RouterError):
     default_hint = "Show the user the request. If they agree, the host passes its id to `confirm`."
 
 
+class WorkflowWaiting(RouterError):
+    """A workflow's run is stored until its next try is due. Its earlier steps were made."""
+
+    code = "workflow_waiting"
+    default_hint = "Do not repeat the call. Resume its `workflow_run` to carry on."
+
+
 class NoPlan(RouterError):
     """Nothing that the caller may use leads from what it has to what it wants."""
 

@@ -127,6 +127,20 @@ class Attempt:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Write:
+    """A change that a run made at a provider, or may have made."""
+
+    operation: str
+    outcome: Literal["applied", "unknown"]
+    audit_id: str | None
+    """None if the answer of a remote router was lost."""
+
+    def __str__(self) -> str:
+        ending = "was applied" if self.outcome == "applied" else "may have been applied"
+        return f"{self.operation} {ending}" + (f" (call {self.audit_id})" if self.audit_id else "")
+
+
+@dataclass(frozen=True, kw_only=True)
 class CallResult:
     """A successful call."""
 
@@ -153,20 +167,8 @@ class CallResult:
     """That of the operation that answered."""
     file: File | None = None
     """Only in a call that a model directs: the file behind text or masked `data`. A masked one is sealed."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Write:
-    """A change that a run made at a provider, or may have made."""
-
-    operation: str
-    outcome: Literal["applied", "unknown"]
-    audit_id: str | None
-    """None if the answer of a remote router was lost."""
-
-    def __str__(self) -> str:
-        ending = "was applied" if self.outcome == "applied" else "may have been applied"
-        return f"{self.operation} {ending}" + (f" (call {self.audit_id})" if self.audit_id else "")
+    writes: tuple[Write, ...] | None = None
+    """Only for a workflow: the writes that its steps made."""
 
 
 @dataclass(frozen=True, kw_only=True)

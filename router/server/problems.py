@@ -20,6 +20,7 @@ _STATUS = {
     "not_found": 404,
     "unknown_operation": 404,
     "conflict": 409,
+    "workflow_waiting": 409,
     "invalid_settings": 409,
     "no_plan": 422,
     "query_limit": 422,

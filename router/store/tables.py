@@ -337,6 +337,32 @@ confirmations = Table(
     Column("expires_at", BigInteger, nullable=False),
 )
 
+# A run's id is that of the call that began it. `content` is encrypted, and null once erased. `owner` and `key` are
+# keyed hashes. `due_at` is when the lease of a `holder` lapses, or else when the scheduler carries the run on.
+workflow_runs = Table(
+    "workflow_runs",
+    metadata,
+    Column("call_id", Text, primary_key=True),
+    Column("owner", Text, nullable=False, index=True),
+    Column("agent", Text, nullable=False),
+    Column("user_id", Text),
+    Column("run_id", Text),
+    Column("operation", Text, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("key", Text, unique=True),
+    Column("request_hash", Text),
+    Column("state", Text, nullable=False),
+    Column("step", Text),
+    Column("writes", LargeBinary, nullable=False),
+    Column("approval_id", Text),
+    Column("confirmation_id", Text),
+    Column("holder", Text),
+    Column("due_at", BigInteger, index=True),
+    Column("content", LargeBinary),
+    Column("created_at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
+)
+
 # `body` is router.model.identity.ApiKey, as JSON.
 api_keys = Table(
     "api_keys",

@@ -17,6 +17,7 @@ from router.model.errors import Conflict, NotFound, RouterError
 from router.model.results import Progress
 from router.transport.webhook import Webhook
 
+_WORKFLOWS_EVERY_S = 5
 _log = logging.getLogger("router.sync")
 
 
@@ -28,6 +29,8 @@ class SyncScheduler:
     audit: AuditLog
     webhook: Webhook
     refresh_search: Callable[[], None]
+    run_workflows: Callable[[Callable[[], bool]], object]
+    """Carries on the runs of workflows that are due, until the function that it is given says to stop."""
 
     def sync(self, apis: Sequence[str], actor: str | None, progress: Progress | None) -> SyncReport:
         """Sync the sources of these APIs now, or every source if none is named."""
@@ -72,14 +75,26 @@ class SyncScheduler:
             except RouterError as error:
                 _log.warning("No personal values were expired. %s", error.message)
 
+        def run_workflows() -> None:
+            while not stop.is_set():
+                try:
+                    self.run_workflows(stop.is_set)
+                except RouterError as error:
+                    _log.error("No workflow was carried on. %s %s", error.message, error.hint)
+                except Exception:
+                    _log.exception("Carrying on a workflow failed.")
+                stop.wait(_WORKFLOWS_EVERY_S)
+
         scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         scheduler.add_job(sync_and_report, "cron", second=1, next_run_time=datetime.now(UTC))
         scheduler.add_job(expire, "cron", hour=3, minute=17)
+        scheduler.add_job(run_workflows)
         scheduler.start()
         _log.info("Syncing at `%s` (UTC), or as a manifest's `schedule` says.", self.ingester.settings.ingest.schedule)
         try:
             stop.wait()
         finally:
+            stop.set()
             scheduler.shutdown()
 
     def _run(self, chosen: SourceFilter, actor: str | None, progress: Progress | None) -> SyncReport | None:

@@ -1,4 +1,4 @@
-"""Review, approvals and suspensions."""
+"""Review, approvals, suspensions and the runs of workflows."""
 
 from functools import partial
 from typing import Annotated, Literal
@@ -8,6 +8,7 @@ from fastapi import Depends, Response
 from router.model.changes import Proposal, ProposalState, Submission
 from router.model.governance import Approval, ApprovalState, Suspendable, Suspension
 from router.model.identity import Identity
+from router.model.workflow_runs import WorkflowRun, WorkflowRunState
 from router.server.access import Admin, Approver, TheRouter, require_role
 from router.server.rest import common
 from router.server.rest.common import Body, Page, Paging, Text, json_response
@@ -89,3 +90,13 @@ def suspend(router: TheRouter, who: Admin, body: NewSuspension) -> None:
 @routes.delete("/suspensions", status_code=204)
 def lift_suspension(router: TheRouter, who: Admin, kind: Suspendable, name: Text) -> None:
     router.suspensions.lift(kind, name, actor=who.name)
+
+
+@routes.get("/workflow-runs", response_model=Page[WorkflowRun])
+def list_workflow_runs(router: TheRouter, _: Admin, page: Paging, state: WorkflowRunState | None = None) -> Response:
+    return page.read(partial(router.workflows.runs, state))
+
+
+@routes.post("/workflow-runs/{id}/cancel", response_model=WorkflowRun)
+def cancel_workflow_run(router: TheRouter, who: Admin, id: Text) -> Response:
+    return json_response(router.workflows.cancel(id, actor=who.name))

@@ -8,6 +8,7 @@ from router.exact import exactjson, typed
 from router.model.options import Options, check_options
 from router.model.plans import Execution, Plan, PlanPreference
 from router.model.results import AnswerStatus, WriteMode
+from router.model.workflow_runs import WorkflowRunState
 from router.server.rest.common import Body, typed_model
 
 
@@ -157,3 +158,13 @@ class SerializedBody(Body):
     query: str
     accept: Names = Field([])
     reasoning: StrictBool = False
+
+
+class WorkflowRunsBody(Body):
+    state: WorkflowRunState | None = None
+    limit: int = Field(default=200, ge=0, le=1000)
+    offset: int = 0
+
+
+class CancelBody(Body):
+    workflow_run: str

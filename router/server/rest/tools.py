@@ -12,6 +12,7 @@ from router.model import graph
 from router.model.governance import ApprovalStatus
 from router.model.plans import Execution, Plan
 from router.model.results import Answer, CallResult, Confirmation, Description, Page, Preview, Selection
+from router.model.workflow_runs import WorkflowRun
 from router.server.access import Agent, TheServices, TheTools
 from router.server.rest import common, streaming
 from router.server.rest import tool_bodies as bodies
@@ -58,6 +59,11 @@ class RecordedQuestion:
 @dataclass(frozen=True)
 class Dropped:
     confirmation_id: str
+
+
+@dataclass(frozen=True)
+class WorkflowRuns:
+    items: list[WorkflowRun]
 
 
 @dataclass(frozen=True)
@@ -128,7 +134,7 @@ def dry_run(tools: TheTools, body: bodies.CallBody) -> Response:
 
 @_route("/resume", CallResult)
 def resume(tools: TheTools, body: bodies.ResumeBody) -> Response:
-    """Make a call that was approved."""
+    """Make a call that was approved, or carry on a workflow's run."""
     return _answer(tools.resume(body.approval_id, timeout_s=body.timeout_s))
 
 
@@ -155,6 +161,18 @@ def confirmation(tools: TheTools, body: bodies.ConfirmationBody) -> Response:
 def approval_status(tools: TheTools, body: bodies.ApprovalStatusBody) -> Response:
     """How an approval that this caller asked for stands."""
     return _answer(tools.approval_status(body.approval_id))
+
+
+@_route("/workflow-runs/own", WorkflowRuns)
+def workflow_runs(tools: TheTools, body: bodies.WorkflowRunsBody) -> Response:
+    """This caller's stored runs of workflows, newest first."""
+    return _answer(WorkflowRuns(tools.workflow_runs(**dict(body))))
+
+
+@_route("/cancel", WorkflowRun)
+def cancel(tools: TheTools, body: bodies.CancelBody) -> Response:
+    """End one of this caller's runs. Its writes are not undone."""
+    return _answer(tools.cancel(body.workflow_run))
 
 
 @_route("/plan", Plan)

@@ -1,0 +1,28 @@
+"""`router.workflows`: the administrator's view of every caller's runs."""
+
+from dataclasses import dataclass
+
+from router.config.settings import require_actor
+from router.facade.services import Services
+from router.model.workflow_runs import WorkflowRun, WorkflowRunState
+
+
+@dataclass(frozen=True)
+class Workflows:
+    """The stored runs of workflows: those that have a key, have written or have waited."""
+
+    _services: Services
+
+    def runs(self, state: WorkflowRunState | None = None, *, limit: int = 200, offset: int = 0) -> list[WorkflowRun]:
+        """List the runs in one state, or all of them, newest first."""
+        return self._services.workflows.store.listed(None, state, limit=limit, offset=offset)
+
+    def cancel(self, workflow_run: str, *, actor: str | None = None) -> WorkflowRun:
+        """End a run, and withdraw any approval that it waits for. Its writes are not undone."""
+        actor = require_actor(self._services.settings.environment, actor)
+        return self._services.workflows.store.cancel(workflow_run, actor=actor)
+
+    def run_due(self) -> list[WorkflowRun]:
+        """Carry on the runs that are due, as `router schedule` does, and return them as they then stand."""
+        runner = self._services.workflows
+        return [runner.store.described(runner.store.row(run_id)) for run_id in runner.run_due()]
