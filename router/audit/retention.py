@@ -20,7 +20,7 @@ from router.model.clock import to_micros
 from router.model.errors import Denied
 from router.store.audit_tables import audit_erasures, audit_records, audit_terms, audit_values
 from router.store.database import Database, insert_if_absent, take_lock
-from router.store.tables import approvals, confirmations, conversations, idempotency, tokens
+from router.store.tables import approvals, confirmations, conversations, idempotency, tokens, workflow_runs
 
 _BATCH = 200
 _REPLIES = 20
@@ -321,7 +321,8 @@ def _is_filled(table: Table) -> ColumnElement[bool]:
 
 def _personal_parts(call: dict[str, Any]) -> list[Any]:
     """Leaves out what the router adds, such as the names of the operation and the server."""
-    return [holder.get(part) for holder in (call, call.get("frozen", {})) for part in _PERSONAL_PARTS]
+    parts = _PERSONAL_PARTS + (_PERSONAL_PARTS_OF_A_RUN if "journal" in call else ())
+    return [holder.get(part) for holder in (call, call.get("frozen", {})) for part in parts]
 
 
 def _denial(hold: holds.Hold) -> Denied:

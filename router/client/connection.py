@@ -128,7 +128,6 @@ def _checked_url(url: str) -> str:
 
 _DETAILS = {
     "attempts": tuple[Attempt, ...],
-    "due_at": datetime,
     "steps": tuple[Step, ...],
     "writes": tuple[Write, ...],
     "retry_after_s": float | None,

@@ -17,6 +17,7 @@ from router.gateway.wording import restated
 from router.model.conversations import Briefing, ConversationState, KeptCall, Pending, Turn, TurnReport
 from router.model.errors import (
     ApprovalRequired,
+    ConfirmationRequired,
     Conflict,
     Denied,
     InvalidArguments,
@@ -24,6 +25,7 @@ from router.model.errors import (
     OutcomeUnknown,
     OverBudget,
     RouterError,
+    WorkflowWaiting,
 )
 from router.model.governance import ApprovalStatus
 from router.model.results import Answer, CallResult, Confirmation, Source, Step, Write, WriteMode
@@ -170,6 +172,9 @@ class TurnKeeper:
                 self.end(lease, report and failed(report, error), kind)
             raise
         outcome: dict[str, Any] = {name: getattr(answer, name) for name in ("answer", "status", "writes", "approvals")}
+        if answer.confirmation:
+            # A workflow has come to its next write. The words of that have real values, so no model may be shown them.
+            outcome |= {"answer": None, "confirmation": answer.confirmation}
         try:
             self.end(lease, replace(report, calls=calls, **outcome), kind)
         except RouterError as error:
@@ -195,18 +200,28 @@ class TurnKeeper:
             result = self._masked_send(waiting)
         except ApprovalRequired as error:
             text = f"Confirmed. It is not sent until it is approved.\n{restated(waiting.text)}"
-            return answer(answer=text, status="needs_approval", approvals=(error.approval_id,)), ()
+            if "workflow_run" in error.details:
+                text = f"Confirmed. {self.toolbox().unmask(error.message)}"
+            made = error.details.get("writes", ())
+            return answer(answer=text, status="needs_approval", approvals=(error.approval_id,), writes=made), ()
+        except ConfirmationRequired as error:
+            following = self._services.gateway.confirmations.read(error.confirmation_id, self._context.caller)
+            asking = answer(answer=following.text, status="needs_confirmation", confirmation=following)
+            return replace(asking, writes=error.writes), ()
+        except WorkflowWaiting as error:
+            text = f"Confirmed. {error.message} Its run is {error.workflow_run}."
+            return answer(answer=text, writes=error.writes), ()
         except RouterError as error:
             error.message = self.toolbox().unmask(error.message)
             error.args = (error.message,)
             error.details["confirmation_id"] = waiting.id
-            if isinstance(error, OutcomeUnknown):
+            if isinstance(error, OutcomeUnknown) and "workflow_run" not in error.details:
                 audit_id = error.details.get("audit_id")
                 error.details["writes"] = (Write(operation=waiting.operation, outcome="unknown", audit_id=audit_id),)
             raise
         sent = answer(
             answer=f"Confirmed and sent.\n{restated(waiting.text)}",
-            writes=(Write(operation=result.operation, outcome="applied", audit_id=result.audit_id),),
+            writes=result.writes or (Write(operation=result.operation, outcome="applied", audit_id=result.audit_id),),
             sources=(Source(operation=result.operation, audit_id=result.audit_id),),
         )
         arguments = "the arguments that the user confirmed"

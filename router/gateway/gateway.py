@@ -29,7 +29,7 @@ from router.gateway.privacy import Privacy
 from router.gateway.quoting import Quoting
 from router.gateway.recording import Recorder
 from router.gateway.results import result_of, selected
-from router.gateway.routing import READ_ONLY, Routing, check_call, with_attributes
+from router.gateway.routing import READ_ONLY, Routing, check_call, is_left_to_steps, with_attributes
 from router.model.caller import Caller
 from router.model.clock import Clock
 from router.model.errors import (
@@ -188,6 +188,8 @@ class Gateway:
         check_call(call, entry)
         request = self._routing.authorize(call, Route(entry=entry, approval=call.approval))
         self._admission.check_suspensions(call, entry)
+        if request.needs_approval and is_left_to_steps(call, request):
+            return replace(request, needs_approval=self.approvals.is_held(call, entry))
         return request
 
     def reason_for_model(
@@ -415,7 +417,8 @@ class Gateway:
 
 def _was_stopped(call: Call, error: RouterError) -> bool:
     """Say whether a call was held or denied, which for a capability may be followed by another provider's error."""
-    if error.details.get("cause") == READ_ONLY:
+    # A workflow's step has held further writes to its own operation.
+    if error.details.get("cause") == READ_ONLY or "workflow_run" in error.details:
         return False
     was_denied = any(attempt.outcome == Denied.code for attempt in call.history.attempts)
     return was_denied or isinstance(error, ApprovalRequired | Denied)

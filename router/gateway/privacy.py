@@ -87,7 +87,7 @@ class Privacy:
         except (AuditUnavailable, StoreUnavailable):
             if call.resolved or call.history.requests:
                 error.message = f"The call ended with {error.code}. The rest could not be masked, and is left out."
-                error.details |= {name: None for name in ("body", "partial") if name in error.details}
+                error.details |= {name: None for name in ("body", "partial", "step_outputs") if name in error.details}
                 error.details["attempts"] = tuple(replace(item, reason="") for item in call.history.attempts)
         error.args = (error.message,)
 
@@ -131,7 +131,7 @@ class Privacy:
         marks = _marks(entries)
         data, notes = result.data, list(result.notes)
         if call.history.used:
-            data = _maskable(data, {value for _, value in call.history.marked}, bool(_marks(call.history.used)))
+            data = _maskable_outputs(call, data)
         if marks and _is_binary(data):
             data, notes = None, [*notes, _BINARY_NOTE]
         if marks and (capability := call.revision.vocabulary.capability(call.name)):
@@ -167,6 +167,9 @@ class Privacy:
         said = f"It said: {excerpt(details['body'])}" if "body" in replies else _QUOTE
         texts = error.message.replace(said, _QUOTE), error.hint, [attempt.reason for attempt in attempts]
         parts = [*_unmarked(*texts), *((reply, marks or NO_MARKS) for reply in replies.values())]
+        if "step_outputs" in details:
+            replies["step_outputs"] = _maskable_outputs(call, details["step_outputs"])
+            parts += _unmarked(replies["step_outputs"])
         message, error.hint, reasons, *masked = self._mask(call, masker, parts)
         details |= dict(zip(replies, masked, strict=True))
         details["attempts"] = _with(attempts, reasons)
@@ -222,8 +225,12 @@ def personal_values(entry: Entry, data: Any) -> list[tuple[str, Any]]:
     return found
 
 
-def _maskable(data: Any, marked: set[Any], drops_binary: bool) -> Any:
+def _maskable_outputs(call: Call, outputs: Any) -> Any:
     """Copy a workflow's outputs, which have no marks of their own, into a form in which a marked value is found."""
+    return _maskable(outputs, {value for _, value in call.history.marked}, bool(_marks(call.history.used)))
+
+
+def _maskable(data: Any, marked: set[Any], drops_binary: bool) -> Any:
     if isinstance(data, Mapping):
         return {name: _maskable(value, marked, drops_binary) for name, value in data.items()}
     if isinstance(data, list | tuple):

@@ -237,6 +237,21 @@ def require_permission(call: Call, entry: Entry, facts: Mapping[str, Any]) -> De
     return decision
 
 
+def is_left_to_steps(call: Call, request: AuthorizedRequest) -> bool:
+    """Say whether every rule that holds a workflow would hold one of its operations in its place.
+
+    Such a rule, as one about all writes, is applied to the steps, whose facts are known. Nobody approves twice.
+    """
+    workflow = request.route.entry.workflow
+    assert workflow
+    used = (entry for name in workflow.uses if (entry := call.revision.entry(name)) and not entry.workflow)
+    decisions = (call.access.decide(entry, request.prepared.facts, call.context) for entry in used)
+    holding = [set(decision.rules) for decision in decisions if decision.verdict == "needs_approval"]
+    if not request.decision.rules:
+        return set() in holding
+    return set(request.decision.rules) <= set[str]().union(*holding)
+
+
 def no_provider(capability: str) -> RouterError:
     return UnknownOperation(f"No API provides {capability}.", hint="Use find to get an operation instead.")
 

@@ -212,6 +212,7 @@ class Runner:
             run.state = "stopped"
             raise _told(refusal, run)
         if error:
+            error.details["step_outputs"] = turn.step_outputs
             raise _told(error, run)
         return _result(call, entry, run)
 

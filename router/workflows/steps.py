@@ -34,10 +34,11 @@ class Calls(Protocol):
 class StepRunner:
     """Takes one workflow through its steps. Given the same replies, it makes the same calls."""
 
-    def __init__(self, workflow: Workflow, inputs: Mapping[str, Any], calls: Calls) -> None:
+    def __init__(self, workflow: Workflow, inputs: Mapping[str, Any], calls: Calls, outputs: dict[str, Any]) -> None:
+        """`outputs` is filled with those of each step that succeeds."""
         self._workflow = workflow
         self._calls = calls
-        self._outputs: dict[str, Any] = {}
+        self._outputs = outputs
         self._called: dict[str, Any] = {}
         self._context = Context(inputs=inputs, steps=self._outputs, workflows=self._called)
         self._positions = {step.id: position for position, step in enumerate(workflow.steps)}

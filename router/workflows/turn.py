@@ -67,6 +67,7 @@ class Turn:
         self._interrupted: Interrupted | None = None
         self._passing: RouterError | None = None
         self._scope = _scope_of(run, call.run)
+        self.step_outputs: dict[str, Any] = {}
         self.step_ids: list[str] = []
         """The calls that no record of the run names yet."""
         self.sent: list[tuple[str, Any]] = []
@@ -150,7 +151,7 @@ class Turn:
         self._within.append(workflow)
         try:
             if workflow.code is None:
-                return StepRunner(workflow, inputs, self).run()
+                return StepRunner(workflow, inputs, self, self.step_outputs if len(self._within) == 1 else {}).run()
             if self._means.run_code is None:
                 raise errors.InvalidSettings("This router cannot run a Python body.", hint="Write it as steps.")
             return self._means.run_code(workflow, inputs, self._call_for_code)
@@ -173,7 +174,7 @@ class Turn:
             entry = self._call.revision.entry(noted["pinned"]) or entry
         else:
             call = gateway.begin(self._call.access, name, arguments, check_options({}), self._scope)
-            if gateway.admit_workflow(call, entry).decision.verdict == "needs_approval":
+            if gateway.admit_workflow(call, entry).needs_approval:
                 message = f"{name} needs an approval of its own, which a workflow that calls it cannot ask for."
                 raise Denied(message, hint="Call it directly, or have policy hold its steps instead.", rules=())
             self._noted(name, {"pinned": pinned(name, entry.operation.version)})
