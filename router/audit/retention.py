@@ -33,18 +33,8 @@ _STORES = {
     workflow_runs: ("content",),
 }
 """The tables that keep calls, with their encrypted columns."""
-_PERSONAL_PARTS = (
-    "arguments",
-    "bound",
-    "facts",
-    "data",
-    "headers",
-    "marked",
-    "journal",
-    "outputs",
-    "failure",
-    "caller",
-)
+_PERSONAL_PARTS = ("arguments", "bound", "facts", "data", "headers", "marked")
+_PERSONAL_PARTS_OF_A_RUN = ("journal", "outputs", "failure", "caller", "options")
 _StoredCall = tuple[Table, str]
 """A row of one of those tables, by its primary key."""
 _OF_THE_CALL = ("call_id", "run_id", "trace_id", "agent", "user", "api", "version", "operation")

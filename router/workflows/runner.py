@@ -38,6 +38,7 @@ _GRACE_S = 30
 _POLL_S = 0.02
 _DUE_AT_ONCE = 200
 _KEPT_OF_A_SCOPE = ("id", "model_run", "ask_id", "is_vouched", "is_stateless", "is_unnamed", "token_scope", "writes")
+_OPTIONS_OF_STEPS = {"intent", "max_pages", "max_cost", "max_latency_ms", "max_data_delay", "licenses"}
 _WAITS = (ApprovalRequired, ConfirmationRequired, WorkflowWaiting)
 _log = logging.getLogger("router.workflows")
 
@@ -123,7 +124,7 @@ class Runner:
             "arguments": call.arguments,
             "caller": {"roles": sorted(caller.roles), "attributes": dict(caller.attributes), "person": caller.person},
             "scope": {name: getattr(call.run, name) for name in _KEPT_OF_A_SCOPE},
-            "intent": call.options.intent,
+            "options": call.options.model_dump(mode="json", exclude_unset=True, include=_OPTIONS_OF_STEPS),
             "marked": [(name, value) for name, value in call.resolved],
             "classes_in_files": sorted(call.classes_in_files),
             "keeps_key": bool(call.options.idempotency_key or call.approval),

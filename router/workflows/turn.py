@@ -231,7 +231,7 @@ class Turn:
     ) -> Call:
         """Return a step's call: the one that was approved or confirmed, if the run waited for that."""
         gateway, run, access = self._means.gateway, self._run, self._call.access
-        options = {"timeout_s": timeout_s, "intent": run.content["intent"]}
+        options = {"timeout_s": timeout_s, **run.content["options"]}
         if writes:
             options["idempotency_key"] = f"{run.id}/{self._place}"
         call = gateway.begin(access, name, arguments, check_options(options), self._scope)
