@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -31,7 +32,7 @@ from router.model.options import check_options
 from router.model.results import CallResult
 from router.model.runs import RunScope
 from router.policy import CallerAccess
-from router.workflows.store import SECOND, UNFINISHED, Run, RunStore, writes_in_words
+from router.workflows.store import SECOND, UNFINISHED, KeyTaken, Run, RunStore, writes_in_words
 from router.workflows.turn import Means, Turn, frozen, pinned, thawed
 
 _GRACE_S = 30
@@ -66,8 +67,10 @@ class Runner:
             if request.needs_approval and not call.approval:
                 raise self._means.gateway.approvals.ask(call, request)
             run = self._new_run(call, entry)
-            if not call.key or self.store.audit.commit(partial(self._begin_under_key, call=call, run=run)):
-                run.is_stored = call.key is not None
+            with suppress(KeyTaken):
+                if call.approval:
+                    self.store.audit.commit(partial(self._begin_approved, call=call, run=run))
+                    run.is_stored = True
                 return self._turn(call, entry, run)
 
     def resumption(self, access: CallerAccess, run_id: str, scope: RunScope, timeout_s: float | None) -> Call | None:
@@ -145,11 +148,10 @@ class Runner:
             due_at=self._lease_end(call),
         )
 
-    def _begin_under_key(self, connection: Connection, call: Call, run: Run) -> bool:
-        is_new = self.store.add_under_key(connection, run, call.id)
-        if is_new and call.approval:
-            approvals.use(connection, call.approval.id, call.id, self.store.clock.now())
-        return is_new
+    def _begin_approved(self, connection: Connection, call: Call, run: Run) -> None:
+        assert call.approval
+        self.store.save(connection, run, call.id)
+        approvals.use(connection, call.approval.id, call.id, self.store.clock.now())
 
     def _carry_on(self, call: Call, row: Any) -> CallResult:
         """Take the run's next turn, after any process that has it now. A run that has ended gives its result again."""
@@ -225,7 +227,7 @@ class Runner:
         def end(connection: Connection) -> Conflict | None:
             lost = None
             try:
-                if run.is_stored or run.state == "waiting":
+                if run.is_stored or run.state == "waiting" or (run.key and run.state == "succeeded"):
                     self.store.save(connection, run, call.id)
             except Conflict as conflict:
                 lost = conflict

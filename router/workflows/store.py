@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
-from sqlalchemy import ColumnElement, Connection, bindparam, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, update
+from sqlalchemy.dialects import postgresql, sqlite
 
 from router.audit import AuditLog, Event
 from router.exact import exactjson
@@ -14,7 +15,7 @@ from router.model.errors import Conflict, InvalidArguments, NotFound
 from router.model.identity import is_name
 from router.model.results import Write
 from router.model.workflow_runs import WorkflowRun, WorkflowRunState
-from router.store.database import Database, insert_if_absent
+from router.store.database import Database
 from router.store.statements import Statement
 from router.store.tables import approvals, confirmations
 from router.store.tables import workflow_runs as table
@@ -22,7 +23,11 @@ from router.store.tables import workflow_runs as table
 UNFINISHED = ("running", "waiting", "stopped")
 SECOND = 1_000_000
 _CHANGING = ("key", "state", "step", "writes", "approval_id", "confirmation_id", "holder", "due_at", "content")
-_INSERT = Statement(insert(table), columns=table.c.keys())
+_INSERT = Statement(
+    sqlite.insert(table).on_conflict_do_nothing().returning(table.c.call_id),
+    columns=table.c.keys(),
+    postgresql=postgresql.insert(table).on_conflict_do_nothing().returning(table.c.call_id),
+)
 _SAVE = Statement(
     update(table)
     .where(table.c.call_id == bindparam("run"), table.c.holder == bindparam("lease"), table.c.content.is_not(None))
@@ -30,6 +35,10 @@ _SAVE = Statement(
     .returning(table.c.call_id)
 )
 _IN_THE_CLEAR = [*(column for column in table.c if column.name != "content"), table.c.content.is_(None).label("erased")]
+
+
+class KeyTaken(Conflict):
+    """Two calls with one key began at once. The one that loses has only read, and joins the other's run."""
 
 
 @dataclass(kw_only=True)
@@ -65,15 +74,11 @@ class RunStore:
     audit: AuditLog
     clock: Clock
 
-    def add_under_key(self, connection: Connection, run: Run, lease: str) -> bool:
-        """Store a new run, unless another has its key. Returns whether it was stored."""
-        connection.execute(insert_if_absent(connection, table), self._row(run) | {"holder": lease})
-        return connection.scalar(select(table.c.call_id).where(table.c.key == run.key)) == run.id
-
     def save(self, connection: Connection, run: Run, lease: str) -> None:
         """Store a run as it stands. Raises Conflict if it was cancelled, erased or taken over meanwhile."""
         if not run.is_stored:
-            _INSERT.write(connection, [self._row(run)])
+            if not _INSERT.rows(connection, self._row(run)):
+                raise KeyTaken("Another call has begun a run under this idempotency key.")
             return
         changes = {f"new_{name}": value for name, value in self._changes(run).items()}
         if not _SAVE.rows(connection, changes | {"run": run.id, "lease": lease}):

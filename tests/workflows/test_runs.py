@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pytest
@@ -151,6 +152,7 @@ def test_a_failure_says_which_writes_were_made_and_stays_failed(payments):
     assert (again.message, payments.sent()) == (error.message, [])
 
 
+@pytest.mark.slow
 def test_it_waits_for_the_customer_and_for_approval_across_restarts_at_its_own_version(bank, payments):
     tools = payments.serve(OF_PAYMENTS)
     payments.status = "Pending"
@@ -176,6 +178,7 @@ def test_it_waits_for_the_customer_and_for_approval_across_restarts_at_its_own_v
     assert bank.router.compliance.explain(held.value.approval_id).result == "ok"
 
 
+@pytest.mark.slow
 def test_the_scheduler_carries_on_what_is_due_and_ends_at_the_retry_limit(bank, payments):
     tools = payments.serve(OF_PAYMENTS)
     payments.status = "Pending"
@@ -264,6 +267,7 @@ def test_a_model_sees_no_personal_value_of_a_step_though_the_next_step_gets_it(p
     assert tools.unmask(results[1].data)["payer"] == payments.sent()[0].json["by"] == NAME
 
 
+@pytest.mark.slow
 def test_a_rule_about_all_writes_holds_the_steps_and_one_about_the_workflow_holds_it(bank, payments):
     over_1000 = next(EXAMPLES.glob("*pay*"))
     tools = payments.serve(over_1000, operations={"pay": AMOUNT, "consent": AMOUNT})
@@ -278,13 +282,12 @@ def test_a_rule_about_all_writes_holds_the_steps_and_one_about_the_workflow_hold
 
 
 def test_a_workflow_lends_no_rights(bank, payments):
-    tools = payments.serve(
-        '@id("no") forbid (principal, action == Action::"call", resource) when { context.facts has amount };'
-    )
+    tools = payments.serve(OF_PAYMENTS.replace("call_unattended", "call"))
 
     assert (waits(tools, "denied").step, payments.sent()) == ("pay", [])
 
 
+@pytest.mark.slow
 def test_nested_workflows_and_jumps_run_within_one_bounded_run(payments):
     given = [{"name": "amount", "value": "5"}]
     inner = {"stepId": "inner", "workflowId": "pay", "parameters": given, "outputs": {"id": "$outputs.payment"}}
@@ -345,6 +348,7 @@ def test_runs_are_listed_resumed_and_cancelled_from_afar_and_in_the_terminal(ban
     assert "ops cancelled" in cli("audit", "explain", three.workflow_run)[1]
 
 
+@pytest.mark.slow
 def test_two_routers_that_resume_at_once_pay_once(bank, payments):
     error = waits(payments.serve(OF_PAYMENTS), "approval_required")
     bank.router.approve(error.approval_id, actor="boss")
@@ -360,6 +364,27 @@ def test_two_routers_that_resume_at_once_pay_once(bank, payments):
         thread.join()
 
     assert (sorted(results), len(payments.sent())) == ([False, True], 1)
+
+
+def test_two_calls_that_begin_at_once_under_one_key_are_one_run(payments):
+    tools = payments.serve(workflows=[{"workflowId": "pay", "steps": [step("funds"), step("pay", {"amount": "1"})]}])
+    both_read = threading.Barrier(2, timeout=10)
+    payments.faults["/funds"] = lambda handler: (both_read.wait(), reply()(handler))
+
+    with ThreadPoolExecutor(2) as pool:
+        runs = set(pool.map(lambda _: tools.call_api("flows/pay", idempotency_key="k").audit_id, range(2)))
+
+    assert (len(runs), len(payments.sent())) == (1, 1)
+
+
+@pytest.mark.slow
+def test_a_loop_without_an_end_is_stopped(payments, monkeypatch):
+    monkeypatch.setattr("router.workflows.turn.MAX_STEPS_RUN", 5)
+    back = {"name": "back", "type": "goto", "stepId": "funds", "criteria": criteria("$statusCode == 200")}
+    tools = payments.serve(workflows=[{"workflowId": "loop", "steps": [step("funds", onSuccess=[back])]}])
+
+    assert "at most 5 steps" in waits(tools, "invalid_spec", "flows/loop").message
+    assert len(payments.sent("/funds")) == 5
 
 
 def _die_at(bank, moment, key):
