@@ -114,7 +114,7 @@ from router.model.results import (
     Write,
 )
 from router.model.units import Money
-from router.model.workflow_runs import WorkflowRun, WorkflowRunState
+from router.model.workflow_runs import WorkflowRun
 
 __all__ = [
     "Activity",
@@ -254,7 +254,6 @@ __all__ = [
     "VersionInfo",
     "VersionLine",
     "WorkflowRun",
-    "WorkflowRunState",
     "Workflows",
     "Write",
 ]
