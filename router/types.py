@@ -38,7 +38,18 @@ from router.ingest.authoring.lint import Lint, Linted
 from router.ingest.publish.submissions import Problem as SourceProblem
 from router.model.call_context import CallContext
 from router.model.caller import Caller
-from router.model.changes import Change, Diff, Impact, Item, Proposal, Submission, Synced, SyncReport, VersionInfo
+from router.model.changes import (
+    Change,
+    Diff,
+    Impact,
+    Item,
+    Proposal,
+    ProposedWorkflow,
+    Submission,
+    Synced,
+    SyncReport,
+    VersionInfo,
+)
 from router.model.clock import Clock
 from router.model.compliance import (
     Activity,
@@ -49,6 +60,7 @@ from router.model.compliance import (
     DisclosedRecord,
     MoneyMoved,
     Reach,
+    RepeatedSequence,
     Replay,
     Run,
     Simulation,
@@ -202,6 +214,7 @@ __all__ = [
     "Preview",
     "Problem",
     "Proposal",
+    "ProposedWorkflow",
     "QueryAnswer",
     "Question",
     "Quota",
@@ -214,6 +227,7 @@ __all__ = [
     "RemoteGraph",
     "RemoteRouter",
     "RemoteToolbox",
+    "RepeatedSequence",
     "Replay",
     "ReplayFinding",
     "Review",

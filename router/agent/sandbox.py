@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from itertools import count
 from typing import Any, Self
@@ -23,6 +24,7 @@ from pydantic_monty import (
     MontyRuntimeError,
     MontySession,
     MontySyntaxError,
+    OSPolicy,
 )
 
 from router.agent.definitions import error_text
@@ -85,7 +87,12 @@ class Sandbox:
         *,
         check_answer: Callable[[Any], object] = lambda _: None,
         uuid_seed: str | None = None,
+        frozen_at: datetime | None = None,
     ) -> None:
+        """With `frozen_at`, the code's clock stands still at that time, and `uuid_seed` seeds `random` too."""
+        self._os_policy: OSPolicy = {"sleep": "call_host"}
+        if frozen_at:
+            self._os_policy |= {"datetime": frozen_at, "random_start": {"seed": uuid_seed or ""}}
         self._uuids = _uuids_from(uuid_seed or uuid.uuid4().hex)
         self._check_answer = check_answer
         self._deadline = deadline
@@ -127,7 +134,7 @@ class Sandbox:
                         # Ours comes first: past Monty's, every later step would fail, even `final_answer`.
                         "max_suspensions": 2 * self._limits.host_requests,
                     },
-                    os_policy={"sleep": "call_host"},
+                    os_policy=self._os_policy,
                 )
             )
             self._session.feed_run(IMPORTS + PRELUDE)

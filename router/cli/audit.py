@@ -8,7 +8,18 @@ import typer
 from router.cli.common import Actor, Json, Reason, open_router
 from router.cli.output import echo, echo_json, echo_table
 from router.exact import exactjson
-from router.model.compliance import Denial, DeprecatedUsage, Finding, Format, MoneyMoved, Period, Reach, Spend, Usage
+from router.model.compliance import (
+    Denial,
+    DeprecatedUsage,
+    Finding,
+    Format,
+    MoneyMoved,
+    Period,
+    Reach,
+    RepeatedSequence,
+    Spend,
+    Usage,
+)
 
 app = typer.Typer(help="Query and verify the audit log.", no_args_is_help=True)
 
@@ -32,6 +43,7 @@ _REPORTS = {
     "denials": Denial,
     "deprecated": DeprecatedUsage,
     "reach": Reach,
+    "sequences": RepeatedSequence,
 }
 
 
@@ -101,7 +113,8 @@ def list_records(
 def report(
     context: typer.Context,
     name: Annotated[
-        Literal["callers", "spend", "payments", "denials", "deprecated", "reach"], typer.Argument(help="The report.")
+        Literal["callers", "spend", "payments", "denials", "deprecated", "reach", "sequences"],
+        typer.Argument(help="The report."),
     ],
     agent: OfAgent = None,
     user: OfUser = None,
@@ -119,7 +132,7 @@ def report(
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
-    """Report on callers, spend, money moved, denials, deprecated versions, or who may reach classified data."""
+    """Report on callers, spend, money moved, denials, deprecated versions, who may reach what, or sequences."""
     output_format, compliance = _format(format, as_json), open_router(context).compliance
     options = {"classification": classification, "moves_money": moves_money, "actor": actor} if name == "reach" else {}
     if name == "payments":

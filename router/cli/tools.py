@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from router.cli.common import Agent, At, Attributes, Json, Roles, User, json_object, make_caller, open_router
+from router.cli.common import Actor, Agent, At, Attributes, Json, Roles, User, json_object, make_caller, open_router
 from router.cli.output import echo, echo_json, echo_table, echo_value
 from router.model.options import Preference
 from router.model.results import Answer, CallResult, Preview, Selection, Step, WriteMode
@@ -206,6 +206,8 @@ def ask(
     catalog: Annotated[bool, typer.Option("--catalog", help="Ask about the catalog itself. Needs a model.")] = False,
     instructions: Annotated[str | None, typer.Option(help="House rules for the model.")] = None,
     writes: Annotated[WriteMode, typer.Option(help="Send writes, stop for confirmation, or hide them.")] = "allow",
+    propose: Annotated[str | None, typer.Option(metavar="NAME", help="Then propose it as a workflow.")] = None,
+    actor: Actor = None,
     agent: Agent = "cli",
     user: User = None,
     roles: Roles = None,
@@ -213,7 +215,8 @@ def ask(
     as_json: Json = False,
 ) -> None:
     """Have the agent answer a question, with the model that the settings name. A simple one needs no model."""
-    tools = open_router(context).toolbox(make_caller(agent, user, roles, attributes))
+    router = open_router(context)
+    tools = router.toolbox(make_caller(agent, user, roles, attributes))
     answer = tools.ask(
         question, catalog=catalog, instructions=instructions, writes=writes, on_step=None if as_json else echo_step
     )
@@ -223,6 +226,10 @@ def ask(
         echo(f"run id: {answer.run_id}", err=True)
         _echo_data(answer.answer)
         _echo_standing(answer)
+    if propose is not None:
+        saved = router.propose_workflow(answer, name=propose, actor=actor)
+        standing = f"waits for review: `router review show {saved.proposal}`" if saved.proposal else "is served already"
+        echo(f"{saved.operation} {standing}.", err=True)
 
 
 def _echo_standing(answer: Answer) -> None:

@@ -13,6 +13,7 @@ from router.compliance.listing import Page, Revealed, Revealer, checked_filters
 from router.compliance.payments import money_moved
 from router.compliance.reach import reach
 from router.compliance.reports import activity
+from router.compliance.sequences import repeated_sequences
 from router.compliance.simulation import simulate
 from router.compliance.standing import Standing
 from router.compliance.story import CallHistory
@@ -29,6 +30,7 @@ from router.model.compliance import (
     MoneyMoved,
     Period,
     Reach,
+    RepeatedSequence,
     Replay,
     Run,
     Scope,
@@ -129,6 +131,12 @@ class Compliance:
 
     def deprecated(self, **scope: Unpack[Scope]) -> list[DeprecatedUsage]:
         return reports.deprecated(self._services.audit, self._services.catalog, _checked(scope))
+
+    def sequences(self, *, limit: int = 50, **scope: Unpack[Scope]) -> list[RepeatedSequence]:
+        """Report the sequences of calls that runs repeat most. With `api`, those that include a call to it."""
+        if not isinstance(limit, int) or limit < 1:
+            raise InvalidArguments("`limit` must be a whole number, 1 or more.", hint="Leave it out for 50.")
+        return repeated_sequences(self._services.audit, _checked(scope), limit)
 
     def reach(
         self,

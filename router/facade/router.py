@@ -19,7 +19,7 @@ from router.facade.services import Services
 from router.facade.toolbox import Toolbox
 from router.facade.workflows import Workflows
 from router.model.caller import Caller
-from router.model.changes import Diff, Submission, SyncReport
+from router.model.changes import Diff, ProposedWorkflow, Submission, SyncReport
 from router.model.clock import Clock
 from router.model.errors import InvalidArguments
 from router.model.evaluation import Evaluation
@@ -28,7 +28,7 @@ from router.model.graph import Serialized
 from router.model.moments import Moment
 from router.model.notes import EnrichReport
 from router.model.plans import Plan
-from router.model.results import Api, EmbedReport, OnboardReport, Operation, Progress, Table
+from router.model.results import Answer, Api, EmbedReport, OnboardReport, Operation, Progress, Table
 from router.model.runs import RunScope
 
 if TYPE_CHECKING:
@@ -187,6 +187,18 @@ class Router:
         )
         self._services.refresh_search()
         return report
+
+    def propose_workflow(
+        self, answer: Answer, *, name: str, model: Any = None, actor: str | None = None
+    ) -> ProposedWorkflow:
+        """Have a model turn the code behind an answer into the workflow `NAME/run`, for a person to review.
+
+        It must give the same answer on that run's replies, and hold no value of that customer's. Nothing is sent.
+        Raises `agent_failed` if the configured model, or this smolagents model, writes no such function.
+        """
+        from router.facade.saving import propose_workflow
+
+        return propose_workflow(self._services, answer, name, model, self._actor(actor))
 
     def apply(
         self,

@@ -20,7 +20,7 @@ from router.credentials import Credentials, open_transport
 from router.gateway.gateway import Gateway
 from router.gateway.recording import recent_outcomes
 from router.model.clock import Clock
-from router.model.errors import ModelUnavailable
+from router.model.errors import InvalidSpec, ModelUnavailable
 from router.model.results import EmbedReport, Progress
 from router.runtime import forks
 from router.runtime.forks import per_process
@@ -29,6 +29,7 @@ from router.store.database import Database
 from router.transport.webhook import Webhook
 
 if TYPE_CHECKING:
+    from router.agent.transcripts import Transcripts
     from router.graph.snapshots import Snapshots
     from router.graph.sparql import QueryWorkers
     from router.ingest.publish.onboarding import Ingester
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from router.search.embedders import Embedder
     from router.search.index import SearchIndex, SearchView
     from router.workflows.runner import Runner
+    from router.workflows.turn import CodeTask
 
 _log = logging.getLogger("router.search")
 P = ParamSpec("P")
@@ -132,7 +134,11 @@ class Services:
 
         store = RunStore(self.database, self.audit, self.clock)
         means = Means(
-            gateway=self.gateway, limits=self.settings.gateway, now=store.now, sleep=self.clock.sleep, run_code=None
+            gateway=self.gateway,
+            limits=self.settings.gateway,
+            now=store.now,
+            sleep=self.clock.sleep,
+            run_code=_run_code,
         )
         return Runner(store, means, lambda caller: CallerContext(self, caller, RunScope()).access())
 
@@ -165,6 +171,12 @@ class Services:
             return self._once("views", Snapshots, self._cache / "graph-views", self.settings.graph.views_kept)
         name = "graph" if revision.number == self.catalog.current().number else "graph-at"
         return self._once(name, Snapshots, self._cache / name)
+
+    @property
+    def transcripts(self) -> "Transcripts":
+        from router.agent.transcripts import Transcripts
+
+        return self._once("transcripts", Transcripts)
 
     def refresh_search(self) -> None:
         """Bring the index up to a new revision. That is published already, so a failing model is only a warning."""
@@ -216,3 +228,15 @@ class Services:
                 self._lazy[name] = per_process(kind, *args, **kwargs)
                 self._stack.callback(self._lazy[name].close)
             return self._lazy[name]  # type: ignore[no-any-return]
+
+
+def _run_code(task: "CodeTask") -> dict[str, Any]:
+    """Run a workflow's Python body. The sandbox is loaded only now, since most workflows have none."""
+    from router.agent.bodies import BodyFailed, Host, run_body
+
+    host = Host(call=task.call, matches=task.matches)
+    try:
+        return run_body(task.code, task.inputs, host, now=task.started_at, seed=task.seed, timeout_s=task.timeout_s)
+    except BodyFailed as failure:
+        hint = "Check the inputs. If they are right, correct the code and onboard the workflow again."
+        raise InvalidSpec(f"Its code ended with {failure.summary}.", hint=hint) from None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from router.audit import new_id
 from router.catalog import Entry, Revision
@@ -37,6 +37,7 @@ from router.model.workflow_runs import WorkflowRun, WorkflowRunState
 from router.privacy.tokens import Tokens
 
 if TYPE_CHECKING:
+    from router.agent.asking import AskTools
     from router.agent.turns import TurnMemory
     from router.facade.conversation import Conversation
     from router.facade.graph_tools import GraphTools
@@ -285,6 +286,7 @@ class Toolbox:
         `writes="confirm"` stops at the first write, for `confirm` to send. `writes="never"` hides and refuses writes.
         """
         from router.agent.asking import AskRequest, ask
+        from router.agent.transcripts import TranscribingRecorder, TranscribingTools, Transcript
         from router.agent.without_model import ask_without_model
 
         self._context.admit("ask")
@@ -312,17 +314,23 @@ class Toolbox:
         )
         tools = Toolbox(self._services, self._context.caller, run)
         context = tools._context
-        return ask(
+        transcript = Transcript(
+            question=question, caller=context.caller, run=run, started_at=self._services.clock.now()
+        )
+        answer = ask(
             request,
-            tools,
+            cast("AskTools", TranscribingTools(tools, transcript)),
             model=model,
             run_id=run_id,
             settings=settings,
-            recorder=AuditRecorder(context),
+            recorder=TranscribingRecorder(AuditRecorder(context), transcript),
             unmask=tools._tokens().unmask,
             confirmation=partial(self._services.gateway.confirmations.read, caller=context.caller),
             without_model=lambda: ask_without_model(tools, context.goal(question), run_id, settings.timeout_s),
         )
+        if model is not None and self._memory is None:
+            self._services.transcripts.keep(answer, transcript)
+        return answer
 
     def conversation(self, conversation_id: str | None = None) -> "Conversation":
         """Begin a conversation, or carry on one of this caller's by its id. Anyone else's is `not_found`."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from router.model.governance import Consent
 
@@ -119,6 +119,24 @@ class Submission:
     warnings: tuple[str, ...] = ()
     still_needed: int | None = None
     """After an approval that was not the last, the fewest further people who must approve."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProposedWorkflow:
+    """An answer that was turned into a workflow."""
+
+    operation: str
+    """The id to call, once it is approved."""
+    proposal: str | None
+    """The id to approve. None if the catalog already serves exactly this."""
+    code: str
+    operations: tuple[str, ...]
+    """All that the code may call."""
+    example: Mapping[str, Any]
+    """The inputs with which it gave the run's answer. They are the customer's, and are not stored."""
+    document: str
+    """The workflow as Arazzo, to keep with the catalog's other sources."""
+    tries: int
 
 
 @dataclass(frozen=True, kw_only=True)

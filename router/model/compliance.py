@@ -70,6 +70,17 @@ class DeprecatedUsage(Usage):
 
 
 @dataclass(frozen=True, kw_only=True)
+class RepeatedSequence:
+    """Operations that several runs called one after the other."""
+
+    runs: int
+    agents: tuple[str, ...]
+    last: datetime
+    last_run_id: str
+    operations: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Spend:
     """What one agent's requests to one API cost in one currency, at the prices of their day."""
 

@@ -19,6 +19,8 @@ class Reply:
     method: str | None = None
     url: str | None = None
     error: RouterError | None = None
+    complete: bool = True
+    next: str | None = None
     wrote: bool = False
     """True if it changed something."""
 

@@ -6,8 +6,9 @@ The journal is saved with the claim of each write's key, which is the run's id a
 the same write therefore comes with the same arguments and the same key, and the gateway does not make it twice.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, NoReturn
 
 from sqlalchemy import Connection
@@ -19,6 +20,7 @@ from router.exact import exactjson
 from router.gateway.call import Call, WorkflowStep
 from router.gateway.gateway import Gateway
 from router.gateway.privacy import personal_values
+from router.gateway.results import selected
 from router.model import errors
 from router.model.clock import from_micros
 from router.model.errors import ApprovalRequired, Denied, OutcomeUnknown, RouterError, WorkflowWaiting
@@ -29,8 +31,6 @@ from router.runtime.cancellation import is_cancelled
 from router.workflows.steps import Reply, StepRunner
 from router.workflows.store import SECOND, Run
 
-CodeRunner = Callable[[Workflow, Mapping[str, Any], Callable[[str, Mapping[str, Any]], Any]], Any]
-"""Runs a workflow's Python body on its inputs, and returns its outputs. It is given a function that makes a call."""
 _KEPT_OF_AN_ERROR = ("kind", "status", "body", "retry_after_s")
 _ERRORS = {kind.code: kind for kind in reversed(RouterError.__subclasses__()) if kind.__module__ == errors.__name__}
 _PASSING_KINDS = ("unavailable", "throttled", "unauthorized")
@@ -45,6 +45,20 @@ class Interrupted(Exception):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CodeTask:
+    """A Python body to run, and what makes it take the same course in every turn."""
+
+    code: str
+    inputs: Mapping[str, Any]
+    call: Callable[[str, dict[str, Any], dict[str, Any]], CallResult]
+    """Makes the next call, given its name, arguments and options."""
+    matches: Callable[[Sequence[Any], str], list[Any]]
+    started_at: datetime
+    seed: str
+    timeout_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Means:
     """What every turn works with."""
 
@@ -52,7 +66,7 @@ class Means:
     limits: GatewaySettings
     now: Callable[[], int]
     sleep: Callable[[float], None]
-    run_code: CodeRunner | None
+    run_code: Callable[[CodeTask], Any]
 
 
 class Turn:
@@ -93,8 +107,10 @@ class Turn:
         lasting = errors.InvalidArguments | errors.UnknownOperation | errors.InvalidSpec
         return error is self._passing or (self._interrupted is not None and not isinstance(error, lasting))
 
-    def call(self, step: str, name: str, arguments: Mapping[str, Any], timeout_s: float | None = None) -> Reply:
-        """Make a step's call, or answer it from the journal."""
+    def call(
+        self, step: str, name: str, arguments: Mapping[str, Any], timeout_s: float | None = None, **more: Any
+    ) -> Reply:
+        """Make a step's call, or answer it from the journal. `more` are further options of the call."""
         if self._interrupted:
             raise self._interrupted
         self._run.step, self._passing = step, None
@@ -103,15 +119,16 @@ class Turn:
             if self._taken > MAX_STEPS_RUN or len(self._within) > MAX_DEPTH:
                 message = f"A run takes at most {MAX_STEPS_RUN:,} steps, in workflows nested {MAX_DEPTH} deep."
                 raise errors.InvalidSpec(message, hint="Give the workflow's loop an end, and onboard it again.")
-            if name not in self._within[-1].uses:
-                message = f"{str(name)[:100]} is not among the operations that the workflow declares."
+            reached = [entry.operation.id for entry in self._call.access.providers(name)] if "/" not in name else []
+            if undeclared := [one for one in reached or [name] if one not in self._within[-1].uses]:
+                message = f"{undeclared[0][:100]} is not among the operations that the workflow declares."
                 raise errors.InvalidSpec(message, hint="Add it to `x-operations`, and onboard the workflow again.")
             entry = self._call.revision.entry(name)
             if entry and entry.workflow:
                 return self._nested(entry, arguments)
-            asked = exactjson.content_hash([name, arguments])
+            asked = exactjson.content_hash([name, arguments, *more.items()])
             if (noted := self._recalled(asked)) is None:
-                noted = self._noted(asked, self._make(step, name, entry, arguments, timeout_s))
+                noted = self._noted(asked, self._make(step, name, entry, arguments, more | {"timeout_s": timeout_s}))
         except RouterError as error:
             self._interrupt(error)
         return self._reply(noted, entry)
@@ -152,20 +169,49 @@ class Turn:
         try:
             if workflow.code is None:
                 return StepRunner(workflow, inputs, self, self.step_outputs if len(self._within) == 1 else {}).run()
-            if self._means.run_code is None:
-                raise errors.InvalidSettings("This router cannot run a Python body.", hint="Write it as steps.")
-            return self._means.run_code(workflow, inputs, self._call_for_code)
+            return self._run_code(workflow.code, inputs)
         finally:
             self._within.pop()
-            # A Python body may have caught it.
-            if self._interrupted:
-                raise self._interrupted
 
-    def _call_for_code(self, name: str, arguments: Mapping[str, Any]) -> Any:
-        reply = self.call(f"call {self._taken + 1}", name, arguments or {})
+    def _run_code(self, code: str, inputs: Mapping[str, Any]) -> Any:
+        task = CodeTask(
+            code=code,
+            inputs=inputs,
+            call=self._call_for_code,
+            matches=self._matches,
+            started_at=from_micros(self._run.created_at),
+            seed=f"{self._run.id}/{self._place}",
+            # Longer than the turn, which ends between two calls and never during a write.
+            timeout_s=max(self._call.remaining_s, 0) + self._means.limits.timeout_s,
+        )
+        try:
+            return self._means.run_code(task)
+        except (errors.Cancelled, errors.InternalError) as error:
+            self._interrupt(error)
+
+    def _call_for_code(self, name: str, arguments: dict[str, Any], options: dict[str, Any]) -> CallResult:
+        # The journal has the whole reply, since personal values are found by their paths in it.
+        select = check_options(options).select
+        more = {option: value for option, value in options.items() if option != "select"}
+        reply = self.call(f"call {self._taken + 1}", name, arguments, **more)
         if reply.error:
             raise reply.error
-        return reply.data
+        result = CallResult(
+            status=reply.status or 200,
+            data=reply.data,
+            operation=name,
+            attempts=(),
+            audit_id=self._run.id,
+            media_type=None,
+            headers=reply.headers,
+            complete=reply.complete,
+            next=reply.next,
+        )
+        return selected(result, select)
+
+    def _matches(self, values: Sequence[Any], words: str) -> list[Any]:
+        tokens = self._means.gateway.privacy.store.of(self._call.caller, self._scope)
+        return [values[place] for place in tokens.matches(values, words, is_counted=bool(self._scope.model_run))]
 
     def _nested(self, entry: Entry, arguments: Mapping[str, Any]) -> Reply:
         """Run another workflow as part of this run, at the version that the run first met."""
@@ -187,20 +233,21 @@ class Turn:
         return replace(reply, wrote=any(first <= place < self._place for place in self._run.writes))
 
     def _make(
-        self, step: str, name: str, entry: Entry | None, arguments: Mapping[str, Any], timeout_s: float | None
+        self, step: str, name: str, entry: Entry | None, arguments: Mapping[str, Any], options: Mapping[str, Any]
     ) -> dict[str, Any]:
         """Make a call through the gateway, and return what the journal keeps of it."""
         self._check_allowance()
-        writes = entry is None or entry.operation.effect == "write"
+        reached = [entry] if entry else self._call.access.providers(name)
+        writes = not reached or any(one.operation.effect == "write" for one in reached)
         self.sent = _found_in(arguments, self.marked())
-        call = self._step_call(step, name, arguments, timeout_s, writes=writes)
+        call = self._step_call(step, name, arguments, options, writes=writes)
         try:
             result = self._send(call, writes=writes)
         except ApprovalRequired as error:
             self._run.approval_id, self._run.confirmation_id = error.approval_id, None
             if error.details.get("approved") and not call.approval:
                 # The process that asked for it died before it could note that.
-                return self._make(step, name, entry, arguments, timeout_s)
+                return self._make(step, name, entry, arguments, options)
             raise
         except errors.ConfirmationRequired as error:
             self._run.confirmation_id = error.confirmation_id
@@ -211,7 +258,10 @@ class Turn:
             noted = {"status": error.details.get("status"), "data": error.details.get("body"), "error": frozen(error)}
         else:
             noted = {"status": result.status, "headers": dict(result.headers), "data": result.data}
+            if "continue_from" in options:
+                del self._run.content["notes"][-1:]
             if not result.complete:
+                noted |= {"complete": False, "next": result.next}
                 self._run.content["notes"] += [f"The step `{step}` left pages unread."]
         self._run.approval_id = self._run.confirmation_id = None
         marked = [*call.history.marked, *(personal_values(entry, noted["data"]) if entry else ())]
@@ -227,11 +277,11 @@ class Turn:
             self._scope.calls.take()
 
     def _step_call(
-        self, step: str, name: str, arguments: Mapping[str, Any], timeout_s: float | None, *, writes: bool
+        self, step: str, name: str, arguments: Mapping[str, Any], given: Mapping[str, Any], *, writes: bool
     ) -> Call:
         """Return a step's call: the one that was approved or confirmed, if the run waited for that."""
         gateway, run, access = self._means.gateway, self._run, self._call.access
-        options = {"timeout_s": timeout_s, **run.content["options"]}
+        options = {**run.content["options"], **given}
         if writes:
             options["idempotency_key"] = f"{run.id}/{self._place}"
         call = gateway.begin(access, name, arguments, check_options(options), self._scope)
@@ -296,6 +346,8 @@ class Turn:
             method=entry.operation.method if entry else None,
             url=noted["url"],
             error=error,
+            complete=noted.get("complete", True),
+            next=noted.get("next"),
             wrote=self._place - 1 in self._run.writes,
         )
 

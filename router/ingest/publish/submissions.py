@@ -88,7 +88,9 @@ def mappings(version: writing.NewVersion) -> dict[str, tuple[str, Provision]]:
     }
 
 
-def submit(ingester: Ingester, given: SubmittedSource, actor: str | None) -> OnboardReport:
+def submit(
+    ingester: Ingester, given: SubmittedSource, actor: str | None, *, always_review: bool = False
+) -> OnboardReport:
     new_ontology = ontologies.for_onboarding(ingester.home, ingester.catalog.current())
     tracked, version = read(ingester, given, new_ontology.vocabulary)
     tracked, api = ingester.store(LoadResult(tracked, version), actor), version.manifest.name
@@ -98,7 +100,7 @@ def submit(ingester: Ingester, given: SubmittedSource, actor: str | None) -> Onb
         tracked = TrackedSource(location=f"{UPLOADED}{api}", api=api, version_id=tracked.version_id)
     versions, documents = {api: tracked.version_id}, ingester.put_ontology(new_ontology)
     change = ChangeRequest(versions=versions, documents=documents, sources=[tracked], note=f"submit {api}")
-    outcome = ingester.submit(change, actor)
+    outcome = ingester.publisher.propose(change, actor=actor) if always_review else ingester.submit(change, actor)
     return OnboardReport(revision=outcome.revision, proposal=outcome.proposal, apis=(summary,))
 
 

@@ -198,7 +198,7 @@ def reconcile_call(router: TheRouter, who: Admin, id: Text, body: Reconcile) -> 
 def report(
     router: TheRouter,
     who: Auditor,
-    name: Literal["callers", "spend", "payments", "denials", "deprecated", "reach"],
+    name: Literal["callers", "spend", "payments", "denials", "deprecated", "reach", "sequences"],
     scope: Annotated[dict[str, Any], Depends(_scope)],
     page: Paging,
     classification: Text = "restricted",
