@@ -295,3 +295,30 @@ def test_the_command_proposes_an_answer(bank, core, cli, monkeypatch):
     status, output, errors = cli("ask", "What has c-417 spent on fuel?", "--propose", "spending")
     assert (status, output.strip()) == (0, "Maria Okafor spent 9.99.")
     assert f"spending/run waits for review: `router review show {bank.router.review.list()[0].id}`" in errors
+
+
+class Crash(BaseException):
+    pass
+
+
+def test_a_body_that_dies_after_a_write_is_carried_on_without_repeating_it(bank, core):
+    def crash(_):
+        raise Crash
+
+    code = """
+import uuid
+def run():
+    call_api("core/pay", {"body": {"id": str(uuid.uuid4())}})
+    return call_api("core/account", {"customer": "c-417"})["data"]["status"]
+"""
+    onboard_body(bank, code, "core/account", "core/pay")
+    core.reply("account", crash, times=1)
+    with pytest.raises(Crash):
+        bank.tools.call_api("flow/run")
+    bank.restart()
+    bank.clock.advance(hours=1)
+    later = fake_core(bank)
+
+    (run,) = bank.router.workflows.run_due()
+    assert bank.tools.resume(run.id).data == {"answer": "Open"}
+    assert [request.operation for request in core.requests + later.requests] == ["pay", "account", "account"]
