@@ -111,7 +111,8 @@ class RunStore:
     def opened(self, row: Any) -> Run:
         content = self.audit.keys.decrypt(row.call_id, row.content)
         columns = ("operation", "version", "created_at", "expires_at", "request_hash", *_CHANGING)
-        values = {name: getattr(row, name) for name in columns} | {"content": content, "writes": _writes_in(row)}
+        values: dict[str, Any] = {name: getattr(row, name) for name in columns}
+        values |= {"content": content, "writes": _writes_in(row)}
         caller = Caller(agent=row.agent, user=row.user_id, **content["caller"])
         return Run(id=row.call_id, caller=caller, is_stored=True, **values)
 
