@@ -53,6 +53,7 @@ _add(
     review.schedule,
     catalog.apis,
     catalog.manifest,
+    catalog.pack_workflows,
     review.versions,
     catalog.operations,
     catalog.sparql,

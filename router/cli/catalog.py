@@ -192,6 +192,25 @@ def manifest(
         echo(router.manifest_text(api).removesuffix("\n"))
 
 
+def pack_workflows(
+    context: typer.Context,
+    api: Annotated[str, typer.Argument(help="An onboarded API that follows an open standard.")],
+    name: Annotated[str | None, typer.Option(help="Their name in the catalog. By default, API-workflows.")] = None,
+    only_print: Annotated[bool, typer.Option("--print", help="Only print them, as an Arazzo file.")] = False,
+    actor: Actor = None,
+    as_json: Json = False,
+) -> None:
+    """Onboard the consent and payment workflows of the standard that an API follows."""
+    router = open_router(context)
+    if only_print:
+        text = router.pack_workflows(api)
+        echo_value({"text": text}, text.removesuffix("\n"), as_json)
+    elif as_json:
+        echo_json(asdict(router.onboard_pack_workflows(api, name=name, actor=actor)))
+    else:
+        _echo_onboarded(router.onboard_pack_workflows(api, name=name, actor=actor))
+
+
 def operations(
     context: typer.Context,
     api: Annotated[str | None, typer.Argument(help="List only this API's operations.")] = None,

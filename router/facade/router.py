@@ -317,6 +317,20 @@ class Router:
         version = self._version(api)
         return manifest_text(version, self._services.catalog.versions.spec(version.spec_hash))
 
+    def pack_workflows(self, api: str) -> str:
+        """Return, as an Arazzo file, the workflows of the standard that an API follows, fitted to its paths."""
+        from router.ingest.authoring import pack_workflows
+
+        return pack_workflows.arazzo_text(self._services.ingester, api)
+
+    def onboard_pack_workflows(self, api: str, *, name: str | None = None, actor: str | None = None) -> OnboardReport:
+        """Onboard those workflows, with the usual review. Their name in the catalog is `API-workflows` by default."""
+        from router.ingest.authoring import pack_workflows
+
+        report = pack_workflows.onboard(self._services.ingester, api, name, self._actor(actor))
+        self._services.refresh_search()
+        return report
+
     def _version(self, api: str) -> Version:
         from router.ingest.publish.diffs import stored_version
 

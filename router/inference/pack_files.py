@@ -94,6 +94,8 @@ class Pack(StrictModel):
     name: str = Field(min_length=1, max_length=100)
     bind: Bindings = Field(default_factory=dict)
     operations: Annotated[Many[PackOperation], _NOT_EMPTY]
+    workflows: Many[dict[str, Any]] = ()
+    """Arazzo workflows whose steps name the ends of paths. They are checked when they are onboarded for an API."""
 
 
 def load_packs(setting: str, vocabulary: Vocabulary) -> list[Pack]:

@@ -19,8 +19,8 @@ from router.inference.pack_files import Pack, PackMapping, PackOperation
 from router.model.vocabulary import Capability
 from router.openapi import OperationSpec, Parameter
 
-_VARIABLE = re.compile(r"\{([^{}]+)\}")
-_ANY_VARIABLE = "{}"
+VARIABLE = re.compile(r"\{([^{}]+)\}")
+ANY_VARIABLE = "{}"
 _BODY = re.compile(r"(?<![\w.'])body\b")
 
 
@@ -36,19 +36,16 @@ class _Match:
 
     def parameter(self, name: str) -> Parameter | None:
         """Return the parameter that the pack calls so: in the path by its position, and otherwise by its name."""
-        ours, theirs = _VARIABLE.findall(self.pattern), _VARIABLE.findall(self.operation.path)
+        ours, theirs = VARIABLE.findall(self.pattern), VARIABLE.findall(self.operation.path)
         if name in ours:
-            declared = theirs[ours.index(name) - len(ours)]
-            return next((p for p in self.operation.parameters if (p.location, p.name) == ("path", declared)), None)
+            their_name = theirs[ours.index(name) - len(ours)]
+            return next((p for p in self.operation.parameters if (p.location, p.name) == ("path", their_name)), None)
         return _parameter(self.operation, name)
 
 
 def infer_from_packs(api: Api) -> Iterator[Inferred]:
     """Yield the entries of each pack that some of the API's operations follow."""
-    by_ending: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for address, operation in api.operations.items():
-        if segments := _segments(operation.path):
-            by_ending[operation.method, segments[-1]].append(address)
+    by_ending = _by_ending(api)
     for pack in api.packs:
         matches = [match for standard in pack.operations for match in _matches(api, standard, by_ending)]
         if sign := next((match for match in matches if match.standard.distinctive), None):
@@ -59,33 +56,47 @@ def infer_from_packs(api: Api) -> Iterator[Inferred]:
                 yield from (Inferred(match.address, key, value, evidence) for key, value in _entries(api, match))
 
 
+def follows(api: Api, pack: Pack) -> bool:
+    """Say whether the API has one of the operations that mark a standard."""
+    by_ending = _by_ending(api)
+    return any(any(_matches(api, standard, by_ending)) for standard in pack.operations if standard.distinctive)
+
+
+def _by_ending(api: Api) -> Mapping[tuple[str, str], list[str]]:
+    by_ending: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for address, operation in api.operations.items():
+        if parts := segments(operation.path):
+            by_ending[operation.method, parts[-1]].append(address)
+    return by_ending
+
+
 @lru_cache(maxsize=4096)
-def _segments(path: str) -> tuple[str, ...]:
+def segments(path: str) -> tuple[str, ...]:
     parts = re.split(r"[?#]", path)[0].lower().split("/")
-    return tuple(_ANY_VARIABLE if _VARIABLE.fullmatch(part) else part for part in parts if part)
+    return tuple(ANY_VARIABLE if VARIABLE.fullmatch(part) else part for part in parts if part)
 
 
 def _matches(api: Api, standard: PackOperation, by_ending: Mapping[tuple[str, str], list[str]]) -> Iterator[_Match]:
     for pattern in standard.match:
         method, _, path = pattern.partition(" ")
-        ending = _segments(path)
+        ending = segments(path)
         for address in by_ending.get((method, ending[-1]), ()) if ending else ():
             operation = api.operations[address]
-            if _segments(operation.path)[-len(ending) :] == ending and _has_structure(api, operation, standard):
+            if segments(operation.path)[-len(ending) :] == ending and _has_structure(api, operation, standard):
                 yield _Match(address, operation, standard, pattern)
 
 
 def _has_structure(api: Api, operation: OperationSpec, standard: PackOperation) -> bool:
-    if not all(_declared(api, operation, field) for field in standard.fields):
+    if not all(declared(api, operation, field) for field in standard.fields):
         return False
     for path, codes in standard.codes.items():
-        place = _declared(api, operation, path)
+        place = declared(api, operation, path)
         if place and place.field and (choices := place.field.shape.choices) and not any(c in codes for c in choices):
             return False
     return True
 
 
-def _declared(api: Api, operation: OperationSpec, expression: str) -> Place | None:
+def declared(api: Api, operation: OperationSpec, expression: str) -> Place | None:
     """Follow an expression through the request if it reads `body`, and otherwise through the reply."""
     if _BODY.search(expression):
         return follow(_BODY.sub("@", expression), Place.of(api.body(operation)))
@@ -155,7 +166,7 @@ def _reads_request(api: Api, match: _Match, expression: str) -> bool:
     argument = paths.first_field(expression)
     if argument and argument != "body":
         return match.operation.argument_for(argument) is not None
-    return _declared(api, match.operation, expression) is not None
+    return declared(api, match.operation, expression) is not None
 
 
 def _bindings(api: Api, match: _Match) -> Iterator[tuple[str, Any]]:
@@ -182,8 +193,8 @@ def _provision(api: Api, match: _Match, mapping: PackMapping, capability: Capabi
         return None
     result = {}
     for slot in capability.fields:
-        if declared := [given for given in mapping.result.get(slot.name, ()) if follow(given, source.item)]:
-            result[slot.name] = f"{selection} | {_first_of(declared)}" if mapping.record else _first_of(declared)
+        if present := [given for given in mapping.result.get(slot.name, ()) if follow(given, source.item)]:
+            result[slot.name] = f"{selection} | {_first_of(present)}" if mapping.record else _first_of(present)
         elif slot.required:
             return None
     provision = {"arguments": arguments, "each": mapping.each and selection, "result": result}
@@ -209,7 +220,7 @@ def _arguments(api: Api, match: _Match, mapping: PackMapping, capability: Capabi
             arguments[name] = template
         elif parameter and used <= inputs and not _is_bound(api, match.address, parameter):
             choices = api.spec.context.shapes.of(parameter.written_schema).choices
-            if choices and not _VARIABLE.search(str(template)) and template not in choices:
+            if choices and not VARIABLE.search(str(template)) and template not in choices:
                 return None
             arguments[parameter.argument] = template
         elif (used & inputs) - bounds or (parameter and not used):

@@ -173,3 +173,117 @@ operations:
       PaymentStatus:
         arguments: {payment-service: payments, payment-product: sepa-credit-transfers, paymentId: "{payment_id}"}
         result: {status: transactionStatus}
+
+# Here a payment is created first and authorised afterwards, so the funds are checked before anything else.
+workflows:
+  - workflowId: payIfFunded
+    summary: Make a SEPA transfer if funds are available, and wait until the customer authorises it
+    description: >-
+      Checks the funds, initiates the transfer and waits up to 30 minutes for the customer to authorise it at the bank.
+      It fails without initiating anything if funds are short.
+    inputs: &transfer
+      type: object
+      required: [amount, payer_account, payee_name, payee_account]
+      properties:
+        amount: {type: string, pattern: '^\d{1,14}(\.\d{1,3})?$', description: "The amount, such as 10.00."}
+        currency: {type: string, pattern: "^[A-Z]{3}$", default: EUR}
+        payer_account: {type: string, description: The payer's IBAN.}
+        payee_name: {type: string, minLength: 1, maxLength: 70}
+        payee_account: {type: string, description: The payee's IBAN.}
+        reference: {type: string, maxLength: 140, description: The reference that the payee sees.}
+    steps:
+      - stepId: checkFunds
+        operationPath: "#/paths/~1funds-confirmations/post"
+        requestBody:
+          payload:
+            account: {iban: $inputs.payer_account}
+            instructedAmount: {amount: $inputs.amount, currency: $inputs.currency}
+        successCriteria:
+          - condition: $response.body#/fundsAvailable == true
+      - &pay
+        stepId: pay
+        operationPath: "#/paths/~1{payment-service}~1{payment-product}/post"
+        parameters:
+          - &service {name: payment-service, in: path, value: payments}
+          - &product {name: payment-product, in: path, value: sepa-credit-transfers}
+        requestBody:
+          payload:
+            instructedAmount: {amount: $inputs.amount, currency: $inputs.currency}
+            debtorAccount: {iban: $inputs.payer_account}
+            creditorAccount: {iban: $inputs.payee_account}
+            creditorName: $inputs.payee_name
+            remittanceInformationUnstructured: $inputs.reference
+        successCriteria:
+          - condition: $response.body#/paymentId != null
+        outputs:
+          payment_id: $response.body#/paymentId
+          links: $response.body#/_links
+      - &await_payment
+        stepId: awaitAuthorisation
+        operationPath: "#/paths/~1{payment-service}~1{payment-product}~1{paymentId}~1status/get"
+        parameters:
+          - *service
+          - *product
+          - {name: paymentId, in: path, value: $steps.pay.outputs.payment_id}
+        successCriteria:
+          - {context: $response.body#/transactionStatus, type: regex, condition: ^AC(CC|CP|FC|SC|SP|TC|WC|WP)$}
+        onFailure:
+          - name: customerHasNotAnswered
+            type: retry
+            retryAfter: 10
+            retryLimit: 180
+            criteria:
+              - {context: $response.body#/transactionStatus, type: regex, condition: ^(RCVD|PDNG|PATC)$}
+        outputs:
+          status: $response.body#/transactionStatus
+    outputs: &paid
+      payment_id: $steps.pay.outputs.payment_id
+      status: $steps.awaitAuthorisation.outputs.status
+
+  # The check of funds is a service of its own, to which not every client has access.
+  - workflowId: pay
+    summary: Make a SEPA transfer with no check of funds, and wait until the customer authorises it
+    inputs: *transfer
+    steps: [*pay, *await_payment]
+    outputs: *paid
+
+  - workflowId: authoriseAccountAccess
+    summary: Ask for access to a customer's accounts, and wait until the customer authorises it
+    inputs:
+      type: object
+      required: [access, valid_until]
+      properties:
+        access: {type: object, description: "The standard's `access` object, such as {allPsd2: allAccounts}."}
+        valid_until: {type: string, format: date}
+        recurring: {type: boolean, default: true}
+        frequency_per_day: {type: integer, minimum: 1, default: 4}
+    steps:
+      - stepId: createConsent
+        operationPath: "#/paths/~1consents/post"
+        requestBody:
+          payload:
+            access: $inputs.access
+            validUntil: $inputs.valid_until
+            recurringIndicator: $inputs.recurring
+            frequencyPerDay: $inputs.frequency_per_day
+            combinedServiceIndicator: false
+        successCriteria:
+          - condition: $response.body#/consentId != null
+        outputs:
+          consent_id: $response.body#/consentId
+          links: $response.body#/_links
+      - stepId: awaitAuthorisation
+        operationPath: "#/paths/~1consents~1{consentId}~1status/get"
+        parameters:
+          - {name: consentId, in: path, value: $steps.createConsent.outputs.consent_id}
+        successCriteria:
+          - condition: $response.body#/consentStatus == 'valid'
+        onFailure:
+          - name: customerHasNotAnswered
+            type: retry
+            retryAfter: 10
+            retryLimit: 180
+            criteria:
+              - {context: $response.body#/consentStatus, type: regex, condition: ^(received|partiallyAuthorised)$}
+    outputs:
+      consent_id: $steps.createConsent.outputs.consent_id

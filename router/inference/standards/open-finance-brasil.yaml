@@ -82,3 +82,44 @@ operations:
       payee:
         - {string: "body.data[0].creditorAccount.[ispb, issuer, number]"}
         - {string: "body.data.creditorAccount.[ispb, issuer, number]"}
+
+workflows:
+  - workflowId: authoriseAccountAccess
+    summary: Ask for access to a customer's accounts, and wait until the customer authorises it
+    inputs:
+      type: object
+      required: [cpf, permissions]
+      properties:
+        cpf: {type: string, pattern: '^\d{11}$', description: The customer's CPF.}
+        permissions: {type: array, minItems: 1, items: {type: string}, description: Such as ACCOUNTS_READ.}
+        expires_at: {type: string, format: date-time}
+    steps:
+      - stepId: createConsent
+        operationPath: "#/paths/~1consents/post"
+        # A consent to pay has the same path.
+        x-fields: [body.data.permissions]
+        requestBody:
+          payload:
+            data:
+              loggedUser: {document: {identification: $inputs.cpf, rel: CPF}}
+              permissions: $inputs.permissions
+              expirationDateTime: $inputs.expires_at
+        successCriteria:
+          - condition: $response.body#/data/consentId != null
+        outputs:
+          consent_id: $response.body#/data/consentId
+      - stepId: awaitAuthorisation
+        operationPath: "#/paths/~1consents~1{consentId}/get"
+        parameters:
+          - {name: consentId, in: path, value: $steps.createConsent.outputs.consent_id}
+        successCriteria:
+          - condition: $response.body#/data/status == 'AUTHORISED'
+        onFailure:
+          - name: customerHasNotAnswered
+            type: retry
+            retryAfter: 10
+            retryLimit: 180
+            criteria:
+              - condition: $response.body#/data/status == 'AWAITING_AUTHORISATION'
+    outputs:
+      consent_id: $steps.createConsent.outputs.consent_id

@@ -284,3 +284,136 @@ operations:
           amount: [Data.Instruction.InstructedAmount.Amount, Data.Initiation.InstructedAmount.Amount]
           currency: [Data.Instruction.InstructedAmount.Currency, Data.Initiation.InstructedAmount.Currency]
           as_of: Data.StatusUpdateDateTime
+
+# Version 4 shortened the statuses of a consent, so each criterion names both spellings.
+workflows:
+  - workflowId: payIfFunded
+    summary: Make a domestic payment once the customer has authorised it, if funds are available
+    description: >-
+      Creates a payment consent, waits up to 30 minutes for the customer to authorise it at the bank, checks the funds
+      and pays. It fails without paying if the customer refuses or funds are short.
+    inputs:
+      type: object
+      required: [amount, payee_name, payee_account, reference]
+      properties:
+        amount: {type: string, pattern: '^\d{1,13}(\.\d{1,5})?$', description: "The amount, such as 10.00."}
+        currency: {type: string, pattern: "^[A-Z]{3}$", default: GBP}
+        payee_name: {type: string, minLength: 1}
+        payee_account: {type: string, pattern: '^\d{14}$', description: The sort code and then the account's number.}
+        reference: {type: string, minLength: 1, maxLength: 35, description: The reference that the payee sees.}
+        risk: {type: object, default: {}, description: "The standard's `Risk` object, if the bank asks for one."}
+    steps:
+      - stepId: createConsent
+        operationPath: "#/paths/~1domestic-payment-consents/post"
+        requestBody:
+          payload:
+            Data:
+              Initiation: &instructed
+                InstructionIdentification: $inputs.reference
+                EndToEndIdentification: $inputs.reference
+                InstructedAmount: {Amount: $inputs.amount, Currency: $inputs.currency}
+                CreditorAccount:
+                  SchemeName: UK.OBIE.SortCodeAccountNumber
+                  Identification: $inputs.payee_account
+                  Name: $inputs.payee_name
+            Risk: $inputs.risk
+          replacements: &remittance
+            - {target: /Data/Initiation/RemittanceInformation/Reference, value: $inputs.reference}
+            - {target: /Data/Initiation/RemittanceInformation/Unstructured/0, value: $inputs.reference}
+        successCriteria: &consented
+          - condition: $response.body#/Data/ConsentId != null
+        outputs: &consent
+          consent_id: $response.body#/Data/ConsentId
+      - &await_authorisation
+        stepId: awaitAuthorisation
+        operationPath: "#/paths/~1domestic-payment-consents~1{ConsentId}/get"
+        parameters: &by_consent
+          - {name: ConsentId, in: path, value: $steps.createConsent.outputs.consent_id}
+        successCriteria:
+          - condition: $response.body#/Data/Status == 'AUTH' || $response.body#/Data/Status == 'Authorised'
+        onFailure:
+          - name: customerHasNotAnswered
+            type: retry
+            retryAfter: 10
+            retryLimit: 180
+            criteria:
+              - condition: >-
+                  $response.body#/Data/Status == 'AWAU' || $response.body#/Data/Status == 'AwaitingAuthorisation'
+      - stepId: checkFunds
+        operationPath: "#/paths/~1domestic-payment-consents~1{ConsentId}~1funds-confirmation/get"
+        parameters: *by_consent
+        successCriteria:
+          - condition: $response.body#/Data/FundsAvailableResult/FundsAvailable == true
+      - stepId: pay
+        operationPath: "#/paths/~1domestic-payments/post"
+        requestBody:
+          payload:
+            Data: {ConsentId: $steps.createConsent.outputs.consent_id, Initiation: *instructed}
+            Risk: $inputs.risk
+          replacements: *remittance
+        successCriteria:
+          - condition: $response.body#/Data/Status != 'RJCT' && $response.body#/Data/Status != 'Rejected'
+        outputs:
+          payment_id: $response.body#/Data/DomesticPaymentId
+          status: $response.body#/Data/Status
+    outputs:
+      consent_id: $steps.createConsent.outputs.consent_id
+      payment_id: $steps.pay.outputs.payment_id
+      status: $steps.pay.outputs.status
+
+  - workflowId: authoriseAccountAccess
+    summary: Ask for access to a customer's accounts, and wait until the customer authorises it
+    inputs:
+      type: object
+      required: [permissions]
+      properties:
+        permissions: {type: array, minItems: 1, items: {type: string}, description: Such as ReadAccountsBasic.}
+        expires_at: {type: string, format: date-time}
+    steps:
+      - stepId: createConsent
+        operationPath: "#/paths/~1account-access-consents/post"
+        requestBody:
+          payload:
+            Data: {Permissions: $inputs.permissions, ExpirationDateTime: $inputs.expires_at}
+            Risk: {}
+        successCriteria: *consented
+        outputs: *consent
+      - <<: *await_authorisation
+        operationPath: "#/paths/~1account-access-consents~1{ConsentId}/get"
+    outputs:
+      consent_id: $steps.createConsent.outputs.consent_id
+
+  - workflowId: confirmFunds
+    summary: Ask whether an account holds an amount, once the customer has authorised the question
+    inputs:
+      type: object
+      required: [account, amount, reference]
+      properties:
+        account: {type: string, pattern: '^\d{14}$', description: The sort code and then the account's number.}
+        amount: {type: string, pattern: '^\d{1,13}(\.\d{1,5})?$', description: "The amount, such as 10.00."}
+        currency: {type: string, pattern: "^[A-Z]{3}$", default: GBP}
+        reference: {type: string, minLength: 1, maxLength: 35}
+    steps:
+      - stepId: createConsent
+        operationPath: "#/paths/~1funds-confirmation-consents/post"
+        requestBody:
+          payload:
+            Data:
+              DebtorAccount: {SchemeName: UK.OBIE.SortCodeAccountNumber, Identification: $inputs.account}
+        successCriteria: *consented
+        outputs: *consent
+      - <<: *await_authorisation
+        operationPath: "#/paths/~1funds-confirmation-consents~1{ConsentId}/get"
+      - stepId: checkFunds
+        operationPath: "#/paths/~1funds-confirmations/post"
+        requestBody:
+          payload:
+            Data:
+              ConsentId: $steps.createConsent.outputs.consent_id
+              Reference: $inputs.reference
+              InstructedAmount: {Amount: $inputs.amount, Currency: $inputs.currency}
+        outputs:
+          funds_available: $response.body#/Data/FundsAvailable
+    outputs:
+      consent_id: $steps.createConsent.outputs.consent_id
+      funds_available: $steps.checkFunds.outputs.funds_available
