@@ -1,6 +1,7 @@
 """The examples of the Arazzo specification, run on loopback by the router and by arazzo-runner.
 
-Three of the four have faults of their own. Each is refused with its line, and then runs once a copy is corrected.
+Three of the four are refused with their lines, and in the fourth one step omits a required field.
+All but the loan example, whose payloads fit its spec in few places, run whole once a copy is corrected.
 """
 
 import json
@@ -22,7 +23,9 @@ FILES = {
     "fapi": ("auth-api", "FAPI-PAR.arazzo.yaml", "FAPI-PAR.openapi.yaml"),
     "bnpl": ("BnplApi", "bnpl-arazzo.yaml", "bnpl-openapi.yaml"),
 }
+REFRESH = "grant_type: refresh_token"
 CORRECTIONS = {
+    "oauth": {REFRESH: f"{REFRESH}\n            client_id: $inputs.my_client_id"},
     "pets": {"name: pet_tags": "name: tags", "name: pet_id\n            in:": "name: petId\n            in:"},
     "fapi": {"auth-api.PAR": "auth-api.Par"},
 }
@@ -33,14 +36,22 @@ REPLIES = {
     "/pet/findByStatus": reply([{"id": 8}]),
     "/pet/7/coupons": reply({"couponCode": "SUMMER"}),
     "/store/order": reply({"id": 41}),
+    "/as/par.oauth2": reply({"request_uri": "urn:request:1"}),
+    "/as/token.oauth2": reply({"access_token": "access"}),
 }
 CLIENT = {"client_id": "app", "client_secret": "s&cret", "redirect_uri": "https://app.example/back?a=1"}
+GRANT = {"grant_type": "authorization_code", "code": "c", "redirect_uri": "https://app.example", "code_verifier": "v"}
+PUSHED = {"client_id": "app", "client_assertion": {"iss": "app"}, "redirect_uri": "https://app.example"}
+PUSHED |= {"code_verifier": "v", "PARrequestBody": {"scope": "openid"}, "TokenRequestBody": GRANT}
+NULL_FROM_PEER = {"apply-coupon": ["quantity"], "buy-available-pet": ["quantity", "couponCode"]}
 TOKENS = {"access_token": "access", "refresh_token": "refresh", "expires_in": 60}
 
 
 @pytest.fixture
 def server(bank):
-    return bank.provider("source").answers(lambda handler: REPLIES[handler.received.path](handler))
+    back = {"Location": f"{bank.provider('app').origin}/back"}
+    replies = REPLIES | {"/as/authorize.oauth2": reply({"code": "the-code"}, 302, back)}
+    return bank.provider("source").answers(lambda handler: replies[handler.received.path](handler))
 
 
 @pytest.fixture
@@ -92,14 +103,31 @@ def test_a_file_that_is_at_fault_is_refused_with_its_lines(onboard, example, men
         ("pets", "place-order", {"pet_id": 7, "quantity": 2, "coupon_code": "SUMMER"}, 1, {"workflow_order_id": 41}),
         ("pets", "apply-coupon", {"my_pet_tags": ["puppy", "small"]}, 3, {"apply_coupon_pet_order_id": 41}),
         ("pets", "buy-available-pet", {}, 2, {"buy_pet_order_id": 41}),
+        ("fapi", "OIDC-PAR-AuthzCode", PUSHED, 3, {"access_token": {"access_token": "access"}}),
     ],
 )
 def test_the_requests_are_those_of_arazzo_runner(bank, onboard, server, example, workflow, inputs, calls, outputs):
-    files = onboard(example)
+    files = onboard(example, corrected=workflow not in ("client-credentials-flow", "authorization-code-flow"))
 
     result = bank.tools.call_api(f"flows/{workflow}", inputs)
     ours = taken(server)
     subprocess.run([*PEER, *files, workflow, json.dumps(inputs)], check=True, timeout=60)
 
     assert (result.data, len(ours)) == (outputs, calls)
-    assert ours == taken(server)
+    theirs = taken(server)
+    # Version 0.9.6 sends null for an input that was not given, which the spec's schema forbids.
+    for name in NULL_FROM_PEER.get(workflow, ()):
+        assert theirs[-1][-1].pop(name) is None
+    # It also leaves out a parameter that is given by `reference`.
+    if workflow == "buy-available-pet":
+        theirs[0][2][:0] = [("page", "1"), ("pageSize", "10")]
+    assert ours == theirs
+
+
+def test_a_published_step_that_omits_a_required_field_is_not_sent(bank, onboard, server):
+    onboard("oauth", corrected=False)
+
+    with refused("invalid_arguments", "do-the-refresh", "body.client_id"):
+        bank.tools.call_api("flows/refresh-token-flow", {f"my_{name}": value for name, value in CLIENT.items()})
+
+    assert [request.path for request in server.requests] == ["/authorize", "/oauth/token"]

@@ -110,8 +110,9 @@ def test_a_payment_waits_for_the_customer_and_for_approval(bank, open_bank, spec
     rule = rule.replace('resource.effect == "write"', 'resource == Operation::"acme/CreateDomesticPayments"')
     bank.router.policy.load(bank.write("rules.cedar", EVERYONE + rule))
 
-    with refused("workflow_waiting", "awaitAuthorisation"):
+    with refused("workflow_waiting", "awaitAuthorisation") as first:
         pay(bank)
+    assert first.value.step_outputs["createConsent"] == {"consent_id": "c1"}
     bank.restart()
     bank.clock.advance(seconds=11)
     assert [(run.state, run.step) for run in bank.router.workflows.run_due()] == [("waiting", "awaitAuthorisation")]
