@@ -293,7 +293,11 @@ def _failed(
 ) -> Failed:
     operation_id = route.entry.operation.id
     if reading.kind == "redirected":
-        return Failed(failures.for_attempt(call, operation_id, "unavailable", reading.reason, content))
+        error = failures.for_attempt(call, operation_id, "unavailable", reading.reason, content)
+        if call.step:
+            # A workflow may expect the redirect, as one does that sends the customer to sign in.
+            error.details |= {"redirect_headers": dict(content.headers), "redirect_body": content.redirect_body}
+        return Failed(error)
     wait_s = announcement.wait_s if announcement else None
     error = failures.for_attempt(call, operation_id, reading.kind, reading.reason, content, wait_s)
     return Failed(error, _retry_in_s(call, route, reading.kind, content.status, wait_s))

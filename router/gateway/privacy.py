@@ -27,6 +27,8 @@ _QUOTE = "\x1f"
 """Keeps the place of a provider's words in a message."""
 _SHORTEST_ECHO = 3
 """Anything shorter recurs by chance."""
+_REPLIES = ("body", "partial", "redirect_headers", "redirect_body")
+"""The details of an error that hold what a provider sent."""
 _BINARY_NOTE = "The reply is left out: it is not text, so the personal values in it cannot be masked."
 
 
@@ -87,7 +89,7 @@ class Privacy:
         except (AuditUnavailable, StoreUnavailable):
             if call.resolved or call.history.requests:
                 error.message = f"The call ended with {error.code}. The rest could not be masked, and is left out."
-                error.details |= {name: None for name in ("body", "partial", "step_outputs") if name in error.details}
+                error.details |= {name: None for name in (*_REPLIES, "step_outputs") if name in error.details}
                 error.details["attempts"] = tuple(replace(item, reason="") for item in call.history.attempts)
         error.args = (error.message,)
 
@@ -161,7 +163,7 @@ class Privacy:
         for name, value in call.history.marked if call.history.used else ():
             masker.look_for_mapped(name, value)
         marks = _marks([*entries, *call.history.used])
-        replies = {name: deepcopy(details[name]) for name in ("body", "partial") if details.get(name)}
+        replies = {name: deepcopy(details[name]) for name in _REPLIES if details.get(name)}
         replies = {name: None if marks and _is_binary(reply) else reply for name, reply in replies.items()}
         # The message quotes the start of the body, which may end in the middle of a value.
         said = f"It said: {excerpt(details['body'])}" if "body" in replies else _QUOTE

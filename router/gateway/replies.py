@@ -42,6 +42,8 @@ class ReplyContent:
     data: Any
     headers: Mapping[str, str]
     notes: list[str]
+    redirect_body: Any = None
+    """Kept out of `data`, and so out of messages, since it may repeat a location that holds a token."""
 
 
 def read_reply(reply: HttpReply, entry: Entry, scrubber: Scrubber, now: datetime) -> ReplyContent:
@@ -66,6 +68,7 @@ def read_reply(reply: HttpReply, entry: Entry, scrubber: Scrubber, now: datetime
         reason=reason,
         status=reply.status,
         data=None if kind == "redirected" else data,
+        redirect_body=data if kind == "redirected" else None,
         headers={scrubber.scrub(name): scrubber.scrub(value) for name, value in headers.items()},
         notes=scrubber.scrub(notes),
     )

@@ -255,7 +255,9 @@ class Turn:
         except RouterError as error:
             if isinstance(error, OutcomeUnknown) or not ("kind" in error.details or "retry_after_s" in error.details):
                 raise
-            noted = {"status": error.details.get("status"), "data": error.details.get("body"), "error": frozen(error)}
+            details = error.details
+            noted = {"status": details.get("status"), "headers": details.get("redirect_headers") or {}}
+            noted |= {"data": details.get("redirect_body", details.get("body")), "error": frozen(error)}
         else:
             noted = {"status": result.status, "headers": dict(result.headers), "data": result.data}
             if "continue_from" in options:

@@ -27,7 +27,8 @@ REFRESH = "grant_type: refresh_token"
 CORRECTIONS = {
     "oauth": {REFRESH: f"{REFRESH}\n            client_id: $inputs.my_client_id"},
     "pets": {"name: pet_tags": "name: tags", "name: pet_id\n            in:": "name: petId\n            in:"},
-    "fapi": {"auth-api.PAR": "auth-api.Par"},
+    # The second is no fault, but arazzo-runner finds no operation that is named with its source.
+    "fapi": {"auth-api.PAR": "auth-api.Par", "$sourceDescriptions.auth-api.": ""},
 }
 REPLIES = {
     "/authorize": reply({"code": "the-code", "access_token": "early"}),
@@ -118,9 +119,19 @@ def test_the_requests_are_those_of_arazzo_runner(bank, onboard, server, example,
     # Version 0.9.6 sends null for an input that was not given, which the spec's schema forbids.
     for name in NULL_FROM_PEER.get(workflow, ()):
         assert theirs[-1][-1].pop(name) is None
-    # It also leaves out a parameter that is given by `reference`.
+    # It also leaves out a nested workflow's `$outputs`, and a parameter that is given by `reference`.
+    if workflow == "refresh-token-flow":
+        theirs[-1][-1].append(("refresh_token", "refresh"))
     if workflow == "buy-available-pet":
         theirs[0][2][:0] = [("page", "1"), ("pageSize", "10")]
+    # Where a step names no media type it does not take the spec's, and it sends an object in a query as its keys.
+    if example == "fapi":
+        assert (ours[0][4], ours[2][4]) == ({"scope": "openid"}, GRANT | {"code": "the-code"})
+        assert json.loads(dict(ours[0][2])["client_assertion"]) == {"iss": "app"}
+        assert dict(theirs[0][2])["client_assertion"] == "iss"
+        ours, theirs = (
+            [(*one[:2], dict(one[2]) | {"client_assertion": ""}) for one in sent] for sent in (ours, theirs)
+        )
     assert ours == theirs
 
 
