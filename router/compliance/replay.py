@@ -71,6 +71,9 @@ class ReplayContext:
             include_deprecated=details.get("include_deprecated", False),
         )
         unmet = {name: "suspended" for name in operations if self._is_suspended(name)}
+        for workflow in (profile.operation for profile in profiles if self.suspended):
+            if any(map(self._is_suspended, self.revision.steps_of(workflow))):
+                unmet[workflow.id] = "suspended"
         unmet |= eligibility.ineligible(profiles, constraints, self.revision.vocabulary)
         sees, found = self._sees(), dict.fromkeys(operations, GONE)
         for operation in (profile.operation for profile in profiles):

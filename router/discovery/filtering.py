@@ -54,9 +54,7 @@ class EligibilityFilter:
     def filter(self, operations: Sequence[IndexedOperation]) -> list[IndexedOperation]:
         """Return the operations that are visible, are not suspended, and meet every constraint."""
         if unjudged := [hit.profile for hit in self.visible(operations) if hit.id not in self._verdicts]:
-            unmet = {
-                profile.operation.id: "suspended" for profile in unjudged if stops(self._suspended, profile.operation)
-            }
+            unmet = {profile.operation.id: "suspended" for profile in unjudged if self._is_stopped(profile.operation)}
             unmet |= ineligible(unjudged, self._constraints, self._view.linker.vocabulary)
             self._verdicts |= {profile.operation.id: unmet.get(profile.operation.id) for profile in unjudged}
         return [hit for hit in operations if self._verdicts.get(hit.id, "hidden") is None]
@@ -84,6 +82,11 @@ class EligibilityFilter:
             request=request_turtle(self._constraints, self._view.linker.vocabulary),
             left_out=self.left_out(),
         )
+
+    def _is_stopped(self, operation: Operation) -> bool:
+        """Say whether the operation is suspended, or is a workflow with a step that is."""
+        steps = self._view.revision.steps_of(operation).values() if self._suspended else ()
+        return any(stops(self._suspended, one) for one in (operation, *(step.operation for step in steps if step)))
 
     def _sees_part_of(self, api: str) -> bool:
         hits = (hit for count in (1, ALL_HITS) for hit in self._view.lexical.with_facet("api", [api], count))

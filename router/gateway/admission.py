@@ -16,7 +16,7 @@ from router.credentials.secrets import CallerValueMissing
 from router.gateway.call import AuthorizedRequest, Call
 from router.gateway.choosing import Offer, offer_of
 from router.model.clock import Clock, to_micros
-from router.model.errors import ApprovalRequired, CredentialUnavailable, RouterError
+from router.model.errors import ApprovalRequired, CredentialUnavailable, Denied, RouterError
 from router.store.database import Database
 
 
@@ -86,6 +86,15 @@ class Admission:
     def check_suspensions(self, call: Call, entry: Entry) -> None:
         with self._database.read() as connection:
             suspensions.check(suspensions.current(connection), call.caller, entry.operation)
+
+    def check_no_limit_names(self, call: Call, workflow: Entry) -> None:
+        """Raise if a limit is written on a workflow's own API, where it would count nothing."""
+        api = workflow.operation.api
+        if any(rule.api == api for rule in (*self._settings.limits, *call.revision.limits)):
+            raise Denied(
+                f"A `[[limits]]` table names {api}, which holds workflows. Only their steps count against limits.",
+                hint="Tell an operator to name the APIs that the steps call instead.",
+            )
 
     def check_limits(self, allowance: Allowance) -> None:
         with self._database.read() as connection:

@@ -188,6 +188,7 @@ class Gateway:
         check_call(call, entry)
         request = self._routing.authorize(call, Route(entry=entry, approval=call.approval))
         self._admission.check_suspensions(call, entry)
+        self._admission.check_no_limit_names(call, entry)
         if request.needs_approval and is_left_to_steps(call, request):
             return replace(request, needs_approval=self.approvals.is_held(call, entry))
         return request

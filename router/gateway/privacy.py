@@ -112,7 +112,7 @@ class Privacy:
         """
         tokens = self.store.of(caller, run)
         sent, seen = tokens.recall()
-        masker = Masker(self._treatments(), tokens.make, recognises_shapes=bool(sent or seen or resolved))
+        masker = Masker(self.treatments(), tokens.make, recognises_shapes=bool(sent or seen or resolved))
         _look_for_recalled(masker, sent, seen)
         for name, value in resolved:
             if len(str(value)) >= _SHORTEST_ECHO:
@@ -122,7 +122,7 @@ class Privacy:
             tokens.keep(masker.issued, call_id)
         return str(masked)
 
-    def _treatments(self) -> dict[str, Treatment]:
+    def treatments(self) -> dict[str, Treatment]:
         return {name: self.store.settings.classes.get(name, "token") for name in PERSONAL_CLASSES}
 
     def _result(self, call: Call, result: CallResult) -> CallResult:
@@ -192,7 +192,7 @@ class Privacy:
         bound += [value for value in call.filled if is_request and len(str(value)) >= _SHORTEST_ECHO]
         if not (marking or sent or seen or bound or call.resolved or (used and call.history.marked)):
             return None
-        masker = Masker(self._treatments() | treatments, tokens.make, recognises_shapes=bool(marking))
+        masker = Masker(self.treatments() | treatments, tokens.make, recognises_shapes=bool(marking))
         for value in bound:
             masker.look_for_sent(BOUND, value)
         _look_for_recalled(masker, sent, seen)

@@ -140,7 +140,8 @@ def _after_failure(step: Step, reply: Reply, context: Context, retries: Counter[
     """Choose the failure action, and count it if it is a retry. A write that was applied is never retried."""
     for number, action in enumerate(step.on_failure):
         is_spent = action.type == "retry" and (reply.wrote or retries[number] >= action.retry_limit)
-        if not is_spent and _applies(action, context):
+        repeats_a_write = reply.wrote and action.step == step.id
+        if not (is_spent or repeats_a_write) and _applies(action, context):
             retries[number] += 1
             return action
     return None

@@ -28,6 +28,7 @@ from router.model.options import check_options
 from router.model.results import CallResult, Write
 from router.model.runs import RunScope, stricter
 from router.runtime.cancellation import is_cancelled
+from router.workflows.derived import WatchedBody
 from router.workflows.steps import Reply, StepRunner
 from router.workflows.store import SECOND, Run
 
@@ -185,9 +186,21 @@ class Turn:
             timeout_s=max(self._call.remaining_s, 0) + self._means.limits.timeout_s,
         )
         try:
-            return self._means.run_code(task)
+            return self._run_watched(task) if self._scope.model_run else self._means.run_code(task)
         except (errors.Cancelled, errors.InternalError) as error:
             self._interrupt(error)
+
+    def _run_watched(self, task: CodeTask) -> Any:
+        """Run a body for a model, and mark as personal what it has made from personal values."""
+        body = WatchedBody(task, self._means.run_code)
+        outputs = body.run()
+        treatments = self._means.gateway.privacy.treatments()
+        if hidden := {value: name for name, value in self.marked() if treatments.get(name, "clear") != "clear"}:
+            # A class that is shown in part would show a part of the part.
+            classes = [name for name in (*hidden.values(), *treatments) if treatments[name] in ("token", "drop")]
+            name = next(iter(classes or hidden.values()))
+            self._run.content["marked"] += [(name, value) for value in body.derived(outputs, hidden)]
+        return outputs
 
     def _call_for_code(self, name: str, arguments: dict[str, Any], options: dict[str, Any]) -> CallResult:
         # The journal has the whole reply, since personal values are found by their paths in it.

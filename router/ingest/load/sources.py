@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from router.config.access import AccessConfig, is_url
-from router.config.manifest import Manifest
+from router.config.manifest import Manifest, ManifestDefaults
 from router.exact import exactjson
 from router.inference import without_inferred_entries
 from router.ingest.load.callees import Callees, KnownApis
@@ -26,6 +26,7 @@ from router.transport import origin_of
 _NOT_FOR_WORKFLOWS = (
     *AccessConfig.model_fields,
     *("server", "origin", "pagination", "idempotency_header", "failures", "pool", "cost_per_request", "infer"),
+    "rate_limits",
 )
 """The keys that say how to send a request. A workflow sends none of its own, though its folder may have defaults."""
 
@@ -150,6 +151,13 @@ class SourceParser:
 
         if manifest.overlays:
             raise InvalidManifest(f"{shown(location)}: `overlays` cannot be applied to an Arazzo file.")
+        defaults = {} if is_url(location) else self._defaults.of(Path(location).parent)
+        is_own = manifest.rate_limits != ManifestDefaults(rate_limits=defaults.get("rate_limits", ())).rate_limits
+        if (manifest.rate_limits and is_own) or any(own.rate_limits for own in manifest.operations.values()):
+            raise InvalidManifest(
+                f"{shown(location)}: `rate_limits` count requests, and a workflow sends none of its own.",
+                hint="Put them in the manifests of the APIs that its steps call.",
+            )
         data, callees = data or self._reader.read(spec_location), Callees(self._apis, manifest.name, spec_location)
         document, warnings = compile_document(data, shown(spec_location), manifest.name, callees, manifest.sources)
         if manifest.spec_sha256:
