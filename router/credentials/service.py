@@ -215,6 +215,10 @@ class Credentials:
             self._services.stores.check(fill_reference(reference, caller), reference)
         return AuthPlan(entry.operation.api, config, caller, self._services)
 
+    def plan_without_caller(self, api: str, config: AuthConfig) -> AuthPlan:
+        """Return how the router's own requests to an API are authenticated, such as those for its schema."""
+        return AuthPlan(api, _NO_AUTH if self._is_withheld else config, Caller(agent="router"), self._services)
+
     def holder(self, entry: Entry, caller: Caller) -> str | None:
         """Name the credential's owner, if it depends on the caller. The name is personal data, but no secret."""
         try:

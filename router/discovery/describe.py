@@ -7,9 +7,9 @@ from router.arazzo.definition import Workflow
 from router.catalog import Entry, issuers
 from router.catalog.attributes import inputs_from
 from router.exact import trimming
+from router.formats import format_of
 from router.model.results import Description
 from router.model.vocabulary import Capability, CapabilityField, Vocabulary
-from router.openapi import describe_operation
 from router.policy import CallerAccess
 
 LONGEST = 6000
@@ -39,7 +39,7 @@ def describe_entry(entry: Entry, path: str | None, successor: str | None) -> Des
         head += f"\n{_steps(entry.workflow, brief=path is not None)}"
     budget = LONGEST - len(head) - 1
     while True:
-        text = f"{head}\n{describe_operation(entry.spec, hidden=entry.bindings, path=path, budget=budget)}"
+        text = f"{head}\n{format_of(entry.spec).describe(entry.spec, hidden=entry.bindings, path=path, budget=budget)}"
         if (size := trimming.estimate_tokens(text)) <= _MOST_TOKENS or budget <= _SHORTEST:
             return Description(id=operation.id, text=text, effect=operation.effect)
         budget = max(min(budget * 19 // 20, len(text) * _MOST_TOKENS // size), _SHORTEST)

@@ -106,12 +106,14 @@ class Services:
 
     @property
     def ingester(self) -> "Ingester":
+        from router.ingest.load.endpoints import Endpoints
         from router.ingest.load.reader import SourceReader
         from router.ingest.publish.comparison import Comparer
         from router.ingest.publish.onboarding import Ingester
         from router.ingest.publish.publisher import Publisher
 
         comparer = Comparer(self.catalog, self.settings.environment)
+        connect = Endpoints(self.transport, self.credentials, self.settings).connect
         return Ingester(
             home=self.home,
             settings=self.settings,
@@ -120,7 +122,7 @@ class Services:
             publisher=Publisher(
                 database=self.database, catalog=self.catalog, audit=self.audit, comparer=comparer, clock=self.clock
             ),
-            new_reader=partial(SourceReader, self.transport, self.settings.ingest, self.credentials.read),
+            new_reader=partial(SourceReader, self.transport, self.settings.ingest, self.credentials.read, connect),
             clock=self.clock,
         )
 

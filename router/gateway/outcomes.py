@@ -125,7 +125,7 @@ def interpret(
     )
     if content.kind == "redirected":
         reading = _redirect(request.prepared, content, pages, redirects)
-    elif content.kind == "ok" and rule_of(entry):
+    elif content.kind == "ok" and rule_of(entry, request.prepared):
         reading = _page(call, request, content, pages, len(reply.body), limits.max_reply_bytes)
     elif content.kind == "ok":
         reading = _only_reply(request.route, content)
@@ -194,7 +194,7 @@ def _page(
     call: Call, request: AuthorizedRequest, content: ReplyContent, pages: Pages | None, size: int, most_bytes: int
 ) -> _Reading:
     route = request.route
-    rule = rule_of(route.entry)
+    rule = rule_of(route.entry, request.prepared)
     assert rule
     if pages is None and isinstance(rule, InferredPagination | SharedPagination) and not holds_list(rule, content):
         return _reply_without_list(route, content)

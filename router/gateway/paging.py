@@ -9,11 +9,11 @@ from typing import Any
 from router.catalog import Entry
 from router.config.manifest import InferredPagination, Pagination, SharedPagination
 from router.exact import paths
+from router.formats import OPENAPI, format_of
 from router.gateway.further_pages import next_link, numbered_from_zero, sign_of_next_page
 from router.gateway.preparation import PreparedRequest, redirected
 from router.gateway.replies import ReplyContent, structured
 from router.model.errors import InvalidArguments
-from router.openapi import build_request
 
 _ENDS_OF_CURSORS = (0, -1, "0", "-1")
 
@@ -67,9 +67,11 @@ class Pages:
         )
 
 
-def rule_of(entry: Entry) -> Pagination | None:
+def rule_of(entry: Entry, prepared: PreparedRequest | None = None) -> Pagination | None:
     """Return the rule by which an operation's pages are gathered. An API's rule needs its argument to apply."""
     rule = entry.config.pagination
+    if rule is None and (kind := format_of(entry.spec)) is not OPENAPI:
+        rule = kind.pagination(entry.spec, _under_own_names(entry, prepared) | dict(prepared.bound) if prepared else {})
     if rule is None or entry.operation.effect == "write":
         return None
     if isinstance(rule, SharedPagination) and rule.argument:
@@ -259,7 +261,7 @@ def next_page_request(entry: Entry, prepared: PreparedRequest, rule: Pagination,
     for value in (position, str(position)):
         arguments = paths.with_value(_under_own_names(entry, prepared), _steps(entry, rule.argument), value)
         with suppress(InvalidArguments):
-            request = build_request(entry.spec, arguments, bound=prepared.bound)
+            request = format_of(entry.spec).build_request(entry.spec, arguments, prepared.bound)
             return replace(prepared, request=request, arguments=arguments, followed=None)
     raise ValueError(f"the next page cannot be asked for: `{rule.argument}` does not take the value")
 

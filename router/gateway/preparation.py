@@ -9,10 +9,11 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 from router.catalog import Entry
 from router.config import templates
 from router.config.settings import DEV
+from router.formats import format_of
 from router.gateway.facts import read_facts
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidSettings
-from router.openapi import HttpRequest, build_request
+from router.openapi import HttpRequest
 from router.policy import CallerAccess
 from router.transport import origin_of
 
@@ -108,7 +109,7 @@ def prepare(
     require_available(entry, access, now.date())
     if bound is None:
         bound = bound_values(entry, access.caller, now, key)
-    request = build_request(entry.spec, arguments, bound=bound)
+    request = format_of(entry.spec).build_request(entry.spec, arguments, bound)
     server = approved_server(entry, access.environment)
     facts = read_facts(entry, arguments, bound)
     return PreparedRequest(server=server, request=request, arguments=arguments, bound=bound, facts=facts)

@@ -16,6 +16,7 @@ from router.config.manifest import FailureRule
 from router.controls.announcements import header_date
 from router.credentials.scrubbing import Scrubber
 from router.exact import exactjson, paths
+from router.formats import format_of
 from router.openapi import decode_reply
 from router.transport import HttpReply
 
@@ -57,11 +58,17 @@ def read_reply(reply: HttpReply, entry: Entry, scrubber: Scrubber, now: datetime
         is_readable = False
     rule = next((rule for rule in entry.config.failures if _applies(rule, reply, structured(data))), None)
     kind, reason = _classify(reply.status, rule, is_readable=is_readable, writes=entry.operation.effect == "write")
+    reading = format_of(entry.spec).read_reply(entry.spec, reply, data, writes=entry.operation.effect == "write")
+    if reading:
+        data = reading.data
+        if reading.failure and kind == "ok":
+            is_unknown = reading.failure == "unavailable" and entry.operation.effect == "write"
+            kind, reason = "unknown" if is_unknown else reading.failure, f"{reason} with {reading.reason}"
     if scrubber.may_be_in(reply.body):
         data = scrubber.scrub(data)
     notes = lifecycle_notes(reply.headers, now)
     if kind == "ok":
-        notes += entry.spec.drift(reply.status, content_type, data)
+        notes += reading.notes if reading else entry.spec.drift(reply.status, content_type, data)
     headers = {name: value for name, value in reply.headers.items() if name != "set-cookie"}
     return ReplyContent(
         kind=kind,

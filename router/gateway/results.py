@@ -6,6 +6,7 @@ from dataclasses import replace
 from router.catalog import Entry
 from router.catalog.issuers import issuer_of
 from router.exact import paths
+from router.formats import PARTIAL
 from router.gateway import gathering
 from router.gateway.call import Call
 from router.gateway.outcomes import Done
@@ -22,7 +23,7 @@ def result_of(call: Call, entry: Entry, done: Done, notes: Sequence[str]) -> Cal
         audit_id=call.id,
         media_type=done.headers.get("content-type", "").partition(";")[0].strip().lower() or None,
         headers=done.headers,
-        complete=done.unread is None,
+        complete=done.unread is None and PARTIAL not in notes,
         effect=entry.operation.effect,
         notes=tuple(dict.fromkeys(filter(None, [_deprecation_note(call, entry), *notes, done.unread]))),
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from router.config.manifest import Manifest
+from router.formats import OPENAPI, format_of
 from router.inference.api import WHOLE_API, Api, Inferred, discard
 from router.inference.effects import infer_effects
 from router.inference.facts import facts
@@ -28,6 +29,8 @@ _RULES: list[Callable[[Api], Iterable[Inferred]]] = [
     infer_provides,
 ]
 """Each rule sees what those before it found, and the first to give an entry wins."""
+_ONLY_FOR_OPENAPI = (infer_from_packs, infer_effects, infer_pagination)
+"""Another format says itself what reads and how lists continue."""
 
 
 class Checker(Protocol):
@@ -45,6 +48,8 @@ def with_inferred_entries(api: Api, checker: Checker) -> tuple[Manifest, list[st
     """
     problems, mappings = [], []
     for rule in _RULES:
+        if rule in _ONLY_FOR_OPENAPI and format_of(api.spec) is not OPENAPI:
+            continue
         for inferred in rule(api):
             if not api.is_open(inferred.address, inferred.key):
                 continue

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 from router.catalog import Entry
 from router.config.manifest import Manifest
+from router.formats import OPENAPI, Mark, format_of
 from router.model.personal import PersonalPath, parse_path
 from router.model.vocabulary import Capability
 
@@ -86,6 +87,9 @@ def marks_of(entry: Entry) -> Marks | None:
         if entry.today:
             todays = rules_in(entry.today.manifest, method, path)
             rules = [rule for rule in rules if rule.mark or rule in todays]
+        if (kind := format_of(entry.spec)) is not OPENAPI:
+            further = kind.further_marks(entry.spec, [mark for manifest in manifests for mark in _marks_in(manifest)])
+            rules += [Rule(mark.path, mark.kind, mark.is_written) for mark in further]
         _COMPILED[entry] = Marks(rules) if any(map(_marks_anything, manifests)) else None
     return _COMPILED[entry]
 
@@ -98,6 +102,15 @@ def rules_in(manifest: Manifest, method: str, path: str) -> list[Rule]:
         for level, paths in ((_WHOLE_API, manifest.personal), (address, own))
         for text, mark in paths.items()
         if level == address or text not in own or (mark is False and _is_inferred(manifest, address, text))
+    ]
+
+
+def _marks_in(manifest: Manifest) -> list[Mark]:
+    return [
+        Mark(address, parse_path(text), mark, not _is_inferred(manifest, address, text))
+        for address, level in {_WHOLE_API: manifest, **manifest.operations}.items()
+        for text, mark in level.personal.items()
+        if mark
     ]
 
 

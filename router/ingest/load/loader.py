@@ -122,7 +122,9 @@ class Loader:
         tracked = replace(tracked, inputs=self.reader.take_inputs(), mark=mark)
         if version and source:
             api, inferred_with = version.manifest.name, self.inference_mark if version.manifest.infer else ""
-            tracked = replace(tracked, api=api, inferred_with=inferred_with, is_arazzo=source.is_arazzo)
+            tracked = replace(
+                tracked, api=api, inferred_with=inferred_with, is_arazzo=source.is_arazzo, is_live=source.is_live
+            )
             self._apis.add(api, source.spec_location, partial(self._build_again, read, tracked.location))
         return LoadResult(tracked, version, source=source)
 

@@ -10,7 +10,10 @@ from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
 from router.config.access import is_url
+from router.config.manifest import Manifest
 from router.config.settings import IngestSettings
+from router.formats import Format
+from router.ingest.load.endpoints import Connect
 from router.model.errors import CredentialUnavailable, InvalidSpec
 from router.openapi.limits import MAX_DOCUMENT_BYTES
 from router.transport import HttpReply, Transport, TransportError, origin_of
@@ -72,7 +75,14 @@ def shown(location: str) -> str:
 class SourceReader:
     """Reads files and URLs for one run. Raises InvalidSpec, with the cause, for whatever cannot be read."""
 
-    def __init__(self, transport: Transport, settings: IngestSettings, read_secret: Callable[[str], str]) -> None:
+    def __init__(
+        self,
+        transport: Transport,
+        settings: IngestSettings,
+        read_secret: Callable[[str], str],
+        connect: Connect | None = None,
+    ) -> None:
+        self._connect = connect
         self._transport = transport
         self._settings = settings
         self._read_secret = read_secret
@@ -88,7 +98,7 @@ class SourceReader:
 
     def confined(self, bases: Sequence[str], uploads: Mapping[str, bytes] | None = None) -> "SourceReader":
         """Return a new reader that opens no file, and fetches only from below these URLs."""
-        reader = SourceReader(self._transport, self._settings, self._read_secret)
+        reader = SourceReader(self._transport, self._settings, self._read_secret, self._connect)
         reader._bases, reader._uploads = bases, uploads or {}
         return reader
 
@@ -117,6 +127,19 @@ class SourceReader:
             raise InvalidSpec(message, hint=_SIGN_IN_HINT, web_page=True, line=1)
         self._inputs[location] = hashlib.sha256(data).hexdigest(), reply.headers.get("etag") if reply else None
         return data
+
+    def discover(self, url: str, kind: Format, manifest: Manifest, *, is_remote: bool) -> bytes:
+        """Have a running API describe itself. `is_remote` says that its manifest came over the network."""
+        assert self._connect
+        try:
+            self._require_allowed(url)
+            return kind.discover(self._connect(manifest, url, is_remote, self._credential(url)), shown(url))
+        except (ValueError, TransportError, CredentialUnavailable) as error:
+            hint = "Check the URL, and that the server is running."
+            if isinstance(error, CredentialUnavailable):
+                hint = "Check the manifest's credential, or give one under [[ingest.credentials]] in router.toml."
+            hint = _OUTSIDE_HINT if isinstance(error, _NotAllowed) else hint
+            raise InvalidSpec(f"{shown(url)} cannot be read: {str(error).rstrip('.')}.", hint=hint) from None
 
     def take_inputs(self) -> Inputs:
         """Return the fingerprints of what was read since the last call, and start a new list."""

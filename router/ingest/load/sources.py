@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from router.config.access import AccessConfig, is_url
 from router.config.manifest import Manifest, ManifestDefaults
 from router.exact import exactjson
+from router.formats import FORMAT_KEY, format_named
 from router.inference import without_inferred_entries
 from router.ingest.load.callees import Callees, KnownApis
 from router.ingest.load.folders import FolderDefaults, is_arazzo, is_manifest, name_for, name_in, unclaimed
@@ -46,6 +47,8 @@ class Source:
     is_arazzo: bool = False
     """Whether the document was compiled from workflows."""
     warnings: tuple[str, ...] = ()
+    is_live: bool = False
+    """Whether a running server was asked for it, so that only asking again shows a change."""
 
 
 class SourceParser:
@@ -115,6 +118,8 @@ class SourceParser:
         return self._with_spec(manifest, location, document, frozenset(defaults.get("bind") or ()))
 
     def _with_spec(self, manifest: Manifest, location: str, document: Any, inherited: frozenset[str]) -> Source:
+        if manifest.format:
+            return self._generated(manifest, manifest.format, location, inherited)
         spec_location, data, parts = location, b"", []
         if document is None:
             spec_location = self._resolve(manifest.spec, location)
@@ -139,10 +144,31 @@ class SourceParser:
         if (bundled := bundle(document, spec_location, read_part, root, dumped=dumped)) is not document:
             dumped = exactjson.dumps(bundled)
         bundled, dumped = with_plain_flags(bundled, dumped)
+        if FORMAT_KEY in bundled:
+            message = f"{shown(spec_location)} has `{FORMAT_KEY}`, which only the router writes."
+            raise InvalidSpec(message, hint="Remove the key, or onboard the source that it was made from.")
         if manifest.spec_sha256:
             alone = not parts and not any(map(is_url, overlays))
             _check_pin(manifest.spec_sha256, spec_location, data if alone else None, bundled)
         return Source(location, spec_location, manifest, bundled, dumped, inherited)
+
+    def _generated(self, manifest: Manifest, format_name: str, location: str, inherited: frozenset[str]) -> Source:
+        """Describe an API of another format, from a file or by asking its server."""
+        if key := next((key for key in ("overlays", "sources") if getattr(manifest, key)), None):
+            raise InvalidManifest(f"{shown(location)}: `{key}` cannot be used with the format {format_name}.")
+        kind = format_named(format_name)
+        spec_location = location if manifest.spec == location else self._resolve(manifest.spec, location)
+        if is_live := is_url(spec_location) and not names_a_file(spec_location):
+            data = self._reader.discover(spec_location, kind, manifest, is_remote=is_url(location))
+        else:
+            data = self._reader.read(spec_location)
+        endpoint = spec_location.partition("?")[0] if is_live else None
+        document, warnings = kind.generate(data, shown(spec_location), manifest.name, endpoint)
+        document[FORMAT_KEY] = format_name
+        if manifest.spec_sha256:
+            _check_pin(manifest.spec_sha256, spec_location, data, document)
+        dumped = exactjson.dumps(document)
+        return Source(location, spec_location, manifest, document, dumped, inherited, False, warnings, is_live)
 
     def _with_workflows(
         self, manifest: Manifest, location: str, spec_location: str, data: bytes, inherited: frozenset[str]
@@ -186,6 +212,11 @@ class SourceParser:
             return Manifest.model_validate(written)
         except ValidationError as error:
             raise InvalidManifest(f"{shown(location)}: {explain_errors(error, Manifest)}") from None
+
+
+def names_a_file(url: str) -> bool:
+    """Say whether a URL is that of a saved schema, and not of a running server."""
+    return url.startswith(UPLOADS) or url.partition("?")[0].lower().endswith((".json", ".graphql", ".graphqls", ".gql"))
 
 
 def _as_spec(data: bytes, location: str) -> Any:

@@ -38,6 +38,8 @@ class TrackedSource:
     """If its API has `infer`, a hash of the rules, packs and ontology that it was last read with."""
     is_arazzo: bool = False
     """Whether it holds workflows, which every sync checks again, since the APIs that they call may have changed."""
+    is_live: bool = False
+    """Whether its spec is what a running server says of itself, which every sync asks for again."""
     checked_at: int = 0
     manifest: str | None = None
     url: str | None = None

@@ -10,6 +10,7 @@ from router.catalog.ids import address_of, first_names, identity_of
 from router.catalog.proposals import Moves
 from router.config.manifest import Manifest
 from router.exact import exactjson
+from router.formats import format_of
 from router.inference.api import WHOLE_API
 from router.ingest.publish.impact import successors_of
 from router.ingest.publish.inferred_changes import Additions, Entry, inferred_changes
@@ -103,7 +104,9 @@ class Comparer:
 
 
 def spec_changes(old: Spec, new: Spec) -> list[Change]:
-    return _in_order([*diff(old, new), *body_changes(old, new)])
+    if (kind := format_of(new)) is not format_of(old):
+        return [Change(level="breaking", operation=None, message="The API has another format."), *diff(old, new)]
+    return _in_order([*kind.diff(old, new), *body_changes(old, new)])
 
 
 def _in_order(changes: list[Change]) -> list[Change]:

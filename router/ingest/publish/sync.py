@@ -233,7 +233,7 @@ class SyncRun:
 
     def _unchanged(self, tracked: TrackedSource) -> Inputs | None:
         """Return a source's inputs with today's ETags, or None if anything that it was made from has changed."""
-        if tracked.api and tracked.is_arazzo:
+        if tracked.api and (tracked.is_arazzo or tracked.is_live):
             return None
         # A replaced file gives no version, so what would be inferred from it does not matter.
         if tracked.api and tracked.inferred_with and tracked.inferred_with != self._loader.inference_mark:

@@ -1,0 +1,105 @@
+"""The protocol of a format. Its default methods are those of OpenAPI, so a format overrides only what differs."""
+
+import copy
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from router.config.manifest import FailureKind, Pagination
+from router.model.changes import Change
+from router.model.personal import PersonalPath
+from router.openapi import HttpRequest, OperationSpec, Spec, build_request, describe_operation, diff
+from router.openapi.arguments import check_arguments
+from router.transport import HttpReply
+
+FORMAT_KEY = "x-router-format"
+"""The key under which a generated document names its format."""
+PARTIAL = "This result is partial: the provider could not give all of it."
+"""The note that makes a result incomplete."""
+
+Send = Callable[[HttpRequest], HttpReply]
+"""Sends one request to an API's own server, with its credential. Raises TransportError."""
+
+
+class Generated(NamedTuple):
+    """An OpenAPI document that stands for a source in another format."""
+
+    document: dict[str, Any]
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """What a reply holds inside its format's envelope."""
+
+    data: Any
+    """The result, or an error's body. The manifest's `personal` paths are applied to either."""
+    failure: FailureKind | None = None
+    """How a reply with a 2xx status failed. For a write, `unavailable` makes the outcome unknown."""
+    reason: str = ""
+    """What follows "HTTP 200 with". Like the notes, it goes into the audit record, so it quotes no value."""
+    notes: Sequence[str] = ()
+
+
+class Mark(NamedTuple):
+    """A `personal` path of a manifest."""
+
+    address: str
+    """The operation as `METHOD path`, or empty for the whole API."""
+    path: PersonalPath
+    kind: str
+    is_written: bool
+
+
+class Format:
+    """Lists an API's operations, describes them, builds their requests, reads their replies, and compares versions."""
+
+    def discover(self, send: Send, source: str) -> bytes:
+        """Ask a running server for what `generate` reads. Raises InvalidSpec, which names it as `source`."""
+        raise NotImplementedError
+
+    def generate(self, data: bytes, source: str, name: str, endpoint: str | None) -> Generated:
+        """List the operations as an OpenAPI document. `endpoint` is the URL that was asked. Raises InvalidSpec."""
+        raise NotImplementedError
+
+    def describe(self, operation: OperationSpec, *, hidden: Collection[str], path: str | None, budget: int) -> str:
+        return describe_operation(operation, hidden=hidden, path=path, budget=budget)
+
+    def build_request(
+        self, operation: OperationSpec, arguments: Mapping[str, Any], bound: Mapping[str, Any]
+    ) -> HttpRequest:
+        """Check the arguments and write them out. Raises InvalidArguments."""
+        return build_request(operation, arguments, bound=bound)
+
+    def read_reply(self, operation: OperationSpec, reply: HttpReply, data: Any, *, writes: bool) -> Reading | None:
+        """Open the envelope around a reply of any status, whose decoded body is `data`. None if it has none."""
+        return None
+
+    def pagination(self, operation: OperationSpec, arguments: Mapping[str, Any]) -> Pagination | None:
+        """Return how a call's list continues, where the format itself says so."""
+        return None
+
+    def further_marks(self, operation: OperationSpec, marks: Sequence[Mark]) -> Iterable[Mark]:
+        """Yield the other paths by which this operation's reply can hold what its API's manifest marks."""
+        return ()
+
+    def diff(self, old: Spec, new: Spec) -> list[Change]:
+        return diff(old, new)
+
+
+def named_arguments(
+    operation: OperationSpec, arguments: Mapping[str, Any], bound: Mapping[str, Any]
+) -> tuple[dict[str, Any], HttpRequest]:
+    """Check the arguments of an operation whose generated parameters all travel in an envelope.
+
+    Returns their values by name, and a request with the headers and query that the manifest binds besides.
+    """
+    if "body" in arguments and (own := operation.argument_for("query.body")) and own not in arguments:
+        arguments = {own if name == "body" else name: value for name, value in arguments.items()}
+    checked = check_arguments(operation, arguments, bound, ())
+    given = checked.by_argument
+    values = {one.name: given[one.argument] for one in operation.parameters if one.argument in given}
+    bare = copy.copy(operation)
+    bare.parameters = ()
+    others = {f"{location}.{name}": value for location, name, value in checked.undeclared}
+    return values, build_request(bare, {}, bound=others)
