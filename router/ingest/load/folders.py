@@ -92,8 +92,9 @@ def _absolute(value: Any, folder: Path) -> Any:
     return value
 
 
-_SUFFIXES = (".json", ".yaml", ".yml")
-_GENERIC_STEMS = ("openapi", "swagger", "spec", "api", "index", "api-docs")
+GRAPHQL_SUFFIXES = (".graphql", ".graphqls", ".gql")
+_SUFFIXES = (".json", ".yaml", ".yml", *GRAPHQL_SUFFIXES)
+_GENERIC_STEMS = ("openapi", "swagger", "spec", "api", "index", "api-docs", "graphql")
 _SPEC_KEY = re.compile(rb"""^(?:openapi|swagger):|\A\s*{\s*"(?:openapi|swagger)"\s*:""", re.MULTILINE)
 _LOOSE_KEY = re.compile(r"""\b(name|spec)["']?\s*:\s*["']?([^\s"',#]+)""")
 _MAX_MANIFEST_BYTES = 2_000_000

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -13,10 +14,19 @@ from pydantic import ValidationError
 from router.config.access import AccessConfig, is_url
 from router.config.manifest import Manifest, ManifestDefaults
 from router.exact import exactjson
+from router.exact.text import decode_text
 from router.formats import FORMAT_KEY, format_named
 from router.inference import without_inferred_entries
 from router.ingest.load.callees import Callees, KnownApis
-from router.ingest.load.folders import FolderDefaults, is_arazzo, is_manifest, name_for, name_in, unclaimed
+from router.ingest.load.folders import (
+    GRAPHQL_SUFFIXES,
+    FolderDefaults,
+    is_arazzo,
+    is_manifest,
+    name_for,
+    name_in,
+    unclaimed,
+)
 from router.ingest.load.reader import UPLOADS, SourceReader, locate, shown
 from router.model.errors import InvalidManifest, InvalidSpec
 from router.model.strict import explain_errors
@@ -24,6 +34,8 @@ from router.openapi import apply_overlay, bundle, is_spec, parse_document
 from router.openapi.document import with_plain_flags, with_text_versions
 from router.transport import origin_of
 
+_ROOT_TYPE = re.compile(r"\btype\s+(Query|Mutation)\b|\bschema\s*[{@]")
+_INTROSPECTION = re.compile(rb'(\xef\xbb\xbf)?\s*{\s*("data"\s*:\s*{\s*)?"__schema"')
 _NOT_FOR_WORKFLOWS = (
     *AccessConfig.model_fields,
     *("server", "origin", "pagination", "idempotency_header", "failures", "pool", "cost_per_request", "infer"),
@@ -63,6 +75,9 @@ class SourceParser:
     def load(self, location: str, name: str | None = None, *, infer: bool = False) -> Source:
         """Parse one spec or manifest. `infer` holds unless a manifest says otherwise. Raises InvalidSpec."""
         source = self._load(location, name, name_for(location), infer=infer)
+        if source is None and location.lower().endswith(GRAPHQL_SUFFIXES):
+            hint = "Name the server's schema, and not a file of queries or one part of the schema."
+            raise InvalidSpec(f"{shown(location)} defines no query or mutation field.", hint=hint)
         if source is None:
             raise InvalidSpec(
                 f"{shown(location)}, line 1: this is not a spec, since it has no `openapi` or `swagger` key, "
@@ -105,9 +120,15 @@ class SourceParser:
 
     def _load(self, location: str, name: str | None, default_name: str, *, infer: bool) -> Source | None:
         asked = {"infer": True} if infer else {}
-        data = self._reader.read(location)
-        document = parse_document(data, shown(location))
-        if is_spec(document) or is_arazzo(document):
+        data = b"" if _is_graphql_endpoint(location) else self._reader.read(location)
+        document = None
+        if _is_graphql(location, data):
+            manifest = self._manifest(
+                {"name": name or default_name, "spec": location, "format": "graphql", **asked}, location
+            )
+        elif location.lower().endswith(GRAPHQL_SUFFIXES):
+            return None
+        elif is_spec(document := parse_document(data, shown(location))) or is_arazzo(document):
             manifest = self._manifest({"name": name or default_name, "spec": location, **asked}, location)
         elif is_manifest(document, location):
             written = parse_document(data, shown(location), strict=True)
@@ -123,7 +144,9 @@ class SourceParser:
         spec_location, data, parts = location, b"", []
         if document is None:
             spec_location = self._resolve(manifest.spec, location)
-            data = self._reader.read(spec_location)
+            data = b"" if _is_graphql_endpoint(spec_location) else self._reader.read(spec_location)
+            if _is_graphql(spec_location, data) or spec_location.lower().endswith(GRAPHQL_SUFFIXES):
+                return self._generated(manifest, "graphql", location, inherited)
             document = _as_spec(data, spec_location)
         if is_arazzo(document):
             return self._with_workflows(manifest, location, spec_location, data, inherited)
@@ -216,7 +239,20 @@ class SourceParser:
 
 def names_a_file(url: str) -> bool:
     """Say whether a URL is that of a saved schema, and not of a running server."""
-    return url.startswith(UPLOADS) or url.partition("?")[0].lower().endswith((".json", ".graphql", ".graphqls", ".gql"))
+    return url.startswith(UPLOADS) or url.partition("?")[0].lower().endswith((".json", *GRAPHQL_SUFFIXES))
+
+
+def _is_graphql_endpoint(location: str) -> bool:
+    return (
+        is_url(location) and not names_a_file(location) and location.partition("?")[0].rstrip("/").endswith("/graphql")
+    )
+
+
+def _is_graphql(location: str, data: bytes) -> bool:
+    """Say whether a source is an endpoint, a saved introspection, or a schema with a root type."""
+    if location.partition("?")[0].lower().endswith(GRAPHQL_SUFFIXES):
+        return bool(_ROOT_TYPE.search(decode_text(data, "ignore")))
+    return _is_graphql_endpoint(location) or bool(_INTROSPECTION.match(data))
 
 
 def _as_spec(data: bytes, location: str) -> Any:
