@@ -7,6 +7,7 @@ from typing import Any
 
 from router.catalog import ids
 from router.config.manifest import Manifest
+from router.formats import OPENAPI, format_of
 from router.inference.fields import Field
 from router.inference.pack_files import Pack
 from router.model.vocabulary import Vocabulary
@@ -84,6 +85,16 @@ class Api:
     def body(self, operation: OperationSpec) -> Field:
         """Return the root of an operation's request body, whose paths begin with `body`."""
         return self._root(operation.body and operation.body.written_schema, "body")
+
+    def payload(self, operation: OperationSpec) -> Field | None:
+        """Return the root of what a write sends: its body, or in another format all its arguments."""
+        if format_of(operation) is OPENAPI:
+            return self.body(operation) if operation.body else None
+        named = {one.name: one for one in operation.parameters if one.argument == one.name}
+        arguments = {
+            name: {"allOf": [one.written_schema], "description": one.description} for name, one in named.items()
+        }
+        return self._root({"type": "object", "properties": arguments}, "")
 
     def value(self, address: str, key: str) -> Any:
         """Return what the manifest says so far under a key, for this operation or else for the whole API."""

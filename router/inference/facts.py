@@ -96,7 +96,7 @@ def facts(api: Api) -> Iterator[Inferred]:
         for address, operation in api.operations.items()
         if not api.reads(address) and not _moves_nothing(operation)
     }
-    holders = {address: _holders(api.body(write), write) for address, write in writes.items() if write.body}
+    holders = {address: _holders(root, write) for address, write in writes.items() if (root := api.payload(write))}
     amounts = {
         address: amount
         for address, operation in writes.items()
@@ -266,4 +266,4 @@ def _expression(parts: Sequence[Field]) -> str:
     if len(parts) == 1:
         return parts[0].path
     shared = next(step.path for step in parts[0].ancestors if all(step in part.ancestors for part in parts))
-    return f"{shared}.[{', '.join(part.path.removeprefix(shared + '.') for part in parts)}]"
+    return f"{shared}.[{', '.join(part.path.removeprefix(shared + '.') for part in parts)}]".removeprefix(".")

@@ -29,8 +29,8 @@ _RULES: list[Callable[[Api], Iterable[Inferred]]] = [
     infer_provides,
 ]
 """Each rule sees what those before it found, and the first to give an entry wins."""
-_ONLY_FOR_OPENAPI = (infer_from_packs, infer_effects, infer_pagination)
-"""Another format says itself what reads and how lists continue."""
+_ONLY_FOR_OPENAPI = (infer_from_packs, infer_requests, infer_effects, infer_pagination)
+"""Another format says itself what reads and how lists continue, and its arguments are no part of a URL."""
 
 
 class Checker(Protocol):

@@ -33,7 +33,7 @@ _CUSTOM: dict[str, _Node] = {
 """A schema does not say what its own scalars hold. These names are customary, and any other takes any value."""
 _SELECTOR = {
     "description": "The fields to return, as a GraphQL selection such as `id owner { name }`, or as a list of paths.",
-    "schema": {"type": ["string", "array"], "items": {"type": "string"}},
+    "schema": {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]},
 }
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|_+")
 

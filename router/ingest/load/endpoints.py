@@ -12,6 +12,7 @@ from router.credentials.auth_config import auth_config_for, exposures
 from router.formats import Send
 from router.model.errors import CredentialUnavailable, InvalidManifest
 from router.openapi import HttpRequest, Spec
+from router.openapi.inputs import PROTECTED_HEADERS, TOKEN
 from router.openapi.limits import MAX_DOCUMENT_BYTES
 from router.transport import HttpReply, Transport, origin_of
 
@@ -61,11 +62,18 @@ class Endpoints:
         if auth.caller_references or auth.exchanges_token:
             raise CredentialUnavailable("its credential depends on the caller, and onboarding has no caller")
         plan = self._credentials.plan_without_caller(manifest.name, auth)
+        fixed = [
+            (name.removeprefix("header."), value)
+            for name, value in config.bind.items()
+            if name.startswith("header.") and isinstance(value, str) and "{" not in value
+        ]
+        if not all(TOKEN.fullmatch(name) and name.lower() not in PROTECTED_HEADERS for name, _ in fixed):
+            raise ValueError("`bind` names a header that it may not set")
         deadline = time.monotonic() + self._settings.ingest.timeout_s
 
         def send(request: HttpRequest) -> HttpReply:
             query = "&".join(filter(None, [fixed_query, request.query]))
-            request = replace(request, path="", query=query, headers=(*request.headers, *login))
+            request = replace(request, path="", query=query, headers=(*request.headers, *fixed, *login))
             signed = plan.authenticate(request, timeout_s=deadline - time.monotonic())
             reply = self._transport.send(
                 request.method,
