@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from router.cli.changes import echo_changes
 from router.cli.common import Actor, At, Json, open_router, text_or_file
 from router.cli.notes import echo_enriched
 from router.cli.output import echo, echo_error, echo_json, echo_list, echo_table, echo_value, progress_line
-from router.cli.review import echo_changes, echo_publication
-from router.model.changes import LEVELS
+from router.cli.review import echo_publication
 from router.model.errors import InvalidArguments, RouterError
 from router.model.results import OnboardReport
 
@@ -52,8 +52,6 @@ def diff(
         echo_json(difference)
     else:
         echo_changes(difference.changes, difference.impact)
-        counts = (f"{sum(change.level == level for change in difference.changes)} {level}" for level in LEVELS)
-        echo(f"{', '.join(counts)}." if difference.changes else "No changes.")
     if difference.level == "breaking":
         raise typer.Exit(1)
 

@@ -4,15 +4,16 @@ import signal
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from router.cli.changes import echo_changes
 from router.cli.common import Actor, Json, Reason, open_router, parse_pairs
 from router.cli.output import echo, echo_json, echo_list, progress_line
-from router.model.changes import Change, Impact, Item, Proposal, ProposalState, Submission, SyncReport, inferred_groups
+from router.model.changes import Item, Proposal, ProposalState, Submission, SyncReport
 from router.model.governance import Approval
 
 app = typer.Typer(help="Decide changes to the catalog, roll back, and retire.", no_args_is_help=True)
@@ -165,26 +166,6 @@ def echo_items(items: Iterable[Item]) -> None:
         versions = f" ({item.before or 'none'} → {item.after})" if item.after else ""
         echo(f"{item.name}{versions}: {item.level}")
         echo_changes(item.changes, item.impact, indent="  ")
-
-
-def echo_changes(changes: Sequence[Change], impact: Impact | None, *, indent: str = "") -> None:
-    for change in changes:
-        if not change.inferred:
-            _echo_change(change, indent)
-    for group, inferred in inferred_groups(changes).items():
-        echo(f"{indent}Inferred {group} ({len(inferred)}):")
-        for change in inferred:
-            _echo_change(change, f"{indent}  ")
-    for broken in impact.broken if impact else ():
-        echo(f"{indent}breaks   {broken}")
-    for operation, agents in impact.agents.items() if impact else ():
-        echo(f"{indent}touches  {operation}: {', '.join(agents)}")
-
-
-def _echo_change(change: Change, indent: str) -> None:
-    where = f"{change.operation}: " if change.operation else ""
-    text = f"{where}{change.message}\n{change.evidence}" if change.evidence else f"{where}{change.message}"
-    echo(f"{indent}{change.level:<9}{text}".replace("\n", f"\n{indent}{' ' * 9}"))
 
 
 def sync(

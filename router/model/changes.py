@@ -1,6 +1,6 @@
 """What diffs, proposals and syncs return."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
@@ -33,6 +33,52 @@ class Change:
     """For an inferred manifest entry, its group, such as `mappings`."""
     evidence: str | None = None
     """For an inferred entry, what in the spec it rests on."""
+    shared: str | None = field(default=None, compare=False)
+    """For a change that other operations may have too, the words that all of them have, naming any shared schema."""
+
+
+@dataclass(frozen=True)
+class ChangeGroup:
+    """One change, with each place where it shows."""
+
+    places: tuple[Change, ...]
+
+    @property
+    def level(self) -> Level:
+        return self.places[0].level
+
+    @property
+    def message(self) -> str:
+        first = self.places[0]
+        return first.shared if first.shared and len(self.places) > 1 else first.message
+
+    @property
+    def operations(self) -> list[str]:
+        return list(dict.fromkeys(change.operation for change in self.places if change.operation))
+
+
+def change_groups(changes: Iterable[Change]) -> list[ChangeGroup]:
+    """Group the changes that were not inferred, so that one to a shared schema or parameter is read once."""
+    groups: dict[Hashable, list[Change]] = {}
+    for change in changes:
+        if not change.inferred:
+            groups.setdefault((change.level, change.shared) if change.shared else change, []).append(change)
+    return [ChangeGroup(tuple(places)) for places in groups.values()]
+
+
+def summary_of(changes: Sequence[Change]) -> str:
+    """Count the changes by level, a shared one once, and the operations that they break."""
+    if not changes:
+        return "No changes."
+    levels = [group.level for group in change_groups(changes)]
+    levels += [change.level for inferred in inferred_groups(changes).values() for change in inferred]
+    counts = ", ".join(f"{levels.count(level):,} {level}" for level in LEVELS)
+    broken = {change.operation for change in changes if change.level == "breaking"}
+    if None in broken:
+        return f"{counts}. A breaking change concerns the whole API."
+    if not broken:
+        return f"{counts}."
+    return f"{counts}. The breaking changes are in {len(broken):,} operation{'s' if len(broken) > 1 else ''}."
 
 
 def inferred_groups(changes: Iterable[Change]) -> dict[str, list[Change]]:

@@ -149,6 +149,30 @@ def test_a_proposal_names_the_agents_that_called_what_changes(bank, cli):
     assert bank.router.review.show(retiring).items[0].impact.agents == expected | {"POST /payments": ("payer",)}
 
 
+def test_a_printed_diff_leads_with_who_is_hurt_and_gives_a_shared_change_once(bank, cli):
+    def version(amount, **more):
+        replies = {"200": content(record(money={"$ref": "#/components/schemas/Money"}))}
+        paths = {f"/{name}": {"get": operation(name, responses=replies)} for name in "abc"}
+        paths["/d"] = {"get": operation("d", **more)}
+        return spec(paths, components={"schemas": {"Money": record(amount={"type": amount})}})
+
+    bank.add("shop", version("string"))
+    bank.toolbox("teller").call_api("shop/a", {})
+    bank.toolbox("reader").call_api("shop/d", {})
+
+    status, out, _ = cli("diff", "shop", bank.write("new.json", version("number", deprecated=True)))
+
+    assert status == 1
+    assert out.splitlines()[:-1] == [
+        "1 breaking, 1 review, 0 safe. The breaking changes are in 3 operations.",
+        "hurts    The agent teller.",
+        "touches  GET /a: teller",
+        "touches  GET /d: reader",
+        "breaking GET /a and 2 more: `Money.amount` changed type from string to number.",
+        "review   GET /d: The operation is now deprecated.",
+    ]
+
+
 @pytest.mark.parametrize("mapped", [True, False])
 def test_a_manifest_entry_follows_a_renamed_path_parameter(bank, mapped):
     def source(name, mapped):

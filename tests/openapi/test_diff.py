@@ -189,7 +189,7 @@ def test_the_same_api_in_both_dialects_shows_nothing():
         (("paths", "/files", "post", "requestBody", "content", "application/json"), FORM, "review", "the one used"),
         ((*OPERATION, "responses", "200"), GONE, "breaking", "status 200"),
         ((*OPERATION, "responses", "200", "content"), GONE, "breaking", "`reply`"),
-        ((*OPERATION, "responses", "200", "headers"), GONE, "review", "etag"),
+        ((*OPERATION, "responses", "200", "headers"), GONE, "breaking", "etag"),
         ((*OPERATION, "responses", "202"), {}, "review", "status 202"),
         ((*OPERATION, "responses", "500"), {}, "safe", "status 500"),
         ((*OPERATION, "responses", "404", "content", "application/json", "schema"), INTEGER, "review", "`error 404`"),

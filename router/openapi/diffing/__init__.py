@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from router.model.changes import LEVELS, Change
 from router.openapi.diffing.access import AccessInUse, api_access, operation_access
 from router.openapi.diffing.comparison import SpecComparison
-from router.openapi.diffing.findings import Finding, match_operations
+from router.openapi.diffing.findings import AnyFinding, Finding, SharedFinding, match_operations
 from router.openapi.diffing.operations import compare_operations
 from router.openapi.lenient import Node
 from router.openapi.operation import OperationSpec
@@ -24,14 +24,19 @@ _KNOWN = frozenset(
 def diff(old: Spec, new: Spec) -> list[Change]:
     """List the changes, breaking ones first. Within a level, those to the whole API precede the operations'."""
     changes = (
-        Change(level=level, operation=f"{operation.method} {operation.path}" if operation else None, message=message)
+        Change(
+            level=finding[0],
+            operation=f"{operation.method} {operation.path}" if operation else None,
+            message=finding[1],
+            shared=finding.shared if isinstance(finding, SharedFinding) else None,
+        )
         for operation, findings in _findings(old, new)
-        for level, message in findings
+        for finding in findings
     )
     return sorted(dict.fromkeys(changes), key=lambda change: LEVELS.index(change.level))
 
 
-def _findings(old: Spec, new: Spec) -> Iterator[tuple[OperationSpec | None, list[Finding]]]:
+def _findings(old: Spec, new: Spec) -> Iterator[tuple[OperationSpec | None, list[AnyFinding]]]:
     specs = SpecComparison(old.context, new.context)
     before = old.operations()
     used = AccessInUse(old.context, before)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from router.openapi.context import Security, SpecContext
 from router.openapi.diffing.comparison import SpecComparison
+from router.openapi.diffing.equivalence import literal
 from router.openapi.diffing.findings import Finding, listed, plain
-from router.openapi.diffing.views import literal
 from router.openapi.lenient import Node, as_list, as_mapping, as_text
 from router.openapi.operation import OperationSpec
 from router.openapi.values import SecurityScheme

@@ -8,9 +8,10 @@ from typing import Any
 
 from router.model.changes import LEVELS
 from router.openapi.context import SpecContext
-from router.openapi.diffing.findings import Finding, place, plain
+from router.openapi.diffing.equivalence import Equivalence, is_ignored
+from router.openapi.diffing.findings import AnyFinding, Finding, SharedFinding, place, plain
 from router.openapi.diffing.schemas import UNCHANGED, SchemaComparer, SchemaPair
-from router.openapi.diffing.views import Equivalence, SchemaViews, is_ignored
+from router.openapi.diffing.views import SchemaViews
 from router.openapi.lenient import Node, as_text
 
 _PER_ROOT = {"breaking": 100, "review": 20, "safe": 20}
@@ -28,15 +29,20 @@ _FEW_STEPS = 40
 """Where every schema leads to every other, each walk takes all its steps; after so many, they are cut short."""
 
 
+_Found = tuple[SchemaPair, str, str, Finding]
+"""A pair of schemas, the path to it, the step from it to the field that changed if one did, and the change."""
+
+
 class ChangeLister:
     """Lists schema changes by place. What it leaves out is summed up at its worst level, so nothing looks safer."""
 
-    def __init__(self) -> None:
-        self._walks: dict[SchemaPair, tuple[list[tuple[SchemaPair, str, Finding]], int]] = {}
+    def __init__(self, old: SchemaViews, new: SchemaViews) -> None:
+        self._old, self._new = old, new
+        self._walks: dict[SchemaPair, tuple[list[_Found], int]] = {}
         self._listed: Counter[tuple[SchemaPair, str]] = Counter()
         self._steps = 0
 
-    def under(self, root: SchemaPair, name: str, suffix: str = "") -> Iterator[Finding]:
+    def under(self, root: SchemaPair, name: str, suffix: str = "") -> Iterator[AnyFinding]:
         if root.worst == UNCHANGED:
             return
         if root not in self._walks:
@@ -44,19 +50,32 @@ class ChangeLister:
             self._walks[root] = found, left_out
             self._steps += steps
         found, left_out = self._walks[root]
-        for pair, path, (level, text) in found:
+        for pair, path, step, (level, text) in found:
             self._listed[pair, level] += 1
             if self._listed[pair, level] <= _PER_SCHEMA[level]:
-                yield level, f"{place(name + path)} {text}{suffix}."
+                message, home = f"{place(name + path + step)} {text}{suffix}.", self._home(pair, step)
+                yield SharedFinding(level, message, f"{home} {text}." if home else message)
             else:
                 left_out = min(left_out, LEVELS.index(level))
         if left_out != UNCHANGED:
             yield LEVELS[left_out], f"{place(name)} has further changes that are not listed{suffix}."
 
+    def _home(self, pair: SchemaPair, step: str) -> str | None:
+        """Name the place in a named schema where a change is written. A field may be written in an inherited part."""
+        if step:
+            name = step.removeprefix(".")
+            is_gone = name in pair.old.properties and name not in pair.new.properties
+            home = self._old.home(pair.old, name) if is_gone else self._new.home(pair.new, name)
+            return home and place(home + step)
+        was, now = self._old.home(pair.old), self._new.home(pair.new)
+        if was and now:
+            return place(now) if was == now else f"{place(now)} (was {place(was)})"
+        return None
 
-def _walk(root: SchemaPair, steps: int) -> tuple[list[tuple[SchemaPair, str, Finding]], int, int]:
+
+def _walk(root: SchemaPair, steps: int) -> tuple[list[_Found], int, int]:
     """Collect findings, worst and shallowest first. Also return the worst level left out, and the steps taken."""
-    found: dict[tuple[str, Finding], SchemaPair] = {}
+    found: dict[tuple[str, Finding], _Found] = {}
     counts: Counter[str] = Counter()
     visits: Counter[SchemaPair] = Counter()
     seen: set[tuple[SchemaPair, str]] = set()
@@ -76,7 +95,7 @@ def _walk(root: SchemaPair, steps: int) -> tuple[list[tuple[SchemaPair, str, Fin
             if counts[finding[0]] >= _PER_ROOT[finding[0]]:
                 left_out = min(left_out, LEVELS.index(finding[0]))
             elif (path + step, finding) not in found:
-                found[path + step, finding] = pair
+                found[path + step, finding] = pair, path, step, finding
                 counts[finding[0]] += 1
         for step, child in pair.children:
             if child.worst != UNCHANGED and child not in trail:
@@ -84,7 +103,7 @@ def _walk(root: SchemaPair, steps: int) -> tuple[list[tuple[SchemaPair, str, Fin
                     queue, (child.worst, len(trail) + child.distance, -next(order), path + step, (*trail, child))
                 )
     worst = min(left_out, queue[0][0]) if queue else left_out
-    return [(pair, path, finding) for (path, finding), pair in found.items()], worst, len(seen)
+    return list(found.values()), worst, len(seen)
 
 
 class SpecComparison:
@@ -95,14 +114,14 @@ class SpecComparison:
         self.old_views, self.new_views = SchemaViews(old.resolver), SchemaViews(new.resolver)
         self.equivalence = Equivalence(old.resolver, new.resolver)
         self._pairs = SchemaComparer(self.old_views, self.new_views, self.equivalence)
-        self._lister = ChangeLister()
+        self._lister = ChangeLister(self.old_views, self.new_views)
 
     def mappings(self, old: Any, new: Any) -> tuple[Node, Node]:
         """Resolve a node of each document. A broken reference stays as written, so that a change to it shows."""
         was, now = self.old.resolver.mapping(old), self.new.resolver.mapping(new)
         return was or (old if _is_broken(self.old, old) else {}), now or (new if _is_broken(self.new, new) else {})
 
-    def schemas(self, old: Any, new: Any, name: str, *, request: bool, suffix: str = "") -> Iterator[Finding]:
+    def schemas(self, old: Any, new: Any, name: str, *, request: bool, suffix: str = "") -> Iterator[AnyFinding]:
         return self._lister.under(self._pairs.of(old, new, request), name, suffix)
 
     def text_differs(self, old: Any, new: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from router.model.changes import LEVELS, Level
 from router.openapi.lenient import shorten
@@ -10,7 +10,27 @@ from router.openapi.operation import OperationSpec
 
 Finding = tuple[Level, str]
 
+
+class SharedFinding(NamedTuple):
+    """A finding that other operations may have too."""
+
+    level: Level
+    message: str
+    shared: str
+    """The same change, in words that do not depend on the operation."""
+
+
+AnyFinding = Finding | SharedFinding
+
 _LISTED = 8
+
+
+def as_shared(finding: AnyFinding) -> SharedFinding:
+    return finding if isinstance(finding, SharedFinding) else SharedFinding(*finding, shared=finding[1])
+
+
+def capped(findings: Iterable[AnyFinding], ceiling: Level) -> list[SharedFinding]:
+    return [finding._replace(level=at_most(finding.level, ceiling)) for finding in map(as_shared, findings)]
 
 
 def narrowed(request: bool) -> Level:

@@ -10,9 +10,17 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from router.model.changes import LEVELS
+from router.openapi.diffing.equivalence import Equivalence, literal
 from router.openapi.diffing.findings import Finding, listed, match, narrowed, plain, widened
-from router.openapi.diffing.views import Bound, Equivalence, SchemaView, SchemaViews, literal, negated
-from router.openapi.lenient import as_number
+from router.openapi.diffing.keywords import (
+    are_unrelated,
+    compare_annotations,
+    compare_constraints,
+    compare_presence,
+    compare_types,
+)
+from router.openapi.diffing.overlap import may_overlap
+from router.openapi.diffing.views import SchemaView, SchemaViews
 
 UNCHANGED = len(LEVELS)
 
@@ -135,7 +143,7 @@ class SchemaComparer:
         )
         if any(option.groups for option in (*was, *now)):
             return pair.note([("breaking", "has alternatives that were rearranged")])
-        return self._alternatives(pair, was, now)
+        return self._alternatives(pair, was, now, exclusive=bool(new.groups) and new.groups[0][0] == "oneOf")
 
     def _groups(self, pair: SchemaPair) -> None:
         old, new = _groups(pair.old, self._old), _groups(pair.new, self._new)
@@ -146,13 +154,13 @@ class SchemaComparer:
             if was and now:
                 if was.kind != now.kind:
                     pair.note([("review", f"changed from {was.kind} to {now.kind}")])
-                self._alternatives(pair, was.options, now.options)
+                self._alternatives(pair, was.options, now.options, exclusive=now.kind == "oneOf")
             elif now:
                 pair.note([("breaking" if pair.request else "review", "must now fit one of several alternatives")])
             else:
                 pair.note([("review" if pair.request else "breaking", "lost its alternatives")])
 
-    def _alternatives(self, pair: SchemaPair, old: list[SchemaView], new: list[SchemaView]) -> None:
+    def _alternatives(self, pair: SchemaPair, old: list[SchemaView], new: list[SchemaView], *, exclusive: bool) -> None:
         prints = {
             view: views.fingerprint(view) for side, views in ((old, self._old), (new, self._new)) for view in side
         }
@@ -164,7 +172,13 @@ class SchemaComparer:
             lambda view: (view.types, frozenset(view.required)),
             lambda view: view.types,
         )
-        for was, now in match(old, new, marks):
+        matched = match(old, new, marks)
+        # With a discriminator, the provider chooses the alternative by its tag.
+        if exclusive and pair.request and "discriminator" not in pair.new.others:
+            changed = [(was, now) for was, now in matched if now and (was is None or prints[was] != prints[now])]
+            if any(self._newly_overlaps(was, now, matched) for was, now in changed):
+                pair.note([("review", "may now fit two alternatives at once, which oneOf refuses")])
+        for was, now in matched:
             if was and now:
                 self._descend(pair, "", was, now)
             elif now:
@@ -174,6 +188,25 @@ class SchemaComparer:
                 level = "review" if was.properties and not pair.request else narrowed(pair.request)
                 pair.note([(level, f"lost an alternative{_label(was)}")])
 
+    def _newly_overlaps(
+        self, was: SchemaView | None, now: SchemaView, matched: list[tuple[SchemaView | None, SchemaView | None]]
+    ) -> bool:
+        """Tell whether a new or changed alternative may take in values that were sent under another one."""
+        others = [(before, after) for before, after in matched if before and after and (before, after) != (was, now)]
+        return any(
+            may_overlap(self._new, now, after)
+            and (was is None or not may_overlap(self._old, was, before) or self._is_looser(was, now))
+            for before, after in others
+        )
+
+    def _is_looser(self, was: SchemaView, now: SchemaView) -> bool:
+        """Tell whether a schema, or one of its own fields, accepts something that it refused."""
+        fields = (
+            (self._old.of(was.properties[name]), self._new.of(now.properties[name]))
+            for name in was.properties.keys() & now.properties.keys()
+        )
+        return any(_accepts_more(old, new) for old, new in ((was, now), *fields))
+
     def _subtypes(self, pair: SchemaPair) -> None:
         old, new = pair.old.subtypes, pair.new.subtypes
         if lost := sorted(old.keys() - new.keys()):
@@ -182,6 +215,11 @@ class SchemaComparer:
             pair.note([(widened(pair.request), f"has the new subtypes {listed(gained)}")])
         for tag in sorted(old.keys() & new.keys()):
             self._descend(pair, "", self._old.of([old[tag]]), self._new.of([new[tag]]))
+
+
+def _accepts_more(old: SchemaView, new: SchemaView) -> bool:
+    findings = (*compare_types(old, new, request=True), *compare_constraints(old, new, request=True))
+    return bool(old.required - new.required) or any(level == "safe" for level, _ in findings)
 
 
 def _spread(fresh: list[SchemaPair]) -> None:
@@ -232,115 +270,3 @@ def _under(choice: SchemaView, option: SchemaView) -> SchemaView:
 def _label(view: SchemaView) -> str:
     name = view.name or " or ".join(sorted(view.choices or view.types or ()))
     return f", {plain(name)}" if name else ""
-
-
-_WIDER_FORMATS = {("int32", "int64"), ("float", "double"), ("uri", "uri-reference")}
-
-
-def are_unrelated(old: SchemaView, new: SchemaView) -> bool:
-    """Whether no value fits both, so that nothing more is worth saying."""
-    return bool(old.types and new.types and old.types.isdisjoint(new.types))
-
-
-def compare_types(old: SchemaView, new: SchemaView, request: bool) -> Iterator[Finding]:
-    if old.types != new.types:
-        wider = new.types is None or (old.types is not None and old.types < new.types)
-        narrower = old.types is None or (new.types is not None and new.types < old.types)
-        level = widened(request) if wider else narrowed(request) if narrower else "breaking"
-        yield level, f"changed type from {_type_name(old)} to {_type_name(new)}"
-    if old.nullable != new.nullable and (old.types is None) == (new.types is None):
-        yield (widened(request), "may now be null") if new.nullable else (narrowed(request), "may no longer be null")
-
-
-def compare_constraints(old: SchemaView, new: SchemaView, request: bool) -> Iterator[Finding]:
-    yield from _choices(old.choices, new.choices, request)
-    for key in sorted(old.bounds.keys() | new.bounds.keys()):
-        was, now = old.bounds.get(key), new.bounds.get(key)
-        if was != now:
-            tighter = was is None or (now is not None and now > was)
-            level = narrowed(request) if tighter else widened(request)
-            yield level, f"changed its {key} from {_bound(key, was)} to {_bound(key, now)}"
-    for key in sorted(old.rules.keys() | new.rules.keys()):
-        yield from _rule(key, old.rules.get(key, set()), new.rules.get(key, set()), request)
-    if "uniqueItems" in new.flags - old.flags:
-        yield narrowed(request), "may no longer repeat an item"
-    if "uniqueItems" in old.flags - new.flags:
-        yield widened(request), "may now repeat an item"
-    if new.closed and not old.closed:
-        yield narrowed(request), "no longer allows fields that are not listed"
-    if old.closed and not new.closed:
-        # A new field in a reply breaks no reader, but these are fields that nobody has described.
-        yield "safe" if request else "review", "now allows fields that are not listed"
-
-
-def compare_annotations(old: SchemaView, new: SchemaView) -> Iterator[Finding]:
-    for key in sorted(old.texts.keys() | new.texts.keys()):
-        was, now = old.texts.get(key, []), new.texts.get(key, [])
-        # Dropping an inner text that an outer one had replaced changes nothing that is read.
-        if set(now) - set(was) or was[0] not in now:
-            yield "review", f"has a changed {key}"
-    if "deprecated" in new.flags - old.flags:
-        yield "review", "is now deprecated"
-    if "deprecated" in old.flags - new.flags:
-        yield "safe", "is no longer deprecated"
-
-
-def compare_presence(was: bool | None, now: bool | None, request: bool) -> Iterator[Finding]:
-    """Compare a field, parameter or body. Each side says whether it is required, or is None if it is absent."""
-    if was == now:
-        return
-    if now is None:
-        yield "breaking", "was removed"
-    elif was is None:
-        yield ("breaking", "was added and is required") if now and request else ("safe", "was added")
-    else:
-        yield (narrowed(request), "is now required") if now else (widened(request), "is no longer required")
-
-
-def _choices(old: frozenset[str] | None, new: frozenset[str] | None, request: bool) -> Iterator[Finding]:
-    if old is not None and new is not None:
-        if old - new:
-            yield narrowed(request), f"can no longer be {listed(sorted(old - new))}"
-        if new - old:
-            yield widened(request), f"can now be {listed(sorted(new - old))}"
-    elif new is not None:
-        yield narrowed(request), f"is now limited to {listed(sorted(new))}"
-    elif old is not None:
-        yield widened(request), "is no longer limited to listed values"
-
-
-def _rule(key: str, old: set[str], new: set[str], request: bool) -> Iterator[Finding]:
-    if old == new:
-        return
-    message = f"changed its {key} from {listed(sorted(old))} to {listed(sorted(new))}"
-    if _implies(key, new, old):
-        yield narrowed(request), message
-    elif _implies(key, old, new):
-        yield widened(request), message
-    else:
-        # Whether one pattern covers another cannot be told here.
-        yield "review" if key == "pattern" else "breaking", message
-
-
-def _implies(key: str, tight: set[str], loose: set[str]) -> bool:
-    return all(any(_covers(key, wide, narrow) for narrow in tight) for wide in loose)
-
-
-def _covers(key: str, wide: str, narrow: str) -> bool:
-    if key == "multipleOf" and (step := as_number(wide)) and (multiple := as_number(narrow)):
-        (a, b), (c, d) = multiple.as_integer_ratio(), step.as_integer_ratio()
-        return (a * d) % (b * c) == 0
-    return wide == narrow or (key == "format" and (narrow, wide) in _WIDER_FORMATS)
-
-
-def _type_name(view: SchemaView) -> str:
-    if view.types is None:
-        return "any"
-    names = view.types - {"integer"} if "number" in view.types else view.types
-    return " or ".join(sorted(names)) or ("null" if view.nullable else "nothing")
-
-
-def _bound(key: str, bound: Bound | None) -> str:
-    if bound is None:
-        return "none"
-    return f"{negated(bound[0]) if key.startswith('max') else bound[0]}{' (exclusive)' if bound[1] else ''}"

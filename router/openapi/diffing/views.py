@@ -3,99 +3,18 @@
 A `Shape` lets the outermost of two parts win, which would hide a change to the other. Here all parts count.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from router.exact import exactjson
+from router.openapi.diffing.equivalence import is_ignored, literal
 from router.openapi.json_schema import typed_choice
 from router.openapi.lenient import Node, as_flag, as_list, as_mapping, as_number, as_text
-from router.openapi.refs import NAME_MAPS, UNRESOLVED, Resolver, name_of, ref_of
+from router.openapi.refs import BUNDLED, UNRESOLVED, Resolver, name_of, ref_of
 from router.openapi.shapes import is_nullable, types_of
-
-_EXAMPLES = frozenset({"example", "examples", "$comment"})
-_LITERALS = frozenset({"default", "const"})
-_UNORDERED = frozenset({"required", "enum", "type", "tags"})
-_NAME_MAPS = NAME_MAPS | {"dependentRequired", "dependencies", "mapping", "scopes"}
-
-
-def is_ignored(key: str) -> bool:
-    return key in _EXAMPLES or key[:2] in ("x-", "X-")
-
-
-def literal(value: Any) -> str:
-    """Write JSON that is the same however the keys are ordered or a number is spelt."""
-    if isinstance(value, Decimal) and value.is_finite() and abs(value.adjusted()) < 100:
-        text = f"{value:f}"
-        return text.rstrip("0").rstrip(".") if "." in text else text
-    return exactjson.dumps(value, sort_keys=True).decode()
-
-
-class Equivalence:
-    """Decides whether two nodes that no rule covers say the same, following their references."""
-
-    def __init__(self, old: Resolver, new: Resolver) -> None:
-        self._old, self._new = old, new
-        self._proven: set[tuple[int, int, bool]] = set()
-        self._kept: list[Any] = []
-        """What was proven, so that its ids cannot pass to other objects."""
-
-    def holds(self, key: str, old: Any, new: Any) -> bool:
-        """Whether two values of one keyword agree, examples and extensions aside."""
-        pending = [(key, old, new)]
-        assumed: dict[tuple[int, int, bool], Any] = {}
-        while pending:
-            key, old, new = pending.pop()
-            if key not in _LITERALS and (isinstance(old, dict) or isinstance(new, dict)):
-                mark = id(old), id(new), key in _NAME_MAPS
-                if mark in assumed or mark in self._proven:
-                    continue
-                assumed[mark] = old, new
-            parts = (
-                _left_to_compare(key, old, new)
-                if key in _LITERALS
-                else _left_to_compare(key, *self._followed(old, new))
-            )
-            if parts is None:
-                return False
-            pending += parts
-        self._proven.update(assumed)
-        self._kept += assumed.values()
-        return True
-
-    def _followed(self, old: Any, new: Any) -> tuple[Any, Any]:
-        return _follow(self._old, old), _follow(self._new, new)
-
-
-def _follow(resolver: Resolver, node: Any) -> Any:
-    """Follow a reference. A broken one stands for itself."""
-    target = resolver.follow(node) if ref_of(node) else None
-    return node if target is None else target
-
-
-def _left_to_compare(key: str, old: Any, new: Any) -> list[tuple[str, Any, Any]] | None:
-    """What is left to compare, or None if the two already differ."""
-    if key not in _LITERALS and isinstance(old, dict) and isinstance(new, dict):
-        named = key in _NAME_MAPS
-        was, now = (old, new) if named else (_meaningful(old), _meaningful(new))
-        return [("" if named else name, was[name], now[name]) for name in was] if was.keys() == now.keys() else None
-    if key not in _LITERALS and isinstance(old, list) and isinstance(new, list):
-        if key in _UNORDERED:
-            old, new = (sorted(items, key=_order) for items in (old, new))
-        inner = "const" if key == "enum" else ""
-        return [(inner, *pair) for pair in zip(old, new, strict=True)] if len(old) == len(new) else None
-    return [] if literal(old) == literal(new) else None
-
-
-def _order(value: Any) -> str:
-    return literal(value.get("name", value) if isinstance(value, dict) else value)
-
-
-def _meaningful(node: Node) -> Node:
-    return {key: value for key, value in node.items() if not is_ignored(key)}
-
 
 Bound = tuple[int | Decimal, bool]
 """A limit, negated if it is an upper one, and whether it is exclusive: the greater bound is always the tighter."""
@@ -108,6 +27,9 @@ _TEXTS = frozenset({"title", "summary", "description"})
 _RULES = frozenset({"format", "pattern", "multipleOf"})
 _INERT = frozenset({"definitions", "$defs", "$schema", "$id", "$anchor", "nullable"})
 _PRINT_DEPTH = 8
+_ABOUT_A_VALUE = _TEXTS | {"deprecated"}
+_CONSTANT_KEYS = _ABOUT_A_VALUE | {"const", "enum", "type"}
+_VALUE_NOTES = "x-router-value-notes"
 
 
 @dataclass(eq=False)
@@ -119,6 +41,8 @@ class SchemaView:
     """Without null, and with integer wherever number is. None allows any."""
     nullable: bool = False
     choices: frozenset[str] | None = None
+    value_notes: dict[str, str] = field(default_factory=dict)
+    """What is said of each listed value, where the values are written as alternatives."""
     bounds: dict[str, Bound] = field(default_factory=dict)
     rules: dict[str, set[str]] = field(default_factory=dict)
     flags: set[str] = field(default_factory=set)
@@ -134,6 +58,8 @@ class SchemaView:
     """By the value of the discriminator."""
     others: dict[str, list[Any]] = field(default_factory=dict)
     """Whatever is not understood."""
+    parts: list[Node] = field(default_factory=list)
+    """The schemas that it was made from, outermost first."""
 
     def may_be(self, kind: str) -> bool:
         return self.types is None or kind in self.types
@@ -148,6 +74,7 @@ class SchemaViews:
         self._written: dict[tuple[int | str, ...], tuple[SchemaView, Any]] = {}
         self._by_parts: dict[tuple[bool, frozenset[int]], tuple[SchemaView, Any]] = {}
         self._prints: dict[tuple[SchemaView, int], int] = {}
+        self._options: dict[tuple[int, str], tuple[list[Any], Any]] = {}
 
     def of(self, schemas: Sequence[Any]) -> SchemaView:
         key = tuple(
@@ -161,6 +88,15 @@ class SchemaViews:
                 self._by_parts[identity] = self._build(parts, SchemaView(name, nullable=nullable)), parts
             self._written[key] = self._by_parts[identity][0], schemas
         return self._written[key][0]
+
+    def home(self, view: SchemaView, field_name: str | None = None) -> str | None:
+        """Return where a schema, or the part that lists one of its fields, is written, such as `Account.owner`.
+
+        It is None if that is in no named schema, or in several places through a YAML alias.
+        """
+        listing = (part for part in view.parts if field_name in as_mapping(part.get("properties")))
+        part = next(listing, None) or next(iter(view.parts), None)
+        return self._homes.get(id(part))
 
     def fingerprint(self, view: SchemaView, depth: int = _PRINT_DEPTH) -> int:
         """Hash a view to some depth. Equal hashes only suggest which views to compare."""
@@ -205,10 +141,27 @@ class SchemaViews:
         for kind in ("oneOf", "anyOf"):
             if written := as_list(part.get(kind)):
                 options = [option for option in written if types_of(self._resolver.mapping(option)) != ["null"]]
-                yield kind, options or written, len(options) < len(written)
+                if (id(part), kind) not in self._options:
+                    self._options[id(part), kind] = self._with_one_enum(kind, options or written), part
+                yield kind, self._options[id(part), kind][0], len(options) < len(written)
+
+    def _with_one_enum(self, kind: str, options: list[Any]) -> list[Any]:
+        """Replace the alternatives that only list values by the one enum that they amount to."""
+        nodes = [self._resolver.mapping(option) for option in options]
+        constants = [node for node in nodes if _constants(node)]
+        if len(constants) < 2:
+            return options
+        values = [(value, node) for node in constants for value in _constants(node)]
+        fits = Counter(text for node in constants for text in set(map(literal, _constants(node))))
+        # `oneOf` refuses a value that two of its alternatives list.
+        allowed = [value for value, _ in values if kind == "anyOf" or fits[literal(value)] == 1]
+        notes = _ValueNotes({literal(value): _said_of_a_value(node) for value, node in values})
+        rest = [option for option, node in zip(options, nodes, strict=True) if not _constants(node)]
+        return [{"enum": allowed, _VALUE_NOTES: notes} if allowed else False, *rest]
 
     def _build(self, parts: list[Any], view: SchemaView) -> SchemaView:
         nodes = [part for part in parts if isinstance(part, dict)]
+        view.parts = nodes
         for part in parts:
             if part is False:
                 view.types = frozenset()
@@ -218,6 +171,8 @@ class SchemaViews:
             for key, value in node.items():
                 if not (key in _INERT or is_ignored(key) or self._take(view, node, key, value)):
                     view.others.setdefault(key, []).append(value)
+            if isinstance(notes := node.get(_VALUE_NOTES), _ValueNotes):
+                view.value_notes |= {value: note for value, note in notes.items() if note}
             view.groups += [(kind, options) for kind, options, _ in self._groups(node) if len(options) > 1]
         _settle_values(view, nodes)
         return view
@@ -282,6 +237,23 @@ class SchemaViews:
         return mapping(document.get("definitions")) | mapping(mapping(document.get("components")).get("schemas"))
 
     @cached_property
+    def _homes(self) -> dict[int, str | None]:
+        bundled = as_mapping(self._resolver.document.get(BUNDLED))
+        pending = [(name_of(f"#/{BUNDLED}/{entry}"), schema) for entry, schema in bundled.items()]
+        pending += self._named.items()
+        homes: dict[int, str | None] = {}
+        for path, node in pending:
+            if id(node) in homes:
+                homes[id(node)] = None
+            elif isinstance(node, dict):
+                homes[id(node)] = path
+                pending += [(f"{path}.{name}", child) for name, child in as_mapping(node.get("properties")).items()]
+                pending += [(f"{path}[]", node.get("items")), (f"{path}.*", node.get("additionalProperties"))]
+                pending += [(path, part) for key in ("allOf", "oneOf", "anyOf") for part in as_list(node.get(key))]
+                pending += as_mapping(node.get("$defs")).items()
+        return homes
+
+    @cached_property
     def _heirs(self) -> dict[int, Node]:
         """By the id of a schema, those that extend it: a discriminator selects them though nothing refers to them."""
         heirs: dict[int, Node] = {}
@@ -290,6 +262,29 @@ class SchemaViews:
                 if part is not schema and "discriminator" in as_mapping(part):
                     heirs.setdefault(id(part), {})[name] = schema
         return heirs
+
+
+class _ValueNotes(dict[str, str]):
+    """What is said of each value of a merged enum. Its type tells it from anything that a spec could hold."""
+
+
+def _constants(node: Node) -> list[Any]:
+    """Return the values of a schema that does nothing but list them, and none for any other schema."""
+    if ("const" in node) == ("enum" in node) or not all(key in _CONSTANT_KEYS or is_ignored(key) for key in node):
+        return []
+    values = [node["const"]] if "const" in node else node["enum"]
+    return [typed_choice(value, types_of(node)) for value in values] if isinstance(values, list) else []
+
+
+def _said_of_a_value(node: Node) -> str:
+    return " ".join(word for key in sorted(_ABOUT_A_VALUE) if node.get(key) for word in f"{key} {node[key]}".split())
+
+
+def _types_of_value(text: str) -> set[str]:
+    """Return the types, as a view has them, of a value that `literal` wrote."""
+    if kind := {'"': "string", "[": "array", "{": "object", "t": "boolean", "f": "boolean"}.get(text[0]):
+        return {kind}
+    return {"integer"} if text.lstrip("-").isdigit() else {"integer", "number"}
 
 
 def _take_bound(view: SchemaView, node: Node, key: str, value: Any) -> bool:
@@ -322,6 +317,10 @@ def _settle_values(view: SchemaView, nodes: list[Node]) -> None:
     limits = [value for value in (view.types, view.choices) if value is not None]
     view.nullable |= any(map(is_nullable, nodes)) or (bool(limits) and all("null" in value for value in limits))
     view.types, view.choices = (value and value - {"null"} for value in (view.types, view.choices))
+    if view.choices:
+        # Listed values settle the type, whether or not it is also stated.
+        listed = frozenset(kind for text in view.choices for kind in _types_of_value(text))
+        view.types = listed if view.types is None else view.types & listed or view.types
     if view.types is None and bool(view.properties) != bool(view.items):
         # Authors leave out a type that the other keywords make plain.
         view.types = frozenset({"object" if view.properties else "array"})

@@ -15,7 +15,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from router.exact import exactjson
 from router.facade.router import Router
-from router.model.changes import inferred_groups
+from router.model.changes import change_groups, inferred_groups, summary_of
 from router.model.errors import Denied
 from router.model.identity import Identity, Role
 from router.server.access import AccessControl
@@ -49,7 +49,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals["link"] = link
-_TEMPLATES.globals["inferred_groups"] = inferred_groups
+_TEMPLATES.globals.update(change_groups=change_groups, inferred_groups=inferred_groups, summary_of=summary_of)
 _TEMPLATES.filters["json"] = lambda value: exactjson.text(value, indent=2)
 _TEMPLATES.filters["number"] = "{:,}".format
 _TEMPLATES.filters["time"] = lambda moment: f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
