@@ -69,9 +69,12 @@ def test_a_credential_goes_only_where_it_may(bank, server, monkeypatch):
         bank.router.onboard(f"{server.provider.origin}/manifest.yaml")
     assert server.provider.requests[-1].method == "GET"
 
+
+def test_production_introspects_over_plain_http_only_with_consent(bank, server):
     bank.configure('environment = "prod"')
     with refused("invalid_spec", "plain HTTP"):
-        bank.router.onboard(bank.write("m.yaml", written), actor="admin")
+        bank.router.onboard(server.url, actor="admin")
+    assert not server.provider.requests
 
 
 def test_a_server_without_introspection_points_to_the_schema_file(bank, server):
@@ -242,13 +245,13 @@ def test_sync_asks_the_server_again_and_holds_a_breaking_change(bank, server):
     bank.prod(EVERYONE)
     written = manifest(bank, server, live=True, publish_safe_changes=True, allow_http=True)
     bank.approved(bank.router.onboard(written, actor="admin"))
-    assert bank.router.sync().sources[0].status == "unchanged"
+    assert bank.router.sync(actor="admin").sources[0].status == "unchanged"
 
     server.schema = SCHEMA.replace("rate(pair", "ping: Boolean rate(pair")
-    assert bank.router.sync().sources[0].status == "published"
+    assert bank.router.sync(actor="admin").sources[0].status == "published"
 
     server.schema = server.schema.replace("email: String", "")
-    assert bank.router.sync().sources[0].status in ("pending", "held")
+    assert bank.router.sync(actor="admin").sources[0].status in ("pending", "held")
     broken = {one.operation for one in bank.router.diff("bank", "bank@3").changes if "Customer.email" in one.message}
     assert broken == {"QUERY /customer", "QUERY /accounts", "QUERY /node", "POST /createPayment"}
 
@@ -269,3 +272,21 @@ def test_a_diff_rates_a_change_and_names_its_operation(bank, old, new, level, op
     diff = bank.router.diff(bank.write("a.graphql", SCHEMA), bank.write("b.graphql", SCHEMA.replace(old, new)))
 
     assert (diff.level, diff.changes[0].operation) == (level, operation)
+
+
+def test_a_capability_is_served_and_a_bound_selection_cannot_be_changed(bank, server):
+    mapping = {"AccountList": {"each": "nodes", "result": {"account_id": "id"}}}
+    onboard(bank, server, operations={"accounts": {"provides": mapping, "bind": {"fields": ["nodes.id"], "first": 2}}})
+
+    assert [row["account_id"] for row in bank.tools.call_api("AccountList").data] == ["a0", "a1", "a2", "a3", "a4"]
+    assert "balance" not in server.last["query"]
+    with refused("invalid_arguments", "set by the router"):
+        bank.tools.call_api("bank/accounts", {"fields": "nodes { owner { name } }"})
+
+
+def test_a_manifests_rule_settles_a_mutation_that_was_refused_cleanly(bank, server):
+    onboard(bank, server, failures=[{"when": "errors[0].extensions.code == 'NO_FUNDS'", "kind": "invalid"}])
+    server.root["createPayment"] = failing("NO_FUNDS")
+
+    with refused("upstream_failed", "NO_FUNDS"):
+        bank.tools.call_api("bank/createPayment", PAYMENT)

@@ -14,7 +14,8 @@ type Money { amount: Decimal! currency: String! }
 type Product { name: String! }
 type Customer implements Node { id: ID! name: String! email: String accounts(first: Int, after: String): Accounts! }
 type Account implements Node {
-  id: ID! status: Status! balance: Money owner: Customer! product: Product! statement(month: String!, rate: Float): String
+  id: ID! status: Status! balance: Money owner: Customer! product: Product!
+  statement(month: String!, rate: Float): String
 }
 type PageInfo { hasNextPage: Boolean! endCursor: String }
 type AccountEdge { cursor: String! node: Account! }

@@ -40,7 +40,7 @@ class GraphQL(Format):
         query = query_for(root, values.pop(root.selector, None), frozenset(bound))
         if schemas.needs_page_size(root.field, values):
             values["first"] = PAGE_SIZE
-        body = {"query": query.text(values), "variables": values | query.variables}
+        body = {"query": query.text(values), "variables": {**values, **query.variables}}
         own = {name.lower() for name, _ in schemas.HEADERS}
         headers = (*schemas.HEADERS, *(pair for pair in request.headers if pair[0].lower() not in own))
         path = operation.context.document.get(documents.PATH_KEY, "")

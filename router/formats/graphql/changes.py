@@ -61,7 +61,8 @@ def _schema_changes(old: GraphQLSchema, new: GraphQLSchema, served: dict[str, Ro
             addresses = reach.operations_with(subject or "")
             # A type that no operation leads to hurts nobody.
             level, addresses = (level, addresses) if addresses else ("safe", [""])
-        yield from (Change(level=level, operation=address or None, message=message) for address in addresses)
+        for address in addresses:
+            yield Change(level=level, operation=address or None, message=message, shared=message)
 
 
 def _level(change: Any) -> Level:

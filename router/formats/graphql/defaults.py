@@ -74,7 +74,8 @@ class _Chooser:
         return ({} if is_connection(type_) else self.below(type_, depth, in_entity=False)) or {"__typename": {}}
 
     def _members(self, union: GraphQLType, depth: int, *, in_entity: bool) -> _Tree:
-        members, tree = object_types(self._schema, union), {}
+        members = object_types(self._schema, union)
+        tree: _Tree = {}
         taken: dict[str, str] = {}
         for member in members if len(members) <= _MOST_MEMBERS else ():
             chosen = {} if is_connection(member) else self.below(member, depth, in_entity=in_entity)

@@ -35,6 +35,8 @@ _SELECTOR = {
     "description": "The fields to return, as a GraphQL selection such as `id owner { name }`, or as a list of paths.",
     "schema": {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]},
 }
+_FEDERATION = ("_entities", "_service")
+"""These are for a federation's gateway. The first would fetch any object, past the rules on its own operation."""
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|_+")
 
 
@@ -47,10 +49,10 @@ def generate(schema: GraphQLSchema, name: str, endpoint: str | None) -> Generate
             warnings.append(
                 f"`{root.name}` is left out: it holds further operations, which policy could not tell apart."
             )
-        else:
+        elif root.name not in _FEDERATION:
             paths.setdefault(f"/{root.name}", {})[root.method.lower()] = writer.operation(root)
     if schema.subscription_type:
-        warnings.append(f"Subscriptions are not supported, so {len(schema.subscription_type.fields)} are left out.")
+        warnings.append("Subscriptions are not supported, and are left out.")
     document = {
         "openapi": "3.2.0",
         "info": {"title": name, "version": "", **_described(schema.description)},

@@ -33,7 +33,8 @@ def read(root: Root, status: int, answer: Any, *, writes: bool) -> Reading | Non
     if value is not None and not writes and 200 <= status < 300:
         return Reading(data=value, notes=[PARTIAL, *dict.fromkeys(_note(root, error) for error in errors)])
     codes = [error["code"] for error in errors if "code" in error]
-    kind = "unavailable" if writes else next((_KINDS[code] for code in codes if code in _KINDS), "invalid")
+    known = [_KINDS[code] for code in codes if code in _KINDS]
+    kind: FailureKind = "unavailable" if writes else known[0] if known else "invalid"
     # What did arrive keeps the paths that it has in a result, so that it is masked as one is.
     arrived = {key: item for key, item in value.items() if key != "errors"} if isinstance(value, dict) else {}
     return Reading(data={"errors": errors} | arrived, failure=kind, reason="GraphQL errors")

@@ -33,7 +33,7 @@ _BUILT: WeakKeyDictionary[SpecContext, GraphQLSchema] = WeakKeyDictionary()
 def introspect(send: Send, source: str) -> bytes:
     """Return a server's answer to the introspection query. An older server is asked again, with an older query."""
     for newer in ({"input_value_deprecation": True, "one_of": True}, {"input_value_deprecation": True}, {}):
-        body = exactjson.dumps({"query": graphql.get_introspection_query(**newer)})  # type: ignore[arg-type]
+        body = exactjson.dumps({"query": graphql.get_introspection_query(**newer)})
         reply = send(HttpRequest("POST", "", "", HEADERS, body))
         if reply.status in (401, 403):
             hint = "Give the API's `credential` in its manifest, or one under [[ingest.credentials]] in router.toml."
