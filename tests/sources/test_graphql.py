@@ -7,6 +7,7 @@ import pytest
 from graphql import build_schema, introspection_from_schema
 
 from router.model.runs import directed_by_a_model
+from router.testing import FakeProvider
 from tests.support.bank import EVERYONE, refused
 from tests.support.graph_server import SCHEMA, GraphServer, failing
 from tests.support.provider import reply
@@ -290,3 +291,10 @@ def test_a_manifests_rule_settles_a_mutation_that_was_refused_cleanly(bank, serv
 
     with refused("upstream_failed", "NO_FUNDS"):
         bank.tools.call_api("bank/createPayment", PAYMENT)
+
+
+def test_a_fake_provider_answers_with_the_body_that_it_is_given(bank, server):
+    onboard(bank, server)
+    FakeProvider(bank.router, "bank").reply({"data": {"rate": 2}}, operation="rate")
+
+    assert bank.tools.call_api("bank/rate", {"pair": "GBPUSD"}).data == 2
