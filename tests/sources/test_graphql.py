@@ -295,6 +295,6 @@ def test_a_manifests_rule_settles_a_mutation_that_was_refused_cleanly(bank, serv
 
 def test_a_fake_provider_answers_with_the_body_that_it_is_given(bank, server):
     onboard(bank, server)
-    FakeProvider(bank.router, "bank").reply({"data": {"rate": 2}}, operation="rate")
+    FakeProvider(bank.router, "bank").reply("rate", {"data": {"rate": 2}})
 
     assert bank.tools.call_api("bank/rate", {"pair": "GBPUSD"}).data == 2
