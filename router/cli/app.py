@@ -46,6 +46,7 @@ _add("Use the catalog", chat.chat, controls.confirm)
 _add(
     "Keep the catalog",
     catalog.onboard,
+    catalog.import_inventory,
     catalog.lint,
     catalog.diff,
     review.apply,

@@ -13,7 +13,7 @@ from router.cli.changes import echo_changes
 from router.cli.common import Actor, At, Json, open_router, text_or_file
 from router.cli.notes import echo_enriched
 from router.cli.output import echo, echo_error, echo_json, echo_list, echo_table, echo_value, progress_line
-from router.cli.review import echo_publication
+from router.cli.review import echo_passed_over, echo_publication
 from router.model.errors import InvalidArguments, RouterError
 from router.model.results import OnboardReport
 
@@ -149,9 +149,36 @@ def _echo_onboarded(report: OnboardReport) -> None:
             echo(f"  warning: {warning}")
         if len(api.warnings) > _WARNINGS_SHOWN:
             echo(f"  and {len(api.warnings) - _WARNINGS_SHOWN} more warnings; --json lists all")
+    echo_passed_over(report.passed_over)
     if any(api.missing for api in report.apis):
         echo("Give what is missing in a manifest, and onboard that. `router onboard SPEC --draft FILE` writes one.")
     echo_publication(report.revision, report.proposal)
+
+
+def import_inventory(
+    context: typer.Context,
+    inventory: Annotated[Path, typer.Argument(metavar="FILE", help="A CSV file, or Backstage `API` entities.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of manifests to write or update.")],
+    as_json: Json = False,
+) -> None:
+    """Write or update a manifest for each API of an inventory. A bad row is reported and the rest go in."""
+    report = open_to_read(context).import_inventory(inventory, folder)
+    if as_json:
+        echo_json(report)
+    else:
+        for one in report.manifests:
+            keys = f": {', '.join(one.keys)}" if one.status == "updated" else ""
+            echo(f"{one.status:<10}{one.file}{keys}")
+        if report.unused_columns:
+            echo(f"These columns were not used: {', '.join(report.unused_columns)}.")
+        if report.unlisted:
+            echo(f"These APIs are not in the inventory, and keep their manifests: {', '.join(report.unlisted)}.")
+        if report.manifests:
+            echo(f"To serve them, run `router onboard {shlex.quote(str(folder))}`.")
+    for rejected in report.rejected:
+        echo(f"error [{rejected.code}]: {rejected.message}\nhint: {rejected.hint}", err=True)
+    if report.rejected:
+        raise typer.Exit(1)
 
 
 def embed(context: typer.Context, as_json: Json = False) -> None:

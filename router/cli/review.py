@@ -4,7 +4,7 @@ import signal
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +15,7 @@ from router.cli.common import Actor, Json, Reason, open_router, parse_pairs
 from router.cli.output import echo, echo_json, echo_list, progress_line
 from router.model.changes import Item, Proposal, ProposalState, Submission, SyncReport
 from router.model.governance import Approval
+from router.model.results import PassedOver
 
 app = typer.Typer(help="Decide changes to the catalog, roll back, and retire.", no_args_is_help=True)
 Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="One proposal's id, or several.")]
@@ -146,11 +147,21 @@ def echo_submission(submission: Submission, as_json: bool) -> None:
     echo_items(submission.items)
     for warning in submission.warnings:
         echo(f"warning: {warning}", err=True)
+    echo_passed_over(submission.passed_over)
     if submission.commit:
         echo(f"Commit: {submission.commit}")
     if submission.still_needed:
         echo(f"Your approval is counted. It needs {submission.still_needed} more.")
     echo_publication(submission.revision, submission.proposal)
+
+
+def echo_passed_over(files: Sequence[PassedOver]) -> None:
+    """Print each file that describes an API, and the first few of the others."""
+    limit = sum(file.kind != "unrelated" for file in files) + 10
+    for file in files[:limit]:
+        echo(f"passed over {file.source}: {file.reason}")
+    if len(files) > limit:
+        echo(f"passed over {len(files) - limit} more unrelated files; --json lists all")
 
 
 def echo_publication(revision: int, proposal: str | None) -> None:
@@ -221,7 +232,10 @@ def apply(
         echo_items(submission.items)
         for warning in submission.warnings:
             echo(f"warning: {warning}", err=True)
-        echo("Nothing was changed." if submission.items else "The catalog matches the folder.")
+        echo_passed_over(submission.passed_over)
+        left_out = any(file.kind != "unrelated" for file in submission.passed_over)
+        matches = "The catalog matches the rest of the folder." if left_out else "The catalog matches the folder."
+        echo("Nothing was changed." if submission.items else matches)
     else:
         echo_submission(submission, as_json)
     if check and any(item.level == "breaking" for item in submission.items):

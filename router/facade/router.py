@@ -28,7 +28,7 @@ from router.model.graph import Serialized
 from router.model.moments import Moment
 from router.model.notes import EnrichReport
 from router.model.plans import Plan
-from router.model.results import Answer, Api, EmbedReport, OnboardReport, Operation, Progress, Table
+from router.model.results import Answer, Api, EmbedReport, InventoryImport, OnboardReport, Operation, Progress, Table
 from router.model.runs import RunScope
 
 if TYPE_CHECKING:
@@ -265,6 +265,15 @@ class Router:
 
             ask = asker(self._services, model)
         return draft_manifest(self._services.ingester, spec, name=name, file=file, ask=ask)
+
+    def import_inventory(self, inventory: str | os.PathLike[str], folder: str | os.PathLike[str]) -> InventoryImport:
+        """Write or update a manifest in `folder` for each row of a CSV file, or each Backstage `API` entity.
+
+        What was added to a manifest by hand is kept. A bad row is reported, and the rest go in. Nothing is onboarded.
+        """
+        from router.ingest.authoring.inventory import import_inventory
+
+        return import_inventory(self._services.ingester.new_reader(), inventory, folder)
 
     def lint(self, source: str | os.PathLike[str], *, progress: Progress | None = None) -> "Lint":
         """Advise on a spec, a manifest or a folder of them. Raises `invalid_spec` if it cannot be read."""

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from router.model.governance import Consent
+from router.model.results import PassedOver
 
 Level = Literal["breaking", "review", "safe"]
 LEVELS: tuple[Level, ...] = ("breaking", "review", "safe")
@@ -165,6 +166,8 @@ class Submission:
     warnings: tuple[str, ...] = ()
     still_needed: int | None = None
     """After an approval that was not the last, the fewest further people who must approve."""
+    passed_over: tuple[PassedOver, ...] = ()
+    """The files of an applied folder that nothing used."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -281,12 +281,44 @@ class Rejected:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PassedOver:
+    """One file of a folder that gave no API, and stopped nothing."""
+
+    source: str
+    kind: Literal["unsupported", "faulty", "unrelated"]
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class OnboardReport:
     revision: int
     apis: tuple[Onboarded, ...]
     rejected: tuple[Rejected, ...] = ()
     proposal: str | None = None
     """The id to approve, where publishing takes a second person."""
+    passed_over: tuple[PassedOver, ...] = ()
+    """The files of a folder that nothing used."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportedManifest:
+    """The manifest of one row of an inventory."""
+
+    name: str
+    file: str
+    status: Literal["created", "updated", "unchanged"]
+    keys: tuple[str, ...]
+    """The keys that were set."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class InventoryImport:
+    manifests: tuple[ImportedManifest, ...]
+    rejected: tuple[Rejected, ...]
+    """The rows that gave no manifest."""
+    unlisted: tuple[str, ...]
+    """The APIs that have a manifest in the folder and no row. Their manifests are kept."""
+    unused_columns: tuple[str, ...]
 
 
 Progress = Callable[[int, int], None]

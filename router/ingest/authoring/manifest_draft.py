@@ -104,8 +104,9 @@ def draft_manifest(
 
 def draft_text(ingester: Ingester, source: Source, reference: str, ask: Ask | None = None) -> str:
     """Return the draft's YAML. `reference` is the value of its `spec` key."""
-    if source.location != source.spec_location:
-        hint = f"Name its spec, {shown(source.spec_location)}."
+    if source.location != source.manifest.spec:
+        has_spec = source.location != source.spec_location
+        hint = f"Name its spec, {shown(source.spec_location)}." if has_spec else "Onboard it as it is."
         raise InvalidArguments(f"{shown(source.location)} is a manifest already.", hint=hint)
     vocabulary = ontologies.for_onboarding(ingester.home, ingester.catalog.current()).vocabulary
     inferring = dataclasses.replace(source, manifest=source.manifest.model_copy(update={"infer": True}))

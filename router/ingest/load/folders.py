@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import stat
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -19,6 +20,7 @@ from router.ingest.load.reader import SourceReader, locate, shown
 from router.model.errors import InvalidManifest, InvalidSpec, RouterError
 from router.model.strict import explain_errors
 from router.openapi import is_spec, parse_document
+from router.openapi.limits import MAX_DOCUMENT_BYTES
 
 DEFAULTS_FILES = ("_defaults.yaml", "_defaults.yml")
 _HOLD_REFERENCES = ("credential", "oauth", "tls", "proxy")
@@ -98,6 +100,12 @@ _GENERIC_STEMS = ("openapi", "swagger", "spec", "api", "index", "api-docs", "gra
 _SPEC_KEY = re.compile(rb"""^(?:openapi|swagger):|\A\s*{\s*"(?:openapi|swagger)"\s*:""", re.MULTILINE)
 _LOOSE_KEY = re.compile(r"""\b(name|spec)["']?\s*:\s*["']?([^\s"',#]+)""")
 _MAX_MANIFEST_BYTES = 2_000_000
+_ARAZZO, _POSTMAN, _GRAPHQL = "an Arazzo file", "a Postman collection", "a GraphQL file"
+_OPTIONAL_MARKS = {
+    _ARAZZO: re.compile(r"""^arazzo\s*:|"arazzo"\s*:""", re.MULTILINE),
+    _POSTMAN: re.compile(r"_postman_id|postman\.com\\?/"),
+    _GRAPHQL: re.compile(r'"__schema"\s*:'),
+}
 
 
 def unclaimed(folder: Path, reader: SourceReader) -> Iterator[tuple[Path, bool]]:
@@ -110,9 +118,41 @@ def unclaimed(folder: Path, reader: SourceReader) -> Iterator[tuple[Path, bool]]
     claims = {file: claim for file in files if (claim := _claim(file, reader))}
     claimed = {path for _, named in claims.values() for path in named}
     names = {name for name, _ in claims.values()}
-    for file in files:
+    # Of two files that would get one name, a spec comes before a file that may be passed over.
+    rivals = Counter(name_in(folder, file) for file in files)
+    for file in sorted(files, key=lambda file: rivals[name_in(folder, file)] > 1 and bool(optional_kind(file))):
         if file in claims or file.resolve() not in claimed:
             yield file, file not in claims and name_in(folder, file) in names
+
+
+def manifests_in(folder: Path, reader: SourceReader) -> dict[str, Path]:
+    """Return the manifests in and below a folder, by the name of their API."""
+    return {claim[0]: file for file in _walk(folder) if (claim := _claim(file, reader)) and claim[0]}
+
+
+def optional_kind(file: Path) -> str | None:
+    """Return what a file is, if it is of a kind that teams keep beside their specs for other tools.
+
+    Such a file becomes an API if it loads. If it does not, and no manifest names it, the folder goes on without it.
+    """
+    if file.suffix.lower() in GRAPHQL_SUFFIXES:
+        return _GRAPHQL
+    try:
+        data = file.read_bytes() if file.is_file() and file.stat().st_size <= MAX_DOCUMENT_BYTES else b""
+        document = parse_document(data, str(file))
+    except OSError:
+        return None
+    except InvalidSpec:
+        text = decode_text(data, "ignore")
+        if re.search(r"""(?m)^\s*{?\s*["']?(openapi|swagger|spec|endpoints)["']?\s*:""", text):
+            return None
+        return next((kind for kind, mark in _OPTIONAL_MARKS.items() if mark.search(text)), None)
+    if not isinstance(document, dict) or is_spec(document) or is_manifest(document, str(file)):
+        return None
+    wrapped = document.get("data")
+    if "__schema" in (wrapped if isinstance(wrapped, dict) else document):
+        return _GRAPHQL
+    return _ARAZZO if is_arazzo(document) else _POSTMAN if is_collection(document) else None
 
 
 def folder_fingerprint(location: str) -> str:
@@ -129,11 +169,27 @@ def is_arazzo(document: Any) -> bool:
     return isinstance(document, dict) and "arazzo" in document and not is_spec(document) and "spec" not in document
 
 
+def is_collection(document: Any) -> bool:
+    """Return whether a document is a Postman collection of any version, bare or as Postman's own API wraps it."""
+    if not isinstance(document, dict) or is_spec(document) or "spec" in document:
+        return False
+    collection = document["collection"] if isinstance(document.get("collection"), dict) else document
+    info = collection["info"] if isinstance(collection.get("info"), dict) else {}
+    is_version_1 = {"requests", "order"} <= collection.keys()
+    return is_version_1 or "_postman_id" in info or "postman.com/" in str(info.get("schema"))
+
+
+def has_endpoints(document: Any) -> bool:
+    """Return whether a document lists operations under `endpoints`, a key that other tools' files use too."""
+    endpoints = document.get("endpoints") if isinstance(document, dict) else None
+    return isinstance(endpoints, dict) and any(re.match(r"[A-Za-z]+\s+/", address) for address in endpoints)
+
+
 def is_manifest(document: Any, location: str) -> bool:
     """Return whether a document is a manifest, even one whose `spec` key is missing, so that the fault is reported."""
-    if not isinstance(document, dict) or is_spec(document) or is_arazzo(document):
+    if not isinstance(document, dict) or is_spec(document) or is_arazzo(document) or is_collection(document):
         return False
-    if isinstance(document.get("spec"), str):
+    if isinstance(document.get("spec"), str) or ("name" in document and has_endpoints(document)):
         return True
     names_a_file = any(isinstance(value, str) and value.lower().endswith(_SUFFIXES) for value in document.values())
     known = document.keys() & Manifest.model_fields.keys() - {"name", "spec", "deprecated", "license"}
@@ -150,6 +206,8 @@ def name_for(location: str) -> str:
     url = urlsplit(location) if is_url(location) else None
     path = PurePosixPath(unquote(url.path)) if url else Path(location)
     stem = path.stem if path.suffix.lower() in _SUFFIXES else path.name
+    if stem.endswith(".postman_collection"):
+        return "-".join(stem.removesuffix(".postman_collection").replace("@", "-").split()) or stem
     if stem.lower() in _GENERIC_STEMS or not stem:
         stem = path.parent.name or (url and url.hostname) or stem
     return stem.replace("@", "-")
@@ -183,9 +241,19 @@ def _claim(file: Path, reader: SourceReader) -> tuple[str | None, set[Path]] | N
         return None
 
 
+def is_read(file: Path) -> bool:
+    """Tell whether a folder's file is read, to see if it is a spec or manifest."""
+    return file.name.lower().endswith(_SUFFIXES) and file.name not in DEFAULTS_FILES
+
+
 def _walk(folder: Path) -> Iterator[Path]:
+    return filter(is_read, all_files(folder))
+
+
+def all_files(folder: Path) -> Iterator[Path]:
+    """Yield the files in and below a folder, except hidden ones."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
         for name in sorted(names):
-            if name.lower().endswith(_SUFFIXES) and name not in DEFAULTS_FILES and not name.startswith("."):
+            if not name.startswith("."):
                 yield Path(parent, name)

@@ -1,7 +1,7 @@
 """Loads a file, URL or folder: each source is parsed and built into a new version, with a record of what was read."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,12 +12,13 @@ from router.config.settings import Settings
 from router.exact import exactjson
 from router.inference import packs_fingerprint, rules_fingerprint
 from router.ingest.load.callees import KnownApis, Postponed
+from router.ingest.load.folders import optional_kind
 from router.ingest.load.reader import SourceReader, shown
 from router.ingest.load.sources import Source, SourceParser
 from router.ingest.load.tracking import SUBMITTED, TrackedSource
 from router.ingest.load.version_builder import build_version
 from router.model.errors import InvalidArguments, InvalidSpec
-from router.model.results import Progress, Rejected
+from router.model.results import PassedOver, Progress, Rejected
 from router.model.vocabulary import Vocabulary
 
 LoadTask = tuple[TrackedSource, Callable[[], Source | None]]
@@ -31,15 +32,18 @@ class LoadResult:
     """The version that was built. It is None after an error, and for a fragment or an unrelated file."""
     error: InvalidSpec | None = None
     source: Source | None = None
+    tolerated: InvalidSpec | None = None
+    """In place of `error`, the fault of a file that its folder can go on without."""
 
 
 def rejection(location: str, error: InvalidSpec) -> Rejected:
     return Rejected(source=shown(location), code=error.code, message=error.message, hint=error.hint)
 
 
-def empty_folder_error(location: str) -> InvalidSpec:
+def empty_folder_error(location: str, passed_over: Sequence[PassedOver] = ()) -> InvalidSpec:
     hint = "Name a folder with .json, .yaml or .yml specs."
-    return InvalidSpec(f"{shown(location)} holds no spec or manifest.", hint=hint)
+    reasons = "".join(f" {file.source} was passed over. {file.reason}" for file in passed_over[:5])
+    return InvalidSpec(f"{shown(location)} holds no spec or manifest.{reasons}", hint=hint)
 
 
 def is_folder(location: str) -> bool:
@@ -118,6 +122,8 @@ class Loader:
             version = None if source is None else self._build(source, tracked.location)
             mark = self.sources.defaults_mark(tracked.location)
         except InvalidSpec as error:
+            if tracked.folder and not tracked.api and optional_kind(Path(tracked.location)):
+                return LoadResult(tracked, tolerated=error)
             return LoadResult(tracked, error=error)
         tracked = replace(tracked, inputs=self.reader.take_inputs(), mark=mark)
         if version and source:

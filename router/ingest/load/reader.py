@@ -13,6 +13,7 @@ from router.config.access import is_url
 from router.config.manifest import Manifest
 from router.config.settings import IngestSettings
 from router.formats import Format
+from router.ingest.load import unsupported
 from router.ingest.load.endpoints import Connect
 from router.model.errors import CredentialUnavailable, InvalidSpec
 from router.openapi.limits import MAX_DOCUMENT_BYTES
@@ -122,6 +123,9 @@ class SourceReader:
             )
             hint = _OUTSIDE_HINT if isinstance(error, _NotAllowed) else hint
             raise InvalidSpec(f"{shown(location)} cannot be read: {cause}.", hint=hint) from None
+        # A sign-in page is still one when it stands in the place of a file of any name.
+        if kind := unsupported.unsupported_kind("" if _WEB_PAGE.match(data) else location, data):
+            raise InvalidSpec(f"{shown(location)} is {kind}, which is not supported.", hint=unsupported.HINT)
         if _WEB_PAGE.match(data):
             message = f"{shown(location)}, line 1: this is a web page, not a spec."
             raise InvalidSpec(message, hint=_SIGN_IN_HINT, web_page=True, line=1)

@@ -21,10 +21,13 @@ from router.ingest.load.callees import Callees, KnownApis
 from router.ingest.load.folders import (
     GRAPHQL_SUFFIXES,
     FolderDefaults,
+    has_endpoints,
     is_arazzo,
+    is_collection,
     is_manifest,
     name_for,
     name_in,
+    optional_kind,
     unclaimed,
 )
 from router.ingest.load.reader import UPLOADS, SourceReader, locate, shown
@@ -102,7 +105,8 @@ class SourceParser:
 
     def load_written(self, written: dict[str, Any], location: str) -> Source:
         """Validate a manifest that is already parsed, and read its spec."""
-        return self._with_spec(self._manifest(written, location), location, None, frozenset())
+        manifest, document = self._written(written, location)
+        return self._with_spec(manifest, location, document, frozenset())
 
     def defaults_mark(self, location: str) -> str:
         """Return a hash that changes when any `_defaults.yaml` above this file does."""
@@ -112,7 +116,7 @@ class SourceParser:
         return self._marks[folder]
 
     def _refuse_if_spec(self, location: str, name: str) -> None:
-        if is_spec(parse_document(self._reader.read(location), shown(location))):
+        if optional_kind(Path(location)) or is_spec(parse_document(self._reader.read(location), shown(location))):
             raise InvalidSpec(
                 f"{shown(location)} would be named {name!r}, but a manifest for another spec has that name.",
                 hint="Correct that manifest's `spec`, or rename this file.",
@@ -128,15 +132,28 @@ class SourceParser:
             )
         elif location.lower().endswith(GRAPHQL_SUFFIXES):
             return None
-        elif is_spec(document := parse_document(data, shown(location))) or is_arazzo(document):
+        elif (
+            is_spec(document := parse_document(data, shown(location))) or is_arazzo(document) or is_collection(document)
+        ):
             manifest = self._manifest({"name": name or default_name, "spec": location, **asked}, location)
         elif is_manifest(document, location):
             written = parse_document(data, shown(location), strict=True)
-            manifest, document = self._manifest(asked | written | ({"name": name} if name else {}), location), None
+            manifest, document = self._written(asked | written | ({"name": name} if name else {}), location)
         else:
             return None
         defaults = {} if is_url(location) else self._defaults.of(Path(location).parent)
         return self._with_spec(manifest, location, document, frozenset(defaults.get("bind") or ()))
+
+    def _written(self, written: dict[str, Any], location: str) -> tuple[Manifest, Any]:
+        """Return a manifest, with the document for its `endpoints` if it has them. It is then its own spec."""
+        if "endpoints" not in written:
+            return self._manifest(written, location), None
+        if written.get("spec") or written.get("format"):
+            hint = "To add an operation to a spec, use an overlay."
+            raise InvalidManifest(f"{shown(location)}: give `spec` or `endpoints`, not both.", hint=hint)
+        keys = {key: value for key, value in written.items() if key != "endpoints"}
+        manifest = self._manifest(keys | {"spec": Path(shown(location)).name}, location)
+        return manifest, _from_endpoints(written, location)
 
     def _with_spec(self, manifest: Manifest, location: str, document: Any, inherited: frozenset[str]) -> Source:
         if manifest.format:
@@ -152,6 +169,9 @@ class SourceParser:
             return self._with_workflows(manifest, location, spec_location, data, inherited)
         if manifest.sources:
             raise InvalidManifest(f"{shown(location)}: `sources` is only for an Arazzo file.")
+        notes: tuple[str, ...] = ()
+        if is_collection(document):
+            document, notes = _from_collection(document, spec_location)
         document = with_text_versions(document)
         overlays = [self._resolve(overlay, location) for overlay in manifest.overlays]
         for overlay in overlays:
@@ -173,7 +193,7 @@ class SourceParser:
         if manifest.spec_sha256:
             alone = not parts and not any(map(is_url, overlays))
             _check_pin(manifest.spec_sha256, spec_location, data if alone else None, bundled)
-        return Source(location, spec_location, manifest, bundled, dumped, inherited)
+        return Source(location, spec_location, manifest, bundled, dumped, inherited, warnings=notes)
 
     def _generated(self, manifest: Manifest, format_name: str, location: str, inherited: frozenset[str]) -> Source:
         """Describe an API of another format, from a file or by asking its server."""
@@ -256,11 +276,30 @@ def _is_graphql(location: str, data: bytes) -> bool:
 
 
 def _as_spec(data: bytes, location: str) -> Any:
-    if not (is_spec(document := parse_document(data, shown(location))) or is_arazzo(document)):
+    document = parse_document(data, shown(location))
+    if not is_spec(document) and has_endpoints(document):
+        return _from_endpoints(document, location)
+    if not (is_spec(document) or is_arazzo(document) or is_collection(document)):
         raise InvalidSpec(
             f"{shown(location)}, line 1: this is not a spec: it has no `openapi` or `swagger` key.", line=1
         )
     return document
+
+
+def _from_endpoints(written: dict[str, Any], location: str) -> dict[str, Any]:
+    from router.formats.no_spec import document_of
+
+    return document_of(written, shown(location))
+
+
+def _from_collection(collection: dict[str, Any], location: str) -> tuple[dict[str, Any], tuple[str, ...]]:
+    from router.formats.postman import convert
+
+    # A source's URL is stored, and a share link opens every secret in the collection.
+    if is_url(location) and re.search(r"(?i)[?&](access_key|apikey)=", location):
+        hint = "Export the collection to a file, or give the key under [[ingest.credentials]] in router.toml."
+        raise InvalidSpec(f"The URL of {shown(location)} holds a key, which would be stored with it.", hint=hint)
+    return convert(collection, shown(location))
 
 
 def _check_pin(pin: str, location: str, whole: bytes | None, bundled: Any) -> None:

@@ -13,7 +13,8 @@ from router.controls.mismatches import unmatched_limits
 from router.exact import exactjson
 from router.graph import ontology
 from router.ingest.load import ontologies
-from router.ingest.load.loader import Loader, is_folder
+from router.ingest.load.loader import Loader, empty_folder_error, is_folder
+from router.ingest.load.passed_over import FolderReport
 from router.ingest.load.reader import locate, shown
 from router.ingest.publish.comparison import ComparedVersion, Comparer, files_item, ordered
 from router.ingest.publish.onboarding import Ingester
@@ -44,7 +45,8 @@ def apply(
     )
     items, errors, manifests, stored = [], [], {}, []
     operations: list[tuple[str, str]] = []
-    for loaded in loader.load_all(loader.tasks(location), progress):
+    report = FolderReport(folder, revision)
+    for loaded in map(report.note, loader.load_all(loader.tasks(location), progress)):
         if loaded.error:
             errors.append(loaded.error.message)
         if loaded.version:
@@ -53,8 +55,9 @@ def apply(
             items += _changed(loaded.version, revision, comparer) if check or comparer.environment == DEV else []
             if not check and not errors:
                 stored.append(ingester.store(loaded, actor))
+    passed_over = report.passed_over(_holds_rules)
     if errors or not manifests:
-        problem = " ".join(errors[:_ERRORS_SHOWN]) or f"{shown(location)} holds no spec or manifest."
+        problem = " ".join(errors[:_ERRORS_SHOWN]) or empty_folder_error(location, passed_over).message
         problem += f" {len(errors) - _ERRORS_SHOWN} more files are faulty." if len(errors) > _ERRORS_SHOWN else ""
         raise InvalidSpec(f"Nothing was applied. {problem}", hint="Correct the folder, then apply it again.")
     warnings = rules.validate(parsed, list(manifests.values()))
@@ -77,7 +80,11 @@ def apply(
             applied=True,
         )
         outcome = ingester.submit(change, actor)
-    return replace(outcome, items=outcome.items or ordered(items), warnings=tuple(warnings))
+    return replace(outcome, items=outcome.items or ordered(items), warnings=tuple(warnings), passed_over=passed_over)
+
+
+def _holds_rules(file: Path) -> bool:
+    return file.suffix.lower() in (".cedar", ".ttl") or file.name == limit_file.NAME
 
 
 def _ids_and_paths(version: writing.NewVersion, revision: Revision) -> list[tuple[str, str]]:

@@ -15,6 +15,7 @@ from router.ingest.load import ontologies, version_builder
 from router.ingest.load.callees import KnownApis
 from router.ingest.load.folders import folder_fingerprint
 from router.ingest.load.loader import Loader, LoadResult, empty_folder_error, is_folder, rejection
+from router.ingest.load.passed_over import FolderReport
 from router.ingest.load.reader import SourceReader, locate, shown
 from router.ingest.load.tracking import TrackedSource
 from router.ingest.publish.publisher import ChangeRequest, Publisher
@@ -64,7 +65,8 @@ class Ingester:
         if is_folder(location):
             mark = folder_fingerprint(location)
             tracked.append(TrackedSource(location=location, folder=location, infer=infer, mark=mark))
-        for loaded in loader.load_all(loader.tasks(location, name, infer=infer), progress):
+        report = FolderReport(Path(location), before)
+        for loaded in map(report.note, loader.load_all(loader.tasks(location, name, infer=infer), progress)):
             if loaded.error and not loaded.tracked.folder:
                 raise loaded.error
             if loaded.error:
@@ -73,8 +75,9 @@ class Ingester:
             if loaded.version:
                 summary = self.summary_of(loaded.version, tracked[-1].version_id)
                 apis.append(replace(summary, would_infer=_would_infer(loaded, new_ontology.vocabulary, self.settings)))
+        passed_over = report.passed_over() if is_folder(location) else ()
         if not apis and not rejected:
-            raise empty_folder_error(location)
+            raise empty_folder_error(location, passed_over)
         outcome = Submission(revision=before.number)
         if versions := {row.api: row.version_id for row in tracked if row.api}:
             documents, note = self.put_ontology(new_ontology), f"onboard {shown(location)}"
@@ -82,7 +85,11 @@ class Ingester:
                 ChangeRequest(versions=versions, documents=documents, sources=tracked, note=note), actor
             )
         return OnboardReport(
-            revision=outcome.revision, proposal=outcome.proposal, apis=tuple(apis), rejected=tuple(rejected)
+            revision=outcome.revision,
+            proposal=outcome.proposal,
+            apis=tuple(apis),
+            rejected=tuple(rejected),
+            passed_over=passed_over,
         )
 
     def known_apis(self, *, served: bool = True) -> KnownApis:

@@ -9,7 +9,7 @@ from router.catalog import writing
 from router.config.access import is_url
 from router.config.manifest import Provision
 from router.ingest.load import ontologies
-from router.ingest.load.folders import is_arazzo
+from router.ingest.load.folders import is_arazzo, is_collection
 from router.ingest.load.loader import Loader, LoadResult
 from router.ingest.load.reader import UPLOADS, locate, shown
 from router.ingest.load.sources import Source, SourceParser
@@ -50,7 +50,7 @@ class SubmittedSource:
         spec = SPEC if self.spec else self.url and locate(self.url)
         if not self.manifest:
             document = parse_document(_bytes(self.spec), shown(SPEC)) if self.spec else None
-            if self.spec and not (is_spec(document) or is_arazzo(document)):
+            if self.spec and not (is_spec(document) or is_arazzo(document) or is_collection(document)):
                 raise InvalidManifest("spec: it has no `openapi` or `swagger` key.", hint="Give an OpenAPI document.")
             return sources.load(spec or "", self.name or None)
         written = parse_document(_bytes(self.manifest), shown(MANIFEST), strict=True)
