@@ -276,7 +276,7 @@ class Manifest(ManifestDefaults):
 
     name: Name
     spec: str
-    format: Annotated[Literal["graphql"] | None, BeforeValidator(_folded)] = None
+    format: Annotated[Literal["graphql", "mcp"] | None, BeforeValidator(_folded)] = None
     """The kind of API, where `spec` does not show it, as when it is the URL of the running server."""
     root: str | None = None
     overlays: Many[str] = ()

@@ -3,7 +3,7 @@
 import hashlib
 import time
 from base64 import b64encode
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -65,6 +65,7 @@ class AuthenticatedRequest:
     channel: Channel
     forget: Callable[[], bool]
     """Drops its cached secrets, after a 401. Returns True if reading them again could give something else."""
+    secrets: Sequence[str] = ()
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,6 +106,13 @@ class AuthPlan:
             request = put_secret(request, f"header:{name}", MASK)
         return request
 
+    def fingerprint(self, signed: AuthenticatedRequest) -> str:
+        """Return a hash that differs between callers, and whenever a secret or the client's certificate does."""
+        caller, tls = self._caller, signed.channel.tls
+        who = caller.agent, caller.user, sorted(caller.roles), sorted(map(repr, caller.attributes.items()))
+        parts = who, caller.subject_token, self._config.identity, sorted(set(signed.secrets)), tls.certificate
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
     def _authenticate(self, request: HttpRequest, secrets: RequestSecrets) -> AuthenticatedRequest:
         channel = self._channel(secrets)
         oauth = self._config.oauth
@@ -120,7 +128,7 @@ class AuthPlan:
         if signature := self._signature(request):
             for name, value in self._signed(signature, request, secrets).items():
                 request = put_secret(request, f"header:{name}", value)
-        return AuthenticatedRequest(request, Scrubber(secrets.to_scrub), channel, secrets.forget)
+        return AuthenticatedRequest(request, Scrubber(secrets.to_scrub), channel, secrets.forget, secrets.to_scrub)
 
     def _channel(self, secrets: RequestSecrets) -> Channel:
         proxy, login = self._config.proxy, None

@@ -7,7 +7,7 @@ Such a document names its format, and `format_of` returns the code that speaks i
 from functools import cache
 from importlib import import_module
 
-from router.formats.protocol import FORMAT_KEY, PARTIAL, Format, Generated, Mark, Reading, Send, named_arguments
+from router.formats.protocol import FORMAT_KEY, PARTIAL, Format, Generated, Link, Mark, Reading, Send, named_arguments
 from router.openapi import OperationSpec, Spec
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "PARTIAL",
     "Format",
     "Generated",
+    "Link",
     "Mark",
     "Reading",
     "Send",
@@ -27,6 +28,7 @@ __all__ = [
 OPENAPI = Format()
 _MODULES = {
     "graphql": "router.formats.graphql",
+    "mcp": "router.formats.mcp",
 }
 """Each has a `FORMAT`, and is imported when an API first needs it."""
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from router.config.manifest import FailureKind, Pagination
 from router.model.changes import Change
@@ -17,8 +17,26 @@ FORMAT_KEY = "x-router-format"
 PARTIAL = "This result is partial: the provider could not give all of it."
 """The note that makes a result incomplete."""
 
-Send = Callable[[HttpRequest], HttpReply]
-"""Sends one request to an API's own server, with its credential. Raises TransportError."""
+
+class Send(Protocol):
+    """Sends one request to an API's own server, with its credential. Raises TransportError.
+
+    `until` is given each part of an event stream, and says whether enough has come.
+    """
+
+    def __call__(self, request: HttpRequest, until: Callable[[bytes], bool] | None = None) -> HttpReply: ...
+
+
+class Link(NamedTuple):
+    """One caller's way to a server that works in sessions."""
+
+    send: Send
+    kept: dict[str, Any]
+    """What the format keeps between calls. Only calls of the same caller, with the same secrets, share it."""
+    deadline: float
+    """When the call must end, by `time.monotonic`."""
+    idempotency_header: str
+    """In lower case, or empty."""
 
 
 class Generated(NamedTuple):
@@ -54,6 +72,9 @@ class Mark(NamedTuple):
 class Format:
     """Lists an API's operations, describes them, builds their requests, reads their replies, and compares versions."""
 
+    has_sessions = False
+    """Whether a request is sent through `exchange`."""
+
     def discover(self, send: Send, source: str) -> bytes:
         """Ask a running server for what `generate` reads. Raises InvalidSpec, which names it as `source`."""
         raise NotImplementedError
@@ -71,6 +92,10 @@ class Format:
         """Check the arguments and write them out. Raises InvalidArguments."""
         return build_request(operation, arguments, bound=bound)
 
+    def exchange(self, operation: OperationSpec, request: HttpRequest, link: Link) -> HttpReply:
+        """Send a request, with whatever must go before it. Raises TransportError."""
+        return link.send(request)
+
     def read_reply(self, operation: OperationSpec, reply: HttpReply, data: Any, *, writes: bool) -> Reading | None:
         """Open the envelope around a reply of any status, whose decoded body is `data`. None if it has none."""
         return None
@@ -85,6 +110,10 @@ class Format:
 
     def diff(self, old: Spec, new: Spec) -> list[Change]:
         return diff(old, new)
+
+    def held_for_review(self, old: Spec, new: Spec) -> str:
+        """Say why a sync must not publish this change unseen, even in dev. Empty if it may."""
+        return ""
 
 
 def named_arguments(

@@ -30,6 +30,7 @@ from router.gateway.quoting import Quoting
 from router.gateway.recording import Recorder
 from router.gateway.results import result_of, selected
 from router.gateway.routing import READ_ONLY, Routing, check_call, is_left_to_steps, with_attributes
+from router.gateway.sending import Sender
 from router.model.caller import Caller
 from router.model.clock import Clock
 from router.model.errors import (
@@ -105,7 +106,7 @@ class Gateway:
         self._workflows = workflows
         self._limits = settings.gateway
         self._credentials = credentials
-        self._transport = transport
+        self._sender = Sender(transport, settings.gateway.max_reply_bytes)
         self._stand_in: StandIn | None = None
         self._clock = clock
         self.approvals = ApprovalStore(database, audit, webhook, settings.approvals, clock, settings.policy.run_window)
@@ -352,15 +353,7 @@ class Gateway:
             if self._stand_in:
                 answer: Any = self._stand_in(request.route.entry, signed.request)
             else:
-                answer = self._transport.send(
-                    signed.request.method,
-                    url_of(request.prepared.server, signed.request),
-                    headers=tracing.with_traceparent(signed.request.headers),
-                    body=signed.request.body,
-                    timeout_s=deadline - started,
-                    max_bytes=self._limits.max_reply_bytes,
-                    channel=signed.channel,
-                )
+                answer, signed = self._sender.send(request, credential, signed, deadline)
         except TransportError as error:
             answer = error
         ended = time.monotonic()

@@ -9,6 +9,7 @@ import re
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import cast
@@ -26,6 +27,7 @@ _DEFAULT_CHANNEL = Channel()
 _COMPRESSIONS = {"gzip", "x-gzip", "deflate", "br", "zstd", "compress"}
 """Any other word is a mistake, such as `UTF-8`, over a plain body."""
 _SLICE_BYTES = 16384
+_LAST_BYTES_S = 0.05
 _PLAIN_URL = re.compile(r"(https?://[a-z0-9.-]+(?::[0-9]+)?)(?!.*/\.)(/[A-Za-z0-9._~!$&'()*+,;=:@/?%-]{0,8000})")
 """One that httpx would send as it stands. Having it parsed again would take a twentieth of a call."""
 
@@ -80,8 +82,12 @@ class Transport:
         max_bytes: int,
         channel: Channel | None = None,
         on_chunk: Callable[[bytes], object] | None = None,
+        until: Callable[[bytes], bool] | None = None,
     ) -> HttpReply:
-        """Send once and follow no redirect. Raises TransportError. `on_chunk` is given the raw body as it arrives."""
+        """Send once and follow no redirect. Raises TransportError. `on_chunk` is given the raw body as it arrives.
+
+        So is `until`, for an event stream. Once it returns True, the reply is whole though the server leaves it open.
+        """
         try:
             channel = self.network.complete(channel or _DEFAULT_CHANNEL, url)
         except CredentialUnavailable as error:
@@ -92,7 +98,7 @@ class Transport:
             plain = None if channel.proxy else _PLAIN_URL.fullmatch(url)
             request = _request(method, url, plain, list(headers), body, timeout_s)
             with self._pools.lease(_parsed(plain[1])[1] if plain else origin_of(url), channel) as pool:
-                return _exchange(pool, request, max_bytes, on_chunk)
+                return _exchange(pool, request, max_bytes, on_chunk, until)
         except UnusableTls as error:
             failure = TransportError(str(error), sent=False)
         except TransportError as error:
@@ -151,14 +157,20 @@ def _with_defaults(
 
 
 def _exchange(
-    pool: httpx.HTTPTransport, request: httpx.Request, max_bytes: int, on_chunk: Callable[[bytes], object] | None
+    pool: httpx.HTTPTransport,
+    request: httpx.Request,
+    max_bytes: int,
+    on_chunk: Callable[[bytes], object] | None,
+    until: Callable[[bytes], bool] | None,
 ) -> HttpReply:
     try:
         response = _open(pool, request)
         try:
             headers = dict(response.headers.items())
             encoding = headers.get("content-encoding", "").strip().lower()
-            chunks = cast(httpx.SyncByteStream, response.stream)
+            chunks: Iterable[bytes] = cast(httpx.SyncByteStream, response.stream)
+            if until and "text/event-stream" in headers.get("content-type", "").lower():
+                chunks = _ending_at(until, chunks)
             body = _read(_shown_to(on_chunk, chunks) if on_chunk else chunks, encoding, max_bytes)
         finally:
             response.close()
@@ -171,6 +183,19 @@ def _shown_to(on_chunk: Callable[[bytes], object], chunks: Iterable[bytes]) -> I
     for chunk in chunks:
         on_chunk(chunk)
         yield chunk
+
+
+def _ending_at(until: Callable[[bytes], bool], chunks: Iterable[bytes]) -> Iterator[bytes]:
+    rest = iter(chunks)
+    for chunk in rest:
+        yield chunk
+        if until(chunk):
+            # A server that ends the stream at once keeps its connection for the next request.
+            exchange = CURRENT_EXCHANGE.get()
+            exchange.deadline = min(exchange.deadline, time.monotonic() + _LAST_BYTES_S)
+            with suppress(httpx.TransportError, OSError):
+                next(rest, None)
+            return
 
 
 def _open(pool: httpx.HTTPTransport, request: httpx.Request) -> httpx.Response:

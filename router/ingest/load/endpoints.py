@@ -71,7 +71,7 @@ class Endpoints:
             raise ValueError("`bind` names a header that it may not set")
         deadline = time.monotonic() + self._settings.ingest.timeout_s
 
-        def send(request: HttpRequest) -> HttpReply:
+        def send(request: HttpRequest, until: Callable[[bytes], bool] | None = None) -> HttpReply:
             query = "&".join(filter(None, [fixed_query, request.query]))
             request = replace(request, path="", query=query, headers=(*request.headers, *fixed, *login))
             signed = plan.authenticate(request, timeout_s=deadline - time.monotonic())
@@ -83,6 +83,7 @@ class Endpoints:
                 timeout_s=max(deadline - time.monotonic(), 0.001),
                 max_bytes=MAX_DOCUMENT_BYTES,
                 channel=signed.channel,
+                until=until,
             )
             if signed.scrubber.may_be_in(reply.body):
                 return replace(reply, body=signed.scrubber.scrub(reply.body))

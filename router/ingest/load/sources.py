@@ -30,6 +30,7 @@ from router.ingest.load.folders import (
     optional_kind,
     unclaimed,
 )
+from router.ingest.load.programs import refuse_programs
 from router.ingest.load.reader import UPLOADS, SourceReader, locate, shown
 from router.model.errors import InvalidManifest, InvalidSpec
 from router.model.strict import explain_errors
@@ -82,6 +83,7 @@ class SourceParser:
             hint = "Name the server's schema, and not a file of queries or one part of the schema."
             raise InvalidSpec(f"{shown(location)} defines no query or mutation field.", hint=hint)
         if source is None:
+            refuse_programs(parse_document(self._reader.read(location), shown(location)), shown(location))
             raise InvalidSpec(
                 f"{shown(location)}, line 1: this is not a spec, since it has no `openapi` or `swagger` key, "
                 "and not a manifest, since it has no `spec` key.",
@@ -124,6 +126,8 @@ class SourceParser:
 
     def _load(self, location: str, name: str | None, default_name: str, *, infer: bool) -> Source | None:
         asked = {"infer": True} if infer else {}
+        if _is_mcp_endpoint(location):
+            return self.load_written({"name": name or default_name, "spec": location, **asked}, location)
         data = b"" if _is_graphql_endpoint(location) else self._reader.read(location)
         document = None
         if _is_graphql(location, data):
@@ -156,6 +160,8 @@ class SourceParser:
         return manifest, _from_endpoints(written, location)
 
     def _with_spec(self, manifest: Manifest, location: str, document: Any, inherited: frozenset[str]) -> Source:
+        if not manifest.format and _is_mcp_endpoint(manifest.spec):
+            manifest = manifest.model_copy(update={"format": "mcp"})
         if manifest.format:
             return self._generated(manifest, manifest.format, location, inherited)
         spec_location, data, parts = location, b"", []
@@ -244,6 +250,7 @@ class SourceParser:
         return locate(reference)
 
     def _manifest(self, written: dict[str, Any], location: str) -> Manifest:
+        refuse_programs(written, shown(location))
         if "evidence" in written:
             raise InvalidManifest(
                 f"{shown(location)}: `evidence` is set by the router, for the entries that it infers.",
@@ -255,6 +262,10 @@ class SourceParser:
             return Manifest.model_validate(written)
         except ValidationError as error:
             raise InvalidManifest(f"{shown(location)}: {explain_errors(error, Manifest)}") from None
+
+
+def _is_mcp_endpoint(location: str) -> bool:
+    return is_url(location) and location.partition("?")[0].rstrip("/").endswith("/mcp")
 
 
 def names_a_file(url: str) -> bool:

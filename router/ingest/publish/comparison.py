@@ -85,6 +85,15 @@ class Comparer:
         impact = self.api_item(api, self.side(revision.members[api]), self.side(version_id)).impact
         return f"It breaks these workflows: {', '.join(impact.workflows)}." if impact else ""
 
+    def format_warning(self, serving_id: int | None, version_id: int) -> str:
+        """Say why the API's format wants a person to see this change, if it does."""
+        versions = self.catalog.versions
+        name = versions.get(version_id).manifest.format if serving_id else None
+        if not (serving_id and name and name == versions.get(serving_id).manifest.format):
+            return ""
+        old, new = (versions.spec(versions.get(one).spec_hash) for one in (serving_id, version_id))
+        return format_of(new).held_for_review(old, new)
+
     def changes(self, old: ComparedVersion, new: ComparedVersion) -> list[Change]:
         """Return the changes to the spec and to the manifest, breaking ones first."""
         changes = [*spec_changes(old.spec, new.spec), *_manifest_changes(old, new)]

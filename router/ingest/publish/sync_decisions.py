@@ -96,13 +96,14 @@ class SyncDecider:
             return outcome("pending", proposal=undoing, message="A proposal to roll it back or retire it is pending.")
         loss = self._lost_operations(serving_id, version_id) if serving_id else ""
         breaks = self._ingester.publisher.comparer.workflow_warning(api, version_id)
-        # Even in dev, a sync does not break a workflow unseen.
-        if not (loss or breaks) and self._needs_no_review(api, serving_id, version_id):
+        reworded = self._ingester.publisher.comparer.format_warning(serving_id, version_id)
+        # Even in dev, a sync does not break a workflow or reword an MCP tool unseen.
+        if not (loss or breaks or reworded) and self._needs_no_review(api, serving_id, version_id):
             self._publishing[api] = version_id
             return outcome("published")
         if self._ingester.catalog.current().members.get(api) != serving_id:
             return outcome("held", message=_OVERTAKEN)
-        message = f"{loss} {breaks}".strip()
+        message = " ".join(filter(None, (loss, breaks, reworded)))
         return outcome("held" if loss else "pending", proposal=self._propose(tracked), message=message)
 
     def _lost_operations(self, serving_id: int, version_id: int) -> str:
