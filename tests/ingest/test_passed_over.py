@@ -52,6 +52,14 @@ def test_onboard_and_apply_name_each_file_that_they_passed_over(bank, folder):
     assert kinds(bank.router.apply(folder, check=True)) == kinds(bank.router.apply(folder)) == kinds(onboarded)
 
 
+@pytest.mark.slow
+def test_lint_advises_on_a_faulty_one_without_failing(bank, folder):
+    linted = bank.router.lint(folder)
+
+    assert linted.unreadable == ()
+    assert "It would be passed over" in next(api for api in linted.apis if "flows" in api.source).findings[0].message
+
+
 def test_the_commands_print_them(folder, cli):
     for command in (["onboard"], ["apply"], ["apply", "--check"]):
         status, output, _ = cli(*command, folder)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 import pyoxigraph
@@ -20,6 +21,7 @@ from router.graph import ontology
 from router.graph.triples import api_triples
 from router.ingest.authoring.manifest_draft import preview
 from router.ingest.load import ontologies, version_builder
+from router.ingest.load.folders import optional_kind
 from router.ingest.load.loader import Loader, empty_folder_error, rejection
 from router.ingest.load.reader import locate, shown
 from router.ingest.load.sources import Source
@@ -64,7 +66,11 @@ def lint(ingester: Ingester, given: str | os.PathLike[str], progress: Progress |
         except InvalidSpec as error:
             if not tracked.folder:
                 raise
-            unreadable.append(rejection(tracked.location, error))
+            if optional_kind(Path(tracked.location)):
+                finding = Finding(by="router", message=f"It would be passed over. {error.message}")
+                apis.append(Linted(name=where, source=where, findings=(finding,)))
+            else:
+                unreadable.append(rejection(tracked.location, error))
         if progress:
             progress(done, len(tasks))
     if not apis and not unreadable:
