@@ -17,8 +17,10 @@ import jmespath
 from router.catalog import Entry
 from router.config.manifest import NO_CURRENCY, Fact
 from router.exact import exactjson, paths
+from router.gateway.documents import document_fact, is_in_another_form
 from router.gateway.mapping import convert
 from router.model.errors import Denied, InvalidArguments
+from router.openapi import negotiation
 from router.openapi.values import Style
 
 Path = tuple[str, ...]
@@ -53,7 +55,12 @@ def read_facts(entry: Entry, arguments: Mapping[str, Any], bound: Mapping[str, A
     sent = as_sent(entry, arguments, bound)
     facts = {}
     for name, fact in entry.config.facts.items():
-        if (value := _read(name, fact, sent)) is not None:
+        fields = {path[1] for one in fact.expressions for path in _paths_read(one) if path[0] == "body" and path[1:]}
+        if fields and is_in_another_form(entry.spec, arguments, fields):
+            value = document_fact(entry.spec, arguments, name, fact)
+        else:
+            value = _read(name, fact, sent)
+        if value is not None:
             facts[name] = value
         _refuse_second_values(entry, name, fact, sent)
     return facts
@@ -204,6 +211,8 @@ def _top_level_fields(entry: Entry, sent: Mapping[str, Any], *, in_body: bool) -
         return
     declared = entry.spec.context.shapes.members(body.written_schema)
     encodings = {**(body.multipart.encodings if body.multipart else {}), **body.encodings}
+    if named := negotiation.given(entry.spec, sent, negotiation.CONTENT_TYPE):
+        encodings = dict((negotiation.body_as(entry.spec, named, sent["body"]) or body).encodings)
     for field in _members(sent["body"], ("body",)):
         encoding = encodings.get(field.name)
         if encoding and encoding.style and _spreads(encoding.style) and isinstance(field.value, dict):

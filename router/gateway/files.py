@@ -18,6 +18,7 @@ from router.model.handles import HANDLE, name_in
 from router.model.results import CallResult
 from router.openapi import OperationSpec, RequestBody, decode_reply, media
 from router.openapi.lenient import as_list
+from router.openapi.negotiation import CONTENT_TYPE, body_as, given
 from router.openapi.serialize import map_leaves
 from router.openapi.shapes import Shapes
 
@@ -87,10 +88,9 @@ def fitted(operation: OperationSpec, arguments: Mapping[str, Any]) -> Mapping[st
     body, value = operation.body, arguments.get("body")
     if body is None or value is None:
         return arguments
-    has_file = isinstance(value, dict) and any(isinstance(item, File) for v in value.values() for item in as_list(v))
-    body = body.multipart if body.multipart and has_file else body
-    for place, given in _file_places(body, value, operation.context.shapes):
-        if isinstance(given, str) and (what := _stand_in(given)):
+    body = body_as(operation, given(operation, arguments, CONTENT_TYPE), value) or body
+    for place, content in _file_places(body, value, operation.context.shapes):
+        if isinstance(content, str) and (what := _stand_in(content)):
             raise InvalidArguments(
                 f"`{place}` takes a file, and was given {what}. That text would be uploaded as if it were the file.",
                 hint='Download the file with call_api, and give that reply\'s file["handle"] to call_api.',

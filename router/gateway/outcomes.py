@@ -20,6 +20,8 @@ from router.gateway.paging import Pages, add_page, holds_list, next_page_request
 from router.gateway.preparation import PreparedRequest, redirected
 from router.gateway.replies import ReplyContent, read_reply, structured
 from router.model.errors import RouterError
+from router.openapi.negotiation import asks_for_another_form
+from router.openapi.value_formats import format_notes
 from router.transport import HttpReply, TransportError
 
 _MOST_REDIRECTS = 3
@@ -124,7 +126,9 @@ def interpret(
         reply.headers, exchange.at, reset=entry.config.rate_limit_reset, refused=content.kind != "ok"
     )
     if content.kind == "redirected":
-        reading = _redirect(request.prepared, content, pages, redirects)
+        reading = _link_elsewhere(request, content, pages) or _redirect(request.prepared, content, pages, redirects)
+    elif content.kind == "ok" and pages is None and (unread := _why_only_a_part(request, reply)):
+        reading = _last_reply(request.route, content, content.reason, None, unread=unread)
     elif content.kind == "ok" and rule_of(entry, request.prepared):
         reading = _page(call, request, content, pages, len(reply.body), limits.max_reply_bytes)
     elif content.kind == "ok":
@@ -133,8 +137,12 @@ def interpret(
         reading = _last_reply(request.route, content, f"{content.reason}, the end of the list", pages)
     else:
         reading = _Reading(content.kind, content.reason, pages)
+    step = reading.step or _failed(call, request.route, reading, content, announcement)
+    misfits = format_notes(entry.spec, request.prepared.arguments)
+    if misfits and isinstance(step, Failed) and reading.kind == "invalid":
+        step.error.hint = " ".join([step.error.hint, *misfits])
     return Outcome(
-        step=reading.step or _failed(call, request.route, reading, content, announcement),
+        step=step,
         kind=reading.kind,
         reason=reading.reason,
         sent=True,
@@ -143,7 +151,7 @@ def interpret(
         latency_ms=exchange.latency_ms,
         status=reply.status,
         announcement=announcement,
-        notes=[*content.notes, *reading.notes],
+        notes=[*content.notes, *reading.notes, *misfits],
         digest={"reply_sha256": hashlib.sha256(reply.body).hexdigest(), "reply_bytes": len(reply.body)},
         audit_fields=_audit_fields(entry.config.audit_fields, content.data),
         customers=customers.in_reply(entry, content.data),
@@ -171,6 +179,30 @@ def _unanswered(
         pages=pages,
         latency_ms=exchange.latency_ms,
     )
+
+
+def _why_only_a_part(request: AuthorizedRequest, reply: HttpReply) -> str | None:
+    entry = request.route.entry
+    if reply.cut_short:
+        return f"These are the events that arrived. The stream was not read to its end, since {reply.cut_short}."
+    if rule_of(entry) and asks_for_another_form(entry.spec, request.prepared.arguments):
+        return "There may be further pages. They are gathered only in the usual media type, without `Accept`."
+    return None
+
+
+def _link_elsewhere(request: AuthorizedRequest, content: ReplyContent, pages: Pages | None) -> _Reading | None:
+    """End the call with the link, if the spec declares this redirect and it leads where the router does not go."""
+    route, location = request.route, content.headers.get("location", "")
+    is_answer = content.status in _REDIRECTS and route.entry.spec.declares(content.status)
+    if pages or route.mapping or not is_answer or not location.lower().startswith(("https://", "http://", "/")):
+        return None
+    with suppress(ValueError):
+        redirected(request.prepared.server, request.prepared.request, location)
+        return None
+    body = content.redirect_body if isinstance(content.redirect_body, dict) else {}
+    done = Done(status=content.status, data=body | {"location": location}, headers=content.headers)
+    note = "The content is at `location`, outside this API. The router has not fetched it."
+    return _Reading("ok", content.reason, None, done, [note])
 
 
 def _redirect(prepared: PreparedRequest, content: ReplyContent, pages: Pages | None, redirects: int) -> _Reading:
@@ -294,6 +326,9 @@ def _failed(
     operation_id = route.entry.operation.id
     if reading.kind == "redirected":
         error = failures.for_attempt(call, operation_id, "unavailable", reading.reason, content)
+        if location := content.headers.get("location"):
+            # It may hold a ticket, so it stays out of the message and the record.
+            error.details["location"] = location
         if call.step:
             # A workflow may expect the redirect, as one does that sends the customer to sign in.
             error.details |= {"redirect_headers": dict(content.headers), "redirect_body": content.redirect_body}

@@ -9,11 +9,11 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 from router.catalog import Entry
 from router.config import templates
 from router.config.settings import DEV
-from router.formats import format_of
+from router.formats import OPENAPI, format_of
 from router.gateway.facts import read_facts
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidSettings
-from router.openapi import HttpRequest
+from router.openapi import HttpRequest, as_meant
 from router.policy import CallerAccess
 from router.transport import origin_of
 
@@ -109,10 +109,16 @@ def prepare(
     require_available(entry, access, now.date())
     if bound is None:
         bound = bound_values(entry, access.caller, now, key)
+    arguments = meant_arguments(entry, arguments, bound)
     request = format_of(entry.spec).build_request(entry.spec, arguments, bound)
     server = approved_server(entry, access.environment)
     facts = read_facts(entry, arguments, bound)
     return PreparedRequest(server=server, request=request, arguments=arguments, bound=bound, facts=facts)
+
+
+def meant_arguments(entry: Entry, arguments: Mapping[str, Any], bound: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the arguments as they will be sent. Other formats send JSON, in which `"25"` and 25 differ."""
+    return as_meant(entry.spec, arguments, bound) if format_of(entry.spec) is OPENAPI else arguments
 
 
 def why_unavailable(entry: Entry, environment: str, today: date) -> Literal["sunset", "environment"] | None:

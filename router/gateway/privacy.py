@@ -19,6 +19,7 @@ from router.model.handles import as_text, name_in
 from router.model.personal import PERSONAL_CLASSES, TOKEN, Treatment
 from router.model.results import Attempt, CallResult, Preview
 from router.model.runs import RunScope
+from router.openapi.negotiation import asks_for_another_form
 from router.privacy.marks import NO_MARKS, Marks, marked_values, marks_of, marks_of_capability
 from router.privacy.masking import BOUND, Masker
 from router.privacy.tokens import Tokens, TokenStore, class_of, tokens_in
@@ -27,8 +28,10 @@ _QUOTE = "\x1f"
 """Keeps the place of a provider's words in a message."""
 _SHORTEST_ECHO = 3
 """Anything shorter recurs by chance."""
-_REPLIES = ("body", "partial", "redirect_headers", "redirect_body")
+_REPLIES = ("body", "partial", "location", "redirect_headers", "redirect_body")
 """The details of an error that hold what a provider sent."""
+_OTHER_FORM_NOTE = "The reply is left out: in this media type its personal values cannot be masked. Leave out `Accept`."
+_LINK_NOTE = "The reply is a link to content that policy withholds in part, so it is left out."
 _BINARY_NOTE = "The reply is left out: it is not text, so the personal values in it cannot be masked."
 
 
@@ -136,6 +139,11 @@ class Privacy:
             data = _maskable_outputs(call, data)
         if marks and _is_binary(data):
             data, notes = None, [*notes, _BINARY_NOTE]
+        elif marks and any(_is_beyond_marks(call, entry, result) for entry in entries):
+            data, notes = None, [*notes, _OTHER_FORM_NOTE]
+        if marks and result.effect == "read" and 300 < result.status < 400 and _withholds(call, entries):
+            # The file behind the link would hold what policy keeps from this caller.
+            data, notes, result = None, [_LINK_NOTE], replace(result, headers={})
         if marks and (capability := call.revision.vocabulary.capability(call.name)):
             marks = marks_of_capability(capability)
         for name, value in call.history.marked:
@@ -163,6 +171,8 @@ class Privacy:
         for name, value in call.history.marked if call.history.used else ():
             masker.look_for_mapped(name, value)
         marks = _marks([*entries, *call.history.used])
+        if "location" in details and _withholds(call, entries):
+            details["location"] = None
         replies = {name: deepcopy(details[name]) for name in _REPLIES if details.get(name)}
         replies = {name: None if marks and _is_binary(reply) else reply for name, reply in replies.items()}
         # The message quotes the start of the body, which may end in the middle of a value.
@@ -240,6 +250,15 @@ def _maskable(data: Any, marked: set[Any], drops_binary: bool) -> Any:
     if isinstance(data, bytes) and drops_binary:
         return as_text(data)
     return str(data) if isinstance(data, Decimal) and data in marked else data
+
+
+def _is_beyond_marks(call: Call, entry: Entry, result: CallResult) -> bool:
+    """Marks name the fields of the usual reply, so a caller that picks another form could read past them."""
+    return result.data is not None and "/" in call.name and asks_for_another_form(entry.spec, call.arguments)
+
+
+def _withholds(call: Call, entries: Sequence[Entry]) -> bool:
+    return any(call.access.withheld_classes(entry) for entry in entries)
 
 
 def _look_for_recalled(masker: Masker, sent: Mapping[str, Any], seen: Mapping[str, Any]) -> None:

@@ -7,7 +7,7 @@ and `partial`, a stored result and the audit's fields are all made from what it 
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -18,6 +18,7 @@ from router.credentials.scrubbing import Scrubber
 from router.exact import exactjson, paths
 from router.formats import format_of
 from router.openapi import decode_reply
+from router.openapi.reply import whole_events
 from router.transport import HttpReply
 
 _KIND_BY_STATUS = {
@@ -50,6 +51,8 @@ class ReplyContent:
 def read_reply(reply: HttpReply, entry: Entry, scrubber: Scrubber, now: datetime) -> ReplyContent:
     """Decode a reply, tell success from failure, and scrub it. The manifest's rules count before the status."""
     content_type = reply.headers.get("content-type")
+    if reply.cut_short:
+        reply = replace(reply, body=whole_events(content_type or "", reply.body))
     is_readable = True
     try:
         data = decode_reply(content_type, reply.body)
@@ -64,9 +67,15 @@ def read_reply(reply: HttpReply, entry: Entry, scrubber: Scrubber, now: datetime
         if reading.failure and kind == "ok":
             is_unknown = reading.failure == "unavailable" and entry.operation.effect == "write"
             kind, reason = "unknown" if is_unknown else reading.failure, f"{reason} with {reading.reason}"
+    notes = lifecycle_notes(reply.headers, now)
+    if kind == "unknown" and rule is None and _says_see_other(reply, entry):
+        kind, reason = "ok", "HTTP 303"
+        notes.append("The write was made. The `location` header says where its result is.")
+    elif kind == "ok" and reply.cut_short and entry.operation.effect == "write":
+        # The event that says how the write ended may be among those that were not read.
+        kind, reason = "unknown", f"{reason} with a stream that was not read to its end, since {reply.cut_short}"
     if scrubber.may_be_in(reply.body):
         data = scrubber.scrub(data)
-    notes = lifecycle_notes(reply.headers, now)
     if kind == "ok":
         notes += reading.notes if reading else entry.spec.drift(reply.status, content_type, data)
     headers = {name: value for name, value in reply.headers.items() if name != "set-cookie"}
@@ -125,6 +134,11 @@ def _classify(status: int, rule: FailureRule | None, *, is_readable: bool, write
     if status >= 500:
         return broken, f"HTTP {status}"
     return broken, f"HTTP {status}, a redirect that is not followed"
+
+
+def _says_see_other(reply: HttpReply, entry: Entry) -> bool:
+    """Only a declared 303 is a success. Any other may come from a proxy that wants a sign-in."""
+    return reply.status == 303 and bool(reply.headers.get("location")) and entry.spec.declares(303)
 
 
 def _applies(rule: FailureRule, reply: HttpReply, data: Any) -> bool:

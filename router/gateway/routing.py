@@ -17,7 +17,7 @@ from router.gateway.facts import read_facts
 from router.gateway.idempotency import key_for_provider
 from router.gateway.mapping import CapabilityMapping, checked_inputs
 from router.gateway.paging import check_position
-from router.gateway.preparation import bound_values, prepare
+from router.gateway.preparation import bound_values, meant_arguments, prepare
 from router.model.clock import Clock
 from router.model.errors import Denied, InvalidArguments, RouterError, UnknownOperation
 from router.model.governance import Decision
@@ -97,7 +97,7 @@ class Routing:
         now, mapping = self._clock.now(), _route_to(call, entry, "").mapping
         arguments = mapping.arguments(now) if mapping else call.arguments
         bound = bound_values(entry, call.caller, now, key_for_provider(call))
-        require_permission(call, entry, read_facts(entry, arguments, bound))
+        require_permission(call, entry, read_facts(entry, meant_arguments(entry, arguments, bound), bound))
 
     def ordered(self, call: Call, routes: Sequence[Route]) -> list[Route]:
         """Order routes by the caller's preference, and pass over those outside the caller's limits."""

@@ -12,7 +12,7 @@ from router.formats import Link, format_of
 from router.gateway.call import AuthorizedRequest
 from router.gateway.preparation import url_of
 from router.model.errors import RouterError
-from router.openapi import HttpRequest
+from router.openapi import HttpRequest, media
 from router.runtime import tracing
 from router.transport import HttpReply, Transport, TransportError
 
@@ -52,12 +52,14 @@ class Sender:
                 link = Link(send_in_session, kept, deadline, (entry.config.idempotency_header or "").lower())
                 reply = kind.exchange(entry.spec, request.prepared.request, link)
             else:
-                reply = self._transmit(server, signed, deadline, None)
+                reply = self._transmit(server, signed, deadline, None, streams=entry.spec.streams)
         except TransportError as error:
             return error, signed
         return reply, signed
 
-    def _transmit(self, server: str, signed: AuthenticatedRequest, deadline: float, until: _Until) -> HttpReply:
+    def _transmit(
+        self, server: str, signed: AuthenticatedRequest, deadline: float, until: _Until, *, streams: bool = False
+    ) -> HttpReply:
         if (timeout_s := deadline - time.monotonic()) <= 0:
             raise TransportError("the deadline passed before it was sent", sent=False)
         return self._transport.send(
@@ -69,6 +71,7 @@ class Sender:
             max_bytes=self._max_reply_bytes,
             channel=signed.channel,
             until=until,
+            is_stream=media.is_stream if streams else None,
         )
 
     def _session_of(self, *identity: int | str) -> dict[str, Any]:

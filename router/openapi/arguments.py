@@ -8,10 +8,11 @@ from typing import Any
 from router.exact.typed import File
 from router.model.errors import InvalidArguments, did_you_mean
 from router.openapi import media
-from router.openapi.bodies import MISPLACED, body_for, is_ready_made, stray_fields
+from router.openapi.bodies import MISPLACED, is_ready_made, stray_fields
 from router.openapi.inputs import Place, place_of
 from router.openapi.json_schema import typed_choice
 from router.openapi.lenient import shorten
+from router.openapi.negotiation import ACCEPT, CONTENT_TYPE, accept_as, body_as, header_named
 from router.openapi.operation import OperationSpec
 from router.openapi.serialize import map_leaves, to_plain, to_text
 from router.openapi.shapes import Shapes, is_nullable
@@ -62,6 +63,8 @@ class CheckedArguments:
     withheld: HiddenArguments
     body: RequestBody | None = None
     """The operation's body, in the media type that fits the value."""
+    media_types: dict[str, Any] = field(default_factory=dict)
+    """What the caller gave as `Content-Type` and `Accept`."""
     by_argument: dict[str, Any] = field(default_factory=dict)
     undeclared: list[tuple[str, str, Any]] = field(default_factory=list)
     """The location, name and value of each bound value that has no parameter."""
@@ -76,9 +79,13 @@ def check_arguments(
     values = CheckedArguments(HiddenArguments.of(operation, [*bound, *hidden]))
     for name, value in arguments.items():
         _add_argument(operation, values, str(name), value)
-    values.body = operation.body and body_for(operation.body, values.by_argument.get("body"))
+    if ACCEPT in values.media_types:
+        values.media_types[ACCEPT] = accept_as(operation, values.media_types[ACCEPT])
+    values.body = body_as(operation, values.media_types.get(CONTENT_TYPE), values.by_argument.get("body"))
     if values.withheld.body_paths and isinstance(values.by_argument.get("body"), File):
         raise invalid_argument("body", "the router sets some of its fields, so it cannot be a File")
+    if values.withheld.body_paths and isinstance(values.by_argument.get("body"), str | bytes):
+        raise invalid_argument("body", "the router sets some of its fields, so an object is needed")
     for path in values.withheld.body_paths:
         if _reaches(_with_exploded_fields(values.body, values.by_argument.get("body")), path):
             raise invalid_argument(".".join(("body", *path)), SET_BY_ROUTER)
@@ -100,6 +107,10 @@ def _add_argument(operation: OperationSpec, values: CheckedArguments, name: str,
     argument = _argument(operation, name)
     if argument in values.withheld.arguments or (not argument and values.withheld.covers_undeclared(name)):
         raise invalid_argument(name, SET_BY_ROUTER)
+    if argument is None and (header := header_named(operation, name)):
+        if value is not None and values.media_types.setdefault(header, value) != value:
+            raise invalid_argument(header, "it is given twice, under two names")
+        return
     if argument is None or (argument == "body" and operation.body is None):
         repeats_the_path = isinstance(value, str) and operation.template.fixed_values().get(name) == value
         if repeats_the_path or (argument == "body" and value is None):
@@ -205,7 +216,7 @@ def _check_parameters(operation: OperationSpec, values: CheckedArguments) -> lis
             value = int(value)
         found = [(argument, "it is required")]
         if value is not None:
-            found = _problems(operation, argument, parameter.written_schema, value)
+            found = problems_of(operation, argument, parameter.written_schema, value)
         if argument in values.withheld.arguments:
             found = [(where, f"{what} (the manifest sets it, not the caller)") for where, what in found]
         problems += found
@@ -218,12 +229,14 @@ def _check_body(operation: OperationSpec, values: CheckedArguments) -> list[tupl
     if body is None:
         return []
     if (value := by_argument.get("body")) is not None:
-        if body is not operation.body and (strays := stray_fields(body, value, shapes)):
+        is_other_form = operation.body and body.written_schema != operation.body.written_schema
+        is_chosen_by_file = body is not operation.body and CONTENT_TYPE not in values.media_types
+        if (is_other_form or is_chosen_by_file) and (strays := stray_fields(body, value, shapes)):
             return strays
         ready_made = is_ready_made(body, value, shapes)
         if isinstance(value, dict) and media.kind_of(body.media_type) == "multipart":
             value = {name: _contents(part) for name, part in value.items()}
-        return [] if ready_made else _problems(operation, "body", body.written_schema, value)
+        return [] if ready_made else problems_of(operation, "body", body.written_schema, value)
     if not body.required:
         by_argument.pop("body", None)
         return []
@@ -240,7 +253,9 @@ def _contents(part: Any) -> Any:
     return part.content if isinstance(part, File) else part
 
 
-def _problems(operation: OperationSpec, argument: str, schema: Any, value: Any) -> list[tuple[str, str]]:
+def problems_of(operation: OperationSpec, argument: str, schema: Any, value: Any) -> list[tuple[str, str]]:
+    """List each place in one argument that breaks its schema, with what is wrong there."""
+
     def as_text(leaf: bytes | File) -> str:
         if isinstance(leaf, File):
             raise invalid_argument(argument, MISPLACED)

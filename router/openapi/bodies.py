@@ -1,12 +1,14 @@
 """Encodes a request body in its media type: JSON, a form, multipart, XML, text or a file."""
 
+import codecs
 import hashlib
+import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
-from urllib.parse import quote_plus
+from urllib.parse import quote, quote_plus, unquote
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from router.exact.typed import File
@@ -94,6 +96,11 @@ def _xml_text(value: Any) -> str:
 
 
 _DEFAULT = FieldEncoding()
+_XML_ENCODING = re.compile(r"<\?xml[^>]{0,100}encoding=[\"']([\w.-]+)")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_ESCAPED_NOT_ASCII = re.compile("(?:%[89A-F][0-9A-F])+")
+_DELIMITER = re.compile(rb"^--([0-9A-Za-z'()+_,./:=?-]{1,70})[ \t]*\r?$", re.MULTILINE)
+_BOUNDARY = re.compile(r';\s*boundary\s*=\s*("[^"]*"|[^;]*)', re.IGNORECASE)
 _BREAKS_A_NAME = re.compile(r'[\x00-\x1f\x7f"\\]')
 
 
@@ -102,27 +109,36 @@ def is_ready_made(body: RequestBody, value: Any, shapes: Shapes) -> bool:
     if isinstance(value, File):
         return True
     kind, shape = media.kind_of(body.media_type), shapes.of(body.written_schema)
-    if kind in ("json", "form", "multipart"):
+    if kind == "multipart":
+        return isinstance(value, str | bytes) and _is_undescribed(body.written_schema, shapes)
+    if kind in ("json", "form"):
         return kind == "json" and isinstance(value, bytes) and shape.is_binary
     return isinstance(value, bytes) or (isinstance(value, str) and shape.types != ["string"] and kind != "text")
 
 
 def encode_body(body: RequestBody, value: Any, shapes: Shapes) -> tuple[str, bytes]:
     """Return the Content-Type and the bytes of a validated body."""
+    kind = media.kind_of(body.media_type)
+    if kind == "multipart" and not isinstance(value, dict) and _is_undescribed(body.written_schema, shapes):
+        content = value.content if isinstance(value, File) else value
+        if isinstance(content, str | bytes):
+            return _ready_made_multipart(body.media_type, content if isinstance(content, bytes) else content.encode())
     if isinstance(value, File):
         return type_of_body(value, body, shapes), value.content
-    kind = media.kind_of(body.media_type)
     if isinstance(value, bytes) and is_ready_made(body, value, shapes):
         return body.media_type, value
     if kind == "json":
-        return body.media_type, to_json(value)
+        return body.media_type, _json_in(media.charset_of(body.media_type), value)
     if kind == "multipart":
         return _multipart(body, _fields(value), shapes)
     if kind == "form":
         if isinstance(value, str) and shapes.of(body.written_schema).types == ["string"]:
             return body.media_type, value.encode()
         named = form_pairs(_fields(value), body.encodings)
-        return body.media_type, "&".join(f"{quote_plus(name)}={text}" for name, text in named).encode()
+        text = "&".join(f"{quote_plus(name)}={text}" for name, text in named)
+        if charset := media.charset_of(body.media_type):
+            text = _ESCAPED_NOT_ASCII.sub(lambda run: quote(_encoded(unquote(run[0]), charset), safe=""), text)
+        return body.media_type, text.encode()
     if kind == "lines" and not isinstance(value, str):
         records = value if isinstance(value, list) else [value]
         return body.media_type, b"".join(to_json(record) + b"\n" for record in records)
@@ -173,12 +189,47 @@ def _field_text(value: Any, encoding: FieldEncoding) -> str:
 
 def _text(media_type: str, text: str) -> tuple[str, bytes]:
     charset = media.charset_of(media_type)
-    if charset is None and media_type.lower().startswith("text/") and not text.isascii():
-        media_type += "; charset=utf-8"
+    own = _XML_ENCODING.match(text) if media.kind_of(media_type) == "xml" else None
+    if charset is None:
+        charset = own[1] if own else "utf-8"
+        if media_type.lower().startswith("text/") and not text.isascii():
+            media_type += f"; charset={charset}"
+    return media_type, _encoded(text, charset)
+
+
+def _encoded(text: str, charset: str | None) -> bytes:
     try:
-        return media_type, text.encode(charset or "utf-8")
+        if charset and codecs.lookup(charset).name in media.NOT_CHARSETS:
+            raise LookupError
+        return text.encode(charset or "utf-8")
     except (UnicodeError, LookupError):
         raise invalid_argument("body", f"it cannot be written in the character set {charset}") from None
+
+
+def _json_in(charset: str | None, value: Any) -> bytes:
+    """Write JSON for a declared character set. Escapes spell every character in any of them."""
+    data = to_json(value)
+    if charset is None or charset.lower() in ("utf-8", "utf8"):
+        return data
+    text = _NOT_ASCII.sub(lambda run: json.dumps(run[0])[1:-1], data.decode())
+    return _encoded(text, charset if charset.lower().startswith("utf-") else "ascii")
+
+
+def _is_undescribed(schema: Any, shapes: Shapes) -> bool:
+    """Tell whether a schema leaves a document's content open, so that sending one unread bypasses nothing."""
+    return not any(shape.properties or {"object", "array"} & set(shape.types) for shape in shapes.variants(schema))
+
+
+def _ready_made_multipart(media_type: str, content: bytes) -> tuple[str, bytes]:
+    """Label a finished multipart document with the boundary that it uses."""
+    first = _DELIMITER.search(content)
+    if first is None or b"--%b--" % first[1] not in content:
+        raise invalid_argument("body", "a finished multipart body begins with --BOUNDARY and ends with --BOUNDARY--")
+    boundary = first[1].decode()
+    if (declared := _BOUNDARY.search(media_type)) and declared[1].strip('" ') == boundary:
+        return media_type, content
+    written = boundary if re.fullmatch(r"[\w.+'-]+", boundary) else f'"{boundary}"'
+    return f"{_BOUNDARY.sub('', media_type)}; boundary={written}", content
 
 
 def _multipart(body: RequestBody, fields: dict[str, Any], shapes: Shapes) -> tuple[str, bytes]:
@@ -214,7 +265,7 @@ def _parts(name: str, value: Any, encoding: FieldEncoding, is_file: bool) -> Ite
             yield _part(name, content, encoding.media_type or media.BINARY, file_name=name)
         else:
             media_type = encoding.media_type or (media.JSON if isinstance(item, dict | list) else None)
-            yield _part(name, _field_text(item, encoding).encode(), media_type)
+            yield _part(name, _encoded(_field_text(item, encoding), media.charset_of(media_type or "")), media_type)
 
 
 def _part(name: str, content: bytes, media_type: str | None, *, file_name: str | None = None) -> bytes:
@@ -240,21 +291,24 @@ def body_for(body: RequestBody, value: Any) -> RequestBody:
     return body.multipart if body.multipart and has_file else body
 
 
-def stray_fields(form: RequestBody, fields: Iterable[str], shapes: Shapes) -> list[tuple[str, str]]:
-    """Report fields that the multipart form lacks, when a file caused that form to be chosen.
+def stray_fields(form: RequestBody, fields: Any, shapes: Shapes) -> list[tuple[str, str]]:
+    """Report the fields that a body's form lacks, when it is not the usual form.
 
-    Bindings and facts are written for the other type. Met by a field that the form lacks, they would govern nothing.
+    Bindings and facts are written for the usual type. Met by a field that the form lacks, they would govern nothing.
     """
     members = shapes.members(form.written_schema)
-    if not members or shapes.of(form.written_schema).keywords.get("additionalProperties"):
+    if not (members and isinstance(fields, dict)) or shapes.of(form.written_schema).keywords.get(
+        "additionalProperties"
+    ):
         return []
-    problem = f"with a File the body goes as {media.MULTIPART}, which has no such field"
+    problem = f"the body goes as {media.essence(form.media_type)}, which has no such field"
     return [(f"body.{shorten(name, 60)}", problem) for name in fields if name not in members]
 
 
 def type_of_body(file: File, body: RequestBody, shapes: Shapes) -> str:
     """Return the Content-Type of a file that is the whole body. Raises InvalidArguments if a file is not allowed."""
-    declared = [name for name, schema in body.declared.items() if _takes_a_file(name, schema, body, shapes)]
+    offered = body.declared or {body.media_type: body.written_schema}
+    declared = [name for name, schema in offered.items() if _takes_a_file(name, schema, body, shapes)]
     if not declared:
         raise invalid_argument("body", f"it is sent as {body.media_type}, so give its fields, not a File")
     return sent_type(file, declared, "body")
@@ -279,4 +333,4 @@ def _takes_a_file(media_type: str, schema: Any, body: RequestBody, shapes: Shape
         return kind == "json" and shape.is_binary
     if media.kind_of(body.media_type) not in ("json", "form", "multipart"):
         return True
-    return not (shape.properties or shape.alternatives or {"object", "array"} & set(shape.types))
+    return _is_undescribed(schema, shapes)

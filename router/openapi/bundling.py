@@ -18,6 +18,7 @@ from router.openapi.document import parse_document
 from router.openapi.lenient import Node, as_mapping
 from router.openapi.limits import MAX_DOCUMENT_BYTES, MAX_FILES
 from router.openapi.refs import AZURE_PATHS, BUNDLED, MISSING, UNRESOLVED, Resolver, ref_of
+from router.openapi.scopes import with_dynamic_references_bound, with_ids_resolved
 
 
 class ReferenceBoundary:
@@ -83,6 +84,8 @@ def _covers(prefix: str, url: str) -> bool:
 
 _OUTSIDE = "leads outside the source's folder or origin and was not read; the manifest's `root` widens that"
 _OUTWARD = re.compile(rb'\$(?<=[{,]"\$)ref":"[^#]')
+_ID = b'"$id":"'
+_DYNAMIC = b'"$dynamicRef":"'
 _PROSE = re.compile(r"\.(md|markdown|txt)$", re.IGNORECASE)
 
 
@@ -97,8 +100,16 @@ def bundle(
     """
     if not isinstance(document, dict):
         raise InvalidSpec(f"{location} is not an OpenAPI document: its top level is not a mapping.")
-    if _OUTWARD.search(dumped or exactjson.dumps(document)):
-        document = _Bundler(document, ReferenceBoundary(location, root), read).run()
+    dumped = dumped or exactjson.dumps(document)
+    if _ID in dumped:
+        dumped = exactjson.dumps(document := with_ids_resolved(document))
+    is_dynamic = _DYNAMIC in dumped
+    if _OUTWARD.search(dumped):
+        bundler = _Bundler(document, ReferenceBoundary(location, root), read)
+        document = bundler.run()
+        is_dynamic |= bundler.read_a_dynamic_reference
+    if is_dynamic:
+        document = with_dynamic_references_bound(document)
     for key in ("paths", AZURE_PATHS):
         _refuse_lost_paths(Resolver(document), document.get(key), location)
     return as_mapping(document)
@@ -126,6 +137,7 @@ class _Bundler:
         self._read = read
         self._files: dict[str, Any] = {self._source: document}
         self._bytes_read = 0
+        self.read_a_dynamic_reference = False
         self._entries: Node = {}
         self._pending: list[tuple[str, Any, str, str, bool]] = []
         self._rewritten: dict[tuple[str, str], str] = {}
@@ -147,7 +159,7 @@ class _Bundler:
             return node
         copy: Node = {}
         for name, value in node.items():
-            if name == "$ref" and isinstance(value, str):
+            if isinstance(value, str) and (name == "$ref" or (name == "$dynamicRef" and value.startswith("#/"))):
                 copy[name] = self._rewrite(value, base, key, named)
             elif named:
                 copy[name] = self._copy(value, base, key, False)
@@ -233,7 +245,9 @@ class _Bundler:
         if _PROSE.search(location):
             return decode_text(data, "replace")
         try:
-            return parse_document(data, self._boundary.relative(location))
+            self.read_a_dynamic_reference |= b"$dynamicRef" in data
+            content = parse_document(data, self._boundary.relative(location))
+            return with_ids_resolved(content) if b"$id" in data else content
         except InvalidSpec as error:
             return _Broken(f"is broken, because {error.message.removesuffix('.')}")
 

@@ -9,6 +9,8 @@ from router.openapi import media
 from router.openapi.arguments import HiddenArguments
 from router.openapi.examples import body_example, syntax_example
 from router.openapi.lenient import as_text, shorten
+from router.openapi.meant import default_of
+from router.openapi.negotiation import ACCEPT, CONTENT_TYPE
 from router.openapi.notation import DetailLevel, Path, SchemaRenderer, prose
 from router.openapi.operation import OperationSpec
 from router.openapi.outline import outline
@@ -47,6 +49,7 @@ def describe_operation(
 class _Describer:
     def __init__(self, operation: OperationSpec, withheld: HiddenArguments) -> None:
         self._operation = operation
+        self._withheld = withheld
         self._shapes = shapes = operation.context.shapes
         visible = (parameter for parameter in operation.parameters if parameter.argument not in withheld.arguments)
         self._parameters = sorted(visible, key=lambda parameter: not parameter.required)
@@ -57,14 +60,15 @@ class _Describer:
     def whole(self, budget: int) -> str:
         head, advice = self._head(budget // 7), self._advice()
         example = self._example_line(budget // 6) if self._has_complex_body() else ""
-        room = budget - len(head) - len(advice) - len(example) - 5
+        choices = self._media_types(budget // 12)
+        room = budget - len(head) - len(advice) - len(example) - len(choices) - 6
         # What the caller must send comes first, but leaves the later parts as much as they need of a share.
         reply_share = len(self._reply_line(room // (8 if self._body else 4)))
         body_share = len(self._body_line(room * 2 // 3))
         arguments = self._arguments(room - reply_share - body_share)
         body = self._body_line(room - reply_share - len(arguments))
         reply = self._reply_line(room - len(arguments) - len(body))
-        text = "\n".join(filter(None, (head, arguments, body, example, reply)))
+        text = "\n".join(filter(None, (head, arguments, body, example, reply, choices)))
         return f"{text}\n{advice}" if "…" in text else text
 
     def part(self, path: str, budget: int) -> str:
@@ -99,6 +103,20 @@ class _Describer:
             self._shapes, reply.written_schema, min(room, budget // 3 if body else budget * 3 // 5)
         )
         return "\n".join(filter(None, (arguments, body, f"reply: {shape}" if shape else self._reply_line(room))))
+
+    def _media_types(self, room: int) -> str:
+        """Name the media types that a caller can choose between. Other names for JSON are no real choice."""
+        offers = (
+            (CONTENT_TYPE, "the body", self._body.others if self._body else {}),
+            (ACCEPT, "the reply", self._operation.reply_types if len(self._operation.reply_types) > 1 else {}),
+        )
+        lines = []
+        for header, what, offered in offers:
+            names = [name for name in media.ranked(offered) if "*" not in name and media.is_well_formed(name)]
+            names = [name for name in names if media.essence(name) not in (media.JSON, "text/json")]
+            if names and not self._withheld.covers_undeclared(header):
+                lines.append(f"For {what} in another type, give the argument {header}: {' | '.join(names)}")
+        return "\n".join(shorten(line, room // len(lines)) for line in lines)
 
     def _brief_arguments(self, room: int) -> str:
         # An optional header is seldom what a question is about, and a bank's API has half a dozen.
@@ -162,8 +180,9 @@ class _Describer:
 
     def _argument(self, parameter: Parameter, detail: DetailLevel) -> str:
         shape = self._shapes.of(parameter.written_schema)
-        # One that has a single allowed value is filled in when absent.
-        mark = "" if parameter.required and len(shape.choices) != 1 else "?"
+        # One that has a default or a single allowed value is filled in when absent.
+        is_needed = parameter.required and len(shape.choices) != 1 and default_of(self._operation, parameter) is None
+        mark = "" if is_needed else "?"
         written = self._request.attempt(parameter.written_schema, detail, 900)
         written = written or self._request.fit(parameter.written_schema, 300)
         if example := syntax_example(self._operation, parameter):
@@ -229,7 +248,8 @@ class _Describer:
         """Return the path steps that enter no field: `items`, and the names of the value's alternatives."""
         elements = self._elements(schema)
         shapes = [shape for option in (schema, *elements) for shape in self._shapes.variants(option)]
-        named = {self._shapes.of(option).name: option for shape in shapes for option in shape.alternatives}
+        options = (one for shape in shapes for one in shape.alternatives or self._shapes.subtypes(shape).values())
+        named = {self._shapes.of(option).name: option for option in options}
         named.pop("", None)
         return named | {"items": elements[0]} if elements else named
 

@@ -43,6 +43,7 @@ _STYLES = {
 }
 _SEPARATORS = {"spaceDelimited": " ", "pipeDelimited": "|", "ssv": " ", "tsv": "\t", "pipes": "|"}
 _NOT_SCHEMA = frozenset({"name", "in", "required", "description", "collectionFormat", "allowEmptyValue"})
+_SKIP_ENCODING = "x-ms-skip-url-encoding"
 _shared_style = cache(Style)
 
 
@@ -125,6 +126,9 @@ class InputReader:
         )
 
     def _style(self, node: Node, location: str) -> Style:
+        if location in ("path", "query") and as_flag(node.get(_SKIP_ENCODING)):
+            style = self._style({key: value for key, value in node.items() if key != _SKIP_ENCODING}, location)
+            return replace(style, allow_reserved=True, keeps_slashes=location == "path")
         allowed = _STYLES[location]
         if "style" not in node and (self._swagger or "collectionFormat" in node):
             written = as_text(node.get("collectionFormat"))
@@ -148,7 +152,8 @@ class InputReader:
             warnings.append("It has both a body and form parameters; the form parameters were left out.")
         schema = _schema(whole[-1])
         body = self._build_body(whole[-1], media.preferred(consumes), schema, {})
-        return replace(body, declared=dict.fromkeys(consumes or ["*/*"], schema))
+        others = {name: self._build_body(whole[-1], name, schema, {}) for name in media.ranked(set(consumes))[1:]}
+        return replace(body, declared=dict.fromkeys(consumes or ["*/*"], schema), others=others)
 
     def _request_body(self, node: Node) -> RequestBody:
         content = self._resolver.mapping(node.get("content"))
@@ -156,8 +161,9 @@ class InputReader:
         declared = {name: self._resolver.mapping(entry).get("schema") for name, entry in content.items()}
         form = media.preferred(name for name in content if media.essence(name) == media.MULTIPART)
         is_second = form and media.kind_of(body.media_type) != "multipart"
-        multipart = self._body_as(node, content, form) if is_second else None
-        return replace(body, declared=declared or {"*/*": None}, multipart=multipart)
+        others = {name: self._body_as(node, content, name) for name in media.ranked(content)[1:]}
+        multipart = others[form] if form and is_second else None
+        return replace(body, declared=declared or {"*/*": None}, multipart=multipart, others=others)
 
     def _body_as(self, node: Node, content: Node, media_type: str | None) -> RequestBody:
         chosen = self._resolver.mapping(content.get(media_type or ""))
@@ -183,12 +189,15 @@ class InputReader:
         kinds = {media.kind_of(name) for name in consumes}
         has_file = any(part.get("type") == "file" for part in parts)
         multipart = has_file or ("multipart" in kinds and "form" not in kinds)
-        return self._build_body(
+        body = self._build_body(
             {"required": bool(required)},
             media.MULTIPART if multipart else media.FORM,
             {"type": "object", "properties": properties, "required": required},
             {name: FieldEncoding(self._style(part, "query")) for name, part in fields.items()},
         )
+        if "multipart" in kinds and not multipart:
+            return replace(body, others={media.MULTIPART: replace(body, media_type=media.MULTIPART)})
+        return body
 
     def _build_body(
         self, node: Node, media_type: str | None, written: Any, encodings: dict[str, FieldEncoding]

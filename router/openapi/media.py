@@ -12,6 +12,9 @@ BINARY = "application/octet-stream"
 
 Kind = Literal["json", "any", "form", "multipart", "lines", "xml", "text", "binary"]
 
+NOT_CHARSETS = frozenset({"punycode", "idna", "unicode-escape", "raw-unicode-escape"})
+"""Python has codecs of these names too, and the first two take quadratic time."""
+
 _PREFERENCE: tuple[Kind, ...] = ("json", "form", "multipart", "any", "lines", "xml", "text", "binary")
 _WELL_FORMED = re.compile(r"[\w.+*!#$&^-]+/[\w.+*!#$&^-]+( *;[ -~]*)?", re.ASCII)
 _CHARSET = re.compile(r';\s*charset\s*=\s*"?([\w.:-]+)', re.IGNORECASE)
@@ -50,6 +53,16 @@ def _rank(media_type: str) -> tuple[int, bool, bool, str]:
     # The name settles ties, so that the order of keys in a spec never changes a request.
     kind = _PREFERENCE.index(kind_of(media_type))
     return kind, essence(media_type) not in (JSON, "text/plain"), "*" in media_type, media_type
+
+
+def ranked(media_types: Iterable[str]) -> list[str]:
+    return sorted(media_types, key=_rank)
+
+
+def is_stream(media_type: str) -> bool:
+    """Tell whether a body of this type is a series of events, each of which is whole by itself."""
+    name = essence(media_type)
+    return kind_of(name) == "lines" or name.endswith(("/event-stream", "stream+json", "json-seq"))
 
 
 def preferred(media_types: Iterable[str]) -> str | None:

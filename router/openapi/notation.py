@@ -8,7 +8,7 @@ from typing import Any
 
 from router.exact import exactjson
 from router.openapi.json_schema import typed_choice
-from router.openapi.lenient import as_list, as_text, shorten
+from router.openapi.lenient import as_list, as_mapping, as_text, shorten
 from router.openapi.shapes import Shape, Shapes, is_nullable
 
 Path = tuple[str, ...]
@@ -108,7 +108,7 @@ class SchemaRenderer:
             return self._spend(f"{shape.name or 'object'} (recursive)")
         self._open.append(shape)
         own = self._own(shape, path, depth, needed)
-        choice = self._alternatives(shape, path, depth, needed)
+        choice = self._alternatives(shape, path, depth, needed) or self._subtypes(shape, path, depth, needed)
         self._open.pop()
         text = f"{own} & ({choice})" if own and choice else own or choice or self._spend("any")
         return f"{text}|null" if is_nullable(shape.keywords) or ("null" in shape.types and shape.types[1:]) else text
@@ -158,6 +158,29 @@ class SchemaRenderer:
         by_name = len(shape.alternatives) > _FEW and depth >= self._detail.optional_depth
         texts = dict.fromkeys(self._alternative(option, by_name, path, depth, needed) for option in shown)
         rest = len(shape.alternatives) - len(shown)
+        return " | ".join([*texts, f"…{rest} more"] if rest else texts)
+
+    def _subtypes(self, shape: Shape, path: Path, depth: int, needed: bool) -> str:
+        """Render what each subtype adds to its parent, after the value that selects it."""
+        detail = self._detail
+        if depth > (detail.required_depth if needed else detail.optional_depth):
+            return ""
+        subtypes = list(self._shapes.subtypes(shape).items())
+        written = shape.keywords.get("discriminator")
+        field = as_text(as_mapping(written).get("propertyName") or written) if subtypes else ""
+        by_name = len(subtypes) > _FEW and depth >= detail.optional_depth
+        texts = []
+        for tag, schema in subtypes[: max(detail.width, 2)]:
+            child = self._shapes.of(schema)
+            added = {
+                name: member
+                for name, member in child.properties.items()
+                if name not in shape.properties or name in child.required - shape.required
+            }
+            label = self._spend(f"{field}={exactjson.text(tag)}: {child.name}")
+            own = Shape(properties=added, required=child.required)
+            texts.append(label + (self._spend("{…}") if by_name else self._object(own, path, depth, needed)))
+        rest = len(subtypes) - len(texts)
         return " | ".join([*texts, f"…{rest} more"] if rest else texts)
 
     def _alternative(self, schema: Any, by_name: bool, path: Path, depth: int, needed: bool) -> str:

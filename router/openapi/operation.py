@@ -89,10 +89,36 @@ class OperationSpec:
         content = (self.context.resolver.mapping(node.get("content")) for node in self._successes.values())
         return media.accept_header([name for by_type in content for name in by_type] or self._produces())
 
+    @cached_property
+    def reply_types(self) -> Mapping[str, Any]:
+        """The media types or ranges that a caller may ask for, each with its schema as written."""
+        mapping, usual = self.context.resolver.mapping, self.reply and self.reply.written_schema
+        contents = [mapping(node.get("content")) for node in reversed(self._successes.values())]
+        offered = {name: mapping(entry).get("schema") for content in contents for name, entry in content.items()}
+        offered = offered or dict.fromkeys(self._produces(), usual)
+        # Some specs list the types only as the values of a parameter.
+        written = (self.context.resolver.follow(level.get("parameters")) for level in self.written)
+        for node in (mapping(entry) for entries in written for entry in as_list(entries)):
+            if node.get("in") == "header" and as_text(node.get("name")).lower() == "accept":
+                listed = self.context.shapes.of(node.get("schema", node)).choices
+                offered = dict.fromkeys(map(as_text, listed or ([] if offered else ["*/*"]))) | offered
+        return offered
+
+    @cached_property
+    def streams(self) -> bool:
+        """Whether a success may be a stream of events."""
+        return any(map(media.is_stream, self.reply_types))
+
+    def declares(self, status: int) -> bool:
+        """Tell whether the spec lists this very status among the replies."""
+        return str(status) in self.context.resolver.mapping(self._node.get("responses"))
+
     def drift(self, status: int, media_type: str | None, data: Any) -> list[str]:
         """Describe how a successful reply departs from its schema. No value of the reply is quoted."""
         kind = media.kind_of((media_type or "").partition(",")[0])
         if kind not in ("json", "any") or data is None or isinstance(data, bytes) or not 200 <= status < 300:
+            return []
+        if media.is_stream(media_type or ""):
             return []
         try:
             check = self._reply_check(status, media.essence(media_type or ""))

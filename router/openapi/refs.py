@@ -23,9 +23,9 @@ ANCHORS = ("$anchor", "$dynamicAnchor")
 MISSING: Any = object()
 
 _LONGEST_CHAIN = 40
-_SCANNED = ("$ref", "$dynamicRef", "$id", *ANCHORS)
+_SCANNED = ("$ref", "$dynamicRef", *ANCHORS)
 # Searching for the rare `$` is quicker than for the quote before it.
-_WRITTEN = re.compile(rb'\$(?<=[{,]"\$)(?:ref|dynamicRef|id|anchor|dynamicAnchor)":"[^"\\]*+(?:\\.[^"\\]*+)*+"')
+_WRITTEN = re.compile(rb'\$(?<=[{,]"\$)(?:ref|dynamicRef|anchor|dynamicAnchor)":"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 _DATA_KEYS = frozenset(
     {"example", "default", "enum", "const", "value", "dataValue"}
     | {"x-example", "x-examples", "x-codeSamples", "x-code-samples", "x-ms-examples"}
@@ -186,6 +186,8 @@ class Resolver:
 
     def _look_up(self, ref: str, hops: int) -> Any:
         if not ref.startswith("#/"):
+            if ref == "#":
+                return self.document if "$id" in self.document else MISSING
             return find_anchor(self.document, ref[1:]) if ref.startswith("#") else MISSING
         node: Any = self.document
         for token in tokens_of(ref):
@@ -205,19 +207,13 @@ _NAMED = 3
 
 
 def scope_warnings(resolver: Resolver) -> Iterator[str]:
-    """Warn of each JSON Schema keyword whose meaning depends on a scope, since the resolver has no scopes."""
+    """Warn of the references that bundling could not tie to one schema."""
     written = resolver.written
-    if not any(written[keyword] for keyword in ("$dynamicRef", "$id", *ANCHORS)):
+    if not any(written[keyword] for keyword in ("$dynamicRef", *ANCHORS)):
         return
     nodes = list(mappings_under(resolver.document))
     if dynamic := set(_keyword_values(nodes, "$dynamicRef")):
-        yield f"The `$dynamicRef` {_first_few(dynamic)} is not followed, so any value passes there."
-
-    # Which `$id` a broken reference meant cannot be told once it is bundled.
-    any_broken = any(map(resolver.fault, _keyword_values(nodes, "$ref")))
-    with_id = (node for node in nodes if as_text(node.get("$id")))
-    if bases := set(_keyword_values((node for node in with_id if any_broken or any(refs_under(node))), "$id")):
-        yield f"The `$id` {_first_few(bases)} is ignored: a reference is resolved against the file that holds it."
+        yield f"The `$dynamicRef` {_first_few(dynamic)} leads to no schema, so any value passes there."
 
     own = mappings_under({key: value for key, value in resolver.document.items() if key != BUNDLED})
     anchors = Counter(name for node in own for name in {as_text(node.get(keyword)) for keyword in ANCHORS} if name)

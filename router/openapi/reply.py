@@ -11,8 +11,7 @@ from router.openapi import media
 _XML_ENCODING = re.compile(rb"<\?xml[^>]{0,100}encoding=[\"']([\w.-]+)")
 _CONTAINER = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_NOT_CHARSETS = frozenset({"punycode", "idna", "unicode-escape", "raw-unicode-escape"})
-"""Python has codecs of these names too, and the first two take quadratic time."""
+_EVENT_END = re.compile(rb".*(?:\n\r?\n|\r\r)", re.DOTALL)
 
 
 def decode_reply(media_type: str | None, body: bytes) -> Any:
@@ -26,12 +25,27 @@ def decode_reply(media_type: str | None, body: bytes) -> Any:
     label = (media_type or "").partition(",")[0]
     kind = media.kind_of(label)
     if kind == "json":
-        return _json(label, body)
+        return _json_stream(label, body) if media.is_stream(label) else _json(label, body)
     if kind == "any":
         return _unlabelled(body)
     if kind in ("text", "xml", "form", "lines"):
         return _text(label, body)
     return body
+
+
+def whole_events(media_type: str, body: bytes) -> bytes:
+    """Return a stream that was cut short without the event that had only begun to arrive."""
+    if media.essence(media_type) == "text/event-stream":
+        return match[0] if (match := _EVENT_END.match(body)) else b""
+    return body[: body.rfind(b"\n") + 1]
+
+
+def _json_stream(media_type: str, body: bytes) -> Any:
+    """Read one JSON value, or a list of the values that stand one on each line."""
+    try:
+        return _json(media_type, body)
+    except ValueError:
+        return [_json(media_type, line) for line in body.splitlines() if line.strip()]
 
 
 def _json(media_type: str, body: bytes) -> Any:
@@ -55,7 +69,7 @@ def _text(media_type: str, body: bytes, errors: str = "replace") -> str:
     declared = _XML_ENCODING.match(body)
     charset = media.charset_of(media_type) or (declared[1].decode() if declared else "utf-8")
     try:
-        text = body.decode("utf-8" if codecs.lookup(charset).name in _NOT_CHARSETS else charset, errors)
+        text = body.decode("utf-8" if codecs.lookup(charset).name in media.NOT_CHARSETS else charset, errors)
     except (LookupError, UnicodeError):
         return body.decode("utf-8", errors)
     # UTF-7 can spell half of a surrogate pair, which no JSON or database can hold.

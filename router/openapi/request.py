@@ -12,6 +12,7 @@ from router.openapi.arguments import CheckedArguments, check_arguments
 from router.openapi.bodies import encode_body, form_pairs
 from router.openapi.inputs import PROTECTED_HEADERS, TOKEN
 from router.openapi.lenient import shorten
+from router.openapi.negotiation import ACCEPT
 from router.openapi.operation import OperationSpec
 from router.openapi.serialize import Pair, to_json, to_text
 from router.openapi.validation import invalid_argument
@@ -61,7 +62,8 @@ class _Writer:
         self._query: list[Pair] = []
         self._query_document = ""
         self._cookies: list[Pair] = []
-        self._headers: dict[str, Pair] = {"accept": ("Accept", accept)} if (accept := operation.accept) else {}
+        accept = values.media_types.get(ACCEPT) or operation.accept
+        self._headers: dict[str, Pair] = {"accept": (ACCEPT, accept)} if accept else {}
 
     def add(self, parameter: Parameter, value: Any) -> None:
         if parameter.location == "querystring":
@@ -134,11 +136,22 @@ class _Writer:
 
     def _expand(self, placeholder: str) -> str:
         parameter, value = self._path_values[parameter_name(placeholder)]
-        escape = serialize.keeping(":@!$'()*,") if parameter.style.allow_reserved else serialize.escape
+        reserved = ":@!$'()*,=/" if parameter.style.keeps_slashes else ":@!$'()*,"
+        escape = serialize.keeping(reserved) if parameter.style.allow_reserved else serialize.escape
         text = serialize.expand(parameter.name, value, parameter.style, escape)
         if value in ("", ".", "..") or not text.strip(","):
             raise invalid_argument(parameter.argument, "a path value cannot be empty, '.' or '..'")
+        if parameter.style.keeps_slashes:
+            return self._spanning(parameter, placeholder, text)
         return text.replace("%2F", "/") if "+" in placeholder else text
+
+    def _spanning(self, parameter: Parameter, placeholder: str, text: str) -> str:
+        """Check a value that the caller has encoded, and in which slashes separate segments."""
+        segments = unquote(unquote(text)).replace("\\", "/").split("/")
+        if any(segment.partition(";")[0] in (".", "..") for segment in segments):
+            raise invalid_argument(parameter.argument, "a path segment cannot be empty, '.' or '..'")
+        # Azure's resource ids begin with the slash that the template has too.
+        return text.removeprefix("/") if f"/{{{placeholder}}}" in self._operation.template.path else text
 
     def _add_header(self, parameter: Parameter, text: str) -> None:
         if parameter.name.lower() == "cookie":

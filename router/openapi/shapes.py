@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from router.openapi.lenient import Node, as_flag, as_list, as_mapping, as_text
-from router.openapi.refs import Resolver, name_of, ref_of
+from router.openapi.refs import BUNDLED, Resolver, name_of, ref_of
 
 MAX_FIELDS = 60
 _MAX_FIELD_DEPTH = 5
@@ -102,6 +102,50 @@ class Shapes:
                     seen.add(id(variant))
                     shapes.append(variant)
         return shapes
+
+    def subtypes(self, shape: Shape) -> dict[str, Node]:
+        """Return the schemas that extend a parent with a discriminator, by the value that selects each."""
+        discriminator = shape.keywords.get("discriminator")
+        if not discriminator or shape.alternatives:
+            return {}
+        # A subtype inherits the keyword, and is no parent for that.
+        if (named := self._named.get(shape.name)) and "discriminator" not in self._own_keywords(named):
+            return {}
+        found = {
+            tag: self._named.get(target, {"$ref": target})
+            for tag, target in as_mapping(as_mapping(discriminator).get("mapping")).items()
+            if isinstance(target, str)
+        }
+        mapped = {self.of(schema).name for schema in found.values()}
+        family = [shape.name]
+        for parent in family:
+            family += [name for name in self._children.get(parent, ()) if name not in family]
+        for name in family[1:]:
+            if name not in mapped:
+                own = self.resolver.mapping(self._named[name])
+                found[as_text(own.get("x-ms-discriminator-value") or own.get("x-discriminator-value")) or name] = (
+                    self._named[name]
+                )
+        return {tag: schema for tag, schema in found.items() if self.of(schema).properties}
+
+    def _own_keywords(self, named: Node) -> set[str]:
+        node = self.resolver.mapping(named)
+        return {key for part in (node, *_listed(node.get("allOf"))) for key in as_mapping(part)}
+
+    @cached_property
+    def _named(self) -> dict[str, Node]:
+        """A reference to each of the document's named schemas."""
+        homes = (f"#/{BUNDLED}", "#/definitions", "#/components/schemas")
+        refs = (f"{home}/{name}" for home in homes for name in as_mapping(self.resolver.target(home)))
+        return {name_of(ref): {"$ref": ref} for ref in refs}
+
+    @cached_property
+    def _children(self) -> dict[str, list[str]]:
+        children: dict[str, list[str]] = {}
+        for name, named in self._named.items():
+            for ref in filter(None, map(ref_of, _listed(self.resolver.mapping(named).get("allOf")))):
+                children.setdefault(name_of(ref), []).append(name)
+        return children
 
     def field_names(self, schema: Any) -> tuple[str, ...]:
         """List property names, breadth first, through composition and arrays."""

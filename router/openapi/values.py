@@ -17,6 +17,7 @@ class Style:
     explode: bool = False
     separator: str = ","
     allow_reserved: bool = False
+    keeps_slashes: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,7 +55,7 @@ class RequestBody:
 
     required: bool
     media_type: str
-    """The one that is sent, of those declared: JSON where there is a choice."""
+    """The usual one of those declared: JSON where there is a choice."""
     schema: Mapping[str, Any]
     description: str = ""
     encodings: Mapping[str, FieldEncoding] = field(default_factory=dict)
@@ -63,6 +64,8 @@ class RequestBody:
     """Every media type or range that the spec lists, with its schema as written."""
     multipart: "RequestBody | None" = field(default=None, repr=False)
     """What is sent in its place when a field is a file, if the spec offers that too."""
+    others: Mapping[str, "RequestBody"] = field(default_factory=dict, repr=False)
+    """The body in each of the other declared types, the preferred first."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -20,6 +20,7 @@ from ahocorasick_rs import AhoCorasick, Implementation
 from router.exact import exactjson
 from router.model.personal import Treatment
 from router.privacy import shapes
+from router.privacy.events import opened_events
 from router.privacy.marks import DROPPED, Column, Marks, columns
 
 BOUND = "Bound"
@@ -116,6 +117,7 @@ class Masker:
                     return exactjson.loads(data), exactjson.text
             for name, value in _named_values(data, marks.classes_by_name()):
                 self.look_for(name, [value])
+            return opened_events(data) or (data, _as_it_is)
         return data, _as_it_is
 
     def _mask_free_text(self, free: Sequence[Column], keyed: Sequence[Column]) -> None:

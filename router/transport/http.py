@@ -54,6 +54,8 @@ class HttpReply:
     headers: Mapping[str, str]
     """Names in lower case."""
     body: bytes
+    cut_short: str | None = None
+    """Why a stream was not read to its end. Only a sender that gives `is_stream` gets such a reply."""
 
 
 def origin_of(url: str) -> str:
@@ -83,10 +85,12 @@ class Transport:
         channel: Channel | None = None,
         on_chunk: Callable[[bytes], object] | None = None,
         until: Callable[[bytes], bool] | None = None,
+        is_stream: Callable[[str], bool] | None = None,
     ) -> HttpReply:
         """Send once and follow no redirect. Raises TransportError. `on_chunk` is given the raw body as it arrives.
 
         So is `until`, for an event stream. Once it returns True, the reply is whole though the server leaves it open.
+        `is_stream` tells by its Content-Type whether a success is worth having in part.
         """
         try:
             channel = self.network.complete(channel or _DEFAULT_CHANNEL, url)
@@ -98,7 +102,7 @@ class Transport:
             plain = None if channel.proxy else _PLAIN_URL.fullmatch(url)
             request = _request(method, url, plain, list(headers), body, timeout_s)
             with self._pools.lease(_parsed(plain[1])[1] if plain else origin_of(url), channel) as pool:
-                return _exchange(pool, request, max_bytes, on_chunk, until)
+                return _exchange(pool, request, max_bytes, on_chunk, until, is_stream)
         except UnusableTls as error:
             failure = TransportError(str(error), sent=False)
         except TransportError as error:
@@ -162,6 +166,7 @@ def _exchange(
     max_bytes: int,
     on_chunk: Callable[[bytes], object] | None,
     until: Callable[[bytes], bool] | None,
+    is_stream: Callable[[str], bool] | None,
 ) -> HttpReply:
     try:
         response = _open(pool, request)
@@ -171,6 +176,8 @@ def _exchange(
             chunks: Iterable[bytes] = cast(httpx.SyncByteStream, response.stream)
             if until and "text/event-stream" in headers.get("content-type", "").lower():
                 chunks = _ending_at(until, chunks)
+            if is_stream and response.is_success and is_stream(headers.get("content-type", "")):
+                return HttpReply(response.status_code, headers, *_read_stream(chunks, encoding, max_bytes))
             body = _read(_shown_to(on_chunk, chunks) if on_chunk else chunks, encoding, max_bytes)
         finally:
             response.close()
@@ -241,6 +248,29 @@ def _read(chunks: Iterable[bytes], encoding: str, max_bytes: int) -> bytes:
     if len(body) > max_bytes:
         raise TransportError(f"the reply is larger than the limit of {max_bytes:,} bytes", sent=True, too_large=True)
     return bytes(body)
+
+
+def _read_stream(chunks: Iterable[bytes], encoding: str, max_bytes: int) -> tuple[bytes, str | None]:
+    """Return what arrives within the deadline and the size cap, and why that is not all, if it is not."""
+    if encoding in _COMPRESSIONS - {"gzip", "x-gzip"}:
+        return _read(chunks, encoding, max_bytes), None
+    body, inflater = bytearray(), zlib.decompressobj(zlib.MAX_WBITS | 32) if "gzip" in encoding else None
+    try:
+        for chunk in chunks:
+            while chunk and len(body) <= max_bytes:
+                if inflater and inflater.eof:
+                    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+                body += inflater.decompress(chunk, max_bytes + 1 - len(body)) if inflater else chunk
+                chunk = inflater.unused_data if inflater else b""
+            if len(body) > max_bytes:
+                return bytes(body[:max_bytes]), f"it reached the limit of {max_bytes:,} bytes"
+    except httpx.TimeoutException:
+        return bytes(body), "it was still open at the deadline"
+    except (httpx.TransportError, OSError):
+        return bytes(body), "the connection broke"
+    except zlib.error:
+        raise TransportError("the reply's compression is damaged", sent=True) from None
+    return bytes(body), "its compression ends early" if inflater and body and not inflater.eof else None
 
 
 def _inflate(data: bytes, encoding: str, most: int) -> bytearray:

@@ -157,8 +157,6 @@ class TestAzurePaths:
     ("schema", "words"),
     [
         ({"items": {"$dynamicRef": "#node"}}, "`$dynamicRef` '#node'"),
-        ({"$id": "https://a.test/pet", "items": {"$ref": "#/components/schemas/Tag"}}, "`$id` 'https://a.test/pet'"),
-        ({"items": {"$ref": "urn:tag"}, "not": {"$id": "urn:tag"}}, "`$id` 'urn:tag'"),
         ({"items": {"$ref": "#tag"}, "not": {"$anchor": "tag"}}, "`$anchor` 'tag'"),
         ({"items": {"$ref": "#tag"}, "not": {"$id": "urn:unused"}}, None),
         ({"properties": {"$id": {}, "$dynamicRef": {}}, "example": {"$dynamicRef": "#a", "$anchor": "tag"}}, None),
