@@ -46,12 +46,12 @@ def test_the_approver_and_the_facts_have_the_values_that_are_sent(bank):
     limit = '[[limits]]\nper = "agent"\namounts = ["100 EUR/day"]\n'
     bank.prod(EVERYONE, settings=limit, bank=(paths, {"operations": {"pay": {"facts": facts}}}))
 
-    with refused("approval_required") as held:
+    with refused("approval_required"):
         bank.tools.call_api("bank/pay", {"body": '{"amount": 1, "amount": 500}'})
     for _ in range(2):
         bank.tools.call_api("bank/pay", {"body": '{"amount": 1}'}, idempotency_key="once")
 
-    approval = bank.router.approvals.get(held.value.details["approval_id"])
+    [approval] = bank.router.approvals.list()
     assert approval.arguments == {"body": {"amount": 500}, "currency": "EUR"}
     assert [(sent.target, sent.json) for sent in bank.provider("bank").requests] == [
         ("/pay?currency=EUR", {"amount": 1})

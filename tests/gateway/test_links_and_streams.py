@@ -82,7 +82,7 @@ def test_a_stream_stops_at_the_size_cap_however_well_it_compresses(bank):
     [(EVENTS, "data: %s\n\n"), ("application/x-ndjson", "%s\n"), ("application/stream+json", "%s\n")],
 )
 def test_marked_values_in_events_do_not_reach_a_model(bank, media_type, form):
-    provider = bank.add("feed", stream(media_type), personal={"holder.name": "PersonName"})
+    provider = bank.add("feed", stream(media_type), personal={"holder.name": "Name"})
     provider.answers(reply(form % '{"holder": {"name": "Erika Muster"}}' * 2, headers={"Content-Type": media_type}))
 
     told = Dispatcher(bank.tools).call("call_api", {"name": "feed/read"})

@@ -91,7 +91,7 @@ def test_a_pain_001_payment_counts_in_totals_and_is_sent_as_approved(bank):
     with refused("approval_required") as held:
         bank.tools.call_api("bank/pay", {"body": pain("6", "4.01")})
     approval_id = held.value.details["approval_id"]
-    facts = bank.router.approvals.get(approval_id).facts
+    facts = bank.router.approvals.list()[0].facts
     bank.router.approvals.approve(approval_id, actor="boss")
     bank.tools.resume(approval_id)
 
@@ -144,7 +144,7 @@ def test_a_body_is_written_as_its_type_declares(bank, media_type, schema, body, 
 def test_the_caller_chooses_the_reply_but_a_model_cannot_read_past_the_marks(bank):
     offered = content({"application/json": {"properties": {"name": TEXT}}, "text/csv": TEXT})
     paths = {"/holder": {"get": operation("holder", responses={"200": offered})}}
-    provider = bank.add("bank", paths, personal={"name": "PersonName"})
+    provider = bank.add("bank", paths, personal={"name": "Name"})
     provider.answers(reply("Kunde\nErika Muster\n", headers={"Content-Type": "text/csv"}))
 
     result = bank.tools.call_api("bank/holder", {"Accept": "text/csv"})
