@@ -12,7 +12,7 @@ _EVENT = re.compile(r"^(?:(data: ?)(.*(?:\ndata:.*)*)|(\x1e?)([{\[].*))", re.MUL
 
 
 def opened_events(text: str) -> tuple[list[Any], Callable[[list[Any]], str]] | None:
-    """Return the text and the JSON values of a stream in turn, with the function that joins them. None if it has none."""
+    """Return the text and JSON values of a stream in turn, and the function that joins them. None without JSON."""
     pieces: list[Any] = []
     done = 0
     for event in _EVENT.finditer(text):
