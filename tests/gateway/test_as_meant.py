@@ -51,8 +51,8 @@ def test_the_approver_and_the_facts_have_the_values_that_are_sent(bank):
     for _ in range(2):
         bank.tools.call_api("bank/pay", {"body": '{"amount": 1}'}, idempotency_key="once")
 
-    [approval] = bank.router.approvals.list()
-    assert approval.arguments == {"body": {"amount": 500}, "currency": "EUR"}
+    approval = bank.router.approvals.show(bank.router.approvals.list()[0].id, actor="boss")
+    assert approval.request["arguments"] == {"body": {"amount": 500}, "currency": "EUR"}
     assert [(sent.target, sent.json) for sent in bank.provider("bank").requests] == [
         ("/pay?currency=EUR", {"amount": 1})
     ]

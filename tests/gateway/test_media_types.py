@@ -1,7 +1,5 @@
 """Choosing the media types of a body and a reply, and judging a payment that is not JSON."""
 
-from decimal import Decimal
-
 import pytest
 
 from router import File
@@ -91,11 +89,11 @@ def test_a_pain_001_payment_counts_in_totals_and_is_sent_as_approved(bank):
     with refused("approval_required") as held:
         bank.tools.call_api("bank/pay", {"body": pain("6", "4.01")})
     approval_id = held.value.details["approval_id"]
-    facts = bank.router.approvals.list()[0].facts
+    shown = bank.router.approvals.show(approval_id, actor="boss")
     bank.router.approvals.approve(approval_id, actor="boss")
     bank.tools.resume(approval_id)
 
-    assert (Decimal(facts["amount"]["amount"]), facts["payee"]) == (Decimal("10.01"), "DE02")
+    assert (shown.amount, shown.payee) == ("10.01 EUR", "DE02")
     sent = bank.provider("bank").requests[-1]
     assert (sent.headers["Content-Type"], sent.body.decode()) == ("application/xml", pain("6", "4.01"))
 
