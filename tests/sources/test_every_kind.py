@@ -1,9 +1,9 @@
 """One catalog with a source of every kind, under one policy."""
 
 import pytest
-from tests.support.graph_server import GraphServer
 
 from tests.support.bank import operation, parameter, refused, spec
+from tests.support.graph_server import GraphServer
 from tests.support.mcp_server import McpServer, text, tool
 from tests.support.provider import reply
 

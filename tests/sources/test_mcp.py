@@ -277,6 +277,17 @@ class TestGovernance:
         assert {one.headers["Authorization"] for one in crm.provider.requests} == {"Bearer the-api-key"}
         assert "ok" in {one.outcome for one in bank.records(operation=called.operation)}
 
+    @pytest.mark.parametrize("name", ["amount", "query.amount"])
+    def test_policy_reads_a_fact_from_the_arguments(self, bank, crm, name):
+        large = "when { context.facts has n && context.facts.n > 9 };"
+        bank.prod(EVERYONE, '@id("small") forbid (principal, action == Action::"call", resource) ' + large)
+        onboard(bank, crm, operations={"refund": {"facts": {"n": {"integer": "amount"}}}})
+
+        bank.tools.call_api("crm/refund", {name: 9})
+        with refused("denied"):
+            bank.tools.call_api("crm/refund", {name: 10})
+        assert [one.json["params"]["arguments"] for one in crm.calls] == [{"amount": 9}]
+
     def test_plain_http_needs_consent_outside_dev(self, bank, crm):
         bank.prod(EVERYONE)
         with refused("invalid_spec", "allow_http"):

@@ -1,6 +1,7 @@
 """Describes a server's tools as an OpenAPI document, and says which of their changes a person must read."""
 
 import copy
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -71,7 +72,7 @@ def _suggestion(paths: Node) -> list[str]:
 
 def _operation(tool: Node, schemas: Node, *, ends_in_slash: bool) -> Node:
     name, annotations = tool["name"], as_mapping(tool.get("annotations"))
-    key = quote(name, safe="").replace("~", "%7E").replace("%", "_")
+    key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else f"tool.{name.encode().hex()}"
     written = as_mapping(tool.get("inputSchema"))
     inputs = _relocated(written, f"{key}.input", schemas)
     properties, required = _members(inputs, {"components": {"schemas": schemas}}, set())
