@@ -88,14 +88,17 @@ class SyncScheduler:
         scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         scheduler.add_job(sync_and_report, "cron", second=1, next_run_time=datetime.now(UTC))
         scheduler.add_job(expire, "cron", hour=3, minute=17)
-        scheduler.add_job(run_workflows)
         scheduler.start()
+        # Not a job: the scheduler removes a job that runs once, and that fails if it is shutting down just then.
+        workflows = threading.Thread(target=run_workflows, name="router-workflows")
+        workflows.start()
         _log.info("Syncing at `%s` (UTC), or as a manifest's `schedule` says.", self.ingester.settings.ingest.schedule)
         try:
             stop.wait()
         finally:
             stop.set()
             scheduler.shutdown()
+            workflows.join()
 
     def _run(self, chosen: SourceFilter, actor: str | None, progress: Progress | None) -> SyncReport | None:
         with self.ingester.database.exclusive("sync") as locked:
