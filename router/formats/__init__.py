@@ -7,8 +7,9 @@ Such a document names its format, and `format_of` returns the code that speaks i
 from functools import cache
 from importlib import import_module
 
-from router.formats.protocol import FORMAT_KEY, PARTIAL, Format, Generated, Link, Mark, Reading, Send, named_arguments
+from router.formats.protocol import PARTIAL, Format, Generated, Link, Mark, Reading, Send, named_arguments
 from router.openapi import OperationSpec, Spec
+from router.openapi.inputs import FORMAT_KEY
 
 __all__ = [
     "FORMAT_KEY",

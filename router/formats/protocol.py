@@ -12,8 +12,6 @@ from router.openapi import HttpRequest, OperationSpec, Spec, build_request, desc
 from router.openapi.arguments import check_arguments
 from router.transport import HttpReply
 
-FORMAT_KEY = "x-router-format"
-"""The key under which a generated document names its format."""
 PARTIAL = "This result is partial: the provider could not give all of it."
 """The note that makes a result incomplete."""
 
@@ -104,6 +102,10 @@ class Format:
         """Return how a call's list continues, where the format itself says so."""
         return None
 
+    def default_fields(self, operation: OperationSpec) -> Mapping[str, Any] | None:
+        """Return, as a tree of names, the fields that a reply has unless others are asked for. None if it has all."""
+        return None
+
     def further_marks(self, operation: OperationSpec, marks: Sequence[Mark]) -> Iterable[Mark]:
         """Yield the other paths by which this operation's reply can hold what its API's manifest marks."""
         return ()
@@ -123,8 +125,6 @@ def named_arguments(
 
     Returns their values by name, and a request with the headers and query that the manifest binds besides.
     """
-    if "body" in arguments and (own := operation.argument_for("query.body")) and own not in arguments:
-        arguments = {own if name == "body" else name: value for name, value in arguments.items()}
     checked = check_arguments(operation, arguments, bound, ())
     given = checked.by_argument
     values = {one.name: given[one.argument] for one in operation.parameters if one.argument in given}

@@ -117,8 +117,8 @@ def prepare(
 
 
 def meant_arguments(entry: Entry, arguments: Mapping[str, Any], bound: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Return the arguments as they will be sent. Other formats send JSON, in which `"25"` and 25 differ."""
-    return as_meant(entry.spec, arguments, bound) if format_of(entry.spec) is OPENAPI else arguments
+    """Return the arguments as they will be sent."""
+    return as_meant(entry.spec, arguments, bound, as_json=format_of(entry.spec) is not OPENAPI)
 
 
 def why_unavailable(entry: Entry, environment: str, today: date) -> Literal["sunset", "environment"] | None:

@@ -82,6 +82,13 @@ class Api:
         """Return the root of an operation's successful reply. Operations with one schema share one tree."""
         return self._root(operation.reply and operation.reply.written_schema, "")
 
+    def default_reply(self, operation: OperationSpec) -> Field:
+        """Return the part of the reply that a call gets when it names no fields."""
+        only = format_of(operation).default_fields(operation)
+        if only is None or not operation.reply:
+            return self.reply(operation)
+        return Field(operation.context.shapes, operation.reply.written_schema, only=only)
+
     def body(self, operation: OperationSpec) -> Field:
         """Return the root of an operation's request body, whose paths begin with `body`."""
         return self._root(operation.body and operation.body.written_schema, "body")

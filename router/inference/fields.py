@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -24,7 +24,16 @@ def words_of(name: str) -> tuple[str, ...]:
 class Field:
     """One place in a JSON value. A list and its items are one field, whose `shape` is that of an item."""
 
-    def __init__(self, shapes: Shapes, schema: Any, name: str = "", parent: "Field | None" = None) -> None:
+    def __init__(
+        self,
+        shapes: Shapes,
+        schema: Any,
+        name: str = "",
+        parent: "Field | None" = None,
+        only: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`only` is a tree of names. If it is given, no other field is below this one."""
+        self._only = only
         self.name = name
         self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
@@ -79,8 +88,11 @@ class Field:
         """The members of this object, in any of its alternatives. A schema within itself has none."""
         if any(ancestor.shape is self.shape for ancestor in self.ancestors):
             return {}
-        members = self._shapes.members(self._schema)
-        return {name: Field(self._shapes, schema, name, self) for name, schema in members.items()}
+        return {
+            name: Field(self._shapes, schema, name, self, self._only and self._only[name])
+            for name, schema in self._shapes.members(self._schema).items()
+            if self._only is None or name in self._only
+        }
 
     def walk(self, max_depth: int = 6) -> Iterator["Field"]:
         """Yield the fields below this one, breadth first, and no more than 2,000."""

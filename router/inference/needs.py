@@ -246,7 +246,7 @@ class _Sources:
             return []
         for address in self._operations.get(collection[:-1], ())[:_MOST_COMPARED]:
             if self._api.reads(address) and self._may_feed(address, consumer, argument):
-                for inner in self._api.reply(self._api.operations[address]).walk(max_depth=2):
+                for inner in self._api.default_reply(self._api.operations[address]).walk(max_depth=2):
                     if inner.is_list and inner.words == noun and (field := self._key_in(inner, noun, argument)):
                         return [_Source(address, field, "lists them with")]
         return []
@@ -313,7 +313,7 @@ class _Sources:
         for collection, addresses in self._operations.items():
             noun = next((words for words in reversed(collection) if words), ())
             for address in addresses:
-                reply = self._api.reply(self._api.operations[address])
+                reply = self._api.default_reply(self._api.operations[address])
                 if (reply, noun) not in by_reply:
                     by_reply[reply, noun] = dict(reversed(list(mentions(reply, noun))))
                 for identifier, field in by_reply[reply, noun].items():
@@ -321,7 +321,7 @@ class _Sources:
         return {name: sorted(sources, key=self._effort) for name, sources in found.items()}
 
     def _key(self, address: str, noun: Words, argument: _Argument) -> Field | None:
-        return self._key_in(self._api.reply(self._api.operations[address]), noun, argument)
+        return self._key_in(self._api.default_reply(self._api.operations[address]), noun, argument)
 
     def _key_in(self, reply: Field, noun: Words, argument: _Argument) -> Field | None:
         description = "" if argument.identifier.key else argument.description

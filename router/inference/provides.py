@@ -114,7 +114,7 @@ def _match(api: Api, address: str, capability: Capability, labels: dict[Words, s
     request = match_request(api, address, capability)
     if any(f"{{{name}}}" in operation.path for name in request.unfilled):
         return None
-    result = ReplyMatcher(operation, capability, subjects, request).best(api.reply(operation))
+    result = ReplyMatcher(operation, capability, subjects, request).best(api.default_reply(operation))
     if result is None:
         return None
     doubts = [*result.doubts, *(f"nothing gives the required `{name}`" for name in request.unfilled)]

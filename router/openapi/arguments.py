@@ -111,7 +111,7 @@ def _add_argument(operation: OperationSpec, values: CheckedArguments, name: str,
         if value is not None and values.media_types.setdefault(header, value) != value:
             raise invalid_argument(header, "it is given twice, under two names")
         return
-    if argument is None or (argument == "body" and operation.body is None):
+    if argument is None or (argument == "body" and operation.body is None and not operation.argument_for(name)):
         repeats_the_path = isinstance(value, str) and operation.template.fixed_values().get(name) == value
         if repeats_the_path or (argument == "body" and value is None):
             return

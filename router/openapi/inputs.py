@@ -32,6 +32,8 @@ PROTECTED_HEADERS = frozenset(
 _REROUTING = ("x-http-method-override", "x-http-method", "x-method-override", "x-forwarded-host", "forwarded")
 """With these an argument could make a read a write, or reach another host. A manifest may still bind them."""
 
+FORMAT_KEY = "x-router-format"
+"""The key under which a generated document names its format."""
 TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 
 _STYLES = {
@@ -89,7 +91,7 @@ class InputReader:
         _fit_to_template(declared, template, warnings)
         parameters = [parameter for place, parameter in declared.items() if place not in self._reserved]
         body = self._body(operation, body_parts, warnings)
-        return Inputs(_with_distinct_arguments(parameters), body, tuple(warnings))
+        return Inputs(_with_distinct_arguments(parameters, self._resolver.document), body, tuple(warnings))
 
     def _entry(self, written: Any) -> Parameter | Node | str:
         """Read one entry of `parameters` as a parameter, a part of a Swagger body, or a warning."""
@@ -249,8 +251,9 @@ def _fit_to_template(declared: dict[Place, Parameter], template: PathTemplate, w
             )
 
 
-def _with_distinct_arguments(parameters: list[Parameter]) -> tuple[Parameter, ...]:
-    names = ["body", *(parameter.name for parameter in parameters)]
+def _with_distinct_arguments(parameters: list[Parameter], document: Node) -> tuple[Parameter, ...]:
+    # An operation of another format has no request body, so the name is free.
+    names = [*(() if FORMAT_KEY in document else ("body",)), *(parameter.name for parameter in parameters)]
     if len(set(names)) == len(names):
         return tuple(parameters)
     uses = Counter(names)

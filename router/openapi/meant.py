@@ -31,8 +31,13 @@ _JSON_PATCH = "application/json-patch+json"
 _MAX_DEPTH = 8
 
 
-def as_meant(operation: OperationSpec, arguments: Mapping[str, Any], bound: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Return the arguments in their declared types, with required defaults and any unusual `Content-Type` added."""
+def as_meant(
+    operation: OperationSpec, arguments: Mapping[str, Any], bound: Mapping[str, Any], *, as_json: bool = False
+) -> Mapping[str, Any]:
+    """Return the arguments in their declared types, with required defaults and any unusual `Content-Type` added.
+
+    `as_json` says that the parameters travel as JSON, so null is a value and what is inside one stays as it is.
+    """
     if not isinstance(arguments, Mapping):
         return arguments
     meant = dict(arguments)
@@ -40,9 +45,9 @@ def as_meant(operation: OperationSpec, arguments: Mapping[str, Any], bound: Mapp
     for parameter in operation.parameters:
         name = names.get(parameter.argument, parameter.argument)
         if (value := meant.get(name)) is not None:
-            read = _from_json_text if parameter.media_type else _from_text
+            read = _from_whole if as_json else _from_json_text if parameter.media_type else _from_text
             meant[name] = read(value, parameter.written_schema, operation.context.shapes)
-        elif parameter.required and parameter.argument not in bound:
+        elif parameter.required and parameter.argument not in bound and not (as_json and name in meant):
             default = default_of(operation, parameter)
             if default is not None and parameter.argument not in HiddenArguments.of(operation, bound).arguments:
                 meant[name] = default
@@ -92,6 +97,14 @@ def _from_text(value: Any, schema: Any, shapes: Shapes, depth: int = 0) -> Any:
     if types == {"array"} and (isinstance(value, list) or (is_one_item and depth == 0)):
         items = shapes.of(schema).keywords.get("items")
         return [_from_text(item, items, shapes, depth + 1) for item in (value if isinstance(value, list) else [value])]
+    return _as_scalar(value, types)
+
+
+def _from_whole(value: Any, schema: Any, shapes: Shapes) -> Any:
+    return _as_scalar(_from_json_text(value, schema, shapes), _types(schema, shapes))
+
+
+def _as_scalar(value: Any, types: set[str]) -> Any:
     if type(value) is int and types == {"string"} and not exactjson.has_too_many_digits(value):
         return str(value)
     if not isinstance(value, str) or "string" in types:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from router.cli.changes import echo_changes
 from tests.support.bank import EVERYONE, Bank, operation, parameter, refused
 
 pytestmark = pytest.mark.slow
@@ -108,7 +109,7 @@ def test_the_graph_has_what_a_workflow_uses_for_those_who_see_it(served):
     assert served.tools.graph.validate_shacl("flows").conforms
 
 
-def test_a_breaking_change_names_its_workflows_before_it_is_published(served):
+def test_a_breaking_change_names_its_workflows_before_it_is_published(served, capsys):
     router, file = served.router, served.source("core", NEEDS_ACCOUNT, allow_http=True)
     broken = ("flows/payIfFunded", "outer/payroll")
 
@@ -117,6 +118,9 @@ def test_a_breaking_change_names_its_workflows_before_it_is_published(served):
     assert router.diff("core", file).impact.workflows == broken
     assert router.diff("core", file.with_name("spec.json")).impact.workflows == broken
     assert router.review.show(report.proposal).items[0].impact.workflows == broken
+    diff = router.diff("core", file)
+    echo_changes(diff.changes, diff.impact)
+    assert capsys.readouterr().out.splitlines()[1] == "hurts    The workflows flows/payIfFunded, outer/payroll."
     assert "outer/payroll" in report.apis[0].warnings[0]
     assert len(router.review.retire("core", actor="admin").items[0].impact.workflows) == 4
 

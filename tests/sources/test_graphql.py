@@ -63,9 +63,9 @@ def test_a_credential_goes_only_where_it_may(bank, server, monkeypatch):
     monkeypatch.setenv("BANK_KEY", "secret-key-123")
     written = {"name": "bank", "spec": server.url, "credential": "env:BANK_KEY"}
     bank.router.onboard(bank.write("m.yaml", written | {"server": bank.provider("other").origin}))
-    assert server.provider.requests[0].headers["Authorization"] is None
+    assert {one.headers["Authorization"] for one in server.provider.requests} == {None}
 
-    server.provider.answers(reply(written))
+    server.provider.answers(reply(written | {"format": "graphql"}))
     with refused("invalid_spec", "ingest.allow"):
         bank.router.onboard(f"{server.provider.origin}/manifest.yaml")
     assert server.provider.requests[-1].method == "GET"
@@ -75,7 +75,7 @@ def test_production_introspects_over_plain_http_only_with_consent(bank, server):
     bank.configure('environment = "prod"')
     with refused("invalid_spec", "plain HTTP"):
         bank.router.onboard(server.url, actor="admin")
-    assert not server.provider.requests
+    assert [one.method for one in server.provider.requests] == ["GET"]
 
 
 def test_a_server_without_introspection_points_to_the_schema_file(bank, server):

@@ -83,7 +83,9 @@ class GraphServer:
         return {"nodes": items, "edges": edges, "pageInfo": info, "totalCount": len(self.accounts)}
 
     def _answer(self, handler):
+        if handler.received.method == "GET":
+            return reply({"errors": [{"message": "Must provide a query."}]}, 400)(handler)
         asked = json.loads(handler.received.body)
         schema = build_schema(self.schema, assume_valid=True)
         done = graphql_sync(schema, asked["query"], self.root, variable_values=asked.get("variables"))
-        reply(json.dumps(done.formatted))(handler)
+        return reply(json.dumps(done.formatted))(handler)

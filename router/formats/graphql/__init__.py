@@ -6,7 +6,7 @@ from typing import Any
 
 from router.config.manifest import Pagination
 from router.exact import exactjson
-from router.formats.graphql import changes, documents, replies, routes, schemas
+from router.formats.graphql import changes, defaults, documents, replies, routes, schemas
 from router.formats.graphql.selections import PAGE_SIZE, query_for
 from router.formats.protocol import Format, Generated, Mark, Reading, Send, named_arguments
 from router.model.changes import Change
@@ -55,6 +55,9 @@ class GraphQL(Format):
         if backwards or "after" not in root.field.args or not schemas.is_connection(root.field.type):
             return None
         return query_for(root, arguments.get(root.selector), frozenset()).pagination
+
+    def default_fields(self, operation: OperationSpec) -> Mapping[str, Any] | None:
+        return defaults.fields_in(schemas.root_of(operation).default_selection)
 
     def further_marks(self, operation: OperationSpec, marks: Sequence[Mark]) -> Iterable[Mark]:
         return routes.marks_by_every_route(schemas.root_of(operation), marks)

@@ -4,7 +4,7 @@ An object that has an `id` is an entity, and any other is a value, such as an am
 The first entity on each path is given whole, with its values. An entity that it refers to is given by its `id`.
 """
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import graphql
 from graphql import GraphQLField, GraphQLSchema, GraphQLType
@@ -28,6 +28,17 @@ def default_selection(root: Root) -> str:
         if _size(tree) <= _MOST_FIELDS:
             return _text(tree) or "__typename"
     return _text(_Chooser(root.schema, _MOST_FIELDS).below(root.field.type, 1, in_entity=False))
+
+
+def fields_in(selection: str) -> _Tree:
+    """Return the names in a default selection, with those of a union's members side by side."""
+
+    def add(tree: _Tree, holder: Any) -> _Tree:
+        for node in holder.selection_set.selections if holder.selection_set else ():
+            add(tree.setdefault(node.name.value, {}) if isinstance(node, graphql.FieldNode) else tree, node)
+        return tree
+
+    return add({}, graphql.parse(f"{{ {selection} }}").definitions[0]) if selection else {}
 
 
 class _Chooser:

@@ -106,6 +106,8 @@ def call_tool(request: HttpRequest, link: Link, mirrored: Mapping[str, Sequence[
         reply, stream = _ask(link.send, request, session, message, _mirrors(message["params"], mirrored))
         if reply.status in (400, 401, 404) and link.kept.get("session") is session:
             link.kept.pop("session", None)
+        if 400 <= reply.status < 500 and (stream.answer or {}).get("result"):
+            raise TransportError(f"HTTP {reply.status} with a result, which shows that the tool has run", sent=True)
         if not _has_expired(session, reply):
             break
     else:

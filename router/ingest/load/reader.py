@@ -28,16 +28,21 @@ UPLOADS = "https://submitted.invalid/"
 _MAX_REDIRECTS = 5
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body|form|script|meta|!--)", re.IGNORECASE)
 _ACCEPT = ("Accept", "application/json, application/yaml, text/yaml, */*;q=0.5")
+_ACCEPT_NO_STREAM = ("Accept", "application/json, application/yaml, text/yaml, application/*;q=0.5, text/plain;q=0.5")
 _OUTSIDE_HINT = "Submit the spec's text, or ask an operator to add its URL to `allowed_spec_urls` under [server]."
 _SIGN_IN_HINT = "If it is a sign-in page, give its credential under [[ingest.credentials]] in router.toml."
 _CREDENTIAL_HINT = "Check its credential under [[ingest.credentials]] in router.toml."
 
 
-class _CredentialRefused(ValueError):
+class _Declined(ValueError):
+    """The server is working, and gives no document."""
+
+
+class _CredentialRefused(_Declined):
     """The server wants a credential, or another one."""
 
 
-class _Redirected(ValueError):
+class _Redirected(_Declined):
     """The server points to another origin, as it does to have a person sign in."""
 
 
@@ -132,6 +137,23 @@ class SourceReader:
         self._inputs[location] = hashlib.sha256(data).hexdigest(), reply.headers.get("etag") if reply else None
         return data
 
+    def peek(self, url: str, format_name: str) -> bytes:
+        """Return what a GET gives, which is kept for the next `read`, or nothing if the server declines it.
+
+        An outage raises InvalidSpec. It does not show that the URL is an endpoint, which would be sent a credential.
+        """
+        try:
+            self._require_allowed(url)
+            self._fetched[url] = self._fetched.get(url) or self._fetch(url, accept=_ACCEPT_NO_STREAM)
+        except _Declined:
+            return b""
+        except (ValueError, TransportError, CredentialUnavailable) as error:
+            hint = f"Check the URL and the server. With `format: {format_name}` in a manifest, no GET is sent."
+            hint = _CREDENTIAL_HINT if isinstance(error, CredentialUnavailable) else hint
+            hint = _OUTSIDE_HINT if isinstance(error, _NotAllowed) else hint
+            raise InvalidSpec(f"{shown(url)} cannot be read: {str(error).rstrip('.')}.", hint=hint) from None
+        return self._fetched[url].body
+
     def discover(self, url: str, kind: Format, manifest: Manifest, *, is_remote: bool) -> bytes:
         """Have a running API describe itself. `is_remote` says that its manifest came over the network."""
         assert self._connect
@@ -184,18 +206,19 @@ class SourceReader:
         if not (plain and any(is_below(location, base) for base in self._bases)):
             raise _NotAllowed("a submission may not read files, and may fetch only from below the allowed URLs")
 
-    def _fetch(self, url: str, etag: str | None = None) -> HttpReply:
+    def _fetch(self, url: str, etag: str | None = None, accept: tuple[str, str] = _ACCEPT) -> HttpReply:
         if "@" in urlsplit(url).netloc:
             raise ValueError("a URL may not hold a user or password")
         for _ in range(1 + _MAX_REDIRECTS):
-            headers = [_ACCEPT, *self._credential(url), *([("If-None-Match", etag)] if etag else [])]
+            headers = [accept, *self._credential(url), *([("If-None-Match", etag)] if etag else [])]
             reply = self._transport.send(
                 "GET", url, headers=headers, timeout_s=self._settings.timeout_s, max_bytes=MAX_DOCUMENT_BYTES
             )
             if reply.status == 200 or (reply.status == 304 and etag):
                 return reply
             if not (300 <= reply.status < 400 and "location" in reply.headers):
-                error = _CredentialRefused if reply.status in (401, 403) else ValueError
+                is_outage = reply.status == 429 or (reply.status >= 500 and reply.status != 501)
+                error = _CredentialRefused if reply.status in (401, 403) else ValueError if is_outage else _Declined
                 raise error(f"the server answered HTTP {reply.status}")
             target = urljoin(url, reply.headers["location"])
             if not is_url(target) or origin_of(target) != origin_of(url):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
@@ -40,6 +41,7 @@ from router.transport import origin_of
 
 _ROOT_TYPE = re.compile(r"\btype\s+(Query|Mutation)\b|\bschema\s*[{@]")
 _INTROSPECTION = re.compile(rb'(\xef\xbb\xbf)?\s*{\s*("data"\s*:\s*{\s*)?"__schema"')
+_SPEC_KEY = re.compile(rb'(?m)^(openapi|swagger):|"(openapi|swagger)"\s*:')
 _NOT_FOR_WORKFLOWS = (
     *AccessConfig.model_fields,
     *("server", "origin", "pagination", "idempotency_header", "failures", "pool", "cost_per_request", "infer"),
@@ -126,9 +128,10 @@ class SourceParser:
 
     def _load(self, location: str, name: str | None, default_name: str, *, infer: bool) -> Source | None:
         asked = {"infer": True} if infer else {}
-        if _is_mcp_endpoint(location):
-            return self.load_written({"name": name or default_name, "spec": location, **asked}, location)
-        data = b"" if _is_graphql_endpoint(location) else self._reader.read(location)
+        if served := self._endpoint_format(location):
+            implied = {"name": name or default_name, "spec": location, "format": served, **asked}
+            return self.load_written(implied, location)
+        data = self._reader.read(location)
         document = None
         if _is_graphql(location, data):
             manifest = self._manifest(
@@ -148,6 +151,19 @@ class SourceParser:
         defaults = {} if is_url(location) else self._defaults.of(Path(location).parent)
         return self._with_spec(manifest, location, document, frozenset(defaults.get("bind") or ()))
 
+    def _endpoint_format(self, location: str) -> str | None:
+        """Return the format that a URL ends in, unless a GET of it gives a spec or a manifest."""
+        ending = urlsplit(location).path.rstrip("/").rpartition("/")[2] if is_url(location) else ""
+        if ending not in ("graphql", "mcp") or names_a_file(location):
+            return None
+        data = self._reader.peek(location, ending)
+        try:
+            document = parse_document(data, shown(location))
+        except InvalidSpec:
+            return None if _SPEC_KEY.search(data) else ending
+        is_source = is_spec(document) or is_arazzo(document) or is_collection(document)
+        return None if is_source or is_manifest(document, location) else ending
+
     def _written(self, written: dict[str, Any], location: str) -> tuple[Manifest, Any]:
         """Return a manifest, with the document for its `endpoints` if it has them. It is then its own spec."""
         if "endpoints" not in written:
@@ -160,14 +176,15 @@ class SourceParser:
         return manifest, _from_endpoints(written, location)
 
     def _with_spec(self, manifest: Manifest, location: str, document: Any, inherited: frozenset[str]) -> Source:
-        if not manifest.format and _is_mcp_endpoint(manifest.spec):
-            manifest = manifest.model_copy(update={"format": "mcp"})
+        if document is None and not manifest.format:
+            served = self._endpoint_format(self._resolve(manifest.spec, location))
+            manifest = manifest.model_copy(update={"format": served}) if served else manifest
         if manifest.format:
             return self._generated(manifest, manifest.format, location, inherited)
         spec_location, data, parts = location, b"", []
         if document is None:
             spec_location = self._resolve(manifest.spec, location)
-            data = b"" if _is_graphql_endpoint(spec_location) else self._reader.read(spec_location)
+            data = self._reader.read(spec_location)
             if _is_graphql(spec_location, data) or spec_location.lower().endswith(GRAPHQL_SUFFIXES):
                 return self._generated(manifest, "graphql", location, inherited)
             document = _as_spec(data, spec_location)
@@ -264,26 +281,16 @@ class SourceParser:
             raise InvalidManifest(f"{shown(location)}: {explain_errors(error, Manifest)}") from None
 
 
-def _is_mcp_endpoint(location: str) -> bool:
-    return is_url(location) and location.partition("?")[0].rstrip("/").endswith("/mcp")
-
-
 def names_a_file(url: str) -> bool:
     """Say whether a URL is that of a saved schema, and not of a running server."""
     return url.startswith(UPLOADS) or url.partition("?")[0].lower().endswith((".json", *GRAPHQL_SUFFIXES))
 
 
-def _is_graphql_endpoint(location: str) -> bool:
-    return (
-        is_url(location) and not names_a_file(location) and location.partition("?")[0].rstrip("/").endswith("/graphql")
-    )
-
-
 def _is_graphql(location: str, data: bytes) -> bool:
-    """Say whether a source is an endpoint, a saved introspection, or a schema with a root type."""
+    """Say whether a source is a saved introspection, or a schema with a root type."""
     if location.partition("?")[0].lower().endswith(GRAPHQL_SUFFIXES):
         return bool(_ROOT_TYPE.search(decode_text(data, "ignore")))
-    return _is_graphql_endpoint(location) or bool(_INTROSPECTION.match(data))
+    return bool(_INTROSPECTION.match(data))
 
 
 def _as_spec(data: bytes, location: str) -> Any:
