@@ -11,6 +11,7 @@ from router.audit.holds import Hold, Holds
 from router.audit.log import AuditLog
 from router.audit.records import Record
 from router.audit.retention import Erasure
+from router.audit.rotation import Rotation
 from router.audit.verification import Fault, Verification
 from router.client.asynchronous import AsyncConversation, AsyncToolbox
 from router.client.conversation import RemoteConversation
@@ -36,6 +37,7 @@ from router.facade.workflows import Workflows
 from router.ingest.authoring.lint import Finding as LintFinding
 from router.ingest.authoring.lint import Lint, Linted
 from router.ingest.publish.submissions import Problem as SourceProblem
+from router.keyring import KeyInfo
 from router.model.call_context import CallContext
 from router.model.caller import Caller
 from router.model.changes import (
@@ -194,6 +196,7 @@ __all__ = [
     "Inventory",
     "InventoryImport",
     "Item",
+    "KeyInfo",
     "Limits",
     "Lint",
     "LintFinding",
@@ -238,6 +241,7 @@ __all__ = [
     "ReplayFinding",
     "Review",
     "RevisionInfo",
+    "Rotation",
     "Router",
     "Run",
     "Selection",

@@ -13,7 +13,6 @@ from sqlalchemy import select
 
 from router.admin import oidc
 from router.admin.database import existing_database
-from router.audit.keys import AuditKeys
 from router.catalog import Catalog, Entry
 from router.catalog.lookup import resolve
 from router.config.access import CALLER_VALUE
@@ -21,6 +20,7 @@ from router.config.settings import Settings, load_settings
 from router.controls.mismatches import unmatched_settings
 from router.credentials import Credentials, open_transport
 from router.credentials.auth_config import auth_config_for
+from router.keyring import Keyring
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable, InvalidSpec, ModelUnavailable, RouterError
 from router.policy import policy_warnings
@@ -103,11 +103,19 @@ class _Doctor:
             return
         with self._database.read() as connection:
             named = connection.scalar(select(tables.deployment.c.key_id))
-        folder = self._home / self._settings.keys_folder
         if named is None:
-            yield "warning", "There is no audit key yet.", f"The first start makes it in {folder}. Back it up then."
-        else:
-            yield "ok", f"The audit key {AuditKeys(folder, self._database).current().id} is in {folder}.", None
+            place = self._settings.keys_vault or self._home / self._settings.keys_folder
+            yield "warning", "There is no audit key yet.", f"The first start makes it in {place}. Back it up then."
+            return
+        keyring = Keyring(self._secrets.root_store(), self._database)
+        contents = keyring.current().contents
+        yield "ok", f"The audit key {named} is in {keyring.store.place_of(named)}.", None
+        if contents.is_retiring:
+            yield "warning", "A rotation has not ended.", "Unless it is running, run `router audit rotate-key`."
+        if contents.next_root:
+            keyring.check_root(contents.next_root)
+            hint = "Once every replica says so, run `router audit rotate-key --retire --copied`."
+            yield "warning", f"The next root key {contents.next_root} is here, and not yet in use.", hint
 
     def policy(self) -> Iterator[_CheckResult]:
         environment = self._settings.environment

@@ -68,9 +68,10 @@ class ApiKeys:
         token = f"{PREFIX}{key.id}_{secrets.token_urlsafe(32)}"
 
         def store(connection: Connection) -> None:
+            digest = self._hash(token, body := exactjson.dumps(key))
             row = {
                 "id": key.id,
-                "hash": self._hash(token, body := exactjson.dumps(key)),
+                "hash": self._audit.keys.current(connection).stamp(digest),
                 "body": body,
                 "revoked": False,
             }
@@ -104,7 +105,8 @@ class ApiKeys:
             return None
         with self._database.read() as connection:
             row = connection.execute(select(table).where(table.c.id == found[1])).first()
-        if row is None or not hmac.compare_digest(row.hash, self._hash(token, row.body)):
+        stored = None if row is None else self._audit.keys.current().unstamp(row.hash)
+        if row is None or stored is None or not hmac.compare_digest(stored, self._hash(token, row.body)):
             return None
         if (key := _key_of(row)).revoked or key.expires_at <= self._clock.now():
             return None

@@ -69,6 +69,8 @@ def write(
     at, start, end = audit_records.c.at, checked_micros(since), checked_micros(until)
     within = and_(true() if start is None else at >= start, true() if end is None else at < end)
     position, previous, checkpoint, count = _span(connection, signer, head, within)
+    # An earlier key may have signed it, and one key must verify the whole file.
+    checkpoint = signer.checkpoint(checkpoint.size, bytes.fromhex(checkpoint.hash), checkpoint.at)
     period: dict[str, Any] = {"since": since, "until": until, "made_at": now, "checkpoint": checkpoint}
     header = _Header(bundle=1, position=position, hash=previous, **period)
     partial = output.parent / f".{output.name}.{os.urandom(4).hex()}"
@@ -90,11 +92,11 @@ def write(
 
 
 def verify_bundle(file: str | os.PathLike[str], public_key: str | bytes) -> Bundle:
-    """Check a bundle against a public key in PEM form. It needs no home and no database."""
-    key = chain.read_public_key(public_key)
+    """Check a bundle against one or more public keys in PEM form. It needs no home and no database."""
+    keys = chain.read_public_keys(public_key)
     try:
         with Path(file).open("rb") as stream:
-            return _verified(stream, key)
+            return _verified(stream, keys)
     except OSError as error:
         hint = "Name a file that `router audit bundle` wrote."
         raise InvalidArguments(f"{file} cannot be read: {error.strerror}.", hint=hint) from None
@@ -128,10 +130,10 @@ def _lines(connection: Connection, header: _Header, within: ColumnElement[bool])
             yield _Line(seq=seq, record=msgspec.Raw(body)) if shown else _Line(seq=seq, digest=chain.digest(body).hex())
 
 
-def _verified(stream: BinaryIO, key: Ed25519PublicKey) -> Bundle:
+def _verified(stream: BinaryIO, keys: list[Ed25519PublicKey]) -> Bundle:
     header = msgspec.json.decode(text := stream.readline(), type=_Header)
     content, checkpoint = hashlib.sha256(text), header.checkpoint
-    if not checkpoint.is_signed_by(key):
+    if (key := next(filter(checkpoint.is_signed_by, keys), None)) is None:
         return Bundle(ok=False, fault="The bundle's checkpoint was not signed with this key.")
     head, size, count, line = bytes.fromhex(header.hash), header.position, 0, _Line()
     for text in stream:

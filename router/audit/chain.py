@@ -1,6 +1,7 @@
 """The hash chain, and the signed checkpoints that fix it."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -13,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from router.audit.keys import AuditKey
 from router.exact import exactjson
+from router.keyring import Key
 from router.model.clock import from_micros, to_micros
 from router.model.errors import InvalidArguments
 
@@ -36,24 +38,36 @@ class Checkpoint:
 
 
 class CheckpointSigner:
-    """Signs for one deployment, with a key derived from its audit key."""
+    """Signs for one deployment, with its current signing key, and checks what any of its keys signed."""
 
     def __init__(self, key: AuditKey, origin: str) -> None:
         self.origin = origin
-        self._key_id = key.id
-        self._private = Ed25519PrivateKey.from_private_bytes(key.derive("signing"))
+        self._keys, self.key_id = key, key.signing.id
+        self._private = _private_key(key.signing)
         self.public = self._private.public_key()
+        self._public_keys = {self.key_id: self.public}
 
-    def pem(self) -> str:
-        return self.public.public_bytes(
-            serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
-        ).decode()
+    def pem(self, *, retired: bool = False) -> str:
+        """Return the public keys, newest first."""
+        form = serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+        keys = self._keys.all("signing", retired=retired)
+        return "".join(_private_key(key).public_key().public_bytes(*form).decode() for key in keys)
+
+    def public_of(self, key_id: str) -> Ed25519PublicKey | None:
+        """Return the public half of one of the deployment's signing keys, even a retired one."""
+        if key_id not in self._public_keys and (key := self._keys.find("signing", key_id)):
+            self._public_keys[key_id] = _private_key(key).public_key()
+        return self._public_keys.get(key_id)
+
+    def has_signed(self, checkpoint: Checkpoint) -> bool:
+        key = self.public_of(checkpoint.key_id)
+        return checkpoint.origin == self.origin and key is not None and checkpoint.is_signed_by(key)
 
     def sign(self, message: bytes) -> str:
         return self._private.sign(message).hex()
 
     def checkpoint(self, size: int, head: bytes, at: datetime) -> Checkpoint:
-        draft = Checkpoint(origin=self.origin, size=size, hash=head.hex(), at=at, key_id=self._key_id, signature="")
+        draft = Checkpoint(origin=self.origin, size=size, hash=head.hex(), at=at, key_id=self.key_id, signature="")
         return replace(draft, signature=self.sign(_statement(draft)))
 
     def stored(self, row: Any) -> Checkpoint | None:
@@ -62,7 +76,11 @@ class CheckpointSigner:
             found = Checkpoint(**row._asdict() | {"origin": self.origin, "at": from_micros(row.at)})
         except (TypeError, OverflowError):
             return None
-        return found if found.is_signed_by(self.public) else None
+        return found if self.has_signed(found) else None
+
+
+def _private_key(key: Key) -> Ed25519PrivateKey:
+    return Ed25519PrivateKey.from_private_bytes(key.derive("signing"))
 
 
 def digest(body: bytes) -> bytes:
@@ -87,6 +105,13 @@ def read_checkpoint(given: Checkpoint | Mapping[str, Any] | str | bytes) -> Chec
     except (ValueError, TypeError, RecursionError) as error:
         hint = "Give what `router audit checkpoint` printed."
         raise InvalidArguments(f"The checkpoint cannot be read: {error}.", hint=hint) from None
+
+
+def read_public_keys(pem: str | bytes) -> list[Ed25519PublicKey]:
+    """Read one public key in PEM form, or several in a row."""
+    text = pem.decode(errors="replace") if isinstance(pem, bytes) else pem
+    blocks = re.findall(r"-----BEGIN [^-]+-----[^-]+-----END [^-]+-----", text) if isinstance(text, str) else []
+    return [read_public_key(block) for block in blocks or [text]]
 
 
 def read_public_key(pem: str | bytes) -> Ed25519PublicKey:

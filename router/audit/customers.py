@@ -49,7 +49,7 @@ class CustomerHash:
 
     @classmethod
     def of(cls, key: AuditKey, customer: CustomerId) -> "CustomerHash":
-        return cls(key, key.mac(b"customer", checked_id(customer).encode()).hex())
+        return cls(key, key.naming.mac(b"customer", checked_id(customer).encode()).hex())
 
     @property
     def term(self) -> int:

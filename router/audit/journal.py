@@ -36,13 +36,15 @@ class Journal:
     def commit(self, work: Callable[[Connection], T]) -> T:
         """Run `work` in a durable transaction, for whatever must stand or fall with a record."""
         try:
+            # A new root key may have to be fetched, which is better done before the transaction.
+            self.keys.current()
             return self._database.commit(work)
         except StoreUnavailable as error:
             raise AuditUnavailable(f"The audit record could not be written. {error}") from None
 
     def append(self, connection: Connection, event: Event, personal: Mapping[str, Any] | None = None) -> str:
         """Add a record to the caller's transaction, and return its id."""
-        row, values = rows.build_rows(self.keys.current(), event, personal, self._clock.now())
+        row, values = rows.build_rows(self.keys.current(connection), event, personal, self._clock.now())
         if values:
             _INSERT_VALUES.write(connection, [values])
         _INSERT_RECORD.write(connection, [row])
@@ -51,7 +53,7 @@ class Journal:
 
     def pseudonym(self, text: str) -> str:
         """Return a stable name for a personal text, against which no guess can be tested without the key."""
-        return self.keys.current().derive(f"pseudonym {text}").hex()
+        return self.keys.naming.derive(f"pseudonym {text}").hex()
 
     def seal(self) -> None:
         """Chain and sign what is committed now, instead of within seconds."""

@@ -20,9 +20,11 @@ from router.audit.queries import RecordQuery, checked_micros, limited
 from router.audit.reconciliation import Reconciler
 from router.audit.records import Event, Record
 from router.audit.retention import Eraser, Erasure
+from router.audit.rotation import Rotation, Rotator
 from router.audit.search_terms import Phrase, Scalar, refuse_in_reason
 from router.audit.verification import Verification, Verifier
 from router.config.settings import Settings, require_actor
+from router.keyring import KeyInfo
 from router.model.clock import Clock, from_micros, to_micros
 from router.model.errors import AuditUnavailable, InvalidArguments
 from router.model.identity import is_name, require_reason
@@ -144,9 +146,28 @@ class AuditLog(Journal):
         with self._database.read() as connection:
             return self._sealer.head(connection)
 
-    def public_key(self) -> str:
-        """Return the Ed25519 key that verifies checkpoints and bundles, in PEM form."""
-        return self._sealer.signer.pem()
+    def public_key(self, *, retired: bool = False) -> str:
+        """Return the Ed25519 keys that verify checkpoints and bundles, newest first, in PEM form."""
+        self.keys.latest()
+        return self._sealer.signer.pem(retired=retired)
+
+    def list_keys(self) -> list[KeyInfo]:
+        """Return the id, purpose and state of every key that the deployment has had."""
+        return self.keys.latest().describe()
+
+    def rotate_key(
+        self, *, retire: bool = False, copied: bool = False, reason: str | None = None, actor: str | None = None
+    ) -> Rotation:
+        """Start using new keys, or finish a rotation that was interrupted. Replicas go on serving.
+
+        `retire` also replaces the root key, encrypts what is stored again, and stops trusting the earlier keys.
+        Where replicas may each have their own folder of keys, that waits until the new file has been `copied`.
+        """
+        if copied and not retire:
+            raise InvalidArguments("Only retiring makes a root key to copy.", hint="Give `retire` with `copied`.")
+        details = {} if reason is None else {"reason": require_reason(reason)}
+        event = Event(kind="rotation", actor=self._actor(actor), details=details)
+        return Rotator(self, self._database, event, self._clock.now()).run(retire=retire, copied=copied)
 
     def bundle(self, since: datetime | None, until: datetime | None, output: str | os.PathLike[str]) -> Bundle:
         """Write a period's records, without personal values, as signed evidence. The log must verify."""

@@ -22,7 +22,7 @@ _BROAD = ("user_id", "operation", "outcome", "agent", "api", "kind", "version")
 _ALWAYS_INDEXED = ("id", "call_id", "value")
 """The other indexes hold only sealed records."""
 _OF_WHOLE_CALL = ("call_id", "run_id", "trace_id", "agent", "user_id")
-_COLUMNS = (table.c.seq, table.c.id, table.c.at, table.c.body, table.c.mac)
+_COLUMNS = (table.c.seq, table.c.id, table.c.at, table.c.body, table.c.mac, table.c.sealed)
 _PAGE = 500
 _VALUES_PAGE = 20
 """How many records' values are read at once. Each may be megabytes."""
@@ -82,8 +82,8 @@ class RecordQuery:
 
     def _by_terms(self, base: Select[Any], phrase: search_terms.Phrase) -> Iterator[Select[Any]]:
         base = base.join_from(audit_terms, table, audit_terms.c.seq == table.c.seq)
-        for lookup in self._with_records(phrase.lookups(self._keys.current())):
-            yield base.where(audit_terms.c.term == lookup.term, *map(_also_has, lookup.also))
+        for lookup in self._with_records(phrase.lookups(self._keys.latest())):
+            yield base.where(audit_terms.c.term.in_(lookup.terms), *map(_also_has, lookup.also))
 
     def _narrowest(self) -> str | None:
         narrow = [name for name in _NARROW if name in self._equal]
@@ -109,7 +109,7 @@ class RecordQuery:
             page = lookups[start : start + _TERMS_PAGE]
             with self._database.read() as connection:
                 used = connection.execute(
-                    select(*(exists().where(audit_terms.c.term == item.term) for item in page))
+                    select(*(exists().where(audit_terms.c.term.in_(item.terms)) for item in page))
                 ).one()
             yield from (lookup for lookup, is_used in zip(page, used, strict=True) if is_used)
 

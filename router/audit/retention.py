@@ -88,7 +88,7 @@ class Eraser:
 
     def run(self) -> Erasure:
         total, held = Erasure(), _Held()
-        for batch, stored in self._batches():
+        for batch, stored in self._batches_under_every_key():
             # A hold may be placed between working out what is held and the transaction.
             while (done := self._commit(batch, stored, held)) is None:
                 held = self._held()
@@ -130,6 +130,14 @@ class Eraser:
         call_ids = frozenset(call for about in found for call in about.call_ids)
         run_ids = frozenset(record.run_id for about in found for record in about.by_seq.values())
         return _Held(in_force, seqs, call_ids, newest_seq, run_ids)
+
+    def _batches_under_every_key(self) -> Iterator[tuple[list[tuple[int, Record]], list[_StoredCall]]]:
+        """A retirement that begins meanwhile moves values to search terms that were not asked for, so ask again."""
+        searched = None
+        while searched != (searched := self.journal.keys.latest().search_key().id):
+            yield from self._batches()
+            if self.value is None:
+                return
 
     def _batches(self) -> Iterator[tuple[list[tuple[int, Record]], list[_StoredCall]]]:
         """Yield at least one batch, so that an erasure that finds nothing is recorded too."""

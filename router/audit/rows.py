@@ -1,7 +1,6 @@
 """A record and its personal values, as the database holds them."""
 
 import hashlib
-import hmac
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -42,9 +41,11 @@ def build_rows(
     if personal:
         plaintext = os.urandom(_SALT_BYTES) + exactjson.dumps(personal)
         body["commitment"] = hashlib.sha256(plaintext).hexdigest()
-        values = {"record_id": record_id, "key_id": key.id, "ciphertext": key.encrypt(record_id, plaintext)}
+        ciphertext = key.encryption.encrypt(record_id, plaintext)
+        values = {"record_id": record_id, "key_id": key.encryption.id, "ciphertext": ciphertext}
     stored = exactjson.dumps(body)
-    return columns(event, record_id, now) | {"body": stored, "mac": key.mac(b"record", stored), "sealed": False}, values
+    mac = key.authentication.mac(b"record", stored)
+    return columns(event, record_id, now) | {"body": stored, "mac": mac, "sealed": False}, values
 
 
 def columns(event: Event, record_id: str, at: datetime) -> dict[str, Any]:
@@ -76,10 +77,9 @@ def mismatched_column(row: Any, record: Record) -> str | None:
 
 
 def is_genuine(key: AuditKey, row: Any) -> bool:
+    """Say whether the router wrote this body. A retired key counts only for a record that the chain vouches for."""
     # SQLite lets any column hold any type.
-    if not (isinstance(row.body, bytes) and isinstance(row.mac, bytes)):
-        return False
-    return hmac.compare_digest(row.mac, key.mac(b"record", row.body))
+    return isinstance(row.body, bytes) and key.is_authentic(b"record", row.body, row.mac, retired=bool(row.sealed))
 
 
 def parse_record(body: bytes) -> Record:
@@ -90,7 +90,12 @@ def parse_record(body: bytes) -> Record:
 
 
 def erasure_mac(key: AuditKey, record_id: str, erased_by: str) -> bytes:
-    return key.mac(b"erasure", f"{record_id} {erased_by}".encode())
+    return key.authentication.mac(b"erasure", f"{record_id} {erased_by}".encode())
+
+
+def is_erasure(key: AuditKey, mark: Any, *, retired: bool = False) -> bool:
+    """Say whether the router wrote this row of `audit_erasures`."""
+    return key.is_authentic(b"erasure", f"{mark.record_id} {mark.erased_by}".encode(), mark.mac, retired=retired)
 
 
 def sealed_or_not(query: Select[*Columns]) -> CompoundSelect[*Columns]:

@@ -95,7 +95,7 @@ class Sealer:
         """Return the newest checkpoint. Sealing goes on from it, never from a link, so no rewritten chain is signed."""
         row = connection.execute(select(audit_checkpoints).order_by(audit_checkpoints.c.size.desc()).limit(1)).first()
         found = self.signer.stored(row) if row else self.signer.checkpoint(0, chain.START, self._clock.now())
-        if found is None:
+        if found is None or self._keys.current().is_retired(found.key_id):
             raise AuditUnavailable("The newest checkpoint has a false signature.", hint="Run `router audit verify`.")
         return found
 
@@ -176,12 +176,13 @@ class Sealer:
             _INSERT_TERMS.write(connection, found)
 
     def _link(self, connection: Connection, taken: list[_PreparedRecord]) -> None:
+        signer = CheckpointSigner(self._keys.current(connection), self._origin)
         start = self.head(connection)
         head, links = bytes.fromhex(start.hash), []
         for position, row in enumerate(taken, start.size + 1):
             head = chain.extend(head, row.seq, row.digest)
             links.append({"position": position, "seq": row.seq, "record_id": row.id, "hash": head})
-        signed = self.signer.checkpoint(start.size + len(links), head, self._clock.now())
+        signed = signer.checkpoint(start.size + len(links), head, self._clock.now())
         stored = {name: getattr(signed, name) for name in ("size", "hash", "key_id", "signature")}
         _INSERT_LINKS.write(connection, links)
         connection.execute(insert(audit_checkpoints), stored | {"at": to_micros(signed.at)})
@@ -192,5 +193,6 @@ class Sealer:
         # Damaged values must not stop the chain. `verify` names them.
         with suppress(AuditUnavailable):
             if values is not None:
-                return search_terms.of_values(self._keys.current(), rows.decrypt_values(self._keys, values))
+                opened = rows.decrypt_values(self._keys, values)
+                return search_terms.of_values(self._keys.current(), opened, values.key_id)
         return set()

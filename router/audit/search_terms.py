@@ -17,6 +17,7 @@ from router.audit.customers import CustomerHash, named_in
 from router.audit.keys import AuditKey
 from router.exact import exactjson
 from router.exact.typed import File
+from router.keyring import Key
 from router.model.errors import InvalidArguments
 
 Scalar = str | int | float | Decimal
@@ -33,7 +34,8 @@ _OTHER_WORDS = 3
 _RARE_WORD_LENGTH = 4
 
 
-def of_values(key: AuditKey, values: Any) -> set[int]:
+def of_values(key: AuditKey, values: Any, encrypted_by: str | None = None) -> set[int]:
+    """Return the terms of values that are under this encryption key, by default the current one."""
     distinct: set[str] = set()
     for scalar in _scalars(values):
         for word in _words(_folded(scalar)):
@@ -41,14 +43,16 @@ def of_values(key: AuditKey, values: Any) -> set[int]:
             if len(distinct) > MOST_TERMS:
                 return {TOO_MANY}
     customers = {CustomerHash.of(key, customer).term for customer in named_in(values)[: MOST_TERMS + 1]}
-    return {TOO_MANY} if len(customers) > MOST_TERMS else customers | {_term(key, word) for word in distinct}
+    search = key.search_key(encrypted_by)
+    return {TOO_MANY} if len(customers) > MOST_TERMS else customers | {_term(search, word) for word in distinct}
 
 
 @dataclass(frozen=True)
 class TermLookup:
-    """The records that have `term`, and also one term from each set in `also`."""
+    """The records that have one of `terms`, and also one from each set in `also`."""
 
-    term: int
+    terms: frozenset[int]
+    """One word under each search key. There are two only while keys are being retired."""
     also: tuple[frozenset[int], ...] = ()
 
 
@@ -70,16 +74,21 @@ class Phrase:
 
     def lookups(self, key: AuditKey) -> list[TermLookup]:
         """Return the index lookups that together find every record that may hold the phrase."""
+        search_keys = key.all("search")
+
+        def terms(*words: str) -> frozenset[int]:
+            return frozenset(_term(search, word) for search in search_keys for word in words)
+
         # The longest word leads, as the likeliest to be rare.
-        rarest, *others = (_term(key, word) for word in self._longest_first[: 1 + _OTHER_WORDS])
-        lookups = [TermLookup(rarest, tuple(frozenset([term]) for term in others)), TermLookup(TOO_MANY)]
+        rarest, *others = map(terms, self._longest_first[: 1 + _OTHER_WORDS])
+        lookups = [TermLookup(rarest, tuple(others)), TermLookup(frozenset([TOO_MANY]))]
         # However an identifier was grouped, its first group is a word in the index.
         for word, remainders in _first_words(self._identifier).items():
             if len(word) >= _RARE_WORD_LENGTH or "" in remainders:
-                lookups.append(TermLookup(_term(key, word)))
+                lookups.append(TermLookup(terms(word)))
             else:
-                second = frozenset(_term(key, following) for rest in remainders for following in _first_words(rest))
-                lookups.append(TermLookup(_term(key, word), (second,)))
+                second = terms(*(following for rest in remainders for following in _first_words(rest)))
+                lookups.append(TermLookup(terms(word), (second,)))
         return list(dict.fromkeys(lookups))
 
     def is_in(self, values: Any) -> bool:
@@ -129,7 +138,7 @@ def _first_words(identifier: str) -> dict[str, set[str]]:
     return words
 
 
-def _term(key: AuditKey, word: str) -> int:
+def _term(key: Key, word: str) -> int:
     return int.from_bytes(key.mac(b"term", word.encode())[:8], signed=True)
 
 

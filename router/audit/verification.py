@@ -10,7 +10,7 @@ from sqlalchemy import Column, Connection, Select, exists, func, select
 
 from router.audit import chain, rows, search_terms
 from router.audit.chain import Checkpoint, CheckpointSigner
-from router.audit.keys import AuditKeys
+from router.audit.keys import AuditKey, AuditKeys
 from router.audit.records import Record
 from router.model.clock import from_micros
 from router.model.errors import AuditUnavailable
@@ -73,7 +73,7 @@ class Verifier:
 
     def _foreign_checkpoint(self) -> Fault | None:
         kept = self._kept
-        if kept and not (kept.origin == self._signer.origin and kept.is_signed_by(self._signer.public)):
+        if kept and not self._signer.has_signed(kept):
             return Fault("rewritten", "This log did not sign the checkpoint: one of the two was replaced or edited.")
         return None
 
@@ -82,7 +82,7 @@ class Verifier:
         linked = select(links.position, links.record_id, links.hash, audit_records)
         linked = linked.join_from(audit_links, audit_records, links.seq == audit_records.c.seq, isouter=True)
         for page in self._pages(linked, links.position):
-            inspector = _PageInspector(self._connection, self._keys, page)
+            inspector = _PageInspector(self._connection, self._keys, self._key, page)
             within = audit_checkpoints.c.size.between(page[0].position, page[-1].position)
             checkpoints = {row.size: row for row in self._connection.execute(select(audit_checkpoints).where(within))}
             for row in page:
@@ -126,7 +126,9 @@ class Verifier:
             if checkpoint is None or checkpoint.hash != self._head.hex():
                 message = f"Records {self._signed + 1} to {row.position} do not match the checkpoint that sealed them."
                 return Fault("rewritten", message, None, self._signed + 1)
-            self._signed = row.position
+            # Anyone may hold a retired key, so what it signed counts only once a later checkpoint covers it.
+            if not self._key.is_retired(checkpoint.key_id):
+                self._signed = row.position
         if self._kept and self._kept.size == row.position and self._kept.hash != self._head.hex():
             return Fault("rewritten", f"The first {row.position} records are not those that the checkpoint signed.")
         return None
@@ -147,7 +149,7 @@ class Verifier:
         unlinked = select(audit_records).where(~exists().where(audit_links.c.seq == audit_records.c.seq))
         found: tuple[Fault | None, int] = None, 0
         for page in self._pages(unlinked, audit_records.c.seq):
-            inspector = _PageInspector(self._connection, self._keys, page)
+            inspector = _PageInspector(self._connection, self._keys, self._key, page)
             for row in page:
                 if not (fault := self._stray(row, inspector)):
                     self._unsealed += 1
@@ -177,8 +179,8 @@ class Verifier:
 class _PageInspector:
     """Checks the index columns, personal values and search terms of one page of records."""
 
-    def __init__(self, connection: Connection, keys: AuditKeys, page: Sequence[Any]) -> None:
-        self._keys, self._key = keys, keys.current()
+    def __init__(self, connection: Connection, keys: AuditKeys, key: AuditKey, page: Sequence[Any]) -> None:
+        self._keys, self._key = keys, key
         ids = [row.id for row in page if row.id is not None]
         self._values = rows.fetch_values(connection, ids)
         erased = audit_erasures.c.record_id.in_([id_ for id_ in ids if id_ not in self._values])
@@ -205,10 +207,10 @@ class _PageInspector:
         indexed = self._terms[row.seq]
         if len(stored.ciphertext) > search_terms.MOST_INDEXED_BYTES and indexed == {(search_terms.TOO_MANY, row.at)}:
             return None
-        if linked and indexed != {(term, row.at) for term in search_terms.of_values(self._key, values)}:
+        if linked and indexed != {(term, row.at) for term in search_terms.of_values(self._key, values, stored.key_id)}:
             return "its search terms disagree with its personal values"
         return None
 
     def _was_erased(self, record_id: str) -> bool:
         erasure = self._erasures.get(record_id)
-        return erasure is not None and erasure.mac == rows.erasure_mac(self._key, record_id, erasure.erased_by)
+        return erasure is not None and rows.is_erasure(self._key, erasure)

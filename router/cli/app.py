@@ -20,6 +20,7 @@ from router.cli import (
     plans,
     policy,
     review,
+    rotation,
     serve,
     tools,
     workflows,
@@ -70,6 +71,7 @@ app.add_typer(controls.approvals, name="approvals", rich_help_panel="Govern")
 app.add_typer(controls.suspensions, name="suspensions", rich_help_panel="Govern")
 app.add_typer(workflows.app, name="workflows", rich_help_panel="Govern")
 audit.app.add_typer(evidence.app)
+audit.app.add_typer(rotation.app)
 app.add_typer(audit.app, name="audit", rich_help_panel="Govern")
 _add("Serve", serve.serve, serve.mcp)
 app.add_typer(serve.keys, name="keys", rich_help_panel="Serve")

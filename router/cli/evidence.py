@@ -69,9 +69,13 @@ def checkpoint(context: typer.Context, _: Json = False) -> None:
 
 
 @app.command()
-def public_key(context: typer.Context, as_json: Json = False) -> None:
-    """Print the key that verifies checkpoints and bundles."""
-    pem = open_router(context).audit.public_key()
+def public_key(
+    context: typer.Context,
+    retired: Annotated[bool, typer.Option("--retired", help="Add the keys that may have leaked.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print the keys that verify checkpoints and bundles, newest first."""
+    pem = open_router(context).audit.public_key(retired=retired)
     echo_value({"public_key": pem}, pem.rstrip(), as_json)
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from router.config import cron
-from router.config.access import NetworkSettings, VaultSettings, check_url
+from router.config.access import NetworkSettings, VaultSettings, check_url, vault_parts
 from router.exact.text import decode_text
 from router.model.errors import InvalidSettings
 from router.model.identity import Role, named_actor
@@ -260,6 +260,15 @@ class ServerSettings(StrictModel):
     oidc: OidcSettings | None = None
 
 
+def _vault_folder(text: str) -> str:
+    path = text.removeprefix("vault:").rstrip("/")
+    try:
+        vault_parts(f"vault:{path}#key")
+    except ValueError:
+        raise ValueError("write `MOUNT/PATH`, such as `secret/router/keys`") from None
+    return path
+
+
 class Settings(StrictModel):
     """Everything that `router.toml` can say."""
 
@@ -269,6 +278,8 @@ class Settings(StrictModel):
     """How long a write waits for the database before it fails."""
     keys_folder: str = "keys"
     """Relative to the home."""
+    keys_vault: Annotated[str, AfterValidator(_vault_folder)] | None = None
+    """`MOUNT/PATH` in Vault, below which root keys are kept instead."""
     agent: AgentSettings = AgentSettings()
     search: SearchSettings = SearchSettings()
     gateway: GatewaySettings = GatewaySettings()

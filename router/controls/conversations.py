@@ -98,7 +98,7 @@ class ConversationStore:
                 return
             values: dict[str, Any] = {"holder": None, "held_until": 0} if row.holder == lease else {}
             if change and row.expires_at > self._now():
-                content = self.audit.keys.encrypt(name, change(self._opened(row).content))
+                content = self.audit.keys.encrypt(name, change(self._opened(row).content), connection)
                 values |= {"content": content, "expires_at": self._expiry()}
             if values:
                 connection.execute(update(table).where(*mine), values)

@@ -17,10 +17,12 @@ from router.config.settings import Settings
 from router.credentials import signers
 from router.credentials.auth_config import AuthConfig, auth_config_for, resolve_token_url, resolved_text
 from router.credentials.oauth import OAuthTokens
+from router.credentials.root_keys import root_store
 from router.credentials.scrubbing import MASK, SHORTEST, Scrubber
 from router.credentials.secrets import CallerValueMissing, SecretRejected, fill_reference, read_local
 from router.credentials.signers import JwsSigner
 from router.credentials.stores import RequestSecrets, SecretStores
+from router.keyring import RootStore
 from router.model.caller import Caller
 from router.model.clock import Clock
 from router.model.errors import CredentialUnavailable
@@ -205,11 +207,15 @@ class Credentials:
     """The credential service of one router. It owns the secret stores and the token cache."""
 
     def __init__(self, settings: Settings, transport: Transport, clock: Clock, home: Path) -> None:
-        self._settings = settings
+        self._settings, self._home = settings, home
         self._is_withheld = False
         self._configs: WeakKeyDictionary[Entry, AuthConfig] = WeakKeyDictionary()
         stores, jws = SecretStores(settings, transport, clock, home), JwsSigner()
         self._services = _AuthServices(stores, OAuthTokens(transport, clock, jws), jws, transport, clock)
+
+    def root_store(self) -> RootStore:
+        """Return the place of the keyring's root keys: the folder, or Vault."""
+        return root_store(self._settings, self._home, lambda: self._services.stores)
 
     def plan(self, entry: Entry, caller: Caller) -> AuthPlan:
         """Check, without the network, that a caller's requests can be authenticated. Raises CredentialUnavailable."""

@@ -49,6 +49,10 @@ class SecretStores:
         self.check(reference, shown)
         return self._open_vault().read(reference, shown, deadline)
 
+    def create_in_vault(self, reference: str, value: str, deadline: float) -> None:
+        self.check(reference, reference)
+        self._open_vault().create(reference, value, deadline)
+
     def check_vault(self, deadline: float) -> None:
         # Before a token is sent: plain HTTP may be forbidden.
         self.check("vault:", "vault:")

@@ -52,6 +52,10 @@ class VaultClient:
         reply = KvV2(self._adapter).read_secret_version(path, mount_point=mount, raise_on_deleted_version=True)
         return _part(_part(reply, "data"), "data")
 
+    def create(self, mount: str, path: str, values: dict[str, str]) -> None:
+        """Write a secret, unless there is one at that path."""
+        KvV2(self._adapter).create_or_update_secret(path, values, cas=0, mount_point=mount)
+
     def log_in(self, role: str, proof: str | None) -> dict[str, Any]:
         method: Any = AppRole if self._settings.login == "approle" else Kubernetes
         mount = self._settings.login_mount or self._settings.login
@@ -291,6 +295,15 @@ class Vault:
                 hint="Add the key to the secret, or correct what follows `#`.",
             )
         return str(value).strip(), drop
+
+    def create(self, reference: str, value: str, deadline: float) -> None:
+        """Write a new secret. Raises CredentialUnavailable."""
+        mount, path, key = vault_parts(reference)
+        try:
+            self._login.client(self._login.token(deadline), deadline).create(mount, path, {key: value})
+        except VaultFailure as failure:
+            hint = f"Check that Vault is up, and that the router's policy may create {mount}/data/{path}."
+            raise CredentialUnavailable(f"Vault did not store {reference}: {failure}.", hint=hint) from None
 
     def check_login(self, deadline: float) -> None:
         """Raises CredentialUnavailable unless Vault accepts the router's token."""

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from router.admin.database import ping
 from router.audit import AuditLog
-from router.audit.keys import AuditKeys
 from router.catalog import Catalog, Revision
 from router.config.settings import DEV, create_home, load_settings
 from router.controls.health import Health
@@ -19,6 +18,7 @@ from router.controls.run_memory import RunMemory
 from router.credentials import Credentials, open_transport
 from router.gateway.gateway import Gateway
 from router.gateway.recording import recent_outcomes
+from router.keyring import Keyring
 from router.model.clock import Clock
 from router.model.errors import InvalidSpec, ModelUnavailable
 from router.model.results import EmbedReport, Progress
@@ -69,11 +69,11 @@ class Services:
             self.transport = open_transport(settings, clock, home)
             stack.callback(self.transport.close)
             self.catalog = Catalog(self.database)
-            keys = AuditKeys(home / settings.keys_folder, self.database)
-            self.audit = per_process(AuditLog, self.database, keys, clock, origin=deployment.uuid, settings=settings)
-            stack.callback(self.audit.close)
             self.credentials = per_process(Credentials, settings, self.transport, clock, home)
             stack.callback(self.credentials.close)
+            keys = Keyring(self.credentials.root_store(), self.database)
+            self.audit = per_process(AuditLog, self.database, keys, clock, origin=deployment.uuid, settings=settings)
+            stack.callback(self.audit.close)
             self.health = per_process(Health, settings.gateway, clock, partial(recent_outcomes, self.audit))
             self.run_memory = RunMemory(self.database, self.catalog, settings.policy, clock)
             self.webhook = Webhook(settings.webhook, self.transport, self.credentials.read, clock)

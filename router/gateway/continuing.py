@@ -5,7 +5,6 @@ caller cannot make one up or point one elsewhere, and the call that takes it pas
 """
 
 import base64
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,8 +15,6 @@ from router.gateway.call import AuthorizedRequest, Call, Route
 from router.gateway.paging import next_page_request, rule_of
 from router.model.errors import AuditUnavailable, InvalidArguments
 
-_KEY_ID = re.compile(rb"[0-9a-f]{16}")
-"""What begins an encrypted value. It names a file, so a caller's text must be checked before it is used."""
 _START_AGAIN = "Leave `continue_from` out to read the list from its start."
 
 
@@ -57,9 +54,7 @@ class Continuations:
     def _read(self, call: Call) -> Any:
         try:
             sealed = base64.urlsafe_b64decode(f"{call.options.continue_from}==")
-            if not _KEY_ID.match(sealed):
-                raise ValueError
-            return self._audit.keys.decrypt(_owner(call), sealed)
+            return self._audit.keys.decrypt(_owner(call), sealed, from_caller=True)
         except (ValueError, AuditUnavailable):
             raise not_a_continuation() from None
 

@@ -24,7 +24,6 @@ from router.openapi.shapes import Shapes
 
 SEALED = "router-sealed-file-1."
 _SEAL = SEALED.encode()
-_KEY_ID = re.compile(rb"[0-9a-f]{16}")
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,")
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{16,}={0,2}")
 _SHORT_TEXT = 200
@@ -68,11 +67,9 @@ class Seals:
         return replace(call, arguments=arguments, classes_in_files=frozenset(classes))
 
     def _read(self, call: Call, sealed: bytes) -> tuple[File, list[str]]:
-        # The key's id names a file, so it is checked before it is used.
-        if _KEY_ID.match(sealed):
-            with suppress(AuditUnavailable):
-                file, classes = self._audit.keys.decrypt(_owner(call), sealed)
-                return file, classes
+        with suppress(AuditUnavailable):
+            file, classes = self._audit.keys.decrypt(_owner(call), sealed, from_caller=True)
+            return file, classes
         raise InvalidArguments("A sealed file was altered, or is another caller's.", hint="Download the file again.")
 
 

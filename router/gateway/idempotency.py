@@ -63,7 +63,7 @@ def note_sending(connection: Connection, keys: AuditKeys, call: Call, request: A
     """Store a write under its key. From this commit on, a crash leaves the key unsettled and not free."""
     assert call.key
     stored = StoredRequest.of(request.route.entry, request.prepared)
-    values: dict[str, Any] = {"state": "sent", "request": keys.encrypt(call.key, vars(stored))}
+    values: dict[str, Any] = {"state": "sent", "request": keys.encrypt(call.key, vars(stored), connection)}
     if call.earlier:
         values["repeats"] = " ".join([*call.earlier.call_ids[1:], call.id])
     else:

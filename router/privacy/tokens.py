@@ -72,7 +72,7 @@ class Tokens:
 
     def make(self, name: str, values: Iterable[Any]) -> list[str]:
         """Return a token for each of these values of one class. It means nothing until it is kept."""
-        key = self._store.audit.keys.current().derive(f"token {self._scope} {name}")
+        key = self._store.audit.keys.naming.derive(f"token {self._scope} {name}")
         keyed, made = hashlib.blake2s(key=key, digest_size=_DIGEST_BYTES).copy, []
         for value in values:
             digest = keyed()
@@ -82,10 +82,9 @@ class Tokens:
 
     def keep(self, values: Mapping[str, Any], call_id: str, *, were_sent: bool = False) -> None:
         """Store values by their tokens, and remove the rows that have expired."""
-        key = self._store.audit.keys.current()
         row = self._row(new_id(), "sent" if were_sent else "reply", self._store.settings.token_lifetime.seconds)
-        # This is what `AuditKeys.encrypt` writes, without its slow search for values that JSON cannot hold.
-        content = key.id.encode() + key.encrypt(row["id"], exactjson.dumps([{"data": values}, []]))
+        # This is what `Keyring.encrypt` writes, without its slow search for values that JSON cannot hold.
+        content = self._store.audit.keys.encrypt_bytes(row["id"], exactjson.dumps([{"data": values}, []]))
 
         def write(connection: Connection) -> None:
             self._remove_expired(connection)

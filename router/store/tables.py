@@ -38,6 +38,8 @@ deployment = Table(
     Column("revision", Integer, nullable=False),
     Column("key_id", Text),
     Column("created_at", BigInteger, nullable=False),
+    # router.keyring.keys.Contents, encrypted under the root key `key_id`. It is null until the first rotation.
+    Column("keyring", LargeBinary),
 )
 
 documents = Table(

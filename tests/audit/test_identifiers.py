@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from router import File
 from router.audit import Erasure, Event, retention, search_terms
-from router.audit.keys import AuditKey
+from router.keyring.keys import Contents, KeySet
 from tests.support.bank import PAY, operation, refused
 from tests.support.provider import reply
 
 IBAN, SPACED = "GB29NWBK60161331926819", "GB29 NWBK 6016 1331 9268 19"
 WAITS = 'permit (principal, action in [Action::"discover", Action::"call"], resource);'
-KEY = AuditKey(bytes(32))
+KEY = KeySet("root", Contents.first(bytes(32)), lambda: KEY)
 
 
 class Keyboard(io.StringIO):
@@ -73,7 +73,7 @@ def test_the_index_lists_every_value_that_matches(pair):
     asked, stored = pair
     phrase, indexed = search_terms.Phrase(asked), search_terms.of_values(KEY, stored)
 
-    listed = any(one.term in indexed and all(indexed & also for also in one.also) for one in phrase.lookups(KEY))
+    listed = any(one.terms & indexed and all(indexed & also for also in one.also) for one in phrase.lookups(KEY))
 
     assert listed or not phrase.is_in(stored)
     assert phrase.is_in(stored) or "." in asked + stored

@@ -257,3 +257,48 @@ def test_good_secret_is_tried_again_soon_after_others_locked_the_role(bank, vaul
     bank.clock.advance(seconds=61)
 
     assert key_sent(bank) == "first-secret"
+
+
+def keep_keys_in(bank, vault, monkeypatch, *capabilities):
+    path = f"keys-{uuid.uuid4().hex}"
+    policy = f'path "secret/data/{path}/*" {{ capabilities = {json.dumps(capabilities)} }}'
+    vault.post(f"sys/policies/acl/{path}", policy=policy)
+    monkeypatch.setenv("VAULT_TOKEN", vault.post("auth/token/create", policies=[path])["auth"]["client_token"])
+    bank.configure(f'keys_vault = "secret/{path}"\nvault.address = "{vault.address}"')
+
+
+def test_root_keys_are_made_and_rotated_in_vault(bank, vault, cli, monkeypatch):
+    keep_keys_in(bank, vault, monkeypatch, "create", "read")
+    provider = bank.add("quotes", QUOTE)
+    bank.tools.call_api("quotes/quote", {"symbol": "AAPL"})
+
+    rotation = bank.open().audit.rotate_key(retire=True)
+    vault.post(rotation.former_root_key.replace("vault:secret", "secret/destroy").removesuffix("#key"), versions=[1])
+    bank.tools.call_api("quotes/quote", {"symbol": "AAPL"})
+    bank.restart()
+
+    assert len(bank.records(kind="intent", value="AAPL")) == 2 and bank.router.audit.verify().ok
+    assert not (bank.home / "keys").exists() and rotation.root_key in cli("doctor", "--json")[1]
+    vault.post(rotation.root_key.replace("vault:secret", "secret/destroy").removesuffix("#key"), versions=[1])
+    bank.restart()
+    with refused("audit_unavailable", "audit key", "404"):
+        bank.tools.call_api("quotes/quote", {"symbol": "AAPL"})
+    assert len(provider.requests) == 2
+
+
+def test_a_root_key_moves_from_its_file_to_vault(bank, vault, monkeypatch):
+    bank.add("quotes", QUOTE)
+    bank.tools.call_api("quotes/quote", {"symbol": "AAPL"})
+    [file] = (bank.home / "keys").iterdir()
+    for capability, words in (("read", "may create"), ("create", "may read")):
+        keep_keys_in(bank, vault, monkeypatch, capability)
+        with refused("audit_unavailable", words):
+            bank.router.audit.rotate_key(retire=True)
+    assert bank.records(kind="rotation") == []
+
+    keep_keys_in(bank, vault, monkeypatch, "create", "read")
+    assert bank.router.audit.rotate_key(retire=True).former_root_key == str(file)
+    bank.restart()
+    file.unlink()
+
+    assert bank.records(value="AAPL") and bank.router.audit.verify().ok

@@ -1,12 +1,14 @@
 """A home made by any release opens whole. Its providers and sources are gone, so nothing here calls or syncs."""
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
 import pytest
 
 from router import Caller, Router
+from router.audit import verify_bundle
 from router.cli import main
 
 CALLER = Caller(agent="advisor", user="u17")
@@ -99,3 +101,23 @@ def test_log_is_whole_and_goes_on(router, expected):
     assert [record.id for record in router.audit.records()][: len(expected["records"])] == expected["records"]
     assert verification.ok and verification.sealed > len(expected["records"])
     assert router.audit.public_key() == expected["public_key"]
+
+
+@pytest.mark.slow
+def test_a_copy_rotates_and_does_without_its_first_key(home, router, expected, tmp_path):
+    router.audit.bundle(None, None, tmp_path / "before.jsonl")
+    checkpoint, copy = router.audit.checkpoint(), shutil.copytree(home, tmp_path / "copy")
+    with Router.open(copy, variables=False) as rotating:
+        rotating.audit.rotate_key(actor="ops")
+        assert verify_bundle(tmp_path / "before.jsonl", rotating.audit.public_key()).ok
+        rotation = rotating.audit.rotate_key(retire=True, actor="ops")
+    Path(rotation.former_root_key).unlink()
+
+    assert rotation.reencrypted and not rotation.unreadable
+    with Router.open(copy, variables=False) as rotated:
+        assert rotated.audit.verify(checkpoint).ok
+        assert verify_bundle(tmp_path / "before.jsonl", expected["public_key"]).ok
+        test_approval_notes_syncs_and_proposal_are_kept(rotated)
+        test_personal_values_are_revealed(rotated, expected)
+        test_payments_are_totalled_and_found_by_their_account(rotated, expected)
+        test_calls_replay(rotated, expected, "payment")

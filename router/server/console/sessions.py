@@ -115,9 +115,7 @@ def read_cookie(request: Request, name: str) -> dict[str, Any] | None:
     services = request.app.state.services
     try:
         sealed = urlsafe_b64decode(request.cookies[name] + "===")
-        if not sealed.startswith(services.audit.keys.current().id.encode()):
-            return None
-        values: dict[str, Any] = services.audit.keys.decrypt(name, sealed)
+        values: dict[str, Any] = services.audit.keys.decrypt(name, sealed, from_caller=True)
     except (KeyError, ValueError, RouterError):
         return None
     return values if values["until"] > services.clock.now().timestamp() else None

@@ -1,0 +1,14 @@
+"""The columns that hold what `Keyring.encrypt` returns. Retiring a key encrypts each of them again."""
+
+from router.store.tables import approvals, confirmations, conversations, idempotency, tokens, workflow_runs
+
+ENCRYPTED = (
+    approvals.c.request,
+    confirmations.c.request,
+    conversations.c.content,
+    idempotency.c.request,
+    idempotency.c.result,
+    tokens.c.content,
+    workflow_runs.c.content,
+)
+"""The owner of each value is its row's primary key."""
