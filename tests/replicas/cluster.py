@@ -86,7 +86,7 @@ def new_home(original, folder):
 
 class Replica:
     def __init__(self, home):
-        port, self.log = free_port(), home / "serve.log"
+        port, self.home, self.log = free_port(), home, home / "serve.log"
         command = [sys.executable, "-m", "router", "--home", home, "serve", "--port", str(port)]
         with self.log.open("wb") as output:
             self.process = subprocess.Popen(command, stdout=output, stderr=output)

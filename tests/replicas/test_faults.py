@@ -13,6 +13,7 @@ import httpx
 from router import Router
 from router.model.clock import Clock
 from tests.replicas.cluster import Replica, new_home, until
+from tests.replicas.rotation import rotate_under_load
 from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, FakeClock
 from tests.support.embeddings import knowing, texts
 from tests.support.provider import reply
@@ -131,7 +132,7 @@ def test_limits_approvals_and_the_log_hold_through_a_kill_and_a_crash(bank, post
         load.round([second, third], calls=10, fault=crash)
         until(lambda: second.is_ready() and third.is_ready(), "recovery")
         load.approvals |= interrupted
-        load.round([second, third], calls=LIMIT // 4)
+        load.round([second, third], calls=LIMIT // 4, fault=lambda: rotate_under_load(load, [second, third]))
         for replica in (second, third):
             replica.process.terminate()
         assert [replica.process.wait(60) for replica in (second, third)] == [0, 0]
