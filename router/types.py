@@ -5,6 +5,8 @@ Where two types share a name, the one of the tools keeps it here and the other h
 
 from router.admin.inventory import Inventory
 from router.admin.keys import ApiKeys
+from router.audit.archive.archives import Archives, Archiving
+from router.audit.archive.files import Archive
 from router.audit.bundles import Bundle
 from router.audit.chain import Checkpoint
 from router.audit.holds import Hold, Holds
@@ -143,6 +145,9 @@ __all__ = [
     "Approval",
     "ApprovalStatus",
     "Approvals",
+    "Archive",
+    "Archives",
+    "Archiving",
     "AsyncConversation",
     "AsyncToolbox",
     "Attempt",

@@ -55,6 +55,9 @@ class _Line(msgspec.Struct, kw_only=True, omit_defaults=True):
     signature: str = ""
 
 
+_LINE = msgspec.json.Decoder(_Line)
+
+
 def write(
     connection: Connection,
     signer: CheckpointSigner,
@@ -76,11 +79,7 @@ def write(
     partial = output.parent / f".{output.name}.{os.urandom(4).hex()}"
     try:
         with partial.open("xb") as file:
-            content = hashlib.sha256()
-            for line in _lines(connection, header, within):
-                file.write(text := msgspec.json.encode(line) + b"\n")
-                content.update(text)
-            file.write(msgspec.json.encode(_Line(signature=signer.sign(_PURPOSE + content.digest()))) + b"\n")
+            _write_signed(file, signer, _lines(connection, header, within))
         partial.replace(output)
     except OSError as error:
         hint = "Name a file in a folder that exists and can be written to."
@@ -89,6 +88,36 @@ def write(
         if os.path.lexists(partial):
             partial.unlink()
     return Bundle(ok=True, records=count, **period)
+
+
+def write_part(
+    connection: Connection,
+    signer: CheckpointSigner,
+    file: BinaryIO,
+    start: tuple[int, bytes],
+    end: Checkpoint,
+    period: tuple[datetime, datetime],
+) -> None:
+    """Write every record between a size and hash of the chain and a checkpoint. They must have been verified."""
+    (position, previous), (since, until) = start, period
+    header = _Header(
+        bundle=1, position=position, hash=previous.hex(), since=since, until=until, made_at=end.at, checkpoint=end
+    )
+    _write_signed(file, signer, _lines(connection, header, true()))
+
+
+def record_in(line: bytes) -> tuple[int, bytes]:
+    """Return the `seq` and the body in a line after the header. The body is empty if the line is not a record."""
+    found = _LINE.decode(line)
+    return found.seq, bytes(found.record)
+
+
+def _write_signed(file: BinaryIO, signer: CheckpointSigner, lines: Iterator[_Header | _Line]) -> None:
+    content = hashlib.sha256()
+    for line in lines:
+        file.write(text := msgspec.json.encode(line) + b"\n")
+        content.update(text)
+    file.write(msgspec.json.encode(_Line(signature=signer.sign(_PURPOSE + content.digest()))) + b"\n")
 
 
 def verify_bundle(file: str | os.PathLike[str], public_key: str | bytes) -> Bundle:
@@ -114,9 +143,11 @@ def _span(
     first, last, count = connection.execute(extent.where(SEALED, within)).one()
     if not count:
         return head.size, head.hash, head, 0
-    previous = connection.scalar(select(links.hash).where(links.position == first - 1)) or chain.START
+    link = connection.scalar(select(links.hash).where(links.position == first - 1))
+    # The link is gone if its record was archived, but then a checkpoint stays.
+    previous = link.hex() if link else connection.scalar(select(audit_checkpoints.c.hash).where(size == first - 1))
     row = connection.execute(select(audit_checkpoints).where(size >= last).order_by(size).limit(1)).one()
-    return first - 1, previous.hex(), signer.stored(row) or head, count
+    return first - 1, previous or chain.START.hex(), signer.stored(row) or head, count
 
 
 def _lines(connection: Connection, header: _Header, within: ColumnElement[bool]) -> Iterator[_Header | _Line]:

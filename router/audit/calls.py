@@ -43,9 +43,13 @@ class CallSearch:
         """Return the records that name a customer, the others of their calls, and those of the calls joined to them."""
         naming = self._read(table.c.seq, list(self._naming(customer)))
         found = CustomerRecords(dict(naming))
+        self.extend(found)
+        return found
+
+    def extend(self, found: CustomerRecords) -> None:
+        """Add the other records of these records' calls, and those of the calls joined to them."""
         self._add_calls(found, {record.call_id for record in found.by_seq.values()})
         self._add_calls(found, self._later_tries(found.by_seq.values()))
-        return found
 
     def with_endings(self, query: RecordQuery, phrase: search_terms.Phrase, *, newest_first: bool) -> Iterator[Any]:
         """Yield the rows that pass `query` and either hold the value or say how a call that holds it ended."""

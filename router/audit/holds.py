@@ -1,7 +1,7 @@
 """Legal holds, which stop personal values from expiring or being erased."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from sqlalchemy import Connection, delete, insert, select
@@ -116,11 +116,17 @@ def active_holds(connection: Connection, key: AuditKey) -> list[Hold]:
                 customer=record.details.get("customer"),
                 actor=record.actor,
                 reason=record.details["reason"],
-                since=record.at,
+                since=datetime.fromisoformat(record.details["since"]) if "since" in record.details else record.at,
             )
             if name not in found or (found[name].user, None) != (logged.user, logged.customer):
                 found[name] = logged
     return sorted(found.values(), key=lambda hold: (hold.since, hold.id))
+
+
+def carried(hold: Hold) -> Event:
+    """Return the event that keeps a hold in force once its earlier record is archived."""
+    event = _event(hold, "carried", hold.actor, hold.reason)
+    return replace(event, details={**event.details, "since": hold.since.isoformat()})
 
 
 def _event(hold: Hold, outcome: str, actor: str | None, reason: str) -> Event:

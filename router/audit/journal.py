@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, insert
 
 from router.audit import rows
+from router.audit.chain import CheckpointSigner
 from router.audit.keys import AuditKeys
 from router.audit.records import Event
 from router.audit.sealer import Sealer
@@ -28,6 +29,10 @@ class Journal:
         self.keys = keys
         self._clock = clock
         self._sealer = Sealer(database, keys, origin, clock)
+
+    @property
+    def signer(self) -> CheckpointSigner:
+        return self._sealer.signer
 
     def write(self, event: Event, personal: Mapping[str, Any] | None = None) -> str:
         """Commit one record, durably, or raise AuditUnavailable."""

@@ -9,6 +9,8 @@ from typing import Any
 from sqlalchemy import Connection
 
 from router.audit import bundles, customers, rows
+from router.audit.archive.archives import Archives
+from router.audit.archive.checks import ArchiveVerifier
 from router.audit.bundles import Bundle
 from router.audit.calls import CallSearch
 from router.audit.chain import Checkpoint, read_checkpoint
@@ -36,10 +38,13 @@ _PAGE = 500
 class AuditLog(Journal):
     """The audit log. Outside `dev`, whatever reads or removes personal values, or settles a call, names an actor."""
 
-    def __init__(self, database: Database, keys: AuditKeys, clock: Clock, *, origin: str, settings: Settings) -> None:
+    def __init__(
+        self, database: Database, keys: AuditKeys, clock: Clock, *, origin: str, settings: Settings, home: Path
+    ) -> None:
         super().__init__(database, keys, clock, origin)
         self._settings = settings
         self.holds = Holds(self, database, clock, settings.environment)
+        self.archives = Archives(self, database, clock, settings, home / settings.audit.archive_folder)
 
     def append(self, connection: Connection, event: Event, personal: Mapping[str, Any] | None = None) -> str:
         """Add a record to the caller's transaction. One that holds the caller's attributes names their customer."""
@@ -85,6 +90,7 @@ class AuditLog(Journal):
         about that customer.
         `last` keeps only the newest few, and `limit` the first few in the order asked for.
         """
+        self.archives.refuse_if_archived(until)
         if value is not None or customer is not None:
             self.seal()
         equal = {
@@ -134,11 +140,27 @@ class AuditLog(Journal):
             revealed |= {name: rows.decrypt_values(self.keys, row) for name, row in found.items()}
         return revealed
 
-    def verify(self, checkpoint: Checkpoint | Mapping[str, Any] | str | bytes | None = None) -> Verification:
-        """Find the log's first fault. A log that was cut short shows only against a `checkpoint` kept elsewhere."""
+    def verify(
+        self,
+        checkpoint: Checkpoint | Mapping[str, Any] | str | bytes | None = None,
+        *,
+        from_checkpoint: bool = False,
+        archives: bool = False,
+    ) -> Verification:
+        """Find the log's first fault. A log that was cut short shows only against a `checkpoint` kept elsewhere.
+
+        `from_checkpoint` reads only the records after it. `archives` also reads every archived record.
+        """
+        if from_checkpoint and (checkpoint is None or archives):
+            message = "To start from a checkpoint, give one, and do not ask for all the archives too."
+            raise InvalidArguments(message, hint="Give a checkpoint up to which the log has verified before.")
         kept = None if checkpoint is None else read_checkpoint(checkpoint)
         with self._database.snapshot() as connection:
-            return Verifier(connection, self.keys, self._sealer.signer, kept).run(self._clock.now())
+            found = Verifier(connection, self.keys, self.signer, kept).run(
+                self._clock.now(), from_checkpoint=from_checkpoint
+            )
+            files = ArchiveVerifier(connection, self.keys, self.signer, self.archives.folder, kept)
+            return files.added_to(found, read_all=archives)
 
     def checkpoint(self) -> Checkpoint:
         """Seal the log, and return its newest checkpoint."""
@@ -174,6 +196,9 @@ class AuditLog(Journal):
         start, end = checked_micros(since), checked_micros(until)
         if start is not None and end is not None and start >= end:
             raise InvalidArguments("The period ends before it starts.", hint="Give an `until` later than `since`.")
+        if notice := self.archives.notice(since):
+            hint = "Each archive is a bundle already. Hand those over, with a bundle that starts after them."
+            raise InvalidArguments(f"The bundle would be incomplete. {notice}", hint=hint)
         now, signer = self._clock.now(), self._sealer.signer
         self.seal()
         with self._database.snapshot() as connection:

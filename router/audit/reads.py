@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from sqlalchemy import CompoundSelect, Connection, UnaryExpression, bindparam, func, select, union_all
+from sqlalchemy import CompoundSelect, Connection, Select, UnaryExpression, bindparam, func, select, union_all
 from sqlalchemy.sql.operators import custom_op
 
 from router.audit import rows
+from router.store.archive_tables import audit_stubs
 from router.store.audit_tables import SEALED, UNSEALED, audit_links
 from router.store.audit_tables import audit_records as table
 from router.store.database import Database
@@ -24,6 +25,7 @@ _LONGEST_CATCH_UP = 2000
 _MOST_READERS = 10_000
 _CHAIN_LENGTH = select(func.coalesce(func.max(audit_links.c.position), 0))
 _BODY = select(table.c.body).where(table.c.seq == bindparam("seq"))
+_STUB = select(audit_stubs.c.operation, audit_stubs.c.revision).where(audit_stubs.c.seq == bindparam("seq"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,7 +115,16 @@ def _query(shape: tuple[tuple[str, bool], ...], *, catches_up: bool, is_sqlite: 
         sealed = matching().where(table.c.seq.in_(newer))
     else:
         sealed = matching(shape[0][0], "at").where(SEALED)
-    return union_all(matching().where(UNSEALED), sealed)
+    archived = [_archived(shape)] if shape[0][0] == "run_id" else []
+    return union_all(matching().where(UNSEALED), sealed, *archived)
+
+
+def _archived(shape: tuple[tuple[str, bool], ...]) -> Select[Any]:
+    """A run may go on after its reads were archived. Other readers look back only over a window, which never is."""
+    stub = audit_stubs.c
+    tests = [stub[name].is_(None) if is_null else stub[name] == bindparam(name) for name, is_null in shape]
+    latest = select(stub.operation, stub.version, func.max(stub.at), func.max(stub.seq))
+    return latest.where(*tests, stub.kind.in_(READING)).group_by(stub.operation, stub.version)
 
 
 def _joined(connection: Connection, known: _Reads, found: Any) -> _Reads:
@@ -122,7 +133,8 @@ def _joined(connection: Connection, known: _Reads, found: Any) -> _Reads:
         if earlier := reads.get((operation, version)):
             reads[operation, version] = replace(earlier, last_at=max(at, earlier.last_at))
         else:
-            record = rows.parse_record(connection.execute(_BODY, {"seq": seq}).scalar_one())
+            body = connection.scalar(_BODY, {"seq": seq})
+            record: Any = rows.parse_record(body) if body else connection.execute(_STUB, {"seq": seq}).one()
             reads[operation, version] = Read(
                 operation=record.operation or operation, version=version, revision=record.revision or 0, last_at=at
             )

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, delete, exists, false, func, or_, select, update
 
 from router.audit import customers, holds, rows
-from router.audit.calls import CallSearch
+from router.audit.archive.stubs import Stubs
 from router.audit.customers import CustomerHash
 from router.audit.journal import Journal
 from router.audit.queries import RecordQuery
@@ -65,7 +65,8 @@ class _Held:
     run_ids: frozenset[str | None] = frozenset()
 
     def keeps_user(self, user: str | None) -> bool:
-        return user is not None and any(hold.user == user for hold in self.in_force)
+        # A stub has only the indexable form of a long name.
+        return user is not None and any(user in (hold.user, rows.indexable(hold.user)) for hold in self.in_force)
 
     def free(self, batch: Sequence[tuple[int, Record]]) -> dict[int, Record]:
         return {seq: record for seq, record in batch if seq not in self.seqs and not self.keeps_user(record.user)}
@@ -124,7 +125,7 @@ class Eraser:
         if not (hashes := {hold.customer for hold in in_force if hold.customer}):
             return _Held(in_force)
         self.journal.seal()
-        search = CallSearch(self.database, self.journal.keys)
+        search = Stubs(self.database, self.journal.keys)
         found = [search.about(CustomerHash(key, hashed)) for hashed in hashes]
         seqs = frozenset(seq for about in found for seq in about.by_seq)
         call_ids = frozenset(call for about in found for call in about.call_ids)
@@ -149,10 +150,19 @@ class Eraser:
                 return
 
     def _found(self) -> Iterator[tuple[int, Record]]:
+        """Stubs are searched last, so that a record which is archived meanwhile is not missed."""
+        stubs = Stubs(self.database, self.journal.keys)
+        if self.customer:
+            about = stubs.about(self.customer).by_seq
+            return chain(self._in_log(about), stubs.with_values_among(about))
+        if self.value is not None:
+            return chain(self._in_log({}), stubs.holding(Phrase(self.value)))
+        return chain(self._in_log({}), stubs.with_values(user=self.user, before=self.before))
+
+    def _in_log(self, about: dict[int, Record]) -> Iterator[tuple[int, Record]]:
         keys, equal = self.journal.keys, {"user_id": self.user}
         query = RecordQuery(self.database, keys, equal, value=self.value, until=self.before, where=[_HAS_VALUES])
         if self.customer:
-            about = CallSearch(self.database, keys).about(self.customer).by_seq
             found = query.among([(to_micros(record.at), seq) for seq, record in about.items()], newest_first=False)
         else:
             found = query.rows()

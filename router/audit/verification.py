@@ -9,12 +9,21 @@ from typing import Any, Literal
 from sqlalchemy import Column, Connection, Select, exists, func, select
 
 from router.audit import chain, rows, search_terms
+from router.audit.archive.files import signed_hash
 from router.audit.chain import Checkpoint, CheckpointSigner
-from router.audit.keys import AuditKey, AuditKeys
+from router.audit.keys import AuditKeys
 from router.audit.records import Record
 from router.model.clock import from_micros
 from router.model.errors import AuditUnavailable
-from router.store.audit_tables import audit_checkpoints, audit_erasures, audit_links, audit_records, audit_terms
+from router.store.archive_tables import audit_archives
+from router.store.audit_tables import (
+    UNSEALED,
+    audit_checkpoints,
+    audit_erasures,
+    audit_links,
+    audit_records,
+    audit_terms,
+)
 
 _PAGE = 500
 _SEALED_WITHIN = timedelta(minutes=5)
@@ -42,6 +51,10 @@ class Verification:
     """The time of the oldest record in the tail."""
     behind: bool = False
     """Whether a record has waited over five minutes for the sealer. The log is sound, but its tail is unprotected."""
+    archived: int = 0
+    """How many records have been moved to files."""
+    skipped: int = 0
+    """How many of the chain's first records were not read: the archived ones, or those up to a starting checkpoint."""
 
 
 class Verifier:
@@ -56,20 +69,66 @@ class Verifier:
         self._head = chain.START
         self._unsealed_since: datetime | None = None
 
-    def run(self, now: datetime) -> Verification:
-        fault = self._foreign_checkpoint() or self._in_chain() or self._at_end()
-        stray, seq = self._outside_chain()
+    def run(self, now: datetime, *, from_checkpoint: bool = False) -> Verification:
+        """Check the records in the database, or only those after the kept checkpoint."""
+        fault = self._foreign_checkpoint() or self._pass_archived()
+        archived = self._size
+        fault = fault or (self._pass_checkpoint() if from_checkpoint else None)
+        skipped, after = self._size, self._seq
+        fault = fault or self._in_chain(after=skipped if skipped > archived else None) or self._at_end()
+        stray, seq = self._outside_chain(after)
         if stray and (fault is None or (seq < self._seq and stray.record_id != fault.record_id)):
             fault = stray
         since = self._unsealed_since
         return Verification(
             ok=fault is None,
-            sealed=self._size,
+            sealed=self._size - skipped,
+            archived=archived,
+            skipped=skipped,
             unsealed=self._unsealed,
             fault=fault,
             unsealed_since=since,
             behind=since is not None and now - since > _SEALED_WITHIN,
         )
+
+    def up_to(self, size: int) -> Fault | None:
+        """Check the chain as far as the checkpoint of this size."""
+        fault = self._pass_archived() or self._in_chain(up_to=size)
+        return fault or (None if self._signed == size else self._at_end())
+
+    def _pass_archived(self) -> Fault | None:
+        """Start after the archived records. A genuine record must vouch for them, or anyone could cut the start."""
+        listed = self._connection.execute(select(audit_archives).order_by(audit_archives.c.size.desc()).limit(1))
+        if (newest := listed.first()) is None:
+            return None
+        row = self._connection.execute(select(audit_records).where(audit_records.c.id == newest.record_id)).first()
+        record = rows.parse_record(row.body) if row and rows.is_genuine(self._key, row) else None
+        if record is None or (record.kind, record.details.get("size")) != ("archive", newest.size):
+            return Fault("removed", f"No record says that the first {newest.size} records were archived.", None, 1)
+        # The last file's records may not all have been deleted yet.
+        first = self._connection.scalar(select(func.min(audit_links.c.position)))
+        size = newest.size if first is None else max(min(first - 1, newest.size), 0)
+        if (head := signed_hash(self._connection, self._signer, size)) is None:
+            return Fault("rewritten", f"No checkpoint signs the {size} archived records.", None, size + 1)
+        self._size = self._signed = size
+        self._head = head
+        return None
+
+    def _pass_checkpoint(self) -> Fault | None:
+        """Start after the kept checkpoint, if the chain has its hash in that place."""
+        if self._kept is None or self._kept.size <= self._size:
+            return None
+        size = self._kept.size
+        link = self._connection.execute(select(audit_links).where(audit_links.c.position == size)).first()
+        if link is None:
+            return Fault(
+                "cut", f"The log was cut: it lacks record number {size}, which a checkpoint signed.", None, size
+            )
+        if link.hash != bytes.fromhex(self._kept.hash):
+            return Fault("rewritten", f"The first {size} records are not those that the checkpoint signed.")
+        self._size = self._signed = size
+        self._head, self._seq = link.hash, link.seq
+        return None
 
     def _foreign_checkpoint(self) -> Fault | None:
         kept = self._kept
@@ -77,12 +136,14 @@ class Verifier:
             return Fault("rewritten", "This log did not sign the checkpoint: one of the two was replaced or edited.")
         return None
 
-    def _in_chain(self) -> Fault | None:
+    def _in_chain(self, *, after: int | None = None, up_to: int | None = None) -> Fault | None:
         links = audit_links.c
         linked = select(links.position, links.record_id, links.hash, audit_records)
         linked = linked.join_from(audit_links, audit_records, links.seq == audit_records.c.seq, isouter=True)
-        for page in self._pages(linked, links.position):
-            inspector = _PageInspector(self._connection, self._keys, self._key, page)
+        if up_to is not None:
+            linked = linked.where(links.position <= up_to)
+        for page in self._pages(linked, links.position, after):
+            inspector = _PageInspector(self._connection, self._keys, page)
             within = audit_checkpoints.c.size.between(page[0].position, page[-1].position)
             checkpoints = {row.size: row for row in self._connection.execute(select(audit_checkpoints).where(within))}
             for row in page:
@@ -144,12 +205,16 @@ class Verifier:
             return Fault("rewritten", message, None, self._signed + 1)
         return None
 
-    def _outside_chain(self) -> tuple[Fault | None, int]:
+    def _outside_chain(self, after: int) -> tuple[Fault | None, int]:
         """Counts the tail, and gives the first row that is in neither it nor the chain, with its `seq`."""
         unlinked = select(audit_records).where(~exists().where(audit_links.c.seq == audit_records.c.seq))
+        if after:
+            # A record may commit after a later one, so the tail can begin before the checkpoint's last record.
+            oldest = self._connection.scalar(select(func.min(audit_records.c.seq)).where(UNSEALED))
+            after = min(after, oldest - 1) if oldest else after
         found: tuple[Fault | None, int] = None, 0
-        for page in self._pages(unlinked, audit_records.c.seq):
-            inspector = _PageInspector(self._connection, self._keys, self._key, page)
+        for page in self._pages(unlinked, audit_records.c.seq, after or None):
+            inspector = _PageInspector(self._connection, self._keys, page)
             for row in page:
                 if not (fault := self._stray(row, inspector)):
                     self._unsealed += 1
@@ -168,23 +233,45 @@ class Verifier:
         flaw = inspector.flaw(row, record, linked=False)
         return Fault("changed", f"Record {row.id} was changed: {flaw}.", row.id) if flaw else None
 
-    def _pages(self, query: Select[Any], order: Column[Any]) -> Iterator[Sequence[Any]]:
+    def _pages(self, query: Select[Any], order: Column[Any], after: int | None) -> Iterator[Sequence[Any]]:
         query = query.order_by(order).limit(_PAGE)
-        page = self._connection.execute(query).all()
+        page = self._connection.execute(query if after is None else query.where(order > after)).all()
         while page:
             yield page
             page = self._connection.execute(query.where(order > getattr(page[-1], order.name))).all()
 
 
+class StoredValues:
+    """The personal values of one page of records, and the marks of those that were erased."""
+
+    def __init__(self, connection: Connection, keys: AuditKeys, ids: Sequence[str]) -> None:
+        self._keys, self._key = keys, keys.current()
+        self.rows = rows.fetch_values(connection, ids)
+        erased = audit_erasures.c.record_id.in_([id_ for id_ in ids if id_ not in self.rows])
+        self._erasures = {row.record_id: row for row in connection.execute(select(audit_erasures).where(erased))}
+
+    def opened(self, record: Record) -> tuple[str | None, Any]:
+        """Return what is wrong with a genuine record's values, if anything, and the values if it has any."""
+        stored = self.rows.get(record.id)
+        if stored is None:
+            erased = record.commitment is None or self._was_erased(record.id)
+            return None if erased else "its personal values were removed, and no erasure accounts for that", None
+        try:
+            return None, rows.decrypt_values(self._keys, stored, commitment=record.commitment or "")
+        except AuditUnavailable:
+            return "its personal values are not those that were written", None
+
+    def _was_erased(self, record_id: str) -> bool:
+        erasure = self._erasures.get(record_id)
+        return erasure is not None and rows.is_erasure(self._key, erasure)
+
+
 class _PageInspector:
     """Checks the index columns, personal values and search terms of one page of records."""
 
-    def __init__(self, connection: Connection, keys: AuditKeys, key: AuditKey, page: Sequence[Any]) -> None:
-        self._keys, self._key = keys, key
-        ids = [row.id for row in page if row.id is not None]
-        self._values = rows.fetch_values(connection, ids)
-        erased = audit_erasures.c.record_id.in_([id_ for id_ in ids if id_ not in self._values])
-        self._erasures = {row.record_id: row for row in connection.execute(select(audit_erasures).where(erased))}
+    def __init__(self, connection: Connection, keys: AuditKeys, page: Sequence[Any]) -> None:
+        self._keys, self._key = keys, keys.current()
+        self._values = StoredValues(connection, keys, [row.id for row in page if row.id is not None])
         self._terms: dict[int, set[tuple[int, int]]] = defaultdict(set)
         of_page = audit_terms.c.seq.in_([row.seq for row in page if row.id is not None])
         for term, at, seq in connection.execute(select(audit_terms).where(of_page)).all():
@@ -196,21 +283,12 @@ class _PageInspector:
             return f"its column `{column}` disagrees with its body"
         if linked and not row.sealed:
             return "it is in the chain, and marked as unsealed"
-        stored = self._values.get(record.id)
-        if stored is None:
-            erased = record.commitment is None or self._was_erased(record.id)
-            return None if erased else "its personal values were removed, and no erasure accounts for that"
-        try:
-            values = rows.decrypt_values(self._keys, stored, commitment=record.commitment or "")
-        except AuditUnavailable:
-            return "its personal values are not those that were written"
+        flaw, values = self._values.opened(record)
+        if flaw or (stored := self._values.rows.get(record.id)) is None:
+            return flaw
         indexed = self._terms[row.seq]
         if len(stored.ciphertext) > search_terms.MOST_INDEXED_BYTES and indexed == {(search_terms.TOO_MANY, row.at)}:
             return None
         if linked and indexed != {(term, row.at) for term in search_terms.of_values(self._key, values, stored.key_id)}:
             return "its search terms disagree with its personal values"
         return None
-
-    def _was_erased(self, record_id: str) -> bool:
-        erasure = self._erasures.get(record_id)
-        return erasure is not None and rows.is_erasure(self._key, erasure)

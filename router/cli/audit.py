@@ -20,6 +20,7 @@ from router.model.compliance import (
     Spend,
     Usage,
 )
+from router.model.moments import start_of
 
 app = typer.Typer(help="Query and verify the audit log.", no_args_is_help=True)
 
@@ -100,12 +101,13 @@ def list_records(
         last=last,
     )
     sys.stdout.writelines(pieces)
+    is_partial = _echo_archived(context, since)
     if customer is not None:
         echo_not_covered(context)
     # A misspelt word must not pass for proof that nothing happened.
     for name, word in [*(("kind", word) for word in kind or ()), ("outcome", outcome)]:
         filters: dict[str, Any] = {name: word}
-        if word is not None and next(router.audit.records(**filters), None) is None:
+        if word is not None and not is_partial and next(router.audit.records(**filters), None) is None:
             echo(f"No record in the whole log has the {name} {word!r}. Check its spelling.", err=True)
 
 
@@ -139,6 +141,7 @@ def report(
         options = {"period": period, "actor": actor}
     rows = getattr(compliance, name)(agent=agent, user=user, api=api, since=since, until=until, **options)
     sys.stdout.writelines(compliance.render(rows, _REPORTS[name], output_format))
+    _echo_archived(context, since)
     if name == "reach" and output_format == "table":
         echo("An empty AGENT stands for any agent with those roles.", err=True)
     if name == "reach" and moves_money:
@@ -155,6 +158,14 @@ def subject_access(
 ) -> None:
     """Export what the log holds about one customer, always as JSON, without other customers' values."""
     echo_json(open_router(context).compliance.subject_access(customer, reason=reason, actor=actor))
+
+
+def _echo_archived(context: typer.Context, since: str | None) -> bool:
+    """Say on standard error if some of the period is archived, and return whether it is."""
+    notice = open_router(context).audit.archives.notice(None if since is None else start_of(since, "since"))
+    if notice:
+        echo(notice, err=True)
+    return notice is not None
 
 
 def echo_not_covered(context: typer.Context) -> None:

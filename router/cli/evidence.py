@@ -38,6 +38,10 @@ Until = Annotated[datetime | None, typer.Option(parser=_time, metavar="TIME", he
 def verify(
     context: typer.Context,
     checkpoint: Annotated[Path | None, typer.Option(help="A checkpoint that was kept elsewhere.")] = None,
+    from_checkpoint: Annotated[
+        bool, typer.Option("--from-checkpoint", help="Read only the records after that checkpoint.")
+    ] = False,
+    archives: Annotated[bool, typer.Option("--archives", help="Read the archived records too.")] = False,
     fail_if_behind: Annotated[
         bool, typer.Option("--fail-if-behind", help="Exit with 1 also if the sealer is behind.")
     ] = False,
@@ -45,13 +49,18 @@ def verify(
 ) -> None:
     """Check the whole log, and name the first fault."""
     checkpoint_text = text_or_file(f"@{checkpoint}") if checkpoint else None
-    verification = open_router(context).audit.verify(checkpoint_text)
+    verification = open_router(context).audit.verify(
+        checkpoint_text, from_checkpoint=from_checkpoint, archives=archives
+    )
     if as_json:
         echo_json(verification)
     elif verification.fault:
         echo(f"FAULT [{verification.fault.kind}]: {verification.fault.message}")
     else:
         echo(f"The log verifies: {verification.sealed:,} sealed records, and {verification.unsealed:,} not yet sealed.")
+        if verification.skipped:
+            how = "" if from_checkpoint else " They are archived, and --archives reads them."
+            echo(f"The first {verification.skipped:,} records were not read.{how}", err=True)
         if checkpoint_text is None:
             echo("Only --checkpoint can show that its newest records were not cut off.", err=True)
     if verification.behind and not as_json:
@@ -101,6 +110,31 @@ def verify_bundle(
     from router import audit
 
     _echo_bundle(audit.verify_bundle(file, text_or_file(f"@{key}")), "The bundle verifies", as_json)
+
+
+@app.command()
+def archive(
+    context: typer.Context,
+    until: Annotated[datetime, typer.Option(parser=_time, metavar="TIME", help="Up to, but not at, this time.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count what would be moved, and move nothing.")] = False,
+    actor: Actor = None,
+    as_json: Json = False,
+) -> None:
+    """Move old sealed records out of the database, to files that verify."""
+    archives = open_router(context).audit.archives
+    done = archives.add(until, actor=actor, dry_run=dry_run)
+    lines = [f"{'Would archive' if dry_run else 'Archived'} {done.records:,} records."]
+    lines += [f"Wrote {archives.folder / one.file}" for one in done.files]
+    lines += [f"It stops short of {until:%F %T} UTC. {done.stopped}"] if done.stopped else []
+    echo_value(done, "\n".join(lines), as_json)
+
+
+@app.command("archives")
+def list_archives(context: typer.Context, as_json: Json = False) -> None:
+    """List the files of archived records."""
+    found = open_router(context).audit.archives.list()
+    rows = ((one.file, f"{one.since:%F %T}", f"{one.until:%F %T}", one.records) for one in found)
+    echo_list(found, ["FILE", "FROM (UTC)", "TO (UTC)", "RECORDS"], rows, as_json)
 
 
 @app.command()

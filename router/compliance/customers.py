@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from router.audit.customers import CUSTOMERS, named_in
+from router.audit.customers import CUSTOMERS, CustomerHash, named_in
 from router.catalog import Revision
 from router.compliance.listing import Revealed, Revealer
 from router.exact import paths
 from router.model.compliance import DisclosedRecord, SubjectAccess
 from router.model.results import Operation
 
+ARCHIVED = "Archived records, in a listing. Holds, erasure and the export do reach their personal values."
 _SHARED = "Its call or run is also about another customer, or may have been before an erasure."
 _ERASED = "Its personal values were erased."
 _OF_THE_CALLER = "attributes"
@@ -58,12 +59,18 @@ def subject_access(revealer: Revealer, customer: str, now: datetime, gaps: tuple
     The values of a shared call cannot be split by customer, so they are withheld whole. So are a run's question, code
     and answer if any of its calls was shared or was about someone else.
     """
-    records = list(revealer.reveal(revealer.audit.records(customer=customer)))
+    audit, stubs = revealer.audit, revealer.audit.archives.stubs
+    audit.seal()
+    about = stubs.about(CustomerHash.of(audit.keys.current(), customer)).by_seq
+    records = list(revealer.reveal(about[seq] for seq in sorted(about, key=lambda seq: (about[seq].at, seq))))
     shared_calls = _joined(records, {record.call_id for record in records if _names_others(record, customer)})
     shared_runs = {
         run_id
         for run_id in {record.run_id for record in records if record.run_id and not record.call_id}
-        if any(_names_others(other, customer) for other in revealer.reveal(revealer.audit.records(run_id=run_id)))
+        if any(
+            _names_others(other, customer)
+            for other in revealer.reveal([*audit.records(run_id=run_id), *stubs.of_run(run_id)])
+        )
     }
 
     def is_shared(record: Revealed) -> bool:

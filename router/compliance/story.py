@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from itertools import chain
 
-from router.audit import AuditLog, Record
+from router.audit import Record
+from router.audit.archive.reader import ArchiveReader
 from router.controls import approvals
 from router.exact import exactjson
 from router.model.compliance import Chapter, Story
@@ -243,7 +244,7 @@ def offered_by(find: Record) -> list[str]:
 class CallHistory:
     """Collects the audit records that belong to one call."""
 
-    audit: AuditLog
+    audit: ArchiveReader
     database: Database
 
     def of(self, name: str) -> list[Record]:
@@ -296,7 +297,7 @@ class CallHistory:
             # What release 0.1.0 recorded as an agent with no user may have been resumed by that user.
             callers = [{"agent": asking.agent, "user": asking.user}, *([] if asking.user else [{"user": asking.agent}])]
             later = chain.from_iterable(
-                self.audit.records(kind=("intent", "refusal", "workflow"), api=asking.api, since=asking.at, **caller)  # type: ignore[arg-type]
+                self.audit.records(kind=("intent", "refusal", "workflow"), api=asking.api, since=asking.at, **caller)
                 for caller in callers
             )
             yield from (

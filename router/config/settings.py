@@ -173,6 +173,8 @@ class AuditSettings(StrictModel):
     """How long personal values are kept. Records are kept for good."""
     customer_attribute: str | None = Field(default=None, min_length=1)
     """The caller's attribute that holds the id of the customer whom its records are about."""
+    archive_folder: str = Field(default="archive", min_length=1)
+    """Where archived records are kept, relative to the home."""
 
 
 class PrivacySettings(StrictModel):

@@ -74,7 +74,9 @@ class Compliance:
 
     def not_covered(self) -> tuple[str, ...]:
         """Say what a listing, hold, erasure or export by customer cannot reach in this deployment."""
-        return customers.not_covered(self._services.catalog.current(), self._services.settings.audit.customer_attribute)
+        services = self._services
+        gaps = customers.not_covered(services.catalog.current(), services.settings.audit.customer_attribute)
+        return (*gaps, customers.ARCHIVED) if services.audit.archives.notice() else gaps
 
     def subject_access(self, customer: str | int, *, reason: str, actor: str | None = None) -> SubjectAccess:
         """Export the records about a customer, without the values of any that is also about another."""
@@ -174,7 +176,8 @@ class Compliance:
         """Return the finds and calls of one run, 200 records at a time."""
         page = Page.of(self._services.audit.records(run_id=id, after=after, limit=_RUN_PAGE + 1), _RUN_PAGE)
         if not page.records:
-            raise NotFound(f"No records were found for the run {id!r}.", hint="Copy the run id from one of its calls.")
+            hint = self._services.audit.archives.notice() or "Copy the run id from one of its calls."
+            raise NotFound(f"No records were found for the run {id!r}.", hint=hint)
         records = page.records
         told = story.tell(list(self._reader(require_reason(reason), actor).reveal(records)) if reveal else records)
         return Run(id=id, agent=told.agent, user=told.user, chapters=told.chapters, more=page.more)
@@ -210,7 +213,7 @@ class Compliance:
         return simulate(reader, services.catalog, services.run_memory, environment, files, _checked(scope), limit)
 
     def _thread(self, id: str) -> list[Record]:
-        return CallHistory(self._services.audit, self._services.database).of(id)
+        return CallHistory(self._services.audit.archives.reader(), self._services.database).of(id)
 
     def _reader(self, reason: str, actor: str | None) -> Revealer:
         return Revealer(self._services.audit, reason, require_actor(self._services.settings.environment, actor))

@@ -1,14 +1,14 @@
 """What a toolbox knows of its caller, and the audit records that it writes in the caller's name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection
 
-from router.audit import Event, new_id
+from router.audit import Event, Record, new_id
 from router.audit.customers import naming
 from router.catalog import Revision
 from router.controls import suspensions
@@ -163,11 +163,18 @@ class CallerContext:
         )
         final = (
             answer.id
-            for answer in answers
+            for answer in chain(answers, self._archived_answers())
             if answer.details.get("status") != "needs_approval" and not answer.details.get("unknown_outcome")
         )
         occasion = [caller.agent, caller.user, self.run.id, question, next(final, None)]
         return audit.pseudonym(f"uuids {content_hash(occasion)}")
+
+    def _archived_answers(self) -> Iterator[Record]:
+        """Yield the run's archived answers to this caller, newest first."""
+        wanted = ("answer", "ok", self.caller.agent)
+        for stub in reversed(self._services.audit.archives.stubs.of_run(self.run.id)):
+            if (stub.kind, stub.outcome, stub.agent) == wanted and self.caller.user in (None, stub.user):
+                yield stub
 
     def _record_refusal(self, tool: str, error: RouterError) -> None:
         details = {"requested": tool, "roles": sorted(self.caller.roles), "decisions": {}, "passed_over": []}

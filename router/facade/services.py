@@ -72,7 +72,9 @@ class Services:
             self.credentials = per_process(Credentials, settings, self.transport, clock, home)
             stack.callback(self.credentials.close)
             keys = Keyring(self.credentials.root_store(), self.database)
-            self.audit = per_process(AuditLog, self.database, keys, clock, origin=deployment.uuid, settings=settings)
+            self.audit = per_process(
+                AuditLog, self.database, keys, clock, origin=deployment.uuid, settings=settings, home=home
+            )
             stack.callback(self.audit.close)
             self.health = per_process(Health, settings.gateway, clock, partial(recent_outcomes, self.audit))
             self.run_memory = RunMemory(self.database, self.catalog, settings.policy, clock)

@@ -1,4 +1,4 @@
-"""The schema, but for `audit_tables`. A test holds the migrations to both files.
+"""The schema, but for the `*_tables` modules beside it. A test holds the migrations to them all.
 
 Times are integer microseconds since 1970 in UTC.
 """

@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
 from router.model.errors import RouterError
+from router.model.moments import start_of
 from router.server.console import diagrams
 from router.server.console.pages import AsAdmin, AsAuditor, AsReconciler, Visit
 from router.server.rest.common import Text
@@ -131,6 +132,8 @@ def _records(visit: Visit, listing: AuditFilterForm) -> Response:
     try:
         page = compliance.page(before=listing.before or None, **filters)
         activity = compliance.activity(**{name: filters[name] for name in _SCOPE if name in filters})
+        since = start_of(filters["since"], "since") if "since" in filters else None
+        shown["archived"] = visit.router.audit.archives.notice(since)
     except RouterError as error:
         return visit.page("audit.html", error=error, **shown)
     return visit.page("audit.html", error=None, page=page, activity=activity, bars=diagrams.bars, **shown)

@@ -1,7 +1,7 @@
 """The audit log."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Query, Response
@@ -71,6 +71,8 @@ class Explain(Body):
 
 class Verify(Body):
     checkpoint: dict[str, Any] | None = None
+    from_checkpoint: StrictBool = False
+    archives: StrictBool = False
 
 
 class Reconcile(Body):
@@ -82,6 +84,8 @@ class Reconcile(Body):
 class RecordPage:
     items: Sequence[Record]
     next_cursor: str | None
+    archived: str | None = field(default=None, kw_only=True)
+    """Says so if some of the period is archived, and so is not listed."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +121,8 @@ def _records(router: Router, asked: RecordFilters) -> RecordPage:
     filters = checked_filters(asked.model_dump(exclude={"cursor", "limit"}), RecordSearch.model_fields)
     filters["before" if asked.newest_first else "after"] = asked.cursor
     found = list(router.audit.records(**filters, endings=True, limit=asked.limit + 1))
-    return RecordPage(found[: asked.limit], found[-2].id if len(found) > asked.limit else None)
+    cursor = found[-2].id if len(found) > asked.limit else None
+    return RecordPage(found[: asked.limit], cursor, archived=router.audit.archives.notice(filters.get("since")))
 
 
 def _not_covered(router: Router, customer: str | None) -> Sequence[str]:
@@ -133,7 +138,9 @@ def list_records(router: TheRouter, _: Auditor, filters: Annotated[RecordFilters
 def search_records(router: TheRouter, _: Auditor, body: RecordSearch) -> Response:
     """Also by a personal value or a customer, which a URL would leave in the logs of proxies."""
     page = _records(router, body)
-    return json_response(SearchPage(page.items, page.next_cursor, _not_covered(router, body.customer)))
+    return json_response(
+        SearchPage(page.items, page.next_cursor, _not_covered(router, body.customer), archived=page.archived)
+    )
 
 
 @routes.post("/audit/subject-access", response_model=SubjectAccess)
@@ -214,7 +221,7 @@ def report(
 
 @routes.post("/audit/verify", response_model=Verification)
 def verify_log(router: TheRouter, _: Auditor, body: Verify | None = None) -> Response:
-    return json_response(router.audit.verify(body.checkpoint if body else None))
+    return json_response(router.audit.verify(**(body or Verify()).model_dump()))
 
 
 @routes.post("/audit/checkpoint", response_model=Checkpoint)

@@ -1,0 +1,1 @@
+"""Moving the oldest records to files, and what is still asked of them afterwards."""
