@@ -6,10 +6,13 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import text
 
+from router import Caller
 from router.audit import Event, verify_bundle
 from router.audit.archive import mover
 from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, refused
 from tests.support.provider import hang_up, reply
+
+pytestmark = pytest.mark.slow
 
 ANN, IBAN = "cust-ann-71", "GB29NWBK60161331926819"
 LARGE = """@id("large") forbid (principal, action == Action::"call_unattended", resource)
@@ -177,7 +180,7 @@ def test_a_run_remembers_its_archived_reads(bank):
     bank.add("core", QUOTE, data_classification="restricted")
     bank.add("outside", QUOTE, data_classification="public")
     bank.router.policy.load(bank.write("rules.cedar", EVERYONE + (EXAMPLES / "restricted-data.cedar").read_text()))
-    caller = bank.tools.caller
+    caller = Caller(agent="advisor", user="u1")
     bank.router.toolbox(caller, run_id="one").call_api("core/quote", {"symbol": "A"})
     archive(bank)
     bank.router.audit.erase(value="A", reason="request 9")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
-from itertools import chain
+from itertools import chain, dropwhile, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +39,13 @@ class ArchiveReader:
             return reversed(earlier) if newest_first else iter(earlier)
         # While a file's records are being deleted, some are in both places.
         known = {record.id for record in archived}
+        # The log would refuse a period that is wholly archived.
+        until = filters.pop("until", None)
         live = self._live(before=before, newest_first=newest_first, **filters)
+        if until and newest_first:
+            live = dropwhile(lambda record: record.at >= until, live)
+        elif until:
+            live = takewhile(lambda record: record.at < until, live)
         live = (record for record in live if record.id not in known)
         return chain(live, reversed(archived)) if newest_first else chain(archived, live)
 
