@@ -72,8 +72,7 @@ def write(
     at, start, end = audit_records.c.at, checked_micros(since), checked_micros(until)
     within = and_(true() if start is None else at >= start, true() if end is None else at < end)
     position, previous, checkpoint, count = _span(connection, signer, head, within)
-    # An earlier key may have signed it, and one key must verify the whole file.
-    checkpoint = signer.checkpoint(checkpoint.size, bytes.fromhex(checkpoint.hash), checkpoint.at)
+    checkpoint = signer.signed_again(checkpoint)
     period: dict[str, Any] = {"since": since, "until": until, "made_at": now, "checkpoint": checkpoint}
     header = _Header(bundle=1, position=position, hash=previous, **period)
     partial = output.parent / f".{output.name}.{os.urandom(4).hex()}"
@@ -99,7 +98,7 @@ def write_part(
     period: tuple[datetime, datetime],
 ) -> None:
     """Write every record between a size and hash of the chain and a checkpoint. They must have been verified."""
-    (position, previous), (since, until) = start, period
+    (position, previous), (since, until), end = start, period, signer.signed_again(end)
     header = _Header(
         bundle=1, position=position, hash=previous.hex(), since=since, until=until, made_at=end.at, checkpoint=end
     )

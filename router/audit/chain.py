@@ -70,6 +70,10 @@ class CheckpointSigner:
         draft = Checkpoint(origin=self.origin, size=size, hash=head.hex(), at=at, key_id=self.key_id, signature="")
         return replace(draft, signature=self.sign(_statement(draft)))
 
+    def signed_again(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Return a verified checkpoint under the current key, so that one key verifies the file that holds it."""
+        return self.checkpoint(checkpoint.size, bytes.fromhex(checkpoint.hash), checkpoint.at)
+
     def stored(self, row: Any) -> Checkpoint | None:
         """Return the checkpoint in this row, or None if this deployment did not sign it."""
         try:

@@ -155,11 +155,12 @@ class AuditLog(Journal):
             message = "To start from a checkpoint, give one, and do not ask for all the archives too."
             raise InvalidArguments(message, hint="Give a checkpoint up to which the log has verified before.")
         kept = None if checkpoint is None else read_checkpoint(checkpoint)
+        keys = self.keys.pinned()
         with self._database.snapshot() as connection:
-            found = Verifier(connection, self.keys, self.signer, kept).run(
+            found = Verifier(connection, keys, self.signer, kept).run(
                 self._clock.now(), from_checkpoint=from_checkpoint
             )
-            files = ArchiveVerifier(connection, self.keys, self.signer, self.archives.folder, kept)
+            files = ArchiveVerifier(connection, keys, self.signer, self.archives.folder, kept)
             return files.added_to(found, read_all=archives)
 
     def checkpoint(self) -> Checkpoint:

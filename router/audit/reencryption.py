@@ -8,11 +8,13 @@ from typing import Any
 from sqlalchemy import Column, Select, bindparam, delete, func, insert, select, update
 
 from router.audit import rows, search_terms
+from router.audit.archive import stubs
 from router.audit.sealer import LOCK
 from router.keyring import Keyring, KeySet
 from router.keyring.columns import ENCRYPTED
 from router.keyring.keys import ID_LENGTH
 from router.model.errors import AuditUnavailable
+from router.store.archive_tables import audit_stubs
 from router.store.audit_tables import audit_erasures, audit_records, audit_terms, audit_values
 from router.store.database import Database, take_lock
 from router.store.tables import api_keys
@@ -38,6 +40,7 @@ class Reencrypter:
         for column in ENCRYPTED:
             self._stored_calls(column)
         self._erasure_marks()
+        self._stubs()
         self._api_keys()
         return self
 
@@ -107,6 +110,15 @@ class Reencrypter:
                 with self.database.write() as connection:
                     connection.execute(change, [{"name": row.record_id, "mac": mac} for row, mac in due])
 
+    def _stubs(self) -> None:
+        seq = audit_stubs.c.seq
+        change = update(audit_stubs).where(seq == bindparam("name")).values(mac=bindparam("mac"))
+        for page in self._pages(select(audit_stubs), seq, _PAGE):
+            macs = [(row, stubs.mac(self.keys, row._mapping)) for row in page]
+            if due := [(row, mac) for row, mac in macs if mac != row.mac and stubs.is_genuine(self.keyring, row)]:
+                with self.database.write() as connection:
+                    connection.execute(change, [{"name": row.seq, "mac": mac} for row, mac in due])
+
     def _api_keys(self) -> None:
         for page in self._pages(select(api_keys.c.id, api_keys.c.hash), api_keys.c.id, _PAGE):
             for name, stamped in page:
@@ -115,13 +127,13 @@ class Reencrypter:
                         connection.execute(update(api_keys).where(api_keys.c.id == name).values(hash=new))
 
     def _pages(self, query: Select[Any], name: Column[Any], size: int) -> Iterator[Sequence[Any]]:
-        last = ""
+        rest = query
         while True:
             with self.database.read() as connection:
-                page = connection.execute(query.where(name > last).order_by(name).limit(size)).all()
+                page = connection.execute(rest.order_by(name).limit(size)).all()
             if not page:
                 return
             yield page
-            last = getattr(page[-1], name.name)
+            rest = query.where(name > getattr(page[-1], name.name))
             # Locks are not fair: without a pause, calls would be kept waiting.
             time.sleep(_PAUSE_S)

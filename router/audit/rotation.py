@@ -15,7 +15,8 @@ from router.audit.records import Event
 from router.audit.reencryption import Reencrypter
 from router.keyring import Key, KeySet, ring
 from router.keyring.keys import Contents, Purpose, StoredKey
-from router.model.errors import InvalidArguments
+from router.model.errors import Conflict
+from router.store.archive_tables import audit_stubs
 from router.store.audit_tables import audit_records
 from router.store.database import Database
 from router.store.tables import api_keys
@@ -51,7 +52,7 @@ class Rotator:
     def run(self, *, retire: bool, copied: bool) -> Rotation:
         with self.database.exclusive("rotation") as is_taken:
             if not is_taken:
-                raise InvalidArguments("Another rotation is running.", hint="Wait for it to end.")
+                raise Conflict("Another rotation is running.", hint="Wait for it to end.")
             keyring = self.journal.keys
             keys = keyring.latest()
             if keys.contents.is_retiring:
@@ -107,7 +108,7 @@ class Rotator:
     def _wait_for_replicas(self) -> None:
         """Let every lease on the old keys run out, and then every transaction end that began under one."""
         time.sleep(2 * ring.LEASE_S)
-        for table in (api_keys, audit_records):
+        for table in (api_keys, audit_records, audit_stubs):
             with self.database.write() as connection:
                 if not self.database.is_sqlite:
                     connection.execute(text(f"LOCK TABLE {table.name} IN SHARE MODE"))
@@ -119,7 +120,7 @@ class Rotator:
             # The record comes first, so that this process never reads keys that may yet be rolled back.
             self.journal.append(connection, self._event(outcome, {"root": root_id, **details}))
             if not keyring.replace(connection, root_id, contents):
-                raise InvalidArguments("Another rotation changed the keys meanwhile.", hint="Run it again.")
+                raise Conflict("Another rotation changed the keys meanwhile.", hint="Run it again.")
         keyring.latest()
 
     def _event(self, outcome: str, details: dict[str, Any]) -> Event:

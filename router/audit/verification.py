@@ -63,8 +63,8 @@ class Verifier:
     def __init__(
         self, connection: Connection, keys: AuditKeys, signer: CheckpointSigner, kept: Checkpoint | None = None
     ) -> None:
-        self._connection, self._keys, self._signer, self._kept = connection, keys, signer, kept
-        self._key = keys.current()
+        self._connection, self._keys, self._signer, self._kept = connection, keys.pinned(), signer, kept
+        self._key = self._keys.current()
         self._size = self._signed = self._unsealed = self._seq = 0
         self._head = chain.START
         self._unsealed_since: datetime | None = None
@@ -92,9 +92,12 @@ class Verifier:
         )
 
     def up_to(self, size: int) -> Fault | None:
-        """Check the chain as far as the checkpoint of this size."""
-        fault = self._pass_archived() or self._in_chain(up_to=size)
-        return fault or (None if self._signed == size else self._at_end())
+        """Check the chain as far as the first checkpoint from this size on whose key is not retired."""
+        stored, trusted = audit_checkpoints.c, [key.id for key in self._key.all("signing")]
+        first = select(stored.size).where(stored.size >= size, stored.key_id.in_(trusted)).order_by(stored.size)
+        end = self._connection.scalar(first.limit(1))
+        fault = self._pass_archived() or self._in_chain(up_to=end)
+        return fault or (None if self._signed == end else self._at_end())
 
     def _pass_archived(self) -> Fault | None:
         """Start after the archived records. A genuine record must vouch for them, or anyone could cut the start."""

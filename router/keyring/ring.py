@@ -1,5 +1,7 @@
 """The keyring: every purpose's keys, kept in the database under the root key, and read again as they change."""
 
+import copy
+import math
 import os
 import time
 from contextlib import suppress
@@ -62,6 +64,13 @@ class Keyring:
                 self._loaded = row, found
         self._good_until = asked_at + LEASE_S
         return self._loaded[1]
+
+    def pinned(self) -> "Keyring":
+        """Return a view for reading a snapshot, in which keys that are retired later still count."""
+        self.current()
+        view = copy.copy(self)
+        view._good_until = math.inf
+        return view
 
     @property
     def naming(self) -> Key:

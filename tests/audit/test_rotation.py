@@ -12,10 +12,12 @@ from sqlalchemy import LargeBinary, select
 from router import Caller
 from router.audit import Event, chain, rows, search_terms, verify_bundle
 from router.audit.reencryption import Reencrypter
+from router.audit.verification import Verifier
 from router.keyring import ring
 from router.keyring.columns import ENCRYPTED
 from router.store.tables import metadata
 from tests.gateway.test_totals import FACTS, limit, pay
+from tests.store.test_archives import IBAN, archive, write
 from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, refused
 from tests.support.server import serving, signed_in
 
@@ -23,11 +25,10 @@ NOT_ENCRYPTED = {
     *("documents.content", "versions.manifest", "operations.card", "proposals.moves", "proposals.items"),
     *("proposals.progress", "sources.state", "sync_reports.report", "vectors.vector", "quotas.uses"),
     *("approvals.progress", "workflow_runs.writes", "api_keys.body", "audit_records.body", "audit_records.mac"),
-    *("audit_links.hash", "audit_erasures.mac"),
+    *("audit_links.hash", "audit_erasures.mac", "audit_stubs.commitment", "audit_stubs.mac"),
 }
 ROTATED_APART = {"audit_values.ciphertext", "deployment.keyring"}
 BODY = {"body": {"amount": 5, "currency": "GBP", "to": "Okafor"}}
-BOTH = pytest.mark.parametrize("retire", [False, True])
 
 
 @pytest.fixture(autouse=True)
@@ -78,7 +79,8 @@ def test_retiring_moves_every_encrypted_column(bank, audit):
                 assert old not in str(connection.execute(select(table)).all()), table.name
 
 
-@BOTH
+@pytest.mark.slow
+@pytest.mark.parametrize("retire", [False, True])
 def test_evidence_values_searches_and_keyed_writes_carry_on(bank, audit, retire):
     checkpoint, pem, old, new = audit.checkpoint(), audit.public_key(), bank.folder / "old", bank.folder / "new"
     audit.bundle(None, None, old)
@@ -131,6 +133,38 @@ def test_approvals_limits_and_totals_carry_on_without_the_old_root_key(bank):
     assert [int(one.json["amount"]) for one in bank.provider("bank").requests] == [500, 5000]
 
 
+@pytest.mark.slow
+def test_records_are_archived_before_and_after_their_keys_are_retired(bank):
+    audit, [kept, *_] = bank.router.audit, write(bank)
+    [before] = archive(bank).files
+    write(bank, user="bob")
+    cut = bank.clock.now()
+    bank.clock.advance(days=2)
+
+    assert audit.rotate_key(retire=True).reencrypted == 6
+    [after] = audit.archives.add(cut).files
+
+    assert audit.verify(kept, archives=True).ok
+    assert verify_bundle(audit.archives.folder / before.file, audit.public_key(retired=True)).ok
+    assert verify_bundle(audit.archives.folder / after.file, audit.public_key()).ok
+    assert audit.erase(user="ann", reason="request").records == 3
+    assert audit.erase(value=IBAN, reason="request").records == 3
+    assert audit.verify(archives=True).ok
+
+
+def test_a_verification_that_a_retirement_overtakes_finds_no_fault(bank, audit, monkeypatch):
+    audit.erase(user="u17", reason="request")
+    walk = Verifier._in_chain
+
+    def overtaken(verifier, **bounds):
+        bank.open().audit.rotate_key(retire=True)
+        return walk(verifier, **bounds)
+
+    monkeypatch.setattr(Verifier, "_in_chain", overtaken)
+
+    assert audit.verify().ok
+
+
 def test_a_replica_within_its_lease_reads_what_newer_keys_wrote(bank, audit, monkeypatch):
     monkeypatch.setattr(ring, "LEASE_S", 3600)
     audit.keys.latest()
@@ -144,6 +178,7 @@ def test_a_replica_within_its_lease_reads_what_newer_keys_wrote(bank, audit, mon
     assert audit.verify(other.audit.checkpoint()).ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["_personal_values", "_stored_calls", "_api_keys"])
 def test_an_interrupted_retirement_serves_and_is_resumed(bank, audit, cli, monkeypatch, step):
     def interrupt(*_):
@@ -245,7 +280,7 @@ def test_one_rotation_runs_at_a_time_and_names_its_actor(bank):
         audit.rotate_key()
     with refused("invalid_arguments", "retir"):
         audit.rotate_key(copied=True, actor="ops")
-    with audit._database.exclusive("rotation"), refused("invalid_arguments", "Another rotation"):
+    with audit._database.exclusive("rotation"), refused("conflict", "Another rotation"):
         audit.rotate_key(actor="ops")
 
     assert {key.state for key in audit.list_keys()} == {"current"}
