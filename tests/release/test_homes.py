@@ -3,6 +3,7 @@
 import json
 import shutil
 import tarfile
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from router import Caller, Router
 from router.audit import verify_bundle
 from router.cli import main
+from tests.support.bank import FakeClock
 
 CALLER = Caller(agent="advisor", user="u17")
 RELEASES = ["0.1.0"]
@@ -121,3 +123,29 @@ def test_a_copy_rotates_and_does_without_its_first_key(home, router, expected, t
         test_personal_values_are_revealed(rotated, expected)
         test_payments_are_totalled_and_found_by_their_account(rotated, expected)
         test_calls_replay(rotated, expected, "payment")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("retires", ["never", "before", "after"])
+def test_a_copy_archives_and_still_explains_and_erases(home, router, expected, tmp_path, retires):
+    clock, payment, account = FakeClock(), expected["calls"]["payment"], "GB00DEMO00000000001003"
+    checkpoint, story = router.audit.checkpoint(), router.compliance.explain(payment)
+    clock.moment = checkpoint.at + timedelta(days=400)
+    with Router.open(shutil.copytree(home, tmp_path / "copy"), variables=False, clock=clock) as copy:
+        audit = copy.audit
+        if retires == "before":
+            Path(audit.rotate_key(retire=True, actor="ops").former_root_key).unlink()
+        done = audit.archives.add(clock.now() - timedelta(days=2), actor="ops")
+        if retires == "after":
+            Path(audit.rotate_key(retire=True, actor="ops").former_root_key).unlink()
+
+        assert (done.records, done.stopped) == (checkpoint.size, None)
+        assert not {record.id for record in audit.records()} & set(expected["records"])
+        key = expected["public_key"] if retires == "after" else audit.public_key()
+        assert verify_bundle(audit.archives.folder / done.files[0].file, key).ok
+        assert copy.compliance.explain(payment) == story
+        assert copy.compliance.replay(payment, actor="auditor").verdict == "same"
+        assert account in str(copy.compliance.explain(payment, reveal=True, reason="A test", actor="auditor"))
+        assert audit.erase(value=account, reason="A request", actor="dpo").records
+        assert account not in str(copy.compliance.explain(payment, reveal=True, reason="A test", actor="auditor"))
+        assert audit.verify(checkpoint, archives=True).ok

@@ -2,6 +2,7 @@
 
 import json
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import text
@@ -174,6 +175,33 @@ def test_an_unsettled_write_and_the_last_day_stay(bank):
     assert "last day" in audit.archives.add(bank.clock.now() + timedelta(days=1)).stopped
     assert archive(bank).stopped is None and bank.records(call_id=call) == []
     assert [one.kind for one in bank.router.compliance.explain(call).chapters] == ["intent", "outcome", "reconcile"]
+
+
+def test_an_open_approval_stays_and_can_be_used(bank):
+    provider = payments(bank)
+    bank.configure('[approvals]\nexpiry = "30 days"')
+    approval = ask_to_pay(bank)
+
+    assert "approval" in archive(bank).stopped
+    bank.router.approvals.approve(approval, actor="officer")
+    assert (bank.tools.resume(approval).status, len(provider.requests)) == (200, 1)
+
+
+def test_replicas_write_and_erase_between_batches_and_a_second_run_is_refused(bank, sql, monkeypatch):
+    write(bank)
+    other, erased = bank.open().audit, []
+
+    def meanwhile(_):
+        with refused("conflict"):
+            other.archives.add(bank.clock.now())
+        other.write(Event(kind="find", user="bob"), {"intent": "x"})
+        erased.append(other.erase(customer="c-ann", reason="request 9").records)
+
+    monkeypatch.setattr(mover, "_BATCH", 1)
+    monkeypatch.setattr(mover, "time", SimpleNamespace(sleep=meanwhile))
+
+    assert (archive(bank).records, erased, count(sql, "audit_values")) == (3, [3, 0], 2)
+    assert other.verify(archives=True).ok
 
 
 def test_a_run_remembers_its_archived_reads(bank):
