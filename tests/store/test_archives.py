@@ -12,6 +12,7 @@ from router.audit import Event, verify_bundle
 from router.audit.archive import mover
 from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, refused
 from tests.support.provider import hang_up, reply
+from tests.support.server import serving, signed_in
 
 pytestmark = pytest.mark.slow
 
@@ -179,7 +180,7 @@ def test_an_unsettled_write_and_the_last_day_stay(bank):
 
 def test_an_open_approval_stays_and_can_be_used(bank):
     provider = payments(bank)
-    bank.configure('[approvals]\nexpiry = "30 days"')
+    bank.configure('[approvals]\nexpire_after = "30 days"')
     approval = ask_to_pay(bank)
 
     assert "approval" in archive(bank).stopped
@@ -287,6 +288,19 @@ def test_a_query_of_an_archived_period_says_so(bank, cli):
     assert "4 sealed records" in cli("audit", "verify", "--archives")[1]
     with refused("invalid_arguments", "incomplete"):
         bank.router.audit.bundle(None, None, bank.folder / "all.jsonl")
+
+
+def test_rest_and_the_console_say_so_too(bank):
+    write(bank)
+    archive(bank)
+    with serving(bank.router) as served, signed_in(served, "auditor") as console:
+        headers = served.headers("auditor")
+        page = served.http.get("/v1/audit/records", params={"kind": "ask"}, headers=headers).json()
+        verified = served.http.post("/v1/audit/verify", json={"archives": True}, headers=headers).json()
+
+        assert page["items"] == [] and "are archived" in page["archived"]
+        assert (verified["ok"], verified["archived"], verified["skipped"]) == (True, 3, 0)
+        assert "are archived" in console.get("/console/audit").text
 
 
 def test_verification_starts_from_a_checkpoint(bank, sql):
