@@ -9,6 +9,7 @@ from router.audit.archive.archives import Archives, Archiving
 from router.audit.archive.files import Archive
 from router.audit.bundles import Bundle
 from router.audit.chain import Checkpoint
+from router.audit.feed import SealedRecord
 from router.audit.holds import Hold, Holds
 from router.audit.log import AuditLog
 from router.audit.records import Record
@@ -26,6 +27,7 @@ from router.credentials.signers import Signing
 from router.exact.typed import File
 from router.facade.compliance import Compliance
 from router.facade.conversation import Conversation
+from router.facade.events import Events
 from router.facade.graph_tools import GraphTools
 from router.facade.limits import Limits
 from router.facade.notebook import Notebook
@@ -77,6 +79,7 @@ from router.model.compliance import Change as SimulatedChange
 from router.model.compliance import Finding as ReplayFinding
 from router.model.conversations import Pending, Turn
 from router.model.evaluation import Evaluation, Miss
+from router.model.events import DestinationStatus
 from router.model.governance import Approval, ApprovalStatus, Consent, Decision, PolicyReport, Rejection, Suspension
 from router.model.graph import (
     DatasetCard,
@@ -178,6 +181,7 @@ __all__ = [
     "Denial",
     "DeprecatedUsage",
     "Description",
+    "DestinationStatus",
     "Diff",
     "DisclosedRecord",
     "Edge",
@@ -187,6 +191,7 @@ __all__ = [
     "EntityDescription",
     "Erasure",
     "Evaluation",
+    "Events",
     "ExampleQuery",
     "Execution",
     "Explanation",
@@ -249,6 +254,7 @@ __all__ = [
     "Rotation",
     "Router",
     "Run",
+    "SealedRecord",
     "Selection",
     "Serialized",
     "ShapeFinding",

@@ -251,6 +251,8 @@ class _Doctor:
         settings = self._settings
         named = [
             (settings.webhook.secret, "the webhook"),
+            *((one.secret, f"the destination {one.name}") for one in settings.destinations),
+            *((one.url, f"the destination {one.name}") for one in settings.destinations if "://" not in one.url),
             (settings.server.oidc.client_secret if settings.server.oidc else None, "signing in"),
             *((credential.credential, "fetching specs") for credential in settings.ingest.credentials),
         ]

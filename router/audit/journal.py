@@ -1,6 +1,7 @@
 """Writing records. This is on the path of every call, so all else is left to the sealer."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, insert
@@ -11,7 +12,7 @@ from router.audit.keys import AuditKeys
 from router.audit.records import Event
 from router.audit.sealer import Sealer
 from router.model.clock import Clock
-from router.model.errors import AuditUnavailable, StoreUnavailable
+from router.model.errors import AuditUnavailable, RouterError, StoreUnavailable
 from router.store import audit_tables
 from router.store.database import Database
 from router.store.statements import Statement
@@ -24,10 +25,18 @@ T = TypeVar("T")
 class Journal:
     """The writing half of the audit log. Records are immutable, and personal values are encrypted apart."""
 
-    def __init__(self, database: Database, keys: AuditKeys, clock: Clock, origin: str) -> None:
+    def __init__(
+        self,
+        database: Database,
+        keys: AuditKeys,
+        clock: Clock,
+        origin: str,
+        on_append: Callable[[], None] | None = None,
+    ) -> None:
         self._database = database
         self.keys = keys
         self._clock = clock
+        self._on_append = on_append
         self._sealer = Sealer(database, keys, origin, clock)
 
     @property
@@ -54,6 +63,8 @@ class Journal:
             _INSERT_VALUES.write(connection, [values])
         _INSERT_RECORD.write(connection, [row])
         self._sealer.wake()
+        if self._on_append:
+            self._on_append()
         return str(row["id"])
 
     def pseudonym(self, text: str) -> str:
@@ -63,6 +74,11 @@ class Journal:
     def seal(self) -> None:
         """Chain and sign what is committed now, instead of within seconds."""
         self._sealer.seal()
+
+    def try_to_seal(self, *, wait: bool) -> None:
+        """Seal for a reader of the chain, who can still read what was sealed before if this fails."""
+        with suppress(RouterError):
+            self._sealer.seal(wait=wait)
 
     def close(self) -> None:
         self._sealer.close()

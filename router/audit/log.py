@@ -1,20 +1,23 @@
 """`router.audit`: querying, verifying, revealing and erasing the log."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection
 
-from router.audit import bundles, customers, rows
+from router.audit import bundles, customers, feed, rows
 from router.audit.archive.archives import Archives
 from router.audit.archive.checks import ArchiveVerifier
 from router.audit.bundles import Bundle
 from router.audit.calls import CallSearch
 from router.audit.chain import Checkpoint, read_checkpoint
 from router.audit.customers import CustomerHash, CustomerId
+from router.audit.feed import SealedRecord
 from router.audit.holds import Holds
 from router.audit.journal import Journal
 from router.audit.keys import AuditKeys
@@ -33,15 +36,24 @@ from router.model.identity import is_name, require_reason
 from router.store.database import Database
 
 _PAGE = 500
+_FOLLOW_EVERY_S = 0.5
 
 
 class AuditLog(Journal):
     """The audit log. Outside `dev`, whatever reads or removes personal values, or settles a call, names an actor."""
 
     def __init__(
-        self, database: Database, keys: AuditKeys, clock: Clock, *, origin: str, settings: Settings, home: Path
+        self,
+        database: Database,
+        keys: AuditKeys,
+        clock: Clock,
+        *,
+        origin: str,
+        settings: Settings,
+        home: Path,
+        on_append: Callable[[], None] | None = None,
     ) -> None:
-        super().__init__(database, keys, clock, origin)
+        super().__init__(database, keys, clock, origin, on_append)
         self._settings = settings
         self.holds = Holds(self, database, clock, settings.environment)
         self.archives = Archives(self, database, clock, settings, home / settings.audit.archive_folder)
@@ -125,6 +137,23 @@ class AuditLog(Journal):
             found = reversed(list(found))
         return (rows.parse_record(row.body) for row in limited(found, limit))
 
+    def feed(self, after: int | str | None = None, *, until: threading.Event | None = None) -> Iterator[SealedRecord]:
+        """Yield every record in the order of the chain, with no gap, from after a position or a record's id.
+
+        It ends at the end of the log. With `until`, it waits for more records until that event is set.
+        """
+        self.try_to_seal(wait=True)
+        return self._follow(feed.position_of(self._database, after), until)
+
+    def _follow(self, position: int, until: threading.Event | None) -> Iterator[SealedRecord]:
+        while True:
+            for record in feed.records_after(self._database, self.keys, position):
+                position = record.position
+                yield record
+            if until is None or until.wait(_FOLLOW_EVERY_S):
+                return
+            self.try_to_seal(wait=False)
+
     def reveal(self, record_ids: str | Iterable[str], *, reason: str, actor: str | None = None) -> dict[str, Any]:
         """Return the personal values of these records by id, leaving out records that have none or were erased.
 
@@ -161,7 +190,19 @@ class AuditLog(Journal):
                 self._clock.now(), from_checkpoint=from_checkpoint
             )
             files = ArchiveVerifier(connection, keys, self.signer, self.archives.folder, kept)
-            return files.added_to(found, read_all=archives)
+            verification = files.added_to(found, read_all=archives)
+        return self._told(verification)
+
+    def _told(self, verification: Verification) -> Verification:
+        """Record a fault as an alert, but only if someone listens: a damaged log is otherwise best left as it is."""
+        fault, destinations = verification.fault, self._settings.all_destinations
+        if fault and any("verification_failed" in destination.events for destination in destinations):
+            details = {"fault": fault.kind, "message": fault.message, "record_id": fault.record_id}
+            event = Event(kind="alert", outcome="verification_failed", details=details | {"position": fault.position})
+            # The caller must get the verdict even if the log can no longer be written.
+            with suppress(AuditUnavailable):
+                self.write(event)
+        return verification
 
     def checkpoint(self) -> Checkpoint:
         """Seal the log, and return its newest checkpoint."""

@@ -13,6 +13,7 @@ from router.cli import (
     catalog,
     chat,
     controls,
+    events,
     evidence,
     limits,
     mock,
@@ -70,6 +71,7 @@ app.add_typer(limits.app, name="limits", rich_help_panel="Govern")
 app.add_typer(controls.approvals, name="approvals", rich_help_panel="Govern")
 app.add_typer(controls.suspensions, name="suspensions", rich_help_panel="Govern")
 app.add_typer(workflows.app, name="workflows", rich_help_panel="Govern")
+app.add_typer(events.app, name="events", rich_help_panel="Govern")
 audit.app.add_typer(evidence.app)
 audit.app.add_typer(rotation.app)
 app.add_typer(audit.app, name="audit", rich_help_panel="Govern")

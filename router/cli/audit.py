@@ -1,7 +1,8 @@
 """Commands that query the audit log."""
 
 import sys
-from typing import Annotated, Any, Literal
+import threading
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -21,6 +22,9 @@ from router.model.compliance import (
     Usage,
 )
 from router.model.moments import start_of
+
+if TYPE_CHECKING:
+    from router.facade.router import Router
 
 app = typer.Typer(help="Query and verify the audit log.", no_args_is_help=True)
 
@@ -71,6 +75,10 @@ def list_records(
     run: Annotated[str | None, _filter("Only records of this run.")] = None,
     trace: Annotated[str | None, _filter("Only records of this trace.")] = None,
     last: Annotated[int | None, _filter("Only this many of the newest records.", min=1)] = None,
+    after: Annotated[
+        str | None, typer.Option(help="List in the chain's order, with no gap, after this position or record id.")
+    ] = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Keep printing new records, as JSON lines.")] = False,
     format: Annotated[Format, typer.Option(help="The output format; turtle uses PROV-O.")] = "table",
     reveal: Reveal = False,
     reason: RevealReason = None,
@@ -79,28 +87,17 @@ def list_records(
 ) -> None:
     """List records, oldest first."""
     router = open_router(context)
-    pieces = router.compliance.export(
-        _format(format, as_json),
-        reveal=reveal,
-        reason=reason,
-        actor=actor,
-        agent=agent,
-        user=user,
-        api=api,
-        version=version,
-        operation=operation,
-        kind=kind or None,
-        outcome=outcome,
-        since=since,
-        until=until,
-        value=value,
-        customer=customer,
-        call_id=call,
-        run_id=run,
-        trace_id=trace,
-        last=last,
+    equal: dict[str, Any] = {"agent": agent, "user": user, "api": api, "version": version, "operation": operation}
+    equal |= {"kind": kind or None, "outcome": outcome, "call_id": call, "run_id": run, "trace_id": trace}
+    others: dict[str, Any] = {"since": since, "until": until, "value": value, "customer": customer, "last": last}
+    if after is not None or follow:
+        if given := [name for name, one in (others | {"reveal": reveal or None}).items() if one is not None]:
+            raise typer.BadParameter("it cannot be given with --after or --follow", param_hint=f"--{given[0]}")
+        _echo_feed(router, after, follow, equal, _format(format, as_json))
+        return
+    sys.stdout.writelines(
+        router.compliance.export(_format(format, as_json), reveal=reveal, reason=reason, actor=actor, **equal, **others)
     )
-    sys.stdout.writelines(pieces)
     is_partial = _echo_archived(context, since)
     if customer is not None:
         echo_not_covered(context)
@@ -109,6 +106,18 @@ def list_records(
         filters: dict[str, Any] = {name: word}
         if word is not None and not is_partial and next(router.audit.records(**filters), None) is None:
             echo(f"No record in the whole log has the {name} {word!r}. Check its spelling.", err=True)
+
+
+def _echo_feed(router: "Router", after: str | None, follow: bool, equal: dict[str, Any], format: Format) -> None:
+    from router.audit.feed import SealedRecord
+
+    wanted = {name: one if isinstance(one, list) else [one] for name, one in equal.items() if one is not None}
+    records = router.audit.feed(after, until=threading.Event() if follow else None)
+    chosen = (record for record in records if all(getattr(record, name) in wanted[name] for name in wanted))
+    # A table and an array cannot be read until they end.
+    format = "jsonl" if follow and format in ("table", "json") else format
+    for piece in router.compliance.render(chosen, SealedRecord, format):
+        print(piece, end="", flush=follow)
 
 
 @app.command()

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from router.config import cron
 from router.config.access import NetworkSettings, VaultSettings, check_url, vault_parts
+from router.config.destinations import Destination, WebhookSettings, check_names
 from router.exact.text import decode_text
 from router.model.errors import InvalidSettings
 from router.model.identity import Role, named_actor
@@ -186,16 +187,6 @@ class PrivacySettings(StrictModel):
     """How many different words a run may give to `matches` in an hour, outside `ask`."""
 
 
-class WebhookSettings(StrictModel):
-    """The URL that is notified of events."""
-
-    url: str | None = Field(default=None, pattern=r"^https?://[^\s/@]+(/\S*)?$", repr=False)
-    secret: str | None = None
-    """A reference to the key that signs each body."""
-    events: Many[Literal["approval_required", "sync"]] = ("approval_required", "sync")
-    timeout_s: float = Field(default=3, gt=0)
-
-
 class AllowedCredential(StrictModel):
     """A secret that a manifest from the network may have sent to one origin."""
 
@@ -296,12 +287,17 @@ class Settings(StrictModel):
     audit: AuditSettings = AuditSettings()
     privacy: PrivacySettings = PrivacySettings()
     webhook: WebhookSettings = WebhookSettings()
+    destinations: Annotated[tuple[Destination, ...], AfterValidator(check_names)] = ()
     pools: dict[str, Many[RateText]] = Field(default_factory=dict)
     limits: tuple[CallerLimit, ...] = ()
     exchange_rates: dict[Annotated[str, AfterValidator(str.upper)], Annotated[Decimal, Field(gt=0)]] = Field(
         default_factory=dict
     )
     """The worth of each currency, in any one unit."""
+
+    @property
+    def all_destinations(self) -> tuple[Destination, ...]:
+        return (*self.webhook.as_destinations(), *self.destinations)
 
 
 def require_actor(environment: str, actor: str | None) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, delete, false, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, delete, false, insert, or_, select, update
 
 from router.model.caller import Caller
 from router.model.clock import from_micros, to_micros
@@ -52,14 +52,26 @@ def for_approver(connection: Connection, row: Any, now: datetime) -> Approval:
     approval = approval_of(row, now)
     if approval.state not in ("pending", "approved"):
         return approval
+    return replace(approval, rejected_before=_rejections(connection, row))
+
+
+def as_requested(connection: Connection, row: Any) -> Approval:
+    """Return the approval as it stood when it was asked for, whatever has been decided since."""
+    undecided: dict[str, Any] = {"decided_by": None, "reason": None, "approved_by": (), "still_needed": None}
+    rejections = _rejections(connection, row, table.c.id != row.id, table.c.created_at <= row.created_at)
+    approval = approval_of(row, from_micros(row.created_at))
+    return replace(approval, state="pending", rejected_before=rejections, **undecided)
+
+
+def _rejections(connection: Connection, row: Any, *conditions: ColumnElement[bool]) -> tuple[Rejection, ...]:
     alike = [
         table.c[name] == value for name in ("key", "arguments_hash", "facts_hash") if (value := getattr(row, name))
     ]
     rejected = select(table.c.id, table.c.decided_by, table.c.reason).where(
-        or_(false(), *alike), table.c.state.concat("") == "rejected"
+        or_(false(), *alike), table.c.state.concat("") == "rejected", *conditions
     )
     found = connection.execute(rejected.order_by(table.c.id.desc()).limit(_REJECTIONS_SHOWN))
-    return replace(approval, rejected_before=tuple(Rejection(**rejection._mapping) for rejection in found))
+    return tuple(Rejection(**rejection._mapping) for rejection in found)
 
 
 def listed(connection: Connection, state: str | None, now: datetime, *, limit: int, offset: int) -> list[Approval]:

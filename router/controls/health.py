@@ -82,10 +82,13 @@ class Health:
         """Let another request probe, since the one that was admitted says nothing of the provider after all."""
         self._state(api).probing_until = 0
 
-    def observe(self, api: str, observation: Observation) -> None:
+    def observe(self, api: str, observation: Observation) -> bool:
+        """Note how a request went, and return whether it opened a circuit that was closed."""
         state = self._state(api)
         with self._lock:
+            was_closed = not state.openings
             self._apply(state, observation)
+            return was_closed and bool(state.openings)
 
     def status(self, api: str, operation: str, declared_ms: float | None) -> HealthStatus:
         """Return an operation's health. Observed latency takes over from the declared during the first ten calls."""

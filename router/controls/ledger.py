@@ -4,6 +4,7 @@ A window slides: no span of its length ever holds more than the limit. Each row 
 about sixty groups, and a group lapses one window after its last use.
 """
 
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,6 +19,9 @@ from router.controls.limits import Limit
 from router.model.errors import OverBudget, RateLimited, RouterError
 from router.store.statements import Statement
 from router.store.tables import quotas
+
+NEARLY_PERCENT = 80
+"""People are told when this much of a budget or a total is used."""
 
 _SECOND = 1_000_000
 _GROUPS = 60
@@ -51,8 +55,11 @@ class Allowance:
         return [*(limit.key for limit in self.limits), *self.announced]
 
 
-def reserve(connection: Connection, allowance: Allowance, now: int) -> None:
-    """Count the request against every limit, or against none and raise RateLimited or OverBudget."""
+def reserve(connection: Connection, allowance: Allowance, now: int) -> list[Limit]:
+    """Count the request against every limit, or against none and raise RateLimited or OverBudget.
+
+    Returns the budgets that are now nearly spent.
+    """
     rows = _locked(connection, [limit.key for limit in allowance.limits], allowance.announced)
     counted = _with_room(rows, allowance, now)
     for limit, uses in counted:
@@ -61,6 +68,31 @@ def reserve(connection: Connection, allowance: Allowance, now: int) -> None:
         else:
             uses.append([now, now, limit.amount])
     _save(connection, ((limit.key, uses, uses[-1][1] + limit.window_s * _SECOND) for limit, uses in counted))
+    return [limit for limit, uses in counted if limit.is_budget and is_nearly(_total(uses), limit.most)]
+
+
+def is_nearly(used: int, most: int) -> bool:
+    return used * 100 >= most * NEARLY_PERCENT
+
+
+def mark(connection: Connection, name: str, now: int, for_s: int) -> bool:
+    """Set a mark that lapses like a count. Returns False, and leaves it as it is, if it is set already."""
+    key = f"mark {hashlib.sha256(name.encode()).hexdigest()}"
+    if _locked(connection, [key], []).get(key, ([], 0))[1] > now:
+        return False
+    _save(connection, [(key, [], now + for_s * _SECOND)])
+    return True
+
+
+def used_by_each(connection: Connection, start: str, end: str, now: int, window_s: int) -> dict[str, int]:
+    """Return the use of each count whose key has this start and end, by what stands between them."""
+    chosen = quotas.c.key.startswith(start, autoescape=True), quotas.c.key.endswith(end, autoescape=True)
+    rows = connection.execute(select(quotas.c.key, quotas.c.uses).where(*chosen, quotas.c.expires_at > now))
+    since = now - window_s * _SECOND
+    return {
+        key[len(start) : -len(end)]: _total([group for group in _USES.decode(uses) if group[1] > since])
+        for key, uses in rows
+    }
 
 
 def check(connection: Connection, allowance: Allowance, now: int) -> None:

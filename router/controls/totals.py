@@ -17,6 +17,7 @@ from sqlalchemy import Connection, delete, func, insert, or_, select, tuple_, up
 from router.catalog import Entry
 from router.config.manifest import NO_CURRENCY, Manifest, OperationConfig
 from router.config.settings import CallerLimit
+from router.controls.ledger import is_nearly
 from router.controls.limits import RUN_S, matches
 from router.model.caller import Caller
 from router.model.errors import ApprovalRequired, Denied, RouterError
@@ -108,18 +109,15 @@ def totals_for(
 
 def check(connection: Connection, totals: Sequence[Total], now: int, *, approved: bool) -> None:
     """Raise Denied or ApprovalRequired unless every total has room. An approval lifts only the limits that ask."""
-    binding = [total for total in totals if total.rule.beyond == "deny" or not approved]
-    full = [total for total in binding if total.problem or not _has_room(connection, total, now)]
-    if full:
-        raise _refusal(full)
+    _with_room(connection, totals, now, approved=approved)
 
 
-def reserve(connection: Connection, totals: Sequence[Total], payment: str, now: int, *, approved: bool) -> None:
-    """Count a payment in all its totals, or in none and raise as `check` does."""
+def reserve(connection: Connection, totals: Sequence[Total], payment: str, now: int, *, approved: bool) -> list[Total]:
+    """Count a payment in all its totals, or in none and raise as `check` does. Returns those now nearly reached."""
     # In one order, so that two payments cannot deadlock.
     for lock in sorted({int(total.key[:15], 16) for total in totals}):
         take_lock(connection, lock)
-    check(connection, totals, now, approved=approved)
+    sums = _with_room(connection, totals, now, approved=approved)
     # Where several windows share a count, the longest comes last and says how long the row is kept.
     rows = {
         total.key: {"key": total.key, "micros": total.micros, "expires_at": now + total.window}
@@ -128,6 +126,7 @@ def reserve(connection: Connection, totals: Sequence[Total], payment: str, now: 
     }
     if rows:
         connection.execute(insert(table).values(call_id=payment, at=now, settled=False), list(rows.values()))
+    return [total for total, micros in sums if is_nearly(micros, total.most.money.micros)]
 
 
 def note_repeat(connection: Connection, payment: str, now: int) -> None:
@@ -143,12 +142,21 @@ def prune(connection: Connection, now: int) -> None:
     connection.execute(delete(table).where(tuple_(table.c.call_id, table.c.key).in_(locked)))
 
 
-def _has_room(connection: Connection, total: Total, now: int) -> bool:
+def _with_room(connection: Connection, totals: Sequence[Total], now: int, *, approved: bool) -> list[tuple[Total, int]]:
+    """Return each total that can count the payment, with its sum after it. Raises unless those that bind have room."""
+    sums = [(total, 0 if total.problem else _sum_with_payment(connection, total, now)) for total in totals]
+    binding = [(total, micros) for total, micros in sums if total.rule.beyond == "deny" or not approved]
+    if full := [total for total, micros in binding if total.problem or micros > total.most.money.micros]:
+        raise _refusal(full)
+    return [(total, micros) for total, micros in sums if not total.problem]
+
+
+def _sum_with_payment(connection: Connection, total: Total, now: int) -> int:
     # Summed in two halves, since SQLite fails on a sum beyond 64 bits, which approved payments could reach.
     sums = select(func.sum(table.c.micros // _HALF), func.sum(table.c.micros % _HALF))
     counts = or_(table.c.at > now - total.window, ~table.c.settled)
     high, low = connection.execute(sums.where(table.c.key == total.key, counts)).one()
-    return int(high or 0) * _HALF + int(low or 0) + total.micros <= total.most.money.micros
+    return int(high or 0) * _HALF + int(low or 0) + total.micros
 
 
 def _refusal(full: Sequence[Total]) -> RouterError:

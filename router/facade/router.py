@@ -10,6 +10,7 @@ from router.admin.keys import ApiKeys
 from router.audit import AuditLog
 from router.catalog import Version
 from router.config.settings import default_home, require_actor
+from router.facade.events import Events
 from router.facade.limits import Limits
 from router.facade.notebook import Notebook
 from router.facade.oversight import Approvals, Suspensions
@@ -123,6 +124,10 @@ class Router:
         return Workflows(self._services)
 
     @property
+    def events(self) -> Events:
+        return Events(self._services)
+
+    @property
     def review(self) -> Review:
         return Review(self._services)
 
@@ -229,7 +234,8 @@ class Router:
         on_report: Callable[[SyncReport], None] = lambda _: None,
     ) -> None:
         """Sync each source at its times, carry on workflows and erase what is past retention, until `stop` is set."""
-        self._services.scheduler.schedule(stop, self._actor(actor), on_report)
+        with self._services.delivering_events():
+            self._services.scheduler.schedule(stop, self._actor(actor), on_report)
 
     def sync_reports(self, *, limit: int = 20, offset: int = 0) -> list[SyncReport]:
         """List the reports of past syncs, newest first."""

@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
@@ -19,17 +19,17 @@ from router.credentials import Credentials, open_transport
 from router.gateway.gateway import Gateway
 from router.gateway.recording import recent_outcomes
 from router.keyring import Keyring
-from router.model.clock import Clock
+from router.model.clock import Clock, to_micros
 from router.model.errors import InvalidSpec, ModelUnavailable
 from router.model.results import EmbedReport, Progress
 from router.runtime import forks
 from router.runtime.forks import per_process
 from router.store import schema
 from router.store.database import Database
-from router.transport.webhook import Webhook
 
 if TYPE_CHECKING:
     from router.agent.transcripts import Transcripts
+    from router.events.dispatcher import Dispatcher
     from router.graph.snapshots import Snapshots
     from router.graph.sparql import QueryWorkers
     from router.ingest.publish.onboarding import Ingester
@@ -69,16 +69,24 @@ class Services:
             self.transport = open_transport(settings, clock, home)
             stack.callback(self.transport.close)
             self.catalog = Catalog(self.database)
+            self.dispatcher: Dispatcher | None = None
+            wake = self._wake_dispatcher if settings.all_destinations else None
             self.credentials = per_process(Credentials, settings, self.transport, clock, home)
             stack.callback(self.credentials.close)
             keys = Keyring(self.credentials.root_store(), self.database)
             self.audit = per_process(
-                AuditLog, self.database, keys, clock, origin=deployment.uuid, settings=settings, home=home
+                AuditLog,
+                self.database,
+                keys,
+                clock,
+                origin=deployment.uuid,
+                settings=settings,
+                home=home,
+                on_append=wake,
             )
             stack.callback(self.audit.close)
             self.health = per_process(Health, settings.gateway, clock, partial(recent_outcomes, self.audit))
             self.run_memory = RunMemory(self.database, self.catalog, settings.policy, clock)
-            self.webhook = Webhook(settings.webhook, self.transport, self.credentials.read, clock)
             self.gateway = Gateway(
                 settings=settings,
                 database=self.database,
@@ -86,10 +94,12 @@ class Services:
                 credentials=self.credentials,
                 transport=self.transport,
                 health=self.health,
-                webhook=self.webhook,
                 clock=clock,
                 workflows=lambda: self.workflows,
             )
+            if settings.all_destinations:
+                self.dispatcher = self._open_dispatcher()
+                stack.callback(self.dispatcher.close)
             self._stack = stack.pop_all()
 
     @property
@@ -153,7 +163,6 @@ class Services:
         return SyncScheduler(
             ingester=self.ingester,
             audit=self.audit,
-            webhook=self.webhook,
             refresh_search=self.refresh_search,
             run_workflows=lambda should_stop: self.workflows.run_due(should_stop),
         )
@@ -193,6 +202,10 @@ class Services:
         if report.missing and self.settings.search.embed_for_s:
             _log.warning("%d APIs are ranked by their words until `router embed` makes their vectors.", report.missing)
 
+    def delivering_events(self) -> AbstractContextManager[None]:
+        """Within the block, deliver the events of every process, and not only while this one writes records."""
+        return self.dispatcher.running() if self.dispatcher else nullcontext()
+
     def check_database(self) -> None:
         """Raise StoreUnavailable if the database does not answer."""
         ping(self.database)
@@ -210,6 +223,27 @@ class Services:
 
     def close(self) -> None:
         self._stack.close()
+
+    def _open_dispatcher(self) -> "Dispatcher":
+        from router.events import cursors
+        from router.events.delivery import Delivery
+        from router.events.dispatcher import Dispatcher
+        from router.events.notices import Notices
+        from router.events.posting import Poster
+        from router.events.watch import Watch
+
+        destinations = self.settings.all_destinations
+        cursors.begin(self.database, [one.name for one in destinations], to_micros(self.clock.now()))
+        shared: dict[str, Any] = {"database": self.database, "audit": self.audit, "clock": self.clock}
+        notices = Notices(self.database, self.catalog)
+        poster = Poster(self.transport, self.credentials.read, self.settings.environment)
+        deliveries = [Delivery(destination=one, notices=notices, poster=poster, **shared) for one in destinations]
+        watch = Watch(settings=self.settings, catalog=self.catalog, **shared)
+        return per_process(Dispatcher, deliveries, watch, self.audit)
+
+    def _wake_dispatcher(self) -> None:
+        if self.dispatcher:
+            self.dispatcher.wake()
 
     def _embedder(self, download: bool) -> "Embedder | None":
         from router.search.embedders import load_embedder

@@ -23,7 +23,6 @@ from router.model.runs import RunScope
 from router.model.units import Duration
 from router.policy import CallerAccess
 from router.store.database import Database
-from router.transport.webhook import Webhook
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,6 @@ class ApprovalStore:
 
     _database: Database
     _audit: AuditLog
-    _webhook: Webhook
     _settings: ApprovalSettings
     _clock: Clock
     _run_window: Duration
@@ -41,10 +39,8 @@ class ApprovalStore:
         """Store and record the request, and return the error that tells the caller to wait."""
         # The decision may have gone into the record of another provider's request, and this record must stand alone.
         call.history.note_decision(request.route.entry.operation.id, request.decision, request.prepared.facts)
-        approval, is_new = self._audit.commit(lambda connection: self._store(connection, call, request))
+        approval = self._audit.commit(lambda connection: self._store(connection, call, request))
         call.history.note_approval_requested()
-        if is_new:
-            self._webhook.send("approval_required", {"approval": approval})
         return approvals.waiting(approval)
 
     def restore(self, approval_id: str, access: CallerAccess, run: RunScope, deadline: float) -> Call:
@@ -118,8 +114,8 @@ class ApprovalStore:
         model_run = None if run.is_stateless else run.model_run
         return [self._fingerprint([caller.agent, caller.user, model_run, name]) for name in names]
 
-    def _store(self, connection: Connection, call: Call, request: AuthorizedRequest) -> tuple[Approval, bool]:
-        """Record the request for approval. Returns the approval, and whether it is a new one."""
+    def _store(self, connection: Connection, call: Call, request: AuthorizedRequest) -> Approval:
+        """Record the request for approval, and return the approval, which may be an earlier one under the same key."""
         now, prepared = self._clock.now(), request.prepared
         row = approvals.open_under_key(connection, call.key, call.request_hash or "", now) if call.key else None
         approval_id = row.id if row else self._add(connection, call, request)
@@ -131,7 +127,7 @@ class ApprovalStore:
             personal["intent"] = call.options.intent
         event = call.event("refusal", request.route.entry, details, outcome="approval_required")
         self._audit.append(connection, event, personal | call.decision_grounds())
-        return approvals.for_approver(connection, approvals.row_of(connection, approval_id), now), row is None
+        return approvals.for_approver(connection, approvals.row_of(connection, approval_id), now)
 
     def _add(self, connection: Connection, call: Call, request: AuthorizedRequest) -> str:
         caller, entry, prepared = call.caller, request.route.entry, request.prepared

@@ -53,7 +53,6 @@ from router.privacy.tokens import TokenStore
 from router.runtime import tracing
 from router.store.database import Database
 from router.transport import HttpReply, Transport, TransportError
-from router.transport.webhook import Webhook
 
 _BACKOFF_S = 0.1
 _LONGEST_BACKOFF_S = 2.0
@@ -99,7 +98,6 @@ class Gateway:
         credentials: Credentials,
         transport: Transport,
         health: Health,
-        webhook: Webhook,
         clock: Clock,
         workflows: Callable[[], WorkflowRunner],
     ) -> None:
@@ -109,7 +107,7 @@ class Gateway:
         self._sender = Sender(transport, settings.gateway.max_reply_bytes)
         self._stand_in: StandIn | None = None
         self._clock = clock
-        self.approvals = ApprovalStore(database, audit, webhook, settings.approvals, clock, settings.policy.run_window)
+        self.approvals = ApprovalStore(database, audit, settings.approvals, clock, settings.policy.run_window)
         self.confirmations = ConfirmationStore(database, audit, settings.agent.confirm_within, clock)
         self._keys = IdempotencyStore(database, audit, clock)
         self._continuations = Continuations(audit)

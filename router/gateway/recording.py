@@ -11,15 +11,17 @@ from router.audit import AuditLog, Event, new_id
 from router.audit.customers import naming
 from router.audit.reconciliation import settle_amount
 from router.catalog import Entry
-from router.controls import approvals, ledger, suspensions, totals
+from router.controls import alerts, approvals, ledger, suspensions, totals
 from router.controls.health import OUTCOMES_KEPT, Health, Observation
 from router.controls.ledger import Allowance
+from router.controls.limits import Limit
 from router.controls.totals import Total
 from router.exact import typed
 from router.exact.exactjson import storable
 from router.gateway import customers, idempotency
 from router.gateway.call import AuthorizedRequest, Call, Route
 from router.gateway.outcomes import Failed, Outcome
+from router.gateway.replies import announced_sunsets
 from router.model.clock import Clock, to_micros
 from router.model.errors import AuditUnavailable, RouterError
 from router.model.results import Attempt
@@ -68,14 +70,17 @@ class Recorder:
                 approvals.use(connection, route.approval.id, call.id, self._clock.now())
             if call.key and route.writes:
                 idempotency.note_sending(connection, self._audit.keys, call, request)
-            self._audit.append(connection, *_intent(call, request))
+            intent, personal = _intent(call, request)
+            self._audit.append(connection, intent, personal)
             # Last, since every call to the API waits for these rows. A use dated any earlier would lapse too early.
             now = to_micros(self._clock.now())
+            near: list[Limit | Total] = []
             if payment and call.unsettled:
                 totals.note_repeat(connection, payment, now)
             elif payment:
-                totals.reserve(connection, counted, payment, now, approved=route.approval is not None)
-            ledger.reserve(connection, allowance, now)
+                near += totals.reserve(connection, counted, payment, now, approved=route.approval is not None)
+            near += ledger.reserve(connection, allowance, now)
+            alerts.of_limits(connection, self._audit, intent, near, now)
             return now
 
         self._health.admit(operation.api)
@@ -105,9 +110,10 @@ class Recorder:
         details |= outcome.digest
         if outcome.notes:
             details["notes"] = outcome.notes
+        if self._observe(route.entry, outcome, refused=refused):
+            details["circuit_opened"] = True
         event = call.event("outcome", route.entry, details, attempt=call.history.requests, **columns)
         personal = naming({"fields": outcome.audit_fields} if outcome.audit_fields else {}, outcome.customers)
-        self._observe(route.entry, outcome, refused=refused)
 
         def record(connection: Connection) -> None:
             if not outcome.sent:
@@ -119,6 +125,8 @@ class Recorder:
             if reservation.payment and (outcome.kind == "ok" or not call.unsettled):
                 settle_amount(connection, reservation.payment, applied=outcome.kind == "ok")
             self._audit.append(connection, event, personal)
+            for ends in announced_sunsets(outcome.notes):
+                alerts.of_sunset(connection, self._audit, event, ends, now)
             # Last, so that it waits for no other row while it holds the lapsed ones.
             self._pruner.prune(connection, now)
             if reservation.payment:
@@ -182,14 +190,15 @@ class Recorder:
             self._audit.write(event, personal | {"message": storable(error.message)})
         return call_id
 
-    def _observe(self, entry: Entry, outcome: Outcome, *, refused: bool) -> None:
+    def _observe(self, entry: Entry, outcome: Outcome, *, refused: bool) -> bool:
+        """Tell the circuit breaker how a request went, and return whether that opened the circuit."""
         operation = entry.operation
         if outcome.fault is None:
             self._health.abandon(operation.api)
-            return
+            return False
         now = self._clock.now().timestamp()
         observation = Observation(operation.id, now, outcome.latency_ms or 0, outcome.fault, refused)
-        self._health.observe(operation.api, observation)
+        return self._health.observe(operation.api, observation)
 
 
 def recent_outcomes(audit: AuditLog, api: str) -> Iterator[Observation]:

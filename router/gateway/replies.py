@@ -5,7 +5,7 @@ and `partial`, a stored result and the audit's fields are all made from what it 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -20,6 +20,10 @@ from router.formats import format_of
 from router.openapi import decode_reply
 from router.openapi.reply import whole_events
 from router.transport import HttpReply
+
+_SUNSET_NOTE = re.compile(
+    r"This operation's sunset (?:is|was) on ([\d-]+)\.|The provider .* sunset, with no readable date\."
+)
 
 _KIND_BY_STATUS = {
     401: "unauthorized",
@@ -96,6 +100,11 @@ def structured(data: Any) -> Any:
         with suppress(ValueError):
             return exactjson.loads(data)
     return data
+
+
+def announced_sunsets(notes: Iterable[str]) -> list[str | None]:
+    """Return the date of the sunset that `lifecycle_notes` noted, if it did. It is None if it was not readable."""
+    return [found[1] for note in notes if (found := _SUNSET_NOTE.fullmatch(note))]
 
 
 def lifecycle_notes(headers: Mapping[str, str], now: datetime) -> list[str]:

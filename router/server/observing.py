@@ -18,6 +18,7 @@ from router.model.errors import Draining, InternalError
 from router.model.results import Attempt
 from router.runtime import tracing
 from router.server.access import Staff
+from router.server.gauges import DeploymentGauges
 from router.server.guards import PROBES
 from router.server.problems import problem
 from router.server.readiness import Readiness
@@ -121,6 +122,7 @@ def install(app: FastAPI) -> None:
     """Serve /healthz, /readyz and /metrics, and observe every request."""
     readiness: Readiness = app.state.readiness
     metrics = Metrics(readiness)
+    metrics.registry.register(DeploymentGauges(app.state.services))
     app.state.services.gateway.watchers.append(metrics.attempt)
     app.add_middleware(Observer, metrics=metrics, readiness=readiness)
 

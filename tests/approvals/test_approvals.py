@@ -227,6 +227,7 @@ def test_the_webhook_is_signed_holds_no_arguments_and_may_fail(bank, monkeypatch
 
     approval_id = ask(bank, idempotency_key="k")
     ask(bank, idempotency_key="k")
+    bank.restart()
 
     [sent] = hook.requests
     assert (sent.json["event"], sent.json["approval"]["id"]) == ("approval_required", approval_id)

@@ -92,7 +92,9 @@ def test_spec_fetching_uses_it(bank, server, proxy):
 def test_webhook_uses_it(bank, server, proxy):
     configure(bank, proxy, f'webhook.url = "{server.origin}/events"')
 
-    bank.router._services.webhook.send("sync", {})
+    bank.add("quotes", QUOTE)
+    bank.router.sync()
+    bank.restart()
 
     assert_proxied(proxy, server)
 

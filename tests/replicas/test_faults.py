@@ -1,4 +1,7 @@
-"""Two replicas under load, while one is killed and PostgreSQL crashes. Each fault comes with a payment on the wire."""
+"""Two replicas under load, while one is killed, PostgreSQL crashes and the receiver of events is down.
+
+The kill and the crash each come with a payment on the wire.
+"""
 
 import itertools
 import threading
@@ -13,6 +16,7 @@ import httpx
 from router import Router
 from router.model.clock import Clock
 from tests.replicas.cluster import Replica, new_home, until
+from tests.replicas.receiver import Receiver
 from tests.replicas.rotation import rotate_under_load
 from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, FakeClock
 from tests.support.embeddings import knowing, texts
@@ -95,9 +99,12 @@ def test_limits_approvals_and_the_log_hold_through_a_kill_and_a_crash(bank, post
     # The replicas have the real clock.
     bank.clock = Clock()
     model = bank.provider("model").answers(knowing(["price", "worth"], ["payment"]))
+    receiver = Receiver(bank, monkeypatch)
     bank.prod(EVERYONE, EXAMPLES / "payments.cedar", settings=SETTINGS % model.origin, **APIS)
     embedded, load = set(texts(model.requests)), Load(bank.router)
     model.requests.clear()
+    # The router of this process is open already, so only the replicas deliver.
+    bank.write("home/router.toml", (bank.home / "router.toml").read_text() + receiver.settings)
     faults = {}
 
     def take_payment(handler):
@@ -126,13 +133,16 @@ def test_limits_approvals_and_the_log_hold_through_a_kill_and_a_crash(bank, post
             return made
 
         first, second = start("first", "second")
+        receiver.go_down_after(5)
         load.round([first, second], calls=10, fault=lambda: during_payment(first, "killed", first.kill))
         [third] = start("third")
         assert load.post(third, "find", intent="worth")["candidates"][0]["operation"]["id"].endswith("/quote")
         load.round([second, third], calls=10, fault=crash)
         until(lambda: second.is_ready() and third.is_ready(), "recovery")
         load.approvals |= interrupted
+        receiver.come_back()
         load.round([second, third], calls=LIMIT // 4, fault=lambda: rotate_under_load(load, [second, third]))
+        until(lambda: receiver.has_decisions_of(load.approvals.values()), "the events")
         for replica in (second, third):
             replica.process.terminate()
         assert [replica.process.wait(60) for replica in (second, third)] == [0, 0]
@@ -159,6 +169,8 @@ def test_limits_approvals_and_the_log_hold_through_a_kill_and_a_crash(bank, post
         for payee in interrupted:
             [intent] = audit.records(kind="intent", value=payee)
             assert intent.call_id in unsettled
+        router.events.deliver()
+        receiver.check_against(router)
         verification = audit.verify(audit.checkpoint())
     print(f"{len(unsettled)} calls unsettled; {verification}")
     assert verification.ok and not verification.unsealed

@@ -7,13 +7,14 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from router.runtime.resources import shipped
-from router.store import audit_tables, schema
+from router.store import audit_tables, event_tables, schema
 from tests.support.bank import QUOTE, refused
 
 
 def test_migrations_make_exactly_the_declared_tables(bank, sql):
     bank.open()
 
+    assert event_tables.metadata is audit_tables.metadata
     assert compare_metadata(MigrationContext.configure(sql), audit_tables.metadata) == []
     assert ScriptDirectory(str(shipped("migrations"))).get_current_head() == schema.HEAD
 

@@ -10,12 +10,11 @@ from router.audit import AuditLog
 from router.config import cron
 from router.ingest.load.tracking import TrackedSource
 from router.ingest.publish.onboarding import Ingester
-from router.ingest.publish.sync import SourceFilter, SyncRun, status_counts
+from router.ingest.publish.sync import SourceFilter, SyncRun
 from router.model.changes import SyncReport
 from router.model.clock import from_micros
 from router.model.errors import Conflict, NotFound, RouterError
 from router.model.results import Progress
-from router.transport.webhook import Webhook
 
 _WORKFLOWS_EVERY_S = 5
 _log = logging.getLogger("router.sync")
@@ -23,11 +22,10 @@ _log = logging.getLogger("router.sync")
 
 @dataclass(frozen=True, kw_only=True)
 class SyncScheduler:
-    """Starts syncs, one at a time across all processes, and announces what each changed."""
+    """Starts syncs, one at a time across all processes."""
 
     ingester: Ingester
     audit: AuditLog
-    webhook: Webhook
     refresh_search: Callable[[], None]
     run_workflows: Callable[[Callable[[], bool]], object]
     """Carries on the runs of workflows that are due, until the function that it is given says to stop."""
@@ -109,9 +107,6 @@ class SyncScheduler:
             before = self.ingester.catalog.current().number
             if (report := SyncRun(self.ingester, actor).run(chosen, progress)) is None:
                 return None
-        changed = [source for source in report.sources if source.status != "unchanged"]
-        facts = {"id": report.id, "ok": report.ok, "revision": report.revision, "counts": status_counts(report)}
-        self.webhook.send("sync", facts | {"sources": changed})
         if report.revision != before:
             self.refresh_search()
         return report

@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Query, Response
 from pydantic import Field, StrictBool
 
 from router.audit import Checkpoint, Erasure, Hold, Record, Verification
+from router.audit.feed import SealedRecord
 from router.compliance.listing import checked_filters
 from router.facade.router import Router
 from router.model.compliance import Period, Replay, Story, SubjectAccess
-from router.server.access import Admin, Auditor, TheRouter
+from router.model.errors import AuditUnavailable
+from router.model.events import DestinationStatus
+from router.server.access import Admin, Auditor, Staff, TheRouter
 from router.server.rest import common
 from router.server.rest.common import Body, Number, Page, Paging, Text, json_response
 
@@ -89,6 +93,13 @@ class RecordPage:
 
 
 @dataclass(frozen=True)
+class FeedPage:
+    items: Sequence[SealedRecord]
+    next_cursor: str | None
+    """The `after` of the next request, also when there are no records yet."""
+
+
+@dataclass(frozen=True)
 class SearchPage(RecordPage):
     not_covered: Sequence[str] = ()
     """In a search by customer, what it cannot find."""
@@ -132,6 +143,26 @@ def _not_covered(router: Router, customer: str | None) -> Sequence[str]:
 @routes.get("/audit/records", response_model=RecordPage)
 def list_records(router: TheRouter, _: Auditor, filters: Annotated[RecordFilters, Query()]) -> Response:
     return json_response(_records(router, filters))
+
+
+@routes.get("/audit/feed", response_model=FeedPage)
+def read_feed(
+    router: TheRouter, _: Auditor, after: Text | None = None, limit: Annotated[int, Query(ge=1, le=1000)] = 100
+) -> Response:
+    """Every record in the order of the chain, with no gap, after a position or a record's id."""
+    items: list[SealedRecord] = []
+    try:
+        items.extend(islice(router.audit.feed(after), limit))
+    except AuditUnavailable:
+        # The records before a damaged one are given first, and the next request gets the error.
+        if not items:
+            raise
+    return json_response(FeedPage(items, str(items[-1].position) if items else after))
+
+
+@routes.get("/events/destinations", response_model=Page[DestinationStatus])
+def list_destinations(router: TheRouter, _: Staff, page: Paging) -> Response:
+    return page.of(router.events.status())
 
 
 @routes.post("/audit/search", response_model=SearchPage)
