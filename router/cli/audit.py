@@ -93,6 +93,8 @@ def list_records(
     if after is not None or follow:
         if given := [name for name, one in (others | {"reveal": reveal or None}).items() if one is not None]:
             raise typer.BadParameter("it cannot be given with --after or --follow", param_hint=f"--{given[0]}")
+        if after is None:
+            _echo_archived(context, None)
         _echo_feed(router, after, follow, equal, _format(format, as_json))
         return
     sys.stdout.writelines(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import chain
+from typing import Any
 
 from router.audit import Record
 from router.audit.archive.reader import ArchiveReader
@@ -295,7 +296,8 @@ class CallHistory:
         if approval_id and approval_id not in followed and (asking := self._approval_request(approval_id)):
             followed.add(approval_id)
             # What release 0.1.0 recorded as an agent with no user may have been resumed by that user.
-            callers = [{"agent": asking.agent, "user": asking.user}, *([] if asking.user else [{"user": asking.agent}])]
+            callers: list[dict[str, Any]] = [{"agent": asking.agent, "user": asking.user}]
+            callers += [] if asking.user else [{"user": asking.agent}]
             later = chain.from_iterable(
                 self.audit.records(kind=("intent", "refusal", "workflow"), api=asking.api, since=asking.at, **caller)
                 for caller in callers

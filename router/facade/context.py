@@ -172,7 +172,8 @@ class CallerContext:
     def _archived_answers(self) -> Iterator[Record]:
         """Yield the run's archived answers to this caller, newest first."""
         wanted = ("answer", "ok", self.caller.agent)
-        for stub in reversed(self._services.audit.archives.stubs.of_run(self.run.id)):
+        of_run = self._services.audit.archives.stubs.of_run(self.run.id) if self.run.id else []
+        for stub in reversed(of_run):
             if (stub.kind, stub.outcome, stub.agent) == wanted and self.caller.user in (None, stub.user):
                 yield stub
 

@@ -10,6 +10,7 @@ from sqlalchemy import text
 from router import Caller
 from router.audit import Event, verify_bundle
 from router.audit.archive import mover
+from tests.events.world import approval_ids, ask, serve
 from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, refused
 from tests.support.provider import hang_up, reply
 from tests.support.server import serving, signed_in
@@ -203,6 +204,26 @@ def test_replicas_write_and_erase_between_batches_and_a_second_run_is_refused(ba
 
     assert (archive(bank).records, erased, count(sql, "audit_values")) == (3, [3, 0], 2)
     assert other.verify(archives=True).ok
+
+
+def test_events_stay_until_each_configured_destination_has_them(bank):
+    hook = serve(bank, events="approval_required")
+    hook.answers(reply(status=503))
+    bank.router.audit.seal()
+    asked = ask(bank)
+
+    assert "destination hook" in archive(bank).stopped
+    hook.answers(reply())
+    bank.restart()
+    hook.requests.clear()
+    bank.clock.advance(days=1)
+    assert bank.router.events.deliver()[0].state == "current"
+    assert archive(bank).stopped is None and bank.records(kind="refusal") == []
+    later = ask(bank)
+    bank.restart()
+    assert approval_ids(hook)[-1] == later != asked
+    with refused("audit_unavailable", "archived"):
+        list(bank.router.audit.feed(0))
 
 
 def test_a_run_remembers_its_archived_reads(bank):

@@ -11,6 +11,7 @@ from router.audit.records import Record
 from router.config.settings import Settings
 from router.model.clock import to_micros
 from router.store.audit_tables import SEALED, audit_checkpoints, audit_links, audit_records
+from router.store.event_tables import event_cursors
 from router.store.tables import approvals, confirmations, workflow_runs
 
 _RECENT = timedelta(days=1)
@@ -48,6 +49,11 @@ def _needs(
     window = max(_RECENT.total_seconds(), settings.policy.run_window.seconds, settings.gateway.timeout_s)
     recent = audit_records.c.at >= max(to_micros(now) - int(window * 1_000_000), 0)
     yield _first(connection, SEALED, recent), "The last day stays, as does all that is within `policy.run_window`."
+    configured = event_cursors.c.name.in_([destination.name for destination in settings.all_destinations])
+    for name, position in connection.execute(
+        select(event_cursors.c.name, event_cursors.c.position).where(configured)
+    ).all():
+        yield position + 1, f"The destination {name} has yet to get those events. See `router events status`."
     for record in unsettled:
         why = f"The call {record.call_id} is unsettled. Settle it with `router audit reconcile`."
         yield from ((of_call(call), why) for call in (record.call_id, record.details.get("first")) if call)
