@@ -42,7 +42,8 @@ def chain_size(connection: Connection) -> int:
 
 
 def id_at(connection: Connection, position: int) -> str | None:
-    return connection.scalar(select(audit_links.c.record_id).where(audit_links.c.position == position))
+    found = connection.scalar(select(audit_links.c.record_id).where(audit_links.c.position == position))
+    return None if found is None else str(found)
 
 
 def links_after(connection: Connection, keys: AuditKeys, position: int, limit: int = PAGE) -> list[Link]:
