@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy import LargeBinary, select
 
 from router import Caller
-from router.audit import Event, chain, rows, search_terms, verify_bundle
+from router.audit import Event, chain, people, rows, search_terms, verify_bundle
 from router.audit.reencryption import Reencrypter
 from router.audit.verification import Verifier
 from router.keyring import ring
@@ -163,6 +163,20 @@ def test_a_verification_that_a_retirement_overtakes_finds_no_fault(bank, audit, 
     monkeypatch.setattr(Verifier, "_in_chain", overtaken)
 
     assert audit.verify().ok
+
+
+def test_a_customer_stays_found_and_held_and_a_person_stays_known(bank):
+    audit = bank.router.audit
+    write(bank)
+    hold = audit.holds.add(customer="c-ann", reason="case")
+    people.link(audit, ["sub-1", "sub-2"], "ann")
+
+    audit.rotate_key(retire=True)
+
+    assert len(bank.records(customer="c-ann")) == 3 and audit.holds.list(customer="c-ann") == [hold]
+    assert audit.erase(user="ann", reason="request").held == 3
+    with audit._database.read() as connection:
+        assert people.are_one_person(connection, audit, ["sub-1"], ["sub-2"])
 
 
 def test_a_replica_within_its_lease_reads_what_newer_keys_wrote(bank, audit, monkeypatch):

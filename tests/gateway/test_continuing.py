@@ -139,3 +139,15 @@ def test_next_reaches_a_model_whole_when_the_reply_is_trimmed(bank):
     first = json.loads(dispatcher.call("call_api", {"name": "api/list"}).text)
 
     assert bank.tools.call_api("api/list", continue_from=first["next"]).data["data"]["items"] == [2]
+
+
+def test_next_outlasts_a_rotation_and_is_refused_once_its_key_is_retired(bank, monkeypatch):
+    monkeypatch.setattr("router.keyring.ring.LEASE_S", 0)
+    add(bank, CURSOR | {"max_pages": 1}).answers(page(1, 2, next="a"), page(3))
+    first = bank.tools.call_api("api/list")
+
+    bank.router.audit.rotate_key()
+    assert bank.tools.call_api("api/list", continue_from=first.next).data["data"]["items"] == [3]
+    bank.router.audit.rotate_key(retire=True)
+    with refused("invalid_arguments", "continue_from"):
+        bank.tools.call_api("api/list", continue_from=first.next)

@@ -344,3 +344,13 @@ def test_an_approvers_reason_reaches_the_model_masked(bank):
     bank.router.approvals.reject(approval_id, actor="boss", reason="John Smith is listed")
     for tool in ("approval_status", "resume"):
         assert f"{name} is listed" in dispatcher.call(tool, {"approval_id": approval_id}).text
+
+
+def test_a_token_keeps_its_text_and_its_value_when_keys_are_retired(bank, provider, monkeypatch):
+    monkeypatch.setattr("router.keyring.ring.LEASE_S", 0)
+    token = as_model(bank.tools).data[0]["iban"]
+
+    bank.open().audit.rotate_key(retire=True)
+
+    assert bank.tools.unmask(token) == IBAN
+    assert as_model(bank.tools).data[0]["iban"] == token
