@@ -42,6 +42,7 @@ _DOCUMENTED = [
 _CONSTRUCTED = (router.Caller, router.File, adapters.Dispatcher, adapters.Reply)
 _INTERNAL = {"AuditLog.append", "AuditLog.close", "AuditLog.commit", "AuditLog.keys", "AuditLog.write"}
 _INTERNAL |= {"Finding.of", "Page.of"}
+_INTERNAL |= {"AuditLog.signer", "Archive.of", "Archives.reader", "Archives.refuse_if_archived", "Archives.stubs"}
 
 
 def keys(annotation, prefix=""):
