@@ -20,7 +20,7 @@ from router.model.results import PassedOver
 app = typer.Typer(help="Decide changes to the catalog, roll back, and retire.", no_args_is_help=True)
 Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="One proposal's id, or several.")]
 ApproverRoles = Annotated[
-    list[str] | None, typer.Option("--role", help="A role of yours, for policy; may be repeated.")
+    list[str] | None, typer.Option("--role", help="A caller role of yours, which policy reads; may be repeated.")
 ]
 ApproverAttributes = Annotated[
     list[str] | None,
@@ -257,7 +257,7 @@ def _echo_report(report: SyncReport, as_json: bool) -> None:
         echo_json(report)
         return
     for source in report.sources:
-        if source.status != "unchanged":
+        if source.status != "unchanged" or source.message:
             name = f"{source.api}@{source.version}" if source.version else source.api or source.source
             review = f"See `router review show {source.proposal}`." if source.proposal else ""
             echo(" ".join(filter(None, [f"{source.status:<9} {name}", source.message, review])))

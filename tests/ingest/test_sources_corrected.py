@@ -79,7 +79,7 @@ def test_pinned_url_serves_what_was_tested(bank, spell):
 
     (synced,) = bank.router.sync().sources
 
-    assert synced.status == "failed"
+    assert synced.status == "held" and synced.proposal
     assert "spec_sha256" in synced.message
     assert len(bank.router.operations()) == 1
 

@@ -53,9 +53,11 @@ def is_folder(location: str) -> bool:
 class Loader:
     """Turns sources into new versions for one run, and refuses two that give the same API name."""
 
-    def __init__(self, reader: SourceReader, vocabulary: Vocabulary, settings: Settings, apis: KnownApis) -> None:
+    def __init__(
+        self, reader: SourceReader, vocabulary: Vocabulary, settings: Settings, apis: KnownApis, *, repin: bool = False
+    ) -> None:
         self.reader = reader
-        self.sources = SourceParser(reader, apis)
+        self.sources = SourceParser(reader, apis, repin=repin)
         self._apis = apis
         self._vocabulary = vocabulary
         self._settings = settings

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -67,12 +67,16 @@ class Source:
     warnings: tuple[str, ...] = ()
     is_live: bool = False
     """Whether a running server was asked for it, so that only asking again shows a change."""
+    broken_pin: InvalidSpec | None = None
+    """Set if the spec is not the one that was pinned. The manifest then pins this one, which a person must approve."""
 
 
 class SourceParser:
     """Parses sources for one run: it applies folder defaults and overlays, and bundles outside references."""
 
-    def __init__(self, reader: SourceReader, apis: KnownApis) -> None:
+    def __init__(self, reader: SourceReader, apis: KnownApis, *, repin: bool = False) -> None:
+        """With `repin`, a spec that breaks its pin is returned with `broken_pin`, instead of being refused."""
+        self._repin = repin
         self._apis = apis
         self._reader = reader
         self._defaults = FolderDefaults(reader)
@@ -213,10 +217,9 @@ class SourceParser:
         if FORMAT_KEY in bundled:
             message = f"{shown(spec_location)} has `{FORMAT_KEY}`, which only the router writes."
             raise InvalidSpec(message, hint="Remove the key, or onboard the source that it was made from.")
-        if manifest.spec_sha256:
-            alone = not parts and not any(map(is_url, overlays))
-            _check_pin(manifest.spec_sha256, spec_location, data if alone else None, bundled)
-        return Source(location, spec_location, manifest, bundled, dumped, inherited, warnings=notes)
+        alone = not parts and not any(map(is_url, overlays))
+        source = Source(location, spec_location, manifest, bundled, dumped, inherited, warnings=notes)
+        return self._held_to_pin(source, data if alone else None, bundled)
 
     def _generated(self, manifest: Manifest, format_name: str, location: str, inherited: frozenset[str]) -> Source:
         """Describe an API of another format, from a file or by asking its server."""
@@ -231,10 +234,9 @@ class SourceParser:
         endpoint = spec_location.partition("?")[0] if is_live else None
         document, warnings = kind.generate(data, shown(spec_location), manifest.name, endpoint)
         document[FORMAT_KEY] = format_name
-        if manifest.spec_sha256:
-            _check_pin(manifest.spec_sha256, spec_location, data, document)
         dumped = exactjson.dumps(document)
-        return Source(location, spec_location, manifest, document, dumped, inherited, False, warnings, is_live)
+        source = Source(location, spec_location, manifest, document, dumped, inherited, False, warnings, is_live)
+        return self._held_to_pin(source, data, document)
 
     def _with_workflows(
         self, manifest: Manifest, location: str, spec_location: str, data: bytes, inherited: frozenset[str]
@@ -252,10 +254,25 @@ class SourceParser:
             )
         data, callees = data or self._reader.read(spec_location), Callees(self._apis, manifest.name, spec_location)
         document, warnings = compile_document(data, shown(spec_location), manifest.name, callees, manifest.sources)
-        if manifest.spec_sha256:
-            _check_pin(manifest.spec_sha256, spec_location, data, parse_document(data, shown(spec_location)))
         kept = Manifest.model_validate({k: v for k, v in manifest.written().items() if k not in _NOT_FOR_WORKFLOWS})
-        return Source(location, spec_location, kept, document, exactjson.dumps(document), inherited, True, warnings)
+        source = Source(location, spec_location, kept, document, exactjson.dumps(document), inherited, True, warnings)
+        return self._held_to_pin(source, data, parse_document(data, shown(spec_location)))
+
+    def _held_to_pin(self, source: Source, whole: bytes | None, bundled: Any) -> Source:
+        """Check `spec_sha256`. A file's own hash counts only if it refers to no other file or fetched overlay."""
+        if not (pin := source.manifest.spec_sha256):
+            return source
+        content = exactjson.plain_hash(bundled)
+        if pin in (content, whole is not None and hashlib.sha256(whole).hexdigest()):
+            return source
+        broken = InvalidSpec(
+            f"{shown(source.spec_location)} is not the spec that `spec_sha256` pins: "
+            f"its content has the hash {content}.",
+            hint="If the new spec has been tested, pin that hash.",
+        )
+        if not self._repin:
+            raise broken
+        return replace(source, manifest=source.manifest.model_copy(update={"spec_sha256": content}), broken_pin=broken)
 
     def _resolve(self, reference: str, location: str) -> str:
         """Locate what a manifest refers to. A submitted one has no origin, so its reader decides what is fetched."""
@@ -318,16 +335,6 @@ def _from_collection(collection: dict[str, Any], location: str) -> tuple[dict[st
         hint = "Export the collection to a file, or give the key under [[ingest.credentials]] in router.toml."
         raise InvalidSpec(f"The URL of {shown(location)} holds a key, which would be stored with it.", hint=hint)
     return convert(collection, shown(location))
-
-
-def _check_pin(pin: str, location: str, whole: bytes | None, bundled: Any) -> None:
-    """Check `spec_sha256`. A file's own hash counts only if it refers to no other file or fetched overlay."""
-    content = exactjson.plain_hash(bundled)
-    if pin not in (content, whole is not None and hashlib.sha256(whole).hexdigest()):
-        raise InvalidSpec(
-            f"{shown(location)} is not the spec that `spec_sha256` pins: its content has the hash {content}.",
-            hint="If the new spec has been tested, pin that hash.",
-        )
 
 
 def _resolve_on_same_origin(reference: str, manifest_location: str) -> str:

@@ -60,10 +60,12 @@ class SubmittedSource:
         return sources.load_written(written | given, MANIFEST)
 
 
-def confined_loader(ingester: Ingester, vocabulary: Vocabulary, spec: str | None = None) -> Loader:
+def confined_loader(
+    ingester: Ingester, vocabulary: Vocabulary, spec: str | None = None, *, repin: bool = False
+) -> Loader:
     uploads = {SPEC: _bytes(spec)} if spec else {}
     reader = ingester.new_reader().confined(ingester.settings.server.allowed_spec_urls, uploads)
-    return Loader(reader, vocabulary, ingester.settings, ingester.known_apis())
+    return Loader(reader, vocabulary, ingester.settings, ingester.known_apis(), repin=repin)
 
 
 def read(

@@ -42,9 +42,13 @@ class SyncRun:
         # Before the first approval there is no revision to take an ontology from.
         ontology = None if revision.number else ontologies.for_onboarding(ingester.home, revision)
         self._loader = Loader(
-            ingester.new_reader(), (ontology or revision).vocabulary, ingester.settings, ingester.known_apis()
+            ingester.new_reader(),
+            (ontology or revision).vocabulary,
+            ingester.settings,
+            ingester.known_apis(),
+            repin=True,
         )
-        self._confined = submissions.confined_loader(ingester, (ontology or revision).vocabulary)
+        self._confined = submissions.confined_loader(ingester, (ontology or revision).vocabulary, repin=True)
         with ingester.database.read() as connection:
             self._known = tracking.load(connection)
             self._retired = writing.ever_served(connection) - revision.members.keys()
@@ -217,11 +221,23 @@ class SyncRun:
                 may_be_sign_in = error.details.get("web_page") or error.details.get("redirected")
                 status: SyncStatus = "held" if may_be_sign_in else "failed"
                 return sync_result(before, status, message=f"{error.message} {error.hint}")
+            if loaded.source and loaded.source.broken_pin:
+                return self._sync_past_pin(loaded, before, loaded.source.broken_pin)
             tracked = self._ingester.store(loaded, self._actor)
             if tracked.api != before.api:
                 self._refiled.add(tracked.api)
         self._checked.append(tracked)
         return self._decider.decide(tracked, before) if tracked.api and tracked.api not in self._retired else None
+
+    def _sync_past_pin(self, loaded: LoadResult, before: TrackedSource, broken: InvalidSpec) -> Synced:
+        """Propose a spec that is not the pinned one, with its new pin, so that a person can read what changed."""
+        if loaded.tracked.api != before.api or before.api not in self._revision.members:
+            self._checked.append(before)
+            return sync_result(before, "failed", message=f"{broken.message} {broken.hint}")
+        # Without its inputs it is read again each time, so no later run can take it for a spec that kept its pin.
+        tracked = replace(self._ingester.store(loaded, self._actor), inputs={})
+        self._checked.append(tracked)
+        return self._decider.decide(tracked, before, broken_pin=broken.message)
 
     def _still_defines(self, task: LoadTask, api: str) -> bool:
         """Return whether a file still defines this API. One that cannot be read is assumed to."""

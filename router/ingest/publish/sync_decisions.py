@@ -43,10 +43,11 @@ class SyncDecider:
         self._actor = actor
         self._publishing: dict[str, int | None] = {}
 
-    def decide(self, tracked: TrackedSource, before: TrackedSource) -> Synced:
+    def decide(self, tracked: TrackedSource, before: TrackedSource, *, broken_pin: str = "") -> Synced:
+        """`broken_pin` says that the version is not the spec that was pinned. Such a one always needs a person."""
         if before.version_id not in (None, tracked.version_id):
             self._withdraw(before)
-        decided = self._decide(tracked)
+        decided = self._decide(tracked, broken_pin)
         if before.api != tracked.api and before.api in self._revision.members:
             renamed = f"It was named {before.api}, which is served until you run `router review retire {before.api}`."
             return replace(decided, message=f"{decided.message} {renamed}".lstrip())
@@ -79,13 +80,13 @@ class SyncDecider:
             or proposed.get(api) not in (None, self.proposed_sources.get(api))
         }
 
-    def _decide(self, tracked: TrackedSource) -> Synced:
+    def _decide(self, tracked: TrackedSource, broken_pin: str) -> Synced:
         api, version_id = tracked.api or "", tracked.version_id or 0
         serving_id = self._revision.members.get(api)
         number = self._served_numbers.get(version_id) or self._ingester.catalog.versions.get(version_id).number
         outcome = partial(sync_result, tracked, version=number)
         if serving_id == version_id:
-            return outcome("unchanged")
+            return outcome("unchanged", message=broken_pin and f"{broken_pin} That one was approved, so pin it.")
         if proposal := self._replacing(tracked):
             return outcome("pending", proposal=proposal, message="A proposal to change its source is pending.")
         if version_id in self._declined():
@@ -98,13 +99,13 @@ class SyncDecider:
         breaks = self._ingester.publisher.comparer.workflow_warning(api, version_id)
         reworded = self._ingester.publisher.comparer.format_warning(serving_id, version_id)
         # Even in dev, a sync does not break a workflow or reword an MCP tool unseen.
-        if not (loss or breaks or reworded) and self._needs_no_review(api, serving_id, version_id):
+        if not (broken_pin or loss or breaks or reworded) and self._needs_no_review(api, serving_id, version_id):
             self._publishing[api] = version_id
             return outcome("published")
         if self._ingester.catalog.current().members.get(api) != serving_id:
             return outcome("held", message=_OVERTAKEN)
-        message = " ".join(filter(None, (loss, breaks, reworded)))
-        return outcome("held" if loss else "pending", proposal=self._propose(tracked), message=message)
+        message = " ".join(filter(None, (broken_pin, loss, breaks, reworded)))
+        return outcome("held" if loss or broken_pin else "pending", proposal=self._propose(tracked), message=message)
 
     def _lost_operations(self, serving_id: int, version_id: int) -> str:
         """Describe the loss if over half of the operations are gone. Ids are compared, so a swapped spec counts too."""
