@@ -50,7 +50,10 @@ class ApiKeys:
         expires_in: str = "90 days",
         actor: str | None = None,
     ) -> tuple[ApiKey, str]:
-        """Issue a key, and return it with its token, shown only now. `name` is the agent's, or the person's."""
+        """Issue a key, and return it with its token, shown only now. `name` is the agent's, or the person's.
+
+        `roles` are the parts of the server that it opens, and policy never sees them. Policy reads `caller_roles`.
+        """
         now = self._clock.now()
         _check(name, roles)
         caller = Caller(agent=name, user=user, roles=set(caller_roles), attributes=attributes or {})
@@ -121,7 +124,7 @@ class ApiKeys:
 def _check(name: str, roles: Collection[str]) -> None:
     if not (isinstance(name, str) and name.strip() and name.isprintable()):
         raise InvalidArguments("A key's name must be printable text, not empty.", hint="Name its agent or person.")
-    hint = f"Give some of {', '.join(get_args(Role))}."
+    hint = f"Give some of {', '.join(get_args(Role))}. A role that policy reads goes in `caller_roles`."
     if isinstance(roles, str) or not roles:
         raise InvalidArguments("A key needs a list of one or more roles.", hint=hint)
     if unknown := [role for role in roles if role not in get_args(Role)]:

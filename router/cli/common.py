@@ -23,7 +23,8 @@ At = Annotated[str | None, typer.Option(help="Use the catalog as it was at this 
 Agent = Annotated[str, typer.Option(help="The agent to act as.", rich_help_panel=_CALLER_PANEL)]
 User = Annotated[str | None, typer.Option(help="The user that the agent acts for.", rich_help_panel=_CALLER_PANEL)]
 Roles = Annotated[
-    list[str] | None, typer.Option("--role", help="A role; may be repeated.", rich_help_panel=_CALLER_PANEL)
+    list[str] | None,
+    typer.Option("--role", help="A caller role, which policy reads; may be repeated.", rich_help_panel=_CALLER_PANEL),
 ]
 Attributes = Annotated[
     list[str] | None,

@@ -8,14 +8,15 @@ import sys
 from contextlib import redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
 from router.cli.common import Actor, Agent, Attributes, Json, Roles, User, make_caller, open_router, parse_pairs
 from router.cli.output import echo, echo_json, echo_list
 from router.config.settings import default_home
-from router.model.errors import InvalidSettings
+from router.model.errors import InvalidArguments, InvalidSettings
+from router.model.identity import Role
 
 _SERVER_MODULES = (
     "fastapi",
@@ -78,18 +79,36 @@ keys = typer.Typer(help="Issue and revoke the server's API keys.", no_args_is_he
 def create(
     context: typer.Context,
     name: Annotated[str, typer.Argument(help="The agent's name, or the person's.")],
-    roles: Annotated[list[str], typer.Option("--role", help="agent, admin, approver or auditor; may be repeated.")],
+    access: Annotated[
+        list[str],
+        typer.Option(
+            "--access",
+            "--role",
+            help="The part of the server that the key opens: agent, admin, approver or auditor; may be repeated. "
+            "Policy never sees it.",
+        ),
+    ],
     expires_in: Annotated[str, typer.Option(help="How long the key lasts, such as `30 days`.")] = "90 days",
     user: User = None,
     caller_roles: Annotated[
-        list[str] | None, typer.Option("--caller-role", help="A role for policy to read.", rich_help_panel="Caller")
+        list[str] | None,
+        typer.Option(
+            "--caller-role",
+            help="A role that policy reads, as `router call --role` gives one; may be repeated.",
+            rich_help_panel="Caller",
+        ),
     ] = None,
     attributes: Attributes = None,
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
     """Create an API key and print it. It cannot be shown again."""
-    granted: Any = roles
+    if unknown := [part for part in access if part not in get_args(Role)]:
+        raise InvalidArguments(
+            f"{unknown[0]!r} is not among a key's roles on the server, which are {', '.join(get_args(Role))}.",
+            hint=f"For a role that policy reads, write `--access agent --caller-role {unknown[0]}`.",
+        )
+    granted: Any = access
     key, token = open_router(context).keys.create(
         name,
         roles=granted,
@@ -103,18 +122,28 @@ def create(
         echo_json({"key": key, "token": token})
     else:
         echo(f"The key {key.id} lasts until {key.expires_at:%F %T} UTC, and is not shown again.", err=True)
+        echo(f"Access to the server: {', '.join(key.roles)}.", err=True)
+        none = "none, so no rule for a `Role` applies. Give them with --caller-role"
+        echo(f"Caller roles, which policy reads: {', '.join(key.caller_roles) or none}.", err=True)
         echo(token)
 
 
 @keys.command("list")
 def list_keys(context: typer.Context, as_json: Json = False) -> None:
-    """List the keys."""
+    """List the keys, with what each opens on the server and the roles that policy sees."""
     found = open_router(context).keys.list()
     rows = (
-        (key.id, key.name, " ".join(key.roles), "revoked" if key.revoked else f"{key.expires_at:%F %T}")
+        (
+            key.id,
+            key.name,
+            key.user,
+            " ".join(key.roles),
+            " ".join(key.caller_roles) or "-",
+            "revoked" if key.revoked else f"{key.expires_at:%F %T}",
+        )
         for key in found
     )
-    echo_list(found, ["ID", "NAME", "ROLES", "EXPIRES (UTC)"], rows, as_json)
+    echo_list(found, ["ID", "NAME", "USER", "ACCESS", "CALLER ROLES", "EXPIRES (UTC)"], rows, as_json)
 
 
 @keys.command()
