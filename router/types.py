@@ -78,6 +78,15 @@ from router.model.compliance import (
 from router.model.compliance import Change as SimulatedChange
 from router.model.compliance import Finding as ReplayFinding
 from router.model.conversations import Pending, Turn
+from router.model.estate import (
+    DeprecatedInUse,
+    DuplicateApis,
+    Estate,
+    PersonalHolding,
+    SoleProvider,
+    UnservedRequest,
+    UnusedApi,
+)
 from router.model.evaluation import Evaluation, Miss
 from router.model.events import DestinationStatus
 from router.model.governance import Approval, ApprovalStatus, Consent, Decision, PolicyReport, Rejection, Suspension
@@ -179,17 +188,20 @@ __all__ = [
     "DatasetSchema",
     "Decision",
     "Denial",
+    "DeprecatedInUse",
     "DeprecatedUsage",
     "Description",
     "DestinationStatus",
     "Diff",
     "DisclosedRecord",
+    "DuplicateApis",
     "Edge",
     "EmbedReport",
     "EnrichReport",
     "Entity",
     "EntityDescription",
     "Erasure",
+    "Estate",
     "Evaluation",
     "Events",
     "ExampleQuery",
@@ -226,6 +238,7 @@ __all__ = [
     "Page",
     "PassedOver",
     "Pending",
+    "PersonalHolding",
     "Plan",
     "PlanStep",
     "Policies",
@@ -263,6 +276,7 @@ __all__ = [
     "SimulatedChange",
     "Simulation",
     "Skipped",
+    "SoleProvider",
     "Source",
     "SourceProblem",
     "Spend",
@@ -284,6 +298,8 @@ __all__ = [
     "Tie",
     "Toolbox",
     "Turn",
+    "UnservedRequest",
+    "UnusedApi",
     "Usage",
     "Verification",
     "VersionInfo",

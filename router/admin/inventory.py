@@ -3,22 +3,28 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from datetime import date
 from typing import Any
 
 from sqlalchemy import func, or_, select
 
-from router.admin import inventory_queries
+from router.admin import estate, inventory_queries
 from router.admin.inventory_queries import PAGE, ServedCatalog
 from router.catalog import Entry, Revision, Version
 from router.catalog.lookup import resolve, successors
+from router.compliance.listing import Revealer
+from router.compliance.periods import Span
 from router.config.access import AccessConfig, in_environment, is_reference
 from router.config.manifest import OperationConfig
+from router.config.settings import require_actor
 from router.controls import approvals, suspensions
 from router.discovery.describe import describe_capability, describe_entry
 from router.gateway.recording import recent_outcomes
 from router.model.errors import NotFound, did_you_mean
+from router.model.estate import Estate
 from router.model.governance import Approval, Suspension
 from router.model.graph import ExampleQuery
+from router.model.identity import require_reason
 from router.model.inventory import (
     ApiSheet,
     CapabilitySheet,
@@ -31,6 +37,7 @@ from router.model.inventory import (
     Tie,
     VersionLine,
 )
+from router.model.moments import start_of
 from router.model.results import Api, Operation
 from router.store.tables import operations, provisions, versions
 
@@ -45,7 +52,7 @@ _FACTS = (
 
 
 class Inventory:
-    """The catalog as staff browse it, at the revision that was current when this was made. Nothing is recorded."""
+    """The catalog as staff browse it, at the revision that was current when this was made. Browsing is not recorded."""
 
     def __init__(self, served: ServedCatalog) -> None:
         self._served = served
@@ -64,6 +71,27 @@ class Inventory:
             ),
             suspended=self._suspended(),
         )
+
+    def estate(
+        self,
+        *,
+        since: str | date | None = None,
+        until: str | date | None = None,
+        reveal: bool = False,
+        reason: str | None = None,
+        actor: str | None = None,
+    ) -> Estate:
+        """Report what needs attention in the catalog, with its use in a period: by default, the last 90 days.
+
+        With `reveal` and a `reason`, the requests that nothing served have their words, and that is recorded.
+        """
+        served, revealer = self._served, None
+        if since is None:
+            end = served.clock.now() if until is None else start_of(until, "until")
+            since = date.fromordinal(max(end.toordinal() - estate.DEFAULT_DAYS, 1))
+        if reveal:
+            revealer = Revealer(served.audit, require_reason(reason), require_actor(served.settings.environment, actor))
+        return estate.report(served, Span.of(since, until), revealer)
 
     def apis(self, text: str = "", *, offset: int = 0, size: int = PAGE) -> Paged[Api]:
         """List the APIs by name; with `text`, those whose name or title holds it."""

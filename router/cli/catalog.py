@@ -254,10 +254,20 @@ def sparql(
     limit: Annotated[int, typer.Option(min=1, help="The most rows to print.")] = 10_000,
     reasoning: Annotated[bool, typer.Option("--reasoning", help="Let a class match its subclasses too.")] = False,
     at: At = None,
+    audit_since: Annotated[str | None, typer.Option(help="Add the audit records from this date or time on.")] = None,
+    audit_until: Annotated[str | None, typer.Option(help="Add only the records before this date or time.")] = None,
     as_json: Json = False,
 ) -> None:
     """Query the graph. The prefixes r:, fin:, api:, rdfs:, skos: and others are predefined."""
-    table = open_router(context).sparql(text_or_file(query), limit=limit, at=at, reasoning=reasoning)
+    if audit_until is not None and audit_since is None:
+        raise typer.BadParameter("give --audit-since too", param_hint="--audit-until")
+    router, text = open_router(context), text_or_file(query)
+    if audit_since is None:
+        table = router.sparql(text, limit=limit, at=at, reasoning=reasoning)
+    else:
+        table = router.compliance.sparql(
+            text, since=audit_since, until=audit_until, limit=limit, at=at, reasoning=reasoning
+        )
     if as_json:
         echo_json(table)
     else:

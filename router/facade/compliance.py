@@ -1,7 +1,10 @@
 """The compliance officer's view: `router.compliance`."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
 from typing import Any, Unpack
 
 from router.admin.keys import ApiKeys
@@ -11,6 +14,7 @@ from router.audit.search_terms import refuse_in_reason
 from router.compliance import customers, formats, reports, standing, story
 from router.compliance.listing import Page, Revealed, Revealer, checked_filters
 from router.compliance.payments import money_moved
+from router.compliance.periods import Span
 from router.compliance.reach import reach
 from router.compliance.reports import activity
 from router.compliance.sequences import repeated_sequences
@@ -41,7 +45,10 @@ from router.model.compliance import (
     Usage,
 )
 from router.model.errors import InvalidArguments, NotFound
+from router.model.graph import Serialized
 from router.model.identity import require_reason
+from router.model.moments import Moment
+from router.model.results import Table
 from router.policy import rules
 
 _PAGE = 50
@@ -211,6 +218,45 @@ class Compliance:
         services, reader = self._services, self._reader("simulation of a draft policy", actor)
         files, environment = rules.read_files(draft), services.settings.environment
         return simulate(reader, services.catalog, services.run_memory, environment, files, _checked(scope), limit)
+
+    def sparql(
+        self,
+        query: str,
+        *,
+        since: str | date,
+        until: str | date | None = None,
+        limit: int = 10_000,
+        at: Moment | None = None,
+        reasoning: bool = False,
+    ) -> Table:
+        """Run a read-only query over the whole graph and a period's records, which have the prefix `audit:`."""
+        from router.graph import sparql
+
+        with self._joined(Span.of(since, until), at, reasoning) as snapshot:
+            return sparql.run(self._services.query_workers, snapshot, query, limit=limit)
+
+    def sparql_serialized(
+        self, query: str, accept: str | Sequence[str] = (), *, since: str | date, until: str | date | None = None
+    ) -> Serialized:
+        """Return such a query's whole answer in the first suitable format of `accept` (names or media types)."""
+        from router.graph import sparql
+
+        with self._joined(Span.of(since, until), None, False) as snapshot:
+            return sparql.serialize(self._services.query_workers, snapshot, query, accept)
+
+    @contextmanager
+    def _joined(self, span: Span, at: Moment | None, reasoning: bool) -> Iterator[Path]:
+        """Yield a store for one query. It is never cached, so no other caller's query can meet a record."""
+        from router.compliance import triples
+        from router.graph.snapshots import extended
+
+        services = self._services
+        quads, revision = triples.quads(services.audit, services.database, span), services.catalog.at(at)
+        with extended(services.snapshots(revision).path(revision, reasoning=reasoning), quads) as snapshot:
+            try:
+                yield snapshot
+            finally:
+                services.query_workers.dismiss(snapshot)
 
     def _thread(self, id: str) -> list[Record]:
         return CallHistory(self._services.audit.archives.reader(), self._services.database).of(id)

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path
 
@@ -117,6 +117,21 @@ class Snapshots:
         for folder in folders:
             if folder.name.startswith("building-") or folder not in folders[1 - self._kept :]:
                 shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def extended(snapshot: Path, quads: Iterable[Quad]) -> Iterator[Path]:
+    """Yield a private copy of a snapshot with these triples added, and remove it afterwards."""
+    with ExitStack() as stack:
+        try:
+            copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="router-graph-")), "store")
+            shutil.copytree(snapshot, copy)
+            with forks.postponed():
+                _write_store(quads, copy)
+        except OSError as error:
+            hint = "Check the free space and permissions of the temporary folder, or name another in TMPDIR."
+            raise StoreUnavailable(f"The graph cannot be built: {error}", hint=hint) from None
+        yield copy
 
 
 def _open_store(folder: Path) -> Store:

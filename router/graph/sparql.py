@@ -116,6 +116,13 @@ class QueryWorkers:
             raise QueryLimit(f"The answer is larger than {settings.max_result_bytes:,} bytes.", limit="size")
         return header, body
 
+    def dismiss(self, snapshot: Path) -> None:
+        """End the idle processes of a snapshot that will not be asked again."""
+        with self._lock:
+            for worker in [idle for idle in self._idle if idle.snapshot == snapshot]:
+                self._idle.remove(worker)
+                worker.kill()
+
     def close(self) -> None:
         with self._lock:
             self._closed = True

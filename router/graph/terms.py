@@ -13,6 +13,7 @@ PREFIXES = {
     "r": iris.CORE,
     "fin": f"{iris.BASE}finance#",
     "api": f"{iris.BASE}api:",
+    "audit": f"{iris.BASE}audit#",
     "dcat": "http://www.w3.org/ns/dcat#",
     "dct": "http://purl.org/dc/terms/",
     "owl": "http://www.w3.org/2002/07/owl#",

@@ -1,14 +1,14 @@
 """The SPARQL 1.1 Protocol."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 from urllib.parse import parse_qs
 
 from fastapi import APIRouter, Depends, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from router.facade.router import Router
-from router.model.errors import InvalidArguments, InvalidQuery
+from router.model.errors import Denied, InvalidArguments, InvalidQuery
 from router.model.graph import GRAPH_FORMATS, RESULT_FORMATS
 from router.model.identity import Identity
 from router.server.access import TheRouter, require_role, trace_id_of
@@ -24,17 +24,32 @@ _QUALITY = re.compile(r";\s*q\s*=\s*([01](?:\.[0-9]*)?|\.[0-9]+)\s*(?:;|$)")
 _TEXT = {"type": "string"}
 _ANSWERS: dict[int | str, dict[str, Any]] = {200: {"content": {offered: {} for offered in _OFFERED}}}
 _PARAMETER = {"name": "query", "in": "query", "required": True, "schema": _TEXT}
+_PERIOD = [
+    {"name": "audit-since", "in": "query", "schema": _TEXT, "description": "Adds the audit's records, for an auditor."},
+    {"name": "audit-until", "in": "query", "schema": _TEXT, "description": "The end of that period, left out of it."},
+]
 _BODIES = {_DIRECT: {"schema": _TEXT}, _FORM: {"schema": {"type": "object", "properties": {"query": _TEXT}}}}
 
 
-@routes.get("/sparql", response_class=Response, responses=_ANSWERS, openapi_extra={"parameters": [_PARAMETER]})
+class _Query(NamedTuple):
+    text: str
+    audit_since: str | None
+    audit_until: str | None
+
+
+@routes.get(
+    "/sparql", response_class=Response, responses=_ANSWERS, openapi_extra={"parameters": [_PARAMETER, *_PERIOD]}
+)
 def sparql_by_get(request: Request, router: TheRouter, who: Anyone) -> Response:
     """A read-only query. An agent sees its own view of the graph, and staff see all of it."""
     return _answer(request, router, who, _query(request.scope["query_string"]))
 
 
 @routes.post(
-    "/sparql", response_class=Response, responses=_ANSWERS, openapi_extra={"requestBody": {"content": _BODIES}}
+    "/sparql",
+    response_class=Response,
+    responses=_ANSWERS,
+    openapi_extra={"parameters": _PERIOD, "requestBody": {"content": _BODIES}},
 )
 async def sparql_by_post(request: Request, router: TheRouter, who: Anyone) -> Response:
     """Run a read-only query, sent as a form or as the query's own text."""
@@ -54,7 +69,7 @@ async def sparql_by_post(request: Request, router: TheRouter, who: Anyone) -> Re
     return await run_in_threadpool(_answer, request, router, who, query)
 
 
-def _query(encoded: bytes, direct: bytes | None = None) -> str:
+def _query(encoded: bytes, direct: bytes | None = None) -> _Query:
     try:
         given = parse_qs(encoded.decode(), errors="strict", max_num_fields=100)
         queries = given.get("query", []) + ([direct.decode()] if direct else [])
@@ -68,17 +83,26 @@ def _query(encoded: bytes, direct: bytes | None = None) -> str:
         raise InvalidQuery(
             "A request must have exactly one query.", hint="Send it as `query`, or as the body of a POST."
         )
-    return queries[0]
+    since, until = given.get("audit-since", [None])[-1], given.get("audit-until", [None])[-1]
+    if until and not since:
+        raise InvalidQuery("`audit-until` needs `audit-since`.", hint="Give the start of the period too.")
+    return _Query(queries[0], since, until)
 
 
-def _answer(request: Request, router: Router, who: Identity, query: str) -> Response:
+def _answer(request: Request, router: Router, who: Identity, query: _Query) -> Response:
     accept = _acceptable(request.headers.get("accept") or "*/*")
     if not accept:
         return problem(InvalidArguments("No acceptable format is offered.", hint=f"Accept {', '.join(_OFFERED)}."), 406)
     trace_id = trace_id_of(request.headers.get("traceparent"))
     graph = router if who.roles - {"agent"} else router.toolbox(who.caller, trace_id=trace_id).graph
     try:
-        found = graph.sparql_serialized(query, accept)
+        if query.audit_since is None:
+            found = graph.sparql_serialized(query.text, accept)
+        elif "auditor" in who.roles:
+            since, until = query.audit_since, query.audit_until
+            found = router.compliance.sparql_serialized(query.text, accept, since=since, until=until)
+        else:
+            raise Denied("Only an auditor may join the audit with the graph.", hint="Leave `audit-since` out.")
     except InvalidArguments as error:
         return problem(error, 406 if "acceptable" in error.details else None)
     return Response(found.content, media_type=found.media_type, headers={"Vary": "Accept, Authorization"})
