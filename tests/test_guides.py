@@ -1,4 +1,4 @@
-"""The four guides work as they are written."""
+"""The guides work as they are written. The one on deploying needs PostgreSQL, and is followed in tests/deploy."""
 
 import json
 import re
