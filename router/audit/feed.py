@@ -14,6 +14,7 @@ from router.audit import rows
 from router.audit.keys import AuditKeys
 from router.audit.records import Record
 from router.model.errors import AuditUnavailable, InvalidArguments, NotFound
+from router.store.archive_tables import audit_archives
 from router.store.audit_tables import audit_checkpoints, audit_links, audit_records
 from router.store.database import Database
 
@@ -30,11 +31,12 @@ class SealedRecord(Record):
 
 @dataclass(frozen=True)
 class Link:
-    """One position of the chain. It has no record if that was changed or removed."""
+    """One position of the chain. It has no record if that was changed, removed or archived."""
 
     position: int
     record_id: str | None
     record: Record | None
+    is_archived: bool = False
 
 
 def chain_size(connection: Connection) -> int:
@@ -56,11 +58,11 @@ def links_after(connection: Connection, keys: AuditKeys, position: int, limit: i
     links = []
     for row in found:
         if row.position > position + 1:
-            links.append(Link(row.position - 1, None, None))
+            links.append(_gap(connection, row.position - 1))
         links.append(Link(row.position, row.record_id, _record_of(keys, row)))
         position = row.position
     if not found and position < size:
-        links.append(Link(size, None, None))
+        links.append(_gap(connection, size))
     return links
 
 
@@ -96,13 +98,23 @@ def records_after(database: Database, keys: AuditKeys, position: int) -> Iterato
         if not links:
             return
         for link in links:
+            if link.is_archived:
+                raise AuditUnavailable(
+                    f"The records from position {position + 1} to {link.position} are archived.",
+                    hint=f"`router audit archives` lists their files. For the rest, read after {link.position}.",
+                )
             if link.record is None:
                 raise AuditUnavailable(
                     f"The record at position {position + 1} was changed, or is no longer in the database.",
-                    hint=f"Unless it was archived, run `router audit verify`. To pass it, read after {link.position}.",
+                    hint=f"Run `router audit verify`. To pass it, read after {link.position}.",
                 )
             position = link.position
             yield SealedRecord(**vars(link.record), position=position)
+
+
+def _gap(connection: Connection, last: int) -> Link:
+    archived = connection.scalar(select(func.max(audit_archives.c.size))) or 0
+    return Link(last, None, None, is_archived=last <= archived)
 
 
 def _record_of(keys: AuditKeys, row: Any) -> Record | None:

@@ -53,7 +53,10 @@ class Notices:
         if (record := link.record) is None:
             # Stopping here would also hold back the news that the log is damaged.
             message = f"The record at position {link.position} was changed, or is no longer in the database."
-            facts = {"fault": "unreadable", "message": message, "record_id": link.record_id, "position": link.position}
+            if link.is_archived:
+                message = f"The records up to position {link.position} were archived before their events were sent."
+            fault = "archived" if link.is_archived else "unreadable"
+            facts = {"fault": fault, "message": message, "record_id": link.record_id, "position": link.position}
             return [Notice(id=f"position-{link.position}", kind="verification_failed", at=now, facts=facts, owners={})]
         return [
             Notice(id=f"{record.id}-{number}", kind=kind, at=record.at, facts=facts, owners=owners)

@@ -1,11 +1,11 @@
 """How far the log may be archived. What a live control still reads stays, and so does all that follows it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, or_, select
 
 from router.audit.records import Record
 from router.config.settings import Settings
@@ -15,6 +15,7 @@ from router.store.event_tables import event_cursors
 from router.store.tables import approvals, confirmations, workflow_runs
 
 _RECENT = timedelta(days=1)
+_CURSOR_IN_USE = timedelta(days=7)
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,7 @@ def _needs(
     window = max(_RECENT.total_seconds(), settings.policy.run_window.seconds, settings.gateway.timeout_s)
     recent = audit_records.c.at >= max(to_micros(now) - int(window * 1_000_000), 0)
     yield _first(connection, SEALED, recent), "The last day stays, as does all that is within `policy.run_window`."
-    configured = event_cursors.c.name.in_([destination.name for destination in settings.all_destinations])
-    for name, position in connection.execute(
-        select(event_cursors.c.name, event_cursors.c.position).where(configured)
-    ).all():
+    for name, position in _cursors_in_use(connection, settings, now):
         yield position + 1, f"The destination {name} has yet to get those events. See `router events status`."
     for record in unsettled:
         why = f"The call {record.call_id} is unsettled. Settle it with `router audit reconcile`."
@@ -65,6 +63,14 @@ def _needs(
         live = select(table.c.call_id).where(table.c.state.in_(states), table.c.expires_at > to_micros(now))
         for call_id in connection.scalars(live).all():
             yield of_call(call_id), f"The call {call_id} {what}."
+
+
+def _cursors_in_use(connection: Connection, settings: Settings, now: datetime) -> Sequence[Any]:
+    """The host that archives may lack the replicas' settings, so a cursor that any process has used of late counts."""
+    cursor, lately = event_cursors.c, to_micros(now - _CURSOR_IN_USE)
+    configured = cursor.name.in_([destination.name for destination in settings.all_destinations])
+    used = (time >= lately for time in (cursor.watched_at, cursor.delivered_at, cursor.retry_at))
+    return connection.execute(select(cursor.name, cursor.position).where(or_(configured, *used))).all()
 
 
 def _first(connection: Connection, *tests: ColumnElement[bool] | Any) -> int | None:
