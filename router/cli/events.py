@@ -48,7 +48,8 @@ def _report(found: Sequence[DestinationStatus], as_json: bool) -> None:
         if one.unmatched:
             echo(f"warning: {one.name} filters by {', '.join(one.unmatched)}, which the catalog lacks.", err=True)
         if one.error:
-            hint = f"Mend it and run `router events deliver`, or give up with `router events skip {one.name} --reason TEXT`."
+            skip = f"router events skip {one.name} --reason TEXT"
+            hint = f"Mend it and run `router events deliver`, or give up with `{skip}`."
             echo(f"{one.name}: {one.error} {hint}", err=True)
     if any(one.failures for one in found):
         raise typer.Exit(1)

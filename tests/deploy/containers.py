@@ -75,6 +75,17 @@ def test_the_charts_parts_fit_each_other():
         assert f"\nUSER {pod['securityContext']['runAsUser']}:" in (ROOT / "Dockerfile").read_text()
 
 
+def test_a_pod_can_write_archives_only_to_a_volume_that_outlasts_it():
+    def archive_of(*values):
+        server = rendered(*values)["Deployment", "bank"]
+        [mount] = (one for one in container_of(server)["volumeMounts"] if one["mountPath"] == "/var/lib/router/archive")
+        [volume] = (one for one in server["spec"]["template"]["spec"]["volumes"] if one["name"] == mount["name"])
+        return mount["readOnly"], volume.get("persistentVolumeClaim")
+
+    assert archive_of() == (True, None)
+    assert archive_of("archiveClaim=audit") == (False, {"claimName": "audit"})
+
+
 def test_compose_needs_a_password_and_runs_what_the_chart_does():
     assert "POSTGRES_PASSWORD" in compose().stderr
     services, objects = json.loads(compose(POSTGRES_PASSWORD="secret").stdout)["services"], rendered()

@@ -13,6 +13,8 @@ replicas: 2
 envSecret: ""
 # A Secret with the files of the home's keys/ folder. Required unless `settings` has `keys_vault`.
 keysSecret: ""
+# A ReadWriteMany PersistentVolumeClaim for the audit's archive files. Without it, a pod refuses to archive.
+archiveClaim: ""
 # An existing service account, such as one that Vault knows.
 serviceAccountName: ""
 

@@ -43,12 +43,13 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
-{{/* A pod's home is lost with it. The keys are mounted read-only, so that none is ever made there. */}}
+{{/* A pod's home is lost with it. So no key may be made there, and no archive written. */}}
 {{- define "router.mounts" -}}
 volumeMounts:
   - {name: home, mountPath: /var/lib/router}
   - {name: tmp, mountPath: /tmp}
   - {name: settings, mountPath: /var/lib/router/router.toml, subPath: router.toml, readOnly: true}
+  - {name: archive, mountPath: /var/lib/router/archive, readOnly: {{ empty .Values.archiveClaim }}}
   {{- if .Values.keysSecret }}
   - {name: keys, mountPath: /var/lib/router/keys, readOnly: true}
   {{- else if not (regexMatch "(?m)^\\s*keys_vault\\s*=" .Values.settings) }}
@@ -64,6 +65,11 @@ volumes:
   - {name: home, emptyDir: {}}
   - {name: tmp, emptyDir: {}}
   - {name: settings, configMap: {name: {{ quote .Release.Name }}}}
+  {{- with .Values.archiveClaim }}
+  - {name: archive, persistentVolumeClaim: {claimName: {{ quote . }}}}
+  {{- else }}
+  - {name: archive, emptyDir: {}}
+  {{- end }}
   {{- with .Values.keysSecret }}
   - {name: keys, secret: {secretName: {{ quote . }}, defaultMode: 288}}  # 0440
   {{- end }}
