@@ -94,13 +94,13 @@ def list_records(
         if given := [name for name, one in (others | {"reveal": reveal or None}).items() if one is not None]:
             raise typer.BadParameter("it cannot be given with --after or --follow", param_hint=f"--{given[0]}")
         if after is None:
-            _echo_archived(context, None)
+            echo_archived(context, None)
         _echo_feed(router, after, follow, equal, _format(format, as_json))
         return
     sys.stdout.writelines(
         router.compliance.export(_format(format, as_json), reveal=reveal, reason=reason, actor=actor, **equal, **others)
     )
-    is_partial = _echo_archived(context, since)
+    is_partial = echo_archived(context, since)
     if customer is not None:
         echo_not_covered(context)
     # A misspelt word must not pass for proof that nothing happened.
@@ -152,7 +152,7 @@ def report(
         options = {"period": period, "actor": actor}
     rows = getattr(compliance, name)(agent=agent, user=user, api=api, since=since, until=until, **options)
     sys.stdout.writelines(compliance.render(rows, _REPORTS[name], output_format))
-    _echo_archived(context, since)
+    echo_archived(context, since)
     if name == "reach" and output_format == "table":
         echo("An empty AGENT stands for any agent with those roles.", err=True)
     if name == "reach" and moves_money:
@@ -171,7 +171,7 @@ def subject_access(
     echo_json(open_router(context).compliance.subject_access(customer, reason=reason, actor=actor))
 
 
-def _echo_archived(context: typer.Context, since: str | None) -> bool:
+def echo_archived(context: typer.Context, since: str | None) -> bool:
     """Say on standard error if some of the period is archived, and return whether it is."""
     notice = open_router(context).audit.archives.notice(None if since is None else start_of(since, "since"))
     if notice:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from router.cli.audit import echo_archived
 from router.cli.changes import echo_changes
 from router.cli.common import Actor, At, Json, open_router, text_or_file
 from router.cli.notes import echo_enriched
@@ -268,6 +269,7 @@ def sparql(
         table = router.compliance.sparql(
             text, since=audit_since, until=audit_until, limit=limit, at=at, reasoning=reasoning
         )
+        echo_archived(context, audit_since)
     if as_json:
         echo_json(table)
     else:

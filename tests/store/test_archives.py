@@ -305,6 +305,8 @@ def test_a_query_of_an_archived_period_says_so(bank, cli):
         assert "archived" not in cli("audit", *command, "--since", until)[2]
         status, _, error = cli("audit", *command, "--until", until)
         assert status and "period is archived" in error
+    query = "SELECT ?record { ?record a audit:Record }"
+    assert "are archived" in cli("sparql", "--audit-since", "2000-01-01", query)[2]
     assert "--archives" in cli("audit", "verify")[2]
     assert "4 sealed records" in cli("audit", "verify", "--archives")[1]
     with refused("invalid_arguments", "incomplete"):
