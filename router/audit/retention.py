@@ -20,7 +20,15 @@ from router.model.clock import to_micros
 from router.model.errors import Denied
 from router.store.audit_tables import audit_erasures, audit_records, audit_terms, audit_values
 from router.store.database import Database, insert_if_absent, take_lock
-from router.store.tables import approvals, confirmations, conversations, idempotency, tokens, workflow_runs
+from router.store.tables import (
+    approvals,
+    confirmations,
+    console_state,
+    conversations,
+    idempotency,
+    tokens,
+    workflow_runs,
+)
 
 _BATCH = 200
 _REPLIES = 20
@@ -235,12 +243,18 @@ class Eraser:
         names = self._conversations(connection, list(free.values()), stored, held, sweep=len(batch) < _BATCH)
         for start in range(0, len(names), _BATCH):
             connection.execute(delete(conversations).where(conversations.c.id.in_(names[start : start + _BATCH])))
+        self._clear_console(connection)
         done = Erasure(len(free), cleared + len(names), len(batch) - len(free))
         if self.customer:
             self._keep_other_customers(connection, self.customer, list(free.values()))
         event = replace(self.event, outcome="erased", details={**self.event.details, **vars(done)})
         self._clear_values(connection, free, self.journal.append(connection, event))
         return done
+
+    def _clear_console(self, connection: Connection) -> None:
+        """Remove the pages that the console keeps for its Back button, any of which may show what is being erased."""
+        spent = console_state.c.expires_at <= to_micros(self.now) if self.now else ~console_state.c.is_draft
+        connection.execute(delete(console_state).where(spent))
 
     def _keep_other_customers(self, connection: Connection, erased: CustomerHash, records: Sequence[Record]) -> None:
         """Record which other customers each call was about, so that they can still find it."""

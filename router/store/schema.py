@@ -13,7 +13,7 @@ from router.runtime.resources import shipped
 from router.store.database import Database, take_lock
 from router.store.tables import deployment
 
-HEAD = "0009"
+HEAD = "0010"
 """The newest migration. Named here so that opening a current database does not load Alembic."""
 
 _MIGRATION_LOCK = 0x726F75746572

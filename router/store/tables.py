@@ -383,6 +383,19 @@ ended_sessions = Table(
     Column("expires_at", BigInteger, nullable=False),
 )
 
+# Drafts and the answers to forms, as router.server.console.state describes. `owner` is a keyed hash of a person or a
+# session. `content` is encrypted, and null while a form awaits its answer.
+console_state = Table(
+    "console_state",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("owner", Text, nullable=False, index=True),
+    Column("kind", Text, nullable=False),
+    Column("is_draft", Boolean, nullable=False),
+    Column("expires_at", BigInteger, nullable=False, index=True),
+    Column("content", LargeBinary),
+)
+
 suspensions = Table(
     "suspensions",
     metadata,

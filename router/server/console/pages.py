@@ -1,7 +1,9 @@
 """What every page depends on: the person signed in, their role, the form's token, and the templates."""
 
-import hmac
-from collections.abc import Awaitable, Callable, Mapping
+import secrets
+import textwrap
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC
 from pathlib import Path
@@ -16,13 +18,16 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from router.exact import exactjson
 from router.facade.router import Router
 from router.model.changes import change_groups, inferred_groups, summary_of
-from router.model.errors import Denied
+from router.model.errors import NotFound, RouterError
 from router.model.identity import Identity, Role
 from router.server.access import AccessControl
 from router.server.console import sessions
+from router.server.console.forms import Submission, begin_submission, check_form
+from router.server.console.state import SCRATCH_LIFETIME, StateStore
 from router.server.problems import status_of
 
 STAFF: tuple[Role, ...] = ("admin", "approver", "auditor")
+_MESSAGE, _LONGEST_MESSAGE, _COOKIE_BYTES = "router_message", 400, 1500
 _MENU: tuple[tuple[str, str, tuple[Role, ...]], ...] = (
     ("catalog", "Catalog", STAFF),
     ("try", "Try", ("admin",)),
@@ -56,18 +61,62 @@ _TEMPLATES.filters["time"] = lambda moment: f"{moment.astimezone(UTC):%Y-%m-%d %
 
 
 def render(request: Request, template: str, values: Mapping[str, Any], *, status: int | None = None) -> Response:
-    """Render a template with every value escaped. The status defaults to that of the `error` among the values."""
+    """Render a template with every value escaped. The status defaults to that of the `error` among the values.
+
+    The page that answers a form is kept, and the browser is sent to fetch it, so that Back and Reload resend nothing.
+    """
     identity, path = getattr(request.state, "identity", None), request.url.path.removeprefix(sessions.ROOT)
+    visit: Visit | None = getattr(request.state, "visit", None)
     shared = {
         "identity": identity,
         "csrf": getattr(request.state, "csrf", ""),
+        "once": secrets.token_hex(16),
         "environment": request.app.state.router.environment,
         "menu": [(name, label) for name, label, roles in _MENU if identity and identity.roles.intersection(roles)],
         "section": path.strip("/").partition("/")[0],
+        "flash": _recall(request, _MESSAGE) if request.method == "GET" else "",
+        "as_left": lambda url: _recall(request, _list_cookie(url)) or url,
     }
-    page = _TEMPLATES.get_template(template).render({**shared, **values})
+    page = _TEMPLATES.get_template(template).render({**shared, **values}).encode(errors="replace")
     error = values.get("error")
-    return HTMLResponse(page.encode(errors="replace"), status or (status_of(error) if error else 200))
+    status = status or (status_of(error) if error else 200)
+    address = f"{request.url.path}?{request.url.query}".rstrip("?")
+    response: Response = HTMLResponse(page, status)
+    if visit and request.method != "GET":
+        # Without the database, the page itself is still the best answer.
+        with suppress(RouterError):
+            id = visit.scratch.save("page", {"html": page.decode(), "status": status, "once": shared["once"]})
+            address = link("pages", id)
+            response = visit.go("pages", id)
+    if shared["flash"]:
+        sessions.clear_cookie(response, _MESSAGE)
+    if visit and status == 200 and (cookie := _list_cookie(request.url.path)):
+        _remember(request, response, cookie, address, for_s=int(SCRATCH_LIFETIME.total_seconds()))
+    return response
+
+
+def redirect(request: Request, url: str, message: str) -> Response:
+    """Send the browser to a page, which shows the message once."""
+    response = RedirectResponse(url, 303)
+    if message:
+        _remember(request, response, _MESSAGE, textwrap.shorten(message, _LONGEST_MESSAGE), for_s=60)
+    return response
+
+
+def _list_cookie(path: str) -> str | None:
+    """Name the cookie that remembers how a page of the menu was last filtered."""
+    return next((f"router_list_{name}" for name, _, _ in _MENU if path == link(name)), None)
+
+
+def _remember(request: Request, response: Response, cookie: str, text: str, *, for_s: int) -> None:
+    fitting = text if len(exactjson.dumps(text)) <= _COOKIE_BYTES else ""
+    sessions.write_cookie(request, response, cookie, {"text": fitting, "csrf": request.state.csrf}, for_s=for_s)
+
+
+def _recall(request: Request, cookie: str | None) -> str:
+    """What one session left is not shown to the next."""
+    values = sessions.read_cookie(request, cookie) if cookie else None
+    return values["text"] if values and values["csrf"] == getattr(request.state, "csrf", None) else ""
 
 
 @dataclass(frozen=True)
@@ -77,34 +126,47 @@ class Visit:
     request: Request
     router: Router
     identity: Identity
+    scratch: StateStore
+    """This session's values, such as a conversation in Try."""
+    submission: Submission | None = None
+
+    @property
+    def drafts(self) -> StateStore:
+        """This person's drafts, which outlast the session."""
+        return StateStore(self.scratch.services, self.identity.name, holds_drafts=True)
 
     def page(self, template: str, *, status: int | None = None, **values: Any) -> Response:
         return render(self.request, template, values, status=status)
 
-    def go(self, *segments: object, **query: object) -> Response:
-        return RedirectResponse(link(*segments, **query), 303)
+    def go(self, *segments: object, message: str = "", **query: object) -> Response:
+        """Redirect to a page, which shows `message` once. A repeat of the form is led there too."""
+        url = link(*segments, **query)
+        if self.submission:
+            self.submission.answer(url, message)
+        return redirect(self.request, url, message)
 
 
-def visiting(*roles: Role) -> Callable[[Request], Awaitable[Visit]]:
+def visiting(*roles: Role) -> Callable[[Request], AsyncIterator[Visit]]:
     """Return a dependency that requires a session with one of these roles, and a CSRF token on anything but GET."""
 
-    async def visit(request: Request) -> Visit:
+    async def visit(request: Request) -> AsyncIterator[Visit]:
         access_control: AccessControl = request.app.state.access_control
         identity, csrf = await run_in_threadpool(sessions.current, request)
         request.state.identity, request.state.csrf = identity, csrf
         access_control.allow(identity, *roles)
+        scratch, submission = StateStore(request.app.state.services, csrf), None
         if request.method != "GET":
             await check_form(request, csrf)
-        return Visit(request, request.app.state.router, identity)
+            submission = await begin_submission(request, scratch)
+        request.state.visit = Visit(request, request.app.state.router, identity, scratch, submission)
+        try:
+            yield request.state.visit
+        finally:
+            if submission:
+                await run_in_threadpool(submission.release)
 
     visit.roles = roles  # type: ignore[attr-defined]
     return visit
-
-
-async def check_form(request: Request, expected: str) -> None:
-    given = (await request.form()).get("csrf")
-    if not isinstance(given, str) or not hmac.compare_digest(given.encode(errors="replace"), expected.encode()):
-        raise Denied("This form is out of date, or came from another site.", hint="Load the page again.")
 
 
 AnyStaff = Annotated[Visit, Depends(visiting(*STAFF))]
@@ -113,3 +175,11 @@ AsApprover = Annotated[Visit, Depends(visiting("approver"))]
 AsReconciler = Annotated[Visit, Depends(visiting("admin", "auditor"))]
 AsReviewer = Annotated[Visit, Depends(visiting("admin", "approver"))]
 AsAuditor = Annotated[Visit, Depends(visiting("auditor"))]
+
+
+def kept_page(visit: AnyStaff, id: str) -> Response:
+    """Show again the page that answered a form of this session."""
+    if (kept := visit.scratch.read("page", id)) is None:
+        hint = "The answer to a form is kept for an hour, and only for the session that sent it. Send the form again."
+        raise NotFound("This page is no longer kept.", hint=hint)
+    return HTMLResponse(kept["html"].replace(kept["once"], secrets.token_hex(16)), kept["status"])

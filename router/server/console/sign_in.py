@@ -17,7 +17,8 @@ from router.model.errors import Denied, NotFound, RouterError
 from router.model.identity import Identity
 from router.server.authentication import Issuer
 from router.server.console import sessions
-from router.server.console.pages import STAFF, AnyStaff, check_form, link, render
+from router.server.console.forms import check_form
+from router.server.console.pages import STAFF, AnyStaff, link, render
 from router.transport import TransportError
 
 routes = APIRouter()
@@ -82,6 +83,7 @@ async def from_issuer(request: Request, code: str = "", state: str = "") -> Resp
 def sign_out(visit: AnyStaff) -> Response:
     response = visit.go("sign-in")
     sessions.end(visit.request, response)
+    visit.scratch.clear()
     return response
 
 

@@ -12,7 +12,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from router.model.errors import InvalidArguments, NotFound, RouterError, Unauthenticated
 from router.server.console import audit, catalog, onboarding, queries, review, sign_in, trying
-from router.server.console.pages import link, render
+from router.server.console.forms import AlreadyAnswered
+from router.server.console.pages import kept_page, link, redirect, render
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -33,14 +34,17 @@ def create_console(server: FastAPI) -> FastAPI:
         app.include_router(module.routes)
     app.include_router(review.sync_routes)
     app.add_api_route("/", lambda: RedirectResponse(link("catalog")))
+    app.add_api_route("/pages/{id}", kept_page)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
-    for kind in (RouterError, RequestValidationError, HTTPException):
+    for kind in (RouterError, AlreadyAnswered, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _error_page)
     app.add_middleware(_SecurityHeaders)
     return app
 
 
 def _error_page(request: Request, error: Exception) -> Response:
+    if isinstance(error, AlreadyAnswered):
+        return redirect(request, error.url, error.message)
     if isinstance(error, Unauthenticated):
         back = f"{request.url.path}?{request.url.query}".rstrip("?") if request.method == "GET" else None
         return RedirectResponse(link("sign-in", next=back), 303)
