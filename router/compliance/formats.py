@@ -13,6 +13,7 @@ from typing import Any
 
 from router.exact import exactjson
 from router.model.errors import InvalidArguments
+from router.model.results import Table
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _MEASURED = 200
@@ -58,6 +59,12 @@ def render(rows: Iterable[Any], kind: type, format: str) -> Iterator[str]:
 def escaped(text: str) -> str:
     """Escape the characters that could move a terminal's cursor or split a line, as JSON and Turtle both do."""
     return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def table_as_csv(table: Table) -> bytes:
+    """Write a query's answer for a spreadsheet, which needs the byte order mark to read it as UTF-8."""
+    rows = ([row.get(column) for column in table.columns] for row in table.rows)
+    return "".join(_csv(chain([table.columns], rows))).encode("utf-8-sig", errors="replace")
 
 
 def _array(rows: Iterable[Any]) -> Iterator[str]:

@@ -17,6 +17,7 @@ from typing import Any
 import pyoxigraph
 
 from router.config.settings import GraphSettings
+from router.graph import syntax_errors
 from router.graph.terms import PREFIXES, python_value, shortened
 from router.model.errors import InvalidArguments, InvalidQuery, QueryLimit, StoreUnavailable
 from router.model.graph import GRAPH_FORMATS, RESULT_FORMATS, Serialized
@@ -224,7 +225,7 @@ def _first(wanted: Sequence[str], offered: dict[str, str]) -> str | None:
 def _ask(workers: QueryWorkers, snapshot: Path, query: str, **options: Any) -> _WorkerReply:
     _vet(workers, snapshot, query)
     header, body = workers.ask(snapshot, query, **options)
-    _raise_fault(query, header)
+    _raise_fault(workers, snapshot, query, header)
     return header, body
 
 
@@ -241,25 +242,30 @@ def _vet(workers: QueryWorkers, snapshot: Path, query: str) -> None:
     if _ESCAPED_LETTER.search(query):
         raise InvalidQuery("The query writes an ASCII letter as an escape.", hint="Write the letter itself.")
     if _SERVICE.search(query):
-        header, _ = workers.ask(snapshot, _SERVICE.sub(lambda found: found[0][:-1] + "q", query), parse_only=True)
+        header, _ = workers.ask(snapshot, _without_service(query), parse_only=True)
         if header.get("error") == "syntax" and re.search(r"(?<![\w?$:])service", query, re.IGNORECASE):
-            message = f"SERVICE is not allowed; if the query has none, it is malformed: {_cause(header)}"
+            message = "SERVICE is not allowed; if the query has none, it is malformed."
             raise InvalidQuery(message, hint="Query this catalog alone.")
-        _raise_fault(query, header)
+        _raise_fault(workers, snapshot, query, header)
 
 
-def _raise_fault(query: str, header: dict[str, Any]) -> None:
+def _raise_fault(workers: QueryWorkers, snapshot: Path, query: str, header: dict[str, Any]) -> None:
     if header.get("error") == "failed":
         raise InvalidQuery(f"The query failed: {header['message']}")
     if header.get("error") != "syntax":
         return
     if re.search(r"(?:^|>)\s*(INSERT|DELETE|LOAD|CLEAR|DROP|CREATE|WITH)\b", query, re.IGNORECASE | re.MULTILINE):
         raise InvalidQuery("The graph is read-only.", hint="Change a manifest or the ontology, and onboard it.")
-    raise InvalidQuery(f"The query is malformed: {_cause(header)}. Known prefixes: {', '.join(PREFIXES)}.")
+
+    def complaint_about(mended: str) -> str | None:
+        reply, _ = workers.ask(snapshot, _without_service(mended), parse_only=True)
+        return str(reply["message"]) if reply.get("error") == "syntax" else None
+
+    raise syntax_errors.explained(query, header["message"], complaint_about)
 
 
-def _cause(header: dict[str, Any]) -> str:
-    return re.sub(r"\s+", " ", header["message"])[:160]
+def _without_service(query: str) -> str:
+    return _SERVICE.sub(lambda found: found[0][:-1] + "q", query)
 
 
 def _value(cell: list[str] | None) -> Any:
