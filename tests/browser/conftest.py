@@ -1,9 +1,14 @@
 import os
 import shutil
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 from playwright.sync_api import sync_playwright
+
+from tests.support import server
+from tests.support.keys import Authority
+from tests.support.postgres import new_database
 
 FLAGS = [
     "--disable-gpu",
@@ -17,6 +22,19 @@ FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 WATCH = "addEventListener('securitypolicyviolation', event => console.error('Violation: ' + event.violatedDirective))"
+
+
+@pytest.fixture(autouse=True)
+def is_as_deployed(tmp_path, monkeypatch):
+    """With ROUTER_TEST_POSTGRES, each test's router is on PostgreSQL and `serving` serves it over HTTPS."""
+    if not (postgres := os.environ.get("ROUTER_TEST_POSTGRES")):
+        yield False
+        return
+    (certificate := tmp_path / "console.pem").write_text("".join(Authority(tmp_path).issue("console")))
+    monkeypatch.setattr(server, "running", partial(server.running, certificate=certificate))
+    with new_database(postgres) as url:
+        monkeypatch.setenv("ROUTER_DATABASE_URL", url)
+        yield True
 
 
 @pytest.fixture(scope="module")
@@ -36,12 +54,12 @@ def violations():
 
 
 @pytest.fixture
-def visitor(chromium, violations):
+def visitor(chromium, violations, is_as_deployed):
     """Signs a new person in, by keyboard. The test fails if a page breaks the content security policy."""
     with ExitStack() as stack:
 
         def sign_in(served, *roles, name=None):
-            context = stack.enter_context(chromium.new_context(base_url=served.url))
+            context = stack.enter_context(chromium.new_context(base_url=served.url, ignore_https_errors=True))
             context.add_init_script(WATCH)
             page = context.new_page()
             page.on("console", lambda said: said.text.startswith("Violation") and violations.append(said.text))
@@ -50,6 +68,7 @@ def visitor(chromium, violations):
             page.keyboard.insert_text(served.token(*roles, name=name))
             page.keyboard.press("Enter")
             page.wait_for_url("**/console/sync")
+            assert {cookie["secure"] for cookie in context.cookies()} == {is_as_deployed}
             return page
 
         yield sign_in
