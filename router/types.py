@@ -53,6 +53,7 @@ from router.model.changes import (
     ProposedWorkflow,
     Submission,
     Synced,
+    SyncOutcome,
     SyncReport,
     VersionInfo,
 )
@@ -292,6 +293,7 @@ __all__ = [
     "Surroundings",
     "Suspension",
     "Suspensions",
+    "SyncOutcome",
     "SyncReport",
     "Synced",
     "Table",

@@ -20,7 +20,7 @@ from router.facade.services import Services
 from router.facade.toolbox import Toolbox
 from router.facade.workflows import Workflows
 from router.model.caller import Caller
-from router.model.changes import Diff, ProposedWorkflow, Submission, SyncReport
+from router.model.changes import Diff, ProposedWorkflow, Submission, SyncOutcome, SyncReport
 from router.model.clock import Clock
 from router.model.errors import InvalidArguments
 from router.model.evaluation import Evaluation
@@ -237,12 +237,21 @@ class Router:
         with self._services.delivering_events():
             self._services.scheduler.schedule(stop, self._actor(actor), on_report)
 
-    def sync_reports(self, *, limit: int = 20, offset: int = 0) -> list[SyncReport]:
-        """List the reports of past syncs, newest first."""
+    def sync_reports(self, *, limit: int = 20, offset: int = 0, id: str | None = None) -> list[SyncReport]:
+        """List the reports of past syncs, newest first, or only the one with this id."""
         from router.ingest.publish import sync
 
         with self._services.database.read() as connection:
-            return sync.latest_reports(connection, limit=limit, offset=offset)
+            return sync.latest_reports(connection, limit=limit, offset=offset, id=id)
+
+    def sync_outcomes(self, report: SyncReport, *, with_changes: bool = False) -> list[SyncOutcome]:
+        """Say what has become of each source that a sync did not find unchanged.
+
+        A proposed version always has its changes. With `with_changes` the others are compared too, which takes longer.
+        """
+        from router.ingest.publish.sync_outcomes import outcomes_of
+
+        return outcomes_of(self._services.ingester, report, with_changes=with_changes)
 
     def diff(self, old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff:
         """Compare two of: a spec or manifest (a file or a URL), an API's name, or a version such as `finnhub@3`."""

@@ -12,6 +12,7 @@ Level = Literal["breaking", "review", "safe"]
 LEVELS: tuple[Level, ...] = ("breaking", "review", "safe")
 ProposalState = Literal["pending", "approved", "rejected", "superseded"]
 SyncStatus = Literal["unchanged", "published", "pending", "declined", "held", "failed"]
+SyncState = Literal["served", "waiting", "replaced", "rejected", "rolled_back", "unpublished", "resolved", "unresolved"]
 INFERRED_GROUPS = {
     "effect": "reads and writes",
     "facts": "amounts and payees",
@@ -196,6 +197,23 @@ class Synced:
     version: int | None = None
     proposal: str | None = None
     message: str = ""
+    reason: str = field(default="", compare=False)
+    """Why a new version was published at once, or was left for a reviewer."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SyncOutcome:
+    """What a sync found for one source, and where that stands today."""
+
+    found: Synced
+    state: SyncState
+    """That of the version. A source that gave none is `unresolved` until a later sync reads it."""
+    before: int | None = None
+    """The version that was served until then."""
+    proposal: Proposal | None = None
+    """As it is now, without its items."""
+    changes: tuple[Change, ...] | None = None
+    """None if there is nothing to compare, or it was not asked for."""
 
 
 @dataclass(frozen=True, kw_only=True)

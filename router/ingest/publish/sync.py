@@ -92,7 +92,13 @@ class SyncRun:
         """List the sources that wait for approval, without reading them. None is ever due for a scheduled run."""
         versions, now = self._ingester.catalog.versions, to_micros(self._ingester.clock.now())
         return [
-            sync_result(source, "pending", proposal=proposal, version=versions.get(source.version_id).number)
+            sync_result(
+                source,
+                "pending",
+                proposal=proposal,
+                version=versions.get(source.version_id).number,
+                reason="Its source has yet to be approved.",
+            )
             for proposal, source in self._decider.proposed_sources.values()
             if source.version_id
             and not source.location.startswith(UPLOADED)
@@ -281,8 +287,10 @@ def save_report(connection: Connection, report: SyncReport) -> None:
     connection.execute(insert(table), {"id": report.id, "report": msgspec.json.encode(report)})
 
 
-def latest_reports(connection: Connection, *, limit: int, offset: int) -> list[SyncReport]:
+def latest_reports(connection: Connection, *, limit: int, offset: int, id: str | None = None) -> list[SyncReport]:
     query = select(table.c.report).order_by(table.c.seq.desc()).limit(limit).offset(offset)
+    if id is not None:
+        query = query.where(table.c.id == (id if id.isprintable() else ""))
     return [msgspec.json.decode(row, type=SyncReport) for row in connection.scalars(query)]
 
 

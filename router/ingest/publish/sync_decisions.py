@@ -22,6 +22,9 @@ _Pending = list[tuple[Any, int | None]]
 """The pending proposals that would change an API, each with the version that it would serve."""
 
 _OVERTAKEN = "Someone changed this API during the run. The next sync looks at it again."
+_IN_DEV = "In dev, a sync publishes without review."
+_SAFE = "Every change is safe, and the manifest sets `publish_safe_changes`."
+_ALWAYS_REVIEWED = "A change of this kind is reviewed in every environment."
 
 
 class SyncDecider:
@@ -63,7 +66,9 @@ class SyncDecider:
             if versions := {api: version for api, version in self._publishing.items() if api not in late}:
                 change = ChangeRequest(versions=versions, note=SYNC_NOTE)
                 self._ingester.publisher.publish_in(connection, change, actor=self._actor)
-        return [replace(row, status="held", message=_OVERTAKEN) if row.api in late else row for row in results]
+        return [
+            replace(row, status="held", message=_OVERTAKEN, reason="") if row.api in late else row for row in results
+        ]
 
     def _overtaken(self, connection: Connection) -> set[str]:
         """Return the APIs to be published for which something that the decision rested on no longer holds."""
@@ -91,21 +96,23 @@ class SyncDecider:
             return outcome("pending", proposal=proposal, message="A proposal to change its source is pending.")
         if version_id in self._declined():
             if proposal := self._proposing(tracked):
-                return outcome("pending", proposal=proposal)
+                return outcome("pending", proposal=proposal, reason="It was turned down once, and is proposed again.")
             return outcome("declined", message="This version was rejected or rolled back. Onboard it to try again.")
         if undoing := _pending_rollback(self._pending.get(api, [])):
             return outcome("pending", proposal=undoing, message="A proposal to roll it back or retire it is pending.")
         loss = self._lost_operations(serving_id, version_id) if serving_id else ""
         breaks = self._ingester.publisher.comparer.workflow_warning(api, version_id)
         reworded = self._ingester.publisher.comparer.format_warning(serving_id, version_id)
+        message = " ".join(filter(None, (broken_pin, loss, breaks, reworded)))
         # Even in dev, a sync does not break a workflow or reword an MCP tool unseen.
-        if not (broken_pin or loss or breaks or reworded) and self._needs_no_review(api, serving_id, version_id):
+        reason = _ALWAYS_REVIEWED if message else self._why_reviewed(api, serving_id, version_id)
+        if not reason:
             self._publishing[api] = version_id
-            return outcome("published")
+            return outcome("published", reason=_IN_DEV if self._ingester.settings.environment == DEV else _SAFE)
         if self._ingester.catalog.current().members.get(api) != serving_id:
             return outcome("held", message=_OVERTAKEN)
-        message = " ".join(filter(None, (broken_pin, loss, breaks, reworded)))
-        return outcome("held" if loss or broken_pin else "pending", proposal=self._propose(tracked), message=message)
+        status: SyncStatus = "held" if loss or broken_pin else "pending"
+        return outcome(status, proposal=self._propose(tracked), message=message, reason=reason)
 
     def _lost_operations(self, serving_id: int, version_id: int) -> str:
         """Describe the loss if over half of the operations are gone. Ids are compared, so a swapped spec counts too."""
@@ -118,19 +125,23 @@ class SyncDecider:
         is_lost = left * 2 < len(had) and (len(had) > 1 or not has)
         return f"It has {left} of its {len(had)} operations left." if is_lost else ""
 
-    def _needs_no_review(self, api: str, serving_id: int | None, version_id: int) -> bool:
-        """Return whether a version needs no review, judged by the approved manifest and not by the new one."""
-        comparer = self._ingester.publisher.comparer
+    def _why_reviewed(self, api: str, serving_id: int | None, version_id: int) -> str | None:
+        """Say why a version needs review, if it does, judged by the approved manifest and not by the new one."""
+        comparer, get = self._ingester.publisher.comparer, self._ingester.catalog.versions.get
         if self._ingester.settings.environment == DEV:
-            return True
-        get = self._ingester.catalog.versions.get
-        if not serving_id or not get(serving_id).manifest.publish_safe_changes:
-            return False
+            return None
+        if not serving_id:
+            return "A new API is always reviewed."
+        if not get(serving_id).manifest.publish_safe_changes:
+            return "Every change to this API is reviewed, since its manifest does not set `publish_safe_changes`."
         # One person can point the sync at another source, so only the source that was approved is trusted.
         if _provenance(get(serving_id)) != _provenance(get(version_id)):
-            return False
+            return "It comes from another source than the approved version did."
         old, new = comparer.side(serving_id), comparer.side(version_id)
-        return bool(old and new and _has_same_access(old, new)) and comparer.api_item(api, old, new).level == "safe"
+        if not (old and new and _has_same_access(old, new)):
+            return "It changes where calls go, or how they are authenticated."
+        reasons = {"breaking": "It has a breaking change.", "review": "It has a change that is not known to be safe."}
+        return reasons.get(comparer.api_item(api, old, new).level)
 
     def _propose(self, tracked: TrackedSource) -> str | None:
         ingester, api = self._ingester, tracked.api or ""

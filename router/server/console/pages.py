@@ -24,6 +24,7 @@ from router.server.access import AccessControl
 from router.server.console import sessions
 from router.server.console.forms import Submission, begin_submission, check_form
 from router.server.console.state import SCRATCH_LIFETIME, StateStore
+from router.server.console.wording import for_the_console
 from router.server.problems import status_of
 
 STAFF: tuple[Role, ...] = ("admin", "approver", "auditor")
@@ -56,6 +57,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.globals["link"] = link
 _TEMPLATES.globals.update(change_groups=change_groups, inferred_groups=inferred_groups, summary_of=summary_of)
 _TEMPLATES.filters["json"] = lambda value: exactjson.text(value, indent=2)
+_TEMPLATES.filters["for_the_console"] = for_the_console
 _TEMPLATES.filters["number"] = "{:,}".format
 _TEMPLATES.filters["time"] = lambda moment: f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S}"
 

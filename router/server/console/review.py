@@ -1,11 +1,11 @@
-"""Review of the versions and calls that wait for a person, and the history of the syncs that propose versions."""
+"""Review of the versions and calls that wait for a person."""
 
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Query, Response
 
 from router.model.errors import RouterError
-from router.server.console.pages import AnyStaff, AsApprover, AsReviewer, Visit
+from router.server.console.pages import AsApprover, AsReviewer, Visit
 
 routes = APIRouter(prefix="/review")
 _PAGE = 50
@@ -71,15 +71,3 @@ def _change(visit: Visit, proposal_id: str, error: RouterError | None, reason: s
 def _revealed_call(visit: Visit, approval_id: str, error: RouterError | None, reason: str = "") -> Response:
     approval = visit.router.approvals.show(approval_id, actor=visit.identity.name, user=visit.identity.caller.user)
     return visit.page("call.html", approval=approval, revealed=True, error=error, reason=reason)
-
-
-sync_routes = APIRouter(prefix="/sync")
-_SYNC_PAGE = 20
-
-
-@sync_routes.get("")
-def sync_history(visit: AnyStaff, offset: Annotated[int, Query(ge=0, le=10**6)] = 0) -> Response:
-    reports = visit.router.sync_reports(limit=_SYNC_PAGE + 1, offset=offset)
-    return visit.page(
-        "sync.html", reports=reports[:_SYNC_PAGE], more=offset + _SYNC_PAGE if len(reports) > _SYNC_PAGE else None
-    )
