@@ -45,7 +45,8 @@ def test_a_marked_file_reads_like_a_clean_one(admin, encoding):
     page = upload(admin, SPEC.encode(encoding))
     assert "Still missing" in page.text
     assert "spec: quotes.json" in manifest(page)
-    assert page.text == upload(admin).text
+    once = re.compile(r'name="once" value="\w+"')
+    assert once.sub("", page.text) == once.sub("", upload(admin).text)
 
 
 def test_the_file_is_kept_when_the_name_is_missing(admin):
