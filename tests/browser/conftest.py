@@ -1,11 +1,11 @@
 import os
 import shutil
-from contextlib import ExitStack
-from functools import partial
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+from router.server.running import running
 from tests.support import server
 from tests.support.keys import Authority
 from tests.support.postgres import new_database
@@ -24,14 +24,27 @@ FLAGS = [
 WATCH = "addEventListener('securitypolicyviolation', event => console.error('Violation: ' + event.violatedDirective))"
 
 
+@pytest.fixture
+def windows():
+    with ExitStack() as stack:
+        yield stack
+
+
 @pytest.fixture(autouse=True)
-def is_as_deployed(tmp_path, monkeypatch):
+def is_as_deployed(tmp_path, monkeypatch, windows):
     """With ROUTER_TEST_POSTGRES, each test's router is on PostgreSQL and `serving` serves it over HTTPS."""
     if not (postgres := os.environ.get("ROUTER_TEST_POSTGRES")):
         yield False
         return
     (certificate := tmp_path / "console.pem").write_text("".join(Authority(tmp_path).issue("console")))
-    monkeypatch.setattr(server, "running", partial(server.running, certificate=certificate))
+
+    @contextmanager
+    def over_https(router):
+        # The windows close first, since an idle browser never answers the server's TLS goodbye.
+        with running(router, certificate=certificate) as url, windows:
+            yield url
+
+    monkeypatch.setattr(server, "running", over_https)
     with new_database(postgres) as url:
         monkeypatch.setenv("ROUTER_DATABASE_URL", url)
         yield True
@@ -54,22 +67,21 @@ def violations():
 
 
 @pytest.fixture
-def visitor(chromium, violations, is_as_deployed):
+def visitor(chromium, violations, windows, is_as_deployed):
     """Signs a new person in, by keyboard. The test fails if a page breaks the content security policy."""
-    with ExitStack() as stack:
 
-        def sign_in(served, *roles, name=None):
-            context = stack.enter_context(chromium.new_context(base_url=served.url, ignore_https_errors=True))
-            context.add_init_script(WATCH)
-            page = context.new_page()
-            page.on("console", lambda said: said.text.startswith("Violation") and violations.append(said.text))
-            page.goto("/console/sync")
-            page.wait_for_selector("[name=key]:focus")
-            page.keyboard.insert_text(served.token(*roles, name=name))
-            page.keyboard.press("Enter")
-            page.wait_for_url("**/console/sync")
-            assert {cookie["secure"] for cookie in context.cookies()} == {is_as_deployed}
-            return page
+    def sign_in(served, *roles, name=None):
+        context = windows.enter_context(chromium.new_context(base_url=served.url, ignore_https_errors=True))
+        context.add_init_script(WATCH)
+        page = context.new_page()
+        page.on("console", lambda said: said.text.startswith("Violation") and violations.append(said.text))
+        page.goto("/console/sync")
+        page.wait_for_selector("[name=key]:focus")
+        page.keyboard.insert_text(served.token(*roles, name=name))
+        page.keyboard.press("Enter")
+        page.wait_for_url("**/console/sync")
+        assert {cookie["secure"] for cookie in context.cookies()} == {is_as_deployed}
+        return page
 
-        yield sign_in
+    yield sign_in
     assert violations == []

@@ -9,6 +9,10 @@ from tests.support.server import serving
 LONG = "DomesticStandingOrderConsentsWithFundsConfirmation" * 2
 OVERFLOWING = """[document.documentElement, ...document.querySelectorAll(innerWidth > 760 ? ".scroll" : "h1")]
     .filter(one => one.scrollWidth > one.clientWidth + 1).length"""
+SPILLING = """texts => texts.filter(text => {
+    const own = text.getBBox(), box = text.parentNode.querySelector("rect").getBBox();
+    return own.x + own.width > box.x + box.width;
+}).map(text => text.textContent)"""
 
 
 def test_a_held_change_is_approved_by_a_double_click_and_sync_follows_it(bank, visitor):
@@ -28,7 +32,7 @@ def test_a_held_change_is_approved_by_a_double_click_and_sync_follows_it(bank, v
         # The first click's request is sent, and its answer dropped, as a browser does on the second click.
         form = page.locator("form", has=page.get_by_label("Reason"))
         fields = form.evaluate("form => Object.fromEntries(new FormData(form))") | {"verdict": "approve"}
-        page.request.post(form.get_attribute("action"), form=fields, max_redirects=0)
+        page.request.post(form.get_attribute("action"), form=fields, headers={"Connection": "close"}, max_redirects=0)
         press(page, "Approve and publish")
         expect(page.locator("main")).to_contain_text("Published as revision")
         expect(page.get_by_role("alert")).to_have_count(0)
@@ -39,7 +43,8 @@ def test_a_held_change_is_approved_by_a_double_click_and_sync_follows_it(bank, v
 
 
 def test_results_download_filters_stay_and_long_names_fit(bank, visitor):
-    bank.prod(EVERYONE, quotes={f"/{LONG}/{LONG}": {"get": operation(LONG[:60], summary=LONG)}})
+    paths = {f"/{LONG}/{LONG}": {"get": operation(LONG[:60], summary=LONG)}, "/m": {"get": operation("WM" * 12)}}
+    bank.prod(EVERYONE, quotes=paths)
     with serving(bank.router) as served:
         page = visitor(served, "auditor")
         press(page, "SPARQL", "link")
@@ -57,6 +62,11 @@ def test_results_download_filters_stay_and_long_names_fit(bank, visitor):
             for width in (1280, 390):
                 page.set_viewport_size({"width": width, "height": 800})
                 assert page.evaluate(OVERFLOWING) == 0, (address, width)
+
+        for operation_id in (one.id for one in bank.router.operations("quotes")):
+            page.goto(f"/console/catalog/operation?id={operation_id}")
+            assert page.locator(".node text").count()
+            assert page.eval_on_selector_all(".node text", SPILLING) == []
 
         page.goto("/console/catalog?q=standing")
         page.goto("/console/catalog/api?name=quotes")

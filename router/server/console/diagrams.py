@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 _NODE_WIDTH, _NODE_HEIGHT, _COLUMN_GAP, _ROW_GAP, _MARGIN = 204, 46, 96, 12, 4
-_LETTERS = 27
+_PADDING, _LABEL_PX, _CAPTION_PX, _REGULAR_TO_BOLD = 12, 12.5, 11, 0.9
+_EMS = dict.fromkeys("iljI.,:;/' ", 0.38) | dict.fromkeys("tfr-()", 0.5) | dict.fromkeys("mwMW@%…", 1.1)
+"""The widths of unusual letters in DejaVu Sans Bold, which is among the widest fonts that a browser picks."""
 _CHART_WIDTH, _CHART_HEIGHT = 360, 96
 
 
@@ -37,11 +39,11 @@ class Box:
 
     @property
     def label(self) -> str:
-        return _cut(self.node.label, _LETTERS - 2)
+        return _cut(self.node.label, (self.width - 2 * _PADDING) / _LABEL_PX)
 
     @property
     def caption(self) -> str:
-        return _cut(self.node.caption, _LETTERS + 5)
+        return _cut(self.node.caption, (self.width - 2 * _PADDING) / _CAPTION_PX / _REGULAR_TO_BOLD)
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,10 @@ class Curve:
     path: str
     x: int
     y: int
+
+    @property
+    def label(self) -> str:
+        return _cut(self.arrow.label, _COLUMN_GAP / _CAPTION_PX / _REGULAR_TO_BOLD)
 
 
 @dataclass(frozen=True)
@@ -113,5 +119,15 @@ def _curve(arrow: Arrow, start: Box, end: Box) -> Curve:
     return Curve(arrow, f"M{x1} {y1} C{middle} {y1} {middle} {y2} {x2} {y2}", middle, (y1 + y2) // 2 - 6)
 
 
-def _cut(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+def _cut(text: str, ems: float) -> str:
+    """Shorten text to a width. The middle goes, since the ids of one API differ at their ends."""
+    kept = min(len(text), 80)
+    shown = text if kept == len(text) else None
+    while shown is None or sum(map(_width, shown)) > ems:
+        kept -= 1
+        shown = f"{text[: kept // 2]}…{text[len(text) - (kept + 1) // 2 :]}"
+    return shown
+
+
+def _width(letter: str) -> float:
+    return _EMS.get(letter) or (1.05 if ord(letter) > 0x24F else 0.8 if letter.isupper() else 0.7)

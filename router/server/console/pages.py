@@ -29,6 +29,7 @@ from router.server.problems import status_of
 
 STAFF: tuple[Role, ...] = ("admin", "approver", "auditor")
 _MESSAGE, _LONGEST_MESSAGE, _COOKIE_BYTES = "router_message", 400, 1500
+_LISTS = ("catalog", "review", "audit", "sync")
 _MENU: tuple[tuple[str, str, tuple[Role, ...]], ...] = (
     ("catalog", "Catalog", STAFF),
     ("try", "Try", ("admin",)),
@@ -106,8 +107,8 @@ def redirect(request: Request, url: str, message: str) -> Response:
 
 
 def _list_cookie(path: str) -> str | None:
-    """Name the cookie that remembers how a page of the menu was last filtered."""
-    return next((f"router_list_{name}" for name, _, _ in _MENU if path == link(name)), None)
+    """Name the cookie that remembers how a list was last filtered."""
+    return next((f"router_list_{name}" for name in _LISTS if path == link(name)), None)
 
 
 def _remember(request: Request, response: Response, cookie: str, text: str, *, for_s: int) -> None:
