@@ -27,6 +27,7 @@ from router.credentials.signers import Signing
 from router.exact.typed import File
 from router.facade.compliance import Compliance
 from router.facade.conversation import Conversation
+from router.facade.editing import ApiDraft, DraftPreview, Editing
 from router.facade.events import Events
 from router.facade.graph_tools import GraphTools
 from router.facade.limits import Limits
@@ -38,14 +39,17 @@ from router.facade.router import Router
 from router.facade.submissions import Checked, CheckedOperation, Mapped, Submissions
 from router.facade.toolbox import Toolbox
 from router.facade.workflows import Workflows
+from router.ingest.authoring.inferred_entries import InferredEntry
 from router.ingest.authoring.lint import Finding as LintFinding
 from router.ingest.authoring.lint import Lint, Linted
+from router.ingest.authoring.provenance import ApiSource
 from router.ingest.publish.submissions import Problem as SourceProblem
 from router.keyring import KeyInfo
 from router.model.call_context import CallContext
 from router.model.caller import Caller
 from router.model.changes import (
     Change,
+    CredentialGrant,
     Diff,
     Impact,
     Item,
@@ -152,9 +156,11 @@ __all__ = [
     "Activity",
     "Answer",
     "Api",
+    "ApiDraft",
     "ApiKey",
     "ApiKeys",
     "ApiSheet",
+    "ApiSource",
     "Approval",
     "ApprovalStatus",
     "Approvals",
@@ -185,6 +191,7 @@ __all__ = [
     "Confirmation",
     "Consent",
     "Conversation",
+    "CredentialGrant",
     "DatasetCard",
     "DatasetSchema",
     "Decision",
@@ -195,8 +202,10 @@ __all__ = [
     "DestinationStatus",
     "Diff",
     "DisclosedRecord",
+    "DraftPreview",
     "DuplicateApis",
     "Edge",
+    "Editing",
     "EmbedReport",
     "EnrichReport",
     "Entity",
@@ -216,6 +225,7 @@ __all__ = [
     "Identity",
     "Impact",
     "ImportedManifest",
+    "InferredEntry",
     "Inventory",
     "InventoryImport",
     "Item",

@@ -2,7 +2,8 @@
 
 import base64
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from router.exact import exactjson
@@ -44,6 +45,15 @@ def text_of(upload: bytes) -> str:
     if not text.strip():
         raise InvalidSpec("The file is empty.", hint="Give an OpenAPI spec in YAML or JSON.")
     return text
+
+
+def texts_of(uploads: Mapping[str, bytes]) -> dict[str, str]:
+    """Decode a spec's other files. Its folder may also hold pictures and the like, which are left out."""
+    texts = {}
+    for path, data in uploads.items():
+        with suppress(NotText):
+            texts[path.replace("\\", "/")] = decode_text(data)
+    return texts
 
 
 def json_object(text: str, what: str) -> dict[str, Any]:

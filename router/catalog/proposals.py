@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, delete, select, update
 
-from router.model.changes import LEVELS, Item, Proposal
+from router.model.changes import LEVELS, CredentialGrant, Item, Proposal
 from router.model.clock import from_micros
 from router.model.consents import Progress
 from router.model.errors import NotFound
@@ -30,6 +30,8 @@ class Moves:
     """They come from a checkout, which then takes the place of every other source."""
     sources: list[dict[str, Any]] = field(default_factory=list)
     """What a sync follows once this is approved. Each is a `TrackedSource` as plain values."""
+    grants: dict[str, list[CredentialGrant]] = field(default_factory=dict)
+    """By API, the secrets and origins that it requests."""
 
     def touched(self) -> set[str]:
         return {*self.versions, *(f"/{column}" for column in self.documents)}

@@ -12,6 +12,7 @@ from router.catalog import ids
 from router.config.manifest import Manifest
 from router.exact import exactjson
 from router.model.cards import OperationCard
+from router.model.changes import CredentialGrant
 from router.model.clock import to_micros
 from router.model.results import Effect
 from router.model.vocabulary import Vocabulary
@@ -50,6 +51,8 @@ class NewVersion:
     warnings: tuple[str, ...]
     missing: tuple[str, ...] = ()
     """The manifest keys, such as `server` and `owner`, that some operation has no value for."""
+    grants: tuple[CredentialGrant, ...] = ()
+    """For a submission, the pairs of secret and origin that publishing it would grant."""
 
 
 @dataclass(frozen=True)

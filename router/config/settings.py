@@ -194,6 +194,14 @@ class AllowedCredential(StrictModel):
     origin: str
 
 
+class GrantBounds(StrictModel):
+    """The secrets and origins that a submission may request, and its reviewer grant. `*` stands for any characters."""
+
+    credential: str = Field(min_length=1)
+    """`{api}` stands for the API's name, and `{API}` for that name as a variable spells it."""
+    origin: str = Field(default="https://*", pattern=r"^(\*|https?://[^/\s]+/?)$")
+
+
 class SourceCredential(StrictModel):
     """The secret for fetching specs and manifests from below one URL."""
 
@@ -207,6 +215,8 @@ class IngestSettings(StrictModel):
 
     timeout_s: float = Field(default=60, gt=0)
     allow: tuple[AllowedCredential, ...] = ()
+    grantable: tuple[GrantBounds, ...] | None = None
+    """By default none, and in `dev` the variables that begin with the API's name."""
     credentials: tuple[SourceCredential, ...] = ()
     schedule: Annotated[str, AfterValidator(cron.check)] = "0 2 * * *"
     packs: str = Field(default="packs", min_length=1)
@@ -241,6 +251,8 @@ class ServerSettings(StrictModel):
     allowed_hosts: Many[str] = ()
     allowed_origins: Many[Url] = ()
     max_request_bytes: int = Field(default=5_000_000, gt=0)
+    max_upload_bytes: int = Field(default=64_000_000, gt=0)
+    """The largest form of the console's Onboard pages, which carries a spec and its other files."""
     rate_limit: RateText = Rate.parse("6000/minute")
     """For each identity, in each replica."""
     threads: int = Field(default=200, ge=1, le=10_000)

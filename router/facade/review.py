@@ -28,6 +28,12 @@ class Review:
         with self._services.database.read() as connection:
             return proposals.listed(connection, state, limit=limit, offset=offset)
 
+    def state(self, proposal_id: str) -> ProposalState:
+        """Return a proposal's state, without working out its impact."""
+        with self._services.database.read() as connection:
+            state: ProposalState = proposals.require(connection, proposal_id).state
+        return state
+
     def show(self, proposal_id: str) -> Proposal:
         """Return a proposal, with the impact of each change to an API that is served."""
         from router.ingest.publish.diffs import with_impact

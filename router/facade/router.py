@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from router.admin.inventory import Inventory
     from router.client import AsyncToolbox, RemoteRouter
     from router.facade.compliance import Compliance
+    from router.facade.editing import Editing
     from router.facade.submissions import Submissions
     from router.ingest.authoring.lint import Lint
 
@@ -136,6 +137,12 @@ class Router:
         from router.facade.submissions import Submissions
 
         return Submissions(self._services)
+
+    @property
+    def editing(self) -> "Editing":
+        from router.facade.editing import Editing
+
+        return Editing(self._services)
 
     @property
     def keys(self) -> ApiKeys:

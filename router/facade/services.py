@@ -119,6 +119,7 @@ class Services:
     @property
     def ingester(self) -> "Ingester":
         from router.ingest.load.endpoints import Endpoints
+        from router.ingest.load.grants import Grants
         from router.ingest.load.reader import SourceReader
         from router.ingest.publish.comparison import Comparer
         from router.ingest.publish.onboarding import Ingester
@@ -132,7 +133,12 @@ class Services:
             database=self.database,
             catalog=self.catalog,
             publisher=Publisher(
-                database=self.database, catalog=self.catalog, audit=self.audit, comparer=comparer, clock=self.clock
+                database=self.database,
+                catalog=self.catalog,
+                audit=self.audit,
+                comparer=comparer,
+                clock=self.clock,
+                may_grant=Grants(self.catalog, self.settings).is_within_bounds,
             ),
             new_reader=partial(SourceReader, self.transport, self.settings.ingest, self.credentials.read, connect),
             clock=self.clock,

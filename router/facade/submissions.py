@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from router.admin import forms
+from router.catalog.writing import NewVersion
 from router.config.settings import require_actor
 from router.facade.services import Services
 from router.gateway.mapping import CapabilityMapping, NoData, checked_inputs
 from router.ingest.load import ontologies
 from router.ingest.publish import submissions
 from router.ingest.publish.submissions import Problem, SubmittedSource, problems
+from router.model.changes import CredentialGrant
 from router.model.errors import InvalidArguments, InvalidSpec
 from router.model.results import Effect, OnboardReport
 from router.model.vocabulary import Vocabulary
@@ -37,6 +39,8 @@ class Checked:
     errors: tuple[Problem, ...] = ()
     mappings: tuple[str, ...] = ()
     """Each as `Capability from METHOD path`, for `try_mapping`."""
+    grants: tuple[CredentialGrant, ...] = ()
+    """The secrets and origins that it requests."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +55,8 @@ class Mapped:
 class Submissions:
     """Onboarding from text or a URL, for people who may not reach the server's files or secrets.
 
-    No file is read, only `server.allowed_spec_urls` are fetched, and only `[[ingest.allow]]` secrets are used.
+    No file is read, only `server.allowed_spec_urls` are fetched, and a secret goes only where the API sends it
+    already or `[[ingest.allow]]` pairs it. `request_grants` asks the reviewer for more, within `[[ingest.grantable]]`.
 
     Give a spec's text or a URL, a manifest, or both; the text or URL then replaces the manifest's `spec`.
     """
@@ -65,30 +70,18 @@ class Submissions:
         spec_text: str | None = None,
         url: str | None = None,
         name: str | None = None,
+        *,
+        request_grants: bool = False,
     ) -> Checked:
         """Say what would be onboarded. It stores nothing, and returns errors rather than raising them."""
         try:
-            given = SubmittedSource(manifest=manifest_text, spec=spec_text, url=url, name=name)
+            given = SubmittedSource(
+                manifest=manifest_text, spec=spec_text, url=url, name=name, request_grants=request_grants
+            )
             _, draft = submissions.read(self._services.ingester, given, self._vocabulary())
         except (InvalidSpec, InvalidArguments) as error:
             return Checked(ok=False, errors=tuple(problems(error, manifest_text)))
-        return Checked(
-            ok=True,
-            name=draft.manifest.name,
-            title=draft.title,
-            operations=tuple(
-                CheckedOperation(
-                    method=operation.identity.method,
-                    path=operation.identity.path,
-                    summary=operation.summary,
-                    effect=operation.effect,
-                )
-                for operation in draft.operations
-            ),
-            warnings=tuple(draft.warnings),
-            missing=tuple(draft.missing),
-            mappings=tuple(submissions.mappings(draft)),
-        )
+        return checked_version(draft)
 
     def draft(
         self, spec_text: str | None = None, url: str | None = None, name: str | None = None, *, file_name: str = ""
@@ -97,7 +90,7 @@ class Submissions:
         from router.ingest.authoring.manifest_draft import draft_text
 
         ingester, given = self._services.ingester, SubmittedSource(spec=spec_text, url=url, name=name)
-        source = given.load(submissions.confined_loader(ingester, self._vocabulary(), spec_text).sources)
+        source = given.load(submissions.confined_loader(ingester, self._vocabulary(), given).sources)
         return draft_text(ingester, source, url or file_name or "uploaded")
 
     def try_mapping(
@@ -111,18 +104,8 @@ class Submissions:
         inputs: str = "",
     ) -> Mapped:
         """Apply one of `Checked.mappings` to a reply's text, and to inputs in JSON. The provider is not called."""
-        given, vocabulary = SubmittedSource(manifest=manifest_text, spec=spec_text, url=url), self._vocabulary()
-        known = submissions.mappings(submissions.read(self._services.ingester, given, vocabulary)[1])
-        if mapping not in known or not (capability := vocabulary.capability(known[mapping][0])):
-            raise InvalidArguments("The manifest has no such mapping.", hint="Choose one that is under `provides`.")
-        values = checked_inputs(capability, forms.json_object(inputs, "inputs")) if inputs.strip() else {}
-        translation = CapabilityMapping(capability, known[mapping][1], values)
-        try:
-            arguments = translation.arguments(self._services.clock.now()) if values else None
-            return Mapped(result=translation.result(forms.sample_reply(reply)), arguments=arguments)
-        except (NoData, ValueError) as error:
-            hint = "Compare the mapping's `each` and `result` with the sample."
-            raise InvalidArguments(f"The sample gives no {capability.name}: {error}.", hint=hint) from None
+        given = SubmittedSource(manifest=manifest_text, spec=spec_text, url=url, request_grants=True)
+        return mapped_sample(self._services, given, self._vocabulary(), mapping, reply, inputs)
 
     def pack(self, spec_text: str) -> list[str]:
         """Compress a spec into fields of a form, so that no server need keep it between steps."""
@@ -140,13 +123,53 @@ class Submissions:
         name: str | None = None,
         *,
         actor: str | None = None,
+        request_grants: bool = False,
     ) -> OnboardReport:
         """Onboard it, with the usual review. A spec at a URL is synced within the same limits; a text never is."""
         actor = require_actor(self._services.settings.environment, actor)
-        given = SubmittedSource(manifest=manifest_text, spec=spec_text, url=url, name=name)
+        given = SubmittedSource(
+            manifest=manifest_text, spec=spec_text, url=url, name=name, request_grants=request_grants
+        )
         report = submissions.submit(self._services.ingester, given, actor)
         self._services.refresh_search()
         return report
 
     def _vocabulary(self) -> Vocabulary:
         return ontologies.for_onboarding(self._services.home, self._services.catalog.current()).vocabulary
+
+
+def checked_version(draft: NewVersion) -> Checked:
+    return Checked(
+        ok=True,
+        name=draft.manifest.name,
+        title=draft.title,
+        operations=tuple(
+            CheckedOperation(
+                method=operation.identity.method,
+                path=operation.identity.path,
+                summary=operation.summary,
+                effect=operation.effect,
+            )
+            for operation in draft.operations
+        ),
+        warnings=tuple(draft.warnings),
+        missing=tuple(draft.missing),
+        mappings=tuple(submissions.mappings(draft)),
+        grants=draft.grants,
+    )
+
+
+def mapped_sample(
+    services: Services, given: SubmittedSource, vocabulary: Vocabulary, mapping: str, reply: str, inputs: str
+) -> Mapped:
+    known = submissions.mappings(submissions.read(services.ingester, given, vocabulary)[1])
+    if mapping not in known or not (capability := vocabulary.capability(known[mapping][0])):
+        raise InvalidArguments("The manifest has no such mapping.", hint="Choose one that is under `provides`.")
+    values = checked_inputs(capability, forms.json_object(inputs, "inputs")) if inputs.strip() else {}
+    translation = CapabilityMapping(capability, known[mapping][1], values)
+    try:
+        arguments = translation.arguments(services.clock.now()) if values else None
+        return Mapped(result=translation.result(forms.sample_reply(reply)), arguments=arguments)
+    except (NoData, ValueError) as error:
+        hint = "Compare the mapping's `each` and `result` with the sample."
+        raise InvalidArguments(f"The sample gives no {capability.name}: {error}.", hint=hint) from None

@@ -39,6 +39,15 @@ class Change:
     """For a change that other operations may have too, the words that all of them have, naming any shared schema."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class CredentialGrant:
+    """Leave for one API to have a secret sent to an origin."""
+
+    credential: str
+    """A reference, such as `env:QUOTES_KEY`."""
+    origin: str
+
+
 @dataclass(frozen=True)
 class ChangeGroup:
     """One change, with each place where it shows."""

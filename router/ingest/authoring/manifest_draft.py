@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -18,9 +17,11 @@ from router.inference.requests import tenant_parameters
 from router.ingest.authoring.manifest_text import comment_line, yaml_lines
 from router.ingest.authoring.suggestions import Ask, suggest_mappings
 from router.ingest.load import ontologies, version_builder
+from router.ingest.load.grants import variable_name
 from router.ingest.load.reader import locate, shown
 from router.ingest.load.sources import Source, SourceParser
 from router.ingest.publish.onboarding import Ingester
+from router.ingest.publish.submissions import PLACEHOLDER_OWNER
 from router.meaning.linker import Linker
 from router.meaning.tagging import TaggedApi, tag_api
 from router.model.errors import Conflict, InvalidArguments
@@ -138,7 +139,7 @@ def _suggested(version: NewVersion, spec: Spec, api: TaggedApi) -> dict[str, Any
         "server": "https://api.example.invalid",
         "credential": _credential(version.manifest.name, spec),
         "rate_limits": ["60/minute"],
-        "owner": "your-team",
+        "owner": PLACEHOLDER_OWNER,
     }
     keys: dict[str, Any] = {key: placeholders[key] for key in version.missing}
     if api.inferred_domain not in (None, GENERAL_DOMAIN):
@@ -160,7 +161,7 @@ def _credential(api: str, spec: Spec) -> str | dict[str, str]:
     """Suggest one credential reference, or one for each scheme where an operation needs several together."""
 
     def variable(name: str) -> str:
-        return "env:" + re.sub(r"^(?=[0-9])|[^A-Z0-9]+", "_", name.upper())
+        return f"env:{variable_name(name)}"
 
     firsts = [op.security[0] for op in spec.operations() if op.security]
     # One token meets every scheme that asks for one.

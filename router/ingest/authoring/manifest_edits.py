@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import yaml
 
 from router.exact import exactjson
 from router.ingest.authoring.manifest_text import yaml_lines
+from router.model.errors import InvalidSpec
 from router.openapi import parse_document
 
 _COMMENT = re.compile(r"(?:^|(?<=\s))#.*", re.MULTILINE)
@@ -24,6 +26,23 @@ def with_keys(text: str, keys: Mapping[str, Any]) -> str:
     except yaml.YAMLError:
         pass
     raise ValueError(f"its manifest shares values through YAML anchors, so set {', '.join(keys)} there by hand")
+
+
+def with_blocks(text: str, keys: Mapping[str, Any]) -> str:
+    """Return a manifest with these top-level keys set, each as a block of lines. Comments inside such a key go.
+
+    A manifest in JSON, or with anchors, is written anew.
+    """
+    expected = parse_document(text.encode(), "the manifest") | dict(keys)
+    with suppress(yaml.YAMLError, InvalidSpec):
+        for key, value in keys.items():
+            block, root = "\n".join(yaml_lines({key: value})), yaml.compose(text, yaml.BaseLoader)
+            pair = next((pair for pair in root.value if pair[0].value == key), None)
+            start, end = (pair[0].start_mark.index, _end(text, *pair)) if pair else (0, 0)
+            text = text[:start] + block + text[end:] if pair else f"{text.rstrip()}\n{block}\n"
+        if parse_document(text.encode(), "the manifest") == expected:
+            return text
+    return "\n".join([*yaml_lines(expected), ""])
 
 
 def _with_key(text: str, key: str, value: Any) -> str:

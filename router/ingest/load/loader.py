@@ -13,6 +13,7 @@ from router.exact import exactjson
 from router.inference import packs_fingerprint, rules_fingerprint
 from router.ingest.load.callees import KnownApis, Postponed
 from router.ingest.load.folders import optional_kind
+from router.ingest.load.grants import Grants
 from router.ingest.load.reader import SourceReader, shown
 from router.ingest.load.sources import Source, SourceParser
 from router.ingest.load.tracking import SUBMITTED, TrackedSource
@@ -54,8 +55,16 @@ class Loader:
     """Turns sources into new versions for one run, and refuses two that give the same API name."""
 
     def __init__(
-        self, reader: SourceReader, vocabulary: Vocabulary, settings: Settings, apis: KnownApis, *, repin: bool = False
+        self,
+        reader: SourceReader,
+        vocabulary: Vocabulary,
+        settings: Settings,
+        apis: KnownApis,
+        grants: Grants | None = None,
+        *,
+        repin: bool = False,
     ) -> None:
+        self._grants = grants
         self.reader = reader
         self.sources = SourceParser(reader, apis, repin=repin)
         self._apis = apis
@@ -147,9 +156,9 @@ class Loader:
     def _build_again(self, read: Callable[[], Source | None], location: str) -> NewVersion:
         if (source := read()) is None:
             raise InvalidSpec(f"{shown(location)} changed while it was being read.", hint="Try again.")
-        return build_version(source, self._vocabulary, self._settings)
+        return build_version(source, self._vocabulary, self._settings, self._grants)
 
     def _build(self, source: Source, location: str) -> NewVersion:
-        version = build_version(source, self._vocabulary, self._settings)
+        version = build_version(source, self._vocabulary, self._settings, self._grants)
         self.claim(source.manifest.name, location)
         return replace(version, source=f"{SUBMITTED}{source.location}") if self.reader.is_confined else version

@@ -15,15 +15,14 @@ from router.config.settings import IngestSettings
 from router.formats import Format
 from router.ingest.load import unsupported
 from router.ingest.load.endpoints import Connect
+from router.ingest.load.uploads import FILES, Uploads
+from router.ingest.load.uploads import UPLOADS as UPLOADS
 from router.model.errors import CredentialUnavailable, InvalidSpec
 from router.openapi.limits import MAX_DOCUMENT_BYTES
 from router.transport import HttpReply, Transport, TransportError, origin_of
 
 Inputs = dict[str, tuple[str, str | None] | None]
 """The SHA-256 and ETag of each location that was read, or None where reading failed."""
-
-UPLOADS = "https://submitted.invalid/"
-"""The base URL given to submitted texts, so that they get the limits of a remote source and no folder's defaults."""
 
 _MAX_REDIRECTS = 5
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body|form|script|meta|!--)", re.IGNORECASE)
@@ -70,7 +69,7 @@ def locate(source: str | os.PathLike[str], beside: str | None = None) -> str:
 def shown(location: str) -> str:
     """Return a location as messages show it: a URL without its query or password, or a short path."""
     if location.startswith(UPLOADS):
-        return location.removeprefix(UPLOADS)
+        return location.removeprefix(FILES).removeprefix(UPLOADS)
     if is_url(location):
         scheme, _, rest = location.partition("?")[0].partition("://")
         host, slash, path = rest.partition("/")
@@ -96,7 +95,7 @@ class SourceReader:
         self._fetched: dict[str, HttpReply] = {}
         self._fingerprints: Inputs = {}
         self._bases: Sequence[str] | None = None
-        self._uploads: Mapping[str, bytes] = {}
+        self.uploads = Uploads()
 
     @property
     def is_confined(self) -> bool:
@@ -105,12 +104,14 @@ class SourceReader:
     def confined(self, bases: Sequence[str], uploads: Mapping[str, bytes] | None = None) -> "SourceReader":
         """Return a new reader that opens no file, and fetches only from below these URLs."""
         reader = SourceReader(self._transport, self._settings, self._read_secret, self._connect)
-        reader._bases, reader._uploads = bases, uploads or {}
+        reader._bases, reader.uploads = bases, Uploads(uploads)
         return reader
 
     def read(self, location: str) -> bytes:
-        if location in self._uploads:
-            return self._uploads[location]
+        if self.is_confined and location.startswith(UPLOADS):
+            if (upload := self.uploads.find(location)) is None:
+                raise InvalidSpec(f"{shown(location)} was not submitted.", hint="Add it to the spec's other files.")
+            return upload
         self._inputs[location] = None
         try:
             self._require_allowed(location)

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
+from router.catalog.versions import Version, Versions
 from router.config.access import AccessConfig, is_url
 from router.config.manifest import Manifest, ManifestDefaults
 from router.exact import exactjson
@@ -33,6 +34,7 @@ from router.ingest.load.folders import (
 )
 from router.ingest.load.programs import refuse_programs
 from router.ingest.load.reader import UPLOADS, SourceReader, locate, shown
+from router.ingest.load.uploads import FILES
 from router.model.errors import InvalidManifest, InvalidSpec
 from router.model.strict import explain_errors
 from router.openapi import apply_overlay, bundle, is_spec, parse_document
@@ -115,6 +117,20 @@ class SourceParser:
         """Validate a manifest that is already parsed, and read its spec."""
         manifest, document = self._written(written, location)
         return self._with_spec(manifest, location, document, frozenset())
+
+    def load_stored(self, written: dict[str, Any], location: str, version: Version, versions: Versions) -> Source:
+        """Validate a manifest, and join it with a stored version's spec, to which overlays were applied long ago."""
+        manifest = self._manifest(written | {"spec": version.manifest.spec}, location)
+        for key in ("format", "overlays", "spec_sha256", "sources"):
+            if getattr(manifest, key) != getattr(version.manifest, key):
+                hint = "Put it back as it was, or give the spec again."
+                raise InvalidManifest(f"{shown(location)}: `{key}`: it says how the spec was read.", hint=hint)
+        is_arazzo = bool(versions.workflows(version.id))
+        if is_arazzo and (keys := [key for key in _NOT_FOR_WORKFLOWS if key in manifest.model_fields_set]):
+            hint = "Put it in the manifests of the APIs that its steps call."
+            raise InvalidManifest(f"{shown(location)}: `{keys[0]}`: a workflow sends no request of its own.", hint=hint)
+        document, read_at = versions.document(version.spec_hash), version.served_from or f"{UPLOADS}spec"
+        return Source(location, read_at, manifest, document, exactjson.dumps(document), frozenset(), is_arazzo)
 
     def defaults_mark(self, location: str) -> str:
         """Return a hash that changes when any `_defaults.yaml` above this file does."""
@@ -279,7 +295,9 @@ class SourceParser:
         if not (self._reader.is_confined and location.startswith(UPLOADS)):
             return _resolve_on_same_origin(reference, location)
         if not is_url(reference):
-            hint = "Write a URL below `allowed_spec_urls`, or submit the spec's text with the manifest."
+            if self._reader.uploads.find(FILES + reference) is not None:
+                return FILES + reference
+            hint = "Write a URL below `allowed_spec_urls`, or submit that file's text with the manifest."
             raise InvalidManifest(f"{shown(location)}: `{reference[:200]}` must be a URL, not a file.", hint=hint)
         return locate(reference)
 

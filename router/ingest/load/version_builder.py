@@ -14,21 +14,22 @@ from router.catalog.writing import NewOperation, NewVersion
 from router.config.access import is_url
 from router.config.manifest import FullOperationConfig, Manifest
 from router.config.settings import Settings
-from router.credentials.auth_config import exposures, unusable_credential
+from router.credentials.auth_config import unusable_credential
 from router.exact import exactjson
 from router.inference import load_packs, with_inferred_entries
 from router.inference.api import Api
 from router.ingest.load import manifest_checks
+from router.ingest.load.grants import NO_SERVER, Grants, pairs_in, refusal, unlisted
 from router.ingest.load.inferred_checks import InferredChecker
 from router.ingest.load.mapping_warnings import doubtful_mappings
 from router.ingest.load.reader import UPLOADS, shown
 from router.ingest.load.sources import Source
 from router.model.cards import CardInput, OperationCard, ReplyLink
+from router.model.changes import CredentialGrant
 from router.model.errors import InvalidManifest, InvalidSpec
 from router.model.results import Effect
 from router.model.vocabulary import Vocabulary
 from router.openapi import OperationSpec, Spec
-from router.transport import origin_of
 
 _log = logging.getLogger("router.inference")
 _Configured = list[tuple[OperationSpec, FullOperationConfig]]
@@ -36,8 +37,13 @@ _READING_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
 _MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,200}>|\]\([^()\s]{1,300}\)|[*`#\[\]|\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) -> NewVersion:
-    """Check a source and describe its operations. Raises InvalidSpec, naming what does not fit."""
+def build_version(
+    source: Source, vocabulary: Vocabulary, settings: Settings, grants: Grants | None = None
+) -> NewVersion:
+    """Check a source and describe its operations. Raises InvalidSpec, naming what does not fit.
+
+    Only a submission has `grants`. Any other remote manifest is held to the pairs that the settings list.
+    """
     spec = spec_of(source)
     operations = spec.operations()
     if not source.is_arazzo and any(EXTENSION in operation.extensions for operation in operations):
@@ -50,8 +56,7 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
         has_entry = address_of(operation) in manifest.operations
         paired.append((operation, manifest.config_for(operation.method, operation.path) if has_entry else shared))
     served_from = base_of(source, operations)
-    if is_url(source.location):
-        _check_remote_credentials(source, spec, paired, served_from, settings)
+    requested = _check_remote_credentials(source, spec, operations, manifest, settings, grants)
 
     spec_hash = exactjson.plain_hash(source.document)
     # The files' locations are left out of the hash, so that moving them makes no new version.
@@ -92,6 +97,7 @@ def build_version(source: Source, vocabulary: Vocabulary, settings: Settings) ->
             *operation_warnings,
         ),
         missing=tuple(key for key in missing if key == "owner" or not source.is_arazzo),
+        grants=requested,
     )
 
 
@@ -159,24 +165,24 @@ def _refusal(source: Source, problems: Sequence[str]) -> InvalidManifest:
 
 
 def _check_remote_credentials(
-    source: Source, spec: Spec, paired: _Configured, served_from: str | None, settings: Settings
-) -> None:
-    """Refuse a remote manifest's unlisted credentials, or it could have any secret sent to any host."""
-    allowed = {(pair.credential, origin_of(pair.origin)) for pair in settings.ingest.allow}
-    for operation, config in paired:
-        address = config.address(settings.environment, operation.servers, served_from)
-        if not address and source.location.startswith(UPLOADS):
-            # No call would use its secrets, but a check of the deployment reads them.
-            address = "https://no-server.invalid"
-        if not address:
-            continue
-        for what, origin in exposures(config, spec.security_schemes, settings.environment, address):
-            if (what, origin) not in allowed:
-                raise InvalidManifest(
-                    f"{shown(source.location)} is remote, and would use {what} with {origin}.",
-                    hint=f'If that is right, add `credential = "{what}"` and `origin = "{origin}"` '
-                    "under [[ingest.allow]] in router.toml.",
-                )
+    source: Source,
+    spec: Spec,
+    operations: Sequence[OperationSpec],
+    manifest: Manifest,
+    settings: Settings,
+    grants: Grants | None,
+) -> tuple[CredentialGrant, ...]:
+    """Return the grants that a remote manifest requests, or refuse it: it could have any secret sent to any host."""
+    if not is_url(source.location):
+        return ()
+    served_from, absent = base_of(source, operations), NO_SERVER if source.location.startswith(UPLOADS) else None
+    used = pairs_in(manifest, spec, operations, served_from, settings.environment, without_server=absent)
+    pairs = unlisted(used, settings)
+    if grants:
+        return grants.requested(manifest.name, pairs, shown(source.location))
+    if pairs:
+        raise refusal(shown(source.location), pairs[0])
+    return ()
 
 
 def _missing_settings(

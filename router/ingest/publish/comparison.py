@@ -1,8 +1,8 @@
 """Describes a change to the catalog as a list of differences, for a person to review."""
 
 import difflib
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from router.catalog import Catalog, Version
@@ -16,7 +16,7 @@ from router.ingest.publish.impact import successors_of
 from router.ingest.publish.inferred_changes import Additions, Entry, inferred_changes
 from router.ingest.publish.personal_changes import personal_changes
 from router.ingest.publish.workflow_changes import body_changes, broken_workflows
-from router.model.changes import INFERRED_GROUPS, LEVELS, Change, Item
+from router.model.changes import INFERRED_GROUPS, LEVELS, Change, CredentialGrant, Item
 from router.openapi import Spec, diff
 
 _LOCATIONS = ("spec", "root", "overlays")
@@ -48,6 +48,7 @@ class Comparer:
 
     def items(self, moves: Moves) -> tuple[Item, ...]:
         found = [self.api_item(api, *map(self.side, pair)) for api, pair in moves.versions.items()]
+        found = [with_grants(item, moves.grants.get(item.name, ())) for item in found]
         for column, kind in _FILE_KINDS.items():
             if pair := moves.documents.get(column):
                 found.append(files_item(kind, *(self.catalog.versions.document(key) if key else {} for key in pair)))
@@ -110,6 +111,15 @@ class Comparer:
         configured = ((manifest.config_for(op.method, op.path), op.servers) for op in distinct.values())
         urls = {config.address(self.environment, servers, side.served_from) for config, servers in configured}
         return sorted(url for url in urls if url)
+
+
+def with_grants(item: Item, grants: Sequence[CredentialGrant]) -> Item:
+    """Tell the reviewer, ahead of the other changes of that level, which secrets their approval sends where."""
+    if not grants:
+        return item
+    messages = (f"It requests a grant: the secret `{one.credential}` is sent to `{one.origin}`." for one in grants)
+    changes = _in_order([*(Change(level="review", operation=None, message=text) for text in messages), *item.changes])
+    return replace(item, level=changes[0].level, changes=tuple(changes))
 
 
 def spec_changes(old: Spec, new: Spec) -> list[Change]:

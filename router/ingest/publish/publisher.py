@@ -1,6 +1,6 @@
 """Every change to the catalog goes through here: published at once, or proposed and approved by someone else."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -18,7 +18,7 @@ from router.ingest.load.tracking import APPLIED, SUBMITTED, UPLOADED, TrackedSou
 from router.ingest.publish.comparison import Comparer, ordered
 from router.ingest.publish.reviewers import Reviewers
 from router.model.caller import Caller
-from router.model.changes import LEVELS, Change, Item, Submission
+from router.model.changes import LEVELS, Change, CredentialGrant, Item, Submission
 from router.model.clock import Clock, to_micros
 from router.model.errors import Conflict
 from router.store.database import Database
@@ -42,6 +42,8 @@ class ChangeRequest:
     commit: str | None = None
     rollback: bool = False
     applied: bool = False
+    grants: Mapping[str, Sequence[CredentialGrant]] = field(default_factory=dict)
+    """By API, the secrets and origins that it requests."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +55,7 @@ class Publisher:
     audit: AuditLog
     comparer: Comparer
     clock: Clock
+    may_grant: Callable[[str, CredentialGrant], bool]
 
     def publish(self, change: ChangeRequest, *, actor: str | None) -> Submission:
         with self.database.write() as connection:
@@ -97,6 +100,7 @@ class Publisher:
             rows = [_pending(connection, proposal_id) for proposal_id in dict.fromkeys(ids)]
             counted = {row.id: self._reviewers.count(connection, row, approver, emergency) for row in rows}
             moves = _joined(connection, rows)
+            self._require_grantable(moves)
             if waiting := [row for row in rows if counted[row.id].get("still_needed")]:
                 for row in rows:
                     self._record_review(connection, row, "partly_approved", actor, counted[row.id], revision)
@@ -131,6 +135,15 @@ class Publisher:
     @property
     def _reviewers(self) -> Reviewers:
         return Reviewers(self.catalog, self.audit, self.clock, self.comparer.environment)
+
+    def _require_grantable(self, moves: Moves) -> None:
+        """The operator may have narrowed the bounds since the request."""
+        for api, grants in moves.grants.items():
+            if refused := next((grant for grant in grants if not self.may_grant(api, grant)), None):
+                raise Conflict(
+                    f"{api} requests {refused.credential} for {refused.origin}, which can no longer be granted.",
+                    hint="Reject it, or ask an operator about [[ingest.grantable]] in router.toml.",
+                )
 
     def _publish(
         self, connection: Connection, moves: Moves, change: ChangeRequest, actor: str | None, approved: Sequence[str]
@@ -177,7 +190,7 @@ class Publisher:
         get = self.catalog.versions.get
         versions = {api: [key and get(key).content_hash for key in pair] for api, pair in moves.versions.items()}
         sources = [source.identity for source in tracking.proposed_in(moves) if source.api]
-        request = [change.commit, change.rollback, change.applied]
+        request = [change.commit, change.rollback, change.applied, *msgspec.to_builtins(moves.grants).items()]
         return exactjson.content_hash([versions, moves.documents, *request, *sources])
 
     def _audit_details(self, moves: Moves, change: ChangeRequest) -> dict[str, Any]:
@@ -185,7 +198,8 @@ class Publisher:
         versions = {api: after and get(after).number for api, (_, after) in moves.versions.items()}
         documents = {column: after for column, (_, after) in moves.documents.items()}
         commit = {"commit": change.commit} if change.commit else {}
-        return {"note": change.note, "versions": versions, **documents, **commit}
+        grants = {"grants": msgspec.to_builtins(moves.grants)} if moves.grants else {}
+        return {"note": change.note, "versions": versions, **documents, **commit, **grants}
 
     def _row(
         self, hashed: str, moves: Moves, items: Sequence[Item], change: ChangeRequest, actor: str | None
@@ -213,7 +227,9 @@ class Publisher:
 
 def _moves(connection: Connection, change: ChangeRequest) -> Moves:
     serving, documents = writing.currently_served(connection, change.versions)
-    return Moves(_differences(serving, change.versions), _differences(documents, change.documents), change.applied)
+    grants = {api: list(pairs) for api, pairs in change.grants.items() if pairs}
+    versions, changed = _differences(serving, change.versions), _differences(documents, change.documents)
+    return Moves(versions, changed, change.applied, grants=grants)
 
 
 def _differences(before: Mapping[str, T], after: Mapping[str, T]) -> dict[str, tuple[T | None, T | None]]:
@@ -293,6 +309,7 @@ def _joined(connection: Connection, rows: Sequence[Any]) -> Moves:
     for row in rows:
         moves = proposals.moves_of(row)
         joined.applied |= moves.applied
+        joined.grants |= moves.grants
         serving, documents = writing.currently_served(connection, moves.versions)
         parts: Any = ((moves.versions, serving, joined.versions), (moves.documents, documents, joined.documents))
         for own, standing, together in parts:

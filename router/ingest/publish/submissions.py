@@ -1,19 +1,23 @@
 """Onboards a spec or manifest that was sent to the server, by someone who may not use its files or network."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
+from urllib.parse import quote, unquote
 
-from router.catalog import writing
+from router.catalog import Version, writing
+from router.catalog.versions import Versions
 from router.config.access import is_url
-from router.config.manifest import Provision
+from router.config.manifest import Manifest, Provision
 from router.ingest.load import ontologies
 from router.ingest.load.folders import is_arazzo, is_collection
+from router.ingest.load.grants import Grants
 from router.ingest.load.loader import Loader, LoadResult
 from router.ingest.load.reader import UPLOADS, locate, shown
 from router.ingest.load.sources import Source, SourceParser
 from router.ingest.load.tracking import SUBMITTED, UPLOADED, TrackedSource
+from router.ingest.load.uploads import FILES
 from router.ingest.publish.onboarding import Ingester
 from router.ingest.publish.publisher import ChangeRequest
 from router.model.errors import InvalidArguments, InvalidManifest, InvalidSpec
@@ -22,6 +26,7 @@ from router.model.vocabulary import Vocabulary
 from router.openapi import is_spec, parse_document
 
 MANIFEST, SPEC = f"{UPLOADS}manifest", f"{UPLOADS}spec"
+PLACEHOLDER_OWNER = "your-team"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +37,21 @@ class SubmittedSource:
     spec: str | None = None
     url: str | None = None
     name: str | None = None
+    files: Mapping[str, str] = field(default_factory=dict)
+    """By path, the other files of a spec that is given as text."""
+    file_name: str = ""
+    """The spec's own path among them."""
+    stored: tuple[Version, Versions] | None = None
+    """In place of a spec, the version whose spec is kept."""
+    request_grants: bool = False
+
+    @property
+    def spec_location(self) -> str:
+        return FILES + quote(self.file_name or "spec") if self.files else SPEC
+
+    def uploads(self) -> dict[str, bytes]:
+        spec = {unquote(self.spec_location): _bytes(self.spec)} if self.spec else {}
+        return {FILES + path: _bytes(text) for path, text in self.files.items()} | spec
 
     def __post_init__(self) -> None:
         if not all(text is None or isinstance(text, str) for text in (self.manifest, self.spec, self.url, self.name)):
@@ -47,7 +67,7 @@ class SubmittedSource:
             raise InvalidArguments("A spec's text needs a name.", hint="Give `name`, or a manifest.")
 
     def load(self, sources: SourceParser) -> Source:
-        spec = SPEC if self.spec else self.url and locate(self.url)
+        spec = self.spec_location if self.spec else self.url and locate(self.url)
         if not self.manifest:
             document = parse_document(_bytes(self.spec), shown(SPEC)) if self.spec else None
             if self.spec and not (is_spec(document) or is_arazzo(document) or is_collection(document)):
@@ -57,28 +77,42 @@ class SubmittedSource:
         if not isinstance(written, dict) or is_spec(written):
             raise InvalidManifest("manifest: it must be a mapping of manifest keys.", source=shown(MANIFEST), line=1)
         given = {key: value for key, value in {"spec": spec, "name": self.name}.items() if value}
+        if self.stored:
+            return sources.load_stored(written | given, MANIFEST, *self.stored)
         return sources.load_written(written | given, MANIFEST)
 
 
 def confined_loader(
-    ingester: Ingester, vocabulary: Vocabulary, spec: str | None = None, *, repin: bool = False
+    ingester: Ingester, vocabulary: Vocabulary, given: SubmittedSource | None = None, *, repin: bool = False
 ) -> Loader:
-    uploads = {SPEC: _bytes(spec)} if spec else {}
-    reader = ingester.new_reader().confined(ingester.settings.server.allowed_spec_urls, uploads)
-    return Loader(reader, vocabulary, ingester.settings, ingester.known_apis(), repin=repin)
+    reader = ingester.new_reader().confined(
+        ingester.settings.server.allowed_spec_urls, given.uploads() if given else {}
+    )
+    grants = Grants(ingester.catalog, ingester.settings, may_request=bool(given and given.request_grants))
+    return Loader(reader, vocabulary, ingester.settings, ingester.known_apis(), grants, repin=repin)
 
 
 def read(
     ingester: Ingester, given: SubmittedSource, vocabulary: Vocabulary
 ) -> tuple[TrackedSource, writing.NewVersion]:
     """Build the version that a submission gives, without storing it. Raises InvalidSpec."""
-    confined = confined_loader(ingester, vocabulary, given.spec)
+    return read_with(confined_loader(ingester, vocabulary, given), given)
+
+
+def read_with(confined: Loader, given: SubmittedSource) -> tuple[TrackedSource, writing.NewVersion]:
     tracked = TrackedSource(location=SUBMITTED, manifest=given.manifest, url=given.url)
     loaded = confined.load((tracked, partial(given.load, confined.sources)))
     if loaded.error:
         raise loaded.error
     assert loaded.version
+    _refuse_placeholders(loaded.version.manifest)
     return replace(loaded.tracked, location=f"{SUBMITTED}{loaded.tracked.api}"), loaded.version
+
+
+def _refuse_placeholders(manifest: Manifest) -> None:
+    if any(entry.owner == PLACEHOLDER_OWNER for entry in (manifest, *manifest.operations.values())):
+        message = f"manifest: `owner`: {PLACEHOLDER_OWNER} is the draft's placeholder."
+        raise InvalidManifest(message, hint="Put in the team that answers for this API.")
 
 
 def mappings(version: writing.NewVersion) -> dict[str, tuple[str, Provision]]:
@@ -91,17 +125,27 @@ def mappings(version: writing.NewVersion) -> dict[str, tuple[str, Provision]]:
 
 
 def submit(
-    ingester: Ingester, given: SubmittedSource, actor: str | None, *, always_review: bool = False
+    ingester: Ingester,
+    given: SubmittedSource,
+    actor: str | None,
+    *,
+    always_review: bool = False,
+    accept: Callable[[writing.NewVersion, Collection[str]], None] = lambda *_: None,
 ) -> OnboardReport:
+    """Store what was given, and publish or propose it. `accept` may refuse the version or its absent files."""
     new_ontology = ontologies.for_onboarding(ingester.home, ingester.catalog.current())
-    tracked, version = read(ingester, given, new_ontology.vocabulary)
+    confined = confined_loader(ingester, new_ontology.vocabulary, given)
+    tracked, version = read_with(confined, given)
+    accept(version, confined.reader.uploads.absent)
     tracked, api = ingester.store(LoadResult(tracked, version), actor), version.manifest.name
     summary = ingester.summary_of(version, tracked.version_id)
-    if given.spec:
+    if given.spec or given.stored:
         # A sync of the API's earlier source would undo the upload.
         tracked = TrackedSource(location=f"{UPLOADED}{api}", api=api, version_id=tracked.version_id)
     versions, documents = {api: tracked.version_id}, ingester.put_ontology(new_ontology)
-    change = ChangeRequest(versions=versions, documents=documents, sources=[tracked], note=f"submit {api}")
+    change = ChangeRequest(
+        versions=versions, documents=documents, sources=[tracked], note=f"submit {api}", grants={api: version.grants}
+    )
     outcome = ingester.publisher.propose(change, actor=actor) if always_review else ingester.submit(change, actor)
     return OnboardReport(revision=outcome.revision, proposal=outcome.proposal, apis=(summary,))
 

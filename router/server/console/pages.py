@@ -149,10 +149,18 @@ class Visit:
         return redirect(self.request, url, message)
 
 
+async def _closing_uploads(request: Request) -> AsyncIterator[None]:
+    """FastAPI closes only the files of a form whose fields a route declares."""
+    try:
+        yield
+    finally:
+        await request.close()
+
+
 def visiting(*roles: Role) -> Callable[[Request], AsyncIterator[Visit]]:
     """Return a dependency that requires a session with one of these roles, and a CSRF token on anything but GET."""
 
-    async def visit(request: Request) -> AsyncIterator[Visit]:
+    async def visit(request: Request, _: Annotated[None, Depends(_closing_uploads)]) -> AsyncIterator[Visit]:
         access_control: AccessControl = request.app.state.access_control
         identity, csrf = await run_in_threadpool(sessions.current, request)
         request.state.identity, request.state.csrf = identity, csrf

@@ -24,6 +24,7 @@ class BareSpec(Body):
 
 class NewApi(BareSpec):
     manifest: str | None = Field(default=None, description="Its text. `spec` or `url` replaces its `spec` key.")
+    request_grants: bool = Field(default=False, description="Ask the reviewer for the secrets that it lacks.")
 
 
 class SyncRequest(Body):
@@ -64,13 +65,15 @@ def list_revisions(router: TheRouter, _: Staff, page: Paging) -> Response:
 @routes.post("/submissions", response_model=OnboardReport)
 def submit_api(router: TheRouter, who: Admin, body: NewApi) -> Response:
     """Onboard an API. Outside `dev` it waits for an approver."""
-    return json_response(router.submissions.submit(body.manifest, body.spec, body.url, body.name, actor=who.name))
+    given = body.manifest, body.spec, body.url, body.name
+    return json_response(router.submissions.submit(*given, actor=who.name, request_grants=body.request_grants))
 
 
 @routes.post("/submissions/check", response_model=Checked)
 def check_submission(router: TheRouter, _: Admin, body: NewApi) -> Response:
     """What would be onboarded, or the errors. Nothing is stored."""
-    return json_response(router.submissions.check(body.manifest, body.spec, body.url, body.name))
+    given = body.manifest, body.spec, body.url, body.name
+    return json_response(router.submissions.check(*given, request_grants=body.request_grants))
 
 
 @routes.post("/submissions/draft", response_model=Draft)

@@ -1,0 +1,70 @@
+"""Lists a manifest's inferred entries, and writes a person's verdict on them into its text."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from router.config.manifest import Manifest
+from router.exact import exactjson
+from router.inference import without_inferred_entries
+from router.inference.api import WHOLE_API
+from router.ingest.authoring.manifest_edits import with_blocks
+from router.ingest.publish.inferred_changes import Entry
+from router.model.changes import INFERRED_GROUPS
+from router.model.errors import Conflict
+
+
+@dataclass(frozen=True, kw_only=True)
+class InferredEntry:
+    """An entry that the router worked out from the spec."""
+
+    id: str
+    """It covers the value, so a verdict on one value never falls on another."""
+    operation: str | None
+    """`METHOD path`, or None for the whole API."""
+    key: str
+    value: Any
+    group: str
+    evidence: str
+
+
+def inferred_entries(manifest: Manifest) -> list[InferredEntry]:
+    """List the entries by group, with those that can do most harm first."""
+    data, groups = _plain(manifest), list(INFERRED_GROUPS.values())
+    entries = [
+        InferredEntry(
+            id=exactjson.content_hash([address, key, value := Entry(_keys_at(data, address), keys).value(key)])[:16],
+            operation=address or None,
+            key=key,
+            value=value,
+            group=INFERRED_GROUPS.get(key.partition(".")[0], INFERRED_GROUPS["bind"]),
+            evidence=evidence,
+        )
+        for address, keys in manifest.evidence.items()
+        for key, evidence in keys.items()
+    ]
+    return sorted(entries, key=lambda entry: groups.index(entry.group))
+
+
+def with_verdict(text: str, manifest: Manifest, ids: Collection[str], *, accept: bool) -> str:
+    """Return the text that `manifest` was built from, with these entries written out or named under `not_inferred`."""
+    chosen = [entry for entry in inferred_entries(manifest) if entry.id in ids]
+    if len(chosen) < len(set(ids)):
+        raise Conflict("An entry that you chose is no longer inferred as you saw it.", hint="Read the entries again.")
+    before, after = (_plain(without_inferred_entries(manifest)) for _ in range(2))
+    for entry in chosen:
+        keys, (name, _, member) = _keys_at(after, entry.operation or WHOLE_API), entry.key.partition(".")
+        if not accept:
+            keys["not_inferred"] = [*keys.get("not_inferred", ()), entry.key]
+        else:
+            keys[name] = {**keys.get(name, {}), member: entry.value} if member else entry.value
+    return with_blocks(text, {key: value for key, value in after.items() if before.get(key) != value})
+
+
+def _plain(manifest: Manifest) -> dict[str, Any]:
+    data: dict[str, Any] = exactjson.plain(manifest.model_dump(exclude_unset=True, exclude={"evidence"}))
+    return data
+
+
+def _keys_at(data: dict[str, Any], address: str) -> dict[str, Any]:
+    return data if address == WHOLE_API else data.setdefault("operations", {}).setdefault(address, {})
