@@ -39,6 +39,7 @@ from router.facade.router import Router
 from router.facade.submissions import Checked, CheckedOperation, Mapped, Submissions
 from router.facade.toolbox import Toolbox
 from router.facade.workflows import Workflows
+from router.fakes.messages import Request
 from router.ingest.authoring.inferred_entries import InferredEntry
 from router.ingest.authoring.lint import Finding as LintFinding
 from router.ingest.authoring.lint import Lint, Linted
@@ -94,7 +95,16 @@ from router.model.estate import (
 )
 from router.model.evaluation import Evaluation, Miss
 from router.model.events import DestinationStatus
-from router.model.governance import Approval, ApprovalStatus, Consent, Decision, PolicyReport, Rejection, Suspension
+from router.model.governance import (
+    Approval,
+    ApprovalStatus,
+    Consent,
+    Decision,
+    PolicyReport,
+    Rejection,
+    Suspension,
+    TotalUse,
+)
 from router.model.graph import (
     DatasetCard,
     DatasetSchema,
@@ -273,6 +283,7 @@ __all__ = [
     "RepeatedSequence",
     "Replay",
     "ReplayFinding",
+    "Request",
     "Review",
     "RevisionInfo",
     "Rotation",
@@ -309,6 +320,7 @@ __all__ = [
     "Table",
     "Tie",
     "Toolbox",
+    "TotalUse",
     "Turn",
     "UnservedRequest",
     "UnusedApi",

@@ -51,7 +51,7 @@ class Total:
 
     @property
     def window(self) -> int:
-        return (self.most.window.seconds if self.most.window else RUN_S) * _SECOND
+        return _window_of(self.most)
 
     @property
     def reason(self) -> str:
@@ -62,6 +62,11 @@ class Total:
 
 def label_of(rule: CallerLimit, most: Budget) -> str:
     return f"the limit of {most} per {rule.per}" + (f" on {rule.api}" if rule.api else "")
+
+
+def count_name(rule: CallerLimit, owner: str, currency: str) -> str:
+    """Return the text whose keyed hash is the key of one owner's count."""
+    return "\t".join(["total", rule.per, owner, folded_name(rule.api or ""), currency])
 
 
 def is_consent(config: OperationConfig, manifest: Manifest) -> bool:
@@ -98,11 +103,11 @@ def totals_for(
     """Return the totals that a payment with these facts counts in, among the rules that cover its API."""
     found = []
     for rule in rules:
-        for owner in _owners(rule, facts, caller, run):
+        for owner in owners_of(rule, facts, caller, run):
             for most in rule.amounts:
                 currency = most.money.currency
                 micros, problem = _counted(facts, currency, rates) if owner else (0, "the call names no payee")
-                key = pseudonym("\t".join(["total", rule.per, owner or "", folded_name(rule.api or ""), currency]))
+                key = pseudonym(count_name(rule, owner or "", currency))
                 found.append(Total(key=key, rule=rule, most=most, micros=micros, problem=problem))
     return found
 
@@ -135,11 +140,27 @@ def note_repeat(connection: Connection, payment: str, now: int) -> None:
     connection.execute(update(table).where(table.c.call_id == payment, ~table.c.settled).values(later))
 
 
+def sums_by_key(connection: Connection, most: Budget, now: int) -> dict[str, tuple[int, int]]:
+    """Return the millionths that count under each key within this limit's window, and how many are unsettled."""
+    halves = func.sum(table.c.micros // _HALF), func.sum(table.c.micros % _HALF)
+    counts = or_(table.c.at > now - _window_of(most), ~table.c.settled)
+    query = select(table.c.key, table.c.settled, *halves).where(counts).group_by(table.c.key, table.c.settled)
+    sums: dict[str, tuple[int, int]] = {}
+    for key, is_settled, high, low in connection.execute(query):
+        micros, (used, unsettled) = int(high) * _HALF + int(low), sums.get(key, (0, 0))
+        sums[key] = used + micros, unsettled if is_settled else micros
+    return sums
+
+
 def prune(connection: Connection, now: int) -> None:
     """Delete the settled payments whose windows have passed."""
     lapsed = select(table.c.call_id, table.c.key).where(table.c.expires_at < now, table.c.settled)
     locked = lapsed.with_for_update(skip_locked=True)
     connection.execute(delete(table).where(tuple_(table.c.call_id, table.c.key).in_(locked)))
+
+
+def _window_of(most: Budget) -> int:
+    return (most.window.seconds if most.window else RUN_S) * _SECOND
 
 
 def _with_room(connection: Connection, totals: Sequence[Total], now: int, *, approved: bool) -> list[tuple[Total, int]]:
@@ -167,12 +188,12 @@ def _refusal(full: Sequence[Total]) -> RouterError:
     return ApprovalRequired(f"The payment needs a person's approval: {reason}.", cause=CAUSE, over_total=reason)
 
 
-def _owners(rule: CallerLimit, facts: Mapping[str, Any], caller: Caller, run: RunScope) -> Sequence[str | None]:
+def owners_of(rule: CallerLimit, facts: Mapping[str, Any], caller: Caller, run: RunScope) -> Sequence[str | None]:
     """Return the names under which a rule counts a payment. None stands for a payee that the call does not name."""
     if rule.per == "payee":
-        if not (payee := _folded_payee(facts.get("payee", ""))):
+        if not (payee := folded_payee(facts.get("payee", ""))):
             return [None]
-        return [payee] if rule.name is None or _folded_payee(rule.name) == payee else []
+        return [payee] if rule.name is None or folded_payee(rule.name) == payee else []
     run_ids = {run.id} if run.id and not run.is_unnamed else set()
     names = {"agent": caller.agent_names, "user": caller.user_names, "run": run_ids}[rule.per]
     if names or rule.name:
@@ -182,7 +203,7 @@ def _owners(rule: CallerLimit, facts: Mapping[str, Any], caller: Caller, run: Ru
     return [f"\t{folded_name(caller.agent)}\t{folded_name(user)}" for user in users]
 
 
-def _folded_payee(payee: object) -> str:
+def folded_payee(payee: object) -> str:
     """Keep only letters and digits, so that no spelling of an account makes it another payee."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", str(payee)).upper().casefold()))
 

@@ -1,4 +1,4 @@
-"""The simulators' requests and replies, and the HTTP/1.1 servers on 127.0.0.1 that carry them."""
+"""The HTTP/1.1 servers on 127.0.0.1 that carry the simulators' requests and replies."""
 
 import selectors
 import socket
@@ -7,45 +7,13 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import parse_qsl
 
-from router.exact import exactjson
+from router.fakes.messages import DemoReply, Request
 
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """One request, as it arrived."""
-
-    method: str
-    path: str
-    """Without the query, and still percent-encoded."""
-    query: Mapping[str, str]
-    """Decoded. Of a repeated name, the last value."""
-    headers: Mapping[str, str]
-    """Names in lower case."""
-    body: bytes
-
-    def json(self) -> Any:
-        """The body with exact numbers, or None if it is not JSON."""
-        try:
-            return exactjson.loads(self.body)
-        except ValueError:
-            return None
-
-
-@dataclass(frozen=True)
-class DemoReply:
-    """A simulator's reply. Bytes are sent as they are; any other body is sent as JSON."""
-
-    body: Any
-    status: int = 200
-    headers: Mapping[str, str] = field(default_factory=dict)
-
-    def content(self) -> bytes:
-        return self.body if isinstance(self.body, bytes) else exactjson.dumps(self.body)
+__all__ = ["DemoReply", "LoopbackServers", "Request", "Responder"]
 
 
 Responder = Callable[[Request], DemoReply]

@@ -1,15 +1,19 @@
 """The limits that are kept in the reviewed catalog: `router.limits`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from router.config import limit_file
 from router.config.settings import require_actor
+from router.controls import usage
 from router.controls.mismatches import unmatched_limits
 from router.facade.services import Services
 from router.ingest.publish.comparison import files_item
 from router.model.changes import Submission
+from router.model.clock import to_micros
+from router.model.errors import InvalidArguments
+from router.model.governance import TotalUse
 from router.model.moments import Moment
 
 
@@ -22,6 +26,18 @@ class Limits:
     def files(self, *, at: Moment | None = None) -> Mapping[str, str]:
         """Return the catalog's limits now, or at a revision or date, by file name. Empty until some are loaded."""
         return self._services.catalog.at(at).limit_files()
+
+    def used(self, name: str | None = None) -> Sequence[TotalUse]:
+        """Return what each agent, user and run has used of each total, the fullest first within a total.
+
+        With `name`, return what that agent, user, run or payee has used. Payees can only be looked up in this way.
+        """
+        services = self._services
+        if name is not None and not (isinstance(name, str) and name.strip() and name.isprintable()):
+            raise InvalidArguments("A name must be printable text.", hint="Give an agent, a user, a run or a payee.")
+        rules = (*services.settings.limits, *services.catalog.current().limits)
+        with services.database.read() as connection:
+            return usage.used(connection, rules, name, to_micros(services.clock.now()), services.audit.pseudonym)
 
     def load(self, file: str | os.PathLike[str], *, actor: str | None = None) -> Submission:
         """Put a TOML file's `[[limits]]` in the place of all the catalog's. Outside `dev` that waits for review."""

@@ -1,17 +1,18 @@
 """What a caller would find and plan, for an administrator. Nothing is sent, reserved, or put in the agent's name."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from router.admin.forms import json_object
 from router.audit import Event
 from router.exact.exactjson import storable
 from router.facade.context import CallerContext
+from router.facade.forecasts import Forecast, forecast_of_operation, forecasts_of_plan
 from router.facade.router import Router, services_of
 from router.facade.services import Services
 from router.model.caller import Caller
-from router.model.errors import InvalidArguments, RouterError
+from router.model.errors import InvalidArguments, NoPlan, RouterError
 from router.model.plans import Plan, PlanPreference
 from router.model.results import Selection
 from router.model.runs import RunScope
@@ -68,6 +69,11 @@ class Rehearsal:
     more_left_out: int = 0
     plan: Plan | None = None
     no_plan: RouterError | None = None
+    """Why there is no plan. None also if the intent names no goal, as most questions do not."""
+    steps: Mapping[str, Forecast] = field(default_factory=dict)
+    """What would become of each step of the plan, by its name."""
+    candidates: Mapping[str, Forecast] = field(default_factory=dict)
+    """What would become of a call to each candidate, by its id."""
 
 
 def rehearse(router: Router, form: TryForm, *, actor: str) -> Rehearsal:
@@ -80,13 +86,14 @@ def rehearse(router: Router, form: TryForm, *, actor: str) -> Rehearsal:
     try:
         rehearsal = _find(services, context, form.intent) if form.intent.strip() else Rehearsal()
     except RouterError as error:
-        _record(services, context, form, Rehearsal(), actor, error.code)
+        record_rehearsal(services, form, actor, outcome=error.code)
         raise
     try:
-        rehearsal = replace(rehearsal, plan=_plan(context, form, have))
+        if plan := _plan(context, form, have):
+            rehearsal = replace(rehearsal, plan=plan, steps=forecasts_of_plan(services, context, plan))
     except RouterError as error:
         rehearsal = replace(rehearsal, no_plan=error)
-    _record(services, context, form, rehearsal, actor, "ok")
+    record_rehearsal(services, form, actor, rehearsal)
     return rehearsal
 
 
@@ -106,32 +113,45 @@ def _find(services: Services, context: CallerContext, intent: str) -> Rehearsal:
         decision = access.decide(entry, {})
         shown.append(LeftOut(operation=entry.operation.id, reason=decision.reason, hidden=True, rules=decision.rules))
     not_shown = len(unmet) + len(eligibility.hidden) - len(shown)
-    return Rehearsal(selection=selection, left_out=tuple(shown), more_left_out=not_shown)
+    entries = (access.revision.entry(candidate.operation.id) for candidate in selection.candidates)
+    forecasts = {entry.operation.id: forecast_of_operation(access, entry) for entry in entries if entry}
+    return Rehearsal(selection=selection, left_out=tuple(shown), more_left_out=not_shown, candidates=forecasts)
 
 
-def _plan(context: CallerContext, form: TryForm, have: Mapping[str, Any]) -> Plan:
+def _plan(context: CallerContext, form: TryForm, have: Mapping[str, Any]) -> Plan | None:
     from router.planner.intents import recognise
 
     context.check_suspensions()
     access = context.access()
-    want, recognised = (_names(form.want), {}) if _names(form.want) else recognise(access, form.intent)
+    try:
+        want, recognised = (_names(form.want), {}) if _names(form.want) else recognise(access, form.intent)
+    except NoPlan:
+        return None
     return context.planner(access, want, {**recognised, **have}, form.prefer).plan()
 
 
-def _record(
-    services: Services, context: CallerContext, form: TryForm, rehearsal: Rehearsal, actor: str, outcome: str
+def record_rehearsal(
+    services: Services,
+    form: TryForm,
+    actor: str,
+    rehearsal: Rehearsal | None = None,
+    *,
+    outcome: str = "ok",
+    turn: str | None = None,
 ) -> None:
-    caller = context.caller
+    """Record what an administrator tried. `turn` is the kind of turn, if it was one of a trial conversation."""
+    caller, rehearsal = form.caller(), rehearsal or Rehearsal()
     candidates = rehearsal.selection.candidates if rehearsal.selection else ()
     details = {
         "as_agent": caller.agent,
         "roles": sorted(caller.roles),
         "candidates": [candidate.operation.id for candidate in candidates],
         "steps": [step.name for step in rehearsal.plan.steps] if rehearsal.plan else [],
+        **({"turn": turn} if turn else {}),
     }
     typed = {"intent": form.intent, "want": form.want, "have": form.have}
     personal = {name: storable(value) for name, value in typed.items()} | {"attributes": caller.attributes}
-    revision = context.access().revision.number
+    revision = services.catalog.current().number
     # The user is named so that their erasure, and a hold on them, reach what was typed.
     event = Event(kind="rehearsal", actor=actor, user=caller.user, revision=revision, outcome=outcome, details=details)
     services.audit.write(event, personal)

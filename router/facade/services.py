@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from router.admin.database import ping
 from router.audit import AuditLog
 from router.catalog import Catalog, Revision
-from router.config.settings import DEV, create_home, load_settings
+from router.config.settings import DEV, Settings, create_home, load_settings
 from router.controls.health import Health
 from router.controls.run_memory import RunMemory
 from router.credentials import Credentials, open_transport
@@ -52,10 +52,19 @@ class Services:
     A part that has locks, threads or processes is made by `per_process`, so that a forked child gets its own.
     """
 
-    def __init__(self, home: Path, *, variables: bool, clock: Clock) -> None:
+    def __init__(
+        self,
+        home: Path,
+        *,
+        variables: bool,
+        clock: Clock,
+        settings: Settings | None = None,
+        catalog: Catalog | None = None,
+    ) -> None:
+        """`settings` and `catalog` take the place of the home's own, for a trial."""
         self.home = home
         self.clock = clock
-        self.settings = settings = load_settings(home, variables=variables)
+        self.settings = settings = settings or load_settings(home, variables=variables)
         create_home(home, settings.environment)
         self._lazy: dict[str, Any] = {}
         self._make_lock()
@@ -68,7 +77,7 @@ class Services:
             self._cache = home / "cache" / deployment.uuid
             self.transport = open_transport(settings, clock, home)
             stack.callback(self.transport.close)
-            self.catalog = Catalog(self.database)
+            self.catalog = catalog or Catalog(self.database)
             self.dispatcher: Dispatcher | None = None
             wake = self._wake_dispatcher if settings.all_destinations else None
             self.credentials = per_process(Credentials, settings, self.transport, clock, home)

@@ -77,4 +77,5 @@ class Previewer:
             url=url_of(request.prepared.server, masked),
             headers=dict(masked.headers),
             body=masked.body,
+            over_total=over_total,
         )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, Literal
 
 Verdict = Literal["allowed", "needs_approval", "denied", "hidden"]
@@ -112,3 +113,24 @@ class Suspension:
     actor: str | None
     reason: str
     created_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class TotalUse:
+    """How much of one total an agent, a user, a run or a payee has used."""
+
+    limit: str
+    """As it is written, such as `2000 GBP/day`."""
+    per: str
+    api: str | None
+    beyond: str
+    """What becomes of a payment that has no room: `approval` or `deny`."""
+    holder: str | None
+    """None for a total that nobody who can be listed has used. A payee is listed only if it is named."""
+    currency: str
+    most: Decimal
+    used: Decimal
+    """Approved payments can take it past `most`."""
+    unsettled: Decimal
+    """The part of `used` whose outcome is not known, and which counts until it is."""
+    left: Decimal

@@ -182,6 +182,8 @@ class Preview:
     url: str
     headers: Mapping[str, str]
     body: bytes | None
+    over_total: str | None = None
+    """Why a total would hold it for approval, if one would."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """Evaluating Cedar rules. A decision depends on nothing but its inputs, so decisions are cached."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -94,6 +94,14 @@ class Policy:
         if self.reads_carries:
             names.append("carries")
         return {name: sorted(getattr(known, name)) for name in names}
+
+    def rules_reading(self, parts: Set[str]) -> tuple[str, ...]:
+        """Name the rules that read any of these parts of a call's context, such as `facts`."""
+        return tuple(
+            rule.name
+            for rule in self.rules
+            if any(owner == "context" and name in parts for owner, name in rules.attributes(rule.tree))
+        )
 
     def rests_on_run(self, decision: Decision) -> bool:
         """Return whether a rule behind this decision reads the run and no fact, so that no argument can lift it."""

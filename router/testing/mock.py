@@ -14,9 +14,10 @@ from router.catalog import Entry
 from router.demo.wire import DemoReply, LoopbackServers, Request
 from router.exact import exactjson
 from router.facade.router import Router, services_of
+from router.fakes.replies import reply_from_spec
 from router.ingest.load.reader import locate
 from router.model.errors import InvalidArguments
-from router.testing.provider import path_values, reply_from_spec
+from router.testing.provider import path_values
 
 _HEADER = "# Written by `router mock`, which replaces this file each time that it starts.\n"
 _REAL_ACCESS = (

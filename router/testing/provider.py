@@ -6,17 +6,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
 from router.catalog import Entry
 from router.demo.wire import DemoReply, Request
 from router.facade.router import Router, services_of
+from router.fakes.replies import exchange, reply_from_spec
+from router.fakes.samples import success_status
 from router.model.errors import InvalidArguments, InvalidSettings, UnknownOperation, did_you_mean
-from router.openapi import HttpRequest, OperationSpec, media
+from router.openapi import HttpRequest, OperationSpec
 from router.openapi.values import PLACEHOLDER, parameter_name
-from router.testing.last_page import as_last_page
-from router.testing.samples import fits, sample_reply, success_status
 from router.transport import HttpReply, TransportError
 
 _ENVIRONMENTS = ("dev", "test")
@@ -170,18 +170,6 @@ class _State:
         return None
 
 
-def reply_from_spec(entry: Entry, request: Request) -> DemoReply:
-    """Make the success reply that the spec describes. A list in it has one page."""
-    operation = entry.written_spec
-    body, status = sample_reply(operation), success_status(operation)
-    if body is None or operation.reply is None or status == 204:
-        return DemoReply(b"", status)
-    declared = operation.reply.media_type or media.JSON
-    if media.kind_of(declared) in ("json", "any") or not isinstance(body, str):
-        return DemoReply(as_last_page(body, entry.config.pagination, request, partial(fits, operation)), status)
-    return DemoReply(body.encode(), status, {"Content-Type": media.concrete(declared, binary=True)})
-
-
 def path_values(operation: OperationSpec, path: str) -> dict[str, str] | None:
     """Read the operation's placeholders from a path, or return None if the path is not the operation's."""
     template = operation.template.path
@@ -201,13 +189,4 @@ def _exchange(
     api = entry.operation.api
     if api not in answerers:
         raise TransportError(f"this router calls only fakes, so make FakeProvider(router, {api!r})", sent=False)
-    request = Request(
-        method=sent.method,
-        path=sent.path,
-        query=dict(parse_qsl(sent.query, keep_blank_values=True)),
-        headers={name.lower(): value for name, value in sent.headers},
-        body=sent.body or b"",
-    )
-    reply = answerers[api](entry, request)
-    headers = {"content-type": media.JSON} | {name.lower(): value for name, value in reply.headers.items()}
-    return HttpReply(reply.status, headers, reply.content())
+    return exchange(answerers[api], entry, sent)

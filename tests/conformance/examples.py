@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import jsonschema
 import yaml
 
-from router.testing.samples import sample_text
+from router.fakes.samples import sample_text
 
 # OpenAPI says to ignore header parameters with these names, and HTTP clients set the last.
 _NOT_ARGUMENTS = {"accept", "content-type", "authorization", "content-length"}

@@ -36,6 +36,7 @@ _MENU: tuple[tuple[str, str, tuple[Role, ...]], ...] = (
     ("onboard", "Onboard", ("admin",)),
     ("review", "Review", ("admin", "approver")),
     ("audit", "Audit", ("auditor",)),
+    ("operations", "Operations", ("admin", "auditor")),
     ("sync", "Sync", STAFF),
     ("sparql", "SPARQL", STAFF),
 )

@@ -1,15 +1,16 @@
-"""Try: what a chosen caller would find and plan."""
+"""Try: what a chosen caller would find and plan, and a conversation against fake providers."""
 
 from collections import defaultdict
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Form, Response
 
 from router.facade.rehearsal import TryForm, rehearse
-from router.model.errors import RouterError
+from router.facade.trials import Trial, has_model, take_turn
+from router.model.errors import NotFound, RouterError
 from router.model.plans import Plan, PlanPreference, PlanStep
 from router.server.console.diagrams import Arrow, Diagram, Node, in_columns
-from router.server.console.pages import AsAdmin, link
+from router.server.console.pages import AsAdmin, Visit, link
 
 routes = APIRouter(prefix="/try")
 Text = Annotated[str, Form()]
@@ -43,6 +44,55 @@ def run(visit: AsAdmin, script: Annotated[TryForm, Depends(_script)]) -> Respons
     except RouterError as error:
         return visit.page("try.html", script=script, done=None, error=error)
     return visit.page("try.html", script=script, done=done, error=None, picture=done.plan and _picture(done.plan))
+
+
+@routes.get("/conversation")
+def new_conversation(visit: AsAdmin) -> Response:
+    return _conversation(visit, None, Trial(form=TryForm(agent="advisor")))
+
+
+@routes.post("/conversation")
+def begin_conversation(visit: AsAdmin, script: Annotated[TryForm, Depends(_script)], question: Text = "") -> Response:
+    return _turn(visit, None, Trial(form=script), "ask", question)
+
+
+@routes.get("/conversation/{id}")
+def conversation(visit: AsAdmin, id: str) -> Response:
+    return _conversation(visit, id, _kept(visit, id))
+
+
+@routes.post("/conversation/{id}")
+def next_turn(
+    visit: AsAdmin,
+    id: str,
+    kind: Annotated[Literal["ask", "confirm", "reject"], Form()] = "ask",
+    question: Text = "",
+    confirmation: Text = "",
+) -> Response:
+    return _turn(visit, id, _kept(visit, id), kind, question if kind == "ask" else confirmation)
+
+
+def _turn(visit: Visit, id: str | None, trial: Trial, kind: Literal["ask", "confirm", "reject"], text: str) -> Response:
+    try:
+        trial = take_turn(visit.router, trial, kind, text, actor=visit.identity.name)
+    except RouterError as error:
+        return _conversation(visit, id, trial, error, text if kind == "ask" else "")
+    return visit.go("try", "conversation", visit.scratch.save("trial", trial.to_plain(), id))
+
+
+def _kept(visit: Visit, id: str) -> Trial:
+    if (plain := visit.scratch.read("trial", id)) is None:
+        hint = "It is kept for an hour after its last turn, and only for the session that began it. Begin a new one."
+        raise NotFound("This conversation is no longer kept.", hint=hint)
+    return Trial.from_plain(plain)
+
+
+def _conversation(
+    visit: Visit, id: str | None, trial: Trial, error: RouterError | None = None, question: str = ""
+) -> Response:
+    return visit.page(
+        "try_conversation.html", id=id, trial=trial, error=error, question=question, has_model=has_model(visit.router)
+    )
 
 
 def _picture(plan: Plan) -> Diagram:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from router.config.manifest import Pagination
-from router.demo.wire import Request
+from router.fakes.messages import Request
 
 
 def as_last_page(body: Any, paging: Pagination | None, request: Request, fits: Callable[[Any], bool]) -> Any:
