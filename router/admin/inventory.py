@@ -3,13 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
 from sqlalchemy import func, or_, select
 
-from router.admin import estate, inventory_queries
-from router.admin.inventory_queries import PAGE, ServedCatalog
+from router.admin import catalog_search, estate, inventory_queries, maps, personal_fields, workflow_sheets
+from router.admin.inventory_queries import PAGE, ServedCatalog, page_of
 from router.catalog import Entry, Revision, Version
 from router.catalog.lookup import resolve, successors
 from router.compliance.listing import Revealer
@@ -19,6 +20,7 @@ from router.config.manifest import OperationConfig
 from router.config.settings import require_actor
 from router.controls import approvals, suspensions
 from router.discovery.describe import describe_capability, describe_entry
+from router.exact import exactjson
 from router.gateway.recording import recent_outcomes
 from router.model.errors import NotFound, did_you_mean
 from router.model.estate import Estate
@@ -29,21 +31,31 @@ from router.model.inventory import (
     ApiSheet,
     CapabilitySheet,
     Condition,
+    DependencyMap,
+    EstateMap,
     InventoryFilters,
+    Matches,
     OperationSheet,
     Overview,
     Paged,
+    PersonalField,
+    Place,
     Surroundings,
     Tie,
     VersionLine,
+    VersionSheet,
+    WorkflowSheet,
 )
 from router.model.moments import start_of
 from router.model.results import Api, Operation
+from router.openapi.indentation import indented
+from router.openapi.notation import SchemaRenderer
 from router.store.tables import operations, provisions, versions
 
 _MOST_DRAWN_FROM = 500
 _MOST_TIES = {"domain": 3, "supports": 5, "delivers": 8}
 _MOST_RIVALS = 8
+_LONGEST_REPLY = 20_000
 _FACTS = (
     *("owner", "domain", "cost_per_request", "typical_latency_ms", "data_delay", "license", "data_classification"),
     *("data_retention", "allowed_environments", "credential_owner", "pool", "sunset", "supersedes", "schedule"),
@@ -94,19 +106,19 @@ class Inventory:
         return estate.report(served, Span.of(since, until), revealer)
 
     def apis(self, text: str = "", *, offset: int = 0, size: int = PAGE) -> Paged[Api]:
-        """List the APIs by name; with `text`, those whose name or title holds it."""
+        """List the APIs by name; with `text`, those whose name, title or owner holds it."""
         inventory_queries.check_text(text)
         query = self._served.select(versions.c.api).order_by(versions.c.api)
         if text := text.strip():
-            query = query.where(
-                or_(*(versions.c[column].icontains(text, autoescape=True) for column in ("api", "title")))
-            )
+            named = (versions.c[column].icontains(text, autoescape=True) for column in ("api", "title"))
+            query = query.where(or_(*named, versions.c.api.in_(catalog_search.owned_by(self._revision, text))))
         rows, total = self._served.page(query, offset, size)
         found = [self._api(self._revision.require(row.api)) for row in rows]
         return Paged(found, offset, size, offset + size < total, total)
 
-    def search(self, filters: InventoryFilters, *, offset: int = 0) -> Paged[Operation]:
-        return inventory_queries.search(self._served, filters, offset=offset)
+    def search(self, filters: InventoryFilters, *, offset: int = 0) -> Matches:
+        """Rank operations for a text as `find` does, with nothing hidden. Without a text, list them."""
+        return catalog_search.search(self._served, filters, offset)
 
     def api(self, name: str) -> ApiSheet:
         version = self._revision.require(name)
@@ -138,11 +150,11 @@ class Inventory:
 
     def operation(self, operation_id: str, path: str | None = None) -> OperationSheet:
         """Describe one operation. `path` asks for one part of a large schema, as it does of `describe`."""
-        if not isinstance(entry := resolve(self._revision, operation_id), Entry):
-            raise NotFound(f"{operation_id} is a capability.", hint="An operation's id has a slash.")
+        entry = self._entry(operation_id)
         api = entry.operation.api
         unpinned = f"{api}/{entry.operation.id.partition('/')[2]}"
         successor = next((later.operation.id for later in successors(self._revision, entry)), None)
+        dependencies = maps.dependencies_of(self._revision, entry.version)
         return OperationSheet(
             condition=self._condition(entry),
             description=describe_entry(entry, path, successor).text,
@@ -150,7 +162,58 @@ class Inventory:
             successor=successor,
             suspensions=[suspension for suspension in self._suspensions() if suspension.name in (api, unpinned)],
             surroundings=surroundings(self._served, "id", unpinned, api),
+            reply=_reply_schema(entry),
+            personal=personal_fields.in_reply(entry),
+            needs=[one for one in dependencies if one.consumer == unpinned],
+            needed_by=[one for one in dependencies if one.producer == unpinned],
+            is_workflow=entry.workflow is not None,
         )
+
+    def version(self, api: str, number: int, *, offset: int = 0) -> VersionSheet:
+        """Open a stored version of an API, even of a retired one."""
+        from router.ingest.authoring.manifest_text import manifest_text
+
+        catalog = self._served.catalog
+        version, served = catalog.numbered(api, number), self._revision.version(api)
+        return VersionSheet(
+            api=self._api(version),
+            created_at=version.created_at,
+            proposed_by=version.proposed_by,
+            served=served.number if served else None,
+            was_published=any(one.id == version.id for one in self._revision.history(api)),
+            manifest=manifest_text(_without_keys(version), catalog.versions.spec(version.spec_hash)),
+            operations=page_of([listing.operation for listing in catalog.versions.listings(version)], offset),
+        )
+
+    def spec_text(self, api: str, number: int) -> str:
+        """Return a version's spec as it is stored: one JSON document, with its other files and overlays merged in."""
+        catalog = self._served.catalog
+        return exactjson.text(catalog.versions.document(catalog.numbered(api, number).spec_hash), indent=2)
+
+    def dependencies(self, name: str, *, offset: int = 0) -> DependencyMap:
+        """Map the dependencies of an API, or those around one operation, including the ones that cross APIs."""
+        if "/" not in name:
+            return maps.dependency_map(self._revision, self._revision.require(name), None, offset)
+        entry = self._entry(name)
+        return maps.dependency_map(self._revision, entry.version, entry.operation.id, offset)
+
+    def estate_map(self, focus: Place = maps.ESTATE, *, offset: int = 0) -> EstateMap:
+        """Map what surrounds a domain, an API or a capability; by default, the estate's domains."""
+        return maps.estate_map(self._served, focus, offset)
+
+    def personal_fields(self, *, api: str = "", kind: str = "", offset: int = 0) -> Paged[PersonalField]:
+        """List the paths that manifests mark as personal or unmark, in one API or all, and of one class or all."""
+        chosen = [self._revision.require(api)] if api else self._revision.versions()
+        return page_of(personal_fields.marked(chosen, kind), offset)
+
+    def workflows(self, *, offset: int = 0) -> Paged[Operation]:
+        return page_of(self._revision.workflows, offset)
+
+    def workflow(self, operation_id: str, version: int | None = None) -> WorkflowSheet:
+        """Lay out a workflow's steps and the ways between them, as served or as an earlier version had them."""
+        api, _, name = operation_id.partition("/")
+        pinned = operation_id if version is None else f"{api.partition('@')[0]}@{version}/{name}"
+        return workflow_sheets.sheet(self._revision, self._entry(pinned))
 
     def capability(self, name: str, *, offset: int = 0) -> CapabilitySheet:
         vocabulary = self._revision.vocabulary
@@ -179,6 +242,11 @@ class Inventory:
         from router.graph.dataset import examples
 
         return examples()
+
+    def _entry(self, operation_id: str) -> Entry:
+        if not isinstance(entry := resolve(self._revision, operation_id), Entry):
+            raise NotFound(f"{operation_id} is a capability.", hint="An operation's id has a slash.")
+        return entry
 
     def _condition(self, entry: Entry) -> Condition:
         status = self._served.health.status(entry.operation.api, entry.operation.id, None)
@@ -234,8 +302,26 @@ def _references(value: object) -> Iterator[str]:
 
 
 def _source(version: Version) -> str:
-    """Return a version's source without a URL's query or user part, which may hold a key."""
-    return re.sub(r"(?<=://)[^/]*@", "", version.source.partition("?")[0])
+    return _without_key(version.source)
+
+
+def _without_key(location: str) -> str:
+    """Return a location without a URL's query or user part, which may hold a key."""
+    return re.sub(r"(?<=://)[^/]*@", "", location.partition("?")[0])
+
+
+def _without_keys(version: Version) -> Version:
+    manifest = version.manifest
+    cleaned: dict[str, Any] = {key: _without_key(at) for key in ("spec", "root") if (at := getattr(manifest, key))}
+    if manifest.overlays:
+        cleaned["overlays"] = tuple(map(_without_key, manifest.overlays))
+    return replace(version, source=_source(version), manifest=manifest.model_copy(update=cleaned))
+
+
+def _reply_schema(entry: Entry) -> str | None:
+    if (reply := entry.spec.reply) is None or reply.written_schema is None:
+        return None
+    return indented(SchemaRenderer(entry.spec.context.shapes, request=False).fit(reply.written_schema, _LONGEST_REPLY))
 
 
 def surroundings(served: ServedCatalog, facet: str, name: str, api: str) -> Surroundings:

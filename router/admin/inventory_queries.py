@@ -1,33 +1,29 @@
-"""The inventory's queries: operations by their words and facets, and an API's quotas and spend."""
+"""The inventory's queries: what a revision serves, and an API's quotas and spend."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlalchemy import Select, func, or_, select
 
 from router.audit import AuditLog
 from router.audit.rows import sealed_or_not
-from router.catalog import Revision, Version
-from router.catalog.versions import OPERATION_COLUMNS, operation_of
+from router.catalog import Catalog, Revision, Version
 from router.compliance import reports
 from router.config.settings import Settings
 from router.controls import ledger
 from router.controls.health import Health
 from router.controls.limits import Limit, limits_for
-from router.meaning import words
 from router.model.caller import Caller
 from router.model.clock import Clock, to_micros
 from router.model.errors import InvalidArguments, InvalidSettings
 from router.model.inventory import (
-    InventoryFilters,
     Paged,
     Quota,
     Spending,
 )
-from router.model.results import Operation
 from router.model.runs import RunScope
 from router.model.units import Money
 from router.store.audit_tables import audit_records
@@ -37,8 +33,8 @@ from router.store.tables import memberships, operations, versions
 if TYPE_CHECKING:
     from router.search.index import SearchView
 
+T = TypeVar("T")
 PAGE = 50
-_MOST_RANKED = 5000
 _SPEND_DAYS = 30
 _SPEND_RECORDS = 4000
 
@@ -48,6 +44,7 @@ class ServedCatalog:
     """The versions that one revision serves, and the parts of the router that know their state."""
 
     revision: Revision
+    catalog: Catalog
     settings: Settings
     database: Database
     audit: AuditLog
@@ -69,61 +66,13 @@ class ServedCatalog:
             return connection.execute(query).all()
 
 
-def search(served: ServedCatalog, filters: InventoryFilters, *, offset: int = 0) -> Paged[Operation]:
-    """List the operations that have every word of the text, best first; without text, in the catalog's order."""
-    check_text(*vars(filters).values())
-    query = served.select(*OPERATION_COLUMNS, versions.c.api, versions.c.number).join(operations)
-    if filters.api:
-        query = query.where(operations.c.version_id == served.revision.require(filters.api).id)
-    if filters.effect:
-        query = query.where(operations.c.effect == filters.effect)
-    if filters.deprecated:
-        query = query.where(operations.c.deprecated == (filters.deprecated == "yes"))
-    if filters.text.strip() or filters.domain or filters.delivers or filters.supports:
-        return _ranked(served, filters, query, offset)
-    rows, total = served.page(query.order_by(memberships.c.api, operations.c.name), offset, PAGE)
-    found = [operation_of(row, row.api, row.number) for row in rows]
-    return Paged(found, offset, PAGE, offset + PAGE < total, total)
+def page_of(items: Sequence[T], offset: int, size: int = PAGE) -> Paged[T]:
+    return Paged(items[offset : offset + size], offset, size, offset + size < len(items), len(items))
 
 
 def check_text(*texts: str) -> None:
     if any(len(text) > 400 or not " ".join(text.split()).isprintable() for text in texts):
         raise InvalidArguments("A search is at most 400 printable characters.", hint="Use a few plain words.")
-
-
-def _ranked(served: ServedCatalog, filters: InventoryFilters, query: Select[Any], offset: int) -> Paged[Operation]:
-    stems = set(words.terms(filters.text))
-    if not served.revision.number or (filters.text.strip() and not stems):
-        return Paged([], offset, PAGE, False, 0)
-    lexicon, required = served.search_view().lexical, _facets(served, filters, query)
-    for count in (min(4 * (offset + PAGE), _MOST_RANKED), _MOST_RANKED):
-        hits = lexicon.best(sorted(stems), {}, required, count)
-        matches = (hit.profile.operation for hit in hits if stems <= hit.terms.keys())
-        found = [operation for operation in matches if _passes(operation, filters)]
-        # Beside a facet the words only rank, so hits without any of them come last.
-        ended = len(hits) < count or bool(stems and stems.isdisjoint(hits[-1].terms))
-        if (more := len(found) > offset + PAGE) or ended:
-            break
-    total = len(found) if ended else None
-    return Paged(found[offset : offset + PAGE], offset, PAGE, more, total, cut=not (more or ended))
-
-
-def _facets(served: ServedCatalog, filters: InventoryFilters, query: Select[Any]) -> dict[str, list[str]]:
-    vocabulary = served.revision.vocabulary
-    required = {kind: [name] for kind in ("api", "delivers", "supports") if (name := getattr(filters, kind))}
-    if filters.domain:
-        required["domain"] = vocabulary.family(filters.domain)
-    if filters.effect or filters.deprecated == "yes":
-        # The index knows neither. Rare operations are named to it, or they could lie beyond the bound.
-        rows = served.rows(query.with_only_columns(versions.c.api, operations.c.name).limit(_MOST_RANKED + 1))
-        if len(rows) <= _MOST_RANKED:
-            required["id"] = [f"{api}/{name}" for api, name in rows]
-    return required
-
-
-def _passes(operation: Operation, filters: InventoryFilters) -> bool:
-    deprecated = "yes" if operation.deprecated else "no"
-    return filters.effect in ("", operation.effect) and filters.deprecated in ("", deprecated)
 
 
 def limits_of(served: ServedCatalog, version: Version) -> tuple[list[Limit], list[str]]:

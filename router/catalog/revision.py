@@ -399,3 +399,9 @@ class Catalog:
         with self._database.read() as connection:
             ids = connection.scalars(query).all() if api.isprintable() else ()
         return [self.versions.get(version_id) for version_id in ids]
+
+    def numbered(self, api: str, number: int) -> Version:
+        """Return one version of an API, published or not. Raises NotFound."""
+        if found := next((version for version in self.stored(api) if version.number == number), None):
+            return found
+        raise NotFound(f"{api[:200]!r} has no version {number}.", hint="Choose one from the list of its versions.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from router.catalog import Revision
 from router.catalog.lookup import Sees
@@ -21,6 +21,25 @@ ALL_HITS = 1_000_000
 Names = str | Sequence[str] | None
 _KINDS: dict[str, Kind] = {"domain": "domain", "delivers": "type", "supports": "input"}
 _CLASSES = {"domain": "r:Domain", "delivers": "r:DataType", "supports": "r:InputType"}
+
+
+class Eligibility(Protocol):
+    """What a find asks of its filter. `EligibilityFilter` is an agent's, and documents each part."""
+
+    required: dict[str, list[str]]
+
+    @property
+    def customer_apis(self) -> frozenset[str]: ...
+
+    def visible(self, operations: Sequence[IndexedOperation]) -> list[IndexedOperation]: ...
+
+    def filter(self, operations: Sequence[IndexedOperation]) -> list[IndexedOperation]: ...
+
+    def scope(self) -> dict[str, list[str]]: ...
+
+    def among(self, ids: Sequence[str]) -> list[IndexedOperation]: ...
+
+    def explanation(self) -> Explanation | None: ...
 
 
 class EligibilityFilter:

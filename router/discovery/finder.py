@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from router.discovery.filtering import EligibilityFilter
+from router.discovery.filtering import Eligibility
 from router.discovery.intent import clauses, parse_need
 from router.discovery.ranking import Ranking, is_confident, rank
 from router.discovery.shortlist import shortlist, why
@@ -29,7 +29,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def find(
     view: SearchView,
     intent: str | Sequence[str],
-    eligibility: EligibilityFilter,
+    eligibility: Eligibility,
     *,
     limit: int,
     explain: bool,
@@ -99,7 +99,7 @@ def _processes(profiles: Sequence[OperationProfile], vocabulary: Vocabulary) -> 
     )
 
 
-def _eligible(ranking: Ranking, eligibility: EligibilityFilter, wanted: int) -> list[int]:
+def _eligible(ranking: Ranking, eligibility: Eligibility, wanted: int) -> list[int]:
     """Return the best positions in the pool that pass the filter, filtering in batches until there are enough."""
     order = np.argsort(-ranking.merged, kind="stable").tolist()
     passed: list[int] = []

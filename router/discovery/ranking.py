@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from router.discovery.filtering import EligibilityFilter
+from router.discovery.filtering import Eligibility
 from router.discovery.intent import ParsedNeed
 from router.discovery.weights import Weights
 from router.search.documents import IndexedOperation
@@ -53,7 +53,7 @@ def rank(
     view: SearchView,
     needs: Sequence[ParsedNeed],
     queries: Floats | None,
-    eligibility: EligibilityFilter,
+    eligibility: Eligibility,
     *,
     listed: bool,
     width: int,

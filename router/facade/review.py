@@ -8,7 +8,7 @@ from router.catalog import proposals
 from router.config.settings import require_actor
 from router.facade.services import Services
 from router.model.caller import Caller
-from router.model.changes import Proposal, ProposalState, Submission, VersionInfo
+from router.model.changes import Item, Proposal, ProposalState, Submission, VersionInfo
 from router.model.errors import InvalidArguments, NotFound
 from router.model.identity import named_approver, require_reason
 from router.model.moments import RevisionInfo
@@ -140,6 +140,15 @@ class Review:
             )
             for version in catalog.stored(api) or [current.require(api)]
         ]
+
+    def compare(self, api: str, old: int, new: int) -> Item:
+        """Say what would change, and what would break, in going from one stored version of an API to another."""
+        from router.ingest.publish.diffs import with_impact
+
+        ingester = self._services.ingester
+        before, after = (self._services.catalog.numbered(api, number).id for number in (old, new))
+        comparer = ingester.publisher.comparer
+        return with_impact(ingester, comparer.api_item(api, comparer.side(before), comparer.side(after)), before, after)
 
     def _submit(
         self,

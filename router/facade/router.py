@@ -91,6 +91,7 @@ class Router:
         services = self._services
         served = ServedCatalog(
             revision=services.catalog.current(),
+            catalog=services.catalog,
             settings=services.settings,
             database=services.database,
             audit=services.audit,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from router.config.settings import require_actor
 from router.facade.services import Services
+from router.model.errors import NotFound
 from router.model.workflow_runs import WorkflowRun, WorkflowRunState
 
 
@@ -13,9 +14,18 @@ class Workflows:
 
     _services: Services
 
-    def runs(self, state: WorkflowRunState | None = None, *, limit: int = 200, offset: int = 0) -> list[WorkflowRun]:
-        """List the runs in one state, or all of them, newest first."""
-        return self._services.workflows.store.listed(None, state, limit=limit, offset=offset)
+    def runs(
+        self, state: WorkflowRunState | None = None, *, workflow: str | None = None, limit: int = 200, offset: int = 0
+    ) -> list[WorkflowRun]:
+        """List the runs in one state or all, of one workflow or all, newest first."""
+        return self._services.workflows.store.listed(None, state, workflow=workflow, limit=limit, offset=offset)
+
+    def show(self, workflow_run: str) -> WorkflowRun:
+        """Return one run as it stands."""
+        store = self._services.workflows.store
+        if (row := store.row(workflow_run)) is None:
+            raise NotFound(f"There is no workflow run {str(workflow_run)[:60]!r}.", hint="List the runs for their ids.")
+        return store.described(row)
 
     def cancel(self, workflow_run: str, *, actor: str | None = None) -> WorkflowRun:
         """End a run, and withdraw any approval that it waits for. Its writes are not undone."""

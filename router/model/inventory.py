@@ -1,12 +1,12 @@
 """The catalog as staff look through it: whole, with nothing hidden by policy."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
 from router.model.governance import Suspension
-from router.model.results import Api, Operation
+from router.model.results import Api, Effect, Operation
 from router.model.units import Money
 
 T = TypeVar("T")
@@ -23,6 +23,8 @@ class InventoryFilters:
     deprecated: Literal["", "yes", "no"] = ""
     delivers: str = ""
     supports: str = ""
+    owner: str = ""
+    """Part of an owner's name. It selects the APIs whose manifest names that owner."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,37 @@ class Paged(Generic[T]):
     """None where counting would mean reading every match."""
     cut: bool = False
     """The search stopped at its bound, and there may be other matches."""
+
+
+@dataclass(frozen=True)
+class Matches(Paged[Operation]):
+    """A page of the operations that a search found."""
+
+    why: Mapping[str, str] = field(default_factory=dict)
+    """By id, why each fits the search's text."""
+    confident: bool = True
+    """False if even the best matches may not serve what the text asks for."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dependency:
+    """One operation's need of another: for an argument's value, or as a step of a workflow."""
+
+    producer: str
+    consumer: str
+    argument: str | None
+    """None for a step."""
+    evidence: str
+    """`declared`, `inferred`, `link` for an OpenAPI link, or `step`."""
+    value: str | None = None
+    """Where the producer's reply has the value, if the manifest says so."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DependencyMap:
+    dependencies: Paged[Dependency]
+    operations: Mapping[str, Operation]
+    """By id, those on this page. One that is no longer served is missing."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,6 +163,13 @@ class OperationSheet:
     successor: str | None
     suspensions: Sequence[Suspension]
     surroundings: Surroundings
+    reply: str | None = None
+    """The reply's schema, indented."""
+    personal: Mapping[str, str] = field(default_factory=dict)
+    """By path, the class of each personal field that the reply's schema has."""
+    needs: Sequence[Dependency] = ()
+    needed_by: Sequence[Dependency] = ()
+    is_workflow: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,3 +180,98 @@ class CapabilitySheet:
     inputs: Sequence[str]
     providers: Paged[Condition]
     suspended: frozenset[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class VersionSheet:
+    """One stored version of an API, whether or not it was ever served."""
+
+    api: Api
+    created_at: datetime
+    proposed_by: str | None
+    served: int | None
+    """The number of the version that is served today. None if the API is retired."""
+    was_published: bool
+    manifest: str
+    """As YAML, without any key that the address of its spec holds."""
+    operations: Paged[Operation]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PersonalField:
+    """A path that a manifest marks as personal, or unmarks."""
+
+    api: str
+    operation: str | None
+    """`METHOD path`, or None if it holds for the whole API."""
+    path: str
+    kind: str | None
+    """Its class, such as `Iban`. None if the entry unmarks the field."""
+    evidence: str | None
+    """What an inferred entry rests on. None for a written one."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """Something on the map of the estate."""
+
+    kind: Literal["estate", "domain", "api", "capability"]
+    name: str
+
+
+@dataclass(frozen=True)
+class Connection:
+    """A line on that map. It reads as a sentence: `start`, `relation`, `end`."""
+
+    start: Place
+    relation: Literal["has", "provides", "feeds", "is called by", "is superseded by"]
+    end: Place
+
+
+@dataclass(frozen=True, kw_only=True)
+class EstateMap:
+    """The part of the estate around one place."""
+
+    focus: Place
+    connections: Paged[Connection]
+    """Those of the focus itself."""
+    further: Sequence[Connection]
+    """Around a domain, where the APIs of this page lead."""
+    sizes: Mapping[str, int]
+    """The number of APIs in each domain."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkflowStage:
+    """One step of a workflow, or one operation that its Python body may call."""
+
+    id: str
+    operation: str
+    effect: Effect | None
+    """None if the operation is no longer served."""
+    description: str = ""
+    criteria: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transition:
+    """A way from one step to another."""
+
+    start: str
+    end: str | None
+    """None where the workflow ends."""
+    label: str = ""
+    """Empty for the way to the next step."""
+    criteria: Sequence[str] = ()
+    on_failure: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkflowSheet:
+    operation: Operation
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    steps: Sequence[WorkflowStage]
+    """In order, followed by the workflows that its actions hand over to."""
+    transitions: Sequence[Transition]
+    code: str | None

@@ -137,13 +137,17 @@ class RunStore:
         lapsed = update(table).where(table.c.due_at <= self.now(), ~self._is_live()).values(due_at=None, holder=None)
         self.audit.commit(lambda connection: connection.execute(lapsed))
 
-    def listed(self, caller: Caller | None, state: str | None, *, limit: int, offset: int) -> list[WorkflowRun]:
+    def listed(
+        self, caller: Caller | None, state: str | None, *, limit: int, offset: int, workflow: str | None = None
+    ) -> list[WorkflowRun]:
         """Return the runs of one caller or of all, newest first."""
         if state is not None and state not in (states := get_args(WorkflowRunState)):
             raise InvalidArguments(f"A run has no state {str(state)[:40]!r}.", hint=f"Give one of {', '.join(states)}.")
         if not all(type(number) is int and 0 <= number <= 10**9 for number in (limit, offset)):
             raise InvalidArguments("`limit` and `offset` must be whole numbers.", hint="Give 0 or more.")
         query = select(*_IN_THE_CLEAR).where(*([table.c.owner == self._owner(caller)] if caller else []))
+        if workflow is not None:
+            query = query.where(table.c.operation == workflow)
         if state == "expired":
             query = query.where(table.c.state.in_(UNFINISHED), ~self._is_live())
         elif state:

@@ -14,7 +14,7 @@ OLD = {"/old": {"get": operation("old", summary="Old <b>ledger</b>", deprecated=
 def bank(tmp_path_factory):
     made = Bank(tmp_path_factory.mktemp("catalog"))
     made.add_quotes("alpha", rate_limits=["10/minute"], cost_per_request="0.25 USD", domain="News")
-    made.add_quotes("beta", credential="env:BETA_KEY", auth="bearer")
+    made.add_quotes("beta", credential="env:BETA_KEY", auth="bearer", owner="Market Data")
     made.add("books", LEDGERS | OLD | PAY)
     made.router.suspensions.add("api", "beta", reason="Contract ended")
     made.tools.call_api("alpha/quote", {"symbol": "IBM"})
@@ -45,7 +45,12 @@ def test_without_a_query_the_apis_are_listed(client):
         ("q=latest+prices", ["alpha/quote", "beta/quote"]),
         ("q=price&api=beta", ["beta/quote"]),
         ("q=price&api=books", []),
-        ("q=price+ledger", []),
+        ("q=please+show+the+latest+price+of+a+share", ["alpha/quote", "beta/quote"]),
+        ("q=price&domain=News", ["alpha/quote"]),
+        ("owner=MARKET", ["beta/quote"]),
+        ("owner=market&q=price", ["beta/quote"]),
+        ("owner=market&api=alpha", []),
+        ("owner=nobody&q=price", []),
         ("domain=News", ["alpha/quote"]),
         ("effect=write", ["books/pay"]),
         ("q=ledger&effect=write", []),
@@ -71,6 +76,18 @@ def test_pages_hold_each_operation_once(client, start, count):
     found = listed(first) + listed(second)
     assert len(found) == len(set(found)) == count
     assert 'rel="next"' not in second.text
+
+
+@pytest.mark.parametrize("text", ["read a ledger for an account", "make a payment and then get the latest price"])
+def test_a_search_begins_with_what_an_agent_is_offered(bank, client, text):
+    offered = [one.operation.id for one in bank.tools.find(text, include_deprecated=True).candidates]
+    page = client.get("/console/catalog", params={"q": text})
+    assert offered and listed(page)[: len(offered)] == offered
+    assert "Why: " in page.text
+
+
+def test_an_owners_name_finds_their_apis(client):
+    assert re.findall(r'catalog/api\?name=(\w+)"', client.get("/console/catalog?q=market+data").text) == ["beta"]
 
 
 def test_a_wrong_filter_is_explained_with_the_input_kept(client):
@@ -99,7 +116,7 @@ def test_an_api_shows_suspension_references_and_inferred_facts(client, monkeypat
 @pytest.mark.parametrize(("address", "name"), [("operation?id", "alpha/quote"), ("capability?name", "PriceTick")])
 def test_descriptions_are_the_agents(bank, client, address, name):
     page = client.get(f"/console/catalog/{address}={name}")
-    shown = html.unescape(re.search(r"<pre>(.*?)</pre>", page.text, re.DOTALL)[1])
+    shown = html.unescape(re.search(r"<pre[^>]*>(.*?)</pre>", page.text, re.DOTALL)[1])
     assert shown.splitlines()[:-1] == bank.tools.describe(name).text.splitlines()[:-1]
     assert "alpha/quote" in listed(page)
 

@@ -28,7 +28,7 @@ def personal_changes(old: Spec, new: Spec, manifest: Manifest, moved: Mapping[st
 
 def _gained(old: OperationSpec, new: OperationSpec, marks: Marks) -> list[str]:
     """Walk both replies side by side. A schema that is shared, or holds itself, is read once for each place."""
-    old_members, new_members = (cache(partial(_members, side.context.shapes)) for side in (old, new))
+    old_members, new_members = (cache(partial(members_of, side.context.shapes)) for side in (old, new))
     start = _reply(old), _reply(new), marks.root
     waiting: list[tuple[tuple[Shape | None, Shape | None, Place], str]] = [(start, "")]
     seen, gained = {start}, []
@@ -48,7 +48,7 @@ def _reply(operation: OperationSpec) -> Shape | None:
     return operation.context.shapes.of(operation.reply.written_schema) if operation.reply else None
 
 
-def _members(shapes: Shapes, shape: Shape | None) -> _Members:
+def members_of(shapes: Shapes, shape: Shape | None) -> _Members:
     """Return the members of an object, of a list's items, and of any alternative of either."""
     members: dict[str, Shape] = {}
     parts = [shape] if shape else []

@@ -1,4 +1,4 @@
-"""Catalog: search, and the pages of an API, an operation and a capability."""
+"""Catalog: search, the pages of an API, an operation and a capability, and the map of dependencies."""
 
 from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal
@@ -6,14 +6,16 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Query, Response
 
 from router.model.errors import InvalidArguments, NotFound
-from router.model.inventory import CapabilitySheet, InventoryFilters, Surroundings, Tie
+from router.model.inventory import CapabilitySheet, DependencyMap, InventoryFilters, Surroundings, Tie
 from router.model.results import Operation
-from router.server.console.diagrams import Arrow, Diagram, Node, in_columns
+from router.openapi.indentation import with_schemas_indented
+from router.server.console.diagrams import Arrow, Diagram, Node, in_columns, in_layers
 from router.server.console.pages import AnyStaff, link
 
 routes = APIRouter(prefix="/catalog")
 Offset = Annotated[int, Query(ge=0, le=10**7)]
 _MOST_DRAWN = 10
+_MOST_NAMED = 20
 _CAPTIONS = {"domain": "domain", "supports": "input", "delivers": "data type"}
 
 
@@ -25,9 +27,10 @@ def _filters(
     deprecated: Literal["", "yes", "no"] = "",
     delivers: str = "",
     supports: str = "",
+    owner: str = "",
 ) -> InventoryFilters:
     found = InventoryFilters(text=q.strip(), domain=domain, api=api.strip(), effect=effect, deprecated=deprecated)
-    return replace(found, delivers=delivers, supports=supports)
+    return replace(found, delivers=delivers, supports=supports, owner=owner.strip())
 
 
 @routes.get("")
@@ -41,7 +44,7 @@ def search(visit: AnyStaff, filters: Annotated[InventoryFilters, Depends(_filter
         else:
             shown["found"] = inventory.search(filters, offset=offset)
             if filters == InventoryFilters(text=filters.text) and not offset:
-                shown["apis"] = inventory.apis(filters.text, size=5)
+                shown["apis"] = inventory.apis(filters.text, size=_MOST_NAMED)
     except (InvalidArguments, NotFound) as error:
         return visit.page("catalog.html", error=error, **shown)
     return visit.page("catalog.html", error=None, **shown)
@@ -64,7 +67,16 @@ def operation(visit: AnyStaff, id: str, path: str = "") -> Response:
     except InvalidArguments as refusal:
         sheet, error = inventory.operation(id), refusal
     picture = _around(replace(_operation(sheet.condition.operation), key="focus", tone="focus"), sheet.surroundings)
-    return visit.page("catalog_operation.html", sheet=sheet, picture=picture, path=path, error=error)
+    described = with_schemas_indented(sheet.description)
+    return visit.page(
+        "catalog_operation.html", id=id, sheet=sheet, described=described, picture=picture, path=path, error=error
+    )
+
+
+@routes.get("/map")
+def dependencies(visit: AnyStaff, name: str, offset: Offset = 0) -> Response:
+    found = visit.router.inventory.dependencies(name, offset=offset)
+    return visit.page("catalog_map.html", name=name, found=found, picture=_dependencies(found, name))
 
 
 @routes.get("/capability")
@@ -99,6 +111,25 @@ def _providers(sheet: CapabilitySheet) -> Diagram:
         Arrow(focus.key, node.key, "takes") for node in inputs
     ]
     return in_columns([providers, [focus], inputs], arrows)
+
+
+def _dependencies(found: DependencyMap, focus: str) -> Diagram:
+    shown = found.dependencies.items
+    names = dict.fromkeys(name for one in shown for name in (one.producer, one.consumer))
+    arrows = [Arrow(one.producer, one.consumer, dashed=one.evidence == "inferred") for one in shown]
+    return in_layers([_dependent(found, name, focus) for name in names], arrows)
+
+
+def _dependent(found: DependencyMap, name: str, focus: str) -> Node:
+    """Name the arguments in the box, since labels on a fan of arrows would cover one another."""
+    if (operation := found.operations.get(name)) is None:
+        return Node(key=name, label=name, caption="no longer served", tone="gone")
+    node = replace(_operation(operation), key=name)
+    if operation.api == focus.partition("/")[0]:
+        needed = {one.argument for one in found.dependencies.items if one.consumer == name and one.argument}
+        caption = f"needs {', '.join(sorted(needed))}" if needed else f"{operation.method} {operation.path}"
+        node = replace(node, caption=caption)
+    return replace(node, tone="focus") if name == focus else replace(node, href=link("catalog", "map", name=name))
 
 
 def _concept(tie: Tie) -> Node:

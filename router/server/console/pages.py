@@ -32,6 +32,8 @@ _MESSAGE, _LONGEST_MESSAGE, _COOKIE_BYTES = "router_message", 400, 1500
 _LISTS = ("catalog", "review", "audit", "sync")
 _MENU: tuple[tuple[str, str, tuple[Role, ...]], ...] = (
     ("catalog", "Catalog", STAFF),
+    ("estate", "Estate", STAFF),
+    ("workflows", "Workflows", STAFF),
     ("try", "Try", ("admin",)),
     ("onboard", "Onboard", ("admin",)),
     ("review", "Review", ("admin", "approver")),

@@ -11,7 +11,20 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from router.model.errors import InvalidArguments, NotFound, RouterError, Unauthenticated
-from router.server.console import audit, catalog, onboarding, operations, queries, review, sign_in, syncs, trying
+from router.server.console import (
+    audit,
+    catalog,
+    estate,
+    onboarding,
+    operations,
+    queries,
+    review,
+    sign_in,
+    syncs,
+    trying,
+    versions,
+    workflows,
+)
 from router.server.console.forms import AlreadyAnswered
 from router.server.console.pages import kept_page, link, redirect, render
 
@@ -30,7 +43,19 @@ def create_console(server: FastAPI) -> FastAPI:
         openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
     )
     app.state = server.state
-    for module in (sign_in, catalog, trying, onboarding, operations, review, audit, queries):
+    for module in (
+        sign_in,
+        catalog,
+        versions,
+        estate,
+        workflows,
+        trying,
+        onboarding,
+        operations,
+        review,
+        audit,
+        queries,
+    ):
         app.include_router(module.routes)
     app.include_router(syncs.routes)
     app.add_api_route("/", lambda: RedirectResponse(link("catalog")))
