@@ -18,6 +18,7 @@ def choose_box(page, label):
 
 
 def test_an_admin_finds_an_api_by_owner_compares_downloads_and_rolls_back(bank, visitor):
+    bank.configure('environment = "dev"')
     bank.add("quotes", QUOTE, owner="Market Data")
     bank.add("quotes", PAY, owner="Market Data")
     with serving(bank.router) as served:
@@ -38,6 +39,7 @@ def test_an_admin_finds_an_api_by_owner_compares_downloads_and_rolls_back(bank, 
 
 
 def test_the_maps_lead_from_the_estate_to_a_waiting_run(bank, visitor):
+    bank.configure('environment = "dev"')
     bank.add("bank", runs.PATHS, domain="Payments")
     payments = runs.Payments(bank)
     payments.status = "Pending"
