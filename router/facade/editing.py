@@ -13,7 +13,7 @@ from router.facade.services import Services
 from router.facade.submissions import Checked, Mapped, checked_version, mapped_sample
 from router.inference import without_inferred_entries
 from router.ingest.authoring import provenance
-from router.ingest.authoring.inferred_entries import InferredEntry, inferred_entries, with_verdict
+from router.ingest.authoring.inferred_entries import InferredEntry, accepted_keys, inferred_entries, with_verdict
 from router.ingest.authoring.manifest_draft import draft_text
 from router.ingest.authoring.manifest_text import manifest_text
 from router.ingest.authoring.provenance import ApiSource
@@ -142,7 +142,7 @@ class Editing:
             missing_files=tuple(absent),
             change=self._change(version),
             inferred=tuple(inferred_entries(version.manifest)),
-            notices=self._notices(draft, version.manifest.name),
+            notices=(*self._notices(draft, version.manifest.name), *self._accepted(version)),
             fingerprint=self._fingerprint(version),
         )
 
@@ -240,6 +240,12 @@ class Editing:
             elif source.kind == "file":
                 notices.append(source.advice)
         return tuple(notices)
+
+    def _accepted(self, version: NewVersion) -> tuple[str, ...]:
+        """An accepted entry keeps its value, so the difference does not show it."""
+        served = self._services.catalog.current().version(version.manifest.name)
+        keys = ", ".join(f"`{key}`" for key in accepted_keys(served.manifest, version.manifest)) if served else ""
+        return (f"These were inferred, and are now written: {keys}.",) if keys else ()
 
     def _fingerprint(self, version: NewVersion) -> str:
         served = self._services.catalog.current().members.get(version.manifest.name)

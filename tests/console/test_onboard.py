@@ -137,6 +137,7 @@ def test_a_change_by_someone_else_is_shown_before_it_could_be_undone(admin, shar
     assert shared.router.manifest("raced")["owner"] == "two"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("bring", "said"), [("onboard", "from a folder"), ("apply", "from git")])
 def test_an_api_from_a_folder_or_git_says_where_to_change_it(bank, bring, said):
     file = bank.source("quotes", QUOTE)
@@ -206,6 +207,7 @@ def test_inferred_entries_show_their_evidence_and_are_accepted_or_switched_off(a
         assert auditor.submit("/console/onboard/inferred", name="paged", entry=first.id).status_code == 403
 
     page = admin.submit("/console/onboard/inferred", name="paged", entry=first.id, verdict="accept")
+    assert "are now written: <code>pagination</code>" in page.text
     page = admin.submit("/console/onboard/inferred", id=hidden(page)["id"], entry=second.id, verdict="off")
     press(admin, page, "submit")
     assert shared.router.editing.inferred("paged") == []
@@ -216,6 +218,7 @@ def test_inferred_entries_show_their_evidence_and_are_accepted_or_switched_off(a
     assert admin.submit("/console/onboard/inferred", name="paged", entry=first.id).status_code == 409
 
 
+@pytest.mark.slow
 def test_on_a_fresh_home_the_suggested_credential_is_granted_once_it_was_shown(bank, monkeypatch):
     monkeypatch.setenv("QUOTES_KEY", "a-secret")
     provider = bank.provider("quotes").answers(reply({"c": 7}))
@@ -230,6 +233,7 @@ def test_on_a_fresh_home_the_suggested_credential_is_granted_once_it_was_shown(b
     assert bank.tools.call_api("quotes/quote", {"symbol": "A"}).data == {"c": 7}
 
 
+@pytest.mark.slow
 def test_in_prod_a_submission_waits_and_its_draft_outlasts_a_rejection(bank):
     bank.prod(EVERYONE)
     with serving(bank.router) as served, signed_in(served, "admin") as admin, signed_in(served, "auditor") as auditor:

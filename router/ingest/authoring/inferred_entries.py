@@ -46,6 +46,17 @@ def inferred_entries(manifest: Manifest) -> list[InferredEntry]:
     return sorted(entries, key=lambda entry: groups.index(entry.group))
 
 
+def accepted_keys(old: Manifest, new: Manifest) -> list[str]:
+    """List the keys that were inferred somewhere in `old`, and are written there in `new` with the same value."""
+    written = _plain(without_inferred_entries(new))
+    same = (
+        entry.key
+        for entry in inferred_entries(old)
+        if Entry(_keys_at(written, entry.operation or WHOLE_API), {}).value(entry.key) == entry.value
+    )
+    return list(dict.fromkeys(same))
+
+
 def with_verdict(text: str, manifest: Manifest, ids: Collection[str], *, accept: bool) -> str:
     """Return the text that `manifest` was built from, with these entries written out or named under `not_inferred`."""
     chosen = [entry for entry in inferred_entries(manifest) if entry.id in ids]

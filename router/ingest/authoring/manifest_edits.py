@@ -36,7 +36,8 @@ def with_blocks(text: str, keys: Mapping[str, Any]) -> str:
     expected = parse_document(text.encode(), "the manifest") | dict(keys)
     with suppress(yaml.YAMLError, InvalidSpec):
         for key, value in keys.items():
-            block, root = "\n".join(yaml_lines({key: value})), yaml.compose(text, yaml.BaseLoader)
+            block = "\n".join(yaml_lines({key: value}))
+            root: Any = yaml.compose(text, yaml.BaseLoader)
             pair = next((pair for pair in root.value if pair[0].value == key), None)
             start, end = (pair[0].start_mark.index, _end(text, *pair)) if pair else (0, 0)
             text = text[:start] + block + text[end:] if pair else f"{text.rstrip()}\n{block}\n"

@@ -160,7 +160,7 @@ async def _closing_uploads(request: Request) -> AsyncIterator[None]:
         await request.close()
 
 
-def visiting(*roles: Role) -> Callable[[Request], AsyncIterator[Visit]]:
+def visiting(*roles: Role) -> Callable[..., AsyncIterator[Visit]]:
     """Return a dependency that requires a session with one of these roles, and a CSRF token on anything but GET."""
 
     async def visit(request: Request, _: Annotated[None, Depends(_closing_uploads)]) -> AsyncIterator[Visit]:
