@@ -79,6 +79,7 @@ from router.model.compliance import (
     Spend,
     Story,
     SubjectAccess,
+    UnsettledRequest,
     Usage,
 )
 from router.model.compliance import Change as SimulatedChange
@@ -98,6 +99,7 @@ from router.model.events import DestinationStatus
 from router.model.governance import (
     Approval,
     ApprovalStatus,
+    Choices,
     Consent,
     Decision,
     PolicyReport,
@@ -206,6 +208,7 @@ __all__ = [
     "Checked",
     "CheckedOperation",
     "Checkpoint",
+    "Choices",
     "Clock",
     "Compliance",
     "Condition",
@@ -342,6 +345,7 @@ __all__ = [
     "Transition",
     "Turn",
     "UnservedRequest",
+    "UnsettledRequest",
     "UnusedApi",
     "Usage",
     "Verification",

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,18 +22,19 @@ from router.audit.feed import SealedRecord
 from router.audit.holds import Holds
 from router.audit.journal import Journal
 from router.audit.keys import AuditKeys
-from router.audit.queries import RecordQuery, checked_micros, limited
+from router.audit.queries import RecordQuery, checked_micros, in_order, limited
 from router.audit.reconciliation import Reconciler
-from router.audit.records import Event, Record
+from router.audit.records import DAMAGED, Event, Record
 from router.audit.retention import Eraser, Erasure
 from router.audit.rotation import Rotation, Rotator
 from router.audit.search_terms import Phrase, Scalar, refuse_in_reason
+from router.audit.selection import ACTOR_KINDS, CHANGE_KINDS, MAY_NAME_ACTOR, ChangesOf, kinds_among
 from router.audit.verification import Verification, Verifier
 from router.config.settings import Settings, require_actor
 from router.keyring import KeyInfo
 from router.model.clock import Clock, from_micros, to_micros
 from router.model.errors import AuditUnavailable, InvalidArguments
-from router.model.identity import is_name, require_reason
+from router.model.identity import is_name, require_reason, same_person
 from router.store.database import Database
 
 _PAGE = 500
@@ -93,13 +95,17 @@ class AuditLog(Journal):
         newest_first: bool = False,
         limit: int | None = None,
         last: int | None = None,
+        by: str | None = None,
+        changes: bool = False,
+        mark_damaged: bool = False,
     ) -> Iterator[Record]:
         """Yield the matching records, oldest first, reading a page at a time.
 
         `since` is included and `until` is not. `after` and `before` are record ids, and mean later and earlier
         whichever the order. `value` is a number, a word or a phrase among the personal values. With `endings` or an
         `outcome`, it also finds the records that say how those calls ended. `customer` finds every record of each call
-        about that customer.
+        about that customer. `by` names the actor. With `changes`, `api` also finds the catalog's changes to that API.
+        `mark_damaged` checks each row, and gives the kind `damaged` to one that the router did not write as it stands.
         `last` keeps only the newest few, and `limit` the first few in the order asked for.
         """
         self.archives.refuse_if_archived(until)
@@ -119,23 +125,45 @@ class AuditLog(Journal):
             "outcome": outcome,
         }
         bounds: dict[str, Any] = {"since": since, "until": until, "after": after, "before": before}
+        if by is not None:
+            equal["kind"], bounds["where"] = kinds_among(ACTOR_KINDS, kind), [MAY_NAME_ACTOR]
         backwards, most = newest_first or last is not None, limit if last is None else last
-        search = CallSearch(self._database, self.keys)
-        about = None if customer is None else search.about(CustomerHash.of(self.keys.current(), customer)).by_seq
-        if value is not None and (endings or outcome is not None):
-            query = RecordQuery(self._database, self.keys, equal, **bounds)
-            found = search.with_endings(query, Phrase(value), newest_first=backwards)
-            found = limited((row for row in found if about is None or row.seq in about), most)
-        elif about is not None:
-            query = RecordQuery(self._database, self.keys, equal, value=value, **bounds)
-            places = [(to_micros(record.at), seq) for seq, record in about.items()]
-            found = limited(query.among(places, newest_first=backwards), most)
-        else:
-            query = RecordQuery(self._database, self.keys, equal, value=value, **bounds)
-            found = query.rows(newest_first=backwards, limit=most)
+        read = partial(rows.checked_record, self.keys) if mark_damaged else lambda row: rows.parse_record(row.body)
+        search = partial(self._rows, bounds, value, customer, endings or outcome is not None, backwards)
+        matching = search(equal, most if by is None else None)
+        # A change has no caller, operation or personal values, so any filter on those rules it out.
+        given = {
+            name for name, wanted in (equal | {"value": value, "customer": customer}).items() if wanted is not None
+        }
+        if changes and isinstance(api, str) and given <= {"api", "kind", "outcome"}:
+            concerns = ChangesOf(api, self.records)
+            others = search(equal | {"api": None, "kind": kinds_among(CHANGE_KINDS, kind)}, None)
+            matching = in_order([matching, (row for row in others if concerns(read(row)))], newest_first=backwards)
+        found = limited((record for record in map(read, matching) if by is None or _may_be_by(record, by)), most)
         if last is not None and not newest_first:
             found = reversed(list(found))
-        return (rows.parse_record(row.body) for row in limited(found, limit))
+        return limited(found, limit)
+
+    def _rows(
+        self,
+        bounds: Mapping[str, Any],
+        value: Scalar | None,
+        customer: CustomerId | None,
+        endings: bool,
+        backwards: bool,
+        equal: Mapping[str, Any],
+        most: int | None,
+    ) -> Iterator[Any]:
+        search = CallSearch(self._database, self.keys)
+        about = None if customer is None else search.about(CustomerHash.of(self.keys.current(), customer)).by_seq
+        if value is not None and endings:
+            query = RecordQuery(self._database, self.keys, equal, **bounds)
+            found = search.with_endings(query, Phrase(value), newest_first=backwards)
+            return (row for row in found if about is None or row.seq in about)
+        query = RecordQuery(self._database, self.keys, equal, value=value, **bounds)
+        if about is None:
+            return query.rows(newest_first=backwards, limit=most)
+        return query.among([(to_micros(record.at), seq) for seq, record in about.items()], newest_first=backwards)
 
     def feed(self, after: int | str | None = None, *, until: threading.Event | None = None) -> Iterator[SealedRecord]:
         """Yield every record in the order of the chain, with no gap, from after a position or a record's id.
@@ -309,3 +337,8 @@ class AuditLog(Journal):
 
     def _reconciler(self) -> Reconciler:
         return Reconciler(self, self._database, self._clock.now(), self._settings.gateway.timeout_s)
+
+
+def _may_be_by(record: Record, actor: str) -> bool:
+    """Nobody can tell whose a damaged record was, so it is not hidden."""
+    return record.kind == DAMAGED or same_person(record.actor, actor)

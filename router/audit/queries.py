@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import groupby, islice
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Select, UnaryExpression, exists, select, tuple_
@@ -180,6 +181,12 @@ class RecordQuery:
         if row is None:
             raise NotFound(f"No audit record has the id {record_id!r}.", hint="Page by the id of a listed record.")
         return self._place(row)
+
+
+def in_order(streams: Iterable[Iterator[Any]], *, newest_first: bool) -> Iterator[Any]:
+    """Merge the rows of several queries by time, and give each row once."""
+    place = attrgetter("at", "seq")
+    return (next(same) for _, same in groupby(heapq.merge(*streams, key=place, reverse=newest_first), key=place))
 
 
 def limited(items: Iterator[T], limit: int | None) -> Iterator[T]:

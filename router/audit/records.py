@@ -8,6 +8,8 @@ from datetime import datetime
 from typing import Any
 
 FORMAT = 1
+DAMAGED = "damaged"
+"""The kind that a listing gives to a row that the router did not write as it stands. No record is stored with it."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,9 +15,9 @@ from cryptography.exceptions import InvalidTag
 from sqlalchemy import CompoundSelect, Connection, Select, select, union_all
 
 from router.audit.keys import AuditKey, AuditKeys
-from router.audit.records import FORMAT, Event, Record, new_id
+from router.audit.records import DAMAGED, FORMAT, Event, Record, new_id
 from router.exact import exactjson
-from router.model.clock import to_micros
+from router.model.clock import from_micros, to_micros
 from router.model.errors import AuditUnavailable
 from router.store.audit_tables import SEALED, UNSEALED, audit_values
 
@@ -87,6 +87,22 @@ def parse_record(body: bytes) -> Record:
         return _RECORD.decode(body)
     except (ValueError, TypeError, RecursionError):
         raise AuditUnavailable("An audit record cannot be read.", hint="Run `router audit verify`.") from None
+
+
+def checked_record(keys: AuditKeys, row: Any) -> Record:
+    """Return a row's record if the router wrote it. Otherwise return one of the kind `damaged`, to stand in its place.
+
+    What such a row claims is kept among the details, so that no reader takes it for a fact.
+    """
+    # Another replica may have written it under a key that is newer than those in memory.
+    if is_genuine(keys.current(), row) or is_genuine(keys.latest(), row):
+        return parse_record(row.body)
+    try:
+        claims = {name: value for name, value in vars(parse_record(row.body)).items() if value is not None}
+        outcome, details = "failed_verification", {"claims": claims}
+    except AuditUnavailable:
+        outcome, details = "unreadable", {}
+    return Record(format=FORMAT, id=row.id, at=from_micros(row.at), kind=DAMAGED, outcome=outcome, details=details)
 
 
 def erasure_mac(key: AuditKey, record_id: str, erased_by: str) -> bytes:

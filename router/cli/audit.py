@@ -57,6 +57,7 @@ def list_records(
     context: typer.Context,
     agent: OfAgent = None,
     user: OfUser = None,
+    by: Annotated[str | None, _filter("Only what this person did, such as approvals and reveals.")] = None,
     api: OfApi = None,
     version: Annotated[
         int | None, _filter("Only records of this API version, as `router versions` numbers it.", min=1)
@@ -90,6 +91,7 @@ def list_records(
     equal: dict[str, Any] = {"agent": agent, "user": user, "api": api, "version": version, "operation": operation}
     equal |= {"kind": kind or None, "outcome": outcome, "call_id": call, "run_id": run, "trace_id": trace}
     others: dict[str, Any] = {"since": since, "until": until, "value": value, "customer": customer, "last": last}
+    others["by"] = by
     if after is not None or follow:
         if given := [name for name, one in (others | {"reveal": reveal or None}).items() if one is not None]:
             raise typer.BadParameter("it cannot be given with --after or --follow", param_hint=f"--{given[0]}")

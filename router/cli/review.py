@@ -18,6 +18,7 @@ from router.model.governance import Approval
 from router.model.results import PassedOver
 
 app = typer.Typer(help="Decide changes to the catalog, roll back, and retire.", no_args_is_help=True)
+OptionalReason = Annotated[str | None, typer.Option(help="The reason, for the audit log. Leave personal values out.")]
 Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="One proposal's id, or several.")]
 ApproverRoles = Annotated[
     list[str] | None, typer.Option("--role", help="A caller role of yours, which policy reads; may be repeated.")
@@ -65,6 +66,7 @@ def show(
 def approve(
     context: typer.Context,
     ids: Ids,
+    reason: OptionalReason = None,
     actor: Actor = None,
     roles: ApproverRoles = None,
     attributes: ApproverAttributes = None,
@@ -75,7 +77,16 @@ def approve(
 ) -> None:
     """Approve proposals, and publish them in one revision once policy needs nobody else."""
     review = open_router(context).review
-    echo_submission(review.approve(*ids, actor=actor, emergency=emergency, **standing(roles, attributes)), as_json)
+    echo_submission(
+        review.approve(*ids, actor=actor, reason=reason, emergency=emergency, **standing(roles, attributes)), as_json
+    )
+
+
+@app.command()
+def withdraw(context: typer.Context, ids: Ids, reason: OptionalReason = None, actor: Actor = None) -> None:
+    """Take back your own proposals."""
+    open_router(context).review.withdraw(*ids, reason=reason, actor=actor)
+    echo(f"Withdrew {', '.join(ids)}.")
 
 
 @app.command()

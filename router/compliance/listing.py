@@ -61,6 +61,8 @@ def checked_filters(given: Mapping[str, Any], known: Iterable[str]) -> dict[str,
             raise InvalidArguments(message, hint=f"The filters are {', '.join(names)}.")
         if name in ("version", "last") and not (isinstance(value, int) and 0 <= value < 2**31):
             raise InvalidArguments(f"`{name}` must be a whole number below 2^31.", hint="Write a number such as 3.")
+        if name == "by" and not isinstance(value, str):
+            raise InvalidArguments("`by` must be text.", hint="Give the name of the person who acted.")
         if name not in ("value", "customer") and isinstance(value, str) and not value.isprintable():
             raise InvalidArguments(f"`{name}` must be printable text.", hint="Copy it from `router audit list`.")
     filters |= {name: start_of(filters[name], name) for name in ("since", "until") if name in filters}

@@ -186,13 +186,18 @@ def activity(audit: AuditLog, scope: Mapping[str, Any], now: datetime, limit: in
     who = [(name, scope[name]) for name in _NARROWEST_FIRST if name in scope]
     # The log gets one filter only: with two that seldom meet, it could pass over millions of rows to fill the limit.
     asked: dict[str, Any] = dict(who[:1], since=scope.get("since"), until=scope.get("until"))
-    read = list(audit.records(**asked, newest_first=True, limit=limit + 1))
+    read = list(audit.records(**asked, newest_first=True, limit=limit + 1, mark_damaged=True))
     cut_at = read[limit - 1].at if len(read) > limit else None
     records = [record for record in read[:limit] if all(getattr(record, name) == value for name, value in who)]
     axis = _axis(records, cut_at or scope.get("since"), scope.get("until"), now)
-    calls = {record.call_id: record.at for record in records if record.kind in ("intent", "refusal", "repeat")}
+    names = _waited_for(records)
+    calls = {
+        names.get(record.call_id, record.call_id): record.at
+        for record in records
+        if record.kind in ("intent", "refusal", "repeat")
+    }
     denials = {
-        record.call_id: record.at
+        names.get(record.call_id, record.call_id): record.at
         for record in records
         if record.kind in ("intent", "refusal", "approval") and denials_in(record)
     }
@@ -206,6 +211,17 @@ def activity(audit: AuditLog, scope: Mapping[str, Any], now: datetime, limit: in
         },
         cut_at=cut_at,
     )
+
+
+def _waited_for(records: Sequence[Record]) -> dict[str | None, str]:
+    """Name calls by the confirmation or approval that they share, since a call that waited resumes under a new id."""
+    approvals = {record.call_id: record.details["approval"] for record in records if record.details.get("approval")}
+    confirmed = {
+        approvals.get(record.call_id, record.call_id): record.details["confirmation"]
+        for record in records
+        if record.call_id and record.details.get("confirmation")
+    }
+    return confirmed | {call_id: confirmed.get(approval, approval) for call_id, approval in approvals.items()}
 
 
 def _axis(newest_first: Sequence[Record], since: datetime | None, until: datetime | None, now: datetime) -> _Axis:

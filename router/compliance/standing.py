@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 from sqlalchemy import func, select
 
 from router.audit import AuditLog, Record, Verification
+from router.audit.verification import Fault
 from router.model.clock import Clock, from_micros
 from router.model.errors import AuditUnavailable
 from router.store.audit_tables import SEALED, UNSEALED, audit_checkpoints, audit_records
@@ -38,6 +39,11 @@ def verify(audit: AuditLog, clock: Clock) -> Verification:
     began, verification = clock.now(), audit.verify()
     _VERIFIED[audit] = began, verification
     return verification
+
+
+def last_fault(audit: AuditLog) -> Fault | None:
+    _, verification = _VERIFIED.get(audit, (None, None))
+    return verification.fault if verification else None
 
 
 def _unsettled(audit: AuditLog, since: datetime | None) -> tuple[Record, ...] | None:

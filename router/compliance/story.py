@@ -9,8 +9,10 @@ from typing import Any
 
 from router.audit import Record
 from router.audit.archive.reader import ArchiveReader
+from router.audit.records import DAMAGED
+from router.compliance import administration
+from router.compliance.administration import because
 from router.controls import approvals
-from router.exact import exactjson
 from router.model.compliance import Chapter, Story
 from router.model.errors import NotFound
 from router.store.database import Database
@@ -31,7 +33,7 @@ def tell(records: Sequence[Record]) -> Story:
             Chapter(
                 at=record.at,
                 kind=record.kind,
-                sentences=tuple(f"{sentence.rstrip('.')}." for sentence in _NARRATORS.get(record.kind, _other)(record)),
+                sentences=tuple(sentences(record)),
                 record_id=record.id,
                 call_id=record.call_id,
                 operation=record.operation,
@@ -45,6 +47,12 @@ def tell(records: Sequence[Record]) -> Story:
     )
 
 
+def sentences(record: Record) -> Iterator[str]:
+    """Put one record into sentences. The first says who did what."""
+    narrate = _NARRATORS.get(record.kind, administration.in_general)
+    return (f"{sentence.rstrip('.')}." for sentence in narrate(record))
+
+
 def _fallbacks(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
     tried: dict[str | None, str | None] = {}
     for intent in (record for record in records if record.kind == "intent"):
@@ -55,6 +63,8 @@ def _fallbacks(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
 
 def _result(records: Sequence[Record]) -> str:
     """Summarise how the call ended, or for a gathered list how each issuer's part did."""
+    if any(record.kind == DAMAGED for record in records):
+        return "not known: a record failed verification"
     if turns := [record for record in records if record.kind == "workflow"]:
         return _standing(turns[-1])
     if parts := next((record.details["parts"] for record in records if "parts" in record.details), None):
@@ -180,7 +190,7 @@ def _approval(record: Record) -> Iterator[str]:
     elif record.outcome == "denied":
         yield f"{record.actor} tried to approve a call made by or for them, and was refused"
     else:
-        yield f"{record.actor} {'rejected' if record.outcome == 'rejected' else 'approved'} it{_because(record)}"
+        yield f"{record.actor} {'rejected' if record.outcome == 'rejected' else 'approved'} it{because(record)}"
         if "shown" in record.details:
             yield f"They had {'' if record.details['shown'] else 'not '}been shown the arguments"
     if needed := record.details.get("still_needed"):
@@ -191,7 +201,7 @@ def _approval(record: Record) -> Iterator[str]:
 
 def _reconcile(record: Record) -> Iterator[str]:
     by = f"A repeat, call {record.details['by_call']}," if record.details.get("by_call") else record.actor
-    yield f"{by or 'An operator'} settled it as {record.outcome}{_because(record)}"
+    yield f"{by or 'An operator'} settled it as {record.outcome}{because(record)}"
 
 
 def _repeat(record: Record) -> Iterator[str]:
@@ -209,16 +219,8 @@ def _workflow(record: Record) -> Iterator[str]:
         yield from _grounds(record)
 
 
-def _other(record: Record) -> Iterator[str]:
-    parts = (record.actor or record.agent, record.operation or record.api, record.outcome)
-    yield " ".join([*filter(None, parts), exactjson.text(record.details)])
-
-
-def _because(record: Record) -> str:
-    return f": {reason}" if (reason := record.details.get("reason")) else ""
-
-
 _NARRATORS = {
+    **administration.NARRATORS,
     "find": _find,
     "intent": _intent,
     "outcome": _outcome,
@@ -233,6 +235,10 @@ _NARRATORS = {
 
 _RECONCILE_MARGIN = timedelta(minutes=1)
 _FIND_LOOKBACK = timedelta(hours=1)
+
+
+def _asks_approval(record: Record) -> bool:
+    return (record.kind, record.outcome) == ("refusal", "approval_required") and "approval" in record.details
 
 
 def offered_by(find: Record) -> list[str]:
@@ -264,6 +270,17 @@ class CallHistory:
         find = self._find(records)
         return [find, *records] if find else records
 
+    def with_verdicts(self, records: Sequence[Record]) -> list[Record]:
+        """Add people's decisions on the approvals that these records asked for. A decision carries no run id."""
+        asked = {record.details["approval"]: record.call_id for record in records if _asks_approval(record)}
+        verdicts = {
+            verdict.id: verdict
+            for approval_id, call_id in asked.items()
+            for verdict in self.audit.records(call_id=self._first_call(approval_id) or call_id, kind="approval")
+        }
+        in_order = sorted(verdicts.values(), key=lambda record: (record.at, record.id))
+        return list(heapq.merge(records, in_order, key=lambda record: (record.at, record.id)))
+
     def _start(self, name: str) -> Record:
         if isinstance(name, str) and name.isprintable():
             found = next(self.audit.records(call_id=name), None) or next(self.audit.records(record_id=name), None)
@@ -271,13 +288,15 @@ class CallHistory:
                 return found
         raise NotFound(f"No call, record or approval has the id {name!r}.", hint="Copy one from `router audit list`.")
 
-    def _approval_request(self, approval_id: str) -> Record | None:
+    def _first_call(self, approval_id: str) -> str | None:
         try:
             with self.database.read() as connection:
-                call_id = approvals.row_of(connection, approval_id).call_id
+                return str(approvals.row_of(connection, approval_id).call_id)
         except NotFound:
-            call_id = None
-        asked = self.audit.records(kind="refusal", outcome="approval_required", call_id=call_id)
+            return None
+
+    def _approval_request(self, approval_id: str) -> Record | None:
+        asked = self.audit.records(kind="refusal", outcome="approval_required", call_id=self._first_call(approval_id))
         return next((record for record in asked if record.details.get("approval") == approval_id), None)
 
     def _linked(self, record: Record, followed: set[str]) -> Iterator[str]:
@@ -331,5 +350,5 @@ class CallHistory:
             before=first.id,
             newest_first=True,
         )
-        same = (find for find in finds if (find.user, find.run_id) == (first.user, first.run_id))
+        same = (find for find in finds if (find.kind, find.user, find.run_id) == ("find", first.user, first.run_id))
         return next((find for find in same if considered.intersection(offered_by(find))), None)

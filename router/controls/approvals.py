@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, delete, false, insert, or_, select, update
@@ -155,6 +156,13 @@ def approval_of(row: Any, now: datetime) -> Approval:
         approved_by=progress.consents,
         still_needed=progress.still_needed,
     )
+
+
+def amount_and_payee(facts: Mapping[str, Any]) -> tuple[str | None, str | None]:
+    """Return a request's amount and payee as a person reads them, where its facts have them."""
+    money = facts.get("amount")
+    amount = f"{Decimal(money['amount']):f} {money['currency']}" if isinstance(money, Mapping) else None
+    return amount, str(facts["payee"]) if "payee" in facts else None
 
 
 def unusable(approval: Approval) -> RouterError:

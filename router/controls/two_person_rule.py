@@ -14,9 +14,11 @@ from router.model.caller import Caller
 from router.model.clock import Clock
 from router.model.consents import Progress
 from router.model.errors import Denied
-from router.model.governance import Approval
+from router.model.governance import Approval, Choices
 from router.model.identity import folded_name, same_person
 from router.policy.approving import Subject, approval_rules, call_subject
+
+_OWN_CALL = "Nobody may approve a call that they made, or that is made for them."
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,7 @@ class CallDecider:
             details: dict[str, Any] = {"reason": reason, "shown": self._was_shown(locked)}
             if self._is_own(connection, locked):
                 self._record(connection, locked, "denied", details)
-                return Denied(
-                    "Nobody may approve a call that they made, or that is made for them.", hint="Ask someone else."
-                )
+                return Denied(_OWN_CALL, hint="Ask someone else.")
             approvals.require_state(locked, ("pending",), now)
             if locked.request is None:
                 message = f"The values of the request {row.id} were erased, so it can be neither read nor sent."
@@ -82,6 +82,21 @@ class CallDecider:
             return self._record(connection, changed, "rejected", details)
 
         return _or_raise(self.audit.commit(reject))
+
+    def choices(self, connection: Connection, row: Any) -> Choices:
+        """Say what `approve` and `reject` would allow, and record nothing."""
+        now = self.clock.now()
+        if (state := approvals.approval_of(row, now).state) not in ("pending", "approved"):
+            return Choices()
+        try:
+            quorum = self._quorum(row)
+        except Denied as refusal:
+            return Choices(why_not=refusal.message)
+        if self._is_own(connection, row):
+            choices = Choices(reject=True, why_not=_OWN_CALL)
+        else:
+            choices = quorum.choices(connection, self.audit, Progress.of(row), consent_of(self.approver, now))
+        return choices if state == "pending" and row.request else Choices(reject=choices.reject)
 
     def note_shown(self, approval_id: str) -> None:
         """Record that this person is shown the arguments, before they are."""

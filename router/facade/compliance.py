@@ -10,8 +10,10 @@ from typing import Any, Unpack
 from router.admin.keys import ApiKeys
 from router.audit import Record, Verification
 from router.audit.customers import checked_id
+from router.audit.records import DAMAGED
 from router.audit.search_terms import refuse_in_reason
-from router.compliance import customers, formats, reports, standing, story
+from router.audit.verification import Fault
+from router.compliance import customers, formats, lookups, reports, standing, story
 from router.compliance.listing import Page, Revealed, Revealer, checked_filters
 from router.compliance.payments import money_moved
 from router.compliance.periods import Span
@@ -42,9 +44,10 @@ from router.model.compliance import (
     Spend,
     Story,
     SubjectAccess,
+    UnsettledRequest,
     Usage,
 )
-from router.model.errors import InvalidArguments, NotFound
+from router.model.errors import AuditUnavailable, InvalidArguments, NotFound
 from router.model.graph import Serialized
 from router.model.identity import require_reason
 from router.model.moments import Moment
@@ -53,6 +56,7 @@ from router.policy import rules
 
 _PAGE = 50
 _RUN_PAGE = 200
+_AS_LISTED: dict[str, Any] = {"endings": True, "changes": True, "mark_damaged": True}
 
 
 class Compliance:
@@ -70,14 +74,18 @@ class Compliance:
         **filters: Unpack[AuditFilters],
     ) -> Iterator[Record]:
         """Stream records, oldest first. With `reveal` and a `reason`, each also has `personal` and `erased`."""
-        found = self._services.audit.records(**checked_filters(filters, AuditFilters.__annotations__), endings=True)
+        found = self._services.audit.records(**checked_filters(filters, AuditFilters.__annotations__), **_AS_LISTED)
         return self._reader(require_reason(reason), actor).reveal(found) if reveal else found
 
     def page(self, *, before: str | None = None, **filters: Unpack[AuditFilters]) -> Page:
         """Return the newest 50 records, or those that precede the record `before`."""
         wanted = checked_filters(filters, [name for name in AuditFilters.__annotations__ if name != "last"])
-        found = self._services.audit.records(**wanted, endings=True, before=before, newest_first=True, limit=_PAGE + 1)
+        found = self._services.audit.records(**wanted, **_AS_LISTED, before=before, newest_first=True, limit=_PAGE + 1)
         return Page.of(found, _PAGE)
+
+    def headline(self, record: Record) -> str:
+        """Say in one sentence who did what in a record."""
+        return next(story.sentences(record))
 
     def not_covered(self) -> tuple[str, ...]:
         """Say what a listing, hold, erasure or export by customer cannot reach in this deployment."""
@@ -105,6 +113,15 @@ class Compliance:
     def verify(self) -> Verification:
         """Verify the whole log. `standing` gives the result for as long as this router is open."""
         return standing.verify(self._services.audit, self._services.clock)
+
+    def last_fault(self) -> Fault | None:
+        """Return what the last `verify` of this router found wrong, if anything."""
+        return standing.last_fault(self._services.audit)
+
+    def unsettled_request(self, call_id: str, *, reason: str, actor: str | None = None) -> UnsettledRequest:
+        """Return what the provider needs in order to look up an unsettled call. Reading it is recorded."""
+        reader = self._reader(require_reason(reason), actor)
+        return lookups.unsettled_request(reader, self._services.database, self._services.catalog, call_id)
 
     def export(
         self,
@@ -180,12 +197,13 @@ class Compliance:
         reason: str | None = None,
         actor: str | None = None,
     ) -> Run:
-        """Return the finds and calls of one run, 200 records at a time."""
-        page = Page.of(self._services.audit.records(run_id=id, after=after, limit=_RUN_PAGE + 1), _RUN_PAGE)
+        """Return the finds and calls of one run, 200 records at a time, with people's decisions on those calls."""
+        found = self._services.audit.records(run_id=id, after=after, limit=_RUN_PAGE + 1, mark_damaged=True)
+        page = Page.of(found, _RUN_PAGE)
         if not page.records:
             hint = self._services.audit.archives.notice() or "Copy the run id from one of its calls."
             raise NotFound(f"No records were found for the run {id!r}.", hint=hint)
-        records = page.records
+        records = self._history().with_verdicts(page.records)
         told = story.tell(list(self._reader(require_reason(reason), actor).reveal(records)) if reveal else records)
         return Run(id=id, agent=told.agent, user=told.user, chapters=told.chapters, more=page.more)
 
@@ -196,7 +214,11 @@ class Compliance:
         services, reader = self._services, self._reader("replay", actor)
         with services.database.read() as connection:
             suspended = suspensions.current(connection)
-        records = [record for record in self._thread(id) if record.kind in DECIDING]
+        thread = self._thread(id)
+        if damaged := next((record for record in thread if record.kind == DAMAGED), None):
+            hint = "Keep a copy of the database as it is, then restore it from a backup."
+            raise AuditUnavailable(f"Record {damaged.id} failed verification, so nothing is replayed.", hint=hint)
+        records = [record for record in thread if record.kind in DECIDING]
         times = [record.at for record in records]
         replayer = Replayer(
             catalog=services.catalog,
@@ -259,7 +281,10 @@ class Compliance:
                 services.query_workers.dismiss(snapshot)
 
     def _thread(self, id: str) -> list[Record]:
-        return CallHistory(self._services.audit.archives.reader(), self._services.database).of(id)
+        return self._history().of(id)
+
+    def _history(self) -> CallHistory:
+        return CallHistory(self._services.audit.archives.reader(), self._services.database)
 
     def _reader(self, reason: str, actor: str | None) -> Revealer:
         return Revealer(self._services.audit, reason, require_actor(self._services.settings.environment, actor))

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
-from decimal import Decimal
 from typing import Any, get_args
 
 from sqlalchemy import Connection
@@ -17,7 +16,7 @@ from router.exact import typed
 from router.facade.services import Services
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments, NotFound
-from router.model.governance import Approval, ApprovalState, Suspendable, Suspension
+from router.model.governance import Approval, ApprovalState, Choices, Suspendable, Suspension
 from router.model.identity import named_approver, require_reason
 
 
@@ -51,15 +50,46 @@ class Approvals:
             audit.write(Event(kind="reveal", details={"reason": "review", "approval": row.id}))
         stored = audit.keys.decrypt(row.id, row.request)
         facts, request = stored["facts"], {name: stored["frozen"][name] for name in ("arguments", "bound")}
-        money = facts.get("amount")
+        amount, payee = approvals.amount_and_payee(facts)
         return replace(
             approval,
             request=typed.without_files(request) | {"facts": facts, "server": stored["server"]},
-            amount=f"{Decimal(money['amount']):f} {money['currency']}" if isinstance(money, Mapping) else None,
-            payee=str(facts["payee"]) if "payee" in facts else None,
+            amount=amount,
+            payee=payee,
             intent=stored.get("intent"),
             question=self._question(approval, stored.get("asked_in"), actor),
         )
+
+    def summarise(self, *ids: str, actor: str | None = None) -> Sequence[Approval]:
+        """Return these approvals with their amounts and payees, to tell them apart.
+
+        Reading those is recorded once, and does not count as being shown a call's arguments.
+        """
+        audit, actor = self._services.audit, require_actor(self._services.settings.environment, actor)
+        with self._services.database.read() as connection:
+            rows = [approvals.row_of(connection, approval_id) for approval_id in ids]
+            found = [approvals.for_approver(connection, row, self._services.clock.now()) for row in rows]
+        if readable := [row.id for row in rows if row.request]:
+            audit.write(Event(kind="reveal", actor=actor, details={"reason": "review", "approvals": readable}))
+        facts = (audit.keys.decrypt(row.id, row.request)["facts"] if row.request else {} for row in rows)
+        return [
+            replace(approval, amount=amount, payee=payee)
+            for approval, (amount, payee) in zip(found, map(approvals.amount_and_payee, facts), strict=True)
+        ]
+
+    def choices(
+        self,
+        approval_id: str,
+        *,
+        actor: str,
+        user: str | None = None,
+        roles: Set[str] = frozenset(),
+        attributes: Mapping[str, Any] | None = None,
+    ) -> Choices:
+        """Say whether this person may approve or reject the call, and if not, why. Nothing is recorded."""
+        decider = self._decider(named_approver(actor, user, roles, attributes))
+        with self._services.database.read() as connection:
+            return decider.choices(connection, approvals.row_of(connection, approval_id))
 
     def approve(
         self,

@@ -10,6 +10,7 @@ from router.facade.services import Services
 from router.model.caller import Caller
 from router.model.changes import Item, Proposal, ProposalState, Submission, VersionInfo
 from router.model.errors import InvalidArguments, NotFound
+from router.model.governance import Choices
 from router.model.identity import named_approver, require_reason
 from router.model.moments import RevisionInfo
 
@@ -54,6 +55,7 @@ class Review:
         user: str | None = None,
         roles: Set[str] = frozenset(),
         attributes: Mapping[str, Any] | None = None,
+        reason: str | None = None,
         emergency: str | None = None,
     ) -> Submission:
         """Approve these proposals, and publish them in one revision once policy needs nobody else for any of them.
@@ -63,7 +65,10 @@ class Review:
         """
         approver = self._approver(actor, user, roles, attributes)
         emergency = None if emergency is None else require_reason(emergency)
-        done = self._services.ingester.publisher.approve(_checked_ids(ids), approver, emergency=emergency)
+        reason = require_reason(reason) if reason else None
+        done = self._services.ingester.publisher.approve(
+            _checked_ids(ids), approver, reason=reason, emergency=emergency
+        )
         self._services.refresh_search()
         return done
 
@@ -79,6 +84,23 @@ class Review:
         """Reject these proposals. A sync will not propose their versions again."""
         approver = self._approver(actor, user, roles, attributes)
         self._services.ingester.publisher.reject(_checked_ids(ids), approver, reason=require_reason(reason))
+
+    def withdraw(self, *ids: str, reason: str | None = None, actor: str | None = None, user: str | None = None) -> None:
+        """Take back one's own proposals. The same change can be proposed again, by a person or a sync."""
+        proposer, reason = self._approver(actor, user, frozenset(), None), require_reason(reason) if reason else None
+        self._services.ingester.publisher.withdraw(_checked_ids(ids), proposer, reason=reason)
+
+    def choices(
+        self,
+        proposal_id: str,
+        *,
+        actor: str,
+        user: str | None = None,
+        roles: Set[str] = frozenset(),
+        attributes: Mapping[str, Any] | None = None,
+    ) -> Choices:
+        """Say whether this person may approve, reject or withdraw the proposal, and if not, why."""
+        return self._services.ingester.publisher.choices(proposal_id, named_approver(actor, user, roles, attributes))
 
     def rollback(self, api: str | None = None, *, to: int | None = None, actor: str | None = None) -> Submission:
         """Serve an API's version `to`, or the last before this that was not rolled back itself.

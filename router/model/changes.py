@@ -10,7 +10,7 @@ from router.model.results import PassedOver
 
 Level = Literal["breaking", "review", "safe"]
 LEVELS: tuple[Level, ...] = ("breaking", "review", "safe")
-ProposalState = Literal["pending", "approved", "rejected", "superseded"]
+ProposalState = Literal["pending", "approved", "rejected", "superseded", "withdrawn"]
 SyncStatus = Literal["unchanged", "published", "pending", "declined", "held", "failed"]
 SyncState = Literal["served", "waiting", "replaced", "rejected", "rolled_back", "unpublished", "resolved", "unresolved"]
 INFERRED_GROUPS = {

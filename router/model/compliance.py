@@ -30,6 +30,8 @@ class Scope(TypedDict, total=False):
 class AuditFilters(Scope, total=False):
     """The filters of an audit listing. A record must meet each that is given."""
 
+    by: str | None
+    """The actor: whoever approved, changed, revealed or signed in. Case does not matter."""
     version: int | None
     operation: str | None
     kind: str | list[str] | None
@@ -112,6 +114,26 @@ class MoneyMoved:
     unknown_payments: int
     erased: int
     """How many of these payments have had their amount erased."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnsettledRequest:
+    """What a provider needs in order to find a request whose outcome is unknown. It holds personal values."""
+
+    call_id: str
+    operation: str
+    server: str | None
+    sent_at: tuple[datetime, ...]
+    """When each try began."""
+    idempotency_header: str | None
+    idempotency_key: str | None
+    """As the provider got it, which is not the key that the caller chose."""
+    amount: str | None
+    payee: str | None
+    arguments: Mapping[str, Any]
+    bound: Mapping[str, Any]
+    """The values that the router set, such as a request id."""
+    erased: bool
 
 
 @dataclass(frozen=True, kw_only=True)

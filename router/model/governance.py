@@ -59,6 +59,18 @@ class Consent:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Choices:
+    """What one person may do now about a call or a proposal that waits."""
+
+    approve: bool = False
+    reject: bool = False
+    withdraw: bool = False
+    """Only a proposal can be withdrawn, and only by its proposer."""
+    why_not: str | None = None
+    """Why they may not approve it, while others still can."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Approval:
     """A call that waits, or waited, for a person."""
 
@@ -82,7 +94,7 @@ class Approval:
     still_needed: int | None = None
     """The fewest further people who must approve. None until one has, since it may depend on who does."""
     amount: str | None = None
-    """Such as `2500.10 GBP`. Only `show` gives this and the fields below."""
+    """Such as `2500.10 GBP`. Only `show` gives this and the fields below; `summarise` gives this and `payee`."""
     payee: str | None = None
     intent: str | None = None
     """What the agent says that the call is for. Nothing checks it."""

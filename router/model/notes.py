@@ -1,5 +1,6 @@
 """Annotations: what a model, a person or usage adds to a spec's own words."""
 
+import json
 import unicodedata
 from dataclasses import dataclass
 from datetime import datetime
@@ -84,3 +85,8 @@ def one_line(text: str) -> str:
     """Remove line breaks, control characters and invisible ones, so that a reviewer sees all that is stored."""
     visible = (char for char in text if char.isspace() or unicodedata.category(char) not in ("Cc", "Cf", "Cs"))
     return " ".join("".join(visible).split())
+
+
+def visible(text: str) -> str:
+    """Spell out, as JSON escapes, the characters that are invisible or that reorder the text around them."""
+    return "".join(char if char.isprintable() or char in "\n\r\t" else json.dumps(char)[1:-1] for char in text)

@@ -172,7 +172,7 @@ def test_an_admin_records_how_an_unsettled_call_ended(bank, ending):
         bank.tools.call_api("payments/pay", {"body": {"payee": "Acme"}})
     form = f"{AUDIT}/unsettled/{lost.value.audit_id}"
     with auditing(bank) as auditor, signed_in(auditor.served, "admin", name="ops") as admin:
-        assert form not in auditor.get(f"{AUDIT}/unsettled").text
+        assert f'{form}"' not in auditor.get(f"{AUDIT}/unsettled").text
         assert f'href="{AUDIT}/unsettled"' in admin.get("/console/review").text
         page = admin.get(f"{AUDIT}/unsettled").text
         assert form in page and "Acme" not in page and f"{AUDIT}/call" not in page

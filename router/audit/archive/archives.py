@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -70,7 +71,8 @@ class Archives:
 
     def reader(self) -> ArchiveReader:
         """Return a reader for one call's records, wherever they are."""
-        return ArchiveReader(self._log.records, self._database, self._log.signer, self.folder)
+        live = partial(self._log.records, mark_damaged=True)
+        return ArchiveReader(live, self._database, self._log.signer, self.folder)
 
     def notice(self, since: datetime | None = None) -> str | None:
         """Return a sentence for whoever queries from this time on, if some of that period is archived."""

@@ -20,7 +20,8 @@ from router.ingest.publish.reviewers import Reviewers
 from router.model.caller import Caller
 from router.model.changes import LEVELS, Change, CredentialGrant, Item, Submission
 from router.model.clock import Clock, to_micros
-from router.model.errors import Conflict
+from router.model.errors import Conflict, Denied
+from router.model.governance import Choices
 from router.store.database import Database
 
 T = TypeVar("T")
@@ -92,13 +93,18 @@ class Publisher:
                 self.audit.append(connection, Event(kind="propose", actor=actor, revision=revision, details=details))
         return Submission(revision=revision, proposal=proposal_id, items=items, commit=change.commit)
 
-    def approve(self, ids: Sequence[str], approver: Caller | None, *, emergency: str | None = None) -> Submission:
+    def approve(
+        self, ids: Sequence[str], approver: Caller | None, *, reason: str | None = None, emergency: str | None = None
+    ) -> Submission:
         """Count this person's approval. Once none needs another, publish these proposals in one revision."""
         actor = approver.agent if approver else None
         with self.database.write() as connection:
             revision = writing.lock(connection)
             rows = [_pending(connection, proposal_id) for proposal_id in dict.fromkeys(ids)]
-            counted = {row.id: self._reviewers.count(connection, row, approver, emergency) for row in rows}
+            counted = {
+                row.id: self._reviewers.count(connection, row, approver, reason, emergency) | {"reason": reason}
+                for row in rows
+            }
             moves = _joined(connection, rows)
             self._require_grantable(moves)
             if waiting := [row for row in rows if counted[row.id].get("still_needed")]:
@@ -114,7 +120,7 @@ class Publisher:
                 self._track_sources(connection, sources and tracking.new_among(sources, tracking.load(connection)))
                 if row.rollback:
                     proposals.decline(connection, (before for before, _ in proposals.moves_of(row).versions.values()))
-                proposals.close(connection, row.id, "approved", decided_by=actor, revision=revision)
+                proposals.close(connection, row.id, "approved", decided_by=actor, reason=reason, revision=revision)
                 self._record_review(connection, row, "approved", actor, counted[row.id], revision)
         return Submission(revision=revision, commit=change.commit)
 
@@ -131,6 +137,21 @@ class Publisher:
                     unserved = (new for api, (old, new) in versions.items() if new not in (old, serving.get(api)))
                     proposals.decline(connection, unserved)
                 self._record_review(connection, row, "rejected", actor, {"reason": reason}, revision)
+
+    def withdraw(self, ids: Sequence[str], proposer: Caller | None, *, reason: str | None) -> None:
+        """Close the proposer's own proposals. Unlike a rejection, this passes no judgement on their versions."""
+        actor = proposer.agent if proposer else None
+        with self.database.write() as connection:
+            revision = writing.lock(connection)
+            for row in [_pending(connection, proposal_id) for proposal_id in dict.fromkeys(ids)]:
+                if not self._reviewers.is_proposer(connection, row, proposer):
+                    raise Denied(f"Only its proposer can withdraw {row.id}.", hint="An approver can reject it.")
+                proposals.close(connection, row.id, "withdrawn", decided_by=actor, reason=reason)
+                self._record_review(connection, row, "withdrawn", actor, {"reason": reason}, revision)
+
+    def choices(self, proposal_id: str, person: Caller) -> Choices:
+        with self.database.read() as connection:
+            return self._reviewers.choices(connection, proposals.require(connection, proposal_id), person)
 
     @property
     def _reviewers(self) -> Reviewers:
@@ -220,7 +241,8 @@ class Publisher:
     def _record_review(
         self, connection: Connection, row: Any, outcome: str, actor: str | None, said: dict[str, Any], revision: int
     ) -> None:
-        details = {"proposal": row.id, "hash": row.hash, "proposed_by": row.proposed_by, "reason": None, **said}
+        details = {"proposal": row.id, "hash": row.hash, "proposed_by": row.proposed_by, **said}
+        details["apis"] = sorted(proposals.moves_of(row).versions)
         event = Event(kind="review", actor=actor, outcome=outcome, revision=revision, details=details)
         self.audit.append(connection, event)
 

@@ -1,6 +1,6 @@
 """Who may decide a proposal. The rules in force say so, and never those that it proposes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import Connection
@@ -13,6 +13,7 @@ from router.model.caller import Caller
 from router.model.clock import Clock
 from router.model.consents import Progress
 from router.model.errors import Denied
+from router.model.governance import Choices
 from router.model.identity import named_approver
 from router.policy.approving import ApprovalRules, Subject, api_subjects, approval_rules
 
@@ -28,21 +29,22 @@ class Reviewers:
     clock: Clock
     environment: str
 
-    def count(self, connection: Connection, row: Any, approver: Caller | None, emergency: str | None) -> dict[str, Any]:
+    def count(
+        self, connection: Connection, row: Any, approver: Caller | None, reason: str | None, emergency: str | None
+    ) -> dict[str, Any]:
         """Store one person's approval, and return what the audit record says of it. Raises Denied."""
         quorum = self._quorum(row)
         if approver is None and not quorum.rules.are_written:
             return {}
         approver = approver or named_approver(None, None)
         if self.environment != DEV and self._is_author(connection, row, approver):
-            message = f"{approver.agent} proposed {row.id} or a version in it, and cannot approve it too."
-            raise Denied(message, hint="Ask someone else.")
+            raise Denied(_own_proposal(row, approver), hint="Ask someone else.")
         if emergency:
             if any(subject.kind != "policy" for subject in quorum.subjects):
                 message = f"{row.id} changes more than the policies, so the rules cannot be set aside for it."
                 raise Denied(message, hint="Propose the new rules alone, with `router policy load`.")
             quorum = Quorum(ApprovalRules([], self.environment), quorum.subjects)
-        given = consent_of(approver, self.clock.now(), reason=emergency)
+        given = consent_of(approver, self.clock.now(), reason=reason or emergency)
         progress, details = quorum.add(connection, self.audit, Progress.of(row), given)
         proposals.note_progress(connection, row.id, progress)
         return details | ({"emergency": emergency} if emergency else {})
@@ -53,6 +55,23 @@ class Reviewers:
             approver = approver or named_approver(None, None)
             if not self._is_author(connection, row, approver):
                 quorum.require_permitted(approver)
+
+    def is_proposer(self, connection: Connection, row: Any, person: Caller | None) -> bool:
+        """Only in `dev` is nobody named, and then anyone counts."""
+        if person is None:
+            return True
+        return people.are_one_person(connection, self.audit, [person.agent, person.user], [row.proposed_by])
+
+    def choices(self, connection: Connection, row: Any, person: Caller) -> Choices:
+        """Say what this person may do about a proposal, and change nothing."""
+        if row.state != "pending":
+            return Choices()
+        withdraw, is_author = self.is_proposer(connection, row, person), self._is_author(connection, row, person)
+        if is_author and self.environment != DEV:
+            return Choices(reject=True, withdraw=withdraw, why_not=_own_proposal(row, person))
+        given = consent_of(person, self.clock.now())
+        choices = self._quorum(row).choices(connection, self.audit, Progress.of(row), given)
+        return replace(choices, reject=choices.reject or is_author, withdraw=withdraw)
 
     def _is_author(self, connection: Connection, row: Any, approver: Caller) -> bool:
         """Whoever stored a version counts as its proposer, even if a sync proposed it."""
@@ -78,3 +97,7 @@ class Reviewers:
         if moves.documents.keys() & _ONTOLOGY or not subjects:
             subjects.append(Subject(kind="catalog", name="ontology"))
         return Quorum(approval_rules(revision, self.environment), subjects)
+
+
+def _own_proposal(row: Any, approver: Caller) -> str:
+    return f"{approver.agent} proposed {row.id} or a version in it, and cannot approve it too."

@@ -1,13 +1,15 @@
 """Audit: the log, its state, and the story of a call or a run."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
+from router.model.compliance import Run, UnsettledRequest
 from router.model.errors import RouterError
 from router.model.moments import start_of
 from router.server.console import diagrams
@@ -27,6 +29,7 @@ class AuditFilterForm(BaseModel):
 
     agent: str = ""
     user: str = ""
+    by: str = ""
     api: str = ""
     kind: str = ""
     outcome: str = ""
@@ -62,16 +65,23 @@ def search(visit: AsAuditor, search: Annotated[Search, Form()]) -> Response:
 
 @routes.post("/export")
 def export(visit: AsAuditor, export: Annotated[Export, Form()]) -> Response:
-    pieces = visit.router.compliance.export(export.format, **export.filters())
+    try:
+        chunks = _joined(visit.router.compliance.export(export.format, **export.filters()))
+        # Once the download has begun, there is no page on which to show an error.
+        first = next(chunks, b"")
+    except RouterError as error:
+        return _records(visit, export, error)
+    # Without the mark, Excel reads a CSV file in the computer's old code page.
+    start = [BOM_UTF8 if export.format == "csv" else b"", first]
     media_type, suffix = _FILES[export.format]
     headers = {"Content-Disposition": f'attachment; filename="audit.{suffix}"'}
-    return StreamingResponse(_joined(pieces), media_type=media_type, headers=headers)
+    return StreamingResponse(chain(start, chunks), media_type=media_type, headers=headers)
 
 
 @routes.post("/verify")
 def verify(visit: AsAuditor) -> Response:
-    visit.router.compliance.verify()
-    return visit.go("audit")
+    is_sound = visit.router.compliance.verify().ok
+    return visit.go("audit", message="The log is sound." if is_sound else "")
 
 
 @routes.get("/unsettled")
@@ -85,7 +95,21 @@ def reconcile(visit: AsAdmin, call_id: Text, ending: Ending, reason: Reason = ""
         visit.router.audit.reconcile(call_id, applied=ending == "applied", reason=reason, actor=visit.identity.name)
     except RouterError as error:
         return _unsettled(visit, error, call_id=call_id, ending=ending, reason=reason)
-    return visit.go("audit", "unsettled")
+    return visit.go("audit", "unsettled", message=f"The call {call_id} is recorded as {ending.replace('_', ' ')}.")
+
+
+@routes.post("/unsettled/{call_id}/reveal")
+def reveal_unsettled(visit: AsReconciler, call_id: Text, reason: Reason = "") -> Response:
+    try:
+        request = visit.router.compliance.unsettled_request(call_id, reason=reason, actor=visit.identity.name)
+    except RouterError as error:
+        return _unsettled(visit, error)
+    return _unsettled(visit, sent=request)
+
+
+@routes.get("/open")
+def open_call(visit: AsAuditor, id: Text) -> Response:
+    return visit.go("audit", "call", id.strip())
 
 
 @routes.get("/call/{call_id}")
@@ -122,36 +146,57 @@ def reveal_run(visit: AsAuditor, id: str, after: str | None = None, reason: Reas
         found = visit.router.compliance.run(id, after=after, reveal=True, reason=reason, actor=visit.identity.name)
     except RouterError as error:
         return _run(visit, id, after, error, reason)
-    return visit.page("audit_run.html", run=found, after=after, error=None, reason="", revealed=True)
+    return _run(visit, id, after, revealed=found)
 
 
-def _records(visit: Visit, listing: AuditFilterForm) -> Response:
+def _records(visit: Visit, listing: AuditFilterForm, error: RouterError | None = None) -> Response:
     compliance, filters = visit.router.compliance, listing.filters()
     shown: dict[str, Any] = {"filters": filters, "before": listing.before, "standing": compliance.standing()}
+    shown["headline"] = compliance.headline
     shown["not_covered"] = compliance.not_covered() if "customer" in filters else ()
     try:
         page = compliance.page(before=listing.before or None, **filters)
         activity = compliance.activity(**{name: filters[name] for name in _SCOPE if name in filters})
         since = start_of(filters["since"], "since") if "since" in filters else None
         shown["archived"] = visit.router.audit.archives.notice(since)
-    except RouterError as error:
+    except RouterError as refusal:
+        error = refusal
+    if error:
         return visit.page("audit.html", error=error, **shown)
     return visit.page("audit.html", error=None, page=page, activity=activity, bars=diagrams.bars, **shown)
 
 
-def _unsettled(visit: Visit, error: RouterError | None = None, **given: str) -> Response:
-    return visit.page("audit_unsettled.html", records=visit.router.audit.unsettled(), error=error, given=given)
+def _unsettled(
+    visit: Visit, error: RouterError | None = None, sent: UnsettledRequest | None = None, **given: str
+) -> Response:
+    records = visit.router.audit.unsettled()
+    return visit.page("audit_unsettled.html", records=records, error=error, sent=sent, given=given)
 
 
 def _call(visit: Visit, call_id: str, error: RouterError | None = None, **shown: Any) -> Response:
     story = shown.get("story") or visit.router.compliance.explain(call_id)
     shown = {"story": story, "replay": None, "reason": "", "revealed": False} | shown
-    return visit.page("audit_call.html", id=call_id, error=error, **shown)
+    return visit.page("audit_call.html", id=call_id, error=error, fault=visit.router.compliance.last_fault(), **shown)
 
 
-def _run(visit: Visit, id: str, after: str | None, error: RouterError | None = None, reason: str = "") -> Response:
-    found = visit.router.compliance.run(id, after=after)
-    return visit.page("audit_run.html", run=found, after=after, error=error, reason=reason, revealed=False)
+def _run(
+    visit: Visit,
+    id: str,
+    after: str | None,
+    error: RouterError | None = None,
+    reason: str = "",
+    revealed: Run | None = None,
+) -> Response:
+    return visit.page(
+        "audit_run.html",
+        run=revealed or visit.router.compliance.run(id, after=after),
+        after=after,
+        error=error,
+        reason=reason,
+        revealed=revealed is not None,
+        fault=visit.router.compliance.last_fault(),
+        archived=visit.router.audit.archives.notice(),
+    )
 
 
 def _joined(pieces: Iterator[str]) -> Iterator[bytes]:

@@ -20,6 +20,7 @@ from router.facade.router import Router
 from router.model.changes import change_groups, inferred_groups, summary_of
 from router.model.errors import NotFound, RouterError
 from router.model.identity import Identity, Role
+from router.model.notes import visible
 from router.server.access import AccessControl
 from router.server.console import sessions
 from router.server.console.forms import Submission, begin_submission, check_form
@@ -60,7 +61,8 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals["link"] = link
 _TEMPLATES.globals.update(change_groups=change_groups, inferred_groups=inferred_groups, summary_of=summary_of)
-_TEMPLATES.filters["json"] = lambda value: exactjson.text(value, indent=2)
+_TEMPLATES.filters["json"] = lambda value: visible(exactjson.text(value, indent=2))
+_TEMPLATES.filters["visible"] = visible
 _TEMPLATES.filters["for_the_console"] = for_the_console
 _TEMPLATES.filters["number"] = "{:,}".format
 _TEMPLATES.filters["time"] = lambda moment: f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S}"

@@ -4,6 +4,7 @@ import hashlib
 import re
 import secrets
 from base64 import b64encode, urlsafe_b64encode
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 from urllib.parse import quote_plus, urlencode
@@ -12,8 +13,9 @@ from fastapi import APIRouter, Form, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
+from router.audit import Event
 from router.exact import exactjson
-from router.model.errors import Denied, NotFound, RouterError
+from router.model.errors import AuditUnavailable, Denied, NotFound, RouterError
 from router.model.identity import Identity
 from router.server.authentication import Issuer
 from router.server.console import sessions
@@ -84,6 +86,9 @@ def sign_out(visit: AnyStaff) -> Response:
     response = visit.go("sign-in")
     sessions.end(visit.request, response)
     visit.scratch.clear()
+    # The session ends even if the log cannot be written.
+    with suppress(AuditUnavailable):
+        _record(visit.request, visit.identity, "signed_out")
     return response
 
 
@@ -104,11 +109,21 @@ def _form(request: Request, next: str, error: RouterError | None) -> Response:
 
 
 async def _signed_in(request: Request, identity: Identity, next: str, *, key: str | None = None) -> Response:
+    outcome = "signed_in" if identity.roles.intersection(STAFF) else "denied"
+    await run_in_threadpool(_record, request, identity, outcome, method="key" if key else "oidc")
     request.app.state.access_control.allow(identity, *STAFF)
     response = RedirectResponse(_local_url(next), 303)
     await run_in_threadpool(sessions.begin, request, response, identity, key=key)
     sessions.clear_cookie(response, sessions.SIGNING_IN)
     return response
+
+
+def _record(request: Request, identity: Identity, outcome: str, **details: str) -> None:
+    """Only a verified person leaves a record, so that a stranger cannot fill the log."""
+    who = {"roles": sorted(identity.roles), "person": identity.caller.user}
+    request.app.state.router.audit.write(
+        Event(kind="session", actor=identity.name, outcome=outcome, details=details | who)
+    )
 
 
 def _identity_of_key(request: Request, key: str) -> Identity:

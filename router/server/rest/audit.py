@@ -25,6 +25,7 @@ routes = common.routes("audit")
 class RecordFilters(Body):
     agent: Text | None = None
     user: Text | None = None
+    by: Text | None = Field(default=None, description="The actor: whoever approved, changed or revealed.")
     api: Text | None = None
     version: Number | None = None
     operation: Text | None = None
@@ -131,7 +132,7 @@ def _records(router: Router, asked: RecordFilters) -> RecordPage:
     """Paged by record, since the log grows while it is read."""
     filters = checked_filters(asked.model_dump(exclude={"cursor", "limit"}), RecordSearch.model_fields)
     filters["before" if asked.newest_first else "after"] = asked.cursor
-    found = list(router.audit.records(**filters, endings=True, limit=asked.limit + 1))
+    found = list(router.audit.records(**filters, endings=True, changes=True, mark_damaged=True, limit=asked.limit + 1))
     cursor = found[-2].id if len(found) > asked.limit else None
     return RecordPage(found[: asked.limit], cursor, archived=router.audit.archives.notice(filters.get("since")))
 

@@ -44,8 +44,14 @@ def show_proposal(router: TheRouter, _: Reviewer, id: Text) -> Response:
 
 
 @routes.post("/proposals/{id}/approve", response_model=Submission)
-def approve_proposal(router: TheRouter, who: Approver, id: Text) -> Response:
-    return json_response(router.review.approve(id, **who.as_approver))
+def approve_proposal(router: TheRouter, who: Approver, id: Text, body: ConsentBody | None = None) -> Response:
+    return json_response(router.review.approve(id, reason=body.reason if body else None, **who.as_approver))
+
+
+@routes.post("/proposals/{id}/withdraw", status_code=204)
+def withdraw_proposal(router: TheRouter, who: Reviewer, id: Text, body: ConsentBody | None = None) -> None:
+    """For its proposer only."""
+    router.review.withdraw(id, reason=body.reason if body else None, actor=who.name, user=who.caller.user)
 
 
 @routes.post("/proposals/{id}/reject", status_code=204)
