@@ -2,8 +2,8 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from itertools import chain
 from typing import Any
 
@@ -105,7 +105,7 @@ def _who(record: Record) -> str:
 
 def _find(record: Record) -> Iterator[str]:
     details = record.details
-    offered = ", ".join(details["candidates"]) or "nothing"
+    offered = ", ".join(details.get("candidates", ())) or "nothing"
     yield f"{_who(record)} searched revision {record.revision} and was offered {offered}"
     for candidate, others in details.get("alternatives", {}).items():
         yield f"In place of {candidate} it could take {', '.join(others)}"
@@ -281,6 +281,19 @@ class CallHistory:
         in_order = sorted(verdicts.values(), key=lambda record: (record.at, record.id))
         return list(heapq.merge(records, in_order, key=lambda record: (record.at, record.id)))
 
+    def with_expiry(self, chapters: Sequence[Chapter], records: Sequence[Record], now: datetime) -> tuple[Chapter, ...]:
+        """Say where an approval has lapsed, since that leaves no record and its call would seem still to wait."""
+        asked = {record.id: record.details["approval"] for record in records if _asks_approval(record)}
+
+        def noted(chapter: Chapter) -> Chapter:
+            row = self._approval_row(asked[chapter.record_id]) if chapter.record_id in asked else None
+            if row is None or (approval := approvals.approval_of(row, now)).state != "expired":
+                return chapter
+            lapse = f"That approval expired unused at {approval.expires_at:%F %T} UTC."
+            return replace(chapter, sentences=(*chapter.sentences, lapse))
+
+        return tuple(map(noted, chapters))
+
     def _start(self, name: str) -> Record:
         if isinstance(name, str) and name.isprintable():
             found = next(self.audit.records(call_id=name), None) or next(self.audit.records(record_id=name), None)
@@ -289,9 +302,13 @@ class CallHistory:
         raise NotFound(f"No call, record or approval has the id {name!r}.", hint="Copy one from `router audit list`.")
 
     def _first_call(self, approval_id: str) -> str | None:
+        row = self._approval_row(approval_id)
+        return row.call_id if row else None
+
+    def _approval_row(self, approval_id: str) -> Any:
         try:
             with self.database.read() as connection:
-                return str(approvals.row_of(connection, approval_id).call_id)
+                return approvals.row_of(connection, approval_id)
         except NotFound:
             return None
 

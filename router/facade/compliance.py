@@ -203,9 +203,11 @@ class Compliance:
         if not page.records:
             hint = self._services.audit.archives.notice() or "Copy the run id from one of its calls."
             raise NotFound(f"No records were found for the run {id!r}.", hint=hint)
-        records = self._history().with_verdicts(page.records)
+        history = self._history()
+        records = history.with_verdicts(page.records)
         told = story.tell(list(self._reader(require_reason(reason), actor).reveal(records)) if reveal else records)
-        return Run(id=id, agent=told.agent, user=told.user, chapters=told.chapters, more=page.more)
+        chapters = history.with_expiry(told.chapters, records, self._services.clock.now())
+        return Run(id=id, agent=told.agent, user=told.user, chapters=chapters, more=page.more)
 
     def replay(self, id: str, *, actor: str | None = None) -> Replay:
         """Decide a call or a find again, by that day's revision and by today's. Nothing is ranked or sent."""

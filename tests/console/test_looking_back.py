@@ -41,6 +41,17 @@ def test_a_run_tells_each_verdict_and_a_resumed_payment_counts_once(bank):
     assert (sum(activity.calls.values()), sum(activity.denials.values())) == (2, 1)
 
 
+def test_a_run_says_when_nobody_decided_in_time(bank):
+    serve_payments(bank, ATTENDED)
+    pay(bank, "1.00", "Acme")
+    waiting = bank.router.compliance.run("run-1").chapters[-1].sentences
+    bank.clock.advance(days=2)
+
+    *same, lapse = bank.router.compliance.run("run-1").chapters[-1].sentences
+
+    assert tuple(same) == waiting and "expired unused" in lapse
+
+
 def test_an_apis_changes_are_found_with_its_calls_in_any_order(bank):
     bank.prod(EVERYONE, quotes=QUOTE, other=PAY)
     compliance, start = bank.router.compliance, bank.records()[-1].id
