@@ -128,7 +128,7 @@ class AuditLog(Journal):
         if by is not None:
             equal["kind"], bounds["where"] = kinds_among(ACTOR_KINDS, kind), [MAY_NAME_ACTOR]
         backwards, most = newest_first or last is not None, limit if last is None else last
-        read = partial(rows.checked_record, self.keys) if mark_damaged else lambda row: rows.parse_record(row.body)
+        read = partial(self._record_of, mark_damaged)
         search = partial(self._rows, bounds, value, customer, endings or outcome is not None, backwards)
         matching = search(equal, most if by is None else None)
         # A change has no caller, operation or personal values, so any filter on those rules it out.
@@ -143,6 +143,9 @@ class AuditLog(Journal):
         if last is not None and not newest_first:
             found = reversed(list(found))
         return limited(found, limit)
+
+    def _record_of(self, mark_damaged: bool, row: Any) -> Record:
+        return rows.checked_record(self.keys, row) if mark_damaged else rows.parse_record(row.body)
 
     def _rows(
         self,

@@ -71,7 +71,7 @@ class Approvals:
             found = [approvals.for_approver(connection, row, self._services.clock.now()) for row in rows]
         if readable := [row.id for row in rows if row.request]:
             audit.write(Event(kind="reveal", actor=actor, details={"reason": "review", "approvals": readable}))
-        facts = (audit.keys.decrypt(row.id, row.request)["facts"] if row.request else {} for row in rows)
+        facts: list[Any] = [audit.keys.decrypt(row.id, row.request)["facts"] if row.request else {} for row in rows]
         return [
             replace(approval, amount=amount, payee=payee)
             for approval, (amount, payee) in zip(found, map(approvals.amount_and_payee, facts), strict=True)

@@ -224,7 +224,9 @@ def test_over_rest_and_in_the_console_roles_come_from_the_key_and_the_arguments_
         ]
         sign_in(http, served.token("approver", name="sue", caller_roles=["senior"]))
         page = http.get(f"/console/review/calls/{held}")
-        revealed = http.post(f"/console/review/calls/{held}/reveal", data={"csrf": form_token(page)})
+        revealed = http.post(
+            f"/console/review/calls/{held}/reveal", data={"csrf": form_token(page)}, follow_redirects=True
+        )
         http.post(f"/console/review/calls/{held}", data={"csrf": form_token(page), "verdict": "approve"})
 
     assert "It needs 1 more" in page.text

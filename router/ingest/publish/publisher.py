@@ -101,7 +101,7 @@ class Publisher:
         with self.database.write() as connection:
             revision = writing.lock(connection)
             rows = [_pending(connection, proposal_id) for proposal_id in dict.fromkeys(ids)]
-            counted = {
+            counted: dict[str, dict[str, Any]] = {
                 row.id: self._reviewers.count(connection, row, approver, reason, emergency) | {"reason": reason}
                 for row in rows
             }
