@@ -43,6 +43,11 @@ class ApiDraft:
     base: int | None = None
     """The version that an edit started from, or None for a new API. With no spec or URL, its served spec is kept."""
 
+    @property
+    def spec_name(self) -> str:
+        """The spec's file name, or its URL without the query and password, which may be someone else's secret."""
+        return self.file_name or shown(self.url or "")
+
     def with_spec(
         self,
         spec: str | None = None,
@@ -118,7 +123,7 @@ class Editing:
             without_inferred_entries(version.manifest),
         )
         keys = {key: value for key, value in written.written().items() if key != "root" or is_url(value or "")}
-        keys["spec"] = url or PurePosixPath(shown(written.spec)).name or "spec"
+        keys["spec"] = shown(url or "") or PurePosixPath(shown(written.spec)).name or "spec"
         plain = replace(version, manifest=type(written).model_validate(keys), source="")
         text = manifest_text(plain, catalog.versions.spec(version.spec_hash))
         return ApiDraft(name=api, manifest=text, url=url, base=version.number)

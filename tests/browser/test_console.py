@@ -39,8 +39,8 @@ def test_a_spec_goes_from_upload_through_a_second_person_to_an_audited_call(bank
         author.fill("[name=manifest]", f"{draft}\nserver: {provider.origin}\nallow_http: true\n")
         press(author, "Submit for review")
         press(author, "See the proposal", "link")
-        press(author, "Approve and publish")
-        expect(author.get_by_role("alert")).to_contain_text("cannot approve it too")
+        expect(author.get_by_role("button", name="Withdraw")).to_be_visible()
+        expect(author.get_by_role("button", name="Approve and publish")).to_have_count(0)
         assert bank.router.apis() == []
 
         second = visitor(served, "approver", "auditor", name="second")
@@ -84,7 +84,8 @@ def test_markup_in_a_spec_does_nothing_on_any_page(bank, visitor):
             address = waiting.pop()
             # One page of each shape, but every operation.
             shape = address if "quotes" in address and "audit" not in address else re.sub(r"=[^&]*", "", address)
-            if shape not in seen:
+            is_download = address.partition("?")[0].endswith(("/download", ".json"))
+            if shape not in seen and not is_download:
                 seen.add(shape)
                 assert page.goto(address).status == 200, address
                 inspect("/".join(address.partition("?")[0].split("/")[2:4]))

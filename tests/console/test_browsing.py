@@ -190,7 +190,9 @@ def test_a_run_shows_where_it_waits_and_can_be_cancelled(bank, client):
     [run] = bank.router.workflows.runs(workflow="flows/pay")
     assert run.id in read(client, "workflows/runs?state=waiting")
     assert run.id not in read(client, "workflows/runs?workflow=flows/other")
-    assert "<title>status waiting here" in read(client, f"workflows/runs/{run.id}")
+    page = read(client, f"workflows/runs/{run.id}")
+    assert "<title>status waiting here" in page
+    assert 'href="/console/workflows/runs?workflow=flows/other">← Runs' in page
     assert client.get(f"/console/audit/call/{run.id}").status_code == 200
     assert "The run is cancelled" in client.submit(f"/console/workflows/runs/{run.id}/cancel").text
     assert bank.router.workflows.show(run.id).state == "cancelled"

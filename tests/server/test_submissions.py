@@ -16,6 +16,14 @@ def host(bank):
     return host
 
 
+def test_a_packed_spec_comes_back_whole_and_a_damaged_one_is_refused(bank):
+    submissions, text = bank.router.submissions, f"{SPEC}\n# Zoë"
+    parts = submissions.pack(text)
+    assert submissions.unpack(parts) == text
+    with refused("invalid_arguments", "damaged"):
+        submissions.unpack([parts[0][:-8]])
+
+
 def test_an_upload_is_drafted_checked_and_submitted_but_never_synced(bank):
     bank.add("quotes", PAY)
     submissions = bank.router.submissions

@@ -145,7 +145,7 @@ def _submit(visit: Visit, id: str, draft: ApiDraft, form: _Form) -> Response:
         _save(visit, id, draft, proposal=report.proposal)
     else:
         _discard(visit, id)
-    return visit.page("onboard_done.html", report=report)
+    return visit.page("onboard_done.html", report=report, is_edit=bool(draft.base))
 
 
 def _start_page(visit: Visit, id: str, draft: ApiDraft, error: RouterError | None = None) -> Response:

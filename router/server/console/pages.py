@@ -30,7 +30,7 @@ from router.server.problems import status_of
 
 STAFF: tuple[Role, ...] = ("admin", "approver", "auditor")
 _MESSAGE, _LONGEST_MESSAGE, _COOKIE_BYTES = "router_message", 400, 1500
-_LISTS = ("catalog", "review", "audit", "sync")
+_LISTS = ("catalog", "review", "audit", "sync", "workflows/runs")
 _MENU: tuple[tuple[str, str, tuple[Role, ...]], ...] = (
     ("catalog", "Catalog", STAFF),
     ("estate", "Estate", STAFF),
@@ -113,7 +113,8 @@ def redirect(request: Request, url: str, message: str) -> Response:
 
 def _list_cookie(path: str) -> str | None:
     """Name the cookie that remembers how a list was last filtered."""
-    return next((f"router_list_{name}" for name in _LISTS if path == link(name)), None)
+    name = path.removeprefix(f"{sessions.ROOT}/")
+    return f"router_list_{name.replace('/', '_')}" if name in _LISTS else None
 
 
 def _remember(request: Request, response: Response, cookie: str, text: str, *, for_s: int) -> None:
