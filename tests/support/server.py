@@ -49,7 +49,7 @@ def sign_in(client, key, **fields):
 @contextmanager
 def signed_in(served, *roles, name=None):
     """A client with a console session. `submit(path, **fields)` posts a form with its token."""
-    with httpx.Client(base_url=served.url, trust_env=False, verify=False, follow_redirects=True) as client:
+    with httpx.Client(base_url=served.url, trust_env=False, verify=False, follow_redirects=True, timeout=30) as client:
 
         def submit(path, page="/console/sync", files=None, **fields):
             csrf = form_token(client.get(page))
