@@ -32,7 +32,7 @@ def attempt(served):
 def test_an_intent_is_explained_and_leaves_one_record_in_the_admins_name(shared, attempt):
     before = len(shared.records())
     page = attempt(intent="latest price for AAPL", user="u17").text
-    for shown in ("quotes/quote", "It is deprecated.", "SELECT ?operation", '<svg class="graph"', "0.25 USD"):
+    for shown in ("quotes/quote", "It is deprecated.", "SELECT ?operation", '<svg class="graph ', "0.25 USD"):
         assert shown in page
     (record,) = shared.records()[before:]
     assert (record.kind, record.actor, record.agent, record.user) == ("rehearsal", "the-admin", None, "u17")
@@ -56,7 +56,7 @@ def test_what_policy_hides_is_shown_with_its_rule(attempt):
 
 
 def test_a_typed_goal_is_planned_or_says_what_is_missing(attempt):
-    assert '<svg class="graph"' in attempt(want="PriceTick", have='{"ticker": "AAPL"}').text
+    assert '<svg class="graph ' in attempt(want="PriceTick", have='{"ticker": "AAPL"}').text
     assert "ticker" in attempt(want="PriceTick").text.partition("No plan.")[2]
 
 
