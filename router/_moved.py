@@ -6,9 +6,12 @@ The first release had no `router.types`, so users import its classes from the mo
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import TYPE_CHECKING, cast
+
+if TYPE_CHECKING:
+    from importlib.abc import Loader
 
 _NEW_MODULES = {
     "router.facade.inventory": "router.admin.inventory",
@@ -21,11 +24,17 @@ _NEW_MODULES = {
 """Where each module that is gone has its classes now."""
 
 
-class _Forwarder(MetaPathFinder, Loader):
-    """Stands in for a module that is gone, with the public names of the new one."""
+class _Forwarder:
+    """Stands in for a module that is gone, with the public names of the new one.
+
+    It is a finder and a loader without their base classes, which are slow to import.
+    """
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        return ModuleSpec(name, self, is_package=True) if name in _NEW_MODULES else None
+        return ModuleSpec(name, cast("Loader", self), is_package=True) if name in _NEW_MODULES else None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Leave it to Python to make the empty module."""
 
     def exec_module(self, module: ModuleType) -> None:
         new_module = import_module(_NEW_MODULES[module.__name__])

@@ -1,86 +1,55 @@
-"""The list of commands, and the exit status: 0 done, 1 refused or failed, 2 wrong usage."""
+"""The command line, and its exit status: 0 done, 1 refused or failed, 2 wrong usage."""
 
+import atexit
+import gc
 import io
 import sys
-from collections.abc import Callable
+from collections.abc import Collection
+from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from router.cli import (
-    audit,
-    catalog,
-    chat,
-    controls,
-    estate,
-    events,
-    evidence,
-    limits,
-    mock,
-    notes,
-    plans,
-    policy,
-    review,
-    rotation,
-    serve,
-    tools,
-    workflows,
-)
+from router.cli.commands import PANELS, Command
 from router.cli.output import echo, echo_error, logging_to_stderr
 from router.model.errors import RouterError
-
-app = typer.Typer(
-    help="Find the right API for an intent, govern the call, and record why. Start with `router demo`.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
+from router.runtime.gc_tuning import reduced_gc
 
 
-def _add(panel: str, *commands: Callable[..., None]) -> None:
-    for command in commands:
-        app.command(rich_help_panel=panel)(command)
+def build_app(words: Collection[str] | None = None) -> typer.Typer:
+    """Build the command line. Given the words that were typed, it loads only the commands that they name."""
+    app = typer.Typer(
+        help="Find the right API for an intent, govern the call, and record why. Start with `router demo`.",
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for panel, commands in PANELS.items():
+        for command in commands:
+            code = _load(command) if words is None or command.name in words else _listed_only
+            if isinstance(code, typer.Typer):
+                app.add_typer(code, name=command.name, short_help=command.summary, rich_help_panel=panel)
+            else:
+                app.command(command.name, short_help=command.summary, rich_help_panel=panel)(code)
+    return app
 
 
-_add("Try it", serve.demo, mock.mock)
-_add("Use the catalog", tools.find, tools.browse, tools.describe, tools.call, controls.resume, plans.plan, tools.ask)
-_add("Use the catalog", chat.chat, controls.confirm)
-_add(
-    "Keep the catalog",
-    catalog.onboard,
-    catalog.import_inventory,
-    catalog.lint,
-    catalog.diff,
-    review.apply,
-    review.sync,
-    review.schedule,
-    catalog.apis,
-    estate.estate,
-    catalog.manifest,
-    catalog.pack_workflows,
-    review.versions,
-    catalog.operations,
-    catalog.sparql,
-    catalog.export,
-)
-app.add_typer(review.app, name="review", rich_help_panel="Keep the catalog")
-_add("Improve search", catalog.embed, notes.enrich)
-app.command("eval", rich_help_panel="Improve search")(notes.evaluate)
-app.add_typer(notes.app, name="notes", rich_help_panel="Improve search")
-app.add_typer(policy.app, name="policy", rich_help_panel="Govern")
-app.add_typer(limits.app, name="limits", rich_help_panel="Govern")
-app.add_typer(controls.approvals, name="approvals", rich_help_panel="Govern")
-app.add_typer(controls.suspensions, name="suspensions", rich_help_panel="Govern")
-app.add_typer(workflows.app, name="workflows", rich_help_panel="Govern")
-app.add_typer(events.app, name="events", rich_help_panel="Govern")
-audit.app.add_typer(evidence.app)
-audit.app.add_typer(rotation.app)
-app.add_typer(audit.app, name="audit", rich_help_panel="Govern")
-_add("Serve", serve.serve, serve.mcp)
-app.add_typer(serve.keys, name="keys", rich_help_panel="Serve")
-_add("Serve", serve.doctor)
-app.add_typer(serve.db, name="db", rich_help_panel="Serve")
+def _load(command: Command) -> Any:
+    places = (place.split(".") for place in command.code.split())
+    parts = [getattr(import_module(f"router.cli.{module}"), name) for module, name in places]
+    if len(parts) == 1:
+        return parts[0]
+    group = typer.Typer(help=command.summary, no_args_is_help=True)
+    for part in parts:
+        group.add_typer(part)
+    return group
+
+
+def _listed_only() -> None:
+    """Stand for a command that was not typed, in the help and in the suggestions for a misspelt name."""
+    raise typer.BadParameter("write the command's name in full")
 
 
 def _show_version(wanted: bool) -> None:
@@ -91,7 +60,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     context: typer.Context,
     home: Annotated[
@@ -104,10 +72,14 @@ def _options(
 
 def main() -> None:
     """Run the command line, and print a RouterError as a message instead of a traceback."""
+    # On its way out Python walks every object in search of cycles, which takes a tenth of a short command's time.
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
+        with reduced_gc():
+            app = build_app(sys.argv[1:])
         with logging_to_stderr():
             app(prog_name="router")
     except RouterError as error:

@@ -26,7 +26,7 @@ from router.model.moments import start_of
 if TYPE_CHECKING:
     from router.facade.router import Router
 
-app = typer.Typer(help="Query and verify the audit log.", no_args_is_help=True)
+app = typer.Typer()
 
 
 def _filter(text: str, *names: str, **more: Any) -> Any:

@@ -9,6 +9,7 @@ from router.exact import exactjson
 from router.exact.text import decode_text
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments
+from router.runtime.gc_tuning import reduced_gc
 
 if TYPE_CHECKING:
     from router.facade.router import Router
@@ -36,9 +37,10 @@ Attributes = Annotated[
 
 def open_router(context: typer.Context) -> "Router":
     """Open the home that `--home` names, until the command ends."""
-    from router.facade.router import Router
+    with reduced_gc():
+        from router.facade.router import Router
 
-    return context.with_resource(Router.open(context.obj))
+        return context.with_resource(Router.open(context.obj))
 
 
 def make_caller(agent: str, user: str | None, roles: list[str] | None, attributes: list[str] | None) -> Caller:

@@ -9,11 +9,13 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from router.exact import exactjson
 from router.model.errors import RouterError
-from router.model.results import Progress
+
+if TYPE_CHECKING:
+    from router.model.results import Progress
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -62,7 +64,7 @@ def echo_error(error: RouterError, *, as_json: bool) -> None:
 
 
 @contextmanager
-def progress_line(what: str) -> Iterator[Progress]:
+def progress_line(what: str) -> Iterator["Progress"]:
     """Yield a progress callback that rewrites one line in a terminal, and elsewhere prints every few seconds."""
     live, shown_at, shown = sys.stderr.isatty(), time.monotonic(), False
 

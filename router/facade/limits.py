@@ -9,7 +9,6 @@ from router.config.settings import require_actor
 from router.controls import usage
 from router.controls.mismatches import unmatched_limits
 from router.facade.services import Services
-from router.ingest.publish.comparison import files_item
 from router.model.changes import Submission
 from router.model.clock import to_micros
 from router.model.errors import InvalidArguments
@@ -41,6 +40,8 @@ class Limits:
 
     def load(self, file: str | os.PathLike[str], *, actor: str | None = None) -> Submission:
         """Put a TOML file's `[[limits]]` in the place of all the catalog's. Outside `dev` that waits for review."""
+        from router.ingest.publish.comparison import files_item
+
         settings, revision = self._services.settings, self._services.catalog.current()
         actor, files = require_actor(settings.environment, actor), limit_file.read(file)
         manifests = {version.api: version.manifest for version in revision.versions()}

@@ -13,12 +13,12 @@ import tantivy
 from filelock import FileLock
 
 from router.catalog import Revision
-from router.catalog.gc_tuning import reduced_gc
 from router.meaning.linker import Linker, linker_for
 from router.meaning.tagging import tag_api
 from router.model.errors import ModelUnavailable, RouterError, StoreUnavailable
 from router.model.results import EmbedReport, Progress
 from router.runtime import forks
+from router.runtime.gc_tuning import reduced_gc
 from router.search import documents
 from router.search.embedders import Embedder
 from router.search.lexical import LexicalIndex

@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from sqlalchemy import func, select
 
 from router.catalog import Listing, Revision, Version
-from router.catalog.gc_tuning import reduced_gc
 from router.meaning import words
 from router.meaning.linker import Linker
 from router.meaning.tagging import TaggedApi, tag_api
@@ -24,6 +23,7 @@ from router.model.errors import ModelUnavailable
 from router.model.results import Progress
 from router.model.vocabulary import Vocabulary
 from router.runtime import forks
+from router.runtime.gc_tuning import reduced_gc
 from router.search.embedders import Embedder, TextKind
 from router.search.vectors import Floats, RowRange, VectorFiles, VectorIndex
 from router.store import tables

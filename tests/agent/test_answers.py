@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from router import Caller, Router
-from router.cli.app import app
+from router.cli.app import build_app
 from router.model.runs import directed_by_a_model
 from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, operation, refused
 from tests.support.models import ChatEndpoint, ScriptedModel
@@ -258,7 +258,7 @@ def test_the_terminal_asks_and_confirms(bank):
     payee = bank.add("pay", PAY)
 
     def run(*arguments):
-        return CliRunner().invoke(app, ["--home", str(bank.home), *arguments])
+        return CliRunner().invoke(build_app(), ["--home", str(bank.home), *arguments])
 
     with ChatEndpoint(pay(50)) as endpoint:
         bank.configure(f'[agent]\nmodel = "scripted"\nbase_url = "{endpoint.base_url}"')

@@ -402,13 +402,13 @@ def test_rest_streams_events_and_keeps_the_status_of_a_refusal(bank, server_mode
 def test_the_chat_command_confirms_only_by_its_own_command(bank, server_model):
     from typer.testing import CliRunner
 
-    from router.cli.app import app
+    from router.cli.app import build_app
 
     server_model(pay(5), "final_answer('Use the command.')")
     provider = bank.add("pay", PAY)
 
     def chat(typed, *arguments):
-        return CliRunner().invoke(app, ["--home", str(bank.home), "chat", *arguments], input=typed)
+        return CliRunner().invoke(build_app(), ["--home", str(bank.home), "chat", *arguments], input=typed)
 
     first = chat("Pay 5\n\nyes\n")
     assert (first.exit_code, provider.requests) == (0, [])

@@ -20,7 +20,7 @@ from typer.main import get_command
 
 import router
 from router import adapters
-from router.cli.app import app
+from router.cli.app import build_app
 from router.config.manifest import Manifest
 from router.config.settings import Settings
 from router.model import errors
@@ -64,7 +64,7 @@ def error_codes():
 
 
 def commands(command=None, path="router"):
-    command = command or get_command(app)
+    command = command or get_command(build_app())
     yield path, command
     for name, below in getattr(command, "commands", {}).items():
         yield from commands(below, f"{path} {name}")

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from router.catalog import Catalog, writing
-from router.catalog.gc_tuning import reduced_gc
 from router.config.access import is_url
 from router.config.settings import DEV, Settings
 from router.graph import ontology
@@ -25,6 +24,7 @@ from router.model.errors import InvalidManifest
 from router.model.results import Onboarded, OnboardReport, Progress
 from router.model.vocabulary import Vocabulary
 from router.policy import mismatches, policy_of
+from router.runtime.gc_tuning import reduced_gc
 from router.store.database import Database
 
 _MOST_OPERATIONS_TRIED = 500

@@ -1,4 +1,4 @@
-"""Fewer garbage collections during work that goes through whole specs."""
+"""Fewer garbage collections during work that makes many lasting objects, such as reading specs or importing."""
 
 import gc
 import threading
