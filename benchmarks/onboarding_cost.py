@@ -87,7 +87,7 @@ def main():
     growth = whole["ratio"] / tenth["ratio"]
     met = [
         judge("finance / plain", finance["ratio"], "at most 2.5", finance["ratio"] <= 2.5),
-        judge("all / plain", whole["ratio"], "at most 15", whole["ratio"] <= 15),
+        judge("all / plain", whole["ratio"], "at most 8", whole["ratio"] <= 8),
         judge("ratio, all/tenth", growth, "at most 1.25", growth <= 1.25),
         judge("peak GB", whole["onboard_mb"] / 1000, "under 2", whole["onboard_mb"] < _MOST_MB),
     ]

@@ -14,8 +14,8 @@ from router.arazzo.sources import Callee
 from router.model.errors import did_you_mean
 from router.openapi import RequestBody, media
 from router.openapi.inputs import place_of
+from router.openapi.json_parser import parse_json
 from router.openapi.limits import UnreadableDocument
-from router.openapi.parsers import parse_json
 
 _LOCATIONS = ("path", "query", "querystring", "header", "cookie")
 _SCALARS = ("string", "integer", "number", "boolean")

@@ -26,6 +26,8 @@ def sign_of_next_page(data: Any, headers: Mapping[str, str]) -> str | None:
     """Return the place where a reply plainly says that it has a next page, such as "its `Link` header"."""
     if next_link(headers):
         return "its `Link` header"
+    if isinstance(data, dict) and not any(isinstance(value, (list, dict)) for value in data.values()):
+        return None
     members = list(_members(data))
     lists = [data] if isinstance(data, list) else [value for _, _, value in members if isinstance(value, list)]
     if not lists or any(_MORE.fullmatch(key) and value is False for _, key, value in members):

@@ -7,9 +7,9 @@ from typing import Any
 from router.exact import exactjson
 from router.exact.text import NotText, decode_text
 from router.model.errors import InvalidSpec
+from router.openapi.json_parser import parse_json
 from router.openapi.lenient import Node, as_flag
 from router.openapi.limits import MAX_DOCUMENT_BYTES, UnreadableDocument
-from router.openapi.parsers import parse_json
 from router.openapi.refs import mappings_under
 
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r")) + b"\x7f"
@@ -39,7 +39,7 @@ def is_spec(value: Any) -> bool:
 
 
 def _parse(data: bytes, strict: bool) -> Any:
-    from router.openapi.parsers import parse_yaml
+    from router.openapi.yaml_parser import parse_yaml
 
     if markup := _MARKUP.match(data):
         cause = "it is an HTML or XML page, such as a sign-in page, and not JSON or YAML"

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import pytest
 
+from router.cli.commands import PANELS
 from tests.support.bank import QUOTE, operation
 from tests.support.provider import reply
 
@@ -78,4 +79,23 @@ def test_help_loads_no_heavy_library():
 
     loaded = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "typer" in loaded
-    assert not loaded & {"sqlalchemy", "rdflib", "pyoxigraph", "tantivy", "smolagents", "httpx", "numpy"}
+    assert not loaded & {"sqlalchemy", "rdflib", "pyoxigraph", "tantivy", "smolagents", "httpx", "numpy", "pydantic"}
+
+
+@pytest.mark.slow
+def test_a_command_loads_neither_other_commands_nor_onboarding(bank):
+    program = "import sys\nfrom router.cli import main\ntry:\n    main()\nfinally:\n    print(*sys.modules)"
+    command = [sys.executable, "-c", program, "--home", bank.home, "describe", "no/such"]
+    run = subprocess.run(command, capture_output=True, text=True)
+
+    loaded = set(run.stdout.split())
+    assert "not_found" in run.stderr and "router.cli.tools" in loaded
+    assert not loaded & {"router.cli.catalog", "router.cli.serve", "router.inference", "yaml"}
+
+
+def test_the_help_lists_commands_that_are_not_loaded_and_suggests_them(cli):
+    listing = cli("--help")[1]
+
+    assert all(f" {command.name} " in listing for commands in PANELS.values() for command in commands)
+    assert "'describe'" in cli("descibe")[2]
+    assert "rotate-key" in cli("audit", "--help")[1]

@@ -6,11 +6,10 @@ Only results that are the same for every test are kept. No database, index or ro
 import gc
 import os
 import shutil
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import pytest
-import typer.main
 from sqlalchemy import event, inspect
 
 from router.store import database, schema
@@ -74,7 +73,6 @@ def pytest_configure(config):
     config.add_cleanup(patch.undo)
     patch.setattr(schema, "_migrate", _migrate_by_replay)
     patch.setattr(database, "_sqlite", partial(_sqlite_sharing, _Statements()))
-    patch.setattr(typer.main, "get_command", cache(typer.main.get_command))
     # Every commit and index update waits for fsync, which no test can observe.
     if not {"TMPDIR", "PYTEST_DEBUG_TEMPROOT"} & os.environ.keys() and _memory_is_usable():
         patch.setenv("PYTEST_DEBUG_TEMPROOT", str(_MEMORY))
