@@ -89,7 +89,7 @@ def test_a_command_loads_neither_other_commands_nor_onboarding(bank):
     run = subprocess.run(command, capture_output=True, text=True)
 
     loaded = set(run.stdout.split())
-    assert "not_found" in run.stderr and "router.cli.tools" in loaded
+    assert "unknown_operation" in run.stderr and "router.cli.tools" in loaded
     assert not loaded & {"router.cli.catalog", "router.cli.serve", "router.inference", "yaml"}
 
 
