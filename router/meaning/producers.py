@@ -21,20 +21,22 @@ Name = tuple[str, ...]
 def needs_of(listings: Sequence[Listing], manifest: Manifest) -> list[tuple[RequiredIdentifier, ...]]:
     """Return each operation's required identifiers with their producers.
 
-    With `infer` they are those that plans use: the manifest's `needs`, and OpenAPI links. Without it, names are
-    matched where there is no link.
+    They are those that plans use: the manifest's `needs`, and OpenAPI links. Without `infer`, the other arguments are
+    matched by name.
     """
     linked: dict[tuple[str, str], list[str]] = defaultdict(list)
     for listing in listings:
         for feed in listing.card.feeds:
             linked[f"{listing.operation.api}/{feed.operation}", feed.argument].append(listing.operation.id)
+    # A later version may keep an operation's old id, while `needs` has the name that the spec gives it now.
+    ids = {f"{listing.operation.api}/{listing.card.spec_id}": listing.operation.id for listing in listings}
+    ids |= {listing.operation.id: listing.operation.id for listing in listings}
     if manifest.infer:
-        # A later version may keep an operation's old id, while `needs` has the name that the spec gives it now.
-        ids = {f"{listing.operation.api}/{listing.card.spec_id}": listing.operation.id for listing in listings}
-        ids |= {listing.operation.id: listing.operation.id for listing in listings}
         return [tuple(_stated_needs(listing, linked, ids, manifest)) for listing in listings]
     offers = _Offers(listings)
-    return [tuple(_needs(listing, linked, offers)) for listing in listings]
+    return [
+        (*_stated_needs(listing, linked, ids, manifest), *_named_needs(listing, linked, offers)) for listing in listings
+    ]
 
 
 def evidence_for(argument: str, listing: Listing, manifest: Manifest) -> str:
@@ -65,15 +67,13 @@ def _stated_needs(
             yield RequiredIdentifier(argument=parameter.name, producers=producers, evidence="link")
 
 
-def _needs(
+def _named_needs(
     listing: Listing, linked: dict[tuple[str, str], list[str]], offers: "_Offers"
 ) -> Iterator[RequiredIdentifier]:
     for parameter in listing.card.inputs:
-        if by_link := linked.get((listing.operation.id, parameter.name)):
-            yield RequiredIdentifier(
-                argument=parameter.name, producers=tuple(by_link[:_MOST_PRODUCERS]), evidence="link"
-            )
-        elif parameter.required and (noun := _noun(parameter, listing.operation.path)):
+        if parameter.name in listing.config.needs or linked.get((listing.operation.id, parameter.name)):
+            continue
+        if parameter.required and (noun := _noun(parameter, listing.operation.path)):
             others = tuple(name for name in offers.of(noun) if name != listing.operation.id)
             if others:
                 yield RequiredIdentifier(argument=parameter.name, producers=others, evidence="inferred")

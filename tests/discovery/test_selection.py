@@ -76,6 +76,15 @@ class TestPrerequisites:
         assert f"gives the penguinId that zoo/feeding requires ({evidence})" in added.why
         assert [tuple(row.values()) for row in rows] == [("zoo/roster", "zoo/feeding", "penguinId", evidence)]
 
+    def test_a_declared_need_wins_over_a_match_of_names(self, bank):
+        tags = {"/tags": {"get": operation("tags", summary="Tags", responses=giving("tag"))}}
+        needs = {"penguinId": {"source": "tags", "value": "tag"}}
+        bank.add("zoo", zoo() | tags, operations={"feeding": {"needs": needs}})
+
+        _, added = bank.tools.find("feeding times").candidates
+
+        assert (added.operation.id, added.prerequisite_of) == ("zoo/tags", "zoo/feeding")
+
     def test_none_is_added_if_the_intent_holds_the_identifier(self, bank):
         bank.add("zoo", zoo())
 

@@ -24,6 +24,7 @@ def names(bank):
 
 
 def dump(bank):
+    bank.router.audit.seal()  # Otherwise the background sealer may move rows between two dumps.
     with closing(sqlite3.connect(next(bank.home.glob("*.db")))) as connection:
         return list(connection.iterdump())
 
