@@ -116,7 +116,8 @@ def test_onboarding_then_syncing_then_tracing_the_payment(reader, provider, monk
     synced = reader.follow("guide-sync.md")
 
     assert "unchanged" in synced and "pending" in synced
-    assert json.loads(Path("checkpoint.json").read_text())["size"] > 0
+    [checkpoint] = Path().glob("checkpoint-*.json")
+    assert json.loads(checkpoint.read_text())["size"] > 0
 
     traced = reader.follow("guide-audit.md")
 

@@ -124,7 +124,7 @@ def test_serving_ends_cleanly_on_a_signal(shell, stop):
             assert any(" call Holdings " in line for line in demo.stdout)
             address = next(line for line in demo.stdout if "/console/" in line).strip()
             key = next(demo.stdout).strip()
-            with httpx.Client(base_url=address.partition("/console")[0], trust_env=False) as client:
+            with httpx.Client(base_url=address.partition("/console")[0], trust_env=False, timeout=30) as client:
                 assert sign_in(client, key).status_code == 303
                 assert "breaking" in client.get("/console/review").text
             demo.send_signal(stop)

@@ -22,7 +22,7 @@ def test_no_request_generated_from_our_own_document_gives_a_500(bank, monkeypatc
 
         def send(case):
             tried.add(case.operation.label)
-            response = case.call(base_url=served.url, headers=headers)
+            response = case.call(base_url=served.url, headers=headers, timeout=60)
             if response.status_code == 500:
                 failures[case.operation.label] = (case.path_parameters, case.query, case.body)
 
