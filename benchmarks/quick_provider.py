@@ -31,9 +31,9 @@ def spec(origin):
 
 
 @contextmanager
-def running():
-    """Its origin."""
-    with subprocess.Popen([sys.executable, __file__], stdout=subprocess.PIPE, text=True) as process:
+def running(delay_s=0):
+    """Its origin. Each reply is held back for `delay_s`."""
+    with subprocess.Popen([sys.executable, __file__, str(delay_s)], stdout=subprocess.PIPE, text=True) as process:
         try:
             yield f"http://127.0.0.1:{process.stdout.readline().strip()}"
         finally:
@@ -46,11 +46,14 @@ class _Answering(asyncio.Protocol):
 
     def data_received(self, data):
         *requests, self.pending = (self.pending + data).split(b"\r\n\r\n")
-        self.transport.write(_REPLY * len(requests))
+        if delay_s := float(sys.argv[1]):
+            asyncio.get_running_loop().call_later(delay_s, self.transport.write, _REPLY * len(requests))
+        else:
+            self.transport.write(_REPLY * len(requests))
 
 
 async def _serve():
-    server = await asyncio.get_running_loop().create_server(_Answering, "127.0.0.1", 0)
+    server = await asyncio.get_running_loop().create_server(_Answering, "127.0.0.1", 0, backlog=2048)
     print(server.sockets[0].getsockname()[1], flush=True)
     await server.serve_forever()
 

@@ -46,8 +46,8 @@ def a_mixture():
 
 
 @contextmanager
-def replica(home):
-    command = [sys.executable, "-m", "router", "--home", home, "serve", "--port", "0"]
+def replica(home, *options):
+    command = [sys.executable, "-m", "router", "--home", home, "serve", "--port", "0", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
         try:
             yield urlsplit(process.stdout.readline().split()[-1]).port, process.pid

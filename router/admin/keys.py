@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any, get_args
 
 import msgspec
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, bindparam, insert, select, update
 
 from router.audit import AuditLog, Event
 from router.config.settings import require_actor
@@ -22,11 +22,13 @@ from router.model.errors import InvalidArguments, NotFound
 from router.model.identity import ApiKey, Identity, Role
 from router.model.units import Duration
 from router.store.database import Database
+from router.store.statements import Statement
 from router.store.tables import api_keys as table
 
 PREFIX = "rk_"
 _TOKEN = re.compile(rf"{PREFIX}([0-9a-f]{{12}})_[A-Za-z0-9_-]{{43}}")
 _KEY = msgspec.json.Decoder(ApiKey, float_hook=Decimal)
+_BY_ID = Statement(select(table.c.hash, table.c.body, table.c.revoked).where(table.c.id == bindparam("id")))
 _LONGEST = Duration.parse("5 years")
 
 
@@ -106,12 +108,13 @@ class ApiKeys:
         """Return the identity of a token, or None unless its key is in force."""
         if not (found := _TOKEN.fullmatch(token)):
             return None
-        with self._database.read() as connection:
-            row = connection.execute(select(table).where(table.c.id == found[1])).first()
-        stored = None if row is None else self._audit.keys.current().unstamp(row.hash)
-        if row is None or stored is None or not hmac.compare_digest(stored, self._hash(token, row.body)):
+        if not (rows := self._database.fetch(_BY_ID, {"id": found[1]})):
             return None
-        if (key := _key_of(row)).revoked or key.expires_at <= self._clock.now():
+        stamped, body, revoked = rows[0]
+        stored = self._audit.keys.current().unstamp(stamped)
+        if stored is None or not hmac.compare_digest(stored, self._hash(token, body)):
+            return None
+        if revoked or (key := _KEY.decode(body)).expires_at <= self._clock.now():
             return None
         caller = Caller(agent=key.name, user=key.user, roles=set(key.caller_roles), attributes=key.attributes)
         return Identity(name=key.name, roles=frozenset(key.roles), caller=caller, expires_at=key.expires_at)

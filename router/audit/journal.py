@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, insert
+from sqlalchemy import Connection, bindparam, insert
 
 from router.audit import rows
 from router.audit.chain import CheckpointSigner
@@ -19,6 +19,12 @@ from router.store.statements import Statement
 
 _INSERT_RECORD = Statement(insert(audit_tables.audit_records), columns=audit_tables.audit_records.c.keys()[1:])
 _INSERT_VALUES = Statement(insert(audit_tables.audit_values), columns=["record_id", "key_id", "ciphertext"])
+_INSERT_BOTH = insert(audit_tables.audit_records).add_cte(
+    insert(audit_tables.audit_values)
+    .values({column.name: bindparam(column.name) for column in audit_tables.audit_values.c})
+    .cte()
+)
+"""One round trip to PostgreSQL in place of two."""
 T = TypeVar("T")
 
 
@@ -59,9 +65,12 @@ class Journal:
     def append(self, connection: Connection, event: Event, personal: Mapping[str, Any] | None = None) -> str:
         """Add a record to the caller's transaction, and return its id."""
         row, values = rows.build_rows(self.keys.current(connection), event, personal, self._clock.now())
-        if values:
-            _INSERT_VALUES.write(connection, [values])
-        _INSERT_RECORD.write(connection, [row])
+        if values and not self._database.is_sqlite:
+            connection.execute(_INSERT_BOTH, {**row, **values})
+        else:
+            if values:
+                _INSERT_VALUES.write(connection, [values])
+            _INSERT_RECORD.write(connection, [row])
         self._sealer.wake()
         if self._on_append:
             self._on_append()

@@ -42,21 +42,37 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     tls_certificate: Annotated[Path | None, typer.Option(help="Serve HTTPS with this PEM chain.")] = None,
     tls_key: Annotated[Path | None, typer.Option(help="The certificate's private key, if in another file.")] = None,
+    workers: Annotated[int, typer.Option(min=1, max=64, help="Processes that serve; at most one for each core.")] = 1,
 ) -> None:
     """Serve REST, MCP, SPARQL and the console until SIGTERM or Ctrl-C."""
     _require_server()
+    from router.facade.router import Router
     from router.server import telemetry
-    from router.server.running import first_key, running, stop_signal
+    from router.server.running import allow_many_connections, first_key, running, stop_signal
 
-    context.with_resource(telemetry.json_logs())
-    context.with_resource(telemetry.spans())
-    router = open_router(context)
-    with stop_signal() as wait, running(router, host=host, port=port, certificate=tls_certificate, key=tls_key) as url:
+    def announce(router: Router, url: str) -> None:
         echo(f"Serving {router.environment} at {url}")
         if token := first_key(router):
             echo(f"A key with every role, shown this once: {token}")
         sys.stdout.flush()
-        wait()
+
+    allow_many_connections()
+    context.with_resource(telemetry.json_logs())
+    # Opened before any worker, so that only one process makes a new home or explains a broken one.
+    router = open_router(context)
+    where: dict[str, Any] = {"host": host, "port": port, "certificate": tls_certificate, "key": tls_key}
+    if workers == 1:
+        with telemetry.spans(), stop_signal() as wait, running(router, **where) as url:
+            announce(router, url)
+            wait()
+        return
+    from router.server.supervisor import supervising
+
+    with stop_signal() as wait, supervising(context.obj, workers, **where) as supervisor:
+        if not wait(supervisor.all_serve):
+            announce(router, supervisor.url)
+            router.close()
+            wait(supervisor.replace_ended)
 
 
 def mcp(

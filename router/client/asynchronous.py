@@ -25,7 +25,7 @@ def _awaitable(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate
     async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
         if inspect.iscoroutinefunction(kwargs.get("on_step")):
             raise InvalidArguments("`on_step` cannot be a coroutine function.", hint="Iterate over `stream` instead.")
-        result: T = await in_thread(lambda: getattr(self.sync, method.__name__)(*args, **kwargs))
+        result: T = await in_thread(lambda: getattr(self.sync, method.__name__)(*args, **kwargs), self._connections)
         return result
 
     return call
@@ -38,8 +38,9 @@ class AsyncToolbox:
     `CancelledError` is raised, with the method's result or error as its `outcome`.
     """
 
-    def __init__(self, open_tools: Callable[[], Any]) -> None:
+    def __init__(self, open_tools: Callable[[], Any], _connections: int = 0) -> None:
         self._open_tools = open_tools
+        self._connections = _connections
 
     @cached_property
     def sync(self) -> Any:
@@ -70,17 +71,18 @@ class AsyncToolbox:
 
     def stream(self, question: str, **options: Any) -> AsyncGenerator[Step | Answer, None]:
         """Do as `ask` does, and yield each step as it ends, and last the answer."""
-        return _stream(lambda on_step: self.sync.ask(question, on_step=on_step, **options))
+        return _stream(lambda on_step: self.sync.ask(question, on_step=on_step, **options), self._connections)
 
     async def conversation(self, conversation_id: str | None = None) -> "AsyncConversation":
         """Begin a conversation, or carry on one of this caller's by its id."""
-        return AsyncConversation(await in_thread(lambda: self.sync.conversation(conversation_id)))
+        return AsyncConversation(await in_thread(lambda: self.sync.conversation(conversation_id)), self._connections)
 
 
 class AsyncConversation:
     """`Conversation`, with methods to await. It is cancelled as `AsyncToolbox` is."""
 
-    def __init__(self, conversation: Any) -> None:
+    def __init__(self, conversation: Any, _connections: int = 0) -> None:
+        self._connections = _connections
         self.sync = conversation
         self.id: str = conversation.id
         self.run_id: str = conversation.run_id
@@ -93,10 +95,12 @@ class AsyncConversation:
 
     def stream(self, question: str, **options: Any) -> AsyncGenerator[Step | Answer, None]:
         """Do as `ask` does, and yield each step as it ends, and last the answer."""
-        return _stream(lambda on_step: self.sync.ask(question, on_step=on_step, **options))
+        return _stream(lambda on_step: self.sync.ask(question, on_step=on_step, **options), self._connections)
 
 
-async def _stream(ask: Callable[[Callable[[Step], None]], Answer]) -> AsyncGenerator[Step | Answer, None]:
+async def _stream(
+    ask: Callable[[Callable[[Step], None]], Answer], connections: int
+) -> AsyncGenerator[Step | Answer, None]:
     """Yield a run's steps and its answer. The run waits for its reader, so one who has left causes no further step."""
     loop = asyncio.get_running_loop()
     steps: asyncio.Queue[Step | None] = asyncio.Queue()
@@ -108,7 +112,7 @@ async def _stream(ask: Callable[[Callable[[Step], None]], Answer]) -> AsyncGener
             if loop.is_closed():
                 work.cancel()
 
-    work = Work(partial(ask, hand_over))
+    work = Work(partial(ask, hand_over), connections)
     work.outcome.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(steps.put_nowait, None))
     try:
         while step := await steps.get():

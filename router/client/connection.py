@@ -28,14 +28,18 @@ _GRACE_S = 5
 class ServerConnection:
     """An authenticated HTTP connection to one `router serve`."""
 
-    def __init__(self, url: str, token: str, ca: str | os.PathLike[str] | None, timeout_s: float) -> None:
+    def __init__(
+        self, url: str, token: str, ca: str | os.PathLike[str] | None, timeout_s: float, connections: int = 32
+    ) -> None:
         self._url = _checked_url(url)
         if not (isinstance(token, str) and token.strip() and token.isascii() and token.strip().isprintable()):
             raise InvalidArguments("The token is empty or malformed.", hint="Pass a key or a JWT, as text.")
         if not isinstance(timeout_s, int | float) or not 0 < timeout_s <= 86_400:
             raise InvalidArguments("`timeout_s` is out of range.", hint="Give seconds, above 0 and up to a day.")
+        if not isinstance(connections, int) or not 1 <= connections <= 5000:
+            raise InvalidArguments("`connections` is out of range.", hint="Give a whole number from 1 to 5,000.")
         self.token, self._timeout_s = token.strip(), timeout_s
-        self._transport = Transport()
+        self._transport = Transport(connections=connections)
         self._channel = Channel() if ca is None else Channel(tls=self._tls_with_ca(ca))
 
     def request(

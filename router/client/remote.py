@@ -28,8 +28,11 @@ class _Whoami:
 class RemoteRouter:
     """A connection to a router's server, as `Router.connect` returns it. It is safe to share between threads."""
 
-    def __init__(self, url: str, token: str, *, ca: str | os.PathLike[str] | None, timeout_s: float) -> None:
-        self._connection = ServerConnection(url, token, ca, timeout_s)
+    def __init__(
+        self, url: str, token: str, *, ca: str | os.PathLike[str] | None, timeout_s: float, connections: int = 32
+    ) -> None:
+        self._connection = ServerConnection(url, token, ca, timeout_s, connections)
+        self._connections = connections
 
     @property
     def caller(self) -> Caller:
@@ -49,7 +52,7 @@ class RemoteRouter:
         self, caller: Caller | None = None, *, run_id: str | None = None, trace_id: str | None = None
     ) -> AsyncToolbox:
         """Return the same tools, with methods to await. Checking a `caller` takes a request, so the first does it."""
-        return AsyncToolbox(partial(self.toolbox, caller, run_id=run_id, trace_id=trace_id))
+        return AsyncToolbox(partial(self.toolbox, caller, run_id=run_id, trace_id=trace_id), self._connections)
 
     def close(self) -> None:
         self._connection.close()

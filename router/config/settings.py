@@ -110,6 +110,8 @@ class GatewaySettings(StrictModel):
     """The total deadline of a call, over all its attempts."""
     max_reply_bytes: int = Field(default=20_000_000, gt=0)
     """Counted after decompression."""
+    connections: int = Field(default=32, ge=1, le=5000)
+    """The requests that one process may have under way at each API."""
     retries: int = Field(default=2, ge=0, le=10)
     max_wait_s: float = Field(default=3, ge=0)
     """The longest that a call waits for a limit to lift, before it fails with `rate_limited`."""

@@ -168,21 +168,23 @@ def _with_room(rows: Mapping[str, tuple[Uses, int]], allowance: Allowance, now: 
 def _locked(connection: Connection, keys: list[str], also: list[str]) -> dict[str, tuple[Uses, int]]:
     if connection.dialect.name == "sqlite" or not keys:
         return _read(connection, keys + also)
-    unlocked = _read(connection, also)
-    rows = connection.execute(_locking(len(keys)), {f"k{n}": key for n, key in enumerate(sorted(keys))})
-    return {key: (_USES.decode(uses), expires_at) for key, uses, expires_at in rows} | unlocked
+    values = {f"k{n}": key for n, key in enumerate(sorted(keys))}
+    rows = connection.execute(_locking(len(keys)), {**values, "also": also})
+    return {key: (_USES.decode(uses), expires_at) for key, uses, expires_at in rows}
 
 
 @lru_cache(maxsize=128)
 def _locking(count: int) -> TextClause:
     """Makes the missing rows and locks all of them, in the order given, so that two calls cannot deadlock.
 
+    It reads the rows in `also` too, and leaves them unlocked.
     As text, since SQLAlchemy would compile an INSERT of several rows anew each time.
     """
     rows = ", ".join(f"(:k{n}, '[]', 0)" for n in range(count))
     return text(
-        f"INSERT INTO quotas (key, uses, expires_at) VALUES {rows} "
-        "ON CONFLICT (key) DO UPDATE SET key = excluded.key RETURNING key, uses, expires_at"
+        f"WITH locked AS (INSERT INTO quotas (key, uses, expires_at) VALUES {rows} "
+        "ON CONFLICT (key) DO UPDATE SET key = excluded.key RETURNING key, uses, expires_at) "
+        "SELECT * FROM locked UNION ALL SELECT key, uses, expires_at FROM quotas WHERE key = ANY(CAST(:also AS text[]))"
     )
 
 

@@ -200,7 +200,9 @@ class AuthPlan:
 
 def open_transport(settings: Settings, clock: Clock, home: Path) -> Transport:
     """Create a transport with the certificate authorities and the proxy that the settings name."""
-    return Transport(Network(settings.network, partial(read_local, home.absolute()), clock))
+    return Transport(
+        Network(settings.network, partial(read_local, home.absolute()), clock), settings.gateway.connections
+    )
 
 
 class Credentials:

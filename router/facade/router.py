@@ -62,12 +62,21 @@ class Router:
 
     @classmethod
     def connect(
-        cls, url: str, token: str, *, ca: str | os.PathLike[str] | None = None, timeout_s: float = 300
+        cls,
+        url: str,
+        token: str,
+        *,
+        ca: str | os.PathLike[str] | None = None,
+        timeout_s: float = 300,
+        connections: int = 32,
     ) -> "RemoteRouter":
-        """Connect to a `router serve` as the token's caller. `ca` is a private CA: a PEM file or its text."""
+        """Connect to a `router serve` as the token's caller. `ca` is a private CA: a PEM file or its text.
+
+        Up to `connections` requests are under way at once, and the rest wait their turn.
+        """
         from router.client import RemoteRouter
 
-        return RemoteRouter(url, token, ca=ca, timeout_s=timeout_s)
+        return RemoteRouter(url, token, ca=ca, timeout_s=timeout_s, connections=connections)
 
     @property
     def environment(self) -> str:
@@ -167,7 +176,7 @@ class Router:
         from router.client import AsyncToolbox
 
         tools = self.toolbox(caller, run_id=run_id, trace_id=trace_id)
-        return AsyncToolbox(lambda: tools)
+        return AsyncToolbox(lambda: tools, self._services.settings.gateway.connections)
 
     def approve(
         self,

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 _API = "opentelemetry.trace"
@@ -24,6 +25,12 @@ def with_traceparent(headers: Sequence[tuple[str, str]]) -> Sequence[tuple[str, 
     return [*headers, ("traceparent", f"00-{context.trace_id:032x}-{context.span_id:016x}-{context.trace_flags:02x}")]
 
 
+@lru_cache(maxsize=1)
+def _tracer(provider: Any) -> Any:
+    """Each time that the SDK is asked for a tracer, it rewrites the process's filters of warnings."""
+    return provider.get_tracer("router")
+
+
 @contextmanager
 def span(name: str, kind: str, parent: Any = None) -> Iterator[dict[str, Any]]:
     """Open a span and yield its attributes to fill in. `error.type` marks a failure; no exception's text is kept."""
@@ -31,7 +38,7 @@ def span(name: str, kind: str, parent: Any = None) -> Iterator[dict[str, Any]]:
     if not hasattr(api := sys.modules.get(_API), "get_tracer") or api is None:
         yield attributes
         return
-    with api.get_tracer("router").start_as_current_span(
+    with _tracer(api.get_tracer_provider()).start_as_current_span(
         name, parent, api.SpanKind[kind], record_exception=False, set_status_on_exception=False
     ) as current:
         try:

@@ -15,18 +15,19 @@ from router.runtime.cancellation import cancelled_by
 T = TypeVar("T")
 MAX_THREADS = 64
 # A loop's default pool has only a few threads, and slow models would keep its name lookups waiting.
-_pools: WeakKeyDictionary[asyncio.AbstractEventLoop, ThreadPoolExecutor] = WeakKeyDictionary()
+_pools: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[int, ThreadPoolExecutor]] = WeakKeyDictionary()
 
 
 class Work(Generic[T]):
     """A function that has been handed to a worker thread."""
 
-    def __init__(self, function: Callable[[], T]) -> None:
-        loop = asyncio.get_running_loop()
-        if loop not in _pools:
-            _pools[loop] = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="router-async")
+    def __init__(self, function: Callable[[], T], connections: int = 0) -> None:
+        """A toolbox that has more `connections` than a loop has threads gets a thread for each."""
+        pools, size = _pools.setdefault(asyncio.get_running_loop(), {}), max(MAX_THREADS, connections)
+        if size not in pools:
+            pools[size] = ThreadPoolExecutor(size, thread_name_prefix="router-async")
         self._signal = threading.Event()
-        self.outcome = _pools[loop].submit(cancelled_by(self._signal, function))
+        self.outcome = pools[size].submit(cancelled_by(self._signal, function))
 
     def cancel(self) -> bool:
         """Have it begin nothing further. Returns True if it had not started, and so never will."""
@@ -64,9 +65,9 @@ class Work(Generic[T]):
         vars(cause)["outcome"] = outcome
 
 
-async def in_thread(function: Callable[[], T]) -> T:
+async def in_thread(function: Callable[[], T], connections: int = 0) -> T:
     """Run the function on a worker thread. Cancellation is raised once the function has ended."""
-    work = Work(function)
+    work = Work(function, connections)
     try:
         await work.wait()
     except asyncio.CancelledError as cancelled:

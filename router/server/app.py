@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from pathlib import Path
 
 from anyio import to_thread
 from fastapi import FastAPI
@@ -22,7 +23,11 @@ from router.server.rest import audit, catalog, conversations, oversight, tools
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     # A call holds a thread for as long as its provider takes.
-    threads = app.state.services.settings.server.threads
+    settings = app.state.services.settings
+    threads = settings.server.threads
+    if "threads" not in settings.server.model_fields_set:
+        # Some are left for other requests while one API uses all its connections.
+        threads = max(threads, settings.gateway.connections + 100)
     to_thread.current_default_thread_limiter().total_tokens = threads
     # MCP's calls run in the loop's own pool, which by default has a few threads more than the host has cores.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(threads, "router-mcp"))
@@ -31,7 +36,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
             yield
 
 
-def create_app(router: Router) -> FastAPI:
+def create_app(router: Router, *, shared_metrics: Path | None = None) -> FastAPI:
     # FastAPI's pages of documentation load scripts from another host.
     app = FastAPI(
         title="kg-api-router",
@@ -54,5 +59,5 @@ def create_app(router: Router) -> FastAPI:
     app.mount("/console", create_console(app))
     app.add_api_route("/", lambda: RedirectResponse("/console/catalog"), include_in_schema=False)
     app.add_middleware(Guards, settings=services.settings.server)
-    observing.install(app)
+    observing.install(app, shared_metrics)
     return app

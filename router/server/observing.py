@@ -3,6 +3,7 @@
 import logging
 import time
 from http import HTTPMethod
+from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Response
@@ -10,6 +11,7 @@ from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client import generate_latest as exposition
+from prometheus_client.multiprocess import MultiProcessCollector
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -30,12 +32,16 @@ _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 class Metrics:
     """The Prometheus metrics. No label is text that a caller chose."""
 
-    def __init__(self, readiness: Readiness) -> None:
+    def __init__(self, shared: Path | None) -> None:
+        """Workers count in files in the `shared` folder, so that any of them can answer a scrape with the sums."""
         self.registry = CollectorRegistry()
-        own: dict[str, Any] = {"namespace": "router", "registry": self.registry}
+        own: dict[str, Any] = {"namespace": "router", "registry": None if shared else self.registry}
         timed: dict[str, Any] = own | {"buckets": _BUCKETS}
-        ProcessCollector(registry=self.registry)
-        Gauge("requests_in_flight", "Requests being served.", **own).set_function(lambda: readiness.in_flight)
+        if shared:
+            MultiProcessCollector(self.registry, str(shared))  # type: ignore[no-untyped-call]
+        else:
+            ProcessCollector(registry=self.registry)
+        self.in_flight = Gauge("requests_in_flight", "Requests being served.", multiprocess_mode="livesum", **own)
         self._requests = Counter("requests", "Requests answered.", ["method", "route", "status"], **own)
         self._request_s = Histogram("request_seconds", "Time to answer.", ["route"], **timed)
         self._calls = Counter("calls", "Attempts at providers.", ["api", "outcome"], **own)
@@ -94,6 +100,7 @@ class Observer:
         # MCP's idle stream never ends by itself, so a drain must not wait for it.
         counts = (scope["method"], scope["path"]) != ("GET", "/mcp")
         self._readiness.in_flight += counts
+        self._metrics.in_flight.set(self._readiness.in_flight)
         try:
             await (_turn_away() if self._readiness.draining else self._app)(scope, receive, noting)
         except ClientDisconnect:
@@ -105,6 +112,7 @@ class Observer:
                 await problem(error, 500)(scope, receive, noting)
         finally:
             self._readiness.in_flight -= counts
+            self._metrics.in_flight.set(self._readiness.in_flight)
         return status or 499
 
 
@@ -118,10 +126,10 @@ def _turn_away() -> ASGIApp:
     return problem(Draining("This replica is stopping.", retry_after_s=1), 503)
 
 
-def install(app: FastAPI) -> None:
+def install(app: FastAPI, shared_metrics: Path | None) -> None:
     """Serve /healthz, /readyz and /metrics, and observe every request."""
     readiness: Readiness = app.state.readiness
-    metrics = Metrics(readiness)
+    metrics = Metrics(shared_metrics)
     metrics.registry.register(DeploymentGauges(app.state.services))
     app.state.services.gateway.watchers.append(metrics.attempt)
     app.add_middleware(Observer, metrics=metrics, readiness=readiness)

@@ -4,10 +4,11 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import uvicorn
@@ -22,6 +23,7 @@ from router.server.readiness import Readiness
 
 _log = logging.getLogger("router.server")
 _GRACE_S = 5
+_OPEN_FILES = 65_536
 
 
 @contextmanager
@@ -29,43 +31,53 @@ def running(
     router: Router, *, host: str = "127.0.0.1", port: int = 0, certificate: Path | None = None, key: Path | None = None
 ) -> Iterator[str]:
     """Serve in a thread, and yield the address. Leaving the block drains; closing the router then seals the log."""
-    services = services_of(router)
-    with _listen(host, port) as listener:
-        _warn_of_unmatched_settings(services)
-        app = create_app(router)
-        config = uvicorn.Config(
-            app,
-            lifespan="on",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            # Longer than a load balancer's usual minute, so that it never reuses a connection as it closes.
-            timeout_keep_alive=75,
-            timeout_graceful_shutdown=2,
-            ssl_certfile=certificate,
-            ssl_keyfile=key,
-        )
-        server = uvicorn.Server(_loaded(config))
-        thread = threading.Thread(target=server.run, args=([listener],), name="router-server", daemon=True)
-        address = _address(listener, host, tls=certificate is not None)
-        thread.start()
-        try:
-            while not server.started:
-                if not thread.is_alive():
-                    raise InvalidSettings("The server did not start.", hint="Its log has the cause.")
-                time.sleep(0.005)
-            yield address
-            _give_notice(app.state.readiness, services)
-        finally:
-            _drain(app.state.readiness, services.settings.server.drain_s)
-            server.should_exit = True
-            thread.join()
+    with _listen(host, port) as listener, serving_on(router, listener, certificate, key):
+        yield address_of(listener, host, tls=certificate is not None)
 
 
 @contextmanager
-def stop_signal() -> Iterator[Callable[[], None]]:
-    """Yields a wait for SIGTERM or SIGINT. A second signal acts as it would have without this. Main thread only."""
+def serving_on(
+    router: Router, listener: socket.socket, certificate: Path | None, key: Path | None, metrics: Path | None = None
+) -> Iterator[None]:
+    """Serve in a thread while the block runs, and then drain. `metrics` is the folder that workers count in."""
+    services = services_of(router)
+    _warn_of_unmatched_settings(services)
+    app = create_app(router, shared_metrics=metrics)
+    config = uvicorn.Config(
+        app,
+        lifespan="on",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        # Longer than a load balancer's usual minute, so that it never reuses a connection as it closes.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=2,
+        ssl_certfile=certificate,
+        ssl_keyfile=key,
+    )
+    server = uvicorn.Server(_loaded(config))
+    thread = threading.Thread(target=server.run, args=([listener],), name="router-server", daemon=True)
+    thread.start()
+    try:
+        while not server.started:
+            if not thread.is_alive():
+                raise InvalidSettings("The server did not start.", hint="Its log has the cause.")
+            time.sleep(0.005)
+        yield
+        _give_notice(app.state.readiness, services)
+    finally:
+        _drain(app.state.readiness, services.settings.server.drain_s)
+        server.should_exit = True
+        thread.join()
+
+
+@contextmanager
+def stop_signal() -> Iterator[Callable[..., bool]]:
+    """Yields a wait for SIGTERM or SIGINT. A second signal acts as it would have without this. Main thread only.
+
+    The wait also ends once the function that it is given returns true. It says whether a signal came.
+    """
     before = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
     stopped = False
 
@@ -79,9 +91,10 @@ def stop_signal() -> Iterator[Callable[[], None]]:
         stopped = True
         restore()
 
-    def wait() -> None:
-        while not stopped:
+    def wait(until: Callable[[], object] = bool) -> bool:
+        while not (stopped or until()):
             time.sleep(0.1)
+        return stopped
 
     for number in before:
         signal.signal(number, stop)
@@ -122,10 +135,33 @@ def _drain(readiness: Readiness, for_s: float) -> None:
         _log.warning("%d requests outlasted `drain_s`. Run `router audit reconcile`.", readiness.in_flight)
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def allow_many_connections() -> None:
+    """Raise the limit on open files as far as the system lets us. A call holds two sockets, and 1,024 is usual."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < _OPEN_FILES:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, _OPEN_FILES) if hard > 0 else _OPEN_FILES, hard))
+
+
+def listeners(host: str, port: int, count: int) -> list[socket.socket]:
+    """Return a socket for each worker, all on one port.
+
+    Linux deals connections evenly among sockets. From a single socket, one worker would take a whole burst of them.
+    """
+    # This one shares with nobody, so it fails if another server has the port.
+    with _listen(host, port) as alone:
+        if sys.platform != "linux":
+            return [alone.dup() for _ in range(count)]
+        port = alone.getsockname()[1]
+    return [_listen(host, port, shared=True) for _ in range(count)]
+
+
+def _listen(host: str, port: int, *, shared: bool = False) -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.create_server(address[:2], family=family, backlog=2048)
+        listener = socket.create_server(address[:2], family=family, backlog=2048, reuse_port=shared)
     except (OSError, ValueError, OverflowError) as error:
         cause = os.strerror(number) if (number := getattr(error, "errno", 0) or 0) > 0 else error
         hint = "Give another --port (0 takes a free one), or a --host that is this machine's."
@@ -145,6 +181,6 @@ def _loaded(config: uvicorn.Config) -> uvicorn.Config:
     return config
 
 
-def _address(listener: socket.socket, host: str, *, tls: bool) -> str:
+def address_of(listener: socket.socket, host: str, *, tls: bool) -> str:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"

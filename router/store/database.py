@@ -18,8 +18,9 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 from router.model.errors import InvalidSettings, StoreUnavailable
 from router.runtime import forks
 from router.runtime.interrupts import contextmanager, is_interrupt
+from router.store.postgres import Postgres
 from router.store.sqlite import SqliteConnection, SqliteWriter
-from router.store.statements import Statement, driver
+from router.store.statements import Statement, Values, driver
 
 T = TypeVar("T")
 
@@ -74,15 +75,15 @@ class Database:
         with self.write() as connection:
             return work(connection)
 
-    def fetch(self, statement: Statement) -> Sequence[Any]:
+    def fetch(self, statement: Statement, values: Values | None = None) -> Sequence[Any]:
         """Run a precompiled query with the least overhead, for the path of every call."""
-        if not self.is_sqlite:
-            with self.read() as connection:
-                return statement.rows(connection)
+        if self._postgres:
+            with self._in_use():
+                return self._postgres.fetch(statement, values)
         # One connection is enough: a read in WAL mode never waits.
         with self._in_use(), self._fetching:
             self._reader = self._reader or self._engine.connect()
-            return statement.rows(self._reader)
+            return statement.rows(self._reader, values)
 
     @contextmanager
     def exclusive(self, name: str) -> Iterator[bool]:
@@ -92,7 +93,7 @@ class Database:
                 if self.is_sqlite:
                     is_taken = _try_lock(stack, f"{self._engine.url.database}.{name}")
                 else:
-                    connection = self._engine.connect()
+                    connection = self._new_connection()
                     stack.callback(_close_quietly, connection)
                     # The transaction idles for as long as the block works, and ending it would free the lock.
                     connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
@@ -123,7 +124,9 @@ class Database:
             self._close_idle_connections()
 
     def _make_engine(self) -> None:
-        engine = _sqlite(self._url, self._lock_timeout_s) if self.is_sqlite else _postgres(self._url)
+        self._postgres = None if self.is_sqlite else Postgres(self._url, self._lock_timeout_s)
+        engine = self._postgres.engine if self._postgres else _sqlite(self._url, self._lock_timeout_s)
+        self._driver_error: type[Exception] = self._postgres.error if self._postgres else sqlite3.Error
         self._engine = engine
         self._writer = SqliteWriter(engine, self._lock_timeout_s) if self.is_sqlite else None
         self._fetching = threading.Lock()
@@ -141,7 +144,7 @@ class Database:
         try:
             with forks.postponed(self) if self.is_sqlite else nullcontext():
                 yield
-        except (DBAPIError, sqlite3.Error) as error:
+        except (DBAPIError, self._driver_error) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             raise StoreUnavailable(f"The database failed: {cause}") from None
         except (SQLAlchemyError, TimeoutError) as error:
@@ -153,11 +156,8 @@ class Database:
     @contextmanager
     def _connect(self) -> Iterator[Connection]:
         """A pooled connection. One that was interrupted is closed, since it may be in any state."""
-        connection = self._engine.connect()
+        connection = self._new_connection()
         try:
-            # PgBouncer refuses this as a startup option, and keeps no setting from one transaction to the next.
-            if not self.is_sqlite and "lock_timeout" not in str(self._url.query.get("options")):
-                connection.exec_driver_sql(f"SET LOCAL lock_timeout = {int(self._lock_timeout_s * 1000)}")
             yield connection
             connection.close()
         except BaseException as error:
@@ -165,6 +165,9 @@ class Database:
                 connection.invalidate()
             connection.close()
             raise
+
+    def _new_connection(self) -> Connection:
+        return self._postgres.connect() if self._postgres else self._engine.connect()
 
     def _unlock_pool(self) -> None:
         """SQLAlchemy takes its pool's lock in Python code, so an interrupt can leave this thread holding it."""
@@ -271,24 +274,3 @@ def _sqlite(url: URL, lock_timeout_s: float) -> Engine:
         connection.execute("PRAGMA secure_delete=ON")
 
     return engine
-
-
-def _postgres(url: URL) -> Engine:
-    options: dict[str, Any] = {} if "connect_timeout" in url.query else {"connect_timeout": 10}
-    # A prepared statement belongs to one server connection, and PgBouncer may give each transaction another.
-    options["prepare_threshold"] = None
-    try:
-        return create_engine(
-            url,
-            hide_parameters=True,
-            connect_args=options,
-            # A statement that waited for a lock must see what its holder committed, whatever the database's default.
-            isolation_level="READ COMMITTED",
-            pool_size=8,
-            max_overflow=24,
-            pool_pre_ping=True,
-        )
-    except ImportError:
-        raise InvalidSettings(
-            "PostgreSQL needs its driver, which is not installed.", hint='Run pip install "psycopg[binary]".'
-        ) from None

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 from sqlalchemy.dialects import sqlite
+from sqlalchemy.dialects.postgresql import psycopg
 
 _NAMED = sqlite.dialect(paramstyle="named")
 Values = Mapping[str, Any]
@@ -22,6 +23,11 @@ class Statement:
     @cached_property
     def sql(self) -> str:
         return str(self._statement.compile(dialect=_NAMED, column_keys=self._columns))
+
+    @cached_property
+    def postgresql_sql(self) -> str:
+        dialect = psycopg.dialect()  # type: ignore[no-untyped-call]
+        return str(self._postgresql.compile(dialect=dialect, column_keys=self._columns))
 
     def rows(self, connection: Connection, values: Values | None = None) -> Sequence[Any]:
         if connection.dialect.name == "sqlite":

@@ -69,9 +69,9 @@ def origin_of(url: str) -> str:
 class Transport:
     """Sends requests. Each origin and channel has its own connections, so a slow provider starves no other."""
 
-    def __init__(self, network: Network | None = None) -> None:
+    def __init__(self, network: Network | None = None, connections: int = CONNECTIONS_PER_POOL) -> None:
         self.network = network or Network()
-        self._pools = ConnectionPools()
+        self._pools = ConnectionPools(connections)
 
     def send(
         self,

@@ -114,6 +114,7 @@ class _Stream(httpcore.NetworkStream):
 
 
 CONNECTIONS_PER_POOL = 32
+"""httpcore's work for each request grows with the square of a pool's size, so more connections take more pools."""
 _KEEP_ALIVE_S = 4
 """Apache and Node hang up after five seconds; a request sent at that moment has an unknown outcome."""
 _IDLE_S = 60
@@ -129,26 +130,36 @@ class _Pool:
 
 
 class ConnectionPools:
-    """Keeps a pool of connections for each origin and channel."""
+    """Keeps up to `connections` connections for each origin and channel."""
 
-    def __init__(self) -> None:
-        self.context = lru_cache(maxsize=64)(context_for)
-        self._pools: dict[tuple[str, Channel], _Pool] = {}
-        self._lock = threading.Lock()
+    def __init__(self, connections: int = CONNECTIONS_PER_POOL) -> None:
+        starts = range(0, connections, CONNECTIONS_PER_POOL)
+        self._sizes = [min(CONNECTIONS_PER_POOL, connections - start) for start in starts]
+        self._start_empty()
         # Two processes that shared a connection would read each other's replies.
-        forks.register(self, in_child=ConnectionPools.__init__)
+        forks.register(self, in_child=ConnectionPools._start_empty)
+
+    def _start_empty(self) -> None:
+        self.context = lru_cache(maxsize=64)(context_for)
+        self._pools: dict[tuple[str, Channel, int], _Pool] = {}
+        self._lock = threading.Lock()
 
     @contextmanager
     def lease(self, origin: str, channel: Channel) -> Iterator[httpx.HTTPTransport]:
-        """Lend the pool for an origin and channel, creating it at first use. Raises UnusableTls."""
-        key = origin, channel
-        # Made outside the lock, since loading certificates is slow. It opens nothing, so a spare needs no closing.
-        pool = self._pools.get(key) or _Pool(self._make(origin, channel))
-        with self._lock:
-            if key not in self._pools:
-                self._close_idle()
-            pool = self._pools.setdefault(key, pool)
-            pool.users += 1
+        """Lend a pool for an origin and channel, creating it at first use. Raises UnusableTls."""
+        spare: dict[int, _Pool] = {}
+        while True:
+            with self._lock:
+                number = self._choose(origin, channel) if len(self._sizes) > 1 else 0
+                key = origin, channel, number
+                if pool := self._pools.get(key) or spare.get(number):
+                    pool.users += 1
+                    if key not in self._pools or (len(self._sizes) > 1 and not number):
+                        self._pools[key] = pool
+                        self._close_idle()
+                    break
+            # Made outside the lock, since loading certificates is slow. It opens nothing, so a spare needs no closing.
+            spare[number] = _Pool(self._make(origin, channel, self._sizes[number]))
         try:
             yield pool.connections
         except BaseException as error:
@@ -171,18 +182,24 @@ class ConnectionPools:
                 self._pools.popitem()[1].connections.close()
         self.context.cache_clear()
 
+    def _choose(self, origin: str, channel: Channel) -> int:
+        """Return the number of the first pool with a free connection, or else of the one with the shortest queue."""
+        loads = []
+        for number, size in enumerate(self._sizes):
+            pool = self._pools.get((origin, channel, number))
+            if pool is None or pool.users < size:
+                return number
+            loads.append(pool.users / size)
+        return loads.index(min(loads))
+
     def _close_idle(self) -> None:
-        """Close unused pools. Each rotated certificate, and each caller's own, leaves one behind."""
+        """Close unused pools. A rotated certificate, a caller's own, or a burst of calls leaves some behind."""
         long_ago = time.monotonic() - _IDLE_S
         for key in [key for key, pool in self._pools.items() if not pool.users and pool.used_at < long_ago]:
             self._pools.pop(key).connections.close()
 
-    def _make(self, origin: str, channel: Channel) -> httpx.HTTPTransport:
-        limits = httpx.Limits(
-            max_connections=CONNECTIONS_PER_POOL,
-            max_keepalive_connections=CONNECTIONS_PER_POOL,
-            keepalive_expiry=_KEEP_ALIVE_S,
-        )
+    def _make(self, origin: str, channel: Channel, size: int) -> httpx.HTTPTransport:
+        limits = httpx.Limits(max_connections=size, max_keepalive_connections=size, keepalive_expiry=_KEEP_ALIVE_S)
         # Loading the root certificates is slow, and plain HTTP has no use for them.
         context = self.context(channel.tls) if origin.startswith("https:") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         pool = httpx.HTTPTransport(verify=context, limits=limits, trust_env=False, proxy=self._proxy(channel))

@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from sqlalchemy import make_url
+from sqlalchemy import bindparam, column, literal_column, make_url, select, table
 
 from router.store.database import Database
+from router.store.statements import Statement
 from tests.support.bank import QUOTE, refused
 
 
@@ -18,6 +19,16 @@ def test_a_write_gives_up_on_a_lock_after_the_timeout(database_url):
             connection.exec_driver_sql("INSERT INTO t VALUES (1)")
             with refused("store_unavailable"), waiter.write() as second:
                 second.exec_driver_sql("INSERT INTO t VALUES (1)")
+
+
+def test_a_write_that_fails_leaves_nothing(database_url):
+    with closing(Database(database_url)) as database:
+        database.commit(lambda connection: connection.exec_driver_sql("CREATE TABLE t (n INTEGER)").close())
+        with pytest.raises(KeyError), database.write() as connection:
+            connection.exec_driver_sql("INSERT INTO t VALUES (1)")
+            raise KeyError
+        with database.read() as connection:
+            assert connection.exec_driver_sql("SELECT count(*) FROM t").scalar() == 0
 
 
 if os.environ.get("ROUTER_TEST_POSTGRES"):
@@ -33,6 +44,18 @@ if os.environ.get("ROUTER_TEST_POSTGRES"):
         assert len(bank.records(kind="outcome", outcome="ok")) == len(provider.requests) == 120
         assert bank.router.audit.verify().ok
 
+    def test_a_single_query_gives_up_on_a_lock_and_leaves_its_connection_usable(database_url):
+        query = Statement(select(column("n")).select_from(table("t")).where(column("n") == bindparam("n")))
+        awkward = "it's 100%; \\ --"
+        with closing(Database(database_url)) as holder, closing(Database(database_url, lock_timeout_s=0.1)) as waiter:
+            with holder.write() as connection:
+                connection.exec_driver_sql("CREATE TABLE t (n TEXT)")
+                connection.exec_driver_sql("INSERT INTO t VALUES (%s)", (awkward,))
+            with holder.write() as connection, refused("store_unavailable", "lock timeout"):
+                connection.exec_driver_sql("LOCK TABLE t")
+                waiter.fetch(query, {"n": awkward})
+            assert waiter.fetch(query, {"n": awkward}) == [(awkward,)]
+
     def test_no_setting_or_prepared_statement_is_left_for_a_poolers_next_client(database_url, sql):
         with closing(Database(database_url)) as database:
             for _ in range(10):
@@ -44,6 +67,18 @@ if os.environ.get("ROUTER_TEST_POSTGRES"):
 
 # PgBouncer refuses `options` from any client.
 if os.environ.get("ROUTER_TEST_POSTGRES") and not os.environ.get("ROUTER_TEST_PGBOUNCER"):
+
+    @pytest.mark.parametrize("use", ["fetch", "commit"])
+    def test_connections_that_the_server_closed_are_replaced_unnoticed(database_url, sql, use):
+        one = Statement(select(literal_column("1")))
+        with closing(Database(database_url)) as database:
+            with database.read(), database.read(), database.read():
+                pass
+            others = "datname = current_database() AND pid <> pg_backend_pid()"
+            ended = sql.exec_driver_sql(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {others}")
+            assert len(ended.all()) >= 3
+            for _ in range(4):
+                assert (database.fetch(one) if use == "fetch" else database.commit(one.rows)) == [(1,)]
 
     @pytest.mark.parametrize(("options", "timeout"), [("", "3s"), (" -c lock_timeout=7s", "7s")])
     def test_options_in_the_url_apply_and_change_the_lock_timeout_only_by_naming_it(database_url, options, timeout):
