@@ -37,13 +37,13 @@ def test_names_too_long_for_an_index_are_sealed_found_and_erased(bank, monkeypat
 def test_others_write_while_the_sealer_reads_values(bank, sql, monkeypatch, meanwhile):
     audit, other, of_values = bank.router.audit, bank.open().audit, search_terms.of_values
 
-    def interrupted(key, values):
+    def interrupted(*arguments):
         monkeypatch.setattr(search_terms, "of_values", of_values)
         if meanwhile == "erase":
             other.erase(user="ann", reason="request 9")
         else:
             other.seal()
-        return of_values(key, values)
+        return of_values(*arguments)
 
     monkeypatch.setattr(search_terms, "of_values", interrupted)
     audit.write(Event(kind="find", user="ann"), {"intent": "two words"})
