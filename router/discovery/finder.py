@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from router.discovery.answers import link_by_meaning
 from router.discovery.filtering import Eligibility
 from router.discovery.intent import clauses, parse_need
 from router.discovery.ranking import Ranking, is_confident, rank
@@ -44,6 +45,9 @@ def find(
     query_vectors = None
     if view.semantic and view.vectors and texts[0] and weights.vectors:
         query_vectors = view.semantic.embed_intents([need.gist for need in needs])
+    if weights.meaning:
+        answers, query_vectors = link_by_meaning([need.gist for need in needs], query_vectors, view)
+        needs = [replace(need, answers=found) for need, found in zip(needs, answers, strict=True)]
 
     # Search ever more widely, until enough distinct operations pass the filter or there are no more.
     width = max(_WIDTH, limit * 2)

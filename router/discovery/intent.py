@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 from msgspec.structs import replace
 
+from router.discovery.answers import Answers
 from router.discovery.weights import Weights
 from router.meaning import words
 from router.meaning.linker import Linker, Mention
@@ -62,6 +63,8 @@ class ParsedNeed:
     concepts: tuple[str, ...]
     customer_apis: frozenset[str] = frozenset()
     """The APIs that hold the caller's customer."""
+    answers: Answers = field(default_factory=dict)
+    """What answers the situations and data types that it resembles in meaning."""
 
 
 def clauses(text: str) -> list[str]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from router.discovery.answers import best_answer
 from router.discovery.filtering import Eligibility
 from router.discovery.intent import ParsedNeed
 from router.discovery.weights import Weights
@@ -122,6 +123,10 @@ def _gather(
         lists = [lexical.best(need.rarities, types, required, count)]
         if types:
             lists.append(lexical.best((), types, required, width))
+        if need.answers:
+            answering = {name: max(path.weight for path in paths) for name, paths in need.answers.items()}
+            lists.append(lexical.best((), answering, required, width))
+            types = answering | types
         if required and not padded and queries is None:
             lists = [[hit for hit in hits if _matches(hit, need, types)] for hits in lists]
         exhausted &= len(lists[0]) < count
@@ -152,6 +157,7 @@ def score(
     by_concepts = np.array([_concepts(need, hit) for hit in pool])
     by_concepts *= weights.concepts / (by_concepts.max() + weights.concepts_floor)
     total = by_word.sum(axis=0) + by_concepts
+    total += weights.meaning * np.array([best_answer(need.answers, hit)[0] for hit in pool])
     near = None if similarity is None else _completed(similarity.astype(np.float64), total)
     if need.customer_apis:
         total = total + weights.customer * _at_customers_apis(need, pool, total)

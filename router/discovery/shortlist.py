@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from router.discovery.answers import best_answer
 from router.discovery.intent import ParsedNeed
 from router.discovery.ranking import Ranking
 from router.discovery.weights import Weights
 from router.search.documents import IndexedOperation
 
+_WORTH_SHOWING = 0.15
 _VERSION = re.compile(r"\bv([0-9]{1,4})\b", re.IGNORECASE)
 
 
@@ -124,6 +126,9 @@ def _evidence(entry: ShortlistEntry) -> Iterator[str]:
         yield f"gives the {argument} that {consumer} requires ({evidence})"
     if hit.uses:
         yield f"a workflow that calls {', '.join(hit.uses[:5])}{' and more' * (len(hit.uses) > 5)}"
+    fit, answer = best_answer(need.answers, hit)
+    if fit >= _WORTH_SHOWING:
+        yield answer
     best = [
         max(((paths[name], name) for name in hit.types if name in paths), key=lambda pair: pair[0].weight)
         for paths in need.topics

@@ -21,6 +21,9 @@ class Weights:
     broader: float = 0.3
     related: float = 0.4
 
+    meaning: float = 0.4
+    """The most that an operation gains for answering what the need seems to mean."""
+
     provider: float = 0.15
     customer: float = 0.3
     """The most that an API gains for holding the caller's customer. A weaker match gains less."""

@@ -12,7 +12,17 @@ from pyoxigraph import Literal, NamedNode, Quad, RdfFormat
 from router.exact.text import decode_text
 from router.graph.terms import term
 from router.model.errors import InvalidOntology
-from router.model.vocabulary import Capability, CapabilityField, Concept, Datatype, Kind, Process, Vocabulary
+from router.model.vocabulary import (
+    Answer,
+    Capability,
+    CapabilityField,
+    Concept,
+    Datatype,
+    Kind,
+    Process,
+    Situation,
+    Vocabulary,
+)
 
 _KINDS: dict[NamedNode, Kind] = {
     term("r:Domain"): "domain",
@@ -80,11 +90,13 @@ class _Compiler:
                 raise InvalidOntology(f"<{other.iri}> and {node} share a name. Rename one of them.")
             concepts[_name(node)] = self._concept(node, kind)
         _refuse_cycles(concepts)
+        self._refuse_stray_phrases()
         capable = [node for node in self._kinds if term("r:Capability") in self._all(node, "rdf:type")]
         return Vocabulary(
             concepts=concepts,
             capabilities={_name(node): self._capability(node) for node in capable},
             processes={process.name: process for process in map(self._process, self._of_type("r:Process"))},
+            situations=tuple(map(self._situation, self._of_type("r:Situation"))),
             former_names=dict(self._former_names(concepts)),
         )
 
@@ -109,7 +121,38 @@ class _Compiler:
             pattern=pattern,
             effect=self._text(node, "r:effect"),
             methods=self._texts(node, "r:method"),
+            phrases=self._phrases(node),
         )
+
+    def _situation(self, node: Any) -> Situation:
+        settling, helping = self._all(node, "r:answeredBy"), self._all(node, "r:helpedBy")
+        if not settling or not self._phrases(node):
+            raise InvalidOntology(f"The situation {_name(node)} needs an r:phrase and an r:answeredBy.")
+        return Situation(
+            name=_name(node),
+            phrases=self._phrases(node),
+            answers=tuple(self._answer(answer, node, answer not in settling) for answer in [*settling, *helping]),
+            remedy=(self._text(node, "rdfs:comment") or "").strip(),
+        )
+
+    def _answer(self, node: Any, situation: Any, only_helps: bool) -> Answer:
+        actions, types = self._references(node, "r:action"), self._references(node, "r:on")
+        kinds = [self._kinds[target] for target in [*self._all(node, "r:action"), *self._all(node, "r:on")]]
+        if len(actions) != 1 or not types or kinds != ["action", *["type"] * len(types)]:
+            raise InvalidOntology(
+                f"Each answer to {_name(situation)} needs one r:action, and r:on with one or more data types.",
+                hint="Write it like r:answeredBy [ r:action r:Suspend ; r:on fin:Card ].",
+            )
+        return Answer(types=types, action=actions[0], only_helps=only_helps)
+
+    def _phrases(self, node: Any) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, (" ".join(text.split()) for text in self._texts(node, "r:phrase")))))
+
+    def _refuse_stray_phrases(self) -> None:
+        """A phrase on a misspelt name would otherwise be lost in silence."""
+        for node in [node for node in self._properties if self._all(node, "r:phrase")]:
+            if not {*map(term, ("r:Situation", "r:DataType", "r:Capability"))} & {*self._all(node, "rdf:type")}:
+                raise InvalidOntology(f"{node} has an r:phrase, and is no situation, data type or capability.")
 
     def _capability(self, node: NamedNode) -> Capability:
         return Capability(

@@ -4,14 +4,18 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import compress, count
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from router.catalog import Revision
 from router.meaning import words
 from router.model.vocabulary import Concept, Vocabulary
+
+if TYPE_CHECKING:
+    from router.meaning.phrases import Phrasebook
 
 _INFLECTED = 0.6
 """The strength of a match by stem alone, or of an abbreviation out of its capitals."""
@@ -75,6 +79,13 @@ class Linker:
                 self._parameters[_parameter_key(name)].append(concept.name)
             if concept.pattern:
                 self._patterns.append((re.compile(concept.pattern), concept))
+
+    @cached_property
+    def phrasebook(self) -> "Phrasebook":
+        """The example phrases. Only search reads them, so tagging does not pay for importing numpy."""
+        from router.meaning.phrases import Phrasebook
+
+        return Phrasebook(self.vocabulary)
 
     def mentions(self, text: str) -> list[Mention]:
         """Find every label in the text, except one that lies within a longer label of the same kind."""

@@ -28,6 +28,28 @@ class Concept:
     pattern: str | None = None
     effect: str | None = None
     methods: tuple[str, ...] = ()
+    phrases: tuple[str, ...] = ()
+    """Examples of how people ask for a data type without naming it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """An action on any one of some data types. With no action, every operation on them will do."""
+
+    types: tuple[str, ...]
+    action: str | None = None
+    only_helps: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Situation:
+    """Something that people say has happened or is wanted, and what answers it."""
+
+    name: str
+    phrases: tuple[str, ...]
+    answers: tuple[Answer, ...]
+    remedy: str = ""
+    """What is to be done, in the words that a spec would use."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +108,7 @@ class Vocabulary:
     concepts: dict[str, Concept] = field(default_factory=dict)
     capabilities: dict[str, Capability] = field(default_factory=dict)
     processes: dict[str, Process] = field(default_factory=dict)
+    situations: tuple[Situation, ...] = ()
     former_names: dict[str, str] = field(default_factory=dict)
     """A renamed concept's old name, to its present one."""
 

@@ -22,6 +22,7 @@ from router.runtime.gc_tuning import reduced_gc
 from router.search import documents
 from router.search.embedders import Embedder
 from router.search.lexical import LexicalIndex
+from router.search.phrases import PhraseVectors
 from router.search.semantic import SemanticIndex, text_hash
 from router.search.vectors import VectorIndex
 from router.store import checksums
@@ -45,6 +46,7 @@ class SearchView:
     fresh_until: float
     stamps: Mapping[Path, checksums.Stamp]
     """Each folder that it reads, as it was when its checksums were verified."""
+    phrases: PhraseVectors | None = None
 
     def files_changed(self) -> bool:
         return any(checksums.stamp(folder) != stamp for folder, stamp in self.stamps.items())
@@ -106,7 +108,7 @@ class SearchIndex:
         if semantic is None:
             return EmbedReport(ranker=ranker_name(None), embedded=0, missing=0)
         embedded = 0
-        if semantic.pending and for_s:
+        if (semantic.pending or semantic.pending_phrases) and for_s:
             try:
                 deadline = time.monotonic() + for_s
                 embedded = semantic.embed(view.revision, view.linker, deadline, progress or (lambda *_: None))
@@ -172,10 +174,15 @@ class SearchIndex:
             _log.debug("Searching by words alone. %s", error)
             return SearchView(revision, linker, lexical, None, None, time.monotonic() + _RECHECK_S, stamps)
         vectors = semantic.load(revision, linker) if semantic else None
+        phrases, fresh_until = None, math.inf
         if semantic:
             stamps[semantic.folder] = checksums.stamp(semantic.folder)
-        fresh_until = time.monotonic() + _RECHECK_S if semantic and semantic.pending else math.inf
-        return SearchView(revision, linker, lexical, semantic, vectors, fresh_until, stamps)
+            # A catalog that could answer none of the phrases has no use for their vectors.
+            book = linker.phrasebook
+            phrases = semantic.load_phrases(book if any(map(lexical.type_count, book.types)) else None)
+            if semantic.pending or semantic.pending_phrases:
+                fresh_until = time.monotonic() + _RECHECK_S
+        return SearchView(revision, linker, lexical, semantic, vectors, fresh_until, stamps, phrases)
 
     def _open(self) -> tuple[tantivy.Index, _State]:
         try:

@@ -18,6 +18,7 @@ from sqlalchemy import func, select
 from router.catalog import Listing, Revision, Version
 from router.meaning import words
 from router.meaning.linker import Linker
+from router.meaning.phrases import Phrasebook
 from router.meaning.tagging import TaggedApi, tag_api
 from router.model.errors import ModelUnavailable
 from router.model.results import Progress
@@ -25,6 +26,7 @@ from router.model.vocabulary import Vocabulary
 from router.runtime import forks
 from router.runtime.gc_tuning import reduced_gc
 from router.search.embedders import Embedder, TextKind
+from router.search.phrases import PhraseVectors, texts_of
 from router.search.vectors import Floats, RowRange, VectorFiles, VectorIndex
 from router.store import tables
 from router.store.database import Database, insert_if_absent
@@ -48,6 +50,9 @@ class SemanticIndex:
         self.name = embedder.name
         self.pending: list[str] = []
         """The APIs that lacked some vector when the index was last loaded."""
+        self.pending_phrases: list[str] = []
+        """The texts of the phrasebook that lacked a vector when it was last loaded."""
+        self._phrases: PhraseVectors | None = None
         self._embedder = embedder
         self._cache = VectorCache(database, embedder.key)
         self.folder = folder / embedder.key
@@ -87,8 +92,19 @@ class SemanticIndex:
         self.pending = [api for api, extent in layout.apis.items() if extent.pending]
         return files.index()
 
+    def load_phrases(self, book: Phrasebook | None) -> PhraseVectors | None:
+        """Return the phrasebook with its vectors, or None until all of them have been made."""
+        if self._phrases is None or self._phrases.book is not book:
+            texts = texts_of(book) if book else []
+            known = self._cache.get(texts) if texts else {}
+            self.pending_phrases = [text for text in texts if text not in known]
+            self._phrases = PhraseVectors(book, known) if book and not self.pending_phrases else None
+        return self._phrases
+
     def missing_texts(self, revision: Revision, linker: Linker) -> Iterator[list[str]]:
-        """Yield, for each pending API, the texts that have no vector when its turn comes."""
+        """Yield the phrases, and then for each pending API the texts that have no vector when its turn comes."""
+        if self.pending_phrases:
+            yield self.pending_phrases
         for api in list(self.pending):
             texts = list({text: None for _, weighted in _texts_of_api(revision, api, linker) for text in weighted})
             known = self._cache.get(texts)
@@ -97,7 +113,7 @@ class SemanticIndex:
     def embed(self, revision: Revision, linker: Linker, deadline: float, progress: Progress) -> int:
         """Embed the missing texts and return their count. Each batch is committed, so a stopped run resumes."""
         embedded, total = 0, len(self.pending)
-        for done, texts in enumerate(self.missing_texts(revision, linker), 1):
+        for done, texts in enumerate(self.missing_texts(revision, linker), 0 if self.pending_phrases else 1):
             for batch in batches(texts, _BATCH):
                 if time.monotonic() >= deadline:
                     return embedded
