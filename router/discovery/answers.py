@@ -8,14 +8,15 @@ from router.search.documents import IndexedOperation
 from router.search.index import SearchView
 from router.search.vectors import Floats
 
-_PULL = 0.5
+_PULL = 1.5
 """How far a need's vector moves toward the remedy of a situation that it surely describes."""
 _HELPS = 0.6
 """An answer that only helps, against one that settles the matter."""
-_SAME_EFFECT = 0.6
-_OTHER_EFFECT = 0.15
+_SAME_EFFECT = 0.4
+_OTHER_EFFECT = 0.1
 """An operation on the right data type with another action: one that also reads or also writes, or one that does not."""
 _HALF_ABOUT = 0.6
+"""The weight of a type in an operation at which the operation is half of an answer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,13 +54,15 @@ def best_answer(answers: Answers, operation: IndexedOperation) -> tuple[float, s
 
 
 def _fits(answers: Answers, operation: IndexedOperation) -> Iterator[tuple[float, str]]:
+    """An operation that names a type in passing, as a crypto wallet's does an address, is no answer about it."""
+    chief = max(operation.types.values(), default=1)
     for name, about in operation.types.items():
         for path in answers.get(name, ()):
             if path.action is None or path.action in operation.actions or (path.reads and operation.reads):
                 fit = 1.0
             else:
                 fit = _SAME_EFFECT if not path.reads and not operation.reads else _OTHER_EFFECT
-            yield path.weight * fit * about / (about + _HALF_ABOUT), path.text
+            yield path.weight * fit * about / (about + _HALF_ABOUT) * (about / chief) ** 2, path.text
 
 
 def _answers(meanings: Sequence[Meaning], view: SearchView) -> Answers:

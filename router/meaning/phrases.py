@@ -1,5 +1,6 @@
 """Links a text to situations and data types by its likeness to their example phrases."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -9,13 +10,14 @@ from numpy.typing import NDArray
 from router.meaning import words
 from router.model.vocabulary import Answer, Situation, Vocabulary
 
-_UNLIKE = 0.35
-_ALIKE = 0.65
+_UNLIKE = 0.32
+_ALIKE = 0.62
 """A link's strength rises from nothing to full between these two degrees of likeness."""
 _RIVALRY = 0.08
 """A meaning that is this much less alike than the best keeps about a third of its strength."""
 _WEAKEST = 0.1
 _MOST_MEANINGS = 3
+_PHRASES_JUDGED = 12
 _FEWEST_SHARED = 2
 
 
@@ -38,8 +40,13 @@ class Phrasebook:
             if concept.phrases
         ]
         situations = [*vocabulary.situations, *described]
-        self._owners = [situation for situation in situations for _ in situation.phrases]
-        self.phrases = [phrase for situation in situations for phrase in situation.phrases]
+        self.phrases: list[str] = []
+        self._owners: list[tuple[Situation, range]] = []
+        """For each phrase, its situation and the rows of all that situation's phrases."""
+        for situation in situations:
+            own = range(len(self.phrases), len(self.phrases) + len(situation.phrases))
+            self.phrases += situation.phrases
+            self._owners += [(situation, own)] * len(own)
         self.remedies = sorted({situation.remedy for situation in situations if situation.remedy})
         self.types = {name for situation in situations for answer in situation.answers for name in answer.types}
         stems = [set(words.terms(phrase)) for phrase in self.phrases]
@@ -57,7 +64,7 @@ class Phrasebook:
         Models differ in how near they put unrelated texts, so likeness is measured from the median phrase.
         """
         usual = float(np.median(similarities))
-        return self._best((similarities.astype(np.float64) - usual) / max(1 - usual, 1e-3))
+        return self._best((similarities.astype(np.float64) - usual) / max(1 - usual, 1e-3), nearest=3)
 
     def by_words(self, text: str) -> list[Meaning]:
         """Link a text with no model, by the share of its words and a phrase's that they have in common."""
@@ -67,15 +74,20 @@ class Phrasebook:
             counts[self._rows[stem]] += 1
         rarest = max(self._rarities.values(), default=1)
         total = sum(self._rarities.get(stem, rarest) for stem in stems)
-        return self._best(np.where(counts >= _FEWEST_SHARED, 2 * shared / (self._totals + total), 0))
+        return self._best(np.where(counts >= _FEWEST_SHARED, 2 * shared / (self._totals + total), 0), nearest=1)
 
-    def _best(self, likeness: NDArray[np.float64]) -> list[Meaning]:
-        strengths = np.clip((likeness - _UNLIKE) / (_ALIKE - _UNLIKE), 0, 1)
-        strengths *= np.exp((likeness - likeness.max(initial=0)) / _RIVALRY)
-        found: dict[int, Meaning] = {}
-        for row in np.argsort(-strengths, kind="stable"):
-            if strengths[row] < _WEAKEST or len(found) == _MOST_MEANINGS:
-                break
-            situation = self._owners[row]
-            found.setdefault(id(situation), Meaning(situation, self.phrases[row], float(strengths[row])))
-        return list(found.values())
+    def _best(self, likeness: NDArray[np.float64], *, nearest: int) -> list[Meaning]:
+        """Judge each situation half by its best phrase, and half by the mean of its `nearest` best."""
+        judged = {}
+        for row in np.argsort(-likeness, kind="stable")[:_PHRASES_JUDGED]:
+            situation, rows = self._owners[row]
+            if rows not in judged:
+                degree = (likeness[row] + np.sort(likeness[rows.start : rows.stop])[-nearest:].mean()) / 2
+                judged[rows] = float(degree), situation, self.phrases[row]
+        best = sorted(judged.values(), key=lambda entry: -entry[0])[:_MOST_MEANINGS]
+        found = []
+        for degree, situation, phrase in best:
+            strength = min(1, (degree - _UNLIKE) / (_ALIKE - _UNLIKE)) * math.exp((degree - best[0][0]) / _RIVALRY)
+            if strength >= _WEAKEST:
+                found.append(Meaning(situation, phrase, strength))
+        return found
