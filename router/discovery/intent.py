@@ -8,13 +8,18 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from router.discovery.answers import Answers
-from router.discovery.weights import Weights
 from router.meaning import words
 from router.meaning.linker import Linker, Mention
 from router.meaning.tagging import requested_actions
 from router.search.index import SearchView
 
 _MOST_CLAUSES = 12
+_PHRASE = 1.7
+"""A label of several words is surer than one word."""
+_INDIRECT = 0.4
+"""The strength of a neighbour in the ontology, or of a label whose words stand apart."""
+_UNSAID = 0.5
+"""How surely a need that names no action, such as "invoice by number", asks to read."""
 _ASIDE = re.compile(r'"[^"]*"|\([^)]*\)')
 _BREAK = re.compile(
     r"(?<=[a-z\"')\d][.?!;])\s+|[;:]\s+|,\s+(?:and\s+|then\s+)*"
@@ -77,7 +82,7 @@ def clauses(text: str) -> list[str]:
     return [part for part in sizes if part in kept] if len(kept) > 1 else []
 
 
-def parse_need(text: str, view: SearchView, weights: Weights) -> ParsedNeed:
+def parse_need(text: str, view: SearchView) -> ParsedNeed:
     """Correct the text's spelling, link it to concepts, and look up how rare its words are in the catalog."""
     linker, lexical = view.linker, view.lexical
 
@@ -91,10 +96,10 @@ def parse_need(text: str, view: SearchView, weights: Weights) -> ParsedNeed:
     gist = _without_figures(spelt, labelled) or spelt
     meant = [word for word in words.split(gist) if word.lower() not in words.STOP_WORDS]
     stems = {words.stem(word): word for word in [word for word in meant if not word.isdigit()] or meant}
-    scattered = [replace(mention, strength=weights.scattered) for mention in linker.scattered(spelt)]
+    scattered = [replace(mention, strength=_INDIRECT) for mention in linker.scattered(spelt)]
     actions = requested_actions(mentions)
     effects = {action.effect for action in actions}
-    reads = float(text.endswith("?"))
+    reads = 1.0 if text.endswith("?") else _UNSAID
     if actions:
         reads = (1 if actions[0].effect == "read" else -1) / len(effects)
     return ParsedNeed(
@@ -102,8 +107,8 @@ def parse_need(text: str, view: SearchView, weights: Weights) -> ParsedNeed:
         gist=gist,
         words=stems,
         rarities={stem: lexical.rarity(count) for stem in stems if (count := lexical.word_count(stem))},
-        topics=list(_topics(mentions + scattered, view, weights)),
-        absent=any(map(_is_absent, _topics(mentions, view, weights))),
+        topics=list(_topics(mentions + scattered, view)),
+        absent=any(map(_is_absent, _topics(mentions, view))),
         values=values,
         contexts={mention.concept.name: mention.text for mention in mentions if mention.concept.kind == "context"},
         providers={stem: word for stem, word in (_joined(text) | stems).items() if not linker.knows(stem)},
@@ -138,7 +143,7 @@ def _without_figures(text: str, labelled: set[str]) -> str:
     return " ".join(token for token in text.split() if not is_figure(token))
 
 
-def _topics(mentions: list[Mention], view: SearchView, weights: Weights) -> Iterator[dict[str, TypePath]]:
+def _topics(mentions: list[Mention], view: SearchView) -> Iterator[dict[str, TypePath]]:
     """An ambiguous phrase is one topic, so that an operation gains from only one of its meanings."""
     by_span: dict[tuple[int, int], dict[str, TypePath]] = {}
     seen = set()
@@ -147,8 +152,8 @@ def _topics(mentions: list[Mention], view: SearchView, weights: Weights) -> Iter
             seen.add(mention.concept.name)
             paths = by_span.setdefault((mention.start, mention.end), {})
             own = view.lexical.type_count(mention.concept.name)
-            strength = mention.strength * (weights.phrase if mention.end - mention.start > 1 else 1)
-            for name, trail, share in _neighbours(mention, view.linker, weights):
+            strength = mention.strength * (_PHRASE if mention.end - mention.start > 1 else 1)
+            for name, trail, share in _neighbours(mention, view.linker):
                 if count := view.lexical.type_count(name):
                     weight = strength * share * view.lexical.rarity(max(count, own))
                     if name not in paths or weight > paths[name].weight:
@@ -156,13 +161,13 @@ def _topics(mentions: list[Mention], view: SearchView, weights: Weights) -> Iter
     return iter(by_span.values())
 
 
-def _neighbours(mention: Mention, linker: Linker, weights: Weights) -> Iterator[tuple[str, str, float]]:
+def _neighbours(mention: Mention, linker: Linker) -> Iterator[tuple[str, str, float]]:
     name, vocabulary = mention.concept.name, linker.vocabulary
     start = f'"{mention.text}" → {name}'
     yield name, start, 1.0
-    for relation, others, share in (
-        ("narrower", vocabulary.family(name)[1:], weights.narrower),
-        ("broader", vocabulary.ancestors(name)[:1], weights.broader),
-        ("related", linker.related(name), weights.related),
+    for relation, others in (
+        ("narrower", vocabulary.family(name)[1:]),
+        ("broader", vocabulary.ancestors(name)[:1]),
+        ("related", linker.related(name)),
     ):
-        yield from ((other, f"{start} → {relation} {other}", share) for other in others)
+        yield from ((other, f"{start} → {relation} {other}", _INDIRECT) for other in others)

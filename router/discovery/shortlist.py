@@ -1,18 +1,18 @@
 """Making the shortlist: duplicates are folded, prerequisites are added, and each entry gets its reason."""
 
 import re
+from bisect import insort
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-
-import numpy as np
 
 from router.discovery.answers import best_answer
 from router.discovery.intent import ParsedNeed
 from router.discovery.ranking import Ranking
-from router.discovery.weights import Weights
 from router.search.documents import IndexedOperation
 
 _WORTH_SHOWING = 0.15
+_PREREQUISITE_COST = 0.1
+"""How far a prerequisite ranks below the operation that needs it, at least."""
 _VERSION = re.compile(r"\bv([0-9]{1,4})\b", re.IGNORECASE)
 
 
@@ -34,46 +34,28 @@ def shortlist(
     producers: Callable[[Sequence[str]], list[IndexedOperation]],
     *,
     limit: int,
-    weights: Weights,
 ) -> list[ShortlistEntry]:
-    """Pick up to `limit` entries greedily, so that every part of the intent is served.
+    """Pick up to `limit` entries, best first. The prerequisites of those picked compete for the places left.
 
     `eligible` holds positions in the pool, best first. `producers` returns the eligible operations among some ids.
     """
     whole = ranking.needs[0]
-    positions, entries = _folded(ranking, eligible, fold=bool(whole.need.text))
-    remaining = np.array([entry.score for entry in entries])
-    by_word = whole.by_word[:, positions]
-    best_match = by_word.max(axis=1, initial=1e-9)
-    uncovered = np.ones(len(by_word))
+    waiting = _folded(ranking, eligible, fold=bool(whole.need.text))
     scores = {hit.id: total for hit, total in zip(ranking.pool, whole.total, strict=True)}
-    served = np.array(ranking.served)[positions]
+    top = float(ranking.merged.max())
     chosen: dict[str, ShortlistEntry] = {}
-    prerequisites: list[ShortlistEntry] = []
-    while len(chosen) < limit and (prerequisites or np.isfinite(remaining).any()):
-        # Words that the list answers already count for less, so that the rest of the intent gets its turn.
-        values = remaining - ((1 - uncovered)[:, None] * by_word).sum(axis=0)
-        best = int(values.argmax())
-        prerequisites.sort(key=lambda entry: entry.score)
-        if prerequisites and prerequisites[-1].score > values[best]:
-            entry = prerequisites.pop()
-            chosen.setdefault(entry.hit.id, entry)
-            continue
-        entry = entries[best]
-        remaining[best] = -np.inf
-        entry.score = float(values[best])
+    while waiting and len(chosen) < limit:
+        entry = waiting.pop(0)
         chosen.setdefault(entry.hit.id, entry)
-        if len(ranking.needs) > 1:
-            remaining[served == served[best]] -= weights.turn
-        uncovered *= 1 - weights.covered * by_word[:, best] / best_match
-        if whole.need.text and not whole.need.has_identifier and np.isfinite(weights.prerequisite_cost):
-            for need in entry.hit.needs:
-                if chosen.keys().isdisjoint(need.producers) and (found := producers(need.producers)):
-                    producer = max(found, key=lambda hit: scores.get(hit.id, 0))
-                    lag = weights.prerequisite_cost + (ranking.merged.max() - ranking.merged[positions[best]]) / 2
-                    feeds = (entry.hit.id, need.argument, need.evidence)
-                    score = entry.score - lag * (1 - producer.lookup)
-                    prerequisites.append(ShortlistEntry(producer, score, entry.need, feeds=feeds))
+        if entry.feeds or not whole.need.text or whole.need.has_identifier:
+            continue
+        for need in entry.hit.needs:
+            if chosen.keys().isdisjoint(need.producers) and (found := producers(need.producers)):
+                producer = max(found, key=lambda hit: scores.get(hit.id, 0))
+                lag = (_PREREQUISITE_COST + (top - entry.score) / 2) * (1 - producer.lookup)
+                feeds = (entry.hit.id, need.argument, need.evidence)
+                prerequisite = ShortlistEntry(producer, entry.score - lag, entry.need, feeds=feeds)
+                insort(waiting, prerequisite, key=lambda other: -other.score)
     return list(chosen.values())
 
 
@@ -85,7 +67,7 @@ def why(entry: ShortlistEntry, required: Mapping[str, list[str]]) -> str:
     return "; ".join(parts) or "ranked next, with no word or concept in common"
 
 
-def _folded(ranking: Ranking, eligible: Sequence[int], *, fold: bool) -> tuple[list[int], list[ShortlistEntry]]:
+def _folded(ranking: Ranking, eligible: Sequence[int], *, fold: bool) -> list[ShortlistEntry]:
     """Fold each family into one entry at its best member's position, led by the member that `_precedence` prefers."""
     families: dict[str, list[int]] = {}
     for position in eligible:
@@ -101,7 +83,7 @@ def _folded(ranking: Ranking, eligible: Sequence[int], *, fold: bool) -> tuple[l
         entries.append(
             ShortlistEntry(family[0], float(ranking.merged[members[0]]), need, [member.id for member in family[1:]])
         )
-    return [members[0] for members in families.values()], entries
+    return entries
 
 
 def _precedence(hit: IndexedOperation, asking: Sequence[ParsedNeed]) -> tuple[object, ...]:

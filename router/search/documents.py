@@ -17,7 +17,7 @@ from router.meaning.tagging import TaggedApi, TaggedOperation, actions_of
 from router.model.cards import OperationProfile, RequiredIdentifier
 from router.model.results import Operation
 
-FORMAT = 3
+FORMAT = 4
 """Raise this when the same catalog would be indexed differently."""
 
 # Each field's weight, and its usual length in words. Fixed lengths keep one API's update from touching others.
@@ -33,6 +33,7 @@ _FIELDS = {
 _PROSE = ("title", "path", "text", "notes")
 _DECLARED_WEIGHT = 3.0
 _NOTED_WEIGHT = 1.5
+_LONGEST_TITLE = 70
 # Other numbers tell operations apart: an MT103 is not an MT202.
 _VERSION = re.compile(r"\bv\d[\da-z.]*|(?<=/)(?:alpha|beta|\d(?:\.\d+)*|\d{4}-\d\d-\d\d)(?=/)", re.IGNORECASE)
 
@@ -44,12 +45,15 @@ class IndexedOperation(msgspec.Struct, array_like=True, frozen=True, kw_only=Tru
     id: str
     terms: dict[str, float]
     """BM25F's weight for each stem, before its rarity."""
+    title: tuple[str, ...]
+    """The stems of its summary, or of its name if the summary is missing or long."""
     types: dict[str, float]
     """The data types that it is about, strongest first."""
+    supports: tuple[str, ...]
+    """The input types that it takes."""
     actions: tuple[str, ...]
     reads: bool | None
     """Whether it only reads. It is None if no operation of its API does, since the method then says nothing."""
-    placeholders: int
     lookup: float
     """How far it serves to turn a name into an identifier that others require."""
     needs: tuple[RequiredIdentifier, ...]
@@ -112,10 +116,11 @@ def documents(api: TaggedApi, linker: Linker) -> Iterator[tantivy.Document]:
             key=listing.key,
             id=operation.id,
             terms=_weighed(fields),
+            title=_title(operation),
             types=types,
+            supports=tagged.profile.declared.supports + tagged.profile.inferred.supports,
             actions=actions_of(listing, linker),
             reads=operation.effect == "read" if "read" in effects else None,
-            placeholders=operation.path.count("{"),
             lookup=round(fed[operation.id] / (fed[operation.id] + 2), 2) if is_lookup(listing) else 0,
             needs=tagged.needs,
             provider=provider,
@@ -139,6 +144,11 @@ def _fields(tagged: TaggedOperation) -> dict[str, list[str]]:
         "reply": words.name_terms([*card.reply_names, *card.reply_fields]),
         "inputs": words.name_terms(inputs),
     }
+
+
+def _title(operation: Operation) -> tuple[str, ...]:
+    title = operation.summary if 0 < len(operation.summary) < _LONGEST_TITLE else operation.id.partition("/")[2]
+    return tuple(dict.fromkeys(words.terms(title)))
 
 
 def _weighed(fields: dict[str, list[str]]) -> dict[str, float]:

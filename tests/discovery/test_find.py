@@ -182,3 +182,11 @@ def test_the_newest_version_leads_unless_another_is_named(bank):
 def test_a_constraint_must_be_a_name(bank, name):
     with refused("invalid_arguments", "`api` must be a name"):
         bank.tools.find("price", api=name)
+
+
+def test_an_intent_that_names_no_action_prefers_reading(bank):
+    invoices = {"get": operation("list", summary="Invoices"), "post": operation("create", summary="Invoices")}
+    bank.add("books", {"/invoices": invoices})
+
+    assert ids(bank.tools.find("invoice by number"))[0] == "books/list"
+    assert ids(bank.tools.find("create an invoice"))[0] == "books/create"

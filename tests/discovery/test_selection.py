@@ -55,7 +55,7 @@ class TestSeveralNeeds:
         assert {"a/news", "a/pay"} < found.keys()
         assert any(one.operation.summary.startswith("Latest stock price") for one in found.values())
 
-    @pytest.mark.parametrize("needs", [[], ["price", " "], ["price", 7], ["price"] * 21, "price " * 1000, None])
+    @pytest.mark.parametrize("needs", [[], ["price", " "], ["price", 7], ["price"] * 21, "price " * 20_000, None])
     def test_bad_needs_are_refused(self, tools, needs):
         with refused("invalid_arguments", "intent"):
             tools.find(needs)

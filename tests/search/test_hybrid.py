@@ -88,6 +88,18 @@ def test_a_find_embeds_only_its_needs_and_in_one_request(bank, endpoint):
     assert [request.json["input"] for request in endpoint.requests] == [["camelopard", "spheniscid"]]
 
 
+def test_a_sentence_of_many_clauses_is_embedded_only_in_its_parts(bank, endpoint):
+    bank.add("zoo", ZOO)
+    endpoint.requests.clear()
+
+    selection = bank.tools.find("see a camelopard, see a spheniscid, then go home", limit=2)
+
+    assert {one.operation.id for one in selection.candidates} == {"zoo/a", "zoo/b"}
+    assert [request.json["input"] for request in endpoint.requests] == [
+        ["see a camelopard", "see a spheniscid", "go home"]
+    ]
+
+
 def test_no_text_is_embedded_twice(bank, endpoint):
     bank.add("zoo", ZOO)
     first = len(endpoint.requests)
