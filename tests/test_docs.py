@@ -112,10 +112,10 @@ def test_manifest_examples_are_valid(bank, example):
 
 def test_graph_examples_run(bank, monkeypatch):
     monkeypatch.chdir(ROOT)
-    fragment, whole = examples("ontology", "turtle")
+    situation, fragment, whole = examples("ontology", "turtle")
     prefixes = "".join(re.findall(r"@prefix .*\n", (ROOT / "ontology/finance/processes.ttl").read_text()))
     bank.router.onboard(ROOT / "specs/finnhub")
-    bank.router.onboard(bank.write("facts.ttl", whole))
+    bank.router.onboard(bank.write("facts.ttl", whole + prefixes + situation))
     lines = [shlex.split(line) for block in examples("ontology", "sh") for line in block.splitlines()]
     queries = [Path(line[2][1:]).read_text() if line[2][0] == "@" else line[2] for line in lines if line[1] == "sparql"]
 
