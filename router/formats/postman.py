@@ -272,7 +272,7 @@ class _Converter:
         return {kind: {"type": "http", "scheme": kind}}
 
     def _is_data(self, name: str) -> bool:
-        return "{{" in name or self._secrets.are_in(name)
+        return "{{" in name or parts.is_identifier(name) or self._secrets.are_in(name)
 
     def _prose(self, value: Any) -> str:
         return self._secrets.removed_from(text(value)).strip()

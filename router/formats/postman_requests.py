@@ -15,6 +15,9 @@ JSON = "application/json"
 
 _MAX_URL_LENGTH = 4000
 _ID = re.compile(r"\d{5,}|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+# OData writes an annotation, such as `items@odata.count`, like an address.
+_EMAIL = re.compile(r"[\w.+-]+(?:@|%40)(?!odata\.)(?:[\w-]+\.)+[A-Za-z]{2,}")
+_SESSION = re.compile(r"(?i);j?sessionid=[^;/]*")
 _NOT_JSON = re.compile(r'("(?:[^"\\]|\\.)*+"?)|({{[^{}]*}})|//[^\n]*|/\*.*?(?:\*/|\Z)|,(?=\s*[}\]])', re.DOTALL)
 _FORMS = {"urlencoded": "application/x-www-form-urlencoded", "formdata": "multipart/form-data"}
 _LANGUAGES = {"json": JSON, "xml": "application/xml", "html": "text/html"}
@@ -39,6 +42,11 @@ def headers_of(message: Node) -> list[Node]:
         pairs = (line.partition(":") for line in given.splitlines())
         return [{"key": name.strip(), "value": value.strip()} for name, colon, value in pairs if colon]
     return mappings(given)
+
+
+def is_identifier(name: str) -> bool:
+    """Tell whether a key or a part of a path is one record's own: a long number, a UUID or an email address."""
+    return bool(_ID.fullmatch(name) or _EMAIL.fullmatch(name))
 
 
 def filled(template: str, variables: dict[str, str]) -> str:
@@ -79,7 +87,7 @@ def url_of(request: Node, variables: dict[str, str], secrets: Secrets) -> Url | 
         raw = f"{scheme and f'{scheme}://'}{host}{port and f':{port}'}/{path}"
     if not raw:
         return None
-    origin, path = re.findall(r"(?s)^((?:[^/]*://)?[^/]*)/?(.*)", raw)[0]
+    origin, path = re.findall(r"(?s)^((?:[^/]*://)?[^/]*)/?(.*)", _SESSION.sub("", raw))[0]
     pairs = [{"key": key, "value": value} for key, value in parse_qsl(query, keep_blank_values=True)]
     return Url(
         server=public_url(filled(origin, variables), secrets) if origin else None,
@@ -105,7 +113,7 @@ def _path(path: str, variables: dict[str, str], secrets: Secrets) -> str:
     segments, ids = [], 0
     for written in path.split("/"):
         segment = re.sub(r"^:([\w-]+)", r"{\1}", VARIABLE.sub(in_place_of, written))
-        if _ID.fullmatch(segment) or secrets.are_in(re.sub(r"{[^{}]*}", "", segment)):
+        if is_identifier(segment) or secrets.are_in(re.sub(r"{[^{}]*}", "", segment)):
             ids += 1
             segment = "{id}" if ids == 1 and not re.search(r":id\b|{id}", path) else f"{{id{ids}}}"
         segments.append(segment)

@@ -149,3 +149,22 @@ def test_a_secret_in_the_credential_column_is_neither_written_nor_shown(run):
 def test_a_file_that_is_no_inventory_is_refused(run, content, words):
     with refused("invalid_arguments", words):
         run(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("name,spec,Cost (per 1000 calls)\nq,quotes.json,2 EUR", "not that of one request"),
+        ("name,spec,cost,currency\nq,quotes.json,$0.002,EUR", "dollar sign"),
+        ("name,spec\nq,https://specs.example/q.json?api_key=hunter2", "holds a key"),
+        ("name,spec\nQuotes,quotes.json", "another case"),
+    ],
+)
+def test_a_row_that_would_be_misread_is_refused(run, content, words):
+    assert run("name,spec,Cost (per call)\nquotes,quotes.json,2 EUR").rejected == ()
+
+    report = run(content)
+
+    assert report.manifests == ()
+    assert words in report.rejected[0].message
+    assert "hunter2" not in str(report)

@@ -174,3 +174,13 @@ def test_forms_are_sent_as_forms_and_a_version_keeps_its_value(bank):
     bank.tools.call_api("forms/charge", {"Api-Version": "2031-01-02", "body": {"amount": 5}})
 
     assert (provider.requests[0].body, provider.requests[0].headers["api-version"]) == (b"amount=5", "2031-01-02")
+
+
+def test_a_customers_address_card_number_and_session_are_not_copied():
+    saved = {"ann@bank.example": 1, "4111111111111111": 2, "cards@odata.count": 3}
+    url = "https://cards.example/users/ann@bank.example/cards;jsessionid=abc"
+
+    paths = convert(collection(item("Cards", url, replies=[saved])), "cards.json")[0]["paths"]
+
+    content = paths["/users/{id}/cards"]["get"]["responses"]["2XX"]["content"]
+    assert list(content["application/json"]["schema"]["properties"]) == ["cards@odata.count"]

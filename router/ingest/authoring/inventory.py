@@ -25,6 +25,7 @@ from router.model.strict import explain_errors
 from router.openapi import is_spec, parse_document
 
 _HEAD = "# Made from the inventory. Importing it again sets the keys that it gives, and keeps all that you add."
+_KEY_IN_QUERY = re.compile(r"(?i)[?&]((api|access|private|subscription)[-_]?(key|token)|token|password)=")
 _ROW_HINT = "Correct it, and import the inventory again."
 
 
@@ -63,6 +64,7 @@ def import_inventory(
 class _Writer:
     def __init__(self, reader: SourceReader, inventory: str, folder: Path) -> None:
         self.existing = manifests_in(folder, reader)
+        self._spellings = {name.casefold(): name for name in self.existing}
         self._inventory = inventory
         self._folder = folder
         self._written: dict[str, str] = {}
@@ -74,6 +76,9 @@ class _Writer:
             raise ValueError("it has no name")
         if name in self._written:
             raise ValueError(f"{self._written[name]} has the same name")
+        if name not in self.existing and (known := self._spellings.get(name.casefold())):
+            # A second manifest would offer the same API without what was added to the first by hand.
+            raise ValueError(f"the manifest of {known!r} has this name in another case; spell both alike")
         file = self.existing.get(name) or self._new_file(name)
         before = file.read_bytes() if name in self.existing else None
         old = parse_document(before, shown(str(file)), strict=True) if before else {}
@@ -113,6 +118,8 @@ class _Writer:
         if is_url(location):
             if "@" in location.split("/")[2]:
                 raise ValueError("the URL of its spec holds a user or password")
+            if _KEY_IN_QUERY.search(location):
+                raise ValueError("the URL of its spec holds a key; give that under [[ingest.credentials]] instead")
             # Backstage links to GitHub's page about a file.
             return re.sub(r"^https://github\.com/([^/]+/[^/]+)/blob/", r"https://raw.githubusercontent.com/\1/", spec)
         if not Path(location).is_file():

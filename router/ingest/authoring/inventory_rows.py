@@ -31,6 +31,7 @@ _HEADINGS = {
 _KEYS = {heading.replace(" ", ""): key for key, headings in _HEADINGS.items() for heading in headings.split(", ")}
 _SEPARATORS = {"rate_limits": r"[;|\n]|(?<!\d),", "allowed_environments": r"[;|\n,]"}
 _FORMULA_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+_NOT_PER_REQUEST = re.compile(r"(?i)(\bper\b|/)(?!\s*(api )?(call|req))|\b(month|year|annual)")
 _BLANK = ("", "-", "n/a")
 _MAX_BYTES = 20_000_000
 _TITLE_ROWS = 20
@@ -116,6 +117,8 @@ def _row(where: str, headings: list[str], record: list[str], delimiter: str) -> 
         cell = re.sub(r"[^\S\n]+", " ", written.replace("\u200b", "")).strip()
         if (key := _key_of(heading)) and cell.lower() not in _BLANK:
             cells[key] = _with_unit(key, cell, heading)
+        if key == "cost_per_request" and key in cells and _NOT_PER_REQUEST.search(heading):
+            fault = f"the cost under {heading.strip()!r} is not that of one request; convert it, or rename the column"
         if key and _FORMULA_ERROR.fullmatch(cell):
             fault = f"its cell under {heading.strip()!r} holds the spreadsheet's error {cell}"
         if "\n" in cell and cell.count(delimiter) >= len(headings) - 1:
@@ -135,6 +138,8 @@ def _with_unit(key: str, cell: str, heading: str) -> str:
 def _cost(cell: str, currency: str) -> str:
     if re.search(r"(?<![\d.,])[1-9]\d{0,2},\d{3}(?![\d.,])", cell):
         raise ValueError(f"the comma in the cost {cell!r} may mark decimals or thousands; write it with a point")
+    if "$" in cell and currency and not currency.upper().endswith("D"):
+        raise ValueError(f"the cost {cell!r} has a dollar sign, but its currency is {currency!r}; remove one of them")
     # A spreadsheet saves a small number as 2E-05.
     cell = re.sub(r"\d+(\.\d+)?[eE][-+]?\d\d?\b", lambda number: f"{Decimal(number[0]):f}", cell.replace(",", "."))
     return f"{cell.strip('$ ')} {currency}".strip() if re.fullmatch(r"[$\d. ]+", cell) else cell
