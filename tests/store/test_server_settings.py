@@ -80,6 +80,24 @@ if os.environ.get("ROUTER_TEST_POSTGRES") and not os.environ.get("ROUTER_TEST_PG
             for _ in range(4):
                 assert (database.fetch(one) if use == "fetch" else database.commit(one.rows)) == [(1,)]
 
+    @pytest.mark.parametrize("statements_after", [0, 1], ids=["before the commit", "between statements"])
+    def test_a_write_whose_connection_is_lost_fails_whole_and_is_not_run_again(database_url, sql, statements_after):
+        runs = []
+
+        def work(connection):
+            runs.append(connection.exec_driver_sql("INSERT INTO t VALUES (1) RETURNING pg_backend_pid()").scalar())
+            assert sql.exec_driver_sql(f"SELECT pg_terminate_backend({runs[-1]}, 5000)").scalar()
+            for _ in range(statements_after):
+                connection.exec_driver_sql("INSERT INTO t VALUES (2)")
+
+        with closing(Database(database_url)) as database:
+            database.commit(lambda connection: connection.exec_driver_sql("CREATE TABLE t (n INTEGER)").close())
+            with refused("store_unavailable", "The database failed"):
+                database.commit(work)
+            with database.read() as connection:
+                assert connection.exec_driver_sql("SELECT count(*) FROM t").scalar() == 0
+        assert len(runs) == 1
+
     @pytest.mark.parametrize(("options", "timeout"), [("", "3s"), (" -c lock_timeout=7s", "7s")])
     def test_options_in_the_url_apply_and_change_the_lock_timeout_only_by_naming_it(database_url, options, timeout):
         url = make_url(database_url).update_query_dict({"options": f"-c statement_timeout=9s{options}"})
