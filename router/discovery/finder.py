@@ -146,6 +146,6 @@ def _checked(intent: str | Sequence[str], limit: int, *, constrained: bool) -> l
         raise InvalidArguments("The intent is empty, or not text.", hint="Say in a few words what is needed.")
     if sum(map(len, needs)) > _LONGEST_INTENT or len(needs) > _MOST_NEEDS:
         message = f"An intent has at most {_LONGEST_INTENT:,} characters and {_MOST_NEEDS} needs."
-        raise InvalidArguments(message, hint="Say it in fewer words.")
+        raise InvalidArguments(message, hint="Send the request without its documents, or split it into several finds.")
     check_limit(limit)
     return needs
