@@ -10,7 +10,7 @@ PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --ignore tests/conformance
 help:
 	@echo "make demo         the tour, with simulated providers; needs no key or model"
 	@echo "make test         the tests; they stay on loopback"
-	@echo "make test-slow    the endurance tests: fault campaigns, several processes, kills"
+	@echo "make test-slow    the tests that take long: fault campaigns, several processes, kills"
 	@echo "make test-browser the console in a real browser; needs Chromium"
 	@echo "make lint         format, lint, types and import layers"
 	@echo "make conformance  our requests, judged by Prism; needs Node.js and SPECS=folder"

@@ -16,6 +16,7 @@ HEAVY = {
 }
 
 
+@pytest.mark.slow
 def test_nothing_public_is_taken_away(bank):
     assert surface.lost(surface.pinned(), surface.current(bank.router)) == []
 
@@ -30,6 +31,7 @@ def test_the_pin_notices_a_deleted_name(bank, monkeypatch, owner, name):
     assert [subject for subject in surface.lost(surface.pinned(), surface.current(bank.router)) if name in subject]
 
 
+@pytest.mark.slow
 def test_the_pin_notices_a_deleted_route_and_holds_the_fields_of_bodies(bank, monkeypatch):
     kept = [route for route in tool_routes.routes.routes if "/reported/" not in route.path]
     monkeypatch.setattr(tool_routes.routes, "routes", kept)
@@ -49,6 +51,7 @@ def test_every_public_class_has_a_public_path():
     assert {kind for kind in surface.public_classes() if not kind.__module__.startswith(packaged)} == exported
 
 
+@pytest.mark.slow
 def test_a_moved_class_is_imported_in_every_form_even_past_a_leftover_folder(tmp_path):
     # Git leaves a deleted package's folder behind when it holds bytecode.
     (tmp_path / "inventory" / "__pycache__").mkdir(parents=True)

@@ -149,6 +149,7 @@ def test_a_failed_run_leads_to_its_own_records(router, tools):
     assert [record.kind for record in records] == ["ask", "intent", "outcome", "answer"]
 
 
+@pytest.mark.slow
 def test_the_command_uses_the_model_in_the_settings(router, tools, providers, tmp_path):
     with ChatEndpoint(PRICE) as endpoint:
         run = router_ask(
@@ -192,6 +193,7 @@ def test_the_command_reports_a_refused_key_without_showing_it(tmp_path):
     assert "Traceback" not in run.stderr
 
 
+@pytest.mark.slow
 def test_the_command_says_how_to_set_a_model(tmp_path):
     run = router_ask(tmp_path / "home")
 

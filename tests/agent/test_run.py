@@ -144,6 +144,7 @@ def test_an_answer_in_the_last_step_counts():
     assert ask(OneReply(), ScriptedModel("final_answer('yes')"), max_steps=1).answer == "yes"
 
 
+@pytest.mark.slow
 def test_no_call_is_made_after_the_deadline():
     tools = OneReply(delay_s=60)
     model = ScriptedModel("for _ in range(5):\n  try: call_api('a/b')\n  except BaseException: pass")

@@ -207,6 +207,7 @@ def test_the_approver_sees_the_intent_which_is_personal(bank):
     assert approvals.show(held, actor="sam").intent is None
 
 
+@pytest.mark.slow
 def test_over_rest_and_in_the_console_roles_come_from_the_key_and_the_arguments_must_be_shown(bank):
     rule_with(bank, settings="[approvals]\nrequire_shown = true")
     held = ask(bank, intent="<b>Urgent</b>")

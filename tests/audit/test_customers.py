@@ -238,6 +238,7 @@ def test_the_commands_say_what_they_do_not_cover(bank, crm, cli):
     assert "case 1" in cli("audit", "holds", "list", "--customer", ANN)[1]
 
 
+@pytest.mark.slow
 def test_over_rest_and_in_the_console(bank, crm):
     call, other = search(bank, crm, ANN), search(bank, crm, BOB)
     with serving(bank.router) as served, signed_in(served, "auditor") as console:

@@ -69,6 +69,7 @@ def groupings(draw):
 
 
 @given(groupings())
+@pytest.mark.slow
 def test_the_index_lists_every_value_that_matches(pair):
     asked, stored = pair
     phrase, indexed = search_terms.Phrase(asked), search_terms.of_values(KEY, stored)

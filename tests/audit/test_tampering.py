@@ -139,6 +139,7 @@ def test_only_a_checkpoint_kept_elsewhere_shows_a_clean_cut(bank, ids, sql):
     assert "did not sign" in audit.verify(replace(kept, size=2)).fault.message
 
 
+@pytest.mark.slow
 def test_records_are_sealed_in_the_background_and_at_close(bank):
     write(bank)
     for _ in range(600):

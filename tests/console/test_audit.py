@@ -166,6 +166,7 @@ def test_verification_is_remembered_and_names_a_fault(bank):
 
 
 @pytest.mark.parametrize("ending", ["applied", "not_applied"])
+@pytest.mark.slow
 def test_an_admin_records_how_an_unsettled_call_ended(bank, ending):
     bank.add("payments", PAY).answers(hang_up)
     with refused("outcome_unknown") as lost:

@@ -126,6 +126,7 @@ def test_unknown_names_are_not_found(client, address):
     assert client.get(f"/console/catalog/{address}").status_code == 404
 
 
+@pytest.mark.slow
 def test_an_empty_catalog_offers_onboarding(tmp_path):
     with Bank(tmp_path).router as router, serving(router) as served, signed_in(served, "admin") as client:
         assert "Onboard an API" in client.get("/console/catalog").text

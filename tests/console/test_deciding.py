@@ -24,6 +24,7 @@ def test_the_reason_for_approving_a_change_is_kept(bank, proposal):
     assert bank.records(kind="review")[-1].details["reason"] == bank.router.review.show(proposal).reason == "Ticket 42"
 
 
+@pytest.mark.slow
 def test_a_proposer_is_offered_only_withdrawal_and_can_propose_again(bank, proposal):
     path = f"{REVIEW}/changes/{proposal}"
     with serving(bank.router) as served:
@@ -57,6 +58,7 @@ def test_the_command_and_rest_take_a_reason_and_withdraw(bank, proposal, cli):
     assert decided >= {("withdrawn", "First"), ("withdrawn", None), ("approved", "Third")}
 
 
+@pytest.mark.slow
 def test_waiting_payments_are_told_apart_and_no_payee_reorders_the_page(bank):
     serve_payments(bank, ATTENDED)
     first, second = pay(bank, "10.00", "Acme").approval_id, pay(bank, "9000.00", "Ltd\u202e emcA").approval_id
@@ -76,6 +78,7 @@ def test_waiting_payments_are_told_apart_and_no_payee_reorders_the_page(bank):
         assert "\u202e" not in page and "Ltd\\u202e emcA" in page and "has hidden characters" in page
 
 
+@pytest.mark.slow
 def test_a_call_that_needs_two_shows_how_far_it_has_come(bank):
     serve_payments(bank, ATTENDED, TWO)
     bank.router.approvals.reject(pay(bank, "10.00", "Acme").approval_id, actor="dan", reason="Unknown payee")
@@ -95,6 +98,7 @@ def test_a_call_that_needs_two_shows_how_far_it_has_come(bank):
             assert "can now make it" in cat.submit(path, verdict="approve").text
 
 
+@pytest.mark.slow
 def test_an_unsettled_payment_shows_what_its_provider_got(bank):
     provider = serve_payments(bank)
     provider.answers(hang_up)

@@ -98,6 +98,7 @@ def test_every_kind_of_record_reads_as_sentences(bank):
     ("change", "outcome"),
     [(lambda body: body.replace(b"rejected", b"approved"), "failed_verification"), (lambda _: b"\0", "unreadable")],
 )
+@pytest.mark.slow
 def test_a_damaged_record_is_marked_everywhere_and_stops_no_export(bank, change, outcome):
     serve_payments(bank, ATTENDED)
     stopped = pay(bank, "1.00", "Acme")

@@ -37,6 +37,7 @@ def test_an_admin_suspends_and_lifts_and_an_auditor_only_reads(bank):
     ]
 
 
+@pytest.mark.slow
 def test_totals_show_who_used_what_until_the_window_passes(bank):
     bank.prod(EVERYONE, settings=TOTALS, pay=(PAY, TERMS))
     pay(bank.toolbox(user="U17"), Decimal("100.50"))

@@ -58,6 +58,7 @@ def test_inferred_entries_are_shown_in_groups_with_their_evidence(bank):
     assert "<b>" not in page
 
 
+@pytest.mark.slow
 def test_a_rejection_needs_a_reason(bank, change):
     with serving(bank.router) as served, signed_in(served, "approver") as client:
         assert "needs a reason" in client.submit(change, verdict="reject").text
@@ -67,6 +68,7 @@ def test_a_rejection_needs_a_reason(bank, change):
     assert bank.router.review.list() == [] and len(bank.router.operations()) == 2
 
 
+@pytest.mark.slow
 def test_an_approver_reads_the_exact_call_and_lets_it_go(bank, waiting):
     page = f"/console/review/calls/{waiting}"
     with serving(bank.router) as served:
@@ -97,6 +99,7 @@ def test_a_link_reveals_nothing_and_the_verdict_is_offered_only_beside_the_argum
     assert len(bank.records(kind="reveal")) == 1
 
 
+@pytest.mark.slow
 def test_a_rejected_call_cannot_be_resumed(bank, waiting):
     with serving(bank.router) as served, signed_in(served, "approver") as client:
         assert (

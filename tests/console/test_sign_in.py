@@ -10,6 +10,8 @@ from router.store.tables import ended_sessions
 from tests.support.provider import reply
 from tests.support.server import form_token, serving, sign_in, signed_in
 
+pytestmark = pytest.mark.slow
+
 
 def inside(client):
     return client.get("/console/sync", follow_redirects=False).status_code == 200

@@ -22,6 +22,8 @@ from tests.support.models import turn
 from tests.support.provider import reply
 from tests.support.secrecy import Tunnel, everything_said, tokens
 
+pytestmark = pytest.mark.slow
+
 LOGIN = f"Proxy-Authorization: Basic {b64encode(b'router:proxy-secret').decode()}"
 
 

@@ -6,6 +6,8 @@ import yaml
 from router import Caller, Router, RouterError
 from router.exact import exactjson
 
+pytestmark = pytest.mark.slow
+
 AAPL = {"ticker": "AAPL"}
 UNKNOWN = {"ticker": "NOSUCH"}
 

@@ -9,6 +9,8 @@ import yaml
 from router.exact import exactjson
 from router.runtime.resources import shipped
 
+pytestmark = pytest.mark.slow
+
 AAPL = {"ticker": "AAPL"}
 MAPPED = {
     "PriceTick": ["alphavantage", "benzinga", "bloomberg", "finnhub", "fmp"],

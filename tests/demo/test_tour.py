@@ -99,6 +99,7 @@ def test_provider_text_is_never_markup_or_a_terminal_command(tour):
     assert "\x1b" not in text
 
 
+@pytest.mark.slow
 def test_json_has_the_facts_and_the_users_deployment_is_untouched(shell, tmp_path):
     facts = exactjson.loads(run([*DEMO, "--json"], shell))
 

@@ -48,7 +48,7 @@ def test_files_from_other_tools_read_like_clean_ones(bank, encoding):
         ('{"intent": "x", "relevant": ["bank/quot"]}', "Did you mean 'bank/quote'"),
         ('{"intent": "x", "relevant": ["banc/quote"]}', "Did you mean 'bank'"),
         ('{"intent": "x", "relevant": [{"api": "bank", "method": "PUT", "path": "/x"}]}', "'PUT /x'"),
-        (json.dumps({"intent": "x" * 99_000, "relevant": []}), "characters"),
+        (json.dumps({"intent": "x" * 101_000, "relevant": []}), "characters"),
     ],
     ids=range(10),
 )

@@ -12,6 +12,8 @@ from router.runtime.resources import shipped
 from tests.support.bank import QUOTE, operation, parameter, refused
 from tests.support.provider import reply
 
+pytestmark = pytest.mark.slow
+
 R = rdflib.Namespace("urn:kg-api-router:core#")
 OURS = """
 @prefix r: <urn:kg-api-router:core#> . @prefix ours: <https://bank.example/ontology#> .

@@ -102,6 +102,7 @@ def test_format_must_suit_the_query(shipped_catalog):
         shipped_catalog.sparql_serialized("ASK {}", "turtle")
 
 
+@pytest.mark.slow
 def test_hidden_things_leave_no_trace(guarded):
     def everything(**caller):
         graph = guarded.toolbox(**caller).graph
@@ -129,6 +130,7 @@ def test_callers_who_see_the_same_share_a_snapshot(guarded):
     assert set(guarded.home.glob("cache/*/graph-views/*")) == before != set()
 
 
+@pytest.mark.slow
 def test_shapes_warn_of_what_a_manifest_lacks(guarded):
     report = guarded.toolbox(roles={"guest"}).graph.validate_shacl("acme")
 
@@ -179,6 +181,7 @@ def test_queries_are_recorded_and_their_text_is_personal(shipped_catalog):
     assert revealed[records[0].id]["query"] == 'ASK { ?s ?p "Okafor" }'
 
 
+@pytest.mark.slow
 def test_a_model_answers_about_the_catalog_from_what_its_caller_sees(guarded):
     model = ScriptedModel(
         "print(dataset_card(), dataset_schema(), example_queries(), find_entities('acme'), describe_entity('acme'))",

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.bank import QUOTE, operation, refused, spec
 
+pytestmark = pytest.mark.slow
+
 COMPLETE = {"owner": "markets", "rate_limits": "1/second", "data_classification": "public"}
 
 

@@ -5,6 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def test_every_property_holds_within_the_caps():
     program = Path(__file__).with_name("properties.py")

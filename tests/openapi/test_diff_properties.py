@@ -7,6 +7,8 @@ import pytest
 
 from router.openapi import Spec, diff
 
+pytestmark = pytest.mark.slow
+
 seeds = pytest.mark.parametrize("seed", range(25))
 
 STRING = {"type": "string"}

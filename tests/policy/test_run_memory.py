@@ -241,6 +241,7 @@ def over_mcp(served, headers, name, arguments):
     return json.loads(answer.json()["result"]["content"][0]["text"]).get("code", "ok")
 
 
+@pytest.mark.slow
 def test_a_servers_caller_cannot_shed_its_history_by_its_run_id(bank):
     load(bank, STAYS_INSIDE)
     with serving(bank.router) as served:

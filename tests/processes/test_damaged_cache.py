@@ -72,6 +72,7 @@ def test_every_kind_of_file_is_covered(bank, expected, damage, restart):
         damage_and_compare(bank, expected, patterns, damage, restart)
 
 
+@pytest.mark.slow
 def test_a_file_in_place_of_a_folder_is_replaced_and_an_intact_cache_is_kept(bank, expected):
     for listing in list((bank.home / "cache").rglob("checksums.json")):
         shutil.rmtree(listing.parent)

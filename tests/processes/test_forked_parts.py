@@ -18,6 +18,8 @@ from tests.support.provider import reply
 from tests.support.server import eventually, serving
 from tests.support.vault import running_vault
 
+pytestmark = pytest.mark.slow
+
 ZOO = {"/giraffes": {"get": operation("giraffes", summary="Giraffe sightings")}}
 COUNT = "SELECT (COUNT(*) AS ?n) { ?s ?p ?o }"
 

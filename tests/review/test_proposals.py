@@ -143,6 +143,7 @@ def test_policies_wait(prod):
         prod.tools.call_api("quotes/quote", AAPL)
 
 
+@pytest.mark.slow
 def test_turtle_waits_and_outlasts_later_onboarding(prod):
     ask = 'ASK { api:quotes rdfs:comment "Tier 1" }'
     facts = prod.write("facts.ttl", PREFIXES + 'api:quotes <http://www.w3.org/2000/01/rdf-schema#comment> "Tier 1" .')

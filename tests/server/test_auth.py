@@ -142,6 +142,7 @@ def test_claims_become_the_caller(oidc):
     assert identify(issuer.token(sub="advisor")).caller.user is None
 
 
+@pytest.mark.slow
 def test_rotation_is_followed_without_flooding_the_issuer_and_an_outage_is_bridged(bank):
     issuer = Issuer(bank)
     with serving(bank.router) as served:

@@ -78,6 +78,7 @@ def test_the_sdks_client_finds_and_calls(shared, served, mode, protocol):
     assert headers["Authorization"].split()[1] not in str(dict(prices.requests[-1].headers))
 
 
+@pytest.mark.slow
 def test_pydantic_ai_finds_and_calls(shared, served):
     from pydantic_ai import Agent
     from pydantic_ai.mcp import MCPToolset
@@ -158,6 +159,7 @@ def test_another_replica_does_not_repeat_a_keyed_write_or_a_plans(shared, served
         assert len(payments.requests) == before + 2
 
 
+@pytest.mark.slow
 def test_stdio_serves_the_caller_of_the_options_and_prints_nothing_else(shared):
     payments = shared.provider("payments")
     payments.answers(reply({}))

@@ -1,6 +1,7 @@
 import json
 import logging
 
+import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
 from router.facade.services import Services
@@ -71,6 +72,7 @@ def test_an_unexpected_exception_gives_a_problem_and_a_log_without_its_text(bank
     assert "PRIVATE" not in log + response.text
 
 
+@pytest.mark.slow
 def test_readiness_follows_the_database_and_tells_nothing(bank, monkeypatch):
     with serving(bank.router) as served:
         eventually(lambda: served.http.get("/readyz").status_code == 200)

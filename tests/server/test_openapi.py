@@ -3,6 +3,7 @@
 import json
 
 import jsonschema_rs
+import pytest
 
 from tests.support.bank import QUOTE, spec
 from tests.support.server import serving
@@ -24,6 +25,7 @@ def test_every_answer_has_a_schema(bank):
     assert [route for route, schema in schemas.items() if not schema] == []
 
 
+@pytest.mark.slow
 def test_answers_to_staff_fit_their_schemas(bank):
     bank.add("quotes", QUOTE, cost_per_request="0.01 USD")
     call = bank.tools.call_api("quotes/quote", {"symbol": "ACME"}).audit_id

@@ -15,6 +15,8 @@ from tests.support.bank import EVERYONE, PAY, QUOTE, refused, spec
 from tests.support.provider import reply
 from tests.support.server import form_token, serving, sign_in
 
+pytestmark = pytest.mark.slow
+
 ATTENDED = '@id("ask-first") forbid (principal, action == Action::"call_unattended", resource);'
 PAYMENT = ("payments/pay", {"body": {"to": "GB00"}})
 ROLES = ["router:agent", "router:admin", "router:approver"]

@@ -19,6 +19,8 @@ from tests.support.keys import pem
 from tests.support.provider import reply
 from tests.support.server import eventually, serving
 
+pytestmark = pytest.mark.slow
+
 CALL = {"name": "quotes/quote", "arguments": {"symbol": "PRIVATE"}}
 
 
@@ -29,7 +31,6 @@ def held(*providers):
     return release
 
 
-@pytest.mark.slow
 def test_sigterm_drains_records_and_seals(bank):
     provider = bank.add("quotes", QUOTE)
     release = held(provider)

@@ -14,6 +14,8 @@ from tests.support.bank import refused
 from tests.support.provider import hang, reply
 from tests.sync.site import api, served, statuses
 
+pytestmark = pytest.mark.slow
+
 
 def command(bank, *arguments):
     line = [sys.executable, "-m", "router", "--home", str(bank.home), *arguments]

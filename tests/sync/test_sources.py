@@ -263,6 +263,7 @@ class TestCredentials:
         caplog.set_level("INFO", logger="httpcore")
 
         report = bank.router.sync()
+        bank.router.events.deliver()
 
         status = "held" if trouble in ("redirect", "fragment", "app") else "failed"
         assert (statuses(report), other.requests) == ({"a": status}, [])
