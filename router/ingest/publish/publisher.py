@@ -1,5 +1,6 @@
 """Every change to the catalog goes through here: published at once, or proposed and approved by someone else."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -22,6 +23,7 @@ from router.model.changes import LEVELS, Change, CredentialGrant, Item, Submissi
 from router.model.clock import Clock, to_micros
 from router.model.errors import Conflict, Denied
 from router.model.governance import Choices
+from router.runtime import forks
 from router.store.database import Database
 
 T = TypeVar("T")
@@ -45,6 +47,20 @@ class ChangeRequest:
     applied: bool = False
     grants: Mapping[str, Sequence[CredentialGrant]] = field(default_factory=dict)
     """By API, the secrets and origins that it requests."""
+
+
+class _Decisions:
+    """Makes a process's reviewers wait for each other without holding a connection.
+
+    A decision reads the rules on a second connection while it has the catalog's lock. Behind a pooler, reviewers who
+    waited for that lock in the database could take every connection, and stall the one who has it.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+
+
+_DECISIONS = forks.per_process(_Decisions)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,7 +114,7 @@ class Publisher:
     ) -> Submission:
         """Count this person's approval. Once none needs another, publish these proposals in one revision."""
         actor = approver.agent if approver else None
-        with self.database.write() as connection:
+        with _DECISIONS.lock, self.database.write() as connection:
             revision = writing.lock(connection)
             rows = [_pending(connection, proposal_id) for proposal_id in dict.fromkeys(ids)]
             counted: dict[str, dict[str, Any]] = {
@@ -126,7 +142,7 @@ class Publisher:
 
     def reject(self, ids: Sequence[str], approver: Caller | None, *, reason: str) -> None:
         actor = approver.agent if approver else None
-        with self.database.write() as connection:
+        with _DECISIONS.lock, self.database.write() as connection:
             revision = writing.lock(connection)
             for row in [_pending(connection, proposal_id) for proposal_id in dict.fromkeys(ids)]:
                 self._reviewers.require_may_reject(connection, row, approver)
@@ -141,7 +157,7 @@ class Publisher:
     def withdraw(self, ids: Sequence[str], proposer: Caller | None, *, reason: str | None) -> None:
         """Close the proposer's own proposals. Unlike a rejection, this passes no judgement on their versions."""
         actor = proposer.agent if proposer else None
-        with self.database.write() as connection:
+        with _DECISIONS.lock, self.database.write() as connection:
             revision = writing.lock(connection)
             for row in [_pending(connection, proposal_id) for proposal_id in dict.fromkeys(ids)]:
                 if not self._reviewers.is_proposer(connection, row, proposer):
