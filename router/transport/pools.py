@@ -129,6 +129,25 @@ class _Pool:
     """No new request gets it, and its last user closes it."""
 
 
+def _keep_assigned_connections(pool: Any) -> None:
+    """Stop one thread from closing, as expired, a connection that httpcore has given to another thread's request.
+
+    The connection looks idle until that thread runs. If it is closed a moment later, the request has been sent, and
+    its reply never comes. httpcore asks `has_expired` under the lock that also guards its requests.
+    """
+    create = pool.create_connection
+
+    def create_connection(origin: httpcore.Origin) -> Any:
+        connection = create(origin)
+        has_expired = connection.has_expired
+        connection.has_expired = lambda: (
+            has_expired() and all(request.connection is not connection for request in pool._requests)
+        )
+        return connection
+
+    pool.create_connection = create_connection
+
+
 class ConnectionPools:
     """Keeps up to `connections` connections for each origin and channel."""
 
@@ -207,6 +226,7 @@ class ConnectionPools:
         pool._pool._network_backend = DeadlineBackend()
         # httpcore wraps this lock in Python code, where an interrupt would leave it locked.
         pool._pool._optional_thread_lock = threading.Lock()  # type: ignore[assignment]
+        _keep_assigned_connections(pool._pool)
         return pool
 
     def _proxy(self, channel: Channel) -> httpx.Proxy | None:

@@ -2,6 +2,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import httpcore
 import pytest
 
 from router import Caller, Router
@@ -64,3 +65,22 @@ def test_a_call_beyond_the_connections_is_not_sent(bank, connections):
 def test_a_wrong_number_of_connections_is_explained(connections):
     with refused("invalid_arguments", "`connections`"):
         Router.connect("http://127.0.0.1", "token", connections=connections)
+
+
+def test_a_connection_that_expires_as_it_is_taken_is_not_closed_by_another_call(bank, monkeypatch):
+    bank.add("quotes", QUOTE).answers(reply({"c": 1}))
+    bank.tools.call_api(*CALL)
+    handle_request, closed_meanwhile = httpcore.HTTPConnection.handle_request, []
+
+    def overtaken(connection, request):
+        monkeypatch.setattr(httpcore.HTTPConnection, "handle_request", handle_request)
+        connection._connection._expire_at = 0
+        with ThreadPoolExecutor(1) as other:
+            other.submit(bank.tools.call_api, *CALL).result()
+        closed_meanwhile.append(connection.is_closed())
+        return handle_request(connection, request)
+
+    monkeypatch.setattr(httpcore.HTTPConnection, "handle_request", overtaken)
+
+    assert bank.tools.call_api(*CALL).data == {"c": 1}
+    assert closed_meanwhile == [False]
