@@ -1,4 +1,4 @@
-# One host: PostgreSQL, the server and the scheduler. docs/deploy.md has the commands.
+# One host: PostgreSQL, the server and the scheduler. docs/guides/operator/containers.md has the commands.
 name: router
 
 x-router: &router

@@ -1,6 +1,6 @@
 """A customer's assistant, with FastAPI and LangGraph. A payment that needs approval pauses its thread.
 
-docs/guide-embed.md explains it, and tests/adapters/test_example.py runs it with no model and no provider.
+docs/guides/developer/embed.md explains it, and tests/adapters/test_example.py runs it with no model and no provider.
 """
 
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Every error that the router raises. Each is a `RouterError`, and docs/errors.md lists their codes."""
+"""Every error that the router raises. Each is a `RouterError`, and docs/reference/errors.md lists their codes."""
 
 from router.model.errors import (
     AgentFailed,

@@ -17,7 +17,7 @@ from tests.support.bank import QUOTE, operation, parameter, spec
 from tests.support.provider import reply
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def page(name):
@@ -37,12 +37,12 @@ def named(text):
 
 def test_every_setting_is_documented():
     """A section's keys go by their full names. Those of a rule in a list, and Vault's, go by their own."""
-    text, settings = page("settings"), list(keys(Settings))
+    text, settings = page("reference/settings"), list(keys(Settings))
     leaves = [key for key in settings if not any(other.startswith(f"{key}.") for other in settings)]
 
     def documented(key):
         if key.startswith("vault."):
-            return key.removeprefix("vault.") in named(page("credentials"))
+            return key.removeprefix("vault.") in named(page("reference/credentials"))
         section, _, last = key.rpartition(".")
         row = re.search(rf"^\| `{re.escape(section)}` .*", text, re.MULTILINE)
         return last in named(row[0]) if row else f"`{key.removeprefix('server.')}`" in text
@@ -51,7 +51,9 @@ def test_every_setting_is_documented():
 
 
 def test_documented_settings_exist_with_their_defaults():
-    rows = re.findall(r"^\| `([a-z_.]+)` \|(?: `ROUTER_\w+` \|| \|)? ([\d,]+) \|", page("settings"), re.MULTILINE)
+    rows = re.findall(
+        r"^\| `([a-z_.]+)` \|(?: `ROUTER_\w+` \|| \|)? ([\d,]+) \|", page("reference/settings"), re.MULTILINE
+    )
     defaults = Settings(environment="dev")
 
     assert len(rows) > 20
@@ -61,25 +63,25 @@ def test_documented_settings_exist_with_their_defaults():
 
 
 def test_every_manifest_key_is_documented():
-    words = named(page("manifest")) | named(page("credentials"))
+    words = named(page("reference/manifest")) | named(page("reference/credentials"))
 
     assert [key for key in keys(Manifest) if key.rpartition(".")[2] not in words] == []
 
 
 def test_every_error_code_is_documented():
-    assert set(re.findall(r"^\| `(\w+)`", page("errors"), re.MULTILINE)) == error_codes() - {"router_error"}
+    assert set(re.findall(r"^\| `(\w+)`", page("reference/errors"), re.MULTILINE)) == error_codes() - {"router_error"}
 
 
 def test_every_core_term_is_documented():
     core = rdflib.Graph().parse(ROOT / "ontology/core.ttl")
     terms = {term.partition("#")[2] for term in core.subjects() if term.startswith("urn:kg-api-router:core#")}
 
-    assert set(re.findall(r"`r:(\w+)", page("ontology"))) == terms
+    assert set(re.findall(r"`r:(\w+)", page("reference/ontology"))) == terms
     assert set(core.subjects()) == set(core.subjects(rdflib.RDFS.comment))
 
 
 def test_every_command_and_flag_is_documented():
-    text = page("cli").replace("*caller*", "--agent --user --role --attribute")
+    text = page("reference/commands").replace("*caller*", "--agent --user --role --attribute")
     rows = re.findall(r"^\| `(router(?: [a-z-]+)+).*\|(.*)\|$", text, re.MULTILINE)
 
     assert {path: set(re.findall(r"--[\w-]+", flags)) for path, flags in rows} == {
@@ -90,11 +92,11 @@ def test_every_command_and_flag_is_documented():
 
 
 def test_settings_examples_are_valid():
-    for example in examples("settings", "toml"):
+    for example in examples("reference/settings", "toml"):
         assert Settings.model_validate({"environment": "dev"} | tomllib.loads(example)) != Settings(environment="dev")
 
 
-@pytest.mark.parametrize("example", examples("manifest", "yaml"), ids=lambda text: text.partition(":")[0])
+@pytest.mark.parametrize("example", examples("reference/manifest", "yaml"), ids=lambda text: text.partition(":")[0])
 def test_manifest_examples_are_valid(bank, example):
     document = yaml.safe_load(example)
     if "overlay" in document:
@@ -112,11 +114,11 @@ def test_manifest_examples_are_valid(bank, example):
 
 def test_graph_examples_run(bank, monkeypatch):
     monkeypatch.chdir(ROOT)
-    situation, fragment, whole = examples("ontology", "turtle")
+    situation, fragment, whole = examples("reference/ontology", "turtle")
     prefixes = "".join(re.findall(r"@prefix .*\n", (ROOT / "ontology/finance/processes.ttl").read_text()))
     bank.router.onboard(ROOT / "specs/finnhub")
     bank.router.onboard(bank.write("facts.ttl", whole + prefixes + situation))
-    lines = [shlex.split(line) for block in examples("ontology", "sh") for line in block.splitlines()]
+    lines = [shlex.split(line) for block in examples("reference/ontology", "sh") for line in block.splitlines()]
     queries = [Path(line[2][1:]).read_text() if line[2][0] == "@" else line[2] for line in lines if line[1] == "sparql"]
 
     answers = [bank.router.sparql(query).rows for query in queries]

@@ -94,7 +94,7 @@ def reader(bank, provider, monkeypatch, capsys):
 
 
 def test_embedding(reader):
-    said = reader.follow("guide-embed.md")
+    said = reader.follow("guides/developer/embed.md")
 
     assert re.search(r"^finnhub/quote \d+\.\d+$", said, re.MULTILINE)
     assert re.search(r"^awaited \d+\.\d+$", said, re.MULTILINE)
@@ -103,7 +103,7 @@ def test_embedding(reader):
 
 
 def test_onboarding_then_syncing_then_tracing_the_payment(reader, provider, monkeypatch):
-    assert "pay-001" in reader.follow("guide-onboard.md")
+    assert "pay-001" in reader.follow("guides/admin/onboard.md")
 
     [paid] = provider.requests
     assert (paid.json["amount"], paid.headers["X-Key"]) == (5000, "your-secret")
@@ -113,13 +113,13 @@ def test_onboarding_then_syncing_then_tracing_the_payment(reader, provider, monk
     monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.setattr(Router, "schedule", lambda self, stop, **rest: stop.set() or schedule(self, stop, **rest))
     monkeypatch.setenv("PAYMENTS_KEY", "your-secret")
-    synced = reader.follow("guide-sync.md")
+    synced = reader.follow("guides/operator/sync.md")
 
     assert "unchanged" in synced and "pending" in synced
     [checkpoint] = Path().glob("checkpoint-*.json")
     assert json.loads(checkpoint.read_text())["size"] > 0
 
-    traced = reader.follow("guide-audit.md")
+    traced = reader.follow("guides/compliance/trace-a-payment.md")
 
     assert '"payee": "Acme"' in traced and "Replayed: same" in traced
     assert len(provider.requests) == 1

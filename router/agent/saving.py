@@ -79,7 +79,7 @@ class Examiner:
                 task += f"\n\nYou wrote:\n{reply}\n\nIt was refused. {reason}\nWrite all of it again."
         raise AgentFailed(
             f"The model wrote no acceptable function in {TRIES} tries, and nothing was proposed. {reason}",
-            hint="Try again with a stronger model, or write the workflow yourself: docs/workflows.md shows how.",
+            hint="Try a stronger model, or write the workflow yourself: docs/concepts/workflows.md shows how.",
             run_id=self.answer.run_id,
         )
 

@@ -1,6 +1,6 @@
 """How the router reaches a provider and authenticates to it: a manifest's keys, and the network and Vault settings.
 
-docs/credentials.md describes each key.
+docs/reference/credentials.md describes each key.
 """
 
 import ipaddress

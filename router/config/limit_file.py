@@ -13,7 +13,7 @@ from router.model.errors import InvalidSettings
 from router.model.strict import StrictModel, explain_errors
 
 NAME = "limits.toml"
-_HINT = "The file holds only [[limits]] tables, as docs/totals.md shows."
+_HINT = "The file holds only [[limits]] tables, as docs/concepts/totals.md shows."
 
 
 class _LimitFile(StrictModel):

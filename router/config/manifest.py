@@ -1,4 +1,4 @@
-"""The manifest: what a spec does not say about an API. docs/manifest.md describes each key.
+"""The manifest: what a spec does not say about an API. docs/reference/manifest.md describes each key.
 
 Each class adds keys to the one that it stands under:
 

@@ -35,7 +35,7 @@ _VARIABLES = {
 }
 
 _STARTER = """\
-# Settings of this router; docs/settings.md lists them all.
+# Settings of this router; docs/reference/settings.md lists them all.
 # The database records the environment when it is made, and refuses any other.
 environment = "{environment}"
 

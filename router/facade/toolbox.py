@@ -116,7 +116,7 @@ class Toolbox:
     ) -> CallResult:
         """Call an operation by id, or a capability by name with fallback between its providers.
 
-        Parameters go by name and the request body under `body`. docs/gateway.md describes the options.
+        Parameters go by name and the request body under `body`. docs/concepts/gateway.md describes the options.
         """
         call = self._begin_call(name, arguments, options)
         self._context.count_call("call_api")

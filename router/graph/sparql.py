@@ -178,7 +178,7 @@ class QueryWorkers:
                 worker.kill()
             if not isinstance(error, OSError):
                 raise
-            hint = "docs/ontology.md says what free SPARQL needs. `router export` works without it."
+            hint = "docs/reference/ontology.md says what free SPARQL needs. `router export` works without it."
             raise StoreUnavailable(f"No query process can be started: {error}.", hint=hint) from None
         return worker
 

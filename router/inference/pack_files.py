@@ -1,4 +1,4 @@
-"""A pack: what an open standard says about its operations, as YAML. docs/packs.md describes each key."""
+"""A pack: what an open standard says about its operations, as YAML. docs/reference/packs.md describes each key."""
 
 import hashlib
 import re
@@ -23,7 +23,7 @@ from router.openapi.document import parse_document
 
 _SHIPPED = Path(__file__).parent / "standards"
 _SUFFIXES = (".yaml", ".yml", ".json")
-_HINT = "Correct the pack, or take it out of its folder. docs/packs.md describes the format."
+_HINT = "Correct the pack, or take it out of its folder. docs/reference/packs.md describes the format."
 
 
 def _address(text: str) -> str:

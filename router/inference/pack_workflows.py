@@ -28,7 +28,7 @@ def workflows_for(api: Api, name: str) -> dict[str, Any] | None:
             except (LookupError, TypeError, AttributeError, ValueError) as error:
                 raise InvalidManifest(
                     f"A workflow of the pack {pack.name} is not well formed ({type(error).__name__}: {error}).",
-                    hint="Give it a `workflowId`, and `steps` that have an `operationPath`. See docs/packs.md.",
+                    hint="Give it a `workflowId`, and `steps` with an `operationPath`. See docs/reference/packs.md.",
                 ) from None
     if not workflows:
         return None

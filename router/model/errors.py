@@ -41,28 +41,28 @@ class InvalidSpec(RouterError):
 class InvalidManifest(InvalidSpec):
     """A manifest is malformed, or does not fit its spec. It shares the spec's code: both are the source."""
 
-    default_hint = "Correct the manifest and onboard it again; docs/manifest.md lists every key."
+    default_hint = "Correct the manifest and onboard it again; docs/reference/manifest.md lists every key."
 
 
 class InvalidOntology(RouterError):
     """A Turtle file of the ontology cannot be read."""
 
     code = "invalid_ontology"
-    default_hint = "Correct the Turtle file; docs/ontology.md describes the terms."
+    default_hint = "Correct the Turtle file; docs/reference/ontology.md describes the terms."
 
 
 class InvalidPolicy(RouterError):
     """A Cedar rule cannot be read, or does not fit the schema."""
 
     code = "invalid_policy"
-    default_hint = "Correct the rule; docs/policy.md lists what a rule can read."
+    default_hint = "Correct the rule; docs/concepts/policy.md lists what a rule can read."
 
 
 class InvalidSettings(RouterError):
     """The deployment is not set up for what was asked."""
 
     code = "invalid_settings"
-    default_hint = "Correct router.toml or the ROUTER_ variable; docs/settings.md lists them."
+    default_hint = "Correct router.toml or the ROUTER_ variable; docs/reference/settings.md lists them."
 
 
 class InvalidArguments(RouterError):

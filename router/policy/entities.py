@@ -1,4 +1,4 @@
-"""Callers, operations and facts as Cedar sees them. docs/policy.md describes each attribute."""
+"""Callers, operations and facts as Cedar sees them. docs/concepts/policy.md describes each attribute."""
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass

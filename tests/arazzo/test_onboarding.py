@@ -24,7 +24,9 @@ API = {
     "/form": {"post": taking("form", "application/x-www-form-urlencoded", {"type": "object"})},
     "/xml": {"post": taking("xml", "application/xml", {"type": "object"})},
 }
-FLOW = re.search(r"```yaml\n(arazzo.*?)```", (Path(__file__).parents[2] / "docs/workflows.md").read_text(), re.S)[1]
+FLOW = re.search(
+    r"```yaml\n(arazzo.*?)```", (Path(__file__).parents[2] / "docs/concepts/workflows.md").read_text(), re.S
+)[1]
 
 
 def flow(*steps, **more):

@@ -70,7 +70,7 @@ def operator(bank, monkeypatch, capsys):
 
 
 def test_a_catalog_goes_to_prod_through_a_vendors_change_and_a_restore(bank, operator):
-    promotion, rest = (DOCS / "guide-deploy.md").read_text().split("## When the vendor")
+    promotion, rest = (DOCS / "guides/operator/promote.md").read_text().split("## When the vendor")
     sandbox, live = (bank.provider(name).answers(reply({"id": "p1"})) for name in ("sandbox", "api"))
     bank.provider("specs").answers(reply(secured(PAY, KEY)))
 

@@ -12,7 +12,7 @@ import pytest
 from tests.support.bank import EVERYONE, EXAMPLES, parameter, refused
 from tests.support.provider import reply
 
-DOCS = Path(__file__).parents[2] / "docs" / "packs.md"
+DOCS = Path(__file__).parents[2] / "docs/reference/packs.md"
 SHIPPED = Path(__file__).parents[2] / "router" / "inference" / "standards"
 ACCOUNT = {"account_id": "A1"}
 

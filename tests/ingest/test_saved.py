@@ -113,11 +113,11 @@ def test_spellings_in_defaults_are_the_same_version(bank):
 @pytest.mark.parametrize(
     ("page", "stated"),
     [
-        ("onboarding", f"| {limits.MAX_DOCUMENT_BYTES // 10**6} MB"),
-        ("onboarding", f"| {limits.MAX_NESTING} levels"),
-        ("onboarding", f"| {limits.MAX_ALIAS_BYTES // 10**6} MB"),
-        ("manifest", f"| {limits.MAX_OVERLAY_BYTES // 10**6} MB"),
-        ("manifest", f"| {limits.MAX_OVERLAY_STEPS:,}"),
+        ("concepts/onboarding", f"| {limits.MAX_DOCUMENT_BYTES // 10**6} MB"),
+        ("concepts/onboarding", f"| {limits.MAX_NESTING} levels"),
+        ("concepts/onboarding", f"| {limits.MAX_ALIAS_BYTES // 10**6} MB"),
+        ("reference/manifest", f"| {limits.MAX_OVERLAY_BYTES // 10**6} MB"),
+        ("reference/manifest", f"| {limits.MAX_OVERLAY_STEPS:,}"),
     ],
 )
 def test_limits_are_in_the_docs(page, stated):

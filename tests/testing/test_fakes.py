@@ -118,10 +118,12 @@ def test_production_takes_no_fake(bank, monkeypatch):
 @pytest.mark.slow
 def test_the_manuals_example(bank, monkeypatch):
     monkeypatch.chdir(bank.folder)
-    bank.write("payments.yaml", re.findall(r"```yaml\n(.*?)```", (DOCS / "guide-onboard.md").read_text(), re.DOTALL)[0])
+    bank.write(
+        "payments.yaml", re.findall(r"```yaml\n(.*?)```", (DOCS / "guides/admin/onboard.md").read_text(), re.DOTALL)[0]
+    )
     names = {}
 
-    exec(re.findall(r"```python\n(.*?)```", (DOCS / "testing.md").read_text(), re.DOTALL)[0], names)
+    exec(re.findall(r"```python\n(.*?)```", (DOCS / "guides/developer/testing.md").read_text(), re.DOTALL)[0], names)
 
     assert names["answer"].answer == "p7"
 

@@ -69,7 +69,7 @@ def preview(new: NewVersion, linker: Linker, now: datetime) -> TaggedApi:
 
 
 _HEAD = """\
-## A draft manifest, which onboards as it is. docs/manifest.md lists every key.
+## A draft manifest, which onboards as it is. docs/reference/manifest.md lists every key.
 ## `infer` works out paging, prerequisites, amounts and mappings. `router manifest API` then shows them.
 ## Lines that start with one # are guesses: check each, correct it, and remove the "# " to confirm it."""
 _TOKEN_KINDS = {"bearer", "oauth2", "openIdConnect"}

@@ -24,7 +24,7 @@ def arazzo_text(ingester: Ingester, api: str) -> str:
     if document is None:
         raise InvalidArguments(
             f"No pack has a workflow whose steps are all among the operations of {api}.",
-            hint="docs/packs.md lists the packs' workflows. For another process, write an Arazzo file.",
+            hint="docs/reference/packs.md lists the packs' workflows. For another process, write an Arazzo file.",
         )
     return yaml.safe_dump(yaml.safe_load(exactjson.text(document)), sort_keys=False, allow_unicode=True, width=120)
 
