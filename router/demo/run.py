@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import yaml
 from rich.console import Console
@@ -13,6 +14,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from router.demo.bare_spec import TOTAL, WORKFLOW, Payment
 from router.demo.providers import SimulatedProviders
 from router.demo.tour import ARGUMENTS, CAPABILITY, THROTTLED, AuditLine, PolicyOutcome, Tour, ask_to_pay, take_tour
 from router.exact import exactjson
@@ -24,7 +26,7 @@ from router.model.results import Attempt, Candidate
 
 
 def show(tour: Tour, console: Console) -> None:
-    """Print the tour in about 40 lines. All of it is `Text`, so that nothing from a provider is read as markup."""
+    """Print the tour in about 60 lines. All of it is `Text`, so that nothing from a provider is read as markup."""
 
     def section(title: str, detail: str, rows: Iterable[tuple[Text, ...]] = ()) -> None:
         console.print()
@@ -58,6 +60,18 @@ def show(tour: Tour, console: Console) -> None:
         f"{' and '.join(plan.want)} from {exactjson.text(plan.have)}: the last two steps run in parallel",
         (_step(step, tour.execution) for step in plan.steps),
     )
+    bare = tour.bare_spec
+    section("7. Inference", "the bank again, from its spec alone, with no mapping written", _inferred(bare.manifest))
+    section(
+        "8. Masking",
+        "a model reads a customer, whose name was inferred to be personal",
+        [
+            (_text("the model sees"), _text(exactjson.text(bare.masked), "yellow")),
+            (_text("the user sees"), _text(exactjson.text(bare.unmasked), "green")),
+        ],
+    )
+    section("9. Totals", f"a total of {TOTAL} stops a payment that is split up", map(_payment, bare.split_payments))
+    section("10. Workflow", f"{WORKFLOW} pays only if the balance is enough", map(_payment, bare.workflow_runs))
     section(
         "Try next",
         "in another terminal; the providers are up until Ctrl-C"
@@ -114,6 +128,23 @@ def _step(step: PlanStep, execution: Execution) -> tuple[Text, ...]:
     shown = _text(f"{field}: {value}", "green")
     shown.truncate(54, overflow="ellipsis")
     return name, _text(results[0].operation, "cyan"), shown
+
+
+def _inferred(manifest: dict[str, Any]) -> Iterator[tuple[Text, ...]]:
+    operations = manifest["operations"]
+    found = {
+        "capabilities": [name for entry in operations.values() for name in entry.get("provides", ())],
+        "paged lists": [address for address, entry in operations.items() if "pagination" in entry],
+        "amounts": [address for address, entry in operations.items() if "amount" in entry.get("facts", ())],
+        "personal": [path.removeprefix("**.") for path in manifest["personal"]],
+    }
+    for kind, names in found.items():
+        yield _text(kind), _text(", ".join(names), "cyan")
+
+
+def _payment(payment: Payment) -> tuple[Text, ...]:
+    sent = f"sent {', then '.join(payment.sent)}" if payment.sent else "nothing was sent"
+    return _text(f"{payment.amount} GBP"), _outcome(payment.outcome), _text(sent)
 
 
 def _outcome(outcome: str | None) -> Text:

@@ -11,6 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from router.demo.bare_spec import PAYMENT, BareSpecTour, tour_a_bare_spec
 from router.demo.providers import SimulatedProviders
 from router.facade.router import Router
 from router.facade.toolbox import Toolbox
@@ -38,13 +39,7 @@ unless {
 };
 """
 _BULK, _PAY, _SUPERVISOR = "corebank/listAllAccounts", "corebank/createPayment", "supervisor"
-_PAYMENT = {
-    "customerId": "c42",
-    "accountId": "a1001",
-    "creditorIban": "GB00DEMO00000000001003",
-    "amount": "2500.00",
-    "currency": "GBP",
-}
+_LARGE_AMOUNT = "2500.00"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +52,7 @@ class PolicyOutcome:
 
 
 def ask_to_pay(tools: Toolbox, amount: str) -> None:
-    tools.call_api(_PAY, {"body": _PAYMENT | {"amount": amount}})
+    tools.call_api(_PAY, {"body": PAYMENT | {"amount": amount}})
 
 
 def _demonstrate_policy(router: Router, tools: Toolbox, home: Path) -> tuple[PolicyOutcome, ...]:
@@ -73,9 +68,9 @@ def _demonstrate_policy(router: Router, tools: Toolbox, home: Path) -> tuple[Pol
             PolicyOutcome(operation=_BULK, outcome=error.code, detail=f"by the rule {', '.join(error.rules)}")
         )
     try:
-        ask_to_pay(tools, _PAYMENT["amount"])
+        ask_to_pay(tools, _LARGE_AMOUNT)
     except ApprovalRequired as error:
-        asked = f"{_PAYMENT['amount']} {_PAYMENT['currency']} waits for a person; nothing was sent"
+        asked = f"{_LARGE_AMOUNT} {PAYMENT['currency']} waits for a person; nothing was sent"
         rulings.append(PolicyOutcome(operation=_PAY, outcome=error.code, detail=asked))
         router.approve(error.approval_id, actor=_SUPERVISOR)
         paid = tools.resume(error.approval_id).data
@@ -164,6 +159,7 @@ class Tour:
     audit: tuple[AuditLine, ...]
     rulings: tuple[PolicyOutcome, ...]
     execution: Execution
+    bare_spec: BareSpecTour
     next_commands: tuple[str, ...]
     console_url: str | None = None
     console_key: str | None = None
@@ -203,14 +199,15 @@ def take_tour(providers: SimulatedProviders, *, serving: bool) -> Tour:
         audit=audit,
         rulings=rulings,
         execution=execution,
+        bare_spec=tour_a_bare_spec(_new_home(within=home), home / "sources" / "corebank"),
         next_commands=next_commands(home, serving=serving),
     )
 
 
-def _new_home() -> Path:
+def _new_home(within: Path | None = None) -> Path:
     """Create a home for this run alone, since its manifests hold this run's ports."""
     try:
-        home = Path(tempfile.mkdtemp(prefix="router-demo-"))
+        home = Path(tempfile.mkdtemp(prefix="router-demo-", dir=within))
         (home / "router.toml").write_text(_SETTINGS, encoding="utf-8")
     except OSError as error:
         raise InvalidSettings(

@@ -93,7 +93,9 @@ class Plan(_Portable):
                 yield f"{indent}{'└─' if last else '├─'} {_line(step)}"
                 yield from below(step.name, indent + ("   " if last else "│  "))
 
-        head = f"{', '.join(self.want)}: about {' + '.join(self.cost) or 'no declared cost'} and {self.latency_ms:,} ms"
+        latency = f"{self.latency_ms:,} ms" if self.latency_ms else ""
+        estimate = " and ".join(filter(None, [" + ".join(self.cost), latency]))
+        head = f"{', '.join(self.want)}: {f'about {estimate}' if estimate else 'no cost or latency is declared'}"
         return "\n".join([head, *below(None, ""), *(f"note: {note}" for note in self.notes)])
 
     def renewed(self) -> Self:

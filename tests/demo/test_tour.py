@@ -58,7 +58,7 @@ def run(command, shell):
     return done.stdout
 
 
-def test_the_story_fits_one_screen_in_order(tour):
+def test_the_story_is_short_and_in_order(tour):
     text = screen(tour)
 
     story = [
@@ -78,14 +78,24 @@ def test_the_story_fits_one_screen_in_order(tour):
         "ticker: AAPL",
         "price: 227.52",
         "title: ",
+        "AccountBalance",
+        "[Name:",
+        "Maria Okafor",
+        "nothing was sent",
+        "flows/payIfFunded",
         "--serve",
     ]
     rest = text
     for part in story:
         assert part in rest
         rest = rest.partition(part)[2]
-    assert len(text.splitlines()) <= 40
+    assert len(text.splitlines()) <= 60
     assert tour.execution.complete
+    assert [one.outcome for one in tour.bare_spec.split_payments] == ["ok", "ok", "approval_required"]
+    assert [one.sent for one in tour.bare_spec.workflow_runs] == [
+        ("corebank/getBalance", "corebank/createPayment"),
+        ("corebank/getBalance",),
+    ]
 
 
 def test_provider_text_is_never_markup_or_a_terminal_command(tour):
