@@ -1,4 +1,4 @@
-# docker build --tag kg-api-router:0.1.0 .
+# docker build --tag kg-api-router:0.2.0 .
 ARG BASE=python:3.11-slim-bookworm
 
 FROM $BASE AS build

@@ -2,7 +2,7 @@
 name: router
 
 x-router: &router
-  image: kg-api-router:0.1.0
+  image: kg-api-router:0.2.0
   environment:
     ROUTER_ENVIRONMENT: ${ROUTER_ENVIRONMENT:-prod}
     ROUTER_DATABASE_URL: postgresql://router@database/router

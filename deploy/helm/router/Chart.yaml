@@ -1,5 +1,5 @@
 apiVersion: v2
 name: router
 description: The API router's server, scheduler and database migration. PostgreSQL is not included.
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
