@@ -14,7 +14,6 @@ from router.config.manifest import Manifest
 from router.config.settings import Settings
 from tests.release.surface import commands, error_codes, keys
 from tests.support.bank import QUOTE, operation, parameter, spec
-from tests.support.provider import reply
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -135,14 +134,3 @@ def test_links_lead_somewhere(file):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", file.read_text())
 
     assert [target for target in targets if not (file.parent / target).exists()] == []
-
-
-def test_readme_example_runs(bank, monkeypatch, capsys):
-    provider = bank.provider("accounts").answers(reply({"accounts": ["a1"]}))
-    paths = {"/accounts": {"get": operation("listAccounts", parameter("customerId"), summary="List accounts")}}
-    bank.write("accounts.yaml", spec(paths, servers=[{"url": provider.origin}]))
-    monkeypatch.chdir(bank.folder)
-
-    exec(re.search(r"```python\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1], {})
-
-    assert "{'accounts': ['a1']}" in capsys.readouterr().out

@@ -1,6 +1,8 @@
 """Published specs with no mapping at all. Every server is on loopback; no spec's host is called."""
 
 import os
+import re
+import shutil
 from decimal import Decimal
 from pathlib import Path
 
@@ -129,3 +131,14 @@ def test_an_open_banking_payment_above_the_threshold_waits_for_approval(bank, on
 
     assert execution.complete, execution.problems
     assert provider.requests[-1].json["Data"] == order("1000.01")["Data"] | {"ConsentId": "c1"}
+
+
+def test_the_readme_takes_a_published_spec_to_a_planned_call(bank, monkeypatch, capsys):
+    readme = (Path(__file__).parents[2] / "README.md").read_text("utf-8")
+    shutil.copy(SPECS / "obuk-v4-account-info-openapi.yaml", bank.folder / "account-info-openapi.yaml")
+    monkeypatch.chdir(bank.folder)
+
+    exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], {})
+
+    printed = capsys.readouterr().out
+    assert "each account_id from AccountList" in printed and "'amount': Decimal(" in printed
