@@ -267,6 +267,19 @@ class ServerSettings(StrictModel):
     oidc: OidcSettings | None = None
 
 
+class McpSettings(StrictModel):
+    """What MCP clients are offered, over HTTP and on standard input."""
+
+    run_code: bool = True
+    """Whether the tool `run_code` is offered, which runs a client's Python within the limits under `[agent]`."""
+    sandboxes: int = Field(default=8, ge=1, le=32)
+    """How many calls of `run_code` one process runs at once."""
+    graph_tools: bool = False
+    """Whether the seven tools that query the catalog's graph are offered."""
+    unattended_agents: Many[str] = ()
+    """Agents that are not asked to confirm writes, even if their client supports elicitation. `*` stands for all."""
+
+
 def _vault_folder(text: str) -> str:
     path = text.removeprefix("vault:").rstrip("/")
     try:
@@ -296,6 +309,7 @@ class Settings(StrictModel):
     vault: VaultSettings = VaultSettings()
     planner: PlannerSettings = PlannerSettings()
     server: ServerSettings = ServerSettings()
+    mcp: McpSettings = McpSettings()
     policy: PolicySettings = PolicySettings()
     approvals: ApprovalSettings = ApprovalSettings()
     audit: AuditSettings = AuditSettings()
