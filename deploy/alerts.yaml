@@ -1,4 +1,4 @@
-# Prometheus alert rules for the router. docs/guides/operator/events.md describes the metrics.
+# Prometheus alert rules for the router. docs/reference/monitoring.md describes the metrics.
 # They expect the scrape job to be named `router`. Every replica reports the deployment's gauges, hence `max`.
 groups:
   - name: router
