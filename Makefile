@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 # Without bytecode, every process that a test starts would compile the package again.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --ignore tests/conformance --ignore tests/browser
 
-.PHONY: help demo test test-slow test-browser lint docs conformance bench
+.PHONY: help demo test test-slow test-browser lint docs reference conformance bench
 
 help:
 	@echo "make demo         the tour, with simulated providers; needs no key or model"
@@ -14,6 +14,7 @@ help:
 	@echo "make test-browser the console in a real browser; needs Chromium"
 	@echo "make lint         format, lint, types and import layers"
 	@echo "make docs         the manual as a site, in build/site; a broken link fails it"
+	@echo "make reference    refresh the manual's tables of commands, settings and manifest keys from the code"
 	@echo "make conformance  our requests, judged by Prism; needs Node.js and SPECS=folder"
 	@echo "make bench        speed and size, each beside its baseline; needs Node.js and SETS=folder"
 
@@ -37,6 +38,9 @@ lint: .venv/.installed-dev
 
 docs: .venv/.installed-dev
 	$(BIN)/mkdocs build
+
+reference: .venv/.installed-dev
+	$(BIN)/python scripts/reference.py
 
 conformance: .venv/.installed-dev
 	@test -d "$(SPECS)" || { echo "Name the folder of published specs: make conformance SPECS=folder"; exit 2; }

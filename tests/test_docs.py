@@ -3,15 +3,18 @@
 import re
 import shlex
 import tomllib
-from operator import attrgetter
 from pathlib import Path
+from typing import Literal
 
 import pytest
 import rdflib
 import yaml
+from pydantic import Field
 
 from router.config.manifest import Manifest
 from router.config.settings import Settings
+from router.model.strict import StrictModel
+from scripts import reference
 from tests.release.surface import commands, error_codes, keys
 from tests.support.bank import QUOTE, operation, parameter, spec
 
@@ -29,46 +32,56 @@ def examples(name, language):
     return found
 
 
-def named(text):
-    """The words that are set as code."""
-    return set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))))
+@pytest.fixture(scope="module")
+def generated():
+    return reference.pages()
 
 
-def test_every_setting_is_documented():
-    """A section's keys go by their full names. Those of a rule in a list, and Vault's, go by their own."""
-    text, settings = page("reference/settings"), list(keys(Settings))
-    leaves = [key for key in settings if not any(other.startswith(f"{key}.") for other in settings)]
+def test_the_generated_reference_is_current(generated):
+    stale = [file.name for file, text in generated.items() if file.read_text() != text]
 
-    def documented(key):
-        if key.startswith("vault."):
-            return key.removeprefix("vault.") in named(page("reference/credentials"))
-        section, _, last = key.rpartition(".")
-        row = re.search(rf"^\| `{re.escape(section)}` .*", text, re.MULTILINE)
-        return last in named(row[0]) if row else f"`{key.removeprefix('server.')}`" in text
-
-    assert [key for key in leaves if not documented(key)] == []
+    assert stale == [], "Run `make reference`, and commit the pages."
 
 
-def test_documented_settings_exist_with_their_defaults():
-    rows = re.findall(
-        r"^\| `([a-z_.]+)` \|(?: `ROUTER_\w+` \|| \|)? ([\d,]+) \|", page("reference/settings"), re.MULTILINE
-    )
-    defaults = Settings(environment="dev")
+def test_the_reference_has_every_setting_and_command(generated):
+    settings, listed = (generated[reference.FOLDER / f"{name}.md"] for name in ("settings", "commands"))
 
-    assert len(rows) > 20
-    for key, default in rows:
-        within = defaults if key in keys(Settings) else defaults.server
-        assert attrgetter(key)(within) == int(default.replace(",", "")), key
+    assert [key for key in keys(Settings) if f"\n| `{key}` |" not in settings] == []
+    assert set(re.findall(r"^### (router .*)", listed, re.MULTILINE)) == {
+        path for path, command in commands() if not hasattr(command, "commands")
+    }
 
 
-def test_every_manifest_key_is_documented():
-    words = named(page("reference/manifest")) | named(page("reference/credentials"))
+class Section(StrictModel):
+    tries: int = Field(default=2, ge=1, le=5000)
+    """How often to
+    try."""
+    mode: Literal["fast", "safe"]
+    """How to try."""
 
-    assert [key for key in keys(Manifest) if key.rpartition(".")[2] not in words] == []
+
+class Undescribed(Section):
+    secret: bool = False
+
+
+def test_a_key_is_listed_with_its_type_bounds_default_and_docstring():
+    assert reference.key_tables(Section, prefix="job.")["Section"].splitlines()[2:] == [
+        "| `job.tries` | integer ≥ 1, ≤ 5,000 | `2` | How often to try. |",
+        "| `job.mode` | `fast`, `safe` | required | How to try. |",
+    ]
+
+
+def test_a_key_without_a_description_or_a_table_without_a_place_is_refused():
+    with pytest.raises(reference.Undocumented, match=r"Undescribed\.secret has no description"):
+        reference.key_tables(Undescribed)
+    with pytest.raises(reference.Undocumented, match="generated: Section"):
+        reference.fill("# Settings\n", reference.key_tables(Section))
 
 
 def test_every_error_code_is_documented():
-    assert set(re.findall(r"^\| `(\w+)`", page("reference/errors"), re.MULTILINE)) == error_codes() - {"router_error"}
+    explained = re.findall(r"^\| `(\w+)` \| [A-Z]", page("reference/errors"), re.MULTILINE)
+
+    assert set(explained) == error_codes() - {"router_error"}
 
 
 def test_every_core_term_is_documented():
@@ -77,17 +90,6 @@ def test_every_core_term_is_documented():
 
     assert set(re.findall(r"`r:(\w+)", page("reference/ontology"))) == terms
     assert set(core.subjects()) == set(core.subjects(rdflib.RDFS.comment))
-
-
-def test_every_command_and_flag_is_documented():
-    text = page("reference/commands").replace("*caller*", "--agent --user --role --attribute")
-    rows = re.findall(r"^\| `(router(?: [a-z-]+)+).*\|(.*)\|$", text, re.MULTILINE)
-
-    assert {path: set(re.findall(r"--[\w-]+", flags)) for path, flags in rows} == {
-        path: {max(one.opts, key=len) for one in command.params if one.opts[0].startswith("-")}
-        for path, command in commands()
-        if not hasattr(command, "commands")
-    }
 
 
 def test_settings_examples_are_valid():

@@ -30,7 +30,7 @@ Roles = Annotated[
 Attributes = Annotated[
     list[str] | None,
     typer.Option(
-        "--attribute", metavar="NAME=VALUE", help="An attribute; may be repeated.", rich_help_panel=_CALLER_PANEL
+        "--attribute", metavar="NAME=VALUE", help="A caller attribute; may be repeated.", rich_help_panel=_CALLER_PANEL
     ),
 ]
 

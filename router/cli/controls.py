@@ -15,6 +15,8 @@ approvals = typer.Typer(help="Decide the calls that wait for a person.", no_args
 suspensions = typer.Typer(help="Stop an API, an operation or an agent at once.", no_args_is_help=True)
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="An approval's id.")]
+SuspendedKind = Annotated[Suspendable, typer.Argument(help="The kind of thing that is suspended.")]
+SuspendedName = Annotated[str, typer.Argument(help="The API's name, the operation's id or the agent's name.")]
 Decider = Annotated[str, typer.Option(envvar="ROUTER_ACTOR", help="Your name, for the audit log.")]
 
 
@@ -158,14 +160,14 @@ def _echo_approval(approval: Approval, as_json: bool) -> None:
 
 
 @suspensions.command()
-def add(context: typer.Context, kind: Suspendable, name: str, reason: Reason, actor: Actor = None) -> None:
+def add(context: typer.Context, kind: SuspendedKind, name: SuspendedName, reason: Reason, actor: Actor = None) -> None:
     """Suspend an API, an operation or an agent, in every process."""
     open_router(context).suspensions.add(kind, name, reason=reason, actor=actor)
     echo(f"The {kind} {name} is suspended.", err=True)
 
 
 @suspensions.command()
-def lift(context: typer.Context, kind: Suspendable, name: str, actor: Actor = None) -> None:
+def lift(context: typer.Context, kind: SuspendedKind, name: SuspendedName, actor: Actor = None) -> None:
     """End a suspension."""
     open_router(context).suspensions.lift(kind, name, actor=actor)
     echo(f"The {kind} {name} is no longer suspended.", err=True)

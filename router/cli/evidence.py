@@ -102,7 +102,7 @@ def bundle(
 
 @app.command()
 def verify_bundle(
-    file: Path,
+    file: Annotated[Path, typer.Argument(help="A file that `router audit bundle` wrote.")],
     key: Annotated[Path, typer.Option(help="The public key, from a source that you trust.")],
     as_json: Json = False,
 ) -> None:
@@ -154,13 +154,13 @@ def erase(
     value: Annotated[str | None, typer.Option(help="Erase from records with this number, word or phrase.")] = None,
     customer: Annotated[str | None, typer.Option(help="Erase from the calls about this customer.")] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Count what would be removed, and remove nothing.")
+        bool, typer.Option("--dry-run", help="Only count what would be removed. Needs no reason.")
     ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation on a terminal.")] = False,
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
-    """Permanently remove personal values from the audit log."""
+    """Permanently remove personal values from the audit log. On a terminal it shows the counts and asks first."""
     if [user, value, customer].count(None) != 2:
         raise typer.BadParameter("give either --user or --value or --customer")
     if reason is None and not dry_run:
@@ -200,7 +200,11 @@ def add_hold(
 
 @holds.command("release")
 def release_hold(
-    context: typer.Context, hold_id: str, reason: Reason, actor: Actor = None, as_json: Json = False
+    context: typer.Context,
+    hold_id: Annotated[str, typer.Argument(help="A hold's id.")],
+    reason: Reason,
+    actor: Actor = None,
+    as_json: Json = False,
 ) -> None:
     """Release a hold."""
     hold = open_router(context).audit.holds.release(hold_id, reason=reason, actor=actor)
@@ -242,7 +246,7 @@ def unsettled(context: typer.Context, since: Since = None, as_json: Json = False
 @app.command()
 def reconcile(
     context: typer.Context,
-    call_id: str,
+    call_id: Annotated[str, typer.Argument(help="The call's id, as `router audit unsettled` lists it.")],
     applied: Annotated[bool, typer.Option("--applied/--not-applied", help="Whether the provider applied the call.")],
     reason: Reason,
     actor: Actor = None,

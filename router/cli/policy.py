@@ -49,12 +49,10 @@ def check(
     args: Annotated[str, typer.Option(help="The call's arguments: a JSON object, or @FILE.")] = "{}",
     draft: Annotated[Path | None, typer.Option(help="Use these rules, and not those in force.")] = None,
     read_classification: Annotated[
-        list[str] | None, typer.Option(help="A classification that the run has read. Repeat it for more.")
+        list[str] | None, typer.Option(help="A classification that the run has read.")
     ] = None,
-    read_api: Annotated[list[str] | None, typer.Option(help="An API that the run has read from, likewise.")] = None,
-    carries: Annotated[
-        list[str] | None, typer.Option(help="A personal class that the request carries, likewise.")
-    ] = None,
+    read_api: Annotated[list[str] | None, typer.Option(help="An API that the run has read from.")] = None,
+    carries: Annotated[list[str] | None, typer.Option(help="A personal class that the request carries.")] = None,
     run: Annotated[str | None, typer.Option(help="Add what the audit log shows that this run has read.")] = None,
     agent: Agent = "cli",
     user: User = None,

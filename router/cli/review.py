@@ -47,7 +47,9 @@ def list_proposals(
 
 @app.command()
 def show(
-    context: typer.Context, proposal_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Json = False
+    context: typer.Context,
+    proposal_id: Annotated[str, typer.Argument(metavar="ID", help="A proposal's id.")],
+    as_json: Json = False,
 ) -> None:
     """Show a proposal's changes, and whom they touch."""
     proposal = open_router(context).review.show(proposal_id)
@@ -118,7 +120,12 @@ def rollback(
 
 
 @app.command()
-def retire(context: typer.Context, api: str, actor: Actor = None, as_json: Json = False) -> None:
+def retire(
+    context: typer.Context,
+    api: Annotated[str, typer.Argument(help="An API's name.")],
+    actor: Actor = None,
+    as_json: Json = False,
+) -> None:
     """Stop serving an API."""
     echo_submission(open_router(context).review.retire(api, actor=actor), as_json)
 
@@ -253,7 +260,9 @@ def apply(
         raise typer.Exit(1)
 
 
-def versions(context: typer.Context, api: str, as_json: Json = False) -> None:
+def versions(
+    context: typer.Context, api: Annotated[str, typer.Argument(help="An API's name.")], as_json: Json = False
+) -> None:
     """List an API's versions."""
     found = open_router(context).review.versions(api)
     rows = (

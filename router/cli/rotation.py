@@ -27,7 +27,10 @@ def rotate_key(
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
-    """Start using new keys, or finish an interrupted rotation. Exits with 1 if something is left to do."""
+    """Start using new keys, or finish an interrupted rotation.
+
+    Exits with 1 if the new root key waits to be copied, or if a stored value is damaged.
+    """
     rotation = open_router(context).audit.rotate_key(retire=retire, copied=copied, reason=reason, actor=actor)
     if as_json:
         echo_json(rotation)

@@ -19,12 +19,16 @@ def find(
     intent: Annotated[list[str] | None, typer.Argument(help="A sentence in quotes, or several needs.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="The most candidates to list.")] = 10,
     api: Annotated[list[str] | None, typer.Option(help="Only this API.", rich_help_panel=_FILTERS)] = None,
-    domain: Annotated[list[str] | None, typer.Option(help="A domain, such as News.", rich_help_panel=_FILTERS)] = None,
+    domain: Annotated[
+        list[str] | None, typer.Option(help="Only this domain, such as News.", rich_help_panel=_FILTERS)
+    ] = None,
     delivers: Annotated[
-        list[str] | None, typer.Option(help="Data, such as PriceTick.", rich_help_panel=_FILTERS)
+        list[str] | None,
+        typer.Option(help="Only those that return this data, such as PriceTick.", rich_help_panel=_FILTERS),
     ] = None,
     supports: Annotated[
-        list[str] | None, typer.Option(help="An input, such as Ticker.", rich_help_panel=_FILTERS)
+        list[str] | None,
+        typer.Option(help="Only those that take this input, such as Ticker.", rich_help_panel=_FILTERS),
     ] = None,
     include_deprecated: Annotated[
         bool, typer.Option("--include-deprecated", help="List deprecated operations too.", rich_help_panel=_FILTERS)
@@ -88,7 +92,7 @@ def browse(
     context: typer.Context,
     domain: Annotated[str | None, typer.Option(help="List this domain's APIs.")] = None,
     api: Annotated[str | None, typer.Option(help="List this API's operations.")] = None,
-    offset: Annotated[int, typer.Option(min=0, help="Skip this many.")] = 0,
+    offset: Annotated[int, typer.Option(min=0, help="Skip this many rows.")] = 0,
     agent: Agent = "cli",
     user: User = None,
     roles: Roles = None,
@@ -112,7 +116,7 @@ def browse(
 def describe(
     context: typer.Context,
     name: Target,
-    path: Annotated[str | None, typer.Option(help="One part of a schema, such as body.Data.")] = None,
+    path: Annotated[str | None, typer.Option(help="Show only this part, such as body.Data.")] = None,
     agent: Agent = "cli",
     user: User = None,
     roles: Roles = None,
@@ -139,8 +143,13 @@ def call(
     issuer: Annotated[
         str | None, typer.Option(help="The only system to call, such as an account's bank.", rich_help_panel=_CHOICE)
     ] = None,
-    prefer: Annotated[Preference | None, typer.Option(help="By default, cheapest.", rich_help_panel=_CHOICE)] = None,
-    max_cost: Annotated[str | None, typer.Option(help='A cap, such as "0.01 USD".', rich_help_panel=_CHOICE)] = None,
+    prefer: Annotated[
+        Preference | None,
+        typer.Option(help="How to choose among providers. The default is cheapest.", rich_help_panel=_CHOICE),
+    ] = None,
+    max_cost: Annotated[
+        str | None, typer.Option(help='The most that the call may cost, such as "0.01 USD".', rich_help_panel=_CHOICE)
+    ] = None,
     max_latency_ms: Annotated[
         float | None, typer.Option(help="The slowest expected latency to accept.", rich_help_panel=_CHOICE)
     ] = None,

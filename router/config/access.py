@@ -1,6 +1,6 @@
 """How the router reaches a provider and authenticates to it: a manifest's keys, and the network and Vault settings.
 
-docs/reference/credentials.md describes each key.
+The docstring of each key is its entry in the manual; `make reference` copies it there.
 """
 
 import ipaddress
@@ -136,24 +136,40 @@ ACCESS_TOKEN = "urn:ietf:params:oauth:token-type:access_token"
 
 
 class OAuth(StrictModel):
-    """A client that gets its tokens from a token endpoint."""
+    """An OAuth 2 client, which gets its tokens from a token endpoint."""
 
     client_id: TextOrReference
+    """The client's id."""
     token_url: Annotated[ByEnvironment, check_each(check_token_url)] = None
+    """The token endpoint, by default the spec's. Plain HTTP outside `dev` needs the manifest's `allow_http`."""
     grant: Literal["client_credentials", "token_exchange"] = "client_credentials"
+    """The grant type. `token_exchange` trades the user's token for one that the API accepts (RFC 8693)."""
     client_auth: Literal["basic", "post", "private_key_jwt", "tls"] | None = None
+    """How the client logs in. The default is `basic` with a secret, `private_key_jwt` with a key, or else `tls`."""
     client_secret: Reference = None
+    """The client's secret, for `basic` and `post`."""
     private_key: Reference = None
+    """The key that signs the client assertion for `private_key_jwt`, in PEM and without a password."""
     kid: Text = None
+    """The key id in the assertion's header."""
     algorithm: Algorithm = "PS256"
+    """The algorithm that signs the assertion."""
     assertion_audience: Text = None
+    """The assertion's `aud`, by default the token URL. Newer authorization servers expect their issuer."""
     assertion_typ: str | None = None
+    """The assertion's `typ` header, such as `client-authentication+jwt`."""
     scopes: Words | None = None
+    """The scopes to request, by default those that the spec gives the operation. `[]` requests none."""
     audience: Text = None
+    """The `audience` parameter of the token request."""
     resource: Text = None
+    """The `resource` parameter of the token request."""
     subject_token_type: str = ACCESS_TOKEN
+    """The type of the user's token in a token exchange."""
     actor_token: Reference = None
+    """The token of the acting party in a token exchange."""
     actor_token_type: str = ACCESS_TOKEN
+    """The type of the actor token."""
 
     @property
     def method(self) -> str:
@@ -171,14 +187,18 @@ class OAuth(StrictModel):
 
 
 class TlsReferences(StrictModel):
-    """References to the certificate that the router presents, and to the authorities that it trusts."""
+    """The client certificate that the router presents, and the certificate authorities that it trusts."""
 
     certificate: Reference = None
+    """The client's certificate chain, in PEM."""
     key: Reference = None
+    """The client's private key, in PEM. It may be in the same file as the certificate."""
     key_password: Reference = None
+    """The private key's password, if it has one."""
     ca: Reference = None
+    """The authorities to trust, in PEM. They replace the deployment's authorities, including the public ones."""
     public_roots: bool = False
-    """Trust them beside `ca`."""
+    """Whether to trust the deployment's authorities too, as for a token endpoint with a public certificate."""
 
     @model_validator(mode="after")
     def _has_a_pair(self) -> Self:
@@ -188,9 +208,14 @@ class TlsReferences(StrictModel):
 
 
 class Proxy(StrictModel):
+    """An outbound proxy, in place of the one under `[network]` in the settings."""
+
     url: Annotated[ByEnvironment, check_each(_proxy_url)]
+    """The proxy's http or https URL."""
     user: TextOrReference = None
+    """The user name for basic authentication at the proxy."""
     password: Reference = None
+    """That user's password."""
 
     @model_validator(mode="after")
     def _has_a_pair(self) -> Self:
@@ -212,18 +237,29 @@ class Signature(StrictModel):
     """A signature over the request as it is sent."""
 
     signer: str = Field(default="jws", pattern=r"^[\w.-]+$")
+    """`jws` makes a detached JWS of the body. Any other name is a signer that an installed package offers."""
     header: SignatureHeader = "x-jws-signature"
+    """The header that carries the signature."""
     other_headers: tuple[SignatureHeader, ...] = ()
+    """The further headers that your own signer sets."""
     applies: Literal["always", "with_body", "where_declared"] = "always"
+    """Which requests are signed: all, those with a body, or those of operations whose spec declares the header."""
     key: Reference = None
+    """The signing key. For `jws` it is a private key in PEM, without a password."""
     kid: Text = None
+    """The key's id."""
     algorithm: Algorithm = "PS256"
+    """The algorithm of the JWS."""
     claims: dict[str, Any] = Field(default_factory=dict)
+    """Further members of the JWS protected header."""
     crit: Words = ()
+    """The members of the protected header that are marked as critical."""
     iat: bool | str = False
-    """The name of the claim that holds the time; True means `iat`."""
+    """`true` adds the current time to the protected header as `iat`. A name adds it under that name."""
     b64: bool = True
+    """`false` signs the body unencoded (RFC 7797)."""
     options: dict[str, Any] = Field(default_factory=dict)
+    """The values that are passed to your own signer."""
 
     @property
     def time_claim(self) -> str | None:
@@ -250,7 +286,9 @@ class AccessConfig(StrictModel):
     """The manifest's keys for authentication, TLS, proxy and signature."""
 
     credential: Annotated[str | dict[str, str | dict[str, str]] | None, check_each(_reference_or_none)] = None
+    """A reference to the API key, token or `user:password`, or `none`. It may be a map by security scheme."""
     auth: Annotated[str, AfterValidator(_placement)] | None = None
+    """Overrides where the credential goes: `bearer`, `basic`, `header:NAME`, `query:NAME` or `cookie:NAME`."""
     oauth: OAuth | None = None
     tls: Annotated[TlsReferences | None, _none_is({})] = None
     proxy: Annotated[Proxy | None, BeforeValidator(_as_proxy)] = None
@@ -280,17 +318,23 @@ def _host_or_range(text: str) -> str:
 
 
 class NetworkSettings(StrictModel):
-    """The authorities and the proxy for every request that names none of its own.
+    """The certificate authorities and the proxy for every request that names none of its own.
 
     Its references cannot be in Vault, which is itself reached this way.
     """
 
     ca: LocalReference | None = None
+    """Further certificate authorities to trust, in PEM."""
     public_roots: bool = True
+    """Whether to trust the public authorities that come with the router."""
     proxy: Annotated[str, AfterValidator(_proxy_url)] | None = None
+    """The http or https URL of the outbound proxy."""
     proxy_user: TextOrLocalReference | None = None
+    """The user name for basic authentication at the proxy."""
     proxy_password: LocalReference | None = None
+    """That user's password."""
     no_proxy: tuple[Annotated[str, AfterValidator(_host_or_range)], ...] = LOOPBACK
+    """The host names, addresses and address ranges that are reached without the proxy."""
 
     @model_validator(mode="after")
     def _has_a_whole_login(self) -> Self:
@@ -300,21 +344,34 @@ class NetworkSettings(StrictModel):
 
 
 class VaultSettings(StrictModel):
-    """Where `vault:` references are read."""
+    """The Vault server from which `vault:` references are read."""
 
     address: Annotated[str, AfterValidator(check_url)] | None = None
+    """The URL of the active node or its load balancer. Redirects are not followed."""
     namespace: str | None = Field(default=None, pattern=r"^[!-~]+$")
+    """The Vault namespace, which is sent with every request."""
     ca: LocalReference | None = None
+    """The certificate authority of the Vault server, in PEM. By default the authorities of `[network]` apply."""
     allow_http: bool = False
+    """Whether Vault may be reached over plain HTTP outside `dev`."""
     login: Literal["token", "approle", "kubernetes"] = "token"
+    """The method by which the router logs in."""
     login_mount: str | None = Field(default=None, pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")
+    """The path at which that method is mounted. By default it is the method's name."""
     token: LocalReference = "env:VAULT_TOKEN"
+    """The token for the `token` login. `~/.vault-token` is read only if you name it here by its full path."""
     role_id: TextOrLocalReference = ""
+    """The role id for the `approle` login."""
     secret_id: LocalReference | None = None
+    """The secret id for the `approle` login."""
     role: str | None = None
+    """The role's name for the `kubernetes` login."""
     jwt: LocalReference = "file:/var/run/secrets/kubernetes.io/serviceaccount/token"
+    """The service account token for the `kubernetes` login. The default is the pod's own."""
     cache_s: float = Field(default=60, ge=0, le=86400)
+    """How long a secret is kept in memory."""
     timeout_s: float = Field(default=10, gt=0, le=600)
+    """The deadline of one request to Vault."""
 
     @model_validator(mode="after")
     def _can_log_in(self) -> Self:

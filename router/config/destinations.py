@@ -15,19 +15,24 @@ URL_PATTERN = r"^https?://[^\s/@]+(/\S*)?$"
 
 
 class Destination(StrictModel):
-    """A URL that is told of the events which pass all its filters."""
+    """A URL to which the router posts each event that passes all its filters."""
 
     name: str = Field(pattern=r"^[a-z][a-z0-9_-]{0,39}$")
-    """Its cursor is stored under this name."""
+    """The name under which its cursor is stored. Give every replica the same destinations."""
     url: str = Field(repr=False)
-    """A URL, or a reference to one, since a chat's URL is its secret."""
+    """The URL, or a reference to it, since a chat's webhook URL is a secret. It is never shown or logged."""
     secret: str | None = Field(default=None, repr=False)
     """A reference to the key that signs each post."""
     format: Literal["json", "text"] = "json"
+    """`json` posts the event's fields. `text` posts `{"text": "..."}`, for a chat."""
     events: Many[EventKind] = Field(default=get_args(EventKind), min_length=1)
+    """The kinds of event to post."""
     apis: Many[str] = ()
+    """Posts only the events about these APIs."""
     owners: Many[str] = ()
+    """Posts only the events about APIs whose manifest has one of these owners."""
     timeout_s: float = Field(default=3, gt=0, le=60)
+    """The deadline of one post."""
 
     @field_validator("url")
     @classmethod
@@ -38,13 +43,16 @@ class Destination(StrictModel):
 
 
 class WebhookSettings(StrictModel):
-    """The one destination of the first release, which also gets that release's signature."""
+    """One more destination for events, whose posts also carry the signature of release 0.1.0."""
 
     url: str | None = Field(default=None, pattern=URL_PATTERN, repr=False)
+    """The URL to post events to."""
     secret: str | None = None
-    """A reference to the key that signs each body."""
+    """A reference to the key that signs each post."""
     events: Many[EventKind] = ("approval_required", "sync")
+    """The kinds of event to post."""
     timeout_s: float = Field(default=3, gt=0)
+    """The deadline of one post."""
 
     def as_destinations(self) -> tuple[Destination, ...]:
         return (Destination.model_construct(name=WEBHOOK, **dict(self)),) if self.url else ()

@@ -1,4 +1,6 @@
-"""The manifest: what a spec does not say about an API. docs/reference/manifest.md describes each key.
+"""The manifest: what a spec does not say about an API.
+
+The docstring of each key is its entry in the manual; `make reference` copies it there.
 
 Each class adds keys to the one that it stands under:
 
@@ -66,9 +68,13 @@ class FailureRule(StrictModel):
     """A rule that recognises a failed reply whose status hides or misstates the failure."""
 
     kind: Annotated[FailureKind, BeforeValidator(_folded)]
+    """The kind of failure that a matching reply counts as."""
     when: Expression | None = None
+    """Matches if this expression over the reply is true."""
     status: Many[int] = ()
+    """Matches if the reply has one of these HTTP statuses."""
     text: str | None = None
+    """Matches if the reply's body contains this text. Case is ignored."""
 
     @model_validator(mode="after")
     def _has_a_condition(self) -> Self:
@@ -81,24 +87,32 @@ class Provision(StrictModel):
     """How one operation serves one capability."""
 
     arguments: dict[str, Any] = Field(default_factory=dict)
+    """The operation's arguments, as templates over the capability's inputs."""
     each: Expression | None = None
+    """For a capability that returns a list, the expression that selects the items from the reply."""
     result: dict[str, Expression]
+    """For each field of the capability's result, the expression that reads it from the reply or the item."""
 
 
 class Fact(StrictModel):
     """A typed value, drawn from a call's arguments, for policy and audit."""
 
     money: Expression | None = None
+    """Reads an amount of money. An expression that gives a list, such as `body.payments[].amount`, reads the total."""
     currency: Expression | None = None
+    """Reads the currency of `money`. Write a fixed currency as `"'GBP'"`."""
     string: Expression | None = None
+    """Reads a text. Several parts, as in `body.account.[sortCode, number]`, are joined by `/` where they are given."""
     integer: Expression | None = None
+    """Reads a whole number."""
     boolean: Expression | None = None
+    """Reads true or false."""
     minor_units: bool = False
-    """The amount is a whole number of the currency's smallest unit, such as cents."""
+    """Whether the amount is a whole number of the currency's smallest unit, such as cents."""
     optional: bool = False
-    """A call that gives no value has no such fact, and is not denied for that."""
+    """Whether a call may leave the value out. Such a call has no fact of this name, and is not denied for that."""
     batch: str | None = Field(default=None, pattern=r"^body(\.[A-Za-z_][A-Za-z0-9_]*)+$")
-    """A list that the body may hold, whose items are each shaped like the body. Their amounts add to its own."""
+    """A list in the body, such as `body.payments`, whose items look like the body. All the amounts are added."""
 
     def in_batch(self, expression: str) -> str:
         """Return the expression that reads the same field from each item of the batch."""
@@ -124,27 +138,37 @@ class Fact(StrictModel):
 
 
 class CustomerPlaces(StrictModel):
-    """Where a call names the customers that it is about. Each expression gives an id, or a list of them."""
+    """Where a call names the customers that it is about."""
 
     arguments: Many[Expression] = ()
+    """Reads customer ids from the arguments and bound values."""
     reply: Many[Expression] = ()
+    """Reads customer ids from each page of the provider's reply."""
 
 
 class Pagination(StrictModel):
     """How a list continues on further pages."""
 
     style: Annotated[Literal["cursor", "page", "offset", "link"], BeforeValidator(_folded)]
+    """How the next page is requested: by a cursor, a page number, an offset, or a link from the reply."""
     items: str | None = None
-    """The keys that lead to the list, joined by dots; None if the reply is the list."""
+    """The keys that lead to the list, joined by dots. Leave it out if the reply itself is the list."""
     argument: str | None = None
+    """The argument that takes the cursor, number or offset, such as `page` or `body.options.offset`. Not for `link`."""
     next: Expression | None = None
+    """Reads the next cursor or link, such as `data[-1].id`. Without it, `link` reads the `Link` header."""
     next_header: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_.-]+$")
     """The reply's header that holds the next cursor or link, in place of `next`."""
     more: Expression | None = None
+    """Is true while there are more pages. Without it, `page` and `offset` stop at an empty page or at `no_data`."""
     total_pages: Expression | None = None
+    """Reads the number of pages, for the style `page`. It saves a request for an empty page."""
     total_items: Expression | None = None
+    """Reads the number of items, for the styles `page` and `offset`. It saves that request too."""
     first_page: int = 1
+    """The number of the first page."""
     max_pages: int = Field(default=10, ge=1, le=1000)
+    """The most pages that one call reads."""
 
     @model_validator(mode="after")
     def _fits_its_style(self) -> Self:
@@ -171,49 +195,78 @@ class Dependency(StrictModel):
     """Where an argument's value can come from."""
 
     source: str
+    """What supplies the value: an operationId of this API, an `API/operationId`, or a capability."""
     value: Expression
+    """Reads the value from the source's reply."""
     one: bool = False
+    """Whether several values are competing matches. If so, the plan asks which one is meant."""
 
 
 class OperationConfig(AccessConfig):
     """The keys that hold for a whole API, and that an entry under `operations` may override."""
 
     server: Annotated[str | dict[str, str] | None, check_each(check_url)] = None
+    """The base URL to call, in place of the spec's first server."""
     origin: Annotated[str | dict[str, str] | None, check_each(_origin)] = None
+    """The scheme, host and port to call. Unlike `server`, it keeps the spec's base path."""
     owner: str | None = None
+    """The team that is responsible for the API."""
     domain: str | None = None
+    """A domain of the ontology, such as `MarketData`. Any other name is accepted with a warning."""
     delivers: Many[str] = ()
+    """The ontology's data types that the operation returns. By default they are inferred."""
     supports: Many[str] = ()
+    """The ontology's input types that the operation takes. By default they are inferred."""
     effect: Annotated[Effect | None, BeforeValidator(_folded)] = None
+    """Whether the operation reads or writes. By default GET, HEAD, OPTIONS and QUERY read, and the rest write."""
     credential_owner: str | None = None
+    """The team that is responsible for the API's credential."""
     rate_limits: Many[RateText] = ()
+    """The provider's limits, each a sliding window. The limits of an API count all its operations together."""
     pool: str | None = None
+    """A name under `pools` in the settings. The API shares that pool's rate limits with other APIs."""
     rate_limit_reset: Literal["seconds", "milliseconds", "epoch", "epoch_milliseconds", "date"] | None = None
+    """The unit of the provider's `X-RateLimit-Reset`. Any unit but `milliseconds` is recognised without it."""
     cost_per_request: MoneyText | None = None
+    """The provider's fee for one request. Budgets count an operation without a cost as free."""
     typical_latency_ms: int | None = Field(default=None, ge=0)
+    """The usual time to answer. It is used until the router has observed real times."""
     data_delay: DurationText | None = None
+    """How old the data is when it arrives, such as `15 minutes` for delayed prices."""
     license: str | None = None
+    """Your own label for the terms of use, such as `enterprise`."""
     allowed_environments: Many[str] | None = Field(default=None, min_length=1)
+    """The only environments in which the operation can be found and called. By default it is allowed in all."""
     data_classification: str | None = None
+    """Your own label for how sensitive the data is, such as `restricted`."""
     untrusted: bool = False
-    """Whether its replies can hold text that an outsider wrote."""
+    """Whether replies can hold text that an outsider wrote, such as mail or news."""
     data_retention: DurationText | None = None
+    """How long the API's data may be kept, such as `7 years`."""
     deprecated: bool | None = None
+    """Whether the operation is deprecated. If so, `find` lists it only with `include_deprecated`."""
     sunset: Annotated[date, BeforeValidator(_iso_date)] | None = None
+    """The date after which calls are refused, written as `2031-03-24`."""
     successor: str | None = None
+    """The operation to use instead of this one: an `API/operationId`, or an operationId of the same API."""
     bind: dict[str, Any] = Field(default_factory=dict)
+    """The arguments that the router sets and callers cannot, each with its value or template."""
     facts: dict[str, Fact] = Field(default_factory=dict)
+    """The values that policy and the audit log read from a request, by name."""
     customer: CustomerPlaces | None = None
     failures: Many[FailureRule] = ()
+    """Rules for replies whose HTTP status hides or misstates a failure."""
     idempotency_header: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_.-]+$")
+    """The header for a write's idempotency key. Writes are then retried, so the provider must honour it."""
     idempotency_window: DurationText = Duration(300)
-    """How long the provider remembers a key."""
+    """How long the provider remembers an idempotency key. A write with an unknown outcome is resent only within it."""
     allow_http: bool = False
+    """Whether the API may be called over plain HTTP outside `dev`."""
     pagination: Pagination | None = None
     personal: dict[_PersonalPath, _PersonalMark] = Field(default_factory=dict)
-    """By path in the reply, the class of a personal field. False unmarks one."""
+    """For each path in the reply, the class of personal value that it holds. `false` removes a mark."""
     not_inferred: Many[str] = ()
-    """The keys that `infer` must leave out, such as `pagination` or `facts.amount`."""
+    """What `infer` must leave out: keys such as `pagination`, or members such as `facts.amount`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -256,37 +309,51 @@ class FullOperationConfig(OperationConfig):
     """
 
     provides: dict[str, Provision] = Field(default_factory=dict)
+    """The capabilities that the operation can serve, by name."""
     needs: dict[str, Many[Dependency]] = Field(default_factory=dict)
+    """For each argument that a plan must supply, where its value can come from."""
     excludes: Many[str] = ()
+    """The operations and capabilities that must never be in one plan with this operation."""
     audit_fields: dict[str, Expression] = Field(default_factory=dict)
+    """The fields of the reply that the audit log keeps, each under a name of your choice."""
 
 
 class ManifestDefaults(OperationConfig):
     """The API-wide keys, which a `_defaults.yaml` may set for every manifest in its folder."""
 
     schedule: Annotated[str, AfterValidator(cron.check)] | None = None
+    """When to sync this API, instead of `ingest.schedule`. It takes effect once this version is served."""
     publish_safe_changes: bool = False
+    """Whether a sync may publish safe changes without review. It applies once this manifest is approved."""
     infer: bool = False
+    """Whether the router works out manifest entries from the spec. An entry that you write always wins."""
     issuer: Name | None = None
-    """The system whose identifiers the API takes and gives, if several APIs share one. By default, its own name."""
+    """The system whose identifiers the API uses, by default the API itself. The APIs of one bank share an issuer."""
 
 
 class Manifest(ManifestDefaults):
     """One API's manifest: its name and spec, its API-wide keys, and the overrides of single operations."""
 
     name: Name
+    """The API's name, which is the first part of each operation's id. It cannot contain `/` or `@`."""
     spec: str
+    """The spec's URL, or its path relative to the manifest. An API without a spec has `endpoints` instead."""
     format: Annotated[Literal["graphql", "mcp"] | None, BeforeValidator(_folded)] = None
-    """The kind of API, where `spec` does not show it, as when it is the URL of the running server."""
+    """The kind of API, where `spec` does not show it, as when it is the URL of a running server."""
     root: str | None = None
+    """A wider folder or URL that the spec's `$ref`s may reach."""
     overlays: Many[str] = ()
+    """The paths or URLs of overlays that correct the spec. They are applied in order."""
     spec_sha256: Annotated[str, AfterValidator(_sha256)] | None = None
+    """The hash that the spec must have. Any other content is refused."""
     supersedes: Name | None = None
+    """The name of the API that this one replaces."""
     sources: dict[str, Name] = Field(default_factory=dict)
-    """For an Arazzo file, the API that a source stands for, where their names differ."""
+    """For an Arazzo file, the API that each of its sources stands for, where their names differ."""
     operations: dict[str, FullOperationConfig] = Field(default_factory=dict)
+    """The entries of single operations, each under its `METHOD path` or its operationId."""
     evidence: dict[str, dict[str, str]] = Field(default_factory=dict)
-    """Set by the router: for each operation and each key that was inferred for it, what that rests on."""
+    """What each inferred entry rests on. The router sets it, and refuses it in a manifest that you write."""
 
     def written(self) -> dict[str, Any]:
         """Return the keys that were given, in canonical spelling and with exact numbers."""

@@ -32,14 +32,21 @@ class Endpoint(StrictModel):
     """One operation, with examples in place of schemas."""
 
     id: str | None = None
+    """The operationId."""
     summary: str | None = None
+    """What the operation does, in one line. Search finds the operation by these words."""
     description: str | None = None
+    """A longer description, which search reads too."""
     query: dict[str, Any] = Field(default_factory=dict)
+    """An example value for each query parameter. Path parameters need no entry."""
     headers: dict[str, Any] = Field(default_factory=dict)
+    """An example value for each header."""
     body: _Example = None
+    """An example request body, as YAML or as a block of JSON text. Other text stands for XML or plain text."""
     required: Many[str] = ()
     """The query parameters, headers and fields of the body that a call must give."""
     reply: _Example = None
+    """An example reply, written like `body`."""
 
 
 class _Described(StrictModel):
