@@ -18,6 +18,7 @@ DOCS = Path(__file__).parent.parent / "docs"
 PRINTED_IDS = {
     "PROPOSAL_ID": r"review (?:show|approve) ([0-9a-f]{8,})",
     "APPROVAL_ID": r"approvals? (?:\w+ )?([0-9a-f-]{32,})",
+    "RUN_ID": r"([0-9a-f-]{32,}) +flows/pay-if-funded",
     "CALL_ID": r"intent +treasury .* ([0-9a-f-]{32,})",
 }
 
@@ -100,6 +101,13 @@ def test_embedding(reader):
     assert re.search(r"^awaited \d+\.\d+$", said, re.MULTILINE)
     assert re.search(r"^False .*title", said, re.MULTILINE)
     assert "invalid_arguments" in said
+
+
+@pytest.mark.slow
+def test_a_first_workflow(reader):
+    said = reader.follow("guides/developer/first-workflow.md")
+
+    assert said.count("bank-mock/createPayment: ok") == 1
 
 
 def test_onboarding_then_syncing_then_tracing_the_payment(reader, provider, monkeypatch):

@@ -31,7 +31,7 @@ class Document:
         lines = [f"{self._source}, line {line}: {text}" for line, text in found[:_PROBLEMS_SHOWN]]
         if len(found) > _PROBLEMS_SHOWN:
             lines.append(f"There are {len(found) - _PROBLEMS_SHOWN} more problems.")
-        hint = "Correct the file and onboard it again; docs/concepts/workflows.md says what the router runs."
+        hint = "Correct the file and onboard it again; docs/reference/arazzo.md says what the router runs."
         raise InvalidSpec("\n".join(lines), hint=hint, source=self._source, line=found[0][0])
 
     def listed_warnings(self) -> tuple[str, ...]:

@@ -24,9 +24,8 @@ API = {
     "/form": {"post": taking("form", "application/x-www-form-urlencoded", {"type": "object"})},
     "/xml": {"post": taking("xml", "application/xml", {"type": "object"})},
 }
-FLOW = re.search(
-    r"```yaml\n(arazzo.*?)```", (Path(__file__).parents[2] / "docs/concepts/workflows.md").read_text(), re.S
-)[1]
+GUIDE = Path(__file__).parents[2] / "docs/guides/developer/first-workflow.md"
+FLOW = re.search(r"^(arazzo: .*?)```", GUIDE.read_text(), re.DOTALL | re.MULTILINE)[1]
 
 
 def flow(*steps, **more):
@@ -206,7 +205,7 @@ def test_a_cycle_through_another_file_is_refused(bank, api):
 
 def test_a_source_is_matched_and_never_fetched(bank):
     provider = bank.add("core", API)
-    file = bank.write("flows.yaml", FLOW.replace("./bank.openapi.yaml", f"{provider.origin}/spec"))
+    file = bank.write("flows.yaml", FLOW.replace("./bank.yaml", f"{provider.origin}/spec"))
     with refused("invalid_spec", "line 4", "no API named 'bank'", "sources: {bank: API}"):
         bank.router.onboard(file)
     manifest = {"name": "flows", "spec": "flows.yaml", "sources": {"bank": "core"}, "effect": "read"}

@@ -116,16 +116,14 @@ def test_production_takes_no_fake(bank, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_manuals_example(bank, monkeypatch):
+def test_the_manuals_example(bank, tmp_path, monkeypatch):
     monkeypatch.chdir(bank.folder)
-    bank.write(
-        "payments.yaml", re.findall(r"```yaml\n(.*?)```", (DOCS / "guides/admin/onboard.md").read_text(), re.DOTALL)[0]
-    )
+    spec, test = re.findall(r"```\w+\n(.*?)```", (DOCS / "guides/developer/testing.md").read_text(), re.DOTALL)
+    bank.write("payments.yaml", spec)
     names = {}
+    exec(test, names)
 
-    exec(re.findall(r"```python\n(.*?)```", (DOCS / "guides/developer/testing.md").read_text(), re.DOTALL)[0], names)
-
-    assert names["answer"].answer == "p7"
+    names["test_the_agent_pays_once"](tmp_path / "reader", monkeypatch)
 
 
 @pytest.mark.slow
