@@ -113,9 +113,9 @@ def test_spellings_in_defaults_are_the_same_version(bank):
 @pytest.mark.parametrize(
     ("page", "stated"),
     [
-        ("concepts/onboarding", f"| {limits.MAX_DOCUMENT_BYTES // 10**6} MB"),
-        ("concepts/onboarding", f"| {limits.MAX_NESTING} levels"),
-        ("concepts/onboarding", f"| {limits.MAX_ALIAS_BYTES // 10**6} MB"),
+        ("reference/limits", f"| {limits.MAX_DOCUMENT_BYTES // 10**6} MB"),
+        ("reference/limits", f"| {limits.MAX_NESTING} levels"),
+        ("reference/limits", f"| {limits.MAX_ALIAS_BYTES // 10**6} MB"),
         ("reference/manifest", f"| {limits.MAX_OVERLAY_BYTES // 10**6} MB"),
         ("reference/manifest", f"| {limits.MAX_OVERLAY_STEPS:,}"),
     ],
