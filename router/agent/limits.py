@@ -21,9 +21,9 @@ class Stopped(BaseException):
 class RunDeadline:
     """The one clock of a run. The model, its code and its calls all count against it."""
 
-    def __init__(self, timeout_s: float) -> None:
+    def __init__(self, timeout_s: float, *, spent_s: float = 0) -> None:
         self._timeout_s = timeout_s
-        self._ends = time.monotonic() + timeout_s
+        self._ends = time.monotonic() + timeout_s - spent_s
 
     def remaining_s(self) -> float:
         """The time left, always positive. Raises Stopped when there is none, or the task was cancelled."""

@@ -219,8 +219,22 @@ def _workflow(record: Record) -> Iterator[str]:
         yield from _grounds(record)
 
 
+def _ask_or_answer(record: Record) -> Iterator[str]:
+    if record.details.get("tool") != "run_code":
+        yield from administration.in_general(record)
+    elif record.kind == "ask":
+        yield f"{_who(record)} sent Python over MCP, and the router ran it in the sandbox"
+    elif record.outcome != "ok":
+        yield f"The code of {_who(record)} failed: {record.outcome}"
+    else:
+        waits = ", and left a call waiting for approval" if record.details.get("status") == "needs_approval" else ""
+        yield f"The code of {_who(record)} ran to its end{waits}"
+
+
 _NARRATORS = {
     **administration.NARRATORS,
+    "ask": _ask_or_answer,
+    "answer": _ask_or_answer,
     "find": _find,
     "intent": _intent,
     "outcome": _outcome,

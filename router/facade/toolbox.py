@@ -220,7 +220,8 @@ class Toolbox:
         timeout_s = check_options({"timeout_s": timeout_s}).timeout_s
         ends = None if timeout_s is None else monotonic() + timeout_s
         outer = self._context.run.current()
-        run = replace(outer, id=run_id, ends=ends, is_unnamed=outer.id is None, token_scope=outer.scope_of_tokens)
+        is_unnamed = outer.id is None or outer.is_unnamed
+        run = replace(outer, id=run_id, ends=ends, is_unnamed=is_unnamed, token_scope=outer.scope_of_tokens)
         tools = Toolbox(self._services, self._context.caller, run, access.revision)
         tools._context.record(
             "execute", {"plan": storable(plan.id)}, {"plan": storable(plan), "answers": storable(answers)}

@@ -32,17 +32,20 @@ def stricter(one: WriteMode, other: WriteMode) -> WriteMode:
 class CallCount:
     """The calls that a run may still make. The threads of a plan share it."""
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, *, left: int | None = None) -> None:
         self._most = most
-        self._left = threading.Semaphore(most)
+        self._lock = threading.Lock()
+        self.left = most if left is None else left
 
     def take(self) -> None:
         """Count one call, or raise OverBudget."""
-        if not self._left.acquire(blocking=False):
-            raise OverBudget(
-                f"This run has reached its limit of {self._most:,} calls.",
-                hint="Answer with what you have, and say what is missing. The limit is `max_calls` under [agent].",
-            )
+        with self._lock:
+            if self.left <= 0:
+                raise OverBudget(
+                    f"This run has reached its limit of {self._most:,} calls.",
+                    hint="Answer with what you have, and say what is missing. The limit is `max_calls` under [agent].",
+                )
+            self.left -= 1
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class RunScope:
     is_stateless: bool = False
     """Whether nothing joins a model's requests, so that its held writes go by agent and user."""
     is_unnamed: bool = False
-    """True if the router made up the id to execute a plan. Each plan gets another, so totals take it for no run."""
+    """True if the router made up the id for a plan or for code. Each gets another, so totals take it for no run."""
     token_scope: str | None = None
     """Set if its tokens belong to something else than the run's id, such as a conversation of several runs."""
     writes: WriteMode = "allow"

@@ -1,5 +1,6 @@
 """MCP over HTTP. It keeps no session, so that any replica can answer any request."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -9,22 +10,20 @@ from fastapi import FastAPI, Request, Response
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Receive, Scope, Send
 
-from router.adapters import Dispatcher
 from router.agent.files import Files
 from router.config.access import LOOPBACK
 from router.config.settings import OidcSettings, ServerSettings
-from router.facade.toolbox import Toolbox
 from router.model.errors import RouterError
 from router.model.runs import RunScope
 from router.server.access import trace_id_of
-from router.server.mcp_tools import Context, create_server
+from router.server.mcp_protocol import Context, create_server
+from router.server.mcp_tools import CallerTools
 from router.server.problems import problem
 
 _PATH = "/mcp"
 _METADATA = "/.well-known/oauth-protected-resource"
 _ENTRA_HOSTS = ("login.microsoftonline.com", "login.microsoftonline.us", "sts.windows.net")
-_TOOLBOX = "router.toolbox"
-_FILES = "router.files"
+_TOOLS = "router.tools"
 
 
 def install(app: FastAPI) -> None:
@@ -38,9 +37,13 @@ def install(app: FastAPI) -> None:
 async def running(app: FastAPI) -> AsyncIterator[None]:
     # Host and Origin are checked by `Guards`, for every route alike.
     app.state.mcp = StreamableHTTPSessionManager(
-        create_server(_open), stateless=True, json_response=True, max_request_body_size=_settings(app).max_request_bytes
+        create_server(_open, app.state.services.settings.mcp),
+        stateless=True,
+        json_response=True,
+        max_request_body_size=_settings(app).max_request_bytes,
     )
     app.state.mcp_files = Files()
+    app.state.mcp_sandboxes = asyncio.Semaphore(app.state.services.settings.mcp.sandboxes)
     async with app.state.mcp.run():
         yield
 
@@ -53,19 +56,17 @@ class _Endpoint:
             identity = await state.access_control.admit(request, "agent", resources=_own_resources(request))
             run_id = headers.get("router-run-id")
             run = RunScope(run_id, trace_id_of(headers.get("traceparent")), is_stateless=run_id is None)
-            scope[_TOOLBOX] = Toolbox(state.services, identity.caller, run)
-            owner = identity.caller, run_id
-            scope[_FILES] = state.mcp_files.of(owner)
+            files = state.mcp_files.of((identity.caller, run_id))
+            scope[_TOOLS] = CallerTools(state.services, identity.caller, run, files, state.mcp_sandboxes)
         except RouterError as error:
             await _refusal(request, error)(scope, receive, send)
         else:
             await state.mcp.handle_request(scope, receive, send)
 
 
-async def _open(context: Context) -> tuple[Dispatcher, bytes]:
+async def _open(context: Context) -> tuple[CallerTools, bytes]:
     assert context.request is not None
-    scope = context.request.scope
-    return Dispatcher(scope[_TOOLBOX], _files=scope[_FILES]), await context.request.body()
+    return context.request.scope[_TOOLS], await context.request.body()
 
 
 def _refusal(request: Request, error: RouterError) -> Response:

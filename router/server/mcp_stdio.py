@@ -1,5 +1,6 @@
 """MCP on standard input and output, for one caller."""
 
+import asyncio
 import sys
 from collections.abc import AsyncIterator
 from typing import Any
@@ -7,24 +8,28 @@ from typing import Any
 import anyio
 from mcp.server.stdio import stdio_server
 
-from router.adapters import Dispatcher
+from router.agent.files import Files
 from router.exact import exactjson
-from router.model.tools import Tools
-from router.server.mcp_tools import Context, create_server
+from router.facade.toolbox import Toolbox
+from router.server.mcp_protocol import Context, create_server
+from router.server.mcp_tools import CallerTools
 
 _SENT = "kg-api-router/sent"
 
 
-def serve(tools: Tools) -> None:
+def serve(toolbox: Toolbox) -> None:
     """Serve the tools until the client closes standard input."""
-    anyio.run(_serve, Dispatcher(tools))
+    anyio.run(_serve, toolbox)
 
 
-async def _serve(dispatcher: Dispatcher) -> None:
-    async def opener(context: Context) -> tuple[Dispatcher, str]:
-        return dispatcher, ((context.params or {}).get("_meta") or {}).get(_SENT, "")
+async def _serve(toolbox: Toolbox) -> None:
+    services, caller, run = toolbox._services, toolbox._context.caller, toolbox._context.run
+    tools = CallerTools(services, caller, run, Files(), asyncio.Semaphore(services.settings.mcp.sandboxes))
 
-    server = create_server(opener)
+    async def opener(context: Context) -> tuple[CallerTools, str]:
+        return tools, ((context.params or {}).get("_meta") or {}).get(_SENT, "")
+
+    server = create_server(opener, services.settings.mcp)
     lines: Any = _lines()
     # While it serves, the SDK diverts whatever else is printed to standard error.
     async with stdio_server(stdin=lines) as (reading, writing):

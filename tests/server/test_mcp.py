@@ -72,8 +72,13 @@ def test_the_sdks_client_finds_and_calls(shared, served, mode, protocol):
 
     tools, result = asyncio.run(talk())
     assert json.loads(result.content[0].text)["data"] == {"c": 187.5}
-    assert len(tools) == 11
-    assert {one.name for one in tools if not one.annotations.read_only_hint} == {"call_api", "execute", "resume"}
+    assert len(tools) == 12
+    assert {one.name for one in tools if not one.annotations.read_only_hint} == {
+        "call_api",
+        "execute",
+        "resume",
+        "run_code",
+    }
     assert all(one.annotations.destructive_hint != one.annotations.read_only_hint for one in tools)
     assert headers["Authorization"].split()[1] not in str(dict(prices.requests[-1].headers))
 

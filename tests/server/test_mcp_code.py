@@ -1,0 +1,193 @@
+"""A client's Python over MCP: what it can reach, what bounds it, and what a repeat of it sends."""
+
+from decimal import Decimal
+
+import pytest
+
+from tests.privacy.test_masking import IBAN, MARKS, PATHS, PAYEES, assert_hidden
+from tests.support.bank import EVERYONE, EXAMPLES, Bank
+from tests.support.mcp_client import Agent
+from tests.support.provider import hang_up, reply
+from tests.support.server import serving
+
+FACTS = {"operations": {"pay": {"facts": {"amount": {"money": "body.amount", "currency": "'GBP'"}}}}}
+SETTINGS = "[agent]\nmax_calls = 6\n[privacy]\nmatch_words = 2\n[mcp]\nunattended_agents = 'batch-*'"
+PAY = 'def pay(amount, **more):\n    return call_api("bank/pay", {"body": {"amount": amount, **more}})\n'
+
+
+def paying_bank(folder, settings=SETTINGS):
+    bank = Bank(folder)
+    bank.prod(EVERYONE, EXAMPLES / "payments.cedar", settings=settings, bank=(PATHS, {"personal": MARKS, **FACTS}))
+    return bank
+
+
+def answer(handler):
+    if handler.received.path == "/payees":
+        reply(PAYEES)(handler)
+    elif handler.received.json["amount"] == 13:
+        hang_up(handler)
+    else:
+        reply({"name": "John Smith", "id": "p1"}, 400 if handler.received.json["amount"] == 4 else 200)(handler)
+
+
+def paid(provider):
+    return [request.json["amount"] for request in provider.requests if request.path == "/payments"]
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    bank = paying_bank(tmp_path_factory.mktemp("code"))
+    yield bank
+    bank.close()
+
+
+@pytest.fixture(scope="module")
+def served(shared):
+    with serving(shared.router) as served:
+        yield served
+
+
+@pytest.fixture
+def provider(shared):
+    shared.provider("bank").requests.clear()
+    return shared.provider("bank").answers(answer)
+
+
+@pytest.fixture
+def agent(served, provider, request):
+    return Agent(served, name=request.node.originalname[5:45])
+
+
+def test_code_computes_over_masked_replies_and_only_what_it_prints_comes_back(agent):
+    code = 'rows = call_api("bank/list")["data"]\nprint(rows[0]["name"])\nfinal_answer(sum(r["limit"] for r in rows))'
+
+    result = agent.run(code)
+
+    assert result.keys() == {"output", "answer", "run_id"}
+    assert result["output"].startswith("[Name:")
+    assert str(result["answer"]) == str(Decimal("15.50"))
+    assert_hidden(result)
+
+
+def test_tokens_pass_between_code_and_the_other_tools(agent, provider):
+    token = agent.call("call_api", name="bank/list")["data"][0]["iban"]
+
+    printed = agent.run(f'print(call_api("bank/list", {{"q": "{token}"}})["data"][0]["iban"])')["output"]
+
+    assert provider.requests[-1].query == {"q": IBAN}
+    assert printed.strip() == token
+
+
+def test_the_audit_log_has_the_code_and_its_calls_as_one_run(shared, agent):
+    code = 'print(call_api("bank/list")["audit_id"])'
+    result = agent.run(code)
+
+    run = shared.router.compliance.run(result["run_id"], reveal=True, reason="Review", actor="auditor")
+    story = shared.router.compliance.explain(result["output"].strip(), reveal=True, reason="Review", actor="auditor")
+
+    assert [chapter.kind for chapter in run.chapters] == ["ask", "intent", "outcome", "answer"]
+    assert run.chapters[0].personal["steps"] == run.chapters[-1].personal["steps"] == [code]
+    assert "sent Python over MCP" in run.chapters[0].sentences[0]
+    assert story.run_id == result["run_id"]
+    assert code not in repr(shared.router.compliance.run(result["run_id"]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ('while True:\n    call_api("bank/list")', "limit of 6 calls"),
+        ('rows = call_api("bank/list")["data"]\nfor word in "abc":\n    matches(rows, word)', "2 different words"),
+        ("x = 'a' * 10**9", "MemoryError"),
+        ("open('router.toml').read()", "Error"),
+        ("print(", "SyntaxError"),
+        (PAY + "pay(1)", "idempotency_key"),
+        ('execute(plan(["bank/pay"], {"body": {"amount": 1}}))', "idempotency_key"),
+        ('call_api("bank/nothing")', "unknown_operation"),
+    ],
+)
+def test_a_fault_or_a_limit_is_told_and_recorded(shared, agent, provider, code, words):
+    result = agent.run(code)
+
+    assert result["code"] == "agent_failed"
+    assert words in result["message"]
+    assert paid(provider) == []
+    assert shared.records(run_id=result["run_id"])[-1].outcome == "agent_failed"
+
+
+def test_output_is_bounded_and_bad_arguments_are_refused(agent):
+    assert len(agent.run("for n in range(100_000):\n    print(n)")["output"]) < 8200
+    for arguments in ({"code": " "}, {"code": 1}, {"code": "1", "idempotency_key": 7}, {"code": "1" * 100_001}):
+        assert agent.call("run_code", **arguments)["code"] == "invalid_arguments"
+
+
+@pytest.mark.slow
+def test_a_repeat_on_any_replica_pays_nothing_twice(shared, agent, provider):
+    code = PAY + "import uuid\npay(1, id=str(uuid.uuid4()))\npay(2)\npay(2)\n"
+    code += 'execute(plan(["bank/pay"], {"body": {"amount": 3}}))'
+    first = agent.run(code, "k1")
+    with serving(shared.open()) as other:
+        agent.served = other
+        again = agent.run(code, "k1")
+
+        assert paid(provider) == [1, 2, 2, 3]
+        assert len(first["writes"]) == 4 and again["writes"] == first["writes"]
+        agent.run(code, "k2")
+    assert paid(provider) == [1, 2, 2, 3] * 2
+
+
+@pytest.mark.slow
+def test_corrected_code_carries_on_and_changed_writes_are_refused(agent, provider):
+    failed = agent.run(PAY + "try:\n    pay(4)\nexcept RuntimeError:\n    pay(1)\n1 / 0", "k")
+    assert [write["outcome"] for write in failed["writes"]] == ["applied"]
+
+    assert "another write at this point" in agent.run(PAY + "pay(1, reference='new')", "k")["message"]
+    assert len(agent.run(PAY + "pay(1)\npay(2)", "k")["writes"]) == 2
+    assert paid(provider) == [4, 1, 2]
+
+
+@pytest.mark.slow
+def test_a_write_of_unknown_outcome_is_not_sent_again(agent, provider):
+    code = PAY + "for _ in range(2):\n    try:\n        pay(13)\n    except RuntimeError:\n        pass"
+
+    results = [agent.run(code, "k") for _ in range(2)]
+
+    assert [result["writes"][0]["outcome"] for result in results] == ["unknown"] * 2
+    assert paid(provider) == [13]
+
+
+@pytest.mark.slow
+def test_a_held_write_holds_the_next_and_is_made_once_after_approval(shared, agent, provider):
+    code = PAY + "pay(1)\npay(5000)\nprint('done')"
+    (approval,) = agent.run(code, "k")["approvals"]
+
+    assert agent.run(code, "k")["approvals"] == [approval]
+    assert agent.call("call_api", name="bank/pay", arguments={"body": {"amount": 9}})["code"] == "approval_required"
+    shared.router.approve(approval, actor="boss")
+    agent.call("resume", approval_id=approval)
+
+    assert agent.run(code, "k")["output"] == "done\n"
+    assert paid(provider) == [1, 5000]
+
+
+@pytest.mark.slow
+def test_a_total_per_run_cannot_be_split_over_calls_of_code(tmp_path):
+    bank = paying_bank(tmp_path, '[[limits]]\nper = "run"\namounts = ["10 GBP"]')
+    with serving(bank.router) as served:
+        agent = Agent(served)
+        for number in range(3):
+            agent.run('execute(plan(["bank/pay"], {"body": {"amount": 6}}))', f"k{number}")
+    assert paid(bank.provider("bank")) in ([], [6])
+    bank.close()
+
+
+@pytest.mark.slow
+def test_the_time_limit_ends_code_and_a_setting_removes_the_tool(bank):
+    bank.configure("[agent]\ntimeout_s = 0.3")
+    with serving(bank.router) as served:
+        assert "0.3 seconds" in Agent(served).run("while True:\n    pass")["message"]
+    bank.configure("[mcp]\nrun_code = false")
+    with serving(bank.router) as served:
+        agent = Agent(served, name="other")
+        assert "run_code" not in agent.tools()
+        assert "no tool named" in agent.run("1")["message"]
