@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.test_guides import DOCS, Reader
+from tests.support.reader import DOCS, Reader
 
 POLICY_GUIDE = "guides/admin/write-a-policy.md"
 

@@ -64,6 +64,7 @@ PANELS = {
     "Serve": [
         Command("serve", "serve.serve", "Serve REST, MCP, SPARQL and the console."),
         Command("mcp", "serve.mcp", "Serve the agent's tools on standard input and output."),
+        Command("mcp-bundle", "desktop.mcp_bundle", "Build a bundle that a desktop MCP client installs."),
         Command("keys", "serve.keys", "Issue and revoke the server's API keys."),
         Command("doctor", "serve.doctor", "Check the deployment, and say how to mend each fault."),
         Command("db", "serve.db", "Maintain the database."),

@@ -4,6 +4,7 @@
 """
 
 import logging
+import os
 import sys
 from contextlib import redirect_stdout
 from importlib.util import find_spec
@@ -76,9 +77,22 @@ def serve(
 
 
 def mcp(
-    context: typer.Context, agent: Agent = "mcp", user: User = None, roles: Roles = None, attributes: Attributes = None
+    context: typer.Context,
+    url: Annotated[
+        str | None,
+        typer.Option(help="Use the router that is served at this address, with the key in ROUTER_API_KEY."),
+    ] = None,
+    agent: Agent = "mcp",
+    user: User = None,
+    roles: Roles = None,
+    attributes: Attributes = None,
 ) -> None:
     """Serve the agent's tools to an MCP client, on standard input and output."""
+    if url is not None:
+        if context.obj or agent != "mcp" or user or roles or attributes:
+            raise typer.BadParameter("the key names the caller, so give no caller and no --home", param_hint="--url")
+        _bridge(url)
+        return
     if find_spec("mcp") is None:
         raise InvalidSettings("MCP needs the `server` extra.", hint='Run pip install "kg-api-router[server]".')
     with redirect_stdout(sys.stderr):
@@ -86,6 +100,17 @@ def mcp(
 
         tools = open_router(context).toolbox(make_caller(agent, user, roles, attributes))
     serve(tools)
+
+
+def _bridge(url: str) -> None:
+    from router.client.mcp_bridge import bridge
+
+    if not (key := os.environ.get("ROUTER_API_KEY", "").strip()):
+        raise InvalidSettings(
+            "A served router needs a key, and ROUTER_API_KEY is not set.",
+            hint="Enter a key in the MCP client's settings. `router keys create NAME --access agent` makes one.",
+        )
+    bridge(url, key, sys.stdin.buffer, sys.stdout.buffer)
 
 
 keys = typer.Typer(help="Issue and revoke the server's API keys.", no_args_is_help=True)

@@ -15,7 +15,7 @@ from router.config.access import LOOPBACK
 from router.exact import exactjson, typed
 from router.model.errors import InvalidArguments, InvalidSettings, OutcomeUnknown, RouterError, UpstreamFailed
 from router.model.results import Answer, Attempt, Step, Write
-from router.transport import Channel, TlsMaterial, Transport, TransportError, UnusableTls, origin_of
+from router.transport import Channel, HttpReply, TlsMaterial, Transport, TransportError, UnusableTls, origin_of
 
 T = TypeVar("T")
 _MAY_WRITE = ("call", "resume", "confirm", "execute", "ask")
@@ -31,7 +31,7 @@ class ServerConnection:
     def __init__(
         self, url: str, token: str, ca: str | os.PathLike[str] | None, timeout_s: float, connections: int = 32
     ) -> None:
-        self._url = _checked_url(url)
+        self.url = checked_url(url)
         if not (isinstance(token, str) and token.strip() and token.isascii() and token.strip().isprintable()):
             raise InvalidArguments("The token is empty or malformed.", hint="Pass a key or a JWT, as text.")
         if not isinstance(timeout_s, int | float) or not 0 < timeout_s <= 86_400:
@@ -55,37 +55,49 @@ class ServerConnection:
         With `on_step`, the server is asked to stream the steps of an answer.
         """
         content = None if body is None else encode(body)
-        own = {"authorization": f"Bearer {self.token}", "content-type": "application/json"}
         events = EventReader(lambda data: on_step(decode(data, Step))) if on_step else None
         if events:
-            own |= {"accept": "text/event-stream, application/json", "accept-encoding": "identity"}
+            headers = {**headers, "accept": "text/event-stream, application/json", "accept-encoding": "identity"}
+        may_write = _may_write(route)
         try:
-            reply = self._transport.send(
-                "GET" if body is None else "POST",
-                f"{self._url}/v1/{route}",
-                headers={**headers, **own}.items(),
-                body=content,
-                timeout_s=self._timeout_for(body or {}),
-                max_bytes=_MAX_REPLY_BYTES,
-                channel=self._channel,
-                on_chunk=events.feed if events else None,
-            )
+            timeout_s = self._timeout_for(body or {})
+            reply = self.send(f"v1/{route}", content, headers, timeout_s, events.feed if events else None)
         except TransportError as error:
-            raise self._no_answer(route, str(error), sent=error.sent) from None
+            raise self.no_answer(str(error), may_have_written=may_write and error.sent) from None
         try:
             name, content = (events and events.ending) or (b"answer" if reply.status == 200 else b"error", reply.body)
             result = decode(content, kind) if name == b"answer" else error_of(content)
         except ValueError:
             # A proxy's 5xx may come after the server has acted.
             cause = f"the reply (HTTP {reply.status}) is not the router's"
-            raise self._no_answer(route, cause, sent=not 400 <= reply.status < 500) from None
+            raise self.no_answer(cause, may_have_written=may_write and not 400 <= reply.status < 500) from None
         if isinstance(result, RouterError):
-            if reply.status == 500 and _may_write(route):
-                raise self._no_answer(route, "it failed unexpectedly", sent=True) from result
+            if reply.status == 500 and may_write:
+                raise self.no_answer("it failed unexpectedly", may_have_written=True) from result
             raise result
         if on_step and events and isinstance(result, Answer):
             events.finish(result, on_step)
         return result
+
+    def send(
+        self,
+        path: str,
+        content: bytes | None,
+        headers: Mapping[str, str],
+        timeout_s: float,
+        on_chunk: Callable[[bytes], object] | None = None,
+    ) -> HttpReply:
+        """Send a GET, or a POST if there is content, with the token. Raises TransportError."""
+        return self._transport.send(
+            "GET" if content is None else "POST",
+            f"{self.url}/{path}",
+            headers={**headers, "authorization": f"Bearer {self.token}", "content-type": "application/json"}.items(),
+            body=content,
+            timeout_s=timeout_s,
+            max_bytes=_MAX_REPLY_BYTES,
+            channel=self._channel,
+            on_chunk=on_chunk,
+        )
 
     def close(self) -> None:
         self._transport.close()
@@ -94,9 +106,10 @@ class ServerConnection:
         asked = body.get("options", body).get("timeout_s")
         return min(asked, 86_400) + _GRACE_S if isinstance(asked, int | float) and asked >= 0 else self._timeout_s
 
-    def _no_answer(self, route: str, cause: str, *, sent: bool) -> RouterError:
-        message = f"No answer from the router at {self._url}: {cause}."
-        if sent and _may_write(route):
+    def no_answer(self, cause: str, *, may_have_written: bool) -> RouterError:
+        """Return the error for a request that the server did not answer."""
+        message = f"No answer from the router at {self.url}: {cause}."
+        if may_have_written:
             hint = "It may have been carried out. Check the audit log, or repeat it only with its idempotency key."
             return OutcomeUnknown(message, hint=hint, attempts=())
         return UpstreamFailed(message, hint="Check the URL, the CA, and that `router serve` is running.", attempts=())
@@ -116,7 +129,8 @@ def _may_write(route: str) -> bool:
     return route.rpartition("/")[2] in _MAY_WRITE and not route.startswith("reported/")
 
 
-def _checked_url(url: str) -> str:
+def checked_url(url: str) -> str:
+    """Return a server's address without its last slash. Raises InvalidArguments unless a token may be sent to it."""
     hint = "Write https://router.example.com, or http://127.0.0.1:PORT."
     try:
         parts = urlsplit(url)

@@ -12,8 +12,8 @@ import pytest
 from router import Router
 from tests.support.bank import PAY, QUOTE, secured
 from tests.support.provider import reply
+from tests.support.reader import DOCS, Reader
 from tests.support.server import serving
-from tests.test_guides import DOCS, Reader
 
 KEY = {"type": "apiKey", "in": "header", "name": "X-Key"}
 PAYMENT = {"name": "payments/pay", "arguments": {"body": {"amount": 1}}}

@@ -24,8 +24,8 @@ from router.openapi.limits import MAX_DOCUMENT_BYTES
 from router.transport import HttpReply, TransportError
 
 _WITH_HANDSHAKE = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
-_STATELESS = "2026-07-28"
-_META = "io.modelcontextprotocol/"
+STATELESS = "2026-07-28"
+META = "io.modelcontextprotocol/"
 _CLIENT = {"name": "kg-api-router", "version": "1"}
 _SESSION_HEADER = "mcp-session-id"
 _REFUSALS = (401, 403, 429)
@@ -126,9 +126,9 @@ def _open(send: Send, base: HttpRequest) -> tuple[_Session, dict[str, Any]]:
     reply, result = _result_of(send, base, None, "initialize", offer)
     if result is None:
         if reply.status in (200, 400, 404):
-            session = _Session(_STATELESS)
+            session = _Session(STATELESS)
             second, found = _result_of(send, base, session, "server/discover", {})
-            if found and isinstance(versions := found.get("supportedVersions"), list) and _STATELESS in versions:
+            if found and isinstance(versions := found.get("supportedVersions"), list) and STATELESS in versions:
                 return session, _about(found)
             reply = second if second.status in _REFUSALS else reply
         raise _Declined("it did not accept `initialize`", reply)
@@ -145,7 +145,7 @@ def _open(send: Send, base: HttpRequest) -> tuple[_Session, dict[str, Any]]:
 
 
 def _about(result: Mapping[str, Any]) -> dict[str, Any]:
-    server = result.get("serverInfo") or as_mapping(result.get("_meta")).get(f"{_META}serverInfo")
+    server = result.get("serverInfo") or as_mapping(result.get("_meta")).get(f"{META}serverInfo")
     return {"serverInfo": server, "instructions": result.get("instructions")}
 
 
@@ -179,9 +179,9 @@ def _ask(
     send: Send, base: HttpRequest, session: _Session | None, message: dict[str, Any], mirrors: Mapping[str, str]
 ) -> tuple[HttpReply, AnswerStream]:
     headers = session.headers if session else {}
-    if session and session.version == _STATELESS:
-        meta = {"protocolVersion": _STATELESS, "clientCapabilities": {}, "clientInfo": _CLIENT}
-        params = message["params"] | {"_meta": {_META + name: value for name, value in meta.items()}}
+    if session and session.version == STATELESS:
+        meta = {"protocolVersion": STATELESS, "clientCapabilities": {}, "clientInfo": _CLIENT}
+        params = message["params"] | {"_meta": {META + name: value for name, value in meta.items()}}
         message, headers = message | {"params": params}, {**headers, "Mcp-Method": message["method"], **mirrors}
     reply = send(post(base, message, headers), until=AnswerStream(message["id"]).feed)
     return reply, read_messages(reply, message["id"])
@@ -202,7 +202,7 @@ def _resumed(
     event_id = stream.last_event_id
     pause_s = stream.retry_s
     for _ in range(_MOST_RESUMPTIONS):
-        if not event_id or session.version == _STATELESS or time.monotonic() + pause_s >= deadline:
+        if not event_id or session.version == STATELESS or time.monotonic() + pause_s >= deadline:
             return None
         time.sleep(pause_s)
         headers = {**session.headers, "Accept": "text/event-stream", "Last-Event-ID": event_id}
@@ -228,10 +228,11 @@ def _mirrors(params: Mapping[str, Any], mirrored: Mapping[str, Sequence[str]]) -
             value = as_mapping(value).get(key)
         if isinstance(value, str | int):
             headers[f"Mcp-Param-{name}"] = value if isinstance(value, str) else exactjson.text(value)
-    return {name: _header_value(text) for name, text in headers.items()}
+    return {name: header_value(text) for name, text in headers.items()}
 
 
-def _header_value(text: str) -> str:
+def header_value(text: str) -> str:
+    """Return text as MCP puts it in a header: as it is, or in Base64 if a header would change it."""
     is_plain = text.isascii() and text.isprintable() and text == text.strip() and not text.startswith("=?")
     return text if is_plain else f"=?base64?{b64encode(text.encode()).decode()}?="
 
