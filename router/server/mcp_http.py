@@ -16,14 +16,15 @@ from router.config.settings import OidcSettings, ServerSettings
 from router.model.errors import RouterError
 from router.model.runs import RunScope
 from router.server.access import trace_id_of
-from router.server.mcp_protocol import Context, create_server
+from router.server.mcp_protocol import Context, ToolRequest, create_server
+from router.server.mcp_streaming import Exchange
 from router.server.mcp_tools import CallerTools
 from router.server.problems import problem
 
 _PATH = "/mcp"
 _METADATA = "/.well-known/oauth-protected-resource"
 _ENTRA_HOSTS = ("login.microsoftonline.com", "login.microsoftonline.us", "sts.windows.net")
-_TOOLS = "router.tools"
+_TOOL_REQUEST = "router.tool_request"
 
 
 def install(app: FastAPI) -> None:
@@ -37,7 +38,7 @@ def install(app: FastAPI) -> None:
 async def running(app: FastAPI) -> AsyncIterator[None]:
     # Host and Origin are checked by `Guards`, for every route alike.
     app.state.mcp = StreamableHTTPSessionManager(
-        create_server(_open, app.state.services.settings.mcp),
+        create_server(_request_of, app.state.services.settings.mcp),
         stateless=True,
         json_response=True,
         max_request_body_size=_settings(app).max_request_bytes,
@@ -50,23 +51,31 @@ async def running(app: FastAPI) -> AsyncIterator[None]:
 
 class _Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope)
+        request = Request(scope, receive)
         state, headers = request.app.state, request.headers
         try:
             identity = await state.access_control.admit(request, "agent", resources=_own_resources(request))
             run_id = headers.get("router-run-id")
             run = RunScope(run_id, trace_id_of(headers.get("traceparent")), is_stateless=run_id is None)
-            files = state.mcp_files.of((identity.caller, run_id))
-            scope[_TOOLS] = CallerTools(state.services, identity.caller, run, files, state.mcp_sandboxes)
+            body = await request.body()
+            exchange = Exchange(request, body, send, identity.caller)
+            response = await exchange.take_answer(run)
         except RouterError as error:
             await _refusal(request, error)(scope, receive, send)
-        else:
-            await state.mcp.handle_request(scope, receive, send)
+            return
+        if response:
+            await response(scope, receive, send)
+            return
+        files = state.mcp_files.of((identity.caller, run_id))
+        tools = CallerTools(state.services, identity.caller, run, files, state.mcp_sandboxes)
+        scope[_TOOL_REQUEST] = ToolRequest(tools, body, exchange.ask if exchange.can_ask else None)
+        await state.mcp.handle_request(scope, exchange.receive, exchange.send)
 
 
-async def _open(context: Context) -> tuple[CallerTools, bytes]:
+def _request_of(context: Context) -> ToolRequest:
     assert context.request is not None
-    return context.request.scope[_TOOLS], await context.request.body()
+    request: ToolRequest = context.request.scope[_TOOL_REQUEST]
+    return request
 
 
 def _refusal(request: Request, error: RouterError) -> Response:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -13,19 +14,27 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from router.config.settings import McpSettings
 from router.exact import exactjson
-from router.server.mcp_tools import INSTRUCTIONS, CallerTools, Question, listed
+from router.server.mcp_tools import INSTRUCTIONS, NO_FIELDS, CallerTools, Question, listed
 
 Context = ServerRequestContext[Any, Any]
-Opener = Callable[[Context], Awaitable[tuple[CallerTools, str | bytes]]]
-"""Gives a request's tools, and the message as it was sent: the SDK reads fractions as floats."""
 
 _log = logging.getLogger(__name__)
 _QUESTION = "confirm"
-_NO_FIELDS = {"type": "object", "properties": {}}
 _FORMS = types.ClientCapabilities(elicitation=types.ElicitationCapability(form=types.FormElicitationCapability()))
 
 
-def create_server(opener: Opener, settings: McpSettings) -> Server[Any]:
+@dataclass(frozen=True)
+class ToolRequest:
+    """What a transport knows of one tool call."""
+
+    tools: CallerTools
+    sent: str | bytes
+    """The message as it was sent, since the SDK reads fractions as floats."""
+    ask: Callable[[Question], Awaitable[bool]] | None = None
+    """The transport's own way to ask the user, where the SDK has none."""
+
+
+def create_server(request_of: Callable[[Context], ToolRequest], settings: McpSettings) -> Server[Any]:
     tools = listed(settings)
 
     async def list_tools(_: Context, __: types.PaginatedRequestParams | None) -> types.ListToolsResult:
@@ -34,10 +43,10 @@ def create_server(opener: Opener, settings: McpSettings) -> Server[Any]:
     async def call_tool(
         context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
-        caller_tools, sent = await opener(context)
-        arguments = _exact_arguments(sent)
+        request = request_of(context)
+        arguments = _exact_arguments(request.sent)
         try:
-            return await _call(context, caller_tools, params, arguments)
+            return await _call(context, request, params, arguments)
         except Exception:
             # The SDK would give the exception's text to the client.
             _log.exception("The MCP tool %s failed.", params.name)
@@ -53,20 +62,21 @@ def create_server(opener: Opener, settings: McpSettings) -> Server[Any]:
 
 
 async def _call(
-    context: Context, tools: CallerTools, params: types.CallToolRequestParams, arguments: Mapping[str, Any]
+    context: Context, request: ToolRequest, params: types.CallToolRequestParams, arguments: Mapping[str, Any]
 ) -> types.CallToolResult | types.InputRequiredResult:
     """Run a tool call. In protocol 2026-07-28 the client begins each further round; before that, the server does."""
     client_repeats = context.protocol_version in MODERN_PROTOCOL_VERSIONS
-    can_ask = context.session.check_client_capability(_FORMS) and (client_repeats or context.session.can_send_request)
-    run_round = partial(tools.call, params.name, arguments, can_ask=can_ask)
+    can_ask = request.ask is not None or context.session.check_client_capability(_FORMS)
+    ask = request.ask or partial(_elicit, context)
+    run_round = partial(request.tools.call, params.name, arguments, can_ask=can_ask)
     answer = (params.input_responses or {}).get(_QUESTION)
     reply = await run_round(state=params.request_state if client_repeats else None, is_accepted=_accepts(answer))
     while isinstance(reply, Question):
         if client_repeats:
-            form = types.ElicitRequestFormParams(message=reply.text, requested_schema=_NO_FIELDS)
+            form = types.ElicitRequestFormParams(message=reply.text, requested_schema=NO_FIELDS)
             requests: types.InputRequests = {_QUESTION: types.ElicitRequest(params=form)}
             return types.InputRequiredResult(input_requests=requests, request_state=reply.state)
-        reply = await run_round(state=reply.state, is_accepted=await _elicit(context, reply))
+        reply = await run_round(state=reply.state, is_accepted=await ask(reply))
     # Text alone: structured content would turn amounts into floats.
     return types.CallToolResult(content=[types.TextContent(text=reply.text)], is_error=reply.failed)
 
@@ -74,7 +84,7 @@ async def _call(
 async def _elicit(context: Context, question: Question) -> bool:
     """Ask the user through the client. An error or a malformed answer is not a yes."""
     try:
-        return _accepts(await context.session.elicit_form(question.text, _NO_FIELDS, context.request_id))
+        return _accepts(await context.session.elicit_form(question.text, NO_FIELDS, context.request_id))
     except (MCPError, ValueError):
         return False
 

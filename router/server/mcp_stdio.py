@@ -11,7 +11,7 @@ from mcp.server.stdio import stdio_server
 from router.agent.files import Files
 from router.exact import exactjson
 from router.facade.toolbox import Toolbox
-from router.server.mcp_protocol import Context, create_server
+from router.server.mcp_protocol import Context, ToolRequest, create_server
 from router.server.mcp_tools import CallerTools
 
 _SENT = "kg-api-router/sent"
@@ -26,10 +26,10 @@ async def _serve(toolbox: Toolbox) -> None:
     services, caller, run = toolbox._services, toolbox._context.caller, toolbox._context.run
     tools = CallerTools(services, caller, run, Files(), asyncio.Semaphore(services.settings.mcp.sandboxes))
 
-    async def opener(context: Context) -> tuple[CallerTools, str]:
-        return tools, ((context.params or {}).get("_meta") or {}).get(_SENT, "")
+    def request_of(context: Context) -> ToolRequest:
+        return ToolRequest(tools, ((context.params or {}).get("_meta") or {}).get(_SENT, ""))
 
-    server = create_server(opener, services.settings.mcp)
+    server = create_server(request_of, services.settings.mcp)
     lines: Any = _lines()
     # While it serves, the SDK diverts whatever else is printed to standard error.
     async with stdio_server(stdin=lines) as (reading, writing):

@@ -44,6 +44,9 @@ use resume.
 - Long replies are trimmed. Use select to get the part that you need. Copy amounts digit for digit.
 """
 
+NO_FIELDS = {"type": "object", "properties": {}}
+"""The form of a question. The user can only accept it or not."""
+
 _KEY = "idempotency_key"
 _KEY_SCHEMA = {
     "type": "string",
@@ -116,6 +119,7 @@ def _text_tool(name: str, parameter: str, meaning: str, description: str) -> Too
 class Question:
     """A write that the user must confirm before the tool call can go on."""
 
+    confirmation_id: str
     text: str
     """The request in the router's words. It has real values, so it is for the user and never for a model."""
     state: str
@@ -213,7 +217,7 @@ class CallerTools:
 
     def _question(self, waiting: Waiting, seal: StateSeal) -> Question:
         confirmation = self._services.gateway.confirmations.read(waiting.state.confirmation_id, self._caller)
-        return Question(confirmation.text, seal.close(waiting.state))
+        return Question(confirmation.id, confirmation.text, seal.close(waiting.state))
 
     def _query_graph(self, name: str, arguments: Mapping[str, Any]) -> Reply:
         graph = Toolbox(self._services, self._caller, self._run).graph

@@ -83,7 +83,7 @@ def test_the_audit_log_has_the_code_and_its_calls_as_one_run(shared, agent):
     result = agent.run(code)
 
     run = shared.router.compliance.run(result["run_id"], reveal=True, reason="Review", actor="auditor")
-    story = shared.router.compliance.explain(result["output"].strip(), reveal=True, reason="Review", actor="auditor")
+    story = shared.router.compliance.explain(result["output"].strip())
 
     assert [chapter.kind for chapter in run.chapters] == ["ask", "intent", "outcome", "answer"]
     assert run.chapters[0].personal["steps"] == run.chapters[-1].personal["steps"] == [code]
@@ -177,7 +177,7 @@ def test_a_total_per_run_cannot_be_split_over_calls_of_code(tmp_path):
         agent = Agent(served)
         for number in range(3):
             agent.run('execute(plan(["bank/pay"], {"body": {"amount": 6}}))', f"k{number}")
-    assert paid(bank.provider("bank")) in ([], [6])
+    assert paid(bank.provider("bank")) == [6]
     bank.close()
 
 

@@ -1,14 +1,17 @@
 """A client that can elicit has its user confirm each write."""
 
 import asyncio
+import json
 
 import pytest
 from mcp import types
 
 from tests.privacy.test_masking import IBAN, assert_hidden
-from tests.server.test_mcp_code import PAY, agent, paid, provider, served, shared  # noqa: F401
+from tests.server.test_mcp import JSON
+from tests.server.test_mcp_code import PAY, agent, paid, paying_bank, provider, served, shared  # noqa: F401
 from tests.support.mcp_client import Agent, User, over_stdio, told
-from tests.support.server import serving
+from tests.support.provider import reply
+from tests.support.server import eventually, serving
 from tests.workflows.test_runs import Payments
 
 # ruff: noqa: F811
@@ -164,6 +167,57 @@ def test_each_write_of_a_workflow_is_confirmed(bank):
 
     assert result["output"] == "p1\n"
     assert (len(agent.user.shown), len(payments.sent())) == (4, 1)
+
+
+@pytest.mark.slow
+def test_over_http_in_the_older_protocol(agent, provider):
+    failure = types.ErrorData(code=types.INTERNAL_ERROR, message="No window")
+    agent.mode, agent.user = "legacy", User("accept", failure, "accept")
+
+    assert agent.run(PAY + BATCH, "k")["output"].splitlines()[1:] == ["paid 1", "not 2", "paid 3"]
+    assert paid(provider) == [1, 3]
+
+
+@pytest.mark.slow
+def test_an_older_clients_answer_may_reach_another_replica_and_its_leaving_is_a_no(shared, served, agent, provider):
+    hello = {"protocolVersion": "2025-11-25", "clientInfo": {"name": "test", "version": "1"}}
+    opening = {"method": "initialize", "params": hello | {"capabilities": {"elicitation": {}}}}
+    paying = {
+        "jsonrpc": "2.0",
+        "id": 2,
+        "method": "tools/call",
+        "params": {"name": "call_api", "arguments": payment(5)},
+    }
+    opened = served.http.post("/mcp", json={"jsonrpc": "2.0", "id": 1, **opening}, headers=agent.headers | JSON)
+    headers = agent.headers | JSON | {"Mcp-Session-Id": opened.headers["mcp-session-id"]}
+
+    def events(response):
+        return (json.loads(line[6:]) for line in response.iter_lines() if line.startswith("data: "))
+
+    with serving(shared.open()) as other, served.http.stream("POST", "/mcp", json=paying, headers=headers) as response:
+        stream = events(response)
+        yes = {"jsonrpc": "2.0", "id": next(stream)["id"], "result": {"action": "accept"}}
+        other.http.post("/mcp", json=yes, headers=headers | other.headers("agent", name="passer-by"))
+        assert shared.records(kind="confirmation")[-1].outcome == "not_found"
+        assert other.http.post("/mcp", json=yes, headers=headers).status_code == 202
+        assert not next(stream)["result"]["isError"]
+    with served.http.stream("POST", "/mcp", json=paying, headers=headers) as response:
+        next(events(response))
+
+    eventually(lambda: shared.records(kind="confirmation")[-1].outcome == "rejected")
+    assert paid(provider) == [5]
+
+
+@pytest.mark.slow
+def test_a_write_after_more_than_a_request_can_carry_is_not_sent(tmp_path):
+    bank = paying_bank(tmp_path, "[server]\nmax_request_bytes = 5000")
+    bank.provider("bank").answers(reply({"text": "words " * 1000}))
+    with serving(bank.router) as served:
+        result = Agent(served, User("accept")).run(PAY + 'call_api("bank/list")\npay(1)', "k")
+
+    assert "Too much was read" in result["message"]
+    assert paid(bank.provider("bank")) == []
+    bank.close()
 
 
 def test_an_unattended_agent_is_not_asked(served, provider):
