@@ -39,7 +39,7 @@ from router.model.plans import Execution, Plan, PlanPreference
 from router.model.results import Answer, CallResult
 from router.model.runs import CallCount, RunScope
 from router.model.tools import Tools
-from router.server.mcp_confirming import ConfirmingTools, Waiting
+from router.server.mcp_confirming import ConfirmingTools, Waiting, take_verdict
 
 _RECORDED_AS = {"model": None, "tool": "run_code"}
 _KEY_REUSED = "This idempotency key was used for another call"
@@ -164,6 +164,9 @@ class CodeRun:
             except RouterError as error:
                 entry["error"] = error_text(error)
                 raise
+            finally:
+                # The call that waited may fail before it takes its verdict, which must not pass to the next call.
+                take_verdict()
         return entry["result"]
 
     def _note_effects(self) -> dict[str, Any]:

@@ -90,18 +90,18 @@ class ConfirmingTools:
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
     ) -> CallResult:
         with _ending_the_round():
-            if verdict := _take_verdict():
+            if verdict := take_verdict():
                 return selected(self._carry_out(verdict, options.get("timeout_s")), options.get("select"))
             return self._toolbox().call_api(name, arguments, **options)
 
     def resume(self, approval_id: str, *, timeout_s: float | None = None) -> CallResult:
         with _ending_the_round():
-            if verdict := _take_verdict():
+            if verdict := take_verdict():
                 return self._carry_out(verdict, timeout_s)
             return self._toolbox().resume(approval_id, timeout_s=timeout_s)
 
     def execute(self, plan: Plan | Execution, **options: Any) -> Execution:
-        if (verdict := _take_verdict()) is None:
+        if (verdict := take_verdict()) is None:
             return _unless_waiting(self._toolbox().execute(plan, **options))
         assert verdict.state.execution
         execution = Execution.from_json(verdict.state.execution)
@@ -165,7 +165,8 @@ class ConfirmingTools:
         return replace(execution, problems=others, results={**execution.results, waiting.step: made})
 
 
-def _take_verdict() -> Verdict | None:
+def take_verdict() -> Verdict | None:
+    """Return the round's verdict, once."""
     verdicts = _VERDICTS.get()
     return verdicts.pop() if verdicts else None
 

@@ -220,6 +220,21 @@ def test_a_write_after_more_than_a_request_can_carry_is_not_sent(tmp_path):
     bank.close()
 
 
+@pytest.mark.slow
+def test_a_yes_does_not_pass_to_a_later_call_when_its_own_fails(shared, agent, provider):
+    provider.answers(reply(b"%PDF-\xff", headers={"Content-Type": "application/pdf"}), reply({}))
+    code = 'file = call_api("bank/list")["file"]\ntry:\n    pay(1, proof=file)\nexcept RuntimeError:\n    pay(2)'
+    agent.user, arguments = User("accept"), {"code": PAY + code, "idempotency_key": "k"}
+    state = one_round(agent, "run_code", arguments).request_state
+
+    with serving(shared.open()) as replica_without_the_file:
+        agent.served = replica_without_the_file
+        asked = one_round(agent, "run_code", arguments, state)
+
+    assert "Amount: 2" in asked.input_requests["confirm"].params.message
+    assert paid(provider) == []
+
+
 def test_an_unattended_agent_is_not_asked(served, provider):
     agent = Agent(served, User("decline"), name="batch-7")
 
