@@ -11,6 +11,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from router.cli import main
+from tests.support.mcp_client import User
 from tests.support.provider import hang_up, reply
 
 AMOUNT = "12345678901234567.10"
@@ -205,3 +206,52 @@ def test_malformed_lines_are_answered_and_the_next_still_works(served, talk):
     later = {answer["id"]: answer for answer in answers[4:]}
     assert "error" in later[1] and later[2]["result"]["isError"] and later[3]["result"] == {}
     assert len(answers) == 7
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_the_clients_user_confirms_each_write(shared, served, mode):
+    payments, user = shared.provider("payments").answers(reply()), User("accept", "accept", "decline")
+    payments.requests.clear()
+    code = "for amount in (11, 12, 13):\n    call_api('payments/pay', {'body': {'amount': amount}})"
+
+    async def use():
+        async with Client(started(served), mode=mode, elicitation_callback=user) as client:
+            return await client.call_tool("run_code", {"code": code, "idempotency_key": mode})
+
+    assert "did not confirm" in asyncio.run(use()).content[0].text
+    assert [one.json["amount"] for one in payments.requests] == [11, 12]
+    assert len(user.shown) == 3 and "13" in user.shown[2]
+
+
+ACCEPT = {"result": {"action": "accept", "content": {}}}
+CANCEL = {"method": "notifications/cancelled", "params": {"requestId": "pay"}}
+
+
+@pytest.mark.parametrize(
+    ("answers", "payments_made", "last"),
+    [
+        ([ACCEPT, ACCEPT], 1, "audit_id"),
+        ([{"error": {"code": -32603, "message": "No window."}}], 0, "did not confirm"),
+        ([CANCEL, ACCEPT], 0, "notifications/cancelled"),
+        ([], 0, "elicitation/create"),
+    ],
+    ids=["accepted twice", "the client fails", "accepted after cancelling", "the client leaves"],
+)
+def test_an_older_clients_write_is_sent_once_and_only_on_a_yes(shared, served, talk, answers, payments_made, last):
+    payments = shared.provider("payments").answers(reply())
+    payments.requests.clear()
+
+    def script(pipes):
+        yield hello(elicitation={})
+        pipes.next()
+        yield PAYMENT
+        question = pipes.next()
+        assert AMOUNT in question["params"]["message"]
+        for answer in answers:
+            yield json.dumps({"jsonrpc": "2.0"} | answer | ({} if "method" in answer else {"id": question["id"]}))
+
+    written = talk(served.url, served.token("agent"), script=script)
+
+    assert [str(one.json["amount"]) for one in payments.requests] == [AMOUNT] * payments_made
+    assert last in str(written[-1])
