@@ -8,10 +8,11 @@ from router.model.caller import Caller
 from router.model.errors import RouterError
 
 if TYPE_CHECKING:
+    from router.facade.catalog_file import CatalogFile
     from router.facade.router import Router
     from router.facade.toolbox import Toolbox
 
-__all__ = ["Caller", "File", "Router", "RouterError", "Toolbox"]
+__all__ = ["Caller", "CatalogFile", "File", "Router", "RouterError", "Toolbox"]
 
 _moved.install()
 
@@ -26,4 +27,8 @@ def __getattr__(name: str) -> Any:
         from router.facade.toolbox import Toolbox
 
         return Toolbox
+    if name == "CatalogFile":
+        from router.facade.catalog_file import CatalogFile
+
+        return CatalogFile
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -25,6 +25,7 @@ from router.compliance.listing import Page as AuditPage
 from router.compliance.standing import Standing
 from router.credentials.signers import Signing
 from router.exact.typed import File
+from router.facade.catalog_file import CatalogFile
 from router.facade.compliance import Compliance
 from router.facade.conversation import Conversation
 from router.facade.editing import ApiDraft, DraftPreview, Editing
@@ -113,6 +114,7 @@ from router.model.graph import (
     Entity,
     EntityDescription,
     ExampleQuery,
+    Fetched,
     QueryAnswer,
     Relation,
     Serialized,
@@ -202,6 +204,7 @@ __all__ = [
     "Caller",
     "Candidate",
     "CapabilitySheet",
+    "CatalogFile",
     "Change",
     "Chapter",
     "Check",
@@ -246,6 +249,7 @@ __all__ = [
     "Execution",
     "Explanation",
     "Fault",
+    "Fetched",
     "File",
     "GraphTools",
     "Hold",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from router.adapters.dispatcher import MAX_CHARS, Dispatcher, DispatcherFactory, Reply, ToolSource, function_definitions
 from router.adapters.prompt import system_prompt
 from router.model.errors import InvalidSettings
+from router.model.graph import CatalogTools
 from router.model.tools import Tools
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def pydantic_ai_toolset(
     return RouterToolset(DispatcherFactory(tools, max_chars, "deps"), pause_for_approval)
 
 
-def smolagents_tools(tools: Tools | Dispatcher, *, max_chars: int = MAX_CHARS) -> "list[Tool]":
+def smolagents_tools(tools: Tools | CatalogTools | Dispatcher, *, max_chars: int = MAX_CHARS) -> "list[Tool]":
     """Tools for a `ToolCallingAgent`. Such an agent holds its conversation, so make one for each request."""
     from router.adapters.for_smolagents import build
 

@@ -12,10 +12,12 @@ from typing import Any, cast
 from router.adapters.replaying import Paused, ReplayableTools, tool_call
 from router.agent.definitions import ToolDefinition, define_tools, error_text
 from router.agent.files import Files
+from router.agent.graph_definitions import define_graph_tools
 from router.agent.values import as_data
 from router.exact import exactjson
 from router.exact.trimming import trimmed
 from router.model.errors import ApprovalRequired, InvalidArguments, RouterError
+from router.model.graph import CatalogTools
 from router.model.runs import directed_by_a_model
 from router.model.tools import Tools
 from router.runtime.workers import Work
@@ -69,17 +71,25 @@ class Reply:
     """Set if the call is paused. Run it again, with the same ids, once people have decided these approvals."""
 
 
-def function_definitions() -> list[dict[str, Any]]:
-    """Return each tool's `name`, `description` and `parameters` (a JSON Schema). All callers get the same."""
+def function_definitions(*, catalog: bool = False) -> list[dict[str, Any]]:
+    """Return each tool's `name`, `description` and `parameters` (a JSON Schema). All callers get the same.
+
+    With `catalog`, they are the tools for questions about the catalog, which a `CatalogFile` has.
+    """
     return [
         {"name": definition.name, "description": definition.description, "parameters": definition.schema}
-        for definition in unbound_definitions()
+        for definition in unbound_definitions(catalog=catalog)
     ]
 
 
-def unbound_definitions() -> tuple[ToolDefinition, ...]:
+def unbound_definitions(*, catalog: bool = False) -> tuple[ToolDefinition, ...]:
     """Return the tool definitions without a toolbox. They can be read, but not called."""
-    return _bind_definitions(cast(Tools, None))
+    return define_graph_tools(cast(CatalogTools, None)) if catalog else _bind_definitions(cast(Tools, None))
+
+
+def is_about_catalog(source: object) -> bool:
+    """Return whether a source has the graph's tools in place of a toolbox's."""
+    return source._about_catalog if isinstance(source, Dispatcher) else hasattr(source, "sparql_query")
 
 
 def _bind_definitions(tools: Tools, files: Files | None = None) -> tuple[ToolDefinition, ...]:
@@ -98,16 +108,19 @@ def _check_max_chars(max_chars: int) -> None:
 class Dispatcher:
     """Runs function calls for one caller, and remembers that conversation's executions and unsettled writes."""
 
-    def __init__(self, tools: Tools, *, max_chars: int = MAX_CHARS, _files: Files | None = None) -> None:
-        if not hasattr(tools, "call_api"):
+    def __init__(self, tools: Tools | CatalogTools, *, max_chars: int = MAX_CHARS, _files: Files | None = None) -> None:
+        self._about_catalog: bool = is_about_catalog(tools)
+        if not (self._about_catalog or hasattr(tools, "call_api")):
             message = f"Expected a toolbox, not a {type(tools).__name__}."
             raise InvalidArguments(message, hint="Pass router.toolbox(caller).")
         _check_max_chars(max_chars)
-        if inspect.iscoroutinefunction(tools.call_api):
-            tools = cast(Any, tools).sync
-        self._definitions = {
-            definition.name: definition for definition in _bind_definitions(cast(Tools, ReplayableTools(tools)), _files)
-        }
+        if self._about_catalog:
+            definitions = define_graph_tools(cast(CatalogTools, tools))
+        else:
+            toolbox = cast(Any, tools)
+            toolbox = toolbox.sync if inspect.iscoroutinefunction(toolbox.call_api) else toolbox
+            definitions = _bind_definitions(cast(Tools, ReplayableTools(toolbox)), _files)
+        self._definitions = {definition.name: definition for definition in definitions}
         self._id = uuid.uuid4().hex
         self._max_chars = max_chars
         self._undelivered: list[tuple[str, dict[str, Any], Work[Reply]]] = []
@@ -200,7 +213,7 @@ def approval_request(reply: Reply) -> dict[str, Any]:
     return {"approval_ids": list(reply.approval_ids), "message": exactjson.loads(reply.text)["message"]}
 
 
-ToolSource = Tools | Dispatcher | Callable[[Any], Tools | Dispatcher]
+ToolSource = Tools | CatalogTools | Dispatcher | Callable[[Any], Tools | Dispatcher]
 
 
 class DispatcherFactory:
@@ -211,7 +224,9 @@ class DispatcherFactory:
 
     def __init__(self, source: ToolSource, max_chars: int, parameter: str) -> None:
         _check_max_chars(max_chars)
-        if not (callable(source) or isinstance(source, Dispatcher) or hasattr(source, "call_api")):
+        self.about_catalog = is_about_catalog(source)
+        is_tools = self.about_catalog or hasattr(source, "call_api")
+        if not (is_tools or callable(source) or isinstance(source, Dispatcher)):
             message = f"Expected a toolbox or a function that gives one, not a {type(source).__name__}."
             raise InvalidArguments(message, hint=f"Pass router.toolbox, and each run's Caller as `{parameter}`.")
         self._source = source

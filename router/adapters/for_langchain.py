@@ -74,7 +74,7 @@ def build(factory: DispatcherFactory, pause_for_approval: bool) -> list[BaseTool
     runs = _DispatcherCache(factory)
     tools = [
         _LangChainTool(name=tool.name, description=tool.description, args_schema=tool.schema, handle_tool_error=True)
-        for tool in unbound_definitions()
+        for tool in unbound_definitions(catalog=factory.about_catalog)
     ]
     for tool in tools:
         tool._runs = runs

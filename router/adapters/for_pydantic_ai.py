@@ -54,7 +54,7 @@ class RouterToolset(AbstractToolset[Any]):
                 max_retries=ctx.max_retries,
                 args_validator=_ExactArguments(),
             )
-            for definition in unbound_definitions()
+            for definition in unbound_definitions(catalog=self._factory.about_catalog)
         }
 
     async def call_tool(

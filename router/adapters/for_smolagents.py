@@ -4,7 +4,7 @@ from typing import Any
 
 from smolagents import Tool
 
-from router.adapters.dispatcher import Dispatcher, unbound_definitions
+from router.adapters.dispatcher import Dispatcher, is_about_catalog, unbound_definitions
 from router.agent.definitions import ToolDefinition
 
 
@@ -27,4 +27,5 @@ class _SmolagentsTool(Tool):  # type: ignore[no-untyped-call]
 
 
 def build(dispatcher: Dispatcher) -> list[Tool]:
-    return [_SmolagentsTool(definition, dispatcher) for definition in unbound_definitions()]
+    definitions = unbound_definitions(catalog=is_about_catalog(dispatcher))
+    return [_SmolagentsTool(definition, dispatcher) for definition in definitions]

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from router.agent.context import describe_occasion, with_instructions
+from router.agent.graph_definitions import GRAPH_GUIDANCE
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments
 
@@ -27,13 +28,14 @@ approval_id, can make it.
 - If no API can answer, say so."""
 
 
-def system_prompt(instructions: str | None = None, *, context: str | None = None) -> str:
+def system_prompt(instructions: str | None = None, *, context: str | None = None, catalog: bool = False) -> str:
     """Return the text that teaches a model the tools, and then the host's instructions.
 
     `context` is what a toolbox's `prompt_context` returns. Without it, the model is told only today's date.
+    With `catalog`, it teaches the tools for questions about the catalog, which a `CatalogFile` has.
     """
     if not (isinstance(instructions, str | None) and isinstance(context, str | None)):
         hint = 'Write system_prompt("Answer briefly.", context=tools.prompt_context()).'
         raise InvalidArguments("`instructions` and `context` must be text.", hint=hint)
     context = context or describe_occasion(datetime.now(UTC), Caller(agent="anyone"), allowed=())
-    return f"{_PROMPT}\n\n{with_instructions(context, instructions)}"
+    return f"{GRAPH_GUIDANCE.strip() if catalog else _PROMPT}\n\n{with_instructions(context, instructions)}"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from router.cli.audit import echo_archived
+from router.cli.catalog_file import Timeout, open_file
 from router.cli.changes import echo_changes
 from router.cli.common import Actor, At, Json, open_router, text_or_file
 from router.cli.notes import echo_enriched
@@ -257,16 +258,26 @@ def sparql(
     at: At = None,
     audit_since: Annotated[str | None, typer.Option(help="Add the audit records from this date or time on.")] = None,
     audit_until: Annotated[str | None, typer.Option(help="Add only the records before this date or time.")] = None,
+    file: Annotated[
+        str | None, typer.Option(metavar="PATH|URL", help="Query this .rete file instead, and open no home.")
+    ] = None,
+    timeout: Timeout = None,
     as_json: Json = False,
 ) -> None:
     """Query the graph. The prefixes r:, fin:, api:, rdfs:, skos: and others are predefined."""
     if audit_until is not None and audit_since is None:
         raise typer.BadParameter("give --audit-since too", param_hint="--audit-until")
-    router, text = open_router(context), text_or_file(query)
-    if audit_since is None:
-        table = router.sparql(text, limit=limit, at=at, reasoning=reasoning)
+    if file is not None and (at, audit_since) != (None, None):
+        raise typer.BadParameter("a file holds one revision and no audit records", param_hint="--file")
+    if file is None and timeout is not None:
+        raise typer.BadParameter("give --file too, or set graph.timeout_s", param_hint="--timeout")
+    text = text_or_file(query)
+    if file is not None:
+        table = open_file(context, file, timeout).sparql(text, limit=limit, reasoning=reasoning)
+    elif audit_since is None:
+        table = open_router(context).sparql(text, limit=limit, at=at, reasoning=reasoning)
     else:
-        table = router.compliance.sparql(
+        table = open_router(context).compliance.sparql(
             text, since=audit_since, until=audit_until, limit=limit, at=at, reasoning=reasoning
         )
         echo_archived(context, audit_since)

@@ -44,6 +44,7 @@ PANELS = {
         Command("operations", "catalog.operations", "List the operations."),
         Command("sparql", "catalog.sparql", "Query the graph."),
         Command("export", "catalog.export", "Write the whole graph."),
+        Command("catalog-file", "catalog_file.app", "Look into an exported .rete file, at a path or URL."),
         Command("review", "review.app", "Decide changes to the catalog, roll back, and retire."),
     ],
     "Improve search": [

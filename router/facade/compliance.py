@@ -257,7 +257,7 @@ class Compliance:
         from router.graph import sparql
 
         with self._joined(Span.of(since, until), at, reasoning) as snapshot:
-            return sparql.run(self._services.query_workers, snapshot, query, limit=limit)
+            return sparql.run(self._services.query_workers.over(snapshot), query, limit=limit)
 
     def sparql_serialized(
         self, query: str, accept: str | Sequence[str] = (), *, since: str | date, until: str | date | None = None
@@ -266,7 +266,7 @@ class Compliance:
         from router.graph import sparql
 
         with self._joined(Span.of(since, until), None, False) as snapshot:
-            return sparql.serialize(self._services.query_workers, snapshot, query, accept)
+            return sparql.serialize(self._services.query_workers.over(snapshot), query, accept)
 
     @contextmanager
     def _joined(self, span: Span, at: Moment | None, reasoning: bool) -> Iterator[Path]:

@@ -1,26 +1,23 @@
 """The tools for questions about the catalog, over the part of the graph that one caller may discover."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
+from router.catalog import Revision
 from router.exact.exactjson import storable
 from router.facade.services import Services
-from router.graph import dataset, entities, sparql
-from router.graph.terms import sparql_name
+from router.graph import dataset, rete_format, sparql
+from router.graph.terms import is_catalog
+from router.graph.tools import BaseGraphTools, remembered
 from router.graph.views import VisibleOperations
 from router.model.errors import RouterError
 from router.model.graph import (
     DatasetCard,
     DatasetSchema,
-    Entity,
-    EntityDescription,
-    ExampleQuery,
-    QueryAnswer,
     Serialized,
     ShapeReport,
 )
@@ -30,10 +27,9 @@ if TYPE_CHECKING:
     from pyoxigraph import Store
 
 T = TypeVar("T")
-_REMEMBERED = 256
 
 
-class GraphTools:
+class GraphTools(BaseGraphTools):
     """One caller's tools for the graph of one revision. What is hidden from it is absent, as if it did not exist."""
 
     def __init__(self, services: Services, access: CallerAccess, record: Callable[..., str]) -> None:
@@ -43,75 +39,13 @@ class GraphTools:
         self._revision = access.revision
         self._settings = services.settings.graph
 
-    def dataset_card(self) -> DatasetCard:
-        """Describe the graph: what it holds, its size and its prefixes."""
-        with self._recorded("dataset_card"):
-            card = self._of_view("card", lambda: dataset.card(self._store(), self._revision.number))
-        return replace(card, domains=dict(card.domains), prefixes=dict(card.prefixes))
-
-    def dataset_schema(self, of: str | None = None, *, limit: int = 60) -> DatasetSchema:
-        """List the classes and relations present, with counts; with `of`, the relations from one class."""
-        with self._recorded("dataset_schema", of=of):
-            limit, whole = self._limit(limit), self._of_view("schema", lambda: dataset.schema(self._store()))
-            kind = None if of is None else sparql_name(entities.resolve(self._store(), of).value)
-        classes = [(name, count) for name, count in whole.classes.items() if kind in (None, name)]
-        relations = tuple(relation for relation in whole.relations if kind in (None, relation.subject))
-        return DatasetSchema(
-            classes=dict(classes[:limit]),
-            relations=relations[:limit],
-            truncated=max(len(classes), len(relations)) > limit,
-        )
-
-    def example_queries(self) -> list[ExampleQuery]:
-        """List queries that work, each with the question that it answers."""
-        return dataset.examples()
-
-    def find_entities(self, text: str, *, of: str | None = None, limit: int = 10) -> list[Entity]:
-        """Find nodes whose name or label has these words; with `of`, only those of one class."""
-        with self._recorded("find_entities", query=text, of=of):
-            store = self._store()
-            return entities.find(store, text, None if of is None else entities.resolve(store, of), self._limit(limit))
-
-    def describe_entity(self, name: str, *, limit: int = 20) -> EntityDescription:
-        """List a node's properties and what points to it, with at most `limit` values for each predicate."""
-        with self._recorded("describe_entity", query=name):
-            store = self._store()
-            return entities.describe(store, entities.resolve(store, name), self._limit(limit))
-
-    def validate_shacl(self, api: str | None = None, *, limit: int = 20) -> ShapeReport:
-        """Check the graph, or one API, against the ontology's shapes."""
-        from router.graph.shapes import validate
-
-        with self._recorded("validate_shacl", api=api):
-            limit, restricted, most = self._limit(limit), self._visible is not None, self._settings.max_validated
-            whole = self._of_view(
-                f"shapes {api!r}", lambda: validate(self._store(), api, restricted=restricted, most=most)
-            )
-        return replace(whole, findings=whole.findings[:limit], truncated=len(whole.findings) > limit)
-
-    def sparql_query(self, query: str, *, reasoning: bool = False, limit: int = 100) -> QueryAnswer:
-        """Run a read-only query. A failure is not raised: it is the answer's `error`."""
-        started = time.monotonic()
-        try:
-            with self._recorded("sparql_query", query=query):
-                table = sparql.run(self._services.query_workers, self._path(reasoning), query, limit=self._limit(limit))
-        except RouterError as error:
-            return QueryAnswer(error=error.to_dict(), elapsed_ms=_since(started))
-        return QueryAnswer(
-            columns=table.columns,
-            rows=table.rows,
-            row_count=len(table.rows),
-            truncated=table.truncated,
-            elapsed_ms=_since(started),
-        )
-
     def sparql_serialized(self, query: str, accept: str | Sequence[str] = (), *, reasoning: bool = False) -> Serialized:
         """Return the whole answer in the first suitable format of `accept` (names or media types), or raise."""
-        with self._recorded("sparql_serialized", query=query):
-            return sparql.serialize(self._services.query_workers, self._path(reasoning), query, accept)
+        with self._using("sparql_serialized", query=query):
+            return sparql.serialize(self._asker(reasoning), query, accept)
 
     @contextmanager
-    def _recorded(self, tool: str, **asked: object) -> Iterator[None]:
+    def _using(self, tool: str, **asked: object) -> Iterator[None]:
         """Record each use of a tool. What was asked is personal: a query may name a customer."""
         outcome = RouterError.code
         try:
@@ -152,24 +86,45 @@ class GraphTools:
             self._revision, self._visible
         )
 
-    def _path(self, reasoning: bool) -> Path:
+    def _asker(self, reasoning: bool) -> sparql.Ask:
         snapshots = self._services.snapshots(self._revision, whole=self._visible is None)
-        return snapshots.path(self._revision, self._visible, reasoning=reasoning)
+        return self._services.query_workers.over(snapshots.path(self._revision, self._visible, reasoning=reasoning))
 
-    def _limit(self, limit: int) -> int:
-        return min(sparql.checked_limit(limit), self._settings.max_rows)
+    def _card(self) -> DatasetCard:
+        return dataset.card(self._store(), self._revision.number)
+
+    def _schema(self) -> DatasetSchema:
+        return dataset.schema(self._store())
+
+    def _validate(self, api: str | None) -> ShapeReport:
+        from router.graph.shapes import check_here, validate
+
+        store, restricted = self._store(), self._visible is not None
+        ontology = (quad for quad in store if not is_catalog(quad.subject))
+        return validate(store, ontology, api, check_here, restricted=restricted, most=self._settings.max_validated)
 
     def _of_view(self, name: str, make: Callable[[], T]) -> T:
         return self._remembered((name, self._visible and self._visible.digest), make)
 
     def _remembered(self, key: object, make: Callable[[], T]) -> T:
-        kept: dict[object, Any] = self._revision.derived("graph", dict)
-        if (found := kept.get(key)) is None:
-            if len(kept) >= _REMEMBERED:
-                kept.clear()
-            found = kept[key] = make()
-        return found
+        return remembered(self._revision.derived("graph", dict), key, make)
 
 
-def _since(started: float) -> int:
-    return round((time.monotonic() - started) * 1000)
+def served_file(services: Services, graph: GraphTools | None) -> tuple[Path, str]:
+    """Return the `.rete` file of a caller's view, or of the whole graph, and its SHA-256. It is built at first use."""
+    if graph is None:
+        return _exported(services, services.catalog.current(), None)
+    with graph._using("export"):
+        return _exported(services, graph._revision, graph._visible)
+
+
+def _exported(services: Services, revision: Revision, visible: VisibleOperations | None) -> tuple[Path, str]:
+    def write(folder: Path) -> None:
+        store = services.snapshots(revision, whole=visible is None).store(revision, visible)
+        content = rete_format.build(store, revision.number, restricted=visible is not None)
+        (folder / "catalog.rete").write_bytes(content)
+        (folder / "sha256").write_text(sha256(content).hexdigest())
+
+    rete_format.require_engine()
+    folder = services.exported_files.folder(revision, visible, write)
+    return folder / "catalog.rete", (folder / "sha256").read_text()

@@ -392,7 +392,7 @@ class Router:
         """Run a read-only query over the whole graph. Common prefixes are predefined."""
         from router.graph import sparql
 
-        return sparql.run(self._services.query_workers, self._snapshot(at, reasoning), query, limit=limit)
+        return sparql.run(self._services.query_workers.over(self._snapshot(at, reasoning)), query, limit=limit)
 
     def sparql_serialized(
         self, query: str, accept: str | Sequence[str] = (), *, at: Moment | None = None, reasoning: bool = False
@@ -400,7 +400,7 @@ class Router:
         """Return a query's whole answer in the first suitable format of `accept` (names or media types)."""
         from router.graph import sparql
 
-        return sparql.serialize(self._services.query_workers, self._snapshot(at, reasoning), query, accept)
+        return sparql.serialize(self._services.query_workers.over(self._snapshot(at, reasoning)), query, accept)
 
     def export(self, output: IO[bytes], *, format: str = "turtle") -> None:
         """Write the whole graph as `turtle`, `ntriples`, `jsonld` or `rete`."""

@@ -201,6 +201,13 @@ class Services:
         return self._once(name, Snapshots, self._cache / name)
 
     @property
+    def exported_files(self) -> "Snapshots":
+        """The cache of the `.rete` files that the server offers, one for each view."""
+        from router.graph.snapshots import Snapshots
+
+        return self._once("graph-files", Snapshots, self._cache / "graph-files", self.settings.graph.views_kept)
+
+    @property
     def transcripts(self) -> "Transcripts":
         from router.agent.transcripts import Transcripts
 

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from pyoxigraph import Literal, Store
+from pyoxigraph import Literal
 
-from router.graph.terms import PREFIXES, sparql_name, term
+from router.graph.terms import PREFIXES, Triples, sparql_name, term
 from router.model.graph import DatasetCard, DatasetSchema, ExampleQuery, Relation
 from router.runtime.resources import shipped
 
@@ -18,15 +18,17 @@ _DESCRIPTION = (
 )
 
 
-def select(store: Store, query: str) -> Any:
+def select(store: Triples, query: str) -> Any:
     """Run one of the router's own queries in this process. A caller's query must go to a worker instead."""
     return store.query(query, prefixes=PREFIXES)
 
 
-def card(store: Store, revision: int) -> DatasetCard:
-    def count(pattern: str) -> int:
-        return int(next(select(store, f"SELECT (COUNT(DISTINCT ?x) AS ?n) {{ {pattern} }}"))[0].value)
+def count(store: Triples, pattern: str) -> int:
+    """Count the distinct values of `?x` in a pattern."""
+    return int(next(select(store, f"SELECT (COUNT(DISTINCT ?x) AS ?n) {{ {pattern} }}"))[0].value)
 
+
+def card(store: Triples, revision: int) -> DatasetCard:
     domains = select(
         store,
         "SELECT ?d (COUNT(*) AS ?n) { ?op a r:Operation ; r:domain|r:inferredDomain ?d FILTER isIRI(?d) } "
@@ -37,15 +39,15 @@ def card(store: Store, revision: int) -> DatasetCard:
         description=_DESCRIPTION,
         revision=revision,
         triples=len(store),
-        apis=count("?x a r:Api"),
-        operations=count("?x a r:Operation"),
-        capabilities=count("[] r:provides ?x"),
+        apis=count(store, "?x a r:Api"),
+        operations=count(store, "?x a r:Operation"),
+        capabilities=count(store, "[] r:provides ?x"),
         domains={sparql_name(domain.value): int(n.value) for domain, n in domains},
         prefixes=dict(PREFIXES),
     )
 
 
-def schema(store: Store) -> DatasetSchema:
+def schema(store: Triples) -> DatasetSchema:
     """Count all classes and relations. A node of several classes counts under each class, but once in relations."""
     kinds = defaultdict(list)
     for quad in store.quads_for_pattern(None, term("rdf:type"), None):

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from pyoxigraph import BlankNode, Literal, NamedNode, Store
+from pyoxigraph import BlankNode, Literal, NamedNode
 
-from router.graph.terms import PREFIXES, python_value, sparql_name, term
+from router.graph.dataset import select
+from router.graph.terms import PREFIXES, Triples, python_value, sparql_name, term
 from router.model import iris
 from router.model.errors import InvalidArguments, NotFound
 from router.model.graph import Entity, EntityDescription
@@ -18,13 +19,13 @@ _LONGEST_TEXT = 500
 _DEEPEST = 3
 
 
-def find(store: Store, text: str, of: NamedNode | None, limit: int) -> list[Entity]:
+def find(store: Triples, text: str, of: NamedNode | None, limit: int) -> list[Entity]:
     """Find the nodes that have every word in one label or in their name. The closest fit comes first."""
     words = re.findall(r"\w+", text[:200].casefold()) if isinstance(text, str) else []
     if not words:
         raise InvalidArguments("The text has no word to look for.", hint='Pass a word or two, such as "price".')
     best: dict[NamedNode, tuple[int, str]] = {}
-    for node, label in _labels(store):
+    for node, label in _labels(store, words):
         folded = label.casefold()
         if all(word in folded for word in words) and (of is None or of in _values(store, node, "rdf:type")):
             best[node] = min(best.get(node, (len(label), label)), (len(label), label))
@@ -38,7 +39,7 @@ def find(store: Store, text: str, of: NamedNode | None, limit: int) -> list[Enti
     ]
 
 
-def resolve(store: Store, name: str) -> NamedNode:
+def resolve(store: Triples, name: str) -> NamedNode:
     """Return the node for an IRI, a prefixed name, an operation's id, or the name of an API or concept."""
     if not isinstance(name, str) or not name.isprintable():
         raise InvalidArguments("`name` must be one line of text.", hint="Use find_entities to get one.")
@@ -54,7 +55,7 @@ def resolve(store: Store, name: str) -> NamedNode:
     raise NotFound(f"The graph has nothing named {name[:200]!r}.", hint="Use find_entities to get its IRI.")
 
 
-def describe(store: Store, node: NamedNode, limit: int) -> EntityDescription:
+def describe(store: Triples, node: NamedNode, limit: int) -> EntityDescription:
     """Return the triples from and to a node, with at most `limit` values for each predicate."""
     outgoing = _grouped((quad.predicate, quad.object) for quad in store.quads_for_pattern(node, None, None))
     incoming = _grouped((quad.predicate, quad.subject) for quad in store.quads_for_pattern(None, None, node))
@@ -70,17 +71,21 @@ def describe(store: Store, node: NamedNode, limit: int) -> EntityDescription:
     )
 
 
-def _labels(store: Store) -> Iterator[tuple[NamedNode, str]]:
+def _labels(store: Triples, words: list[str]) -> Iterator[tuple[NamedNode, str]]:
+    """Yield the labels that may have these words. The graph filters them, so that few become Python values."""
+    # SPARQL cannot fold case as Python does, so any label beyond ASCII passes.
+    tests = " && ".join(f"CONTAINS(LCASE(STR(?x)), {Literal(word)})" for word in words)
+    fits = f'FILTER(({tests}) || REGEX(STR(?x), "[^ -~]"))'
     for predicate in _LABELS:
-        for quad in store.quads_for_pattern(None, term(predicate), None):
-            if isinstance(quad.subject, NamedNode) and isinstance(quad.object, Literal):
-                yield quad.subject, quad.object.value
-    for quad in store.quads_for_pattern(None, term("rdf:type"), None):
-        if isinstance(quad.subject, NamedNode) and not quad.subject.value.startswith(iris.operation_iri("")):
-            yield quad.subject, re.split(r"[#/:]", quad.subject.value)[-1]
+        for node, label in select(store, f"SELECT ?node ?x {{ ?node {predicate} ?x FILTER isLiteral(?x) {fits} }}"):
+            if isinstance(node, NamedNode):
+                yield node, label.value
+    no_operation = f'FILTER(isIRI(?x) && !STRSTARTS(STR(?x), "{iris.operation_iri("")}"))'
+    for (node,) in select(store, f"SELECT DISTINCT ?x {{ ?x a [] {no_operation} {fits} }}"):
+        yield node, re.split(r"[#/:]", node.value)[-1]
 
 
-def _values(store: Store, node: Any, predicate: str) -> list[Any]:
+def _values(store: Triples, node: Any, predicate: str) -> list[Any]:
     return [quad.object for quad in store.quads_for_pattern(node, term(predicate), None)]
 
 
@@ -91,7 +96,7 @@ def _grouped(pairs: Iterable[tuple[NamedNode, Any]]) -> dict[str, list[Any]]:
     return {sparql_name(predicate): sorted(groups[predicate], key=str) for predicate in sorted(groups)}
 
 
-def _plain(store: Store, node: Any, limit: int, depth: int = 0) -> Any:
+def _plain(store: Triples, node: Any, limit: int, depth: int = 0) -> Any:
     """A blank node has no name to ask for, so it is written out: as a list, or by its properties."""
     if isinstance(node, Literal):
         text = node.value if len(node.value) <= _LONGEST_TEXT else f"{node.value[:_LONGEST_TEXT]}…"

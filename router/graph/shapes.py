@@ -1,40 +1,42 @@
-"""Validating a snapshot against its own SHACL shapes.
+"""Validating a graph against its own SHACL shapes.
 
-Callers cannot bring shapes, because a shape can hold a query and this does not run in a confined worker.
+A shape can hold a query. So callers cannot bring shapes, and those of a `.rete` file run in a confined process.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-import pyshacl
 import rdflib
-from pyoxigraph import NamedNode, Quad, RdfFormat, Store, serialize
-from pyshacl.errors import ReportableRuntimeError
+from pyoxigraph import NamedNode, Quad, RdfFormat, serialize
 from rdflib.namespace import SH
 
-from router.graph.terms import sparql_name, term
-from router.graph.views import is_catalog
+from router.graph import dataset
+from router.graph.terms import Triples, sparql_name, term
 from router.model import iris
 from router.model.errors import InvalidOntology, NotFound, QueryLimit
 from router.model.graph import ShapeFinding, ShapeReport
 
+Check = Callable[[str, str, list[str] | None], rdflib.Graph]
+"""Takes data and shapes as N-Triples, and the IRIs to focus on. Returns the SHACL report."""
 
-def validate(store: Store, api: str | None, *, restricted: bool, most: int) -> ShapeReport:
+
+def validate(
+    store: Triples, ontology: Iterable[Quad], api: str | None, check: Check, *, restricted: bool, most: int
+) -> ShapeReport:
     """Validate the whole graph, or one API with its versions and operations. Violations come first."""
     focus = None if api is None else _members(store, api)
-    operations = {quad.subject for quad in store.quads_for_pattern(None, term("rdf:type"), term("r:Operation"))}
-    if len(operations if focus is None else operations & focus) > most:
+    if dataset.count(store, "?x a r:Operation" + ("" if api is None else f" ; r:api <{iris.api_iri(api)}>")) > most:
         hint = "Name one API, or raise graph.max_validated."
         raise QueryLimit(f"At most {most:,} operations are validated at once.", hint=hint, limit="size")
-    shapes = [quad for quad in store if not is_catalog(quad.subject)]
+    shapes = _text(ontology)
     if focus is None:
-        report = _report(store, shapes, None)
+        report = check(_text(store), shapes, None)
     else:
         own = [quad for node in focus for quad in store.quads_for_pattern(node, None, None)]
         # A workflow's steps lie in other APIs, and their shape asks only that they exist.
-        used = operations.intersection(quad.object for quad in own if quad.predicate == term("r:uses"))
-        own += [Quad(node, term("rdf:type"), term("r:Operation")) for node in used]
-        report = _report([*shapes, *own], shapes, [rdflib.URIRef(node.value) for node in focus])
+        used = {quad.object for quad in own if quad.predicate == term("r:uses") and isinstance(quad.object, NamedNode)}
+        own += [quad for node in used for quad in store.quads_for_pattern(node, term("rdf:type"), term("r:Operation"))]
+        report = check(shapes + _text(own), shapes, [node.value for node in focus])
     found = (_finding(report, result) for result in report.objects(None, SH.result))
     # A caller's view leaves hashes out, which is no fault of the catalog.
     findings = [finding for finding in found if not (restricted and finding.path == "r:contentHash")]
@@ -49,27 +51,38 @@ def validate(store: Store, api: str | None, *, restricted: bool, most: int) -> S
     )
 
 
-def _members(store: Store, api: str) -> set[Any]:
+def _members(store: Triples, api: str) -> set[Any]:
     node = NamedNode(iris.api_iri(api if isinstance(api, str) and api.isprintable() else ""))
     if members := {quad.subject for quad in store.quads_for_pattern(None, term("r:api"), node)}:
         return {node, *members}
     raise NotFound(f"The graph has no API named {api!r}.", hint='List them with find_entities(…, of="r:Api").')
 
 
-def _report(data: Iterable[Quad], shapes: Iterable[Quad], focus: Any) -> rdflib.Graph:
+def check_here(data: str, shapes: str, focus: list[str] | None) -> rdflib.Graph:
+    """Validate in this process, which is only for shapes that went through the router's review."""
+    import pyshacl
+    from pyshacl.errors import ReportableRuntimeError
+
+    nodes: Any = focus and [rdflib.URIRef(iri) for iri in focus]
     try:
-        _, report, text = pyshacl.validate(_graph(data), shacl_graph=_graph(shapes), inplace=True, focus_nodes=focus)
+        _, report, text = pyshacl.validate(parsed(data), shacl_graph=parsed(shapes), inplace=True, focus_nodes=nodes)
     except ReportableRuntimeError as error:
         report, text = None, error.message
     if not isinstance(report, rdflib.Graph):
-        raise InvalidOntology(f"The ontology's shapes cannot be applied: {' '.join(text.split())}")
+        raise unusable(text)
     return report
 
 
-def _graph(quads: Iterable[Quad]) -> rdflib.Graph:
-    return rdflib.Graph().parse(
-        data=serialize((quad.triple for quad in quads), format=RdfFormat.N_TRIPLES), format="nt"
-    )
+def unusable(reason: str) -> InvalidOntology:
+    return InvalidOntology(f"The ontology's shapes cannot be applied: {' '.join(reason.split())}")
+
+
+def parsed(triples: str) -> rdflib.Graph:
+    return rdflib.Graph().parse(data=triples, format="nt")
+
+
+def _text(quads: Iterable[Quad]) -> str:
+    return (serialize((quad.triple for quad in quads), format=RdfFormat.N_TRIPLES) or b"").decode()
 
 
 def _finding(report: rdflib.Graph, result: Any) -> ShapeFinding:

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import pyoxigraph
@@ -51,13 +51,13 @@ class Snapshots:
 
     def path(self, revision: Revision, visible: VisibleOperations | None = None, *, reasoning: bool = False) -> Path:
         """Return a snapshot's folder, building it if need be. `reasoning` adds the triples that follow by subclass."""
-        name = f"{_FORMAT}-{revision.fingerprint}" + (f"-{visible.digest}" if visible else "")
+        name = _name(revision, visible)
         with self._explained():
             if reasoning:
                 plain = self.store(revision, visible)
                 subclassing = plain.quads_for_pattern(None, term("rdfs:subClassOf"), None)
-                return self._ready(f"{name}-reasoned", lambda: with_subclasses(plain, subclassing))
-            return self._ready(name, lambda: revision_quads(revision, visible))
+                return self._ready(f"{name}-reasoned", partial(write_store, with_subclasses(plain, subclassing)))
+            return self._ready(name, partial(write_store, revision_quads(revision, visible)))
 
     def store(self, revision: Revision, visible: VisibleOperations | None = None) -> Store:
         """Open a snapshot for the router's own reading. A caller's SPARQL runs in a worker, which takes `path`."""
@@ -65,6 +65,11 @@ class Snapshots:
             path = self.path(revision, visible)
             with forks.postponed():
                 return self._open(path, checksums.stamp(path))
+
+    def folder(self, revision: Revision, visible: VisibleOperations | None, write: Callable[[Path], None]) -> Path:
+        """Return a folder that `write` has filled for this view. A cache that is used so must hold nothing else."""
+        with self._explained():
+            return self._ready(_name(revision, visible), write)
 
     def close(self) -> None:
         self._open.cache_clear()
@@ -77,13 +82,13 @@ class Snapshots:
             hint = f"Check the free space and permissions of {self._folder}; it is safe to delete."
             raise StoreUnavailable(f"The graph cannot be built: {error}", hint=hint) from None
 
-    def _ready(self, name: str, quads: Callable[[], Iterable[Quad]]) -> Path:
+    def _ready(self, name: str, write: Callable[[Path], None]) -> Path:
         path = self._folder / name
         if not self._is_intact(path):
             self._folder.mkdir(parents=True, exist_ok=True)
             with forks.postponed(), FileLock(self._folder / "lock"):
                 if not self._is_intact(path):
-                    self._build(path, quads())
+                    self._build(path, write)
         os.utime(path)
         return path
 
@@ -99,13 +104,13 @@ class Snapshots:
         self._verified[path] = stamp
         return True
 
-    def _build(self, path: Path, quads: Iterable[Quad]) -> None:
+    def _build(self, path: Path, write: Callable[[Path], None]) -> None:
         if path.exists():
             _log.warning("The graph snapshot %s does not match its checksums, and is built again.", path)
             checksums.discard(path)
         self._prune()
         building = Path(tempfile.mkdtemp(prefix="building-", dir=self._folder))
-        _write_store(quads, building)
+        write(building)
         checksums.record(building)
         building.rename(path)
         self._open.cache_clear()
@@ -127,11 +132,15 @@ def extended(snapshot: Path, quads: Iterable[Quad]) -> Iterator[Path]:
             copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="router-graph-")), "store")
             shutil.copytree(snapshot, copy)
             with forks.postponed():
-                _write_store(quads, copy)
+                write_store(quads, copy)
         except OSError as error:
             hint = "Check the free space and permissions of the temporary folder, or name another in TMPDIR."
             raise StoreUnavailable(f"The graph cannot be built: {error}", hint=hint) from None
         yield copy
+
+
+def _name(revision: Revision, visible: VisibleOperations | None) -> str:
+    return f"{_FORMAT}-{revision.fingerprint}" + (f"-{visible.digest}" if visible else "")
 
 
 def _open_store(folder: Path) -> Store:
@@ -141,7 +150,7 @@ def _open_store(folder: Path) -> Store:
     return Store.read_only(str(folder))
 
 
-def _write_store(quads: Iterable[Quad], folder: Path) -> None:
+def write_store(quads: Iterable[Quad], folder: Path) -> None:
     """Write a store, which closes when this returns: it has no method for that. Raises OSError."""
     global _threads_started
     if _threads_lost:

@@ -1,11 +1,13 @@
 """Namespaces, and Python values as RDF terms."""
 
 import re
+from collections.abc import Iterator
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cache
+from typing import Any, Protocol
 
-from pyoxigraph import Literal, NamedNode
+from pyoxigraph import Literal, NamedNode, Quad
 
 from router.model import iris
 
@@ -24,7 +26,20 @@ PREFIXES = {
     "skos": "http://www.w3.org/2004/02/skos/core#",
     "xsd": "http://www.w3.org/2001/XMLSchema#",
 }
+_CATALOG = iris.api_iri(""), iris.operation_iri("")
 _NUMBERS = {"integer": int, "int": int, "long": int, "decimal": Decimal, "double": Decimal, "float": Decimal}
+
+
+class Triples(Protocol):
+    """What the graph's tools need of a graph. A snapshot's store has it, and so has a `.rete` file."""
+
+    def quads_for_pattern(self, subject: Any, predicate: Any, value: Any, /) -> Iterator[Quad]: ...
+
+    def query(self, query: str, *, prefixes: dict[str, str]) -> Any: ...
+
+    def __iter__(self) -> Iterator[Quad]: ...
+
+    def __len__(self) -> int: ...
 
 
 @cache
@@ -32,6 +47,11 @@ def term(prefixed: str) -> NamedNode:
     """Return the node for a prefixed name such as `r:delivers`."""
     prefix, _, name = prefixed.partition(":")
     return NamedNode(PREFIXES[prefix] + name)
+
+
+def is_catalog(node: Any) -> bool:
+    """Return whether a node is an API, an operation or a part of one. All other nodes belong to the ontology."""
+    return isinstance(node, NamedNode) and node.value.startswith(_CATALOG)
 
 
 def literal(value: str | bool | int | Decimal | date) -> Literal:

@@ -13,7 +13,7 @@ from router.catalog import Listing, Revision
 from router.config.manifest import Manifest
 from router.graph import ontology
 from router.graph.fields import PersonalFields, amount_triples, identifier_triples
-from router.graph.terms import term
+from router.graph.terms import is_catalog, term
 from router.graph.triples import api_triples, note_triples, workflow_triples
 from router.meaning.linker import linker_for
 from router.meaning.producers import evidence_for
@@ -21,7 +21,6 @@ from router.meaning.tagging import TaggedOperation, tag_api
 from router.model import iris
 from router.model.cards import RequiredIdentifier
 
-_API, _OPERATION = iris.api_iri(""), iris.operation_iri("")
 _INHERITED = "rdf:type rdfs:subClassOf r:domain r:delivers r:supports"
 _INHERITED += " r:inferredDomain r:inferredDelivers r:inferredSupports"
 
@@ -46,10 +45,6 @@ class VisibleOperations:
     def _iris(self) -> set[str]:
         apis = {name.partition("/")[0] for name in self.operations}
         return {*map(iris.operation_iri, self.operations), *map(iris.api_iri, apis)}
-
-
-def is_catalog(node: Any) -> bool:
-    return isinstance(node, NamedNode) and node.value.startswith((_API, _OPERATION))
 
 
 def revision_quads(revision: Revision, visible: VisibleOperations | None = None) -> Iterator[Quad]:

@@ -111,6 +111,16 @@ class ShapeReport:
     truncated: bool
 
 
+@dataclass(frozen=True, kw_only=True)
+class Fetched:
+    """How much of a catalog file has been read. A range that is read twice counts twice."""
+
+    bytes: int
+    requests: int
+    file_bytes: int
+    """The size of the whole file."""
+
+
 class CatalogTools(Protocol):
     """The graph, as one caller may see it."""
 

@@ -12,7 +12,7 @@ from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
 
 from router.facade.router import Router, services_of
-from router.server import mcp_http, observing, problems, sparql
+from router.server import catalog_file, mcp_http, observing, problems, sparql
 from router.server.access import AccessControl
 from router.server.console import create_console
 from router.server.guards import Guards
@@ -53,7 +53,7 @@ def create_app(router: Router, *, shared_metrics: Path | None = None) -> FastAPI
     app.state.access_control = AccessControl(services, router.keys)
     app.state.readiness = Readiness(services)
     problems.install(app)
-    for module in (tools, conversations, catalog, oversight, audit, sparql):
+    for module in (tools, conversations, catalog, oversight, audit, sparql, catalog_file):
         app.include_router(module.routes)
     mcp_http.install(app)
     app.mount("/console", create_console(app))
