@@ -110,7 +110,7 @@ def test_queries_answer_as_the_router_does(shipped_catalog, catalog):
 
     for query in (*(one.query for one in catalog.example_queries()), "ASK { ?a r:name 'fmp' }", "DESCRIBE api:fmp"):
         assert answer(catalog, query) == answer(shipped_catalog, query)
-    wider = "SELECT ?api { ?api a r:Api ; r:delivers/rdfs:subClassOf ?wider ; r:delivers ?wider }"
+    wider = "SELECT ?api { ?api r:delivers fin:ReferenceData }"
     assert answer(catalog, wider, reasoning=True) == answer(shipped_catalog, wider, reasoning=True)
     assert answer(catalog, wider, reasoning=True) != answer(catalog, wider)
     assert [catalog.sparql_query(f"{NAMES} {end}", limit=2).truncated for end in ("# all", "LIMIT 2")] == [True, False]
@@ -304,7 +304,10 @@ def test_the_served_file_holds_only_the_callers_view(served, monkeypatch):
     with CatalogFile(served.file) as own, CatalogFile(served.file, token=served.admin) as whole:
         assert (names(own), names(whole)) == (["quotes"], ["quotes", "zebrapay"])
         view = served.bank.toolbox("the-agent").graph
-        assert (own.dataset_card(), own.validate_shacl("quotes")) == (view.dataset_card(), view.validate_shacl("quotes"))
+        assert (own.dataset_card(), own.validate_shacl("quotes")) == (
+            view.dataset_card(),
+            view.validate_shacl("quotes"),
+        )
 
     for token, present in ((served.agent, False), (served.admin, True)):
         graph = rete.open(served.http.get("/catalog.rete", headers={"Authorization": f"Bearer {token}"}).content)
@@ -355,7 +358,7 @@ def test_a_new_revision_is_a_new_file_and_few_are_kept(served):
     etags = {served.http.head("/catalog.rete").headers["etag"]}
     served.http.head("/catalog.rete", headers={"Authorization": f"Bearer {served.admin}"})
 
-    served.bank.approved(served.router.onboard(served.bank.source("more", QUOTE), actor="author"))
+    served.bank.prod(more=QUOTE)
 
     etags.add(served.http.head("/catalog.rete").headers["etag"])
     assert len(etags) == len(list(served.bank.home.glob("cache/*/graph-files/*/catalog.rete"))) == 2
