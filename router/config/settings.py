@@ -113,7 +113,12 @@ class GraphSettings(StrictModel):
     workers: int = Field(default=4, ge=1, le=64)
     """How many queries run at once, and how many idle query processes are kept."""
     views_kept: int = Field(default=32, ge=2)
-    """How many graph snapshots are kept on disk for callers who may see only part of the catalog."""
+    """How many graph snapshots are kept on disk for callers who may see only part of the catalog.
+
+    The server keeps as many `.rete` files.
+    """
+    max_file_operations: int = Field(default=20_000, ge=0)
+    """The most operations in a `.rete` file that the server builds on request. `router export` has no such limit."""
     max_validated: int = Field(default=5000, ge=1)
     """The most operations that one `validate_shacl` may check."""
 

@@ -14,7 +14,7 @@ from router.graph import dataset, rete_format, sparql
 from router.graph.terms import is_catalog
 from router.graph.tools import BaseGraphTools, remembered
 from router.graph.views import VisibleOperations
-from router.model.errors import RouterError
+from router.model.errors import QueryLimit, RouterError
 from router.model.graph import (
     DatasetCard,
     DatasetSchema,
@@ -120,6 +120,10 @@ def served_file(services: Services, graph: GraphTools | None) -> tuple[Path, str
 
 def _exported(services: Services, revision: Revision, visible: VisibleOperations | None) -> tuple[Path, str]:
     def write(folder: Path) -> None:
+        most = services.settings.graph.max_file_operations
+        if len(visible.operations if visible else revision.operations()) > most:
+            hint = "Raise graph.max_file_operations if the server has the memory, or use `router export`."
+            raise QueryLimit(f"The server builds no file of more than {most:,} operations.", hint=hint, limit="size")
         store = services.snapshots(revision, whole=visible is None).store(revision, visible)
         content = rete_format.build(store, revision.number, restricted=visible is not None)
         (folder / "catalog.rete").write_bytes(content)

@@ -1,5 +1,6 @@
 """Reading byte ranges of a `.rete` file, on disk or at a URL. Each range is counted, and checked before it is used."""
 
+import json
 import os
 import re
 import stat
@@ -125,6 +126,8 @@ class _AtUrl:
             return Denied(message, hint="Use a token that may read the catalog, and whose agent is not suspended.")
         if reply.status == 404:
             return NotFound(message, hint="Check the URL. A router offers the file at /catalog.rete.")
+        if reason := _routers_reason(reply.body):
+            return UpstreamFailed(f"{message} {reason}", hint="Tell the router's operator.", attempts=())
         hints = {3: "Redirects are not followed, so give the final URL.", 5: "Try again, or read the server's log."}
         hint = hints.get(reply.status // 100, "Request the URL with another client to read the server's reason.")
         return UpstreamFailed(message, hint=hint, attempts=())
@@ -209,6 +212,15 @@ def _blocks(size: int) -> int:
 def _validator(headers: Mapping[str, str]) -> str | None:
     """Replicas that hold the same bytes agree on the ETag, but not on the date."""
     return headers.get("etag") or headers.get("last-modified")
+
+
+def _routers_reason(body: bytes) -> str:
+    """Return what a router's problem details say, or nothing for any other page."""
+    try:
+        problem = json.loads(body)
+        return f"{problem['detail']} {problem['hint']}"[:500]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return ""
 
 
 def _changed(name: str) -> RouterError:

@@ -354,6 +354,14 @@ def test_a_suspended_agent_gets_no_file(served):
         CatalogFile(served.file, token=token)
 
 
+def test_the_server_builds_no_file_beyond_its_limit(bank):
+    bank.configure("[graph]\nmax_file_operations = 1\n")
+    bank.add("both", QUOTE | PAY)
+
+    with serving(bank.router) as served, refused("upstream_failed", "graph.max_file_operations"):
+        CatalogFile(f"{served.url}/catalog.rete", token=served.token("agent"))
+
+
 def test_a_new_revision_is_a_new_file_and_few_are_kept(served):
     etags = {served.http.head("/catalog.rete").headers["etag"]}
     served.http.head("/catalog.rete", headers={"Authorization": f"Bearer {served.admin}"})
