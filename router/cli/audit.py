@@ -2,12 +2,14 @@
 
 import sys
 import threading
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from router.cli.common import Actor, Json, Reason, open_router
-from router.cli.output import echo, echo_json, echo_table
+from router.cli.output import echo, echo_json, echo_table, echo_value
 from router.exact import exactjson
 from router.model.compliance import (
     Denial,
@@ -21,6 +23,7 @@ from router.model.compliance import (
     Spend,
     Usage,
 )
+from router.model.errors import InvalidArguments
 from router.model.moments import start_of
 
 if TYPE_CHECKING:
@@ -191,13 +194,30 @@ def echo_not_covered(context: typer.Context) -> None:
 @app.command()
 def explain(
     context: typer.Context,
-    id: Id,
+    id: Annotated[
+        str,
+        typer.Argument(
+            metavar="ID",
+            help="The id of a call, a record or an approval; with --html, also of a run or a conversation.",
+        ),
+    ],
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a signed page of evidence that can be handed over.")
+    ] = None,
+    run: Annotated[bool, typer.Option("--run", help="With --html, cover the whole run that ID is part of.")] = False,
     reveal: Reveal = False,
     reason: RevealReason = None,
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
     """Tell the story of one call, from the find that led to it to its result."""
+    if html:
+        page = open_router(context).compliance.evidence(id, run=run, reveal=reveal, reason=reason, actor=actor)
+        _write_page(html, page)
+        echo_value({"file": str(html)}, f"Wrote {html}.{' It shows personal values.' if reveal else ''}", as_json)
+        return
+    if run:
+        raise typer.BadParameter("give --html FILE too", param_hint="--run")
     story = open_router(context).compliance.explain(id, reveal=reveal, reason=reason, actor=actor)
     if as_json:
         echo_json(story)
@@ -211,6 +231,18 @@ def explain(
         for line in [*lines, *(["Its personal values were erased."] if chapter.erased else [])]:
             echo(f"    {' '.join(line.splitlines())}")
     echo(f"Result: {story.result}")
+
+
+def _write_page(file: Path, page: bytes) -> None:
+    """Replace the file in one step, with one that only its owner can read, since it may show personal values."""
+    try:
+        with TemporaryDirectory(dir=file.parent, prefix=".") as folder:
+            (draft := Path(folder, "page")).touch(mode=0o600)
+            draft.write_bytes(page)
+            draft.replace(file)
+    except OSError as error:
+        hint = "Name a file in a folder that exists and can be written to."
+        raise InvalidArguments(f"{file} cannot be written: {error.strerror}.", hint=hint) from None
 
 
 @app.command()

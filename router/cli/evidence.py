@@ -106,10 +106,11 @@ def verify_bundle(
     key: Annotated[Path, typer.Option(help="The public key, from a source that you trust.")],
     as_json: Json = False,
 ) -> None:
-    """Check a bundle with the public key alone."""
+    """Check a bundle or an evidence page with the public key alone."""
     from router import audit
 
-    _echo_bundle(audit.verify_bundle(file, text_or_file(f"@{key}")), "The bundle verifies", as_json)
+    found = audit.verify_bundle(file, text_or_file(f"@{key}"))
+    _echo_bundle(found, f"The {'page' if found.subject else 'bundle'} verifies", as_json)
 
 
 @app.command()
@@ -263,6 +264,8 @@ def _subject(hold: "Hold") -> str | None:
 
 def _echo_bundle(bundle: "Bundle", lead: str, as_json: bool) -> None:
     period = f"from {bundle.since or 'the start'} until {bundle.until or bundle.made_at}"
+    if bundle.subject:
+        period = f"about the {bundle.subject}, signed at {bundle.made_at:%F %T} UTC"
     echo_value(
         bundle, f"{lead}: {bundle.records:,} records, {period}." if bundle.ok else f"FAULT: {bundle.fault}", as_json
     )

@@ -20,10 +20,10 @@ def in_general(record: Record) -> Iterator[str]:
     about = f" about {subject}" if (subject := record.operation or record.api) else ""
     ending = f": {_words(record.outcome)}" if record.outcome else ""
     yield f"{who}{f', for {record.user},' if record.user else ''} left this {record.kind} record{about}{ending}"
-    yield from _details(record)
+    yield from details_of(record)
 
 
-def _details(record: Record, *told: str) -> Iterator[str]:
+def details_of(record: Record, *told: str) -> Iterator[str]:
     for name, value in record.details.items():
         if name not in told and (text := _plain(value)):
             yield f"{_words(name).capitalize()}: {text}"
@@ -62,12 +62,12 @@ def _changed(record: Record) -> str:
 
 def _propose(record: Record) -> Iterator[str]:
     yield f"{_actor(record)} proposed {_changed(record)}"
-    yield from _details(record, "versions", "vocabulary_hash", *_DOCUMENTS)
+    yield from details_of(record, "versions", "vocabulary_hash", *_DOCUMENTS)
 
 
 def _publish(record: Record) -> Iterator[str]:
     yield f"{_actor(record)} published {_changed(record)} as revision {record.revision}"
-    yield from _details(record, "versions", "vocabulary_hash", *_DOCUMENTS)
+    yield from details_of(record, "versions", "vocabulary_hash", *_DOCUMENTS)
 
 
 def _review(record: Record) -> Iterator[str]:
@@ -97,7 +97,7 @@ def _reveal(record: Record) -> Iterator[str]:
     else:
         records = _count(len(details.get("records", ())), "record")
         yield f"{_actor(record)} read the personal values of {records}{because(record)}"
-    yield from _details(record, "reason", "approval")
+    yield from details_of(record, "reason", "approval")
 
 
 def _key(record: Record) -> Iterator[str]:
@@ -117,7 +117,7 @@ def _session(record: Record) -> Iterator[str]:
         yield f"{_actor(record)} signed in to the console with {means}"
     else:
         yield f"{_actor(record)} tried to sign in to the console with {means}, and has no role for it"
-    yield from _details(record, "method")
+    yield from details_of(record, "method")
 
 
 def _suspension(record: Record) -> Iterator[str]:
@@ -132,7 +132,7 @@ def _removal(record: Record) -> Iterator[str]:
     else:
         records = _count(record.details.get("records", 0), "record")
         yield f"{_actor(record)} removed the personal values of {records}"
-    yield from _details(record, "records")
+    yield from details_of(record, "records")
 
 
 def _damaged(record: Record) -> Iterator[str]:
@@ -148,7 +148,7 @@ def _headed(action: str) -> Callable[[Record], Iterator[str]]:
 
     def narrate(record: Record) -> Iterator[str]:
         yield f"{_actor(record)} {action.format(outcome=_words(record.outcome))}"
-        yield from _details(record)
+        yield from details_of(record)
 
     return narrate
 

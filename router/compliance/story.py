@@ -27,7 +27,7 @@ def tell(records: Sequence[Record]) -> Story:
         agent=records[0].agent,
         user=records[0].user,
         operation=next((record.operation for record in reversed(named) if record.operation), None),
-        result=_result(records),
+        result=result_of(records),
         call_ids=tuple(dict.fromkeys(record.call_id for record in records if record.call_id)),
         chapters=tuple(
             Chapter(
@@ -61,7 +61,7 @@ def _fallbacks(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
         tried[intent.call_id] = intent.operation
 
 
-def _result(records: Sequence[Record]) -> str:
+def result_of(records: Sequence[Record]) -> str:
     """Summarise how the call ended, or for a gathered list how each issuer's part did."""
     if any(record.kind == DAMAGED for record in records):
         return "not known: a record failed verification"
@@ -221,7 +221,9 @@ def _workflow(record: Record) -> Iterator[str]:
 
 def _ask_or_answer(record: Record) -> Iterator[str]:
     if record.details.get("tool") != "run_code":
-        yield from administration.in_general(record)
+        ending = "answered" if record.outcome == "ok" else f"gave no answer: {record.outcome}"
+        yield f"{_who(record)} {'was asked a question' if record.kind == 'ask' else ending}"
+        yield from administration.details_of(record)
     elif record.kind == "ask":
         yield f"{_who(record)} sent Python over MCP, and the router ran it in the sandbox"
     elif record.outcome != "ok":

@@ -209,6 +209,21 @@ class Compliance:
         chapters = history.with_expiry(told.chapters, records, self._services.clock.now())
         return Run(id=id, agent=told.agent, user=told.user, chapters=chapters, more=page.more)
 
+    def evidence(
+        self, id: str, *, run: bool = False, reveal: bool = False, reason: str | None = None, actor: str | None = None
+    ) -> bytes:
+        """Return a signed, self-contained HTML page about a call, a run or a conversation. `verify_bundle` checks it.
+
+        With `run`, the id of a call gives its whole run. Personal values and files appear only with `reveal`.
+        """
+        from router.compliance.evidence.page import make_page
+        from router.compliance.evidence.subjects import find_subject
+
+        services, history = self._services, self._history()
+        revealer = self._reader(require_reason(reason), actor) if reveal else None
+        subject = find_subject(history, id, whole_run=run)
+        return make_page(subject, services.audit, history, services.catalog, revealer, services.clock.now())
+
     def replay(self, id: str, *, actor: str | None = None) -> Replay:
         """Decide a call or a find again, by that day's revision and by today's. Nothing is ranked or sent."""
         from router.compliance.replay import DECIDING, Replayer

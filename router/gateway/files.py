@@ -50,7 +50,7 @@ class Seals:
 
     def seal(self, call: Call, file: File, classes: Collection[str]) -> bytes:
         """Return the sealed content of a file that may hold values of these personal classes."""
-        return _SEAL + self._audit.keys.encrypt(_owner(call), [file, sorted(classes)])
+        return _SEAL + self._audit.keys.encrypt(_owner(call.caller.agent, call.caller.user), [file, sorted(classes)])
 
     def opened(self, call: Call) -> Call:
         """Return the call with the real files in place of sealed ones. Raises InvalidArguments for another's."""
@@ -59,22 +59,28 @@ class Seals:
         def unseal(file: File) -> File:
             if not (isinstance(file.content, bytes) and file.content.startswith(_SEAL)):
                 return file
-            real, held = self._read(call, file.content.removeprefix(_SEAL))
+            if (found := unsealed(self._audit, call.caller.agent, call.caller.user, file.content)) is None:
+                message = "A sealed file was altered, or is another caller's."
+                raise InvalidArguments(message, hint="Download the file again.")
+            real, held = found
             classes.update(held)
             return real
 
         arguments = map_leaves(dict(call.arguments), File, unseal)
         return replace(call, arguments=arguments, classes_in_files=frozenset(classes))
 
-    def _read(self, call: Call, sealed: bytes) -> tuple[File, list[str]]:
+
+def unsealed(audit: AuditLog, agent: str, user: str | None, content: bytes) -> tuple[File, list[str]] | None:
+    """Return a sealed file with its personal classes, or None unless the content was sealed for this agent and user."""
+    if content.startswith(_SEAL):
         with suppress(AuditUnavailable):
-            file, classes = self._audit.keys.decrypt(_owner(call), sealed, from_caller=True)
+            file, classes = audit.keys.decrypt(_owner(agent, user), content.removeprefix(_SEAL), from_caller=True)
             return file, classes
-        raise InvalidArguments("A sealed file was altered, or is another caller's.", hint="Download the file again.")
+    return None
 
 
-def _owner(call: Call) -> str:
-    return "file:" + exactjson.content_hash([call.caller.agent, call.caller.user])
+def _owner(agent: str, user: str | None) -> str:
+    return "file:" + exactjson.content_hash([agent, user])
 
 
 def fitted(operation: OperationSpec, arguments: Mapping[str, Any]) -> Mapping[str, Any]:

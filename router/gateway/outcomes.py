@@ -141,6 +141,9 @@ def interpret(
     misfits = format_notes(entry.spec, request.prepared.arguments)
     if misfits and isinstance(step, Failed) and reading.kind == "invalid":
         step.error.hint = " ".join([step.error.hint, *misfits])
+    digest = {"reply_sha256": hashlib.sha256(reply.body).hexdigest(), "reply_bytes": len(reply.body)}
+    if isinstance(content.data, bytes):
+        digest["reply_is_file"] = True
     return Outcome(
         step=step,
         kind=reading.kind,
@@ -152,7 +155,7 @@ def interpret(
         status=reply.status,
         announcement=announcement,
         notes=[*content.notes, *reading.notes, *misfits],
-        digest={"reply_sha256": hashlib.sha256(reply.body).hexdigest(), "reply_bytes": len(reply.body)},
+        digest=digest,
         audit_fields=_audit_fields(entry.config.audit_fields, content.data),
         customers=customers.in_reply(entry, content.data),
     )

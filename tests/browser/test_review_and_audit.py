@@ -35,6 +35,16 @@ def test_two_people_approve_a_payment_and_an_auditor_looks_back(bank, visitor):
         page.goto("/console/audit/run?id=run-1")
         expect(page.locator(".timeline")).to_contain_text("cat approved it: Seen by cat")
 
+        page.get_by_label("Reason to see personal values").fill("case 7")
+        with page.expect_download() as download:
+            press(page, "Download with personal values")
+        download.value.save_as(file := bank.folder / "evidence.html")
+        page.set_viewport_size({"width": 390, "height": 800})
+        page.goto(file.as_uri())
+        expect(page.locator("#records")).to_contain_text("9000.00")
+        expect(page.locator("#path svg")).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+
 
 def test_an_admin_withdraws_a_change_and_reconciles_a_payment(bank, visitor):
     serve_payments(bank).answers(hang_up)

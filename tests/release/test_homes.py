@@ -95,6 +95,14 @@ def test_calls_replay(router, expected, call):
     assert router.compliance.replay(expected["calls"][call], actor="auditor").verdict == "same"
 
 
+def test_a_page_of_evidence_verifies(router, expected, tmp_path):
+    page = router.compliance.evidence(expected["calls"]["payment"], reveal=True, reason="A test", actor="auditor")
+    (tmp_path / "page.html").write_bytes(page)
+
+    assert b"GB00DEMO00000000001003" in page and b"supervisor approved it" in page and b"forbid" in page
+    assert verify_bundle(tmp_path / "page.html", expected["public_key"]).ok
+
+
 def test_log_is_whole_and_goes_on(router, expected):
     router.toolbox(CALLER).find("balance")
     router.audit.checkpoint()

@@ -1,6 +1,6 @@
 """Reading a call's records back from the archive, together with those still in the database."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import chain, dropwhile, takewhile
 from pathlib import Path
@@ -48,6 +48,13 @@ class ArchiveReader:
             live = takewhile(lambda record: record.at < until, live)
         live = (record for record in live if record.id not in known)
         return chain(live, reversed(archived)) if newest_first else chain(archived, live)
+
+    def include(self, record_ids: Iterable[str]) -> None:
+        """Have later queries read the files that may hold these records. Raises NotFound if one is missing."""
+        for name in record_ids:
+            holding = {index for index, row in enumerate(self._listed) if row.lowest_id <= name <= row.highest_id}
+            if self._used.isdisjoint(holding):
+                self._archived({"record_id": name})
 
     def _archived(self, filters: Mapping[str, Any]) -> list[Record]:
         name = filters.get("call_id") or filters.get("record_id")

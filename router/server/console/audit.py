@@ -135,6 +135,15 @@ def replay(visit: AsAuditor, call_id: str) -> Response:
     return _call(visit, call_id, replay=replayed)
 
 
+@routes.post("/evidence")
+def evidence(visit: AsAuditor, id: Text, run: bool = False, reason: Reason = "") -> Response:
+    """A reason asks for the personal values too."""
+    compliance, reveal = visit.router.compliance, bool(reason.strip())
+    page = compliance.evidence(id, run=run, reveal=reveal, reason=reason, actor=visit.identity.name)
+    headers = {"Content-Disposition": 'attachment; filename="evidence.html"', "Cache-Control": "no-store"}
+    return Response(page, media_type="text/html", headers=headers)
+
+
 @routes.get("/run")
 def run(visit: AsAuditor, id: str, after: str | None = None) -> Response:
     return _run(visit, id, after)
