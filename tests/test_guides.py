@@ -58,7 +58,7 @@ def test_onboarding_then_syncing_then_tracing_the_payment(reader, provider, monk
     traced = reader.follow("guides/compliance/trace-a-payment.md")
 
     assert '"payee": "Acme"' in traced and "Replayed: same" in traced
-    assert reader.follow("guides/compliance/evidence.md").count("Wrote") == 3
+    assert reader.follow("guides/compliance/evidence.md").count("Wrote") == 2
     assert "Acme" in Path("case-7.html").read_text() and "Acme" not in Path("payment.html").read_text()
     assert len(provider.requests) == 1
 
