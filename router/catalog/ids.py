@@ -39,6 +39,11 @@ def address_of(operation: Operation | OperationSpec | OperationIdentity) -> str:
     return f"{operation.method} {operation.path}"
 
 
+def pinned_id(operation_id: str, version: int) -> str:
+    """Return an operation's id pinned to one version of its API, as in `api@3/name`."""
+    return operation_id.replace("/", f"@{version}/", 1)
+
+
 def first_names(operations: Sequence[OperationIdentity]) -> list[str]:
     """Return the names that these operations get in an API's first version."""
     return assign(operations, {}, {})[0]

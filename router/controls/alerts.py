@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from router.audit import AuditLog, Event
 from router.controls import ledger, totals
-from router.controls.limits import Limit
+from router.controls.limits import Limit, window_s_of
 from router.controls.totals import Total
 from router.model.events import EventKind
 
@@ -32,7 +32,7 @@ def of_limits(connection: Connection, audit: AuditLog, intent: Event, near: Sequ
     for limit in near:
         if isinstance(limit, Total):
             kind, per, label = "total", str(limit.rule.per), totals.label_of(limit.rule, limit.most)
-            window_s = limit.window // 1_000_000
+            window_s = window_s_of(limit.most)
         else:
             kind, per, window_s = "budget", limit.key.partition(" ")[0], limit.window_s
             label = f"the budget of {limit.label}"

@@ -11,14 +11,13 @@ from router.audit import AuditLog, holds, new_id
 from router.audit.sealer import LOCK
 from router.config.settings import AgentSettings
 from router.exact import exactjson
-from router.model.caller import Caller
-from router.model.clock import Clock, from_micros, to_micros
+from router.model.caller import Caller, owner_of
+from router.model.clock import SECOND, Clock, from_micros, to_micros
 from router.model.errors import Conflict, NotFound
 from router.model.identity import is_name
 from router.store.database import Database, take_lock
 from router.store.tables import conversations as table
 
-_SECOND = 1_000_000
 _GRACE_S = 30
 """How long a turn may go on past its deadline before it is taken to have died."""
 _SWEPT_AT_ONCE = 100
@@ -79,7 +78,7 @@ class ConversationStore:
                     hint="Wait for its answer, then ask again.",
                     retry_after_s=1.0,
                 )
-            until = now + int((self.settings.timeout_s + _GRACE_S) * _SECOND)
+            until = now + int((self.settings.timeout_s + _GRACE_S) * SECOND)
             taken = {"holder": lease, "held_until": until, "expires_at": max(row.expires_at, until)}
             connection.execute(update(table).where(table.c.id == name), taken)
             return row
@@ -131,12 +130,10 @@ class ConversationStore:
             connection.execute(delete(table).where(table.c.id.in_(free.with_for_update(skip_locked=True))))
 
     def _owner(self) -> str:
-        # Without a user, only the attributes tell one of an agent's customers from another.
-        owner = [self.caller.agent, self.caller.user or self.caller.attributes]
-        return self.audit.pseudonym(f"conversations {exactjson.content_hash(owner)}")
+        return self.audit.pseudonym(f"conversations {exactjson.content_hash(owner_of(self.caller))}")
 
     def _expiry(self) -> int:
-        return self._now() + int(self.settings.conversation_lifetime.seconds * _SECOND)
+        return self._now() + int(self.settings.conversation_lifetime.seconds * SECOND)
 
     def _now(self) -> int:
         return to_micros(self.clock.now())

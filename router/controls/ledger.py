@@ -16,6 +16,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from router.controls.announcements import Announcement
 from router.controls.limits import Limit
+from router.model.clock import SECOND
 from router.model.errors import OverBudget, RateLimited, RouterError
 from router.store.statements import Statement
 from router.store.tables import quotas
@@ -23,9 +24,8 @@ from router.store.tables import quotas
 NEARLY_PERCENT = 80
 """People are told when this much of a budget or a total is used."""
 
-_SECOND = 1_000_000
 _GROUPS = 60
-_PRUNE_EVERY = 3600 * _SECOND
+_PRUNE_EVERY = 3600 * SECOND
 Uses = list[list[int]]
 """Oldest first: when a group began, its last use, and its amount. For a provider's word: remaining and quota."""
 
@@ -63,11 +63,11 @@ def reserve(connection: Connection, allowance: Allowance, now: int) -> list[Limi
     rows = _locked(connection, [limit.key for limit in allowance.limits], allowance.announced)
     counted = _with_room(rows, allowance, now)
     for limit, uses in counted:
-        if uses and now - uses[-1][0] < limit.window_s * _SECOND // _GROUPS:
+        if uses and now - uses[-1][0] < limit.window_s * SECOND // _GROUPS:
             uses[-1] = [min(uses[-1][0], now), max(uses[-1][1], now), uses[-1][2] + limit.amount]
         else:
             uses.append([now, now, limit.amount])
-    _save(connection, ((limit.key, uses, uses[-1][1] + limit.window_s * _SECOND) for limit, uses in counted))
+    _save(connection, ((limit.key, uses, uses[-1][1] + limit.window_s * SECOND) for limit, uses in counted))
     return [limit for limit, uses in counted if limit.is_budget and is_nearly(_total(uses), limit.most)]
 
 
@@ -80,7 +80,7 @@ def mark(connection: Connection, name: str, now: int, for_s: int) -> bool:
     key = f"mark {hashlib.sha256(name.encode()).hexdigest()}"
     if _locked(connection, [key], []).get(key, ([], 0))[1] > now:
         return False
-    _save(connection, [(key, [], now + for_s * _SECOND)])
+    _save(connection, [(key, [], now + for_s * SECOND)])
     return True
 
 
@@ -88,7 +88,7 @@ def used_by_each(connection: Connection, start: str, end: str, now: int, window_
     """Return the use of each count whose key has this start and end, by what stands between them."""
     chosen = quotas.c.key.startswith(start, autoescape=True), quotas.c.key.endswith(end, autoescape=True)
     rows = connection.execute(select(quotas.c.key, quotas.c.uses).where(*chosen, quotas.c.expires_at > now))
-    since = now - window_s * _SECOND
+    since = now - window_s * SECOND
     return {
         key[len(start) : -len(end)]: _total([group for group in _USES.decode(uses) if group[1] > since])
         for key, uses in rows
@@ -116,13 +116,13 @@ def announce(connection: Connection, allowance: Allowance, announcement: Announc
     hold, left = allowance.announced
     if announcement.retry_after_s is not None:
         earlier = _locked(connection, [hold], []).get(hold, ([], 0))[1]
-        _save(connection, [(hold, [[0, 0]], max(earlier, now + int(announcement.retry_after_s * _SECOND)))])
+        _save(connection, [(hold, [[0, 0]], max(earlier, now + int(announcement.retry_after_s * SECOND)))])
     elif announcement.remaining is not None:
         # With no time of reset there is nothing to wait for, but the provider is still worth avoiding.
         remaining, for_s = announcement.remaining, announcement.reset_s
         if for_s is None:
             remaining, for_s = max(remaining, 1), 60.0
-        _save(connection, [(left, [[remaining, announcement.quota or 0]], now + int(for_s * _SECOND))])
+        _save(connection, [(left, [[remaining, announcement.quota or 0]], now + int(for_s * SECOND))])
 
 
 def shares_left(connection: Connection, allowances: Sequence[Allowance], now: int) -> list[float]:
@@ -204,7 +204,7 @@ def _save(connection: Connection, rows: Iterable[tuple[str, Uses, int]]) -> None
 
 
 def _current(rows: Mapping[str, tuple[Uses, int]], limit: Limit, now: int) -> Uses:
-    since = now - limit.window_s * _SECOND
+    since = now - limit.window_s * SECOND
     return [group for group in rows[limit.key][0] if group[1] > since] if limit.key in rows else []
 
 
@@ -218,7 +218,7 @@ def _wait(limit: Limit, uses: Uses, now: int) -> int | None:
     for _, last, amount in uses:
         over -= amount
         if over <= 0:
-            return last + limit.window_s * _SECOND - now
+            return last + limit.window_s * SECOND - now
     return None
 
 

@@ -14,7 +14,7 @@ from router.model.identity import folded_name
 from router.model.runs import RunScope
 from router.model.units import Budget, Money, Rate
 
-RUN_S = 30 * 86400
+_RUN_WINDOW_S = 30 * 86400
 """How long a run's spending is remembered."""
 
 
@@ -68,6 +68,11 @@ def limits_for(
     return list(strictest.values())
 
 
+def window_s_of(budget: Budget) -> int:
+    """Return the seconds over which a budget or a total counts. One with no window is for a whole run."""
+    return budget.window.seconds if budget.window else _RUN_WINDOW_S
+
+
 def converted(money: Money, currency: str, rates: Mapping[str, Decimal]) -> int | None:
     """Convert money to millionths of `currency`, rounded up. Returns None if a rate is missing."""
     if money.currency == currency or not money.micros:
@@ -95,7 +100,7 @@ def _of_caller(rule: CallerLimit, who: str, entry: Entry, rates: Mapping[str, De
     if cost is None or not cost.micros:
         return
     for budget in rule.budgets:
-        currency, seconds = budget.money.currency, budget.window.seconds if budget.window else RUN_S
+        currency, seconds = budget.money.currency, window_s_of(budget)
         if (amount := converted(cost, currency, rates)) is None:
             raise OverBudget(
                 f"{entry.operation.id} costs {cost}, which the budget of {budget} cannot count.",

@@ -41,9 +41,7 @@ def unmatched_limits(
 ) -> Iterator[UnmatchedSetting]:
     """Yield what these limits cannot match or count, among the APIs with these manifests."""
     for rule in rules:
-        covered = [
-            manifest for api, manifest in manifests.items() if rule.api is None or rule.api.casefold() == api.casefold()
-        ]
+        covered = [manifest for api, manifest in manifests.items() if matches(rule.api, api)]
         if rule.api is not None and not covered:
             yield UnmatchedSetting(
                 f"The limit on the API {rule.api!r} does nothing: the catalog has no such API."

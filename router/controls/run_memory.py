@@ -7,10 +7,11 @@ from functools import lru_cache
 from router.audit import AuditLog, Record
 from router.audit.reads import READING, Reader, ReadLog
 from router.catalog import Catalog, Entry, Revision
+from router.catalog.ids import pinned_id
 from router.config.settings import PolicySettings
 from router.model.call_context import CallContext
 from router.model.caller import Caller
-from router.model.clock import Clock, from_micros, to_micros
+from router.model.clock import SECOND, Clock, from_micros, to_micros
 from router.model.runs import RunScope
 from router.policy.entities import classifications_read
 from router.store.database import Database
@@ -26,7 +27,7 @@ class RunMemory:
         self._log = ReadLog(database)
         self._catalog = catalog
         self._clock = clock
-        self._window_micros = int(settings.run_window.seconds * 1_000_000)
+        self._window_micros = int(settings.run_window.seconds * SECOND)
         self._classified_then = lru_cache(maxsize=4096)(self._classifications_when_read)
 
     def recall(self, caller: Caller, run: RunScope, revision: Revision) -> CallContext:
@@ -52,8 +53,7 @@ class RunMemory:
         return CallContext(classifications=classifications, apis=apis)
 
     def _classifications_when_read(self, operation: str, version: int, revision: int) -> tuple[str, ...]:
-        api, _, name = operation.partition("/")
-        return tuple(_classifications(self._catalog.at(revision).entry(f"{api}@{version}/{name}")))
+        return tuple(_classifications(self._catalog.at(revision).entry(pinned_id(operation, version))))
 
 
 class PastRuns:

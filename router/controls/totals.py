@@ -12,14 +12,15 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from sqlalchemy import Connection, delete, func, insert, or_, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, or_, select, tuple_, update
 
 from router.catalog import Entry
 from router.config.manifest import NO_CURRENCY, Manifest, OperationConfig
 from router.config.settings import CallerLimit
 from router.controls.ledger import is_nearly
-from router.controls.limits import RUN_S, matches
+from router.controls.limits import matches, window_s_of
 from router.model.caller import Caller
+from router.model.clock import SECOND
 from router.model.errors import ApprovalRequired, Denied, RouterError
 from router.model.identity import folded_name
 from router.model.runs import RunScope
@@ -30,11 +31,12 @@ from router.store.tables import counted_amounts as table
 CAUSE = "total"
 """The `cause` of an error that a total gives."""
 
-_SECOND = 1_000_000
 _MICROS = 1_000_000
 _MOST_MICROS = 10**18
 """More than any limit that can be written, and within a 64-bit column."""
 _HALF = 10**9
+_SUM_IN_HALVES = func.sum(table.c.micros // _HALF), func.sum(table.c.micros % _HALF)
+"""The high and low digits are summed apart. SQLite fails on a sum beyond 64 bits, which payments could reach."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +53,7 @@ class Total:
 
     @property
     def window(self) -> int:
-        return _window_of(self.most)
+        return window_s_of(self.most) * SECOND
 
     @property
     def reason(self) -> str:
@@ -112,13 +114,16 @@ def totals_for(
     return found
 
 
-def check(connection: Connection, totals: Sequence[Total], now: int, *, approved: bool) -> None:
-    """Raise Denied or ApprovalRequired unless every total has room. An approval lifts only the limits that ask."""
-    _with_room(connection, totals, now, approved=approved)
+def check(connection: Connection, totals: Sequence[Total], now: int) -> None:
+    """Raise Denied or ApprovalRequired unless every total has room for a payment that nobody has approved."""
+    _with_room(connection, totals, now, approved=False)
 
 
 def reserve(connection: Connection, totals: Sequence[Total], payment: str, now: int, *, approved: bool) -> list[Total]:
-    """Count a payment in all its totals, or in none and raise as `check` does. Returns those now nearly reached."""
+    """Count a payment in all its totals, or in none and raise as `check` does. Returns those now nearly reached.
+
+    An approved payment may exceed the totals that ask for approval, but not those that deny.
+    """
     # In one order, so that two payments cannot deadlock.
     for lock in sorted({int(total.key[:15], 16) for total in totals}):
         take_lock(connection, lock)
@@ -142,9 +147,8 @@ def note_repeat(connection: Connection, payment: str, now: int) -> None:
 
 def sums_by_key(connection: Connection, most: Budget, now: int) -> dict[str, tuple[int, int]]:
     """Return the millionths that count under each key within this limit's window, and how many are unsettled."""
-    halves = func.sum(table.c.micros // _HALF), func.sum(table.c.micros % _HALF)
-    counts = or_(table.c.at > now - _window_of(most), ~table.c.settled)
-    query = select(table.c.key, table.c.settled, *halves).where(counts).group_by(table.c.key, table.c.settled)
+    groups = table.c.key, table.c.settled
+    query = select(*groups, *_SUM_IN_HALVES).where(_counts_now(most, now)).group_by(*groups)
     sums: dict[str, tuple[int, int]] = {}
     for key, is_settled, high, low in connection.execute(query):
         micros, (used, unsettled) = int(high) * _HALF + int(low), sums.get(key, (0, 0))
@@ -159,8 +163,8 @@ def prune(connection: Connection, now: int) -> None:
     connection.execute(delete(table).where(tuple_(table.c.call_id, table.c.key).in_(locked)))
 
 
-def _window_of(most: Budget) -> int:
-    return (most.window.seconds if most.window else RUN_S) * _SECOND
+def _counts_now(most: Budget, now: int) -> ColumnElement[bool]:
+    return or_(table.c.at > now - window_s_of(most) * SECOND, ~table.c.settled)
 
 
 def _with_room(connection: Connection, totals: Sequence[Total], now: int, *, approved: bool) -> list[tuple[Total, int]]:
@@ -173,10 +177,8 @@ def _with_room(connection: Connection, totals: Sequence[Total], now: int, *, app
 
 
 def _sum_with_payment(connection: Connection, total: Total, now: int) -> int:
-    # Summed in two halves, since SQLite fails on a sum beyond 64 bits, which approved payments could reach.
-    sums = select(func.sum(table.c.micros // _HALF), func.sum(table.c.micros % _HALF))
-    counts = or_(table.c.at > now - total.window, ~table.c.settled)
-    high, low = connection.execute(sums.where(table.c.key == total.key, counts)).one()
+    query = select(*_SUM_IN_HALVES).where(table.c.key == total.key, _counts_now(total.most, now))
+    high, low = connection.execute(query).one()
     return int(high or 0) * _HALF + int(low or 0) + total.micros
 
 

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from router.audit import AuditLog, Event, people
 from router.catalog import Revision
+from router.catalog.ids import pinned_id
 from router.config.settings import Settings
 from router.controls import approvals
 from router.controls.quorum import Quorum, consent_of
@@ -126,8 +127,7 @@ class CallDecider:
         rules = approval_rules(self.revision, self.settings.environment)
         if not rules.are_written:
             return Quorum(rules, [Subject(kind="payment", name=row.operation)])
-        api, _, name = row.operation.partition("/")
-        if (entry := self.revision.entry(f"{api}@{row.version}/{name}")) is None:
+        if (entry := self.revision.entry(pinned_id(row.operation, row.version))) is None:
             message = f"{row.operation} is no longer served, so the rules cannot say who may decide this call."
             raise Denied(message, hint="It cannot be made, and will expire.")
         facts = self.audit.keys.decrypt(row.id, row.request)["facts"] if row.request else {}

@@ -186,7 +186,7 @@ class AuthPlan:
             secrets.to_scrub.append(key)
         signing = signers.Signing(
             method=request.method,
-            url=f"{self._config.server}{request.path}{'?' if request.query else ''}{request.query}",
+            url=request.url(self._config.server),
             headers=request.headers,
             body=request.body or b"",
             key=key or None,
@@ -255,10 +255,9 @@ class Credentials:
                 "A credential in the settings cannot depend on the caller.",
                 hint="Use `{caller.NAME}` only in a manifest.",
             )
+        deadline = time.monotonic() + self._settings.vault.timeout_s
         with _without_causes():
-            return self._services.stores.read(reference, reference, time.monotonic() + self._settings.vault.timeout_s)[
-                0
-            ]
+            return self._services.stores.read(reference, reference, deadline)[0]
 
     def withhold(self) -> None:
         """Authenticate no operation from now on, since its provider is a fake that must not be shown a secret."""

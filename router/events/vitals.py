@@ -12,7 +12,7 @@ from router.catalog import Revision
 from router.config.destinations import Destination
 from router.config.settings import CallerLimit, Settings
 from router.controls import ledger
-from router.controls.limits import RUN_S, matches
+from router.controls.limits import matches, window_s_of
 from router.events import cursors
 from router.events.notices import has_failed
 from router.ingest.load import tracking
@@ -113,7 +113,7 @@ def _budgets(connection: Connection, rules: Iterable[CallerLimit], now: int) -> 
     shares: dict[str, float] = {}
     for rule in rules:
         for budget in rule.budgets:
-            window_s = budget.window.seconds if budget.window else RUN_S
+            window_s = window_s_of(budget)
             ending = f"\t{rule.api or ''}\t{budget.money.currency}\t{window_s}"
             used = ledger.used_by_each(connection, f"{rule.per} ", ending, now, window_s)
             most = max((amount for who, amount in used.items() if matches(rule.name, who)), default=0)

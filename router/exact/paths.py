@@ -419,6 +419,13 @@ def is_true(value: Any) -> bool:
     return not (value is None or value is False or value in ("", [], {}))
 
 
+def value_at(values: Any, steps: list[str]) -> Any:
+    """Return the value that these keys lead to in nested objects, or None if there is none."""
+    for step in steps:
+        values = values.get(step) if isinstance(values, Mapping) else None
+    return values
+
+
 def with_value(values: Any, steps: list[str], value: Any) -> Any:
     """Return a copy of nested objects with one value set, making the objects on the way."""
     if not steps:

@@ -25,7 +25,6 @@ from router.facade.rehearsal import TryForm, record_rehearsal
 from router.facade.router import Router, services_of
 from router.facade.services import Services
 from router.fakes.replies import exchange, reply_from_spec
-from router.gateway.preparation import url_of
 from router.model.errors import Conflict, InvalidArguments, OverBudget, RouterError
 from router.model.governance import Decision
 from router.model.results import Answer, Confirmation, Step
@@ -151,7 +150,7 @@ class _TrialServices(Services):
         return self._served.language_model()
 
     def _answer(self, entry: Entry, sent: HttpRequest) -> HttpReply:
-        url = url_of(entry.server(self.settings.environment) or "", sent)
+        url = sent.url(entry.server(self.settings.environment) or "")
         self.requests.append(request_text(sent.method, url, sent.headers, sent.body))
         return exchange(reply_from_spec, entry, sent)
 

@@ -59,7 +59,7 @@ class Admission:
         if counted := self.totals_of(call, request):
             try:
                 with self._database.read() as connection:
-                    totals.check(connection, counted, to_micros(self._clock.now()), approved=False)
+                    totals.check(connection, counted, to_micros(self._clock.now()))
             except ApprovalRequired as error:
                 return str(error.details["over_total"])
         return None

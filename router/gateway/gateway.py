@@ -23,7 +23,6 @@ from router.gateway.files import Seals
 from router.gateway.idempotency import IdempotencyStore, time_to_send_s
 from router.gateway.outcomes import Done, Exchange, Failed, NextRequest, Outcome, interpret, what_was_read
 from router.gateway.paging import Pages
-from router.gateway.preparation import url_of
 from router.gateway.previews import Previewer
 from router.gateway.privacy import Privacy
 from router.gateway.quoting import Quoting
@@ -280,7 +279,7 @@ class Gateway:
     def _first_request(self, call: Call, route: Route) -> AuthorizedRequest:
         request = self._continuations.first_request(call, self._routing.authorize(call, route))
         if call.step:
-            call.history.note_url(url_of(request.prepared.server, request.prepared.request))
+            call.history.note_url(request.prepared.request.url(request.prepared.server))
         return request
 
     def _finished(self, call: Call, route: Route, done: Done, notes: Sequence[str]) -> CallResult:

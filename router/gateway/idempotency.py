@@ -22,7 +22,7 @@ from router.exact import exactjson
 from router.gateway import retried_runs
 from router.gateway.call import AuthorizedRequest, Call, EarlierWrite
 from router.gateway.preparation import StoredRequest
-from router.model.clock import Clock, to_micros
+from router.model.clock import SECOND, Clock, to_micros
 from router.model.errors import AuditUnavailable, Denied, InvalidArguments, OutcomeUnknown, RouterError
 from router.model.results import Attempt, CallResult
 from router.model.vocabulary import Capability
@@ -30,7 +30,6 @@ from router.store.database import Database, insert_if_absent
 from router.store.tables import idempotency as table
 
 _CLOCK_SKEW_S = 5
-_SECOND = 1_000_000
 _GRACE_S = 30
 _POLL_S = 0.02
 _log = logging.getLogger("router.gateway")
@@ -49,7 +48,7 @@ def time_to_send_s(call: Call, entry: Entry, now: datetime) -> float:
     first_sent_at = call.earlier.first_sent_at if call.earlier else call.history.write_began_at
     assert first_sent_at is not None
     window = entry.config.idempotency_window
-    age_s = (to_micros(now) - first_sent_at) / _SECOND
+    age_s = (to_micros(now) - first_sent_at) / SECOND
     # A clock that went back says nothing of the true age.
     if -_CLOCK_SKEW_S <= age_s < window.seconds:
         return window.seconds - age_s
@@ -171,8 +170,7 @@ class IdempotencyStore:
                 f"This run asked for the same write in the call {row.call_id}, with other caller's attributes.",
                 hint="It may have been made, so do not repeat it. Ask with those attributes to get its result.",
             )
-        message = "This idempotency key was used for another call, or with other arguments."
-        raise InvalidArguments(message, hint="Use a new key for each distinct call.")
+        raise key_reused()
 
     def _wait_for(self, call: Call, row: Any) -> None:
         """Wait until the key is free. This only reads, so that it does not hold up the call that it waits for."""
@@ -197,7 +195,7 @@ class IdempotencyStore:
             key = call.key or retried_runs.key_for(connection, run_write, call.run.ask_id, key, self._hash)
         assert key
         now = to_micros(self._clock.now())
-        lease = {"holder": call.id, "held_until": now + int((call.remaining_s + _GRACE_S) * _SECOND)}
+        lease = {"holder": call.id, "held_until": now + int((call.remaining_s + _GRACE_S) * SECOND)}
         first = {"key": key, "request_hash": call.request_hash, "call_id": call.id, "user_id": call.caller.user}
         connection.execute(insert_if_absent(connection, table), first | lease | {"state": "new", "created_at": now})
         same = (table.c.key == key, table.c.request_hash == call.request_hash)
@@ -261,6 +259,11 @@ class IdempotencyStore:
         for other in calls_under(row):
             if other != call.id and unsettled_record(connection, other):
                 self._audit.append(connection, replace(settled, call_id=other))
+
+
+def key_reused() -> InvalidArguments:
+    message = "This idempotency key was used for another call, or with other arguments."
+    return InvalidArguments(message, hint="Use a new key for each distinct call.")
 
 
 def _may_have_been_made(row: Any) -> OutcomeUnknown:

@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from email.utils import parsedate_to_datetime
 from functools import cached_property
@@ -13,6 +13,7 @@ from typing import Any
 from router.config import templates
 from router.config.manifest import Provision
 from router.exact import paths
+from router.model.clock import SECOND, from_micros
 from router.model.errors import InvalidArguments, did_you_mean
 from router.model.vocabulary import Capability, Datatype
 
@@ -20,7 +21,6 @@ _WHOLE = "?"
 _NOTHING = ("", "none", "null", "n/a", "nan", "-")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _DOTNET_TIME = re.compile(r"/Date\((-?[0-9]{1,15})(?:[+-][0-9]{4})?\)/")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FINER_UNIT_FROM = 10**11
 """As seconds this is the year 5138; as milliseconds, 1973. So it is for each finer unit, down to nanoseconds."""
 
@@ -66,14 +66,14 @@ def _moment(value: Any) -> datetime:
     """Read a time in the zone that it gives, or else in UTC."""
     text = str(value).strip()
     if dotnet := _DOTNET_TIME.fullmatch(text):
-        return _EPOCH + timedelta(milliseconds=int(dotnet[1]))
+        return from_micros(int(dotnet[1]) * 1000)
     compact_date = len(text) == 8 and text.isdigit()
     if _NUMBER.fullmatch(text) and not compact_date:
         seconds = _decimal(text)
         for _ in ("milliseconds", "microseconds", "nanoseconds"):
             if seconds >= _FINER_UNIT_FROM:
                 seconds /= 1000
-        return _EPOCH + timedelta(microseconds=int(seconds * 1_000_000))
+        return from_micros(int(seconds * SECOND))
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:

@@ -82,7 +82,7 @@ def rule_of(entry: Entry, prepared: PreparedRequest | None = None) -> Pagination
 
 def holds_list(rule: Pagination, reply: ReplyContent) -> bool:
     """Say whether a reply has a list where the rule expects one."""
-    return isinstance(_value_at(structured(reply.data), _keys_to_items(rule)), list)
+    return isinstance(paths.value_at(structured(reply.data), _keys_to_items(rule)), list)
 
 
 def add_page(earlier: Pages | None, rule: Pagination, reply: ReplyContent, size_bytes: int, position: Any) -> Pages:
@@ -145,7 +145,7 @@ def note_on_misfit(cause: object) -> str:
 def _other_list(pages: Pages, page: Any) -> str | None:
     """Return the name of a list beside the items whose content the first page lacks."""
     *above, own = _keys_to_items(pages.rule) or [""]
-    holder, first = _value_at(page, above), _value_at(pages.first, above)
+    holder, first = paths.value_at(page, above), paths.value_at(pages.first, above)
     if isinstance(holder, dict) and isinstance(first, dict):
         for name, value in holder.items():
             is_data = name != own and "link" not in name.lower()
@@ -217,12 +217,6 @@ def _keys_to_items(rule: Pagination) -> list[str]:
     return rule.items.split(".") if rule.items else []
 
 
-def _value_at(value: Any, keys: list[str]) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
 def _items(rule: Pagination, page: Any) -> list[Any]:
     for name in _keys_to_items(rule):
         if not isinstance(page, dict | None):
@@ -237,7 +231,7 @@ def position_of(entry: Entry, prepared: PreparedRequest, rule: Pagination) -> An
     """Return the cursor, number, offset or link that a request asks for."""
     if rule.argument is None:
         return prepared.followed
-    return _value_at(_under_own_names(entry, prepared), _steps(entry, rule.argument))
+    return paths.value_at(_under_own_names(entry, prepared), _steps(entry, rule.argument))
 
 
 def check_position(entry: Entry, prepared: PreparedRequest, rule: Pagination) -> None:

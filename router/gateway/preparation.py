@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from router.catalog import Entry
+from router.catalog.ids import pinned_id
 from router.config import templates
 from router.config.settings import DEV
 from router.formats import OPENAPI, format_of
@@ -39,14 +40,10 @@ def approved_server(entry: Entry, environment: str) -> str:
     return server
 
 
-def url_of(server: str, request: HttpRequest) -> str:
-    return f"{server}{request.path}{'?' if request.query else ''}{request.query}"
-
-
 def redirected(server: str, request: HttpRequest, link: str) -> HttpRequest:
     """Point the request at a provider's redirect or next link. Raises ValueError if it may not go there."""
     try:
-        target = urlsplit(urljoin(url_of(server, request), link.strip()))
+        target = urlsplit(urljoin(request.url(server), link.strip()))
         same = origin_of(target.geturl()) == origin_of(server) and "@" not in target.netloc
     except ValueError:
         same = False
@@ -84,9 +81,8 @@ class StoredRequest:
 
     @classmethod
     def of(cls, entry: Entry, prepared: PreparedRequest) -> Self:
-        operation = entry.operation
         return cls(
-            operation=f"{operation.api}@{operation.version}/{operation.id.partition('/')[2]}",
+            operation=pinned_id(entry.operation.id, entry.operation.version),
             arguments=prepared.arguments,
             bound=prepared.bound,
             keyed=bool(entry.config.idempotency_header),

@@ -10,7 +10,6 @@ from router.gateway.admission import Admission
 from router.gateway.call import Call, Route
 from router.gateway.continuing import Continuations
 from router.gateway.idempotency import IdempotencyStore
-from router.gateway.preparation import url_of
 from router.gateway.privacy import Privacy
 from router.gateway.routing import Routing, check_call
 from router.model.errors import InvalidArguments, RouterError
@@ -74,7 +73,7 @@ class Previewer:
             why=route.why,
             needs_approval=request.needs_approval or over_total is not None,
             method=masked.method,
-            url=url_of(request.prepared.server, masked),
+            url=masked.url(request.prepared.server),
             headers=dict(masked.headers),
             body=masked.body,
             over_total=over_total,

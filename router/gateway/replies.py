@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from router.catalog import Entry
@@ -17,6 +17,7 @@ from router.controls.announcements import header_date
 from router.credentials.scrubbing import Scrubber
 from router.exact import exactjson, paths
 from router.formats import format_of
+from router.model.clock import SECOND, from_micros
 from router.openapi import decode_reply
 from router.openapi.reply import whole_events
 from router.transport import HttpReply
@@ -55,6 +56,7 @@ class ReplyContent:
 def read_reply(reply: HttpReply, entry: Entry, scrubber: Scrubber, now: datetime) -> ReplyContent:
     """Decode a reply, tell success from failure, and scrub it. The manifest's rules count before the status."""
     content_type = reply.headers.get("content-type")
+    writes = entry.operation.effect == "write"
     if reply.cut_short:
         reply = replace(reply, body=whole_events(content_type or "", reply.body))
     is_readable = True
@@ -64,18 +66,18 @@ def read_reply(reply: HttpReply, entry: Entry, scrubber: Scrubber, now: datetime
         data = reply.body.decode(errors="replace")
         is_readable = False
     rule = next((rule for rule in entry.config.failures if _applies(rule, reply, structured(data))), None)
-    kind, reason = _classify(reply.status, rule, is_readable=is_readable, writes=entry.operation.effect == "write")
-    reading = format_of(entry.spec).read_reply(entry.spec, reply, data, writes=entry.operation.effect == "write")
+    kind, reason = _classify(reply.status, rule, is_readable=is_readable, writes=writes)
+    reading = format_of(entry.spec).read_reply(entry.spec, reply, data, writes=writes)
     if reading:
         data = reading.data
         if reading.failure and kind == "ok":
-            is_unknown = reading.failure == "unavailable" and entry.operation.effect == "write"
+            is_unknown = reading.failure == "unavailable" and writes
             kind, reason = "unknown" if is_unknown else reading.failure, f"{reason} with {reading.reason}"
     notes = lifecycle_notes(reply.headers, now)
     if kind == "unknown" and rule is None and _says_see_other(reply, entry):
         kind, reason = "ok", "HTTP 303"
         notes.append("The write was made. The `location` header says where its result is.")
-    elif kind == "ok" and reply.cut_short and entry.operation.effect == "write":
+    elif kind == "ok" and reply.cut_short and writes:
         # The event that says how the write ended may be among those that were not read.
         kind, reason = "unknown", f"{reason} with a stream that was not read to its end, since {reply.cut_short}"
     if scrubber.may_be_in(reply.body):
@@ -164,5 +166,5 @@ def _applies(rule: FailureRule, reply: HttpReply, data: Any) -> bool:
 def _date(text: str) -> datetime | None:
     if match := _STRUCTURED_DATE.match(text.strip()):
         with suppress(OverflowError):
-            return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=int(match[1]))
+            return from_micros(int(match[1]) * SECOND)
     return header_date(text.strip().removeprefix("date="))

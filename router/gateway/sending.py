@@ -10,7 +10,6 @@ from typing import Any
 from router.credentials import AuthenticatedRequest, AuthPlan
 from router.formats import Link, format_of
 from router.gateway.call import AuthorizedRequest
-from router.gateway.preparation import url_of
 from router.model.errors import RouterError
 from router.openapi import HttpRequest, media
 from router.runtime import tracing
@@ -64,7 +63,7 @@ class Sender:
             raise TransportError("the deadline passed before it was sent", sent=False)
         return self._transport.send(
             signed.request.method,
-            url_of(server, signed.request),
+            signed.request.url(server),
             headers=tracing.with_traceparent(signed.request.headers),
             body=signed.request.body,
             timeout_s=timeout_s,

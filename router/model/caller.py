@@ -61,3 +61,11 @@ class Caller:
     def user_names(self) -> set[str]:
         """Every name under which its user may be limited."""
         return {name for name in (self.user, self.person) if name}
+
+
+def owner_of(caller: Caller) -> list[Any]:
+    """Return what identifies the owner of a caller's conversations, tokens and workflow runs.
+
+    Without a user, only the attributes tell one of an agent's customers from another.
+    """
+    return [caller.agent, caller.user or caller.attributes]

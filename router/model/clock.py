@@ -3,6 +3,8 @@
 import time
 from datetime import UTC, datetime, timedelta
 
+SECOND = 1_000_000
+"""One second in microseconds, the unit of stored times."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 

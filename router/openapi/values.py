@@ -115,6 +115,9 @@ class HttpRequest:
     headers: tuple[tuple[str, str], ...]
     body: bytes | None
 
+    def url(self, server: str) -> str:
+        return f"{server}{self.path}{'?' if self.query else ''}{self.query}"
+
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _QUERY_EXPANSION = re.compile(r"\{[?&][^{}]*\}")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from router.catalog import Entry, Revision, issuers
+from router.exact import paths
 from router.inference.fields import Field
 from router.model.plans import Edge, Evidence
 from router.model.vocabulary import Capability, CapabilityField, Vocabulary
@@ -59,9 +60,10 @@ class Action:
                 input.argument,
                 *(_names_for(input.type, vocabulary) if input.type else ()),
             ]
+            steps = input.argument.split(".")
             if (key := next((key for key in keys if have.get(key) is not None), None)) is not None:
                 given[input.argument] = have[key]
-            elif input.argument.startswith("body.") and (value := _value_at(given, input.argument)) is not None:
+            elif steps[0] == "body" and (value := paths.value_at(given, steps)) is not None:
                 given[input.argument] = value
         return given
 
@@ -208,12 +210,6 @@ def _is_filled(field: Field, filled: Collection[str]) -> bool:
     required = (child for child in field.children.values() if child.is_required and not child.shape.flag("readOnly"))
     is_begun = any(name.startswith(f"{field.path}.") for name in filled)
     return is_begun and all(_is_filled(child, filled) for child in required)
-
-
-def _value_at(value: Any, path: str) -> Any:
-    for name in path.split("."):
-        value = value.get(name) if isinstance(value, Mapping) else None
-    return value
 
 
 def _names_for(kind: str, vocabulary: Vocabulary) -> list[str]:

@@ -127,10 +127,7 @@ class Runner:
 
         A read in between may have succeeded on part of its input, or without it.
         """
-        earlier = set(step.after)
-        for earlier_step in reversed(self._steps.values()):
-            if earlier_step.name in earlier:
-                earlier.update(earlier_step.after)
+        earlier = predecessors(step.after, {name: other.after for name, other in self._steps.items()})
         return next((name for name, state in self._progress.items() if name in earlier and state.problems), None)
 
     def _calls_of(self, step: PlanStep, progress: _StepState) -> dict[str, Mapping[str, Any]]:
@@ -201,10 +198,8 @@ class Runner:
         if remaining_s is not None and remaining_s <= 0:
             raise UpstreamFailed("The plan's deadline passed before this step.", hint="Execute it again.")
         for problem in self.previous.problems if self.previous else ():
-            if problem.approval_id and (problem.step, inputs_hash(problem.inputs or {})) == (
-                step.name,
-                inputs_hash(inputs),
-            ):
+            is_same_step = problem.step == step.name
+            if problem.approval_id and is_same_step and inputs_hash(problem.inputs or {}) == inputs_hash(inputs):
                 return self.tools.resume(problem.approval_id)
         key = inputs_hash({"plan": self.plan.id, "step": step.name}) if step.effect == "write" else None
         arguments = dataflow.arguments_from(inputs)

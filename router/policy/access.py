@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from router.catalog import Entry, Revision
+from router.catalog.ids import pinned_id
 from router.catalog.lookup import resolve, successors, unknown
 from router.exact import exactjson
 from router.model.call_context import EMPTY_CONTEXT, CallContext
@@ -195,7 +196,7 @@ class PastRevisionAccess(CallerAccess):
         return all(map(self._is_visible_today, [then, *steps]))
 
     def _is_visible_today(self, then: Operation) -> bool:
-        pinned = self._today.revision.entry(f"{then.api}@{then.version}/{then.id.partition('/')[2]}")
+        pinned = self._today.revision.entry(pinned_id(then.id, then.version))
         return pinned is None or self._today.sees_entry(pinned)
 
 

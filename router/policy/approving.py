@@ -13,7 +13,7 @@ from typing import Any, Literal, get_args
 import cedarpy
 
 from router.catalog import Entry, Revision
-from router.config.manifest import Manifest
+from router.config.manifest import NO_CURRENCY, Manifest
 from router.exact import exactjson
 from router.model.caller import Caller
 from router.model.errors import InvalidPolicy
@@ -26,7 +26,6 @@ Kind = Literal["payment", "catalog", "policy"]
 _IN_WORDS: dict[Kind, str] = {"payment": "payments", "catalog": "catalog changes", "policy": "policy changes"}
 _MOST_APPROVERS = 10
 _LARGEST_AMOUNT = Decimal("922337203685477")
-_NO_CURRENCY = "XXX"
 _CONTEXT = {"environment", "facts"}
 
 
@@ -89,7 +88,7 @@ class ApprovalRules:
         self._forms = [form for rule in written for form in labels.in_any_spelling(rule) or [rule]]
         self._about_amounts = {rule.name for rule in written if _compares_amount(rule)}
         self._open_kinds = {kind for kind in _IN_WORDS if not _has_permit(written, kind)}
-        self._currencies = {_NO_CURRENCY, *(text for rule in written for text in _currency_codes(rule))}
+        self._currencies = {NO_CURRENCY, *(text for rule in written for text in _currency_codes(rule))}
 
     def standing(self, approver: Caller, subject: Subject) -> Standing:
         """Decide whether this person may approve. A rule that cannot be evaluated refuses."""

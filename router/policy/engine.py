@@ -62,7 +62,7 @@ class Policy:
         """Whether a call's decision can depend on what its run has read."""
         self.reads_carries = "carries" in read
         """Whether it can depend on the personal classes in its request."""
-        self.withholds_nothing = not self.has_rules_for("reveal")
+        self.withholds_nothing = not self._by_action["reveal"].rules
         self.withheld = lru_cache(maxsize=1024)(self._withheld)
         self._parsed = lru_cache(maxsize=1024)(_parse)
         self._ask = lru_cache(maxsize=_MOST_CACHED)(self._evaluate)
@@ -112,20 +112,6 @@ class Policy:
                     return True
         return False
 
-    def has_rules_for(self, action: str) -> bool:
-        """Return whether any rule applies to an action. For one of `entities.NAMED_ACTIONS`, it must name it."""
-        return bool(self._by_action[action].rules)
-
-    def decide_action(self, action: str, principal: bytes, resource: bytes, context: Mapping[str, Any]) -> Decision:
-        """Allow or deny one of `entities.NAMED_ACTIONS`. `context` is in Cedar's JSON, and lacks the environment.
-
-        Until some rule permits the action by name, it is allowed wherever no rule forbids it.
-        """
-        allowed, names, reason = self._ask(action, principal, resource, exactjson.dumps(context))
-        if not (self._by_action[action].has_permit or names or reason.startswith(_FAILED)):
-            return Decision(verdict="allowed", rules=(), reason=f"no rule forbids {action}")
-        return Decision(verdict="allowed" if allowed else "denied", rules=names, reason=reason)
-
     def principal_key(self, caller: Caller) -> bytes:
         """Reduce a caller to the attributes that the `discover` rules read, so that callers share cached answers."""
         entity = self._reduced(entities.principal(caller))
@@ -150,11 +136,12 @@ class Policy:
 
     def _withheld(self, principal: bytes, resource: bytes) -> frozenset[str]:
         """Return the personal classes that this caller may not be shown in this operation's replies."""
-        return frozenset(
-            name
-            for name in PERSONAL_CLASSES
-            if self.decide_action("reveal", principal, resource, {"class": name}).verdict != "allowed"
-        )
+        return frozenset(name for name in PERSONAL_CLASSES if not self._may_reveal(principal, resource, name))
+
+    def _may_reveal(self, principal: bytes, resource: bytes, personal_class: str) -> bool:
+        """Until some rule permits `reveal` by name, it is allowed wherever no rule forbids it or fails."""
+        allowed, names, reason = self._ask("reveal", principal, resource, exactjson.dumps({"class": personal_class}))
+        return allowed or not (self._by_action["reveal"].has_permit or names or reason.startswith(_FAILED))
 
     def _decision(self, principal: bytes, resource: bytes, context: bytes) -> Decision:
         allowed, names, reason = self._ask("discover", principal, resource, _NO_CONTEXT)

@@ -98,7 +98,7 @@ def rules_in(manifest: Manifest, method: str, path: str) -> list[Rule]:
     address = f"{method} {path}"
     own = manifest.operations[address].personal if address in manifest.operations else {}
     return [
-        Rule(parse_path(text), mark, mark is False or f"personal.{text}" not in manifest.evidence.get(level, ()))
+        Rule(parse_path(text), mark, mark is False or not _is_inferred(manifest, level, text))
         for level, paths in ((_WHOLE_API, manifest.personal), (address, own))
         for text, mark in paths.items()
         if level == address or text not in own or (mark is False and _is_inferred(manifest, address, text))

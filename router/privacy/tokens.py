@@ -11,8 +11,8 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select
 from router.audit import AuditLog, new_id
 from router.config.settings import PrivacySettings
 from router.exact import exactjson
-from router.model.caller import Caller
-from router.model.clock import Clock, to_micros
+from router.model.caller import Caller, owner_of
+from router.model.clock import SECOND, Clock, to_micros
 from router.model.errors import InvalidArguments, OverBudget
 from router.model.personal import TOKEN, TOKEN_CLASS, words_of
 from router.model.runs import RunScope
@@ -27,7 +27,6 @@ _DAMAGED = re.compile(
     re.IGNORECASE,
 )
 _COPY_IT = "Copy a token whole, with its brackets, from a reply in this run. Make that call again for a fresh one."
-_SECOND = 1_000_000
 _TRIES_WINDOW_S = 3600
 _MOST_SENT_RECALLED = 1000
 _MOST_BYTES_RECALLED = 250_000
@@ -54,8 +53,7 @@ class TokenStore:
     clock: Clock
 
     def of(self, caller: Caller, run: RunScope) -> "Tokens":
-        # Without a user, only the attributes tell one of an agent's customers from another.
-        owner = [caller.agent, caller.user or caller.attributes]
+        owner = owner_of(caller)
         scope = self.audit.pseudonym(f"tokens {exactjson.content_hash([*owner, run.scope_of_tokens])}")
         return Tokens(self, scope, self.audit.pseudonym(f"sent {exactjson.content_hash(owner)}"), caller.user)
 
@@ -172,7 +170,7 @@ class Tokens:
 
     def _row(self, row_id: str, kind: str, lifetime_s: float) -> dict[str, Any]:
         now = self._now()
-        times = {"created_at": now, "expires_at": now + int(lifetime_s * _SECOND)}
+        times = {"created_at": now, "expires_at": now + int(lifetime_s * SECOND)}
         scope = self._sender if kind == "sent" else self._scope
         return {"id": row_id, "scope": scope, "kind": kind, "user_id": self._user, **times}
 

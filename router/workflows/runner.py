@@ -12,18 +12,19 @@ from sqlalchemy import Connection
 
 from router.audit import new_id
 from router.catalog import Entry
+from router.catalog.ids import pinned_id
 from router.controls import approvals
 from router.exact import exactjson, typed
 from router.gateway.call import AuthorizedRequest, Call
+from router.gateway.idempotency import key_reused
 from router.model.caller import Caller
-from router.model.clock import to_micros
+from router.model.clock import SECOND, to_micros
 from router.model.errors import (
     ApprovalRequired,
     AuditUnavailable,
     ConfirmationRequired,
     Conflict,
     Denied,
-    InvalidArguments,
     NotFound,
     RouterError,
     WorkflowWaiting,
@@ -32,8 +33,8 @@ from router.model.options import check_options
 from router.model.results import CallResult
 from router.model.runs import RunScope
 from router.policy import CallerAccess
-from router.workflows.store import SECOND, UNFINISHED, KeyTaken, Run, RunStore, writes_in_words
-from router.workflows.turn import Means, Turn, frozen, pinned, thawed
+from router.workflows.store import UNFINISHED, KeyTaken, Run, RunStore, writes_in_words
+from router.workflows.turn import Means, Turn, frozen, thawed
 
 _GRACE_S = 30
 _POLL_S = 0.02
@@ -61,8 +62,7 @@ class Runner:
         while True:
             if call.key and (row := self.store.row_under(call.key)):
                 if row.request_hash != call.request_hash:
-                    message = "This idempotency key was used for another call, or with other arguments."
-                    raise InvalidArguments(message, hint="Use a new key for each distinct call.")
+                    raise key_reused()
                 return self._carry_on(call, row)
             if request.needs_approval and not call.approval:
                 raise self._means.gateway.approvals.ask(call, request)
@@ -80,7 +80,7 @@ class Runner:
         arguments = self.store.opened(row).content["arguments"] if row.content else None
         if arguments is None:
             raise self._ended(row)
-        name, options = pinned(row.operation, row.version), check_options({"timeout_s": timeout_s})
+        name, options = pinned_id(row.operation, row.version), check_options({"timeout_s": timeout_s})
         return replace(self._means.gateway.begin(access, name, arguments, options, scope), workflow_run=run_id)
 
     def run_due(self, should_stop: Callable[[], bool] = lambda: False) -> list[str]:
@@ -185,7 +185,7 @@ class Runner:
         if exactjson.content_hash(run.caller.attributes) != exactjson.content_hash(call.caller.attributes):
             message = f"The run {run.id} was begun with other caller's attributes."
             raise Denied(message, hint="Resume it with those attributes, or cancel it.")
-        entry = call.access.resolve(pinned(run.operation, run.version))
+        entry = call.access.resolve(pinned_id(run.operation, run.version))
         assert isinstance(entry, Entry)
         return entry
 

@@ -9,7 +9,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from router.audit import AuditLog, Event
 from router.exact import exactjson
-from router.model.caller import Caller
+from router.model.caller import Caller, owner_of
 from router.model.clock import Clock, from_micros, to_micros
 from router.model.errors import Conflict, InvalidArguments, NotFound
 from router.model.identity import is_name
@@ -21,7 +21,6 @@ from router.store.tables import approvals, confirmations
 from router.store.tables import workflow_runs as table
 
 UNFINISHED = ("running", "waiting", "stopped")
-SECOND = 1_000_000
 _CHANGING = ("key", "state", "step", "writes", "approval_id", "confirmation_id", "holder", "due_at", "content")
 _INSERT = Statement(
     sqlite.insert(table).on_conflict_do_nothing().returning(table.c.call_id),
@@ -221,8 +220,7 @@ class RunStore:
         return {name: getattr(run, name) for name in _CHANGING} | encoded
 
     def _owner(self, caller: Caller) -> str:
-        # Without a user, only the attributes tell one of an agent's customers from another.
-        return self.audit.pseudonym(f"runs {exactjson.content_hash([caller.agent, caller.user or caller.attributes])}")
+        return self.audit.pseudonym(f"runs {exactjson.content_hash(owner_of(caller))}")
 
 
 def writes_in_words(writes: Sequence[Write]) -> str:

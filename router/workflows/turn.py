@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 
 from router.arazzo import MAX_DEPTH, MAX_STEPS_RUN, Workflow
 from router.catalog import Entry
+from router.catalog.ids import pinned_id
 from router.config.settings import GatewaySettings
 from router.exact import exactjson
 from router.gateway.call import Call, WorkflowStep
@@ -22,7 +23,7 @@ from router.gateway.gateway import Gateway
 from router.gateway.privacy import personal_values
 from router.gateway.results import selected
 from router.model import errors
-from router.model.clock import from_micros
+from router.model.clock import SECOND, from_micros
 from router.model.errors import ApprovalRequired, Denied, OutcomeUnknown, RouterError, WorkflowWaiting
 from router.model.options import check_options
 from router.model.results import CallResult, Write
@@ -30,7 +31,7 @@ from router.model.runs import RunScope, stricter
 from router.runtime.cancellation import is_cancelled
 from router.workflows.derived import WatchedBody
 from router.workflows.steps import Reply, StepRunner
-from router.workflows.store import SECOND, Run
+from router.workflows.store import Run
 
 _KEPT_OF_AN_ERROR = ("kind", "status", "body", "retry_after_s")
 _ERRORS = {kind.code: kind for kind in reversed(RouterError.__subclasses__()) if kind.__module__ == errors.__name__}
@@ -236,7 +237,7 @@ class Turn:
             if gateway.admit_workflow(call, entry).needs_approval:
                 message = f"{name} needs an approval of its own, which a workflow that calls it cannot ask for."
                 raise Denied(message, hint="Call it directly, or have policy hold its steps instead.", rules=())
-            self._noted(name, {"pinned": pinned(name, entry.operation.version)})
+            self._noted(name, {"pinned": pinned_id(name, entry.operation.version)})
         assert entry.workflow
         first = self._place
         try:
@@ -374,10 +375,6 @@ class Turn:
     def _interrupt(self, error: RouterError) -> NoReturn:
         self._interrupted = Interrupted(error)
         raise self._interrupted
-
-
-def pinned(operation_id: str, version: int) -> str:
-    return operation_id.replace("/", f"@{version}/", 1)
 
 
 def frozen(error: RouterError) -> dict[str, Any]:
