@@ -205,3 +205,12 @@ def test_proposing_a_rejected_version_again_does_not_let_a_sync_publish_it(bank)
     assert (sync(bank)["z"], "z/b" in served(bank.router)) == ("pending", False)
     bank.approved(again)
     assert (sync(bank)["z"], "z/b" in served(bank.router)) == ("unchanged", True)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_waiting_change_of_source_is_listed_while_the_approved_source_is_unchanged(bank, offer, way):
+    proposal = offer(way, api("a", "other")).proposal
+
+    listed = [(one.status, one.proposal, one.version) for one in bank.router.sync("x", actor="nightly").sources]
+
+    assert listed == [("pending", proposal, 2)]

@@ -90,10 +90,11 @@ class SyncDecider:
         serving_id = self._revision.members.get(api)
         number = self._served_numbers.get(version_id) or self._ingester.catalog.versions.get(version_id).number
         outcome = partial(sync_result, tracked, version=number)
+        if waiting := self._pending_change_of_source(tracked):
+            return waiting
         if serving_id == version_id:
-            return outcome("unchanged", message=broken_pin and f"{broken_pin} That one was approved, so pin it.")
-        if proposal := self._replacing(tracked):
-            return outcome("pending", proposal=proposal, message="A proposal to change its source is pending.")
+            advice = "That spec was approved, so set `spec_sha256` to its hash."
+            return outcome("unchanged", message=broken_pin and f"{broken_pin} {advice}")
         if version_id in self._declined():
             if proposal := self._proposing(tracked):
                 return outcome("pending", proposal=proposal, reason="It was turned down once, and is proposed again.")
@@ -158,10 +159,14 @@ class SyncDecider:
         waiting = self._pending.get(tracked.api or "", [])
         return next((str(row.id) for row, after in waiting if after == tracked.version_id), None)
 
-    def _replacing(self, tracked: TrackedSource) -> str | None:
-        """Return the id of a pending proposal that would give this source's API another source."""
+    def _pending_change_of_source(self, tracked: TrackedSource) -> Synced | None:
+        """Report a pending proposal that would give this source's API another source, with the version it proposes."""
         proposal, source = self.proposed_sources.get(tracked.api or "", (None, tracked))
-        return proposal if source.identity != tracked.identity else None
+        if source.identity == tracked.identity:
+            return None
+        number = self._ingester.catalog.versions.get(source.version_id or 0).number
+        message = "A proposal to change its source is pending."
+        return sync_result(tracked, "pending", proposal=proposal, version=number, message=message)
 
     @cached_property
     def proposed_sources(self) -> dict[str, tuple[str, TrackedSource]]:
