@@ -42,6 +42,12 @@ def test_a_bare_spec_says_what_is_missing_and_what_to_do(bank, cli):
     assert "missing" not in cli("onboard", whole)[1]
 
 
+@pytest.mark.parametrize("keys", [{"owner": "your-team"}, {"operations": {"quote": {"owner": "your-team"}}}])
+def test_the_drafts_placeholder_owner_is_warned_of(bank, cli, keys):
+    assert "your-team is the draft's placeholder" in cli("onboard", bank.source("quotes", spec(QUOTE), **keys))[1]
+    assert "placeholder" not in cli("onboard", bank.source("quotes", spec(QUOTE), owner="markets"))[1]
+
+
 def test_only_a_spec_that_says_so_is_public(bank):
     config = {"rate_limits": "1/second", "owner": "markets"}
     assert bank.router.onboard(bank.source("a", spec(QUOTE), **config)).apis[0].missing == ("credential",)

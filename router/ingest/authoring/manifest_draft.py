@@ -18,10 +18,10 @@ from router.ingest.authoring.manifest_text import comment_line, yaml_lines
 from router.ingest.authoring.suggestions import Ask, suggest_mappings
 from router.ingest.load import ontologies, version_builder
 from router.ingest.load.grants import variable_name
+from router.ingest.load.manifest_checks import PLACEHOLDER_OWNER
 from router.ingest.load.reader import locate, shown
 from router.ingest.load.sources import Source, SourceParser
 from router.ingest.publish.onboarding import Ingester
-from router.ingest.publish.submissions import PLACEHOLDER_OWNER
 from router.meaning.linker import Linker
 from router.meaning.tagging import TaggedApi, tag_api
 from router.model.errors import Conflict, InvalidArguments
@@ -77,7 +77,7 @@ _PROSE = {
     "server": "The spec names no server that can be called. Put in the base URL.",
     "credential": "A reference to the secret, never the secret: env:NAME, file:PATH or vault:MOUNT/PATH#KEY. Or none.",
     "rate_limits": "Put in the provider's limits, or your own.",
-    "owner": "Put in the team that answers for this API.",
+    "owner": "Put in the team that owns this API.",
     "domain": "Inferred from the spec's words.",
     "bind": "Set by the router, and hidden from agents. A caller that lacks a bound attribute is denied.",
 }

@@ -12,6 +12,8 @@ from router.model.vocabulary import Kind, Vocabulary
 from router.openapi import OperationSpec
 from router.policy.mismatches import environment_problem
 
+PLACEHOLDER_OWNER = "your-team"
+
 
 def keyed_by_address(
     manifest: Manifest, operations: Sequence[OperationSpec]
@@ -139,6 +141,12 @@ def unknown_domains(manifest: Manifest, vocabulary: Vocabulary) -> Iterator[str]
         if not vocabulary.concept(name, "domain"):
             near = did_you_mean(name, vocabulary.names("domain"))
             yield f"The ontology has no domain {name!r}, so it is treated as having no parent domain.{near}"
+
+
+def placeholder_owner(manifest: Manifest) -> Iterator[str]:
+    """Yield a warning if the API or one of its operations still has the owner that a draft suggests."""
+    if any(config.owner == PLACEHOLDER_OWNER for config in (manifest, *manifest.operations.values())):
+        yield f"`owner`: {PLACEHOLDER_OWNER} is the draft's placeholder. Put in the team that owns this API."
 
 
 def doubtful_environments(manifest: Manifest, environment: str) -> Iterator[str]:

@@ -88,6 +88,7 @@ def build_version(
         description=_plain_text(spec.description, 600),
         operations=[_new_operation(operation, config, targets) for operation, config in paired],
         warnings=(
+            *manifest_checks.placeholder_owner(manifest),
             *source.warnings,
             *inference_warnings,
             *spec.warnings,

@@ -9,8 +9,8 @@ from urllib.parse import quote, unquote
 from router.catalog import Version, writing
 from router.catalog.versions import Versions
 from router.config.access import is_url
-from router.config.manifest import Manifest, Provision
-from router.ingest.load import ontologies
+from router.config.manifest import Provision
+from router.ingest.load import manifest_checks, ontologies
 from router.ingest.load.folders import is_arazzo, is_collection
 from router.ingest.load.grants import Grants
 from router.ingest.load.loader import Loader, LoadResult
@@ -26,7 +26,6 @@ from router.model.vocabulary import Vocabulary
 from router.openapi import is_spec, parse_document
 
 MANIFEST, SPEC = f"{UPLOADS}manifest", f"{UPLOADS}spec"
-PLACEHOLDER_OWNER = "your-team"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,14 +104,9 @@ def read_with(confined: Loader, given: SubmittedSource) -> tuple[TrackedSource, 
     if loaded.error:
         raise loaded.error
     assert loaded.version
-    _refuse_placeholders(loaded.version.manifest)
+    if problem := next(manifest_checks.placeholder_owner(loaded.version.manifest), None):
+        raise InvalidManifest(f"manifest: {problem}", hint="Correct the manifest, and submit it again.")
     return replace(loaded.tracked, location=f"{SUBMITTED}{loaded.tracked.api}"), loaded.version
-
-
-def _refuse_placeholders(manifest: Manifest) -> None:
-    if any(entry.owner == PLACEHOLDER_OWNER for entry in (manifest, *manifest.operations.values())):
-        message = f"manifest: `owner`: {PLACEHOLDER_OWNER} is the draft's placeholder."
-        raise InvalidManifest(message, hint="Put in the team that answers for this API.")
 
 
 def mappings(version: writing.NewVersion) -> dict[str, tuple[str, Provision]]:
