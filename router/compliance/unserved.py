@@ -41,7 +41,9 @@ def _unserved(audit: AuditLog, span: Span) -> Iterator[Record]:
     kinds = ("find", "plan", "refusal", "answer")
     for record in audit.records(kind=kinds, since=span.since, until=span.until, newest_first=True):
         if record.kind == "find":
-            if not (record.details.get("confident") or _led_to_a_call(audit, record)):
+            if not (
+                record.details.get("confident") or record.details.get("evaluation") or _led_to_a_call(audit, record)
+            ):
                 yield record
         elif record.kind == "answer":
             if record.run_id and (record.outcome == "no_plan" or record.details.get("status") == "declined"):

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence, Set
+from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self
 
@@ -339,7 +340,8 @@ class Router:
         from router.discovery.evaluation import evaluate, read_labelled
 
         intents = read_labelled(file, self._services.catalog.current())
-        return evaluate(intents, self.toolbox(caller or Caller(agent="eval")).find, limit=limit)
+        tools = self.toolbox(caller or Caller(agent="eval"))
+        return evaluate(intents, partial(tools._find, stated={}, is_evaluation=True), limit=limit)
 
     def apis(self) -> list[Api]:
         """List the APIs that the catalog serves."""

@@ -77,16 +77,32 @@ class Toolbox:
         Each constraint given must hold. It is met by any of its names, or by a subclass of one.
         `at` searches the catalog of an earlier revision or date, under today's policy.
         """
+        stated = {"api": api, "domain": domain, "delivers": delivers, "supports": supports}
+        return self._find(intent, stated, limit=limit, include_deprecated=include_deprecated, explain=explain, at=at)
+
+    def _find(
+        self,
+        intent: str | Sequence[str],
+        stated: Mapping[str, str | Sequence[str] | None],
+        *,
+        limit: int,
+        include_deprecated: bool = False,
+        explain: bool = False,
+        at: Moment | None = None,
+        is_evaluation: bool = False,
+    ) -> Selection:
+        """Search and record it. An evaluation's record says what it is, so that no report takes it for demand."""
         from router.discovery.finder import find
 
         context = self._context
         view = self._services.index.view() if at is None else self._services.view_at(self._services.catalog.at(at))
-        stated = {"api": api, "domain": domain, "delivers": delivers, "supports": supports}
         eligibility = context.eligibility(view, context.admit("find"), stated, include_deprecated)
         selection = find(view, intent, eligibility, limit=limit, explain=explain)
         details = details_of_find(selection, eligibility, stated, context.caller, include_deprecated=include_deprecated)
         if at is not None:
             details["policy_revision"] = self._services.catalog.current().number
+        if is_evaluation:
+            details["evaluation"] = True
         personal = {"intent": intent, "attributes": self._context.caller.attributes}
         return replace(selection, audit_id=self._context.record("find", details, personal, revision=selection.revision))
 

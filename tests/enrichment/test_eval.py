@@ -70,3 +70,12 @@ def test_the_floor_sets_the_exit_status(bank, cli):
     assert (status, "missed: bank/quote" in out) == (0, True)
     status, out, err = cli("eval", file, "--limit", 1, "--floor", 0.8, "--json")
     assert (status, json.loads(out)["recall"], "below the floor" in err) == (1, 0.75, True)
+
+
+@pytest.mark.parametrize("agent", ["eval", "advisor"])
+def test_its_searches_are_audited_and_are_no_unserved_requests(bank, cli, agent):
+    cli("eval", bank.write("q.jsonl", TEXT), "--agent", agent)
+    bank.toolbox(agent).find("zorble the frobnitz")
+
+    assert [record.details.get("evaluation") for record in bank.records(kind="find")] == [True, True, True, None]
+    assert [(one.agent, one.count) for one in bank.router.inventory.estate().unserved] == [(agent, 1)]
