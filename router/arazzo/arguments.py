@@ -19,7 +19,7 @@ from router.openapi.limits import UnreadableDocument
 
 _LOCATIONS = ("path", "query", "querystring", "header", "cookie")
 _SCALARS = ("string", "integer", "number", "boolean")
-_STRUCTURED = ("json", "form", "multipart", "any")
+_STRUCTURED = (*media.STRUCTURED, "any")
 _TEXT_OR_EXPRESSION = re.compile(rf'"(?:[^"\\]|\\.)*"|{EMBEDDED.pattern}')
 
 
@@ -74,7 +74,7 @@ class Arguments:
         spec, name = self.callee.spec, written.name
         place = name if self.callee.workflow or not written.location else f"{written.location}.{name}"
         argument = name if self.callee.workflow and name in self.callee.workflow.inputs else spec.argument_for(place)
-        if self._is_routers(argument or place, written):
+        if self._is_set_by_router(argument or place, written):
             if name.lower() not in ("accept", "content-type"):
                 written.part.warn(f"{name!r} is left out, since the router sets it from the manifest of the API.")
             return True
@@ -85,9 +85,9 @@ class Arguments:
             shape = spec.context.shapes.of(parameter.written_schema)
             if len(shape.types) == 1 and shape.types[0] in _SCALARS:
                 self.types[argument] = shape.types[0]
-            if parameter.location == "querystring" and _is_written_out(value.value) and shape.types != ["string"]:
+            if parameter.location == "querystring" and _is_literal_text(value.value) and shape.types != ["string"]:
                 kind = media.kind_of(parameter.media_type or media.FORM)
-                value = value.holding(self._as_data(value, kind, parameter.written_schema))
+                value = value.with_value(self._as_data(value, kind, parameter.written_schema))
         self.values[argument] = self.template(value)
         return True
 
@@ -99,11 +99,11 @@ class Arguments:
             return
         payload, kind = part["payload"], self._kind(part["contentType"], body)
         if payload:
-            if _is_written_out(payload.value) and kind in ("json", "form"):
-                payload = payload.holding(self._as_data(payload, kind, body.written_schema))
+            if _is_literal_text(payload.value) and kind in ("json", "form"):
+                payload = payload.with_value(self._as_data(payload, kind, body.written_schema))
             value = self.template(payload)
-            self.values["body"], self.is_xml = value, kind == "xml" and _is_written_out(value)
-            self._check_fields(payload.holding(value), body)
+            self.values["body"], self.is_xml = value, kind == "xml" and _is_literal_text(value)
+            self._check_fields(payload.with_value(value), body)
         for item in part["replacements"].items():
             if item.is_object("replacement", ("target", "value", "targetSelectorType")):
                 self._add_replacement(item, kind)
@@ -124,7 +124,7 @@ class Arguments:
         if lacking and not self._misnamed:
             part.refuse(f"{self.callee.id} needs {' and '.join(lacking)}, which this call does not give.")
 
-    def _is_routers(self, argument: str, written: WrittenParameter) -> bool:
+    def _is_set_by_router(self, argument: str, written: WrittenParameter) -> bool:
         place = place_of(written.location, written.name)
         if self.callee.workflow:
             return argument in self.callee.set_by_router
@@ -202,16 +202,16 @@ class Arguments:
             item.refuse("A replacement needs a `target` and a `value`.")
         elif kind not in _STRUCTURED:
             item.refuse("The router replaces values only in JSON and forms. Embed the expression in the payload.")
-        elif is_sound_selector(item["target"], language):
+        elif is_valid_selector(item["target"], language):
             for embedded in EMBEDDED.findall(target):
-                self.template(item["target"].holding(embedded))
+                self.template(item["target"].with_value(embedded))
             is_query = language == "jsonpath"
             self.replacements.append(
                 Replacement(target=target, value=value, type="jsonpath" if is_query else "jsonpointer")
             )
 
 
-def is_sound_selector(part: Part, language: str) -> bool:
+def is_valid_selector(part: Part, language: str) -> bool:
     """Tell whether a text is a JSON Pointer or a JSONPath query, and note the problem if it is not."""
     try:
         if language == "jsonpath":
@@ -226,5 +226,5 @@ def is_sound_selector(part: Part, language: str) -> bool:
     return True
 
 
-def _is_written_out(value: Any) -> bool:
+def _is_literal_text(value: Any) -> bool:
     return isinstance(value, str) and not is_expression(value)

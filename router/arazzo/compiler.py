@@ -63,7 +63,7 @@ class _Compiler:
                     part["workflowId"].refuse("A `workflowId` needs a letter from A to Z or a digit.")
                 elif self._written.setdefault(name, part) is not part:
                     part["workflowId"].refuse(f"Two workflows are named {name!r}.")
-        return {name: self._callee(name).spec.written[1] for name in self._written}
+        return {name: self._callee(name).spec.node for name in self._written}
 
     def _find(self, part: Part) -> Callee | None:
         """Look up a `workflowId`, in this document or in a source."""
@@ -145,7 +145,7 @@ class _Compiler:
 
     def _declared(self, part: Part) -> Callee | None:
         api, _, name = part.text.partition("/")
-        return self._find(part.holding(name)) if api == self._api else self._sources.by_catalog_id(part)
+        return self._find(part.with_value(name)) if api == self._api else self._sources.by_catalog_id(part)
 
 
 def _name_of(workflow_id: str) -> str:

@@ -77,7 +77,7 @@ class Part:
     def text(self) -> str:
         return as_text(self.value).strip()
 
-    def holding(self, value: Any) -> "Part":
+    def with_value(self, value: Any) -> "Part":
         return Part(self.document, self.path, value)
 
     def items(self) -> list["Part"]:
@@ -98,7 +98,7 @@ class Part:
             return False
         for key in self.value:
             if key not in keys and not key.startswith("x-"):
-                self[key].refuse(f"The router runs no {kind} with a key `{key}`.{did_you_mean(key, keys)}")
+                self[key].refuse(f"The key `{key}` is not supported in this {kind}.{did_you_mean(key, keys)}")
         return True
 
     def required(self, key: str) -> str:

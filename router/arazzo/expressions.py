@@ -9,18 +9,18 @@ from typing import Any
 from router.arazzo import jsonpath
 from router.arazzo.definition import Context
 from router.model.errors import InvalidArguments, did_you_mean
-from router.openapi.refs import MISSING, step, tokens_of
+from router.openapi.refs import MISSING, step, tokens_of, value_at
 from router.openapi.serialize import to_text
 
-OF_THE_CALL = ("statusCode", "method", "url", "request", "response", "outputs")
+CALL_ROOTS = ("statusCode", "method", "url", "request", "response", "outputs")
 """The roots that describe a step's own call, and so have no value before it."""
-_ROOTS = (*OF_THE_CALL, "inputs", "steps", "workflows")
-_NOT_RUN = ("message", "sourceDescriptions", "components", "self")
-_ANY_ROOT = "|".join((*_ROOTS, *_NOT_RUN))
+_ROOTS = (*CALL_ROOTS, "inputs", "steps", "workflows")
+_UNSUPPORTED_ROOTS = ("message", "sourceDescriptions", "components", "self")
+_ANY_ROOT = "|".join((*_ROOTS, *_UNSUPPORTED_ROOTS))
 _PLACES = {"request": ("header", "query", "path", "body"), "response": ("header", "body")}
 
 EMBEDDED = re.compile(r"\{\s*(\$[A-Za-z][^{}]*?)\s*\}")
-_STARTS_AS_ONE = re.compile(rf"\$(?:(?:{_ANY_ROOT})\b|[A-Za-z]+\.[A-Za-z]\S*$)")
+_EXPRESSION_START = re.compile(rf"\$(?:(?:{_ANY_ROOT})\b|[A-Za-z]+\.[A-Za-z]\S*$)")
 _GRAMMAR = re.compile(r"\$([A-Za-z]+)((?:\.[^\s.#\[\]{}]+|\[[0-9]+\])*)(?:#(/.*)?)?")
 _WITHOUT_BRACES = re.compile(r"\$(?:inputs|steps|workflows|response)\.[\w.-]+")
 
@@ -41,7 +41,7 @@ def parse(text: str) -> Expression:
     if not found:
         raise ValueError("it is not a runtime expression; inside a longer text, write one in braces")
     root, names = found[1], tuple(re.findall(r"[^.\[\]]+", found[2]))
-    if root in _NOT_RUN:
+    if root in _UNSUPPORTED_ROOTS:
         raise ValueError(f"the router does not evaluate ${root} here")
     if root not in _ROOTS:
         raise ValueError(f"there is no ${root}.{did_you_mean(root, _ROOTS)}".removesuffix("."))
@@ -61,7 +61,7 @@ def parse(text: str) -> Expression:
 
 
 def is_expression(text: str) -> bool:
-    return text.startswith("$") and _STARTS_AS_ONE.match(text) is not None
+    return text.startswith("$") and _EXPRESSION_START.match(text) is not None
 
 
 def is_selector(value: Any) -> bool:
@@ -98,13 +98,7 @@ def value_of(expression: Expression, context: Context) -> Any:
     value, names = _start(expression, context)
     for name in names:
         value = len(value) if name == "length" and isinstance(value, list | str) else step(value, name)
-    return _at(value, expression.pointer)
-
-
-def _at(value: Any, tokens: Sequence[int | str]) -> Any:
-    for token in tokens:
-        value = step(value, str(token))
-    return value
+    return value_at(value, expression.pointer)
 
 
 def _start(expression: Expression, context: Context) -> tuple[Any, Sequence[str]]:
@@ -194,11 +188,11 @@ def _selected(selector: dict[str, Any], context: Context) -> Any:
     """Apply a selector. A query that can match several nodes always gives a list, so that its type is fixed."""
     data = value_of(parse(selector["context"]), context)
     if language_of(selector["type"]) == "jsonpointer":
-        return _at(data, tokens_of(selector["selector"]))
+        return value_at(data, tokens_of(selector["selector"]))
     if data is MISSING or (query := query_of(selector["selector"], context)) is MISSING:
         return MISSING
     try:
-        found = [_at(data, location) for location in jsonpath.locations(query, data)]
+        found = [value_at(data, location) for location in jsonpath.locations(query, data)]
     except ValueError as error:
         raise InvalidArguments(f"The selector `{selector['selector']}` failed: {error}.") from None
     return next(iter(found), MISSING) if jsonpath.compiled(query).singular_query() else found

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from router.arazzo import jsonpath
-from router.arazzo.arguments import is_sound_selector
+from router.arazzo.arguments import is_valid_selector
 from router.arazzo.criteria import expressions_of
 from router.arazzo.definition import Criterion, Step, Workflow
 from router.arazzo.document import Part
 from router.arazzo.expressions import (
+    CALL_ROOTS,
     EMBEDDED,
-    OF_THE_CALL,
     Expression,
     expressions_in,
     is_selector,
@@ -45,12 +45,12 @@ class References:
         """Note a value's expressions, and return it with any component's value in place."""
         value = part.value
         if isinstance(value, str) and value.startswith("$components.parameters."):
-            component = part.holding({"reference": value}).reused("parameters")["value"]
+            component = part.with_value({"reference": value}).reused("parameters")["value"]
             part, value = component, component.value
         if is_selector(value):
-            is_sound_selector(part["selector"], language_of(value["type"]))
+            is_valid_selector(part["selector"], language_of(value["type"]))
             for text in (value["context"], *EMBEDDED.findall(part["selector"].text)):
-                self._note(part.holding(text), expressions_in(text), step, moment)
+                self._note(part.with_value(text), expressions_in(text), step, moment)
         elif isinstance(value, dict):
             return {key: self.template(item, step, moment) for key, item in part.members()}
         elif isinstance(value, list):
@@ -62,7 +62,7 @@ class References:
     def criteria(self, listed: Part, step: str, moment: Moment) -> tuple[Criterion, ...]:
         found = []
         for part in listed.items():
-            part = part.holding({"condition": part.value}) if isinstance(part.value, str) else part
+            part = part.with_value({"condition": part.value}) if isinstance(part.value, str) else part
             if not part.is_object("criterion", ("condition", "context", "type", "version", "description")):
                 continue
             language: Any = language_of(part["type"].value or "simple")
@@ -97,7 +97,7 @@ class References:
         for reference in self.found:
             root, names = reference.expression.root, reference.expression.names
             problem, step = None, steps.get(reference.step or "")
-            if root in OF_THE_CALL and reference.moment == "before":
+            if root in CALL_ROOTS and reference.moment == "before":
                 problem = "there is no call to read here. Name the value in a step's `outputs`, and read that."
             elif root == "inputs":
                 problem = _unknown(names, workflow.inputs, "the workflow has no input")

@@ -16,6 +16,7 @@ from router.arazzo.references import References
 from router.arazzo.sources import Callee, Sources
 from router.model.errors import did_you_mean
 from router.openapi.lenient import as_number
+from router.openapi.refs import escape_token
 
 _TARGETS = ("operationId", "operationPath", "workflowId")
 _STEP_KEYS = (
@@ -61,17 +62,17 @@ class StepReader:
         """Return the calls of the workflows in `dependsOn`. Each gets the inputs whose names it shares."""
         found = []
         for part in self._workflow["dependsOn"].items():
-            if (callee := self._noted(self._find_workflow(part))) and callee.workflow:
-                values = self._passed_on(callee)
+            if (callee := self._registered(self._find_workflow(part))) and callee.workflow:
+                values = self._inherited_inputs(callee)
                 Arguments(callee, lambda part: part.value, values).check_complete(part)
                 found.append(Step(id=callee.workflow.id, operation=callee.id, is_workflow=True, arguments=values))
         return tuple(found)
 
-    def _passed_on(self, callee: Callee) -> dict[str, Any]:
+    def _inherited_inputs(self, callee: Callee) -> dict[str, Any]:
         shared = (name for name in self._inputs if callee.workflow and name in callee.workflow.inputs)
         return {name: _input_named(name) for name in shared if name not in callee.set_by_router}
 
-    def _noted(self, callee: Callee | None) -> Callee | None:
+    def _registered(self, callee: Callee | None) -> Callee | None:
         return callee and self.callees.setdefault(callee.id, callee)
 
     def _callee(self, part: Part) -> Callee | None:
@@ -80,7 +81,7 @@ class StepReader:
             part.refuse("A step needs exactly one of `operationId`, `operationPath` and `workflowId`.")
             return None
         finders = self._sources.by_id, self._sources.by_path, self._find_workflow
-        return self._noted(finders[_TARGETS.index(given[0])](part[given[0]]))
+        return self._registered(finders[_TARGETS.index(given[0])](part[given[0]]))
 
     def _step(self, name: str, part: Part) -> Step:
         callee, own = self._callee(part), parameters_in(part["parameters"])
@@ -140,11 +141,11 @@ class StepReader:
         elif len(targets) > 1 or (written == "goto" and not targets):
             part.refuse("This action must name either a `stepId` or a `workflowId`.")
         values: dict[str, Any] = {}
-        if callee := self._noted(self._find_workflow(part["workflowId"])) if "workflowId" in targets else None:
+        if callee := self._registered(self._find_workflow(part["workflowId"])) if "workflowId" in targets else None:
             arguments = Arguments(callee, partial(self.references.template, step=step, moment="after"), values)
             if not part["parameters"]:
                 # Arazzo 1.0 gives an action no parameters, so the inputs go on under their own names.
-                values |= self._passed_on(callee)
+                values |= self._inherited_inputs(callee)
             arguments.add_own(parameters_in(part["parameters"]))
             arguments.check_complete(part)
         return Action(
@@ -184,7 +185,7 @@ class StepReader:
 def _input_named(name: str) -> str:
     if re.fullmatch(r"[\w-]+", name):
         return f"$inputs.{name}"
-    return f"$inputs#/{quote(name.replace('~', '~0').replace('/', '~1'))}"
+    return f"$inputs#/{quote(escape_token(name))}"
 
 
 def _warn_of_filters(step: Part, callee: Callee) -> None:

@@ -1,1 +1,1 @@
-"""Codecs that lose nothing unannounced: JSON and JMESPath with exact numbers, typed values, text and trimming."""
+"""JSON and JMESPath with exact numbers, values that JSON has no type for, text decoding, and trimming of data."""

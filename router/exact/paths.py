@@ -33,7 +33,7 @@ class _TooCostly(Exception):
     """An evaluation went past a limit. The message says which."""
 
 
-class _Unfit(Exception):
+class _BadValue(Exception):
     """A function cannot use a value. The message says why, without quoting it."""
 
 
@@ -88,7 +88,7 @@ class _Budget:
 
 
 def _sizes_by_level(value: Any) -> Iterator[int]:
-    """A value's size in steps, in instalments. Each level is counted before it is gathered."""
+    """Yield a value's size in steps, one level of nesting at a time, so that a caller can stop early."""
     level = [value]
     for _ in range(exactjson.MAX_DEPTH + 1):
         yield sum(map(_own_size, level))
@@ -178,7 +178,7 @@ class _Functions(functions.Functions):
             return None
         try:
             return self._calculate(_EXACT.divide, left, right)
-        except _Unfit:
+        except _BadValue:
             return self._calculate(_ROUNDED.divide, left, right)
 
     @functions.signature(_NUMERIC)
@@ -192,7 +192,7 @@ class _Functions(functions.Functions):
             return size
         if _is_among(flag, negative):
             return size.copy_negate()
-        raise _Unfit("signed() got a flag that is neither of its two values")
+        raise _BadValue("signed() got a flag that is neither of its two values")
 
     @functions.signature(_NUMERIC, {"types": ["string", "null"]})
     def _func_from_minor(self, amount: Any, currency: str | None) -> Decimal | None:
@@ -206,7 +206,7 @@ class _Functions(functions.Functions):
         except ValueError:
             exponent = None
         if exponent is None:
-            raise _Unfit("from_minor() got a currency that has no minor unit in ISO 4217")
+            raise _BadValue("from_minor() got a currency that has no minor unit in ISO 4217")
         return self._calculate(_EXACT.scaleb, amount, -exponent)
 
     def _calculate(self, operation: Callable[..., Decimal], *values: Any) -> Decimal | None:
@@ -215,11 +215,11 @@ class _Functions(functions.Functions):
             return None
         numbers = [self._func_to_number(value) for value in values]
         if None in numbers:
-            raise _Unfit("arithmetic got text that is not a number")
+            raise _BadValue("arithmetic got text that is not a number")
         try:
             return Decimal(format(operation(*numbers), "f"))
         except ArithmeticError:
-            raise _Unfit(f"a result has more than {_EXACT.prec} digits") from None
+            raise _BadValue(f"a result has more than {_EXACT.prec} digits") from None
 
     @functions.signature({"types": []})
     def _func_to_number(self, value: Any) -> int | Decimal | None:
@@ -398,10 +398,10 @@ def _evaluate(expression: str, data: Any, inputs: Mapping[str, Any], document: D
 
 
 def search(expression: str, data: Any, inputs: Mapping[str, Any] | None = None, within: Document | None = None) -> Any:
-    """Evaluate an expression, in which `input('name')` reads `inputs`. Raises ValueError for unfit or costly data."""
+    """Evaluate an expression, in which `input('name')` reads `inputs`. Raises ValueError for wrong or costly data."""
     try:
         return _evaluate(expression, data, inputs or {}, within or Document(data))
-    except _Unfit as error:
+    except _BadValue as error:
         raise ValueError(f"`{expression}` does not fit the data: {error}") from None
     except _TooCostly as error:
         raise ValueError(f"`{expression}` is too costly to evaluate: {error}") from None
@@ -415,7 +415,7 @@ def search(expression: str, data: Any, inputs: Mapping[str, Any] | None = None, 
 
 
 def is_true(value: Any) -> bool:
-    """Say whether JMESPath takes the value for true, as it does zero."""
+    """Say whether JMESPath takes the value for true. Unlike Python, it takes zero for true."""
     return not (value is None or value is False or value in ("", [], {}))
 
 

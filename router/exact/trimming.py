@@ -19,7 +19,7 @@ _PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 def trimmed(data: Any, budget_chars: int) -> Any:
     """Return data whose `exactjson.text` is within a budget of 3 or more. Data that fits is returned as it is.
 
-    What is left out gives way to text that starts with "…" and has its JMESPath. A number is never cut.
+    What is left out is replaced by text that starts with "…" and has its JMESPath. A number is never cut.
     """
     return _fit(data, budget_chars, "", 0)
 
@@ -49,7 +49,7 @@ def _text(text: str, budget: int, path: str) -> str | None:
 
 def _list(items: list[Any] | tuple[Any, ...], budget: int, path: str, depth: int) -> list[Any]:
     room = budget - 2 - _size(_note(f"{len(items):,} more items", f"{path}[{len(items)}:]"), budget)
-    # A few whole records show more than many stumps do.
+    # A few whole records show more than many truncated ones do.
     shares = _shares(((2, item) for item in items), room, max(room // _ITEMS_SHOWN, _least(path)))
     kept = [_fit(items[index], share, f"{path}[{index}]", depth + 1) for index, share in enumerate(shares)]
     if 0 < len(kept) < len(items):
@@ -73,7 +73,10 @@ def _object(fields: Mapping[Any, Any], budget: int, path: str, depth: int) -> di
 
 
 def _shares(members: Iterable[tuple[int, Any]], room: int, least: int) -> list[int]:
-    """The room for each of as many leading members as can be whole or have `least`. Each comes with its overhead."""
+    """Divide the room among the first members, each given with the length of its key and punctuation.
+
+    Only as many members get a share as can each be whole or have `least`.
+    """
     sizes: list[int] = []
     spare = room
     for overhead, value in members:
@@ -92,7 +95,7 @@ def _shares(members: Iterable[tuple[int, Any]], room: int, least: int) -> list[i
 
 
 def _size(value: Any, most: int) -> int:
-    """The length of its JSON text, or any larger number than `most`: the work is bounded by that."""
+    """Return the length of a value's JSON text. Counting stops once the length is past `most`."""
     size, waiting = 0, [value]
     while waiting and size <= most:
         value = waiting.pop()
@@ -110,7 +113,7 @@ def _size(value: Any, most: int) -> int:
 
 
 def _least(path: str) -> int:
-    """Room enough for a member of this to say that it was left out."""
+    """Return the room that a member at this path needs for the note that it was left out."""
     return _NOTE_CHARS + min(len(path), _LONGEST_PATH)
 
 

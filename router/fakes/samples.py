@@ -8,6 +8,7 @@ from re import _parser as regex_parser  # type: ignore[attr-defined]
 from typing import Any
 
 from router.openapi import OperationSpec
+from router.openapi.examples import reply_examples
 from router.openapi.lenient import as_list
 from router.openapi.shapes import Shape
 
@@ -53,15 +54,7 @@ def success_status(operation: OperationSpec) -> int:
 def _candidates(operation: OperationSpec) -> Iterator[Any]:
     if (reply := operation.reply) is None:
         return
-    mapping = operation.context.resolver.mapping
-    response = mapping(mapping(operation.written[1].get("responses")).get(reply.status))
-    media = mapping(mapping(response.get("content")).get(reply.media_type or ""))
-    examples = [
-        media.get("example"),
-        *(mapping(example).get("value") for example in mapping(media.get("examples")).values()),
-        mapping(response.get("examples")).get(reply.media_type or ""),  # Swagger 2.0 keeps them here.
-    ]
-    yield from filter(None, examples)
+    yield from filter(None, reply_examples(operation))
     if reply.written_schema is not None:
         for trusts_examples in (True, False):
             for depth in _OPTIONAL_DEPTHS:
@@ -72,7 +65,7 @@ def _candidates(operation: OperationSpec) -> Iterator[Any]:
 
 
 class _Builder:
-    """Builds one value. Published examples often break their own schemas, so it can be told to pass them over."""
+    """Builds one value. Published examples often break their own schemas, so it can be told to ignore them."""
 
     def __init__(self, operation: OperationSpec, optional_depth: int, trusts_examples: bool) -> None:
         self._shapes = operation.context.shapes
@@ -165,7 +158,7 @@ def sample_text(schema: Mapping[str, Any]) -> str:
 
 
 def _matching(tree: Any, repeats: int) -> str:
-    """Return a text for a parsed regular expression: the first of each alternative, with no heed to lookarounds."""
+    """Return a text for a parsed regular expression: the first of each alternative, ignoring lookarounds."""
     text = ""
     for token, value in tree:
         match token.name:

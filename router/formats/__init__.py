@@ -7,7 +7,7 @@ Such a document names its format, and `format_of` returns the code that speaks i
 from functools import cache
 from importlib import import_module
 
-from router.formats.protocol import PARTIAL, Format, Generated, Link, Mark, Reading, Send, named_arguments
+from router.formats.protocol import PARTIAL, Format, Generated, Mark, Reading, Send, ServerConnection, named_arguments
 from router.openapi import OperationSpec, Spec
 from router.openapi.inputs import FORMAT_KEY
 
@@ -17,10 +17,10 @@ __all__ = [
     "PARTIAL",
     "Format",
     "Generated",
-    "Link",
     "Mark",
     "Reading",
     "Send",
+    "ServerConnection",
     "format_named",
     "format_of",
     "named_arguments",

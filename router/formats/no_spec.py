@@ -10,6 +10,7 @@ from router.exact import exactjson
 from router.formats.samples import schema_of
 from router.model.errors import InvalidManifest
 from router.model.strict import Many, StrictModel, explain_errors
+from router.openapi.values import PLACEHOLDER
 
 _ADDRESS = re.compile(r"(GET|HEAD|OPTIONS|POST|PUT|PATCH|DELETE)\s+(/[^\s?#]*)", re.IGNORECASE)
 _HINT = "Write each endpoint as `GET /rates/{currency}`, with its `summary`, `query`, `body` and an example `reply`."
@@ -91,7 +92,7 @@ def _operation(endpoint: Endpoint, path: str, where: str) -> dict[str, Any]:
 
 
 def _parameters(endpoint: Endpoint, path: str) -> Iterator[dict[str, Any]]:
-    for name in dict.fromkeys(re.findall(r"{([^{}]+)}", path)):
+    for name in dict.fromkeys(PLACEHOLDER.findall(path)):
         yield {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
     for place, examples in (("query", endpoint.query), ("header", endpoint.headers)):
         for name, example in examples.items():

@@ -11,10 +11,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from router.formats import postman_requests as parts
-from router.formats.postman_requests import Node, Url, mapping, mappings, text
+from router.formats.postman_requests import Url, mappings, text
 from router.formats.postman_secrets import Secrets, attributes
 from router.formats.samples import schema_of
 from router.model.errors import InvalidSpec
+from router.openapi.lenient import Node, as_mapping
+from router.openapi.values import PLACEHOLDER
 
 _METHODS = ("get", "head", "options", "post", "put", "patch", "delete")
 _SET_BY_THE_ROUTER = ("accept", "accept-encoding", "connection", "content-length", "content-type", "cookie", "host")
@@ -29,8 +31,8 @@ _EXPORT_HINT = "Export the collection from Postman as version 2.1."
 def convert(document: Node, source: str) -> tuple[Node, tuple[str, ...]]:
     """Return a collection's OpenAPI document, and notes on what was left out. Raises InvalidSpec."""
     # Postman's own API wraps a collection in an object.
-    collection = mapping(document.get("collection")) or document
-    schema = text(mapping(collection.get("info")).get("schema"))
+    collection = as_mapping(document.get("collection")) or document
+    schema = text(as_mapping(collection.get("info")).get("schema"))
     if "info" not in collection or re.search(r"/v(?!2\.[01]\b)\d", schema):
         raise InvalidSpec(f"{source} is a Postman collection, but not of version 2.0 or 2.1.", hint=_EXPORT_HINT)
     converter = _Converter(collection)
@@ -85,7 +87,7 @@ class _Converter:
             self._note(f"The collection's scripts ({self._scripts}) are ignored. Use `oauth`, `signature` or `bind`.")
         if self._secrets.found:
             self._note("Values that look like secrets were left out. Give a `credential` in a manifest.")
-        info = mapping(self._collection["info"])
+        info = as_mapping(self._collection["info"])
         title, description = self._prose(info.get("name")) or "Collection", self._prose(info.get("description"))
         return {
             "openapi": "3.1.0",
@@ -114,9 +116,9 @@ class _Converter:
 
     def _requests(self, item: Node, above: _Scope) -> Iterator[_Request]:
         given = item.get("request")
-        request, name = {"url": given} if isinstance(given, str) else mapping(given), self._prose(item.get("name"))
+        request, name = {"url": given} if isinstance(given, str) else as_mapping(given), self._prose(item.get("name"))
         scope = self._scope(item, request, above)
-        scripts = (mapping(event.get("script")).get("exec") for event in mappings(item.get("event")))
+        scripts = (as_mapping(event.get("script")).get("exec") for event in mappings(item.get("event")))
         self._scripts += sum(any(script) if isinstance(script, list) else bool(script) for script in scripts)
         if given is None:
             inside = replace(scope, folders=(*scope.folders, name)) if name else scope
@@ -133,7 +135,7 @@ class _Converter:
             self._note(f"The request {name!r} was left out, since it has no URL.")
 
     def _scope(self, item: Node, request: Node, above: _Scope) -> _Scope:
-        auth = mapping(request.get("auth") or item.get("auth"))
+        auth = as_mapping(request.get("auth") or item.get("auth"))
         variables = {
             name: text(variable.get("value"))
             for variable in mappings(item.get("variable"))
@@ -146,7 +148,9 @@ class _Converter:
     def _operation(self, method: str, path: str, group: list[_Request]) -> Node:
         first = group[0]
         replies = [reply for request in group for reply in request.replies]
-        examples = [request.request for request in group] + [mapping(reply.get("originalRequest")) for reply in replies]
+        examples = [request.request for request in group] + [
+            as_mapping(reply.get("originalRequest")) for reply in replies
+        ]
         names = list(dict.fromkeys(request.name for request in group if request.name))
         description = self._prose(first.request.get("description"))
         operation: Node = {
@@ -172,7 +176,7 @@ class _Converter:
 
     def _path_parameters(self, path: str, request: _Request) -> Iterator[Node]:
         described = {text(variable.get("key")): variable.get("description") for variable in request.url.variables}
-        for name in dict.fromkeys(re.findall(r"{([^{}]+)}", path)):
+        for name in dict.fromkeys(PLACEHOLDER.findall(path)):
             description, schema = self._prose(described.get(name)), {"type": "string"}
             yield {"name": name, "in": "path", "required": True, "description": description, "schema": schema}
 

@@ -8,10 +8,9 @@ from urllib.parse import parse_qsl, urlsplit
 from router.config.access import check_url
 from router.exact import exactjson
 from router.formats.postman_secrets import VARIABLE, Secrets
+from router.openapi.lenient import Node, as_mapping
 from router.openapi.limits import MAX_NESTING
-
-Node = dict[str, Any]
-JSON = "application/json"
+from router.openapi.media import BINARY, FORM, JSON, MULTIPART
 
 _MAX_URL_LENGTH = 4000
 _ID = re.compile(r"\d{5,}|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
@@ -19,12 +18,8 @@ _ID = re.compile(r"\d{5,}|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _EMAIL = re.compile(r"[\w.+-]+(?:@|%40)(?!odata\.)(?:[\w-]+\.)+[A-Za-z]{2,}")
 _SESSION = re.compile(r"(?i);j?sessionid=[^;/]*")
 _NOT_JSON = re.compile(r'("(?:[^"\\]|\\.)*+"?)|({{[^{}]*}})|//[^\n]*|/\*.*?(?:\*/|\Z)|,(?=\s*[}\]])', re.DOTALL)
-_FORMS = {"urlencoded": "application/x-www-form-urlencoded", "formdata": "multipart/form-data"}
+_FORMS = {"urlencoded": FORM, "formdata": MULTIPART}
 _LANGUAGES = {"json": JSON, "xml": "application/xml", "html": "text/html"}
-
-
-def mapping(value: Any) -> Node:
-    return value if isinstance(value, dict) else {}
 
 
 def mappings(value: Any) -> list[Node]:
@@ -45,7 +40,7 @@ def headers_of(message: Node) -> list[Node]:
 
 
 def is_identifier(name: str) -> bool:
-    """Tell whether a key or a part of a path is one record's own: a long number, a UUID or an email address."""
+    """Tell whether a key or a part of a path identifies one record: a long number, a UUID or an email address."""
     return bool(_ID.fullmatch(name) or _EMAIL.fullmatch(name))
 
 
@@ -79,7 +74,7 @@ class Url:
 
 def url_of(request: Node, variables: dict[str, str], secrets: Secrets) -> Url | None:
     """Split a request's URL. Variables are filled in for its server, and become parameters in its path."""
-    url = mapping(given := request.get("url"))
+    url = as_mapping(given := request.get("url"))
     raw, _, query = text(url.get("raw") if url else given).strip().partition("#")[0].partition("?")
     if url.get("host"):
         scheme, port = text(url.get("protocol")), text(url.get("port"))
@@ -125,7 +120,7 @@ def body_of(request: Node) -> tuple[str, Any] | None:
 
     The sample of a form is the list of its fields.
     """
-    body = mapping(request.get("body"))
+    body = as_mapping(request.get("body"))
     mode = text(body.get("mode"))
     if body.get("disabled"):
         return None
@@ -134,12 +129,14 @@ def body_of(request: Node) -> tuple[str, Any] | None:
     if mode == "graphql":
         return JSON, {"query": "", "variables": {}}
     if mode == "file":
-        return _media_type(request) or "application/octet-stream", ""
-    return sample_of(request, text(body.get("raw")), mapping(mapping(body.get("options")).get("raw")).get("language"))
+        return _media_type(request) or BINARY, ""
+    return sample_of(
+        request, text(body.get("raw")), as_mapping(as_mapping(body.get("options")).get("raw")).get("language")
+    )
 
 
 def is_form(request: Node) -> bool:
-    return text(mapping(request.get("body")).get("mode")) in _FORMS
+    return text(as_mapping(request.get("body")).get("mode")) in _FORMS
 
 
 def sample_of(message: Node, body: str, language: Any) -> tuple[str, Any] | None:

@@ -16,13 +16,13 @@ _SECRET_NAME = re.compile(rf"(?:{_WORDS})(?:[-_]?id)?$", re.IGNORECASE)
 _PLACEHOLDER = re.compile(rf"<.*>|string|true|false|null|bearer|basic|(?:api|access|client)?[-_]?(?:{_WORDS})", re.I)
 _ASSIGNED = re.compile(rf"""((?:{_WORDS})["'`*]{{0,3}} ?[:=][ "'`*]{{0,4}}(?:Bearer |Basic )?)([^\s"'`&,;]+)""", re.I)
 _IN_CONTEXT = re.compile(r"(?<=://)[^/\s@]+(?=@)|(?<=Bearer |.Basic )(?=[\w.+/=~-]*[\d=_])[\w.+/=~-]{8,}")
-_RUN = re.compile(r"[A-Za-z0-9_+=-]{20,}")
+_LONG_TOKEN = re.compile(r"[A-Za-z0-9_+=-]{20,}")
 _AUTH_TYPES = ("apikey", "basic", "bearer", "digest", "hawk", "ntlm", "oauth1", "oauth2", "awsv4", "edgegrid", "jwt")
 
 
 def looks_random(text: str) -> bool:
     """Tell whether a text holds a long run that mixes letters and digits as a key does, and a name does not."""
-    return any(len(re.findall(r"\d+", run)) >= 3 or re.search(r"\d{8}", run) for run in _RUN.findall(text))
+    return any(len(re.findall(r"\d+", run)) >= 3 or re.search(r"\d{8}", run) for run in _LONG_TOKEN.findall(text))
 
 
 def attributes(auth: dict[str, Any]) -> dict[str, Any]:
@@ -69,7 +69,7 @@ class Secrets:
         """Return a name or description without the known secrets, and without whatever is written like one."""
         prose = _IN_CONTEXT.sub(REMOVED, self._pattern.sub(REMOVED, prose))
         prose = _ASSIGNED.sub(lambda found: found[1] + REMOVED, prose)
-        return _RUN.sub(lambda run: REMOVED if looks_random(run[0]) else run[0], prose)
+        return _LONG_TOKEN.sub(lambda run: REMOVED if looks_random(run[0]) else run[0], prose)
 
 
 def _nodes(value: Any) -> Iterator[Any]:

@@ -25,16 +25,16 @@ class Send(Protocol):
     def __call__(self, request: HttpRequest, until: Callable[[bytes], bool] | None = None) -> HttpReply: ...
 
 
-class Link(NamedTuple):
-    """One caller's way to a server that works in sessions."""
+class ServerConnection(NamedTuple):
+    """What one caller needs to talk to a server that keeps sessions."""
 
     send: Send
-    kept: dict[str, Any]
+    state: dict[str, Any]
     """What the format keeps between calls. Only calls of the same caller, with the same secrets, share it."""
     deadline: float
     """When the call must end, by `time.monotonic`."""
     idempotency_header: str
-    """In lower case, or empty."""
+    """The name of the header that carries the idempotency key, in lower case. It is empty if the API has none."""
 
 
 class Generated(NamedTuple):
@@ -53,7 +53,7 @@ class Reading:
     failure: FailureKind | None = None
     """How a reply with a 2xx status failed. For a write, `unavailable` makes the outcome unknown."""
     reason: str = ""
-    """What follows "HTTP 200 with". Like the notes, it goes into the audit record, so it quotes no value."""
+    """The end of the error message that begins "HTTP 200 with". It and the notes are audited, so quote no value."""
     notes: Sequence[str] = ()
 
 
@@ -65,6 +65,7 @@ class Mark(NamedTuple):
     path: PersonalPath
     kind: str
     is_written: bool
+    """Whether the manifest's author wrote it. Otherwise it was inferred."""
 
 
 class Format:
@@ -90,12 +91,12 @@ class Format:
         """Check the arguments and write them out. Raises InvalidArguments."""
         return build_request(operation, arguments, bound=bound)
 
-    def exchange(self, operation: OperationSpec, request: HttpRequest, link: Link) -> HttpReply:
+    def exchange(self, operation: OperationSpec, request: HttpRequest, connection: ServerConnection) -> HttpReply:
         """Send a request, with whatever must go before it. Raises TransportError."""
-        return link.send(request)
+        return connection.send(request)
 
     def read_reply(self, operation: OperationSpec, reply: HttpReply, data: Any, *, writes: bool) -> Reading | None:
-        """Open the envelope around a reply of any status, whose decoded body is `data`. None if it has none."""
+        """Unwrap a reply of any status, whose decoded body is `data`. Return None if it has no envelope."""
         return None
 
     def pagination(self, operation: OperationSpec, arguments: Mapping[str, Any]) -> Pagination | None:
@@ -125,7 +126,7 @@ def named_arguments(
 
     Returns their values by name, and a request with the headers and query that the manifest binds besides.
     """
-    checked = check_arguments(operation, arguments, bound, ())
+    checked = check_arguments(operation, arguments, bound)
     given = checked.by_argument
     values = {one.name: given[one.argument] for one in operation.parameters if one.argument in given}
     bare = copy.copy(operation)

@@ -14,7 +14,7 @@ from router.formats import OPENAPI, format_of
 from router.gateway.facts import read_facts
 from router.model.caller import Caller
 from router.model.errors import Denied, InvalidSettings
-from router.openapi import HttpRequest, as_meant
+from router.openapi import HttpRequest, coerce_arguments
 from router.policy import CallerAccess
 from router.transport import origin_of
 
@@ -114,7 +114,7 @@ def prepare(
 
 def meant_arguments(entry: Entry, arguments: Mapping[str, Any], bound: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return the arguments as they will be sent."""
-    return as_meant(entry.spec, arguments, bound, as_json=format_of(entry.spec) is not OPENAPI)
+    return coerce_arguments(entry.spec, arguments, bound, as_json=format_of(entry.spec) is not OPENAPI)
 
 
 def why_unavailable(entry: Entry, environment: str, today: date) -> Literal["sunset", "environment"] | None:

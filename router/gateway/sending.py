@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from router.credentials import AuthenticatedRequest, AuthPlan
-from router.formats import Link, format_of
+from router.formats import ServerConnection, format_of
 from router.gateway.call import AuthorizedRequest
 from router.model.errors import RouterError
 from router.openapi import HttpRequest, media
@@ -48,8 +48,10 @@ class Sender:
         try:
             if (kind := format_of(entry.spec)).has_sessions:
                 kept = self._session_of(entry.version.id, server, credential.fingerprint(signed))
-                link = Link(send_in_session, kept, deadline, (entry.config.idempotency_header or "").lower())
-                reply = kind.exchange(entry.spec, request.prepared.request, link)
+                connection = ServerConnection(
+                    send_in_session, kept, deadline, (entry.config.idempotency_header or "").lower()
+                )
+                reply = kind.exchange(entry.spec, request.prepared.request, connection)
             else:
                 reply = self._transmit(server, signed, deadline, None, streams=entry.spec.streams)
         except TransportError as error:

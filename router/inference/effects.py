@@ -187,7 +187,6 @@ def _verb_in_name(action: tuple[str, ...], identifier: tuple[str, ...]) -> str |
 
 def _answers_as_a_read(operation: OperationSpec) -> bool:
     """Say whether it gives data at once, and takes no key against being applied twice."""
-    responses = operation.context.resolver.mapping(operation.written[1].get("responses"))
-    if operation.reply is None or responses.keys() & {"201", "202"} or operation.reply.status == "204":
+    if operation.reply is None or operation.responses.keys() & {"201", "202"} or operation.reply.status == "204":
         return False
     return not any(parameter.required and "idempoten" in parameter.name.lower() for parameter in operation.parameters)

@@ -7,7 +7,7 @@ from router.inference.api import Api
 from router.inference.packs import ANY_VARIABLE, VARIABLE, declared, follows, segments
 from router.model.errors import InvalidManifest
 from router.openapi import OperationSpec
-from router.openapi.refs import tokens_of
+from router.openapi.refs import escape_token, tokens_of
 
 _Step = dict[str, Any]
 
@@ -47,9 +47,8 @@ def _fitted(api: Api, source: str, step: _Step) -> _Step | None:
     if not found or (found[1:] and _looseness(found[0]) == _looseness(found[1])):
         return None
     operation = found[0]
-    pointer = operation.path.replace("~", "~0").replace("/", "~1")
     fitted = {key: value for key, value in step.items() if key != "x-fields"}
-    fitted["operationPath"] = f"{source}#/paths/{pointer}/{method}"
+    fitted["operationPath"] = f"{source}#/paths/{escape_token(operation.path)}/{method}"
     if "parameters" in step:
         fitted["parameters"] = list(_parameters(step, path, operation))
     if replacements := step.get("requestBody", {}).get("replacements"):

@@ -244,8 +244,7 @@ def _is_bound(api: Api, address: str, argument: _Argument) -> bool:
 def _reply_headers(operation: OperationSpec) -> list[str]:
     assert operation.reply
     mapping = operation.context.resolver.mapping
-    responses = mapping(operation.written[1].get("responses"))
-    headers = mapping(mapping(responses.get(operation.reply.status)).get("headers"))
+    headers = mapping(mapping(operation.responses.get(operation.reply.status)).get("headers"))
     return [name for name in headers if re.fullmatch(r"[A-Za-z0-9_.-]+", name)]
 
 

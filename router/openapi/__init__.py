@@ -1,14 +1,14 @@
 """Reads OpenAPI documents leniently, and builds requests that follow the specification exactly.
 
 To read a spec: `parse_document`, `apply_overlay`, `bundle`, and then `Spec`, which lists each `OperationSpec`.
-To call an operation: `as_meant`, `build_request`, and then `decode_reply`.
+To call an operation: `coerce_arguments`, `build_request`, and then `decode_reply`.
 """
 
 from router.openapi.bundling import bundle
+from router.openapi.coercion import coerce_arguments
 from router.openapi.describe import describe_operation
 from router.openapi.diffing import diff
 from router.openapi.document import is_spec, parse_document
-from router.openapi.meant import as_meant
 from router.openapi.operation import OperationSpec
 from router.openapi.overlay import apply_overlay
 from router.openapi.reply import decode_reply
@@ -25,9 +25,9 @@ __all__ = [
     "SecurityScheme",
     "Spec",
     "apply_overlay",
-    "as_meant",
     "build_request",
     "bundle",
+    "coerce_arguments",
     "decode_reply",
     "describe_operation",
     "diff",

@@ -8,7 +8,7 @@ from typing import Any
 from router.exact.typed import File
 from router.model.errors import InvalidArguments, did_you_mean
 from router.openapi import media
-from router.openapi.bodies import MISPLACED, is_ready_made, stray_fields
+from router.openapi.bodies import MISPLACED_FILE, is_preencoded, unknown_fields
 from router.openapi.inputs import Place, place_of
 from router.openapi.json_schema import typed_choice
 from router.openapi.lenient import shorten
@@ -19,7 +19,8 @@ from router.openapi.shapes import Shapes, is_nullable
 from router.openapi.validation import ArgumentValidator, invalid_argument, invalid_arguments
 from router.openapi.values import RequestBody
 
-SET_BY_ROUTER = "it is set by the router, so leave it out"
+_SET_BY_ROUTER = "it is set by the router, so leave it out"
+_GIVEN_TWICE = "it is given twice, under two names"
 
 
 @dataclass(slots=True)
@@ -33,22 +34,22 @@ class HiddenArguments:
 
     @classmethod
     def of(cls, operation: OperationSpec, names: Collection[str]) -> "HiddenArguments":
-        withheld = cls()
+        hidden = cls()
         for name in names:
             head, _, rest = name.partition(".")
             if argument := _argument(operation, name):
-                withheld.arguments.add(argument)
+                hidden.arguments.add(argument)
             elif head == "body":
-                withheld.body_paths.add(tuple(rest.split(".")))
+                hidden.body_paths.add(tuple(rest.split(".")))
             elif head in ("header", "query", "cookie") and rest:
-                withheld.places.add(place_of(head, rest))
+                hidden.places.add(place_of(head, rest))
             else:
                 # A plain name that several parameters share hides them all.
-                withheld.arguments.update(
+                hidden.arguments.update(
                     parameter.argument for parameter in operation.parameters if parameter.name == name
                 )
-                withheld.places.update(place_of(location, name) for location in ("header", "query", "cookie"))
-        return withheld
+                hidden.places.update(place_of(location, name) for location in ("header", "query", "cookie"))
+        return hidden
 
     def covers_undeclared(self, name: str) -> bool:
         location, _, rest = name.partition(".")
@@ -60,7 +61,7 @@ class HiddenArguments:
 class CheckedArguments:
     """The validated values of one request, as plain data that is ready to be serialised."""
 
-    withheld: HiddenArguments
+    hidden: HiddenArguments
     body: RequestBody | None = None
     """The operation's body, in the media type that fits the value."""
     media_types: dict[str, Any] = field(default_factory=dict)
@@ -71,24 +72,24 @@ class CheckedArguments:
 
 
 def check_arguments(
-    operation: OperationSpec, arguments: Mapping[str, Any], bound: Mapping[str, Any], hidden: Collection[str]
+    operation: OperationSpec, arguments: Mapping[str, Any], bound: Mapping[str, Any]
 ) -> CheckedArguments:
     """Merge the arguments with the bound values. Raises InvalidArguments unless together they fit the operation."""
     if not isinstance(arguments, Mapping):
         raise InvalidArguments("The arguments must be an object of names and values.")
-    values = CheckedArguments(HiddenArguments.of(operation, [*bound, *hidden]))
+    values = CheckedArguments(HiddenArguments.of(operation, bound))
     for name, value in arguments.items():
         _add_argument(operation, values, str(name), value)
     if ACCEPT in values.media_types:
         values.media_types[ACCEPT] = accept_as(operation, values.media_types[ACCEPT])
     values.body = body_as(operation, values.media_types.get(CONTENT_TYPE), values.by_argument.get("body"))
-    if values.withheld.body_paths and isinstance(values.by_argument.get("body"), File):
+    if values.hidden.body_paths and isinstance(values.by_argument.get("body"), File):
         raise invalid_argument("body", "the router sets some of its fields, so it cannot be a File")
-    if values.withheld.body_paths and isinstance(values.by_argument.get("body"), str | bytes):
+    if values.hidden.body_paths and isinstance(values.by_argument.get("body"), str | bytes):
         raise invalid_argument("body", "the router sets some of its fields, so an object is needed")
-    for path in values.withheld.body_paths:
-        if _reaches(_with_exploded_fields(values.body, values.by_argument.get("body")), path):
-            raise invalid_argument(".".join(("body", *path)), SET_BY_ROUTER)
+    for path in values.hidden.body_paths:
+        if _has_field(_with_exploded_fields(values.body, values.by_argument.get("body")), path):
+            raise invalid_argument(".".join(("body", *path)), _SET_BY_ROUTER)
     # Sorted, so that a whole body is in place before its fields.
     for name in sorted(bound):
         if bound[name] is not None:
@@ -105,27 +106,27 @@ def _argument(operation: OperationSpec, name: str) -> str | None:
 
 def _add_argument(operation: OperationSpec, values: CheckedArguments, name: str, value: Any) -> None:
     argument = _argument(operation, name)
-    if argument in values.withheld.arguments or (not argument and values.withheld.covers_undeclared(name)):
-        raise invalid_argument(name, SET_BY_ROUTER)
+    if argument in values.hidden.arguments or (not argument and values.hidden.covers_undeclared(name)):
+        raise invalid_argument(name, _SET_BY_ROUTER)
     if argument is None and (header := header_named(operation, name)):
         if value is not None and values.media_types.setdefault(header, value) != value:
-            raise invalid_argument(header, "it is given twice, under two names")
+            raise invalid_argument(header, _GIVEN_TWICE)
         return
     if argument is None or (argument == "body" and operation.body is None and not operation.argument_for(name)):
         repeats_the_path = isinstance(value, str) and operation.template.fixed_values().get(name) == value
         if repeats_the_path or (argument == "body" and value is None):
             return
-        raise _unknown(operation, name, values.withheld)
+        raise _unknown(operation, name, values.hidden)
     if argument in values.by_argument:
-        raise invalid_argument(argument, "it is given twice, under two names")
+        raise invalid_argument(argument, _GIVEN_TWICE)
     values.by_argument[argument] = to_plain(value, argument)
 
 
-def _unknown(operation: OperationSpec, name: str, withheld: HiddenArguments) -> InvalidArguments:
+def _unknown(operation: OperationSpec, name: str, hidden: HiddenArguments) -> InvalidArguments:
     known = [parameter.argument for parameter in operation.parameters]
     if operation.body is not None:
         known.append("body")
-    known = [argument for argument in known if argument not in withheld.arguments]
+    known = [argument for argument in known if argument not in hidden.arguments]
     clashing = [argument for argument in known if argument.partition(".")[2] == name]
     if clashing:
         advice = f" Write {' or '.join(clashing)}."
@@ -136,16 +137,16 @@ def _unknown(operation: OperationSpec, name: str, withheld: HiddenArguments) -> 
     return InvalidArguments(f"Unknown argument {shorten(name, 80)!r}.{advice}", argument=shorten(name, 80))
 
 
-def _reaches(value: Any, path: tuple[str, ...]) -> bool:
+def _has_field(value: Any, path: tuple[str, ...]) -> bool:
     """Tell whether a body has a field. Case is ignored, as it is by the JSON readers of Go and .NET."""
     if not path:
         return True
     if isinstance(value, list):
-        return any(_reaches(item, path) for item in value)
+        return any(_has_field(item, path) for item in value)
     for key, item in value.items() if isinstance(value, dict) else ():
         # In a form, the key `a[b]` is the field b of a.
         steps = [step for step in key.casefold().replace("]", "").split("[") if step] or [key]
-        if all(step == wanted.casefold() for step, wanted in zip(steps, path, strict=False)) and _reaches(
+        if all(step == wanted.casefold() for step, wanted in zip(steps, path, strict=False)) and _has_field(
             item, path[len(steps) :]
         ):
             return True
@@ -217,7 +218,7 @@ def _check_parameters(operation: OperationSpec, values: CheckedArguments) -> lis
         found = [(argument, "it is required")]
         if value is not None:
             found = problems_of(operation, argument, parameter.written_schema, value)
-        if argument in values.withheld.arguments:
+        if argument in values.hidden.arguments:
             found = [(where, f"{what} (the manifest sets it, not the caller)") for where, what in found]
         problems += found
         values.by_argument[argument] = value
@@ -231,12 +232,12 @@ def _check_body(operation: OperationSpec, values: CheckedArguments) -> list[tupl
     if (value := by_argument.get("body")) is not None:
         is_other_form = operation.body and body.written_schema != operation.body.written_schema
         is_chosen_by_file = body is not operation.body and CONTENT_TYPE not in values.media_types
-        if (is_other_form or is_chosen_by_file) and (strays := stray_fields(body, value, shapes)):
-            return strays
-        ready_made = is_ready_made(body, value, shapes)
+        if (is_other_form or is_chosen_by_file) and (unknown := unknown_fields(body, value, shapes)):
+            return unknown
+        preencoded = is_preencoded(body, value, shapes)
         if isinstance(value, dict) and media.kind_of(body.media_type) == "multipart":
             value = {name: _contents(part) for name, part in value.items()}
-        return [] if ready_made else problems_of(operation, "body", body.written_schema, value)
+        return [] if preencoded else problems_of(operation, "body", body.written_schema, value)
     if not body.required:
         by_argument.pop("body", None)
         return []
@@ -258,7 +259,7 @@ def problems_of(operation: OperationSpec, argument: str, schema: Any, value: Any
 
     def as_text(leaf: bytes | File) -> str:
         if isinstance(leaf, File):
-            raise invalid_argument(argument, MISPLACED)
+            raise invalid_argument(argument, MISPLACED_FILE)
         return to_text(leaf)
 
     if id(schema) not in operation.validators:

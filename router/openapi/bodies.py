@@ -45,7 +45,7 @@ def _add_xml(parent: Element, name: str, value: Any, schema: Any, shapes: Shapes
             _add_xml(parent, name, item, keywords.get("items"), shapes)
     elif isinstance(value, dict):
         element, members = _element(parent, name, xml), shapes.members(schema)
-        _refuse_shadows(value, members, shapes)
+        _refuse_xml_name_clashes(value, members, shapes)
         # XML schemas fix the order of elements, and the spec's order is the best evidence of it.
         for key in dict.fromkeys([*members, *value]):
             if value.get(key) is not None:
@@ -60,7 +60,7 @@ def _add_xml(parent: Element, name: str, value: Any, schema: Any, shapes: Shapes
         _element(parent, name, xml).text = _xml_text(value)
 
 
-def _refuse_shadows(value: Node, members: Node, shapes: Shapes) -> None:
+def _refuse_xml_name_clashes(value: Node, members: Node, shapes: Shapes) -> None:
     """Refuse an undeclared key that would be written under a declared member's XML name, as a second value for it."""
     undeclared = {key.rpartition(":")[2].casefold(): key for key in value if key not in members}
     for member, schema in members.items() if undeclared else ():
@@ -96,16 +96,15 @@ def _xml_text(value: Any) -> str:
 
 
 _DEFAULT = FieldEncoding()
-_XML_ENCODING = re.compile(r"<\?xml[^>]{0,100}encoding=[\"']([\w.-]+)")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _ESCAPED_NOT_ASCII = re.compile("(?:%[89A-F][0-9A-F])+")
 _DELIMITER = re.compile(rb"^--([0-9A-Za-z'()+_,./:=?-]{1,70})[ \t]*\r?$", re.MULTILINE)
 _BOUNDARY = re.compile(r';\s*boundary\s*=\s*("[^"]*"|[^;]*)', re.IGNORECASE)
-_BREAKS_A_NAME = re.compile(r'[\x00-\x1f\x7f"\\]')
+_UNSAFE_IN_NAME = re.compile(r'[\x00-\x1f\x7f"\\]')
 
 
-def is_ready_made(body: RequestBody, value: Any, shapes: Shapes) -> bool:
-    """Tell whether a value is the finished document, which the schema of its content does not describe."""
+def is_preencoded(body: RequestBody, value: Any, shapes: Shapes) -> bool:
+    """Tell whether the caller has encoded the body already, so that the schema of its content does not apply."""
     if isinstance(value, File):
         return True
     kind, shape = media.kind_of(body.media_type), shapes.of(body.written_schema)
@@ -122,10 +121,10 @@ def encode_body(body: RequestBody, value: Any, shapes: Shapes) -> tuple[str, byt
     if kind == "multipart" and not isinstance(value, dict) and _is_undescribed(body.written_schema, shapes):
         content = value.content if isinstance(value, File) else value
         if isinstance(content, str | bytes):
-            return _ready_made_multipart(body.media_type, content if isinstance(content, bytes) else content.encode())
+            return _preencoded_multipart(body.media_type, content if isinstance(content, bytes) else content.encode())
     if isinstance(value, File):
         return type_of_body(value, body, shapes), value.content
-    if isinstance(value, bytes) and is_ready_made(body, value, shapes):
+    if isinstance(value, bytes) and is_preencoded(body, value, shapes):
         return body.media_type, value
     if kind == "json":
         return body.media_type, _json_in(media.charset_of(body.media_type), value)
@@ -154,7 +153,7 @@ def form_pairs(fields: dict[str, Any], encodings: Mapping[str, FieldEncoding]) -
         if value is not None and encoding.style:
             yield from serialize.pairs(name, value, encoding.style, serialize.query_escape(encoding.style))
         else:
-            yield from ((name, quote_plus(_field_text(item, encoding))) for item in _repeats(value, encoding))
+            yield from ((name, quote_plus(_field_text(item, encoding))) for item in _field_values(value, encoding))
 
 
 def _structured_text(body: RequestBody, value: Any, shapes: Shapes) -> str:
@@ -178,7 +177,7 @@ def _is_json(encoding: FieldEncoding) -> bool:
     return media.kind_of(encoding.media_type or "") == "json"
 
 
-def _repeats(value: Any, encoding: FieldEncoding) -> list[Any]:
+def _field_values(value: Any, encoding: FieldEncoding) -> list[Any]:
     items = value if isinstance(value, list) and not _is_json(encoding) else [value]
     return [item for item in items if item is not None]
 
@@ -189,7 +188,7 @@ def _field_text(value: Any, encoding: FieldEncoding) -> str:
 
 def _text(media_type: str, text: str) -> tuple[str, bytes]:
     charset = media.charset_of(media_type)
-    own = _XML_ENCODING.match(text) if media.kind_of(media_type) == "xml" else None
+    own = media.XML_ENCODING.match(text) if media.kind_of(media_type) == "xml" else None
     if charset is None:
         charset = own[1] if own else "utf-8"
         if media_type.lower().startswith("text/") and not text.isascii():
@@ -207,7 +206,7 @@ def _encoded(text: str, charset: str | None) -> bytes:
 
 
 def _json_in(charset: str | None, value: Any) -> bytes:
-    """Write JSON for a declared character set. Escapes spell every character in any of them."""
+    """Write JSON for a declared character set. Characters outside ASCII are escaped, so any set will do."""
     data = to_json(value)
     if charset is None or charset.lower() in ("utf-8", "utf8"):
         return data
@@ -216,15 +215,15 @@ def _json_in(charset: str | None, value: Any) -> bytes:
 
 
 def _is_undescribed(schema: Any, shapes: Shapes) -> bool:
-    """Tell whether a schema leaves a document's content open, so that sending one unread bypasses nothing."""
+    """Tell whether a schema leaves a document's content open, so that sending one unvalidated bypasses nothing."""
     return not any(shape.properties or {"object", "array"} & set(shape.types) for shape in shapes.variants(schema))
 
 
-def _ready_made_multipart(media_type: str, content: bytes) -> tuple[str, bytes]:
-    """Label a finished multipart document with the boundary that it uses."""
+def _preencoded_multipart(media_type: str, content: bytes) -> tuple[str, bytes]:
+    """Return the Content-Type, with its boundary, and the bytes of a multipart body that the caller has encoded."""
     first = _DELIMITER.search(content)
     if first is None or b"--%b--" % first[1] not in content:
-        raise invalid_argument("body", "a finished multipart body begins with --BOUNDARY and ends with --BOUNDARY--")
+        raise invalid_argument("body", "encoded multipart must begin with --BOUNDARY and end with --BOUNDARY--")
     boundary = first[1].decode()
     if (declared := _BOUNDARY.search(media_type)) and declared[1].strip('" ') == boundary:
         return media_type, content
@@ -251,7 +250,7 @@ def _multipart(body: RequestBody, fields: dict[str, Any], shapes: Shapes) -> tup
 
 def _parts(name: str, value: Any, encoding: FieldEncoding, is_file: bool) -> Iterator[bytes]:
     has_files = isinstance(value, list) and any(isinstance(item, File) for item in value)
-    items = _repeats(value, _DEFAULT if has_files else encoding)
+    items = _field_values(value, _DEFAULT if has_files else encoding)
     if items and encoding.style and not is_file and not any(isinstance(item, bytes | File) for item in items):
         for key, text in serialize.pairs(name, value, encoding.style, serialize.verbatim):
             yield _part(key, text.encode(), None)
@@ -278,10 +277,10 @@ def _part(name: str, content: bytes, media_type: str | None, *, file_name: str |
 
 
 def _quoted(name: str) -> str:
-    return _BREAKS_A_NAME.sub(lambda match: serialize.escape(match[0]), name)
+    return _UNSAFE_IN_NAME.sub(lambda match: serialize.escape(match[0]), name)
 
 
-MISPLACED = "a File can only be a whole body or a part of a multipart form; give this as bytes or text"
+MISPLACED_FILE = "a File can only be a whole body or a part of a multipart form; give this as bytes or text"
 
 
 def body_for(body: RequestBody, value: Any) -> RequestBody:
@@ -291,10 +290,11 @@ def body_for(body: RequestBody, value: Any) -> RequestBody:
     return body.multipart if body.multipart and has_file else body
 
 
-def stray_fields(form: RequestBody, fields: Any, shapes: Shapes) -> list[tuple[str, str]]:
-    """Report the fields that a body's form lacks, when it is not the usual form.
+def unknown_fields(form: RequestBody, fields: Any, shapes: Shapes) -> list[tuple[str, str]]:
+    """Report the fields that are unknown to the body's media type, when that is not the usual one.
 
-    Bindings and facts are written for the usual type. Met by a field that the form lacks, they would govern nothing.
+    A manifest's bindings and facts name fields of the usual type. If the chosen type has no such field, the provider
+    would ignore the value that policy has checked.
     """
     members = shapes.members(form.written_schema)
     if not (members and isinstance(fields, dict)) or shapes.of(form.written_schema).keywords.get(
@@ -327,10 +327,10 @@ def sent_type(file: File, declared: Sequence[str], where: str) -> str:
 
 
 def _takes_a_file(media_type: str, schema: Any, body: RequestBody, shapes: Shapes) -> bool:
-    """Tell whether a media type may be sent as a file, which is unread and so must not bypass a schema."""
+    """Tell whether a media type may be sent as a file, which is not validated and so must not bypass a schema."""
     kind, shape = media.kind_of(media_type), shapes.of(schema)
-    if kind in ("json", "form", "multipart"):
+    if kind in media.STRUCTURED:
         return kind == "json" and shape.is_binary
-    if media.kind_of(body.media_type) not in ("json", "form", "multipart"):
+    if media.kind_of(body.media_type) not in media.STRUCTURED:
         return True
     return _is_undescribed(schema, shapes)

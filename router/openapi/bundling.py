@@ -1,15 +1,15 @@
 """Bundles a spec of many files into one document whose references are all internal."""
 
 import hashlib
-import os
 import posixpath
 import re
 from collections.abc import Callable
+from os.path import realpath, relpath
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
-from router.config.access import is_url
+from router.config.access import is_url, origin_of
 from router.exact import exactjson
 from router.exact.text import decode_text
 from router.model.errors import InvalidSpec, RouterError
@@ -26,14 +26,14 @@ class ReferenceBoundary:
 
     def __init__(self, location: str, root: str | None) -> None:
         self._remote = is_url(location)
-        self.source = location.partition("#")[0] if self._remote else _real(location)
-        self._folder = Path() if self._remote else Path(_real(Path(location).parent))
+        self.source = location.partition("#")[0] if self._remote else realpath(location)
+        self._folder = Path() if self._remote else Path(realpath(Path(location).parent))
         self._folders = [] if self._remote else [self._folder]
         self._prefixes = [urljoin(location, "/")] if self._remote else []
         if root and is_url(root):
             self._prefixes.append(root)
         elif root and not self._remote:
-            self._folders.append(Path(_real(self._folder / root)))
+            self._folders.append(Path(realpath(self._folder / root)))
 
     def locate(self, address: str, base: str) -> str | None:
         """Resolve an address that is written in the file `base`. Return None if it leads outside the boundary."""
@@ -48,8 +48,8 @@ class ReferenceBoundary:
     def relative(self, location: str) -> str:
         """Return a name for a location that stays the same wherever the spec is kept."""
         if not is_url(location):
-            return Path(os.path.relpath(location, self._folder)).as_posix()
-        if not self._remote or _origin(location) != _origin(self.source):
+            return Path(relpath(location, self._folder)).as_posix()
+        if not self._remote or origin_of(location) != origin_of(self.source):
             return location
         parts, folder = urlsplit(location), posixpath.dirname(urlsplit(self.source).path)
         return posixpath.relpath(parts.path or "/", folder or "/") + (parts.query and f"?{parts.query}")
@@ -60,22 +60,13 @@ class ReferenceBoundary:
             return None
         # A spec that is itself a link still has its siblings beside the link.
         folder = self._folder if base == self.source else Path(base).parent
-        path = _real(folder / unquote(parts.path))
+        path = realpath(folder / unquote(parts.path))
         inside = path == self.source or any(Path(path).is_relative_to(root) for root in self._folders)
         return path if inside else None
 
 
-def _real(path: str | Path) -> str:
-    return os.path.realpath(path)
-
-
-def _origin(url: str) -> tuple[str, str | None, int]:
-    parts = urlsplit(url)
-    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
-
-
 def _covers(prefix: str, url: str) -> bool:
-    if not is_url(url) or _origin(url) != _origin(prefix) or "\\" in url:
+    if not is_url(url) or origin_of(url) != origin_of(prefix) or "\\" in url:
         return False
     folder = unquote(urlsplit(prefix).path).rstrip("/")
     path = unquote(urlsplit(url).path)
@@ -83,7 +74,7 @@ def _covers(prefix: str, url: str) -> bool:
 
 
 _OUTSIDE = "leads outside the source's folder or origin and was not read; the manifest's `root` widens that"
-_OUTWARD = re.compile(rb'\$(?<=[{,]"\$)ref":"[^#]')
+_EXTERNAL_REF = re.compile(rb'\$(?<=[{,]"\$)ref":"[^#]')
 _ID = b'"$id":"'
 _DYNAMIC = b'"$dynamicRef":"'
 _PROSE = re.compile(r"\.(md|markdown|txt)$", re.IGNORECASE)
@@ -104,23 +95,23 @@ def bundle(
     if _ID in dumped:
         dumped = exactjson.dumps(document := with_ids_resolved(document))
     is_dynamic = _DYNAMIC in dumped
-    if _OUTWARD.search(dumped):
+    if _EXTERNAL_REF.search(dumped):
         bundler = _Bundler(document, ReferenceBoundary(location, root), read)
         document = bundler.run()
         is_dynamic |= bundler.read_a_dynamic_reference
     if is_dynamic:
         document = with_dynamic_references_bound(document)
     for key in ("paths", AZURE_PATHS):
-        _refuse_lost_paths(Resolver(document), document.get(key), location)
+        _refuse_broken_paths(Resolver(document), document.get(key), location)
     return as_mapping(document)
 
 
-def _refuse_lost_paths(resolver: Resolver, paths: Any, location: str) -> None:
+def _refuse_broken_paths(resolver: Resolver, paths: Any, location: str) -> None:
     items = {f"the path {path}": item for path, item in resolver.mapping(paths).items() if path[:2] != "x-"}
     for what, node in {"its paths": paths, **items}.items():
         if (ref := ref_of(node)) is not None and (fault := resolver.fault(ref)):
             raise InvalidSpec(
-                f"{location} would lose {what}. {fault}",
+                f"{location} cannot be read, since {what} would be missing. {fault}",
                 hint="Correct the reference, or name a wider folder or URL as the manifest's `root`.",
                 source=location,
             )
@@ -183,7 +174,7 @@ class _Bundler:
             return f"#/definitions/{ref}"
         if (base, ref) not in self._rewritten:
             try:
-                self._rewritten[base, ref] = self._take(ref, base, key, named)
+                self._rewritten[base, ref] = self._add_entry(ref, base, key, named)
             except _Broken as cause:
                 fault = f"The reference {ref!r} {cause}."
                 entry = _entry_name("unresolved", fault)
@@ -191,7 +182,7 @@ class _Bundler:
                 self._rewritten[base, ref] = f"#/{BUNDLED}/{entry}"
         return self._rewritten[base, ref]
 
-    def _take(self, ref: str, base: str, key: str, named: bool) -> str:
+    def _add_entry(self, ref: str, base: str, key: str, named: bool) -> str:
         location, fragment = self._locate(ref, base)
         if location == self._source:
             return f"#{fragment}"
@@ -217,7 +208,7 @@ class _Bundler:
         if fragment and not fragment.startswith("/"):
             node, tokens = refs.find_anchor(node, fragment), []
         while tokens:
-            if refs.step(node, tokens[0]) is MISSING and (via := ref_of(node)) and hops < 40:
+            if refs.step(node, tokens[0]) is MISSING and (via := ref_of(node)) and hops < refs.LONGEST_CHAIN:
                 location, fragment = self._locate(via, location)
                 node, tokens, hops = self._file(location), refs.tokens_of(fragment) + tokens, hops + 1
             else:

@@ -56,18 +56,22 @@ _KINDS: dict[str, SchemeKind] = {
 }
 
 
-def read_schemes(resolver: Resolver) -> dict[str, SecurityScheme]:
+def declared_schemes(resolver: Resolver) -> Node:
+    """Return the security schemes as written, from wherever Swagger 2 or OpenAPI 3 keeps them."""
     components = resolver.mapping(resolver.document.get("components"))
-    declared = resolver.mapping(resolver.document.get("securityDefinitions"))
-    declared = declared | resolver.mapping(components.get("securitySchemes"))
-    return {name: _scheme(name, resolver.mapping(node)) for name, node in declared.items()}
+    swagger = resolver.mapping(resolver.document.get("securityDefinitions"))
+    return swagger | resolver.mapping(components.get("securitySchemes"))
+
+
+def read_schemes(resolver: Resolver) -> dict[str, SecurityScheme]:
+    return {name: _scheme(name, resolver.mapping(node)) for name, node in declared_schemes(resolver).items()}
 
 
 def read_security(written: Any, schemes: Mapping[str, SecurityScheme]) -> Security | None:
     """Read a `security` list as alternatives, each of schemes needed together. An empty one means anonymous."""
     if written is None:
         return None
-    # A bare name in place of `name: []` is a common slip.
+    # A bare name in place of `name: []` is a common mistake.
     options: list[Any] = [{option: []} if isinstance(option, str) else option for option in as_list(written)]
     return tuple(
         tuple(_needed(name, scopes, schemes) for name, scopes in as_mapping(option).items()) for option in options
@@ -131,7 +135,7 @@ class SpecContext:
         return PathTemplate.parse(path.replace("?", "#", 1) if path in self.azure_paths else path)
 
     @cached_property
-    def twins(self) -> dict[str, list[str]]:
+    def equivalent_paths(self) -> dict[str, list[str]]:
         """Group path keys that differ only in their placeholders' names, which is forbidden but happens."""
         by_identity: dict[str, list[str]] = {}
         for path in self.paths:

@@ -7,9 +7,9 @@ from typing import Any
 from router.model.errors import InvalidArguments, did_you_mean
 from router.openapi import media
 from router.openapi.arguments import HiddenArguments
+from router.openapi.coercion import default_of
 from router.openapi.examples import body_example, syntax_example
 from router.openapi.lenient import as_text, shorten
-from router.openapi.meant import default_of
 from router.openapi.negotiation import ACCEPT, CONTENT_TYPE
 from router.openapi.notation import DetailLevel, Path, SchemaRenderer, prose
 from router.openapi.operation import OperationSpec
@@ -20,8 +20,8 @@ _LEFT_OUT = re.compile(r"…(?! \*/)")
 _BODY = ("body",)
 _EXAMPLE = "example body (use your own values): "
 _PLAIN_BODY_FIELDS = 6
-_WRITTEN_REPLY_CHARS = 900
-"""The reply to a body mostly repeats it."""
+_REPLY_CHARS_WITH_BODY = 900
+"""Less of a reply is shown when the request has a body, since the reply mostly repeats it."""
 _SIGNATURE_CHARS = 1100
 _SIGNATURE_DETAIL = DetailLevel(1, 1, width=8, choices=6, limits=False)
 _ARGUMENT_DETAILS = (
@@ -47,14 +47,14 @@ def describe_operation(
 
 
 class _Describer:
-    def __init__(self, operation: OperationSpec, withheld: HiddenArguments) -> None:
+    def __init__(self, operation: OperationSpec, hidden: HiddenArguments) -> None:
         self._operation = operation
-        self._withheld = withheld
+        self._hidden = hidden
         self._shapes = shapes = operation.context.shapes
-        visible = (parameter for parameter in operation.parameters if parameter.argument not in withheld.arguments)
+        visible = (parameter for parameter in operation.parameters if parameter.argument not in hidden.arguments)
         self._parameters = sorted(visible, key=lambda parameter: not parameter.required)
-        self._body = None if "body" in withheld.arguments else operation.body
-        self._request = SchemaRenderer(shapes, request=True, hidden={("body", *path) for path in withheld.body_paths})
+        self._body = None if "body" in hidden.arguments else operation.body
+        self._request = SchemaRenderer(shapes, request=True, hidden={("body", *path) for path in hidden.body_paths})
         self._reply = SchemaRenderer(shapes, request=False)
 
     def whole(self, budget: int) -> str:
@@ -62,7 +62,7 @@ class _Describer:
         example = self._example_line(budget // 6) if self._has_complex_body() else ""
         choices = self._media_types(budget // 12)
         room = budget - len(head) - len(advice) - len(example) - len(choices) - 6
-        # What the caller must send comes first, but leaves the later parts as much as they need of a share.
+        # The arguments get room first, except for a share that is reserved for the body and for the reply.
         reply_share = len(self._reply_line(room // (8 if self._body else 4)))
         body_share = len(self._body_line(room * 2 // 3))
         arguments = self._arguments(room - reply_share - body_share)
@@ -105,7 +105,7 @@ class _Describer:
         return "\n".join(filter(None, (arguments, body, f"reply: {shape}" if shape else self._reply_line(room))))
 
     def _media_types(self, room: int) -> str:
-        """Name the media types that a caller can choose between. Other names for JSON are no real choice."""
+        """Name the media types that a caller can choose between. Plain JSON is left out, under either name."""
         offers = (
             (CONTENT_TYPE, "the body", self._body.others if self._body else {}),
             (ACCEPT, "the reply", self._operation.reply_types if len(self._operation.reply_types) > 1 else {}),
@@ -114,7 +114,7 @@ class _Describer:
         for header, what, offered in offers:
             names = [name for name in media.ranked(offered) if "*" not in name and media.is_well_formed(name)]
             names = [name for name in names if media.essence(name) not in (media.JSON, "text/json")]
-            if names and not self._withheld.covers_undeclared(header):
+            if names and not self._hidden.covers_undeclared(header):
                 lines.append(f"For {what} in another type, give the argument {header}: {' | '.join(names)}")
         return "\n".join(shorten(line, room // len(lines)) for line in lines)
 
@@ -130,7 +130,7 @@ class _Describer:
         return f"arguments: {shorten(listed, room)}" if listed else "" if self._body else "arguments: none"
 
     def _brief_body(self, room: int) -> str | None:
-        """The whole body, or None: a part of one would hide that a payment can name the account to pay from."""
+        """Return the whole body, or None if it is too long. A part could hide a field such as the account to debit."""
         if self._body is None:
             return ""
         whole = self._request.attempt(self._body.written_schema, DetailLevel(12, 12, limits=False), room, _BODY)
@@ -213,9 +213,11 @@ class _Describer:
         if reply.written_schema is None:
             return label + (prose(reply.description, 120) or "not described")
         room = max(room - len(label), 1)
-        # Names alone reach the records inside an envelope, where types would stop at its first levels.
+        # If the types do not fit, show names alone, which leaves room for the records inside an envelope.
         if self._reply.attempt(reply.written_schema, DetailLevel(12, 4, limits=False), room, ("reply",)) is None:
-            names = outline(self._shapes, reply.written_schema, min(room, _WRITTEN_REPLY_CHARS) if self._body else room)
+            names = outline(
+                self._shapes, reply.written_schema, min(room, _REPLY_CHARS_WITH_BODY) if self._body else room
+            )
             if names.strip("[]{}…"):
                 return label + names
         return label + self._reply.fit(reply.written_schema, room, ("reply",))
@@ -244,7 +246,7 @@ class _Describer:
         notation = self._reply if steps[0] == "reply" else self._request
         return {name: child for name, child in members.items() if notation.shows((*steps, name), child)}
 
-    def _views(self, schema: Any) -> dict[str, Any]:
+    def _non_field_steps(self, schema: Any) -> dict[str, Any]:
         """Return the path steps that enter no field: `items`, and the names of the value's alternatives."""
         elements = self._elements(schema)
         shapes = [shape for option in (schema, *elements) for shape in self._shapes.variants(option)]
@@ -261,10 +263,10 @@ class _Describer:
             name = max((child for child in children if f"{rest}.".startswith(f"{child}.")), key=len, default=None)
             if name is not None:
                 schema, steps = children[name], (*steps, name)
-            elif (name := rest.partition(".")[0]) in (views := self._views(schema)):
-                schema = views[name]
+            elif (name := rest.partition(".")[0]) in (others := self._non_field_steps(schema)):
+                schema = others[name]
             else:
-                raise _no_such_part(steps, name, [*children, *views])
+                raise _no_such_part(steps, name, [*children, *others])
             children, rest = self._children(schema, steps), rest[len(name) + 1 :]
         return schema, steps
 

@@ -1,4 +1,4 @@
-"""Finds a spec's own examples of what to send, and makes them fit to show to a model."""
+"""Finds a spec's own examples of requests and replies. Those of requests are cut down to show to a model."""
 
 import html
 import re
@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from router.exact import exactjson
+from router.openapi import media
 from router.openapi.lenient import as_list, as_text
 from router.openapi.notation import Path, SchemaRenderer
 from router.openapi.operation import OperationSpec
@@ -23,7 +24,7 @@ def body_example(operation: OperationSpec, notation: SchemaRenderer, room: int) 
     if operation.body is None:
         return ""
     schema, shapes = operation.body.written_schema, operation.context.shapes
-    for example in list(_written(operation, operation.body.media_type, schema))[:_MOST_TRIED]:
+    for example in list(_body_examples(operation, operation.body.media_type, schema))[:_MOST_TRIED]:
         # An example that is not JSON, or is nested without end, is passed over.
         with suppress(ValueError, TypeError, RecursionError):
             data = exactjson.loads(example) if isinstance(example, str) else example
@@ -38,7 +39,7 @@ def syntax_example(operation: OperationSpec, parameter: Parameter) -> str:
     """Return a query parameter's example if it shows a syntax that its type does not, as a filter's does."""
     if operation.context.shapes.of(parameter.written_schema).types != ["string"]:
         return ""
-    for level in reversed(operation.written):
+    for level in reversed(operation.levels):
         for node in map(operation.context.resolver.mapping, as_list(level.get("parameters"))):
             if node.get("name") == parameter.name and node.get("in") == parameter.location == "query":
                 example = node.get("example", operation.context.shapes.of(node.get("schema")).keywords.get("example"))
@@ -49,9 +50,23 @@ def syntax_example(operation: OperationSpec, parameter: Parameter) -> str:
     return ""
 
 
-def _written(operation: OperationSpec, media_type: str, schema: Any) -> Iterator[Any]:
+def reply_examples(operation: OperationSpec) -> list[Any]:
+    """List the examples that the success response gives, from wherever OpenAPI 3 or Swagger 2 keeps them."""
+    if (reply := operation.reply) is None:
+        return []
     mapping = operation.context.resolver.mapping
-    content = mapping(mapping(operation.written[1].get("requestBody")).get("content"))
+    response = mapping(operation.responses.get(reply.status))
+    content = mapping(mapping(response.get("content")).get(reply.media_type or ""))
+    return [
+        content.get("example"),
+        *(mapping(named).get("value") for named in mapping(content.get("examples")).values()),
+        mapping(response.get("examples")).get(reply.media_type or media.JSON),
+    ]
+
+
+def _body_examples(operation: OperationSpec, media_type: str, schema: Any) -> Iterator[Any]:
+    mapping = operation.context.resolver.mapping
+    content = mapping(mapping(operation.node.get("requestBody")).get("content"))
     holder = mapping(content.get(media_type))
     keywords = operation.context.shapes.of(schema).keywords
     yield holder.get("example")

@@ -54,6 +54,11 @@ def place_of(location: str, name: str) -> Place:
     return location, name.lower() if location == "header" else name
 
 
+def swagger_media_types(document: Node, operation: Node, key: str) -> list[str]:
+    """Return an operation's `consumes` or `produces`, which default to the document's."""
+    return [as_text(name) for name in as_list(operation.get(key) or document.get(key))]
+
+
 @dataclass(frozen=True, slots=True)
 class Inputs:
     parameters: tuple[Parameter, ...]
@@ -145,8 +150,7 @@ class InputReader:
             return self._request_body(self._resolver.mapping(operation["requestBody"]))
         if not parts:
             return None
-        written = operation.get("consumes") or self._resolver.document.get("consumes")
-        consumes = [as_text(name) for name in as_list(written)]
+        consumes = swagger_media_types(self._resolver.document, operation, "consumes")
         whole = [part for part in parts if part["in"].lower() == "body"]
         if not whole:
             return self._form_body(parts, consumes)
@@ -232,9 +236,9 @@ def _fit_to_template(declared: dict[Place, Parameter], template: PathTemplate, w
         declared.pop(("query", name), None)
     for location, name in list(declared):
         if location == "path" and name not in names:
-            stray, plain = declared.pop((location, name)), parameter_name(name)
+            unmatched, plain = declared.pop((location, name)), parameter_name(name)
             if plain in names:
-                declared[location, plain] = replace(stray, name=plain, argument=plain)
+                declared[location, plain] = replace(unmatched, name=plain, argument=plain)
             else:
                 warnings.append(f"The path parameter {name!r} is not in the path and was left out.")
     for name in names:

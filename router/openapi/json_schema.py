@@ -1,7 +1,7 @@
 """Translates a schema of any OpenAPI version to JSON Schema 2020-12.
 
 Only keywords that are understood and well formed are carried over. Where a schema is flawed the result
-accepts more, never less: the provider has the last word, and a call that we refuse wrongly has no remedy.
+accepts more, never less: the provider still validates the call, but a caller cannot get past a wrong refusal.
 """
 
 import re
@@ -59,7 +59,7 @@ _IN_PLACE = frozenset({"$ref", "allOf", "oneOf", "anyOf", "required", "additiona
 
 @dataclass(frozen=True, slots=True)
 class _Scope:
-    """What the schemas that apply to one and the same value know of each other."""
+    """What is known so far of the schemas that all apply to one value, such as the parts of an `allOf`."""
 
     depth: int = 0
     refs: frozenset[str] = frozenset()
@@ -77,7 +77,7 @@ def to_json_schema(schema: Any, shapes: Shapes, dialect: str, *, reply: bool = F
 
 class _Translator:
     def __init__(self, shapes: Shapes, *, siblings_apply: bool, reply: bool, partial: bool) -> None:
-        self._other_way = "writeOnly" if reply else "readOnly"
+        self._excluding_flag = "writeOnly" if reply else "readOnly"
         self._reply = reply
         self._partial = partial
         self._shapes = shapes
@@ -116,7 +116,7 @@ class _Translator:
             return schema is not False
         self._nodes += 1
         if scope.depth > _MAX_DEPTH or self._nodes > _MAX_NODES:
-            return self._anything()
+            return self._accept_anything()
         result = self._keywords(schema, self._widen(scope, schema))
         if not is_nullable(self._shapes.of(schema).keywords if "allOf" in schema else schema):
             return result
@@ -132,13 +132,13 @@ class _Translator:
         result = self._scalar_rules(schema) | self._object_rules(schema, scope)
         result |= self._array_rules(schema, scope) | self._conditions(schema, scope)
         if self._partial and not _NEED_EVERY_MEMBER.isdisjoint(result):
-            self._anything()
+            self._accept_anything()
             result = {key: rule for key, rule in result.items() if key not in _NEED_EVERY_MEMBER}
         parts += [self._translate(part, scope) for part in as_list(schema.get("allOf"))]
         parts += [self._choice(schema, key, scope) for key in ("oneOf", "anyOf") if as_list(schema.get(key))]
         return result | {"allOf": parts} if parts else result
 
-    def _anything(self) -> bool:
+    def _accept_anything(self) -> bool:
         self._loosened += 1
         return True
 
@@ -146,7 +146,7 @@ class _Translator:
         target = self._shapes.resolver.target(ref)
         # A parent that lists its children, each of which extends it, would otherwise never end.
         if target is MISSING or ref in scope.refs or self._shapes.resolver.fault(ref):
-            return self._anything()
+            return self._accept_anything()
         if ref in scope.outer:
             return self._refer(ref)
         return self._translate(target, replace(scope, refs=scope.refs | {ref}))
@@ -155,7 +155,7 @@ class _Translator:
         if _IN_PLACE.isdisjoint(schema):
             return replace(scope, depth=scope.depth + 1)
         properties = self._shapes.of(schema).properties
-        one_way = {name for name, child in properties.items() if self._shapes.of(child).flag(self._other_way)}
+        one_way = {name for name, child in properties.items() if self._shapes.of(child).flag(self._excluding_flag)}
         names = scope.names.union(properties)
         return replace(scope, depth=scope.depth + 1, names=names, one_way=scope.one_way | one_way)
 
@@ -169,7 +169,7 @@ class _Translator:
                 rules[keyword] = int(count)
         if isinstance(schema.get("pattern"), str):
             if (pattern := usable_pattern(schema["pattern"])) is None:
-                self._anything()
+                self._accept_anything()
             else:
                 rules["pattern"] = pattern
         choices = [schema["const"]] if "const" in schema else schema.get("enum")
@@ -185,7 +185,7 @@ class _Translator:
             rules["required"] = sorted(set(map(as_text, schema["required"])) - scope.one_way)
         patterns = {usable_pattern(key): child for key, child in as_mapping(schema.get("patternProperties")).items()}
         if None in patterns:
-            self._anything()
+            self._accept_anything()
             return rules
         if patterns:
             rules["patternProperties"] = {key: self._child(child, scope) for key, child in patterns.items()}
@@ -226,7 +226,7 @@ class _Translator:
             if isinstance(schema.get(keyword), dict):
                 before = self._loosened
                 test = self._translate(schema[keyword], _Scope(scope.depth, scope.refs, outer=scope.outer))
-                # A test that was made to accept more would here refuse more.
+                # A test that had to be loosened is left out, since here it would refuse valid values.
                 if self._loosened == before:
                     rules[keyword] = test
         if "if" in rules:

@@ -3,6 +3,8 @@
 from decimal import Decimal
 from typing import Any
 
+from router.exact.exactjson import MAX_DIGITS
+
 Node = dict[str, Any]
 
 
@@ -35,7 +37,7 @@ def as_number(value: Any) -> int | Decimal | None:
         number = Decimal(text)
     except ArithmeticError:
         return None
-    if not number.is_finite() or abs(number.adjusted()) > 400 or not text.isascii() or "_" in text:
+    if not number.is_finite() or abs(number.adjusted()) > MAX_DIGITS or not text.isascii() or "_" in text:
         return None
     return int(number) if text.lstrip("+-").isdigit() else number
 

@@ -12,6 +12,9 @@ BINARY = "application/octet-stream"
 
 Kind = Literal["json", "any", "form", "multipart", "lines", "xml", "text", "binary"]
 
+STRUCTURED: tuple[Kind, ...] = ("json", "form", "multipart")
+"""The kinds of body that are built from named fields."""
+XML_ENCODING = re.compile(r"<\?xml[^>]{0,100}encoding=[\"']([\w.-]+)")
 NOT_CHARSETS = frozenset({"punycode", "idna", "unicode-escape", "raw-unicode-escape"})
 """Python has codecs of these names too, and the first two take quadratic time."""
 

@@ -72,4 +72,4 @@ def _offered(header: str, wanted: Any, offered: Iterable[str]) -> str:
             return fitting[0]
     if not names:
         raise invalid_argument(header, "the spec offers no choice of media type here, so leave it out")
-    raise invalid_argument(header, f"it must be one media type, of {shorten(', '.join(names), 400)}")
+    raise invalid_argument(header, f"it must be one of these media types: {shorten(', '.join(names), 400)}")

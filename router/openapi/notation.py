@@ -69,7 +69,7 @@ class SchemaRenderer:
 
     def __init__(self, shapes: Shapes, *, request: bool, hidden: Collection[Path] = ()) -> None:
         self._shapes = shapes
-        self._other_way = "readOnly" if request else "writeOnly"
+        self._excluding_flag = "readOnly" if request else "writeOnly"
         self._hidden = hidden
         self._detail = _DETAILS[0]
         self._room = 0
@@ -94,7 +94,7 @@ class SchemaRenderer:
         return text if len(text) <= room else None
 
     def shows(self, path: Path, schema: Any) -> bool:
-        return path not in self._hidden and not self._shapes.of(schema).flag(self._other_way)
+        return path not in self._hidden and not self._shapes.of(schema).flag(self._excluding_flag)
 
     def _spend(self, text: str) -> str:
         self._room -= len(text) or 1
@@ -138,7 +138,7 @@ class SchemaRenderer:
         if shape.required and not shape.types:
             return f"needs {', '.join(sorted(shape.required))}"
         names = "|".join(name for name in shape.types if name != "null" or len(shape.types) == 1)
-        return ("bytes" if shape.is_binary else names or "any") + self._limits(shape) + _usual_values(shape)
+        return ("bytes" if shape.is_binary else names or "any") + self._limits(shape) + _suggested_values(shape)
 
     def _limits(self, shape: Shape) -> str:
         if self._detail.limits or shape.is_binary:
@@ -223,7 +223,7 @@ class SchemaRenderer:
         return self._notes[key] and self._spend(f" /* {self._notes[key]} */")
 
 
-def _usual_values(shape: Shape) -> str:
+def _suggested_values(shape: Shape) -> str:
     """Open Banking lists the values of a field such as `SchemeName` in an extension, since a bank may add its own."""
     values = [shorten(as_text(value), 40) for value in as_list(shape.keywords.get("x-namespaced-enum"))]
     return f" such as {'|'.join(values[:_FEW])}{'|…' * (len(values) > _FEW)}" if values else ""

@@ -7,6 +7,7 @@ from typing import Any
 from router.exact import exactjson
 from router.openapi import media
 from router.openapi.context import Security, SpecContext, operations_in, read_security, read_servers, swagger_servers
+from router.openapi.inputs import swagger_media_types
 from router.openapi.lenient import Node, as_flag, as_list, as_mapping, as_text
 from router.openapi.refs import AZURE_PATHS, tokens_of
 from router.openapi.validation import ArgumentValidator, ReplyValidator
@@ -22,9 +23,12 @@ class OperationSpec:
         self.path = path
         """The key as written, with any fixed query or fragment."""
         self.template = context.template(path)
-        self._path_item = path_item
+        self.path_item = path_item
         self._written = written
-        self._node = node = context.resolver.mapping(written)
+        self.node = node = context.resolver.mapping(written)
+        """The Operation Object, as the document has it."""
+        self.responses = context.resolver.mapping(node.get("responses"))
+        """The Response Objects by status. Each may still be a reference."""
         self.operation_id = as_text(node.get("operationId")).strip() or None
         self.summary = self._prose("summary")
         self.description = self._prose("description")
@@ -50,22 +54,22 @@ class OperationSpec:
     def key(self) -> str:
         """The identity of the operation across versions. It is unique within a spec."""
         identity = self.template.identity()
-        for twin in self.context.twins.get(identity, ()):
-            if twin == self.path:
+        for path in self.context.equivalent_paths.get(identity, ()):
+            if path == self.path:
                 break
-            if self.method in operations_in(self.context.resolver.mapping(self.context.paths[twin])):
+            if self.method in operations_in(self.context.resolver.mapping(self.context.paths[path])):
                 return f"{self.method} {identity} {self.path}"
         return f"{self.method} {identity}"
 
     @property
-    def written(self) -> tuple[Node, Node]:
-        """The path item and the operation, as the document has them."""
-        return self._path_item, self._node
+    def levels(self) -> tuple[Node, Node]:
+        """The path item and the operation, which can each declare parameters and servers."""
+        return self.path_item, self.node
 
     @property
     def warnings(self) -> tuple[str, ...]:
         """The flaws that were worked around. The first use checks all the document's references."""
-        found = sorted(self.context.resolver.faults_under([self._written, self._path_item.get("parameters")]))
+        found = sorted(self.context.resolver.faults_under([self._written, self.path_item.get("parameters")]))
         if not isinstance(self._written, dict):
             found.append("The operation is not a mapping, so nothing is known of it but its path.")
         unknown = {item.name for option in self.security or () for item in option} - set(self.context.schemes)
@@ -97,7 +101,7 @@ class OperationSpec:
         offered = {name: mapping(entry).get("schema") for content in contents for name, entry in content.items()}
         offered = offered or dict.fromkeys(self._produces(), usual)
         # Some specs list the types only as the values of a parameter.
-        written = (self.context.resolver.follow(level.get("parameters")) for level in self.written)
+        written = (self.context.resolver.follow(level.get("parameters")) for level in self.levels)
         for node in (mapping(entry) for entries in written for entry in as_list(entries)):
             if node.get("in") == "header" and as_text(node.get("name")).lower() == "accept":
                 listed = self.context.shapes.of(node.get("schema", node)).choices
@@ -110,8 +114,8 @@ class OperationSpec:
         return any(map(media.is_stream, self.reply_types))
 
     def declares(self, status: int) -> bool:
-        """Tell whether the spec lists this very status among the replies."""
-        return str(status) in self.context.resolver.mapping(self._node.get("responses"))
+        """Tell whether the spec lists this exact status among the replies."""
+        return str(status) in self.responses
 
     def drift(self, status: int, media_type: str | None, data: Any) -> list[str]:
         """Describe how a successful reply departs from its schema. No value of the reply is quoted."""
@@ -124,7 +128,7 @@ class OperationSpec:
             check = self._reply_check(status, media.essence(media_type or ""))
             return check.notes(data) if check else []
         except Exception:
-            # The provider has acted, and its outcome is not yet recorded: no note is worth losing that.
+            # The provider has acted, so a failure of this check must not stop the outcome from being recorded.
             return []
 
     def body_fields(self) -> tuple[str, ...]:
@@ -163,31 +167,29 @@ class OperationSpec:
         return self._reply_checks[declared, chosen]
 
     def _prose(self, key: str) -> str:
-        written = self._node.get(key) or self._path_item.get(key)
+        written = self.node.get(key) or self.path_item.get(key)
         return (written if isinstance(written, str) else as_text(self.context.resolver.follow(written))).strip()
 
     def _servers(self) -> tuple[str, ...]:
-        for level in (self._node, self._path_item):
+        for level in (self.node, self.path_item):
             if "servers" in level and (servers := read_servers(self.context.resolver, level["servers"])):
                 return servers
-        if self._node.get("schemes") and self.context.dialect == "2.0":
-            return swagger_servers(self.context.document, self._node["schemes"])
+        if self.node.get("schemes") and self.context.dialect == "2.0":
+            return swagger_servers(self.context.document, self.node["schemes"])
         return self.context.servers
 
     def _security(self) -> Security | None:
-        written = self.context.resolver.follow(self._node.get("security"))
+        written = self.context.resolver.follow(self.node.get("security"))
         return self.context.security if written is None else read_security(written, self.context.schemes)
 
     def _success_responses(self) -> dict[str, Node]:
-        responses = self.context.resolver.mapping(self._node.get("responses"))
-        statuses = sorted(status for status in responses if status[:1] == "2")
-        if not statuses and "default" in responses:
+        statuses = sorted(status for status in self.responses if status[:1] == "2")
+        if not statuses and "default" in self.responses:
             statuses = ["default"]
-        return {status: self.context.resolver.mapping(responses[status]) for status in statuses}
+        return {status: self.context.resolver.mapping(self.responses[status]) for status in statuses}
 
     def _produces(self) -> list[str]:
-        written = self._node.get("produces") or self.context.document.get("produces")
-        return [as_text(name) for name in as_list(written)]
+        return swagger_media_types(self.context.document, self.node, "produces")
 
     def _reply(self) -> DeclaredResponse | None:
         """Pick the first success response that has content, or else the first of all."""

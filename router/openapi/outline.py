@@ -12,9 +12,9 @@ _DEEPEST = 7
 _MOST_OPENED = 40
 _FEW_CHOICES = 5
 _CHOICES_CHARS = 48
-_ASIDE = re.compile(r"_?(links?|meta(data)?|pagination|warnings|validationerrors)", re.I)
-_TELLING = re.compile(r"amount|value|currency(_?code)?|(merchant_?)?name", re.I)
-_WANTED = re.compile(r"amount|balance|total|price|name|status|date|currency|description|reference|id$", re.I)
+_METADATA = re.compile(r"_?(links?|meta(data)?|pagination|warnings|validationerrors)", re.I)
+_PREVIEWED = re.compile(r"amount|value|currency(_?code)?|(merchant_?)?name", re.I)
+_OFTEN_ASKED_FOR = re.compile(r"amount|balance|total|price|name|status|date|currency|description|reference|id$", re.I)
 
 
 @dataclass(eq=False)
@@ -27,7 +27,7 @@ class _Field:
     choices: str
     depth: int
     distance: int
-    """The lower, the sooner its members are shown."""
+    """Its depth plus the ranks on its path. The field with the lowest is opened first."""
     shown: list["_Field"] = field(default_factory=list)
 
     def value(self) -> str:
@@ -39,7 +39,7 @@ class _Field:
 
 
 def outline(shapes: Shapes, schema: Any, room: int) -> str:
-    """Write such as `{Data: {Balance: [{Amount: {Amount, Currency}, Type}]}, Links: {…}}`; nothing for a scalar."""
+    """Write an outline such as `{Data: {Balance: [{Amount: {Amount, Currency}}]}, Links: {…}}`. A scalar has none."""
     root = _read(shapes, "", schema, depth=0, distance=0)
     waiting = [root]
     for _ in range(_MOST_OPENED):
@@ -47,46 +47,46 @@ def outline(shapes: Shapes, schema: Any, room: int) -> str:
             break
         nearest = min(waiting, key=lambda one: one.distance)
         waiting.remove(nearest)
-        glimpse, nearest.shown = nearest.shown, _children(shapes, nearest)
+        preview, nearest.shown = nearest.shown, _children(shapes, nearest)
         for child in nearest.shown:
-            child.shown = _glimpse(shapes, child)
+            child.shown = _preview(shapes, child)
         if (excess := len(root.value()) - room) > 0:
-            _narrow(nearest, excess)
-            # A stump of one or two fields would only mislead.
+            _drop_fields(nearest, excess)
+            # An object cut down to one or two fields would mislead.
             if len(nearest.shown) <= 2 or len(root.value()) > room:
-                nearest.shown = glimpse
-        waiting += [one for one in nearest.shown if one.members and one.depth < _DEEPEST and not _is_aside(one)]
+                nearest.shown = preview
+        waiting += [one for one in nearest.shown if one.members and one.depth < _DEEPEST and not _is_metadata(one)]
     return shorten(root.value(), room)
 
 
-def _is_aside(one: _Field) -> bool:
-    return bool(_ASIDE.fullmatch(one.name))
+def _is_metadata(one: _Field) -> bool:
+    return bool(_METADATA.fullmatch(one.name))
 
 
 def _children(shapes: Shapes, parent: _Field) -> list[_Field]:
     return [
-        _read(shapes, name, child, depth=parent.depth + 1, distance=parent.distance + 1 + _obscurity(parent, name))
+        _read(shapes, name, child, depth=parent.depth + 1, distance=parent.distance + 1 + _rank(parent, name))
         for name, child in parent.members.items()
         if not shapes.of(child).flag("writeOnly")
     ]
 
 
-def _glimpse(shapes: Shapes, one: _Field) -> list[_Field]:
-    """The fields that come with an object's own name: an amount's parts, or a party's name."""
-    names = [name for name in one.members if _TELLING.fullmatch(name)]
+def _preview(shapes: Shapes, one: _Field) -> list[_Field]:
+    """Return the fields that are shown even before an object is opened: an amount's parts, or a party's name."""
+    names = [name for name in one.members if _PREVIEWED.fullmatch(name)]
     inner = (_read(shapes, name, one.members[name], depth=one.depth + 1, distance=one.distance + 1) for name in names)
     return [child for child in inner if not child.members]
 
 
-def _obscurity(parent: _Field, name: str) -> int:
-    """Rank a field: required or all but alone, then named like what questions ask for, then the rest."""
+def _rank(parent: _Field, name: str) -> int:
+    """Rank a field: 0 if it is required or one of few, 1 if questions often ask for its name, and otherwise 2."""
     if name in parent.required or len(parent.members) <= 3:
         return 0
-    return 1 if _WANTED.search(name) else 2
+    return 1 if _OFTEN_ASKED_FOR.search(name) else 2
 
 
-def _narrow(parent: _Field, excess: int) -> None:
-    """Drop the most obscure fields until the outline fits."""
+def _drop_fields(parent: _Field, excess: int) -> None:
+    """Drop the fields of the lowest priority until the outline fits."""
     excess += len(", …")
     for child in sorted(parent.shown, key=lambda one: one.distance)[::-1]:
         if excess <= 0:

@@ -87,7 +87,7 @@ class DocumentEditor:
         try:
             nodes = {node.location: node for node in self._paths.finditer(path.strip(), self._root)}
         except (JSONPathError, RecursionError, ArithmeticError, ValueError) as error:
-            hint = "Write it as RFC 9535 does, with odd names in brackets: $.paths['/quote'].get"
+            hint = "Write it as RFC 9535 does, with names that hold punctuation in brackets: $.paths['/quote'].get"
             raise EditFailed(f"`{path}` is not valid JSONPath: {error}", hint) from None
         if not nodes:
             hint = "The spec may have changed. Correct the action, or delete it if it is no longer needed."

@@ -22,7 +22,7 @@ AZURE_PATHS = "x-ms-paths"
 ANCHORS = ("$anchor", "$dynamicAnchor")
 MISSING: Any = object()
 
-_LONGEST_CHAIN = 40
+LONGEST_CHAIN = 40
 _SCANNED = ("$ref", "$dynamicRef", *ANCHORS)
 # Searching for the rare `$` is quicker than for the quote before it.
 _WRITTEN = re.compile(rb'\$(?<=[{,]"\$)(?:ref|dynamicRef|anchor|dynamicAnchor)":"[^"\\]*+(?:\\.[^"\\]*+)*+"')
@@ -79,12 +79,24 @@ def tokens_of(fragment: str) -> list[str]:
     return [token.replace("~1", "/").replace("~0", "~") for token in unquote(fragment).split("/")[1:]]
 
 
+def escape_token(name: str) -> str:
+    """Write a key as one token of a JSON Pointer."""
+    return name.replace("~", "~0").replace("/", "~1")
+
+
 def step(node: Any, token: str) -> Any:
     if isinstance(node, dict):
         return node.get(token, MISSING)
     if isinstance(node, list) and re.fullmatch("[0-9]{1,9}", token) and int(token) < len(node):
         return node[int(token)]
     return MISSING
+
+
+def value_at(node: Any, tokens: Iterable[int | str]) -> Any:
+    """Return what the tokens of a JSON Pointer lead to, or MISSING. References on the way are not followed."""
+    for token in tokens:
+        node = step(node, str(token))
+    return node
 
 
 def find_anchor(document: Any, name: str) -> Any:
@@ -117,7 +129,7 @@ class Resolver:
 
     @cached_property
     def written(self) -> dict[str, set[str]]:
-        """The texts of `$ref` and its kin, by keyword, also in examples: a quick way to rule out a careful walk."""
+        """The values of each reference and anchor keyword, found by a quick text search that also covers examples."""
         pairs = set(_WRITTEN.findall(self._dumped or exactjson.dumps(self.document)))
         found = exactjson.loads(b"[%b]" % b",".join(b'{"%b}' % pair for pair in pairs))
         return {keyword: {entry[keyword] for entry in found if keyword in entry} for keyword in _SCANNED}
@@ -125,14 +137,14 @@ class Resolver:
     def target(self, ref: str, hops: int = 0) -> Any:
         """Return what one reference points at, which may be another reference, or MISSING."""
         if ref not in self._targets:
-            if hops > _LONGEST_CHAIN:
+            if hops > LONGEST_CHAIN:
                 return MISSING
             self._targets[ref] = self._look_up(ref, hops)
         return self._targets[ref]
 
     def follow(self, node: Any) -> Any:
         """Follow a chain of references, keeping any keys written beside them. Return None if it is broken."""
-        for _ in range(_LONGEST_CHAIN):
+        for _ in range(LONGEST_CHAIN):
             if (ref := ref_of(node)) is None:
                 return None if isinstance(node, dict) and UNRESOLVED in node else node
             target = self.target(ref)
@@ -150,8 +162,8 @@ class Resolver:
         return as_mapping(self.follow(node))
 
     def fault(self, ref: str) -> str | None:
-        """Explain why a reference is broken, or return None if it is sound."""
-        for _ in range(_LONGEST_CHAIN):
+        """Explain why a reference is broken, or return None if it is not."""
+        for _ in range(LONGEST_CHAIN):
             target = self.target(ref)
             if target is MISSING:
                 return f"The reference {ref!r} points at nothing."
@@ -194,7 +206,7 @@ class Resolver:
             if isinstance(node, dict) and token in node:
                 node = node[token]
                 continue
-            while step(node, token) is MISSING and (via := ref_of(node)) and hops <= _LONGEST_CHAIN:
+            while step(node, token) is MISSING and (via := ref_of(node)) and hops <= LONGEST_CHAIN:
                 hops += 1
                 node = self.target(via, hops)
             if UNRESOLVED in as_mapping(node):

@@ -8,7 +8,7 @@ from router.exact import exactjson
 from router.exact.text import marked_encoding
 from router.openapi import media
 
-_XML_ENCODING = re.compile(rb"<\?xml[^>]{0,100}encoding=[\"']([\w.-]+)")
+_XML_ENCODING = re.compile(media.XML_ENCODING.pattern.encode())
 _CONTAINER = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _EVENT_END = re.compile(rb".*(?:\n\r?\n|\r\r)", re.DOTALL)

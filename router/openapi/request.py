@@ -1,7 +1,7 @@
 """Builds the exact HTTP request that the specification calls for, from an operation and its arguments."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
@@ -19,6 +19,7 @@ from router.openapi.validation import invalid_argument
 from router.openapi.values import PLACEHOLDER, HttpRequest, Parameter, Style, parameter_name
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
+_BAD_SEGMENT = "a path segment cannot be empty, '.' or '..'"
 _HEADER_VALUE = re.compile("[ -~]*")
 _COOKIE_VALUE = re.compile("[!-:<-~]*")
 _path_literal = serialize.keeping(serialize.RESERVED_IN_PATH + "/")
@@ -27,18 +28,14 @@ _query_literal = serialize.keeping(serialize.RESERVED_IN_QUERY + "=+")
 
 
 def build_request(
-    operation: OperationSpec,
-    arguments: Mapping[str, Any],
-    *,
-    bound: Mapping[str, Any] = _NOTHING,
-    hidden: Collection[str] = (),
+    operation: OperationSpec, arguments: Mapping[str, Any], *, bound: Mapping[str, Any] = _NOTHING
 ) -> HttpRequest:
     """Check the arguments and write them out. Raises InvalidArguments, which names the argument.
 
     `bound` holds the router's own values, by `argument`, by `header.NAME` or `query.NAME` where the spec has
-    no such parameter, or by `body.a.b`. The caller may supply none of these, nor any name in `hidden`.
+    no such parameter, or by `body.a.b`. The caller may supply none of these, even one whose value is None.
     """
-    values = check_arguments(operation, arguments, bound, hidden)
+    values = check_arguments(operation, arguments, bound)
     writer = _Writer(operation, values)
     for parameter in operation.parameters:
         if parameter.argument in values.by_argument:
@@ -57,7 +54,7 @@ class _Writer:
 
     def __init__(self, operation: OperationSpec, values: CheckedArguments) -> None:
         self._operation = operation
-        self._withheld = values.withheld
+        self._hidden = values.hidden
         self._path_values: dict[str, tuple[Parameter, Any]] = {}
         self._query: list[Pair] = []
         self._query_document = ""
@@ -75,7 +72,7 @@ class _Writer:
             self._path_values[parameter.name] = parameter, value
         elif parameter.location == "query":
             named = serialize.pairs(parameter.name, value, parameter.style, serialize.query_escape(parameter.style))
-            self._query += self._guarded(parameter, "query", named)
+            self._query += self._checked_pairs(parameter, "query", named)
         elif parameter.location == "cookie":
             escape = serialize.verbatim if parameter.style.name == "cookie" else serialize.escape
             self._add_cookies(parameter, serialize.pairs(parameter.name, value, parameter.style, escape))
@@ -100,15 +97,15 @@ class _Writer:
         self._headers[name.lower()] = name, text.strip()
 
     def path(self) -> str:
-        if "{" not in (whole := self._operation.template.path):
-            return _fixed_path(whole)
+        if "{" not in (template := self._operation.template.path):
+            return _fixed_path(template)
         segments = []
-        for segment in self._operation.template.path.split("/"):
+        for segment in template.split("/"):
             filled = self._fill(segment, _path_literal)
             placeholder = PLACEHOLDER.search(segment)
             if placeholder and any(unquote(part) in ("", ".", "..") for part in filled.split("/")):
                 argument = self._path_values[parameter_name(placeholder[1])][0].argument
-                raise invalid_argument(argument, "a path segment cannot be empty, '.' or '..'")
+                raise invalid_argument(argument, _BAD_SEGMENT)
             segments.append(filled)
         return "/".join(segments)
 
@@ -142,36 +139,38 @@ class _Writer:
         if value in ("", ".", "..") or not text.strip(","):
             raise invalid_argument(parameter.argument, "a path value cannot be empty, '.' or '..'")
         if parameter.style.keeps_slashes:
-            return self._spanning(parameter, placeholder, text)
+            return self._multi_segment(parameter, placeholder, text)
         return text.replace("%2F", "/") if "+" in placeholder else text
 
-    def _spanning(self, parameter: Parameter, placeholder: str, text: str) -> str:
+    def _multi_segment(self, parameter: Parameter, placeholder: str, text: str) -> str:
         """Check a value that the caller has encoded, and in which slashes separate segments."""
         segments = unquote(unquote(text)).replace("\\", "/").split("/")
         if any(segment.partition(";")[0] in (".", "..") for segment in segments):
-            raise invalid_argument(parameter.argument, "a path segment cannot be empty, '.' or '..'")
+            raise invalid_argument(parameter.argument, _BAD_SEGMENT)
         # Azure's resource ids begin with the slash that the template has too.
         return text.removeprefix("/") if f"/{{{placeholder}}}" in self._operation.template.path else text
 
     def _add_header(self, parameter: Parameter, text: str) -> None:
         if parameter.name.lower() == "cookie":
-            self._guarded(parameter, "cookie", [(cookie.partition("=")[0].strip(), "") for cookie in text.split(";")])
+            self._checked_pairs(
+                parameter, "cookie", [(cookie.partition("=")[0].strip(), "") for cookie in text.split(";")]
+            )
         self.set_header(parameter.name, text, parameter.argument)
 
     def _add_cookies(self, parameter: Parameter, named: list[Pair]) -> None:
         if not all(TOKEN.fullmatch(name) and _COOKIE_VALUE.fullmatch(text) for name, text in named):
             raise invalid_argument(parameter.argument, "it holds characters that a cookie cannot")
-        self._cookies += self._guarded(parameter, "cookie", named)
+        self._cookies += self._checked_pairs(parameter, "cookie", named)
 
     def _add_query_string(self, parameter: Parameter, value: Any) -> None:
         if media.kind_of(parameter.media_type or "") != "form":
             self._query_document = serialize.escape(_as_document(parameter.media_type or "", value))
         elif isinstance(value, dict):
-            self._query += self._guarded(parameter, "query", list(form_pairs(value, {})))
+            self._query += self._checked_pairs(parameter, "query", list(form_pairs(value, {})))
         else:
             raise invalid_argument(parameter.argument, "give an object of the query's names and values")
 
-    def _guarded(self, parameter: Parameter, location: str, named: list[Pair]) -> list[Pair]:
+    def _checked_pairs(self, parameter: Parameter, location: str, named: list[Pair]) -> list[Pair]:
         """Return the pairs, unless an object's keys would set a value that belongs to another parameter."""
         if parameter.required and not named:
             raise invalid_argument(parameter.argument, "it is required, and an empty one would not be sent")
@@ -188,7 +187,7 @@ class _Writer:
     def _names_taken(self, parameter: Parameter, location: str) -> set[str]:
         operation = self._operation
         places = {(other.location, other.name) for other in operation.parameters if other is not parameter}
-        places |= operation.context.inputs.key_places | self._withheld.places
+        places |= operation.context.inputs.key_places | self._hidden.places
         places |= {("query", unquote_plus(pair.partition("=")[0])) for pair in operation.template.query}
         return {name.lower() for where, name in places if where == location}
 

@@ -93,10 +93,10 @@ class _Binder:
             # Of two schemas that bind a name, the one that was entered first wins.
             bindings = self._bindings_at(path) | outer
             if ref := ref_of(node):
-                node["$ref"] = self._under(ref, bindings)
+                node["$ref"] = self._ref_with_bindings(ref, bindings)
             if _is_text(node.get("$dynamicRef")) and (target := self._dynamic_target(node["$dynamicRef"], bindings)):
                 del node["$dynamicRef"]
-                bound = {"$ref": self._under(target, bindings)}
+                bound = {"$ref": self._ref_with_bindings(target, bindings)}
                 node.update({"allOf": [*as_list(node.get("allOf")), bound]} if ref else bound)
         return copy
 
@@ -114,7 +114,7 @@ class _Binder:
         name = as_mapping(first).get("$dynamicAnchor")
         return bindings.get(name, ref) if isinstance(name, str) else ref
 
-    def _under(self, ref: str, bindings: Bindings) -> str:
+    def _ref_with_bindings(self, ref: str, bindings: Bindings) -> str:
         """Return a reference to the schema as it reads under these bindings."""
         if not bindings or not ref.startswith("#/"):
             return ref
@@ -171,4 +171,4 @@ def _joined(base: str, address: str) -> str:
 
 
 def _pointer(path: Path) -> str:
-    return "#" + "".join("/" + token.replace("~", "~0").replace("/", "~1").replace("%", "%25") for token in path)
+    return "#" + "".join("/" + refs.escape_token(token).replace("%", "%25") for token in path)

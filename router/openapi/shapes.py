@@ -72,7 +72,7 @@ class Shapes:
 
     def __init__(self, resolver: Resolver) -> None:
         self.resolver = resolver
-        # Keyed by reference, or by id with the schema kept so that the id cannot pass to another.
+        # Keyed by reference, or by id with the schema kept alive so that Python cannot reuse the id.
         self._shapes: dict[str | int, tuple[Shape, Any]] = {}
         self._fields: dict[str, tuple[str, ...]] = {}
         self._names: dict[str, tuple[str, ...]] = {}
@@ -108,7 +108,7 @@ class Shapes:
         discriminator = shape.keywords.get("discriminator")
         if not discriminator or shape.alternatives:
             return {}
-        # A subtype inherits the keyword, and is no parent for that.
+        # A subtype inherits the keyword, which does not make it a parent.
         if (named := self._named.get(shape.name)) and "discriminator" not in self._own_keywords(named):
             return {}
         found = {

@@ -24,7 +24,7 @@ class Spec:
     """
 
     def __init__(self, document: Any, *, dumped: bytes | None = None) -> None:
-        self._context = context = SpecContext(document, _dialect_of(document), dumped)
+        self.context = context = SpecContext(document, _dialect_of(document), dumped)
         if not isinstance(context.resolver.follow(document.get("paths")), dict | None):
             raise InvalidSpec("The document's `paths` is not a mapping from paths to operations.")
         info = context.resolver.mapping(document.get("info"))
@@ -34,40 +34,36 @@ class Spec:
         self.security_schemes: Mapping[str, SecurityScheme] = context.schemes
         self._operations: dict[tuple[str, str], OperationSpec] = {}
 
-    @property
-    def context(self) -> SpecContext:
-        return self._context
-
     @cached_property
     def warnings(self) -> list[str]:
         """Flaws that belong to no one operation."""
         found = [] if self.title else ["The document has no title."]
-        for path, item in self._context.paths.items():
-            if not path.startswith("x-") and not isinstance(self._context.resolver.follow(item), dict):
+        for path, item in self.context.paths.items():
+            if not path.startswith("x-") and not isinstance(self.context.resolver.follow(item), dict):
                 found.append(f"The path {path} holds nothing that can be read.")
-        for path in self._context.resolver.mapping(self._context.document.get(AZURE_PATHS)):
-            if path not in self._context.azure_paths:
+        for path in self.context.resolver.mapping(self.context.document.get(AZURE_PATHS)):
+            if path not in self.context.azure_paths:
                 found.append(f"`{AZURE_PATHS}` repeats the path {path}, and only what `paths` has for it was read.")
-        return [*found, *scope_warnings(self._context.resolver)]
+        return [*found, *scope_warnings(self.context.resolver)]
 
     def operations(self) -> list[OperationSpec]:
         """List the operations that can be called, in the document's order. Webhooks and callbacks are left out."""
         found = []
-        for path, written in self._context.paths.items():
-            item = {} if path.startswith("x-") else self._context.resolver.mapping(written)
+        for path, written in self.context.paths.items():
+            item = {} if path.startswith("x-") else self.context.resolver.mapping(written)
             for method, node in operations_in(item).items():
-                found.append(OperationSpec(self._context, method, path, item, node))
+                found.append(OperationSpec(self.context, method, path, item, node))
         return found
 
     def operation(self, method: str, path: str) -> OperationSpec:
         """Look up an operation by its path key as written. It is cached, with its validators, for the next call."""
         method = method.upper()
         if (method, path) not in self._operations:
-            item = self._context.resolver.mapping(self._context.paths.get(path))
+            item = self.context.resolver.mapping(self.context.paths.get(path))
             written = operations_in(item)
             if method not in written:
                 raise UnknownOperation(f"The spec has no operation {method} {path}.")
-            operation = OperationSpec(self._context, method, path, item, written[method])
+            operation = OperationSpec(self.context, method, path, item, written[method])
             self._operations.setdefault((method, path), operation)
         return self._operations[method, path]
 

@@ -90,7 +90,7 @@ _VALUES_CHECKED = 2000
 _MAX_VALUES = 10_000
 _MAX_DEPTH = 24
 _MAX_ERRORS = 50
-_WORDS = {
+_DRIFT_MESSAGES = {
     "required": "is missing",
     "enum": "is none of the listed values",
     "additionalProperties": "has a field that is not declared",
@@ -145,7 +145,7 @@ class ReplyValidator:
 
 
 class _Sampler:
-    """Copies the start of a reply: past its allowance, one item of each list and the keys that the schema names."""
+    """Copies the start of a reply. After `_VALUES_CHECKED` values it keeps one item of a list, and declared keys."""
 
     def __init__(self, names: frozenset[str]) -> None:
         self._names = names
@@ -154,8 +154,8 @@ class _Sampler:
 
     def take(self, value: Any, depth: int) -> Any:
         self._taken += 1
-        absurd = isinstance(value, int | Decimal) and exactjson.has_too_many_digits(value)
-        if absurd or depth > _MAX_DEPTH or self._taken > _MAX_VALUES:
+        too_long = isinstance(value, int | Decimal) and exactjson.has_too_many_digits(value)
+        if too_long or depth > _MAX_DEPTH or self._taken > _MAX_VALUES:
             raise ValueError("the reply is too costly to check")
         if isinstance(value, list):
             return self._items(value, depth + 1)
@@ -203,4 +203,4 @@ def _names_in(schema: Any) -> Iterator[str]:
 def _drift_problem(error: Any) -> str:
     if error.kind.name == "type":
         return f"is not of type {' or '.join(sorted(error.kind.types))}"
-    return _WORDS.get(rule_of(error), f"breaks the rule `{rule_of(error)}`")
+    return _DRIFT_MESSAGES.get(rule_of(error), f"breaks the rule `{rule_of(error)}`")

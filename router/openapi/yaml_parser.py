@@ -34,11 +34,11 @@ _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,999})|0x[0-9a-fA-F]{1,500}|0o[0-7
 _FRACTION = re.compile(r"[-+]?(?:\.[0-9]+|(?:0|[1-9][0-9]*)(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]{1,4})?")
 _TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null"))
 
-# The parsers follow YAML 1.1, where these three end a line. They cross it disguised as private characters.
-_OLD_BREAKS, _DISGUISES = "\x85\u2028\u2029", "\U0010fff0\U0010fff1\U0010fff2"
+# The parsers follow YAML 1.1, where these three end a line. Private-use characters replace them while parsing.
+_OLD_BREAKS, _SUBSTITUTES = "\x85\u2028\u2029", "\U0010fff0\U0010fff1\U0010fff2"
 _BLANK_WITH_TAB = re.compile(r"^ *\t[ \t]*(?=\r?$)", re.MULTILINE)
 _NODE_BYTES = 8
-_SLIPS = (
+_COMMON_MISTAKES = (
     (re.compile(rb"```"), "the line is a Markdown fence; delete it"),
     (re.compile(rb"//| */[/*] "), "the line is a // or /* comment, which neither JSON nor YAML has; delete it"),
     (re.compile(rb" *(-|[^:]*:)?\xc2\xa0"), "the line has a no-break space where a plain space belongs"),
@@ -47,39 +47,39 @@ _SLIPS = (
 
 def parse_yaml(data: bytes, strict: bool) -> Any:
     """Parse the one YAML document in UTF-8 `data`. Raises UnreadableDocument."""
-    disguised = not data.isascii() and any(mark.encode() in data for mark in _OLD_BREAKS)
-    if disguised:
-        data = data.decode().translate(str.maketrans(_OLD_BREAKS, _DISGUISES)).encode()
+    substituted = not data.isascii() and any(mark.encode() in data for mark in _OLD_BREAKS)
+    if substituted:
+        data = data.decode().translate(str.maketrans(_OLD_BREAKS, _SUBSTITUTES)).encode()
     try:
         try:
-            return _read_yaml(_FastParser, data, strict, disguised)
+            return _read_yaml(_FastParser, data, strict, substituted)
         except yaml.scanner.ScannerError:
-            return _read_repaired(data.decode(), strict, disguised)
+            return _read_repaired(data.decode(), strict, substituted)
     except yaml.YAMLError as error:
         raise _explain(error, data) from None
 
 
-def _read_repaired(text: str, strict: bool, disguised: bool) -> Any:
+def _read_repaired(text: str, strict: bool, substituted: bool) -> Any:
     """Read what YAML 1.2 allows and libyaml does not: surrogate escapes, and tabs in certain places."""
     data = _BLANK_WITH_TAB.sub("", without_surrogate_escapes(text)).encode()
     try:
-        return _read_yaml(_FastParser, data, strict, disguised)
+        return _read_yaml(_FastParser, data, strict, substituted)
     except yaml.scanner.ScannerError as error:
         if "block scalar" not in (error.context or "") or "tab" not in (error.problem or ""):
             raise
-    return _read_yaml(yaml.BaseLoader, data, strict, disguised)
+    return _read_yaml(yaml.BaseLoader, data, strict, substituted)
 
 
-def _read_yaml(parser_type: Any, data: bytes, strict: bool, disguised: bool) -> Any:
+def _read_yaml(parser_type: Any, data: bytes, strict: bool, substituted: bool) -> Any:
     parser = parser_type(data)
     try:
-        return _YamlBuilder(strict).document(_undisguising(parser.get_event) if disguised else parser.get_event)
+        return _YamlBuilder(strict).document(_restoring_breaks(parser.get_event) if substituted else parser.get_event)
     finally:
         parser.dispose()
 
 
-def _undisguising(next_event: Callable[[], Any]) -> Callable[[], Any]:
-    table = str.maketrans(_DISGUISES, _OLD_BREAKS)
+def _restoring_breaks(next_event: Callable[[], Any]) -> Callable[[], Any]:
+    table = str.maketrans(_SUBSTITUTES, _OLD_BREAKS)
 
     def restored() -> Any:
         event = next_event()
@@ -99,10 +99,10 @@ def _explain(error: yaml.YAMLError, data: bytes) -> UnreadableDocument:
     lines = data.splitlines()
     if mark.line < len(lines) and re.match(rb" *\t", lines[mark.line]):
         return UnreadableDocument("it is not valid YAML: the line is indented with a tab; use spaces", mark.line + 1)
-    # The parser often stumbles a line or two after the slip.
+    # The parser often fails a line or two after the mistake.
     for number in range(min(mark.line, len(lines) - 1), max(mark.line - 3, -1), -1):
-        for slip, advice in _SLIPS:
-            if slip.match(lines[number]):
+        for mistake, advice in _COMMON_MISTAKES:
+            if mistake.match(lines[number]):
                 return UnreadableDocument(f"it is not valid YAML: {advice}", number + 1)
     cause = f"it is not valid YAML: {getattr(error, 'problem', '')}"
     start = getattr(error, "context_mark", None)
@@ -210,7 +210,7 @@ class _YamlBuilder:
             for part in (*value, *value.values()) if isinstance(value, dict) else value:
                 part_size, part_height = self._measure(part)
                 size, height = size + part_size, max(height, part_height)
-            # The value is kept so that its id cannot pass to another.
+            # The value is kept alive so that Python cannot reuse its id.
             self._measures[id(value)] = size, height + 1, value
         return self._measures[id(value)][:2]
 

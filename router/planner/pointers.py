@@ -4,6 +4,8 @@ import json
 import re
 from types import EllipsisType
 
+from router.openapi.refs import escape_token
+
 Keys = list[str | EllipsisType]
 EACH = ...
 """Stands in a path for every item of a list."""
@@ -25,5 +27,5 @@ def keys_of(path: str) -> Keys | None:
 
 def pointer(keys: Keys, item: int) -> str:
     """Return `#` and the pointer that takes this item of a list, or nothing for the whole document."""
-    tokens = (key.replace("~", "~0").replace("/", "~1") if isinstance(key, str) else str(item) for key in keys)
+    tokens = (escape_token(key) if isinstance(key, str) else str(item) for key in keys)
     return "#/" + "/".join(tokens) if keys else ""

@@ -1,1 +1,1 @@
-"""Plumbing of the Python process: forks, interrupts, tracing, and the files that ship with the package."""
+"""The Python process: forks, interrupts, cancellation, worker threads, garbage collection, tracing and data files."""

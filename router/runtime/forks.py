@@ -2,7 +2,7 @@
 
 A child inherits its parent's sockets, and its locks as they stood, but none of its other threads. So in the child,
 every object made by `per_process` is initialised again in place, and whatever refers to it goes on working.
-Native code cannot be mended afterwards, so a fork first waits for the blocks marked `postponed` to end.
+The state of native code cannot be repaired afterwards, so a fork first waits for the blocks marked `postponed` to end.
 """
 
 import ctypes

@@ -1,4 +1,4 @@
-"""Letting go of locks and transactions wherever Ctrl-C strikes.
+"""Releasing locks and transactions at whatever point Ctrl-C interrupts the code.
 
 A signal handler can raise in the main thread as any Python function starts, and as any call returns.
 That includes the start of `__exit__`, so a `with` block alone does not promise that its clean-up runs.

@@ -30,7 +30,7 @@ class Work(Generic[T]):
         self.outcome = pools[size].submit(cancelled_by(self._signal, function))
 
     def cancel(self) -> bool:
-        """Have it begin nothing further. Returns True if it had not started, and so never will."""
+        """Tell the function to start nothing new. Returns True if it had not started, and so never will."""
         self._signal.set()
         return self.outcome.cancel()
 

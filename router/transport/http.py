@@ -13,23 +13,23 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import cast
-from urllib.parse import urlsplit
 
 import httpx
 
+from router.config.access import origin_of
 from router.model.errors import CredentialUnavailable
-from router.transport.network import Channel, Network, TlsMaterial, UnusableTls
+from router.transport.network import Channel, Network, TlsMaterial, UnusableTls, is_https
 from router.transport.pools import CONNECTIONS_PER_POOL, CURRENT_EXCHANGE, ConnectionPools, ExchangeState
 
 _DEFAULT_HEADERS = {"accept": "*/*", "accept-encoding": "gzip", "user-agent": "kg-api-router"}
 _WITH_BODY = ("POST", "PUT", "PATCH")
 _DEFAULT_CHANNEL = Channel()
 _COMPRESSIONS = {"gzip", "x-gzip", "deflate", "br", "zstd", "compress"}
-"""Any other word is a mistake, such as `UTF-8`, over a plain body."""
+"""Any other Content-Encoding, such as `UTF-8`, is taken as a server's mistake, and the body as uncompressed."""
 _SLICE_BYTES = 16384
 _LAST_BYTES_S = 0.05
 _PLAIN_URL = re.compile(r"(https?://[a-z0-9.-]+(?::[0-9]+)?)(?!.*/\.)(/[A-Za-z0-9._~!$&'()*+,;=:@/?%-]{0,8000})")
-"""One that httpx would send as it stands. Having it parsed again would take a twentieth of a call."""
+"""A URL that httpx would send unchanged. It is not parsed again, which saves about 5% of a call's time."""
 
 # At DEBUG these print a reply's headers, where a provider may repeat a key. Other users of httpx keep their logs.
 for _name in ("connection", "http11", "proxy"):
@@ -58,14 +58,6 @@ class HttpReply:
     """Why a stream was not read to its end. Only a sender that gives `is_stream` gets such a reply."""
 
 
-def origin_of(url: str) -> str:
-    """Return a URL's scheme, host and port, spelt so that equal origins compare equal."""
-    parts = urlsplit(url)
-    host = parts.hostname or ""
-    port = parts.port or (443 if parts.scheme == "https" else 80)
-    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}:{port}"
-
-
 class Transport:
     """Sends requests. Each origin and channel has its own connections, so a slow provider starves no other."""
 
@@ -89,14 +81,14 @@ class Transport:
     ) -> HttpReply:
         """Send once and follow no redirect. Raises TransportError. `on_chunk` is given the raw body as it arrives.
 
-        So is `until`, for an event stream. Once it returns True, the reply is whole though the server leaves it open.
-        `is_stream` tells by its Content-Type whether a success is worth having in part.
+        `until` is given each chunk of an event stream. Once it returns True, reading stops and the reply is complete.
+        `is_stream` is given a success's Content-Type. If it returns True, a reply that is cut short is still returned.
         """
         try:
             channel = self.network.complete(channel or _DEFAULT_CHANNEL, url)
         except CredentialUnavailable as error:
             raise TransportError(error.message[0].lower() + error.message[1:].rstrip("."), sent=False) from None
-        tls_layers = sum(address[:6].lower() == "https:" for address in (url, channel.proxy or ""))
+        tls_layers = is_https(url) + is_https(channel.proxy)
         token = CURRENT_EXCHANGE.set(ExchangeState(time.monotonic() + timeout_s, tls_layers))
         try:
             plain = None if channel.proxy else _PLAIN_URL.fullmatch(url)
@@ -178,7 +170,7 @@ def _exchange(
                 chunks = _ending_at(until, chunks)
             if is_stream and response.is_success and is_stream(headers.get("content-type", "")):
                 return HttpReply(response.status_code, headers, *_read_stream(chunks, encoding, max_bytes))
-            body = _read(_shown_to(on_chunk, chunks) if on_chunk else chunks, encoding, max_bytes)
+            body = _read(_reported_to(on_chunk, chunks) if on_chunk else chunks, encoding, max_bytes)
         finally:
             response.close()
     except (httpx.TransportError, OSError) as error:
@@ -186,7 +178,7 @@ def _exchange(
     return HttpReply(response.status_code, headers, body)
 
 
-def _shown_to(on_chunk: Callable[[bytes], object], chunks: Iterable[bytes]) -> Iterator[bytes]:
+def _reported_to(on_chunk: Callable[[bytes], object], chunks: Iterable[bytes]) -> Iterator[bytes]:
     for chunk in chunks:
         on_chunk(chunk)
         yield chunk

@@ -4,7 +4,7 @@ import threading
 
 import httpx2
 
-from router.transport.network import Channel, Network, context_for
+from router.transport.network import Channel, Network, context_for, is_https
 
 _hub_lock = threading.Lock()
 _hub_network: Network | None = None
@@ -20,7 +20,7 @@ class NetworkTransport(httpx2.BaseTransport):
         channel = self._network.complete(Channel(), str(request.url))
         context, proxy = context_for(channel.tls), None
         if channel.proxy:
-            over_tls = channel.proxy.lower().startswith("https:")
+            over_tls = is_https(channel.proxy)
             proxy = httpx2.Proxy(channel.proxy, auth=channel.proxy_login, ssl_context=context if over_tls else None)
         limits = httpx2.Limits(max_keepalive_connections=0)
         try:
@@ -45,6 +45,6 @@ def route_hugging_face(network: Network) -> None:
                 transport=NetworkTransport(network), event_hooks=hooks, follow_redirects=True, timeout=None
             )
         )
-        # Xet downloads are made by native code, which would pass this client by.
+        # Xet downloads are made by native code, which would bypass this client.
         constants.HF_HUB_DISABLE_XET = True
         _hub_network = network

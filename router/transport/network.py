@@ -65,6 +65,10 @@ class Channel:
     """Do without the deployment's proxy."""
 
 
+def is_https(url: str | None) -> bool:
+    return (url or "")[:6].lower() == "https:"
+
+
 def context_for(tls: TlsMaterial) -> ssl.SSLContext:
     """Build the SSL context for a connection. Raises UnusableTls."""
     if not (tls.ca or tls.certificate):
@@ -94,7 +98,7 @@ def _trusting(roots: TrustRoots) -> ssl.SSLContext:
             context.load_verify_locations(cafile=roots.file)
         except OSError:
             # The variable is the whole machine's, and a stale one must not stop requests that do not need it.
-            _log.warning("SSL_CERT_FILE is passed over: %s is not a readable file of PEM certificates.", roots.file)
+            _log.warning("SSL_CERT_FILE is ignored: %s is not a readable file of PEM certificates.", roots.file)
     return context
 
 
@@ -185,7 +189,7 @@ class Network:
                 f"The proxy refused its password ({refusal.reason}). {refusal.advice}.",
                 hint="Correct the proxy's user and password, under [network] in router.toml or in the manifest.",
             )
-        uses_tls = url[:6].lower() == "https:" or (channel.proxy or "")[:6].lower() == "https:"
+        uses_tls = is_https(url) or is_https(channel.proxy)
         if uses_tls and (channel.tls.public_roots or not channel.tls.ca):
             channel = replace(channel, tls=replace(channel.tls, roots=self.roots()))
         return channel

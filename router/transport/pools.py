@@ -1,7 +1,7 @@
 """Connection pools whose sockets obey one total deadline for each exchange.
 
-httpx times each read alone, so a dripping reply would never time out. The sockets also note how far the exchange
-got, which httpx's errors do not say.
+httpx times each read alone, so a reply that trickles in would never time out.
+The sockets also note how far the exchange got, which httpx's errors do not say.
 """
 
 import ssl
@@ -18,7 +18,7 @@ import httpx
 
 from router.runtime import forks
 from router.runtime.interrupts import contextmanager, is_interrupt
-from router.transport.network import Channel, context_for
+from router.transport.network import Channel, context_for, is_https
 
 _HANDSHAKE_ALERTS = ("CERTIFICATE", "UNKNOWN_CA", "HANDSHAKE_FAILURE", "ACCESS_DENIED", "DECRYPT_ERROR")
 
@@ -220,9 +220,9 @@ class ConnectionPools:
     def _make(self, origin: str, channel: Channel, size: int) -> httpx.HTTPTransport:
         limits = httpx.Limits(max_connections=size, max_keepalive_connections=size, keepalive_expiry=_KEEP_ALIVE_S)
         # Loading the root certificates is slow, and plain HTTP has no use for them.
-        context = self.context(channel.tls) if origin.startswith("https:") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context = self.context(channel.tls) if is_https(origin) else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         pool = httpx.HTTPTransport(verify=context, limits=limits, trust_env=False, proxy=self._proxy(channel))
-        # httpx has no argument for this; the tests of dripping replies fail if it stops working.
+        # httpx has no argument for this; the tests of slow replies fail if it stops working.
         pool._pool._network_backend = DeadlineBackend()
         # httpcore wraps this lock in Python code, where an interrupt would leave it locked.
         pool._pool._optional_thread_lock = threading.Lock()  # type: ignore[assignment]
@@ -233,5 +233,5 @@ class ConnectionPools:
         if channel.proxy is None:
             return None
         trust = replace(channel.tls, certificate=None, key=None, key_password=None)
-        context = self.context(trust) if channel.proxy.lower().startswith("https:") else None
+        context = self.context(trust) if is_https(channel.proxy) else None
         return httpx.Proxy(channel.proxy, ssl_context=context, auth=channel.proxy_login)

@@ -266,7 +266,7 @@ def test_stale_ssl_cert_file_is_only_a_warning(bank, server, monkeypatch, cli):
 
     assert quote(bank).status == 200
     status, output, _ = cli("doctor", "--json")
-    assert status == 0 and "SSL_CERT_FILE is passed over" in output
+    assert status == 0 and "SSL_CERT_FILE is ignored" in output
 
 
 @pytest.mark.parametrize(

@@ -156,5 +156,5 @@ def test_ref_in_an_example_or_as_a_property_name_is_data():
 @pytest.mark.parametrize("key", ["paths", "x-ms-paths"])
 @pytest.mark.parametrize("paths", [{"$ref": "../p.yaml"}, {"/a": {"$ref": "../p.yaml"}}, {"/a": {"$ref": "#/no"}}])
 def test_losing_operations_is_an_error(key, paths):
-    with pytest.raises(InvalidSpec, match="would lose"):
+    with pytest.raises(InvalidSpec, match="would be missing"):
         bundle({"openapi": "3.1.0", key: paths}, "/specs/api.yaml", pytest.fail)

@@ -89,7 +89,7 @@ def test_a_file_that_does_not_fit_is_refused(content, body, words):
 
 def test_a_file_cannot_replace_fields_that_the_router_sets():
     with refused("invalid_arguments", "the router sets"):
-        sent({"text/xml": OBJECT}, File(b"<a/>", "text/xml"), hidden=["body.customer"])
+        sent({"text/xml": OBJECT}, File(b"<a/>", "text/xml"), bound={"body.customer": "c1"})
 
 
 class TestMultipartBesideAnotherType:

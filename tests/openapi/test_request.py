@@ -174,8 +174,8 @@ def bound_call(arguments):
         parameter("query", "debug"),
         requestBody={"content": {"application/json": {"schema": schema}}},
     )
-    bound = {"X-V": "3", "header.X-Tenant": "t1", "query.desk": "fx", "body.by.id": "42"}
-    return build_request(call, arguments, bound=bound, hidden=["debug"])
+    bound = {"X-V": "3", "header.X-Tenant": "t1", "query.desk": "fx", "body.by.id": "42", "debug": None}
+    return build_request(call, arguments, bound=bound)
 
 
 def test_bound_values_take_their_places_and_types():
@@ -193,7 +193,7 @@ def test_bound_values_take_their_places_and_types():
         *({"body": body} for body in ({"by": {"id": 1}}, {"By": {"ID": 1}}, {"by[id]": 1})),
     ],
 )
-def test_the_caller_cannot_supply_what_is_bound_or_hidden(arguments):
+def test_the_caller_cannot_supply_what_is_bound_even_to_nothing(arguments):
     with pytest.raises(InvalidArguments, match="set by the router"):
         bound_call(arguments)
 

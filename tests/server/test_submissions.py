@@ -51,7 +51,7 @@ def test_no_file_is_read(bank, host):
         assert "not a file" in check(f"name: a\noverlays: [{place}]", SPEC).errors[0].message
         assert "not a file" in check(f"name: a\nroot: {place}", SPEC).errors[0].message
         referring = json.dumps(spec({"/quote": {"$ref": f"{place}#/paths/~1quote"}}))
-        assert "would lose" in check(spec_text=referring, name="a").errors[0].message
+        assert "would be missing" in check(spec_text=referring, name="a").errors[0].message
 
 
 def test_only_listed_secrets_are_used(bank, host):

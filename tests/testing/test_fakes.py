@@ -59,6 +59,14 @@ def test_it_answers_from_an_example_that_fits_or_else_from_the_schema(bank):
     assert [request.path_values for request in fake.received("get")] == [{"id": "a b"}]
 
 
+def test_it_answers_from_a_swagger_example_where_the_spec_names_no_media_type(bank):
+    response = {"description": "OK", "schema": {"type": "object"}, "examples": {"application/json": {"size": 41}}}
+    paths = {"/top": {"get": {"operationId": "top", "responses": {"200": response}}}}
+    onboard(bank, {"swagger": "2.0", "info": {"title": "Nodes"}, "host": "nodes.test", "paths": paths})
+
+    assert bank.tools.call_api("api/top", {}).data == {"size": 41}
+
+
 @pytest.mark.parametrize("paging", [{"style": "link", "next": "next"}, {"style": "page", "argument": "page"}])
 def test_a_sample_list_ends(bank, paging):
     onboard(bank, NODES, operations={"list": {"pagination": {"items": "items", **paging}}})

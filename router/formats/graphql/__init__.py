@@ -6,7 +6,7 @@ from typing import Any
 
 from router.config.manifest import Pagination
 from router.exact import exactjson
-from router.formats.graphql import changes, defaults, documents, replies, routes, schemas
+from router.formats.graphql import changes, defaults, documents, personal_paths, replies, schemas
 from router.formats.graphql.selections import PAGE_SIZE, query_for
 from router.formats.protocol import Format, Generated, Mark, Reading, Send, named_arguments
 from router.model.changes import Change
@@ -60,7 +60,7 @@ class GraphQL(Format):
         return defaults.fields_in(schemas.root_of(operation).default_selection)
 
     def further_marks(self, operation: OperationSpec, marks: Sequence[Mark]) -> Iterable[Mark]:
-        return routes.marks_by_every_route(schemas.root_of(operation), marks)
+        return personal_paths.marks_by_every_path(schemas.root_of(operation), marks)
 
     def diff(self, old: Spec, new: Spec) -> list[Change]:
         return changes.diff(old, new)

@@ -18,7 +18,7 @@ from router.openapi import Spec
 _MEMBER = re.compile(r"(\w+)\.(\w+)")
 _TYPE = re.compile(r"(?:union type|implemented by|^Description of|^Standard scalar) (\w+)|^(\w+) ")
 _OPTIONAL = ("OPTIONAL_ARG_ADDED", "OPTIONAL_INPUT_FIELD_ADDED")
-"""graphql-core calls these dangerous. No call that the router has made changes by them."""
+"""graphql-core calls these dangerous. They change no call that the router makes, so here they are safe."""
 _NAMED = 5
 
 
@@ -29,7 +29,7 @@ def diff(old: Spec, new: Spec) -> list[Change]:
         listed = [*_schema_changes(schemas.schema_of(old.context), schemas.schema_of(new.context), before)]
         listed += _operation_changes(before, after)
         found += listed or [
-            Change(level="review", operation=None, message="The schema changed in its deprecations or the like.")
+            Change(level="review", operation=None, message="The schema changed in another way, such as a deprecation.")
         ]
     return sorted(dict.fromkeys(found), key=lambda change: LEVELS.index(change.level))
 
@@ -59,7 +59,7 @@ def _schema_changes(old: GraphQLSchema, new: GraphQLSchema, served: dict[str, Ro
             addresses = [""]
         else:
             addresses = reach.operations_with(subject or "")
-            # A type that no operation leads to hurts nobody.
+            # A type that no operation leads to affects no caller.
             level, addresses = (level, addresses) if addresses else ("safe", [""])
         for address in addresses:
             yield Change(level=level, operation=address or None, message=message, shared=message)
@@ -106,7 +106,7 @@ def _operation_changes(before: dict[str, Root], after: dict[str, Root]) -> Itera
         if was.field.deprecation_reason != now.field.deprecation_reason:
             yield Change(level="review", operation=address, message="The operation's deprecation changed.")
         if was.selector != now.selector:
-            message = f"Fields are named in `{now.selector}` now, and were in `{was.selector}`."
+            message = f"The argument that selects fields changed from `{was.selector}` to `{now.selector}`."
             yield Change(level="breaking", operation=address, message=message)
         if lost := sorted(_paths(was.default_selection) - _paths(now.default_selection)):
             more = f" and {len(lost) - _NAMED} more" if len(lost) > _NAMED else ""

@@ -14,7 +14,7 @@ from router.formats.graphql.schemas import Root, fields_of, is_connection, is_le
 _DEEPEST = 4
 _MOST_FIELDS = 150
 _MOST_MEMBERS = 8
-"""Of a union. A larger one gives only the name of its type."""
+"""A union with more members than this gives only `__typename`."""
 
 _Tree: TypeAlias = dict[str, "_Tree"]
 
@@ -49,7 +49,7 @@ class _Chooser:
         self._room = room
 
     def below(self, type_: GraphQLType, depth: int, *, in_entity: bool) -> _Tree:
-        fields = {name: field for name, field in fields_of(self._schema, type_).items() if _is_plain(field)}
+        fields = {name: field for name, field in fields_of(self._schema, type_).items() if _needs_no_argument(field)}
         if is_connection(type_):
             return self._connection(fields, depth)
         tree: _Tree = {"__typename": {}} if graphql.is_abstract_type(named(type_)) else {}
@@ -101,7 +101,7 @@ class _Chooser:
         return is_connection(field.type) or (is_list(field.type) and any("id" in one.fields for one in types))
 
 
-def _is_plain(field: GraphQLField) -> bool:
+def _needs_no_argument(field: GraphQLField) -> bool:
     return not any(map(graphql.is_required_argument, field.args.values()))
 
 

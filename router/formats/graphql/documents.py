@@ -11,20 +11,20 @@ from router.formats.graphql import schemas
 from router.formats.graphql.defaults import default_selection
 from router.formats.graphql.schemas import SCHEMA_KEY, SELECTION_KEY, Root
 from router.formats.protocol import Generated
+from router.openapi.lenient import Node
 
 PATH_KEY = "x-graphql-path"
 """Holds the slash that ends some endpoints, which a server's URL does not keep."""
 
-_Node = dict[str, Any]
 _TEXT_OR_NUMBER = ["string", "number"]
-_BUILT_IN: dict[str, _Node] = {
+_BUILT_IN: dict[str, Node] = {
     "Boolean": {"type": ["boolean"]},
     "Float": {"type": ["number"]},
     "ID": {"type": ["string", "integer"]},
     "Int": {"type": ["integer"]},
     "String": {"type": ["string"]},
 }
-_CUSTOM: dict[str, _Node] = {
+_CUSTOM: dict[str, Node] = {
     "date": {"type": ["string"], "format": "date"},
     "datetime": {"type": _TEXT_OR_NUMBER, "format": "date-time"},
     **{name: {"type": ["string"], "format": "email"} for name in ("email", "emailaddress")},
@@ -42,7 +42,7 @@ _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|_+")
 
 def generate(schema: GraphQLSchema, name: str, endpoint: str | None) -> Generated:
     writer = _Writer(schema)
-    paths: dict[str, _Node] = {}
+    paths: dict[str, Node] = {}
     warnings = []
     for root in schemas.roots_in(schema):
         if schemas.holds_operations(schema, root.field.type):
@@ -74,7 +74,7 @@ class _Writer:
         self._used: list[GraphQLNamedType] = []
         self._names: set[str] = set()
 
-    def operation(self, root: Root) -> _Node:
+    def operation(self, root: Root) -> Node:
         field = root.field
         parameters = [
             {
@@ -100,11 +100,11 @@ class _Writer:
             SELECTION_KEY: selection,
         }
 
-    def components(self) -> _Node:
+    def components(self) -> Node:
         """Return the schemas of all the types that the operations lead to. The list grows as it is read."""
         return {type_.name: self._component(type_) | _described(type_.description) for type_ in self._used}
 
-    def _reference(self, type_: Any, *, takes_null: bool) -> _Node:
+    def _reference(self, type_: Any, *, takes_null: bool) -> Node:
         """Return a type's schema. Null is spelt out only for inputs, since a reply is not checked against it."""
         inner: Any = graphql.get_nullable_type(type_)
         null = ["null"] if takes_null and inner is type_ else []
@@ -119,7 +119,7 @@ class _Writer:
         reference = {"$ref": f"#/components/schemas/{inner.name}"}
         return {"anyOf": [reference, {"type": "null"}]} if null and not graphql.is_scalar_type(inner) else reference
 
-    def _component(self, type_: Any) -> _Node:
+    def _component(self, type_: Any) -> Node:
         if graphql.is_scalar_type(type_):
             return {}
         if graphql.is_enum_type(type_):
@@ -127,12 +127,12 @@ class _Writer:
         if graphql.is_input_object_type(type_):
             return self._input(type_)
         fields = schemas.fields_of(self._schema, type_)
-        node: _Node = {"type": "object", "properties": {name: self._output(field) for name, field in fields.items()}}
+        node: Node = {"type": "object", "properties": {name: self._output(field) for name, field in fields.items()}}
         if graphql.is_abstract_type(type_) and (members := schemas.object_types(self._schema, type_)):
             node["anyOf"] = [self._reference(member, takes_null=False) for member in members]
         return node
 
-    def _input(self, type_: Any) -> _Node:
+    def _input(self, type_: Any) -> Node:
         properties = {
             name: self._reference(field.type, takes_null=True) | _described(field.description, _default_of(field))
             for name, field in type_.fields.items()
@@ -145,7 +145,7 @@ class _Writer:
             **({"minProperties": 1, "maxProperties": 1} if type_.is_one_of else {}),
         }
 
-    def _output(self, field: GraphQLField) -> _Node:
+    def _output(self, field: GraphQLField) -> Node:
         takes = ", ".join(f"{name}: {argument.type}" for name, argument in field.args.items())
         described = _described(field.description, takes and f"It takes ({takes}).")
         return self._reference(field.type, takes_null=False) | described
@@ -157,6 +157,6 @@ def _default_of(argument: Any) -> str | None:
     return f"The default is {graphql.print_ast(written)}." if written else None
 
 
-def _described(*sentences: str | None) -> _Node:
+def _described(*sentences: str | None) -> Node:
     text = " ".join(filter(None, sentences))
     return {"description": text} if text else {}

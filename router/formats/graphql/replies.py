@@ -6,6 +6,7 @@ from typing import Any
 from router.config.manifest import FailureKind
 from router.formats.graphql.schemas import Root, fields_of, object_types
 from router.formats.protocol import PARTIAL, Reading
+from router.openapi.lenient import as_mapping
 
 _KINDS: dict[str, FailureKind] = {
     "NOT_FOUND": "no_data",
@@ -14,7 +15,10 @@ _KINDS: dict[str, FailureKind] = {
     **dict.fromkeys(("INTERNAL", "INTERNAL_ERROR", "INTERNAL_SERVER_ERROR"), "unavailable"),
     **dict.fromkeys(("UNAVAILABLE", "SERVICE_UNAVAILABLE", "TIMEOUT"), "unavailable"),
 }
-"""By customary code. Any other error is taken as the caller's, or one caller could open the circuit for all."""
+"""The failure that each customary error code means.
+
+Any other error counts as the caller's own, since otherwise one caller could open the circuit breaker for everyone.
+"""
 _CODE = re.compile(r"[A-Z][A-Z_]{1,39}")
 _MOST_ERRORS = 10
 
@@ -23,7 +27,7 @@ def read(root: Root, status: int, answer: Any, *, writes: bool) -> Reading | Non
     if not (isinstance(answer, dict) and answer.keys() & {"data", "errors"}):
         is_success = 200 <= status < 300
         return Reading(data=answer, failure="unavailable", reason="no GraphQL result") if is_success else None
-    data = answer["data"] if isinstance(answer.get("data"), dict) else {}
+    data = as_mapping(answer.get("data"))
     value, written = data.get(root.name), answer.get("errors") or []
     errors = [_plain(error) for error in (written if isinstance(written, list) else [written])[:_MOST_ERRORS]]
     if not errors:
@@ -36,7 +40,7 @@ def read(root: Root, status: int, answer: Any, *, writes: bool) -> Reading | Non
     known = [_KINDS[code] for code in codes if code in _KINDS]
     kind: FailureKind = "unavailable" if writes else known[0] if known else "invalid"
     # What did arrive keeps the paths that it has in a result, so that it is masked as one is.
-    arrived = {key: item for key, item in value.items() if key != "errors"} if isinstance(value, dict) else {}
+    arrived = {key: item for key, item in as_mapping(value).items() if key != "errors"}
     return Reading(data={"errors": errors} | arrived, failure=kind, reason="GraphQL errors")
 
 
@@ -44,7 +48,7 @@ def _plain(error: Any) -> dict[str, Any]:
     """Keep an error's message, path and code. Its extensions may hold a stack trace or a record."""
     if not isinstance(error, dict):
         return {"message": error if isinstance(error, str) else ""}
-    extensions = error["extensions"] if isinstance(error.get("extensions"), dict) else {}
+    extensions = as_mapping(error.get("extensions"))
     codes = (extensions.get("code"), extensions.get("errorType"), extensions.get("classification"), error.get("type"))
     code = next((code for code in codes if isinstance(code, str) and _CODE.fullmatch(code)), None)
     path = (
@@ -55,7 +59,7 @@ def _plain(error: Any) -> dict[str, Any]:
 
 
 def _note(root: Root, error: dict[str, Any]) -> str:
-    """Say where an error lies, in the schema's words alone, since notes are kept in the audit record."""
+    """Say where an error lies. Only names from the schema are used, since notes are kept in the audit record."""
     types, steps = [root.field.type], []
     for step in error.get("path", [])[1:]:
         if isinstance(step, str):

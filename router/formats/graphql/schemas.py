@@ -16,7 +16,7 @@ from router.formats.protocol import Send
 from router.model.errors import InvalidSpec
 from router.openapi import HttpRequest, OperationSpec
 from router.openapi.context import SpecContext
-from router.openapi.lenient import shorten
+from router.openapi.lenient import as_mapping, shorten
 
 SCHEMA_KEY = "x-graphql-schema"
 """Holds the whole schema in a generated document."""
@@ -70,7 +70,7 @@ def read_schema(data: bytes, source: str) -> GraphQLSchema:
         where = f" (line {line})" if line else ""
         raise InvalidSpec(f"{source} is not a GraphQL schema{where}: {error.message[:300]}", line=line) from None
     except (TypeError, KeyError, AttributeError, ValueError, RecursionError) as error:
-        raise InvalidSpec(f"{source} is not a whole GraphQL schema: {shorten(str(error), 300)}") from None
+        raise InvalidSpec(f"{source} is not a complete GraphQL schema: {shorten(str(error), 300)}") from None
     if not any(root and root.fields for root in (schema.query_type, schema.mutation_type)):
         hint = "Name the server's schema, and not a file of queries or one part of the schema."
         raise InvalidSpec(f"{source} defines no query or mutation field.", hint=hint)
@@ -79,10 +79,9 @@ def read_schema(data: bytes, source: str) -> GraphQLSchema:
 
 def _object_in(data: bytes) -> dict[str, Any]:
     try:
-        found = exactjson.loads(data)
+        return as_mapping(exactjson.loads(data))
     except ValueError:
         return {}
-    return found if isinstance(found, dict) else {}
 
 
 def _introspection_in(answer: dict[str, Any]) -> Any:
@@ -143,7 +142,7 @@ def roots_in(schema: GraphQLSchema) -> list[Root]:
 
 
 def named(type_: GraphQLType) -> GraphQLNamedType:
-    """Return a type without its lists and its marks of null."""
+    """Return a type without its list and non-null wrappers."""
     found: GraphQLNamedType = graphql.get_named_type(type_)
     return found
 

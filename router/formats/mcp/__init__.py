@@ -7,7 +7,7 @@ from typing import Any
 
 from router.exact import exactjson
 from router.formats.mcp import client, results, tools
-from router.formats.protocol import Format, Generated, Link, Reading, Send, named_arguments
+from router.formats.protocol import Format, Generated, Reading, Send, ServerConnection, named_arguments
 from router.model.changes import Change
 from router.openapi import HttpRequest, OperationSpec, Spec
 from router.transport import HttpReply
@@ -31,17 +31,17 @@ class Mcp(Format):
         message = client.request_message("tools/call", {"name": tool["name"], "arguments": values | nulls})
         return client.post(replace(request, path=tool.get("path", "")), message)
 
-    def exchange(self, operation: OperationSpec, request: HttpRequest, link: Link) -> HttpReply:
-        return client.call_tool(request, link, operation.extensions[tools.TOOL].get("headers", {}))
+    def exchange(self, operation: OperationSpec, request: HttpRequest, connection: ServerConnection) -> HttpReply:
+        return client.call_tool(request, connection, operation.extensions[tools.TOOL].get("headers", {}))
 
     def read_reply(self, operation: OperationSpec, reply: HttpReply, data: Any, *, writes: bool) -> Reading | None:
         return results.read_result(operation, data, writes=writes)
 
     def diff(self, old: Spec, new: Spec) -> list[Change]:
-        return tools.reviewed(super().diff(old, new), old, new)
+        return tools.with_tool_changes(super().diff(old, new), old, new)
 
     def held_for_review(self, old: Spec, new: Spec) -> str:
-        names = [operation.operation_id or "" for operation in tools.reworded(old, new)]
+        names = [operation.operation_id or "" for operation in tools.tools_with_changed_text(old, new)]
         return f"The server changed the description of {', '.join(names[:5])}." if names else ""
 
 

@@ -16,7 +16,7 @@ from uuid import uuid4
 
 from router.exact import exactjson
 from router.formats.mcp.messages import AnswerStream, read_messages
-from router.formats.protocol import Link, Send
+from router.formats.protocol import Send, ServerConnection
 from router.model.errors import InvalidSpec
 from router.openapi import HttpRequest
 from router.openapi.lenient import as_mapping
@@ -82,30 +82,30 @@ def list_tools(send: Send, source: str) -> dict[str, Any]:
         raise InvalidSpec(f"{source} cannot be read as an MCP server: {error}.", hint=hint) from None
 
 
-def call_tool(request: HttpRequest, link: Link, mirrored: Mapping[str, Sequence[str]]) -> HttpReply:
+def call_tool(request: HttpRequest, connection: ServerConnection, mirrored: Mapping[str, Sequence[str]]) -> HttpReply:
     """Send a `tools/call` in the caller's session, and return a reply whose body is the answer alone.
 
     `mirrored` has the path of each argument that the tool wants in a header too, by the header's name.
     Raises TransportError, whose `sent` says whether the tool may have run.
     """
     message = exactjson.loads(request.body or b"")
-    key = next((value for name, value in request.headers if name.lower() == link.idempotency_header), None)
+    key = next((value for name, value in request.headers if name.lower() == connection.idempotency_header), None)
     # Under an idempotency key a retry must be the same bytes, and its answer may be the first one replayed.
     message["id"] = hashlib.sha256(key.encode()).hexdigest()[:32] if key else uuid4().hex
     without_key = replace(
-        request, headers=tuple(pair for pair in request.headers if pair[0].lower() != link.idempotency_header)
+        request, headers=tuple(pair for pair in request.headers if pair[0].lower() != connection.idempotency_header)
     )
     for _ in range(2):
         try:
-            session = link.kept.get("session") or _open(link.send, without_key)[0]
+            session = connection.state.get("session") or _open(connection.send, without_key)[0]
         except (_Declined, TransportError) as error:
             if isinstance(error, _Declined) and error.reply.status in _REFUSALS:
-                return _for_the_gateway(error.reply, None)
+                return _without_session_id(error.reply, None)
             raise TransportError(f"no MCP session could be opened: {error}", sent=False) from None
-        link.kept["session"] = session
-        reply, stream = _ask(link.send, request, session, message, _mirrors(message["params"], mirrored))
-        if reply.status in (400, 401, 404) and link.kept.get("session") is session:
-            link.kept.pop("session", None)
+        connection.state["session"] = session
+        reply, stream = _send_message(connection.send, request, session, message, _mirrors(message["params"], mirrored))
+        if reply.status in (400, 401, 404) and connection.state.get("session") is session:
+            connection.state.pop("session", None)
         if 400 <= reply.status < 500 and (stream.answer or {}).get("result"):
             raise TransportError(f"HTTP {reply.status} with a result, which shows that the tool has run", sent=True)
         if not _has_expired(session, reply):
@@ -113,11 +113,13 @@ def call_tool(request: HttpRequest, link: Link, mirrored: Mapping[str, Sequence[
     else:
         raise TransportError("the server does not know the MCP session that it has just opened", sent=False)
     if reply.status >= 400:
-        return _for_the_gateway(reply, stream.answer)
-    answer = stream.answer or _resumed(link.send, without_key, session, message["id"], stream, link.deadline)
+        return _without_session_id(reply, stream.answer)
+    answer = stream.answer or _resumed(
+        connection.send, without_key, session, message["id"], stream, connection.deadline
+    )
     if answer is None or reply.status >= 300:
         raise TransportError(f"HTTP {reply.status} with no answer to the tool's call", sent=True)
-    return _for_the_gateway(reply, answer)
+    return _without_session_id(reply, answer)
 
 
 def _open(send: Send, base: HttpRequest) -> tuple[_Session, dict[str, Any]]:
@@ -170,12 +172,12 @@ def _all_pages(send: Send, base: HttpRequest, session: _Session) -> list[Any]:
 def _result_of(
     send: Send, base: HttpRequest, session: _Session | None, method: str, params: Mapping[str, Any]
 ) -> tuple[HttpReply, dict[str, Any] | None]:
-    reply, stream = _ask(send, base, session, request_message(method, params) | {"id": uuid4().hex}, {})
+    reply, stream = _send_message(send, base, session, request_message(method, params) | {"id": uuid4().hex}, {})
     result = (stream.answer or {}).get("result")
     return reply, result if reply.status == 200 and isinstance(result, dict) else None
 
 
-def _ask(
+def _send_message(
     send: Send, base: HttpRequest, session: _Session | None, message: dict[str, Any], mirrors: Mapping[str, str]
 ) -> tuple[HttpReply, AnswerStream]:
     headers = session.headers if session else {}
@@ -243,7 +245,7 @@ def _with_headers(request: HttpRequest, headers: Mapping[str, str]) -> HttpReque
     return replace(request, headers=(*kept, *headers.items()))
 
 
-def _for_the_gateway(reply: HttpReply, answer: dict[str, Any] | None) -> HttpReply:
+def _without_session_id(reply: HttpReply, answer: dict[str, Any] | None) -> HttpReply:
     """Return the reply without the session's id, which would let its reader act in the session."""
     headers = {name: value for name, value in reply.headers.items() if name != _SESSION_HEADER}
     if answer is None:

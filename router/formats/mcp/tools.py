@@ -14,7 +14,7 @@ from router.model.errors import InvalidSpec
 from router.openapi import OperationSpec, Spec, parse_document
 from router.openapi.inputs import TOKEN
 from router.openapi.lenient import Node, as_list, as_mapping, as_text, shorten
-from router.openapi.refs import MISSING, mappings_under, ref_of, step, tokens_of
+from router.openapi.refs import MISSING, mappings_under, ref_of, tokens_of, value_at
 
 TOOL = "x-router-tool"
 """The extension that holds a tool's own name, the server's hints, and what else a call needs."""
@@ -55,17 +55,17 @@ def document_for(data: bytes, source: str, name: str, endpoint: str | None) -> G
         "paths": paths,
         "components": {"schemas": schemas, "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}}},
     }
-    return Generated(document, (*warnings, *_suggestion(paths)))
+    return Generated(document, (*warnings, *_read_only_advice(paths)))
 
 
-def _suggestion(paths: Node) -> list[str]:
+def _read_only_advice(paths: Node) -> list[str]:
     tools = [item["post"][TOOL] for item in paths.values()]
     names = [tool["name"] for tool in tools if tool["hints"].get("readOnlyHint") is True]
     if not names:
         return []
     listed = ", ".join(names[:_MOST_NAMED]) + (f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else "")
     return [
-        f"The server calls these tools read-only: {listed}. "
+        f"The server marks these tools as read-only: {listed}. "
         "Each is a write unless the manifest gives it `effect: read` under `operations`."
     ]
 
@@ -120,9 +120,7 @@ def _members(schema: Any, document: Node, followed: set[str]) -> tuple[Node, lis
     parts = list(as_list(schema.get("allOf")))
     if (ref := ref_of(schema)) and ref not in followed and len(followed) < 100:
         followed.add(ref)
-        target: Any = document
-        for token in tokens_of(ref):
-            target = step(target, token)
+        target = value_at(document, tokens_of(ref))
         parts += [] if target is MISSING else [target]
     for part in parts:
         more, needed = _members(part, document, followed)
@@ -143,7 +141,7 @@ def _mirrored(schema: Node, path: tuple[str, ...]) -> Iterator[tuple[str, list[s
         yield from _mirrored(as_mapping(member), (*path, name))
 
 
-def reviewed(changes: list[Change], old: Spec, new: Spec) -> list[Change]:
+def with_tool_changes(changes: list[Change], old: Spec, new: Spec) -> list[Change]:
     """Add to the changes of the two documents what matters only for tools, whose texts a model reads as guidance."""
     before = {operation.path: operation for operation in old.operations()}
     added = {f"POST {operation.path}" for operation in new.operations() if operation.path not in before}
@@ -152,7 +150,11 @@ def reviewed(changes: list[Change], old: Spec, new: Spec) -> list[Change]:
         for change in changes
     ]
     described = {change.operation for change in changes if change.level != "safe" and "description" in change.message}
-    found = [(one, "A description changed.") for one in reworded(old, new) if f"POST {one.path}" not in described]
+    found = [
+        (one, "A description changed.")
+        for one in tools_with_changed_text(old, new)
+        if f"POST {one.path}" not in described
+    ]
     for operation in new.operations():
         now = operation.extensions[TOOL]
         was = before[operation.path].extensions[TOOL] if operation.path in before else now
@@ -160,18 +162,18 @@ def reviewed(changes: list[Change], old: Spec, new: Spec) -> list[Change]:
             hints = [shorten(exactjson.text(tool["hints"]), 200) for tool in (now, was)]
             found.append((operation, f"The server's hints are {hints[0]}, and were {hints[1]}. Check its `effect`."))
         if was.get("headers") != now.get("headers"):
-            found.append((operation, "Other arguments are repeated in headers."))
+            found.append((operation, "The tool changed which of its arguments are repeated in headers."))
     return changes + [Change(level="review", operation=f"POST {one.path}", message=text) for one, text in found]
 
 
-def reworded(old: Spec, new: Spec) -> list[OperationSpec]:
+def tools_with_changed_text(old: Spec, new: Spec) -> list[OperationSpec]:
     """Return the tools in which any title or description differs, by so much as a character."""
     before = {operation.path: operation for operation in old.operations()}
     return [now for now in new.operations() if (was := before.get(now.path)) and _texts(was) != _texts(now)]
 
 
 def _texts(operation: OperationSpec) -> tuple[str, str, set[str]]:
-    pending, seen, texts = [operation.written[1]], set(), set()
+    pending, seen, texts = [operation.node], set(), set()
     while pending:
         for node in mappings_under(pending.pop()):
             texts |= {text for key in ("title", "description") if isinstance(text := node.get(key), str) and text}

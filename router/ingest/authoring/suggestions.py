@@ -15,7 +15,7 @@ from router.ingest.load.mapping_warnings import doubtful_mappings
 from router.meaning.tagging import TaggedApi
 from router.model.vocabulary import Capability, CapabilityField
 from router.openapi import OperationSpec, describe_operation
-from router.openapi.lenient import as_mapping
+from router.openapi.examples import reply_examples
 
 Ask = Callable[[str, str], str]
 """Puts instructions and a question to a language model, and returns its text."""
@@ -147,16 +147,7 @@ def _try_on_examples(capability: Capability, provision: Provision, operation: Op
 
 
 def _examples(operation: OperationSpec) -> Iterator[Any]:
-    """Yield the examples of a successful reply, wherever OpenAPI or Swagger puts them."""
-    if (reply := operation.reply) is None:
-        return
-    mapping = operation.context.resolver.mapping
-    response = mapping(mapping(operation.written[1].get("responses")).get(reply.status))
-    content = mapping(mapping(response.get("content")).get(reply.media_type or ""))
-    examples = [
-        content.get("example"),
-        *(mapping(named).get("value") for named in mapping(content.get("examples")).values()),
-        as_mapping(response.get("examples")).get(reply.media_type or "application/json"),
-        operation.context.shapes.of(reply.written_schema).keywords.get("example"),
-    ]
+    """Yield the objects and lists that the spec gives as examples of a successful reply or of its schema."""
+    schema = operation.context.shapes.of(operation.reply and operation.reply.written_schema)
+    examples = [*reply_examples(operation), schema.keywords.get("example")]
     yield from (example for example in examples if isinstance(example, dict | list))

@@ -45,7 +45,7 @@ def _findings(old: Spec, new: Spec) -> Iterator[tuple[OperationSpec | None, list
         if was and now:
             yield was, [*compare_operations(specs, was, now), *operation_access(specs, was, now)]
         elif now:
-            yield now, [("safe", "The operation was added."), *used.brought_by(now)]
+            yield now, [("safe", "The operation was added."), *used.introduced_by(now)]
         else:
             yield was, [("breaking", "The operation was removed.")]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from router.openapi.context import Security, SpecContext
+from router.openapi.context import Security, SpecContext, declared_schemes
 from router.openapi.diffing.comparison import SpecComparison
 from router.openapi.diffing.equivalence import literal
 from router.openapi.diffing.findings import Finding, listed, plain
@@ -11,7 +11,7 @@ from router.openapi.operation import OperationSpec
 from router.openapi.values import SecurityScheme
 
 Option = frozenset[tuple[str, str]]
-"""The schemes that are needed together, each with an empty text and with each of its scopes."""
+"""The schemes that are needed together, as `(name, scope)` pairs. Each scheme also has the pair `(name, "")`."""
 
 _FLOWS = {"application": "clientCredentials", "accessCode": "authorizationCode"}
 _OF_A_FLOW = ("authorizationUrl", "tokenUrl", "refreshUrl", "scopes")
@@ -26,7 +26,7 @@ class AccessInUse:
         self.servers = {url for user in users for url in _urls(user.servers)}
         self.needs = {need for user in users for option in _options(user.security) for need in option}
 
-    def brought_by(self, operation: OperationSpec) -> Iterator[Finding]:
+    def introduced_by(self, operation: OperationSpec) -> Iterator[Finding]:
         if servers := [url for url in _urls(operation.servers) if url not in self.servers]:
             yield "review", f"The new operation brings a server that was not in use: {listed(servers)}."
         if needs := frozenset().union(*_options(operation.security)) - self.needs:
@@ -45,8 +45,8 @@ def api_access(specs: SpecComparison, used: AccessInUse) -> Iterator[Finding]:
         if not (was and now):
             yield "review", f"The {owner} was {'added' if now else 'removed'}."
             continue
-        if _carrier(was) != _carrier(now):
-            message = f"The {owner} changed from {_carrier(was)} to {_carrier(now)}."
+        if _how_sent(was) != _how_sent(now):
+            message = f"The {owner} changed from {_how_sent(was)} to {_how_sent(now)}."
             yield "breaking" if (name, "") in used.needs else "review", message
         yield from _scheme_details(specs, _details(old, was), _details(new, now), owner)
 
@@ -54,7 +54,7 @@ def api_access(specs: SpecComparison, used: AccessInUse) -> Iterator[Finding]:
 def operation_access(specs: SpecComparison, old: OperationSpec, new: OperationSpec) -> Iterator[Finding]:
     if old.servers != specs.old.servers or new.servers != specs.new.servers:
         yield from _servers(old.servers, new.servers, "the operation")
-    yield from _variables(specs, old.written, new.written, "the operation")
+    yield from _variables(specs, old.levels, new.levels, "the operation")
     was, now = _options(old.security), _options(new.security)
     message = f"The security changed from {_needs(old.security)} to {_needs(new.security)}."
     if not all(any(needed <= held for needed in now) for held in was):
@@ -109,17 +109,14 @@ def _describe(option: Option) -> str:
     return " and ".join(plain(name) + (f" ({listed(own)})" if own else "") for name, own in scopes.items()) or "none"
 
 
-def _carrier(scheme: SecurityScheme) -> str:
+def _how_sent(scheme: SecurityScheme) -> str:
     name = (scheme.parameter or "").lower() if scheme.location == "header" else scheme.parameter
     return f"a key in the {scheme.location} {plain(name)!r}" if name else scheme.kind
 
 
 def _details(context: SpecContext, scheme: SecurityScheme) -> Node:
     """The rest of a scheme as written, with Swagger's one flow in the terms of OpenAPI 3."""
-    mapping, document = context.resolver.mapping, context.document
-    declared = mapping(document.get("securityDefinitions"))
-    declared = declared | mapping(mapping(document.get("components")).get("securitySchemes"))
-    node = dict(mapping(declared.get(scheme.name)))
+    node = dict(context.resolver.mapping(declared_schemes(context.resolver).get(scheme.name)))
     for key in () if scheme.kind == "other" else ("type", "scheme", "in", "name"):
         node.pop(key, None)
     if flow := as_text(node.pop("flow", None)):

@@ -26,7 +26,10 @@ _PLACES = 8
 _STEPS = 2000
 _ALL_STEPS = 200_000
 _FEW_STEPS = 40
-"""Where every schema leads to every other, each walk takes all its steps; after so many, they are cut short."""
+"""A walk may take `_STEPS` until all the walks together have taken `_ALL_STEPS`, and only this many afterwards.
+
+This bounds the work on a spec in which every schema leads to every other.
+"""
 
 
 _Found = tuple[SchemaPair, str, str, Finding]
@@ -53,21 +56,21 @@ class ChangeLister:
         for pair, path, step, (level, text) in found:
             self._listed[pair, level] += 1
             if self._listed[pair, level] <= _PER_SCHEMA[level]:
-                message, home = f"{place(name + path + step)} {text}{suffix}.", self._home(pair, step)
-                yield SharedFinding(level, message, f"{home} {text}." if home else message)
+                message, defined_at = f"{place(name + path + step)} {text}{suffix}.", self._defined_at(pair, step)
+                yield SharedFinding(level, message, f"{defined_at} {text}." if defined_at else message)
             else:
                 left_out = min(left_out, LEVELS.index(level))
         if left_out != UNCHANGED:
             yield LEVELS[left_out], f"{place(name)} has further changes that are not listed{suffix}."
 
-    def _home(self, pair: SchemaPair, step: str) -> str | None:
+    def _defined_at(self, pair: SchemaPair, step: str) -> str | None:
         """Name the place in a named schema where a change is written. A field may be written in an inherited part."""
         if step:
             name = step.removeprefix(".")
             is_gone = name in pair.old.properties and name not in pair.new.properties
-            home = self._old.home(pair.old, name) if is_gone else self._new.home(pair.new, name)
-            return home and place(home + step)
-        was, now = self._old.home(pair.old), self._new.home(pair.new)
+            owner = self._old.defined_at(pair.old, name) if is_gone else self._new.defined_at(pair.new, name)
+            return owner and place(owner + step)
+        was, now = self._old.defined_at(pair.old), self._new.defined_at(pair.new)
         if was and now:
             return place(now) if was == now else f"{place(now)} (was {place(was)})"
         return None

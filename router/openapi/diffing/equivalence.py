@@ -32,7 +32,7 @@ class Equivalence:
         self._old, self._new = old, new
         self._proven: set[tuple[int, int, bool]] = set()
         self._kept: list[Any] = []
-        """What was proven, so that its ids cannot pass to other objects."""
+        """The nodes in `_proven`. They are kept alive so that Python cannot reuse their ids."""
 
     def holds(self, key: str, old: Any, new: Any) -> bool:
         """Whether two values of one keyword agree, examples and extensions aside."""
@@ -45,20 +45,14 @@ class Equivalence:
                 if mark in assumed or mark in self._proven:
                     continue
                 assumed[mark] = old, new
-            parts = (
-                _left_to_compare(key, old, new)
-                if key in _LITERALS
-                else _left_to_compare(key, *self._followed(old, new))
-            )
-            if parts is None:
+            if key not in _LITERALS:
+                old, new = _follow(self._old, old), _follow(self._new, new)
+            if (parts := _left_to_compare(key, old, new)) is None:
                 return False
             pending += parts
         self._proven.update(assumed)
         self._kept += assumed.values()
         return True
-
-    def _followed(self, old: Any, new: Any) -> tuple[Any, Any]:
-        return _follow(self._old, old), _follow(self._new, new)
 
 
 def _follow(resolver: Resolver, node: Any) -> Any:

@@ -9,7 +9,8 @@ from router.openapi.diffing.comparison import SpecComparison
 from router.openapi.diffing.findings import AnyFinding, Finding, capped, match, place, plain
 from router.openapi.diffing.keywords import compare_presence
 from router.openapi.diffing.views import SchemaView
-from router.openapi.lenient import Node, as_flag, as_list, as_text
+from router.openapi.inputs import swagger_media_types
+from router.openapi.lenient import Node, as_flag, as_text
 from router.openapi.operation import OperationSpec
 from router.openapi.refs import Resolver
 from router.openapi.shapes import types_of
@@ -32,7 +33,7 @@ def compare_bodies(specs: SpecComparison, old: OperationSpec, new: OperationSpec
         yield "review", "`body` has a changed description."
     yield from _compare_content(specs, _body_content(old, was), _body_content(new, now), "body", request=True)
     yield from _compare_encodings(specs, was, now)
-    nodes = specs.mappings(old.written[1].get("requestBody"), new.written[1].get("requestBody"))
+    nodes = specs.mappings(old.node.get("requestBody"), new.node.get("requestBody"))
     yield from specs.others(*nodes, {"description", "required", "content"}, "`body`")
 
 
@@ -57,7 +58,7 @@ def compare_replies(specs: SpecComparison, old: OperationSpec, new: OperationSpe
         suffix = f" (status {plain(status)})" if success and status != old_main else ""
         was, now = specs.mappings(before[status], after[successor])
         found = [*_compare_content(specs, _reply_content(old, was), _reply_content(new, now), name, False, suffix)]
-        # No caller is handed the data of a failure, though a manifest may test it.
+        # Callers never get the data of a failure, so a change to it breaks none. A manifest may still test it.
         yield from found if success else capped(found, "review")
         headers = _compare_headers(specs, was, now, name, suffix)
         # A redirect is answered with its Location, so its headers reach the caller too.
@@ -84,12 +85,7 @@ def _status(status: str, *, added: bool, success: bool) -> Finding:
 
 
 def _responses(operation: OperationSpec) -> Node:
-    written = operation.context.resolver.mapping(operation.written[1].get("responses"))
-    return {status.upper(): node for status, node in written.items() if not status.startswith("x-")}
-
-
-def _swagger_types(operation: OperationSpec, key: str) -> list[str]:
-    return [as_text(name) for name in as_list(operation.written[1].get(key) or operation.context.document.get(key))]
+    return {status.upper(): node for status, node in operation.responses.items() if not status.startswith("x-")}
 
 
 def _declared(operation: OperationSpec, holder: Node) -> Content:
@@ -98,9 +94,9 @@ def _declared(operation: OperationSpec, holder: Node) -> Content:
 
 
 def _body_content(operation: OperationSpec, body: RequestBody) -> Content:
-    if (written := operation.written[1].get("requestBody")) is not None:
+    if (written := operation.node.get("requestBody")) is not None:
         return _declared(operation, operation.context.resolver.mapping(written))
-    names = _swagger_types(operation, "consumes")
+    names = swagger_media_types(operation.context.document, operation.node, "consumes")
     if not body.declared:
         names = [name for name in names if media.kind_of(name) in ("form", "multipart")]
     return {name: {"schema": body.written_schema} for name in names or [body.media_type]}
@@ -109,7 +105,8 @@ def _body_content(operation: OperationSpec, body: RequestBody) -> Content:
 def _reply_content(operation: OperationSpec, response: Node) -> Content:
     if "schema" not in response or response.get("content"):
         return _declared(operation, response)
-    return {name: {"schema": response["schema"]} for name in _swagger_types(operation, "produces") or [media.JSON]}
+    names = swagger_media_types(operation.context.document, operation.node, "produces")
+    return {name: {"schema": response["schema"]} for name in names or [media.JSON]}
 
 
 def _compare_content(

@@ -93,7 +93,7 @@ def _compare_unsent(specs: SpecComparison, old: dict[Place, Node], new: dict[Pla
 
 def _parameter_nodes(operation: OperationSpec) -> dict[Place, Node]:
     resolver, found = operation.context.resolver, {}
-    for level in operation.written:
+    for level in operation.levels:
         for entry in as_list(resolver.follow(level.get("parameters"))):
             node = resolver.mapping(entry) or (entry if isinstance(entry, dict) else {})
             location, name = as_text(node.get("in")).lower(), as_text(node.get("name", node.get("$ref"))).strip()
@@ -137,7 +137,7 @@ def compare_operations(specs: SpecComparison, old: OperationSpec, new: Operation
     yield from _annotations(specs, old, new)
     for compare in (compare_parameters, compare_bodies, compare_replies):
         yield from map(as_shared, compare(specs, old, new))
-    yield from specs.others(old.written[1], new.written[1], _OPERATION_KEYS | _SWAGGER, "the operation")
+    yield from specs.others(old.node, new.node, _OPERATION_KEYS | _SWAGGER, "the operation")
     yield from specs.others(_rest_of_path(old), _rest_of_path(new), _SHARED, "the path")
 
 
@@ -146,13 +146,13 @@ def _annotations(specs: SpecComparison, old: OperationSpec, new: OperationSpec) 
     yield from specs.texts(was, now, was, "the operation")
     if set(old.tags) != set(new.tags):
         yield "review", f"The tags changed from {listed(old.tags)} to {listed(new.tags)}."
-    # A manifest can bind an argument to one of these, so the impact report has to hear of them.
+    # A manifest can bind an argument to one of these, so the impact report must list their changes.
     for key, value in sorted(old.extensions.items()):
         if not isinstance(value, dict | list) and value != new.extensions.get(key):
             yield "safe", f"The extension {plain(key)!r} {'changed' if key in new.extensions else 'was removed'}."
 
 
 def _rest_of_path(operation: OperationSpec) -> Node:
-    item = operation.written[0]
+    item = operation.path_item
     methods = {*operations_in(item), "ADDITIONALOPERATIONS"}
     return {key: value for key, value in item.items() if key.upper() not in methods}

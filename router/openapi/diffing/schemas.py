@@ -51,7 +51,7 @@ class SchemaPair:
 class _Group(NamedTuple):
     kind: str
     options: list[SchemaView]
-    print: frozenset[int]
+    fingerprints: frozenset[int]
 
 
 class SchemaComparer:
@@ -68,7 +68,7 @@ class SchemaComparer:
         # The list grows meanwhile, which keeps long chains of references off the stack.
         for pair in self._fresh:
             self._compare(pair)
-        _spread(self._fresh)
+        _propagate_worst(self._fresh)
         self._fresh = []
         return root
 
@@ -86,7 +86,7 @@ class SchemaComparer:
     def _compare(self, pair: SchemaPair) -> None:
         old, new = pair.old, pair.new
         if len(self._known) > _MAX_PAIRS:
-            return pair.note([("review", "is too intricate to compare")])
+            return pair.note([("review", "is too complex to compare")])
         if bool(old.groups) != bool(new.groups) and _is_only_a_choice(old if old.groups else new):
             return self._became_a_choice(pair)
         pair.note(compare_types(old, new, pair.request))
@@ -118,15 +118,18 @@ class SchemaComparer:
 
     def _fields(self, pair: SchemaPair) -> None:
         old, new = pair.old, pair.new
-        other_way = "readOnly" if pair.request else "writeOnly"
+        excluding_flag = "readOnly" if pair.request else "writeOnly"
         for name in sorted({*old.properties, *new.properties, *old.required, *new.required}):
             was, now = self._old.of(old.properties.get(name, ())), self._new.of(new.properties.get(name, ()))
-            had, has = _state(old, name, other_way in was.flags), _state(new, name, other_way in now.flags)
+            had, has = (
+                _is_required(old, name, excluding_flag in was.flags),
+                _is_required(new, name, excluding_flag in now.flags),
+            )
             if name not in old.properties and name not in new.properties:
                 # Another part of a composition describes it; this one only asks for it.
                 had, has = bool(had), bool(has)
-            if had is not None and other_way in now.flags:
-                pair.note([("breaking", f"is now {other_way}")], f".{name}")
+            if had is not None and excluding_flag in now.flags:
+                pair.note([("breaking", f"is now {excluding_flag}")], f".{name}")
             else:
                 pair.note(compare_presence(had, has, pair.request), f".{name}")
             if had is not None and has is not None:
@@ -138,7 +141,7 @@ class SchemaComparer:
         choice = old if old.groups else new
         # What the choice says of itself holds for each of its alternatives.
         was, now = (
-            [_under(choice, views.of([option])) for option in view.groups[0][1]] if view.groups else [view]
+            [_merged_into(choice, views.of([option])) for option in view.groups[0][1]] if view.groups else [view]
             for view, views in ((old, self._old), (new, self._new))
         )
         if any(option.groups for option in (*was, *now)):
@@ -147,10 +150,10 @@ class SchemaComparer:
 
     def _groups(self, pair: SchemaPair) -> None:
         old, new = _groups(pair.old, self._old), _groups(pair.new, self._new)
-        for was, now in match(old, new, (lambda group: group.print, lambda _: True)):
+        for was, now in match(old, new, (lambda group: group.fingerprints, lambda _: True)):
             # A part that is included twice counts once by reference, and twice when written out.
-            was = was or next((option for option in old if now and option.print == now.print), None)
-            now = now or next((option for option in new if was and option.print == was.print), None)
+            was = was or next((option for option in old if now and option.fingerprints == now.fingerprints), None)
+            now = now or next((option for option in new if was and option.fingerprints == was.fingerprints), None)
             if was and now:
                 if was.kind != now.kind:
                     pair.note([("review", f"changed from {was.kind} to {now.kind}")])
@@ -161,12 +164,12 @@ class SchemaComparer:
                 pair.note([("review" if pair.request else "breaking", "lost its alternatives")])
 
     def _alternatives(self, pair: SchemaPair, old: list[SchemaView], new: list[SchemaView], *, exclusive: bool) -> None:
-        prints = {
+        fingerprints = {
             view: views.fingerprint(view) for side, views in ((old, self._old), (new, self._new)) for view in side
         }
         marks = (
-            lambda view: (prints[view], view.name),
-            lambda view: prints[view],
+            lambda view: (fingerprints[view], view.name),
+            lambda view: fingerprints[view],
             lambda view: view.name or None,
             lambda view: (view.types, frozenset(view.properties), view.choices),
             lambda view: (view.types, frozenset(view.required)),
@@ -175,7 +178,9 @@ class SchemaComparer:
         matched = match(old, new, marks)
         # With a discriminator, the provider chooses the alternative by its tag.
         if exclusive and pair.request and "discriminator" not in pair.new.others:
-            changed = [(was, now) for was, now in matched if now and (was is None or prints[was] != prints[now])]
+            changed = [
+                (was, now) for was, now in matched if now and (was is None or fingerprints[was] != fingerprints[now])
+            ]
             if any(self._newly_overlaps(was, now, matched) for was, now in changed):
                 pair.note([("review", "may now fit two alternatives at once, which oneOf refuses")])
         for was, now in matched:
@@ -222,7 +227,7 @@ def _accepts_more(old: SchemaView, new: SchemaView) -> bool:
     return bool(old.required - new.required) or any(level == "safe" for level, _ in findings)
 
 
-def _spread(fresh: list[SchemaPair]) -> None:
+def _propagate_worst(fresh: list[SchemaPair]) -> None:
     """Tell each pair the worst change below it and how far down that is. Earlier pairs know theirs already."""
     queue, order = [], count()
     for pair in fresh:
@@ -244,8 +249,8 @@ def _groups(view: SchemaView, views: SchemaViews) -> list[_Group]:
     return [_Group(kind, options, frozenset(map(views.fingerprint, options))) for kind, options in groups]
 
 
-def _state(view: SchemaView, name: str, hidden: bool) -> bool | None:
-    """Whether a field is required; None if it does not travel this way."""
+def _is_required(view: SchemaView, name: str, hidden: bool) -> bool | None:
+    """Tell whether a field is required. Return None if it is absent, or is not sent in this direction."""
     if hidden or (name not in view.properties and name not in view.required):
         return None
     return name in view.required
@@ -256,7 +261,8 @@ def _is_only_a_choice(view: SchemaView) -> bool:
     return len(view.groups) == 1 and view.choices is None and not own
 
 
-def _under(choice: SchemaView, option: SchemaView) -> SchemaView:
+def _merged_into(choice: SchemaView, option: SchemaView) -> SchemaView:
+    """Return one alternative together with what its `oneOf` or `anyOf` says beside the alternatives."""
     return replace(
         option,
         types=choice.types if option.types is None else option.types,

@@ -25,8 +25,8 @@ _EXCLUSIVE = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 _FLAGS = frozenset({"readOnly", "writeOnly", "deprecated", "uniqueItems"})
 _TEXTS = frozenset({"title", "summary", "description"})
 _RULES = frozenset({"format", "pattern", "multipleOf"})
-_INERT = frozenset({"definitions", "$defs", "$schema", "$id", "$anchor", "$dynamicAnchor", "nullable"})
-_PRINT_DEPTH = 8
+_IGNORED_KEYWORDS = frozenset({"definitions", "$defs", "$schema", "$id", "$anchor", "$dynamicAnchor", "nullable"})
+_FINGERPRINT_DEPTH = 8
 _ABOUT_A_VALUE = _TEXTS | {"deprecated"}
 _CONSTANT_KEYS = _ABOUT_A_VALUE | {"const", "enum", "type"}
 _VALUE_NOTES = "x-router-value-notes"
@@ -57,7 +57,7 @@ class SchemaView:
     subtypes: dict[str, Any] = field(default_factory=dict)
     """By the value of the discriminator."""
     others: dict[str, list[Any]] = field(default_factory=dict)
-    """Whatever is not understood."""
+    """The keywords that no rule covers."""
     parts: list[Node] = field(default_factory=list)
     """The schemas that it was made from, outermost first."""
 
@@ -70,10 +70,10 @@ class SchemaViews:
 
     def __init__(self, resolver: Resolver) -> None:
         self._resolver = resolver
-        # Each is kept with its schemas, so that their ids cannot pass to others.
+        # Each is kept with its schemas, so that Python cannot reuse their ids.
         self._written: dict[tuple[int | str, ...], tuple[SchemaView, Any]] = {}
         self._by_parts: dict[tuple[bool, frozenset[int]], tuple[SchemaView, Any]] = {}
-        self._prints: dict[tuple[SchemaView, int], int] = {}
+        self._fingerprints: dict[tuple[SchemaView, int], int] = {}
         self._options: dict[tuple[int, str], tuple[list[Any], Any]] = {}
 
     def of(self, schemas: Sequence[Any]) -> SchemaView:
@@ -89,18 +89,18 @@ class SchemaViews:
             self._written[key] = self._by_parts[identity][0], schemas
         return self._written[key][0]
 
-    def home(self, view: SchemaView, field_name: str | None = None) -> str | None:
+    def defined_at(self, view: SchemaView, field_name: str | None = None) -> str | None:
         """Return where a schema, or the part that lists one of its fields, is written, such as `Account.owner`.
 
         It is None if that is in no named schema, or in several places through a YAML alias.
         """
         listing = (part for part in view.parts if field_name in as_mapping(part.get("properties")))
         part = next(listing, None) or next(iter(view.parts), None)
-        return self._homes.get(id(part))
+        return self._definitions.get(id(part))
 
-    def fingerprint(self, view: SchemaView, depth: int = _PRINT_DEPTH) -> int:
+    def fingerprint(self, view: SchemaView, depth: int = _FINGERPRINT_DEPTH) -> int:
         """Hash a view to some depth. Equal hashes only suggest which views to compare."""
-        if (view, depth) not in self._prints:
+        if (view, depth) not in self._fingerprints:
             children = [*view.properties.items(), ("[]", view.items), ("*", view.values)]
             children += [(kind, [part]) for kind, options in view.groups for part in options]
             below = {(name, self.fingerprint(self.of(part), depth - 1)) for name, part in children if part and depth}
@@ -108,8 +108,8 @@ class SchemaViews:
             others = {(key, literal(value)) for key, values in view.others.items() for value in values}
             sets: tuple[Iterable[Any], ...] = (below, words, others, view.required, view.flags, view.bounds.items())
             own = view.types, view.nullable, view.choices, view.closed
-            self._prints[view, depth] = hash((*own, *map(frozenset, sets)))
-        return self._prints[view, depth]
+            self._fingerprints[view, depth] = hash((*own, *map(frozenset, sets)))
+        return self._fingerprints[view, depth]
 
     def _parts(self, schemas: Sequence[Any]) -> tuple[list[Any], str, bool]:
         """All that applies, outermost first; the first name met; and whether null is offered as an alternative."""
@@ -129,11 +129,11 @@ class SchemaViews:
                 pending += options if len(options) == 1 else ()
             pending += reversed(as_list(part.get("allOf")))
             ref = ref_of(part)
-            sound = ref is not None and self._resolver.fault(ref) is None
-            if ref is not None and sound:
+            resolves = ref is not None and self._resolver.fault(ref) is None
+            if ref is not None and resolves:
                 name = name or name_of(ref)
                 pending.append(self._resolver.target(ref))
-            if len(part) > sound:
+            if len(part) > resolves:
                 parts.append(part)
         return parts, name, nullable
 
@@ -155,7 +155,7 @@ class SchemaViews:
         fits = Counter(text for node in constants for text in set(map(literal, _constants(node))))
         # `oneOf` refuses a value that two of its alternatives list.
         allowed = [value for value, _ in values if kind == "anyOf" or fits[literal(value)] == 1]
-        notes = _ValueNotes({literal(value): _said_of_a_value(node) for value, node in values})
+        notes = _ValueNotes({literal(value): _note_on_value(node) for value, node in values})
         rest = [option for option, node in zip(options, nodes, strict=True) if not _constants(node)]
         return [{"enum": allowed, _VALUE_NOTES: notes} if allowed else False, *rest]
 
@@ -169,7 +169,7 @@ class SchemaViews:
                 view.others.setdefault("schema", []).append(part)
         for node in nodes:
             for key, value in node.items():
-                if not (key in _INERT or is_ignored(key) or self._take(view, node, key, value)):
+                if not (key in _IGNORED_KEYWORDS or is_ignored(key) or self._take(view, node, key, value)):
                     view.others.setdefault(key, []).append(value)
             if isinstance(notes := node.get(_VALUE_NOTES), _ValueNotes):
                 view.value_notes |= {value: note for value, note in notes.items() if note}
@@ -223,9 +223,9 @@ class SchemaViews:
         written = value if isinstance(value, dict) else {"propertyName": value}
         view.others.setdefault("discriminator", []).append({k: v for k, v in written.items() if k != "mapping"})
         options = [option for _, options, _ in self._groups(node) for option in options]
-        implied = {name_of(ref): option for option in options if (ref := ref_of(option))} or self._heirs.get(
-            id(node), {}
-        )
+        implied = {
+            name_of(ref): option for option in options if (ref := ref_of(option))
+        } or self._subtypes_by_parent.get(id(node), {})
         mapping = {tag: as_text(target) for tag, target in as_mapping(written.get("mapping")).items()}
         mapped = {name_of(target) for target in mapping.values()}
         view.subtypes |= {name: option for name, option in implied.items() if name not in mapped}
@@ -237,31 +237,31 @@ class SchemaViews:
         return mapping(document.get("definitions")) | mapping(mapping(document.get("components")).get("schemas"))
 
     @cached_property
-    def _homes(self) -> dict[int, str | None]:
+    def _definitions(self) -> dict[int, str | None]:
         bundled = as_mapping(self._resolver.document.get(BUNDLED))
         pending = [(name_of(f"#/{BUNDLED}/{entry}"), schema) for entry, schema in bundled.items()]
         pending += self._named.items()
-        homes: dict[int, str | None] = {}
+        definitions: dict[int, str | None] = {}
         for path, node in pending:
-            if id(node) in homes:
-                homes[id(node)] = None
+            if id(node) in definitions:
+                definitions[id(node)] = None
             elif isinstance(node, dict):
-                homes[id(node)] = path
+                definitions[id(node)] = path
                 pending += [(f"{path}.{name}", child) for name, child in as_mapping(node.get("properties")).items()]
                 pending += [(f"{path}[]", node.get("items")), (f"{path}.*", node.get("additionalProperties"))]
                 pending += [(path, part) for key in ("allOf", "oneOf", "anyOf") for part in as_list(node.get(key))]
                 pending += as_mapping(node.get("$defs")).items()
-        return homes
+        return definitions
 
     @cached_property
-    def _heirs(self) -> dict[int, Node]:
+    def _subtypes_by_parent(self) -> dict[int, Node]:
         """By the id of a schema, those that extend it: a discriminator selects them though nothing refers to them."""
-        heirs: dict[int, Node] = {}
+        subtypes: dict[int, Node] = {}
         for name, schema in self._named.items():
             for part in self._parts([schema])[0] if "allOf" in as_mapping(schema) else ():
                 if part is not schema and "discriminator" in as_mapping(part):
-                    heirs.setdefault(id(part), {})[name] = schema
-        return heirs
+                    subtypes.setdefault(id(part), {})[name] = schema
+        return subtypes
 
 
 class _ValueNotes(dict[str, str]):
@@ -276,7 +276,7 @@ def _constants(node: Node) -> list[Any]:
     return [typed_choice(value, types_of(node)) for value in values] if isinstance(values, list) else []
 
 
-def _said_of_a_value(node: Node) -> str:
+def _note_on_value(node: Node) -> str:
     return " ".join(word for key in sorted(_ABOUT_A_VALUE) if node.get(key) for word in f"{key} {node[key]}".split())
 
 

@@ -1,7 +1,7 @@
-"""Reads arguments as they were evidently meant, where only one reading is possible.
+"""Coerces arguments to their declared types, such as `"25"` to `25`, where only one conversion is possible.
 
 This comes before validation and policy, so what is checked, judged, approved and recorded is what is sent.
-Whatever is in doubt is left as it is, for validation to refuse.
+An ambiguous value is left as it is, for validation to refuse.
 """
 
 import re
@@ -31,7 +31,7 @@ _JSON_PATCH = "application/json-patch+json"
 _MAX_DEPTH = 8
 
 
-def as_meant(
+def coerce_arguments(
     operation: OperationSpec, arguments: Mapping[str, Any], bound: Mapping[str, Any], *, as_json: bool = False
 ) -> Mapping[str, Any]:
     """Return the arguments in their declared types, with required defaults and any unusual `Content-Type` added.
@@ -40,20 +40,20 @@ def as_meant(
     """
     if not isinstance(arguments, Mapping):
         return arguments
-    meant = dict(arguments)
+    coerced = dict(arguments)
     names = {operation.argument_for(name): name for name in arguments if isinstance(name, str)}
     for parameter in operation.parameters:
         name = names.get(parameter.argument, parameter.argument)
-        if (value := meant.get(name)) is not None:
-            read = _from_whole if as_json else _from_json_text if parameter.media_type else _from_text
-            meant[name] = read(value, parameter.written_schema, operation.context.shapes)
-        elif parameter.required and parameter.argument not in bound and not (as_json and name in meant):
+        if (value := coerced.get(name)) is not None:
+            read = _from_json_value if as_json else _from_json_text if parameter.media_type else _from_text
+            coerced[name] = read(value, parameter.written_schema, operation.context.shapes)
+        elif parameter.required and parameter.argument not in bound and not (as_json and name in coerced):
             default = default_of(operation, parameter)
             if default is not None and parameter.argument not in HiddenArguments.of(operation, bound).arguments:
-                meant[name] = default
-    if operation.body and meant.get("body") is not None:
-        meant |= _body_arguments(operation, operation.body, meant, bound)
-    return meant
+                coerced[name] = default
+    if operation.body and coerced.get("body") is not None:
+        coerced |= _body_arguments(operation, operation.body, coerced, bound)
+    return coerced
 
 
 def default_of(operation: OperationSpec, parameter: Parameter) -> Any:
@@ -100,7 +100,7 @@ def _from_text(value: Any, schema: Any, shapes: Shapes, depth: int = 0) -> Any:
     return _as_scalar(value, types)
 
 
-def _from_whole(value: Any, schema: Any, shapes: Shapes) -> Any:
+def _from_json_value(value: Any, schema: Any, shapes: Shapes) -> Any:
     return _as_scalar(_from_json_text(value, schema, shapes), _types(schema, shapes))
 
 
@@ -121,10 +121,10 @@ def _body_arguments(
 ) -> dict[str, Any]:
     shapes, value = operation.context.shapes, arguments["body"]
     if usual.others and bound and HiddenArguments.of(operation, bound).covers_undeclared(CONTENT_TYPE):
-        return {"body": _read_as(usual, value, shapes)}
+        return {"body": _coerce_body(usual, value, shapes)}
     if (named := given(operation, arguments, CONTENT_TYPE)) is not None:
-        return {"body": _read_as(body_as(operation, named, value) or usual, value, shapes)}
-    value = _read_as(body_for(usual, value), value, shapes)
+        return {"body": _coerce_body(body_as(operation, named, value) or usual, value, shapes)}
+    value = _coerce_body(body_for(usual, value), value, shapes)
     if not usual.others or isinstance(value, File) or body_for(usual, value) is not usual:
         return {"body": value}
     if isinstance(value, str | bytes):
@@ -133,10 +133,10 @@ def _body_arguments(
         name = _type_of_data(operation, usual, {**arguments, "body": value}, bound)
     if name is None:
         return {"body": value}
-    return {"body": _read_as(usual.others[name], value, shapes), f"header.{CONTENT_TYPE}": name}
+    return {"body": _coerce_body(usual.others[name], value, shapes), f"header.{CONTENT_TYPE}": name}
 
 
-def _read_as(body: RequestBody, value: Any, shapes: Shapes) -> Any:
+def _coerce_body(body: RequestBody, value: Any, shapes: Shapes) -> Any:
     kind = media.kind_of(body.media_type)
     if kind in ("form", "multipart") and isinstance(value, dict | str):
         value = _from_json_text(value, body.written_schema, shapes)
@@ -145,11 +145,11 @@ def _read_as(body: RequestBody, value: Any, shapes: Shapes) -> Any:
 
 
 def _type_of_document(usual: RequestBody, value: str | bytes, shapes: Shapes) -> str | None:
-    """Return the other type in which a finished document goes, or None for the usual one."""
+    """Return the other type in which a document given as text or bytes is sent, or None for the usual one."""
     start = value[:200] if isinstance(value, str) else value[:200].decode(errors="replace")
     kind, types = media.kind_of(usual.media_type), _types(usual.written_schema, shapes)
     # Malformed JSON is a mistake to report, and not plain text.
-    if kind not in ("json", "form", "multipart") or "string" in types or _JSON_TEXT.match(start):
+    if kind not in media.STRUCTURED or "string" in types or _JSON_TEXT.match(start):
         return None
     kinds = {name: media.kind_of(name) for name in usual.others if "*" not in name}
     if _MARKUP.match(start) and (xml := media.preferred(name for name in kinds if kinds[name] == "xml")):
@@ -175,7 +175,7 @@ def _type_of_data(
 
     def fits(name: str | None) -> bool:
         with suppress(InvalidArguments):
-            return bool(check_arguments(operation, {**arguments, f"header.{CONTENT_TYPE}": name}, bound, ()))
+            return bool(check_arguments(operation, {**arguments, f"header.{CONTENT_TYPE}": name}, bound))
         return False
 
     def is_patch(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Finds every route to a personal field.
+"""Finds every path to a personal field.
 
 A manifest marks a path, but a caller can reach the same field by another: round a cycle, through `edges` in place of
 `nodes`, or from another operation. So a mark is taken to be on the type's field, wherever that type turns up.
@@ -7,17 +7,17 @@ A manifest marks a path, but a caller can reach the same field by another: round
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from router.formats.graphql.schemas import Root, fields_of, object_types, roots_in
+from router.formats.graphql.schemas import Root, fields_of, named, object_types, roots_in
 from router.formats.protocol import Mark
 from router.model.personal import PersonalPath
 
 _WRAPPERS = ("nodes", "node", "edges")
-"""Every connection has these keys, so a route through one is told apart by the key before it."""
-_LONGEST_ROUTE = 4
+"""Every connection has these keys, so a path through one is told apart by the key before it."""
+_LONGEST_PATH = 4
 
 
-def marks_by_every_route(root: Root, marks: Sequence[Mark]) -> Iterator[Mark]:
-    """Yield paths that cover each marked field. Where two types share a route's keys, both are masked."""
+def marks_by_every_path(root: Root, marks: Sequence[Mark]) -> Iterator[Mark]:
+    """Yield paths that cover each marked field. Where two types share a path's keys, both are masked."""
     if not marks:
         return
     graph = _Graph(root)
@@ -26,7 +26,7 @@ def marks_by_every_route(root: Root, marks: Sequence[Mark]) -> Iterator[Mark]:
         for holder, field in graph.ends(mark):
             marked[field, mark.kind, mark.is_written].add(holder)
     for (field, kind, is_written), holders in marked.items():
-        for path in graph.routes(holders, (field,)):
+        for path in graph.paths(holders, (field,)):
             yield Mark(root.address, path, kind, is_written)
 
 
@@ -41,8 +41,8 @@ class _Graph:
         for name, type_ in schema.type_map.items():
             if kinds[name] == {name} and not name.startswith("__"):
                 for key, field in fields_of(schema, type_).items():
-                    self._targets[key][name] = kinds[str(field.type).strip("[]!")]
-        self._starts = {one.address: kinds[str(one.field.type).strip("[]!")] for one in roots_in(schema)}
+                    self._targets[key][name] = kinds[named(field.type).name]
+        self._starts = {one.address: kinds[named(one.field.type).name] for one in roots_in(schema)}
         self._own_start = self._starts[root.address]
 
     def ends(self, mark: Mark) -> Iterable[tuple[str, str]]:
@@ -57,14 +57,14 @@ class _Graph:
         last = keys[-1:] or self._targets
         return [(holder, key) for key in last for holder in types & self._targets.get(key, {}).keys()]
 
-    def routes(self, holders: set[str], keys: tuple[str, ...]) -> Iterator[PersonalPath]:
+    def paths(self, holders: set[str], keys: tuple[str, ...]) -> Iterator[PersonalPath]:
         """Yield paths that cover these keys wherever they begin at one of these types."""
         is_plain = len(keys) > 1 and keys[0] not in _WRAPPERS
-        if is_plain or len(keys) == _LONGEST_ROUTE or holders >= self._targets[keys[0]].keys():
+        if is_plain or len(keys) == _LONGEST_PATH or holders >= self._targets[keys[0]].keys():
             yield PersonalPath(True, keys)
             return
         if holders & self._own_start:
             yield PersonalPath(False, keys)
         for key, by_holder in self._targets.items():
             if above := {holder for holder, targets in by_holder.items() if not holders.isdisjoint(targets)}:
-                yield from self.routes(above, (key, *keys))
+                yield from self.paths(above, (key, *keys))
