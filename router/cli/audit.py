@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -20,13 +21,16 @@ from router.model.compliance import (
     Period,
     Reach,
     RepeatedSequence,
+    Run,
     Spend,
+    Story,
     Usage,
 )
-from router.model.errors import InvalidArguments
+from router.model.errors import InvalidArguments, NotFound
 from router.model.moments import start_of
 
 if TYPE_CHECKING:
+    from router.facade.compliance import Compliance
     from router.facade.router import Router
 
 app = typer.Typer()
@@ -198,7 +202,7 @@ def explain(
         str,
         typer.Argument(
             metavar="ID",
-            help="The id of a call, a record or an approval; with --html, also of a run or a conversation.",
+            help="The id of a call, a record, an approval or a run; with --html, also of a conversation.",
         ),
     ],
     html: Annotated[
@@ -210,7 +214,7 @@ def explain(
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
-    """Tell the story of one call, from the find that led to it to its result."""
+    """Tell the story of one call, from the find that led to it to its result, or of a whole run."""
     if html:
         page = open_router(context).compliance.evidence(id, run=run, reveal=reveal, reason=reason, actor=actor)
         _write_page(html, page)
@@ -218,7 +222,7 @@ def explain(
         return
     if run:
         raise typer.BadParameter("give --html FILE too", param_hint="--run")
-    story = open_router(context).compliance.explain(id, reveal=reveal, reason=reason, actor=actor)
+    story = _call_or_run(open_router(context).compliance, id, reveal=reveal, reason=reason, actor=actor)
     if as_json:
         echo_json(story)
         return
@@ -230,7 +234,23 @@ def explain(
         ]
         for line in [*lines, *(["Its personal values were erased."] if chapter.erased else [])]:
             echo(f"    {' '.join(line.splitlines())}")
-    echo(f"Result: {story.result}")
+    if isinstance(story, Story):
+        echo(f"Result: {story.result}")
+
+
+def _call_or_run(compliance: "Compliance", id: str, **revealing: Any) -> Story | Run:
+    """Return the story of the call with this id, or else all pages of the run with it."""
+    try:
+        return compliance.explain(id, **revealing)
+    except NotFound as no_call:
+        try:
+            run = compliance.run(id, **revealing)
+        except (NotFound, InvalidArguments):
+            raise no_call from None
+    while run.more:
+        page = compliance.run(id, after=run.more, **revealing)
+        run = replace(page, chapters=run.chapters + page.chapters)
+    return run
 
 
 def _write_page(file: Path, page: bytes) -> None:

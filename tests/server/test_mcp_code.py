@@ -93,6 +93,18 @@ def test_the_audit_log_has_the_code_and_its_calls_as_one_run(shared, agent):
 
 
 @pytest.mark.slow
+def test_audit_explain_tells_the_run(bank, cli):
+    bank.add("bank", PATHS)
+    with serving(bank.router) as served:
+        run_id = Agent(served).run('for _ in range(100):\n    call_api("bank/list")')["run_id"]
+
+    _, told, _ = cli("audit", "explain", run_id, "--reveal", "--reason", "Review")
+
+    assert "for _ in range(100)" in told and "ran to its end" in told
+    assert told.count("called bank/list") == 100
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "words"),
     [
