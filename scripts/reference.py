@@ -167,9 +167,9 @@ def _placeholder(parameter: Any) -> str:
 
 
 def _parameter_row(path: str, parameter: Any) -> tuple[str, str, str]:
-    if _is_option(parameter) and not parameter.help:
+    if not parameter.help:
         raise Undocumented(f"`{parameter.opts[0]}` of `{path}` has no description. Give it a `help`.")
-    meaning = re.sub(r"(?<![`\w-])(--[a-z-]+)", r"`\1`", parameter.help or "")
+    meaning = re.sub(r"(?<![`\w-])(--[a-z-]+)", r"`\1`", parameter.help)
     if _is_option(parameter):
         value = "" if parameter.is_flag else f" {parameter.metavar or 'VALUE'}"
         name = ", ".join(f"`{flag}{value}`" for flag in (*parameter.opts, *parameter.secondary_opts))

@@ -188,7 +188,11 @@ def list_keys(context: typer.Context, as_json: Json = False) -> None:
 
 
 @keys.command()
-def revoke(context: typer.Context, key_id: Annotated[str, typer.Argument(metavar="ID")], actor: Actor = None) -> None:
+def revoke(
+    context: typer.Context,
+    key_id: Annotated[str, typer.Argument(metavar="ID", help="A key's id, as `router keys list` shows it.")],
+    actor: Actor = None,
+) -> None:
     """Revoke a key, with immediate effect."""
     open_router(context).keys.revoke(key_id, actor=actor)
     echo("Revoked.", err=True)
@@ -214,7 +218,10 @@ def upgrade(context: typer.Context, as_json: Json = False) -> None:
 
 
 def doctor(context: typer.Context, as_json: Json = False) -> None:
-    """Check the database, keys, Vault, models, credentials, identity provider and sources, and say how to mend each."""
+    """Check the deployment, and say how to mend each fault.
+
+    It checks the database, keys, policy, limits, network, Vault, models, credentials, identity provider and sources.
+    """
     from router.admin.doctor import examine
 
     findings = examine(_home(context))

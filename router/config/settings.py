@@ -1,7 +1,4 @@
-"""A deployment's settings: `router.toml` in its home, overridden by `ROUTER_` variables.
-
-The docstring of each key is its entry in the manual; `make reference` copies it there.
-"""
+"""A deployment's `router.toml` and `ROUTER_` variables. `make reference` copies each key's docstring to the manual."""
 
 import os
 import tomllib
@@ -25,6 +22,7 @@ from router.model.units import BudgetText, Duration, DurationText, MoneyText, Ra
 DEV = "dev"
 NO_PACKS = "none"
 Url = Annotated[str, AfterValidator(check_url)]
+_Currency = Annotated[str, AfterValidator(str.upper)]
 
 VARIABLES = {
     "ROUTER_ENVIRONMENT": ("environment",),
@@ -92,7 +90,7 @@ class SearchSettings(StrictModel):
     timeout_s: float = Field(default=10, gt=0)
     """The deadline of one request to that endpoint."""
     embed_for_s: float = Field(default=120, ge=0)
-    """How long onboarding or a change to notes spends on vectors after publishing. `router embed` makes the rest."""
+    """How long onboarding or a change to notes then spends on making vectors. 0 leaves them to `router embed`."""
     query_prefix: str | None = None
     """The text put before each intent. By default it is `query: ` for an e5 model, and empty for others."""
     passage_prefix: str | None = None
@@ -381,9 +379,7 @@ class Settings(StrictModel):
     pools: dict[str, Many[RateText]] = Field(default_factory=dict)
     """Named rate limits. All APIs whose manifest names the same `pool` share its limits."""
     limits: tuple[CallerLimit, ...] = ()
-    exchange_rates: dict[Annotated[str, AfterValidator(str.upper)], Annotated[Decimal, Field(gt=0)]] = Field(
-        default_factory=dict
-    )
+    exchange_rates: dict[_Currency, Annotated[Decimal, Field(gt=0)]] = Field(default_factory=dict)
     """The value of each currency in any one common unit. Budgets, totals and cost comparisons use it."""
 
     @property
