@@ -142,6 +142,8 @@ class RangeReader:
         self.name = self._source.name
         self.checksums = b""
         """Empty for a file that an earlier release or another program wrote."""
+        self._beginning = b""
+        """The engine keeps what it reads, but asks a second time for the header and the card."""
         try:
             self._open(time.monotonic() + timeout_s)
         except BaseException:
@@ -153,9 +155,25 @@ class RangeReader:
         return Fetched(bytes=self._bytes, requests=self._requests, file_bytes=self._file_bytes)
 
     def read_at(self, offset: int, length: int, *, deadline: float) -> bytes:
-        """Return a range of the engine's bytes. Whole blocks are fetched, since those have checksums."""
+        """Return a range of the engine's bytes."""
         if not 0 <= offset <= offset + length <= self.size:
             raise self.damaged("it points beyond its own end")
+        if offset + length <= len(self._beginning):
+            return self._beginning[offset : offset + length]
+        content = self._checked(offset, length, deadline)
+        if offset == 0:
+            self._beginning = content
+        return content
+
+    def damaged(self, reason: str) -> RouterError:
+        hint = "Export or copy it again. If it was replaced while it was being read, open it again."
+        return InvalidArguments(f"{self.name} is damaged: {reason}.", hint=hint)
+
+    def close(self) -> None:
+        self._source.close()
+
+    def _checked(self, offset: int, length: int, deadline: float) -> bytes:
+        """Fetch whole blocks, since those have checksums."""
         if not (self.checksums and length):
             return self._fetch(offset, length, deadline)
         first, last = offset // BLOCK_BYTES, _blocks(offset + length)
@@ -164,13 +182,6 @@ class RangeReader:
         if block_checksums(content) != self.checksums[4 * first : 4 * last]:
             raise self.damaged("a block does not match its checksum")
         return content[offset - start : offset - start + length]
-
-    def damaged(self, reason: str) -> RouterError:
-        hint = "Export or copy it again. If it was replaced while it was being read, open it again."
-        return InvalidArguments(f"{self.name} is damaged: {reason}.", hint=hint)
-
-    def close(self) -> None:
-        self._source.close()
 
     def _open(self, deadline: float) -> None:
         header, self._file_bytes, self._version = self._source.read(0, len(MAGIC), deadline - time.monotonic())
