@@ -12,7 +12,7 @@ x-router: &router
     - path: secrets.env
       required: false
   volumes:
-    # It holds the audit key. Back that up apart from the database.
+    # It holds the root key. Back that up apart from the database.
     - home:/var/lib/router
     - ./router.toml:/var/lib/router/router.toml:ro
   read_only: true

@@ -8,6 +8,7 @@ import pytest
 from router import audit, credentials, demo, errors, types
 from router.server.rest import tools as tool_routes
 from tests.release import surface
+from tests.support.bank import operation, spec
 
 HEAVY = {
     *("rdflib", "pyoxigraph", "pyshacl", "rete_graph", "tantivy", "sqlalchemy"),
@@ -70,6 +71,16 @@ assert keys.__name__ == "router.facade.keys" and router.ingest.linting.Finding i
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
 
     assert done.returncode == 0, done.stderr
+
+
+def test_the_inventory_takes_its_filters_by_the_name_that_the_first_release_gave_them(bank):
+    from router.model.inventory import Filters
+
+    bank.router.onboard(
+        bank.write("n.yaml", spec({"/notes": {"get": operation("list"), "post": operation("add")}}))
+    )
+
+    assert [found.method for found in bank.router.inventory.search(Filters(effect="write")).items] == ["POST"]
 
 
 def test_the_pin_minds_removals_and_not_additions():

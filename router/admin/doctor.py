@@ -105,11 +105,11 @@ class _Doctor:
             named = connection.scalar(select(tables.deployment.c.key_id))
         if named is None:
             place = self._settings.keys_vault or self._home / self._settings.keys_folder
-            yield "warning", "There is no audit key yet.", f"The first start makes it in {place}. Back it up then."
+            yield "warning", "There is no root key yet.", f"The first start makes it in {place}. Back it up then."
             return
         keyring = Keyring(self._secrets.root_store(), self._database)
         contents = keyring.current().contents
-        yield "ok", f"The audit key {named} is in {keyring.store.place_of(named)}.", None
+        yield "ok", f"The root key {named} is in {keyring.store.place_of(named)}.", None
         if contents.is_retiring:
             yield "warning", "A rotation has not ended.", "Unless it is running, run `router audit rotate-key`."
         if contents.next_root:

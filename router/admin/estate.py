@@ -15,7 +15,7 @@ from router.compliance import unserved
 from router.compliance.listing import Revealer
 from router.compliance.periods import Span
 from router.model.clock import from_micros
-from router.model.estate import DeprecatedInUse, Estate, PersonalHolding, SoleProvider, UnusedApi
+from router.model.estate import ApiWithPersonalData, DeprecatedInUse, Estate, SoleProvider, UnusedApi
 from router.store.audit_tables import audit_records
 
 DEFAULT_DAYS = 90
@@ -129,12 +129,12 @@ def _unused(served: ServedCatalog, version: Version) -> UnusedApi:
     )
 
 
-def _personal(version: Version) -> PersonalHolding | None:
+def _personal(version: Version) -> ApiWithPersonalData | None:
     manifest = version.manifest
     classes = {mark for level in (manifest, *manifest.operations.values()) for mark in level.personal.values() if mark}
     if not classes:
         return None
-    return PersonalHolding(
+    return ApiWithPersonalData(
         api=version.api,
         owner=manifest.owner,
         classes=tuple(sorted(classes)),

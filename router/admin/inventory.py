@@ -34,12 +34,12 @@ from router.model.inventory import (
     DependencyMap,
     EstateMap,
     InventoryFilters,
+    MapNode,
     Matches,
     OperationSheet,
     Overview,
     Paged,
     PersonalField,
-    Place,
     Surroundings,
     Tie,
     VersionLine,
@@ -197,7 +197,7 @@ class Inventory:
         entry = self._entry(name)
         return maps.dependency_map(self._revision, entry.version, entry.operation.id, offset)
 
-    def estate_map(self, focus: Place = maps.ESTATE, *, offset: int = 0) -> EstateMap:
+    def estate_map(self, focus: MapNode = maps.ESTATE, *, offset: int = 0) -> EstateMap:
         """Map what surrounds a domain, an API or a capability; by default, the estate's domains."""
         return maps.estate_map(self._served, focus, offset)
 

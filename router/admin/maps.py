@@ -8,10 +8,10 @@ from router.admin.inventory_queries import ServedCatalog, page_of
 from router.catalog import Revision, Version
 from router.meaning.producers import evidence_for, needs_of
 from router.model.errors import NotFound
-from router.model.inventory import Connection, Dependency, DependencyMap, EstateMap, Place
+from router.model.inventory import Dependency, DependencyMap, EstateMap, MapEdge, MapNode
 from router.store.tables import provisions, versions
 
-ESTATE = Place("estate", "Estate")
+ESTATE = MapNode("estate", "Estate")
 _NO_DOMAIN = "No domain"
 _DRAWN = 24
 """As many lines as one picture can show clearly."""
@@ -40,7 +40,7 @@ def dependency_map(revision: Revision, version: Version, focus: str | None, offs
     return DependencyMap(dependencies=page, operations=served)
 
 
-def estate_map(served: ServedCatalog, focus: Place, offset: int) -> EstateMap:
+def estate_map(served: ServedCatalog, focus: MapNode, offset: int) -> EstateMap:
     connections = served.revision.derived("connections", lambda: list(dict.fromkeys(_connections(served))))
     own = [one for one in connections if focus in (one.start, one.end)]
     if not own and focus != ESTATE:
@@ -95,21 +95,21 @@ def _across_apis(revision: Revision) -> list[Dependency]:
     return revision.derived("dependencies across APIs", lambda: list(read()))
 
 
-def _connections(served: ServedCatalog) -> Iterator[Connection]:
-    revision, api = served.revision, partial(Place, "api")
+def _connections(served: ServedCatalog) -> Iterator[MapEdge]:
+    revision, api = served.revision, partial(MapNode, "api")
     for name, apis in _domains(served).items():
-        yield Connection(ESTATE, "has", Place("domain", name))
-        yield from (Connection(Place("domain", name), "has", api(member)) for member in apis)
+        yield MapEdge(ESTATE, "has", MapNode("domain", name))
+        yield from (MapEdge(MapNode("domain", name), "has", api(member)) for member in apis)
     for one in _across_apis(revision):
         if (producer := _api_of(one.producer)) in revision.members:
-            yield Connection(api(producer), "feeds" if one.argument else "is called by", api(_api_of(one.consumer)))
+            yield MapEdge(api(producer), "feeds" if one.argument else "is called by", api(_api_of(one.consumer)))
     for version in revision.versions():
         if (older := version.manifest.supersedes) and older in revision.members:
-            yield Connection(api(older), "is superseded by", api(version.api))
+            yield MapEdge(api(older), "is superseded by", api(version.api))
     provided = served.select(versions.c.api, provisions.c.capability).join(provisions).distinct()
     for name, written in sorted(served.rows(provided)):
         if capability := revision.vocabulary.capability(written):
-            yield Connection(api(name), "provides", Place("capability", capability.name))
+            yield MapEdge(api(name), "provides", MapNode("capability", capability.name))
 
 
 def _domains(served: ServedCatalog) -> dict[str, list[str]]:

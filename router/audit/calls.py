@@ -10,9 +10,9 @@ from sqlalchemy import ColumnElement, select
 
 from router.audit import rows, search_terms
 from router.audit.customers import CustomerHash
-from router.audit.keys import AuditKeys
 from router.audit.queries import RecordQuery
 from router.audit.records import Record
+from router.keyring import Keyring
 from router.store.audit_tables import audit_records as table
 from router.store.audit_tables import audit_terms
 from router.store.database import Database
@@ -36,7 +36,7 @@ class CustomerRecords:
 class CallSearch:
     """Finds records through the index of search terms, which holds only sealed ones. Seal the log first."""
 
-    def __init__(self, database: Database, keys: AuditKeys) -> None:
+    def __init__(self, database: Database, keys: Keyring) -> None:
         self._database, self._keys = database, keys
 
     def about(self, customer: CustomerHash) -> CustomerRecords:

@@ -12,9 +12,8 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from router.audit.keys import AuditKey
 from router.exact import exactjson
-from router.keyring import Key
+from router.keyring import Key, KeySet
 from router.model.clock import from_micros, to_micros
 from router.model.errors import InvalidArguments
 
@@ -40,22 +39,22 @@ class Checkpoint:
 class CheckpointSigner:
     """Signs for one deployment, with its current signing key, and checks what any of its keys signed."""
 
-    def __init__(self, key: AuditKey, origin: str) -> None:
+    def __init__(self, key_set: KeySet, origin: str) -> None:
         self.origin = origin
-        self._keys, self.key_id = key, key.signing.id
-        self._private = _private_key(key.signing)
+        self._key_set, self.key_id = key_set, key_set.signing.id
+        self._private = _private_key(key_set.signing)
         self.public = self._private.public_key()
         self._public_keys = {self.key_id: self.public}
 
     def pem(self, *, retired: bool = False) -> str:
         """Return the public keys, newest first."""
         form = serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
-        keys = self._keys.all("signing", retired=retired)
+        keys = self._key_set.all("signing", retired=retired)
         return "".join(_private_key(key).public_key().public_bytes(*form).decode() for key in keys)
 
     def public_of(self, key_id: str) -> Ed25519PublicKey | None:
         """Return the public half of one of the deployment's signing keys, even a retired one."""
-        if key_id not in self._public_keys and (key := self._keys.find("signing", key_id)):
+        if key_id not in self._public_keys and (key := self._key_set.find("signing", key_id)):
             self._public_keys[key_id] = _private_key(key).public_key()
         return self._public_keys.get(key_id)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from router.audit.keys import AuditKey
+from router.keyring import KeySet
 from router.model.errors import InvalidArguments
 
 CUSTOMERS = "customers"
@@ -43,13 +43,13 @@ def checked_id(customer: Any) -> str:
 class CustomerHash:
     """One customer, known only by the keyed hash of their id. That is all that a hold or an erasure records."""
 
-    def __init__(self, key: AuditKey, hex: str) -> None:
-        self._key = key
+    def __init__(self, key_set: KeySet, hex: str) -> None:
+        self._key_set = key_set
         self.hex = hex
 
     @classmethod
-    def of(cls, key: AuditKey, customer: CustomerId) -> "CustomerHash":
-        return cls(key, key.naming.mac(b"customer", checked_id(customer).encode()).hex())
+    def of(cls, key_set: KeySet, customer: CustomerId) -> "CustomerHash":
+        return cls(key_set, key_set.naming.mac(b"customer", checked_id(customer).encode()).hex())
 
     @property
     def term(self) -> int:
@@ -60,4 +60,4 @@ class CustomerHash:
         return any(map(self.matches, named_in(personal)))
 
     def matches(self, customer: str) -> bool:
-        return CustomerHash.of(self._key, customer).hex == self.hex
+        return CustomerHash.of(self._key_set, customer).hex == self.hex

@@ -14,10 +14,10 @@ from router.audit.archive.checks import ArchiveVerifier
 from router.audit.archive.files import Archive, ArchiveFile, DamagedFile
 from router.audit.bundles import Excerpt, Line
 from router.audit.chain import Checkpoint, CheckpointSigner
-from router.audit.keys import AuditKeys
 from router.audit.log import AuditLog
 from router.audit.records import Record
 from router.audit.verification import Verifier
+from router.keyring import Keyring
 from router.model.errors import AuditUnavailable
 from router.store.audit_tables import audit_checkpoints, audit_links, audit_records
 from router.store.database import Database
@@ -46,7 +46,7 @@ class _Prover:
     """Cuts excerpts from one snapshot of the log. It checks them first, since they are about to be signed."""
 
     def __init__(
-        self, connection: Connection, keys: AuditKeys, signer: CheckpointSigner, folder: Path, now: datetime
+        self, connection: Connection, keys: Keyring, signer: CheckpointSigner, folder: Path, now: datetime
     ) -> None:
         self._connection, self._keys, self._signer, self._folder, self._now = connection, keys, signer, folder, now
         self._wanted: dict[str, Record] = {}

@@ -11,8 +11,8 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 
 from router.audit import rows
-from router.audit.keys import AuditKeys
 from router.audit.records import Record
+from router.keyring import Keyring
 from router.model.errors import AuditUnavailable, InvalidArguments, NotFound
 from router.store.archive_tables import audit_archives
 from router.store.audit_tables import audit_checkpoints, audit_links, audit_records
@@ -48,7 +48,7 @@ def id_at(connection: Connection, position: int) -> str | None:
     return None if found is None else str(found)
 
 
-def links_after(connection: Connection, keys: AuditKeys, position: int, limit: int = PAGE) -> list[Link]:
+def links_after(connection: Connection, keys: Keyring, position: int, limit: int = PAGE) -> list[Link]:
     """Return the next links. A run of positions that are missing is given as its last one."""
     joined = audit_links.outerjoin(audit_records, audit_records.c.seq == audit_links.c.seq)
     query = select(audit_links.c.position, audit_links.c.record_id, audit_records).select_from(joined)
@@ -90,7 +90,7 @@ def position_of(database: Database, after: int | str | None) -> int:
     return int(text)
 
 
-def records_after(database: Database, keys: AuditKeys, position: int) -> Iterator[SealedRecord]:
+def records_after(database: Database, keys: Keyring, position: int) -> Iterator[SealedRecord]:
     """Yield every record after a position. Raises AuditUnavailable rather than leave one out."""
     while True:
         with database.read() as connection:
@@ -117,7 +117,7 @@ def _gap(connection: Connection, last: int) -> Link:
     return Link(last, None, None, is_archived=last <= archived)
 
 
-def _record_of(keys: AuditKeys, row: Any) -> Record | None:
+def _record_of(keys: Keyring, row: Any) -> Record | None:
     if not rows.is_genuine(keys.current(), row):
         return None
     record = rows.parse_record(row.body)

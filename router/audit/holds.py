@@ -9,11 +9,11 @@ from sqlalchemy import Connection, delete, insert, select
 from router.audit import rows
 from router.audit.customers import CustomerHash, CustomerId, checked_id
 from router.audit.journal import Journal
-from router.audit.keys import AuditKey
 from router.audit.records import Event, new_id
 from router.audit.sealer import LOCK
 from router.audit.search_terms import refuse_in_reason
 from router.config.settings import require_actor
+from router.keyring import KeySet
 from router.model.clock import Clock, from_micros, to_micros
 from router.model.errors import InvalidArguments, NotFound
 from router.model.identity import is_name, require_reason
@@ -96,7 +96,7 @@ class Holds:
         return None if customer is None else CustomerHash.of(self._journal.keys.current(), customer).hex
 
 
-def active_holds(connection: Connection, key: AuditKey) -> list[Hold]:
+def active_holds(connection: Connection, key_set: KeySet) -> list[Hold]:
     """Return the holds in force. Their table is outside the chain, so only a release in the log ends one.
 
     Only the log says which customer a hold is on. Without that record, its row holds everything.
@@ -106,7 +106,7 @@ def active_holds(connection: Connection, key: AuditKey) -> list[Hold]:
         for row in connection.execute(select(table))
     }
     written = connection.execute(rows.sealed_or_not(select(audit_records).where(audit_records.c.kind == "hold")))
-    records = [rows.parse_record(row.body) for row in written if rows.is_genuine(key, row)]
+    records = [rows.parse_record(row.body) for row in written if rows.is_genuine(key_set, row)]
     released = {record.details["hold"] for record in records if record.outcome == "released"}
     for record in records:
         if (name := record.details["hold"]) not in released:

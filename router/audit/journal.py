@@ -8,9 +8,9 @@ from sqlalchemy import Connection, bindparam, insert
 
 from router.audit import rows
 from router.audit.chain import CheckpointSigner
-from router.audit.keys import AuditKeys
 from router.audit.records import Event
 from router.audit.sealer import Sealer
+from router.keyring import Keyring
 from router.model.clock import Clock
 from router.model.errors import AuditUnavailable, RouterError, StoreUnavailable
 from router.store import audit_tables
@@ -34,7 +34,7 @@ class Journal:
     def __init__(
         self,
         database: Database,
-        keys: AuditKeys,
+        keys: Keyring,
         clock: Clock,
         origin: str,
         on_append: Callable[[], None] | None = None,

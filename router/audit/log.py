@@ -21,7 +21,6 @@ from router.audit.customers import CustomerHash, CustomerId
 from router.audit.feed import SealedRecord
 from router.audit.holds import Holds
 from router.audit.journal import Journal
-from router.audit.keys import AuditKeys
 from router.audit.queries import RecordQuery, checked_micros, in_order, limited
 from router.audit.reconciliation import Reconciler
 from router.audit.records import DAMAGED, Event, Record
@@ -31,7 +30,7 @@ from router.audit.search_terms import Phrase, Scalar, refuse_in_reason
 from router.audit.selection import ACTOR_KINDS, CHANGE_KINDS, MAY_NAME_ACTOR, ChangesOf, kinds_among
 from router.audit.verification import Verification, Verifier
 from router.config.settings import Settings, require_actor
-from router.keyring import KeyInfo
+from router.keyring import KeyInfo, Keyring
 from router.model.clock import Clock, from_micros, to_micros
 from router.model.errors import AuditUnavailable, InvalidArguments
 from router.model.identity import is_name, require_reason, same_person
@@ -47,7 +46,7 @@ class AuditLog(Journal):
     def __init__(
         self,
         database: Database,
-        keys: AuditKeys,
+        keys: Keyring,
         clock: Clock,
         *,
         origin: str,

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Select, UnaryExpression, exist
 from sqlalchemy.sql.operators import custom_op
 
 from router.audit import rows, search_terms
-from router.audit.keys import AuditKeys
+from router.keyring import Keyring
 from router.model.clock import to_micros
 from router.model.errors import InvalidArguments, NotFound
 from router.store.audit_tables import SEALED, UNSEALED, audit_terms
@@ -37,7 +37,7 @@ class RecordQuery:
     def __init__(
         self,
         database: Database,
-        keys: AuditKeys,
+        keys: Keyring,
         equal: Mapping[str, Any],
         *,
         value: search_terms.Scalar | None = None,

@@ -126,15 +126,15 @@ class Eraser:
         return Erasure(records, len(stored_calls), kept)
 
     def _held(self) -> _Held:
-        key = self.journal.keys.current()
+        key_set = self.journal.keys.current()
         with self.database.read() as connection:
-            in_force = holds.active_holds(connection, key)
+            in_force = holds.active_holds(connection, key_set)
             newest_seq = connection.scalar(select(func.max(audit_records.c.seq))) or 0
         if not (hashes := {hold.customer for hold in in_force if hold.customer}):
             return _Held(in_force)
         self.journal.seal()
         search = Stubs(self.database, self.journal.keys)
-        found = [search.about(CustomerHash(key, hashed)) for hashed in hashes]
+        found = [search.about(CustomerHash(key_set, hashed)) for hashed in hashes]
         seqs = frozenset(seq for about in found for seq in about.by_seq)
         call_ids = frozenset(call for about in found for call in about.call_ids)
         run_ids = frozenset(record.run_id for about in found for record in about.by_seq.values())
@@ -268,11 +268,11 @@ class Eraser:
     def _clear_values(self, connection: Connection, records: dict[int, Record], erased_by: str) -> None:
         if not records:
             return
-        ids, key = [record.id for record in records.values()], self.journal.keys.current()
+        ids, key_set = [record.id for record in records.values()], self.journal.keys.current()
         connection.execute(delete(audit_values).where(audit_values.c.record_id.in_(ids)))
         connection.execute(delete(audit_terms).where(audit_terms.c.seq.in_(records)))
         marks = [
-            {"record_id": record_id, "erased_by": erased_by, "mac": rows.erasure_mac(key, record_id, erased_by)}
+            {"record_id": record_id, "erased_by": erased_by, "mac": rows.erasure_mac(key_set, record_id, erased_by)}
             for record_id in ids
         ]
         connection.execute(insert_if_absent(connection, audit_erasures), marks)

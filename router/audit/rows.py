@@ -14,9 +14,9 @@ import msgspec
 from cryptography.exceptions import InvalidTag
 from sqlalchemy import CompoundSelect, Connection, Select, select, union_all
 
-from router.audit.keys import AuditKey, AuditKeys
 from router.audit.records import DAMAGED, FORMAT, Event, Record, new_id
 from router.exact import exactjson
+from router.keyring import Keyring, KeySet
 from router.model.clock import from_micros, to_micros
 from router.model.errors import AuditUnavailable
 from router.store.audit_tables import SEALED, UNSEALED, audit_values
@@ -32,7 +32,7 @@ Columns = TypeVarTuple("Columns")
 
 
 def build_rows(
-    key: AuditKey, event: Event, personal: Mapping[str, Any] | None, now: datetime
+    key_set: KeySet, event: Event, personal: Mapping[str, Any] | None, now: datetime
 ) -> tuple[dict[str, Any], dict[str, Any] | None]:
     """Return the row of a new record, and that of its personal values if it has any."""
     record_id, values = new_id(), None
@@ -41,10 +41,10 @@ def build_rows(
     if personal:
         plaintext = os.urandom(_SALT_BYTES) + exactjson.dumps(personal)
         body["commitment"] = hashlib.sha256(plaintext).hexdigest()
-        ciphertext = key.encryption.encrypt(record_id, plaintext)
-        values = {"record_id": record_id, "key_id": key.encryption.id, "ciphertext": ciphertext}
+        ciphertext = key_set.encryption.encrypt(record_id, plaintext)
+        values = {"record_id": record_id, "key_id": key_set.encryption.id, "ciphertext": ciphertext}
     stored = exactjson.dumps(body)
-    mac = key.authentication.mac(b"record", stored)
+    mac = key_set.authentication.mac(b"record", stored)
     return columns(event, record_id, now) | {"body": stored, "mac": mac, "sealed": False}, values
 
 
@@ -76,10 +76,10 @@ def mismatched_column(row: Any, record: Record) -> str | None:
     )
 
 
-def is_genuine(key: AuditKey, row: Any) -> bool:
+def is_genuine(key_set: KeySet, row: Any) -> bool:
     """Say whether the router wrote this body. A retired key counts only for a record that the chain vouches for."""
     # SQLite lets any column hold any type.
-    return isinstance(row.body, bytes) and key.is_authentic(b"record", row.body, row.mac, retired=bool(row.sealed))
+    return isinstance(row.body, bytes) and key_set.is_authentic(b"record", row.body, row.mac, retired=bool(row.sealed))
 
 
 def parse_record(body: bytes) -> Record:
@@ -89,7 +89,7 @@ def parse_record(body: bytes) -> Record:
         raise AuditUnavailable("An audit record cannot be read.", hint="Run `router audit verify`.") from None
 
 
-def checked_record(keys: AuditKeys, row: Any) -> Record:
+def checked_record(keys: Keyring, row: Any) -> Record:
     """Return a row's record if the router wrote it. Otherwise return one of the kind `damaged`, to stand in its place.
 
     What such a row claims is kept among the details, so that no reader takes it for a fact.
@@ -105,13 +105,13 @@ def checked_record(keys: AuditKeys, row: Any) -> Record:
     return Record(format=FORMAT, id=row.id, at=from_micros(row.at), kind=DAMAGED, outcome=outcome, details=details)
 
 
-def erasure_mac(key: AuditKey, record_id: str, erased_by: str) -> bytes:
-    return key.authentication.mac(b"erasure", f"{record_id} {erased_by}".encode())
+def erasure_mac(key_set: KeySet, record_id: str, erased_by: str) -> bytes:
+    return key_set.authentication.mac(b"erasure", f"{record_id} {erased_by}".encode())
 
 
-def is_erasure(key: AuditKey, mark: Any, *, retired: bool = False) -> bool:
+def is_erasure(key_set: KeySet, mark: Any, *, retired: bool = False) -> bool:
     """Say whether the router wrote this row of `audit_erasures`."""
-    return key.is_authentic(b"erasure", f"{mark.record_id} {mark.erased_by}".encode(), mark.mac, retired=retired)
+    return key_set.is_authentic(b"erasure", f"{mark.record_id} {mark.erased_by}".encode(), mark.mac, retired=retired)
 
 
 def sealed_or_not(query: Select[*Columns]) -> CompoundSelect[*Columns]:
@@ -125,7 +125,7 @@ def fetch_values(connection: Connection, record_ids: Sequence[str]) -> dict[str,
     return {row.record_id: row for row in found.all()}
 
 
-def decrypt_values(keys: AuditKeys, row: Any, *, commitment: str | None = None) -> Any:
+def decrypt_values(keys: Keyring, row: Any, *, commitment: str | None = None) -> Any:
     with suppress(InvalidTag, ValueError, TypeError):
         plaintext = keys.get(row.key_id).decrypt(row.record_id, row.ciphertext)
         if commitment is None or commitment == hashlib.sha256(plaintext).hexdigest():

@@ -12,7 +12,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from router.audit import chain, rows, search_terms
 from router.audit.chain import Checkpoint, CheckpointSigner
-from router.audit.keys import AuditKeys
+from router.keyring import Keyring
 from router.model.clock import Clock, to_micros
 from router.model.errors import AuditUnavailable, RouterError
 from router.store.audit_tables import UNSEALED, audit_checkpoints, audit_links, audit_records, audit_terms, audit_values
@@ -51,7 +51,7 @@ class _PreparedRecord:
 class Sealer:
     """Chains, signs and indexes committed records, in a thread that runs while records are being written."""
 
-    def __init__(self, database: Database, keys: AuditKeys, origin: str, clock: Clock) -> None:
+    def __init__(self, database: Database, keys: Keyring, origin: str, clock: Clock) -> None:
         self._database, self._keys, self._origin, self._clock = database, keys, origin, clock
         self._guard = threading.Lock()
         self._closing = threading.Event()
@@ -129,7 +129,7 @@ class Sealer:
 
     def _prepare_batch(self, after: int) -> tuple[list[_PreparedRecord], int | None]:
         """The next records to seal, and the last `seq` that was looked at."""
-        table, key = audit_records, self._keys.current()
+        table, key_set = audit_records, self._keys.current()
         waiting = select(table).where(UNSEALED, table.c.seq > after, ~_LINKED).order_by(table.c.seq).limit(_BATCH)
         with self._database.read() as connection:
             batch = connection.execute(waiting).all()
@@ -143,7 +143,7 @@ class Sealer:
         for row in batch:
             last = row.seq
             # A forged row stays unsealed, for `verify` to name.
-            if not rows.is_genuine(key, row) or rows.mismatched_column(row, rows.parse_record(row.body)):
+            if not rows.is_genuine(key_set, row) or rows.mismatched_column(row, rows.parse_record(row.body)):
                 continue
             record = _PreparedRecord(
                 seq=row.seq,

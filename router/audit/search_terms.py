@@ -14,10 +14,9 @@ from functools import cache
 from typing import Any
 
 from router.audit.customers import CustomerHash, named_in
-from router.audit.keys import AuditKey
 from router.exact import exactjson
 from router.exact.typed import File
-from router.keyring import Key
+from router.keyring import Key, KeySet
 from router.model.errors import InvalidArguments
 
 Scalar = str | int | float | Decimal
@@ -34,7 +33,7 @@ _OTHER_WORDS = 3
 _RARE_WORD_LENGTH = 4
 
 
-def of_values(key: AuditKey, values: Any, encrypted_by: str | None = None) -> set[int]:
+def of_values(key_set: KeySet, values: Any, encrypted_by: str | None = None) -> set[int]:
     """Return the terms of values that are under this encryption key, by default the current one."""
     distinct: set[str] = set()
     for scalar in _scalars(values):
@@ -42,8 +41,8 @@ def of_values(key: AuditKey, values: Any, encrypted_by: str | None = None) -> se
             distinct.add(word)
             if len(distinct) > MOST_TERMS:
                 return {TOO_MANY}
-    customers = {CustomerHash.of(key, customer).term for customer in named_in(values)[: MOST_TERMS + 1]}
-    search = key.search_key(encrypted_by)
+    customers = {CustomerHash.of(key_set, customer).term for customer in named_in(values)[: MOST_TERMS + 1]}
+    search = key_set.search_key(encrypted_by)
     return {TOO_MANY} if len(customers) > MOST_TERMS else customers | {_term(search, word) for word in distinct}
 
 
@@ -72,9 +71,9 @@ class Phrase:
         grouped = f"{_SEPARATOR}*+".join(self._identifier)
         self._any_grouping = re.compile(rf"(?<!\w)(?<!\d\.){grouped}(?!\w)(?!\.\d)") if self._identifier else None
 
-    def lookups(self, key: AuditKey) -> list[TermLookup]:
+    def lookups(self, key_set: KeySet) -> list[TermLookup]:
         """Return the index lookups that together find every record that may hold the phrase."""
-        search_keys = key.all("search")
+        search_keys = key_set.all("search")
 
         def terms(*words: str) -> frozenset[int]:
             return frozenset(_term(search, word) for search in search_keys for word in words)

@@ -11,8 +11,8 @@ from sqlalchemy import Column, Connection, Select, exists, func, select
 from router.audit import chain, rows, search_terms
 from router.audit.archive.files import signed_hash
 from router.audit.chain import Checkpoint, CheckpointSigner
-from router.audit.keys import AuditKeys
 from router.audit.records import Record
+from router.keyring import Keyring
 from router.model.clock import from_micros
 from router.model.errors import AuditUnavailable
 from router.store.archive_tables import audit_archives
@@ -61,10 +61,10 @@ class Verifier:
     """One walk through the log. The connection must see one snapshot, or live traffic would look like tampering."""
 
     def __init__(
-        self, connection: Connection, keys: AuditKeys, signer: CheckpointSigner, kept: Checkpoint | None = None
+        self, connection: Connection, keys: Keyring, signer: CheckpointSigner, kept: Checkpoint | None = None
     ) -> None:
         self._connection, self._keys, self._signer, self._kept = connection, keys.pinned(), signer, kept
-        self._key = self._keys.current()
+        self._key_set = self._keys.current()
         self._size = self._signed = self._unsealed = self._seq = 0
         self._head = chain.START
         self._unsealed_since: datetime | None = None
@@ -93,7 +93,7 @@ class Verifier:
 
     def up_to(self, size: int) -> Fault | None:
         """Check the chain as far as the first checkpoint from this size on whose key is not retired."""
-        stored, trusted = audit_checkpoints.c, [key.id for key in self._key.all("signing")]
+        stored, trusted = audit_checkpoints.c, [key.id for key in self._key_set.all("signing")]
         first = select(stored.size).where(stored.size >= size, stored.key_id.in_(trusted)).order_by(stored.size)
         end = self._connection.scalar(first.limit(1))
         fault = self._pass_archived() or self._in_chain(up_to=end)
@@ -105,7 +105,7 @@ class Verifier:
         if (newest := listed.first()) is None:
             return None
         row = self._connection.execute(select(audit_records).where(audit_records.c.id == newest.record_id)).first()
-        record = rows.parse_record(row.body) if row and rows.is_genuine(self._key, row) else None
+        record = rows.parse_record(row.body) if row and rows.is_genuine(self._key_set, row) else None
         if record is None or (record.kind, record.details.get("size")) != ("archive", newest.size):
             return Fault("removed", f"No record says that the first {newest.size} records were archived.", None, 1)
         # The last file's records may not all have been deleted yet.
@@ -173,7 +173,7 @@ class Verifier:
             return fault("reordered", "it is not where it was sealed")
         if row.id is None:
             return fault("removed", "only its link is left")
-        if not rows.is_genuine(self._key, row):
+        if not rows.is_genuine(self._key_set, row):
             return fault("changed", "its body is not the one that was written")
         record = rows.parse_record(row.body)
         if record.id != row.record_id:
@@ -191,7 +191,7 @@ class Verifier:
                 message = f"Records {self._signed + 1} to {row.position} do not match the checkpoint that sealed them."
                 return Fault("rewritten", message, None, self._signed + 1)
             # Anyone may hold a retired key, so what it signed counts only once a later checkpoint covers it.
-            if not self._key.is_retired(checkpoint.key_id):
+            if not self._key_set.is_retired(checkpoint.key_id):
                 self._signed = row.position
         if self._kept and self._kept.size == row.position and self._kept.hash != self._head.hex():
             return Fault("rewritten", f"The first {row.position} records are not those that the checkpoint signed.")
@@ -228,7 +228,7 @@ class Verifier:
         return found
 
     def _stray(self, row: Any, inspector: "_PageInspector") -> Fault | None:
-        record = rows.parse_record(row.body) if rows.is_genuine(self._key, row) else None
+        record = rows.parse_record(row.body) if rows.is_genuine(self._key_set, row) else None
         if record is None or record.id != row.id:
             return Fault("inserted", f"Record {row.id} was inserted, or changed before it was sealed.", row.id)
         if row.sealed:
@@ -247,8 +247,8 @@ class Verifier:
 class StoredValues:
     """The personal values of one page of records, and the marks of those that were erased."""
 
-    def __init__(self, connection: Connection, keys: AuditKeys, ids: Sequence[str]) -> None:
-        self._keys, self._key = keys, keys.current()
+    def __init__(self, connection: Connection, keys: Keyring, ids: Sequence[str]) -> None:
+        self._keys, self._key_set = keys, keys.current()
         self.rows = rows.fetch_values(connection, ids)
         erased = audit_erasures.c.record_id.in_([id_ for id_ in ids if id_ not in self.rows])
         self._erasures = {row.record_id: row for row in connection.execute(select(audit_erasures).where(erased))}
@@ -266,14 +266,14 @@ class StoredValues:
 
     def _was_erased(self, record_id: str) -> bool:
         erasure = self._erasures.get(record_id)
-        return erasure is not None and rows.is_erasure(self._key, erasure)
+        return erasure is not None and rows.is_erasure(self._key_set, erasure)
 
 
 class _PageInspector:
     """Checks the index columns, personal values and search terms of one page of records."""
 
-    def __init__(self, connection: Connection, keys: AuditKeys, page: Sequence[Any]) -> None:
-        self._keys, self._key = keys, keys.current()
+    def __init__(self, connection: Connection, keys: Keyring, page: Sequence[Any]) -> None:
+        self._keys, self._key_set = keys, keys.current()
         self._values = StoredValues(connection, keys, [row.id for row in page if row.id is not None])
         self._terms: dict[int, set[tuple[int, int]]] = defaultdict(set)
         of_page = audit_terms.c.seq.in_([row.seq for row in page if row.id is not None])
@@ -292,6 +292,8 @@ class _PageInspector:
         indexed = self._terms[row.seq]
         if len(stored.ciphertext) > search_terms.MOST_INDEXED_BYTES and indexed == {(search_terms.TOO_MANY, row.at)}:
             return None
-        if linked and indexed != {(term, row.at) for term in search_terms.of_values(self._key, values, stored.key_id)}:
+        if linked and indexed != {
+            (term, row.at) for term in search_terms.of_values(self._key_set, values, stored.key_id)
+        }:
             return "its search terms disagree with its personal values"
         return None

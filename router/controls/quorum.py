@@ -11,7 +11,7 @@ from router.audit import AuditLog, people
 from router.model.caller import Caller
 from router.model.consents import GivenConsent, Progress
 from router.model.errors import Denied
-from router.model.governance import Choices, Consent
+from router.model.governance import ApproverChoices, Consent
 from router.policy import entities
 from router.policy.approving import ApprovalRules, Subject
 
@@ -52,13 +52,15 @@ class Quorum:
         names = [consent.name for consent in progress.consents]
         return progress, {"roles": given.consent.roles, "rules": permits, "approvers": names, "still_needed": needed}
 
-    def choices(self, connection: Connection, audit: AuditLog, progress: Progress, given: GivenConsent) -> Choices:
+    def choices(
+        self, connection: Connection, audit: AuditLog, progress: Progress, given: GivenConsent
+    ) -> ApproverChoices:
         """Say what the rules would let this person do, and count nothing."""
         try:
             self.add(connection, audit, progress, given)
         except Denied as refusal:
-            return Choices(reject=self._counts(given), why_not=refusal.message)
-        return Choices(approve=True, reject=True)
+            return ApproverChoices(reject=self._counts(given), why_not=refusal.message)
+        return ApproverChoices(approve=True, reject=True)
 
     def _counts(self, given: GivenConsent) -> bool:
         return any(self.rules.standing(given.approver, subject).permits for subject in self.subjects)

@@ -15,7 +15,7 @@ from router.model.caller import Caller
 from router.model.clock import Clock
 from router.model.consents import Progress
 from router.model.errors import Denied
-from router.model.governance import Approval, Choices
+from router.model.governance import Approval, ApproverChoices
 from router.model.identity import folded_name, same_person
 from router.policy.approving import Subject, approval_rules, call_subject
 
@@ -84,20 +84,20 @@ class CallDecider:
 
         return _or_raise(self.audit.commit(reject))
 
-    def choices(self, connection: Connection, row: Any) -> Choices:
+    def choices(self, connection: Connection, row: Any) -> ApproverChoices:
         """Say what `approve` and `reject` would allow, and record nothing."""
         now = self.clock.now()
         if (state := approvals.approval_of(row, now).state) not in ("pending", "approved"):
-            return Choices()
+            return ApproverChoices()
         try:
             quorum = self._quorum(row)
         except Denied as refusal:
-            return Choices(why_not=refusal.message)
+            return ApproverChoices(why_not=refusal.message)
         if self._is_own(connection, row):
-            choices = Choices(reject=True, why_not=_OWN_CALL)
+            choices = ApproverChoices(reject=True, why_not=_OWN_CALL)
         else:
             choices = quorum.choices(connection, self.audit, Progress.of(row), consent_of(self.approver, now))
-        return choices if state == "pending" and row.request else Choices(reject=choices.reject)
+        return choices if state == "pending" and row.request else ApproverChoices(reject=choices.reject)
 
     def note_shown(self, approval_id: str) -> None:
         """Record that this person is shown the arguments, before they are."""

@@ -9,7 +9,7 @@ from router.config.settings import CallerLimit
 from router.controls import totals
 from router.controls.limits import matches
 from router.model.caller import Caller
-from router.model.governance import TotalUse
+from router.model.governance import TotalUsage
 from router.model.identity import folded_name
 from router.model.runs import RunScope
 from router.model.units import Budget, Money
@@ -22,7 +22,7 @@ _Payer = tuple[Caller, str | None]
 
 def used(
     connection: Connection, rules: Iterable[CallerLimit], name: str | None, now: int, pseudonym: Callable[[str], str]
-) -> list[TotalUse]:
+) -> list[TotalUsage]:
     """Return the use of each total by `name`, or by every holder that can be listed."""
     payers = _payers(connection) if name is None else []
     found = []
@@ -65,11 +65,11 @@ def _holders(rule: CallerLimit, name: str | None, payers: Sequence[_Payer]) -> d
     return holders
 
 
-def _use(rule: CallerLimit, most: Budget, holder: str | None, micros: int, unsettled: int) -> TotalUse:
+def _use(rule: CallerLimit, most: Budget, holder: str | None, micros: int, unsettled: int) -> TotalUsage:
     def amount(micros: int) -> Decimal:
         return Money(micros, most.money.currency).amount
 
-    return TotalUse(
+    return TotalUsage(
         limit=str(most),
         per=rule.per,
         api=rule.api,

@@ -40,16 +40,16 @@ class VaultStore:
                 drop()
             return bytes.fromhex(text)
         except CredentialUnavailable as error:
-            raise AuditUnavailable(f"The audit key {key_id} cannot be read. {error.message}", hint=error.hint) from None
+            raise AuditUnavailable(f"The root key {key_id} cannot be read. {error.message}", hint=error.hint) from None
         except ValueError:
             hint = f"Restore the first version of {reference}."
-            raise AuditUnavailable(f"What Vault holds as the audit key {key_id} is not a key.", hint=hint) from None
+            raise AuditUnavailable(f"What Vault holds as the root key {key_id} is not a key.", hint=hint) from None
 
     def save(self, key_id: str, secret: bytes) -> None:
         try:
             self.stores().create_in_vault(self._reference(key_id), secret.hex(), self._deadline())
         except CredentialUnavailable as error:
-            raise AuditUnavailable(f"The audit key cannot be saved. {error.message}", hint=error.hint) from None
+            raise AuditUnavailable(f"The root key cannot be saved. {error.message}", hint=error.hint) from None
 
     def _reference(self, key_id: str) -> str:
         return f"vault:{self.path}/audit-{key_id}#key"

@@ -22,7 +22,7 @@ from router.graph.sparql import Ask
 from router.graph.terms import PREFIXES, is_catalog, term
 from router.graph.tools import BaseGraphTools, remembered
 from router.model.errors import InvalidArguments, QueryLimit, StoreUnavailable
-from router.model.graph import DatasetCard, DatasetSchema, ExampleQuery, Fetched, ShapeReport
+from router.model.graph import DatasetCard, DatasetSchema, ExampleQuery, FetchStats, ShapeReport
 from router.model.results import Table
 from router.runtime import forks
 
@@ -82,7 +82,7 @@ class CatalogFile(BaseGraphTools):
             self._stack = stack.pop_all()
 
     @property
-    def fetched(self) -> Fetched:
+    def fetched(self) -> FetchStats:
         """How much of the file has been read since it was opened."""
         return self._ranges.fetched
 

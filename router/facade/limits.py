@@ -12,7 +12,7 @@ from router.facade.services import Services
 from router.model.changes import Submission
 from router.model.clock import to_micros
 from router.model.errors import InvalidArguments
-from router.model.governance import TotalUse
+from router.model.governance import TotalUsage
 from router.model.moments import Moment
 
 
@@ -26,7 +26,7 @@ class Limits:
         """Return the catalog's limits now, or at a revision or date, by file name. Empty until some are loaded."""
         return self._services.catalog.at(at).limit_files()
 
-    def used(self, name: str | None = None) -> Sequence[TotalUse]:
+    def used(self, name: str | None = None) -> Sequence[TotalUsage]:
         """Return what each agent, user and run has used of each total, the fullest first within a total.
 
         With `name`, return what that agent, user, run or payee has used. Payees can only be looked up in this way.

@@ -16,7 +16,7 @@ from router.exact import typed
 from router.facade.services import Services
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments, NotFound
-from router.model.governance import Approval, ApprovalState, Choices, Suspendable, Suspension
+from router.model.governance import Approval, ApprovalState, ApproverChoices, Suspendable, Suspension
 from router.model.identity import named_approver, require_reason
 
 
@@ -85,7 +85,7 @@ class Approvals:
         user: str | None = None,
         roles: Set[str] = frozenset(),
         attributes: Mapping[str, Any] | None = None,
-    ) -> Choices:
+    ) -> ApproverChoices:
         """Say whether this person may approve or reject the call, and if not, why. Nothing is recorded."""
         decider = self._decider(named_approver(actor, user, roles, attributes))
         with self._services.database.read() as connection:

@@ -10,7 +10,7 @@ from router.facade.services import Services
 from router.model.caller import Caller
 from router.model.changes import Item, Proposal, ProposalState, Submission, VersionInfo
 from router.model.errors import InvalidArguments, NotFound
-from router.model.governance import Choices
+from router.model.governance import ApproverChoices
 from router.model.identity import named_approver, require_reason
 from router.model.moments import RevisionInfo
 
@@ -98,7 +98,7 @@ class Review:
         user: str | None = None,
         roles: Set[str] = frozenset(),
         attributes: Mapping[str, Any] | None = None,
-    ) -> Choices:
+    ) -> ApproverChoices:
         """Say whether this person may approve, reject or withdraw the proposal, and if not, why."""
         return self._services.ingester.publisher.choices(proposal_id, named_approver(actor, user, roles, attributes))
 

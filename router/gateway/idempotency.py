@@ -14,7 +14,6 @@ from typing import Any
 from sqlalchemy import Connection, delete, select, update
 
 from router.audit import AuditLog
-from router.audit.keys import AuditKeys
 from router.audit.reconciliation import calls_under, unsettled_record, write_outcome
 from router.catalog import Entry
 from router.controls import approvals, suspensions
@@ -22,6 +21,7 @@ from router.exact import exactjson
 from router.gateway import retried_runs
 from router.gateway.call import AuthorizedRequest, Call, EarlierWrite
 from router.gateway.preparation import StoredRequest
+from router.keyring import Keyring
 from router.model.clock import SECOND, Clock, to_micros
 from router.model.errors import AuditUnavailable, Denied, InvalidArguments, OutcomeUnknown, RouterError
 from router.model.results import Attempt, CallResult
@@ -58,7 +58,7 @@ def time_to_send_s(call: Call, entry: Entry, now: datetime) -> float:
     raise too_late
 
 
-def note_sending(connection: Connection, keys: AuditKeys, call: Call, request: AuthorizedRequest) -> None:
+def note_sending(connection: Connection, keys: Keyring, call: Call, request: AuthorizedRequest) -> None:
     """Store a write under its key. From this commit on, a crash leaves the key unsettled and not free."""
     assert call.key
     stored = StoredRequest.of(request.route.entry, request.prepared)

@@ -22,7 +22,7 @@ from router.model.errors import (
     Unauthenticated,
     UpstreamFailed,
 )
-from router.model.graph import Fetched
+from router.model.graph import FetchStats
 from router.transport import HttpReply, Transport, TransportError, origin_of
 
 TOKEN_VARIABLE = "ROUTER_CATALOG_TOKEN"
@@ -151,8 +151,8 @@ class RangeReader:
             raise
 
     @property
-    def fetched(self) -> Fetched:
-        return Fetched(bytes=self._bytes, requests=self._requests, file_bytes=self._file_bytes)
+    def fetched(self) -> FetchStats:
+        return FetchStats(bytes=self._bytes, requests=self._requests, file_bytes=self._file_bytes)
 
     def read_at(self, offset: int, length: int, *, deadline: float) -> bytes:
         """Return a range of the engine's bytes."""

@@ -144,7 +144,7 @@ class Keyring:
         secret = self.store.read(key_id)
         if Key(secret).id != key_id:
             hint = f"Restore {self.store.place_of(key_id)} from its backup."
-            raise AuditUnavailable(f"The place of the audit key {key_id} holds another key.", hint=hint)
+            raise AuditUnavailable(f"What is stored as the root key {key_id} is a different key.", hint=hint)
         return secret
 
     def _make_first(self) -> None:

@@ -41,7 +41,7 @@ class FolderStore:
             return bytes.fromhex(file.read_text(encoding="utf-8-sig"))
         except (OSError, ValueError):
             hint = f"Restore {file} from its backup, or point `keys_folder` at the folder that has it."
-            raise AuditUnavailable(f"The audit key {key_id} cannot be read.", hint=hint) from None
+            raise AuditUnavailable(f"The root key {key_id} cannot be read.", hint=hint) from None
 
     def save(self, key_id: str, secret: bytes) -> None:
         try:
@@ -53,7 +53,7 @@ class FolderStore:
             self._sync_folder()
         except OSError as error:
             hint = "Point `keys_folder` at a folder that the router can write to."
-            raise AuditUnavailable(f"The audit key cannot be saved: {error.strerror}.", hint=hint) from None
+            raise AuditUnavailable(f"The root key cannot be saved: {error.strerror}.", hint=hint) from None
 
     def _sync_folder(self) -> None:
         """The database is about to depend on the file, so its name must outlast a power cut too."""

@@ -49,6 +49,10 @@ class AuditFilters(Scope, total=False):
     last: int | None
 
 
+Filters = AuditFilters
+"""Its name in release 0.1.0, whose programs import it from here."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Usage:
     """One agent's requests to one operation, for one user."""

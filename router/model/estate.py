@@ -44,7 +44,7 @@ class DeprecatedInUse:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PersonalHolding:
+class ApiWithPersonalData:
     """An API whose manifest marks personal values in its replies."""
 
     api: str
@@ -91,7 +91,7 @@ class Estate:
     ownerless: tuple[str, ...]
     """The APIs with an operation that has no owner."""
     deprecated: tuple[DeprecatedInUse, ...]
-    personal: tuple[PersonalHolding, ...]
+    personal: tuple[ApiWithPersonalData, ...]
     sole_providers: tuple[SoleProvider, ...]
     unserved: tuple[UnservedRequest, ...]
     caveats: tuple[str, ...]

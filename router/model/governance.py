@@ -59,7 +59,7 @@ class Consent:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Choices:
+class ApproverChoices:
     """What one person may do now about a call or a proposal that waits."""
 
     approve: bool = False
@@ -128,7 +128,7 @@ class Suspension:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TotalUse:
+class TotalUsage:
     """How much of one total an agent, a user, a run or a payee has used."""
 
     limit: str

@@ -112,7 +112,7 @@ class ShapeReport:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fetched:
+class FetchStats:
     """How much of a catalog file has been read. A range that is read twice counts twice."""
 
     bytes: int

@@ -27,6 +27,10 @@ class InventoryFilters:
     """Part of an owner's name. It selects the APIs whose manifest names that owner."""
 
 
+Filters = InventoryFilters
+"""Its name in release 0.1.0, whose programs import it from here."""
+
+
 @dataclass(frozen=True)
 class Paged(Generic[T]):
     items: Sequence[T]
@@ -212,37 +216,37 @@ class PersonalField:
 
 
 @dataclass(frozen=True)
-class Place:
-    """Something on the map of the estate."""
+class MapNode:
+    """A node on the map of the estate."""
 
     kind: Literal["estate", "domain", "api", "capability"]
     name: str
 
 
 @dataclass(frozen=True)
-class Connection:
-    """A line on that map. It reads as a sentence: `start`, `relation`, `end`."""
+class MapEdge:
+    """An edge on that map. It reads as a sentence: `start`, `relation`, `end`."""
 
-    start: Place
+    start: MapNode
     relation: Literal["has", "provides", "feeds", "is called by", "is superseded by"]
-    end: Place
+    end: MapNode
 
 
 @dataclass(frozen=True, kw_only=True)
 class EstateMap:
-    """The part of the estate around one place."""
+    """The part of the estate around one node."""
 
-    focus: Place
-    connections: Paged[Connection]
+    focus: MapNode
+    connections: Paged[MapEdge]
     """Those of the focus itself."""
-    further: Sequence[Connection]
+    further: Sequence[MapEdge]
     """Around a domain, where the APIs of this page lead."""
     sizes: Mapping[str, int]
     """The number of APIs in each domain."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class WorkflowStage:
+class StepSheet:
     """One step of a workflow, or one operation that its Python body may call."""
 
     id: str
@@ -255,13 +259,13 @@ class WorkflowStage:
 
 @dataclass(frozen=True, kw_only=True)
 class Transition:
-    """A way from one step to another."""
+    """A move from one step of a workflow to another."""
 
     start: str
     end: str | None
     """None where the workflow ends."""
     label: str = ""
-    """Empty for the way to the next step."""
+    """Empty for the ordinary move to the next step."""
     criteria: Sequence[str] = ()
     on_failure: bool = False
 
@@ -271,7 +275,7 @@ class WorkflowSheet:
     operation: Operation
     inputs: Sequence[str]
     outputs: Sequence[str]
-    steps: Sequence[WorkflowStage]
+    steps: Sequence[StepSheet]
     """In order, followed by the workflows that its actions hand over to."""
     transitions: Sequence[Transition]
     code: str | None

@@ -9,12 +9,12 @@ from typing import Any, Literal
 from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
-from router.catalog import Entry
+from router.catalog import Entry, Revision
 from router.demo.wire import DemoReply, Request
 from router.facade.router import Router, services_of
 from router.fakes.replies import exchange, reply_from_spec
 from router.fakes.samples import success_status
-from router.model.errors import InvalidArguments, InvalidSettings, UnknownOperation, did_you_mean
+from router.model.errors import InvalidArguments, InvalidSettings, StoreUnavailable, UnknownOperation, did_you_mean
 from router.openapi import HttpRequest, OperationSpec
 from router.openapi.values import PLACEHOLDER, parameter_name
 from router.transport import HttpReply, TransportError
@@ -66,11 +66,13 @@ class FakeProvider:
                 hint="Open a home whose environment is dev or test.",
             )
         services = services_of(router)
-        services.catalog.current().require(api)
+        revision = services.catalog.current()
+        revision.require(api)
         self.api = api
         self.requests: list[FakeRequest] = []
         """Every request that arrived, oldest first."""
         self._catalog = services.catalog
+        self._first_names = _names_in(revision, api)
         self._state = _State(self.requests)
         answerers = _fakes.setdefault(services, {})
         answerers[api] = self._state.answer
@@ -113,15 +115,22 @@ class FakeProvider:
             raise InvalidArguments(f"{fault!r} is not a fault.", hint='Pass a status, "timeout" or "unreachable".')
 
     def received(self, operation: str) -> list[FakeRequest]:
-        """Return the requests for one operation, oldest first."""
+        """Return the requests for one operation, oldest first. It still works once the router is closed."""
         name = self._name(operation)
         return [request for request in self.requests if request.operation == name]
 
     def _name(self, operation: str) -> str:
-        revision, name = self._catalog.current(), operation.removeprefix(f"{self.api}/")
-        if entry := revision.entry(f"{self.api}/{name}"):
-            return _name_of(entry)
-        names = [known.id.partition("/")[2] for known in revision.operations(self.api)]
+        name = operation.removeprefix(f"{self.api}/")
+        try:
+            revision = self._catalog.current()
+            if entry := revision.entry(f"{self.api}/{name}"):
+                return _name_of(entry)
+            names = _names_in(revision, self.api)
+        except StoreUnavailable:
+            # A test may make its assertions after the router is closed.
+            names = [*self._first_names, *(request.operation for request in self.requests)]
+            if name in names:
+                return name
         raise UnknownOperation(
             f"{self.api} has no operation {name!r}.{did_you_mean(name, names)}",
             hint=f"List them with router.operations({self.api!r}).",
@@ -177,6 +186,10 @@ def path_values(operation: OperationSpec, path: str) -> dict[str, str] | None:
     pattern = "([^/]+)".join(map(re.escape, PLACEHOLDER.sub("\0", template).split("\0")))
     found = re.fullmatch(pattern, path)
     return dict(zip(names, map(unquote, found.groups()), strict=True)) if found else None
+
+
+def _names_in(revision: Revision, api: str) -> list[str]:
+    return [operation.id.partition("/")[2] for operation in revision.operations(api)]
 
 
 def _name_of(entry: Entry) -> str:

@@ -281,7 +281,7 @@ def test_root_keys_are_made_and_rotated_in_vault(bank, vault, cli, monkeypatch):
     assert not (bank.home / "keys").exists() and rotation.root_key in cli("doctor", "--json")[1]
     vault.post(rotation.root_key.replace("vault:secret", "secret/destroy").removesuffix("#key"), versions=[1])
     bank.restart()
-    with refused("audit_unavailable", "audit key", "404"):
+    with refused("audit_unavailable", "root key", "404"):
         bank.tools.call_api("quotes/quote", {"symbol": "AAPL"})
     assert len(provider.requests) == 2
 

@@ -37,11 +37,13 @@ _DOCUMENTED = [
     "router.model.clock.Clock",
     "router.model.options.CallOptions",
     "router.types.CallContext",
+    "router.types.InventoryFilters",
+    "router.types.Paged",
 ]
 """What the manual tells users to import or pass. Whatever these hand out is followed."""
 _CONSTRUCTED = (router.Caller, router.File, adapters.Dispatcher, adapters.Reply)
 _INTERNAL = {"AuditLog.append", "AuditLog.close", "AuditLog.commit", "AuditLog.keys", "AuditLog.write"}
-_INTERNAL |= {"Finding.of", "Page.of"}
+_INTERNAL |= {"AuditLog.customers_of", "AuditLog.try_to_seal", "Finding.of", "Page.of"}
 _INTERNAL |= {"AuditLog.signer", "Archive.of", "Archives.reader", "Archives.refuse_if_archived", "Archives.stubs"}
 
 

@@ -59,6 +59,17 @@ def test_it_answers_from_an_example_that_fits_or_else_from_the_schema(bank):
     assert [request.path_values for request in fake.received("get")] == [{"id": "a b"}]
 
 
+def test_its_requests_can_be_read_after_the_router_is_closed(bank):
+    fake = onboard(bank, NODES)
+    bank.tools.call_api("api/top", {})
+    bank.router.close()
+
+    assert [request.path for request in fake.received("api/top")] == ["/nodes/top"]
+    assert fake.received("list") == []
+    with refused("unknown_operation", "Did you mean 'list'?"):
+        fake.received("lists")
+
+
 def test_it_answers_from_a_swagger_example_where_the_spec_names_no_media_type(bank):
     response = {"description": "OK", "schema": {"type": "object"}, "examples": {"application/json": {"size": 41}}}
     paths = {"/top": {"get": {"operationId": "top", "responses": {"200": response}}}}

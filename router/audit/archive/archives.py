@@ -29,7 +29,7 @@ _WHERE_TO_LOOK = "`router audit archives` lists the files, and `router audit exp
 
 
 @dataclass(frozen=True, kw_only=True)
-class Archiving:
+class ArchiveReport:
     """What one run of archiving did, or in a dry run would do."""
 
     records: int
@@ -46,7 +46,7 @@ class Archives:
         self.folder = folder
         self.stubs = Stubs(database, log.keys)
 
-    def add(self, until: datetime, *, actor: str | None = None, dry_run: bool = False) -> Archiving:
+    def add(self, until: datetime, *, actor: str | None = None, dry_run: bool = False) -> ArchiveReport:
         """Move the sealed records from before `until` to files. It is safe to interrupt, and to repeat."""
         if checked_micros(until) is None:
             raise InvalidArguments("Archiving needs the time at which to stop.", hint="Give `until`.")
@@ -60,9 +60,9 @@ class Archives:
                 limit = needs.limit(connection, self._settings, until=until, now=now, unsettled=unsettled)
                 done = connection.scalar(select(func.max(audit_archives.c.size))) or 0
             if dry_run:
-                return Archiving(records=max(limit.size - done, 0), stopped=limit.why)
+                return ArchiveReport(records=max(limit.size - done, 0), stopped=limit.why)
             made = tuple(Mover(self._log, self._database, self._log.signer, self.folder, actor).run(limit))
-        return Archiving(records=sum(archive.records for archive in made), files=made, stopped=limit.why)
+        return ArchiveReport(records=sum(archive.records for archive in made), files=made, stopped=limit.why)
 
     def list(self) -> Sequence[Archive]:
         """Return the files, oldest first."""

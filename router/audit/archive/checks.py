@@ -11,8 +11,8 @@ from router.audit import rows
 from router.audit.archive import files, stubs
 from router.audit.archive.files import Archive, ArchiveFile, DamagedFile
 from router.audit.chain import Checkpoint, CheckpointSigner
-from router.audit.keys import AuditKeys
 from router.audit.verification import Fault, StoredValues, Verification
+from router.keyring import Keyring
 from router.model.errors import AuditUnavailable
 from router.store.archive_tables import audit_stubs
 from router.store.audit_tables import audit_links
@@ -25,7 +25,7 @@ class ArchiveVerifier:
     """One walk through the files. The connection must see one snapshot."""
 
     connection: Connection
-    keys: AuditKeys
+    keys: Keyring
     signer: CheckpointSigner
     folder: Path
     kept: Checkpoint | None

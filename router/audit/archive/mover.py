@@ -163,16 +163,16 @@ class Mover:
         return end >= archive.size
 
     def _stubs(self, connection: Connection, batch: Any) -> list[dict[str, Any]]:
-        key, ids = self.journal.keys.current(connection), audit_values.c.record_id
+        key_set, ids = self.journal.keys.current(connection), audit_values.c.record_id
         with_values = set(connection.scalars(select(ids).where(ids.in_([row.id for row in batch]))))
         made = []
         for row in batch:
-            if not rows.is_genuine(key, row):
+            if not rows.is_genuine(key_set, row):
                 raise AuditUnavailable(f"Record {row.id} was changed while it was being archived.", hint=_RESTORE)
             record = rows.parse_record(row.body)
             if stubs.is_needed(record, has_values=record.id in with_values):
                 columns = stubs.content(row.seq, record)
-                made.append(columns | {"mac": stubs.mac(key, columns)})
+                made.append(columns | {"mac": stubs.mac(key_set, columns)})
         return made
 
 

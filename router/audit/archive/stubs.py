@@ -15,11 +15,11 @@ from sqlalchemy import ColumnElement, exists, select
 from router.audit import rows
 from router.audit.calls import CallSearch, CustomerRecords
 from router.audit.customers import CustomerHash
-from router.audit.keys import AuditKey, AuditKeys
 from router.audit.reads import READING
 from router.audit.records import FORMAT, Record
 from router.audit.search_terms import Phrase
 from router.exact import exactjson
+from router.keyring import Keyring, KeySet
 from router.model.clock import from_micros, to_micros
 from router.store.archive_tables import audit_stubs as table
 from router.store.audit_tables import audit_values
@@ -55,11 +55,11 @@ def content(seq: int, record: Record) -> dict[str, Any]:
     }
 
 
-def mac(key: AuditKey, columns: Any) -> bytes:
-    return key.authentication.mac(b"stub", _message(columns))
+def mac(key_set: KeySet, columns: Any) -> bytes:
+    return key_set.authentication.mac(b"stub", _message(columns))
 
 
-def is_genuine(keys: AuditKeys, row: Any) -> bool:
+def is_genuine(keys: Keyring, row: Any) -> bool:
     return keys.current().is_authentic(b"stub", _message(row._mapping), row.mac)
 
 
@@ -88,7 +88,7 @@ class Stubs:
     """
 
     database: Database
-    keys: AuditKeys
+    keys: Keyring
 
     def of_run(self, run_id: str) -> list[Record]:
         return [record for _, record in self._where(table.c.run_id == rows.indexable(run_id))]

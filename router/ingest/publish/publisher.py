@@ -22,7 +22,7 @@ from router.model.caller import Caller
 from router.model.changes import LEVELS, Change, CredentialGrant, Item, Submission
 from router.model.clock import Clock, to_micros
 from router.model.errors import Conflict, Denied
-from router.model.governance import Choices
+from router.model.governance import ApproverChoices
 from router.runtime import forks
 from router.store.database import Database
 
@@ -165,7 +165,7 @@ class Publisher:
                 proposals.close(connection, row.id, "withdrawn", decided_by=actor, reason=reason)
                 self._record_review(connection, row, "withdrawn", actor, {"reason": reason}, revision)
 
-    def choices(self, proposal_id: str, person: Caller) -> Choices:
+    def choices(self, proposal_id: str, person: Caller) -> ApproverChoices:
         with self.database.read() as connection:
             return self._reviewers.choices(connection, proposals.require(connection, proposal_id), person)
 

@@ -13,7 +13,7 @@ from router.model.caller import Caller
 from router.model.clock import Clock
 from router.model.consents import Progress
 from router.model.errors import Denied
-from router.model.governance import Choices
+from router.model.governance import ApproverChoices
 from router.model.identity import named_approver
 from router.policy.approving import ApprovalRules, Subject, api_subjects, approval_rules
 
@@ -62,13 +62,13 @@ class Reviewers:
             return True
         return people.are_one_person(connection, self.audit, [person.agent, person.user], [row.proposed_by])
 
-    def choices(self, connection: Connection, row: Any, person: Caller) -> Choices:
+    def choices(self, connection: Connection, row: Any, person: Caller) -> ApproverChoices:
         """Say what this person may do about a proposal, and change nothing."""
         if row.state != "pending":
-            return Choices()
+            return ApproverChoices()
         withdraw, is_author = self.is_proposer(connection, row, person), self._is_author(connection, row, person)
         if is_author and self.environment != DEV:
-            return Choices(reject=True, withdraw=withdraw, why_not=_own_proposal(row, person))
+            return ApproverChoices(reject=True, withdraw=withdraw, why_not=_own_proposal(row, person))
         given = consent_of(person, self.clock.now())
         choices = self._quorum(row).choices(connection, self.audit, Progress.of(row), given)
         return replace(choices, reject=choices.reject or is_author, withdraw=withdraw)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Form, Response
 
 from router.model.errors import InvalidArguments, NotFound
-from router.model.inventory import EstateMap, Place
+from router.model.inventory import EstateMap, MapNode
 from router.model.personal import PERSONAL_CLASSES
 from router.server.console.catalog import Offset
 from router.server.console.diagrams import Arrow, Diagram, Node, in_layers
@@ -22,7 +22,7 @@ def estate_map(
     visit: AnyStaff, kind: Literal["domain", "api", "capability"] | None = None, name: str = "", offset: Offset = 0
 ) -> Response:
     inventory = visit.router.inventory
-    found = inventory.estate_map(Place(kind, name), offset=offset) if kind else inventory.estate_map(offset=offset)
+    found = inventory.estate_map(MapNode(kind, name), offset=offset) if kind else inventory.estate_map(offset=offset)
     return visit.page("estate_map.html", found=found, picture=_picture(found), asked={"kind": kind, "name": name})
 
 
@@ -76,7 +76,7 @@ def _picture(found: EstateMap) -> Diagram:
     return in_layers([_node(place, found) for place in places], arrows)
 
 
-def _node(place: Place, found: EstateMap) -> Node:
+def _node(place: MapNode, found: EstateMap) -> Node:
     size = found.sizes.get(place.name, 0)
     captions = {"domain": f"domain, {size:,} API{'s' * (size != 1)}", "api": "API", "capability": "capability"}
     return Node(

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, get_args
 from fastapi import APIRouter, Query, Response
 
 from router.model.errors import UnknownOperation
-from router.model.inventory import Paged, WorkflowSheet, WorkflowStage
+from router.model.inventory import Paged, StepSheet, WorkflowSheet
 from router.model.workflow_runs import WorkflowRun, WorkflowRunState
 from router.server.console.catalog import Offset
 from router.server.console.diagrams import Arrow, Diagram, Node, in_columns, in_sequence
@@ -85,7 +85,7 @@ def _picture(sheet: WorkflowSheet, run: WorkflowRun | None) -> Diagram:
     return in_sequence([start, *(step for step in steps if step.key in in_order), *ends, *handed_to], arrows)
 
 
-def _step(step: WorkflowStage, run: WorkflowRun | None) -> Node:
+def _step(step: StepSheet, run: WorkflowRun | None) -> Node:
     href = link("catalog", "operation", id=step.operation) if step.effect else None
     if run and run.step == step.id:
         return Node(key=step.id, label=step.id, caption=f"{run.state} here", href=href, tone="focus")

@@ -53,7 +53,7 @@ volumeMounts:
   {{- if .Values.keysSecret }}
   - {name: keys, mountPath: /var/lib/router/keys, readOnly: true}
   {{- else if not (regexMatch "(?m)^\\s*keys_vault\\s*=" .Values.settings) }}
-  {{- fail "Set keysSecret, or keys_vault in settings: every replica needs the same audit key." }}
+  {{- fail "Set keysSecret, or keys_vault in settings: every replica needs the same root key." }}
   {{- end }}
   {{- range .Values.volumeMounts }}
   - {{ toJson . }}
