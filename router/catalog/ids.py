@@ -1,10 +1,10 @@
 """Operation ids: assigned once, kept across versions, and never reused."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
+from router.exact.text import without_accents
 from router.model.results import Operation
 from router.openapi import OperationSpec
 
@@ -90,6 +90,4 @@ def _unused(identity: OperationIdentity, taken: set[str]) -> str:
 
 
 def _slug(text: str) -> str:
-    if not text.isascii():
-        text = "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))
-    return re.sub(r"[^A-Za-z0-9_.-]+", "_", text).strip("_.")[:_LONGEST]
+    return re.sub(r"[^A-Za-z0-9_.-]+", "_", without_accents(text)).strip("_.")[:_LONGEST]

@@ -12,6 +12,7 @@ from router.model.cards import OperationNotes
 from router.model.clock import from_micros, to_micros
 from router.model.notes import Note, NoteKind, Origin, State
 from router.model.vocabulary import Vocabulary
+from router.runtime.batches import batches
 from router.store import tables
 
 _TABLE = tables.notes
@@ -113,7 +114,7 @@ def close(connection: Connection, ids: Sequence[int], state: State, *, revision:
 
 
 def _chunks(ids: Sequence[int]) -> Iterator[ColumnElement[bool]]:
-    return (_TABLE.c.id.in_(ids[start : start + _IDS_AT_ONCE]) for start in range(0, len(ids), _IDS_AT_ONCE))
+    return (_TABLE.c.id.in_(batch) for batch in batches(ids, _IDS_AT_ONCE))
 
 
 def _read(connection: Connection, *conditions: ColumnElement[bool]) -> list[Note]:

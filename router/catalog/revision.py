@@ -23,6 +23,7 @@ from router.model.moments import Moment, RevisionInfo, end_of
 from router.model.notes import Note
 from router.model.results import Api, Operation
 from router.model.vocabulary import Vocabulary
+from router.runtime.batches import batches
 from router.store import documents, tables
 from router.store.database import Database
 from router.store.statements import Statement
@@ -247,8 +248,8 @@ class Revision:
         firsts = select(func.min(table.c.id)).where(served).correlate(None)
         firsts = firsts.group_by(table.c.version_id, table.c.method, table.c.effect, table.c.deprecated)
         found = self._operations(table.c.id.in_(firsts))
-        for start in range(0, len(own), _IDS_AT_ONCE):
-            found += self._operations(table.c.version_id.in_(own[start : start + _IDS_AT_ONCE]))
+        for batch in batches(own, _IDS_AT_ONCE):
+            found += self._operations(table.c.version_id.in_(batch))
         return found
 
     def _operations(self, *chosen: ColumnElement[bool]) -> list[Operation]:
@@ -301,7 +302,7 @@ class Revision:
         kept["personal"] = entry.config.personal | config.personal
         if today is None:
             # Today's manifest says nothing of a removed operation, so its own entry still holds.
-            own = entry.version.manifest.operations.get(f"{operation.method} {operation.path}")
+            own = entry.version.manifest.operations.get(address_of(operation))
             kept |= {name: getattr(entry.config, name) for name in (own.model_fields_set if own else ())}
         elif today.operation.effect == "write":
             operation = replace(operation, effect="write")

@@ -12,6 +12,7 @@ import msgspec
 from sqlalchemy import bindparam, select
 
 from router.arazzo.definition import Workflow, workflow_in
+from router.catalog.ids import address_of
 from router.config.manifest import FullOperationConfig, Manifest
 from router.exact import exactjson
 from router.model.cards import OperationCard, OperationNotes
@@ -116,7 +117,7 @@ class Entry:
 
     def is_inferred(self, key: str) -> bool:
         """Say whether the router worked out an entry of this operation, such as `provides.PriceTick`."""
-        return key in self.version.manifest.evidence.get(f"{self.operation.method} {self.operation.path}", ())
+        return key in self.version.manifest.evidence.get(address_of(self.operation), ())
 
     def server(self, environment: str) -> str | None:
         """Return the base URL to call. A pinned version has none once the API has moved to another origin."""

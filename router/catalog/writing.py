@@ -107,9 +107,7 @@ def store_version(connection: Connection, version: NewVersion, *, actor: str | N
 
 def names_for(connection: Connection, api: str, operations: Sequence[NewOperation]) -> list[str]:
     """Return the names that these operations would have if they were stored now."""
-    table = tables.aliases
-    aliases = dict(connection.execute(select(table.c.alias, table.c.name).where(table.c.api == api)).all())
-    return ids.assign([op.identity for op in operations], _known(connection, api), aliases)[0]
+    return ids.assign([op.identity for op in operations], _known(connection, api), _aliases(connection, api))[0]
 
 
 def put_ontology(connection: Connection, ontology: Ontology) -> Documents:
@@ -181,9 +179,7 @@ def _store_operations(
 ) -> None:
     if not operations:
         return
-    table = tables.aliases
-    aliases = dict(connection.execute(select(table.c.alias, table.c.name).where(table.c.api == api)).all())
-    names, added = ids.assign([op.identity for op in operations], known, aliases)
+    names, added = ids.assign([op.identity for op in operations], known, _aliases(connection, api))
     named = list(zip(names, operations, strict=True))
     by_address = {ids.address_of(op.identity): name for name, op in named}
     connection.execute(
@@ -206,7 +202,8 @@ def _store_operations(
         ],
     )
     if added:
-        connection.execute(insert(table), [{"api": api, "alias": alias, "name": name} for alias, name in added.items()])
+        aliases = [{"api": api, "alias": alias, "name": name} for alias, name in added.items()]
+        connection.execute(insert(tables.aliases), aliases)
     provided = [
         {"capability": capability, "version_id": version_id, "name": name}
         for name, op in named
@@ -220,6 +217,11 @@ def _with_named_feeds(card: OperationCard, by_address: Mapping[str, str]) -> Ope
     if not card.feeds:
         return card
     return replace(card, feeds=tuple(replace(feed, operation=by_address[feed.operation]) for feed in card.feeds))
+
+
+def _aliases(connection: Connection, api: str) -> dict[str, str]:
+    table = tables.aliases
+    return dict(connection.execute(select(table.c.alias, table.c.name).where(table.c.api == api)).all())
 
 
 def _known(connection: Connection, api: str) -> dict[str, ids.OperationIdentity]:

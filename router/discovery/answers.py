@@ -15,8 +15,8 @@ _HELPS = 0.6
 _SAME_EFFECT = 0.4
 _OTHER_EFFECT = 0.1
 """An operation on the right data type with another action: one that also reads or also writes, or one that does not."""
-_HALF_ABOUT = 0.6
-"""The weight of a type in an operation at which the operation is half of an answer."""
+HALF_ABOUT = 0.6
+"""An operation with this weight for a data type counts as half about it. Greater weights approach a whole."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +62,7 @@ def _fits(answers: Answers, operation: IndexedOperation) -> Iterator[tuple[float
                 fit = 1.0
             else:
                 fit = _SAME_EFFECT if not path.reads and not operation.reads else _OTHER_EFFECT
-            yield path.weight * fit * about / (about + _HALF_ABOUT) * (about / chief) ** 2, path.text
+            yield path.weight * fit * about / (about + HALF_ABOUT) * (about / chief) ** 2, path.text
 
 
 def _answers(meanings: Sequence[Meaning], view: SearchView) -> Answers:

@@ -7,6 +7,7 @@ from typing import Literal
 from router.discovery.filtering import ALL_HITS, EligibilityFilter
 from router.model.errors import InvalidArguments
 from router.model.results import Page
+from router.runtime.batches import batches
 from router.search.documents import IndexedOperation
 from router.search.index import SearchView
 
@@ -48,5 +49,5 @@ def _groups(view: SearchView, eligibility: EligibilityFilter, kind: str) -> Iter
 
 
 def _eligible(operations: list[IndexedOperation], eligibility: EligibilityFilter) -> Iterator[IndexedOperation]:
-    for start in range(0, len(operations), _PAGE):
-        yield from eligibility.filter(operations[start : start + _PAGE])
+    for batch in batches(operations, _PAGE):
+        yield from eligibility.filter(batch)

@@ -9,7 +9,9 @@ from statistics import fmean
 from typing import Any
 
 from router.catalog import Revision
+from router.catalog.ids import address_of
 from router.discovery.finder import check_limit
+from router.exact.text import NotText, decode_text
 from router.model.errors import InvalidArguments, did_you_mean
 from router.model.evaluation import Evaluation, Miss
 from router.model.results import Selection
@@ -72,7 +74,7 @@ def evaluate(intents: Sequence[LabelledIntent], find: Callable[..., Selection], 
 
 def read_labelled(file: str | os.PathLike[str], revision: Revision) -> list[LabelledIntent]:
     """Read a JSON Lines file. Any bad line raises InvalidArguments, since a partial score would pass for the whole."""
-    lines = _text(Path(file)).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = _text(Path(file)).split("\n")
     reader, found, faults = _LineParser(revision), [], []
     for number, line in enumerate(lines, 1):
         if line := line.lstrip("\ufeff").strip():
@@ -91,9 +93,8 @@ def read_labelled(file: str | os.PathLike[str], revision: Revision) -> list[Labe
 
 def _text(file: Path) -> str:
     try:
-        data = file.expanduser().read_bytes()
-        return data.decode(json.detect_encoding(data))
-    except UnicodeError:
+        return decode_text(file.expanduser().read_bytes())
+    except NotText:
         raise InvalidArguments(f"{file} is not UTF-8 or UTF-16 text.", hint="Save it as UTF-8.") from None
     except (OSError, ValueError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or error
@@ -145,9 +146,7 @@ class _LineParser:
         if api not in self._revision.members:
             raise ValueError(f"the API {api[:200]!r} is not in the catalog.{did_you_mean(api, self._revision.members)}")
         if api not in self._addresses:
-            self._addresses[api] = {
-                f"{operation.method} {operation.path}": operation.id for operation in self._revision.operations(api)
-            }
+            self._addresses[api] = {address_of(operation): operation.id for operation in self._revision.operations(api)}
         return self._addresses[api]
 
 

@@ -19,6 +19,7 @@ from router.model.cards import OperationProfile
 from router.model.errors import InvalidArguments
 from router.model.results import Candidate, Selection
 from router.model.vocabulary import Vocabulary
+from router.runtime.batches import batches
 from router.search.index import SearchView, ranker_name
 from router.search.vectors import Floats
 
@@ -129,8 +130,7 @@ def _eligible(ranking: Ranking, eligibility: Eligibility, wanted: int) -> list[i
     """Return the best positions in the pool that pass the filter, filtering in batches until there are enough."""
     order = np.argsort(-ranking.merged, kind="stable").tolist()
     passed: list[int] = []
-    for start in range(0, len(order), wanted):
-        batch = order[start : start + wanted]
+    for batch in batches(order, wanted):
         allowed = {hit.id for hit in eligibility.filter([ranking.pool[position] for position in batch])}
         passed += [position for position in batch if ranking.pool[position].id in allowed]
         if len({ranking.pool[position].family for position in passed}) * 2 >= wanted:

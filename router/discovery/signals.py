@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from router.discovery.answers import best_answer
+from router.discovery.answers import HALF_ABOUT, best_answer
 from router.discovery.intent import ParsedNeed
 from router.discovery.weights import Weights
 from router.search.documents import IndexedOperation
@@ -15,8 +15,6 @@ Scores = NDArray[np.float64]
 # A floor is added to what a signal is divided by, so that the best of some poor matches stays poor.
 _WORDS_FLOOR = 6.0
 _FLOOR = 3.0
-_HALF_ABOUT = 0.6
-"""An operation with this weight for a data type counts as half about it."""
 _UNKNOWN_EFFECT = 0.7
 # These two keep promises to the caller, which labelled intents do not measure. So they are not tuned.
 _NAMED_PROVIDER = 0.15
@@ -86,7 +84,7 @@ def _concepts(need: ParsedNeed, operation: IndexedOperation) -> float:
     total, types = 0.0, operation.types
     for paths in need.topics:
         if shared := types.keys() & paths.keys():
-            total += max(paths[name].weight * types[name] / (types[name] + _HALF_ABOUT) for name in shared)
+            total += max(paths[name].weight * types[name] / (types[name] + HALF_ABOUT) for name in shared)
     return total
 
 

@@ -1,6 +1,7 @@
-"""Decoding text files in the encodings in which people save them."""
+"""Decoding text files in the encodings in which people save them, and removing accents."""
 
 import json
+import unicodedata
 
 
 class NotText(ValueError):
@@ -27,3 +28,10 @@ def decode_text(data: bytes, errors: str = "strict") -> str:
     except UnicodeDecodeError as error:
         raise NotText(encoding, data.count(b"\n", 0, error.start) + 1) from None
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def without_accents(text: str) -> str:
+    """Return the text with its letters decomposed and their accents dropped, so that `Crédit` becomes `Credit`."""
+    if text.isascii():
+        return text
+    return "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))

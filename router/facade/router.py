@@ -351,7 +351,7 @@ class Router:
         """Return the manifest in force of an API, or of a version such as `finnhub@3`, with its inferred entries."""
         from router.ingest.authoring.manifest_text import manifest_data
 
-        return manifest_data(self._version(api))
+        return manifest_data(self._version(api).manifest)
 
     def manifest_text(self, api: str) -> str:
         """Return the same manifest as YAML that can be onboarded, with each inferred entry's evidence as a comment."""

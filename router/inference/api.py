@@ -15,7 +15,7 @@ from router.openapi import OperationSpec, Spec
 
 WHOLE_API = ""
 """The address of an entry that holds for every operation."""
-_READING_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
+READING_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class Api:
     def reads(self, address: str) -> bool:
         """Say whether an operation changes nothing, by its `effect` so far or else by its method."""
         effect = self.value(address, "effect")
-        return effect == "read" if effect else self.operations[address].method in _READING_METHODS
+        return effect == "read" if effect else self.operations[address].method in READING_METHODS
 
     def is_open(self, address: str, key: str) -> bool:
         """Say whether an entry may be inferred: nothing gives it yet, and `not_inferred` does not name it."""

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from router.inference.api import Api, Inferred
-from router.inference.fields import words_of
+from router.meaning.words import words_of
 from router.openapi import OperationSpec
 
 

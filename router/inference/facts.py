@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from router.config.manifest import NO_CURRENCY
 from router.inference.api import Api, Inferred
-from router.inference.fields import Field, words_of
+from router.inference.fields import Field
+from router.meaning.words import words_of
 from router.openapi import OperationSpec
 
 _MOST_HOLDERS = 40
@@ -89,7 +90,7 @@ class _Amount(NamedTuple):
         return "integer" in self.number.types and "number" not in self.number.types
 
 
-def facts(api: Api) -> Iterator[Inferred]:
+def infer_facts(api: Api) -> Iterator[Inferred]:
     """Yield `facts.amount` and `facts.payee` for the writes whose requests have them."""
     writes = {
         address: operation

@@ -6,19 +6,19 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
-from router.meaning import words
+from router.meaning.words import words_of
 from router.openapi.lenient import as_text
 from router.openapi.shapes import Shape, Shapes
 
-_PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _MOST_FIELDS = 2000
 _MOST_NESTED_LISTS = 3
 
 
-@lru_cache(maxsize=50_000)
-def words_of(name: str) -> tuple[str, ...]:
-    """Split a name into singular words in lower case, so that `AccountIDs` and `account_id` give the same."""
-    return tuple(words.singular(word) for word in words.split(name))
+@lru_cache(maxsize=20_000)
+def folded(name: str) -> str:
+    """Return a name in lower case and without punctuation, so that `X-Request-ID` becomes `xrequestid`."""
+    return re.sub("[^a-z0-9]", "", name.lower())
 
 
 class Field:
@@ -58,7 +58,7 @@ class Field:
         """The JMESPath from the root to this field's values, such as `Data.Account[].AccountId`."""
         if self.parent is None:
             return self.name + self._brackets
-        key = self.name if _PLAIN_KEY.fullmatch(self.name) else json.dumps(self.name)
+        key = self.name if PLAIN_KEY.fullmatch(self.name) else json.dumps(self.name)
         return f"{self.parent.path}.{key}{self._brackets}".removeprefix(".")
 
     @property
@@ -94,7 +94,7 @@ class Field:
             if self._only is None or name in self._only
         }
 
-    def walk(self, max_depth: int = 6) -> Iterator["Field"]:
+    def walk(self, max_depth: int) -> Iterator["Field"]:
         """Yield the fields below this one, breadth first, and no more than 2,000."""
         waiting = [self]
         for field in waiting:

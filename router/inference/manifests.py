@@ -10,11 +10,11 @@ from router.config.manifest import Manifest
 from router.formats import OPENAPI, format_of
 from router.inference.api import WHOLE_API, Api, Inferred, discard
 from router.inference.effects import infer_effects
-from router.inference.facts import facts
-from router.inference.needs import needs
+from router.inference.facts import infer_facts
+from router.inference.needs import infer_needs
 from router.inference.packs import infer_from_packs
 from router.inference.pagination import infer_pagination
-from router.inference.personal import personal
+from router.inference.personal import infer_personal
 from router.inference.provides import infer_provides
 from router.inference.requests import infer_requests
 
@@ -23,9 +23,9 @@ _RULES: list[Callable[[Api], Iterable[Inferred]]] = [
     infer_requests,
     infer_effects,
     infer_pagination,
-    needs,
-    facts,
-    personal,
+    infer_needs,
+    infer_facts,
+    infer_personal,
     infer_provides,
 ]
 """Each rule sees what those before it found, and the first to give an entry wins."""
@@ -70,7 +70,7 @@ def without_inferred_entries(manifest: Manifest) -> Manifest:
     """Return a stored manifest as it was written."""
     if "evidence" not in manifest.model_fields_set:
         return manifest
-    entries = _by_address(manifest)
+    entries = keys_by_address(manifest)
     for address, keys in manifest.evidence.items():
         for key in reversed(keys):
             discard(entries, address, key)
@@ -84,7 +84,8 @@ def rules_fingerprint() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
-def _by_address(manifest: Manifest) -> dict[str, dict[str, Any]]:
+def keys_by_address(manifest: Manifest) -> dict[str, dict[str, Any]]:
+    """Return the keys of the whole API and those of each operation, without the evidence."""
     shared = manifest.model_dump(exclude_unset=True, exclude={"evidence"})
     return {WHOLE_API: shared, **shared.pop("operations", {})}
 

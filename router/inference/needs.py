@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from router.inference.api import Api, Inferred
-from router.inference.fields import Field, words_of
+from router.inference.fields import Field
 from router.inference.needs_fields import (
     IDS,
     Identifier,
@@ -23,7 +23,9 @@ from router.inference.needs_fields import (
     names_same_thing,
     own_key,
 )
-from router.inference.needs_paths import CREATING_VERBS, LISTING_VERBS, Collection, Words, noun_of, read_path
+from router.inference.needs_paths import CREATING_VERBS, LISTING_VERBS, Collection, noun_of, read_path
+from router.meaning.producers import FREE_TEXT
+from router.meaning.words import Words, words_of
 from router.openapi import OperationSpec
 from router.openapi.shapes import Shape
 
@@ -33,7 +35,6 @@ _ROLES = frozenset(_ROLE_WORDS.split())
 _PAYEES = frozenset(["to", "destination", "target", "creditor", "payee", "beneficiary", "recipient", "counterparty"])
 _CALLERS_OWN = frozenset(["request", "correlation", "idempotency", "trace", "external", "client", "reference", "tax"])
 """Things whose identifier the caller makes up or has from elsewhere."""
-_FREE_TEXT = frozenset(["query", "q", "search", "keyword", "term", "name", "text"])
 _DEEPEST_IN_BODY = 3
 _MOST_COMPARED = 20
 
@@ -59,7 +60,7 @@ class _Source:
     """What the operation does with the things, as a verb for the evidence."""
 
 
-def needs(api: Api) -> Iterator[Inferred]:
+def infer_needs(api: Api) -> Iterator[Inferred]:
     """Give each required identifier its sources, unless the manifest or an OpenAPI link already supplies it."""
     sources = _Sources(api)
     linked = _linked_arguments(api)
@@ -106,9 +107,9 @@ def _entry(api: Api, argument: _Argument, source: _Source) -> dict[str, Any]:
 
 
 def _searches(operation: OperationSpec) -> bool:
-    """Say whether an operation looks up free text, so that its results are rival matches."""
+    """Say whether an operation looks up free text, so that its results are alternative matches."""
     return any(
-        parameter.required and parameter.location == "query" and "".join(words_of(parameter.name)) in _FREE_TEXT
+        parameter.required and parameter.location == "query" and "".join(words_of(parameter.name)) in FREE_TEXT
         for parameter in operation.parameters
     )
 
@@ -229,7 +230,7 @@ class _Sources:
         for address in self._operations.get(collection, ())[:_MOST_COMPARED]:
             if self._may_feed(address, consumer, argument) and (field := self._key(address, noun, argument)):
                 found.append(_Source(address, field, self._role(address)))
-        return sorted(found, key=self._effort)
+        return sorted(found, key=self._sort_key)
 
     def _as_own_key(self, consumer: str, argument: _Argument) -> list[_Source]:
         """Find sources for a placeholder that is named after something other than the collection before it."""
@@ -318,7 +319,7 @@ class _Sources:
                     by_reply[reply, noun] = dict(reversed(list(mentions(reply, noun))))
                 for identifier, field in by_reply[reply, noun].items():
                     found[identifier].append(_Source(address, field, "returns"))
-        return {name: sorted(sources, key=self._effort) for name, sources in found.items()}
+        return {name: sorted(sources, key=self._sort_key) for name, sources in found.items()}
 
     def _key(self, address: str, noun: Words, argument: _Argument) -> Field | None:
         return self._key_in(self._api.default_reply(self._api.operations[address]), noun, argument)
@@ -337,7 +338,7 @@ class _Sources:
         wanted = self._fully_named(argument) or argument.identifier
         return all((self._fully_named(own) or own.identifier) != wanted for own in self.arguments(source))
 
-    def _effort(self, source: _Source) -> tuple[Any, ...]:
+    def _sort_key(self, source: _Source) -> tuple[Any, ...]:
         """Sort first the sources that are current, ask for least and give a list."""
         operation = self._api.operations[source.address]
         required = len(self.arguments(source.address))

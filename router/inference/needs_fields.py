@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from router.inference.fields import Field, words_of
-from router.inference.needs_paths import Words
+from router.inference.fields import Field
+from router.meaning.words import Words, words_of
 from router.openapi.shapes import Shape
 
 IDS = ("id", "uuid", "guid", "uid", "identifier", "sid", "gid", "arn")

@@ -4,9 +4,8 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from router.inference.fields import words_of
+from router.meaning.words import Words, words_of
 
-Words = tuple[str, ...]
 Collection = tuple[Words, ...]
 """The words of each segment of a path. A placeholder has none."""
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -18,7 +18,7 @@ from router.model.errors import InvalidManifest, InvalidSpec, did_you_mean
 from router.model.results import Effect
 from router.model.strict import Expression, Many, StrictModel, explain_errors
 from router.model.units import DurationText
-from router.model.vocabulary import Vocabulary
+from router.model.vocabulary import Capability, Vocabulary
 from router.openapi.document import parse_document
 
 _SHIPPED = Path(__file__).parent / "standards"
@@ -176,18 +176,24 @@ def _mapping_problems(name: str, mapping: PackMapping, vocabulary: Vocabulary) -
     if capability is None:
         yield f"the ontology has no such capability.{did_you_mean(name, vocabulary.capabilities)}"
         return
-    inputs, fields = [slot.name for slot in capability.inputs], [slot.name for slot in capability.fields]
+    inputs = [slot.name for slot in capability.inputs]
     try:
         for used in sorted(mapping.inputs_used() - set(inputs)):
             yield f"`{used}` is not one of its inputs ({', '.join(inputs)})."
     except ValueError as error:
         yield f"{error}."
-    for field in sorted(mapping.result.keys() - set(fields)):
-        yield f"`{field}` is not one of its result fields ({', '.join(fields)})."
-    for slot in capability.fields:
-        if slot.required and slot.name not in mapping.result:
-            yield f"`result` must map `{slot.name}`."
-    if mapping.each and not capability.many:
-        yield "`each` is for capabilities that return a list, and this one returns one record."
+    yield from result_problems(capability, mapping.result, has_each=bool(mapping.each))
     if mapping.record and capability.many:
         yield "`record` is for capabilities that return one record, and this one returns a list."
+
+
+def result_problems(capability: Capability, mapped: Collection[str], *, has_each: bool) -> Iterator[str]:
+    """Yield the ways in which a mapping's `result` and `each`, in a pack or a manifest, do not fit its capability."""
+    fields = [slot.name for slot in capability.fields]
+    for field in sorted(set(mapped) - set(fields)):
+        yield f"`{field}` is not one of its result fields ({', '.join(fields)})."
+    for slot in capability.fields:
+        if slot.required and slot.name not in mapped:
+            yield f"`result` must map `{slot.name}`."
+    if has_each and not capability.many:
+        yield "`each` is for capabilities that return a list, and this one returns one record."

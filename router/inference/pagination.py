@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from router.inference.api import Api, Inferred
-from router.inference.fields import Field, words_of
+from router.inference.fields import PLAIN_KEY, Field, folded
+from router.meaning.words import words_of
 from router.openapi import OperationSpec
 from router.openapi.lenient import as_text
 
@@ -54,14 +55,8 @@ _SAYS_FROM_ZERO = re.compile(
 _SAYS_FROM_ONE = re.compile(r"\b(one|1)[- ](based|indexed)|(start|begin)\w* (at|from|with) .?(1|one)\b", re.IGNORECASE)
 _GROUP = re.compile(r"^\w*(options|criteria|request|params|pageable|paginate)[._\[]", re.IGNORECASE)
 """The name of a group of parameters, as in `searchCriteria[currentPage]`."""
-_PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _DEEPEST = 3
 _MOST_FIELDS = 200
-
-
-@lru_cache(maxsize=20_000)
-def _key(name: str) -> str:
-    return re.sub("[^a-z0-9]", "", name.lower())
 
 
 class _Argument(NamedTuple):
@@ -107,7 +102,7 @@ class _Reply:
             field
             for field in self.fields
             if field.is_list
-            and not _BESIDE_THE_LIST.fullmatch(_key(field.name))
+            and not _BESIDE_THE_LIST.fullmatch(folded(field.name))
             and not any("." in step.name for step in (field, *field.ancestors))
             and not any(_describes_pages(above) for above in field.ancestors[:-1])
         ]
@@ -117,13 +112,13 @@ class _Reply:
         """The fields whose name says that they lead to the next page."""
         found = []
         for field in self.markers:
-            if _NEXT.fullmatch(_key(field.name)) and "boolean" not in field.types:
-                inner = [child for child in field.children.values() if _leads_on(child)]
+            if _NEXT.fullmatch(folded(field.name)) and "boolean" not in field.types:
+                inner = [child for child in field.children.values() if _points_to_next_page(child)]
                 found += inner if field.children else [field]
         return found
 
     def marker(self, pattern: re.Pattern[str], *types: str) -> Field | None:
-        named = (field for field in self.markers if pattern.fullmatch(_key(field.name)))
+        named = (field for field in self.markers if pattern.fullmatch(folded(field.name)))
         return next((field for field in named if not set(types).isdisjoint(field.types)), None)
 
 
@@ -166,12 +161,12 @@ def _outside_lists(root: Field) -> list[Field]:
 
 
 def _describes_pages(field: Field) -> bool:
-    return bool(_ABOUT_PAGES.fullmatch(_key(field.name))) and _key(field.name) not in ("result", "page")
+    return bool(_ABOUT_PAGES.fullmatch(folded(field.name))) and folded(field.name) not in ("result", "page")
 
 
 def _is_envelope(field: Field) -> bool:
     """Say whether an object wraps or describes a page."""
-    return bool(_ABOUT_PAGES.fullmatch(_key(field.name))) or (
+    return bool(_ABOUT_PAGES.fullmatch(folded(field.name))) or (
         field.depth == 1 and not _is_resource(field) and any(child.is_list for child in field.children.values())
     )
 
@@ -183,8 +178,8 @@ def _is_resource(field: Field) -> bool:
     return bool(own_ids) and len(field.children) > 4
 
 
-def _leads_on(field: Field) -> bool:
-    return _key(field.name) in ("href", "url", "uri", "link", "after", "cursor", "token", "offset", "startingafter")
+def _points_to_next_page(field: Field) -> bool:
+    return folded(field.name) in ("href", "url", "uri", "link", "after", "cursor", "token", "offset", "startingafter")
 
 
 def _items(reply: _Reply, operation: OperationSpec) -> Field | None:
@@ -200,7 +195,7 @@ def _items(reply: _Reply, operation: OperationSpec) -> Field | None:
 
     def is_attribute(field: Field) -> bool:
         """Say whether a list only describes one thing, as the lines of an address do."""
-        is_named = _THE_LIST.fullmatch(_key(field.name)) or is_named_by(field, last_words)
+        is_named = _THE_LIST.fullmatch(folded(field.name)) or is_named_by(field, last_words)
         if not is_named and field.depth > 1 and (operation.path.endswith("}") or not field.children):
             return True
         return any(map(_is_resource, field.ancestors[1:] if is_named else field.ancestors))
@@ -212,7 +207,7 @@ def _items(reply: _Reply, operation: OperationSpec) -> Field | None:
         return (
             field.parent in described,
             any(is_named_by(step, last_words) for step in (field, *field.ancestors)),
-            bool(_THE_LIST.fullmatch(_key(field.name))),
+            bool(_THE_LIST.fullmatch(folded(field.name))),
             -field.depth,
             bool(field.children),
             is_named_by(field, path_words),
@@ -227,14 +222,14 @@ def _items(reply: _Reply, operation: OperationSpec) -> Field | None:
 def _arguments(api: Api, operation: OperationSpec) -> Iterator[_Argument]:
     for parameter in operation.parameters:
         if parameter.location in ("query", "header"):
-            key = _key(_GROUP.sub("", parameter.name))
+            key = folded(_GROUP.sub("", parameter.name))
             yield _Argument(parameter.argument, key, parameter.schema, parameter.description)
     if operation.body:
         for field in _outside_lists(api.body(operation)):
             steps = (field, *field.ancestors)
-            is_plain = all(_PLAIN_KEY.fullmatch(step.name) for step in steps)
+            is_plain = all(PLAIN_KEY.fullmatch(step.name) for step in steps)
             if is_plain and field.depth <= 2 and not field.is_list and not field.children:
-                yield _Argument(field.path, _key(field.name), field.shape.keywords, field.description)
+                yield _Argument(field.path, folded(field.name), field.shape.keywords, field.description)
 
 
 def _is_bound(api: Api, address: str, argument: _Argument) -> bool:
@@ -255,12 +250,12 @@ def _named(arguments: list[_Argument], pattern: re.Pattern[str]) -> list[_Argume
 def _is_link(field: Field) -> bool:
     """Say whether a field that leads to the next page holds a URL, and not a cursor or a number."""
     assert field.parent
-    keywords, key = field.shape.keywords, _key(field.name)
+    keywords, key = field.shape.keywords, folded(field.name)
     if key.endswith(("link", "url", "uri", "href", "path")) or as_text(keywords.get("format")).startswith("ur"):
         return True
     if key not in ("next", "nextpage") or {"integer", "number"} & set(field.types):
         return False
-    if as_text(keywords.get("example")).startswith(("http", "/")) or _key(field.parent.name) in ("link", "links"):
+    if as_text(keywords.get("example")).startswith(("http", "/")) or folded(field.parent.name) in ("link", "links"):
         return True
     return bool(_SAYS_LINK.search(field.description))
 
@@ -273,23 +268,23 @@ def _by_cursor(reply: _Reply, arguments: list[_Argument], headers: list[str]) ->
         return None
     leading = [field for field in reply.next_values if not _is_link(field)]
     texts = [field for field in reply.markers if not field.children and "boolean" not in field.types]
-    cursors = [field for field in texts if _CURSOR_FIELD.fullmatch(_key(field.name))]
+    cursors = [field for field in texts if _CURSOR_FIELD.fullmatch(folded(field.name))]
     for argument in (*evident, *possible):
-        namesakes = [field for field in texts if _key(field.name) == argument.key and argument in evident]
-        fields = sorted([*leading, *cursors, *namesakes], key=lambda field: _key(field.name) != f"next{argument.key}")
+        namesakes = [field for field in texts if folded(field.name) == argument.key and argument in evident]
+        fields = sorted([*leading, *cursors, *namesakes], key=lambda field: folded(field.name) != f"next{argument.key}")
         rule = {"style": "cursor", "argument": argument.name}
         # Beside a next link, a field that only shares the argument's name is likely to echo the request.
         if fields and (leading or not reply.next_values):
             return _Finding(rule | {"next": fields[0].path}, f"`{argument.name}` takes its `{fields[0].path}`")
         for header in headers:
-            is_cursor = _NEXT.fullmatch(_key(header)) or _CURSOR_FIELD.fullmatch(_key(header))
+            is_cursor = _NEXT.fullmatch(folded(header)) or _CURSOR_FIELD.fullmatch(folded(header))
             if is_cursor and not _is_link_header(header):
                 return _Finding(rule | {"next_header": header}, f"`{argument.name}` takes its header `{header}`")
     return None
 
 
 def _is_link_header(name: str) -> bool:
-    return bool(_NEXT.fullmatch(_key(name))) and _key(name).endswith(("link", "url", "uri"))
+    return bool(_NEXT.fullmatch(folded(name))) and folded(name).endswith(("link", "url", "uri"))
 
 
 def _by_link(reply: _Reply, operation: OperationSpec, headers: list[str]) -> _Finding | None:
@@ -336,14 +331,16 @@ def _by_count(reply: _Reply, arguments: list[_Argument]) -> _Finding | None:
     """Find an argument that numbers the pages, or that counts the items to skip."""
     total = reply.marker(_TOTAL_ITEMS, "integer")
     # A bare `total` in a reply that is about money may be a sum.
-    is_count = total and (_key(total.name) != "total" or not re.search("amount|sum|balance", total.description.lower()))
+    is_count = total and (
+        folded(total.name) != "total" or not re.search("amount|sum|balance", total.description.lower())
+    )
     totals = {"total_items": total.path} if total and is_count else {}
     has_size = bool(_named(arguments, _SIZE_ARGUMENT))
     misnamed = [argument for argument in _named(arguments, _OFFSET_ARGUMENT) if _SAYS_PAGE.match(argument.description)]
     for argument in _named(arguments, _PAGE_ARGUMENT) + misnamed:
         if _counts(argument):
             if pages := reply.marker(_TOTAL_PAGES, "integer", "number"):
-                totals = {} if _key(pages.name) == "lastpage" and _starts_at_zero(argument) else totals
+                totals = {} if folded(pages.name) == "lastpage" and _starts_at_zero(argument) else totals
                 totals = totals or {"total_pages": pages.path}
             first = {"first_page": 0} if _starts_at_zero(argument) else {}
             rule = {"style": "page", "argument": argument.name, **first, **totals}

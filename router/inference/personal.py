@@ -6,7 +6,6 @@ path, it is marked in the operations that return it.
 """
 
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,12 +13,12 @@ from typing import Any, NamedTuple
 
 from router.inference import personal_names as names
 from router.inference.api import WHOLE_API, Api, Inferred
+from router.inference.fields import PLAIN_KEY
 from router.inference.personal_names import Subject
 from router.model.personal import ANY_DEPTH, LIST, PersonalClass
 from router.openapi.lenient import as_text
-from router.openapi.shapes import Shape, Shapes
+from router.openapi.shapes import Shape
 
-_PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _MOST_KEYS = 5
 _MOST_PLACES = 2000
 _MOST_NESTED_LISTS = 3
@@ -51,7 +50,7 @@ class _Place(NamedTuple):
     mark: _Mark | None
 
 
-def personal(api: Api) -> Iterator[Inferred]:
+def infer_personal(api: Api) -> Iterator[Inferred]:
     """Yield the `personal` entries of an API and of its operations."""
     places = _Replies(api).places_by_key()
     found = {(entry.address, entry.key): entry for key in sorted(places) for entry in _entries(places[key], 1)}
@@ -105,18 +104,14 @@ class _Replies:
             return written, outer, "", bool(outer.properties)
         if outer not in self._unwrapped:
             schema, brackets = written, ""
-            while len(brackets) < _MOST_NESTED_LISTS * len(LIST) and (items := _items(self._shapes, schema)):
+            while len(brackets) < _MOST_NESTED_LISTS * len(LIST) and (items := self._shapes.items_of(schema)):
                 schema, brackets = items, brackets + LIST
             self._unwrapped[outer] = schema, self._shapes.of(schema), brackets, bool(self._shapes.members(schema))
         return self._unwrapped[outer]
 
 
-def _items(shapes: Shapes, schema: Any) -> Any:
-    return next((shape.keywords["items"] for shape in shapes.variants(schema) if "items" in shape.keywords), None)
-
-
 def _quoted(key: str) -> str:
-    return key if _PLAIN_KEY.fullmatch(key) else json.dumps(key, ensure_ascii=False)
+    return key if PLAIN_KEY.fullmatch(key) else json.dumps(key, ensure_ascii=False)
 
 
 def _mark(key: str, shape: Shape, subject: Subject) -> _Mark | None:

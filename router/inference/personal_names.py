@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal
 
-from router.inference.fields import words_of
+from router.meaning.words import words_of
 from router.model.personal import PersonalClass
 
 Subject = Literal[

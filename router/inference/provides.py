@@ -12,10 +12,10 @@ from typing import Any
 
 from router.config import templates
 from router.inference.api import Api, Inferred
-from router.inference.fields import Field, words_of
-from router.inference.provides_arguments import Words, match_request, names_of
+from router.inference.fields import Field
+from router.inference.provides_arguments import match_request, names_of
 from router.inference.provides_results import ReplyMatcher
-from router.meaning.words import STOP_WORDS
+from router.meaning.words import STOP_WORDS, Words, words_of
 from router.model.vocabulary import Capability, Vocabulary
 from router.openapi import OperationSpec
 

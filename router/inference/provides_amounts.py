@@ -4,7 +4,8 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from router.inference.fields import Field, words_of
+from router.inference.fields import Field
+from router.meaning.words import words_of
 
 _MINOR_UNITS = re.compile(
     r"minor[ -](currency )?unit|\b(cents|pence|pennies|centavos)\b|(smallest|lowest) (\w+ ){0,2}(unit|denomination)"

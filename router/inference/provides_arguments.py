@@ -7,15 +7,13 @@ from typing import Any
 
 from router.catalog.versions import bound_name, without_credentials
 from router.config.manifest import FullOperationConfig
-from router.inference.api import Api
-from router.inference.fields import words_of
+from router.inference.api import WHOLE_API, Api
 from router.inference.provides_amounts import literal
+from router.meaning.words import Words, words_of
 from router.model.vocabulary import Capability, CapabilityField
 from router.openapi import OperationSpec
 from router.openapi.lenient import as_text
 from router.openapi.shapes import Shape
-
-Words = tuple[str, ...]
 
 _PAIR_EXAMPLE = re.compile(r"[A-Z]{3}([/_-]?)[A-Z]{3}\b")
 _FREE_TEXT = (("search",), ("query",), ("q",), ("keyword",))
@@ -83,7 +81,7 @@ def _free_arguments(api: Api, address: str) -> list[_Argument]:
     """List the arguments that neither `bind` nor a credential sets."""
     config = api.written.config_for(*address.split(" ", 1))
     operation = without_credentials(api.operations[address], _with_inferred_auth(api, address, config))
-    names = [name for level in ("", address) for name in api.entries.get(level, {}).get("bind", {})]
+    names = [name for level in (WHOLE_API, address) for name in api.entries.get(level, {}).get("bind", {})]
     bound = {bound_name(operation, name) for name in names}
     free = []
     for parameter in operation.parameters:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from router.inference.fields import Field, words_of
+from router.inference.fields import Field
 from router.inference.provides_amounts import Reading, has_unusual_unit, literal, path_from, read_amount
-from router.inference.provides_arguments import Request, Words, names_of
-from router.meaning.words import STOP_WORDS
+from router.inference.provides_arguments import Request, names_of
+from router.meaning.words import STOP_WORDS, Words, words_of
 from router.model.vocabulary import Capability, CapabilityField
 from router.openapi import OperationSpec
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from router.catalog.versions import bound_name, without_credentials
 from router.inference.api import WHOLE_API, Api, Inferred
+from router.inference.fields import folded
 from router.openapi import OperationSpec, Parameter
 
 _REQUEST_ID = re.compile(r".*(request|correlation|interaction|trace)id")
@@ -37,7 +38,7 @@ def tenant_parameters(operation: OperationSpec) -> Iterator[Parameter]:
     """
     for parameter in operation.parameters:
         names = r".*(tenant(id)?|(org|organi[sz]ation)id)" if parameter.location == "header" else r".*tenant(id)?"
-        if re.fullmatch(names, _folded(parameter)):
+        if re.fullmatch(names, folded(parameter.name)):
             yield parameter
 
 
@@ -56,7 +57,7 @@ def _auth(api: Api) -> Iterator[Inferred]:
 
 
 def _is_api_key(api: Api, operation: OperationSpec, parameter: Parameter) -> bool:
-    if parameter.location not in ("header", "query") or not _API_KEY.fullmatch(_folded(parameter)):
+    if parameter.location not in ("header", "query") or not _API_KEY.fullmatch(folded(parameter.name)):
         return False
     return all(bound_name(operation, name) != parameter.argument for name in api.written.bind)
 
@@ -68,7 +69,7 @@ def _idempotency_headers(api: Api) -> Iterator[Inferred]:
             continue
         for parameter in operation.parameters:
             if _is_idempotency_key(parameter) and parameter.argument not in _bound(api, address):
-                named = _IDEMPOTENCY_KEY.fullmatch(_folded(parameter))
+                named = _IDEMPOTENCY_KEY.fullmatch(folded(parameter.name))
                 reason = "" if named else ", and its description says that it recognises a repeated request"
                 evidence = f"The operation declares the header `{parameter.name}`{reason}."
                 yield Inferred(address, "idempotency_header", parameter.name, evidence)
@@ -77,7 +78,7 @@ def _idempotency_headers(api: Api) -> Iterator[Inferred]:
 def _is_idempotency_key(parameter: Parameter) -> bool:
     if parameter.location != "header" or not _HEADER_NAME.fullmatch(parameter.name):
         return False
-    if _IDEMPOTENCY_KEY.fullmatch(name := _folded(parameter)):
+    if _IDEMPOTENCY_KEY.fullmatch(name := folded(parameter.name)):
         return True
     return name.endswith("requestid") and bool(_KEPT_AS_KEY.search(parameter.description))
 
@@ -120,7 +121,7 @@ def _bound(api: Api, address: str) -> set[str | None]:
 def _binding(api: Api, operation: OperationSpec, parameter: Parameter) -> _Binding | None:
     if parameter.location not in ("header", "query"):
         return None
-    name = _folded(parameter)
+    name = folded(parameter.name)
     if parameter.location == "header" and _REQUEST_ID.fullmatch(name):
         if _ID_OF_ANOTHER.search(name) or _is_idempotency_key(parameter) or not _takes_uuid(operation, parameter):
             return None
@@ -156,7 +157,3 @@ def _version(api: Api, operation: OperationSpec, parameter: Parameter) -> _Bindi
             template = value.replace("{", "{{").replace("}", "}}") if isinstance(value, str) else value
             return template, f"{chooses}, and this is {source}."
     return None
-
-
-def _folded(parameter: Parameter) -> str:
-    return re.sub("[^a-z0-9]", "", parameter.name.lower())

@@ -3,19 +3,19 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 
 from router.catalog import Listing
+from router.catalog.ids import address_of
 from router.config.manifest import Manifest
 from router.meaning import words
+from router.meaning.words import Words, words_of
 from router.model.cards import CardInput, RequiredIdentifier
 
 _IDENTIFIERS = frozenset(["id", "uuid", "guid", "ref", "reference", "identifier"])
-_FREE_TEXT = frozenset(["query", "q", "search", "keyword", "term", "name", "text"])
+FREE_TEXT = frozenset(["query", "q", "search", "keyword", "term", "name", "text"])
+"""The names of parameters that take words to search for."""
 _MOST_PRODUCERS = 3
 _MOST_COMPARED = 40
-
-Name = tuple[str, ...]
 
 
 def needs_of(listings: Sequence[Listing], manifest: Manifest) -> list[tuple[RequiredIdentifier, ...]]:
@@ -41,13 +41,13 @@ def needs_of(listings: Sequence[Listing], manifest: Manifest) -> list[tuple[Requ
 
 def evidence_for(argument: str, listing: Listing, manifest: Manifest) -> str:
     """Say whether an entry of `needs` was `inferred` or `declared`."""
-    inferred = manifest.evidence.get(f"{listing.operation.method} {listing.operation.path}", {})
+    inferred = manifest.evidence.get(address_of(listing.operation), {})
     return "inferred" if f"needs.{argument}" in inferred else "declared"
 
 
 def is_lookup(listing: Listing) -> bool:
     """Return whether the operation searches by free text. A chain begins there, since a person can supply that."""
-    return any(parameter.required and words.singular(parameter.name) in _FREE_TEXT for parameter in listing.card.inputs)
+    return any(parameter.required and words.singular(parameter.name) in FREE_TEXT for parameter in listing.card.inputs)
 
 
 def _stated_needs(
@@ -79,33 +79,28 @@ def _named_needs(
                 yield RequiredIdentifier(argument=parameter.name, producers=others, evidence="inferred")
 
 
-@lru_cache(maxsize=50_000)
-def _name(text: str) -> Name:
-    return tuple(map(words.singular, words.split(text)))
-
-
-def _noun(parameter: CardInput, path: str) -> Name:
+def _noun(parameter: CardInput, path: str) -> Words:
     """Return what an identifier identifies: `movie` for `movie_id`, or for the `id` of `/movies/{id}`."""
-    name = _name(parameter.name)
+    name = words_of(parameter.name)
     if not name or name[-1] not in _IDENTIFIERS:
         return ()
     if len(name) > 1 or not parameter.in_path:
         return name[:-1]
-    return _name(path.partition(f"/{{{parameter.name}}}")[0].rpartition("/")[2])
+    return words_of(path.partition(f"/{{{parameter.name}}}")[0].rpartition("/")[2])
 
 
 class _Offers:
     """The reading operations, by the things whose identifiers their replies hold."""
 
     def __init__(self, listings: Sequence[Listing]) -> None:
-        self._by_noun: dict[Name, list[tuple[float, str]]] = defaultdict(list)
+        self._by_noun: dict[Words, list[tuple[float, str]]] = defaultdict(list)
         for listing in listings:
             if listing.operation.effect == "read" and not listing.operation.deprecated:
                 for noun, strength in _offered(listing).items():
                     self._by_noun[noun].append((strength, listing.operation.id))
-        self._best: dict[Name, list[str]] = {}
+        self._best: dict[Words, list[str]] = {}
 
-    def of(self, noun: Name) -> list[str]:
+    def of(self, noun: Words) -> list[str]:
         """Return the best producers of a noun's identifier. Whatever gives `airportId` serves `originAirportId`."""
         known = next((noun[start:] for start in range(len(noun)) if noun[start:] in self._by_noun), None)
         if known is None:
@@ -116,14 +111,16 @@ class _Offers:
         return self._best[known]
 
 
-def _offered(listing: Listing) -> dict[Name, float]:
+def _offered(listing: Listing) -> dict[Words, float]:
     card, path = listing.card, listing.operation.path
     wanted = [noun for parameter in card.inputs if parameter.required and (noun := _noun(parameter, path))]
     fields = [
-        _name(field) for field in card.reply_fields[:_MOST_COMPARED] if field[-2:].lower() in ("id", "ef", "ce", "er")
+        words_of(field)
+        for field in card.reply_fields[:_MOST_COMPARED]
+        if field[-2:].lower() in ("id", "ef", "ce", "er")
     ]
     identifiers = [name[:-1] for name in fields if name and name[-1] in _IDENTIFIERS]
-    last = _name(path.partition("#")[0].rstrip("/").rpartition("/")[2].partition("{")[0])
+    last = words_of(path.partition("#")[0].rstrip("/").rpartition("/")[2].partition("{")[0])
     offered = {noun: 1.0 for noun in identifiers if noun}
     for start in range(len(last)):
         if identifiers and (() in identifiers or last[start:] in offered):

@@ -3,11 +3,12 @@
 import os
 import re
 import threading
-import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from itertools import chain, takewhile
 from typing import Any
+
+from router.exact.text import without_accents
 
 # Runs of capitals (with a plural s), capitalised or lower-case words, numbers, then other scripts.
 _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\x00-\x7f]+")
@@ -15,6 +16,7 @@ _POSSESSIVE = re.compile(r"(?<=\w)['\u2019]s\b")
 _BRITISH = re.compile(r"(?<=\w{3})is(?=(?:e|es|ed|ing|ation|ations)$)")
 _STEMMING = threading.Lock()
 _PIECES_KEPT = 100_000
+Words = tuple[str, ...]
 
 
 def _listed(text: str) -> frozenset[str]:
@@ -32,8 +34,7 @@ STOP_WORDS = DETERMINERS | _listed(
 
 def split(text: str) -> list[str]:
     """Split text into words as they are written, without accents. `getFXRates` gives get, FX and Rates."""
-    if not text.isascii():
-        text = "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))
+    text = without_accents(text)
     return _WORD.findall(_POSSESSIVE.sub("", text) if "'" in text or "\u2019" in text else text)
 
 
@@ -46,6 +47,12 @@ def singular(word: str) -> str:
     if word.endswith(("sses", "xes", "ches", "shes")):
         return word[:-2]
     return word[:-1] if len(word) > 2 and word[-1] == "s" and word[-2] != "s" else word
+
+
+@lru_cache(maxsize=50_000)
+def words_of(name: str) -> Words:
+    """Split a name into singular words in lower case, so that `AccountIDs` and `account_id` give the same."""
+    return tuple(map(singular, split(name)))
 
 
 @lru_cache(maxsize=200_000)

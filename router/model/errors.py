@@ -1,7 +1,7 @@
 """Every failure the router reports: one root, a stable code, and a next step."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 
@@ -238,3 +238,8 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     by_folded = {name.casefold(): name for name in known}
     near = difflib.get_close_matches(word[:200].casefold(), by_folded, n=1, cutoff=0.7)
     return f" Did you mean {by_folded[near[0]]!r}?" if near else ""
+
+
+def first_few(names: Sequence[str], most: int = 3) -> str:
+    """List the first names and count the rest, as in `a, b, c and 4 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

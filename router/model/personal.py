@@ -2,9 +2,9 @@
 
 import json
 import re
-import unicodedata
 from typing import Any, Literal, NamedTuple, get_args
 
+from router.exact.text import without_accents
 from router.model.errors import did_you_mean
 
 PersonalClass = Literal[
@@ -69,5 +69,4 @@ def check_class(value: Any) -> Any:
 
 def words_of(text: str) -> set[str]:
     """Return the words of a text, in lower case and without accents."""
-    letters = (letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
-    return set(re.findall(r"[^\W_]+", "".join(letters).casefold()))
+    return set(re.findall(r"[^\W_]+", without_accents(text).casefold()))

@@ -103,6 +103,10 @@ class Shapes:
                     shapes.append(variant)
         return shapes
 
+    def items_of(self, schema: Any) -> Any:
+        """Return the schema of a list's items, or None if neither the schema nor an alternative is a list."""
+        return next((shape.keywords["items"] for shape in self.variants(schema) if "items" in shape.keywords), None)
+
     def subtypes(self, shape: Shape) -> dict[str, Node]:
         """Return the schemas that extend a parent with a discriminator, by the value that selects each."""
         discriminator = shape.keywords.get("discriminator")

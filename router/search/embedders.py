@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from router.config.settings import SearchSettings
 from router.model.errors import CredentialUnavailable, ModelUnavailable
+from router.runtime.batches import batches
 from router.search.model_files import ModelFiles, locate
 from router.transport import Transport, TransportError, origin_of
 
@@ -251,8 +252,7 @@ class EndpointEmbedder:
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         headers = self._headers()
-        batches = [texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH)]
-        return np.concatenate([self._read(self._send(batch, headers), len(batch)) for batch in batches])
+        return np.concatenate([self._read(self._send(batch, headers), len(batch)) for batch in batches(texts, _BATCH)])
 
     def _headers(self) -> list[tuple[str, str]]:
         try:

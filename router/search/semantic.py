@@ -24,6 +24,7 @@ from router.model.errors import ModelUnavailable
 from router.model.results import Progress
 from router.model.vocabulary import Vocabulary
 from router.runtime import forks
+from router.runtime.batches import batches
 from router.runtime.gc_tuning import reduced_gc
 from router.search.embedders import Embedder, TextKind
 from router.search.phrases import PhraseVectors, texts_of
@@ -189,10 +190,6 @@ class VectorCache:
 
 def text_hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
-
-
-def batches(items: Sequence[str], size: int) -> Iterator[Sequence[str]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def _weighted_texts(api: TaggedApi, vocabulary: Vocabulary) -> Iterator[tuple[int, WeightedTexts]]:

@@ -9,7 +9,8 @@ from router.exact import exactjson
 from router.inference import without_inferred_entries
 from router.inference.api import WHOLE_API
 from router.ingest.authoring.manifest_edits import with_blocks
-from router.ingest.publish.inferred_changes import Entry
+from router.ingest.authoring.manifest_text import manifest_data
+from router.ingest.publish.inferred_changes import ManifestKeys, group_of
 from router.model.changes import INFERRED_GROUPS
 from router.model.errors import Conflict
 
@@ -19,7 +20,7 @@ class InferredEntry:
     """An entry that the router worked out from the spec."""
 
     id: str
-    """It covers the value, so a verdict on one value never falls on another."""
+    """A hash that includes the value, so accepting or rejecting it cannot apply to a value that has changed since."""
     operation: str | None
     """`METHOD path`, or None for the whole API."""
     key: str
@@ -30,14 +31,16 @@ class InferredEntry:
 
 def inferred_entries(manifest: Manifest) -> list[InferredEntry]:
     """List the entries by group, with those that can do most harm first."""
-    data, groups = _plain(manifest), list(INFERRED_GROUPS.values())
+    data, groups = manifest_data(manifest), list(INFERRED_GROUPS.values())
     entries = [
         InferredEntry(
-            id=exactjson.content_hash([address, key, value := Entry(_keys_at(data, address), keys).value(key)])[:16],
+            id=exactjson.content_hash([address, key, value := ManifestKeys(_keys_at(data, address), keys).value(key)])[
+                :16
+            ],
             operation=address or None,
             key=key,
             value=value,
-            group=INFERRED_GROUPS.get(key.partition(".")[0], INFERRED_GROUPS["bind"]),
+            group=group_of(key),
             evidence=evidence,
         )
         for address, keys in manifest.evidence.items()
@@ -48,11 +51,11 @@ def inferred_entries(manifest: Manifest) -> list[InferredEntry]:
 
 def accepted_keys(old: Manifest, new: Manifest) -> list[str]:
     """List the keys that were inferred somewhere in `old`, and are written there in `new` with the same value."""
-    written = _plain(without_inferred_entries(new))
+    written = manifest_data(without_inferred_entries(new))
     same = (
         entry.key
         for entry in inferred_entries(old)
-        if Entry(_keys_at(written, entry.operation or WHOLE_API), {}).value(entry.key) == entry.value
+        if ManifestKeys(_keys_at(written, entry.operation or WHOLE_API), {}).value(entry.key) == entry.value
     )
     return list(dict.fromkeys(same))
 
@@ -62,7 +65,7 @@ def with_verdict(text: str, manifest: Manifest, ids: Collection[str], *, accept:
     chosen = [entry for entry in inferred_entries(manifest) if entry.id in ids]
     if len(chosen) < len(set(ids)):
         raise Conflict("An entry that you chose is no longer inferred as you saw it.", hint="Read the entries again.")
-    before, after = (_plain(without_inferred_entries(manifest)) for _ in range(2))
+    before, after = (manifest_data(without_inferred_entries(manifest)) for _ in range(2))
     for entry in chosen:
         keys, (name, _, member) = _keys_at(after, entry.operation or WHOLE_API), entry.key.partition(".")
         if not accept:
@@ -70,11 +73,6 @@ def with_verdict(text: str, manifest: Manifest, ids: Collection[str], *, accept:
         else:
             keys[name] = {**keys.get(name, {}), member: entry.value} if member else entry.value
     return with_blocks(text, {key: value for key, value in after.items() if before.get(key) != value})
-
-
-def _plain(manifest: Manifest) -> dict[str, Any]:
-    data: dict[str, Any] = exactjson.plain(manifest.model_dump(exclude_unset=True, exclude={"evidence"}))
-    return data
 
 
 def _keys_at(data: dict[str, Any], address: str) -> dict[str, Any]:

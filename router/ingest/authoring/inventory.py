@@ -17,7 +17,7 @@ from router.ingest.authoring.inventory_rows import Row, read_rows
 from router.ingest.authoring.manifest_edits import with_keys
 from router.ingest.authoring.manifest_text import yaml_lines
 from router.ingest.load.folders import is_collection, manifests_in
-from router.ingest.load.reader import SourceReader, locate, shown
+from router.ingest.load.reader import SourceReader, locate, relative_reference, shown
 from router.ingest.load.unsupported import unsupported_kind
 from router.model.errors import InvalidArguments, InvalidSpec
 from router.model.results import ImportedManifest, InventoryImport, Rejected
@@ -44,7 +44,7 @@ def import_inventory(
     except OSError as error:
         hint = "Name a folder that you can write to."
         raise InvalidArguments(f"{shown(target)} cannot be made a folder: {error.strerror}.", hint=hint) from None
-    writer = _Writer(reader, location, Path(target))
+    writer = _ManifestWriter(reader, location, Path(target))
     manifests, rejected = [], []
     for row in rows:
         try:
@@ -61,7 +61,7 @@ def import_inventory(
     )
 
 
-class _Writer:
+class _ManifestWriter:
     def __init__(self, reader: SourceReader, inventory: str, folder: Path) -> None:
         self.existing = manifests_in(folder, reader)
         self._spellings = {name.casefold(): name for name in self.existing}
@@ -88,18 +88,19 @@ class _Writer:
         elif not old.keys() & {"spec", "endpoints"}:
             raise ValueError("it names no spec; give one, or write a manifest of this name that has `endpoints`")
         changed = {key: value for key, value in _checked(keys).items() if _canonical(key, old.get(key)) != value}
-        for key, rival in (("spec", "endpoints"), ("server", "origin")):
-            if key in changed and rival in old:
-                raise ValueError(f"it gives `{key}`, but {shown(str(file))} has `{rival}`; remove one of them")
+        for key, alternative in (("spec", "endpoints"), ("server", "origin")):
+            if key in changed and alternative in old:
+                raise ValueError(f"it gives `{key}`, but {shown(str(file))} has `{alternative}`; remove one of them")
         content = _edited(before, changed) if before else "\n".join([_HEAD, *yaml_lines(changed), ""]).encode()
         if definition and _replace(definition, f"{row.definition}\n".encode()):
             changed["spec"] = definition.name
         _replace(file, content)
         self._written[name] = row.where
-        if before is None:
-            return ImportedManifest(name=name, file=shown(str(file)), status="created", keys=tuple(changed))
         return ImportedManifest(
-            name=name, file=shown(str(file)), status="updated" if changed else "unchanged", keys=tuple(changed)
+            name=name,
+            file=shown(str(file)),
+            status="created" if before is None else "updated" if changed else "unchanged",
+            keys=tuple(changed),
         )
 
     def _new_file(self, name: str) -> Path:
@@ -124,8 +125,7 @@ class _Writer:
             return re.sub(r"^https://github\.com/([^/]+/[^/]+)/blob/", r"https://raw.githubusercontent.com/\1/", spec)
         if not Path(location).is_file():
             raise ValueError(f"its spec, {shown(location)}, is not a file")
-        relative = Path(os.path.relpath(location, manifest.parent)).as_posix()
-        return f"./{relative}" if relative.startswith("~") else relative
+        return relative_reference(location, manifest)
 
 
 def _definition_file(definition: str, manifest: Path) -> Path:

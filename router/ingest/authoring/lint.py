@@ -16,6 +16,7 @@ from pyoxigraph import Quad, RdfFormat
 from pyshacl.errors import ReportableRuntimeError
 from rdflib.namespace import SH
 
+from router.catalog.ids import address_of
 from router.catalog.writing import NewVersion
 from router.graph import ontology
 from router.graph.triples import api_triples
@@ -25,12 +26,13 @@ from router.ingest.load.folders import optional_kind
 from router.ingest.load.loader import Loader, empty_folder_error, rejection
 from router.ingest.load.reader import locate, shown
 from router.ingest.load.sources import Source
-from router.ingest.publish.impact import first_few
 from router.ingest.publish.onboarding import Ingester
 from router.meaning.linker import Linker
 from router.model import iris
-from router.model.errors import InvalidManifest, InvalidSpec
+from router.model.errors import InvalidManifest, InvalidSpec, first_few
 from router.model.results import Progress, Rejected
+
+_LONGEST_MESSAGE = 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +55,7 @@ class Lint:
     """The files of a folder that could not be read. A file that is named by itself raises instead."""
 
 
-def lint(ingester: Ingester, given: str | os.PathLike[str], progress: Progress | None = None) -> Lint:
+def lint(ingester: Ingester, given: str | os.PathLike[str], progress: Progress | None) -> Lint:
     location, linter = locate(given), _Linter(ingester)
     loader = Loader(ingester.new_reader(), linter.ontology.vocabulary, ingester.settings, ingester.known_apis())
     tasks = loader.in_any_order(loader.tasks(location))
@@ -91,7 +93,7 @@ class _Linter:
             yield from (Finding(by="router", message=warning) for warning in version.warnings)
         except InvalidManifest as error:
             yield Finding(by="router", message=f"It would not onboard, so the shapes were not applied. {error.message}")
-        if not source.is_arazzo and (fault := first_fault(source.document)):
+        if not source.is_arazzo and (fault := _first_fault(source.document)):
             yield Finding(by="prance", message=fault)
         if version:
             yield from (Finding(by="shacl", message=message) for message in self._against_shapes(version))
@@ -102,8 +104,8 @@ class _Linter:
         return _graph(ontology.quads(self.ontology.files))
 
     def _against_shapes(self, version: NewVersion) -> list[str]:
-        reading = preview(version, self._linker, self._ingester.clock.now())
-        own = _graph(api_triples(reading, [reading.version], self.ontology.vocabulary))
+        tagged = preview(version, self._linker, self._ingester.clock.now())
+        own = _graph(api_triples(tagged, [tagged.version], self.ontology.vocabulary))
         nodes: Any = list(own.subjects(unique=True))
         try:
             _, report, text = pyshacl.validate(
@@ -113,8 +115,8 @@ class _Linter:
             report, text = None, error.message
         if not isinstance(report, rdflib.Graph):
             return [f"The ontology's shapes cannot be applied: {' '.join(text.split())}"]
-        operations = (op.listing.operation for op in reading.operations)
-        addresses = {iris.operation_iri(op.id): f"{op.method} {op.path}" for op in operations}
+        operations = (op.listing.operation for op in tagged.operations)
+        addresses = {iris.operation_iri(op.id): address_of(op) for op in operations}
         found: dict[str, set[str]] = {}
         for result in report.objects(None, SH.result):
             address = addresses.get(str(report.value(result, SH.focusNode)))
@@ -129,9 +131,6 @@ def _graph(quads: Iterable[Quad]) -> rdflib.Graph:
     return rdflib.Graph().parse(data=pyoxigraph.serialize(quads, format=RdfFormat.N_TRIPLES), format="nt")
 
 
-_LONGEST = 300
-
-
 class _InMemoryParser(BaseParser):
     """A prance parser for a parsed document. Prance's own would fetch, and inline every reference."""
 
@@ -143,7 +142,7 @@ class _InMemoryParser(BaseParser):
         self._validate()  # type: ignore[no-untyped-call]
 
 
-def first_fault(document: dict[str, Any]) -> str | None:
+def _first_fault(document: dict[str, Any]) -> str | None:
     """Return the first fault that prance finds in a bundled document. It stops at one."""
     try:
         _InMemoryParser(_without_external_refs(document)).validate()
@@ -161,7 +160,9 @@ def first_fault(document: dict[str, Any]) -> str | None:
 def _short(error: Exception) -> str:
     """Shorten a message in the middle: the validator quotes a whole node, and then says what is wrong with it."""
     text = " ".join(str(getattr(error, "message", error)).split())
-    return text if len(text) <= _LONGEST else f"{text[: _LONGEST // 2]} … {text[-_LONGEST // 2 :]}"
+    return (
+        text if len(text) <= _LONGEST_MESSAGE else f"{text[: _LONGEST_MESSAGE // 2]} … {text[-_LONGEST_MESSAGE // 2 :]}"
+    )
 
 
 def _without_external_refs(node: Any, key: str = "") -> Any:

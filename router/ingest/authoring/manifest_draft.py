@@ -19,7 +19,7 @@ from router.ingest.authoring.suggestions import Ask, suggest_mappings
 from router.ingest.load import ontologies, version_builder
 from router.ingest.load.grants import variable_name
 from router.ingest.load.manifest_checks import PLACEHOLDER_OWNER
-from router.ingest.load.reader import locate, shown
+from router.ingest.load.reader import locate, relative_reference, shown
 from router.ingest.load.sources import Source, SourceParser
 from router.ingest.publish.onboarding import Ingester
 from router.meaning.linker import Linker
@@ -92,12 +92,15 @@ def draft_manifest(
     *,
     name: str | None,
     file: str | os.PathLike[str] | None,
-    ask: Ask | None = None,
+    ask: Ask | None,
 ) -> str:
     """Return a draft manifest for a spec, and write it to `file` if one is given."""
     source = SourceParser(ingester.new_reader(), ingester.known_apis()).load(locate(spec), name)
     target = None if file is None else _target(file)
-    text = draft_text(ingester, source, _reference(source.location, target), ask)
+    reference = source.location
+    if target and not is_url(reference):
+        reference = relative_reference(reference, target)
+    text = draft_text(ingester, source, reference, ask)
     if target:
         _write(target, text)
     return text
@@ -174,13 +177,6 @@ def _target(file: str | os.PathLike[str]) -> Path:
     if is_url(location := locate(file)):
         raise InvalidArguments("A draft is written to a file, and not to a URL.", hint="Name a new file.")
     return Path(location)
-
-
-def _reference(location: str, target: Path | None) -> str:
-    if target is None or is_url(location):
-        return location
-    relative = Path(os.path.relpath(location, target.parent)).as_posix()
-    return f"./{relative}" if relative.startswith("~") else relative
 
 
 def _write(file: Path, text: str) -> None:

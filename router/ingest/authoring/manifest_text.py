@@ -1,4 +1,4 @@
-"""Writes manifests as YAML, in which no text of a spec can step out of its value or its comment."""
+"""Writes manifests as YAML, escaping a spec's text so that it stays inside its value or comment."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -8,6 +8,7 @@ from typing import Any
 from router.catalog import Version
 from router.catalog.versions import bound_name
 from router.config.access import is_url
+from router.config.manifest import Manifest
 from router.exact import exactjson
 from router.inference.api import WHOLE_API
 from router.ingest.load.reader import locate
@@ -20,15 +21,15 @@ Comments = Mapping[tuple[str, ...], str]
 """By the keys that lead to a value, the comment to put above it."""
 
 
-def manifest_data(version: Version) -> dict[str, Any]:
-    """Return a version's manifest as plain data, with its inferred entries and without their evidence."""
-    data: dict[str, Any] = exactjson.plain(version.manifest.model_dump(exclude_unset=True, exclude={"evidence"}))
+def manifest_data(manifest: Manifest) -> dict[str, Any]:
+    """Return a manifest as plain data, with its inferred entries and without their evidence."""
+    data: dict[str, Any] = exactjson.plain(manifest.model_dump(exclude_unset=True, exclude={"evidence"}))
     return data
 
 
 def manifest_text(version: Version, spec: Spec) -> str:
     """Return a version's manifest as YAML that onboards from any folder, with the evidence as comments."""
-    data = manifest_data(version)
+    data = manifest_data(version.manifest)
     if is_url(version.source) or Path(version.source).is_absolute():
         data |= {key: locate(data[key], version.source) for key in ("spec", "root") if data.get(key)}
         if "overlays" in data:

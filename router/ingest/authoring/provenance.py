@@ -8,8 +8,9 @@ from sqlalchemy import select
 from router.catalog import Version
 from router.config.access import is_url
 from router.ingest.load import tracking
-from router.ingest.load.reader import UPLOADS, is_below, shown
+from router.ingest.load.reader import is_below, shown
 from router.ingest.load.tracking import APPLIED, SUBMITTED
+from router.ingest.load.uploads import UPLOADS
 from router.ingest.publish.onboarding import Ingester
 from router.store.tables import revisions
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from router.catalog.ids import address_of
 from router.config.manifest import Provision
 from router.exact import exactjson, paths
 from router.gateway.mapping import CapabilityMapping, NoData
@@ -73,14 +74,14 @@ def suggest_mappings(api: Api, tagged: TaggedApi, ask: Ask | None) -> tuple[list
 
 def _likeliest_read(tagged: TaggedApi, capability: Capability) -> str | None:
     """Return the read that is most about a capability, unless the API provides that already."""
-    if any(capability.name in reading.listing.operation.provides for reading in tagged.operations):
+    if any(capability.name in one.listing.operation.provides for one in tagged.operations):
         return None
     weights = {
-        f"{listed.method} {listed.path}": reading.weights[capability.name]
-        for reading in tagged.operations
-        if (listed := reading.listing.operation).effect == "read"
+        address_of(listed): one.weights[capability.name]
+        for one in tagged.operations
+        if (listed := one.listing.operation).effect == "read"
         and not listed.deprecated
-        and reading.weights.get(capability.name)
+        and one.weights.get(capability.name)
     }
     return max(weights, key=weights.__getitem__, default=None)
 

@@ -38,7 +38,7 @@ class _Api:
 class KnownApis:
     """Knows the APIs for one run of a loader. With `served` false, only those that the run has loaded count."""
 
-    def __init__(self, catalog: Catalog, database: Database, *, served: bool = True) -> None:
+    def __init__(self, catalog: Catalog, database: Database, *, served: bool) -> None:
         self._catalog = catalog
         self._database = database
         self._served = served

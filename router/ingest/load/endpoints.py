@@ -10,7 +10,9 @@ from router.config.settings import DEV, Settings
 from router.credentials import Credentials
 from router.credentials.auth_config import auth_config_for, exposures
 from router.formats import Send
-from router.model.errors import CredentialUnavailable, InvalidManifest
+from router.ingest.load.grants import refusal, unlisted
+from router.model.changes import CredentialGrant
+from router.model.errors import CredentialUnavailable
 from router.openapi import HttpRequest, Spec
 from router.openapi.inputs import PROTECTED_HEADERS, TOKEN
 from router.openapi.limits import MAX_DOCUMENT_BYTES
@@ -28,9 +30,9 @@ Connect = Callable[[Manifest, str, bool, list[tuple[str, str]]], Send]
 
 @dataclass(frozen=True)
 class Endpoints:
-    _transport: Transport
-    _credentials: Credentials
-    _settings: Settings
+    transport: Transport
+    credentials: Credentials
+    settings: Settings
 
     def connect(self, manifest: Manifest, url: str, is_remote: bool, login: list[tuple[str, str]]) -> Send:
         """Return a function that sends to this URL, whatever a request's path. All that it sends shares one deadline.
@@ -38,7 +40,7 @@ class Endpoints:
         `login` is the credential that the settings have for the URL, which takes the place of the API's own.
         Raises CredentialUnavailable, ValueError, or InvalidManifest if a remote manifest may not use its secrets.
         """
-        environment, spec = self._settings.environment, Spec(_ANY_API)
+        environment, spec = self.settings.environment, Spec(_ANY_API)
         base, _, fixed_query = url.partition("?")
         if "@" in urlsplit(url).netloc:
             raise ValueError("a URL may not hold a user or password")
@@ -50,18 +52,14 @@ class Endpoints:
             config = Manifest(name=manifest.name, spec=url).config_for("", "")
         elif login:
             config = config.model_copy(update={"credential": "none", "auth": None, "oauth": None})
-        allowed = {(pair.credential, origin_of(pair.origin)) for pair in self._settings.ingest.allow}
-        for what, origin in exposures(config, spec.security_schemes, environment, base) if is_remote else ():
-            if (what, origin) not in allowed:
-                raise InvalidManifest(
-                    f"The manifest of {manifest.name} is remote, and would use {what} with {origin}.",
-                    hint=f'If that is right, add `credential = "{what}"` and `origin = "{origin}"` '
-                    "under [[ingest.allow]] in router.toml.",
-                )
+        used = exposures(config, spec.security_schemes, environment, base) if is_remote else ()
+        pairs = (CredentialGrant(credential=credential, origin=origin) for credential, origin in used)
+        if refused := unlisted(pairs, self.settings):
+            raise refusal(f"The manifest of {manifest.name}", refused[0])
         auth = auth_config_for(spec.operations()[0], config, spec.security_schemes, environment, base)
         if auth.caller_references or auth.exchanges_token:
             raise CredentialUnavailable("its credential depends on the caller, and onboarding has no caller")
-        plan = self._credentials.plan_without_caller(manifest.name, auth)
+        plan = self.credentials.plan_without_caller(manifest.name, auth)
         fixed = [
             (name.removeprefix("header."), value)
             for name, value in config.bind.items()
@@ -69,13 +67,13 @@ class Endpoints:
         ]
         if not all(TOKEN.fullmatch(name) and name.lower() not in PROTECTED_HEADERS for name, _ in fixed):
             raise ValueError("`bind` names a header that it may not set")
-        deadline = time.monotonic() + self._settings.ingest.timeout_s
+        deadline = time.monotonic() + self.settings.ingest.timeout_s
 
         def send(request: HttpRequest, until: Callable[[bytes], bool] | None = None) -> HttpReply:
             query = "&".join(filter(None, [fixed_query, request.query]))
             request = replace(request, path="", query=query, headers=(*request.headers, *fixed, *login))
             signed = plan.authenticate(request, timeout_s=deadline - time.monotonic())
-            reply = self._transport.send(
+            reply = self.transport.send(
                 request.method,
                 f"{base}?{signed.request.query}" if signed.request.query else base,
                 headers=signed.request.headers,

@@ -23,7 +23,19 @@ from router.openapi import is_spec, parse_document
 from router.openapi.limits import MAX_DOCUMENT_BYTES
 
 DEFAULTS_FILES = ("_defaults.yaml", "_defaults.yml")
-_HOLD_REFERENCES = ("credential", "oauth", "tls", "proxy")
+_KEYS_WITH_REFERENCES = ("credential", "oauth", "tls", "proxy")
+GRAPHQL_SUFFIXES = (".graphql", ".graphqls", ".gql")
+_SUFFIXES = (".json", ".yaml", ".yml", *GRAPHQL_SUFFIXES)
+_GENERIC_STEMS = ("openapi", "swagger", "spec", "api", "index", "api-docs", "graphql")
+_SPEC_KEY = re.compile(rb"""^(?:openapi|swagger):|\A\s*{\s*"(?:openapi|swagger)"\s*:""", re.MULTILINE)
+_LOOSE_KEY = re.compile(r"""\b(name|spec)["']?\s*:\s*["']?([^\s"',#]+)""")
+_MAX_MANIFEST_BYTES = 2_000_000
+_ARAZZO, _POSTMAN, _GRAPHQL = "an Arazzo file", "a Postman collection", "a GraphQL file"
+_SIGNS_OF_OPTIONAL_KINDS = {
+    _ARAZZO: re.compile(r"""^arazzo\s*:|"arazzo"\s*:""", re.MULTILINE),
+    _POSTMAN: re.compile(r"_postman_id|postman\.com\\?/"),
+    _GRAPHQL: re.compile(r'"__schema"\s*:'),
+}
 
 
 class FolderDefaults:
@@ -75,7 +87,7 @@ def _merged(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, An
 
 def _with_absolute_files(config: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Make each `file:` reference absolute, since calls are made from another working folder."""
-    anchored = config | {key: _absolute(config[key], folder) for key in _HOLD_REFERENCES if key in config}
+    anchored = config | {key: _absolute(config[key], folder) for key in _KEYS_WITH_REFERENCES if key in config}
     if isinstance(signature := config.get("signature"), dict) and "key" in signature:
         anchored["signature"] = signature | {"key": _absolute(signature["key"], folder)}
     if isinstance(operations := config.get("operations"), dict):
@@ -94,20 +106,6 @@ def _absolute(value: Any, folder: Path) -> Any:
     return value
 
 
-GRAPHQL_SUFFIXES = (".graphql", ".graphqls", ".gql")
-_SUFFIXES = (".json", ".yaml", ".yml", *GRAPHQL_SUFFIXES)
-_GENERIC_STEMS = ("openapi", "swagger", "spec", "api", "index", "api-docs", "graphql")
-_SPEC_KEY = re.compile(rb"""^(?:openapi|swagger):|\A\s*{\s*"(?:openapi|swagger)"\s*:""", re.MULTILINE)
-_LOOSE_KEY = re.compile(r"""\b(name|spec)["']?\s*:\s*["']?([^\s"',#]+)""")
-_MAX_MANIFEST_BYTES = 2_000_000
-_ARAZZO, _POSTMAN, _GRAPHQL = "an Arazzo file", "a Postman collection", "a GraphQL file"
-_OPTIONAL_MARKS = {
-    _ARAZZO: re.compile(r"""^arazzo\s*:|"arazzo"\s*:""", re.MULTILINE),
-    _POSTMAN: re.compile(r"_postman_id|postman\.com\\?/"),
-    _GRAPHQL: re.compile(r'"__schema"\s*:'),
-}
-
-
 def unclaimed(folder: Path, reader: SourceReader) -> Iterator[tuple[Path, bool]]:
     """Yield each file that no manifest refers to, and whether a manifest has taken the name it would get.
 
@@ -119,8 +117,8 @@ def unclaimed(folder: Path, reader: SourceReader) -> Iterator[tuple[Path, bool]]
     claimed = {path for _, named in claims.values() for path in named}
     names = {name for name, _ in claims.values()}
     # Of two files that would get one name, a spec comes before a file that may be passed over.
-    rivals = Counter(name_in(folder, file) for file in files)
-    for file in sorted(files, key=lambda file: rivals[name_in(folder, file)] > 1 and bool(optional_kind(file))):
+    same_name = Counter(name_in(folder, file) for file in files)
+    for file in sorted(files, key=lambda file: same_name[name_in(folder, file)] > 1 and bool(optional_kind(file))):
         if file in claims or file.resolve() not in claimed:
             yield file, file not in claims and name_in(folder, file) in names
 
@@ -146,7 +144,7 @@ def optional_kind(file: Path) -> str | None:
         text = decode_text(data, "ignore")
         if re.search(r"""(?m)^\s*{?\s*["']?(openapi|swagger|spec|endpoints)["']?\s*:""", text):
             return None
-        return next((kind for kind, mark in _OPTIONAL_MARKS.items() if mark.search(text)), None)
+        return next((kind for kind, mark in _SIGNS_OF_OPTIONAL_KINDS.items() if mark.search(text)), None)
     if not isinstance(document, dict) or is_spec(document) or is_manifest(document, str(file)):
         return None
     wrapped = document.get("data")
@@ -163,6 +161,11 @@ def folder_fingerprint(location: str) -> str:
             status = file.stat()
             digest.update(os.fsencode(f"{file}\0{status.st_size}\0{status.st_mtime_ns}\0"))
     return digest.hexdigest()
+
+
+def describes_an_api(document: Any) -> bool:
+    """Return whether a document can be onboarded by itself: a spec, an Arazzo file or a Postman collection."""
+    return is_spec(document) or is_arazzo(document) or is_collection(document)
 
 
 def is_arazzo(document: Any) -> bool:
@@ -187,7 +190,7 @@ def has_endpoints(document: Any) -> bool:
 
 def is_manifest(document: Any, location: str) -> bool:
     """Return whether a document is a manifest, even one whose `spec` key is missing, so that the fault is reported."""
-    if not isinstance(document, dict) or is_spec(document) or is_arazzo(document) or is_collection(document):
+    if not isinstance(document, dict) or describes_an_api(document):
         return False
     if isinstance(document.get("spec"), str) or ("name" in document and has_endpoints(document)):
         return True
@@ -241,13 +244,13 @@ def _claim(file: Path, reader: SourceReader) -> tuple[str | None, set[Path]] | N
         return None
 
 
-def is_read(file: Path) -> bool:
-    """Tell whether a folder's file is read, to see if it is a spec or manifest."""
+def has_source_name(file: Path) -> bool:
+    """Return whether a file's name allows it to be a spec or manifest, so that it is worth reading."""
     return file.name.lower().endswith(_SUFFIXES) and file.name not in DEFAULTS_FILES
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    return filter(is_read, all_files(folder))
+    return filter(has_source_name, all_files(folder))
 
 
 def all_files(folder: Path) -> Iterator[Path]:

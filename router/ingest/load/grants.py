@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from router.catalog import Catalog
+from router.catalog.ids import address_of
 from router.config.access import CALLER_VALUE, is_reference
 from router.config.manifest import Manifest
 from router.config.settings import DEV, GrantBounds, Settings
@@ -38,7 +39,7 @@ def pairs_in(
     An operation that has no server sends nothing, but a check of the deployment still reads its secrets.
     """
     found: dict[tuple[str, str], None] = {}
-    distinct = {(op.servers, f"{op.method} {op.path}" in manifest.operations and op.key): op for op in operations}
+    distinct = {(op.servers, address_of(op) in manifest.operations and op.key): op for op in operations}
     for operation in distinct.values():
         config = manifest.config_for(operation.method, operation.path)
         if address := config.address(environment, operation.servers, served_from) or without_server:

@@ -7,6 +7,7 @@ from router.catalog.versions import bound_name, without_credentials
 from router.config import cron, templates
 from router.config.manifest import FullOperationConfig, Manifest, OperationConfig, Provision, SharedPagination
 from router.exact import paths
+from router.inference.pack_files import result_problems
 from router.model.errors import did_you_mean
 from router.model.vocabulary import Kind, Vocabulary
 from router.openapi import OperationSpec
@@ -43,7 +44,7 @@ def address_by_key(manifest: Manifest, operations: Sequence[OperationSpec]) -> d
 def _addresses(operations: Sequence[OperationSpec]) -> dict[str, list[str]]:
     known: dict[str, list[str]] = {}
     for operation in operations:
-        address = f"{operation.method} {operation.path}"
+        address = ids.address_of(operation)
         for key in {address, operation.operation_id or address}:
             known.setdefault(key, []).append(address)
     return known
@@ -62,7 +63,7 @@ def problems_in(manifest: Manifest, operations: Sequence[OperationSpec], vocabul
     yield from _customer_problems(manifest, operations)
     names = _names(operations) if any(own.needs or own.excludes for own in manifest.operations.values()) else set()
     for operation in operations:
-        address = f"{operation.method} {operation.path}"
+        address = ids.address_of(operation)
         if (own := manifest.operations.get(address)) is None:
             continue
         problems = [
@@ -237,7 +238,7 @@ def _provision_problems(
     if capability is None:
         yield f"the ontology has no such capability.{did_you_mean(name, vocabulary.capabilities)}"
         return
-    inputs, fields = [slot.name for slot in capability.inputs], [slot.name for slot in capability.fields]
+    inputs = [slot.name for slot in capability.inputs]
     try:
         for used in templates.placeholders(provision.arguments):
             if used not in inputs:
@@ -249,13 +250,7 @@ def _provision_problems(
             f"`input('{used}')` is not one of its inputs." for used in paths.inputs_used(expression) - set(inputs)
         )
     yield from _argument_problems(provision, operation, bound)
-    for field in provision.result.keys() - set(fields):
-        yield f"`{field}` is not one of its result fields ({', '.join(fields)})."
-    for slot in capability.fields:
-        if slot.required and slot.name not in provision.result:
-            yield f"`result` must map `{slot.name}`."
-    if provision.each and not capability.many:
-        yield "`each` is for capabilities that return a list, and this one returns one record."
+    yield from result_problems(capability, provision.result, has_each=bool(provision.each))
 
 
 def _argument_problems(provision: Provision, operation: OperationSpec, bound: set[str | None]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from router.catalog import Revision
 from router.ingest.load import unsupported
-from router.ingest.load.folders import DEFAULTS_FILES, all_files, is_read, name_in, optional_kind
+from router.ingest.load.folders import DEFAULTS_FILES, all_files, has_source_name, name_in, optional_kind
 from router.ingest.load.loader import LoadResult
 from router.ingest.load.reader import shown
 from router.model.results import PassedOver
@@ -43,7 +43,7 @@ class FolderReport:
             for file in all_files(self._folder)
             if str(file) not in self._used and file.name not in DEFAULTS_FILES and not is_used(file)
             # A file that could be read, and was not tried, is one that a manifest names.
-            if str(file) in self._tried or not is_read(file)
+            if str(file) in self._tried or not has_source_name(file)
         ]
         return tuple(sorted(found, key=lambda one: one.kind == "unrelated"))
 
@@ -57,7 +57,7 @@ class FolderReport:
         if kind := unsupported.unsupported_kind(file.name, _start_of(file)):
             reason = f"It is {kind}, which is not supported. {unsupported.HINT}"
             return PassedOver(source=source, kind="unsupported", reason=reason)
-        if not is_read(file):
+        if not has_source_name(file):
             if file.suffix.lower() == ".csv":
                 reason = "It is a table. If it is an inventory of APIs, run `router import-inventory` on it."
                 return PassedOver(source=source, kind="unrelated", reason=reason)

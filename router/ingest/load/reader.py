@@ -15,8 +15,7 @@ from router.config.settings import IngestSettings
 from router.formats import Format
 from router.ingest.load import unsupported
 from router.ingest.load.endpoints import Connect
-from router.ingest.load.uploads import FILES, Uploads
-from router.ingest.load.uploads import UPLOADS as UPLOADS
+from router.ingest.load.uploads import FILES, UPLOADS, Uploads
 from router.model.errors import CredentialUnavailable, InvalidSpec
 from router.openapi.limits import MAX_DOCUMENT_BYTES
 from router.transport import HttpReply, Transport, TransportError, origin_of
@@ -66,6 +65,12 @@ def locate(source: str | os.PathLike[str], beside: str | None = None) -> str:
     return os.path.normpath((Path(beside).parent if beside else Path.cwd()) / os.path.expanduser(text))  # noqa: PTH111
 
 
+def relative_reference(location: str, manifest: Path) -> str:
+    """Return the path by which a manifest refers to a file. It is the reverse of `locate`."""
+    relative = Path(os.path.relpath(location, manifest.parent)).as_posix()
+    return f"./{relative}" if relative.startswith("~") else relative
+
+
 def shown(location: str) -> str:
     """Return a location as messages show it: a URL without its query or password, or a short path."""
     if location.startswith(UPLOADS):
@@ -101,7 +106,7 @@ class SourceReader:
     def is_confined(self) -> bool:
         return self._bases is not None
 
-    def confined(self, bases: Sequence[str], uploads: Mapping[str, bytes] | None = None) -> "SourceReader":
+    def confined(self, bases: Sequence[str], uploads: Mapping[str, bytes]) -> "SourceReader":
         """Return a new reader that opens no file, and fetches only from below these URLs."""
         reader = SourceReader(self._transport, self._settings, self._read_secret, self._connect)
         reader._bases, reader.uploads = bases, Uploads(uploads)
@@ -121,14 +126,7 @@ class SourceReader:
             hint = f"{_SIGN_IN_HINT} If the spec has moved, name its new URL."
             raise InvalidSpec(f"{shown(location)} cannot be read: {error}.", hint=hint, redirected=True) from None
         except (OSError, ValueError, TransportError, CredentialUnavailable) as error:
-            cause = str(getattr(error, "strerror", None) or error).rstrip(".")
-            hint = (
-                _CREDENTIAL_HINT
-                if isinstance(error, _CredentialRefused | CredentialUnavailable)
-                else "Check the path or URL."
-            )
-            hint = _OUTSIDE_HINT if isinstance(error, _NotAllowed) else hint
-            raise InvalidSpec(f"{shown(location)} cannot be read: {cause}.", hint=hint) from None
+            raise _unreadable(location, error, "Check the path or URL.") from None
         # A sign-in page is still one when it stands in the place of a file of any name.
         if kind := unsupported.unsupported_kind("" if _WEB_PAGE.match(data) else location, data):
             raise InvalidSpec(f"{shown(location)} is {kind}, which is not supported.", hint=unsupported.HINT)
@@ -150,9 +148,7 @@ class SourceReader:
             return b""
         except (ValueError, TransportError, CredentialUnavailable) as error:
             hint = f"Check the URL and the server. With `format: {format_name}` in a manifest, no GET is sent."
-            hint = _CREDENTIAL_HINT if isinstance(error, CredentialUnavailable) else hint
-            hint = _OUTSIDE_HINT if isinstance(error, _NotAllowed) else hint
-            raise InvalidSpec(f"{shown(url)} cannot be read: {str(error).rstrip('.')}.", hint=hint) from None
+            raise _unreadable(url, error, hint) from None
         return self._fetched[url].body
 
     def discover(self, url: str, kind: Format, manifest: Manifest, *, is_remote: bool) -> bytes:
@@ -163,10 +159,8 @@ class SourceReader:
             return kind.discover(self._connect(manifest, url, is_remote, self._credential(url)), shown(url))
         except (ValueError, TransportError, CredentialUnavailable) as error:
             hint = "Check the URL, and that the server is running."
-            if isinstance(error, CredentialUnavailable):
-                hint = "Check the manifest's credential, or give one under [[ingest.credentials]] in router.toml."
-            hint = _OUTSIDE_HINT if isinstance(error, _NotAllowed) else hint
-            raise InvalidSpec(f"{shown(url)} cannot be read: {str(error).rstrip('.')}.", hint=hint) from None
+            advice = "Check the manifest's credential, or give one under [[ingest.credentials]] in router.toml."
+            raise _unreadable(url, error, hint, credential_hint=advice) from None
 
     def take_inputs(self) -> Inputs:
         """Return the fingerprints of what was read since the last call, and start a new list."""
@@ -240,6 +234,16 @@ class SourceReader:
         if source.auth == "bearer":
             return [("Authorization", f"Bearer {secret}")]
         return [(source.auth.partition(":")[2], secret)]
+
+
+def _unreadable(location: str, error: Exception, hint: str, credential_hint: str = _CREDENTIAL_HINT) -> InvalidSpec:
+    """Return the error for a source that cannot be read. `hint` is for causes that have no hint of their own."""
+    if isinstance(error, _NotAllowed):
+        hint = _OUTSIDE_HINT
+    elif isinstance(error, _CredentialRefused | CredentialUnavailable):
+        hint = credential_hint
+    cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+    return InvalidSpec(f"{shown(location)} cannot be read: {cause}.", hint=hint)
 
 
 def is_below(url: str, base: str) -> bool:

@@ -96,14 +96,10 @@ def kinds_of(shapes: Shapes, schema: Any) -> set[str]:
     return kinds
 
 
-def items_of(shapes: Shapes, schema: Any) -> Any:
-    return next((shape.keywords["items"] for shape in shapes.variants(schema) if "items" in shape.keywords), None)
-
-
 def _unlisted(shapes: Shapes, schema: Any, place: str) -> Iterator[tuple[str, Any]]:
     for depth in range(_DEEPEST_LIST):
         yield place + "[]" * depth, schema
-        if (schema := items_of(shapes, schema)) is None:
+        if (schema := shapes.items_of(schema)) is None:
             return
 
 

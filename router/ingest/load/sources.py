@@ -23,6 +23,7 @@ from router.ingest.load.callees import Callees, KnownApis
 from router.ingest.load.folders import (
     GRAPHQL_SUFFIXES,
     FolderDefaults,
+    describes_an_api,
     has_endpoints,
     is_arazzo,
     is_collection,
@@ -33,8 +34,8 @@ from router.ingest.load.folders import (
     unclaimed,
 )
 from router.ingest.load.programs import refuse_programs
-from router.ingest.load.reader import UPLOADS, SourceReader, locate, shown
-from router.ingest.load.uploads import FILES
+from router.ingest.load.reader import SourceReader, locate, shown
+from router.ingest.load.uploads import FILES, UPLOADS
 from router.model.errors import InvalidManifest, InvalidSpec
 from router.model.strict import explain_errors
 from router.openapi import apply_overlay, bundle, is_spec, parse_document
@@ -99,7 +100,7 @@ class SourceParser:
             )
         return source
 
-    def in_folder(self, folder: Path, *, infer: bool = False) -> Iterator[tuple[str, Callable[[], Source | None]]]:
+    def in_folder(self, folder: Path, *, infer: bool) -> Iterator[tuple[str, Callable[[], Source | None]]]:
         """Yield each file with a function that parses it, and returns None for a fragment or an unrelated file."""
         for file, name_is_taken in unclaimed(folder, self._reader):
             location, name = str(file), name_in(folder, file)
@@ -119,12 +120,13 @@ class SourceParser:
         return self._with_spec(manifest, location, document, frozenset())
 
     def load_stored(self, written: dict[str, Any], location: str, version: Version, versions: Versions) -> Source:
-        """Validate a manifest, and join it with a stored version's spec, to which overlays were applied long ago."""
+        """Validate a manifest, and join it with a stored version's spec, which already has its overlays applied."""
         manifest = self._manifest(written | {"spec": version.manifest.spec}, location)
         for key in ("format", "overlays", "spec_sha256", "sources"):
             if getattr(manifest, key) != getattr(version.manifest, key):
                 hint = "Put it back as it was, or give the spec again."
-                raise InvalidManifest(f"{shown(location)}: `{key}`: it says how the spec was read.", hint=hint)
+                message = f"{shown(location)}: `{key}`: it cannot change while the stored spec is kept."
+                raise InvalidManifest(message, hint=hint)
         is_arazzo = bool(versions.workflows(version.id))
         if is_arazzo and (keys := [key for key in _NOT_FOR_WORKFLOWS if key in manifest.model_fields_set]):
             hint = "Put it in the manifests of the APIs that its steps call."
@@ -159,9 +161,7 @@ class SourceParser:
             )
         elif location.lower().endswith(GRAPHQL_SUFFIXES):
             return None
-        elif (
-            is_spec(document := parse_document(data, shown(location))) or is_arazzo(document) or is_collection(document)
-        ):
+        elif describes_an_api(document := parse_document(data, shown(location))):
             manifest = self._manifest({"name": name or default_name, "spec": location, **asked}, location)
         elif is_manifest(document, location):
             written = parse_document(data, shown(location), strict=True)
@@ -181,8 +181,7 @@ class SourceParser:
             document = parse_document(data, shown(location))
         except InvalidSpec:
             return None if _SPEC_KEY.search(data) else ending
-        is_source = is_spec(document) or is_arazzo(document) or is_collection(document)
-        return None if is_source or is_manifest(document, location) else ending
+        return None if describes_an_api(document) or is_manifest(document, location) else ending
 
     def _written(self, written: dict[str, Any], location: str) -> tuple[Manifest, Any]:
         """Return a manifest, with the document for its `endpoints` if it has them. It is then its own spec."""
@@ -251,7 +250,9 @@ class SourceParser:
         document, warnings = kind.generate(data, shown(spec_location), manifest.name, endpoint)
         document[FORMAT_KEY] = format_name
         dumped = exactjson.dumps(document)
-        source = Source(location, spec_location, manifest, document, dumped, inherited, False, warnings, is_live)
+        source = Source(
+            location, spec_location, manifest, document, dumped, inherited, warnings=warnings, is_live=is_live
+        )
         return self._held_to_pin(source, data, document)
 
     def _with_workflows(
@@ -271,7 +272,8 @@ class SourceParser:
         data, callees = data or self._reader.read(spec_location), Callees(self._apis, manifest.name, spec_location)
         document, warnings = compile_document(data, shown(spec_location), manifest.name, callees, manifest.sources)
         kept = Manifest.model_validate({k: v for k, v in manifest.written().items() if k not in _NOT_FOR_WORKFLOWS})
-        source = Source(location, spec_location, kept, document, exactjson.dumps(document), inherited, True, warnings)
+        dumped = exactjson.dumps(document)
+        source = Source(location, spec_location, kept, document, dumped, inherited, is_arazzo=True, warnings=warnings)
         return self._held_to_pin(source, data, parse_document(data, shown(spec_location)))
 
     def _held_to_pin(self, source: Source, whole: bytes | None, bundled: Any) -> Source:
@@ -332,7 +334,7 @@ def _as_spec(data: bytes, location: str) -> Any:
     document = parse_document(data, shown(location))
     if not is_spec(document) and has_endpoints(document):
         return _from_endpoints(document, location)
-    if not (is_spec(document) or is_arazzo(document) or is_collection(document)):
+    if not describes_an_api(document):
         raise InvalidSpec(
             f"{shown(location)}, line 1: this is not a spec: it has no `openapi` or `swagger` key.", line=1
         )

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, delete, insert, select
 
 from router.catalog.proposals import Moves
 from router.ingest.load.reader import Inputs
+from router.runtime.batches import batches
 from router.store.tables import sources as table
 
 APPLIED = "applied:"
@@ -63,8 +64,7 @@ def save(connection: Connection, tracked: Iterable[TrackedSource], *, now: int) 
     """Store these sources. An API has one source, so its earlier one is dropped."""
     latest = {source.location: replace(source, checked_at=now) for source in tracked}
     rows = list({source.api or (source.location,): source for source in latest.values()}.values())
-    for start in range(0, len(rows), 400):
-        batch = rows[start : start + 400]
+    for batch in batches(rows, 400):
         locations, apis = [row.location for row in batch], [row.api for row in batch if row.api]
         connection.execute(delete(table).where(table.c.location.in_(locations) | table.c.api.in_(apis)))
         values = [{"location": row.location, "api": row.api, "state": msgspec.json.encode(row)} for row in batch]

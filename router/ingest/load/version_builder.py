@@ -17,13 +17,14 @@ from router.config.settings import Settings
 from router.credentials.auth_config import unusable_credential
 from router.exact import exactjson
 from router.inference import load_packs, with_inferred_entries
-from router.inference.api import Api
+from router.inference.api import READING_METHODS, Api
 from router.ingest.load import manifest_checks
 from router.ingest.load.grants import NO_SERVER, Grants, pairs_in, refusal, unlisted
 from router.ingest.load.inferred_checks import InferredChecker
 from router.ingest.load.mapping_warnings import doubtful_mappings
-from router.ingest.load.reader import UPLOADS, shown
+from router.ingest.load.reader import shown
 from router.ingest.load.sources import Source
+from router.ingest.load.uploads import UPLOADS
 from router.model.cards import CardInput, OperationCard, ReplyLink
 from router.model.changes import CredentialGrant
 from router.model.errors import InvalidManifest, InvalidSpec
@@ -33,7 +34,6 @@ from router.openapi import OperationSpec, Spec
 
 _log = logging.getLogger("router.inference")
 _Configured = list[tuple[OperationSpec, FullOperationConfig]]
-_READING_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
 _MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,200}>|\]\([^()\s]{1,300}\)|[*`#\[\]|\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -211,7 +211,7 @@ def effect_of(spec: OperationSpec, config: FullOperationConfig) -> Effect:
     """Return an operation's effect. A workflow with a step that writes is a write, whatever its manifest says."""
     if workflow := workflow_in(spec.extensions):
         return "write" if workflow.writes else config.effect or "read"
-    return config.effect or ("read" if spec.method in _READING_METHODS else "write")
+    return config.effect or ("read" if spec.method in READING_METHODS else "write")
 
 
 def _new_operation(spec: OperationSpec, config: FullOperationConfig, targets: dict[Any, str]) -> NewOperation:

@@ -13,7 +13,9 @@ from router.model.errors import AgentFailed
 from router.model.notes import LONGEST_NOTE, EnrichReport, NoteKind, Skipped, one_line
 from router.model.results import Progress
 from router.model.vocabulary import UNCLASSIFIED_TYPE, Vocabulary
+from router.runtime.batches import batches
 
+_BATCH = 10
 _MAX_CONCEPTS = 4
 _MAX_NAMES = 25
 _MAX_REPLY_LENGTH = 100_000
@@ -116,9 +118,6 @@ def _few(names: Sequence[str]) -> list[str]:
     return [name[:60] for name in names[:_MAX_NAMES]]
 
 
-_BATCH = 10
-
-
 @dataclass(frozen=True, kw_only=True)
 class Enricher:
     """Asks a model about operations in batches. Each batch is committed, so a run can be resumed."""
@@ -130,12 +129,12 @@ class Enricher:
     in_force: bool
 
     def enrich(self, revision: Revision, versions: Sequence[Version], progress: Progress) -> EnrichReport:
-        batches, unchanged = self._plan(revision, versions)
+        planned, unchanged = self._plan(revision, versions)
         instructions = system_prompt(revision.vocabulary)
-        total, enriched, number = sum(len(batch) for _, batch in batches), 0, revision.number
+        total, enriched, number = sum(len(batch) for _, batch in planned), 0, revision.number
         skipped: list[Skipped] = []
         unknown: set[str] = set()
-        for version, batch in batches:
+        for version, batch in planned:
             progress(enriched + len(skipped), total)
             try:
                 reply = self.ask(instructions, user_prompt(version, batch))
@@ -166,17 +165,17 @@ class Enricher:
 
     def _plan(
         self, revision: Revision, versions: Sequence[Version]
-    ) -> tuple[list[tuple[Version, list[dict[str, Any]]]], int]:
+    ) -> tuple[list[tuple[Version, Sequence[dict[str, Any]]]], int]:
         """Batch the operations that need notes. A batch holds one API, so no spec can sway the notes on another."""
-        batches, unchanged = [], 0
+        planned, unchanged = [], 0
         for version in versions:
             with self.annotator.database.read() as connection:
                 done = notes.enriched(connection, version.api)
             every = [operation_input(listing) for listing in revision.listings(version)]
             due = [item for item in every if done.get(item["id"]) != exactjson.content_hash(item)]
             unchanged += len(every) - len(due)
-            batches += [(version, due[start : start + _BATCH]) for start in range(0, len(due), _BATCH)]
-        return batches, unchanged
+            planned += [(version, batch) for batch in batches(due, _BATCH)]
+        return planned, unchanged
 
     def _drafts(self, material: dict[str, Any], gloss: Gloss) -> Iterator[notes.NewNote]:
         (api, _, name), basis = material["id"].partition("/"), exactjson.content_hash(material)

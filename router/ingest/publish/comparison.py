@@ -12,8 +12,10 @@ from router.config.manifest import Manifest
 from router.exact import exactjson
 from router.formats import format_of
 from router.inference.api import WHOLE_API
+from router.inference.manifests import keys_by_address
+from router.ingest.load.ontologies import ADDED, LOCAL
 from router.ingest.publish.impact import successors_of
-from router.ingest.publish.inferred_changes import Additions, Entry, inferred_changes
+from router.ingest.publish.inferred_changes import Additions, ManifestKeys, inferred_changes
 from router.ingest.publish.personal_changes import personal_changes
 from router.ingest.publish.workflow_changes import body_changes, broken_workflows
 from router.model.changes import INFERRED_GROUPS, LEVELS, Change, CredentialGrant, Item
@@ -146,7 +148,7 @@ def files_item(kind: _FileKind, old: Mapping[str, str], new: Mapping[str, str]) 
         message = "No limit is left in the catalog, so only those in router.toml apply."
         changes.append(Change(level="breaking", operation=None, message=message))
     for name in sorted(old.keys() | new.keys()):
-        shipped = kind == "ontology" and not name.startswith(("local/", "added/"))
+        shipped = kind == "ontology" and not name.startswith((LOCAL, ADDED))
         if old.get(name) != new.get(name):
             lines = difflib.unified_diff(old.get(name, "").splitlines(), new.get(name, "").splitlines(), lineterm="")
             patch = "" if shipped else "\n".join(list(lines)[2:])
@@ -160,8 +162,8 @@ def files_item(kind: _FileKind, old: Mapping[str, str], new: Mapping[str, str]) 
 
 def _manifest_changes(old: ComparedVersion | None, new: ComparedVersion) -> Iterator[Change]:
     """Yield the manifest's changes. No written one is safe, since it holds servers, credentials, limits and facts."""
-    before = _entries(old.manifest) if old else {WHOLE_API: Entry({"name": new.manifest.name}, {})}
-    after, absent = _entries(new.manifest), Entry({}, {})
+    before = _entries(old.manifest) if old else {WHOLE_API: ManifestKeys({"name": new.manifest.name}, {})}
+    after, absent = _entries(new.manifest), ManifestKeys({}, {})
     shared = before.pop(WHOLE_API), after.pop(WHOLE_API)
     moved = _moved(old.spec, new.spec) if old and (before or after) else {}
     additions = _additions(old.spec, new.spec, moved) if old and new.manifest.evidence else Additions()
@@ -175,10 +177,9 @@ def _manifest_changes(old: ComparedVersion | None, new: ComparedVersion) -> Iter
         yield from _entry_changes(address, absent, after[address], additions)
 
 
-def _entries(manifest: Manifest) -> dict[str, Entry]:
-    shared = manifest.model_dump(exclude_unset=True, exclude={"evidence"})
-    levels = {WHOLE_API: shared, **shared.pop("operations", {})}
-    return {address: Entry(keys, manifest.evidence.get(address, {})) for address, keys in levels.items()}
+def _entries(manifest: Manifest) -> dict[str, ManifestKeys]:
+    levels = keys_by_address(manifest)
+    return {address: ManifestKeys(keys, manifest.evidence.get(address, {})) for address, keys in levels.items()}
 
 
 def _additions(old: Spec, new: Spec, moved: Mapping[str, str]) -> Additions:
@@ -188,7 +189,9 @@ def _additions(old: Spec, new: Spec, moved: Mapping[str, str]) -> Additions:
     return Additions(added.keys(), set(added.values()), [op for op in operations if address_of(op) in known])
 
 
-def _entry_changes(operation: str | None, before: Entry, after: Entry, additions: Additions) -> Iterator[Change]:
+def _entry_changes(
+    operation: str | None, before: ManifestKeys, after: ManifestKeys, additions: Additions
+) -> Iterator[Change]:
     inferred = before.evidence.keys() | after.evidence.keys()
     yield from _key_changes(operation, before.without(inferred), after.without(inferred))
     yield from inferred_changes(operation, before, after, additions)

@@ -14,14 +14,15 @@ from router.config.manifest import FullOperationConfig, Manifest
 from router.ingest.load import manifest_checks, schema_paths
 from router.ingest.load.schema_paths import Keys
 from router.model.changes import Change
+from router.model.errors import first_few
 from router.model.results import Operation
 from router.model.vocabulary import Vocabulary
 from router.openapi import OperationSpec, Spec
+from router.runtime.batches import batches
 from router.store.audit_tables import audit_records
 from router.store.database import Database
 
 _IDS_AT_ONCE = 500
-_NAMED = 3
 _FieldUse = tuple[str, Keys]
 """A part of the manifest, and keys that it reads. They start at `reply`, or at `arguments`."""
 
@@ -60,12 +61,12 @@ def affected_agents(
     touched = {change.operation for change in changes if change.level != "safe"}
     whole = any(change.level == "breaking" and change.operation is None for change in changes)
     addresses = {op.id: address_of(op) for op in operations if whole or address_of(op) in touched}
-    columns, wanted = audit_records.c, list(addresses)
+    columns = audit_records.c
     found: dict[str, set[str]] = {}
-    for start in range(0, len(wanted), _IDS_AT_ONCE):
+    for batch in batches(list(addresses), _IDS_AT_ONCE):
         # The kind is tested here: in the query, SQLite might choose its index and read every call.
         query = select(columns.operation, columns.agent, columns.kind).distinct()
-        query = query.where(columns.operation.in_(wanted[start : start + _IDS_AT_ONCE]))
+        query = query.where(columns.operation.in_(batch))
         with database.read() as connection:
             rows = connection.execute(sealed_or_not(query)).all()
         for operation, agent, kind in rows:
@@ -74,13 +75,8 @@ def affected_agents(
     return {address: tuple(sorted(names)) for address, names in sorted(found.items())}
 
 
-def first_few(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
-
-
 def successors_of(old: Sequence[OperationSpec], new: Sequence[OperationSpec]) -> dict[str, OperationSpec]:
     """Map each old address to the new operation that would keep its id."""
-
     known = {address_of(op): ids.identity_of(op) for op in old}
     names, _ = ids.assign([ids.identity_of(op) for op in new], known, {})
     return {name: op for name, op in zip(names, new, strict=True) if name in known}

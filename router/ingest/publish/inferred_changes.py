@@ -14,7 +14,7 @@ _NEVER_SAFE = ("effect", "facts", "provides")
 
 
 @dataclass(frozen=True)
-class Entry:
+class ManifestKeys:
     """The keys of one operation or of the whole API, with the evidence for those that were inferred."""
 
     keys: Mapping[str, Any]
@@ -58,7 +58,14 @@ class Additions:
         return operation is None and was is None and name == "personal"
 
 
-def inferred_changes(operation: str | None, before: Entry, after: Entry, additions: Additions) -> Iterator[Change]:
+def group_of(key: str) -> str:
+    """Return the heading under which a reviewer reads an inferred entry."""
+    return INFERRED_GROUPS.get(key.partition(".")[0], INFERRED_GROUPS["bind"])
+
+
+def inferred_changes(
+    operation: str | None, before: ManifestKeys, after: ManifestKeys, additions: Additions
+) -> Iterator[Change]:
     """Yield a change for each entry that is inferred on either side and has another value. Evidence is not compared."""
     for key in sorted(before.evidence.keys() | after.evidence.keys()):
         was, now = before.value(key), after.value(key)
@@ -71,6 +78,6 @@ def inferred_changes(operation: str | None, before: Entry, after: Entry, additio
             level="breaking" if name == "provides" and now is None else level,
             operation=operation,
             message=f"{message}." if was is None else f"{message}, and was {exactjson.text(was)}.",
-            inferred=INFERRED_GROUPS.get(name, INFERRED_GROUPS["bind"]),
+            inferred=group_of(key),
             evidence=after.evidence.get(key, "It is no longer inferred." if now is None else "It is now written."),
         )

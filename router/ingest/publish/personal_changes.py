@@ -6,6 +6,7 @@ from functools import cache, partial
 from router.catalog.ids import address_of
 from router.config.manifest import Manifest
 from router.model.changes import Change
+from router.model.errors import first_few
 from router.openapi import OperationSpec, Spec
 from router.openapi.shapes import Shape, Shapes
 from router.privacy.marks import Marks, Place, rules_in
@@ -21,8 +22,7 @@ def personal_changes(old: Spec, new: Spec, manifest: Manifest, moved: Mapping[st
         address = address_of(operation)
         rules = rules_in(manifest, operation.method, operation.path)
         if address in before and rules and (gained := _gained(before[address], operation, Marks(rules))):
-            more = f" and {len(gained) - _NAMED} more" if len(gained) > _NAMED else ""
-            message = f"The reply gains personal data: {', '.join(gained[:_NAMED])}{more}."
+            message = f"The reply gains personal data: {first_few(gained, _NAMED)}."
             yield Change(level="review", operation=address, message=message)
 
 

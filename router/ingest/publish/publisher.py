@@ -14,8 +14,9 @@ from router.catalog.proposals import ID_LENGTH, Moves
 from router.config.access import is_url
 from router.exact import exactjson
 from router.ingest.load import tracking
-from router.ingest.load.reader import UPLOADS, shown
+from router.ingest.load.reader import shown
 from router.ingest.load.tracking import APPLIED, SUBMITTED, UPLOADED, TrackedSource
+from router.ingest.load.uploads import UPLOADS
 from router.ingest.publish.comparison import Comparer, ordered
 from router.ingest.publish.reviewers import Reviewers
 from router.model.caller import Caller

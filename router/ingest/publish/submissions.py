@@ -11,13 +11,13 @@ from router.catalog.versions import Versions
 from router.config.access import is_url
 from router.config.manifest import Provision
 from router.ingest.load import manifest_checks, ontologies
-from router.ingest.load.folders import is_arazzo, is_collection
+from router.ingest.load.folders import describes_an_api
 from router.ingest.load.grants import Grants
 from router.ingest.load.loader import Loader, LoadResult
-from router.ingest.load.reader import UPLOADS, locate, shown
+from router.ingest.load.reader import locate, shown
 from router.ingest.load.sources import Source, SourceParser
 from router.ingest.load.tracking import SUBMITTED, UPLOADED, TrackedSource
-from router.ingest.load.uploads import FILES
+from router.ingest.load.uploads import FILES, UPLOADS
 from router.ingest.publish.onboarding import Ingester
 from router.ingest.publish.publisher import ChangeRequest
 from router.model.errors import InvalidArguments, InvalidManifest, InvalidSpec
@@ -26,6 +26,7 @@ from router.model.vocabulary import Vocabulary
 from router.openapi import is_spec, parse_document
 
 MANIFEST, SPEC = f"{UPLOADS}manifest", f"{UPLOADS}spec"
+_NEXT_PROBLEM = re.compile(r"(?<=[.?]) (?=unknown key `|`[^`]+`(?:: | is required| names `))")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +70,7 @@ class SubmittedSource:
         spec = self.spec_location if self.spec else self.url and locate(self.url)
         if not self.manifest:
             document = parse_document(_bytes(self.spec), shown(SPEC)) if self.spec else None
-            if self.spec and not (is_spec(document) or is_arazzo(document) or is_collection(document)):
+            if self.spec and not describes_an_api(document):
                 raise InvalidManifest("spec: it has no `openapi` or `swagger` key.", hint="Give an OpenAPI document.")
             return sources.load(spec or "", self.name or None)
         written = parse_document(_bytes(self.manifest), shown(MANIFEST), strict=True)
@@ -147,9 +148,6 @@ def submit(
 def _bytes(text: str) -> bytes:
     """Encode a text. A lone surrogate is kept, so that the parser can name its line."""
     return text.encode(errors="surrogatepass")
-
-
-_NEXT_PROBLEM = re.compile(r"(?<=[.?]) (?=unknown key `|`[^`]+`(?:: | is required| names `))")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -117,8 +117,8 @@ class SyncRun:
             kept = [row for row in self._checked if not {row.location, row.folder} & newer and row.api not in taken]
             tracking.forget(connection, set(self._gone) - newer)
             tracking.save(connection, kept, now=to_micros(ingester.clock.now()))
-            save_report(connection, report)
-            details = {"report": report.id, **status_counts(report)}
+            connection.execute(insert(table), {"id": report.id, "report": msgspec.json.encode(report)})
+            details = {"report": report.id, **Counter(source.status for source in report.sources)}
             outcome = "ok" if report.ok else "failed"
             event = Event(kind="sync", actor=self._actor, revision=report.revision, outcome=outcome, details=details)
             ingester.publisher.audit.append(connection, event)
@@ -283,16 +283,8 @@ class SyncRun:
         return None
 
 
-def save_report(connection: Connection, report: SyncReport) -> None:
-    connection.execute(insert(table), {"id": report.id, "report": msgspec.json.encode(report)})
-
-
 def latest_reports(connection: Connection, *, limit: int, offset: int, id: str | None = None) -> list[SyncReport]:
     query = select(table.c.report).order_by(table.c.seq.desc()).limit(limit).offset(offset)
     if id is not None:
         query = query.where(table.c.id == (id if id.isprintable() else ""))
     return [msgspec.json.decode(row, type=SyncReport) for row in connection.scalars(query)]
-
-
-def status_counts(report: SyncReport) -> dict[str, int]:
-    return dict(Counter(source.status for source in report.sources))
