@@ -87,15 +87,24 @@ def describe_capability(
         f"Providers: {', '.join(entry.operation.id for entry in providers)}",
     ]
     if path == "signature":
-        lines = [*_signature(capability, providers, filled), advice]
+        lines = [*_signature(capability, providers, filled, vocabulary), advice]
     reads = bool(providers) and all(entry.operation.effect == "read" for entry in providers)
     text = "\n".join(filter(None, lines))[:LONGEST]
     return Description(id=capability.name, text=text, effect="read" if reads else "write")
 
 
-def _signature(capability: Capability, providers: Sequence[Entry], filled: Collection[str]) -> list[str]:
+def _signature(
+    capability: Capability, providers: Sequence[Entry], filled: Collection[str], vocabulary: Vocabulary
+) -> list[str]:
     """Leave out the fields that no provider maps, since code that counted on one would always get null."""
-    mapped = {name for entry in providers for name in entry.config.provides[capability.name].result}
+    mapped = {
+        field
+        for entry in providers
+        for name, provision in entry.config.provides.items()
+        # A manifest may use a former name of the capability.
+        if vocabulary.capability(name) == capability
+        for field in provision.result
+    }
     fields = [slot for slot in capability.fields if slot.name in mapped or not providers]
     inputs = [slot for slot in capability.inputs if slot.name not in filled]
     arguments = ", ".join(f"{slot.name}{'' if slot.required else '?'}: {slot.datatype}" for slot in inputs)

@@ -151,6 +151,7 @@ def test_new_domain_needs_only_turtle_and_a_renamed_type_keeps_its_old_name(bank
     assert "DeskVacancy" in bank.tools.find("somewhere to sit").candidates[0].why
     assert bank.tools.call_api("DeskVacancy", {"building": "B"}).data == {"free": 4}
     assert bank.tools.call_api("Desks", {"building": "B"}).data == {"free": 4}
+    assert "reply: {free" in bank.tools.describe("DeskVacancy", "signature").text
 
 
 @pytest.mark.parametrize(
