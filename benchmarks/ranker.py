@@ -18,7 +18,7 @@ import numpy as np
 
 from router import Caller, Router
 from router.discovery import confidence, finder
-from router.discovery.ranking import below_whole
+from router.discovery.ranking import scale_clauses
 from router.discovery.weights import WEIGHTS, Weights
 
 NAMES = list(asdict(WEIGHTS))
@@ -104,7 +104,7 @@ class Table:
     def _quality(self, weights):
         """Return a smooth mix of Recall@10 and reciprocal rank, since recall alone moves in steps."""
         totals = self.signals @ self.vector(weights) + self.rest
-        rows = below_whole(totals, totals[self.wholes][self.owners], weights)
+        rows = scale_clauses(totals, totals[self.wholes][self.owners], weights)
         # Among equals the earlier clause leads, and a tie must not count as a first place for each.
         rows -= 1e-5 * (np.arange(len(rows)) - self.wholes[self.owners])[:, None]
         rows[self.wholes] = totals[self.wholes]

@@ -56,11 +56,11 @@ def assign(
     names: dict[int, str] = {}
     free = dict(known)
     for match in _MATCHES:
-        by_mark = {match(identity): name for name, identity in reversed(free.items())}
+        by_key = {match(identity): name for name, identity in reversed(free.items())}
         for index, identity in enumerate(new):
-            mark = match(identity)
-            if index not in names and mark is not None and mark in by_mark:
-                names[index] = by_mark.pop(mark)
+            key = match(identity)
+            if index not in names and key is not None and key in by_key:
+                names[index] = by_key.pop(key)
                 del free[names[index]]
 
     matched, taken = set(names), {*known, *aliases}

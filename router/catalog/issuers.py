@@ -39,7 +39,7 @@ def keeps_issuers_apart(capability: Capability, providers: Sequence[Entry], voca
 
     Whoever writes mappings by hand, and names no `issuer`, vouches that the providers can stand in for one another.
     """
-    if not any(_stands_alone(entry, capability, vocabulary) for entry in providers):
+    if not any(_is_separate_issuer(entry, capability, vocabulary) for entry in providers):
         return False
     return _writes(providers) or bool(_issued([*capability.inputs, *capability.fields], vocabulary))
 
@@ -78,7 +78,8 @@ def gathers(
     )
 
 
-def _stands_alone(entry: Entry, capability: Capability, vocabulary: Vocabulary) -> bool:
+def _is_separate_issuer(entry: Entry, capability: Capability, vocabulary: Vocabulary) -> bool:
+    """Say whether a provider names its `issuer`, or has an inferred mapping, for which no person has vouched."""
     if (entry.today or entry.version).manifest.issuer:
         return True
     names = (name for name in entry.config.provides if vocabulary.capability(name) is capability)

@@ -1,4 +1,4 @@
-"""Stores notes on operations. A note's words never change, and it is in force for one run of revisions at most."""
+"""Stores notes on operations. A note's words never change, and it is in force for at most one range of revisions."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

@@ -97,7 +97,7 @@ def proposal_of(row: Any) -> Proposal:
 
 
 def decline(connection: Connection, version_ids: Iterable[int | None]) -> None:
-    """Mark versions for a sync to skip, or it would bring back tonight what was rolled back today."""
+    """Mark versions for a sync to skip, so that it does not bring back what was rejected or rolled back."""
     if rows := [{"version_id": version_id} for version_id in version_ids if version_id]:
         connection.execute(insert_if_absent(connection, declined_table), rows)
 

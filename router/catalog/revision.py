@@ -117,19 +117,19 @@ class Revision:
             rows = connection.execute(select(table.c.api, table.c.version_id).where(self._is_member()))
             return dict(sorted((api, version_id) for api, version_id in rows))
 
-    def marks(self) -> dict[str, str]:
+    def api_fingerprints(self) -> dict[str, str]:
         """Return a text for each API that changes whenever its version or its notes do, for views to compare."""
         versions = tables.versions
         query = select(versions.c.api, versions.c.id, versions.c.created_at).join(tables.memberships)
         with self._database.read() as connection:
             noted = notes.last_changes(connection, self.number)
             rows = connection.execute(query.where(self._is_member()))
-            marks = {api: f"{key}-{at}" + (f"+{noted[api]}" if api in noted else "") for api, key, at in rows}
+            fingerprints = {api: f"{key}-{at}" + (f"+{noted[api]}" if api in noted else "") for api, key, at in rows}
         # A workflow can become a write without a new version of its own.
         for api in {workflow.api for workflow in self.workflows}:
             effects = "".join(workflow.effect[0] for workflow in self.workflows if workflow.api == api)
-            marks[api] += f"~{exactjson.content_hash(effects)[:12]}"
-        return marks
+            fingerprints[api] += f"~{exactjson.content_hash(effects)[:12]}"
+        return fingerprints
 
     @cached_property
     def workflows(self) -> list[Operation]:
@@ -347,7 +347,7 @@ class Revision:
 
 
 class Catalog:
-    """Hands out revisions. Whoever holds one keeps it, whatever is published meanwhile."""
+    """Returns revisions. One that a caller holds stays the same, whatever is published meanwhile."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -8,10 +8,10 @@ from router.search.documents import IndexedOperation
 from router.search.index import SearchView
 from router.search.vectors import Floats
 
-_PULL = 1.5
+_REMEDY_WEIGHT = 1.5
 """How far a need's vector moves toward the remedy of a situation that it surely describes."""
-_HELPS = 0.6
-"""An answer that only helps, against one that settles the matter."""
+_ONLY_HELPS = 0.6
+"""The weight of an answer that only helps, where one that resolves the situation has 1."""
 _SAME_EFFECT = 0.4
 _OTHER_EFFECT = 0.1
 """An operation on the right data type with another action: one that also reads or also writes, or one that does not."""
@@ -44,7 +44,7 @@ def link_by_meaning(
         meanings = view.phrases.meanings(query)
         found.append(_answers(meanings, view))
         served = [meaning for meaning in meanings if _answers([meaning], view)]
-        moved[index] = view.phrases.toward_remedies(query, served, _PULL)
+        moved[index] = view.phrases.toward_remedies(query, served, _REMEDY_WEIGHT)
     return found, moved
 
 
@@ -55,14 +55,14 @@ def best_answer(answers: Answers, operation: IndexedOperation) -> tuple[float, s
 
 def _fits(answers: Answers, operation: IndexedOperation) -> Iterator[tuple[float, str]]:
     """An operation that names a type in passing, as a crypto wallet's does an address, is no answer about it."""
-    chief = max(operation.types.values(), default=1)
+    strongest = max(operation.types.values(), default=1)
     for name, about in operation.types.items():
         for path in answers.get(name, ()):
             if path.action is None or path.action in operation.actions or (path.reads and operation.reads):
                 fit = 1.0
             else:
                 fit = _SAME_EFFECT if not path.reads and not operation.reads else _OTHER_EFFECT
-            yield path.weight * fit * about / (about + HALF_ABOUT) * (about / chief) ** 2, path.text
+            yield path.weight * fit * about / (about + HALF_ABOUT) * (about / strongest) ** 2, path.text
 
 
 def _answers(meanings: Sequence[Meaning], view: SearchView) -> Answers:
@@ -72,7 +72,7 @@ def _answers(meanings: Sequence[Meaning], view: SearchView) -> Answers:
     for meaning in meanings:
         start = f'like "{meaning.phrase}" → {meaning.situation.name}'
         for answer in meaning.situation.answers:
-            weight = meaning.strength * (_HELPS if answer.only_helps else 1)
+            weight = meaning.strength * (_ONLY_HELPS if answer.only_helps else 1)
             reads = answer.action is not None and concepts[answer.action].effect == "read"
             relation = "helped by" if answer.only_helps else "answered by"
             for name in filter(view.lexical.type_count, answer.types):

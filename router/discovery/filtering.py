@@ -54,7 +54,7 @@ class EligibilityFilter:
         self._constraints = constraints
         self._access = access
         self._suspended = suspended
-        self._sees_little = False
+        self._most_are_hidden = False
         self._verdicts: dict[str, str | None] = {}
         for api in self.required.get("api", ()):
             if not self._sees_part_of(api):
@@ -63,11 +63,11 @@ class EligibilityFilter:
     def visible(self, operations: Sequence[IndexedOperation]) -> list[IndexedOperation]:
         """Return the operations that policy lets the caller discover."""
         if self._access.hides_writes:
-            # They are not among the `hidden`, which a replay holds policy to account for.
+            # These are not added to `hidden`, since a replay expects policy to have hidden each of those.
             operations = [hit for hit in operations if _operation(hit).effect != "write"]
         hidden = {hit.id for hit in operations if not self._access.sees_id(hit.id, partial(_operation, hit))}
         self.hidden |= hidden
-        self._sees_little |= len(hidden) > _MOSTLY * len(operations)
+        self._most_are_hidden |= len(hidden) > _MOSTLY * len(operations)
         return [hit for hit in operations if hit.id not in hidden]
 
     def filter(self, operations: Sequence[IndexedOperation]) -> list[IndexedOperation]:
@@ -80,7 +80,7 @@ class EligibilityFilter:
 
     def scope(self) -> dict[str, list[str]]:
         """Return the facets to search within. A caller who sees few APIs is searched for only in those."""
-        if not self._sees_little or "api" in self.required:
+        if not self._most_are_hidden or "api" in self.required:
             return self.required
         apis = self._access.apis()
         if len(apis) > _MOSTLY * len(self._view.revision.members):
@@ -134,11 +134,13 @@ def expand(stated: Mapping[str, Names], revision: Revision, sees: Sees = lambda 
                 f"`{constraint}` must be a name, or a list of names.", hint="Browse lists the names."
             )
         if names:
-            required[constraint] = [member for name in names for member in _family(constraint, name, revision, sees)]
+            required[constraint] = [
+                member for name in names for member in _matching_names(constraint, name, revision, sees)
+            ]
     return required
 
 
-def _family(constraint: str, name: str, revision: Revision, sees: Sees) -> list[str]:
+def _matching_names(constraint: str, name: str, revision: Revision, sees: Sees) -> list[str]:
     vocabulary = revision.vocabulary
     if constraint == "api":
         return [name]

@@ -10,7 +10,7 @@ from router.discovery.answers import link_by_meaning
 from router.discovery.confidence import is_confident
 from router.discovery.filtering import Eligibility
 from router.discovery.intent import ParsedNeed, clauses, parse_need
-from router.discovery.long_tasks import what_matters
+from router.discovery.long_tasks import extract_request
 from router.discovery.ranking import Ranking, rank
 from router.discovery.shortlist import shortlist, why
 from router.discovery.weights import WEIGHTS, Weights
@@ -43,7 +43,7 @@ def find(
 ) -> Selection:
     """Return the operations that best fit an intent: parse it, rank, filter, and make the shortlist."""
     given = _checked(intent, limit, constrained=bool(eligibility.required))
-    texts = [what_matters(text, view.linker) for text in given]
+    texts = [extract_request(text, view.linker) for text in given]
     listed = len(texts) > 1
     needs = [parse_need(text, view) for text in (texts if listed else [*texts, *clauses(texts[0])])]
     query_vectors = _embedded(view, needs, listed=listed)
@@ -102,7 +102,7 @@ def check_limit(limit: int) -> None:
 def _embedded(view: SearchView, needs: Sequence[ParsedNeed], *, listed: bool) -> Floats | None:
     """Return a vector for each need, from one call of the model, or None if there are no vectors to compare with.
 
-    The model's time goes by the word. So a sentence of many clauses is not embedded a second time as a whole: its
+    Embedding takes time for each word. So a sentence of many clauses is not embedded a second time as a whole: its
     vector is the sum of theirs, each weighed by its words.
     """
     if not (view.semantic and view.vectors and needs[0].text):

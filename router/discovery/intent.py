@@ -14,13 +14,13 @@ from router.meaning.tagging import requested_actions
 from router.search.index import SearchView
 
 _MOST_CLAUSES = 12
-_PHRASE = 1.7
+_PHRASE_BOOST = 1.7
 """A label of several words is surer than one word."""
 _INDIRECT = 0.4
 """The strength of a neighbour in the ontology, or of a label whose words stand apart."""
-_UNSAID = 0.5
+_READS_BY_DEFAULT = 0.5
 """How surely a need that names no action, such as "invoice by number", asks to read."""
-_ASIDE = re.compile(r'"[^"]*"|\([^)]*\)')
+_QUOTED_OR_BRACKETED = re.compile(r'"[^"]*"|\([^)]*\)')
 _BREAK = re.compile(
     r"(?<=[a-z\"')\d][.?!;])\s+|[;:]\s+|,\s+(?:and\s+|then\s+)*"
     r"|\s+(?:and then|and also|as well as|and|then|also|plus|while)\s+"
@@ -74,7 +74,7 @@ class ParsedNeed:
 
 def clauses(text: str) -> list[str]:
     """Split a sentence into the parts that may be needs of their own. Return none if it has only one part."""
-    whole = _ASIDE.sub(lambda found: re.sub(r"[.,;:?!]| and ", " ", found[0]), text)
+    whole = _QUOTED_OR_BRACKETED.sub(lambda found: re.sub(r"[.,;:?!]| and ", " ", found[0]), text)
     parts = [part.strip(" .?!,") for part in _BREAK.split(whole)]
     sizes = {part: sum(not term.isdigit() for term in words.terms(_without_figures(part, set()))) for part in parts}
     # A long intent loses its shortest fragments, and not its end.
@@ -99,7 +99,7 @@ def parse_need(text: str, view: SearchView) -> ParsedNeed:
     scattered = [replace(mention, strength=_INDIRECT) for mention in linker.scattered(spelt)]
     actions = requested_actions(mentions)
     effects = {action.effect for action in actions}
-    reads = 1.0 if text.endswith("?") else _UNSAID
+    reads = 1.0 if text.endswith("?") else _READS_BY_DEFAULT
     if actions:
         reads = (1 if actions[0].effect == "read" else -1) / len(effects)
     return ParsedNeed(
@@ -152,12 +152,12 @@ def _topics(mentions: list[Mention], view: SearchView) -> Iterator[dict[str, Typ
             seen.add(mention.concept.name)
             paths = by_span.setdefault((mention.start, mention.end), {})
             own = view.lexical.type_count(mention.concept.name)
-            strength = mention.strength * (_PHRASE if mention.end - mention.start > 1 else 1)
-            for name, trail, share in _neighbours(mention, view.linker):
+            strength = mention.strength * (_PHRASE_BOOST if mention.end - mention.start > 1 else 1)
+            for name, path_text, share in _neighbours(mention, view.linker):
                 if count := view.lexical.type_count(name):
                     weight = strength * share * view.lexical.rarity(max(count, own))
                     if name not in paths or weight > paths[name].weight:
-                        paths[name] = TypePath(trail, weight, name == mention.concept.name)
+                        paths[name] = TypePath(path_text, weight, name == mention.concept.name)
     return iter(by_span.values())
 
 

@@ -1,4 +1,4 @@
-"""Cutting a long task down to what it asks for, so that a pasted document does not drown the request."""
+"""Cutting a long task down to what it asks for, so that a pasted document does not outweigh the request."""
 
 import re
 
@@ -17,7 +17,7 @@ _ASKING = re.compile(r"\?$|\b(?:I|[Mm][ye]|[Pp]lease|[Ww]e (?:need|want)|(?:[Cc]
 _LEAD_IN = re.compile(r"^[\W\d]*(?:(?:and|also|first|then|next|now|finally),? )*", re.IGNORECASE)
 
 
-def what_matters(text: str, linker: Linker) -> str:
+def extract_request(text: str, linker: Linker) -> str:
     """Return the text with its spacing tidied and, if it is long, only the passages that seem to be the request."""
     whole = " ".join(text.split())
     if len(whole) <= _LONGEST_WHOLE:

@@ -49,7 +49,7 @@ def rank(
     scope = eligibility.scope()
     widths = [width if listed or not index else width // _CLAUSE_SHARE for index in range(len(needs))]
     found, exhausted = _gather(view, needs, queries, scope, widths, padded=bool(eligibility.required))
-    # What is hidden is not scored, so that it takes no need's first place and sets no other's score.
+    # What is hidden is not scored, so that it cannot change the scores or the order of the rest.
     pool = eligibility.visible(found)
     if eligibility.scope() != scope and not (exhausted and queries is None):
         return rank(view, needs, queries, eligibility, listed=listed, width=width, weights=weights)
@@ -67,10 +67,10 @@ def rank(
         )
         scored.append(score(need, pool, similarity, weights))
     if listed:
-        rows = _level(scored)
+        rows = _merge_listed(scored)
     else:
         totals = np.array([scores.total for scores in scored])
-        rows = np.concatenate([totals[:1], below_whole(totals[1:], totals[:1], weights)])
+        rows = np.concatenate([totals[:1], scale_clauses(totals[1:], totals[:1], weights)])
     return Ranking(
         pool=pool,
         needs=scored,
@@ -129,7 +129,7 @@ def _matches(hit: IndexedOperation, need: ParsedNeed, types: Mapping[str, float]
     return not (hit.terms.keys().isdisjoint(need.rarities) and hit.types.keys().isdisjoint(types))
 
 
-def _level(scored: Sequence[NeedScores]) -> Scores:
+def _merge_listed(scored: Sequence[NeedScores]) -> Scores:
     """Merge listed needs as equals, so that the best match of each comes first. Behind it, a weak need stays weak."""
     top = max(scores.total.max() for scores in scored)
     rows = np.array([scores.total + (top - scores.total.max()) / 2 for scores in scored])
@@ -141,10 +141,10 @@ def _level(scored: Sequence[NeedScores]) -> Scores:
     return rows
 
 
-def below_whole(clauses: Scores, whole: Scores, weights: Weights) -> Scores:
+def scale_clauses(clauses: Scores, whole: Scores, weights: Weights) -> Scores:
     """Put each clause's row of scores on the scale of the whole sentence's.
 
-    A clause may be no need. So a weak one starts lower, and so does one that many operations match equally.
+    A clause may not be a need at all. So a weak one starts lower, and so does one that many operations match equally.
     """
     rows = (clauses + weights.whole * whole) / (1 + weights.whole)
     lag = np.maximum(0, whole.max(axis=1, keepdims=True) - rows.max(axis=1, keepdims=True))
@@ -155,5 +155,5 @@ def below_whole(clauses: Scores, whole: Scores, weights: Weights) -> Scores:
 def _soft_maximum(rows: Scores, softness: float) -> Scores:
     """Return each row's maximum, raised by the number of scores that lie within about `softness` of it."""
     top = rows.max(axis=1, keepdims=True)
-    rivals = np.exp((rows - top) / max(softness, 1e-9)).sum(axis=1, keepdims=True)
-    return np.asarray(top + softness * np.log(rivals))
+    near_top = np.exp((rows - top) / max(softness, 1e-9)).sum(axis=1, keepdims=True)
+    return np.asarray(top + softness * np.log(near_top))

@@ -16,7 +16,7 @@ Scores = NDArray[np.float64]
 _WORDS_FLOOR = 6.0
 _FLOOR = 3.0
 _UNKNOWN_EFFECT = 0.7
-# These two keep promises to the caller, which labelled intents do not measure. So they are not tuned.
+# These two bonuses give documented behaviour that labelled intents do not measure, so they are not tuned.
 _NAMED_PROVIDER = 0.15
 _CUSTOMERS_API = 0.3
 
@@ -38,7 +38,7 @@ def score(
     """Score the pool for one need by adding up the weighted signals and the similarity of vectors."""
     signals = _word_signals(need, pool) | _graph_signals(need, pool)
     total = np.sum([getattr(weights, name) * signal for name, signal in signals.items()], axis=0)
-    near = None if similarity is None else _completed(similarity.astype(np.float64), total)
+    near = None if similarity is None else _fill_missing(similarity.astype(np.float64), total)
     if need.customer_apis:
         evidence = weights.words * signals["words"] + weights.concepts * signals["concepts"]
         total += _CUSTOMERS_API * _at_customers_apis(need, pool, evidence + weights.meaning * signals["meaning"])
@@ -110,7 +110,7 @@ def _at_customers_apis(need: ParsedNeed, pool: Sequence[IndexedOperation], evide
     return np.asarray(holds * evidence / max(float(evidence.max()), 1e-9))
 
 
-def _completed(similarity: Scores, lexical: Scores) -> Scores | None:
+def _fill_missing(similarity: Scores, lexical: Scores) -> Scores | None:
     """An operation that has no vector yet is taken to be as near as the best lexical matches that have one."""
     known = ~np.isnan(similarity)
     if not known.any():

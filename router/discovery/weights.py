@@ -21,9 +21,9 @@ class Weights:
     whole: float = 0.56
     """The weight of the whole sentence in a clause's score."""
     clause_gap: float = 0.1
-    """How much of a clause's lag behind the whole sentence's best score stays. Zero would give each a turn."""
+    """The penalty on a clause, as a share of how far its best score lies below the whole sentence's."""
     rivalry: float = 0.07
-    """Matches that score within about this much of one another share their clause's claim to a place."""
+    """The softness of a clause's maximum: many matches within about this much of its best lower them all."""
 
 
 WEIGHTS = Weights()

@@ -27,9 +27,9 @@ def with_workflows_placed(ranking: Ranking) -> Ranking:
     # An inner workflow has fewer steps, so it is placed before the one that calls it.
     for at in sorted(filter(steps.__getitem__, workflows), key=lambda at: len(steps[at])):
         best = merged[steps[at]].max()
-        if _is_whole(ranking, at, steps[at]):
+        if _asks_for_whole(ranking, at, steps[at]):
             merged[at] = max(merged[at], best + _MARGIN)
-        elif _is_one_step(ranking, at, steps[at]):
+        elif _asks_for_one_step(ranking, at, steps[at]):
             merged[at] = min(merged[at], best - _MARGIN)
     return replace(ranking, merged=merged)
 
@@ -42,7 +42,7 @@ def _steps(ranking: Ranking, workflow: int, positions: Mapping[str, int]) -> lis
     return sorted(found[1:])
 
 
-def _is_whole(ranking: Ranking, at: int, steps: list[int]) -> bool:
+def _asks_for_whole(ranking: Ranking, at: int, steps: list[int]) -> bool:
     """Say whether the intent spans several of the steps, or says what the workflow does and no one step does."""
     parts = ranking.needs if ranking.listed else ranking.needs[1:]
     leaders = {int(max((i for i in range(len(part.total)) if i != at), key=part.total.__getitem__)) for part in parts}
@@ -67,12 +67,12 @@ def _is_whole(ranking: Ranking, at: int, steps: list[int]) -> bool:
 
 def _is_conditional_change(need: ParsedNeed, workflow: IndexedOperation) -> bool:
     """Say whether the intent is like "pay if there are funds", which no single call does, and not "see if …"."""
-    deed, *condition = _CONDITION.split(need.text, maxsplit=1)
-    is_named = any(workflow.terms.get(stem, 0) >= _IN_TITLE for stem in words.terms(deed))
+    action, *condition = _CONDITION.split(need.text, maxsplit=1)
+    is_named = any(workflow.terms.get(stem, 0) >= _IN_TITLE for stem in words.terms(action))
     return bool(condition) and is_named and need.reads <= 0 and workflow.profile.operation.effect == "write"
 
 
-def _is_one_step(ranking: Ranking, at: int, steps: list[int]) -> bool:
+def _asks_for_one_step(ranking: Ranking, at: int, steps: list[int]) -> bool:
     """Say whether one step answers a fair part of what the workflow does. If none does, the scores decide."""
     if ranking.listed:
         return True

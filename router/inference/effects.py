@@ -18,7 +18,7 @@ def _words(text: str) -> frozenset[str]:
 
 _READING = _words("get list search query find lookup retrieve fetch describe obtain calculate estimate preview reveal")
 _CHECKING = _words("validate check")
-"""These read only if what they examine is inert, such as an account number. Checking a one-time code uses it up."""
+"""These read only if checking leaves the thing as it is. An account number stays, but a one-time code is used up."""
 _READING_IN_PROSE = _READING | _CHECKING | _words("return look show read view count")
 _ACQUIRING = _words("get obtain check")
 """With a sum of money these may name a write, as in "get a loan" and "check deposit"."""
@@ -44,7 +44,9 @@ _ISSUED = _words(
     """
 )
 """Things that are commonly made, or used up, by asking for them."""
-_INERT = _words("account iban bic address vat syntax format availability eligibility status schema postcode")
+_UNCHANGED_BY_A_CHECK = _words(
+    "account iban bic address vat syntax format availability eligibility status schema postcode"
+)
 _SPEAKS_OF_CHANGE = re.compile(
     r"\b(?:(?:creat|updat|delet|remov|sav|stor|generat|initiat|reserv|charg|consum|invalidat|revok|execut|chang)es"
     r"|(?:add|send|start|trigger|submit|mark|lock|set|reset|register|insert|record|cancel|issue|schedule|enqueue)s"
@@ -139,7 +141,7 @@ def _named_as_a_read(api: Api, operation: OperationSpec) -> str | None:
         return None
     if action not in _PLAIN_ACTIONS and _HINTS_AT_CHANGE.search(f"{summary}. {description}"):
         return None
-    if verb in _CHECKING and (not names & _INERT or {"code", "credit"} & {*names, *title}):
+    if verb in _CHECKING and (not names & _UNCHANGED_BY_A_CHECK or {"code", "credit"} & {*names, *title}):
         return None
     if verb in _ACQUIRING and verb not in action and _BANK_PRODUCTS.intersection(action[-1:]):
         return None

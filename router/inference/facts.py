@@ -24,7 +24,7 @@ _MOVEMENT = (
 )
 _WRAPPER = "data|attribute|request|detail|info|information|initiation|instruction|record|payload|input|body"
 _HOLDER = re.compile(rf"(?:\w+ )*(?:{_MOVEMENT})(?: (?:{_WRAPPER}|unit|item))*|(?:{_WRAPPER})")
-_SIDE_MATTER = re.compile(
+_SECONDARY = re.compile(
     r"\b(?:fee|tax|limit|max|maximum|min|minimum|original|previous|last|first|final|related|linked|split|discount)\b"
 )
 _MOVES_NOTHING = re.compile(
@@ -145,13 +145,13 @@ def _holders(body: Field, operation: OperationSpec) -> list[Field]:
             for child in holder.children.values():
                 phrase = _phrase(child)
                 is_own = _HOLDER.fullmatch(phrase) or (holder is body and child.words in resources)
-                if is_own and not _SIDE_MATTER.search(phrase) and not child.outer.flag("readOnly") and child.children:
+                if is_own and not _SECONDARY.search(phrase) and not child.outer.flag("readOnly") and child.children:
                     holders.append(child)
     return holders
 
 
 def _amount(holders: Sequence[Field]) -> _Amount | None:
-    """Return the outermost amount, unless another field has as good a claim."""
+    """Return the outermost amount, unless another field is as likely to be it."""
     found = [amount for holder in holders for amount in _amounts_in(holder, _writable(holder))]
     if not found:
         return None

@@ -17,7 +17,7 @@ _BARE_IDS = frozenset([*IDS, "Id", "ID", "_id"])
 _ENVELOPE_WORDS = """data item result value content embedded record response payload body list object element entry
     resource node edge row hit entity collection page member"""
 _ENVELOPES = frozenset(_ENVELOPE_WORDS.split())
-_ASIDES = frozenset(["link", "meta", "metadata", "error", "warning", "pagination", "paging", "included", "header"])
+_NOT_RECORDS = frozenset(["link", "meta", "metadata", "error", "warning", "pagination", "paging", "included", "header"])
 _SAYS_KEY = re.compile(r"\b(id|identifier|name|slug|code|key|number)\b", re.IGNORECASE)
 _SAYS_ID = re.compile(r"(the |an? )?(unique )?(id|identifier)s? (of|for) ", re.IGNORECASE)
 _DEEPEST = 4
@@ -155,7 +155,7 @@ def _objects(reply: Field, noun: Words) -> Iterator[tuple[Field, bool]]:
 def _inner(holder: Field) -> Iterator[Field]:
     if holder.depth < _DEEPEST:
         for child in holder.children.values():
-            if (child.shape.properties or child.shape.alternatives) and "".join(child.words) not in _ASIDES:
+            if (child.shape.properties or child.shape.alternatives) and "".join(child.words) not in _NOT_RECORDS:
                 yield child
 
 

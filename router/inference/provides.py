@@ -62,10 +62,10 @@ def best_matches(api: Api) -> Iterator[Match]:
             shortest = sorted(addresses, key=len)[:_MOST_CANDIDATES]
             matches = [match for address in shortest if (match := _match(api, address, capability, labels))]
             if matches:
-                yield max(matches, key=_merit)
+                yield max(matches, key=_sort_key)
 
 
-def _merit(match: Match) -> tuple[bool, bool, bool, int]:
+def _sort_key(match: Match) -> tuple[bool, bool, bool, int]:
     """Rank a match. An operation for balances alone outranks an account's details, which may leave them out."""
     is_dedicated = words_of(match.capability)[-1] in words_of(match.address)
     return not match.doubts, match.sends_every_input, is_dedicated, len(match.provision["result"])
@@ -160,15 +160,15 @@ def _other_topic(words: Words, capability: Capability, vocabulary: Vocabulary, l
     """Return the words that name some other kind of data, as `loan` does in the path of a loan's transactions."""
     names = [*_subjects_of(capability, vocabulary), *(name for slot in capability.inputs for name in names_of(slot))]
     own = {word for name in names for word in name}
-    kin = {capability.name, *vocabulary.ancestors(capability.name), *(labels.get((word,)) for word in own)}
-    kin |= {name for name, other in vocabulary.capabilities.items() if {*other.known_as} & {*capability.known_as}}
+    related = {capability.name, *vocabulary.ancestors(capability.name), *(labels.get((word,)) for word in own)}
+    related |= {name for name, other in vocabulary.capabilities.items() if {*other.known_as} & {*capability.known_as}}
     for start, word in enumerate(words):
         if word in _NOT_THE_PRESENT and not (capability.many and word.startswith("histor")):
             return word
         for length in range(_LONGEST_LABEL, 0, -1):
             phrase = words[start : start + length]
             concept = labels.get(phrase)
-            if concept and concept not in kin and not own.issuperset(phrase):
+            if concept and concept not in related and not own.issuperset(phrase):
                 # A savings account is an account, but a trading account belongs to another domain.
                 is_kind = phrase[-1] in own and vocabulary.domain_of(concept) == vocabulary.domain_of(capability.name)
                 if not (is_kind and any(labels.get(phrase[-1:]) == name for name in vocabulary.ancestors(concept))):

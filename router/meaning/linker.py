@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 _INFLECTED = 0.6
 """The strength of a match by stem alone, or of an abbreviation out of its capitals."""
-_SCATTER = 5
+_SCATTER_WINDOW = 5
+"""The words of a label count in any order if they lie within this many words."""
 
 
 class Mention(Struct, frozen=True):
@@ -63,7 +64,7 @@ class Linker:
         self._actions = _typical_actions(vocabulary)
         self._patterns: list[tuple[re.Pattern[str], Concept]] = []
         self._spellings: dict[str, set[str]] = defaultdict(set)
-        self._bags: dict[str, list[tuple[frozenset[str], Concept]]] = defaultdict(list)
+        self._unordered_labels: dict[str, list[tuple[frozenset[str], Concept]]] = defaultdict(list)
         self._stems: set[str] = set()
         self._related: dict[str, set[str]] = defaultdict(set)
         self._fitting = lru_cache(maxsize=50_000)(self._fit)
@@ -114,8 +115,8 @@ class Linker:
         stems = [words.stem(word) for _, word in meant]
         found = {}
         for first, stem in enumerate(stems):
-            window = stems[first : first + _SCATTER]
-            for wanted, concept in self._bags.get(stem, ()):
+            window = stems[first : first + _SCATTER_WINDOW]
+            for wanted, concept in self._unordered_labels.get(stem, ()):
                 if wanted.issubset(window) and concept.name not in found:
                     last = first + max(map(window.index, wanted))
                     text = " … ".join(word for _, word in meant[first : last + 1] if words.stem(word) in wanted)
@@ -136,7 +137,7 @@ class Linker:
     def respelt(self, word: str) -> str | None:
         """Return the word of a label that is one typing error away from this word."""
         return min(
-            (known for known in self._spellings.get(word[0], ()) if words.one_slip_apart(word, known)), default=None
+            (known for known in self._spellings.get(word[0], ()) if words.one_typo_apart(word, known)), default=None
         )
 
     def input_types(self, parameter: str) -> Sequence[str]:
@@ -163,7 +164,7 @@ class Linker:
         bag = frozenset(stem for stem, word in zip(stems, written, strict=True) if word.lower() not in words.STOP_WORDS)
         if len(bag) > 1 and concept.kind == "type":
             for stem in bag:
-                self._bags[stem].append((bag, concept))
+                self._unordered_labels[stem].append((bag, concept))
         for word in written:
             self._spellings[word[0].lower()].add(word.lower())
         abbreviation = len(written) == 1 and written[0].isupper() and len(written[0]) <= 3

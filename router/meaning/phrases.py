@@ -1,4 +1,4 @@
-"""Links a text to situations and data types by its likeness to their example phrases."""
+"""Links a text to situations and data types by its similarity to their example phrases."""
 
 import math
 from collections import defaultdict
@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from router.meaning import words
 from router.model.vocabulary import Answer, Situation, Vocabulary
 
-_UNLIKE = 0.32
-_ALIKE = 0.62
-"""A link's strength rises from nothing to full between these two degrees of likeness."""
-_RIVALRY = 0.08
-"""A meaning that is this much less alike than the best keeps about a third of its strength."""
+_LOW_SIMILARITY = 0.32
+_HIGH_SIMILARITY = 0.62
+"""A link's strength rises from nothing to full between these two similarities."""
+_FALLOFF = 0.08
+"""A meaning that is this much less similar than the best keeps about a third of its strength."""
 _WEAKEST = 0.1
 _MOST_MEANINGS = 3
 _PHRASES_JUDGED = 12
@@ -61,7 +61,7 @@ class Phrasebook:
     def by_similarity(self, similarities: NDArray[np.float32]) -> list[Meaning]:
         """Link a text, given the cosine of its embedding with each phrase's.
 
-        Models differ in how near they put unrelated texts, so likeness is measured from the median phrase.
+        Models differ in how near they put unrelated texts, so similarity is measured from the median phrase.
         """
         usual = float(np.median(similarities))
         return self._best((similarities.astype(np.float64) - usual) / max(1 - usual, 1e-3), nearest=3)
@@ -76,18 +76,19 @@ class Phrasebook:
         total = sum(self._rarities.get(stem, rarest) for stem in stems)
         return self._best(np.where(counts >= _FEWEST_SHARED, 2 * shared / (self._totals + total), 0), nearest=1)
 
-    def _best(self, likeness: NDArray[np.float64], *, nearest: int) -> list[Meaning]:
+    def _best(self, similarity: NDArray[np.float64], *, nearest: int) -> list[Meaning]:
         """Judge each situation half by its best phrase, and half by the mean of its `nearest` best."""
         judged = {}
-        for row in np.argsort(-likeness, kind="stable")[:_PHRASES_JUDGED]:
+        for row in np.argsort(-similarity, kind="stable")[:_PHRASES_JUDGED]:
             situation, rows = self._owners[row]
             if rows not in judged:
-                degree = (likeness[row] + np.sort(likeness[rows.start : rows.stop])[-nearest:].mean()) / 2
+                degree = (similarity[row] + np.sort(similarity[rows.start : rows.stop])[-nearest:].mean()) / 2
                 judged[rows] = float(degree), situation, self.phrases[row]
         best = sorted(judged.values(), key=lambda entry: -entry[0])[:_MOST_MEANINGS]
         found = []
         for degree, situation, phrase in best:
-            strength = min(1, (degree - _UNLIKE) / (_ALIKE - _UNLIKE)) * math.exp((degree - best[0][0]) / _RIVALRY)
+            own = min(1, (degree - _LOW_SIMILARITY) / (_HIGH_SIMILARITY - _LOW_SIMILARITY))
+            strength = own * math.exp((degree - best[0][0]) / _FALLOFF)
             if strength >= _WEAKEST:
                 found.append(Meaning(situation, phrase, strength))
         return found

@@ -86,7 +86,7 @@ def significant_stems(text: str) -> tuple[str, ...]:
     return tuple(chain.from_iterable(map(_STEMS.__getitem__, text.split())))
 
 
-def one_slip_apart(first: str, second: str) -> bool:
+def one_typo_apart(first: str, second: str) -> bool:
     """Return whether the words differ by one letter added, dropped or changed, or by two swapped."""
     if abs(len(first) - len(second)) > 1:
         return False

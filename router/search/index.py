@@ -57,7 +57,7 @@ class _State:
     fingerprint: str = ""
     vocabulary_hash: str = ""
     apis: dict[str, str] = field(default_factory=dict)
-    """The mark of each API's indexed version; empty while it is being replaced."""
+    """The fingerprint of each API's indexed version; empty while it is being replaced."""
 
 
 def ranker_name(semantic: SemanticIndex | None) -> str:
@@ -201,7 +201,7 @@ class SearchIndex:
 
     @reduced_gc()
     def _update(self, index: tantivy.Index, state: _State, revision: Revision, linker: Linker) -> None:
-        wanted = revision.marks()
+        wanted = revision.api_fingerprints()
         if state.vocabulary_hash != revision.vocabulary_hash:
             state.apis = dict.fromkeys(state.apis, "")
         stale = sorted(api for api in wanted.keys() | state.apis.keys() if wanted.get(api) != state.apis.get(api))

@@ -40,7 +40,7 @@ _REPLY_WEIGHT = 0.3
 _API_WEIGHT = 0.1
 _VERSION = re.compile(r"v\d\w*|api|\{.*")
 _BATCH = 64
-_REST_S = 30
+_RETRY_AFTER_S = 30
 _log = logging.getLogger("router.search")
 
 
@@ -57,17 +57,17 @@ class SemanticIndex:
         self._embedder = embedder
         self._cache = VectorCache(database, embedder.key)
         self.folder = folder / embedder.key
-        self._resting_until = 0.0
+        self._retry_at = 0.0
         self._dimensions = 0
 
     def embed_intents(self, texts: Sequence[str]) -> Floats | None:
         """Embed intents, or return None for a while after the model fails, so that searches go on by words."""
-        if time.monotonic() < self._resting_until:
+        if time.monotonic() < self._retry_at:
             return None
         try:
             return self._vectors(texts, "query")
         except ModelUnavailable as error:
-            self._resting_until = time.monotonic() + _REST_S
+            self._retry_at = time.monotonic() + _RETRY_AFTER_S
             _log.warning("Searching by words alone for a while. %s", error)
             return None
 
@@ -79,11 +79,13 @@ class SemanticIndex:
         if not current or any(extent.pending for extent in layout.apis.values()):
             cached = self._cache.count()
             if not current or cached != layout.cached:
-                marks, same = revision.marks(), layout.basis == revision.vocabulary_hash
+                marks, same_vocabulary = revision.api_fingerprints(), layout.basis == revision.vocabulary_hash
                 layout.apis = {
                     api: extent
                     for api, extent in layout.apis.items()
-                    if same and marks.get(api) == extent.mark and not (extent.pending and cached != layout.cached)
+                    if same_vocabulary
+                    and marks.get(api) == extent.mark
+                    and not (extent.pending and cached != layout.cached)
                 }
                 for api in sorted(marks.keys() - layout.apis.keys()):
                     worth_reading = cached and not self._unembedded(revision, api)
@@ -139,7 +141,7 @@ class SemanticIndex:
     def _unembedded(self, revision: Revision, api: str) -> bool:
         """Return whether the text that all the API's operations share has no vector, which is quick to ask."""
         version = revision.version(api)
-        return bool(version and not self._cache.get([api_text(version)]) and revision.operations(api))
+        return bool(version and not self._cache.get([_api_text(version)]) and revision.operations(api))
 
     def _add(self, files: VectorFiles, api: str, mark: str, rows: list[tuple[int, WeightedTexts]] | None) -> None:
         texts = {text for _, weighted in rows or () for text in weighted}
@@ -194,7 +196,7 @@ def text_hash(text: str) -> str:
 
 def _weighted_texts(api: TaggedApi, vocabulary: Vocabulary) -> Iterator[tuple[int, WeightedTexts]]:
     """Yield an operation's key with the texts of each of its vectors: its own, and one for each gloss and example."""
-    about_api = api_text(api.version)
+    about_api = _api_text(api.version)
     for tagged in api.operations:
         listing = tagged.listing
         own = _own_text(listing)
@@ -213,7 +215,7 @@ def _weighted_texts(api: TaggedApi, vocabulary: Vocabulary) -> Iterator[tuple[in
             yield listing.key, {about_api: _API_WEIGHT, text: 1.0}
 
 
-def api_text(version: Version) -> str:
+def _api_text(version: Version) -> str:
     """Return the text that is part of every vector of the API."""
     return f"{version.title or version.api}. {version.description[:200]}"
 

@@ -24,6 +24,7 @@ class RowRange:
     """Where one API's rows lie. An API whose texts are not all embedded yet is `pending`, and has none."""
 
     mark: str
+    """The API's fingerprint when its rows were written."""
     start: int = 0
     rows: int = 0
     pending: bool = False
@@ -35,6 +36,7 @@ class VectorLayout:
 
     fingerprint: str = ""
     basis: str = ""
+    """The hash of the vocabulary."""
     cached: int = 0
     """How many vectors SQL held when pending APIs were last tried."""
     dimensions: int = 0
@@ -44,6 +46,7 @@ class VectorLayout:
 
 
 def _head(dimensions: int) -> np.dtype[Any]:
+    """Return the layout of a row's header: the operation's key, the scale of its bytes, and its sign bits."""
     return np.dtype([("key", "<i8"), ("scale", "<f4"), ("signs", "<u8", (-(-dimensions // 64),))])
 
 

@@ -35,7 +35,7 @@ def test_a_held_revision_keeps_its_notes_and_only_the_touched_api_is_marked(bank
     revisions = [before, during, catalog.current()]
 
     assert [one.listings(one.require("quotes"))[0].notes.glosses for one in revisions] == [(), ("Now",), ()]
-    assert [len({one.marks()[api] for one in revisions}) for api in ("quotes", "payments")] == [3, 1]
+    assert [len({one.api_fingerprints()[api] for one in revisions}) for api in ("quotes", "payments")] == [3, 1]
 
 
 def test_notes_follow_an_operation_through_a_new_version_and_a_new_name(bank):

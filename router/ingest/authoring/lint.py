@@ -58,7 +58,7 @@ class Lint:
 def lint(ingester: Ingester, given: str | os.PathLike[str], progress: Progress | None) -> Lint:
     location, linter = locate(given), _Linter(ingester)
     loader = Loader(ingester.new_reader(), linter.ontology.vocabulary, ingester.settings, ingester.known_apis())
-    tasks = loader.in_any_order(loader.tasks(location))
+    tasks = loader.for_parsing_only(loader.tasks(location))
     apis, unreadable = [], []
     for done, (tracked, read) in enumerate(tasks, 1):
         where = shown(tracked.location)

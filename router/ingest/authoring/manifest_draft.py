@@ -81,7 +81,7 @@ _PROSE = {
     "domain": "Inferred from the spec's words.",
     "bind": "Set by the router, and hidden from agents. A caller that lacks a bound attribute is denied.",
 }
-_UNESTABLISHED = """\
+_UNCONFIRMED_HEAD = """\
 ## The spec does not establish these mappings, so confirming the guesses above leaves them off.
 ## Check each against the provider's documents and a real reply, correct it, and only then remove the "##> "."""
 
@@ -133,7 +133,7 @@ def _mapping_lines(api: Api, tagged: TaggedApi, ask: Ask | None) -> list[str]:
         cautions["operations", suggestion.address, "provides", suggestion.capability] = suggestion.caution
     lines = ["", *(f"#{comment_line(reason)}" for reason in dropped)] if dropped else []
     if operations:
-        lines += ["", _UNESTABLISHED, *(f"##> {line}" for line in yaml_lines({"operations": operations}, cautions))]
+        lines += ["", _UNCONFIRMED_HEAD, *(f"##> {line}" for line in yaml_lines({"operations": operations}, cautions))]
     return lines
 
 

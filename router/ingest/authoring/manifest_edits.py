@@ -29,7 +29,7 @@ def with_keys(text: str, keys: Mapping[str, Any]) -> str:
 
 
 def with_blocks(text: str, keys: Mapping[str, Any]) -> str:
-    """Return a manifest with these top-level keys set, each as a block of lines. Comments inside such a key go.
+    """Return a manifest with these top-level keys set, each as a block of lines. Comments inside such a key are lost.
 
     A manifest in JSON, or with anchors, is written anew.
     """

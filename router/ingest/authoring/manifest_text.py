@@ -14,7 +14,7 @@ from router.inference.api import WHOLE_API
 from router.ingest.load.reader import locate
 from router.openapi import Spec
 
-_NOT_TEXT = ("true", "false", "null", "yes", "no", "on", "off")
+_YAML_KEYWORDS = ("true", "false", "null", "yes", "no", "on", "off")
 _HEAD = "# The manifest in force. An entry under a comment was inferred, and the comment is its evidence."
 
 Comments = Mapping[tuple[str, ...], str]
@@ -69,7 +69,7 @@ def comment_line(text: str) -> str:
 
 def _scalar(value: Any) -> str:
     is_plain = isinstance(value, str) and re.fullmatch(r"[A-Za-z](?:[\w ./:-]*[\w/])?", value, re.ASCII)
-    if is_plain and value.lower() not in _NOT_TEXT and ": " not in value:
+    if is_plain and value.lower() not in _YAML_KEYWORDS and ": " not in value:
         return str(value)
     return _printable(exactjson.text(value))
 

@@ -26,7 +26,7 @@ class ApiSource:
 
     @property
     def is_editable(self) -> bool:
-        """Whether a submission may take its place. A folder or a checkout is the record of its APIs."""
+        """Whether a submission may take its place. The APIs of a folder or a checkout are changed only there."""
         return self.kind not in ("folder", "checkout")
 
     @property
@@ -63,7 +63,7 @@ def source_of(ingester: Ingester, version: Version) -> ApiSource:
 
 
 def followed_url(ingester: Ingester, version: Version, tracked: tracking.TrackedSource | None = None) -> str | None:
-    """Return the URL of a served API's spec, if an edit can go on following it. A manifest's own URL cannot be."""
+    """Return the URL of a served API's spec, if a sync can still read it after an edit. It is never a manifest's."""
     if tracked is None:
         with ingester.database.read() as connection:
             tracked = tracking.by_api(tracking.load(connection).values()).get(version.api)

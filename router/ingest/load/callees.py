@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Postponed(Exception):
-    """An Arazzo file must wait for other files of its folder."""
+    """An Arazzo file must be loaded after other files of its folder."""
 
     def __init__(self, api: str, location: str) -> None:
         self.api = api

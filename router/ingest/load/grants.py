@@ -62,7 +62,7 @@ def refusal(source: str, pair: CredentialGrant, otherwise: str = "") -> InvalidM
 
 @dataclass(frozen=True)
 class Grants:
-    """A grant is no state of its own: an API holds the pairs that its served, and so reviewed, version uses."""
+    """Checks requests for grants. None is stored: an API holds the pairs that its served, reviewed version uses."""
 
     catalog: Catalog
     settings: Settings

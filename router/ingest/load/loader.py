@@ -73,7 +73,7 @@ class Loader:
         self._taken: dict[str, str] = {}
 
     @cached_property
-    def inference_mark(self) -> str:
+    def inference_fingerprint(self) -> str:
         """A hash of all that inference reads besides a source."""
         packs = packs_fingerprint(self._settings.ingest.packs)
         return exactjson.content_hash([rules_fingerprint(), packs, self._vocabulary])
@@ -95,8 +95,11 @@ class Loader:
             if progress:
                 progress(done, len(tasks))
 
-    def in_any_order(self, tasks: list[LoadTask]) -> list[LoadTask]:
-        """Return tasks that can be parsed without being loaded. The first Arazzo file has all of them loaded."""
+    def for_parsing_only(self, tasks: list[LoadTask]) -> list[LoadTask]:
+        """Return tasks that parse without building a version, as lint needs.
+
+        An Arazzo file is checked against the APIs that it calls, so parsing the first one loads every task.
+        """
 
         def parse(read: Callable[[], Source | None]) -> Source | None:
             try:
@@ -131,14 +134,14 @@ class Loader:
         try:
             source = read()
             version = None if source is None else self._build(source, tracked.location)
-            mark = self.sources.defaults_mark(tracked.location)
+            mark = self.sources.defaults_fingerprint(tracked.location)
         except InvalidSpec as error:
             if tracked.folder and not tracked.api and optional_kind(Path(tracked.location)):
                 return LoadResult(tracked, tolerated=error)
             return LoadResult(tracked, error=error)
         tracked = replace(tracked, inputs=self.reader.take_inputs(), mark=mark)
         if version and source:
-            api, inferred_with = version.manifest.name, self.inference_mark if version.manifest.infer else ""
+            api, inferred_with = version.manifest.name, self.inference_fingerprint if version.manifest.infer else ""
             tracked = replace(
                 tracked, api=api, inferred_with=inferred_with, is_arazzo=source.is_arazzo, is_live=source.is_live
             )

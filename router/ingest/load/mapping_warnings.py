@@ -19,7 +19,7 @@ def doubtful_mappings(own: FullOperationConfig, operation: OperationSpec, vocabu
         capability = vocabulary.capability(name)
         for slot in capability.inputs if capability else ():
             if slot.required and slot.name not in used:
-                yield f"`provides` {name} ignores its input `{slot.name}`, so it gives one answer for every value."
+                yield f"`provides` {name} ignores its input `{slot.name}`, so it gives the same answer for every value."
         for warning in dict.fromkeys(_absent_fields(provision, operation)):
             yield f"`provides` {name} {warning}"
 

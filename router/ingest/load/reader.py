@@ -127,7 +127,7 @@ class SourceReader:
             raise InvalidSpec(f"{shown(location)} cannot be read: {error}.", hint=hint, redirected=True) from None
         except (OSError, ValueError, TransportError, CredentialUnavailable) as error:
             raise _unreadable(location, error, "Check the path or URL.") from None
-        # A sign-in page is still one when it stands in the place of a file of any name.
+        # A web page is reported as one, whatever the location's extension suggests.
         if kind := unsupported.unsupported_kind("" if _WEB_PAGE.match(data) else location, data):
             raise InvalidSpec(f"{shown(location)} is {kind}, which is not supported.", hint=unsupported.HINT)
         if _WEB_PAGE.match(data):

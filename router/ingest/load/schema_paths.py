@@ -66,7 +66,9 @@ def forms(shapes: Shapes, schema: Any, keys: Sequence[str], label: str) -> dict[
 
 def members_at(shapes: Shapes, schema: Any, keys: Sequence[str]) -> set[str]:
     """Return the names of the members that a schema declares where these keys lead."""
-    holders = (inner for _, node in _reached(shapes, schema, keys, "") for _, inner in _unlisted(shapes, node, ""))
+    holders = (
+        inner for _, node in _reached(shapes, schema, keys, "") for _, inner in _with_list_items(shapes, node, "")
+    )
     return {name for holder in holders for name in shapes.members(holder)}
 
 
@@ -76,7 +78,7 @@ def _reached(shapes: Shapes, schema: Any, keys: Sequence[str], label: str) -> li
         reached = (
             (f"{place}.{key}", child)
             for outer, holder in level
-            for place, node in _unlisted(shapes, holder, outer)
+            for place, node in _with_list_items(shapes, holder, outer)
             for child in _children(shapes, node, key)
         )
         level = list({(place, id(child)): (place, child) for place, child in reached}.values())
@@ -96,7 +98,8 @@ def kinds_of(shapes: Shapes, schema: Any) -> set[str]:
     return kinds
 
 
-def _unlisted(shapes: Shapes, schema: Any, place: str) -> Iterator[tuple[str, Any]]:
+def _with_list_items(shapes: Shapes, schema: Any, place: str) -> Iterator[tuple[str, Any]]:
+    """Yield a schema and, if it is a list, the schema of its items at each depth, with their paths."""
     for depth in range(_DEEPEST_LIST):
         yield place + "[]" * depth, schema
         if (schema := shapes.items_of(schema)) is None:

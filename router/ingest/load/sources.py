@@ -83,7 +83,7 @@ class SourceParser:
         self._apis = apis
         self._reader = reader
         self._defaults = FolderDefaults(reader)
-        self._marks: dict[str, str] = {}
+        self._fingerprints: dict[str, str] = {}
 
     def load(self, location: str, name: str | None = None, *, infer: bool = False) -> Source:
         """Parse one spec or manifest. `infer` holds unless a manifest says otherwise. Raises InvalidSpec."""
@@ -134,12 +134,12 @@ class SourceParser:
         document, read_at = versions.document(version.spec_hash), version.served_from or f"{UPLOADS}spec"
         return Source(location, read_at, manifest, document, exactjson.dumps(document), frozenset(), is_arazzo)
 
-    def defaults_mark(self, location: str) -> str:
+    def defaults_fingerprint(self, location: str) -> str:
         """Return a hash that changes when any `_defaults.yaml` above this file does."""
-        if (folder := os.path.dirname(location)) not in self._marks:  # noqa: PTH120
+        if (folder := os.path.dirname(location)) not in self._fingerprints:  # noqa: PTH120
             local = Path(folder).is_absolute() and Path(folder).is_dir()
-            self._marks[folder] = exactjson.content_hash(self._defaults.of(Path(folder))) if local else ""
-        return self._marks[folder]
+            self._fingerprints[folder] = exactjson.content_hash(self._defaults.of(Path(folder))) if local else ""
+        return self._fingerprints[folder]
 
     def _refuse_if_spec(self, location: str, name: str) -> None:
         if optional_kind(Path(location)) or is_spec(parse_document(self._reader.read(location), shown(location))):
@@ -150,8 +150,8 @@ class SourceParser:
 
     def _load(self, location: str, name: str | None, default_name: str, *, infer: bool) -> Source | None:
         asked = {"infer": True} if infer else {}
-        if served := self._endpoint_format(location):
-            implied = {"name": name or default_name, "spec": location, "format": served, **asked}
+        if format_name := self._endpoint_format(location):
+            implied = {"name": name or default_name, "spec": location, "format": format_name, **asked}
             return self.load_written(implied, location)
         data = self._reader.read(location)
         document = None
@@ -174,7 +174,7 @@ class SourceParser:
     def _endpoint_format(self, location: str) -> str | None:
         """Return the format that a URL ends in, unless a GET of it gives a spec or a manifest."""
         ending = urlsplit(location).path.rstrip("/").rpartition("/")[2] if is_url(location) else ""
-        if ending not in ("graphql", "mcp") or names_a_file(location):
+        if ending not in ("graphql", "mcp") or is_saved_schema(location):
             return None
         data = self._reader.peek(location, ending)
         try:
@@ -196,16 +196,16 @@ class SourceParser:
 
     def _with_spec(self, manifest: Manifest, location: str, document: Any, inherited: frozenset[str]) -> Source:
         if document is None and not manifest.format:
-            served = self._endpoint_format(self._resolve(manifest.spec, location))
-            manifest = manifest.model_copy(update={"format": served}) if served else manifest
+            format_name = self._endpoint_format(self._resolve(manifest.spec, location))
+            manifest = manifest.model_copy(update={"format": format_name}) if format_name else manifest
         if manifest.format:
-            return self._generated(manifest, manifest.format, location, inherited)
+            return self._from_other_format(manifest, manifest.format, location, inherited)
         spec_location, data, parts = location, b"", []
         if document is None:
             spec_location = self._resolve(manifest.spec, location)
             data = self._reader.read(spec_location)
             if _is_graphql(spec_location, data) or spec_location.lower().endswith(GRAPHQL_SUFFIXES):
-                return self._generated(manifest, "graphql", location, inherited)
+                return self._from_other_format(manifest, "graphql", location, inherited)
             document = _as_spec(data, spec_location)
         if is_arazzo(document):
             return self._with_workflows(manifest, location, spec_location, data, inherited)
@@ -234,15 +234,17 @@ class SourceParser:
             raise InvalidSpec(message, hint="Remove the key, or onboard the source that it was made from.")
         alone = not parts and not any(map(is_url, overlays))
         source = Source(location, spec_location, manifest, bundled, dumped, inherited, warnings=notes)
-        return self._held_to_pin(source, data if alone else None, bundled)
+        return self._check_pin(source, data if alone else None, bundled)
 
-    def _generated(self, manifest: Manifest, format_name: str, location: str, inherited: frozenset[str]) -> Source:
+    def _from_other_format(
+        self, manifest: Manifest, format_name: str, location: str, inherited: frozenset[str]
+    ) -> Source:
         """Describe an API of another format, from a file or by asking its server."""
         if key := next((key for key in ("overlays", "sources") if getattr(manifest, key)), None):
             raise InvalidManifest(f"{shown(location)}: `{key}` cannot be used with the format {format_name}.")
         kind = format_named(format_name)
         spec_location = location if manifest.spec == location else self._resolve(manifest.spec, location)
-        if is_live := is_url(spec_location) and not names_a_file(spec_location):
+        if is_live := is_url(spec_location) and not is_saved_schema(spec_location):
             data = self._reader.discover(spec_location, kind, manifest, is_remote=is_url(location))
         else:
             data = self._reader.read(spec_location)
@@ -253,7 +255,7 @@ class SourceParser:
         source = Source(
             location, spec_location, manifest, document, dumped, inherited, warnings=warnings, is_live=is_live
         )
-        return self._held_to_pin(source, data, document)
+        return self._check_pin(source, data, document)
 
     def _with_workflows(
         self, manifest: Manifest, location: str, spec_location: str, data: bytes, inherited: frozenset[str]
@@ -274,14 +276,14 @@ class SourceParser:
         kept = Manifest.model_validate({k: v for k, v in manifest.written().items() if k not in _NOT_FOR_WORKFLOWS})
         dumped = exactjson.dumps(document)
         source = Source(location, spec_location, kept, document, dumped, inherited, is_arazzo=True, warnings=warnings)
-        return self._held_to_pin(source, data, parse_document(data, shown(spec_location)))
+        return self._check_pin(source, data, parse_document(data, shown(spec_location)))
 
-    def _held_to_pin(self, source: Source, whole: bytes | None, bundled: Any) -> Source:
+    def _check_pin(self, source: Source, file_bytes: bytes | None, bundled: Any) -> Source:
         """Check `spec_sha256`. A file's own hash counts only if it refers to no other file or fetched overlay."""
         if not (pin := source.manifest.spec_sha256):
             return source
         content = exactjson.plain_hash(bundled)
-        if pin in (content, whole is not None and hashlib.sha256(whole).hexdigest()):
+        if pin in (content, file_bytes is not None and hashlib.sha256(file_bytes).hexdigest()):
             return source
         broken = InvalidSpec(
             f"{shown(source.spec_location)} is not the spec that `spec_sha256` pins: "
@@ -318,7 +320,7 @@ class SourceParser:
             raise InvalidManifest(f"{shown(location)}: {explain_errors(error, Manifest)}") from None
 
 
-def names_a_file(url: str) -> bool:
+def is_saved_schema(url: str) -> bool:
     """Say whether a URL is that of a saved schema, and not of a running server."""
     return url.startswith(UPLOADS) or url.partition("?")[0].lower().endswith((".json", *GRAPHQL_SUFFIXES))
 

@@ -13,9 +13,9 @@ class Uploads:
 
     def __init__(self, contents: Mapping[str, bytes] | None = None) -> None:
         self._contents = contents or {}
-        self._stands_for: dict[str, str] = {}
+        self._matched_location: dict[str, str] = {}
         self.absent: dict[str, None] = {}
-        """The paths that were asked for in vain."""
+        """The paths that the spec refers to and that were not submitted."""
 
     def find(self, location: str) -> bytes | None:
         """Return the file at a location, or else the one whose whole path is the longest ending of it.
@@ -26,7 +26,7 @@ class Uploads:
         location = unquote(location)
         parts = location.removeprefix(UPLOADS).split("/")
         for name in (location, *(FILES + "/".join(parts[at:]) for at in range(len(parts)))):
-            if name in self._contents and self._stands_for.setdefault(name, location) == location:
+            if name in self._contents and self._matched_location.setdefault(name, location) == location:
                 return self._contents[name]
         self.absent[location.removeprefix(FILES).removeprefix(UPLOADS)] = None
         return None

@@ -55,7 +55,7 @@ def build_version(
     for operation in operations:
         has_entry = address_of(operation) in manifest.operations
         paired.append((operation, manifest.config_for(operation.method, operation.path) if has_entry else shared))
-    served_from = base_of(source, operations)
+    served_from = relative_server_base(source, operations)
     requested = _check_remote_credentials(source, spec, operations, manifest, settings, grants)
 
     spec_hash = exactjson.plain_hash(source.document)
@@ -102,7 +102,7 @@ def build_version(
     )
 
 
-def completed(
+def inferred_manifest(
     written: Manifest, spec: Spec, operations: Sequence[OperationSpec], vocabulary: Vocabulary, settings: Settings
 ) -> tuple[Manifest, list[str]]:
     """Return a manifest with its inferred entries, and warnings. Its entries must be keyed by address."""
@@ -115,7 +115,8 @@ def completed(
         # Half of the entries could mislead: a payment might keep its mapping and lose its amount.
         _log.debug("Nothing could be inferred for %s.", written.name, exc_info=True)
         cause = type(error).__name__
-        return written, [f"Nothing was inferred, since the spec could not be understood ({cause}). Write its entries."]
+        warning = f"Nothing was inferred, since the spec could not be understood ({cause}). Write the entries by hand."
+        return written, [warning]
     for problem in left_out:
         _log.debug("%s: left out %s", written.name, problem)
     if not left_out:
@@ -132,7 +133,7 @@ def spec_of(source: Source) -> Spec:
         raise InvalidSpec(f"{shown(source.spec_location)}: {error}", hint=error.hint, **error.details) from None
 
 
-def base_of(source: Source, operations: Sequence[OperationSpec]) -> str | None:
+def relative_server_base(source: Source, operations: Sequence[OperationSpec]) -> str | None:
     """Return the spec's URL if a relative server must be resolved against it, and otherwise None."""
     relative = any(not (op.servers and is_url(op.servers[0])) for op in operations)
     fetched = is_url(source.spec_location) and not source.spec_location.startswith(UPLOADS)
@@ -152,7 +153,9 @@ def _final_manifest(
     problems += manifest_checks.unused_bindings(own, operations)
     if problems and written.infer:
         raise _refusal(source, problems)
-    manifest, warnings = completed(written, spec, operations, vocabulary, settings) if written.infer else (written, [])
+    manifest, warnings = (
+        inferred_manifest(written, spec, operations, vocabulary, settings) if written.infer else (written, [])
+    )
     # A written mapping is checked last, since it may leave a required header to an inferred binding.
     configured = [operation for operation in operations if address_of(operation) in entries]
     problems += manifest_checks.mapping_problems_in(manifest, configured, vocabulary)
@@ -176,7 +179,10 @@ def _check_remote_credentials(
     """Return the grants that a remote manifest requests, or refuse it: it could have any secret sent to any host."""
     if not is_url(source.location):
         return ()
-    served_from, absent = base_of(source, operations), NO_SERVER if source.location.startswith(UPLOADS) else None
+    served_from, absent = (
+        relative_server_base(source, operations),
+        NO_SERVER if source.location.startswith(UPLOADS) else None,
+    )
     used = pairs_in(manifest, spec, operations, served_from, settings.environment, without_server=absent)
     pairs = unlisted(used, settings)
     if grants:
@@ -207,7 +213,7 @@ def _missing_settings(
     return warnings + unusable, tuple(key for key, lacks in lacking.items() if lacks)
 
 
-def effect_of(spec: OperationSpec, config: FullOperationConfig) -> Effect:
+def _effect_of(spec: OperationSpec, config: FullOperationConfig) -> Effect:
     """Return an operation's effect. A workflow with a step that writes is a write, whatever its manifest says."""
     if workflow := workflow_in(spec.extensions):
         return "write" if workflow.writes else config.effect or "read"
@@ -226,7 +232,7 @@ def _new_operation(spec: OperationSpec, config: FullOperationConfig, targets: di
     return NewOperation(
         identity=identity_of(spec),
         summary=_plain_text(spec.summary, 200) or description.partition(". ")[0][:200],
-        effect=effect_of(spec, config),
+        effect=_effect_of(spec, config),
         deprecated=spec.deprecated if config.deprecated is None else config.deprecated,
         provides=tuple(config.provides),
         card=OperationCard(

@@ -60,10 +60,10 @@ def operation_input(listing: Listing) -> dict[str, Any]:
         "path": operation.path[:300],
         "summary": operation.summary[:300],
         "description": card.description[:1000],
-        "tags": _few(card.tags),
-        "inputs": _few([parameter.name for parameter in card.inputs]),
-        "body_fields": _few(card.body_fields),
-        "reply_fields": _few(card.reply_fields),
+        "tags": _shortened(card.tags),
+        "inputs": _shortened([parameter.name for parameter in card.inputs]),
+        "body_fields": _shortened(card.body_fields),
+        "reply_fields": _shortened(card.reply_fields),
     }
     return {name: value for name, value in fields.items() if value}
 
@@ -114,7 +114,7 @@ def _key(name: str) -> str:
     return name.replace(" ", "").casefold()
 
 
-def _few(names: Sequence[str]) -> list[str]:
+def _shortened(names: Sequence[str]) -> list[str]:
     return [name[:60] for name in names[:_MAX_NAMES]]
 
 
@@ -166,7 +166,7 @@ class Enricher:
     def _plan(
         self, revision: Revision, versions: Sequence[Version]
     ) -> tuple[list[tuple[Version, Sequence[dict[str, Any]]]], int]:
-        """Batch the operations that need notes. A batch holds one API, so no spec can sway the notes on another."""
+        """Batch the operations that need notes. A batch holds one API, so no spec can affect the notes on another."""
         planned, unchanged = [], 0
         for version in versions:
             with self.annotator.database.read() as connection:

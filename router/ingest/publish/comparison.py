@@ -80,7 +80,7 @@ class Comparer:
         )
 
     def workflow_warning(self, api: str, version_id: int | None) -> str:
-        """Name the workflows that this version, or None for a retirement, would break. Most APIs need no comparing."""
+        """Name the workflows, if any, that this version would break. None stands for a retirement."""
         revision = self.catalog.current()
         used = (name for workflow in revision.workflows for name in revision.steps_of(workflow))
         if revision.members.get(api) in (None, version_id) or not any(name.startswith(f"{api}/") for name in used):
@@ -161,7 +161,7 @@ def files_item(kind: _FileKind, old: Mapping[str, str], new: Mapping[str, str]) 
 
 
 def _manifest_changes(old: ComparedVersion | None, new: ComparedVersion) -> Iterator[Change]:
-    """Yield the manifest's changes. No written one is safe, since it holds servers, credentials, limits and facts."""
+    """Yield the manifest's changes. No written one is safe, since it may affect servers, credentials or limits."""
     before = _entries(old.manifest) if old else {WHOLE_API: ManifestKeys({"name": new.manifest.name}, {})}
     after, absent = _entries(new.manifest), ManifestKeys({}, {})
     shared = before.pop(WHOLE_API), after.pop(WHOLE_API)

@@ -73,7 +73,7 @@ def _operand(ingester: Ingester, given: str | os.PathLike[str]) -> _DiffOperand:
         return _DiffOperand(ComparedVersion.of(version, ingester.catalog), version=version)
     source = SourceParser(ingester.new_reader(), ingester.known_apis()).load(locate(given))
     spec, current = version_builder.spec_of(source), ingester.catalog.current()
-    side = ComparedVersion(spec, source.manifest, version_builder.base_of(source, spec.operations()))
+    side = ComparedVersion(spec, source.manifest, version_builder.relative_server_base(source, spec.operations()))
     if source.location != source.spec_location:
         return _DiffOperand(side, version=current.version(source.manifest.name))
     spec_hash = exactjson.plain_hash(source.document) if current.number else None
@@ -111,7 +111,7 @@ def _in_force(ingester: Ingester, side: ComparedVersion) -> ComparedVersion:
     if side.number is not None or not side.manifest.infer:
         return side
     operations, vocabulary = side.spec.operations(), _vocabulary(ingester)
-    manifest, _ = version_builder.completed(side.manifest, side.spec, operations, vocabulary, ingester.settings)
+    manifest, _ = version_builder.inferred_manifest(side.manifest, side.spec, operations, vocabulary, ingester.settings)
     return replace(side, manifest=manifest)
 
 

@@ -184,7 +184,7 @@ def _body_reads(what: str, dotted: Mapping[str, Any], arguments: Mapping[str, An
 
 
 def _field_change(keys: Keys, before: OperationSpec, after: OperationSpec) -> str | None:
-    """Describe how a field changed, if it did. One that the old schema did not declare is taken on trust."""
+    """Describe how a field changed, if it did. One that the old schema did not declare is not checked."""
     old, new = _forms(keys, before), _forms(keys, after)
     if not old:
         return None

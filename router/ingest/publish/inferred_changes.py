@@ -45,7 +45,7 @@ class Additions:
     kept: Collection[OperationSpec] = ()
 
     def account_for(self, operation: str | None, key: str, was: Any, now: Any) -> bool:
-        """Say whether a change to an entry does no more than cover the added operations."""
+        """Say whether a change to an entry affects only the added operations."""
         name, _, member = key.partition(".")
         if name in _NEVER_SAFE or not self.addresses or now is None:
             return False

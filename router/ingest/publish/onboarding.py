@@ -154,7 +154,7 @@ class Ingester:
 
 
 def _would_infer(loaded: LoadResult, vocabulary: Vocabulary, settings: Settings) -> dict[str, int]:
-    """Count what `infer` would add where nobody has chosen. A folder or a large spec would take too long."""
+    """Count what `infer` would add if the manifest does not set it. A folder or a large spec would take too long."""
     version, source = loaded.version, loaded.source
     if not (version and source) or source.is_arazzo or "infer" in version.manifest.model_fields_set:
         return {}
@@ -162,7 +162,7 @@ def _would_infer(loaded: LoadResult, vocabulary: Vocabulary, settings: Settings)
         return {}
     spec = version_builder.spec_of(source)
     try:
-        manifest, _ = version_builder.completed(version.manifest, spec, spec.operations(), vocabulary, settings)
+        manifest, _ = version_builder.inferred_manifest(version.manifest, spec, spec.operations(), vocabulary, settings)
     except InvalidManifest:
         # A faulty pack must not stop an API that uses none.
         return {}

@@ -50,7 +50,7 @@ class ChangeRequest:
     """By API, the secrets and origins that it requests."""
 
 
-class _Decisions:
+class _ReviewLock:
     """Makes a process's reviewers wait for each other without holding a connection.
 
     A decision reads the rules on a second connection while it has the catalog's lock. Behind a pooler, reviewers who
@@ -61,7 +61,7 @@ class _Decisions:
         self.lock = threading.Lock()
 
 
-_DECISIONS = forks.per_process(_Decisions)
+_REVIEW_LOCK = forks.per_process(_ReviewLock)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,7 +115,7 @@ class Publisher:
     ) -> Submission:
         """Count this person's approval. Once none needs another, publish these proposals in one revision."""
         actor = approver.agent if approver else None
-        with _DECISIONS.lock, self.database.write() as connection:
+        with _REVIEW_LOCK.lock, self.database.write() as connection:
             revision = writing.lock(connection)
             rows = [_pending(connection, proposal_id) for proposal_id in dict.fromkeys(ids)]
             counted: dict[str, dict[str, Any]] = {
@@ -143,7 +143,7 @@ class Publisher:
 
     def reject(self, ids: Sequence[str], approver: Caller | None, *, reason: str) -> None:
         actor = approver.agent if approver else None
-        with _DECISIONS.lock, self.database.write() as connection:
+        with _REVIEW_LOCK.lock, self.database.write() as connection:
             revision = writing.lock(connection)
             for row in [_pending(connection, proposal_id) for proposal_id in dict.fromkeys(ids)]:
                 self._reviewers.require_may_reject(connection, row, approver)
@@ -158,7 +158,7 @@ class Publisher:
     def withdraw(self, ids: Sequence[str], proposer: Caller | None, *, reason: str | None) -> None:
         """Close the proposer's own proposals. Unlike a rejection, this passes no judgement on their versions."""
         actor = proposer.agent if proposer else None
-        with _DECISIONS.lock, self.database.write() as connection:
+        with _REVIEW_LOCK.lock, self.database.write() as connection:
             revision = writing.lock(connection)
             for row in [_pending(connection, proposal_id) for proposal_id in dict.fromkeys(ids)]:
                 if not self._reviewers.is_proposer(connection, row, proposer):
@@ -175,7 +175,7 @@ class Publisher:
         return Reviewers(self.catalog, self.audit, self.clock, self.comparer.environment)
 
     def _require_grantable(self, moves: Moves) -> None:
-        """The operator may have narrowed the bounds since the request."""
+        """Check the requested grants again, since the operator may have narrowed the bounds after the request."""
         for api, grants in moves.grants.items():
             if refused := next((grant for grant in grants if not self.may_grant(api, grant)), None):
                 raise Conflict(
@@ -319,7 +319,7 @@ def _source_in_words(source: TrackedSource | None) -> str:
 def _is_superseded(row: Any, change: ChangeRequest) -> bool:
     """Return whether a pending proposal is an earlier draft of what is now asked for.
 
-    Tonight's sync must not sweep away a rollback, a retirement, a checkout or a new source that waits.
+    A sync must not supersede a pending rollback, retirement, checkout or change of source.
     """
     old = proposals.moves_of(row)
     if old.applied:
@@ -343,7 +343,7 @@ def _pending(connection: Connection, proposal_id: str) -> Any:
 
 
 def _joined(connection: Connection, rows: Sequence[Any]) -> Moves:
-    """Combine proposals. Raises Conflict if a starting point has changed, since the reviewer read a difference."""
+    """Combine proposals. Raises Conflict if what one was compared with has changed, since its diff is then stale."""
     joined = Moves()
     for row in rows:
         moves = proposals.moves_of(row)

@@ -1,4 +1,4 @@
-"""Who may decide a proposal. The rules in force say so, and never those that it proposes."""
+"""Who may decide a proposal. The rules in force decide that, and never the rules that the proposal would bring in."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,7 +22,7 @@ _ONTOLOGY = {"ontology_hash", "vocabulary_hash"}
 
 @dataclass(frozen=True)
 class Reviewers:
-    """Judges reviewers, in the transaction of a caller that holds the catalog's lock."""
+    """Checks who may approve or reject, in the transaction of a caller that holds the catalog's lock."""
 
     catalog: Catalog
     audit: AuditLog
@@ -57,7 +57,7 @@ class Reviewers:
                 quorum.require_permitted(approver)
 
     def is_proposer(self, connection: Connection, row: Any, person: Caller | None) -> bool:
-        """Only in `dev` is nobody named, and then anyone counts."""
+        """Return whether this person made the proposal. An unnamed person, whom only `dev` allows, counts as them."""
         if person is None:
             return True
         return people.are_one_person(connection, self.audit, [person.agent, person.user], [row.proposed_by])

@@ -28,7 +28,7 @@ class SyncScheduler:
     audit: AuditLog
     refresh_search: Callable[[], None]
     run_workflows: Callable[[Callable[[], bool]], object]
-    """Carries on the runs of workflows that are due, until the function that it is given says to stop."""
+    """Continues the runs of workflows that are due, until the function that it is given says to stop."""
 
     def sync(self, apis: Sequence[str], actor: str | None, progress: Progress | None) -> SyncReport:
         """Sync the sources of these APIs now, or every source if none is named."""
@@ -78,9 +78,11 @@ class SyncScheduler:
                 try:
                     self.run_workflows(stop.is_set)
                 except RouterError as error:
-                    _log.error("No workflow was carried on. %s %s", error.message, error.hint)
+                    _log.error(
+                        "The workflow runs that are due could not be continued. %s %s", error.message, error.hint
+                    )
                 except Exception:
-                    _log.exception("Carrying on a workflow failed.")
+                    _log.exception("Continuing a workflow run failed.")
                 stop.wait(_WORKFLOWS_EVERY_S)
 
         scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})

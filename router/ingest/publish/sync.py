@@ -54,7 +54,7 @@ class SyncRun:
             self._retired = writing.ever_served(connection) - revision.members.keys()
         self._decider = SyncDecider(ingester, revision, self._known, ontology, actor)
         self._checked: list[TrackedSource] = []
-        self._refiled: set[str | None] = set()
+        self._given_by_new_files: set[str | None] = set()
         self._gone: list[str] = []
 
     def run(self, chosen: SourceFilter, progress: Progress | None) -> SyncReport | None:
@@ -118,7 +118,7 @@ class SyncRun:
             tracking.forget(connection, set(self._gone) - newer)
             tracking.save(connection, kept, now=to_micros(ingester.clock.now()))
             connection.execute(insert(table), {"id": report.id, "report": msgspec.json.encode(report)})
-            details = {"report": report.id, **Counter(source.status for source in report.sources)}
+            details = {"report": report.id, **Counter[str](source.status for source in report.sources)}
             outcome = "ok" if report.ok else "failed"
             event = Event(kind="sync", actor=self._actor, revision=report.revision, outcome=outcome, details=details)
             ingester.publisher.audit.append(connection, event)
@@ -149,7 +149,7 @@ class SyncRun:
         return partial(sources.load_again, serving.manifest, serving.source.removeprefix(SUBMITTED))
 
     def _in_folder(self, root: TrackedSource, chosen: SourceFilter) -> Iterator[LoadTask]:
-        """Yield a folder's tasks. Telling manifests from specs takes a parse, so that waits until something changes."""
+        """Yield a folder's tasks. Its files are parsed, to tell manifests from specs, only if something changed."""
         own = {row.location: row for row in self._known.values() if row.folder == root.location and row is not root}
         mark = folder_fingerprint(root.location) if is_folder(root.location) else ""
         if chosen(root):
@@ -168,12 +168,14 @@ class SyncRun:
         def read(location: str) -> Source | None:
             if location not in listed():
                 hint = f"Restore it, or run `router review retire {own[location].api}`."
-                raise InvalidSpec(f"{shown(location)} is gone from its folder, or a manifest names it.", hint=hint)
+                raise InvalidSpec(
+                    f"{shown(location)} is gone from its folder, or is now read through a manifest.", hint=hint
+                )
             return listed()[location]()
 
-        # A file that failed has no inputs, and may have gone while it was not its turn.
-        doubted = (row for row in own.values() if mark != root.mark or not row.inputs)
-        moved = {row.location for row in doubted if row.location not in listed()}
+        # A file that failed has no inputs, and may have been removed while it was not due.
+        to_check = (row for row in own.values() if mark != root.mark or not row.inputs)
+        moved = {row.location for row in to_check if row.location not in listed()}
         for location in moved:
             self._loader.release(own[location].api)
         if (chosen(root) and mark != root.mark) or any(chosen(own[path]) for path in moved):
@@ -189,7 +191,7 @@ class SyncRun:
                 yield replace(row, inputs={}) if location in moved else row, partial(read, location)
 
     def _sync_or_report(self, task: LoadTask) -> Synced | None:
-        """Sync one source. Whatever it does to the parser or the diff, the others are still synced."""
+        """Sync one source. An unexpected error is reported for it alone, so that the others are still synced."""
         try:
             return self._sync(task)
         except (StoreUnavailable, AuditUnavailable):
@@ -202,7 +204,7 @@ class SyncRun:
 
     def _sync(self, task: LoadTask) -> Synced | None:
         tracked = before = task[0]
-        if before.api and before.api in self._refiled:
+        if before.api and before.api in self._given_by_new_files:
             # A new file of the folder has taken its place.
             return None
         if before.api in self._retired:
@@ -228,14 +230,14 @@ class SyncRun:
                 status: SyncStatus = "held" if may_be_sign_in else "failed"
                 return sync_result(before, status, message=f"{error.message} {error.hint}")
             if loaded.source and loaded.source.broken_pin:
-                return self._sync_past_pin(loaded, before, loaded.source.broken_pin)
+                return self._propose_new_pin(loaded, before, loaded.source.broken_pin)
             tracked = self._ingester.store(loaded, self._actor)
             if tracked.api != before.api:
-                self._refiled.add(tracked.api)
+                self._given_by_new_files.add(tracked.api)
         self._checked.append(tracked)
         return self._decider.decide(tracked, before) if tracked.api and tracked.api not in self._retired else None
 
-    def _sync_past_pin(self, loaded: LoadResult, before: TrackedSource, broken: InvalidSpec) -> Synced:
+    def _propose_new_pin(self, loaded: LoadResult, before: TrackedSource, broken: InvalidSpec) -> Synced:
         """Propose a spec that is not the pinned one, with its new pin, so that a person can read what changed."""
         if loaded.tracked.api != before.api or before.api not in self._revision.members:
             self._checked.append(before)
@@ -258,10 +260,10 @@ class SyncRun:
         if tracked.api and (tracked.is_arazzo or tracked.is_live):
             return None
         # A replaced file gives no version, so what would be inferred from it does not matter.
-        if tracked.api and tracked.inferred_with and tracked.inferred_with != self._loader.inference_mark:
+        if tracked.api and tracked.inferred_with and tracked.inferred_with != self._loader.inference_fingerprint:
             return None
         try:
-            same = bool(tracked.inputs) and tracked.mark == self._loader.sources.defaults_mark(tracked.location)
+            same = bool(tracked.inputs) and tracked.mark == self._loader.sources.defaults_fingerprint(tracked.location)
         except InvalidSpec:
             return None
         return self._loader_of(tracked).reader.unchanged(tracked.inputs) if same else None

@@ -21,7 +21,7 @@ from router.store import tables
 _Pending = list[tuple[Any, int | None]]
 """The pending proposals that would change an API, each with the version that it would serve."""
 
-_OVERTAKEN = "Someone changed this API during the run. The next sync looks at it again."
+_CHANGED_DURING_RUN = "Someone changed this API during the run. The next sync looks at it again."
 _IN_DEV = "In dev, a sync publishes without review."
 _SAFE = "Every change is safe, and the manifest sets `publish_safe_changes`."
 _ALWAYS_REVIEWED = "A change of this kind is reviewed in every environment."
@@ -47,7 +47,7 @@ class SyncDecider:
         self._publishing: dict[str, int | None] = {}
 
     def decide(self, tracked: TrackedSource, before: TrackedSource, *, broken_pin: str = "") -> Synced:
-        """`broken_pin` says that the version is not the spec that was pinned. Such a one always needs a person."""
+        """`broken_pin` says that the version is not the spec that was pinned. It always needs review."""
         if before.version_id not in (None, tracked.version_id):
             self._withdraw(before)
         decided = self._decide(tracked, broken_pin)
@@ -62,16 +62,17 @@ class SyncDecider:
             return results
         with self._ingester.database.write() as connection:
             writing.lock(connection)
-            late = self._overtaken(connection)
-            if versions := {api: version for api, version in self._publishing.items() if api not in late}:
+            changed = self._changed_during_run(connection)
+            if versions := {api: version for api, version in self._publishing.items() if api not in changed}:
                 change = ChangeRequest(versions=versions, note=SYNC_NOTE)
                 self._ingester.publisher.publish_in(connection, change, actor=self._actor)
         return [
-            replace(row, status="held", message=_OVERTAKEN, reason="") if row.api in late else row for row in results
+            replace(row, status="held", message=_CHANGED_DURING_RUN, reason="") if row.api in changed else row
+            for row in results
         ]
 
-    def _overtaken(self, connection: Connection) -> set[str]:
-        """Return the APIs to be published for which something that the decision rested on no longer holds."""
+    def _changed_during_run(self, connection: Connection) -> set[str]:
+        """Return the APIs to be published whose served version, source or proposals changed during the run."""
         serving, _ = writing.currently_served(connection, self._publishing)
         declined, waiting = proposals.declined(connection), self._read_pending(connection)
         sources, proposed = _sources(tracking.load(connection)), _proposed_sources(waiting)
@@ -95,9 +96,10 @@ class SyncDecider:
         if serving_id == version_id:
             advice = "That spec was approved, so set `spec_sha256` to its hash."
             return outcome("unchanged", message=broken_pin and f"{broken_pin} {advice}")
-        if version_id in self._declined():
-            if proposal := self._proposing(tracked):
-                return outcome("pending", proposal=proposal, reason="It was turned down once, and is proposed again.")
+        if version_id in self._declined_versions():
+            if proposal := self._proposal_for(tracked):
+                again = "It was rejected or rolled back before, and is proposed again."
+                return outcome("pending", proposal=proposal, reason=again)
             return outcome("declined", message="This version was rejected or rolled back. Onboard it to try again.")
         if undoing := _pending_rollback(self._pending.get(api, [])):
             return outcome("pending", proposal=undoing, message="A proposal to roll it back or retire it is pending.")
@@ -105,13 +107,13 @@ class SyncDecider:
         breaks = self._ingester.publisher.comparer.workflow_warning(api, version_id)
         reworded = self._ingester.publisher.comparer.format_warning(serving_id, version_id)
         message = " ".join(filter(None, (broken_pin, loss, breaks, reworded)))
-        # Even in dev, a sync does not break a workflow or reword an MCP tool unseen.
+        # Even in dev, a sync does not break a workflow or reword an MCP tool without review.
         reason = _ALWAYS_REVIEWED if message else self._why_reviewed(api, serving_id, version_id)
         if not reason:
             self._publishing[api] = version_id
             return outcome("published", reason=_IN_DEV if self._ingester.settings.environment == DEV else _SAFE)
         if self._ingester.catalog.current().members.get(api) != serving_id:
-            return outcome("held", message=_OVERTAKEN)
+            return outcome("held", message=_CHANGED_DURING_RUN)
         status: SyncStatus = "held" if loss or broken_pin else "pending"
         return outcome(status, proposal=self._propose(tracked), message=message, reason=reason)
 
@@ -146,15 +148,15 @@ class SyncDecider:
 
     def _propose(self, tracked: TrackedSource) -> str | None:
         ingester, api = self._ingester, tracked.api or ""
-        # It may wait in a batch, which a proposal of its own would repeat.
-        if proposal := self._proposing(tracked):
+        # It may already be part of a proposal for several APIs, which a proposal of its own would repeat.
+        if proposal := self._proposal_for(tracked):
             return proposal
         documents = ingester.put_ontology(self._ontology) if self._ontology else {}
         note = f"{SYNC_NOTE} {shown(tracked.location)}"
         change = ChangeRequest(versions={api: tracked.version_id}, documents=documents, note=note)
         return ingester.publisher.propose(change, actor=self._actor).proposal
 
-    def _proposing(self, tracked: TrackedSource) -> str | None:
+    def _proposal_for(self, tracked: TrackedSource) -> str | None:
         """Return the id of a pending proposal that would serve the version that this source gives."""
         waiting = self._pending.get(tracked.api or "", [])
         return next((str(row.id) for row, after in waiting if after == tracked.version_id), None)
@@ -182,13 +184,13 @@ class SyncDecider:
                     if proposals.require(connection, row.id).state == "pending":
                         proposals.close(connection, row.id, "superseded")
 
-    def _declined(self) -> set[int]:
+    def _declined_versions(self) -> set[int]:
         with self._ingester.database.read() as connection:
             return proposals.declined(connection)
 
     @cached_property
     def _served_numbers(self) -> dict[int, int]:
-        """The number of each served version, in one query: loading each would be a fifth of a quiet run."""
+        """The number of each served version, in one query: loading each took a fifth of a sync with no changes."""
         query = select(tables.versions.c.id, tables.versions.c.number).join(tables.memberships)
         with self._ingester.database.read() as connection:
             return dict(connection.execute(query.where(tables.memberships.c.to_revision.is_(None))).all())

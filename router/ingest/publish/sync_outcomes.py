@@ -19,8 +19,8 @@ _REPORTS_LOOKED_THROUGH = 50
 
 def outcomes_of(ingester: Ingester, report: SyncReport, *, with_changes: bool) -> list[SyncOutcome]:
     with ingester.database.read() as connection:
-        follower = _Follower(connection, report)
-        found = [follower.outcome(source) for source in report.sources if source.status != "unchanged"]
+        reader = _OutcomeReader(connection, report)
+        found = [reader.outcome(source) for source in report.sources if source.status != "unchanged"]
     return [_with_changes(ingester, outcome) for outcome in found] if with_changes else found
 
 
@@ -32,7 +32,7 @@ def _with_changes(ingester: Ingester, outcome: SyncOutcome) -> SyncOutcome:
     return replace(outcome, changes=diff(ingester, f"{api}@{outcome.before}", f"{api}@{version}").changes)
 
 
-class _Follower:
+class _OutcomeReader:
     def __init__(self, connection: Connection, report: SyncReport) -> None:
         self._connection = connection
         self._report = report
