@@ -1,4 +1,4 @@
-"""Records of kind `alert`: what people should hear of, and no other record says. Each is written once in a while."""
+"""Records of kind `alert`: warnings that no other record gives. Each is written at most once in a period."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,7 +24,9 @@ def raise_once(connection: Connection, audit: AuditLog, event: Event, *, about: 
         audit.append(connection, event)
 
 
-def of_limits(connection: Connection, audit: AuditLog, intent: Event, near: Sequence[Limit | Total], now: int) -> None:
+def record_near_limits(
+    connection: Connection, audit: AuditLog, intent: Event, near: Sequence[Limit | Total], now: int
+) -> None:
     """Record that a request has brought budgets or totals near their limits, once in each one's window.
 
     An alert is in the clear, so it says neither how much is used nor who the payee is.
@@ -40,7 +42,7 @@ def of_limits(connection: Connection, audit: AuditLog, intent: Event, near: Sequ
             "kind": kind,
             "limit": label,
             "per": per,
-            "percent": ledger.NEARLY_PERCENT,
+            "percent": ledger.ALERT_PERCENT,
             "call_id": intent.call_id,
         }
         columns = {name: getattr(intent, name) for name in ("agent", "user", "api", "operation")}
@@ -48,7 +50,7 @@ def of_limits(connection: Connection, audit: AuditLog, intent: Event, near: Sequ
         raise_once(connection, audit, event, about=f"{limit.key} {label}", for_s=window_s, now=now)
 
 
-def of_sunset(connection: Connection, audit: AuditLog, outcome: Event, ends: str | None, now: int) -> None:
+def record_sunset(connection: Connection, audit: AuditLog, outcome: Event, ends: str | None, now: int) -> None:
     """Record that a provider's reply has announced an operation's sunset, once in 30 days."""
     event = alert("sunset", {"date": ends, "announced_by": "provider"}, api=outcome.api, operation=outcome.operation)
     # The date is left out, since some providers give one that moves with each reply.

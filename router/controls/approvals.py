@@ -132,7 +132,7 @@ def approver_names(approval: Approval) -> list[str]:
 
 def use(connection: Connection, approval_id: str, call_id: str, now: datetime) -> None:
     """Spend an approval, in the transaction that records the intent. The call that spent it may retry."""
-    if not _move(connection, approval_id, ("approved",), now, state="used", used_by=call_id):
+    if not _change_if_in_state(connection, approval_id, ("approved",), now, state="used", used_by=call_id):
         row = row_of(connection, approval_id)
         if row.used_by != call_id:
             raise unusable(approval_of(row, now))
@@ -192,7 +192,9 @@ def not_found(approval_id: object) -> NotFound:
     return NotFound(f"There is no approval {str(approval_id)[:60]!r}.", hint="`router approvals list` has the ids.")
 
 
-def _move(connection: Connection, approval_id: str, before: tuple[str, ...], now: datetime, **values: Any) -> bool:
+def _change_if_in_state(
+    connection: Connection, approval_id: str, before: tuple[str, ...], now: datetime, **values: Any
+) -> bool:
     still = table.c.id == approval_id, table.c.state.in_(before), table.c.expires_at > to_micros(now)
     return bool(connection.execute(update(table).where(*still).values(**values)).rowcount)
 

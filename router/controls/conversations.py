@@ -119,7 +119,10 @@ class ConversationStore:
         return StoredConversation(id=row.id, run_id=row.run_id, expires_at=from_micros(row.expires_at), content=content)
 
     def _remove_expired(self, connection: Connection) -> None:
-        """A hold on a customer leaves this to `expire`, since only a search of the log finds their conversations."""
+        """Delete expired conversations, except those under a legal hold.
+
+        While a hold names no user, this is left to `expire`, which searches the log for a customer's conversations.
+        """
         expired = select(table.c.id).where(table.c.expires_at <= self._now()).limit(_SWEPT_AT_ONCE)
         if connection.execute(expired).first() is None:
             return

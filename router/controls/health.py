@@ -1,4 +1,4 @@
-"""Each process judges providers for itself, starting from their latest outcomes in the audit log."""
+"""Providers' health and circuit breakers. Each process keeps its own, starting from the audit log's outcomes."""
 
 import statistics
 import threading
@@ -15,7 +15,7 @@ OUTCOMES_KEPT = 50
 _REMEMBERED_S = 3600
 """After this a provider that did badly is judged by its declared figures again, and so gets another chance."""
 _TRUSTED_AFTER = 10
-_LONGEST_REST = 10
+_LONGEST_REST_FACTOR = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +66,7 @@ class Health:
         self._lock = threading.Lock()
 
     def admit(self, api: str, *, probe: bool = True) -> None:
-        """Raises UpstreamFailed while the circuit is open. After the rest, one request passes as the probe."""
+        """Raise UpstreamFailed while the circuit is open. Once its time is up, one trial request is let through."""
         state, now = self._state(api), self._now()
         with self._lock:
             if not state.openings:
@@ -75,11 +75,11 @@ class Health:
                 if probe:
                     state.probing_until = now + self._settings.timeout_s
                 return
-        message = f"The circuit of {api} is open, since it kept failing."
+        message = f"The circuit breaker for {api} is open, since the API kept failing."
         raise UpstreamFailed(message, hint=f"Call again in {wait_s:.0f} seconds.", retry_after_s=round(wait_s, 3))
 
     def abandon(self, api: str) -> None:
-        """Let another request probe, since the one that was admitted says nothing of the provider after all."""
+        """Allow another trial request, since the one that was let through did not show how the provider is doing."""
         self._state(api).probing_until = 0
 
     def observe(self, api: str, observation: Observation) -> bool:
@@ -116,10 +116,12 @@ class Health:
             state.open_until = 0
             return
         state.faults_in_a_row += 1
-        # Requests that were in flight when the circuit opened do not lengthen its rest.
+        # Requests that were in flight when the circuit opened do not keep it open for longer.
         if state.faults_in_a_row >= self._settings.breaker_failures and observation.at >= state.open_until:
             state.openings += 1
-            state.open_until = observation.at + self._settings.breaker_rest_s * min(state.openings, _LONGEST_REST)
+            state.open_until = observation.at + self._settings.breaker_rest_s * min(
+                state.openings, _LONGEST_REST_FACTOR
+            )
 
     def _state(self, api: str) -> _Circuit:
         if (state := self._apis.get(api)) is None:

@@ -21,13 +21,13 @@ from router.model.errors import OverBudget, RateLimited, RouterError
 from router.store.statements import Statement
 from router.store.tables import quotas
 
-NEARLY_PERCENT = 80
+ALERT_PERCENT = 80
 """People are told when this much of a budget or a total is used."""
 
 _GROUPS = 60
 _PRUNE_EVERY = 3600 * SECOND
 Uses = list[list[int]]
-"""Oldest first: when a group began, its last use, and its amount. For a provider's word: remaining and quota."""
+"""Groups of `[first use, last use, amount]`, oldest first. A provider's announcement is one `[remaining, quota]`."""
 
 _USES = msgspec.json.Decoder(Uses)
 _SQLITE, _POSTGRESQL = (
@@ -61,22 +61,22 @@ def reserve(connection: Connection, allowance: Allowance, now: int) -> list[Limi
     Returns the budgets that are now nearly spent.
     """
     rows = _locked(connection, [limit.key for limit in allowance.limits], allowance.announced)
-    counted = _with_room(rows, allowance, now)
+    counted = _require_room(rows, allowance, now)
     for limit, uses in counted:
         if uses and now - uses[-1][0] < limit.window_s * SECOND // _GROUPS:
             uses[-1] = [min(uses[-1][0], now), max(uses[-1][1], now), uses[-1][2] + limit.amount]
         else:
             uses.append([now, now, limit.amount])
     _save(connection, ((limit.key, uses, uses[-1][1] + limit.window_s * SECOND) for limit, uses in counted))
-    return [limit for limit, uses in counted if limit.is_budget and is_nearly(_total(uses), limit.most)]
+    return [limit for limit, uses in counted if limit.is_budget and is_nearly_reached(_total(uses), limit.most)]
 
 
-def is_nearly(used: int, most: int) -> bool:
-    return used * 100 >= most * NEARLY_PERCENT
+def is_nearly_reached(used: int, most: int) -> bool:
+    return used * 100 >= most * ALERT_PERCENT
 
 
 def mark(connection: Connection, name: str, now: int, for_s: int) -> bool:
-    """Set a mark that lapses like a count. Returns False, and leaves it as it is, if it is set already."""
+    """Set a named flag for this many seconds. Returns False, and changes nothing, if it is set already."""
     key = f"mark {hashlib.sha256(name.encode()).hexdigest()}"
     if _locked(connection, [key], []).get(key, ([], 0))[1] > now:
         return False
@@ -97,7 +97,7 @@ def used_by_each(connection: Connection, start: str, end: str, now: int, window_
 
 def check(connection: Connection, allowance: Allowance, now: int) -> None:
     """Raise what `reserve` would, and count nothing."""
-    _with_room(_read(connection, allowance.keys), allowance, now)
+    _require_room(_read(connection, allowance.keys), allowance, now)
 
 
 def release(connection: Connection, allowance: Allowance, reserved_at: int) -> None:
@@ -153,7 +153,7 @@ class Pruner:
             connection.execute(delete(quotas).where(quotas.c.key.in_(lapsed)))
 
 
-def _with_room(rows: Mapping[str, tuple[Uses, int]], allowance: Allowance, now: int) -> list[tuple[Limit, Uses]]:
+def _require_room(rows: Mapping[str, tuple[Uses, int]], allowance: Allowance, now: int) -> list[tuple[Limit, Uses]]:
     """Return each limit with its current uses. Raises unless all of them have room."""
     for key in allowance.announced:
         if key in rows and rows[key][1] > now and rows[key][0][0][0] <= 0:

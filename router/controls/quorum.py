@@ -25,12 +25,12 @@ class Quorum:
 
     def require_permitted(self, approver: Caller) -> list[str]:
         """Return the rules that let this person decide some part of the request. Raises Denied if none does."""
-        standings = [self.rules.standing(approver, subject) for subject in self.subjects]
-        if not any(standing.permits for standing in standings):
-            reasons = "; ".join(dict.fromkeys(standing.reason for standing in standings))
+        permissions = [self.rules.permission(approver, subject) for subject in self.subjects]
+        if not any(permission.permits for permission in permissions):
+            reasons = "; ".join(dict.fromkeys(permission.reason for permission in permissions))
             hint = "Ask someone whom the rules permit. `router policy show` prints them."
             raise Denied(f"{approver.agent} may not decide this: {reasons}.", hint=hint)
-        return sorted({name for standing in standings for name in standing.permits if name})
+        return sorted({name for permission in permissions for name in permission.permits if name})
 
     def add(
         self, connection: Connection, audit: AuditLog, progress: Progress, given: GivenConsent
@@ -63,7 +63,7 @@ class Quorum:
         return ApproverChoices(approve=True, reject=True)
 
     def _counts(self, given: GivenConsent) -> bool:
-        return any(self.rules.standing(given.approver, subject).permits for subject in self.subjects)
+        return any(self.rules.permission(given.approver, subject).permits for subject in self.subjects)
 
 
 def consent_of(

@@ -17,7 +17,7 @@ from sqlalchemy import ColumnElement, Connection, delete, func, insert, or_, sel
 from router.catalog import Entry
 from router.config.manifest import NO_CURRENCY, Manifest, OperationConfig
 from router.config.settings import CallerLimit
-from router.controls.ledger import is_nearly
+from router.controls.ledger import is_nearly_reached
 from router.controls.limits import matches, window_s_of
 from router.model.caller import Caller
 from router.model.clock import SECOND
@@ -116,7 +116,7 @@ def totals_for(
 
 def check(connection: Connection, totals: Sequence[Total], now: int) -> None:
     """Raise Denied or ApprovalRequired unless every total has room for a payment that nobody has approved."""
-    _with_room(connection, totals, now, approved=False)
+    _require_room(connection, totals, now, approved=False)
 
 
 def reserve(connection: Connection, totals: Sequence[Total], payment: str, now: int, *, approved: bool) -> list[Total]:
@@ -127,7 +127,7 @@ def reserve(connection: Connection, totals: Sequence[Total], payment: str, now: 
     # In one order, so that two payments cannot deadlock.
     for lock in sorted({int(total.key[:15], 16) for total in totals}):
         take_lock(connection, lock)
-    sums = _with_room(connection, totals, now, approved=approved)
+    sums = _require_room(connection, totals, now, approved=approved)
     # Where several windows share a count, the longest comes last and says how long the row is kept.
     rows = {
         total.key: {"key": total.key, "micros": total.micros, "expires_at": now + total.window}
@@ -136,7 +136,7 @@ def reserve(connection: Connection, totals: Sequence[Total], payment: str, now: 
     }
     if rows:
         connection.execute(insert(table).values(call_id=payment, at=now, settled=False), list(rows.values()))
-    return [total for total, micros in sums if is_nearly(micros, total.most.money.micros)]
+    return [total for total, micros in sums if is_nearly_reached(micros, total.most.money.micros)]
 
 
 def note_repeat(connection: Connection, payment: str, now: int) -> None:
@@ -167,8 +167,10 @@ def _counts_now(most: Budget, now: int) -> ColumnElement[bool]:
     return or_(table.c.at > now - window_s_of(most) * SECOND, ~table.c.settled)
 
 
-def _with_room(connection: Connection, totals: Sequence[Total], now: int, *, approved: bool) -> list[tuple[Total, int]]:
-    """Return each total that can count the payment, with its sum after it. Raises unless those that bind have room."""
+def _require_room(
+    connection: Connection, totals: Sequence[Total], now: int, *, approved: bool
+) -> list[tuple[Total, int]]:
+    """Return each total that can count the payment, with its sum after it. Raises if one that applies is exceeded."""
     sums = [(total, 0 if total.problem else _sum_with_payment(connection, total, now)) for total in totals]
     binding = [(total, micros) for total, micros in sums if total.rule.beyond == "deny" or not approved]
     if full := [total for total, micros in binding if total.problem or micros > total.most.money.micros]:
@@ -200,7 +202,7 @@ def owners_of(rule: CallerLimit, facts: Mapping[str, Any], caller: Caller, run: 
     names = {"agent": caller.agent_names, "user": caller.user_names, "run": run_ids}[rule.per]
     if names or rule.name:
         return sorted({folded_name(name) for name in names if matches(rule.name, name)})
-    # Leaving out the user or the run must not shed the limit, so all such calls of one caller share a count.
+    # Leaving out the user or the run must not avoid the limit, so all such calls of one caller share a count.
     users = sorted(caller.user_names) or [""]
     return [f"\t{folded_name(caller.agent)}\t{folded_name(user)}" for user in users]
 

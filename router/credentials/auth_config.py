@@ -1,6 +1,6 @@
 """Works out how an operation is authenticated, from its spec's security schemes and its manifest.
 
-Nothing here depends on the caller, reads a secret or placements the network.
+Nothing here depends on the caller, reads a secret or uses the network.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -345,7 +345,7 @@ def exposures(
         client = references_in(for_environment(config.oauth, environment))
         if config.oauth.grant == "token_exchange":
             client.append("subject_token")
-        # The token that they buy goes to the server, and is worth as much.
+        # The token that these secrets obtain goes to the server, so the server counts as receiving them.
         used += client
         declared = [None, *(scheme.token_url for scheme in schemes.values())]
         urls = filter(None, (resolve_token_url(config.oauth, url, server, environment) for url in declared))

@@ -53,7 +53,7 @@ class OAuthTokens:
         client = secrets.text(resolved_text(oauth.client_id))
         proof = secrets.text(resolved_text(oauth.private_key)) if oauth.private_key else ""
         proof = secrets.secret(resolved_text(oauth.client_secret)) if oauth.client_secret else proof
-        # A token may be bound to the certificate. The proof counts too: knowing a client's id earns no token.
+        # A token may be bound to the certificate. The secret is in the key too, so a client's id alone gets no token.
         key = hashlib.sha256(repr((oauth.token_url, client, proof, channel.tls.certificate, form)).encode()).digest()
         token = self._cache.get(
             key, partial(self._fetch, oauth, client, proof, form, channel, secrets), secrets.deadline

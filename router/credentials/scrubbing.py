@@ -21,7 +21,7 @@ class Scrubber:
 
     def may_be_in(self, body: bytes) -> bool:
         """Tell quickly whether a body could hold a secret, even an escaped one. If not, scrubbing can be skipped."""
-        return bool(self._secrets) and any(sign in body for sign in _signs(self._secrets))
+        return bool(self._secrets) and any(marker in body for marker in _byte_markers(self._secrets))
 
     def scrub(self, value: Any) -> Any:
         """Return a copy of the data with every secret masked."""
@@ -59,7 +59,7 @@ class Scrubber:
 
 
 @lru_cache(maxsize=256)
-def _signs(secrets: tuple[str, ...]) -> tuple[bytes, ...]:
+def _byte_markers(secrets: tuple[str, ...]) -> tuple[bytes, ...]:
     return b"\\u00", b"\x00", *(max(re.findall("[A-Za-z0-9]*", secret), key=len).encode() for secret in secrets)
 
 

@@ -141,7 +141,7 @@ class VaultLogin:
         self._refusals = RefusedLogins(clock, self._home / _REFUSALS_FOLDER if home.is_dir() else None)
         self._lock = threading.Lock()
         self._closed = threading.Event()
-        self._keeper: threading.Thread | None = None
+        self._renewal_thread: threading.Thread | None = None
 
     def client(self, token: str, deadline: float) -> VaultClient:
         ca = self._settings.ca and self._read(self._settings.ca)
@@ -155,9 +155,9 @@ class VaultLogin:
             raise VaultFailure("logging in did not end before the deadline")
         try:
             self._session = session = self._with_given_token(deadline) if self._given else self._with_login(deadline)
-            if self._given and session.renewable and self._keeper is None:
-                self._keeper = threading.Thread(target=self._keep_alive, name="vault-renewal", daemon=True)
-                self._keeper.start()
+            if self._given and session.renewable and self._renewal_thread is None:
+                self._renewal_thread = threading.Thread(target=self._keep_alive, name="vault-renewal", daemon=True)
+                self._renewal_thread.start()
             return session.token
         finally:
             self._lock.release()
@@ -173,8 +173,8 @@ class VaultLogin:
 
     def close(self) -> None:
         self._closed.set()
-        if self._keeper:
-            self._keeper.join(self._settings.timeout_s)
+        if self._renewal_thread:
+            self._renewal_thread.join(self._settings.timeout_s)
 
     def _with_given_token(self, deadline: float) -> _VaultSession:
         # Read each time: Vault Agent replaces its file.

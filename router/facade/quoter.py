@@ -37,10 +37,12 @@ class GatewayQuoter:
             yield Quote(
                 provider=offer.operation,
                 cost=cost,
-                worth=round(cost.micros * self._exchange_rates.get(cost.currency, Decimal(1))) if cost else None,
+                comparable_cost=round(cost.micros * self._exchange_rates.get(cost.currency, Decimal(1)))
+                if cost
+                else None,
                 latency_ms=None if offer.latency_ms is None else round(offer.latency_ms),
             )
 
-    def afford(self, providers: Sequence[str]) -> None:
+    def check_limits(self, providers: Sequence[str]) -> None:
         entries = [entry for name in providers if (entry := self._revision.entry(name))]
         self._quoting.check_total(self._totalling_call, entries)

@@ -159,17 +159,17 @@ class Services:
         from router.model.runs import RunScope
         from router.workflows.runner import Runner
         from router.workflows.store import RunStore
-        from router.workflows.turn import Means
+        from router.workflows.turn import TurnServices
 
         store = RunStore(self.database, self.audit, self.clock)
-        means = Means(
+        services = TurnServices(
             gateway=self.gateway,
-            limits=self.settings.gateway,
+            settings=self.settings.gateway,
             now=store.now,
             sleep=self.clock.sleep,
             run_code=_run_code,
         )
-        return Runner(store, means, lambda caller: CallerContext(self, caller, RunScope()).access())
+        return Runner(store, services, lambda caller: CallerContext(self, caller, RunScope()).access())
 
     @property
     def scheduler(self) -> "SyncScheduler":

@@ -1,1 +1,1 @@
-"""The one door to every provider."""
+"""Makes governed calls. Every request to a provider goes through here."""

@@ -1,4 +1,4 @@
-"""Reading the controls that stand between an authorized request and its provider. Nothing is reserved here."""
+"""Checks an authorized request against limits, suspensions and the circuit breaker. Nothing is reserved here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from router.store.database import Database
 
 @dataclass(frozen=True)
 class Admission:
-    """Says what the limits, the suspensions and the circuit breaker would make of a request now."""
+    """Says whether the limits, the suspensions and the circuit breaker would let a request through now."""
 
     _settings: Settings
     _database: Database
@@ -87,7 +87,7 @@ class Admission:
         with self._database.read() as connection:
             suspensions.check(suspensions.current(connection), call.caller, entry.operation)
 
-    def check_no_limit_names(self, call: Call, workflow: Entry) -> None:
+    def check_workflow_has_no_limit(self, call: Call, workflow: Entry) -> None:
         """Raise if a limit is written on a workflow's own API, where it would count nothing."""
         api = workflow.operation.api
         if any(rule.api == api for rule in (*self._settings.limits, *call.revision.limits)):

@@ -1,4 +1,4 @@
-"""A call that needs a person. It is stored whole, so that any process can make exactly that call later."""
+"""A call that waits for approval. It is stored whole, so that any process can make exactly that call later."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -81,7 +81,7 @@ class ApprovalStore:
         with self._database.read() as connection:
             return bool(approvals.row_of(connection, approval_id).state == "used")
 
-    def resolved_in(self, approval_id: str) -> list[tuple[str, Any]] | None:
+    def token_values_in(self, approval_id: str) -> list[tuple[str, Any]] | None:
         """Return the class and value of each token in an approval's request. None if the request was erased."""
         with self._database.read() as connection:
             row = approvals.row_of(connection, approval_id)
@@ -107,7 +107,7 @@ class ApprovalStore:
             return approvals.is_held(connection, keys, self._clock.now())
 
     def _hold_keys(self, caller: Caller, run: RunScope, entry: Entry) -> list[str]:
-        """Name what a hold on a model's write covers: its operation, and the other providers of its capabilities."""
+        """Return the keys that a hold on a model's write covers: its operation and its capabilities."""
         if run.model_run is None or entry.operation.effect != "write":
             return []
         names = (entry.operation.id, *entry.operation.provides)
@@ -126,7 +126,7 @@ class ApprovalStore:
         if call.options.intent:
             personal["intent"] = call.options.intent
         event = call.event("refusal", request.route.entry, details, outcome="approval_required")
-        self._audit.append(connection, event, personal | call.decision_grounds())
+        self._audit.append(connection, event, personal | call.personal_details())
         return approvals.for_approver(connection, approvals.row_of(connection, approval_id), now)
 
     def _add(self, connection: Connection, call: Call, request: AuthorizedRequest) -> str:

@@ -212,8 +212,8 @@ class Call:
     earlier: EarlierWrite | None = None
     parts: Mapping[str, str] = field(default_factory=dict)
     """If it is one of the calls that gather a list: the id of each of them, by issuer."""
-    context_of_whole: CallContext | None = None
-    """Set for each of the calls that gather a list, so that none is judged by what the others read."""
+    shared_context: CallContext | None = None
+    """The policy context of all the calls that gather one list, so that none is judged by what the others read."""
     resolved: Sequence[tuple[str, Any]] = ()
     """The class and the value of each token that its arguments held."""
     classes_in_files: frozenset[str] = frozenset()
@@ -234,18 +234,18 @@ class Call:
         return self.access.revision
 
     @property
-    def request(self) -> list[Any]:
+    def identity(self) -> list[Any]:
         """What makes this the same request as another: its name, its arguments and any issuer."""
         return [self.name, self.arguments, *filter(None, [self.options.issuer])]
 
     @property
-    def carried(self) -> frozenset[str]:
+    def carried_classes(self) -> frozenset[str]:
         """The personal classes that reached its arguments as tokens or in sealed files."""
         return self.classes_in_files.union(name for name, _ in self.resolved)
 
     @property
     def asking_run(self) -> RunScope:
-        """The run that chose this call. The host sends a confirmed write, but holds on the model apply to it."""
+        """The run that chose this call. For a confirmed write that is the model's run, though the host sends it."""
         return replace(self.run, model_run=self.confirmed.model_run) if self.confirmed else self.run
 
     @property
@@ -265,13 +265,13 @@ class Call:
     @cached_property
     def context(self) -> CallContext:
         """What policy knows of it beside its facts. Its arguments are fixed, so later reads cannot be in them."""
-        known = self.context_of_whole or self.access.read_so_far()
+        known = self.shared_context or self.access.read_so_far()
         if not self.access.policy.reads_carries:
             return known
         # An argument with no JSON form is refused anyway, and may refer to itself.
         arguments = self.arguments if isinstance(self.arguments, Mapping) else {}
         recognised = classes_in({name: storable(value) for name, value in arguments.items()})
-        return known | CallContext(carries=self.carried.union(recognised))
+        return known | CallContext(carries=self.carried_classes.union(recognised))
 
     def decide(self, entry: Entry, facts: Mapping[str, Any]) -> Decision:
         """Ask policy about one operation, and keep the decision for the next record."""
@@ -287,7 +287,7 @@ class Call:
             "decisions": {operation: decision for operation, (decision, _) in history.decisions.items()},
             "passed_over": list(history.passed_over),
         }
-        if history.decisions and (context := self.access.policy.what_it_reads(self.context)):
+        if history.decisions and (context := self.access.policy.context_for_audit(self.context)):
             details["context"] = context
         if self.run.id and not self.run.is_vouched:
             details["run_vouched"] = False
@@ -302,7 +302,7 @@ class Call:
             details |= {"offers": history.offers, "options": options, "exchange_rates": history.exchange_rates}
         return details
 
-    def decision_grounds(self) -> dict[str, Any]:
+    def personal_details(self) -> dict[str, Any]:
         """Return the personal values that those decisions rest on, and the customers that the call names."""
         facts = {operation: storable(facts) for operation, (_, facts) in self.history.decisions.items()}
         return naming({"attributes": self.caller.attributes, "facts": facts}, self.history.customers)

@@ -66,9 +66,9 @@ def _rank(offer: Offer, options: Options, rates: Mapping[str, Decimal]) -> tuple
     money = Money.parse(offer.cost) if offer.cost else None
     cost = float(money.micros * rates.get(money.currency, Decimal(1))) if money else _UNKNOWN
     latency = _UNKNOWN if offer.latency_ms is None else offer.latency_ms
-    doubt = -offer.reliability
-    order = {"cheapest": (cost, doubt, latency), "fastest": (latency, doubt, cost)}.get(options.prefer)
-    preference = order or (doubt, cost, latency)
+    unreliability = -offer.reliability
+    order = {"cheapest": (cost, unreliability, latency), "fastest": (latency, unreliability, cost)}.get(options.prefer)
+    preference = order or (unreliability, cost, latency)
     named = offer.operation == options.first
     return (
         not named,

@@ -1,4 +1,4 @@
-"""A write that waits for the user's own yes. It is stored whole, so that any process can send exactly that later.
+"""A write that waits for the user's confirmation. It is stored whole, so that any process can send exactly that later.
 
 A confirmed write goes under an idempotency key, which keeps it from being applied twice.
 """
@@ -15,7 +15,7 @@ from router.exact import typed
 from router.gateway.approvals import stored_call
 from router.gateway.call import AuthorizedRequest, Call, Confirmed
 from router.gateway.preparation import StoredRequest
-from router.gateway.wording import worded
+from router.gateway.wording import confirmation_text
 from router.model.caller import Caller
 from router.model.clock import Clock, from_micros, to_micros
 from router.model.errors import ConfirmationRequired, Denied, NotFound, RouterError
@@ -74,7 +74,7 @@ class ConfirmationStore:
         entry, prepared = request.route.entry, request.prepared
         confirmation_id, now = new_id(), self._clock.now()
         stored = stored_call(call, request) | {
-            "text": worded(request),
+            "text": confirmation_text(request),
             "key": call.key,
             "request_hash": call.request_hash,
             "approval": call.approval and call.approval.id,
@@ -100,7 +100,7 @@ class ConfirmationStore:
 
         def store(connection: Connection) -> None:
             connection.execute(insert(table), row)
-            self._audit.append(connection, event, personal | call.decision_grounds())
+            self._audit.append(connection, event, personal | call.personal_details())
 
         self._audit.commit(store)
         call.history.note_confirmation_requested()
@@ -112,13 +112,13 @@ class ConfirmationStore:
             row = _own_row(connection, confirmation_id, caller)
         if row.state == "confirmed" and row.request:
             return ConfirmedWrite(row.id, self._audit.keys.decrypt(row.id, row.request))
-        raise self._why_not(row, allowed=("pending",)) or _waiting(row.id, row.operation, row.expires_at)
+        raise self._refusal(row, allowed=("pending",)) or _waiting(row.id, row.operation, row.expires_at)
 
     def read(self, confirmation_id: str, caller: Caller) -> Confirmation:
-        """Return a write that still waits, in the router's words."""
+        """Return a write that still waits, with the text to show its user."""
         with self._database.read() as connection:
             row = _own_row(connection, confirmation_id, caller)
-        if refusal := self._why_not(row, allowed=("pending",)):
+        if refusal := self._refusal(row, allowed=("pending",)):
             raise refusal
         text = self._audit.keys.decrypt(row.id, row.request)["text"]
         return Confirmation(id=row.id, operation=row.operation, text=text, expires_at=from_micros(row.expires_at))
@@ -135,14 +135,14 @@ class ConfirmationStore:
 
         def decide(connection: Connection) -> Any:
             row = _own_row(connection, confirmation_id, caller)
-            if verdict == "rejected" or not self._why_not(row, allowed=("pending",)):
+            if verdict == "rejected" or not self._refusal(row, allowed=("pending",)):
                 still_waits = table.c.id == row.id, table.c.state == "pending"
                 forgotten = {"request": None} if verdict == "rejected" else {}
                 if connection.execute(update(table).where(*still_waits).values(state=verdict, **forgotten)).rowcount:
                     self._audit.append(connection, _event(row, run, verdict))
                     return row
                 row = _own_row(connection, confirmation_id, caller)
-            if row.state == verdict == "rejected" or not (refusal := self._why_not(row, allowed=(verdict,))):
+            if row.state == verdict == "rejected" or not (refusal := self._refusal(row, allowed=(verdict,))):
                 return row
             self._audit.append(connection, _event(row, run, refusal.code))
             return refusal
@@ -158,7 +158,7 @@ class ConfirmationStore:
             raise decided
         return decided
 
-    def _why_not(self, row: Any, *, allowed: tuple[str, ...]) -> RouterError | None:
+    def _refusal(self, row: Any, *, allowed: tuple[str, ...]) -> RouterError | None:
         has_lapsed = row.request is None or row.expires_at <= to_micros(self._clock.now())
         if row.state in allowed and not has_lapsed:
             return None

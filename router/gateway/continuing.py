@@ -28,7 +28,7 @@ class Continuations:
         """Return the token for the page at a position, or None if there is no position."""
         if position is None:
             return None
-        sealed = self._audit.keys.encrypt(_owner(call), [route.entry.operation.id, _way_of_paging(route), position])
+        sealed = self._audit.keys.encrypt(_owner(call), [route.entry.operation.id, _paging_style(route), position])
         return base64.urlsafe_b64encode(sealed).decode().rstrip("=")
 
     def routes(self, call: Call, routes: Sequence[Route]) -> Sequence[Route]:
@@ -36,7 +36,7 @@ class Continuations:
         if call.options.continue_from is None:
             return routes
         operation, way, _ = self._read(call)
-        same = [route for route in routes if (route.entry.operation.id, _way_of_paging(route)) == (operation, way)]
+        same = [route for route in routes if (route.entry.operation.id, _paging_style(route)) == (operation, way)]
         if not same:
             raise InvalidArguments("The provider that began this list can no longer continue it.", hint=_START_AGAIN)
         return same
@@ -71,7 +71,7 @@ def _owner(call: Call) -> str:
     return "next:" + exactjson.content_hash([call.caller.agent, call.caller.user, call.name, arguments])
 
 
-def _way_of_paging(route: Route) -> str | None:
+def _paging_style(route: Route) -> str | None:
     """Name what a position means, so that a cursor is never taken for a link after the manifest has changed."""
     rule = rule_of(route.entry)
     return f"{rule.style} {rule.argument or ''}" if rule else None

@@ -17,7 +17,7 @@ from router.openapi.negotiation import CONTENT_TYPE, body_as, given
 from router.openapi.serialize import to_plain
 
 _PLAIN_CHARSETS = (None, "utf-8", "us-ascii", "iso-8859-1")
-"""In these, markup and digits are the same bytes whichever of them a provider goes by."""
+"""Markup and digits are the same bytes in all of these, so it does not matter which one a provider assumes."""
 
 
 def is_in_another_form(operation: OperationSpec, arguments: Mapping[str, Any], fields: Collection[str]) -> bool:
@@ -32,7 +32,7 @@ def is_in_another_form(operation: OperationSpec, arguments: Mapping[str, Any], f
         return is_named or is_declared or media.kind_of(sent.media_type) in ("json", "multipart")
     if sent.written_schema == usual.written_schema:
         return is_named and "json-patch" in sent.media_type
-    return (is_named or _parts_in_xml(value) != []) and shapes.members(sent.written_schema).keys().isdisjoint(fields)
+    return (is_named or _xml_parts(value) != []) and shapes.members(sent.written_schema).keys().isdisjoint(fields)
 
 
 def document_fact(operation: OperationSpec, arguments: Mapping[str, Any], name: str, fact: Fact) -> Any:
@@ -48,7 +48,7 @@ def document_fact(operation: OperationSpec, arguments: Mapping[str, Any], name: 
             raise ValueError("it has several payees")
     except ValueError as error:
         raise Denied(
-            f"The fact `{name}` cannot be read from this body, so the call cannot be judged: {error}.",
+            f"The fact `{name}` cannot be read from this body, so policy cannot check the call: {error}.",
             hint=f"Send the body as {operation.body.media_type} data, or as a plain pain.001 document.",
         ) from None
     return min(transfers.payees) if len(transfers.payees) == 1 else None
@@ -62,7 +62,7 @@ def _document(operation: OperationSpec, usual: RequestBody, arguments: Mapping[s
     """Return the XML as the provider receives it: the whole body, or the one part of a form that holds some."""
     value, sent = to_plain(arguments["body"], "body"), _sent_as(operation, usual, arguments)
     if isinstance(value, dict) and media.kind_of(sent.media_type) == "multipart":
-        if len(parts := _parts_in_xml(value)) != 1:
+        if len(parts := _xml_parts(value)) != 1:
             raise ValueError("it has no single part that is a pain.001 credit transfer")
         label, content = parts[0]
     else:
@@ -73,7 +73,7 @@ def _document(operation: OperationSpec, usual: RequestBody, arguments: Mapping[s
     return content
 
 
-def _parts_in_xml(value: Any) -> list[tuple[str, bytes]]:
+def _xml_parts(value: Any) -> list[tuple[str, bytes]]:
     """Return the media type and the content of each field that holds markup."""
     parts = []
     for field in value.values() if isinstance(value, Mapping) else ():

@@ -62,7 +62,7 @@ def read_facts(entry: Entry, arguments: Mapping[str, Any], bound: Mapping[str, A
             value = _read(name, fact, sent)
         if value is not None:
             facts[name] = value
-        _refuse_second_values(entry, name, fact, sent)
+        _refuse_conflicting_values(entry, name, fact, sent)
     return facts
 
 
@@ -175,18 +175,18 @@ def _ends_early(value: Any, path: Path) -> bool:
 
 
 def _unreadable(name: str, hint: str) -> Denied:
-    return Denied(f"The fact `{name}` cannot be read from the arguments, so the call cannot be judged.", hint=hint)
+    return Denied(f"The fact `{name}` cannot be read from the arguments, so policy cannot check the call.", hint=hint)
 
 
-def _refuse_second_values(entry: Entry, name: str, fact: Fact, sent: Mapping[str, Any]) -> None:
+def _refuse_conflicting_values(entry: Entry, name: str, fact: Fact, sent: Mapping[str, Any]) -> None:
     read = frozenset(path for expression in fact.expressions for path in _paths_read(expression))
     for path in sorted(read):
         fields = list(_top_level_fields(entry, sent, in_body=path[0] == "body"))
         if not fact.money:
             fields = [field for field in fields if not field.declared_elsewhere]
-        if rival := next(_rivals(fields, _top_level_path(path, fields), path, read), None):
+        if conflict := next(_conflicting_paths(fields, _top_level_path(path, fields), path, read), None):
             raise InvalidArguments(
-                f"`{'.'.join(rival)[:100]}` could be read in place of `{'.'.join(path)}`, "
+                f"`{'.'.join(conflict)[:100]}` could be read in place of `{'.'.join(path)}`, "
                 f"which gives the fact `{name}`.",
                 hint="Give that value once, under the name that the operation declares.",
             )
@@ -234,21 +234,21 @@ def _top_level_path(path: Path, fields: Sequence[_Field]) -> Path:
     return path[1:] if path[0] == "body" else path
 
 
-def _rivals(fields: Sequence[_Field], wanted: Path, whole: Path, read: frozenset[Path]) -> Iterator[Path]:
+def _conflicting_paths(fields: Sequence[_Field], wanted: Path, whole: Path, read: frozenset[Path]) -> Iterator[Path]:
     """Yield the paths of the fields, at this level or below, that a provider could take for the wanted one."""
     if not wanted:
         return
     own = [field for field in fields if _leads_to(field.path, whole)]
-    rivals = [field for field in fields if not _leads_to(field.path, whole) and _overlaps(field.name, wanted)]
-    values = {_written(field.value) for field in own} if rivals else set()
-    for field in rivals:
+    conflicts = [field for field in fields if not _leads_to(field.path, whole) and _overlaps(field.name, wanted)]
+    values = {_written(field.value) for field in own} if conflicts else set()
+    for field in conflicts:
         is_alternative = not own and any(_leads_to(field.path, path) for path in read)
         is_copy = len(wanted) == 1 and values == {_written(field.value)}
         if not (is_alternative or is_copy):
             yield field.path
     for field in own:
         for item in _flattened(field.value):
-            yield from _rivals(list(_members(item, field.path)), wanted[1:], whole, read)
+            yield from _conflicting_paths(list(_members(item, field.path)), wanted[1:], whole, read)
 
 
 def _written(value: Any) -> str:
@@ -259,7 +259,7 @@ def _written(value: Any) -> str:
 def _members(value: Any, path: Path) -> Iterator[_Field]:
     if isinstance(value, list):
         for item in _flattened(value):
-            # The items of a body that is a list have the same names, and are no rivals of each other.
+            # The items of a body that is a list have the same names, and do not conflict with each other.
             yield from _members(item, path)
     elif isinstance(value, dict):
         for name, member in value.items():

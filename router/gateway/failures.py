@@ -52,15 +52,15 @@ def for_all_providers(call: Call, errors: Sequence[RouterError]) -> RouterError:
     reasons = (f"{attempt.operation}: {attempt.reason.rstrip('.')}" for attempt in call.history.attempts)
     message = f"No provider served {call.name}. {'; '.join(dict.fromkeys(reasons))}."
     # What providers said counts for more than why others were passed over.
-    limited = _coded(errors, "rate_limited") or _coded(errors, "over_budget")
-    telling = [error for error in errors if "kind" in error.details] or limited or errors
-    last = min(reversed(telling), key=lambda error: error.details.get("retry_after_s") or math.inf)
-    if len({(error.code, error.details.get("kind")) for error in telling}) == 1:
+    limited = _with_code(errors, "rate_limited") or _with_code(errors, "over_budget")
+    relevant = [error for error in errors if "kind" in error.details] or limited or errors
+    last = min(reversed(relevant), key=lambda error: error.details.get("retry_after_s") or math.inf)
+    if len({(error.code, error.details.get("kind")) for error in relevant}) == 1:
         return type(last)(message, hint=last.hint, **last.details)
     return UpstreamFailed(message, kind="unavailable", status=None, body=None)
 
 
-def _coded(errors: Sequence[RouterError], code: str) -> list[RouterError]:
+def _with_code(errors: Sequence[RouterError], code: str) -> list[RouterError]:
     return [error for error in errors if error.code == code]
 
 

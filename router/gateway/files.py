@@ -83,7 +83,7 @@ def _owner(agent: str, user: str | None) -> str:
     return "file:" + exactjson.content_hash([agent, user])
 
 
-def fitted(operation: OperationSpec, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+def with_files_encoded(operation: OperationSpec, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return a model's arguments with each file in the form that its place takes.
 
     Raises InvalidArguments for text that only stands for a file, which would be uploaded in its place.
@@ -93,7 +93,7 @@ def fitted(operation: OperationSpec, arguments: Mapping[str, Any]) -> Mapping[st
         return arguments
     body = body_as(operation, given(operation, arguments, CONTENT_TYPE), value) or body
     for place, content in _file_places(body, value, operation.context.shapes):
-        if isinstance(content, str) and (what := _stand_in(content)):
+        if isinstance(content, str) and (what := _file_substitute(content)):
             raise InvalidArguments(
                 f"`{place}` takes a file, and was given {what}. That text would be uploaded as if it were the file.",
                 hint='Download the file with call_api, and give that reply\'s file["handle"] to call_api.',
@@ -121,7 +121,7 @@ def _file_places(body: RequestBody, value: Any, shapes: Shapes) -> Iterator[tupl
             yield "body", value
 
 
-def _stand_in(text: str) -> str | None:
+def _file_substitute(text: str) -> str | None:
     if HANDLE.search(text) and len(text) < _SHORT_TEXT:
         return "a file's handle as text"
     lines = text.strip().splitlines()

@@ -1,4 +1,4 @@
-"""The one door to providers. Read `call`, `_try_providers`, `_call_provider` and `_request`, in that order."""
+"""The path of every call. Read `call`, `_try_providers`, `_call_provider` and `_request`, in that order."""
 
 import random
 import time
@@ -101,7 +101,7 @@ class Gateway:
         workflows: Callable[[], WorkflowRunner],
     ) -> None:
         self._workflows = workflows
-        self._limits = settings.gateway
+        self._settings = settings.gateway
         self._credentials = credentials
         self._sender = Sender(transport, settings.gateway.max_reply_bytes)
         self._stand_in: StandIn | None = None
@@ -162,8 +162,8 @@ class Gateway:
         except RouterError as error:
             error.details |= {"audit_id": self._recorder.record_refused_resume(access, run, error), "attempts": ()}
             if run.model_run and isinstance(error, Denied):
-                resolved = self.approvals.resolved_in(approval_id) or ()
-                error.message = self.privacy.approvers_words(
+                resolved = self.approvals.token_values_in(approval_id) or ()
+                error.message = self.privacy.mask_approver_text(
                     access.caller, run, error.message, error.audit_id, resolved
                 )
                 error.args = (error.message,)
@@ -182,11 +182,11 @@ class Gateway:
         raise not_found(name)
 
     def admit_workflow(self, call: Call, entry: Entry) -> AuthorizedRequest:
-        """Validate a workflow's inputs, and put it to policy and the suspensions. Raises if it may not run."""
+        """Validate a workflow's inputs, and check it against policy and the suspensions. Raises if it may not run."""
         check_call(call, entry)
         request = self._routing.authorize(call, Route(entry=entry, approval=call.approval))
         self._admission.check_suspensions(call, entry)
-        self._admission.check_no_limit_names(call, entry)
+        self._admission.check_workflow_has_no_limit(call, entry)
         if request.needs_approval and is_left_to_steps(call, request):
             return replace(request, needs_approval=self.approvals.is_held(call, entry))
         return request
@@ -195,8 +195,8 @@ class Gateway:
         self, caller: Caller, run: RunScope, approval_id: str, reason: str, call_id: str
     ) -> str | None:
         """Return a rejection's reason masked. None once its request is erased, since nothing is left to mask it by."""
-        resolved = self.approvals.resolved_in(approval_id)
-        return None if resolved is None else self.privacy.approvers_words(caller, run, reason, call_id, resolved)
+        resolved = self.approvals.token_values_in(approval_id)
+        return None if resolved is None else self.privacy.mask_approver_text(caller, run, reason, call_id, resolved)
 
     def send_confirmed(
         self, access: CallerAccess, write: ConfirmedWrite, run: RunScope, timeout_s: float | None
@@ -218,25 +218,25 @@ class Gateway:
             for provider in due:
                 # A provider that hangs must leave the others some of the time.
                 is_last = provider.route.writes or (provider is due[-1] and not waits)
-                ending = self._call_provider(call, provider, time_share=1 if is_last else 0.5)
-                if isinstance(ending, CallResult):
-                    return ending
-                if isinstance(ending.error, ConfirmationRequired):
+                outcome = self._call_provider(call, provider, time_share=1 if is_last else 0.5)
+                if isinstance(outcome, CallResult):
+                    return outcome
+                if isinstance(outcome.error, ConfirmationRequired):
                     assert provider.request
-                    over_total = ending.error.details["over_total"]
+                    over_total = outcome.error.details["over_total"]
                     raise self.confirmations.ask(call, replace(provider.request, over_total=over_total))
-                if provider.route.writes and isinstance(ending.error, ApprovalRequired):
-                    raise self._ask_for_approval(call, provider, ending.error)
-                if ending.error.details.get("cause") == totals.CAUSE:
+                if provider.route.writes and isinstance(outcome.error, ApprovalRequired):
+                    raise self._ask_for_approval(call, provider, outcome.error)
+                if outcome.error.details.get("cause") == totals.CAUSE:
                     # Another provider might declare no amount, and so move the money uncounted.
-                    raise ending.error
+                    raise outcome.error
                 # What a provider answered tells the caller more than why its retry was not sent.
                 if provider not in errors or call.history.attempts[-1].sent or not call.history.requests:
-                    errors[provider] = ending.error
+                    errors[provider] = outcome.error
                 if call.is_bound_to_provider:
                     errors = {provider: errors[provider]}
                     waits = {}
-                if (wait_s := self._schedule_retry(provider, ending)) is not None:
+                if (wait_s := self._schedule_retry(provider, outcome)) is not None:
                     waits[provider] = wait_s
                 if call.is_bound_to_provider:
                     break
@@ -259,7 +259,7 @@ class Gateway:
             except RouterError as error:
                 call.history.note_passed_over(provider.route.entry.operation.id, error, provider.route.why)
                 retry_in_s = error.details.get("retry_after_s") if isinstance(error, RateLimited) else None
-                return self._cut_short(call, provider, Failed(error, retry_in_s), notes)
+                return self._failed_or_partial(call, provider, Failed(error, retry_in_s), notes)
             notes += outcome.notes
             if outcome.pages is not provider.pages:
                 provider.pages = outcome.pages
@@ -268,7 +268,7 @@ class Gateway:
                 case Done() as done:
                     return self._finished(call, provider.route, done, notes)
                 case Failed() as failed:
-                    return self._cut_short(call, provider, failed, notes)
+                    return self._failed_or_partial(call, provider, failed, notes)
                 case NextRequest(prepared, is_redirect):
                     provider.request = replace(request, prepared=prepared)
                     provider.redirects += is_redirect
@@ -288,7 +288,9 @@ class Gateway:
         token = self._continuations.token(call, route, done.next_position)
         return replace(result, next=token) if token else result
 
-    def _cut_short(self, call: Call, provider: _ProviderCall, failed: Failed, notes: list[str]) -> CallResult | Failed:
+    def _failed_or_partial(
+        self, call: Call, provider: _ProviderCall, failed: Failed, notes: list[str]
+    ) -> CallResult | Failed:
         """Return a failure with the pages that came before it. Under an inferred rule, those pages are the result."""
         if done := what_was_read(provider.route, provider.pages, failed.error):
             return self._finished(call, provider.route, done, notes)
@@ -326,7 +328,7 @@ class Gateway:
             exchange = self._send(request, credential, deadline)
             if call.run.model_run and isinstance(exchange.answer, HttpReply):
                 call.history.note_body(exchange.answer.body)
-            outcome = interpret(call, request, exchange, provider.pages, provider.redirects, self._limits)
+            outcome = interpret(call, request, exchange, provider.pages, provider.redirects, self._settings)
             span |= _span_attributes(call, entry, outcome)
         outcome = _counted_once(provider, _with_renewed_credential(provider, exchange, outcome))
         attempt = self._recorder.record_outcome(reservation, outcome)
@@ -345,7 +347,7 @@ class Gateway:
         if started >= deadline:
             # On an open connection, the transport could not tell this from a request that left.
             too_late = TransportError("the deadline passed before it was sent", sent=False)
-            return Exchange(answer=too_late, at=self._clock.now(), signed=signed, was_hurried=True)
+            return Exchange(answer=too_late, at=self._clock.now(), signed=signed, had_too_little_time=True)
         try:
             if self._stand_in:
                 answer: Any = self._stand_in(request.route.entry, signed.request)
@@ -359,7 +361,7 @@ class Gateway:
             at=self._clock.now(),
             signed=signed,
             latency_ms=round((ended - started) * 1000, 2),
-            was_hurried=ended >= deadline and deadline - started < min(self._limits.timeout_s / 8, 2),
+            had_too_little_time=ended >= deadline and deadline - started < min(self._settings.timeout_s / 8, 2),
         )
 
     def divert(self, stand_in: StandIn) -> None:
@@ -374,10 +376,10 @@ class Gateway:
 
     def quoting(self) -> Quoting:
         """Return what one planner asks about costs and limits."""
-        return Quoting(self._routing, self._admission, self._limits.max_wait_s, self._clock)
+        return Quoting(self._routing, self._admission, self._settings.max_wait_s, self._clock)
 
     def _deadline(self, timeout_s: float | None, run: RunScope) -> float:
-        longest_s = self._limits.timeout_s
+        longest_s = self._settings.timeout_s
         deadline = time.monotonic() + (longest_s if timeout_s is None else min(timeout_s, longest_s))
         return deadline if run.ends is None else min(deadline, run.ends)
 
@@ -387,9 +389,9 @@ class Gateway:
 
     def _schedule_retry(self, provider: _ProviderCall, failed: Failed) -> float | None:
         """Count a retry and return the time until it, with full jitter. Returns None if the provider gets none."""
-        if failed.retry_in_s is None or failed.retry_in_s > self._limits.max_wait_s:
+        if failed.retry_in_s is None or failed.retry_in_s > self._settings.max_wait_s:
             return None
-        if provider.retries >= self._limits.retries + provider.has_renewed_credential:
+        if provider.retries >= self._settings.retries + provider.has_renewed_credential:
             return None
         longest_jitter_s = min(_LONGEST_BACKOFF_S, _BACKOFF_S * 2**provider.retries)
         provider.retries += 1

@@ -26,12 +26,12 @@ def gather(call: Call, names: Sequence[str], make: Callable[[Call], CallResult])
     calls = parts(call, names)
     names = [str(part.options.issuer) for part in calls]
     with ThreadPoolExecutor(_MAX_PARALLEL, thread_name_prefix="router-gather") as pool:
-        futures = [pool.submit(copy_context().run, _ending, make, part) for part in calls]
-    endings = {name: future.result() for name, future in zip(names, futures, strict=True)}
-    results = {name: ending for name, ending in endings.items() if isinstance(ending, CallResult)}
-    errors = {name: ending for name, ending in endings.items() if isinstance(ending, RouterError)}
-    failures = {name: error for name, error in errors.items() if not _is_closed_to_caller(error)}
-    attempts = tuple(attempt for ending in endings.values() for attempt in ending.attempts)
+        futures = [pool.submit(copy_context().run, _result_or_error, make, part) for part in calls]
+    outcomes = {name: future.result() for name, future in zip(names, futures, strict=True)}
+    results = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, CallResult)}
+    errors = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, RouterError)}
+    failures = {name: error for name, error in errors.items() if not _caller_lacks_access(error)}
+    attempts = tuple(attempt for outcome in outcomes.values() for attempt in outcome.attempts)
     if not results:
         error = _for_all_issuers(call, failures or errors)
         error.details["attempts"] = attempts
@@ -74,7 +74,7 @@ def _part(call: Call, issuer: str, ids: Mapping[str, str]) -> Call:
     own = {"issuer": issuer, "select": None, "idempotency_key": key and exactjson.content_hash([key, issuer])}
     own["continue_from"] = _token_of(call, issuer)
     options = call.options.model_copy(update=own)
-    return replace(call, id=ids[issuer], options=options, parts=ids, context_of_whole=call.context, history=History())
+    return replace(call, id=ids[issuer], options=options, parts=ids, shared_context=call.context, history=History())
 
 
 def _label(issuer: str) -> str:
@@ -87,15 +87,15 @@ def _token_of(call: Call, issuer: str) -> str | None:
     return next((token.removeprefix(label) for token in tokens if token.startswith(label)), None)
 
 
-def _ending(make: Callable[[Call], CallResult], part: Call) -> CallResult | RouterError:
+def _result_or_error(make: Callable[[Call], CallResult], part: Call) -> CallResult | RouterError:
     try:
         return make(part)
     except RouterError as error:
         return error
 
 
-def _is_closed_to_caller(error: RouterError) -> bool:
-    """Say whether the caller has no business with an issuer, so that the list is whole without it."""
+def _caller_lacks_access(error: RouterError) -> bool:
+    """Say whether the caller has no credential or permission for an issuer, so the list is complete without it."""
     return isinstance(error, SecretMissing) or (isinstance(error, Denied) and "rules" in error.details)
 
 

@@ -36,7 +36,7 @@ _log = logging.getLogger("router.gateway")
 
 
 def key_for_provider(call: Call) -> str:
-    """Return the key to send. It is derived, so that two callers who choose one key do not meet at the provider."""
+    """Return the key to send. It is derived, so that two callers who choose the same key do not collide."""
     return str(uuid.UUID(hex=call.key[:32], version=4) if call.key else uuid.uuid4())
 
 
@@ -89,7 +89,7 @@ class IdempotencyStore:
         if not (call.key or call.options.idempotency_key or (is_asked_write and not call.approved_request)):
             return call, None
         page = [call.options.continue_from] if call.options.continue_from else []
-        request_hash = call.request_hash or self._hash([*call.request, call.caller.attributes, *page])
+        request_hash = call.request_hash or self._hash([*call.identity, call.caller.attributes, *page])
         call = replace(call, request_hash=request_hash)
         while True:
             row = self._audit.commit(partial(self._take, call=call, is_asked_write=is_asked_write))
@@ -159,15 +159,15 @@ class IdempotencyStore:
         return self._audit.pseudonym(exactjson.content_hash(value))
 
     def _run_write(self, call: Call) -> str:
-        """Name this write of this run. The caller's attributes are left out, since a new token may change them."""
-        return self._hash([call.caller.agent, call.caller.user, call.run.id, *call.request])
+        """Return a hash of this write in this run. It omits the caller's attributes, which a new token may change."""
+        return self._hash([call.caller.agent, call.caller.user, call.run.id, *call.identity])
 
     def _require_same_request(self, call: Call, row: Any) -> None:
         if row.request_hash == call.request_hash:
             return
         if row.run_write == self._run_write(call):
             raise InvalidArguments(
-                f"This run asked for the same write in the call {row.call_id}, with other caller's attributes.",
+                f"This run asked for the same write in the call {row.call_id}, with different caller attributes.",
                 hint="It may have been made, so do not repeat it. Ask with those attributes to get its result.",
             )
         raise key_reused()
@@ -208,10 +208,10 @@ class IdempotencyStore:
     def _with_earlier_tries(self, call: Call, row: Any) -> Call:
         """Add to the call an earlier write under its key that may have been applied. Raises if that was rejected."""
         with self._database.read() as connection:
-            # A try that crashed, or lost the key to a step of the clock, may have ended clearly all the same.
-            fate = write_outcome(connection, calls_under(row)) if row.state == "sent" else "not_applied"
+            # A try that crashed, or lost the key when the clock jumped, may still have a recorded outcome.
+            earlier_outcome = write_outcome(connection, calls_under(row)) if row.state == "sent" else "not_applied"
             decided = approvals.decided_under_key(connection, row.key, row.request_hash, self._clock.now())
-        if fate == "not_applied":
+        if earlier_outcome == "not_applied":
             if decided and decided.state == "rejected":
                 self._settle(replace(call, approval=decided), self._release)
                 raise approvals.unusable(decided)
@@ -220,7 +220,7 @@ class IdempotencyStore:
             call_ids=calls_under(row),
             first_sent_at=row.created_at,
             request=row.request and StoredRequest(**self._audit.keys.decrypt(row.key, row.request)),
-            error=_made_already(row) if fate == "applied" else _may_have_been_made(row),
+            error=_made_already(row) if earlier_outcome == "applied" else _may_have_been_made(row),
         )
         used = decided if decided and decided.state == "used" else None
         return replace(call, earlier=earlier, approval=call.approval or used)

@@ -16,7 +16,15 @@ from router.gateway import customers, failures
 from router.gateway.call import AuthorizedRequest, Call, Route
 from router.gateway.further_pages import sign_of_next_page
 from router.gateway.mapping import NoData
-from router.gateway.paging import Pages, add_page, holds_list, next_page_request, note_on_misfit, position_of, rule_of
+from router.gateway.paging import (
+    Pages,
+    add_page,
+    holds_list,
+    mismatch_note,
+    next_page_request,
+    position_of,
+    rule_of,
+)
 from router.gateway.preparation import PreparedRequest, redirected
 from router.gateway.replies import ReplyContent, read_reply, structured
 from router.model.errors import RouterError
@@ -35,11 +43,11 @@ class Exchange:
     """What came of sending one request."""
 
     answer: HttpReply | TransportError | RouterError
-    """A RouterError says why the credential could not be had."""
+    """A RouterError says why the credential is unavailable."""
     at: datetime
     signed: AuthenticatedRequest | None = None
     latency_ms: float | None = None
-    was_hurried: bool = False
+    had_too_little_time: bool = False
     """True if the caller left the provider too little time, which must not open its circuit for everyone."""
 
 
@@ -127,7 +135,7 @@ def interpret(
     )
     if content.kind == "redirected":
         reading = _link_elsewhere(request, content, pages) or _redirect(request.prepared, content, pages, redirects)
-    elif content.kind == "ok" and pages is None and (unread := _why_only_a_part(request, reply)):
+    elif content.kind == "ok" and pages is None and (unread := _why_incomplete(request, reply)):
         reading = _last_reply(request.route, content, content.reason, None, unread=unread)
     elif content.kind == "ok" and rule_of(entry, request.prepared):
         reading = _page(call, request, content, pages, len(reply.body), limits.max_reply_bytes)
@@ -138,9 +146,9 @@ def interpret(
     else:
         reading = _Reading(content.kind, content.reason, pages)
     step = reading.step or _failed(call, request.route, reading, content, announcement)
-    misfits = format_notes(entry.spec, request.prepared.arguments)
-    if misfits and isinstance(step, Failed) and reading.kind == "invalid":
-        step.error.hint = " ".join([step.error.hint, *misfits])
+    format_hints = format_notes(entry.spec, request.prepared.arguments)
+    if format_hints and isinstance(step, Failed) and reading.kind == "invalid":
+        step.error.hint = " ".join([step.error.hint, *format_hints])
     digest = {"reply_sha256": hashlib.sha256(reply.body).hexdigest(), "reply_bytes": len(reply.body)}
     if isinstance(content.data, bytes):
         digest["reply_is_file"] = True
@@ -154,7 +162,7 @@ def interpret(
         latency_ms=exchange.latency_ms,
         status=reply.status,
         announcement=announcement,
-        notes=[*content.notes, *reading.notes, *misfits],
+        notes=[*content.notes, *reading.notes, *format_hints],
         digest=digest,
         audit_fields=_audit_fields(entry.config.audit_fields, content.data),
         customers=customers.in_reply(entry, content.data),
@@ -178,13 +186,13 @@ def _unanswered(
         kind=kind,
         reason=reason,
         sent=error.sent,
-        fault=None if exchange.was_hurried or error.too_large else True,
+        fault=None if exchange.had_too_little_time or error.too_large else True,
         pages=pages,
         latency_ms=exchange.latency_ms,
     )
 
 
-def _why_only_a_part(request: AuthorizedRequest, reply: HttpReply) -> str | None:
+def _why_incomplete(request: AuthorizedRequest, reply: HttpReply) -> str | None:
     entry = request.route.entry
     if reply.cut_short:
         return f"These are the events that arrived. The stream was not read to its end, since {reply.cut_short}."
@@ -236,26 +244,26 @@ def _page(
     try:
         pages = add_page(pages, rule, content, size, position_of(route.entry, request.prepared, rule))
         if pages.next_position is None:
-            return _last_reply(route, content, content.reason, pages, unread=pages.doubt)
+            return _last_reply(route, content, content.reason, pages, unread=pages.incomplete_note)
         most_pages = min(rule.max_pages, call.options.max_pages or rule.max_pages)
         if pages.count >= most_pages or pages.size_bytes >= most_bytes:
-            return _at_bound(request, content, pages)
+            return _at_page_limit(request, content, pages)
         following = next_page_request(route.entry, request.prepared, rule, pages.next_position)
     except ValueError as error:
         if isinstance(rule, InferredPagination):
-            return _last_reply(route, content, content.reason, pages, unread=note_on_misfit(error))
+            return _last_reply(route, content, content.reason, pages, unread=mismatch_note(error))
         return _Reading("unavailable", f"{content.reason}, but {error}", pages)
     return _Reading("ok", content.reason, pages, NextRequest(following, is_redirect=False))
 
 
-def _at_bound(request: AuthorizedRequest, content: ReplyContent, pages: Pages) -> _Reading:
+def _at_page_limit(request: AuthorizedRequest, content: ReplyContent, pages: Pages) -> _Reading:
     """End the call before its list has ended, and offer to continue only if the next page may be asked for."""
     try:
         next_page_request(request.route.entry, request.prepared, pages.rule, pages.next_position)
     except ValueError as error:
         unread = f"Stopped after {pages.count} page(s); there may be more, but {error}."
         return _last_reply(request.route, content, content.reason, pages, unread=unread)
-    unread = " ".join(filter(None, [pages.note_on_the_rest, pages.doubt]))
+    unread = " ".join(filter(None, [pages.continuation_note, pages.incomplete_note]))
     reading = _last_reply(request.route, content, content.reason, pages, unread=unread)
     if isinstance(reading.step, Done):
         return reading._replace(step=replace(reading.step, next_position=pages.next_position))
@@ -277,9 +285,9 @@ def _reply_without_list(route: Route, content: ReplyContent) -> _Reading:
         return _only_reply(route, content)
     data = structured(content.data)
     if sign := sign_of_next_page(data, content.headers):
-        unread = note_on_misfit(f"its list is not where the spec says, and {sign} shows a next page")
+        unread = mismatch_note(f"its list is not where the spec says, and {sign} shows a next page")
     elif _has_items(data):
-        unread = note_on_misfit("its list is not where the spec says")
+        unread = mismatch_note("its list is not where the spec says")
     else:
         unread = None
     return _last_reply(route, content, content.reason, None, unread=unread)
@@ -302,7 +310,7 @@ def what_was_read(route: Route, pages: Pages | None, error: RouterError) -> Done
         data = route.mapping.result(pages.data) if route.mapping else pages.data
     except (NoData, ValueError):
         return None
-    unread = f"The next page could not be read ({error.code}). {pages.note_on_the_rest}"
+    unread = f"The next page could not be read ({error.code}). {pages.continuation_note}"
     done = Done(status=pages.status, data=data, headers=pages.headers, unread=unread, next_position=pages.next_position)
     return replace(done, unmapped=pages.data)
 

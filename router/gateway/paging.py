@@ -36,7 +36,7 @@ class Pages:
     """The HTTP status of the latest page."""
     headers: Mapping[str, str]
     """Those of the latest page."""
-    doubt: str | None
+    incomplete_note: str | None
     """A note on why the list may not be whole, though an inferred rule finds no further page."""
 
     @property
@@ -58,7 +58,7 @@ class Pages:
         return is_guess and not (rule.more or rule.total_pages or rule.total_items)
 
     @property
-    def note_on_the_rest(self) -> str:
+    def continuation_note(self) -> str:
         argument = self.rule.argument
         by_argument = f", or with `{argument}` = {self.next_position!r}" if argument else ""
         return (
@@ -103,7 +103,7 @@ def add_page(earlier: Pages | None, rule: Pagination, reply: ReplyContent, size_
         size_bytes=size_bytes + (earlier.size_bytes if earlier else 0),
         status=reply.status,
         headers=reply.headers,
-        doubt=earlier.doubt if earlier else None,
+        incomplete_note=earlier.incomplete_note if earlier else None,
     )
     if isinstance(rule, InferredPagination):
         return _with_inferred_next(pages, page)
@@ -123,22 +123,22 @@ def _with_inferred_next(pages: Pages, page: Any) -> Pages:
             if len(items) == 1:
                 return pages
     if name := _other_list(pages, page):
-        pages = replace(pages, doubt=f"Only `{rule.items}` was gathered, and later pages also had `{name}`.")
+        pages = replace(pages, incomplete_note=f"Only `{rule.items}` was gathered, and later pages also had `{name}`.")
     try:
         position = _next_position(pages, page)
     except ValueError as error:
-        return replace(pages, doubt=note_on_misfit(error)) if items else pages
+        return replace(pages, incomplete_note=mismatch_note(error)) if items else pages
     if rule.style == "cursor" and position in _ENDS_OF_CURSORS:
         position = None
     if rule.style == "link" and position and not (isinstance(position, str) and re.search("[/?]", position)):
-        return replace(pages, doubt=note_on_misfit("its next link is not a URL"))
+        return replace(pages, incomplete_note=mismatch_note("its next link is not a URL"))
     ends_at_once = position is None and pages.count == 1 and items and rule.style in ("cursor", "link")
     if ends_at_once and (sign := sign_of_next_page(page, pages.headers)):
-        return replace(pages, doubt=note_on_misfit(f"{sign} shows a next page that the rule does not find"))
+        return replace(pages, incomplete_note=mismatch_note(f"{sign} shows a next page that the rule does not find"))
     return replace(pages, next_position=position)
 
 
-def note_on_misfit(cause: object) -> str:
+def mismatch_note(cause: object) -> str:
     return f"There may be more: the inferred `pagination` does not fit this reply, since {cause}."
 
 

@@ -1,4 +1,4 @@
-"""Everything that is settled before a request is recorded: may it go, where to, and with what."""
+"""Builds a request before it is recorded: checks that it may be sent, picks its server and binds its values."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -24,10 +24,10 @@ from router.privacy.marks import NO_MARKS, Marks, marked_values, marks_of, marks
 from router.privacy.masking import BOUND, Masker
 from router.privacy.tokens import Tokens, TokenStore, class_of, tokens_in
 
-_QUOTE = "\x1f"
-"""Keeps the place of a provider's words in a message."""
-_SHORTEST_ECHO = 3
-"""Anything shorter recurs by chance."""
+_QUOTE_SLOT = "\x1f"
+"""Stands in a message for the quoted reply, while the two are masked apart."""
+_SHORTEST_MASKED = 3
+"""A shorter value would also match unrelated text by chance."""
 _REPLIES = ("body", "partial", "location", "redirect_headers", "redirect_body")
 """The details of an error that hold what a provider sent."""
 _OTHER_FORM_NOTE = "The reply is left out: in this media type its personal values cannot be masked. Leave out `Accept`."
@@ -46,7 +46,7 @@ class Privacy:
         """Return the call with values for the tokens in its arguments. Raises InvalidArguments for a bad token."""
         from_a_model = call.run.model_run is not None
         if call.workflow_run:
-            return self._with_sent_kept(call)
+            return self._remember_sent_values(call)
         # A host's own call is spared the walk through its arguments.
         written = "" if from_a_model or call.approved_request else repr(call.arguments)
         may_hold_tokens = not call.approved_request and (from_a_model or TOKEN.search(written))
@@ -59,9 +59,9 @@ class Privacy:
         if call.options.intent and TOKEN.search(call.options.intent):
             intent = self._tokens(call).unmask(call.options.intent)
             call = replace(call, options=call.options.model_copy(update={"intent": str(intent)}))
-        return self._with_sent_kept(call)
+        return self._remember_sent_values(call)
 
-    def _with_sent_kept(self, call: Call) -> Call:
+    def _remember_sent_values(self, call: Call) -> Call:
         if call.resolved and call.run.model_run:
             # This is kept before anything is sent, since any later reply to the caller may repeat these values.
             tokens = self._tokens(call)
@@ -106,7 +106,7 @@ class Privacy:
         url, headers, body = self._mask(call, masker, _unmarked(preview.url, dict(preview.headers), preview.body))
         return replace(preview, url=url, headers=headers, body=None if _is_binary(body) else body)
 
-    def approvers_words(
+    def mask_approver_text(
         self, caller: Caller, run: RunScope, text: str, call_id: str, resolved: Sequence[tuple[str, Any]]
     ) -> str:
         """Mask text that may quote an approver, who saw the real request.
@@ -118,7 +118,7 @@ class Privacy:
         masker = Masker(self.treatments(), tokens.make, recognises_shapes=bool(sent or seen or resolved))
         _look_for_recalled(masker, sent, seen)
         for name, value in resolved:
-            if len(str(value)) >= _SHORTEST_ECHO:
+            if len(str(value)) >= _SHORTEST_MASKED:
                 masker.look_for_sent(name, value)
         (masked,) = masker.mask(_unmarked(text))
         if masker.issued:
@@ -139,7 +139,7 @@ class Privacy:
             data = _maskable_outputs(call, data)
         if marks and _is_binary(data):
             data, notes = None, [*notes, _BINARY_NOTE]
-        elif marks and any(_is_beyond_marks(call, entry, result) for entry in entries):
+        elif marks and any(_is_in_unmarked_form(call, entry, result) for entry in entries):
             data, notes = None, [*notes, _OTHER_FORM_NOTE]
         if marks and result.effect == "read" and 300 < result.status < 400 and _withholds(call, entries):
             # The file behind the link would hold what policy keeps from this caller.
@@ -152,7 +152,7 @@ class Privacy:
         parts = [(data, marks or NO_MARKS), *_unmarked(dict(result.headers), notes, reasons)]
         data, headers, notes, reasons = self._mask(call, masker, parts)
         file = file and self._sealed(call, entries, file, name_in(headers))
-        attempts = _with(result.attempts, reasons)
+        attempts = _with_reasons(result.attempts, reasons)
         return replace(result, data=data, headers=headers, notes=tuple(notes), attempts=attempts, file=file)
 
     def _sealed(self, call: Call, entries: Sequence[Entry], file: File, masked_name: str | None) -> File | None:
@@ -176,16 +176,18 @@ class Privacy:
         replies = {name: deepcopy(details[name]) for name in _REPLIES if details.get(name)}
         replies = {name: None if marks and _is_binary(reply) else reply for name, reply in replies.items()}
         # The message quotes the start of the body, which may end in the middle of a value.
-        said = f"It said: {excerpt(details['body'])}" if "body" in replies else _QUOTE
-        texts = error.message.replace(said, _QUOTE), error.hint, [attempt.reason for attempt in attempts]
+        said = f"It said: {excerpt(details['body'])}" if "body" in replies else _QUOTE_SLOT
+        texts = error.message.replace(said, _QUOTE_SLOT), error.hint, [attempt.reason for attempt in attempts]
         parts = [*_unmarked(*texts), *((reply, marks or NO_MARKS) for reply in replies.values())]
         if "step_outputs" in details:
             replies["step_outputs"] = _maskable_outputs(call, details["step_outputs"])
             parts += _unmarked(replies["step_outputs"])
         message, error.hint, reasons, *masked = self._mask(call, masker, parts)
         details |= dict(zip(replies, masked, strict=True))
-        details["attempts"] = _with(attempts, reasons)
-        error.message = message.replace(_QUOTE, f"It said: {excerpt(details['body'])}" if "body" in replies else "")
+        details["attempts"] = _with_reasons(attempts, reasons)
+        error.message = message.replace(
+            _QUOTE_SLOT, f"It said: {excerpt(details['body'])}" if "body" in replies else ""
+        )
 
     def _masker(self, call: Call, entries: Sequence[Entry], *, is_request: bool = False) -> Masker | None:
         """Return None if nothing needs masking. `is_request` is for text that may quote the request."""
@@ -199,7 +201,7 @@ class Privacy:
         tokens = self._tokens(call)
         sent, seen = tokens.recall()
         bound = _bound_attributes(call, entries) if is_request else []
-        bound += [value for value in call.filled if is_request and len(str(value)) >= _SHORTEST_ECHO]
+        bound += [value for value in call.filled if is_request and len(str(value)) >= _SHORTEST_MASKED]
         if not (marking or sent or seen or bound or call.resolved or (used and call.history.marked)):
             return None
         masker = Masker(self.treatments() | treatments, tokens.make, recognises_shapes=bool(marking))
@@ -252,7 +254,7 @@ def _maskable(data: Any, marked: set[Any], drops_binary: bool) -> Any:
     return str(data) if isinstance(data, Decimal) and data in marked else data
 
 
-def _is_beyond_marks(call: Call, entry: Entry, result: CallResult) -> bool:
+def _is_in_unmarked_form(call: Call, entry: Entry, result: CallResult) -> bool:
     """Marks name the fields of the usual reply, so a caller that picks another form could read past them."""
     return result.data is not None and "/" in call.name and asks_for_another_form(entry.spec, call.arguments)
 
@@ -265,7 +267,7 @@ def _look_for_recalled(masker: Masker, sent: Mapping[str, Any], seen: Mapping[st
     for name, group in groupby(seen, class_of):
         masker.look_for(name, [seen[token] for token in group])
     for token, value in sent.items():
-        if len(str(value)) >= _SHORTEST_ECHO:
+        if len(str(value)) >= _SHORTEST_MASKED:
             masker.look_for_sent(class_of(token), value)
 
 
@@ -288,7 +290,7 @@ def _bound_attributes(call: Call, entries: Sequence[Entry]) -> list[Any]:
     values = templates.caller_values(call.caller)
     names = {name for entry in entries for name in templates.placeholders(entry.bindings)} - {"caller.agent"}
     bound = [item for name in names for item in _items(values.get(name))]
-    return [value for value in bound if type(value) in (str, int) and len(str(value)) >= _SHORTEST_ECHO]
+    return [value for value in bound if type(value) in (str, int) and len(str(value)) >= _SHORTEST_MASKED]
 
 
 def _items(value: Any) -> Iterable[Any]:
@@ -301,7 +303,7 @@ def _unmarked(*parts: Any) -> list[tuple[Any, Marks]]:
     return [(part, NO_MARKS) for part in parts]
 
 
-def _with(attempts: Sequence[Attempt], reasons: Sequence[str]) -> tuple[Attempt, ...]:
+def _with_reasons(attempts: Sequence[Attempt], reasons: Sequence[str]) -> tuple[Attempt, ...]:
     return tuple(replace(attempt, reason=reason) for attempt, reason in zip(attempts, reasons, strict=True))
 
 

@@ -26,9 +26,9 @@ class Quoting:
     _admission: Admission
     _max_wait_s: float
     _clock: Clock
-    _lasting_limits: dict[str, list[Limit]] = field(default_factory=dict)
-    _room: dict[str, int] = field(default_factory=dict)
-    """By limit, the most that is known to fit."""
+    _long_limits: dict[str, list[Limit]] = field(default_factory=dict)
+    _known_to_fit: dict[str, int] = field(default_factory=dict)
+    """By limit, the largest amount that is known to fit."""
 
     def offers(self, call: Call) -> Iterator[Offer]:
         """Yield the providers that nothing stops, best first. Raises if there is none.
@@ -58,21 +58,21 @@ class Quoting:
             raise failures.for_all_providers(call, errors)
 
     def check_total(self, call: Call, entries: Sequence[Entry]) -> None:
-        """Raise if one request to each operation would pass a budget, or a rate limit that would not soon lift."""
+        """Raise if one request to each operation would exceed a budget, or a rate limit too long to wait out."""
         totals: dict[str, Limit] = {}
         for entry in entries:
-            for limit in self._lasting(call, entry):
+            for limit in self._long_limits_of(call, entry):
                 earlier = totals.get(limit.key)
                 totals[limit.key] = replace(limit, amount=limit.amount + earlier.amount) if earlier else limit
-        if unchecked := [limit for key, limit in totals.items() if limit.amount > self._room.get(key, 0)]:
+        if unchecked := [limit for key, limit in totals.items() if limit.amount > self._known_to_fit.get(key, 0)]:
             self._admission.check_limits(Allowance(unchecked, ""))
-            self._room.update({limit.key: limit.amount for limit in unchecked})
+            self._known_to_fit.update({limit.key: limit.amount for limit in unchecked})
 
-    def _lasting(self, call: Call, entry: Entry) -> list[Limit]:
-        if (operation_id := entry.operation.id) not in self._lasting_limits:
+    def _long_limits_of(self, call: Call, entry: Entry) -> list[Limit]:
+        if (operation_id := entry.operation.id) not in self._long_limits:
             limits = self._admission.allowance(call, entry).limits
-            self._lasting_limits[operation_id] = [limit for limit in limits if limit.window_s > self._max_wait_s]
-        return self._lasting_limits[operation_id]
+            self._long_limits[operation_id] = [limit for limit in limits if limit.window_s > self._max_wait_s]
+        return self._long_limits[operation_id]
 
     def _check(self, call: Call, entry: Entry) -> None:
         require_available(entry, call.access, self._clock.now().date())

@@ -1,4 +1,4 @@
-"""The audit records of a call, and what must stand or fall with them in one transaction."""
+"""The audit records of a call, and the changes that are committed in the same transactions."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -80,7 +80,7 @@ class Recorder:
             elif payment:
                 near += totals.reserve(connection, counted, payment, now, approved=route.approval is not None)
             near += ledger.reserve(connection, allowance, now)
-            alerts.of_limits(connection, self._audit, intent, near, now)
+            alerts.record_near_limits(connection, self._audit, intent, near, now)
             return now
 
         self._health.admit(operation.api)
@@ -126,7 +126,7 @@ class Recorder:
                 settle_amount(connection, reservation.payment, applied=outcome.kind == "ok")
             self._audit.append(connection, event, personal)
             for ends in announced_sunsets(outcome.notes):
-                alerts.of_sunset(connection, self._audit, event, ends, now)
+                alerts.record_sunset(connection, self._audit, event, ends, now)
             # Last, so that it waits for no other row while it holds the lapsed ones.
             self._pruner.prune(connection, now)
             if reservation.payment:
@@ -152,7 +152,7 @@ class Recorder:
             "requested": storable(call.name),
             "arguments": storable(call.arguments) and typed.without_files(call.arguments),
             "message": storable(error.message),
-            **{name: storable(value) for name, value in call.decision_grounds().items()},
+            **{name: storable(value) for name, value in call.personal_details().items()},
         }
         details = call.decision_details()
         if approval_id := error.details.get("approval_id") or (call.approval and call.approval.id):
@@ -229,7 +229,7 @@ def _intent(call: Call, request: AuthorizedRequest) -> tuple[Event, dict[str, An
         "arguments": typed.without_files(prepared.arguments),
         "inputs": route.mapping and route.mapping.inputs,
         "bound": prepared.bound,
-        **call.decision_grounds(),
+        **call.personal_details(),
     }
     if prepared.followed:
         personal["followed"] = prepared.followed

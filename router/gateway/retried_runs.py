@@ -51,5 +51,5 @@ def has_unknown_outcome(connection: Connection, ask_id: str) -> bool:
 
 
 def mark_answered(connection: Connection, ask_id: str) -> None:
-    """Note that the host has heard of these writes, so that the same write in a later `ask` is a new one."""
+    """Note that the host has been told of these writes, so that the same write in a later `ask` is a new one."""
     connection.execute(update(table).where(table.c.ask_id == ask_id, table.c.state == "done").values(answered=True))

@@ -74,7 +74,7 @@ class Routing:
         else:
             arguments = route.mapping.arguments(now) if route.mapping else call.arguments
             if call.run.model_run:
-                arguments = files.fitted(entry.spec, arguments)
+                arguments = files.with_files_encoded(entry.spec, arguments)
             key = key_for_provider(call) if entry.bindings else ""
             try:
                 prepared = prepare(entry, call.access, arguments, now, key=key)
@@ -86,7 +86,7 @@ class Routing:
         if entry.config.pagination:
             check_position(entry, prepared, entry.config.pagination)
         decision = require_permission(call, entry, prepared.facts)
-        # A user's confirmation is no approval, and a write that goes again has had any that it needed.
+        # A user's confirmation is no approval, and a write that is sent again already had any approval it needed.
         needs_approval = not (route.approval or call.earlier) and (
             decision.verdict == "needs_approval" or self._approvals.is_held(call, entry)
         )
@@ -117,7 +117,8 @@ class Routing:
                 call.history.note_passed_over(choice.operation, error, "outside the caller's limits")
         if not chosen:
             reasons = "; ".join(f"{attempt.operation}: {attempt.reason}" for attempt in call.history.attempts)
-            raise Denied(f"Nothing serves {call.name} within the call's limits. {reasons}.", hint="Relax the limits.")
+            hint = "Relax `max_cost`, `max_latency_ms`, `max_data_delay` or `licenses`."
+            raise Denied(f"No provider serves {call.name} within the call's limits. {reasons}.", hint=hint)
         return chosen
 
     def _provider_routes(self, call: Call, capability: Capability) -> list[Route]:
@@ -204,7 +205,7 @@ def of_named_issuer(call: Call, providers: list[Entry]) -> list[Entry]:
         names = issuers.issuers_of(providers)
         raise InvalidArguments(
             f"The issuer `{named}` does not serve {call.name}. Those that do: {', '.join(names)}.",
-            hint="An identifier is good only where it was issued. If two APIs are one system, give their manifests "
+            hint="An identifier is valid only where it was issued. If two APIs are one system, give their manifests "
             "the same `issuer`.",
             issuers=names,
         )

@@ -42,7 +42,7 @@ class Sender:
                 # Each message has its own body, and so its own signature.
                 signed = credential.authenticate(request, timeout_s=deadline - time.monotonic())
             except RouterError as error:
-                raise TransportError(f"the credential could not be had ({error.code})", sent=False) from None
+                raise TransportError(f"the credential is unavailable ({error.code})", sent=False) from None
             return self._transmit(server, signed, deadline, until)
 
         try:

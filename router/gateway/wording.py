@@ -12,11 +12,11 @@ from router.exact import exactjson, typed
 from router.gateway.call import AuthorizedRequest
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]+")
-_PLEA = "Please confirm: "
+_OPENING = "Please confirm: "
 _APPROVAL_FOLLOWS = "Once you confirm it, someone else must approve it."
 
 
-def worded(request: AuthorizedRequest) -> str:
+def confirmation_text(request: AuthorizedRequest) -> str:
     """Name the operation, and list every argument and what the manifest binds outside the headers."""
     entry, prepared = request.route.entry, request.prepared
     operation = entry.operation
@@ -27,7 +27,7 @@ def worded(request: AuthorizedRequest) -> str:
         if name not in headers and name != entry.config.idempotency_header
     }
     summary = " ".join(operation.summary.split()) or f"{operation.method} {operation.path}"
-    lines = [f"{_PLEA}{summary} ({operation.id})"]
+    lines = [f"{_OPENING}{summary} ({operation.id})"]
     # An argument may be in cents, or one of a batch, so the sum that policy reads comes first.
     for name, fact in prepared.facts.items():
         if entry.config.facts[name].money:
@@ -41,8 +41,8 @@ def worded(request: AuthorizedRequest) -> str:
 
 
 def restated(text: str) -> str:
-    """Return the request that `worded` gave, for a user who has confirmed it and must not be asked again."""
-    return text.removeprefix(_PLEA).removesuffix(f"\n{_APPROVAL_FOLLOWS}")
+    """Return the request that `confirmation_text` gave, for a user who has confirmed it and must not be asked again."""
+    return text.removeprefix(_OPENING).removesuffix(f"\n{_APPROVAL_FOLLOWS}")
 
 
 def _lines(path: str, value: Any) -> Iterator[str]:

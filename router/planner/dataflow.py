@@ -7,7 +7,7 @@ from typing import Any
 
 from router.exact import exactjson, paths
 from router.model.plans import Edge, PlanStep, Question, StepResult
-from router.planner.issuing import Issuing
+from router.planner.issuing import IssuerTracker
 
 Lineage = Mapping[str, tuple[str, int]]
 """By earlier step or known list, which of its calls, and which item of that call's list, a value descends from."""
@@ -30,7 +30,7 @@ def rows_for(
     step: PlanStep,
     produced: Mapping[str, Sequence[tuple[Lineage, StepResult]]],
     lists: Mapping[str, Sequence[Any]],
-    issuing: Issuing,
+    tracker: IssuerTracker,
 ) -> list[ArgumentRow]:
     """Return one row for each call that a step should make. Raises ValueError if lists cannot be paired.
 
@@ -40,7 +40,7 @@ def rows_for(
     for producer in dict.fromkeys(edge.step for edge in step.takes.values()):
         edges = {argument: edge for argument, edge in step.takes.items() if edge.step == producer}
         sources.append(
-            [row for lineage, result in produced[producer] for row in _rows(producer, lineage, result, edges, issuing)]
+            [row for lineage, result in produced[producer] for row in _rows(producer, lineage, result, edges, tracker)]
         )
     rows = [ArgumentRow({}, {})]
     for offered in sources:
@@ -49,7 +49,7 @@ def rows_for(
             for row in rows
             for other in offered
             if all(other.lineage.get(name, place) == place for name, place in row.lineage.items())
-            and issuing.agree(row.values, other.values)
+            and tracker.agree(row.values, other.values)
         )
         rows = list(islice(paired, _MAX_ROWS))
     return rows
@@ -135,10 +135,10 @@ def _known_rows(argument: str, values: Sequence[Any]) -> list[ArgumentRow]:
 
 
 def _rows(
-    producer: str, lineage: Lineage, result: StepResult, edges: Mapping[str, Edge], issuing: Issuing
+    producer: str, lineage: Lineage, result: StepResult, edges: Mapping[str, Edge], tracker: IssuerTracker
 ) -> Iterator[ArgumentRow]:
-    for issuer, data in issuing.by_issuer(producer, result).items():
-        if (carried := issuing.carried(producer, issuer)) is not None:
+    for issuer, data in tracker.by_issuer(producer, result).items():
+        if (carried := tracker.carried(producer, issuer)) is not None:
             for row in _issuers_rows(producer, issuer, replace(result, data=data), edges):
                 yield ArgumentRow({**lineage, **row.lineage}, {**row.values, **carried})
 

@@ -10,7 +10,7 @@ from router.planner.actions import Action, graph_of
 
 
 @dataclass(frozen=True)
-class Issuing:
+class IssuerTracker:
     """What one step must know about the issuers of its values.
 
     It reads them from the earlier results alone, so they outlast replanning and a round trip through JSON.

@@ -12,7 +12,7 @@ from router.exact import exactjson
 from router.model.errors import InvalidArguments, NoPlan, RouterError, did_you_mean
 from router.model.plans import Edge, Plan, PlanPreference, PlanStep
 from router.model.units import Money
-from router.planner import foresight, ordering, search
+from router.planner import ordering, policy_notes, search
 from router.planner.actions import Action, ActionInput, graph_of
 from router.planner.search import Fact, SearchAction
 from router.policy import CallerAccess
@@ -28,8 +28,8 @@ class Quote:
 
     provider: str
     cost: Money | None
-    worth: int | None
-    """The cost in a unit that currencies share."""
+    comparable_cost: int | None
+    """The cost converted by the exchange rates, so that costs in different currencies compare."""
     latency_ms: int | None
 
 
@@ -39,7 +39,7 @@ class Quoter(Protocol):
     def quotes(self, name: str, prefer: PlanPreference, issuer: str | None) -> Iterator[Quote]:
         """Yield the providers, best first. Raises if policy, a suspension, a quota or a budget stops them all."""
 
-    def afford(self, providers: Sequence[str]) -> None:
+    def check_limits(self, providers: Sequence[str]) -> None:
         """Raise if one call to each of these providers would exceed a limit."""
 
 
@@ -142,7 +142,7 @@ class Planner:
                 )
         if solution.supporters is None:
             assert stopped
-            bound = "" if solution.optimal else " The search for another plan stopped at its bound."
+            bound = "" if solution.optimal else " The search for another plan reached its size limit."
             raise NoPlan(stopped.message + bound, hint=stopped.hint, **stopped.details)
         choices = {move.name: move.choice for move in solution.supporters.values()}
         takes = {name: self._takes(name, solution.supporters) for name in [*goals, *sorted(choices)]}
@@ -178,7 +178,7 @@ class Planner:
         try:
             ordering.check_exclusions(self._actions(names), self._graph, self.access.sees_entry)
             if limits:
-                self.quoter.afford(sorted(quote.provider for quote in quotes if isinstance(quote, Quote)))
+                self.quoter.check_limits(sorted(quote.provider for quote in quotes if isinstance(quote, Quote)))
         except NoPlan as error:
             return error
         except RouterError as error:
@@ -351,7 +351,9 @@ class Planner:
     def _step(self, action: Action, takes: Mapping[str, Edge], after: tuple[str, ...], choice: int) -> PlanStep:
         quote = self._quote(action.name, choice)
         known = (
-            quote if isinstance(quote, Quote) else Quote(provider=action.name, cost=None, worth=None, latency_ms=None)
+            quote
+            if isinstance(quote, Quote)
+            else Quote(provider=action.name, cost=None, comparable_cost=None, latency_ms=None)
         )
         return PlanStep(
             name=action.name,
@@ -365,9 +367,9 @@ class Planner:
 
     def _notes(self, steps: Sequence[PlanStep], optimal: bool, stopped: NoPlan | None) -> Iterator[str]:
         if stopped:
-            yield f"This is the next best plan, since the {self.prefer} is stopped. {stopped.message}"
+            yield f"This is the next best plan, since the {self.prefer} one cannot be run. {stopped.message}"
         if not optimal:
-            yield "The search stopped at its bound, so a better plan may exist."
+            yield "The search reached its size limit, so a better plan may exist."
         actions = self._actions(step.name for step in steps)
         listed = {action.name for action in actions if action.lists(action.given(self.have, self._vocabulary))}
         listed |= {step.name for step in steps if any(edge.many and not edge.one for edge in step.takes.values())}
@@ -375,7 +377,7 @@ class Planner:
             yield f"{', '.join(fanned_out)}: one call for each value of a list, and the estimate counts one."
         if unknown := [step.name for step in steps if step.cost is None or step.latency_ms is None]:
             yield f"{', '.join(unknown)}: the cost or the latency is not declared, and the estimate leaves it out."
-        yield from foresight.notes_on_reads(steps, self.access)
+        yield from policy_notes.notes_on_reads(steps, self.access)
         yield from ordering.process_notes(actions, self._vocabulary)
         yield from self._unused_key_notes(actions)
 
@@ -389,7 +391,7 @@ class Planner:
 
 def _cost_and_time(quote: Quote) -> tuple[int, int]:
     """Return a quote's weights for the search. Each step adds 1, so that of equally cheap plans the shorter wins."""
-    cost = (_UNKNOWN_COST if quote.worth is None else quote.worth) * 1000 + 1
+    cost = (_UNKNOWN_COST if quote.comparable_cost is None else quote.comparable_cost) * 1000 + 1
     return cost, _UNKNOWN_MS if quote.latency_ms is None else quote.latency_ms
 
 

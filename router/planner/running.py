@@ -15,7 +15,7 @@ from router.model.tools import Tools
 from router.planner import dataflow
 from router.planner.actions import Action, graph_of, shared_parents
 from router.planner.dataflow import ArgumentRow, Lineage, inputs_hash
-from router.planner.issuing import Issuing
+from router.planner.issuing import IssuerTracker
 from router.planner.ordering import predecessors
 from router.planner.planning import Planner
 
@@ -104,7 +104,7 @@ class Runner:
             return
         calls = self._calls_of(step, progress)
         if len(calls) > self.settings.max_fan_out:
-            message = f"Only the first {self.settings.max_fan_out} of {len(calls):,} values were called for."
+            message = f"Calls were made for only the first {self.settings.max_fan_out} of {len(calls):,} values."
             hint = "Ask for less, or raise `max_fan_out` under [planner]."
             progress.problems.append(Problem(step=step.name, code="left_out", message=message, hint=hint))
         done = {
@@ -139,7 +139,7 @@ class Runner:
             # As a list of one, it is paired only with the identifiers that it issued.
             lists.setdefault(action.issuer_key, [given[action.issuer_key]])
         try:
-            offered = dataflow.rows_for(step, produced, lists, Issuing(revision, action, step))
+            offered = dataflow.rows_for(step, produced, lists, IssuerTracker(revision, action, step))
             for producer in {edge.step for edge in step.takes.values() if edge.evidence == "inferred"}:
                 parents = shared_parents(action, self._action(self._steps[producer]))
                 offered = dataflow.under_same_parents(offered, given, producer, produced[producer], parents)

@@ -13,7 +13,7 @@ _MAX_SETS = 5000
 
 @dataclass(frozen=True, eq=False)
 class SearchAction:
-    """An action, as the search sees it. What is known at the start is left out of `needs`."""
+    """An action as the search sees it, called a move below. What is known at the start is left out of `needs`."""
 
     name: str
     needs: frozenset[Fact]
@@ -25,7 +25,7 @@ class SearchAction:
 
 
 Fits = Callable[[Collection[SearchAction]], bool]
-"""Whether these may be in one plan. What does not fit still does not with more actions."""
+"""Whether these may be in one plan. A set that does not fit never fits with more actions added."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Solution:
     supporters: dict[Fact, SearchAction] | None
     """The action that gives each fact which a goal or a chosen action needs. None if no plan was found."""
     optimal: bool
-    """False if the search stopped at its bound."""
+    """False if the search reached `_MAX_SETS` first."""
 
 
 def relevant(goals: Iterable[Fact], achievers: Callable[[Fact], Iterable[SearchAction]]) -> list[SearchAction]:

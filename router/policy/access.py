@@ -171,7 +171,9 @@ class CallerAccess:
     def _resource_keys_by_api(self) -> dict[str, set[bytes]]:
         found = defaultdict(set)
         # Most operations of an API share their configuration, and most rules read nothing that tells them apart.
-        for operation in self.revision.operations() if self.policy.tells_apart else self.revision.representatives():
+        for operation in (
+            self.revision.operations() if self.policy.discovery_reads_names else self.revision.representatives()
+        ):
             found[operation.api].add(self._resource_key(operation))
         return found
 

@@ -69,8 +69,8 @@ def api_subjects(manifest: Manifest, vocabulary: Vocabulary) -> Iterator[Subject
 
 
 @dataclass(frozen=True)
-class Standing:
-    """Whether one person may approve one subject."""
+class Permission:
+    """Whether one person may approve one subject, and by which rules."""
 
     permits: Mapping[str, int]
     """By name, the rules that permit it, each with how many people it takes. Empty if the person may not."""
@@ -90,10 +90,10 @@ class ApprovalRules:
         self._open_kinds = {kind for kind in _IN_WORDS if not _has_permit(written, kind)}
         self._currencies = {NO_CURRENCY, *(text for rule in written for text in _currency_codes(rule))}
 
-    def standing(self, approver: Caller, subject: Subject) -> Standing:
+    def permission(self, approver: Caller, subject: Subject) -> Permission:
         """Decide whether this person may approve. A rule that cannot be evaluated refuses."""
         if not self.are_written:
-            return Standing({"": 1}, "no rule says who may approve")
+            return Permission({"": 1}, "no rule says who may approve")
         lacks_amount = subject.kind == "payment" and not isinstance(subject.facts.get("amount"), Mapping)
         try:
             permits, forbids = self._matching(approver, subject, subject.facts)
@@ -105,15 +105,17 @@ class ApprovalRules:
                     permits = [name for name in permits if name in permitting or name not in self._about_amounts]
                     forbids += [name for name in forbidding if name in self._about_amounts]
         except (ValueError, ArithmeticError) as error:
-            return Standing({}, f"the policy could not be evaluated: {error or 'a value is out of range'}")
+            return Permission({}, f"the policy could not be evaluated: {str(error) or 'a value is out of range'}")
         unread = ", and its amount cannot be read" if lacks_amount and self._about_amounts else ""
         if forbids:
-            return Standing({}, f"approve is forbidden by {', '.join(dict.fromkeys(forbids))}{unread}")
+            return Permission({}, f"approve is forbidden by {', '.join(dict.fromkeys(forbids))}{unread}")
         if subject.kind in self._open_kinds:
-            return Standing({"": 1}, "no rule forbids approve")
+            return Permission({"": 1}, "no rule forbids approve")
         if not permits:
-            return Standing({}, f"no rule permits approve{unread}")
-        return Standing({name: self._counts[name] for name in permits}, f"approve is permitted by {', '.join(permits)}")
+            return Permission({}, f"no rule permits approve{unread}")
+        return Permission(
+            {name: self._counts[name] for name in permits}, f"approve is permitted by {', '.join(permits)}"
+        )
 
     def still_needed(self, approvers: Sequence[Caller], subjects: Sequence[Subject]) -> int:
         """Return the fewest further people with whom every subject could be approved. The approvers are all different.
@@ -122,7 +124,7 @@ class ApprovalRules:
         """
         needed = 0
         for subject in subjects:
-            permits = [found for approver in approvers if (found := self.standing(approver, subject).permits)]
+            permits = [found for approver in approvers if (found := self.permission(approver, subject).permits)]
             people = Counter(name for found in permits for name in found)
             missing = (max(count - people[name] for name, count in found.items()) for found in permits)
             needed = max(needed, min(missing, default=1))

@@ -71,7 +71,7 @@ class Policy:
         self.hides_nothing = any(map(_is_blanket_permit, discovery)) and all(map(_cannot_hide, discovery))
         self._read_by_discovery = {name for rule in discovery for _, name in rules.attributes(rule.tree)}
         self._read_by_discovery |= {kind for rule in discovery for kind, _ in rules.named_entities(rule.tree)}
-        self.tells_apart = not self._read_by_discovery.isdisjoint({"id", "path", "Operation"})
+        self.discovery_reads_names = not self._read_by_discovery.isdisjoint({"id", "path", "Operation"})
         """Whether discovery can differ between operations that differ only in their names and paths."""
 
     def decide(
@@ -88,7 +88,7 @@ class Policy:
         except (ValueError, ArithmeticError):
             return OUT_OF_RANGE
 
-    def what_it_reads(self, known: CallContext) -> dict[str, list[str]]:
+    def context_for_audit(self, known: CallContext) -> dict[str, list[str]]:
         """Return the parts of a call's context that the rules read, for its audit record."""
         names = ["classifications", "apis"] if self.reads_run else []
         if self.reads_carries:
@@ -104,7 +104,7 @@ class Policy:
         )
 
     def rests_on_run(self, decision: Decision) -> bool:
-        """Return whether a rule behind this decision reads the run and no fact, so that no argument can lift it."""
+        """Return whether a rule behind this decision reads the run and no fact, so no argument can change it."""
         for rule in self.rules:
             if rule.name in decision.rules:
                 read = {name for _, name in rules.attributes(rule.tree)}

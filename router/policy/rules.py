@@ -1,4 +1,4 @@
-"""Reading policy files into named rules, and holding them to the schema."""
+"""Reading policy files into named rules, and checking them against the schema."""
 
 import json
 import os

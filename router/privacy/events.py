@@ -1,4 +1,4 @@
-"""Opening a stream's text, so that marks reach the JSON in each of its events."""
+"""Parsing a stream's text, so that marks reach the JSON in each of its events."""
 
 import re
 from collections.abc import Callable
@@ -11,7 +11,7 @@ _EVENT = re.compile(r"^(?:(data: ?)(.*(?:\ndata:.*)*)|(\x1e?)([{\[].*))", re.MUL
 """The `data` lines of a server-sent event, or one line of JSON."""
 
 
-def opened_events(text: str) -> tuple[list[Any], Callable[[list[Any]], str]] | None:
+def parse_events(text: str) -> tuple[list[Any], Callable[[list[Any]], str]] | None:
     """Return the text and JSON values of a stream in turn, and the function that joins them. None without JSON."""
     pieces: list[Any] = []
     done = 0

@@ -50,13 +50,13 @@ class Marks:
         self._anywhere = frozenset((rule, 0) for rule in self.rules if rule.path.at_any_depth)
         self._keys = {key for rule in self.rules for key in rule.path.keys}
         self._steps: dict[tuple[Place, str | None], Place] = {}
-        self.root = _arrive(None, {(rule, 0) for rule in self.rules if not rule.path.at_any_depth})
+        self.root = _place_for(None, {(rule, 0) for rule in self.rules if not rule.path.at_any_depth})
 
     def below(self, place: Place, key: str) -> Place:
         step = place, key if key in self._keys else None
         if step not in self._steps:
             going_on = {(rule, used + 1) for rule, used in place.begun | self._anywhere if rule.path.keys[used] == key}
-            self._steps[step] = _arrive(place.mark, going_on)
+            self._steps[step] = _place_for(place.mark, going_on)
         return self._steps[step]
 
     def classes_by_name(self) -> dict[str, str]:
@@ -64,7 +64,7 @@ class Marks:
         return {rule.path.keys[-1]: rule.mark for rule in self.rules if rule.mark and rule.path.keys}
 
 
-def _arrive(inherited: str | Literal[False] | None, fitting: set[tuple[Rule, int]]) -> Place:
+def _place_for(inherited: str | Literal[False] | None, fitting: set[tuple[Rule, int]]) -> Place:
     ended = [rule for rule, used in fitting if used == len(rule.path.keys)]
     deciding = [rule for rule in ended if rule.is_written or inherited is not False]
     mark = max(deciding, key=lambda rule: (rule.rank, rule.mark or "")).mark if deciding else inherited
@@ -160,7 +160,7 @@ class Column(NamedTuple):
 
 
 def columns(boxed: list[Any], marks: Marks) -> Iterator[Column]:
-    """Yield every column of the data in a list, which is the holder of data that is a single value."""
+    """Yield every column of the data. It comes in a list of one, so that even a single value can be replaced."""
     waiting: list[tuple[list[Any], str | None, list[Any], Place]] = [([boxed], None, boxed, marks.root)]
     while waiting:
         holders, key, values, place = waiting.pop()

@@ -20,11 +20,11 @@ from ahocorasick_rs import AhoCorasick, Implementation
 from router.exact import exactjson
 from router.model.personal import Treatment
 from router.privacy import shapes
-from router.privacy.events import opened_events
+from router.privacy.events import parse_events
 from router.privacy.marks import DROPPED, Column, Marks, columns
 
 BOUND = "Bound"
-"""Stands for a class, for the caller's attributes that a manifest binds."""
+"""Used in place of a personal class for the caller's attributes that a manifest binds."""
 _SHOWN_IN_PART = 4
 _SHORTEST_ANYWHERE = 4
 _AS_TEXT = frozenset({int, date})
@@ -65,8 +65,8 @@ class Masker:
         if self._hides(name):
             texts = list(map(str.strip, map(str, values)))
             fold = str.lower if "".join(texts).isascii() else _folded
-            telling = map(_is_telling_address if name == "Address" else _is_telling, texts)
-            self._as_words.update(compress(zip(map(fold, texts), zip(repeat(name), values), strict=True), telling))
+            distinctive = map(_is_distinctive_address if name == "Address" else _is_distinctive, texts)
+            self._as_words.update(compress(zip(map(fold, texts), zip(repeat(name), values), strict=True), distinctive))
 
     def look_for_mapped(self, name: str, value: Any) -> None:
         """Mask a provider's marked value in a capability's result, where even a short one may fill a field."""
@@ -89,8 +89,8 @@ class Masker:
 
     def mask(self, parts: Sequence[tuple[Any, Marks]]) -> list[Any]:
         """Return each part masked. Lists and objects are changed in place."""
-        opened = [self._opened(data, marks) for data, marks in parts]
-        boxes = [[data] for data, _ in opened]
+        parsed = [self._parsed(data, marks) for data, marks in parts]
+        boxes = [[data] for data, _ in parsed]
         found = [column for box, (_, marks) in zip(boxes, parts, strict=True) for column in columns(box, marks)]
         free = []
         for column in found:
@@ -100,25 +100,25 @@ class Masker:
             elif column.scalars:
                 free.append(column)
         self._mask_free_text(free, [column for column in found if _may_be_data(column.key)])
-        return [close(box[0]) for box, (_, close) in zip(boxes, opened, strict=True)]
+        return [serialise(box[0]) for box, (_, serialise) in zip(boxes, parsed, strict=True)]
 
-    def _opened(self, data: Any, marks: Marks) -> tuple[Any, Callable[[Any], Any]]:
+    def _parsed(self, data: Any, marks: Marks) -> tuple[Any, Callable[[Any], Any]]:
         """Return data in the form that is masked, and the function that gives it its own form again."""
         if isinstance(data, bytes):
             try:
-                inner, close = self._opened(data.decode("utf-8-sig"), marks)
+                inner, serialise = self._parsed(data.decode("utf-8-sig"), marks)
             except UnicodeDecodeError:
-                return data, _as_it_is
+                return data, _unchanged
             mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
-            return inner, lambda masked: mark + close(masked).encode()
+            return inner, lambda masked: mark + serialise(masked).encode()
         if isinstance(data, str) and marks.rules:
             if data.lstrip()[:1] in ("{", "["):
                 with suppress(ValueError):
                     return exactjson.loads(data), exactjson.text
             for name, value in _named_values(data, marks.classes_by_name()):
                 self.look_for(name, [value])
-            return opened_events(data) or (data, _as_it_is)
-        return data, _as_it_is
+            return parse_events(data) or (data, _unchanged)
+        return data, _unchanged
 
     def _mask_free_text(self, free: Sequence[Column], keyed: Sequence[Column]) -> None:
         texts = [column.key for column in keyed if column.key]
@@ -173,7 +173,7 @@ class Masker:
         patterns = list(known)
         search = AhoCorasick(patterns, store_patterns=False, implementation=Implementation.NoncontiguousNFA)
         for index, start, end in search.find_matches_as_indexes(_folded(text), overlapping=True):
-            is_within_word = _joins(text[start - 1 : start]) or _joins(text[end : end + 1])
+            is_within_word = _continues_word(text[start - 1 : start]) or _continues_word(text[end : end + 1])
             if not is_within_word or patterns[index] in self._anywhere:
                 yield start, end, False, known[patterns[index]]
 
@@ -201,7 +201,7 @@ class Masker:
         return shown
 
 
-def _as_it_is(data: Any) -> Any:
+def _unchanged(data: Any) -> Any:
     return data
 
 
@@ -210,7 +210,7 @@ def _may_be_data(key: str | None) -> bool:
     return key is not None and not key.replace("_", "").isalpha()
 
 
-def _joins(neighbour: str) -> bool:
+def _continues_word(neighbour: str) -> bool:
     return neighbour.isalnum() and neighbour < _FIRST_UNSPACED
 
 
@@ -227,11 +227,11 @@ def _partial(value: Any) -> str:
     return "…" + (letters[-_SHOWN_IN_PART:] if len(letters) >= 2 * _SHOWN_IN_PART else "")
 
 
-def _is_telling(text: str) -> bool:
+def _is_distinctive(text: str) -> bool:
     return len(text) >= 6 or (len(text) >= 3 and not text.isdigit())
 
 
-def _is_telling_address(text: str) -> bool:
+def _is_distinctive_address(text: str) -> bool:
     """A mark on an address also covers single words such as its type and its country."""
     return len(text) >= 6 and not text.isalpha()
 

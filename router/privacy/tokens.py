@@ -137,7 +137,7 @@ class Tokens:
         new = {self._store.audit.pseudonym(f"try {self._scope} {word}") for word in words} - tried
         if len(tried) + len(new) > (most := self._store.settings.match_words):
             raise OverBudget(
-                f"A run may try {most} different words an hour against masked values, and these would be more.",
+                f"A run may try {most} different words an hour against masked values, and these would exceed that.",
                 hint="Ask the user which one is meant. The limit is `match_words` under [privacy].",
             )
         if new:

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class Postgres:
-    """Lends connections that have just answered."""
+    """Lends connections that are known to be alive, since each has just been used."""
 
     def __init__(self, url: URL, lock_timeout_s: float) -> None:
         try:

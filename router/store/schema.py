@@ -1,4 +1,4 @@
-"""Creating and upgrading the database, and holding it to its environment."""
+"""Creating and upgrading the database, and checking that it belongs to this environment."""
 
 import threading
 import uuid

@@ -1,4 +1,4 @@
-"""The schema, but for the `*_tables` modules beside it. A test holds the migrations to them all.
+"""Most of the schema. The `*_tables` modules have the rest, and a test checks that the migrations match them all.
 
 Times are integer microseconds since 1970 in UTC.
 """

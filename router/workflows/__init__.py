@@ -1,1 +1,1 @@
-"""Runs workflows, and keeps the runs that write or wait. `runner.py` is the way in."""
+"""Runs workflows, and keeps the runs that write or wait. Start with `runner.py`."""

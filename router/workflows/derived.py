@@ -22,12 +22,12 @@ from router.model.results import CallResult
 if TYPE_CHECKING:
     from router.workflows.turn import CodeTask
 
-_NEXT = {one: ring[at - 1] for ring in (ascii_lowercase, ascii_uppercase, digits) for at, one in enumerate(ring)}
+_SHIFTED = {one: ring[at - 1] for ring in (ascii_lowercase, ascii_uppercase, digits) for at, one in enumerate(ring)}
 _SHORTEST_WITHIN_TEXT = 4
 
 
 class WatchedBody:
-    """Runs a body, and keeps what it was told so that it can be run again."""
+    """Runs a body, and keeps its replies so that it can be run again."""
 
     def __init__(self, task: "CodeTask", run_code: Callable[["CodeTask"], Any]) -> None:
         self._task, self._run_code = task, run_code
@@ -97,7 +97,7 @@ def _altered(text: str) -> str:
             # A date stays a date, since code that reads one would otherwise fail.
             day = date.fromisoformat(text[:10])
             return f"{date(day.year - 11, day.month % 12 + 1, day.day % 28 + 1)}{text[10:]}"
-    return "".join(_NEXT.get(one, "x" if one.isalnum() else one) for one in text)
+    return "".join(_SHIFTED.get(one, "x" if one.isalnum() else one) for one in text)
 
 
 def _leaves(data: Any) -> Iterator[Any]:

@@ -1,4 +1,7 @@
-"""Beginning a run or finding the one that a call means, giving it a turn, and recording how that ended."""
+"""Begins or finds the run that a call names, gives it a turn, and records how that ended.
+
+A turn is one stretch of a run in one process. It lasts until the run ends or must wait.
+"""
 
 import logging
 import time
@@ -34,12 +37,12 @@ from router.model.results import CallResult
 from router.model.runs import RunScope
 from router.policy import CallerAccess
 from router.workflows.store import UNFINISHED, KeyTaken, Run, RunStore, writes_in_words
-from router.workflows.turn import Means, Turn, frozen, thawed
+from router.workflows.turn import Turn, TurnServices, error_from_data, error_to_data
 
 _GRACE_S = 30
 _POLL_S = 0.02
 _DUE_AT_ONCE = 200
-_KEPT_OF_A_SCOPE = ("id", "model_run", "ask_id", "is_vouched", "is_stateless", "is_unnamed", "token_scope", "writes")
+_STORED_SCOPE = ("id", "model_run", "ask_id", "is_vouched", "is_stateless", "is_unnamed", "token_scope", "writes")
 _OPTIONS_OF_STEPS = {"intent", "max_pages", "max_cost", "max_latency_ms", "max_data_delay", "licenses"}
 _WAITS = (ApprovalRequired, ConfirmationRequired, WorkflowWaiting)
 _log = logging.getLogger("router.workflows")
@@ -50,22 +53,22 @@ class Runner:
     """Runs workflows for the gateway. A run is stored only if it has a key, writes or waits."""
 
     store: RunStore
-    _means: Means
+    _services: TurnServices
     _access_of: Callable[[Caller], CallerAccess]
 
     def run(self, call: Call, entry: Entry) -> CallResult:
         """Begin a run, or carry on the one that the call's key or `resume` names. Nothing here is masked yet."""
-        request = self._means.gateway.admit_workflow(call, entry)
+        request = self._services.gateway.admit_workflow(call, entry)
         if call.workflow_run:
-            return self._carry_on(call, self.store.row(call.workflow_run))
+            return self._continue(call, self.store.row(call.workflow_run))
         call = self._keyed(call, entry, request)
         while True:
             if call.key and (row := self.store.row_under(call.key)):
                 if row.request_hash != call.request_hash:
                     raise key_reused()
-                return self._carry_on(call, row)
+                return self._continue(call, row)
             if request.needs_approval and not call.approval:
-                raise self._means.gateway.approvals.ask(call, request)
+                raise self._services.gateway.approvals.ask(call, request)
             run = self._new_run(call, entry)
             with suppress(KeyTaken):
                 if call.approval:
@@ -79,9 +82,9 @@ class Runner:
             return None
         arguments = self.store.opened(row).content["arguments"] if row.content else None
         if arguments is None:
-            raise self._ended(row)
+            raise self._ended_error(row)
         name, options = pinned_id(row.operation, row.version), check_options({"timeout_s": timeout_s})
-        return replace(self._means.gateway.begin(access, name, arguments, options, scope), workflow_run=run_id)
+        return replace(self._services.gateway.begin(access, name, arguments, options, scope), workflow_run=run_id)
 
     def run_due(self, should_stop: Callable[[], bool] = lambda: False) -> list[str]:
         """Give each run that is due a turn, as the caller that began it. Returns their ids."""
@@ -96,13 +99,13 @@ class Runner:
                     continue
                 access = self._access_of(self.store.opened(row).caller)
                 if call := self.resumption(access, run_id, RunScope(), None):
-                    self._means.gateway.call(call)
+                    self._services.gateway.call(call)
             except (*_WAITS, Conflict):
                 continue
             except RouterError as error:
                 # The message may quote a customer's values.
                 _log.warning("The workflow run %s ended its turn with %s.", run_id, error.code)
-                self.store.set_aside(run_id)
+                self.store.mark_stopped(run_id)
         return taken
 
     def _keyed(self, call: Call, entry: Entry, request: AuthorizedRequest) -> Call:
@@ -113,7 +116,7 @@ class Runner:
         if given:
             key: Any = given
         elif call.run.ask_id and request.route.writes:
-            key = [call.run.id, call.request]
+            key = [call.run.id, call.identity]
         elif request.needs_approval:
             key = [new_id()]
         else:
@@ -126,7 +129,7 @@ class Runner:
         content = {
             "arguments": call.arguments,
             "caller": {"roles": sorted(caller.roles), "attributes": dict(caller.attributes), "person": caller.person},
-            "scope": {name: getattr(call.run, name) for name in _KEPT_OF_A_SCOPE},
+            "scope": {name: getattr(call.run, name) for name in _STORED_SCOPE},
             "options": call.options.model_dump(mode="json", exclude_unset=True, include=_OPTIONS_OF_STEPS),
             "marked": [(name, value) for name, value in call.resolved],
             "classes_in_files": sorted(call.classes_in_files),
@@ -140,7 +143,7 @@ class Runner:
             version=entry.operation.version,
             caller=caller,
             created_at=now,
-            expires_at=now + int(self._means.limits.workflow_lifetime.seconds * SECOND),
+            expires_at=now + int(self._services.settings.workflow_lifetime.seconds * SECOND),
             content=content,
             key=call.key,
             request_hash=call.request_hash,
@@ -153,7 +156,7 @@ class Runner:
         self.store.save(connection, run, call.id)
         approvals.use(connection, call.approval.id, call.id, self.store.clock.now())
 
-    def _carry_on(self, call: Call, row: Any) -> CallResult:
+    def _continue(self, call: Call, row: Any) -> CallResult:
         """Take the run's next turn, after any process that has it now. A run that has ended gives its result again."""
         while self.store.described(row).state in UNFINISHED:
             if not self._is_held(row):
@@ -162,7 +165,7 @@ class Runner:
                     return self._turn(call, entry, self.store.opened(taken))
             elif call.remaining_s <= _POLL_S:
                 raise Conflict(
-                    f"The run {row.call_id} is being carried on by another call.",
+                    f"The run {row.call_id} is being continued by another call.",
                     hint="Do not begin another. Resume it in a moment. If its process died, its lease will lapse.",
                     workflow_run=row.call_id,
                     retry_after_s=1.0,
@@ -170,20 +173,20 @@ class Runner:
             time.sleep(_POLL_S)
             row = self.store.row(row.call_id)
         if row.content is None or row.state not in ("succeeded", "failed"):
-            raise self._ended(row)
+            raise self._ended_error(row)
         run = self.store.opened(row)
         entry = self._entry_of(call, run)
         self.store.audit.write(call.event("repeat", entry, {"first": run.id, **call.decision_details()}))
         call.history.note_intent_recorded()
         self._note_for_masking(call, entry, run, [])
         if run.state == "failed":
-            raise _told(thawed(run.content["failure"]), run)
+            raise _as_workflow_error(error_from_data(run.content["failure"]), run)
         return replace(_result(call, entry, run), repeated=True)
 
     def _entry_of(self, call: Call, run: Run) -> Entry:
         """Return the version that the run began with, if this caller may have the run."""
         if exactjson.content_hash(run.caller.attributes) != exactjson.content_hash(call.caller.attributes):
-            message = f"The run {run.id} was begun with other caller's attributes."
+            message = f"The run {run.id} was begun with different caller attributes."
             raise Denied(message, hint="Resume it with those attributes, or cancel it.")
         entry = call.access.resolve(pinned_id(run.operation, run.version))
         assert isinstance(entry, Entry)
@@ -199,24 +202,24 @@ class Runner:
             run.is_stored = True
             self._record(connection, call, entry, run, turn, "running")
 
-        turn = Turn(self._means, call, run, checkpoint)
+        turn = Turn(self._services, call, run, checkpoint)
         error = None
         try:
-            run.content["outputs"] = turn.play(entry.workflow)
+            run.content["outputs"] = turn.execute(entry.workflow)
         except RouterError as raised:
             error = raised
         if error and run.is_stored and not was_stored:
             # The transaction of the first checkpoint may have been undone.
             run.is_stored = self.store.row(run.id) is not None
         marked = turn.marked()
-        _settle(run, error, may_pass=error is not None and turn.may_pass(error), marked=marked)
+        _set_state(run, error, is_transient=error is not None and turn.is_transient(error), marked=marked)
         self._note_for_masking(call, entry, run, turn.sent, marked)
         if refusal := self._end_turn(call, entry, run, turn, error):
             run.state = "stopped"
-            raise _told(refusal, run)
+            raise _as_workflow_error(refusal, run)
         if error:
             error.details["step_outputs"] = turn.step_outputs
-            raise _told(error, run)
+            raise _as_workflow_error(error, run)
         return _result(call, entry, run)
 
     def _end_turn(
@@ -249,7 +252,7 @@ class Runner:
         if call.approval:
             details["approval"] = call.approval.id
         event = call.event("workflow", entry, details | call.decision_details(), outcome=outcome)
-        personal = {"arguments": typed.without_files(call.arguments), **call.decision_grounds()}
+        personal = {"arguments": typed.without_files(call.arguments), **call.personal_details()}
         self.store.audit.append(connection, replace(event, call_id=run.id, run_id=run.content["scope"]["id"]), personal)
         turn.step_ids = []
 
@@ -258,7 +261,7 @@ class Runner:
             used = [found for name in entry.workflow.uses if (found := call.revision.entry(name))]
             call.history.note_workflow(used, run.content["marked"] if marked is None else marked, sent)
 
-    def _ended(self, row: Any) -> RouterError:
+    def _ended_error(self, row: Any) -> RouterError:
         run = self.store.described(row)
         has_result = run.state in ("succeeded", "failed")
         ending = f"has {run.state}, and its result is not kept" if has_result else f"is {run.state}"
@@ -275,31 +278,33 @@ class Runner:
 
     def _lease_end(self, call: Call) -> int:
         """A write that begins just before the call's deadline may take a whole deadline more."""
-        return self.store.now() + int((max(call.remaining_s, 0) + self._means.limits.timeout_s + _GRACE_S) * SECOND)
+        return self.store.now() + int(
+            (max(call.remaining_s, 0) + self._services.settings.timeout_s + _GRACE_S) * SECOND
+        )
 
     def _hash(self, value: Any) -> str:
         return self.store.audit.pseudonym(exactjson.content_hash(value))
 
 
-def _settle(run: Run, error: RouterError | None, *, may_pass: bool, marked: list[tuple[str, Any]]) -> None:
+def _set_state(run: Run, error: RouterError | None, *, is_transient: bool, marked: list[tuple[str, Any]]) -> None:
     """Set a run's state after a turn. One that has ended keeps its result, and none of its steps' replies."""
     run.holder = run.due_at = None
     if isinstance(error, _WAITS):
         due = error.details.get("due_at") or error.details.get("expires_at")
         run.state, run.due_at = "waiting", due and to_micros(due)
         return
-    if may_pass:
+    if is_transient:
         run.state = "stopped"
         return
     run.state = "failed" if error else "succeeded"
-    run.content |= {"journal": [], "marked": marked, "failure": error and frozen(error)}
+    run.content |= {"journal": [], "marked": marked, "failure": error and error_to_data(error)}
     was_refused_by_a_person = run.approval_id or run.confirmation_id
     # As with any call, a failure that changed nothing leaves its key free.
     if not run.content["keeps_key"] or (error and not run.writes and not was_refused_by_a_person):
         run.key = None
 
 
-def _told(error: RouterError, run: Run) -> RouterError:
+def _as_workflow_error(error: RouterError, run: Run) -> RouterError:
     """Return a step's error as the workflow's: where the run stands, what it has written, and how to carry on."""
     writes = tuple(run.writes.values())
     verb = {"waiting": "waits", "stopped": "stopped"}.get(run.state, "failed")

@@ -26,7 +26,7 @@ class Reply:
 
 
 class Calls(Protocol):
-    """A run's way to the world."""
+    """How a run makes its calls and waits between them."""
 
     def call(self, step: str, name: str, arguments: Mapping[str, Any], timeout_s: float | None = None) -> Reply: ...
 
@@ -120,7 +120,10 @@ class StepRunner:
 
 
 def _why_failed(step: Step, reply: Reply, context: Context) -> RouterError | None:
-    """A refusal passes only criteria that ask about its status, since a test such as `x != false` fits any error."""
+    """Return the step's error, or None if it succeeded.
+
+    An error reply can succeed only by criteria that test its status, since a test such as `x != false` fits any error.
+    """
     if reply.error:
         asks_status = any("$statusCode" in f"{item.condition} {item.context}" for item in step.criteria)
         if not (asks_status and (reply.status or 0) >= 300):

@@ -123,8 +123,8 @@ class RunStore:
         with self.database.read() as connection:
             return list(connection.scalars(query.order_by(table.c.due_at).limit(limit)))
 
-    def set_aside(self, run_id: str) -> None:
-        """Leave a run that the scheduler may not carry on to its caller."""
+    def mark_stopped(self, run_id: str) -> None:
+        """Stop a run that the scheduler could not continue, so that it waits for its caller to resume it."""
         is_free = table.c.holder.is_(None) | (table.c.due_at <= self.now())
         stopped = update(table).where(table.c.call_id == run_id, is_free, self._is_live())
         self.audit.commit(

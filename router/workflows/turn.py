@@ -2,7 +2,7 @@
 
 A run's state is its journal: the reply to each call that it has made. Every turn starts the workflow from the top
 and answers its calls from the journal until that is used up, so steps and Python bodies survive in the same way.
-The journal is saved with the claim of each write's key, which is the run's id and the write's place. After a crash
+The journal is saved with the claim of each write's key, which is the run's id and the write's position. After a crash
 the same write therefore comes with the same arguments and the same key, and the gateway does not make it twice.
 """
 
@@ -33,9 +33,9 @@ from router.workflows.derived import WatchedBody
 from router.workflows.steps import Reply, StepRunner
 from router.workflows.store import Run
 
-_KEPT_OF_AN_ERROR = ("kind", "status", "body", "retry_after_s")
+_STORED_ERROR_DETAILS = ("kind", "status", "body", "retry_after_s")
 _ERRORS = {kind.code: kind for kind in reversed(RouterError.__subclasses__()) if kind.__module__ == errors.__name__}
-_PASSING_KINDS = ("unavailable", "throttled", "unauthorized")
+_TRANSIENT_KINDS = ("unavailable", "throttled", "unauthorized")
 _SHORTEST_WITHIN_TEXT = 4
 
 
@@ -61,11 +61,11 @@ class CodeTask:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Means:
-    """What every turn works with."""
+class TurnServices:
+    """The gateway, the clock and the sandbox, which every turn uses."""
 
     gateway: Gateway
-    limits: GatewaySettings
+    settings: GatewaySettings
     now: Callable[[], int]
     sleep: Callable[[float], None]
     run_code: Callable[[CodeTask], Any]
@@ -74,14 +74,14 @@ class Means:
 class Turn:
     """Makes a run's calls for the caller of `call`. `checkpoint` saves the run within another's transaction."""
 
-    def __init__(self, means: Means, call: Call, run: Run, checkpoint: Callable[[Connection], None]) -> None:
-        self._means, self._call, self._run, self._checkpoint = means, call, run, checkpoint
+    def __init__(self, services: TurnServices, call: Call, run: Run, checkpoint: Callable[[Connection], None]) -> None:
+        self._services, self._call, self._run, self._checkpoint = services, call, run, checkpoint
         self._journal: list[dict[str, Any]] = run.content["journal"]
-        self._place = self._taken = 0
+        self._position = self._steps_taken = 0
         self._slept_s = 0.0
-        self._within: list[Workflow] = []
+        self._stack: list[Workflow] = []
         self._interrupted: Interrupted | None = None
-        self._passing: RouterError | None = None
+        self._transient_error: RouterError | None = None
         self._scope = _scope_of(run, call.run)
         self.step_outputs: dict[str, Any] = {}
         self.step_ids: list[str] = []
@@ -89,7 +89,7 @@ class Turn:
         self.sent: list[tuple[str, Any]] = []
         """The personal values in the arguments of the latest call."""
 
-    def play(self, workflow: Workflow) -> Any:
+    def execute(self, workflow: Workflow) -> Any:
         """Return the workflow's outputs, or raise why it waits or failed."""
         self._poll_again()
         try:
@@ -97,17 +97,17 @@ class Turn:
         except Interrupted as interrupted:
             raise interrupted.error from None
         except RouterError as error:
-            if error is self._passing:
-                # Forgotten, so that resuming the run tries this call again.
+            if error is self._transient_error:
+                # It is dropped from the journal, so that resuming the run tries this call again.
                 self._journal.pop()
             raise
 
-    def may_pass(self, error: RouterError) -> bool:
-        """Say whether the same step may fare better later."""
+    def is_transient(self, error: RouterError) -> bool:
+        """Say whether the step that failed with this error may succeed if the run is resumed."""
         if isinstance(error, Denied) and self._interrupted:
             return "rules" not in error.details and not {"approval_id", "confirmation_id"} & error.details.keys()
-        lasting = errors.InvalidArguments | errors.UnknownOperation | errors.InvalidSpec
-        return error is self._passing or (self._interrupted is not None and not isinstance(error, lasting))
+        permanent = errors.InvalidArguments | errors.UnknownOperation | errors.InvalidSpec
+        return error is self._transient_error or (self._interrupted is not None and not isinstance(error, permanent))
 
     def call(
         self, step: str, name: str, arguments: Mapping[str, Any], timeout_s: float | None = None, **more: Any
@@ -115,42 +115,44 @@ class Turn:
         """Make a step's call, or answer it from the journal. `more` are further options of the call."""
         if self._interrupted:
             raise self._interrupted
-        self._run.step, self._passing = step, None
-        self._taken += 1
+        self._run.step, self._transient_error = step, None
+        self._steps_taken += 1
         try:
-            if self._taken > MAX_STEPS_RUN or len(self._within) > MAX_DEPTH:
+            if self._steps_taken > MAX_STEPS_RUN or len(self._stack) > MAX_DEPTH:
                 message = f"A run takes at most {MAX_STEPS_RUN:,} steps, in workflows nested {MAX_DEPTH} deep."
                 raise errors.InvalidSpec(message, hint="Give the workflow's loop an end, and onboard it again.")
             reached = [entry.operation.id for entry in self._call.access.providers(name)] if "/" not in name else []
-            if undeclared := [one for one in reached or [name] if one not in self._within[-1].uses]:
+            if undeclared := [one for one in reached or [name] if one not in self._stack[-1].uses]:
                 message = f"{undeclared[0][:100]} is not among the operations that the workflow declares."
                 raise errors.InvalidSpec(message, hint="Add it to `x-operations`, and onboard the workflow again.")
             entry = self._call.revision.entry(name)
             if entry and entry.workflow:
                 return self._nested(entry, arguments)
             asked = exactjson.content_hash([name, arguments, *more.items()])
-            if (noted := self._recalled(asked)) is None:
-                noted = self._noted(asked, self._make(step, name, entry, arguments, more | {"timeout_s": timeout_s}))
+            if (noted := self._replay(asked)) is None:
+                noted = self._add_to_journal(
+                    asked, self._call_gateway(step, name, entry, arguments, more | {"timeout_s": timeout_s})
+                )
         except RouterError as error:
             self._interrupt(error)
         return self._reply(noted, entry)
 
     def sleep(self, seconds: float) -> None:
-        """Let time pass before a retry. Beyond `max_wait_s` in one turn, the run is put aside until it is due."""
-        content, now = self._run.content, self._means.now()
-        if seconds <= 0 or self._recalled("sleep"):
+        """Let time pass before a retry. Beyond `max_wait_s` in one turn, the run is stored until it is due."""
+        content, now = self._run.content, self._services.now()
+        if seconds <= 0 or self._replay("sleep"):
             return
         place, until = content.get("sleep") or (None, 0)
-        if place != self._place:
+        if place != self._position:
             until = min(now + int(min(seconds, 10**9) * SECOND), self._run.expires_at)
         left_s = max(until - now, 0) / SECOND
-        if left_s and (self._slept_s + left_s > self._means.limits.max_wait_s or left_s >= self._call.remaining_s):
-            content["sleep"] = [self._place, until]
+        if left_s and (self._slept_s + left_s > self._services.settings.max_wait_s or left_s >= self._call.remaining_s):
+            content["sleep"] = [self._position, until]
             self._wait(until, "Its condition does not hold yet, and the step will be tried again.")
         self._slept_s += left_s
-        self._means.sleep(left_s)
+        self._services.sleep(left_s)
         content["sleep"] = None
-        self._noted("sleep", {})
+        self._add_to_journal("sleep", {})
 
     def marked(self) -> list[tuple[str, Any]]:
         """Return the class and the value of each personal value that the run was given or has read."""
@@ -158,22 +160,22 @@ class Turn:
         return list(dict.fromkeys((name, value) for name, value in (*self._run.content["marked"], *read)))
 
     def _poll_again(self) -> None:
-        """A caller that resumes early knows of a change. Reading once more costs the step none of its retries."""
+        """Repeat the last read if a caller resumes the run before its sleep is over. This uses up no retry."""
         place, until = self._run.content.get("sleep") or (None, 0)
-        if place == len(self._journal) and until > self._means.now():
+        if place == len(self._journal) and until > self._services.now():
             last = self._journal[-1]
             if last.get("is_read") and not last.get("error", {}).get("retry_after_s"):
                 self._journal.pop()
 
     def _body(self, workflow: Workflow, arguments: Mapping[str, Any]) -> Any:
         inputs = workflow.defaults | {name: value for name, value in arguments.items() if value is not None}
-        self._within.append(workflow)
+        self._stack.append(workflow)
         try:
             if workflow.code is None:
-                return StepRunner(workflow, inputs, self, self.step_outputs if len(self._within) == 1 else {}).run()
+                return StepRunner(workflow, inputs, self, self.step_outputs if len(self._stack) == 1 else {}).run()
             return self._run_code(workflow.code, inputs)
         finally:
-            self._within.pop()
+            self._stack.pop()
 
     def _run_code(self, code: str, inputs: Mapping[str, Any]) -> Any:
         task = CodeTask(
@@ -182,22 +184,22 @@ class Turn:
             call=self._call_for_code,
             matches=self._matches,
             started_at=from_micros(self._run.created_at),
-            seed=f"{self._run.id}/{self._place}",
+            seed=f"{self._run.id}/{self._position}",
             # Longer than the turn, which ends between two calls and never during a write.
-            timeout_s=max(self._call.remaining_s, 0) + self._means.limits.timeout_s,
+            timeout_s=max(self._call.remaining_s, 0) + self._services.settings.timeout_s,
         )
         try:
-            return self._run_watched(task) if self._scope.model_run else self._means.run_code(task)
+            return self._run_watched(task) if self._scope.model_run else self._services.run_code(task)
         except (errors.Cancelled, errors.InternalError) as error:
             self._interrupt(error)
 
     def _run_watched(self, task: CodeTask) -> Any:
         """Run a body for a model, and mark as personal what it has made from personal values."""
-        body = WatchedBody(task, self._means.run_code)
+        body = WatchedBody(task, self._services.run_code)
         outputs = body.run()
-        treatments = self._means.gateway.privacy.treatments()
+        treatments = self._services.gateway.privacy.treatments()
         if hidden := {value: name for name, value in self.marked() if treatments.get(name, "clear") != "clear"}:
-            # A class that is shown in part would show a part of the part.
+            # Prefer a class that is hidden whole, since partial masking would show the end of the derived value.
             classes = [name for name in (*hidden.values(), *treatments) if treatments[name] in ("token", "drop")]
             name = next(iter(classes or hidden.values()))
             self._run.content["marked"] += [(name, value) for value in body.derived(outputs, hidden)]
@@ -207,7 +209,7 @@ class Turn:
         # The journal has the whole reply, since personal values are found by their paths in it.
         select = check_options(options).select
         more = {option: value for option, value in options.items() if option != "select"}
-        reply = self.call(f"call {self._taken + 1}", name, arguments, **more)
+        reply = self.call(f"call {self._steps_taken + 1}", name, arguments, **more)
         if reply.error:
             raise reply.error
         result = CallResult(
@@ -224,36 +226,36 @@ class Turn:
         return selected(result, select)
 
     def _matches(self, values: Sequence[Any], words: str) -> list[Any]:
-        tokens = self._means.gateway.privacy.store.of(self._call.caller, self._scope)
+        tokens = self._services.gateway.privacy.store.of(self._call.caller, self._scope)
         return [values[place] for place in tokens.matches(values, words, is_counted=bool(self._scope.model_run))]
 
     def _nested(self, entry: Entry, arguments: Mapping[str, Any]) -> Reply:
         """Run another workflow as part of this run, at the version that the run first met."""
-        name, gateway = entry.operation.id, self._means.gateway
-        if noted := self._recalled(name):
+        name, gateway = entry.operation.id, self._services.gateway
+        if noted := self._replay(name):
             entry = self._call.revision.entry(noted["pinned"]) or entry
         else:
             call = gateway.begin(self._call.access, name, arguments, check_options({}), self._scope)
             if gateway.admit_workflow(call, entry).needs_approval:
                 message = f"{name} needs an approval of its own, which a workflow that calls it cannot ask for."
                 raise Denied(message, hint="Call it directly, or have policy hold its steps instead.", rules=())
-            self._noted(name, {"pinned": pinned_id(name, entry.operation.version)})
+            self._add_to_journal(name, {"pinned": pinned_id(name, entry.operation.version)})
         assert entry.workflow
-        first = self._place
+        first = self._position
         try:
             reply = Reply(status=200, data=self._body(entry.workflow, arguments))
         except RouterError as error:
             reply = Reply(error=error)
-        return replace(reply, wrote=any(first <= place < self._place for place in self._run.writes))
+        return replace(reply, wrote=any(first <= place < self._position for place in self._run.writes))
 
-    def _make(
+    def _call_gateway(
         self, step: str, name: str, entry: Entry | None, arguments: Mapping[str, Any], options: Mapping[str, Any]
     ) -> dict[str, Any]:
         """Make a call through the gateway, and return what the journal keeps of it."""
-        self._check_allowance()
+        self._check_may_continue()
         reached = [entry] if entry else self._call.access.providers(name)
         writes = not reached or any(one.operation.effect == "write" for one in reached)
-        self.sent = _found_in(arguments, self.marked())
+        self.sent = _personal_values_in(arguments, self.marked())
         call = self._step_call(step, name, arguments, options, writes=writes)
         try:
             result = self._send(call, writes=writes)
@@ -261,7 +263,7 @@ class Turn:
             self._run.approval_id, self._run.confirmation_id = error.approval_id, None
             if error.details.get("approved") and not call.approval:
                 # The process that asked for it died before it could note that.
-                return self._make(step, name, entry, arguments, options)
+                return self._call_gateway(step, name, entry, arguments, options)
             raise
         except errors.ConfirmationRequired as error:
             self._run.confirmation_id = error.confirmation_id
@@ -271,7 +273,7 @@ class Turn:
                 raise
             details = error.details
             noted = {"status": details.get("status"), "headers": details.get("redirect_headers") or {}}
-            noted |= {"data": details.get("redirect_body", details.get("body")), "error": frozen(error)}
+            noted |= {"data": details.get("redirect_body", details.get("body")), "error": error_to_data(error)}
         else:
             noted = {"status": result.status, "headers": dict(result.headers), "data": result.data}
             if "continue_from" in options:
@@ -283,12 +285,12 @@ class Turn:
         marked = [*call.history.marked, *(personal_values(entry, noted["data"]) if entry else ())]
         return noted | {"marked": marked, "is_read": not writes, "url": call.history.url}
 
-    def _check_allowance(self) -> None:
+    def _check_may_continue(self) -> None:
         if is_cancelled():
             raise errors.Cancelled("The task was cancelled before this step began.")
         if self._call.remaining_s <= 0:
-            self._wait(self._means.now(), "The call's deadline passed before this step began.")
-        # The call of the workflow itself was counted, and stands for the first.
+            self._wait(self._services.now(), "The call's deadline passed before this step began.")
+        # The first step is not counted, since the call of the workflow itself was.
         if self._scope.calls and self._call.history.attempts:
             self._scope.calls.take()
 
@@ -296,10 +298,10 @@ class Turn:
         self, step: str, name: str, arguments: Mapping[str, Any], given: Mapping[str, Any], *, writes: bool
     ) -> Call:
         """Return a step's call: the one that was approved or confirmed, if the run waited for that."""
-        gateway, run, access = self._means.gateway, self._run, self._call.access
+        gateway, run, access = self._services.gateway, self._run, self._call.access
         options = {**run.content["options"], **given}
         if writes:
-            options["idempotency_key"] = f"{run.id}/{self._place}"
+            options["idempotency_key"] = f"{run.id}/{self._position}"
         call = gateway.begin(access, name, arguments, check_options(options), self._scope)
         # A write gets a whole deadline of its own, since cutting it short would leave its outcome unknown.
         deadline = call.deadline if writes else min(call.deadline, self._call.deadline)
@@ -316,14 +318,14 @@ class Turn:
         return replace(call, deadline=deadline, workflow_run=run.id, step=marker)
 
     def _send(self, call: Call, *, writes: bool) -> CallResult:
-        """Until a write's end is known, the run says that it may have been applied."""
-        made, place = self._run.writes, self._place
+        """Make a step's call. Until a write's outcome is known, the run lists it as `unknown`."""
+        made, place = self._run.writes, self._position
         earlier = made.get(place)
         self.step_ids.append(call.id)
         if writes and not earlier:
             made[place] = Write(operation=call.name, outcome="unknown", audit_id=call.id)
         try:
-            result = self._means.gateway.call(call)
+            result = self._services.gateway.call(call)
         except RouterError as error:
             if writes and error.details.get("applied"):
                 made[place] = replace(made[place], outcome="applied")
@@ -336,25 +338,30 @@ class Turn:
             made[place] = Write(operation=result.operation, outcome="applied", audit_id=result.audit_id)
         return result
 
-    def _recalled(self, asked: str) -> dict[str, Any] | None:
-        if self._place == len(self._journal):
+    def _replay(self, asked: str) -> dict[str, Any] | None:
+        """Return the journal's next entry, or None if the journal is used up."""
+        if self._position == len(self._journal):
             return None
-        noted = self._journal[self._place]
+        noted = self._journal[self._position]
         if noted["asked"] != asked:
             message = "Given the same replies, the workflow made another call than before."
             self._interrupt(errors.InvalidSpec(message, hint="A workflow must depend only on its inputs and replies."))
-        self._place += 1
+        self._position += 1
         return noted
 
-    def _noted(self, asked: str, noted: dict[str, Any]) -> dict[str, Any]:
+    def _add_to_journal(self, asked: str, noted: dict[str, Any]) -> dict[str, Any]:
         self._journal.append(noted | {"asked": asked})
-        self._place += 1
+        self._position += 1
         return noted
 
     def _reply(self, noted: Mapping[str, Any], entry: Entry | None) -> Reply:
-        error = thawed(noted["error"]) if "error" in noted else None
-        if error and self._place == len(self._journal) and error.details.get("kind", "throttled") in _PASSING_KINDS:
-            self._passing = error
+        error = error_from_data(noted["error"]) if "error" in noted else None
+        if (
+            error
+            and self._position == len(self._journal)
+            and error.details.get("kind", "throttled") in _TRANSIENT_KINDS
+        ):
+            self._transient_error = error
         return Reply(
             status=noted["status"],
             headers=noted.get("headers", {}),
@@ -364,12 +371,12 @@ class Turn:
             error=error,
             complete=noted.get("complete", True),
             next=noted.get("next"),
-            wrote=self._place - 1 in self._run.writes,
+            wrote=self._position - 1 in self._run.writes,
         )
 
     def _wait(self, until: int, reason: str) -> NoReturn:
         hint = f"Do not repeat the call. Resume {self._run.id} to carry on, or leave it to `router schedule`."
-        wait_s = max(until - self._means.now(), 0) / SECOND
+        wait_s = max(until - self._services.now(), 0) / SECOND
         self._interrupt(WorkflowWaiting(reason, hint=hint, retry_after_s=wait_s, due_at=from_micros(until)))
 
     def _interrupt(self, error: RouterError) -> NoReturn:
@@ -377,21 +384,21 @@ class Turn:
         raise self._interrupted
 
 
-def frozen(error: RouterError) -> dict[str, Any]:
-    """Return an error as plain data, for `thawed`."""
-    details = {name: error.details[name] for name in _KEPT_OF_AN_ERROR if name in error.details}
+def error_to_data(error: RouterError) -> dict[str, Any]:
+    """Return an error as plain data, for `error_from_data`."""
+    details = {name: error.details[name] for name in _STORED_ERROR_DETAILS if name in error.details}
     return {"code": error.code, "message": error.message, "hint": error.hint, **details}
 
 
-def thawed(stored: Mapping[str, Any]) -> RouterError:
-    details = {name: stored[name] for name in _KEPT_OF_AN_ERROR if name in stored}
+def error_from_data(stored: Mapping[str, Any]) -> RouterError:
+    details = {name: stored[name] for name in _STORED_ERROR_DETAILS if name in stored}
     if details.get("retry_after_s") is not None:
         details["retry_after_s"] = float(details["retry_after_s"])
     return _ERRORS[stored["code"]](stored["message"], hint=stored["hint"], **details)
 
 
 def _scope_of(run: Run, current: RunScope) -> RunScope:
-    """Steps belong to the agent's run that began the workflow, and are held to the limits of the present one too."""
+    """Return the steps' scope: that of the agent's run which began the workflow, within the current run's limits."""
     began = run.content["scope"]
     stricter_of_both = {
         "writes": stricter(began["writes"], current.writes),
@@ -406,7 +413,7 @@ def _shows_none_was_made(call: Call) -> bool:
     return history.write_sent or history.approval_requested or history.confirmation_requested
 
 
-def _found_in(arguments: Mapping[str, Any], marked: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+def _personal_values_in(arguments: Mapping[str, Any], marked: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
     text = exactjson.text(arguments) if marked else ""
     written = ((name, value, exactjson.text([value])[1:-1]) for name, value in marked)
     return [

@@ -8,6 +8,8 @@ import pytest
 
 from router import Caller, Router, RouterError
 from router.adapters import Dispatcher
+from router.policy.approving import ApprovalRules, Subject
+from router.policy.rules import parse
 from tests.support.bank import EVERYONE, EXAMPLES, PAY, QUOTE, refused
 from tests.support.models import ScriptedModel
 from tests.support.server import form_token, serving, sign_in
@@ -286,3 +288,13 @@ def test_from_the_terminal(bank, cli):
     assert "It needs 1 more" in cli("approvals", "status", held, "--agent", "advisor", "--user", "u17")[1]
     assert "It needs 1 more" in cli("review", "approve", proposal, *senior)[1]
     assert "sam approved it" in cli("review", "show", proposal)[1]
+
+
+def test_an_amount_beyond_what_policy_can_hold_is_refused_with_a_reason():
+    rules = ApprovalRules(parse({"rules": f"permit (principal, {APPROVE}, resource);"}), "prod")
+    facts = {"amount": {"amount": Decimal("1e30"), "currency": "GBP"}}
+
+    permission = rules.permission(Caller(agent="sam"), Subject(kind="payment", name="pay/send", facts=facts))
+
+    assert not permission.permits
+    assert permission.reason == "the policy could not be evaluated: a value is out of range"

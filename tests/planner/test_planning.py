@@ -136,7 +136,7 @@ def test_a_budget_holds_for_the_plan_as_a_whole(bank, per, budget):
 
     plan = bank.tools.plan(["r/goal"], prefer="fastest")
 
-    assert "r/cheap" in names(plan) and "the fastest is stopped" in plan.notes[0]
+    assert "r/cheap" in names(plan) and "the fastest one cannot be run" in plan.notes[0]
     with refused("no_plan", "as a whole", "0.06 USD"):
         bank.tools.plan(["r/goal", "r/quick"])
 
@@ -149,7 +149,7 @@ def test_a_shared_quota_turns_the_plan_as_a_whole_aside(bank):
     plan = bank.tools.plan(["r/goal"])
 
     assert (set(names(plan)), plan.optimal) == ({"r/quick", "r/first", "r/goal"}, True)
-    assert "the cheapest is stopped" in plan.notes[0] and "the pool scarce" in plan.notes[0]
+    assert "the cheapest one cannot be run" in plan.notes[0] and "the pool scarce" in plan.notes[0]
     assert bank.tools.execute(plan).complete
 
 

@@ -7,7 +7,7 @@ from router.model.plans import PlanStep
 from router.policy import CallerAccess
 from router.policy.entities import classifications_read
 
-_FATES = {"denied": "be denied", "needs_approval": "wait for approval"}
+_EFFECTS = {"denied": "be denied", "needs_approval": "wait for approval"}
 
 
 def notes_on_reads(steps: Sequence[PlanStep], access: CallerAccess) -> Iterator[str]:
@@ -24,8 +24,8 @@ def notes_on_reads(steps: Sequence[PlanStep], access: CallerAccess) -> Iterator[
         if (entry := access.revision.entry(step.provider)) is None:
             continue
         decision = access.decide(entry, {}, known)
-        if step.after and decision.verdict in _FATES and access.policy.rests_on_run(decision):
-            yield f"{step.name} will {_FATES[decision.verdict]} after {', '.join(step.after)}: {decision.reason}."
+        if step.after and decision.verdict in _EFFECTS and access.policy.rests_on_run(decision):
+            yield f"{step.name} will {_EFFECTS[decision.verdict]} after {', '.join(step.after)}: {decision.reason}."
         once_done[step.name] |= CallContext(
             classifications=set(classifications_read(entry.config)), apis={entry.operation.api}
         )
