@@ -80,13 +80,13 @@ def _total(rule: CallerLimit, manifests: Iterable[Manifest]) -> Iterator[Unmatch
         if names:
             result = "is denied" if rule.beyond == "deny" else "waits for approval"
             yield UnmatchedSetting(
-                f"Every call of {_first_names(names)} {result}, since {label} cannot count it without {what}.",
+                f"Every call of {_listed(names)} {result}, since {label} cannot count it without {what}.",
                 "Give it under `facts` in the manifest, or narrow the limit with `api`.",
             )
 
 
 def _uncounted(rules: Sequence[CallerLimit], revision: Revision) -> Iterator[UnmatchedSetting]:
-    """Name the writes whose paths look like payments, and which no total counts since they have no amount."""
+    """Name the writes whose paths look like payments, but which have no amount for a total to count."""
     names = []
     for version in revision.versions():
         if not any(rule.amounts and matches(rule.api, version.api) for rule in rules):
@@ -100,12 +100,12 @@ def _uncounted(rules: Sequence[CallerLimit], revision: Revision) -> Iterator[Unm
                 names.append(operation.id)
     if names:
         yield UnmatchedSetting(
-            f"These writes look like payments but have no fact `amount`, so no total counts them: {_first_names(names)}.",
+            f"These writes look like payments but have no fact `amount`, so no total counts them: {_listed(names)}.",
             "Give `facts.amount` to those that move money, or have policy forbid them.",
         )
 
 
-def _first_names(names: Sequence[str]) -> str:
+def _listed(names: Sequence[str]) -> str:
     more = len(names) - _NAMES_SHOWN
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 

@@ -21,6 +21,7 @@ def limit(**keys):
         (limit(api="payments/pay", rate_limits="1/day"), {}, "warning", "Did you mean 'payments'?"),
         (limit(api="", rate_limits="1/day"), {}, "warning", "no such API"),
         (limit(api="Payments", rate_limits="1/day"), {}, "ok", "1 limit(s)"),
+        (limit(api="payments ", rate_limits="1/day"), {}, "ok", "1 limit(s)"),
         (limit(api="quotes", budgets="5 EUR/day"), COSTLY, "warning", "has a cost"),
         (limit(budgets="5 EUR/day"), COSTLY, "ok", "1 limit(s)"),
         (limit(budgets="5 USD/day"), COSTLY, "failed", "costs in EUR"),
