@@ -179,7 +179,8 @@ def _refusal(record: Record) -> Iterator[str]:
 
 def _confirmation(record: Record) -> Iterator[str]:
     if record.outcome in ("confirmed", "rejected"):
-        yield f"{_who(record)} {record.outcome} it"
+        user = f"its user {record.user}" if record.user else "its user"
+        yield f"{record.agent} reported that {user} {record.outcome} it"
     else:
         yield f"{_who(record)} gave a verdict on a confirmation, and was refused: {record.outcome}"
 

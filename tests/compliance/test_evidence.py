@@ -8,6 +8,7 @@ from base64 import b64decode
 from contextlib import closing
 from datetime import timedelta
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -17,6 +18,7 @@ from router.audit import Event, chain, verify_bundle
 from router.compliance.evidence import subjects
 from router.testing import ScriptedModel
 from tests.support.bank import operation, refused
+from tests.support.mcp_client import Agent, User
 from tests.support.provider import hang_up, reply
 from tests.support.server import serving, signed_in
 
@@ -24,6 +26,7 @@ PAYEE = "Ottoline Farquhar"
 REVEAL = {"reveal": True, "reason": "case 7", "actor": "officer"}
 BINARY = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 DOCUMENTS = {"/statement": {"get": operation("statement"), "post": operation("store", requestBody=BINARY)}}
+PAY = "call_api('payments/pay', {'body': {'amount': '77.77', 'currency': 'GBP', 'payee': '%s'}})"
 MARKUP = '</pre><script>alert(1)</script><img src=x onerror="alert(1)">'
 
 
@@ -104,6 +107,7 @@ def test_personal_values_need_a_reason_are_recorded_and_can_be_erased(bank, paid
     assert PAYEE.encode() not in page.content and "was erased" in page.text["question"]
 
 
+@pytest.mark.slow
 def test_every_change_to_the_page_is_noticed(bank, paid):
     content = bank.router.compliance.evidence(paid)
     changes = {
@@ -139,6 +143,7 @@ def test_nothing_is_signed_or_revealed_if_the_chain_was_changed(bank, paid, stat
     assert not bank.records(kind="reveal")
 
 
+@pytest.mark.slow
 def test_what_a_retired_key_signed_counts_only_if_the_whole_log_verifies(bank, paid):
     bank.router.audit.checkpoint()
     bank.router.audit.rotate_key(retire=True)
@@ -192,9 +197,11 @@ def test_a_workflow_shows_its_steps_and_the_file_among_its_outputs(bank, desk):
     sources = [{"name": "payments", "url": "spec.json", "type": "openapi"}]
     document = {"arazzo": "1.0.1", "info": {"title": "Flows", "version": "1"}, "sourceDescriptions": sources}
     bank.router.onboard(bank.write("flows.arazzo.json", document | {"workflows": [workflow]}), name="flows")
-    page = page_of(bank, bank.tools.call_api("flows/settle").audit_id, **REVEAL)
+    run_id = bank.tools.call_api("flows/settle").audit_id
+    page = page_of(bank, bank.records(kind="intent")[0].call_id, **REVEAL)
 
-    assert "flows/settle" in page.text["path"] and re.search("step transfer.*payments/pay.*201", page.text["path"])
+    assert f"a call to flows/settle Call {run_id}" in page.text["head"]
+    assert re.search("workflow flows/settle.*step transfer.*payments/pay.*201", page.text["path"])
     assert page.embedded("a", "href") == [b"\0receipt"]
 
 
@@ -249,6 +256,7 @@ def test_an_upload_that_waited_for_approval_is_held(bank, desk, content, said):
     assert b"<script" not in page.content
 
 
+@pytest.mark.slow
 def test_a_file_is_shown_only_while_it_is_held(bank):
     bank.add("documents", DOCUMENTS).answers(reply(b"\0receipt", headers={"Content-Type": "application/zip"}))
     gone = bank.tools.call_api("documents/store", {"body": b"\0letter"}).audit_id
@@ -258,12 +266,36 @@ def test_a_file_is_shown_only_while_it_is_held(bank):
     assert page_of(bank, kept, **REVEAL).embedded("a", "href") == [b"\0receipt"]
 
 
-def test_a_clients_code_stands_in_for_the_question(bank):
-    event = Event(kind="ask", agent="coder", run_id="code", details={"tool": "run_code"})
-    bank.router.audit.write(event, {"steps": ["print(1)"]})
-    page = page_of(bank, "code", **REVEAL)
+@pytest.mark.slow
+def test_a_conversation_ends_with_its_confirmed_payment_and_leaves_out_other_users(bank, desk):
+    chats = [bank.router.toolbox(Caller(agent="advisor", user=user), run_id="day").conversation() for user in "ab"]
+    for chat, payee in zip(chats, (PAYEE, "Someone Else"), strict=True):
+        chat.ask(f"Pay {payee}", model=ScriptedModel(PAY % payee))
+        chat.confirm()
+    hidden, page = page_of(bank, chats[0].id), page_of(bank, chats[0].id, **REVEAL)
 
-    assert "Its code is among" in page.text["question"] and "print(1)" in page.text["records"]
+    assert "advisor reported that its user a confirmed it" in hidden.text["approval"]
+    assert re.search(f"Please confirm.*{PAYEE}.*ok, HTTP 201", page.text["outcome"])
+    assert not re.search(rb"Ottoline|77\.77 |\"77\.77", hidden.content) and b"Someone Else" not in page.content
+    assert "Someone Else" in page_of(bank, "day", **REVEAL).text["question"]
+
+
+@pytest.mark.slow
+def test_the_code_of_an_mcp_client_stands_in_for_the_question(bank, desk):
+    with serving(bank.router) as served:
+        result = Agent(served, User("accept"), name="coder").run(PAY % PAYEE, "key-1")
+    hidden, page = page_of(bank, result["run_id"]), page_of(bank, result["writes"][0]["audit_id"], **REVEAL)
+
+    assert PAY % PAYEE in page.text["question"] and "ok, HTTP 201" in page.text["outcome"]
+    assert "confirmed, by the agent's user" in hidden.text["path"] and b"Ottoline" not in hidden.content
+
+
+def test_a_page_that_release_0_2_0_wrote_still_verifies():
+    """Never write these two files again: auditors hold pages like this one."""
+    page = Path(__file__).with_name("evidence-0.2.0.html")
+    found = verify_bundle(page, page.with_suffix(".pub").read_text())
+
+    assert found.ok and found.subject.startswith("call ")
 
 
 def test_unknown_ids_and_long_runs_are_refused(bank, monkeypatch):

@@ -43,6 +43,12 @@ class _Rule:
 
 
 @dataclass(frozen=True)
+class _Result:
+    operation: str | None
+    text: str
+
+
+@dataclass(frozen=True)
 class _ShownFile:
     file: RecordedFile
     extension: str | None
@@ -69,8 +75,9 @@ def make_page(
         subject=subject,
         story=told,
         records=records,
+        code_runs={record.id for record in records if record.details.get("tool") == "run_code"},
         chapters=history.with_expiry(told.chapters, records, now),
-        results=list(_results(list(calls.values()))),
+        results=dict(_results(list(calls.values()))),
         pictures=[(call[0], paths.picture(call, records)) for call in list(calls.values())[:_MOST_PICTURES]],
         decisions=_decisions(records),
         rules=list(_rules(records, catalog)),
@@ -87,14 +94,19 @@ def make_page(
     return bundles.signed_page(signer, page.encode())
 
 
-def _results(calls: Sequence[Sequence[Record]]) -> Iterator[tuple[Sequence[Record], str]]:
-    """Say how each call ended. One that waited for a person sent nothing itself, but a later call may have."""
+def _results(calls: Sequence[Sequence[Record]]) -> Iterator[tuple[str, _Result]]:
+    """Yield how each call ended, with the id of its last record.
+
+    A call that waited for a person sent nothing itself, but a later call may have.
+    """
     waits = [{record.details.get(name) for record in call for name in _WAITS} - {None} for call in calls]
     latest = {wait: call for call, ids in zip(calls, waits, strict=True) for wait in ids}
     for call, ids in zip(calls, waits, strict=True):
-        went_on = any(latest[wait] is not call for wait in ids)
+        was_resumed = any(latest[wait] is not call for wait in ids)
         acted = any(record.kind in ("intent", "workflow") for record in call)
-        yield call, "waited for a person; a later call took it up" if went_on and not acted else story.result_of(call)
+        text = "waited for a person, and was then resumed" if was_resumed and not acted else None
+        operation = next((record.operation for record in reversed(call) if record.operation), None)
+        yield call[-1].id, _Result(operation, text or story.result_of(call))
 
 
 def _decisions(records: Sequence[Record]) -> list[tuple[str, int | None, str, str]]:
@@ -153,7 +165,7 @@ def _resource(name: str) -> str:
 
 
 def _printable(value: Any) -> Any:
-    """Nothing that is put on the page can hide or reorder the text around it."""
+    """Spell out invisible characters, so that no value can hide or reorder the text around it."""
     if isinstance(value, Markup):
         return value
     return visible(str(value).replace("\r\n", "\n").replace("\r", "\n"))

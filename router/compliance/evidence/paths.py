@@ -77,7 +77,7 @@ def _search(call: Sequence[Record], records: Sequence[Record]) -> Record | None:
 def _workflow(call: Sequence[Record]) -> list[Node]:
     if not (turns := [record for record in call if record.kind == "workflow"]):
         return []
-    ending = Node("last stood as", story.result_of(call), tone_of(turns[-1].outcome))
+    ending = Node("with the result", story.result_of(call), tone_of(turns[-1].outcome))
     return [Node("ran the workflow", f"{turns[-1].operation}, version {turns[-1].version}", "operation", [ending])]
 
 
@@ -118,7 +118,8 @@ def _endings(records: Sequence[Record]) -> Iterator[Node]:
         yield Node(relation, label, tone_of(end.outcome if end else "unknown"))
     for record in records:
         if record.kind in ("approval", "confirmation"):
-            label = f"{_words(record.outcome)}, by {record.actor or record.user or record.agent}"
+            by = record.actor or record.user or "the agent's user"
+            label = f"{_words(record.outcome)}, by {by}"
             yield Node(f"its {record.kind} was", label, tone_of(record.outcome))
         elif record.kind in ("refusal", "reconcile"):
             relation = "was stopped" if record.kind == "refusal" else "was reconciled as"

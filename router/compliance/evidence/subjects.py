@@ -1,6 +1,5 @@
-"""Which records a page covers."""
+"""Chooses the records that a page covers."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -47,20 +46,24 @@ def find_subject(history: CallHistory, name: str, *, whole_run: bool) -> Subject
         if run_id is None or (run := _run(history, run_id)) is None:
             raise NotFound(f"{name} is not part of a run.", hint="Ask for the page of the call alone.")
         return run
-    call_ids = list(by_call(records))
-    if not call_ids:
+    calls = by_call(records)
+    if not calls:
         return Subject("record", name, records)
-    return _limited(
-        Subject("call", name if name in call_ids else call_ids[0], [*_question(history, records), *records])
-    )
+    # The page of a step covers its whole workflow, and so bears the workflow's id.
+    workflows = (call_id for call_id, own in calls.items() if any(record.kind == "workflow" for record in own))
+    call_id = next(workflows, name if name in calls else next(iter(calls)))
+    return _limited(Subject("call", call_id, [*_question(history, records), *records]))
 
 
 def by_call(records: Iterable[Record]) -> dict[str, list[Record]]:
-    calls = defaultdict(list)
+    """Group records by call, in the order in which the calls began. A workflow comes before its steps."""
+    calls: dict[str, list[Record]] = {}
     for record in records:
+        if workflow_run := record.details.get("workflow_run"):
+            calls.setdefault(workflow_run, [])
         if record.call_id:
-            calls[record.call_id].append(record)
-    return calls
+            calls.setdefault(record.call_id, []).append(record)
+    return {call_id: own for call_id, own in calls.items() if own}
 
 
 def _question(history: CallHistory, records: Sequence[Record]) -> list[Record]:
@@ -77,25 +80,29 @@ def _question(history: CallHistory, records: Sequence[Record]) -> list[Record]:
 
 def _run(history: CallHistory, name: str) -> Subject | None:
     with history.database.read() as connection:
-        of_conversation = connection.scalar(select(conversations.c.run_id).where(conversations.c.id == name))
-        run_id = of_conversation or name
+        query = select(conversations.c.run_id, conversations.c.user_id).where(conversations.c.id == name)
+        conversation = connection.execute(query).first()
+        run_id = conversation.run_id if conversation else name
         archived = select(audit_stubs.c.id).where(audit_stubs.c.run_id == rows.indexable(run_id))
         history.audit.include(connection.scalars(archived.limit(MOST_RECORDS + 1)))
-    found = {record.id: record for record in islice(history.audit.records(run_id=run_id), MOST_RECORDS + 1)}
+    of_run = history.audit.records(run_id=run_id)
+    if conversation:
+        # An application may give one run id to several conversations. The log tells them apart only by their user.
+        of_run = (record for record in of_run if record.user == conversation.user_id)
+    found = {record.id: record for record in islice(of_run, MOST_RECORDS + 1)}
     if not found:
         return None
-    # A run with a host's id can hold several conversations, and the log does not tell their records apart.
-    kind: Literal["run", "conversation"] = "conversation" if of_conversation else "run"
+    kind: Literal["run", "conversation"] = "conversation" if conversation else "run"
     joined: set[str | None] = set()
     for call_id, records in by_call(_limited(Subject(kind, name, list(found.values()))).records).items():
-        if call_id not in joined and _may_go_on_elsewhere(records):
+        if call_id not in joined and _may_continue_outside_run(records):
             story = history.of(call_id)
             joined |= {record.call_id for record in story}
             found |= {record.id: record for record in story}
     return _limited(Subject(kind, name, list(found.values())))
 
 
-def _may_go_on_elsewhere(call: Sequence[Record]) -> bool:
+def _may_continue_outside_run(call: Sequence[Record]) -> bool:
     """A person's verdict, a resumed call and a reconciliation need not carry the run's id."""
     sent = sum(record.kind == "intent" for record in call)
     known = sum(record.kind == "outcome" and record.outcome != "unknown" for record in call)
