@@ -15,7 +15,8 @@ from pathlib import Path
 import catalogs
 from workers import peak_mb
 
-from router import Caller, CatalogFile, Router, RouterError
+from router import Caller, CatalogFile, Router
+from router.errors import QueryLimit
 
 HERE = Path(__file__).resolve().parent
 API, OPERATION = "finnhub-openapi", "finnhub-openapi/quote"
@@ -62,22 +63,29 @@ def rows_of(query):
     return lambda source: sorted(map(repr, source.sparql(query, limit=1_000_000).rows))
 
 
+def outcome(question, source):
+    try:
+        return question(source)
+    except QueryLimit as error:
+        return error
+
+
 def measure(label, file, question, reference):
-    """Print a row. Return the share that was read, and whether the answer is the router's."""
+    """Print a row. Return the share that was read for an answer that is not empty, and whether the file failed."""
     started = time.perf_counter()
     with CatalogFile(file, timeout_s=300) as catalog:
-        try:
-            answer = question(catalog)
-        except RouterError as error:
-            answer = error
+        answer = outcome(question, catalog)
         read, seconds = catalog.fetched, time.perf_counter() - started
-    share, same = read.bytes / read.file_bytes, answer == question(reference)
+    share, expected = read.bytes / read.file_bytes, outcome(question, reference)
+    if isinstance(answer, QueryLimit):
+        remark = f"FAILED: {answer.message}"
+    elif isinstance(expected, QueryLimit):
+        remark = "not compared: the router's own query passed a limit"
+    else:
+        remark = "" if answer == expected else "FAILED: the router's answer differs"
     rows = f"{len(answer):,}" if isinstance(answer, list) else ""
-    remark = "" if same else f"  DIFFERS: {answer}"[:200]
-    print(
-        f"{label:36} {rows:>7} {read.bytes:>11,} {share:>6.1%} {read.requests:>6} {seconds:>7.1f}{remark}", flush=True
-    )
-    return share, same
+    print(f"{label:36} {rows:>7} {read.bytes:>11,} {share:>6.1%} {read.requests:>6} {seconds:>7.1f}  {remark}")
+    return share if answer else None, remark.startswith("FAILED")
 
 
 def main():
@@ -96,14 +104,12 @@ def main():
         print(f"{card.apis:,} APIs, {card.operations:,} operations, {card.triples:,} triples")
         print(f"the whole file has {file.stat().st_size:,} bytes\n")
         print(f"{'':36} {'rows':>7} {'bytes':>11} {'share':>6} {'reads':>6} {'seconds':>7}")
-        tools = [measure(label, file, question, graph) for label, question in TOOLS.items()]
         queries = QUERIES | {example.name: example.query for example in graph.example_queries()}
         results = [measure(label, file, rows_of(query), router) for label, query in queries.items()]
-    shares = [share for share, _ in results]
-    print(
-        f"\nof {len(shares)} queries, the median reads {statistics.median(shares):.1%} and the most {max(shares):.1%}"
-    )
-    return 0 if all(same for _, same in tools + results) else 1
+        shares = [share for share, _ in results if share]
+        print(f"{len(shares)} queries have rows: median {statistics.median(shares):.1%}, most {max(shares):.1%}\n")
+        results += [measure(label, file, question, graph) for label, question in TOOLS.items()]
+    return 1 if any(failed for _, failed in results) else 0
 
 
 if __name__ == "__main__":
