@@ -9,7 +9,7 @@ from typing import Any
 from router.arazzo import jsonpath
 from router.arazzo.definition import Context
 from router.model.errors import InvalidArguments, did_you_mean
-from router.openapi.refs import MISSING, step, tokens_of, value_at
+from router.openapi.refs import MISSING, follow_pointer, step, tokens_of
 from router.openapi.serialize import to_text
 
 CALL_ROOTS = ("statusCode", "method", "url", "request", "response", "outputs")
@@ -98,7 +98,7 @@ def value_of(expression: Expression, context: Context) -> Any:
     value, names = _start(expression, context)
     for name in names:
         value = len(value) if name == "length" and isinstance(value, list | str) else step(value, name)
-    return value_at(value, expression.pointer)
+    return follow_pointer(value, expression.pointer)
 
 
 def _start(expression: Expression, context: Context) -> tuple[Any, Sequence[str]]:
@@ -188,11 +188,11 @@ def _selected(selector: dict[str, Any], context: Context) -> Any:
     """Apply a selector. A query that can match several nodes always gives a list, so that its type is fixed."""
     data = value_of(parse(selector["context"]), context)
     if language_of(selector["type"]) == "jsonpointer":
-        return value_at(data, tokens_of(selector["selector"]))
+        return follow_pointer(data, tokens_of(selector["selector"]))
     if data is MISSING or (query := query_of(selector["selector"], context)) is MISSING:
         return MISSING
     try:
-        found = [value_at(data, location) for location in jsonpath.locations(query, data)]
+        found = [follow_pointer(data, location) for location in jsonpath.locations(query, data)]
     except ValueError as error:
         raise InvalidArguments(f"The selector `{selector['selector']}` failed: {error}.") from None
     return next(iter(found), MISSING) if jsonpath.compiled(query).singular_query() else found

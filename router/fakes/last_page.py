@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from router.config.manifest import Pagination
+from router.exact.paths import value_at
 from router.fakes.messages import Request
 
 
@@ -41,9 +42,7 @@ def _asks_for_later_page(paging: Pagination, request: Request) -> bool:
 
 
 def _at(value: Any, path: str) -> Any:
-    for key in filter(None, path.split(".")):
-        value = value.get(key.strip('"')) if isinstance(value, dict) else None
-    return value
+    return value_at(value, [key.strip('"') for key in path.split(".") if key])
 
 
 def _place(body: Any, path: str | None) -> tuple[dict[str, Any], str]:

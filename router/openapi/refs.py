@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from router.exact import exactjson
+from router.model.errors import first_few
 from router.openapi.lenient import Node, as_mapping, as_text, shorten
 
 BUNDLED = "x-bundled"
@@ -92,7 +93,7 @@ def step(node: Any, token: str) -> Any:
     return MISSING
 
 
-def value_at(node: Any, tokens: Iterable[int | str]) -> Any:
+def follow_pointer(node: Any, tokens: Iterable[int | str]) -> Any:
     """Return what the tokens of a JSON Pointer lead to, or MISSING. References on the way are not followed."""
     for token in tokens:
         node = step(node, str(token))
@@ -215,9 +216,6 @@ class Resolver:
         return node
 
 
-_NAMED = 3
-
-
 def scope_warnings(resolver: Resolver) -> Iterator[str]:
     """Warn of the references that bundling could not tie to one schema."""
     written = resolver.written
@@ -225,18 +223,17 @@ def scope_warnings(resolver: Resolver) -> Iterator[str]:
         return
     nodes = list(mappings_under(resolver.document))
     if dynamic := set(_keyword_values(nodes, "$dynamicRef")):
-        yield f"The `$dynamicRef` {_first_few(dynamic)} leads to no schema, so any value passes there."
+        yield f"The `$dynamicRef` {_quoted(dynamic)} leads to no schema, so any value passes there."
 
     own = mappings_under({key: value for key, value in resolver.document.items() if key != BUNDLED})
     anchors = Counter(name for node in own for name in {as_text(node.get(keyword)) for keyword in ANCHORS} if name)
     if repeated := {name for name, count in anchors.items() if count > 1 and f"#{name}" in written["$ref"]}:
-        yield f"The `$anchor` {_first_few(repeated)} is defined more than once, and every reference gets the same one."
+        yield f"The `$anchor` {_quoted(repeated)} is defined more than once, and every reference gets the same one."
 
 
 def _keyword_values(nodes: Iterable[Node], keyword: str) -> Iterator[str]:
     return (text for node in nodes if (text := as_text(node.get(keyword))))
 
 
-def _first_few(texts: set[str]) -> str:
-    named = ", ".join(repr(shorten(text, 100)) for text in sorted(texts)[:_NAMED])
-    return f"{named} (and {len(texts) - _NAMED} more)" if len(texts) > _NAMED else named
+def _quoted(texts: set[str]) -> str:
+    return first_few([repr(shorten(text, 100)) for text in sorted(texts)])

@@ -13,6 +13,7 @@ from router.formats.graphql import schemas
 from router.formats.graphql.documents import PATH_KEY
 from router.formats.graphql.schemas import SCHEMA_KEY, Root
 from router.model.changes import LEVELS, Change, Level
+from router.model.errors import first_few
 from router.openapi import Spec
 
 _MEMBER = re.compile(r"(\w+)\.(\w+)")
@@ -109,8 +110,7 @@ def _operation_changes(before: dict[str, Root], after: dict[str, Root]) -> Itera
             message = f"The argument that selects fields changed from `{was.selector}` to `{now.selector}`."
             yield Change(level="breaking", operation=address, message=message)
         if lost := sorted(_paths(was.default_selection) - _paths(now.default_selection)):
-            more = f" and {len(lost) - _NAMED} more" if len(lost) > _NAMED else ""
-            message = f"The default selection loses {', '.join(f'`{path}`' for path in lost[:_NAMED])}{more}."
+            message = f"The default selection loses {first_few([f'`{path}`' for path in lost], _NAMED)}."
             yield Change(level="breaking", operation=address, message=message)
 
 

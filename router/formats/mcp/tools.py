@@ -10,11 +10,11 @@ from urllib.parse import quote
 from router.exact import exactjson
 from router.formats.protocol import Generated
 from router.model.changes import Change
-from router.model.errors import InvalidSpec
+from router.model.errors import InvalidSpec, first_few
 from router.openapi import OperationSpec, Spec, parse_document
 from router.openapi.inputs import TOKEN
 from router.openapi.lenient import Node, as_list, as_mapping, as_text, shorten
-from router.openapi.refs import MISSING, mappings_under, ref_of, tokens_of, value_at
+from router.openapi.refs import MISSING, follow_pointer, mappings_under, ref_of, tokens_of
 
 TOOL = "x-router-tool"
 """The extension that holds a tool's own name, the server's hints, and what else a call needs."""
@@ -63,9 +63,8 @@ def _read_only_advice(paths: Node) -> list[str]:
     names = [tool["name"] for tool in tools if tool["hints"].get("readOnlyHint") is True]
     if not names:
         return []
-    listed = ", ".join(names[:_MOST_NAMED]) + (f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else "")
     return [
-        f"The server marks these tools as read-only: {listed}. "
+        f"The server marks these tools as read-only: {first_few(names, _MOST_NAMED)}. "
         "Each is a write unless the manifest gives it `effect: read` under `operations`."
     ]
 
@@ -120,7 +119,7 @@ def _members(schema: Any, document: Node, followed: set[str]) -> tuple[Node, lis
     parts = list(as_list(schema.get("allOf")))
     if (ref := ref_of(schema)) and ref not in followed and len(followed) < 100:
         followed.add(ref)
-        target = value_at(document, tokens_of(ref))
+        target = follow_pointer(document, tokens_of(ref))
         parts += [] if target is MISSING else [target]
     for part in parts:
         more, needed = _members(part, document, followed)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from router.model.changes import LEVELS, Level
+from router.model.errors import first_few
 from router.openapi.lenient import shorten
 from router.openapi.operation import OperationSpec
 
@@ -58,9 +59,7 @@ def place(path: str) -> str:
 
 
 def listed(values: Iterable[str]) -> str:
-    names = list(values)
-    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
-    return ", ".join(map(plain, names[:_LISTED])) + more or "none"
+    return first_few([plain(value) for value in values], _LISTED) or "none"
 
 
 T = TypeVar("T")
