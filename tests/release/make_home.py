@@ -20,6 +20,7 @@ import yaml
 
 from router import Caller, Router, RouterError
 from router.demo.providers import SimulatedProviders
+from tests.release import later_state
 
 APIS = ("alphavantage", "corebank", "finnhub")
 CALLER = Caller(agent="advisor", user="u17")
@@ -63,7 +64,7 @@ def set_up(home, sources, providers):
         amend(sources, api, credential=f"env:{variable}", allow_http=True)
         settings += f'\n[[ingest.allow]]\ncredential = "env:{variable}"\norigin = "{providers.origin(api)}"\n'
     home.mkdir()
-    (home / "router.toml").write_text(settings)
+    (home / "router.toml").write_text(settings + later_state.SETTINGS)
     (home / "FIXTURE.txt").write_text(LABEL)
 
 
@@ -104,23 +105,38 @@ def pack(home, archive):
     with closing(sqlite3.connect(home / "router.db")) as database:
         database.execute("VACUUM")
     names = ["FIXTURE.txt", "expected.json", "router.toml", "router.db"]
+    for folder in ("keys", "packs", "archive"):
+        names += [f"{folder}/{file.name}" for file in sorted((home / folder).iterdir())]
     with tarfile.open(archive, "x:xz") as packed:
-        for name in names + [f"keys/{key.name}" for key in (home / "keys").iterdir()]:
+        for name in names:
             member, content = tarfile.TarInfo(name), (home / name).read_bytes()
             member.size, member.mode = len(content), 0o600
             packed.addfile(member, io.BytesIO(content))
+
+
+def unpack(release, folder):
+    with tarfile.open(Path(__file__).with_name(f"fixture-home-{release}.tar.xz")) as packed:
+        for member in packed:
+            file = folder / member.name
+            file.parent.mkdir(mode=0o700, exist_ok=True)
+            file.touch(mode=member.mode)
+            file.write_bytes(packed.extractfile(member).read())
+    return folder
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder, SimulatedProviders() as providers:
         home, sources = Path(folder, "home"), providers.write_sources(Path(folder, "sources"))
         set_up(home, sources, providers)
+        later = later_state.archive_and_rotate(home)
         with published(sources) as url, Router.open(home, variables=False) as router:
             fill_catalog(router, sources, url)
             calls = make_calls(router, providers)
             sync_twice(router, sources)
-            router.audit.checkpoint()
-            expected = {
+            later |= later_state.add(router, sources, url, providers)
+            checkpoint = router.audit.checkpoint()
+            expected = later | {
+                "made_at": checkpoint.at.isoformat(),
                 "calls": calls,
                 "operations": sorted(one.id for one in router.operations()),
                 "records": [one.id for one in router.audit.records()],

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tarfile
 from datetime import timedelta
 from pathlib import Path
 
@@ -11,22 +10,16 @@ import pytest
 from router import Caller, Router
 from router.audit import verify_bundle
 from router.cli import main
+from tests.release.make_home import unpack
 from tests.support.bank import FakeClock
 
 CALLER = Caller(agent="advisor", user="u17")
-RELEASES = ["0.1.0"]
+RELEASES = ["0.1.0", "0.2.0"]
 
 
 @pytest.fixture(scope="module", params=RELEASES)
 def home(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(Path(__file__).with_name(f"fixture-home-{request.param}.tar.xz")) as packed:
-        for member in packed:
-            file = folder / member.name
-            file.parent.mkdir(mode=0o700, exist_ok=True)
-            file.touch(mode=member.mode)
-            file.write_bytes(packed.extractfile(member).read())
-    return folder
+    return unpack(request.param, tmp_path_factory.mktemp("released"))
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +59,8 @@ def test_policy_decides_as_it_did(router):
 
 
 def test_approval_notes_syncs_and_proposal_are_kept(router):
-    (approval,), (proposal,) = router.approvals.list(None), router.review.list()
+    (approval,) = [one for one in router.approvals.list(None) if one.agent == CALLER.agent]
+    (proposal,) = router.review.list()
 
     assert (approval.state, approval.decided_by) == ("used", "supervisor")
     assert "2500.00" in str(router.approvals.show(approval.id, actor="auditor").request)
@@ -83,10 +77,10 @@ def test_personal_values_are_revealed(router, expected):
 
 
 def test_payments_are_totalled_and_found_by_their_account(router, expected):
-    (moved,) = router.compliance.payments("all", actor="auditor")
+    (moved,) = [one for one in router.compliance.payments("all", actor="auditor") if one.currency == "GBP"]
     (paid,) = router.compliance.records(value="GB00DEMO00000000001003", outcome="ok", api="corebank")
 
-    assert (moved.applied, moved.currency) == (2500, "GBP")
+    assert moved.applied == 2500
     assert paid.call_id == expected["calls"]["payment"]
 
 
@@ -115,7 +109,7 @@ def test_log_is_whole_and_goes_on(router, expected):
 
 @pytest.mark.slow
 def test_a_copy_rotates_and_does_without_its_first_key(home, router, expected, tmp_path):
-    router.audit.bundle(None, None, tmp_path / "before.jsonl")
+    router.audit.bundle(next(iter(router.audit.records())).at, None, tmp_path / "before.jsonl")
     checkpoint, copy = router.audit.checkpoint(), shutil.copytree(home, tmp_path / "copy")
     with Router.open(copy, variables=False) as rotating:
         rotating.audit.rotate_key(actor="ops")
@@ -147,7 +141,7 @@ def test_a_copy_archives_and_still_explains_and_erases(home, router, expected, t
         if retires == "after":
             Path(audit.rotate_key(retire=True, actor="ops").former_root_key).unlink()
 
-        assert (done.records, done.stopped) == (checkpoint.size, None)
+        assert (done.records, done.stopped) == (checkpoint.size - expected.get("archived", 0), None)
         assert not {record.id for record in audit.records()} & set(expected["records"])
         key = expected["public_key"] if retires == "after" else audit.public_key()
         assert verify_bundle(audit.archives.folder / done.files[0].file, key).ok
