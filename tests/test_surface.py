@@ -47,7 +47,7 @@ def test_the_pin_notices_a_deleted_route_and_holds_the_fields_of_bodies(bank, mo
 
 def test_every_public_class_has_a_public_path():
     exported = {getattr(module, name) for module in (types, errors) for name in module.__all__}
-    packaged = ("router.demo", "router.adapters")
+    packaged = ("router.demo", "router.adapters", "router.testing")
 
     assert {kind for kind in surface.public_classes() if not kind.__module__.startswith(packaged)} == exported
 

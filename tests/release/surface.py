@@ -1,12 +1,14 @@
 """What users rely on, as words by subject. `python -m tests.release.surface` adds what is new to the pin.
 
-A class is pinned under the path at which it was defined, since that is where users import it from.
+A class is pinned under its public path. The first release had no `router.types` or `router.errors`, so its classes are
+also pinned under the paths at which it defined them.
 """
 
 import ast
 import dataclasses
 import inspect
 import pkgutil
+import re
 import sys
 import tempfile
 import textwrap
@@ -19,11 +21,14 @@ from pydantic import BaseModel
 from typer.main import get_command
 
 import router
-from router import adapters
+from router import adapters, testing, types
+from router import errors as public_errors
 from router.cli.app import build_app
 from router.config.manifest import Manifest
-from router.config.settings import Settings
+from router.config.settings import McpSettings, Settings
+from router.inference.pack_files import Pack
 from router.model import errors
+from router.model.events import EventKind
 from router.server import mcp_tools
 from router.server.app import create_app
 
@@ -31,6 +36,7 @@ PIN = Path(__file__).with_name("surface.txt")
 _DOCUMENTED = [
     *(f"router.{name}" for name in router.__all__),
     *(f"router.adapters.{name}" for name in adapters.__all__),
+    *(f"router.testing.{name}" for name in testing.__all__),
     "router.audit.verify_bundle",
     "router.credentials.Signing",
     "router.demo.SimulatedProviders",
@@ -41,7 +47,8 @@ _DOCUMENTED = [
     "router.types.Paged",
 ]
 """What the manual tells users to import or pass. Whatever these hand out is followed."""
-_CONSTRUCTED = (router.Caller, router.File, adapters.Dispatcher, adapters.Reply)
+_CONSTRUCTED = (router.Caller, router.CatalogFile, router.File, adapters.Dispatcher, adapters.Reply)
+_CONSTRUCTED += (testing.FakeProvider, testing.ScriptedModel)
 _INTERNAL = {"AuditLog.append", "AuditLog.close", "AuditLog.commit", "AuditLog.keys", "AuditLog.write"}
 _INTERNAL |= {"AuditLog.customers_of", "AuditLog.try_to_seal", "Finding.of", "Page.of"}
 _INTERNAL |= {"AuditLog.signer", "Archive.of", "Archives.reader", "Archives.refuse_if_archived", "Archives.stubs"}
@@ -164,6 +171,17 @@ def _imported(path):
         return None
 
 
+def _public_path(kind):
+    modules = (types, public_errors, adapters, testing)
+    exporting = (module.__name__ for module in modules if getattr(module, kind.__name__, None) is kind)
+    return f"{next(exporting, kind.__module__)}.{kind.__name__}"
+
+
+def _variables():
+    source = "".join(file.read_text("utf-8") for file in Path(router.__file__).parent.rglob("*.py"))
+    return re.findall(r'"(ROUTER_[A-Z_]*[A-Z])"', source)
+
+
 def _fields(schema, document, prefix="", above=()):
     """The fields of a JSON body, with dots between the levels."""
     if "$ref" in schema:
@@ -195,16 +213,19 @@ def _subjects(opened):
             is_called = inspect.isfunction(one) or one in _CONSTRUCTED
             yield f"import {path}", _arguments(one) if is_called else ()
     paths = {subject.removeprefix("class ") for subject in pinned() if subject.startswith("class ")}
-    for path in paths | {f"{kind.__module__}.{kind.__name__}" for kind in public_classes()}:
+    for path in paths | set(map(_public_path, public_classes())):
         if isinstance(kind := _imported(path), type):
             yield from _class_subjects(path, kind)
     yield "errors", error_codes()
     yield "settings", keys(Settings)
+    yield "variables", _variables()
     yield "manifest", keys(Manifest)
+    yield "pack", keys(Pack)
+    yield "events", get_args(EventKind)
     for path, command in commands():
         yield path, (flag for one in command.params for flag in one.opts if flag.startswith("-"))
     yield from _route_subjects(create_app(opened))
-    for tool in mcp_tools.listed():
+    for tool in mcp_tools.listed(McpSettings(graph_tools=True)):
         yield f"mcp {tool.name}", tool.input_schema["properties"]
 
 
