@@ -37,8 +37,8 @@ def search(served: ServedCatalog, filters: InventoryFilters, offset: int) -> Mat
     if not served.revision.number or (text and not words.terms(text)):
         return Matches([], offset, PAGE, False, 0)
     view = served.search_view()
-    chosen = _StaffFilter(view, filters, _facets(served, filters, query, apis))
-    return _ranked(view, text, chosen, offset) if text else _listed(view, chosen, offset)
+    staff_filter = _StaffFilter(view, filters, _facets(served, filters, query, apis))
+    return _ranked(view, text, staff_filter, offset) if text else _listed(view, staff_filter, offset)
 
 
 def owned_by(revision: Revision, owner: str) -> list[str]:
@@ -70,7 +70,7 @@ class _StaffFilter:
 
     def visible(self, operations: Sequence["IndexedOperation"]) -> list["IndexedOperation"]:
         if self._facets and operations:
-            # The vectors' nearest and the prerequisites come from outside the scope.
+            # Matches by embedding, and prerequisites, may be outside the scope.
             ids = {hit.id for hit in operations}
             ids = ids.intersection(self._facets["id"]) if "id" in self._facets else ids
             within = self._view.lexical.best((), {}, {**self._facets, "id": sorted(ids)}, len(operations))
@@ -97,11 +97,13 @@ class _StaffFilter:
         return filters.effect in ("", operation.effect) and filters.deprecated in ("", deprecated)
 
 
-def _ranked(view: "SearchView", text: str, chosen: _StaffFilter, offset: int) -> Matches:
-    """Begin with an agent's own shortlist, since a wider search may order it differently. Folded ones are unfolded."""
+def _ranked(view: "SearchView", text: str, staff_filter: _StaffFilter, offset: int) -> Matches:
+    """Begin with what an agent would get, since a wider search may order it differently. List alternatives too."""
     from router.discovery.finder import find
 
-    short, wide = (find(view, text, chosen, limit=limit, explain=False) for limit in (_AGENTS_LIMIT, _MOST_RANKED))
+    short, wide = (
+        find(view, text, staff_filter, limit=limit, explain=False) for limit in (_AGENTS_LIMIT, _MOST_RANKED)
+    )
     why: dict[str, str] = {}
     for selection in (short, wide):
         for candidate in selection.candidates:
@@ -110,7 +112,7 @@ def _ranked(view: "SearchView", text: str, chosen: _StaffFilter, offset: int) ->
             for other in candidate.alternatives:
                 why.setdefault(other, f"an alternative to {candidate.operation.id}")
     shown = list(why)[offset : offset + PAGE]
-    by_id = {hit.id: hit.profile.operation for hit in chosen.among(shown)}
+    by_id = {hit.id: hit.profile.operation for hit in staff_filter.among(shown)}
     more, is_whole = offset + PAGE < len(why), len(wide.candidates) < _MOST_RANKED
     return Matches(
         [by_id[name] for name in shown],
@@ -124,9 +126,9 @@ def _ranked(view: "SearchView", text: str, chosen: _StaffFilter, offset: int) ->
     )
 
 
-def _listed(view: "SearchView", chosen: _StaffFilter, offset: int) -> Matches:
-    hits = view.lexical.best((), {}, chosen.scope(), _MOST_LISTED)
-    found = sorted(chosen.visible(hits), key=lambda hit: hit.id)
+def _listed(view: "SearchView", staff_filter: _StaffFilter, offset: int) -> Matches:
+    hits = view.lexical.best((), {}, staff_filter.scope(), _MOST_LISTED)
+    found = sorted(staff_filter.visible(hits), key=lambda hit: hit.id)
     more, is_whole = offset + PAGE < len(found), len(hits) < _MOST_LISTED
     shown = [hit.profile.operation for hit in found[offset : offset + PAGE]]
     return Matches(shown, offset, PAGE, more, len(found) if is_whole else None, cut=not (more or is_whole))
@@ -149,7 +151,7 @@ def _facets(
     if filters.domain:
         required["domain"] = served.revision.vocabulary.family(filters.domain)
     if filters.effect or filters.deprecated == "yes":
-        # The index knows neither. Rare operations are named to it, or they could lie beyond the bound.
+        # The index has neither field. If few operations match, pass their ids, or the limit on hits could cut them.
         rows = served.rows(query.with_only_columns(versions.c.api, operations.c.name).limit(_MOST_LISTED + 1))
         if len(rows) <= _MOST_LISTED:
             required["id"] = [f"{api}/{name}" for api, name in rows]

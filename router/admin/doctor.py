@@ -22,7 +22,7 @@ from router.credentials import Credentials, open_transport
 from router.credentials.auth_config import auth_config_for
 from router.keyring import Keyring
 from router.model.clock import Clock
-from router.model.errors import CredentialUnavailable, InvalidSpec, ModelUnavailable, RouterError
+from router.model.errors import CredentialUnavailable, InvalidSpec, ModelUnavailable, RouterError, first_few
 from router.policy import policy_warnings
 from router.store import schema, tables
 from router.store.database import Database
@@ -111,10 +111,10 @@ class _Doctor:
         contents = keyring.current().contents
         yield "ok", f"The root key {named} is in {keyring.store.place_of(named)}.", None
         if contents.is_retiring:
-            yield "warning", "A rotation has not ended.", "Unless it is running, run `router audit rotate-key`."
+            yield "warning", "A key rotation has not finished.", "Unless it is running, run `router audit rotate-key`."
         if contents.next_root:
             keyring.check_root(contents.next_root)
-            hint = "Once every replica says so, run `router audit rotate-key --retire --copied`."
+            hint = "Once the doctor reports this on every replica, run `router audit rotate-key --retire --copied`."
             yield "warning", f"The next root key {contents.next_root} is here, and not yet in use.", hint
 
     def policy(self) -> Iterator[_CheckResult]:
@@ -163,7 +163,7 @@ class _Doctor:
             try:
                 ssl.create_default_context(cafile=roots.file)
             except OSError:
-                message = f"SSL_CERT_FILE is passed over: {roots.file} is not a readable file of PEM certificates."
+                message = f"SSL_CERT_FILE is ignored: {roots.file} is not a readable file of PEM certificates."
                 yield "warning", message, "Correct the variable, or unset it."
         if network.is_set and self._settings.agent.model and self._settings.agent.provider == "litellm":
             yield "warning", "LiteLLM does not use [network].", "Set HTTPS_PROXY and SSL_CERT_FILE for it."
@@ -171,7 +171,7 @@ class _Doctor:
     def vault(self) -> Iterator[_CheckResult]:
         settings = self._settings.vault
         if not settings.address:
-            yield "skipped", "None is set.", None
+            yield "skipped", "No Vault address is set.", None
             return
         self._secrets.check_vault()
         yield "ok", f"The {settings.login} login works.", None
@@ -203,27 +203,27 @@ class _Doctor:
     def language_model(self) -> Iterator[_CheckResult]:
         settings = self._settings.agent
         if not settings.model:
-            yield "skipped", "None is set.", None
+            yield "skipped", "No model is set.", None
             return
         from router.agent.models import build_model
 
         key = self._secrets.read(settings.credential) if settings.credential else None
         build_model(settings, key, self._transport.network)
-        yield "ok", f"{settings.model} has its library and settings. It was asked nothing.", None
+        yield "ok", f"{settings.model} has its library and settings. No request was sent to it.", None
 
     def credentials(self) -> Iterator[_CheckResult]:
         users: defaultdict[str, set[str]] = defaultdict(set)
         for reference, user in self._own_references():
             users[reference].add(user)
         if self._database is None:
-            yield "skipped", "Those of the APIs need the database.", None
+            yield "skipped", "The APIs' credentials cannot be checked without the database.", None
         else:
-            yield from self._gather(self._database, users)
+            yield from self._add_api_references(self._database, users)
         shared = [reference for reference in users if not CALLER_VALUE.search(reference)]
         failures = [failure for reference in shared if (failure := self._unreadable(reference, users[reference]))]
         personal = len(users) - len(shared)
         untried = f" {personal} more depend on the caller, and were not tried." if personal else ""
-        yield from failures or [("ok", f"{len(shared)} can be read.{untried}", None)]
+        yield from failures or [("ok", f"{len(shared)} credential(s) can be read.{untried}", None)]
 
     def oidc(self) -> Iterator[_CheckResult]:
         if (settings := self._settings.server.oidc) is None:
@@ -258,8 +258,8 @@ class _Doctor:
         ]
         return [(reference, user) for reference, user in named if reference]
 
-    def _gather(self, database: Database, users: defaultdict[str, set[str]]) -> Iterable[_CheckResult]:
-        """Note which APIs use each reference. An API with none that fits may be there only to be found."""
+    def _add_api_references(self, database: Database, users: defaultdict[str, set[str]]) -> Iterable[_CheckResult]:
+        """Note which APIs use each reference. One that has none only gets a warning, since it may never be called."""
         revision, environment = Catalog(database).current(), self._settings.environment
         warnings: dict[str, _CheckResult] = {}
         for operation in revision.operations():
@@ -268,11 +268,11 @@ class _Doctor:
                 continue
             try:
                 server = entry.server(environment) or ""
-                recipe = auth_config_for(entry.written_spec, entry.config, entry.security_schemes, environment, server)
+                auth = auth_config_for(entry.written_spec, entry.config, entry.security_schemes, environment, server)
             except CredentialUnavailable as error:
                 warnings.setdefault(operation.api, ("warning", f"{operation.id}: {error.message}", error.hint))
                 continue
-            for reference in recipe.references:
+            for reference in auth.references:
                 users[reference].add(operation.api)
         return warnings.values()
 
@@ -280,8 +280,7 @@ class _Doctor:
         try:
             self._secrets.read(reference)
         except CredentialUnavailable as error:
-            others = f" and {len(users) - 3} more" if len(users) > 3 else ""
-            return "failed", f"{error.message} It is for {', '.join(sorted(users)[:3])}{others}.", error.hint
+            return "failed", f"{error.message} It is for {first_few(sorted(users))}.", error.hint
         return None
 
     def _unreachable(self, place: str) -> _CheckResult | None:

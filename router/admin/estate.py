@@ -103,7 +103,7 @@ def _served_capabilities(served: ServedCatalog, listing: Listing) -> list[str]:
     config = listing.config
     if config.sunset and config.sunset < served.clock.now().date():
         return []
-    if config.allowed_environments and served.settings.environment not in config.allowed_environments:
+    if not config.allows(served.settings.environment):
         return []
     return [found.name for found in map(served.revision.vocabulary.capability, listing.operation.provides) if found]
 

@@ -20,7 +20,7 @@ def pack(spec_text: str, max_request_bytes: int) -> list[str]:
     packed = base64.urlsafe_b64encode(zlib.compress(spec_text.encode(errors="replace"))).decode()
     if len(packed) > max_request_bytes * 0.9:
         hint = "Give its URL, or raise `max_request_bytes`."
-        raise InvalidArguments("The spec is too large to go with the form, even compressed.", hint=hint)
+        raise InvalidArguments("The spec is too large to submit in the form, even when compressed.", hint=hint)
     return [packed[at : at + _FIELD_CHARS] for at in range(0, len(packed), _FIELD_CHARS)]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
 from typing import Any
@@ -15,7 +15,7 @@ from router.catalog import Entry, Revision, Version
 from router.catalog.lookup import resolve, successors
 from router.compliance.listing import Revealer
 from router.compliance.periods import Span
-from router.config.access import AccessConfig, in_environment, is_reference
+from router.config.access import AccessConfig, in_environment, nested_references
 from router.config.manifest import OperationConfig
 from router.config.settings import require_actor
 from router.controls import approvals, suspensions
@@ -68,7 +68,7 @@ class Inventory:
 
     def __init__(self, served: ServedCatalog) -> None:
         self._served = served
-        self._revision = self._served.revision
+        self._revision = served.revision
 
     def overview(self) -> Overview:
         revision = self._revision
@@ -210,7 +210,7 @@ class Inventory:
         return page_of(self._revision.workflows, offset)
 
     def workflow(self, operation_id: str, version: int | None = None) -> WorkflowSheet:
-        """Lay out a workflow's steps and the ways between them, as served or as an earlier version had them."""
+        """Lay out a workflow's steps and the transitions between them, as served or as an earlier version had them."""
         api, _, name = operation_id.partition("/")
         pinned = operation_id if version is None else f"{api.partition('@')[0]}@{version}/{name}"
         return workflow_sheets.sheet(self._revision, self._entry(pinned))
@@ -271,7 +271,7 @@ class Inventory:
 
     def _credentials(self, version: Version) -> Iterator[str]:
         for config in (version.manifest, *version.manifest.operations.values()):
-            yield from _references(config.model_dump(include=set(AccessConfig.model_fields), exclude_unset=True))
+            yield from nested_references(config.model_dump(include=set(AccessConfig.model_fields), exclude_unset=True))
 
     def _api(self, version: Version) -> Api:
         [(count,)] = self._served.rows(select(func.count()).where(operations.c.version_id == version.id))
@@ -291,14 +291,6 @@ class Inventory:
         """List the suspended APIs and operations, without the agents."""
         with self._served.database.read() as connection:
             return [suspension for suspension in suspensions.listed(connection) if suspension.kind != "agent"]
-
-
-def _references(value: object) -> Iterator[str]:
-    if isinstance(value, str) and is_reference(value):
-        yield value
-    elif isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _references(item)
 
 
 def _source(version: Version) -> str:

@@ -19,11 +19,7 @@ from router.controls.limits import Limit, limits_for
 from router.model.caller import Caller
 from router.model.clock import Clock, to_micros
 from router.model.errors import InvalidArguments, InvalidSettings
-from router.model.inventory import (
-    Paged,
-    Quota,
-    Spending,
-)
+from router.model.inventory import Paged, Quota, Spending
 from router.model.runs import RunScope
 from router.model.units import Money
 from router.store.audit_tables import audit_records
@@ -88,9 +84,7 @@ def limits_of(served: ServedCatalog, version: Version) -> tuple[list[Limit], lis
     warnings = []
     for entry in filter(None, (served.revision.entry(f"{version.api}/{row.name}") for row in rows)):
         try:
-            limits |= {
-                limit.key: limit for limit in limits_for(entry, Caller(agent="console"), RunScope(None, None), settings)
-            }
+            limits |= {limit.key: limit for limit in limits_for(entry, Caller(agent="console"), RunScope(), settings)}
         except InvalidSettings as error:
             warnings.append(f"{error.message} {error.hint}")
     return sorted(limits.values(), key=lambda limit: (limit.key.partition("\t")[0], limit.window_s)), warnings

@@ -143,7 +143,9 @@ def _lifetime(text: str) -> timedelta:
         if not Duration(0) < (duration := Duration.parse(text)) <= _LONGEST:
             raise ValueError(f"a key lasts at most {_LONGEST}")
     except ValueError as error:
-        raise InvalidArguments(f"The key's lifetime is wrong: {error}.", hint="Write `90 days`, say.") from None
+        raise InvalidArguments(
+            f"The key's lifetime is wrong: {error}.", hint="Write a duration, such as `90 days`."
+        ) from None
     return timedelta(seconds=duration.seconds)
 
 

@@ -6,9 +6,8 @@ from functools import cache, partial
 from router.catalog import Entry, Version
 from router.inference.api import WHOLE_API
 from router.ingest.publish.personal_changes import members_of
-from router.model.errors import InvalidArguments
 from router.model.inventory import PersonalField
-from router.model.personal import PERSONAL_CLASSES
+from router.model.personal import require_class
 from router.openapi.shapes import Shape
 from router.privacy.marks import Place, marks_of
 
@@ -17,9 +16,8 @@ _MOST_OBJECTS = 5000
 
 
 def marked(versions: Iterable[Version], kind: str) -> list[PersonalField]:
-    if kind and kind not in PERSONAL_CLASSES:
-        hint = f"Choose one of {', '.join(PERSONAL_CLASSES)}."
-        raise InvalidArguments(f"There is no personal class {kind[:60]!r}.", hint=hint)
+    if kind:
+        require_class(kind)
     return [
         PersonalField(
             api=version.api,

@@ -185,7 +185,7 @@ def verify_bundle(file: str | os.PathLike[str], public_key: str | bytes) -> Bund
 def _span(
     connection: Connection, signer: CheckpointSigner, head: Checkpoint, within: ColumnElement[bool]
 ) -> tuple[int, str, Checkpoint, int]:
-    """The link before the period, the first checkpoint after it, and how many records it has."""
+    """Return the position and hash before the period, the first checkpoint after it, and its number of records."""
     links, size = audit_links.c, audit_checkpoints.c.size
     extent = select(func.min(links.position), func.max(links.position), func.count())
     extent = extent.join_from(audit_records, audit_links, links.seq == audit_records.c.seq)

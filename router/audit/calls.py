@@ -3,16 +3,16 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import ColumnElement, select
 
 from router.audit import rows, search_terms
 from router.audit.customers import CustomerHash
-from router.audit.queries import RecordQuery
+from router.audit.queries import RecordQuery, holding
 from router.audit.records import Record
 from router.keyring import Keyring
+from router.runtime.batches import batches
 from router.store.audit_tables import audit_records as table
 from router.store.audit_tables import audit_terms
 from router.store.database import Database
@@ -20,9 +20,6 @@ from router.store.tables import approvals
 
 _ENDINGS = ("outcome", "refusal", "approval", "reconcile")
 _PAGE = 500
-_VALUES_PAGE = 20
-"""How many records' values are read at once. Each may be megabytes."""
-T = TypeVar("T")
 
 
 @dataclass
@@ -56,7 +53,7 @@ class CallSearch:
         holders: dict[tuple[int, int], list[str]] = {}
         for statement in query.candidates(phrase):
             holder, ending = statement.subquery(), table.alias()
-            # The kind is compared as an expression, so that the only index on offer is the call's.
+            # The kind is compared as an expression, so that the database can only use the index of call ids.
             ends_it = (ending.c.call_id == holder.c.call_id) & ending.c.kind.concat("").in_(_ENDINGS)
             endings = select(ending.c.at, ending.c.seq, holder.c.id).join_from(holder, ending, ends_it)
             with self._database.read() as connection:
@@ -64,10 +61,10 @@ class CallSearch:
                     endings.union_all(select(holder.c.at, holder.c.seq, holder.c.id))
                 ):
                     holders.setdefault((at, seq), []).append(name)
-        # The index only suggests a record. It is opened when its turn comes, so a short page opens few.
-        for page in _pages(query.among(holders, newest_first=newest_first), _VALUES_PAGE):
-            holding = self._holding(phrase, {name for row in page for name in holders[row.at, row.seq]})
-            yield from (row for row in page if not holding.isdisjoint(holders[row.at, row.seq]))
+        # The index can give false matches. Values are decrypted a batch at a time, so a short listing decrypts few.
+        for page in batches(query.among(holders, newest_first=newest_first), rows.VALUES_AT_ONCE):
+            found = self._holding(phrase, {name for row in page for name in holders[row.at, row.seq]})
+            yield from (row for row in page if not found.isdisjoint(holders[row.at, row.seq]))
 
     def _naming(self, customer: CustomerHash) -> Iterator[int]:
         suggested = select(table.c.id, table.c.seq).join_from(audit_terms, table, audit_terms.c.seq == table.c.seq)
@@ -77,12 +74,7 @@ class CallSearch:
         return (seqs[name] for name in self._holding(customer, seqs))
 
     def _holding(self, sought: search_terms.Phrase | CustomerHash, record_ids: Iterable[str]) -> set[str]:
-        found: set[str] = set()
-        for page in _pages(record_ids, _VALUES_PAGE):
-            with self._database.read() as connection:
-                values = rows.fetch_values(connection, page)
-            found.update(name for name, row in values.items() if sought.is_in(rows.decrypt_values(self._keys, row)))
-        return found
+        return set(holding(self._database, self._keys, sought, record_ids, str))
 
     def _add_calls(self, found: CustomerRecords, call_ids: Collection[str | None]) -> None:
         """Add these calls, and those that led to them: a request for approval, a first try under a key, a workflow."""
@@ -90,14 +82,16 @@ class CallSearch:
             records = dict(self._read(table.c.call_id, new))
             found.call_ids.update(new)
             found.by_seq |= records
-            call_ids = _linked(records.values(), "first") | self._asking(_linked(records.values(), "approval"))
+            call_ids = _linked(records.values(), "first") | self._calls_that_requested(
+                _linked(records.values(), "approval")
+            )
             call_ids |= _linked(records.values(), "workflow_run")
 
-    def _asking(self, approval_ids: Iterable[str]) -> set[str]:
+    def _calls_that_requested(self, approval_ids: Iterable[str]) -> set[str]:
         with self._database.read() as connection:
             return {
                 call_id
-                for page in _pages(approval_ids, _PAGE)
+                for page in batches(approval_ids, _PAGE)
                 for call_id in connection.scalars(select(approvals.c.call_id).where(approvals.c.id.in_(page)))
             }
 
@@ -109,7 +103,7 @@ class CallSearch:
         call_ids, approval_ids = {record.call_id for record in calls}, _linked(calls, "approval")
         since = min(record.at for record in calls)
         later = list(self._since(since, {"kind": ("repeat", "refusal") if approval_ids else "repeat"}))
-        for user, operation in {(call.user, call.operation) for call in calls if _may_go_again(call)}:
+        for user, operation in {(call.user, call.operation) for call in calls if _may_be_sent_again(call)}:
             later += self._since(since, {"kind": ("intent", "refusal"), "user_id": user, "operation": operation})
         return {
             record.call_id
@@ -124,21 +118,15 @@ class CallSearch:
         return (record for record in found if "first" in record.details or "approval" in record.details)
 
     def _read(self, column: ColumnElement[Any], wanted: Iterable[Any]) -> Iterator[tuple[int, Record]]:
-        for page in _pages(wanted, _PAGE):
+        for page in batches(wanted, _PAGE):
             with self._database.read() as connection:
                 found = connection.execute(select(table.c.seq, table.c.body).where(column.in_(page))).all()
             yield from ((row.seq, rows.parse_record(row.body)) for row in found)
 
 
-def _may_go_again(record: Record) -> bool:
+def _may_be_sent_again(record: Record) -> bool:
     return record.operation is not None and record.outcome in ("unknown", "approved")
 
 
 def _linked(records: Iterable[Record], detail: str) -> set[str]:
     return {record.details[detail] for record in records if record.details.get(detail)}
-
-
-def _pages(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while page := list(islice(remaining, size)):
-        yield page

@@ -114,10 +114,10 @@ def read_public_keys(pem: str | bytes) -> list[Ed25519PublicKey]:
     """Read one public key in PEM form, or several in a row."""
     text = pem.decode(errors="replace") if isinstance(pem, bytes) else pem
     blocks = re.findall(r"-----BEGIN [^-]+-----[^-]+-----END [^-]+-----", text) if isinstance(text, str) else []
-    return [read_public_key(block) for block in blocks or [text]]
+    return [_read_public_key(block) for block in blocks or [text]]
 
 
-def read_public_key(pem: str | bytes) -> Ed25519PublicKey:
+def _read_public_key(pem: str | bytes) -> Ed25519PublicKey:
     try:
         key = serialization.load_pem_public_key(pem.encode() if isinstance(pem, str) else pem)
     except (ValueError, TypeError, UnsupportedAlgorithm):

@@ -19,6 +19,7 @@ from router.audit.records import Record
 from router.audit.verification import Verifier
 from router.keyring import Keyring
 from router.model.errors import AuditUnavailable
+from router.runtime.batches import batches
 from router.store.audit_tables import audit_checkpoints, audit_links, audit_records
 from router.store.database import Database
 
@@ -65,9 +66,9 @@ class _Prover:
 
     def _live(self) -> Iterator[Excerpt]:
         links, ids, places = audit_links.c, list(self._wanted), list[int]()
-        for start in range(0, len(ids), _PAGE):
+        for page in batches(ids, _PAGE):
             query = select(links.position).join_from(audit_records, audit_links, links.seq == audit_records.c.seq)
-            places += self._connection.scalars(query.where(audit_records.c.id.in_(ids[start : start + _PAGE])))
+            places += self._connection.scalars(query.where(audit_records.c.id.in_(page)))
         covered = 0
         for place in sorted(places):
             if place > covered:
@@ -112,10 +113,8 @@ class _Prover:
         found, previous, sought = [], file.before or b"", set(ids)
         for position, (seq, body, head) in enumerate(file.read(), archive.start + 1):
             if _id_in(body) in sought and self._is_wanted(body, position):
-                lines, signed = (
-                    [Line(seq=seq, record=msgspec.Raw(body))],
-                    self._signer.checkpoint(position, head, self._now),
-                )
+                lines = [Line(seq=seq, record=msgspec.Raw(body))]
+                signed = self._signer.checkpoint(position, head, self._now)
                 found.append(Excerpt(position=position - 1, hash=previous.hex(), lines=lines, checkpoint=signed))
             previous = head
         return found

@@ -18,7 +18,7 @@ from router.store.archive_tables import audit_archives
 from router.store.audit_tables import audit_checkpoints, audit_links, audit_records
 from router.store.database import Database
 
-PAGE = 500
+_PAGE = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,18 +43,29 @@ def chain_size(connection: Connection) -> int:
     return connection.scalar(select(func.max(audit_checkpoints.c.size))) or 0
 
 
+def archived_size(connection: Connection) -> int:
+    """Return how many of the chain's first records are in archive files."""
+    return connection.scalar(select(func.max(audit_archives.c.size))) or 0
+
+
+def first_position(connection: Connection) -> int | None:
+    """Return the position of the oldest sealed record that is still in the database."""
+    found: int | None = connection.scalar(select(func.min(audit_links.c.position)))
+    return found
+
+
 def id_at(connection: Connection, position: int) -> str | None:
     found = connection.scalar(select(audit_links.c.record_id).where(audit_links.c.position == position))
     return None if found is None else str(found)
 
 
-def links_after(connection: Connection, keys: Keyring, position: int, limit: int = PAGE) -> list[Link]:
+def links_after(connection: Connection, keys: Keyring, position: int) -> list[Link]:
     """Return the next links. A run of positions that are missing is given as its last one."""
     joined = audit_links.outerjoin(audit_records, audit_records.c.seq == audit_links.c.seq)
     query = select(audit_links.c.position, audit_links.c.record_id, audit_records).select_from(joined)
     size = chain_size(connection)
     query = query.where(audit_links.c.position > position, audit_links.c.position <= size)
-    found = connection.execute(query.order_by(audit_links.c.position).limit(limit)).all()
+    found = connection.execute(query.order_by(audit_links.c.position).limit(_PAGE)).all()
     links = []
     for row in found:
         if row.position > position + 1:
@@ -71,8 +82,8 @@ def position_of(database: Database, after: int | str | None) -> int:
     with database.read() as connection:
         size = chain_size(connection)
         if after is None:
-            first = connection.scalar(select(func.min(audit_links.c.position)))
-            return size if first is None else int(first) - 1
+            first = first_position(connection)
+            return size if first is None else first - 1
         text = str(after).strip()
         if not (text.isascii() and text.isprintable() and 0 < len(text) <= 100) or text.startswith("-"):
             raise InvalidArguments(
@@ -106,15 +117,14 @@ def records_after(database: Database, keys: Keyring, position: int) -> Iterator[
             if link.record is None:
                 raise AuditUnavailable(
                     f"The record at position {position + 1} was changed, or is no longer in the database.",
-                    hint=f"Run `router audit verify`. To pass it, read after {link.position}.",
+                    hint=f"Run `router audit verify`. To skip it, read after {link.position}.",
                 )
             position = link.position
             yield SealedRecord(**vars(link.record), position=position)
 
 
 def _gap(connection: Connection, last: int) -> Link:
-    archived = connection.scalar(select(func.max(audit_archives.c.size))) or 0
-    return Link(last, None, None, is_archived=last <= archived)
+    return Link(last, None, None, is_archived=last <= archived_size(connection))
 
 
 def _record_of(keys: Keyring, row: Any) -> Record | None:

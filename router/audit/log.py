@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,25 +14,25 @@ from router.audit import bundles, customers, feed, rows
 from router.audit.archive.archives import Archives
 from router.audit.archive.checks import ArchiveVerifier
 from router.audit.bundles import Bundle
-from router.audit.calls import CallSearch
 from router.audit.chain import Checkpoint, read_checkpoint
 from router.audit.customers import CustomerHash, CustomerId
 from router.audit.feed import SealedRecord
 from router.audit.holds import Holds
 from router.audit.journal import Journal
-from router.audit.queries import RecordQuery, checked_micros, in_order, limited
+from router.audit.queries import checked_micros, limited
 from router.audit.reconciliation import Reconciler
-from router.audit.records import DAMAGED, Event, Record
+from router.audit.records import Event, Record
 from router.audit.retention import Eraser, Erasure
 from router.audit.rotation import Rotation, Rotator
-from router.audit.search_terms import Phrase, Scalar, refuse_in_reason
-from router.audit.selection import ACTOR_KINDS, CHANGE_KINDS, MAY_NAME_ACTOR, ChangesOf, kinds_among
+from router.audit.search_terms import Scalar, refuse_in_reason
+from router.audit.selection import ChangesOf, RecordSelection
 from router.audit.verification import Verification, Verifier
 from router.config.settings import Settings, require_actor
 from router.keyring import KeyInfo, Keyring
-from router.model.clock import Clock, from_micros, to_micros
+from router.model.clock import SECOND, Clock, from_micros, to_micros
 from router.model.errors import AuditUnavailable, InvalidArguments
-from router.model.identity import is_name, require_reason, same_person
+from router.model.identity import is_name, require_reason
+from router.runtime.batches import batches
 from router.store.database import Database
 
 _PAGE = 500
@@ -110,62 +109,23 @@ class AuditLog(Journal):
         self.archives.refuse_if_archived(until)
         if value is not None or customer is not None:
             self.seal()
-        equal = {
-            "id": record_id,
-            "call_id": call_id,
-            "run_id": run_id,
-            "trace_id": trace_id,
-            "agent": agent,
-            "user_id": user,
-            "api": api,
-            "version": version,
-            "operation": operation,
-            "kind": kind,
-            "outcome": outcome,
-        }
-        bounds: dict[str, Any] = {"since": since, "until": until, "after": after, "before": before}
-        if by is not None:
-            equal["kind"], bounds["where"] = kinds_among(ACTOR_KINDS, kind), [MAY_NAME_ACTOR]
-        backwards, most = newest_first or last is not None, limit if last is None else last
-        read = partial(self._record_of, mark_damaged)
-        search = partial(self._rows, bounds, value, customer, endings or outcome is not None, backwards)
-        matching = search(equal, most if by is None else None)
-        # A change has no caller, operation or personal values, so any filter on those rules it out.
-        given = {
-            name for name, wanted in (equal | {"value": value, "customer": customer}).items() if wanted is not None
-        }
-        if changes and isinstance(api, str) and given <= {"api", "kind", "outcome"}:
-            concerns = ChangesOf(api, self.records)
-            others = search(equal | {"api": None, "kind": kinds_among(CHANGE_KINDS, kind)}, None)
-            matching = in_order([matching, (row for row in others if concerns(read(row)))], newest_first=backwards)
-        found = limited((record for record in map(read, matching) if by is None or _may_be_by(record, by)), most)
-        if last is not None and not newest_first:
-            found = reversed(list(found))
-        return limited(found, limit)
-
-    def _record_of(self, mark_damaged: bool, row: Any) -> Record:
-        return rows.checked_record(self.keys, row) if mark_damaged else rows.parse_record(row.body)
-
-    def _rows(
-        self,
-        bounds: Mapping[str, Any],
-        value: Scalar | None,
-        customer: CustomerId | None,
-        endings: bool,
-        backwards: bool,
-        equal: Mapping[str, Any],
-        most: int | None,
-    ) -> Iterator[Any]:
-        search = CallSearch(self._database, self.keys)
-        about = None if customer is None else search.about(CustomerHash.of(self.keys.current(), customer)).by_seq
-        if value is not None and endings:
-            query = RecordQuery(self._database, self.keys, equal, **bounds)
-            found = search.with_endings(query, Phrase(value), newest_first=backwards)
-            return (row for row in found if about is None or row.seq in about)
-        query = RecordQuery(self._database, self.keys, equal, value=value, **bounds)
-        if about is None:
-            return query.rows(newest_first=backwards, limit=most)
-        return query.among([(to_micros(record.at), seq) for seq, record in about.items()], newest_first=backwards)
+        ids = {"id": record_id, "call_id": call_id, "run_id": run_id, "trace_id": trace_id}
+        called = {"api": api, "version": version, "operation": operation}
+        equal = {**ids, "agent": agent, "user_id": user, **called, "kind": kind, "outcome": outcome}
+        selection = RecordSelection(
+            database=self._database,
+            keys=self.keys,
+            bounds={"since": since, "until": until, "after": after, "before": before},
+            value=value,
+            endings=endings or outcome is not None,
+            customer=customer,
+            actor=by,
+            changes=ChangesOf(api, self.records) if changes and isinstance(api, str) else None,
+            newest_first=newest_first or last is not None,
+            mark_damaged=mark_damaged,
+        )
+        found = selection.records(equal, limit if last is None else last)
+        return limited(reversed(list(found)) if last is not None and not newest_first else found, limit)
 
     def feed(self, after: int | str | None = None, *, until: threading.Event | None = None) -> Iterator[SealedRecord]:
         """Yield every record in the order of the chain, with no gap, from after a position or a record's id.
@@ -193,9 +153,9 @@ class AuditLog(Journal):
         details = {"reason": require_reason(reason), "records": ids}
         self.write(Event(kind="reveal", actor=self._actor(actor), details=details))
         revealed: dict[str, Any] = {}
-        for start in range(0, len(ids), _PAGE):
+        for page in batches(ids, _PAGE):
             with self._database.read() as connection:
-                found = rows.fetch_values(connection, ids[start : start + _PAGE])
+                found = rows.fetch_values(connection, page)
             revealed |= {name: rows.decrypt_values(self.keys, row) for name, row in found.items()}
         return revealed
 
@@ -221,9 +181,9 @@ class AuditLog(Journal):
             )
             files = ArchiveVerifier(connection, keys, self.signer, self.archives.folder, kept)
             verification = files.added_to(found, read_all=archives)
-        return self._told(verification)
+        return self._alert_if_faulty(verification)
 
-    def _told(self, verification: Verification) -> Verification:
+    def _alert_if_faulty(self, verification: Verification) -> Verification:
         """Record a fault as an alert, but only if someone listens: a damaged log is otherwise best left as it is."""
         fault, destinations = verification.fault, self._settings.all_destinations
         if fault and any("verification_failed" in destination.events for destination in destinations):
@@ -243,7 +203,7 @@ class AuditLog(Journal):
     def public_key(self, *, retired: bool = False) -> str:
         """Return the Ed25519 keys that verify checkpoints and bundles, newest first, in PEM form."""
         self.keys.latest()
-        return self._sealer.signer.pem(retired=retired)
+        return self.signer.pem(retired=retired)
 
     def list_keys(self) -> list[KeyInfo]:
         """Return the id, purpose and state of every key that the deployment has had."""
@@ -271,7 +231,7 @@ class AuditLog(Journal):
         if notice := self.archives.notice(since):
             hint = "Each archive is a bundle already. Hand those over, with a bundle that starts after them."
             raise InvalidArguments(f"The bundle would be incomplete. {notice}", hint=hint)
-        now, signer = self._clock.now(), self._sealer.signer
+        now, signer = self._clock.now(), self.signer
         self.seal()
         with self._database.snapshot() as connection:
             if fault := Verifier(connection, self.keys, signer).run(now).fault:
@@ -282,7 +242,7 @@ class AuditLog(Journal):
 
     def expire(self, *, actor: str | None = None) -> Erasure:
         """Remove the personal values that are older than the retention. Raises Denied under a hold on everything."""
-        kept_for = int(self._settings.audit.retention.seconds * 1_000_000)
+        kept_for = int(self._settings.audit.retention.seconds * SECOND)
         before = from_micros(max(to_micros(self._clock.now()) - kept_for, 0))
         event = Event(kind="expiry", actor=self._actor(actor), details={"before": before})
         return Eraser(journal=self, database=self._database, event=event, before=before, now=self._clock.now()).run()
@@ -339,8 +299,3 @@ class AuditLog(Journal):
 
     def _reconciler(self) -> Reconciler:
         return Reconciler(self, self._database, self._clock.now(), self._settings.gateway.timeout_s)
-
-
-def _may_be_by(record: Record, actor: str) -> bool:
-    """Nobody can tell whose a damaged record was, so it is not hidden."""
-    return record.kind == DAMAGED or same_person(record.actor, actor)

@@ -1,19 +1,20 @@
-"""Finding records. One filter leads through its index, in order; the others test what it finds."""
+"""Finding records. The narrowest filter is read from its index, in order, and the others are tested on those rows."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import groupby, islice
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Select, UnaryExpression, exists, select, tuple_
-from sqlalchemy.sql.operators import custom_op
+from sqlalchemy import ColumnElement, Connection, Select, exists, select, tuple_
 
 from router.audit import rows, search_terms
+from router.audit.customers import CustomerHash
 from router.keyring import Keyring
 from router.model.clock import to_micros
 from router.model.errors import InvalidArguments, NotFound
+from router.runtime.batches import batches
 from router.store.audit_tables import SEALED, UNSEALED, audit_terms
 from router.store.audit_tables import audit_records as table
 from router.store.database import Database
@@ -25,8 +26,6 @@ _ALWAYS_INDEXED = ("id", "call_id", "value")
 _OF_WHOLE_CALL = ("call_id", "run_id", "trace_id", "agent", "user_id")
 _COLUMNS = (table.c.seq, table.c.id, table.c.at, table.c.body, table.c.mac, table.c.sealed)
 _PAGE = 500
-_VALUES_PAGE = 20
-"""How many records' values are read at once. Each may be megabytes."""
 _TERMS_PAGE = 100
 T = TypeVar("T")
 
@@ -68,12 +67,11 @@ class RecordQuery:
         ordered = sorted(places, key=lambda place: place[-len(self._order) :], reverse=newest_first)
         tests = [self._unindexed(name).in_(wanted) for name, wanted in self._equal.items()]
         statement = select(*_COLUMNS).where(*tests, *self._where, *self._bounds(table, self._after, self._before))
-        for start in range(0, len(ordered), _PAGE):
-            seqs = [seq for _, seq in ordered[start : start + _PAGE]]
+        for seqs in batches([seq for _, seq in ordered], _PAGE):
             with self._database.read() as connection:
                 page = connection.execute(statement.where(table.c.seq.in_(seqs))).all()
             page = sorted(page, key=self._place, reverse=newest_first)
-            yield from self._holding(self._phrase, page) if self._phrase else page
+            yield from self._with_phrase(page)
 
     def candidates(self, phrase: search_terms.Phrase) -> Iterator[Select[Any]]:
         """Yield statements for the records that may hold a phrase, under the filters that hold for a whole call."""
@@ -106,24 +104,15 @@ class RecordQuery:
 
     def _with_records(self, lookups: list[search_terms.TermLookup]) -> Iterator[search_terms.TermLookup]:
         """Keep the lookups whose term is in the index. An identifier can start with hundreds of words."""
-        for start in range(0, len(lookups), _TERMS_PAGE):
-            page = lookups[start : start + _TERMS_PAGE]
+        for page in batches(lookups, _TERMS_PAGE):
             with self._database.read() as connection:
                 used = connection.execute(
                     select(*(exists().where(audit_terms.c.term.in_(item.terms)) for item in page))
                 ).one()
             yield from (lookup for lookup, is_used in zip(page, used, strict=True) if is_used)
 
-    def _holding(self, phrase: search_terms.Phrase, page: Sequence[Any]) -> Iterator[Any]:
-        for start in range(0, len(page), _VALUES_PAGE):
-            batch = page[start : start + _VALUES_PAGE]
-            with self._database.read() as connection:
-                values = rows.fetch_values(connection, [row.id for row in batch])
-            yield from (
-                row
-                for row in batch
-                if row.id in values and phrase.is_in(rows.decrypt_values(self._keys, values[row.id]))
-            )
+    def _with_phrase(self, page: Sequence[Any]) -> Iterable[Any]:
+        return holding(self._database, self._keys, self._phrase, page, attrgetter("id")) if self._phrase else page
 
     def _stream(self, statement: Select[Any], source: Any, newest_first: bool, size: int) -> Iterator[Any]:
         order = [source.c[name] for name in self._order]
@@ -133,7 +122,7 @@ class RecordQuery:
             with self._database.read() as connection:
                 bounded = statement.where(*self._bounds(source, after, before)).limit(size)
                 page = self._page(connection, bounded, newest_first)[:size]
-            yield from self._holding(self._phrase, page) if self._phrase else page
+            yield from self._with_phrase(page)
             if len(page) < size:
                 return
             # More is asked for only if the limit was not met, and then many rows may be needed.
@@ -143,7 +132,7 @@ class RecordQuery:
     def _page(self, connection: Connection, statement: Select[Any], newest_first: bool) -> Sequence[Any]:
         if self._lead in _ALWAYS_INDEXED:
             return connection.execute(statement).all()
-        # The tail comes first, so that a record sealed meanwhile is met twice and not missed.
+        # Unsealed records are read first, so that one that is sealed meanwhile is read twice and not missed.
         found = {row.seq: row for part in (UNSEALED, SEALED) for row in connection.execute(statement.where(part)).all()}
         return sorted(found.values(), key=self._place, reverse=newest_first)
 
@@ -163,11 +152,7 @@ class RecordQuery:
             yield place < before
 
     def _unindexed(self, name: str) -> ColumnElement[Any]:
-        """SQLite has no statistics to choose an index by, and a plus sign takes this one out of the choice."""
-        column = table.c[name]
-        return (
-            UnaryExpression(column, operator=custom_op("+"), type_=column.type) if self._database.is_sqlite else column
-        )
+        return rows.unindexed(name, is_sqlite=self._database.is_sqlite)
 
     def _place(self, row: Any) -> tuple[int, ...]:
         return tuple(getattr(row, name) for name in self._order)
@@ -181,6 +166,22 @@ class RecordQuery:
         if row is None:
             raise NotFound(f"No audit record has the id {record_id!r}.", hint="Page by the id of a listed record.")
         return self._place(row)
+
+
+def holding(
+    database: Database,
+    keys: Keyring,
+    sought: search_terms.Phrase | CustomerHash,
+    items: Iterable[T],
+    record_id: Callable[[T], str],
+) -> Iterator[T]:
+    """Yield the items whose record's personal values hold a phrase or name a customer. It decrypts each of them."""
+    for batch in batches(items, rows.VALUES_AT_ONCE):
+        with database.read() as connection:
+            values = rows.fetch_values(connection, [record_id(item) for item in batch])
+        for item in batch:
+            if (row := values.get(record_id(item))) and sought.is_in(rows.decrypt_values(keys, row)):
+                yield item
 
 
 def in_order(streams: Iterable[Iterator[Any]], *, newest_first: bool) -> Iterator[Any]:
@@ -205,7 +206,7 @@ def _also_has(one_of: frozenset[int]) -> ColumnElement[bool]:
 
 
 def _choices(name: str, wanted: Any) -> list[Any]:
-    """What no column could hold matches nothing, and would make the driver fail."""
+    """Return a filter's values, without those that no column could hold, which would make the driver fail."""
     choices = list(wanted) if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
     kind = int if name == "version" else str
     if not all(isinstance(choice, kind) for choice in choices):

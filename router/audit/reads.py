@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from sqlalchemy import CompoundSelect, Connection, Select, UnaryExpression, bindparam, func, select, union_all
-from sqlalchemy.sql.operators import custom_op
+from sqlalchemy import CompoundSelect, Connection, Select, bindparam, func, select, union_all
 
 from router.audit import rows
 from router.store.archive_tables import audit_stubs
@@ -21,7 +20,7 @@ from router.store.database import Database
 READING = ("intent", "repeat")
 """The kinds of record after which a reply may reach the caller."""
 _LONGEST_CATCH_UP = 2000
-"""Past this many new records of all callers, a reader's own index is the shorter way."""
+"""With more new records than this, it is quicker to look a reader up in its index than to scan them all."""
 _MOST_READERS = 10_000
 _CHAIN_LENGTH = select(func.coalesce(func.max(audit_links.c.position), 0))
 _BODY = select(table.c.body).where(table.c.seq == bindparam("seq"))
@@ -97,9 +96,7 @@ def _query(shape: tuple[tuple[str, bool], ...], *, catches_up: bool, is_sqlite: 
     """
 
     def column(name: str, *, indexed: bool = False) -> Any:
-        """SQLite has no statistics to choose an index by, and a plus sign takes this one out of the choice."""
-        plain = table.c[name]
-        return plain if indexed or not is_sqlite else UnaryExpression(plain, operator=custom_op("+"), type_=plain.type)
+        return table.c[name] if indexed else rows.unindexed(name, is_sqlite=is_sqlite)
 
     def matching(*indexed: str) -> Any:
         tests = [
@@ -120,7 +117,7 @@ def _query(shape: tuple[tuple[str, bool], ...], *, catches_up: bool, is_sqlite: 
 
 
 def _archived(shape: tuple[tuple[str, bool], ...]) -> Select[Any]:
-    """A run may go on after its reads were archived. Other readers look back only over a window, which never is."""
+    """A run may go on after its reads were archived. Other readers look back only over a window, which is kept."""
     stub = audit_stubs.c
     tests = [stub[name].is_(None) if is_null else stub[name] == bindparam(name) for name, is_null in shape]
     latest = select(stub.operation, stub.version, func.max(stub.at), func.max(stub.seq))

@@ -24,7 +24,7 @@ _COPIED = ("call_id", "run_id", "trace_id", "agent", "user", "revision", "api", 
 
 def _sibling(kind: str, *, same_attempt: bool = False, later_success: bool = False) -> ColumnElement[bool]:
     other = table.alias()
-    # Compared as expressions, so that the only index on offer is the call's.
+    # Compared as expressions, so that the database can only use the index of call ids.
     found = exists().where(other.c.call_id == table.c.call_id, other.c.kind.concat("") == kind)
     if same_attempt:
         found = found.where(other.c.attempt == table.c.attempt)

@@ -14,7 +14,7 @@ DAMAGED = "damaged"
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
-    """Something that happened. Nothing here is personal data beyond who acted: that travels beside it."""
+    """Something that happened. It says who acted. All other personal data is passed and stored separately."""
 
     kind: str
     call_id: str | None = None

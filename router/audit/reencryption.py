@@ -9,7 +9,7 @@ from sqlalchemy import Column, Select, bindparam, delete, func, insert, select, 
 
 from router.audit import rows, search_terms
 from router.audit.archive import stubs
-from router.audit.sealer import LOCK
+from router.audit.sealer import BATCH_PAUSE_S, LOCK
 from router.keyring import Keyring, KeySet
 from router.keyring.columns import ENCRYPTED
 from router.keyring.keys import ID_LENGTH
@@ -20,9 +20,6 @@ from router.store.database import Database, take_lock
 from router.store.tables import api_keys
 
 _PAGE = 100
-_REPLIES = 20
-"""How many stored calls are read at once. Each may be megabytes."""
-_PAUSE_S = 0.005
 
 
 @dataclass
@@ -88,7 +85,7 @@ class Reencrypter:
     def _stored_calls(self, column: Column[Any]) -> None:
         (name,) = column.table.primary_key
         is_old = func.substr(column, 1, ID_LENGTH) != self.keys.encryption.id.encode()
-        for page in self._pages(select(name, column).where(is_old), name, _REPLIES):
+        for page in self._pages(select(name, column).where(is_old), name, rows.VALUES_AT_ONCE):
             for owner, old in page:
                 try:
                     new = self.keyring.encrypt_bytes(owner, self.keyring.decrypt_bytes(owner, old))
@@ -135,5 +132,4 @@ class Reencrypter:
                 return
             yield page
             rest = query.where(name > getattr(page[-1], name.name))
-            # Locks are not fair: without a pause, calls would be kept waiting.
-            time.sleep(_PAUSE_S)
+            time.sleep(BATCH_PAUSE_S)

@@ -18,6 +18,7 @@ from router.audit.sealer import LOCK
 from router.audit.search_terms import Phrase, Scalar
 from router.model.clock import to_micros
 from router.model.errors import Denied
+from router.runtime.batches import batches
 from router.store.audit_tables import audit_erasures, audit_records, audit_terms, audit_values
 from router.store.database import Database, insert_if_absent, take_lock
 from router.store.tables import (
@@ -31,8 +32,6 @@ from router.store.tables import (
 )
 
 _BATCH = 200
-_REPLIES = 20
-"""How many are read at once. Each may be megabytes."""
 _STORES = {
     idempotency: ("request", "result"),
     approvals: ("request",),
@@ -175,7 +174,7 @@ class Eraser:
         else:
             found = query.rows()
         for row in found:
-            # The body decides, so that an edited column cannot get values erased in due form.
+            # The body decides, so that an edited column cannot cause an erasure that looks legitimate.
             record = rows.parse_record(row.body) if rows.is_genuine(keys.current(), row) else None
             if record and record.id == row.id and self.user in (None, record.user) and to_micros(record.at) == row.at:
                 yield row.seq, record
@@ -200,7 +199,7 @@ class Eraser:
         kept = kept.where(or_(*(table.c[column].is_not(None) for column in columns)))
         while True:
             with self.database.read() as connection:
-                page = connection.execute(kept.where(name > last).order_by(name).limit(_REPLIES)).all()
+                page = connection.execute(kept.where(name > last).order_by(name).limit(rows.VALUES_AT_ONCE)).all()
             if not page:
                 return
             yield from page
@@ -237,12 +236,11 @@ class Eraser:
             names = self._to_clear(connection, table, list(free.values()), stored, held, sweep=len(batch) < _BATCH)
             cleared += len(names)
             # The rows stay, so that a used key or approval is never free again.
-            for start in range(0, len(names), _BATCH):
-                chosen = _primary_key(table).in_(names[start : start + _BATCH])
-                connection.execute(update(table).where(chosen).values(dict.fromkeys(columns)))
+            for chosen in batches(names, _BATCH):
+                connection.execute(update(table).where(_primary_key(table).in_(chosen)).values(dict.fromkeys(columns)))
         names = self._conversations(connection, list(free.values()), stored, held, sweep=len(batch) < _BATCH)
-        for start in range(0, len(names), _BATCH):
-            connection.execute(delete(conversations).where(conversations.c.id.in_(names[start : start + _BATCH])))
+        for chosen in batches(names, _BATCH):
+            connection.execute(delete(conversations).where(conversations.c.id.in_(chosen)))
         self._clear_console(connection)
         done = Erasure(len(free), cleared + len(names), len(batch) - len(free))
         if self.customer:
@@ -326,7 +324,7 @@ class Eraser:
         ]
 
     def _rest_of(self, table: Table) -> ColumnElement[bool]:
-        """Rows whose records had no values left. It reads the whole table, so only the last batch asks."""
+        """Match rows whose records have no values left. This scans the table, so only the last batch uses it."""
         if self.user is not None:
             return table.c.user_id == self.user
         return false() if self.before is None else table.c.created_at < to_micros(self.before)

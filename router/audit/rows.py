@@ -12,19 +12,22 @@ from typing import Any, TypeVarTuple
 
 import msgspec
 from cryptography.exceptions import InvalidTag
-from sqlalchemy import CompoundSelect, Connection, Select, select, union_all
+from sqlalchemy import ColumnElement, CompoundSelect, Connection, Select, UnaryExpression, select, union_all
+from sqlalchemy.sql.operators import custom_op
 
 from router.audit.records import DAMAGED, FORMAT, Event, Record, new_id
 from router.exact import exactjson
 from router.keyring import Keyring, KeySet
 from router.model.clock import from_micros, to_micros
 from router.model.errors import AuditUnavailable
-from router.store.audit_tables import SEALED, UNSEALED, audit_values
+from router.store.audit_tables import SEALED, UNSEALED, audit_records, audit_values
 
 _RECORD = msgspec.json.Decoder(Record, float_hook=Decimal)
 _EVENT_FIELDS = [field.name for field in fields(Event)]
 _REPEATED = ("kind", "call_id", "attempt", "run_id", "trace_id", "agent", "api", "version", "operation", "outcome")
 _of_event, _repeated = attrgetter(*_EVENT_FIELDS), attrgetter(*_REPEATED)
+VALUES_AT_ONCE = 20
+"""How many personal values or stored calls are read at once. Each may be megabytes."""
 _SALT_BYTES = 16
 _LONGEST_COLUMN_BYTES = 2000
 """PostgreSQL refuses an index row of more than 2,704 bytes."""
@@ -117,6 +120,12 @@ def is_erasure(key_set: KeySet, mark: Any, *, retired: bool = False) -> bool:
 def sealed_or_not(query: Select[*Columns]) -> CompoundSelect[*Columns]:
     """Run a query over the sealed records and the unsealed tail in one statement, so that it misses none."""
     return union_all(query.where(SEALED), query.where(UNSEALED))
+
+
+def unindexed(name: str, *, is_sqlite: bool) -> ColumnElement[Any]:
+    """Return a column whose index SQLite will not use. It has no statistics, and might choose that one wrongly."""
+    column = audit_records.c[name]
+    return UnaryExpression(column, operator=custom_op("+"), type_=column.type) if is_sqlite else column
 
 
 def fetch_values(connection: Connection, record_ids: Sequence[str]) -> dict[str, Any]:

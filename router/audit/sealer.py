@@ -21,12 +21,13 @@ from router.store.statements import Statement
 
 LOCK = 0x6175646974
 """Held by whoever seals, erases, holds or reconciles, so that none of them overlaps another."""
+BATCH_PAUSE_S = 0.005
+"""The pause between the transactions of a long job. Locks are not fair, so without it calls would be kept waiting."""
 
 _BATCH = 200
 _BATCH_TERMS = 4000
 _LINKED = exists().where(audit_links.c.seq == audit_records.c.seq)
 _PERIOD_S = 1.0
-_PAUSE_S = 0.005
 _IDLE_ROUNDS = 3
 _INSERT_LINKS = Statement(insert(audit_links))
 _INSERT_TERMS = Statement(
@@ -81,8 +82,7 @@ class Sealer:
         done = 0
         while until is not None and done < until:
             if done:
-                # Locks are not fair: without a pause, a backlog would keep calls waiting.
-                time.sleep(_PAUSE_S)
+                time.sleep(BATCH_PAUSE_S)
             prepared, last = self._prepare_batch(done)
             if prepared:
                 with self._database.write() as connection:
@@ -96,7 +96,7 @@ class Sealer:
         row = connection.execute(select(audit_checkpoints).order_by(audit_checkpoints.c.size.desc()).limit(1)).first()
         found = self.signer.stored(row) if row else self.signer.checkpoint(0, chain.START, self._clock.now())
         if found is None or self._keys.current().is_retired(found.key_id):
-            raise AuditUnavailable("The newest checkpoint has a false signature.", hint="Run `router audit verify`.")
+            raise AuditUnavailable("The newest checkpoint's signature is not valid.", hint="Run `router audit verify`.")
         return found
 
     def close(self) -> None:
@@ -107,18 +107,18 @@ class Sealer:
         if thread:
             thread.join()
         if self._has_written:
-            self._try(wait=True)
+            self._seal_or_log(wait=True)
 
     def _run(self) -> None:
         while not self._closing.wait(_PERIOD_S):
-            self._try(wait=False)
+            self._seal_or_log(wait=False)
             with self._guard:
                 self._rounds_left -= 1
                 if not self._rounds_left:
                     self._thread = None
                     return
 
-    def _try(self, *, wait: bool) -> None:
+    def _seal_or_log(self, *, wait: bool) -> None:
         try:
             self.seal(wait=wait)
         except RouterError as error:
@@ -128,7 +128,7 @@ class Sealer:
             _log.exception("The newest audit records stay unsealed for now.")
 
     def _prepare_batch(self, after: int) -> tuple[list[_PreparedRecord], int | None]:
-        """The next records to seal, and the last `seq` that was looked at."""
+        """Return the next records to seal, and the last `seq` that was looked at."""
         table, key_set = audit_records, self._keys.current()
         waiting = select(table).where(UNSEALED, table.c.seq > after, ~_LINKED).order_by(table.c.seq).limit(_BATCH)
         with self._database.read() as connection:

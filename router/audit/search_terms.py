@@ -113,7 +113,7 @@ def refuse_in_reason(value: Scalar, reason: str | None) -> None:
 
 
 def _identifier(text: str) -> str:
-    """The text without its separators if it could be an identifier, and otherwise nothing."""
+    """Return the text without its separators if it could be an identifier, and otherwise an empty string."""
     compact = re.sub(_SEPARATOR, "", text)
     fits = len(compact) in _IDENTIFIER_LENGTHS and compact.isalnum() and any(map(str.isdecimal, compact))
     return compact if fits and not _has_decimal_point(text) else ""
@@ -125,7 +125,7 @@ def _has_decimal_point(text: str) -> bool:
 
 
 def _first_words(identifier: str) -> dict[str, set[str]]:
-    """Each word that a grouping of the identifier can start with, and what may then remain of the identifier."""
+    """Return each word that a grouping of the identifier can start with, and what may then remain of the identifier."""
     words: dict[str, set[str]] = defaultdict(set)
     for end in range(1, len(identifier) + 1):
         start, rest = identifier[:end], identifier[end:]
@@ -169,7 +169,7 @@ def _word(written: str) -> str:
 
 
 def _folded(scalar: Scalar) -> str:
-    """The value as text in NFKC without case, in time that is about linear in its length."""
+    """Return the value as text in NFKC without case, in time that is about linear in its length."""
     if isinstance(scalar, float | Decimal):
         number = Decimal(str(scalar))
         scalar = f"{number:f}" if abs(number.adjusted()) < 100 else str(number)

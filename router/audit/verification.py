@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Column, Connection, Select, exists, func, select
 
-from router.audit import chain, rows, search_terms
+from router.audit import chain, feed, rows, search_terms
 from router.audit.archive.files import signed_hash
 from router.audit.chain import Checkpoint, CheckpointSigner
 from router.audit.records import Record
@@ -57,6 +57,10 @@ class Verification:
     """How many of the chain's first records were not read: the archived ones, or those up to a starting checkpoint."""
 
 
+def checkpoint_mismatch(size: int) -> Fault:
+    return Fault("rewritten", f"The first {size} records are not those that the checkpoint signed.")
+
+
 class Verifier:
     """One walk through the log. The connection must see one snapshot, or live traffic would look like tampering."""
 
@@ -71,9 +75,9 @@ class Verifier:
 
     def run(self, now: datetime, *, from_checkpoint: bool = False) -> Verification:
         """Check the records in the database, or only those after the kept checkpoint."""
-        fault = self._foreign_checkpoint() or self._pass_archived()
+        fault = self._foreign_checkpoint() or self._skip_archived()
         archived = self._size
-        fault = fault or (self._pass_checkpoint() if from_checkpoint else None)
+        fault = fault or (self._skip_to_checkpoint() if from_checkpoint else None)
         skipped, after = self._size, self._seq
         fault = fault or self._in_chain(after=skipped if skipped > archived else None) or self._at_end()
         stray, seq = self._outside_chain(after)
@@ -96,10 +100,10 @@ class Verifier:
         stored, trusted = audit_checkpoints.c, [key.id for key in self._key_set.all("signing")]
         first = select(stored.size).where(stored.size >= size, stored.key_id.in_(trusted)).order_by(stored.size)
         end = self._connection.scalar(first.limit(1))
-        fault = self._pass_archived() or self._in_chain(up_to=end)
+        fault = self._skip_archived() or self._in_chain(up_to=end)
         return fault or (None if self._signed == end else self._at_end())
 
-    def _pass_archived(self) -> Fault | None:
+    def _skip_archived(self) -> Fault | None:
         """Start after the archived records. A genuine record must vouch for them, or anyone could cut the start."""
         listed = self._connection.execute(select(audit_archives).order_by(audit_archives.c.size.desc()).limit(1))
         if (newest := listed.first()) is None:
@@ -109,7 +113,7 @@ class Verifier:
         if record is None or (record.kind, record.details.get("size")) != ("archive", newest.size):
             return Fault("removed", f"No record says that the first {newest.size} records were archived.", None, 1)
         # The last file's records may not all have been deleted yet.
-        first = self._connection.scalar(select(func.min(audit_links.c.position)))
+        first = feed.first_position(self._connection)
         size = newest.size if first is None else max(min(first - 1, newest.size), 0)
         if (head := signed_hash(self._connection, self._signer, size)) is None:
             return Fault("rewritten", f"No checkpoint signs the {size} archived records.", None, size + 1)
@@ -117,7 +121,7 @@ class Verifier:
         self._head = head
         return None
 
-    def _pass_checkpoint(self) -> Fault | None:
+    def _skip_to_checkpoint(self) -> Fault | None:
         """Start after the kept checkpoint, if the chain has its hash in that place."""
         if self._kept is None or self._kept.size <= self._size:
             return None
@@ -128,7 +132,7 @@ class Verifier:
                 "cut", f"The log was cut: it lacks record number {size}, which a checkpoint signed.", None, size
             )
         if link.hash != bytes.fromhex(self._kept.hash):
-            return Fault("rewritten", f"The first {size} records are not those that the checkpoint signed.")
+            return checkpoint_mismatch(size)
         self._size = self._signed = size
         self._head, self._seq = link.hash, link.seq
         return None
@@ -194,12 +198,11 @@ class Verifier:
             if not self._key_set.is_retired(checkpoint.key_id):
                 self._signed = row.position
         if self._kept and self._kept.size == row.position and self._kept.hash != self._head.hex():
-            return Fault("rewritten", f"The first {row.position} records are not those that the checkpoint signed.")
+            return checkpoint_mismatch(row.position)
         return None
 
     def _at_end(self) -> Fault | None:
-        promised = self._connection.scalar(select(func.max(audit_checkpoints.c.size))) or 0
-        promised = max(promised, self._kept.size if self._kept else 0)
+        promised = max(feed.chain_size(self._connection), self._kept.size if self._kept else 0)
         if promised > self._size:
             message = f"The log was cut: it has {self._size} sealed records, and a checkpoint signed {promised}."
             return Fault("cut", message, None, self._size + 1)
@@ -209,7 +212,7 @@ class Verifier:
         return None
 
     def _outside_chain(self, after: int) -> tuple[Fault | None, int]:
-        """Counts the tail, and gives the first row that is in neither it nor the chain, with its `seq`."""
+        """Count the unsealed records. Return the first fault among the rows outside the chain, with its `seq`."""
         unlinked = select(audit_records).where(~exists().where(audit_links.c.seq == audit_records.c.seq))
         if after:
             # A record may commit after a later one, so the tail can begin before the checkpoint's last record.

@@ -22,7 +22,7 @@ _MAY_WRITE = ("call", "resume", "confirm", "execute", "ask")
 """The routes that may change something at a provider. Only the server knows an operation's effect."""
 _MAX_REPLY_BYTES = 256_000_000
 _GRACE_S = 5
-"""The server's own account of a missed deadline says more than ours."""
+"""Added to a call's deadline, so that the server's own, more informative error has time to arrive."""
 
 
 class ServerConnection:

@@ -7,7 +7,7 @@ from typing import Any
 
 from router.agent.asking import AskRequest
 from router.agent.turns import TurnMemory, check_question, take_turn
-from router.client.toolbox import RemoteToolbox
+from router.client.toolbox import UNTYPED_ANSWER_HINT, RemoteToolbox
 from router.model.conversations import Briefing, ConversationState, Pending, Turn, TurnReport
 from router.model.errors import InvalidArguments, NotFound
 from router.model.identity import is_name
@@ -49,8 +49,7 @@ class RemoteConversation:
         request = AskRequest(question, about_catalog=False, answer_type=answer_type, on_step=on_step, **options)
         if model is None:
             answer = self._tools._request(self._route("ask"), Answer, {"question": question, **options}, on_step)
-            hint = "The server is not told of `answer_type`: pass a `model`, or give no `answer_type`."
-            return request.typed(answer, hint=hint)
+            return request.typed(answer, hint=UNTYPED_ANSWER_HINT)
 
         def ask(memory: TurnMemory) -> Answer:
             run = replace(self._tools._run, id=self._run_id)

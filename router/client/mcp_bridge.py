@@ -93,7 +93,7 @@ class _Relay:
                 self._take_answer(message)
             elif "id" in message:
                 request = self._open[message["id"]] = _Request(message, line)
-                self._workers.submit(self._carry, request)
+                self._workers.submit(self._relay_request, request)
             elif message["method"] == "notifications/cancelled":
                 # No notification is posted, since a server without sessions can do nothing with one.
                 self._cancel(as_mapping(message.get("params")).get("requestId"))
@@ -112,9 +112,9 @@ class _Relay:
                 # A client that failed to ask its user has not had their consent.
                 request.continuation["inputResponses"][name] = message.get("result") or {"action": "cancel"}
                 if not request.questions:
-                    self._workers.submit(self._carry, request)
+                    self._workers.submit(self._relay_request, request)
 
-    def _carry(self, request: _Request) -> None:
+    def _relay_request(self, request: _Request) -> None:
         if request.is_cancelled:
             return
         answer: bytes | dict[str, Any] | None

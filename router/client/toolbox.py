@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from router.client.conversation import RemoteConversation
 
 T = TypeVar("T")
+UNTYPED_ANSWER_HINT = "The server is not told of `answer_type`: pass a `model`, or give no `answer_type`."
 
 
 @dataclass(frozen=True)
@@ -210,8 +211,7 @@ class RemoteToolbox:
         if writes != "allow":
             body["writes"] = writes
         answer = tools._request("ask", Answer, body, on_step)
-        hint = "The server is not told of `answer_type`: pass a `model`, or give no `answer_type`."
-        return request.typed(answer, hint=hint)
+        return request.typed(answer, hint=UNTYPED_ANSWER_HINT)
 
     def conversation(self, conversation_id: str | None = None) -> "RemoteConversation":
         from router.client.conversation import RemoteConversation

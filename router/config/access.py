@@ -5,7 +5,7 @@ The docstring of each key is its entry in the manual; `make reference` copies it
 
 import ipaddress
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -22,6 +22,15 @@ _WRITE_A_REFERENCE = "write a reference, `env:NAME`, `file:PATH` or `vault:MOUNT
 
 def is_reference(text: str) -> bool:
     return text.startswith(("env:", "file:", "vault:"))
+
+
+def nested_references(value: object) -> Iterator[str]:
+    """Yield every reference to a secret in plain data, at any depth."""
+    if isinstance(value, str) and is_reference(value):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from nested_references(item)
 
 
 def vault_parts(reference: str) -> tuple[str, str, str]:

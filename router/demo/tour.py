@@ -1,4 +1,4 @@
-"""The tour: find a price, meet a throttled provider, fall back, read the record, meet policy, and run a plan."""
+"""The tour: find a price, fall back from a throttled provider, read the record, apply a policy, and run a plan."""
 
 import os
 import shlex
@@ -56,7 +56,7 @@ def ask_to_pay(tools: Toolbox, amount: str) -> None:
 
 
 def _demonstrate_policy(router: Router, tools: Toolbox, home: Path) -> tuple[PolicyOutcome, ...]:
-    """Load the rules, which stay in the home to be read and changed, and meet them."""
+    """Load the rules, which stay in the home to be read and changed, and make calls that they stop."""
     file = home / "demo.cedar"
     file.write_text(_RULES, encoding="utf-8")
     router.policy.load(file)

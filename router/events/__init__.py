@@ -1,1 +1,1 @@
-"""Telling people: events that are read from the sealed audit log and posted to destinations."""
+"""Events, which are read from the sealed audit log and posted to destinations."""

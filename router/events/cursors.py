@@ -30,7 +30,7 @@ class Cursor:
 
 
 def begin(database: Database, names: Sequence[str], now: int) -> None:
-    """Give each new destination a cursor at the chain's end, so that it hears nothing of the past."""
+    """Give each new destination a cursor at the chain's end, so that it gets no past events."""
     with database.read() as connection:
         new = sorted(set(names) - set(connection.scalars(select(table.c.name))))
     if new:

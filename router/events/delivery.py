@@ -10,7 +10,7 @@ from router.events import cursors
 from router.events.cursors import Cursor
 from router.events.notices import Notices
 from router.events.posting import NotDelivered, Poster, wants
-from router.model.clock import Clock, to_micros
+from router.model.clock import SECOND, Clock, to_micros
 from router.model.errors import RouterError, StoreUnavailable
 from router.store.database import Database
 
@@ -19,13 +19,13 @@ _LONGEST_PAUSE_S = 30
 _LONGEST_ASKED_PAUSE_S = 3600
 
 
-class _Overtaken(Exception):
+class _CursorMoved(Exception):
     """Someone else has moved the cursor: an operator, or a replica that took a lock which this one had lost."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Delivery:
-    """Carries one destination's cursor along the chain."""
+    """Delivers events to one destination, and moves its cursor past them."""
 
     destination: Destination
     database: Database
@@ -61,7 +61,7 @@ class Delivery:
                 return False
             try:
                 return self._deliver_page(stored, should_stop)
-            except _Overtaken:
+            except _CursorMoved:
                 return None
 
     def _deliver_page(self, stored: Cursor, should_stop: Callable[[], bool]) -> bool:
@@ -81,7 +81,7 @@ class Delivery:
                     cursor = replace(cursor, sent=number, delivered_at=self._now())
                     stored = self._store(stored, cursor)
                 cursor = cursor.past(link.position, link.record_id)
-        except (StoreUnavailable, _Overtaken):
+        except (StoreUnavailable, _CursorMoved):
             raise
         except Exception as error:
             self._store(stored, self._after_failure(cursor, error))
@@ -98,11 +98,13 @@ class Delivery:
         asked_s = error.retry_after_s or 0 if isinstance(error, NotDelivered) else 0
         pause_s = max(min(2 ** min(cursor.failures, 10), _LONGEST_PAUSE_S), min(asked_s, _LONGEST_ASKED_PAUSE_S))
         _log.warning("An event for %s waits to be tried again. %s", cursor.name, message)
-        return replace(cursor, failures=cursor.failures + 1, error=message, retry_at=self._now() + int(pause_s * 1e6))
+        return replace(
+            cursor, failures=cursor.failures + 1, error=message, retry_at=self._now() + int(pause_s * SECOND)
+        )
 
     def _store(self, old: Cursor, new: Cursor) -> Cursor:
         if new != old and not self.database.commit(lambda connection: cursors.move(connection, old, new)):
-            raise _Overtaken
+            raise _CursorMoved
         return new
 
     def _now(self) -> int:

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from router.audit import AuditLog
+from router.events.alert_scanner import AlertScanner
 from router.events.delivery import Delivery
-from router.events.watch import Watch
 from router.model.errors import RouterError
 from router.runtime.interrupts import contextmanager
 
 _log = logging.getLogger("router.webhook")
 _PERIOD_S = 0.5
-_WATCH_EVERY_S = 30
+_SCAN_EVERY_S = 30
 _IDLE_S = 15
 """How long the threads outlast this process's last record. A transaction may take a while to commit."""
 _CLOSING_S = 5
@@ -26,13 +26,13 @@ _LOCK_POLL_S = 0.05
 class Dispatcher:
     """Keeps a thread for each destination while this process serves, writes records, or has events to retry."""
 
-    def __init__(self, deliveries: Sequence[Delivery], watch: Watch, audit: AuditLog) -> None:
-        self._deliveries, self._watch, self._audit = deliveries, watch, audit
+    def __init__(self, deliveries: Sequence[Delivery], scanner: AlertScanner, audit: AuditLog) -> None:
+        self._deliveries, self._scanner, self._audit = deliveries, scanner, audit
         self._guard = threading.Lock()
         self._closing = threading.Event()
         self._threads: dict[str, threading.Thread] = {}
         self._servers = 0
-        self._idle_at = self._gives_up_at = self._watch_at = 0.0
+        self._idle_at = self._gives_up_at = self._scan_at = 0.0
 
     def wake(self) -> None:
         """Start the threads that are not running. This is on the path of every call."""
@@ -43,7 +43,7 @@ class Dispatcher:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Within the block, deliver what any process records, and keep the watch."""
+        """Within the block, deliver what any process records, and scan for alerts."""
         with self._guard:
             self._servers += 1
         try:
@@ -55,7 +55,7 @@ class Dispatcher:
 
     def deliver(self) -> None:
         """Look for alerts, and deliver all that waits on this thread, up to each destination's first failure."""
-        self._watch.look()
+        self._scanner.scan()
         for delivery in self._deliveries:
             self._catch_up(delivery, lambda: False)
 
@@ -84,7 +84,7 @@ class Dispatcher:
 
     def _run(self, delivery: Delivery) -> None:
         while not self._closing.wait(_PERIOD_S):
-            _logging_failure(self._keep_watch)
+            _logging_failure(self._scan_if_due)
             is_done = _logging_failure(lambda: self._round(delivery))
             with self._guard:
                 if is_done and not self._servers and time.monotonic() > self._idle_at:
@@ -105,7 +105,7 @@ class Dispatcher:
         return True
 
     def _catch_up(self, delivery: Delivery, should_stop: Callable[[], bool]) -> bool:
-        """Deliver all that is committed now. Another process that is at it may stop short, so it is waited for."""
+        """Deliver all that is committed now. If another process is delivering, wait for it, since it may stop early."""
         self._audit.try_to_seal(wait=True)
         size, waits_until = delivery.chain_size(), time.monotonic() + _CLOSING_S
         while not delivery.is_current(size):
@@ -116,12 +116,12 @@ class Dispatcher:
                 return False
         return True
 
-    def _keep_watch(self) -> bool:
+    def _scan_if_due(self) -> bool:
         with self._guard:
-            if is_due := bool(self._servers) and time.monotonic() >= self._watch_at:
-                self._watch_at = time.monotonic() + _WATCH_EVERY_S
+            if is_due := bool(self._servers) and time.monotonic() >= self._scan_at:
+                self._scan_at = time.monotonic() + _SCAN_EVERY_S
         if is_due:
-            self._watch.look()
+            self._scanner.scan()
         return is_due
 
     def _is_late(self) -> bool:
@@ -129,11 +129,11 @@ class Dispatcher:
 
 
 def _logging_failure(work: Callable[[], bool]) -> bool:
-    """If a thread died, its destination would hear nothing more from this process."""
+    """Run `work` and log any failure. If the thread died, its destination would get no more from this process."""
     try:
         return work()
     except RouterError as error:
-        _log.warning("Events wait for now. %s", error)
+        _log.warning("Events cannot be delivered now, and will be tried again. %s", error)
     except Exception:
-        _log.exception("Events wait for now.")
+        _log.exception("Events cannot be delivered now, and will be tried again.")
     return False

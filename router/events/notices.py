@@ -155,5 +155,5 @@ def _still_needed(record: Record) -> dict[str, Any]:
 def _report(connection: Connection, report_id: str) -> SyncReport:
     query = select(sync_reports.c.report).where(sync_reports.c.id == report_id)
     if (stored := connection.scalar(query.order_by(sync_reports.c.seq.desc()).limit(1))) is None:
-        raise NotFound(f"The sync report {report_id} is gone.", hint="Pass over its event with `router events skip`.")
+        raise NotFound(f"The sync report {report_id} is gone.", hint="Skip its event with `router events skip`.")
     return msgspec.json.decode(stored, type=SyncReport)

@@ -18,7 +18,7 @@ from router.events.notices import has_failed
 from router.ingest.load import tracking
 from router.ingest.publish.sync import latest_reports
 from router.model.changes import SyncReport
-from router.model.clock import from_micros, to_micros
+from router.model.clock import SECOND, from_micros, to_micros
 from router.model.events import DestinationStatus
 from router.store.audit_tables import UNSEALED, audit_links, audit_records
 from router.store.tables import approvals, proposals
@@ -133,4 +133,4 @@ def _file_name(location: str) -> str:
 
 
 def _age_s(since: int | None, now: int) -> float:
-    return 0 if since is None else round(max(now - since, 0) / 1e6, 3)
+    return 0 if since is None else round(max(now - since, 0) / SECOND, 3)

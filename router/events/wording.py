@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from router.events.notices import Notice
+from router.model.errors import first_few
 
 _LONGEST_VALUE = 200
 _ITEMS_SHOWN = 5
-# Chats differ in what they escape, so whatever could make a mention, a link or a tag becomes a harmless likeness.
+# Chats differ in what they escape, so whatever could make a mention, a link or a tag becomes a lookalike character.
 _HARMLESS = str.maketrans(
     {
         "`": "'",
@@ -38,7 +39,7 @@ def _about_catalog(notice: Notice) -> str | None:
     facts = notice.facts
     match notice.kind:
         case "change_held":
-            change = "A breaking change" if facts["breaking"] else "A change that breaks nothing known"
+            change = "A breaking change" if facts["breaking"] else "A change with no known breakage"
             return f"{change} waits for review: {_items(facts)}. Run `router review show {facts['proposal']}`."
         case "change_decided":
             return f"The change {facts['proposal']} to {_items(facts)} {_decision(facts)}"
@@ -49,7 +50,8 @@ def _about_catalog(notice: Notice) -> str | None:
             return f"The source of {quoted(facts['api'] or facts['source'])} failed: {quoted(facts['message'])}."
         case "sunset":
             when = f"a sunset on {facts['date']}" if facts["date"] else "a sunset with no readable date"
-            return f"{quoted(facts.get('operation') or facts['api'])} has {when}, by its {facts['announced_by']}."
+            subject = quoted(facts.get("operation") or facts["api"])
+            return f"{subject} has {when}, according to its {facts['announced_by']}."
     return None
 
 
@@ -86,9 +88,8 @@ def _decision(facts: Mapping[str, Any]) -> str:
 
 
 def _items(facts: Mapping[str, Any]) -> str:
-    items = facts["items"]
     names = [
         quoted(item["name"]) + (f" (owned by {quoted(item['owner'])})" if item["owner"] else "")
-        for item in items[:_ITEMS_SHOWN]
+        for item in facts["items"]
     ]
-    return ", ".join(names) + (f" and {len(items) - len(names)} more" if len(items) > len(names) else "")
+    return first_few(names, _ITEMS_SHOWN)

@@ -248,11 +248,11 @@ class Services:
 
     def _open_dispatcher(self) -> "Dispatcher":
         from router.events import cursors
+        from router.events.alert_scanner import AlertScanner
         from router.events.delivery import Delivery
         from router.events.dispatcher import Dispatcher
         from router.events.notices import Notices
         from router.events.posting import Poster
-        from router.events.watch import Watch
 
         destinations = self.settings.all_destinations
         cursors.begin(self.database, [one.name for one in destinations], to_micros(self.clock.now()))
@@ -260,8 +260,8 @@ class Services:
         notices = Notices(self.database, self.catalog)
         poster = Poster(self.transport, self.credentials.read, self.settings.environment)
         deliveries = [Delivery(destination=one, notices=notices, poster=poster, **shared) for one in destinations]
-        watch = Watch(settings=self.settings, catalog=self.catalog, **shared)
-        return per_process(Dispatcher, deliveries, watch, self.audit)
+        scanner = AlertScanner(settings=self.settings, catalog=self.catalog, **shared)
+        return per_process(Dispatcher, deliveries, scanner, self.audit)
 
     def _wake_dispatcher(self) -> None:
         if self.dispatcher:

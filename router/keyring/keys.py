@@ -16,7 +16,7 @@ PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
 
 
 class Key:
-    """One secret, with an id that gives nothing away."""
+    """One secret, with an id that reveals nothing about it."""
 
     def __init__(self, secret: bytes) -> None:
         self._deriving = hmac.new(secret, digestmod="sha256")
@@ -87,7 +87,7 @@ class Contents(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class KeySet:
-    """The keys of one version of the keyring. `latest` is asked when a key is met that may be newer."""
+    """The keys of one version of the keyring. `latest` is called to look for a key that this version lacks."""
 
     def __init__(self, root_id: str, contents: Contents, latest: Callable[[], "KeySet"]) -> None:
         self.root_id, self.contents, self._latest = root_id, contents, latest
@@ -129,7 +129,7 @@ class KeySet:
         # A MAC does not name its key, but neighbouring rows nearly always share one.
         key: Key | None = self._last_match
         if not (key and hmac.compare_digest(mac, key.mac(label, message))):
-            key = self._maker(label, message, mac) or self._latest()._maker(label, message, mac)
+            key = self._key_that_made(label, message, mac) or self._latest()._key_that_made(label, message, mac)
         if key is None:
             return False
         self._last_match = key
@@ -140,7 +140,7 @@ class KeySet:
         return f"{digest}:{self.authentication.mac(b'stamp', digest.encode()).hex()}"
 
     def unstamp(self, stamped: str) -> str | None:
-        """Return the hash, or None if its MAC is false or retired. The first release stored hashes without one."""
+        """Return the hash, or None if its MAC is invalid or retired. The first release stored hashes without one."""
         digest, _, mac = stamped.partition(":")
         if not mac:
             return None if self._retired else digest
@@ -167,6 +167,6 @@ class KeySet:
                 )
         return found
 
-    def _maker(self, label: bytes, message: bytes, mac: bytes) -> Key | None:
+    def _key_that_made(self, label: bytes, message: bytes, mac: bytes) -> Key | None:
         keys = self.all("authentication", retired=True)
         return next((key for key in keys if hmac.compare_digest(mac, key.mac(label, message))), None)

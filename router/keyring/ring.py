@@ -47,7 +47,7 @@ class Keyring:
             return loaded[1]
         if connection is not None or loaded is None:
             return self.latest(connection)
-        # One thread asks for all, since those that hold a connection could otherwise drain the pool.
+        # Only one thread reads the keys again. Threads that already hold a connection could otherwise drain the pool.
         if now >= self._asked_until:
             self._asked_until = now + LEASE_S
             with suppress(StoreUnavailable):
@@ -93,7 +93,7 @@ class Keyring:
         return key.id.encode() + key.encrypt(owner, plaintext)
 
     def decrypt(self, owner: str, encrypted: bytes, *, from_caller: bool = False) -> Any:
-        """Open a value. What a caller brings is refused under a retired key, with which anyone may have made it."""
+        """Decrypt a value. One `from_caller` is refused if its key is retired, since anyone may have that key."""
         if from_caller and self.current().is_retired(encrypted[:ID_LENGTH].decode(errors="replace")):
             raise AuditUnavailable(f"The value of {owner} is under a retired key.", hint="Ask for a new one.")
         return typed.restored(*exactjson.loads(self.decrypt_bytes(owner, encrypted)))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from router.model.errors import AuditUnavailable
+from router.runtime.disk import sync_folder
 
 
 class RootStore(Protocol):
@@ -50,19 +51,10 @@ class FolderStore:
                 file.write(secret.hex().encode() + b"\n")
                 file.flush()
                 os.fsync(file.fileno())
-            self._sync_folder()
+            sync_folder(self.folder)
         except OSError as error:
             hint = "Point `keys_folder` at a folder that the router can write to."
             raise AuditUnavailable(f"The root key cannot be saved: {error.strerror}.", hint=hint) from None
-
-    def _sync_folder(self) -> None:
-        """The database is about to depend on the file, so its name must outlast a power cut too."""
-        if os.name == "posix":
-            descriptor = os.open(self.folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
 
     def _file(self, key_id: str) -> Path:
         return self.folder / f"audit-{key_id}.key"

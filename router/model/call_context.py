@@ -3,8 +3,8 @@
 from collections.abc import Set
 from dataclasses import dataclass
 
-from router.model.errors import InvalidArguments, did_you_mean
-from router.model.personal import PERSONAL_CLASSES
+from router.model.errors import InvalidArguments
+from router.model.personal import require_class
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,11 +24,8 @@ class CallContext:
             if not isinstance(texts, Set | list | tuple) or not all(isinstance(text, str) for text in texts):
                 raise InvalidArguments(f"A call context's {name} must be a set of names.")
             object.__setattr__(self, name, frozenset(texts))
-        for name in sorted(self.carries - set(PERSONAL_CLASSES)):
-            raise InvalidArguments(
-                f"There is no personal class {name!r}.{did_you_mean(name, PERSONAL_CLASSES)}",
-                hint=f"Name one of {', '.join(PERSONAL_CLASSES)}.",
-            )
+        for name in sorted(self.carries):
+            require_class(name)
 
     def __or__(self, other: "CallContext") -> "CallContext":
         return CallContext(

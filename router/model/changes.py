@@ -36,12 +36,12 @@ class Change:
     evidence: str | None = None
     """For an inferred entry, what in the spec it rests on."""
     shared: str | None = field(default=None, compare=False)
-    """For a change that other operations may have too, the words that all of them have, naming any shared schema."""
+    """For a change that other operations may have too, the message that is common to them, naming any shared schema."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CredentialGrant:
-    """Leave for one API to have a secret sent to an origin."""
+    """Permission for one API to have a secret sent to an origin."""
 
     credential: str
     """A reference, such as `env:QUOTES_KEY`."""
@@ -168,7 +168,7 @@ class Submission:
     """The result of asking for a change: a new revision, or a proposal that waits."""
 
     revision: int
-    """The one that now stands."""
+    """The revision that is now current."""
     proposal: str | None = None
     """The id to approve, if the change waits for review."""
     items: tuple[Item, ...] = ()

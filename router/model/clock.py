@@ -1,4 +1,4 @@
-"""The time, behind a seam so that tests can move it."""
+"""The current time, as an object that tests can replace."""
 
 import time
 from datetime import UTC, datetime, timedelta

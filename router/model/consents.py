@@ -28,7 +28,7 @@ class Progress:
     given: tuple[GivenConsent, ...] = ()
     still_needed: int | None = None
     shown_to: frozenset[tuple[str, str | None]] = field(default_factory=frozenset)
-    """The folded actor and user of everyone who was shown the arguments."""
+    """The actor and user, as `folded_name` gives them, of everyone who was shown the arguments."""
 
     @classmethod
     def of(cls, row: Any) -> "Progress":

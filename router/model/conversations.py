@@ -60,7 +60,7 @@ class Briefing:
     """What a new turn is told of the earlier ones. Only the user's own words in it are unmasked."""
 
     lease: str
-    """Names this turn's hold on the conversation."""
+    """The id of this turn's lock on the conversation."""
     history: str
     questions: tuple[str, ...]
     known: tuple[str, ...]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Miss:
-    """An intent with a need that no candidate met, or an unserved one that was not doubted."""
+    """An intent with a need that no candidate met, or one that nothing serves but that got a confident answer."""
 
     line: int
     id: str | None

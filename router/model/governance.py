@@ -136,7 +136,7 @@ class TotalUsage:
     per: str
     api: str | None
     beyond: str
-    """What becomes of a payment that has no room: `approval` or `deny`."""
+    """What happens to a payment that would exceed it: `approval` or `deny`."""
     holder: str | None
     """None for a total that nobody who can be listed has used. A payee is listed only if it is named."""
     currency: str

@@ -5,7 +5,7 @@ import re
 from typing import Any, Literal, NamedTuple, get_args
 
 from router.exact.text import without_accents
-from router.model.errors import did_you_mean
+from router.model.errors import InvalidArguments, did_you_mean
 
 PersonalClass = Literal[
     "AccountNumber",
@@ -65,6 +65,13 @@ def check_class(value: Any) -> Any:
         near = did_you_mean(str(value), PERSONAL_CLASSES)
         raise ValueError(f"give `false` or one of the classes {', '.join(PERSONAL_CLASSES)}.{near}")
     return value
+
+
+def require_class(name: str) -> None:
+    """Raise InvalidArguments unless a caller's argument names a personal class."""
+    if name not in PERSONAL_CLASSES:
+        message = f"There is no personal class {name[:60]!r}.{did_you_mean(name, PERSONAL_CLASSES)}"
+        raise InvalidArguments(message, hint=f"Name one of {', '.join(PERSONAL_CLASSES)}.")
 
 
 def words_of(text: str) -> set[str]:

@@ -113,7 +113,7 @@ class Description:
 
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
-    """One provider that was tried or passed over."""
+    """One provider that was tried or skipped."""
 
     operation: str
     outcome: str
@@ -166,7 +166,7 @@ class CallResult:
     effect: Effect = "read"
     """That of the operation that answered."""
     file: File | None = None
-    """Only in a call that a model directs: the file behind text or masked `data`. A masked one is sealed."""
+    """Only in a call that a model directs: the file behind text or masked `data`. A masked one is encrypted."""
     writes: tuple[Write, ...] | None = None
     """Only for a workflow: the writes that its steps made."""
 
@@ -324,4 +324,4 @@ class InventoryImport:
 
 
 Progress = Callable[[int, int], None]
-"""Told how many things are done, and of how many."""
+"""A callback that is given the number of things done, and the total."""

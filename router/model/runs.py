@@ -65,9 +65,9 @@ class RunScope:
     is_vouched: bool = False
     """Whether the host that embeds the router gave the id. Otherwise policy remembers by agent and user too."""
     is_stateless: bool = False
-    """Whether nothing joins a model's requests, so that its held writes go by agent and user."""
+    """Whether a model's requests share no id, so that its held writes are tracked by agent and user."""
     is_unnamed: bool = False
-    """True if the router made up the id for a plan or for code. Each gets another, so totals take it for no run."""
+    """True if the router made up the id for a plan or for code. Such ids never repeat, so run totals ignore them."""
     token_scope: str | None = None
     """Set if its tokens belong to something else than the run's id, such as a conversation of several runs."""
     writes: WriteMode = "allow"

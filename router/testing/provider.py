@@ -27,7 +27,7 @@ _FAULTS = {
     "timeout": partial(TransportError, "no whole reply came before the deadline", sent=True),
 }
 _fakes: WeakKeyDictionary[object, dict[str, Callable[[Entry, Request], DemoReply]]] = WeakKeyDictionary()
-"""Who answers for each API, by router."""
+"""By router, the function that answers for each API."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,9 +74,9 @@ class FakeProvider:
         self._catalog = services.catalog
         self._first_names = _names_in(revision, api)
         self._state = _State(self.requests)
-        answerers = _fakes.setdefault(services, {})
-        answerers[api] = self._state.answer
-        services.gateway.divert(partial(_exchange, answerers))
+        handlers = _fakes.setdefault(services, {})
+        handlers[api] = self._state.answer
+        services.gateway.divert(partial(_exchange, handlers))
         services.catalog.versions.default_server = _NOWHERE
 
     def reply(
@@ -197,9 +197,9 @@ def _name_of(entry: Entry) -> str:
 
 
 def _exchange(
-    answerers: Mapping[str, Callable[[Entry, Request], DemoReply]], entry: Entry, sent: HttpRequest
+    handlers: Mapping[str, Callable[[Entry, Request], DemoReply]], entry: Entry, sent: HttpRequest
 ) -> HttpReply:
     api = entry.operation.api
-    if api not in answerers:
+    if api not in handlers:
         raise TransportError(f"this router calls only fakes, so make FakeProvider(router, {api!r})", sent=False)
-    return exchange(answerers[api], entry, sent)
+    return exchange(handlers[api], entry, sent)

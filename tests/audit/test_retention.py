@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from router.audit import Erasure, Event, retention
+from router.audit import Erasure, Event, retention, rows
 from tests.support.bank import PAY, refused
 from tests.support.provider import reply
 
@@ -51,7 +51,7 @@ def test_erasure_leaves_no_copy_and_a_log_that_verifies(bank, audit, sql, which,
 @pytest.mark.parametrize("said", [{"payee": {"name": "Jane Doe"}}, b"\xff paid to Jane Doe"])
 def test_a_value_that_only_kept_replies_hold_is_erased_unless_held(bank, audit, monkeypatch, said):
     monkeypatch.setattr(retention, "_BATCH", 2)
-    monkeypatch.setattr(retention, "_REPLIES", 2)
+    monkeypatch.setattr(rows, "VALUES_AT_ONCE", 2)
     kind = "application/octet-stream" if isinstance(said, bytes) else "application/json"
     bank.provider("payments").answers(reply(said, headers={"Content-Type": kind}))
     for number, user in enumerate(["ann", "ann", "ann", "bob"]):

@@ -245,7 +245,7 @@ def test_a_chain_that_only_a_retired_key_signs_is_refused(bank, audit):
     change(bank, statement, forged.key_id, forged.signature, head.size)
 
     assert audit.verify().fault.kind == "rewritten"
-    with refused("audit_unavailable", "false signature"):
+    with refused("audit_unavailable", "signature is not valid"):
         audit.checkpoint()
 
 

@@ -119,7 +119,7 @@ def test_a_chain_hashed_anew_is_not_signed_by_later_sealing(bank, ids, sql):
     sql(f"UPDATE audit_checkpoints SET size = 5, hash = '{head.hex()}' WHERE size = 6")
     write(bank)
 
-    with refused("audit_unavailable", "false signature"):
+    with refused("audit_unavailable", "signature is not valid"):
         bank.router.audit.checkpoint()
     assert bank.router.audit.verify().fault.kind == "rewritten"
 

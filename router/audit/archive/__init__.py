@@ -1,1 +1,1 @@
-"""Moving the oldest records to files, and what is still asked of them afterwards."""
+"""Moving the oldest records to files, and reading and verifying them there."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import func, select
 
+from router.audit import feed
 from router.audit.archive import files, needs
 from router.audit.archive.files import Archive
 from router.audit.archive.mover import Mover
@@ -35,7 +36,7 @@ class ArchiveReport:
     records: int
     files: tuple[Archive, ...] = ()
     stopped: str | None = None
-    """Why records from before the given time are still in the database, if a live control needs them."""
+    """Why records from before the given time are still in the database, if the router still needs them."""
 
 
 class Archives:
@@ -58,7 +59,7 @@ class Archives:
             unsettled = self._log.unsettled()
             with self._database.read() as connection:
                 limit = needs.limit(connection, self._settings, until=until, now=now, unsettled=unsettled)
-                done = connection.scalar(select(func.max(audit_archives.c.size))) or 0
+                done = feed.archived_size(connection)
             if dry_run:
                 return ArchiveReport(records=max(limit.size - done, 0), stopped=limit.why)
             made = tuple(Mover(self._log, self._database, self._log.signer, self.folder, actor).run(limit))

@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
-from router.audit import rows
+from router.audit import feed, rows
 from router.audit.archive import files, stubs
 from router.audit.archive.files import Archive, ArchiveFile, DamagedFile
 from router.audit.chain import Checkpoint, CheckpointSigner
-from router.audit.verification import Fault, StoredValues, Verification
+from router.audit.verification import Fault, StoredValues, Verification, checkpoint_mismatch
 from router.keyring import Keyring
 from router.model.errors import AuditUnavailable
+from router.runtime.batches import batches
 from router.store.archive_tables import audit_stubs
-from router.store.audit_tables import audit_links
 
 _PAGE = 500
 
@@ -62,15 +61,14 @@ class ArchiveVerifier:
 
     def _in_file(self, archive: Archive) -> Fault | None:
         lines = enumerate(ArchiveFile.of(self.connection, self.signer, self.folder, archive).read(), archive.start + 1)
-        first_live = self.connection.scalar(select(func.min(audit_links.c.position))) or archive.size + 1
+        first_live = feed.first_position(self.connection) or archive.size + 1
         fault = None
         try:
             # The file is read to its end, since a fault of its own would explain any other.
-            while page := list(islice(lines, _PAGE)):
+            for page in batches(lines, _PAGE):
                 for position, (_, _, head) in page:
                     if self.kept and self.kept.size == position and self.kept.hash != head.hex():
-                        message = f"The first {position} records are not those that the checkpoint signed."
-                        fault = fault or Fault("rewritten", message)
+                        fault = fault or checkpoint_mismatch(position)
                 gone = [(position, seq, body) for position, (seq, body, _) in page if position < first_live]
                 fault = fault or self._in_database(gone)
         except DamagedFile as error:

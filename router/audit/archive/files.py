@@ -77,7 +77,9 @@ class ArchiveFile:
         """Yield each record's `seq` and body, and the chain's hash there. Trust none until the last has come."""
         damaged = DamagedFile(f"The archive {self.path} is not the file that was written.")
         if self.before is None or self.after is None:
-            raise DamagedFile(f"A checkpoint at one end of the archive {self.path} is missing or false.")
+            raise DamagedFile(
+                f"A checkpoint at one end of the archive {self.path} is missing, or its signature is not valid."
+            )
         head, content = self.before, hashlib.sha256()
         try:
             with self.path.open("rb") as stream:

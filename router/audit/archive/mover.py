@@ -17,24 +17,24 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, func, insert, select
 
-from router.audit import bundles, holds, rows
+from router.audit import bundles, feed, holds, rows
 from router.audit.archive import files, stubs
 from router.audit.archive.files import Archive, ArchiveFile, DamagedFile
 from router.audit.archive.needs import Limit
 from router.audit.chain import Checkpoint, CheckpointSigner
 from router.audit.journal import Journal
 from router.audit.records import Event
-from router.audit.sealer import LOCK
+from router.audit.sealer import BATCH_PAUSE_S, LOCK
 from router.audit.verification import Verifier
 from router.model.clock import from_micros, to_micros
 from router.model.errors import AuditUnavailable, InvalidSettings
+from router.runtime.disk import sync_folder
 from router.store.archive_tables import audit_archives, audit_stubs
 from router.store.audit_tables import audit_checkpoints, audit_links, audit_records, audit_terms, audit_values
 from router.store.database import Database, take_lock
 
 FILE_RECORDS = 100_000
 _BATCH = 200
-_PAUSE_S = 0.005
 _LINKED = audit_links.join(audit_records, audit_links.c.seq == audit_records.c.seq)
 _RESTORE = "Nothing more was archived. Keep a copy of the database as it is, then restore it from a backup."
 
@@ -53,7 +53,7 @@ class Mover:
         """Archive up to the limit, and yield each file once its records have left the database."""
         with self.database.read() as connection:
             earlier = files.listed(connection)
-            first = connection.scalar(select(func.min(audit_links.c.position)))
+            first = feed.first_position(connection)
         start = earlier[-1].size if earlier else 0
         if first is not None and first <= start:
             self._read_back(unfinished := Archive.of(earlier[-1]))
@@ -94,7 +94,7 @@ class Mover:
                 os.fsync(file.fileno())
             partial.replace(path)
             for folder in (self.folder, self.folder.parent):
-                _flush(folder)
+                sync_folder(folder)
             with path.open("rb") as written:
                 return hashlib.file_digest(written, "sha256").hexdigest()
         except OSError as error:
@@ -143,14 +143,13 @@ class Mover:
 
     def _purge(self, archive: Archive) -> None:
         while not self.journal.commit(lambda connection: self._purge_batch(connection, archive)):
-            # Locks are not fair: without a pause, calls would be kept waiting.
-            time.sleep(_PAUSE_S)
+            time.sleep(BATCH_PAUSE_S)
 
     def _purge_batch(self, connection: Connection, archive: Archive) -> bool:
         """Replace the oldest records by their stubs, and say whether they were the file's last."""
         take_lock(connection, LOCK)
         position, size = audit_links.c.position, audit_checkpoints.c.size
-        wanted = min((connection.scalar(select(func.min(position))) or 0) + _BATCH - 1, archive.size)
+        wanted = min((feed.first_position(connection) or 0) + _BATCH - 1, archive.size)
         end = connection.scalar(select(func.min(size)).where(size >= wanted)) or archive.size
         batch = connection.execute(select(audit_records).select_from(_LINKED).where(position <= end)).all()
         if made := self._stubs(connection, batch):
@@ -174,12 +173,3 @@ class Mover:
                 columns = stubs.content(row.seq, record)
                 made.append(columns | {"mac": stubs.mac(key_set, columns)})
         return made
-
-
-def _flush(folder: Path) -> None:
-    """Make a folder's new entries outlast a power cut."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -1,4 +1,4 @@
-"""How far the log may be archived. What a live control still reads stays, and so does all that follows it."""
+"""How far the log may be archived. A record that the router still needs stays, and so do all that follow it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, or_, select
 
+from router.audit import feed
 from router.audit.records import Record
 from router.config.settings import Settings
-from router.model.clock import to_micros
+from router.model.clock import SECOND, to_micros
 from router.store.audit_tables import SEALED, audit_checkpoints, audit_links, audit_records
 from router.store.event_tables import event_cursors
 from router.store.tables import approvals, confirmations, workflow_runs
@@ -23,7 +24,7 @@ class Limit:
     size: int
     """How many of the chain's first records may be archived."""
     why: str | None = None
-    """What keeps it short of the time that was asked for."""
+    """Why it stops before the time that was asked for, if it does."""
 
 
 def limit(
@@ -31,7 +32,7 @@ def limit(
 ) -> Limit:
     """Return the last checkpoint before `until`, and before the first record that is still needed."""
     size = audit_checkpoints.c.size
-    found = Limit(connection.scalar(select(func.max(size))) or 0)
+    found = Limit(feed.chain_size(connection))
     needs = [(_first(connection, SEALED, audit_records.c.at >= to_micros(until)), None)]
     for position, why in (*needs, *_needs(connection, settings, now, unsettled)):
         if position is not None and position <= found.size:
@@ -48,7 +49,7 @@ def _needs(
         return _first(connection, audit_records.c.call_id == call_id)
 
     window = max(_RECENT.total_seconds(), settings.policy.run_window.seconds, settings.gateway.timeout_s)
-    recent = audit_records.c.at >= max(to_micros(now) - int(window * 1_000_000), 0)
+    recent = audit_records.c.at >= max(to_micros(now) - int(window * SECOND), 0)
     yield _first(connection, SEALED, recent), "The last day stays, as does all that is within `policy.run_window`."
     for name, position in _cursors_in_use(connection, settings, now):
         yield position + 1, f"The destination {name} has yet to get those events. See `router events status`."
@@ -74,7 +75,7 @@ def _cursors_in_use(connection: Connection, settings: Settings, now: datetime) -
 
 
 def _first(connection: Connection, *tests: ColumnElement[bool] | Any) -> int | None:
-    # Without the sum, a database may walk the whole chain in order, in place of the records' index.
+    # Without the `+ 0`, a database may walk the whole chain in order, in place of the records' index.
     earliest = select(func.min(audit_links.c.position + 0)).where(*tests)
     found = connection.scalar(earliest.join_from(audit_records, audit_links, audit_links.c.seq == audit_records.c.seq))
     return None if found is None else int(found)

@@ -7,7 +7,6 @@ and a stub says whose they are.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
 from typing import Any
 
 from sqlalchemy import ColumnElement, exists, select
@@ -15,19 +14,19 @@ from sqlalchemy import ColumnElement, exists, select
 from router.audit import rows
 from router.audit.calls import CallSearch, CustomerRecords
 from router.audit.customers import CustomerHash
+from router.audit.queries import holding
 from router.audit.reads import READING
 from router.audit.records import FORMAT, Record
 from router.audit.search_terms import Phrase
 from router.exact import exactjson
 from router.keyring import Keyring, KeySet
 from router.model.clock import from_micros, to_micros
+from router.runtime.batches import batches
 from router.store.archive_tables import audit_stubs as table
 from router.store.audit_tables import audit_values
 from router.store.database import Database
 
 _PAGE = 500
-_VALUES_PAGE = 20
-"""How many records' values are read at once. Each may be megabytes."""
 _COPIED = ("id", "kind", "call_id", "run_id", "agent", "revision", "version", "operation", "outcome")
 _LINKS = ("first", "approval")
 _DETAILS = ("workflow_run", "status", "unknown_outcome")
@@ -42,7 +41,7 @@ def is_needed(record: Record, *, has_values: bool) -> bool:
 
 
 def content(seq: int, record: Record) -> dict[str, Any]:
-    """Return the columns of a record's stub, but for its keyed hash."""
+    """Return the columns of a record's stub, except for its MAC."""
     details = {name: record.details[name] for name in _DETAILS if record.details.get(name)}
     return {
         "seq": seq,
@@ -102,13 +101,7 @@ class Stubs:
         return self._among(table.c.seq, seqs, _HAS_VALUES)
 
     def holding(self, sought: Phrase | CustomerHash) -> Iterator[tuple[int, Record]]:
-        found = self.with_values()
-        while page := list(islice(found, _VALUES_PAGE)):
-            with self.database.read() as connection:
-                values = rows.fetch_values(connection, [record.id for _, record in page])
-            for seq, record in page:
-                if record.id in values and sought.is_in(rows.decrypt_values(self.keys, values[record.id])):
-                    yield seq, record
+        return holding(self.database, self.keys, sought, self.with_values(), lambda stub: stub[1].id)
 
     def about(self, customer: CustomerHash) -> CustomerRecords:
         """Return the records about a customer, archived or not. A call may have some of each."""
@@ -141,8 +134,7 @@ class Stubs:
     def _among(
         self, column: ColumnElement[Any], wanted: Iterable[Any], *tests: ColumnElement[bool]
     ) -> Iterator[tuple[int, Record]]:
-        remaining = filter(None, wanted)
-        while page := list(islice(remaining, _PAGE)):
+        for page in batches(filter(None, wanted), _PAGE):
             yield from self._where(column.in_(page), column.is_not(None), *tests)
 
     def _where(self, *tests: ColumnElement[bool]) -> Iterator[tuple[int, Record]]:
@@ -151,7 +143,7 @@ class Stubs:
             with self.database.read() as connection:
                 query = select(table).where(*tests, table.c.seq > last).order_by(table.c.seq).limit(_PAGE)
                 page = connection.execute(query).all()
-            # An edited stub must not get values erased in due form. `verify` names it.
+            # An edited stub is skipped, or it could cause an erasure that looks legitimate. `verify` reports it.
             yield from ((row.seq, _as_record(row)) for row in page if is_genuine(self.keys, row))
             if len(page) < _PAGE:
                 return

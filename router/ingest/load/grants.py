@@ -1,13 +1,12 @@
 """Which secrets a submitted manifest may have sent where: those in use, those listed, and those that may be granted."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from router.catalog import Catalog
 from router.catalog.ids import address_of
-from router.config.access import CALLER_VALUE, is_reference
+from router.config.access import CALLER_VALUE, nested_references
 from router.config.manifest import Manifest
 from router.config.settings import DEV, GrantBounds, Settings
 from router.credentials.auth_config import exposures
@@ -106,7 +105,7 @@ class Grants:
         # A caller's value could complete the name of such a secret, and Windows ignores the case of a variable.
         pattern = CALLER_VALUE.sub("*", credential).lower()
         in_keys = credential.startswith("file:") and f"/{self.settings.keys_folder}/" in f"/{credential[5:]}"
-        is_named = any(_fits(pattern, reference.lower()) for reference in _references_in(written))
+        is_named = any(_fits(pattern, reference.lower()) for reference in nested_references(written))
         return in_keys or is_named or pattern.startswith("env:router_") or _fits(pattern, "env:router_database_url")
 
     def _out_of_bounds(self, api: str, pair: CredentialGrant, source: str) -> InvalidManifest:
@@ -134,11 +133,3 @@ def _fits(pattern: str, text: str) -> bool:
             return False
         at += len(piece)
     return text.startswith(first) and text[at:].endswith(rest[-1])
-
-
-def _references_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str) and is_reference(value):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _references_in(item)

@@ -165,7 +165,7 @@ class Enricher:
 
     def _plan(
         self, revision: Revision, versions: Sequence[Version]
-    ) -> tuple[list[tuple[Version, Sequence[dict[str, Any]]]], int]:
+    ) -> tuple[list[tuple[Version, list[dict[str, Any]]]], int]:
         """Batch the operations that need notes. A batch holds one API, so no spec can affect the notes on another."""
         planned, unchanged = [], 0
         for version in versions:

@@ -1,4 +1,4 @@
-"""Finding what happens without a record being written: a sunset comes near, or a write loses its process."""
+"""Alerts for what writes no record of its own: a sunset that is near, or a write whose process died."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,14 +16,14 @@ from router.store.database import Database
 from router.store.event_tables import event_cursors
 
 _DAYS_AHEAD = (-1, 7, 30)
-"""A sunset is told once in each span that ends at one of these numbers of days before it."""
+"""A sunset is announced once in each span that ends at one of these numbers of days before it."""
 _DAYS_AFTER = 30
 _OVERLAP_S = 300
 """Each search for lost writes goes this far back into the last, since replicas' clocks and commits differ."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Watch:
+class AlertScanner:
     """Writes alerts. Any number of replicas may do so at once, and each alert is still written once."""
 
     settings: Settings
@@ -32,7 +32,7 @@ class Watch:
     catalog: Catalog
     clock: Clock
 
-    def look(self) -> None:
+    def scan(self) -> None:
         now, revision = self.clock.now(), self.catalog.current()
         self._find_lost_writes(now)
         for api, operation, ends in revision.derived("sunsets", lambda: list(_sunsets(revision))):
@@ -41,7 +41,7 @@ class Watch:
                 span = next(limit for limit in _DAYS_AHEAD if days <= limit)
                 details = {"date": ends.isoformat(), "days_left": days, "announced_by": "manifest"}
                 event = alerts.alert("sunset", details, api=api, operation=operation)
-                self._raise(event, f"{operation or api} {ends} {span}", now)
+                self._alert_once(event, f"{operation or api} {ends} {span}", now)
 
     def _find_lost_writes(self, now: datetime) -> None:
         ours = event_cursors.c.name.in_([destination.name for destination in self.settings.all_destinations])
@@ -52,11 +52,11 @@ class Watch:
             if record.kind == "intent" and record.details.get("effect") == "write":
                 columns = {name: getattr(record, name) for name in ("agent", "user", "api", "operation")}
                 event = alerts.alert("write_unsettled", {"call_id": record.call_id, "cause": "no_outcome"}, **columns)
-                self._raise(event, str(record.call_id), now)
+                self._alert_once(event, str(record.call_id), now)
         noted = update(event_cursors).where(ours).values(watched_at=to_micros(now))
         self.database.commit(lambda connection: connection.execute(noted))
 
-    def _raise(self, event: Event, about: str, now: datetime) -> None:
+    def _alert_once(self, event: Event, about: str, now: datetime) -> None:
         for_s = 2 * _DAYS_AFTER * alerts.DAY_S
         self.audit.commit(
             partial(alerts.raise_once, audit=self.audit, event=event, about=about, for_s=for_s, now=to_micros(now))
