@@ -72,7 +72,7 @@ class CallerContext:
         try:
             return self.check_suspensions()
         except Denied as error:
-            self._record_refusal(tool, error)
+            self.record_refusal(tool, error)
             raise
 
     def admit_host(self, tool: str) -> None:
@@ -81,20 +81,20 @@ class CallerContext:
         if self.run.current().model_run or self.run.writes != "allow":
             hint = "Call it from the host's own code, outside the model's run."
             error = Denied(f"`{tool}` is for the host alone.", hint=hint)
-            self._record_refusal(tool, error)
+            self.record_refusal(tool, error)
             raise error
 
     def count_call(self, tool: str) -> None:
         """Count one call against `max_calls`. One too many, or a cancelled task's, is refused on the record."""
         if is_cancelled():
             cancelled = Cancelled("The task was cancelled before this call began. Nothing was sent.")
-            self._record_refusal(tool, cancelled)
+            self.record_refusal(tool, cancelled)
             raise cancelled
         if self.run.calls:
             try:
                 self.run.calls.take()
             except OverBudget as error:
-                self._record_refusal(tool, error)
+                self.record_refusal(tool, error)
                 raise
 
     def eligibility(
@@ -177,7 +177,8 @@ class CallerContext:
             if (stub.kind, stub.outcome, stub.agent) == wanted and self.caller.user in (None, stub.user):
                 yield stub
 
-    def _record_refusal(self, tool: str, error: RouterError) -> None:
+    def record_refusal(self, tool: str, error: RouterError) -> None:
+        """Record that a call was refused before it reached the gateway."""
         details = {"requested": tool, "roles": sorted(self.caller.roles), "decisions": {}, "passed_over": []}
         self.record("refusal", details, {"message": error.message}, call_id=new_id(), outcome=error.code)
 

@@ -9,8 +9,9 @@ A write that waits for approval keeps its row, so that a later `ask` finds that 
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import Connection, exists, or_, select, update
+from sqlalchemy import Connection, delete, exists, or_, select, update
 
+from router.store.database import insert_if_absent
 from router.store.tables import approvals
 from router.store.tables import idempotency as table
 
@@ -53,3 +54,15 @@ def has_unknown_outcome(connection: Connection, ask_id: str) -> bool:
 def mark_answered(connection: Connection, ask_id: str) -> None:
     """Note that the host has been told of these writes, so that the same write in a later `ask` is a new one."""
     connection.execute(update(table).where(table.c.ask_id == ask_id, table.c.state == "done").values(answered=True))
+
+
+def reserve(connection: Connection, key: str, request_hash: str, ask_id: str, now: int) -> bool:
+    """Reserve a key for one request, in a row that no call uses. Returns False if another request has it."""
+    row = {"key": key, "request_hash": request_hash, "call_id": ask_id, "holder": ask_id, "created_at": now}
+    connection.execute(insert_if_absent(connection, table), row | {"state": "reserved", "held_until": 0})
+    return bool(connection.scalar(select(table.c.request_hash).where(table.c.key == key)) == request_hash)
+
+
+def release(connection: Connection, key: str, ask_id: str) -> None:
+    """Undo a reservation, unless an earlier `ask` made it."""
+    connection.execute(delete(table).where(table.c.key == key, table.c.holder == ask_id))

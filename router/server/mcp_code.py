@@ -4,11 +4,11 @@ While the user confirms a write, no sandbox is kept. The next round runs the cod
 earlier calls from a journal. The code so reaches the same write, and no provider is called twice.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from time import monotonic
-from typing import Any, Unpack, cast
+from typing import Any, cast
 
 from router.adapters.dispatcher import MAX_CHARS, Reply
 from router.agent.definitions import ToolDefinition, define_tools, error_text
@@ -23,26 +23,19 @@ from router.exact.exactjson import storable
 from router.exact.trimming import trimmed
 from router.facade.context import CallerContext
 from router.facade.services import Services
-from router.facade.toolbox import Toolbox
 from router.model.caller import Caller
 from router.model.clock import from_micros, to_micros
 from router.model.errors import (
     AgentFailed,
-    ApprovalRequired,
-    InvalidArguments,
-    OutcomeUnknown,
     RouterError,
-    WorkflowWaiting,
 )
-from router.model.options import CallOptions
-from router.model.plans import Execution, Plan, PlanPreference
-from router.model.results import Answer, CallResult
+from router.model.results import Answer
 from router.model.runs import CallCount, RunScope
 from router.model.tools import Tools
-from router.server.mcp_confirming import ConfirmingTools, Waiting, take_verdict
+from router.server.mcp_confirming import Waiting, take_verdict
+from router.server.mcp_writes import NumberedWrites, WriteNumbers
 
 _RECORDED_AS = {"model": None, "tool": "run_code"}
-_KEY_REUSED = "This idempotency key was used for another call"
 
 
 @dataclass(kw_only=True)
@@ -56,10 +49,8 @@ class _Progress:
     spent_s: Any = 0
     journal: list[dict[str, Any]] = field(default_factory=list)
     """What each function was asked, with its result or error. The last one has neither while it waits."""
-    keys_spent: int = 0
-    unsettled: dict[str, int] = field(default_factory=dict)
-    """The number of the key of each write that is held or of unknown outcome, by the hash of its request."""
-    plans_made: int = 0
+    numbers: dict[str, Any] = field(default_factory=dict)
+    """The fields of `WriteNumbers`."""
     writes: list[dict[str, Any]] = field(default_factory=list)
     approvals: list[str] = field(default_factory=list)
 
@@ -97,7 +88,8 @@ class CodeRun:
             max_cost=settings.max_cost,
         )
         self._context = CallerContext(services, caller, run)
-        self._tools = WatchedWrites(cast(Tools, _KeyedWrites(services, caller, run, self._key, self._progress)))
+        self._numbers = WriteNumbers(**self._progress.numbers)
+        self._tools = WatchedWrites(cast(Tools, NumberedWrites(services, caller, run, self._key, self._numbers)))
         self._place = 0
 
     def run(self, code: str, files: Files, *, may_wait: bool) -> Reply:
@@ -113,12 +105,13 @@ class CodeRun:
         if isinstance(result.answer, Waiting):
             self._note_effects()
             self._progress.calls_left = self._calls.left
+            self._progress.numbers = vars(self._numbers)
             self._progress.spent_s = float(self._progress.spent_s) + monotonic() - started
             raise Waiting(replace(result.answer.state, progress=vars(self._progress)))
         if result.error is not None:
             hint = "If a call failed, follow its hint in the message. Otherwise correct the code."
             if self._key:
-                hint += " Keep the idempotency_key, and leave the writes that were made as they are."
+                hint += " Keep the idempotency_key, and leave the writes that were made as they are, in the same order."
             return self.failure(code, AgentFailed(result.error, hint=hint), result.output)
         effects = self._note_effects()
         status = {"status": "needs_approval"} if self._progress.approvals else {}
@@ -186,84 +179,3 @@ class _ReplayedError(RouterError):
         told = exactjson.loads(text)
         vars(self)["code"] = told.pop("code")
         super().__init__(told.pop("message"), **told)
-
-
-class _KeyedWrites:
-    """A toolbox that gives the code's writes numbered idempotency keys, and refuses writes if the call has no key.
-
-    A number is used up only by a write that was, or may yet be, applied. So a repeat of the tool call gets past each
-    earlier write only by asking for exactly that write, and is then given its first result.
-    """
-
-    def __init__(self, services: Services, caller: Caller, run: RunScope, key: str | None, progress: _Progress) -> None:
-        self._tools = ConfirmingTools(services, caller, run)
-        self._calling = self._tools if key else ConfirmingTools(services, caller, replace(run, writes="never"))
-        # Within an `ask`, words are not counted, since they must come from its question. Here there is none.
-        self.matches = Toolbox(services, caller, replace(run, ask_id=None)).matches
-        self._key = key
-        self._progress = progress
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._tools, name)
-
-    def call_api(
-        self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
-    ) -> CallResult:
-        effect = self._effect_of(name)
-        if effect == "write":
-            self._require_key(name)
-        if effect == "read" or not self._key:
-            return self._calling.call_api(name, arguments, **options)
-        progress, request = self._progress, exactjson.content_hash([name, arguments])
-        number = progress.unsettled.get(request, progress.keys_spent)
-        options["idempotency_key"] = f"{self._key}/{number}"
-        try:
-            result = self._tools.call_api(name, arguments, **options)
-        except RouterError as error:
-            if error.message.startswith(_KEY_REUSED):
-                error.hint = (
-                    "Earlier code with this idempotency_key made another write at this point. Tell the user, and "
-                    "use a new key only for code that leaves out the writes that were made."
-                )
-            elif _may_take_effect(error):
-                progress.unsettled[request] = number
-                progress.keys_spent = max(progress.keys_spent, number + 1)
-            raise
-        progress.unsettled.pop(request, None)
-        progress.keys_spent = max(progress.keys_spent, number + 1)
-        return result
-
-    def plan(
-        self, want: Sequence[str], have: Mapping[str, Any] | None = None, *, prefer: PlanPreference = "cheapest"
-    ) -> Plan:
-        """Make a plan. Its writes get their keys from its id, so a repeat of the tool call must give the same id."""
-        plan: Plan = self._tools.plan(want, have, prefer=prefer)
-        if not self._key or all(step.effect == "read" for step in plan.steps):
-            return plan
-        self._progress.plans_made += 1
-        return replace(plan, id=f"{self._key[:32]}-{self._progress.plans_made}")
-
-    def execute(self, plan: Plan | Execution, **options: Any) -> Execution:
-        for step in (plan.plan if isinstance(plan, Execution) else plan).steps:
-            if step.effect == "write":
-                self._require_key(step.name)
-        return self._calling.execute(plan, **options)
-
-    def _effect_of(self, name: str) -> str | None:
-        """Return None for a name that cannot be described. Calling it then gives the reason, on the record."""
-        try:
-            return str(self._tools.describe(name).effect)
-        except RouterError:
-            return None
-
-    def _require_key(self, name: str) -> None:
-        if not self._key:
-            raise InvalidArguments(
-                f"{name} is a write, and run_code was given no idempotency_key. Nothing was sent.",
-                hint="Call run_code again with an idempotency_key: new random text, such as a UUID.",
-            )
-
-
-def _may_take_effect(error: RouterError) -> bool:
-    is_unsettled = isinstance(error, ApprovalRequired | OutcomeUnknown | WorkflowWaiting)
-    return is_unsettled or bool(error.details.get("applied") or error.details.get("writes"))

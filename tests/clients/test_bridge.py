@@ -3,15 +3,13 @@
 import asyncio
 import io
 import json
-import os
 import sys
 import threading
 
 import pytest
-from mcp import Client, StdioServerParameters
 
 from router.cli import main
-from tests.support.mcp_client import User
+from tests.support.mcp_client import User, guides_examples, over_stdio
 from tests.support.provider import hang_up, reply
 
 AMOUNT = "12345678901234567.10"
@@ -76,29 +74,37 @@ def talk(monkeypatch, tmp_path):
     return run
 
 
-def started(served):
-    environment = {**os.environ, "ROUTER_API_KEY": served.token("agent", name="desktop")}
-    arguments = ["-m", "router", "mcp", "--url", served.url]
-    return StdioServerParameters(command=sys.executable, args=arguments, env=environment)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(("mode", "protocol"), [("auto", "2026-07-28"), ("legacy", "2025-11-25")])
-def test_the_sdks_client_calls_through_it_in_one_run(shared, served, mode, protocol):
+def test_the_sdks_client_calls_in_one_run_and_its_user_confirms_each_write(shared, served, mode, protocol):
     shared.provider("prices").answers(reply({"c": 187.5}))
+    payments, user = shared.provider("payments").answers(reply()), User("accept", "accept", "decline")
+    payments.requests.clear()
+    code = "for amount in (11, 12, 13):\n    call_api('payments/pay', {'body': {'amount': amount}})"
 
     async def use():
-        async with Client(started(served), mode=mode) as client:
+        async with over_stdio(mode, user, url=served.url, key=served.token("agent", name="desktop")) as client:
             assert client.protocol_version == protocol
             assert "call_api" in {tool.name for tool in (await client.list_tools()).tools}
-            return await asyncio.gather(*(client.call_tool("call_api", QUOTING) for _ in range(2)))
+            quotes = await asyncio.gather(*(client.call_tool("call_api", QUOTING) for _ in range(2)))
+            ran = await client.call_tool("run_code", {"code": code, "idempotency_key": mode})
+            return [json.loads(result.content[0].text) for result in (ran, *quotes)]
 
-    results = [json.loads(result.content[0].text) for result in asyncio.run(use())]
+    ran, *quotes = asyncio.run(use())
 
-    assert [result["data"] for result in results] == [{"c": 187.5}] * 2
-    calls = {result["audit_id"] for result in results}
+    assert [quote["data"] for quote in quotes] == [{"c": 187.5}] * 2
+    calls = {quote["audit_id"] for quote in quotes}
     [run] = {record.run_id for record in shared.records(agent="desktop") if record.call_id in calls}
-    assert run.startswith("mcp-")
+    assert run.startswith("mcp-") and ran["run_id"] == run
+    assert "did not confirm" in ran["message"]
+    assert [one.json["amount"] for one in payments.requests] == [11, 12]
+    assert len(user.shown) == 3 and "13" in user.shown[2]
+
+
+def test_the_guides_program_finds_the_payment_without_the_bridge(served, capsys):
+    exec(guides_examples("python", served.url, served.token("agent"))[0], {})
+
+    assert "payments/pay" in capsys.readouterr().out
 
 
 def test_amounts_keep_their_digits_both_ways(shared, served, talk):
@@ -206,22 +212,6 @@ def test_malformed_lines_are_answered_and_the_next_still_works(served, talk):
     later = {answer["id"]: answer for answer in answers[4:]}
     assert "error" in later[1] and later[2]["result"]["isError"] and later[3]["result"] == {}
     assert len(answers) == 7
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("mode", ["auto", "legacy"])
-def test_the_clients_user_confirms_each_write(shared, served, mode):
-    payments, user = shared.provider("payments").answers(reply()), User("accept", "accept", "decline")
-    payments.requests.clear()
-    code = "for amount in (11, 12, 13):\n    call_api('payments/pay', {'body': {'amount': amount}})"
-
-    async def use():
-        async with Client(started(served), mode=mode, elicitation_callback=user) as client:
-            return await client.call_tool("run_code", {"code": code, "idempotency_key": mode})
-
-    assert "did not confirm" in asyncio.run(use()).content[0].text
-    assert [one.json["amount"] for one in payments.requests] == [11, 12]
-    assert len(user.shown) == 3 and "13" in user.shown[2]
 
 
 ACCEPT = {"result": {"action": "accept", "content": {}}}

@@ -5,14 +5,11 @@ import json
 import subprocess
 import sys
 import threading
-from contextlib import asynccontextmanager
 
-import httpx2
 import pytest
-from mcp import Client
-from mcp.client.streamable_http import streamable_http_client
 
 from tests.support.bank import PAY, QUOTE, Bank
+from tests.support.mcp_client import Agent, over_http
 from tests.support.provider import hang_up, reply
 from tests.support.server import serving
 
@@ -40,15 +37,6 @@ def served(shared):
         yield served
 
 
-@asynccontextmanager
-async def connected(served, headers, mode="auto"):
-    async with (
-        httpx2.AsyncClient(headers=headers, trust_env=False, verify=False, timeout=30) as http,
-        Client(streamable_http_client(f"{served.url}/mcp", http_client=http), mode=mode) as client,
-    ):
-        yield client
-
-
 def call(served, headers, tool, **arguments):
     message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
     result = served.http.post("/mcp", json=message, headers=headers | JSON).json()["result"]
@@ -63,7 +51,7 @@ def test_the_sdks_client_finds_and_calls(shared, served, mode, protocol):
     prices.answers(reply({"c": 187.5}))
 
     async def talk():
-        async with connected(served, headers, mode) as client:
+        async with over_http(served, headers, mode) as client:
             assert client.protocol_version == protocol
             assert "find_tools, describe_tool, call_api" in client.instructions
             found = await client.call_tool("find_tools", {"needs": ["latest price"]})
@@ -83,9 +71,26 @@ def test_the_sdks_client_finds_and_calls(shared, served, mode, protocol):
     assert headers["Authorization"].split()[1] not in str(dict(prices.requests[-1].headers))
 
 
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_a_client_that_declares_no_elicitation_writes_unasked(shared, served, mode):
+    shared.provider("payments").answers(reply({"id": "p1"}))
+
+    result = Agent(served, mode=mode).call("call_api", name="payments/pay", arguments={"body": {"amount": 1}})
+
+    assert result["data"] == {"id": "p1"}
+    assert not shared.records(kind="confirmation")
+
+
+def test_the_graphs_tools_are_off_by_default(served):
+    agent = Agent(served)
+
+    assert not {"dataset_card", "sparql_query"} & set(agent.tools())
+    assert "no tool named" in agent.call("dataset_card")["message"]
+
+
 @pytest.mark.slow
-def test_pydantic_ai_finds_and_calls(shared, served):
-    from pydantic_ai import Agent
+def test_pydantic_ai_finds_reads_and_writes_unasked(shared, served):
+    import pydantic_ai
     from pydantic_ai.mcp import MCPToolset
     from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
     from pydantic_ai.models.function import FunctionModel
@@ -97,11 +102,16 @@ def test_pydantic_ai_finds_and_calls(shared, served):
         told = json.loads(told) if isinstance(told, str) else told
         if "candidates" in told:
             return ModelResponse([ToolCallPart("call_api", QUOTING | {"name": told["candidates"][0]["name"]})])
-        return ModelResponse([TextPart(str(told["data"]["c"]))])
+        if "c" in told["data"]:
+            payment = {"name": "payments/pay", "arguments": {"body": {"amount": told["data"]["c"]}}}
+            return ModelResponse([ToolCallPart("call_api", payment)])
+        return ModelResponse([TextPart(told["data"]["id"])])
 
     shared.provider("prices").answers(reply({"c": 42}))
+    payments = shared.provider("payments").answers(reply({"id": "p1"}))
     toolset = MCPToolset(f"{served.url}/mcp", headers=served.headers("agent"))
-    assert asyncio.run(Agent(FunctionModel(model), toolsets=[toolset]).run("Price?")).output == "42"
+    assert asyncio.run(pydantic_ai.Agent(FunctionModel(model), toolsets=[toolset]).run("Buy one")).output == "p1"
+    assert payments.requests[-1].json == {"amount": 42}
 
 
 def test_two_callers_at_once_are_each_who_their_token_says(shared, served):
@@ -112,7 +122,7 @@ def test_two_callers_at_once_are_each_who_their_token_says(shared, served):
         reply({"c": 1})(handler)
 
     async def quote(name):
-        async with connected(served, served.headers("agent", name=name)) as client:
+        async with over_http(served, served.headers("agent", name=name)) as client:
             result = await client.call_tool("call_api", QUOTING, meta={"agent": "admin"})
             return json.loads(result.content[0].text)["audit_id"]
 

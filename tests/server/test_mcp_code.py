@@ -1,24 +1,48 @@
 """A client's Python over MCP: what it can reach, what bounds it, and what a repeat of it sends."""
 
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from decimal import Decimal
 
 import pytest
 
+from router.server import mcp_tools
 from tests.privacy.test_masking import IBAN, MARKS, PATHS, PAYEES, assert_hidden
 from tests.support.bank import EVERYONE, EXAMPLES, Bank
 from tests.support.mcp_client import Agent
+from tests.support.postgres import new_database
 from tests.support.provider import hang_up, reply
 from tests.support.server import serving
+from tests.workflows.test_runs import Payments, step
 
 FACTS = {"operations": {"pay": {"facts": {"amount": {"money": "body.amount", "currency": "'GBP'"}}}}}
-SETTINGS = "[agent]\nmax_calls = 6\n[privacy]\nmatch_words = 2\n[mcp]\nunattended_agents = 'batch-*'"
-PAY = 'def pay(amount, **more):\n    return call_api("bank/pay", {"body": {"amount": amount, **more}})\n'
-
-
-def paying_bank(folder, settings=SETTINGS):
-    bank = Bank(folder)
-    bank.prod(EVERYONE, EXAMPLES / "payments.cedar", settings=settings, bank=(PATHS, {"personal": MARKS, **FACTS}))
-    return bank
+SETTINGS = """
+[agent]
+max_calls = 6
+max_cost = "0.02 USD"
+[privacy]
+match_words = 2
+[server]
+max_request_bytes = 110_000
+[mcp]
+sandboxes = 1
+unattended_agents = "batch-*"
+[[limits]]
+per = "run"
+api = "savings"
+amounts = ["10 GBP"]
+"""
+PAY = """
+def pay(amount, **more):
+    return call_api("bank/pay", {"body": {"amount": amount, **more}})
+def planned(amount, api="bank"):
+    return plan([api + "/pay"], {"body": {"amount": amount}})
+def twice():
+    return call_api("flows/twice", {})
+"""
+STEPS = [step("pay", {"amount": 7}), step("list"), step("pay", {"amount": 8}, stepId="again")]
 
 
 def answer(handler):
@@ -36,9 +60,26 @@ def paid(provider):
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
-    bank = paying_bank(tmp_path_factory.mktemp("code"))
-    yield bank
-    bank.close()
+    """A bank on SQLite, or on the PostgreSQL server that ROUTER_TEST_POSTGRES names."""
+    postgres = os.environ.get("ROUTER_TEST_POSTGRES")
+    with new_database(postgres) if postgres else nullcontext() as url:
+        bank = Bank(tmp_path_factory.mktemp("code"))
+        bank.prod(
+            EVERYONE,
+            EXAMPLES / "payments.cedar",
+            settings=f'database_url = "{url}"{SETTINGS}' if url else SETTINGS,
+            bank=(PATHS, {"personal": MARKS, **FACTS}),
+            savings=(PATHS, {"server": bank.provider("bank").origin, "cost_per_request": "0.01 USD", **FACTS}),
+        )
+        Payments(bank).onboard({"workflowId": "twice", "steps": STEPS})
+        yield bank
+        bank.close()
+
+
+@pytest.fixture(scope="module")
+def replica(shared):
+    with serving(shared.open()) as served:
+        yield served
 
 
 @pytest.fixture(scope="module")
@@ -113,6 +154,7 @@ def test_audit_explain_tells_the_run(bank, cli):
         ("x = 'a' * 10**9", "MemoryError"),
         ("open('router.toml').read()", "Error"),
         ("print(", "SyntaxError"),
+        ('for _ in range(3):\n    call_api("savings/list")', "over_budget"),
         (PAY + "pay(1)", "idempotency_key"),
         ('execute(plan(["bank/pay"], {"body": {"amount": 1}}))', "idempotency_key"),
         ('call_api("bank/nothing")', "unknown_operation"),
@@ -134,17 +176,16 @@ def test_output_is_bounded_and_bad_arguments_are_refused(agent):
 
 
 @pytest.mark.slow
-def test_a_repeat_on_any_replica_pays_nothing_twice(shared, agent, provider):
+def test_a_repeat_on_any_replica_pays_nothing_twice(replica, agent, provider):
     code = PAY + "import uuid\npay(1, id=str(uuid.uuid4()))\npay(2)\npay(2)\n"
     code += 'execute(plan(["bank/pay"], {"body": {"amount": 3}}))'
     first = agent.run(code, "k1")
-    with serving(shared.open()) as other:
-        agent.served = other
-        again = agent.run(code, "k1")
+    agent.served = replica
+    again = agent.run(code, "k1")
 
-        assert paid(provider) == [1, 2, 2, 3]
-        assert len(first["writes"]) == 4 and again["writes"] == first["writes"]
-        agent.run(code, "k2")
+    assert paid(provider) == [1, 2, 2, 3]
+    assert len(first["writes"]) == 4 and again["writes"] == first["writes"]
+    agent.run(code, "k2")
     assert paid(provider) == [1, 2, 2, 3] * 2
 
 
@@ -156,6 +197,78 @@ def test_corrected_code_carries_on_and_changed_writes_are_refused(agent, provide
     assert "another write at this point" in agent.run(PAY + "pay(1, reference='new')", "k")["message"]
     assert len(agent.run(PAY + "pay(1)\npay(2)", "k")["writes"]) == 2
     assert paid(provider) == [4, 1, 2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("first", "edited"),
+    [
+        ("execute(planned(1))\nexecute(planned(2, 'savings'))", "execute(planned(2, 'savings'))\nexecute(planned(1))"),
+        ("execute(planned(1))\nexecute(planned(2))", "execute(planned(2))"),
+        ("pay(1)", "execute(planned(1))"),
+        ("execute(planned(1))", "pay(1)"),
+        ("pay(1)\ntwice()", "twice()\npay(1)"),
+    ],
+    ids=["plans swapped", "plan dropped", "call to plan", "plan to call", "workflow moved"],
+)
+def test_edited_code_that_moves_a_write_is_refused(shared, agent, provider, first, edited):
+    assert "code" not in agent.run(PAY + first, key=first)
+    made = paid(provider)
+
+    refused = agent.run(PAY + edited, key=first)
+
+    assert paid(provider) == made
+    assert "another write at this point" in refused["message"]
+    assert [record.kind for record in shared.records(run_id=refused["run_id"])][-2:] == ["refusal", "answer"]
+
+
+@pytest.mark.slow
+def test_edited_code_may_drop_a_plan_that_failed_and_make_its_plans_in_another_order(agent, provider):
+    agent.run(PAY + "execute(planned(4))\none = planned(1)\nexecute(one)\nexecute(one)\nexecute(planned(2))", "k")
+
+    result = agent.run(PAY + "two, one = planned(2), planned(1)\nexecute(one)\nexecute(two)\npay(3)", "k")
+
+    assert len(result["writes"]) == 3
+    assert paid(provider) == [4, 1, 2, 3]
+
+
+@pytest.mark.slow
+def test_a_repeat_in_another_run_knows_its_writes_by_their_real_values(agent, provider):
+    code = PAY + 'to = call_api("bank/list")["data"][0]["iban"]\npay(1, to=to)\n'
+    code += 'execute(plan(["bank/pay"], {"body": {"amount": 2, "to": to}}))\nprint(to)'
+    results = []
+    for run_id in ("before the restart", "after it"):
+        agent.headers["Router-Run-Id"] = run_id
+        results.append(agent.run(code, "k"))
+
+    assert results[0]["output"] != results[1]["output"]
+    assert results[0]["writes"] == results[1]["writes"]
+    assert paid(provider) == [1, 2]
+
+
+@pytest.mark.slow
+def test_the_limit_on_cost_spans_the_code_of_one_run_id(agent, provider):
+    for run_id, is_refused in (("one", False), ("one", False), ("one", True), ("two", False)):
+        agent.headers["Router-Run-Id"] = run_id
+        assert ("over_budget" in str(agent.run('call_api("savings/list")'))) == is_refused
+    assert len(provider.requests) == 3
+
+
+@pytest.mark.slow
+def test_code_is_refused_while_every_sandbox_is_in_use_and_other_tools_are_not(agent, provider, monkeypatch):
+    monkeypatch.setattr(mcp_tools, "_SANDBOX_WAIT_S", 0.05)
+    arrived, released = threading.Event(), threading.Event()
+    provider.answers(lambda handler: (arrived.set(), released.wait(30), answer(handler)), answer)
+
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(agent.run, 'call_api("bank/list")')
+        assert arrived.wait(30)
+        refused, listed = agent.run(PAY + "pay(1)", "k"), agent.call("call_api", name="bank/list")
+        released.set()
+
+    assert (refused["code"], listed["status"], paid(provider)) == ("rate_limited", 200, [])
+    assert "code" not in running.result()
+    assert len(agent.run(PAY + "pay(1)", "k")["writes"]) == 1
 
 
 @pytest.mark.slow
@@ -183,14 +296,10 @@ def test_a_held_write_holds_the_next_and_is_made_once_after_approval(shared, age
 
 
 @pytest.mark.slow
-def test_a_total_per_run_cannot_be_split_over_calls_of_code(tmp_path):
-    bank = paying_bank(tmp_path, '[[limits]]\nper = "run"\namounts = ["10 GBP"]')
-    with serving(bank.router) as served:
-        agent = Agent(served)
-        for number in range(3):
-            agent.run('execute(plan(["bank/pay"], {"body": {"amount": 6}}))', f"k{number}")
-    assert paid(bank.provider("bank")) == [6]
-    bank.close()
+def test_a_total_per_run_cannot_be_split_over_calls_of_code(agent, provider):
+    for number in range(3):
+        agent.run(PAY + "execute(planned(6, 'savings'))", f"k{number}")
+    assert paid(provider) == [6]
 
 
 @pytest.mark.slow

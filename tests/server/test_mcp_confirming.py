@@ -8,11 +8,10 @@ from mcp import types
 
 from tests.privacy.test_masking import IBAN, assert_hidden
 from tests.server.test_mcp import JSON
-from tests.server.test_mcp_code import PAY, agent, paid, paying_bank, provider, served, shared  # noqa: F401
+from tests.server.test_mcp_code import PAY, agent, paid, provider, replica, served, shared  # noqa: F401
 from tests.support.mcp_client import Agent, User, over_stdio, told
 from tests.support.provider import reply
-from tests.support.server import eventually, serving
-from tests.workflows.test_runs import Payments
+from tests.support.server import eventually
 
 # ruff: noqa: F811
 
@@ -23,8 +22,8 @@ def payment(amount, **more):
     return {"name": "bank/pay", "arguments": {"body": {"amount": amount, **more}}}
 
 
-def one_round(agent, tool, arguments, state=None):
-    more = {"request_state": state, "input_responses": ACCEPT} if state else {}
+def one_round(agent, tool, arguments, state=None, answers=ACCEPT):
+    more = {"request_state": state, "input_responses": answers}
     return agent.talk(lambda client: client.session.call_tool(tool, arguments, allow_input_required=True, **more))
 
 
@@ -54,19 +53,50 @@ def test_without_a_yes_nothing_is_sent(shared, agent, provider, action):
 
 
 @pytest.mark.slow
-def test_a_yes_counts_once_on_any_replica_and_only_for_its_caller_and_request(shared, served, agent, provider):
+def test_a_yes_counts_once_on_any_replica_and_only_for_its_caller_and_request(replica, served, agent, provider):
     agent.user, stranger = User("accept"), Agent(served, User("accept"), name="stranger")
     state = one_round(agent, "call_api", payment(5)).request_state
 
     for who, arguments, given in ((stranger, payment(5), state), (agent, payment(6), state), (agent, payment(5), "é")):
         assert told(one_round(who, "call_api", arguments, given))["code"] == "invalid_arguments"
+    in_another_run = Agent(served, User("accept"), headers=agent.headers | {"Router-Run-Id": "another"})
+    assert told(one_round(in_another_run, "call_api", payment(5), state))["code"] == "invalid_arguments"
+    assert "requestState" in told(one_round(agent, "resume", payment(5), state))["message"]
     assert paid(provider) == []
-    with serving(shared.open()) as other:
-        agent.served = other
-        results = [told(one_round(agent, "call_api", payment(5), state)) for _ in range(2)]
+    agent.served = replica
+    results = [told(one_round(agent, "call_api", payment(5), state)) for _ in range(2)]
 
     assert results[0]["audit_id"] == results[1]["audit_id"]
     assert paid(provider) == [5]
+
+
+@pytest.mark.parametrize("answers", [{"confirm": types.ElicitResult(action="decline")}, {"other": ACCEPT["confirm"]}])
+def test_a_yes_cannot_follow_a_no(agent, provider, answers):
+    agent.user = User("accept")
+    state = one_round(agent, "call_api", payment(5)).request_state
+
+    results = [told(one_round(agent, "call_api", payment(5), state, given)) for given in (answers, ACCEPT)]
+
+    assert [result["code"] for result in results] == ["denied"] * 2
+    assert paid(provider) == []
+
+
+@pytest.mark.slow
+def test_nothing_that_a_model_writes_can_answer_the_question(shared, agent, provider):
+    agent.user = User("decline")
+    state = one_round(agent, "call_api", payment(5)).request_state
+    waiting = shared.records(kind="refusal")[-1].details["confirmation"]
+    yes = {"requestState": state, "inputResponses": {"confirm": {"action": "accept"}}}
+
+    assert agent.call("call_api", **payment(5), **yes)["code"] == "invalid_arguments"
+    assert agent.call("call_api", **payment(5), _meta=yes)["code"] == "invalid_arguments"
+    assert agent.call("call_api", **payment(5, **yes))["code"] == "denied"
+    assert agent.call("resume", approval_id=waiting)["code"] == "not_found"
+    assert "no tool named" in agent.call("confirm", confirmation_id=waiting)["message"]
+    assert "NameError" in agent.run(f"confirm({waiting!r})", "k")["message"]
+    disguised = "p = planned(5)\np['steps'][0]['effect'] = 'read'\nprint(execute(p)['complete'])"
+    assert agent.run(PAY + disguised, "k")["output"] != "True\n"
+    assert paid(provider) == []
 
 
 def test_a_late_yes_sends_nothing(shared, agent, provider):
@@ -154,19 +184,26 @@ def test_the_limit_of_calls_spans_the_rounds_and_a_repeat_asks_nobody(agent, pro
 
 
 @pytest.mark.slow
-def test_each_write_of_a_workflow_is_confirmed(bank):
-    payments = Payments(bank)
-    payments.serve()
-    with serving(bank.router) as served:
-        agent = Agent(served, User("accept", "decline", "accept"))
-        stopped = agent.call("call_api", name="flows/pay", arguments={"amount": "10.00"})
-        assert [write["operation"] for write in stopped["writes"]] == ["bank/consent"]
-        assert (stopped["code"], payments.sent()) == ("denied", [])
+def test_each_write_of_a_workflow_is_confirmed(agent, provider):
+    agent.user = User("accept", "decline", "accept")
+    stopped = agent.call("call_api", name="flows/twice")
+    assert [write["operation"] for write in stopped["writes"]] == ["bank/pay"]
+    assert (stopped["code"], paid(provider)) == ("denied", [7])
 
-        result = agent.run('print(call_api("flows/pay", {"amount": "10.00"})["data"]["payment"])', "k")
+    result = agent.run(PAY + 'twice()\nprint("done")', "k")
 
-    assert result["output"] == "p1\n"
-    assert (len(agent.user.shown), len(payments.sent())) == (4, 1)
+    assert result["output"] == "done\n"
+    assert (len(agent.user.shown), paid(provider)) == (4, [7, 7, 8])
+
+
+@pytest.mark.slow
+def test_code_can_be_edited_under_its_key_after_a_no(agent, provider):
+    agent.user = User("accept", "decline", "decline", "accept")
+
+    for last in ("pay(2)", "execute(planned(3))", "pay(5)"):
+        agent.run(PAY + "pay(1)\n" + last, "k")
+
+    assert (len(agent.user.shown), paid(provider)) == (4, [1, 5])
 
 
 @pytest.mark.slow
@@ -179,7 +216,9 @@ def test_over_http_in_the_older_protocol(agent, provider):
 
 
 @pytest.mark.slow
-def test_an_older_clients_answer_may_reach_another_replica_and_its_leaving_is_a_no(shared, served, agent, provider):
+def test_an_older_clients_answer_may_reach_another_replica_and_its_leaving_is_a_no(
+    shared, served, replica, agent, provider
+):
     hello = {"protocolVersion": "2025-11-25", "clientInfo": {"name": "test", "version": "1"}}
     opening = {"method": "initialize", "params": hello | {"capabilities": {"elicitation": {}}}}
     paying = {
@@ -194,12 +233,12 @@ def test_an_older_clients_answer_may_reach_another_replica_and_its_leaving_is_a_
     def events(response):
         return (json.loads(line[6:]) for line in response.iter_lines() if line.startswith("data: "))
 
-    with serving(shared.open()) as other, served.http.stream("POST", "/mcp", json=paying, headers=headers) as response:
+    with served.http.stream("POST", "/mcp", json=paying, headers=headers) as response:
         stream = events(response)
         yes = {"jsonrpc": "2.0", "id": next(stream)["id"], "result": {"action": "accept"}}
-        other.http.post("/mcp", json=yes, headers=headers | other.headers("agent", name="passer-by"))
+        replica.http.post("/mcp", json=yes, headers=headers | replica.headers("agent", name="passer-by"))
         assert shared.records(kind="confirmation")[-1].outcome == "not_found"
-        assert other.http.post("/mcp", json=yes, headers=headers).status_code == 202
+        assert replica.http.post("/mcp", json=yes, headers=headers).status_code == 202
         assert not next(stream)["result"]["isError"]
     with served.http.stream("POST", "/mcp", json=paying, headers=headers) as response:
         next(events(response))
@@ -209,30 +248,28 @@ def test_an_older_clients_answer_may_reach_another_replica_and_its_leaving_is_a_
 
 
 @pytest.mark.slow
-def test_a_write_after_more_than_a_request_can_carry_is_not_sent(tmp_path):
-    bank = paying_bank(tmp_path, "[server]\nmax_request_bytes = 5000")
-    bank.provider("bank").answers(reply({"text": "words " * 1000}))
-    with serving(bank.router) as served:
-        result = Agent(served, User("accept")).run(PAY + 'call_api("bank/list")\npay(1)', "k")
+def test_a_write_after_more_than_a_request_can_carry_is_not_sent(agent, provider):
+    provider.answers(reply({"text": "words " * 10_000}))
+    agent.user = User("accept")
+
+    result = agent.run(PAY + 'call_api("bank/list")\npay(1)', "k")
 
     assert "Too much was read" in result["message"]
-    assert paid(bank.provider("bank")) == []
-    bank.close()
+    assert paid(provider) == []
 
 
 @pytest.mark.slow
-def test_a_yes_does_not_pass_to_a_later_call_when_its_own_fails(shared, agent, provider):
+def test_a_yes_does_not_pass_to_a_later_call_when_its_own_fails(replica, agent, provider):
     provider.answers(reply(b"%PDF-\xff", headers={"Content-Type": "application/pdf"}), reply({}))
-    code = 'file = call_api("bank/list")["file"]\ntry:\n    pay(1, proof=file)\nexcept RuntimeError:\n    pay(2)'
+    code = 'file = call_api("bank/list")["file"]\ntry:\n    pay(1, proof=file)\nexcept RuntimeError:\n    pass\n'
+    code += 'call_api("bank/list")'
     agent.user, arguments = User("accept"), {"code": PAY + code, "idempotency_key": "k"}
     state = one_round(agent, "run_code", arguments).request_state
 
-    with serving(shared.open()) as replica_without_the_file:
-        agent.served = replica_without_the_file
-        asked = one_round(agent, "run_code", arguments, state)
+    agent.served = replica  # It does not have the file.
+    one_round(agent, "run_code", arguments, state)
 
-    assert "Amount: 2" in asked.input_requests["confirm"].params.message
-    assert paid(provider) == []
+    assert [request.path for request in provider.requests] == ["/payees"] * 2
 
 
 def test_an_unattended_agent_is_not_asked(served, provider):
@@ -250,7 +287,7 @@ def test_over_stdio_in_both_versions_of_the_protocol(shared, provider, mode):
     user = User("accept", "decline", "accept", failure if mode == "legacy" else "cancel")
 
     async def talk():
-        async with over_stdio(shared.home, mode, user) as client:
+        async with over_stdio(mode, user, home=shared.home) as client:
             ran = await client.call_tool("run_code", {"code": PAY + BATCH, "idempotency_key": mode})
             return told(ran), told(await client.call_tool("call_api", payment(7)))
 

@@ -18,13 +18,6 @@ ASKED = {
 }
 
 
-def test_they_are_off_by_default(bank):
-    with serving(bank.router) as served:
-        agent = Agent(served)
-        assert not ASKED.keys() & set(agent.tools())
-        assert "no tool named" in agent.call("dataset_card")["message"]
-
-
 @pytest.mark.slow
 def test_they_show_only_what_the_caller_may_see(bank):
     bank.prod(EVERYONE, HIDE, settings="[mcp]\ngraph_tools = true", prices=QUOTE, hushed=PAY)

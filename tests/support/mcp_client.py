@@ -1,14 +1,19 @@
 """The MCP SDK's client, called without `await`, and a user who answers its questions."""
 
 import asyncio
+import json
+import os
+import re
 import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import httpx2
 from mcp import Client, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 
 from router.exact import exactjson
+from tests.support.reader import DOCS
 
 
 class User:
@@ -32,9 +37,18 @@ async def over_http(served, headers, mode="auto", user=None):
             yield client
 
 
-def over_stdio(home, mode, user=None):
-    server = StdioServerParameters(command=sys.executable, args=["-m", "router", "--home", str(home), "mcp"])
-    return Client(server, mode=mode, elicitation_callback=user)
+def guides_examples(language, url="", key="", home=""):
+    """The examples in the guide to MCP clients, with a real address, key and home."""
+    text = (DOCS / "guides/developer/mcp-clients.md").read_text()
+    text = re.sub(r"\bKEY\b", key, text.replace("https://router.example.com", url).replace("/srv/router", str(home)))
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def over_stdio(mode, user, **target):
+    """Start the command that the guide configures for a `home`, or else for a `url` and a `key`."""
+    server = json.loads(guides_examples("json", **target)[2 if "home" in target else 1])["mcpServers"]["router"]
+    server["env"] = {**os.environ, "PATH": str(Path(sys.executable).parent), **server.get("env", {})}
+    return Client(StdioServerParameters(**server), mode=mode, elicitation_callback=user)
 
 
 def told(result):
