@@ -11,27 +11,28 @@ _NAMED_AT_MOST = 10
 
 
 def because(record: Record) -> str:
+    """Return the reason that a person gave, ready to end a sentence, or nothing."""
     return f": {reason}" if (reason := record.details.get("reason")) else ""
 
 
-def in_general(record: Record) -> Iterator[str]:
+def any_record(record: Record) -> Iterator[str]:
     """Describe a record of any kind, with a sentence for each of its details."""
     who = record.actor or record.agent or "The router"
     about = f" about {subject}" if (subject := record.operation or record.api) else ""
-    ending = f": {_words(record.outcome)}" if record.outcome else ""
+    ending = f": {in_words(record.outcome)}" if record.outcome else ""
     yield f"{who}{f', for {record.user},' if record.user else ''} left this {record.kind} record{about}{ending}"
     yield from details_of(record)
 
 
-def details_of(record: Record, *told: str) -> Iterator[str]:
+def details_of(record: Record, *except_for: str) -> Iterator[str]:
     for name, value in record.details.items():
-        if name not in told and (text := _plain(value)):
-            yield f"{_words(name).capitalize()}: {text}"
+        if name not in except_for and (text := _plain(value)):
+            yield f"{in_words(name).capitalize()}: {text}"
 
 
 def _plain(value: Any) -> str:
     if isinstance(value, Mapping):
-        return ", ".join(f"{_words(name)} {text}" for name, inner in value.items() if (text := _plain(inner)))
+        return ", ".join(f"{in_words(name)} {text}" for name, inner in value.items() if (text := _plain(inner)))
     if isinstance(value, list | tuple):
         more = f" and {len(value) - _NAMED_AT_MOST:,} more" if len(value) > _NAMED_AT_MOST else ""
         separator = "; " if any(isinstance(inner, Mapping) for inner in value) else ", "
@@ -41,7 +42,8 @@ def _plain(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _words(name: str | None) -> str:
+def in_words(name: str | None) -> str:
+    """Write a code such as `rate_limited` as words."""
     return (name or "").replace("_", " ")
 
 
@@ -143,11 +145,11 @@ def _damaged(record: Record) -> Iterator[str]:
         yield f"It now claims: {_plain(record.details['claims'])}"
 
 
-def _headed(action: str) -> Callable[[Record], Iterator[str]]:
+def _with_details(action: str) -> Callable[[Record], Iterator[str]]:
     """Return a narrator that says who did this, and then lists the details."""
 
     def narrate(record: Record) -> Iterator[str]:
-        yield f"{_actor(record)} {action.format(outcome=_words(record.outcome))}"
+        yield f"{_actor(record)} {action.format(outcome=in_words(record.outcome))}"
         yield from details_of(record)
 
     return narrate
@@ -164,11 +166,11 @@ NARRATORS: dict[str, Callable[[Record], Iterator[str]]] = {
     "erasure": _removal,
     "expiry": _removal,
     "damaged": _damaged,
-    "sync": _headed("ran a sync, which ended as {outcome}"),
-    "hold": _headed("{outcome} a legal hold"),
-    "rotation": _headed("took a step in rotating the keys: {outcome}"),
-    "archive": _headed("moved records to an archive"),
-    "annotate": _headed("changed the catalog's notes"),
-    "rehearsal": _headed("tried an intent in the console, and nothing was sent"),
-    "skip": _headed("gave up on delivering events"),
+    "sync": _with_details("ran a sync, which ended as {outcome}"),
+    "hold": _with_details("{outcome} a legal hold"),
+    "rotation": _with_details("took a step in rotating the keys: {outcome}"),
+    "archive": _with_details("moved records to an archive"),
+    "annotate": _with_details("changed the catalog's notes"),
+    "rehearsal": _with_details("tried an intent in the console, and nothing was sent"),
+    "skip": _with_details("gave up on delivering events"),
 }

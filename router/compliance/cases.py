@@ -7,7 +7,7 @@ from typing import Any
 
 from router.catalog import Entry, Revision
 from router.compliance.listing import Revealed
-from router.compliance.reports import pinned_id
+from router.compliance.reports import pinned_operation
 from router.controls.run_memory import PastRuns
 from router.gateway.preparation import prepare
 from router.model.call_context import CallContext
@@ -50,7 +50,9 @@ class RecordedCall:
     def entry(self, revision: Revision, operation: str) -> Entry | None:
         """Look up the operation in a revision. A later one gives the served version, unless the caller pinned one."""
         is_pinned = revision is self.then or "@" in self.record.details.get("requested", "")
-        return revision.entry(pinned_id(self.record) if is_pinned and operation == self.record.operation else operation)
+        return revision.entry(
+            pinned_operation(self.record) if is_pinned and operation == self.record.operation else operation
+        )
 
     def decide(self, policy: Policy, revision: Revision, operation: str) -> Finding:
         if (entry := self.entry(revision, operation)) is None:
@@ -63,7 +65,7 @@ class RecordedCall:
         else:
             fallback = NO_FACTS
         decision = access.decide(entry, facts or {}, self._context(policy, revision))
-        # Discovery alone reads no facts.
+        # The verdict `hidden` does not depend on facts, so it holds without them.
         return fallback if facts is None and decision.verdict != "hidden" else Finding.of(decision)
 
     @property

@@ -14,17 +14,17 @@ from router.model.results import Operation
 ARCHIVED = "Archived records, in a listing. Holds, erasure and the export do reach their personal values."
 _SHARED = "Its call or run is also about another customer, or may have been before an erasure."
 _ERASED = "Its personal values were erased."
-_OF_THE_CALLER = "attributes"
+_CALLER_ATTRIBUTES = "attributes"
 
 
 def not_covered(revision: Revision, attribute: str | None) -> tuple[str, ...]:
     """Say in sentences what a search by customer cannot find, given today's manifests and settings."""
     operations = list(revision.operations())
     totals = Counter(operation.api for operation in operations)
-    unkeyed = Counter(operation.api for operation in operations if not _is_covered(revision, operation))
+    uncovered = Counter(operation.api for operation in operations if not _is_covered(revision, operation))
     apis = [
         api if count == totals[api] else f"{api} ({count} of {totals[api]} operations)"
-        for api, count in sorted(unkeyed.items())
+        for api, count in sorted(uncovered.items())
     ]
     unless = f", unless the caller had the attribute `{attribute}`" if attribute else ""
     others = (
@@ -39,7 +39,10 @@ def not_covered(revision: Revision, attribute: str | None) -> tuple[str, ...]:
 
 
 def _is_covered(revision: Revision, operation: Operation) -> bool:
-    """An API's key does not cover an operation that lacks its arguments. An empty key means no customer."""
+    """Say whether the manifest's `customer` applies to an operation.
+
+    It does not if the operation lacks the arguments that it names. An empty `customer` means that there is none.
+    """
     places = revision.config(operation).customer
     if places is None or places.reply or not places.arguments:
         return places is not None
@@ -63,7 +66,9 @@ def subject_access(revealer: Revealer, customer: str, now: datetime, gaps: tuple
     audit.seal()
     about = stubs.about(CustomerHash.of(audit.keys.current(), customer)).by_seq
     records = list(revealer.reveal(about[seq] for seq in sorted(about, key=lambda seq: (about[seq].at, seq))))
-    shared_calls = _joined(records, {record.call_id for record in records if _names_others(record, customer)})
+    shared_calls = _with_linked_calls(
+        records, {record.call_id for record in records if _names_others(record, customer)}
+    )
     shared_runs = {
         run_id
         for run_id in {record.run_id for record in records if record.run_id and not record.call_id}
@@ -86,7 +91,7 @@ def _names_others(record: Revealed, customer: str) -> bool:
     return record.erased or any(named != customer for named in named_in(record.personal))
 
 
-def _joined(records: Sequence[Revealed], call_ids: set[str | None]) -> set[str | None]:
+def _with_linked_calls(records: Sequence[Revealed], call_ids: set[str | None]) -> set[str | None]:
     """Add the calls that made the same request as one of these: under its approval, or under its idempotency key."""
     links = {link for record in records if record.call_id in call_ids for link in _links(record)}
     return call_ids | {record.call_id for record in records if not links.isdisjoint(_links(record))}
@@ -97,7 +102,9 @@ def _links(record: Revealed) -> Iterable[str]:
 
 
 def _disclosed(record: Revealed, is_shared: bool) -> DisclosedRecord:
-    values = {name: value for name, value in (record.personal or {}).items() if name not in (CUSTOMERS, _OF_THE_CALLER)}
+    values = {
+        name: value for name, value in (record.personal or {}).items() if name not in (CUSTOMERS, _CALLER_ATTRIBUTES)
+    }
     withheld = _ERASED if record.erased else _SHARED if is_shared and values else None
     return DisclosedRecord(
         at=record.at,

@@ -16,7 +16,7 @@ from router.model.errors import InvalidArguments
 from router.model.results import Table
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-_MEASURED = 200
+_ROWS_MEASURED = 200
 _WIDEST = 60
 _RECORD_TABLE: dict[str, Callable[[Any], Any]] = {
     "TIME (UTC)": lambda row: row.at,
@@ -110,7 +110,7 @@ def _record_table(records: Iterable[Any], *, revealed: bool) -> Iterator[str]:
 def _table(heading: list[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
     """The first rows set the widths. A later, longer cell shifts its line and is never cut."""
     lines = ([_table_cell(cell) for cell in row] for row in rows)
-    first = [heading, *islice(lines, _MEASURED)]
+    first = [heading, *islice(lines, _ROWS_MEASURED)]
     widths = [min(_WIDEST, max(map(len, column))) for column in zip(*first, strict=True)]
     for line in chain(first, lines):
         yield "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip() + "\n"

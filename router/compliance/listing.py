@@ -1,4 +1,4 @@
-"""Choosing records, and reading their personal values a page at a time."""
+"""Checks the filters of a query, and reads the personal values of records a page at a time."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 
 from router.audit import AuditLog, Record
 from router.model.errors import InvalidArguments, did_you_mean
-from router.model.moments import start_of
+from router.model.moments import check_period, start_of
 
 _PAGE = 500
 
@@ -52,6 +52,11 @@ class Revealer:
                 yield Revealed(**vars(record), personal=values.get(record.id), erased=erased)
 
 
+def without_api(scope: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a report's filters except `api`, for a report that has its own way to match an API."""
+    return {name: value for name, value in scope.items() if name != "api"}
+
+
 def checked_filters(given: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
     """Validate a query's filters, and convert them to the form that the audit log takes."""
     filters, names = {name: value for name, value in given.items() if value is not None}, list(known)
@@ -66,6 +71,5 @@ def checked_filters(given: Mapping[str, Any], known: Iterable[str]) -> dict[str,
         if name not in ("value", "customer") and isinstance(value, str) and not value.isprintable():
             raise InvalidArguments(f"`{name}` must be printable text.", hint="Copy it from `router audit list`.")
     filters |= {name: start_of(filters[name], name) for name in ("since", "until") if name in filters}
-    if "since" in filters and "until" in filters and filters["since"] >= filters["until"]:
-        raise InvalidArguments("The period ends before it begins.", hint="Make `since` the earlier of the two.")
+    check_period(filters.get("since"), filters.get("until"))
     return filters

@@ -12,7 +12,7 @@ from sqlalchemy import select
 from router.audit import Record
 from router.catalog import Catalog
 from router.compliance.listing import Revealer
-from router.compliance.reports import pinned_id
+from router.compliance.reports import recorded_entry
 from router.controls.totals import money_in, moves_money
 from router.exact import exactjson
 from router.model.compliance import MoneyMoved
@@ -33,22 +33,22 @@ class _Tally:
 
 
 def money_moved(
-    reader: Revealer, database: Database, catalog: Catalog, period: str, scope: Mapping[str, Any]
+    revealer: Revealer, database: Database, catalog: Catalog, period: str, scope: Mapping[str, Any]
 ) -> list[MoneyMoved]:
     """Total the payments that were or may have been applied, each in the period of its first request."""
     if not isinstance(period, str) or period not in _PERIODS:
         raise InvalidArguments(f"There is no period {period!r}.", hint=f"The periods are {', '.join(_PERIODS)}.")
     tallies: dict[tuple[str, ...], _Tally] = defaultdict(_Tally)
-    intents = (intent for intent in reader.audit.records(kind="intent", **scope) if _begins_payment(intent, catalog))
+    intents = (intent for intent in revealer.audit.records(kind="intent", **scope) if _begins_payment(intent, catalog))
     while page := list(islice(intents, _PAGE)):
-        fates = dict(_fates(database, page))
-        for intent in reader.reveal(intent for intent in page if intent.id in fates):
+        endings = dict(_endings(database, page))
+        for intent in revealer.reveal(intent for intent in page if intent.id in endings):
             facts = (intent.personal or {}).get("facts", {}).get(intent.operation) or {}
             amount, currency = money_in(facts) or (Decimal(0), "")
-            when, fate = intent.at.strftime(_PERIODS[period]), fates[intent.id]
+            when, ending = intent.at.strftime(_PERIODS[period]), endings[intent.id]
             tally = tallies[when, intent.agent or "", intent.user or "", intent.api or "", currency]
-            tally.amounts[fate] = _EXACT.add(tally.amounts[fate], amount)
-            tally.payments[fate] += 1
+            tally.amounts[ending] = _EXACT.add(tally.amounts[ending], amount)
+            tally.payments[ending] += 1
             tally.erased += intent.erased
     return [
         MoneyMoved(
@@ -72,11 +72,11 @@ def _begins_payment(intent: Record, catalog: Catalog) -> bool:
     details = intent.details
     if details.get("effect") != "write" or "first" in details or intent.operation not in details.get("decisions", ()):
         return False
-    entry = catalog.at(intent.revision or 0).entry(pinned_id(intent))
+    entry = recorded_entry(catalog, intent)
     return entry is not None and moves_money(entry)
 
 
-def _fates(database: Database, intents: Sequence[Record]) -> Iterator[tuple[str, str]]:
+def _endings(database: Database, intents: Sequence[Record]) -> Iterator[tuple[str, str]]:
     """Yield each intent's id with `applied` or `unknown`, and leave out those that moved nothing."""
     query = select(*table.c["call_id", "kind", "operation", "outcome"])
     by_call = defaultdict(list)

@@ -7,8 +7,7 @@ from typing import Any, Self, TypeVar
 from sqlalchemy import Select
 
 from router.model.clock import to_micros
-from router.model.errors import InvalidArguments
-from router.model.moments import start_of
+from router.model.moments import check_period, start_of
 from router.store.audit_tables import SEALED, UNSEALED, audit_records
 
 _Query = TypeVar("_Query", bound=Select[*tuple[Any, ...]])
@@ -24,12 +23,11 @@ class Span:
     @classmethod
     def of(cls, since: str | date, until: str | date | None) -> Self:
         start, end = start_of(since, "since"), None if until is None else start_of(until, "until")
-        if end is not None and end <= start:
-            raise InvalidArguments("The period ends before it starts.", hint="Give an `until` later than `since`.")
+        check_period(start, end)
         return cls(start, end)
 
     def parts(self, query: _Query) -> list[_Query]:
-        """Narrow a query to the period, once for the sealed records and once for the rest, as the indexes ask."""
+        """Narrow a query to the period, once for sealed records and once for the rest, to match their indexes."""
         query = query.where(audit_records.c.at >= to_micros(self.since))
         if self.until is not None:
             query = query.where(audit_records.c.at < to_micros(self.until))

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import cedarpy
 
 from router.catalog import Revision
-from router.compliance.listing import Revealed, Revealer
+from router.compliance.listing import Revealed, Revealer, without_api
 from router.config.manifest import FullOperationConfig
 from router.exact import exactjson
 from router.model.caller import Caller
@@ -182,14 +182,13 @@ def _key_holders(keys: Iterable[ApiKey], scope: Mapping[str, Any]) -> Iterator[_
 
 def _callers_in_log(revealer: Revealer, policy: Policy, scope: Mapping[str, Any]) -> Iterator[_PossibleCaller]:
     """Yield the callers in the log that the rules can tell apart. Decrypt attributes only if a rule reads them."""
-    read, met = {name for rule in policy.rules for name in _variable_inputs(rule.tree)}, set()
-    filters = {name: value for name, value in scope.items() if name != "api"}
-    records: Iterable[Any] = revealer.audit.records(kind=("find", "intent", "refusal"), **filters)
+    read, seen = {name for rule in policy.rules for name in _variable_inputs(rule.tree)}, set()
+    records: Iterable[Any] = revealer.audit.records(kind=("find", "intent", "refusal"), **without_api(scope))
     for record in revealer.reveal(records) if ATTRIBUTES in read else records:
         attributes = (record.personal or {}).get("attributes") if isinstance(record, Revealed) else {}
         who = (record.agent, record.user if USER in read else None, record.details.get("roles", ()), attributes)
-        if (key := exactjson.dumps(who, sort_keys=True)) not in met:
-            met.add(key)
+        if (key := exactjson.dumps(who, sort_keys=True)) not in seen:
+            seen.add(key)
             caller = Caller(agent=record.agent or "", user=who[1], roles=set(who[2]), attributes=attributes or {})
             yield _PossibleCaller(caller, "log", frozenset([ATTRIBUTES] if attributes is None else []))
 
@@ -198,9 +197,9 @@ def _callers_in_policy(policy: Policy) -> list[_PossibleCaller]:
     """Return an arbitrary agent, each agent and role that a rule names, and those that one rule names together."""
     found: set[tuple[str, frozenset[str]]] = {(_ANYONE, frozenset())}
     for rule in policy.rules:
-        entities = list(rules.named_entities(rule.tree))
-        roles = frozenset(name for kind, name in entities if kind == "Role")
-        agents = {name for kind, name in entities if kind == "Agent"} | set(_compared_names(rule.tree))
+        named = list(rules.named_entities(rule.tree))
+        roles = frozenset(name for kind, name in named if kind == "Role")
+        agents = {name for kind, name in named if kind == "Agent"} | set(_compared_names(rule.tree))
         held = [frozenset(), roles, *(frozenset([role]) for role in roles)]
         found |= {(agent, subset) for agent in (_ANYONE, *agents) for subset in held}
     return [
@@ -211,7 +210,7 @@ def _callers_in_policy(policy: Policy) -> list[_PossibleCaller]:
 
 
 def _compared_names(tree: Any) -> Iterator[str]:
-    """The texts that a rule compares `principal.name` with."""
+    """Yield the strings that a rule compares with `principal.name`."""
     parts = list(tree.values()) if isinstance(tree, dict) else tree if isinstance(tree, list) else []
     if {".": {"left": {"Var": "principal"}, "attr": "name"}} in parts:
         values = [item for part in parts if isinstance(part, dict) for item in part.get("Set", [part])]

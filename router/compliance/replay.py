@@ -45,7 +45,7 @@ class ReplayContext:
     suspended: Suspended
     exchange_rates: Mapping[str, Decimal]
     seen_from: Revision | None = None
-    """For a find that looked back at `revision`, the one whose policy was in force."""
+    """For a find in a past `revision`, the revision whose policy was in force when it ran."""
 
     def policy(self, operation: str) -> Finding:
         return self.call.decide(policy_of(self.revision, self.call.environment), self.revision, operation)
@@ -100,7 +100,7 @@ class ReplayContext:
         return NO_PROVIDER
 
     def _sees(self) -> Callable[[Operation], bool]:
-        """A look back shows only what the later policy lets the caller see both as it was and as a pinned id."""
+        """Return the test of what the caller may discover. A find in a past revision also obeys the later policy."""
         caller, environment = self.call.caller, self.call.environment
         later = CallerAccess(self.seen_from or self.revision, caller, environment)
         if later.revision.number == self.revision.number:
@@ -121,7 +121,7 @@ class ReplayContext:
 
 
 def _offer(entry: Entry, measured: Mapping[str, Any] | None) -> Offer:
-    """What is declared comes from the revision, and what was measured from the record."""
+    """Build an offer from the revision's declared values and the record's measured ones."""
     if measured is None:
         return offer_of(entry, entry.config.typical_latency_ms, reliability=1, quota_left=1)
     latency_ms = None if measured["latency_ms"] is None else float(measured["latency_ms"])
@@ -213,7 +213,7 @@ class Replayer:
         recorded |= {name: ineligible(why) for name, why in details.get("left_out", {}).items()}
         first, last = self._contexts(record, details.get("left_out", {}))
         if (number := details.get("policy_revision")) is not None:
-            # It looked back, and would today search that same catalog.
+            # The find asked for a past revision, and would search that same revision today.
             first = replace(first, seen_from=self.catalog.at(number))
             last = replace(last, revision=first.revision, seen_from=self.revision)
         then, today = first.candidates(recorded), last.candidates(recorded)
@@ -236,7 +236,7 @@ class Replayer:
                 )
 
     def _repeat(self, record: Revealed) -> Check:
-        """Only the agent's own suspension keeps it from a finished call's result, and only the record tells of it."""
+        """Check a repeat that was refused because its agent was suspended. Only the record shows that suspension."""
         recorded = ineligible("suspended")
         today = recorded if ("agent", record.agent) in self.suspended else ELIGIBLE
         return _check(
@@ -275,7 +275,7 @@ def _check(stage: Any, subject: str, record: Revealed, *findings: Finding) -> Ch
 
 
 def _is_stopped_repeat(record: Revealed) -> bool:
-    """Any other call that a suspension stops has given a provider its turn."""
+    """Recognise a repeat that a suspension stopped. It is the only such call that considered no provider."""
     details = record.details
     return details.get("cause") == "suspended" and not (details.get("decisions") or details.get("passed_over"))
 
@@ -288,7 +288,7 @@ def _left_out(record: Revealed) -> dict[str, str]:
 
 
 def _turns(record: Revealed) -> Iterator[tuple[str, str]]:
-    """The providers that had a turn, in order. `undecided` marks one whose request could not be built."""
+    """Yield the providers that were tried, in order. `undecided` marks one whose request could not be built."""
     decisions, left_out = record.details.get("decisions", {}), _left_out(record)
     for provider in record.details.get("passed_over", ()):
         name, is_limit = provider["operation"], provider.get("cause") == "limits"

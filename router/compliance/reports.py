@@ -7,12 +7,11 @@ from datetime import datetime
 from typing import Any
 
 from router.audit import AuditLog, Record
-from router.catalog import Catalog
-from router.model.clock import from_micros, to_micros
+from router.catalog import Catalog, Entry
+from router.compliance.listing import without_api
+from router.model.clock import SECOND, from_micros, to_micros
 from router.model.compliance import Activity, Denial, DeprecatedUsage, Spend, Usage
 from router.model.units import Money
-
-Scope = Mapping[str, Any]
 
 
 @dataclass
@@ -23,7 +22,7 @@ class _Tally:
     succeeded: int = 0
 
 
-def callers(audit: AuditLog, scope: Scope) -> list[Usage]:
+def callers(audit: AuditLog, scope: Mapping[str, Any]) -> list[Usage]:
     """Count the requests of each agent and user to each version of each operation."""
     tallies: dict[tuple[Any, ...], _Tally] = {}
     for intent, outcome in _requests(audit, scope):
@@ -31,17 +30,17 @@ def callers(audit: AuditLog, scope: Scope) -> list[Usage]:
     return [Usage(**values) for values, _ in _rows(tallies)]
 
 
-def deprecated(audit: AuditLog, catalog: Catalog, scope: Scope) -> list[DeprecatedUsage]:
+def deprecated(audit: AuditLog, catalog: Catalog, scope: Mapping[str, Any]) -> list[DeprecatedUsage]:
     """Count the requests that went to a deprecated operation or a superseded version."""
     tallies: dict[tuple[Any, ...], _Tally] = {}
     for intent, outcome in _requests(audit, scope):
-        if why := _outdated(intent, catalog):
-            entry = catalog.at(intent.revision or 0).entry(pinned_id(intent))
+        if why := _why_outdated(intent, catalog):
+            entry = recorded_entry(catalog, intent)
             _count(tallies, intent, outcome, why, entry and entry.config.sunset)
     return [DeprecatedUsage(**values, why=why, sunset=sunset) for values, (why, sunset) in _rows(tallies)]
 
 
-def spend(audit: AuditLog, scope: Scope) -> list[Spend]:
+def spend(audit: AuditLog, scope: Mapping[str, Any]) -> list[Spend]:
     """Total the cost of requests by agent, API and currency."""
     micros, requests, unconfirmed = (Counter[tuple[str, str, str]]() for _ in range(3))
     for intent, outcome in _requests(audit, scope):
@@ -63,12 +62,12 @@ def spend(audit: AuditLog, scope: Scope) -> list[Spend]:
     ]
 
 
-def denials(audit: AuditLog, scope: Scope) -> Iterator[Denial]:
+def denials(audit: AuditLog, scope: Mapping[str, Any]) -> Iterator[Denial]:
     """Yield each denial by the policy, the router or a person."""
     # The record of a capability's call names another API than the one that was denied, or none.
-    filters, api = {name: value for name, value in scope.items() if name != "api"}, scope.get("api")
-    for record in audit.records(kind=("intent", "refusal", "approval"), **filters):
-        for operation, by, rules, reason in denials_in(record):
+    api = scope.get("api")
+    for record in audit.records(kind=("intent", "refusal", "approval"), **without_api(scope)):
+        for operation, by, rules, reason in _denials_in(record):
             if api is None or (operation or "").partition("/")[0] == api:
                 yield Denial(
                     at=record.at,
@@ -82,12 +81,17 @@ def denials(audit: AuditLog, scope: Scope) -> Iterator[Denial]:
                 )
 
 
-def pinned_id(record: Record) -> str:
+def pinned_operation(record: Record) -> str:
     """Return the id of the record's operation, pinned to its version: `api@3/name`."""
     return f"{record.api}@{record.version}/{(record.operation or '').partition('/')[2]}"
 
 
-def denials_in(record: Record) -> list[tuple[Any, ...]]:
+def recorded_entry(catalog: Catalog, record: Record) -> Entry | None:
+    """Return the record's operation as it was at the record's revision and version."""
+    return catalog.at(record.revision or 0).entry(pinned_operation(record))
+
+
+def _denials_in(record: Record) -> list[tuple[Any, ...]]:
     """Return the denials in one record, each as (operation, who denied it, rules, reason)."""
     details = record.details
     if record.kind == "approval":
@@ -98,22 +102,22 @@ def denials_in(record: Record) -> list[tuple[Any, ...]]:
         return (
             [(record.operation, "person" if record.outcome == "rejected" else "router", (), reason)] if reason else []
         )
-    # A hidden provider denies nothing while another may serve the call.
-    shut_out = record.kind == "refusal" and record.outcome in ("denied", "unknown_operation")
+    # A hidden provider counts as a denial only if no other provider served the call.
+    is_refused = record.kind == "refusal" and record.outcome in ("denied", "unknown_operation")
     found: dict[str | None, tuple[Any, ...]] = {
         provider["operation"]: ("router", (), provider["reason"])
         for provider in details.get("passed_over", ())
         if provider["outcome"] == "denied"
     }
     for operation, decision in details.get("decisions", {}).items():
-        if decision["verdict"] == "denied" or (shut_out and decision["verdict"] == "hidden"):
+        if decision["verdict"] == "denied" or (is_refused and decision["verdict"] == "hidden"):
             found[operation] = ("policy", decision["rules"], decision["reason"])
     if not found and record.outcome == "denied":
         found[record.operation] = ("router", (), "its message is among the record's personal values")
     return [(operation, *rest) for operation, rest in found.items()]
 
 
-def _requests(audit: AuditLog, scope: Scope) -> Iterator[tuple[Record, Record | None]]:
+def _requests(audit: AuditLog, scope: Mapping[str, Any]) -> Iterator[tuple[Record, Record | None]]:
     """Yield the intent and outcome of each request that was or may have been sent, in the period when it began."""
     waiting: dict[tuple[str | None, int | None], Record] = {}
     for record in audit.records(kind=("intent", "outcome"), **scope):
@@ -130,7 +134,7 @@ def _requests(audit: AuditLog, scope: Scope) -> Iterator[tuple[Record, Record | 
             yield intent, later
 
 
-def _outdated(intent: Record, catalog: Catalog) -> str | None:
+def _why_outdated(intent: Record, catalog: Catalog) -> str | None:
     if intent.details.get("deprecated"):
         return "deprecated"
     if "@" not in intent.details.get("requested", "") and "approval" not in intent.details:
@@ -156,7 +160,7 @@ def _rows(tallies: Mapping[tuple[Any, ...], _Tally]) -> Iterator[tuple[dict[str,
         )
 
 
-_MINUTE, _HOUR, _DAY = 60 * 10**6, 3600 * 10**6, 86400 * 10**6
+_MINUTE, _HOUR, _DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
 _STEPS = {_MINUTE: "minute", 10 * _MINUTE: "10 minutes", _HOUR: "hour", 6 * _HOUR: "6 hours", _DAY: "day"}
 _MIN_BARS, _MAX_BARS = 24, 62
 _NARROWEST_FIRST = ("user", "agent", "api")
@@ -190,7 +194,7 @@ def activity(audit: AuditLog, scope: Mapping[str, Any], now: datetime, limit: in
     cut_at = read[limit - 1].at if len(read) > limit else None
     records = [record for record in read[:limit] if all(getattr(record, name) == value for name, value in who)]
     axis = _axis(records, cut_at or scope.get("since"), scope.get("until"), now)
-    names = _waited_for(records)
+    names = _shared_ids(records)
     calls = {
         names.get(record.call_id, record.call_id): record.at
         for record in records
@@ -199,7 +203,7 @@ def activity(audit: AuditLog, scope: Mapping[str, Any], now: datetime, limit: in
     denials = {
         names.get(record.call_id, record.call_id): record.at
         for record in records
-        if record.kind in ("intent", "refusal", "approval") and denials_in(record)
+        if record.kind in ("intent", "refusal", "approval") and _denials_in(record)
     }
     return Activity(
         step=_STEPS.get(axis.step, f"{axis.step // _DAY} days"),
@@ -213,7 +217,7 @@ def activity(audit: AuditLog, scope: Mapping[str, Any], now: datetime, limit: in
     )
 
 
-def _waited_for(records: Sequence[Record]) -> dict[str | None, str]:
+def _shared_ids(records: Sequence[Record]) -> dict[str | None, str]:
     """Name calls by the confirmation or approval that they share, since a call that waited resumes under a new id."""
     approvals = {record.call_id: record.details["approval"] for record in records if record.details.get("approval")}
     confirmed = {

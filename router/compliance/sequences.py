@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from router.audit import AuditLog
+from router.compliance.listing import without_api
 from router.model.compliance import RepeatedSequence
 
 _LONGEST = 12
@@ -28,8 +29,8 @@ def repeated_sequences(audit: AuditLog, scope: Mapping[str, Any], limit: int) ->
     A sequence is left out if all of its runs made it as part of one longer sequence.
     """
     runs_of: dict[_Calls, list[_Run]] = defaultdict(list)
-    for run in _runs(audit, {name: value for name, value in scope.items() if name != "api"}):
-        for calls in set(_stretches(run.calls)):
+    for run in _runs(audit, without_api(scope)):
+        for calls in set(_subsequences(run.calls)):
             runs_of[calls].append(run)
     counts = Counter({calls: len(runs) for calls, runs in runs_of.items() if len(runs) > 1})
     covered = {part for calls, count in counts.items() for part in (calls[1:], calls[:-1]) if counts[part] == count}
@@ -58,7 +59,7 @@ def _runs(audit: AuditLog, scope: Mapping[str, Any]) -> list[_Run]:
     return list(runs.values())
 
 
-def _stretches(calls: list[str]) -> Iterator[_Calls]:
+def _subsequences(calls: list[str]) -> Iterator[_Calls]:
     for start in range(len(calls)):
         for end in range(start + 2, min(start + _LONGEST, len(calls)) + 1):
             yield tuple(calls[start:end])

@@ -6,7 +6,7 @@ from typing import Any
 
 from router.catalog import Catalog
 from router.compliance.cases import GONE, NO_FACTS, RecordedCall, recorded_finding, why_caller_unknown
-from router.compliance.listing import Revealer
+from router.compliance.listing import Revealer, without_api
 from router.controls.run_memory import PastRuns, RunMemory
 from router.model.compliance import Change, Simulation
 from router.policy import Policy, mismatches, policy_of
@@ -24,10 +24,9 @@ def simulate(
     """Decide past calls again under the draft policy in `files`, and list those whose verdict would change."""
     today, draft = catalog.current(), Policy(files, environment)
     warnings = mismatches.draft_warnings(draft.rules, today, environment)
-    filters = {name: value for name, value in scope.items() if name != "api"}
     records = (
         record
-        for record in revealer.audit.records(kind=("intent", "refusal"), **filters)
+        for record in revealer.audit.records(kind=("intent", "refusal"), **without_api(scope))
         if _decided(record.details, scope)
     )
     past_runs = PastRuns(memory, revealer.audit, scope.get("since"), scope.get("until"))

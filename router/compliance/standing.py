@@ -1,4 +1,4 @@
-"""The state of the log, as far as it can be told without walking it."""
+"""The state of the log, as far as it is known without reading all of it."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +13,7 @@ from router.model.errors import AuditUnavailable
 from router.store.audit_tables import SEALED, UNSEALED, audit_checkpoints, audit_records
 from router.store.database import Database
 
-_REQUESTS = 20_000
+_NEWEST_REQUESTS = 20_000
 # Kept in memory only: whoever could alter the log could also forge a verdict stored beside it.
 _VERIFIED: WeakKeyDictionary[AuditLog, tuple[datetime, Verification]] = WeakKeyDictionary()
 
@@ -60,7 +60,7 @@ def read(audit: AuditLog, database: Database) -> Standing:
     requests = select(records.at).where(SEALED, records.kind == "intent").order_by(records.at.desc())
     with database.read() as connection:
         head, unsealed = connection.execute(newest).first(), connection.scalar(tail)
-        edge = connection.scalar(requests.offset(_REQUESTS).limit(1))
+        edge = connection.scalar(requests.offset(_NEWEST_REQUESTS).limit(1))
     since = None if edge is None else from_micros(edge)
     verified_at, verification = _VERIFIED.get(audit, (None, None))
     return Standing(

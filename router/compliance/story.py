@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from router.audit import Record
@@ -16,6 +17,10 @@ from router.controls import approvals
 from router.model.compliance import Chapter, Story
 from router.model.errors import NotFound
 from router.store.database import Database
+
+_RECONCILE_MARGIN = timedelta(minutes=1)
+_FIND_LOOKBACK = timedelta(hours=1)
+_IN_ORDER = attrgetter("at", "id")
 
 
 def tell(records: Sequence[Record]) -> Story:
@@ -49,7 +54,7 @@ def tell(records: Sequence[Record]) -> Story:
 
 def sentences(record: Record) -> Iterator[str]:
     """Put one record into sentences. The first says who did what."""
-    narrate = _NARRATORS.get(record.kind, administration.in_general)
+    narrate = _NARRATORS.get(record.kind, administration.any_record)
     return (f"{sentence.rstrip('.')}." for sentence in narrate(record))
 
 
@@ -66,7 +71,7 @@ def result_of(records: Sequence[Record]) -> str:
     if any(record.kind == DAMAGED for record in records):
         return "not known: a record failed verification"
     if turns := [record for record in records if record.kind == "workflow"]:
-        return _standing(turns[-1])
+        return _workflow_result(turns[-1])
     if parts := next((record.details["parts"] for record in records if "parts" in record.details), None):
         own = {issuer: [record for record in records if record.call_id == part] for issuer, part in parts.items()}
         return "; ".join(f"{issuer}: {_own_result(found)}" for issuer, found in own.items() if found)
@@ -74,7 +79,7 @@ def result_of(records: Sequence[Record]) -> str:
 
 
 def _own_result(records: Sequence[Record]) -> str:
-    """What happened at the provider counts for more than a later refusal."""
+    """Summarise one call. What happened at the provider takes precedence over a later refusal."""
     if reconciled := [record for record in records if record.kind == "reconcile"]:
         return f"{reconciled[-1].outcome}, as reconciled"
     outcomes = {(record.call_id, record.attempt): record for record in records if record.kind == "outcome"}
@@ -91,11 +96,16 @@ def _own_result(records: Sequence[Record]) -> str:
     return f"{last.outcome or last.kind}" + ("; nothing was sent" if last.call_id else "")
 
 
-def _standing(turn: Record) -> str:
+def _workflow_result(turn: Record) -> str:
     if turn.outcome in ("ok", "cancelled"):
         return str(turn.outcome)
     why = "" if turn.outcome == "running" else f": {turn.outcome}"
     return f"{turn.details['state']} at the step {turn.details['step']}{why}"
+
+
+def approvers_of(intent: Record) -> str:
+    """Name the people whose approval a request used."""
+    return " and ".join(intent.details.get("approvers") or [str(intent.details.get("approved_by"))])
 
 
 def _who(record: Record) -> str:
@@ -115,7 +125,7 @@ def _find(record: Record) -> Iterator[str]:
         yield "It has no run id, so only its time ties it to a call"
 
 
-def _grounds(record: Record) -> Iterator[str]:
+def _decision_details(record: Record) -> Iterator[str]:
     if record.kind != "workflow" and (step := record.details.get("step")):
         yield f"It is the step {step} of the workflow run {record.details['workflow_run']}"
     if parts := record.details.get("parts"):
@@ -132,10 +142,8 @@ def _grounds(record: Record) -> Iterator[str]:
     for operation, decision in decisions.items():
         yield f"Policy at revision {record.revision} on {operation}: {decision['verdict']}, since {decision['reason']}"
     for provider in record.details.get("passed_over", ()):
-        if decisions.get(provider["operation"], {}).get("verdict") != "denied" and provider["outcome"] not in (
-            "approval_required",
-            "confirmation_required",
-        ):
+        is_denied = decisions.get(provider["operation"], {}).get("verdict") == "denied"
+        if not is_denied and provider["outcome"] not in ("approval_required", "confirmation_required"):
             yield f"{provider['operation']} was passed over: {provider.get('reason') or provider['outcome']}"
 
 
@@ -145,10 +153,9 @@ def _intent(record: Record) -> Iterator[str]:
         yield f"{_who(record)} called {details.get('requested')}"
     if details.get("first"):
         yield f"It sends the request of call {details['first']} again, under the same idempotency key"
-    yield from _grounds(record)
+    yield from _decision_details(record)
     if details.get("approval"):
-        approvers = " and ".join(details.get("approvers") or [str(details.get("approved_by"))])
-        yield f"It rests on approval {details['approval']}, given by {approvers}"
+        yield f"It rests on approval {details['approval']}, given by {approvers_of(record)}"
     version = f"version {record.version}{', deprecated' if details.get('deprecated') else ''}"
     cost = f", at {details['cost']}" if details.get("cost") else ""
     yield f"Request {record.attempt} is for {record.operation} ({version}) on {details.get('server')}{cost}"
@@ -159,7 +166,7 @@ def _outcome(record: Record) -> Iterator[str]:
     details, took = record.details, f" in {record.latency_ms:g} ms" if record.latency_ms else ""
     yield f"Request {record.attempt} ended as {record.outcome}{took}: {details.get('reason')}"
     if not details.get("sent"):
-        yield "It never left"
+        yield "The request was not sent"
     if digest := details.get("reply_sha256"):
         yield f"The reply's SHA-256 is {digest}"
     yield from details.get("notes", ())
@@ -167,7 +174,7 @@ def _outcome(record: Record) -> Iterator[str]:
 
 def _refusal(record: Record) -> Iterator[str]:
     yield f"{_who(record)} asked for {record.details.get('requested') or 'a name that the catalog does not have'}"
-    yield from _grounds(record)
+    yield from _decision_details(record)
     if record.outcome == "approval_required" and record.details.get("approval"):
         held = f", since {record.details['held']}" if record.details.get("held") else ""
         yield f"The call stopped to wait for approval {record.details['approval']}{held}"
@@ -216,8 +223,8 @@ def _workflow(record: Record) -> Iterator[str]:
     elif record.outcome == "running":
         yield f"The run of {workflow} was saved before its step {record.details['step']}"
     else:
-        yield f"{_who(record)} ran {workflow}: {_standing(record)}"
-        yield from _grounds(record)
+        yield f"{_who(record)} ran {workflow}: {_workflow_result(record)}"
+        yield from _decision_details(record)
 
 
 def _ask_or_answer(record: Record) -> Iterator[str]:
@@ -250,10 +257,6 @@ _NARRATORS = {
 }
 
 
-_RECONCILE_MARGIN = timedelta(minutes=1)
-_FIND_LOOKBACK = timedelta(hours=1)
-
-
 def _asks_approval(record: Record) -> bool:
     return (record.kind, record.outcome) == ("refusal", "approval_required") and "approval" in record.details
 
@@ -283,7 +286,7 @@ class CallHistory:
                 calls[call_id] = list(self.audit.records(call_id=call_id))
                 waiting += self._repeats(calls[call_id])
                 waiting += [other for record in calls[call_id] for other in self._linked(record, followed)]
-        records = list(heapq.merge(*calls.values(), key=lambda record: (record.at, record.id)))
+        records = list(heapq.merge(*calls.values(), key=_IN_ORDER))
         find = self._find(records)
         return [find, *records] if find else records
 
@@ -295,8 +298,8 @@ class CallHistory:
             for approval_id, call_id in asked.items()
             for verdict in self.audit.records(call_id=self._first_call(approval_id) or call_id, kind="approval")
         }
-        in_order = sorted(verdicts.values(), key=lambda record: (record.at, record.id))
-        return list(heapq.merge(records, in_order, key=lambda record: (record.at, record.id)))
+        in_order = sorted(verdicts.values(), key=_IN_ORDER)
+        return list(heapq.merge(records, in_order, key=_IN_ORDER))
 
     def with_expiry(self, chapters: Sequence[Chapter], records: Sequence[Record], now: datetime) -> tuple[Chapter, ...]:
         """Say where an approval has lapsed, since that leaves no record and its call would seem still to wait."""
@@ -334,6 +337,7 @@ class CallHistory:
         return next((record for record in asked if record.details.get("approval") == approval_id), None)
 
     def _linked(self, record: Record, followed: set[str]) -> Iterator[str]:
+        """Yield the calls that a record refers to, or that share its confirmation or approval."""
         yield from (record.details[name] for name in ("first", "by_call", "workflow_run") if record.details.get(name))
         yield from record.details.get("steps", ()) if record.kind == "workflow" else ()
         yield from record.details.get("parts", {}).values()

@@ -17,7 +17,7 @@ _FOLLOWED_WITHIN = timedelta(minutes=15)
 _FOLLOWING_CALLS = 200
 _LONGEST_TEXT = 300
 _KINDS: dict[str, Any] = {"find": "find", "plan": "plan", "refusal": "call", "ask": "ask"}
-_WORDS_UNDER = {"find": "intent", "plan": "want", "refusal": "requested", "ask": "question"}
+_WANTED_KEY = {"find": "intent", "plan": "want", "refusal": "requested", "ask": "question"}
 
 
 def requests(audit: AuditLog, span: Span, revealer: Revealer | None) -> tuple[list[UnservedRequest], bool]:
@@ -25,7 +25,7 @@ def requests(audit: AuditLog, span: Span, revealer: Revealer | None) -> tuple[li
     found = list(islice(_unserved(audit, span), MOST + 1))
     groups: dict[tuple[str, str, str], list[tuple[Record, str | None]]] = defaultdict(list)
     for record in revealer.reveal(found[:MOST]) if revealer else found[:MOST]:
-        wanted = _words(record)
+        wanted = _wanted(record)
         groups[record.kind, record.agent or "", (wanted or "").casefold()].append((record, wanted))
     grouped = [
         UnservedRequest(
@@ -68,8 +68,8 @@ def _led_to_a_call(audit: AuditLog, find: Record) -> bool:
     return any(call.operation in offered for call in calls)
 
 
-def _words(record: Record) -> str | None:
-    wanted = (getattr(record, "personal", None) or {}).get(_WORDS_UNDER[record.kind])
+def _wanted(record: Record) -> str | None:
+    wanted = (getattr(record, "personal", None) or {}).get(_WANTED_KEY[record.kind])
     if wanted is None:
         return None
     text = "; ".join(map(str, wanted)) if isinstance(wanted, list | tuple) else str(wanted)

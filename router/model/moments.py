@@ -43,3 +43,8 @@ def start_of(given: Any, name: str) -> datetime:
     except (ValueError, TypeError, OverflowError):
         hint = "Write 2031-03-04, or 2031-03-04T09:30 in UTC, or 2031-03-04T09:30+01:00."
         raise InvalidArguments(f"`{name}` is not a date or a time: {given!r}.", hint=hint) from None
+
+
+def check_period(since: datetime | None, until: datetime | None) -> None:
+    if since and until and until <= since:
+        raise InvalidArguments("The period ends before it starts.", hint="Give an `until` later than `since`.")

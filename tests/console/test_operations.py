@@ -30,7 +30,7 @@ def test_an_admin_suspends_and_lifts_and_an_auditor_only_reads(bank):
         assert "Nothing is suspended" in admin.submit(f"{PAGE}/lift", kind="api", name="pay").text
         assert admin.submit(f"{PAGE}/lift", kind="api", name="pay").status_code == 404
         assert "No totals are set" in auditor.get(f"{PAGE}/totals").text
-        assert "Events go nowhere" in auditor.get(f"{PAGE}/events").text
+        assert "No destination is set" in auditor.get(f"{PAGE}/events").text
     assert [(one.outcome, one.actor) for one in bank.records(kind="suspension")] == [
         ("suspended", "the-admin"),
         ("lifted", "the-admin"),

@@ -16,6 +16,7 @@ from router.compliance.listing import Revealed
 from router.exact.typed import File
 from router.gateway.files import unsealed
 from router.model.errors import AuditUnavailable
+from router.runtime.batches import batches
 from router.store.database import Database
 from router.store.tables import approvals, confirmations, conversations, idempotency, workflow_runs
 
@@ -29,6 +30,8 @@ _STORES = (
 )
 """Each place in words, its encrypted column, its primary key, and the column that it shares with a record."""
 _IDS_AT_ONCE = 500
+_FILE_KEYS = {"sha256", "bytes", "media_type", "name"}
+"""What the log keeps in place of a file among a call's arguments."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,12 +79,7 @@ def _sent(records: Sequence[Revealed]) -> Iterator[RecordedFile]:
     for record in records:
         for part in _parts((record.personal or {}).get("arguments")):
             match part:
-                case {"sha256": str(digest), "bytes": int(size)} if part.keys() <= {
-                    "sha256",
-                    "bytes",
-                    "media_type",
-                    "name",
-                }:
+                case {"sha256": str(digest), "bytes": int(size)} if part.keys() <= _FILE_KEYS:
                     yield RecordedFile(sha256=digest, size=size, record=record, is_reply=False, name=part.get("name"))
 
 
@@ -107,10 +105,9 @@ def _stored(audit: AuditLog, database: Database, records: Sequence[Record]) -> I
     for place, column, key_name, shared in _STORES:
         key = column.table.c[key_name]
         ids = sorted({getattr(record, shared) for record in records} - {None})
-        for start in range(0, len(ids), _IDS_AT_ONCE):
-            belongs = column.table.c[shared].in_(ids[start : start + _IDS_AT_ONCE])
+        for batch in batches(ids, _IDS_AT_ONCE):
             with database.read() as connection:
-                owners = connection.scalars(select(key).where(belongs)).all()
+                owners = connection.scalars(select(key).where(column.table.c[shared].in_(batch))).all()
             for owner in owners:
                 with database.read() as connection:
                     encrypted = connection.scalar(select(column).where(key == owner))

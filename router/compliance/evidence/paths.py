@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from router.audit import Record
 from router.compliance import story
+from router.compliance.administration import in_words
 
 WIDTH = 350
 _INDENT, _GAP, _PADDING, _LINE = 16, 9, 8, 15
@@ -94,11 +95,11 @@ def _operations(call: Sequence[Record]) -> Iterator[Node]:
         below = []
         if decision := decisions.get(name):
             verdict, rules = decision["verdict"], ", ".join(decision["rules"])
-            label = verdict.replace("_", " ") + (f", by the rule {rules}" if rules else "")
+            label = in_words(verdict) + (f", by the rule {rules}" if rules else "")
             below.append(Node("policy decided", label, tone_of(verdict)))
         below += _endings(own)
         if not own and name in passed:
-            below.append(Node("was passed over", _words(passed[name]["outcome"]), "bad"))
+            below.append(Node("was passed over", in_words(passed[name]["outcome"]), "bad"))
         was_sent = any(record.kind == "intent" for record in own)
         yield Node("called the operation" if was_sent else "considered the operation", name, "operation", below)
     yield from _endings([record for record in call if record.operation is None])
@@ -109,27 +110,22 @@ def _endings(records: Sequence[Record]) -> Iterator[Node]:
     if intents := [record for record in records if record.kind == "intent"]:
         last = intents[-1]
         if last.details.get("approval"):
-            approvers = last.details.get("approvers") or [str(last.details.get("approved_by"))]
-            yield Node("was approved by", " and ".join(approvers), "good")
+            yield Node("was approved by", story.approvers_of(last), "good")
         yield Node("belongs to the API", f"{last.api}, version {last.version}, at {last.details.get('server')}")
         end = next((one for one in records if (one.kind, one.attempt) == ("outcome", last.attempt)), None)
         relation = "ended as" if len(intents) == 1 else f"ended, after {len(intents)} requests, as"
-        label = _words(end.outcome) + (f", HTTP {end.status}" if end.status else "") if end else "not recorded"
+        label = in_words(end.outcome) + (f", HTTP {end.status}" if end.status else "") if end else "not recorded"
         yield Node(relation, label, tone_of(end.outcome if end else "unknown"))
     for record in records:
         if record.kind in ("approval", "confirmation"):
             by = record.actor or record.user or "the agent's user"
-            label = f"{_words(record.outcome)}, by {by}"
+            label = f"{in_words(record.outcome)}, by {by}"
             yield Node(f"its {record.kind} was", label, tone_of(record.outcome))
         elif record.kind in ("refusal", "reconcile"):
             relation = "was stopped" if record.kind == "refusal" else "was reconciled as"
-            yield Node(relation, _words(record.outcome), tone_of(record.outcome))
+            yield Node(relation, in_words(record.outcome), tone_of(record.outcome))
         elif record.kind == "repeat":
             yield Node("repeated its idempotency key", "got the first result again")
-
-
-def _words(code: str | None) -> str:
-    return (code or "").replace("_", " ")
 
 
 def _place(node: Node, parent: Box | None, boxes: list[Box]) -> None:

@@ -13,11 +13,10 @@ from router.model.compliance import Run, UnsettledRequest
 from router.model.errors import RouterError
 from router.model.moments import start_of
 from router.server.console import diagrams
-from router.server.console.pages import AsAdmin, AsAuditor, AsReconciler, Visit
+from router.server.console.pages import AsAdmin, AsAdminOrAuditor, AsAuditor, FormText, Visit, attachment
 from router.server.rest.common import Text
 
 routes = APIRouter(prefix="/audit")
-Reason = Annotated[str, Form()]
 Ending = Annotated[Literal["applied", "not_applied"], Form()]
 _SCOPE = ("agent", "user", "api", "since", "until")
 _FILES = {"csv": ("text/csv", "csv"), "jsonl": ("application/jsonl", "jsonl"), "turtle": ("text/turtle", "ttl")}
@@ -74,8 +73,7 @@ def export(visit: AsAuditor, export: Annotated[Export, Form()]) -> Response:
     # Without the mark, Excel reads a CSV file in the computer's old code page.
     start = [BOM_UTF8 if export.format == "csv" else b"", first]
     media_type, suffix = _FILES[export.format]
-    headers = {"Content-Disposition": f'attachment; filename="audit.{suffix}"'}
-    return StreamingResponse(chain(start, chunks), media_type=media_type, headers=headers)
+    return StreamingResponse(chain(start, chunks), media_type=media_type, headers=attachment(f"audit.{suffix}"))
 
 
 @routes.post("/verify")
@@ -85,12 +83,12 @@ def verify(visit: AsAuditor) -> Response:
 
 
 @routes.get("/unsettled")
-def unsettled(visit: AsReconciler) -> Response:
+def unsettled(visit: AsAdminOrAuditor) -> Response:
     return _unsettled(visit)
 
 
 @routes.post("/unsettled/{call_id}")
-def reconcile(visit: AsAdmin, call_id: Text, ending: Ending, reason: Reason = "") -> Response:
+def reconcile(visit: AsAdmin, call_id: Text, ending: Ending, reason: FormText = "") -> Response:
     try:
         visit.router.audit.reconcile(call_id, applied=ending == "applied", reason=reason, actor=visit.identity.name)
     except RouterError as error:
@@ -99,7 +97,7 @@ def reconcile(visit: AsAdmin, call_id: Text, ending: Ending, reason: Reason = ""
 
 
 @routes.post("/unsettled/{call_id}/reveal")
-def reveal_unsettled(visit: AsReconciler, call_id: Text, reason: Reason = "") -> Response:
+def reveal_unsettled(visit: AsAdminOrAuditor, call_id: Text, reason: FormText = "") -> Response:
     try:
         request = visit.router.compliance.unsettled_request(call_id, reason=reason, actor=visit.identity.name)
     except RouterError as error:
@@ -118,7 +116,7 @@ def call(visit: AsAuditor, call_id: str) -> Response:
 
 
 @routes.post("/call/{call_id}/reveal")
-def reveal_call(visit: AsAuditor, call_id: str, reason: Reason = "") -> Response:
+def reveal_call(visit: AsAuditor, call_id: str, reason: FormText = "") -> Response:
     try:
         story = visit.router.compliance.explain(call_id, reveal=True, reason=reason, actor=visit.identity.name)
     except RouterError as error:
@@ -136,12 +134,11 @@ def replay(visit: AsAuditor, call_id: str) -> Response:
 
 
 @routes.post("/evidence")
-def evidence(visit: AsAuditor, id: Text, run: bool = False, reason: Reason = "") -> Response:
-    """A reason asks for the personal values too."""
+def evidence(visit: AsAuditor, id: Text, run: bool = False, reason: FormText = "") -> Response:
+    """Download the evidence page. It has personal values if the form gives a reason."""
     compliance, reveal = visit.router.compliance, bool(reason.strip())
     page = compliance.evidence(id, run=run, reveal=reveal, reason=reason, actor=visit.identity.name)
-    headers = {"Content-Disposition": 'attachment; filename="evidence.html"', "Cache-Control": "no-store"}
-    return Response(page, media_type="text/html", headers=headers)
+    return Response(page, media_type="text/html", headers=attachment("evidence.html"))
 
 
 @routes.get("/run")
@@ -150,7 +147,7 @@ def run(visit: AsAuditor, id: str, after: str | None = None) -> Response:
 
 
 @routes.post("/run")
-def reveal_run(visit: AsAuditor, id: str, after: str | None = None, reason: Reason = "") -> Response:
+def reveal_run(visit: AsAuditor, id: str, after: str | None = None, reason: FormText = "") -> Response:
     try:
         found = visit.router.compliance.run(id, after=after, reveal=True, reason=reason, actor=visit.identity.name)
     except RouterError as error:
@@ -209,6 +206,6 @@ def _run(
 
 
 def _joined(pieces: Iterator[str]) -> Iterator[bytes]:
-    """Each chunk of a streamed reply costs a trip to a thread."""
+    """Join pieces of text into larger chunks, since the server fetches each chunk in a worker thread."""
     while chunk := list(islice(pieces, _PIECES)):
         yield "".join(chunk).encode(errors="replace")

@@ -3,17 +3,16 @@
 from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Depends, Response
 
 from router.model.errors import InvalidArguments, NotFound
 from router.model.inventory import CapabilitySheet, DependencyMap, InventoryFilters, Surroundings, Tie
 from router.model.results import Operation
 from router.openapi.indentation import with_schemas_indented
 from router.server.console.diagrams import Arrow, Diagram, Node, in_columns, in_layers
-from router.server.console.pages import AnyStaff, link
+from router.server.console.pages import AnyStaff, Offset, link
 
 routes = APIRouter(prefix="/catalog")
-Offset = Annotated[int, Query(ge=0, le=10**7)]
 _MOST_DRAWN = 10
 _MOST_NAMED = 20
 _CAPTIONS = {"domain": "domain", "supports": "input", "delivers": "data type"}

@@ -1,19 +1,17 @@
 """Estate: its map, the report on what needs attention, and the personal fields."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from fastapi import APIRouter, Form, Response
+from fastapi import APIRouter, Response
 
 from router.model.errors import InvalidArguments, NotFound
 from router.model.inventory import EstateMap, MapNode
 from router.model.personal import PERSONAL_CLASSES
-from router.server.console.catalog import Offset
 from router.server.console.diagrams import Arrow, Diagram, Node, in_layers
-from router.server.console.pages import AnyStaff, AsAuditor, AsReconciler, Visit, link
+from router.server.console.pages import AnyStaff, AsAdminOrAuditor, AsAuditor, FormText, Offset, Visit, attachment, link
 from router.server.rest.common import json_response
 
 routes = APIRouter(prefix="/estate")
-Text = Annotated[str, Form()]
 _MOST_ROWS = 200
 
 
@@ -27,19 +25,19 @@ def estate_map(
 
 
 @routes.get("/report")
-def report(visit: AsReconciler, since: str = "", until: str = "") -> Response:
+def report(visit: AsAdminOrAuditor, since: str = "", until: str = "") -> Response:
     return _report(visit, since, until, None)
 
 
 @routes.get("/report.json")
-def download(visit: AsReconciler, since: str = "", until: str = "") -> Response:
+def download(visit: AsAdminOrAuditor, since: str = "", until: str = "") -> Response:
     response = json_response(visit.router.inventory.estate(since=since or None, until=until or None))
-    response.headers["Content-Disposition"] = 'attachment; filename="estate.json"'
+    response.headers.update(attachment("estate.json"))
     return response
 
 
 @routes.post("/report")
-def reveal(visit: AsAuditor, since: Text = "", until: Text = "", reason: Text = "") -> Response:
+def reveal(visit: AsAuditor, since: FormText = "", until: FormText = "", reason: FormText = "") -> Response:
     return _report(visit, since, until, reason)
 
 

@@ -1,4 +1,4 @@
-"""What happens to every form: it must be the session's own, and it acts once however often it is sent."""
+"""Checks on every form: its CSRF token must be the session's, and it acts once however often it is sent."""
 
 import hashlib
 import hmac
@@ -14,7 +14,7 @@ from router.model.errors import Conflict, Denied
 from router.server.console.state import StateStore
 
 _KIND = "submission"
-_PATIENCE_S, _POLL_S = 120, 0.1
+_LONGEST_WAIT_S, _POLL_S = 120, 0.1
 
 
 class AlreadyAnswered(Exception):
@@ -27,7 +27,7 @@ class AlreadyAnswered(Exception):
 
 @dataclass
 class Submission:
-    """One sending of a form, which holds off its repeats until it has an answer."""
+    """One sending of a form, whose repeats wait until it has an answer."""
 
     store: StateStore
     id: str
@@ -53,12 +53,12 @@ async def begin_submission(request: Request, store: StateStore) -> Submission | 
     """Claim this form. A repeat waits for the first, on whichever replica, and raises AlreadyAnswered."""
     if "once" not in await request.form():
         return None
-    id, ends = await _fingerprint(request), time.monotonic() + _PATIENCE_S
+    id, ends = await _fingerprint(request), time.monotonic() + _LONGEST_WAIT_S
     while not await run_in_threadpool(store.claim, _KIND, id):
         if answer := await run_in_threadpool(store.read, _KIND, id):
             raise AlreadyAnswered(*answer)
         if time.monotonic() > ends:
-            hint = "Look at whether it took effect before you send it again."
+            hint = "Check whether it took effect before you send it again."
             raise Conflict("This form was already sent, and has no answer yet.", hint=hint)
         await anyio.sleep(_POLL_S)
     return Submission(store, id)

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Depends, Response
 from starlette.datastructures import FormData, UploadFile
 
 from router.admin.forms import text_of, texts_of
 from router.facade.editing import ApiDraft
 from router.model.errors import Conflict, InvalidArguments, NotFound, RouterError
-from router.server.console.pages import AnyStaff, AsAdmin, Visit
+from router.server.console.pages import AnyStaff, AsAdmin, Offset, Visit, attachment
 
 routes = APIRouter(prefix="/onboard")
 _LISTED, _CONTENT = "api draft", "api draft content"
@@ -38,7 +38,7 @@ class _Form:
 
 
 async def _sent(visit: AsAdmin) -> _Form:
-    """Declared fields would be read before the sender is known, and these forms may be large."""
+    """Read the form after the session is checked. FastAPI reads declared fields before, and these may be large."""
     return _Form(await visit.request.form())
 
 
@@ -86,11 +86,12 @@ def change(visit: AsAdmin, form: Sent) -> Response:
     if step == "discard":
         _discard(visit, id)
         return visit.go("onboard", message="The draft is discarded.")
-    draft = replace(_load(visit, id) if id else _opened(visit, form), manifest=form.text("manifest"))
+    draft = replace(_load(visit, id) if id else _unsaved_draft(visit, form), manifest=form.text("manifest"))
     id = _save(visit, id, draft)
     if step == "download":
-        headers = {"Content-Disposition": 'attachment; filename="manifest.yaml"'}
-        return Response(draft.manifest.encode(errors="replace"), media_type="application/yaml", headers=headers)
+        return Response(
+            draft.manifest.encode(errors="replace"), media_type="application/yaml", headers=attachment("manifest.yaml")
+        )
     sample = {name: form.text(name) for name in ("mapping", "reply", "inputs")}
     try:
         if (added := form.added_to(draft)) != draft:
@@ -107,9 +108,7 @@ def change(visit: AsAdmin, form: Sent) -> Response:
 
 
 @routes.get("/inferred")
-def inferred(
-    visit: AnyStaff, name: str = "", id: str = "", group: str = "", offset: Annotated[int, Query(ge=0)] = 0
-) -> Response:
+def inferred(visit: AnyStaff, name: str = "", id: str = "", group: str = "", offset: Offset = 0) -> Response:
     editing, draft = visit.router.editing, _load(visit, id) if id else None
     entries = editing.preview(draft).inferred if draft else editing.inferred(name)
     groups = [entry.group for entry in entries]
@@ -169,7 +168,7 @@ def _editor(
     return visit.page("onboard_draft.html", status=status, id=id, draft=draft, step=step, preview=preview, **values)
 
 
-def _opened(visit: Visit, form: _Form) -> ApiDraft:
+def _unsaved_draft(visit: Visit, form: _Form) -> ApiDraft:
     """Return the draft of an edit that has not been saved yet, as of the version that its page showed."""
     if not (base := form.text("base")[:9]).isdecimal():
         raise InvalidArguments("The form names no draft.", hint="Open the draft again from Onboard.")
@@ -185,7 +184,7 @@ def _load(visit: Visit, id: str) -> ApiDraft:
 
 
 def _save(visit: Visit, id: str, draft: ApiDraft, proposal: str | None = None) -> str:
-    """Keep a draft apart from its line in the list, which would otherwise read every spec."""
+    """Store a draft and its row in the list separately, so that listing drafts does not decrypt every spec."""
     row = visit.drafts.read(_LISTED, id)
     content = visit.drafts.save(_CONTENT, msgspec.to_builtins(draft), row and row["content"])
     line = {"name": draft.name or draft.file_name, "base": draft.base, "proposal": proposal, "content": content}

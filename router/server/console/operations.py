@@ -4,25 +4,23 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Form, Response
+from fastapi import APIRouter, Form, Response
 
 from router.model.errors import RouterError
 from router.model.governance import Suspendable
-from router.server.console.pages import AsAdmin, Visit, visiting
+from router.server.console.pages import AsAdmin, AsAdminOrAuditor, FormText, Visit
 
 routes = APIRouter(prefix="/operations")
-Text = Annotated[str, Form()]
 Kind = Annotated[Suspendable, Form()]
-AsWatcher = Annotated[Visit, Depends(visiting("admin", "auditor"))]
 
 
 @routes.get("")
-def suspensions(visit: AsWatcher) -> Response:
+def suspensions(visit: AsAdminOrAuditor) -> Response:
     return _suspensions(visit)
 
 
 @routes.post("/suspend")
-def suspend(visit: AsAdmin, kind: Kind, name: Text = "", reason: Text = "") -> Response:
+def suspend(visit: AsAdmin, kind: Kind, name: FormText = "", reason: FormText = "") -> Response:
     name, before = name.strip(), visit.router.suspensions.list()
     try:
         visit.router.suspensions.add(kind, name, reason=reason, actor=visit.identity.name)
@@ -33,7 +31,7 @@ def suspend(visit: AsAdmin, kind: Kind, name: Text = "", reason: Text = "") -> R
 
 
 @routes.post("/lift")
-def lift(visit: AsAdmin, kind: Kind, name: Text = "") -> Response:
+def lift(visit: AsAdmin, kind: Kind, name: FormText = "") -> Response:
     try:
         visit.router.suspensions.lift(kind, name, actor=visit.identity.name)
     except RouterError as error:
@@ -42,18 +40,18 @@ def lift(visit: AsAdmin, kind: Kind, name: Text = "") -> Response:
 
 
 @routes.get("/totals")
-def totals(visit: AsWatcher) -> Response:
+def totals(visit: AsAdminOrAuditor) -> Response:
     return _totals(visit, "")
 
 
 @routes.post("/totals")
-def totals_of(visit: AsWatcher, name: Text = "") -> Response:
+def totals_of(visit: AsAdminOrAuditor, name: FormText = "") -> Response:
     """The name is posted, since a payee's account must stay out of addresses and their logs."""
     return _totals(visit, name.strip())
 
 
 @routes.get("/events")
-def events(visit: AsWatcher) -> Response:
+def events(visit: AsAdminOrAuditor) -> Response:
     return _events(visit)
 
 
@@ -65,7 +63,9 @@ def deliver(visit: AsAdmin) -> Response:
 
 
 @routes.post("/events/skip")
-def skip(visit: AsAdmin, name: Text = "", reason: Text = "", everything: Annotated[bool, Form()] = False) -> Response:
+def skip(
+    visit: AsAdmin, name: FormText = "", reason: FormText = "", everything: Annotated[bool, Form()] = False
+) -> Response:
     try:
         visit.router.events.skip(name, reason=reason, everything=everything, actor=visit.identity.name)
     except RouterError as error:

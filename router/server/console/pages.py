@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
 import jinja2
-from fastapi import Depends, Request, Response
+from fastapi import Depends, Form, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse, RedirectResponse
 
@@ -29,6 +29,8 @@ from router.server.console.wording import for_the_console
 from router.server.problems import status_of
 
 STAFF: tuple[Role, ...] = ("admin", "approver", "auditor")
+FormText = Annotated[str, Form()]
+Offset = Annotated[int, Query(ge=0, le=10**7)]
 _MESSAGE, _LONGEST_MESSAGE, _COOKIE_BYTES = "router_message", 400, 1500
 _LISTS = ("catalog", "review", "audit", "sync", "workflows/runs")
 _MENU: tuple[tuple[str, str, tuple[Role, ...]], ...] = (
@@ -50,6 +52,16 @@ def link(*segments: object, **query: object) -> str:
     given = {name: value for name, value in query.items() if value not in (None, "")}
     path = "/".join([sessions.ROOT, *(quote(str(segment), safe="") for segment in segments)])
     return f"{path}?{urlencode(given, doseq=True, errors='replace')}" if given else path
+
+
+def address_of(request: Request) -> str:
+    """Return the path and query that were asked for."""
+    return f"{request.url.path}?{request.url.query}".rstrip("?")
+
+
+def attachment(file_name: str) -> dict[str, str]:
+    """Return the header that makes a browser save a reply under this name."""
+    return {"Content-Disposition": f'attachment; filename="{quote(file_name, safe="")}"'}
 
 
 _TEMPLATES = jinja2.Environment(
@@ -88,7 +100,7 @@ def render(request: Request, template: str, values: Mapping[str, Any], *, status
     page = _TEMPLATES.get_template(template).render({**shared, **values}).encode(errors="replace")
     error = values.get("error")
     status = status or (status_of(error) if error else 200)
-    address = f"{request.url.path}?{request.url.query}".rstrip("?")
+    address = address_of(request)
     response: Response = HTMLResponse(page, status)
     if visit and request.method != "GET":
         # Without the database, the page itself is still the best answer.
@@ -123,7 +135,7 @@ def _remember(request: Request, response: Response, cookie: str, text: str, *, f
 
 
 def _recall(request: Request, cookie: str | None) -> str:
-    """What one session left is not shown to the next."""
+    """Return a cookie's text, unless another session wrote it."""
     values = sessions.read_cookie(request, cookie) if cookie else None
     return values["text"] if values and values["csrf"] == getattr(request.state, "csrf", None) else ""
 
@@ -189,7 +201,7 @@ def visiting(*roles: Role) -> Callable[..., AsyncIterator[Visit]]:
 AnyStaff = Annotated[Visit, Depends(visiting(*STAFF))]
 AsAdmin = Annotated[Visit, Depends(visiting("admin"))]
 AsApprover = Annotated[Visit, Depends(visiting("approver"))]
-AsReconciler = Annotated[Visit, Depends(visiting("admin", "auditor"))]
+AsAdminOrAuditor = Annotated[Visit, Depends(visiting("admin", "auditor"))]
 AsReviewer = Annotated[Visit, Depends(visiting("admin", "approver"))]
 AsAuditor = Annotated[Visit, Depends(visiting("auditor"))]
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Form, Query, Response
 
 from router.compliance.formats import table_as_csv
 from router.model.errors import InvalidQuery, NotFound, RouterError
-from router.server.console.pages import AnyStaff, Visit
+from router.server.console.pages import AnyStaff, FormText, Visit, attachment
 
 routes = APIRouter(prefix="/sparql")
 _ROWS = 500
@@ -27,7 +27,7 @@ def editor(
 
 
 @routes.post("")
-def submit(visit: AnyStaff, query: Annotated[str, Form()] = "", reasoning: Annotated[bool, Form()] = False) -> Response:
+def submit(visit: AnyStaff, query: FormText = "", reasoning: Annotated[bool, Form()] = False) -> Response:
     if not query.strip():
         return _editor(visit, InvalidQuery("The query is empty.", hint="Write one, or choose an example."))
     return visit.go("sparql", run=visit.drafts.save("query", {"query": query, "reasoning": reasoning}))
@@ -44,7 +44,7 @@ def download(visit: AnyStaff, run: str, format: Literal["csv", "json"]) -> Respo
             content, media_type = whole.content, whole.media_type
     except RouterError as error:
         return _editor(visit, error, **asked)
-    return Response(content, 200, {"Content-Disposition": f'attachment; filename="results.{format}"'}, media_type)
+    return Response(content, 200, attachment(f"results.{format}"), media_type)
 
 
 def _asked(visit: Visit, run: str) -> dict[str, Any]:

@@ -2,17 +2,15 @@
 
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Form, Query, Response
+from fastapi import APIRouter, Form, Response
 
 from router.model.errors import RouterError
 from router.model.governance import Approval
-from router.server.console.pages import AsApprover, AsReviewer, Visit
+from router.server.console.pages import AsApprover, AsReviewer, FormText, Offset, Visit
 
 routes = APIRouter(prefix="/review")
 _PAGE = 50
 Verdict = Annotated[Literal["approve", "reject"], Form()]
-Reason = Annotated[str, Form()]
-Offset = Annotated[int, Query(ge=0, le=10**6)]
 
 
 @routes.get("")
@@ -31,7 +29,7 @@ def change(visit: AsReviewer, proposal_id: str) -> Response:
 
 
 @routes.post("/changes/{proposal_id}")
-def decide_change(visit: AsApprover, proposal_id: str, verdict: Verdict, reason: Reason = "") -> Response:
+def decide_change(visit: AsApprover, proposal_id: str, verdict: Verdict, reason: FormText = "") -> Response:
     review, approver = visit.router.review, visit.identity.as_approver
     try:
         if verdict == "approve":
@@ -46,7 +44,7 @@ def decide_change(visit: AsApprover, proposal_id: str, verdict: Verdict, reason:
 
 
 @routes.post("/changes/{proposal_id}/withdraw")
-def withdraw_change(visit: AsReviewer, proposal_id: str, reason: Reason = "") -> Response:
+def withdraw_change(visit: AsReviewer, proposal_id: str, reason: FormText = "") -> Response:
     who = visit.identity
     try:
         visit.router.review.withdraw(proposal_id, reason=reason.strip(), actor=who.name, user=who.caller.user)
@@ -67,7 +65,7 @@ def reveal_call(visit: AsApprover, approval_id: str) -> Response:
 
 
 @routes.post("/calls/{approval_id}")
-def decide_call(visit: AsApprover, approval_id: str, verdict: Verdict, reason: Reason = "") -> Response:
+def decide_call(visit: AsApprover, approval_id: str, verdict: Verdict, reason: FormText = "") -> Response:
     approvals, approver = visit.router.approvals, visit.identity.as_approver
     try:
         if verdict == "approve":

@@ -22,9 +22,11 @@ from router.store import documents
 from router.store.database import insert_if_absent
 from router.store.tables import ended_sessions as ended
 
+ROOT = "/console"
+SESSION, SIGNING_IN = "router_session", "router_signing_in"
 _LONGEST_S = 8 * 3600
 _SKEW = timedelta(minutes=10)
-"""A replica whose clock is behind still takes a cookie that has lapsed here."""
+"""How long an ended session stays listed after it expires, since another replica's clock may be behind."""
 
 
 def begin(request: Request, response: Response, identity: Identity, *, key: str | None = None) -> None:
@@ -33,7 +35,7 @@ def begin(request: Request, response: Response, identity: Identity, *, key: str 
     left_s = (identity.expires_at - request.app.state.services.clock.now()).total_seconds()
     who: dict[str, Any] = {"key": key} if key else {"name": identity.name, "roles": sorted(identity.roles)}
     if not key and "approver" in identity.roles:
-        who["standing"] = _keep_standing(request, identity.caller)
+        who["standing"] = _store_approver(request, identity.caller)
     session = who | {"id": secrets.token_hex(16), "csrf": secrets.token_urlsafe(32)}
     write_cookie(request, response, SESSION, session, for_s=min(_LONGEST_S, int(left_s)))
 
@@ -63,16 +65,16 @@ def _revoke(request: Request) -> None:
         connection.execute(insert_if_absent(connection, ended), row)
 
 
-def _keep_standing(request: Request, caller: Caller) -> str:
+def _store_approver(request: Request, caller: Caller) -> str:
     """Store the roles and attributes that policy reads of an approver, which a cookie may be too small for."""
-    standing = {"roles": sorted(caller.roles), "attributes": dict(caller.attributes)}
-    content_hash = exactjson.content_hash(standing)
+    approver = {"roles": sorted(caller.roles), "attributes": dict(caller.attributes)}
+    content_hash = exactjson.content_hash(approver)
     with request.app.state.services.database.write() as connection:
-        documents.put(connection, content_hash, exactjson.dumps(standing))
+        documents.put(connection, content_hash, exactjson.dumps(approver))
     return content_hash
 
 
-def _standing(request: Request, session: Mapping[str, Any]) -> dict[str, Any]:
+def _stored_approver(request: Request, session: Mapping[str, Any]) -> dict[str, Any]:
     if "approver" not in session["roles"]:
         return {}
     if "standing" not in session:
@@ -82,24 +84,20 @@ def _standing(request: Request, session: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _identity(request: Request, session: Mapping[str, Any]) -> Identity:
-    """A key is verified at each request, so that revoking it ends its sessions."""
+    """Return the session's identity. A key is verified at each request, so that revoking it ends its sessions."""
     access_control: AccessControl = request.app.state.access_control
     if "key" in session:
         return access_control.authenticator.identify(session["key"])
     return Identity(
         name=session["name"],
         roles=frozenset(session["roles"]),
-        caller=Caller(agent="console", user=session["name"], **_standing(request, session)),
+        caller=Caller(agent="console", user=session["name"], **_stored_approver(request, session)),
         expires_at=_expiry(session),
     )
 
 
 def _expiry(session: Mapping[str, Any]) -> datetime:
     return datetime.fromtimestamp(session["until"], UTC)
-
-
-ROOT = "/console"
-SESSION, SIGNING_IN = "router_session", "router_signing_in"
 
 
 def write_cookie(request: Request, response: Response, name: str, values: dict[str, Any], *, for_s: int) -> None:

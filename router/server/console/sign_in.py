@@ -6,10 +6,10 @@ import secrets
 from base64 import b64encode, urlsafe_b64encode
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import quote_plus, urlencode
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
@@ -20,7 +20,7 @@ from router.model.identity import Identity
 from router.server.authentication import Issuer
 from router.server.console import sessions
 from router.server.console.forms import check_form
-from router.server.console.pages import STAFF, AnyStaff, link, render
+from router.server.console.pages import STAFF, AnyStaff, FormText, link, render
 from router.transport import TransportError
 
 routes = APIRouter()
@@ -33,7 +33,7 @@ def form(request: Request, next: str = "") -> Response:
 
 
 @routes.post("/sign-in")
-async def with_key(request: Request, key: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "") -> Response:
+async def with_key(request: Request, key: FormText = "", next: FormText = "") -> Response:
     access_control, key = request.app.state.access_control, key.strip()
     try:
         await check_form(request, _sign_in_state(request)["csrf"])

@@ -26,7 +26,7 @@ from router.server.console import (
     workflows,
 )
 from router.server.console.forms import AlreadyAnswered
-from router.server.console.pages import kept_page, link, redirect, render
+from router.server.console.pages import address_of, kept_page, link, redirect, render
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -55,9 +55,9 @@ def create_console(server: FastAPI) -> FastAPI:
         review,
         audit,
         queries,
+        syncs,
     ):
         app.include_router(module.routes)
-    app.include_router(syncs.routes)
     app.add_api_route("/", lambda: RedirectResponse(link("catalog")))
     app.add_api_route("/pages/{id}", kept_page)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
@@ -71,7 +71,7 @@ def _error_page(request: Request, error: Exception) -> Response:
     if isinstance(error, AlreadyAnswered):
         return redirect(request, error.url, error.message)
     if isinstance(error, Unauthenticated):
-        back = f"{request.url.path}?{request.url.query}".rstrip("?") if request.method == "GET" else None
+        back = address_of(request) if request.method == "GET" else None
         return RedirectResponse(link("sign-in", next=back), 303)
     if isinstance(error, HTTPException):
         kind = NotFound if error.status_code == 404 else InvalidArguments

@@ -1,4 +1,4 @@
-"""What the console keeps between requests. It is encrypted and in the database, so any replica can go on with it."""
+"""What the console keeps between requests. It is encrypted and in the database, so any replica can read it."""
 
 import re
 import secrets
@@ -50,11 +50,11 @@ class StateStore:
 
     def read(self, kind: str, id: str) -> Any:
         """Return a value, or None if it has expired or is someone else's."""
-        return self._opened(self._own(kind) & (table.c.id == id)).get(id) if _is_id(id) else None
+        return self._decrypted(self._own(kind) & (table.c.id == id)).get(id) if _is_id(id) else None
 
     def all(self, kind: str) -> dict[str, Any]:
         """Return the values of a kind by id, with the last changed first."""
-        return self._opened(self._own(kind))
+        return self._decrypted(self._own(kind))
 
     def delete(self, kind: str, id: str) -> None:
         if _is_id(id):
@@ -65,7 +65,7 @@ class StateStore:
         with self.services.database.write() as connection:
             connection.execute(delete(table).where(table.c.owner == self._pseudonym()))
 
-    def _opened(self, chosen: ColumnElement[bool]) -> dict[str, Any]:
+    def _decrypted(self, chosen: ColumnElement[bool]) -> dict[str, Any]:
         query = select(table.c.id, table.c.content).where(chosen, table.c.content.is_not(None))
         with self.services.database.read() as connection:
             rows = connection.execute(query.order_by(table.c.expires_at.desc())).all()
@@ -73,8 +73,8 @@ class StateStore:
 
     def _make_room(self, connection: Connection, kind: str) -> None:
         oldest = select(table.c.id).where(self._own(kind)).order_by(table.c.expires_at.desc())
-        spent = (table.c.expires_at <= self._now()) | table.c.id.in_(oldest.offset(_MOST_OF_A_KIND - 1))
-        unlocked = select(table.c.id).where(spent).with_for_update(skip_locked=True)
+        is_stale = (table.c.expires_at <= self._now()) | table.c.id.in_(oldest.offset(_MOST_OF_A_KIND - 1))
+        unlocked = select(table.c.id).where(is_stale).with_for_update(skip_locked=True)
         connection.execute(delete(table).where(table.c.id.in_(unlocked)))
 
     def _row(self, kind: str, id: str) -> dict[str, Any]:

@@ -1,19 +1,18 @@
 """Sync: what each run found, why it was published or held, and what has become of it."""
 
 from dataclasses import replace
-from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Response
 
 from router.model.errors import NotFound
-from router.server.console.pages import AnyStaff
+from router.server.console.pages import AnyStaff, Offset
 
 routes = APIRouter(prefix="/sync")
 _PAGE = 20
 
 
 @routes.get("")
-def history(visit: AnyStaff, offset: Annotated[int, Query(ge=0, le=10**6)] = 0) -> Response:
+def history(visit: AnyStaff, offset: Offset = 0) -> Response:
     reports = visit.router.sync_reports(limit=_PAGE + 1, offset=offset)
     runs = [(report, visit.router.sync_outcomes(report)) for report in reports[:_PAGE]]
     return visit.page("sync.html", runs=runs, offset=offset, size=_PAGE, more=len(reports) > _PAGE)

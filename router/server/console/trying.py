@@ -10,21 +10,20 @@ from router.facade.trials import Trial, has_model, take_turn
 from router.model.errors import NotFound, RouterError
 from router.model.plans import Plan, PlanPreference, PlanStep
 from router.server.console.diagrams import Arrow, Diagram, Node, in_columns
-from router.server.console.pages import AsAdmin, Visit, link
+from router.server.console.pages import AsAdmin, FormText, Visit, link
 
 routes = APIRouter(prefix="/try")
-Text = Annotated[str, Form()]
 
 
-def _script(
+def _form(
     *,
-    intent: Text = "",
-    agent: Text = "",
-    user: Text = "",
-    roles: Text = "",
-    attributes: Text = "",
-    want: Text = "",
-    have: Text = "",
+    intent: FormText = "",
+    agent: FormText = "",
+    user: FormText = "",
+    roles: FormText = "",
+    attributes: FormText = "",
+    want: FormText = "",
+    have: FormText = "",
     prefer: Annotated[PlanPreference, Form()] = "cheapest",
 ) -> TryForm:
     return TryForm(
@@ -34,16 +33,16 @@ def _script(
 
 @routes.get("")
 def blank(visit: AsAdmin) -> Response:
-    return visit.page("try.html", script=TryForm(agent="advisor"), done=None, error=None)
+    return visit.page("try.html", form=TryForm(agent="advisor"), done=None, error=None)
 
 
 @routes.post("")
-def run(visit: AsAdmin, script: Annotated[TryForm, Depends(_script)]) -> Response:
+def run(visit: AsAdmin, form: Annotated[TryForm, Depends(_form)]) -> Response:
     try:
-        done = rehearse(visit.router, script, actor=visit.identity.name)
+        done = rehearse(visit.router, form, actor=visit.identity.name)
     except RouterError as error:
-        return visit.page("try.html", script=script, done=None, error=error)
-    return visit.page("try.html", script=script, done=done, error=None, picture=done.plan and _picture(done.plan))
+        return visit.page("try.html", form=form, done=None, error=error)
+    return visit.page("try.html", form=form, done=done, error=None, picture=done.plan and _picture(done.plan))
 
 
 @routes.get("/conversation")
@@ -52,8 +51,8 @@ def new_conversation(visit: AsAdmin) -> Response:
 
 
 @routes.post("/conversation")
-def begin_conversation(visit: AsAdmin, script: Annotated[TryForm, Depends(_script)], question: Text = "") -> Response:
-    return _turn(visit, None, Trial(form=script), "ask", question)
+def begin_conversation(visit: AsAdmin, form: Annotated[TryForm, Depends(_form)], question: FormText = "") -> Response:
+    return _turn(visit, None, Trial(form=form), "ask", question)
 
 
 @routes.get("/conversation/{id}")
@@ -66,8 +65,8 @@ def next_turn(
     visit: AsAdmin,
     id: str,
     kind: Annotated[Literal["ask", "confirm", "reject"], Form()] = "ask",
-    question: Text = "",
-    confirmation: Text = "",
+    question: FormText = "",
+    confirmation: FormText = "",
 ) -> Response:
     return _turn(visit, id, _kept(visit, id), kind, question if kind == "ask" else confirmation)
 

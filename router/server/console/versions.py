@@ -1,12 +1,10 @@
 """An API's stored versions: opening one, comparing two, downloading, and rolling back."""
 
 from typing import Annotated, Literal
-from urllib.parse import quote
 
 from fastapi import APIRouter, Form, Query, Response
 
-from router.server.console.catalog import Offset
-from router.server.console.pages import AnyStaff, AsAdmin
+from router.server.console.pages import AnyStaff, AsAdmin, FormText, Offset, attachment
 
 routes = APIRouter(prefix="/catalog")
 Number = Annotated[int, Query(ge=1, le=10**9)]
@@ -31,12 +29,13 @@ def download(visit: AnyStaff, name: str, number: Number, part: Literal["spec", "
         text, suffix, media_type = inventory.spec_text(name, number), "json", "application/json"
     else:
         text, suffix, media_type = inventory.version(name, number).manifest, "yaml", "application/yaml"
-    headers = {"Content-Disposition": f'attachment; filename="{quote(name, safe="")}-{number}.{part}.{suffix}"'}
-    return Response(text.encode(errors="replace"), media_type=media_type, headers=headers)
+    return Response(
+        text.encode(errors="replace"), media_type=media_type, headers=attachment(f"{name}-{number}.{part}.{suffix}")
+    )
 
 
 @routes.post("/rollback")
-def roll_back(visit: AsAdmin, name: Annotated[str, Form()], to: Annotated[int, Form(ge=1, le=10**9)]) -> Response:
+def roll_back(visit: AsAdmin, name: FormText, to: Annotated[int, Form(ge=1, le=10**9)]) -> Response:
     done = visit.router.review.rollback(name, to=to, actor=visit.identity.name)
     if done.proposal:
         message = f"The rollback of {name} to version {to} waits for a reviewer."

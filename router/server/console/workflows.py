@@ -9,15 +9,14 @@ from fastapi import APIRouter, Query, Response
 from router.model.errors import UnknownOperation
 from router.model.inventory import Paged, StepSheet, WorkflowSheet
 from router.model.workflow_runs import WorkflowRun, WorkflowRunState
-from router.server.console.catalog import Offset
 from router.server.console.diagrams import Arrow, Diagram, Node, in_columns, in_sequence
-from router.server.console.pages import AnyStaff, AsAdmin, AsReconciler, Visit, link
+from router.server.console.pages import AnyStaff, AsAdmin, AsAdminOrAuditor, Offset, Visit, link
 
 routes = APIRouter(prefix="/workflows")
 State = Literal[""] | WorkflowRunState
 _RUNS = 50
 _START, _END, _FAILED = " start", " end", " failed"
-"""No step's id has a space."""
+"""The keys of the nodes that are not steps. They cannot clash with a step's id, which has no space."""
 
 
 @routes.get("")
@@ -27,7 +26,7 @@ def workflows(visit: AnyStaff, offset: Offset = 0) -> Response:
 
 @routes.get("/runs")
 def runs(
-    visit: AsReconciler,
+    visit: AsAdminOrAuditor,
     state: State = "",
     workflow: Annotated[str, Query(pattern=r"^[^\x00-\x1f]*$")] = "",
     offset: Offset = 0,
@@ -45,7 +44,7 @@ def workflow(visit: AnyStaff, id: str) -> Response:
 
 
 @routes.get("/runs/{run_id}")
-def run(visit: AsReconciler, run_id: str) -> Response:
+def run(visit: AsAdminOrAuditor, run_id: str) -> Response:
     found, sheet = visit.router.workflows.show(run_id), None
     # A run outlasts its workflow's retirement.
     with suppress(UnknownOperation):
@@ -81,8 +80,8 @@ def _picture(sheet: WorkflowSheet, run: WorkflowRun | None) -> Diagram:
     if any(arrow.end == _FAILED for arrow in arrows):
         ends.append(Node(key=_FAILED, label="Fail", tone="end"))
     in_order = {way.start for way in sheet.transitions}
-    handed_to = [step for step in steps if step.key not in in_order]
-    return in_sequence([start, *(step for step in steps if step.key in in_order), *ends, *handed_to], arrows)
+    outside_order = [step for step in steps if step.key not in in_order]
+    return in_sequence([start, *(step for step in steps if step.key in in_order), *ends, *outside_order], arrows)
 
 
 def _step(step: StepSheet, run: WorkflowRun | None) -> Node:
