@@ -66,6 +66,7 @@ from router.model.changes import (
 from router.model.clock import Clock
 from router.model.compliance import (
     Activity,
+    AuditFilters,
     Chapter,
     Check,
     Denial,
@@ -76,6 +77,7 @@ from router.model.compliance import (
     RepeatedSequence,
     Replay,
     Run,
+    Scope,
     Simulation,
     Spend,
     Story,
@@ -199,6 +201,7 @@ __all__ = [
     "AsyncConversation",
     "AsyncToolbox",
     "Attempt",
+    "AuditFilters",
     "AuditLog",
     "AuditPage",
     "Bundle",
@@ -318,6 +321,7 @@ __all__ = [
     "Rotation",
     "Router",
     "Run",
+    "Scope",
     "SealedRecord",
     "Selection",
     "Serialized",

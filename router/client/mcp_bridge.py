@@ -191,9 +191,9 @@ class _Relay:
         try:
             error = error_of(reply.body)
         except ValueError:
-            # A proxy's 5xx may come after the server has acted.
+            # A proxy's redirect or 5xx may come after the server has acted.
             cause = f"the reply (HTTP {reply.status}) is not the router's"
-            return self._connection.no_answer(cause, may_have_written=may_write and not 300 <= reply.status < 500)
+            return self._connection.no_answer(cause, may_have_written=may_write and not 400 <= reply.status < 500)
         if reply.status == 500:
             return self._connection.no_answer("it failed unexpectedly", may_have_written=may_write)
         message = f"The router at {self._connection.url} refused the request: {error.message}"
