@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from router.agent.context import describe_occasion, with_instructions
+from router.agent.context import describe_context, with_instructions
 from router.agent.graph_definitions import GRAPH_GUIDANCE
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments
@@ -37,5 +37,5 @@ def system_prompt(instructions: str | None = None, *, context: str | None = None
     if not (isinstance(instructions, str | None) and isinstance(context, str | None)):
         hint = 'Write system_prompt("Answer briefly.", context=tools.prompt_context()).'
         raise InvalidArguments("`instructions` and `context` must be text.", hint=hint)
-    context = context or describe_occasion(datetime.now(UTC), Caller(agent="anyone"), allowed=())
+    context = context or describe_context(datetime.now(UTC), Caller(agent="anyone"), allowed=())
     return f"{GRAPH_GUIDANCE.strip() if catalog else _PROMPT}\n\n{with_instructions(context, instructions)}"

@@ -36,7 +36,7 @@ class AskTools(Tools, Protocol):
 
 
 class AskRecorder(Protocol):
-    """Puts the start and the end of a run on the record. `model` is the model's name, or None without one."""
+    """Writes the start and the end of a run to the audit log. `model` is the model's name, or None without one."""
 
     def asked(self, model: str | None, question: str) -> str | None:
         """Returns the seed of the UUIDs that the model's code makes."""
@@ -92,7 +92,7 @@ class AskRequest:
         try:
             return self._adapter.validate_python(value) if self._adapter else value
         except ValidationError as error:
-            raise _misfit((item["loc"], item["msg"]) for item in error.errors()) from None
+            raise _type_mismatch((item["loc"], item["msg"]) for item in error.errors()) from None
 
     def check_masked(self, value: Any, unmask: Callable[[Any], Any]) -> None:
         """Validate a model's answer with its real values. What the model is told of a mismatch quotes none of them."""
@@ -105,9 +105,9 @@ class AskRequest:
         try:
             self._adapter.validate_python(real)
         except ValidationError as error:
-            # A message may quote the value, and a place may be a key that was a token.
+            # A message may quote the value, and its path may have a key that was a token.
             written = exactjson.text(value) + (self.answer_schema or "")
-            raise _misfit(
+            raise _type_mismatch(
                 ([part if str(part) in written or isinstance(part, int) else "?" for part in item["loc"]], item["type"])
                 for item in error.errors()
             ) from None
@@ -131,7 +131,7 @@ class AskRequest:
                 self.on_step(step)
 
 
-def _misfit(problems: Iterable[tuple[Sequence[Any], str]]) -> InvalidArguments:
+def _type_mismatch(problems: Iterable[tuple[Sequence[Any], str]]) -> InvalidArguments:
     mismatches = [f"{'.'.join(map(str, place)) or 'answer'}: {problem}" for place, problem in problems]
     return InvalidArguments(
         f"The answer does not fit its type. {'; '.join(mismatches[:_MISMATCHES_SHOWN])}.",

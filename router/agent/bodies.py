@@ -1,4 +1,4 @@
-"""Runs a workflow whose body is Python: in the sandbox, with no way out but the host's two functions.
+"""Runs a workflow whose body is Python: in the sandbox, where it can call only `call_api` and `matches`.
 
 A body always runs from its first line, with a clock that stands still and seeded random numbers.
 So a run that waited or crashed carries on by running it again, with the stored replies for the calls already made.
@@ -12,12 +12,13 @@ from typing import Any
 
 from router.agent.limits import Ended, RunDeadline, Stopped
 from router.agent.sandbox import Sandbox
+from router.agent.transcripts import REPLY_OPTIONS
 from router.agent.values import as_data
 from router.model.errors import Cancelled, InternalError, InvalidArguments, RouterError
 from router.model.results import CallResult
 from router.runtime.cancellation import is_cancelled
 
-_OPTIONS = ("select", "issuer", "continue_from", "intent")
+_OPTIONS = (*REPLY_OPTIONS, "intent")
 _KIND = re.compile(r"^(?:decimal\.\w+|[\w.]*(?:Error|Exception|StopIteration))\b", re.MULTILINE)
 _LINE = re.compile(r'^  File "[^"]*", line (\d+)', re.MULTILINE)
 _ENTRY = "\nfinal_answer(run(**_workflow_inputs()))"
@@ -100,7 +101,7 @@ class _Functions:
         if extra or not (
             isinstance(name, str) and isinstance(arguments, dict | None) and options.keys() <= {*_OPTIONS}
         ):
-            raise _misused(f"call_api(name, arguments), with any of the keywords {', '.join(_OPTIONS)}")
+            raise _wrong_arguments(f"call_api(name, arguments), with any of the keywords {', '.join(_OPTIONS)}")
         stated = {option: value for option, value in options.items() if value is not None}
         result = self._host.call(name, arguments or {}, stated)
         reply = {"data": result.data, "status": result.status, "headers": dict(result.headers)}
@@ -108,9 +109,9 @@ class _Functions:
 
     def matches(self, values: Any = None, words: Any = None, *extra: Any, **unknown: Any) -> list[Any]:
         if extra or unknown or not (isinstance(values, list) and isinstance(words, str)):
-            raise _misused("matches(values, words), with a list and a text")
+            raise _wrong_arguments("matches(values, words), with a list and a text")
         return self._host.matches(values, words)
 
 
-def _misused(usage: str) -> RouterError:
+def _wrong_arguments(usage: str) -> RouterError:
     return InvalidArguments("The workflow's code gave a function the wrong arguments.", hint=f"Write {usage}.")

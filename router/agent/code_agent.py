@@ -1,9 +1,9 @@
-"""smolagents' CodeAgent, fitted with our tools, prompt, sandbox and deadline."""
+"""smolagents' CodeAgent, with our tools, prompt, sandbox and deadline."""
 
 import contextvars
 import json
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
@@ -38,12 +38,12 @@ def observation(step: Step, last_call: HostCall | None, *, repeated: bool) -> st
         parts.append("The code printed nothing. Print what you need to see, or call final_answer.")
     if repeated:
         parts.append("You ran this very code in the last turn too. Do not run it again.")
-    if last_call and (cue := _cue(last_call)):
-        parts.append(cue)
+    if last_call and (hint := _next_step_hint(last_call)):
+        parts.append(hint)
     return "\n\n".join(parts)
 
 
-def _cue(call: HostCall) -> str | None:
+def _next_step_hint(call: HostCall) -> str | None:
     """Suggest the next step. The model takes this as the user's word, so it quotes no spec or reply beyond an id."""
     if call.error:
         unknown = call.error == UnknownOperation.code
@@ -76,10 +76,10 @@ def take_steps(
     check_answer: Callable[[Any], object],
     on_code: Callable[[str], object],
     uuid_seed: str | None,
-) -> Iterator[tuple[Step, CodeResult | None]]:
-    """Yield each step as it ends, with what its code did, up to the answer. Raises Stopped without one."""
+) -> Generator[tuple[Step, Any], None, None]:
+    """Yield each step as it ends, with the answer that its code gave, if any. Raises Stopped if no step answers."""
     with Sandbox(deadline, check_answer=check_answer, uuid_seed=uuid_seed) as sandbox:
-        executor = MontyExecutor(sandbox, on_code)
+        executor = _MontyExecutor(sandbox, on_code)
         agent = _Agent(
             question,
             prompt,
@@ -107,7 +107,7 @@ def take_steps(
             repeated, last_code = bool(step.code) and step.code == last_code, step.code
             observed = observation(step, execution.last_call if execution else None, repeated=repeated)
             agent.remember(str(event.model_output or ""), observed)
-            yield step, execution
+            yield step, execution.answer if execution else None
             if event.is_final_answer:
                 return
             # Left to itself, smolagents would now have the model make up an answer without running code.
@@ -140,10 +140,10 @@ def _message(role: MessageRole, text: str) -> ChatMessage:
     return ChatMessage(role=role, content=[{"type": "text", "text": text}])
 
 
-class MontyExecutor(PythonExecutor):
+class _MontyExecutor(PythonExecutor):
     """Gives a CodeAgent's code to the sandbox."""
 
-    def __init__(self, sandbox: Sandbox, on_code: Callable[[str], object] = lambda _: None) -> None:
+    def __init__(self, sandbox: Sandbox, on_code: Callable[[str], object]) -> None:
         self._on_code = on_code
         self._sandbox = sandbox
         self._functions: dict[str, Any] = {}

@@ -1,4 +1,4 @@
-"""What the prompt says of the occasion: the date, the caller, and the host's instructions."""
+"""The context at the end of the prompt: the date, the caller, and the host's instructions."""
 
 from collections.abc import Collection
 from datetime import UTC, datetime
@@ -12,7 +12,7 @@ _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday",
 """`strftime` would follow the host's locale."""
 
 
-def describe_occasion(now: datetime, caller: Caller, allowed: Collection[str]) -> str:
+def describe_context(now: datetime, caller: Caller, allowed: Collection[str]) -> str:
     """Give the date, and the caller's attributes that are named in `allowed`."""
     today = now.astimezone(UTC).date()
     text = f"Today is {_WEEKDAYS[today.weekday()]} {today} (UTC)."
@@ -23,8 +23,8 @@ def describe_occasion(now: datetime, caller: Caller, allowed: Collection[str]) -
     return text
 
 
-def with_instructions(occasion: str, instructions: str | None) -> str:
+def with_instructions(context: str, instructions: str | None) -> str:
     """Add the host's instructions, if there are any."""
     if not instructions or not instructions.strip():
-        return occasion
-    return f"{occasion}\nInstructions from the application that you serve:\n{instructions.strip()}".lstrip()
+        return context
+    return f"{context}\nInstructions from the application that you serve:\n{instructions.strip()}".lstrip()

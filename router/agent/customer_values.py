@@ -34,7 +34,7 @@ def numbers_among(values: Iterable[Any]) -> set[Decimal]:
     return {abs(Decimal(str(value))) for value in values if _NUMBER.fullmatch(str(value))}
 
 
-def telling(numbers: Iterable[Decimal]) -> set[Decimal]:
+def distinctive(numbers: Iterable[Decimal]) -> set[Decimal]:
     """Leave out the numbers that any code may need."""
     return set(numbers) - _EVERYDAY_NUMBERS
 
@@ -57,9 +57,11 @@ class CustomerValues:
         values = [*(value for value in leaves(data) if str(value).casefold() not in shared), *leaves([own, personal])]
         words = {word for value in leaves(personal) for word in words_of(str(value)) if len(word) >= _SHORTEST}
         return cls(
-            frozenset(value.strip().casefold() for value in values if isinstance(value, str) and _is_telling(value)),
+            frozenset(
+                value.strip().casefold() for value in values if isinstance(value, str) and _is_distinctive(value)
+            ),
             frozenset(words - shared),
-            frozenset(telling(numbers_among(values) | values_in(prose))),
+            frozenset(distinctive(numbers_among(values) | values_in(prose))),
         )
 
     def with_inputs(self, inputs: Any) -> "CustomerValues":
@@ -84,20 +86,20 @@ class CustomerValues:
         return any(re.search(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", text) for value in found)
 
 
-def _is_telling(text: str) -> bool:
+def _is_distinctive(text: str) -> bool:
     return any(map(str.isalnum, text)) and text.strip() not in ("0", "1", "0.00", "0.01")
 
 
 def _written(node: ast.AST) -> Iterator[tuple[int, Any]]:
-    """Yield each literal, and each name that the code binds, with its line. Positions in a slice are no values."""
+    """Yield each literal, and each name that the code binds, with its line. The bounds of a slice are skipped."""
     if isinstance(node, ast.Constant):
         yield node.lineno, node.value.decode(errors="replace") if isinstance(node.value, bytes) else node.value
     elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-        yield node.lineno, _telling_name(node.id)
+        yield node.lineno, _distinctive_name(node.id)
     elif isinstance(node, ast.arg):
-        yield node.lineno, _telling_name(node.arg)
+        yield node.lineno, _distinctive_name(node.arg)
     elif isinstance(node, ast.FunctionDef):
-        yield node.lineno, _telling_name(node.name)
+        yield node.lineno, _distinctive_name(node.name)
     elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
         with suppress(ValueError):
             yield node.lineno, _joined(node)
@@ -105,7 +107,7 @@ def _written(node: ast.AST) -> Iterator[tuple[int, Any]]:
         yield from _written(child)
 
 
-def _telling_name(name: str) -> str:
+def _distinctive_name(name: str) -> str:
     # A plain word, such as `balance`, is a name for the kind of value even where a reply holds the same word.
     return "" if name.isalpha() else name
 

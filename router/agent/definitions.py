@@ -4,7 +4,8 @@ import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import MethodType
 from typing import Any
 
 from router.agent.files import Files
@@ -32,7 +33,7 @@ class ToolDefinition:
     read_only: bool = True
     """False if calling it can change something at a provider."""
     brief: str | None = None
-    """Stands for the description in the code agent's prompt, which teaches the rest once for all tools."""
+    """A shorter description for the code agent's prompt, which explains what the tools have in common only once."""
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -82,6 +83,134 @@ class ToolDefinition:
         raise InvalidArguments(message, hint=f"Write {self.usage}.")
 
 
+_NAME = {"type": "string", "description": "An operation's id or a capability's name."}
+_APPROVAL_ID = {"type": "string", "description": "From the approval_required error."}
+_TOOLS = (
+    ToolDefinition(
+        name="find_tools",
+        description=(
+            "Finds operations. Give one short, generic phrase for each thing you need, without names, ids or "
+            'figures: ["latest stock price", "company news"]. Returns {"confident", "candidates": '
+            '[{"name", "summary", "effect", "capabilities", "why"}]}, best first, '
+            'some with "alternatives" or "prerequisite_of"; and any "processes", which set an order of calls. '
+            'A "signature" is enough to call it. If confident is false, reword the need, or browse.'
+        ),
+        brief="One short, generic phrase for each need, with no names, ids or figures. Best candidates first.",
+        properties={
+            "needs": {"type": "array", "items": {"type": "string"}, "description": "One phrase for each need."},
+            "limit": {"type": "integer", "description": "The most candidates to return."},
+        },
+        function=ToolFunctions.find_tools,
+    ),
+    ToolDefinition(
+        name="browse_catalog",
+        description="Lists the domains; given a domain, its APIs; given an API, its operations.",
+        brief="Lists what there is.",
+        properties={
+            "domain": {"type": "string", "description": "A domain from the first list."},
+            "api": {"type": "string", "description": "An API's name."},
+            "offset": {"type": "integer", "description": "The last page's next_offset."},
+        },
+        function=ToolFunctions.browse_catalog,
+    ),
+    ToolDefinition(
+        name="describe_tool",
+        description=(
+            "Returns text that says what an operation or a capability takes and gives. "
+            "Where the text says that a part was left out, pass its path to see it."
+        ),
+        brief="All that it takes and gives, as text.",
+        properties={
+            "name": _NAME,
+            "path": {"type": "string", "description": "One part of a large schema."},
+        },
+        function=ToolFunctions.describe_tool,
+    ),
+    ToolDefinition(
+        name="call_api",
+        description=(
+            "Calls an operation or a capability. Arguments are one dict: parameters by name, a request "
+            'body under "body". Returns '
+            '{"data", "status", "headers", "operation", "audit_id", "notes", "complete"}: '
+            "data is the reply, or the part that select (JMESPath) names; complete is false if pages are unread. "
+            "For a write, say why in intent."
+        ),
+        brief=(
+            'arguments is one dict, with any request body under "body". Returns {"data": the reply, "complete", '
+            '"next"}. issuer is the bank that an id came from. For a write, say why in intent.'
+        ),
+        properties={
+            "name": _NAME,
+            "arguments": {"type": "object", "description": 'Parameters by name; the body under "body".'},
+            "select": {"type": "string", "description": "JMESPath: the part of the reply to return."},
+            "issuer": {"type": "string", "description": "The bank that an id came from, or that is to pay."},
+            "continue_from": {"type": "string", "description": 'The same call\'s last "next", to read on.'},
+            "intent": {"type": "string", "description": "Why this write is made, for whoever must approve it."},
+        },
+        function=ToolFunctions.call_api,
+        read_only=False,
+    ),
+    ToolDefinition(
+        name="plan",
+        description=(
+            "Finds the chain of calls from known values to the capabilities or operations wanted: "
+            'plan(["PriceTick"], {"company_name": "Acme"}). Calls nothing. Returns a plan with "steps" and "cost".'
+        ),
+        brief='Chains calls from known values: plan(["PriceTick"], {"company_name": "Acme"}).',
+        properties={
+            "want": {"type": "array", "items": {"type": "string"}, "description": "Capabilities or operations."},
+            "have": {"type": "object", "description": "Known values, by the names of inputs."},
+            "prefer": {"type": "string", "enum": ["cheapest", "fastest"], "description": "What to aim for."},
+        },
+        function=ToolFunctions.plan,
+    ),
+    ToolDefinition(
+        name="execute",
+        description=(
+            'Runs a plan. Returns {"complete", "results": {step: [{"inputs", "data"}]}, "problems", "questions"}. '
+            "To carry on after a question or an approval, pass that whole result back, with "
+            "answers={argument: option}. Ask the user if you cannot tell which option is meant."
+        ),
+        brief=(
+            'Runs a plan. Returns {"complete", "results": {step: [{"inputs", "data"}]}, "problems", "questions"}. '
+            "To carry on, pass that back, with answers={argument: option}."
+        ),
+        properties={
+            "plan": {"type": "object", "description": "What plan or execute returned, unchanged."},
+            "answers": {"type": "object", "description": "One of a question's options, by its argument."},
+        },
+        function=ToolFunctions.execute,
+        read_only=False,
+    ),
+    ToolDefinition(
+        name="resume",
+        description="Makes a call that a person has since approved. Returns what call_api does.",
+        brief="Makes a call that has since been approved.",
+        properties={"approval_id": _APPROVAL_ID},
+        function=ToolFunctions.resume,
+        read_only=False,
+    ),
+    ToolDefinition(
+        name="approval_status",
+        description='Returns the "state" of your approval.',
+        brief='Returns its "state".',
+        properties={"approval_id": _APPROVAL_ID},
+        function=ToolFunctions.approval_status,
+    ),
+    ToolDefinition(
+        name="matches",
+        description="Keeps the [Name:…] tokens that hide the user's words. Use any token whole, as its value.",
+        brief="Keeps those of a list of tokens whose hidden values have these words of the user's.",
+        properties={
+            "values": {"type": "array", "items": {"type": "string"}, "description": "Tokens from replies."},
+            "words": {"type": "string", "description": "Whole words that the user wrote, such as a name."},
+        },
+        function=ToolFunctions.matches,
+    ),
+)
+"""Each function is unbound until `define_tools` gives it a run's `ToolFunctions`."""
+
+
 def define_tools(
     tools: Tools,
     *,
@@ -95,130 +224,7 @@ def define_tools(
     `found_tokens` bounds what one `find_tools` returns. `files` is for handles that must outlast these tools.
     """
     functions = ToolFunctions(tools, remaining_s, question, found_tokens, files or Files())
-    name = {"type": "string", "description": "An operation's id or a capability's name."}
-    return (
-        ToolDefinition(
-            name="find_tools",
-            description=(
-                "Finds operations. Give one short, generic phrase for each thing you need, without names, ids or "
-                'figures: ["latest stock price", "company news"]. Returns {"confident", "candidates": '
-                '[{"name", "summary", "effect", "capabilities", "why"}]}, best first, '
-                'some with "alternatives" or "prerequisite_of"; and any "processes", which set an order of calls. '
-                'A "signature" is enough to call it. If confident is false, reword the need, or browse.'
-            ),
-            brief="One short, generic phrase for each need, with no names, ids or figures. Best candidates first.",
-            properties={
-                "needs": {"type": "array", "items": {"type": "string"}, "description": "One phrase for each need."},
-                "limit": {"type": "integer", "description": "The most candidates to return."},
-            },
-            function=functions.find_tools,
-        ),
-        ToolDefinition(
-            name="browse_catalog",
-            description="Lists the domains; given a domain, its APIs; given an API, its operations.",
-            brief="Lists what there is.",
-            properties={
-                "domain": {"type": "string", "description": "A domain from the first list."},
-                "api": {"type": "string", "description": "An API's name."},
-                "offset": {"type": "integer", "description": "The last page's next_offset."},
-            },
-            function=functions.browse_catalog,
-        ),
-        ToolDefinition(
-            name="describe_tool",
-            description=(
-                "Returns text that says what an operation or a capability takes and gives. "
-                "Where the text says that a part was left out, pass its path to see it."
-            ),
-            brief="All that it takes and gives, as text.",
-            properties={
-                "name": name,
-                "path": {"type": "string", "description": "One part of a large schema."},
-            },
-            function=functions.describe_tool,
-        ),
-        ToolDefinition(
-            name="call_api",
-            description=(
-                "Calls an operation or a capability. Arguments are one dict: parameters by name, a request "
-                'body under "body". Returns '
-                '{"data", "status", "headers", "operation", "audit_id", "notes", "complete"}: '
-                "data is the reply, or the part that select (JMESPath) names; complete is false if pages are unread. "
-                "For a write, say why in intent."
-            ),
-            brief=(
-                'arguments is one dict, with any request body under "body". Returns {"data": the reply, "complete", '
-                '"next"}. issuer is the bank that an id came from. For a write, say why in intent.'
-            ),
-            properties={
-                "name": name,
-                "arguments": {"type": "object", "description": 'Parameters by name; the body under "body".'},
-                "select": {"type": "string", "description": "JMESPath: the part of the reply to return."},
-                "issuer": {"type": "string", "description": "The bank that an id came from, or that is to pay."},
-                "continue_from": {"type": "string", "description": 'The same call\'s last "next", to read on.'},
-                "intent": {"type": "string", "description": "Why this write is made, for whoever must approve it."},
-            },
-            function=functions.call_api,
-            read_only=False,
-        ),
-        ToolDefinition(
-            name="plan",
-            description=(
-                "Finds the chain of calls from known values to the capabilities or operations wanted: "
-                'plan(["PriceTick"], {"company_name": "Acme"}). Calls nothing. Returns a plan with "steps" and "cost".'
-            ),
-            brief='Chains calls from known values: plan(["PriceTick"], {"company_name": "Acme"}).',
-            properties={
-                "want": {"type": "array", "items": {"type": "string"}, "description": "Capabilities or operations."},
-                "have": {"type": "object", "description": "Known values, by the names of inputs."},
-                "prefer": {"type": "string", "enum": ["cheapest", "fastest"], "description": "What to aim for."},
-            },
-            function=functions.plan,
-        ),
-        ToolDefinition(
-            name="execute",
-            description=(
-                'Runs a plan. Returns {"complete", "results": {step: [{"inputs", "data"}]}, "problems", "questions"}. '
-                "To carry on after a question or an approval, pass that whole result back, with "
-                "answers={argument: option}. Ask the user if you cannot tell which option is meant."
-            ),
-            brief=(
-                'Runs a plan. Returns {"complete", "results": {step: [{"inputs", "data"}]}, "problems", "questions"}. '
-                "To carry on, pass that back, with answers={argument: option}."
-            ),
-            properties={
-                "plan": {"type": "object", "description": "What plan or execute returned, unchanged."},
-                "answers": {"type": "object", "description": "One of a question's options, by its argument."},
-            },
-            function=functions.execute,
-            read_only=False,
-        ),
-        ToolDefinition(
-            name="resume",
-            description="Makes a call that a person has since approved. Returns what call_api does.",
-            brief="Makes a call that has since been approved.",
-            properties={"approval_id": {"type": "string", "description": "From the approval_required error."}},
-            function=functions.resume,
-            read_only=False,
-        ),
-        ToolDefinition(
-            name="approval_status",
-            description='Returns the "state" of your approval.',
-            brief='Returns its "state".',
-            properties={"approval_id": {"type": "string", "description": "From the approval_required error."}},
-            function=functions.approval_status,
-        ),
-        ToolDefinition(
-            name="matches",
-            description=("Keeps the [Name:…] tokens that hide the user's words. Use any token whole, as its value."),
-            brief="Keeps those of a list of tokens whose hidden values have these words of the user's.",
-            properties={
-                "values": {"type": "array", "items": {"type": "string"}, "description": "Tokens from replies."},
-                "words": {"type": "string", "description": "Whole words that the user wrote, such as a name."},
-            },
-            function=functions.matches,
-        ),
-    )
+    return tuple(replace(tool, function=MethodType(tool.function, functions)) for tool in _TOOLS)
 
 
 def error_text(error: RouterError) -> str:

@@ -1,4 +1,4 @@
-"""Closes the gap between the Python that a model writes and the subset that Monty runs.
+"""Adapts the Python that a model writes to the subset that Monty runs.
 
 An idiom with an exact equivalent is rewritten. Any other fails, and `advice` says what to write instead.
 The code is only parsed here. It runs in the sandbox, as do the stand-ins for missing modules.
@@ -62,7 +62,7 @@ def advice(error: str) -> str | None:
     if error.startswith("RuntimeError: {"):
         # A function's failure has its own hint, and may quote a provider's words.
         return None
-    return next((cure for sign, cure in _ADVICE.items() if re.search(sign, error)), None)
+    return next((remedy for pattern, remedy in _ADVICE.items() if re.search(pattern, error)), None)
 
 
 def adapted(code: str) -> tuple[str, str]:
@@ -168,7 +168,7 @@ class _Rewriter(ast.NodeTransformer):
 
 
 def _is_list_here(node: ast.expr) -> bool:
-    """Whether this is an iterator in Python, and a list in Monty."""
+    """Return whether this is an iterator in Python, and a list in Monty."""
     return isinstance(node, ast.GeneratorExp) or (isinstance(node, ast.Call) and _is_name(node.func, *_EAGER_ITERATORS))
 
 

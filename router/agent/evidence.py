@@ -1,4 +1,4 @@
-"""What a run has seen, and which figures of its answer rest on none of that."""
+"""Finds the figures in an answer that came neither from a reply nor from the user."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -50,8 +50,8 @@ class Evidence:
         self._given = given
         self._code = CodeReader(giving)
         self._replies: list[Any] = []
-        self._envelopes: list[Any] = []
-        """What came with the replies and is no fact of theirs, such as the status 200."""
+        self._metadata: list[Any] = []
+        """The values that came with the replies but are not their data, such as the status 200."""
         self._printed: list[tuple[str, Origin]] = []
 
     def note_code(self, code: str) -> None:
@@ -86,7 +86,7 @@ class Evidence:
         for output, origin in self._printed:
             written = _Numbers(origin.written)
             computed.update(figure.value for figure in figures_in(output) if figure not in written)
-        return computed - values_in(self._envelopes)
+        return computed - values_in(self._metadata)
 
     def _noting(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
@@ -104,9 +104,9 @@ class Evidence:
     def _note(self, result: Any) -> None:
         if isinstance(result, Mapping) and {"data", "audit_id"} <= result.keys():
             self._replies.append(result["data"])
-            self._envelopes += [result.get(name) for name in ("status", "inputs")]
+            self._metadata += [result.get(name) for name in ("status", "inputs")]
         elif isinstance(result, Mapping) and {"plan", "results"} <= result.keys():
-            self._envelopes.append(result["plan"])
+            self._metadata.append(result["plan"])
             self._replies += [question["options"] for question in result["questions"]]
             for results in result["results"].values():
                 for step_result in results:

@@ -17,7 +17,7 @@ _HOW_TO_SEND = 'To send this file, give file["handle"] where a call takes a file
 
 
 class Files:
-    """Keeps what one run has downloaded. Past its bounds, the oldest files are dropped."""
+    """Keeps what one run has downloaded. Past its limits, the oldest files are dropped."""
 
     def __init__(self) -> None:
         self._files: dict[tuple[Hashable, str], File] = {}
@@ -25,7 +25,7 @@ class Files:
         self._owner: Hashable = None
 
     def of(self, owner: Hashable) -> Self:
-        """Return one owner's part, for a server that has no sessions. All owners share the bounds."""
+        """Return one owner's part, for a server that has no sessions. All owners share the limits."""
         part = copy(self)
         part._owner = owner
         return part

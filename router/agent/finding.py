@@ -20,7 +20,7 @@ _USUAL_LIMIT = 8
 _WIDEST = 40
 _FEWEST = 3
 _MOST_SIGNATURES = 4
-"""Of operations. A capability's is short, so only the budget limits those."""
+"""This limits the signatures of operations. A capability's is short, so only the budget limits those."""
 _SUMMARY_CHARS = 120
 _ALTERNATIVES = 3
 _NEAR_THE_TOP = 4
@@ -34,8 +34,8 @@ def select_candidates(tools: Tools, needs: list[str], limit: int) -> Selection:
         return tools.find(needs, limit=limit)
     selection = tools.find(needs, limit=min(wider, _WIDEST))
     candidates = selection.candidates
-    places = dict.fromkeys([*_leading(candidates), *_capabilities(candidates), *range(len(candidates))])
-    return replace(selection, candidates=tuple(candidates[index] for index in sorted(list(places)[:limit])))
+    positions = dict.fromkeys([*_leading(candidates), *_capabilities(candidates), *range(len(candidates))])
+    return replace(selection, candidates=tuple(candidates[index] for index in sorted(list(positions)[:limit])))
 
 
 def found(tools: Tools, selection: Selection, budget: int) -> dict[str, Any]:
@@ -63,9 +63,9 @@ def found(tools: Tools, selection: Selection, budget: int) -> dict[str, Any]:
     drop(best, room=budget, fewest=1)
     by_name = {_name(entry): entry for entry in reversed(best)}
     names = list(dict.fromkeys(map(_name, best)))
-    unsigned = [name for name in names if not by_name[name]["capabilities"]][_MOST_SIGNATURES:]
-    for name in [name for name in names if name not in unsigned] if selection.confident else names[:1]:
-        _sign(tools, by_name[name], name)
+    without_signature = [name for name in names if not by_name[name]["capabilities"]][_MOST_SIGNATURES:]
+    for name in [name for name in names if name not in without_signature] if selection.confident else names[:1]:
+        _add_signature(tools, by_name[name], name)
         drop(lesser, room=budget, fewest=_FEWEST)
         if _size(result) > budget:
             by_name[name].pop("signature", None)
@@ -73,7 +73,7 @@ def found(tools: Tools, selection: Selection, budget: int) -> dict[str, Any]:
 
 
 def _name(entry: dict[str, Any]) -> str:
-    """The name to call it by."""
+    """Return the name to call it by."""
     return str(next(iter(entry["capabilities"]), entry["name"]))
 
 
@@ -94,7 +94,7 @@ def _listed(candidate: Candidate) -> dict[str, Any]:
 
 
 def _leading(candidates: Sequence[Candidate]) -> list[int]:
-    """The places of the best candidate for each need, and then of what must be called before those."""
+    """Return the positions of the best candidate for each need, and then of what must be called before those."""
     first: dict[str | None, int] = {}
     for index, candidate in enumerate(candidates):
         if not candidate.prerequisite_of:
@@ -104,20 +104,20 @@ def _leading(candidates: Sequence[Candidate]) -> list[int]:
 
 
 def _capabilities(candidates: Sequence[Candidate]) -> list[int]:
-    """The place of each need's best capability, if that is near the top and has the effect of the need's best."""
+    """Return the position of each need's best capability, if it is near the top and has the top candidate's effect."""
     by_need: dict[str | None, list[int]] = {}
     for index, candidate in enumerate(candidates):
         by_need.setdefault(candidate.need, []).append(index)
-    places = []
+    positions = []
     for indexes in by_need.values():
         effect = candidates[indexes[0]].operation.effect
         near = ((index, candidates[index].operation) for index in indexes[:_NEAR_THE_TOP])
-        places += [index for index, operation in near if operation.provides and operation.effect == effect][:1]
-    return places
+        positions += [index for index, operation in near if operation.provides and operation.effect == effect][:1]
+    return positions
 
 
 def _runner_up(listed: list[dict[str, Any]], best: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The one other read that a model is likeliest to choose, given that it is told to prefer a capability."""
+    """Return the one other read that a model is likeliest to choose, given that it is told to prefer a capability."""
     if not best or best[0]["effect"] != "read":
         return []
     names = {_name(entry) for entry in best}
@@ -126,7 +126,7 @@ def _runner_up(listed: list[dict[str, Any]], best: list[dict[str, Any]]) -> list
     return (capabilities or (reads if len(best) == 1 else []))[:1]
 
 
-def _sign(tools: Tools, entry: dict[str, Any], name: str) -> None:
+def _add_signature(tools: Tools, entry: dict[str, Any], name: str) -> None:
     # A find is still of use without it, as when the caller has used up its quota of descriptions.
     with suppress(RouterError):
         entry["signature"] = str(tools.describe(name, "signature"))

@@ -20,7 +20,7 @@ MOST_QUESTION_CHARS = 20_000
 _MOST_ANSWER_CHARS = 20_000
 _MOST_CALLS = 8
 _MOST_REPLY_BYTES = 1_000_000
-"""Of all kept replies together."""
+"""The limit for all kept replies together."""
 _MOST_FOUND = 8
 _MOST_DESCRIBED = 4
 _MOST_APPROVALS = 10
@@ -182,7 +182,7 @@ def shortened_answer(answer: Any) -> Any:
 
 
 def outdated(call: KeptCall) -> KeptCall:
-    """Return a call without its result, if that is a reading which a write may have changed."""
+    """Return a call without its result, if it is a read, which a later write may have made stale."""
     return call if call.result and call.result.effect == "write" else replace(call, result=None)
 
 

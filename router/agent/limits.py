@@ -19,7 +19,7 @@ class Stopped(BaseException):
 
 
 class RunDeadline:
-    """The one clock of a run. The model, its code and its calls all count against it."""
+    """The deadline of a run. The model, its code and its calls all count against it."""
 
     def __init__(self, timeout_s: float, *, spent_s: float = 0) -> None:
         self._timeout_s = timeout_s
@@ -43,7 +43,7 @@ class RunDeadline:
 
 
 class Ended(Exception):
-    """Ends a run in good order, at a point where the model's code cannot catch it."""
+    """Ends a run without a failure, for example with a question. The model's code cannot catch it."""
 
     def __init__(self, status: AnswerStatus, text: str = "") -> None:
         super().__init__(status)

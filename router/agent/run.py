@@ -1,6 +1,7 @@
 """Running a model on one question, from its first step to an answer or a failure."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from typing import Any
 
 from router.agent.definitions import define_tools
@@ -40,13 +41,8 @@ def run_agent(
     The same `uuid_seed` gives the model's code the same UUIDs.
     Raises AgentFailed, with `run_id` and the `steps` so far, if the model fails or a limit is reached.
     """
-    if not isinstance(question, str) or not question.strip():
-        raise InvalidArguments("The question is empty.", hint='Ask in words: "How did Apple close?"')
-    if not callable(getattr(model, "generate", None)):
-        raise InvalidArguments(
-            f"A {type(model).__name__} is not a model.",
-            hint="Pass a smolagents model, or name one under [agent] in router.toml and pass none.",
-        )
+    require_question(question)
+    _require_model(model)
     # smolagents takes about a second to import.
     from router.agent.code_agent import take_steps
 
@@ -61,31 +57,55 @@ def run_agent(
     check_figures = evidence.require_support if settings.refuse_unsupported else lambda _: None
     functions = [*evidence.tools, *define_endings(check_figures)]
     prompt = system_prompt(functions, max_steps=settings.max_steps, guidance=toolset.guidance, summary=summary)
-    if context:
-        prompt += f"\n{context}\n"
-    if history:
-        question = f"{history}\n\nThe user now says:\n{question}"
+    turns = take_steps(
+        _first_message(question, history, answer_schema),
+        tools=functions,
+        prompt=f"{prompt}\n{context}\n" if context else prompt,
+        check_answer=lambda value: (check_answer(value), check_figures(value)),
+        on_code=evidence.note_code,
+        uuid_seed=uuid_seed,
+        model=model,
+        deadline=deadline,
+        max_steps=settings.max_steps,
+    )
+    with closing(turns):
+        return _answer_of(turns, run_id, evidence, on_step)
+
+
+def require_question(question: object) -> None:
+    """Raise InvalidArguments unless the question is text with something in it."""
+    if not isinstance(question, str) or not question.strip():
+        raise InvalidArguments("The question is empty.", hint='Ask in words: "What is my balance?"')
+
+
+def _require_model(model: object) -> None:
+    if not callable(getattr(model, "generate", None)):
+        raise InvalidArguments(
+            f"A {type(model).__name__} is not a model.",
+            hint="Pass a smolagents model, or name one under [agent] in router.toml and pass none.",
+        )
+
+
+def _first_message(question: str, history: str, answer_schema: str | None) -> str:
+    message = f"{history}\n\nThe user now says:\n{question}" if history else question
     if answer_schema:
-        question += f"\n\nGive final_answer a value that fits this JSON Schema: {answer_schema}"
+        message += f"\n\nGive final_answer a value that fits this JSON Schema: {answer_schema}"
+    return message
+
+
+def _answer_of(
+    turns: Iterable[tuple[Step, Any]], run_id: str, evidence: Evidence, on_step: Callable[[Step], object] | None
+) -> Answer:
+    """Take the steps to their end. `turns` gives each step with the answer that its code gave, if any."""
     steps: list[Step] = []
     answer: Any = None
     try:
-        for step, result in take_steps(
-            question,
-            tools=functions,
-            prompt=prompt,
-            check_answer=lambda value: (check_answer(value), check_figures(value)),
-            on_code=evidence.note_code,
-            uuid_seed=uuid_seed,
-            model=model,
-            deadline=deadline,
-            max_steps=settings.max_steps,
-        ):
+        for step, given_answer in turns:
             steps.append(step)
             evidence.note_output(step.output)
             if on_step:
                 on_step(step)
-            answer = result.answer if result else None
+            answer = given_answer
     except Stopped as stop:
         raise AgentFailed(stop.message, hint=stop.hint, run_id=run_id, steps=tuple(steps)) from stop.__cause__
     status: AnswerStatus = "answered"

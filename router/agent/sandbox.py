@@ -35,11 +35,10 @@ from router.agent.step_output import HOST_FUNCTION, PRELUDE, StepOutput, clipped
 from router.agent.values import as_data
 from router.model.errors import InvalidArguments, RouterError
 
-_UNDERLINE = re.compile(r"^ +[~^]+\n", re.MULTILINE)
 _FINAL_ANSWER = "final_answer"
 _DESCRIBING = ("describe_tool", "find_tools")
 _UNDERLINE = re.compile(r"\n +[~^]{40,}$", re.MULTILINE)
-"""A long one points at nothing in particular, and costs tokens in every later step."""
+"""A long underline in a traceback points at nothing in particular, and costs tokens in every later step."""
 _RESTARTED = "The sandbox was restarted and its variables are gone. Calls already made are not undone."
 _monty_pid: int | None = None
 """The process that started Monty's threads. A forked child inherits none of them, and Monty starts no others."""
@@ -52,7 +51,7 @@ class SandboxLimits:
     step_s: float = 10
     memory_bytes: int = 512 * 1024 * 1024
     host_requests: int = 1000
-    """How often a run's code may turn to the host. It ends a loop that calls an API for ever."""
+    """How many functions of the host a run's code may call. It ends a loop that calls an API for ever."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ class CodeResult:
     answer: Any = None
     """What `final_answer` was given, or the `Ended` that a function raised."""
     last_call: HostCall | None = None
-    """Of one of the given functions."""
+    """The last call that the code made to one of the functions given to `run`."""
 
 
 class Sandbox:
@@ -131,7 +130,7 @@ class Sandbox:
                     limits={
                         "max_feed_duration_secs": self._limits.step_s,
                         "max_memory": self._limits.memory_bytes,
-                        # Ours comes first: past Monty's, every later step would fail, even `final_answer`.
+                        # Our own limit must be reached first. After Monty's, even `final_answer` would fail.
                         "max_suspensions": 2 * self._limits.host_requests,
                     },
                     os_policy=self._os_policy,
@@ -152,7 +151,7 @@ class Sandbox:
     def _drive(
         self, session: MontySession, code: str, functions: Mapping[str, Callable[..., Any]], output: StepOutput
     ) -> CodeResult:
-        # Resumed by hand, so that an answer or the deadline ends the code where no `except` can see it.
+        # We resume the code after each call, so that no `except` in it can catch an answer or the deadline.
         callable_here: dict[str, Callable[..., Any]] = {
             **{name: partial(self._noted, name, function) for name, function in functions.items()},
             _FINAL_ANSWER: partial(_final_answer, self._check_answer),
@@ -210,8 +209,8 @@ class Sandbox:
         if isinstance(error, MontyRuntimeError | MontySyntaxError):
             text = clipped(_UNDERLINE.sub("", error.display()))
             if not isinstance(error.exception(), TimeoutError | MemoryError):
-                cure = advice(text.rpartition("\n")[2])
-                return f"{text}\n{cure}" if cure else text
+                remedy = advice(text.rpartition("\n")[2])
+                return f"{text}\n{remedy}" if remedy else text
         else:
             text = clipped(f"The code could not be run to its end: {error}")
         # Monty promises nothing about a heap that a limit has interrupted.

@@ -9,10 +9,10 @@ from itertools import islice
 from typing import Any
 
 from router.agent.bodies import BodyFailed, Host, as_outputs, run_body
-from router.agent.customer_values import CustomerValues, leaves, numbers_among, telling
+from router.agent.customer_values import CustomerValues, distinctive, leaves, numbers_among
 from router.agent.drafts import Draft, Refused, read_draft
 from router.agent.figures import values_in
-from router.agent.transcripts import Exchange, Transcript, deciding
+from router.agent.transcripts import Exchange, Transcript, reply_options
 from router.exact import exactjson
 from router.model.errors import AgentFailed, RouterError
 from router.model.personal import TOKEN
@@ -122,7 +122,7 @@ class Examiner:
         given = [self.transcript.question, self.transcript.caller.attributes]
         given += [exchange.arguments for exchange in self.transcript.exchanges]
         found = numbers_among(leaves([exchange.result.data for exchange in self.transcript.exchanges]))
-        results = telling(found | values_in(self._expected)) - values_in(given)
+        results = distinctive(found | values_in(self._expected)) - values_in(given)
         for name, value in draft.example.items():
             if results & numbers_among(leaves(value)):
                 raise Refused(f"The input `{name}` is a result of the run, which a caller would not know. Compute it.")
@@ -165,7 +165,7 @@ class Examiner:
             named = [place for place, exchange in enumerate(exchanges) if exchange.name == name]
             if not named:
                 raise Refused(f"It may call only {', '.join(sorted({exchange.name for exchange in exchanges}))}.")
-            wanted = (arguments, deciding(options))
+            wanted = (arguments, reply_options(options))
             fitting = [place for place in named if (exchanges[place].arguments, exchanges[place].options) == wanted]
             if not (fitting := fitting or ([] if is_exact else named)):
                 raise Refused(f"It called {name} with other arguments or options than the run did.")

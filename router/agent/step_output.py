@@ -21,7 +21,7 @@ class StepOutput:
         self._tail = ""
         self._length = 0
         self.extra = 0
-        """How far the head has grown."""
+        """How many characters `make_room_for` has added to the start that is kept."""
 
     @property
     def room(self) -> int:
@@ -86,10 +86,10 @@ print = _trimming(print, [None] * 100)
 """
 
 
-def shortened(output: StepOutput, value: Any, among: Any = 1) -> str:
+def shortened(output: StepOutput, value: Any, value_count: Any = 1) -> str:
     """Render a value as JSON that fits its share of the step's output. Raises InvalidArguments if it is not data."""
     room = min(max(output.room - 100, _LEAST_CHARS), _VALUE_CHARS + output.extra)
-    share = room // among if isinstance(among, int) and among > 0 else room
+    share = room // value_count if isinstance(value_count, int) and value_count > 0 else room
     try:
         data = exactjson.loads(value) if isinstance(value, str) else as_data(value)
         return exactjson.text(trimmed(data, share))

@@ -12,7 +12,7 @@ from router.model.results import Answer, CallResult
 from router.model.runs import RunScope
 
 ANSWERS_KEPT = 32
-_DECIDING_OPTIONS = ("select", "issuer", "continue_from")
+REPLY_OPTIONS = ("select", "issuer", "continue_from")
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class Transcript:
     """False if the run also got replies from a plan or an approved call."""
 
 
-def deciding(options: Mapping[str, Any]) -> dict[str, Any]:
+def reply_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """Return the options of a call that decide what its reply holds."""
-    return {name: options[name] for name in _DECIDING_OPTIONS if options.get(name) is not None}
+    return {name: options[name] for name in REPLY_OPTIONS if options.get(name) is not None}
 
 
 class TranscribingTools:
@@ -62,7 +62,7 @@ class TranscribingTools:
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
     ) -> CallResult:
         result: CallResult = self._tools.call_api(name, arguments, **options)
-        self._transcript.exchanges.append(Exchange(name, arguments or {}, deciding(options), result))
+        self._transcript.exchanges.append(Exchange(name, arguments or {}, reply_options(options), result))
         return result
 
 

@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from router.agent.history import MOST_QUESTION_CHARS, calls_to_keep, outdated, shortened_answer
+from router.agent.run import require_question
+from router.agent.transcripts import reply_options
 from router.exact import exactjson, typed
 from router.model.conversations import Briefing, KeptCall, TurnReport
 from router.model.errors import ApprovalRequired, ConfirmationRequired, InvalidArguments, RouterError, StoreUnavailable
@@ -94,7 +96,7 @@ class RememberingTools:
     ) -> CallResult:
         if name.startswith("#"):
             return self._recall(name, bool(arguments or options.get("select") or options.get("continue_from")))
-        chosen = {key: value for key in ("select", "issuer", "continue_from") if (value := options.get(key))}
+        chosen = reply_options(options)
         written = ", ".join([_text(arguments or {}), *(f"{key}={_text(value)}" for key, value in chosen.items())])
         try:
             result = self._tools.call_api(name, arguments, **options)
@@ -142,8 +144,7 @@ class RememberingTools:
 
 
 def check_question(question: Any) -> None:
-    if not isinstance(question, str) or not question.strip():
-        raise InvalidArguments("The question is empty.", hint='Ask in words: "What is my balance?"')
+    require_question(question)
     if len(question) > MOST_QUESTION_CHARS:
         message = f"A question in a conversation may have at most {MOST_QUESTION_CHARS:,} characters."
         raise InvalidArguments(message, hint="Ask a shorter one.")

@@ -1,4 +1,4 @@
-"""Keeping count of what a run has read, changed and left waiting, so that its answer or failure can say so."""
+"""Tracks what a run has read, changed and left waiting, so that its answer or failure can say so."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

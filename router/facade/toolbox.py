@@ -264,10 +264,10 @@ class Toolbox:
 
     def prompt_context(self) -> str:
         """Return text for a system prompt: today's date, and the caller's attributes that `agent.attributes` allows."""
-        from router.agent.context import describe_occasion
+        from router.agent.context import describe_context
 
         services = self._services
-        return describe_occasion(services.clock.now(), self._context.caller, services.settings.agent.attributes)
+        return describe_context(services.clock.now(), self._context.caller, services.settings.agent.attributes)
 
     def unmask(self, value: Any) -> Any:
         """Return a model's text or data with real values for the tokens of this run. It is for the host."""

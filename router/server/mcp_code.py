@@ -90,7 +90,7 @@ class CodeRun:
         self._context = CallerContext(services, caller, run)
         self._numbers = WriteNumbers(**self._progress.numbers)
         self._tools = WatchedWrites(cast(Tools, NumberedWrites(services, caller, run, self._key, self._numbers)))
-        self._place = 0
+        self._journal_position = 0
 
     def run(self, code: str, files: Files, *, may_wait: bool) -> Reply:
         """Run the code and record it. With `may_wait`, it raises `Waiting` at a write that needs confirmation."""
@@ -140,10 +140,10 @@ class CodeRun:
     def _journalled(self, function: ToolDefinition, /, *args: Any, **kwargs: Any) -> Any:
         """Answer a call from the journal, or make it and add it there."""
         journal, asked = self._progress.journal, exactjson.content_hash([function.name, as_data([args, kwargs])])
-        if self._place == len(journal):
+        if self._journal_position == len(journal):
             journal.append({"asked": asked})
-        entry = journal[self._place]
-        self._place += 1
+        entry = journal[self._journal_position]
+        self._journal_position += 1
         if entry["asked"] != asked:
             raise Stopped(
                 "Given the same replies, the code made another call than before the user was asked.",
@@ -176,6 +176,6 @@ class _ReplayedError(RouterError):
     """A failure of an earlier round, which reads exactly as it did then."""
 
     def __init__(self, text: str) -> None:
-        told = exactjson.loads(text)
-        vars(self)["code"] = told.pop("code")
-        super().__init__(told.pop("message"), **told)
+        fields = exactjson.loads(text)
+        vars(self)["code"] = fields.pop("code")
+        super().__init__(fields.pop("message"), **fields)

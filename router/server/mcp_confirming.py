@@ -1,7 +1,8 @@
 """Having an MCP client's user confirm each write, in rounds that need no session.
 
-A round ends at the first write, which the gateway stores and does not send. The client then repeats its tool call
-with the user's verdict and a sealed state, and any replica sends the stored request or rejects it.
+A round is one attempt at a tool call. It ends at the first write, which the gateway stores and does not send.
+The client then repeats its tool call with the user's verdict and an encrypted state.
+Any replica can then send the stored request or reject it.
 """
 
 import base64
@@ -102,15 +103,15 @@ class ConfirmingTools:
 
     def execute(self, plan: Plan | Execution, **options: Any) -> Execution:
         if (verdict := take_verdict()) is None:
-            return _unless_waiting(self._toolbox().execute(plan, **options))
+            return _raise_if_waiting(self._toolbox().execute(plan, **options))
         assert verdict.state.execution
         execution = Execution.from_json(verdict.state.execution)
-        execution = _unless_waiting(self._with_step_made(execution, verdict, options.get("timeout_s")))
+        execution = _raise_if_waiting(self._with_step_made(execution, verdict, options.get("timeout_s")))
         writes = {step.name for step in execution.plan.steps if step.effect == "write"}
         if any(problem.step in writes and problem.audit_id for problem in execution.problems):
             # To carry on would try that write again, and ask the user again.
             return execution
-        return _unless_waiting(self._toolbox().execute(execution, **options))
+        return _raise_if_waiting(self._toolbox().execute(execution, **options))
 
     def _toolbox(self) -> Toolbox:
         is_confirming = _VERDICTS.get() is not None and self._run.writes == "allow"
@@ -182,7 +183,7 @@ def _ending_the_round() -> Iterator[None]:
         raise Waiting(RoundState(confirmation_id=error.confirmation_id, workflow_run=workflow_run)) from None
 
 
-def _unless_waiting(execution: Execution) -> Execution:
+def _raise_if_waiting(execution: Execution) -> Execution:
     for problem in execution.problems if _VERDICTS.get() is not None else ():
         if problem.code == ConfirmationRequired.code and problem.confirmation_id:
             raise Waiting(RoundState(confirmation_id=problem.confirmation_id, execution=execution.to_json()))
@@ -200,7 +201,7 @@ def _step_result(problem: Problem, result: CallResult) -> StepResult:
     )
 
 
-class StateSeal:
+class StateCipher:
     """Encrypts a round's state for one caller, run and tool call, so that a verdict counts for no other."""
 
     def __init__(
@@ -211,20 +212,20 @@ class StateSeal:
         # The client sends the state back beside its arguments.
         self._most_chars = services.settings.server.max_request_bytes // 2
 
-    def close(self, state: RoundState) -> str:
+    def encrypt(self, state: RoundState) -> str:
         """Return the state as text for the client to send back. Raises InvalidArguments if it is too long for that."""
-        sealed = base64.urlsafe_b64encode(self._keys.encrypt(self._owner, vars(state))).decode()
-        if len(sealed) > self._most_chars:
+        text = base64.urlsafe_b64encode(self._keys.encrypt(self._owner, vars(state))).decode()
+        if len(text) > self._most_chars:
             raise InvalidArguments(
                 "Too much was read before this write to keep it while the user confirms. The write was not sent.",
                 hint="Read less with `select`, or make the write in a tool call of its own. Earlier writes stand.",
             )
-        return sealed
+        return text
 
-    def open(self, sealed: str) -> RoundState:
-        """Return the state that `close` sealed, or raise InvalidArguments."""
+    def decrypt(self, text: str) -> RoundState:
+        """Return the state that `encrypt` was given, or raise InvalidArguments."""
         try:
-            return RoundState(**self._keys.decrypt(self._owner, base64.urlsafe_b64decode(sealed), from_caller=True))
+            return RoundState(**self._keys.decrypt(self._owner, base64.urlsafe_b64decode(text), from_caller=True))
         except (ValueError, AuditUnavailable):
             raise InvalidArguments(
                 "`requestState` is not from a call with this caller, run, tool and arguments. Nothing was sent.",

@@ -17,7 +17,7 @@ from router.model.errors import RouterError
 from router.model.runs import RunScope
 from router.server.access import trace_id_of
 from router.server.mcp_protocol import Context, ToolRequest, create_server
-from router.server.mcp_streaming import Exchange
+from router.server.mcp_streaming import HttpExchange
 from router.server.mcp_tools import CallerTools
 from router.server.problems import problem
 
@@ -58,7 +58,7 @@ class _Endpoint:
             run_id = headers.get("router-run-id")
             run = RunScope(run_id, trace_id_of(headers.get("traceparent")), is_stateless=run_id is None)
             body = await request.body()
-            exchange = Exchange(request, body, send, identity.caller)
+            exchange = HttpExchange(request, body, send, identity.caller)
             response = await exchange.take_answer(run)
         except RouterError as error:
             await _refusal(request, error)(scope, receive, send)

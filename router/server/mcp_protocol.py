@@ -82,7 +82,7 @@ async def _call(
 
 
 async def _elicit(context: Context, question: Question) -> bool:
-    """Ask the user through the client. An error or a malformed answer is not a yes."""
+    """Ask the user through the client. An error or a malformed answer counts as a no."""
     try:
         return _accepts(await context.session.elicit_form(question.text, NO_FIELDS, context.request_id))
     except (MCPError, ValueError):

@@ -42,7 +42,7 @@ async def _lines() -> AsyncIterator[str]:
 
 
 def _with_own_text(line: str) -> str:
-    """A tool call carries its own text past the SDK's parser, so that amounts keep their digits."""
+    """Copy a tool call's text into its `_meta`, since the SDK's parser would turn amounts into floats."""
     try:
         message = exactjson.loads(line)
         if message["method"] == "tools/call":

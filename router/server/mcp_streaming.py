@@ -37,8 +37,8 @@ _STREAM_HEADERS = [
 ]
 
 
-class Exchange:
-    """One request to /mcp. It stands between the SDK and the client, and can ask a question before the SDK replies."""
+class HttpExchange:
+    """One request to /mcp. It wraps the SDK's `receive` and `send`, to ask a question before the SDK replies."""
 
     def __init__(self, request: Request, body: bytes, send: Send, caller: Caller) -> None:
         self._request = request
@@ -60,14 +60,14 @@ class Exchange:
     async def send(self, message: Message) -> None:
         """Pass the SDK's reply on, as the last event of the stream if a question has begun one."""
         if not self._is_streaming:
-            if message["type"] == "http.response.start" and self._begins_eliciting():
+            if message["type"] == "http.response.start" and self._declares_elicitation():
                 MutableHeaders(scope=message)[_SESSION_HEADER] = _ELICITS + secrets.token_hex(16)
             await self._send(message)
         elif message["type"] == "http.response.body":
             await self._write(_event(message["body"]), is_last=True)
 
     async def take_answer(self, run: RunScope) -> Response | None:
-        """If the request answers a question, store its verdict and return the response. An error is not a yes."""
+        """If the request answers a question, store its verdict and return the response. An error counts as a no."""
         message = self._message() if self.can_ask else {}
         question_id = message.get("id")
         if "method" in message or not (isinstance(question_id, str) and question_id.startswith(_QUESTION_ID)):
@@ -107,7 +107,7 @@ class Exchange:
                 await self._write(b": waiting\n\n")
         return False
 
-    def _begins_eliciting(self) -> bool:
+    def _declares_elicitation(self) -> bool:
         message = self._message() if b'"initialize"' in self._body else {}
         modes = as_mapping(as_mapping(message.get("params")).get("capabilities")).get("elicitation")
         # A client that names no mode supports forms.

@@ -23,11 +23,10 @@ from router.facade.toolbox import Toolbox
 from router.model import iris
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments, RateLimited, RouterError
-from router.model.graph import CatalogTools
 from router.model.runs import RunScope
 from router.model.tools import Tools
 from router.runtime.workers import in_thread
-from router.server.mcp_confirming import ConfirmingTools, StateSeal, Verdict, Waiting, confirming
+from router.server.mcp_confirming import ConfirmingTools, StateCipher, Verdict, Waiting, confirming
 
 INSTRUCTIONS = """\
 These tools reach every API that you may use. Work in this order: find_tools, describe_tool, call_api. Never guess \
@@ -45,7 +44,7 @@ use resume.
 """
 
 NO_FIELDS = {"type": "object", "properties": {}}
-"""The form of a question. The user can only accept it or not."""
+"""The schema of the elicitation form. It has no fields, so the user can only accept or decline."""
 
 _KEY = "idempotency_key"
 _KEY_SCHEMA = {
@@ -71,7 +70,7 @@ _RUN_CODE_DESCRIPTION = (
 )
 _LONGEST_CODE = 100_000
 _SANDBOX_WAIT_S = 10
-_GRAPH_TOOLS = {one.name: one for one in define_graph_tools(cast(CatalogTools, None))}
+_GRAPH_TOOLS = {one.name: one for one in unbound_definitions(catalog=True)}
 _GRAPH_NOTE = "For questions about the catalog itself, which is an RDF graph. "
 _READS = ToolAnnotations(read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False)
 _WRITES = ToolAnnotations(read_only_hint=False, destructive_hint=True, idempotent_hint=False, open_world_hint=True)
@@ -123,7 +122,7 @@ class Question:
     text: str
     """The request in the router's words. It has real values, so it is for the user and never for a model."""
     state: str
-    """What the next round of the tool call must bring."""
+    """The encrypted state that the client must send back with the answer."""
 
 
 class CallerTools:
@@ -155,16 +154,16 @@ class CallerTools:
         """
         is_unattended = any(fnmatchcase(self._caller.agent, one) for one in self._settings.unattended_agents)
         confirms = state is not None or (can_ask and not is_unattended)
-        seal = partial(StateSeal, self._services, self._caller, self._run, name, arguments)
+        cipher = partial(StateCipher, self._services, self._caller, self._run, name, arguments)
         try:
-            verdict = None if state is None else Verdict(await in_thread(lambda: seal().open(state)), is_accepted)
+            verdict = None if state is None else Verdict(await in_thread(lambda: cipher().decrypt(state)), is_accepted)
             try:
                 with confirming(verdict) if confirms else nullcontext():
                     if name == _RUN_CODE and self._settings.run_code:
-                        return await self._run_code(arguments, seal(), verdict, confirms)
+                        return await self._run_code(arguments, cipher(), verdict, confirms)
                     return await self._dispatch(name, arguments)
             except Waiting as waiting:
-                return await in_thread(partial(self._question, waiting, seal()))
+                return await in_thread(partial(self._question, waiting, cipher()))
         except RouterError as error:
             return Reply(error_text(error), failed=True)
 
@@ -187,7 +186,7 @@ class CallerTools:
         return await self._dispatcher.acall(name, values, call_id=key)
 
     async def _run_code(
-        self, arguments: Mapping[str, Any], seal: StateSeal, verdict: Verdict | None, confirms: bool
+        self, arguments: Mapping[str, Any], cipher: StateCipher, verdict: Verdict | None, confirms: bool
     ) -> Reply | Question:
         # Only a server that is given code pays for importing the sandbox.
         from router.server.mcp_code import CodeRun
@@ -201,7 +200,7 @@ class CallerTools:
                 return run.run(code, self._files, may_wait=confirms)
             except Waiting as waiting:
                 try:
-                    return self._question(waiting, seal)
+                    return self._question(waiting, cipher)
                 except RouterError as error:
                     return run.failure(code, error)
 
@@ -215,9 +214,9 @@ class CallerTools:
         finally:
             self._sandboxes.release()
 
-    def _question(self, waiting: Waiting, seal: StateSeal) -> Question:
+    def _question(self, waiting: Waiting, cipher: StateCipher) -> Question:
         confirmation = self._services.gateway.confirmations.read(waiting.state.confirmation_id, self._caller)
-        return Question(confirmation.id, confirmation.text, seal.close(waiting.state))
+        return Question(confirmation.id, confirmation.text, cipher.encrypt(waiting.state))
 
     def _query_graph(self, name: str, arguments: Mapping[str, Any]) -> Reply:
         graph = Toolbox(self._services, self._caller, self._run).graph
