@@ -60,6 +60,14 @@ def test_onboarding_then_syncing_then_tracing_the_payment(reader, provider, monk
     assert '"payee": "Acme"' in traced and "Replayed: same" in traced
     assert reader.follow("guides/compliance/evidence.md").count("Wrote") == 2
     assert "Acme" in Path("case-7.html").read_text() and "Acme" not in Path("payment.html").read_text()
+
+    queries = (DOCS / "guides/compliance/queries.md").read_text("utf-8")
+    Path("draft.cedar").write_text(Path("rules.cedar").read_text())
+    with monkeypatch.context() as reader.terminal:
+        for command in re.findall(r"```sh\n(.*?)\n```", queries, re.DOTALL):
+            reader.run(command)
+
+    assert "decision(s) would change" in reader.said
     assert len(provider.requests) == 1
 
 

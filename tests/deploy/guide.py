@@ -1,4 +1,4 @@
-"""The deployment guide works as it is written, on PostgreSQL. Run it with .ci/with-postgres."""
+"""The guides to promotion and backup work as they are written, on PostgreSQL. Run them with .ci/with-postgres."""
 
 import os
 import re
@@ -81,6 +81,8 @@ def test_a_catalog_goes_to_prod_through_a_vendors_change_and_a_restore(bank, ope
 
     bank.provider("specs").answers(reply(secured(PAY | QUOTE, KEY)))
     operator.read(rest)
+    backup = (DOCS / "guides/operator/backup.md").read_text()
+    operator.read(re.sub(r"On SQLite.*?```\n\n", "", backup, flags=re.DOTALL))
 
     assert pay(token) == 200
     with Router.open("restored") as router:
