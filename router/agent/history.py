@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import msgspec
 
 from router.exact import exactjson
 from router.exact.trimming import trimmed
-from router.model.conversations import Briefing, KeptCall, Turn, TurnReport
+from router.model.conversations import Briefing, KeptCall, Turn, TurnKind, TurnReport
 from router.model.governance import ApprovalStatus
 from router.model.results import Confirmation, Write
 
@@ -61,7 +61,7 @@ class History:
     def of(cls, content: Mapping[str, Any]) -> Self:
         return msgspec.convert(content, cls, builtin_types=(Decimal,))
 
-    def after(self, report: TurnReport, kind: Literal["ask", "confirm", "reject"], at: datetime) -> Self:
+    def after(self, report: TurnReport, kind: TurnKind, at: datetime) -> Self:
         """Return the history with one more turn."""
         turn = Turn(
             kind=kind,

@@ -23,7 +23,6 @@ from router.compliance.sequences import repeated_sequences
 from router.compliance.simulation import simulate
 from router.compliance.standing import Standing
 from router.compliance.story import CallHistory
-from router.config.settings import require_actor
 from router.controls import suspensions
 from router.controls.run_memory import PastRuns
 from router.facade.services import Services
@@ -56,7 +55,8 @@ from router.policy import rules
 
 _PAGE = 50
 _RUN_PAGE = 200
-_AS_LISTED: dict[str, Any] = {"endings": True, "changes": True, "mark_damaged": True}
+AS_LISTED: dict[str, Any] = {"endings": True, "changes": True, "mark_damaged": True}
+"""The options of `AuditLog.records` that every listing for people uses."""
 
 
 class Compliance:
@@ -74,13 +74,13 @@ class Compliance:
         **filters: Unpack[AuditFilters],
     ) -> Iterator[Record]:
         """Stream records, oldest first. With `reveal` and a `reason`, each also has `personal` and `erased`."""
-        found = self._services.audit.records(**checked_filters(filters, AuditFilters.__annotations__), **_AS_LISTED)
-        return self._reader(require_reason(reason), actor).reveal(found) if reveal else found
+        found = self._services.audit.records(**checked_filters(filters, AuditFilters.__annotations__), **AS_LISTED)
+        return self._revealer(require_reason(reason), actor).reveal(found) if reveal else found
 
     def page(self, *, before: str | None = None, **filters: Unpack[AuditFilters]) -> Page:
         """Return the newest 50 records, or those that precede the record `before`."""
         wanted = checked_filters(filters, [name for name in AuditFilters.__annotations__ if name != "last"])
-        found = self._services.audit.records(**wanted, **_AS_LISTED, before=before, newest_first=True, limit=_PAGE + 1)
+        found = self._services.audit.records(**wanted, **AS_LISTED, before=before, newest_first=True, limit=_PAGE + 1)
         return Page.of(found, _PAGE)
 
     def headline(self, record: Record) -> str:
@@ -97,13 +97,12 @@ class Compliance:
         """Export the records about a customer, without the values of any that is also about another."""
         customer, reason = checked_id(customer), require_reason(reason)
         refuse_in_reason(customer, reason)
-        reader, now = self._reader(reason, actor), self._services.clock.now()
-        return customers.subject_access(reader, customer, now, self.not_covered())
+        revealer, now = self._revealer(reason, actor), self._services.clock.now()
+        return customers.subject_access(revealer, customer, now, self.not_covered())
 
     def activity(self, *, limit: int = 10_000, **scope: Unpack[Scope]) -> Activity:
         """Count calls, spend and denials over time, from no more than the period's newest `limit` records."""
-        if not isinstance(limit, int) or limit < 1:
-            raise InvalidArguments("`limit` must be a whole number, 1 or more.", hint="Leave it out for 10,000.")
+        _check_limit(limit, least=1)
         return activity(self._services.audit, _checked(scope), self._services.clock.now(), limit)
 
     def standing(self) -> Standing:
@@ -120,8 +119,8 @@ class Compliance:
 
     def unsettled_request(self, call_id: str, *, reason: str, actor: str | None = None) -> UnsettledRequest:
         """Return what the provider needs in order to look up an unsettled call. Reading it is recorded."""
-        reader = self._reader(require_reason(reason), actor)
-        return lookups.unsettled_request(reader, self._services.database, self._services.catalog, call_id)
+        revealer = self._revealer(require_reason(reason), actor)
+        return lookups.unsettled_request(revealer, self._services.database, self._services.catalog, call_id)
 
     def export(
         self,
@@ -149,8 +148,8 @@ class Compliance:
 
     def payments(self, period: Period = "day", *, actor: str | None = None, **scope: Unpack[Scope]) -> list[MoneyMoved]:
         """Total the money moved, by period, agent, user, API and currency. Reading the amounts is recorded."""
-        services, reader = self._services, self._reader("report of money moved", actor)
-        return money_moved(reader, services.database, services.catalog, period, _checked(scope))
+        services, revealer = self._services, self._revealer("report of money moved", actor)
+        return money_moved(revealer, services.database, services.catalog, period, _checked(scope))
 
     def denials(self, **scope: Unpack[Scope]) -> Iterator[Denial]:
         return reports.denials(self._services.audit, _checked(scope))
@@ -160,8 +159,7 @@ class Compliance:
 
     def sequences(self, *, limit: int = 50, **scope: Unpack[Scope]) -> list[RepeatedSequence]:
         """Report the sequences of calls that runs repeat most. With `api`, those that include a call to it."""
-        if not isinstance(limit, int) or limit < 1:
-            raise InvalidArguments("`limit` must be a whole number, 1 or more.", hint="Leave it out for 50.")
+        _check_limit(limit, least=1)
         return repeated_sequences(self._services.audit, _checked(scope), limit)
 
     def reach(
@@ -176,17 +174,17 @@ class Compliance:
 
         The callers are those that the log has seen, that hold a key in force, or that the policy names.
         """
-        services, reader = self._services, self._reader("report of who may reach classified data", actor)
+        services, revealer = self._services, self._revealer("report of who may reach classified data", actor)
         environment, now = services.settings.environment, services.clock.now()
         keys = ApiKeys(services.database, services.audit, services.clock, environment).list()
         in_force = [key for key in keys if not key.revoked and key.expires_at > now]
         wanted = None if moves_money else classification
-        return reach(reader, services.catalog.current(), environment, wanted, in_force, _checked(scope))
+        return reach(revealer, services.catalog.current(), environment, wanted, in_force, _checked(scope))
 
     def explain(self, id: str, *, reveal: bool = False, reason: str | None = None, actor: str | None = None) -> Story:
         """Tell the story of a call, by its id or that of one of its records or its approval."""
-        records = self._thread(id)
-        return story.tell(list(self._reader(require_reason(reason), actor).reveal(records)) if reveal else records)
+        records = self._history().of(id)
+        return story.tell(list(self._revealer(require_reason(reason), actor).reveal(records)) if reveal else records)
 
     def run(
         self,
@@ -205,7 +203,7 @@ class Compliance:
             raise NotFound(f"No records were found for the run {id!r}.", hint=hint)
         history = self._history()
         records = history.with_verdicts(page.records)
-        told = story.tell(list(self._reader(require_reason(reason), actor).reveal(records)) if reveal else records)
+        told = story.tell(list(self._revealer(require_reason(reason), actor).reveal(records)) if reveal else records)
         chapters = history.with_expiry(told.chapters, records, self._services.clock.now())
         return Run(id=id, agent=told.agent, user=told.user, chapters=chapters, more=page.more)
 
@@ -220,7 +218,7 @@ class Compliance:
         from router.compliance.evidence.subjects import find_subject
 
         services, history = self._services, self._history()
-        revealer = self._reader(require_reason(reason), actor) if reveal else None
+        revealer = self._revealer(require_reason(reason), actor) if reveal else None
         subject = find_subject(history, id, whole_run=run)
         return make_page(subject, services.audit, history, services.catalog, revealer, services.clock.now())
 
@@ -228,14 +226,14 @@ class Compliance:
         """Decide a call or a find again, by that day's revision and by today's. Nothing is ranked or sent."""
         from router.compliance.replay import DECIDING, Replayer
 
-        services, reader = self._services, self._reader("replay", actor)
+        services, revealer = self._services, self._revealer("replay", actor)
         with services.database.read() as connection:
             suspended = suspensions.current(connection)
-        thread = self._thread(id)
-        if damaged := next((record for record in thread if record.kind == DAMAGED), None):
+        of_call = self._history().of(id)
+        if damaged := next((record for record in of_call if record.kind == DAMAGED), None):
             hint = "Keep a copy of the database as it is, then restore it from a backup."
             raise AuditUnavailable(f"Record {damaged.id} failed verification, so nothing is replayed.", hint=hint)
-        records = [record for record in thread if record.kind in DECIDING]
+        records = [record for record in of_call if record.kind in DECIDING]
         times = [record.at for record in records]
         replayer = Replayer(
             catalog=services.catalog,
@@ -246,17 +244,16 @@ class Compliance:
             suspended=suspended,
             exchange_rates=services.settings.exchange_rates,
         )
-        return replayer.replay(list(reader.reveal(records)))
+        return replayer.replay(list(revealer.reveal(records)))
 
     def simulate(
         self, draft: str | os.PathLike[str], *, limit: int = 1000, actor: str | None = None, **scope: Unpack[Scope]
     ) -> Simulation:
         """Validate a draft policy, count the past decisions that it would change, and list up to `limit`."""
-        if not isinstance(limit, int) or limit < 0:
-            raise InvalidArguments("`limit` must be a whole number, 0 or more.", hint="Leave it out for 1,000.")
-        services, reader = self._services, self._reader("simulation of a draft policy", actor)
+        _check_limit(limit, least=0)
+        services, revealer = self._services, self._revealer("simulation of a draft policy", actor)
         files, environment = rules.read_files(draft), services.settings.environment
-        return simulate(reader, services.catalog, services.run_memory, environment, files, _checked(scope), limit)
+        return simulate(revealer, services.catalog, services.run_memory, environment, files, _checked(scope), limit)
 
     def sparql(
         self,
@@ -271,7 +268,7 @@ class Compliance:
         """Run a read-only query over the whole graph and a period's records, which have the prefix `audit:`."""
         from router.graph import sparql
 
-        with self._joined(Span.of(since, until), at, reasoning) as snapshot:
+        with self._graph_with_audit(Span.of(since, until), at, reasoning) as snapshot:
             return sparql.run(self._services.query_workers.over(snapshot), query, limit=limit)
 
     def sparql_serialized(
@@ -280,12 +277,12 @@ class Compliance:
         """Return such a query's whole answer in the first suitable format of `accept` (names or media types)."""
         from router.graph import sparql
 
-        with self._joined(Span.of(since, until), None, False) as snapshot:
+        with self._graph_with_audit(Span.of(since, until), None, False) as snapshot:
             return sparql.serialize(self._services.query_workers.over(snapshot), query, accept)
 
     @contextmanager
-    def _joined(self, span: Span, at: Moment | None, reasoning: bool) -> Iterator[Path]:
-        """Yield a store for one query. It is never cached, so no other caller's query can meet a record."""
+    def _graph_with_audit(self, span: Span, at: Moment | None, reasoning: bool) -> Iterator[Path]:
+        """Yield a store for one query. It is never cached, so no other caller's query can read a record."""
         from router.compliance import triples
         from router.graph.snapshots import extended
 
@@ -297,15 +294,19 @@ class Compliance:
             finally:
                 services.query_workers.dismiss(snapshot)
 
-    def _thread(self, id: str) -> list[Record]:
-        return self._history().of(id)
-
     def _history(self) -> CallHistory:
         return CallHistory(self._services.audit.archives.reader(), self._services.database)
 
-    def _reader(self, reason: str, actor: str | None) -> Revealer:
-        return Revealer(self._services.audit, reason, require_actor(self._services.settings.environment, actor))
+    def _revealer(self, reason: str, actor: str | None) -> Revealer:
+        return Revealer(self._services.audit, reason, self._services.require_actor(actor))
 
 
 def _checked(scope: Mapping[str, Any]) -> dict[str, Any]:
     return checked_filters(scope, Scope.__annotations__)
+
+
+def _check_limit(limit: int, *, least: int) -> None:
+    if not isinstance(limit, int) or limit < least:
+        raise InvalidArguments(
+            f"`limit` must be a whole number, {least} or more.", hint="Leave it out for the default."
+        )

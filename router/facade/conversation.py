@@ -14,7 +14,7 @@ from router.facade.context import CallerContext
 from router.facade.services import Services
 from router.facade.toolbox import Toolbox
 from router.gateway.wording import restated
-from router.model.conversations import Briefing, ConversationState, KeptCall, Pending, Turn, TurnReport
+from router.model.conversations import Briefing, ConversationState, KeptCall, Pending, Turn, TurnKind, TurnReport
 from router.model.errors import (
     ApprovalRequired,
     ConfirmationRequired,
@@ -29,8 +29,6 @@ from router.model.errors import (
 )
 from router.model.governance import ApprovalStatus
 from router.model.results import Answer, CallResult, Confirmation, Source, Step, Write, WriteMode
-
-_Kind = Literal["ask", "confirm", "reject"]
 
 
 class Conversation:
@@ -124,7 +122,7 @@ class TurnKeeper:
         )
 
     def begin(self) -> Briefing:
-        """Take the conversation for a question, and return what its model is to be told."""
+        """Lease the conversation for one question, and return what its model is to be told."""
         self._context.admit("ask")
         lease, stored = self._store.begin_turn(self.id)
         try:
@@ -136,7 +134,7 @@ class TurnKeeper:
             self.end(lease, None)
             raise
 
-    def end(self, lease: str, report: TurnReport | None, kind: _Kind = "ask") -> None:
+    def end(self, lease: str, report: TurnReport | None, kind: TurnKind = "ask") -> None:
         """Add the turn, if there was one, and let the next begin."""
         if report is None:
             self._store.end_turn(self.id, lease)
@@ -173,7 +171,7 @@ class TurnKeeper:
             raise
         outcome: dict[str, Any] = {name: getattr(answer, name) for name in ("answer", "status", "writes", "approvals")}
         if answer.confirmation:
-            # A workflow has come to its next write. The words of that have real values, so no model may be shown them.
+            # A workflow has come to its next write. Its text has real values, so no model may be shown it.
             outcome |= {"answer": None, "confirmation": answer.confirmation}
         try:
             self.end(lease, replace(report, calls=calls, **outcome), kind)

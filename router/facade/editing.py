@@ -7,17 +7,15 @@ from pathlib import PurePosixPath
 from router.catalog import proposals
 from router.catalog.writing import NewVersion
 from router.config.access import is_url
-from router.config.settings import require_actor
 from router.exact import exactjson
 from router.facade.services import Services
-from router.facade.submissions import Checked, Mapped, checked_version, mapped_sample
+from router.facade.submissions import Checked, Mapped, checked_version, mapped_sample, vocabulary_of
 from router.inference import without_inferred_entries
 from router.ingest.authoring import provenance
 from router.ingest.authoring.inferred_entries import InferredEntry, accepted_keys, inferred_entries, with_verdict
 from router.ingest.authoring.manifest_draft import draft_text
 from router.ingest.authoring.manifest_text import manifest_text
 from router.ingest.authoring.provenance import ApiSource
-from router.ingest.load import ontologies
 from router.ingest.load.reader import shown
 from router.ingest.publish import submissions
 from router.ingest.publish.comparison import ComparedVersion
@@ -25,7 +23,6 @@ from router.ingest.publish.submissions import Problem, SubmittedSource, problems
 from router.model.changes import Item
 from router.model.errors import Conflict, InvalidArguments, InvalidManifest, InvalidSpec
 from router.model.results import OnboardReport
-from router.model.vocabulary import Vocabulary
 from router.openapi import Spec
 
 
@@ -101,8 +98,8 @@ class Editing:
         """Give a new API's draft a commented manifest. Raises Conflict if its name is taken."""
         name = draft.name.strip() or (None if draft.url else PurePosixPath(draft.file_name).stem)
         self._require_free(name or "")
-        ingester, given = self._services.ingester, replace(self._given(draft, name), manifest=None)
-        loader = submissions.confined_loader(ingester, self._vocabulary(), given)
+        ingester, given = self._services.ingester, replace(self._submitted(draft, name), manifest=None)
+        loader = submissions.confined_loader(ingester, vocabulary_of(self._services), given)
         try:
             source = given.load(loader.sources)
         except InvalidSpec:
@@ -118,10 +115,8 @@ class Editing:
         catalog = self._services.catalog
         version = catalog.current().require(api)
         self._require_editable(api)
-        url, written = (
-            provenance.followed_url(self._services.ingester, version),
-            without_inferred_entries(version.manifest),
-        )
+        url = provenance.followed_url(self._services.ingester, version)
+        written = without_inferred_entries(version.manifest)
         keys = {key: value for key, value in written.written().items() if key != "root" or is_url(value or "")}
         keys["spec"] = shown(url or "") or PurePosixPath(shown(written.spec)).name or "spec"
         plain = replace(version, manifest=type(written).model_validate(keys), source="")
@@ -132,8 +127,8 @@ class Editing:
         """Say what submitting it would do. It stores nothing, and returns errors rather than raising them."""
         absent: Collection[str] = ()
         try:
-            given = self._given(draft)
-            loader = submissions.confined_loader(self._services.ingester, self._vocabulary(), given)
+            given = self._submitted(draft)
+            loader = submissions.confined_loader(self._services.ingester, vocabulary_of(self._services), given)
             absent = loader.reader.uploads.absent
             _, version = submissions.read_with(loader, given)
             self._require_own_name(draft, version.manifest.name)
@@ -147,7 +142,7 @@ class Editing:
             missing_files=tuple(absent),
             change=self._change(version),
             inferred=tuple(inferred_entries(version.manifest)),
-            notices=(*self._notices(draft, version.manifest.name), *self._accepted(version)),
+            notices=(*self._notices(draft, version.manifest.name), *self._acceptance_notice(version)),
             fingerprint=self._fingerprint(version),
         )
 
@@ -155,12 +150,12 @@ class Editing:
         """Accept these inferred entries, by id, which writes them into the manifest. Or else switch them off."""
         if not entries:
             raise InvalidArguments("No entry is chosen.", hint="Choose one or more.")
-        _, version = submissions.read(self._services.ingester, self._given(draft), self._vocabulary())
+        _, version = submissions.read(self._services.ingester, self._submitted(draft), vocabulary_of(self._services))
         return replace(draft, manifest=with_verdict(draft.manifest, version.manifest, entries, accept=accept))
 
     def try_mapping(self, draft: ApiDraft, *, mapping: str, reply: str, inputs: str = "") -> Mapped:
         """Apply one of the draft's mappings to a reply's text, and to inputs in JSON. The provider is not called."""
-        return mapped_sample(self._services, self._given(draft), self._vocabulary(), mapping, reply, inputs)
+        return mapped_sample(self._services, self._submitted(draft), mapping, reply, inputs)
 
     def submit(
         self, draft: ApiDraft, *, seen: str = "", without_files: bool = False, actor: str | None = None
@@ -181,12 +176,12 @@ class Editing:
                     hint="Read them, and then submit again.",
                 )
 
-        actor = require_actor(self._services.settings.environment, actor)
-        report = submissions.submit(self._services.ingester, self._given(draft), actor, accept=accept)
+        actor = self._services.require_actor(actor)
+        report = submissions.submit(self._services.ingester, self._submitted(draft), actor, accept=accept)
         self._services.refresh_search()
         return report
 
-    def _given(self, draft: ApiDraft, name: str | None = None) -> SubmittedSource:
+    def _submitted(self, draft: ApiDraft, name: str | None = None) -> SubmittedSource:
         catalog = self._services.catalog
         keeps_spec = draft.base and not (draft.spec or draft.url)
         if keeps_spec and not draft.manifest.strip():
@@ -246,8 +241,8 @@ class Editing:
                 notices.append(source.advice)
         return tuple(notices)
 
-    def _accepted(self, version: NewVersion) -> tuple[str, ...]:
-        """An accepted entry keeps its value, so the difference does not show it."""
+    def _acceptance_notice(self, version: NewVersion) -> tuple[str, ...]:
+        """Name the inferred entries that the draft accepts. Their values stay the same, so the diff omits them."""
         served = self._services.catalog.current().version(version.manifest.name)
         keys = ", ".join(f"`{key}`" for key in accepted_keys(served.manifest, version.manifest)) if served else ""
         return (f"These were inferred, and are now written: {keys}.",) if keys else ()
@@ -255,6 +250,3 @@ class Editing:
     def _fingerprint(self, version: NewVersion) -> str:
         served = self._services.catalog.current().members.get(version.manifest.name)
         return exactjson.content_hash([served, version.content_hash])
-
-    def _vocabulary(self) -> Vocabulary:
-        return ontologies.for_onboarding(self._services.home, self._services.catalog.current()).vocabulary

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from sqlalchemy import Connection
 
 from router.audit import Event, feed
-from router.config.settings import require_actor
 from router.facade.services import Services
 from router.model.errors import Conflict, NotFound, did_you_mean
 from router.model.events import DestinationStatus
@@ -38,7 +37,7 @@ class Events:
         from router.events import cursors
 
         services, reason = self._services, require_reason(reason)
-        actor = require_actor(services.settings.environment, actor)
+        actor = services.require_actor(actor)
         names = [destination.name for destination in services.settings.all_destinations]
         if name not in names:
             message = f"There is no destination {str(name)[:60]!r}.{did_you_mean(str(name), names)}"

@@ -19,8 +19,8 @@ from router.model.plans import Plan, PlanStep
 from router.model.results import Preview
 from router.policy import CallerAccess
 
-_LATER = "FROM-"
-"""Begins the stand-in for a value that an earlier step will give."""
+_PLACEHOLDER = "FROM-"
+"""The prefix of the placeholder for a value that an earlier step will give."""
 _LONGEST_BODY = 4000
 
 
@@ -94,11 +94,11 @@ def _forecast_of_step(
     try:
         preview = services.gateway.preview(call)
     except RouterError as error:
-        if step.takes and (isinstance(error, InvalidArguments) or _rests_on_stand_ins(call, step.provider)):
+        if step.takes and (isinstance(error, InvalidArguments) or _depends_on_placeholders(call, step.provider)):
             note = f"Its request cannot be built until {' and '.join(step.after)} has answered."
             return replace(forecast_of_operation(access, entry), note=note)
         return _refused(call, step.provider, error)
-    if preview.operation not in call.history.decisions or _rests_on_stand_ins(call, preview.operation):
+    if preview.operation not in call.history.decisions or _depends_on_placeholders(call, preview.operation):
         forecast = forecast_of_operation(access, _entry(access.revision, preview.operation))
     else:
         forecast = _passed(preview, call.history.decisions[preview.operation][0])
@@ -115,7 +115,7 @@ def _arguments(revision: Revision, plan: Plan, step: PlanStep) -> tuple[dict[str
     assert action
     given = action.given(plan.have, revision.vocabulary)
     lists = action.lists(given)
-    later = {name: f"{_LATER}{edge.step.rpartition('/')[2]}" for name, edge in step.takes.items()}
+    later = {name: f"{_PLACEHOLDER}{edge.step.rpartition('/')[2]}" for name, edge in step.takes.items()}
     later.pop(action.issuer_key, None)
     arguments = arguments_from({**given, **{name: values[0] for name, values in lists.items()}, **later})
     notes = [f"`{name}` will come from {step.takes[name].step}." for name in later]
@@ -126,11 +126,11 @@ def _arguments(revision: Revision, plan: Plan, step: PlanStep) -> tuple[dict[str
     return arguments, issuer, " ".join(notes)
 
 
-def _rests_on_stand_ins(call: Call, operation: str) -> bool:
-    """Say whether policy was asked about a value that only stands in for the real one."""
+def _depends_on_placeholders(call: Call, operation: str) -> bool:
+    """Say whether policy was asked about a placeholder instead of a real value."""
     _, facts = call.history.decisions.get(operation, (None, {}))
     judged: Mapping[str, Any] = call.arguments if call.access.policy.reads_carries else {}
-    return _LATER.casefold() in repr((facts, judged)).casefold()
+    return _PLACEHOLDER.casefold() in repr((facts, judged)).casefold()
 
 
 def _passed(preview: Preview, decision: Decision) -> Forecast:

@@ -74,12 +74,10 @@ class GraphTools(BaseGraphTools):
             )
             return self._remembered(found.digest, lambda: found)
 
-        # A look back also depends on today's revision, which the key does not hold.
-        return (
-            self._remembered((access.policy, access.policy.principal_key(access.caller)), read)
-            if type(access) is CallerAccess
-            else read()
-        )
+        if type(access) is not CallerAccess:
+            # Access to an earlier revision also depends on today's, which the cache's key does not hold.
+            return read()
+        return self._remembered((access.policy, access.policy.principal_key(access.caller)), read)
 
     def _store(self) -> "Store":
         return self._services.snapshots(self._revision, whole=self._visible is None).store(

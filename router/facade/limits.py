@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from router.config import limit_file
-from router.config.settings import require_actor
 from router.controls import usage
 from router.controls.mismatches import unmatched_limits
 from router.facade.services import Services
@@ -43,7 +42,7 @@ class Limits:
         from router.ingest.publish.comparison import files_item
 
         settings, revision = self._services.settings, self._services.catalog.current()
-        actor, files = require_actor(settings.environment, actor), limit_file.read(file)
+        actor, files = self._services.require_actor(actor), limit_file.read(file)
         manifests = {version.api: version.manifest for version in revision.versions()}
         unmatched = unmatched_limits(limit_file.parse(files), settings, manifests)
         item = files_item("limits", revision.limit_files(), files)

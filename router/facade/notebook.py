@@ -3,15 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import get_args
 
 from router.catalog import Entry, notes
 from router.catalog.lookup import resolve
-from router.config.settings import require_actor
 from router.facade.services import Services
 from router.ingest.notes.annotator import Annotator
 from router.model.errors import InvalidArguments, NotFound, did_you_mean
 from router.model.notes import LONGEST_NOTE, Note, NoteChange, NoteKind, Origin, State, Suggestion, one_line
+from router.model.options import check_choice
 
 Texts = str | Sequence[str] | None
 
@@ -39,7 +38,7 @@ class Notebook:
         if not written:
             raise InvalidArguments("There is nothing to add.", hint="Give a gloss, an example or a concept.")
         drafts = [notes.NewNote(api=api, name=name, kind=kind, text=text, origin="person") for kind, text in written]
-        return self._indexed(annotator.add(drafts))
+        return self._with_search_refreshed(annotator.add(drafts))
 
     def accept(
         self, *ids: int | str, api: str | None = None, text: str | None = None, actor: str | None = None
@@ -55,7 +54,7 @@ class Notebook:
                 hint = "To reword a note, reject it and add your own."
                 raise InvalidArguments("New wording goes with exactly one suggestion.", hint=hint)
             suggested = [replace(suggested[0], text=_texts(text)[0])]
-        return self._indexed(annotator.accept(stored, suggested))
+        return self._with_search_refreshed(annotator.accept(stored, suggested))
 
     def reject(
         self, *ids: int | str, api: str | None = None, origin: str | None = None, actor: str | None = None
@@ -68,7 +67,9 @@ class Notebook:
         if origin is not None and api is None:
             raise InvalidArguments("An origin chooses among one API's notes.", hint="Name the API too.")
         stored, suggested = self._chosen(ids, api, ("pending", "accepted"), actor, origin)
-        return self._indexed(annotator.reject(stored, [replace(suggestion, text="") for suggestion in suggested]))
+        return self._with_search_refreshed(
+            annotator.reject(stored, [replace(suggestion, text="") for suggestion in suggested])
+        )
 
     def suggest(self, api: str | None = None, *, actor: str | None = None) -> Sequence[Suggestion]:
         """Suggest example intents from recent finds that led to a successful call. Reading them is audited."""
@@ -90,11 +91,8 @@ class Notebook:
 
     def list(self, of: str | None = None, *, state: str | None = None, origin: str | None = None) -> Sequence[Note]:
         """List the notes of the catalog, an API or an operation, oldest first, in every state unless one is named."""
-        for value, allowed in ((state, get_args(State)), (origin, get_args(Origin))):
-            if value is not None and value not in allowed:
-                raise InvalidArguments(
-                    f"{value!r} is not a valid state or origin of a note.", hint=f"Write one of {', '.join(allowed)}."
-                )
+        check_choice(state, State, "a state of a note")
+        check_choice(origin, Origin, "an origin of a note")
         api, name = self._operation(of) if of and "/" in of else (of, None)
         if api is not None:
             self._services.catalog.current().require(api)
@@ -141,8 +139,8 @@ class Notebook:
         if not isinstance(target, Entry):
             hint = "Name one of the operations that provide it; `router describe` lists them."
             raise InvalidArguments(f"{name} is a capability, and notes go on operations.", hint=hint)
-        api, _, stable = target.operation.id.partition("/")
-        return api, stable
+        api, _, name = target.operation.id.partition("/")
+        return api, name
 
     def _concept(self, name: str) -> str:
         vocabulary = self._services.catalog.current().vocabulary
@@ -155,10 +153,10 @@ class Notebook:
 
     def _annotator(self, actor: str | None) -> Annotator:
         services = self._services
-        actor = require_actor(services.settings.environment, actor)
+        actor = services.require_actor(actor)
         return Annotator(database=services.database, audit=services.audit, clock=services.clock, actor=actor)
 
-    def _indexed(self, change: NoteChange) -> NoteChange:
+    def _with_search_refreshed(self, change: NoteChange) -> NoteChange:
         if change.notes:
             self._services.refresh_search()
         return change

@@ -9,7 +9,6 @@ from sqlalchemy import Connection
 from router.audit import Event
 from router.catalog import Entry
 from router.catalog.lookup import resolve
-from router.config.settings import require_actor
 from router.controls import approvals, suspensions
 from router.controls.two_person_rule import CallDecider
 from router.exact import typed
@@ -18,6 +17,7 @@ from router.model.caller import Caller
 from router.model.errors import InvalidArguments, NotFound
 from router.model.governance import Approval, ApprovalState, ApproverChoices, Suspendable, Suspension
 from router.model.identity import named_approver, require_reason
+from router.model.options import check_choice, check_page
 
 
 class Approvals:
@@ -28,17 +28,14 @@ class Approvals:
 
     def list(self, state: str | None = "pending", *, limit: int = 200, offset: int = 0) -> Sequence[Approval]:
         """List approvals, newest first; in every state if `state` is None."""
-        if state not in (None, *get_args(ApprovalState)):
-            hint = f"Write one of {', '.join(get_args(ApprovalState))}."
-            raise InvalidArguments(f"{state!r} is not a state of an approval.", hint=hint)
-        if not all(isinstance(number, int) and 0 <= number < 2**31 for number in (limit, offset)):
-            raise InvalidArguments("`limit` and `offset` must be whole numbers from 0.", hint="Leave them out.")
+        check_choice(state, ApprovalState, "a state of an approval")
+        check_page(limit, offset)
         with self._services.database.read() as connection:
             return approvals.listed(connection, state, self._services.clock.now(), limit=limit, offset=offset)
 
     def show(self, approval_id: str, *, actor: str | None = None, user: str | None = None) -> Approval:
         """Return an approval with its exact request, amount, payee and intent. Reading those is recorded."""
-        audit, actor = self._services.audit, require_actor(self._services.settings.environment, actor)
+        audit, actor = self._services.audit, self._services.require_actor(actor)
         with self._services.database.read() as connection:
             row = approvals.row_of(connection, approval_id)
             approval = approvals.for_approver(connection, row, self._services.clock.now())
@@ -65,7 +62,7 @@ class Approvals:
 
         Reading those is recorded once, and does not count as being shown a call's arguments.
         """
-        audit, actor = self._services.audit, require_actor(self._services.settings.environment, actor)
+        audit, actor = self._services.audit, self._services.require_actor(actor)
         with self._services.database.read() as connection:
             rows = [approvals.row_of(connection, approval_id) for approval_id in ids]
             found = [approvals.for_approver(connection, row, self._services.clock.now()) for row in rows]
@@ -152,7 +149,11 @@ class Suspensions:
         self._services = services
 
     def add(self, kind: Suspendable, name: str, *, reason: str, actor: str | None = None) -> None:
-        actor, reason, name = self._actor(actor), require_reason(reason), self._known(kind, name)
+        actor, reason, name = (
+            self._services.require_actor(actor),
+            require_reason(reason),
+            self._catalog_name(kind, name),
+        )
 
         def add(connection: Connection) -> None:
             if suspensions.add(connection, kind, name, actor, reason, self._services.clock.now()):
@@ -161,9 +162,9 @@ class Suspensions:
         self._services.audit.commit(add)
 
     def lift(self, kind: Suspendable, name: str, *, actor: str | None = None) -> None:
-        actor = self._actor(actor)
+        actor = self._services.require_actor(actor)
         if not any((suspension.kind, suspension.name) == (kind, name) for suspension in self.list()):
-            name = self._known(kind, name)
+            name = self._catalog_name(kind, name)
 
         def lift(connection: Connection) -> None:
             if not suspensions.lift(connection, kind, name):
@@ -176,7 +177,7 @@ class Suspensions:
         with self._services.database.read() as connection:
             return suspensions.listed(connection)
 
-    def _known(self, kind: str, name: str) -> str:
+    def _catalog_name(self, kind: str, name: str) -> str:
         """Return the catalog's name for the target, so that a misspelt one cannot seem to be suspended."""
         revision = self._services.catalog.current()
         if kind not in get_args(Suspendable) or not isinstance(name, str) or not name.strip() or not name.isprintable():
@@ -190,9 +191,6 @@ class Suspensions:
                 raise InvalidArguments(f"{name} is a capability.", hint="Suspend its providers' operations.")
             return entry.operation.id
         return name
-
-    def _actor(self, actor: str | None) -> str | None:
-        return require_actor(self._services.settings.environment, actor)
 
 
 def _event(outcome: str, kind: str, name: str, actor: str | None, reason: str | None) -> Event:

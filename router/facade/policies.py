@@ -6,7 +6,6 @@ from typing import Any
 
 from router.catalog import Entry
 from router.catalog.lookup import resolve
-from router.config.settings import require_actor
 from router.exact.exactjson import storable
 from router.facade.services import Services
 from router.gateway.preparation import prepare, why_unavailable
@@ -34,7 +33,7 @@ class Policies:
 
     def load(self, draft: Source, *, actor: str | None = None) -> PolicyReport:
         """Validate the draft, and put it in the place of all the rules. Outside `dev` that waits for review."""
-        actor, files = require_actor(self._services.settings.environment, actor), rules.read_files(draft)
+        actor, files = self._services.require_actor(actor), rules.read_files(draft)
         policy, warnings = self._validated(files)
         done = self._services.ingester.load_policies(files, actor=actor)
         self._services.refresh_search()

@@ -30,16 +30,14 @@ class GatewayQuoter:
         self._exchange_rates = exchange_rates
 
     def quotes(self, name: str, prefer: PlanPreference, issuer: str | None) -> Iterator[Quote]:
-        for offer in self._quoting.offers(
-            self._begin(name, options=check_options({"prefer": prefer, "issuer": issuer}))
-        ):
+        call = self._begin(name, options=check_options({"prefer": prefer, "issuer": issuer}))
+        for offer in self._quoting.offers(call):
             cost = Money.parse(offer.cost) if offer.cost else None
+            comparable = round(cost.micros * self._exchange_rates.get(cost.currency, Decimal(1))) if cost else None
             yield Quote(
                 provider=offer.operation,
                 cost=cost,
-                comparable_cost=round(cost.micros * self._exchange_rates.get(cost.currency, Decimal(1)))
-                if cost
-                else None,
+                comparable_cost=comparable,
                 latency_ms=None if offer.latency_ms is None else round(offer.latency_ms),
             )
 

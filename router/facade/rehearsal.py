@@ -1,4 +1,4 @@
-"""What a caller would find and plan, for an administrator. Nothing is sent, reserved, or put in the agent's name."""
+"""What a caller would find and plan, for an administrator. Nothing is sent, reserved, or recorded as the agent's."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""Recording the runs that a host's or a remote client's own model makes, on their word."""
+"""Recording the runs of a host's or a remote client's own model, as they report them. Nothing is verified."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 from router.catalog import proposals
-from router.config.settings import require_actor
 from router.facade.services import Services
 from router.model.caller import Caller
 from router.model.changes import Item, Proposal, ProposalState, Submission, VersionInfo
@@ -13,6 +12,7 @@ from router.model.errors import InvalidArguments, NotFound
 from router.model.governance import ApproverChoices
 from router.model.identity import named_approver, require_reason
 from router.model.moments import RevisionInfo
+from router.model.options import check_choice, check_page
 
 
 class Review:
@@ -23,9 +23,8 @@ class Review:
 
     def list(self, state: str | None = "pending", *, limit: int = 200, offset: int = 0) -> Sequence[Proposal]:
         """List proposals, breaking ones first; in every state if `state` is None."""
-        if state not in (None, *get_args(ProposalState)):
-            hint = f"Write one of {', '.join(get_args(ProposalState))}."
-            raise InvalidArguments(f"{state!r} is not a state of a proposal.", hint=hint)
+        check_choice(state, ProposalState, "a state of a proposal")
+        check_page(limit, offset)
         with self._services.database.read() as connection:
             return proposals.listed(connection, state, limit=limit, offset=offset)
 
@@ -136,6 +135,7 @@ class Review:
 
     def history(self, *, limit: int = 50, offset: int = 0) -> Sequence[RevisionInfo]:
         """List the catalog's revisions, newest first."""
+        check_page(limit, offset)
         return self._services.catalog.revisions(limit=limit, offset=offset)
 
     def versions(self, api: str) -> Sequence[VersionInfo]:
@@ -143,12 +143,10 @@ class Review:
         catalog = self._services.catalog
         current = catalog.current()
         with self._services.database.read() as connection:
-            states: dict[int, Any] = dict.fromkeys(proposals.declined(connection), "declined")
-        states = (
-            {version.id: "replaced" for version in current.history(api)}
-            | states
-            | {current.members.get(api, 0): "served"}
-        )
+            declined = proposals.declined(connection)
+        states: dict[int, Any] = {version.id: "replaced" for version in current.history(api)}
+        states |= dict.fromkeys(declined, "declined")
+        states[current.members.get(api, 0)] = "served"
         return [
             VersionInfo(
                 api=api,
@@ -184,19 +182,16 @@ class Review:
         from router.ingest.publish.publisher import ChangeRequest
 
         wanted = ChangeRequest(versions=versions, documents=documents, note=note, rollback=rollback)
-        done = self._services.ingester.submit(wanted, self._actor(actor))
+        done = self._services.ingester.submit(wanted, self._services.require_actor(actor))
         self._services.refresh_search()
         return done
 
     def _approver(
         self, actor: str | None, user: str | None, roles: Set[str], attributes: Mapping[str, Any] | None
     ) -> Caller | None:
-        """Only in `dev` may nobody be named."""
-        actor = self._actor(actor)
+        """Return the approver, or None if nobody is named, which only `dev` allows."""
+        actor = self._services.require_actor(actor)
         return None if actor is None else named_approver(actor, user, roles, attributes)
-
-    def _actor(self, actor: str | None) -> str | None:
-        return require_actor(self._services.settings.environment, actor)
 
 
 def _checked_ids(ids: Sequence[str]) -> Sequence[str]:

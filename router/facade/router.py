@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, Self
 from router.admin.keys import ApiKeys
 from router.audit import AuditLog
 from router.catalog import Version
-from router.config.settings import default_home, require_actor
+from router.config.settings import default_home
 from router.facade.events import Events
 from router.facade.limits import Limits
 from router.facade.notebook import Notebook
@@ -29,6 +29,7 @@ from router.model.governance import Approval
 from router.model.graph import Serialized
 from router.model.moments import Moment
 from router.model.notes import EnrichReport
+from router.model.options import check_page
 from router.model.plans import Plan
 from router.model.results import Answer, Api, EmbedReport, InventoryImport, OnboardReport, Operation, Progress, Table
 from router.model.runs import RunScope
@@ -206,7 +207,7 @@ class Router:
         A bad file raises `invalid_spec` and changes nothing; in a folder it is reported, and the rest go in.
         """
         report = self._services.ingester.onboard(
-            source, name=name, infer=bool(infer), actor=self._actor(actor), progress=progress
+            source, name=name, infer=bool(infer), actor=self._services.require_actor(actor), progress=progress
         )
         self._services.refresh_search()
         return report
@@ -221,7 +222,7 @@ class Router:
         """
         from router.facade.saving import propose_workflow
 
-        return propose_workflow(self._services, answer, name, model, self._actor(actor))
+        return propose_workflow(self._services, answer, name, model, self._services.require_actor(actor))
 
     def apply(
         self,
@@ -234,7 +235,7 @@ class Router:
         """Make the catalog match a folder of manifests, policies, limits and ontology. With `check`, only compare."""
         from router.ingest.publish.checkout import apply
 
-        actor = actor if check else self._actor(actor)
+        actor = actor if check else self._services.require_actor(actor)
         done = apply(self._services.ingester, folder, check=check, actor=actor, progress=progress)
         if not check:
             self._services.refresh_search()
@@ -242,7 +243,7 @@ class Router:
 
     def sync(self, *apis: str, actor: str | None = None, progress: Progress | None = None) -> SyncReport:
         """Read every source again, or those of these APIs. One that fails is reported, and keeps its version."""
-        return self._services.scheduler.sync(apis, self._actor(actor), progress)
+        return self._services.scheduler.sync(apis, self._services.require_actor(actor), progress)
 
     def schedule(
         self,
@@ -253,12 +254,13 @@ class Router:
     ) -> None:
         """Sync each source at its times, carry on workflows and erase what is past retention, until `stop` is set."""
         with self._services.delivering_events():
-            self._services.scheduler.schedule(stop, self._actor(actor), on_report)
+            self._services.scheduler.schedule(stop, self._services.require_actor(actor), on_report)
 
     def sync_reports(self, *, limit: int = 20, offset: int = 0, id: str | None = None) -> list[SyncReport]:
         """List the reports of past syncs, newest first, or only the one with this id."""
         from router.ingest.publish import sync
 
+        check_page(limit, offset)
         with self._services.database.read() as connection:
             return sync.latest_reports(connection, limit=limit, offset=offset, id=id)
 
@@ -329,14 +331,14 @@ class Router:
         """
         from router.facade.enrichment import enrich
 
-        return enrich(self._services, api, model, self._actor(actor), progress)
+        return enrich(self._services, api, model, self._services.require_actor(actor), progress)
 
     def embed(self, progress: Progress | None = None) -> EmbedReport:
         """Download the embedding model if needed, and make the missing vectors."""
         return self._services.embed(progress)
 
     def evaluate(self, file: str | os.PathLike[str], limit: int = 10, *, caller: Caller | None = None) -> Evaluation:
-        """Score `find`, as this caller meets it, on a JSON Lines file of labelled intents."""
+        """Score `find`, as this caller sees the catalog, on a JSON Lines file of labelled intents."""
         from router.discovery.evaluation import evaluate, read_labelled
 
         intents = read_labelled(file, self._services.catalog.current())
@@ -370,15 +372,9 @@ class Router:
         """Onboard those workflows, with the usual review. Their name in the catalog is `API-workflows` by default."""
         from router.ingest.authoring import pack_workflows
 
-        report = pack_workflows.onboard(self._services.ingester, api, name, self._actor(actor))
+        report = pack_workflows.onboard(self._services.ingester, api, name, self._services.require_actor(actor))
         self._services.refresh_search()
         return report
-
-    def _version(self, api: str) -> Version:
-        from router.ingest.publish.diffs import stored_version
-
-        catalog = self._services.catalog
-        return stored_version(catalog, api) if "@" in str(api) else catalog.current().require(api)
 
     def operations(self, api: str | None = None) -> list[Operation]:
         """List the operations of the catalog, or of one API; none if there is no such API."""
@@ -428,12 +424,15 @@ class Router:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _version(self, api: str) -> Version:
+        from router.ingest.publish.diffs import stored_version
+
+        catalog = self._services.catalog
+        return stored_version(catalog, api) if "@" in str(api) else catalog.current().require(api)
+
     def _snapshot(self, at: Moment | None, reasoning: bool) -> Path:
         revision = self._services.catalog.at(at)
         return self._services.snapshots(revision).path(revision, reasoning=reasoning)
-
-    def _actor(self, actor: str | None) -> str | None:
-        return require_actor(self.environment, actor)
 
 
 def services_of(router: Router) -> Services:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from router.admin.database import ping
 from router.audit import AuditLog
 from router.catalog import Catalog, Revision
-from router.config.settings import DEV, Settings, create_home, load_settings
+from router.config.settings import DEV, Settings, create_home, load_settings, require_actor
 from router.controls.health import Health
 from router.controls.run_memory import RunMemory
 from router.credentials import Credentials, open_transport
@@ -212,6 +212,10 @@ class Services:
         from router.agent.transcripts import Transcripts
 
         return self._once("transcripts", Transcripts)
+
+    def require_actor(self, actor: str | None) -> str | None:
+        """Return the name of the person who acts, or raise Denied. Only `dev` allows no name."""
+        return require_actor(self.settings.environment, actor)
 
     def refresh_search(self) -> None:
         """Bring the index up to a new revision. That is published already, so a failing model is only a warning."""

@@ -6,7 +6,6 @@ from typing import Any
 
 from router.admin import forms
 from router.catalog.writing import NewVersion
-from router.config.settings import require_actor
 from router.facade.services import Services
 from router.gateway.mapping import CapabilityMapping, NoData, checked_inputs
 from router.ingest.load import ontologies
@@ -78,7 +77,7 @@ class Submissions:
             given = SubmittedSource(
                 manifest=manifest_text, spec=spec_text, url=url, name=name, request_grants=request_grants
             )
-            _, draft = submissions.read(self._services.ingester, given, self._vocabulary())
+            _, draft = submissions.read(self._services.ingester, given, vocabulary_of(self._services))
         except (InvalidSpec, InvalidArguments) as error:
             return Checked(ok=False, errors=tuple(problems(error, manifest_text)))
         return checked_version(draft)
@@ -90,7 +89,7 @@ class Submissions:
         from router.ingest.authoring.manifest_draft import draft_text
 
         ingester, given = self._services.ingester, SubmittedSource(spec=spec_text, url=url, name=name)
-        source = given.load(submissions.confined_loader(ingester, self._vocabulary(), given).sources)
+        source = given.load(submissions.confined_loader(ingester, vocabulary_of(self._services), given).sources)
         return draft_text(ingester, source, url or file_name or "uploaded")
 
     def try_mapping(
@@ -105,7 +104,7 @@ class Submissions:
     ) -> Mapped:
         """Apply one of `Checked.mappings` to a reply's text, and to inputs in JSON. The provider is not called."""
         given = SubmittedSource(manifest=manifest_text, spec=spec_text, url=url, request_grants=True)
-        return mapped_sample(self._services, given, self._vocabulary(), mapping, reply, inputs)
+        return mapped_sample(self._services, given, mapping, reply, inputs)
 
     def pack(self, spec_text: str) -> list[str]:
         """Compress a spec into fields of a form, so that no server need keep it between steps."""
@@ -126,16 +125,13 @@ class Submissions:
         request_grants: bool = False,
     ) -> OnboardReport:
         """Onboard it, with the usual review. A spec at a URL is synced within the same limits; a text never is."""
-        actor = require_actor(self._services.settings.environment, actor)
+        actor = self._services.require_actor(actor)
         given = SubmittedSource(
             manifest=manifest_text, spec=spec_text, url=url, name=name, request_grants=request_grants
         )
         report = submissions.submit(self._services.ingester, given, actor)
         self._services.refresh_search()
         return report
-
-    def _vocabulary(self) -> Vocabulary:
-        return ontologies.for_onboarding(self._services.home, self._services.catalog.current()).vocabulary
 
 
 def checked_version(draft: NewVersion) -> Checked:
@@ -159,9 +155,13 @@ def checked_version(draft: NewVersion) -> Checked:
     )
 
 
-def mapped_sample(
-    services: Services, given: SubmittedSource, vocabulary: Vocabulary, mapping: str, reply: str, inputs: str
-) -> Mapped:
+def vocabulary_of(services: Services) -> Vocabulary:
+    """Return the vocabulary that a source would be onboarded with now."""
+    return ontologies.for_onboarding(services.home, services.catalog.current()).vocabulary
+
+
+def mapped_sample(services: Services, given: SubmittedSource, mapping: str, reply: str, inputs: str) -> Mapped:
+    vocabulary = vocabulary_of(services)
     known = submissions.mappings(submissions.read(services.ingester, given, vocabulary)[1])
     if mapping not in known or not (capability := vocabulary.capability(known[mapping][0])):
         raise InvalidArguments("The manifest has no such mapping.", hint="Choose one that is under `provides`.")

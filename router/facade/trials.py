@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
@@ -25,6 +25,7 @@ from router.facade.rehearsal import TryForm, record_rehearsal
 from router.facade.router import Router, services_of
 from router.facade.services import Services
 from router.fakes.replies import exchange, reply_from_spec
+from router.model.conversations import TurnKind
 from router.model.errors import Conflict, InvalidArguments, OverBudget, RouterError
 from router.model.governance import Decision
 from router.model.results import Answer, Confirmation, Step
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
     from router.graph.sparql import QueryWorkers
     from router.search.index import SearchIndex, SearchView
 
-TurnKind = Literal["ask", "confirm", "reject"]
 _MOST_TURNS, _MOST_SHOWN = 30, 20
 _SHARED_SETTINGS = (
     "environment",

@@ -1,18 +1,15 @@
 """`router.workflows`: the administrator's view of every caller's runs."""
 
-from dataclasses import dataclass
-
-from router.config.settings import require_actor
 from router.facade.services import Services
 from router.model.errors import NotFound
 from router.model.workflow_runs import WorkflowRun, WorkflowRunState
 
 
-@dataclass(frozen=True)
 class Workflows:
     """The stored runs of workflows: those that have a key, have written or have waited."""
 
-    _services: Services
+    def __init__(self, services: Services) -> None:
+        self._services = services
 
     def runs(
         self, state: WorkflowRunState | None = None, *, workflow: str | None = None, limit: int = 200, offset: int = 0
@@ -29,7 +26,7 @@ class Workflows:
 
     def cancel(self, workflow_run: str, *, actor: str | None = None) -> WorkflowRun:
         """End a run, and withdraw any approval that it waits for. Its writes are not undone."""
-        actor = require_actor(self._services.settings.environment, actor)
+        actor = self._services.require_actor(actor)
         return self._services.workflows.store.cancel(workflow_run, actor=actor)
 
     def run_due(self) -> list[WorkflowRun]:

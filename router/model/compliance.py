@@ -13,6 +13,7 @@ Bound = datetime | date | str
 """One end of a period. Unlike a `Moment`, it is never a revision."""
 
 
+ReportName = Literal["callers", "spend", "payments", "denials", "deprecated", "reach", "sequences"]
 Period = Literal["day", "month", "year", "all"]
 
 

@@ -6,12 +6,14 @@ from typing import Any, Literal
 
 from router.model.results import AnswerStatus, CallResult, Confirmation, Write
 
+TurnKind = Literal["ask", "confirm", "reject"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Turn:
     """One exchange of a conversation, as the user saw it."""
 
-    kind: Literal["ask", "confirm", "reject"]
+    kind: TurnKind
     at: datetime
     question: str | None
     """None if the host confirmed or rejected a request."""

@@ -1,7 +1,7 @@
 """What a caller may ask of one call, besides its arguments."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, get_args
 
 from pydantic import Field, ValidationError
 
@@ -67,3 +67,15 @@ def check_options(given: Mapping[str, Any]) -> Options:
     except ValidationError as error:
         hint = f"The options are {', '.join(Options.model_fields)}."
         raise InvalidArguments(f"An option is wrong: {explain_errors(error, Options)}", hint=hint) from None
+
+
+def check_choice(value: object, literal: object, what: str) -> None:
+    """Raise InvalidArguments unless the value is None or one that the `Literal` type allows."""
+    if value is not None and value not in (allowed := get_args(literal)):
+        raise InvalidArguments(f"{repr(value)[:60]} is not {what}.", hint=f"Write one of {', '.join(allowed)}.")
+
+
+def check_page(limit: int, offset: int) -> None:
+    """Raise InvalidArguments unless a database can take these as a query's limit and offset."""
+    if not all(isinstance(number, int) and 0 <= number < 2**31 for number in (limit, offset)):
+        raise InvalidArguments("`limit` and `offset` must be whole numbers from 0.", hint="Leave them out.")

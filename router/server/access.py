@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar, get_args
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Header, Request
@@ -22,6 +22,9 @@ from router.model.results import WriteMode
 from router.model.runs import RunScope
 from router.model.units import Rate
 from router.server.authentication import Authenticator
+
+if TYPE_CHECKING:
+    from router.facade.graph_tools import GraphTools
 
 T = TypeVar("T")
 _MAX_REMEMBERED = 50_000
@@ -58,7 +61,7 @@ class AuthFailureLimiter:
     """Limits failures to authenticate, by address. Used only on the event loop.
 
     A proxy gives all its clients one address, so a credential is never refused unchecked. An address that is past
-    its limit has its credentials checked one at a time, which bounds both guessing and the threads that junk can take.
+    its limit has its credentials checked one at a time, which bounds guessing and the threads that it can take.
     """
 
     def __init__(self, rate: Rate, clock: Clock) -> None:
@@ -67,8 +70,8 @@ class AuthFailureLimiter:
         self._one_at_a_time = CapacityLimiter(1)
         self._proven: dict[object, None] = {}
 
-    async def make(self, request: Request, check: Callable[[], T], *, fingerprint: bytes | None = None) -> T:
-        """Run `check` in a thread. A credential whose fingerprint once passed answers only for its own failures."""
+    async def attempt(self, request: Request, check: Callable[[], T], *, fingerprint: bytes | None = None) -> T:
+        """Run `check` in a thread. A credential that once passed is limited by its own failures, not its address's."""
         source = fingerprint if fingerprint in self._proven else request.client and request.client.host
         try:
             passed = await to_thread.run_sync(
@@ -101,7 +104,7 @@ class AccessControl:
         rate, clock = services.settings.server.rate_limit, services.clock
         self.authenticator = Authenticator(services, keys)
         self.sign_ins = AuthFailureLimiter(rate, clock)
-        """Apart from tokens, which must not queue behind a sign-in that waits for the issuer."""
+        """It is separate from that of tokens, which must not queue behind a sign-in that waits for the issuer."""
         self._tokens = AuthFailureLimiter(rate, clock)
         self._throttle = Throttle(rate, clock, refusal=f"The server takes {rate} from each caller.")
 
@@ -116,7 +119,7 @@ class AccessControl:
             raise Unauthenticated("The request has no bearer token.")
         check = partial(self.authenticator.identify, token, *resources)
         fingerprint = hashlib.sha256(token.encode()).digest()
-        return self.allow(await self._tokens.make(request, check, fingerprint=fingerprint), *roles)
+        return self.allow(await self._tokens.attempt(request, check, fingerprint=fingerprint), *roles)
 
     def allow(self, identity: Identity, *roles: Role) -> Identity:
         """Count a request against the caller's rate limit, and require one of the roles."""
@@ -149,12 +152,20 @@ Agent = Annotated[Identity, Depends(require_role("agent"))]
 Admin = Annotated[Identity, Depends(require_role("admin"))]
 Approver = Annotated[Identity, Depends(require_role("approver"))]
 Auditor = Annotated[Identity, Depends(require_role("auditor"))]
+Anyone = Annotated[Identity, Depends(require_role(*get_args(Role)))]
 Staff = Annotated[Identity, Depends(require_role("admin", "approver", "auditor"))]
 
 
 def trace_id_of(traceparent: str | None) -> str | None:
     found = _TRACEPARENT.match(traceparent or "")
     return found[1] if found else None
+
+
+def agents_graph(request: Request, router: Router, who: Identity) -> "GraphTools | None":
+    """Return an agent's own view of the graph, or None for staff, who see all of it."""
+    if who.roles - {"agent"}:
+        return None
+    return router.toolbox(who.caller, trace_id=trace_id_of(request.headers.get("traceparent"))).graph
 
 
 async def _toolbox(

@@ -31,7 +31,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     to_thread.current_default_thread_limiter().total_tokens = threads
     # MCP's calls run in the loop's own pool, which by default has a few threads more than the host has cores.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(threads, "router-mcp"))
-    with app.state.readiness.following(), app.state.services.delivering_events():
+    with app.state.readiness.monitoring(), app.state.services.delivering_events():
         async with mcp_http.running(app):
             yield
 

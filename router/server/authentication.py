@@ -11,11 +11,12 @@ from joserfc.errors import InvalidKeyIdError, JoseError
 from joserfc.jwk import KeySet
 from joserfc.jws import JWSRegistry
 
-from router.admin import oidc as issuer
+from router.admin import oidc
 from router.admin.keys import PREFIX, ApiKeys
 from router.audit import people
 from router.config.settings import OidcSettings
 from router.exact import exactjson
+from router.exact.paths import value_at
 from router.facade.services import Services
 from router.model.caller import Caller
 from router.model.errors import InvalidArguments, RouterError, Unauthenticated
@@ -25,7 +26,7 @@ _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "E
 _LOGIN_CLAIMS = ("sub", "upn", "preferred_username")
 _KEYS_KEPT_S = 600
 _REFETCH_AFTER_S = 10
-"""An unknown key id means that the issuer has rotated, or that someone wants it flooded."""
+"""An unknown key id may mean new keys, or an attempt to flood the issuer, so fetches are this far apart."""
 _LEEWAY_S = 30
 _LONGEST_TOKEN = 16_000
 
@@ -44,16 +45,16 @@ class Authenticator:
 
     def __init__(self, services: Services, keys: ApiKeys) -> None:
         self._keys = keys
-        oidc = services.settings.server.oidc
-        self._remember = lru_cache(maxsize=50_000)(partial(people.link, services.audit))
-        self.issuer = Issuer(services, oidc, self._remember) if oidc else None
+        settings = services.settings.server.oidc
+        self._link_names = lru_cache(maxsize=50_000)(partial(people.link, services.audit))
+        self.issuer = Issuer(services, settings, self._link_names) if settings else None
 
     def identify(self, token: str, *resources: str) -> Identity:
         """Return the token's identity, or raise Unauthenticated without saying why. `resources` are extra audiences."""
         if token.startswith(PREFIX):
             identity = self._keys.verify(token)
             if identity and identity.caller.user and identity.roles != {"agent"}:
-                self._remember((identity.name,), identity.caller.user)
+                self._link_names((identity.name,), identity.caller.user)
         else:
             claims = self.issuer and self.issuer.claims(token, self.issuer.settings.audience, *resources)
             identity = self.issuer.identity(claims, token) if self.issuer and claims else None
@@ -66,11 +67,11 @@ class Issuer:
     """One OpenID provider, with its keys."""
 
     def __init__(
-        self, services: Services, settings: OidcSettings, remember: Callable[[tuple[str, ...], str], None]
+        self, services: Services, settings: OidcSettings, link_names: Callable[[tuple[str, ...], str], None]
     ) -> None:
-        """`remember` is told the names that each verified token gives a person, and that person's id."""
+        """`link_names` is told the names that each verified token gives a person, and that person's id."""
         self.settings = settings
-        self._remember = remember
+        self._link_names = link_names
         self._services = services
         self._lock = threading.Lock()
         self._metadata: dict[str, Any] = {}
@@ -120,7 +121,7 @@ class Issuer:
             return None
         # Not only where the caller has a user: an ID token often names no application, so its subject is the agent.
         if logins := tuple(str(name) for name in (user, *map(claims.get, _LOGIN_CLAIMS)) if is_name(name)):
-            self._remember(logins, str(person or logins[0]))
+            self._link_names(logins, str(person or logins[0]))
         roles = (
             role for role in get_args(Role) if names.intersection(settings.role_names.get(role, [f"router:{role}"]))
         )
@@ -135,15 +136,15 @@ class Issuer:
         acts_for_subject = subject == user and subject not in (application, claims.get("oid"))
         if application and acts_for_subject:
             return application, subject
-        # Otherwise a new name would gain nothing, and would part the caller from what it has stored.
+        # Otherwise a new name would gain nothing, and would cut the caller off from what it has stored.
         return subject or application, None
 
     def endpoint(self, name: str) -> str:
         """Return an endpoint's URL from the discovery document. Raises UpstreamFailed."""
-        metadata = self._metadata or issuer.discovery_document(self._services.transport, self.settings)
+        metadata = self._metadata or oidc.discovery_document(self._services.transport, self.settings)
         # A document that lacks the endpoint is fetched again next time.
         self._metadata = metadata if name in metadata else {}
-        return issuer.endpoint(metadata, name)
+        return oidc.endpoint(metadata, name)
 
     def _key_set(self, newer_than_s: float) -> KeySet:
         with self._lock:
@@ -152,14 +153,14 @@ class Issuer:
                 self._tried_at = now
                 try:
                     url = self.settings.jwks_url or self.endpoint("jwks_uri")
-                    published: Any = issuer.key_set(self._services.transport, url)
+                    published: Any = oidc.key_set(self._services.transport, url)
                     self._keys, self._fetched_at = KeySet.import_key_set(published), now
                 except (RouterError, JoseError, ValueError, LookupError, TypeError):
                     # The keys in hand serve through a short outage.
                     if now - self._fetched_at >= 6 * _KEYS_KEPT_S:
                         self._keys = None
             if self._keys is None:
-                raise issuer.unusable("its keys cannot be fetched")
+                raise oidc.unusable("its keys cannot be fetched")
             return self._keys
 
     def _now(self) -> float:
@@ -167,7 +168,4 @@ class Issuer:
 
 
 def _claim(claims: dict[str, Any], path: str) -> Any:
-    value: Any = claims
-    for name in [path] if path in claims else path.split("."):
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
+    return value_at(claims, [path] if path in claims else path.split("."))

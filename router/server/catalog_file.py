@@ -6,8 +6,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
 
 from router.facade.router import services_of
-from router.server.access import TheRouter, trace_id_of
-from router.server.sparql import Anyone
+from router.server.access import Anyone, TheRouter, agents_graph
 
 routes = APIRouter(tags=["sparql"])
 
@@ -26,9 +25,7 @@ def catalog_file(request: Request, router: TheRouter, who: Anyone) -> Response:
     """The graph as a `.rete` file. An agent gets its own view of the graph, and staff get all of it."""
     from router.facade.graph_tools import served_file
 
-    trace_id = trace_id_of(request.headers.get("traceparent"))
-    graph = None if who.roles - {"agent"} else router.toolbox(who.caller, trace_id=trace_id).graph
-    path, digest = served_file(services_of(router), graph)
+    path, digest = served_file(services_of(router), agents_graph(request, router, who))
     etag = f'"{digest}"'
     headers = {"ETag": etag, "Cache-Control": "private, no-cache", "Vary": "Authorization"}
     known = {tag.strip().removeprefix("W/") for tag in request.headers.get("if-none-match", "").split(",")}

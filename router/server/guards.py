@@ -6,14 +6,13 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from router.config.access import LOOPBACK
+from router.config.access import LOOPBACK, origin_of
 from router.config.settings import ServerSettings
 from router.model.errors import Denied, InvalidArguments, RouterError
 from router.server.problems import problem
-from router.transport import origin_of
 
 PROBES = ("/healthz", "/readyz")
-"""An orchestrator asks these by address, and they tell nothing."""
+"""An orchestrator requests these by IP address, and they disclose nothing, so they skip the checks."""
 _CONSOLE, _ONBOARD = "/console/", "/console/onboard"
 """The Onboard pages take larger forms, and read one only once they know that an admin sent it."""
 

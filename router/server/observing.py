@@ -88,7 +88,7 @@ class Observer:
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> int:
         status = 0
 
-        async def noting(message: Message) -> None:
+        async def observed_send(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
@@ -102,14 +102,19 @@ class Observer:
         self._readiness.in_flight += counts
         self._metrics.in_flight.set(self._readiness.in_flight)
         try:
-            await (_turn_away() if self._readiness.draining else self._app)(scope, receive, noting)
+            if self._readiness.draining:
+                await problem(Draining("This replica is stopping.", retry_after_s=1), 503)(
+                    scope, receive, observed_send
+                )
+            else:
+                await self._app(scope, receive, observed_send)
         except ClientDisconnect:
             pass
         except Exception:
             _log.exception("A request failed unexpectedly.")
             if not status:
                 error = InternalError("The server failed unexpectedly.", trace_id=tracing.trace_id())
-                await problem(error, 500)(scope, receive, noting)
+                await problem(error, 500)(scope, receive, observed_send)
         finally:
             self._readiness.in_flight -= counts
             self._metrics.in_flight.set(self._readiness.in_flight)
@@ -117,13 +122,9 @@ class Observer:
 
 
 def _route(scope: Scope) -> str:
-    """FastAPI notes only its own routes. A plain one that has no parameter and is no mount is its own template."""
+    """Return the route's template. FastAPI sets none for a Starlette route, so a fixed path is used as it is."""
     plain = "endpoint" in scope and not scope.get("path_params") and "app_root_path" not in scope
     return str(getattr(scope.get("route"), "path", scope["path"] if plain else "other"))
-
-
-def _turn_away() -> ASGIApp:
-    return problem(Draining("This replica is stopping.", retry_after_s=1), 503)
 
 
 def install(app: FastAPI, shared_metrics: Path | None) -> None:

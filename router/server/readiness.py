@@ -1,4 +1,4 @@
-"""Whether this replica should be sent requests, and the thread that keeps it so."""
+"""Whether this replica should be sent requests, and the threads that keep checking."""
 
 import logging
 import threading
@@ -11,6 +11,7 @@ from router.model.errors import RouterError
 
 _log = logging.getLogger("router.server")
 _PERIOD_S = 0.5
+_STALE_AFTER_S = 10
 
 
 class Readiness:
@@ -29,16 +30,16 @@ class Readiness:
 
     @property
     def ready(self) -> bool:
-        # A database that hangs raises nothing, so its last answer lapses.
-        return self._indexed and not self.stopping and time.monotonic() - self._reached_at < 20 * _PERIOD_S
+        # A database that hangs raises nothing, so its last answer counts only for a while.
+        return self._indexed and not self.stopping and time.monotonic() - self._reached_at < _STALE_AFTER_S
 
     @contextmanager
-    def following(self) -> Iterator[None]:
+    def monitoring(self) -> Iterator[None]:
         """Update the index and check the database, in two threads so that a long build is not taken for an outage."""
         stop = threading.Event()
         threads = [
             threading.Thread(target=work, args=(stop,), name=name, daemon=True)
-            for name, work in {"router-follower": self._follow, "router-readiness": self._watch}.items()
+            for name, work in {"router-follower": self._update_index, "router-readiness": self._check_database}.items()
         ]
         for thread in threads:
             thread.start()
@@ -49,7 +50,7 @@ class Readiness:
             for thread in threads:
                 thread.join(self._services.settings.lock_timeout_s)
 
-    def _follow(self, stop: threading.Event) -> None:
+    def _update_index(self, stop: threading.Event) -> None:
         last_cause = None
         while not stop.is_set():
             try:
@@ -62,7 +63,7 @@ class Readiness:
                     last_cause = cause
             stop.wait(_PERIOD_S)
 
-    def _watch(self, stop: threading.Event) -> None:
+    def _check_database(self, stop: threading.Event) -> None:
         while not stop.is_set():
             try:
                 self._services.check_database()

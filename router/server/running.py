@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import get_args
 
 import uvicorn
 
@@ -18,6 +19,7 @@ from router.controls.mismatches import unmatched_settings
 from router.facade.router import Router, services_of
 from router.facade.services import Services
 from router.model.errors import InvalidSettings
+from router.model.identity import Role
 from router.server.app import create_app
 from router.server.readiness import Readiness
 
@@ -65,7 +67,7 @@ def serving_on(
                 raise InvalidSettings("The server did not start.", hint="Its log has the cause.")
             time.sleep(0.005)
         yield
-        _give_notice(app.state.readiness, services)
+        _report_not_ready(app.state.readiness, services)
     finally:
         _drain(app.state.readiness, services.settings.server.drain_s)
         server.should_exit = True
@@ -74,7 +76,7 @@ def serving_on(
 
 @contextmanager
 def stop_signal() -> Iterator[Callable[..., bool]]:
-    """Yields a wait for SIGTERM or SIGINT. A second signal acts as it would have without this. Main thread only.
+    """Yield a function that waits for SIGTERM or SIGINT. A second signal has its usual effect. Main thread only.
 
     The wait also ends once the function that it is given returns true. It says whether a signal came.
     """
@@ -108,7 +110,7 @@ def first_key(router: Router) -> str | None:
     """Create and return a key with every role, but only in dev and if no key was ever issued."""
     if router.environment != DEV or router.keys.list():
         return None
-    return router.keys.create("developer", roles=("agent", "admin", "approver", "auditor"))[1]
+    return router.keys.create("developer", roles=get_args(Role))[1]
 
 
 def _warn_of_unmatched_settings(services: Services) -> None:
@@ -116,7 +118,7 @@ def _warn_of_unmatched_settings(services: Services) -> None:
         _log.warning("%s %s", mismatch.message, mismatch.hint)
 
 
-def _give_notice(readiness: Readiness, services: Services) -> None:
+def _report_not_ready(readiness: Readiness, services: Services) -> None:
     """Fail /readyz and keep serving for a while, since a load balancer sends requests until it has seen that."""
     readiness.stopping = True
     grace_s = services.settings.server.grace_s
@@ -148,7 +150,7 @@ def allow_many_connections() -> None:
 def listeners(host: str, port: int, count: int) -> list[socket.socket]:
     """Return a socket for each worker, all on one port.
 
-    Linux deals connections evenly among sockets. From a single socket, one worker would take a whole burst of them.
+    Linux spreads connections evenly among sockets. From a single socket, one worker would take a whole burst of them.
     """
     # This one shares with nobody, so it fails if another server has the port.
     with _listen(host, port) as alone:

@@ -1,21 +1,20 @@
 """The SPARQL 1.1 Protocol."""
 
 import re
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from router.facade.router import Router
 from router.model.errors import Denied, InvalidArguments, InvalidQuery
 from router.model.graph import GRAPH_FORMATS, RESULT_FORMATS
 from router.model.identity import Identity
-from router.server.access import TheRouter, require_role, trace_id_of
+from router.server.access import Anyone, TheRouter, agents_graph
 from router.server.problems import problem
 
 routes = APIRouter(tags=["sparql"])
-Anyone = Annotated[Identity, Depends(require_role("agent", "admin", "approver", "auditor"))]
 
 _FORM, _DIRECT, _UPDATE = "application/x-www-form-urlencoded", "application/sparql-query", "application/sparql-update"
 _OFFERED = (*RESULT_FORMATS.values(), *GRAPH_FORMATS.values())
@@ -93,8 +92,7 @@ def _answer(request: Request, router: Router, who: Identity, query: _Query) -> R
     accept = _acceptable(request.headers.get("accept") or "*/*")
     if not accept:
         return problem(InvalidArguments("No acceptable format is offered.", hint=f"Accept {', '.join(_OFFERED)}."), 406)
-    trace_id = trace_id_of(request.headers.get("traceparent"))
-    graph = router if who.roles - {"agent"} else router.toolbox(who.caller, trace_id=trace_id).graph
+    graph = agents_graph(request, router, who) or router
     try:
         if query.audit_since is None:
             found = graph.sparql_serialized(query.text, accept)

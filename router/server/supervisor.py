@@ -114,7 +114,7 @@ def supervising(
     with ExitStack() as stack:
         sockets = [stack.enter_context(listener) for listener in listeners(host, port, workers)]
         metrics = stack.enter_context(tempfile.TemporaryDirectory(prefix="router-metrics-"))
-        # The library reads it as it is imported, so a worker must be born with it.
+        # The library reads it as it is imported, so it must be set before a worker starts.
         os.environ[_METRICS_VARIABLE] = metrics
         stack.callback(os.environ.pop, _METRICS_VARIABLE)
         supervisor = Supervisor(address_of(sockets[0], host, tls=certificate is not None))
@@ -127,7 +127,7 @@ def supervising(
 
 
 def _work(assignment: _Assignment, pipe: Connection) -> None:
-    """A worker's whole life. Ctrl-C and systemd signal every process, so the supervisor's word is not a signal."""
+    """Run one worker. The supervisor stops it through the pipe, since Ctrl-C and systemd signal every process."""
     with stop_signal() as wait, telemetry.json_logs(), telemetry.spans():
         try:
             with (

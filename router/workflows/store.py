@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, get_args
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, update
 from sqlalchemy.dialects import postgresql, sqlite
@@ -11,8 +11,9 @@ from router.audit import AuditLog, Event
 from router.exact import exactjson
 from router.model.caller import Caller, owner_of
 from router.model.clock import Clock, from_micros, to_micros
-from router.model.errors import Conflict, InvalidArguments, NotFound
+from router.model.errors import Conflict, NotFound
 from router.model.identity import is_name
+from router.model.options import check_choice, check_page
 from router.model.results import Write
 from router.model.workflow_runs import WorkflowRun, WorkflowRunState
 from router.store.database import Database
@@ -140,10 +141,8 @@ class RunStore:
         self, caller: Caller | None, state: str | None, *, limit: int, offset: int, workflow: str | None = None
     ) -> list[WorkflowRun]:
         """Return the runs of one caller or of all, newest first."""
-        if state is not None and state not in (states := get_args(WorkflowRunState)):
-            raise InvalidArguments(f"A run has no state {str(state)[:40]!r}.", hint=f"Give one of {', '.join(states)}.")
-        if not all(type(number) is int and 0 <= number <= 10**9 for number in (limit, offset)):
-            raise InvalidArguments("`limit` and `offset` must be whole numbers.", hint="Give 0 or more.")
+        check_choice(state, WorkflowRunState, "a state of a run")
+        check_page(limit, offset)
         query = select(*_IN_THE_CLEAR).where(*([table.c.owner == self._owner(caller)] if caller else []))
         if workflow is not None:
             query = query.where(table.c.operation == workflow)

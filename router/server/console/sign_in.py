@@ -37,7 +37,7 @@ async def with_key(request: Request, key: FormText = "", next: FormText = "") ->
     access_control, key = request.app.state.access_control, key.strip()
     try:
         await check_form(request, _sign_in_state(request)["csrf"])
-        identity = await access_control.sign_ins.make(request, partial(_identity_of_key, request, key))
+        identity = await access_control.sign_ins.attempt(request, partial(_identity_of_key, request, key))
         return await _signed_in(request, identity, next, key=key)
     except RouterError as error:
         return _form(request, next, error)
@@ -75,7 +75,7 @@ async def from_issuer(request: Request, code: str = "", state: str = "") -> Resp
         ):
             raise _refused("it was cancelled, or did not begin here")
         redeem = partial(_redeem_code, request, issuer, code, pending)
-        identity = await request.app.state.access_control.sign_ins.make(request, redeem)
+        identity = await request.app.state.access_control.sign_ins.attempt(request, redeem)
         return await _signed_in(request, identity, pending["next"])
     except RouterError as error:
         return _form(request, "", error)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import Depends, Query, Response
 from pydantic import Field, StrictBool
@@ -11,8 +11,9 @@ from pydantic import Field, StrictBool
 from router.audit import Checkpoint, Erasure, Hold, Record, Verification
 from router.audit.feed import SealedRecord
 from router.compliance.listing import checked_filters
+from router.facade.compliance import AS_LISTED
 from router.facade.router import Router
-from router.model.compliance import Period, Replay, Story, SubjectAccess
+from router.model.compliance import Period, Replay, ReportName, Story, SubjectAccess
 from router.model.errors import AuditUnavailable
 from router.model.events import DestinationStatus
 from router.server.access import Admin, Auditor, Staff, TheRouter
@@ -129,10 +130,10 @@ async def _scope(
 
 
 def _records(router: Router, asked: RecordFilters) -> RecordPage:
-    """Paged by record, since the log grows while it is read."""
+    """Return one page. Its cursor is a record's id, since the log grows while it is read."""
     filters = checked_filters(asked.model_dump(exclude={"cursor", "limit"}), RecordSearch.model_fields)
     filters["before" if asked.newest_first else "after"] = asked.cursor
-    found = list(router.audit.records(**filters, endings=True, changes=True, mark_damaged=True, limit=asked.limit + 1))
+    found = list(router.audit.records(**filters, **AS_LISTED, limit=asked.limit + 1))
     cursor = found[-2].id if len(found) > asked.limit else None
     return RecordPage(found[: asked.limit], cursor, archived=router.audit.archives.notice(filters.get("since")))
 
@@ -237,7 +238,7 @@ def reconcile_call(router: TheRouter, who: Admin, id: Text, body: Reconcile) -> 
 def report(
     router: TheRouter,
     who: Auditor,
-    name: Literal["callers", "spend", "payments", "denials", "deprecated", "reach", "sequences"],
+    name: ReportName,
     scope: Annotated[dict[str, Any], Depends(_scope)],
     page: Paging,
     classification: Text = "restricted",

@@ -66,11 +66,14 @@ def _typed_model(result: Any) -> Any:
     return make_dataclass(name, [types], bases=(result,), namespace=about, frozen=True, kw_only=True)
 
 
-def json_response(value: Any, *, with_types: bool = False) -> Response:
-    """Return a value as exact JSON. `with_types` marks its times, bytes and whole decimals for a client to restore."""
-    if with_types:
-        value = {**exactjson.plain(value), "types": list(typed.marks(value))}
+def json_response(value: Any) -> Response:
+    """Return a value as exact JSON."""
     return Response(exactjson.dumps(value), media_type="application/json")
+
+
+def typed_response(value: Any) -> Response:
+    """Return a value as exact JSON, with `types` that mark the times, bytes and whole decimals to restore."""
+    return json_response({**exactjson.plain(value), "types": list(typed.marks(value))})
 
 
 T = TypeVar("T")

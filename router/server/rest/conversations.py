@@ -52,10 +52,6 @@ class TurnEndBody(TypedBody):
     report: Annotated[Any, PlainValidator(_report, json_schema_input_type=TurnReport | None)] = None
 
 
-def _typed(value: Any) -> Response:
-    return common.json_response(value, with_types=True)
-
-
 @routes.post("/conversations", response_model=ConversationIds)
 def open_conversation(tools: TheTools, body: ConversationBody | None = None) -> Response:
     """Begin a conversation; or, given its `id`, check that one can be carried on."""
@@ -66,7 +62,7 @@ def open_conversation(tools: TheTools, body: ConversationBody | None = None) -> 
 @routes.get("/conversations/{id}", response_model=common.typed_model(ConversationState))
 def read_conversation(tools: TheTools, id: str) -> Response:
     """Its turns with real values, and what it waits for. It is for the host: never offer it to a model."""
-    return _typed(turn_keeper(tools, id).state())
+    return common.typed_response(turn_keeper(tools, id).state())
 
 
 @routes.post("/conversations/{id}/ask", response_model=common.typed_model(Answer), responses=streaming.RESPONSES)
@@ -79,23 +75,23 @@ def ask_in_conversation(tools: TheTools, id: str, body: QuestionBody, accept: st
 @routes.post("/conversations/{id}/confirm", response_model=common.typed_model(Answer))
 def confirm_in_conversation(tools: TheTools, id: str, body: DecisionBody | None = None) -> Response:
     """Send the request that waits for the user. With `confirmation_id`, only if it is that one."""
-    return _typed(tools.conversation(id).confirm(body.confirmation_id if body else None))
+    return common.typed_response(tools.conversation(id).confirm(body.confirmation_id if body else None))
 
 
 @routes.post("/conversations/{id}/reject", response_model=common.typed_model(Answer))
 def reject_in_conversation(tools: TheTools, id: str, body: DecisionBody | None = None) -> Response:
     """Drop the request that waits for the user."""
-    return _typed(tools.conversation(id).reject(body.confirmation_id if body else None))
+    return common.typed_response(tools.conversation(id).reject(body.confirmation_id if body else None))
 
 
 @routes.post("/conversations/{id}/begin-turn", response_model=common.typed_model(Briefing))
 def begin_turn(tools: TheTools, id: str) -> Response:
-    """For a client with its own model: take the conversation for one turn, and get what the model is to be told."""
-    return _typed(turn_keeper(tools, id).begin())
+    """For a client with its own model: lease the conversation for one turn, and get what the model is to be told."""
+    return common.typed_response(turn_keeper(tools, id).begin())
 
 
 @routes.post("/conversations/{id}/end-turn", response_model=TurnEnded)
 def end_turn(tools: TheTools, id: str, body: TurnEndBody) -> Response:
-    """Add that turn, as the client's word. Without a report, only give up the lease."""
+    """Add that turn as the client reports it. Without a report, only give up the lease."""
     turn_keeper(tools, id).end(body.lease, body.report)
     return common.json_response(TurnEnded(body.lease))

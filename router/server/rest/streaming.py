@@ -25,7 +25,7 @@ Ask = Callable[[Callable[[Step], None] | None], Answer]
 
 def answer(ask: Ask, accept: str) -> Response:
     """Return the answer as events if the client accepts them, and otherwise as JSON. `ask` takes `on_step`."""
-    return _Events(ask) if _EVENT_STREAM in accept.lower() else common.json_response(ask(None), with_types=True)
+    return _Events(ask) if _EVENT_STREAM in accept.lower() else common.typed_response(ask(None))
 
 
 class _Events(Response):
@@ -50,7 +50,7 @@ class _Events(Response):
                 raise
             await self._send(send, "error", problems.problem(error))
         else:
-            await self._send(send, "answer", common.json_response(result, with_types=True))
+            await self._send(send, "answer", common.typed_response(result))
 
     async def _send(self, send: Send, name: str, content: Response) -> None:
         event = b"event: %b\ndata: %b\n\n" % (name.encode(), bytes(content.body))

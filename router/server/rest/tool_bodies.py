@@ -19,7 +19,7 @@ def _options(given: Any) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None}
 
 
-def _portable(given: Any) -> Plan | Execution:
+def _plan_or_execution(given: Any) -> Plan | Execution:
     kind = Execution if isinstance(given, dict) and "results" in given else Plan
     return kind.from_json(exactjson.dumps(given))
 
@@ -92,7 +92,9 @@ class PlanBody(TypedBody):
 
 
 class ExecuteBody(TypedBody):
-    plan: Annotated[Any, PlainValidator(_portable, json_schema_input_type=typed_model(Plan) | typed_model(Execution))]
+    plan: Annotated[
+        Any, PlainValidator(_plan_or_execution, json_schema_input_type=typed_model(Plan) | typed_model(Execution))
+    ]
     answers: dict[str, Any] | None = None
     timeout_s: Seconds | None = None
 

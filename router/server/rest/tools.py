@@ -16,6 +16,7 @@ from router.model.workflow_runs import WorkflowRun
 from router.server.access import Agent, TheServices, TheTools
 from router.server.rest import common, streaming
 from router.server.rest import tool_bodies as bodies
+from router.server.rest.common import typed_response
 
 routes = common.routes("tools")
 
@@ -80,15 +81,11 @@ def _route(path: str, result: type, method: str = "POST") -> Callable[[Callable[
     return routes.api_route(path, methods=[method], response_model=common.typed_model(result))
 
 
-def _answer(value: Any) -> Response:
-    return common.json_response(value, with_types=True)
-
-
 @_route("/whoami", Whoami, "GET")
 def whoami(identity: Agent, tools: TheTools, services: TheServices) -> Response:
     """The caller that the token stands for."""
     caller, settings = identity.caller, services.settings.agent
-    return _answer(
+    return typed_response(
         Whoami(
             agent=caller.agent,
             user=caller.user,
@@ -105,98 +102,98 @@ def whoami(identity: Agent, tools: TheTools, services: TheServices) -> Response:
 @_route("/find", Selection)
 def find(tools: TheTools, body: bodies.FindBody) -> Response:
     """The operations that fit a sentence or a list of needs, best first."""
-    return _answer(tools.find(**dict(body)))
+    return typed_response(tools.find(**dict(body)))
 
 
 @_route("/browse", Page)
 def browse(tools: TheTools, body: bodies.BrowseBody) -> Response:
     """The catalog's domains, a domain's APIs, or an API's operations."""
-    return _answer(tools.browse(**dict(body)))
+    return typed_response(tools.browse(**dict(body)))
 
 
 @_route("/describe", Description)
 def describe(tools: TheTools, body: bodies.DescribeBody) -> Response:
     """How to call an operation or a capability."""
-    return _answer(tools.describe(body.name, body.path))
+    return typed_response(tools.describe(body.name, body.path))
 
 
 @_route("/call", CallResult)
 def call(tools: TheTools, body: bodies.CallBody) -> Response:
     """Call an operation or a capability. It may write: repeat it only with an idempotency key."""
-    return _answer(tools.call_api(body.name, body.arguments, **body.options))
+    return typed_response(tools.call_api(body.name, body.arguments, **body.options))
 
 
 @_route("/dry-run", Preview)
 def dry_run(tools: TheTools, body: bodies.CallBody) -> Response:
     """The request that a call would send, with its secrets masked."""
-    return _answer(tools.dry_run(body.name, body.arguments, **body.options))
+    return typed_response(tools.dry_run(body.name, body.arguments, **body.options))
 
 
 @_route("/resume", CallResult)
 def resume(tools: TheTools, body: bodies.ResumeBody) -> Response:
     """Make a call that was approved, or carry on a workflow's run."""
-    return _answer(tools.resume(body.approval_id, timeout_s=body.timeout_s))
+    return typed_response(tools.resume(body.approval_id, timeout_s=body.timeout_s))
 
 
 @_route("/confirm", CallResult)
 def confirm(tools: TheTools, body: bodies.ConfirmBody) -> Response:
     """Send exactly the write that the user has confirmed. It is for the host: never offer it to a model."""
-    return _answer(tools.confirm(body.confirmation_id, timeout_s=body.timeout_s))
+    return typed_response(tools.confirm(body.confirmation_id, timeout_s=body.timeout_s))
 
 
 @_route("/reject", Dropped)
 def reject(tools: TheTools, body: bodies.ConfirmationBody) -> Response:
     """Drop a write that waits for confirmation."""
     tools.reject(body.confirmation_id)
-    return _answer(Dropped(body.confirmation_id))
+    return typed_response(Dropped(body.confirmation_id))
 
 
 @_route("/confirmation", Confirmation)
 def confirmation(tools: TheTools, body: bodies.ConfirmationBody) -> Response:
     """A write that still waits for confirmation, with real values. It is for the host."""
-    return _answer(tools.confirmation(body.confirmation_id))
+    return typed_response(tools.confirmation(body.confirmation_id))
 
 
 @_route("/approval-status", ApprovalStatus)
 def approval_status(tools: TheTools, body: bodies.ApprovalStatusBody) -> Response:
     """How an approval that this caller asked for stands."""
-    return _answer(tools.approval_status(body.approval_id))
+    return typed_response(tools.approval_status(body.approval_id))
 
 
 @_route("/workflow-runs/own", WorkflowRuns)
 def workflow_runs(tools: TheTools, body: bodies.WorkflowRunsBody) -> Response:
     """This caller's stored runs of workflows, newest first."""
-    return _answer(WorkflowRuns(tools.workflow_runs(**dict(body))))
+    return typed_response(WorkflowRuns(tools.workflow_runs(**dict(body))))
 
 
 @_route("/cancel", WorkflowRun)
 def cancel(tools: TheTools, body: bodies.CancelBody) -> Response:
     """End one of this caller's runs. Its writes are not undone."""
-    return _answer(tools.cancel(body.workflow_run))
+    return typed_response(tools.cancel(body.workflow_run))
 
 
 @_route("/plan", Plan)
 def plan(tools: TheTools, body: bodies.PlanBody) -> Response:
     """The steps from what is known to what is wanted."""
-    return _answer(tools.plan(body.want, body.have, prefer=body.prefer))
+    return typed_response(tools.plan(body.want, body.have, prefer=body.prefer))
 
 
 @_route("/execute", Execution)
 def execute(tools: TheTools, body: bodies.ExecuteBody) -> Response:
     """Run a plan, or carry on with an execution. Pass either whole, as it came."""
-    return _answer(tools.execute(body.plan, answers=body.answers, timeout_s=body.timeout_s))
+    return typed_response(tools.execute(body.plan, answers=body.answers, timeout_s=body.timeout_s))
 
 
 @_route("/matches", Matches)
 def matches(tools: TheTools, body: bodies.MatchesBody) -> Response:
     """The tokens whose values have all of these whole words."""
-    return _answer(Matches(tools.matches(body.values, body.words)))
+    return typed_response(Matches(tools.matches(body.values, body.words)))
 
 
 @_route("/unmask", Unmasked)
 def unmask(tools: TheTools, body: bodies.UnmaskBody) -> Response:
     """A model's text or data, with real values for its tokens. It is for the host: never offer it to a model."""
-    return _answer(Unmasked(tools.unmask(body.value)))
+    return typed_response(Unmasked(tools.unmask(body.value)))
 
 
 @routes.post("/ask", response_model=common.typed_model(Answer), responses=streaming.RESPONSES)
@@ -207,15 +204,15 @@ def ask(tools: TheTools, body: bodies.AskBody, accept: streaming.Accept = "") ->
 
 @_route("/reported/ask", RecordedQuestion)
 def report_question(tools: TheTools, body: bodies.ReportedQuestion) -> Response:
-    """Record, as the client's word, a question that it is about to put to its own model. Needs `Router-Run-Id`."""
+    """Record a question that the client says it is about to put to its own model. Needs `Router-Run-Id`."""
     audit_id = reported_runs.record_question(tools, **dict(body))
-    return _answer(RecordedQuestion(audit_id, reported_runs.uuid_seed(tools, body.question)))
+    return typed_response(RecordedQuestion(audit_id, reported_runs.uuid_seed(tools, body.question)))
 
 
 @_route("/reported/answer", Recorded)
 def report_answer(tools: TheTools, body: bodies.ReportedAnswer) -> Response:
-    """Record, as the client's word, how that run ended."""
-    return _answer(
+    """Record how the client says that the run ended."""
+    return typed_response(
         Recorded(reported_runs.record_answer(tools, body.model, body.outcome, body.steps, body.answer, body.status))
     )
 
@@ -223,46 +220,46 @@ def report_answer(tools: TheTools, body: bodies.ReportedAnswer) -> Response:
 @_route("/graph/card", graph.DatasetCard, "GET")
 def dataset_card(tools: TheTools) -> Response:
     """What the graph is, how large, and its prefixes."""
-    return _answer(tools.graph.dataset_card())
+    return typed_response(tools.graph.dataset_card())
 
 
 @_route("/graph/examples", Examples, "GET")
 def example_queries(tools: TheTools) -> Response:
     """Queries that work, each with its question."""
-    return _answer(Examples(tools.graph.example_queries()))
+    return typed_response(Examples(tools.graph.example_queries()))
 
 
 @_route("/graph/schema", graph.DatasetSchema)
 def dataset_schema(tools: TheTools, body: bodies.SchemaBody) -> Response:
     """The classes and relations that are present."""
-    return _answer(tools.graph.dataset_schema(**dict(body)))
+    return typed_response(tools.graph.dataset_schema(**dict(body)))
 
 
 @_route("/graph/entities", Entities)
 def find_entities(tools: TheTools, body: bodies.EntitiesBody) -> Response:
     """Nodes whose name or label has these words."""
-    return _answer(Entities(tools.graph.find_entities(**dict(body))))
+    return typed_response(Entities(tools.graph.find_entities(**dict(body))))
 
 
 @_route("/graph/entity", graph.EntityDescription)
 def describe_entity(tools: TheTools, body: bodies.EntityBody) -> Response:
     """What is said of a node, and what points to it."""
-    return _answer(tools.graph.describe_entity(**dict(body)))
+    return typed_response(tools.graph.describe_entity(**dict(body)))
 
 
 @_route("/graph/validate", graph.ShapeReport)
 def validate_shacl(tools: TheTools, body: bodies.ShapesBody) -> Response:
     """The graph, or one API, against the ontology's shapes."""
-    return _answer(tools.graph.validate_shacl(**dict(body)))
+    return typed_response(tools.graph.validate_shacl(**dict(body)))
 
 
 @_route("/graph/query", graph.QueryAnswer)
 def sparql_query(tools: TheTools, body: bodies.QueryBody) -> Response:
     """Rows for a read-only query. Its failure is the answer's `error`."""
-    return _answer(tools.graph.sparql_query(**dict(body)))
+    return typed_response(tools.graph.sparql_query(**dict(body)))
 
 
 @_route("/graph/serialized", graph.Serialized)
 def sparql_serialized(tools: TheTools, body: bodies.SerializedBody) -> Response:
     """A query's whole answer in a standard format, as Base64."""
-    return _answer(tools.graph.sparql_serialized(**dict(body)))
+    return typed_response(tools.graph.sparql_serialized(**dict(body)))
