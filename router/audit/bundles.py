@@ -20,6 +20,7 @@ from router.audit.chain import Checkpoint, CheckpointSigner
 from router.audit.queries import checked_micros
 from router.model.errors import InvalidArguments
 from router.store.audit_tables import SEALED, audit_checkpoints, audit_links, audit_records
+from router.store.files import replacing
 
 _PAGE = 500
 _PURPOSE = b"router bundle 1\n"
@@ -112,17 +113,8 @@ def write(
     checkpoint = signer.signed_again(checkpoint)
     period: dict[str, Any] = {"since": since, "until": until, "made_at": now, "checkpoint": checkpoint}
     header = _Header(bundle=1, position=position, hash=previous, **period)
-    partial = output.parent / f".{output.name}.{os.urandom(4).hex()}"
-    try:
-        with partial.open("xb") as file:
-            _write_signed(file, signer, _lines(connection, header, within))
-        partial.replace(output)
-    except OSError as error:
-        hint = "Name a file in a folder that exists and can be written to."
-        raise InvalidArguments(f"{output} cannot be written: {error.strerror}.", hint=hint) from None
-    finally:
-        if os.path.lexists(partial):
-            partial.unlink()
+    with replacing(output) as file:
+        _write_signed(file, signer, _lines(connection, header, within))
     return Bundle(ok=True, records=count, **period)
 
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from router.cli.commands import PANELS, Command
-from router.cli.output import echo, echo_error, logging_to_stderr
+from router.cli.output import echo, echo_error, echo_json, logging_to_stderr
 from router.model.errors import RouterError
 from router.runtime.gc_tuning import reduced_gc
 
@@ -39,7 +39,7 @@ def build_app(words: Collection[str] | None = None) -> typer.Typer:
 def _load(command: Command) -> Any:
     places = (place.split(".") for place in command.code.split())
     parts = [getattr(import_module(f"router.cli.{module}"), name) for module, name in places]
-    if len(parts) == 1:
+    if not isinstance(parts[0], typer.Typer):
         return parts[0]
     group = typer.Typer(help=command.summary, no_args_is_help=True)
     for part in parts:
@@ -83,5 +83,7 @@ def main() -> None:
         with logging_to_stderr():
             app(prog_name="router")
     except RouterError as error:
-        echo_error(error, as_json="--json" in sys.argv)
+        if "--json" in sys.argv:
+            echo_json({"error": error.to_dict()})
+        echo_error(error)
         sys.exit(1)

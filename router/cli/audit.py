@@ -4,7 +4,6 @@ import sys
 import threading
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -21,6 +20,7 @@ from router.model.compliance import (
     Period,
     Reach,
     RepeatedSequence,
+    ReportName,
     Run,
     Spend,
     Story,
@@ -28,6 +28,7 @@ from router.model.compliance import (
 )
 from router.model.errors import InvalidArguments, NotFound
 from router.model.moments import start_of
+from router.store.files import replacing
 
 if TYPE_CHECKING:
     from router.facade.compliance import Compliance
@@ -103,15 +104,15 @@ def list_records(
         if given := [name for name, one in (others | {"reveal": reveal or None}).items() if one is not None]:
             raise typer.BadParameter("it cannot be given with --after or --follow", param_hint=f"--{given[0]}")
         if after is None:
-            echo_archived(context, None)
+            echo_archived(router, None)
         _echo_feed(router, after, follow, equal, _format(format, as_json))
         return
     sys.stdout.writelines(
         router.compliance.export(_format(format, as_json), reveal=reveal, reason=reason, actor=actor, **equal, **others)
     )
-    is_partial = echo_archived(context, since)
+    is_partial = echo_archived(router, since)
     if customer is not None:
-        echo_not_covered(context)
+        echo_not_covered(router)
     # A misspelt word must not pass for proof that nothing happened.
     for name, word in [*(("kind", word) for word in kind or ()), ("outcome", outcome)]:
         filters: dict[str, Any] = {name: word}
@@ -134,10 +135,7 @@ def _echo_feed(router: "Router", after: str | None, follow: bool, equal: dict[st
 @app.command()
 def report(
     context: typer.Context,
-    name: Annotated[
-        Literal["callers", "spend", "payments", "denials", "deprecated", "reach", "sequences"],
-        typer.Argument(help="The report."),
-    ],
+    name: Annotated[ReportName, typer.Argument(help="The report.")],
     agent: OfAgent = None,
     user: OfUser = None,
     api: OfApi = None,
@@ -155,13 +153,13 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Report on callers, spend, money moved, denials, deprecated versions, who may reach what, or sequences."""
-    output_format, compliance = _format(format, as_json), open_router(context).compliance
+    output_format, router = _format(format, as_json), open_router(context)
     options = {"classification": classification, "moves_money": moves_money, "actor": actor} if name == "reach" else {}
     if name == "payments":
         options = {"period": period, "actor": actor}
-    rows = getattr(compliance, name)(agent=agent, user=user, api=api, since=since, until=until, **options)
-    sys.stdout.writelines(compliance.render(rows, _REPORTS[name], output_format))
-    echo_archived(context, since)
+    rows = getattr(router.compliance, name)(agent=agent, user=user, api=api, since=since, until=until, **options)
+    sys.stdout.writelines(router.compliance.render(rows, _REPORTS[name], output_format))
+    echo_archived(router, since)
     if name == "reach" and output_format == "table":
         echo("An empty AGENT stands for any agent with those roles.", err=True)
     if name == "reach" and moves_money:
@@ -180,18 +178,18 @@ def subject_access(
     echo_json(open_router(context).compliance.subject_access(customer, reason=reason, actor=actor))
 
 
-def echo_archived(context: typer.Context, since: str | None) -> bool:
+def echo_archived(router: "Router", since: str | None) -> bool:
     """Say on standard error if some of the period is archived, and return whether it is."""
-    notice = open_router(context).audit.archives.notice(None if since is None else start_of(since, "since"))
+    notice = router.audit.archives.notice(None if since is None else start_of(since, "since"))
     if notice:
         echo(notice, err=True)
     return notice is not None
 
 
-def echo_not_covered(context: typer.Context) -> None:
+def echo_not_covered(router: "Router") -> None:
     """Say, on standard error, what a command's `--customer` cannot have reached."""
     echo("--customer does not cover:", err=True)
-    for sentence in open_router(context).compliance.not_covered():
+    for sentence in router.compliance.not_covered():
         echo(f"  {sentence}", err=True)
 
 
@@ -217,7 +215,8 @@ def explain(
     """Tell the story of one call, from the find that led to it to its result, or of a whole run."""
     if html:
         page = open_router(context).compliance.evidence(id, run=run, reveal=reveal, reason=reason, actor=actor)
-        _write_page(html, page)
+        with replacing(html, private=True) as file:
+            file.write(page)
         echo_value({"file": str(html)}, f"Wrote {html}.{' It shows personal values.' if reveal else ''}", as_json)
         return
     if run:
@@ -251,18 +250,6 @@ def _call_or_run(compliance: "Compliance", id: str, **revealing: Any) -> Story |
         page = compliance.run(id, after=run.more, **revealing)
         run = replace(page, chapters=run.chapters + page.chapters)
     return run
-
-
-def _write_page(file: Path, page: bytes) -> None:
-    """Replace the file in one step, with one that only its owner can read, since it may show personal values."""
-    try:
-        with TemporaryDirectory(dir=file.parent, prefix=".") as folder:
-            (draft := Path(folder, "page")).touch(mode=0o600)
-            draft.write_bytes(page)
-            draft.replace(file)
-    except OSError as error:
-        hint = "Name a file in a folder that exists and can be written to."
-        raise InvalidArguments(f"{file} cannot be written: {error.strerror}.", hint=hint) from None
 
 
 @app.command()

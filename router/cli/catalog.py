@@ -1,7 +1,6 @@
 """Commands that add to the catalog, inspect sources, and list, query or export what is published."""
 
 import shlex
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,12 +11,13 @@ import typer
 from router.cli.audit import echo_archived
 from router.cli.catalog_file import Timeout, open_file
 from router.cli.changes import echo_changes
-from router.cli.common import Actor, At, Json, open_router, text_or_file
+from router.cli.common import Actor, At, Json, home_of, open_router, text_or_file
 from router.cli.notes import echo_enriched
 from router.cli.output import echo, echo_error, echo_json, echo_list, echo_table, echo_value, progress_line
 from router.cli.review import echo_passed_over, echo_publication
-from router.model.errors import InvalidArguments, RouterError
+from router.model.errors import RouterError, plural
 from router.model.results import OnboardReport
+from router.store.files import replacing
 
 if TYPE_CHECKING:
     from router.facade.router import Router
@@ -27,10 +27,10 @@ _DIFF_SIDE_HELP = "A spec or manifest (file or URL), an API's name, or API@N."
 
 def open_to_read(context: typer.Context, *, needs_catalog: bool = False) -> "Router":
     """Open the router's home if it exists; otherwise a temporary one, so that reading creates no home."""
-    from router.config.settings import default_home, load_settings
+    from router.config.settings import load_settings
     from router.facade.router import Router
 
-    home = Path(context.obj or default_home()).expanduser()
+    home = home_of(context)
     if any(home.glob("*")):
         return open_router(context)
     shared = bool(load_settings(home).database_url)
@@ -70,11 +70,11 @@ def lint(
         echo_json(report)
     else:
         for api in report.apis:
-            echo(f"{api.name}: {len(api.findings) or 'no'} finding{'' if len(api.findings) == 1 else 's'}")
+            echo(f"{api.name}: {plural(len(api.findings), 'finding') if api.findings else 'no findings'}")
             for finding in api.findings:
                 echo(f"  {finding.by:<8}{finding.message}")
     for source_error in report.unreadable:
-        echo(f"error [{source_error.code}]: {source_error.message}\nhint: {source_error.hint}", err=True)
+        echo_error(source_error)
     if report.unreadable:
         raise typer.Exit(1)
 
@@ -112,14 +112,14 @@ def onboard(
     if not as_json:
         _echo_onboarded(report)
     for rejected in report.rejected:
-        echo(f"error [{rejected.code}]: {rejected.message}\nhint: {rejected.hint}", err=True)
+        echo_error(rejected)
     if enrich and report.apis:
         try:
             with progress_line("Enriching") as progress:
                 enriched = router.enrich([api.name for api in report.apis], actor=actor, progress=progress)
         except RouterError as error:
             # The APIs are published all the same, so their report must not be lost.
-            echo_error(error, as_json=False)
+            echo_error(error)
             output["error"], failed = error.to_dict(), True
         else:
             output["enrichment"], failed = enriched, failed or bool(enriched.skipped)
@@ -141,8 +141,7 @@ def _write_draft(
 
 def _echo_onboarded(report: OnboardReport) -> None:
     for api in report.apis:
-        count = f"{api.operations} operation{'' if api.operations == 1 else 's'}"
-        echo(f"{api.name}@{api.version}: {count}{'' if api.changed else ', unchanged'}")
+        echo(f"{api.name}@{api.version}: {plural(api.operations, 'operation')}{'' if api.changed else ', unchanged'}")
         if api.missing:
             echo(f"  missing: {', '.join(api.missing)}")
         if api.would_infer:
@@ -178,7 +177,7 @@ def import_inventory(
         if report.manifests:
             echo(f"To serve them, run `router onboard {shlex.quote(str(folder))}`.")
     for rejected in report.rejected:
-        echo(f"error [{rejected.code}]: {rejected.message}\nhint: {rejected.hint}", err=True)
+        echo_error(rejected)
     if report.rejected:
         raise typer.Exit(1)
 
@@ -190,13 +189,9 @@ def embed(context: typer.Context, as_json: Json = False) -> None:
     if as_json:
         echo_json(report)
         return
-    echo(f"Embedded {_plural(report.embedded, 'text')}. Ranker: {report.ranker}.")
+    echo(f"Embedded {plural(report.embedded, 'text')}. Ranker: {report.ranker}.")
     if report.missing:
-        echo(f"Vectors are still missing for {_plural(report.missing, 'API')}; run `router embed` again.")
-
-
-def _plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+        echo(f"Vectors are still missing for {plural(report.missing, 'API')}; run `router embed` again.")
 
 
 def apis(context: typer.Context, as_json: Json = False) -> None:
@@ -277,10 +272,11 @@ def sparql(
     elif audit_since is None:
         table = open_router(context).sparql(text, limit=limit, at=at, reasoning=reasoning)
     else:
-        table = open_router(context).compliance.sparql(
+        router = open_router(context)
+        table = router.compliance.sparql(
             text, since=audit_since, until=audit_until, limit=limit, at=at, reasoning=reasoning
         )
-        echo_archived(context, audit_since)
+        echo_archived(router, audit_since)
     if as_json:
         echo_json(table)
     else:
@@ -302,11 +298,5 @@ def export(
     if output is None:
         router.export(typer.get_binary_stream("stdout"), format=format or "turtle")
         return
-    try:
-        # Written beside the target and renamed, so that a failure leaves an earlier export whole.
-        with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
-            with (draft := Path(scratch, "export")).open("wb") as file:
-                router.export(file, format=format or output.suffix or "turtle")
-            draft.replace(output)
-    except OSError as error:
-        raise InvalidArguments(f"{output} cannot be written: {error.strerror}.", hint="Name another file.") from None
+    with replacing(output) as file:
+        router.export(file, format=format or output.suffix or "turtle")

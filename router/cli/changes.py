@@ -1,20 +1,21 @@
-"""Prints a diff: a summary, who is hurt, and then each change once."""
+"""Prints a diff: a summary, who is affected, and then each change once."""
 
 from collections.abc import Iterator, Sequence
 
 from router.cli.output import echo
 from router.model.changes import Change, Impact, change_groups, inferred_groups, summary_of
+from router.model.errors import first_few
 
 _LABEL_WIDTH = 9
 
 
 def echo_changes(changes: Sequence[Change], impact: Impact | None, *, indent: str = "") -> None:
     echo(f"{indent}{summary_of(changes)}")
-    for label, text in _harm(changes, impact) if impact else ():
+    for label, text in _impact_lines(changes, impact) if impact else ():
         _echo_line(label, text, indent)
     groups = change_groups(changes)
     for group in groups:
-        _echo_line(group.level, _located(_first_few(group.operations), group.message), indent)
+        _echo_line(group.level, _located(_briefly(group.operations), group.message), indent)
     for name, inferred in inferred_groups(changes).items():
         echo(f"{indent}Inferred {name} ({len(inferred)}):")
         for change in inferred:
@@ -24,7 +25,7 @@ def echo_changes(changes: Sequence[Change], impact: Impact | None, *, indent: st
         echo(f"{indent}A change that shows in several places is given once. `--json` lists every place.")
 
 
-def _harm(changes: Sequence[Change], impact: Impact) -> Iterator[tuple[str, str]]:
+def _impact_lines(changes: Sequence[Change], impact: Impact) -> Iterator[tuple[str, str]]:
     """Name those who use an operation that breaks. Then say what breaks, and who calls the operations that change."""
     breaking = {change.operation for change in changes if change.level == "breaking"}
     hurt: set[str] = set()
@@ -39,13 +40,11 @@ def _harm(changes: Sequence[Change], impact: Impact) -> Iterator[tuple[str, str]
     for broken in impact.broken:
         yield "breaks", broken
     for agents, operations in called.items():
-        yield "touches", f"{_first_few(operations)}: {', '.join(agents)}"
+        yield "touches", f"{_briefly(operations)}: {', '.join(agents)}"
 
 
-def _first_few(operations: Sequence[str]) -> str:
-    if len(operations) <= 2:
-        return ", ".join(operations)
-    return f"{operations[0]} and {len(operations) - 1:,} more"
+def _briefly(operations: Sequence[str]) -> str:
+    return first_few(operations, 2 if len(operations) == 2 else 1)
 
 
 def _located(where: str | None, text: str) -> str:

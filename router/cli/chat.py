@@ -7,7 +7,7 @@ import typer
 
 from router.cli.common import Agent, Attributes, Roles, User, make_caller, open_router
 from router.cli.output import echo, echo_error
-from router.cli.tools import echo_step
+from router.cli.tools import echo_answer_notes, echo_step
 from router.exact import exactjson
 from router.model.errors import NotFound, RouterError
 from router.model.results import Answer, WriteMode
@@ -20,7 +20,7 @@ _COMMANDS = "/confirm sends a waiting request, /reject drops it, /history lists 
 
 def chat(
     context: typer.Context,
-    conversation: Annotated[str | None, typer.Argument(metavar="[ID]", help="A conversation to carry on.")] = None,
+    conversation_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="A conversation to carry on.")] = None,
     instructions: Annotated[str | None, typer.Option(help="House rules for the model.")] = None,
     writes: Annotated[WriteMode, typer.Option(help="Stop for confirmation, send writes, or hide them.")] = "confirm",
     steps: Annotated[bool, typer.Option("--steps", help="Show the model's code and its output.")] = False,
@@ -30,20 +30,22 @@ def chat(
     attributes: Attributes = None,
 ) -> None:
     """Hold a conversation with the agent, one line to a turn. It uses the model that the settings name."""
-    talk = open_router(context).toolbox(make_caller(agent, user, roles, attributes)).conversation(conversation)
-    echo(f"conversation: {talk.id}\n{_COMMANDS}", err=True)
-    if waiting := talk.pending().confirmation:
+    conversation = (
+        open_router(context).toolbox(make_caller(agent, user, roles, attributes)).conversation(conversation_id)
+    )
+    echo(f"conversation: {conversation.id}\n{_COMMANDS}", err=True)
+    if waiting := conversation.pending().confirmation:
         echo(f"{waiting.text}\nType /confirm or /reject.")
     has_failed = False
     while (line := _next_line()) not in (None, "/quit"):
         try:
             if line and line.startswith("/"):
-                _run_command(talk, line)
+                _run_command(conversation, line)
             elif line:
                 on_step = echo_step if steps else None
-                _echo_answer(talk.ask(line, instructions=instructions, writes=writes, on_step=on_step))
+                _echo_answer(conversation.ask(line, instructions=instructions, writes=writes, on_step=on_step))
         except RouterError as error:
-            echo_error(error, as_json=False)
+            echo_error(error)
             has_failed = True
     raise typer.Exit(int(has_failed and not sys.stdin.isatty()))
 
@@ -55,13 +57,13 @@ def _next_line() -> str | None:
     return line.decode("utf-8-sig", errors="replace").strip() if line else None
 
 
-def _run_command(talk: "Conversation", command: str) -> None:
+def _run_command(conversation: "Conversation", command: str) -> None:
     if command == "/confirm":
-        _echo_answer(talk.confirm())
+        _echo_answer(conversation.confirm())
     elif command == "/reject":
-        _echo_answer(talk.reject())
+        _echo_answer(conversation.reject())
     elif command == "/history":
-        for turn in talk.history():
+        for turn in conversation.history():
             echo(f"> {turn.question or '/' + turn.kind}\n{turn.error or _text(turn.answer)}")
     else:
         raise NotFound(f"There is no command {command[:40]!r}.", hint=_COMMANDS)
@@ -71,12 +73,7 @@ def _echo_answer(answer: Answer) -> None:
     echo(_text(answer.answer))
     if answer.confirmation:
         echo("Type /confirm or /reject.")
-    for write in answer.writes:
-        echo(f"write: {write}", err=True)
-    for approval in answer.approvals:
-        echo(f"waiting for approval: {approval}", err=True)
-    if answer.unsupported:
-        echo(f"warning: no reply supports {', '.join(answer.unsupported)}.", err=True)
+    echo_answer_notes(answer)
 
 
 def _text(answer: object) -> str:

@@ -60,7 +60,7 @@ PANELS = {
         Command("suspensions", "controls.suspensions", "Stop an API, an operation or an agent at once."),
         Command("workflows", "workflows.app", "Look after workflows and their runs."),
         Command("events", "events.app", "Look after the delivery of events."),
-        Command("audit", "audit.app evidence.app rotation.app", "Query and verify the audit log."),
+        Command("audit", "audit.app audit_upkeep.app audit_keys.app", "Query and verify the audit log."),
     ],
     "Serve": [
         Command("serve", "serve.serve", "Serve REST, MCP, SPARQL and the console."),

@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from router.facade.router import Router
 
 _CALLER_PANEL = "Caller"
+_REASON_HELP = "The reason, for the audit log. Leave personal values out."
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Actor = Annotated[
     str | None, typer.Option(envvar="ROUTER_ACTOR", help="Your name, for the audit log. Required outside dev.")
 ]
-Reason = Annotated[str, typer.Option(help="The reason, for the audit log. Leave personal values out.")]
+Reason = Annotated[str, typer.Option(help=_REASON_HELP)]
+OptionalReason = Annotated[str | None, typer.Option(help=_REASON_HELP)]
 At = Annotated[str | None, typer.Option(help="Use the catalog as it was at this revision, date or time.")]
 Agent = Annotated[str, typer.Option(help="The agent to act as.", rich_help_panel=_CALLER_PANEL)]
 User = Annotated[str | None, typer.Option(help="The user that the agent acts for.", rich_help_panel=_CALLER_PANEL)]
@@ -41,6 +43,13 @@ def open_router(context: typer.Context) -> "Router":
         from router.facade.router import Router
 
         return context.with_resource(Router.open(context.obj))
+
+
+def home_of(context: typer.Context) -> Path:
+    """Return the home that `--home` names, or the default, without opening it."""
+    from router.config.settings import default_home
+
+    return Path(context.obj or default_home()).expanduser().absolute()
 
 
 def make_caller(agent: str, user: str | None, roles: list[str] | None, attributes: list[str] | None) -> Caller:

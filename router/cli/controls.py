@@ -4,15 +4,26 @@ from typing import Annotated
 
 import typer
 
-from router.cli.common import Actor, Agent, Attributes, Json, Reason, Roles, User, make_caller, open_router
+from router.cli.common import (
+    Actor,
+    Agent,
+    Attributes,
+    Json,
+    OptionalReason,
+    Reason,
+    Roles,
+    User,
+    make_caller,
+    open_router,
+)
 from router.cli.output import echo, echo_json, echo_list
-from router.cli.review import ApproverAttributes, ApproverRoles, echo_consents, standing
+from router.cli.review import ApproverAttributes, ApproverRoles, approver_options, echo_consents
 from router.cli.tools import echo_result
 from router.exact import exactjson
 from router.model.governance import Approval, ApprovalState, Suspendable
 
-approvals = typer.Typer(help="Decide the calls that wait for a person.", no_args_is_help=True)
-suspensions = typer.Typer(help="Stop an API, an operation or an agent at once.", no_args_is_help=True)
+approvals = typer.Typer()
+suspensions = typer.Typer()
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="An approval's id.")]
 SuspendedKind = Annotated[Suspendable, typer.Argument(help="The kind of thing that is suspended.")]
@@ -48,14 +59,14 @@ def approve(
     context: typer.Context,
     approval_id: Id,
     actor: Decider,
-    reason: Annotated[str | None, typer.Option(help="The reason, for the audit log.")] = None,
+    reason: OptionalReason = None,
     roles: ApproverRoles = None,
     attributes: ApproverAttributes = None,
     as_json: Json = False,
 ) -> None:
     """Let the call be made, once. Policy may need more people."""
     decide = open_router(context).approvals.approve
-    _echo_approval(decide(approval_id, actor=actor, reason=reason, **standing(roles, attributes)), as_json)
+    _echo_approval(decide(approval_id, actor=actor, reason=reason, **approver_options(roles, attributes)), as_json)
 
 
 @approvals.command()
@@ -70,7 +81,7 @@ def reject(
 ) -> None:
     """Refuse the call, or withdraw an approval that is not used yet."""
     decide = open_router(context).approvals.reject
-    _echo_approval(decide(approval_id, actor=actor, reason=reason, **standing(roles, attributes)), as_json)
+    _echo_approval(decide(approval_id, actor=actor, reason=reason, **approver_options(roles, attributes)), as_json)
 
 
 @approvals.command()
@@ -101,10 +112,8 @@ def confirm(
     if reject:
         tools.reject(confirmation_id)
         echo("Rejected. Nothing was sent.", err=True)
-    elif as_json:
-        echo_json(tools.confirm(confirmation_id))
     else:
-        echo_result(tools.confirm(confirmation_id))
+        echo_result(tools.confirm(confirmation_id), as_json)
 
 
 def resume(
@@ -118,10 +127,7 @@ def resume(
 ) -> None:
     """Make a call that was approved, or carry on a workflow's run, as the caller that asked."""
     result = open_router(context).toolbox(make_caller(agent, user, roles, attributes)).resume(approval_id)
-    if as_json:
-        echo_json(result)
-    else:
-        echo_result(result)
+    echo_result(result, as_json)
 
 
 def _why(approval: Approval) -> str:

@@ -10,7 +10,8 @@ import typer
 from router.admin.desktop_bundle import QUESTIONS, build, variable_for
 from router.cli.app import main
 from router.cli.output import echo, echo_error
-from router.model.errors import InvalidArguments, InvalidSettings
+from router.model.errors import InvalidSettings
+from router.store.files import replacing
 
 
 def mcp_bundle(
@@ -23,11 +24,8 @@ def mcp_bundle(
     if output.suffix != ".mcpb":
         raise typer.BadParameter("clients recognise a bundle by a name that ends in .mcpb", param_hint="--output")
     bundle = build(checked_url(url) if url else "")
-    try:
-        output.write_bytes(bundle)
-    except OSError as error:
-        hint = "Name a file in a folder that you can write to."
-        raise InvalidArguments(f"{output} cannot be written: {error.strerror}.", hint=hint) from None
+    with replacing(output) as file:
+        file.write(bundle)
     echo(f"Wrote {output} ({len(bundle) / 1e6:.1f} MB). Open it with a desktop MCP client to install it.")
 
 
@@ -37,7 +35,7 @@ def start() -> None:
     try:
         sys.argv[1:] = _arguments(answers["url"], answers["home"])
     except InvalidSettings as error:
-        echo_error(error, as_json=False)
+        echo_error(error)
         sys.exit(1)
     os.environ["ROUTER_API_KEY"] = answers["key"]
     if answers["ca"]:

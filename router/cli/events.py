@@ -9,7 +9,7 @@ from router.cli.common import Actor, Json, Reason, open_router
 from router.cli.output import echo, echo_list
 from router.model.events import DestinationStatus
 
-app = typer.Typer(help="Look after the delivery of events.", no_args_is_help=True)
+app = typer.Typer()
 
 
 @app.command()

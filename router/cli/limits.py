@@ -9,7 +9,7 @@ from router.cli.common import Actor, At, Json, open_router
 from router.cli.output import echo, echo_json
 from router.cli.review import echo_submission
 
-app = typer.Typer(help="Load and show the catalog's rate limits, budgets and totals.", no_args_is_help=True)
+app = typer.Typer()
 
 
 @app.command()

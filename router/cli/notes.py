@@ -8,10 +8,11 @@ import typer
 
 from router.cli.common import Actor, Agent, Attributes, Json, Roles, User, make_caller, open_router
 from router.cli.output import echo, echo_json, echo_table, progress_line
+from router.model.errors import plural
 from router.model.evaluation import Evaluation, Miss
 from router.model.notes import EnrichReport, Note, NoteChange
 
-app = typer.Typer(help="Write and review the glosses, examples and concepts that help find.", no_args_is_help=True)
+app = typer.Typer()
 
 _SHOWN = 10
 Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Ids of notes or suggestions.")]
@@ -141,7 +142,7 @@ def _echo_change(change: NoteChange, verb: str, as_json: bool) -> None:
     count = len(change.notes)
     if 0 < count <= _SHOWN:
         _echo_notes(change.notes)
-    done = f"{count} note{'' if count == 1 else 's'} {verb}" if count else "Nothing changed"
+    done = f"{plural(count, 'note')} {verb}" if count else "Nothing changed"
     echo(f"{done}. The catalog is at revision {change.revision}.")
 
 
@@ -175,7 +176,7 @@ def evaluate(
             _echo_miss(miss)
         _echo_scores(scores)
     if floor is not None and scores.recall is None:
-        echo("No intent in the file is served, so there is no recall to hold to the floor.", err=True)
+        echo("No intent in the file is served, so there is no recall to compare with the floor.", err=True)
         raise typer.Exit(1)
     if floor is not None and scores.recall is not None and not scores.recall >= floor:
         echo(f"Recall@{limit} is {scores.recall:.3f}, below the floor of {floor:g}.", err=True)
@@ -198,9 +199,9 @@ def _echo_scores(scores: Evaluation) -> None:
         "Recall@5": scores.recall_at_5,
         f"Recall@{scores.limit}": scores.recall,
         f"Complete@{scores.limit}": scores.complete,
-        "Doubted, of served": scores.doubted_served,
-        "Doubted, of unserved": scores.doubted_unserved,
+        "Not confident, served": scores.doubted_served,
+        "Not confident, unserved": scores.doubted_unserved,
     }
     for name, rate in rates.items():
         if rate is not None:
-            echo(f"{name:<22}{rate:.3f}")
+            echo(f"{name:<25}{rate:.3f}")

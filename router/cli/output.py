@@ -15,7 +15,7 @@ from router.exact import exactjson
 from router.model.errors import RouterError
 
 if TYPE_CHECKING:
-    from router.model.results import Progress
+    from router.model.results import Progress, Rejected
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -25,8 +25,8 @@ def echo(text: str = "", *, err: bool = False) -> None:
     print(_CONTROL.sub("\ufffd", text.replace("\r\n", "\n")), file=sys.stderr if err else sys.stdout)
 
 
-def echo_json(value: Any, *, indent: int = 2) -> None:
-    print(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", exactjson.text(value, indent=indent)))
+def echo_json(value: Any) -> None:
+    print(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", exactjson.text(value, indent=2)))
 
 
 def echo_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -57,10 +57,13 @@ def echo_value(value: object, text: str, as_json: bool) -> None:
         echo(text)
 
 
-def echo_error(error: RouterError, *, as_json: bool) -> None:
-    if as_json:
-        echo_json({"error": error.to_dict()})
+def echo_error(error: "RouterError | Rejected") -> None:
     echo(f"error [{error.code}]: {error.message}\nhint: {error.hint}", err=True)
+
+
+def echo_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        echo(f"warning: {warning}", err=True)
 
 
 @contextmanager

@@ -1,9 +1,7 @@
 """`router plan`: make a plan, run it, and save it to carry on later."""
 
 import re
-import tempfile
 from collections import defaultdict
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,13 +13,9 @@ from router.exact import exactjson
 from router.exact.text import decode_text
 from router.model.errors import InvalidArguments
 from router.model.plans import Execution, Plan, PlanPreference, failed_call_label
+from router.store.files import replacing
 
 _RUN_PANEL = "Execution"
-
-
-class Prefer(StrEnum):
-    CHEAPEST = "cheapest"
-    FASTEST = "fastest"
 
 
 def plan(
@@ -30,7 +24,7 @@ def plan(
     have: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="A known value, or NAME:=JSON; may be repeated.")
     ] = None,
-    prefer: Annotated[Prefer | None, typer.Option(help="What to optimise. The default is cheapest.")] = None,
+    prefer: Annotated[PlanPreference | None, typer.Option(help="What to optimise. The default is cheapest.")] = None,
     mermaid: Annotated[bool, typer.Option("--mermaid", help="Print the plan as a Mermaid flowchart.")] = False,
     save: Annotated[Path | None, typer.Option(help="Write the plan, or what came of running it, here.")] = None,
     load: Annotated[Path | None, typer.Option("--from", help="Carry on from a file that --save wrote.")] = None,
@@ -70,18 +64,18 @@ def plan(
     known, answers = _values(have, "--have"), _values(answer, "--answer")
     router = open_router(context)
     tools = router.toolbox(make_caller(agent, user, roles, attributes))
-    aim: PlanPreference = "fastest" if prefer is Prefer.FASTEST else "cheapest"
-    state = _read(load) if load else tools.plan(want or (), known, prefer=aim)
-    drawn = state.plan if isinstance(state, Execution) else state
+    state = _read(load) if load else tools.plan(want or (), known, prefer=prefer or "cheapest")
+    planned = state.plan if isinstance(state, Execution) else state
     if again:
-        state = drawn.renewed()
+        state = planned.renewed()
     if arazzo:
         name = re.sub(r"[^A-Za-z0-9_-]+", "_", arazzo.name.partition(".")[0])
-        _write_text(arazzo, router.plan_as_arazzo(drawn, name), "--arazzo")
+        with replacing(arazzo, private=True) as stream:
+            stream.write(router.plan_as_arazzo(planned, name).encode())
     # Saved first, so that a file that cannot be written stops it before any call.
     _write(save, state)
     if not as_json:
-        echo(drawn.mermaid() if mermaid else str(drawn), err=execute)
+        echo(planned.mermaid() if mermaid else str(planned), err=execute)
     if not execute:
         _echo_state(state, save, as_json=as_json, results=False)
         return
@@ -124,22 +118,9 @@ def _read(file: Path) -> Plan | Execution:
 
 def _write(file: Path | None, state: Plan | Execution) -> None:
     if file is not None:
-        _write_text(file, state.to_json() + "\n", "--save")
-
-
-def _write_text(file: Path, text: str, option: str) -> None:
-    """Save a file atomically, readable only by its owner, since results may be personal."""
-    try:
-        if file.exists() and not file.is_file():
-            raise InvalidArguments(f"{file} is not a regular file.", hint=f"Give {option} a file's name.")
-        with tempfile.TemporaryDirectory(dir=file.parent) as folder:
-            draft = Path(folder, "plan")
-            draft.touch(mode=0o600)
-            draft.write_text(text, encoding="utf-8")
-            draft.replace(file)
-    except OSError as error:
-        message = f"{file} cannot be written: {error.strerror}."
-        raise InvalidArguments(message, hint=f"Give {option} a file in a folder that you can write to.") from None
+        # Results may be personal.
+        with replacing(file, private=True) as stream:
+            stream.write(f"{state.to_json()}\n".encode())
 
 
 def _echo_execution(execution: Execution, saved: Path | None, *, results: bool) -> None:

@@ -7,11 +7,11 @@ import typer
 
 from router.cli.audit import OfAgent, OfApi, OfUser, Since, Until, finding_text
 from router.cli.common import Actor, Agent, At, Attributes, Json, Roles, User, json_object, make_caller, open_router
-from router.cli.output import echo, echo_json, echo_table, echo_value
+from router.cli.output import echo, echo_json, echo_table, echo_value, echo_warnings
 from router.cli.review import echo_publication
 from router.model.call_context import CallContext
 
-app = typer.Typer(help="Load and try out the Cedar rules.", no_args_is_help=True)
+app = typer.Typer()
 Draft = Annotated[Path, typer.Argument(help="A .cedar file, or a folder of them.")]
 
 
@@ -22,8 +22,7 @@ def load(context: typer.Context, draft: Draft, actor: Actor = None, as_json: Jso
     if as_json:
         echo_json(report)
         return
-    for warning in report.warnings:
-        echo(f"warning: {warning}", err=True)
+    echo_warnings(report.warnings)
     echo(f"{len(report.rules)} rule(s): {', '.join(report.rules)}")
     echo_publication(report.revision, report.proposal)
 
@@ -91,8 +90,7 @@ def simulate(
     if as_json:
         echo_json(simulation)
         return
-    for warning in simulation.warnings:
-        echo(f"warning: {warning}", err=True)
+    echo_warnings(simulation.warnings)
     if simulation.changes:
         echo_table(
             ["TIME (UTC)", "AGENT", "FOR", "OPERATION", "RECORDED", "IN FORCE", "DRAFT", "CALL"],

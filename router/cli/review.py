@@ -11,14 +11,13 @@ from typing import Annotated, Any
 import typer
 
 from router.cli.changes import echo_changes
-from router.cli.common import Actor, Json, Reason, open_router, parse_pairs
-from router.cli.output import echo, echo_json, echo_list, progress_line
+from router.cli.common import Actor, Json, OptionalReason, Reason, open_router, parse_pairs
+from router.cli.output import echo, echo_json, echo_list, echo_warnings, progress_line
 from router.model.changes import Item, Proposal, ProposalState, Submission, SyncReport
 from router.model.governance import Approval
 from router.model.results import PassedOver
 
-app = typer.Typer(help="Decide changes to the catalog, roll back, and retire.", no_args_is_help=True)
-OptionalReason = Annotated[str | None, typer.Option(help="The reason, for the audit log. Leave personal values out.")]
+app = typer.Typer()
 Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="One proposal's id, or several.")]
 ApproverRoles = Annotated[
     list[str] | None, typer.Option("--role", help="A caller role of yours, which policy reads; may be repeated.")
@@ -51,12 +50,12 @@ def show(
     proposal_id: Annotated[str, typer.Argument(metavar="ID", help="A proposal's id.")],
     as_json: Json = False,
 ) -> None:
-    """Show a proposal's changes, and whom they touch."""
+    """Show a proposal's changes, and who is affected."""
     proposal = open_router(context).review.show(proposal_id)
     if as_json:
         echo_json(proposal)
         return
-    echo(f"{proposal.id} is {proposal.state}: {proposal.note}, by {proposal.proposed_by or 'nobody named'}.")
+    echo(f"{proposal.id} is {proposal.state}: {proposal.note}, by {proposal.proposed_by or 'someone unnamed'}.")
     for label, text in (("Commit", proposal.commit), ("Decided by", proposal.decided_by), ("Reason", proposal.reason)):
         if text:
             echo(f"{label}: {text}")
@@ -73,14 +72,16 @@ def approve(
     roles: ApproverRoles = None,
     attributes: ApproverAttributes = None,
     emergency: Annotated[
-        str | None, typer.Option(metavar="REASON", help="Set the rules about approving aside, for a policy change.")
+        str | None,
+        typer.Option(metavar="REASON", help="Bypass the approval rules, for a change to the policies alone."),
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Approve proposals, and publish them in one revision once policy needs nobody else."""
     review = open_router(context).review
     echo_submission(
-        review.approve(*ids, actor=actor, reason=reason, emergency=emergency, **standing(roles, attributes)), as_json
+        review.approve(*ids, actor=actor, reason=reason, emergency=emergency, **approver_options(roles, attributes)),
+        as_json,
     )
 
 
@@ -101,7 +102,7 @@ def reject(
     attributes: ApproverAttributes = None,
 ) -> None:
     """Reject proposals."""
-    open_router(context).review.reject(*ids, reason=reason, actor=actor, **standing(roles, attributes))
+    open_router(context).review.reject(*ids, reason=reason, actor=actor, **approver_options(roles, attributes))
     echo("Rejected.", err=True)
 
 
@@ -145,7 +146,7 @@ def history(
     echo_list(found, ["REVISION", "PUBLISHED (UTC)", "BY", "COMMIT", "WHAT"], rows, as_json)
 
 
-def standing(roles: list[str] | None, attributes: list[str] | None) -> dict[str, Any]:
+def approver_options(roles: list[str] | None, attributes: list[str] | None) -> dict[str, Any]:
     """Return what --role and --attribute say of an approver, as keyword arguments."""
     return {"roles": set(roles or ()), "attributes": parse_pairs(attributes, "--attribute")}
 
@@ -163,8 +164,7 @@ def echo_submission(submission: Submission, as_json: bool) -> None:
         echo_json(submission)
         return
     echo_items(submission.items)
-    for warning in submission.warnings:
-        echo(f"warning: {warning}", err=True)
+    echo_warnings(submission.warnings)
     echo_passed_over(submission.passed_over)
     if submission.commit:
         echo(f"Commit: {submission.commit}")
@@ -248,8 +248,7 @@ def apply(
         submission = open_router(context).apply(folder, check=check, actor=actor, progress=progress)
     if check and not as_json:
         echo_items(submission.items)
-        for warning in submission.warnings:
-            echo(f"warning: {warning}", err=True)
+        echo_warnings(submission.warnings)
         echo_passed_over(submission.passed_over)
         left_out = any(file.kind != "unrelated" for file in submission.passed_over)
         matches = "The catalog matches the rest of the folder." if left_out else "The catalog matches the folder."

@@ -13,9 +13,19 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from router.cli.common import Actor, Agent, Attributes, Json, Roles, User, make_caller, open_router, parse_pairs
+from router.cli.common import (
+    Actor,
+    Agent,
+    Attributes,
+    Json,
+    Roles,
+    User,
+    home_of,
+    make_caller,
+    open_router,
+    parse_pairs,
+)
 from router.cli.output import echo, echo_json, echo_list
-from router.config.settings import default_home
 from router.model.errors import InvalidArguments, InvalidSettings
 from router.model.identity import Role
 
@@ -113,7 +123,7 @@ def _bridge(url: str) -> None:
     bridge(url, key, sys.stdin.buffer, sys.stdout.buffer)
 
 
-keys = typer.Typer(help="Issue and revoke the server's API keys.", no_args_is_help=True)
+keys = typer.Typer()
 
 
 @keys.command()
@@ -198,7 +208,7 @@ def revoke(
     echo("Revoked.", err=True)
 
 
-db = typer.Typer(help="Maintain the database.", no_args_is_help=True)
+db = typer.Typer()
 
 
 @db.command()
@@ -206,7 +216,7 @@ def upgrade(context: typer.Context, as_json: Json = False) -> None:
     """Bring the database to this release's schema. Back it up first."""
     from router.admin import database
 
-    done = database.upgrade(_home(context))
+    done = database.upgrade(home_of(context))
     if as_json:
         echo_json(done)
     elif done.before == done.after:
@@ -224,7 +234,7 @@ def doctor(context: typer.Context, as_json: Json = False) -> None:
     """
     from router.admin.doctor import examine
 
-    findings = examine(_home(context))
+    findings = examine(home_of(context))
     ok = all(finding.status != "failed" for finding in findings)
     if as_json:
         echo_json({"ok": ok, "findings": findings})
@@ -234,10 +244,6 @@ def doctor(context: typer.Context, as_json: Json = False) -> None:
             if finding.hint:
                 echo(f"{'':25} hint: {finding.hint}")
     raise typer.Exit(0 if ok else 1)
-
-
-def _home(context: typer.Context) -> Path:
-    return Path(context.obj or default_home()).expanduser().absolute()
 
 
 def demo(
@@ -260,6 +266,6 @@ def _has_server() -> bool:
     try:
         _require_server()
     except InvalidSettings as error:
-        typer.echo(f"The console is not served. {error.message} {error.hint}", err=True)
+        echo(f"The console is not served. {error.message} {error.hint}", err=True)
         return False
     return True

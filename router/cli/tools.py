@@ -182,15 +182,18 @@ def call(
         licenses=license,
         intent=intent,
     )
+    if not isinstance(result, Preview):
+        echo_result(result, as_json)
+    elif as_json:
+        echo_json(result)
+    else:
+        _echo_preview(result)
+
+
+def echo_result(result: CallResult, as_json: bool) -> None:
     if as_json:
         echo_json(result)
-    elif isinstance(result, Preview):
-        _echo_preview(result)
-    else:
-        echo_result(result)
-
-
-def echo_result(result: CallResult) -> None:
+        return
     for attempt in result.attempts:
         echo(f"{attempt.operation}: {attempt.outcome} ({attempt.reason}); {attempt.why}", err=True)
     for note in result.notes:
@@ -234,23 +237,25 @@ def ask(
     else:
         echo(f"run id: {answer.run_id}", err=True)
         _echo_data(answer.answer)
-        _echo_standing(answer)
+        if answer.status != "answered":
+            echo(f"status: {answer.status}", err=True)
+        echo_answer_notes(answer)
+        if answer.confirmation:
+            echo(f"To send it, run `router confirm {answer.confirmation.id}` as the same caller.", err=True)
     if propose is not None:
         saved = router.propose_workflow(answer, name=propose, actor=actor)
-        standing = f"waits for review: `router review show {saved.proposal}`" if saved.proposal else "is served already"
-        echo(f"{saved.operation} {standing}.", err=True)
+        state = f"waits for review: `router review show {saved.proposal}`" if saved.proposal else "is served already"
+        echo(f"{saved.operation} {state}.", err=True)
 
 
-def _echo_standing(answer: Answer) -> None:
-    lines = [] if answer.status == "answered" else [f"status: {answer.status}"]
-    lines += [f"write: {write}" for write in answer.writes]
-    lines += [f"waits for approval: {approval_id}" for approval_id in answer.approvals]
-    if answer.confirmation:
-        lines.append(f"To send it, run `router confirm {answer.confirmation.id}` as the same caller.")
+def echo_answer_notes(answer: Answer) -> None:
+    """Print an answer's writes, approvals and unsupported figures on standard error."""
+    for write in answer.writes:
+        echo(f"write: {write}", err=True)
+    for approval_id in answer.approvals:
+        echo(f"waits for approval: {approval_id}", err=True)
     if answer.unsupported:
-        lines.append(f"These figures came from no reply: {'; '.join(answer.unsupported)}")
-    for line in lines:
-        echo(line, err=True)
+        echo(f"warning: these figures came from no reply: {'; '.join(answer.unsupported)}", err=True)
 
 
 def echo_step(step: Step) -> None:

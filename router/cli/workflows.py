@@ -9,7 +9,7 @@ from router.cli.common import Actor, Json, open_router
 from router.cli.output import echo, echo_json, echo_list
 from router.model.workflow_runs import WorkflowRun, WorkflowRunState
 
-app = typer.Typer(help="Look after workflows and their runs.", no_args_is_help=True)
+app = typer.Typer()
 
 
 @app.command()

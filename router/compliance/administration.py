@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from router.audit import Record
+from router.model.errors import plural
 
 _DOCUMENTS = {"policy_hash": "the policies", "ontology_hash": "the ontology", "limits_hash": "the limits"}
 _VERDICTS = {"partly_approved": "approved", "withdrawn": "withdrew"}
@@ -51,10 +52,6 @@ def _actor(record: Record) -> str:
     return record.actor or "Someone unnamed"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _changed(record: Record) -> str:
     versions = record.details.get("versions", {})
     parts = [f"{api} version {number}" if number else f"the retirement of {api}" for api, number in versions.items()]
@@ -95,9 +92,9 @@ def _reveal(record: Record) -> Iterator[str]:
     if "approval" in details:
         yield f"{_actor(record)} read the arguments of the call under approval {details['approval']}"
     elif "approvals" in details:
-        yield f"{_actor(record)} read the amounts and payees of {_count(len(details['approvals']), 'call')} in review"
+        yield f"{_actor(record)} read the amounts and payees of {plural(len(details['approvals']), 'call')} in review"
     else:
-        records = _count(len(details.get("records", ())), "record")
+        records = plural(len(details.get("records", ())), "record")
         yield f"{_actor(record)} read the personal values of {records}{because(record)}"
     yield from details_of(record, "reason", "approval")
 
@@ -132,7 +129,7 @@ def _removal(record: Record) -> Iterator[str]:
     if record.outcome == "denied":
         yield f"A legal hold kept {_actor(record)} from removing personal values"
     else:
-        records = _count(record.details.get("records", 0), "record")
+        records = plural(record.details.get("records", 0), "record")
         yield f"{_actor(record)} removed the personal values of {records}"
     yield from details_of(record, "records")
 

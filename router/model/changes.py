@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
 
+from router.model.errors import plural
 from router.model.governance import Consent
 from router.model.results import PassedOver
 
@@ -89,7 +90,7 @@ def summary_of(changes: Sequence[Change]) -> str:
         return f"{counts}. A breaking change concerns the whole API."
     if not broken:
         return f"{counts}."
-    return f"{counts}. The breaking changes are in {len(broken):,} operation{'s' if len(broken) > 1 else ''}."
+    return f"{counts}. The breaking changes are in {plural(len(broken), 'operation')}."
 
 
 def inferred_groups(changes: Iterable[Change]) -> dict[str, list[Change]]:

@@ -243,3 +243,8 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 def first_few(names: Sequence[str], most: int = 3) -> str:
     """List the first names and count the rest, as in `a, b, c and 4 more`."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def plural(count: int, noun: str) -> str:
+    """Return a count with its noun, as in `1 record` or `1,200 records`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

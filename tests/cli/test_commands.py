@@ -1,6 +1,7 @@
 """The terminal: output, JSON and exit status."""
 
 import json
+import os
 import subprocess
 import sys
 from decimal import Decimal
@@ -57,6 +58,13 @@ def test_export_in_an_unknown_format_leaves_the_file_alone(bank, cli):
     assert file.read_text() == "earlier"
     assert cli("export", "-o", file)[0] == 0
     assert "quotes/quote" in file.read_text()
+
+
+def test_export_does_not_put_a_file_in_the_place_of_a_pipe(bank, cli):
+    os.mkfifo(pipe := bank.folder / "graph.ttl")
+
+    assert "not a regular file" in cli("export", "-o", pipe)[2]
+    assert pipe.is_fifo()
 
 
 def test_text_of_a_spec_or_reply_cannot_steer_the_terminal(bank, cli):

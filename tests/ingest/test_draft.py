@@ -48,6 +48,14 @@ def test_the_drafts_placeholder_owner_is_warned_of(bank, cli, keys):
     assert "placeholder" not in cli("onboard", bank.source("quotes", spec(QUOTE), owner="markets"))[1]
 
 
+def test_apply_gives_the_warnings_of_each_new_version(bank, cli):
+    folder = bank.source("quotes", spec(QUOTE), owner="your-team").parent
+    for options in (["--check"], []):
+        warned = cli("apply", folder, *options)[2]
+        assert re.search("warning: quotes: .*your-team is the draft's placeholder", warned)
+    assert "placeholder" not in cli("apply", folder)[2]
+
+
 def test_only_a_spec_that_says_so_is_public(bank):
     config = {"rate_limits": "1/second", "owner": "markets"}
     assert bank.router.onboard(bank.source("a", spec(QUOTE), **config)).apis[0].missing == ("credential",)

@@ -142,3 +142,10 @@ def test_sources_are_followed_until_the_checkout_is_approved(prod, repo):
     prod.approved(report)
     with closing(sqlite3.connect(next(prod.home.glob("*.db")))) as connection:
         assert connection.execute("SELECT location FROM sources").fetchall() == []
+
+
+@pytest.mark.parametrize("page", [{"limit": "ten"}, {"offset": -1}, {"limit": 2**70}])
+def test_lists_of_changes_refuse_a_bad_page(bank, page):
+    for listed in (bank.router.review.list, bank.router.review.history, bank.router.sync_reports):
+        with refused("invalid_arguments", "whole numbers"):
+            listed(**page)

@@ -20,12 +20,13 @@ from router.ingest.publish.comparison import ComparedVersion, Comparer, files_it
 from router.ingest.publish.onboarding import Ingester
 from router.ingest.publish.publisher import ChangeRequest
 from router.model.changes import Item, Submission
-from router.model.errors import InvalidArguments, InvalidSpec
+from router.model.errors import InvalidArguments, InvalidSpec, plural
 from router.model.results import Progress
 from router.openapi import Spec
 from router.policy import mismatches, rules
 
 _ERRORS_SHOWN = 10
+_WARNINGS_SHOWN = 5
 _APPLIED_SUFFIXES = (".json", ".yaml", ".yml", ".cedar", ".ttl", limit_file.NAME)
 
 
@@ -45,6 +46,7 @@ def apply(
     )
     items, errors, manifests, stored = [], [], {}, []
     operations: list[tuple[str, str]] = []
+    warnings: list[str] = []
     report = FolderReport(folder, revision)
     for loaded in map(report.note, loader.load_all(loader.tasks(location), progress)):
         if loaded.error:
@@ -52,7 +54,9 @@ def apply(
         if loaded.version:
             manifests[loaded.version.manifest.name] = loaded.version.manifest
             operations += _ids_and_paths(loaded.version, revision) if parsed else []
-            items += _changed(loaded.version, revision, comparer) if check or comparer.environment == DEV else []
+            if not _is_served(loaded.version, revision):
+                warnings += _warnings_of(loaded.version)
+                items += [_change(loaded.version, revision, comparer)] if check or comparer.environment == DEV else []
             if not check and not errors:
                 stored.append(ingester.store(loaded, actor))
     passed_over = report.passed_over(_holds_rules)
@@ -60,7 +64,7 @@ def apply(
         problem = " ".join(errors[:_ERRORS_SHOWN]) or empty_folder_error(location, passed_over).message
         problem += f" {len(errors) - _ERRORS_SHOWN} more files are faulty." if len(errors) > _ERRORS_SHOWN else ""
         raise InvalidSpec(f"Nothing was applied. {problem}", hint="Correct the folder, then apply it again.")
-    warnings = rules.validate(parsed, list(manifests.values()))
+    warnings += rules.validate(parsed, list(manifests.values()))
     environment = ingester.settings.environment
     warnings += mismatches.unmatched(parsed, list(manifests.values()), operations, new_ontology.vocabulary, environment)
     warnings += dict.fromkeys(
@@ -95,12 +99,23 @@ def _ids_and_paths(version: writing.NewVersion, revision: Revision) -> list[tupl
     return [(served.get((op.method, op.path), f"{api}/{name}"), op.path) for name, op in named]
 
 
-def _changed(version: writing.NewVersion, revision: Revision, comparer: Comparer) -> list[Item]:
+def _is_served(version: writing.NewVersion, revision: Revision) -> bool:
+    serving = revision.version(version.manifest.name)
+    return serving is not None and serving.content_hash == version.content_hash
+
+
+def _warnings_of(version: writing.NewVersion) -> list[str]:
+    """Return a version's first warnings, each with its API's name."""
+    warnings = list(version.warnings[:_WARNINGS_SHOWN])
+    if more := len(version.warnings) - len(warnings):
+        warnings.append(f"`router lint` lists {plural(more, 'more warning')}.")
+    return [f"{version.manifest.name}: {warning}" for warning in warnings]
+
+
+def _change(version: writing.NewVersion, revision: Revision, comparer: Comparer) -> Item:
     api = version.manifest.name
-    if (serving := revision.version(api)) and serving.content_hash == version.content_hash:
-        return []
     new = ComparedVersion(Spec(exactjson.loads(version.spec)), version.manifest, version.served_from)
-    return [comparer.api_item(api, comparer.side(serving.id if serving else None), new)]
+    return comparer.api_item(api, comparer.side(revision.members.get(api)), new)
 
 
 def _file_items(

@@ -1,4 +1,4 @@
-"""Commands that prove the audit log, remove personal values from it, and settle its open calls."""
+"""Commands that verify and archive the audit log, remove personal values from it, and reconcile its calls."""
 
 import sys
 from datetime import datetime
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from router.cli.audit import echo_not_covered
-from router.cli.common import Actor, Json, Reason, open_router, text_or_file
+from router.cli.common import Actor, Json, OptionalReason, Reason, open_router, text_or_file
 from router.cli.output import echo, echo_json, echo_list, echo_value
 from router.model.errors import InvalidArguments
 from router.model.moments import start_of
@@ -148,9 +148,7 @@ def expire(context: typer.Context, actor: Actor = None, as_json: Json = False) -
 @app.command()
 def erase(
     context: typer.Context,
-    reason: Annotated[
-        str | None, typer.Option(help="The reason, for the audit log. Leave personal values out.")
-    ] = None,
+    reason: OptionalReason = None,
     user: Annotated[str | None, typer.Option(help="Erase from all records made for this user.")] = None,
     value: Annotated[str | None, typer.Option(help="Erase from records with this number, word or phrase.")] = None,
     customer: Annotated[str | None, typer.Option(help="Erase from the calls about this customer.")] = None,
@@ -166,15 +164,14 @@ def erase(
         raise typer.BadParameter("give either --user or --value or --customer")
     if reason is None and not dry_run:
         raise typer.BadParameter("give --reason, or --dry-run to only count")
-    erase = partial(
-        open_router(context).audit.erase, user=user, value=value, customer=customer, reason=reason, actor=actor
-    )
+    router = open_router(context)
+    erase = partial(router.audit.erase, user=user, value=value, customer=customer, reason=reason, actor=actor)
     if not (dry_run or yes) and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
         _confirm_erasure(erase(dry_run=True))
     erasure = erase(dry_run=dry_run)
     echo_value(erasure, _erasure_text(erasure, dry_run=dry_run), as_json)
     if customer is not None:
-        echo_not_covered(context)
+        echo_not_covered(router)
 
 
 def _confirm_erasure(planned: "Erasure") -> None:
@@ -193,10 +190,11 @@ def add_hold(
     as_json: Json = False,
 ) -> None:
     """Place a legal hold, which stops the expiry and erasure of personal values. By default it holds everything."""
-    hold = open_router(context).audit.holds.add(user=user, customer=customer, reason=reason, actor=actor)
+    router = open_router(context)
+    hold = router.audit.holds.add(user=user, customer=customer, reason=reason, actor=actor)
     echo_value(hold, f"Placed hold {hold.id} on {_subject(hold) or 'everything'}.", as_json)
     if customer is not None:
-        echo_not_covered(context)
+        echo_not_covered(router)
 
 
 @holds.command("release")

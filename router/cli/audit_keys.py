@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from router.cli.common import Actor, Json, open_router
-from router.cli.output import echo, echo_json, echo_table
+from router.cli.common import Actor, Json, OptionalReason, open_router
+from router.cli.output import echo, echo_json, echo_list
 
 if TYPE_CHECKING:
     from router.audit.rotation import Rotation
@@ -23,7 +23,7 @@ def rotate_key(
     copied: Annotated[
         bool, typer.Option("--copied", help="Every replica has the new root key's file, or shares the folder.")
     ] = False,
-    reason: Annotated[str | None, typer.Option(help="The reason, for the audit log.")] = None,
+    reason: OptionalReason = None,
     actor: Actor = None,
     as_json: Json = False,
 ) -> None:
@@ -44,11 +44,8 @@ def rotate_key(
 def list_keys(context: typer.Context, as_json: Json = False) -> None:
     """List the keys that encrypt, authenticate and sign, without their secrets."""
     found = open_router(context).audit.list_keys()
-    if as_json:
-        echo_json(found)
-        return
     cells = ((key.purpose, key.id, key.state, f"{key.created_at:%F %T}" if key.created_at else "") for key in found)
-    echo_table(["PURPOSE", "ID", "STATE", "CREATED"], cells)
+    echo_list(found, ["PURPOSE", "ID", "STATE", "CREATED"], cells, as_json)
 
 
 def _sentences(rotation: "Rotation") -> list[str]:
