@@ -1,12 +1,13 @@
 """Try: what a chosen caller would find and plan, and a conversation against fake providers."""
 
 from collections import defaultdict
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Form, Response
 
 from router.facade.rehearsal import TryForm, rehearse
 from router.facade.trials import Trial, has_model, take_turn
+from router.model.conversations import TurnKind
 from router.model.errors import NotFound, RouterError
 from router.model.plans import Plan, PlanPreference, PlanStep
 from router.server.console.diagrams import Arrow, Diagram, Node, in_columns
@@ -64,14 +65,14 @@ def conversation(visit: AsAdmin, id: str) -> Response:
 def next_turn(
     visit: AsAdmin,
     id: str,
-    kind: Annotated[Literal["ask", "confirm", "reject"], Form()] = "ask",
+    kind: Annotated[TurnKind, Form()] = "ask",
     question: FormText = "",
     confirmation: FormText = "",
 ) -> Response:
     return _turn(visit, id, _kept(visit, id), kind, question if kind == "ask" else confirmation)
 
 
-def _turn(visit: Visit, id: str | None, trial: Trial, kind: Literal["ask", "confirm", "reject"], text: str) -> Response:
+def _turn(visit: Visit, id: str | None, trial: Trial, kind: TurnKind, text: str) -> Response:
     try:
         trial = take_turn(visit.router, trial, kind, text, actor=visit.identity.name)
     except RouterError as error:
