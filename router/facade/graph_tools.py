@@ -118,15 +118,18 @@ def served_file(services: Services, graph: GraphTools | None) -> tuple[Path, str
 
 def _exported(services: Services, revision: Revision, visible: VisibleOperations | None) -> tuple[Path, str]:
     def write(folder: Path) -> None:
-        most = services.settings.graph.max_file_operations
-        if len(visible.operations if visible else revision.operations()) > most:
-            hint = "Raise graph.max_file_operations if the server has the memory, or use `router export`."
-            raise QueryLimit(f"The server builds no file of more than {most:,} operations.", hint=hint, limit="size")
         store = services.snapshots(revision, whole=visible is None).store(revision, visible)
         content = rete_format.build(store, revision.number, restricted=visible is not None)
         (folder / "catalog.rete").write_bytes(content)
         (folder / "sha256").write_text(sha256(content).hexdigest())
 
-    rete_format.require_engine()
-    folder = services.exported_files.folder(revision, visible, write)
+    most = services.settings.graph.max_file_operations
+    if visible:
+        size = len(visible.operations)
+    else:
+        size = revision.derived("operation count", lambda: len(revision.operations()))
+    if size > most:
+        hint = "Raise graph.max_file_operations if the server has the memory, or use `router export`."
+        raise QueryLimit(f"The server builds no file of more than {most:,} operations.", hint=hint, limit="size")
+    folder = services.exported_files.folder(revision, visible, rete_format.releases(), write)
     return folder / "catalog.rete", (folder / "sha256").read_text()

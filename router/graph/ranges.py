@@ -99,6 +99,8 @@ class _AtUrl:
             if error.too_large:
                 raise self._ignores_range() from None
             hint = "Check the URL. A router builds the file at the first request, so try again or allow more time."
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                hint = "Check the host name. For a private certificate authority, name its PEM file in SSL_CERT_FILE."
             raise UpstreamFailed(f"{self.name} cannot be read: {error}.", hint=hint, attempts=()) from None
         if reply.status != 206:
             raise self._refusal(reply, offset)

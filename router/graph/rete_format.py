@@ -10,6 +10,8 @@ import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 import msgspec
@@ -50,6 +52,12 @@ def require_engine() -> Any:
         hint = "Install it with `pip install 'kg-api-router[rete]'`, or export as turtle."
         raise InvalidSettings("A .rete file needs the package rete-graph.", hint=hint) from None
     return rete_graph
+
+
+@cache
+def releases() -> str:
+    """Name the releases of the router and of the engine. Another release of either may write other bytes."""
+    return f"{version('kg-api-router')}-{require_engine().__version__}"
 
 
 def build(store: Store, revision: int, *, restricted: bool) -> bytes:

@@ -26,7 +26,7 @@ def validate(
     """Validate the whole graph, or one API with its versions and operations. Violations come first."""
     focus = None if api is None else _members(store, api)
     if dataset.count(store, "?x a r:Operation" + ("" if api is None else f" ; r:api <{iris.api_iri(api)}>")) > most:
-        hint = "Name one API, or raise graph.max_validated."
+        hint = "Name one API. On a router, graph.max_validated raises the limit."
         raise QueryLimit(f"At most {most:,} operations are validated at once.", hint=hint, limit="size")
     shapes = _text(ontology)
     if focus is None:

@@ -66,10 +66,12 @@ class Snapshots:
             with forks.postponed():
                 return self._open(path, checksums.stamp(path))
 
-    def folder(self, revision: Revision, visible: VisibleOperations | None, write: Callable[[Path], None]) -> Path:
-        """Return a folder that `write` has filled for this view. A cache that is used so must hold nothing else."""
+    def folder(
+        self, revision: Revision, visible: VisibleOperations | None, kind: str, write: Callable[[Path], None]
+    ) -> Path:
+        """Return a folder of another kind of file for this view. `write` fills it if it is not in the cache."""
         with self._explained():
-            return self._ready(_name(revision, visible), write)
+            return self._ready(f"{_name(revision, visible)}-{kind}", write)
 
     def close(self) -> None:
         self._open.cache_clear()

@@ -12,9 +12,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from router import Caller, CatalogFile, RouterError, adapters
+from router import Caller, CatalogFile, Router, RouterError, adapters
+from router.graph import rete_format
 from router.graph.rete_format import FOOTER
+from router.runtime.resources import shipped
 from tests.support.bank import PAY, QUOTE, Bank, refused
+from tests.support.keys import Authority
 from tests.support.server import serving
 
 rete = pytest.importorskip("rete_graph")
@@ -50,14 +53,27 @@ def catalog(file):
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
+    """A server of two APIs, of which agents see one. Tests that change the catalog or the policy come last."""
     bank = Bank(tmp_path_factory.mktemp("served"))
-    bank.prod(RULE, settings="[graph]\nviews_kept = 2\n", quotes=QUOTE, zebrapay=PAY)
+    settings = "[graph]\nviews_kept = 2\nmax_file_operations = 2\n"
+    with core_ontology(bank):
+        bank.prod(RULE, settings=settings, quotes=QUOTE, zebrapay=(PAY, {"domain": "zebrapay"}))
     with serving(bank.router) as served:
         served.bank, served.file = bank, f"{served.url}/catalog.rete"
         served.agent, served.admin = served.token("agent"), served.token("admin")
         served.http.headers["Authorization"] = f"Bearer {served.agent}"
         yield served
     bank.close()
+
+
+@contextmanager
+def core_ontology(bank):
+    """Publish without the finance ontology, which is nine tenths of the work of building or validating a file."""
+    folder = bank.folder / "ontology"
+    shutil.copytree(shipped("ontology"), folder, ignore=shutil.ignore_patterns("finance"), dirs_exist_ok=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("router.ingest.load.ontologies.shipped", lambda _: folder)
+        yield
 
 
 @contextmanager
@@ -123,6 +139,14 @@ def test_a_file_of_the_first_release_still_opens(shipped_catalog, catalog, tmp_p
     with CatalogFile(tmp_path / "old.rete") as old:
         assert (old.dataset_card(), names(old)) == (catalog.dataset_card(), names(catalog))
         assert old.dataset_schema("Api") == catalog.dataset_schema("Api")
+
+
+def test_the_engines_own_reader_opens_an_export(file, catalog):
+    graph = rete.open(file)
+    example = next(one for one in graph.examples() if one["id"] == "providers-by-cost")
+
+    assert graph.card()["title"] == "API catalog"
+    assert len(graph.query(example["sparql"])) == len(catalog.sparql(example["sparql"]).rows) > 0
 
 
 def test_bad_queries_are_explained_and_open_no_connection(catalog):
@@ -310,9 +334,11 @@ def test_the_served_file_holds_only_the_callers_view(served, monkeypatch):
         )
 
     for token, present in ((served.agent, False), (served.admin, True)):
-        graph = rete.open(served.http.get("/catalog.rete", headers={"Authorization": f"Bearer {token}"}).content)
+        graph = rete.open(served.file, headers={"Authorization": f"Bearer {token}"})
         assert bool(graph.text_search("zebrapay")) == present
+        assert bool(graph.prefix_search("zebrapay")) == present
         assert ("zebrapay" in str(list(graph.iter_quads()))) == present
+        assert ("zebrapay" in str([graph.card(), graph.examples(), graph.schema()])) == present
         assert ("contentHash>" in str(graph.card()["predicates"])) == present
         assert graph.card()["extra"]["apis"] == 1 + present
     assert any(record.details["tool"] == "export" for record in served.bank.records(kind="graph"))
@@ -354,19 +380,42 @@ def test_a_suspended_agent_gets_no_file(served):
         CatalogFile(served.file, token=token)
 
 
-def test_the_server_builds_no_file_beyond_its_limit(bank):
-    bank.configure("[graph]\nmax_file_operations = 1\n")
-    bank.add("both", QUOTE | PAY)
+def test_a_second_server_on_the_home_offers_the_same_file_over_https(served, tmp_path, monkeypatch):
+    authority, etag = Authority(tmp_path), served.http.head("/catalog.rete").headers["etag"]
+    (tmp_path / "ca.pem").write_text(authority.certificate)
+    (tmp_path / "chain.pem").write_text("".join(authority.issue("server")))
 
-    with serving(bank.router) as served, refused("upstream_failed", "graph.max_file_operations"):
-        CatalogFile(f"{served.url}/catalog.rete", token=served.token("agent"))
+    with Router.open(served.bank.home) as router, serving(router, certificate=tmp_path / "chain.pem") as second:
+        with refused("upstream_failed", "SSL_CERT_FILE"):
+            CatalogFile(f"{second.url}/catalog.rete", token=served.agent)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        with CatalogFile(f"{second.url}/catalog.rete", token=served.agent) as catalog:
+            assert names(catalog) == ["quotes"]
+        assert second.http.head("/catalog.rete", headers=served.http.headers).headers["etag"] == etag
 
 
-def test_a_new_revision_is_a_new_file_and_few_are_kept(served):
-    etags = {served.http.head("/catalog.rete").headers["etag"]}
-    served.http.head("/catalog.rete", headers={"Authorization": f"Bearer {served.admin}"})
+def test_a_file_that_another_release_cached_is_not_served(served, monkeypatch):
+    served.http.head("/catalog.rete")
+    monkeypatch.setattr(rete_format, "releases", lambda: "next")
+    monkeypatch.setattr(rete_format, "build", lambda *_, **__: b"the next release's bytes")
 
-    served.bank.prod(more=QUOTE)
+    assert served.http.get("/catalog.rete").content == b"the next release's bytes"
 
-    etags.add(served.http.head("/catalog.rete").headers["etag"])
-    assert len(etags) == len(list(served.bank.home.glob("cache/*/graph-files/*/catalog.rete"))) == 2
+
+def test_the_file_follows_the_policy_and_the_catalog_up_to_the_limit(served):
+    def kept():
+        return sorted(served.bank.home.glob("cache/*/graph-files/*/catalog.rete"))
+
+    etag = served.http.head("/catalog.rete").headers["etag"]
+
+    with core_ontology(served.bank):
+        served.bank.prod(RULE.replace('"quotes"', '"more"'), more=QUOTE)
+
+    reply = served.http.get("/catalog.rete", headers={"If-None-Match": etag})
+    assert reply.headers["etag"] != etag
+    quads = str(list(rete.open(reply.content).iter_quads()))
+    assert "api:more" in quads and "api:quotes" not in quads
+    before = kept()
+    with refused("upstream_failed", "graph.max_file_operations"):
+        CatalogFile(served.file, token=served.admin)
+    assert kept() == before and len(before) == 2
