@@ -125,7 +125,7 @@ def _proxy_url(text: str) -> str:
 
 
 def _none_is(off: dict[str, str]) -> Any:
-    """`none` lets an operation, or a manifest under defaults, do without a block."""
+    """Read `none` as `off`, so that an operation or a manifest can switch off a block that it would inherit."""
     return BeforeValidator(lambda value: off if value == "none" else value)
 
 
@@ -193,7 +193,7 @@ class OAuth(StrictModel):
         return self.client_auth or ("basic" if self.client_secret else "private_key_jwt" if self.private_key else "tls")
 
     @model_validator(mode="after")
-    def _has_one_proof(self) -> Self:
+    def _has_one_client_credential(self) -> Self:
         if bool(self.client_secret) != (self.method in ("basic", "post")):
             raise ValueError("`client_secret` goes with the `client_auth` basic or post, and with no other")
         if bool(self.private_key) != (self.method == "private_key_jwt"):
@@ -354,7 +354,7 @@ class NetworkSettings(StrictModel):
     """The host names, addresses and address ranges that are reached without the proxy."""
 
     @model_validator(mode="after")
-    def _has_a_whole_login(self) -> Self:
+    def _has_a_complete_login(self) -> Self:
         if bool(self.proxy_user) != bool(self.proxy_password) or (self.proxy_user and not self.proxy):
             raise ValueError("`proxy_user` and `proxy_password` go together, and with `proxy`")
         return self

@@ -6,12 +6,13 @@ from typing import Literal, get_args
 
 from pydantic import Field, field_validator
 
+from router.config.access import is_reference
 from router.model.events import EventKind
 from router.model.strict import Many, StrictModel
 
 WEBHOOK = "webhook"
 """The name under which `[webhook]` is a destination."""
-URL_PATTERN = r"^https?://[^\s/@]+(/\S*)?$"
+_URL_PATTERN = r"^https?://[^\s/@]+(/\S*)?$"
 
 
 class Destination(StrictModel):
@@ -37,7 +38,7 @@ class Destination(StrictModel):
     @field_validator("url")
     @classmethod
     def _is_url_or_reference(cls, url: str) -> str:
-        if not (is_url(url) or url.startswith(("env:", "file:", "vault:"))):
+        if not (is_destination_url(url) or is_reference(url)):
             raise ValueError("write an http or https URL without a password, or a reference such as `env:CHAT_URL`")
         return url
 
@@ -45,7 +46,7 @@ class Destination(StrictModel):
 class WebhookSettings(StrictModel):
     """One more destination for events, whose posts also carry the signature of release 0.1.0."""
 
-    url: str | None = Field(default=None, pattern=URL_PATTERN, repr=False)
+    url: str | None = Field(default=None, pattern=_URL_PATTERN, repr=False)
     """The URL to post events to."""
     secret: str | None = None
     """A reference to the key that signs each post."""
@@ -58,8 +59,8 @@ class WebhookSettings(StrictModel):
         return (Destination.model_construct(name=WEBHOOK, **dict(self)),) if self.url else ()
 
 
-def is_url(text: str) -> bool:
-    return re.fullmatch(URL_PATTERN, text) is not None
+def is_destination_url(text: str) -> bool:
+    return re.fullmatch(_URL_PATTERN, text) is not None
 
 
 def check_names(destinations: Sequence[Destination]) -> Sequence[Destination]:

@@ -2,7 +2,7 @@
 
 The docstring of each key is its entry in the manual; `make reference` copies it there.
 
-Each class adds keys to the one that it stands under:
+Each class adds keys to the one that it inherits from:
 
     OperationConfig          keys that an API passes down to its operations
       FullOperationConfig    plus those that only one operation can have
@@ -19,7 +19,7 @@ from urllib.parse import urljoin, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from router.config import cron
-from router.config.access import AccessConfig, check_each, check_url, in_environment
+from router.config.access import AccessConfig, ByEnvironment, check_each, check_url, in_environment
 from router.model.personal import PersonalClass, check_class, check_path
 from router.model.results import Effect
 from router.model.strict import Expression, Many, StrictModel
@@ -184,7 +184,7 @@ class Pagination(StrictModel):
 
 
 class InferredPagination(Pagination):
-    """A rule that was worked out from the spec, so a reply that it does not fit is no failure."""
+    """A rule that was inferred from the spec. A reply that does not fit it is not treated as a failure."""
 
 
 class SharedPagination(Pagination):
@@ -205,9 +205,9 @@ class Dependency(StrictModel):
 class OperationConfig(AccessConfig):
     """The keys that hold for a whole API, and that an entry under `operations` may override."""
 
-    server: Annotated[str | dict[str, str] | None, check_each(check_url)] = None
+    server: Annotated[ByEnvironment, check_each(check_url)] = None
     """The base URL to call, in place of the spec's first server."""
-    origin: Annotated[str | dict[str, str] | None, check_each(_origin)] = None
+    origin: Annotated[ByEnvironment, check_each(_origin)] = None
     """The scheme, host and port to call. Unlike `server`, it keeps the spec's base path."""
     owner: str | None = None
     """The team that is responsible for the API."""
@@ -288,7 +288,7 @@ class OperationConfig(AccessConfig):
         if self.server:
             return in_environment(self.server, environment)
         urls = [urljoin(served_from or "", url) for url in declared or ["/"]]
-        # The first server, or its twin if the spec lists the same one under https.
+        # Use the first server, but over https if the spec also lists it so.
         url = next((url for url in urls if url == urls[0].replace("http://", "https://", 1)), urls[0])
         if self.origin:
             origin = in_environment(self.origin, environment)

@@ -190,7 +190,7 @@ class PolicySettings(StrictModel):
     """What policy remembers about a caller's earlier calls."""
 
     run_window: DurationText = Duration(3600)
-    """How long the reads and held writes of an agent and user are remembered, where no host vouches for a run id."""
+    """How long an agent and user's reads and held writes are remembered, unless your own program chose the run id."""
 
 
 class ApprovalSettings(StrictModel):
@@ -422,7 +422,7 @@ def load_settings(home: Path, *, variables: bool = True) -> Settings:
 
 
 def _with_packs_located(ingest: IngestSettings, home: Path) -> IngestSettings:
-    """Give the folder of packs its whole path. Only the default one may be absent."""
+    """Make the path of the packs folder absolute. Only the default one may be absent."""
     if ingest.packs == NO_PACKS:
         return ingest
     folder = home.absolute() / ingest.packs

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 
 import standardwebhooks
 
-from router.config.destinations import WEBHOOK, Destination, is_url
+from router.config.destinations import WEBHOOK, Destination, is_destination_url
 from router.controls.announcements import read_announcement
 from router.controls.limits import matches
 from router.events.notices import Notice
@@ -75,9 +75,9 @@ class Poster:
             raise NotDelivered(f"It answered with HTTP {reply.status}.", asked.retry_after_s if asked else None)
 
     def _url(self, destination: Destination) -> str:
-        if is_url(destination.url):
+        if is_destination_url(destination.url):
             return destination.url
-        if not is_url(url := self.read_secret(destination.url).strip()):
+        if not is_destination_url(url := self.read_secret(destination.url).strip()):
             raise NotDelivered(f"{destination.url} does not hold an http or https URL.")
         return url
 

@@ -1,13 +1,11 @@
 """The graph's tools over an exported `.rete` file, with no router, home or database."""
 
 import os
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import msgspec
@@ -21,7 +19,7 @@ from router.graph.rete_reader import ReteReader
 from router.graph.sparql import Ask
 from router.graph.terms import PREFIXES, is_catalog, term
 from router.graph.tools import BaseGraphTools, remembered
-from router.model.errors import InvalidArguments, QueryLimit, StoreUnavailable
+from router.model.errors import InvalidArguments, QueryLimit
 from router.model.graph import DatasetCard, DatasetSchema, ExampleQuery, FetchStats, ShapeReport
 from router.model.results import Table
 from router.runtime import forks
@@ -174,7 +172,7 @@ class CatalogFile(BaseGraphTools):
     @cached_property
     def _reasoned(self) -> Ask:
         """Query a temporary snapshot with the inferred triples, since the engine's own reasoning has other rules."""
-        from router.graph.snapshots import write_store
+        from router.graph.snapshots import temporary_snapshot
         from router.graph.views import with_subclasses
 
         if self._of_view("card", self._card).triples > _MOST_REASONED:
@@ -184,13 +182,7 @@ class CatalogFile(BaseGraphTools):
                 limit="size",
             )
         quads = with_subclasses(self._reader, self._reader.quads_for_pattern(None, term("rdfs:subClassOf"), None))
-        try:
-            folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="router-graph-")))
-            with forks.postponed():
-                write_store(self._on_time(quads), folder)
-        except OSError as error:
-            hint = "Check the free space and permissions of the temporary folder, or name another in TMPDIR."
-            raise StoreUnavailable(f"The graph cannot be built: {error}", hint=hint) from None
+        folder = self._stack.enter_context(temporary_snapshot(self._on_time(quads)))
         return self._stack.enter_context(closing(forks.per_process(sparql.QueryWorkers, self._settings))).over(folder)
 
     def _on_time(self, items: Iterator[T]) -> Iterator[T]:

@@ -284,11 +284,12 @@ class Compliance:
     def _graph_with_audit(self, span: Span, at: Moment | None, reasoning: bool) -> Iterator[Path]:
         """Yield a store for one query. It is never cached, so no other caller's query can read a record."""
         from router.compliance import triples
-        from router.graph.snapshots import extended
+        from router.graph.snapshots import temporary_snapshot
 
         services = self._services
         quads, revision = triples.quads(services.audit, services.database, span), services.catalog.at(at)
-        with extended(services.snapshots(revision).path(revision, reasoning=reasoning), quads) as snapshot:
+        catalog = services.snapshots(revision).path(revision, reasoning=reasoning)
+        with temporary_snapshot(quads, catalog) as snapshot:
             try:
                 yield snapshot
             finally:

@@ -9,7 +9,7 @@ from router.graph.terms import PREFIXES, Triples, sparql_name, term
 from router.model.graph import DatasetCard, DatasetSchema, ExampleQuery, Relation
 from router.runtime.resources import shipped
 
-_DOMAINS = 15
+_DOMAINS_ON_CARD = 15
 _CATALOG_FIRST = ("r:Operation", "r:Api", "r:Dependency", "r:ApiVersion", "r:Capability", "r:Process")
 _DESCRIPTION = (
     "APIs, their versions and operations, what they deliver, take and cost, and how they depend on one another, "
@@ -32,7 +32,7 @@ def card(store: Triples, revision: int) -> DatasetCard:
     domains = select(
         store,
         "SELECT ?d (COUNT(*) AS ?n) { ?op a r:Operation ; r:domain|r:inferredDomain ?d FILTER isIRI(?d) } "
-        f"GROUP BY ?d ORDER BY DESC(?n) ?d LIMIT {_DOMAINS}",
+        f"GROUP BY ?d ORDER BY DESC(?n) ?d LIMIT {_DOMAINS_ON_CARD}",
     )
     return DatasetCard(
         title="API catalog",
@@ -52,12 +52,12 @@ def schema(store: Triples) -> DatasetSchema:
     kinds = defaultdict(list)
     for quad in store.quads_for_pattern(None, term("rdf:type"), None):
         kinds[quad.subject].append(sparql_name(getattr(quad.object, "value", "")))
-    main: dict[Any, str] = {node: min(names, key=_rank) for node, names in kinds.items()}
+    main_class: dict[Any, str] = {node: min(names, key=_rank) for node, names in kinds.items()}
     counts: Counter[tuple[str, str, str]] = Counter()
     for subject, predicate, value, _ in store:
-        if subject in main and predicate != term("rdf:type"):
-            target = value.datatype.value if isinstance(value, Literal) else main.get(value, "rdfs:Resource")
-            counts[main[subject], predicate.value, target] += 1
+        if subject in main_class and predicate != term("rdf:type"):
+            target = value.datatype.value if isinstance(value, Literal) else main_class.get(value, "rdfs:Resource")
+            counts[main_class[subject], predicate.value, target] += 1
     relations = (
         Relation(
             subject=subject, predicate=sparql_name(predicate), object=sparql_name(to) if "//" in to[:8] else to, count=n

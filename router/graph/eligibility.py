@@ -66,7 +66,7 @@ def ineligible(
 ) -> dict[str, str]:
     """Return the ids of the operations that the filter leaves out, each with a constraint that it does not meet."""
     store = Store()
-    store.extend(request_triples(constraints, vocabulary))
+    store.extend(_request_triples(constraints, vocabulary))
     store.extend(quad for profile in profiles for quad in profile_triples(profile, vocabulary))
     ids = {iris.operation_iri(profile.operation.id): profile.operation.id for profile in profiles}
     rows: Any = store.query(QUERY, prefixes=_PREFIXES)
@@ -74,12 +74,12 @@ def ineligible(
 
 
 def request_turtle(constraints: Constraints, vocabulary: Vocabulary) -> str:
-    triples = [quad.triple for quad in request_triples(constraints, vocabulary)]
+    triples = [quad.triple for quad in _request_triples(constraints, vocabulary)]
     prefixes = _PREFIXES | {name: PREFIXES[name] for name in ("fin", "xsd")}
     return (serialize(triples, format=RdfFormat.TURTLE, prefixes=prefixes) or b"").decode()
 
 
-def request_triples(constraints: Constraints, vocabulary: Vocabulary) -> list[Quad]:
+def _request_triples(constraints: Constraints, vocabulary: Vocabulary) -> list[Quad]:
     request = _q("request")
     quads = [
         Quad(request, _q("environment"), literal(constraints.environment)),

@@ -1,4 +1,4 @@
-"""Finding a node of a snapshot by its words, and reading what is said of it."""
+"""Finding a node of a snapshot by its words, and reading its triples."""
 
 import re
 from collections import defaultdict
@@ -9,14 +9,14 @@ from typing import Any
 from pyoxigraph import BlankNode, Literal, NamedNode
 
 from router.graph.dataset import select
-from router.graph.terms import PREFIXES, Triples, python_value, sparql_name, term
+from router.graph.terms import PREFIXES, Triples, local_name, python_value, sparql_name, term
 from router.model import iris
 from router.model.errors import InvalidArguments, NotFound
 from router.model.graph import Entity, EntityDescription
 
 _LABELS = ("r:id", "r:name", "skos:prefLabel", "rdfs:label", "dct:title", "skos:altLabel")
 _LONGEST_TEXT = 500
-_DEEPEST = 3
+_MAX_DEPTH = 3
 
 
 def find(store: Triples, text: str, of: NamedNode | None, limit: int) -> list[Entity]:
@@ -82,7 +82,7 @@ def _labels(store: Triples, words: list[str]) -> Iterator[tuple[NamedNode, str]]
                 yield node, label.value
     no_operation = f'FILTER(isIRI(?x) && !STRSTARTS(STR(?x), "{iris.operation_iri("")}"))'
     for (node,) in select(store, f"SELECT DISTINCT ?x {{ ?x a [] {no_operation} {fits} }}"):
-        yield node, re.split(r"[#/:]", node.value)[-1]
+        yield node, local_name(node)
 
 
 def _values(store: Triples, node: Any, predicate: str) -> list[Any]:
@@ -97,13 +97,13 @@ def _grouped(pairs: Iterable[tuple[NamedNode, Any]]) -> dict[str, list[Any]]:
 
 
 def _plain(store: Triples, node: Any, limit: int, depth: int = 0) -> Any:
-    """A blank node has no name to ask for, so it is written out: as a list, or by its properties."""
+    """Convert a node to a Python value. A blank node cannot be looked up later, so its content is included."""
     if isinstance(node, Literal):
         text = node.value if len(node.value) <= _LONGEST_TEXT else f"{node.value[:_LONGEST_TEXT]}…"
         return python_value(text, node.datatype.value)
     if isinstance(node, NamedNode):
         return sparql_name(node.value)
-    if not isinstance(node, BlankNode) or depth == _DEEPEST:
+    if not isinstance(node, BlankNode) or depth == _MAX_DEPTH:
         return str(node)
     items: list[Any] = []
     cells = [node]

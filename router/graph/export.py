@@ -16,7 +16,7 @@ FORMATS = {"turtle": RdfFormat.TURTLE, "ntriples": RdfFormat.N_TRIPLES, "jsonld"
 _OTHER_NAMES = {"ttl": "turtle", "nt": "ntriples", "json": "jsonld"}
 
 
-def rdf_format(name: str) -> pyoxigraph.RdfFormat:
+def _rdf_format(name: str) -> pyoxigraph.RdfFormat:
     """Return the RDF format with this name or file extension."""
     folded = name.lower().replace("-", "").lstrip(".")
     if found := FORMATS.get(_OTHER_NAMES.get(folded, folded)):
@@ -28,7 +28,7 @@ def write(store: Store, output: IO[bytes], format_name: str, revision: int) -> N
     if format_name.lower().lstrip(".") == "rete":
         output.write(rete_format.build(store, revision, restricted=False))
     else:
-        store.dump(output, rdf_format(format_name), from_graph=DefaultGraph(), prefixes=PREFIXES)
+        store.dump(output, _rdf_format(format_name), from_graph=DefaultGraph(), prefixes=PREFIXES)
 
 
 def to_rdflib(store: Store) -> "rdflib.Graph":

@@ -1,4 +1,4 @@
-"""What the graph says of single fields: the identifiers, amounts and personal data that manifests name."""
+"""The triples about single fields: the identifiers, amounts and personal data that manifests name."""
 
 import json
 import re
@@ -36,7 +36,7 @@ def amount_triples(listing: Listing) -> Iterator[Quad]:
 
 
 class PersonalFields:
-    """The personal fields of one API's operations. A shared path counts only for the replies that hold it."""
+    """The personal fields of one API's operations. An API-wide path counts only for the replies that have it."""
 
     def __init__(self, revision: Revision, shared: Mapping[str, str | bool]) -> None:
         self._revision = revision
@@ -46,31 +46,31 @@ class PersonalFields:
 
     def triples(self, listing: Listing) -> Iterator[Quad]:
         operation = listing.operation.id
-        for path, name in self._held(listing):
+        for path, name in self._paths_in_reply(listing):
             concept = self._revision.vocabulary.concepts.get(name)
             yield from _field(operation, "returns", path, "r:PersonalField")
             properties = [("r:personalClass", name), ("r:valueType", concept and NamedNode(concept.iri))]
             yield from about(_node(operation, "returns", path), properties)
 
-    def _held(self, listing: Listing) -> Iterator[tuple[str, str]]:
+    def _paths_in_reply(self, listing: Listing) -> Iterator[tuple[str, str]]:
         marked = {path: name for path, name in listing.config.personal.items() if name}
-        doubtful = [path for path in marked if path in self._shared or path.startswith(_ANY_DEPTH)]
-        yield from ((path, name) for path, name in marked.items() if path not in doubtful)
-        entry = self._revision.entry(listing.operation.id) if doubtful and listing.card.reply_fields else None
+        to_check = [path for path in marked if path in self._shared or path.startswith(_ANY_DEPTH)]
+        yield from ((path, name) for path, name in marked.items() if path not in to_check)
+        entry = self._revision.entry(listing.operation.id) if to_check and listing.card.reply_fields else None
         if entry is None or entry.written_spec.reply is None:
             return
         shapes = entry.written_spec.context.shapes
         root = shapes.of(entry.written_spec.reply.written_schema)
         unmarked = {_steps(path) for path, name in listing.config.personal.items() if not name}
         holders = self._holders(shapes, root, unmarked)
-        for path in doubtful:
+        for path in to_check:
             steps = _steps(path.removeprefix(_ANY_DEPTH))
             starts = holders.get(steps[0], ()) if steps and path.startswith(_ANY_DEPTH) else (root,)
             if any(self._holds(shapes, start, steps) for start in starts):
                 yield path, marked[path]
 
     def _holders(self, shapes: Shapes, root: Shape, unmarked: set[_Steps]) -> dict[str, list[Shape]]:
-        """Return, by a member's name, the objects of a reply that have it, other than at the unmarked paths."""
+        """Map each member's name to the objects of a reply that have it, skipping paths that are marked `false`."""
         if not unmarked and root in self._below:
             return self._below[root]
         on_the_way = {steps[:end] for steps in unmarked for end in range(len(steps))}

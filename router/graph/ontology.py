@@ -10,7 +10,7 @@ import pyoxigraph
 from pyoxigraph import Literal, NamedNode, Quad, RdfFormat
 
 from router.exact.text import decode_text
-from router.graph.terms import term
+from router.graph.terms import local_name, term
 from router.model.errors import InvalidOntology
 from router.model.vocabulary import (
     Answer,
@@ -61,10 +61,6 @@ def compile_vocabulary(files: Mapping[str, str]) -> Vocabulary:
     return _Compiler(files).vocabulary()
 
 
-def _name(node: Any) -> str:
-    return re.split(r"[#/:]", node.value)[-1]
-
-
 class _Compiler:
     def __init__(self, files: Mapping[str, str]) -> None:
         self._properties: dict[Any, dict[NamedNode, list[Any]]] = defaultdict(lambda: defaultdict(list))
@@ -78,23 +74,23 @@ class _Compiler:
         }
         # A deployment may have used a name before the router came to ship it.
         replaceable = [node for node in self._kinds if self._text(node, "r:replaceable") == "true"]
-        taken = {_name(node) for node in self._kinds if node not in replaceable}
+        taken = {local_name(node) for node in self._kinds if node not in replaceable}
         for node in replaceable:
-            if _name(node) in taken:
+            if local_name(node) in taken:
                 del self._kinds[node]
 
     def vocabulary(self) -> Vocabulary:
         concepts: dict[str, Concept] = {}
         for node, kind in self._kinds.items():
-            if other := concepts.get(_name(node)):
+            if other := concepts.get(local_name(node)):
                 raise InvalidOntology(f"<{other.iri}> and {node} share a name. Rename one of them.")
-            concepts[_name(node)] = self._concept(node, kind)
+            concepts[local_name(node)] = self._concept(node, kind)
         _refuse_cycles(concepts)
         self._refuse_stray_phrases()
         capable = [node for node in self._kinds if term("r:Capability") in self._all(node, "rdf:type")]
         return Vocabulary(
             concepts=concepts,
-            capabilities={_name(node): self._capability(node) for node in capable},
+            capabilities={local_name(node): self._capability(node) for node in capable},
             processes={process.name: process for process in map(self._process, self._of_type("r:Process"))},
             situations=tuple(map(self._situation, self._of_type("r:Situation"))),
             former_names=dict(self._former_names(concepts)),
@@ -105,15 +101,15 @@ class _Compiler:
         try:
             re.compile(pattern or "")
         except re.error as error:
-            raise InvalidOntology(f"The pattern of {_name(node)} does not compile: {error}.") from None
+            raise InvalidOntology(f"The pattern of {local_name(node)} does not compile: {error}.") from None
         labels = [*self._texts(node, "skos:prefLabel"), *self._texts(node, "skos:altLabel")]
         broader = [*self._all(node, "rdfs:subClassOf"), *self._all(node, "skos:broader")]
-        parents = [_name(parent) for parent in broader if self._kinds.get(parent) == kind]
+        parents = [local_name(parent) for parent in broader if self._kinds.get(parent) == kind]
         return Concept(
-            name=_name(node),
+            name=local_name(node),
             iri=node.value,
             kind=kind,
-            labels=tuple(dict.fromkeys(labels or [_name(node)])),
+            labels=tuple(dict.fromkeys(labels or [local_name(node)])),
             parent=next(iter(parents), None),
             related=self._references(node, "skos:related"),
             domain=next(iter(self._references(node, "r:domain")), None),
@@ -125,13 +121,13 @@ class _Compiler:
         )
 
     def _situation(self, node: Any) -> Situation:
-        settling, helping = self._all(node, "r:answeredBy"), self._all(node, "r:helpedBy")
-        if not settling or not self._phrases(node):
-            raise InvalidOntology(f"The situation {_name(node)} needs an r:phrase and an r:answeredBy.")
+        answering, helping = self._all(node, "r:answeredBy"), self._all(node, "r:helpedBy")
+        if not answering or not self._phrases(node):
+            raise InvalidOntology(f"The situation {local_name(node)} needs an r:phrase and an r:answeredBy.")
         return Situation(
-            name=_name(node),
+            name=local_name(node),
             phrases=self._phrases(node),
-            answers=tuple(self._answer(answer, node, answer not in settling) for answer in [*settling, *helping]),
+            answers=tuple(self._answer(answer, node, answer not in answering) for answer in [*answering, *helping]),
             remedy=(self._text(node, "rdfs:comment") or "").strip(),
         )
 
@@ -140,7 +136,7 @@ class _Compiler:
         kinds = [self._kinds[target] for target in [*self._all(node, "r:action"), *self._all(node, "r:on")]]
         if len(actions) != 1 or not types or kinds != ["action", *["type"] * len(types)]:
             raise InvalidOntology(
-                f"Each answer to {_name(situation)} needs one r:action, and r:on with one or more data types.",
+                f"Each answer to {local_name(situation)} needs one r:action, and r:on with one or more data types.",
                 hint="Write it like r:answeredBy [ r:action r:Suspend ; r:on fin:Card ].",
             )
         return Answer(types=types, action=actions[0], only_helps=only_helps)
@@ -149,17 +145,17 @@ class _Compiler:
         return tuple(dict.fromkeys(filter(None, (" ".join(text.split()) for text in self._texts(node, "r:phrase")))))
 
     def _refuse_stray_phrases(self) -> None:
-        """A phrase on a misspelt name would otherwise be lost in silence."""
+        """Refuse a phrase on any other node, since a misspelt name would otherwise be ignored without an error."""
         for node in [node for node in self._properties if self._all(node, "r:phrase")]:
             if not {*map(term, ("r:Situation", "r:DataType", "r:Capability"))} & {*self._all(node, "rdf:type")}:
-                raise InvalidOntology(f"{node} has an r:phrase, and is no situation, data type or capability.")
+                raise InvalidOntology(f"{node} has an r:phrase, but is not a situation, data type or capability.")
 
     def _capability(self, node: NamedNode) -> Capability:
         return Capability(
-            name=_name(node),
+            name=local_name(node),
             comment=self._text(node, "rdfs:comment") or "",
-            inputs=self._slots(node, "r:input"),
-            fields=self._slots(node, "r:field"),
+            inputs=self._fields(node, "r:input"),
+            fields=self._fields(node, "r:field"),
             many=self._text(node, "r:many") == "true",
             lookup=self._text(node, "r:lookup") == "true",
             may_be_empty=self._text(node, "r:mayBeEmpty") == "true",
@@ -174,23 +170,25 @@ class _Compiler:
             steps.append(first[0])
             cells = self._all(cells[0], "rdf:rest")
         if len(steps) < 2 or cells != [term("rdf:nil")] or any(self._kinds.get(step) != "type" for step in steps):
-            raise InvalidOntology(f"The r:steps of {_name(node)} must be a list of two or more distinct data types.")
-        return Process(name=_name(node), steps=tuple(map(_name, steps)))
+            raise InvalidOntology(
+                f"The r:steps of {local_name(node)} must be a list of two or more distinct data types."
+            )
+        return Process(name=local_name(node), steps=tuple(map(local_name, steps)))
 
     def _of_type(self, kind: str) -> list[Any]:
         return [node for node in list(self._properties) if term(kind) in self._all(node, "rdf:type")]
 
-    def _slots(self, owner: NamedNode, predicate: str) -> tuple[CapabilityField, ...]:
+    def _fields(self, owner: NamedNode, predicate: str) -> tuple[CapabilityField, ...]:
         """Return a capability's inputs or fields. One that a later file defines again replaces the earlier."""
-        slots = (self._slot(node, owner) for node in self._all(owner, predicate))
-        return tuple({slot.name: slot for slot in slots}.values())
+        fields = (self._field(node, owner) for node in self._all(owner, predicate))
+        return tuple({field.name: field for field in fields}.values())
 
-    def _slot(self, node: Any, owner: NamedNode) -> CapabilityField:
+    def _field(self, node: Any, owner: NamedNode) -> CapabilityField:
         name = self._text(node, "r:name")
-        datatype: Any = next(map(_name, self._all(node, "r:datatype")), "string")
+        datatype: Any = next(map(local_name, self._all(node, "r:datatype")), "string")
         if not name or datatype not in get_args(Datatype):
             raise InvalidOntology(
-                f"Each input and field of {_name(owner)} needs an r:name, and an r:datatype among "
+                f"Each input and field of {local_name(owner)} needs an r:name, and an r:datatype among "
                 f"xsd:{', xsd:'.join(get_args(Datatype))}."
             )
         return CapabilityField(
@@ -209,14 +207,14 @@ class _Compiler:
         for node in list(self._properties):
             for other in self._all(node, "owl:equivalentClass"):
                 for old, new in ((node, other), (other, node)):
-                    if new in self._kinds and _name(old) not in concepts:
-                        yield _name(old), _name(new)
+                    if new in self._kinds and local_name(old) not in concepts:
+                        yield local_name(old), local_name(new)
 
     def _references(self, node: Any, predicate: str) -> tuple[str, ...]:
         for target in self._all(node, predicate):
             if target not in self._kinds:
                 raise InvalidOntology(f"{target} is the {predicate} of {node}, and is defined nowhere.")
-        return tuple(map(_name, self._all(node, predicate)))
+        return tuple(map(local_name, self._all(node, predicate)))
 
     def _all(self, node: Any, predicate: str) -> list[Any]:
         return self._properties[node][term(predicate)]
@@ -233,5 +231,5 @@ def _refuse_cycles(concepts: Mapping[str, Concept]) -> None:
         chain = [concept.name]
         while parent := concepts[chain[-1]].parent:
             if parent in chain:
-                raise InvalidOntology(f"These are subclasses of one another in a circle: {', '.join(chain)}.")
+                raise InvalidOntology(f"These classes form a cycle of subclasses: {', '.join(chain)}.")
             chain.append(parent)

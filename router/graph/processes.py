@@ -19,7 +19,7 @@ from router.model.errors import QueryLimit, StoreUnavailable
 WorkerReply = tuple[dict[str, Any], bytes]
 """A header and a body."""
 ReadAt = Callable[[int, int], bytes]
-"""Returns the bytes of a file at an offset, of a length."""
+"""Takes an offset and a length, and returns those bytes of a file."""
 _START_S = 120
 
 
@@ -56,7 +56,7 @@ class Worker:
         except BaseException as error:
             self.kill()
             if isinstance(error, TimeoutError):
-                raise QueryLimit(f"The query was stopped after {settings.timeout_s:g} s.", limit="time") from None
+                raise timed_out(settings) from None
             if isinstance(error, OSError):
                 message = f"The query's process ended: it needs over {settings.memory_mb} MB, or is nested too deeply."
                 raise QueryLimit(message, limit="memory") from None
@@ -72,7 +72,7 @@ class Worker:
     def _start(self, setup: dict[str, Any]) -> None:
         if os.name != "posix":
             raise OSError("this system cannot keep a process off the network")
-        # No variable is passed on: they hold credentials.
+        # The environment is not passed on, because it holds credentials.
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", str(Path(__file__).with_name("worker.py"))],
             stdin=subprocess.PIPE,
@@ -119,6 +119,10 @@ class Worker:
         if chunk := os.read(self._output.fileno(), 1 << 16):
             return chunk
         raise BrokenPipeError("the process ended")
+
+
+def timed_out(settings: GraphSettings) -> QueryLimit:
+    return QueryLimit(f"The query was stopped after {settings.timeout_s:g} s.", limit="time")
 
 
 def within_size(reply: WorkerReply, settings: GraphSettings) -> WorkerReply:

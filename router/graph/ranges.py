@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from router.config.access import LOOPBACK
+from router.config.access import LOOPBACK, is_url
 from router.graph.rete_format import BLOCK_BYTES, FOOTER, MAGIC, MARKER, block_checksums
 from router.model.errors import (
     Conflict,
@@ -139,8 +139,7 @@ class RangeReader:
     """One version of one file. A read fails if the file has changed since it was opened, or the range is damaged."""
 
     def __init__(self, source: str | os.PathLike[str], token: str | None, timeout_s: float) -> None:
-        is_url = isinstance(source, str) and source.lower().startswith(("http://", "https://"))
-        self._source = _AtUrl(str(source), token) if is_url else _OnDisk(Path(source))
+        self._source = _AtUrl(source, token) if isinstance(source, str) and is_url(source) else _OnDisk(Path(source))
         self.name = self._source.name
         self.checksums = b""
         """Empty for a file that an earlier release or another program wrote."""
@@ -157,7 +156,7 @@ class RangeReader:
         return FetchStats(bytes=self._bytes, requests=self._requests, file_bytes=self._file_bytes)
 
     def read_at(self, offset: int, length: int, *, deadline: float) -> bytes:
-        """Return a range of the engine's bytes."""
+        """Return a range of the file's content, which excludes the trailer of checksums."""
         if not 0 <= offset <= offset + length <= self.size:
             raise self.damaged("it points beyond its own end")
         if offset + length <= len(self._beginning):
@@ -214,7 +213,7 @@ class RangeReader:
         if (size, version) != (self._file_bytes, self._version):
             raise _changed(self.name)
         if len(content) != length:
-            raise self.damaged("a range of it came short")
+            raise self.damaged("fewer bytes came back than were asked for")
         return content
 
 

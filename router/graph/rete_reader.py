@@ -10,10 +10,9 @@ from typing import Any
 from pyoxigraph import BlankNode, Literal, NamedNode, Quad, RdfFormat, parse
 
 from router.config.settings import GraphSettings
-from router.graph.processes import Worker, WorkerReply, within_size
+from router.graph.processes import Worker, WorkerReply, timed_out, within_size
 from router.graph.ranges import RangeReader
 from router.graph.terms import PREFIXES
-from router.model.errors import QueryLimit
 
 
 class ReteReader:
@@ -34,11 +33,11 @@ class ReteReader:
 
     def remaining_s(self) -> float:
         if (remaining := self._deadline - time.monotonic()) <= 0:
-            raise QueryLimit(f"The query was stopped after {self._settings.timeout_s:g} s.", limit="time")
+            raise timed_out(self._settings)
         return remaining
 
     def ask(self, query: str, **options: Any) -> WorkerReply:
-        """Send a query without vetting its text, as `QueryWorkers.ask` does."""
+        """Send a query without checking its text, as `QueryWorkers.ask` does."""
         return self._request({"query": query, "prefixes": PREFIXES, **options})
 
     def card(self) -> bytes:

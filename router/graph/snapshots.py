@@ -35,7 +35,7 @@ _threads_started = False
 _threads_lost = False
 _FORMAT = 5
 """Raise this when the same revision would give other triples."""
-_OPEN = 4
+_MOST_OPEN_STORES = 4
 _log = logging.getLogger("router.graph")
 
 
@@ -46,22 +46,22 @@ class Snapshots:
         self._folder = folder
         self._kept = kept
         # The stamp is part of the key, so that a store which was rebuilt is opened again.
-        self._open = lru_cache(maxsize=_OPEN)(lambda path, _stamp: _open_store(path))
+        self._open = lru_cache(maxsize=_MOST_OPEN_STORES)(lambda path, _stamp: _open_store(path))
         self._verified: dict[Path, checksums.Stamp] = {}
 
     def path(self, revision: Revision, visible: VisibleOperations | None = None, *, reasoning: bool = False) -> Path:
         """Return a snapshot's folder, building it if need be. `reasoning` adds the triples that follow by subclass."""
         name = _name(revision, visible)
-        with self._explained():
+        with self._reporting_disk_errors():
             if reasoning:
                 plain = self.store(revision, visible)
                 subclassing = plain.quads_for_pattern(None, term("rdfs:subClassOf"), None)
-                return self._ready(f"{name}-reasoned", partial(write_store, with_subclasses(plain, subclassing)))
-            return self._ready(name, partial(write_store, revision_quads(revision, visible)))
+                return self._cached(f"{name}-reasoned", partial(_write_store, with_subclasses(plain, subclassing)))
+            return self._cached(name, partial(_write_store, revision_quads(revision, visible)))
 
     def store(self, revision: Revision, visible: VisibleOperations | None = None) -> Store:
         """Open a snapshot for the router's own reading. A caller's SPARQL runs in a worker, which takes `path`."""
-        with self._explained():
+        with self._reporting_disk_errors():
             path = self.path(revision, visible)
             with forks.postponed():
                 return self._open(path, checksums.stamp(path))
@@ -70,21 +70,21 @@ class Snapshots:
         self, revision: Revision, visible: VisibleOperations | None, kind: str, write: Callable[[Path], None]
     ) -> Path:
         """Return a folder of another kind of file for this view. `write` fills it if it is not in the cache."""
-        with self._explained():
-            return self._ready(f"{_name(revision, visible)}-{kind}", write)
+        with self._reporting_disk_errors():
+            return self._cached(f"{_name(revision, visible)}-{kind}", write)
 
     def close(self) -> None:
         self._open.cache_clear()
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _reporting_disk_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             hint = f"Check the free space and permissions of {self._folder}; it is safe to delete."
             raise StoreUnavailable(f"The graph cannot be built: {error}", hint=hint) from None
 
-    def _ready(self, name: str, write: Callable[[Path], None]) -> Path:
+    def _cached(self, name: str, write: Callable[[Path], None]) -> Path:
         path = self._folder / name
         if not self._is_intact(path):
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -127,18 +127,19 @@ class Snapshots:
 
 
 @contextmanager
-def extended(snapshot: Path, quads: Iterable[Quad]) -> Iterator[Path]:
-    """Yield a private copy of a snapshot with these triples added, and remove it afterwards."""
+def temporary_snapshot(quads: Iterable[Quad], base: Path | None = None) -> Iterator[Path]:
+    """Yield a snapshot of these triples, added to a copy of `base` if that is given, and remove it afterwards."""
     with ExitStack() as stack:
         try:
-            copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="router-graph-")), "store")
-            shutil.copytree(snapshot, copy)
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="router-graph-")), "store")
+            if base:
+                shutil.copytree(base, folder)
             with forks.postponed():
-                write_store(quads, copy)
+                _write_store(quads, folder)
         except OSError as error:
             hint = "Check the free space and permissions of the temporary folder, or name another in TMPDIR."
             raise StoreUnavailable(f"The graph cannot be built: {error}", hint=hint) from None
-        yield copy
+        yield folder
 
 
 def _name(revision: Revision, visible: VisibleOperations | None) -> str:
@@ -152,8 +153,8 @@ def _open_store(folder: Path) -> Store:
     return Store.read_only(str(folder))
 
 
-def write_store(quads: Iterable[Quad], folder: Path) -> None:
-    """Write a store, which closes when this returns: it has no method for that. Raises OSError."""
+def _write_store(quads: Iterable[Quad], folder: Path) -> None:
+    """Write a store, or raise OSError. A store has no `close`, so it is closed by going out of scope here."""
     global _threads_started
     if _threads_lost:
         _write_in_new_process(quads, folder)

@@ -21,7 +21,7 @@ from router.store import checksums
 
 Ask = Callable[..., WorkerReply]
 """Sends a query, with options as keywords, to a process that serves one graph."""
-_LONGEST = 20_000
+_LONGEST_QUERY = 20_000
 _SERVICE = re.compile("service", re.IGNORECASE)
 _ESCAPED_LETTER = re.compile(r"\\(?:u|U0000)00[4-7][0-9A-Fa-f]")
 
@@ -49,7 +49,7 @@ class QueryWorkers:
         self._closed = False
 
     def ask(self, snapshot: Path, query: str, **options: Any) -> WorkerReply:
-        """Send a query to a free worker, without vetting its text, and return the header and body of the reply."""
+        """Send a query to a free worker, without checking its text, and return the header and body of the reply."""
         settings = self._settings
         request = {"query": query, "prefixes": PREFIXES, **options}
         taken: list[int] = []
@@ -103,7 +103,7 @@ class QueryWorkers:
 
 def run(ask: Ask, query: str, *, limit: int) -> Table:
     """Run a query for a table. SELECT gives its rows, ASK one row, and CONSTRUCT or DESCRIBE a row for each triple."""
-    header, body = _vetted(ask, query, rows=min(checked_limit(limit) + 1, sys.maxsize))
+    header, body = _ask_checked(ask, query, rows=min(checked_limit(limit) + 1, sys.maxsize))
     if "answer" in header:
         return Table(columns=("answer",), rows=({"answer": header["answer"]},), truncated=False)
     columns, lines = tuple(header["columns"]), body.splitlines()
@@ -115,7 +115,7 @@ def serialize(ask: Ask, query: str, accept: str | Sequence[str]) -> Serialized:
     """Run a query, and write its answer in the first format of `accept` (a name or media type) that suits it."""
     wanted = [accept] if isinstance(accept, str) else list(accept) or ["*/*"]
     formats = [_first(wanted, RESULT_FORMATS), _first(wanted, GRAPH_FORMATS)]
-    header, body = _vetted(ask, query, formats=formats)
+    header, body = _ask_checked(ask, query, formats=formats)
     if header.get("error") == "format":
         offered = GRAPH_FORMATS if header["is_graph"] else RESULT_FORMATS
         raise InvalidArguments(
@@ -140,14 +140,14 @@ def _first(wanted: Sequence[str], offered: dict[str, str]) -> str | None:
     return None
 
 
-def _vetted(ask: Ask, query: str, **options: Any) -> WorkerReply:
-    _vet(ask, query)
+def _ask_checked(ask: Ask, query: str, **options: Any) -> WorkerReply:
+    _check_text(ask, query)
     header, body = ask(query, **options)
-    _raise_fault(ask, query, header)
+    _raise_if_failed(ask, query, header)
     return header, body
 
 
-def _vet(ask: Ask, query: str) -> None:
+def _check_text(ask: Ask, query: str) -> None:
     """Refuse SERVICE with a clear message. It is the worker's confinement that keeps a query off the network.
 
     A second parser could read the text differently, so Oxigraph's own decides: with the word misspelt
@@ -155,8 +155,8 @@ def _vet(ask: Ask, query: str) -> None:
     """
     if not isinstance(query, str):
         raise InvalidQuery("The query must be a string.")
-    if len(query) > _LONGEST:
-        raise InvalidQuery(f"A query may have at most {_LONGEST:,} characters.", hint="Write a shorter query.")
+    if len(query) > _LONGEST_QUERY:
+        raise InvalidQuery(f"A query may have at most {_LONGEST_QUERY:,} characters.", hint="Write a shorter query.")
     if _ESCAPED_LETTER.search(query):
         raise InvalidQuery("The query writes an ASCII letter as an escape.", hint="Write the letter itself.")
     if _SERVICE.search(query):
@@ -164,10 +164,10 @@ def _vet(ask: Ask, query: str) -> None:
         if header.get("error") == "syntax" and re.search(r"(?<![\w?$:])service", query, re.IGNORECASE):
             message = "SERVICE is not allowed; if the query has none, it is malformed."
             raise InvalidQuery(message, hint="Query this catalog alone.")
-        _raise_fault(ask, query, header)
+        _raise_if_failed(ask, query, header)
 
 
-def _raise_fault(ask: Ask, query: str, header: dict[str, Any]) -> None:
+def _raise_if_failed(ask: Ask, query: str, header: dict[str, Any]) -> None:
     if header.get("error") == "failed":
         raise InvalidQuery(f"The query failed: {header['message']}")
     if header.get("error") != "syntax":
@@ -175,8 +175,8 @@ def _raise_fault(ask: Ask, query: str, header: dict[str, Any]) -> None:
     if re.search(r"(?:^|>)\s*(INSERT|DELETE|LOAD|CLEAR|DROP|CREATE|WITH)\b", query, re.IGNORECASE | re.MULTILINE):
         raise InvalidQuery("The graph is read-only.", hint="Change a manifest or the ontology, and onboard it.")
 
-    def complaint_about(mended: str) -> str | None:
-        reply, _ = ask(_without_service(mended), parse_only=True)
+    def complaint_about(corrected: str) -> str | None:
+        reply, _ = ask(_without_service(corrected), parse_only=True)
         return str(reply["message"]) if reply.get("error") == "syntax" else None
 
     raise syntax_errors.explained(query, header["message"], complaint_about)

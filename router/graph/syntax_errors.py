@@ -42,8 +42,8 @@ def explained(query: str, complaint: str, parse: Parse) -> InvalidQuery:
     place = _place(query, complaint)
     near = [token for token in tokens if token.end() >= place - _OVERSHOOT and token.start() <= place]
     for token in near[:6]:
-        rest = parse(mended := f"{query[: token.start()]}. {query[token.start() :]}")
-        if rest is None or _place(mended, rest) > place + _OVERSHOOT:
+        rest = parse(corrected := f"{query[: token.start()]}. {query[token.start() :]}")
+        if rest is None or _place(corrected, rest) > place + _OVERSHOOT:
             return _at(token, f"a `.` is missing before `{token[0][:40]}`", "End each triple pattern with a dot.")
     hint = "A pattern is a subject, a predicate and an object, and patterns are separated by dots."
     if reason := re.search(r"\b[A-Z][a-z]+(?: [\w*-]+){2,}", complaint):

@@ -74,6 +74,11 @@ def python_value(text: str, datatype: str) -> str | bool | int | Decimal:
     return number if Decimal(number).is_finite() else text
 
 
+def local_name(node: Any) -> str:
+    """Return the last part of a node's IRI, such as `PriceTick`."""
+    return str(re.split(r"[#/:]", node.value)[-1])
+
+
 def shortened(iri: str) -> str:
     return next((f"{prefix}:{iri[len(base) :]}" for prefix, base in PREFIXES.items() if iri.startswith(base)), iri)
 

@@ -1,4 +1,4 @@
-"""What the graph says of APIs, versions, operations and their annotations."""
+"""The triples about APIs, versions, operations and their annotations."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
@@ -90,7 +90,7 @@ def workflow_triples(workflow: str, uses: Iterable[str]) -> Iterator[Quad]:
 
 
 def note_triples(note: Note, vocabulary: Vocabulary) -> Iterator[Quad]:
-    """Yield a note as a node of its own, so that no query for an operation's declared facts can meet it."""
+    """Yield a note as a node of its own, so that it is never mistaken for a declared fact of the operation."""
     operation = iris.operation_iri(note.operation)
     concept = vocabulary.concept(note.text, "type") if note.kind == "concept" else None
     if note.kind == "concept" and concept is None:

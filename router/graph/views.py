@@ -21,8 +21,9 @@ from router.meaning.tagging import TaggedOperation, tag_api
 from router.model import iris
 from router.model.cards import RequiredIdentifier
 
-_INHERITED = "rdf:type rdfs:subClassOf r:domain r:delivers r:supports"
-_INHERITED += " r:inferredDomain r:inferredDelivers r:inferredSupports"
+_INHERITED = (
+    "rdf:type rdfs:subClassOf r:domain r:delivers r:supports r:inferredDomain r:inferredDelivers r:inferredSupports"
+)
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,11 @@ def revision_quads(revision: Revision, visible: VisibleOperations | None = None)
 
 
 def with_subclasses(quads: Iterable[Quad], subclassing: Iterable[Quad]) -> Iterator[Quad]:
-    """Whatever is, delivers, supports or lies in a class, does so for the classes above it too."""
+    """Yield the triples, and repeat each type, domain, `delivers` and `supports` for the superclasses of its value."""
     parents = defaultdict(list)
     for quad in subclassing:
         parents[quad.subject].append(quad.object)
-    above = {node: _reached(direct, lambda child: parents.get(child, ())) for node, direct in parents.items()}
+    above = {node: _reachable(direct, lambda child: parents.get(child, ())) for node, direct in parents.items()}
     inherited = set(map(term, _INHERITED.split()))
     for quad in quads:
         yield quad
@@ -75,7 +76,7 @@ def with_subclasses(quads: Iterable[Quad], subclassing: Iterable[Quad]) -> Itera
             yield from (Quad(quad.subject, quad.predicate, parent) for parent in above.get(target, ()))
 
 
-def _reached(start: Iterable[Any], following: Callable[[Any], Iterable[Any]]) -> set[Any]:
+def _reachable(start: Iterable[Any], following: Callable[[Any], Iterable[Any]]) -> set[Any]:
     found, waiting = set(), list(start)
     while waiting:
         if (node := waiting.pop()) not in found:
@@ -90,7 +91,7 @@ def _without_hidden(quads: list[Quad], visible: VisibleOperations) -> Iterator[Q
     for quad in quads:
         if isinstance(quad.object, BlankNode):
             blanks[quad.subject].append(quad.object)
-    gone = _reached(filter(visible.hides, blanks), lambda node: blanks.get(node, ()))
+    gone = _reachable(filter(visible.hides, blanks), lambda node: blanks.get(node, ()))
     return (quad for quad in quads if quad.subject not in gone and not any(map(visible.hides, quad.triple)))
 
 
@@ -105,7 +106,7 @@ def _catalog_quads(revision: Revision, visible: VisibleOperations | None) -> Ite
         if visible and visible.hides(NamedNode(iris.api_iri(version.api))):
             continue
         api = tag_api(version, [item for item in revision.listings(version) if shown(item.operation.id)], linker)
-        operations = [_with_stated(tagged, version.manifest, revision, shown) for tagged in api.operations]
+        operations = [_with_declared_needs(tagged, version.manifest, revision, shown) for tagged in api.operations]
         api = replace(api, operations=operations)
         yield from api_triples(api, revision.history(version.api), revision.vocabulary)
         personal = PersonalFields(revision, version.manifest.personal)
@@ -124,7 +125,7 @@ def _catalog_quads(revision: Revision, visible: VisibleOperations | None) -> Ite
 
 
 def _identifier_quads(listing: Listing, revision: Revision, shown: Callable[[str], bool]) -> Iterator[Quad]:
-    """Yield the fields that `needs` joins. A path over a capability's result is no field of a provider's reply."""
+    """Yield the fields that `needs` joins. A source that is a capability has no field in a reply, and is skipped."""
     operation = listing.operation
     for argument, dependencies in listing.config.needs.items():
         for dependency in dependencies:
@@ -133,10 +134,10 @@ def _identifier_quads(listing: Listing, revision: Revision, shown: Callable[[str
                 yield from identifier_triples(operation.id, argument, producer, dependency.value.replace("[:]", "[]"))
 
 
-def _with_stated(
+def _with_declared_needs(
     tagged: TaggedOperation, manifest: Manifest, revision: Revision, shown: Callable[[str], bool]
 ) -> TaggedOperation:
-    """Put the producers that a manifest gives for an argument in the place of links and guesses."""
+    """Replace an argument's linked or inferred producers with those that the manifest declares."""
     api, declared = tagged.listing.operation.api, tagged.listing.config.needs
     needs = [need for need in tagged.needs if need.argument not in declared]
     for argument, dependencies in declared.items():

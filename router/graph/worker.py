@@ -167,7 +167,7 @@ class _ReteFile:
         if "pattern" not in request:
             output.write(json.dumps(self._graph.card() or {}).encode())
             return {}
-        pattern = dict(zip(("subject", "predicate", "object"), request["pattern"], strict=True))
+        pattern = dict(zip(_TRIPLE, request["pattern"], strict=True))
         for *triple, _ in self._graph.iter_quads(request["graph"] or self._rete.DEFAULT_GRAPH, **pattern):
             if any(token.startswith("<<") for token in triple):
                 raise ValueError("it holds quoted triples, which no catalog does")
@@ -240,7 +240,7 @@ def _serve(handler: Handler, request: dict[str, Any]) -> None:
     except MemoryError:
         raise
     except BaseException as error:
-        # A panic of the engine on a malformed file is no Exception.
+        # The engine panics on some malformed files, and a panic is not a subclass of Exception.
         header, body = {"error": "failed", "message": str(error)[:300]}, b""
     _reply(header, body)
     signal.setitimer(signal.ITIMER_REAL, 0)

@@ -160,7 +160,7 @@ def test_new_domain_needs_only_turtle_and_a_renamed_type_keeps_its_old_name(bank
         ("ours:A a r:DataType", "ours.ttl"),
         ("ours:PriceTick a r:DataType .", "share a name"),
         ("ours:A a r:DataType ; r:domain ours:Nowhere .", "Nowhere"),
-        ("ours:A a r:DataType ; rdfs:subClassOf ours:B . ours:B a r:DataType ; rdfs:subClassOf ours:A .", "circle"),
+        ("ours:A a r:DataType ; rdfs:subClassOf ours:B . ours:B a r:DataType ; rdfs:subClassOf ours:A .", "cycle"),
     ],
 )
 def test_faulty_turtle_is_named(bank, turtle, mentions):
