@@ -20,6 +20,7 @@ from router.planner.pointers import EACH, Keys, keys_of, pointer
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,100}")
 _SUCCEEDED = "$statusCode >= 200 && $statusCode < 300"
 _PLACEHOLDER = re.compile(r"\{\s*(\w+)\s*(?:\|\s*(?:upper|lower|text)\s*)?\}")
+_CASE_FILTER = re.compile(r"\|\s*(upper|lower)\s*\}")
 _SCHEMAS = {
     "decimal": {"type": "number"},
     "date": {"type": "string", "format": "date"},
@@ -57,7 +58,8 @@ def as_arazzo(plan: Plan, revision: Revision, name: str) -> str:
         "sourceDescriptions": [{"name": api, "url": iris.api_iri(api), "type": kind} for api, kind in kinds.items()],
         "workflows": [workflow],
     }
-    return yaml.safe_dump(_plain(document), sort_keys=False, allow_unicode=True, width=120)
+    comments = "".join(f"# {warning}\n" for warning in writer.warnings)
+    return comments + yaml.safe_dump(_plain(document), sort_keys=False, allow_unicode=True, width=120)
 
 
 @dataclass
@@ -69,6 +71,7 @@ class _Writer:
     inputs: dict[str, Any] = field(default_factory=dict)
     steps: dict[str, dict[str, Any]] = field(default_factory=dict)
     entries: dict[str, Entry] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
     _names: dict[tuple[str, str], str] = field(default_factory=dict)
     """The name of each input, by its argument and the step that has it alone, if one does."""
     _arguments: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -182,6 +185,10 @@ class _Writer:
             if "{" not in _PLACEHOLDER.sub("", template) and used >= set(_PLACEHOLDER.findall(template)):
                 if not used <= values.keys():
                     return None
+                if case := _CASE_FILTER.search(template):
+                    self.warnings.append(
+                        f"Check {name!r} of {step.name}: the plan sends it in {case[1]} case, and this workflow cannot."
+                    )
                 if whole := _PLACEHOLDER.fullmatch(template):
                     return values[whole[1]]
                 return _PLACEHOLDER.sub(lambda found: f"{{{values[found[1]]}}}", template)

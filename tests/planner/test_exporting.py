@@ -46,6 +46,16 @@ def test_capabilities_become_their_providers_calls(bank, cli):
     assert [request.query["q"] for request in provider.requests] == ["Apple", "AAPL", "AAPL"]
 
 
+def test_the_file_names_an_argument_whose_case_it_cannot_change(bank):
+    provides = {"PriceTick": {"arguments": {"q": "z:{ticker|lower}"}, "result": {"price": "price"}}}
+    bank.add("w", read("quote", "q"), operations={"quote": {"provides": provides}})
+
+    text = onboarded(bank, bank.tools.plan(["PriceTick"], {"ticker": "AAPL"}))
+
+    assert text.startswith("# Check 'q' of PriceTick: the plan sends it in lower case")
+    assert "#" not in bank.router.plan_as_arazzo(bank.tools.plan(["w/quote"], {"q": "a"}), "plain").partition("\n")[0]
+
+
 def test_a_plan_that_calls_a_workflow_can_be_run_and_saved(bank):
     serve(bank.add("w", read("one", "id")))
     onboarded(bank, bank.tools.plan(["w/one"], {"id": "a"}))
