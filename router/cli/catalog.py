@@ -242,6 +242,8 @@ def operations(
     found = open_router(context).operations(api)
     rows = ((operation.id, operation.method, operation.path, operation.summary) for operation in found)
     empty = "There are no operations. `router apis` lists the APIs, and `router onboard SPEC` adds one."
+    if api:
+        empty = f"The catalog has no operations of an API named {api!r}. `router apis` lists the APIs."
     echo_list(found, ["ID", "METHOD", "PATH", "SUMMARY"], rows, as_json, empty=empty)
 
 

@@ -114,6 +114,10 @@ class Format:
     def diff(self, old: Spec, new: Spec) -> list[Change]:
         return diff(old, new)
 
+    def effect_advice(self, operations: Sequence[OperationSpec]) -> list[str]:
+        """Return warnings about these operations, to which the manifest gives no `effect`."""
+        return []
+
     def held_for_review(self, old: Spec, new: Spec) -> str:
         """Say why a sync must not publish this change unseen, even in dev. Empty if it may."""
         return ""

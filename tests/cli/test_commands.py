@@ -19,6 +19,7 @@ def test_from_onboarding_to_the_audit(bank, cli):
     assert "quotes@1: 1 operation\n" in cli("onboard", bank.source("quotes", QUOTE))[1]
     assert json.loads(cli("find", "latest price", "--json")[1])["candidates"][0]["operation"]["id"] == "quotes/quote"
     assert "symbol" in cli("describe", "quotes/quote")[1]
+    assert "an API named 'Quotes'" in "".join(cli("operations", "Quotes")[1:])
     status, output, _ = cli("call", "quotes/quote", "--args", '{"symbol": "A"}', "--user", "u17", "--json")
     result = json.loads(output, parse_float=Decimal)
     records = json.loads(cli("audit", "list", "--call", result["audit_id"], "--json")[1])

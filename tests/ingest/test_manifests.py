@@ -81,6 +81,23 @@ def test_what_would_stop_a_call_is_a_warning(bank):
     assert "where a credential goes" in said
 
 
+@pytest.mark.parametrize(
+    ("environment", "manifest", "warned"),
+    [
+        ("prod", {}, True),
+        ("prod", {"allow_http": True}, False),
+        ("prod", {"server": "https://quotes.example"}, False),
+        ("dev", {}, False),
+    ],
+)
+def test_a_server_that_would_be_denied_for_plain_http_is_a_warning(bank, environment, manifest, warned):
+    bank.configure(f'environment = "{environment}"')
+
+    report = bank.router.onboard(bank.source("quotes", QUOTE, **manifest), actor="admin")
+
+    assert ("allow_http" in " ".join(report.apis[0].warnings)) == warned
+
+
 def test_binding_to_an_extension_that_an_operation_lacks_is_a_warning(bank):
     needed, optional = parameter("x-v", "header", required=True), parameter("x-v", "header")
     operations = {

@@ -54,6 +54,13 @@ class TestOnboarding:
         assert bank.tools.find("refund a fee").candidates[0].operation.id == "crm/refund"
         assert "balance" in bank.tools.describe("crm/get_customer").text
 
+    @pytest.mark.slow
+    @pytest.mark.parametrize("effect", ["read", "write"])
+    def test_a_hint_is_not_mentioned_once_the_manifest_has_decided(self, bank, crm, effect):
+        report = onboard(bank, crm, operations={"get_customer": {"effect": effect}})
+
+        assert "read-only" not in " ".join(report.apis[0].warnings)
+
     @pytest.mark.parametrize(
         "written",
         [

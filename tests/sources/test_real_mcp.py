@@ -33,7 +33,8 @@ def test_its_tools_are_found_called_and_synced(bank, everything):
     call = bank.tools.call_api
 
     assert len(bank.router.operations("all")) > 10
-    assert any("read-only: echo" in warning for warning in report.apis[0].warnings)
+    [advice] = [warning for warning in report.apis[0].warnings if "read-only" in warning]
+    assert "echo" not in advice
     assert bank.tools.find("sum of two numbers").candidates[0].operation.id == "all/get-sum"
     assert "Chicago" in bank.tools.describe("all/get-structured-content").text
     assert call("all/echo", {"message": "Grüße\n"}).data == "Echo: Grüße\n"

@@ -1,7 +1,7 @@
 """MCP servers, over streamable HTTP. Each tool is an operation."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +21,9 @@ class Mcp(Format):
 
     def generate(self, data: bytes, source: str, name: str, endpoint: str | None) -> Generated:
         return tools.document_for(data, source, name, endpoint)
+
+    def effect_advice(self, operations: Sequence[OperationSpec]) -> list[str]:
+        return tools.read_only_advice(operations)
 
     def build_request(
         self, operation: OperationSpec, arguments: Mapping[str, Any], bound: Mapping[str, Any]

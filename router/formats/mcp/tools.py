@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
@@ -55,11 +55,11 @@ def document_for(data: bytes, source: str, name: str, endpoint: str | None) -> G
         "paths": paths,
         "components": {"schemas": schemas, "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}}},
     }
-    return Generated(document, (*warnings, *_read_only_advice(paths)))
+    return Generated(document, tuple(warnings))
 
 
-def _read_only_advice(paths: Node) -> list[str]:
-    tools = [item["post"][TOOL] for item in paths.values()]
+def read_only_advice(operations: Sequence[OperationSpec]) -> list[str]:
+    tools = [operation.extensions[TOOL] for operation in operations]
     names = [tool["name"] for tool in tools if tool["hints"].get("readOnlyHint") is True]
     if not names:
         return []

@@ -13,9 +13,10 @@ from router.catalog.workflows import direct_uses
 from router.catalog.writing import NewOperation, NewVersion
 from router.config.access import is_url
 from router.config.manifest import FullOperationConfig, Manifest
-from router.config.settings import Settings
+from router.config.settings import DEV, Settings
 from router.credentials.auth_config import unusable_credential
 from router.exact import exactjson
+from router.formats import format_of
 from router.inference import load_packs, with_inferred_entries
 from router.inference.api import READING_METHODS, Api
 from router.ingest.load import manifest_checks
@@ -90,6 +91,7 @@ def build_version(
         warnings=(
             *manifest_checks.placeholder_owner(manifest),
             *source.warnings,
+            *format_of(spec).effect_advice([operation for operation, config in paired if config.effect is None]),
             *inference_warnings,
             *spec.warnings,
             *manifest_checks.unknown_domains(manifest, vocabulary),
@@ -197,7 +199,9 @@ def _missing_settings(
 ) -> tuple[list[str], tuple[str, ...]]:
     """Return warnings about what would stop a call, and the manifest keys that some operation lacks."""
     distinct = {(id(config), op.servers, op.security): (op, config) for op, config in paired}.values()
-    no_server = any(not config.address(environment, op.servers, served_from) for op, config in distinct)
+    servers = [(config.address(environment, op.servers, served_from), config) for op, config in distinct]
+    no_server = any(not url for url, _ in servers)
+    plain_http = any(url.lower().startswith("http:") for url, config in servers if url and not config.allow_http)
     schemes = spec.security_schemes
     problems = (unusable_credential(op, config, schemes, environment, served_from) for op, config in distinct)
     unusable = list(dict.fromkeys(filter(None, problems)))
@@ -210,6 +214,11 @@ def _missing_settings(
         "owner": any(not config.owner for _, config in distinct),
     }
     warnings = [f"There is no server to call in {environment}. Give `server` in a manifest."] if no_server else []
+    if plain_http and environment != DEV:
+        warnings.append(
+            f"Calls over plain HTTP are denied in {environment}. "
+            "Give an https `server` in the manifest, or consent with `allow_http: true`."
+        )
     return warnings + unusable, tuple(key for key, lacks in lacking.items() if lacks)
 
 
