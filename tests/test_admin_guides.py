@@ -47,7 +47,7 @@ def test_importing_an_inventory(reader):
         with reader.monkeypatch.context() as reader.terminal:
             reader.run(line)
 
-    assert "transfers@1" in reader.said
+    assert "transfers@1" in reader.said and "missing" not in reader.said
 
 
 def test_the_example_policies_are_those_of_the_repository():

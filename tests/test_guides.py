@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from router import Router
+from router import Caller, Router
+from router.demo import SimulatedProviders
 from tests.support.provider import reply
 from tests.support.reader import DOCS, PRINTED_IDS, Reader
 
@@ -29,6 +30,19 @@ def test_embedding(reader):
     assert re.search(r"^awaited \d+\.\d+$", said, re.MULTILINE)
     assert re.search(r"^False .*title", said, re.MULTILINE)
     assert "invalid_arguments" in said
+
+
+@pytest.mark.slow
+def test_the_examples_of_plans(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with SimulatedProviders() as providers, Router.open("trial") as router:
+        router.onboard(providers.write_sources("trial/sources"))
+        names = {"router": router, "tools": router.toolbox(Caller(agent="advisor"))}
+        for code in re.findall(r"```python\n(.*?)```", (DOCS / "concepts/plans.md").read_text("utf-8"), re.DOTALL):
+            exec(code, names)
+
+    assert names["execution"].complete
+    assert "431.07" in capsys.readouterr().out
 
 
 @pytest.mark.slow
