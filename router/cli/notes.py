@@ -79,6 +79,8 @@ def list_notes(
         echo_json(found)
     elif found:
         _echo_notes(found)
+    elif state or origin:
+        echo("No note matches. Leave out --state and --origin to list the others.", err=True)
     else:
         echo("There are no notes. `router enrich` and `router notes add` write them.", err=True)
 

@@ -95,3 +95,4 @@ def test_the_commands_add_list_and_reject_and_need_an_actor_outside_dev(bank, cl
     assert "--actor" in cli("notes", "reject", 1)[2]
     assert "1 note rejected" in cli("notes", "reject", 1, "--actor", "bob")[1]
     assert [one["state"] for one in json.loads(cli("notes", "list", "quotes", "--json")[1])] == ["rejected", "accepted"]
+    assert "No note matches" in cli("notes", "list", "quotes", "--state", "pending")[2]
