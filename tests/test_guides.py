@@ -8,6 +8,7 @@ import pytest
 
 from router import Caller, Router
 from router.demo import SimulatedProviders
+from tests.support.bank import EVERYONE, PAY, QUOTE, spec
 from tests.support.provider import reply
 from tests.support.reader import DOCS, PRINTED_IDS, Reader
 
@@ -97,3 +98,14 @@ def test_doctor_warns_until_production_has_rules(bank, cli, monkeypatch):
     cli("review", "approve", re.findall(PRINTED_IDS["PROPOSAL_ID"], said)[-1], "--actor", "reviewer")
 
     assert finding()["status"] == "ok"
+
+
+def test_doctor_warns_of_a_server_that_production_would_not_call(bank, cli):
+    bank.prod(EVERYONE, payments=PAY)
+    manifest = {"name": "quotes", "spec": str(bank.write("quotes.json", spec(QUOTE))), "server": "http://127.0.0.1:9"}
+    report = bank.router.onboard(bank.write("quotes.yaml", manifest), actor="admin")
+    bank.router.review.approve(report.proposal, actor="reviewer")
+
+    [finding] = [one for one in json.loads(cli("doctor", "--json")[1])["findings"] if one["check"] == "servers"]
+
+    assert finding["status"] == "warning" and "quotes/quote would be called over plain HTTP" in finding["message"]

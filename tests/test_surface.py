@@ -76,9 +76,7 @@ assert keys.__name__ == "router.facade.keys" and router.ingest.linting.Finding i
 def test_the_inventory_takes_its_filters_by_the_name_that_the_first_release_gave_them(bank):
     from router.model.inventory import Filters
 
-    bank.router.onboard(
-        bank.write("n.yaml", spec({"/notes": {"get": operation("list"), "post": operation("add")}}))
-    )
+    bank.router.onboard(bank.write("n.yaml", spec({"/notes": {"get": operation("list"), "post": operation("add")}})))
 
     assert [found.method for found in bank.router.inventory.search(Filters(effect="write")).items] == ["POST"]
 

@@ -20,9 +20,10 @@ from router.config.settings import Settings, load_settings
 from router.controls.mismatches import unmatched_settings
 from router.credentials import Credentials, open_transport
 from router.credentials.auth_config import auth_config_for
+from router.gateway.preparation import approved_server
 from router.keyring import Keyring
 from router.model.clock import Clock
-from router.model.errors import CredentialUnavailable, InvalidSpec, ModelUnavailable, RouterError, first_few
+from router.model.errors import CredentialUnavailable, Denied, InvalidSpec, ModelUnavailable, RouterError, first_few
 from router.policy import policy_warnings
 from router.store import schema, tables
 from router.store.database import Database
@@ -61,6 +62,7 @@ def examine(home: Path) -> list[DoctorFinding]:
             "embedding model": doctor.embedding_model,
             "language model": doctor.language_model,
             "credentials": doctor.credentials,
+            "servers": doctor.servers,
             "oidc": doctor.oidc,
             "sources": doctor.sources,
         }
@@ -225,6 +227,17 @@ class _Doctor:
         untried = f" {personal} more depend on the caller, and were not tried." if personal else ""
         yield from failures or [("ok", f"{len(shared)} credential(s) can be read.{untried}", None)]
 
+    def servers(self) -> Iterator[_CheckResult]:
+        """Warn once for each API whose server the gateway would refuse to call."""
+        warnings: dict[str, _CheckResult] = {}
+        for entry in self._allowed_entries(self._database) if self._database else ():
+            try:
+                if entry.server(self._settings.environment):
+                    approved_server(entry, self._settings.environment)
+            except Denied as error:
+                warnings.setdefault(entry.operation.api, ("warning", error.message, error.hint))
+        yield from warnings.values()
+
     def oidc(self) -> Iterator[_CheckResult]:
         if (settings := self._settings.server.oidc) is None:
             yield "skipped", "No issuer is set.", None
@@ -258,14 +271,19 @@ class _Doctor:
         ]
         return [(reference, user) for reference, user in named if reference]
 
-    def _add_api_references(self, database: Database, users: defaultdict[str, set[str]]) -> Iterable[_CheckResult]:
-        """Note which APIs use each reference. One that has none only gets a warning, since it may never be called."""
-        revision, environment = Catalog(database).current(), self._settings.environment
-        warnings: dict[str, _CheckResult] = {}
+    def _allowed_entries(self, database: Database) -> Iterator[Entry]:
+        revision = Catalog(database).current()
         for operation in revision.operations():
             entry = resolve(revision, operation.id)
-            if not isinstance(entry, Entry) or not entry.config.allows(environment):
-                continue
+            if isinstance(entry, Entry) and entry.config.allows(self._settings.environment):
+                yield entry
+
+    def _add_api_references(self, database: Database, users: defaultdict[str, set[str]]) -> Iterable[_CheckResult]:
+        """Note which APIs use each reference. One that has none only gets a warning, since it may never be called."""
+        environment = self._settings.environment
+        warnings: dict[str, _CheckResult] = {}
+        for entry in self._allowed_entries(database):
+            operation = entry.operation
             try:
                 server = entry.server(environment) or ""
                 auth = auth_config_for(entry.written_spec, entry.config, entry.security_schemes, environment, server)

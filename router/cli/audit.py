@@ -117,7 +117,10 @@ def list_records(
     for name, word in [*(("kind", word) for word in kind or ()), ("outcome", outcome)]:
         filters: dict[str, Any] = {name: word}
         if word is not None and not is_partial and next(router.audit.records(**filters), None) is None:
-            echo(f"No record in the whole log has the {name} {word!r}. Check its spelling.", err=True)
+            echo(
+                f"No record in the whole log has the {name} {word!r}. If you expected some, check its spelling.",
+                err=True,
+            )
 
 
 def _echo_feed(router: "Router", after: str | None, follow: bool, equal: dict[str, Any], format: Format) -> None:

@@ -185,7 +185,8 @@ def echo_passed_over(files: Sequence[PassedOver]) -> None:
 def echo_publication(revision: int, proposal: str | None) -> None:
     """Print the catalog's revision, or how to approve the change if it waits for review."""
     if proposal:
-        echo(f"This waits for someone else: `router review show {proposal}`, then `router review approve {proposal}`.")
+        approve = f"router review approve {proposal} --actor NAME"
+        echo(f"This waits for someone else: `router review show {proposal}`, then `{approve}`.")
     else:
         echo(f"The catalog is at revision {revision}.")
 

@@ -108,8 +108,8 @@ def mcp(
     with redirect_stdout(sys.stderr):
         from router.server.mcp_stdio import serve
 
-        tools = open_router(context).toolbox(make_caller(agent, user, roles, attributes))
-    serve(tools)
+        router = open_router(context)
+    serve(router, make_caller(agent, user, roles, attributes))
 
 
 def _bridge(url: str) -> None:

@@ -10,21 +10,23 @@ from mcp.server.stdio import stdio_server
 
 from router.agent.files import Files
 from router.exact import exactjson
-from router.facade.toolbox import Toolbox
+from router.facade.router import Router, services_of
+from router.facade.services import Services
+from router.model.caller import Caller
+from router.model.runs import RunScope
 from router.server.mcp_protocol import Context, ToolRequest, create_server
 from router.server.mcp_tools import CallerTools
 
 _SENT = "kg-api-router/sent"
 
 
-def serve(toolbox: Toolbox) -> None:
+def serve(router: Router, caller: Caller) -> None:
     """Serve the tools until the client closes standard input."""
-    anyio.run(_serve, toolbox)
+    anyio.run(_serve, services_of(router), caller)
 
 
-async def _serve(toolbox: Toolbox) -> None:
-    services, caller, run = toolbox._services, toolbox._context.caller, toolbox._context.run
-    tools = CallerTools(services, caller, run, Files(), asyncio.Semaphore(services.settings.mcp.sandboxes))
+async def _serve(services: Services, caller: Caller) -> None:
+    tools = CallerTools(services, caller, RunScope(), Files(), asyncio.Semaphore(services.settings.mcp.sandboxes))
 
     def request_of(context: Context) -> ToolRequest:
         return ToolRequest(tools, ((context.params or {}).get("_meta") or {}).get(_SENT, ""))
