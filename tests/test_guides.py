@@ -53,6 +53,7 @@ def test_a_first_workflow(reader):
     assert said.count("bank-mock/createPayment: ok") == 1
 
 
+@pytest.mark.slow
 def test_onboarding_then_syncing_then_tracing_the_payment(reader, provider, monkeypatch):
     assert "pay-001" in reader.follow("guides/admin/onboard.md")
 

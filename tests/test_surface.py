@@ -26,6 +26,7 @@ def test_nothing_public_is_taken_away(bank):
     ("owner", "name"),
     [(types.Holds, "add"), (audit, "verify_bundle"), (credentials, "Signing"), (demo, "SimulatedProviders")],
 )
+@pytest.mark.slow
 def test_the_pin_notices_a_deleted_name(bank, monkeypatch, owner, name):
     monkeypatch.delattr(owner, name)
 

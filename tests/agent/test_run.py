@@ -218,6 +218,7 @@ def test_the_prompt_is_under_1500_tokens_whatever_the_catalog():
     assert len(fixed) / 3.4 + MAX_CHARS < 1500
 
 
+@pytest.mark.slow
 def test_importing_the_package_loads_no_heavy_library():
     code = "import sys, router.agent; print({'smolagents', 'pydantic_monty', 'openai'} & set(sys.modules))"
 

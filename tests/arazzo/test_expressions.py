@@ -89,6 +89,7 @@ def test_a_pattern_or_a_query(language, subject, condition, met):
 
 
 @given(st.lists(st.sampled_from([*"'\"\\.*|()[]{}$@ a1\né", "{$inputs.v}", "' || @ != '"])).map("".join))
+@pytest.mark.slow
 def test_a_value_in_a_criterion_matches_only_itself(text):
     criteria = [("jsonpath", "$response.body", f"$[?@ == {mark}{{$inputs.v}}{mark}]") for mark in ("'", '"', "")]
     for language, subject, condition in [*criteria, ("regex", "$response.body#/0", "^{$inputs.v}$")]:

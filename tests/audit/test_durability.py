@@ -37,6 +37,7 @@ def test_a_hundred_kills_leave_no_request_without_a_record(bank):
     assert audit.verify(audit.checkpoint()).sealed == len(bank.records())
 
 
+@pytest.mark.slow
 def test_a_full_disk_sends_nothing(bank):
     provider = bank.add("payments", PAY)
 

@@ -13,6 +13,7 @@ from tests.support.bank import QUOTE, operation
 from tests.support.provider import reply
 
 
+@pytest.mark.slow
 def test_from_onboarding_to_the_audit(bank, cli):
     bank.provider("quotes").answers(reply('{"c": 12345678901234567.890}'))
 

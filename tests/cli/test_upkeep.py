@@ -31,6 +31,7 @@ def files(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
+@pytest.mark.slow
 def test_doctor_finds_each_fault_of_a_router_that_was_sound(bank, doctor, cli, monkeypatch):
     monkeypatch.delenv("ROUTER_SEARCH_MODEL")
     monkeypatch.setenv("VAULT_TOKEN", "vault-secret")

@@ -149,6 +149,7 @@ def test_only_an_auditor_with_the_form_gets_in(auditor):
         assert admin.get(AUDIT).status_code == admin.submit(f"{AUDIT}/export", format="csv").status_code == 403
 
 
+@pytest.mark.slow
 def test_verification_is_remembered_and_names_a_fault(bank):
     with auditing(bank) as client:
         assert "None since this server started" in client.get(AUDIT).text

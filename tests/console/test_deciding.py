@@ -16,6 +16,7 @@ def proposal(bank):
     return bank.router.onboard(bank.source("quotes", PAY, allow_http=True), actor="ann").proposal
 
 
+@pytest.mark.slow
 def test_the_reason_for_approving_a_change_is_kept(bank, proposal):
     with serving(bank.router) as served, signed_in(served, "approver", name="bob") as bob:
         page = bob.submit(f"{REVIEW}/changes/{proposal}", verdict="approve", reason="Ticket 42").text
@@ -42,6 +43,7 @@ def test_a_proposer_is_offered_only_withdrawal_and_can_propose_again(bank, propo
     assert bank.router.onboard(bank.source("quotes", PAY, allow_http=True), actor="ann").proposal == proposal
 
 
+@pytest.mark.slow
 def test_the_command_and_rest_take_a_reason_and_withdraw(bank, proposal, cli):
     def propose():
         bank.router.onboard(bank.source("quotes", PAY, allow_http=True), actor="ann")

@@ -56,7 +56,7 @@ def test_an_overlay_stays_applied_and_a_new_spec_needs_it_again(bank, admin):
     give_an_owner_twice(bank, admin, "quotes")
 
     page = edit(admin, "quotes")
-    assert "how the spec was read" in press(admin, page, "submit", manifest(page).replace("fix.", "other.")).text
+    assert "cannot change" in press(admin, page, "submit", manifest(page).replace("fix.", "other.")).text
     page = press(admin, page, "check", files=[("spec", ("new.json", json.dumps(spec(QUOTE | PAY))))])
     assert "<code>fix.yaml</code>" in page.text
     page = press(admin, page, "check", files=[("files", ("fix.yaml", file.read_text()))])

@@ -35,6 +35,7 @@ def test_a_form_sent_to_two_replicas_at_once_acts_once(bank, change):
         assert client.post(change, data=fields | {"verdict": "reject", "reason": "No"}).status_code == 409
 
 
+@pytest.mark.slow
 def test_a_refusal_is_fetched_again_by_its_own_session_until_an_erasure(bank, change):
     with serving(bank.router) as served, signed_in(served, "approver") as client:
         page = client.submit(change, verdict="reject", reason="")

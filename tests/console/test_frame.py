@@ -43,6 +43,7 @@ def routes(served):
     return found
 
 
+@pytest.mark.slow
 def test_every_route_sends_a_stranger_to_sign_in_even_with_a_bearer_token(served, routes):
     for headers in ({}, {"Cookie": "router_session=AAAA"}, served.headers(*STAFF)):
         for method, path, _ in routes:
@@ -61,6 +62,7 @@ def test_every_route_refuses_each_wrong_role(served, routes, role):
                 assert (response.status_code, "needs the role" in response.text) == (403, True), (method, path)
 
 
+@pytest.mark.slow
 def test_every_form_needs_its_own_sessions_token(served, routes):
     with signed_in(served, *STAFF) as client, signed_in(served, *STAFF) as other:
         for fields in ({}, {"csrf": "é"}, {"csrf": form_token(other.get("/console/sync"))}):

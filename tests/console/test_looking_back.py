@@ -24,6 +24,7 @@ def overwrite(bank, record, change):
         database.execute("UPDATE audit_records SET body = ? WHERE id = ?", [change(body), record.id])
 
 
+@pytest.mark.slow
 def test_a_run_tells_each_verdict_and_a_resumed_payment_counts_once(bank):
     serve_payments(bank, ATTENDED)
     good, bad = pay(bank, "1.00", "Acme").approval_id, pay(bank, "2.00", "Globex").approval_id
@@ -120,6 +121,7 @@ def test_a_damaged_record_is_marked_everywhere_and_stops_no_export(bank, change,
         bank.router.compliance.replay(record.call_id, actor="ops")
 
 
+@pytest.mark.slow
 def test_signing_in_and_out_is_recorded_and_the_csv_suits_excel(bank):
     with serving(bank.router) as served, signed_in(served, "auditor", name="Zoë") as client:
         exported = client.submit(f"{AUDIT}/export", format="csv", by="Zoë").content
@@ -135,6 +137,7 @@ def test_signing_in_and_out_is_recorded_and_the_csv_suits_excel(bank):
     assert sessions == [("Zoë", "signed_in"), ("Zoë", "signed_out"), ("robot", "denied")]
 
 
+@pytest.mark.slow
 def test_an_archived_period_says_so_and_its_calls_still_open(bank):
     bank.add("payments", PAY)
     tools = bank.router.toolbox(Caller(agent="payer"), run_id="run-1")

@@ -14,6 +14,7 @@ TOTALS = "".join(
 )
 
 
+@pytest.mark.slow
 def test_an_admin_suspends_and_lifts_and_an_auditor_only_reads(bank):
     bank.prod(EVERYONE, pay=(PAY, TERMS))
     with serving(bank.router) as served, signed_in(served, "admin") as admin, signed_in(served, "auditor") as auditor:

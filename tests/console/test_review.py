@@ -22,6 +22,7 @@ def waiting(bank):
     return caught.value.approval_id
 
 
+@pytest.mark.slow
 def test_a_breaking_change_is_published_only_by_a_second_person(bank, change):
     with serving(bank.router) as served:
         with signed_in(served, "admin") as admin:
@@ -45,6 +46,7 @@ def test_a_breaking_change_is_published_only_by_a_second_person(bank, change):
     assert bank.records(kind="review")[-1].actor == "second"
 
 
+@pytest.mark.slow
 def test_inferred_entries_are_shown_in_groups_with_their_evidence(bank):
     bank.prod(EVERYONE)
     paths = {"/a": {"get": operation("a", parameter("<b>-Request-Id", "header"), parameter("X-Trace-Id", "header"))}}
@@ -84,6 +86,7 @@ def test_an_approver_reads_the_exact_call_and_lets_it_go(bank, waiting):
     assert [one.json for one in bank.provider("payments").requests] == [{"to": "<b>GB00</b>"}]
 
 
+@pytest.mark.slow
 def test_a_link_reveals_nothing_and_the_verdict_is_offered_only_beside_the_arguments(bank, waiting):
     page = f"/console/review/calls/{waiting}"
     with serving(bank.router) as served, signed_in(served, "approver") as client:

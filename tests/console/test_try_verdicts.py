@@ -82,6 +82,7 @@ def test_a_candidate_is_never_called_allowed_while_rules_wait_for_its_arguments(
     assert (forecast.verdict, forecast.rules) == ("denied", ("interns-only-look",))
 
 
+@pytest.mark.slow
 def test_the_page_shows_the_rule_and_the_masked_request_and_no_warning_for_a_question(shared):
     with serving(shared.router) as served, signed_in(served, "admin") as admin:
         page = admin.submit("/console/try", agent="advisor", **payment(2500, "<b>")).text

@@ -65,6 +65,7 @@ def test_vault_is_neither_followed_nor_quoted(bank, vault, caplog, status):
     assert "vault-token-1" not in everything_said(bank, caplog, caught.value)
 
 
+@pytest.mark.slow
 def test_silent_vault_is_held_to_the_calls_deadline(bank, vault):
     vault.answers(hang)
     bank.add("quotes", QUOTE, credential=IN_VAULT, auth="bearer")

@@ -3,6 +3,7 @@ import tempfile
 from types import SimpleNamespace
 
 import httpx
+import pytest
 
 from router import Router
 from router.demo.run import RUN, with_console
@@ -10,6 +11,7 @@ from router.demo.tour import take_tour
 from tests.support.server import form_token, sign_in
 
 
+@pytest.mark.slow
 def test_the_console_has_something_on_every_page_and_its_key_can_decide(providers, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with (
@@ -28,6 +30,7 @@ def test_the_console_has_something_on_every_page_and_its_key_can_decide(provider
         assert [one.id for one in router.operations("finnhub")] == ["finnhub/quote"]
 
 
+@pytest.mark.slow
 def test_without_the_server_extra_it_says_how_to_get_it_and_still_serves(cli, tmp_path, monkeypatch):
     def interrupt(_):
         raise KeyboardInterrupt

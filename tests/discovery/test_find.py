@@ -145,6 +145,7 @@ def test_a_hidden_api_is_refused_like_an_absent_one_and_is_never_offered(bank):
 
 
 @given(st.text(min_size=1, max_size=60).filter(str.strip))
+@pytest.mark.slow
 def test_any_text_is_only_text(tools, text):
     found = ids(tools.find(f'{text} "}} AND title:* latest price', api="fmp"))
 

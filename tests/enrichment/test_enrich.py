@@ -51,6 +51,7 @@ def test_what_was_rejected_does_not_come_back(bank):
     assert texts(bank) == ["Plainly: Last trade"]
 
 
+@pytest.mark.slow
 def test_outside_dev_notes_wait_and_old_ones_serve_until_replaced(bank):
     bank.prod(quotes=QUOTE)
     revision = bank.tools.find("price").revision

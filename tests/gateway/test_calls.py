@@ -81,6 +81,7 @@ def test_write_that_never_left_is_a_plain_failure(bank):
 
 
 @pytest.mark.parametrize("answer", [drip(), drip(b"HTTP/1.1 200 OK\r\nX-Slow: ")], ids=["body", "headers"])
+@pytest.mark.slow
 def test_deadline_is_total(bank, answer):
     bank.add("quotes", QUOTE).answers(answer)
 

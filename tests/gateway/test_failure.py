@@ -144,6 +144,7 @@ def test_unknown_symbol_does_not_open_the_circuit(bank, answers):
 
 
 @pytest.mark.parametrize("shared", [False, True], ids=["own-origin", "same-origin"])
+@pytest.mark.slow
 def test_slow_provider_cannot_use_up_the_connections_of_another(bank, shared):
     waiting, released = threading.Semaphore(0), threading.Event()
 

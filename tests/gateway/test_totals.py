@@ -233,6 +233,7 @@ def test_denied_payment_goes_to_no_provider_that_would_not_count_it(bank):
     assert uncounted.requests == []
 
 
+@pytest.mark.slow
 def test_auditor_gets_the_report_over_rest_on_the_record(bank):
     serve(bank, "")
     pay(bank.tools, "12.50")

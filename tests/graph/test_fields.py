@@ -1,5 +1,7 @@
 """Identifiers, amounts and personal fields as nodes of the graph."""
 
+import pytest
+
 from router.runtime.resources import shipped
 from tests.inference.test_needs import ACCOUNTS, call, many, record
 from tests.support.bank import EVERYONE, PAY, spec
@@ -53,6 +55,7 @@ def test_an_amount_has_its_currency_and_unit(bank):
     assert rows(bank, query) == [("bank/pay", "body.value", "body.currency", True)]
 
 
+@pytest.mark.slow
 def test_a_hidden_operation_leaves_none_of_its_fields(bank):
     hidden = {"listAccounts": {"data_classification": "restricted", "personal": {"data[].owner": "Name"}}}
     forbid = """@id("guests") forbid (principal in Role::"guest", action, resource)

@@ -144,6 +144,7 @@ def test_declared_dependencies_are_in_the_graph(guarded):
     assert [row["id"] for row in rows] == ["acme/pay", "vault/quote"]
 
 
+@pytest.mark.slow
 def test_rete_file_carries_its_card_and_examples(guarded):
     rete = pytest.importorskip("rete_graph")
     output = io.BytesIO()

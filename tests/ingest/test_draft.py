@@ -62,6 +62,7 @@ def test_only_a_spec_that_says_so_is_public(bank):
     assert bank.router.onboard(bank.source("b", spec(QUOTE, security=[]), **config)).apis[0].missing == ()
 
 
+@pytest.mark.slow
 def test_a_draft_changes_nothing_and_overwrites_nothing(bank, cli):
     source, file = bank.write("specs/core.json", spec(PATHS)), bank.folder / "core.yaml"
 

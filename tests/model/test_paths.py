@@ -39,6 +39,7 @@ def test_an_expression_that_could_give_no_json_is_refused(expression):
         paths.check(expression)
 
 
+@pytest.mark.slow
 def test_large_data_is_allowed_more_steps():
     rows = [{"id": number, "tags": ["a", "b"]} for number in range(6000)]
     expression = "sort_by([?id > `5` && contains(tags, 'b')], &id)[].{id: id, tag: tags[0]}"

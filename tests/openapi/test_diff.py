@@ -288,6 +288,7 @@ def test_a_name_cannot_pass_for_another_place_or_line():
     assert change.message == "`reply.a' 'b` was removed."
 
 
+@pytest.mark.slow
 def test_a_long_chain_with_exponentially_many_paths_gives_few_changes():
     chain = {f"S{n}": having(a=ref(f"S{n + 1}"), b=ref(f"S{n + 1}")) for n in range(3000)}
     old, new = (api(ref("S0"), schemas=chain | {"S3000": each}) for each in (STRING, INTEGER))

@@ -97,6 +97,7 @@ def test_unknown_version_is_refused():
 
 
 @pytest.mark.parametrize("target", ["$" + "..*" * 8 + ".no", "$..[?$..*..*..*.no]", "$" + "[0,0,0,0]" * 30])
+@pytest.mark.slow
 def test_costly_target_is_refused(target):
     with refused("invalid_spec", "more steps"):
         applied({"target": target, "remove": True}, to=exactjson.loads("[" * 150 + "]" * 150))

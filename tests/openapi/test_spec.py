@@ -187,6 +187,7 @@ def places(node, trail=()):
 
 
 @pytest.mark.parametrize("junk", [None, True, 3, "x", [], [None, {}, []], {}, {"a": None}, {"$ref": "#/paths"}])
+@pytest.mark.slow
 def test_junk_in_any_one_place_is_never_a_crash(junk):
     for *trail, last in places(BANK):
         document = holder = copy.deepcopy(BANK)

@@ -259,6 +259,7 @@ def test_a_servers_caller_cannot_shed_its_history_by_its_run_id(bank):
         assert [outcomes(run_id) for run_id in ("one", "two", None)] == [{"denied"}, {"ok"}, {"ok"}]
 
 
+@pytest.mark.slow
 def test_a_held_write_holds_the_next_over_mcp_with_no_run_id(bank):
     bank.add("outside", PAY, facts={"amount": {"money": "body.amount", "currency": "body.currency"}})
     load(bank, EXAMPLES / "payments.cedar")

@@ -227,6 +227,7 @@ def test_an_answer_is_validated_with_its_values_and_the_model_is_told_none(bank,
     assert_hidden(model.prompts)
 
 
+@pytest.mark.slow
 def test_tokens_outlive_a_request_of_stateless_mcp(bank, provider):
     with serving(bank.router) as served:
         headers = served.headers("agent") | {"Accept": "application/json, text/event-stream"}

@@ -40,6 +40,7 @@ def repo(bank):
     return bank.folder / "repo"
 
 
+@pytest.mark.slow
 def test_one_approval_makes_one_revision_with_the_commit(bank, repo):
     bank.prod()
     head = commit(bank)

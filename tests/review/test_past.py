@@ -85,6 +85,7 @@ def test_at_a_revision_or_date(changed, at):
     assert changed.router.sparql("SELECT ?name { ?a a r:Api ; r:name ?name }", at=at).rows == ({"name": "quotes"},)
 
 
+@pytest.mark.slow
 def test_looking_back_leaves_today_s_views_alone(changed):
     def files():
         folders = [*changed.home.glob("cache/*/search"), *changed.home.glob("cache/*/graph")]

@@ -158,6 +158,7 @@ def test_turtle_waits_and_outlasts_later_onboarding(prod):
     assert not prod.router.sparql(ask).rows[0]["answer"]
 
 
+@pytest.mark.slow
 def test_a_second_turtle_file_does_not_displace_the_first(prod):
     files = [prod.write(f"{name}.ttl", f"{PREFIXES}<urn:x:{name}> a r:Domain .") for name in ("Desks", "Chairs")]
 

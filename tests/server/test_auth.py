@@ -19,6 +19,7 @@ def status(served, token):
     return served.http.get("/metrics", headers={"Authorization": f"Bearer {token}"}).status_code
 
 
+@pytest.mark.slow
 def test_a_key_works_until_it_expires_or_is_revoked(bank):
     with serving(bank.router) as served:
         brief, lasting = served.token("admin", expires_in="1 day"), served.token("admin")
@@ -199,6 +200,7 @@ def test_the_host_header_cannot_make_another_servers_token_fit(oidc):
     assert mcp_status(served, issuer.token(aud="http://localhost:9/mcp"), Host="localhost:9") == 401
 
 
+@pytest.mark.slow
 def test_the_public_url_is_the_only_resource_once_it_is_set(bank):
     issuer = Issuer(bank, '[server]\npublic_url = "https://router.example"')
     with serving(bank.router) as served:
@@ -215,6 +217,7 @@ def test_the_public_url_is_the_only_resource_once_it_is_set(bank):
         ("https://login.microsoftonline.com/tenant/v2.0", "", ["api://router/.default"]),
     ],
 )
+@pytest.mark.slow
 def test_mcp_names_the_scopes_to_ask_for(bank, issuer, settings, scopes):
     """The issuer is not contacted, since no token is sent."""
     bank.configure(f'[server.oidc]\nissuer = "{issuer}"\naudience = "api://router"\n{settings}')

@@ -50,6 +50,7 @@ def test_bad_keys_are_limited_at_the_console_and_a_good_one_still_signs_in(serve
     assert sign_in(served.http, served.token("admin")).status_code == 303
 
 
+@pytest.mark.slow
 def test_a_flood_of_bad_tokens_takes_no_thread_from_a_known_caller(bank):
     release = threading.Event()
     issuer = bank.provider("issuer").answers(lambda handler: (release.wait(30), reply(status=503)(handler)))

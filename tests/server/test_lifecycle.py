@@ -34,6 +34,7 @@ class Desk:
         return {one["path"] for one in self.items("admin", "/catalog/operations")}
 
 
+@pytest.mark.slow
 def test_an_api_is_onboarded_synced_rolled_back_and_retired(bank):
     host = bank.provider("specs").answers(reply(spec(QUOTE | PAY)))
     bank.prod(EVERYONE, settings=f'[server]\nallowed_spec_urls = ["{host.origin}"]')

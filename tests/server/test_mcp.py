@@ -161,6 +161,7 @@ def test_amounts_keep_their_digits_both_ways(shared, served):
     assert "mcp-session-id" not in response.headers
 
 
+@pytest.mark.slow
 def test_another_replica_does_not_repeat_a_keyed_write_or_a_plans(shared, served):
     payments, headers = shared.provider("payments"), served.headers("agent")
     payments.answers(hang_up, reply({}))

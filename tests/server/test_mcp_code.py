@@ -169,6 +169,7 @@ def test_a_fault_or_a_limit_is_told_and_recorded(shared, agent, provider, code, 
     assert shared.records(run_id=result["run_id"])[-1].outcome == "agent_failed"
 
 
+@pytest.mark.slow
 def test_output_is_bounded_and_bad_arguments_are_refused(agent):
     assert len(agent.run("for n in range(100_000):\n    print(n)")["output"]) < 8200
     for arguments in ({"code": " "}, {"code": 1}, {"code": "1", "idempotency_key": 7}, {"code": "1" * 100_001}):

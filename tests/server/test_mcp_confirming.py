@@ -27,6 +27,7 @@ def one_round(agent, tool, arguments, state=None, answers=ACCEPT):
     return agent.talk(lambda client: client.session.call_tool(tool, arguments, allow_input_required=True, **more))
 
 
+@pytest.mark.slow
 def test_the_user_sees_real_values_and_the_model_sees_tokens(agent, provider):
     token = agent.call("call_api", name="bank/list")["data"][0]["iban"]
     agent.user = User(lambda: "decline" if paid(provider) else "accept")

@@ -23,6 +23,7 @@ def failing(error):
     return fail
 
 
+@pytest.mark.slow
 def test_metrics_count_requests_and_calls_under_bounded_labels(bank):
     bank.add("quotes", QUOTE).answers(reply(), reply(status=400))
     with serving(bank.router) as served:
@@ -81,6 +82,7 @@ def test_readiness_follows_the_database_and_tells_nothing(bank, monkeypatch):
         assert served.http.get("/readyz").content == served.http.get("/healthz").content == b""
 
 
+@pytest.mark.slow
 def test_the_index_follows_another_replicas_revision_unasked(bank):
     index = bank.router._services.index
     with serving(bank.router):

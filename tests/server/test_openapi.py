@@ -18,6 +18,7 @@ def answers(document):
     }
 
 
+@pytest.mark.slow
 def test_every_answer_has_a_schema(bank):
     with serving(bank.router) as served:
         schemas = answers(served.http.get("/openapi.json").json())

@@ -1,6 +1,7 @@
 import re
 from typing import get_args
 
+import pytest
 from fastapi.routing import iter_route_contexts
 
 from router.model.identity import Role
@@ -19,6 +20,7 @@ def declared(dependant):
     return set(own).union(*map(declared, dependant.dependencies))
 
 
+@pytest.mark.slow
 def test_every_route_refuses_no_token_a_bad_one_and_each_wrong_role(bank):
     left_out = {*PUBLIC, CONSOLE}
     routes = [route for route in iter_route_contexts(create_app(bank.router).routes) if route.path not in left_out]

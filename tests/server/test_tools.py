@@ -24,6 +24,7 @@ def served(tmp_path_factory):
     bank.close()
 
 
+@pytest.mark.slow
 def test_the_document_declares_results_and_problems(served):
     paths = served.http.get("/openapi.json").json()["paths"]
     tools = [one for path in paths.values() for one in path.values() if one.get("tags") == ["tools"]]

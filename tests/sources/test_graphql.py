@@ -154,6 +154,7 @@ def test_selections_and_arguments_that_break_a_rule_are_refused_unsent(bank, ser
     assert not server.provider.requests
 
 
+@pytest.mark.slow
 def test_connections_are_gathered_and_continued(bank, server):
     onboard(bank, server)
 
