@@ -17,7 +17,7 @@ from router.graph.processes import Worker, within_size
 from router.graph.ranges import RangeReader
 from router.graph.rete_reader import ReteReader
 from router.graph.sparql import Ask
-from router.graph.terms import PREFIXES, is_catalog, term
+from router.graph.terms import PREFIXES, term
 from router.graph.tools import BaseGraphTools, remembered
 from router.model.errors import InvalidArguments, QueryLimit
 from router.model.graph import DatasetCard, DatasetSchema, ExampleQuery, FetchStats, ShapeReport
@@ -137,13 +137,13 @@ class CatalogFile(BaseGraphTools):
         return self._summary.schema if self._summary else dataset.schema(self._reader)
 
     def _validate(self, api: str | None) -> ShapeReport:
-        from router.graph.shapes import validate
+        from router.graph.shapes import ontology_of, validate
 
         store, most = self._reader, self._settings.max_validated
         if self._summary:
             ontology = store.quads_for_pattern(None, None, None, rete_format.ONTOLOGY_GRAPH)
         else:
-            ontology = (quad for quad in store if not is_catalog(quad.subject))
+            ontology = ontology_of(store)
         restricted = bool(self._summary and self._summary.restricted)
         return validate(store, ontology, api, self._check_confined, restricted=restricted, most=most)
 

@@ -11,7 +11,6 @@ from router.catalog import Revision
 from router.exact.exactjson import storable
 from router.facade.services import Services
 from router.graph import dataset, rete_format, sparql
-from router.graph.terms import is_catalog
 from router.graph.tools import BaseGraphTools, remembered
 from router.graph.views import VisibleOperations
 from router.model.errors import QueryLimit, RouterError
@@ -95,10 +94,10 @@ class GraphTools(BaseGraphTools):
         return dataset.schema(self._store())
 
     def _validate(self, api: str | None) -> ShapeReport:
-        from router.graph.shapes import check_here, validate
+        from router.graph.shapes import check_here, ontology_of, validate
 
         store, restricted = self._store(), self._visible is not None
-        ontology = (quad for quad in store if not is_catalog(quad.subject))
+        ontology = ontology_of(store)
         return validate(store, ontology, api, check_here, restricted=restricted, most=self._settings.max_validated)
 
     def _of_view(self, name: str, make: Callable[[], T]) -> T:

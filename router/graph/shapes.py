@@ -3,7 +3,7 @@
 A shape can hold a query. So callers cannot bring shapes, and those of a `.rete` file run in a confined process.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import rdflib
@@ -11,13 +11,22 @@ from pyoxigraph import NamedNode, Quad, RdfFormat, serialize
 from rdflib.namespace import SH
 
 from router.graph import dataset
-from router.graph.terms import Triples, sparql_name, term
+from router.graph.terms import Triples, is_catalog, sparql_name, term
 from router.model import iris
 from router.model.errors import InvalidOntology, NotFound, QueryLimit
 from router.model.graph import ShapeFinding, ShapeReport
 
 Check = Callable[[str, str, list[str] | None], rdflib.Graph]
 """Takes data and shapes as N-Triples, and the IRIs to focus on. Returns the SHACL report."""
+
+
+def ontology_of(store: Triples) -> Iterator[Quad]:
+    """Yield the triples that are not about the catalog.
+
+    The store's iterator may be dropped only on the thread that made it, and an error's traceback can cross threads.
+    So it is not made until the triples are read.
+    """
+    yield from (quad for quad in store if not is_catalog(quad.subject))
 
 
 def validate(

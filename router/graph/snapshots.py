@@ -55,7 +55,7 @@ class Snapshots:
         with self._reporting_disk_errors():
             if reasoning:
                 plain = self.store(revision, visible)
-                subclassing = plain.quads_for_pattern(None, term("rdfs:subClassOf"), None)
+                subclassing = list(plain.quads_for_pattern(None, term("rdfs:subClassOf"), None))
                 return self._cached(f"{name}-reasoned", partial(_write_store, with_subclasses(plain, subclassing)))
             return self._cached(name, partial(_write_store, revision_quads(revision, visible)))
 

@@ -1,5 +1,6 @@
 """A catalog as one file: the same tools over a path or a URL, and the server's export."""
 
+import asyncio
 import io
 import json
 import random
@@ -289,7 +290,7 @@ def test_the_frameworks_take_the_files_tools(catalog):
 
     agent = pydantic_ai.Agent(TestModel(call_tools=["dataset_card"]), toolsets=[adapters.pydantic_ai_toolset(catalog)])
 
-    assert "API catalog" in agent.run_sync("What is there?").output
+    assert "API catalog" in asyncio.run(agent.run("What is there?")).output
     assert "API catalog" in adapters.langchain_tools(catalog)[0].invoke({})
     assert "API catalog" in adapters.smolagents_tools(catalog)[0]()
 

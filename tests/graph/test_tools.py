@@ -1,7 +1,9 @@
 """The tools for questions about the catalog."""
 
+import gc
 import io
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from pyoxigraph import QueryResultsFormat, RdfFormat, parse, parse_query_results
@@ -197,3 +199,13 @@ def test_a_model_answers_about_the_catalog_from_what_its_caller_sees(guarded):
     assert [bool(step.error) for step in answer.steps] == [False, False, True, False]
     assert "vault" not in "".join(model.prompts)
     assert [one.kind for one in guarded.router.audit.records(run_id=answer.run_id)] == ["ask", *["graph"] * 7, "answer"]
+
+
+@pytest.mark.slow
+def test_a_refused_validation_can_be_handled_on_another_thread(bank):
+    """Pytest fails the test if dropping the error drops an iterator of the store here."""
+    bank.add("quotes", QUOTE)
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(bank.tools.graph.validate_shacl, "absent").exception().code == "not_found"
+    gc.collect()
