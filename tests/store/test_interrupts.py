@@ -1,5 +1,6 @@
 """Wherever Ctrl-C strikes, nothing stays locked."""
 
+import gc
 import os
 import threading
 from concurrent.futures import Future
@@ -16,6 +17,13 @@ from tests.support.interrupting import interruptions
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning", "ignore::ResourceWarning")
 # Each interrupt costs PostgreSQL a new connection, so fewer places are tried there.
 SPACING = 3 if os.environ.get("ROUTER_TEST_POSTGRES") else 1
+
+
+@pytest.fixture(autouse=True)
+def _collect_what_was_dropped():
+    """Otherwise the collector would say so during a later test, which does not expect it."""
+    yield
+    gc.collect()
 
 
 def in_another_thread(work):
